@@ -1,0 +1,83 @@
+package api
+
+// CreateRequest asks for a workspace. Repeating it returns the same one.
+type CreateRequest struct {
+	Name string `json:"name"`
+	// Dir is any directory in the repository that the name belongs to. Its
+	// checkout gives the base commit, the contract and the files to carry.
+	Dir string `json:"dir"`
+	// Repos are further repositories to check out side by side with Dir's.
+	Repos []string `json:"repos,omitempty"`
+	// From is the commit to start from; by default each checkout's HEAD.
+	From string `json:"from,omitempty"`
+	// Branch is berth/NAME by default.
+	Branch string `json:"branch,omitempty"`
+	// Dirty starts from the checkout's uncommitted work.
+	Dirty bool `json:"dirty,omitempty"`
+	// Provider is the operator's default when empty.
+	Provider string `json:"provider,omitempty"`
+	// Sandbox demands a level; by default the strongest that works is used.
+	Sandbox string `json:"sandbox,omitempty"`
+}
+
+// AdoptRequest puts an existing linked worktree under berth's care, without
+// giving it away: removal releases the directory and never deletes it.
+type AdoptRequest struct {
+	Name string `json:"name"`
+	Dir  string `json:"dir"`
+}
+
+// ForkRequest asks for an independent copy of a workspace.
+type ForkRequest struct {
+	Name string `json:"name"`
+	// Checkpoint is where to fork from; by default the present.
+	Checkpoint string `json:"checkpoint,omitempty"`
+}
+
+// RemoveRequest says which refusals a removal may pass. Whatever it allows,
+// the work is saved first.
+type RemoveRequest struct {
+	// Allow holds any of dirty, locked, missing, unowned and mismatched.
+	Allow []string `json:"allow,omitempty"`
+	// Discard permits losing what cannot be saved.
+	Discard bool `json:"discard,omitempty"`
+}
+
+// Removal reports what a removal did.
+type Removal struct {
+	Workspace
+	// Already is true when the workspace had been removed before.
+	Already bool `json:"already,omitempty"`
+	// KeptBranches are branches that stay because their work has not landed.
+	KeptBranches []string `json:"kept_branches,omitempty"`
+	// Discarded names what could not be saved.
+	Discarded []string `json:"discarded,omitempty"`
+}
+
+// ForgetRequest deletes a workspace's record and its saved work.
+type ForgetRequest struct {
+	// Discard permits dropping saved work that has not been merged.
+	Discard bool `json:"discard,omitempty"`
+}
+
+// VerifyRequest checks that a workspace is still what its record says.
+type VerifyRequest struct {
+	// Heads demands exact commits, by repository id. The key "" stands for
+	// the first repository.
+	Heads map[string]string `json:"heads,omitempty"`
+}
+
+// Collection reports what garbage collection did.
+type Collection struct {
+	// Finished names workspaces whose interrupted work was completed.
+	Finished []string `json:"finished"`
+	// Expired names workspaces that were put away for their age.
+	Expired []string `json:"expired"`
+	// Orphans counts leftover directories, containers and pods removed.
+	Orphans int `json:"orphans"`
+	// Checkpoints counts the automatic checkpoints that were thinned.
+	Checkpoints int   `json:"checkpoints"`
+	FreedBytes  int64 `json:"freed_bytes"`
+	// Kept says what was left alone, and why.
+	Kept []string `json:"kept"`
+}

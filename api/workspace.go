@@ -1,0 +1,106 @@
+// Package api holds the requests and results that the library, the HTTP API,
+// its client and the CLI's --json output share. It has no behaviour. Fields
+// are only ever added, so construct values with field names.
+package api
+
+import "time"
+
+// State is where a workspace stands in its life.
+type State string
+
+// The states of a workspace.
+const (
+	Provisioning State = "provisioning" // being made; repeating the create finishes it
+	Active       State = "active"       // usable
+	Stopped      State = "stopped"      // hibernating; the next use resumes it
+	Cleaning     State = "cleaning"     // saved and being removed
+	Closed       State = "closed"       // removed; it can be revived
+	Unknown      State = "unknown"      // a removal failed half-way; repeating it reconciles
+)
+
+// RepoState is where one repository of a workspace stands.
+type RepoState string
+
+// The states of a workspace's repository.
+const (
+	RepoActive  RepoState = "active"
+	RepoRemoved RepoState = "removed"
+	RepoUnknown RepoState = "unknown"
+)
+
+// Workspace describes a workspace.
+type Workspace struct {
+	Name  string `json:"name"`
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	// Path is the real path of the tree, or of the directory that holds the
+	// trees side by side when there are several repositories.
+	Path     string `json:"path"`
+	Provider string `json:"provider"`
+	// Sandbox is the level that is enforced, and Lacks names the guarantees
+	// that this level does not give.
+	Sandbox string   `json:"sandbox"`
+	Lacks   []string `json:"lacks,omitempty"`
+	// Ready is true when the contract's checks passed inside the sandbox.
+	Ready bool `json:"ready"`
+	// Readiness is the evidence of the last proof.
+	Readiness *Readiness `json:"readiness,omitempty"`
+	// Owned is false for an adopted directory, which berth never deletes.
+	Owned     bool       `json:"owned"`
+	Artifacts []Artifact `json:"artifacts"`
+	Repos     []Repo     `json:"repos"`
+	Services  []Service  `json:"services,omitempty"`
+	// Secrets names the variables whose values a request should bring along.
+	Secrets []string `json:"secrets,omitempty"`
+	// Parent is the id of the workspace that this one was forked from.
+	Parent string `json:"parent,omitempty"`
+	// Notes are what the user should know about how it was made, such as
+	// uncommitted changes that were left out.
+	Notes   []string  `json:"notes,omitempty"`
+	Version int64     `json:"version"`
+	Created time.Time `json:"created"`
+	Updated time.Time `json:"updated"`
+}
+
+// Repo is one repository's linked worktree in a workspace.
+type Repo struct {
+	// ID is unique in the workspace, and is the name of the tree's directory.
+	ID string `json:"id"`
+	// Root is the checkout that the workspace was made from, or the git
+	// directory of a bare repository.
+	Root   string `json:"root"`
+	Path   string `json:"path"`
+	Branch string `json:"branch"`
+	// Base is the commit that the work started from; empty when the
+	// repository had no commits.
+	Base string `json:"base"`
+	Head string `json:"head"`
+	// Target is the branch that a merge goes into unless told otherwise.
+	Target string    `json:"target,omitempty"`
+	State  RepoState `json:"state"`
+}
+
+// Artifact refers to something that the work produced. It never holds content.
+type Artifact struct {
+	Name      string `json:"name"`
+	URI       string `json:"uri"`
+	MediaType string `json:"media_type,omitempty"`
+}
+
+// ListRequest asks for one page of workspaces, oldest first.
+type ListRequest struct {
+	// Dir limits the list to the repository that contains it.
+	Dir string `json:"dir,omitempty"`
+	// Closed adds removed workspaces.
+	Closed bool   `json:"closed,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+	// Limit is the page size: 100 by default, at most 1,000.
+	Limit int `json:"limit,omitempty"`
+}
+
+// WorkspaceList is one page of workspaces.
+type WorkspaceList struct {
+	Workspaces []Workspace `json:"workspaces"`
+	// NextCursor is empty on the last page.
+	NextCursor string `json:"next_cursor"`
+}

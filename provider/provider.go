@@ -1,0 +1,163 @@
+// Package provider is the contract for the places where workspaces run.
+//
+// A provider does three things. It provisions a place and starts a guest in
+// it, which is berth's own binary inside the sandbox. It hands back a byte
+// stream to that guest. And it tears the place down. Everything else (files,
+// processes, git, checkpoints) happens over the stream, so it is the same on
+// every provider.
+//
+// Provision is called for a new workspace and again each time one resumes.
+// Teardown follows each, with a [Mode] that says what should outlast it. Both
+// are safe to repeat after a crash at any point. Package providertest checks
+// all this.
+package provider
+
+import (
+	"context"
+	"io"
+)
+
+// Provider makes places for workspaces.
+type Provider interface {
+	// Kind is the name that --provider takes.
+	Kind() string
+	Capabilities() Capabilities
+	// Provision starts a guest, after ending any earlier guest of the same
+	// workspace and its processes. The context bounds the start, not the
+	// guest's life. It fails with sandbox_unavailable, never with a weaker
+	// sandbox than the spec demands.
+	Provision(ctx context.Context, spec Spec) (Instance, error)
+	// Teardown returns once the guest's processes are gone, unless the mode
+	// is Keep. A place that does not exist is already torn down.
+	Teardown(ctx context.Context, place Place, mode Mode) error
+}
+
+// Lister is a provider whose places can outlive their records, so that
+// garbage collection has to look for them.
+type Lister interface {
+	// List returns the places that an installation has made.
+	List(ctx context.Context, installation string) ([]Place, error)
+}
+
+// Capabilities are the ways in which providers differ.
+type Capabilities struct {
+	// SharedFiles means that the guest works on the host's own copy of
+	// Place.Dir. Without it the owner sends the files over the stream.
+	SharedFiles bool
+	// HostTools means that the host's programs and toolchains are visible.
+	HostTools bool
+	// Images means that Spec.Image and Spec.Sidecars are honoured.
+	Images bool
+	// Visitors means that Spec.Visitor is honoured.
+	Visitors bool
+}
+
+// Mode says what outlasts a teardown.
+type Mode string
+
+// The teardown modes.
+const (
+	Keep      Mode = "keep"      // leave the place as it is, for the next owner
+	Hibernate Mode = "hibernate" // end its processes and keep its files
+	Destroy   Mode = "destroy"   // leave nothing that the provider made
+)
+
+// Place identifies where one workspace runs.
+type Place struct {
+	// Installation tells this berth's places from those of another that
+	// shares the engine.
+	Installation string
+	Tenant       string
+	Workspace    string
+	// Fence is the caller's fencing token. A provider leaves a place alone
+	// that was provisioned under a higher one, and fails with fenced.
+	Fence int64
+	// Dir is the workspace's directory on the host. The provider may keep
+	// files of its own in Dir/provider. List leaves it empty.
+	Dir string
+}
+
+// Spec describes the sandbox to make. Paths are absolute, and the same inside
+// and outside.
+type Spec struct {
+	Place
+	// Root holds the trees. It, Home and Temp are writable and exist already.
+	Root string
+	Home string
+	Temp string
+	Git  []GitDir
+	// Read and Write are further host paths that the operator has granted.
+	Read  []string
+	Write []string
+	// Hide are host paths that must stay unreadable even when they lie in
+	// something visible, such as the state directory. The workspace's own
+	// paths above show through.
+	Hide []string
+	// HostEnv is the environment pinned by whoever made the workspace: PATH,
+	// HOME and toolchain variables. It says where the toolchains are.
+	HostEnv []string
+	// Level demands a sandbox level; empty takes the strongest that works,
+	// never "none".
+	Level  string
+	Limits Limits
+	// Visitor asks for a second, one-off guest beside the workspace's own,
+	// for a command that was granted a wider view. It ends with its stream.
+	Visitor  bool
+	Image    string
+	Sidecars []Sidecar
+	// Progress, if set, is told about slow steps such as pulling an image.
+	Progress func(message string)
+}
+
+// GitDir gives one repository or submodule its private git directory.
+type GitDir struct {
+	// Tree is the worktree. Inside, its .git file must lead to Private.
+	Tree string
+	// Private is writable.
+	Private string
+	// Borrowed are the host's object directories, which are read-only.
+	Borrowed []string
+}
+
+// Limits bound a workspace's processes together. Zero means no limit.
+type Limits struct {
+	Processes   int64
+	MemoryBytes int64
+	CPUs        float64
+}
+
+// Sidecar is a service that runs from its own image, on the guest's localhost.
+type Sidecar struct {
+	Name  string
+	Image string
+	// Command replaces the image's own when it is set.
+	Command []string
+	Env     []string
+}
+
+// Instance is a running guest.
+type Instance struct {
+	// Stream leads to the guest. Closing it ends the guest and its processes.
+	Stream io.ReadWriteCloser
+	// Level is the sandbox that is enforced.
+	Level string
+	// Lacks are the guarantees that it does not give.
+	Lacks []Guarantee
+	// Env is the environment that commands start from.
+	Env []string
+}
+
+// Guarantee is something that a sandbox level can promise.
+type Guarantee string
+
+// The guarantees.
+const (
+	WritesConfined Guarantee = "writes_confined" // nothing outside the workspace can be changed
+	HomeHidden     Guarantee = "home_hidden"     // the user's home and other workspaces cannot be read
+	NetworkClosed  Guarantee = "network_closed"  // the only way out is the proxy
+	SocketsHidden  Guarantee = "sockets_hidden"  // the host's unix sockets are out of reach
+	OwnLocalhost   Guarantee = "own_localhost"   // ports do not collide with the host or other workspaces
+	OwnProcesses   Guarantee = "own_processes"   // other processes cannot be seen, and all end with the guest
+	OwnMounts      Guarantee = "own_mounts"      // private /tmp, and the host's .git file is never redirected
+	ResourceLimits Guarantee = "resource_limits" // Limits are enforced
+)
