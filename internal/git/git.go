@@ -1,0 +1,64 @@
+// Package git is the only place that runs git on the host. It runs the real
+// program, by argv, with no hooks, no signing and no prompts, and it never
+// writes a repository's configuration.
+package git
+
+// Repo is a repository on the host, as seen from one of its checkouts.
+type Repo struct {
+	// CommonDir is the real path of the directory that all worktrees share.
+	// It is the repository's identity.
+	CommonDir string `json:"common_dir"`
+	// GitDir is the checkout's own git directory.
+	GitDir string `json:"git_dir"`
+	// Root is the top of the checkout; empty in a bare repository.
+	Root string `json:"root,omitempty"`
+	// Format is the object format: sha1 or sha256.
+	Format string `json:"format"`
+}
+
+// Unit is one linked worktree in a workspace: a repository's own, or that of
+// one of its submodules, at any depth. A submodule's is a detached worktree of
+// the user's copy of that submodule, so its commits outlive the tree.
+type Unit struct {
+	// Rel is the tree's slash-separated path from the workspace's root; "."
+	// for the root itself. It names the unit, also across forks and revivals.
+	Rel string `json:"rel"`
+	// Repo is the repository that the tree is linked to.
+	Repo Repo `json:"repo"`
+	// Tree is the worktree, which a sandbox can write: nothing in it, not even
+	// its .git file, may decide what git does on the host.
+	Tree string `json:"tree"`
+	// Admin is the worktree's real git directory, which no sandbox can write.
+	Admin string `json:"admin"`
+	// Private is the git directory that the sandbox sees instead.
+	Private string `json:"private"`
+	// Branch is the short name of the workspace's branch; empty for a
+	// submodule.
+	Branch string `json:"branch,omitempty"`
+	// Base is the commit that the tree was created from; empty when unborn.
+	Base string `json:"base,omitempty"`
+	// Anchors is the prefix, ending in a slash, of the refs that keep this
+	// unit's saved work from the user's git gc. It lies in refs/berth/<id>/.
+	Anchors string `json:"anchors"`
+}
+
+// State is a unit's HEAD and index at one moment. Every object that it names
+// is in the host's repository, and anchored. States compare with ==.
+type State struct {
+	// Unit is the unit's Rel.
+	Unit string `json:"unit"`
+	// Head is the full name of the branch that HEAD is on inside the sandbox;
+	// empty when it is detached.
+	Head string `json:"head,omitempty"`
+	// Commit is empty on an unborn branch.
+	Commit string `json:"commit,omitempty"`
+	// Index is the tree of the index's merged entries.
+	Index string `json:"index,omitempty"`
+	// IndexExtra is a blob with what a tree cannot hold (conflicts,
+	// intent-to-add, skip-worktree and assume-unchanged); empty when there is
+	// nothing of the kind.
+	IndexExtra string `json:"index_extra,omitempty"`
+	// Operation is rebase, merge, bisect, cherry-pick, revert or am while one
+	// is under way.
+	Operation string `json:"operation,omitempty"`
+}

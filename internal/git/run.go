@@ -1,0 +1,189 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+)
+
+// Runner runs git in one place. The With methods return changed copies.
+type Runner struct {
+	dir   string
+	env   []string
+	stdin io.Reader
+}
+
+// In returns a runner that lets git find the repository from a directory of
+// the user's. Never use it on a tree that a sandbox can write.
+func In(dir string) Runner { return Runner{dir: dir} }
+
+// Git returns a runner for the repository's refs and objects, with the
+// checkout that the repository was discovered from as its work tree.
+func (r Repo) Git() Runner {
+	if r.Root == "" {
+		return Runner{dir: r.GitDir, env: []string{"GIT_DIR=" + r.GitDir}}
+	}
+	return Runner{dir: r.Root, env: []string{"GIT_DIR=" + r.GitDir, "GIT_WORK_TREE=" + r.Root}}
+}
+
+// Shared returns a runner for what all worktrees share: refs and objects. It
+// keeps working when the checkout that a workspace was made from is gone.
+func (r Repo) Shared() Runner {
+	return Runner{dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir}}
+}
+
+// Git returns a runner for the unit's tree and real git directory. Once a
+// sandbox has had the tree, use it only for commands that do not enter nested
+// repositories, whose configuration the sandbox controls.
+func (u Unit) Git() Runner {
+	return Runner{dir: u.Tree, env: []string{"GIT_DIR=" + u.Admin, "GIT_WORK_TREE=" + u.Tree}}
+}
+
+// WithEnv adds KEY=value entries to git's environment.
+func (r Runner) WithEnv(env ...string) Runner {
+	r.env = slices.Concat(r.env, env)
+	return r
+}
+
+// WithStdin sets git's standard input.
+func (r Runner) WithStdin(stdin io.Reader) Runner {
+	r.stdin = stdin
+	return r
+}
+
+// Run runs git for its effect.
+func (r Runner) Run(ctx context.Context, args ...string) error {
+	return r.Stream(ctx, nil, args...)
+}
+
+// Line returns git's output without its final newline. What was printed is
+// returned with an error too.
+func (r Runner) Line(ctx context.Context, args ...string) (string, error) {
+	var out strings.Builder
+	err := r.Stream(ctx, &out, args...)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// Fields returns git's NUL-terminated output, for commands run with -z.
+func (r Runner) Fields(ctx context.Context, args ...string) ([]string, error) {
+	var out strings.Builder
+	err := r.Stream(ctx, &out, args...)
+	if out.Len() == 0 {
+		return nil, err
+	}
+	return strings.Split(strings.TrimSuffix(out.String(), "\x00"), "\x00"), err
+}
+
+// Stream copies git's output to stdout.
+func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) error {
+	cmd, err := r.Command(ctx, args...)
+	if err != nil {
+		return err
+	}
+	var stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	err = cmd.Run()
+	var exit *exec.ExitError
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.As(err, &exit):
+		return &Error{Args: args, Status: exit.ExitCode(), Stderr: strings.TrimSpace(stderr.String())}
+	default:
+		return fmt.Errorf("run git in %s: %w", r.dir, err)
+	}
+}
+
+// Command prepares git, for callers that hold a conversation with it.
+func (r Runner) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	env := caller.Env(ctx)
+	program, err := lookPath(env.Get("PATH"))
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program, slices.Concat(hardening(), args)...)
+	cmd.Dir, cmd.Stdin = r.dir, r.stdin
+	cmd.Env = slices.Concat([]string(env.Filter(harmless)), []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}, r.env)
+	// On SIGTERM git removes its lock files; on SIGKILL it cannot.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 5 * time.Second
+	return cmd, nil
+}
+
+// hardening overrides whatever in the user's configuration would run a
+// program, prompt, or start background work on berth's behalf.
+func hardening() []string {
+	return []string{
+		"--no-pager",
+		"-c", "core.hooksPath=/dev/null",
+		"-c", "core.fsmonitor=false",
+		"-c", "commit.gpgSign=false",
+		"-c", "gc.auto=0",
+		"-c", "maintenance.auto=false",
+		"-c", "submodule.recurse=false",
+	}
+}
+
+// harmless rejects the variables that would aim git at another repository
+// (see git rev-parse --local-env-vars) or change how it reads its arguments.
+func harmless(name string) bool {
+	switch name {
+	case "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_COMMON_DIR", "GIT_CONFIG", "GIT_CONFIG_PARAMETERS",
+		"GIT_DIR", "GIT_GRAFT_FILE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_INTERNAL_SUPER_PREFIX",
+		"GIT_NAMESPACE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX", "GIT_QUARANTINE_PATH", "GIT_REPLACE_REF_BASE",
+		"GIT_SHALLOW_FILE", "GIT_WORK_TREE", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS":
+		return false
+	}
+	return !strings.HasSuffix(name, "_PATHSPECS")
+}
+
+// lookPath finds git on the caller's PATH, which is not the daemon's.
+func lookPath(path string) (string, error) {
+	for _, dir := range filepath.SplitList(path) {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		if program, err := exec.LookPath(filepath.Join(dir, "git")); err == nil {
+			return program, nil
+		}
+	}
+	return "", fault.New(fault.Invalid, "git is not on PATH").WithHint("install git 2.39 or later")
+}
+
+// Error is a git command that ended with a status other than zero.
+type Error struct {
+	Args   []string
+	Status int
+	Stderr string
+}
+
+func (e *Error) Error() string {
+	args := e.Args
+	for len(args) > 2 && args[0] == "-c" {
+		args = args[2:]
+	}
+	if e.Stderr == "" {
+		return fmt.Sprintf("git %s: exit status %d", args[0], e.Status)
+	}
+	return fmt.Sprintf("git %s: %s", args[0], e.Stderr)
+}
+
+// Exited reports whether err is git's own exit with that status, which is how
+// several commands answer no.
+func Exited(err error, status int) bool {
+	var e *Error
+	return errors.As(err, &e) && e.Status == status
+}

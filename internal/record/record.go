@@ -1,0 +1,127 @@
+// Package record is the stored form of a workspace. What is written here by a
+// released berth is read by every later one: add fields, and never change one.
+package record
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/store"
+)
+
+// Workspace is a store record with its data decoded.
+type Workspace struct {
+	store.Record
+	Details
+}
+
+// Details is what the store keeps as a record's opaque data.
+type Details struct {
+	// Request is what was asked for, to tell a repeat from a conflict.
+	Request api.CreateRequest `json:"request"`
+	// Dir holds everything of the workspace on disk. Root, inside it unless
+	// the workspace was adopted, is what its paths are relative to.
+	Dir   Dir    `json:"dir"`
+	Root  string `json:"root"`
+	Repos []Repo `json:"repos"`
+	// Units lists every worktree, each before the submodules inside it.
+	Units    []git.Unit `json:"units"`
+	Provider string     `json:"provider"`
+	// Level is the sandbox level that was found at creation. A resume
+	// demands it again.
+	Level string   `json:"level,omitempty"`
+	Lacks []string `json:"lacks,omitempty"`
+	// Env is the creator's PATH, HOME and toolchain variables. No secrets.
+	Env []string `json:"env"`
+	// Contract is the pinned text of berth.toml.
+	Contract  string         `json:"contract,omitempty"`
+	Readiness *api.Readiness `json:"readiness,omitempty"`
+	Services  []api.Service  `json:"services,omitempty"`
+	Secrets   []string       `json:"secrets,omitempty"`
+	Parent    string         `json:"parent,omitempty"`
+	Notes     []string       `json:"notes,omitempty"`
+	// Obtained is when the present tree became usable.
+	Obtained time.Time `json:"obtained,omitzero"`
+	// Intent is the lifecycle operation that is under way.
+	Intent Intent `json:"intent,omitzero"`
+}
+
+// Repo is one repository of a workspace.
+type Repo struct {
+	api.Repo
+	Git git.Repo `json:"git"`
+	// Rel is the Rel of its unit.
+	Rel string `json:"rel"`
+	// NewBranch is true when berth made the branch, and so may delete it.
+	NewBranch bool `json:"new_branch,omitempty"`
+	// Fingerprint identifies the remote and default branch, with no
+	// credentials.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Merged lists the heads that berth has merged, squashes included.
+	Merged []string `json:"merged,omitempty"`
+}
+
+// Intent records an operation before its effects, so that repeating the
+// command after a crash can finish it.
+type Intent struct {
+	Op   string `json:"op"`
+	Step string `json:"step,omitempty"`
+	// Source and Checkpoint name the work that a new tree starts with.
+	Source     string `json:"source,omitempty"`
+	Checkpoint string `json:"checkpoint,omitempty"`
+}
+
+// Dir is a workspace's directory in the state directory. It never moves.
+type Dir string
+
+// Work holds the trees.
+func (d Dir) Work() string { return filepath.Join(string(d), "work") }
+
+// Home is the sandbox's home directory.
+func (d Dir) Home() string { return filepath.Join(string(d), "home") }
+
+// Temp is the sandbox's temporary directory.
+func (d Dir) Temp() string { return filepath.Join(string(d), "tmp") }
+
+// Git holds the private git directories.
+func (d Dir) Git() string { return filepath.Join(string(d), "git") }
+
+// Host holds what the owner keeps for itself. No sandbox sees it.
+func (d Dir) Host() string { return filepath.Join(string(d), "host") }
+
+// Decode reads a stored record.
+func Decode(r store.Record) (Workspace, error) {
+	w := Workspace{Record: r}
+	if err := json.Unmarshal(r.Data, &w.Details); err != nil {
+		return Workspace{}, fault.New(fault.Damaged, "the record of %s cannot be read: %w", r.Name, err)
+	}
+	return w, nil
+}
+
+// Encode returns the record to store.
+func (w Workspace) Encode() (store.Record, error) {
+	data, err := json.Marshal(w.Details)
+	w.Data = data
+	return w.Record, err
+}
+
+// View returns what callers see.
+func (w Workspace) View() api.Workspace {
+	view := api.Workspace{
+		Name: w.Name, ID: w.ID, State: w.State, Path: w.Root,
+		Provider: w.Provider, Sandbox: w.Level, Lacks: w.Lacks,
+		Ready:     w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady && (w.State == api.Active || w.State == api.Stopped),
+		Readiness: w.Readiness, Owned: w.Owned,
+		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
+		Services: w.Services, Secrets: w.Secrets, Parent: w.Parent, Notes: w.Notes,
+		Version: w.Version, Created: w.Created, Updated: w.Updated,
+	}
+	for _, repo := range w.Repos {
+		view.Repos = append(view.Repos, repo.Repo)
+	}
+	return view
+}

@@ -1,0 +1,117 @@
+package wire
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/berth/berth/fault"
+)
+
+// The byte that comes before a response.
+const (
+	statusOK byte = iota
+	statusFailed
+)
+
+// Server is the guest's end of the stream. The zero value has no methods.
+type Server struct {
+	handlers map[string]func(context.Context, net.Conn)
+}
+
+// Handle answers a method that has no bulk data. The handler's context ends
+// when the caller gives up.
+func (m Method[Request, Response]) Handle(s *Server, handler func(context.Context, Request) (Response, error)) {
+	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go func() {
+			_, _ = stream.Read(make([]byte, 1))
+			cancel()
+		}()
+		response, err := handler(ctx, request)
+		_ = respond(stream, response, err)
+	})
+}
+
+// HandleStream answers a method that has bulk data. Unless the handler fails,
+// the function that it returns is always called, after the response, with the
+// stream; the stream is closed when that returns.
+func (m Method[Request, Response]) HandleStream(s *Server, handler func(context.Context, Request) (Response, func(net.Conn), error)) {
+	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
+		response, bulk, err := handler(ctx, request)
+		_ = respond(stream, response, err)
+		if err == nil {
+			bulk(stream)
+		}
+	})
+}
+
+func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, net.Conn)) {
+	if s.handlers == nil {
+		s.handlers = map[string]func(context.Context, net.Conn){}
+	}
+	s.handlers[string(m)] = func(ctx context.Context, stream net.Conn) {
+		request, err := Receive[Request](stream)
+		if err != nil {
+			_ = respond(stream, None{}, err)
+			return
+		}
+		serve(ctx, request, stream)
+	}
+}
+
+func respond[Response any](stream io.Writer, response Response, err error) error {
+	reply := bytes.NewBuffer([]byte{statusOK})
+	if err == nil {
+		err = Send(reply, response)
+	}
+	if err != nil {
+		reply = bytes.NewBuffer([]byte{statusFailed})
+		if err := Send(reply, Fail(err)); err != nil {
+			return err
+		}
+	}
+	_, err = stream.Write(reply.Bytes())
+	return err
+}
+
+// Serve answers calls until the stream ends, which also ends every handler's
+// context.
+func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
+	mux, err := yamux.Server(stream, muxConfig())
+	if err != nil {
+		return err
+	}
+	defer mux.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for {
+		call, err := mux.AcceptStreamWithContext(ctx)
+		if err != nil {
+			return ctx.Err()
+		}
+		go s.dispatch(ctx, call)
+	}
+}
+
+func (s *Server) dispatch(ctx context.Context, stream net.Conn) {
+	defer stream.Close()
+	var size [1]byte
+	if _, err := io.ReadFull(stream, size[:]); err != nil {
+		return
+	}
+	name := make([]byte, size[0])
+	if _, err := io.ReadFull(stream, name); err != nil {
+		return
+	}
+	handler, ok := s.handlers[string(name)]
+	if !ok {
+		_ = respond(stream, None{}, fault.New(fault.Unsupported, "the guest has no method %q", name))
+		return
+	}
+	handler(ctx, stream)
+}

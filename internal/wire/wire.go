@@ -1,0 +1,116 @@
+// Package wire is the protocol between an owner and its guest.
+//
+// One byte stream is multiplexed into many. Each call has a stream of its own:
+// the method's name and the request go one way, an error or the response comes
+// back, and then the stream is free for whatever bulk data the method defines.
+// Closing it cancels the call. Messages are gob, which unlike JSON keeps file
+// names and arguments that are not UTF-8, in frames of a bounded size, because
+// what a guest sends is untrusted.
+//
+// Each file of this package declares the methods of one subject.
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/berth/berth/fault"
+)
+
+// maxFrame bounds one message. Anything larger is sent as many, or as bulk data.
+const maxFrame = 32 << 20
+
+// Method names a call and fixes the types of its request and response.
+type Method[Request, Response any] string
+
+// None is the request or response of a method that has nothing to say.
+type None struct{}
+
+// Send writes one message.
+func Send[T any](w io.Writer, message T) error {
+	frame := bytes.NewBuffer(make([]byte, 4, 512))
+	if _, empty := any(message).(None); !empty {
+		if err := gob.NewEncoder(frame).Encode(message); err != nil {
+			return err
+		}
+	}
+	size := frame.Len() - 4
+	if size > maxFrame {
+		return fault.New(fault.Limit, "a message of %d bytes is over the guest protocol's limit of %d", size, maxFrame)
+	}
+	binary.BigEndian.PutUint32(frame.Bytes(), uint32(size))
+	_, err := w.Write(frame.Bytes())
+	return err
+}
+
+// Receive reads one message, and not a byte more.
+func Receive[T any](r io.Reader) (T, error) {
+	var (
+		message T
+		size    uint32
+	)
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil || size == 0 {
+		return message, err
+	}
+	if size > maxFrame {
+		return message, fmt.Errorf("guest protocol: a frame of %d bytes is over the limit", size)
+	}
+	frame := make([]byte, size)
+	if _, err := io.ReadFull(r, frame); err != nil {
+		return message, err
+	}
+	err := gob.NewDecoder(bytes.NewReader(frame)).Decode(&message)
+	return message, err
+}
+
+// Failure is an error on its way across the stream. The zero value is success.
+type Failure struct {
+	Code    fault.Code
+	Message string
+	Hint    string
+	Errno   syscall.Errno
+}
+
+// Fail prepares an error, or nil, for sending.
+func Fail(err error) Failure {
+	if err == nil {
+		return Failure{}
+	}
+	f := fault.From(err)
+	out := Failure{Code: f.Code, Message: f.Message, Hint: f.Hint}
+	errors.As(err, &out.Errno)
+	return out
+}
+
+// Err restores the error, so that both its fault code and its errno can be
+// tested for.
+func (f Failure) Err() error {
+	if f.Code == "" {
+		return nil
+	}
+	if f.Errno == 0 {
+		return &fault.Error{Code: f.Code, Message: f.Message, Hint: f.Hint}
+	}
+	err := fault.New(f.Code, "%w", f.Errno)
+	err.Message, err.Hint = f.Message, f.Hint
+	return err
+}
+
+func muxConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	// An idle workspace must cost no CPU, and a suspended laptop must not look
+	// like a dead peer. Providers notice a lost stream themselves.
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = 1<<63 - 1
+	config.StreamOpenTimeout = 0
+	config.MaxStreamWindowSize = 1 << 20
+	config.LogOutput = io.Discard
+	return config
+}
