@@ -1,0 +1,72 @@
+// Package sandbox holds the kernel mechanisms that confine a workspace: mounts
+// in new namespaces, Landlock and seccomp on Linux, and Seatbelt on macOS. It
+// enforces what it is told; provider/local decides what a workspace may see.
+package sandbox
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The sandbox levels, strongest first.
+const (
+	Namespaces = "namespaces"
+	Landlock   = "landlock"
+	Seatbelt   = "seatbelt"
+	None       = "none"
+)
+
+// Policy says what a command and its descendants may reach. Paths are absolute
+// and cover what lies beneath them. Where they nest, the longest one decides.
+// A path in Read or Write that does not exist grants nothing.
+type Policy struct {
+	Read  []string
+	Write []string
+	// Hide are holes in Read and Write.
+	Hide []string
+	// Ambient means that the calling process is already confined as far as
+	// files go, so that Read, Write and Hide are not consulted.
+	Ambient bool
+	// Work lists what a narrowed command cannot change besides the root, such
+	// as the private git directories.
+	Work []string
+	// Network, if set, closes a network that is shared with the host.
+	Network *Network
+
+	narrowed bool
+	root     string
+	scope    []string
+}
+
+// Narrow returns the policy of a command that may change nothing under root
+// but the given paths, which are absolute, exist, and have no symbolic link in
+// them. With none it is read-only. Its home and temporary directories stay
+// writable. A nil policy stands for whatever this process can reach.
+func (p *Policy) Narrow(root string, write []string) Policy {
+	narrow := Policy{Ambient: true}
+	if p != nil {
+		narrow = *p
+	}
+	narrow.narrowed, narrow.root, narrow.scope = true, root, write
+	return narrow
+}
+
+// frozen lists what narrowing has made read-only.
+func (p *Policy) frozen() []string {
+	if !p.narrowed {
+		return nil
+	}
+	return append([]string{p.root}, p.Work...)
+}
+
+// Within reports whether path is dir or lies beneath it. Both are clean.
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == filepath.Separator || dir == "/")
+}
+
+// WithinAny reports whether path is within one of dirs.
+func WithinAny(dirs []string, path string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(dir, path) })
+}
