@@ -50,15 +50,20 @@ type State struct {
 	// Head is the full name of the branch that HEAD is on inside the sandbox;
 	// empty when it is detached.
 	Head string `json:"head,omitempty"`
+	// Aside means that Head is not the workspace's own branch, as after git
+	// switch -c. Without it a restore takes any Head to mean its own branch.
+	Aside bool `json:"aside,omitempty"`
 	// Commit is empty on an unborn branch.
 	Commit string `json:"commit,omitempty"`
 	// Index is the tree of the index's merged entries.
 	Index string `json:"index,omitempty"`
-	// IndexExtra is a blob with what a tree cannot hold (conflicts,
+	// IndexExtra is an object with what Index cannot hold (conflicts,
 	// intent-to-add, skip-worktree and assume-unchanged); empty when there is
 	// nothing of the kind.
 	IndexExtra string `json:"index_extra,omitempty"`
 	// Operation is rebase, merge, bisect, cherry-pick, revert or am while one
 	// is under way.
 	Operation string `json:"operation,omitempty"`
+	// Progress is an object with the files that git needs to go on with it.
+	Progress string `json:"progress,omitempty"`
 }
