@@ -40,6 +40,9 @@ type Unit struct {
 	// Anchors is the prefix, ending in a slash, of the refs that keep this
 	// unit's saved work from the user's git gc. It lies in refs/berth/<id>/.
 	Anchors string `json:"anchors"`
+	// Absent is a blob that lists, each ended by NUL, the paths of Base that a
+	// sparse checkout left out of the tree; empty when it left out none.
+	Absent string `json:"absent,omitempty"`
 }
 
 // State is a unit's HEAD and index at one moment. Every object that it names

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,9 @@ type Runner struct {
 	dir   string
 	env   []string
 	stdin io.Reader
+	// options go before the subcommand.
+	options []string
+	inherit *os.File
 }
 
 // In returns a runner that lets git find the repository from a directory of
@@ -54,6 +58,13 @@ func (u Unit) Git() Runner {
 func (r Runner) WithEnv(env ...string) Runner {
 	r.env = slices.Concat(r.env, env)
 	return r
+}
+
+// withConfig overrides one setting. Unlike -c, --config-env takes any key.
+func (r Runner) withConfig(key, value string) Runner {
+	name := fmt.Sprintf("BERTH_GIT_CONFIG_%d", len(r.options))
+	r.options = append(slices.Clip(r.options), "--config-env="+key+"="+name)
+	return r.WithEnv(name + "=" + value)
 }
 
 // WithStdin sets git's standard input.
@@ -114,7 +125,10 @@ func (r Runner) Command(ctx context.Context, args ...string) (*exec.Cmd, error) 
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program, slices.Concat(hardening(), args)...)
+	cmd := exec.CommandContext(ctx, program, slices.Concat(hardening(), r.options, args)...)
+	if r.inherit != nil {
+		cmd.ExtraFiles = []*os.File{r.inherit}
+	}
 	cmd.Dir, cmd.Stdin = r.dir, r.stdin
 	cmd.Env = slices.Concat([]string(env.Filter(harmless)), []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}, r.env)
 	// On SIGTERM git removes its lock files; on SIGKILL it cannot.

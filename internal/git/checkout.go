@@ -1,0 +1,151 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	branchPrefix = "refs/heads/"
+	// markerFile, in a worktree's git directory, says that a sandbox can write
+	// the tree.
+	markerFile = "berth"
+)
+
+// Sandboxed reports whether the checkout is a workspace's tree.
+func (r Repo) Sandboxed() bool { return exists(filepath.Join(r.GitDir, markerFile)) }
+
+func (r Repo) reftable() bool { return exists(filepath.Join(r.CommonDir, "reftable")) }
+
+// at returns a runner for one worktree's own refs, which never sees its files.
+func at(gitDir string) Runner { return Repo{CommonDir: gitDir}.Shared() }
+
+// branchAt returns the branch that a worktree's HEAD is on, or "".
+func (r Repo) branchAt(ctx context.Context, gitDir string) (string, error) {
+	ref := strings.TrimPrefix(readLine(filepath.Join(gitDir, "HEAD")), "ref: ")
+	if r.reftable() {
+		var err error
+		if ref, err = at(gitDir).Line(ctx, "symbolic-ref", "-q", "HEAD"); err != nil && !Exited(err, 1) {
+			return "", err
+		}
+	}
+	if branch, ok := strings.CutPrefix(ref, branchPrefix); ok {
+		return branch, nil
+	}
+	return "", nil
+}
+
+// suspendedBranch returns the branch that a rebase or bisect will return to.
+func suspendedBranch(gitDir string) string {
+	for _, name := range []string{"rebase-merge/head-name", "rebase-apply/head-name"} {
+		if branch, ok := strings.CutPrefix(readLine(filepath.Join(gitDir, name)), branchPrefix); ok {
+			return branch
+		}
+	}
+	return readLine(filepath.Join(gitDir, "BISECT_START"))
+}
+
+// linkedTree returns the tree that a linked worktree's git directory names.
+func linkedTree(admin string) string {
+	link := readLine(filepath.Join(admin, "gitdir"))
+	if link == "" {
+		return ""
+	}
+	return filepath.Dir(resolve(admin, link))
+}
+
+// mainCheckout returns the repository as seen from its main worktree. Root is
+// empty when it is bare.
+func (r Repo) mainCheckout(ctx context.Context) (Repo, error) {
+	if r.GitDir == r.CommonDir && r.Root != "" {
+		return r, nil
+	}
+	main := Repo{CommonDir: r.CommonDir, GitDir: r.CommonDir, Format: r.Format}
+	config, err := r.Shared().Config(ctx)
+	switch {
+	case err != nil || config.Bool("core.bare"):
+	case config["core.worktree"] != "":
+		main.Root = resolve(r.CommonDir, config["core.worktree"])
+	case filepath.Base(r.CommonDir) == ".git":
+		main.Root = filepath.Dir(r.CommonDir)
+	}
+	return main, err
+}
+
+// trusted returns the repository as seen from a place that exists and that no
+// sandbox can write: its own checkout if that will do, else the main one.
+func (r Repo) trusted(ctx context.Context) (Repo, error) {
+	if r.present() && !r.Sandboxed() {
+		return r, nil
+	}
+	main, err := r.mainCheckout(ctx)
+	if !main.present() {
+		main.Root = ""
+	}
+	return main, err
+}
+
+func (r Repo) present() bool { return exists(r.GitDir) && (r.Root == "" || exists(r.Root)) }
+
+// holders returns the checkouts that have the branch checked out, or are
+// rebasing or bisecting it.
+func (r Repo) holders(ctx context.Context, branch string) ([]Repo, error) {
+	linked, err := os.ReadDir(filepath.Join(r.CommonDir, "worktrees"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	dirs := []string{r.CommonDir}
+	for _, entry := range linked {
+		dirs = append(dirs, filepath.Join(r.CommonDir, "worktrees", entry.Name()))
+	}
+	var holders []Repo
+	for _, dir := range dirs {
+		holder := Repo{CommonDir: r.CommonDir, GitDir: dir, Root: linkedTree(dir), Format: r.Format}
+		if dir != r.CommonDir && holder.Root == "" {
+			continue
+		}
+		current, err := r.branchAt(ctx, dir)
+		if err != nil {
+			return nil, err
+		}
+		if current != branch && suspendedBranch(dir) != branch {
+			continue
+		}
+		if dir == r.CommonDir {
+			if holder, err = r.mainCheckout(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if holder.Root != "" {
+			holders = append(holders, holder)
+		}
+	}
+	return holders, nil
+}
+
+// Uncommitted lists the checkout's staged, modified and untracked paths.
+func (r Repo) Uncommitted(ctx context.Context) ([]string, error) {
+	if r.Root == "" {
+		return nil, nil
+	}
+	git, submodules := r.Git(), "none"
+	if r.Sandboxed() {
+		var err error
+		if git, err = r.confineFilters(ctx, git); err != nil {
+			return nil, err
+		}
+		submodules = "all"
+	}
+	entries, err := git.Fields(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules="+submodules)
+	var paths []string
+	for _, entry := range entries {
+		if path := strings.TrimSuffix(entry[len("XY "):], "/"); len(paths) == 0 || paths[len(paths)-1] != path {
+			paths = append(paths, path)
+		}
+	}
+	return paths, err
+}

@@ -1,0 +1,170 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+)
+
+// Discover finds the repository that contains a directory of the user's. For a
+// directory inside a workspace, use [Unit.AsRepo] instead.
+func Discover(ctx context.Context, dir string) (Repo, error) {
+	dir, err := realDir(dir)
+	if err != nil {
+		return Repo{}, err
+	}
+	var version errgroup.Group
+	version.Go(func() error { return checkVersion(ctx) })
+	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
+		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
+	if err := version.Wait(); err != nil {
+		return Repo{}, err
+	}
+	if failed, ok := errors.AsType[*Error](err); ok {
+		return Repo{}, fault.New(fault.Invalid, "%s is not in a git repository that can be used (%s)", dir, strings.TrimPrefix(failed.Stderr, "fatal: ")).
+			WithHint("run berth inside a repository, name one with -C DIR, or start one with git init")
+	} else if err != nil {
+		return Repo{}, err
+	}
+	lines := strings.Split(out, "\n")
+	if len(lines) < 4 || len(lines) > 5 || !filepath.IsAbs(lines[3]) {
+		return Repo{}, fault.New(fault.Invalid, "the path of the repository at %q has a line break in it", dir).
+			WithHint("rename the directory: git cannot link a worktree to it")
+	}
+	r := Repo{Format: lines[0], CommonDir: lines[2], GitDir: lines[3]}
+	if lines[1] == "true" {
+		r.Root = filepath.Join(dir, lines[len(lines)-1])
+	}
+	return r, nil
+}
+
+func checkVersion(ctx context.Context) error {
+	out, err := In("/").Line(ctx, "version")
+	if err != nil {
+		return err
+	}
+	var major, minor int
+	if _, err := fmt.Sscanf(out, "git version %d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
+		return fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).WithHint("put a newer git first on PATH")
+	}
+	return nil
+}
+
+func realDir(dir string) (string, error) {
+	resolved, err := filepath.Abs(dir)
+	if err == nil {
+		// The trailing dot makes a file an error.
+		resolved, err = filepath.EvalSymlinks(resolved + "/.")
+	}
+	if err != nil {
+		return "", fault.New(fault.Invalid, "%s is not a directory that can be used: %w", dir, err).WithHint("name a directory inside a git repository")
+	}
+	return resolved, nil
+}
+
+// CommonDir returns the CommonDir that [Discover] would, without starting git
+// in the ordinary layouts.
+func CommonDir(ctx context.Context, dir string) (string, error) {
+	dir, err := realDir(dir)
+	if err != nil {
+		return "", err
+	}
+	for at := dir; caller.Env(ctx).Get("GIT_CEILING_DIRECTORIES") == ""; at = filepath.Dir(at) {
+		if _, common, ok := checkoutAt(at); ok {
+			return common, nil
+		}
+		if common, ok := commonOf(at); ok {
+			return common, nil
+		}
+		if exists(filepath.Join(at, ".git")) || at == filepath.Dir(at) {
+			break
+		}
+	}
+	r, err := Discover(ctx, dir)
+	return r.CommonDir, err
+}
+
+// checkoutAt follows root/.git, which is a directory or a file that names one.
+func checkoutAt(root string) (gitDir, common string, ok bool) {
+	gitDir = filepath.Join(root, ".git")
+	if target, isLink := strings.CutPrefix(readLine(gitDir), "gitdir: "); isLink {
+		gitDir = resolve(root, target)
+	}
+	gitDir, err := filepath.EvalSymlinks(gitDir)
+	if err != nil {
+		return "", "", false
+	}
+	common, ok = commonOf(gitDir)
+	return gitDir, common, ok
+}
+
+// commonOf recognises a git directory as gitrepository-layout(5) describes it.
+func commonOf(gitDir string) (string, bool) {
+	if !exists(filepath.Join(gitDir, "HEAD")) {
+		return "", false
+	}
+	common, err := filepath.EvalSymlinks(resolve(gitDir, readLine(filepath.Join(gitDir, "commondir"))))
+	return common, err == nil && exists(filepath.Join(common, "objects")) && exists(filepath.Join(common, "refs"))
+}
+
+// AsRepo returns the unit's repository as seen from the unit's own tree,
+// without consulting the tree.
+func (u Unit) AsRepo() Repo {
+	return Repo{CommonDir: u.Repo.CommonDir, GitDir: u.Admin, Root: u.Tree, Format: u.Repo.Format}
+}
+
+// EmptyTree returns the id of the tree with no entries, which git always has.
+func (r Repo) EmptyTree() string {
+	if r.Format == "sha256" {
+		return "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"
+	}
+	return "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+}
+
+// orEmpty lets the empty tree stand for the commit of an unborn branch.
+func (r Repo) orEmpty(commit string) string {
+	if commit == "" {
+		return r.EmptyTree()
+	}
+	return commit
+}
+
+func (r Repo) nullID() string { return strings.Repeat("0", len(r.EmptyTree())) }
+
+// readLine returns one of git's one-line files, or "" when there is none.
+func readLine(path string) string {
+	const longest = 8 << 10
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > longest {
+		return ""
+	}
+	content, _ := os.ReadFile(path)
+	return strings.TrimRight(string(content), "\r\n")
+}
+
+func resolve(base, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(base, path)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

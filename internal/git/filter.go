@@ -1,0 +1,156 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fault"
+)
+
+// filterPatience bounds a filter's work on one file, so that one which waits
+// for a passphrase fails creation instead of hanging it.
+const filterPatience = 20 * time.Second
+
+// withFiltersAt makes the user's filters run from the user's own checkout. Git
+// would run them from the tree that it works on, where a command such as
+// "sh tools/clean.sh" or "python -m strip" finds code that a sandbox wrote.
+// Git LFS runs nothing from there, and needs to see the file that it converts.
+func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
+	home := "'" + strings.ReplaceAll(cmp.Or(trusted.Root, trusted.CommonDir), "'", `'\''`) + "'"
+	for _, kind := range []string{"clean", "smudge", "process"} {
+		prefix := "cd " + home + " || exit; GIT_WORK_TREE=$PWD; unset GIT_INDEX_FILE; "
+		if kind != "process" {
+			prefix = strings.ReplaceAll(prefix, "%", "%%")
+		}
+		for name, command := range config.subsections("filter", kind) {
+			if command != "" && !strings.HasPrefix(command, "git-lfs ") {
+				git = git.withConfig("filter."+name+"."+kind, prefix+command)
+			}
+		}
+	}
+	return git
+}
+
+// confineFilters is withFiltersAt with the runner's own configuration.
+func (r Repo) confineFilters(ctx context.Context, git Runner) (Runner, error) {
+	trusted, err := r.trusted(ctx)
+	if err != nil {
+		return git, err
+	}
+	config, err := git.Config(ctx)
+	return withFiltersAt(git, config, trusted), err
+}
+
+// filterUse is a filter that a commit's attributes name, with its files.
+type filterUse struct {
+	name  string
+	paths []string
+	// broken is set when the filter is optional and fails.
+	broken bool
+}
+
+// checkFilters tries each filter that Base uses on one file, off to the side,
+// and fails if a required one does.
+func (u Unit) checkFilters(ctx context.Context, config Config, entries map[string]entry) ([]filterUse, error) {
+	var files []string
+	attributes := config["core.attributesfile"] != "" || exists(filepath.Join(u.Repo.CommonDir, "info", "attributes"))
+	for name, e := range entries {
+		if e.regular() {
+			files = append(files, name)
+			attributes = attributes || path.Base(name) == ".gitattributes"
+		}
+	}
+	if !attributes || len(files) == 0 {
+		return nil, nil
+	}
+	slices.Sort(files)
+	side, err := newScratch(u.Admin)
+	if err != nil {
+		return nil, err
+	}
+	defer side.remove()
+	if err := side.git.Run(ctx, "read-tree", u.Base); err != nil {
+		return nil, err
+	}
+	fields, err := side.git.WithEnv("GIT_FLUSH=0").withList(files...).Fields(ctx, "check-attr", "--cached", "-z", "--stdin", "filter")
+	if err != nil {
+		return nil, err
+	}
+	paths := map[string][]string{}
+	for answer := range slices.Chunk(fields, 3) {
+		if name := answer[2]; name != "unspecified" && name != "unset" && name != "set" {
+			paths[name] = append(paths[name], answer[0])
+		}
+	}
+	var uses []filterUse
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		use, key := filterUse{name: name, paths: paths[name]}, "filter."+name+"."
+		required := config.Bool(key + "required")
+		if required || config[key+"smudge"] != "" || config[key+"process"] != "" {
+			failure := use.try(ctx, withFiltersAt(side.git, config, u.Repo))
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			if failure != nil && (required || errors.Is(failure, context.DeadlineExceeded)) {
+				return nil, fault.New(fault.Invalid, "the checkout filter %q does not work in a new worktree (tried on %s): %s", name, Quote(use.paths[0]), failure.Error()).
+					WithHint("install the filter's program, or make its key available to linked worktrees; git config --get-regexp ^filter shows what runs")
+			}
+			use.broken = failure != nil
+		}
+		uses = append(uses, use)
+	}
+	return uses, nil
+}
+
+func (f filterUse) try(ctx context.Context, git Runner) error {
+	ctx, cancel := context.WithTimeout(ctx, filterPatience)
+	defer cancel()
+	err := git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true").Run(ctx, "checkout-index", "--", f.paths[0])
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("it gave no answer in %s: %w", filterPatience, err)
+	}
+	return err
+}
+
+// unconverted says which of the filter's files were checked out as git stores
+// them, or returns "".
+func (f filterUse) unconverted(tree string) string {
+	var pointers, encrypted []string
+	for _, name := range f.paths {
+		switch head := firstBytes(filepath.Join(tree, name)); {
+		case strings.HasPrefix(head, "version https://git-lfs"):
+			pointers = append(pointers, name)
+		case strings.HasPrefix(head, "\x00GITCRYPT\x00"):
+			encrypted = append(encrypted, name)
+		}
+	}
+	switch {
+	case len(pointers) > 0:
+		return "these files are Git LFS pointers, not their content (git lfs install, then git lfs fetch): " + Few(pointers)
+	case len(encrypted) > 0:
+		return "these files are git-crypt ciphertext: " + Few(encrypted)
+	case f.broken:
+		return fmt.Sprintf("the filter %q failed, so these files are as git stores them: %s", f.name, Few(f.paths))
+	}
+	return ""
+}
+
+func firstBytes(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return "" // left out by a sparse checkout
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 32))
+	return string(head)
+}

@@ -1,0 +1,144 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth/berth/fault"
+)
+
+// Status is what the host's git knows of a unit.
+type Status struct {
+	// Missing is true when nothing is at the tree's path.
+	Missing bool
+	// Unregistered is true when git has no worktree there, or when what is
+	// there is not a directory. The fields below Main are then empty.
+	Unregistered bool
+	// Main is true when the tree is a repository's main checkout.
+	Main bool
+	// Unlinked is true when the tree's .git names neither Admin nor Private:
+	// the directory was replaced, or a sandbox without mounts changed the file.
+	Unlinked bool
+	// Locked is git's worktree lock, and Reason its text.
+	Locked bool
+	Reason string
+	// Branch is the one that HEAD is on, or that a rebase or bisect will
+	// return to; empty when detached.
+	Branch string
+	// Head is empty on an unborn branch.
+	Head string
+}
+
+// Inspect reads the unit's status. Git never looks at the tree for it.
+func (u Unit) Inspect(ctx context.Context) (Status, error) {
+	info, err := os.Lstat(u.Tree)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Status{}, err
+	}
+	dotGit := filepath.Join(u.Tree, ".git")
+	resolved, _ := filepath.EvalSymlinks(dotGit)
+	s := Status{
+		Missing:      err != nil,
+		Unregistered: !u.registered() || err == nil && !info.IsDir(),
+		Main:         u.Branch != "" && u.Admin == u.Repo.CommonDir || resolved == u.Repo.CommonDir,
+	}
+	if s.Unregistered {
+		return s, nil
+	}
+	link := resolve(u.Tree, strings.TrimPrefix(readLine(dotGit), "gitdir: "))
+	s.Unlinked = !s.Missing && link != u.Admin && link != u.Private
+	lock := filepath.Join(u.Admin, "locked")
+	s.Locked, s.Reason = exists(lock), readLine(lock)
+	if s.Branch, err = u.Repo.branchAt(ctx, u.Admin); err != nil {
+		return Status{}, err
+	}
+	s.Branch = cmp.Or(s.Branch, suspendedBranch(u.Admin))
+	s.Head, err = at(u.Admin).verify(ctx, "HEAD")
+	return s, err
+}
+
+// Describe returns the units of an existing linked worktree of the user's and
+// of its initialised submodules, as they stand. It takes the branch and the
+// base from the worktree rather than from w, and writes nothing.
+func Describe(ctx context.Context, w Worktree) ([]Unit, error) {
+	r, err := Discover(ctx, w.Path)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := realDir(w.Path)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.GitDir == r.CommonDir:
+		return nil, fault.New(fault.MainWorktree, "%s is the repository's main checkout, which berth never takes over", w.Path).
+			WithHint("berth new --dirty NAME starts a workspace from its present state")
+	case r.Root != dir:
+		return nil, fault.New(fault.Invalid, "%s is not the top of a worktree", w.Path).WithHint("git worktree list shows them")
+	case linkedTree(r.GitDir) != dir:
+		return nil, fault.New(fault.Unowned, "git has this worktree at %s, not at %s", linkedTree(r.GitDir), dir).WithHint("run git worktree repair in it")
+	case r.Sandboxed():
+		return nil, fault.New(fault.Exists, "%s belongs to a workspace already", w.Path).WithHint("berth ls shows them")
+	}
+	if w.Branch, err = r.branchAt(ctx, r.GitDir); err != nil {
+		return nil, err
+	}
+	if w.Branch == "" {
+		return nil, fault.New(fault.Mismatched, "%s is not on a branch", w.Path).WithHint("run git switch -c BRANCH in it")
+	}
+	w.Path = dir
+	return describe(ctx, r, w)
+}
+
+func describe(ctx context.Context, r Repo, w Worktree) ([]Unit, error) {
+	// The tree is about to be a sandbox's, so it cannot be the unit's Repo.
+	owner := Repo{CommonDir: r.CommonDir, GitDir: r.CommonDir, Format: r.Format}
+	var err error
+	if r.GitDir != r.CommonDir {
+		if owner, err = r.mainCheckout(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if w.Base, err = at(r.GitDir).verify(ctx, "HEAD"); err != nil {
+		return nil, err
+	}
+	u := w.unit(owner)
+	u.Admin = r.GitDir
+	entries, err := r.listTree(ctx, w.Base)
+	if err != nil {
+		return nil, err
+	}
+	units := []Unit{u}
+	for _, dir := range gitlinks(entries) {
+		sub := w.submodule(dir, "")
+		gitDir, common, ok := checkoutAt(sub.Path)
+		// A git directory inside the tree would be the sandbox's to configure.
+		if !ok || !isRealDir(sub.Path) || strings.HasPrefix(common, w.Path+"/") {
+			continue
+		}
+		inner, err := describe(ctx, Repo{CommonDir: common, GitDir: gitDir, Root: sub.Path, Format: r.Format}, sub)
+		if err != nil {
+			return nil, err
+		}
+		units = append(units, inner...)
+	}
+	return units, nil
+}
+
+// Adopt anchors the base of a described unit, and marks its tree as one that a
+// sandbox can write.
+func (u Unit) Adopt(ctx context.Context) error {
+	if u.Base != "" {
+		if err := u.Anchor(ctx, "base", u.Base); err != nil {
+			return err
+		}
+	}
+	return writeFiles(u.Admin, map[string]string{markerFile: ""})
+}
+
+// Release hands an adopted worktree back to the user.
+func (u Unit) Release() error { return removeIfThere(filepath.Join(u.Admin, markerFile)) }

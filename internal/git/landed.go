@@ -1,0 +1,122 @@
+package git
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+)
+
+// patchWindow bounds how many of a target's commits are compared as patches.
+const patchWindow = "--max-count=1000"
+
+// Landed reports whether the work up to tip is in one of the target branches or
+// its upstream: merged, squashed or rebased, even if the same lines have been
+// changed again since. When that cannot be shown, the answer is no.
+func (r Repo) Landed(ctx context.Context, tip string, targets []string) (bool, error) {
+	if tip == "" {
+		return true, nil
+	}
+	var names []string
+	for _, target := range targets {
+		if target != "" {
+			names = append(names, branchPrefix+target, "refs/remotes/origin/"+target)
+		}
+	}
+	if len(names) == 0 {
+		return false, nil
+	}
+	refs, err := r.listRefs(ctx, names...)
+	if err != nil {
+		return false, err
+	}
+	var commits []string
+	for _, name := range names {
+		commits = append(commits, refs[name].object)
+		if upstream := refs[name].upstream; upstream != "" && !slices.Contains(names, upstream) {
+			commit, err := r.Shared().verify(ctx, upstream)
+			if err != nil {
+				return false, err
+			}
+			commits = append(commits, commit)
+		}
+	}
+	slices.Sort(commits)
+	commits = slices.DeleteFunc(slices.Compact(commits), func(commit string) bool { return commit == "" })
+	for _, test := range []func(context.Context, string, string) (bool, error){r.isAncestor, r.contentLanded} {
+		for _, commit := range commits {
+			if landed, err := test(ctx, tip, commit); landed || err != nil {
+				return landed, err
+			}
+		}
+	}
+	return false, nil
+}
+
+func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, error) {
+	base, err := r.mergeBase(ctx, tip, target)
+	if err != nil {
+		return false, err
+	}
+	out, err := r.Shared().Line(ctx, "rev-parse", tip+"^{tree}", target+"^{tree}", r.orEmpty(base)+"^{tree}")
+	if err != nil {
+		return false, err
+	}
+	trees := strings.Fields(out)
+	switch tipTree, targetTree, baseTree := trees[0], trees[1], trees[2]; {
+	case tipTree == baseTree:
+		return false, nil // commits that cancel out leave no trace to look for
+	case tipTree == targetTree:
+		return true, nil
+	case base == "":
+		return false, nil
+	}
+	merged, err := r.Shared().Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
+	if err != nil && !Exited(err, 1) {
+		return false, err
+	}
+	if err == nil && merged[0] == trees[1] {
+		return true, nil
+	}
+	return r.patchesLanded(ctx, base, tip, target)
+}
+
+// patchesLanded looks among the target's commits for the whole work as one
+// patch, or else for each of its commits.
+func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool, error) {
+	theirs, err := r.Shared().Line(ctx, "rev-list", "--no-merges", patchWindow, target, "^"+tip)
+	if err != nil || theirs == "" {
+		return false, err
+	}
+	known, err := r.patchIDs(ctx, theirs)
+	if err != nil {
+		return false, err
+	}
+	unknown := func(id string) bool { return !slices.Contains(known, id) }
+	whole, err := r.patchIDs(ctx, tip+" "+base)
+	if err != nil || len(whole) == 1 && !unknown(whole[0]) {
+		return err == nil, err
+	}
+	ours, err := r.Shared().Line(ctx, "rev-list", tip, "^"+target)
+	if err != nil {
+		return false, err
+	}
+	// A merge or an empty commit has no patch, so the count falls short.
+	each, err := r.patchIDs(ctx, ours)
+	return err == nil && len(each) == len(strings.Fields(ours)) && !slices.ContainsFunc(each, unknown), err
+}
+
+// patchIDs takes lines of a commit and, optionally, what to take as its parent.
+func (r Repo) patchIDs(ctx context.Context, commits string) ([]string, error) {
+	var ids []string
+	diff := r.Shared().WithStdin(strings.NewReader(commits + "\n"))
+	err := diff.pipe(ctx, []string{"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none"}, func(patches io.Reader) error {
+		out, err := r.Shared().WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
+		for line := range strings.Lines(out) {
+			id, _, _ := strings.Cut(line, " ")
+			ids = append(ids, id)
+		}
+		return err
+	})
+	return ids, err
+}

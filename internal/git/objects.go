@@ -1,0 +1,167 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// The modes of tree entries.
+const (
+	modeFile       = "100644"
+	modeExecutable = "100755"
+	modeSymlink    = "120000"
+	modeGitlink    = "160000"
+)
+
+// entry is a path's place in a tree or an index.
+type entry struct{ mode, object string }
+
+func (e entry) regular() bool { return e.mode == modeFile || e.mode == modeExecutable }
+
+// listTree returns every file, link and submodule of a tree or commit by path.
+func (r Repo) listTree(ctx context.Context, tree string) (map[string]entry, error) {
+	lines, err := r.Shared().Fields(ctx, "ls-tree", "-r", "-z", "--full-tree", r.orEmpty(tree))
+	if err != nil {
+		return nil, err
+	}
+	entries := make(map[string]entry, len(lines))
+	for _, line := range lines {
+		meta, path, _ := strings.Cut(line, "\t")
+		entries[path] = entry{mode: meta[:len(modeFile)], object: meta[strings.LastIndexByte(meta, ' ')+1:]}
+	}
+	return entries, nil
+}
+
+// ReadFile returns a file of a commit as git stores it. The error for a path
+// that is not a file there is [fs.ErrNotExist].
+func (r Repo) ReadFile(ctx context.Context, commit, path string) ([]byte, error) {
+	var out bytes.Buffer
+	if err := r.Shared().withList(r.orEmpty(commit)+":"+path).Stream(ctx, &out, "cat-file", "--batch=%(objecttype)", "--follow-symlinks", "-z"); err != nil {
+		return nil, err
+	}
+	content, ok := bytes.CutPrefix(out.Bytes(), []byte("blob\n"))
+	if !ok {
+		return nil, fmt.Errorf("%s in commit %s: %w", path, commit, fs.ErrNotExist)
+	}
+	return bytes.TrimSuffix(content, []byte("\n")), nil
+}
+
+// verify returns the object that a revision names, or "" when it names none.
+func (r Runner) verify(ctx context.Context, revision string) (string, error) {
+	object, err := r.Line(ctx, "rev-parse", "-q", "--verify", "--end-of-options", revision)
+	if Exited(err, 1) {
+		return "", nil
+	}
+	return object, err
+}
+
+// TreeOf returns a commit's tree; the empty one for an unborn branch.
+func (r Repo) TreeOf(ctx context.Context, commit string) (string, error) {
+	return r.Shared().Line(ctx, "rev-parse", "--verify", "--end-of-options", r.orEmpty(commit)+"^{tree}")
+}
+
+// isAncestor counts a commit as its own ancestor, and an unborn branch as
+// everything's.
+func (r Repo) isAncestor(ctx context.Context, ancestor, commit string) (bool, error) {
+	if ancestor == "" || commit == "" || ancestor == commit {
+		return ancestor == "" || ancestor == commit, nil
+	}
+	err := r.Shared().Run(ctx, "merge-base", "--is-ancestor", ancestor, commit)
+	if Exited(err, 1) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// mergeBase returns the best ancestor that a commit shares with any of the
+// others, or "" when there is none.
+func (r Repo) mergeBase(ctx context.Context, commit string, others ...string) (string, error) {
+	base, err := r.Shared().Line(ctx, append([]string{"merge-base", commit}, others...)...)
+	if Exited(err, 1) {
+		return "", nil
+	}
+	return base, err
+}
+
+// changedPaths lists the paths that differ between two trees or commits.
+func (r Repo) changedPaths(ctx context.Context, from, to string) ([]string, error) {
+	if from == to {
+		return nil, nil
+	}
+	return r.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", r.orEmpty(from), r.orEmpty(to))
+}
+
+// withList sets git's standard input to NUL-terminated items.
+func (r Runner) withList(items ...string) Runner {
+	var list strings.Builder
+	for _, item := range items {
+		list.WriteString(item)
+		list.WriteByte(0)
+	}
+	return r.WithStdin(strings.NewReader(list.String()))
+}
+
+// pipe runs git while consume reads its output.
+func (r Runner) pipe(ctx context.Context, args []string, consume func(io.Reader) error) error {
+	read, write := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		write.CloseWithError(r.Stream(ctx, write, args...))
+	}()
+	err := consume(read)
+	if err == nil {
+		_, err = io.Copy(io.Discard, read)
+	}
+	read.Close()
+	<-done
+	return err
+}
+
+// scratch is a work tree and an index off to the side.
+type scratch struct {
+	dir, tree string
+	git       Runner
+}
+
+// newScratch makes one that has the configuration of the given git directory.
+func newScratch(gitDir string) (scratch, error) {
+	dir, err := os.MkdirTemp("", "berth-git-")
+	if err != nil {
+		return scratch{}, err
+	}
+	s := scratch{dir: dir, tree: filepath.Join(dir, "tree")}
+	s.git = Repo{GitDir: gitDir, Root: s.tree}.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
+		withConfig("core.sparseCheckout", "false").withConfig("core.splitIndex", "false").
+		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false")
+	return s, os.Mkdir(s.tree, 0o700)
+}
+
+func (s scratch) remove() { _ = os.RemoveAll(s.dir) }
+
+// Few names the first paths of a list, for a message.
+func Few(paths []string) string {
+	const most = 8
+	shown := make([]string, min(len(paths), most))
+	for i := range shown {
+		shown[i] = Quote(paths[i])
+	}
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(paths)-most)
+	}
+	return strings.Join(shown, ", ")
+}
+
+// Quote returns a path as it is, or in quotes if it has bytes that do not print.
+func Quote(path string) string {
+	if quoted := fmt.Sprintf("%q", path); quoted[1:len(quoted)-1] != path {
+		return quoted
+	}
+	return path
+}

@@ -1,0 +1,207 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/fault"
+)
+
+// PlanRequest asks where a workspace would start.
+type PlanRequest struct {
+	// From is any revision; by default the checkout's HEAD.
+	From string
+	// Branch is the short name of the workspace's branch.
+	Branch string
+}
+
+// Plan is where a workspace starts and where its work goes.
+type Plan struct {
+	// Base is empty when the checkout has no commits yet.
+	Base   string
+	Branch string
+	// Exists is true when the branch is there already. Base is then its tip.
+	Exists bool
+	// Target is the local branch that From stands for, else the checkout's
+	// own; empty when there is neither.
+	Target      string
+	Fingerprint string
+}
+
+const remoteHeads = "refs/remotes/*/HEAD"
+
+// Plan checks a request against the repository, and writes nothing.
+func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
+	if strings.ContainsRune(req.From+req.Branch, 0) {
+		return Plan{}, fault.New(fault.Invalid, "a branch or revision cannot hold a NUL byte")
+	}
+	var (
+		group                  errgroup.Group
+		config                 Config
+		refs                   map[string]ref
+		current, base, fromRef string
+	)
+	group.Go(func() error { return r.checkBranchName(ctx, req.Branch) })
+	group.Go(func() (err error) { config, err = r.Shared().Config(ctx); return })
+	group.Go(func() (err error) { refs, err = r.listRefs(ctx, branchPrefix, remoteHeads); return })
+	group.Go(func() (err error) {
+		if current, err = r.branchAt(ctx, r.GitDir); err == nil && (req.From != "" || current == "") {
+			base, fromRef, err = r.resolveStart(ctx, cmp.Or(req.From, "HEAD"))
+		}
+		return
+	})
+	if err := group.Wait(); err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{Base: cmp.Or(base, refs[branchPrefix+current].object), Branch: req.Branch, Fingerprint: fingerprint(config, refs)}
+	for _, target := range []string{localBranch(fromRef, refs), current} {
+		if plan.Target == "" && target != req.Branch {
+			plan.Target = target
+		}
+	}
+	if err := r.checkFree(ctx, req.Branch, ""); err != nil {
+		return Plan{}, err
+	}
+	name := branchPrefix + req.Branch
+	if existing, ok := refs[name]; ok {
+		if req.From != "" && base != existing.object {
+			return Plan{}, fault.New(fault.Exists, "the branch %s exists already, and is not at %s", req.Branch, req.From).
+				WithHint("leave out --from to go on with that branch, or name another with --branch")
+		}
+		plan.Base, plan.Exists = existing.object, true
+	}
+	for other := range refs {
+		if strings.HasPrefix(name, other+"/") || strings.HasPrefix(other, name+"/") {
+			return Plan{}, fault.New(fault.Exists, "git cannot have a branch %s beside the branch %s", req.Branch, strings.TrimPrefix(other, branchPrefix)).
+				WithHint("name another with --branch")
+		}
+	}
+	return plan, nil
+}
+
+func (r Repo) checkBranchName(ctx context.Context, branch string) error {
+	invalid := fault.New(fault.Invalid, "%q is not a valid branch name", branch).WithHint("git help check-ref-format has the rules")
+	if branch == "HEAD" || branch == "@" || strings.HasPrefix(branch, "-") || strings.ContainsRune(branch, 0) {
+		return invalid
+	}
+	err := r.Shared().Run(ctx, "check-ref-format", branchPrefix+branch)
+	if Exited(err, 1) {
+		return invalid
+	}
+	return err
+}
+
+// checkFree fails if a worktree other than the one at admin holds the branch.
+func (r Repo) checkFree(ctx context.Context, branch, admin string) error {
+	holders, err := r.holders(ctx, branch)
+	for _, holder := range holders {
+		if holder.GitDir != admin {
+			return fault.New(fault.Exists, "the branch %s is checked out at %s", branch, holder.Root).
+				WithHint("name another with --branch; --from %s starts it at the same commit", branch)
+		}
+	}
+	return err
+}
+
+// resolveStart returns a revision's commit and, if it is a ref, its full name.
+func (r Repo) resolveStart(ctx context.Context, from string) (commit, fullName string, err error) {
+	git := at(r.GitDir)
+	// Peeling is a second step because a suffix would change what :/text means.
+	object, err := git.verify(ctx, from)
+	if object != "" && !strings.HasPrefix(object, "^") {
+		commit, err = git.verify(ctx, object+"^{commit}")
+	}
+	if err != nil && !Exited(err, 128) {
+		return "", "", err
+	}
+	if commit == "" {
+		return "", "", fault.New(fault.Invalid, "%q names no commit in %s", from, cmp.Or(r.Root, r.CommonDir)).
+			WithHint("give --from a branch, tag or commit; fetch it first if it is only on a remote")
+	}
+	fullName, err = git.Line(ctx, "rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", from)
+	return commit, fullName, err
+}
+
+// localBranch returns the branch that a ref is, or that follows it.
+func localBranch(fullName string, refs map[string]ref) string {
+	if branch, ok := strings.CutPrefix(fullName, branchPrefix); ok {
+		return branch
+	}
+	remote, ok := strings.CutPrefix(fullName, "refs/remotes/")
+	if !ok {
+		return ""
+	}
+	_, namesake, _ := strings.Cut(remote, "/")
+	if _, ok := refs[branchPrefix+namesake]; ok {
+		return namesake
+	}
+	return ""
+}
+
+// Fingerprint identifies the repository's remote and that remote's default
+// branch. It holds no credentials, and is the same over SSH and HTTPS.
+func (r Repo) Fingerprint(ctx context.Context) (string, error) {
+	var (
+		group  errgroup.Group
+		config Config
+	)
+	group.Go(func() (err error) { config, err = r.Shared().Config(ctx); return })
+	refs, err := r.listRefs(ctx, remoteHeads)
+	if err := cmp.Or(group.Wait(), err); err != nil {
+		return "", err
+	}
+	return fingerprint(config, refs), nil
+}
+
+// SameFingerprint reports whether a repository is still the recorded one.
+// Gaining a first remote, or learning its default branch, changes nothing.
+func SameFingerprint(recorded, now string) bool {
+	remoteThen, branchThen, _ := strings.Cut(recorded, ":")
+	remoteNow, branchNow, _ := strings.Cut(now, ":")
+	return recorded == "" || remoteThen == remoteNow && (branchThen == branchNow || branchThen == "" || branchNow == "")
+}
+
+func fingerprint(config Config, refs map[string]ref) string {
+	remote := defaultRemote(config)
+	if remote == "" {
+		return ""
+	}
+	prefix := "refs/remotes/" + remote + "/"
+	return digest(remoteIdentity(config["remote."+remote+".url"])) + ":" + strings.TrimPrefix(refs[prefix+"HEAD"].symbolic, prefix)
+}
+
+func defaultRemote(config Config) string {
+	remotes := config.subsections("remote", "url")
+	if _, ok := remotes["origin"]; ok {
+		return "origin"
+	}
+	if len(remotes) == 0 {
+		return ""
+	}
+	return slices.Min(slices.Collect(maps.Keys(remotes)))
+}
+
+// remoteIdentity reduces a remote's address to its host and path.
+func remoteIdentity(address string) string {
+	host, path := "", address
+	if u, err := url.Parse(address); err == nil && strings.Contains(address, "://") {
+		host, path = u.Hostname(), u.Path
+	} else if before, after, ok := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ":"); ok && !strings.Contains(before, "/") {
+		host, path = before, after
+	}
+	return strings.ToLower(host) + "/" + strings.TrimSuffix(strings.Trim(path, "/"), ".git")
+}
+
+// digest is a short name for a text, fit for a file or a ref.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,159 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fault"
+)
+
+// RefUpdate is one change of a ref.
+type RefUpdate struct {
+	// Name is the ref's full name.
+	Name string
+	// New is its next value; empty deletes it.
+	New string
+	// Old, unless empty, is the value that it must have now.
+	Old string
+	// Create demands that it does not exist yet.
+	Create bool
+}
+
+// staleAfter is far longer than git holds the lock of a single ref.
+const staleAfter = 3 * time.Second
+
+// UpdateRefs makes all of the changes or none. It is for refs that belong to a
+// workspace: a lock that a killed git left on one of them is cleared.
+func (r Repo) UpdateRefs(ctx context.Context, updates ...RefUpdate) error {
+	return r.updateOwnRefs(ctx, r.Shared(), updates)
+}
+
+func (r Repo) updateOwnRefs(ctx context.Context, git Runner, updates []RefUpdate) error {
+	err := r.updateRefs(ctx, git, "berth", updates...)
+	if err == nil {
+		return nil
+	}
+	locked := false
+	for _, update := range updates {
+		lock := filepath.Join(r.CommonDir, update.Name+".lock")
+		before, statErr := os.Lstat(lock)
+		if statErr != nil {
+			continue
+		}
+		locked = true
+		if err := sleep(ctx, min(staleAfter, staleAfter-time.Since(before.ModTime()))); err != nil {
+			return err
+		}
+		if after, statErr := os.Lstat(lock); statErr == nil && after.ModTime().Equal(before.ModTime()) {
+			if err := removeIfThere(lock); err != nil {
+				return err
+			}
+		}
+	}
+	if !locked {
+		return err
+	}
+	return r.updateRefs(ctx, git, "berth", updates...)
+}
+
+func (r Repo) updateRefs(ctx context.Context, git Runner, reason string, updates ...RefUpdate) error {
+	if len(updates) == 0 {
+		return nil
+	}
+	// Without the closing commit, input that a crash cut short changes nothing.
+	var script strings.Builder
+	script.WriteString("start\x00")
+	for _, u := range updates {
+		if u.Create {
+			u.Old = r.nullID()
+		}
+		fmt.Fprintf(&script, "update %s\x00%s\x00%s\x00", u.Name, cmp.Or(u.New, r.nullID()), u.Old)
+	}
+	script.WriteString("commit\x00")
+	return git.WithStdin(strings.NewReader(script.String())).
+		Run(ctx, "-c", "core.packedRefsTimeout=10000", "update-ref", "-m", reason, "-z", "--stdin")
+}
+
+// ref is a line of git for-each-ref.
+type ref struct{ object, symbolic, upstream string }
+
+func (r Repo) listRefs(ctx context.Context, patterns ...string) (map[string]ref, error) {
+	out, err := r.Shared().Line(ctx, append([]string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(upstream)", "--"}, patterns...)...)
+	refs := map[string]ref{}
+	for line := range strings.SplitSeq(out, "\n") {
+		if f := strings.Split(line, " "); len(f) == 4 {
+			refs[f[0]] = ref{object: f[1], symbolic: f[2], upstream: f[3]}
+		}
+	}
+	return refs, err
+}
+
+// Tip returns a branch's commit, or "" when there is no such branch.
+func (r Repo) Tip(ctx context.Context, branch string) (string, error) {
+	refs, err := r.listRefs(ctx, branchPrefix+branch)
+	return refs[branchPrefix+branch].object, err
+}
+
+// DeleteBranch deletes a branch if it is still at the expected commit and no
+// worktree has it checked out. It reports whether the branch is now gone.
+func (r Repo) DeleteBranch(ctx context.Context, branch, expect string) (bool, error) {
+	lock, err := lockDir(ctx, r.CommonDir)
+	if err != nil {
+		return false, err
+	}
+	defer lock.release()
+	holders, err := r.holders(ctx, branch)
+	if err != nil {
+		return false, err
+	}
+	if len(holders) == 0 && expect != "" {
+		if err = r.updateOwnRefs(ctx, r.Shared().holding(lock), []RefUpdate{{Name: branchPrefix + branch, Old: expect}}); err == nil {
+			return true, nil
+		}
+	}
+	tip, tipErr := r.Tip(ctx, branch)
+	if tipErr != nil || tip == expect && err != nil {
+		return false, cmp.Or(tipErr, err)
+	}
+	return tip == "", nil
+}
+
+// Anchor keeps an object from the user's git gc, under a name of the unit's.
+func (u Unit) Anchor(ctx context.Context, name, object string) error {
+	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: u.Anchors + name, New: object})
+}
+
+// ListAnchors returns the unit's anchored objects by name.
+func (u Unit) ListAnchors(ctx context.Context) (map[string]string, error) {
+	if !strings.HasPrefix(u.Anchors, "refs/berth/") || u.Anchors == "refs/berth/" {
+		return nil, fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.Anchors)
+	}
+	refs, err := u.Repo.listRefs(ctx, u.Anchors)
+	anchors := make(map[string]string, len(refs))
+	for name, ref := range refs {
+		anchors[strings.TrimPrefix(name, u.Anchors)] = ref.object
+	}
+	return anchors, err
+}
+
+// DropAnchors deletes every ref under u.Anchors. A repository that is gone has
+// none.
+func (u Unit) DropAnchors(ctx context.Context) error {
+	if !exists(u.Repo.CommonDir) {
+		return nil
+	}
+	anchors, err := u.ListAnchors(ctx)
+	if err != nil {
+		return err
+	}
+	var updates []RefUpdate
+	for name := range anchors {
+		updates = append(updates, RefUpdate{Name: u.Anchors + name})
+	}
+	return u.Repo.UpdateRefs(ctx, updates...)
+}

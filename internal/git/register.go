@@ -1,0 +1,153 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// register makes the unit a locked, linked worktree with nothing checked out,
+// and reports whether it made the branch.
+//
+// The worktree's git directory is laid out as gitrepository-layout(5) gives it
+// and appears by one rename. git worktree add would start three more processes,
+// show other gits a half-made entry, and refuse a tree that has files already.
+func (u Unit) register(ctx context.Context, source Repo, reason string) (madeBranch bool, err error) {
+	r := u.Repo
+	lock, err := lockDir(ctx, r.CommonDir)
+	if err != nil {
+		return false, err
+	}
+	defer lock.release()
+	var updates []RefUpdate
+	if u.Base != "" {
+		updates = append(updates, RefUpdate{Name: u.Anchors + "base", New: u.Base})
+	}
+	if u.Branch != "" {
+		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
+			return false, err
+		}
+		tip, err := r.Tip(ctx, u.Branch)
+		if err != nil {
+			return false, err
+		}
+		if madeBranch = tip == "" && u.Base != ""; madeBranch {
+			updates = append(updates, RefUpdate{Name: branchPrefix + u.Branch, New: u.Base, Create: true})
+		}
+	}
+	if err := r.updateOwnRefs(ctx, r.Shared().holding(lock), updates); err != nil {
+		return false, err
+	}
+	if !u.registered() {
+		staged := u.aside()
+		if err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin), os.MkdirAll(filepath.Dir(u.Admin), 0o777)); err != nil {
+			return madeBranch, err
+		}
+		if err := u.layOut(ctx, staged, source, reason); err != nil {
+			return madeBranch, err
+		}
+		if err := os.Rename(staged, u.Admin); err != nil {
+			return madeBranch, err
+		}
+		_ = os.Remove(filepath.Dir(staged)) // goes only if it is empty
+	}
+	return madeBranch, writeFiles(u.Tree, map[string]string{".git": "gitdir: " + u.Admin + "\n"})
+}
+
+// registered also holds for an adopted submodule, whose git directory is a
+// repository of its own.
+func (u Unit) registered() bool {
+	return linkedTree(u.Admin) == u.Tree || u.Branch == "" && u.Admin == u.Repo.CommonDir && exists(u.Admin)
+}
+
+// aside is where the git directory is while it is made or deleted. It is as
+// deep as Admin, so that the same relative commondir serves in both places.
+func (u Unit) aside() string {
+	return filepath.Join(u.Repo.CommonDir, "berth", filepath.Base(u.Admin))
+}
+
+func (u Unit) layOut(ctx context.Context, dir string, source Repo, reason string) error {
+	head, setHead := u.Base, []string{"update-ref", "--no-deref", "HEAD", u.Base}
+	if u.Branch != "" {
+		head, setHead = "ref: "+branchPrefix+u.Branch, []string{"symbolic-ref", "HEAD", branchPrefix + u.Branch}
+	}
+	files := map[string]string{
+		"HEAD": head + "\n", "commondir": "../..\n", "gitdir": filepath.Join(u.Tree, ".git") + "\n",
+		"locked": reason, markerFile: "",
+	}
+	reftable := u.Repo.reftable()
+	if reftable {
+		files["HEAD"], files["refs/heads"], files["reftable/tables.list"] = "ref: refs/heads/.invalid\n", "", ""
+	}
+	// As git worktree add does, take these from the checkout it is run in.
+	for _, name := range []string{"info/sparse-checkout", "config.worktree"} {
+		content, err := os.ReadFile(filepath.Join(source.GitDir, name))
+		if err == nil {
+			files[name] = string(content)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := writeFiles(dir, files); err != nil {
+		return err
+	}
+	if _, ok := files["config.worktree"]; ok {
+		const notSet = 5
+		for _, key := range []string{"core.bare", "core.worktree"} {
+			if err := u.Repo.Shared().Run(ctx, "config", "--file", filepath.Join(dir, "config.worktree"), "--unset-all", key); err != nil && !Exited(err, notSet) {
+				return err
+			}
+		}
+	}
+	if reftable {
+		return at(dir).Run(ctx, setHead...)
+	}
+	return nil
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unregister makes git forget the worktree. It leaves the tree, the branch and
+// the anchors, and any entry that has come to name another tree.
+func (u Unit) Unregister(ctx context.Context) error {
+	if filepath.Dir(u.Admin) != filepath.Join(u.Repo.CommonDir, "worktrees") {
+		return nil
+	}
+	lock, err := lockDir(ctx, u.Repo.CommonDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer lock.release()
+	aside := u.aside()
+	if err := os.RemoveAll(aside); err != nil {
+		return err
+	}
+	if tree := linkedTree(u.Admin); tree == u.Tree || tree == "" {
+		if err := os.MkdirAll(filepath.Dir(aside), 0o777); err != nil {
+			return err
+		}
+		if err := os.Rename(u.Admin, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	err = os.RemoveAll(aside)
+	// These two go only if they are empty.
+	_ = os.Remove(filepath.Dir(aside))
+	_ = os.Remove(filepath.Dir(u.Admin))
+	return err
+}

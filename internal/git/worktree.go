@@ -1,0 +1,224 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Worktree describes a repository's tree in a workspace.
+type Worktree struct {
+	// Path is the real path of the tree, and Rel its Unit.Rel.
+	Path, Rel string
+	// Branch is made at Base unless it exists, in which case it is not moved.
+	Branch string
+	// Base is the commit that the files and the index are set to.
+	Base string
+	// Reason is what git shows for the worktree's lock.
+	Reason string
+	// PrivateRoot is the directory for the units' private git directories.
+	PrivateRoot string
+	// Anchors is the prefix of the units' refs, ending in a slash.
+	Anchors string
+	// Like, for a fork or a revival, holds the units of the tree to be made
+	// again. Exactly its submodules are filled, from the same repositories.
+	Like []Unit
+}
+
+func (w Worktree) unit(r Repo) Unit {
+	return Unit{
+		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, Anchors: w.Anchors,
+		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(w.Path)),
+		Private: filepath.Join(w.PrivateRoot, digest(w.Rel)),
+	}
+}
+
+func (w Worktree) submodule(dir, commit string) Worktree {
+	w.Path, w.Rel = filepath.Join(w.Path, dir), path.Join(w.Rel, dir)
+	w.Branch, w.Base = "", commit
+	w.Anchors += "sub/" + digest(dir) + "/"
+	return w
+}
+
+// AddWorktree checks out a linked worktree and, from local objects, those of
+// its submodules that this checkout has initialised. It returns their units,
+// each before those inside it, and what the user should know about the tree.
+//
+// Repeating it finishes an attempt that was killed. When it fails it takes back
+// its registrations, its refs and a branch that it made; deleting w.Path is left
+// to the caller. No sandbox may have had the tree yet.
+func (r Repo) AddWorktree(ctx context.Context, w Worktree) (units []Unit, notes []string, err error) {
+	var b builder
+	if err := b.add(ctx, r, w); err != nil {
+		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx), w.Like == nil))
+	}
+	return b.units, b.notes, nil
+}
+
+// builder remembers what an AddWorktree has made so far.
+type builder struct {
+	units      []Unit
+	notes      []string
+	madeBranch bool
+}
+
+func (b *builder) note(u Unit, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if u.Rel != "." {
+		text = "in " + Quote(u.Rel) + ", " + text
+	}
+	b.notes = append(b.notes, text)
+}
+
+func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
+	source, err := r.trusted(ctx)
+	if err != nil {
+		return err
+	}
+	u, slot := w.unit(source), len(b.units)
+	b.units = append(b.units, u)
+	if !r.present() {
+		r = source
+	}
+	made, err := u.register(ctx, r, w.Reason)
+	b.madeBranch = b.madeBranch || made
+	if err != nil {
+		return err
+	}
+	entries, err := r.listTree(ctx, u.Base)
+	if err != nil {
+		return err
+	}
+	config, err := at(u.Admin).Config(ctx)
+	if err != nil {
+		return err
+	}
+	filters, err := u.checkFilters(ctx, config, entries)
+	if err != nil {
+		return err
+	}
+	if b.units[slot].Absent, err = u.fill(ctx, config); err != nil {
+		return err
+	}
+	for _, filter := range filters {
+		if text := filter.unconverted(u.Tree); text != "" {
+			b.note(u, "%s", text)
+		}
+	}
+	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
+		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) {
+		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree run no hooks", Quote(hooks))
+	}
+	for _, dir := range gitlinks(entries) {
+		if err := b.addSubmodule(ctx, u, dir, w.submodule(dir, entries[dir].object)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func gitlinks(entries map[string]entry) []string {
+	var dirs []string
+	for dir, e := range entries {
+		if e.mode == modeGitlink {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return dirs
+}
+
+func (b *builder) addSubmodule(ctx context.Context, parent Unit, dir string, w Worktree) error {
+	// A sparse checkout may have left it out, and where names fold case a
+	// committed link may stand in its place.
+	if !isRealDir(w.Path) {
+		return nil
+	}
+	var sub Repo
+	if i := slices.IndexFunc(w.Like, func(u Unit) bool { return u.Rel == w.Rel }); i >= 0 {
+		sub = w.Like[i].Repo
+	} else if root := filepath.Join(parent.Repo.Root, dir); w.Like == nil && parent.Repo.Root != "" {
+		if gitDir, common, ok := checkoutAt(root); ok {
+			sub = Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: parent.Repo.Format}
+		}
+	}
+	if !exists(sub.CommonDir) {
+		b.note(parent, "the submodule %s is empty because your checkout has not initialised it (git submodule update --init)", Quote(dir))
+		return nil
+	}
+	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").verify(ctx, w.Base+"^{commit}")
+	if err != nil {
+		return err
+	}
+	if commit == "" {
+		b.note(parent, "the submodule %s is empty because your copy of it lacks commit %.12s (git submodule update)", Quote(dir), w.Base)
+		return nil
+	}
+	return b.add(ctx, sub, w)
+}
+
+func isRealDir(dir string) bool {
+	resolved, err := filepath.EvalSymlinks(dir + "/.")
+	return err == nil && resolved == dir
+}
+
+// undo spares the anchors of a tree that is made again: saved work needs them.
+func (b *builder) undo(ctx context.Context, anchors bool) error {
+	var errs []error
+	for _, u := range slices.Backward(b.units) {
+		errs = append(errs, u.Unregister(ctx))
+		if anchors {
+			errs = append(errs, u.Repo.UpdateRefs(ctx, RefUpdate{Name: u.Anchors + "base"}, RefUpdate{Name: u.Anchors + "absent"}))
+		}
+	}
+	if b.madeBranch {
+		u := b.units[0]
+		_, err := u.Repo.DeleteBranch(ctx, u.Branch, u.Base)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// fill sets the files and the index to Base, and returns the unit's Absent. If
+// Admin has an index that describes the tree, only what differs is written.
+// Admin need not be registered.
+func (u Unit) fill(ctx context.Context, config Config) (absent string, err error) {
+	lock, err := lockDir(ctx, u.Admin)
+	if err != nil {
+		return "", err
+	}
+	defer lock.release()
+	if err := removeIfThere(filepath.Join(u.Admin, "index.lock")); err != nil {
+		return "", err
+	}
+	git := withFiltersAt(u.Git(), config, u.Repo).holding(lock).
+		withConfig("core.splitIndex", "false").withConfig("lfs.skipDownloadErrors", "true")
+	if _, set := config["checkout.workers"]; !set {
+		git = git.withConfig("checkout.workers", "0") // one for each core
+	}
+	if err := git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
+		return "", err
+	}
+	if !config.Bool("core.sparsecheckout") {
+		return "", nil
+	}
+	tagged, err := git.Fields(ctx, "ls-files", "-z", "-t")
+	left := map[string]bool{}
+	for _, line := range tagged {
+		if name, ok := strings.CutPrefix(line, "S "); ok {
+			left[name] = true
+		}
+	}
+	if err != nil || len(left) == 0 {
+		return "", err
+	}
+	if absent, err = git.withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
+		return "", err
+	}
+	return absent, u.Anchor(ctx, "absent", absent)
+}
