@@ -10,8 +10,12 @@
 // A workspace's life is Create, then any number of rounds of Acquire, Apply,
 // Renew and Release, then Delete.
 //
+// Scopes, names and values may be any bytes; tenants, ids and kinds are UTF-8
+// text. Times are kept to the microsecond. A limit of zero selects everything.
+//
 // Errors carry the fault codes named on each method. All methods are safe for
-// concurrent use, also across processes. Package storetest checks all this.
+// concurrent use, also across processes. A write fails with outcome_unknown when
+// the database was lost during its commit. Package storetest checks all this.
 package store
 
 import (
@@ -166,9 +170,10 @@ type Batch struct {
 	// take back a name that is in use.
 	Record  *Record
 	Changes []Change
-	// Events get their Seq from the store. One whose ID the tenant already
-	// has is skipped. A batch of events alone survives the end of the process
-	// but need not wait for the disk; any other batch is durable on return.
+	// Events get their Seq from the store, which may leave gaps. One whose ID
+	// the tenant already has is skipped. A batch of events alone survives the
+	// end of the process but need not wait for the disk; any other batch is
+	// durable on return.
 	Events []api.Event
 }
 
