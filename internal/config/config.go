@@ -1,0 +1,105 @@
+// Package config finds berth's home and reads the operator's config.toml.
+//
+// A section is a struct with a check method, in a file of its own, and has one
+// line each in [Config], [Default] and Config.check.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/berth/berth/internal/tomlfile"
+)
+
+// Config is what the operator has decided. docs/configuration.md describes it.
+type Config struct {
+	// Provider is the one that a workspace gets unless it asks for another.
+	Provider    string      `toml:"provider"`
+	Limits      Limits      `toml:"limits"`
+	Checkpoints Checkpoints `toml:"checkpoints"`
+	Roots       Roots       `toml:"roots"`
+	Sandbox     Sandbox     `toml:"sandbox"`
+	Rules       Rules       `toml:"rules"`
+	Daemon      Daemon      `toml:"daemon"`
+}
+
+// Default is the configuration of an empty file.
+func Default() Config {
+	return Config{
+		Provider:    "local",
+		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
+		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
+		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
+	}
+}
+
+// Load reads a configuration file over the defaults. It need not exist.
+func Load(file string) (Config, error) {
+	c := Default()
+	f, err := tomlfile.Read(file)
+	// A link that leads nowhere is an error: it would drop the operator's rules.
+	if errors.Is(err, fs.ErrNotExist) && !isLink(file) {
+		return c, nil
+	} else if err != nil {
+		return Config{}, err
+	}
+	if err := f.Decode(&c); err != nil {
+		return Config{}, err
+	}
+	if err := c.check(f); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+func (c Config) check(f tomlfile.File) error {
+	if c.Provider == "" {
+		return f.Invalid("provider", "provider is empty").WithHint(`name one, such as "local", or remove the line`)
+	}
+	return cmp.Or(
+		c.Limits.check(f),
+		c.Checkpoints.check(f),
+		c.Roots.check(f),
+		c.Sandbox.check(f),
+		c.Daemon.check(f),
+	)
+}
+
+// Rules are the gate's rules as they were written, such as "Bash(git push *)".
+type Rules struct {
+	Deny  []string `toml:"deny"`
+	Ask   []string `toml:"ask"`
+	Allow []string `toml:"allow"`
+}
+
+// Daemon times the daemon and its leases.
+type Daemon struct {
+	// Idle is how long it stays with no process and no client.
+	Idle tomlfile.Duration `toml:"idle"`
+	// LeaseTTL is how long a silent owner keeps its workspaces.
+	LeaseTTL tomlfile.Duration `toml:"lease_ttl"`
+}
+
+func (d Daemon) check(f tomlfile.File) error {
+	return cmp.Or(
+		within(f, "daemon.idle", d.Idle, tomlfile.Duration(100*time.Millisecond), tomlfile.Duration(365*24*time.Hour)),
+		within(f, "daemon.lease_ttl", d.LeaseTTL, tomlfile.Duration(time.Second), tomlfile.Duration(time.Hour)),
+	)
+}
+
+func within[T cmp.Ordered](f tomlfile.File, key string, value, least, most T) error {
+	if value >= least && value <= most {
+		return nil
+	}
+	return f.Invalid(key, "%s cannot be %v", key, value).WithHint("choose a value from %v to %v", least, most)
+}
+
+// offOrWithin also accepts zero, which turns a limit off.
+func offOrWithin[T ~int64 | ~float64](f tomlfile.File, key string, value, least, most T) error {
+	if value == 0 {
+		return nil
+	}
+	return within(f, key, value, least, most)
+}

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"cmp"
+
+	"github.com/berth/berth/internal/tomlfile"
+)
+
+// MaxRepositories is the most repositories that a workspace can span.
+const MaxRepositories = 16
+
+const maxSize tomlfile.Size = 1 << 50
+
+// Limits bound what workspaces may use.
+type Limits struct {
+	// Repositories is per workspace, and Workspaces per tenant.
+	Repositories int `toml:"repositories"`
+	Workspaces   int `toml:"workspaces"`
+	// RecordBytes bounds a workspace's record with its artifact references.
+	RecordBytes tomlfile.Size `toml:"record_bytes"`
+	// CleanupOperations bounds the work of one garbage collection.
+	CleanupOperations int `toml:"cleanup_operations"`
+
+	// The rest are per workspace, and zero means no limit.
+	Lifetime  tomlfile.Duration `toml:"lifetime"`
+	Processes int64             `toml:"processes"`
+	Memory    tomlfile.Size     `toml:"memory"`
+	CPUs      float64           `toml:"cpus"`
+}
+
+func (l Limits) check(f tomlfile.File) error {
+	return cmp.Or(
+		within(f, "limits.repositories", l.Repositories, 1, MaxRepositories),
+		within(f, "limits.workspaces", l.Workspaces, 1, 100_000),
+		within(f, "limits.record_bytes", l.RecordBytes, 1<<10, 16<<20),
+		within(f, "limits.cleanup_operations", l.CleanupOperations, 1, 10_000),
+		offOrWithin(f, "limits.processes", l.Processes, 16, 1<<22),
+		offOrWithin(f, "limits.memory", l.Memory, 16<<20, maxSize),
+		offOrWithin(f, "limits.cpus", l.CPUs, 0.01, 4096),
+	)
+}
+
+// Checkpoints bounds what checkpoints store.
+type Checkpoints struct {
+	// MaxFileSize is the size above which a file is skipped.
+	MaxFileSize tomlfile.Size `toml:"max_file_size"`
+	// The budgets are of stored bytes, after compression.
+	WorkspaceBudget tomlfile.Size `toml:"workspace_budget"`
+	TotalBudget     tomlfile.Size `toml:"total_budget"`
+	// Watch lets a file watcher shorten scans.
+	Watch bool `toml:"watch"`
+}
+
+func (c Checkpoints) check(f tomlfile.File) error {
+	return cmp.Or(
+		within(f, "checkpoints.max_file_size", c.MaxFileSize, 1, maxSize),
+		within(f, "checkpoints.workspace_budget", c.WorkspaceBudget, 1, maxSize),
+		within(f, "checkpoints.total_budget", c.TotalBudget, 1, maxSize),
+	)
+}

@@ -1,0 +1,42 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/berth/berth/internal/tomlfile"
+)
+
+// Sandbox is what the operator demands of, and grants to, every sandbox.
+type Sandbox struct {
+	// Require is the level that workspaces must get; empty takes the strongest
+	// that works.
+	Require string `toml:"require"`
+	// Hosts may be reached through the proxy, and HostPorts on the host's
+	// localhost.
+	Hosts     []string `toml:"hosts"`
+	HostPorts []int    `toml:"host_ports"`
+	// Read and Write are host paths as they were written; see [Resolve].
+	Read  []string `toml:"read"`
+	Write []string `toml:"write"`
+}
+
+func (s Sandbox) check(f tomlfile.File) error {
+	if levels := []string{"namespaces", "landlock", "seatbelt", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
+		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
+	}
+	for i, host := range s.Hosts {
+		if host == "" || strings.Contains(host, "/") || strings.ContainsFunc(host, unicode.IsSpace) {
+			return f.Invalid(fmt.Sprint("sandbox.hosts.", i), "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
+		}
+	}
+	for i, port := range s.HostPorts {
+		if port < 1 || port > 65535 {
+			return f.Invalid(fmt.Sprint("sandbox.host_ports.", i), "%d is not a port", port).WithHint("choose one from 1 to 65535")
+		}
+	}
+	return cmp.Or(checkPaths(f, "sandbox.read", s.Read), checkPaths(f, "sandbox.write", s.Write))
+}
