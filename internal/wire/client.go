@@ -2,14 +2,13 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
 	"time"
 
 	"github.com/hashicorp/yamux"
-
-	"github.com/berth/berth/fault"
 )
 
 // Client is the owner's end of the stream.
@@ -43,7 +42,8 @@ func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request 
 
 // Open makes a call and returns its stream for the bulk data that follows the
 // response. The context bounds the wait for the response only. The caller must
-// close the stream, which ends its own direction: reading goes on to EOF.
+// close the stream, which ends its own direction: reading goes on to EOF, for at
+// most five minutes. [Method.Download] and [Upload] suit most bulk data better.
 func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request Request) (Response, net.Conn, error) {
 	var (
 		response Response
@@ -61,22 +61,95 @@ func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request 
 	if err != nil {
 		return response, nil, lost(err)
 	}
-	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
+	stop := interruptOn(ctx, stream)
 	response, err = exchange[Response](stream, hello.Bytes())
 	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
-		_ = stream.Close()
+		abandon(stream)
 		return response, nil, err
 	}
 	return response, stream, nil
+}
+
+// Download makes a call that the guest answers with [Produce]. The context
+// bounds the reading too. The caller may close the reader early.
+func (m Method[Request, Response]) Download(ctx context.Context, c *Client, request Request) (Response, io.ReadCloser, error) {
+	response, stream, err := m.Open(ctx, c, request)
+	if err != nil {
+		return response, nil, err
+	}
+	return response, &download{ctx: ctx, data: NewReader(stream), stream: stream, stop: interruptOn(ctx, stream)}, nil
+}
+
+type download struct {
+	ctx    context.Context
+	data   *Reader
+	stream net.Conn
+	stop   func() bool
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	if err := d.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := d.data.Read(p)
+	if err != nil {
+		err = cmp.Or(d.ctx.Err(), err)
+	}
+	return n, err
+}
+
+func (d *download) Close() error {
+	d.stop()
+	abandon(d.stream)
+	return nil
+}
+
+// Upload makes a call that the guest answers with [Consume]. If content fails,
+// the guest's reader fails too.
+func Upload[Result, Request any](ctx context.Context, c *Client, m Method[Request, None], request Request, content io.Reader) (Result, error) {
+	var result Result
+	_, stream, err := m.Open(ctx, c, request)
+	if err != nil {
+		return result, err
+	}
+	defer abandon(stream)
+	defer interruptOn(ctx, stream)()
+	sent := make(chan struct{})
+	w := NewWriter(stream)
+	go func() {
+		_, err := io.Copy(w, content)
+		_ = w.End(err)
+		close(sent)
+	}()
+	result, err = answer[Result](stream)
+	_ = stream.Close()
+	<-sent // content is the caller's again
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	return result, err
+}
+
+// interruptOn cancels the call, and fails its waiting reads and writes, when
+// the context ends.
+func interruptOn(ctx context.Context, stream net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		_ = stream.SetDeadline(time.Unix(1, 0))
+		_ = stream.Close()
+	})
 }
 
 func exchange[Response any](stream io.ReadWriter, hello []byte) (response Response, err error) {
 	if _, err := stream.Write(hello); err != nil {
 		return response, lost(err)
 	}
+	return answer[Response](stream)
+}
+
+func answer[Response any](stream io.Reader) (response Response, err error) {
 	var status [1]byte
 	if _, err := io.ReadFull(stream, status[:]); err != nil {
 		return response, lost(err)
@@ -92,9 +165,4 @@ func exchange[Response any](stream io.ReadWriter, hello []byte) (response Respon
 		return response, lost(err)
 	}
 	return response, nil
-}
-
-func lost(err error) error {
-	return fault.New(fault.OutcomeUnknown, "the workspace's sandbox ended during the call: %w", err).
-		WithHint("the next command starts it again")
 }

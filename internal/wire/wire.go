@@ -76,6 +76,7 @@ type Failure struct {
 	Message string
 	Hint    string
 	Errno   syscall.Errno
+	Start   StartFailure
 }
 
 // Fail prepares an error, or nil, for sending.
@@ -86,6 +87,7 @@ func Fail(err error) Failure {
 	f := fault.From(err)
 	out := Failure{Code: f.Code, Message: f.Message, Hint: f.Hint}
 	errors.As(err, &out.Errno)
+	errors.As(err, &out.Start)
 	return out
 }
 
@@ -95,11 +97,13 @@ func (f Failure) Err() error {
 	if f.Code == "" {
 		return nil
 	}
-	if f.Errno == 0 {
-		return &fault.Error{Code: f.Code, Message: f.Message, Hint: f.Hint}
+	err := &fault.Error{Code: f.Code}
+	if f.Errno != 0 {
+		err = fault.New(f.Code, "%w", f.Errno)
 	}
-	err := fault.New(f.Code, "%w", f.Errno)
-	err.Message, err.Hint = f.Message, f.Hint
+	if err.Message, err.Hint = f.Message, f.Hint; f.Start != "" {
+		return f.Start.Because(err)
+	}
 	return err
 }
 

@@ -1,0 +1,145 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/wire"
+)
+
+// unattended overrides whatever would wait for a person who is not there. An
+// editor that succeeds at once accepts the proposed text, which is what
+// `git rebase --continue` needs.
+func unattended() []string {
+	return []string{
+		"PAGER=cat", "GIT_PAGER=cat", "GH_PAGER=cat", "MANPAGER=cat", "PSQL_PAGER=cat", "AWS_PAGER=", "SYSTEMD_PAGER=cat",
+		"EDITOR=true", "VISUAL=true", "GIT_EDITOR=true", "GIT_SEQUENCE_EDITOR=true", "GIT_MERGE_AUTOEDIT=no",
+		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "GH_PROMPT_DISABLED=1",
+		"DEBIAN_FRONTEND=noninteractive", "PIP_NO_INPUT=1",
+	}
+}
+
+// newCommand checks a request, and makes a command of it that has no streams yet.
+func newCommand(o Options, r wire.StartRequest) (*exec.Cmd, error) {
+	if len(r.Argv) == 0 || r.Argv[0] == "" {
+		return nil, fault.New(fault.Invalid, "there is no command to run")
+	}
+	if slices.ContainsFunc(slices.Concat(r.Argv, r.Env), func(s string) bool { return strings.Contains(s, "\x00") }) {
+		return nil, fault.New(fault.Invalid, "an argument or variable holds a NUL byte, which no program can be given")
+	}
+	dir := cmp.Or(r.Dir, o.Root)
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, wire.WorkdirMissing.Because(fault.New(fault.Missing, "the working directory %s does not exist, or is not a directory", dir).
+			WithHint("name another one, or none to start in the workspace's root"))
+	}
+	env := append(slices.Clip(r.Env), "PWD="+dir)
+	if r.Terminal == nil {
+		env = append(env, unattended()...)
+	}
+	path, err := findProgram(r.Argv[0], dir, env)
+	if err != nil {
+		return nil, err
+	}
+	return &exec.Cmd{Path: path, Args: r.Argv, Dir: dir, Env: env, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}, nil
+}
+
+// findProgram searches the command's own PATH, not the guest's.
+func findProgram(name, dir string, env caller.Environ) (string, error) {
+	search, set := env.Lookup("PATH")
+	if !set {
+		search = "/usr/local/bin:/usr/bin:/bin"
+	}
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = nil
+		for entry := range strings.SplitSeq(search, ":") {
+			candidates = append(candidates, filepath.Join(entry, name))
+		}
+	}
+	refused := ""
+	for _, path := range candidates {
+		if !filepath.IsAbs(path) {
+			path = dir + "/" + path
+		}
+		info, err := os.Stat(path)
+		if err != nil || info.IsDir() && !strings.Contains(name, "/") {
+			continue
+		}
+		if info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil {
+			return path, nil
+		}
+		refused = cmp.Or(refused, filepath.Clean(path))
+	}
+	if refused != "" {
+		return "", wire.NotExecutable.Because(fault.New(fault.Denied, "%s is not an executable file", refused).
+			WithHint("make it executable with chmod +x, or run it through its interpreter"))
+	}
+	missing := fault.New(fault.NotFound, "%s: command not found in the workspace", name)
+	switch {
+	case strings.ContainsAny(name, " |;&"):
+		missing = missing.WithHint("that looks like a shell line: run it with sh -c")
+	case strings.Contains(name, "/"):
+		missing = missing.WithHint("the sandbox shows only the workspace, system directories and toolchains; a relative path starts at %s", dir)
+	default:
+		missing = missing.WithHint("it was looked for in %s", search)
+	}
+	return "", wire.ProgramNotFound.Because(missing)
+}
+
+// policy returns what confines a command, or nil if only the guest's own
+// sandbox does.
+func (o Options) policy(confine *wire.Confinement) *sandbox.Policy {
+	if confine == nil {
+		return o.Base
+	}
+	narrow := o.Base.Narrow(o.Root, confine.Write)
+	return &narrow
+}
+
+// fork starts a command and leaves the waiting to the reaper.
+func fork(cmd *exec.Cmd, policy *sandbox.Policy) (pid int, err error) {
+	if policy == nil {
+		err = cmd.Start()
+	} else {
+		err = sandbox.Start(cmd, *policy)
+	}
+	if err != nil {
+		return 0, startFault(cmd.Args[0], err)
+	}
+	pid = cmd.Process.Pid
+	return pid, cmd.Process.Release()
+}
+
+func startFault(name string, err error) error {
+	var known *fault.Error
+	switch {
+	case errors.As(err, &known):
+		return wire.NotConfined.Because(known)
+	case errors.Is(err, fs.ErrNotExist):
+		return wire.NotExecutable.Because(fault.New(fault.NotFound, "%s cannot be run: its interpreter does not exist in the workspace", name).
+			WithHint("check its #! line, which must not end in CRLF"))
+	case errors.Is(err, syscall.ENOEXEC):
+		return wire.NotExecutable.Because(fault.New(fault.Invalid, "%s is not a program for this machine", name).
+			WithHint("if it is a script, give it a #! line"))
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ETXTBSY):
+		return wire.NotExecutable.Because(fault.New(fault.Denied, "%s cannot be run: %w", name, err))
+	case errors.Is(err, syscall.E2BIG):
+		return wire.NoResources.Because(fault.New(fault.Limit, "the arguments of %s are too long", name).WithHint("pass them in a file or on stdin"))
+	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return wire.NoResources.Because(fault.New(fault.Limit, "%s cannot start: %w", name, err).
+			WithHint("the workspace is at a limit on processes, memory or open files; stop something that runs in it"))
+	}
+	return wire.StartFailed.Because(fault.New(fault.Internal, "%s cannot start: %w", name, err))
+}

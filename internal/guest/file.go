@@ -1,0 +1,273 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+)
+
+func registerFiles(s *wire.Server, o Options) {
+	wire.FileLstat.Handle(s, func(_ context.Context, r wire.LstatRequest) ([]wire.FileInfo, error) {
+		return beneath(o, wire.Place{Root: r.Root}, func(root *os.Root, _ string) ([]wire.FileInfo, error) {
+			return lstatAll(root, r)
+		})
+	})
+	wire.FileList.Handle(s, func(_ context.Context, at wire.Place) ([]wire.FileInfo, error) {
+		return beneath(o, at, listDir)
+	})
+	wire.FileMkdir.Handle(s, func(_ context.Context, r wire.MkdirRequest) (wire.None, error) {
+		return beneath(o, r.Place, func(root *os.Root, name string) (wire.None, error) {
+			return wire.None{}, root.MkdirAll(name, cmp.Or(r.Mode.Perm(), 0o777))
+		})
+	})
+	wire.FileRemove.Handle(s, func(_ context.Context, r wire.RemoveRequest) (wire.None, error) {
+		return beneath(o, r.Place, func(root *os.Root, name string) (wire.None, error) {
+			if r.All {
+				return wire.None{}, root.RemoveAll(name)
+			}
+			return wire.None{}, root.Remove(name)
+		})
+	})
+	wire.FileRead.HandleStream(s, func(_ context.Context, r wire.ReadRequest) (wire.FileInfo, func(net.Conn), error) {
+		var file *os.File
+		info, err := beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
+			opened, info, err := openRegularFile(root, name)
+			if file = opened; err != nil {
+				return wire.FileInfo{}, err
+			}
+			return describeFile(root, name, r.Path, info), nil
+		})
+		return info, func(stream net.Conn) {
+			defer file.Close()
+			wire.Produce(stream, func(w io.Writer) error {
+				if _, err := file.Seek(r.Offset, io.SeekStart); err != nil {
+					return fileFault(r.Path, err)
+				}
+				_, err := io.Copy(w, file)
+				return err
+			})
+		}, err
+	})
+	wire.FileWrite.HandleStream(s, func(_ context.Context, r wire.WriteRequest) (wire.None, func(net.Conn), error) {
+		return wire.None{}, func(stream net.Conn) {
+			wire.Consume(stream, func(content io.Reader) (wire.FileInfo, error) {
+				return beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
+					info, err := replaceFile(root, name, r.Mode, content)
+					if err != nil {
+						return wire.FileInfo{}, err
+					}
+					return describeFile(root, name, r.Path, info), nil
+				})
+			})
+		}, nil
+	})
+	registerTar(s, o)
+}
+
+// beneath runs a file operation inside a place's root, and classifies its error.
+func beneath[T any](o Options, at wire.Place, do func(root *os.Root, name string) (T, error)) (T, error) {
+	var zero T
+	name, err := relativeName(at)
+	if err != nil {
+		return zero, err
+	}
+	root, err := o.openRoot(at.Root)
+	if err != nil {
+		return zero, fileFault(at.Root, err)
+	}
+	defer root.Close()
+	result, err := do(root, name)
+	return result, fileFault(at.Path, err)
+}
+
+// openRoot opens a directory for confined file operations. A guest that is not
+// confined itself must not follow a link that a command has put in the
+// directory's place, so it descends from the outermost directory that commands
+// can write, which they cannot replace.
+func (o Options) openRoot(dir string) (*os.Root, error) {
+	if !filepath.IsAbs(dir) {
+		return nil, fault.New(fault.Invalid, "%q is not an absolute path", dir)
+	}
+	top, rest := dir, "."
+	if o.Base != nil {
+		for _, writable := range o.Base.Write {
+			if rel, err := filepath.Rel(writable, dir); err == nil && filepath.IsLocal(rel) && len(writable) < len(top) {
+				top, rest = writable, rel
+			}
+		}
+	}
+	// The last element keeps a FIFO in the directory's place from blocking.
+	root, err := os.OpenRoot(top + "/.")
+	if err != nil || rest == "." {
+		return root, err
+	}
+	defer root.Close()
+	return root.OpenRoot(rest + "/.")
+}
+
+func relativeName(at wire.Place) (string, error) {
+	name := filepath.Clean(at.Path)
+	if filepath.IsAbs(name) {
+		name, _ = filepath.Rel(at.Root, name)
+	}
+	if !filepath.IsLocal(name) {
+		return "", fault.New(fault.PathEscape, "%s is outside %s", at.Path, at.Root)
+	}
+	return name, nil
+}
+
+// fileFault gives a file operation's error its code.
+func fileFault(path string, err error) error {
+	var (
+		known   *fault.Error
+		errno   syscall.Errno
+		pathErr *fs.PathError
+		linkErr *os.LinkError
+	)
+	switch {
+	case err == nil, errors.As(err, &known):
+		return err
+	case !errors.As(err, &errno):
+		// An escape is the only failure of an open os.Root that is not an errno.
+		if errors.As(err, &pathErr) || errors.As(err, &linkErr) {
+			return fault.New(fault.PathEscape, "%s leads outside its directory, or through a link with an absolute target", path)
+		}
+		return err
+	}
+	switch errno {
+	case syscall.ENOENT:
+		return fault.New(fault.NotFound, "%s: %w", path, errno)
+	case syscall.EEXIST, syscall.ENOTEMPTY:
+		return fault.New(fault.Exists, "%s: %w", path, errno)
+	case syscall.EACCES, syscall.EPERM, syscall.EROFS:
+		return fault.New(fault.Denied, "%s: %w", path, errno)
+	case syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL:
+		return fault.New(fault.Invalid, "%s: %w", path, errno)
+	}
+	return err
+}
+
+func describeFile(root *os.Root, name, as string, info fs.FileInfo) wire.FileInfo {
+	described := wire.FileInfo{Name: as, Exists: true, Mode: info.Mode(), Size: info.Size(), ModTime: info.ModTime()}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		described.Links = uint64(stat.Nlink) //nolint:unconvert // its type differs between platforms
+	}
+	if info.Mode()&fs.ModeSymlink != 0 {
+		described.Target, _ = root.Readlink(name)
+	}
+	return described
+}
+
+func lstatAll(root *os.Root, r wire.LstatRequest) ([]wire.FileInfo, error) {
+	infos := make([]wire.FileInfo, len(r.Paths))
+	for i, path := range r.Paths {
+		name, err := relativeName(wire.Place{Root: r.Root, Path: path})
+		if err != nil {
+			return nil, err
+		}
+		switch info, err := root.Lstat(name); {
+		case err == nil:
+			infos[i] = describeFile(root, name, path, info)
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+			infos[i].Name = path
+		default:
+			return nil, fileFault(path, err)
+		}
+	}
+	return infos, nil
+}
+
+func sortedNames(root *os.Root, dir string) ([]string, error) {
+	file, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	names, err := file.Readdirnames(-1)
+	slices.SortFunc(names, strings.Compare)
+	return names, err
+}
+
+func listDir(root *os.Root, dir string) ([]wire.FileInfo, error) {
+	names, err := sortedNames(root, dir)
+	if err != nil {
+		return nil, err
+	}
+	infos := make([]wire.FileInfo, 0, len(names))
+	for _, base := range names {
+		name := filepath.Join(dir, base)
+		switch info, err := root.Lstat(name); {
+		case err == nil:
+			infos = append(infos, describeFile(root, name, base, info))
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
+// openRegularFile opens a file for reading, without ever waiting on a FIFO.
+func openRegularFile(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = syscall.EISDIR
+	case !info.Mode().IsRegular():
+		err = fault.New(fault.Invalid, "%s is not a regular file", name)
+	default:
+		return file, info, nil
+	}
+	_ = file.Close()
+	return nil, nil, err
+}
+
+// replaceFile writes a file under another name and renames it into place, so
+// that a failure leaves the old content. See [wire.Files.Write] for the mode.
+func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (fs.FileInfo, error) {
+	exact := mode != 0
+	if old, err := root.Lstat(name); err == nil && old.IsDir() {
+		return nil, syscall.EISDIR
+	} else if err == nil && !exact && old.Mode().IsRegular() {
+		mode, exact = old.Mode(), true
+	}
+	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return nil, err
+	}
+	initial := fs.FileMode(0o666)
+	if exact {
+		initial = 0o600
+	}
+	temp := filepath.Join(filepath.Dir(name), ".berth-"+rand.Text())
+	file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, initial)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = io.Copy(file, content); err == nil && exact {
+		err = file.Chmod(mode)
+	}
+	info, statErr := file.Stat()
+	if err = cmp.Or(err, statErr, file.Close()); err == nil {
+		err = root.Rename(temp, name)
+	}
+	if err != nil {
+		_ = root.Remove(temp)
+	}
+	return info, err
+}

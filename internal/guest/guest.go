@@ -1,0 +1,42 @@
+// Package guest is berth inside the sandbox. It answers an owner's calls: every
+// file operation, and every process that is started in a workspace.
+//
+// A guest has its process to itself, and reaps every child of it. So nothing in
+// a guest may use [os/exec.Cmd.Wait] or Run: it would lose the exit status.
+package guest
+
+import (
+	"context"
+	"io"
+
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/wire"
+)
+
+// Options say where a guest finds itself.
+type Options struct {
+	// Root holds the workspace's trees.
+	Root string
+	// Level is the sandbox level that is enforced.
+	Level string
+	// Base, if set, confines every command, helpers included.
+	Base *sandbox.Policy
+}
+
+// Serve answers calls until the stream or the context ends, and then ends every
+// process that was started. It takes over the process's signals and children,
+// so call it once, and exit when it returns.
+func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) error {
+	surviveSignals()
+	jobs, err := newReaper()
+	if err != nil {
+		return err
+	}
+	defer jobs.shutDown()
+
+	s := &wire.Server{}
+	registerFiles(s, options)
+	registerNet(s)
+	registerProcesses(s, options, jobs)
+	return s.Serve(ctx, stream)
+}

@@ -1,0 +1,92 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+)
+
+// listeners are the sockets that the owner listens on through the guest.
+type listeners struct {
+	mu   sync.Mutex
+	last uint64
+	open map[uint64]net.Listener
+}
+
+func registerNet(s *wire.Server) {
+	l := &listeners{open: map[uint64]net.Listener{}}
+	wire.NetDial.HandleStream(s, dialInside)
+	wire.NetListen.HandleStream(s, l.listen)
+	wire.NetAccept.HandleStream(s, l.accept)
+}
+
+func dialInside(ctx context.Context, at wire.Endpoint) (wire.None, func(net.Conn), error) {
+	dialer := net.Dialer{Timeout: 30 * time.Second, KeepAlive: -1}
+	conn, err := dialer.DialContext(ctx, at.Net, at.Address)
+	return wire.None{}, func(stream net.Conn) { wire.Join(conn, wire.NewConn(stream, at)) }, netFault(err)
+}
+
+func (l *listeners) listen(_ context.Context, at wire.Endpoint) (wire.Listening, func(net.Conn), error) {
+	if at.Net == "unix" {
+		removeDeadSocket(at.Address)
+	}
+	socket, err := net.Listen(at.Net, at.Address)
+	if err != nil {
+		return wire.Listening{}, nil, netFault(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.last++
+	id := l.last
+	l.open[id] = socket
+	return wire.Listening{ID: id, Bound: wire.Endpoint{Net: at.Net, Address: socket.Addr().String()}}, func(stream net.Conn) {
+		_, _ = stream.Read(make([]byte, 1))
+		_ = socket.Close()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.open, id)
+	}, nil
+}
+
+// removeDeadSocket clears away what an earlier guest left.
+func removeDeadSocket(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	if conn, err := net.Dial("unix", path); err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path)
+	}
+}
+
+func (l *listeners) accept(_ context.Context, id uint64) (wire.None, func(net.Conn), error) {
+	l.mu.Lock()
+	socket := l.open[id]
+	l.mu.Unlock()
+	if socket == nil {
+		return wire.None{}, nil, fault.New(fault.NotFound, "the listener is closed")
+	}
+	conn, err := socket.Accept()
+	return wire.None{}, func(stream net.Conn) { wire.Join(conn, wire.NewConn(stream, wire.Endpoint{})) }, err
+}
+
+func netFault(err error) error {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fault.New(fault.Busy, "%w", err)
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, fs.ErrNotExist):
+		return fault.New(fault.NotFound, "%w", err)
+	case errors.Is(err, fs.ErrPermission):
+		return fault.New(fault.Denied, "%w", err)
+	}
+	return err
+}

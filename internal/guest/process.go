@@ -1,0 +1,128 @@
+package guest
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+)
+
+// lingerTime is how long the end of a command waits for what it left running,
+// such as the tee in `make > >(tee log)`, before it is reported without them.
+const lingerTime = 100 * time.Millisecond
+
+// commands serves the process methods.
+type commands struct {
+	options Options
+	jobs    *reaper
+
+	mu      sync.Mutex
+	streams map[uint64]*stdio
+}
+
+func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
+	c := &commands{options: o, jobs: jobs, streams: map[uint64]*stdio{}}
+	wire.ProcessStart.HandleStream(s, c.start)
+	wire.ProcessControl.Handle(s, c.control)
+	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]wire.Member, error) { return jobs.members(id), nil })
+}
+
+func (c *commands) start(_ context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
+	cmd, err := newCommand(c.options, r)
+	if err != nil {
+		return 0, nil, err
+	}
+	streams := &stdio{}
+	if r.Terminal != nil {
+		err = streams.openTerminal(cmd, *r.Terminal)
+	} else if err = streams.openPipes(cmd, r); err != nil {
+		err = startFault(r.Argv[0], err)
+	}
+	var j *job
+	if err == nil {
+		j, err = c.jobs.start(r.Helper, func() (int, error) { return fork(cmd, c.options.policy(r.Confine)) })
+	}
+	if closeFiles(streams.theirs...); err != nil {
+		closeFiles(streams.in, streams.out, streams.err)
+		return 0, nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.streams[j.id] = streams
+	return j.id, func(stream net.Conn) { c.attend(j, streams, stream) }, nil
+}
+
+// attend connects a job to its call's stream until the last member has ended.
+func (c *commands) attend(j *job, streams *stdio, stream net.Conn) {
+	go func() {
+		streams.feed(wire.NewReader(stream))
+		_, _ = io.Copy(io.Discard, stream)
+		c.jobs.signal(j.id, syscall.SIGKILL)
+	}()
+	w := wire.NewWriter(stream)
+	pumps := []*pump{startPump(streams.out, w)}
+	if streams.err != nil {
+		pumps = append(pumps, startPump(streams.err, w.Stderr()))
+	}
+	flush := func() {
+		for _, p := range pumps {
+			p.flush()
+		}
+	}
+
+	exit := <-j.exited
+	select {
+	case <-j.gone:
+		exit.Survivors = nil
+	case <-time.After(lingerTime):
+		exit.Survivors = c.jobs.members(j.id)
+	}
+	flush()
+	_ = w.Exited(exit)
+	<-j.gone
+	flush()
+	_ = w.End(nil)
+
+	closeFiles(streams.in, streams.out, streams.err)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.streams, j.id)
+}
+
+func (c *commands) control(_ context.Context, r wire.Control) (wire.None, error) {
+	c.mu.Lock()
+	streams := c.streams[r.ID]
+	c.mu.Unlock()
+	if streams == nil {
+		return wire.None{}, nil
+	}
+	// A process that is stopped has to be continued to act on a signal.
+	switch r.Signal {
+	case "":
+	case wire.Interrupt:
+		c.jobs.signal(r.ID, syscall.SIGINT, syscall.SIGCONT)
+	case wire.Terminate:
+		if streams.terminal {
+			// An interactive shell ignores SIGTERM.
+			c.jobs.signal(r.ID, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGCONT)
+		} else {
+			c.jobs.signal(r.ID, syscall.SIGTERM, syscall.SIGCONT)
+		}
+	case wire.Kill:
+		c.jobs.signal(r.ID, syscall.SIGKILL)
+	default:
+		return wire.None{}, fault.New(fault.Invalid, "%q is not a way to stop a process", r.Signal).WithHint("use interrupt, terminate or kill")
+	}
+	if r.CloseStdout {
+		go closeFiles(streams.out) // which waits for a pump that may be waiting for the owner
+	}
+	if r.Resize != nil {
+		return wire.None{}, streams.resize(*r.Resize)
+	}
+	return wire.None{}, nil
+}

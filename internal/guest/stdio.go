@@ -1,0 +1,173 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+)
+
+// stdio is the guest's end of a command's streams. Those that it lacks are nil.
+type stdio struct {
+	in, out, err *os.File
+	// terminal says that in and out are one PTY master.
+	terminal bool
+	// theirs are the command's ends, to close once it has them.
+	theirs []*os.File
+}
+
+func (s *stdio) openPipes(cmd *exec.Cmd, r wire.StartRequest) error {
+	out, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	s.out, s.theirs, cmd.Stdout, cmd.Stderr = out, append(s.theirs, w), w, w
+	if !r.MergeOutput {
+		if s.err, w, err = os.Pipe(); err != nil {
+			return err
+		}
+		s.theirs, cmd.Stderr = append(s.theirs, w), w
+	}
+	if r.Stdin {
+		read, in, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		s.in, s.theirs, cmd.Stdin = in, append(s.theirs, read), read
+	}
+	return nil
+}
+
+func (s *stdio) openTerminal(cmd *exec.Cmd, size wire.Size) error {
+	master, slave, err := pty.Open()
+	if err != nil {
+		return wire.NoTerminal.Because(fault.New(fault.Unsupported, "the workspace cannot open a terminal: %w", err).WithHint("run the command without one"))
+	}
+	defer master.Close()
+	s.theirs = append(s.theirs, slave)
+	// The library's file blocks in Read even after Close. A non-blocking copy
+	// goes through Go's poller.
+	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	err = unix.SetNonblock(fd, true)
+	s.out = os.NewFile(uintptr(fd), "terminal")
+	s.in, s.terminal = s.out, true
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = slave, slave, slave, true
+	return errors.Join(err, s.resize(size))
+}
+
+func (s *stdio) resize(size wire.Size) error {
+	if !s.terminal {
+		return fault.New(fault.Invalid, "the process has no terminal to resize")
+	}
+	raw, err := s.out.SyscallConn()
+	if err != nil {
+		return err
+	}
+	_ = raw.Control(func(fd uintptr) {
+		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+	})
+	return err
+}
+
+// feed delivers input up to its EOF. What the command does not want is dropped.
+func (s *stdio) feed(input io.Reader) {
+	var buffer []byte
+	if s.in != nil {
+		buffer = make([]byte, 32<<10)
+	}
+	for last := byte('\n'); s.in != nil; {
+		n, err := input.Read(buffer)
+		if n > 0 {
+			last = buffer[n-1]
+			_, _ = s.in.Write(buffer[:n])
+		}
+		switch {
+		case err == nil:
+			continue
+		case !errors.Is(err, io.EOF):
+			// Input that was cut short must not look complete.
+		case !s.terminal:
+			_ = s.in.Close()
+		case last == '\n' || last == '\r':
+			_, _ = s.in.WriteString("\x04")
+		default:
+			_, _ = s.in.WriteString("\x04\x04") // the first only ends the line
+		}
+		return
+	}
+}
+
+func closeFiles(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close() // which allows for nil
+	}
+}
+
+// A pump forwards one of a command's outputs.
+type pump struct {
+	from syscall.RawConn
+	to   io.Writer
+
+	mu     sync.Mutex
+	buffer []byte
+}
+
+func startPump(from *os.File, to io.Writer) *pump {
+	p := &pump{to: to, buffer: make([]byte, 4<<10)}
+	p.from, _ = from.SyscallConn() // which fails only for nil
+	go func() {
+		// Each round lets go of the file, so that closing it is not put off by
+		// a command that never stops writing.
+		for open := true; open; {
+			err := p.from.Read(func(fd uintptr) bool {
+				var n int
+				n, open = p.pass(fd)
+				return n > 0 || !open
+			})
+			open = open && err == nil
+		}
+	}()
+	return p
+}
+
+// pass forwards what one read gives, without waiting for more.
+func (p *pump) pass(fd uintptr) (n int, open bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n, err := unix.Read(int(fd), p.buffer)
+	if n <= 0 {
+		return 0, errors.Is(err, syscall.EAGAIN)
+	}
+	if _, err := p.to.Write(p.buffer[:n]); err != nil {
+		return 0, false
+	}
+	if n == len(p.buffer) && n < 64<<10 {
+		p.buffer = make([]byte, 64<<10)
+	}
+	return n, true
+}
+
+// flush forwards all that has been written so far. It does not wait for EOF,
+// which a process that outlives the command can put off for ever.
+func (p *pump) flush() {
+	const largestPipe = 1 << 20
+	_ = p.from.Control(func(fd uintptr) {
+		for left := largestPipe; left > 0; {
+			n, _ := p.pass(fd)
+			if left -= n; n == 0 {
+				return
+			}
+		}
+	})
+}
