@@ -1,0 +1,56 @@
+package gate
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/fault"
+)
+
+// grantLife leaves a call time to queue behind a long command for its permit.
+const grantLife = 15 * time.Minute
+
+// Grant is the proof that one execution passed the gate. It is an object
+// rather than a secret: it cannot be forged, stored or sent, and it prints as
+// a placeholder. A nil Grant covers nothing.
+type Grant struct {
+	request Request
+	expires time.Time
+	spent   atomic.Bool
+	revoked atomic.Bool
+}
+
+func mint(r Request) *Grant {
+	r.Requirements = slices.Clone(r.Requirements)
+	return &Grant{request: r, expires: time.Now().Add(grantLife)}
+}
+
+// Covers reports whether the grant is in force and was given to this execution
+// for exactly these requirements, or more.
+func (g *Grant) Covers(execution string, requirements ...Requirement) bool {
+	if g == nil || g.revoked.Load() || execution != g.request.Execution || time.Now().After(g.expires) {
+		return false
+	}
+	return !slices.ContainsFunc(requirements, func(r Requirement) bool {
+		return !slices.Contains(g.request.Requirements, r)
+	})
+}
+
+// Redeem spends the grant on starting a command. It succeeds once, and only
+// for what the grant covers; otherwise it fails with denied.
+func (g *Grant) Redeem(execution string, requirements ...Requirement) error {
+	if !g.Covers(execution, requirements...) || g.spent.Swap(true) {
+		return fault.New(fault.Denied, "the approval has been used, has expired or was for something else; nothing was run").
+			WithHint("repeat the call")
+	}
+	return nil
+}
+
+// Revoke ends the grant. A command that it has started keeps what it was given.
+func (g *Grant) Revoke() { g.revoked.Store(true) }
+
+// Format keeps what was granted out of logs, whatever the verb.
+func (g *Grant) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[grant]") }
