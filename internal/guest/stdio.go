@@ -82,30 +82,20 @@ func (s *stdio) resize(size wire.Size) error {
 
 // feed delivers input up to its EOF. What the command does not want is dropped.
 func (s *stdio) feed(input io.Reader) {
-	var buffer []byte
-	if s.in != nil {
-		buffer = make([]byte, 32<<10)
-	}
-	for last := byte('\n'); s.in != nil; {
-		n, err := input.Read(buffer)
-		if n > 0 {
-			last = buffer[n-1]
-			_, _ = s.in.Write(buffer[:n])
-		}
-		switch {
-		case err == nil:
-			continue
-		case !errors.Is(err, io.EOF):
-			// Input that was cut short must not look complete.
-		case !s.terminal:
-			_ = s.in.Close()
-		case last == '\n' || last == '\r':
-			_, _ = s.in.WriteString("\x04")
-		default:
-			_, _ = s.in.WriteString("\x04\x04") // the first only ends the line
-		}
+	if s.in == nil {
 		return
 	}
+	// Input that was cut short must not look complete.
+	if _, err := io.Copy(dropping{s.in}, input); err == nil && !s.terminal {
+		_ = s.in.Close()
+	}
+}
+
+type dropping struct{ w io.Writer }
+
+func (d dropping) Write(p []byte) (int, error) {
+	_, _ = d.w.Write(p)
+	return len(p), nil
 }
 
 func closeFiles(files ...*os.File) {

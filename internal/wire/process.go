@@ -148,7 +148,7 @@ func (c *Client) Start(ctx context.Context, request StartRequest) (*Process, err
 // Write sends input. It waits while the command is not reading.
 func (p *Process) Write(data []byte) (int, error) { return p.in.Write(data) }
 
-// CloseStdin sends EOF: on a terminal, as its EOF character.
+// CloseStdin closes the pipe that the command reads. A terminal has none.
 func (p *Process) CloseStdin() error { return p.in.End(nil) }
 
 // Control signals the command, resizes its terminal or closes its output.

@@ -1,0 +1,81 @@
+package process
+
+import (
+	"context"
+	"io"
+
+	"github.com/berth/berth/api"
+)
+
+// A collector takes a process's output to its spool and to the starter's
+// writers. Only the goroutine that follows the process uses it.
+type collector struct {
+	p       *Process
+	streams []*stream
+	total   int64
+}
+
+func (c *collector) stream(pass io.Writer, stdout bool) io.Writer {
+	s := &stream{collector: c, pass: pass, stdout: stdout, redactor: newRedactor(c.p.spec.Secrets)}
+	c.streams = append(c.streams, s)
+	return s
+}
+
+func (c *collector) flush() {
+	for _, s := range c.streams {
+		c.p.spool.write(s.redactor.flush())
+	}
+}
+
+// admit cuts data down to the output limit, and kills the process at it.
+func (c *collector) admit(data []byte) []byte {
+	limit, before := c.p.spec.OutputLimit, c.total
+	c.total += int64(len(data))
+	if limit <= 0 || c.total <= limit {
+		return data
+	}
+	if before <= limit {
+		_ = c.p.stop(context.Background(), api.StopKill, api.EndOutputLimit)
+	}
+	return data[:max(0, limit-before)]
+}
+
+type stream struct {
+	*collector
+	pass     io.Writer
+	stdout   bool
+	redactor *redactor
+	buffer   []byte
+}
+
+func (s *stream) Write(data []byte) (int, error) {
+	if admitted := s.admit(data); len(admitted) > 0 {
+		s.p.spool.write(s.redactor.next(admitted))
+		if s.pass != nil && !s.p.lingers() {
+			s.passOn(admitted)
+		}
+	}
+	return len(data), nil
+}
+
+// passOn waits for the starter's writer, but on another goroutine, so that a
+// stop can leave one behind that is stuck.
+func (s *stream) passOn(data []byte) {
+	s.buffer = append(s.buffer[:0], data...)
+	written := make(chan error, 1)
+	go func(w io.Writer, data []byte) {
+		_, err := w.Write(data)
+		written <- err
+	}(s.pass, s.buffer)
+	select {
+	case err := <-written:
+		if err == nil {
+			return
+		}
+		if s.stdout {
+			_ = s.p.CloseStdout(context.Background())
+		}
+	case <-s.p.abandoned:
+	}
+	s.pass = nil
+}

@@ -1,0 +1,129 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/store"
+)
+
+// The log is the only durable record of a process, because events alone need
+// not wait for the disk. One item remembers how far the log has been searched
+// for processes that never ended.
+const (
+	cursorKind = "process"
+	cursorName = "recovered"
+	eventPage  = 500
+)
+
+func event(p api.Process, what string, attrs map[string]string) api.Event {
+	e := api.Event{ID: p.Handle + "." + what, Type: "process." + what, Attrs: map[string]string{"handle": p.Handle, "origin": p.Origin}}
+	maps.Copy(e.Attrs, attrs)
+	return e
+}
+
+func startedEvent(p api.Process) api.Event {
+	return event(p, "started", map[string]string{"tty": strconv.FormatBool(p.TTY), "background": strconv.FormatBool(p.Background)})
+}
+
+func stopEvent(p api.Process, nth int, mode api.StopMode, reason api.EndReason) api.Event {
+	e := event(p, "stop_requested", map[string]string{"mode": string(mode), "reason": string(reason)})
+	e.ID += "." + strconv.Itoa(nth)
+	return e
+}
+
+func completedEvent(p api.Process) api.Event {
+	e := event(p, "completed", map[string]string{
+		"reason":       string(p.Reason),
+		"duration_ms":  strconv.FormatInt(p.Ended.Sub(p.Started).Milliseconds(), 10),
+		"output_bytes": strconv.FormatInt(p.OutputBytes, 10),
+	})
+	if p.ExitCode != nil {
+		e.Attrs["exit_code"] = strconv.Itoa(*p.ExitCode)
+	}
+	return e
+}
+
+func failedEvent(p api.Process, err error) api.Event {
+	class := wire.StartFailed
+	errors.As(err, &class)
+	return event(p, "completed", map[string]string{"reason": string(api.EndFailed), "failure": string(class[:min(len(class), 32)])})
+}
+
+func (s *Supervisor) log(ctx context.Context, events ...api.Event) error {
+	if s.options.Lease == nil {
+		return nil
+	}
+	return s.options.Lease.Log(ctx, events...)
+}
+
+// logAside logs what happens whether or not it can be recorded. If an end goes
+// unrecorded, the next owner finds the process lost.
+func (s *Supervisor) logAside(e api.Event) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	_ = s.log(ctx, e)
+}
+
+// Recover records as lost the processes that an earlier owner started and never
+// saw end, and lists them. Call it before starting any.
+func (s *Supervisor) Recover(ctx context.Context) error {
+	l := s.options.Lease
+	var cursor int64
+	if item, err := l.Store().Item(ctx, l.Key(), cursorKind, cursorName); err == nil {
+		cursor, _ = strconv.ParseInt(string(item.Value), 10, 64) // at worst the whole log is searched
+	} else if !fault.Is(err, fault.NotFound) {
+		return err
+	}
+	open, searched := map[string]api.Event{}, 0
+	for {
+		page, err := l.Store().Events(ctx, l.Key(), cursor, eventPage)
+		if err != nil {
+			return err
+		}
+		for _, e := range page {
+			switch cursor = e.Seq; e.Type {
+			case "process.started":
+				open[e.Attrs["handle"]] = e
+			case "process.completed", "process.lost":
+				delete(open, e.Attrs["handle"])
+			}
+		}
+		if searched += len(page); len(page) < eventPage {
+			break
+		}
+	}
+	var (
+		events  []api.Event
+		changes []store.Change
+	)
+	for _, started := range slices.SortedFunc(maps.Values(open), func(a, b api.Event) int { return int(a.Seq - b.Seq) }) {
+		p := s.lost(started)
+		events = append(events, event(p.info, "lost", map[string]string{"reason": string(api.EndLost)}))
+		s.add(p)
+	}
+	if searched >= eventPage {
+		changes = []store.Change{{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}}}
+	}
+	if len(events)+len(changes) == 0 {
+		return nil
+	}
+	return l.Apply(ctx, changes, events...)
+}
+
+func (s *Supervisor) lost(started api.Event) *Process {
+	p := newProcess(s, started.Attrs["handle"], Spec{Origin: started.Attrs["origin"], Background: started.Attrs["background"] == "true"})
+	p.info.TTY = started.Attrs["tty"] == "true"
+	p.info.State, p.info.Reason, p.info.Started, p.info.Ended = api.ProcessEnded, api.EndLost, started.Time, time.Now()
+	p.spool.close()
+	close(p.settled)
+	close(p.done)
+	return p
+}

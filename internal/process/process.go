@@ -1,0 +1,258 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/wire"
+)
+
+// Process is a command that has started, with all that it starts.
+type Process struct {
+	supervisor *Supervisor
+	handle     string
+	spec       Spec
+	finally    []func()
+	remote     *wire.Process
+	spool      *spool
+	// writing is held, as a semaphore, while input is on its way.
+	writing     chan struct{}
+	inputClosed bool
+	midLine     bool
+
+	settled chan struct{} // closed when Wait has its answer
+	done    chan struct{}
+	// abandoned is closed when Spec.Stdout has stalled a stop for too long.
+	abandoned chan struct{}
+	abandon   func()
+
+	mu   sync.Mutex
+	info api.Process
+	// stopping is the reason of the stop that is bound to end it, if any.
+	stopping    api.EndReason
+	interrupted time.Time
+	stops       int
+	timers      []*time.Timer
+	failure     error
+}
+
+func newProcess(s *Supervisor, handle string, spec Spec) *Process {
+	p := &Process{
+		supervisor: s, handle: handle, spec: spec, spool: &spool{}, writing: make(chan struct{}, 1),
+		settled: make(chan struct{}), done: make(chan struct{}), abandoned: make(chan struct{}),
+		info: api.Process{
+			Handle: handle, Command: []string{}, Origin: spec.Origin, State: api.ProcessRunning,
+			TTY: spec.Terminal != nil, Background: spec.Background,
+		},
+	}
+	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })
+	for _, arg := range spec.Argv {
+		p.info.Command = append(p.info.Command, Redact(arg, spec.Secrets))
+	}
+	if spec.Finally != nil {
+		p.finally = append(p.finally, spec.Finally)
+	}
+	return p
+}
+
+func (p *Process) release() {
+	for _, f := range p.finally {
+		f()
+	}
+}
+
+func (p *Process) request() wire.StartRequest {
+	spec := p.spec
+	r := wire.StartRequest{
+		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.options.Env, spec.Env),
+		Stdin: spec.Stdin, Confine: spec.Confine, MergeOutput: spec.Stdout == nil && spec.Stderr == nil,
+	}
+	if size := spec.Terminal; size != nil {
+		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}
+		r.Env = slices.Concat(p.supervisor.options.Env, []string{"TERM=xterm-256color"}, spec.Env)
+	}
+	return r
+}
+
+func (p *Process) start(ctx context.Context) error {
+	s := p.supervisor
+	if s.Running() >= maxRunning {
+		return fault.New(fault.Limit, "the workspace already runs %d commands", maxRunning).WithHint("berth ps lists them, and berth kill stops one")
+	}
+	// The event comes first, so that a crash cannot leave a process unrecorded.
+	p.info.Started = time.Now()
+	if err := s.log(ctx, startedEvent(p.info)); err != nil {
+		return err
+	}
+	remote, err := s.guest.Start(ctx, p.request())
+	if err != nil {
+		s.logAside(failedEvent(p.info, err))
+		return err
+	}
+	p.remote = remote
+	if p.spec.Timeout > 0 {
+		p.mu.Lock()
+		p.after(p.spec.Timeout, func() {
+			if p.Info().State == api.ProcessRunning {
+				_ = p.stop(context.Background(), api.StopTerminate, api.EndTimedOut)
+			}
+		})
+		p.mu.Unlock()
+	}
+	s.add(p)
+	s.changed()
+	go p.follow()
+	return nil
+}
+
+// after runs f later, unless the process is done by then. The lock is held.
+func (p *Process) after(delay time.Duration, f func()) {
+	p.timers = append(p.timers, time.AfterFunc(delay, f))
+}
+
+func (p *Process) follow() {
+	out := &collector{p: p}
+	err := p.remote.Copy(out.stream(p.spec.Stdout, true), out.stream(p.spec.Stderr, false), p.exit)
+	_ = p.remote.Close()
+	out.flush()
+	p.finish(err)
+}
+
+func (p *Process) exit(exit wire.Exit) {
+	p.mu.Lock()
+	p.info.ExitCode, p.info.Signal = &exit.Code, exit.Signal
+	// Under a stop the survivors are about to end too, and the answer waits.
+	lingers := len(exit.Survivors) > 0 && p.stopping == ""
+	if lingers {
+		p.info.State, p.info.Survivors = api.ProcessLingering, names(exit.Survivors)
+	}
+	p.mu.Unlock()
+	if lingers {
+		p.Background()
+		close(p.settled)
+	}
+}
+
+func (p *Process) lingers() bool { return p.Info().State == api.ProcessLingering }
+
+func names(members []wire.Member) []string {
+	var list []string
+	for _, m := range members {
+		list = append(list, m.Name)
+	}
+	return list
+}
+
+func (p *Process) finish(failure error) {
+	p.mu.Lock()
+	for _, timer := range p.timers {
+		timer.Stop()
+	}
+	lingered := p.info.State == api.ProcessLingering
+	switch {
+	case p.stopping != "":
+		p.info.Reason = p.stopping
+	case failure != nil:
+		p.info.Reason, p.failure = api.EndFailed, failure
+	case !p.interrupted.IsZero() && (p.info.Signal == "SIGINT" || time.Since(p.interrupted) < p.supervisor.options.Grace):
+		// One that shrugged an interrupt off and ended much later just exited.
+		p.info.Reason = api.EndInterrupted
+	default:
+		p.info.Reason = api.EndExited
+	}
+	p.info.State, p.info.Ended, p.info.Survivors = api.ProcessEnded, time.Now(), nil
+	p.mu.Unlock()
+
+	info := p.Info()
+	p.supervisor.logAside(completedEvent(info))
+	p.release()
+	if info.Background && p.spec.Notify != nil {
+		p.spec.Notify(info)
+	}
+	p.supervisor.trim()
+	close(p.done)
+	if !lingered {
+		close(p.settled)
+	}
+	p.spool.close()
+	p.supervisor.changed()
+}
+
+// Handle is the process's opaque name.
+func (p *Process) Handle() string { return p.handle }
+
+// Info describes the process as it is now.
+func (p *Process) Info() api.Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	info := p.info
+	info.OutputBytes = p.spool.size()
+	return info
+}
+
+// Refresh asks the guest which survivors of a lingering process are left.
+func (p *Process) Refresh(ctx context.Context) {
+	if !p.lingers() {
+		return
+	}
+	members, err := p.remote.Members(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && p.info.State == api.ProcessLingering {
+		p.info.Survivors = names(members)
+	}
+}
+
+// Exited is closed when the process lingers or is done. All that its first
+// process printed can be read by then.
+func (p *Process) Exited() <-chan struct{} { return p.settled }
+
+// Done is closed when nothing of the process is left.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for [Process.Exited]. The end of the context does not stop the
+// process. It fails with outcome_unknown if the sandbox died.
+func (p *Process) Wait(ctx context.Context) (api.Process, error) {
+	select {
+	case <-p.settled:
+	case <-ctx.Done():
+		return p.Info(), ctx.Err()
+	}
+	info := p.Info()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if info.ExitCode != nil {
+		return info, nil
+	}
+	return info, p.failure
+}
+
+// Background says that the starter has stopped waiting. It reports false if the
+// process has ended already, in which case Spec.Notify is not called.
+func (p *Process) Background() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.info.State == api.ProcessEnded {
+		return false
+	}
+	if !p.info.Background {
+		p.info.Background = true
+		// Under the lock, so that it cannot follow the event of the end.
+		p.supervisor.logAside(event(p.info, "backgrounded", nil))
+	}
+	return true
+}
+
+// Read returns up to limit bytes of kept output from a cursor, which starts at
+// zero and counts bytes, so Info().OutputBytes-n leads to the last n. It does
+// not wait, and never reads across a gap.
+func (p *Process) Read(cursor int64, limit int) api.Output { return p.spool.read(cursor, limit) }
+
+// Await waits until there is output past a cursor, the process is done, or the
+// context ends.
+func (p *Process) Await(ctx context.Context, cursor int64) { p.spool.await(ctx, cursor) }

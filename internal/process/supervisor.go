@@ -1,0 +1,268 @@
+// Package process supervises a workspace's commands from the owner's side.
+//
+// A command is prepared, which gives it a handle, and is then started at most
+// once or released. A [Process] stands for the command and all that it starts.
+// It has exited when its first process has, and is done when the last has; in
+// between it lingers, and its output is still collected. Each ends for exactly
+// one reason.
+//
+// Output is kept here, not in the guest, so that it outlasts the sandbox. The
+// event log gets metadata only: never a command, a path or output.
+package process
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/lease"
+	"github.com/berth/berth/internal/wire"
+)
+
+const (
+	defaultGrace = 2 * time.Second
+	// The oldest finished processes are forgotten past either of these.
+	maxFinished      = 64
+	maxFinishedBytes = 8 << 20
+	// maxRunning bounds the memory that spools can take.
+	maxRunning = 256
+)
+
+// Options configure a [Supervisor].
+type Options struct {
+	// Env is the environment that every command starts from.
+	Env []string
+	// Lease is where events are logged. Without one, none are.
+	Lease *lease.Lease
+	// Grace is how long a process has between SIGTERM and SIGKILL. Zero means
+	// two seconds.
+	Grace time.Duration
+	// Changed, if set, is called after a process has started or is done.
+	Changed func()
+}
+
+// Spec describes a command.
+type Spec struct {
+	// Argv[0] is looked up on the command's own PATH.
+	Argv []string
+	// Dir is absolute; empty means the workspace's root.
+	Dir string
+	// Env is added to the supervisor's.
+	Env []string
+	// Secrets are values to redact from the kept output and the listing.
+	Secrets []string
+	// Origin is a short fixed word for who starts it, such as exec or tool.
+	Origin string
+	// Stdin gives it input to read instead of the null device.
+	Stdin bool
+	// Terminal runs it on a PTY, which is always its input too. A zero size
+	// means 24 by 80.
+	Terminal *api.TerminalSize
+	// Confine, if set, makes the workspace read-only but for some paths.
+	Confine *wire.Confinement
+	// Timeout, if positive, terminates it unless it has exited by then.
+	Timeout time.Duration
+	// OutputLimit, if positive, kills it once it has printed more.
+	OutputLimit int64
+	// Background says that the starter does not wait for it.
+	Background bool
+
+	// Stdout and Stderr, if set, get every byte unredacted until it has
+	// exited, and it waits for them. When Stdout fails, the command meets a
+	// broken pipe. With neither set the two are one pipe, which keeps their
+	// order.
+	Stdout, Stderr io.Writer
+	// Notify, if set, is called once when a process that is in the background,
+	// or lingered, is done. It must not block.
+	Notify func(api.Process)
+	// Finally, if set, is called once when nothing runs or will run: after a
+	// release, a failed start or the end. It suits a reservation's release.
+	Finally func()
+}
+
+// Supervisor keeps the processes of one guest.
+type Supervisor struct {
+	guest   *wire.Client
+	options Options
+
+	mu        sync.Mutex
+	processes []*Process // in the order of their start
+}
+
+// New returns a supervisor for a guest. An owner then calls [Supervisor.Recover].
+func New(guest *wire.Client, options Options) *Supervisor {
+	if options.Grace <= 0 {
+		options.Grace = defaultGrace
+	}
+	return &Supervisor{guest: guest, options: options}
+}
+
+// Prepared is a command that has a handle and has not started.
+type Prepared struct {
+	process *Process
+	used    atomic.Bool
+}
+
+// Prepare checks a command. It has no effect that a release must undo, but for
+// the spec's Finally.
+func (s *Supervisor) Prepare(spec Spec) (*Prepared, error) {
+	switch {
+	case len(spec.Argv) == 0 || spec.Argv[0] == "":
+		return nil, fault.New(fault.Invalid, "there is no command to run")
+	case spec.Timeout < 0:
+		return nil, fault.New(fault.Invalid, "the time limit %s is negative", spec.Timeout).WithHint("leave it out for no limit")
+	case spec.OutputLimit < 0:
+		return nil, fault.New(fault.Invalid, "the output limit %d is negative", spec.OutputLimit).WithHint("leave it out for no limit")
+	}
+	spec.Argv = slices.Clone(spec.Argv)
+	return &Prepared{process: newProcess(s, "p"+strings.ToLower(rand.Text()[:9]), spec)}, nil
+}
+
+// Start prepares a command and starts it.
+func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
+	prepared, err := s.Prepare(spec)
+	if err != nil {
+		if spec.Finally != nil {
+			spec.Finally()
+		}
+		return nil, err
+	}
+	return prepared.Start(ctx)
+}
+
+// Handle is the handle that the process will have.
+func (p *Prepared) Handle() string { return p.process.Handle() }
+
+// Hold adds a function to the spec's Finally. It is for a reservation, which
+// needs the handle first, and must come before Start or Release.
+func (p *Prepared) Hold(release func()) {
+	p.process.finally = append(p.process.finally, release)
+}
+
+// Start starts the command. The context bounds only the start. An error from
+// the guest matches one of the [wire.StartFailure] values.
+func (p *Prepared) Start(ctx context.Context) (*Process, error) {
+	if p.used.Swap(true) {
+		return nil, fault.New(fault.Invalid, "process %s was already started or released", p.Handle())
+	}
+	if err := p.process.start(ctx); err != nil {
+		p.process.release()
+		return nil, err
+	}
+	return p.process, nil
+}
+
+// Release gives up a command that was not started. After Start it does nothing,
+// so a caller may defer it at once.
+func (p *Prepared) Release() {
+	if !p.used.Swap(true) {
+		p.process.release()
+	}
+}
+
+// Get fails with not_found.
+func (s *Supervisor) Get(handle string) (*Process, error) {
+	for _, p := range s.all() {
+		if p.Handle() == handle {
+			return p, nil
+		}
+	}
+	return nil, fault.New(fault.NotFound, "there is no process %q in this workspace", handle).
+		WithHint("berth ps --all lists the running ones and those that ended lately")
+}
+
+// List describes the running processes and the latest to have ended, oldest
+// first.
+func (s *Supervisor) List() []api.Process {
+	list := []api.Process{}
+	for _, p := range s.all() {
+		list = append(list, p.Info())
+	}
+	return list
+}
+
+// Running counts the processes that are not done.
+func (s *Supervisor) Running() int { return len(s.running()) }
+
+// StopAll terminates every process for a reason, kills those that outlast the
+// grace period, and waits until they are done.
+func (s *Supervisor) StopAll(ctx context.Context, reason api.EndReason) error {
+	running := s.running()
+	failures := make([]error, len(running))
+	var stopping sync.WaitGroup
+	for i, p := range running {
+		stopping.Go(func() { failures[i] = p.stopAndWait(ctx, api.StopTerminate, reason) })
+	}
+	stopping.Wait()
+	return errors.Join(failures...)
+}
+
+func (s *Supervisor) all() []*Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.processes)
+}
+
+func (s *Supervisor) running() []*Process {
+	return slices.DeleteFunc(s.all(), func(p *Process) bool { return closed(p.done) })
+}
+
+func (s *Supervisor) add(p *Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.processes = append(s.processes, p)
+}
+
+// trim forgets, past the bounds, whatever ended longest ago. Commands that
+// somebody waited for go first: their outcome has been seen.
+func (s *Supervisor) trim() {
+	type entry struct {
+		p    *Process
+		info api.Process
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var (
+		ended []entry
+		held  int
+	)
+	for _, p := range s.processes {
+		if info := p.Info(); info.State == api.ProcessEnded {
+			ended, held = append(ended, entry{p, info}), held+p.spool.held()
+		}
+	}
+	if len(ended) <= maxFinished && held <= maxFinishedBytes {
+		return
+	}
+	slices.SortFunc(ended, func(a, b entry) int { return a.info.Ended.Compare(b.info.Ended) })
+	for len(ended) > maxFinished || held > maxFinishedBytes {
+		i := max(0, slices.IndexFunc(ended[:len(ended)/2], func(e entry) bool { return !e.info.Background }))
+		gone := ended[i].p
+		held -= gone.spool.held()
+		ended = slices.Delete(ended, i, i+1)
+		s.processes = slices.DeleteFunc(s.processes, func(p *Process) bool { return p == gone })
+	}
+}
+
+func (s *Supervisor) changed() {
+	if s.options.Changed != nil {
+		s.options.Changed()
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
