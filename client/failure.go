@@ -1,0 +1,44 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/httpwire"
+)
+
+// failure reads an answer that has an error status.
+func failure(resp *http.Response) error {
+	var body httpwire.Failure
+	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&body) == nil && body.Error != nil && body.Error.Code != "" {
+		return body.Error
+	}
+	code := fault.Internal
+	if resp.StatusCode >= http.StatusInternalServerError {
+		code = fault.OutcomeUnknown // a gateway may have passed the request on
+	}
+	return fault.New(code, "something other than berth answered with %s", resp.Status).WithHint("check the server's URL, and any proxy in front of it")
+}
+
+// unanswered separates a request that was never sent from one that may have
+// been carried out.
+func (c *Client) unanswered(ctx context.Context, err error) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return known
+	}
+	if cert, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fault.New(fault.Invalid, "the server's certificate is not trusted; nothing was sent: %w", cert).
+			WithHint("add its authority to the system's, or name that in SSL_CERT_FILE")
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && ctx.Err() == nil {
+		return fault.New(fault.Internal, "the server cannot be reached; nothing was sent: %w", op).
+			WithHint("check that berth serve is running at %s", c.base)
+	}
+	return httpwire.Lost(ctx, err)
+}

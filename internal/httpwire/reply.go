@@ -1,0 +1,31 @@
+package httpwire
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/berth/berth/fault"
+)
+
+// Reply answers with one JSON value.
+func Reply(w http.ResponseWriter, body any) { reply(w, http.StatusOK, body) }
+
+// Fail answers with an error and its status.
+func Fail(w http.ResponseWriter, err error) {
+	failure := fault.From(err)
+	if failure.Code == fault.Unauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	FailWith(w, failure.Code.HTTPStatus(), failure)
+}
+
+// FailWith is for the few failures that HTTP has a more exact status for.
+func FailWith(w http.ResponseWriter, status int, err *fault.Error) {
+	reply(w, status, Failure{Error: err})
+}
+
+func reply(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", JSON)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only when the client has gone
+}
