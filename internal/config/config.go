@@ -6,8 +6,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"time"
 
 	"github.com/berth/berth/internal/tomlfile"
@@ -36,15 +34,10 @@ func Default() Config {
 }
 
 // Load reads a configuration file over the defaults. It need not exist.
-func Load(file string) (Config, error) {
+func Load(file string) (Config, error) { return Watch(file).Current() }
+
+func parse(f tomlfile.File) (Config, error) {
 	c := Default()
-	f, err := tomlfile.Read(file)
-	// A link that leads nowhere is an error: it would drop the operator's rules.
-	if errors.Is(err, fs.ErrNotExist) && !isLink(file) {
-		return c, nil
-	} else if err != nil {
-		return Config{}, err
-	}
 	if err := f.Decode(&c); err != nil {
 		return Config{}, err
 	}
