@@ -146,14 +146,18 @@ func (l *Lease) Update(ctx context.Context, change func(*record.Workspace), even
 		return err
 	}
 	if size := weight(after); l.maxRecord > 0 && size > l.maxRecord && size > weight(before) {
-		return fault.New(fault.Limit, "the record of %s would take %d bytes, over the limit of %d", w.Name, size, l.maxRecord).
-			WithHint("raise limits.record_bytes in config.toml")
+		return tooLarge(w.Name, size, l.maxRecord)
 	}
 	if w.Record, err = l.apply(ctx, store.Batch{Record: &after, Events: events}); err != nil {
 		return err
 	}
 	l.current.Store(&w)
 	return nil
+}
+
+func tooLarge(name string, size, limit int) error {
+	return fault.New(fault.Limit, "the record of %s would take %d bytes, over the limit of %d", name, size, limit).
+		WithHint("raise limits.record_bytes in config.toml")
 }
 
 func weight(r store.Record) int {
