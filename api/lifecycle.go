@@ -37,7 +37,7 @@ type ForkRequest struct {
 // RemoveRequest says which refusals a removal may pass. Whatever it allows,
 // the work is saved first.
 type RemoveRequest struct {
-	// Allow holds any of dirty, locked, missing, unowned and mismatched.
+	// Allow holds any of dirty, locked, missing, unowned, mismatched and busy.
 	Allow []string `json:"allow,omitempty"`
 	// Discard permits losing what cannot be saved.
 	Discard bool `json:"discard,omitempty"`
@@ -65,6 +65,8 @@ type VerifyRequest struct {
 	// Heads demands exact commits, by repository id. The key "" stands for
 	// the first repository.
 	Heads map[string]string `json:"heads,omitempty"`
+	// Accept records a remote or default branch that was changed on purpose.
+	Accept bool `json:"accept,omitempty"`
 }
 
 // Collection reports what garbage collection did.

@@ -46,6 +46,10 @@ type Details struct {
 	Notes     []string       `json:"notes,omitempty"`
 	// Obtained is when the present tree became usable.
 	Obtained time.Time `json:"obtained,omitzero"`
+	// Saved is the checkpoint that a removed workspace is revived from, and
+	// Unmerged says that it holds work that had not landed.
+	Saved    string `json:"saved,omitempty"`
+	Unmerged bool   `json:"unmerged,omitempty"`
 	// Intent is the lifecycle operation that is under way.
 	Intent Intent `json:"intent,omitzero"`
 }
@@ -70,6 +74,11 @@ type Repo struct {
 type Intent struct {
 	Op   string `json:"op"`
 	Step string `json:"step,omitempty"`
+	// Like holds the units that a fork or a revival is to have again.
+	Like []git.Unit `json:"like,omitempty"`
+	// Keep names the repositories whose directories a removal releases
+	// instead of deleting them.
+	Keep []string `json:"keep,omitempty"`
 	// Source and Checkpoint name the work that a new tree starts with.
 	Source     string `json:"source,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
