@@ -23,7 +23,9 @@ func (r Runner) config(ctx context.Context, source ...string) (Config, error) {
 		if !hasValue {
 			value = "true"
 		}
-		config[key] = value
+		if key != "core.hookspath" || value != "/dev/null" { // that is the runner's own
+			config[key] = value
+		}
 	}
 	return config, err
 }

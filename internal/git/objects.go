@@ -139,7 +139,8 @@ func newScratch(gitDir string) (scratch, error) {
 	s := scratch{dir: dir, tree: filepath.Join(dir, "tree")}
 	s.git = Repo{GitDir: gitDir, Root: s.tree}.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
 		withConfig("core.sparseCheckout", "false").withConfig("core.splitIndex", "false").
-		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false")
+		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false").
+		withConfig("core.bigFileThreshold", "32m") // above it git streams a file
 	return s, os.Mkdir(s.tree, 0o700)
 }
 

@@ -4,6 +4,12 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
 )
 
 // Change is a path that differs from the raw tree as it was created.
@@ -30,4 +36,140 @@ type Snapshot struct {
 	Changes []Change
 	// Skipped lists the files and directories that were not captured.
 	Skipped []string
+}
+
+// Work is a unit's files at a checkpoint, as git add --all would stage them.
+// Its paths are relative to the workspace's root.
+type Work struct {
+	Unit  Unit
+	State State
+	// Tree has each submodule at the commit that its HEAD is on.
+	Tree string
+	// Conflicts are the index's unmerged paths. Tree has them as they are on
+	// disk.
+	Conflicts []string
+	// Hidden are edited files that the index marks skip-worktree or
+	// assume-unchanged. Tree has the index's version.
+	Hidden []string
+	// Uncaptured are paths that git does not ignore and the checkpoint does not
+	// hold. Tree has the index's version, if there is one.
+	Uncaptured []string
+	// Foreign are submodules that have files but are no unit: they were
+	// initialised inside the sandbox. Tree has only the index's pointer.
+	Foreign []string
+}
+
+// WorkOptions widens what counts as work.
+type WorkOptions struct {
+	// Ignored takes in the files that git ignores.
+	Ignored bool
+}
+
+// Work builds the tree of each unit, in the order of Units. It adds objects to
+// their repositories and changes nothing else.
+func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error) {
+	stages := make([]stage, len(s.Units))
+	byRel := map[string]*stage{}
+	for i, u := range s.Units {
+		j := slices.IndexFunc(s.States, func(state State) bool { return state.Unit == u.Rel })
+		if j < 0 {
+			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(u.Rel))
+		}
+		stages[i] = stage{Work: Work{Unit: u, State: s.States[j]}, options: options,
+			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
+		byRel[u.Rel] = &stages[i]
+		if parent, name := owning(byRel, u.Rel); parent != nil {
+			parent.inner[name] = s.States[j].Commit
+		}
+	}
+	for _, change := range s.Changes {
+		if !validPath(change.Path) {
+			return nil, fault.New(fault.PathEscape, "the checkpoint holds the path %q, which is not inside the workspace", change.Path)
+		}
+		if st, name := owning(byRel, change.Path); st != nil && !inGitDir(name) {
+			st.changes[name] = change
+		}
+	}
+	for _, skipped := range s.Skipped {
+		skipped = strings.TrimSuffix(skipped, "/")
+		if st, name := owning(byRel, skipped); st != nil && validPath(name) && !inGitDir(name) {
+			st.skipped[name] = true
+		}
+	}
+	works := make([]Work, len(stages))
+	for i := range stages {
+		if err := stages[i].build(ctx); err != nil {
+			return nil, err
+		}
+		works[i] = stages[i].Work
+	}
+	return works, nil
+}
+
+// Uncommitted lists what makes the workspace dirty: staged, edited, untracked
+// and unmerged paths, and edits that the index hides from git status.
+func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
+	works, err := s.Work(ctx, WorkOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, w := range works {
+		for _, tree := range slices.Compact([]string{w.Tree, w.Unit.Repo.orEmpty(w.State.Index)}) {
+			changed, err := w.Unit.Repo.changedPaths(ctx, w.State.Commit, tree)
+			if err != nil {
+				return nil, err
+			}
+			for _, name := range changed {
+				paths = append(paths, path.Join(w.Unit.Rel, name))
+			}
+		}
+		paths = slices.Concat(paths, w.Conflicts, w.Hidden)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
+
+// owning finds the innermost unit above a path, and the path's name in it.
+func owning[T any](byRel map[string]*T, name string) (*T, string) {
+	for dir := range parents(name) {
+		if unit := byRel[dir]; unit != nil {
+			return unit, name[len(dir)+1:]
+		}
+	}
+	if name == "." {
+		return nil, ""
+	}
+	return byRel["."], name
+}
+
+// parents yields the directories above a relative path, innermost first.
+func parents(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for end := strings.LastIndexByte(name, '/'); end > 0 && yield(name[:end]); {
+			end = strings.LastIndexByte(name[:end], '/')
+		}
+	}
+}
+
+// within reports whether the set has the path or a directory above it.
+func within(set map[string]bool, name string) bool {
+	if len(set) == 0 {
+		return false
+	}
+	for dir := range parents(name) {
+		if set[dir] {
+			return true
+		}
+	}
+	return set[name]
+}
+
+// validPath is fs.ValidPath for names that may be any bytes.
+func validPath(name string) bool {
+	return name != "." && fs.ValidPath(strings.ToValidUTF8(name, "?")) && !strings.ContainsRune(name, 0)
+}
+
+func inGitDir(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return strings.EqualFold(part, ".git") })
 }

@@ -1,0 +1,234 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+)
+
+// advance is a fast-forward of a checkout of the user's.
+type advance struct {
+	repo     Repo
+	branch   string
+	from, to string
+
+	// before and after hold the paths that differ, on the side that has them.
+	before, after map[string]entry
+	// arrived are files that are as they will be already, as after a crash.
+	arrived []string
+}
+
+// check refuses if anything of the user's is in the way, ignored or not.
+func (a *advance) check(ctx context.Context) error {
+	if err := a.checkIdle(ctx); err != nil {
+		return err
+	}
+	var err error
+	if a.before, a.after, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to); err != nil {
+		return err
+	}
+	present, blocked, err := a.survey()
+	if err != nil {
+		return err
+	}
+	disk, err := a.hash(ctx, present)
+	if err != nil {
+		return err
+	}
+	for _, name := range present {
+		switch disk[name] {
+		case a.before[name]:
+		case a.after[name]:
+			a.arrived = append(a.arrived, name)
+		default:
+			blocked = append(blocked, name)
+		}
+	}
+	unstaged, staged, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.repo.orEmpty(a.from))
+	if err != nil {
+		return err
+	}
+	for _, side := range []map[string]entry{unstaged, staged} {
+		for name := range side {
+			if a.before[name] != a.after[name] && staged[name] != a.after[name] {
+				blocked = append(blocked, name)
+			}
+		}
+	}
+	if len(blocked) == 0 {
+		return nil
+	}
+	slices.Sort(blocked)
+	return fault.New(fault.Dirty, "the merge would overwrite local files in %s (%s); nothing was merged", a.repo.Root, Few(slices.Compact(blocked))).
+		WithHint("commit them or move them away, then repeat the command")
+}
+
+func (a *advance) checkIdle(ctx context.Context) error {
+	root := a.repo.Root
+	if a.repo.Sandboxed() {
+		return fault.New(fault.Busy, "%s belongs to another workspace, at %s; nothing was merged", a.branch, root).
+			WithHint("name another branch with --into, or run git merge inside that workspace")
+	}
+	if !exists(root) {
+		return fault.New(fault.Missing, "%s is checked out at %s, which is not there; nothing was merged", a.branch, root).
+			WithHint("if that worktree is gone for good, run git worktree prune")
+	}
+	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply"} {
+		if exists(filepath.Join(a.repo.GitDir, name)) {
+			return fault.New(fault.Busy, "%s is in the middle of a git operation on %s; nothing was merged", root, a.branch).
+				WithHint("finish or abort it (git status says how), then repeat the command")
+		}
+	}
+	// An editor takes this lock for a moment whenever it looks at the status.
+	lock := filepath.Join(a.repo.GitDir, "index.lock")
+	for start := time.Now(); exists(lock); {
+		if time.Since(start) > staleAfter {
+			return fault.New(fault.Busy, "another git is at work in %s; nothing was merged", root).
+				WithHint("repeat the command when it has ended; if none is running, delete %s", lock)
+		}
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rawDiff returns both sides of the paths that a diff command reports.
+func (r Repo) rawDiff(ctx context.Context, command string, args ...string) (before, after map[string]entry, err error) {
+	fields, err := r.Git().Fields(ctx, append([]string{command, "-z", "--raw", "--no-renames", "--ignore-submodules=none"}, args...)...)
+	if err != nil {
+		return nil, nil, err
+	}
+	before, after = map[string]entry{}, map[string]entry{}
+	for pair := range slices.Chunk(fields, 2) {
+		meta := strings.Fields(pair[0][1:])
+		for i, side := range []map[string]entry{before, after} {
+			if meta[i] != "000000" {
+				side[pair[1]] = entry{mode: meta[i], object: meta[i+2]}
+			}
+		}
+	}
+	return before, after, nil
+}
+
+// survey returns the files that are at paths which will change, and whatever
+// else stands where a file or a directory is needed.
+func (a *advance) survey() (present, blocked []string, err error) {
+	root := a.repo.Root
+	visit := func(name string) error {
+		for _, dir := range slices.Backward(slices.Collect(parents(name))) {
+			if info, err := os.Lstat(filepath.Join(root, dir)); err != nil || !info.IsDir() {
+				if _, leaving := a.before[dir]; err == nil && !leaving && a.after[name] != (entry{}) {
+					blocked = append(blocked, dir)
+				}
+				return nil
+			}
+		}
+		info, err := os.Lstat(filepath.Join(root, name))
+		switch after, arriving := a.after[name]; {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		case info.Mode().IsRegular() || info.Mode()&fs.ModeSymlink != 0:
+			present = append(present, name)
+		case !info.IsDir():
+			blocked = append(blocked, name)
+		case arriving && after.mode != modeGitlink:
+			return filepath.WalkDir(filepath.Join(root, name), func(path string, d fs.DirEntry, err error) error {
+				inside := strings.TrimPrefix(path, root+"/")
+				if _, leaving := a.before[inside]; err == nil && !d.IsDir() && !leaving {
+					blocked = append(blocked, inside)
+				}
+				return err
+			})
+		}
+		return nil
+	}
+	for name := range a.after {
+		err = errors.Join(err, visit(name))
+	}
+	for name := range a.before {
+		if _, seen := a.after[name]; !seen {
+			err = errors.Join(err, visit(name))
+		}
+	}
+	slices.Sort(present)
+	return present, blocked, err
+}
+
+// hash returns the entries that git add would make of the checkout's files. It
+// uses an index of its own, which has no marks that would hide an edit.
+func (a *advance) hash(ctx context.Context, names []string) (map[string]entry, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	side, err := newScratch(a.repo.GitDir)
+	if err != nil {
+		return nil, err
+	}
+	defer side.remove()
+	git := side.git.WithEnv("GIT_WORK_TREE=" + a.repo.Root)
+	git.dir = a.repo.Root
+	if err := a.repo.setEntries(ctx, git, a.before); err != nil {
+		return nil, err
+	}
+	if err := git.withList(names...).Run(ctx, "update-index", "--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
+		return nil, err
+	}
+	lines, err := git.Fields(ctx, "ls-files", "-z", "--stage")
+	entries := map[string]entry{}
+	for _, line := range lines {
+		meta, name, _ := strings.Cut(line, "\t")
+		fields := strings.Fields(meta)
+		entries[name] = entry{mode: fields[0], object: fields[1]}
+	}
+	return entries, err
+}
+
+func (a *advance) apply(ctx context.Context, reason string) error {
+	git := a.repo.Git().WithEnv("GIT_REFLOG_ACTION="+reason).withConfig("branch."+a.branch+".mergeOptions", "").withConfig("lfs.skipDownloadErrors", "true")
+	if len(a.arrived) > 0 {
+		if err := git.withList(a.arrived...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
+			return err
+		}
+	}
+	err := git.Run(ctx, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", a.to)
+	if err != nil {
+		return err
+	}
+	for _, dir := range gitlinks(a.after) {
+		a.follow(ctx, dir, reason)
+	}
+	return nil
+}
+
+// follow moves a submodule's checkout along with its pointer, where that is
+// just as safe. Left behind, it would show as a change that undoes the merge.
+func (a *advance) follow(ctx context.Context, dir, reason string) {
+	root := filepath.Join(a.repo.Root, dir)
+	gitDir, common, ok := checkoutAt(root)
+	if !ok {
+		return
+	}
+	sub := advance{repo: Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}, from: a.before[dir].object, to: a.after[dir].object}
+	head, err := at(gitDir).verify(ctx, "HEAD")
+	if head == sub.to {
+		return
+	}
+	if err != nil || head != sub.from || sub.check(ctx) != nil ||
+		sub.repo.Git().WithEnv("GIT_REFLOG_ACTION="+reason).Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", sub.to) != nil {
+		caller.Note(ctx, "the submodule at %s was left as it is; git submodule update moves it to the merged commit", Quote(root))
+		return
+	}
+	for _, inner := range gitlinks(sub.after) {
+		sub.follow(ctx, inner, reason)
+	}
+}

@@ -1,0 +1,84 @@
+package git
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/caller"
+)
+
+// Commit returns the works with whatever was uncommitted made into commits,
+// submodules first so that their parents point at theirs. Only State.Commit and
+// Tree change; no ref moves.
+func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
+	works = slices.Clone(works)
+	byRel := map[string]*Work{}
+	for i := range works {
+		byRel[works[i].Unit.Rel] = &works[i]
+	}
+	for i := range slices.Backward(works) {
+		w := &works[i]
+		committed, err := w.Unit.Repo.TreeOf(ctx, w.State.Commit)
+		if err != nil {
+			return nil, err
+		}
+		if committed == w.Tree {
+			continue
+		}
+		if w.State.Commit, err = w.Unit.commitTree(ctx, w.Tree, message, w.State.Commit); err != nil {
+			return nil, err
+		}
+		if parent, dir := owning(byRel, w.Unit.Rel); parent != nil {
+			if parent.Tree, err = parent.Unit.Repo.repoint(ctx, parent.Tree, dir, w.State.Commit); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return works, nil
+}
+
+// repoint returns the tree with its submodule at dir, if it has one, moved.
+func (r Repo) repoint(ctx context.Context, tree, dir, commit string) (string, error) {
+	entries, err := r.listTree(ctx, tree)
+	if err != nil || entries[dir].mode != modeGitlink {
+		return tree, err
+	}
+	side, err := newScratch(r.CommonDir)
+	if err != nil {
+		return "", err
+	}
+	defer side.remove()
+	if err := side.git.Run(ctx, "read-tree", tree); err != nil {
+		return "", err
+	}
+	if err := r.setEntries(ctx, side.git, map[string]entry{dir: {mode: modeGitlink, object: commit}}); err != nil {
+		return "", err
+	}
+	return side.git.Line(ctx, "write-tree", "--missing-ok")
+}
+
+// commitTree commits as the user, or as berth if git does not know the user.
+// An empty parent is left out.
+func (u Unit) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	git := at(u.configDir())
+	if err := git.Run(ctx, "var", "GIT_COMMITTER_IDENT"); Exited(err, 128) {
+		caller.Note(ctx, "git has no user.name and user.email here, so the commit is by berth")
+		git = git.asBerth()
+	}
+	return git.commitTree(ctx, tree, message, parents...)
+}
+
+func (r Runner) asBerth() Runner {
+	return r.WithEnv("GIT_AUTHOR_NAME=berth", "GIT_AUTHOR_EMAIL=berth@localhost", "GIT_COMMITTER_NAME=berth", "GIT_COMMITTER_EMAIL=berth@localhost")
+}
+
+func (r Runner) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	args := []string{"commit-tree", tree}
+	for _, parent := range parents {
+		if parent != "" {
+			args = append(args, "-p", parent)
+		}
+	}
+	return r.WithStdin(strings.NewReader(strings.TrimSpace(message)+"\n")).Line(ctx, args...)
+}

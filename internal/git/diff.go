@@ -1,0 +1,147 @@
+package git
+
+import (
+	"context"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Comparison is the difference between two trees or commits of a unit.
+type Comparison struct {
+	Unit     Unit
+	From, To string
+}
+
+// FileDiff is one file of a comparison.
+type FileDiff struct {
+	// Path, and OldPath after a rename, are relative to the workspace's root.
+	Path, OldPath string
+	// Status is git's letter: A, D, M, R or T.
+	Status         byte
+	Added, Deleted int
+	Binary         bool
+}
+
+// ForkPoints returns for each unit the commit that its own work starts from.
+// That is Base until the workspace takes in a newer target, or the target takes
+// in some of the work. targets maps a repository's Rel to its target branch.
+func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([]string, error) {
+	points := make([]string, len(works))
+	byRel := map[string]*int{}
+	for i, w := range works {
+		var err error
+		if parent, name := owning(byRel, w.Unit.Rel); parent != nil {
+			points[i], err = w.Unit.pointerIn(ctx, works[*parent].Unit.Repo, points[*parent], name)
+		} else {
+			points[i], err = w.Unit.forkPoint(ctx, w.State.Commit, targets[w.Unit.Rel])
+		}
+		if err != nil {
+			return nil, err
+		}
+		byRel[w.Unit.Rel] = &i
+	}
+	return points, nil
+}
+
+func (u Unit) forkPoint(ctx context.Context, head, target string) (string, error) {
+	if head == u.Base || head == "" {
+		return u.Base, nil
+	}
+	others := []string{u.Base}
+	if target != "" {
+		name := branchPrefix + target
+		refs, err := u.Repo.listRefs(ctx, name, "refs/remotes/*/"+target)
+		if err != nil {
+			return "", err
+		}
+		for other, ref := range refs {
+			if other == name || other == refs[name].upstream || other == "refs/remotes/origin/"+target {
+				others = append(others, ref.object)
+			}
+		}
+		squashed, err := u.squashedInto(ctx, refs[name].object)
+		if err != nil {
+			return "", err
+		}
+		others = append(others, squashed...)
+	}
+	if others = slices.DeleteFunc(others, func(commit string) bool { return commit == "" }); len(others) == 0 {
+		return "", nil
+	}
+	base, err := u.Repo.mergeBase(ctx, head, others...)
+	if base == "" {
+		return u.Base, err
+	}
+	return base, err
+}
+
+// pointerIn returns the commit of this submodule that a commit of its parent
+// names, or Base if there is no such commit here.
+func (u Unit) pointerIn(ctx context.Context, parent Repo, commit, dir string) (string, error) {
+	pointer, err := parent.Shared().verify(ctx, parent.orEmpty(commit)+":"+dir)
+	if pointer != "" && pointer != u.Base {
+		pointer, err = u.Repo.Shared().verify(ctx, pointer+"^{commit}")
+	}
+	if pointer == "" {
+		return u.Base, err
+	}
+	return pointer, err
+}
+
+// run uses plumbing, which no setting of the user's turns into something that
+// git apply would refuse, or into a call of a program.
+func (c Comparison) run(args ...string) (Runner, []string) {
+	r := c.Unit.Repo
+	return r.Shared(), slices.Concat([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, args, []string{r.orEmpty(c.From), r.orEmpty(c.To)})
+}
+
+// Patch writes a unified diff whose paths are relative to the workspace's root.
+// With binary set it carries binary files' content too.
+func (c Comparison) Patch(ctx context.Context, out io.Writer, binary bool) error {
+	options := []string{"-p"}
+	if binary {
+		options = append(options, "--binary", "--full-index")
+	}
+	if c.Unit.Rel != "." {
+		// The lines that describe a rename take no prefix.
+		options = append(options, "--no-renames", "--src-prefix=a/"+c.Unit.Rel+"/", "--dst-prefix=b/"+c.Unit.Rel+"/")
+	}
+	git, args := c.run(options...)
+	return git.withConfig("diff.suppressBlankEmpty", "false").Stream(ctx, out, args...)
+}
+
+// Files lists the files that differ, with their counts of lines.
+func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
+	git, args := c.run("-z", "--raw", "--numstat")
+	fields, err := git.Fields(ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	next := func() string {
+		field := fields[0]
+		fields = fields[1:]
+		return field
+	}
+	var files []FileDiff
+	for len(fields) > 0 && strings.HasPrefix(fields[0], ":") {
+		file := FileDiff{Status: strings.Fields(next())[4][0]}
+		if file.Status == 'R' {
+			file.OldPath = path.Join(c.Unit.Rel, next())
+		}
+		file.Path = path.Join(c.Unit.Rel, next())
+		files = append(files, file)
+	}
+	for i := range files {
+		file, counts := &files[i], strings.SplitN(next(), "\t", 3)
+		file.Binary = counts[0] == "-"
+		file.Added, _ = strconv.Atoi(counts[0])
+		file.Deleted, _ = strconv.Atoi(counts[1])
+		if file.Status == 'R' {
+			fields = fields[2:]
+		}
+	}
+	return files, nil
+}

@@ -1,0 +1,128 @@
+package git
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Bundle writes the history up to head as gitformat-bundle(5) gives it, under
+// the name of the unit's branch. git bundle create could name only a real ref.
+// The bundle can be cloned, unless the repository is shallow or partial: then
+// it starts at since, which its reader must have.
+func (u Unit) Bundle(ctx context.Context, out io.Writer, head, since string) error {
+	r := u.Repo
+	config, err := r.Shared().Config(ctx)
+	if err != nil {
+		return err
+	}
+	header, revisions := "# v2 git bundle\n", head+"\n"
+	if r.Format != "sha1" {
+		header = "# v3 git bundle\n@object-format=" + r.Format + "\n"
+	}
+	if since != "" && (exists(filepath.Join(r.CommonDir, "shallow")) || len(config.subsections("remote", "promisor")) > 0) {
+		header += "-" + since + " \n"
+		revisions += "^" + since + "\n"
+	}
+	if _, err := fmt.Fprintf(out, "%s%s %s\n%s HEAD\n\n", header, head, branchPrefix+u.Branch, head); err != nil {
+		return err
+	}
+	return r.Shared().WithStdin(strings.NewReader(revisions)).Stream(ctx, out, "pack-objects", "--quiet", "--stdout", "--revs", "--delta-base-offset")
+}
+
+// Tar writes the works' files as a checkout would have them, with the
+// permissions that the snapshot recorded.
+func (s Snapshot) Tar(ctx context.Context, out io.Writer, works []Work) error {
+	modes := map[string]fs.FileMode{}
+	for _, change := range s.Changes {
+		if !change.Deleted && change.Mode.IsRegular() {
+			modes[change.Path] = change.Mode.Perm()
+		}
+	}
+	archive := tar.NewWriter(out)
+	for _, w := range works {
+		err := w.archive(ctx, func(header *tar.Header, content io.Reader) error {
+			name := path.Join(w.Unit.Rel, header.Name)
+			own := tar.Header{Typeflag: header.Typeflag, Name: name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode, ModTime: header.ModTime}
+			if mode, ok := modes[name]; ok {
+				own.Mode = int64(mode)
+			}
+			if header.Typeflag == tar.TypeDir {
+				own.Name += "/"
+			}
+			if err := archive.WriteHeader(&own); err != nil {
+				return err
+			}
+			_, err := io.Copy(archive, content)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) error) error {
+	r := w.Unit.Repo
+	side, err := newScratch(w.Unit.configDir())
+	if err != nil {
+		return err
+	}
+	defer side.remove()
+	if err := w.writeAttributes(ctx, side.tree); err != nil {
+		return err
+	}
+	git, err := r.confineFilters(ctx, side.git.withConfig("tar.umask", "022").withConfig("lfs.skipDownloadErrors", "true"))
+	if err != nil {
+		return err
+	}
+	return git.pipe(ctx, []string{"archive", "--format=tar", "--worktree-attributes", w.Tree}, func(stream io.Reader) error {
+		for files := tar.NewReader(stream); ; {
+			header, err := files.Next()
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			if err == nil {
+				err = each(header, files)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// writeAttributes copies the tree's attribute files to dir, less the rules that
+// make git archive drop or rewrite files for a release.
+func (w Work) writeAttributes(ctx context.Context, dir string) error {
+	entries, err := w.Unit.Repo.listTree(ctx, w.Tree)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, e := range entries {
+		if path.Base(name) != ".gitattributes" || !e.regular() {
+			continue
+		}
+		rules, err := w.Unit.Repo.Shared().Line(ctx, "cat-file", "blob", e.object)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, []byte(rules+"\n* -export-ignore -export-subst\n"), 0o600)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

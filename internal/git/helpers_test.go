@@ -1,0 +1,200 @@
+package git
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/gittest"
+)
+
+type files = map[string]string
+
+func testContext(t *testing.T) context.Context { return caller.WithEnv(t.Context(), gittest.Env()) }
+
+// must panics, which fails the test with the place and the error.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %#v, want %#v", what, got, want)
+	}
+}
+
+func equalList(t *testing.T, what string, got []string, want ...string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%s = %q, want %q", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+func wantFault(t *testing.T, err error, code fault.Code, parts ...string) {
+	t.Helper()
+	if !fault.Is(err, code) {
+		t.Fatalf("got %v, want %s", err, code)
+	}
+	contains(t, err.Error(), parts...)
+}
+
+// request plans a workspace of the checkout at dir.
+func request(t *testing.T, dir, name, from string) (Repo, Worktree) {
+	t.Helper()
+	r := must(Discover(testContext(t), dir))
+	plan := must(r.Plan(testContext(t), PlanRequest{Branch: "berth/" + name, From: from}))
+	home := gittest.Dir(t)
+	return r, Worktree{
+		Path: filepath.Join(home, "tree"), Rel: ".", Branch: plan.Branch, Base: plan.Base,
+		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), Anchors: "refs/berth/" + name + "/",
+	}
+}
+
+// space is a workspace whose tree the tests change with the host's git.
+type space struct {
+	Unit
+	t       *testing.T
+	units   []Unit
+	notes   string
+	created map[string]rawFile
+}
+
+func newSpace(t *testing.T, dir string) *space { return namedSpace(t, dir, "fix") }
+
+func namedSpace(t *testing.T, dir, name string) *space {
+	t.Helper()
+	r, w := request(t, dir, name, "")
+	units, notes, err := r.AddWorktree(testContext(t), w)
+	check(t, err)
+	return &space{Unit: units[0], t: t, units: units, notes: strings.Join(notes, "\n"), created: readRaw(t, w.Path)}
+}
+
+type rawFile struct {
+	mode    fs.FileMode
+	content string
+}
+
+func readRaw(t *testing.T, root string) map[string]rawFile {
+	t.Helper()
+	found := map[string]rawFile{}
+	check(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err != nil || path == root {
+			return err
+		}
+		file := rawFile{mode: info.Mode()}
+		switch {
+		case info.Name() == ".git" && info.IsDir():
+			return filepath.SkipDir
+		case info.Name() == ".git":
+			return nil
+		case info.Mode().IsRegular():
+			file.content = string(must(os.ReadFile(path)))
+		case !info.IsDir():
+			file.content = must(os.Readlink(path))
+		}
+		found[path[len(root)+1:]] = file
+		return nil
+	}))
+	return found
+}
+
+func (s *space) git(args ...string) string { s.t.Helper(); return gittest.Git(s.t, s.Tree, args...) }
+
+func (s *space) write(content files) { s.t.Helper(); gittest.Write(s.t, s.Tree, content) }
+
+func (s *space) commit(content files) string {
+	s.t.Helper()
+	return gittest.Commit(s.t, s.Tree, "Work", content)
+}
+
+// snapshot does what a checkpoint does.
+func (s *space) snapshot() Snapshot {
+	s.t.Helper()
+	snapshot, now := Snapshot{Units: s.units}, readRaw(s.t, s.Tree)
+	for name, file := range now {
+		if file != s.created[name] {
+			snapshot.Changes = append(snapshot.Changes, Change{Path: name, Mode: file.mode, Open: func(context.Context) (io.ReadCloser, error) {
+				return io.NopCloser(strings.NewReader(file.content)), nil
+			}})
+		}
+	}
+	for name := range s.created {
+		if _, ok := now[name]; !ok {
+			snapshot.Changes = append(snapshot.Changes, Change{Path: name, Deleted: true})
+		}
+	}
+	for _, u := range s.units {
+		snapshot.States = append(snapshot.States, stateOf(s.t, u))
+	}
+	return snapshot
+}
+
+func (s *space) works() []Work {
+	return must(s.snapshot().Work(testContext(s.t), WorkOptions{}))
+}
+
+// addAll is the tree that git itself makes of the files.
+func (s *space) addAll() string {
+	s.t.Helper()
+	s.git("add", "-A")
+	return s.git("write-tree")
+}
+
+// withSubmodule returns a repository that has lib, which in turn has deep.
+func withSubmodule(t *testing.T) string {
+	t.Helper()
+	deep, lib, dir := gittest.New(t, files{"d": "deep\n"}), gittest.New(t, files{"l": "lib\n"}), gittest.New(t, files{"a": "a\n"})
+	gittest.Git(t, lib, "submodule", "add", "-q", deep, "deep")
+	gittest.Commit(t, lib, "Add deep", nil)
+	gittest.Git(t, dir, "submodule", "add", "-q", lib, "lib")
+	gittest.Git(t, dir, "submodule", "update", "-q", "--init", "--recursive")
+	gittest.Commit(t, dir, "Add lib", nil)
+	check(t, os.RemoveAll(deep))
+	check(t, os.RemoveAll(lib))
+	return dir
+}
+
+func stateOf(t *testing.T, u Unit) State {
+	t.Helper()
+	ctx := testContext(t)
+	state := State{Unit: u.Rel, Commit: must(u.Git().verify(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
+	var extra []string
+	for _, line := range must(u.Git().Fields(ctx, "ls-files", "-z", "-v")) {
+		if bits := map[byte]string{'S': "4000", 'h': "80000000"}[line[0]]; bits != "" {
+			extra = append(extra, "0 x "+bits+"\t"+line[2:])
+		} else if line[2:] == "meant.log" {
+			extra = append(extra, "0 x 2000\t"+line[2:])
+		}
+	}
+	if extra != nil {
+		state.IndexExtra = must(u.Git().withList(extra...).Line(ctx, "hash-object", "-w", "--stdin"))
+	}
+	return state
+}

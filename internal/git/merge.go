@@ -1,0 +1,261 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+)
+
+// squashAnchors holds, under the name of each head that was squashed, the
+// commit that it became.
+const squashAnchors = "merge/"
+
+// MergeRequest asks for a unit's commits to be merged.
+type MergeRequest struct {
+	// Head is the commit to merge; empty on an unborn branch.
+	Head string
+	// Into is the short name of a local branch.
+	Into   string
+	Squash bool
+	// Message, if given, is that of the merge or squash commit.
+	Message string
+}
+
+// Merge is a merge that has been computed and checked, and not yet applied.
+type Merge struct {
+	MergeRequest
+	// Before and After are the target's tips. They are equal when it has the
+	// work already.
+	Before, After string
+
+	unit     Unit
+	checkout *advance
+}
+
+// LockMerges keeps other merges out of the repositories until release is
+// called, so that parallel merges queue instead of failing.
+func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
+	var dirs []string
+	for _, r := range repos {
+		dirs = append(dirs, filepath.Join(r.CommonDir, "refs"))
+	}
+	slices.Sort(dirs)
+	var locks []dirLock
+	release = func() {
+		for _, lock := range locks {
+			lock.release()
+		}
+	}
+	for _, dir := range slices.Compact(dirs) {
+		lock, err := lockDir(ctx, dir)
+		if err != nil {
+			release()
+			return nil, err
+		}
+		locks = append(locks, lock)
+	}
+	return release, nil
+}
+
+// PrepareMerge computes the merge off to the side, and checks that the checkout
+// which holds the target can take it. It adds objects and changes nothing else.
+func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
+	r := u.Repo
+	if err := r.checkBranchName(ctx, req.Into); err != nil {
+		return nil, err
+	}
+	if req.Into == u.Branch {
+		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).WithHint("name another with --into")
+	}
+	tip, err := r.Tip(ctx, req.Into)
+	if err != nil {
+		return nil, err
+	}
+	holders, err := r.holders(ctx, req.Into)
+	if err != nil {
+		return nil, err
+	}
+	if tip == "" && u.Base != "" && len(holders) == 0 {
+		return nil, fault.New(fault.NotFound, "%s has no branch %s", cmp.Or(r.Root, r.CommonDir), req.Into).
+			WithHint("name another with --into, or make it with git branch")
+	}
+	// Attributes, and so merge drivers, come from a checkout of the user's.
+	place := r
+	if len(holders) > 0 {
+		place = holders[0]
+	}
+	if place, err = place.trusted(ctx); err != nil {
+		return nil, err
+	}
+	m := &Merge{MergeRequest: req, Before: tip, unit: u}
+	if m.After, err = m.compute(ctx, place.Git()); err != nil {
+		return nil, err
+	}
+	if m.After == m.Before || len(holders) == 0 {
+		return m, nil
+	}
+	if len(holders) > 1 {
+		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged", req.Into, holders[0].Root, holders[1].Root).
+			WithHint("switch one of them to another branch")
+	}
+	m.checkout = &advance{repo: holders[0], branch: req.Into, from: m.Before, to: m.After}
+	return m, m.checkout.check(ctx)
+}
+
+// squashedInto returns the heads whose squashes are in a commit's history.
+func (u Unit) squashedInto(ctx context.Context, commit string) ([]string, error) {
+	if commit == "" {
+		return nil, nil
+	}
+	prefix := u.Anchors + squashAnchors
+	out, err := u.Repo.Shared().Line(ctx, "for-each-ref", "--merged="+commit, "--format=%(refname)", prefix)
+	var heads []string
+	for _, name := range strings.Fields(out) {
+		if head, ok := strings.CutSuffix(strings.TrimPrefix(name, prefix), "/result"); ok {
+			heads = append(heads, head)
+		}
+	}
+	return heads, err
+}
+
+func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
+	u, r := m.unit, m.unit.Repo
+	// Merging against a stand-in that descends from earlier squashed heads
+	// keeps their changes from conflicting with their own continuation.
+	ours := m.Before
+	oursTree, err := r.TreeOf(ctx, ours)
+	if err != nil {
+		return "", err
+	}
+	squashed, err := u.squashedInto(ctx, m.Before)
+	if err == nil && len(squashed) > 0 {
+		ours, err = git.asBerth().commitTree(ctx, oursTree, "stand-in", append(squashed, m.Before)...)
+	}
+	if err != nil {
+		return "", err
+	}
+	if merged, err := r.isAncestor(ctx, m.Head, ours); merged || err != nil {
+		return m.Before, err
+	}
+	forward, err := r.isAncestor(ctx, m.Before, m.Head)
+	if err != nil || forward && !m.Squash {
+		return m.Head, err
+	}
+	var tree string
+	if forward {
+		tree, err = r.TreeOf(ctx, m.Head)
+	} else {
+		tree, err = m.mergeTrees(ctx, git, ours)
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case !m.Squash:
+		return u.commitTree(ctx, tree, cmp.Or(m.Message, "Merge branch '"+u.Branch+"' into "+m.Into), m.Before, m.Head)
+	case tree == oursTree:
+		return m.Before, nil
+	}
+	message := m.Message
+	if message == "" {
+		if message, err = m.squashMessage(ctx, ours); err != nil {
+			return "", err
+		}
+	}
+	return u.commitTree(ctx, tree, message, m.Before)
+}
+
+func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string, error) {
+	u := m.unit
+	base, err := u.Repo.mergeBase(ctx, ours, m.Head)
+	if err != nil {
+		return "", err
+	}
+	if base == "" && u.Base != "" {
+		return "", fault.New(fault.MergeConflict, "%s and %s have no commit in common; nothing was merged", u.Branch, m.Into).
+			WithHint("name another branch with --into; in a shallow clone, fetch more history with git fetch --deepen")
+	}
+	out, err := git.Fields(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
+	if Exited(err, 1) && len(out) > 0 {
+		conflict := &ConflictError{Into: m.Into}
+		for _, name := range out[1:] {
+			conflict.Paths = append(conflict.Paths, path.Join(u.Rel, name))
+		}
+		return "", conflict
+	} else if err != nil {
+		return "", err
+	}
+	return out[0], nil
+}
+
+// ConflictError is a merge that is not clean.
+type ConflictError struct {
+	Into string
+	// Paths are relative to the workspace's root. A conflict between renamed
+	// directories has none.
+	Paths []string
+}
+
+func (e *ConflictError) Error() string {
+	return "conflicts with " + e.Into + " in " + cmp.Or(Few(e.Paths), "renamed directories")
+}
+
+// squashMessage is the message of a lone commit, or else a list of subjects.
+func (m *Merge) squashMessage(ctx context.Context, ours string) (string, error) {
+	messages, err := m.unit.Repo.Shared().Fields(ctx, "log", "-z", "--no-merges", "--no-show-signature", "--reverse", "--format=%B", m.Head, "^"+m.unit.Repo.orEmpty(ours), "--")
+	if err != nil || len(messages) == 1 {
+		return strings.Join(messages, ""), err
+	}
+	lines := []string{"Squash branch '" + m.unit.Branch + "'", ""}
+	for _, message := range messages {
+		subject, _, _ := strings.Cut(message, "\n")
+		lines = append(lines, "* "+subject)
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// Apply moves the target: by a fast-forward in the checkout that holds it, or
+// by compare-and-swap if none does. Once begun it is not cancelled.
+func (m *Merge) Apply(ctx context.Context) error {
+	if m.After == m.Before {
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	u, r := m.unit, m.unit.Repo
+	if m.Squash {
+		// These count only while the target has the result, so they can come first.
+		prefix := u.Anchors + squashAnchors + m.Head
+		if err := r.UpdateRefs(ctx, RefUpdate{Name: prefix + "/head", New: m.Head}, RefUpdate{Name: prefix + "/result", New: m.After}); err != nil {
+			return err
+		}
+	}
+	tip, err := r.Tip(ctx, m.Into)
+	if err != nil {
+		return err
+	}
+	holders, err := r.holders(ctx, m.Into)
+	if err != nil {
+		return err
+	}
+	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) || m.checkout != nil && holders[0] != m.checkout.repo {
+		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).WithHint("repeat the command")
+	}
+	reason := "berth merge " + u.Branch
+	if m.checkout != nil {
+		return m.checkout.apply(ctx, reason)
+	}
+	return r.updateRefs(ctx, r.Shared(), reason, RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
+}
+
+// KeepMerged makes a submodule's commit outlive the workspace's own anchors,
+// for a branch of the user's is about to point at it.
+func (u Unit) KeepMerged(ctx context.Context, commit string) error {
+	if commit == u.Base || commit == "" {
+		return nil
+	}
+	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: "refs/berth/merged/" + commit, New: commit})
+}
