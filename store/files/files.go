@@ -88,6 +88,9 @@ func (b *blobs) write(ctx context.Context, tenant string, content io.Reader) (in
 		}
 		return os.Rename(temp.Name(), path)
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return info, blob.Swept()
+	}
 	return info, err
 }
 

@@ -43,6 +43,11 @@ func NotFound(d store.Digest) error {
 	return fault.New(fault.NotFound, "the saved content %.64q is missing", d)
 }
 
+// Swept is the error for a put that stalled for so long that a sweep took it.
+func Swept() error {
+	return fault.New(fault.Busy, "garbage collection removed content while it was being saved").WithHint("repeat the command")
+}
+
 // Peek returns the digest of content that is small, and "" for any other, so
 // that a store can skip writing what it has. Read on from the returned reader.
 func Peek(content io.Reader) (store.Digest, io.Reader, error) {
@@ -145,7 +150,6 @@ func (r *reader) Read(p []byte) (int, error) {
 	case errors.Is(err, io.EOF) && digest(r.sum) == r.want:
 		return n, io.EOF
 	}
-	// The last bytes are held back, or io.ReadFull would drop the error.
 	return 0, fault.New(fault.Damaged, "the saved content %s does not match its checksum", r.want).
 		WithHint("choose another checkpoint, and check the disk that holds berth's state")
 }
