@@ -20,6 +20,7 @@ type Config struct {
 	Roots       Roots       `toml:"roots"`
 	Sandbox     Sandbox     `toml:"sandbox"`
 	Rules       Rules       `toml:"rules"`
+	Profile     Profile     `toml:"profile"`
 	Daemon      Daemon      `toml:"daemon"`
 }
 
@@ -56,15 +57,10 @@ func (c Config) check(f tomlfile.File) error {
 		c.Checkpoints.check(f),
 		c.Roots.check(f),
 		c.Sandbox.check(f),
+		c.Rules.check(f),
+		c.Profile.check(f),
 		c.Daemon.check(f),
 	)
-}
-
-// Rules are the gate's rules as they were written, such as "Bash(git push *)".
-type Rules struct {
-	Deny  []string `toml:"deny"`
-	Ask   []string `toml:"ask"`
-	Allow []string `toml:"allow"`
 }
 
 // Daemon times the daemon and its leases.
