@@ -1,0 +1,137 @@
+package scan
+
+import (
+	"encoding/binary"
+	"io"
+	"strings"
+
+	"github.com/berth/berth/fault"
+)
+
+// maxList bounds an encoded list, at some ten million paths.
+const maxList = 1 << 30
+
+// AppendString encodes a string of any bytes.
+func AppendString(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+// AppendEntry encodes an entry. The encoding is stored, so it cannot change.
+func AppendEntry(b []byte, e Entry) []byte {
+	for _, n := range [...]uint64{uint64(e.Kind), uint64(e.Skip), uint64(e.Mode), uint64(e.Size)} {
+		b = binary.AppendUvarint(b, n)
+	}
+	return AppendString(b, e.Content)
+}
+
+// Encode encodes records. Two encodings, joined, are an encoding.
+func Encode(records []Record) []byte {
+	b := make([]byte, 0, 80*len(records))
+	for _, r := range records {
+		b = binary.AppendUvarint(AppendEntry(AppendString(b, r.Path), r.Entry), r.Stamp)
+	}
+	return b
+}
+
+// Decode reverses Encode. The records share the memory of data.
+func Decode(data string) ([]Record, error) {
+	d := NewDecoder(data)
+	records := make([]Record, 0, len(data)/64)
+	for d.More() {
+		records = append(records, Record{Path: d.Path(), Entry: d.Entry(), Stamp: d.Uint()})
+	}
+	return records, d.Err()
+}
+
+// Decoder reads encoded values, which it does not trust. After a bad one it
+// returns zeros, and Err tells.
+type Decoder struct {
+	rest string
+	bad  bool
+}
+
+// NewDecoder starts at the beginning of data.
+func NewDecoder(data string) *Decoder { return &Decoder{rest: data} }
+
+// More reports whether anything is left.
+func (d *Decoder) More() bool { return d.rest != "" }
+
+// Err fails with damaged if a value was malformed.
+func (d *Decoder) Err() error {
+	if d.bad {
+		return fault.New(fault.Damaged, "a list of files is malformed")
+	}
+	return nil
+}
+
+func (d *Decoder) require(ok bool) bool {
+	if !ok {
+		d.rest, d.bad = "", true
+	}
+	return ok
+}
+
+// Uint reads what binary.AppendUvarint wrote.
+func (d *Decoder) Uint() uint64 {
+	value, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
+	if d.require(size > 0) {
+		d.rest = d.rest[size:]
+	}
+	return value
+}
+
+// Text reads what AppendString wrote.
+func (d *Decoder) Text() (text string) {
+	if size := d.Uint(); d.require(size <= uint64(len(d.rest))) {
+		text, d.rest = d.rest[:size], d.rest[size:]
+	}
+	return text
+}
+
+// Path reads a text that has to be a clean path beneath the root.
+func (d *Decoder) Path() string {
+	path := d.Text()
+	d.require(strings.IndexByte(path, 0) < 0)
+	for part := range strings.SplitSeq(path, "/") {
+		d.require(part != "" && part != "." && part != "..")
+	}
+	return path
+}
+
+// Entry reads what AppendEntry wrote.
+func (d *Decoder) Entry() Entry {
+	e := Entry{Kind: Kind(d.Uint()), Skip: Skip(d.Uint()), Mode: uint16(d.Uint()), Size: int64(d.Uint()), Content: d.Text()}
+	d.require(e.Kind <= Other && e.Skip <= OverBudget && e.Mode <= 0o7777 && e.Size >= 0)
+	return e
+}
+
+// SendList writes encoded data with its length in front.
+func SendList(w io.Writer, data []byte) error {
+	_, err := w.Write(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(data)), uint64(len(data))), data...))
+	return err
+}
+
+// ReceiveList reads what SendList wrote, and not a byte more.
+func ReceiveList(r io.Reader) (string, error) {
+	var size uint64
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil || size == 0 {
+		return "", err
+	}
+	if size > maxList {
+		return "", fault.New(fault.Limit, "a list of files takes %d bytes, over the limit of %d", size, maxList).
+			WithHint("move the bulk of the files into a git-ignored directory with a CACHEDIR.TAG")
+	}
+	var data strings.Builder
+	data.Grow(int(min(size, 16<<20)))
+	_, err := io.CopyN(&data, r, int64(size))
+	return data.String(), err
+}
+
+// Receive reads a list of records.
+func Receive(r io.Reader) ([]Record, error) {
+	data, err := ReceiveList(r)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data)
+}

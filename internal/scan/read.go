@@ -1,0 +1,129 @@
+package scan
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+)
+
+// chunkSize is the most bytes of a file that travel in one piece.
+const chunkSize = 64 << 10
+
+// ErrChanged says that a file went away or shrank while it was being read.
+var ErrChanged = errors.New("the file changed while it was being read")
+
+// SendFiles streams the bytes of files beneath root, for [NextFile]. Each is its
+// size, then pieces with their lengths; an empty piece breaks it off.
+func SendFiles(w io.Writer, root string, paths []string) error {
+	top, err := openRoot(root)
+	if err != nil {
+		return err
+	}
+	defer top.close()
+	out, buffer := bufio.NewWriterSize(w, chunkSize), make([]byte, chunkSize)
+	number := func(n int64) error { return binary.Write(out, binary.BigEndian, n) }
+	for _, path := range paths {
+		var (
+			file *os.File
+			left int64
+		)
+		if top.at(path, mayList, func(dir folder, name string) (err error) {
+			file, left, err = dir.openFile(name)
+			return err
+		}) != nil {
+			left = -1
+		}
+		for err = number(left); err == nil && left > 0; {
+			n, _ := file.Read(buffer[:min(left, chunkSize)])
+			if err = number(int64(n)); n == 0 || err != nil {
+				break
+			}
+			_, err = out.Write(buffer[:n])
+			left -= int64(n)
+		}
+		if file != nil {
+			_ = file.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// NextFile returns the next file from SendFiles, which has to be read to its
+// end or to ErrChanged. After ErrChanged, from either, the next file follows.
+func NextFile(r io.Reader) (content io.Reader, size int64, err error) {
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return nil, 0, err
+	}
+	if size < 0 {
+		return nil, 0, ErrChanged
+	}
+	return &pieces{from: r, left: size}, size, nil
+}
+
+type pieces struct {
+	from        io.Reader
+	left, piece int64
+	err         error
+}
+
+func (p *pieces) Read(b []byte) (n int, _ error) {
+	if p.left == 0 {
+		return 0, io.EOF
+	}
+	if p.err == nil && p.piece == 0 {
+		if p.err = binary.Read(p.from, binary.BigEndian, &p.piece); p.err == nil && p.piece <= 0 {
+			p.err = ErrChanged
+		}
+	}
+	if p.err == nil {
+		n, p.err = io.ReadFull(p.from, b[:min(int64(len(b)), p.piece, p.left)])
+		p.left, p.piece = p.left-int64(n), p.piece-int64(n)
+	}
+	if errors.Is(p.err, io.EOF) {
+		p.err = io.ErrUnexpectedEOF
+	}
+	return n, p.err
+}
+
+// List describes a path beneath root and all that is in it, with no limits and
+// without reading any file. It fails if a part cannot be listed.
+func List(root, path string) ([]Record, error) {
+	top, err := openRoot(root)
+	if err != nil {
+		return nil, err
+	}
+	defer top.close()
+	var (
+		records []Record
+		list    func(dir folder, path string) error
+	)
+	buffer := make([]byte, 8<<10)
+	list = func(dir folder, path string) error {
+		r, err := dir.stat(baseName(path))
+		if err != nil {
+			return err
+		}
+		records = append(records, Record{Path: path, Entry: r.Entry})
+		if r.Kind != Dir {
+			return nil
+		}
+		inner, err := dir.enter(baseName(path), mayList)
+		if err != nil {
+			return err
+		}
+		defer inner.close()
+		names, err := inner.names(buffer)
+		for i := 0; err == nil && i < len(names); i++ {
+			err = list(inner, join(path, names[i]))
+		}
+		return err
+	}
+	err = top.at(path, mayList, func(dir folder, _ string) error { return list(dir, path) })
+	Sort(records)
+	return records, err
+}

@@ -1,0 +1,279 @@
+package scan
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/internal/ignore"
+)
+
+const (
+	// A tree with fewer paths is walked about as fast as its events are read,
+	// and a user has only some 128 inotify instances.
+	worthWatching = 512
+	// A watcher that nobody has asked for this long gives its quota back.
+	watchIdle = 10 * time.Minute
+)
+
+// Options say what to scan.
+type Options struct {
+	// Root is the tree's absolute path.
+	Root string
+	// Units are the worktrees in it.
+	Units []Unit
+	// MaxFileSize is the size above which a file is skipped; zero for no limit.
+	MaxFileSize int64
+	// Rebuildable adds to the directories that are skipped when git-ignored.
+	Rebuildable []string
+	// Everything also scans the directories that could be rebuilt.
+	Everything bool
+	// Watches is the most directories to watch. Zero stands for a share of the
+	// user's quota if the tree is large enough to gain; negative, for none.
+	Watches int
+}
+
+// Unit is a git worktree. Its own .git is invisible to a scan.
+type Unit struct {
+	// Path is "" for the root.
+	Path string
+	// Format is the repository's object format.
+	Format string
+	// Excludes is the text of the ignore rules that lie outside the tree.
+	Excludes []byte
+}
+
+// Request is what may differ from one scan to the next.
+type Request struct {
+	// Walk looks at every path, whatever the watcher says.
+	Walk bool
+	// Tracked, when Retrack is set, replaces the list of files that git tracks
+	// and the base lacks. Like the base's, they are followed even inside a
+	// rebuildable directory.
+	Tracked []string
+	Retrack bool
+}
+
+// Scanner follows one tree. It is safe for concurrent use.
+type Scanner struct {
+	mu      sync.Mutex
+	options Options
+	units   map[string]Unit
+	base    []Record
+	tracked map[string]bool
+	root    *node
+	size    int
+	buffer  []byte
+
+	watcher *watcher
+	idle    *time.Timer
+	// unheard are paths whose changes the watcher may not hear of: directories
+	// that it does not watch, and files with a second name.
+	unheard map[string]bool
+	// mapped are the files that were mapped for writing at the last scan.
+	mapped []string
+}
+
+// node is a path as it was last seen.
+type node struct {
+	Entry
+	stamp uint64
+	// dir is set when the entry is a directory.
+	dir *directory
+}
+
+type directory struct {
+	children map[string]*node
+	scope
+	// watch is zero when there is none.
+	watch int
+}
+
+// scope is what a directory passes on to its entries.
+type scope struct {
+	rules   *ignore.Rules
+	format  string
+	ignored bool
+	// trackedOnly is true in and beneath a rebuildable directory.
+	trackedOnly bool
+}
+
+// New returns a scanner that takes the tree to be base, which is sorted and
+// holds what git tracks, with the records of since on top.
+func New(options Options, base, since []Record) *Scanner {
+	s := &Scanner{
+		options: options, base: base, root: &node{}, size: len(base) + len(since),
+		units: map[string]Unit{}, unheard: map[string]bool{}, buffer: make([]byte, 64<<10),
+	}
+	for _, unit := range options.Units {
+		s.units[unit.Path] = unit
+	}
+	s.root.set(Entry{Kind: Dir}, 0)
+	Sort(since)
+	for _, records := range [][]Record{base, since} {
+		parent, parentPath := s.root, ""
+		for _, r := range records {
+			if dir := Parent(r.Path); dir != parentPath {
+				parent, parentPath = s.find(dir), dir
+			}
+			if parent != nil && parent.dir != nil {
+				parent.dir.put(baseName(r.Path), r.Entry, r.Stamp)
+			}
+		}
+	}
+	return s
+}
+
+func (d *directory) put(name string, e Entry, stamp uint64) *node {
+	if e.Kind == Absent {
+		delete(d.children, name)
+		return nil
+	}
+	n := d.children[name]
+	if n == nil {
+		n = &node{}
+		d.children[name] = n
+	}
+	n.set(e, stamp)
+	return n
+}
+
+func (n *node) set(e Entry, stamp uint64) {
+	n.Entry, n.stamp = e, stamp
+	if e.Kind != Dir {
+		n.dir = nil
+	} else if n.dir == nil {
+		n.dir = &directory{children: map[string]*node{}}
+	}
+}
+
+func (s *Scanner) find(path string) *node {
+	n := s.root
+	if path == "" {
+		return n
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		if n == nil || n.dir == nil {
+			return nil
+		}
+		n = n.dir.children[name]
+	}
+	return n
+}
+
+// Scan returns a record of each path whose entry or stamp is not what it was.
+// When a directory has gone, all that was in it is listed as absent. After an
+// error the scanner has to be replaced, for it has noted changes that its
+// caller has not.
+func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	root, err := openRoot(s.options.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer root.close()
+	hints := s.hints(request)
+	w := walk{Scanner: s, ctx: ctx, now: time.Now()}
+	w.inside(root, "", s.root, scope{}, hints)
+	if w.newLink && !hints.deep {
+		// A write through a new name also changed the file's older names.
+		w.inside(root, "", s.root, scope{}, &hint{deep: true})
+	}
+	// A mapping can be written to again without a trace in the stat data.
+	for _, path := range s.mapped {
+		if n := s.find(path); n != nil && n.stamp != 0 {
+			n.stamp = 0
+			w.changes = append(w.changes, Record{Path: path, Entry: n.Entry})
+		}
+	}
+	return w.changes, w.err
+}
+
+// hints returns where a scan has to look.
+func (s *Scanner) hints(request Request) *hint {
+	hints := &hint{deep: request.Walk}
+	if request.Retrack {
+		s.retrack(request.Tracked, hints)
+	}
+	before := s.mapped
+	s.mapped = mappedFiles(s.options.Root)
+	for _, paths := range [][]string{before, s.mapped} {
+		for _, path := range paths {
+			hints.add(path).written = true
+		}
+	}
+	if s.watcher == nil {
+		hints.deep = true
+		if s.options.Watches > 0 || s.options.Watches == 0 && s.size >= worthWatching {
+			s.watcher = newWatcher(s.options.Watches)
+		}
+	}
+	if s.watcher == nil {
+		return hints
+	}
+	s.watcher.drain(hints)
+	for path := range s.unheard {
+		hints.add(path).deep = true
+	}
+	if s.idle == nil {
+		s.idle = time.AfterFunc(watchIdle, s.Close)
+	}
+	s.idle.Reset(watchIdle)
+	return hints
+}
+
+func (s *Scanner) retrack(files []string, hints *hint) {
+	before := s.tracked
+	s.tracked = map[string]bool{}
+	for _, path := range files {
+		for ; path != "" && !s.tracked[path]; path = Parent(path) {
+			s.tracked[path] = true
+			if !before[path] {
+				hints.add(path)
+			}
+		}
+	}
+	for path := range before {
+		if !s.tracked[path] {
+			hints.add(path)
+		}
+	}
+}
+
+// Close gives up the watcher. A later scan starts another.
+func (s *Scanner) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.watcher != nil {
+		s.idle.Stop()
+		s.watcher.close()
+		s.watcher = nil
+	}
+}
+
+// hint is a tree of the paths to look at.
+type hint struct {
+	// deep covers everything beneath the path.
+	deep bool
+	// written distrusts a file's stamp.
+	written  bool
+	children map[string]*hint
+}
+
+func (h *hint) add(path string) *hint {
+	if path == "" {
+		return h
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		if h.children[name] == nil {
+			if h.children == nil {
+				h.children = map[string]*hint{}
+			}
+			h.children[name] = &hint{}
+		}
+		h = h.children[name]
+	}
+	return h
+}

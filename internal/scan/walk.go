@@ -1,0 +1,236 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxIgnoreFile is as much of a .gitignore as is read.
+const maxIgnoreFile = 4 << 20
+
+// walk is one scan.
+type walk struct {
+	*Scanner
+	ctx     context.Context
+	now     time.Time
+	changes []Record
+	// newLink is true once a file has turned up that has other names.
+	newLink bool
+	err     error
+}
+
+// inside looks at the entries of an open directory that the hint names, and
+// reports whether the directory is one that can be rebuilt.
+func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (skip Skip) {
+	if w.err == nil {
+		w.err = w.ctx.Err()
+	}
+	if w.err != nil {
+		return n.Skip
+	}
+	if !h.deep && !slices.ContainsFunc(markers(), func(name string) bool { return h.children[name] != nil }) {
+		for name, inner := range h.children {
+			w.visit(f, join(path, name), n.dir, inner, false)
+		}
+		return n.Skip
+	}
+
+	// Watching comes before listing, so that nothing falls between the two.
+	w.watch(path, n.dir)
+	names, err := f.names(w.buffer)
+	if err != nil && !gone(err) {
+		return w.unreadable(path, err)
+	}
+	if n.dir.scope = w.scopeOf(f, path, names, outer); n.dir.trackedOnly && !outer.trackedOnly {
+		skip = Rebuildable
+	}
+	found := 0
+	for _, name := range names {
+		if w.visit(f, join(path, name), n.dir, h.children[name], true) {
+			found++
+		}
+	}
+	if found < len(n.dir.children) {
+		slices.Sort(names)
+		for name := range n.dir.children {
+			if _, listed := slices.BinarySearch(names, name); !listed {
+				w.record(n.dir, join(path, name), Entry{}, 0)
+			}
+		}
+	}
+	return skip
+}
+
+// markers are the files that decide what is scanned around them.
+func markers() []string { return []string{".gitignore", "CACHEDIR.TAG", "pyvenv.cfg"} }
+
+func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope {
+	s := outer
+	if unit, ok := w.units[path]; ok {
+		s = scope{format: unit.Format}
+		s.rules = s.rules.With(path, unit.Excludes)
+	} else if path != "" && !s.ignored {
+		s.ignored = s.rules.Match(path, true)
+	}
+	if !s.ignored && slices.Contains(names, ".gitignore") {
+		if file, _, err := f.openFile(".gitignore"); err == nil {
+			text, _ := io.ReadAll(io.LimitReader(file, maxIgnoreFile)) // what cannot be read ignores nothing, so more is saved
+			_ = file.Close()
+			s.rules = s.rules.With(path, text)
+		}
+	}
+	if _, isUnit := w.units[path]; !isUnit && path != "" && !s.trackedOnly && w.canRebuild(path, names) {
+		// A virtualenv ignores itself from within, and some people write
+		// target/* for target/. Both ignore a name that nobody would choose.
+		s.trackedOnly = s.ignored || s.rules.Match(path+"/\x01", false)
+	}
+	return s
+}
+
+func (w *walk) canRebuild(path string, names []string) bool {
+	if w.options.Everything {
+		return false
+	}
+	switch baseName(path) {
+	case "node_modules", ".venv", "target", "__pycache__", ".tox", ".nox", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache":
+		return true
+	}
+	return slices.Contains(w.options.Rebuildable, path) || slices.Contains(names, "CACHEDIR.TAG") || slices.Contains(names, "pyvenv.cfg")
+}
+
+// visit brings one entry of a directory up to date, and reports whether it is
+// there. The hint is nil only when deep is true.
+func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep bool) bool {
+	name := baseName(path)
+	if _, isUnit := w.units[Parent(path)]; name == ".git" && isUnit || path == stagingDir {
+		return false
+	}
+	var st unix.Stat_t
+	err := error(unix.ENOENT)
+	if !parent.trackedOnly || w.tracked[path] || Find(w.base, path).Kind != Absent {
+		st, err = f.lstat(name)
+	}
+	e, known := outline(&st), parent.children[name]
+	var seen uint64
+	switch {
+	case err != nil:
+	case name == ".git":
+		e = Entry{Kind: e.Kind, Skip: Repository}
+	case e.Kind == Dir:
+		err = w.descend(f, path, &st, parent, h, deep)
+		if err == nil {
+			return true
+		}
+	case e.Kind == Link:
+		e.Content, err = f.readlink(name)
+	case e.Kind == File:
+		w.noteLinks(path, st.Nlink > 1)
+		seen = stamp(&st, w.now)
+		if known != nil && seen != 0 && seen == known.stamp && (h == nil || !h.written) {
+			return true
+		}
+		e, err = w.describe(f, path, e, parent.format)
+	}
+	if gone(err) || errors.Is(err, unix.EINVAL) { // EINVAL: no longer a link
+		e, seen = Entry{}, 0
+	} else if err != nil {
+		e, seen = Entry{Kind: e.Kind, Skip: w.unreadable(path, err)}, 0
+	}
+	w.record(parent, path, e, seen)
+	return e.Kind != Absent
+}
+
+func (w *walk) descend(f folder, path string, st *unix.Stat_t, parent *directory, h *hint, deep bool) error {
+	inner, err := f.open(baseName(path), st, mayList, unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer inner.close()
+	if h == nil {
+		h = &hint{}
+	}
+	n := parent.children[baseName(path)]
+	if n == nil || n.dir == nil {
+		n, deep = w.record(parent, path, Entry{Kind: Dir, Skip: Unreadable}, 0), true
+	}
+	h.deep = h.deep || deep || n.Skip == Unreadable
+	e := outline(st)
+	if skip := w.inside(inner, path, n, parent.scope, h); skip != Held {
+		e = Entry{Kind: Dir, Skip: skip}
+	}
+	w.record(parent, path, e, 0)
+	return nil
+}
+
+// describe completes a file's entry. A file over the limit is still read when
+// it may be the base's own, which costs no space.
+func (s *Scanner) describe(f folder, path string, e Entry, format string) (_ Entry, err error) {
+	large := s.options.MaxFileSize > 0 && e.Size > s.options.MaxFileSize
+	if !large || e.Size == Find(s.base, path).Size {
+		e.Content, err = f.hash(baseName(path), format, e.Size, s.buffer)
+	}
+	if large && (e.Content == "" || e.Content != Find(s.base, path).Content) {
+		e = Entry{Kind: File, Skip: TooLarge}
+	}
+	return e, err
+}
+
+// unreadable skips a path that permissions keep closed. Any other failure,
+// such as a disk's, ends the scan.
+func (w *walk) unreadable(path string, err error) Skip {
+	if !errors.Is(err, os.ErrPermission) && w.err == nil {
+		w.err = &os.PathError{Op: "scan", Path: path, Err: err}
+	}
+	return Unreadable
+}
+
+// record notes what is at a path now.
+func (w *walk) record(parent *directory, path string, e Entry, seen uint64) *node {
+	n := parent.children[baseName(path)]
+	if n == nil && e.Kind == Absent || n != nil && n.Entry == e && n.stamp == seen {
+		return n
+	}
+	if n != nil && n.dir != nil && (e.Kind != Dir || e.Skip == Repository) {
+		for name := range n.dir.children {
+			w.record(n.dir, join(path, name), Entry{}, 0)
+		}
+		if w.watcher != nil {
+			w.watcher.remove(n.dir.watch, path)
+		}
+	}
+	if n == nil {
+		w.size++
+	} else if e.Kind == Absent {
+		w.size--
+		delete(w.unheard, path)
+	}
+	w.changes = append(w.changes, Record{Path: path, Entry: e, Stamp: seen})
+	return parent.put(baseName(path), e, seen)
+}
+
+func (w *walk) noteLinks(path string, linked bool) {
+	if !linked {
+		delete(w.unheard, path)
+	} else if w.watcher != nil && !w.unheard[path] {
+		w.unheard[path], w.newLink = true, true
+	}
+}
+
+func (w *walk) watch(path string, d *directory) {
+	if w.watcher == nil {
+		return
+	}
+	watch := w.watcher.add(filepath.Join(w.options.Root, path), path, d.watch)
+	if d.watch = watch; watch == 0 {
+		w.unheard[path] = true
+	} else {
+		delete(w.unheard, path)
+	}
+}

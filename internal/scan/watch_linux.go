@@ -1,0 +1,103 @@
+package scan
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// quotaShare is the part of the user's inotify watches that one tree may take.
+const quotaShare = 8
+
+// watcher collects inotify events. Nothing reads them between scans, so an
+// idle tree costs no CPU; if the kernel's queue overflows, the scan walks all.
+type watcher struct {
+	fd     int
+	limit  int
+	paths  map[int]string
+	buffer []byte
+}
+
+// newWatcher returns nil when the user has no inotify instance left.
+func newWatcher(limit int) *watcher {
+	if limit == 0 {
+		text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+		quota, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		limit = max(quota, 8192) / quotaShare // the kernel's smallest default
+	}
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil
+	}
+	return &watcher{fd: fd, limit: limit, paths: map[int]string{}, buffer: make([]byte, 16<<10)}
+}
+
+// close returns at once, although the kernel takes a while to drop watches.
+func (w *watcher) close() { go unix.Close(w.fd) } //nolint:errcheck // nothing was written
+
+// add watches the directory that is now at a path, in place of the watch that
+// the path had. It returns zero when it cannot.
+func (w *watcher) add(absolute, path string, had int) int {
+	// A write through a mapping raises only IN_CLOSE_WRITE, when it is unmapped.
+	const events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
+	watch, err := 0, error(unix.ENOSPC)
+	if known, ok := w.paths[had]; ok && known == path || len(w.paths) < w.limit {
+		watch, err = unix.InotifyAddWatch(w.fd, absolute, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
+	}
+	if watch != had {
+		w.remove(had, path)
+	}
+	if err != nil {
+		return 0
+	}
+	w.paths[watch] = path
+	return watch
+}
+
+// remove drops a watch, unless its directory has been found at another path.
+func (w *watcher) remove(watch int, path string) {
+	if known, ok := w.paths[watch]; ok && known == path {
+		delete(w.paths, watch)
+		_, _ = unix.InotifyRmWatch(w.fd, uint32(watch))
+	}
+}
+
+// drain turns the queued events into hints. It stops short of a busy writer.
+func (w *watcher) drain(hints *hint) {
+	queued, err := unix.IoctlGetInt(w.fd, unix.TIOCINQ) // FIONREAD
+	for queued > 0 && (err == nil || errors.Is(err, unix.EINTR)) {
+		var n int
+		if n, err = unix.Read(w.fd, w.buffer); err != nil {
+			continue
+		}
+		queued -= n
+		for events := w.buffer[:n]; len(events) > 0; {
+			watch, mask := int(int32(binary.NativeEndian.Uint32(events))), binary.NativeEndian.Uint32(events[4:])
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
+			w.note(hints, watch, mask, string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00")))
+			events = events[end:]
+		}
+	}
+	hints.deep = hints.deep || err != nil
+}
+
+func (w *watcher) note(hints *hint, watch int, mask uint32, name string) {
+	dir, known := w.paths[watch]
+	switch {
+	case mask&unix.IN_Q_OVERFLOW != 0:
+		hints.deep = true
+	case !known:
+	case mask&unix.IN_IGNORED != 0:
+		delete(w.paths, watch)
+		hints.add(dir).deep = true
+	case name != "":
+		h := hints.add(join(dir, name))
+		h.written = h.written || mask&(unix.IN_MODIFY|unix.IN_CLOSE_WRITE) != 0
+		h.deep = h.deep || mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) != 0
+	}
+}
