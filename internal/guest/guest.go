@@ -37,6 +37,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	s := &wire.Server{}
 	registerFiles(s, options)
 	registerNet(s)
+	registerScans(s, options)
 	registerProcesses(s, options, jobs)
 	return s.Serve(ctx, stream)
 }

@@ -34,9 +34,11 @@ func Encode(records []Record) []byte {
 }
 
 // Decode reverses Encode. The records share the memory of data.
-func Decode(data string) ([]Record, error) {
-	d := NewDecoder(data)
-	records := make([]Record, 0, len(data)/64)
+func Decode(data string) ([]Record, error) { return NewDecoder(data).Records() }
+
+// Records reads all that is left, as records.
+func (d *Decoder) Records() ([]Record, error) {
+	records := make([]Record, 0, len(d.rest)/64)
 	for d.More() {
 		records = append(records, Record{Path: d.Path(), Entry: d.Entry(), Stamp: d.Uint()})
 	}

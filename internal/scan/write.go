@@ -108,6 +108,8 @@ func (r *Rewrite) Stage(index int, content io.Reader) error {
 	file := os.NewFile(uintptr(fd), e.Path)
 	if _, err = io.CopyN(file, content, e.To.Size); err == nil {
 		err = unix.Fchmod(fd, uint32(e.To.Mode))
+	} else if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
 	}
 	return errors.Join(err, file.Close())
 }

@@ -1,0 +1,169 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
+)
+
+// baseline is the raw tree as it was created.
+//
+// It is kept twice. The blob has no stamps, so workspaces of one commit share
+// it. The copy beside the tree has them, and is only a cache.
+type baseline struct {
+	records []scan.Record
+	// converted has the files whose bytes are not the ones that git holds.
+	converted map[string]version
+	cached
+}
+
+// cached is what the copy beside the tree says of itself.
+type cached struct {
+	// Bases has each unit's Rel and Base.
+	Bases []string `json:"bases"`
+	// Blobs is the baseline's own blob, then those with converted files.
+	Blobs []store.Digest `json:"blobs"`
+}
+
+func (b *baseline) at(path string) version {
+	return version{scan.Find(b.records, path).Entry, b.converted[path].origin}
+}
+
+func (b *baseline) encode(stamps bool) []byte {
+	records := b.records
+	if !stamps {
+		records = slices.Clone(records)
+		for i := range records {
+			records[i].Stamp = 0
+		}
+	}
+	converted := encodeChanges(manifest{differs: b.converted}.changes())
+	return append(scan.AppendString(nil, string(converted)), scan.Encode(records)...)
+}
+
+func decodeBaseline(d *scan.Decoder) (*baseline, error) {
+	converted, err := decodeChanges(d.Text())
+	if err != nil {
+		return nil, err
+	}
+	b := &baseline{converted: map[string]version{}}
+	for _, c := range converted {
+		b.converted[c.path] = c.after
+	}
+	b.records, err = d.Records()
+	return b, err
+}
+
+func (a Archive) baseline(ctx context.Context, blobs []store.Digest) (*baseline, error) {
+	if len(blobs) == 0 {
+		return nil, fault.New(fault.Damaged, "the workspace's first checkpoint is missing")
+	}
+	data, err := a.read(ctx, blobs[0])
+	if err != nil {
+		return nil, err
+	}
+	return decodeBaseline(scan.NewDecoder(data))
+}
+
+// writeCache writes a file that is never synced, with a checksum to make up.
+func writeCache(path string, data []byte, mode int) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.Write(binary.AppendUvarint(scan.AppendString(nil, string(data)), xxhash.Sum64(data)))
+	return err
+}
+
+// readCache returns the pieces of a cache that are whole.
+func readCache(path string) (pieces []string) {
+	data, _ := os.ReadFile(path)
+	for d := scan.NewDecoder(string(data)); d.More(); {
+		if piece := d.Text(); xxhash.Sum64String(piece) == d.Uint() {
+			pieces = append(pieces, piece)
+		}
+	}
+	return pieces
+}
+
+func baselineFile(dir record.Dir) string { return filepath.Join(dir.Host(), "baseline") }
+
+// cachedBaseline returns nil when there is no whole copy.
+func cachedBaseline(dir record.Dir) *baseline {
+	pieces := readCache(baselineFile(dir))
+	if len(pieces) != 1 {
+		return nil
+	}
+	d := scan.NewDecoder(pieces[0])
+	about := d.Text()
+	b, err := decodeBaseline(d)
+	if err != nil || json.Unmarshal([]byte(about), &b.cached) != nil || len(b.Blobs) == 0 {
+		return nil
+	}
+	return b
+}
+
+// Tree is a checkout that no sandbox has had yet.
+type Tree struct {
+	Tenant string
+	Dir    record.Dir
+	Root   string
+	Units  []git.Unit
+	// MaxFileSize bounds the converted files that are stored; zero for none.
+	MaxFileSize int64
+	// Used is true when the files may differ from what git checked out, as in
+	// an adopted worktree. Nothing is then taken on trust.
+	Used bool
+}
+
+// Prepare works out a tree's baseline ahead of [Log.Baseline], as for a spare.
+// Call it again after moving the tree to another commit: it then looks only at
+// the files that differ.
+func Prepare(ctx context.Context, blobs store.Blobs, tree Tree) error {
+	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree)
+	return err
+}
+
+func prepare(ctx context.Context, a Archive, tree Tree) (*baseline, error) {
+	var bases []string
+	for _, unit := range tree.Units {
+		bases = append(bases, unit.Rel, unit.Base)
+	}
+	earlier := cachedBaseline(tree.Dir)
+	if earlier != nil && slices.Equal(earlier.Bases, bases) && !slices.ContainsFunc(earlier.Blobs, func(d store.Digest) bool {
+		_, err := a.Blobs.Touch(ctx, tree.Tenant, d)
+		return err != nil
+	}) {
+		return earlier, nil
+	}
+	b, err := survey(ctx, a, tree, earlier)
+	if err != nil {
+		return nil, err
+	}
+	info, err := a.Blobs.Put(ctx, tree.Tenant, bytes.NewReader(b.encode(false)))
+	if err != nil {
+		return nil, err
+	}
+	b.Bases, b.Blobs = bases, slices.Insert(b.Blobs, 0, info.Digest)
+	about, err := json.Marshal(b.cached)
+	if err != nil {
+		return nil, err
+	}
+	return b, writeCache(baselineFile(tree.Dir), append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
+}

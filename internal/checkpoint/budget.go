@@ -1,0 +1,222 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
+)
+
+const (
+	// maxCheckpoints bounds a history by count, as the budget does by size.
+	maxCheckpoints = 2000
+	// recent is how many of the latest checkpoints are never thinned.
+	recent = 10
+	// weighEvery is how much may be stored between two looks at the total.
+	weighEvery = 16 << 20
+	// reserve is how much a step may store however full the budgets are, so
+	// that a data set cannot put an end to undoing edits.
+	reserve = 1 << 20
+)
+
+// admit returns the files that the budgets have room for, and marks the others
+// as skipped. Small files go first.
+func (l *Log) admit(ctx context.Context, files []*change) ([]*change, error) {
+	var need int64
+	for _, c := range files {
+		need += c.after.Size
+	}
+	budget := int64(l.config.Limits.WorkspaceBudget)
+	least := min(reserve, budget/8)
+	if l.unweighed += need; need <= least && l.unweighed < weighEvery {
+		return files, nil
+	}
+	// No one step may crowd out the whole history.
+	room := budget / 2
+	if l.used+min(need, room) > budget {
+		room = min(room, budget-l.floor())
+	}
+	if total := int64(l.config.Limits.TotalBudget); l.unweighed >= min(weighEvery, total/8) {
+		l.unweighed = 0
+		for info, err := range l.archive.Blobs.All(ctx, l.archive.Key.Tenant) {
+			if err != nil {
+				return nil, err
+			}
+			total -= info.Stored
+		}
+		if room = min(room, total); total < need {
+			l.unweighed = weighEvery
+			l.reclaim()
+		}
+	}
+	if room = max(room, least); need <= room {
+		return files, nil
+	}
+	var skipped []string
+	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int { return cmp.Compare(a.after.Size, b.after.Size) }) {
+		if room -= c.after.Size; room < 0 {
+			c.after.Entry = scan.Entry{Kind: scan.File, Skip: scan.OverBudget}
+			skipped = append(skipped, c.path)
+		}
+	}
+	caller.Note(ctx, "checkpoints leave out %s: storing %s at once would overrun a budget in the [checkpoints] table of config.toml",
+		git.Few(skipped), humanize.IBytes(uint64(need)))
+	return slices.DeleteFunc(files, func(c *change) bool { return c.after.Skip != scan.Held }), nil
+}
+
+func (l *Log) reclaim() {
+	if l.config.Reclaim != nil {
+		l.config.Reclaim()
+	}
+}
+
+// tidy thins a history that has outgrown its bounds, by enough that the next
+// steps need not.
+func (l *Log) tidy(ctx context.Context) {
+	budget := int64(l.config.Limits.WorkspaceBudget)
+	if l.restoring || l.used <= budget && len(l.history) <= maxCheckpoints {
+		return
+	}
+	if n, err := l.thin(ctx, budget/4*3); err != nil {
+		caller.Note(ctx, "old checkpoints could not be thinned: %v", err)
+	} else if n > 0 {
+		l.reclaim()
+	}
+}
+
+// thin drops the oldest automatic checkpoints until the rest need at most size
+// bytes, or none is left to drop. It returns how many went.
+func (l *Log) thin(ctx context.Context, size int64) (dropped int, _ error) {
+	// What a round frees is an estimate, since later checkpoints still need
+	// those of its files that have not changed again. So rounds grow.
+	for l.used > size || len(l.history) > maxCheckpoints {
+		drop, excess, count := map[int64]bool{}, l.used-size, dropped/2
+		if len(l.history) > maxCheckpoints {
+			count = len(l.history) - maxCheckpoints/4*3
+		}
+		for _, h := range l.history[1:max(1, len(l.history)-recent)] {
+			if excess <= 0 && len(drop) >= count {
+				break
+			}
+			if h.Label == "" && h.ID != l.intent.Target && h.ID != l.intent.Saved && (h.Kind != api.CheckpointCreated || h.Step == revived) {
+				drop[h.ID] = true
+				for _, stored := range h.Blobs {
+					excess -= stored
+				}
+			}
+		}
+		if len(drop) == 0 {
+			break
+		}
+		if err := l.drop(ctx, drop); err != nil {
+			return dropped, err
+		}
+		dropped += len(drop)
+	}
+	if dropped == 0 {
+		return 0, nil
+	}
+	return dropped, l.pruneAnchors(ctx)
+}
+
+// drop removes checkpoints, in one write. Their steps become part of the step
+// of the next one that stays.
+func (l *Log) drop(ctx context.Context, ids map[int64]bool) error {
+	var (
+		kept  []header
+		batch []store.Change
+		start int
+	)
+	for i, h := range l.history {
+		if ids[h.ID] {
+			batch = append(batch, store.Change{Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true})
+			continue
+		}
+		if start < i {
+			var err error
+			if h, err = l.merge(ctx, l.history[start:i+1]); err != nil {
+				return err
+			}
+			h.Git = !slices.Equal(h.States, kept[len(kept)-1].States)
+			item, err := h.put()
+			if err != nil {
+				return err
+			}
+			batch = append(batch, item)
+		}
+		kept, start = append(kept, h), i+1
+	}
+	if err := l.config.Lease.Apply(ctx, batch); err != nil {
+		l.history = nil
+		return err
+	}
+	l.history = kept
+	l.recount()
+	return nil
+}
+
+// merge returns the last of a run of checkpoints, with the steps of all.
+func (l *Log) merge(ctx context.Context, run []header) (header, error) {
+	h := run[len(run)-1]
+	changes, err := l.archive.steps(ctx, run)
+	if err != nil {
+		return h, err
+	}
+	extra, err := l.archive.readChanges(ctx, h.Extra)
+	if err != nil {
+		return h, err
+	}
+	h.Blobs = map[store.Digest]int64{}
+	need := func(d store.Digest) {
+		if size, ok := l.blobs[d]; ok {
+			h.Blobs[d] = size
+		}
+	}
+	need(h.Snapshot)
+	need(h.Extra)
+	for _, c := range slices.Concat(changes, extra) {
+		need(store.Digest(c.after.name))
+	}
+	err = l.archive.setStep(ctx, &h, changes)
+	return h, err
+}
+
+// pruneAnchors lets go of the git objects that only dropped checkpoints needed.
+func (l *Log) pruneAnchors(ctx context.Context) error {
+	needed := map[string]bool{}
+	for _, h := range l.history {
+		changes, err := l.archive.step(ctx, h)
+		if err != nil {
+			return err
+		}
+		for _, c := range changes {
+			if c.after.place == inCommit {
+				needed[heldPrefix+c.after.name] = true
+			}
+		}
+	}
+	for _, unit := range l.config.Units {
+		anchors, err := unit.ListAnchors(ctx)
+		if err != nil {
+			return err
+		}
+		var updates []git.RefUpdate
+		for name := range anchors {
+			if strings.HasPrefix(name, heldPrefix) && !needed[name] {
+				updates = append(updates, git.RefUpdate{Name: unit.Anchors + name})
+			}
+		}
+		if err := unit.Repo.UpdateRefs(ctx, updates...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,213 @@
+package checkpoint
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
+)
+
+// Small files share a blob, because each blob has to wait for the disk.
+const (
+	maxPacked = 256 << 10
+	packSize  = 2 << 20
+)
+
+// packer stores the bytes of files.
+type packer struct {
+	archive Archive
+	// stored gets the size of each blob that is written.
+	stored  map[store.Digest]int64
+	pack    bytes.Buffer
+	waiting []*version
+}
+
+// add stores size bytes and makes v describe them. Its origin is complete only
+// after flush. If content fails, v is as it was.
+func (p *packer) add(ctx context.Context, v *version, format string, size int64, content io.Reader) error {
+	hash := scan.NewHash(format, size)
+	content = io.TeeReader(content, hash)
+	if size > maxPacked {
+		info, err := p.archive.Blobs.Put(ctx, p.archive.Key.Tenant, content)
+		if err != nil {
+			return err
+		}
+		p.stored[info.Digest], v.origin = info.Stored, origin{place: inBlob, name: string(info.Digest)}
+	} else {
+		start := p.pack.Len()
+		if _, err := p.pack.ReadFrom(content); err != nil {
+			p.pack.Truncate(start)
+			return err
+		}
+		if v.origin = (origin{}); size > 0 {
+			v.origin = origin{place: inPack, offset: int64(start)}
+			p.waiting = append(p.waiting, v)
+		}
+	}
+	if v.Size, v.Content = size, string(hash.Sum(nil)); p.pack.Len() >= packSize {
+		return p.flush(ctx)
+	}
+	return nil
+}
+
+func (p *packer) flush(ctx context.Context) error {
+	if len(p.waiting) == 0 {
+		return nil
+	}
+	info, err := p.archive.Blobs.Put(ctx, p.archive.Key.Tenant, &p.pack)
+	for _, v := range p.waiting {
+		v.name = string(info.Digest)
+	}
+	p.stored[info.Digest], p.waiting = info.Stored, nil
+	p.pack.Reset()
+	return err
+}
+
+// reader reads files from blobs. It keeps the last few packs, as neighbouring
+// files tend to share them.
+type reader struct {
+	archive Archive
+	mu      sync.Mutex
+	packs   map[string]string
+}
+
+func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
+	if v.Size == 0 {
+		return io.NopCloser(strings.NewReader("")), nil
+	}
+	if v.place == inBlob {
+		return r.archive.open(ctx, store.Digest(v.name))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pack, ok := r.packs[v.name]
+	if !ok {
+		var err error
+		if pack, err = r.archive.read(ctx, store.Digest(v.name)); err != nil {
+			return nil, err
+		}
+		if r.packs == nil || len(r.packs) == 16 {
+			r.packs = map[string]string{}
+		}
+		r.packs[v.name] = pack
+	}
+	return io.NopCloser(io.NewSectionReader(strings.NewReader(pack), v.offset, v.Size)), nil
+}
+
+// wanted is a file whose bytes are to be fetched.
+type wanted struct {
+	index int
+	path  string
+	version
+}
+
+// fetch hands the bytes of each file to use, in the order that reads each blob
+// once. It fails with damaged when they are not what the checkpoint says, but
+// only after use has had them.
+func (a Archive) fetch(ctx context.Context, units []git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
+	check := func(f wanted, content io.Reader) error {
+		hash := scan.NewHash(unitOf(units, f.path).Repo.Format, f.Size)
+		if err := use(f, io.TeeReader(io.LimitReader(content, f.Size), hash)); err != nil {
+			return fmt.Errorf("%s: %w", git.Quote(f.path), err)
+		}
+		if string(hash.Sum(nil)) != f.Content {
+			return fault.New(fault.Damaged, "the saved content of %s fails its checksum", git.Quote(f.path))
+		}
+		return nil
+	}
+	slices.SortFunc(files, func(a, b wanted) int { return cmp.Compare(a.name, b.name) })
+	blobs, inGit := &reader{archive: a}, map[string][]wanted{}
+	for _, f := range files {
+		if _, ok := f.blob(); !ok && f.Size > 0 {
+			rel := unitOf(units, f.path).Rel
+			inGit[rel] = append(inGit[rel], f)
+			continue
+		}
+		content, err := blobs.open(ctx, f.version)
+		if err != nil {
+			return fmt.Errorf("%s: %w", git.Quote(f.path), err)
+		}
+		err = check(f, content)
+		if _ = content.Close(); err != nil {
+			return err
+		}
+	}
+	for _, unit := range units {
+		if files := inGit[unit.Rel]; len(files) > 0 {
+			if err := fetchFromGit(ctx, unit, files, check); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func fetchFromGit(ctx context.Context, unit git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
+	var objects strings.Builder
+	for _, f := range files {
+		objects.WriteString(hex.EncodeToString([]byte(f.Content)) + "\n")
+	}
+	read, write := io.Pipe()
+	defer read.Close()
+	go func() {
+		err := unit.Repo.Shared().WithEnv("GIT_NO_REPLACE_OBJECTS=1").WithStdin(strings.NewReader(objects.String())).
+			Stream(ctx, write, "cat-file", "--batch=%(objectsize)", "--buffer")
+		if failed := new(*git.Error); errors.As(err, failed) {
+			err = fault.New(fault.Damaged, "%w", err)
+		}
+		write.CloseWithError(err)
+	}()
+	out := bufio.NewReader(read)
+	for _, f := range files {
+		line, err := out.ReadString('\n')
+		if err != nil {
+			return err
+		}
+		if line != fmt.Sprintln(f.Size) {
+			return fault.New(fault.Damaged, "%s no longer has the content of %s", unit.Repo.CommonDir, git.Quote(f.path))
+		}
+		if err := use(f, out); err != nil {
+			return err
+		}
+		if _, err := out.Discard(1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unitOf returns the innermost unit that holds a path.
+func unitOf(units []git.Unit, path string) git.Unit {
+	for _, unit := range slices.Backward(units) {
+		if within(path, unit.Rel) {
+			return unit
+		}
+	}
+	return git.Unit{}
+}
+
+// within reports whether a path is dir, or lies beneath it.
+func within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return dir == "." || ok && (rest == "" || rest[0] == '/')
+}
+
+// inUnit turns a path in a unit into one in the workspace.
+func inUnit(unit git.Unit, path string) string {
+	if unit.Rel == "." {
+		return path
+	}
+	return unit.Rel + "/" + path
+}

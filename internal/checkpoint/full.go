@@ -1,0 +1,104 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// keepSkipped stores, as h's extras, what ordinary checkpoints skip although it
+// cannot be rebuilt. It returns what it could not store. Extras lie beside the
+// chain of steps, so the next ordinary checkpoint sees no change in them.
+func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsaved []string, err error) {
+	skipped := maps.Clone(l.skipped)
+	for _, c := range step {
+		skipped[c.path] = c.after.Skip
+	}
+	// A nested repository is kept whole or not at all.
+	type group struct {
+		files []change
+		size  int64
+	}
+	var groups []group
+	for _, path := range slices.Sorted(maps.Keys(skipped)) {
+		if skip := skipped[path]; skip == scan.Held || skip == scan.Rebuildable || skip == scan.Special || l.leftOut(path) {
+			continue
+		}
+		records, err := l.listTree(ctx, path)
+		if fault.Is(err, fault.Unsaved) {
+			unsaved = append(unsaved, path)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var g group
+		for _, r := range records {
+			if r.Kind != scan.Other && within(r.Path, path) {
+				g.files, g.size = append(g.files, change{path: r.Path, after: version{Entry: r.Entry}}), g.size+r.Size
+			}
+		}
+		if len(g.files) > 0 {
+			groups = append(groups, g)
+		}
+	}
+	if len(groups) == 0 {
+		return unsaved, nil
+	}
+	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(a.size, b.size) })
+
+	// Earlier extras do not count against these, which mostly are the same
+	// blobs, and make them needless.
+	room := int64(l.config.Limits.WorkspaceBudget) - l.floor()
+	var extra []change
+	for _, g := range groups {
+		if g.size > room {
+			unsaved = append(unsaved, g.files[0].path)
+			continue
+		}
+		var files []*change
+		for i := range g.files {
+			if g.files[i].after.Kind == scan.File {
+				files = append(files, &g.files[i])
+			}
+		}
+		failed, err := l.download(ctx, h, files)
+		if err != nil {
+			return nil, err
+		}
+		if len(failed) > 0 {
+			unsaved = append(unsaved, g.files[0].path)
+			continue
+		}
+		extra, room = append(extra, g.files...), room-g.size
+	}
+	if sortChanges(extra); len(extra) > 0 {
+		h.Extra, err = l.archive.write(ctx, h, encodeChanges(extra))
+	}
+	return unsaved, err
+}
+
+// floor is what the present needs, and so no thinning can free.
+func (l *Log) floor() (size int64) {
+	counted := map[string]bool{}
+	for _, v := range l.present.differs {
+		if d, ok := v.blob(); ok && !counted[v.name] {
+			counted[v.name] = true
+			size += l.blobs[d]
+		}
+	}
+	return size
+}
+
+func (l *Log) listTree(ctx context.Context, path string) ([]scan.Record, error) {
+	_, list, err := wire.ListTree.Download(ctx, l.config.Guest, path)
+	if err != nil {
+		return nil, err
+	}
+	defer list.Close()
+	return scan.Receive(list)
+}

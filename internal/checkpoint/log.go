@@ -1,0 +1,243 @@
+package checkpoint
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/lease"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/store"
+)
+
+// Git reads and sets the HEAD and index of a workspace's units.
+type Git interface {
+	Sync(ctx context.Context) ([]git.State, error)
+	Restore(ctx context.Context, states []git.State) error
+}
+
+// Config is what a log works with. One that is only thinned needs no Guest and
+// no Git.
+type Config struct {
+	Guest  *wire.Client
+	Lease  *lease.Lease
+	Blobs  store.Blobs
+	Git    Git
+	Limits config.Checkpoints
+	// Units defaults to the record's. A unit that is left out keeps its files
+	// and state as they were last saved.
+	Units []git.Unit
+	// Rebuildable are set-up outputs, relative to the root.
+	Rebuildable []string
+	// Reclaim, if set, is told when it would pay to [Collect]. It must not wait.
+	Reclaim func()
+
+	// watches lets tests choose [scan.Options.Watches].
+	watches int
+}
+
+// Log is the checkpoints of a live workspace. Its methods run one at a time,
+// but keeping others from the tree meanwhile is the caller's job.
+type Log struct {
+	config  Config
+	archive Archive
+
+	mu sync.Mutex
+	// history is nil until it has been read, and after a write that may or may
+	// not have been committed. The fields down to intent follow from it.
+	history []header
+	present manifest
+	skipped map[string]scan.Skip
+	// blobs has the stored size of each blob that the history needs.
+	blobs map[store.Digest]int64
+	used  int64
+	// churn measures what a reader has to replay since the last snapshot.
+	churn  int
+	intent intent
+
+	tree      view
+	restoring bool
+	// unweighed is how much has been stored since the total was last checked.
+	unweighed int64
+}
+
+// Open does no work: the first use reads the history and loads the guest.
+func Open(_ context.Context, c Config) (*Log, error) {
+	if c.Units == nil {
+		c.Units = c.Lease.Record().Units
+	}
+	if !c.Limits.Watch {
+		c.watches = -1
+	}
+	return &Log{config: c, archive: Archive{Store: c.Lease.Store(), Blobs: c.Blobs, Key: c.Lease.Key()}}, nil
+}
+
+// Archive is for reading.
+func (l *Log) Archive() Archive { return l.archive }
+
+// Baseline records the tree as it was created, as the first checkpoint. Call it
+// before anything can change a tracked file. It does nothing when there are
+// checkpoints already, as after a crash or on a revival.
+func (l *Log) Baseline(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first, err := l.archive.headers(ctx, 1); err != nil || len(first) > 0 {
+		return err
+	}
+	w := l.config.Lease.Record()
+	base, err := prepare(ctx, l.archive, Tree{
+		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Units: l.config.Units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
+	})
+	if err != nil {
+		return err
+	}
+	states, err := l.config.Git.Sync(ctx)
+	if err != nil {
+		return err
+	}
+	l.adopt([]header{}, manifest{base: base, differs: map[string]version{}})
+	if err := l.commit(ctx, header{Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs}, nil); err != nil {
+		return err
+	}
+	if !w.Owned {
+		_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: "adopted"}, taking{})
+		return err
+	}
+	// The first scan sets up the watcher, which nobody should have to wait for.
+	go func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.history != nil && !l.tree.loaded {
+			_ = l.observe(context.WithoutCancel(ctx), states, false) // the next use tries again, and reports
+		}
+	}()
+	return nil
+}
+
+// begin makes sure that the lease is held and the history has been read.
+func (l *Log) begin(ctx context.Context) error {
+	if err := l.config.Lease.Check(ctx); err != nil || l.history != nil {
+		return err
+	}
+	history, err := l.archive.headers(ctx, 0)
+	if err != nil {
+		return err
+	}
+	if len(history) == 0 {
+		return fault.New(fault.NotFound, "%s has no checkpoint yet", l.config.Lease.Record().Name).WithHint("repeat berth new to finish making it")
+	}
+	base := cachedBaseline(l.config.Lease.Record().Dir)
+	if base != nil && !slices.Equal(base.Blobs, history[0].Baseline) {
+		base = nil
+	}
+	present, err := l.archive.manifest(ctx, history, base)
+	if err != nil {
+		return err
+	}
+	if l.intent, err = l.readIntent(ctx); err != nil {
+		return err
+	}
+	l.adopt(history, present)
+	return nil
+}
+
+func (l *Log) adopt(history []header, present manifest) {
+	l.history, l.present, l.skipped, l.tree = history, present, map[string]scan.Skip{}, view{}
+	for path, v := range present.differs {
+		if v.Skip != scan.Held {
+			l.skipped[path] = v.Skip
+		}
+	}
+	l.recount()
+}
+
+func (l *Log) recount() {
+	l.blobs, l.used, l.churn = map[store.Digest]int64{}, 0, 0
+	for _, h := range l.history {
+		l.count(h)
+	}
+}
+
+func (l *Log) count(h header) {
+	for d, size := range h.Blobs {
+		l.used += size - l.blobs[d]
+		l.blobs[d] = size
+	}
+	if l.churn += 1 + h.Paths; h.Snapshot != "" {
+		l.churn = 0
+	}
+}
+
+func (l *Log) latest() header { return l.history[len(l.history)-1] }
+
+// commit appends a checkpoint whose bytes are stored, with other items.
+func (l *Log) commit(ctx context.Context, h header, changes []change, also ...store.Change) (err error) {
+	defer func() {
+		if err != nil {
+			l.history = nil
+		}
+	}()
+	h.ID, h.Time = 1, time.Now()
+	if len(l.history) > 0 {
+		h.ID, h.Git = l.latest().ID+1, !slices.Equal(h.States, l.latest().States)
+	}
+	if h.Blobs == nil {
+		h.Blobs = map[store.Digest]int64{}
+	}
+	if err := l.archive.setStep(ctx, &h, changes); err != nil {
+		return err
+	}
+	l.present.apply(changes)
+	// Each snapshot is paid for by steps of twice its size.
+	if l.churn+h.Paths > 2*len(l.present.differs)+1024 {
+		if h.Snapshot, err = l.archive.write(ctx, &h, encodeChanges(l.present.changes())); err != nil {
+			return err
+		}
+	}
+	item, err := h.put()
+	if err != nil {
+		return err
+	}
+	item.Compare = true
+	event := api.Event{Type: "checkpoint.created", Attrs: map[string]string{"checkpoint": h.id(), "kind": string(h.Kind)}}
+	if err := l.config.Lease.Apply(ctx, append(also, item), event); err != nil {
+		return err
+	}
+	l.history = append(l.history, h)
+	l.count(h)
+	for _, c := range changes {
+		if delete(l.skipped, c.path); c.after.Skip != scan.Held {
+			l.skipped[c.path] = c.after.Skip
+		}
+	}
+	return nil
+}
+
+// Skipped lists what ordinary checkpoints leave out, as of the last one taken.
+func (l *Log) Skipped() []api.Skipped {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	list := make([]api.Skipped, 0, len(l.skipped))
+	for _, path := range slices.Sorted(maps.Keys(l.skipped)) {
+		list = append(list, api.Skipped{Path: path, Reason: reason(l.skipped[path])})
+	}
+	return list
+}
+
+// oneLine makes a command line fit to name a step.
+func oneLine(text string) string {
+	const most = 120
+	runes := []rune(strings.Join(strings.Fields(text[:min(len(text), 8*most)]), " "))
+	if len(runes) > most {
+		runes = append(runes[:most-1], '…')
+	}
+	return string(runes)
+}

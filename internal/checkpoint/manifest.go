@@ -1,0 +1,127 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
+)
+
+// place is the kind of place that has a file's bytes. The values are stored.
+type place uint8
+
+const (
+	inBase   place = iota // the unit's base commit
+	inCommit              // another commit, which is anchored for that
+	inBlob                // a blob of its own
+	inPack                // a blob that several small files share
+	nowhere               // a very large file that git converted on checkout
+)
+
+// origin is where a file's bytes are.
+type origin struct {
+	place place
+	// name is a commit or a blob's digest.
+	name   string
+	offset int64
+}
+
+func (o origin) blob() (store.Digest, bool) {
+	return store.Digest(o.name), o.place == inBlob || o.place == inPack
+}
+
+// version is an entry, with the way to its bytes.
+type version struct {
+	scan.Entry
+	origin
+}
+
+// change is one path's part in a step. It has both sides, so that going back
+// takes only the steps in between.
+type change struct {
+	path          string
+	before, after version
+}
+
+// restorable reports whether going back over the change would write anything.
+func (c change) restorable() bool {
+	return c.after.Skip == scan.Held && (c.before.Skip == scan.Held || c.after.Kind != scan.Absent && c.after.Kind != c.before.Kind)
+}
+
+func encodeChanges(changes []change) (b []byte) {
+	for _, c := range changes {
+		b = scan.AppendString(b, c.path)
+		for _, v := range [...]version{c.before, c.after} {
+			b = append(scan.AppendEntry(b, v.Entry), byte(v.place))
+			b = binary.AppendUvarint(scan.AppendString(b, v.name), uint64(v.offset))
+		}
+	}
+	return b
+}
+
+func decodeChanges(data string) (changes []change, _ error) {
+	d := scan.NewDecoder(data)
+	next := func() version {
+		return version{d.Entry(), origin{place: place(d.Uint()), name: d.Text(), offset: int64(d.Uint())}}
+	}
+	for d.More() {
+		changes = append(changes, change{path: d.Path(), before: next(), after: next()})
+	}
+	return changes, d.Err()
+}
+
+func sortChanges(changes []change) {
+	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.path, b.path) })
+}
+
+// compose returns the one step that has the effect of several.
+func compose(steps [][]change) []change {
+	net := map[string]change{}
+	for _, step := range steps {
+		for _, c := range step {
+			if first, ok := net[c.path]; ok {
+				c.before = first.before
+			}
+			net[c.path] = c
+		}
+	}
+	changes := slices.DeleteFunc(slices.Collect(maps.Values(net)), func(c change) bool { return c.before == c.after })
+	sortChanges(changes)
+	return changes
+}
+
+// manifest is a whole tree: the baseline, and the paths that differ from it.
+type manifest struct {
+	base    *baseline
+	differs map[string]version
+}
+
+func (m manifest) at(path string) version {
+	if v, ok := m.differs[path]; ok {
+		return v
+	}
+	return m.base.at(path)
+}
+
+func (m manifest) apply(changes []change) {
+	for _, c := range changes {
+		if c.after.Entry == m.base.at(c.path).Entry {
+			delete(m.differs, c.path)
+		} else {
+			m.differs[c.path] = c.after
+		}
+	}
+}
+
+// changes lists the manifest as one step from its baseline.
+func (m manifest) changes() []change {
+	changes := make([]change, 0, len(m.differs))
+	for path, v := range m.differs {
+		changes = append(changes, change{path: path, after: v})
+	}
+	sortChanges(changes)
+	return changes
+}

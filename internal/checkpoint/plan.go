@@ -1,0 +1,117 @@
+package checkpoint
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// plan is the edits that take the tree to a target. It is fixed before anything
+// is written, and names every path that will be touched.
+type plan struct {
+	edits map[string]change
+	// left are the paths that differ, and must not be touched.
+	left []string
+}
+
+// newPlan takes the paths at which target differs from present.
+func (l *Log) newPlan(present func(path string) version, target map[string]version) plan {
+	p := plan{edits: map[string]change{}}
+	wanted := func(path string) version {
+		if v, ok := target[path]; ok {
+			return v
+		}
+		return present(path)
+	}
+next:
+	for path, to := range target {
+		from := present(path)
+		if from.Entry == to.Entry || l.leftOut(path) {
+			continue
+		}
+		// Beneath a skipped directory, absence says nothing unless git tracks
+		// the path.
+		var lacking []string
+		for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
+			now, then := present(dir), wanted(dir)
+			if !l.known(now, from, path) || then.Kind == scan.Dir && !l.known(then, to, path) {
+				p.left = append(p.left, dir)
+				continue next
+			}
+			if then.Skip == scan.Rebuildable && now.Kind != scan.Dir && to.Kind != scan.Absent {
+				lacking = append(lacking, dir)
+			}
+		}
+		if from.Skip != scan.Held || !holds(to) {
+			// What is there now can still go if it is of another kind.
+			if p.left = append(p.left, path); from.Skip != scan.Held || from.Kind == to.Kind || from.Kind == scan.Absent {
+				continue
+			}
+			to = version{}
+		}
+		if _, made := p.edits[path]; !made {
+			p.edits[path] = change{path: path, before: from, after: to}
+		}
+		for _, dir := range lacking {
+			p.edits[dir] = change{path: dir, before: present(dir), after: version{Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}}
+		}
+	}
+	return p
+}
+
+func holds(v version) bool { return v.Skip == scan.Held && v.place != nowhere }
+
+// known reports whether a checkpoint that has dir can vouch for v beneath it.
+func (l *Log) known(dir, v version, path string) bool {
+	if dir.Skip != scan.Rebuildable {
+		return dir.Skip == scan.Held
+	}
+	return v.Kind != scan.Absent || l.present.base.at(path).Kind != scan.Absent
+}
+
+// stage sends a plan's bytes to the guest, and verifies them on the way. It
+// changes nothing in the tree. It returns the versions that the plan writes.
+func (l *Log) stage(ctx context.Context, p plan, check bool) (written []wanted, _ error) {
+	var (
+		edits []scan.Edit
+		files []wanted
+	)
+	for i, path := range slices.Sorted(maps.Keys(p.edits)) {
+		c := p.edits[path]
+		edits = append(edits, scan.Edit{Path: path, From: c.before.Entry, To: c.after.Entry})
+		if edits[i].NeedsBytes() {
+			files = append(files, wanted{index: i, path: path, version: c.after})
+		}
+	}
+	read, write := io.Pipe()
+	fetched := make(chan error, 1)
+	go func() {
+		out := bufio.NewWriterSize(write, 64<<10)
+		err := scan.SendList(out, scan.EncodeEdits(edits))
+		if err == nil {
+			err = l.archive.fetch(ctx, l.config.Units, files, func(f wanted, content io.Reader) error {
+				if err := binary.Write(out, binary.BigEndian, int64(f.index)); err != nil {
+					return err
+				}
+				_, err := io.Copy(out, content)
+				return err
+			})
+		}
+		if err == nil {
+			err = out.Flush()
+		}
+		fetched <- err
+		write.CloseWithError(err)
+	}()
+	// A failure to fetch comes back from the guest, with its code.
+	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.StageTree, check, read)
+	_ = read.Close()
+	<-fetched
+	return files, err
+}

@@ -1,0 +1,256 @@
+package checkpoint
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
+)
+
+// surveyor makes a baseline on the host, from what git says it checked out.
+type surveyor struct {
+	Tree
+	earlier   *baseline
+	records   []scan.Record
+	dirs      map[string]bool
+	packer    packer
+	converted map[string]*version
+}
+
+func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
+	if earlier == nil {
+		earlier = &baseline{}
+	}
+	s := surveyor{
+		Tree: tree, earlier: earlier, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
+		packer: packer{archive: a, stored: map[store.Digest]int64{}},
+	}
+	for _, unit := range tree.Units {
+		s.addDir(unit.Rel)
+		add := s.addCheckout
+		if tree.Used {
+			add = s.addCommit
+		}
+		if err := add(ctx, unit); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.packer.flush(ctx); err != nil {
+		return nil, err
+	}
+	b := &baseline{records: s.records, converted: map[string]version{}}
+	b.Blobs = slices.Sorted(maps.Keys(s.packer.stored))
+	for path, v := range s.converted {
+		b.converted[path] = *v
+	}
+	scan.Sort(b.records)
+	return b, nil
+}
+
+func (s *surveyor) addDir(path string) {
+	for ; !s.dirs[path]; path = scan.Parent(path) {
+		s.dirs[path] = true
+		r, _ := scan.Stat(filepath.Join(s.Root, path))
+		if r.Kind != scan.Dir {
+			r.Mode = 0o755
+		}
+		s.records = append(s.records, scan.Record{Path: path, Entry: scan.Entry{Kind: scan.Dir, Mode: r.Mode}})
+	}
+}
+
+// listed is a line of git ls-files or ls-tree.
+type listed struct {
+	// name is the path in the unit, and object is raw.
+	name, mode, object string
+}
+
+const (
+	modeExecutable = "100755"
+	modeLink       = "120000"
+	modeSubmodule  = "160000"
+)
+
+func list(ctx context.Context, run git.Runner, args ...string) ([]listed, error) {
+	lines, err := run.Fields(ctx, args...)
+	files := make([]listed, len(lines))
+	for i, line := range lines {
+		about, name, _ := strings.Cut(line, "\t")
+		mode, about, _ := strings.Cut(about, " ")
+		object, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(about, "blob "), "commit "), " ")
+		raw, _ := hex.DecodeString(object)
+		files[i] = listed{name: name, mode: mode, object: string(raw)}
+	}
+	return files, err
+}
+
+func listCommit(ctx context.Context, unit git.Unit, commit string) ([]listed, error) {
+	if commit == "" {
+		return nil, nil
+	}
+	return list(ctx, unit.Repo.Shared(), "ls-tree", "-r", "-z", "--full-tree", commit)
+}
+
+// addCheckout adds a fresh tree's files without reading them, except for those
+// that git may have converted.
+func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
+	files, err := list(ctx, unit.Git(), "ls-files", "--stage", "-z")
+	if err != nil {
+		return err
+	}
+	files = slices.DeleteFunc(files, func(f listed) bool {
+		r := scan.Find(s.earlier.records, inUnit(unit, f.name))
+		same := r.Content == f.object && r.Kind == scan.File && f.mode != modeLink && (r.Mode&0o100 != 0) == (f.mode == modeExecutable)
+		if same {
+			s.records = append(s.records, r)
+			s.addDir(scan.Parent(r.Path))
+		}
+		return same
+	})
+	var (
+		group   errgroup.Group
+		suspect func(name string) bool
+	)
+	group.Go(func() (err error) {
+		suspect, err = conversions(ctx, unit, files)
+		return err
+	})
+	found := make([]scan.Record, len(files))
+	for i, f := range files {
+		if found[i], err = scan.Stat(unit.Tree + "/" + f.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return errors.Join(err, group.Wait())
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, r := range found {
+		switch r.Path = inUnit(unit, files[i].name); r.Kind {
+		case scan.Absent: // outside a sparse checkout
+			continue
+		case scan.Dir:
+			s.addDir(r.Path)
+			continue
+		case scan.File:
+			if r.Content = files[i].object; suspect(files[i].name) {
+				if err := s.keepConverted(ctx, unit, &r); err != nil {
+					return err
+				}
+			}
+		}
+		s.records = append(s.records, r)
+		s.addDir(scan.Parent(r.Path))
+	}
+	return nil
+}
+
+// conversions returns a test for the files whose checkout may differ from their
+// blob; see "Checking-out and checking-in" in gitattributes(5).
+func conversions(ctx context.Context, unit git.Unit, files []listed) (func(name string) bool, error) {
+	config, err := unit.Git().Config(ctx)
+	if err != nil || config.Bool("core.autocrlf") || strings.EqualFold(config["core.eol"], "crlf") {
+		return func(string) bool { return true }, err
+	}
+	var names strings.Builder
+	for _, f := range files {
+		names.WriteString(f.name + "\x00")
+	}
+	// Without GIT_FLUSH=0 git makes a write for each line.
+	fields, err := unit.Git().WithEnv("GIT_FLUSH=0").WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
+	suspects := map[string]bool{}
+	for ; len(fields) >= 3; fields = fields[3:] {
+		switch name, attribute, value := fields[0], fields[1], fields[2]; attribute {
+		case "filter", "ident", "working-tree-encoding", "eol":
+			suspects[name] = suspects[name] || value != "unset" && (attribute != "eol" || value != "lf")
+		}
+	}
+	return func(name string) bool { return suspects[name] }, err
+}
+
+// keepConverted stores a file unless it is exactly git's blob.
+func (s *surveyor) keepConverted(ctx context.Context, unit git.Unit, r *scan.Record) error {
+	file, err := os.Open(filepath.Join(s.Root, r.Path))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	hash := scan.NewHash(unit.Repo.Format, r.Size)
+	if _, err := io.Copy(hash, file); err != nil || string(hash.Sum(nil)) == r.Content {
+		return err
+	}
+	r.Content = string(hash.Sum(nil))
+	v := &version{r.Entry, origin{place: nowhere}}
+	if s.converted[r.Path] = v; s.MaxFileSize > 0 && r.Size > s.MaxFileSize {
+		return nil
+	}
+	return s.packer.add(ctx, v, unit.Repo.Format, r.Size, io.NewSectionReader(file, 0, r.Size))
+}
+
+// addCommit adds the base's files as git has them, with no stamps. The first
+// scan then reads the tree, and finds whatever differs.
+func (s *surveyor) addCommit(ctx context.Context, unit git.Unit) error {
+	files, err := listCommit(ctx, unit, unit.Base)
+	if err != nil {
+		return err
+	}
+	tagged, err := unit.Git().Fields(ctx, "ls-files", "-t", "-z")
+	if err != nil {
+		return err
+	}
+	slices.Sort(tagged)
+	var objects strings.Builder
+	files = slices.DeleteFunc(files, func(f listed) bool {
+		if f.mode == modeSubmodule {
+			s.addDir(inUnit(unit, f.name))
+			return true
+		}
+		if _, sparse := slices.BinarySearch(tagged, "S "+f.name); sparse {
+			if _, err := os.Lstat(unit.Tree + "/" + f.name); err != nil {
+				return true
+			}
+		}
+		objects.WriteString(hex.EncodeToString([]byte(f.object)) + "\n")
+		return false
+	})
+	out, err := unit.Repo.Shared().WithStdin(strings.NewReader(objects.String())).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
+	if err != nil {
+		return err
+	}
+	for i, size := range strings.SplitN(out, "\n", len(files)) {
+		f := files[i]
+		r := scan.Record{Path: inUnit(unit, f.name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: f.object}}
+		if r.Size, err = strconv.ParseInt(size, 10, 64); err != nil {
+			return fault.New(fault.Damaged, "%s lacks the content of %s", unit.Repo.CommonDir, git.Quote(f.name)).WithHint("run git fsck there")
+		}
+		if f.mode == modeExecutable {
+			r.Mode = 0o755
+		}
+		// Git knows only the executable bit. The rest is the user's umask.
+		if now, _ := scan.Stat(unit.Tree + "/" + f.name); now.Kind == scan.File && now.Mode&0o100 == r.Mode&0o100 {
+			r.Mode = now.Mode
+		}
+		if f.mode == modeLink {
+			var target strings.Builder
+			if err := unit.Repo.Shared().Stream(ctx, &target, "cat-file", "blob", hex.EncodeToString([]byte(f.object))); err != nil {
+				return err
+			}
+			r.Entry = scan.Entry{Kind: scan.Link, Content: target.String()}
+		}
+		s.records = append(s.records, r)
+		s.addDir(scan.Parent(r.Path))
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package checkpoint
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// view is what the guest's scanner takes the tree to be.
+type view struct {
+	// loaded is false when the guest has to be told afresh.
+	loaded bool
+	// pending is where the scanner differs from the latest checkpoint.
+	pending map[string]scan.Entry
+	// tracked lists the files that the indexes in states have and the bases
+	// lack, as the scanner was last told.
+	tracked []string
+	states  []git.State
+	// rebuildable is false until the tree has had a directory of that kind,
+	// which is the only place where it matters what is tracked.
+	rebuildable bool
+}
+
+// stampsFile keeps the stamps of files that were read, so that a new guest need
+// not read them again. Each record stays true for ever, so losing or repeating
+// some does no harm.
+func (l *Log) stampsFile() string { return filepath.Join(l.config.Lease.Record().Dir.Host(), "stamps") }
+
+func (l *Log) load(ctx context.Context) error {
+	options := scan.Options{MaxFileSize: int64(l.config.Limits.MaxFileSize), Watches: l.config.watches}
+	for _, path := range l.config.Rebuildable {
+		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
+	}
+	for _, unit := range l.config.Units {
+		rules, err := excludes(ctx, unit)
+		if err != nil {
+			return err
+		}
+		options.Units = append(options.Units, scan.Unit{Path: strings.TrimSuffix(inUnit(unit, ""), "/"), Format: unit.Repo.Format, Excludes: rules})
+	}
+	since, rebuildable := map[string]scan.Record{}, false
+	for path, v := range l.present.differs {
+		rebuildable = rebuildable || v.Skip == scan.Rebuildable
+		since[path] = scan.Record{Path: path, Entry: v.Entry}
+	}
+	stamps, _ := scan.Decode(strings.Join(readCache(l.stampsFile()), ""))
+	for _, r := range stamps {
+		if l.present.at(r.Path).Entry == r.Entry {
+			since[r.Path] = r
+		}
+	}
+	list := scan.Encode(slices.Collect(maps.Values(since)))
+	if len(stamps) > 2*len(since) {
+		_ = writeCache(l.stampsFile(), list, os.O_TRUNC)
+	}
+	var upload bytes.Buffer
+	if err := cmp.Or(scan.SendList(&upload, scan.Encode(l.present.base.records)), scan.SendList(&upload, list)); err != nil {
+		return err
+	}
+	if _, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, &upload); err != nil {
+		return err
+	}
+	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
+	return nil
+}
+
+// excludes returns the ignore rules that lie outside a unit's tree.
+func excludes(ctx context.Context, unit git.Unit) ([]byte, error) {
+	global, err := unit.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
+	if git.Exited(err, 1) {
+		env := caller.Env(ctx)
+		global = filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), env.Get("HOME")+"/.config"), "git", "ignore")
+	} else if err != nil {
+		return nil, err
+	}
+	var rules []byte
+	for _, path := range []string{global, filepath.Join(unit.Repo.CommonDir, "info", "exclude")} {
+		text, _ := os.ReadFile(path) // git too goes on without it
+		rules = append(append(rules, bytes.TrimPrefix(text, []byte("\ufeff"))...), '\n')
+	}
+	return rules, nil
+}
+
+// observe scans the tree, and adds what it finds to the pending changes.
+func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err error) {
+	// An answer that was lost may have had changes that will not come again.
+	defer func() { l.tree.loaded = err == nil }()
+	if !l.tree.loaded {
+		if err := l.load(ctx); err != nil {
+			return err
+		}
+	}
+	request := scan.Request{Walk: walk}
+	for {
+		if l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
+			if request.Tracked, err = l.addedFiles(ctx, states); err != nil {
+				return err
+			}
+			request.Retrack = !slices.Equal(request.Tracked, l.tree.tracked)
+			l.tree.tracked, l.tree.states = request.Tracked, states
+		}
+		if err := l.scan(ctx, request); err != nil || !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
+			return err
+		}
+		request = scan.Request{} // the first rebuildable directory has just turned up
+	}
+}
+
+func (l *Log) scan(ctx context.Context, request scan.Request) error {
+	changed, list, err := wire.ScanTree.Download(ctx, l.config.Guest, request)
+	if err != nil {
+		return err
+	}
+	defer list.Close()
+	if !changed {
+		return nil
+	}
+	records, err := scan.Receive(list)
+	if err != nil {
+		return err
+	}
+	for _, r := range records {
+		if r.Entry == l.present.at(r.Path).Entry || l.leftOut(r.Path) {
+			delete(l.tree.pending, r.Path)
+		} else {
+			l.tree.pending[r.Path] = r.Entry
+		}
+		l.tree.rebuildable = l.tree.rebuildable || r.Skip == scan.Rebuildable
+	}
+	records = slices.DeleteFunc(records, func(r scan.Record) bool { return !r.HasBytes() })
+	_ = writeCache(l.stampsFile(), scan.Encode(records), os.O_APPEND)
+	return nil
+}
+
+func (l *Log) hasUnit(rel string) bool {
+	return slices.ContainsFunc(l.config.Units, func(u git.Unit) bool { return u.Rel == rel })
+}
+
+// leftOut reports whether a path is in a unit that the log was opened without.
+func (l *Log) leftOut(path string) bool {
+	states := l.latest().States
+	return len(states) > len(l.config.Units) &&
+		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Unit) && !l.hasUnit(s.Unit) })
+}
+
+// addedFiles lists what the indexes have and the baseline lacks.
+func (l *Log) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
+	for _, state := range states {
+		unit := unitOf(l.config.Units, state.Unit)
+		if unit.Rel != state.Unit || state.Index == "" {
+			continue
+		}
+		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", unit.Base, state.Index}
+		if unit.Base == "" {
+			args = []string{"ls-tree", "-r", "-z", "--name-only", "--full-tree", state.Index}
+		}
+		names, err := unit.Repo.Shared().Fields(ctx, args...)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			added = append(added, inUnit(unit, name))
+		}
+	}
+	slices.Sort(added)
+	return added, nil
+}
+
+// sync returns the state of every unit, also of those that are left out.
+func (l *Log) sync(ctx context.Context) ([]git.State, error) {
+	states, err := l.config.Git.Sync(ctx)
+	states = slices.Clone(states)
+	for i, state := range l.latest().States {
+		if !l.hasUnit(state.Unit) {
+			states = slices.Insert(states, min(i, len(states)), state)
+		}
+	}
+	return states, err
+}

@@ -1,0 +1,142 @@
+package guest
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// tree is the guest's side of checkpoints. One call runs at a time, also when
+// the owner has given up on the one before.
+type tree struct {
+	root    string
+	mu      sync.Mutex
+	scanner *scan.Scanner
+	staged  *scan.Rewrite
+}
+
+func registerScans(s *wire.Server, options Options) {
+	t := &tree{root: options.Root}
+	t.scanner = scan.New(scan.Options{Root: t.root}, nil, nil)
+	wire.LoadTree.HandleStream(s, consuming(t, t.load))
+	wire.StageTree.HandleStream(s, consuming(t, t.stage))
+	wire.ScanTree.HandleStream(s, t.scan)
+	wire.FinishTree.Handle(s, t.finish)
+	wire.ReadTree.HandleStream(s, producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
+	wire.ListTree.HandleStream(s, producing(t, func(path string, w io.Writer) error {
+		records, err := scan.List(t.root, path)
+		if err != nil {
+			return fault.New(fault.Unsaved, "%q cannot be listed: %w", path, err)
+		}
+		return scan.SendList(w, scan.Encode(records))
+	}))
+}
+
+func consuming[Request any](t *tree, read func(Request, io.Reader) error) func(context.Context, Request) (wire.None, func(net.Conn), error) {
+	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
+		return wire.None{}, func(stream net.Conn) {
+			wire.Consume(stream, func(r io.Reader) (wire.None, error) {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				t.unstage()
+				return wire.None{}, read(request, bufio.NewReader(r))
+			})
+		}, nil
+	}
+}
+
+func producing[Request any](t *tree, write func(Request, io.Writer) error) func(context.Context, Request) (wire.None, func(net.Conn), error) {
+	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
+		return wire.None{}, func(stream net.Conn) {
+			wire.Produce(stream, func(w io.Writer) error {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				return write(request, w)
+			})
+		}, nil
+	}
+}
+
+func (t *tree) load(options scan.Options, r io.Reader) error {
+	base, err := scan.Receive(r)
+	if err != nil {
+		return err
+	}
+	since, err := scan.Receive(r)
+	if err != nil {
+		return err
+	}
+	t.scanner.Close()
+	options.Root = t.root
+	t.scanner = scan.New(options, base, since)
+	return scan.Sweep(t.root)
+}
+
+func (t *tree) scan(ctx context.Context, request scan.Request) (bool, func(net.Conn), error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	changes, err := t.scanner.Scan(ctx, request)
+	return len(changes) > 0, func(stream net.Conn) {
+		if len(changes) > 0 {
+			wire.Produce(stream, func(w io.Writer) error { return scan.SendList(w, scan.Encode(changes)) })
+		}
+	}, err
+}
+
+func (t *tree) stage(check bool, r io.Reader) error {
+	list, err := scan.ReceiveList(r)
+	if err != nil {
+		return err
+	}
+	edits, err := scan.DecodeEdits(list)
+	if err != nil {
+		return err
+	}
+	if t.staged, err = t.scanner.Rewrite(edits); err != nil {
+		return err
+	}
+	for err == nil {
+		var index int64
+		if err = binary.Read(r, binary.BigEndian, &index); err == nil {
+			err = t.staged.Stage(int(index), r)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		if err = nil; check {
+			err = t.staged.Check()
+		}
+	}
+	if err != nil {
+		t.unstage()
+	}
+	return err
+}
+
+func (t *tree) finish(_ context.Context, commit bool) ([]string, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.unstage()
+	switch {
+	case !commit:
+		return nil, nil
+	case t.staged == nil:
+		return nil, fault.New(fault.Internal, "no files are staged")
+	default:
+		return t.staged.Commit()
+	}
+}
+
+func (t *tree) unstage() {
+	if t.staged != nil {
+		t.staged.Close()
+		t.staged = nil
+	}
+}

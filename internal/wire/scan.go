@@ -1,0 +1,25 @@
+package wire
+
+import "github.com/berth/berth/internal/scan"
+
+// The methods behind checkpoints. Their lists can outgrow a message, so they
+// travel as bulk data in package scan's encoding.
+const (
+	// LoadTree replaces the guest's scanner. Its upload is two lists of
+	// records, the base and what has changed since.
+	LoadTree Method[scan.Options, None] = "scan.load"
+	// ScanTree reports whether anything changed, and if so has a list of
+	// records to download.
+	ScanTree Method[scan.Request, bool] = "scan.scan"
+	// ListTree has a list of a path and all that is in it to download.
+	ListTree Method[string, None] = "scan.list"
+	// ReadTree has the bytes of files to download; see [scan.NextFile].
+	ReadTree Method[[]string, None] = "scan.read"
+	// StageTree prepares a rewrite. Its upload is a list of edits and then, for
+	// each that needs bytes, its index as eight bytes and the content. A true
+	// request demands that the paths still are what the edits start from.
+	StageTree Method[bool, None] = "scan.stage"
+	// FinishTree commits the staged rewrite, or given false drops it. It
+	// returns the paths that were left because something was in the way.
+	FinishTree Method[bool, []string] = "scan.finish"
+)
