@@ -5,6 +5,7 @@ package lease
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -145,7 +146,9 @@ func (l *Lease) Update(ctx context.Context, change func(*record.Workspace), even
 	if err != nil {
 		return err
 	}
-	if size := weight(after); l.maxRecord > 0 && size > l.maxRecord && size > weight(before) {
+	// A lifecycle step is exempt, or a full record could never be removed.
+	step := w.State != before.State || w.Intent.Op != ""
+	if size := weight(after); !step && l.maxRecord > 0 && size > l.maxRecord && size > weight(before) {
 		return tooLarge(w.Name, size, l.maxRecord)
 	}
 	if w.Record, err = l.apply(ctx, store.Batch{Record: &after, Events: events}); err != nil {
@@ -161,11 +164,8 @@ func tooLarge(name string, size, limit int) error {
 }
 
 func weight(r store.Record) int {
-	size := len(r.Data)
-	for _, a := range r.Artifacts {
-		size += len(a.Name) + len(a.URI) + len(a.MediaType)
-	}
-	return size
+	artifacts, _ := json.Marshal(r.Artifacts) // plain strings always encode
+	return len(r.Data) + len(artifacts)
 }
 
 // Apply changes the workspace's items and logs events, atomically.
