@@ -1,6 +1,7 @@
 package tomlfile
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"strconv"
@@ -46,7 +47,8 @@ type Size int64
 // on as powers of 1024.
 func (s *Size) UnmarshalText(text []byte) error {
 	parsed, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
-	if err != nil || parsed > math.MaxInt64 {
+	// The library drops commas, and so would read "1,5GB" as 15 GB.
+	if err != nil || parsed > math.MaxInt64 || bytes.ContainsRune(text, ',') {
 		return fmt.Errorf(`%.40q is not a size such as "500MB" or "2GiB"`, text)
 	}
 	*s = Size(parsed)
