@@ -44,15 +44,18 @@ func (s *script) parse(line string, depth int) {
 		return
 	}
 	// The shell runs the statements before a syntax error, so they are judged.
+	// The loop must not be left early: the parser can yield again after an error.
+	valid := true
 	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(line)) {
-		if err != nil {
-			s.opaque(line, "it is not valid shell")
-			return
+		if valid = valid && err == nil; valid {
+			syntax.Walk(statement, func(node syntax.Node) bool {
+				s.visit(node, line, depth)
+				return true
+			})
 		}
-		syntax.Walk(statement, func(node syntax.Node) bool {
-			s.visit(node, line, depth)
-			return true
-		})
+	}
+	if !valid {
+		s.opaque(line, "it is not valid shell")
 	}
 }
 

@@ -38,6 +38,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	registerFiles(s, options)
 	registerNet(s)
 	registerScans(s, options)
+	registerTools(s, options)
 	registerProcesses(s, options, jobs)
 	return s.Serve(ctx, stream)
 }

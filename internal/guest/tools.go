@@ -1,0 +1,63 @@
+package guest
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+
+	"github.com/berth/berth/internal/search"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/workfile"
+)
+
+func registerTools(s *wire.Server, o Options) {
+	wire.ToolResolve.Handle(s, func(_ context.Context, names []wire.Name) ([]workfile.Resolved, error) {
+		return inTree(o, ".", func(tree workfile.Tree) (all []workfile.Resolved, err error) {
+			all = make([]workfile.Resolved, len(names))
+			for i, name := range names {
+				if all[i], err = tree.Resolve(o.Root, name.Path, name.KeepLink); err != nil {
+					return nil, fileFault(name.Path, err)
+				}
+			}
+			return all, nil
+		})
+	})
+	wire.ToolView.Handle(s, func(ctx context.Context, r workfile.ViewRequest) (workfile.View, error) {
+		return inTree(o, r.Path, func(tree workfile.Tree) (workfile.View, error) { return tree.View(ctx, r) })
+	})
+	wire.ToolOpen.HandleStream(s, func(_ context.Context, path string) (wire.None, func(net.Conn), error) {
+		file, err := inTree(o, path, func(tree workfile.Tree) (*os.File, error) {
+			file, _, err := tree.Open(path)
+			return file, err
+		})
+		return wire.None{}, func(stream net.Conn) {
+			defer file.Close()
+			wire.Produce(stream, func(w io.Writer) error {
+				_, err := io.Copy(w, file)
+				return err
+			})
+		}, err
+	})
+	wire.ToolChange.Handle(s, func(_ context.Context, changes []workfile.Change) ([]workfile.Changed, error) {
+		return inTree(o, ".", func(tree workfile.Tree) ([]workfile.Changed, error) { return tree.Apply(changes) })
+	})
+	wire.ToolFind.Handle(s, func(ctx context.Context, q search.Query) (search.Found, error) {
+		return inTree(o, q.Dir, func(tree workfile.Tree) (search.Found, error) { return search.Find(ctx, tree, q) })
+	})
+	wire.ToolLines.Handle(s, func(ctx context.Context, r search.LinesRequest) (search.Page, error) {
+		return inTree(o, ".", func(tree workfile.Tree) (search.Page, error) { return search.Lines(ctx, tree, r) })
+	})
+}
+
+// inTree runs an operation on the workspace, and blames a path for its error.
+func inTree[T any](o Options, path string, do func(workfile.Tree) (T, error)) (T, error) {
+	return beneath(o, wire.Place{Root: o.Root, Path: path}, func(root *os.Root, _ string) (result T, err error) {
+		dir, err := root.Open(".")
+		if err != nil {
+			return result, err
+		}
+		defer dir.Close()
+		return do(workfile.NewTree(dir))
+	})
+}
