@@ -175,11 +175,11 @@ func (p *Process) finish(failure error) {
 		p.spec.Notify(info)
 	}
 	p.supervisor.trim()
+	p.spool.close()
 	close(p.done)
 	if !lingered {
 		close(p.settled)
 	}
-	p.spool.close()
 	p.supervisor.changed()
 }
 

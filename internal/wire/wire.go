@@ -62,11 +62,14 @@ func Receive[T any](r io.Reader) (T, error) {
 	if size > maxFrame {
 		return message, fmt.Errorf("guest protocol: a frame of %d bytes is over the limit", size)
 	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(r, frame); err != nil {
+	// The size is only a claim, so memory is taken as the bytes arrive.
+	frame := bytes.NewBuffer(make([]byte, 0, min(size, 256<<10)+bytes.MinRead))
+	if _, err := io.CopyN(frame, r, int64(size)); errors.Is(err, io.EOF) {
+		return message, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return message, err
 	}
-	err := gob.NewDecoder(bytes.NewReader(frame)).Decode(&message)
+	err := gob.NewDecoder(frame).Decode(&message)
 	return message, err
 }
 
