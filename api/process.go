@@ -77,6 +77,8 @@ type Output struct {
 	Dropped int64 `json:"dropped"`
 	// Next is the cursor from which to go on.
 	Next int64 `json:"next"`
+	// Total counts all the output so far.
+	Total int64 `json:"total"`
 	// End says that nothing will follow.
 	End bool `json:"end"`
 }

@@ -1,10 +1,12 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/relay"
 )
 
 // A collector takes a process's output to its spool and to the starter's
@@ -72,6 +74,9 @@ func (s *stream) passOn(data []byte) {
 		if err == nil {
 			return
 		}
+		s.p.mu.Lock()
+		s.p.lostOutput = cmp.Or(s.p.lostOutput, relay.OutputLost(err))
+		s.p.mu.Unlock()
 		if s.stdout {
 			_ = s.p.CloseStdout(context.Background())
 		}

@@ -20,7 +20,7 @@ import (
 func TestConfinementNarrowsOneCommandOnly(t *testing.T) {
 	f := parallel(t)
 	f.must(os.Mkdir(filepath.Join(f.root, "scope"), 0o755))
-	const script = "touch scope/in && echo in; touch out 2>/dev/null && echo out"
+	const script = "true > scope/in && echo in; (true > out) 2>/dev/null && echo out"
 	scoped, err := f.Start(t.Context(), process.Spec{
 		Argv: []string{"sh", "-c", script + "; read line; echo alive"}, Stdin: true,
 		Confine: &wire.Confinement{Write: []string{filepath.Join(f.root, "scope")}},

@@ -39,6 +39,7 @@ type Process struct {
 	stops       int
 	timers      []*time.Timer
 	failure     error
+	lostOutput  error
 }
 
 func newProcess(s *Supervisor, handle string, spec Spec) *Process {
@@ -106,6 +107,9 @@ func (p *Process) start(ctx context.Context) error {
 	}
 	s.add(p)
 	s.changed()
+	if p.spec.Started != nil {
+		p.spec.Started(p.Info())
+	}
 	go p.follow()
 	return nil
 }
@@ -216,7 +220,8 @@ func (p *Process) Exited() <-chan struct{} { return p.settled }
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Wait waits for [Process.Exited]. The end of the context does not stop the
-// process. It fails with outcome_unknown if the sandbox died.
+// process. It fails with outcome_unknown if the sandbox died, and when output
+// was lost because a writer of the spec failed.
 func (p *Process) Wait(ctx context.Context) (api.Process, error) {
 	select {
 	case <-p.settled:
@@ -227,7 +232,7 @@ func (p *Process) Wait(ctx context.Context) (api.Process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if info.ExitCode != nil {
-		return info, nil
+		return info, p.lostOutput
 	}
 	return info, p.failure
 }

@@ -220,12 +220,14 @@ func TestADeletedDirectoryDoesNotBreakLaterCommands(t *testing.T) {
 func TestATerminalIsResizedTakesEOFAndDeliversCtrlC(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, process.Options{Env: []string{"PAGER=less"}})
-	p := f.sh(`stty size; echo "$PAGER $TERM"; cat > typed; stty size; echo again; cat`, process.Spec{Terminal: &api.TerminalSize{}})
+	p := f.sh(`stty size; echo "$PAGER $TERM"; cat > typed; stty size; echo again; exec cat`, process.Spec{Terminal: &api.TerminalSize{}})
 	f.expect(p, "24 80\r\nless xterm-256color")
 	f.must(p.Resize(t.Context(), api.TerminalSize{Rows: 50, Cols: 132}))
 	f.must(p.Write(t.Context(), []byte("no newline")))
 	f.must(p.CloseStdin(t.Context()))
 	f.expect(p, "50 132\r\nagain")
+	f.must(p.Write(t.Context(), []byte("twice\n")))
+	f.expect(p, "twice\r\ntwice")
 	f.must(p.Write(t.Context(), []byte("\x03")))
 	f.ends(p, api.EndExited, 130)
 	if typed, _ := os.ReadFile(filepath.Join(f.root, "typed")); string(typed) != "no newline" {

@@ -73,7 +73,7 @@ func (s *spool) held() int { return int(min(s.size(), spoolHead+spoolTail)) }
 func (s *spool) read(cursor int64, limit int) api.Output {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	out := api.Output{Data: []byte{}, Next: min(max(cursor, 0), s.total)}
+	out := api.Output{Data: []byte{}, Next: min(max(cursor, 0), s.total), Total: s.total}
 	take := func(from []byte) {
 		from = from[:min(len(from), limit-len(out.Data))]
 		out.Data = append(slices.Grow(out.Data, len(from)), from...)

@@ -80,6 +80,8 @@ type Spec struct {
 	// broken pipe. With neither set the two are one pipe, which keeps their
 	// order.
 	Stdout, Stderr io.Writer
+	// Started, if set, is called before any output is delivered.
+	Started func(api.Process)
 	// Notify, if set, is called once when a process that is in the background,
 	// or lingered, is done. It must not block.
 	Notify func(api.Process)

@@ -1,0 +1,124 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/relay"
+)
+
+// Exec runs a command and waits for it. An exit code other than zero is no
+// error. If the context ends or the connection breaks, the command is
+// terminated.
+func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error) {
+	req.Stdin = streams.Stdin != nil
+	return w.converse(ctx, "GET /exec", req, streams)
+}
+
+// Start starts a command in the background.
+func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process, error) {
+	return call[api.Process](ctx, w, "POST /processes", req)
+}
+
+// Processes lists the running processes and the latest to have ended.
+func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
+	return call[api.ProcessList](ctx, w, "GET /processes", none{})
+}
+
+// Output reads a stretch of a process's kept output.
+func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Output, error) {
+	return call[api.Output](ctx, w, "GET /processes/{handle}/output", req)
+}
+
+// Join connects to a process until it is done. If the context ends or the
+// connection breaks, the process goes on.
+func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
+	return w.converse(ctx, "GET /processes/{handle}/join", req, streams)
+}
+
+// Kill stops a process with all that it started.
+func (w *Workspace) Kill(ctx context.Context, req api.KillRequest) (api.Process, error) {
+	return call[api.Process](ctx, w, "POST /processes/{handle}/kill", req)
+}
+
+// A conversation is the client's end of a process's socket.
+type conversation struct {
+	socket  *httpwire.Socket
+	streams api.Streams
+	// unreceipted holds a token for each data message that is under way.
+	unreceipted chan struct{}
+	lostOutput  error
+}
+
+func (w *Workspace) converse(ctx context.Context, pattern string, req any, streams api.Streams) (result api.Process, err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	socket, err := dial(ctx, w, pattern, req)
+	if err != nil {
+		return result, err
+	}
+	defer socket.Close()
+	c := &conversation{socket: socket, streams: streams, unreceipted: make(chan struct{}, httpwire.InputWindow)}
+	for {
+		message, err := socket.Receive()
+		var item httpwire.ProcessItem
+		switch {
+		case errors.Is(err, io.EOF):
+			err = cmp.Or(socket.Result(&result), c.lostOutput)
+			return result, err
+		case err != nil:
+			return result, cmp.Or(context.Cause(ctx), err)
+		case len(message.Data) > 0:
+			c.write(message.Data[0], message.Data[1:])
+		case json.Unmarshal(message.Item, &item) != nil:
+		case item.Started != nil:
+			if result = *item.Started; streams.Started != nil {
+				streams.Started(result)
+			}
+			relay.Start(ctx, fail, streams, c)
+		case item.Receipt && len(c.unreceipted) > 0:
+			<-c.unreceipted
+		}
+	}
+}
+
+func (c *conversation) write(stream byte, data []byte) {
+	to := &c.streams.Stdout
+	if stream == httpwire.Stderr {
+		to = &c.streams.Stderr
+	}
+	if *to == nil {
+		return
+	}
+	if _, err := (*to).Write(data); err != nil {
+		*to, c.lostOutput = nil, cmp.Or(c.lostOutput, relay.OutputLost(err))
+		if stream == httpwire.Stdout {
+			// The server may not take this until its own writes are received.
+			go func() { _ = c.socket.Send(httpwire.ProcessItem{CloseStdout: true}) }()
+		}
+	}
+}
+
+func (c *conversation) Write(ctx context.Context, data []byte) error {
+	select {
+	case c.unreceipted <- struct{}{}:
+		return c.socket.SendData(data)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *conversation) CloseStdin(context.Context) error { return c.socket.CloseWrite() }
+
+func (c *conversation) Signal(_ context.Context, mode api.StopMode) error {
+	return c.socket.Send(httpwire.ProcessItem{Signal: mode})
+}
+
+func (c *conversation) Resize(_ context.Context, size api.TerminalSize) error {
+	return c.socket.Send(httpwire.ProcessItem{Resize: &size})
+}

@@ -1,0 +1,39 @@
+package process
+
+import (
+	"context"
+	"io"
+
+	"github.com/berth/berth/internal/caller"
+)
+
+const readSize = 256 << 10
+
+// Cursor makes a cursor that counts from the end count from the start.
+func (p *Process) Cursor(cursor int64) int64 {
+	if cursor < 0 {
+		return max(0, p.spool.size()+cursor)
+	}
+	return cursor
+}
+
+// Follow writes the kept output from a cursor, and then what follows, until the
+// process is done. The process does not wait for it, so a slow writer may miss
+// some, of which the caller gets a note.
+func (p *Process) Follow(ctx context.Context, cursor int64, w io.Writer) error {
+	for cursor = p.Cursor(cursor); ctx.Err() == nil; p.Await(ctx, cursor) {
+		out := p.Read(cursor, readSize)
+		if cursor = out.Next; out.Dropped > 0 {
+			caller.Note(ctx, "%d bytes of output are no longer kept", out.Dropped)
+		}
+		if len(out.Data) > 0 {
+			if _, err := w.Write(out.Data); err != nil {
+				return err
+			}
+		}
+		if out.End {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
+}
