@@ -48,7 +48,7 @@ func TestFileSavedOnWindowsReadsLikeACleanOne(t *testing.T) {
 
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for _, c := range []struct{ text, message, hint string }{
-		{"\ufeff\r\nnmae = 'x'", `f.toml:2: unknown key "nmae"`, "did you mean name?"},
+		{"\ufeff\r\nnamw = 'x'", `f.toml:2: unknown key "namw"`, "did you mean name?"},
 		{"Name = 'x'", `f.toml:1: unknown key "Name"`, "did you mean name?"},
 		{"\n[limit]\nidle = '1s'", `f.toml:2: unknown key "limit"`, "did you mean limits?"},
 		{"idle = '1s'", `f.toml:1: unknown key "idle"`, "idle belongs under [limits]"},

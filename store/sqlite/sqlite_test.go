@@ -2,7 +2,9 @@ package sqlite_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"maps"
@@ -16,7 +18,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/need"
 	"github.com/berth/berth/store"
+	"github.com/berth/berth/store/files"
 	"github.com/berth/berth/store/internal/firststart"
 	"github.com/berth/berth/store/sqlite"
 	"github.com/berth/berth/store/storetest"
@@ -187,5 +191,31 @@ func TestAcknowledgedEventsSurviveAKill(t *testing.T) {
 	check(t, err)
 	if acknowledged < 200 || len(events) < acknowledged {
 		t.Fatalf("%d events were acknowledged, and %d are there", acknowledged, len(events))
+	}
+}
+
+func TestFullDiskIsALimitAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	dir := t.TempDir()
+	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", dir).CombinedOutput(); err != nil {
+		need.Skip(t, "needs to mount a tmpfs: %s", out)
+	}
+	t.Cleanup(func() { check(t, exec.Command("umount", dir).Run()) })
+	s, blobs := open(t, filepath.Join(dir, "berth.db")), files.Open(dir)
+	check(t, create(t.Context(), s, "a"))
+
+	content := make([]byte, 2<<20)
+	_, _ = rand.Read(content)
+	if _, err := blobs.Put(t.Context(), "", bytes.NewReader(content)); !fault.Is(err, fault.Limit) {
+		t.Errorf("a put gave %v, want limit", err)
+	}
+	check(t, create(t.Context(), s, "b")) // the put has given its space back
+	if _, err := s.Apply(t.Context(), store.Batch{Changes: []store.Change{{Item: store.Item{Value: content}}}}); !fault.Is(err, fault.Limit) {
+		t.Errorf("a batch gave %v, want limit", err)
+	}
+	check(t, create(t.Context(), s, "c"))
+	if records, _, err := s.List(t.Context(), store.Query{}); err != nil || len(records) != 3 {
+		t.Fatal(len(records), err)
 	}
 }

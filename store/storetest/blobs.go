@@ -120,7 +120,8 @@ func blobRoundTrip(s shelf) {
 		want[info.Digest] = info.Stored
 	}
 	equal(s.T, s.sizes(tenant), want)
-	for range s.All(s.Context(), tenant) {
+	for _, err := range s.All(s.Context(), tenant) {
+		check(s.T, err)
 		break // an iterator that goes on would panic
 	}
 }
