@@ -19,8 +19,12 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Small files share a blob, because each blob has to wait for the disk.
+// Small files share a blob, because each blob has to wait for the disk. But a
+// pack stays for as long as any file in it is needed, so the first few files of
+// middling size, such as a log or a bundle that every step rewrites, stay out.
 const (
+	middling  = 16 << 10
+	fewBlobs  = 4
 	maxPacked = 256 << 10
 	packSize  = 2 << 20
 )
@@ -39,7 +43,7 @@ type packer struct {
 func (p *packer) add(ctx context.Context, v *version, format string, size int64, content io.Reader) error {
 	hash := scan.NewHash(format, size)
 	content = io.TeeReader(content, hash)
-	if size > maxPacked {
+	if size > maxPacked || size > middling && len(p.stored) < fewBlobs {
 		info, err := p.archive.Blobs.Put(ctx, p.archive.Key.Tenant, content)
 		if err != nil {
 			return err

@@ -51,7 +51,7 @@ func (l *Log) Undo(ctx context.Context) (api.Restoration, error) {
 }
 
 // lastStep finds the step to undo. Edits made between steps count as one only
-// when no step has followed the last checkpoint that the user asked for.
+// when no step is left since the start, or the last checkpoint asked for.
 func (l *Log) lastStep() (int, error) {
 	if l.intent.Undo {
 		return find(l.history, header{ID: l.intent.Target}.id())
