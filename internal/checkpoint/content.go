@@ -36,6 +36,8 @@ type packer struct {
 	stored  map[store.Digest]int64
 	pack    bytes.Buffer
 	waiting []*version
+	// alone counts the files that got a blob of their own.
+	alone int
 }
 
 // add stores size bytes and makes v describe them. Its origin is complete only
@@ -43,7 +45,8 @@ type packer struct {
 func (p *packer) add(ctx context.Context, v *version, format string, size int64, content io.Reader) error {
 	hash := scan.NewHash(format, size)
 	content = io.TeeReader(content, hash)
-	if size > maxPacked || size > middling && len(p.stored) < fewBlobs {
+	if size > maxPacked || size > middling && p.alone < fewBlobs {
+		p.alone++
 		info, err := p.archive.Blobs.Put(ctx, p.archive.Key.Tenant, content)
 		if err != nil {
 			return err
