@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/berth/berth/internal/git/private/index"
 )
 
 // indexFlags are the paths that a State's IndexExtra marks. skipWorktree may
@@ -17,7 +19,7 @@ func (r Repo) readIndexFlags(ctx context.Context, state State) (indexFlags, erro
 	if state.IndexExtra == "" {
 		return flags, nil
 	}
-	records, err := r.Shared().Fields(ctx, "cat-file", "blob", state.IndexExtra)
+	records, err := r.Shared().Fields(ctx, "cat-file", "blob", state.IndexExtra+":"+index.ExtraFile)
 	for _, record := range records {
 		var (
 			mode, id string

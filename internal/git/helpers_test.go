@@ -194,7 +194,8 @@ func stateOf(t *testing.T, u Unit) State {
 		}
 	}
 	if extra != nil {
-		state.IndexExtra = must(u.Git().withList(extra...).Line(ctx, "hash-object", "-w", "--stdin"))
+		blob := must(u.Git().withList(extra...).Line(ctx, "hash-object", "-w", "--stdin"))
+		state.IndexExtra = must(u.Git().withList("100644 blob "+blob+"\tentries").Line(ctx, "mktree", "-z"))
 	}
 	return state
 }

@@ -36,6 +36,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 
 	s := &wire.Server{}
 	registerFiles(s, options)
+	registerGit(s)
 	registerNet(s)
 	registerScans(s, options)
 	registerTools(s, options)

@@ -1,0 +1,89 @@
+package private
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/berth/internal/git"
+)
+
+// The names of this package's refs under a unit's Anchors.
+const (
+	// statesAnchor is a chain of commits, each of which holds on to the objects
+	// of some states. So there is one ref, however many checkpoints there are.
+	statesAnchor = "states"
+	// liveShelf follows the private branches and the stash.
+	liveShelf = "private"
+	// savedShelf is the shelf of a removed tree, which the first syncs of a new
+	// tree must not overwrite.
+	savedShelf = "saved"
+	// keptPrefix starts the refs for what the host had when both sides moved.
+	keptPrefix = "kept/"
+	// taggedPrefix starts the refs for shelved objects that are not commits.
+	taggedPrefix = "tags/"
+)
+
+// anchored returns the object under one of the unit's anchors, or "".
+func (u *unit) anchored(ctx context.Context, name string) (string, error) {
+	id, err := u.git().Line(ctx, "rev-parse", "-q", "--verify", u.Anchors+name)
+	if git.Exited(err, 1) {
+		return "", nil
+	}
+	return id, err
+}
+
+// anchor keeps a state's objects from the user's git gc.
+func (u *unit) anchor(ctx context.Context, state git.State) error {
+	return u.extendChain(ctx, true, state)
+}
+
+func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
+	earlier, err := u.anchored(ctx, statesAnchor)
+	if err != nil {
+		return err
+	}
+	var trees, parents []string
+	if keepEarlier {
+		parents = append(parents, earlier)
+	}
+	for _, s := range states {
+		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress)
+	}
+	tree, err := u.tree(ctx, trees, nil, "", nil)
+	if err != nil {
+		return err
+	}
+	commit, err := u.commit(ctx, tree, "berth: keep what checkpoints depend on", parents...)
+	if err != nil {
+		return err
+	}
+	return u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.Anchors + statesAnchor, New: commit, Old: earlier, Create: earlier == ""})
+}
+
+// Prune lets the user's git gc have every state that was ever returned, except
+// those given and the present ones.
+func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range s.units {
+		if err := u.prune(ctx, keep); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Prune is [Syncer.Prune] for one unit of a workspace that is not running. Dir is
+// the syncer's, or empty once the tree has been removed.
+func Prune(ctx context.Context, of git.Unit, dir string, keep []git.State) error {
+	u := &unit{Unit: of, config: &Config{Dir: dir}}
+	if dir != "" && !u.read(seedPath(of)) {
+		u.read(u.file("json"))
+	}
+	return u.prune(ctx, keep)
+}
+
+func (u *unit) prune(ctx context.Context, keep []git.State) error {
+	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Unit != u.Rel })
+	return u.extendChain(ctx, false, append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))...)
+}

@@ -1,0 +1,158 @@
+package private
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// offline stops a partial clone from asking its remote for an object that is
+// only being looked for, and replacement refs from hiding one.
+func offline() []string {
+	return []string{"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1"}
+}
+
+// hostGit runs git on the repository's objects and refs. Its work tree is never
+// the sandbox's, so no file there can make it run a filter.
+func hostGit(u git.Unit) git.Runner { return u.Repo.Shared().WithEnv(offline()...) }
+
+func (u *unit) git() git.Runner { return hostGit(u.Unit) }
+
+// worktreeGit also sees the worktree's own HEAD.
+func (u *unit) worktreeGit() git.Runner { return u.git().WithEnv("GIT_DIR=" + u.Admin) }
+
+func (u *unit) lookAtHost(ctx context.Context) (gitdir.Look, error) {
+	last := u.Host.Look
+	look, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (gitdir.Look, error) { return d.Look(last), nil })
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return look, fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
+	case err != nil:
+		return look, err
+	case look.Damage&gitdir.DamagedIndex != 0:
+		return look, fmt.Errorf("the index in %s cannot be read", u.Admin)
+	case look.Damage == 0:
+		return look, nil
+	}
+	// The refs are not in files, so git has to be asked when its tables change.
+	look.Damage = 0
+	for _, dir := range []string{u.Admin, u.Repo.CommonDir} {
+		tables, _ := os.ReadFile(filepath.Join(dir, "reftable", "tables.list"))
+		look.Refs += string(tables)
+	}
+	if look.Head, look.Commit = last.Head, last.Commit; look.Refs != "" && look.Refs == last.Refs {
+		return look, nil
+	}
+	if look.Head, err = u.worktreeGit().Line(ctx, "symbolic-ref", "-q", "HEAD"); err != nil && !git.Exited(err, 1) {
+		return look, err
+	}
+	if look.Commit, err = u.worktreeGit().Line(ctx, "rev-parse", "-q", "--verify", "HEAD"); git.Exited(err, 1) {
+		err = nil
+	}
+	return look, err
+}
+
+// readHost brings u.Host up to date, and anchors it.
+func (u *unit) readHost(ctx context.Context) error {
+	look, err := u.lookAtHost(ctx)
+	if err != nil {
+		return err
+	}
+	state := u.Host.State
+	state.Commit = look.Commit
+	if look.IndexDigest != u.Host.Look.IndexDigest {
+		ix, err := gitdir.With(u.hostPlace(), (*gitdir.Dir).ReadIndex)
+		if err != nil {
+			return err
+		}
+		if digest := ix.Digest(); digest != look.IndexDigest {
+			look.IndexStamp, look.IndexDigest = "", digest
+		}
+		if state.Index, state.IndexExtra, err = u.storeIndex(ctx, ix); err != nil {
+			return err
+		}
+	}
+	if state != u.Host.State {
+		if err := u.anchor(ctx, state); err != nil {
+			return err
+		}
+	}
+	u.Host = side{Look: look, State: state}
+	return nil
+}
+
+// hostInUse says why the host's side is not berth's to move now, if it is not.
+func (u *unit) hostInUse() error {
+	switch look := u.Host.Look; {
+	case look.Operation != "":
+		return fault.New(fault.Busy, "git %s is under way in the tree outside the sandbox", look.Operation).
+			WithHint("finish or abort it in %s", u.Tree)
+	case u.Branch != "" && look.Head != u.branch():
+		return fault.New(fault.Mismatched, "outside the sandbox the tree is not on %s", u.Branch).
+			WithHint("git -C %s switch %s", u.Tree, u.Branch)
+	case look.Locked:
+		return errLocked("in " + u.Admin)
+	}
+	return nil
+}
+
+// moveHost gives the worktree new content, if it still has that of u.Host.
+func (u *unit) moveHost(ctx context.Context, to content) error {
+	_, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (done bool, err error) {
+		from := contentOf(u.Host.State)
+		if to.staged == from.staged {
+			return true, u.moveHostHead(ctx, to.Commit)
+		}
+		ix, err := u.loadIndex(ctx, to.staged)
+		if err != nil {
+			return false, err
+		}
+		lock, err := d.LockIndex(ix, u.Host.Look.IndexDigest)
+		if err != nil {
+			return false, err
+		}
+		defer lock.Release()
+		if err := u.moveHostHead(ctx, to.Commit); err != nil {
+			return false, err
+		}
+		crashpoint.Reach("sync.branch")
+		if err := lock.Commit(); err != nil {
+			return false, err
+		}
+		u.Host.State, u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = to.in(u.Host.State), "", ix.Digest()
+		return true, nil
+	})
+	return err
+}
+
+// moveHostHead names the workspace's branch outright, and detaches a
+// submodule's HEAD, so that it can never move a branch of the user's.
+func (u *unit) moveHostHead(ctx context.Context, commit string) error {
+	old := u.Host.State.Commit
+	if commit == old {
+		return nil
+	}
+	var err error
+	if u.Branch != "" {
+		err = u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.branch(), New: commit, Old: old, Create: old == ""})
+	} else {
+		err = u.worktreeGit().Run(ctx, "update-ref", "--no-deref", "-m", "berth", "HEAD", commit, old)
+	}
+	if err == nil {
+		u.Host.State.Commit, u.Host.Look.Commit = commit, commit
+	}
+	return err
+}
+
+func short(ref string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(ref, "refs/"), "heads/")
+}

@@ -1,0 +1,168 @@
+// Package private gives a sandbox a git directory of its own, and keeps it in
+// step with the real one.
+//
+// On the host a workspace's tree is an ordinary linked worktree. Inside, its
+// .git leads to a private directory that borrows the repository's objects and
+// has copies of its refs, so whatever git does there harms nothing. [Init] makes
+// that directory. From then on it is untrusted: the host reads and writes it
+// only through the guest, and takes objects from it only as a checked pack.
+//
+// A [Syncer] compares each side with what both last agreed on, and moves the
+// side that has not changed. Every step is a compare-and-swap that the next sync
+// can pick up from, so a crash needs no recovery of its own.
+package private
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/provider"
+)
+
+// Init makes a unit's private directory, unless it exists, and says what a
+// sandbox needs in order to use it. Call it before every provisioning. When the
+// guest does not share the host's files, do not copy the directory to it: the
+// first sync makes one there.
+func Init(ctx context.Context, u git.Unit) (provider.GitDir, error) {
+	objects := objectDirectories(u)
+	dir := provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: slices.Clone(objects)}
+	for _, borrowed := range objects {
+		// Git LFS looks here, beside each alternate.
+		if large := filepath.Join(borrowed, "..", "lfs", "objects"); isDir(large) {
+			dir.Borrowed = append(dir.Borrowed, large)
+		}
+	}
+	if _, err := os.Lstat(u.Private); !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
+	}
+	draft := u.Private + ".new"
+	if err := os.RemoveAll(draft); err != nil {
+		return dir, err
+	}
+	first, err := build(ctx, u, draft, objects)
+	if err == nil {
+		err = first.write(seedPath(u))
+	}
+	if err == nil {
+		err = os.Rename(draft, u.Private)
+	}
+	if err != nil {
+		_ = os.RemoveAll(draft)
+	}
+	return dir, err
+}
+
+// build writes a copy of the host's side at draft, and returns the ledger that
+// says so.
+func build(ctx context.Context, from git.Unit, draft string, objects []string) (*ledger, error) {
+	u := &unit{Unit: from}
+	var (
+		group    errgroup.Group
+		config   []byte
+		refs     gitdir.Refs
+		baseTree string
+		ix       *index.Index
+		look     gitdir.Look
+	)
+	watched := u.refPlaces()
+	refsStamp := stampOf(watched)
+	group.Go(func() (err error) { config, u.Sources, err = readSettings(ctx, from); return err })
+	group.Go(func() (err error) { refs, err = u.hostRefs(ctx); return err })
+	group.Go(func() (err error) { baseTree, err = u.Repo.TreeOf(ctx, u.Base); return err })
+	group.Go(func() (err error) {
+		if look, err = u.lookAtHost(ctx); err == nil {
+			ix, err = gitdir.With(u.hostPlace(), (*gitdir.Dir).ReadIndex)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit}
+	if u.Branch != "" {
+		state.Head = u.branch()
+	}
+	var err error
+	if state.Index, state.IndexExtra, err = u.storeIndex(ctx, ix); err != nil {
+		return nil, err
+	}
+	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
+		if err := u.anchor(ctx, state); err != nil {
+			return nil, err
+		}
+	}
+	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
+
+	mirror, filesStamp := u.mirrorFiles()
+	mirror.Refs = refs
+	u.Mirror = mirrored{Watched: watched, Stamp: joinStamps(refsStamp, filesStamp), Digest: mirrorDigest(mirror)}
+	place := u.place()
+	place.Path = draft
+	if err := gitdir.Mend(place, 0, u.skeleton(config, objects)); err != nil {
+		return nil, err
+	}
+	inside, err := gitdir.With(place, func(d *gitdir.Dir) (gitdir.Look, error) {
+		_, err := d.Mirror(mirror)
+		if err == nil {
+			err = d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, ix)
+		}
+		return d.Look(gitdir.Look{}), err
+	})
+	u.Inside = side{Look: inside, State: state}
+	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{})}
+	return &u.ledger, err
+}
+
+// skeleton is the files that git cannot do without.
+func (u *unit) skeleton(config []byte, objects []string) map[string][]byte {
+	var alternates []byte
+	for _, dir := range objects {
+		if strings.ContainsAny(dir, "\n") {
+			dir = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(dir) + `"`
+		}
+		alternates = append(append(alternates, dir...), '\n')
+	}
+	return map[string][]byte{"config": config, gitdir.Alternates: alternates}
+}
+
+// objectDirectories are the repository's own and all that it borrows from.
+func objectDirectories(u git.Unit) []string {
+	var dirs []string
+	for queue := []string{filepath.Join(u.Repo.CommonDir, "objects")}; len(queue) > 0; queue = queue[1:] {
+		dir, err := filepath.EvalSymlinks(queue[0])
+		if err != nil || slices.Contains(dirs, dir) {
+			continue
+		}
+		dirs = append(dirs, dir)
+		list, _ := os.ReadFile(filepath.Join(dir, "info", "alternates"))
+		for line := range strings.SplitSeq(string(list), "\n") {
+			if unquoted, err := strconv.Unquote(line); err == nil && line[0] == '"' {
+				line = unquoted
+			}
+			if line == "" || line[0] == '#' {
+				continue
+			}
+			if !filepath.IsAbs(line) {
+				line = filepath.Join(dir, line)
+			}
+			queue = append(queue, line)
+		}
+	}
+	return dirs
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -1,0 +1,277 @@
+package private
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/wire"
+)
+
+func errNonsense() error {
+	return errors.New("the sandbox gave an answer that git could not have given")
+}
+
+// checkLook admits only what is safe to put on git's command line, in a
+// checkpoint and on a terminal.
+func checkLook(look gitdir.Look, format index.Format) error {
+	switch {
+	case look.Head != "" && !gitdir.ValidRef(look.Head),
+		look.Commit != "" && !format.ValidID(look.Commit),
+		look.Head == "" && look.Commit == "",
+		!slices.Contains([]string{"", "rebase", "merge", "bisect", "cherry-pick", "revert", "am"}, look.Operation):
+		return errNonsense()
+	}
+	return nil
+}
+
+// readInside makes u.Inside the state behind a look, once the host has and
+// anchors all of its objects.
+func (u *unit) readInside(ctx context.Context, look gitdir.Look) error {
+	if err := checkLook(look, u.format()); err != nil {
+		return err
+	}
+	last := u.Inside
+	state := last.State
+	state.Head, state.Commit, state.Operation = look.Head, look.Commit, look.Operation
+	state.Aside = look.Head != "" && look.Head != u.branch()
+
+	var (
+		snapshot gitdir.Snapshot
+		extra    index.Extra
+		err      error
+	)
+	fresh := look.IndexDigest != last.Look.IndexDigest || look.Progress != last.Look.Progress
+	if fresh {
+		if snapshot, extra, err = u.snapshotInside(ctx); err != nil {
+			return err
+		}
+		if state.Index = snapshot.Tree; snapshot.IndexDigest != look.IndexDigest {
+			look.IndexStamp, look.IndexDigest = "", snapshot.IndexDigest
+		}
+	}
+	if fresh || state.Commit != last.State.Commit {
+		needed := map[string]string{state.Index: "tree"}
+		if state.Commit != "" {
+			if needed[state.Commit] != "" {
+				return errNonsense()
+			}
+			needed[state.Commit] = "commit"
+		}
+		for _, blob := range extra.Blobs() {
+			if needed[blob] == "" {
+				needed[blob] = "blob"
+			}
+		}
+		named := idsIn(snapshot.Progress, u.format())
+		types, err := u.receive(ctx, needed, named)
+		if err != nil {
+			return err
+		}
+		if fresh {
+			named = slices.DeleteFunc(named, func(id string) bool { return types[id] != "commit" })
+			if state.IndexExtra, err = u.storeExtra(ctx, extra); err != nil {
+				return err
+			}
+			if state.Progress, err = u.storeProgress(ctx, snapshot.Progress, named); err != nil {
+				return err
+			}
+		}
+	}
+	if contentOf(state) != contentOf(last.State) || state.Progress != last.State.Progress {
+		if err := u.anchor(ctx, state); err != nil {
+			return err
+		}
+	}
+	u.Inside = side{Look: look, State: state}
+	return nil
+}
+
+func (u *unit) snapshotInside(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
+	snapshot, err := wire.GitSnapshot.Call(ctx, u.config.Guest, u.place())
+	if err == nil && snapshot.Tree == "" {
+		tree := make(limited, 0, 2*u.format().Size()+1)
+		err = u.gitInside(ctx, nil, &tree, "write-tree", "--missing-ok")
+		snapshot.Tree = strings.TrimSpace(string(tree))
+	}
+	if err != nil {
+		return snapshot, nil, err
+	}
+	if !u.format().ValidID(snapshot.Tree) {
+		return snapshot, nil, errNonsense()
+	}
+	extra, err := index.ParseExtra(snapshot.Extra, u.format())
+	return snapshot, extra, err
+}
+
+// limited takes as many bytes as it has capacity for.
+type limited []byte
+
+func (l *limited) Write(p []byte) (int, error) {
+	if len(*l)+len(p) > cap(*l) {
+		return 0, errNonsense()
+	}
+	*l = append(*l, p...)
+	return len(p), nil
+}
+
+// idsIn finds the full object ids that an operation's files mention.
+func idsIn(text []byte, format index.Format) []string {
+	var ids []string
+	for word := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r <= ' ' || r == '[' || r == ']' }) {
+		if len(word) == 2*format.Size() && format.ValidID(string(word)) {
+			ids = append(ids, string(word))
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// gitInside runs git on the private directory, with [gitdir.MergedIndex] for
+// its index. It never looks at the tree or the network.
+func (u *unit) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
+	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
+		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}, plainIndex(), args),
+		Dir:  u.Private,
+		Env: slices.Concat([]string(env), offline(), []string{
+			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private, "GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
+		}),
+		Stdin: stdin, Stdout: stdout,
+	})
+	if err == nil && result.ExitCode != 0 {
+		stderr, _, _ := bytes.Cut(result.Stderr[:min(len(result.Stderr), 300)], []byte("\n"))
+		return &git.Error{Args: args, Status: result.ExitCode, Stderr: string(stderr)}
+	}
+	return err
+}
+
+// moveInside gives the private directory a state. Unless it is forced, it moves
+// only what differs from u.Inside, and only if that is still what is there.
+func (u *unit) moveInside(ctx context.Context, to git.State, forced bool, reason string) error {
+	last := u.Inside
+	move := gitdir.Move{SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced, Reason: reason}
+	if !forced {
+		move.From = &last.Look
+	}
+	if err := u.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
+		return err
+	}
+	var encoded []byte
+	digest := last.Look.IndexDigest
+	if forced || contentOf(to).staged != contentOf(last.State).staged {
+		ix, err := u.loadIndex(ctx, contentOf(to).staged)
+		if err != nil {
+			return err
+		}
+		encoded, digest = ix.Encode(), ix.Digest()
+	}
+	if to.Progress != "" {
+		var err error
+		if move.Progress, err = u.readFile(ctx, to.Progress, progressFile); err != nil {
+			return err
+		}
+	}
+	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u, move), bytes.NewReader(encoded))
+	if err != nil {
+		return err
+	}
+	// What was asked for, not what was seen: git may have gone on since.
+	u.Inside = side{State: to, Look: gitdir.Look{
+		Head: to.Head, Commit: to.Commit, IndexDigest: digest, Operation: to.Operation, Progress: after.Progress,
+	}}
+	if after.IndexDigest == digest {
+		u.Inside.Look.IndexStamp = after.IndexStamp
+	}
+	return nil
+}
+
+// mend rebuilds the damaged parts of the private directory from what the host
+// last had of them. It is also how a guest with files of its own gets one.
+func (u *unit) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, error) {
+	failed := gitdir.Look{Damage: damage}
+	config, from, err := readSettings(ctx, u.Unit)
+	if err != nil {
+		return failed, err
+	}
+	u.Sources = from
+	var borrowed []string
+	if !u.config.SeparateFiles {
+		borrowed = objectDirectories(u.Unit)
+	} else if damage&gitdir.DamagedObjects != 0 {
+		if err := u.startSending(ctx); err != nil {
+			return failed, err
+		}
+	}
+	// A crash half-way must not leave a directory that looks whole but is not,
+	// so the ledger remembers the damage until all of it is mended.
+	u.Mending |= damage
+	if err := u.save(); err != nil {
+		return failed, err
+	}
+	if _, err := wire.GitMend.Call(ctx, u.config.Guest, request(u, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
+		return failed, err
+	}
+	u.Mirror = mirrored{}
+	if err := u.refreshMirror(ctx, gitdir.Look{}); err != nil {
+		return failed, err
+	}
+	if err := u.mendState(ctx, damage); err != nil {
+		return failed, err
+	}
+	if damage&gitdir.DamagedRefs != 0 {
+		if err := u.unshelve(ctx, liveShelf); err != nil {
+			return failed, err
+		}
+	}
+	looks, err := look(ctx, u.config.Guest, u)
+	if err != nil {
+		return failed, err
+	}
+	if looks[0].Damage != 0 {
+		return looks[0], fmt.Errorf("%s is damaged and could not be mended", u.Private)
+	}
+	if u.Mending = 0; !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
+		caller.Note(ctx, "%sthe sandbox's git directory was damaged; what was missing has been put back as of the last command", u.where())
+	}
+	return looks[0], nil
+}
+
+// mendState leaves alone whichever of HEAD and the index is sound, since it may
+// be newer than what the host has.
+func (u *unit) mendState(ctx context.Context, damage gitdir.Damage) error {
+	const both = gitdir.DamagedHead | gitdir.DamagedIndex
+	const reason = "berth: mended"
+	last := u.Inside.State
+	var encoded []byte
+	switch damage & both {
+	case 0:
+		return nil
+	case both:
+		return u.moveInside(ctx, last, true, reason)
+	case gitdir.DamagedIndex:
+		ix, err := u.loadIndex(ctx, contentOf(last).staged)
+		if err != nil {
+			return err
+		}
+		encoded, u.Inside.Look.IndexStamp, u.Inside.Look.IndexDigest = ix.Encode(), "", ix.Digest()
+	}
+	move := gitdir.Move{SetHead: damage&gitdir.DamagedHead != 0, Head: last.Head, Commit: last.Commit, KeepBranch: true, Reason: reason}
+	_, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u, move), bytes.NewReader(encoded))
+	return err
+}
+
+func errLocked(where string) error {
+	return fault.New(fault.Busy, "git's index.lock exists %s", where).
+		WithHint("let that git command finish, or delete the file if none is running")
+}

@@ -1,0 +1,121 @@
+package private
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// ledger is what a unit's syncs remember. Losing it costs time and at worst a
+// needless note, never work: both sides are then compared with the unit's base.
+type ledger struct {
+	// Inside and Host are each side as it was last read in full.
+	Inside side `json:"inside"`
+	Host   side `json:"host"`
+	// Agreed is the last content of the host's that the inside has taken in.
+	Agreed  content  `json:"agreed"`
+	Sources sources  `json:"sources"`
+	Mirror  mirrored `json:"mirror"`
+	Shelved shelved  `json:"shelved"`
+	// Mending is the damage that has not all been mended yet.
+	Mending gitdir.Damage `json:"mending,omitempty"`
+	// Said is why nothing moves, once the user has been told.
+	Said string `json:"said,omitempty"`
+}
+
+type side struct {
+	Look  gitdir.Look `json:"look"`
+	State git.State   `json:"state"`
+}
+
+// content is the part of a state that both sides share.
+type content struct {
+	Commit string `json:"commit,omitempty"`
+	staged
+}
+
+type staged struct {
+	Index string `json:"index,omitempty"`
+	Extra string `json:"extra,omitempty"`
+}
+
+func contentOf(s git.State) content {
+	return content{Commit: s.Commit, staged: staged{Index: s.Index, Extra: s.IndexExtra}}
+}
+
+func (c content) in(s git.State) git.State {
+	s.Commit, s.Index, s.IndexExtra = c.Commit, c.Index, c.Extra
+	return s
+}
+
+// seedPath is where [Init] leaves the first ledger of a new private directory,
+// which replaces that of any earlier tree.
+func seedPath(u git.Unit) string { return filepath.Join(u.Admin, gitdir.Scratch, "first-ledger.json") }
+
+// file names something of the unit's in the syncer's directory.
+func (u *unit) file(suffix string) string {
+	return filepath.Join(u.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(u.Rel)), suffix))
+}
+
+func (l *ledger) write(path string) error {
+	data, err := json.Marshal(l)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o777)
+	}
+	if err == nil {
+		err = os.WriteFile(path+".new", data, 0o600)
+	}
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	return err
+}
+
+func (l *ledger) read(path string) bool {
+	data, err := os.ReadFile(path)
+	return err == nil && json.Unmarshal(data, l) == nil && l.Inside.State.Unit != ""
+}
+
+// save writes the ledger if it has changed.
+func (u *unit) save() error {
+	data, err := json.Marshal(&u.ledger)
+	if err != nil || bytes.Equal(data, u.written) {
+		return err
+	}
+	if err = u.write(u.file("json")); err == nil {
+		u.written = data
+	}
+	return err
+}
+
+func (u *unit) load(ctx context.Context) error {
+	if u.read(seedPath(u.Unit)) {
+		if err := u.save(); err != nil {
+			return err
+		}
+		if err := os.Remove(seedPath(u.Unit)); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if u.read(u.file("json")) {
+		return nil
+	}
+	tree, err := u.Repo.TreeOf(ctx, u.Base)
+	if err != nil {
+		return err
+	}
+	base := git.State{Unit: u.Rel, Head: u.branch(), Commit: u.Base, Index: tree}
+	u.ledger = ledger{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
+	_, u.Sources, err = readSettings(ctx, u.Unit)
+	return err
+}

@@ -1,0 +1,158 @@
+package private
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
+)
+
+// progressFile is the file in a State's Progress, which is a commit whose
+// parents are all the commits that the operation names.
+const progressFile = "operation.tar"
+
+// plainIndex keeps git from splitting or thinning a scratch index.
+func plainIndex() []string {
+	return []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "index.sparse=false"}
+}
+
+// set returns ids sorted, without repeats or blanks.
+func set(ids ...string) []string {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" })
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func lines(prefix string, ids []string) string {
+	var out strings.Builder
+	for _, id := range ids {
+		out.WriteString(prefix + id + "\n")
+	}
+	return out.String()
+}
+
+// types returns the type of each object that the host has.
+func (u *unit) types(ctx context.Context, ids []string) (map[string]string, error) {
+	out, err := u.git().WithStdin(strings.NewReader(lines("", ids))).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	types := map[string]string{}
+	for line := range strings.SplitSeq(out, "\n") {
+		if id, kind, ok := strings.Cut(line, " "); ok && kind != "missing" {
+			types[id] = kind
+		}
+	}
+	return types, err
+}
+
+func (u *unit) store(ctx context.Context, kind string, data []byte) (string, error) {
+	return u.git().WithStdin(bytes.NewReader(data)).Line(ctx, "hash-object", "-w", "-t", kind, "--stdin")
+}
+
+// commit makes a commit of berth's own, whoever the user is.
+func (u *unit) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	who := fmt.Sprintf("berth <berth@localhost> %d +0000", time.Now().Unix())
+	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", tree, lines("parent ", set(parents...)), who, who, message))
+}
+
+// tree makes a tree that holds other trees and blobs, each under its own id,
+// and a file if it is given a name for one.
+func (u *unit) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
+	var list bytes.Buffer
+	for _, id := range set(trees...) {
+		fmt.Fprintf(&list, "040000 tree %s\t%s\n", id, id)
+	}
+	for _, id := range set(blobs...) {
+		fmt.Fprintf(&list, "100644 blob %s\t%s\n", id, id)
+	}
+	if name != "" {
+		id, err := u.store(ctx, "blob", file)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&list, "100644 blob %s\t%s\n", id, name)
+	}
+	return u.git().WithStdin(&list).Line(ctx, "mktree")
+}
+
+func (u *unit) readFile(ctx context.Context, tree, name string) ([]byte, error) {
+	var out bytes.Buffer
+	err := u.git().Stream(ctx, &out, "cat-file", "blob", tree+":"+name)
+	return out.Bytes(), err
+}
+
+// storeExtra makes a State's IndexExtra: a tree, so that it keeps the versions
+// in conflict alive.
+func (u *unit) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
+	if len(extra) == 0 {
+		return "", nil
+	}
+	return u.tree(ctx, nil, extra.Blobs(), index.ExtraFile, extra.Encode())
+}
+
+func (u *unit) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
+	if len(archive) == 0 {
+		return "", nil
+	}
+	tree, err := u.tree(ctx, nil, nil, progressFile, archive)
+	if err != nil {
+		return "", err
+	}
+	return u.commit(ctx, tree, "berth: an operation under way", commits...)
+}
+
+// storeIndex turns an index of the host's into objects.
+func (u *unit) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
+	snapshot, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (gitdir.Snapshot, error) { return d.SnapshotOf(ix) })
+	if tree = snapshot.Tree; err == nil && tree == "" {
+		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
+		defer os.Remove(merged)
+		tree, err = u.git().WithEnv("GIT_INDEX_FILE="+merged).Line(ctx, append(plainIndex(), "write-tree", "--missing-ok")...)
+	}
+	if err == nil {
+		extra, err = u.storeExtra(ctx, ix.Extra())
+	}
+	return tree, extra, err
+}
+
+// loadIndex turns objects into an index. Every path in it has passed git's own
+// checks, wherever the objects came from.
+func (u *unit) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
+	scratch := u.file("index")
+	if err := errors.Join(os.RemoveAll(scratch), os.RemoveAll(scratch+".lock")); err != nil {
+		return nil, err
+	}
+	defer os.Remove(scratch)
+	git := u.git().WithEnv("GIT_INDEX_FILE=" + scratch)
+	if err := git.Run(ctx, append(plainIndex(), "read-tree", s.Index)...); err != nil {
+		return nil, err
+	}
+	var extra index.Extra
+	if s.Extra != "" {
+		encoded, err := u.readFile(ctx, s.Extra, index.ExtraFile)
+		if err == nil {
+			extra, err = index.ParseExtra(encoded, u.format())
+		}
+		if info := extra.IndexInfo(); err == nil && len(info) > 0 {
+			err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex(), "update-index", "-z", "--index-info")...)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	data, err := os.ReadFile(scratch)
+	if err != nil {
+		return nil, err
+	}
+	ix, err := index.Parse(data, u.format(), nil)
+	if err == nil {
+		ix.Mark(extra)
+	}
+	return ix, err
+}

@@ -1,0 +1,122 @@
+package private
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/index"
+)
+
+// reconcile gives both sides the same commit and index.
+func (u *unit) reconcile(ctx context.Context) error {
+	inside, host := contentOf(u.Inside.State), contentOf(u.Host.State)
+	switch {
+	case u.Inside.State.Operation != "":
+		return nil
+	case inside == host:
+		if u.hostInUse() == nil {
+			u.Agreed = host
+		}
+		return nil
+	case inside.Commit == "" && host.Commit != "" && u.Agreed.Commit != "":
+		return nil // as after git switch --orphan: its first commit is followed
+	case host.Commit == "" && u.Agreed.Commit != "":
+		return errors.New("outside the sandbox the tree's branch has been deleted")
+	}
+	if err := u.hostInUse(); err != nil {
+		return err
+	}
+	target, displaced, err := u.combine(ctx, inside, host)
+	if err != nil {
+		return err
+	}
+	if target != inside && u.Inside.Look.Locked {
+		return errLocked("inside the sandbox")
+	}
+	kept := ""
+	if displaced {
+		if kept, err = u.keep(ctx, host); err != nil {
+			return err
+		}
+	}
+	if target != inside {
+		if err := u.moveInside(ctx, target.in(u.Inside.State), false, "berth: changed outside the sandbox"); err != nil {
+			return err
+		}
+		crashpoint.Reach("sync.inside")
+	}
+	if u.Agreed = host; displaced {
+		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.where(), kept)
+	}
+	if target != host {
+		if err := u.moveHost(ctx, target); err != nil {
+			return err
+		}
+	}
+	u.Agreed = target
+	return nil
+}
+
+// combine decides what both sides are to have, and whether that leaves out
+// something of the host's.
+func (u *unit) combine(ctx context.Context, inside, host content) (target content, displaced bool, err error) {
+	target = inside
+	switch {
+	case host.Commit == u.Agreed.Commit, host.Commit == inside.Commit:
+	case inside.Commit == u.Agreed.Commit:
+		target.Commit = host.Commit
+	default:
+		err = u.git().Run(ctx, "merge-base", "--is-ancestor", host.Commit, inside.Commit)
+		if displaced = git.Exited(err, 1); err != nil && !displaced {
+			return target, false, err
+		}
+	}
+	switch {
+	case host.staged == u.Agreed.staged, host.staged == inside.staged:
+	case inside.staged == u.Agreed.staged:
+		target.staged = host.staged
+	default:
+		var clean bool
+		if target.staged, clean, err = u.mergeStaged(ctx, inside.staged, host.staged); err != nil {
+			return target, false, err
+		}
+		displaced = displaced || !clean
+	}
+	if target != inside && target != host {
+		return target, displaced, u.anchor(ctx, target.in(git.State{}))
+	}
+	return target, displaced, nil
+}
+
+func (u *unit) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
+	var versions [3]*index.Index
+	for i, s := range []staged{u.Agreed.staged, inside, host} {
+		if versions[i], err = u.loadIndex(ctx, s); err != nil {
+			return merged, false, err
+		}
+	}
+	ix, clean := index.Merge(versions[0], versions[1], versions[2])
+	merged.Index, merged.Extra, err = u.storeIndex(ctx, ix)
+	return merged, clean, err
+}
+
+// keep gives content of the host's a ref of its own, which it returns. What was
+// staged becomes a commit on top.
+func (u *unit) keep(ctx context.Context, c content) (string, error) {
+	tree, err := u.Repo.TreeOf(ctx, c.Commit)
+	if err != nil {
+		return "", err
+	}
+	commit, name := c.Commit, fmt.Sprintf("%s%.12s", keptPrefix, c.Commit)
+	if tree != c.Index || commit == "" {
+		name += fmt.Sprintf("+%.12s", c.Index)
+		if commit, err = u.commit(ctx, c.Index, "Staged outside the sandbox", c.Commit); err != nil {
+			return "", err
+		}
+	}
+	return u.Anchors + name, errors.Join(u.Anchor(ctx, name, commit), u.send(ctx, commit))
+}

@@ -1,0 +1,233 @@
+package private
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// The private copies of the user's global ignore rules and attributes.
+const (
+	globalExcludes   = gitdir.Scratch + "/excludes"
+	globalAttributes = gitdir.Scratch + "/attributes"
+)
+
+// sources is what later syncs need to know of the host's configuration.
+type sources struct {
+	Excludes   string `json:"excludes,omitempty"`
+	Attributes string `json:"attributes,omitempty"`
+	// LargeFiles is Git LFS's storage directory.
+	LargeFiles string `json:"large_files"`
+	// Promisor is the remote that a partial clone's missing objects come from.
+	Promisor string `json:"promisor,omitempty"`
+}
+
+type setting struct{ key, value string }
+
+// carried reports whether a key is on the allow-list. Nothing on it holds a
+// credential, apart from addresses, or makes git sign, prompt or reach for a
+// file of the host's.
+func carried(section, subsection, name string) bool {
+	if subsection != "" {
+		section += ".*"
+	}
+	var names string
+	switch section {
+	case "user", "author", "committer":
+		names = "name email"
+	case "core":
+		names = "autocrlf eol safecrlf checkroundtripencoding filemode symlinks ignorecase precomposeunicode " +
+			"trustctime checkstat ignorestat whitespace quotepath abbrev commentchar sparsecheckout sparsecheckoutcone"
+	case "index":
+		names = "sparse"
+	case "sparse":
+		names = "expectfilesoutsideofpatterns"
+	case "extensions":
+		names = "partialclone"
+	case "init":
+		names = "defaultbranch"
+	case "status":
+		names = "showuntrackedfiles renames renamelimit relativepaths submodulesummary short branch showstash"
+	case "diff":
+		names = "renames renamelimit algorithm ignoresubmodules submodule"
+	case "merge":
+		names = "conflictstyle ff renames renormalize directoryrenames autostash"
+	case "merge.*":
+		names = "name driver recursive"
+	case "rebase":
+		names = "autosquash autostash updaterefs"
+	case "pull":
+		names = "rebase ff"
+	case "push":
+		names = "default autosetupremote"
+	case "remote.*":
+		names = "url pushurl fetch tagopt promisor partialclonefilter"
+	case "branch.*":
+		names = "remote merge rebase"
+	case "submodule":
+		names = "active"
+	case "submodule.*":
+		names = "url active ignore branch"
+	case "filter.*":
+		names = "clean smudge process required"
+	case "lfs":
+		names = "url fetchinclude fetchexclude"
+	}
+	return slices.Contains(strings.Fields(names), name)
+}
+
+// withoutCredentials drops an address's password, its query, and any user name
+// but ssh's, since a token often stands in the user name's place.
+func withoutCredentials(address string) string {
+	scheme, rest, ok := strings.Cut(address, "://")
+	if !ok {
+		return address
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	authority, _, _ := strings.Cut(rest, "/")
+	at := strings.LastIndexByte(authority, '@')
+	if at < 0 {
+		return scheme + "://" + rest
+	}
+	if user, _, _ := strings.Cut(rest[:at], ":"); strings.Contains(scheme, "ssh") {
+		return scheme + "://" + user + rest[at:]
+	}
+	return scheme + "://" + rest[at+1:]
+}
+
+func splitKey(key string) (section, subsection, name string) {
+	first, last := strings.IndexByte(key, '.'), strings.LastIndexByte(key, '.')
+	if first < 0 {
+		return key, "", ""
+	}
+	return key[:first], key[min(first+1, last):last], key[last+1:]
+}
+
+// readSettings returns the private directory's config file.
+func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
+	entries, err := hostGit(u).WithEnv("GIT_DIR="+u.Admin).Fields(ctx, "config", "-z", "--list")
+	if err != nil {
+		return nil, sources{}, err
+	}
+	env := caller.Env(ctx)
+	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs")}
+	if home := env.Get("HOME"); home != "" || env.Get("XDG_CONFIG_HOME") != "" {
+		dir := cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+		from.Excludes, from.Attributes = filepath.Join(dir, "git", "ignore"), filepath.Join(dir, "git", "attributes")
+	}
+	settings := []setting{
+		{"user.name", cmp.Or(env.Get("GIT_AUTHOR_NAME"), "berth")},
+		{"user.email", cmp.Or(env.Get("GIT_AUTHOR_EMAIL"), env.Get("EMAIL"), "berth@localhost")},
+	}
+	for _, entry := range entries {
+		key, value, hasValue := strings.Cut(entry, "\n")
+		if !hasValue {
+			value = "true"
+		}
+		section, subsection, name := splitKey(key)
+		switch {
+		case key == "core.excludesfile":
+			from.Excludes = hostPath(env, value)
+		case key == "core.attributesfile":
+			from.Attributes = hostPath(env, value)
+		case key == "lfs.storage" && filepath.IsAbs(value):
+			from.LargeFiles = value
+		case key == "lfs.storage":
+			from.LargeFiles = filepath.Join(u.Repo.CommonDir, value)
+		case key == "extensions.partialclone":
+			from.Promisor = value
+		case section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
+			from.Promisor = subsection
+		}
+		if name == "url" || name == "pushurl" || name == "remote" {
+			value = withoutCredentials(value)
+		}
+		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' && !strings.HasPrefix(value, ".git/")
+		if (inTree || carried(section, subsection, name)) && withoutCredentials(subsection) == subsection {
+			settings = append(settings, setting{key, value})
+		}
+	}
+	return encodeSettings(append(settings, fixedSettings(u, env, from)...)), from, nil
+}
+
+// hostPath resolves a configured path. A relative one leads into the tree, which
+// the host must not read on a sandbox's behalf, so it is left to git inside.
+func hostPath(env caller.Environ, value string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return filepath.Join(env.Get("HOME"), rest)
+	}
+	return value
+}
+
+// fixedSettings come last, and so win.
+func fixedSettings(u git.Unit, env caller.Environ, from sources) []setting {
+	inside := func(source, copied string) string {
+		if source != "" && !filepath.IsAbs(source) {
+			return source
+		}
+		return path.Join(u.Private, copied)
+	}
+	settings := []setting{
+		{"core.bare", "false"},
+		{"core.logallrefupdates", "true"},
+		{"core.excludesfile", inside(from.Excludes, globalExcludes)},
+		{"core.attributesfile", inside(from.Attributes, globalAttributes)},
+		{"commit.gpgsign", "false"},
+		{"tag.gpgsign", "false"},
+		{"gc.auto", "0"},
+		{"maintenance.auto", "false"},
+		{"core.repositoryformatversion", "0"},
+	}
+	if u.Repo.Format == "sha256" {
+		settings[len(settings)-1].value = "1"
+		settings = append(settings, setting{"extensions.objectformat", "sha256"})
+	}
+	if os.Geteuid() == 0 {
+		// Root's files have another owner inside, so every entry of the index
+		// would look changed.
+		settings = append(settings, setting{"core.checkstat", "minimal"})
+	}
+	for _, key := range []string{"author.name", "author.email", "committer.name", "committer.email"} {
+		if value := env.Get("GIT_" + strings.ToUpper(strings.Replace(key, ".", "_", 1))); value != "" {
+			settings = append(settings, setting{key, value})
+		}
+	}
+	return settings
+}
+
+// encodeSettings keeps only the last value of a key that takes one, because
+// git config refuses to set a key that has several.
+func encodeSettings(settings []setting) []byte {
+	last := map[string]int{}
+	for i, s := range settings {
+		last[s.key] = i
+	}
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var (
+		out    []byte
+		header string
+	)
+	for i, s := range settings {
+		section, subsection, name := splitKey(s.key)
+		if list := section == "remote" || s.key == "submodule.active" || name == "merge"; last[s.key] != i && !list {
+			continue
+		}
+		if subsection != "" {
+			section += ` "` + quote.Replace(subsection) + `"`
+		}
+		if section != header {
+			out, header = fmt.Appendf(out, "[%s]\n", section), section
+		}
+		out = fmt.Appendf(out, "\t%s = \"%s\"\n", name, quote.Replace(s.value))
+	}
+	return out
+}

@@ -1,0 +1,203 @@
+package private
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/wire"
+)
+
+// Config says what a [Syncer] works on.
+type Config struct {
+	Guest *wire.Client
+	// Units have each been through [Init].
+	Units []git.Unit
+	// Env is the environment that commands in the guest start from.
+	Env []string
+	// Dir is for the syncer's own files. No sandbox may be able to write it.
+	Dir string
+	// SeparateFiles means that the guest does not share the host's files, so
+	// that objects have to be sent to it.
+	SeparateFiles bool
+}
+
+// Syncer keeps a workspace's private git directories in step with the host.
+// It is safe for concurrent use.
+type Syncer struct {
+	config Config
+	mu     sync.Mutex
+	units  []*unit
+}
+
+type unit struct {
+	git.Unit
+	ledger
+	config  *Config
+	written []byte
+	// unread is why the host does not have all that is inside, after a sync.
+	unread error
+}
+
+// Open picks up where the last syncer left off. It does not call the guest.
+func Open(ctx context.Context, config Config) (*Syncer, error) {
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Syncer{config: config}
+	for _, from := range config.Units {
+		u := &unit{Unit: from, config: &s.config}
+		if err := u.load(ctx); err != nil {
+			return nil, err
+		}
+		_, _ = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (bool, error) { d.Recover("index"); return true, nil })
+		s.units = append(s.units, u)
+	}
+	return s, nil
+}
+
+// Sync moves commits and staged changes both ways, and returns each unit's
+// state inside. When nothing has changed it is one call to the guest, and starts
+// no git on either side.
+//
+// Whatever git was made to do, inside or out, is no reason for it to fail: it
+// tells the caller once why nothing moves, and returns the last state that it
+// could read.
+func (s *Syncer) Sync(ctx context.Context) ([]git.State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sync(ctx)
+}
+
+// Flush is [Syncer.Sync] for a caller that is about to rely on having all of
+// the work, as a merge does. It fails with unsaved if some could not be read.
+func (s *Syncer) Flush(ctx context.Context) ([]git.State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.flush(ctx)
+}
+
+func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
+	states, err := s.sync(ctx)
+	for _, u := range s.units {
+		if err == nil && u.unread != nil {
+			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w", u.where(), u.unread).
+				WithHint("repair it in berth shell, or go back with berth undo")
+		}
+	}
+	return states, err
+}
+
+func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
+	looks, err := look(ctx, s.config.Guest, s.units...)
+	if err != nil {
+		return nil, err
+	}
+	states := make([]git.State, len(s.units))
+	for i, u := range s.units {
+		if err := errors.Join(u.sync(ctx, looks[i]), u.save()); err != nil {
+			return nil, err
+		}
+		states[i] = u.Inside.State
+	}
+	return states, nil
+}
+
+func look(ctx context.Context, guest *wire.Client, units ...*unit) ([]gitdir.Look, error) {
+	if len(units) == 0 {
+		return nil, nil
+	}
+	requests := make([]wire.GitRequest[gitdir.Look], len(units))
+	for i, u := range units {
+		requests[i] = request(u, u.Inside.Look)
+	}
+	looks, err := wire.GitLook.Call(ctx, guest, requests)
+	if err == nil && len(looks) != len(units) {
+		err = errNonsense()
+	}
+	return looks, err
+}
+
+func request[T any](u *unit, arg T) wire.GitRequest[T] {
+	return wire.GitRequest[T]{Place: u.place(), Arg: arg}
+}
+
+// sync goes as far as it can, and fails only for what is not git's doing.
+func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
+	var readErr, shelfErr error
+	if look.Damage |= u.Mending; look.Damage != 0 {
+		look, readErr = u.mend(ctx, look.Damage)
+	}
+	if readErr == nil {
+		readErr = u.readInside(ctx, look)
+	}
+	// Before the mirror, which may drop a ref that private work was built on.
+	if look.Damage == 0 {
+		shelfErr = u.shelve(ctx, look.Refs)
+	}
+	mirrorErr := u.refreshMirror(ctx, look)
+	moveErr := u.readHost(ctx)
+	if moveErr == nil && readErr == nil {
+		moveErr = u.reconcile(ctx)
+	}
+	u.unread = errors.Join(readErr, shelfErr)
+
+	said := ""
+	for _, step := range []struct {
+		err  error
+		text string
+	}{
+		{mirrorErr, "the repository's branches could not be refreshed inside the sandbox"},
+		{shelfErr, "branches and stashes made inside the sandbox could not be copied out"},
+		{moveErr, "commits and staged changes stay where they are for now"},
+		{readErr, "commits and staged changes could not be copied out of the sandbox"},
+	} {
+		switch {
+		case step.err == nil:
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case fault.Is(step.err, fault.OutcomeUnknown), fault.Is(step.err, fault.Limit):
+			return step.err
+		default:
+			said = fmt.Sprintf("%s%s: %s", u.where(), step.text, git.Quote(step.err.Error()))
+		}
+	}
+	if said != "" && said != u.Said {
+		caller.Note(ctx, "%s", said)
+	}
+	u.Said = said
+	return nil
+}
+
+// where starts a message about a unit.
+func (u *unit) where() string {
+	if u.Rel == "." {
+		return ""
+	}
+	return "in " + git.Quote(u.Rel) + ", "
+}
+
+// branch is the full name of the workspace's branch; empty in a submodule.
+func (u *unit) branch() string {
+	if u.Branch == "" {
+		return ""
+	}
+	return "refs/heads/" + u.Branch
+}
+
+func (u *unit) format() index.Format { return index.Format(u.Repo.Format) }
+
+func (u *unit) place() gitdir.Place {
+	return gitdir.Place{Path: u.Private, Format: u.format(), Branch: u.branch()}
+}
+
+func (u *unit) hostPlace() gitdir.Place {
+	return gitdir.Place{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
+}
