@@ -17,7 +17,7 @@ import (
 )
 
 // Scratch is berth's own folder in a git directory.
-const Scratch = "berth"
+const Scratch = "berth-sync"
 
 // maxFile bounds what is read into memory: an index of some ten million paths.
 const maxFile = 1 << 30
