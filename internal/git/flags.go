@@ -1,8 +1,9 @@
 package git
 
 import (
+	"bytes"
 	"context"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth/internal/git/private/index"
@@ -14,26 +15,52 @@ type indexFlags struct {
 	unmerged, intended, assumed, skipWorktree map[string]bool
 }
 
+func (r Repo) readExtra(ctx context.Context, state State) (index.Extra, error) {
+	if state.IndexExtra == "" {
+		return nil, nil
+	}
+	var encoded bytes.Buffer
+	if err := r.Shared().Stream(ctx, &encoded, "cat-file", "blob", state.IndexExtra+":"+index.ExtraFile); err != nil {
+		return nil, err
+	}
+	return index.ParseExtra(encoded.Bytes(), index.Format(r.Format))
+}
+
+// writeMarks makes an IndexExtra of entries that name no object.
+func (r Repo) writeMarks(ctx context.Context, marks index.Extra) (string, error) {
+	if len(marks) == 0 {
+		return "", nil
+	}
+	blob, err := r.Shared().WithStdin(bytes.NewReader(marks.Encode())).Line(ctx, "hash-object", "-w", "--stdin")
+	if err != nil {
+		return "", err
+	}
+	return r.Shared().withList(modeFile+" blob "+blob+"\t"+index.ExtraFile).Line(ctx, "mktree", "-z")
+}
+
 func (r Repo) readIndexFlags(ctx context.Context, state State) (indexFlags, error) {
 	flags := indexFlags{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
-	if state.IndexExtra == "" {
-		return flags, nil
-	}
-	records, err := r.Shared().Fields(ctx, "cat-file", "blob", state.IndexExtra+":"+index.ExtraFile)
-	for _, record := range records {
-		var (
-			mode, id string
-			bits     uint32
-		)
-		meta, name, _ := strings.Cut(record, "\t")
-		if _, err := fmt.Sscanf(meta, "%s %s %x", &mode, &id, &bits); err != nil {
-			return flags, err
+	extra, err := r.readExtra(ctx, state)
+	for _, e := range extra {
+		name := strings.TrimSuffix(e.Path, "/")
+		if e.Stage() != 0 {
+			flags.unmerged[name] = true
 		}
-		for bit, set := range map[uint32]map[string]bool{3 << 28: flags.unmerged, 0x2000: flags.intended, 1 << 31: flags.assumed, 0x4000: flags.skipWorktree} {
-			if bits&bit != 0 {
-				set[strings.TrimSuffix(name, "/")] = true
-			}
-		}
+		flags.intended[name] = e.Flags&index.IntentToAdd != 0
+		flags.assumed[name] = e.Flags&index.AssumeUnchanged != 0
+		flags.skipWorktree[name] = e.Flags&index.SkipWorktree != 0
 	}
 	return flags, err
+}
+
+// Committed returns the state of a work that [Commit] returned, with an index
+// that matches its commit and keeps its skip-worktree and assume-unchanged marks.
+func (w Work) Committed(ctx context.Context) (State, error) {
+	state, r := w.State, w.Unit.Repo
+	state.Index = w.Tree
+	extra, err := r.readExtra(ctx, state)
+	if err == nil {
+		state.IndexExtra, err = r.writeMarks(ctx, slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" }))
+	}
+	return state, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git/private/index"
 	"github.com/berth/berth/internal/gittest"
 )
 
@@ -185,17 +186,7 @@ func stateOf(t *testing.T, u Unit) State {
 	t.Helper()
 	ctx := testContext(t)
 	state := State{Unit: u.Rel, Commit: must(u.Git().verify(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
-	var extra []string
-	for _, line := range must(u.Git().Fields(ctx, "ls-files", "-z", "-v")) {
-		if bits := map[byte]string{'S': "4000", 'h': "80000000"}[line[0]]; bits != "" {
-			extra = append(extra, "0 x "+bits+"\t"+line[2:])
-		} else if line[2:] == "meant.log" {
-			extra = append(extra, "0 x 2000\t"+line[2:])
-		}
-	}
-	if extra != nil {
-		blob := must(u.Git().withList(extra...).Line(ctx, "hash-object", "-w", "--stdin"))
-		state.IndexExtra = must(u.Git().withList("100644 blob "+blob+"\tentries").Line(ctx, "mktree", "-z"))
-	}
+	ix := must(index.Parse(must(os.ReadFile(filepath.Join(u.Admin, "index"))), index.Format(u.Repo.Format), nil))
+	state.IndexExtra = must(u.Repo.writeMarks(ctx, ix.Extra()))
 	return state
 }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -36,6 +37,30 @@ type Snapshot struct {
 	Changes []Change
 	// Skipped lists the files and directories that were not captured.
 	Skipped []string
+}
+
+// Under returns the part of the snapshot that lies in the unit at rel, with
+// that unit as its root.
+func (s Snapshot) Under(rel string) Snapshot {
+	if rel == "." {
+		return s
+	}
+	return Snapshot{
+		Units:   under(rel, s.Units, func(u *Unit) *string { return &u.Rel }),
+		States:  under(rel, s.States, func(state *State) *string { return &state.Unit }),
+		Skipped: under(rel, s.Skipped, func(name *string) *string { return name }),
+		Changes: slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }), func(c Change) bool { return c.Path == "." }),
+	}
+}
+
+func under[T any](dir string, items []T, pathOf func(*T) *string) (kept []T) {
+	for _, item := range items {
+		if rest, ok := strings.CutPrefix(*pathOf(&item)+"/", dir+"/"); ok {
+			*pathOf(&item) = cmp.Or(strings.TrimSuffix(rest, "/"), ".")
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 // Work is a unit's files at a checkpoint, as git add --all would stage them.

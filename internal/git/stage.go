@@ -142,9 +142,9 @@ func (s *stage) changed(name string) bool {
 // one), and the tracked files that have to be hashed.
 func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, files []string, err error) {
 	edits = map[string]entry{}
-	elsewhere := maps.Clone(s.skipped)
+	inner := map[string]bool{}
 	for dir := range s.inner {
-		elsewhere[dir] = true
+		inner[dir] = true
 	}
 	for name, e := range s.index {
 		original, untouched := s.untouched[name]
@@ -153,7 +153,8 @@ func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, file
 			if err := s.updateGitlink(ctx, name, edits); err != nil {
 				return nil, nil, err
 			}
-		case within(elsewhere, name):
+		case within(inner, name) || s.skipped[name]:
+		case within(s.skipped, name) && !s.changed(name) && !s.changes[name].Deleted:
 		case s.flags.assumed[name] || within(s.flags.skipWorktree, name) && (!s.sparse || !untouched && !s.changed(name)):
 			// A sparse checkout drops the mark from a file that is present.
 			if s.changed(name) {

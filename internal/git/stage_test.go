@@ -113,11 +113,13 @@ func TestANestedRepositorysFilesAreTaken(t *testing.T) {
 func TestSkippedPathsComeFromTheIndexAndAreNamed(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, gittest.New(t, files{".gitignore": "cache/\n"}))
-	s.commit(files{"big": "committed"})
+	s.write(files{"big": "committed", "cache/kept": "", "cache/edited": ""})
+	s.git("add", "-f", ".")
 	snapshot := s.snapshot()
-	snapshot.Changes, snapshot.Skipped = nil, []string{"big", "cache", "data.csv"}
+	snapshot.Changes = []Change{{Path: "cache/edited", Object: s.git("rev-parse", ":big")}}
+	snapshot.Skipped = []string{"big", "cache", "data.csv"}
 	work := must(snapshot.Work(testContext(t), WorkOptions{}))[0]
-	equal(t, "tree", work.Tree, work.State.Index)
+	equal(t, "difference from the index", s.git("diff", "--name-status", work.State.Index, work.Tree), "M\tcache/edited")
 	equalList(t, "uncaptured", work.Uncaptured, "big", "data.csv")
 }
 
