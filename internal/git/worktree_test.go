@@ -329,3 +329,20 @@ func TestOnlyALinkedWorktreeCanBeAdopted(t *testing.T) {
 	check(t, u.Release())
 	must(Describe(ctx, w))
 }
+
+func TestAReftableRepositoryGetsAWorkspace(t *testing.T) {
+	t.Parallel()
+	ctx, dir := testContext(t), gittest.Dir(t)
+	if err := In(dir).Run(ctx, "init", "-q", "-b", "main", "--ref-format=reftable"); Exited(err, 129) {
+		t.Skip("this git is older than reftable, which came in 2.45")
+	}
+	gittest.Commit(t, dir, "Start", files{"a": "1"})
+	s := newSpace(t, dir)
+	head := s.commit(files{"a": "2"})
+	equal(t, "status", must(s.Inspect(ctx)), Status{Locked: true, Reason: "berth workspace fix", Branch: "berth/fix", Head: head})
+	merge(t, s, MergeRequest{Into: "main"})
+	equal(t, "merged", gittest.Read(t, dir, "a"), "2")
+	check(t, s.Unregister(ctx))
+	equal(t, "deleted", must(s.Repo.DeleteBranch(ctx, s.Branch, head)), true)
+	gittest.Git(t, dir, "fsck")
+}
