@@ -199,8 +199,7 @@ func (p *Process) Info() api.Process {
 	return info
 }
 
-// Refresh asks the guest which survivors of a lingering process are left.
-func (p *Process) Refresh(ctx context.Context) {
+func (p *Process) refresh(ctx context.Context) {
 	if !p.lingers() {
 		return
 	}

@@ -191,6 +191,13 @@ func (s *Supervisor) List() []api.Process {
 	return list
 }
 
+// Refresh asks the guest which survivors of lingering processes are left.
+func (s *Supervisor) Refresh(ctx context.Context) {
+	for _, p := range s.running() {
+		p.refresh(ctx)
+	}
+}
+
 // Running counts the processes that are not done.
 func (s *Supervisor) Running() int { return len(s.running()) }
 
