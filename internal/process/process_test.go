@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -267,4 +268,24 @@ func TestFinishedProcessesAreBoundedAndBackgroundOnesLastLonger(t *testing.T) {
 		_, err := f.Get(p.Handle())
 		f.must(err)
 	}
+}
+
+// BenchmarkShortCommand reports what supervision costs, as a multiple of
+// running the same command directly.
+func BenchmarkShortCommand(b *testing.B) {
+	s := process.New(guesttest.Start(b, b.TempDir()), process.Options{})
+	argv := []string{"/bin/sh", "-c", "true"}
+	var direct, supervised time.Duration
+	for b.Loop() {
+		began := time.Now()
+		err := exec.Command(argv[0], argv[1:]...).Run()
+		between := time.Now()
+		p, startErr := s.Start(b.Context(), process.Spec{Argv: argv})
+		if err = errors.Join(err, startErr); err != nil {
+			b.Fatal(err)
+		}
+		<-p.Done()
+		direct, supervised = direct+between.Sub(began), supervised+time.Since(between)
+	}
+	b.ReportMetric(float64(supervised)/float64(direct), "x-direct")
 }
