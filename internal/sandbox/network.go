@@ -1,4 +1,29 @@
 package sandbox
 
-// Network confines commands that share the host's network.
-type Network struct{}
+import "sync"
+
+// Network closes a network that commands share with the host. They can connect
+// to loopback ports on which they or the guest listen, and to those given to
+// Allow, and nowhere else. Seatbelt cannot tell one loopback port's owner from
+// another's, so there all of them stay open.
+type Network struct {
+	mu sync.Mutex
+	// ports are the host's ports that were allowed.
+	ports map[uint16]bool
+	// sockets are the inodes of the sockets on which commands have listened.
+	sockets map[uint64]bool
+	// starter runs functions on the thread from which ordinary commands fork.
+	starter chan func()
+	// brokered is false where the kernel leaves TCP open.
+	brokered bool
+}
+
+// Allow lets commands connect to one of the host's loopback ports.
+func (n *Network) Allow(port uint16) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ports == nil {
+		n.ports = map[uint16]bool{}
+	}
+	n.ports[port] = true
+}

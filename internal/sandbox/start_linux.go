@@ -13,6 +13,9 @@ import (
 // ends.
 func Start(cmd *exec.Cmd, p Policy) error {
 	if p.Ambient && !p.narrowed {
+		if p.Network != nil {
+			return p.Network.onStarter(cmd.Start)
+		}
 		return cmd.Start()
 	}
 	return onThrowawayThread(func() error {
@@ -21,6 +24,20 @@ func Start(cmd *exec.Cmd, p Policy) error {
 		}
 		if err := p.restrictFiles(); err != nil {
 			return err
+		}
+		if !p.Ambient {
+			emptyBoundingSet()
+			if err := setCapabilities(0); err != nil {
+				return err
+			}
+			if _, err := installFilter(baseRules(), 0); err != nil {
+				return err
+			}
+		}
+		if p.Network != nil {
+			if err := p.Network.restrict(); err != nil {
+				return err
+			}
 		}
 		return cmd.Start()
 	})

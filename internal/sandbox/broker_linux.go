@@ -1,0 +1,257 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// notification is struct seccomp_notif.
+type notification struct {
+	id        uint64
+	thread, _ uint32
+	number    int32
+	_         uint32
+	_         uint64
+	arguments [6]uint64
+}
+
+// verdict is struct seccomp_notif_resp.
+type verdict struct {
+	id    uint64
+	_     int64
+	errno int32
+	flags uint32
+}
+
+// canBroker reports whether this process may reach into its descendants, which
+// Yama's stricter modes and some container profiles forbid.
+func canBroker() bool {
+	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && !bytes.ContainsAny(scope, "01") {
+		return false
+	}
+	if _, err := listeners(); err != nil {
+		return false
+	}
+	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(pidfd)
+	fd, err := unix.PidfdGetfd(pidfd, pidfd, 0)
+	return err == nil && unix.Close(fd) == nil
+}
+
+// broker answers the connect and listen calls of a filter's processes until
+// the last has ended. It only ever adds to what they may do: a call that it
+// lets continue meets Landlock, so nothing is gained by changing an argument
+// after the broker has looked. What it allows, it does itself, from a copy.
+func (n *Network) broker(listener int) {
+	defer unix.Close(listener)
+	for {
+		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
+		if _, err := unix.Poll(ready, -1); err != nil {
+			continue
+		}
+		if ready[0].Revents&unix.POLLIN == 0 {
+			if ready[0].Revents&unix.POLLERR != 0 {
+				continue // a signal interrupted the kernel's wait for its lock
+			}
+			return
+		}
+		var call notification
+		if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)) != 0 {
+			continue
+		}
+		// A blocking connect must not hold up the others, and its answer may
+		// come after this loop has closed the listener.
+		reply, err := unix.FcntlInt(uintptr(listener), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&verdict{id: call.id, errno: -int32(unix.ENOBUFS)}))
+			continue
+		}
+		go func() {
+			defer unix.Close(reply)
+			answer := verdict{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+			if errno, done := n.perform(reply, &call); done {
+				answer.errno, answer.flags = -int32(errno), 0
+			}
+			ioctl(reply, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer))
+		}()
+	}
+}
+
+func ioctl(fd int, request uintptr, argument unsafe.Pointer) unix.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument))
+	return errno
+}
+
+// perform makes a call on its caller's behalf, or leaves it to the kernel.
+func (n *Network) perform(listener int, call *notification) (result unix.Errno, done bool) {
+	socket, err := borrow(int(call.thread), int(call.arguments[0]))
+	if err != nil {
+		return 0, false
+	}
+	defer unix.Close(socket)
+	if protocol, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PROTOCOL); protocol != unix.IPPROTO_TCP {
+		return 0, false
+	}
+	if call.number == unix.SYS_LISTEN {
+		n.remember(socket)
+		return 0, false
+	}
+	var raw [unix.SizeofSockaddrInet6]byte
+	local := []unix.Iovec{{Base: &raw[0]}}
+	size := int(min(uint32(call.arguments[2]), uint32(len(raw))))
+	local[0].SetLen(size)
+	read, _ := unix.ProcessVMReadv(int(call.thread), local, []unix.RemoteIovec{{Base: uintptr(call.arguments[1]), Len: size}}, 0)
+	// While the call is pending, its thread id cannot have gone to another.
+	if read != size || ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) != 0 {
+		return 0, false
+	}
+	port, ok := loopbackPort(raw[:size])
+	if !ok {
+		return 0, false
+	}
+	if !n.admits(port) {
+		// A command that waits for its server to come up expects this.
+		return unix.ECONNREFUSED, true
+	}
+	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&raw)), uintptr(size))
+	return errno, true
+}
+
+// borrow duplicates a descriptor of another process.
+func borrow(thread, fd int) (int, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	if err != nil {
+		return -1, err
+	}
+	var process int
+	_, rest, _ := strings.Cut(string(status), "\nTgid:")
+	if _, err := fmt.Sscan(rest, &process); err != nil {
+		return -1, err
+	}
+	pidfd, err := unix.PidfdOpen(process, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(pidfd)
+	return unix.PidfdGetfd(pidfd, fd, 0)
+}
+
+// loopbackPort reads a struct sockaddr, if it names a port on this machine's
+// loopback interface.
+func loopbackPort(raw []byte) (uint16, bool) {
+	var address netip.Addr
+	switch {
+	case len(raw) >= 8 && binary.NativeEndian.Uint16(raw) == unix.AF_INET:
+		address = netip.AddrFrom4([4]byte(raw[4:]))
+	case len(raw) >= 24 && binary.NativeEndian.Uint16(raw) == unix.AF_INET6:
+		address = netip.AddrFrom16([16]byte(raw[8:])).Unmap()
+	default:
+		return 0, false
+	}
+	port := binary.BigEndian.Uint16(raw[2:])
+	return port, port != 0 && (address.IsLoopback() || address.IsUnspecified())
+}
+
+// remember notes that a socket is the workspace's own.
+func (n *Network) remember(socket int) {
+	const most = 4096
+	var st unix.Stat_t
+	if unix.Fstat(socket, &st) != nil {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.sockets == nil {
+		n.sockets = map[uint64]bool{}
+	}
+	if len(n.sockets) >= most {
+		if live, err := listeners(); err == nil {
+			maps.DeleteFunc(n.sockets, func(inode uint64, _ bool) bool { _, ok := live[inode]; return !ok })
+		}
+	}
+	n.sockets[st.Ino] = true
+}
+
+// admits reports whether a port was allowed, or everything that listens on it
+// is the workspace's own.
+func (n *Network) admits(port uint16) bool {
+	live, err := listeners()
+	maps.DeleteFunc(live, func(_ uint64, p uint16) bool { return p != port })
+	n.mu.Lock()
+	allowed, listening := n.ports[port], len(live) > 0
+	maps.DeleteFunc(live, func(inode uint64, _ uint16) bool { return n.sockets[inode] })
+	n.mu.Unlock()
+	if allowed || err != nil || !listening {
+		return allowed
+	}
+	if len(live) > 0 {
+		// The guest's own listeners, such as the proxy's, never pass the filter.
+		entries, _ := os.ReadDir("/proc/self/fd")
+		for _, entry := range entries {
+			var st unix.Stat_t
+			if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+				delete(live, st.Ino)
+			}
+		}
+	}
+	return len(live) == 0
+}
+
+// listeners returns the port of every listening TCP socket, by inode. It asks
+// sock_diag, because /proc/net/tcp walks every connection of the machine.
+func listeners() (map[uint64]uint16, error) {
+	const (
+		// Offsets in the request, and in struct inet_diag_msg.
+		typeAt, flagsAt, statesAt, requestSize = 4, 6, 68, 76
+		portAt, inodeAt                        = 4, 68
+		getSockets                             = 18 // TCPDIAG_GETSOCK, which covers IPv4 and IPv6
+		listening                              = 1 << 10
+	)
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	request := make([]byte, requestSize)
+	binary.NativeEndian.PutUint32(request, requestSize)
+	binary.NativeEndian.PutUint16(request[typeAt:], getSockets)
+	binary.NativeEndian.PutUint16(request[flagsAt:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
+	binary.NativeEndian.PutUint32(request[statesAt:], listening)
+	if _, err := unix.Write(fd, request); err != nil {
+		return nil, err
+	}
+	found := map[uint64]uint16{}
+	for buffer := make([]byte, 32<<10); ; {
+		size, err := unix.Read(fd, buffer)
+		if err != nil {
+			return nil, err
+		}
+		messages, err := syscall.ParseNetlinkMessage(buffer[:size])
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range messages {
+			if m.Header.Type == unix.NLMSG_DONE {
+				return found, nil
+			}
+			if m.Header.Type != getSockets || len(m.Data) < inodeAt+4 {
+				return nil, errors.New("this kernel does not list its sockets")
+			}
+			found[uint64(binary.NativeEndian.Uint32(m.Data[inodeAt:]))] = binary.BigEndian.Uint16(m.Data[portAt:])
+		}
+	}
+}
