@@ -42,6 +42,10 @@ func LandlockABI() int {
 	return int(version)
 }
 
+// GuardsTruncation reports whether this kernel's Landlock can stop a command
+// from emptying a file that it may not write.
+func GuardsTruncation() bool { return LandlockABI() >= abiTruncate }
+
 // ruleset is one Landlock layer under construction.
 type ruleset struct {
 	fd      int

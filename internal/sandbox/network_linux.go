@@ -7,26 +7,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Closure says how much of a shared network this kernel can close.
-type Closure struct {
-	// TCP means that connections are confined. Datagrams always are.
-	TCP bool
-	// OwnUnixSockets means that commands can use unix sockets among
-	// themselves. Without it they can only make pairs.
-	OwnUnixSockets bool
-}
-
-// Seal prepares n for [Start], in a process that is already under Landlock.
-// It tries the real thing, and reports what it achieved.
-func (n *Network) Seal() (Closure, error) {
-	closure := Closure{TCP: LandlockABI() >= abiTCP && canBroker(), OwnUnixSockets: LandlockABI() >= abiUnixSockets}
-	err := n.startThread(closure.TCP)
-	if errors.Is(err, unix.EBUSY) {
-		// A process can have one seccomp listener, and an outer sandbox has it.
-		closure.TCP = false
-		err = n.startThread(false)
+// Seal prepares n for [Start], in a process that is already under Landlock. It
+// reports whether TCP could be confined; other protocols always are.
+func (n *Network) Seal() (closed bool, err error) {
+	closed = LandlockABI() >= abiTCP && canBroker()
+	if err := n.startThread(closed); !errors.Is(err, unix.EBUSY) {
+		return closed, err
 	}
-	return closure, err
+	// A process can have one seccomp listener, and an outer sandbox has it.
+	return false, n.startThread(false)
 }
 
 // startThread makes the thread from which ordinary commands fork. Sharing it

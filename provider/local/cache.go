@@ -1,0 +1,124 @@
+package local
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// cache is one of the user's package or build caches. In a sandbox with mounts
+// it appears at its own path under an overlay, because build results embed the
+// paths of their sources.
+type cache struct {
+	// name is unique, and names the overlay's layer.
+	name string
+	real string
+	// link is the place in the private home where the tool looks for it.
+	link string
+	// setting is for a tool that has to be told the path instead.
+	setting string
+	// readable is for a cache that is of use even when it cannot be written.
+	readable bool
+}
+
+// cacheLocations name only directories that hold downloads and build results,
+// never the ones above them, where tools keep their tokens.
+func cacheLocations() []location {
+	return []location{
+		{variable: "CARGO_HOME", usual: ".cargo", parts: "registry git"},
+		{variable: "npm_config_cache", usual: ".npm", parts: "_cacache _npx"},
+		{variable: "PIP_CACHE_DIR", usual: ".cache/pip"},
+		{variable: "UV_CACHE_DIR", usual: ".cache/uv"},
+		{variable: "UV_PYTHON_INSTALL_DIR", usual: ".local/share/uv/python"},
+		{variable: "PNPM_HOME", usual: ".local/share/pnpm", parts: "store"},
+		{variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright"},
+		{usual: ".cache/yarn"},
+		{usual: ".cache/node/corepack"},
+		{usual: ".cache/deno"},
+		{usual: ".cache/ccache"},
+		{usual: ".yarn/berry/cache"},
+		{usual: ".bun/install/cache"},
+		{usual: ".m2/repository"},
+		{usual: ".gradle", parts: "caches wrapper"},
+		{usual: ".nuget/packages"},
+		{usual: ".local/lib"}, // what pip install --user has installed
+	}
+}
+
+func (s *sight) findCaches() {
+	add := func(path string, c cache) {
+		real, ok := s.follow(path)
+		if info, err := os.Stat(real); ok && err == nil && info.IsDir() && s.harmless(real) {
+			c.real = real
+			s.caches = append(s.caches, c)
+		}
+	}
+	gopath, _, _ := strings.Cut(s.locate(location{variable: "GOPATH", usual: "go"}), ":")
+	modules := cmp.Or(s.host.Get("GOMODCACHE"), filepath.Join(gopath, "pkg/mod"))
+	builds := s.locate(location{variable: "GOCACHE", usual: ".cache/go-build"})
+	add(modules, cache{name: goModules, setting: "GOMODCACHE=" + modules, readable: true})
+	add(builds, cache{name: "go-build", setting: "GOCACHE=" + builds})
+	for _, l := range cacheLocations() {
+		base := s.locate(l)
+		if l.variable == "npm_config_cache" {
+			base = cmp.Or(s.host.Get("NPM_CONFIG_CACHE"), base)
+		}
+		if base == "" {
+			continue
+		}
+		for _, part := range strings.Split(l.parts, " ") {
+			link := filepath.Join(l.usual, part)
+			readable := l.variable == "UV_PYTHON_INSTALL_DIR" || l.variable == "PLAYWRIGHT_BROWSERS_PATH" || link == ".local/lib"
+			add(filepath.Join(base, part), cache{name: strings.ReplaceAll(link[1:], "/", "-"), link: link, readable: readable})
+		}
+	}
+}
+
+const goModules = "go-modules"
+
+// cacheSettings leads tools to the caches, by variables and by links in the
+// private home. Without overlays the caches are private and start empty, but
+// for those that are of use read-only.
+func (s *sight) cacheSettings(overlaid bool) (env []string) {
+	home, err := os.OpenRoot(s.spec.Home)
+	if err != nil {
+		return nil
+	}
+	defer home.Close()
+	for _, c := range s.caches {
+		switch {
+		case c.link != "" && (overlaid || c.readable):
+			// Whatever the sandbox has put there stays, at the cost of a cold cache.
+			if _, err := home.Lstat(c.link); err != nil && home.MkdirAll(filepath.Dir(c.link), 0o755) == nil {
+				_ = home.Symlink(c.real, c.link)
+			}
+		case overlaid:
+			env = append(env, c.setting)
+		case c.name == goModules && !strings.ContainsAny(c.real, ",|%?#"):
+			// Its download directory has the layout of a module proxy.
+			env = append(env, "GOPROXY=file://"+c.real+"/cache/download,"+s.defaultGoProxy())
+		}
+	}
+	if overlaid {
+		env = append(env, "UV_LINK_MODE=copy") // no hard link crosses a mount, and uv would warn each time
+	}
+	return env
+}
+
+// defaultGoProxy is the setting that the user's Go was shipped with.
+func (s *sight) defaultGoProxy() string {
+	for _, dir := range s.path {
+		program, err := filepath.EvalSymlinks(filepath.Join(dir, "go"))
+		if err != nil {
+			continue
+		}
+		defaults, _ := os.ReadFile(filepath.Join(program, "../../go.env"))
+		for line := range strings.Lines(string(defaults)) {
+			if value, ok := strings.CutPrefix(strings.TrimSpace(line), "GOPROXY="); ok {
+				return value
+			}
+		}
+	}
+	return "direct"
+}

@@ -1,0 +1,80 @@
+package local
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// environment is what commands start from. docs/security.md lists it. mounted
+// says whether the level has mounts.
+func (s *sight) environment(temp string, mounted bool) []string {
+	home := s.spec.Home
+	path := slices.Clone(s.path)
+	if len(path) == 0 {
+		path = []string{"/usr/local/bin", "/usr/bin", "/bin"}
+	}
+	// Where pip, go and cargo install programs, now that HOME has moved.
+	for _, dir := range []string{".local/bin", "go/bin", ".cargo/bin"} {
+		path = append(path, filepath.Join(home, dir))
+	}
+	env := []string{
+		"PATH=" + strings.Join(path, ":"), "HOME=" + home,
+		"TMPDIR=" + temp, "TMPPREFIX=" + filepath.Join(temp, "zsh"),
+	}
+	if user := s.user(mounted); user != "" {
+		env = append(env, "USER="+user, "LOGNAME="+user)
+	}
+	if shell, err := filepath.EvalSymlinks(s.host.Get("SHELL")); err == nil && s.visible(shell) {
+		env = append(env, "SHELL="+shell)
+	}
+	verbatim := []string{"LANG", "LANGUAGE", "TZ", "GOTOOLCHAIN", "CGO_ENABLED", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"}
+	env = append(env, s.host.Filter(func(name string) bool { return slices.Contains(verbatim, name) || strings.HasPrefix(name, "LC_") })...)
+	s.copyDefaultVersions()
+	return slices.Concat(env, s.settings, s.cacheSettings(mounted))
+}
+
+// user is the name that commands run under.
+func (s *sight) user(mounted bool) string {
+	if mounted && os.Geteuid() == 0 {
+		return "berth"
+	}
+	if name := cmp.Or(s.host.Get("USER"), s.host.Get("LOGNAME")); name != "" || !mounted {
+		return name
+	}
+	return "berth"
+}
+
+// copyDefaultVersions tells the shims of asdf and mise which versions the user
+// has chosen. Of mise's file only the tools are taken: the rest may hold tokens.
+func (s *sight) copyDefaultVersions() {
+	const asdf, mise = ".tool-versions", ".config/mise/config.toml"
+	files := map[string][]byte{}
+	if data, err := os.ReadFile(s.locate(location{usual: asdf})); err == nil {
+		files[asdf] = data
+	}
+	if data, err := os.ReadFile(s.locate(location{usual: mise})); err == nil {
+		var config struct {
+			Tools map[string]any `toml:"tools"`
+		}
+		if toml.Unmarshal(data, &config) == nil {
+			files[mise], _ = toml.Marshal(config)
+		}
+	}
+	home, err := os.OpenRoot(s.spec.Home)
+	if err != nil {
+		return
+	}
+	defer home.Close()
+	for name, data := range files {
+		_ = home.MkdirAll(filepath.Dir(name), 0o755)
+		if file, err := home.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+			_, _ = file.Write(data)
+			_ = file.Close()
+		}
+	}
+}

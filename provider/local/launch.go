@@ -1,0 +1,239 @@
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/provider"
+)
+
+// launch is one way of starting a guest.
+type launch struct {
+	cmd *exec.Cmd
+	// confine, if set, is the policy under which the guest itself starts.
+	confine *sandbox.Policy
+	// view, if set, is built by a first stage before the guest proper runs.
+	view   *sandbox.View
+	orders orders
+	env    []string
+	lacks  []provider.Guarantee
+	// scratch is removed when the guest has ended.
+	scratch string
+}
+
+// start runs a guest at one level. It fails with sandbox_unavailable when
+// another level is worth trying.
+func (l *local) start(ctx context.Context, p *place, seen *sight, level string) (provider.Instance, error) {
+	if level == sandbox.Namespaces {
+		return l.startInNamespaces(ctx, p, seen)
+	}
+	spec := seen.spec
+	if !spec.Visitor {
+		if err := p.redirect(spec.Git); err != nil {
+			return provider.Instance{}, err
+		}
+	}
+	run, err := newLaunch(p, spec, level, stageServe)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	run.orders.Mark = rand.Text()
+	run.env = append(seen.environment(spec.Temp, false), markVariable+"="+run.orders.Mark)
+	run.lacks = []provider.Guarantee{provider.OwnLocalhost, provider.OwnProcesses, provider.OwnMounts}
+	policy := seen.policy()
+	switch level {
+	case sandbox.Landlock:
+		if program, err := os.Executable(); err == nil {
+			policy.Read = append(policy.Read, program)
+		}
+		run.confine = &policy
+		run.orders.Policy.Write = policy.Write
+	case sandbox.Seatbelt:
+		// Profiles do not nest, so the guest stays outside and each command gets one.
+		policy.Work = run.orders.Policy.Work
+		run.orders.Policy = policy
+	case sandbox.None:
+		run.lacks = append([]provider.Guarantee{provider.WritesConfined, provider.HomeHidden, provider.NetworkClosed, provider.SocketsHidden}, run.lacks...)
+	}
+	return run.start(ctx, p, spec)
+}
+
+func newLaunch(p *place, spec provider.Spec, level, stage string) (*launch, error) {
+	cmd, err := selfCommand(stage)
+	if err != nil {
+		return nil, err
+	}
+	run := &launch{cmd: cmd, orders: orders{
+		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: p.path(lockFile),
+		Policy: sandbox.Policy{Ambient: true},
+	}}
+	for _, dir := range spec.Git {
+		run.orders.Policy.Work = append(run.orders.Policy.Work, dir.Private)
+	}
+	return run, nil
+}
+
+// selfCommand runs this program as a stage of a guest, with nothing inherited.
+func selfCommand(stage string) (*exec.Cmd, error) {
+	path, err := selfPath()
+	return &exec.Cmd{
+		Path: path, Args: []string{guestName, stage}, Env: []string{}, Dir: "/",
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}, err
+}
+
+func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ provider.Instance, err error) {
+	s, err := run.fork(p)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	defer func() {
+		if err != nil {
+			s.guest.signal()
+			_ = s.Close()
+		}
+	}()
+	// The guest does nothing until it has its orders, so it is on record first.
+	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool { return g.Mark == "" && !g.alive() }), s.guest)
+	groups := limitGroups(spec)
+	p.Cgroups = groups.dirs()
+	if err := p.save(); err != nil {
+		return provider.Instance{}, err
+	}
+	limited := groups.apply(s.guest.PID)
+
+	stop := context.AfterFunc(ctx, func() { _ = s.SetDeadline(time.Unix(1, 0)) })
+	answer, err := run.greet(s)
+	if !stop() {
+		return provider.Instance{}, ctx.Err()
+	}
+	if err != nil {
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s", err, lastWords(p))
+	}
+	if answer.Failure != "" {
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "%s", answer.Failure)
+	}
+	lacks := append(answer.Lacks, run.lacks...)
+	if !limited {
+		lacks = append(lacks, provider.ResourceLimits)
+	}
+	return provider.Instance{Stream: s, Level: run.orders.Level, Lacks: lacks, Env: run.env}, nil
+}
+
+func (run *launch) greet(s *stream) (report, error) {
+	// A guest that fails stops reading, and its report says more than the
+	// broken pipe would.
+	if run.view != nil {
+		_ = wire.Send(s, *run.view)
+	}
+	_ = wire.Send(s, run.orders)
+	return wire.Receive[report](s)
+}
+
+func (run *launch) fork(p *place) (*stream, error) {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	log, err := os.OpenFile(p.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, errors.Join(err, ours.Close())
+	}
+	defer log.Close()
+	cmd := run.cmd
+	cmd.Stderr, cmd.ExtraFiles = log, append([]*os.File{theirs}, cmd.ExtraFiles...)
+	if run.confine != nil {
+		err = sandbox.Start(cmd, *run.confine)
+	} else {
+		err = cmd.Start()
+	}
+	if err != nil {
+		_ = ours.Close()
+		var pathErr *os.PathError
+		if errors.As(err, &pathErr) && run.view != nil {
+			return nil, fault.New(fault.SandboxUnavailable, "the kernel refuses new namespaces: %w", pathErr.Err)
+		}
+		return nil, fault.New(fault.SandboxUnavailable, "%w", err)
+	}
+	s := &stream{Conn: ours, ended: make(chan struct{}), guest: guestRecord{PID: cmd.Process.Pid, Mark: run.orders.Mark}}
+	s.guest.Start, _ = startTime(s.guest.PID)
+	go func() {
+		defer close(s.ended)
+		if cmd.Wait() != nil {
+			_ = s.guest.end(context.Background()) // teardown tries again, and reports
+		}
+		if run.scratch != "" {
+			_ = removeAll(run.scratch)
+		}
+	}()
+	return s, nil
+}
+
+func socketPair() (net.Conn, *os.File, error) {
+	// macOS cannot make the pair close-on-exec in one step.
+	syscall.ForkLock.RLock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "guest"), os.NewFile(uintptr(fds[1]), "owner")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn, theirs, nil
+}
+
+// lastWords is the first line that a dead guest printed, such as a panic's.
+func lastWords(p *place) string {
+	file, err := os.Open(filepath.Join(p.dir, logFile))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 300))
+	if line, _, _ := strings.Cut(string(head), "\n"); line != "" {
+		return fmt.Sprintf(": %q", line)
+	}
+	return ""
+}
+
+// stream leads to a guest.
+type stream struct {
+	net.Conn
+	guest guestRecord
+	ended chan struct{}
+}
+
+// Close returns once the guest has ended. One that does not take the hint,
+// because it is stopped or stuck, is killed.
+func (s *stream) Close() error {
+	_ = s.Conn.Close()
+	select {
+	case <-s.ended:
+		return nil
+	case <-time.After(3 * time.Second):
+		return s.guest.end(context.Background())
+	}
+}

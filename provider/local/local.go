@@ -1,0 +1,136 @@
+// Package local runs workspaces on this machine, in the strongest sandbox that
+// it offers: new namespaces or else Landlock on Linux, and Seatbelt on macOS.
+//
+// The guest is a copy of the running program, whichever that is. Importing
+// this package is enough to make that work: a copy that was started as a guest
+// turns into one while the package is initialised, and never reaches main.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/provider"
+)
+
+// Options configure the provider. There are none yet.
+type Options struct{}
+
+type local struct{ platform }
+
+// New returns the provider named "local".
+func New(Options) provider.Provider { return &local{} }
+
+func (*local) Kind() string { return "local" }
+
+func (*local) Capabilities() provider.Capabilities {
+	return provider.Capabilities{SharedFiles: true, HostTools: true, Visitors: true}
+}
+
+func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+	levels, err := candidates(spec.Level)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	if err := validate(spec); err != nil {
+		return provider.Instance{}, err
+	}
+	if err := os.MkdirAll(providerDir(spec.Place), 0o700); err != nil {
+		return provider.Instance{}, err
+	}
+	p, err := lockPlace(ctx, spec.Place)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	defer p.unlock()
+	if !spec.Visitor {
+		if err := p.vacate(ctx); err != nil {
+			return provider.Instance{}, err
+		}
+	}
+	seen, err := survey(spec)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	var reasons []string
+	for _, level := range levels {
+		instance, err := l.start(ctx, p, seen, level)
+		if err == nil {
+			return instance, nil
+		}
+		if !spec.Visitor {
+			err = errors.Join(err, p.vacate(context.WithoutCancel(ctx)))
+		}
+		if ctx.Err() != nil {
+			return provider.Instance{}, ctx.Err()
+		}
+		if !fault.Is(err, fault.SandboxUnavailable) {
+			return provider.Instance{}, err
+		}
+		reasons = append(reasons, fmt.Sprintf("%s: %v", level, err))
+	}
+	return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the sandbox cannot start (%s)", strings.Join(reasons, "; ")).
+		WithHint("berth doctor shows what this machine offers and how to get the rest")
+}
+
+// candidates lists the levels to try, in order.
+func candidates(level string) ([]string, error) {
+	known := []string{sandbox.Namespaces, sandbox.Landlock, sandbox.Seatbelt, sandbox.None}
+	switch {
+	case level == "":
+		return nativeLevels(), nil
+	case level == sandbox.None, slices.Contains(nativeLevels(), level):
+		return []string{level}, nil
+	case slices.Contains(known, level):
+		return nil, fault.New(fault.SandboxUnavailable, "this system has no %s sandbox", level).
+			WithHint("its levels are: %s", strings.Join(nativeLevels(), ", "))
+	}
+	return nil, fault.New(fault.Invalid, "there is no sandbox level %q", level).WithHint("the levels are: %s", strings.Join(known, ", "))
+}
+
+func validate(spec provider.Spec) error {
+	if spec.Image != "" || len(spec.Sidecars) > 0 {
+		return fault.New(fault.Unsupported, "the local provider does not run images").WithHint("use --provider docker")
+	}
+	for _, path := range slices.Concat([]string{spec.Dir, spec.Root, spec.Home, spec.Temp}, spec.Read, spec.Write) {
+		if !filepath.IsAbs(path) {
+			return fault.New(fault.Invalid, "the sandbox's path %q is not absolute", path)
+		}
+	}
+	for _, path := range []string{spec.Root, spec.Home, spec.Temp} {
+		if _, err := os.Stat(path); err != nil {
+			return fault.New(fault.Missing, "the sandbox cannot start: %w", err)
+		}
+	}
+	return nil
+}
+
+func (*local) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
+	if !slices.Contains([]provider.Mode{provider.Keep, provider.Hibernate, provider.Destroy}, mode) {
+		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	}
+	if _, err := os.Stat(providerDir(at)); at.Dir == "" || os.IsNotExist(err) {
+		return nil
+	}
+	p, err := lockPlace(ctx, at)
+	if err != nil {
+		return err
+	}
+	defer p.unlock()
+	// A guest ends with its stream, so there is seldom one to keep, and then
+	// the trees' .git files should not wait for the next owner.
+	if mode == provider.Keep && slices.ContainsFunc(p.Guests, guestRecord.alive) {
+		return nil
+	}
+	if err := p.vacate(ctx); err != nil || mode != provider.Destroy {
+		return err
+	}
+	return removeAll(p.dir)
+}

@@ -1,0 +1,144 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/provider"
+)
+
+// The entries of a workspace's provider directory.
+const (
+	stateFile   = "state.json"
+	lockFile    = "lock"
+	logFile     = "guest.log"
+	stageDir    = "stage"
+	spareTemp   = "tmp"
+	cachesDir   = "caches"
+	visitorsDir = "visitors"
+)
+
+// place is a workspace's provider directory, locked, with what it records.
+type place struct {
+	dir  string
+	lock *flock.Flock
+	state
+}
+
+// state is what must be undone after a crash. It is stored before each effect.
+type state struct {
+	Fence int64 `json:"fence"`
+	// Boot tells whether the guests' process ids can still mean anything.
+	Boot      string        `json:"boot,omitempty"`
+	Guests    []guestRecord `json:"guests,omitempty"`
+	Redirects []redirect    `json:"redirects,omitempty"`
+	Cgroups   []string      `json:"cgroups,omitempty"`
+}
+
+func providerDir(at provider.Place) string { return filepath.Join(at.Dir, "provider") }
+
+func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
+	p := &place{dir: providerDir(at)}
+	p.lock = flock.New(p.path(lockFile))
+	if _, err := p.lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(p.path(stateFile))
+	if err != nil && !os.IsNotExist(err) {
+		p.unlock()
+		return nil, err
+	}
+	// Only a power cut tears the file, and only when it names nothing that
+	// outlasts one: see save.
+	if json.Unmarshal(data, &p.state) != nil {
+		p.state = state{}
+	}
+	if p.Fence > at.Fence {
+		p.unlock()
+		return nil, fault.New(fault.Fenced, "the workspace's sandbox has passed to a newer owner").WithHint("repeat the command")
+	}
+	p.Fence = at.Fence
+	return p, nil
+}
+
+func (p *place) unlock() { _ = p.lock.Unlock() }
+
+func (p *place) path(name string) string { return filepath.Join(p.dir, name) }
+
+func (p *place) save() error {
+	data, err := json.Marshal(p.state)
+	if err != nil {
+		return err
+	}
+	file, err := os.Create(p.path(stateFile + ".new"))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err == nil && len(p.Redirects) > 0 {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), p.path(stateFile))
+}
+
+// vacate ends the place's guests and undoes what was done for them.
+func (p *place) vacate(ctx context.Context) error {
+	boot := bootID()
+	if len(p.Guests)+len(p.Redirects)+len(p.Cgroups) == 0 {
+		p.Boot = boot
+		return nil
+	}
+	if p.Boot != boot {
+		// The machine went down under a guest, whose caches are never synced.
+		if err := removeAll(p.path(cachesDir)); err != nil {
+			return err
+		}
+		p.Guests = nil
+	}
+	for _, guest := range p.Guests {
+		if err := guest.end(ctx); err != nil {
+			return err
+		}
+	}
+	for _, r := range p.Redirects {
+		if err := r.undo(); err != nil {
+			return err
+		}
+	}
+	for _, dir := range p.Cgroups {
+		_ = os.Remove(dir) // an empty cgroup that stays behind is used again
+	}
+	p.state = state{Fence: p.Fence, Boot: boot}
+	return errors.Join(removeAll(p.path(visitorsDir)), p.save())
+}
+
+// removeAll also removes directories that forbid it, as those of Go's module
+// cache and an overlay's work directory do.
+func removeAll(path string) error {
+	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}

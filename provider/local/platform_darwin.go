@@ -1,0 +1,62 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/provider"
+)
+
+type platform struct{}
+
+func nativeLevels() []string { return []string{sandbox.Seatbelt} }
+
+func selfPath() (string, error) { return os.Executable() }
+
+func systemPaths() []string {
+	return []string{
+		"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/usr", "/bin", "/sbin", "/opt",
+		"/Library", "/Applications", "/nix/store", "/private/etc", "/private/var/select", "/private/var/db/timezone",
+		"/private/var/db/dyld", "/private/var/db/xcode_select_link",
+	}
+}
+
+func systemSecrets() []string { return []string{"/Library/Keychains", "/private/etc/master.passwd"} }
+
+func devices() (read, write []string) {
+	return []string{"/dev/random", "/dev/urandom"}, []string{"/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper"}
+}
+
+var errNoNamespaces = errors.New("macOS has no namespaces")
+
+func (platform) startInNamespaces(context.Context, *place, *sight) (provider.Instance, error) {
+	return provider.Instance{}, errNoNamespaces
+}
+
+func mountAndExec(*os.File, bool) error { return errNoNamespaces }
+
+// settle finishes a guest's confinement and proves it.
+func settle(o *orders) ([]provider.Guarantee, error) {
+	if o.Level == sandbox.None {
+		return nil, nil
+	}
+	if err := unix.PtraceDenyAttach(); err != nil {
+		return nil, err
+	}
+	// Every port on the host's loopback interface stays open.
+	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(o, func(cmd *exec.Cmd) error { return sandbox.Start(cmd, o.Policy) })
+}
+
+// cgroups stand for limits that macOS cannot enforce.
+type cgroups struct{ wanted bool }
+
+func limitGroups(spec provider.Spec) cgroups { return cgroups{spec.Limits != provider.Limits{}} }
+
+func (cgroups) dirs() []string { return nil }
+
+func (c cgroups) apply(int) bool { return !c.wanted }

@@ -1,0 +1,148 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/provider"
+)
+
+type platform struct {
+	once sync.Once
+	// idmap is set when root can make mapped mounts.
+	idmap *os.File
+}
+
+func nativeLevels() []string { return []string{sandbox.Namespaces, sandbox.Landlock} }
+
+// selfPath still names this program after an upgrade has replaced its file.
+func selfPath() (string, error) { return "/proc/self/exe", nil }
+
+func systemPaths() []string {
+	return []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys",
+		"/snap", "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/run/current-system", "/home/linuxbrew/.linuxbrew",
+		"/var/cache/fontconfig", "/var/lib/ca-certificates", "/var/lib/dpkg",
+	}
+}
+
+// systemSecrets are what root could read in the system paths without any capability.
+func systemSecrets() []string {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	secrets := []string{"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/krb5.keytab"}
+	for _, pattern := range []string{"/etc/ssh/*_key", "/etc/ssl/private/*", "/etc/pki/tls/private/*"} {
+		found, _ := filepath.Glob(pattern)
+		secrets = append(secrets, found...)
+	}
+	return secrets
+}
+
+// devices are the host's own, for a level that cannot mount new ones.
+func devices() (read, write []string) {
+	return []string{"/proc"}, []string{
+		"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm",
+	}
+}
+
+func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
+	l.once.Do(func() {
+		if idle, err := selfCommand(stageIdle); err == nil && os.Geteuid() == 0 {
+			l.idmap, _ = sandbox.IDMap(idle)
+		}
+	})
+	if l.idmap != nil {
+		// This takes the real root, and a file system that can be mapped.
+		if instance, err := startUnshared(ctx, p, seen, l.idmap); !fault.Is(err, fault.SandboxUnavailable) {
+			return instance, err
+		}
+	}
+	return startUnshared(ctx, p, seen, nil)
+}
+
+func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File) (_ provider.Instance, err error) {
+	stage := stageMount
+	if idmap != nil {
+		stage = stageMountMapped
+	}
+	run, err := newLaunch(p, seen.spec, sandbox.Namespaces, stage)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	sandbox.Unshare(run.cmd, idmap != nil)
+	if idmap != nil {
+		run.cmd.ExtraFiles = []*os.File{idmap}
+	}
+	for _, dir := range []string{stageDir, spareTemp} {
+		if err := os.MkdirAll(p.path(dir), 0o700); err != nil {
+			return provider.Instance{}, err
+		}
+	}
+	if seen.spec.Visitor {
+		// Two overlays cannot share an upper layer.
+		_ = os.Mkdir(p.path(visitorsDir), 0o700)
+		if run.scratch, err = os.MkdirTemp(p.path(visitorsDir), ""); err != nil {
+			return provider.Instance{}, err
+		}
+	}
+	view, temp := seen.view(p, run.scratch)
+	run.view, run.env = &view, seen.environment(temp, true)
+	return run.start(ctx, p, seen.spec)
+}
+
+// mountAndExec returns only if it fails.
+func mountAndExec(owner *os.File, mapped bool) error {
+	view, err := wire.Receive[sandbox.View](owner)
+	if err != nil {
+		return err
+	}
+	if os.Getpid() != 1 {
+		return errors.New("the guest is not in new namespaces")
+	}
+	if err := closeOnExec(); err != nil {
+		return err
+	}
+	idmap := -1
+	if mapped {
+		idmap = idmapFD
+	}
+	return view.Exec([]string{guestName, stageServe}, idmap)
+}
+
+// closeOnExec keeps out of the sandbox any descriptor that the embedding
+// program has left open to its children.
+func closeOnExec() error {
+	return unix.CloseRange(streamFD+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+}
+
+// settle finishes a guest's confinement and proves it.
+func settle(o *orders) (lacks []provider.Guarantee, err error) {
+	if o.Level == sandbox.None {
+		return nil, nil
+	}
+	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), closeOnExec(), sandbox.Unprivileged(), canary(o)); err != nil {
+		return nil, err
+	}
+	if o.Level == sandbox.Namespaces {
+		return nil, nil
+	}
+	o.Policy.Network = &sandbox.Network{}
+	closed, err := o.Policy.Network.Seal()
+	if !sandbox.GuardsTruncation() {
+		lacks = append(lacks, provider.WritesConfined)
+	}
+	if !closed {
+		lacks = append(lacks, provider.NetworkClosed)
+	}
+	return lacks, err
+}

@@ -1,0 +1,104 @@
+package local
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+)
+
+// markVariable is in the environment of every command at a level without a PID
+// namespace. It finds those that have outlived their guest.
+const markVariable = "BERTH_GUEST"
+
+// guestRecord identifies a guest after its parent has gone.
+type guestRecord struct {
+	PID int `json:"pid"`
+	// Start tells the guest from a later process with its id.
+	Start uint64 `json:"start"`
+	Mark  string `json:"mark,omitempty"`
+}
+
+func (g guestRecord) alive() bool {
+	start, running := startTime(g.PID)
+	return running && start == g.Start
+}
+
+// end returns once the guest and its processes are gone.
+func (g guestRecord) end(ctx context.Context) error {
+	const patience = 30 * time.Second
+	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if !g.kill() {
+			return nil
+		}
+		if time.Since(began) > patience {
+			return fault.New(fault.CleanupUnconfirmed, "the processes of the sandbox (pid %d) have not ended", g.PID).
+				WithHint("they may be waiting for a disk or a network file system; repeat the command")
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// kill reports whether anything was left to kill. While a guest without a PID
+// namespace lives, its descendants can be told by their ancestry, so they go
+// first. Those that have outlived it can only be told by their mark.
+func (g guestRecord) kill() bool {
+	alive := g.alive()
+	if g.Mark != "" {
+		ancestor := 0
+		if alive {
+			ancestor = g.PID
+		}
+		if found := strays(ancestor, markVariable+"="+g.Mark); len(found) > 0 {
+			for _, stray := range found {
+				stray.signal()
+			}
+			return true
+		}
+	}
+	if alive {
+		g.signal()
+	}
+	return alive
+}
+
+// signal kills the process. On Linux the handle pins it, so that its id cannot
+// pass to another between the check and the signal.
+func (g guestRecord) signal() {
+	process, err := os.FindProcess(g.PID)
+	if err != nil {
+		return
+	}
+	if g.alive() {
+		_ = process.Signal(syscall.SIGKILL)
+	}
+	_ = process.Release()
+}
+
+// processEntry is one row of the system's process table.
+type processEntry struct {
+	parent int
+	start  uint64
+}
+
+// strays lists the live processes that descend from ancestor or carry mark.
+func strays(ancestor int, mark string) []guestRecord {
+	table := processTable()
+	var found []guestRecord
+	for pid, entry := range table {
+		up := entry.parent
+		for hops := 0; up > 1 && up != ancestor && hops < len(table); hops++ {
+			up = table[up].parent
+		}
+		if ancestor != 0 && up == ancestor || pid != os.Getpid() && hasVariable(pid, mark) {
+			found = append(found, guestRecord{PID: pid, Start: entry.start})
+		}
+	}
+	return found
+}

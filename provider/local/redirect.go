@@ -1,0 +1,91 @@
+package local
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/provider"
+)
+
+// redirect is a tree whose .git file leads to its private directory on the
+// host too, because the level has no mounts to cover the file with.
+type redirect struct {
+	// Tree is bytes because JSON would mangle a name that is not UTF-8.
+	Tree     []byte `json:"tree"`
+	Original []byte `json:"original"`
+}
+
+func gitFile(private string) string { return "gitdir: " + private + "\n" }
+
+// redirect points each tree at its private directory. No guest is running.
+func (p *place) redirect(dirs []provider.GitDir) error {
+	var private []string
+	for _, dir := range dirs {
+		path := filepath.Join(dir.Tree, ".git")
+		info, err := os.Lstat(path)
+		if err != nil || !isReal(dir.Tree) {
+			continue // a submodule that has been removed
+		}
+		if !info.Mode().IsRegular() {
+			return fault.New(fault.Unsupported, "%s is not a worktree's .git file, and only the namespaces level can keep a sandbox out of it", path).
+				WithHint("make a workspace from it with berth new --dirty")
+		}
+		original, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		p.Redirects = append(p.Redirects, redirect{Tree: []byte(dir.Tree), Original: original})
+		private = append(private, dir.Private)
+	}
+	if err := p.save(); err != nil {
+		return err
+	}
+	for i, r := range p.Redirects {
+		if err := r.write([]byte(gitFile(private[i]))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r redirect) undo() error { return r.write(r.Original) }
+
+// write replaces whatever the sandbox has left as .git, without following it.
+func (r redirect) write(content []byte) error {
+	tree := string(r.Tree)
+	if !isReal(tree) {
+		return nil
+	}
+	path := filepath.Join(tree, ".git")
+	if info, err := os.Stat(tree); err != nil || !info.IsDir() {
+		return err
+	} else if info.Mode()&0o300 != 0o300 {
+		_ = os.Chmod(tree, info.Mode()|0o300)
+	}
+	var err error
+	if info, statErr := os.Lstat(path); statErr == nil && info.IsDir() {
+		// Someone ran git init there, and may have committed to it.
+		err = os.Rename(path, filepath.Join(tree, "git-dir-"+strings.ToLower(rand.Text()[:6])))
+	} else if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if err == nil {
+		err = os.WriteFile(path, content, 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
+}
+
+// isReal reports whether path exists with no symbolic link in it.
+func isReal(path string) bool {
+	resolved, err := filepath.EvalSymlinks(path)
+	return err == nil && resolved == path
+}

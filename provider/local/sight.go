@@ -1,0 +1,186 @@
+package local
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/provider"
+)
+
+// sight is what one workspace may see of the host, whatever the level. Its
+// paths are real: they exist, with no symbolic link in them.
+type sight struct {
+	spec provider.Spec
+	host caller.Environ
+	// home is the user's, or "" if there is none.
+	home string
+
+	system, read, write, hide []string
+	// links lead from the names that programs use to the real paths.
+	links  map[string]string
+	caches []cache
+	// path is the part of the pinned PATH that can be seen.
+	path []string
+	// settings tell toolchains where they are, now that HOME does not.
+	settings []string
+}
+
+// credentials are the places in a home directory that stay hidden even when a
+// directory above them is on PATH or has been granted.
+const credentials = `.ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .password-store
+	.config/gh .config/gcloud .config/git/credentials .cargo/credentials .cargo/credentials.toml .local/share/keyrings`
+
+func survey(spec provider.Spec) (*sight, error) {
+	s := &sight{spec: spec, host: sandbox.Pinned(spec.HostEnv), links: map[string]string{}}
+	if home, err := filepath.EvalSymlinks(s.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
+		s.home = home
+	}
+	s.write = []string{spec.Root, spec.Home, spec.Temp}
+	for _, dir := range spec.Git {
+		if !sandbox.WithinAny(s.write, dir.Private) {
+			s.write = append(s.write, dir.Private)
+		}
+	}
+	for _, path := range s.write {
+		if !isReal(path) {
+			return nil, fault.New(fault.Invalid, "the sandbox's path %s is missing, or has a symbolic link in it", path)
+		}
+	}
+	for _, path := range systemPaths() {
+		if real, ok := s.follow(path); ok && !sandbox.WithinAny(s.system, real) {
+			s.system = append(s.system, real)
+		}
+	}
+	s.conceal(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, providerDir(spec.Place)})...)
+	// System accounts have homes such as /bin.
+	if s.home != "" && !slices.Contains(s.system, s.home) && s.home != "/usr/bin" && s.home != "/usr/sbin" {
+		s.conceal(s.home)
+	}
+	s.concealIn(s.home, credentials)
+	s.findToolchains()
+	for _, dir := range spec.Git {
+		for _, objects := range dir.Borrowed {
+			if real, ok := s.follow(objects); ok {
+				s.read = append(s.read, real)
+			}
+		}
+	}
+	if err := s.grant(&s.read, spec.Read); err != nil {
+		return nil, err
+	}
+	return s, s.grant(&s.write, spec.Write)
+}
+
+func (s *sight) conceal(paths ...string) {
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err != nil {
+			continue
+		}
+		if real, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(s.hide, real) {
+			s.hide = append(s.hide, real)
+		}
+	}
+}
+
+func (s *sight) concealIn(dir, names string) {
+	for name := range strings.FieldsSeq(names) {
+		if dir != "" {
+			s.conceal(filepath.Join(dir, name))
+		}
+	}
+}
+
+// grant adds paths that the operator has allowed. One that is absent is left out.
+func (s *sight) grant(list *[]string, paths []string) error {
+	for _, path := range paths {
+		real, ok := s.follow(path)
+		if !ok || sandbox.WithinAny(s.write, real) && !slices.Contains(s.hide, real) {
+			continue
+		}
+		if real == "/" || sandbox.WithinAny([]string{"/proc", "/dev"}, real) || list == &s.write && sandbox.Within("/sys", real) {
+			return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
+		}
+		if s.offLimits(real) {
+			return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
+				WithHint("list the file under carry in berth.toml to have it copied in")
+		}
+		s.hide = slices.DeleteFunc(s.hide, func(hidden string) bool { return hidden == real })
+		*list = append(*list, real)
+	}
+	return nil
+}
+
+// offLimits reports whether a real path lies in what the spec hides. A home
+// directory that is itself a checkout does not put its toolchains off limits.
+func (s *sight) offLimits(path string) bool {
+	return sandbox.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
+		hidden, err := filepath.EvalSymlinks(hidden)
+		return err == nil && sandbox.Within(hidden, path) && (!sandbox.Within(hidden, s.home) || sandbox.Within(path, s.home))
+	})
+}
+
+// follow resolves a path and remembers the links on the way. It refuses a link
+// that the sandbox could have made.
+func (s *sight) follow(path string) (real string, ok bool) {
+	const mostLinks = 40
+	if !filepath.IsAbs(path) {
+		return "", false
+	}
+	real = "/"
+	rest := strings.Split(path, "/")
+	for hops := 0; len(rest) > 0; {
+		next := filepath.Join(real, rest[0])
+		rest = rest[1:]
+		info, err := os.Lstat(next)
+		if err != nil {
+			return "", false
+		}
+		if info.Mode()&os.ModeSymlink == 0 {
+			real = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		if hops++; err != nil || hops > mostLinks || s.writable(next) {
+			return "", false
+		}
+		s.links[next] = target
+		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			real = "/"
+		}
+	}
+	return real, true
+}
+
+func (s *sight) writable(path string) bool {
+	return sandbox.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool { return dir != path && sandbox.Within(dir, path) })
+}
+
+// visible reports whether a real path shows: the longest entry above it decides.
+func (s *sight) visible(path string) bool {
+	return longestAbove(slices.Concat(s.system, s.read, s.write), path) > longestAbove(s.hide, path)
+}
+
+func longestAbove(dirs []string, path string) (longest int) {
+	for _, dir := range dirs {
+		if sandbox.Within(dir, path) {
+			longest = max(longest, len(dir))
+		}
+	}
+	return longest
+}
+
+// policy is the sight at a level without mounts.
+func (s *sight) policy() sandbox.Policy {
+	read, write := devices()
+	for _, c := range s.caches {
+		if c.readable {
+			read = append(read, c.real)
+		}
+	}
+	return sandbox.Policy{Read: slices.Concat(s.system, s.read, read), Write: slices.Concat(s.write, write), Hide: s.hide}
+}
