@@ -56,7 +56,7 @@ func canBroker() bool {
 // the last has ended. It only ever adds to what they may do: a call that it
 // lets continue meets Landlock, so nothing is gained by changing an argument
 // after the broker has looked. What it allows, it does itself, from a copy.
-func (n *Network) broker(listener int) {
+func (n *network) broker(listener int) {
 	defer unix.Close(listener)
 	for {
 		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
@@ -97,7 +97,7 @@ func ioctl(fd int, request uintptr, argument unsafe.Pointer) unix.Errno {
 }
 
 // perform makes a call on its caller's behalf, or leaves it to the kernel.
-func (n *Network) perform(listener int, call *notification) (result unix.Errno, done bool) {
+func (n *network) perform(listener int, call *notification) (result unix.Errno, done bool) {
 	socket, err := borrow(int(call.thread), int(call.arguments[0]))
 	if err != nil {
 		return 0, false
@@ -167,7 +167,7 @@ func loopbackPort(raw []byte) (uint16, bool) {
 }
 
 // remember notes that a socket is the workspace's own.
-func (n *Network) remember(socket int) {
+func (n *network) remember(socket int) {
 	const most = 4096
 	var st unix.Stat_t
 	if unix.Fstat(socket, &st) != nil {
@@ -188,7 +188,7 @@ func (n *Network) remember(socket int) {
 
 // admits reports whether a port was allowed, or everything that listens on it
 // is the workspace's own.
-func (n *Network) admits(port uint16) bool {
+func (n *network) admits(port uint16) bool {
 	live, err := listeners()
 	maps.DeleteFunc(live, func(_ uint64, p uint16) bool { return p != port })
 	n.mu.Lock()

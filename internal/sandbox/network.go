@@ -2,11 +2,11 @@ package sandbox
 
 import "sync"
 
-// Network closes a network that commands share with the host. They can connect
+// network closes a network that commands share with the host. They can connect
 // to loopback ports on which they or the guest listen, and to those given to
-// Allow, and nowhere else. Seatbelt cannot tell one loopback port's owner from
+// AllowPort, and nowhere else. Seatbelt cannot tell one loopback port's owner from
 // another's, so there all of them stay open.
-type Network struct {
+type network struct {
 	mu sync.Mutex
 	// ports are the host's ports that were allowed.
 	ports map[uint16]bool
@@ -18,8 +18,13 @@ type Network struct {
 	brokered bool
 }
 
-// Allow lets commands connect to one of the host's loopback ports.
-func (n *Network) Allow(port uint16) {
+// AllowPort lets commands connect to one of the host's loopback ports, where
+// the policy closes a shared network.
+func (p *Policy) AllowPort(port uint16) {
+	if p == nil || p.network == nil {
+		return
+	}
+	n := p.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ports == nil {

@@ -7,9 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Seal prepares n for [Start], in a process that is already under Landlock. It
-// reports whether TCP could be confined; other protocols always are.
-func (n *Network) Seal() (closed bool, err error) {
+// CloseNetwork makes the policy close the network, in a process that is already
+// under Landlock. It reports whether TCP could be confined; the rest always is.
+func (p *Policy) CloseNetwork() (closed bool, err error) {
+	n := &network{}
+	p.network = n
 	closed = LandlockABI() >= abiTCP && canBroker()
 	if err := n.startThread(closed); !errors.Is(err, unix.EBUSY) {
 		return closed, err
@@ -20,7 +22,7 @@ func (n *Network) Seal() (closed bool, err error) {
 
 // startThread makes the thread from which ordinary commands fork. Sharing it
 // puts them in one Landlock domain, so that one can signal another.
-func (n *Network) startThread(brokered bool) error {
+func (n *network) startThread(brokered bool) error {
 	n.brokered = brokered
 	starter, ready := make(chan func()), make(chan error)
 	go func() {
@@ -42,7 +44,7 @@ func (n *Network) startThread(brokered bool) error {
 	return n.onStarter(canaryConnect)
 }
 
-func (n *Network) onStarter(f func() error) error {
+func (n *network) onStarter(f func() error) error {
 	done := make(chan error)
 	n.starter <- func() { done <- f() }
 	return <-done
@@ -51,7 +53,7 @@ func (n *Network) onStarter(f func() error) error {
 // restrict confines the calling thread. Landlock judges a connection by its
 // port alone, whatever the host, so it is told to refuse them all, and the
 // broker makes those that are allowed.
-func (n *Network) restrict() error {
+func (n *network) restrict() error {
 	const typeMask = 0xf // the rest are flags
 	stream := condition{1, typeMask, unix.SOCK_STREAM}
 	rules := []syscallRule{permit(unix.SYS_SOCKET, equals(0, unix.AF_NETLINK), equals(2, unix.NETLINK_ROUTE))}

@@ -31,9 +31,8 @@ type Policy struct {
 	// Work lists what a narrowed command cannot change besides the root, such
 	// as the private git directories.
 	Work []string
-	// Network, if set, closes a network that is shared with the host.
-	Network *Network
 
+	network  *network
 	narrowed bool
 	root     string
 	scope    []string

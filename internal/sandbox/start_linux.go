@@ -13,8 +13,8 @@ import (
 // ends.
 func Start(cmd *exec.Cmd, p Policy) error {
 	if p.Ambient && !p.narrowed {
-		if p.Network != nil {
-			return p.Network.onStarter(cmd.Start)
+		if p.network != nil {
+			return p.network.onStarter(cmd.Start)
 		}
 		return cmd.Start()
 	}
@@ -34,8 +34,8 @@ func Start(cmd *exec.Cmd, p Policy) error {
 				return err
 			}
 		}
-		if p.Network != nil {
-			if err := p.Network.restrict(); err != nil {
+		if p.network != nil {
+			if err := p.network.restrict(); err != nil {
 				return err
 			}
 		}

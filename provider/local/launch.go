@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -135,12 +136,18 @@ func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ p
 }
 
 func (run *launch) greet(s *stream) (report, error) {
+	var messages bytes.Buffer
+	if run.view != nil {
+		if err := wire.Send(&messages, *run.view); err != nil {
+			return report{}, err
+		}
+	}
+	if err := wire.Send(&messages, run.orders); err != nil {
+		return report{}, err
+	}
 	// A guest that fails stops reading, and its report says more than the
 	// broken pipe would.
-	if run.view != nil {
-		_ = wire.Send(s, *run.view)
-	}
-	_ = wire.Send(s, run.orders)
+	_, _ = messages.WriteTo(s)
 	return wire.Receive[report](s)
 }
 

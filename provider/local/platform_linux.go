@@ -136,8 +136,7 @@ func settle(o *orders) (lacks []provider.Guarantee, err error) {
 	if o.Level == sandbox.Namespaces {
 		return nil, nil
 	}
-	o.Policy.Network = &sandbox.Network{}
-	closed, err := o.Policy.Network.Seal()
+	closed, err := o.Policy.CloseNetwork()
 	if !sandbox.GuardsTruncation() {
 		lacks = append(lacks, provider.WritesConfined)
 	}
