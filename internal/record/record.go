@@ -43,7 +43,9 @@ type Details struct {
 	Services  []api.Service  `json:"services,omitempty"`
 	Secrets   []string       `json:"secrets,omitempty"`
 	Parent    string         `json:"parent,omitempty"`
-	Notes     []string       `json:"notes,omitempty"`
+	// ForkedAt is the checkpoint that the fork asked for; empty for the present.
+	ForkedAt string   `json:"forked_at,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
 	// Obtained is when the present tree became usable.
 	Obtained time.Time `json:"obtained,omitzero"`
 	// Saved is the checkpoint that a removed workspace is revived from, and
@@ -62,6 +64,8 @@ type Repo struct {
 	Rel string `json:"rel"`
 	// NewBranch is true when berth made the branch, and so may delete it.
 	NewBranch bool `json:"new_branch,omitempty"`
+	// BranchKept is true when a removal left the branch in place.
+	BranchKept bool `json:"branch_kept,omitempty"`
 	// Fingerprint identifies the remote and default branch, with no
 	// credentials.
 	Fingerprint string `json:"fingerprint,omitempty"`

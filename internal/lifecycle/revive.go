@@ -1,0 +1,83 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/statedir"
+	"github.com/berth/berth/store"
+)
+
+// Revive builds a removed workspace again from its saved work. Reviving one
+// that is in use does nothing.
+func (m *Manager) Revive(ctx context.Context, key store.Key) error {
+	s, err := m.hold(ctx, key)
+	if err != nil {
+		return err
+	}
+	err = m.revive(ctx, s)
+	w := s.lease.Record()
+	m.leave(s)
+	if err == nil {
+		_, err = m.prove(ctx, w)
+	}
+	return err
+}
+
+func (m *Manager) revive(ctx context.Context, s *slot) error {
+	if err := m.finish(ctx, s); err != nil {
+		return err
+	}
+	w := s.lease.Record()
+	if w.State != api.Closed {
+		return nil
+	}
+	repos, notes := slices.Clone(w.Repos), []string(nil)
+	for i := range repos {
+		r := &repos[i]
+		note, err := reviveBranch(ctx, r)
+		if err != nil {
+			return err
+		}
+		if note != "" {
+			notes = append(notes, note)
+		}
+	}
+	err := s.lease.Update(ctx, func(w *record.Workspace) {
+		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
+		w.State, w.Owned, w.Repos, w.Notes, w.Readiness = api.Provisioning, true, repos, notes, nil
+		place(w, m.state.NewTree())
+	})
+	if fault.Is(err, fault.Exists) {
+		return fault.New(fault.Exists, "another workspace is called %s now; nothing was changed", w.Name).
+			WithHint("put that one away first (berth rm %s), then: berth revive %s", w.Name, w.ID)
+	} else if err != nil {
+		return err
+	}
+	crashpoint.Reach("revive.recorded")
+	return m.build(ctx, s)
+}
+
+// reviveBranch leaves a branch alone that the user has moved or checked out
+// since the removal, and gives the workspace another.
+func reviveBranch(ctx context.Context, r *record.Repo) (note string, err error) {
+	r.BranchKept = false
+	plan, err := planBranch(ctx, *r)
+	switch {
+	case err != nil && !fault.Is(err, fault.Exists):
+		return "", err
+	case err == nil && !plan.Exists:
+		r.NewBranch = true
+		return "", nil
+	case err == nil && plan.Base == r.Head:
+		return "", nil
+	}
+	old := r.Branch
+	r.Branch, r.NewBranch = old+"-"+statedir.NewID()[:4], true
+	return fmt.Sprintf("the branch %s has moved or is checked out elsewhere, so the work is now on %s", old, r.Branch), nil
+}

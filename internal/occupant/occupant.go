@@ -1,0 +1,82 @@
+// Package occupant finds the processes that use a tree from outside its
+// sandbox, such as an editor's build or a shell in another terminal.
+package occupant
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Process is one that stands in a tree, or has a file there open for writing.
+type Process struct {
+	PID     int
+	Name    string
+	Writing bool
+}
+
+// Of returns the occupants of a directory that this user can see in /proc,
+// other than this process and those of berth's guests. A system without /proc
+// has none.
+func Of(root string) []Process {
+	var found []Process
+	for _, name := range names("/proc") {
+		pid, err := strconv.Atoi(name)
+		if err != nil || pid == os.Getpid() {
+			continue
+		}
+		dir := "/proc/" + name
+		writing := writesTo(dir, root)
+		if (writing || leadsInto(dir+"/cwd", root)) && !inGuest(name) {
+			comm, _ := os.ReadFile(dir + "/comm")
+			found = append(found, Process{PID: pid, Name: strings.TrimSpace(string(comm)), Writing: writing})
+		}
+	}
+	return found
+}
+
+func names(dir string) []string {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	list, _ := f.Readdirnames(0)
+	return list
+}
+
+func leadsInto(link, root string) bool {
+	target, _ := os.Readlink(link)
+	return target == root || strings.HasPrefix(target, root+"/")
+}
+
+func writesTo(process, root string) bool {
+	for _, fd := range names(process + "/fd") {
+		link := filepath.Join(process, "fd", fd)
+		if !leadsInto(link, root) {
+			continue
+		}
+		// The link's own mode shows how the file was opened: proc_pid_fd(5).
+		if info, err := os.Lstat(link); err == nil && info.Mode()&0o200 != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// inGuest reports whether a process descends from a guest, or has just ended.
+func inGuest(pid string) bool {
+	for pid != "0" {
+		cmdline, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+		program, _, _ := bytes.Cut(cmdline, []byte{0})
+		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if filepath.Base(string(program)) == "berth-guest" || len(fields) < 2 {
+			return true
+		}
+		pid = fields[1]
+	}
+	return false
+}

@@ -1,0 +1,68 @@
+package owner
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/checkpoint"
+)
+
+// Work is what a workspace holds beyond its branches.
+type Work struct {
+	// Checkpoint has all of it but Unsaved.
+	Checkpoint  string
+	Uncommitted []string
+	Unsaved     []string
+}
+
+// Seal ends the workspace's processes and saves everything, for the last time:
+// no step is admitted afterwards. Judge may refuse. It is asked before any
+// process is ended, so that a refusal changes nothing, and again if one was.
+func (o *Owner) Seal(ctx context.Context, judge func(Work) error) (work Work, err error) {
+	defer func() {
+		if err != nil {
+			o.steps.reopen()
+		}
+	}()
+	quiet := false
+	select {
+	case <-o.steps.shut():
+		quiet = o.processes.Running() == 0
+	default:
+	}
+	if work, err = o.assess(ctx); err != nil {
+		return work, err
+	}
+	if err := judge(work); err != nil || quiet {
+		return work, err
+	}
+	stopping, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	if err := o.quiesce(stopping, api.EndTerminated); err != nil {
+		return work, err
+	}
+	if work, err = o.assess(ctx); err != nil {
+		return work, err
+	}
+	return work, judge(work)
+}
+
+func (o *Owner) assess(ctx context.Context) (Work, error) {
+	c, err := o.Capture(ctx, checkpoint.Options{Full: true})
+	if err != nil {
+		return Work{}, err
+	}
+	snapshot, err := c.Snapshot(ctx, o.opts.Units)
+	if err != nil {
+		return Work{}, err
+	}
+	work := Work{Checkpoint: c.ID, Unsaved: c.Unsaved}
+	if work.Uncommitted, err = snapshot.Uncommitted(ctx); err != nil {
+		return work, err
+	}
+	if err = o.git.Save(ctx); fault.Is(err, fault.Unsaved) {
+		work.Unsaved, err = append(work.Unsaved, err.Error()), nil
+	}
+	return work, err
+}

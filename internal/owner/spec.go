@@ -1,0 +1,53 @@
+package owner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/provider"
+)
+
+// describe works out the sandbox that the workspace is to have.
+func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
+	w, cfg := o.Record(), o.opened
+	if need := cfg.Sandbox.Require; need != "" && w.Level != "" && w.Level != need {
+		return spec, fault.New(fault.SandboxUnavailable, "%s has the %s sandbox, but the operator now requires %s", w.Name, w.Level, need).
+			WithHint("to get at its work, lift sandbox.require in config.toml for a moment")
+	}
+	spec = provider.Spec{
+		Place: o.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
+		Hide: slices.Clone(o.opts.Hide), HostEnv: w.Env, Level: w.Level,
+		Limits:   provider.Limits{Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs},
+		Progress: func(message string) { caller.Status(ctx, "%s", message) },
+	}
+	for _, r := range w.Repos {
+		spec.Hide = append(spec.Hide, r.Root, r.Git.CommonDir)
+	}
+	for _, unit := range o.opts.Units {
+		dir, err := private.Init(ctx, unit)
+		if err != nil {
+			return spec, err
+		}
+		spec.Git = append(spec.Git, dir)
+	}
+	if spec.Read, err = resolveAll(w.Env, cfg.Sandbox.Read); err != nil {
+		return spec, err
+	}
+	spec.Write, err = resolveAll(w.Env, cfg.Sandbox.Write)
+	return spec, err
+}
+
+func resolveAll(env caller.Environ, paths []string) ([]string, error) {
+	resolved := make([]string, len(paths))
+	for i, path := range paths {
+		var err error
+		if resolved[i], err = config.Resolve(env, path); err != nil {
+			return nil, err
+		}
+	}
+	return resolved, nil
+}

@@ -1,0 +1,120 @@
+package owner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/permit"
+	"github.com/berth/berth/internal/record"
+)
+
+// Step is one thing that may change the workspace.
+type Step struct {
+	// Label names it in the log.
+	Label  string
+	Access permit.Request
+	// Setup marks berth's own preparation, which undo does not go back over.
+	Setup bool
+}
+
+// Step runs a change under its permit and between two checkpoints. The first
+// holds edits made from outside, so that undoing the step keeps them; the
+// second is taken whether or not run succeeds.
+//
+// When the first fails, berth's own writes do not go ahead. A command does,
+// with a note, because a command is how a full disk gets repaired; unless the
+// checkpoints are the only lasting copy of the files.
+func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) error) error {
+	leave, err := o.Admit()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	release, err := o.permits.Acquire(ctx, step.Access)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	strict := len(step.Access.Paths) > 0 || !o.opts.Provider.Capabilities().SharedFiles
+	if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
+		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) {
+			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
+		}
+		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
+	}
+	runErr := run(ctx)
+	if _, err := o.Capture(context.WithoutCancel(ctx), checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup}); err != nil {
+		if runErr == nil && (strict || fault.Is(err, fault.Fenced)) {
+			return fault.New(fault.OutcomeUnknown, "the step ran, but what it changed could not be saved: %w", err).
+				WithHint("%s", cmp.Or(fault.From(err).Hint, "look at the workspace before repeating it"))
+		}
+		caller.Note(ctx, "no checkpoint was taken after this step: %v", err)
+	}
+	return runErr
+}
+
+// Capture takes a checkpoint without a permit, and advances the recorded heads.
+func (o *Owner) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
+	opts.Live = opts.Live || o.processes.Running() > 0
+	c, err := o.checkpoints.Take(ctx, opts)
+	if err != nil {
+		return c, err
+	}
+	return c, o.advance(ctx, c)
+}
+
+func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
+	o.heads.Lock()
+	defer o.heads.Unlock()
+	moved := map[int]string{}
+	for i, r := range o.Record().Repos {
+		for _, state := range c.States {
+			if state.Unit == r.Rel && state.Operation == "" && state.Commit != r.Head {
+				moved[i] = state.Commit
+			}
+		}
+	}
+	if len(moved) == 0 {
+		return nil
+	}
+	return o.opts.Lease.Update(ctx, func(w *record.Workspace) {
+		for i, head := range moved {
+			w.Repos[i].Head = head
+		}
+	})
+}
+
+// Admit registers work that a stop or a removal has to wait for. It fails with
+// busy once one of them has begun. Step admits itself.
+func (o *Owner) Admit() (leave func(), err error) {
+	if !o.steps.enter() {
+		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", o.Record().Name).WithHint("repeat the command")
+	}
+	return sync.OnceFunc(o.steps.leave), nil
+}
+
+// quiesce admits no more steps, ends the processes and waits for the steps.
+func (o *Owner) quiesce(ctx context.Context, reason api.EndReason) error {
+	drained := o.steps.shut()
+	for {
+		// A step that was waiting for its permit may start one more process.
+		if err := o.processes.StopAll(ctx, reason); err != nil {
+			return err
+		}
+		select {
+		case <-drained:
+			return o.processes.StopAll(ctx, reason)
+		case <-ctx.Done():
+			return fault.New(fault.Busy, "a step in %s did not end: %w", o.Record().Name, ctx.Err())
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}

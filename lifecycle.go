@@ -1,0 +1,66 @@
+package berth
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+)
+
+// Create makes a workspace and proves it ready. Repeating a request returns
+// the same workspace, or finishes making it after a crash; a different request
+// for the same name fails with exists. A failure leaves nothing behind.
+//
+// A workspace whose checks fail is kept for repair, and is no error here: see
+// Ready and Readiness in [Workspace.Info].
+func (rt *Runtime) Create(ctx context.Context, req api.CreateRequest) (*Workspace, error) {
+	return rt.handle(rt.manager.Create(ctx, rt.tenant, req))
+}
+
+// Adopt gives an existing linked worktree a sandbox and checkpoints. berth
+// never deletes it or its branch.
+func (rt *Runtime) Adopt(ctx context.Context, req api.AdoptRequest) (*Workspace, error) {
+	return rt.handle(rt.manager.Adopt(ctx, rt.tenant, req))
+}
+
+// GC finishes interrupted removals, puts away workspaces that are past the
+// operator's lifetime, and frees storage. It never discards unmerged work.
+func (rt *Runtime) GC(ctx context.Context) (api.Collection, error) {
+	return rt.manager.Collect(ctx, rt.tenant)
+}
+
+// Fork makes an independent workspace with this one's files, HEAD and index,
+// as they are now or were at a checkpoint. The source is not disturbed.
+func (w *Workspace) Fork(ctx context.Context, req api.ForkRequest) (*Workspace, error) {
+	return w.rt.handle(w.rt.manager.Fork(ctx, w.key, req))
+}
+
+// Verify checks that each tree is there, registered, on its branch and in the
+// repository that was recorded. It fails with missing, unowned, mismatched or
+// fingerprint.
+func (w *Workspace) Verify(ctx context.Context, req api.VerifyRequest) error {
+	return w.rt.manager.Verify(ctx, w.key, req)
+}
+
+// Stop ends the workspace's processes and its sandbox. The next use resumes it.
+func (w *Workspace) Stop(ctx context.Context) error {
+	return w.rt.manager.Stop(ctx, w.key)
+}
+
+// Remove saves everything in the workspace and then deletes its trees. It
+// deletes a branch only if berth made it and its work has landed. A refusal
+// (dirty, locked, missing, unowned, mismatched, busy or unsaved) changes
+// nothing; after any other failure, repeating the call finishes the job.
+func (w *Workspace) Remove(ctx context.Context, req api.RemoveRequest) (api.Removal, error) {
+	return w.rt.manager.Remove(ctx, w.key, req)
+}
+
+// Revive brings a removed workspace back whole, at a new path.
+func (w *Workspace) Revive(ctx context.Context) error {
+	return w.rt.manager.Revive(ctx, w.key)
+}
+
+// Forget deletes the record and the saved work, and leaves trees and branches
+// alone. It fails with unsaved if that would drop unmerged work.
+func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
+	return w.rt.manager.Forget(ctx, w.key, req)
+}

@@ -1,0 +1,76 @@
+package berth
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/store"
+)
+
+// Workspace is a handle on a workspace. It holds nothing and needs no closing:
+// the sandbox starts when a call needs it, and rests when none has for a while.
+// It is safe for concurrent use.
+type Workspace struct {
+	rt   *Runtime
+	key  store.Key
+	name string
+	path string
+}
+
+func (rt *Runtime) handle(w record.Workspace, err error) (*Workspace, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Workspace{rt: rt, key: w.Key, name: w.Name, path: w.Root}, nil
+}
+
+// Find returns the workspace that has a name in the repository that contains
+// dir: the one in use, else the one removed last. With no name, it returns the
+// workspace that contains dir.
+func (rt *Runtime) Find(ctx context.Context, dir, name string) (*Workspace, error) {
+	return rt.handle(rt.manager.Find(ctx, rt.tenant, dir, name))
+}
+
+// Get returns the workspace with an id.
+func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
+	return rt.handle(rt.manager.Get(ctx, store.Key{Tenant: rt.tenant, ID: id}))
+}
+
+// List returns a page of workspaces.
+func (rt *Runtime) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
+	return rt.manager.List(ctx, rt.tenant, req)
+}
+
+// ID never changes, also across removal and revival.
+func (w *Workspace) ID() string { return w.key.ID }
+
+// Name is unique among the repository's workspaces that are in use.
+func (w *Workspace) Name() string { return w.name }
+
+// Path is where the files were when the handle was made, inside the sandbox
+// and outside. Only a revival changes it.
+func (w *Workspace) Path() string { return w.path }
+
+// Info describes the workspace as it is now, without starting it.
+func (w *Workspace) Info(ctx context.Context) (api.Workspace, error) {
+	return w.rt.manager.Describe(ctx, w.key)
+}
+
+// Attach records references to what the work produced. One with the name of an
+// earlier one replaces it.
+func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error {
+	return w.rt.manager.Attach(ctx, w.key, artifacts)
+}
+
+// use runs f with the workspace's owner, resuming the workspace if need be.
+func use[T any](ctx context.Context, w *Workspace, f func(*owner.Owner) (T, error)) (T, error) {
+	o, release, err := w.rt.manager.Use(ctx, w.key)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	defer release()
+	return f(o)
+}
