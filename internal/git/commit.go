@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 )
 
@@ -26,11 +27,12 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 		if committed == w.Tree {
 			continue
 		}
-		if w.State.Commit, err = w.Unit.commitTree(ctx, w.Tree, message, w.State.Commit); err != nil {
+		head := w.State.Commit
+		if w.State.Commit, err = w.Unit.commitTree(ctx, w.Tree, message, head); err != nil {
 			return nil, err
 		}
 		if parent, dir := owning(byRel, w.Unit.Rel); parent != nil {
-			if parent.Tree, err = parent.Unit.Repo.repoint(ctx, parent.Tree, dir, w.State.Commit); err != nil {
+			if parent.Tree, err = parent.Unit.Repo.repoint(ctx, parent.Tree, dir, head, w.State.Commit); err != nil {
 				return nil, err
 			}
 		}
@@ -39,10 +41,14 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 }
 
 // repoint returns the tree with its submodule at dir, if it has one, moved.
-func (r Repo) repoint(ctx context.Context, tree, dir, commit string) (string, error) {
+func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (string, error) {
 	entries, err := r.listTree(ctx, tree)
 	if err != nil || entries[dir].mode != modeGitlink {
 		return tree, err
+	}
+	if entries[dir].object != head {
+		return "", fault.New(fault.Mismatched, "the submodule %s has edits, but is not at the commit that its parent names", Quote(dir)).
+			WithHint("in the workspace, run git submodule update, or git add the submodule to keep it where it is")
 	}
 	side, err := newScratch(r.CommonDir)
 	if err != nil {

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"path"
@@ -34,7 +35,7 @@ func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([
 	for i, w := range works {
 		var err error
 		if parent, name := owning(byRel, w.Unit.Rel); parent != nil {
-			points[i], err = w.Unit.pointerIn(ctx, works[*parent].Unit.Repo, points[*parent], name)
+			points[i], err = w.Unit.pointerIn(ctx, works[*parent].Unit.Repo, points[*parent], name, w.State.Commit)
 		} else {
 			points[i], err = w.Unit.forkPoint(ctx, w.State.Commit, targets[w.Unit.Rel])
 		}
@@ -78,17 +79,17 @@ func (u Unit) forkPoint(ctx context.Context, head, target string) (string, error
 	return base, err
 }
 
-// pointerIn returns the commit of this submodule that a commit of its parent
-// names, or Base if there is no such commit here.
-func (u Unit) pointerIn(ctx context.Context, parent Repo, commit, dir string) (string, error) {
+// pointerIn returns where this submodule's head left the commit that a commit
+// of its parent names, or Base if there is no such commit here.
+func (u Unit) pointerIn(ctx context.Context, parent Repo, commit, dir, head string) (string, error) {
 	pointer, err := parent.Shared().verify(ctx, parent.orEmpty(commit)+":"+dir)
 	if pointer != "" && pointer != u.Base {
 		pointer, err = u.Repo.Shared().verify(ctx, pointer+"^{commit}")
 	}
-	if pointer == "" {
-		return u.Base, err
+	if pointer != "" && pointer != head && head != "" {
+		pointer, err = u.Repo.mergeBase(ctx, pointer, head)
 	}
-	return pointer, err
+	return cmp.Or(pointer, u.Base), err
 }
 
 // run uses plumbing, which no setting of the user's turns into something that

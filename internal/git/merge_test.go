@@ -203,3 +203,17 @@ func TestLookalikeWorkHasNotLanded(t *testing.T) {
 		equal(t, name, must(s.Repo.Landed(ctx, tip, []string{"main"})), false)
 	}
 }
+
+func TestASubmoduleThatLagsDoesNotTakeBackItsPointer(t *testing.T) {
+	t.Parallel()
+	ctx, dir := testContext(t), withSubmodule(t)
+	s := newSpace(t, dir)
+	gittest.Commit(t, dir+"/lib", "Newer", files{"l": "newer\n"})
+	gittest.Commit(t, dir, "Move lib on", nil)
+	s.git("merge", "-q", "main")
+	equalList(t, "uncommitted", must(s.snapshot().Uncommitted(ctx)))
+	equal(t, "the start of its work", must(ForkPoints(ctx, s.works(), files{".": "main"}))[1], s.units[1].Base)
+	s.write(files{"lib/l": "edited\n"})
+	_, err := Commit(ctx, s.works(), "Work")
+	wantFault(t, err, fault.Mismatched, "lib")
+}

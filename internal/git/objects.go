@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -123,28 +121,6 @@ func (r Runner) pipe(ctx context.Context, args []string, consume func(io.Reader)
 	<-done
 	return err
 }
-
-// scratch is a work tree and an index off to the side.
-type scratch struct {
-	dir, tree string
-	git       Runner
-}
-
-// newScratch makes one that has the configuration of the given git directory.
-func newScratch(gitDir string) (scratch, error) {
-	dir, err := os.MkdirTemp("", "berth-git-")
-	if err != nil {
-		return scratch{}, err
-	}
-	s := scratch{dir: dir, tree: filepath.Join(dir, "tree")}
-	s.git = Repo{GitDir: gitDir, Root: s.tree}.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
-		withConfig("core.sparseCheckout", "false").withConfig("core.splitIndex", "false").
-		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false").
-		withConfig("core.bigFileThreshold", "32m") // above it git streams a file
-	return s, os.Mkdir(s.tree, 0o700)
-}
-
-func (s scratch) remove() { _ = os.RemoveAll(s.dir) }
 
 // Few names the first paths of a list, for a message.
 func Few(paths []string) string {

@@ -28,6 +28,11 @@ type Change struct {
 	Object string
 }
 
+// is reports whether the change is a file that git stores as that very entry.
+func (c Change) is(e entry) bool {
+	return c.Object == e.object && c.Mode.IsRegular() && e.regular() && (c.Mode&0o100 != 0) == (e.mode == modeExecutable)
+}
+
 // Snapshot is a workspace at one checkpoint. It is all that is needed to turn
 // the work into git trees, so git never has to look at a sandbox's files.
 type Snapshot struct {
@@ -68,7 +73,7 @@ func under[T any](dir string, items []T, pathOf func(*T) *string) (kept []T) {
 type Work struct {
 	Unit  Unit
 	State State
-	// Tree has each submodule at the commit that its HEAD is on.
+	// Tree has each submodule whose HEAD has moved at that commit.
 	Tree string
 	// Conflicts are the index's unmerged paths. Tree has them as they are on
 	// disk.
@@ -104,7 +109,9 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
 		byRel[u.Rel] = &stages[i]
 		if parent, name := owning(byRel, u.Rel); parent != nil {
-			parent.inner[name] = s.States[j].Commit
+			if parent.inner[name] = s.States[j].Commit; parent.inner[name] == u.Base {
+				parent.inner[name] = ""
+			}
 		}
 	}
 	for _, change := range s.Changes {

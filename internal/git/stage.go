@@ -2,12 +2,8 @@ package git
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -22,11 +18,12 @@ type stage struct {
 	options WorkOptions
 	changes map[string]Change
 	skipped map[string]bool
-	// inner maps the submodules that are units to their HEADs.
+	// inner maps the submodules that are units to their HEADs, or to "" while
+	// one is where it started. Such a one has merely not followed its pointer,
+	// and must not take back what a merge from the target brought.
 	inner map[string]string
 
 	side  scratch
-	root  *os.Root
 	index map[string]entry
 	// untouched holds the files of Base that are on disk as they were created.
 	untouched map[string]entry
@@ -44,10 +41,6 @@ func (s *stage) build(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.side.remove()
-	if s.root, err = os.OpenRoot(s.side.tree); err != nil {
-		return err
-	}
-	defer s.root.Close()
 	if err := s.load(ctx); err != nil {
 		return err
 	}
@@ -161,7 +154,9 @@ func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, file
 				s.Hidden = append(s.Hidden, name)
 			}
 		case s.changed(name):
-			files = append(files, name)
+			if !s.changes[name].is(e) {
+				files = append(files, name)
+			}
 		case original != e:
 			edits[name] = original
 		}
@@ -263,6 +258,7 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 			dirs[dir] = true
 		}
 	}
+	files := map[string]Change{}
 	for dir := range dirs {
 		name := path.Join(dir, ".gitignore")
 		rules, ok := s.changes[name]
@@ -270,10 +266,11 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 			rules, ok = Change{Object: e.object}, true
 		}
 		if ok && !rules.Deleted && rules.Mode.IsRegular() {
-			if err := s.materialise(ctx, name, rules); err != nil {
-				return nil, err
-			}
+			files[name] = rules
 		}
+	}
+	if err := s.side.materialise(ctx, files); err != nil {
+		return nil, err
 	}
 	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore", "--no-index", "-z", "--stdin")
 	if err != nil && !Exited(err, 1) {
@@ -307,10 +304,12 @@ func (s *stage) write(ctx context.Context, edits map[string]entry, files []strin
 // add stages changed files and returns the index's tree. Git reads the
 // attribute files that are not written out from the index.
 func (s *stage) add(ctx context.Context, files []string) (string, error) {
+	content := make(map[string]Change, len(files))
 	for _, name := range files {
-		if err := s.materialise(ctx, name, s.changes[name]); err != nil {
-			return "", err
-		}
+		content[name] = s.changes[name]
+	}
+	if err := s.side.materialise(ctx, content); err != nil {
+		return "", err
 	}
 	slices.Sort(files)
 	if err := s.side.git.withList(files...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
@@ -333,41 +332,4 @@ func (r Repo) setEntries(ctx context.Context, git Runner, edits map[string]entry
 		}
 	}
 	return git.withList(append(removals, additions...)...).Run(ctx, "update-index", "-z", "--index-info")
-}
-
-// materialise writes a file or link into the scratch tree.
-func (s *stage) materialise(ctx context.Context, name string, change Change) error {
-	if err := s.root.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return err
-	}
-	if err := s.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if change.Mode&fs.ModeSymlink != 0 {
-		var target strings.Builder
-		if err := s.copyContent(ctx, &target, change); err != nil {
-			return err
-		}
-		return s.root.Symlink(target.String(), name)
-	}
-	file, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600|change.Mode&0o100)
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.copyContent(ctx, file, change), file.Close())
-}
-
-func (s *stage) copyContent(ctx context.Context, to io.Writer, change Change) error {
-	if change.Open == nil {
-		return s.Unit.Repo.Shared().Stream(ctx, to, "cat-file", "blob", change.Object)
-	}
-	content, err := change.Open(ctx)
-	if err == nil {
-		_, err = io.Copy(to, content)
-		err = errors.Join(err, content.Close())
-	}
-	if err != nil {
-		return fmt.Errorf("read %s from the checkpoint: %w", Quote(change.Path), err)
-	}
-	return nil
 }

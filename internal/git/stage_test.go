@@ -2,10 +2,12 @@ package git
 
 import (
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/gittest"
@@ -134,4 +136,14 @@ func TestAChangeOutsideTheWorkspaceIsRefused(t *testing.T) {
 	}
 	snapshot.Changes = []Change{{Path: "x/.GIT/config", Object: blob}, {Path: "copy", Object: blob}}
 	equalList(t, "uncommitted", must(snapshot.Uncommitted(testContext(t))), "copy")
+}
+
+func TestOnlyOldScratchDirectoriesAreSwept(t *testing.T) {
+	t.Parallel()
+	dir, long := t.TempDir(), time.Now().Add(-2*time.Hour)
+	gittest.Write(t, dir, files{scratchPrefix + "old/tree/f": "", scratchPrefix + "new/tree/f": "", "other/tree/f": ""})
+	check(t, os.Chtimes(filepath.Join(dir, scratchPrefix+"old"), long, long))
+	check(t, os.Chtimes(filepath.Join(dir, "other"), long, long))
+	equal(t, "swept", SweepScratch(dir), 1)
+	equalList(t, "left", must(fs.Glob(os.DirFS(dir), "*")), scratchPrefix+"new", "other")
 }

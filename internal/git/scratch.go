@@ -1,0 +1,121 @@
+package git
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const scratchPrefix = "berth-git-"
+
+// scratch is a work tree and an index off to the side.
+type scratch struct {
+	dir, tree string
+	git       Runner
+}
+
+// newScratch makes one that has the configuration of the given git directory.
+func newScratch(gitDir string) (scratch, error) {
+	dir, err := os.MkdirTemp("", scratchPrefix)
+	if err != nil {
+		return scratch{}, err
+	}
+	s := scratch{dir: dir, tree: filepath.Join(dir, "tree")}
+	s.git = Repo{GitDir: gitDir, Root: s.tree}.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
+		withConfig("core.sparseCheckout", "false").withConfig("core.splitIndex", "false").
+		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false").
+		withConfig("core.bigFileThreshold", "32m") // above it git streams a file
+	return s, os.Mkdir(s.tree, 0o700)
+}
+
+func (s scratch) remove() { _ = os.RemoveAll(s.dir) }
+
+// SweepScratch deletes the temporary directories in dir that a killed berth
+// left there over an hour ago, and counts them.
+func SweepScratch(dir string) (swept int) {
+	entries, _ := os.ReadDir(dir) // what cannot be listed cannot be swept
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), scratchPrefix) {
+			continue
+		}
+		left := filepath.Join(dir, entry.Name())
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour &&
+			exists(filepath.Join(left, "tree")) && os.RemoveAll(left) == nil {
+			swept++
+		}
+	}
+	return swept
+}
+
+// materialise writes files and links into the tree, by name. Those that are
+// git objects come from one process.
+func (s scratch) materialise(ctx context.Context, files map[string]Change) error {
+	root, err := os.OpenRoot(s.tree)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var names, objects []string
+	for name, change := range files {
+		if change.Open == nil {
+			names, objects = append(names, name), append(objects, change.Object)
+			continue
+		}
+		content, err := change.Open(ctx)
+		if err == nil {
+			err = errors.Join(create(root, name, change.Mode, content), content.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("copy %s from the checkpoint: %w", Quote(change.Path), err)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return s.git.withList(objects...).pipe(ctx, []string{"cat-file", "--batch=%(objectsize)", "--buffer", "-z"}, func(stream io.Reader) error {
+		blobs := bufio.NewReader(stream)
+		for _, name := range names {
+			var size int64
+			if _, err := fmt.Fscanln(blobs, &size); err != nil {
+				return fmt.Errorf("read object %s for %s: %w", files[name].Object, Quote(name), err)
+			}
+			if err := create(root, name, files[name].Mode, io.LimitReader(blobs, size)); err != nil {
+				return err
+			}
+			if _, err := blobs.Discard(len("\n")); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if mode&fs.ModeSymlink != 0 {
+		target, err := io.ReadAll(content)
+		if err != nil {
+			return err
+		}
+		return root.Symlink(string(target), name)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600|mode&0o100)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}
