@@ -1,0 +1,120 @@
+package api
+
+// DiffRequest asks how two points of a workspace differ.
+type DiffRequest struct {
+	// From is a checkpoint. By default it is the commit that the work starts
+	// from: the base, or a later one after a merge or a rebase.
+	From string `json:"from,omitempty"`
+	// To is a checkpoint; by default the present.
+	To string `json:"to,omitempty"`
+	// Stat asks for the counts alone, with no patch.
+	Stat bool `json:"stat,omitempty"`
+	// Ignored takes in the files that git ignores.
+	Ignored bool `json:"ignored,omitempty"`
+}
+
+// Diff counts what differs.
+type Diff struct {
+	Files []FileDiff `json:"files"`
+	// Added and Deleted are the totals of lines.
+	Added   int `json:"added"`
+	Deleted int `json:"deleted"`
+}
+
+// FileDiff is one file of a diff.
+type FileDiff struct {
+	// Path is relative to the workspace.
+	Path string `json:"path"`
+	// Status is added, modified, deleted or renamed.
+	Status string `json:"status"`
+	// OldPath is where a renamed file was.
+	OldPath string `json:"old_path,omitempty"`
+	// Added and Deleted count lines; both are zero for a binary file.
+	Added   int  `json:"added"`
+	Deleted int  `json:"deleted"`
+	Binary  bool `json:"binary,omitempty"`
+}
+
+// MergeRequest asks for all of a workspace's work to be merged.
+type MergeRequest struct {
+	// Into is a local branch; by default each repository's Target.
+	Into string `json:"into,omitempty"`
+	// Squash adds the work to the target as one commit.
+	Squash bool `json:"squash,omitempty"`
+	// Message is for the commits that the merge has to make.
+	Message string `json:"message,omitempty"`
+	// NoValidate skips the contract's validation.
+	NoValidate bool `json:"no_validate,omitempty"`
+}
+
+// Merge reports what a merge did.
+type Merge struct {
+	Name string `json:"name"`
+	// Already is true when every target had the work before.
+	Already bool        `json:"already,omitempty"`
+	Repos   []RepoMerge `json:"repos"`
+}
+
+// RepoMerge is one repository's part of a merge.
+type RepoMerge struct {
+	ID   string `json:"id"`
+	Into string `json:"into"`
+	// Head is the workspace's commit that was merged.
+	Head string `json:"head"`
+	// Before and After are the target's commits. They are equal when it had the
+	// work already.
+	Before string `json:"before"`
+	After  string `json:"after"`
+}
+
+// ExportFormat is a way to carry work out of berth.
+type ExportFormat string
+
+// The formats of an export.
+const (
+	ExportPatch  ExportFormat = "patch"  // the work as git apply takes it, binary files included
+	ExportBundle ExportFormat = "bundle" // the branch, with uncommitted work as one more commit
+	ExportTar    ExportFormat = "tar"    // every file
+)
+
+// ExportRequest asks for a workspace's work as a stream.
+type ExportRequest struct {
+	// Format is patch by default.
+	Format ExportFormat `json:"format,omitempty"`
+	// Repo is the id of the one repository to export. A bundle of a workspace
+	// with several needs it.
+	Repo string `json:"repo,omitempty"`
+	// Ignored takes in the files that git ignores.
+	Ignored bool `json:"ignored,omitempty"`
+}
+
+// Export reports what was written.
+type Export struct {
+	Format ExportFormat `json:"format"`
+	// Checkpoint is the one that the work was taken from.
+	Checkpoint string `json:"checkpoint"`
+}
+
+// PushRequest asks for a workspace's commits to be pushed to its branch.
+type PushRequest struct {
+	// Remote is the name of a remote; by default the one that git push uses.
+	Remote string `json:"remote,omitempty"`
+	// Force replaces the remote's branch, unless it has moved since it was last
+	// fetched or pushed.
+	Force bool `json:"force,omitempty"`
+}
+
+// Push reports what a push did.
+type Push struct {
+	Repos []RepoPush `json:"repos"`
+}
+
+// RepoPush is one repository's part of a push.
+type RepoPush struct {
+	ID     string `json:"id"`
+	Remote string `json:"remote"`
+	Branch string `json:"branch"`
+	Head   string `json:"head"`
+	// Already is true when the remote's branch was at Head before.
+	Already bool `json:"already,omitempty"`
+}

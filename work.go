@@ -1,0 +1,35 @@
+package berth
+
+import (
+	"context"
+	"io"
+
+	"github.com/berth/berth/api"
+)
+
+// Diff compares two points of the workspace; by default, all of its work,
+// whether committed, uncommitted or untracked, with the commit that the work
+// starts from. It streams a unified diff to patch unless req.Stat is set.
+func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
+	return w.rt.manager.Diff(ctx, w.key, req, patch)
+}
+
+// Merge commits what is uncommitted and merges the work into each repository's
+// target. It fails with merge_conflict, or with dirty when local files are in
+// the way, and then has changed nothing in any repository. After a crash,
+// repeating the call finishes the job.
+func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error) {
+	return w.rt.manager.Merge(ctx, w.key, req)
+}
+
+// Export streams the work as a patch, a bundle or a tar. Of a removed workspace
+// it exports what was saved.
+func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
+	return w.rt.manager.Export(ctx, w.key, req, out)
+}
+
+// Push sends the workspace's commits to its branch on a remote. It runs on the
+// host with the caller's credentials, and sets no upstream.
+func (w *Workspace) Push(ctx context.Context, req api.PushRequest) (api.Push, error) {
+	return w.rt.manager.Push(ctx, w.key, req)
+}
