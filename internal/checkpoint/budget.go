@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/scan"
 	"github.com/berth/berth/store"
 )
@@ -191,8 +194,11 @@ func (l *Log) merge(ctx context.Context, run []header) (header, error) {
 
 // pruneAnchors lets go of the git objects that only dropped checkpoints needed.
 func (l *Log) pruneAnchors(ctx context.Context) error {
-	needed := map[string]bool{}
+	needed, states := map[string]bool{}, map[git.State]bool{}
 	for _, h := range l.history {
+		for _, state := range h.States {
+			states[state] = true
+		}
 		changes, err := l.archive.step(ctx, h)
 		if err != nil {
 			return err
@@ -203,7 +209,21 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 			}
 		}
 	}
+	keep := slices.Collect(maps.Keys(states))
+	if l.config.Git != nil {
+		if err := l.config.Git.Prune(ctx, keep); err != nil {
+			return err
+		}
+	}
 	for _, unit := range l.config.Units {
+		if _, err := os.Stat(unit.Repo.CommonDir); err != nil {
+			continue // a repository that is gone has no refs
+		}
+		if l.config.Git == nil {
+			if err := private.Prune(ctx, unit, l.config.Lease.Record().Dir.Host(), keep); err != nil {
+				return err
+			}
+		}
 		anchors, err := unit.ListAnchors(ctx)
 		if err != nil {
 			return err

@@ -17,12 +17,14 @@ import (
 	"encoding/hex"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/store"
 )
 
 // maxListed is the most files that a checkpoint's view names.
@@ -112,13 +114,17 @@ func (c Checkpoint) View(ctx context.Context) (api.Checkpoint, error) {
 	return view, err
 }
 
-// contents returns the checkpoint's tree, and its extras.
-func (c Checkpoint) contents(ctx context.Context) (m manifest, extra []change, err error) {
+// contents returns the checkpoint's tree, and its extras. It saves reading the
+// baseline if that is base, which is stored as blobs.
+func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *baseline) (m manifest, extra []change, err error) {
 	history, err := c.archive.upTo(ctx, c.ID)
 	if err != nil {
 		return m, nil, err
 	}
-	if m, err = c.archive.manifest(ctx, history, nil); err != nil {
+	if !slices.Equal(history[0].Baseline, blobs) {
+		base = nil
+	}
+	if m, err = c.archive.manifest(ctx, history, base); err != nil {
 		return m, nil, err
 	}
 	extra, err = c.archive.readChanges(ctx, c.header.Extra)
@@ -128,7 +134,7 @@ func (c Checkpoint) contents(ctx context.Context) (m manifest, extra []change, e
 // Snapshot returns the checkpoint in the form that git trees are made from.
 func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapshot, error) {
 	snapshot := git.Snapshot{Units: units, States: c.States}
-	m, extra, err := c.contents(ctx)
+	m, extra, err := c.contents(ctx, nil, nil)
 	if err != nil {
 		return snapshot, err
 	}

@@ -123,7 +123,8 @@ type wanted struct {
 // fetch hands the bytes of each file to use, in the order that reads each blob
 // once. It fails with damaged when they are not what the checkpoint says, but
 // only after use has had them.
-func (a Archive) fetch(ctx context.Context, units []git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
+func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+	units := l.config.Units
 	check := func(f wanted, content io.Reader) error {
 		hash := scan.NewHash(unitOf(units, f.path).Repo.Format, f.Size)
 		if err := use(f, io.TeeReader(io.LimitReader(content, f.Size), hash)); err != nil {
@@ -135,7 +136,7 @@ func (a Archive) fetch(ctx context.Context, units []git.Unit, files []wanted, us
 		return nil
 	}
 	slices.SortFunc(files, func(a, b wanted) int { return cmp.Compare(a.name, b.name) })
-	blobs, inGit := &reader{archive: a}, map[string][]wanted{}
+	blobs, inGit := &reader{archive: l.archive}, map[string][]wanted{}
 	for _, f := range files {
 		if _, ok := f.blob(); !ok && f.Size > 0 {
 			rel := unitOf(units, f.path).Rel

@@ -26,7 +26,7 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 	}
 	var groups []group
 	for _, path := range slices.Sorted(maps.Keys(skipped)) {
-		if skip := skipped[path]; skip == scan.Held || skip == scan.Rebuildable || skip == scan.Special || l.leftOut(path) {
+		if !irreplaceable(skipped[path]) || l.leftOut(path) {
 			continue
 		}
 		records, err := l.listTree(ctx, path)
@@ -80,6 +80,11 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 		h.Extra, err = l.archive.write(ctx, h, encodeChanges(extra))
 	}
 	return unsaved, err
+}
+
+// irreplaceable reports whether a path that is skipped may be somebody's work.
+func irreplaceable(skip scan.Skip) bool {
+	return skip != scan.Held && skip != scan.Rebuildable && skip != scan.Special
 }
 
 // floor is what the present needs, and so no thinning can free.

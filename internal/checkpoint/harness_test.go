@@ -93,6 +93,8 @@ func (g *heldGit) Restore(_ context.Context, states []git.State) error {
 	return g.fail
 }
 
+func (*heldGit) Prune(context.Context, []git.State) error { return nil }
+
 func (w *world) space(adjust ...func(*checkpoint.Config)) *space {
 	w.Helper()
 	s := w.checkout(gittest.Dir(w.TB), true, adjust...)

@@ -21,7 +21,10 @@ import (
 // Git reads and sets the HEAD and index of a workspace's units.
 type Git interface {
 	Sync(ctx context.Context) ([]git.State, error)
+	// Restore has changed nothing when it fails with busy or mismatched.
 	Restore(ctx context.Context, states []git.State) error
+	// Prune lets go of the objects of every earlier state but these.
+	Prune(ctx context.Context, keep []git.State) error
 }
 
 // Config is what a log works with. One that is only thinned needs no Guest and
@@ -84,19 +87,20 @@ func Open(_ context.Context, c Config) (*Log, error) {
 func (l *Log) Archive() Archive { return l.archive }
 
 // Baseline records the tree as it was created, as the first checkpoint. Call it
-// before anything can change a tracked file. It does nothing when there are
-// checkpoints already, as after a crash or on a revival.
+// before anything can change a tracked file. When there are checkpoints already,
+// as after a crash or on a revival, it only spares the guest reading the files.
 func (l *Log) Baseline(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if first, err := l.archive.headers(ctx, 1); err != nil || len(first) > 0 {
+	w := l.config.Lease.Record()
+	earlier, err := l.archive.headers(ctx, 1)
+	if err != nil || len(earlier) > 0 && w.State != api.Provisioning {
 		return err
 	}
-	w := l.config.Lease.Record()
 	base, err := prepare(ctx, l.archive, Tree{
 		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Units: l.config.Units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
 	})
-	if err != nil {
+	if err != nil || len(earlier) > 0 {
 		return err
 	}
 	states, err := l.config.Git.Sync(ctx)

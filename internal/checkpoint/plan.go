@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/berth/berth/internal/scan"
 	"github.com/berth/berth/internal/wire"
@@ -75,13 +76,17 @@ func (l *Log) known(dir, v version, path string) bool {
 	return v.Kind != scan.Absent || l.present.base.at(path).Kind != scan.Absent
 }
 
-// stage sends a plan's bytes to the guest, and verifies them on the way. It
-// changes nothing in the tree. It returns the versions that the plan writes.
-func (l *Log) stage(ctx context.Context, p plan, check bool) (written []wanted, _ error) {
-	var (
-		edits []scan.Edit
-		files []wanted
-	)
+// supplier hands the bytes of each file to use.
+type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error
+
+// stage sends a plan's bytes to the guest, which changes nothing in the tree
+// yet. With check, it fails with stale_read if the tree is not what the plan
+// starts from. It returns the files that the plan writes.
+func (l *Log) stage(ctx context.Context, p plan, check bool, supply supplier) (files []wanted, _ error) {
+	if len(p.edits) == 0 {
+		return nil, nil
+	}
+	var edits []scan.Edit
 	for i, path := range slices.Sorted(maps.Keys(p.edits)) {
 		c := p.edits[path]
 		edits = append(edits, scan.Edit{Path: path, From: c.before.Entry, To: c.after.Entry})
@@ -90,12 +95,14 @@ func (l *Log) stage(ctx context.Context, p plan, check bool) (written []wanted, 
 		}
 	}
 	read, write := io.Pipe()
-	fetched := make(chan error, 1)
-	go func() {
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer read.Close()
+	sender.Go(func() {
 		out := bufio.NewWriterSize(write, 64<<10)
 		err := scan.SendList(out, scan.EncodeEdits(edits))
 		if err == nil {
-			err = l.archive.fetch(ctx, l.config.Units, files, func(f wanted, content io.Reader) error {
+			err = supply(ctx, files, func(f wanted, content io.Reader) error {
 				if err := binary.Write(out, binary.BigEndian, int64(f.index)); err != nil {
 					return err
 				}
@@ -106,12 +113,22 @@ func (l *Log) stage(ctx context.Context, p plan, check bool) (written []wanted, 
 		if err == nil {
 			err = out.Flush()
 		}
-		fetched <- err
 		write.CloseWithError(err)
-	}()
-	// A failure to fetch comes back from the guest, with its code.
+	})
+	// A supplier's failure comes back from the guest, with its code.
 	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.StageTree, check, read)
-	_ = read.Close()
-	<-fetched
 	return files, err
 }
+
+// write carries out a plan that has been staged.
+func (l *Log) write(ctx context.Context, p *plan) error {
+	if err := l.config.Lease.Check(ctx); err != nil || len(p.edits) == 0 {
+		return err
+	}
+	left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
+	p.left = append(p.left, left...)
+	return err
+}
+
+// unstage is a courtesy: the guest's next rewrite would also clear it away.
+func (l *Log) unstage(ctx context.Context) { _, _ = wire.FinishTree.Call(ctx, l.config.Guest, false) }

@@ -3,16 +3,14 @@ package checkpoint
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/store"
 )
 
@@ -48,6 +46,17 @@ func (l *Log) Restore(ctx context.Context, id string) (api.Restoration, error) {
 // call takes the step before.
 func (l *Log) Undo(ctx context.Context) (api.Restoration, error) {
 	return l.goBack(ctx, true, l.lastStep)
+}
+
+// CanUndo fails with not_found when no checkpoint so far has a step to undo.
+func (l *Log) CanUndo(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return err
+	}
+	_, err := l.lastStep()
+	return err
 }
 
 // lastStep finds the step to undo. Edits made between steps count as one only
@@ -104,17 +113,25 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	if l.intent.Target == next.Target && l.intent.Undo == undo {
 		next = l.intent
 	}
-	done.Already = len(r.edits) == 0 && slices.Equal(r.states, l.latest().States) && next != l.intent
+	resumed := next == l.intent
+	done.Already = len(r.edits) == 0 && slices.Equal(r.states, l.latest().States) && !resumed
 	// From here on, a caller that gives up would leave the tree half-way.
 	ctx = context.WithoutCancel(ctx)
+	result := l.archive.checkpoint(l.latest())
 	if !done.Already {
-		if err := l.writeIntent(ctx, next); err != nil {
-			_, _ = wire.FinishTree.Call(ctx, l.config.Guest, false)
+		if err := l.setIntent(ctx, next); err != nil {
+			l.unstage(ctx)
 			return done, untouched(err)
 		}
 		crashpoint.Reach("restore.recorded")
+		err = l.carryOut(ctx, &r)
 	}
-	result, err := l.finish(ctx, &r, h, taking{always: undo, settle: true}, "restore")
+	if refused := fault.Is(err, fault.Busy) || fault.Is(err, fault.Mismatched); refused && !resumed {
+		return done, errors.Join(untouched(err), l.setIntent(ctx, intent{}))
+	}
+	if err == nil && (!done.Already || undo || l.intent.Target != 0) {
+		result, err = l.take(ctx, h, taking{always: undo, settle: true, known: r.written})
+	}
 	if err != nil {
 		return done, fault.From(fmt.Errorf("the restore is unfinished, and checkpoint %d holds what was there before: %w", next.Saved, err)).
 			WithHint("repeat the command to finish it")
@@ -184,100 +201,36 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	for _, c := range changes {
 		target[c.path] = c.before
 	}
-	if r.plan = l.newPlan(l.present.at, target); len(r.edits) > 0 {
-		r.written, err = l.stage(ctx, r.plan, true)
-	}
+	r.plan = l.newPlan(l.present.at, target)
+	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err
 }
 
-func (l *Log) writeIntent(ctx context.Context, next intent) error {
+// carryOut sets git before the files, because only git can still refuse.
+func (l *Log) carryOut(ctx context.Context, r *restoration) error {
+	if !slices.Equal(r.states, l.latest().States) {
+		if err := l.restoreGit(ctx, r.states); err != nil {
+			l.unstage(ctx)
+			return err
+		}
+	}
+	crashpoint.Reach("restore.git")
+	if err := l.write(ctx, &r.plan); err != nil {
+		return err
+	}
+	crashpoint.Reach("restore.files")
+	return nil
+}
+
+func (l *Log) setIntent(ctx context.Context, next intent) error {
 	value, err := json.Marshal(next)
 	if err != nil {
 		return err
 	}
 	l.intent = next
-	return l.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}}})
+	return l.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}}})
 }
 
-// finish writes what has been staged, sets git, and records the result.
-func (l *Log) finish(ctx context.Context, r *restoration, h header, how taking, operation string) (Checkpoint, error) {
-	if err := l.config.Lease.Check(ctx); err != nil {
-		return Checkpoint{}, err
-	}
-	if len(r.edits) > 0 {
-		left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
-		if err != nil {
-			return Checkpoint{}, err
-		}
-		r.left = append(r.left, left...)
-	}
-	crashpoint.Reach(operation + ".files")
-	now, err := l.sync(ctx)
-	if err == nil && !slices.Equal(now, r.states) {
-		err = l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(r.states), func(s git.State) bool { return !l.hasUnit(s.Unit) }))
-	}
-	if err != nil {
-		return Checkpoint{}, err
-	}
-	crashpoint.Reach(operation + ".git")
-	how.known = r.written
-	return l.take(ctx, h, how)
-}
-
-// revived names the step of an Apply of the workspace's own checkpoint.
-const revived = "revived"
-
-// Apply puts a checkpoint, with all that a full one holds, onto a fresh tree of
-// the same base. The checkpoint is another workspace's for a fork, after
-// Baseline; or this one's, to revive it or to refill a tree that was lost. What
-// the tree has of its own is overwritten, and is not saved. Repeating Apply
-// finishes it.
-func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return err
-	}
-	source, extra, err := c.contents(ctx)
-	if err != nil {
-		return err
-	}
-	if err := l.observe(ctx, l.latest().States, false); err != nil {
-		return err
-	}
-	present := func(path string) version {
-		if entry, ok := l.tree.pending[path]; ok {
-			return version{Entry: entry}
-		}
-		return l.present.at(path)
-	}
-	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
-	// Another umask or line ending makes another baseline of the same commit.
-	if !slices.EqualFunc(source.base.records, l.present.base.records, func(a, b scan.Record) bool { return a.Path == b.Path && a.Entry == b.Entry }) {
-		for _, r := range slices.Concat(source.base.records, l.present.base.records) {
-			paths = append(paths, r.Path)
-		}
-	}
-	target := make(map[string]version, len(paths))
-	for _, path := range paths {
-		target[path] = source.at(path)
-	}
-	r := restoration{plan: l.newPlan(present, target), states: c.States}
-	for _, e := range extra {
-		if e.before = present(e.path); e.before.Skip != scan.Held {
-			e.before = version{}
-		}
-		r.edits[e.path] = e
-	}
-	if len(r.edits) > 0 {
-		if r.written, err = l.stage(ctx, r.plan, false); err != nil {
-			return err
-		}
-	}
-	h := header{Kind: api.CheckpointCreated, Step: "forked at checkpoint " + c.ID}
-	if c.archive.Key == l.archive.Key {
-		h.Step = revived
-	}
-	_, err = l.finish(ctx, &r, h, taking{settle: true}, "apply")
-	return err
+func (l *Log) restoreGit(ctx context.Context, states []git.State) error {
+	return l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !l.hasUnit(s.Unit) }))
 }

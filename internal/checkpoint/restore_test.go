@@ -155,6 +155,18 @@ func TestInterruptedUndoFinishesWithoutGoingFurther(t *testing.T) {
 	s.has(map[string]string{"a": "1"})
 }
 
+func TestRestoreThatGitRefusesChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t, map[string]string{"a": "0"}).space()
+	s.git.states = []git.State{{Unit: ".", Commit: s.unit.Base, Head: "refs/heads/other"}}
+	s.step(map[string]string{"a": "1"})
+	before := s.read()
+	s.git.fail = fault.New(fault.Busy, "the user is in the middle of a rebase")
+	_, err := s.Restore(s.ctx, "1")
+	s.fails(err, fault.Busy)
+	s.equals(before)
+}
+
 func TestDamagedBlobLeavesTheTreeAsItWas(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(path string) error{

@@ -1,0 +1,94 @@
+package checkpoint
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+)
+
+// revived names the step of an Apply of the workspace's own checkpoint.
+const revived = "revived"
+
+// Apply puts a checkpoint, with all that a full one holds, onto a fresh tree of
+// the same base. The checkpoint is another workspace's for a fork, after
+// Baseline; or this one's, to revive it or to refill a tree that was lost. What
+// the tree has of its own is overwritten, and is not saved. Repeating Apply
+// finishes it.
+func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return err
+	}
+	source, extra, err := c.contents(ctx, l.history[0].Baseline, l.present.base)
+	if err != nil {
+		return err
+	}
+	if err := l.observe(ctx, l.latest().States, false); err != nil {
+		return err
+	}
+	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
+	// Another umask or line ending makes another baseline of the same commit.
+	if source.base != l.present.base {
+		for _, r := range slices.Concat(source.base.records, l.present.base.records) {
+			paths = append(paths, r.Path)
+		}
+	}
+	target := make(map[string]version, len(paths))
+	for _, path := range paths {
+		target[path] = source.at(path)
+	}
+	p := l.newPlan(l.seen, target)
+	for _, e := range extra {
+		if e.before = l.seen(e.path); e.before.Skip != scan.Held {
+			e.before = version{}
+		}
+		p.edits[e.path] = e
+		delete(source.differs, e.path)
+	}
+	written, err := l.stage(ctx, p, false, l.fetch)
+	if err != nil {
+		return err
+	}
+	if err := l.write(ctx, &p); err != nil {
+		return err
+	}
+	crashpoint.Reach("apply.files")
+	if err := l.restoreGit(ctx, c.States); err != nil {
+		return err
+	}
+	crashpoint.Reach("apply.git")
+	noteLacking(ctx, c, source)
+	h := header{Kind: api.CheckpointCreated, Step: "forked at checkpoint " + c.ID}
+	if c.archive.Key == l.archive.Key {
+		h.Step = revived
+	}
+	_, err = l.take(ctx, h, taking{settle: true, known: written})
+	return err
+}
+
+// seen returns what the last scan found at a path, saved or not.
+func (l *Log) seen(path string) version {
+	if entry, ok := l.tree.pending[path]; ok {
+		return version{Entry: entry}
+	}
+	return l.present.at(path)
+}
+
+func noteLacking(ctx context.Context, c Checkpoint, m manifest) {
+	var lacking []string
+	for path, v := range m.differs {
+		if irreplaceable(v.Skip) {
+			lacking = append(lacking, path)
+		}
+	}
+	if slices.Sort(lacking); len(lacking) > 0 {
+		caller.Note(ctx, "checkpoint %s does not hold %s", c.ID, git.Few(lacking))
+	}
+}

@@ -1,0 +1,164 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+)
+
+// CopyUncommitted gives a fresh tree the staged, unstaged and untracked work of
+// the checkouts that its units were made from. It only reads those checkouts.
+func (l *Log) CopyUncommitted(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return err
+	}
+	states, err := l.sync(ctx)
+	if err != nil {
+		return err
+	}
+	if err := l.observe(ctx, states, false); err != nil {
+		return err
+	}
+	target := map[string]version{}
+	for i := range states {
+		unit := unitOf(l.config.Units, states[i].Unit)
+		if unit.Repo.Root == "" {
+			continue
+		}
+		if err := readCheckout(ctx, unit, &states[i]); err != nil {
+			return err
+		}
+		if err := l.addUncommitted(ctx, unit, target); err != nil {
+			return err
+		}
+	}
+	p := l.newPlan(l.seen, target)
+	if _, err := l.stage(ctx, p, false, l.readCheckouts); err != nil {
+		return err
+	}
+	if err := l.write(ctx, &p); err != nil {
+		return err
+	}
+	if err := l.restoreGit(ctx, states); err != nil {
+		return err
+	}
+	_, err = l.take(ctx, header{Kind: api.CheckpointCreated, Step: "your uncommitted work"}, taking{})
+	return err
+}
+
+// readCheckout sets a state to the HEAD and index of the user's checkout.
+func readCheckout(ctx context.Context, unit git.Unit, state *git.State) error {
+	head, err := unit.Repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "HEAD")
+	if err != nil && !git.Exited(err, 1) {
+		return err
+	}
+	if unit.Branch != "" && head != unit.Base {
+		return fault.New(fault.Invalid, "the uncommitted work in %s belongs to commit %.10s, but the workspace would start from %.10s", unit.Repo.Root, head, unit.Base).
+			WithHint("leave out --from and choose a branch that does not exist yet, or leave out --dirty")
+	}
+	state.Commit = head
+	if unmerged, err := unit.Repo.Git().Fields(ctx, "ls-files", "--unmerged", "-z"); err != nil {
+		return err
+	} else if len(unmerged) > 0 {
+		return fault.New(fault.MergeConflict, "%s has unresolved conflicts; nothing was created", unit.Repo.Root).
+			WithHint("resolve them first, or leave out --dirty")
+	}
+	// git write-tree rewrites the index that it reads, so it gets a copy.
+	dir, err := os.MkdirTemp("", "berth-index-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	index, err := os.ReadFile(filepath.Join(unit.Repo.GitDir, "index"))
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, "index"), index, 0o600)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	state.Index, err = unit.Repo.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).Line(ctx, "-c", "core.splitIndex=false", "write-tree")
+	return err
+}
+
+// addUncommitted adds to target each path at which a checkout may differ from
+// the unit's base, with the directories above it.
+func (l *Log) addUncommitted(ctx context.Context, unit git.Unit, target map[string]version) error {
+	base := unit.Base
+	if base == "" {
+		base = unit.Repo.EmptyTree()
+	}
+	changed, err := unit.Repo.Git().Fields(ctx, "diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
+	if err != nil {
+		return err
+	}
+	untracked, err := unit.Repo.Git().Fields(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	if err != nil {
+		return err
+	}
+	var look func(name string) (scan.Entry, error)
+	look = func(name string) (scan.Entry, error) {
+		path := inUnit(unit, name)
+		if v, ok := target[path]; ok {
+			return v.Entry, nil
+		}
+		// Nothing is read through a link that has taken a directory's place.
+		if dir := scan.Parent(name); dir != "" {
+			if parent, err := look(dir); err != nil || parent.Kind != scan.Dir {
+				target[path] = version{}
+				return scan.Entry{}, err
+			}
+		}
+		r, err := scan.Stat(filepath.Join(unit.Repo.Root, name))
+		if err != nil && !errors.Is(err, syscall.ENOENT) {
+			return r.Entry, &fs.PathError{Op: "read", Path: filepath.Join(unit.Repo.Root, name), Err: err}
+		}
+		if r.Kind == scan.File {
+			r.Content = "unread"
+		} else if have := l.seen(path); r.Kind == scan.Dir && have.Kind == scan.Dir {
+			r.Entry = have.Entry
+		}
+		target[path] = version{Entry: r.Entry}
+		return r.Entry, nil
+	}
+	for _, name := range slices.Concat(changed, untracked) {
+		if strings.HasSuffix(name, "/") {
+			caller.Note(ctx, "%s is a repository of its own, and was left out", git.Quote(name))
+		} else if _, err := look(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) readCheckouts(_ context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+	for _, f := range files {
+		unit := unitOf(l.config.Units, f.path)
+		source := filepath.Join(unit.Repo.Root, strings.TrimPrefix(f.path, inUnit(unit, "")))
+		file, err := os.Open(source)
+		if err != nil {
+			return err
+		}
+		err = use(f, io.LimitReader(file, f.Size))
+		if _ = file.Close(); err != nil {
+			return err
+		}
+		if now, _ := scan.Stat(source); now.Size != f.Size {
+			return fault.New(fault.Busy, "%s changed while it was being copied", git.Quote(source)).WithHint("repeat the command")
+		}
+	}
+	return nil
+}
