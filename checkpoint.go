@@ -1,0 +1,43 @@
+package berth
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/owner"
+)
+
+// Checkpoint saves the files, HEAD and the index as they are now. One is also
+// taken after every step that changes something, so ask for one to give it a
+// label, or to learn what checkpoints skip.
+func (w *Workspace) Checkpoint(ctx context.Context, req api.CheckpointRequest) (api.CheckpointResult, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.CheckpointResult, error) { return o.Checkpoint(ctx, req.Label) })
+}
+
+// Log returns the timeline without starting the workspace, also after it has
+// been removed.
+func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.CheckpointList, err error) {
+	if req.Limit < 0 {
+		return list, fault.New(fault.Invalid, "the limit cannot be negative").WithHint("leave it out to list every checkpoint")
+	}
+	if _, err := w.rt.manager.Get(ctx, w.key); err != nil {
+		return list, err
+	}
+	list.Checkpoints, err = w.rt.manager.Archive(w.key).List(ctx, req.Limit)
+	return list, err
+}
+
+// Restore ends the workspace's processes, saves the present, and takes the
+// files, HEAD and the index back to a checkpoint. It never touches what
+// checkpoints skip. After a crash, repeat it.
+func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Restoration, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Restoration, error) { return o.Restore(ctx, req.ID) })
+}
+
+// Undo is a restore of only what the last step changed. Repeating it goes
+// further back, and restoring [api.Restoration.Saved] takes it back. It fails
+// with not_found when no step is left.
+func (w *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Restoration, error) { return o.Undo(ctx) })
+}

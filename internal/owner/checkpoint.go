@@ -1,0 +1,95 @@
+package owner
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/permit"
+)
+
+// Checkpoint saves the present on request, between steps.
+func (o *Owner) Checkpoint(ctx context.Context, label string) (result api.CheckpointResult, _ error) {
+	leave, err := o.Admit()
+	if err != nil {
+		return result, err
+	}
+	defer leave()
+	release, err := o.permits.Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	if err != nil {
+		return result, err
+	}
+	defer release()
+	c, err := o.Capture(ctx, checkpoint.Options{Manual: true, Label: label, Step: "checkpoint"})
+	if err != nil {
+		return result, err
+	}
+	result.Already, result.Skipped = !c.New, o.checkpoints.Skipped()
+	result.Checkpoint, err = c.View(ctx)
+	return result, err
+}
+
+// Restore ends the processes and goes back to a checkpoint, by id or label.
+func (o *Owner) Restore(ctx context.Context, id string) (api.Restoration, error) {
+	possible := func() error {
+		_, err := o.checkpoints.Archive().Get(ctx, id)
+		return err
+	}
+	return o.goBack(ctx, possible, func() (api.Restoration, error) { return o.checkpoints.Restore(ctx, id) })
+}
+
+// Undo ends the processes and takes back the last step.
+func (o *Owner) Undo(ctx context.Context) (api.Restoration, error) {
+	possible := func() error {
+		if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
+			return err
+		}
+		return o.checkpoints.CanUndo(ctx)
+	}
+	return o.goBack(ctx, possible, func() (api.Restoration, error) { return o.checkpoints.Undo(ctx) })
+}
+
+// goBack runs a restore with the tree to itself. Possible is asked before any
+// process is ended, so that a mistyped id costs nothing.
+func (o *Owner) goBack(ctx context.Context, possible func() error, restore func() (api.Restoration, error)) (done api.Restoration, _ error) {
+	leave, err := o.Admit()
+	if err != nil {
+		return done, err
+	}
+	defer leave()
+	stop := func() error {
+		running := o.processes.Running()
+		if running == 0 {
+			return nil
+		}
+		if err := possible(); err != nil {
+			return err
+		}
+		caller.Note(ctx, "stopping the processes of %s first (%d running)", o.Record().Name, running)
+		return o.processes.StopAll(ctx, api.EndShutdown)
+	}
+	// A step that is under way may end by itself; a reservation does not.
+	release, err := o.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
+	if fault.Is(err, fault.Busy) {
+		if err = stop(); err == nil {
+			release, err = o.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
+		}
+	}
+	if err != nil {
+		return done, err
+	}
+	defer release()
+	if err := stop(); err != nil {
+		return done, err
+	}
+	if done, err = restore(); err != nil {
+		return done, err
+	}
+	result, err := o.checkpoints.Archive().Latest(ctx)
+	if err != nil {
+		return done, err
+	}
+	return done, o.advance(ctx, result)
+}
