@@ -17,8 +17,14 @@ func (m *Manager) Archive(key store.Key) checkpoint.Archive {
 // begin with.
 func (m *Manager) seed(ctx context.Context, o *owner.Owner) error {
 	w := o.Record()
-	if err := o.Checkpoints().Baseline(ctx); err != nil || w.Intent.Checkpoint == "" {
+	if err := o.Checkpoints().Baseline(ctx); err != nil {
 		return err
+	}
+	if w.Intent.Op == opNew && w.Request.Dirty {
+		return o.Checkpoints().CopyUncommitted(ctx)
+	}
+	if w.Intent.Checkpoint == "" {
+		return nil
 	}
 	from, err := m.Archive(store.Key{Tenant: w.Tenant, ID: w.Intent.Source}).Get(ctx, w.Intent.Checkpoint)
 	if err != nil {
