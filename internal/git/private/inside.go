@@ -222,7 +222,9 @@ func (u *unit) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, err
 	if _, err := wire.GitMend.Call(ctx, u.config.Guest, request(u, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
 		return failed, err
 	}
-	u.Mirror = mirrored{}
+	if u.Mirror = (mirrored{}); u.supply != nil {
+		u.supply.announced = false
+	}
 	if err := u.refreshMirror(ctx, gitdir.Look{}); err != nil {
 		return failed, err
 	}

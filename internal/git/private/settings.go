@@ -27,6 +27,10 @@ type sources struct {
 	Attributes string `json:"attributes,omitempty"`
 	// LargeFiles is Git LFS's storage directory.
 	LargeFiles string `json:"large_files"`
+	// LargeFilter means that Git LFS is set up, and LargeUploads is where it
+	// would send objects.
+	LargeFilter  bool   `json:"large_filter,omitempty"`
+	LargeUploads string `json:"large_uploads,omitempty"`
 	// Promisor is the remote that a partial clone's missing objects come from.
 	Promisor string `json:"promisor,omitempty"`
 }
@@ -80,7 +84,7 @@ func carried(section, subsection, name string) bool {
 	case "filter.*":
 		names = "clean smudge process required"
 	case "lfs":
-		names = "url fetchinclude fetchexclude"
+		names = "pushurl fetchinclude fetchexclude"
 	}
 	return slices.Contains(strings.Fields(names), name)
 }
@@ -124,7 +128,10 @@ func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
 		dir := cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 		from.Excludes, from.Attributes = filepath.Join(dir, "git", "ignore"), filepath.Join(dir, "git", "attributes")
 	}
+	config := git.Config{}
 	settings := []setting{
+		// First, so that the supply is asked before the remote itself.
+		{"include.path", supplyConfig},
 		{"user.name", cmp.Or(env.Get("GIT_AUTHOR_NAME"), "berth")},
 		{"user.email", cmp.Or(env.Get("GIT_AUTHOR_EMAIL"), env.Get("EMAIL"), "berth@localhost")},
 	}
@@ -151,12 +158,23 @@ func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
 		if name == "url" || name == "pushurl" || name == "remote" {
 			value = withoutCredentials(value)
 		}
+		config[key] = value
 		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' && !strings.HasPrefix(value, ".git/")
 		if (inTree || carried(section, subsection, name)) && withoutCredentials(subsection) == subsection {
 			settings = append(settings, setting{key, value})
 		}
 	}
+	from.LargeFilter, from.LargeUploads = config["filter.lfs.clean"] != "", largeUploads(config)
 	return encodeSettings(append(settings, fixedSettings(u, env, from)...)), from, nil
+}
+
+// largeUploads follows Git LFS's rule for finding its server.
+func largeUploads(config git.Config) string {
+	remote := cmp.Or(config["remote.origin.pushurl"], config["remote.origin.url"])
+	if strings.HasPrefix(remote, "http") {
+		remote = strings.TrimSuffix(strings.TrimSuffix(remote, "/"), ".git") + ".git/info/lfs"
+	}
+	return cmp.Or(config["lfs.url"], remote)
 }
 
 // hostPath resolves a configured path. A relative one leads into the tree, which

@@ -42,6 +42,7 @@ type unit struct {
 	ledger
 	config  *Config
 	written []byte
+	supply  *supply
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
 }
@@ -143,6 +144,9 @@ func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
 		shelfErr = u.shelve(ctx, look.Refs)
 	}
 	mirrorErr := u.refreshMirror(ctx, look)
+	if look.Damage == 0 {
+		mirrorErr = errors.Join(mirrorErr, u.offerSupply(ctx))
+	}
 	moveErr := u.readHost(ctx)
 	if moveErr == nil && readErr == nil {
 		moveErr = u.reconcile(ctx)
@@ -154,7 +158,7 @@ func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
 		err  error
 		text string
 	}{
-		{mirrorErr, "the repository's branches could not be refreshed inside the sandbox"},
+		{mirrorErr, "the sandbox's view of the repository could not be refreshed"},
 		{shelfErr, "branches and stashes made inside the sandbox could not be copied out"},
 		{moveErr, "commits and staged changes stay where they are for now"},
 		{readErr, "commits and staged changes could not be copied out of the sandbox"},

@@ -1,0 +1,207 @@
+package private
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
+)
+
+const (
+	// supplyConfig is included by the private configuration. It gives the
+	// address of the present guest's supply.
+	supplyConfig = gitdir.Scratch + "/supply"
+	// maxRequest is enough to ask for a million objects.
+	maxRequest = 96 << 20
+)
+
+// supply hands git inside the objects that a partial clone or Git LFS has not
+// downloaded yet. The sandbox has neither the network nor the credentials for
+// that, so the host fetches them, from the repository's own remote only. It
+// listens inside the sandbox, and ends with the guest.
+type supply struct {
+	repo    git.Repo
+	address string
+	// env is that of the last sync, which comes right before each command.
+	env       atomic.Pointer[caller.Environ]
+	announced bool
+}
+
+// offerSupply starts the unit's supply if it needs one.
+func (u *unit) offerSupply(ctx context.Context) error {
+	env := caller.Env(ctx)
+	large := u.Sources.LargeFilter && isDir(filepath.Join(u.Sources.LargeFiles, "objects"))
+	if u.supply == nil {
+		if u.Sources.Promisor == "" && !large {
+			return nil
+		}
+		listener, err := u.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		// Without a localhost of its own the port is open to the whole machine.
+		secret := "/" + rand.Text()
+		u.supply = &supply{repo: u.Repo, address: "http://" + listener.Addr().String() + secret}
+		u.supply.env.Store(&env)
+		server := &http.Server{Handler: u.supply.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		go func() { _ = server.Serve(listener) }()
+	}
+	if u.supply.env.Store(&env); u.supply.announced {
+		return nil
+	}
+	var settings []setting
+	if u.Sources.Promisor != "" {
+		settings = append(settings,
+			setting{"remote.berth-host.url", u.supply.address}, setting{"remote.berth-host.proxy", ""},
+			setting{"remote.berth-host.promisor", "true"}, setting{"remote.berth-host.partialclonefilter", "blob:none"},
+			setting{"remote.berth-host.skipfetchall", "true"})
+	}
+	if large {
+		settings = append(settings, setting{"lfs.url", u.supply.address})
+		if u.Sources.LargeUploads != "" {
+			settings = append(settings, setting{"lfs.pushurl", u.Sources.LargeUploads})
+		}
+	}
+	_, err := u.config.Guest.Files(u.Private).Write(ctx, supplyConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
+	u.supply.announced = err == nil
+	return err
+}
+
+func (s *supply) routes(prefix string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+prefix+"/info/refs", s.advertise)
+	mux.HandleFunc("POST "+prefix+"/git-upload-pack", s.sendObjects)
+	mux.HandleFunc("POST "+prefix+"/objects/batch", s.listLargeFiles)
+	mux.HandleFunc("GET "+prefix+"/large/{id}/{size}", s.sendLargeFile)
+	return http.MaxBytesHandler(mux, maxRequest)
+}
+
+func (s *supply) context(r *http.Request) context.Context {
+	return caller.WithEnv(r.Context(), *s.env.Load())
+}
+
+// packet writes a pkt-line of gitprotocol-v2(5); an empty one is a flush.
+func packet(w io.Writer, data string) error {
+	size := len(data) + 4
+	if data == "" {
+		size = 0
+	}
+	_, err := fmt.Fprintf(w, "%04x%s", size, data)
+	return err
+}
+
+// sideband wraps a pack's bytes in packets.
+type sideband struct{ io.Writer }
+
+func (s sideband) Write(p []byte) (int, error) {
+	const most = 65515
+	for n := 0; n < len(p); n += most {
+		if err := packet(s.Writer, "\x01"+string(p[n:min(len(p), n+most)])); err != nil {
+			return n, err
+		}
+	}
+	return len(p), nil
+}
+
+func (s *supply) advertise(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
+	for _, line := range []string{"version 2\n", "ls-refs\n", "fetch=shallow filter\n", "object-format=" + s.repo.Format + "\n", ""} {
+		_ = packet(w, line)
+	}
+}
+
+// sendObjects answers with exactly the objects that are wanted, which is all
+// that a partial clone asks of a remote. It has no refs to list.
+func (s *supply) sendObjects(w http.ResponseWriter, r *http.Request) {
+	var (
+		body io.Reader = r.Body
+		data []byte
+		err  error
+	)
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		body, err = gzip.NewReader(body)
+	}
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(body, maxRequest))
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var wanted []string
+	for line := range strings.SplitSeq(string(data), "\n") {
+		if _, id, ok := strings.Cut(line, "want "); ok && index.Format(s.repo.Format).ValidID(id) {
+			wanted = append(wanted, id)
+		}
+	}
+	w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
+	if len(wanted) > 0 {
+		_ = packet(w, "packfile\n")
+		// Git fetches the ones that it lacks in one batch.
+		err := s.repo.Shared().WithStdin(strings.NewReader(lines("", wanted))).Stream(s.context(r), sideband{w}, "pack-objects", "-q", "--stdout")
+		if err != nil {
+			// Git's own words may have the remote's address, with its credentials.
+			_ = packet(w, "\x03berth could not fetch the objects from the repository's remote\n")
+		}
+	}
+	_ = packet(w, "")
+}
+
+// largeObject is an object in Git LFS's batch API.
+type largeObject struct {
+	ID            string                 `json:"oid"`
+	Size          int64                  `json:"size"`
+	Authenticated bool                   `json:"authenticated"`
+	Actions       map[string]largeAction `json:"actions"`
+}
+
+type largeAction struct {
+	Address string `json:"href"`
+}
+
+func (s *supply) listLargeFiles(w http.ResponseWriter, r *http.Request) {
+	var batch struct {
+		Operation string        `json:"operation,omitempty"`
+		Objects   []largeObject `json:"objects"`
+	}
+	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+	if err := json.NewDecoder(r.Body).Decode(&batch); err != nil || batch.Operation != "download" {
+		w.WriteHeader(http.StatusUnprocessableEntity)
+		fmt.Fprintln(w, `{"message": "berth only downloads; set lfs.pushurl to upload"}`)
+		return
+	}
+	for i, object := range batch.Objects {
+		batch.Objects[i].Authenticated = true
+		batch.Objects[i].Actions = map[string]largeAction{"download": {fmt.Sprintf("%s/large/%s/%d", s.address, object.ID, object.Size)}}
+	}
+	batch.Operation = ""
+	_ = json.NewEncoder(w).Encode(batch)
+}
+
+// sendLargeFile has Git LFS on the host expand a pointer, which downloads the
+// object if need be. Git LFS inside checks what it gets against the id.
+func (s *supply) sendLargeFile(w http.ResponseWriter, r *http.Request) {
+	size, err := strconv.ParseUint(r.PathValue("size"), 10, 63)
+	if _, ok := largeFile(r.PathValue("id")); !ok || err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", r.PathValue("id"), size)
+	w.Header().Set("Content-Type", "application/octet-stream")
+	_ = s.repo.Shared().WithEnv("GIT_LFS_SKIP_SMUDGE=0").WithStdin(strings.NewReader(pointer)).Stream(s.context(r), w, "lfs", "smudge")
+}
