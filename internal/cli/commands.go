@@ -1,0 +1,45 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// group is a heading of the help, with its commands in the order shown.
+type group struct {
+	title    string
+	commands []*cobra.Command
+}
+
+// groups lists every command. Each has a line to itself, so that two changes
+// to the list merge.
+func (a *app) groups() []group {
+	return []group{
+		{"Start", []*cobra.Command{
+			a.newCommand(),
+			a.adoptCommand(),
+		}},
+		{"Look", []*cobra.Command{
+			a.lsCommand(),
+			a.showCommand(),
+			a.pathCommand(),
+			a.eventsCommand(),
+		}},
+		{"Work", []*cobra.Command{}},
+		{"Check", []*cobra.Command{
+			a.verifyCommand(),
+		}},
+		{"Undo", []*cobra.Command{
+			a.forkCommand(),
+		}},
+		{"Finish", []*cobra.Command{
+			a.stopCommand(),
+			a.rmCommand(),
+			a.reviveCommand(),
+			a.forgetCommand(),
+			a.gcCommand(),
+		}},
+		{"Permit", []*cobra.Command{}},
+		{"Connect", []*cobra.Command{
+			a.daemonCommand(),
+			a.versionCommand(),
+		}},
+	}
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+)
+
+func (a *app) gcCommand() *cobra.Command {
+	return a.command(&cobra.Command{
+		Use:   "gc",
+		Short: "Finish interrupted work and free storage",
+		Long: `Finish interrupted removals, put away workspaces that are past their lifetime,
+thin old automatic checkpoints and delete leftovers. Unmerged work is never
+discarded.`,
+		Example: "berth gc",
+	}, a.runGC)
+}
+
+func (a *app) runGC(ctx context.Context, _ []string) error {
+	c, err := a.client(ctx)
+	if err != nil {
+		return err
+	}
+	done, err := c.GC(ctx)
+	if err != nil {
+		return err
+	}
+	return a.print(done, func(w io.Writer) {
+		fmt.Fprintf(w, "freed %s (checkpoints: %d, leftovers: %d)\n", humanize.Bytes(uint64(max(done.FreedBytes, 0))), done.Checkpoints, done.Orphans)
+		for _, name := range done.Finished {
+			field(w, "finished", "%s", name)
+		}
+		for _, name := range done.Expired {
+			field(w, "put away", "%s", name)
+		}
+		for _, why := range done.Kept {
+			field(w, "kept", "%s", why)
+		}
+	})
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+)
+
+type lsOptions struct {
+	api.ListRequest
+	everywhere bool
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	var o lsOptions
+	cmd := a.command(&cobra.Command{
+		Use:        "ls",
+		SuggestFor: []string{"list", "status"},
+		Short:      "List workspaces",
+		Long:       "List this repository's workspaces, oldest first; outside a repository, all.",
+		Example: `berth ls
+berth ls --all --removed`,
+	}, func(ctx context.Context, _ []string) error { return a.runLs(ctx, o) })
+	flags := cmd.Flags()
+	flags.BoolVarP(&o.everywhere, "all", "a", false, "list every repository's workspaces")
+	flags.BoolVar(&o.Closed, "removed", false, "include removed workspaces, which can be revived")
+	flags.IntVar(&o.Limit, "limit", 0, "list at most `N`: 100 by default, up to 1,000")
+	flags.StringVar(&o.Cursor, "cursor", "", "continue from a previous page's `CURSOR`")
+	return cmd
+}
+
+func (a *app) runLs(ctx context.Context, o lsOptions) (err error) {
+	if !o.everywhere {
+		if o.Dir, err = a.dir(); err != nil {
+			return err
+		}
+	}
+	c, err := a.client(ctx)
+	if err != nil {
+		return err
+	}
+	list, err := c.List(ctx, o.ListRequest)
+	if noRepository := fault.Is(err, fault.Invalid) || fault.Is(err, fault.NotFound); noRepository && a.chdir == "" {
+		o.Dir = ""
+		list, err = c.List(ctx, o.ListRequest)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() {
+		switch {
+		case a.json:
+		case len(list.Workspaces) == 0:
+			a.note("no workspaces; make one with berth new NAME")
+		case list.NextCursor != "":
+			a.note("there are more; add --cursor %s", list.NextCursor)
+		}
+	}()
+	return a.print(list, func(w io.Writer) {
+		if len(list.Workspaces) > 0 {
+			a.table(w, lsRow(o, "NAME", "REPOSITORY", "STATE", "BRANCH", "SANDBOX", "AGE"), lsRows(o, list.Workspaces))
+		}
+	})
+}
+
+func lsRows(o lsOptions, workspaces []api.Workspace) (rows [][]string) {
+	for _, w := range workspaces {
+		var first api.Repo
+		if len(w.Repos) > 0 {
+			first = w.Repos[0]
+		}
+		rows = append(rows, lsRow(o, w.Name, filepath.Base(first.Root), condition(w), first.Branch, w.Sandbox, age(w.Created)))
+	}
+	return rows
+}
+
+// lsRow leaves the repository out when it is the same for all.
+func lsRow(o lsOptions, row ...string) []string {
+	if o.Dir != "" {
+		return slices.Delete(row, 1, 2)
+	}
+	return row
+}
+
+// listAll follows a list through all its pages.
+func (a *app) listAll(ctx context.Context, req api.ListRequest) (all []api.Workspace, err error) {
+	c, err := a.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		page, err := c.List(ctx, req)
+		all = append(all, page.Workspaces...)
+		if req.Cursor = page.NextCursor; err != nil || req.Cursor == "" {
+			return all, err
+		}
+	}
+}

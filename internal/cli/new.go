@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/record"
+)
+
+func (a *app) newCommand() *cobra.Command {
+	var req api.CreateRequest
+	cmd := a.command(&cobra.Command{
+		Use:   "new NAME",
+		Short: "Make a workspace and prove it ready",
+		Long: `Make a workspace: a linked worktree on a branch of its own, in a sandbox, with
+the repository's set-up done and its checks run. Repeating the command returns
+the same workspace. One that is not ready is kept for repair, with exit code 4.`,
+		Example: `berth new fix
+berth new hotfix --from v1.4.0
+berth new feature --dirty --repo ../frontend`,
+	}, func(ctx context.Context, args []string) error {
+		req.Name = args[0]
+		ws, err := a.create(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.printMade(ws.Seen())
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&req.From, "from", "", "start from `REF` instead of HEAD")
+	flags.StringVar(&req.Branch, "branch", "", "work on `BRANCH` instead of berth/NAME")
+	flags.StringArrayVar(&req.Repos, "repo", nil, "also check out the repository at `PATH`; may be repeated")
+	flags.BoolVar(&req.Dirty, "dirty", false, "start from your uncommitted work")
+	flags.StringVar(&req.Provider, "provider", "", "run it on `KIND`: local, docker or kubernetes")
+	return cmd
+}
+
+// create makes a workspace in the command's repository, or finds the one that
+// the same request made.
+func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Workspace, err error) {
+	if err := record.CheckName(req.Name); err != nil {
+		return nil, err
+	}
+	for i, repo := range req.Repos {
+		if req.Repos[i], err = a.serverPath(repo); err != nil {
+			return nil, err
+		}
+	}
+	c, dir, err := a.repository(ctx)
+	if err != nil {
+		return nil, err
+	}
+	req.Dir, req.Sandbox = dir, strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))
+	return c.Create(ctx, req)
+}
+
+// printMade reports a workspace that has just become usable, and fails if it
+// is not ready.
+func (a *app) printMade(w api.Workspace) error {
+	for _, note := range w.Notes {
+		a.note("%s", note)
+	}
+	if err := a.print(w, func(out io.Writer) { describe(out, w) }); err != nil || w.Ready {
+		return err
+	}
+	return notReady(w)
+}
+
+// notReady is the error for a workspace whose proof failed.
+func notReady(w api.Workspace) error {
+	code, why, output := fault.NotReady, "", ""
+	if proof := w.Readiness; proof != nil {
+		if proof.Outcome == api.OutcomeDataSkew {
+			code = fault.DataSkew
+		}
+		for _, step := range proof.Steps {
+			if step.ExitCode != 0 {
+				why = fmt.Sprintf(": %s %q exited with %d", step.Phase, step.Command, step.ExitCode)
+				for line := range strings.Lines(step.Output) {
+					output += "| " + strings.TrimRight(line, "\r\n") + "\n"
+				}
+				break
+			}
+		}
+	}
+	return fault.New(code, "%s is not ready%s; the workspace was kept", w.Name, why).
+		WithHint("%srepair it:    berth shell %s\ncheck again:  berth ready %[2]s", output, w.Name)
+}

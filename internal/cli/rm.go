@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
+)
+
+type rmOptions struct {
+	api.RemoveRequest
+	force bool
+}
+
+func (a *app) rmCommand() *cobra.Command {
+	var o rmOptions
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:        "rm [NAME]",
+		SuggestFor: []string{"remove", "delete"},
+		Short:      "Save a workspace's work and remove its trees",
+		Long: `Stop a workspace's processes, save everything in it, and remove its trees. berth
+revive brings it back. Its branch is deleted only if the work has landed.
+
+A tree that is dirty, locked by someone else, missing, unknown to git (unowned),
+on another branch (mismatched) or used by other programs (busy) is refused
+unless you allow that.`,
+		Example: `berth rm fix
+berth rm fix --force
+berth rm fix --allow missing,mismatched`,
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runRm(ctx, ws, o) })
+	kinds := []string{string(fault.Dirty), string(fault.Locked), string(fault.Missing), string(fault.Unowned), string(fault.Mismatched), string(fault.Busy)}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for i, kind := range o.Allow {
+			if o.Allow[i] = strings.TrimSpace(kind); !slices.Contains(kinds, o.Allow[i]) {
+				return usage(cmd, "--allow takes %s; not %q", strings.Join(kinds, ", "), kind)
+			}
+		}
+		return nil
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&o.force, "force", "f", false, "the same as --allow dirty; the work is still saved")
+	flags.StringSliceVar(&o.Allow, "allow", nil, "pass these `KINDS` of refusal")
+	flags.BoolVar(&o.Discard, "discard", false, "go on even if something cannot be saved")
+	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return cmd
+}
+
+func (a *app) runRm(ctx context.Context, ws *client.Workspace, o rmOptions) error {
+	if o.force {
+		o.Allow = append(o.Allow, string(fault.Dirty))
+	}
+	removal, err := ws.Remove(ctx, o.RemoveRequest)
+	if err != nil {
+		return err
+	}
+	return a.print(removal, func(w io.Writer) {
+		switch {
+		case removal.Already:
+			fmt.Fprintf(w, "%s was already removed\n", removal.Name)
+		case !removal.Owned:
+			fmt.Fprintf(w, "released %s; its directory stays\n", removal.Name)
+		default:
+			fmt.Fprintf(w, "removed %s (berth revive %[1]s brings it back)\n", removal.Name)
+		}
+		for _, branch := range removal.KeptBranches {
+			field(w, "kept", "branch %s, whose work has not landed", branch)
+		}
+		for _, path := range removal.Discarded {
+			field(w, "discarded", "%s", path)
+		}
+	})
+}

@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/internal/build"
+)
+
+func (a *app) versionCommand() *cobra.Command {
+	return a.command(&cobra.Command{Use: "version", Short: "Print which build this is", Example: "berth version"}, a.runVersion)
+}
+
+func (a *app) runVersion(context.Context, []string) error {
+	v := struct {
+		build.Info
+		Go       string `json:"go"`
+		Platform string `json:"platform"`
+	}{build.Current(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	return a.printf(v, "berth %s (%s, %s, %s)", v.Version, v.Time.Format(time.DateOnly), v.Go, v.Platform)
+}
