@@ -69,6 +69,14 @@ func (d Dir) readCard() (c card, err error) {
 	return c, err
 }
 
+func (d Dir) publishCard(c card) error {
+	text, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return d.publish(cardFile, text)
+}
+
 // publish writes a file so that a reader sees all of it or none.
 func (d Dir) publish(name string, content []byte) error {
 	draft := d.file(name + ".new")

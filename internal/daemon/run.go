@@ -132,11 +132,7 @@ func (s *server) announce() (err error) {
 		return err
 	}
 	s.card = card{PID: os.Getpid(), Socket: s.listener.path, Build: build.Current(), Within: ownConfinement(), Started: time.Now()}
-	text, err := json.Marshal(s.card)
-	if err != nil {
-		return err
-	}
-	return s.dir.publish(cardFile, text)
+	return s.dir.publishCard(s.card)
 }
 
 // current reports whether the lock is still the file at its path, which it is
