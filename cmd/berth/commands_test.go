@@ -68,7 +68,7 @@ func cmdExits(ts *testscript.TestScript, neg bool, args []string) {
 
 // json PATH [REGEXP] checks that stdout is exactly one JSON object, and that it
 // has a value at PATH which the expression matches whole. A path is like
-// repos.0.branch; a last step of # is a list's length.
+// repos.0.branch; a last step of len is a list's length.
 func cmdJSON(ts *testscript.TestScript, neg bool, args []string) {
 	usage(ts, len(args) == 1 || len(args) == 2, "json PATH [REGEXP]")
 	value, ok := jsonValue(ts, args[0])
@@ -106,7 +106,7 @@ func jsonValue(ts *testscript.TestScript, path string) (string, bool) {
 		var list []json.RawMessage
 		index, err := strconv.Atoi(step)
 		switch isList := json.Unmarshal(value, &list) == nil && list != nil; {
-		case isList && step == "#":
+		case isList && step == "len":
 			return strconv.Itoa(len(list)), true
 		case isList && err == nil && index >= 0 && index < len(list):
 			value = list[index]

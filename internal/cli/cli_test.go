@@ -73,7 +73,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 			t.Fatal(err)
 		}
 		obeyed := func(r rune) bool { return r != '\n' && (unicode.IsControl(r) || r == '\u202e' || r == unicode.ReplacementChar) }
-		if strings.ContainsFunc(out.String(), obeyed) || strings.Count(out.String(), "é 世界") != 4 {
+		if strings.ContainsFunc(out.String(), obeyed) || strings.Count(out.String(), "é 世界") != 6 {
 			t.Errorf("printed %q", out.String())
 		}
 	}
