@@ -22,7 +22,14 @@ func (a *app) groups() []group {
 			a.pathCommand(),
 			a.eventsCommand(),
 		}},
-		{"Work", []*cobra.Command{}},
+		{"Work", []*cobra.Command{
+			a.execCommand(),
+			a.shellCommand(),
+			a.psCommand(),
+			a.logsCommand(),
+			a.attachCommand(),
+			a.killCommand(),
+		}},
 		{"Check", []*cobra.Command{
 			a.verifyCommand(),
 		}},

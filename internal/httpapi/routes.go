@@ -4,4 +4,5 @@ package httpapi
 func (s *Server) routes() {
 	s.lifecycleRoutes()
 	s.eventRoutes()
+	s.processRoutes()
 }

@@ -1,0 +1,74 @@
+package berth
+
+import (
+	"context"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/owner"
+)
+
+// Exec runs a command in the sandbox and waits for it. The workspace is
+// checkpointed before and after, so the command can be undone.
+//
+// An exit code other than zero is no error, and neither is a time-out: see the
+// result's ExitCode and Reason. If the command leaves processes running, Exec
+// returns all the same, and the result is lingering. If the context ends, the
+// command is terminated with all that it started.
+func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Process, error) { return o.Exec(ctx, req, streams) })
+}
+
+// Start starts a command in the background. It runs until it ends or is killed,
+// the workspace is stopped, or the runtime is closed.
+func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Process, error) { return o.Start(ctx, req) })
+}
+
+// Processes lists the running processes and the latest to have ended.
+func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.ProcessList, error) {
+		o.Processes().Refresh(ctx)
+		return api.ProcessList{Processes: o.Processes().List()}, nil
+	})
+}
+
+// Output reads a stretch of a process's kept output, which is its first 64 KiB
+// and its last MiB. Go on from the result's Next.
+func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Output, error) {
+	const (
+		page        = 256 << 10
+		longestWait = time.Minute
+	)
+	return use(ctx, w, func(o *owner.Owner) (api.Output, error) {
+		p, err := o.Processes().Get(req.Handle)
+		if err != nil {
+			return api.Output{}, err
+		}
+		cursor := p.Cursor(req.Cursor)
+		waiting, cancel := context.WithTimeout(ctx, time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds()))*time.Millisecond)
+		defer cancel()
+		p.Await(waiting, cursor)
+		return p.Read(cursor, page), ctx.Err()
+	})
+}
+
+// Join connects to a process until it is done. Its kept output is replayed to
+// Stdout, stderr included, and the process never waits for that writer. If the
+// context ends, the process goes on.
+func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Process, error) { return o.Join(ctx, req, streams) })
+}
+
+// Kill stops a process with all that it started, and waits for their end. An
+// interrupt may leave it running. Killing one that has ended does nothing.
+func (w *Workspace) Kill(ctx context.Context, req api.KillRequest) (api.Process, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Process, error) {
+		p, err := o.Processes().Get(req.Handle)
+		if err != nil {
+			return api.Process{}, err
+		}
+		err = p.Stop(ctx, req.Mode)
+		return p.Info(), err
+	})
+}

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+)
+
+// detachKey is Ctrl-], as in telnet.
+const detachKey = 0x1d
+
+// A console lends this process's streams, terminal and signals to a process in
+// a workspace. Until that has started, Ctrl-C works as it always does.
+type console struct {
+	*app
+	// visiting means that the process is not ours, and outlives the console.
+	visiting bool
+	detached atomic.Bool
+	cancel   context.CancelFunc
+	caught   chan os.Signal
+	signals  chan api.StopMode
+	resizes  chan api.TerminalSize
+
+	mu sync.Mutex
+	// cooked is the terminal's state to go back to, while it is raw.
+	cooked *term.State
+	// notes wait while the process has the screen.
+	notes []api.Progress
+}
+
+func (a *app) newConsole(ctx context.Context, visiting bool) (context.Context, *console) {
+	c := &console{app: a, visiting: visiting, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8), resizes: make(chan api.TerminalSize, 8)}
+	ctx, c.cancel = context.WithCancel(ctx)
+	return client.WithProgress(ctx, c.report), c
+}
+
+func (c *console) streams() api.Streams {
+	streams := api.Streams{Stdout: c.output(), Stderr: c.stderr, Started: c.begin, Signals: c.signals, Resizes: c.resizes}
+	// The null device is passed on as itself: programs such as rg tell it from
+	// an empty pipe.
+	if !isNullDevice(c.stdin) {
+		streams.Stdin = c
+	}
+	return streams
+}
+
+func isNullDevice(stream io.Reader) bool {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return stream == nil
+	}
+	info, err := file.Stat()
+	null, _ := os.Stat(os.DevNull)
+	return err != nil || os.SameFile(info, null)
+}
+
+func (c *console) begin(p api.Process) {
+	// With these two caught or ignored, a write to a closed pipe and a read
+	// from the terminal in a background job fail instead of ending berth.
+	signal.Notify(c.caught, syscall.SIGPIPE)
+	signal.Ignore(syscall.SIGTTIN)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		if !signal.Ignored(s) { // as under nohup
+			signal.Notify(c.caught, s)
+		}
+	}
+	if p.TTY {
+		signal.Notify(c.caught, syscall.SIGWINCH)
+		if c.visiting {
+			c.resize()
+		}
+	}
+	if p.TTY && isTerminal(c.stdin) {
+		if c.visiting && p.State == api.ProcessRunning {
+			c.note("Ctrl-] detaches")
+		}
+		c.mu.Lock()
+		c.cooked, _ = term.MakeRaw(int(c.stdin.(*os.File).Fd())) // at worst, input arrives by the line
+		c.mu.Unlock()
+	}
+	go c.forward()
+}
+
+func (c *console) forward() {
+	for s := range c.caught {
+		switch {
+		case s == syscall.SIGPIPE:
+		case s == syscall.SIGWINCH:
+			c.resize()
+		case s == syscall.SIGINT:
+			offer(c.signals, api.StopInterrupt)
+		case c.visiting:
+			c.detach()
+		case s == syscall.SIGQUIT:
+			offer(c.signals, api.StopKill)
+		default:
+			offer(c.signals, api.StopTerminate)
+		}
+	}
+}
+
+func offer[T any](to chan<- T, value T) {
+	select {
+	case to <- value:
+	default:
+	}
+}
+
+func (c *console) resize() {
+	if size := c.terminalSize(); size.Rows > 0 && size.Cols > 0 {
+		offer(c.resizes, size)
+	}
+}
+
+func (c *console) detach() {
+	c.detached.Store(true)
+	c.cancel()
+}
+
+// Read gives the process its input.
+func (c *console) Read(p []byte) (int, error) {
+	n, err := c.stdin.Read(p)
+	c.mu.Lock()
+	raw := c.cooked != nil
+	c.mu.Unlock()
+	switch {
+	case raw && c.visiting && bytes.IndexByte(p[:n], detachKey) >= 0:
+		c.detach()
+		return 0, nil
+	case errors.Is(err, syscall.EIO) && c.visiting:
+		c.detach() // the terminal has gone, which must not close the process's input
+		return 0, nil
+	case errors.Is(err, syscall.EIO), errors.Is(err, syscall.EBADF):
+		// A background job cannot read the terminal, and nohup leaves stdin
+		// open for writing only. Either way there is no input.
+		return n, io.EOF
+	}
+	return n, err
+}
+
+func (c *console) report(line api.Progress) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cooked != nil {
+		c.notes = append(c.notes, line)
+	} else {
+		c.progress.report(line)
+	}
+}
+
+func (c *console) close() {
+	c.cancel()
+	signal.Stop(c.caught)
+	close(c.caught)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cooked != nil {
+		if c.detached.Load() && isTerminal(c.stdout) {
+			// Leave the alternate screen, show the cursor, and stop reporting
+			// the mouse and pastes, none of which the process gets to undo.
+			_, _ = io.WriteString(c.stdout, "\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
+		}
+		_ = term.Restore(int(c.stdin.(*os.File).Fd()), c.cooked) // it fails only if the terminal has gone
+		c.cooked = nil
+	}
+	for _, line := range c.notes {
+		c.progress.report(line)
+	}
+}
+
+// terminalSize is zero when none of the streams is a terminal.
+func (a *app) terminalSize() api.TerminalSize {
+	for _, stream := range []any{a.stdout, a.stdin, a.stderr} {
+		if file, ok := stream.(*os.File); ok {
+			if cols, rows, err := term.GetSize(int(file.Fd())); err == nil {
+				return api.TerminalSize{Rows: uint16(rows), Cols: uint16(cols)}
+			}
+		}
+	}
+	return api.TerminalSize{}
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+)
+
+const exitTimedOut = 124
+
+type execOptions struct {
+	workdir            string
+	env                []string
+	timeout            time.Duration
+	tty, detach, stdin bool
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var o execOptions
+	cmd := passthrough(a.workspaceCommand(&cobra.Command{
+		Use:   "exec [NAME] -- ARGV...",
+		Short: "Run a command in a workspace's sandbox",
+		Long: `Run a command in the sandbox, as a step that can be undone. Its stdin, stdout,
+stderr and exit code pass through. The exit code is 124 after a time-out, and
+125 when berth itself fails or cannot start the command.`,
+		Example: `berth exec fix -- make test
+berth exec fix --tty -- vim README.md
+berth exec fix --detach -- npm run dev`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return o.check(cmd) },
+	}, func(ctx context.Context, ws *client.Workspace, argv []string) error { return a.runExec(ctx, ws, o, argv) }))
+	o.addPlaceFlags(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&o.timeout, "timeout", 0, "terminate it after `DURATION`, such as 90s or 5m")
+	flags.BoolVarP(&o.tty, "tty", "t", false, "run it on a terminal")
+	flags.BoolVarP(&o.detach, "detach", "d", false, "run it in the background, and print its handle")
+	flags.BoolVarP(&o.stdin, "stdin", "i", false, "with --detach, keep its input open for berth attach")
+	return cmd
+}
+
+func (o *execOptions) addPlaceFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&o.workdir, "workdir", "w", "", "start in `DIR`, relative to the workspace")
+	cmd.Flags().StringArrayVarP(&o.env, "env", "e", nil, "set `NAME[=VALUE]`; without a value, pass yours")
+}
+
+func (o *execOptions) check(cmd *cobra.Command) error {
+	if o.timeout < 0 {
+		return usage(cmd, "--timeout %s is negative", o.timeout)
+	}
+	for _, entry := range o.env {
+		if entry == "" || entry[0] == '=' {
+			return usage(cmd, "--env %q has no name", entry)
+		}
+	}
+	return nil
+}
+
+func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) api.ExecRequest {
+	req := api.ExecRequest{Argv: argv, Workdir: o.workdir, Stdin: o.stdin, TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond)}
+	// Someone who stands in the workspace means the directory that they are in.
+	if dir, err := a.dir(); err == nil && ws.Name() == "" && o.workdir == "" && !a.remote() {
+		req.Workdir, _ = filepath.EvalSymlinks(dir)
+	}
+	names := o.env
+	if o.tty {
+		size := a.terminalSize()
+		req.Terminal, names = &size, append([]string{"TERM", "COLORTERM"}, names...)
+	}
+	for _, entry := range names {
+		if strings.Contains(entry, "=") {
+			req.Env = append(req.Env, entry)
+		} else if value, set := a.env.Lookup(entry); set {
+			req.Env = append(req.Env, entry+"="+value)
+		}
+	}
+	return req
+}
+
+func (a *app) runExec(ctx context.Context, ws *client.Workspace, o execOptions, argv []string) error {
+	req := a.execRequest(ws, o, argv)
+	if o.detach {
+		p, err := ws.Start(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.printf(p, "%s", p.Handle)
+	}
+	p, err := a.foreground(ctx, ws, req)
+	if err != nil {
+		return err
+	}
+	return a.exitLike(ws, p)
+}
+
+// foreground runs a command on this process's own streams.
+func (a *app) foreground(ctx context.Context, ws *client.Workspace, req api.ExecRequest) (api.Process, error) {
+	ctx, c := a.newConsole(ctx, false)
+	defer c.close()
+	return ws.Exec(ctx, req, c.streams())
+}
+
+// exitLike ends the run as a process ended, and explains an end that was not
+// its own doing.
+func (a *app) exitLike(ws *client.Workspace, p api.Process) error {
+	switch p.Reason {
+	case api.EndTimedOut:
+		a.note("the command timed out, and was stopped with all that it started")
+		return exitStatus(exitTimedOut)
+	case api.EndShutdown:
+		a.note("the command was ended because its workspace was stopped, restored or removed")
+	case api.EndFailed, api.EndLost:
+		a.note("the command's sandbox ended before it did")
+	}
+	if p.State == api.ProcessLingering {
+		a.note("left running: %s; stop with berth kill %s", oneLine(strings.Join(p.Survivors, ", ")), strings.TrimSpace(ws.Name()+" "+p.Handle))
+	}
+	if p.ExitCode == nil {
+		return exitStatus(exitOwnFailure)
+	}
+	return exitStatus(*p.ExitCode)
+}

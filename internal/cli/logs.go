@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+)
+
+// logsResult is what logs prints under --json.
+type logsResult struct {
+	Output  string `json:"output"`
+	Dropped int64  `json:"dropped"`
+	Next    int64  `json:"next"`
+	End     bool   `json:"end"`
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var (
+		req    api.OutputRequest
+		follow bool
+	)
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "logs [NAME] HANDLE",
+		Short: "Print a process's output",
+		Long: `Print a process's stdout and stderr together. The first 64 KiB and the last MiB
+are kept, and a note says how much is missing between them. With --json and
+--follow, the output comes as one object to a line.`,
+		Example: `berth logs fix pk3v7q2mzd
+berth logs fix pk3v7q2mzd --follow`,
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		if req.Handle = args[0]; follow {
+			a.progress.stop()
+			req.WaitMS = (30 * time.Second).Milliseconds()
+		}
+		err := a.runLogs(ctx, ws, req, follow)
+		if follow && ctx.Err() != nil {
+			return exitStatus(exitInterrupted) // the usual way to end, so it needs no words
+		}
+		return err
+	})
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "wait for more until the process ends")
+	cmd.Flags().Int64Var(&req.Cursor, "cursor", 0, "start at byte `N`; if negative, count from the end")
+	return cmd
+}
+
+func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputRequest, follow bool) error {
+	var (
+		text    strings.Builder
+		dropped int64
+	)
+	// Without follow it stops at what there was at first, or a process that
+	// prints without end would keep it for ever.
+	for until := int64(math.MaxInt64); ; {
+		out, err := ws.Output(ctx, req)
+		if err != nil {
+			return err
+		}
+		req.Cursor, until = out.Next, min(until, out.Total)
+		last := out.End || !follow && out.Next >= until
+		if a.json {
+			text.Write(out.Data)
+			if dropped += out.Dropped; last || follow && text.Len() > 0 {
+				err = a.printJSON(logsResult{Output: text.String(), Dropped: dropped, Next: out.Next, End: out.End})
+				text.Reset()
+				dropped = 0
+			}
+		} else {
+			if out.Dropped > 0 {
+				a.note("%d bytes of output are no longer kept", out.Dropped)
+			}
+			_, err = a.output().Write(out.Data)
+		}
+		if last || err != nil {
+			return err
+		}
+	}
+}
