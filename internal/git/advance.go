@@ -183,14 +183,7 @@ func (a *advance) hash(ctx context.Context, names []string) (map[string]entry, e
 	if err := git.withList(names...).Run(ctx, "update-index", "--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
 		return nil, err
 	}
-	lines, err := git.Fields(ctx, "ls-files", "-z", "--stage")
-	entries := map[string]entry{}
-	for _, line := range lines {
-		meta, name, _ := strings.Cut(line, "\t")
-		fields := strings.Fields(meta)
-		entries[name] = entry{mode: fields[0], object: fields[1]}
-	}
-	return entries, err
+	return git.listIndex(ctx)
 }
 
 func (a *advance) apply(ctx context.Context, reason string) error {

@@ -42,7 +42,7 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 
 // repoint returns the tree with its submodule at dir, if it has one, moved.
 func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (string, error) {
-	entries, err := r.listTree(ctx, tree)
+	entries, err := r.listTree(ctx, tree, dir)
 	if err != nil || entries[dir].mode != modeGitlink {
 		return tree, err
 	}
@@ -50,18 +50,7 @@ func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (stri
 		return "", fault.New(fault.Mismatched, "the submodule %s has edits, but is not at the commit that its parent names", Quote(dir)).
 			WithHint("in the workspace, run git submodule update, or git add the submodule to keep it where it is")
 	}
-	side, err := newScratch(r.CommonDir)
-	if err != nil {
-		return "", err
-	}
-	defer side.remove()
-	if err := side.git.Run(ctx, "read-tree", tree); err != nil {
-		return "", err
-	}
-	if err := r.setEntries(ctx, side.git, map[string]entry{dir: {mode: modeGitlink, object: commit}}); err != nil {
-		return "", err
-	}
-	return side.git.Line(ctx, "write-tree", "--missing-ok")
+	return r.editTree(ctx, tree, map[string]entry{dir: {mode: modeGitlink, object: commit}})
 }
 
 // commitTree commits as the user, or as berth if git does not know the user.

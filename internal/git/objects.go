@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -22,9 +24,14 @@ type entry struct{ mode, object string }
 
 func (e entry) regular() bool { return e.mode == modeFile || e.mode == modeExecutable }
 
-// listTree returns every file, link and submodule of a tree or commit by path.
-func (r Repo) listTree(ctx context.Context, tree string) (map[string]entry, error) {
-	lines, err := r.Shared().Fields(ctx, "ls-tree", "-r", "-z", "--full-tree", r.orEmpty(tree))
+// listTree returns the files, links and submodules of a tree or commit by path:
+// those at or beneath the given paths, or else all.
+func (r Repo) listTree(ctx context.Context, tree string, paths ...string) (map[string]entry, error) {
+	return r.lsTree(ctx, append([]string{"-r", r.orEmpty(tree), "--"}, paths...)...)
+}
+
+func (r Repo) lsTree(ctx context.Context, args ...string) (map[string]entry, error) {
+	lines, err := r.Shared().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-tree", "-z", "--full-tree"}, args...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -34,6 +41,52 @@ func (r Repo) listTree(ctx context.Context, tree string) (map[string]entry, erro
 		entries[path] = entry{mode: meta[:len(modeFile)], object: meta[strings.LastIndexByte(meta, ' ')+1:]}
 	}
 	return entries, nil
+}
+
+func (r Runner) listIndex(ctx context.Context) (map[string]entry, error) {
+	lines, err := r.Fields(ctx, "ls-files", "-z", "--stage")
+	entries := make(map[string]entry, len(lines))
+	for _, line := range lines {
+		meta, name, _ := strings.Cut(line, "\t")
+		fields := strings.Fields(meta)
+		entries[name] = entry{mode: fields[0], object: fields[1]}
+	}
+	return entries, err
+}
+
+// setEntries edits an index. The zero entry removes a path.
+func (r Repo) setEntries(ctx context.Context, git Runner, edits map[string]entry) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	var removals, additions []string
+	for _, name := range slices.Sorted(maps.Keys(edits)) {
+		if e := edits[name]; e == (entry{}) {
+			removals = append(removals, "0 "+r.nullID()+"\t"+name)
+		} else {
+			additions = append(additions, e.mode+" "+e.object+"\t"+name)
+		}
+	}
+	return git.withList(append(removals, additions...)...).Run(ctx, "update-index", "-z", "--index-info")
+}
+
+// editTree returns a tree with the edits of setEntries made.
+func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry) (string, error) {
+	if len(edits) == 0 {
+		return tree, nil
+	}
+	side, err := newScratch(r.CommonDir)
+	if err != nil {
+		return "", err
+	}
+	defer side.remove()
+	if err := side.git.Run(ctx, "read-tree", tree); err != nil {
+		return "", err
+	}
+	if err := r.setEntries(ctx, side.git, edits); err != nil {
+		return "", err
+	}
+	return side.git.Line(ctx, "write-tree", "--missing-ok") // a partial clone lacks blobs
 }
 
 // ReadFile returns a file of a commit as git stores it. The error for a path

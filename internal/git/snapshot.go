@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -98,6 +99,21 @@ type WorkOptions struct {
 // Work builds the tree of each unit, in the order of Units. It adds objects to
 // their repositories and changes nothing else.
 func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error) {
+	stages, err := s.stage(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	works := make([]Work, len(stages))
+	for i, st := range stages {
+		works[i] = st.Work
+		if works[i].Tree, err = st.Unit.Repo.editTree(ctx, st.Tree, st.edits); err != nil {
+			return nil, err
+		}
+	}
+	return works, nil
+}
+
+func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, error) {
 	stages := make([]stage, len(s.Units))
 	byRel := map[string]*stage{}
 	for i, u := range s.Units {
@@ -128,35 +144,31 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 			st.skipped[name] = true
 		}
 	}
-	works := make([]Work, len(stages))
 	for i := range stages {
 		if err := stages[i].build(ctx); err != nil {
 			return nil, err
 		}
-		works[i] = stages[i].Work
 	}
-	return works, nil
+	return stages, nil
 }
 
 // Uncommitted lists what makes the workspace dirty: staged, edited, untracked
 // and unmerged paths, and edits that the index hides from git status.
 func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
-	works, err := s.Work(ctx, WorkOptions{})
+	stages, err := s.stage(ctx, WorkOptions{})
 	if err != nil {
 		return nil, err
 	}
 	var paths []string
-	for _, w := range works {
-		for _, tree := range slices.Compact([]string{w.Tree, w.Unit.Repo.orEmpty(w.State.Index)}) {
-			changed, err := w.Unit.Repo.changedPaths(ctx, w.State.Commit, tree)
-			if err != nil {
-				return nil, err
-			}
-			for _, name := range changed {
-				paths = append(paths, path.Join(w.Unit.Rel, name))
-			}
+	for _, st := range stages {
+		staged, err := st.Unit.Repo.changedPaths(ctx, st.State.Commit, st.Tree)
+		if err != nil {
+			return nil, err
 		}
-		paths = slices.Concat(paths, w.Conflicts, w.Hidden)
+		for _, name := range slices.AppendSeq(staged, maps.Keys(st.edits)) {
+			paths = append(paths, path.Join(st.Unit.Rel, name))
+		}
+		paths = slices.Concat(paths, st.Conflicts, st.Hidden)
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), nil

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"maps"
@@ -11,8 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// stage does for one unit what git add --all would, in a scratch index. Only
-// changed files are written out and hashed. Its paths are relative to the unit.
+// mostLookups is how many paths are looked up in a tree before it is cheaper to
+// list all of it.
+const mostLookups = 200
+
+// stage works out for one unit what git add --all would do, at a cost that
+// follows the changes. Its paths are relative to the unit.
 type stage struct {
 	Work
 	options WorkOptions
@@ -23,7 +28,11 @@ type stage struct {
 	// and must not take back what a merge from the target brought.
 	inner map[string]string
 
-	side  scratch
+	// edits is the result: how the files differ from the index.
+	edits map[string]entry
+
+	side scratch
+	// index and untouched have at least the entries that a change can concern.
 	index map[string]entry
 	// untouched holds the files of Base that are on disk as they were created.
 	untouched map[string]entry
@@ -34,35 +43,32 @@ type stage struct {
 func (s *stage) build(ctx context.Context) (err error) {
 	u := s.Unit
 	s.Tree = u.Repo.orEmpty(s.State.Index)
-	if pristine, err := s.pristine(ctx); pristine || err != nil {
+	if err := s.load(ctx); err != nil || len(s.index)+len(s.untouched)+len(s.changes)+len(s.skipped) == 0 {
 		return err
 	}
 	if s.side, err = newScratch(u.configDir()); err != nil {
 		return err
 	}
 	defer s.side.remove()
-	if err := s.load(ctx); err != nil {
-		return err
-	}
-	edits, tracked, err := s.updateTracked(ctx)
+	s.edits = map[string]entry{}
+	tracked, err := s.updateTracked(ctx)
 	if err != nil {
 		return err
 	}
-	untracked, err := s.untracked(ctx, edits)
+	untracked, err := s.untracked(ctx)
 	if err != nil {
 		return err
 	}
 	var files []string
 	for _, name := range slices.Concat(tracked, untracked) {
 		if e, ok := s.untouched[name]; ok {
-			edits[name] = e
+			s.edits[name] = e
 		} else {
 			files = append(files, name)
 		}
 	}
-	if len(edits)+len(files)+len(s.Hidden) > 0 {
-		err = s.write(ctx, edits, files)
-	}
+	err = s.hash(ctx, files)
+	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
 	for _, list := range []*[]string{&s.Conflicts, &s.Hidden, &s.Uncaptured, &s.Foreign} {
 		for i, name := range *list {
 			(*list)[i] = path.Join(u.Rel, name)
@@ -81,36 +87,45 @@ func (u Unit) configDir() string {
 	return u.Repo.CommonDir
 }
 
-func (s *stage) pristine(ctx context.Context) (bool, error) {
-	if len(s.changes)+len(s.skipped)+len(s.inner) > 0 || s.State.IndexExtra != "" || s.Unit.Absent != "" {
-		return false, nil
-	}
-	base, err := s.Unit.Repo.TreeOf(ctx, s.Unit.Base)
-	return base == s.Tree, err
-}
-
+// load reads the entries that the changes can concern.
 func (s *stage) load(ctx context.Context) error {
 	r := s.Unit.Repo
 	var (
-		group  errgroup.Group
-		absent []string
-		config Config
+		group        errgroup.Group
+		absent, seen []string
 	)
-	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree); return })
-	group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Unit.Base); return })
+	group.Go(func() (err error) { seen, err = r.changedPaths(ctx, s.Unit.Base, s.Tree); return })
 	group.Go(func() (err error) { s.flags, err = r.readIndexFlags(ctx, s.State); return })
-	group.Go(func() (err error) { config, err = s.side.git.Config(ctx); return })
 	if s.sparse = s.Unit.Absent != ""; s.sparse {
 		group.Go(func() (err error) { absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Unit.Absent); return })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	trusted, err := r.trusted(ctx)
-	if err != nil {
+	s.Conflicts = slices.Collect(maps.Keys(s.flags.unmerged))
+	seen = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(seen, maps.Keys(s.changes)), maps.Keys(s.skipped)), maps.Keys(s.inner))
+	if len(seen) == 0 && !s.sparse {
+		return nil
+	}
+	dirs := directoriesAbove(seen)
+	seen = append(seen, ".gitmodules")
+	for _, dir := range dirs {
+		seen = append(seen, path.Join(dir, ".gitignore"), path.Join(dir, ".gitattributes"))
+	}
+	var above map[string]entry
+	if s.sparse || len(seen) > mostLookups {
+		seen = nil
+	} else if len(dirs) > 1 {
+		group.Go(func() (err error) { above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...); return })
+	}
+	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree, seen...); return })
+	group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Unit.Base, seen...); return })
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	s.side.git = withFiltersAt(s.side.git, config, trusted)
+	for _, dir := range gitlinks(above) {
+		s.index[dir] = above[dir]
+	}
 	for _, name := range absent {
 		delete(s.untouched, name)
 	}
@@ -121,8 +136,18 @@ func (s *stage) load(ctx context.Context) error {
 		}
 	}
 	maps.DeleteFunc(s.untouched, func(name string, e entry) bool { return e.mode == modeGitlink || within(replaced, name) })
-	s.Conflicts = slices.Collect(maps.Keys(s.flags.unmerged))
 	return nil
+}
+
+// directoriesAbove includes the top, as a dot.
+func directoriesAbove(names []string) []string {
+	dirs := map[string]bool{".": true}
+	for _, name := range names {
+		for dir := range parents(name) {
+			dirs[dir] = true
+		}
+	}
+	return slices.Collect(maps.Keys(dirs))
 }
 
 // changed reports whether the checkpoint has a file or link of its own there.
@@ -131,10 +156,8 @@ func (s *stage) changed(name string) bool {
 	return ok && !change.Deleted && (change.Mode.IsRegular() || change.Mode&fs.ModeSymlink != 0)
 }
 
-// updateTracked returns the index's entries to replace (the zero entry removes
-// one), and the tracked files that have to be hashed.
-func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, files []string, err error) {
-	edits = map[string]entry{}
+// updateTracked edits the index's entries, and returns those that need hashing.
+func (s *stage) updateTracked(ctx context.Context) (files []string, err error) {
 	inner := map[string]bool{}
 	for dir := range s.inner {
 		inner[dir] = true
@@ -143,8 +166,8 @@ func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, file
 		original, untouched := s.untouched[name]
 		switch {
 		case e.mode == modeGitlink:
-			if err := s.updateGitlink(ctx, name, edits); err != nil {
-				return nil, nil, err
+			if err := s.updateGitlink(ctx, name); err != nil {
+				return nil, err
 			}
 		case within(inner, name) || s.skipped[name]:
 		case within(s.skipped, name) && !s.changed(name) && !s.changes[name].Deleted:
@@ -158,21 +181,21 @@ func (s *stage) updateTracked(ctx context.Context) (edits map[string]entry, file
 				files = append(files, name)
 			}
 		case original != e:
-			edits[name] = original
+			s.edits[name] = original
 		}
 	}
-	return edits, files, nil
+	return files, nil
 }
 
-func (s *stage) updateGitlink(ctx context.Context, dir string, edits map[string]entry) error {
+func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 	change, touched := s.changes[dir]
 	if touched && (change.Deleted || !change.Mode.IsDir()) {
-		edits[dir] = entry{}
+		s.edits[dir] = entry{}
 		return nil
 	}
 	if head, ok := s.inner[dir]; ok {
 		if head != "" && head != s.index[dir].object {
-			edits[dir] = entry{mode: modeGitlink, object: head}
+			s.edits[dir] = entry{mode: modeGitlink, object: head}
 		}
 		return nil
 	}
@@ -195,16 +218,16 @@ func (s *stage) updateGitlink(ctx context.Context, dir string, edits map[string]
 	} else {
 		// git add made a pointer of a nested repository. Nobody could ever
 		// follow it, so the files are taken instead.
-		edits[dir] = entry{}
+		s.edits[dir] = entry{}
 	}
 	return nil
 }
 
 // untracked returns the files on disk that the index lacks and should gain.
-func (s *stage) untracked(ctx context.Context, edits map[string]entry) ([]string, error) {
+func (s *stage) untracked(ctx context.Context) ([]string, error) {
 	submodules := map[string]bool{}
 	kept := func(name string) bool {
-		e, edited := edits[name]
+		e, edited := s.edits[name]
 		_, tracked := s.index[name]
 		return tracked && (!edited || e != entry{})
 	}
@@ -251,15 +274,12 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 	if len(names) == 0 {
 		return nil, nil
 	}
-	dirs, asked := map[string]bool{".": true}, make([]string, len(names))
+	asked := make([]string, len(names))
 	for i, name := range names {
 		asked[i] = "./" + name // so that a leading colon is no pathspec magic
-		for dir := range parents(name) {
-			dirs[dir] = true
-		}
 	}
 	files := map[string]Change{}
-	for dir := range dirs {
+	for _, dir := range directoriesAbove(names) {
 		name := path.Join(dir, ".gitignore")
 		rules, ok := s.changes[name]
 		if e := s.untouched[name]; e.regular() {
@@ -283,53 +303,36 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 	return ignored, nil
 }
 
-func (s *stage) write(ctx context.Context, edits map[string]entry, files []string) (err error) {
-	if err := s.side.git.Run(ctx, "read-tree", s.Tree); err != nil {
-		return err
-	}
-	if err := s.Unit.Repo.setEntries(ctx, s.side.git, edits); err != nil {
-		return err
-	}
-	if s.Tree, err = s.add(ctx, files); err != nil || len(s.Hidden) == 0 {
-		return err
-	}
-	// A marked file that differs from Base may still be as the index has it.
-	revealed, err := s.add(ctx, s.Hidden)
-	if err == nil {
-		s.Hidden, err = s.Unit.Repo.changedPaths(ctx, s.Tree, revealed)
-	}
-	return err
-}
-
-// add stages changed files and returns the index's tree. Git reads the
-// attribute files that are not written out from the index.
-func (s *stage) add(ctx context.Context, files []string) (string, error) {
-	content := make(map[string]Change, len(files))
-	for _, name := range files {
-		content[name] = s.changes[name]
-	}
-	if err := s.side.materialise(ctx, content); err != nil {
-		return "", err
-	}
-	slices.Sort(files)
-	if err := s.side.git.withList(files...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
-		return "", err
-	}
-	return s.side.git.Line(ctx, "write-tree", "--missing-ok") // a partial clone lacks blobs
-}
-
-// setEntries edits an index. The zero entry removes a path.
-func (r Repo) setEntries(ctx context.Context, git Runner, edits map[string]entry) error {
-	if len(edits) == 0 {
+// hash adds the files to the edits, and keeps in Hidden those that really differ
+// from the index. The scratch index has the loaded entries, from which git reads
+// the attribute files that are not written out.
+func (s *stage) hash(ctx context.Context, files []string) error {
+	all := slices.Concat(files, s.Hidden)
+	if len(all) == 0 {
 		return nil
 	}
-	var removals, additions []string
-	for _, name := range slices.Sorted(maps.Keys(edits)) {
-		if e := edits[name]; e == (entry{}) {
-			removals = append(removals, "0 "+r.nullID()+"\t"+name)
-		} else {
-			additions = append(additions, e.mode+" "+e.object+"\t"+name)
-		}
+	content, entries := make(map[string]Change, len(all)), maps.Clone(s.index)
+	for _, name := range all {
+		content[name] = s.changes[name]
 	}
-	return git.withList(append(removals, additions...)...).Run(ctx, "update-index", "-z", "--index-info")
+	maps.Copy(entries, s.edits)
+	var group errgroup.Group
+	group.Go(func() error { return s.Unit.Repo.setEntries(ctx, s.side.git, entries) })
+	group.Go(func() error { return s.side.materialise(ctx, content) })
+	git, err := s.Unit.Repo.confineFilters(ctx, s.side.git)
+	if err := cmp.Or(group.Wait(), err); err != nil {
+		return err
+	}
+	slices.Sort(all)
+	if err := git.withList(all...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
+		return err
+	}
+	if entries, err = git.listIndex(ctx); err != nil {
+		return err
+	}
+	for _, name := range files {
+		s.edits[name] = entries[name]
+	}
+	s.Hidden = slices.DeleteFunc(s.Hidden, func(name string) bool { return entries[name] == s.index[name] })
+	return nil
 }
