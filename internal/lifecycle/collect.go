@@ -3,11 +3,13 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
@@ -47,7 +49,7 @@ func (m *Manager) Collect(ctx context.Context, tenant string) (api.Collection, e
 			*list = append(*list, w.Name)
 		}
 	}
-	done.Orphans = m.destroyOrphans(ctx, tenant, &done.Kept)
+	done.Orphans = m.destroyOrphans(ctx, tenant, &done.Kept) + git.SweepScratch(os.TempDir())
 	if _, err := m.emptyTrash(); err != nil {
 		done.Kept = append(done.Kept, fmt.Sprintf("the trash: %v", err))
 	}
