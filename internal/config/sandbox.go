@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/tomlfile"
 )
 
@@ -29,7 +29,7 @@ func (s Sandbox) check(f tomlfile.File) error {
 		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
 	}
 	for i, host := range s.Hosts {
-		if host == "" || strings.Contains(host, "/") || strings.ContainsFunc(host, unicode.IsSpace) {
+		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
 			return f.Invalid(fmt.Sprint("sandbox.hosts.", i), "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
 		}
 	}

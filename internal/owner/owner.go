@@ -56,6 +56,7 @@ type Owner struct {
 	processes   *process.Supervisor
 	git         *private.Syncer
 	checkpoints *checkpoint.Log
+	network     network
 
 	steps stepGate
 	heads sync.Mutex
@@ -95,7 +96,10 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 		case <-o.guest.Done():
 		}
 	}()
-	o.processes = process.New(o.guest, process.Options{Env: o.instance.Env, Lease: o.opts.Lease})
+	if err := o.openNetwork(ctx); err != nil {
+		return err
+	}
+	o.processes = process.New(o.guest, process.Options{Env: o.Env(), Lease: o.opts.Lease})
 	if err := o.processes.Recover(ctx); err != nil {
 		return err
 	}

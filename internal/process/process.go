@@ -90,7 +90,7 @@ func (p *Process) start(ctx context.Context) error {
 	if err := s.log(ctx, startedEvent(p.info)); err != nil {
 		return err
 	}
-	remote, err := s.guest.Start(ctx, p.request())
+	remote, err := cmp.Or(p.spec.Guest, s.guest).Start(ctx, p.request())
 	if err != nil {
 		s.logAside(failedEvent(p.info, err))
 		return err

@@ -1,0 +1,43 @@
+package api
+
+// ForwardRequest asks for a port of a workspace to be reachable from the host.
+type ForwardRequest struct {
+	Port int `json:"port"`
+	// HostPort is the port to take on the host's localhost; a free one by default.
+	HostPort int `json:"host_port,omitempty"`
+}
+
+// Forward is where a workspace's port can be reached, on the machine that runs
+// berth, until the workspace stops.
+type Forward struct {
+	Port     int    `json:"port"`
+	HostPort int    `json:"host_port"`
+	URL      string `json:"url"`
+}
+
+// DoctorRequest asks what a new local workspace would get.
+type DoctorRequest struct {
+	// Dir, if it lies in a repository, has that repository checked too.
+	Dir string `json:"dir,omitempty"`
+	// Sandbox demands a level, as in [CreateRequest].
+	Sandbox string `json:"sandbox,omitempty"`
+}
+
+// Diagnosis is what was found by starting a real sandbox.
+type Diagnosis struct {
+	// Usable is false when no local workspace can be made.
+	Usable bool `json:"usable"`
+	// Sandbox is the level, or "" when none starts.
+	Sandbox    string    `json:"sandbox"`
+	Guarantees []Finding `json:"guarantees"`
+	Checks     []Finding `json:"checks"`
+}
+
+// Finding is one guarantee, held or lacking, or one check.
+type Finding struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+	// Remedy says how to get what is lacking.
+	Remedy string `json:"remedy,omitempty"`
+}
