@@ -177,6 +177,12 @@ func (a *assembly) detached(m Mount, dir bool) (int, error) {
 		if err = errors.Join(err, mountTmpfs(name, "0755"), os.WriteFile(name+"/file", []byte(m.Source), 0o644)); err != nil {
 			return -1, err
 		}
+		// git refuses a .git file that is another user's.
+		if uid, gid := Identity(); a.idmap >= 0 {
+			if err := os.Chown(name+"/file", uid, gid); err != nil {
+				return -1, err
+			}
+		}
 		return a.clone(name+"/file", unix.MOUNT_ATTR_RDONLY, false)
 	case m.Kind == Writable:
 		return a.clone(m.Source, 0, true)

@@ -153,6 +153,7 @@ func TestTheTreeLeadsToItsPrivateGitDirectoryOnlyWhileAGuestRuns(t *testing.T) {
 		b := m.start()
 		b.prints("cat .git lib/sub/.git; echo x > ../git/top/HEAD; cat "+objects+"/o",
 			"gitdir: "+m.spec.Dir+"/git/top\ngitdir: "+m.spec.Dir+"/git/sub\nobject")
+		b.run("test -O . && test -O .git && test -O ../git/top") // or git finds the ownership dubious
 		b.refuses("echo x > " + objects + "/o")
 		b.cannotRead(m.home + "/repo/.git/config")
 		if covered := gittest.Read(t, m.spec.Root, ".git") == original; covered != (m.spec.Level == "namespaces") {
