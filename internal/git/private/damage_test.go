@@ -93,7 +93,7 @@ func TestAHeldLockOnlyDelaysTheSync(t *testing.T) {
 	w.quiet()
 	equal(t, w.step("rm $P/index.lock").Commit, theirs)
 
-	w.outside("touch $A/index.lock")
+	w.outside("touch -t 200101010101 $A/index.lock")
 	ours := w.inside(commit("b", "agent") + "git rev-parse HEAD")
 	equal(t, w.sync().Commit, ours)
 	w.said("index.lock exists in")
@@ -111,10 +111,12 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 	must(gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
 		return d.LockIndex(&index.Index{Format: u.format()}, u.Host.Look.IndexDigest)
 	}))
-	w.outside("test -e $A/index.lock")
+	must(gitdir.With(u.place(), func(d *gitdir.Dir) (*gitdir.Lock, error) { return d.LockIndex(&index.Index{Format: u.format()}, "") }))
+	w.outside("test -e $A/index.lock -a -e " + u.Private + "/index.lock")
 	w.reopen()
 	w.quiet()
 	equal(t, w.user("git rev-parse task"), tip)
+	w.step(commit("a", "more"))
 	w.agree()
 }
 

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/crashpoint"
@@ -90,6 +90,25 @@ func (u *unit) readHost(ctx context.Context) error {
 	return nil
 }
 
+// awaitHost reads the host's side again once an index.lock that has only just
+// appeared is gone: editors take it for a moment all the time.
+func (u *unit) awaitHost(ctx context.Context) error {
+	for u.Host.Look.Locked {
+		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil && time.Since(lock.ModTime()).Abs() > time.Second {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(10 * time.Millisecond):
+		}
+		if err := u.readHost(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // hostInUse says why the host's side is not berth's to move now, if it is not.
 func (u *unit) hostInUse() error {
 	switch look := u.Host.Look; {
@@ -151,8 +170,4 @@ func (u *unit) moveHostHead(ctx context.Context, commit string) error {
 		u.Host.State.Commit, u.Host.Look.Commit = commit, commit
 	}
 	return err
-}
-
-func short(ref string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(ref, "refs/"), "heads/")
 }

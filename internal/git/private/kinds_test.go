@@ -2,6 +2,7 @@ package private
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,11 +39,15 @@ func TestEveryKindOfRepositoryWorks(t *testing.T) {
 		"split index":    "git clone -q -c core.splitIndex=true -c index.version=4 $UP repo",
 		"borrowing":      "git clone -q --shared ${UP#file://} repo",
 		"crlf":           "git clone -q -c core.autocrlf=true -c core.safecrlf=false $UP repo",
+		"reftable":       "git clone -q --ref-format=reftable $UP repo",
 		"bare":           "git clone -q --bare $UP repo",
 		"sha256":         "git init -q -b main --object-format=sha256 repo; cd repo; mkdir dir;" + commit("dir/c", "c") + commit("a", "a"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "reftable" && exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
+				t.Skip("reftable came with git 2.45")
+			}
 			w := open(t, clone(t, upstream(t), script), options{})
 			config := w.user("git config --local -l")
 			first := w.quiet()
@@ -146,6 +151,22 @@ func TestCommitsInNestedSubmodulesAreKept(t *testing.T) {
 	again.check(again.Revive(again.ctx))
 	equal(t, again.inside("git -C lib/inner show HEAD:a; git -C lib log -1 --format=%s"), "deep\ninner")
 	again.agree()
+}
+
+func TestASubmoduleClonedInsideComesBackAfterARemoval(t *testing.T) {
+	t.Parallel()
+	w := start(t)
+	const submodule = "git -c protocol.file.allow=always submodule -q "
+	state := w.step(submodule + "add " + newRepo(t) + " lib; cd lib; git -c user.name=x -c user.email=x@example.com commit -q --allow-empty -m unique; cd ..; git commit -qam lib")
+	w.check(w.Save(w.ctx))
+	w.remove()
+	w.collect()
+	equal(t, strings.Join(must(Unmerged(w.ctx, w.unit(), "")), ""), "submodules cloned inside the sandbox")
+
+	again := open(t, w.repo, options{})
+	again.restore(state)
+	again.check(again.Revive(again.ctx))
+	equal(t, again.inside("git --git-dir $P/modules/lib --work-tree . log -1 --format=%s"), "unique")
 }
 
 func TestAGuestWithFilesOfItsOwnIsSentTheObjects(t *testing.T) {

@@ -31,7 +31,7 @@ func (u *unit) receiveLargeFiles(ctx context.Context) error {
 	}
 	for _, inside := range paths {
 		name, ok := largeFile(path.Base(inside))
-		if !ok {
+		if !ok || inside != "lfs/"+name {
 			continue
 		}
 		if _, err := os.Lstat(filepath.Join(u.Sources.LargeFiles, name)); err == nil {

@@ -122,11 +122,11 @@ func (u *unit) admit(ctx context.Context, stream io.Reader, have []string) error
 	// --strict insists on every object that the pack refers to, which a partial
 	// clone need not have. There the links are checked as git fetch does it.
 	check := "--strict"
-	if u.Sources.Promisor != "" {
+	if u.Sources.Partial {
 		check = "--fsck-objects"
 	}
 	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check)
-	if err == nil && u.Sources.Promisor != "" {
+	if err == nil && u.Sources.Partial {
 		err = u.checkLinks(ctx, runner, quarantine, have)
 	}
 	if err != nil {

@@ -13,7 +13,13 @@ import (
 
 // reconcile gives both sides the same commit and index.
 func (u *unit) reconcile(ctx context.Context) error {
-	inside, host := contentOf(u.Inside.State), contentOf(u.Host.State)
+	inside := contentOf(u.Inside.State)
+	if inside != contentOf(u.Host.State) {
+		if err := u.awaitHost(ctx); err != nil {
+			return err
+		}
+	}
+	host := contentOf(u.Host.State)
 	switch {
 	case u.Inside.State.Operation != "":
 		return nil

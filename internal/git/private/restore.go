@@ -1,6 +1,7 @@
 package private
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,7 +34,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		if to == u.Inside.State && u.unread == nil {
 			continue
 		}
-		if err := errors.Join(u.readHost(ctx), u.hostInUse()); err != nil {
+		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
 			return err
 		}
 		targets[u] = to

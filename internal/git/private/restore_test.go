@@ -102,7 +102,7 @@ func TestRestoreWaitsForTheUsersGit(t *testing.T) {
 	w := start(t)
 	first := w.quiet()
 	second := w.step(commit("a", "one"))
-	w.outside("touch $A/index.lock")
+	w.outside("touch -t 200101010101 $A/index.lock")
 	equal(t, fault.From(w.Restore(w.ctx, []git.State{first})).Code, fault.Busy)
 	equal(t, w.quiet(), second)
 	w.outside("rm $A/index.lock")

@@ -63,7 +63,7 @@ func (u *unit) send(ctx context.Context, ids ...string) error {
 // host believes to be there.
 func (u *unit) sendPack(ctx context.Context, dir, name string) error {
 	files, marks := u.config.Guest.Files(u.Private), []string{".keep"}
-	if u.Sources.Promisor != "" {
+	if u.Sources.Partial {
 		marks = append(marks, ".promisor")
 	}
 	for _, suffix := range marks {

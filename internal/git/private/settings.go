@@ -31,8 +31,8 @@ type sources struct {
 	// would send objects.
 	LargeFilter  bool   `json:"large_filter,omitempty"`
 	LargeUploads string `json:"large_uploads,omitempty"`
-	// Promisor is the remote that a partial clone's missing objects come from.
-	Promisor string `json:"promisor,omitempty"`
+	// Partial means that a remote has promised objects which may be missing.
+	Partial bool `json:"partial,omitempty"`
 }
 
 type setting struct{ key, value string }
@@ -150,10 +150,8 @@ func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
 			from.LargeFiles = value
 		case key == "lfs.storage":
 			from.LargeFiles = filepath.Join(u.Repo.CommonDir, value)
-		case key == "extensions.partialclone":
-			from.Promisor = value
-		case section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
-			from.Promisor = subsection
+		case key == "extensions.partialclone", section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
+			from.Partial = true
 		}
 		if name == "url" || name == "pushurl" || name == "remote" {
 			value = withoutCredentials(value)

@@ -166,7 +166,7 @@ func (s *Syncer) Save(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.units {
-		if err := errors.Join(u.keepUnagreed(ctx), u.saveShelf(ctx)); err != nil {
+		if err := errors.Join(u.keepUnagreed(ctx), u.saveShelf(ctx), u.saveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -204,7 +204,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		}
 	}
 	for _, u := range s.units {
-		if err := u.unshelve(ctx, savedShelf, liveShelf); err != nil {
+		if err := errors.Join(u.unshelve(ctx, savedShelf, liveShelf), u.reviveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -234,7 +234,7 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 	}
 	work := map[string]string{}
 	for name, id := range shelf.Refs {
-		work[short(name)] = id
+		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
 	}
 	for i, entry := range shelf.Stash {
 		work[fmt.Sprintf("stash@{%d}", len(shelf.Stash)-1-i)] = entry.Commit
@@ -254,6 +254,9 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 		if unique != "" {
 			names = append(names, name)
 		}
+	}
+	if anchors[modulesDir] != "" {
+		names = append(names, "submodules cloned inside the sandbox")
 	}
 	return names, nil
 }

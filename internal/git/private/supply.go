@@ -47,7 +47,7 @@ func (u *unit) offerSupply(ctx context.Context) error {
 	env := caller.Env(ctx)
 	large := u.Sources.LargeFilter && isDir(filepath.Join(u.Sources.LargeFiles, "objects"))
 	if u.supply == nil {
-		if u.Sources.Promisor == "" && !large {
+		if !u.Sources.Partial && !large {
 			return nil
 		}
 		listener, err := u.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
@@ -65,7 +65,7 @@ func (u *unit) offerSupply(ctx context.Context) error {
 		return nil
 	}
 	var settings []setting
-	if u.Sources.Promisor != "" {
+	if u.Sources.Partial {
 		settings = append(settings,
 			setting{"remote.berth-host.url", u.supply.address}, setting{"remote.berth-host.proxy", ""},
 			setting{"remote.berth-host.promisor", "true"}, setting{"remote.berth-host.partialclonefilter", "blob:none"},

@@ -58,7 +58,6 @@ func Open(ctx context.Context, config Config) (*Syncer, error) {
 		if err := u.load(ctx); err != nil {
 			return nil, err
 		}
-		_, _ = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (bool, error) { d.Recover("index"); return true, nil })
 		s.units = append(s.units, u)
 	}
 	return s, nil

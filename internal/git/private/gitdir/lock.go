@@ -23,21 +23,20 @@ type Lock struct {
 
 func twinOf(name string) string { return Scratch + "/lock-" + digest([]byte(name))[:16] }
 
-// Recover removes the lock on a file if it is berth's own.
-func (d *Dir) Recover(name string) {
+// unlockOwn removes the lock on a file if it is berth's own, and says so.
+func (d *Dir) unlockOwn(name string) bool {
 	twin, err := d.root.Lstat(twinOf(name))
 	if err != nil {
-		return
+		return false
 	}
-	if held, err := d.root.Lstat(name + ".lock"); err == nil && os.SameFile(held, twin) {
-		_ = d.root.Remove(name + ".lock")
-	}
+	held, err := d.root.Lstat(name + ".lock")
+	return err == nil && os.SameFile(held, twin) && d.root.Remove(name+".lock") == nil
 }
 
 // lock fails with busy when git holds the lock, unless it is to be stolen.
 func (d *Dir) lock(name string, content []byte, steal bool) (*Lock, error) {
 	l := &Lock{d: d, name: name, twin: twinOf(name)}
-	if d.Recover(name); steal {
+	if d.unlockOwn(name); steal {
 		_ = d.root.RemoveAll(name + ".lock")
 	}
 	if err := errors.Join(d.create(l.twin, content), d.root.MkdirAll(path.Dir(name), 0o777)); err != nil {

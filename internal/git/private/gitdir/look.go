@@ -77,14 +77,23 @@ func (l listing) file(name string) bool {
 func (l listing) dir(name string) bool { return l[name].IsDir() }
 
 // Look summarises the directory. It parses the index only if the file has
-// changed since the last look.
+// changed since the last look, and clears the locks of a berth that was killed.
 func (d *Dir) Look(last Look) Look {
-	top := d.top()
-	look := Look{Locked: top.file("index.lock"), Operation: d.operation(top)}
-	var err error
+	var (
+		look Look
+		err  error
+	)
 	if look.Head, look.Commit, err = d.head(); err != nil {
 		look.Damage |= DamagedHead
 	}
+	top := d.top()
+	for _, name := range []string{"index", "HEAD", "packed-refs"} {
+		if top.file(name+".lock") && d.unlockOwn(name) {
+			delete(top, name+".lock")
+		}
+	}
+	d.unlockOwn(look.Head)
+	look.Locked, look.Operation = top.file("index.lock"), d.operation(top)
 	if look.IndexStamp = d.indexStamp(); look.IndexStamp != "" && look.IndexStamp == last.IndexStamp {
 		look.IndexDigest = last.IndexDigest
 	} else if ix, err := d.ReadIndex(); err == nil {

@@ -1,0 +1,44 @@
+package private
+
+import (
+	"context"
+	"io"
+)
+
+// modulesDir holds the git directories of the submodules that were cloned inside
+// the sandbox. The host has no repository for those, so they are saved whole, as
+// an archive that it never unpacks, under an anchor of the same name.
+const modulesDir = "modules"
+
+func (u *unit) saveModules(ctx context.Context) error {
+	files := u.config.Guest.Files(u.Private)
+	found, err := files.Lstat(ctx, modulesDir)
+	if err != nil || !found[0].Mode.IsDir() {
+		return err
+	}
+	archive, err := files.Tar(ctx, modulesDir)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	blob, err := u.git().WithStdin(archive).Line(ctx, "hash-object", "-w", "--stdin")
+	if err != nil {
+		return err
+	}
+	return u.Anchor(ctx, modulesDir, blob)
+}
+
+func (u *unit) reviveModules(ctx context.Context) error {
+	blob, err := u.anchored(ctx, modulesDir)
+	if err != nil || blob == "" {
+		return err
+	}
+	err = pipe(
+		func(archive io.Writer) error { return u.git().Stream(ctx, archive, "cat-file", "blob", blob) },
+		func(archive io.Reader) error { return u.config.Guest.Files(u.Private).Untar(ctx, modulesDir, archive) },
+	)
+	if err != nil {
+		return err
+	}
+	return u.Anchor(ctx, modulesDir, "")
+}
