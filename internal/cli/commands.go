@@ -20,6 +20,7 @@ func (a *app) groups() []group {
 			a.lsCommand(),
 			a.showCommand(),
 			a.pathCommand(),
+			a.diffCommand(),
 			a.eventsCommand(),
 		}},
 		{"Work", []*cobra.Command{
@@ -37,6 +38,9 @@ func (a *app) groups() []group {
 			a.forkCommand(),
 		}},
 		{"Finish", []*cobra.Command{
+			a.mergeCommand(),
+			a.pushCommand(),
+			a.exportCommand(),
 			a.stopCommand(),
 			a.rmCommand(),
 			a.reviveCommand(),

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+)
+
+const (
+	bold  = "\x1b[1m"
+	green = "\x1b[32m"
+	cyan  = "\x1b[36m"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var req api.DiffRequest
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "diff [NAME] [FROM] [TO]",
+		Short: "Show a workspace's work, or what changed between checkpoints",
+		Long: `Show committed, uncommitted and untracked work together, against the commit that
+it starts from. FROM and TO are checkpoints, which berth log shows; TO is the
+present by default. --json gives each file's counts of lines.`,
+		Example: `berth diff fix
+berth diff fix --stat
+berth diff fix 3 5`,
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		points := append(args, "", "")
+		req.From, req.To = points[0], points[1]
+		return a.runDiff(ctx, ws, req)
+	})
+	cmd.Flags().BoolVar(&req.Stat, "stat", false, "show only each file's counts of lines")
+	cmd.Flags().BoolVar(&req.Ignored, "ignored", false, "take in the files that git ignores")
+	return cmd
+}
+
+func (a *app) runDiff(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
+	if req.Stat = req.Stat || a.json; !req.Stat {
+		return a.showPatch(func(out io.Writer) error {
+			_, err := ws.Diff(ctx, req, out)
+			return err
+		})
+	}
+	diff, err := ws.Diff(ctx, req, io.Discard)
+	if err != nil {
+		return err
+	}
+	return a.print(diff, func(w io.Writer) {
+		for _, f := range diff.Files {
+			name, lines := f.Path, fmt.Sprintf("+%d -%d", f.Added, f.Deleted)
+			if f.OldPath != "" {
+				name = f.OldPath + " => " + f.Path
+			}
+			if f.Binary {
+				lines = "binary"
+			}
+			fmt.Fprintf(w, "%-8s  %-11s  %s\n", f.Status, lines, oneLine(name))
+		}
+		fmt.Fprintf(w, "%s changed, +%d -%d\n", english.Plural(len(diff.Files), "file", ""), diff.Added, diff.Deleted)
+	})
+}
+
+// showPatch streams a patch to stdout: byte for byte into a pipe or a file, and
+// made printable on a terminal.
+func (a *app) showPatch(produce func(io.Writer) error) error {
+	if !isTerminal(a.stdout) {
+		return produce(a.output())
+	}
+	read, write := io.Pipe()
+	defer read.Close()
+	go func() { write.CloseWithError(produce(write)) }()
+	return renderPatch(a.output(), read, a.colour(a.stdout))
+}
+
+func renderPatch(to io.Writer, patch io.Reader, colour bool) error {
+	in, out := bufio.NewReaderSize(patch, 64<<10), bufio.NewWriter(to)
+	style, header, lineStart := "", false, true
+	for {
+		piece, err := in.ReadSlice('\n')
+		text, lineEnd := strings.CutSuffix(string(piece), "\n")
+		if lineStart && colour && text != "" {
+			header = strings.HasPrefix(text, "diff ") || header && text[0] != '@'
+			if style = map[byte]string{'+': green, '-': red, '@': cyan}[text[0]]; header {
+				style = bold
+			}
+		}
+		if text = printable(text); style != "" && text != "" {
+			text = style + text + reset
+		}
+		if lineStart = lineEnd; lineEnd {
+			text += "\n"
+		}
+		if _, err := out.WriteString(text); err != nil {
+			return err
+		}
+		if errors.Is(err, io.EOF) {
+			return out.Flush()
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return errors.Join(err, out.Flush())
+		}
+	}
+}
