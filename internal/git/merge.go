@@ -251,11 +251,14 @@ func (m *Merge) Apply(ctx context.Context) error {
 	return r.updateRefs(ctx, r.Shared(), reason, RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
 }
 
+// MergedRefs is the prefix of the refs that [Unit.KeepMerged] makes.
+const MergedRefs = "refs/berth/merged/"
+
 // KeepMerged makes a submodule's commit outlive the workspace's own anchors,
 // for a branch of the user's is about to point at it.
 func (u Unit) KeepMerged(ctx context.Context, commit string) error {
 	if commit == u.Base || commit == "" {
 		return nil
 	}
-	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: "refs/berth/merged/" + commit, New: commit})
+	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})
 }

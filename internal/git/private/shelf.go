@@ -246,7 +246,7 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 	}
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(work)) {
-		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes"}, set(commit)...)
+		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, set(commit)...)
 		unique, err := u.git().Line(ctx, append(args, "--")...)
 		if err != nil {
 			return nil, err
