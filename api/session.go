@@ -113,3 +113,20 @@ type AnswerRequest struct {
 	// Answer is once, always or no.
 	Answer string `json:"answer"`
 }
+
+// ToolsRequest asks which tools a session would have.
+type ToolsRequest struct {
+	ReadOnly bool `json:"read_only,omitempty"`
+}
+
+// ToolList holds tools.
+type ToolList struct {
+	Tools []Tool `json:"tools"`
+}
+
+// SessionCall is a call with the session that it belongs to, which the server
+// opens if need be.
+type SessionCall struct {
+	SessionRequest
+	Call ToolCall `json:"call"`
+}

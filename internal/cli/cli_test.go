@@ -72,7 +72,9 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 		if err := a.print(hostile, func(w io.Writer) { a.table(w, []string{"A", "B"}, [][]string{{hostile, "x"}}) }); err != nil {
 			t.Fatal(err)
 		}
-		obeyed := func(r rune) bool { return r != '\n' && (unicode.IsControl(r) || r == '\u202e' || r == unicode.ReplacementChar) }
+		obeyed := func(r rune) bool {
+			return r != '\n' && (unicode.IsControl(r) || r == '\u202e' || r == unicode.ReplacementChar)
+		}
 		if strings.ContainsFunc(out.String(), obeyed) || strings.Count(out.String(), "é 世界") != 6 {
 			t.Errorf("printed %q", out.String())
 		}

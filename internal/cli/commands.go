@@ -30,6 +30,7 @@ func (a *app) groups() []group {
 			a.logsCommand(),
 			a.attachCommand(),
 			a.killCommand(),
+			a.callCommand(),
 		}},
 		{"Check", []*cobra.Command{
 			a.verifyCommand(),
@@ -47,8 +48,13 @@ func (a *app) groups() []group {
 			a.forgetCommand(),
 			a.gcCommand(),
 		}},
-		{"Permit", []*cobra.Command{}},
+		{"Permit", []*cobra.Command{
+			a.approvalsCommand(),
+			a.approveCommand(),
+			a.denyCommand(),
+		}},
 		{"Connect", []*cobra.Command{
+			a.mcpCommand(),
 			a.daemonCommand(),
 			a.versionCommand(),
 		}},

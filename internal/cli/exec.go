@@ -33,7 +33,9 @@ stderr and exit code pass through. The exit code is 124 after a time-out, and
 berth exec fix --tty -- vim README.md
 berth exec fix --detach -- npm run dev`,
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return o.check(cmd) },
-	}, func(ctx context.Context, ws *client.Workspace, argv []string) error { return a.runExec(ctx, ws, o, argv) }))
+	}, func(ctx context.Context, ws *client.Workspace, argv []string) error {
+		return a.runExec(ctx, ws, o, argv)
+	}))
 	o.addPlaceFlags(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&o.timeout, "timeout", 0, "terminate it after `DURATION`, such as 90s or 5m")

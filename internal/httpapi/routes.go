@@ -5,5 +5,6 @@ func (s *Server) routes() {
 	s.lifecycleRoutes()
 	s.workRoutes()
 	s.eventRoutes()
+	s.sessionRoutes()
 	s.processRoutes()
 }

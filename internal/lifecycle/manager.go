@@ -117,6 +117,9 @@ func (m *Manager) shutDown() error {
 // Store is for reads, and for what belongs to a tenant and not to a workspace.
 func (m *Manager) Store() store.Store { return m.store }
 
+// Logger gets the failures that have no caller to go to.
+func (m *Manager) Logger() *slog.Logger { return m.log }
+
 // Blobs holds checkpoint content.
 func (m *Manager) Blobs() store.Blobs { return m.blobs }
 

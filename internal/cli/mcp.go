@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/mcp"
+	"github.com/berth/berth/internal/record"
+)
+
+// mcpFarewell is how long the server may stay after its client has left.
+const mcpFarewell = 5 * time.Second
+
+func (a *app) mcpCommand() *cobra.Command {
+	var session api.SessionRequest
+	cmd := passthrough(a.command(&cobra.Command{
+		Use:   "mcp [NAME]",
+		Short: "Serve a workspace's tools to an MCP client, on stdio",
+		Long: `Serve the tools over the Model Context Protocol. With NAME they work in that
+workspace, which is made if need be. Without it the model makes and lists
+workspaces itself, and names one in each call. Some clients start servers
+outside the project: then name the repository with -C.`,
+		Example: `berth mcp fix
+berth mcp fix --read-only
+berth -C ~/src/shop mcp`,
+	}, func(ctx context.Context, args []string) error {
+		return a.serveMCP(ctx, strings.Join(args, ""), session)
+	}))
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			if err := record.CheckName(args[0]); err != nil {
+				return usageError{err}
+			}
+		}
+		return nil
+	}
+	cmd.ValidArgsFunction = a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed })
+	sessionFlags(cmd, &session, "")
+	return cmd
+}
+
+func sessionFlags(cmd *cobra.Command, session *api.SessionRequest, id string) {
+	flags := cmd.Flags()
+	flags.StringVar(&session.ID, "session", id, "carry on the session `ID`")
+	flags.BoolVar(&session.ReadOnly, "read-only", false, "offer only tools that cannot change the workspace")
+	flags.BoolVar(&session.Insist, "insist", false, "work in a workspace that is not ready")
+}
+
+type nopWriteCloser struct{ io.Writer }
+
+func (nopWriteCloser) Close() error { return nil }
+
+func (a *app) serveMCP(ctx context.Context, name string, session api.SessionRequest) (err error) {
+	in, out := io.NopCloser(a.stdin), a.stdout
+	if a.stdin == io.Reader(os.Stdin) {
+		private, output, err := mcp.TakeStdio()
+		if err != nil {
+			return err
+		}
+		in, out = io.NopCloser(private), output
+	}
+	if isTerminal(out) {
+		a.note("waiting for an MCP client on standard input; Ctrl-D ends it")
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	if session.ID == "" {
+		session.ID = "mcp-" + strings.ToLower(rand.Text()[:12])
+	}
+	remote := &mcp.Remote{Session: session, Template: api.CreateRequest{Name: name, Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))}}
+	if remote.Template.Dir, err = a.dir(); err != nil {
+		return err
+	}
+	if remote.Client, err = a.client(ctx); err != nil {
+		return err
+	}
+	backend, err := remote.Backend(ctx)
+	if err != nil {
+		return err
+	}
+	remote.Begin(ctx)
+	if err = mcp.Serve(ctx, backend, in, nopWriteCloser{out}); ctx.Err() != nil {
+		err = nil
+	}
+	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpFarewell)
+	defer cancel()
+	remote.Close(farewell)
+	return err
+}

@@ -1,0 +1,202 @@
+package berth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/tools"
+	"github.com/berth/berth/tool"
+)
+
+// SessionOptions configure a [Session]. The zero value gives every built-in
+// tool, under the operator's rules.
+type SessionOptions struct {
+	// ID is up to 64 letters, digits, - and _. A session that is opened with
+	// the ID of an earlier one knows which files that one had read.
+	ID string
+	// ReadOnly offers only evidence tools, with a Bash that the kernel keeps
+	// from changing the workspace.
+	ReadOnly bool
+	// Insist works in the workspace even while it is not ready.
+	Insist bool
+	// Tools are offered after the built-in ones. A read-only session leaves
+	// out those that are not evidence tools.
+	Tools      []tool.Definition
+	Middleware []tool.Middleware
+	// Delegate is given to the tools that need delegation.
+	Delegate tool.Delegate
+	// Rules are added to the operator's, whose denies and asks they cannot
+	// outrank. Their Always is ignored.
+	Rules gate.Rules
+	// Ask puts a question to a person. Without it, a call that needs one fails
+	// with approval_required until [Runtime.Answer] or berth approve answers.
+	Ask func(context.Context, api.Approval) (gate.Answer, error)
+	// Env returns further variables for each command, as NAME=value.
+	Env func() []string
+	// Patience is how long Bash waits for a command before it hands back a
+	// handle: 40 seconds by default, because MCP clients give up after 60.
+	Patience time.Duration
+}
+
+// Session is one agent's use of a workspace: its tools, and what it has seen
+// through them. It is safe for concurrent use, and carries on when the
+// workspace is stopped and resumed.
+type Session struct {
+	workspace *Workspace
+	options   SessionOptions
+	runner    *tool.Runner
+}
+
+// OpenSession fails with not_ready unless the workspace is ready or the options
+// insist. The context bounds the opening only.
+func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Session, error) {
+	if len(opts.ID) > 64 || strings.Trim(strings.ToLower(opts.ID), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).WithHint("use up to 64 letters, digits, - and _")
+	}
+	rec, err := w.rt.manager.Get(ctx, w.key)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{workspace: w, options: opts}
+	if err := s.admit(rec.View()); err != nil {
+		return nil, err
+	}
+	dir, journal := filepath.Join(rec.Dir.Host(), "sessions"), ""
+	if opts.ID != "" {
+		journal = filepath.Join(dir, opts.ID+".seen")
+	}
+	s.options.ID = cmp.Or(opts.ID, rand.Text())
+	kit := tools.New(tools.Options{ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Diff: w.Diff})
+	bindings := kit.Bindings()
+	bindings.Delegate = opts.Delegate
+	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool { return opts.ReadOnly && !d.ReadOnly() })
+	s.runner, err = tool.NewRunner(tool.Config{
+		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger(),
+		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.withApproval}),
+		Authorize:  s.authorize, Redact: redact, Audit: s.audit,
+	}, append(kit.Definitions(), custom...)...)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Tools describes the built-in tools that a session would have.
+func (rt *Runtime) Tools(_ context.Context, req api.ToolsRequest) (api.ToolList, error) {
+	runner, err := tool.NewRunner(tool.Config{}, tools.New(tools.Options{ReadOnly: req.ReadOnly}).Definitions()...)
+	if err != nil {
+		return api.ToolList{}, err
+	}
+	return api.ToolList{Tools: runner.Specs()}, runner.Close()
+}
+
+// admit leaves a workspace in any other state for its owner to refuse.
+func (s *Session) admit(w api.Workspace) error {
+	if w.Ready || s.options.Insist || w.State != api.Active && w.State != api.Stopped {
+		return nil
+	}
+	code := fault.NotReady
+	if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeDataSkew {
+		code = fault.DataSkew
+	}
+	return fault.New(code, "%s is not ready, so no tool was run", w.Name).
+		WithHint("see why:            berth ready %s\nor work in it anyway: add --insist to berth mcp or berth call", w.Name)
+}
+
+// ID is the one that the options gave, or a random one.
+func (s *Session) ID() string { return s.options.ID }
+
+// Tools describes the session's tools, for a model.
+func (s *Session) Tools() []api.Tool { return s.runner.Specs() }
+
+// Call makes one tool call. A call that the tool or the gate refuses is a
+// result for the model; an error means that the workspace cannot be used.
+func (s *Session) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
+	return within(ctx, s, func(ctx context.Context) (api.ToolResult, error) { return s.runner.Call(ctx, call), nil })
+}
+
+// Batch makes the calls of one model turn; see [tool.Runner.Batch].
+func (s *Session) Batch(ctx context.Context, calls []api.ToolCall) ([]api.ToolResult, error) {
+	return within(ctx, s, func(ctx context.Context) ([]api.ToolResult, error) { return s.runner.Batch(ctx, calls), nil })
+}
+
+// Recheck fails with stale_read when what an evidence tool saw has changed.
+func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
+	_, err := within(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.runner.Recheck(ctx, evidence) })
+	return err
+}
+
+// Close cancels the calls under way and closes the tools' resources. Background
+// processes belong to the workspace, and go on. It is idempotent.
+func (s *Session) Close(context.Context) error { return s.runner.Close() }
+
+// visit is what holds for the length of one call or batch.
+type visit struct {
+	owner   *owner.Owner
+	policy  gate.Policy
+	secrets []string
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) visit {
+	v, _ := ctx.Value(visitKey{}).(visit)
+	return v
+}
+
+func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
+	return use(ctx, s.workspace, func(o *owner.Owner) (none T, err error) {
+		if err := s.admit(o.Record().View()); err != nil {
+			return none, err
+		}
+		v := visit{owner: o}
+		if v.policy, err = s.policy(o); err != nil {
+			return none, err
+		}
+		_, v.secrets = o.Secrets(ctx)
+		return f(tools.With(context.WithValue(ctx, visitKey{}, v), o, v.policy))
+	})
+}
+
+func (s *Session) policy(o *owner.Owner) (gate.Policy, error) {
+	config, rec, own := o.Config(), o.Record(), s.options.Rules
+	rules, err := gate.ParseRules(config.Rules.Deny, config.Rules.Ask, config.Rules.Allow)
+	rules.Deny, rules.Ask, rules.Allow = append(rules.Deny, own.Deny...), append(rules.Ask, own.Ask...), append(rules.Allow, own.Allow...)
+	places := gate.Places{Root: rec.Root, Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{}}
+	// Paths are judged with their links resolved, so ~ has to be too.
+	if home, err := filepath.EvalSymlinks(places.Home); err == nil && places.Home != "" {
+		places.Home = home
+	}
+	for _, repo := range rec.Repos {
+		places.Checkouts[repo.Path] = repo.Root
+	}
+	return gate.Policy{Profile: gate.Profile(config.Profile), Rules: rules, Places: places}, err
+}
+
+func redact(ctx context.Context, text string) string {
+	if secrets := visitOf(ctx).secrets; len(secrets) > 0 {
+		return process.Redact(text, secrets)
+	}
+	return text
+}
+
+func (s *Session) audit(ctx context.Context, a tool.Audit) {
+	err := visitOf(ctx).owner.Lease().Log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
+		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome, "ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
+	}})
+	if err != nil {
+		s.workspace.rt.manager.Logger().Warn("could not log a tool call", "workspace", s.workspace.ID(), "error", err)
+	}
+}
