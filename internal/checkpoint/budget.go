@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private"
@@ -35,7 +36,7 @@ const (
 func (l *Log) admit(ctx context.Context, files []*change) ([]*change, error) {
 	var need int64
 	for _, c := range files {
-		need += c.after.Size
+		need = plus(need, c.after.Size)
 	}
 	budget := int64(l.config.Limits.WorkspaceBudget)
 	least := min(reserve, budget/8)
@@ -65,7 +66,7 @@ func (l *Log) admit(ctx context.Context, files []*change) ([]*change, error) {
 	}
 	var skipped []string
 	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int { return cmp.Compare(a.after.Size, b.after.Size) }) {
-		if room -= c.after.Size; room < 0 {
+		if room = max(room-c.after.Size, -1); room < 0 {
 			c.after.Entry = scan.Entry{Kind: scan.File, Skip: scan.OverBudget}
 			skipped = append(skipped, c.path)
 		}
@@ -74,6 +75,9 @@ func (l *Log) admit(ctx context.Context, files []*change) ([]*change, error) {
 		git.Few(skipped), humanize.IBytes(uint64(need)))
 	return slices.DeleteFunc(files, func(c *change) bool { return c.after.Skip != scan.Held }), nil
 }
+
+// plus adds a size that a guest has claimed, without overflowing.
+func plus(sum, size int64) int64 { return min(sum+min(size, 1<<61), 1<<61) }
 
 func (l *Log) reclaim() {
 	if l.config.Reclaim != nil {
@@ -143,7 +147,7 @@ func (l *Log) drop(ctx context.Context, ids map[int64]bool) error {
 			batch = append(batch, store.Change{Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true})
 			continue
 		}
-		if start < i {
+		if start < i && !h.Afresh {
 			var err error
 			if h, err = l.merge(ctx, l.history[start:i+1]); err != nil {
 				return err
@@ -200,7 +204,7 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 			states[state] = true
 		}
 		changes, err := l.archive.step(ctx, h)
-		if err != nil {
+		if err != nil && !fault.Is(err, fault.Damaged) {
 			return err
 		}
 		for _, c := range changes {

@@ -42,6 +42,8 @@ type Checkpoint struct {
 
 	archive Archive
 	header  header
+	// base, if it is at hand, saves reading it.
+	base *baseline
 }
 
 func (a Archive) checkpoint(h header) Checkpoint {
@@ -83,7 +85,9 @@ func (a Archive) List(ctx context.Context, limit int) ([]api.Checkpoint, error) 
 	history, err := a.headers(ctx, limit)
 	views := make([]api.Checkpoint, len(history))
 	for i := 0; i < len(history) && err == nil; i++ {
-		views[i], err = a.checkpoint(history[i]).View(ctx)
+		if views[i], err = a.checkpoint(history[i]).View(ctx); fault.Is(err, fault.Damaged) {
+			views[i].Label, err = views[i].Label+" (damaged)", nil
+		}
 	}
 	return views, err
 }
@@ -114,15 +118,15 @@ func (c Checkpoint) View(ctx context.Context) (api.Checkpoint, error) {
 	return view, err
 }
 
-// contents returns the checkpoint's tree, and its extras. It saves reading the
-// baseline if that is base, which is stored as blobs.
+// contents returns the checkpoint's tree, and its extras. A baseline that is
+// at hand, and is stored as blobs, is not read again.
 func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *baseline) (m manifest, extra []change, err error) {
 	history, err := c.archive.upTo(ctx, c.ID)
 	if err != nil {
 		return m, nil, err
 	}
 	if !slices.Equal(history[0].Baseline, blobs) {
-		base = nil
+		base = c.base
 	}
 	if m, err = c.archive.manifest(ctx, history, base); err != nil {
 		return m, nil, err
@@ -147,7 +151,9 @@ func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapsho
 	for _, differing := range m.changes() {
 		path, v := differing.path, differing.after
 		out := git.Change{Path: path, Mode: fs.FileMode(v.Mode).Perm()}
-		switch {
+		switch dir := scan.Parent(path); {
+		case dir != "" && v.Kind != scan.Absent && m.at(dir).Kind != scan.Dir:
+			return snapshot, fault.New(fault.Damaged, "checkpoint %s has %s beneath what is no directory", c.ID, git.Quote(path))
 		case v.Skip != scan.Held || v.place == nowhere:
 			snapshot.Skipped = append(snapshot.Skipped, path)
 			if was := m.base.at(path).Kind; was == scan.Absent || was == v.Kind {

@@ -39,7 +39,7 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 		var g group
 		for _, r := range records {
 			if r.Kind != scan.Other && within(r.Path, path) {
-				g.files, g.size = append(g.files, change{path: r.Path, after: version{Entry: r.Entry}}), g.size+r.Size
+				g.files, g.size = append(g.files, change{path: r.Path, after: version{Entry: r.Entry}}), plus(g.size, r.Size)
 			}
 		}
 		if len(g.files) > 0 {

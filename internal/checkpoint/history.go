@@ -50,6 +50,9 @@ type header struct {
 	Inline []byte       `json:"inline,omitempty"`
 	Delta  store.Digest `json:"delta,omitempty"`
 	Paths  int          `json:"paths,omitempty"`
+	// Afresh means that the step is from the baseline instead, because what
+	// came before was found damaged.
+	Afresh bool `json:"afresh,omitempty"`
 	// Snapshot, in a few checkpoints, is the whole manifest, so that a reader
 	// need not replay the steps from the start.
 	Snapshot store.Digest `json:"snapshot,omitempty"`
@@ -191,6 +194,10 @@ func (a Archive) manifest(ctx context.Context, history []header, base *baseline)
 		if all, err := a.readChanges(ctx, h.Snapshot); err == nil && h.Snapshot != "" {
 			m.apply(all)
 			history = history[i+1:]
+			break
+		}
+		if h.Afresh {
+			history = history[i:]
 			break
 		}
 	}

@@ -63,10 +63,13 @@ type Log struct {
 	blobs map[store.Digest]int64
 	used  int64
 	// churn measures what a reader has to replay since the last snapshot.
-	churn  int
+	churn int
+	// afresh is true when present is the baseline and not the latest checkpoint.
+	afresh bool
 	intent intent
 
-	tree      view
+	tree view
+	// restoring holds thinning off.
 	restoring bool
 	// unweighed is how much has been stored since the total was last checked.
 	unweighed int64
@@ -142,19 +145,21 @@ func (l *Log) begin(ctx context.Context) error {
 	if base != nil && !slices.Equal(base.Blobs, history[0].Baseline) {
 		base = nil
 	}
-	present, err := l.archive.manifest(ctx, history, base)
-	if err != nil {
-		return err
-	}
 	if l.intent, err = l.readIntent(ctx); err != nil {
 		return err
 	}
-	l.adopt(history, present)
-	return nil
+	present, err := l.archive.manifest(ctx, history, base)
+	if fault.Is(err, fault.Damaged) && present.base != nil {
+		l.startAfresh(ctx, history, present.base, err)
+		return nil
+	} else if err == nil {
+		l.adopt(history, present)
+	}
+	return err
 }
 
 func (l *Log) adopt(history []header, present manifest) {
-	l.history, l.present, l.skipped, l.tree = history, present, map[string]scan.Skip{}, view{}
+	l.history, l.present, l.skipped, l.tree, l.afresh = history, present, map[string]scan.Skip{}, view{}, false
 	for path, v := range present.differs {
 		if v.Skip != scan.Held {
 			l.skipped[path] = v.Skip
@@ -193,6 +198,9 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 	if len(l.history) > 0 {
 		h.ID, h.Git = l.latest().ID+1, !slices.Equal(h.States, l.latest().States)
 	}
+	if l.afresh {
+		h.Afresh, h.Kind, h.Step = true, api.CheckpointCreated, "saved afresh after damage"
+	}
 	if h.Blobs == nil {
 		h.Blobs = map[store.Digest]int64{}
 	}
@@ -215,7 +223,7 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 	if err := l.config.Lease.Apply(ctx, append(also, item), event); err != nil {
 		return err
 	}
-	l.history = append(l.history, h)
+	l.history, l.afresh = append(l.history, h), false
 	l.count(h)
 	for _, c := range changes {
 		if delete(l.skipped, c.path); c.after.Skip != scan.Held {

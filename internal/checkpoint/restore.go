@@ -91,8 +91,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	if err := l.begin(ctx); err != nil {
 		return done, err
 	}
-	// Saving the present must not thin the checkpoint that is wanted.
-	l.restoring = true
+	l.restoring = true // saving the present must not thin the checkpoint that is wanted
 	defer func() { l.restoring = false }()
 
 	var r restoration
@@ -184,26 +183,30 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 		return r, err
 	}
 	r.target, r.states = l.history[i], l.history[i].States
-	back := l.history[i+1:]
+	var target map[string]version
 	if undo {
-		back, r.states = l.history[i:i+1], slices.Clone(l.latest().States)
-		for _, before := range l.history[i-1].States {
-			if j := slices.IndexFunc(r.states, func(s git.State) bool { return s.Unit == before.Unit }); j >= 0 && !slices.Contains(r.target.States, before) {
-				r.states[j] = before
-			}
-		}
+		r.states = undoStates(l.latest().States, l.history[i-1].States, r.target.States)
+		target, err = l.before(ctx, l.history[i:i+1])
+	} else {
+		target, err = l.wayBack(ctx, i)
 	}
-	changes, err := l.archive.steps(ctx, back)
 	if err != nil {
 		return r, err
-	}
-	target := make(map[string]version, len(changes))
-	for _, c := range changes {
-		target[c.path] = c.before
 	}
 	r.plan = l.newPlan(l.present.at, target)
 	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err
+}
+
+// undoStates takes back the units that a step changed, and only those.
+func undoStates(present, before, after []git.State) []git.State {
+	states := slices.Clone(present)
+	for _, earlier := range before {
+		if i := slices.IndexFunc(states, func(s git.State) bool { return s.Unit == earlier.Unit }); i >= 0 && !slices.Contains(after, earlier) {
+			states[i] = earlier
+		}
+	}
+	return states
 }
 
 // carryOut sets git before the files, because only git can still refuse.

@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -200,6 +201,40 @@ func TestDamagedBlobLeavesTheTreeAsItWas(t *testing.T) {
 				s.has(map[string]string{"a": "0", "z": ""})
 			})
 		}
+	}
+}
+
+func TestDamageCostsOldCheckpointsButNeverThePresent(t *testing.T) {
+	t.Parallel()
+	for name, notice := range map[string]func(*space){"on resuming": (*space).restart, "before removal": func(*space) {}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, map[string]string{"a": "0"})
+			s := w.space()
+			many := map[string]string{"a": "1"}
+			for i := range 50 {
+				many[fmt.Sprint("dir/", i)] = noise(10)
+			}
+			lost := s.step(many)
+			s.step(map[string]string{"a": "2"})
+			want := s.read()
+			s.must(os.RemoveAll(s.blobDir))
+			notice(s)
+
+			fork := w.space()
+			s.must(fork.Apply(s.ctx, s.take(checkpoint.Options{Full: true})))
+			fork.equals(want)
+			if label := s.timeline()[1].Label; !strings.Contains(label, "damaged") {
+				t.Errorf("the log says %q", label)
+			}
+			_, err := s.Restore(s.ctx, lost.ID)
+			s.fails(err, fault.Damaged)
+			saved := s.restore("1").Saved
+			s.has(map[string]string{"a": "0", "dir/1": ""})
+			s.restart()
+			s.restore(saved)
+			s.equals(want)
+		})
 	}
 }
 

@@ -207,7 +207,7 @@ func (s *Scanner) hints(request Request) *hint {
 	if s.watcher == nil {
 		hints.deep = true
 		if s.options.Watches > 0 || s.options.Watches == 0 && s.size >= worthWatching {
-			s.watcher = newWatcher(s.options.Watches)
+			s.watcher = newWatcher(s.options.Root, s.options.Watches)
 		}
 	}
 	if s.watcher == nil {

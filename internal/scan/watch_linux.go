@@ -23,8 +23,17 @@ type watcher struct {
 	buffer []byte
 }
 
-// newWatcher returns nil when the user has no inotify instance left.
-func newWatcher(limit int) *watcher {
+// newWatcher returns nil when the user has no inotify instance left, or when
+// the files can change without this kernel's knowledge.
+func newWatcher(root string, limit int) *watcher {
+	var fs unix.Statfs_t
+	if unix.Statfs(root, &fs) != nil {
+		return nil
+	}
+	switch uint32(fs.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC:
+		return nil
+	}
 	if limit == 0 {
 		text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
 		quota, _ := strconv.Atoi(strings.TrimSpace(string(text)))

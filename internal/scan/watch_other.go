@@ -5,7 +5,7 @@ package scan
 // watcher exists only on Linux. Elsewhere every scan walks the whole tree.
 type watcher struct{}
 
-func newWatcher(int) *watcher { return nil }
+func newWatcher(string, int) *watcher { return nil }
 
 func (*watcher) close() {}
 

@@ -1,0 +1,177 @@
+package checkpoint
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+const (
+	// worthAsking is the size of a step from which git is asked whether it
+	// already has the bytes.
+	worthAsking = 1 << 20
+	// readBatch is the most files that the guest is asked for in one call.
+	readBatch = 2048
+)
+
+// gather turns the pending changes into a step, and stores its bytes. It also
+// names the files that it could not get hold of, which stay pending.
+func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []change, unsettled []string, err error) {
+	for path, entry := range l.tree.pending {
+		changes = append(changes, change{path: path, before: l.present.at(path), after: version{Entry: entry}})
+	}
+	sortChanges(changes)
+	needed, err := l.reuse(ctx, h, changes, how.known)
+	if err != nil {
+		return nil, nil, err
+	}
+	if needed, err = l.admit(ctx, needed); err != nil {
+		return nil, nil, err
+	}
+	failed, err := l.download(ctx, h, needed)
+	for _, c := range failed {
+		// What is beneath the path has gone whatever became of the file.
+		if c.after = c.before; c.before.Kind == scan.Dir {
+			c.after = version{}
+		}
+		unsettled = append(unsettled, c.path)
+	}
+	changes = slices.DeleteFunc(changes, func(c change) bool {
+		if c.before.Entry == c.after.Entry && c.after.Skip == scan.OverBudget {
+			delete(l.tree.pending, c.path)
+		}
+		return c.before.Entry == c.after.Entry
+	})
+	return changes, unsettled, err
+}
+
+// reuse finds the files whose bytes are held already, and returns the rest.
+func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wanted) (needed []*change, err error) {
+	type key struct{ unit, content string }
+	held := map[key]origin{}
+	hold := func(path string, v version) {
+		if v.HasBytes() && v.place != nowhere {
+			held[key{unitOf(l.config.Units, path).Rel, v.Content}] = v.origin
+		}
+	}
+	for _, f := range known {
+		hold(f.path, f.version)
+	}
+	for _, c := range changes {
+		hold(c.path, c.before)
+		hold(c.path, l.present.base.at(c.path))
+	}
+	sort := func() (size int64) {
+		needed = needed[:0]
+		for i := range changes {
+			c := &changes[i]
+			if base := l.present.base.at(c.path); c.after.Entry == base.Entry {
+				c.after = base
+			} else if o, ok := held[key{unitOf(l.config.Units, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
+				c.after.origin = o
+			} else if c.after.Size > 0 {
+				needed, size = append(needed, c), size+c.after.Size
+			}
+		}
+		return size
+	}
+	if sort() >= worthAsking {
+		for _, state := range h.States {
+			unit := unitOf(l.config.Units, state.Unit)
+			if !slices.ContainsFunc(needed, func(c *change) bool { return unit.Rel == state.Unit && within(c.path, unit.Rel) }) {
+				continue
+			}
+			files, err := listCommit(ctx, unit, state.Commit)
+			if err != nil {
+				return nil, err
+			}
+			for _, f := range files {
+				if _, ok := held[key{unit.Rel, f.object}]; !ok {
+					held[key{unit.Rel, f.object}] = origin{place: inCommit, name: state.Commit}
+				}
+			}
+		}
+		sort()
+	}
+	return needed, l.secure(ctx, h, changes)
+}
+
+// secure protects the blobs and commits that a step borrows from others.
+func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
+	anchored := map[[2]string]bool{}
+	for _, c := range changes {
+		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != l.present.base.at(c.path) {
+			info, err := l.archive.Blobs.Touch(ctx, l.archive.Key.Tenant, d)
+			if err != nil {
+				return err
+			}
+			h.Blobs[d] = info.Stored
+		}
+		if unit := unitOf(l.config.Units, c.path); c.after.place == inCommit && !anchored[[2]string{unit.Rel, c.after.name}] {
+			anchored[[2]string{unit.Rel, c.after.name}] = true
+			if err := unit.Anchor(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// heldPrefix begins the names of the anchors of commits that hold files' bytes.
+const heldPrefix = "held/"
+
+// download stores the bytes of files as they are now, which a live process may
+// have changed since the scan. It returns those that went away or shrank.
+func (l *Log) download(ctx context.Context, h *header, files []*change) (failed []*change, _ error) {
+	p := packer{archive: l.archive, stored: h.Blobs}
+	// The budget has allowed for the sizes at the scan, not for any growth.
+	slack := int64(reserve)
+	for _, c := range files {
+		slack += c.after.Size
+	}
+	for batch := range slices.Chunk(files, readBatch) {
+		paths := make([]string, len(batch))
+		for i, c := range batch {
+			paths[i] = c.path
+		}
+		_, stream, err := wire.ReadTree.Download(ctx, l.config.Guest, paths)
+		if err != nil {
+			return nil, err
+		}
+		in := bufio.NewReader(stream)
+		for i := 0; i < len(batch) && err == nil; i++ {
+			if err = l.downloadOne(ctx, &p, in, batch[i], &slack); errors.Is(err, scan.ErrChanged) {
+				failed, err = append(failed, batch[i]), nil
+			}
+		}
+		if _ = stream.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return failed, p.flush(ctx)
+}
+
+func (l *Log) downloadOne(ctx context.Context, p *packer, in io.Reader, c *change, slack *int64) error {
+	content, size, err := scan.NextFile(in)
+	if err != nil {
+		return err
+	}
+	if size-c.after.Size > *slack {
+		if _, err := io.Copy(io.Discard, content); err != nil {
+			return err
+		}
+		return scan.ErrChanged
+	}
+	*slack -= size - c.after.Size
+	if err := p.add(ctx, &c.after, unitOf(l.config.Units, c.path).Repo.Format, size, content); err != nil {
+		return fmt.Errorf("save %s: %w", git.Quote(c.path), err)
+	}
+	return nil
+}
