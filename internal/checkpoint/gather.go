@@ -110,7 +110,7 @@ func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
 		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != l.present.base.at(c.path) {
 			info, err := l.archive.Blobs.Touch(ctx, l.archive.Key.Tenant, d)
 			if err != nil {
-				return err
+				return missingIsDamage(err, d)
 			}
 			h.Blobs[d] = info.Stored
 		}

@@ -112,13 +112,17 @@ func find(history []header, id string) (int, error) {
 	return 0, fault.New(fault.NotFound, "there is no checkpoint %q", id).WithHint("berth log NAME lists the checkpoints")
 }
 
-// open starts on a blob that a checkpoint needs, so a missing one is damage.
 func (a Archive) open(ctx context.Context, d store.Digest) (io.ReadCloser, error) {
 	r, err := a.Blobs.Open(ctx, a.Key.Tenant, d)
+	return r, missingIsDamage(err, d)
+}
+
+// missingIsDamage explains the failure to get a blob that a checkpoint needs.
+func missingIsDamage(err error, d store.Digest) error {
 	if fault.Is(err, fault.NotFound) {
-		return nil, fault.New(fault.Damaged, "blob %s is missing", d)
+		return fault.New(fault.Damaged, "blob %s is missing", d)
 	}
-	return r, err
+	return err
 }
 
 func (a Archive) read(ctx context.Context, d store.Digest) (string, error) {

@@ -206,7 +206,14 @@ func TestDamagedBlobLeavesTheTreeAsItWas(t *testing.T) {
 
 func TestDamageCostsOldCheckpointsButNeverThePresent(t *testing.T) {
 	t.Parallel()
-	for name, notice := range map[string]func(*space){"on resuming": (*space).restart, "before removal": func(*space) {}} {
+	for name, notice := range map[string]func(*space){
+		"on resuming":    (*space).restart,
+		"before removal": func(*space) {},
+		"on a rename": func(s *space) {
+			s.must(os.Rename(s.path("dir"), s.path("moved")))
+			s.step(nil)
+		},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, map[string]string{"a": "0"})
@@ -217,9 +224,9 @@ func TestDamageCostsOldCheckpointsButNeverThePresent(t *testing.T) {
 			}
 			lost := s.step(many)
 			s.step(map[string]string{"a": "2"})
-			want := s.read()
 			s.must(os.RemoveAll(s.blobDir))
 			notice(s)
+			want := s.read()
 
 			fork := w.space()
 			s.must(fork.Apply(s.ctx, s.take(checkpoint.Options{Full: true})))

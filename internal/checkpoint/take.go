@@ -98,6 +98,11 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 	}
 	h.Blobs = map[store.Digest]int64{}
 	changes, unsettled, err := l.gather(ctx, &h, how)
+	if fault.Is(err, fault.Damaged) && !l.afresh {
+		l.startAfresh(ctx, l.history, l.present.base, err)
+		how.known = nil
+		return l.take(ctx, h, how)
+	}
 	if err != nil {
 		return Checkpoint{}, err
 	}

@@ -21,6 +21,7 @@ func (a *app) groups() []group {
 			a.showCommand(),
 			a.pathCommand(),
 			a.diffCommand(),
+			a.logCommand(),
 			a.eventsCommand(),
 		}},
 		{"Work", []*cobra.Command{
@@ -36,6 +37,9 @@ func (a *app) groups() []group {
 			a.verifyCommand(),
 		}},
 		{"Undo", []*cobra.Command{
+			a.checkpointCommand(),
+			a.undoCommand(),
+			a.restoreCommand(),
 			a.forkCommand(),
 		}},
 		{"Finish", []*cobra.Command{

@@ -4,6 +4,7 @@ package httpapi
 func (s *Server) routes() {
 	s.lifecycleRoutes()
 	s.workRoutes()
+	s.checkpointRoutes()
 	s.eventRoutes()
 	s.sessionRoutes()
 	s.processRoutes()
