@@ -73,6 +73,12 @@ type Log struct {
 	restoring bool
 	// unweighed is how much has been stored since the total was last checked.
 	unweighed int64
+
+	// underway has the steps that have begun and not ended, latest last.
+	underway struct {
+		sync.Mutex
+		steps []*string
+	}
 }
 
 // Open does no work: the first use reads the history and loads the guest.
@@ -231,6 +237,31 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 		}
 	}
 	return nil
+}
+
+// Underway says that a step has begun. Until end is called, changes that would
+// count as made from outside count as that step's, so that undo covers a command
+// that ran beside others or had to be stopped.
+func (l *Log) Underway(step string) (end func()) {
+	u := &l.underway
+	u.Lock()
+	defer u.Unlock()
+	u.steps = append(u.steps, &step)
+	return func() {
+		u.Lock()
+		defer u.Unlock()
+		u.steps = slices.DeleteFunc(u.steps, func(s *string) bool { return s == &step })
+	}
+}
+
+// runningStep names the latest step that is under way, or returns "".
+func (l *Log) runningStep() string {
+	l.underway.Lock()
+	defer l.underway.Unlock()
+	if n := len(l.underway.steps); n > 0 {
+		return oneLine(*l.underway.steps[n-1])
+	}
+	return ""
 }
 
 // Skipped lists what ordinary checkpoints leave out, as of the last one taken.

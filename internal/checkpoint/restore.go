@@ -48,11 +48,12 @@ func (l *Log) Undo(ctx context.Context) (api.Restoration, error) {
 	return l.goBack(ctx, true, l.lastStep)
 }
 
-// CanUndo fails with not_found when no checkpoint so far has a step to undo.
+// CanUndo fails with not_found when no checkpoint so far has a step to undo, and
+// none is under way.
 func (l *Log) CanUndo(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
+	if err := l.begin(ctx); err != nil || l.runningStep() != "" {
 		return err
 	}
 	_, err := l.lastStep()

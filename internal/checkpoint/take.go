@@ -94,7 +94,11 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {
-		h.Step = "changes between steps"
+		if h.Step = l.runningStep(); h.Step != "" {
+			h.Kind = api.CheckpointStep
+		} else {
+			h.Step = "changes between steps"
+		}
 	}
 	h.Blobs = map[store.Digest]int64{}
 	changes, unsettled, err := l.gather(ctx, &h, how)

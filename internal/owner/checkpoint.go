@@ -43,6 +43,9 @@ func (o *Owner) Restore(ctx context.Context, id string) (api.Restoration, error)
 // Undo ends the processes and takes back the last step.
 func (o *Owner) Undo(ctx context.Context) (api.Restoration, error) {
 	possible := func() error {
+		if err := o.checkpoints.CanUndo(ctx); !fault.Is(err, fault.NotFound) {
+			return err
+		}
 		if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
 			return err
 		}

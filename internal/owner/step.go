@@ -50,6 +50,9 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 		}
 		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
 	}
+	if !step.Setup {
+		defer o.checkpoints.Underway(step.Label)()
+	}
 	runErr := run(ctx)
 	if _, err := o.Capture(context.WithoutCancel(ctx), checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup}); err != nil {
 		if runErr == nil && (strict || fault.Is(err, fault.Fenced)) {
