@@ -20,6 +20,9 @@ type ExecRequest struct {
 	// Stdin gives it input to read instead of the null device. It is implied
 	// by [Streams.Stdin].
 	Stdin bool `json:"stdin,omitempty"`
+	// Combined sends its stderr down the same pipe as its stdout, which is the
+	// only way to keep their order.
+	Combined bool `json:"combined,omitempty"`
 	// TimeoutMS terminates it after that many milliseconds; zero never does.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// OutputLimit kills it once it has printed more bytes; zero never does.

@@ -25,12 +25,12 @@ const detachKey = 0x1d
 type console struct {
 	*app
 	// visiting means that the process is not ours, and outlives the console.
-	visiting bool
-	detached atomic.Bool
-	cancel   context.CancelFunc
-	caught   chan os.Signal
-	signals  chan api.StopMode
-	resizes  chan api.TerminalSize
+	visiting              bool
+	detached, interrupted atomic.Bool
+	cancel                context.CancelFunc
+	caught                chan os.Signal
+	signals               chan api.StopMode
+	resizes               chan api.TerminalSize
 
 	mu sync.Mutex
 	// cooked is the terminal's state to go back to, while it is raw.
@@ -53,6 +53,16 @@ func (c *console) streams() api.Streams {
 		streams.Stdin = c
 	}
 	return streams
+}
+
+func sameFile(a, b io.Writer) bool {
+	var infos [2]os.FileInfo
+	for i, stream := range []io.Writer{a, b} {
+		if file, ok := stream.(*os.File); ok {
+			infos[i], _ = file.Stat()
+		}
+	}
+	return os.SameFile(infos[0], infos[1])
 }
 
 func isNullDevice(stream io.Reader) bool {
@@ -99,6 +109,7 @@ func (c *console) forward() {
 		case s == syscall.SIGWINCH:
 			c.resize()
 		case s == syscall.SIGINT:
+			c.interrupted.Store(true)
 			offer(c.signals, api.StopInterrupt)
 		case c.visiting:
 			c.detach()

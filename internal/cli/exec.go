@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -102,8 +104,16 @@ func (a *app) runExec(ctx context.Context, ws *client.Workspace, o execOptions, 
 // foreground runs a command on this process's own streams.
 func (a *app) foreground(ctx context.Context, ws *client.Workspace, req api.ExecRequest) (api.Process, error) {
 	ctx, c := a.newConsole(ctx, false)
-	defer c.close()
-	return ws.Exec(ctx, req, c.streams())
+	req.Combined = sameFile(a.stdout, a.stderr)
+	p, err := ws.Exec(ctx, req, c.streams())
+	c.close()
+	if c.interrupted.Load() && p.Signal == "SIGINT" && isTerminal(a.stderr) {
+		// A shell breaks out of a loop or script only if its child died of
+		// Ctrl-C, and not if it exited with the matching code.
+		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+		time.Sleep(time.Second) // another thread may be the one to take the signal
+	}
+	return p, err
 }
 
 // exitLike ends the run as a process ended, and explains an end that was not

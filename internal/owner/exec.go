@@ -24,7 +24,7 @@ func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Strea
 		return result, err
 	}
 	spec.Stdin, spec.Started = streams.Stdin != nil, streams.Started
-	spec.Stdout, spec.Stderr = orDiscard(streams.Stdout), streams.Stderr
+	spec.Stdout, spec.Stderr, spec.Combined = orDiscard(streams.Stdout), streams.Stderr, req.Combined
 	err = o.Step(ctx, Step{Label: execLabel(spec)}, func(ctx context.Context) error {
 		p, err := o.Processes().Start(ctx, spec)
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/berth/berth/internal/wire"
 )
 
-func TestConfinementNarrowsOneCommandOnly(t *testing.T) {
+func TestAConfinedCommandIsNarrowedAloneAndOutlivesTheThreadThatForkedIt(t *testing.T) {
 	f := parallel(t)
 	f.must(os.Mkdir(filepath.Join(f.root, "scope"), 0o755))
 	const script = "true > scope/in && echo in; (true > out) 2>/dev/null && echo out"

@@ -79,9 +79,10 @@ type Spec struct {
 
 	// Stdout and Stderr, if set, get every byte unredacted until it has
 	// exited, and it waits for them. When Stdout fails, the command meets a
-	// broken pipe. With neither set the two are one pipe, which keeps their
-	// order.
+	// broken pipe. With neither set, Combined is implied.
 	Stdout, Stderr io.Writer
+	// Combined makes stdout and stderr one pipe, which keeps their order.
+	Combined bool
 	// Started, if set, is called before any output is delivered.
 	Started func(api.Process)
 	// Notify, if set, is called once when a process that is in the background,
