@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/berth/berth"
@@ -72,7 +73,7 @@ func (c *conversation) listen(stdin bool) error {
 			return fault.New(fault.Canceled, "the client has gone")
 		case message.Item == nil && stdin:
 			stdin = len(message.Data) > 0
-			deliver(c.ctx, c.input, message.Data)
+			deliver(c.ctx, c.input, slices.Clone(message.Data))
 		case message.Item == nil:
 		case json.Unmarshal(message.Item, &item) != nil:
 			return fault.New(fault.Invalid, "an item on a process's socket must be a signal, a resize or close_stdout")

@@ -1,6 +1,7 @@
 package httpwire
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -26,6 +27,7 @@ const (
 type Socket struct {
 	ctx    context.Context
 	conn   *websocket.Conn
+	buffer bytes.Buffer
 	unread []byte
 	eof    bool
 	result json.RawMessage
@@ -35,6 +37,7 @@ type Socket struct {
 // Message is what the other end sent: an item when Item is set, else data.
 type Message struct {
 	Item json.RawMessage
+	// Data is valid until the next Receive.
 	Data []byte
 }
 
@@ -67,7 +70,7 @@ func (s *Socket) SendData(data []byte) error {
 // other end went away.
 func (s *Socket) Receive() (Message, error) {
 	for s.ended == nil {
-		kind, data, err := s.conn.Read(s.ctx)
+		kind, data, err := s.next()
 		var frame Frame
 		switch {
 		case err != nil:
@@ -87,6 +90,16 @@ func (s *Socket) Receive() (Message, error) {
 		}
 	}
 	return Message{}, s.ended
+}
+
+// next reads a message into the one buffer, so that a stream of gigabytes makes
+// no work for the garbage collector.
+func (s *Socket) next() (websocket.MessageType, []byte, error) {
+	kind, message, err := s.conn.Reader(s.ctx)
+	if s.buffer.Reset(); err == nil {
+		_, err = s.buffer.ReadFrom(message)
+	}
+	return kind, s.buffer.Bytes(), err
 }
 
 // Result skips to the end of the operation and decodes its result.
