@@ -24,6 +24,7 @@ type advance struct {
 	before, after map[string]entry
 	// arrived are files that are as they will be already, as after a crash.
 	arrived []string
+	config  Config
 }
 
 // check refuses if anything of the user's is in the way, ignored or not.
@@ -32,6 +33,9 @@ func (a *advance) check(ctx context.Context) error {
 		return err
 	}
 	var err error
+	if a.config, err = a.repo.Git().Config(ctx); err != nil {
+		return err
+	}
 	if a.before, a.after, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to); err != nil {
 		return err
 	}
@@ -180,14 +184,15 @@ func (a *advance) hash(ctx context.Context, names []string) (map[string]entry, e
 	if err := a.repo.setEntries(ctx, git, a.before); err != nil {
 		return nil, err
 	}
-	if err := git.withList(names...).Run(ctx, "update-index", "--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
+	if err := git.guardingLFS(a.config).withList(names...).Run(ctx, "update-index", "--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
 		return nil, err
 	}
 	return git.listIndex(ctx)
 }
 
 func (a *advance) apply(ctx context.Context, reason string) error {
-	git := a.repo.Git().WithEnv("GIT_REFLOG_ACTION="+reason).withConfig("branch."+a.branch+".mergeOptions", "").withConfig("lfs.skipDownloadErrors", "true")
+	git := a.repo.Git().guardingLFS(a.config).WithEnv("GIT_REFLOG_ACTION="+reason).
+		withConfig("branch."+a.branch+".mergeOptions", "").withConfig("lfs.skipDownloadErrors", "true")
 	if len(a.arrived) > 0 {
 		if err := git.withList(a.arrived...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
 			return err
@@ -217,7 +222,7 @@ func (a *advance) follow(ctx context.Context, dir, reason string) {
 		return
 	}
 	if err != nil || head != sub.from || sub.check(ctx) != nil ||
-		sub.repo.Git().WithEnv("GIT_REFLOG_ACTION="+reason).Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", sub.to) != nil {
+		sub.repo.Git().guardingLFS(sub.config).WithEnv("GIT_REFLOG_ACTION="+reason).Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", sub.to) != nil {
 		caller.Note(ctx, "the submodule at %s was left as it is; git submodule update moves it to the merged commit", Quote(root))
 		return
 	}

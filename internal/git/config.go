@@ -19,15 +19,20 @@ func (r Runner) config(ctx context.Context, source ...string) (Config, error) {
 	entries, err := r.Fields(ctx, append([]string{"config", "-z", "--list"}, source...)...)
 	config := Config{}
 	for _, entry := range entries {
-		key, value, hasValue := strings.Cut(entry, "\n")
-		if !hasValue {
-			value = "true"
-		}
+		key, value := splitEntry(entry)
 		if key != "core.hookspath" || value != "/dev/null" { // that is the runner's own
 			config[key] = value
 		}
 	}
 	return config, err
+}
+
+// splitEntry reads an entry of git config -z --list. A bare key means true.
+func splitEntry(entry string) (key, value string) {
+	if key, value, ok := strings.Cut(entry, "\n"); ok {
+		return key, value
+	}
+	return entry, "true"
 }
 
 // Bool reads a key as git reads a boolean.

@@ -7,12 +7,14 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/need"
 )
 
 func TestComparisonCountsOnlyTheWorkspacesOwnWork(t *testing.T) {
@@ -100,4 +102,24 @@ func TestPushWritesNoConfigAndReplacesOnlyWhenForced(t *testing.T) {
 	req.Remote = "--exec=x"
 	_, _, err = s.Push(ctx, req)
 	wantFault(t, err, fault.Invalid)
+}
+
+func TestPushUploadsLargeFiles(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "git-lfs")
+	dir, origin := gittest.New(t, files{".gitattributes": "*.bin filter=lfs\n"}), gittest.Dir(t)
+	gittest.Git(t, origin, "init", "-q", "--bare")
+	gittest.Git(t, dir, "remote", "add", "origin", "file://"+origin)
+	gittest.Git(t, dir, "lfs", "install", "--local", "--skip-repo")
+	s := newSpace(t, dir)
+	head, config := s.commit(files{"a.bin": "large"}), gittest.Read(t, dir, ".git/config")
+	_, _, err := s.Push(testContext(t), PushRequest{Head: head})
+	check(t, err)
+	equal(t, "objects on the remote", len(must(filepath.Glob(origin+"/lfs/objects/*/*/*"))), 1)
+	equal(t, "config", gittest.Read(t, dir, ".git/config"), config)
+
+	check(t, os.RemoveAll(dir+"/.git/lfs"))
+	gittest.Git(t, dir, "switch", "-qc", "side")
+	gittest.Git(t, dir, "reset", "-q", "--soft", head)
+	equal(t, "fetched for a new tree", gittest.Read(t, namedSpace(t, dir, "again").Tree, "a.bin"), "large")
 }

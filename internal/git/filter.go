@@ -28,17 +28,17 @@ const filterPatience = 20 * time.Second
 func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
 	home := "'" + strings.ReplaceAll(cmp.Or(trusted.Root, trusted.CommonDir), "'", `'\''`) + "'"
 	for _, kind := range []string{"clean", "smudge", "process"} {
-		prefix := "cd " + home + " || exit; GIT_WORK_TREE=$PWD; unset GIT_INDEX_FILE; "
+		prefix := "cd " + home + " || exit; GIT_WORK_TREE=$PWD; unset GIT_INDEX_FILE GIT_CONFIG; "
 		if kind != "process" {
 			prefix = strings.ReplaceAll(prefix, "%", "%%")
 		}
 		for name, command := range config.subsections("filter", kind) {
-			if command != "" && !strings.HasPrefix(command, "git-lfs ") {
+			if command != "" && !isLFS(command) {
 				git = git.withConfig("filter."+name+"."+kind, prefix+command)
 			}
 		}
 	}
-	return git
+	return git.guardingLFS(config)
 }
 
 // confineFilters is withFiltersAt with the runner's own configuration.

@@ -42,8 +42,8 @@ func (u Unit) Push(ctx context.Context, req PushRequest) (remote string, already
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
 	}
 	// Git LFS uploads from a pre-push hook, and hooks do not run here.
-	if config["filter.lfs.clean"] != "" && exists(filepath.Join(place.CommonDir, "lfs", "objects")) {
-		if err := git.Run(ctx, "lfs", "push", "--", remote, req.Head); err != nil {
+	if isLFS(config["filter.lfs.clean"]) && exists(filepath.Join(place.CommonDir, "lfs", "objects")) {
+		if err := git.guardingLFS(config).Run(ctx, "lfs", "push", "--", remote, req.Head); err != nil {
 			return "", false, err
 		}
 	}

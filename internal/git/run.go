@@ -26,6 +26,8 @@ type Runner struct {
 	// options go before the subcommand.
 	options []string
 	inherit *os.File
+	// copyConfig is set by guardingLFS.
+	copyConfig bool
 }
 
 // In returns a runner that lets git find the repository from a directory of
@@ -98,6 +100,9 @@ func (r Runner) Fields(ctx context.Context, args ...string) ([]string, error) {
 
 // Stream copies git's output to stdout.
 func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) error {
+	if r.copyConfig {
+		return r.streamWithConfigCopy(ctx, stdout, args)
+	}
 	cmd, err := r.Command(ctx, args...)
 	if err != nil {
 		return err

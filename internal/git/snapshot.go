@@ -94,6 +94,9 @@ type Work struct {
 type WorkOptions struct {
 	// Ignored takes in the files that git ignores.
 	Ignored bool
+
+	// namesOnly asks which paths differ and not how, so no object is written.
+	namesOnly bool
 }
 
 // Work builds the tree of each unit, in the order of Units. It adds objects to
@@ -155,7 +158,7 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 // Uncommitted lists what makes the workspace dirty: staged, edited, untracked
 // and unmerged paths, and edits that the index hides from git status.
 func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
-	stages, err := s.stage(ctx, WorkOptions{})
+	stages, err := s.stage(ctx, WorkOptions{namesOnly: true})
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +168,7 @@ func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range slices.AppendSeq(staged, maps.Keys(st.edits)) {
+		for _, name := range slices.AppendSeq(append(staged, st.unhashed...), maps.Keys(st.edits)) {
 			paths = append(paths, path.Join(st.Unit.Rel, name))
 		}
 		paths = slices.Concat(paths, st.Conflicts, st.Hidden)

@@ -30,6 +30,8 @@ type stage struct {
 
 	// edits is the result: how the files differ from the index.
 	edits map[string]entry
+	// unhashed has the new files instead, when only names were asked for.
+	unhashed []string
 
 	side scratch
 	// index and untouched have at least the entries that a change can concern.
@@ -63,6 +65,8 @@ func (s *stage) build(ctx context.Context) (err error) {
 	for _, name := range slices.Concat(tracked, untracked) {
 		if e, ok := s.untouched[name]; ok {
 			s.edits[name] = e
+		} else if _, tracked := s.index[name]; s.options.namesOnly && !tracked {
+			s.unhashed = append(s.unhashed, name)
 		} else {
 			files = append(files, name)
 		}
@@ -209,7 +213,9 @@ func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 	var modules Config
 	if blob, ok := s.index[".gitmodules"]; ok {
 		var err error
-		if modules, err = s.Unit.Repo.Shared().config(ctx, "--no-includes", "--blob", blob.object); err != nil {
+		if modules, err = s.Unit.Repo.Shared().config(ctx, "--no-includes", "--blob", blob.object); Exited(err, 128) {
+			modules = nil // git could not follow it either
+		} else if err != nil {
 			return err
 		}
 	}
@@ -221,86 +227,6 @@ func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 		s.edits[dir] = entry{}
 	}
 	return nil
-}
-
-// untracked returns the files on disk that the index lacks and should gain.
-func (s *stage) untracked(ctx context.Context) ([]string, error) {
-	submodules := map[string]bool{}
-	kept := func(name string) bool {
-		e, edited := s.edits[name]
-		_, tracked := s.index[name]
-		return tracked && (!edited || e != entry{})
-	}
-	for _, dir := range gitlinks(s.index) {
-		submodules[dir] = kept(dir)
-	}
-	var wanted, candidates []string
-	consider := func(name string) {
-		switch {
-		case kept(name) || within(submodules, name):
-		case s.flags.unmerged[name] || s.flags.intended[name] || s.options.Ignored:
-			wanted = append(wanted, name)
-		default:
-			candidates = append(candidates, name)
-		}
-	}
-	for name := range s.untouched {
-		consider(name)
-	}
-	for name := range s.changes {
-		if s.changed(name) {
-			consider(name)
-		}
-	}
-	var skipped []string
-	for name := range s.skipped {
-		if kept(name) {
-			s.Uncaptured = append(s.Uncaptured, name)
-		} else if !within(submodules, name) {
-			skipped = append(skipped, name, name+"/") // it may be either kind
-		}
-	}
-	ignored, err := s.ignored(ctx, slices.Concat(candidates, skipped))
-	for pair := range slices.Chunk(skipped, 2) {
-		if !ignored[pair[0]] && !ignored[pair[1]] {
-			s.Uncaptured = append(s.Uncaptured, pair[0])
-		}
-	}
-	return append(wanted, slices.DeleteFunc(candidates, func(name string) bool { return ignored[name] })...), err
-}
-
-// ignored asks git, with only the ignore files above those paths written out.
-func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	asked := make([]string, len(names))
-	for i, name := range names {
-		asked[i] = "./" + name // so that a leading colon is no pathspec magic
-	}
-	files := map[string]Change{}
-	for _, dir := range directoriesAbove(names) {
-		name := path.Join(dir, ".gitignore")
-		rules, ok := s.changes[name]
-		if e := s.untouched[name]; e.regular() {
-			rules, ok = Change{Object: e.object}, true
-		}
-		if ok && !rules.Deleted && rules.Mode.IsRegular() {
-			files[name] = rules
-		}
-	}
-	if err := s.side.materialise(ctx, files); err != nil {
-		return nil, err
-	}
-	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore", "--no-index", "-z", "--stdin")
-	if err != nil && !Exited(err, 1) {
-		return nil, err
-	}
-	ignored := make(map[string]bool, len(matches))
-	for _, match := range matches {
-		ignored[strings.TrimPrefix(match, "./")] = true
-	}
-	return ignored, nil
 }
 
 // hash adds the files to the edits, and keeps in Hidden those that really differ
@@ -324,10 +250,17 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 		return err
 	}
 	slices.Sort(all)
-	if err := git.withList(all...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
-		return err
+	args := []string{"update-index", "--add", "--replace", "-z", "--stdin"}
+	if s.options.namesOnly {
+		args = slices.Insert(args, 1, "--info-only")
 	}
-	if entries, err = git.listIndex(ctx); err != nil {
+	if err = git.withList(all...).Run(ctx, args...); err == nil {
+		entries, err = s.side.git.listIndex(ctx)
+	} else if s.options.namesOnly && Exited(err, 128) {
+		// What git cannot convert is not known to be committed.
+		entries, err = nil, nil
+	}
+	if err != nil {
 		return err
 	}
 	for _, name := range files {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/need"
 )
 
 func TestWorkIsWhatGitAddWouldStage(t *testing.T) {
@@ -146,4 +147,34 @@ func TestOnlyOldScratchDirectoriesAreSwept(t *testing.T) {
 	check(t, os.Chtimes(filepath.Join(dir, "other"), long, long))
 	equal(t, "swept", SweepScratch(dir), 1)
 	equalList(t, "left", must(fs.Glob(os.DirFS(dir), "*")), scratchPrefix+"new", "other")
+}
+
+func TestAFileThatGitCannotConvertIsUncommitted(t *testing.T) {
+	t.Parallel()
+	dir := gittest.New(t, files{".gitattributes": "a filter=broken\n", "a": "1"})
+	s := newSpace(t, dir)
+	s.write(files{"a": "2", "new": "new"})
+	snapshot, objects := s.snapshot(), s.git("count-objects")
+	gittest.Git(t, dir, "config", "filter.broken.clean", "false")
+	gittest.Git(t, dir, "config", "filter.broken.required", "true")
+	equalList(t, "uncommitted", must(snapshot.Uncommitted(testContext(t))), "a", "new")
+	equal(t, "objects", s.git("count-objects"), objects)
+	if _, err := snapshot.Work(testContext(t), WorkOptions{}); err == nil {
+		t.Error("a tree was made without the required filter")
+	}
+}
+
+func TestLargeFileSupportWritesNoConfigAndNoHooks(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "git-lfs")
+	dir := gittest.New(t, nil)
+	gittest.Git(t, dir, "config", "filter.lfs.process", "git-lfs filter-process")
+	s, config := newSpace(t, dir), gittest.Read(t, dir, ".git/config")
+	s.write(files{".gitattributes": "*.bin filter=lfs\n", "a.bin": "large"})
+	contains(t, s.git("cat-file", "blob", s.works()[0].Tree+":a.bin"), "oid sha256:")
+	check(t, must(prepare(t, s, MergeRequest{Into: "main"})).Apply(testContext(t)))
+	equal(t, "merged", gittest.Read(t, dir, "a.bin"), "large")
+	equal(t, "checked out again", gittest.Read(t, namedSpace(t, dir, "again").Tree, "a.bin"), "large")
+	equal(t, "config", gittest.Read(t, dir, ".git/config"), config)
+	equal(t, "hooks", exists(dir+"/.git/hooks"), false)
 }

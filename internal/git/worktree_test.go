@@ -346,3 +346,13 @@ func TestAReftableRepositoryGetsAWorkspace(t *testing.T) {
 	equal(t, "deleted", must(s.Repo.DeleteBranch(ctx, s.Branch, head)), true)
 	gittest.Git(t, dir, "fsck")
 }
+
+func TestAFilterThatHangsFailsCreation(t *testing.T) {
+	t.Parallel()
+	need.Env(t, "BERTH_TEST_LONG")
+	dir := gittest.New(t, files{".gitattributes": "a filter=slow\n", "a": "a"})
+	gittest.Git(t, dir, "config", "filter.slow.smudge", "sleep 28")
+	r, w := request(t, dir, "fix", "")
+	_, _, err := r.AddWorktree(testContext(t), w)
+	wantFault(t, err, fault.Invalid, `"slow"`, "no answer")
+}
