@@ -48,7 +48,7 @@ linters:
             - "**/internal/**/*.go"
             - "**/provider/**/*.go"
             - "**/store/**/*.go"
-            - "!**/internal/{cli,mcp,httpapi,router,daemon,ui,bench}/**"
+            - "!**/internal/{cli,mcp,httpapi,router,daemon,ui,bench,berthtest}/**"
             - "!**/provider/providertest/**"
             - "!$test"
           deny:

@@ -37,6 +37,14 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 	if w.State != api.Closed {
 		return nil
 	}
+	others, err := m.all(ctx, store.Query{Tenant: w.Tenant, States: inUse()})
+	if err != nil {
+		return err
+	}
+	if limit := s.config.Limits.Workspaces; len(others) >= limit {
+		return fault.New(fault.Limit, "the limit of %s is reached; nothing was revived", count(limit, "workspace")).
+			WithHint("remove one, or raise limits.workspaces in config.toml")
+	}
 	repos, notes := slices.Clone(w.Repos), []string(nil)
 	for i := range repos {
 		r := &repos[i]
@@ -48,7 +56,7 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 			notes = append(notes, note)
 		}
 	}
-	err := s.lease.Update(ctx, func(w *record.Workspace) {
+	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
 		w.State, w.Owned, w.Repos, w.Notes, w.Readiness = api.Provisioning, true, repos, notes, nil
 		place(w, m.state.NewTree())

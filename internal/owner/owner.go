@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
@@ -122,7 +121,7 @@ func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
 	if mode != provider.Keep && !o.Ended() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
-		err := o.quiesce(ctx, api.EndShutdown)
+		err := o.quiesce(ctx)
 		if err == nil && mode == provider.Hibernate {
 			_, err = o.Capture(ctx, checkpoint.Options{})
 		}

@@ -3,7 +3,6 @@ package owner
 import (
 	"context"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 )
@@ -39,7 +38,7 @@ func (o *Owner) Seal(ctx context.Context, judge func(Work) error) (work Work, er
 	}
 	stopping, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	if err := o.quiesce(stopping, api.EndTerminated); err != nil {
+	if err := o.quiesce(stopping); err != nil {
 		return work, err
 	}
 	if work, err = o.assess(ctx); err != nil {

@@ -105,16 +105,16 @@ func (o *Owner) Admit() (leave func(), err error) {
 }
 
 // quiesce admits no more steps, ends the processes and waits for the steps.
-func (o *Owner) quiesce(ctx context.Context, reason api.EndReason) error {
+func (o *Owner) quiesce(ctx context.Context) error {
 	drained := o.steps.shut()
 	for {
 		// A step that was waiting for its permit may start one more process.
-		if err := o.processes.StopAll(ctx, reason); err != nil {
+		if err := o.processes.StopAll(ctx, api.EndShutdown); err != nil {
 			return err
 		}
 		select {
 		case <-drained:
-			return o.processes.StopAll(ctx, reason)
+			return o.processes.StopAll(ctx, api.EndShutdown)
 		case <-ctx.Done():
 			return fault.New(fault.Busy, "a step in %s did not end: %w", o.Record().Name, ctx.Err())
 		case <-time.After(50 * time.Millisecond):
