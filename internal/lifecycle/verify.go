@@ -81,8 +81,7 @@ func misplaced(w record.Workspace, r record.Repo, status git.Status) *fault.Erro
 		return fault.New(fault.MainWorktree, "%s has become the repository's main checkout, which berth never touches", r.Path).
 			WithHint("drop the record and leave the files: berth forget %s", w.Name)
 	case status.Missing:
-		return fault.New(fault.Missing, "the tree of %s is missing from %s", w.Name, r.Path).
-			WithHint("close the record:          berth rm --allow missing %s\nthen, for its saved work:  berth revive %s", w.Name, w.Name)
+		return w.MissingTree(r.Path)
 	case status.Unregistered, status.Unlinked:
 		return fault.New(fault.Unowned, "%s is there, but is not the worktree that git has for %s", r.Path, w.Name).
 			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: berth rm --allow unowned %s", w.Name)

@@ -3,7 +3,10 @@ package owner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"sync"
 	"time"
 
@@ -45,7 +48,7 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 
 	strict := len(step.Access.Paths) > 0 || !o.opts.Provider.Capabilities().SharedFiles
 	if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
-		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) {
+		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
 			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
 		}
 		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
@@ -66,6 +69,16 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 
 // Capture takes a checkpoint without a permit, and advances the recorded heads.
 func (o *Owner) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
+	// A tree that was deleted from outside must not be saved as an empty one.
+	w := o.Record()
+	for _, u := range o.opts.Units {
+		if u.Branch == "" {
+			continue
+		}
+		if _, err := os.Lstat(u.Tree); errors.Is(err, fs.ErrNotExist) {
+			return checkpoint.Checkpoint{}, w.MissingTree(u.Tree)
+		}
+	}
 	opts.Live = opts.Live || o.processes.Running() > 0
 	c, err := o.checkpoints.Take(ctx, opts)
 	if err != nil {

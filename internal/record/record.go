@@ -138,3 +138,9 @@ func (w Workspace) View() api.Workspace {
 	}
 	return view
 }
+
+// MissingTree is the error for a tree that has been deleted behind berth's back.
+func (w Workspace) MissingTree(path string) *fault.Error {
+	return fault.New(fault.Missing, "the tree of %s is missing from %s", w.Name, path).
+		WithHint("close the record:          berth rm --allow missing %s\nthen, for its saved work:  berth revive %s", w.Name, w.Name)
+}
