@@ -5,7 +5,7 @@
 // [Open] returns a [Runtime], which runs in the caller's process and needs no
 // daemon. [Runtime.Create] makes a [Workspace] from a repository. Run commands
 // in it with [Workspace.Exec], or give a model its tools with
-// [Workspace.Session]. Every step that changes something is checkpointed. When
+// [Workspace.OpenSession]. Every step that changes something is checkpointed. When
 // the work is good, [Workspace.Merge] lands it and [Workspace.Remove] puts the
 // workspace away. The package example does all of this.
 //

@@ -48,7 +48,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s", count(len(from.Unsaved), "file"), git.Few(from.Unsaved)))
 	}
 	for _, r := range source.Repos {
-		r.Branch, r.NewBranch, r.BranchKept, r.Merged = defaultBranch(req.Name), true, false, nil
+		r.Branch, r.NewBranch, r.BranchKept, r.Merged, r.Stray = defaultBranch(req.Name), true, false, nil, git.State{}
 		plan, err := planBranch(ctx, r)
 		if err != nil {
 			return w, err

@@ -154,8 +154,9 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 	if err != nil {
 		return nil, err
 	}
+	strays := map[string]git.State{}
 	for unit, head := range found.strays {
-		if err := unit.Anchor(ctx, "stray/"+head, head); err != nil {
+		if strays[unit.Rel], err = unit.SaveStray(ctx, head); err != nil {
 			return nil, err
 		}
 	}
@@ -163,6 +164,9 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent = api.Cleaning, record.Intent{Op: opRemove, Keep: found.keep}
 		w.Saved = work.Checkpoint
+		for i := range w.Repos {
+			w.Repos[i].Stray = strays[w.Repos[i].Rel]
+		}
 		// What could not be looked at is taken to hold something.
 		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || len(found.present) < len(w.Units)
 		if w.Owned && len(found.present) == len(w.Units) {

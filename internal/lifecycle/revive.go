@@ -7,7 +7,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/store"
@@ -88,4 +91,28 @@ func reviveBranch(ctx context.Context, r *record.Repo) (note string, err error) 
 	old := r.Branch
 	r.Branch, r.NewBranch = old+"-"+statedir.NewID()[:4], true
 	return fmt.Sprintf("the branch %s has moved or is checked out elsewhere, so the work is now on %s", old, r.Branch), nil
+}
+
+// reviveGit brings back what a checkpoint does not hold: private branches and
+// stashes, and a HEAD that the user had moved off the branch. The workspace
+// goes on from that HEAD if the branch loses nothing by following it.
+func reviveGit(ctx context.Context, o *owner.Owner) error {
+	for _, r := range o.Record().Repos {
+		if r.Stray.Commit == "" {
+			continue
+		}
+		ahead, err := r.Git.Contains(ctx, r.Stray.Commit, r.Head)
+		if err != nil {
+			return err
+		}
+		if !ahead {
+			caller.Note(ctx, "the files are back on %s, but the tree had been on another commit; to go there: git reset %s", r.Branch, r.Stray.Commit)
+			continue
+		}
+		r.Stray.Head = "refs/heads/" + r.Branch
+		if err := o.Git().Restore(ctx, []git.State{r.Stray}); err != nil {
+			return err
+		}
+	}
+	return o.Git().Revive(ctx)
 }

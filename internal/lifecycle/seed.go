@@ -34,7 +34,7 @@ func (m *Manager) seed(ctx context.Context, o *owner.Owner) error {
 		return err
 	}
 	if w.Intent.Op == opRevive {
-		if err := o.Git().Revive(ctx); err != nil {
+		if err := reviveGit(ctx, o); err != nil {
 			return err
 		}
 	}

@@ -66,6 +66,8 @@ type Repo struct {
 	NewBranch bool `json:"new_branch,omitempty"`
 	// BranchKept is true when a removal left the branch in place.
 	BranchKept bool `json:"branch_kept,omitempty"`
+	// Stray is where the tree stood at its removal, if not on Branch.
+	Stray git.State `json:"stray,omitzero"`
 	// Fingerprint identifies the remote and default branch, with no
 	// credentials.
 	Fingerprint string `json:"fingerprint,omitempty"`
