@@ -59,7 +59,9 @@ func open(t testing.TB, repo string, o options) *workspace {
 		o.name = "task"
 	}
 	w := &workspace{t: t, repo: repo, name: o.name}
-	w.ctx = caller.WithProgress(caller.WithEnv(t.Context(), append(gittest.Env(), o.env...)), func(p api.Progress) {
+	// Git's background work would race with the test's own git gc and clean-up.
+	noMaintenance := []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false"}
+	w.ctx = caller.WithProgress(caller.WithEnv(t.Context(), slices.Concat(gittest.Env(), noMaintenance, o.env)), func(p api.Progress) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.notes = append(w.notes, p.Message)

@@ -72,6 +72,7 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 		config   []byte
 		refs     gitdir.Refs
 		baseTree string
+		digest   string
 		ix       *index.Index
 		look     gitdir.Look
 	)
@@ -81,8 +82,14 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	group.Go(func() (err error) { refs, err = u.hostRefs(ctx); return err })
 	group.Go(func() (err error) { baseTree, err = u.Repo.TreeOf(ctx, u.Base); return err })
 	group.Go(func() (err error) {
-		if look, err = u.lookAtHost(ctx); err == nil {
-			ix, err = gitdir.With(u.hostPlace(), (*gitdir.Dir).ReadIndex)
+		ix, err = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (*index.Index, error) {
+			u.Host.Look.IndexStamp = d.IndexStamp()
+			return d.ReadIndex()
+		})
+		if err == nil {
+			digest = ix.Digest()
+			u.Host.Look.IndexDigest = digest
+			look, err = u.lookAtHost(ctx)
 		}
 		return err
 	})
@@ -102,6 +109,9 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 			return nil, err
 		}
 	}
+	if look.IndexDigest != digest {
+		look.IndexStamp, look.IndexDigest = "", digest
+	}
 	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
 
 	mirror, filesStamp := u.mirrorFiles()
@@ -117,7 +127,7 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 		if err == nil {
 			err = d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, ix)
 		}
-		return d.Look(gitdir.Look{}), err
+		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: digest}), err
 	})
 	u.Inside = side{Look: inside, State: state}
 	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{})}

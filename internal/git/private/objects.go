@@ -109,8 +109,8 @@ func (u *unit) storeProgress(ctx context.Context, archive []byte, commits []stri
 
 // storeIndex turns an index of the host's into objects.
 func (u *unit) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
-	snapshot, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (gitdir.Snapshot, error) { return d.SnapshotOf(ix) })
-	if tree = snapshot.Tree; err == nil && tree == "" {
+	tree, err = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
+	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
 		defer os.Remove(merged)
 		tree, err = u.git().WithEnv("GIT_INDEX_FILE="+merged).Line(ctx, append(plainIndex(), "write-tree", "--missing-ok")...)

@@ -129,8 +129,29 @@ func request[T any](u *unit, arg T) wire.GitRequest[T] {
 	return wire.GitRequest[T]{Place: u.place(), Arg: arg}
 }
 
-// sync goes as far as it can, and fails only for what is not git's doing.
-func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
+// sync tries twice before it reports something new, since it may only have run
+// into a git that was at work on either side.
+func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
+	obstacle, err := u.attempt(ctx, first)
+	if obstacle != "" && obstacle != u.Said {
+		var looks []gitdir.Look
+		if looks, err = look(ctx, u.config.Guest, u); err == nil {
+			obstacle, err = u.attempt(ctx, looks[0])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if obstacle != "" && obstacle != u.Said {
+		caller.Note(ctx, "%s", obstacle)
+	}
+	u.Said = obstacle
+	return nil
+}
+
+// attempt goes as far as it can, and says what stopped it. It fails only for
+// what is not git's doing.
+func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, shelfErr error
 	if look.Damage |= u.Mending; look.Damage != 0 {
 		look, readErr = u.mend(ctx, look.Damage)
@@ -152,7 +173,6 @@ func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
 	}
 	u.unread = errors.Join(readErr, shelfErr)
 
-	said := ""
 	for _, step := range []struct {
 		err  error
 		text string
@@ -165,18 +185,14 @@ func (u *unit) sync(ctx context.Context, look gitdir.Look) error {
 		switch {
 		case step.err == nil:
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return "", ctx.Err()
 		case fault.Is(step.err, fault.OutcomeUnknown), fault.Is(step.err, fault.Limit):
-			return step.err
+			return "", step.err
 		default:
-			said = fmt.Sprintf("%s%s: %s", u.where(), step.text, git.Quote(step.err.Error()))
+			obstacle = fmt.Sprintf("%s%s: %s", u.where(), step.text, git.Quote(step.err.Error()))
 		}
 	}
-	if said != "" && said != u.Said {
-		caller.Note(ctx, "%s", said)
-	}
-	u.Said = said
-	return nil
+	return obstacle, nil
 }
 
 // where starts a message about a unit.

@@ -79,7 +79,7 @@ func errMoved() error {
 // LockIndex prepares to replace the index, provided that its content still has
 // the digest. An empty digest replaces anything, and steals the lock.
 func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
-	stamp := d.indexStamp()
+	stamp := d.IndexStamp()
 	old, err := d.ReadIndex()
 	if digest != "" && (err != nil || old.Digest() != digest) {
 		return nil, errMoved()
@@ -91,7 +91,7 @@ func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.indexStamp() != stamp {
+	if d.IndexStamp() != stamp {
 		err = errMoved()
 	} else if !ix.Written.IsZero() {
 		err = d.root.Chtimes(l.twin, ix.Written, ix.Written)

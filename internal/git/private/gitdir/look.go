@@ -94,7 +94,7 @@ func (d *Dir) Look(last Look) Look {
 	}
 	d.unlockOwn(look.Head)
 	look.Locked, look.Operation = top.file("index.lock"), d.operation(top)
-	if look.IndexStamp = d.indexStamp(); look.IndexStamp != "" && look.IndexStamp == last.IndexStamp {
+	if look.IndexStamp = d.IndexStamp(); look.IndexStamp != "" && look.IndexStamp == last.IndexStamp {
 		look.IndexDigest = last.IndexDigest
 	} else if ix, err := d.ReadIndex(); err == nil {
 		look.IndexDigest = ix.Digest()
@@ -131,9 +131,9 @@ func (d *Dir) damage(top listing) (damage Damage) {
 	return damage
 }
 
-// indexStamp includes the file's checksum, because two versions written within
-// one tick of the clock can agree in all else.
-func (d *Dir) indexStamp() string {
+// IndexStamp changes with the index file. It includes the checksum, because two
+// versions written within one tick of the clock can agree in all else.
+func (d *Dir) IndexStamp() string {
 	file, info, err := open(d.root, "index")
 	if err != nil {
 		return ""
@@ -151,7 +151,7 @@ func digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// MergedIndex is where [Dir.Snapshot] leaves an index for git write-tree.
+// MergedIndex is where [Dir.PrepareTree] leaves an index for git write-tree.
 const MergedIndex = Scratch + "/merged-index"
 
 // Snapshot is the content behind a [Look].
@@ -171,22 +171,22 @@ func (d *Dir) Snapshot() (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	snapshot, err := d.SnapshotOf(ix)
+	snapshot := Snapshot{IndexDigest: ix.Digest(), Extra: ix.Extra().Encode()}
+	snapshot.Tree, err = d.PrepareTree(ix)
 	if top := d.top(); d.Common == "" && d.operation(top) != "" {
 		snapshot.Progress = d.packOperation(top)
 	}
 	return snapshot, err
 }
 
-// SnapshotOf describes an index that need not be the directory's own.
-func (d *Dir) SnapshotOf(ix *index.Index) (Snapshot, error) {
-	merged := ix.Merged()
-	snapshot := Snapshot{IndexDigest: ix.Digest(), Tree: merged.Tree(), Extra: ix.Extra().Encode()}
-	if snapshot.Tree != "" {
-		return snapshot, nil
+// PrepareTree returns an index's tree if git has cached it, and otherwise writes
+// [MergedIndex]. The index need not be the directory's own.
+func (d *Dir) PrepareTree(ix *index.Index) (string, error) {
+	if tree := ix.Tree(); tree != "" {
+		return tree, nil
 	}
 	if err := d.root.RemoveAll(MergedIndex + ".lock"); err != nil {
-		return snapshot, err
+		return "", err
 	}
-	return snapshot, d.create(MergedIndex, merged.Encode())
+	return "", d.create(MergedIndex, ix.Merged().Encode())
 }

@@ -115,6 +115,9 @@ func (ix *Index) Digest() string {
 
 // Tree is the tree that git has cached for the whole index, or "".
 func (ix *Index) Tree() string {
+	if slices.ContainsFunc(ix.Entries, func(e Entry) bool { return !e.inTree() }) {
+		return ""
+	}
 	header, id, _ := strings.Cut(string(ix.trees[:min(len(ix.trees), 128)]), "\n")
 	if !strings.HasPrefix(header, "\x00") || strings.HasPrefix(header, "\x00-") || len(id) < ix.Format.Size() {
 		return ""
@@ -125,7 +128,7 @@ func (ix *Index) Tree() string {
 // Merged is the part that git write-tree accepts. It has no stat data, so git
 // has no reason to look at the work tree for it.
 func (ix *Index) Merged() *Index {
-	merged := &Index{Format: ix.Format}
+	merged := &Index{Format: ix.Format, Entries: make([]Entry, 0, len(ix.Entries))}
 	for _, e := range ix.Entries {
 		if e.inTree() {
 			merged.Entries = append(merged.Entries, Entry{Path: e.Path, ID: e.ID, Mode: e.Mode, Flags: e.Flags & SkipWorktree})
