@@ -37,6 +37,7 @@ type Checkpoint struct {
 }
 
 // FileChange is one path that a step changed. A directory's ends in a slash.
+// Here and below, a path that is not UTF-8 is quoted as a Go string.
 type FileChange struct {
 	Path string `json:"path"`
 	// Status is added, modified or deleted.

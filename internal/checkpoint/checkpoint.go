@@ -19,6 +19,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -113,6 +114,7 @@ func (c Checkpoint) View(ctx context.Context) (api.Checkpoint, error) {
 		if kind == scan.Dir {
 			file.Path += "/"
 		}
+		file.Path = shown(file.Path)
 		view.Files = append(view.Files, file)
 	}
 	return view, err
@@ -177,6 +179,14 @@ func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapsho
 		snapshot.Changes = append(snapshot.Changes, out)
 	}
 	return snapshot, nil
+}
+
+// shown quotes a path that is not UTF-8, which JSON would otherwise mangle.
+func shown(path string) string {
+	if utf8.ValidString(path) {
+		return path
+	}
+	return git.Quote(path)
 }
 
 func reason(skip scan.Skip) string {

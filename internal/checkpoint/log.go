@@ -270,7 +270,7 @@ func (l *Log) Skipped() []api.Skipped {
 	defer l.mu.Unlock()
 	list := make([]api.Skipped, 0, len(l.skipped))
 	for _, path := range slices.Sorted(maps.Keys(l.skipped)) {
-		list = append(list, api.Skipped{Path: path, Reason: reason(l.skipped[path])})
+		list = append(list, api.Skipped{Path: shown(path), Reason: reason(l.skipped[path])})
 	}
 	return list
 }

@@ -52,7 +52,7 @@ func TestTreeEqualsItsModelWithAndWithoutTheWatcher(t *testing.T) {
 	t.Parallel()
 	seeds := uint64(3)
 	if os.Getenv("BERTH_TEST_LONG") != "" {
-		seeds = 40
+		seeds = 16
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -137,7 +137,10 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 			WithHint("repeat the command to finish it")
 	}
 	slices.Sort(r.left)
-	done.Saved, done.Left = header{ID: next.Saved}.id(), append([]string{}, slices.Compact(r.left)...)
+	done.Saved, done.Left = header{ID: next.Saved}.id(), []string{}
+	for _, path := range slices.Compact(r.left) {
+		done.Left = append(done.Left, shown(path))
+	}
 	if done.Checkpoint, err = result.View(ctx); err == nil {
 		done.Target, err = l.archive.checkpoint(r.target).View(ctx)
 	}

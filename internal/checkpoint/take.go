@@ -96,6 +96,8 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 	if h.Kind == api.CheckpointOutside && h.Step == "" {
 		if h.Step = l.runningStep(); h.Step != "" {
 			h.Kind = api.CheckpointStep
+		} else if how.full && len(l.tree.pending) == 0 {
+			h.Step = "saved in full"
 		} else {
 			h.Step = "changes between steps"
 		}
