@@ -32,9 +32,11 @@ func (a *app) groups() []group {
 			a.attachCommand(),
 			a.killCommand(),
 			a.callCommand(),
+			a.portCommand(),
 		}},
 		{"Check", []*cobra.Command{
 			a.verifyCommand(),
+			a.doctorCommand(),
 		}},
 		{"Undo", []*cobra.Command{
 			a.checkpointCommand(),

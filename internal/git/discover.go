@@ -23,7 +23,10 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		return Repo{}, err
 	}
 	var version errgroup.Group
-	version.Go(func() error { return checkVersion(ctx) })
+	version.Go(func() error {
+		_, err := Version(ctx)
+		return err
+	})
 	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
 		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
 	if err := version.Wait(); err != nil {
@@ -47,16 +50,17 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 	return r, nil
 }
 
-func checkVersion(ctx context.Context) error {
+// Version returns the version of the caller's git, and fails if it is too old.
+func Version(ctx context.Context) (string, error) {
 	out, err := In("/").Line(ctx, "version")
 	if err != nil {
-		return err
+		return "", err
 	}
 	var major, minor int
 	if _, err := fmt.Sscanf(out, "git version %d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
-		return fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).WithHint("put a newer git first on PATH")
+		return "", fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).WithHint("put a newer git first on PATH")
 	}
-	return nil
+	return strings.TrimPrefix(out, "git version "), nil
 }
 
 func realDir(dir string) (string, error) {

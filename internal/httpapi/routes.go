@@ -5,6 +5,7 @@ func (s *Server) routes() {
 	s.lifecycleRoutes()
 	s.workRoutes()
 	s.checkpointRoutes()
+	s.sandboxRoutes()
 	s.eventRoutes()
 	s.sessionRoutes()
 	s.processRoutes()

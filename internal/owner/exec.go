@@ -25,6 +25,7 @@ func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Strea
 	}
 	spec.Stdin, spec.Started = streams.Stdin != nil, streams.Started
 	spec.Stdout, spec.Stderr, spec.Combined = orDiscard(streams.Stdout), streams.Stderr, req.Combined
+	defer o.noteBlocked(ctx)()
 	err = o.Step(ctx, Step{Label: execLabel(spec)}, func(ctx context.Context) error {
 		p, err := o.Processes().Start(ctx, spec)
 		if err != nil {

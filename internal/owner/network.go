@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/proxy"
 	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/wire"
@@ -55,6 +56,16 @@ func (o *Owner) SharesLocalhost() bool {
 // WatchNetwork returns a function that lists the hosts blocked since, for any
 // of the workspace's commands.
 func (o *Owner) WatchNetwork() func() []proxy.Blocked { return o.network.proxy.Watch() }
+
+// noteBlocked returns a function that tells the caller what has been blocked since.
+func (o *Owner) noteBlocked(ctx context.Context) func() {
+	blocked := o.WatchNetwork()
+	return func() {
+		for _, b := range blocked() {
+			caller.Note(ctx, "%s", b.Error())
+		}
+	}
+}
 
 // serveProxy serves p inside a guest, and returns the variables that name it.
 func (o *Owner) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Proxy) (env []string, stop func(), err error) {

@@ -110,12 +110,12 @@ func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ p
 	}()
 	// The guest does nothing until it has its orders, so it is on record first.
 	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool { return g.Mark == "" && !g.alive() }), s.guest)
-	groups := limitGroups(spec)
-	p.Cgroups = groups.dirs()
+	groups := sandbox.Limit(spec.Dir, spec.Limits)
+	p.Cgroups = groups.Dirs()
 	if err := p.save(); err != nil {
 		return provider.Instance{}, err
 	}
-	limited := groups.apply(s.guest.PID)
+	limited := groups.Apply(s.guest.PID)
 
 	stop := context.AfterFunc(ctx, func() { _ = s.SetDeadline(time.Unix(1, 0)) })
 	answer, err := run.greet(s)

@@ -51,12 +51,3 @@ func settle(o *orders) ([]provider.Guarantee, error) {
 	// Every port on the host's loopback interface stays open.
 	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(o, func(cmd *exec.Cmd) error { return sandbox.Start(cmd, o.Policy) })
 }
-
-// cgroups stand for limits that macOS cannot enforce.
-type cgroups struct{ wanted bool }
-
-func limitGroups(spec provider.Spec) cgroups { return cgroups{spec.Limits != provider.Limits{}} }
-
-func (cgroups) dirs() []string { return nil }
-
-func (c cgroups) apply(int) bool { return !c.wanted }

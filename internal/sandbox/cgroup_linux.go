@@ -1,4 +1,4 @@
-package local
+package sandbox
 
 import (
 	"crypto/sha256"
@@ -14,8 +14,8 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-// cgroups are the settings that would enforce a workspace's limits.
-type cgroups struct {
+// Cgroups are the settings that would enforce a workspace's limits.
+type Cgroups struct {
 	settings []setting
 	// incomplete is set when a limit has no delegated controller.
 	incomplete bool
@@ -27,20 +27,21 @@ type setting struct {
 	optional bool
 }
 
-func limitGroups(spec provider.Spec) cgroups {
-	if spec.Limits == (provider.Limits{}) {
-		return cgroups{}
+// Limit plans the groups for the workspace in dir. It changes nothing.
+func Limit(dir string, limits provider.Limits) Cgroups {
+	if limits == (provider.Limits{}) {
+		return Cgroups{}
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	name := fmt.Sprintf("berth-%.8x", sha256.Sum256([]byte(spec.Dir)))
-	return planGroups("/sys/fs/cgroup", string(membership), name, spec.Limits)
+	name := fmt.Sprintf("berth-%.8x", sha256.Sum256([]byte(dir)))
+	return planGroups("/sys/fs/cgroup", string(membership), name, limits)
 }
 
-func planGroups(mount, membership, name string, limits provider.Limits) cgroups {
+func planGroups(mount, membership, name string, limits provider.Limits) Cgroups {
 	const period = 100_000 // microseconds, the kernel's default
 	processes, memory := strconv.FormatInt(limits.Processes, 10), strconv.FormatInt(limits.MemoryBytes, 10)
 	quota := strconv.Itoa(max(1000, int(limits.CPUs*period)))
-	var c cgroups
+	var c Cgroups
 	for _, limit := range []struct {
 		wanted     bool
 		controller string
@@ -102,7 +103,11 @@ func delegated(mount, membership, controller string) (dir string, unified bool) 
 	return "", false
 }
 
-func (c cgroups) dirs() []string {
+// Delegated reports whether this process has a controller for every limit.
+func (c Cgroups) Delegated() bool { return !c.incomplete }
+
+// Dirs lists the groups, which are for the caller to remove once they are empty.
+func (c Cgroups) Dirs() []string {
 	var dirs []string
 	for _, s := range c.settings {
 		dirs = append(dirs, s.dir)
@@ -110,8 +115,8 @@ func (c cgroups) dirs() []string {
 	return slices.Compact(dirs)
 }
 
-// apply moves a process into the groups, and reports whether every limit holds.
-func (c cgroups) apply(pid int) bool {
+// Apply moves a process into the groups, and reports whether every limit holds.
+func (c Cgroups) Apply(pid int) bool {
 	held := !c.incomplete
 	write := func(dir, file, value string) bool {
 		return os.WriteFile(filepath.Join(dir, file), []byte(value), 0o644) == nil
@@ -120,7 +125,7 @@ func (c cgroups) apply(pid int) bool {
 		_ = os.Mkdir(s.dir, 0o755)
 		held = (write(s.dir, s.file, s.value) || s.optional) && held
 	}
-	for _, dir := range c.dirs() {
+	for _, dir := range c.Dirs() {
 		held = write(dir, "cgroup.procs", strconv.Itoa(pid)) && held
 	}
 	return held

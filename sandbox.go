@@ -1,0 +1,22 @@
+package berth
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/owner"
+)
+
+// Doctor starts a throw-away local sandbox and reports its level, each
+// guarantee held or lacking, and how to get the rest. A machine on which none
+// starts is no error: see the result's Usable.
+func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagnosis, error) {
+	return rt.manager.Doctor(ctx, req)
+}
+
+// Forward makes a port of the workspace reachable on this machine's localhost
+// until the workspace stops or rests, which it does not while a process runs.
+// Repeating a request gives the same answer.
+func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Forward, error) { return o.Forward(req) })
+}
