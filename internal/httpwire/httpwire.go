@@ -14,6 +14,9 @@ import (
 // Prefix starts the path of every operation.
 const Prefix = "/v1"
 
+// HealthPath answers anyone for as long as the server runs.
+const HealthPath = "/healthz"
+
 // A workspace's path segment is its id, unless the query has InParam: then it
 // is a name in the repository that contains that directory, or Here for the
 // workspace that contains it.
@@ -26,6 +29,8 @@ const (
 const (
 	EnvHeader         = "Berth-Env"
 	IdempotencyHeader = "Idempotency-Key"
+	AssignmentHeader  = "Berth-Assignment"
+	EpochHeader       = "Berth-Epoch"
 )
 
 // Media types.

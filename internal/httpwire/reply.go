@@ -13,14 +13,15 @@ func Reply(w http.ResponseWriter, body any) { reply(w, http.StatusOK, body) }
 // Fail answers with an error and its status.
 func Fail(w http.ResponseWriter, err error) {
 	failure := fault.From(err)
-	if failure.Code == fault.Unauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
 	FailWith(w, failure.Code.HTTPStatus(), failure)
 }
 
 // FailWith is for the few failures that HTTP has a more exact status for.
 func FailWith(w http.ResponseWriter, status int, err *fault.Error) {
+	if err.Code == fault.Unauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set(EffectHeader, Effect(err))
 	reply(w, status, Failure{Error: err})
 }
 

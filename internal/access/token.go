@@ -1,0 +1,142 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/store"
+)
+
+// Tokens are kept outside every tenant, because a request's tenant is known
+// only once its token has been found: once by digest, and once by name.
+const (
+	systemTenant = "_system"
+	byDigest     = "token"
+	byName       = "token-name"
+	// secretPrefix lets scanners recognise a token that has leaked.
+	secretPrefix = "berth_"
+	maxName      = 63
+)
+
+// Token describes a bearer token. The secret is not in it, nor stored anywhere.
+type Token struct {
+	Identity
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Tokens keeps bearer tokens in a store, so every replica honours them at once.
+type Tokens struct{ Store store.Store }
+
+// A secret is 130 random bits, so a fast hash with no salt protects it.
+func digest(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func system() store.Key { return store.Key{Tenant: systemTenant} }
+
+// CheckName refuses what cannot be the name of a tenant, token or repository.
+func CheckName(what, name string) error {
+	plain := func(r rune) bool { return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' }
+	if name == "" || len(name) > maxName || !plain(rune(name[0])) ||
+		strings.ContainsFunc(name, func(r rune) bool { return !plain(r) && !strings.ContainsRune("-_.", r) }) {
+		return fault.New(fault.Invalid, "%.80q cannot be the name of a %s", name, what).
+			WithHint("use up to %d letters, digits, '-', '_' and '.', starting with a letter or a digit", maxName)
+	}
+	return nil
+}
+
+// Check refuses an identity that no token can have.
+func (i Identity) Check() error {
+	if !slices.Contains(Roles(), i.Role) {
+		return fault.New(fault.Invalid, "there is no role %q", i.Role).WithHint("choose reader, agent or operator")
+	}
+	if err := CheckName("tenant", i.Tenant); err != nil {
+		return err
+	}
+	return CheckName("token", i.Name)
+}
+
+// Create stores a token and returns its secret, for the only time.
+func (t Tokens) Create(ctx context.Context, token Token) (secret string, err error) {
+	if err := token.Check(); err != nil {
+		return "", err
+	}
+	secret = secretPrefix + rand.Text()
+	value, err := json.Marshal(token)
+	if err != nil {
+		return "", err
+	}
+	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
+		{Item: store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))}, Compare: true},
+		{Item: store.Item{Kind: byDigest, Name: digest(secret), Value: value}},
+	}})
+	if fault.Is(err, fault.StaleRead) {
+		return "", fault.New(fault.Exists, "tenant %s already has a token %s", token.Tenant, token.Name).
+			WithHint("choose another name, or first: berth token revoke %s", token.Name)
+	}
+	return secret, err
+}
+
+// Authenticate returns whose a secret is. It fails with unauthorized.
+func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, error) {
+	refusal := fault.New(fault.Unauthorized, "the token is missing, wrong or revoked").
+		WithHint("set BERTH_TOKEN to one from berth token create, which runs on the server")
+	if !strings.HasPrefix(secret, secretPrefix) {
+		return Identity{}, refusal
+	}
+	item, err := t.Store.Item(ctx, system(), byDigest, digest(secret))
+	if fault.Is(err, fault.NotFound) {
+		return Identity{}, refusal
+	} else if err != nil {
+		return Identity{}, err
+	}
+	var token Token
+	if err := json.Unmarshal(item.Value, &token); err != nil {
+		return Identity{}, err
+	}
+	if !token.Expires.IsZero() && time.Now().After(token.Expires) {
+		return Identity{}, fault.New(fault.Unauthorized, "the token %s expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339)).
+			WithHint("%s", refusal.Hint)
+	}
+	return token.Identity, nil
+}
+
+// List returns a tenant's tokens by name.
+func (t Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
+	all, err := decodeAll[Token](t.Store.Items(ctx, store.ItemQuery{Owner: system(), Kind: byDigest}))
+	all = slices.DeleteFunc(all, func(token Token) bool { return token.Tenant != tenant })
+	slices.SortFunc(all, func(a, b Token) int { return strings.Compare(a.Name, b.Name) })
+	return all, err
+}
+
+// Revoke deletes a token. It fails with not_found.
+func (t Tokens) Revoke(ctx context.Context, tenant, name string) error {
+	named, err := t.Store.Item(ctx, system(), byName, tenant+"/"+name)
+	if fault.Is(err, fault.NotFound) {
+		return fault.New(fault.NotFound, "tenant %s has no token %s", tenant, name).WithHint("berth token ls lists them")
+	} else if err != nil {
+		return err
+	}
+	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
+		{Item: named, Delete: true, Compare: true},
+		{Item: store.Item{Kind: byDigest, Name: string(named.Value)}, Delete: true},
+	}})
+	return err
+}
+
+func decodeAll[T any](items []store.Item, err error) ([]T, error) {
+	all := make([]T, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		err = json.Unmarshal(items[i].Value, &all[i])
+	}
+	return all, err
+}

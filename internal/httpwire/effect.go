@@ -1,0 +1,24 @@
+package httpwire
+
+import "github.com/berth/berth/fault"
+
+// The effects that a failed request can have had, as EffectHeader spells them.
+const (
+	EffectHeader = "Berth-Effect"
+
+	Rejected = "rejected" // nothing happened
+	Failed   = "failed"   // it ran, and the error says how far it got
+	Unknown  = "unknown"  // it may or may not have happened
+)
+
+// Effect classifies an error.
+func Effect(err error) string {
+	switch code := fault.From(err).Code; {
+	case code == fault.OutcomeUnknown, code == fault.CleanupUnconfirmed, code == fault.Canceled:
+		return Unknown
+	case code == fault.NotFound, code == fault.Invalid, code.ExitCode() == fault.Denied.ExitCode():
+		return Rejected
+	default:
+		return Failed
+	}
+}
