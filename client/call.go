@@ -46,6 +46,16 @@ func download[Out any](ctx context.Context, to target, pattern string, in any, d
 	return out, err
 }
 
+// upload is for an operation whose body is content.
+func upload[Out any](ctx context.Context, to target, pattern string, in any, content io.Reader) (out Out, err error) {
+	req, err := newRequest(ctx, to, pattern, in, io.NopCloser(content))
+	if err != nil {
+		return out, err
+	}
+	err = to.client().exchange(req, &out, io.Discard, nil)
+	return out, err
+}
+
 // watch is for an operation that yields a sequence.
 func watch[Item any](ctx context.Context, to target, pattern string, in any) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {

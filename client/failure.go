@@ -13,6 +13,11 @@ import (
 	"github.com/berth/berth/internal/httpwire"
 )
 
+// Rejected reports whether a failed call is certain to have changed nothing.
+// Of the others, those with the code outcome_unknown, cleanup_unconfirmed or
+// canceled may or may not have been carried out; the rest ran and failed.
+func Rejected(err error) bool { return err != nil && httpwire.Effect(err) == httpwire.Rejected }
+
 // failure reads an answer that has an error status.
 func failure(resp *http.Response) error {
 	var body httpwire.Failure

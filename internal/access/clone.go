@@ -57,6 +57,9 @@ func clone(ctx context.Context, r Repository, dir string) error {
 		"--config", "remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*", "--", r.URL, draft); err != nil {
 		return err
 	}
+	if err := update(ctx, r, draft); err != nil { // a bare clone has no origin/ branches yet
+		return err
+	}
 	return os.Rename(draft, dir)
 }
 

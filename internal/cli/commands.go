@@ -61,6 +61,9 @@ func (a *app) groups() []group {
 		}},
 		{"Connect", []*cobra.Command{
 			a.mcpCommand(),
+			a.serveCommand(),
+			a.tokenCommand(),
+			a.repoCommand(),
 			a.daemonCommand(),
 			a.versionCommand(),
 		}},

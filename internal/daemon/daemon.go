@@ -1,7 +1,9 @@
 // Package daemon runs one server per state directory, on a unix socket. The
 // first command that needs it starts it, and it leaves when nobody does.
 //
-// Its files are in the state directory, which no sandbox can read:
+// [Serve] is the same server in the foreground, for remote callers.
+//
+// The daemon's files are in the state directory, which no sandbox can read:
 //
 //	daemon/life.lock   held by the daemon for as long as it lives
 //	daemon/start.lock  held by the one client that is starting it

@@ -90,16 +90,21 @@ func Run(ctx context.Context, d Dir, open func(context.Context, *slog.Logger) (S
 
 	s.watch(ctx, life)
 	log.Info("leaving", "why", context.Cause(ctx))
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainWait)
-	defer cancel()
 	// In a state directory that was made anew, the path may be a successor's.
 	if current(life) || s.card.Socket != d.file(socketName) {
 		removeSocket(s.card.Socket)
 	}
-	if web.Shutdown(drain) != nil {
+	drain(web)
+	return s.service.Close()
+}
+
+// drain takes no more requests, and gives those under way time to answer.
+func drain(web *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
+	defer cancel()
+	if web.Shutdown(ctx) != nil {
 		web.Close()
 	}
-	return s.service.Close()
 }
 
 func (s *server) start(ctx context.Context, life *flock.Flock, open func() (Service, error)) (err error) {

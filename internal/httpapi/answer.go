@@ -172,6 +172,19 @@ func writeEvent(w io.Writer, frame httpwire.Frame, id string) (err error) {
 	return err
 }
 
+// handOver lets someone else answer instead, unless this answer has started.
+// It reports whether they did.
+func (a *answer) handOver(other func(http.ResponseWriter) bool) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.started || a.socket != nil {
+		return false
+	}
+	a.ended = true // also if other panics
+	a.ended = other(a.w)
+	return a.ended
+}
+
 // end sends the outcome.
 func (a *answer) end(result any, err error) {
 	a.mu.Lock()

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -25,7 +24,7 @@ const (
 )
 
 func (op *operation) hasBody() bool {
-	return op.method != http.MethodGet && op.method != http.MethodDelete
+	return op.kind != bytesIn && op.method != http.MethodGet && op.method != http.MethodDelete
 }
 
 // decode fills in a request. For a socket, that is when it is accepted.
@@ -37,8 +36,7 @@ func (x *exchange) decode(ctx context.Context, in any) error {
 	for _, name := range httpwire.PathParams(x.op.path) {
 		params.Set(name, x.request.PathValue(name))
 	}
-	if strings.HasPrefix(x.op.path, httpwire.Prefix+workspacePath) {
-		params.Del(workspaceParam)
+	if params.Del(x.op.owned); x.op.owned == workspaceParam {
 		params.Del(httpwire.InParam)
 	}
 	if last := x.request.Header.Get("Last-Event-ID"); last != "" && x.op.resume != "" {
@@ -50,6 +48,7 @@ func (x *exchange) decode(ctx context.Context, in any) error {
 		body, err = x.answer.accept(ctx, x.request)
 	case x.op.hasBody():
 		body, err = x.readBody()
+		x.body = body
 	}
 	if err == nil && len(body) > 0 {
 		err = decodeJSON(body, in)

@@ -2,6 +2,9 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"reflect"
 	"runtime/debug"
@@ -9,6 +12,7 @@ import (
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/access"
 	"github.com/berth/berth/internal/httpwire"
 )
 
@@ -17,6 +21,7 @@ type kind int
 
 const (
 	nothing kind = iota
+	bytesIn
 	bytesOut
 	itemsOut
 	bothWays
@@ -36,42 +41,52 @@ type operation struct {
 	route
 	shape
 	method, path string
-	request      reflect.Type
+	// owned is the path's own parameter: the one that names its target.
+	owned   string
+	request reflect.Type
 }
 
 const (
 	workspaceParam = "workspace"
-	workspacePath  = "/workspaces/{" + workspaceParam + "}"
+	sessionParam   = "session"
 )
 
 // exchange is one request on its way through the server.
 type exchange struct {
+	*Server
 	op      *operation
 	request *http.Request
 	answer  *answer
-	runtime *berth.Runtime
+	caller  access.Identity
+	// tenant is the runtime as the caller's tenant sees it.
+	tenant *berth.Runtime
+	// subject is the workspace that the request is about, once that is known.
+	subject *berth.Workspace
+	// body is the request's JSON, once it has been read.
+	body []byte
+	// finally runs when the operation has ended.
+	finally []func()
 }
+
+// errForwarded ends an exchange that another replica has answered.
+var errForwarded = errors.New("answered by another replica")
 
 func add[T target, In any](s *Server, r route, form shape, run func(context.Context, *exchange, T, In) (any, error)) {
 	op := operation{route: r, shape: form, request: reflect.TypeFor[In]()}
 	op.method, op.path, _ = strings.Cut(r.pattern, " ")
-	if _, onWorkspace := any(T(nil)).(*berth.Workspace); onWorkspace {
-		op.path = workspacePath + op.path
+	switch any(T(nil)).(type) {
+	case *berth.Workspace:
+		op.owned, op.path = workspaceParam, "/workspaces/{"+workspaceParam+"}"+op.path
+	case *assignment, *berth.Execution:
+		op.owned, op.path = sessionParam, "/sessions/{"+sessionParam+"}"+op.path
 	}
 	op.path = httpwire.Prefix + op.path
 	s.operations = append(s.operations, op)
 
 	s.mux.HandleFunc(op.method+" "+op.path, func(w http.ResponseWriter, req *http.Request) {
-		x := &exchange{op: &op, request: req, answer: newAnswer(w, req, op.kind), runtime: s.runtime}
-		x.answer.end(s.guard(x, func(ctx context.Context) (any, error) {
-			env, err := httpwire.DecodeEnv(req.Header.Get(httpwire.EnvHeader))
-			if err != nil {
-				return nil, err
-			}
-			if len(env) > 0 {
-				ctx = berth.WithEnv(ctx, env)
-			}
-			on, err := resolve[T](ctx, x)
+		x := &exchange{Server: s, op: &op, request: req, answer: newAnswer(w, req, op.kind), caller: callerOf(req.Context())}
+		x.serve(func(ctx context.Context) (any, error) {
+			ctx, on, err := resolve[T](ctx, x)
 			if err != nil {
 				return nil, err
 			}
@@ -79,40 +94,122 @@ func add[T target, In any](s *Server, r route, form shape, run func(context.Cont
 			if err := x.decode(ctx, &in); err != nil {
 				return nil, err
 			}
-			return run(x.answer.begin(ctx), x, on, in)
-		}))
+			ctx = x.answer.begin(ctx)
+			if ctx, err = x.admitRequest(ctx, &in); err != nil {
+				return nil, err
+			}
+			result, err := x.once(ctx, func(ctx context.Context) (any, error) { return run(ctx, x, on, in) })
+			if cause := context.Cause(ctx); err != nil && fault.Is(cause, fault.AssignmentStale) {
+				return nil, x.interrupted(cause)
+			}
+			return result, err
+		})
 	})
 }
 
-// guard turns a panic into an answer, and logs what is berth's own fault.
-func (s *Server) guard(x *exchange, run func(context.Context) (any, error)) (result any, err error) {
+// serve takes an operation from the check of the role to its answer.
+func (x *exchange) serve(run func(context.Context) (any, error)) {
+	done := x.observe()
+	result, err := x.guard(run)
+	// Another replica may have taken the lease since this one looked.
+	if replayable := x.op.kind != bytesIn && x.op.kind != bothWays; replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
+		err = errForwarded
+	}
+	done(err)
+	x.answer.end(result, err)
+}
+
+// guard runs an operation if the caller's role allows, and turns a panic into
+// an error.
+func (x *exchange) guard(run func(context.Context) (any, error)) (result any, err error) {
+	if !x.caller.Role.Covers(x.op.least) {
+		return nil, tooWeak(x.caller, x.op.id, x.op.least)
+	}
 	defer func() {
-		if cause := recover(); cause != nil {
-			s.log.Error("panic", "operation", x.op.id, "cause", cause, "stack", string(debug.Stack()))
+		for _, f := range x.finally {
+			f()
+		}
+		cause := recover()
+		if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
+			panic(cause)
+		} else if cause != nil {
+			x.Logger.Error("panic", "operation", x.op.id, "cause", cause, "stack", string(debug.Stack()))
 			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.id, cause).WithHint("this is a bug; the server's log has the details")
 		}
 	}()
-	if result, err = run(x.request.Context()); fault.Is(err, fault.Internal) {
-		s.log.Error("failed", "operation", x.op.id, "error", err)
+	x.tenant = x.Runtime.Tenant(x.caller.Tenant)
+	ctx, err := x.withEnv(x.request.Context())
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	return run(ctx)
 }
 
-func resolve[T target](ctx context.Context, x *exchange) (T, error) {
-	if rt, ok := any(x.runtime).(T); ok {
-		return rt, nil
-	}
-	w, err := x.workspace(ctx)
-	return any(w).(T), err
+func tooWeak(who access.Identity, what string, least access.Role) error {
+	return fault.New(fault.Denied, "%s needs the %s role, and the token %s has the %s role; nothing was done", what, least, who.Name, who.Role).
+		WithHint("ask the server's operator")
 }
 
-func (x *exchange) workspace(ctx context.Context) (*berth.Workspace, error) {
+// resolve finds what the request's path names.
+func resolve[T target](ctx context.Context, x *exchange) (_ context.Context, on T, err error) {
+	switch on := any(&on).(type) {
+	case **berth.Runtime:
+		*on = x.tenant
+	case **berth.Workspace:
+		*on, err = x.workspace(ctx)
+	case **assignment:
+		*on, err = x.assignment(ctx)
+	case **berth.Execution:
+		ctx, *on, err = x.execution(ctx)
+	}
+	return ctx, on, err
+}
+
+func (x *exchange) workspace(ctx context.Context) (_ *berth.Workspace, err error) {
 	ref, query := x.request.PathValue(workspaceParam), x.request.URL.Query()
-	if !query.Has(httpwire.InParam) {
-		return x.runtime.Get(ctx, ref)
+	if query.Has(httpwire.InParam) {
+		var dir string
+		if dir, err = x.directory(ctx, query.Get(httpwire.InParam), false); err != nil {
+			return nil, err
+		}
+		if ref == httpwire.Here {
+			ref = ""
+		}
+		x.subject, err = x.tenant.Find(ctx, dir, ref)
+	} else {
+		x.subject, err = x.tenant.Get(ctx, ref)
 	}
-	if ref == httpwire.Here {
-		ref = ""
+	// Describing a workspace takes only its record, which any replica can read.
+	if err == nil && x.op.pattern != describe && x.forward(x.subject.ID()) {
+		err = errForwarded
 	}
-	return x.runtime.Find(ctx, query.Get(httpwire.InParam), ref)
+	return x.subject, err
+}
+
+// once honours an idempotency key. A keyed request is not given up when its
+// client goes away, so that the repeat finds an outcome.
+func (x *exchange) once(ctx context.Context, run func(context.Context) (any, error)) (any, error) {
+	key := x.request.Header.Get(httpwire.IdempotencyHeader)
+	if key == "" || x.op.method == http.MethodGet {
+		return run(ctx)
+	}
+	if x.op.kind != nothing && x.op.kind != bytesIn {
+		return nil, fault.New(fault.Unsupported, "%s streams its answer, which an idempotency key cannot replay; nothing was done", x.op.id)
+	}
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(x.life, cancel)()
+	defer context.AfterFunc(ctx, func() {
+		if fault.Is(context.Cause(ctx), fault.AssignmentStale) {
+			cancel()
+		}
+	})()
+	request := fmt.Appendf(nil, "%s %s\n%s", x.op.id, x.request.URL.RequestURI(), x.body)
+	return x.keys.Do(ctx, x.caller, key, request, func() (json.RawMessage, error) {
+		result, err := run(lasting)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(result)
+	})
 }

@@ -7,13 +7,16 @@ import (
 	"github.com/berth/berth/api"
 )
 
+// describe is the pattern of a workspace's own path.
+const describe = "GET "
+
 func (s *Server) lifecycleRoutes() {
 	handle(s, route{"POST /workspaces", agent, "createWorkspace", "Make a workspace and prove it ready"}, described((*berth.Runtime).Create))
 	handle(s, route{"POST /adoptions", operator, "adoptWorkspace", "Take an existing worktree into care"}, described((*berth.Runtime).Adopt))
 	handle(s, route{"GET /workspaces", reader, "listWorkspaces", "List a page of workspaces"}, (*berth.Runtime).List)
 	handle(s, route{"POST /gc", operator, "collectGarbage", "Finish interrupted work and free storage"}, noRequest((*berth.Runtime).GC))
 
-	handle(s, route{"GET ", reader, "getWorkspace", "Describe a workspace"}, noRequest((*berth.Workspace).Info))
+	handle(s, route{describe, reader, "getWorkspace", "Describe a workspace"}, noRequest((*berth.Workspace).Info))
 	handle(s, route{"POST /verify", agent, "verifyWorkspace", "Check a workspace against its record"}, noResult((*berth.Workspace).Verify))
 	handle(s, route{"POST /fork", agent, "forkWorkspace", "Make an independent copy"}, described((*berth.Workspace).Fork))
 	handle(s, route{"POST /stop", agent, "stopWorkspace", "End the processes and the sandbox"}, bare((*berth.Workspace).Stop))

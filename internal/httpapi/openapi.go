@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"maps"
+	"net/http"
 	"path"
 	"reflect"
 	"slices"
@@ -69,6 +70,8 @@ func (op *operation) describe(schema func(reflect.Type) *huma.Schema) *huma.Oper
 		described.RequestBody = &huma.RequestBody{Content: content(httpwire.JSON, op.request)}
 	}
 	switch op.kind {
+	case bytesIn:
+		described.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{octetStream: {}}}
 	case bytesOut:
 		done.Content = map[string]*huma.MediaType{octetStream: {}}
 		done.Extensions = map[string]any{"x-result": schema(op.result)}
@@ -91,12 +94,20 @@ func (op *operation) parameters(schema func(reflect.Type) *huma.Schema) (params 
 	for _, name := range httpwire.PathParams(op.path) {
 		params = append(params, &huma.Param{Name: name, In: "path", Required: true, Schema: text})
 		delete(fields, name)
-		if name == workspaceParam {
-			params = append(params, &huma.Param{
-				Name: httpwire.InParam, In: "query", Schema: text,
-				Description: "A repository. With it the workspace is given by name; without it, by id.",
-			})
-		}
+	}
+	switch op.owned {
+	case workspaceParam:
+		params = append(params, &huma.Param{
+			Name: httpwire.InParam, In: "query", Schema: text,
+			Description: "A repository. With it the workspace is given by name; without it, by id.",
+		})
+	case sessionParam:
+		params = append(params,
+			&huma.Param{Name: httpwire.AssignmentHeader, In: "header", Required: true, Schema: text},
+			&huma.Param{Name: httpwire.EpochHeader, In: "header", Required: true, Schema: schema(reflect.TypeFor[int64]())})
+	}
+	if op.method != http.MethodGet && (op.kind == nothing || op.kind == bytesIn) {
+		params = append(params, &huma.Param{Name: httpwire.IdempotencyHeader, In: "header", Schema: text})
 	}
 	if !op.hasBody() && op.kind != bothWays {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {

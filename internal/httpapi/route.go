@@ -34,10 +34,11 @@ type route struct {
 
 // target is what an operation acts on, and decides where its path starts: /v1
 // for the caller's tenant's runtime, /v1/workspaces/{workspace} for a
-// workspace. It comes first in every handler, so that a method expression such
-// as (*berth.Workspace).Remove is one.
+// workspace, /v1/sessions/{session} for an assigned session or its execution.
+// It comes first in every handler, so that a method expression such as
+// (*berth.Workspace).Remove is one.
 type target interface {
-	*berth.Runtime | *berth.Workspace
+	*berth.Runtime | *berth.Workspace | *assignment | *berth.Execution
 }
 
 // none is the request or result of an operation that has none.
@@ -55,6 +56,13 @@ func handle[T target, In, Out any](s *Server, r route, f func(T, context.Context
 func download[T target, In, Out any](s *Server, r route, f func(T, context.Context, In, io.Writer) (Out, error)) {
 	add[T, In](s, r, shape{kind: bytesOut, result: reflect.TypeFor[Out]()}, func(ctx context.Context, x *exchange, on T, in In) (any, error) {
 		return f(on, ctx, in, x.answer)
+	})
+}
+
+// upload adds an operation whose body is content. Its request is in the query.
+func upload[T target, In, Out any](s *Server, r route, f func(T, context.Context, In, io.Reader) (Out, error)) {
+	add[T, In](s, r, shape{kind: bytesIn, result: reflect.TypeFor[Out]()}, func(ctx context.Context, x *exchange, on T, in In) (any, error) {
+		return f(on, ctx, in, x.request.Body)
 	})
 }
 

@@ -1,0 +1,102 @@
+package client
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/httpwire"
+)
+
+// Assignment is one epoch of a session that a scheduler has given to a worker.
+// Its life is Bind, PrepareExecution, Apply until finalized, the agent's calls,
+// and Release. Once the epoch is released or taken over, every method fails with
+// assignment_stale.
+type Assignment struct {
+	c     *Client
+	claim api.Assignment
+	// bound is the workspace, whose secrets travel with each request.
+	bound atomic.Pointer[Workspace]
+}
+
+// Assignment returns a handle without asking the server.
+func (c *Client) Assignment(claim api.Assignment) *Assignment { return &Assignment{c: c, claim: claim} }
+
+func (a *Assignment) client() *Client { return a.c }
+
+func (a *Assignment) address(ctx context.Context) (address, error) {
+	at, err := a.c.address(ctx)
+	at.path = "/sessions/" + httpwire.Segment(a.claim.Session)
+	at.header.Set(httpwire.AssignmentHeader, a.claim.ID)
+	at.header.Set(httpwire.EpochHeader, strconv.FormatInt(a.claim.Epoch, 10))
+	if w := a.bound.Load(); w != nil {
+		w.addSecrets(ctx, at)
+	}
+	return at, err
+}
+
+// Bind binds the session to a workspace, or takes it over from a lower epoch.
+// Repeating it is harmless.
+func (a *Assignment) Bind(ctx context.Context, req api.BindRequest) (api.Binding, error) {
+	binding, err := call[api.Binding](ctx, a, "PUT ", req)
+	if err != nil || a.c.local || req.Workspace == "" {
+		return binding, err
+	}
+	w, err := a.c.Get(ctx, req.Workspace)
+	a.bound.Store(w)
+	return binding, err
+}
+
+// Release ends the epoch, and returns once its work has stopped and the
+// workspace's owner is closed. After cleanup_unconfirmed, repeat it.
+func (a *Assignment) Release(ctx context.Context) (api.Binding, error) {
+	return call[api.Binding](ctx, a, "DELETE ", none{})
+}
+
+// Capabilities says what the session's owner can do: nothing, if it has none.
+func (a *Assignment) Capabilities(ctx context.Context) (api.Capabilities, error) {
+	return call[api.Capabilities](ctx, a, "GET /capabilities", none{})
+}
+
+// PrepareExecution makes the workspace ready for this epoch's run. The methods
+// below need it, and fail with not_ready if the server has restarted since.
+func (a *Assignment) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (api.Execution, error) {
+	return call[api.Execution](ctx, a, "POST /execution", req)
+}
+
+// Apply furnishes the execution.
+func (a *Assignment) Apply(ctx context.Context, p api.Preparation) (api.Execution, error) {
+	return call[api.Execution](ctx, a, "POST /preparation", p)
+}
+
+// Tools lists the tools of a finalized execution.
+func (a *Assignment) Tools(ctx context.Context) (api.ToolList, error) {
+	return call[api.ToolList](ctx, a, "GET /tools", none{})
+}
+
+// Call calls one of them.
+func (a *Assignment) Call(ctx context.Context, req api.ToolCall) (api.ToolResult, error) {
+	return call[api.ToolResult](ctx, a, "POST /calls", req)
+}
+
+// ListFiles is [Workspace.ListFiles].
+func (a *Assignment) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
+	return call[api.FileList](ctx, a, "GET /files", req)
+}
+
+// ReadFile is [Workspace.ReadFile].
+func (a *Assignment) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
+	return download[api.File](ctx, a, "GET /file", req, out)
+}
+
+// WriteFile is [Workspace.WriteFile].
+func (a *Assignment) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+	return upload[api.File](ctx, a, "PUT /file", req, content)
+}
+
+// Export is [Workspace.Export].
+func (a *Assignment) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
+	return download[api.Export](ctx, a, "GET /export", req, out)
+}

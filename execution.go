@@ -1,0 +1,217 @@
+package berth
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/owner"
+)
+
+// Execution is one run in a workspace, as a platform sets it up for an agent:
+// furnished by [Execution.Apply], finalized, and only then given tools. An
+// operation that it lacks the capability for fails with unsupported. It is safe
+// for concurrent use.
+type Execution struct {
+	workspace *Workspace
+	// applying keeps preparations in the order of their arrival.
+	applying sync.Mutex
+
+	mu        sync.Mutex
+	info      api.Execution
+	variables map[string]string
+	session   *Session
+}
+
+// PrepareExecution resumes the workspace. Unless the request insists or is
+// read-only, it fails with not_ready if the workspace is.
+func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
+	return use(ctx, w, func(o *owner.Owner) (*Execution, error) {
+		view, can := o.Record().View(), o.Capabilities()
+		if req.ReadOnly {
+			can = api.Capabilities{Read: can.Read, Export: can.Export}
+		} else if !view.Ready && !req.Insist {
+			return nil, fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
+				WithHint("berth ready %s says why; set insist to run in it anyway", view.Name)
+		}
+		return &Execution{
+			workspace: w, variables: map[string]string{},
+			info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
+		}, nil
+	})
+}
+
+// Info describes the execution.
+func (e *Execution) Info() api.Execution {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.info
+}
+
+func lacks(ability string) error {
+	return fault.New(fault.Unsupported, "this execution cannot %s; nothing was done", ability).WithHint("its capabilities say what it can do")
+}
+
+// Apply furnishes the execution. A preparation that is not well formed changes
+// nothing. After any other failure the earlier parts stay applied, and undo can
+// go back over none of them. A command that fails gives not_ready.
+func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution, error) {
+	e.applying.Lock()
+	defer e.applying.Unlock()
+	switch info := e.Info(); {
+	case !info.Capabilities.Prepare:
+		return info, lacks("be furnished")
+	case info.Finalized && len(p.Files)+len(p.Skills)+len(p.Variables)+len(p.Commands) > 0:
+		return info, fault.New(fault.Invalid, "the execution has been finalized; nothing was applied").WithHint("prepare a new one")
+	case info.Finalized:
+		return info, nil
+	}
+	return use(ctx, e.workspace, func(o *owner.Owner) (api.Execution, error) {
+		files, err := checkPreparation(o, p)
+		if err == nil {
+			err = e.furnish(ctx, o, files, p)
+		}
+		return e.Info(), err
+	})
+}
+
+// checkPreparation returns every file to write, under its proper name.
+func checkPreparation(o *owner.Owner, p api.Preparation) (files []api.PreparedFile, err error) {
+	files = slices.Clone(p.Files)
+	for _, skill := range p.Skills {
+		if !fs.ValidPath(skill.Name) || skill.Name == "." || strings.Contains(skill.Name, "/") {
+			return nil, fault.New(fault.Invalid, "%q cannot name a skill; nothing was applied", skill.Name).WithHint("give a directory's name, such as release-notes")
+		}
+		files = append(files, api.PreparedFile{Path: path.Join(".agents/skills", skill.Name, "SKILL.md"), Content: []byte(skill.Content)})
+	}
+	for i := range files {
+		if files[i].Path, err = o.FileName(files[i].Path); err != nil {
+			return nil, err
+		}
+	}
+	for name, value := range p.Variables {
+		if name == "" || strings.Contains(name, "=") || strings.Contains(name+value, "\x00") {
+			return nil, fault.New(fault.Invalid, "%q cannot be set as a variable; nothing was applied", name).WithHint("a name has no =, and a value no NUL byte")
+		}
+	}
+	return files, nil
+}
+
+func (e *Execution) furnish(ctx context.Context, o *owner.Owner, files []api.PreparedFile, p api.Preparation) error {
+	for _, file := range files {
+		var mode fs.FileMode
+		if file.Executable {
+			mode = 0o755
+		}
+		if _, err := o.WriteFile(ctx, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
+			return err
+		}
+	}
+	e.mu.Lock()
+	maps.Copy(e.variables, p.Variables)
+	e.mu.Unlock()
+	for _, command := range p.Commands {
+		if err := o.RunPreparation(ctx, command, e.environ()); err != nil {
+			return err
+		}
+	}
+	if !p.Finalize {
+		return nil
+	}
+	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.session, e.info.Finalized = session, err == nil
+	return err
+}
+
+func (e *Execution) environ() (env []string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(e.variables)) {
+		env = append(env, name+"="+e.variables[name])
+	}
+	return env
+}
+
+func (e *Execution) agent() (*Session, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case !e.info.Capabilities.Tools:
+		return nil, lacks("call tools")
+	case e.session == nil:
+		return nil, fault.New(fault.NotReady, "the execution has not been finalized, so it has no tools yet").WithHint("apply a preparation with finalize set")
+	}
+	return e.session, nil
+}
+
+// Tools describes the agent's tools.
+func (e *Execution) Tools(context.Context) (api.ToolList, error) {
+	session, err := e.agent()
+	if err != nil {
+		return api.ToolList{}, err
+	}
+	return api.ToolList{Tools: session.Tools()}, nil
+}
+
+// Call is [Session.Call].
+func (e *Execution) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
+	session, err := e.agent()
+	if err != nil {
+		return api.ToolResult{}, err
+	}
+	return session.Call(ctx, call)
+}
+
+// ListFiles is [Workspace.ListFiles].
+func (e *Execution) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
+	if !e.Info().Capabilities.Read {
+		return api.FileList{}, lacks("list files")
+	}
+	return e.workspace.ListFiles(ctx, req)
+}
+
+// ReadFile is [Workspace.ReadFile].
+func (e *Execution) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
+	if !e.Info().Capabilities.Read {
+		return api.File{}, lacks("read files")
+	}
+	return e.workspace.ReadFile(ctx, req, out)
+}
+
+// WriteFile is [Workspace.WriteFile].
+func (e *Execution) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+	if !e.Info().Capabilities.Write {
+		return api.File{}, lacks("write files")
+	}
+	return e.workspace.WriteFile(ctx, req, content)
+}
+
+// Export is [Workspace.Export].
+func (e *Execution) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
+	if !e.Info().Capabilities.Export {
+		return api.Export{}, lacks("export")
+	}
+	return e.workspace.Export(ctx, req, out)
+}
+
+// Close ends the agent's session and leaves the workspace running. It is
+// idempotent.
+func (e *Execution) Close(ctx context.Context) error {
+	e.mu.Lock()
+	session := e.session
+	e.mu.Unlock()
+	if session == nil {
+		return nil
+	}
+	return session.Close(ctx)
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/access"
+	"github.com/berth/berth/internal/daemon"
+)
+
+type tokenOptions struct {
+	adminOptions
+	role     string
+	lifetime time.Duration
+}
+
+func (a *app) tokenCommand() *cobra.Command {
+	var o tokenOptions
+	create := a.command(&cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a token and print it, for the only time",
+		Long: `Make a token and print it. Only its hash is kept. A reader looks; an agent also
+makes workspaces and works in them; an operator also approves, trusts, merges,
+pushes and removes.`,
+		Example: "berth token create ci --role agent --expires 720h",
+	}, func(ctx context.Context, args []string) error { return a.runTokenCreate(ctx, o, args[0]) })
+	create.Flags().StringVar(&o.role, "role", string(access.Agent), "its `ROLE`: reader, agent or operator")
+	create.Flags().DurationVar(&o.lifetime, "expires", 0, "end it after `DURATION`")
+
+	return o.addTo(parent(&cobra.Command{
+		Use:     "token",
+		Short:   "Manage the tokens of berth serve",
+		Example: "berth token create ci --role agent",
+	},
+		create,
+		a.command(&cobra.Command{Use: "ls", Short: "List a tenant's tokens", Example: "berth token ls --tenant shop"},
+			func(ctx context.Context, _ []string) error { return a.runTokenLs(ctx, o) }),
+		a.command(&cobra.Command{Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci"},
+			func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
+	))
+}
+
+func (a *app) runTokenCreate(ctx context.Context, o tokenOptions, name string) error {
+	token := access.Token{Identity: access.Identity{Name: name, Tenant: o.tenant, Role: access.Role(o.role)}, Created: time.Now()}
+	if o.lifetime < 0 {
+		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).WithHint("give a time from now, such as 720h")
+	} else if o.lifetime > 0 {
+		token.Expires = token.Created.Add(o.lifetime)
+	}
+	if err := token.Check(); err != nil {
+		return err
+	}
+	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
+		secret, err := access.Tokens{Store: s.Store}.Create(ctx, token)
+		if err != nil {
+			return err
+		}
+		return a.printf(struct {
+			access.Token
+			Secret string `json:"token"`
+		}{token, secret}, "%s", secret)
+	})
+}
+
+func (a *app) runTokenLs(ctx context.Context, o tokenOptions) error {
+	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
+		tokens, err := access.Tokens{Store: s.Store}.List(ctx, o.tenant)
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		for _, token := range tokens {
+			expires := "never"
+			if !token.Expires.IsZero() {
+				expires = token.Expires.Local().Format(time.DateTime)
+			}
+			rows = append(rows, []string{token.Name, string(token.Role), age(token.Created), expires})
+		}
+		return a.print(map[string][]access.Token{"tokens": tokens}, func(w io.Writer) { a.table(w, []string{"NAME", "ROLE", "AGE", "EXPIRES"}, rows) })
+	})
+}
+
+func (a *app) runTokenRevoke(ctx context.Context, o tokenOptions, name string) error {
+	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
+		if err := (access.Tokens{Store: s.Store}).Revoke(ctx, o.tenant, name); err != nil {
+			return err
+		}
+		return a.printf(map[string]string{"name": name, "tenant": o.tenant}, "revoked %s", name)
+	})
+}

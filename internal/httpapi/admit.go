@@ -1,0 +1,134 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth"
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/store"
+)
+
+// withEnv sets the environment that an operation starts with: the caller's on
+// the daemon, and the server's own for a remote caller.
+func (x *exchange) withEnv(ctx context.Context) (context.Context, error) {
+	if x.Remote != nil {
+		return berth.WithEnv(ctx, x.Remote.Env), nil
+	}
+	env, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
+	if len(env) > 0 {
+		ctx = berth.WithEnv(ctx, env)
+	}
+	return ctx, err
+}
+
+// directory is the one that a caller may use for the one that it named.
+func (x *exchange) directory(ctx context.Context, named string, fetch bool) (string, error) {
+	if x.Remote == nil {
+		return named, nil
+	}
+	return x.Remote.Repositories.Dir(ctx, x.caller.Tenant, named, fetch)
+}
+
+// admitRequest holds a remote caller's request to what the operator has
+// allowed, and adds the secrets' values that came with it to the context.
+func (x *exchange) admitRequest(ctx context.Context, in any) (context.Context, error) {
+	if x.Remote == nil {
+		return ctx, nil
+	}
+	create, creating := in.(*api.CreateRequest)
+	if creating {
+		if err := x.checkLevel(create.Sandbox); err != nil {
+			return nil, err
+		}
+	}
+	if x.op.owned == "" {
+		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
+			return nil, err
+		}
+	}
+	if creating { // a repeat belongs to the workspace that the first made
+		if x.subject, _ = x.tenant.Find(ctx, create.Dir, create.Name); x.subject != nil && x.forward(x.subject.ID()) {
+			return nil, errForwarded
+		}
+	}
+	sent, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
+	if err != nil || len(sent) == 0 || x.subject == nil {
+		return ctx, err
+	}
+	info, err := x.subject.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	secrets := caller.Environ(sent).Filter(func(name string) bool { return slices.Contains(info.Secrets, name) && !steersHost(name) })
+	return berth.WithEnv(ctx, append(secrets, x.Remote.Env...)), nil
+}
+
+// steersHost reports whether a variable could change what the server's own git,
+// or a program that git starts, runs or connects to. The operation's environment
+// is theirs too, so a remote caller may not set one, even as a secret.
+func steersHost(name string) bool {
+	name = strings.ToUpper(name)
+	prefixes := []string{"GIT_", "SSH_", "LD_", "DYLD_", "XDG_", "BERTH_", "BASH", "PERL", "PYTHON", "SSL_", "OPENSSL_", "CURL_", "GCONV_", "DOCKER_HOST", "DOCKER_CON", "DOCKER_CERT", "DOCKER_TLS", "KUBE"}
+	return strings.HasSuffix(name, "_PROXY") ||
+		slices.Contains([]string{"PATH", "HOME", "SHELL", "ENV", "IFS", "TMPDIR", "EDITOR", "VISUAL", "PAGER", "NODE_OPTIONS"}, name) ||
+		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// checkLevel keeps callers from choosing a weaker sandbox than the server would.
+func (x *exchange) checkLevel(level string) error {
+	if level == "" || level == "namespaces" || level != "none" && x.caller.Role.Covers(operator) {
+		return nil
+	}
+	return fault.New(fault.Denied, "this token may not ask the server for the sandbox level %q; nothing was made", level).WithHint("unset BERTH_SANDBOX")
+}
+
+// registered replaces the directories that a request for the whole runtime
+// names with registered ones. It goes by the fields' names, so that a new
+// operation is covered without asking.
+func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch bool) error {
+	var dirs []reflect.Value
+	fields := httpwire.Fields(request.Type())
+	if field, ok := fields["dir"]; ok {
+		// An optional directory may stay empty. A required one would then
+		// stand for the server's own.
+		if dir := request.FieldByIndex(field.Index); !dir.IsZero() || !strings.Contains(field.Tag.Get("json"), ",omit") {
+			dirs = append(dirs, dir)
+		}
+	}
+	if field, ok := fields["repos"]; ok {
+		for _, dir := range request.FieldByIndex(field.Index).Seq2() {
+			dirs = append(dirs, dir)
+		}
+	}
+	for _, dir := range dirs {
+		path, err := x.directory(ctx, dir.String(), fetch)
+		if err != nil {
+			return err
+		}
+		dir.SetString(path)
+	}
+	return nil
+}
+
+// forward has the replica that owns a workspace answer, and reports whether it did.
+func (x *exchange) forward(workspace string) bool {
+	if x.Remote == nil || x.Remote.Fleet.Address == "" {
+		return false
+	}
+	request := *x.request
+	if x.body != nil {
+		request.Body = io.NopCloser(bytes.NewReader(x.body))
+	}
+	return x.answer.handOver(func(w http.ResponseWriter) bool {
+		return x.Remote.Fleet.Forward(w, &request, store.Key{Tenant: x.caller.Tenant, ID: workspace})
+	})
+}
