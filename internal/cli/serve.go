@@ -18,9 +18,9 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "serve",
 		Short: "Serve the HTTP API to other people and machines",
-		Long: `Serve the HTTP API, with MCP, until a signal arrives. Callers need a token (berth
-token) and can use only registered repositories (berth repo). Any address but
-loopback needs TLS. Replicas that share a PostgreSQL store form a fleet.
+		Long: `Serve the HTTP API, with MCP, until a signal arrives. Callers need a token
+(berth token) and can use only registered repositories (berth repo). Any address
+but loopback needs TLS. Replicas that share a PostgreSQL store form a fleet.
 
 It prints its URL on stdout, and logs to stderr in JSON.`,
 		Example: `berth serve
