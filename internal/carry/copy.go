@@ -1,0 +1,285 @@
+package carry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/git"
+)
+
+// Copy makes a plan's paths in a tree equal to the source's, and returns what
+// the user should know. It skips files whose size, mode and time are equal
+// already, and never touches one that the tree tracks. It follows no link on
+// either side, so the source may be a sandbox's tree; the destination must not
+// be in a sandbox's hands.
+func Copy(ctx context.Context, plan Plan, to git.Unit) (notes []string, err error) {
+	if plan.Empty() {
+		return plan.Notes, nil
+	}
+	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
+	tracked, err := to.Git().Fields(ctx, "ls-files", "-z")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range tracked {
+		for ; name != "." && !c.tracked[name]; name = path.Dir(name) {
+			c.tracked[name] = true
+		}
+	}
+	c.group, c.ctx = errgroup.WithContext(ctx)
+	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for _, name := range plan.Dependencies {
+		c.group.Go(func() error { return c.top(name, c.relocationOf(name)) })
+	}
+	for _, name := range plan.Files {
+		c.group.Go(func() error { return c.top(name, nil) })
+	}
+	if err := c.group.Wait(); err != nil {
+		return nil, err
+	}
+	notes = slices.Clone(plan.Notes)
+	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {
+		notes = append(notes, "some files cannot be read, so they were not carried: "+git.Few(c.unreadable))
+	}
+	if slices.Sort(c.outward); len(c.outward) > 0 {
+		notes = append(notes, fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
+	}
+	return notes, nil
+}
+
+type copier struct {
+	ctx      context.Context
+	group    *errgroup.Group
+	from, to string
+	// tracked has the destination's tracked files and their directories.
+	tracked map[string]bool
+	// cannotClone is true once the file system has refused to share blocks.
+	cannotClone atomic.Bool
+
+	mu                  sync.Mutex
+	unreadable, outward []string
+}
+
+func (c *copier) remark(list *[]string, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*list = append(*list, name)
+}
+
+// pair is one directory, open on both sides.
+type pair struct {
+	name     string
+	from, to *os.File
+	// fresh is true when the destination was just made, and so is empty.
+	fresh bool
+}
+
+func (p pair) close() { _, _ = p.from.Close(), p.to.Close() }
+
+// top copies one of the plan's paths. A nil relocation leaves content alone.
+func (c *copier) top(name string, r *relocation) error {
+	from, err := os.Open(c.from)
+	if err != nil {
+		return c.settle(name, err)
+	}
+	to, err := os.Open(c.to)
+	if err != nil {
+		return errors.Join(err, from.Close())
+	}
+	dir := pair{from: from, to: to}
+	parents := strings.Split(name, "/")
+	for _, parent := range parents[:len(parents)-1] {
+		inner, err := c.enter(dir, parent)
+		if dir.close(); err != nil {
+			return c.settle(name, err)
+		}
+		dir = inner
+	}
+	defer dir.close()
+	return c.entry(dir, path.Base(name), r)
+}
+
+// errTracked says that the destination has something of its own at a path.
+var errTracked = errors.New("the path is tracked")
+
+// settle passes over what vanished or changed kind under the copy, as it may in
+// a tree that is in use.
+func (c *copier) settle(name string, err error) error {
+	switch {
+	case err == nil, errors.Is(err, errTracked), errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+		return nil
+	case errors.Is(err, fs.ErrPermission):
+		c.remark(&c.unreadable, name)
+		return nil
+	}
+	return fmt.Errorf("carry %s: %w", git.Quote(name), err)
+}
+
+// enter opens a subdirectory on both sides, making the destination's.
+func (c *copier) enter(outer pair, base string) (inner pair, err error) {
+	inner.name = path.Join(outer.name, base)
+	if inner.from, err = openAt(outer.from, base, unix.O_RDONLY|directoryOnly, 0); err != nil {
+		return inner, err
+	}
+	var st unix.Stat_t
+	if err = unix.Fstat(fd(inner.from), &st); err == nil {
+		inner.to, inner.fresh, err = c.makeDir(outer, base, permissions(&st)|0o700)
+	}
+	if err != nil {
+		return inner, errors.Join(err, inner.from.Close())
+	}
+	return inner, nil
+}
+
+func (c *copier) makeDir(outer pair, base string, mode uint32) (dir *os.File, fresh bool, err error) {
+	if err = unix.Mkdirat(fd(outer.to), base, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, false, err
+	}
+	fresh = err == nil
+	dir, err = openAt(outer.to, base, unix.O_RDONLY|directoryOnly, 0)
+	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		if err := c.remove(outer, base); err != nil {
+			return nil, false, err
+		}
+		return c.makeDir(outer, base, mode)
+	}
+	return dir, fresh, err
+}
+
+// remove clears a name in the destination. Every directory above it was opened
+// without following a link, so its path is safe to use.
+func (c *copier) remove(dir pair, base string) error {
+	name := path.Join(dir.name, base)
+	if c.tracked[name] {
+		return errTracked
+	}
+	return os.RemoveAll(path.Join(c.to, name))
+}
+
+func (c *copier) entry(dir pair, base string, r *relocation) error {
+	name := path.Join(dir.name, base)
+	var st unix.Stat_t
+	err := unix.Fstatat(fd(dir.from), base, &st, unix.AT_SYMLINK_NOFOLLOW)
+	switch kind := st.Mode & unix.S_IFMT; {
+	case err != nil:
+	case kind == unix.S_IFDIR:
+		var inner pair
+		if inner, err = c.enter(dir, base); err == nil {
+			fill := func() error { return c.fill(inner, r) }
+			if !c.group.TryGo(fill) {
+				return fill()
+			}
+		}
+	case c.tracked[name]:
+	case kind == unix.S_IFLNK:
+		err = c.link(dir, base, r)
+	case kind == unix.S_IFREG:
+		err = c.file(dir, base, &st, r)
+	}
+	return c.settle(name, err)
+}
+
+// fill makes a directory's entries equal on both sides, and closes it.
+func (c *copier) fill(dir pair, r *relocation) error {
+	defer dir.close()
+	names, err := dir.from.Readdirnames(-1)
+	if err != nil {
+		return c.settle(dir.name, err)
+	}
+	if path.Base(dir.name) == nodeModules {
+		// Bundlers keep results here that are full of the checkout's paths.
+		names = slices.DeleteFunc(names, func(name string) bool { return name == ".cache" || name == ".vite" })
+	}
+	if !dir.fresh {
+		if err := c.prune(dir, names); err != nil {
+			return c.settle(dir.name, err)
+		}
+	}
+	for _, base := range names {
+		if err := errors.Join(c.ctx.Err(), c.entry(dir, base, r)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *copier) prune(dir pair, wanted []string) error {
+	held, err := dir.to.Readdirnames(-1)
+	slices.Sort(wanted)
+	for _, base := range held {
+		if _, ok := slices.BinarySearch(wanted, base); !ok && !c.tracked[path.Join(dir.name, base)] {
+			err = errors.Join(err, c.remove(dir, base))
+		}
+	}
+	return err
+}
+
+func (c *copier) link(dir pair, base string, r *relocation) error {
+	buffer := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(fd(dir.from), base, buffer)
+	if err != nil {
+		return err
+	}
+	name := path.Join(dir.name, base)
+	target, inside := c.retarget(name, string(buffer[:n]))
+	if !inside && !r.isInterpreter(name) {
+		c.remark(&c.outward, name)
+	}
+	if !dir.fresh {
+		if n, err := unix.Readlinkat(fd(dir.to), base, buffer); err == nil && string(buffer[:n]) == target {
+			return nil
+		}
+		if err := c.remove(dir, base); err != nil {
+			return err
+		}
+	}
+	return unix.Symlinkat(target, fd(dir.to), base)
+}
+
+func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) error {
+	if !dir.fresh {
+		var held unix.Stat_t
+		err := unix.Fstatat(fd(dir.to), base, &held, unix.AT_SYMLINK_NOFOLLOW)
+		if err == nil && held.Mode == st.Mode && held.Size == st.Size && held.Mtim == st.Mtim && held.Nlink == 1 {
+			return nil
+		}
+		if err := c.remove(dir, base); err != nil {
+			return err
+		}
+	}
+	source, err := openAt(dir.from, base, unix.O_RDONLY|nonBlocking, 0)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := unix.Fstat(fd(source), st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return err
+	}
+	if st.Size <= maxRelocated && r.mayEmbed(path.Join(dir.name, base)) {
+		if moved, changed, err := r.read(source, st.Size); err != nil {
+			return err
+		} else if changed {
+			// The new time makes Python compile the file again.
+			return create(dir.to, base, permissions(st), func(file *os.File) error {
+				_, err := file.Write(moved)
+				return err
+			})
+		}
+	}
+	if err := c.duplicate(source, dir.to, base, st); err != nil {
+		return err
+	}
+	return unix.UtimesNanoAt(fd(dir.to), base, []unix.Timespec{st.Mtim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+}
