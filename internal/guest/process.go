@@ -32,7 +32,11 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]wire.Member, error) { return jobs.members(id), nil })
 }
 
-func (c *commands) start(_ context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
+func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
+	policy, err := c.options.veil(ctx, c.options.policy(r.Confine), r.Hide)
+	if err != nil {
+		return 0, nil, err
+	}
 	cmd, err := newCommand(c.options, r)
 	if err != nil {
 		return 0, nil, err
@@ -45,7 +49,7 @@ func (c *commands) start(_ context.Context, r wire.StartRequest) (uint64, func(n
 	}
 	var j *job
 	if err == nil {
-		j, err = c.jobs.start(r.Helper, func() (int, error) { return fork(cmd, c.options.policy(r.Confine)) })
+		j, err = c.jobs.start(r.Helper, func() (int, error) { return fork(cmd, policy) })
 	}
 	if closeFiles(streams.theirs...); err != nil {
 		closeFiles(streams.in, streams.out, streams.err)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/search"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/internal/workfile"
@@ -59,5 +60,18 @@ func inTree[T any](o Options, path string, do func(workfile.Tree) (T, error)) (T
 		}
 		defer dir.Close()
 		return do(workfile.NewTree(dir))
+	})
+}
+
+// veil adds to a command's policy the paths that match some globs just now,
+// where the level can hide them.
+func (o Options) veil(ctx context.Context, policy *sandbox.Policy, globs []string) (*sandbox.Policy, error) {
+	if len(globs) == 0 || policy == nil || !sandbox.CanVeil(o.Level) {
+		return policy, nil
+	}
+	return inTree(o, ".", func(tree workfile.Tree) (*sandbox.Policy, error) {
+		paths, err := search.Hidden(ctx, tree, o.Root, globs)
+		veiled := policy.Veil(paths)
+		return &veiled, err
 	})
 }

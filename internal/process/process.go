@@ -71,7 +71,7 @@ func (p *Process) request() wire.StartRequest {
 	spec := p.spec
 	r := wire.StartRequest{
 		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.options.Env, spec.Env),
-		Stdin: spec.Stdin, Confine: spec.Confine, MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
+		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide, MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {
 		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}

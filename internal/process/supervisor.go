@@ -68,6 +68,8 @@ type Spec struct {
 	Terminal *api.TerminalSize
 	// Confine, if set, makes the workspace read-only but for some paths.
 	Confine *wire.Confinement
+	// Hide is as in [wire.StartRequest].
+	Hide []string
 	// Guest, if set, runs it instead of the supervisor's own.
 	Guest *wire.Client
 	// Timeout, if positive, terminates it unless it has exited by then.

@@ -36,6 +36,7 @@ type Policy struct {
 	narrowed bool
 	root     string
 	scope    []string
+	veiled   []string
 }
 
 // Narrow returns the policy of a command that may change nothing under root

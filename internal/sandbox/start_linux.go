@@ -12,6 +12,9 @@ import (
 // have a parent-death signal, which would fire when the thread that forked it
 // ends.
 func Start(cmd *exec.Cmd, p Policy) error {
+	if p.Ambient && len(p.veiled) > 0 {
+		return startVeiled(cmd, p)
+	}
 	if p.Ambient && !p.narrowed {
 		if p.network != nil {
 			return p.network.onStarter(cmd.Start)

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/tool"
 )
 
@@ -66,7 +67,7 @@ type command struct {
 	line, dir                      string
 	timeout                        time.Duration
 	readOnly, background, terminal bool
-	grant                          struct{ Hosts, Read, Write []string }
+	grant                          owner.Grant
 	// requires has the command itself first.
 	requires []gate.Requirement
 }
@@ -177,7 +178,7 @@ func (s *shell) outcome(j *job) tool.Result {
 	if failed || info.State != api.ProcessEnded {
 		text = withLine(text, j.state(info))
 	}
-	return tool.Result{Text: withLine(text, j.blocked()), IsError: failed}
+	return tool.Result{Text: withLine(text, s.blocked(j)), IsError: failed}
 }
 
 func withLine(text, line string) string {

@@ -27,19 +27,17 @@ func (k *Kit) Bindings() tool.Bindings {
 // admit lets through what the call's grant covers, or what needs no question.
 // While a call is prepared it may also read what would be asked about, since
 // nothing reaches the model before the gate.
-func (v view) admit(ctx context.Context, r gate.Requirement) error {
-	e := tool.Current(ctx)
+func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
+	e, r := tool.Current(ctx), needs[0]
 	if e.Grant == nil && r.Kind != gate.Read {
 		return fault.New(fault.Denied, "%s tried to act before it had passed the gate", e.Tool)
 	}
 	if e.Grant != nil && !e.Grant.Covers(e.ID) {
 		return fault.New(fault.Denied, "the call of %s is over", e.Tool)
 	}
-	if e.Grant.Covers(e.ID, r) && (r.Kind != gate.Command || e.Grant.Redeem(e.ID, r) == nil) {
-		return nil
-	}
-	d := v.policy.Judge(r)
-	if d.Effect == gate.Allow || d.Effect == gate.Ask && e.Grant == nil {
+	d := v.policy.Judge(needs...)
+	granted := e.Grant.Covers(e.ID, r) && (r.Kind != gate.Command || e.Grant.Redeem(e.ID, r) == nil)
+	if d.Effect == gate.Allow || d.Effect == gate.Ask && (granted || e.Grant == nil) {
 		return nil
 	}
 	err := fault.New(fault.Denied, "%s", strings.Join(d.Reasons, "; "))
@@ -58,7 +56,7 @@ func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, p
 	if err != nil {
 		return w, place{}, err
 	}
-	return w, places[0], w.admit(ctx, places[0].needs(kind))
+	return w, places[0], w.admit(ctx, places[0].needs(kind)...)
 }
 
 type reader struct{}
@@ -90,7 +88,7 @@ func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := v.admit(ctx, start.needs(gate.Read)); err != nil {
+	if err := v.admit(ctx, start.needs(gate.Read)...); err != nil {
 		return nil, err
 	}
 	found, err := v.glob(ctx, start, glob)

@@ -75,9 +75,9 @@ func planOne(ctx context.Context, w workspace, s *seen, name string, change work
 // file, and a move would take the content to a name that no rule covers.
 func changeNeeds(at place, c workfile.Change) []gate.Requirement {
 	if c.Operation == workfile.Replace || c.Operation == workfile.Patch {
-		return []gate.Requirement{at.needs(gate.Write), at.needs(gate.Read)}
+		return at.needs(gate.Write, gate.Read)
 	}
-	return []gate.Requirement{at.needs(gate.Write)}
+	return at.needs(gate.Write)
 }
 
 // change is one step of the workspace. Versions are looked up and noted under
@@ -190,7 +190,7 @@ func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes 
 		c := workfile.Change{Operation: operations[f.Action], Path: places[0].Path, Text: f.Content, Hunks: f.Hunks}
 		requires, places = append(requires, changeNeeds(places[0], c)...), places[1:]
 		if f.MoveTo != "" && f.MoveTo != f.Path {
-			c.MoveTo, requires, places = places[0].Path, append(requires, places[0].needs(gate.Write)), places[1:]
+			c.MoveTo, requires, places = places[0].Path, append(requires, places[0].needs(gate.Write)...), places[1:]
 		}
 		changes = append(changes, c)
 	}

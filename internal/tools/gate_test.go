@@ -71,7 +71,9 @@ func TestAnApprovalIsForOneExactCall(t *testing.T) {
 
 func TestAReadDenyHoldsForEveryToolAndThroughLinks(t *testing.T) {
 	t.Parallel()
-	b := open(t, files{"keys/id": "hunter2\n"}, "[rules]\ndeny = ['Read(keys)']")
+	b := open(t, files{"keys/id": "hunter2\n", "dev.env": ""}, "[rules]\ndeny = ['Read(keys)', 'Read(.env)']")
+	b.check(os.Symlink("dev.env", b.path(".env")))
+	b.fails(fault.Denied, "Read", args{"file_path": ".env"})
 	b.check(os.Symlink("keys/id", b.path("alias")))
 	for _, name := range []string{"keys/id", "alias", b.path("x/../keys/id")} {
 		b.fails(fault.Denied, "Read", args{"file_path": name}, "Read(keys)")

@@ -29,7 +29,7 @@ func newGlob() tool.Tool {
 		"What git ignores is left out unless the pattern or path starts inside it."
 	return looking("Glob", description, func(ctx context.Context, v view, a globArgs) (tool.Plan, error) {
 		start, glob, err := v.splitGlob(ctx, a.Path, a.Pattern)
-		return tool.Plan{Requires: []gate.Requirement{start.needs(gate.Read)}, Summary: start.Path, Run: func(ctx context.Context) (tool.Result, error) {
+		return tool.Plan{Requires: start.needs(gate.Read), Summary: start.Path, Run: func(ctx context.Context) (tool.Result, error) {
 			found, err := v.glob(ctx, start, glob)
 			if err != nil {
 				return tool.Result{}, err

@@ -56,7 +56,7 @@ func newGrep() tool.Tool {
 		`Escape literal brackets, as in interface\{\}. Results are sorted by path and come in pages.`
 	return looking("Grep", description, func(ctx context.Context, v view, a grepArgs) (tool.Plan, error) {
 		g, err := prepareGrep(ctx, v, a)
-		return tool.Plan{Requires: []gate.Requirement{g.start.needs(gate.Read)}, Summary: g.start.Path, Run: g.run}, err
+		return tool.Plan{Requires: g.start.needs(gate.Read), Summary: g.start.Path, Run: g.run}, err
 	})
 }
 

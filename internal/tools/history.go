@@ -52,7 +52,7 @@ func newRestore() tool.Tool {
 	const description = "Put the workspace's files and git state back as they were at a checkpoint, undoing commands as well as edits. " +
 		"Running processes are stopped. The present is saved first, so this can be undone too."
 	return acting("Restore", description, func(_ context.Context, w workspace, a restoreArgs) (tool.Plan, error) {
-		return tool.Plan{Requires: []gate.Requirement{w.top().needs(gate.Write)}, Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
+		return tool.Plan{Requires: w.top().needs(gate.Write), Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
 			done, err := w.owner.Restore(ctx, a.ID)
 			text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.", done.Target.ID, done.Saved)
 			if done.Already {
@@ -87,7 +87,7 @@ func listing(title string, names []string, unlisted int) string {
 }
 
 func (v view) top() place {
-	return place{workfile.Resolved{Path: ".", Exists: true, Dir: true}, v.root()}
+	return place{Resolved: workfile.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
 }
 
 func (v view) hides(rel string) bool { return v.filter(v.top()).Hides(rel) }
@@ -103,7 +103,7 @@ type diffArgs struct {
 func newDiff(differ Differ) tool.Tool {
 	const description = "Show what has changed, as a unified diff: by default all of the work, whether committed, uncommitted or untracked."
 	return looking("Diff", description, func(_ context.Context, v view, a diffArgs) (tool.Plan, error) {
-		return tool.Plan{Requires: []gate.Requirement{v.top().needs(gate.Read)}, Run: func(ctx context.Context) (tool.Result, error) {
+		return tool.Plan{Requires: v.top().needs(gate.Read), Run: func(ctx context.Context) (tool.Result, error) {
 			var patch leading
 			diff, err := differ(ctx, api.DiffRequest{From: a.From, To: a.To}, &patch)
 			return tool.Result{Text: v.showDiff(diff, patch.String())}, err

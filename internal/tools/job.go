@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/proxy"
 )
 
 // A result shows this many bytes of output: when there is more, mostly the end,
@@ -26,25 +26,25 @@ type job struct {
 	// own is true when the session started it.
 	own     bool
 	timeout time.Duration
-	refused func() []string
+	blocked func() []proxy.Blocked
 
 	// These belong to the shell's lock.
 	cursor   int64
 	reported bool
+	// told holds the blocked hosts that a result has named.
+	told []string
 }
 
 func (j *job) start(ctx context.Context, w workspace, c command, spec process.Spec, plain bool) (err error) {
-	if len(c.requires) > 1 {
-		return fault.New(fault.Unsupported, "this sandbox cannot be widened for one command; nothing was run")
-	}
 	if spec.Argv = []string{"bash", "-c", "--", c.line}; plain {
 		spec.Argv[0] = "/bin/sh"
+	}
+	if j.blocked, err = w.owner.Widen(ctx, &spec, c.grant); err != nil {
+		return err
 	}
 	j.Process, err = w.owner.Processes().Start(ctx, spec)
 	return err
 }
-
-func (j *job) blocked() string { return "" }
 
 // ends returns the output from a cursor, without its middle if it is long.
 func (j *job) ends(cursor int64) (text string, next int64) {

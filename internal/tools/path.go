@@ -20,12 +20,21 @@ const maxPath = 4096
 type place struct {
 	workfile.Resolved
 	abs string
+	// alias is the name as it was given, if links made that a different path.
+	alias string
 }
 
 func (p place) String() string { return search.Name(p.Path) }
 
-func (p place) needs(kind gate.Kind) gate.Requirement {
-	return gate.Requirement{Kind: kind, Target: p.abs}
+// needs has the alias judged too, so that a rule about .env holds when that is
+// a link.
+func (p place) needs(kinds ...gate.Kind) (all []gate.Requirement) {
+	for _, kind := range kinds {
+		if all = append(all, gate.Requirement{Kind: kind, Target: p.abs}); p.alias != "" {
+			all = append(all, gate.Requirement{Kind: kind, Target: p.alias})
+		}
+	}
+	return all
 }
 
 // resolve is the one way from a model's name to a path, for every tool.
@@ -58,7 +67,14 @@ func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]place, error
 		if r.Outside || r.Path != path.Clean(r.Path) || path.IsAbs(r.Path) || strings.HasPrefix(r.Path+"/", "../") {
 			return nil, v.escape(names[i].Path, r.Path)
 		}
-		places[i] = place{r, path.Join(v.root(), r.Path)}
+		places[i] = place{Resolved: r, abs: path.Join(v.root(), r.Path)}
+		given := path.Clean(names[i].Path)
+		if !path.IsAbs(given) {
+			given = path.Join(v.root(), given)
+		}
+		if given != places[i].abs {
+			places[i].alias = given
+		}
 	}
 	return places, nil
 }

@@ -59,7 +59,7 @@ func (s *shell) news(ctx context.Context, j *job, wait time.Duration) (tool.Resu
 	info := s.report(j)
 	text, next := j.ends(cursor)
 	s.advance(j, next)
-	return tool.Result{Text: withLine(withLine(text, j.state(info)), j.blocked())}, nil
+	return tool.Result{Text: withLine(withLine(text, j.state(info)), s.blocked(j))}, nil
 }
 
 // settle waits until the process is done, or has printed past a cursor and

@@ -38,7 +38,7 @@ func newRead(s *seen) tool.Tool {
 		}
 		at, err := v.resolve(ctx, a.FilePath)
 		request := workfile.ViewRequest{Path: at.Path, First: max(a.Offset, 1), Count: cmp.Or(a.Limit, defaultLines)}
-		return tool.Plan{Requires: []gate.Requirement{at.needs(gate.Read)}, Identity: at.abs, Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
+		return tool.Plan{Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
 			part, err := wire.ToolView.Call(ctx, v.guest, request)
 			if fault.Is(err, fault.NotFound) {
 				return tool.Result{}, fault.New(fault.NotFound, "there is no file %s", at).WithHint("look for it with Glob; paths are relative to %s", v.root())
@@ -77,7 +77,7 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 		return err
 	}
 	// A denied file always counts as changed, or tokens could test guesses.
-	if err != nil || now.Version != version || v.policy.Judge(at.needs(gate.Read)).Effect == gate.Deny {
+	if err != nil || now.Version != version || v.policy.Judge(at.needs(gate.Read)...).Effect == gate.Deny {
 		return fault.New(fault.StaleRead, "%s has changed since it was read", at).WithHint("Read it again, and decide anew")
 	}
 	return nil

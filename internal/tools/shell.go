@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/permit"
@@ -78,6 +80,7 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 
 func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error) {
 	spec := process.Spec{Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal}
+	spec.Hide = w.policy.Places.Globs(gate.Read, w.policy.Rules.Deny)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())
 	}
@@ -188,6 +191,33 @@ func (s *shell) advance(j *job, cursor int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j.cursor = cursor
+}
+
+// blocked names, once each, the hosts that were refused while a command ran.
+func (s *shell) blocked(j *job) (text string) {
+	const most = 10
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j.blocked == nil {
+		return ""
+	}
+	for _, b := range j.blocked() {
+		if slices.Contains(j.told, b.Target) || len(j.told) == most {
+			continue
+		}
+		j.told = append(j.told, b.Target)
+		line := fmt.Sprintf("[The sandbox blocked %s because %s.", b.Target, b.Reason)
+		if len(b.Hosts) > 0 && !s.options.ReadOnly {
+			hosts, _ := json.Marshal(b.Hosts) // strings
+			line += fmt.Sprintf(" If the command needs it, repeat it with hosts=%s.", hosts)
+		}
+		text = withLine(text, line+"]")
+	}
+	// Whatever is blocked after its end is some other command's doing.
+	if j.reported {
+		j.blocked = nil
+	}
+	return text
 }
 
 func (s *shell) notices() (text string) {

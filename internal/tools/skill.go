@@ -37,7 +37,7 @@ func newSkill() tool.Tool {
 			return tool.Plan{Run: func(context.Context) (tool.Result, error) { return tool.Result{Text: fault.From(err).Hint}, nil }}, nil
 		}
 		// What was approved is these bytes, whatever becomes of the file.
-		return tool.Plan{Requires: []gate.Requirement{at.needs(gate.Read)}, Identity: text, Summary: at.Path, Run: func(context.Context) (tool.Result, error) {
+		return tool.Plan{Requires: at.needs(gate.Read), Identity: text, Summary: at.Path, Run: func(context.Context) (tool.Result, error) {
 			return tool.Result{Text: text}, nil
 		}}, err
 	})
@@ -76,7 +76,7 @@ func (v view) findSkill(ctx context.Context, name string) (place, string, error)
 		}
 		for _, entry := range entries {
 			at, err := v.resolve(ctx, path.Join(start.Path, entry.Name, "SKILL.md"))
-			if err != nil || !at.Exists || v.policy.Judge(at.needs(gate.Read)).Effect != gate.Allow {
+			if err != nil || !at.Exists || v.policy.Judge(at.needs(gate.Read)...).Effect != gate.Allow {
 				continue
 			}
 			text, err := v.readSkill(ctx, at)

@@ -35,6 +35,9 @@ type StartRequest struct {
 	MergeOutput bool
 	// Confine, if set, narrows what it may write.
 	Confine *Confinement
+	// Hide are absolute globs for paths that it must not read, at the levels
+	// that can see to that.
+	Hide []string
 	// Helper ends whatever it started as soon as it exits.
 	Helper bool
 }

@@ -47,6 +47,10 @@ type report struct {
 
 //nolint:gochecknoinits // the one way to take over a copy of a program whose main is not ours
 func init() {
+	if len(os.Args) > 1 && os.Args[0] == sandbox.VeilProgram {
+		fmt.Fprintln(os.Stderr, "berth: the command was not run, because the paths that rules deny could not be hidden from it:", sandbox.RunVeil())
+		os.Exit(126)
+	}
 	if len(os.Args) != 2 || os.Args[0] != guestName {
 		return
 	}

@@ -1,0 +1,6 @@
+package sandbox
+
+import "errors"
+
+// RunVeil is never needed here: Seatbelt hides paths by itself.
+func RunVeil() error { return errors.ErrUnsupported }

@@ -1,0 +1,107 @@
+package sandbox
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+)
+
+// veilOrders is what the program in between needs to know.
+type veilOrders struct {
+	Program, Dir string
+	UID, GID     int
+	Paths        []string
+	// The rest is the policy's narrowing, which forbids mounting and so has to
+	// come after it.
+	Narrowed    bool
+	Root        string
+	Scope, Work []string
+}
+
+// startVeiled starts a command in mount and user namespaces of its own, by way
+// of a copy of this program that covers the paths. It keeps the workspace's
+// localhost and processes, and nothing is made in the tree.
+func startVeiled(cmd *exec.Cmd, p Policy) error {
+	fd, err := unix.MemfdCreate("veil", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	orders := os.NewFile(uintptr(fd), "veil")
+	defer orders.Close()
+	if err := gob.NewEncoder(orders).Encode(veilOrders{cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.veiled, p.narrowed, p.root, p.scope, p.Work}); err != nil {
+		return err
+	}
+	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{VeilProgram}, cmd.Args...), []*os.File{orders}
+	// A guest is not dumpable, so it cannot write its child's id maps.
+	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
+	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
+	return cmd.Start()
+}
+
+// RunVeil covers the paths and executes the command. It returns only if that
+// fails. The caller is the locked main thread.
+func RunVeil() error {
+	var o veilOrders
+	file := os.NewFile(3, "veil")
+	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&o), file.Close()); err != nil {
+		return err
+	}
+	if err := errors.Join(
+		unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0),
+		os.WriteFile("/proc/self/setgroups", []byte("deny"), 0),
+		os.WriteFile("/proc/self/uid_map", fmt.Appendf(nil, "%d %[1]d 1", o.UID), 0),
+		os.WriteFile("/proc/self/gid_map", fmt.Appendf(nil, "%d %[1]d 1", o.GID), 0),
+	); err != nil {
+		return err
+	}
+	for _, path := range o.Paths {
+		if err := cover(path); err != nil {
+			return fmt.Errorf("hiding %s: %w", path, err)
+		}
+	}
+	emptyBoundingSet()
+	if err := setCapabilities(0); err != nil {
+		return err
+	}
+	// The directory that it started in may be one that is now covered.
+	if err := os.Chdir(o.Dir); err != nil {
+		return err
+	}
+	if o.Narrowed {
+		narrow := (&Policy{Ambient: true, Work: o.Work}).Narrow(o.Root, o.Scope)
+		if err := narrow.restrictFiles(); err != nil {
+			return err
+		}
+	}
+	return unix.Exec(o.Program, os.Args[1:], os.Environ())
+}
+
+// cover makes a path fail to open, rather than look empty: git would commit the
+// emptiness.
+func cover(path string) error {
+	target, err := openExact(unix.AT_FDCWD, path)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	if isDirAt(target) {
+		return unix.Mount("tmpfs", fmt.Sprintf("/proc/self/fd/%d", target), "tmpfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0")
+	}
+	null, err := unix.OpenTree(unix.AT_FDCWD, os.DevNull, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(null)
+	if err := unix.MountSetattr(null, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV}); err != nil {
+		return err
+	}
+	return unix.MoveMount(null, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
