@@ -52,6 +52,8 @@ type Workspace struct {
 	Services  []Service  `json:"services,omitempty"`
 	// Secrets names the variables whose values a request should bring along.
 	Secrets []string `json:"secrets,omitempty"`
+	// Withheld is what the contract asks for and the operator has not granted.
+	Withheld Access `json:"withheld,omitzero"`
 	// Parent is the id of the workspace that this one was forked from.
 	Parent string `json:"parent,omitempty"`
 	// Notes are what the user should know about how it was made, such as

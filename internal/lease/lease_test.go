@@ -73,7 +73,7 @@ func holding(t *testing.T, maxRecord int, test func(*testing.T, *link, *lease.Le
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, w := &link{Store: open(t, t.TempDir())}, draft()
-		w.Contract = strings.Repeat("#", 2000)
+		w.ForkedAt = strings.Repeat("#", 2000)
 		r, err := w.Encode()
 		check(t, err)
 		w.Record, err = s.Create(t.Context(), r, store.Holder{ID: "first", TTL: ttl}, 0)
@@ -160,8 +160,8 @@ func TestWriteThatTheStoreFencesEndsTheLease(t *testing.T) {
 func TestRecordMayShrinkButNotGrowPastItsLimit(t *testing.T) {
 	holding(t, 1000, func(t *testing.T, _ *link, l *lease.Lease) {
 		fails(t, fault.Limit, l.Update(t.Context(), note("more")))
-		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.Contract = w.Contract[:1500] }))
-		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.Contract = "" }))
+		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.ForkedAt = w.ForkedAt[:1500] }))
+		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.ForkedAt = "" }))
 		for _, artifacts := range [][]api.Artifact{{{URI: strings.Repeat("x", 1000)}}, make([]api.Artifact, 1000)} {
 			fails(t, fault.Limit, l.Update(t.Context(), func(w *record.Workspace) { w.Artifacts = artifacts }))
 		}

@@ -140,7 +140,7 @@ func landed(ctx context.Context, r record.Repo, tip string) bool {
 }
 
 func markClosed(w *record.Workspace) {
-	w.State, w.Intent, w.Services = api.Closed, record.Intent{}, nil
+	w.State, w.Intent = api.Closed, record.Intent{}
 	w.Repos = slices.Clone(w.Repos)
 	for i := range w.Repos {
 		w.Repos[i].State = api.RepoRemoved

@@ -27,10 +27,10 @@ type service struct {
 	contract.Service
 	port int
 
-	state   api.ServiceState
-	process *process.Process
-	url     string
-	restarts  int
+	state    api.ServiceState
+	process  *process.Process
+	url      string
+	restarts int
 }
 
 // Services describes the services as they are now.
@@ -235,4 +235,3 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 	case <-r.Host.Guest().Done():
 	}
 }
-

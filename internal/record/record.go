@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/contract"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/store"
 )
@@ -37,12 +38,14 @@ type Details struct {
 	Lacks []string `json:"lacks,omitempty"`
 	// Env is the creator's PATH, HOME and toolchain variables. No secrets.
 	Env []string `json:"env"`
-	// Contract is the pinned text of berth.toml.
-	Contract  string         `json:"contract,omitempty"`
-	Readiness *api.Readiness `json:"readiness,omitempty"`
-	Services  []api.Service  `json:"services,omitempty"`
-	Secrets   []string       `json:"secrets,omitempty"`
-	Parent    string         `json:"parent,omitempty"`
+	// Contract is berth.toml as it was when it was pinned.
+	Contract contract.Contract `json:"contract,omitzero"`
+	// Secrets names those of the contract's that the operator has granted, and
+	// Withheld is what it asks for in vain, as of the last start or proof.
+	Secrets  []string   `json:"secrets,omitempty"`
+	Withheld api.Access `json:"withheld,omitzero"`
+	Prepared
+	Parent string `json:"parent,omitempty"`
 	// ForkedAt is the checkpoint that the fork asked for; empty for the present.
 	ForkedAt string   `json:"forked_at,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
@@ -54,6 +57,23 @@ type Details struct {
 	Unmerged bool   `json:"unmerged,omitempty"`
 	// Intent is the lifecycle operation that is under way.
 	Intent Intent `json:"intent,omitzero"`
+}
+
+// Prepared is what berth has done to make the present tree usable. A new tree
+// starts with none of it.
+type Prepared struct {
+	// Carried names the dependency directories that were copied in, and
+	// Editable the virtualenvs among them that have an editable install. Both
+	// are relative to the root.
+	Carried  []string `json:"carried,omitempty"`
+	Editable []string `json:"editable,omitempty"`
+	// SetUp has, for each set-up step, the key for which its outputs are in the
+	// tree, or "".
+	SetUp []string `json:"set_up,omitempty"`
+	// Started names the services that a proof has seen healthy, and that come
+	// back on a resume.
+	Started   []string       `json:"started,omitempty"`
+	Readiness *api.Readiness `json:"readiness,omitempty"`
 }
 
 // Repo is one repository of a workspace.
@@ -124,7 +144,7 @@ func (w Workspace) Encode() (store.Record, error) {
 	return w.Record, err
 }
 
-// View returns what callers see.
+// View returns what callers see. Only a live owner knows of a service that runs.
 func (w Workspace) View() api.Workspace {
 	view := api.Workspace{
 		Name: w.Name, ID: w.ID, State: w.State, Path: w.Root,
@@ -132,11 +152,16 @@ func (w Workspace) View() api.Workspace {
 		Ready:     w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady && (w.State == api.Active || w.State == api.Stopped),
 		Readiness: w.Readiness, Owned: w.Owned,
 		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
-		Services: w.Services, Secrets: w.Secrets, Parent: w.Parent, Notes: w.Notes,
+		Secrets: w.Secrets, Withheld: w.Withheld, Parent: w.Parent, Notes: w.Notes,
 		Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)
+	}
+	for _, s := range w.Contract.Services {
+		if w.State != api.Closed {
+			view.Services = append(view.Services, api.Service{Name: s.Name, State: api.ServiceStopped, Port: s.Port})
+		}
 	}
 	return view
 }
