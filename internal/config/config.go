@@ -22,6 +22,7 @@ type Config struct {
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
 	Daemon      Daemon      `toml:"daemon"`
+	Container   Container   `toml:"container"`
 }
 
 // Default is the configuration of an empty file.
@@ -60,6 +61,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Rules.check(f),
 		c.Profile.check(f),
 		c.Daemon.check(f),
+		c.Container.check(f),
 	)
 }
 

@@ -25,7 +25,7 @@ type Sandbox struct {
 }
 
 func (s Sandbox) check(f tomlfile.File) error {
-	if levels := []string{"namespaces", "landlock", "seatbelt", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
+	if levels := []string{"namespaces", "landlock", "seatbelt", "container", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
 		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
 	}
 	for i, host := range s.Hosts {

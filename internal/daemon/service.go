@@ -82,7 +82,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, err
 	}
-	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Logger: log}
+	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Providers: storage.providers(), Logger: log}
 	if remote != nil {
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store
 		options.Address = remote.Fleet.Address
