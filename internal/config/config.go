@@ -21,6 +21,7 @@ type Config struct {
 	Sandbox     Sandbox     `toml:"sandbox"`
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
+	Run         Run         `toml:"run"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
 }
@@ -60,6 +61,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Sandbox.check(f),
 		c.Rules.check(f),
 		c.Profile.check(f),
+		c.Run.check(f),
 		c.Daemon.check(f),
 		c.Container.check(f),
 	)

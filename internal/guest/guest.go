@@ -38,6 +38,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	registerFiles(s, options)
 	registerGit(s)
 	registerNet(s)
+	registerProgram(s)
 	registerHostPorts(s, options)
 	registerScans(s, options)
 	registerTools(s, options)

@@ -62,8 +62,12 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 		return done, err
 	}
 	defer leave()
+	count, stopAll := o.processes.Running, o.processes.StopAll
+	if fromInside(ctx) { // the agent that asks is one of the processes
+		count, stopAll = o.processes.Others, o.processes.StopOthers
+	}
 	stop := func() error {
-		running := o.processes.Running()
+		running := count()
 		if running == 0 {
 			return nil
 		}
@@ -71,7 +75,7 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 			return err
 		}
 		caller.Note(ctx, "stopping the processes of %s first (%d running)", o.Record().Name, running)
-		return o.processes.StopAll(ctx, api.EndShutdown)
+		return stopAll(ctx, api.EndShutdown)
 	}
 	// A step that is under way may end by itself; a reservation does not.
 	release, err := o.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})

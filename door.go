@@ -1,0 +1,25 @@
+package berth
+
+import (
+	"context"
+	"io"
+
+	"github.com/berth/berth/internal/door"
+	"github.com/berth/berth/internal/mcp"
+	"github.com/berth/berth/internal/owner"
+)
+
+// openDoor offers the session's tools inside the sandbox. Whoever comes through
+// is not the operator, and so is never asked to approve a call.
+func (s *Session) openDoor(ctx context.Context, o *owner.Owner) (*door.Door, error) {
+	return o.OpenDoor(ctx, map[door.Verb]door.Handler{door.MCP: s.serveMCP})
+}
+
+func (s *Session) serveMCP(ctx context.Context, in io.Reader, out io.Writer) {
+	// A client that breaks the protocol has only itself to tell.
+	_ = mcp.Serve(ctx, mcp.Backend{Tools: s.Tools(), Session: s}, io.NopCloser(in), unclosed{out})
+}
+
+type unclosed struct{ io.Writer }
+
+func (unclosed) Close() error { return nil }

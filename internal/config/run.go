@@ -1,0 +1,76 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/profile"
+	"github.com/berth/berth/internal/tomlfile"
+)
+
+// Run holds the operator's profiles of agents, by the name of their program.
+type Run map[string]RunProfile
+
+// RunProfile is a [profile.Profile] as it is written. A key that is left out
+// keeps the built-in profile's value.
+type RunProfile struct {
+	Hosts     *[]string `toml:"hosts"`
+	HostPorts *[]int    `toml:"host_ports"`
+	Env       *[]string `toml:"env"`
+	Login     *[]string `toml:"login"`
+	Settings  *[]string `toml:"settings"`
+	Renew     *bool     `toml:"renew"`
+}
+
+// Profile returns a profile, and whether berth or the operator has one of the name.
+func (r Run) Profile(name string) (profile.Profile, bool) {
+	p, builtin := profile.Builtin(name)
+	own, written := r[name]
+	override(&p.Hosts, own.Hosts)
+	override(&p.HostPorts, own.HostPorts)
+	override(&p.Env, own.Env)
+	override(&p.Login, own.Login)
+	override(&p.Settings, own.Settings)
+	override(&p.Renew, own.Renew)
+	return p, builtin || written
+}
+
+func override[T any](value, with *T) {
+	if with != nil {
+		*value = *with
+	}
+}
+
+func (r Run) check(f tomlfile.File) error {
+	for _, name := range slices.Sorted(maps.Keys(r)) {
+		p, _ := r.Profile(name)
+		key := func(field string, i int) string { return fmt.Sprintf("run.%s.%s.%d", name, field, i) }
+		for i, host := range p.Hosts {
+			if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
+				return f.Invalid(key("hosts", i), "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
+			}
+		}
+		for i, port := range p.HostPorts {
+			if port < 1 || port > 65535 {
+				return f.Invalid(key("host_ports", i), "%d is not a port", port).WithHint("choose one from 1 to 65535")
+			}
+		}
+		for i, variable := range p.Env {
+			if variable == "" || strings.ContainsAny(variable, "= \x00") {
+				return f.Invalid(key("env", i), "this is not the name of a variable").WithHint("give the name alone; its value comes from your environment")
+			}
+		}
+		for j, files := range [][]string{p.Login, p.Settings} {
+			for i, file := range files {
+				if !strings.HasPrefix(file, "~/") || !filepath.IsLocal(profile.Inside(file)) {
+					return f.Invalid(key([]string{"login", "settings"}[j], i), "%q is not a file in your home", file).WithHint(`write it like "~/.tool/auth.json"`)
+				}
+			}
+		}
+	}
+	return nil
+}
