@@ -15,6 +15,7 @@ package provider
 import (
 	"context"
 	"io"
+	"time"
 )
 
 // Provider makes places for workspaces.
@@ -44,6 +45,9 @@ type Capabilities struct {
 	// SharedFiles means that the guest works on the host's own copy of
 	// Place.Dir. Without it the owner sends the files over the stream.
 	SharedFiles bool
+	// Ephemeral means that no file outlasts a teardown, even to hibernate. The
+	// owner brings them back from its last checkpoint.
+	Ephemeral bool
 	// HostTools means that the host's programs and toolchains are visible.
 	HostTools bool
 	// Images means that Spec.Image and Spec.Sidecars are honoured.
@@ -100,6 +104,9 @@ type Spec struct {
 	// never "none".
 	Level  string
 	Limits Limits
+	// Lease is how long the caller keeps the workspace once it has fallen
+	// silent. A guest that can outlive its caller ends after that long.
+	Lease time.Duration
 	// Visitor asks for a second, one-off guest beside the workspace's own,
 	// for a command that was granted a wider view. It ends with its stream.
 	Visitor  bool

@@ -120,7 +120,7 @@ func unpackTar(dir *os.Root, r io.Reader) error {
 	}
 	// Last and deepest first, because a directory may be read-only.
 	for _, header := range slices.Backward(dirs) {
-		if err := cmp.Or(dir.Chtimes(header.Name, header.ModTime, header.ModTime), dir.Chmod(header.Name, fs.FileMode(header.Mode).Perm())); err != nil {
+		if err := cmp.Or(dir.Chtimes(header.Name, header.ModTime, header.ModTime), dir.Chmod(header.Name, header.FileInfo().Mode()&(fs.ModePerm|fs.ModeSetgid))); err != nil {
 			return fileFault(header.Name, err)
 		}
 	}

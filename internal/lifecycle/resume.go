@@ -129,6 +129,11 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 	if err := usable(w); err != nil || w.State == api.Stopped && s.owner.Load() == nil {
 		return err
 	}
+	if o := s.owner.Load(); o != nil {
+		if err := o.CanHibernate(ctx); err != nil {
+			return err
+		}
+	}
 	if err := m.tearDown(ctx, s, provider.Hibernate); err != nil {
 		return err
 	}

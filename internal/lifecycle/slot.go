@@ -143,8 +143,12 @@ func (m *Manager) rest(key store.Key) error {
 	m.mu.Lock()
 	alone := s.users == 1
 	m.mu.Unlock()
-	if o := s.owner.Load(); o == nil || !alone || o.Busy() {
+	o := s.owner.Load()
+	if o == nil || !alone || o.Busy() {
 		return nil
+	}
+	if err := o.CanHibernate(context.Background()); err != nil {
+		return err
 	}
 	return s.closeOwner(context.Background(), provider.Hibernate)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
@@ -59,6 +60,10 @@ type Owner struct {
 
 	steps stepGate
 	heads sync.Mutex
+
+	refilled bool
+	// exposed has the paths that the caller has been told are not being saved.
+	exposed sync.Map
 }
 
 // Open provisions a workspace whose trees exist, and takes charge of its guest.
@@ -104,7 +109,7 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 	}
 	if o.git, err = private.Open(ctx, private.Config{
 		Guest: o.guest, Units: o.opts.Units, Env: o.instance.Env, Dir: o.Record().Dir.Host(),
-		SeparateFiles: !o.opts.Provider.Capabilities().SharedFiles,
+		SeparateFiles: o.separate(),
 	}); err != nil {
 		return err
 	}
@@ -112,7 +117,10 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Units: o.opts.Units,
 		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return o.fill(ctx)
 }
 
 // Close ends the processes and the guest. To hibernate, it first saves what
@@ -123,10 +131,13 @@ func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
 		defer cancel()
 		err := o.quiesce(ctx)
 		if err == nil && mode == provider.Hibernate {
-			_, err = o.Capture(ctx, checkpoint.Options{})
+			var unsaved []string
+			if unsaved, err = o.stow(ctx); len(unsaved) > 0 {
+				err = fault.New(fault.Unsaved, "checkpoints cannot hold %s", git.Few(unsaved))
+			}
 		}
 		if err != nil {
-			// The files outlast a hibernation, so the next owner can save them.
+			// Where files outlast a hibernation, the next owner can save them.
 			o.opts.Logger.Warn("could not save before closing", "workspace", o.Record().ID, "error", err)
 		}
 	}

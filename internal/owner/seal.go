@@ -56,7 +56,11 @@ func (o *Owner) assess(ctx context.Context) (Work, error) {
 	if err != nil {
 		return Work{}, err
 	}
-	work := Work{Checkpoint: c.ID, Unsaved: c.Unsaved}
+	edited, err := o.editedOnHost()
+	if err != nil {
+		return Work{}, err
+	}
+	work := Work{Checkpoint: c.ID, Unsaved: append(edited, c.Unsaved...)}
 	if work.Uncommitted, err = snapshot.Uncommitted(ctx); err != nil {
 		return work, err
 	}

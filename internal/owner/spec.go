@@ -3,6 +3,7 @@ package owner
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
@@ -22,6 +23,7 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 		Place: o.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
 		Hide: slices.Clone(o.opts.Hide), HostEnv: w.Env, Level: w.Level,
 		Limits:   provider.Limits{Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs},
+		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
 		Progress: func(message string) { caller.Status(ctx, "%s", message) },
 	}
 	for _, r := range w.Repos {

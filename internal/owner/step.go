@@ -46,7 +46,7 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 	}
 	defer release()
 
-	strict := len(step.Access.Paths) > 0 || !o.opts.Provider.Capabilities().SharedFiles
+	strict := len(step.Access.Paths) > 0 || o.separate()
 	if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
 		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
 			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
@@ -64,6 +64,7 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 		}
 		caller.Note(ctx, "no checkpoint was taken after this step: %v", err)
 	}
+	o.noteExposed(ctx)
 	return runErr
 }
 

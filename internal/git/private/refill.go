@@ -1,0 +1,44 @@
+package private
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// Refill gives a guest that has lost its files new private directories, in the
+// given states, and then syncs. What the last guest did after those states is
+// taken back on the host too, and what the user has done there is kept.
+func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range s.units {
+		if at := slices.IndexFunc(states, func(state git.State) bool { return state.Unit == u.Rel }); at >= 0 {
+			u.Inside = side{State: u.adopt(states[at])}
+		}
+		u.Mending = gitdir.DamagedWhole
+	}
+	states, err := s.flush(ctx)
+	for _, u := range s.units {
+		if err == nil {
+			err = u.reviveModules(ctx)
+		}
+	}
+	return states, err
+}
+
+// Stow copies out all that [Syncer.Refill] can bring back. It fails with unsaved
+// if something cannot be read.
+func (s *Syncer) Stow(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.flush(ctx)
+	for _, u := range s.units {
+		if err == nil {
+			err = u.saveModules(ctx)
+		}
+	}
+	return err
+}

@@ -1,0 +1,241 @@
+package owner
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/store"
+)
+
+// A guest that does not share the host's files has the only tree that changes.
+// The host's stays as it was created, and an empty place is filled from that and
+// the last checkpoint.
+//
+// Each filling ends by giving the place and the store the same random mark, so
+// a place that was filled half-way, or that missed a later filling, is known.
+const markName = "filled"
+
+func (o *Owner) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
+
+func (o *Owner) ephemeral() bool { return o.opts.Provider.Capabilities().Ephemeral }
+
+// Refilled reports whether this owner found its place empty and brought back
+// the last checkpoint. Whatever checkpoints leave out is then gone: the outputs
+// of set-up, the home directory and the data of services.
+func (o *Owner) Refilled() bool { return o.refilled }
+
+// fill gives a guest with files of its own the workspace's, unless it has them.
+func (o *Owner) fill(ctx context.Context) error {
+	if !o.separate() {
+		return nil
+	}
+	if filled, err := o.filled(ctx); filled || err != nil {
+		return err
+	}
+	w := o.Record()
+	caller.Status(ctx, "sending the files of %s", w.Name)
+	if err := o.sendTree(ctx); err != nil {
+		return fmt.Errorf("the files of %s could not be sent to its sandbox: %w", w.Name, err)
+	}
+	if w.State == api.Provisioning {
+		caller.Note(ctx, "the files are in the sandbox; the tree on this machine stays as it was created")
+		if err := os.WriteFile(o.sentFile(), nil, 0o600); err != nil {
+			return err
+		}
+	} else if err := o.refill(ctx); err != nil {
+		return fmt.Errorf("%s could not be brought back from its last checkpoint: %w", w.Name, err)
+	}
+	mark := []byte(rand.Text())
+	if err := o.opts.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: markName, Name: markName, Value: mark}}}); err != nil {
+		return err
+	}
+	_, err := o.guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
+	return err
+}
+
+func (o *Owner) filled(ctx context.Context) (bool, error) {
+	item, err := o.opts.Lease.Store().Item(ctx, o.opts.Lease.Key(), markName, markName)
+	var file io.ReadCloser
+	if err == nil {
+		_, file, err = o.guest.Files(string(o.Record().Dir)).Open(ctx, markName, 0)
+	}
+	if fault.Is(err, fault.NotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	mark, err := io.ReadAll(io.LimitReader(file, int64(len(item.Value))))
+	return bytes.Equal(mark, item.Value), err
+}
+
+// sendTree replaces whatever trees the guest has with the host's.
+func (o *Owner) sendTree(ctx context.Context) error {
+	w := o.Record()
+	files := o.guest.Files(string(w.Dir))
+	if err := cmp.Or(files.RemoveAll(ctx, w.Dir.Work()), files.RemoveAll(ctx, w.Dir.Git())); err != nil {
+		return err
+	}
+	read, write := io.Pipe()
+	var packer sync.WaitGroup
+	defer packer.Wait()
+	defer read.Close()
+	packer.Go(func() {
+		buffered := bufio.NewWriterSize(write, 256<<10)
+		archive := tar.NewWriter(buffered)
+		err := o.walkHostTree(func(name string, info fs.FileInfo) error { return pack(archive, w.Root, name, info) })
+		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
+	})
+	return files.Untar(ctx, w.Root, read)
+}
+
+// walkHostTree visits all in the host's tree but its links to git directories.
+func (o *Owner) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
+	root := o.Record().Root
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == root {
+			return err
+		}
+		if entry.Name() == ".git" && slices.ContainsFunc(o.opts.Units, func(u git.Unit) bool { return u.Tree == filepath.Dir(path) }) {
+			return nil
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return visit(strings.TrimPrefix(path, root+"/"), info)
+	})
+}
+
+func pack(archive *tar.Writer, root, name string, info fs.FileInfo) (err error) {
+	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatGNU}
+	switch path := filepath.Join(root, name); info.Mode().Type() {
+	case fs.ModeDir:
+		// A volume that a group shares gives this bit to every directory.
+		if header.Typeflag = tar.TypeDir; info.Mode()&fs.ModeSetgid != 0 {
+			header.Mode |= 0o2000
+		}
+		return archive.WriteHeader(header)
+	case fs.ModeSymlink:
+		header.Typeflag = tar.TypeSymlink
+		if header.Linkname, err = os.Readlink(path); err != nil {
+			return err
+		}
+		return archive.WriteHeader(header)
+	case 0:
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		header.Typeflag, header.Size = tar.TypeReg, info.Size()
+		if err = archive.WriteHeader(header); err == nil {
+			_, err = io.CopyN(archive, file, header.Size)
+		}
+		return err
+	default:
+		return nil
+	}
+}
+
+// refill takes a guest from the tree as it was created to the last checkpoint.
+func (o *Owner) refill(ctx context.Context) error {
+	last, err := o.checkpoints.Archive().Latest(ctx)
+	if err != nil {
+		return err
+	}
+	// A commit that the user has made on the host since then is taken in.
+	if last.States, err = o.git.Refill(ctx, last.States); err != nil {
+		return err
+	}
+	if err := o.checkpoints.Apply(ctx, last); err != nil {
+		return err
+	}
+	o.refilled = true
+	return o.opts.Lease.Log(ctx, api.Event{Type: "workspace.refilled", Attrs: map[string]string{"checkpoint": last.ID}})
+}
+
+// sentFile has the time at which the host's tree was first sent.
+func (o *Owner) sentFile() string { return filepath.Join(o.Record().Dir.Host(), "sent") }
+
+// editedOnHost names the files that somebody has written in the host's tree,
+// which neither the guest nor any checkpoint has.
+func (o *Owner) editedOnHost() (names []string, _ error) {
+	if !o.separate() {
+		return nil, nil
+	}
+	sent, err := os.Stat(o.sentFile())
+	if err != nil {
+		return nil, err
+	}
+	err = o.walkHostTree(func(name string, info fs.FileInfo) error {
+		if !info.IsDir() && info.ModTime().After(sent.ModTime()) {
+			names = append(names, name+", edited outside the sandbox")
+		}
+		return nil
+	})
+	return names, err
+}
+
+// stow saves what a hibernation would otherwise lose, and names what it cannot.
+func (o *Owner) stow(ctx context.Context) (unsaved []string, _ error) {
+	c, err := o.Capture(ctx, checkpoint.Options{Full: o.ephemeral()})
+	if err != nil || !o.ephemeral() {
+		return nil, err
+	}
+	if err = o.git.Stow(ctx); fault.Is(err, fault.Unsaved) {
+		return append(c.Unsaved, err.Error()), nil
+	}
+	return c.Unsaved, err
+}
+
+// CanHibernate fails with unsaved if the place would take work with it.
+func (o *Owner) CanHibernate(ctx context.Context) error {
+	if !o.ephemeral() || o.Ended() {
+		return nil
+	}
+	unsaved, err := o.stow(ctx)
+	if len(unsaved) == 0 {
+		return err
+	}
+	name := o.Record().Name
+	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s), and its sandbox keeps no files; it was not stopped", name, git.Few(unsaved)).
+		WithHint("delete that in berth shell %s, or raise the budget under [checkpoints] in config.toml", name)
+}
+
+// noteExposed tells the caller, once for each, of the paths that only a place
+// that keeps no files has.
+func (o *Owner) noteExposed(ctx context.Context) {
+	if !o.ephemeral() {
+		return
+	}
+	var paths []string
+	for _, s := range o.checkpoints.Skipped() {
+		if s.Reason == "rebuildable" || s.Reason == "special" {
+			continue
+		}
+		if _, said := o.exposed.LoadOrStore(s.Path, nil); !said {
+			paths = append(paths, s.Path)
+		}
+	}
+	if len(paths) > 0 {
+		caller.Note(ctx, "checkpoints leave out %s: berth stop saves that, but losing the sandbox loses it", git.Few(paths))
+	}
+}
