@@ -88,7 +88,12 @@ func (w *world) checkNothingLeaked(names ...string) {
 	w.run("daemon", "stop")
 	for _, repo := range []string{w.repo, w.lib} {
 		gittest.Git(w.t, repo, "fsck", "--strict", "--no-dangling")
-		w.expect("refs", gittest.Git(w.t, repo, "for-each-ref", "refs/berth"), "")
+		for ref := range strings.FieldsSeq(gittest.Git(w.t, repo, "for-each-ref", "--format=%(refname)", "refs/berth")) {
+			// A merged pointer needs its submodule commit for good.
+			if repo != w.lib || !strings.HasPrefix(ref, "refs/berth/merged/") {
+				w.t.Errorf("a ref is left: %s", ref)
+			}
+		}
 		if list := gittest.Git(w.t, repo, "worktree", "list"); strings.Contains(list, "\n") {
 			w.t.Errorf("worktrees are left:\n%s", list)
 		}

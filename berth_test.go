@@ -1,0 +1,22 @@
+package berth_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/berth/berth"
+	"github.com/berth/berth/internal/berthtest"
+	"github.com/berth/berth/internal/gittest"
+)
+
+func TestThePackageExampleLandsItsWorkWithNoDaemon(t *testing.T) {
+	home, repo := gittest.Dir(t), gittest.New(t, map[string]string{"README": "hello\n"})
+	berthtest.Must(t, fix(berth.WithEnv(t.Context(), append(gittest.Env(), "BERTH_HOME="+home)), repo))
+	if got := gittest.Git(t, repo, "show", "main:NOTES"); got != "fixed" {
+		t.Errorf("main has %q", got)
+	}
+	if _, err := os.Stat(filepath.Join(home, "daemon")); err == nil {
+		t.Error("a daemon was started")
+	}
+}
