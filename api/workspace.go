@@ -33,6 +33,9 @@ type Workspace struct {
 	Name  string `json:"name"`
 	ID    string `json:"id"`
 	State State  `json:"state"`
+	// Live is true while its sandbox runs on the server that answered. An active
+	// workspace that is not live has no processes; its next use wakes it.
+	Live bool `json:"live,omitempty"`
 	// Path is the real path of the tree, or of the directory that holds the
 	// trees side by side when there are several repositories.
 	Path     string `json:"path"`

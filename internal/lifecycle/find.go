@@ -152,7 +152,7 @@ func (m *Manager) List(ctx context.Context, tenant string, req api.ListRequest) 
 		return list, err
 	}
 	for _, w := range page {
-		list.Workspaces = append(list.Workspaces, w.View())
+		list.Workspaces = append(list.Workspaces, m.view(w))
 	}
 	list.NextCursor = next
 	return list, nil
@@ -164,7 +164,14 @@ func (m *Manager) Describe(ctx context.Context, key store.Key) (api.Workspace, e
 	if err != nil {
 		return api.Workspace{}, err
 	}
-	return w.View(), nil
+	return m.view(w), nil
+}
+
+// view adds to a record what only this process knows.
+func (m *Manager) view(w record.Workspace) api.Workspace {
+	view := w.View()
+	view.Live = m.live(w.Key) != nil
+	return view
 }
 
 // Attach adds artifact references to a record, replacing those of the same name.
