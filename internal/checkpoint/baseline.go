@@ -102,11 +102,12 @@ func readCache(path string) (pieces []string) {
 	return pieces
 }
 
-func baselineFile(dir record.Dir) string { return filepath.Join(dir.Host(), "baseline") }
+// BaselineFile is where [Prepare] leaves its result. It may move with the tree.
+func BaselineFile(dir record.Dir) string { return filepath.Join(dir.Host(), "baseline") }
 
 // cachedBaseline returns nil when there is no whole copy.
 func cachedBaseline(dir record.Dir) *baseline {
-	pieces := readCache(baselineFile(dir))
+	pieces := readCache(BaselineFile(dir))
 	if len(pieces) != 1 {
 		return nil
 	}
@@ -165,5 +166,5 @@ func prepare(ctx context.Context, a Archive, tree Tree) (*baseline, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b, writeCache(baselineFile(tree.Dir), append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
+	return b, writeCache(BaselineFile(tree.Dir), append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
 }

@@ -43,6 +43,10 @@ type Unit struct {
 	// Absent is a blob that lists, each ended by NUL, the paths of Base that a
 	// sparse checkout left out of the tree; empty when it left out none.
 	Absent string `json:"absent,omitempty"`
+
+	// stockIndex is the index of a tree that is no worktree yet. Admin is then
+	// that of the checkout whose settings it has.
+	stockIndex string
 }
 
 // State is a unit's HEAD and index at one moment. Every object that it names

@@ -53,7 +53,11 @@ func (r Repo) Shared() Runner {
 // sandbox has had the tree, use it only for commands that do not enter nested
 // repositories, whose configuration the sandbox controls.
 func (u Unit) Git() Runner {
-	return Runner{dir: u.Tree, env: []string{"GIT_DIR=" + u.Admin, "GIT_WORK_TREE=" + u.Tree}}
+	git := Runner{dir: u.Tree, env: []string{"GIT_DIR=" + u.Admin, "GIT_WORK_TREE=" + u.Tree}}
+	if u.stockIndex != "" {
+		return git.WithEnv("GIT_INDEX_FILE=" + u.stockIndex)
+	}
+	return git
 }
 
 // WithEnv adds KEY=value entries to git's environment.

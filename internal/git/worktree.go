@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,9 @@ type Worktree struct {
 	// Like, for a fork or a revival, holds the units of the tree to be made
 	// again. Exactly its submodules are filled, from the same repositories.
 	Like []Unit
+	// Stock, if set, is a directory for what it takes to use the files again:
+	// see [Repo.Stock]. No sandbox may be able to write it.
+	Stock string
 }
 
 func (w Worktree) unit(r Repo) Unit {
@@ -54,7 +58,7 @@ func (w Worktree) submodule(dir, commit string) Worktree {
 // to the caller. No sandbox may have had the tree yet.
 func (r Repo) AddWorktree(ctx context.Context, w Worktree) (units []Unit, notes []string, err error) {
 	var b builder
-	if err := b.add(ctx, r, w); err != nil {
+	if _, err := b.result(w, b.add(ctx, r, w)); err != nil {
 		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx), w.Like == nil))
 	}
 	return b.units, b.notes, nil
@@ -65,6 +69,8 @@ type builder struct {
 	units      []Unit
 	notes      []string
 	madeBranch bool
+	// unlisted and damaged are for [Repo.Stock].
+	unlisted, damaged bool
 }
 
 func (b *builder) note(u Unit, format string, args ...any) {
@@ -85,12 +91,19 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	if !r.present() {
 		r = source
 	}
-	made, err := u.register(ctx, r, w.Reason)
-	b.madeBranch = b.madeBranch || made
+	stock, err := w.stock()
 	if err != nil {
 		return err
 	}
-	entries, err := r.listTree(ctx, u.Base)
+	if b.unlisted {
+		// A new worktree would have this one's settings and sparse patterns.
+		u.Admin, u.stockIndex = r.GitDir, stock.index()
+		err = os.MkdirAll(u.Tree, 0o777)
+	} else {
+		var made bool
+		made, err = u.register(ctx, r, w.Reason)
+		b.madeBranch = b.madeBranch || made
+	}
 	if err != nil {
 		return err
 	}
@@ -98,24 +111,17 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	if err != nil {
 		return err
 	}
-	filters, err := u.checkFilters(ctx, config, entries)
-	if err != nil {
+	submodules, err := b.checkOut(ctx, &u, config, stock)
+	if b.units[slot] = u; err != nil {
 		return err
-	}
-	if b.units[slot].Absent, err = u.fill(ctx, config); err != nil {
-		return err
-	}
-	for _, filter := range filters {
-		if text := filter.unconverted(u.Tree); text != "" {
-			b.note(u, "%s", text)
-		}
 	}
 	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
 		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) {
 		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree run no hooks", Quote(hooks))
 	}
-	for _, dir := range gitlinks(entries) {
-		if err := b.addSubmodule(ctx, u, dir, w.submodule(dir, entries[dir].object)); err != nil {
+	for _, link := range submodules {
+		dir, commit := string(link[0]), string(link[1])
+		if err := b.addSubmodule(ctx, u, dir, w.submodule(dir, commit)); err != nil {
 			return err
 		}
 	}
@@ -185,15 +191,14 @@ func (b *builder) undo(ctx context.Context, anchors bool) error {
 }
 
 // fill sets the files and the index to Base, and returns the unit's Absent. If
-// Admin has an index that describes the tree, only what differs is written.
-// Admin need not be registered.
+// the index describes the tree, only what differs is written.
 func (u Unit) fill(ctx context.Context, config Config) (absent string, err error) {
-	lock, err := lockDir(ctx, u.Admin)
+	lock, err := lockDir(ctx, filepath.Dir(u.indexFile()))
 	if err != nil {
 		return "", err
 	}
 	defer lock.release()
-	if err := removeIfThere(filepath.Join(u.Admin, "index.lock")); err != nil {
+	if err := removeIfThere(u.indexFile() + ".lock"); err != nil {
 		return "", err
 	}
 	git := withFiltersAt(u.Git(), config, u.Repo).holding(lock).
@@ -204,7 +209,7 @@ func (u Unit) fill(ctx context.Context, config Config) (absent string, err error
 	if err := git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
 		return "", err
 	}
-	if !config.Bool("core.sparsecheckout") {
+	if !config.Bool("core.sparsecheckout") || u.stockIndex != "" {
 		return "", nil
 	}
 	tagged, err := git.Fields(ctx, "ls-files", "-z", "-t")

@@ -1,0 +1,237 @@
+package git
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/caller"
+)
+
+// ErrUnfit says that a stocked tree cannot be made into the one that is wanted
+// by changing the files that differ between two commits.
+var ErrUnfit = errors.New("the tree was checked out under other settings, attributes or submodules")
+
+// Stock checks out a tree and its submodules as [Repo.AddWorktree] would, but
+// leaves no trace in any repository. If the tree was stocked before, only what
+// differs is written; damaged says that some of its files have been deleted
+// since. The units are good for reading the tree and its index, and no more.
+//
+// An AddWorktree with the same Path and Stock takes the files as they are.
+func (r Repo) Stock(ctx context.Context, w Worktree, damaged bool) ([]Unit, error) {
+	b := builder{unlisted: true, damaged: damaged}
+	return b.result(w, b.add(ctx, r, w))
+}
+
+// result also fails if the stock has a submodule that is not wanted any more.
+func (b *builder) result(w Worktree, err error) ([]Unit, error) {
+	if err != nil || w.Stock == "" {
+		return b.units, err
+	}
+	entries, err := os.ReadDir(w.Stock)
+	for _, entry := range entries {
+		if !slices.ContainsFunc(b.units, func(u Unit) bool { return digest(u.Rel) == entry.Name() }) {
+			return nil, ErrUnfit
+		}
+	}
+	return b.units, err
+}
+
+// stocked is what is known of the files of one unit, beside a copy of its index.
+type stocked struct {
+	dir string
+
+	// Settings and Attributes identify all that decides a file's bytes but its blob.
+	Settings   string `json:"settings"`
+	Attributes string `json:"attributes"`
+	// Base is the commit that the files are at. Moving says that they may be
+	// part of the way to another.
+	Base   string `json:"base"`
+	Moving bool   `json:"moving,omitempty"`
+	// Submodules are pairs of a path and a commit. Bytes keep any name intact.
+	Submodules [][2][]byte `json:"submodules,omitempty"`
+	// Plain is false when there is more to a checkout than its files: a filter
+	// to try, or sparse patterns to record.
+	Plain bool `json:"plain,omitempty"`
+	// Doubtful are the files of filters that did not convert all of them.
+	Doubtful [][]byte `json:"doubtful,omitempty"`
+}
+
+// stock returns a zero value, which keeps nothing, when w has no Stock.
+func (w Worktree) stock() (s stocked, err error) {
+	if w.Stock == "" {
+		return s, nil
+	}
+	s.dir = filepath.Join(w.Stock, digest(w.Rel))
+	data, err := os.ReadFile(filepath.Join(s.dir, "about.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, os.MkdirAll(s.dir, 0o700)
+	} else if err == nil && json.Unmarshal(data, &s) != nil {
+		err = ErrUnfit
+	}
+	return s, err
+}
+
+func (s stocked) index() string { return filepath.Join(s.dir, "index") }
+
+func (s stocked) known() bool { return s.Settings != "" }
+
+func (s stocked) save() error {
+	if s.dir == "" {
+		return nil
+	}
+	data, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.dir, "about.json"), data, 0o600)
+}
+
+// checkOut gives a unit its files and index, and returns its submodules.
+func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocked) (submodules [][2][]byte, err error) {
+	settings := u.settings(ctx, config)
+	if s.known() {
+		if s.Settings != settings || s.Moving {
+			return nil, ErrUnfit
+		}
+		if err := shareIndex(s.index(), u.indexFile()); err != nil {
+			return nil, errors.Join(ErrUnfit, err)
+		}
+		if s.Base == u.Base && s.Plain && !b.damaged {
+			return s.Submodules, nil
+		}
+		if s.Base == u.Base && s.Plain && b.unlisted {
+			_, err := u.fill(ctx, config)
+			return s.Submodules, err
+		}
+	}
+	entries, err := u.Repo.listTree(ctx, u.Base)
+	if err != nil {
+		return nil, err
+	}
+	next := stocked{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base}
+	for _, dir := range gitlinks(entries) {
+		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
+	}
+	if s.known() {
+		if err := s.leave(u.Tree, next); err != nil {
+			return nil, err
+		}
+	}
+	filters, err := u.checkFilters(ctx, config, entries)
+	if err != nil {
+		return nil, err
+	}
+	if u.Absent, err = u.fill(ctx, config); err != nil {
+		return nil, err
+	}
+	for _, filter := range filters {
+		if text := filter.unconverted(u.Tree); text != "" {
+			b.note(*u, "%s", text)
+			for _, name := range filter.paths {
+				next.Doubtful = append(next.Doubtful, []byte(name))
+			}
+		}
+	}
+	if next.Plain = len(filters) == 0 && !config.Bool("core.sparsecheckout"); s.dir != "" {
+		err = shareIndex(u.indexFile(), s.index())
+	}
+	return next.Submodules, errors.Join(err, next.save())
+}
+
+// leave prepares the files for the move to another state.
+func (s stocked) leave(tree string, next stocked) error {
+	samePath := func(a, b [2][]byte) bool { return slices.Equal(a[0], b[0]) }
+	if s.Attributes != next.Attributes || !slices.EqualFunc(s.Submodules, next.Submodules, samePath) {
+		return ErrUnfit
+	}
+	if s.Moving = true; len(s.Doubtful) == 0 {
+		return s.save()
+	}
+	root, err := os.OpenRoot(tree)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	err = s.save()
+	for _, name := range s.Doubtful {
+		err = errors.Join(err, root.RemoveAll(string(name)))
+	}
+	return err
+}
+
+// shareIndex links an index, which git only ever replaces whole. A copy keeps
+// the time, by which git tells whether it can trust the entries.
+func shareIndex(from, to string) error {
+	info, err := os.Stat(from)
+	if err != nil || from == to {
+		return err
+	}
+	if err := removeIfThere(to); err != nil || os.Link(from, to) == nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(to, data, info.Mode()), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}
+
+func attributesOf(entries map[string]entry) string {
+	var files []string
+	for name, e := range entries {
+		if base := path.Base(name); base == ".gitattributes" || base == ".lfsconfig" {
+			files = append(files, fmt.Sprintf("%q %s %s", name, e.mode, e.object))
+		}
+	}
+	slices.Sort(files)
+	return digest(strings.Join(files, "\n"))
+}
+
+// settings identifies what a checkout depends on outside its commit.
+func (u Unit) settings(ctx context.Context, config Config) string {
+	env := caller.Env(ctx)
+	facts := []string{u.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE")}
+	const core = "autocrlf eol symlinks filemode ignorecase precomposeunicode ignorestat sparsecheckout sparsecheckoutcone"
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		switch section, name, _ := strings.Cut(key, "."); {
+		case section == "filter", section == "index", section == "attr", strings.HasPrefix(key, "lfs.fetch"),
+			section == "core" && slices.Contains(strings.Fields(core), name):
+			facts = append(facts, key, config[key])
+		}
+	}
+	global := config["core.attributesfile"]
+	if rest, ok := strings.CutPrefix(global, "~/"); ok {
+		global = filepath.Join(env.Get("HOME"), rest)
+	} else if dir := env.Get("XDG_CONFIG_HOME"); global == "" && dir != "" {
+		global = filepath.Join(dir, "git", "attributes")
+	} else if global == "" {
+		global = filepath.Join(env.Get("HOME"), ".config", "git", "attributes")
+	}
+	for _, file := range []string{
+		resolve(u.Tree, global), "/etc/gitattributes",
+		filepath.Join(u.Repo.CommonDir, "info", "attributes"), filepath.Join(u.Admin, "info", "sparse-checkout"),
+	} {
+		content, _ := os.ReadFile(file) // git too goes on without it
+		facts = append(facts, string(content))
+	}
+	return digest(fmt.Sprintf("%q", facts))
+}
+
+func (u Unit) indexFile() string {
+	if u.stockIndex != "" {
+		return u.stockIndex
+	}
+	return filepath.Join(u.Admin, "index")
+}
+
+// Head returns the commit that a checkout is on; "" on an unborn branch.
+func (r Repo) Head(ctx context.Context) (string, error) { return at(r.GitDir).verify(ctx, "HEAD") }
