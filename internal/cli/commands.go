@@ -23,6 +23,7 @@ func (a *app) groups() []group {
 			a.diffCommand(),
 			a.logCommand(),
 			a.eventsCommand(),
+			a.uiCommand(),
 		}},
 		{"Work", []*cobra.Command{
 			a.execCommand(),
