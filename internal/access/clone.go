@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/shellword"
 )
 
 // syncClone makes sure that dir is a bare clone of a repository. The remote's
@@ -42,7 +43,7 @@ func syncClone(ctx context.Context, r Repository, dir string, fetch bool) error 
 	}
 	if fault.Is(err, fault.Internal) {
 		return fault.New(fault.Internal, "the server cannot fetch %s, so no workspace was made: %w", r.Name, err).
-			WithHint("check that the server's account can run git ls-remote %s", r.URL)
+			WithHint("check that the server's account can run git ls-remote %s", shellword.Quote(r.URL))
 	}
 	return err
 }

@@ -3,6 +3,9 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -62,7 +65,22 @@ func (m *Manager) Find(ctx context.Context, tenant, dir, name string) (record.Wo
 	if w, idErr := m.Get(ctx, store.Key{Tenant: tenant, ID: name}); idErr == nil {
 		return w, nil
 	}
-	return record.Workspace{}, err
+	return record.Workspace{}, m.pointToStranded(ctx, tenant, name, err)
+}
+
+// pointToStranded gives a failed search the id of a workspace of that name whose
+// repository is no longer where it was.
+func (m *Manager) pointToStranded(ctx context.Context, tenant, name string, failure error) error {
+	records, _, _ := m.store.List(ctx, store.Query{Tenant: tenant, States: inUse(), Limit: maxPage})
+	for _, r := range records {
+		if r.Name != name {
+			continue
+		}
+		if _, err := os.Stat(r.Scope); errors.Is(err, fs.ErrNotExist) {
+			return fault.From(failure).WithHint("there is a %s whose repository is gone from %s\nmove it back, or give the id %s in place of the name", name, r.Scope, r.ID)
+		}
+	}
+	return failure
 }
 
 func (m *Manager) noSuchName(ctx context.Context, tenant, scope, name string) error {

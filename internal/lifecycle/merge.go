@@ -15,6 +15,7 @@ import (
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/permit"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/shellword"
 	"github.com/berth/berth/store"
 )
 
@@ -128,7 +129,7 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 	}
 	if conflicts != nil {
 		return nil, fault.New(fault.MergeConflict, "%s %w; nothing was merged", w.Name, conflicts).
-			WithHint("resolve it in the workspace: commit there, then\n  berth exec %s -- git merge %s", w.Name, conflicts.Into)
+			WithHint("resolve it in the workspace: commit there, then\n  berth exec %s -- git merge %s", w.Name, shellword.Quote(conflicts.Into))
 	}
 	return merges, nil
 }

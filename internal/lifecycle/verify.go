@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/shellword"
 	"github.com/berth/berth/store"
 )
 
@@ -84,14 +85,14 @@ func misplaced(w record.Workspace, r record.Repo, status git.Status) *fault.Erro
 		return w.MissingTree(r.Path)
 	case status.Unregistered, status.Unlinked:
 		return fault.New(fault.Unowned, "%s is there, but is not the worktree that git has for %s", r.Path, w.Name).
-			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: berth rm --allow unowned %s", w.Name)
+			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: berth rm --allow unowned %s", w.ID)
 	case status.Branch != r.Branch:
 		on := "a detached HEAD"
 		if status.Branch != "" {
 			on = "the branch " + status.Branch
 		}
 		return fault.New(fault.Mismatched, "the tree of %s is on %s, not on %s", w.Name, on, r.Branch).
-			WithHint("go back:      git -C %s switch %s\nor put away:  berth rm --allow mismatched %s", r.Path, r.Branch, w.Name)
+			WithHint("go back:      git -C %s switch %s\nor put away:  berth rm --allow mismatched %s", shellword.Quote(r.Path), shellword.Quote(r.Branch), w.Name)
 	}
 	return nil
 }

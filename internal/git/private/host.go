@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/shellword"
 )
 
 // offline stops a partial clone from asking its remote for an object that is
@@ -117,7 +118,7 @@ func (u *unit) hostInUse() error {
 			WithHint("finish or abort it in %s", u.Tree)
 	case u.Branch != "" && look.Head != u.branch():
 		return fault.New(fault.Mismatched, "outside the sandbox the tree is not on %s", u.Branch).
-			WithHint("git -C %s switch %s", u.Tree, u.Branch)
+			WithHint("git -C %s switch %s", shellword.Quote(u.Tree), shellword.Quote(u.Branch))
 	case look.Locked:
 		return errLocked("in " + u.Admin)
 	}
