@@ -14,10 +14,11 @@ func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writ
 	return w.rt.manager.Diff(ctx, w.key, req, patch)
 }
 
-// Merge commits what is uncommitted and merges the work into each repository's
-// target. It fails with merge_conflict, or with dirty when local files are in
-// the way, and then has changed nothing in any repository. After a crash,
-// repeating the call finishes the job.
+// Merge validates the work, commits what is uncommitted and merges it into each
+// repository's target. It fails with not_ready when validation does, with
+// merge_conflict, or with dirty when local files are in the way, and then has
+// changed nothing in any repository. After a crash, repeating the call finishes
+// the job.
 func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error) {
 	return w.rt.manager.Merge(ctx, w.key, req)
 }

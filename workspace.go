@@ -72,5 +72,6 @@ func use[T any](ctx context.Context, w *Workspace, f func(*owner.Owner) (T, erro
 		return none, err
 	}
 	defer release()
+	o.ResumeServices(ctx)
 	return f(o)
 }

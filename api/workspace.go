@@ -57,6 +57,9 @@ type Workspace struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Withheld is what the contract asks for and the operator has not granted.
 	Withheld Access `json:"withheld,omitzero"`
+	// Carried names the ignored files and dependency directories that were
+	// copied in, up to 100 of each.
+	Carried []string `json:"carried,omitempty"`
 	// Parent is the id of the workspace that this one was forked from.
 	Parent string `json:"parent,omitempty"`
 	// Notes are what the user should know about how it was made, such as

@@ -19,15 +19,12 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// Copy makes a plan's paths in a tree equal to the source's, and returns what
-// the user should know. It skips files whose size, mode and time are equal
-// already, and never touches one that the tree tracks. It follows no link on
-// either side, so the source may be a sandbox's tree; the destination must not
-// be in a sandbox's hands.
-func Copy(ctx context.Context, plan Plan, to git.Unit) (notes []string, err error) {
-	if plan.Empty() {
-		return plan.Notes, nil
-	}
+// copyPlan makes a plan's paths in a tree equal to the source's, deletes the
+// unwanted ones, and returns what the user should know. It skips files whose
+// size, mode and time are equal already, and never touches one that the tree
+// tracks. It follows no link on either side, so the source may be a sandbox's
+// tree; the destination must not be in a sandbox's hands.
+func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (notes []string, err error) {
 	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
 	tracked, err := to.Git().Fields(ctx, "ls-files", "-z")
 	if err != nil {
@@ -37,6 +34,9 @@ func Copy(ctx context.Context, plan Plan, to git.Unit) (notes []string, err erro
 		for ; name != "." && !c.tracked[name]; name = path.Dir(name) {
 			c.tracked[name] = true
 		}
+	}
+	if err := c.drop(unwanted); err != nil {
+		return nil, err
 	}
 	c.group, c.ctx = errgroup.WithContext(ctx)
 	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
@@ -49,7 +49,6 @@ func Copy(ctx context.Context, plan Plan, to git.Unit) (notes []string, err erro
 	if err := c.group.Wait(); err != nil {
 		return nil, err
 	}
-	notes = slices.Clone(plan.Notes)
 	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {
 		notes = append(notes, "some files cannot be read, so they were not carried: "+git.Few(c.unreadable))
 	}
@@ -70,6 +69,24 @@ type copier struct {
 
 	mu                  sync.Mutex
 	unreadable, outward []string
+}
+
+func (c *copier) drop(names []string) error {
+	tree, err := os.OpenRoot(c.to)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	for _, name := range names {
+		if c.tracked[name] {
+			continue
+		}
+		err = errors.Join(err, tree.RemoveAll(name))
+		for dir := path.Dir(name); dir != "." && !c.tracked[dir] && tree.Remove(dir) == nil; {
+			dir = path.Dir(dir)
+		}
+	}
+	return err
 }
 
 func (c *copier) remark(list *[]string, name string) {

@@ -3,8 +3,8 @@
 // hooks, and dependency directories. The copies are independent of the
 // originals, and whatever in them named the checkout names the tree instead.
 //
-// [Find] only reads the source. [Copy] can be repeated to bring a tree up to
-// date, so a tree can be prepared ahead of time.
+// [Run] only reads the source. It can be repeated to bring a tree up to date, so
+// a tree can be prepared ahead of time.
 package carry
 
 import (
@@ -50,15 +50,6 @@ type Plan struct {
 
 // Empty reports whether there is nothing to carry.
 func (p Plan) Empty() bool { return len(p.Files)+len(p.Dependencies) == 0 }
-
-// IsDependency reports whether a directory is one that a package manager fills.
-func IsDependency(root, dir string) bool {
-	if name := path.Base(dir); name == nodeModules || name == ".venv" {
-		return true
-	}
-	_, err := os.Lstat(filepath.Join(root, dir, venvMarker))
-	return err == nil
-}
 
 // Find lists what a checkout of the user's has to carry. Patterns add to its
 // .worktreeinclude. It reads each directory that is not ignored, and starts git

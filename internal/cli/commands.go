@@ -36,6 +36,8 @@ func (a *app) groups() []group {
 			a.portCommand(),
 		}},
 		{"Check", []*cobra.Command{
+			a.readyCommand(),
+			a.validateCommand(),
 			a.verifyCommand(),
 			a.doctorCommand(),
 		}},
@@ -56,6 +58,7 @@ func (a *app) groups() []group {
 			a.gcCommand(),
 		}},
 		{"Permit", []*cobra.Command{
+			a.trustCommand(),
 			a.approvalsCommand(),
 			a.approveCommand(),
 			a.denyCommand(),

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strings"
 
@@ -10,7 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/internal/record"
 )
 
@@ -67,29 +66,9 @@ func (a *app) printMade(w api.Workspace) error {
 	for _, note := range w.Notes {
 		a.note("%s", note)
 	}
-	if err := a.print(w, func(out io.Writer) { describe(out, w) }); err != nil || w.Ready {
+	a.noteWithheld(w)
+	if err := a.print(w, func(out io.Writer) { describe(out, w) }); err != nil {
 		return err
 	}
-	return notReady(w)
-}
-
-// notReady is the error for a workspace whose proof failed.
-func notReady(w api.Workspace) error {
-	code, why, output := fault.NotReady, "", ""
-	if proof := w.Readiness; proof != nil {
-		if proof.Outcome == api.OutcomeDataSkew {
-			code = fault.DataSkew
-		}
-		for _, step := range proof.Steps {
-			if step.ExitCode != 0 {
-				why = fmt.Sprintf(": %s %q exited with %d", step.Phase, step.Command, step.ExitCode)
-				for line := range strings.Lines(step.Output) {
-					output += "| " + strings.TrimRight(line, "\r\n") + "\n"
-				}
-				break
-			}
-		}
-	}
-	return fault.New(code, "%s is not ready%s; the workspace was kept", w.Name, why).
-		WithHint("%srepair it:    berth shell %s\ncheck again:  berth ready %[2]s", output, w.Name)
+	return readiness.Require(w)
 }

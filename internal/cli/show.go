@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/trust"
 )
 
 func (a *app) showCommand() *cobra.Command {
@@ -27,6 +28,9 @@ func (a *app) showCommand() *cobra.Command {
 			describe(out, w)
 			for _, note := range w.Notes {
 				field(out, "note", "%s", note)
+			}
+			if !trust.None(w.Withheld) {
+				field(out, "withheld", "%s; berth trust grants it", trust.Name(w.Withheld))
 			}
 			field(out, "id", "%s", w.ID)
 			field(out, "created", "%s ago", age(w.Created))
@@ -64,12 +68,22 @@ func describe(out io.Writer, w api.Workspace) {
 	if !w.Owned {
 		field(out, "adopted", "berth never deletes this directory")
 	}
-	for _, service := range w.Services {
-		field(out, "service", "%s", strings.TrimSpace(service.Name+" "+service.URL))
+	if len(w.Carried) > 0 && w.State != api.Closed {
+		field(out, "carried", "%s", few(w.Carried))
 	}
+	describeContract(out, w)
 	for _, artifact := range w.Artifacts {
 		field(out, "artifact", "%s %s", artifact.Name, artifact.URI)
 	}
+}
+
+// few lists the first names, and counts the rest.
+func few(names []string) string {
+	const shown = 5
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // condition sums up a workspace's state and readiness.

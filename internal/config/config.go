@@ -22,6 +22,7 @@ type Config struct {
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
 	Run         Run         `toml:"run"`
+	Setup       Setup       `toml:"setup"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
 }
@@ -31,6 +32,7 @@ func Default() Config {
 	return Config{
 		Provider:    "local",
 		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
+		Setup:       Setup{CacheBudget: 5 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
 		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
 	}
@@ -57,6 +59,7 @@ func (c Config) check(f tomlfile.File) error {
 	return cmp.Or(
 		c.Limits.check(f),
 		c.Checkpoints.check(f),
+		c.Setup.check(f),
 		c.Roots.check(f),
 		c.Sandbox.check(f),
 		c.Rules.check(f),

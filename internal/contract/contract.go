@@ -130,10 +130,18 @@ func (c Contract) Asks() api.Access {
 
 // Outputs returns the outputs of every set-up step, beneath a directory.
 func (c Contract) Outputs(dir string) []string {
-	var outputs []string
+	return c.outputs(dir, func(Setup) bool { return true })
+}
+
+// CachedOutputs is [Contract.Outputs] for the steps that are cacheable.
+func (c Contract) CachedOutputs(dir string) []string { return c.outputs(dir, Setup.Cacheable) }
+
+func (c Contract) outputs(dir string, of func(Setup) bool) (outputs []string) {
 	for _, step := range c.Setup {
 		for _, output := range step.Outputs {
-			outputs = append(outputs, path.Join(dir, output))
+			if of(step) {
+				outputs = append(outputs, path.Join(dir, output))
+			}
 		}
 	}
 	return outputs

@@ -3,6 +3,7 @@ package httpapi
 // routes lists every group of routes, each in the file of its name.
 func (s *Server) routes() {
 	s.lifecycleRoutes()
+	s.readinessRoutes()
 	s.workRoutes()
 	s.checkpointRoutes()
 	s.sandboxRoutes()

@@ -78,7 +78,8 @@ func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, n
 		Git: u.Repo, Rel: ".", Fingerprint: plan.Fingerprint,
 	}}
 	w.Intent.Like = units
-	return w, nil
+	err = m.pin(ctx, &w)
+	return w, err
 }
 
 // adoptWorktree takes the units that the draft described.

@@ -51,6 +51,9 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		return err
 	}
 	crashpoint.Reach(op + ".checked-out")
+	if err := m.carryIn(ctx, s); err != nil {
+		return err
+	}
 
 	caller.Status(ctx, "starting the sandbox")
 	o, err := m.start(ctx, s, s.lease.Record().Units)
@@ -59,6 +62,9 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 	}
 	crashpoint.Reach(op + ".started")
 	if err := m.seed(ctx, o); err != nil {
+		return err
+	}
+	if err := settleCarried(ctx, o); err != nil {
 		return err
 	}
 	crashpoint.Reach(op + ".seeded")

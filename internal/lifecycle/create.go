@@ -151,7 +151,8 @@ func (m *Manager) draft(ctx context.Context, cfg config.Config, tenant string, r
 	}
 	w.Scope = w.Repos[0].Git.CommonDir
 	place(&w, m.state.NewTree())
-	return w, nil
+	err := m.pin(ctx, &w)
+	return w, err
 }
 
 func defaultBranch(name string) string { return "berth/" + name }

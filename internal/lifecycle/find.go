@@ -188,7 +188,9 @@ func (m *Manager) Describe(ctx context.Context, key store.Key) (api.Workspace, e
 // view adds to a record what only this process knows.
 func (m *Manager) view(w record.Workspace) api.Workspace {
 	view := w.View()
-	view.Live = m.live(w.Key) != nil
+	if o := m.live(w.Key); o != nil {
+		view.Live, view.Services = true, o.Services()
+	}
 	return view
 }
 

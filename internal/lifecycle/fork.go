@@ -43,6 +43,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 	w.Scope, w.Parent, w.ForkedAt = source.Scope, source.ID, req.Checkpoint
 	w.Request = api.CreateRequest{Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
+	w.DataInTree = source.DataInTree
 	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Units
 	if len(from.Unsaved) > 0 {
 		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s", count(len(from.Unsaved), "file"), git.Few(from.Unsaved)))

@@ -36,8 +36,12 @@ func (m *Manager) Merge(ctx context.Context, key store.Key, req api.MergeRequest
 		return result, err
 	}
 	defer release()
-	// The contract's validation belongs here, unless req.NoValidate.
-	err = o.Step(ctx, owner.Step{Label: "berth merge", Access: permit.Request{Kind: permit.Checkpoint}}, func(ctx context.Context) error {
+	access := permit.Request{Kind: permit.Checkpoint}
+	if req.NoValidate = req.NoValidate || len(o.Record().Contract.Validate) == 0; !req.NoValidate {
+		access.Kind = permit.Command
+		o.ResumeServices(ctx)
+	}
+	err = o.Step(ctx, owner.Step{Label: "berth merge", Access: access}, func(ctx context.Context) error {
 		result, err = merge(ctx, o, req)
 		return err
 	})
@@ -57,6 +61,12 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 	}
 	if err := checkSettled(w, works, "merged"); err != nil {
 		return api.Merge{}, err
+	}
+	// The work was fixed above, so what validation leaves behind is not merged.
+	if !req.NoValidate {
+		if err := validate(ctx, o); err != nil {
+			return api.Merge{}, err
+		}
 	}
 	if works, err = git.Commit(ctx, works, cmp.Or(req.Message, workMessage(w))); err != nil {
 		return api.Merge{}, err

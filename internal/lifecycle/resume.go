@@ -81,8 +81,8 @@ func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.
 	}
 	o, err := owner.Open(ctx, owner.Options{
 		Lease: s.lease, Units: units, Provider: p, Place: m.placeOf(s),
-		Hide:     []string{string(m.state), filepath.Dir(m.settings.File())},
-		Settings: m.settings, Blobs: m.blobs, Logger: m.log,
+		Hide:  []string{string(m.state), filepath.Dir(m.settings.File())},
+		State: m.state, Settings: m.settings, Blobs: m.blobs, Logger: m.log,
 		Reclaim: func() { m.reclaim(s.key.Tenant) },
 	})
 	if err != nil {

@@ -61,7 +61,7 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 	}
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
-		w.State, w.Owned, w.Repos, w.Notes, w.Readiness = api.Provisioning, true, repos, notes, nil
+		w.State, w.Owned, w.Repos, w.Notes, w.Prepared = api.Provisioning, true, repos, notes, record.Prepared{}
 		place(w, m.state.NewTree())
 	})
 	if fault.Is(err, fault.Exists) {

@@ -62,6 +62,7 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 		return done, err
 	}
 	defer leave()
+	defer o.ResumeServices(ctx)
 	count, stopAll := o.processes.Running, o.processes.StopAll
 	if fromInside(ctx) { // the agent that asks is one of the processes
 		count, stopAll = o.processes.Others, o.processes.StopOthers

@@ -19,7 +19,7 @@ import (
 // Exec runs a person's command as a step. It takes no permit, so that a shell
 // left open never stalls an agent.
 func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
-	spec, err := o.execSpec(req)
+	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
 	}
@@ -46,7 +46,7 @@ func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Strea
 // Start starts a person's command in the background. What it changes is
 // captured by the steps that follow.
 func (o *Owner) Start(ctx context.Context, req api.ExecRequest) (result api.Process, err error) {
-	spec, err := o.execSpec(req)
+	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
 	}
@@ -87,7 +87,7 @@ func orDiscard(w io.Writer) io.Writer {
 	return w
 }
 
-func (o *Owner) execSpec(req api.ExecRequest) (process.Spec, error) {
+func (o *Owner) execSpec(ctx context.Context, req api.ExecRequest) (process.Spec, error) {
 	spec := process.Spec{
 		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal, OutputLimit: req.OutputLimit,
 		Timeout: time.Duration(min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
@@ -95,6 +95,7 @@ func (o *Owner) execSpec(req api.ExecRequest) (process.Spec, error) {
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(o.Record().Root, spec.Dir)
 	}
+	spec.Env, spec.Secrets = o.Secrets(ctx)
 	for _, entry := range req.Env {
 		if strings.Index(entry, "=") < 1 {
 			return spec, fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")

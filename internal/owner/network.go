@@ -41,7 +41,7 @@ type network struct {
 func (o *Owner) openNetwork(ctx context.Context) (err error) {
 	o.network.proxy = proxy.New(func() gate.Policy { return o.networkPolicy(nil) })
 	// Host ports go first, lest the proxy happen to take one of their numbers.
-	if err := o.AllowNetwork(ctx, nil, o.opened.Sandbox.HostPorts); err != nil {
+	if err := o.AllowNetwork(ctx, nil, slices.Concat(o.opened.Sandbox.HostPorts, o.access.built.HostPorts)); err != nil {
 		return err
 	}
 	o.network.env, _, err = o.serveProxy(ctx, o.guest, o.network.proxy)
@@ -49,7 +49,7 @@ func (o *Owner) openNetwork(ctx context.Context) (err error) {
 }
 
 // Env is the environment that commands start from, with the way to the proxy.
-func (o *Owner) Env() []string { return slices.Concat(o.instance.Env, o.network.env) }
+func (o *Owner) Env() []string { return slices.Concat(o.instance.Env, o.contract.env, o.network.env) }
 
 // SharesLocalhost reports whether the workspace's ports are the host's own, and
 // so can collide with another workspace's.
@@ -93,9 +93,9 @@ func (o *Owner) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Pro
 // been asked about already, so only a deny rule outranks it.
 func (o *Owner) networkPolicy(granted []gate.Rule) gate.Policy {
 	cfg := o.Config()
-	// The file's rules and hosts were checked when it was read.
+	// The rules and hosts were checked when their files were read.
 	rules, _ := gate.ParseRules(cfg.Rules.Deny, cfg.Rules.Ask, cfg.Rules.Allow)
-	listed, _ := hostRules(cfg.Sandbox.Hosts)
+	listed, _ := hostRules(slices.Concat(cfg.Sandbox.Hosts, o.access.now.Load().Hosts))
 	o.network.mu.Lock()
 	defer o.network.mu.Unlock()
 	rules.Allow, rules.Always = slices.Concat(rules.Allow, listed, o.network.hosts), granted

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/permit"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
@@ -37,6 +38,7 @@ type Options struct {
 	Place    provider.Place
 	// Hide are berth's own directories.
 	Hide     []string
+	State    statedir.Dir
 	Settings *config.Watcher
 	Blobs    store.Blobs
 	Logger   *slog.Logger
@@ -57,6 +59,9 @@ type Owner struct {
 	git         *private.Syncer
 	checkpoints *checkpoint.Log
 	network     network
+	access      access
+	secrets     secretValues
+	contract    contractState
 
 	steps stepGate
 	heads sync.Mutex
@@ -103,6 +108,9 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 	if err := o.openNetwork(ctx); err != nil {
 		return err
 	}
+	if err := o.openContract(); err != nil {
+		return err
+	}
 	o.processes = process.New(o.guest, process.Options{Env: o.Env(), Lease: o.opts.Lease})
 	if err := o.processes.Recover(ctx); err != nil {
 		return err
@@ -116,6 +124,7 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 	o.checkpoints, err = checkpoint.Open(ctx, checkpoint.Config{
 		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Units: o.opts.Units,
 		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim,
+		Rebuildable: o.Record().Contract.Outputs(o.Record().Repos[0].Rel),
 	})
 	if err != nil {
 		return err
@@ -147,6 +156,7 @@ func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
 func (o *Owner) tearDown(ctx context.Context, mode provider.Mode) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
+	defer o.contract.ports.Release()
 	if o.guest != nil {
 		_ = o.guest.Close()
 	} else {

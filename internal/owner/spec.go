@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/provider"
 )
 
@@ -36,10 +37,19 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 		}
 		spec.Git = append(spec.Git, dir)
 	}
-	if spec.Read, err = resolveAll(w.Env, cfg.Sandbox.Read); err != nil {
+	if o.opts.Provider.Capabilities().Images {
+		spec.Image, spec.Sidecars = w.Contract.Container.Image, readiness.Sidecars(w.Contract)
+	}
+	given, err := Judge(ctx, o.opts.Lease, cfg.Sandbox)
+	if err != nil {
 		return spec, err
 	}
-	spec.Write, err = resolveAll(w.Env, cfg.Sandbox.Write)
+	o.access.built = given
+	o.access.now.Store(&given)
+	if spec.Read, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Read, given.Read)); err != nil {
+		return spec, err
+	}
+	spec.Write, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Write, given.Write))
 	return spec, err
 }
 

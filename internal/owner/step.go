@@ -25,6 +25,8 @@ type Step struct {
 	Access permit.Request
 	// Setup marks berth's own preparation, which undo does not go back over.
 	Setup bool
+	// own marks a step that runs nothing but the contract.
+	own bool
 }
 
 // Step runs a change under its permit and between two checkpoints. The first
@@ -35,7 +37,10 @@ type Step struct {
 // with a note, because a command is how a full disk gets repaired; unless the
 // checkpoints are the only lasting copy of the files.
 func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) error) error {
-	leave, err := o.Admit()
+	if !step.own {
+		o.contract.untouched.Store(false)
+	}
+	leave, err := o.admit()
 	if err != nil {
 		return err
 	}
@@ -112,6 +117,11 @@ func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
 // Admit registers work that a stop or a removal has to wait for. It fails with
 // busy once one of them has begun. Step admits itself.
 func (o *Owner) Admit() (leave func(), err error) {
+	o.contract.untouched.Store(false)
+	return o.admit()
+}
+
+func (o *Owner) admit() (leave func(), err error) {
 	if !o.steps.enter() {
 		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", o.Record().Name).WithHint("repeat the command")
 	}

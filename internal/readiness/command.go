@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -82,7 +83,7 @@ func ended(info api.Process) api.Step {
 // broken is a step that berth could not carry out.
 func broken(err error) api.Step {
 	f := fault.From(err)
-	step := api.Step{ExitCode: exitOther, Summary: "could not run: " + f.Message, Party: api.PartyProvider, Hint: f.Hint}
+	step := api.Step{ExitCode: exitOther, Summary: "could not run: " + f.Message, Party: api.PartyProvider, Hint: cmp.Or(f.Hint, "berth doctor checks the sandbox")}
 	switch f.Code {
 	case fault.Missing, fault.Invalid, fault.PathEscape:
 		step.Party, step.Hint = api.PartyRepository, "correct the step in "+contract.FileName

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/contract"
+	"github.com/berth/berth/internal/record"
 )
 
 // clonedMarker, in the sandbox's home, says that the clone hook has passed. It
@@ -41,17 +42,22 @@ func (r *Runner) clone(ctx context.Context, again bool) api.Step {
 	if err != nil {
 		return broken(err)
 	}
-	if marker[0].Exists && !again {
+	if (marker[0].Exists || r.Host.Lease().Record().DataInTree) && !again {
 		return api.Step{Cached: true, Summary: "skipped, because the workspace has its data"}
 	}
 	if err := home.RemoveAll(ctx, clonedMarker); err != nil {
 		return broken(err)
 	}
-	step := r.runHook(ctx, api.PhaseClone, r.contract.Data.Clone)
-	if step.ExitCode == 0 {
-		if _, err := home.Write(ctx, clonedMarker, 0, strings.NewReader("")); err != nil {
-			return broken(err)
-		}
+	var step api.Step
+	changed := r.Host.Changes(ctx, "clone the data", func() { step = r.runHook(ctx, api.PhaseClone, r.contract.Data.Clone) })
+	// With a service to hold the data, what changed in the tree may be only a log.
+	inTree := step.ExitCode == 0 && changed && len(r.serviceTasks(false)) == 0
+	err = r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.DataInTree = inTree })
+	if step.ExitCode == 0 && err == nil {
+		_, err = home.Write(ctx, clonedMarker, 0, strings.NewReader(""))
+	}
+	if step.ExitCode == 0 && err != nil {
+		return broken(err)
 	}
 	return step
 }

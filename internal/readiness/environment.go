@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/contract"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/provider"
 )
 
 // Ports are where a workspace's services listen. The zero value gives each the
@@ -98,6 +99,16 @@ func Environment(w record.Workspace, base caller.Environ, ports Ports) (added []
 	}
 	known := slices.Concat(base, added, []string{"PWD=" + w.Repos[0].Path})
 	return append(added, Expand(w.Contract.Env, known)...)
+}
+
+// Sidecars returns the services that have an image.
+func Sidecars(c contract.Contract) (sidecars []provider.Sidecar) {
+	for _, s := range c.Services {
+		if s.Image != "" {
+			sidecars = append(sidecars, provider.Sidecar{Name: s.Name, Image: s.Image, Command: s.Argv, Env: Expand(s.Env, Expand(c.Env, nil))})
+		}
+	}
+	return sidecars
 }
 
 // checkoutPath returns the workspace's own twin of each directory of a checkout

@@ -6,6 +6,7 @@ package readiness
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,8 @@ type Host interface {
 	Forward(api.ForwardRequest) (api.Forward, error)
 	// Untouched reports that nothing but berth's own set-up has run in the tree.
 	Untouched() bool
+	// Changes runs f and reports whether that changed what checkpoints hold.
+	Changes(ctx context.Context, label string, f func()) bool
 }
 
 // Options are what a runner is made of.
@@ -90,13 +93,27 @@ func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) 
 	return r.perform(ctx, "readiness", r.proofTasks(proof))
 }
 
-func (r *Runner) proofTasks(proof Proof) (tasks []task) {
-	c := r.contract
+// SetUp runs the set-up steps up to the first that is not cacheable: all that
+// can be done before a tree is claimed.
+func (r *Runner) SetUp(ctx context.Context, cache setupcache.Cache) (api.Readiness, error) {
+	tasks := r.setupTasks(Proof{Cache: cache})
+	if end := slices.IndexFunc(r.contract.Setup, func(s contract.Setup) bool { return !s.Cacheable() }); end >= 0 {
+		tasks = tasks[:end]
+	}
+	return r.perform(ctx, "setup", tasks)
+}
+
+func (r *Runner) setupTasks(proof Proof) (tasks []task) {
 	setups := &setups{Runner: r, proof: proof}
-	for i, s := range c.Setup {
+	for i, s := range r.contract.Setup {
 		tasks = append(tasks, task{api.PhaseSetup, s.Command, func(ctx context.Context) api.Step { return setups.run(ctx, i) }})
 	}
-	tasks = append(tasks, r.serviceTasks(false)...)
+	return tasks
+}
+
+func (r *Runner) proofTasks(proof Proof) []task {
+	c := r.contract
+	tasks := append(r.setupTasks(proof), r.serviceTasks(false)...)
 	if c.Data.Clone != "" {
 		again := proof.Reset && c.Data.Reset == ""
 		tasks = append(tasks, task{api.PhaseClone, r.hook(c.Data.Clone), func(ctx context.Context) api.Step { return r.clone(ctx, again) }})

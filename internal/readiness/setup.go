@@ -41,6 +41,12 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
 		}
 	}
+	// What a spare was given for other inputs must not find its way into the cache.
+	if done := s.Host.Lease().Record().SetUp; i < len(done) && done[i] != "" && s.Host.Untouched() {
+		if err := s.clear(ctx, setup); err != nil {
+			return broken(err)
+		}
+	}
 	// From here on the outputs are in doubt, also for the inputs that made them.
 	if err := s.remember(ctx, i, ""); err != nil {
 		return broken(err)
@@ -61,7 +67,8 @@ func (s *setups) remember(ctx context.Context, i int, key string) error {
 		return nil
 	}
 	keys[i] = key
-	return s.Host.Lease().Update(ctx, func(w *record.Workspace) { w.SetUp = keys })
+	// The old evidence goes too, lest a crash leave it beside half an install.
+	return s.Host.Lease().Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = keys, nil })
 }
 
 // obtain takes a step's outputs from the cache, or runs it. Whatever goes wrong

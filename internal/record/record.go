@@ -44,6 +44,9 @@ type Details struct {
 	// Withheld is what it asks for in vain, as of the last start or proof.
 	Secrets  []string   `json:"secrets,omitempty"`
 	Withheld api.Access `json:"withheld,omitzero"`
+	// DataInTree says that the clone hook put the data among the files, so that
+	// a fork or a revival has it already.
+	DataInTree bool `json:"data_in_tree,omitempty"`
 	Prepared
 	Parent string `json:"parent,omitempty"`
 	// ForkedAt is the checkpoint that the fork asked for; empty for the present.
@@ -62,9 +65,9 @@ type Details struct {
 // Prepared is what berth has done to make the present tree usable. A new tree
 // starts with none of it.
 type Prepared struct {
-	// Carried names the dependency directories that were copied in, and
-	// Editable the virtualenvs among them that have an editable install. Both
-	// are relative to the root.
+	// Carried names the dependency directories and the first files that were
+	// copied in, and Editable the virtualenvs that have an editable install.
+	// Both are relative to the root.
 	Carried  []string `json:"carried,omitempty"`
 	Editable []string `json:"editable,omitempty"`
 	// SetUp has, for each set-up step, the key for which its outputs are in the
@@ -152,7 +155,7 @@ func (w Workspace) View() api.Workspace {
 		Ready:     w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady && (w.State == api.Active || w.State == api.Stopped),
 		Readiness: w.Readiness, Owned: w.Owned,
 		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
-		Secrets: w.Secrets, Withheld: w.Withheld, Parent: w.Parent, Notes: w.Notes,
+		Secrets: w.Secrets, Withheld: w.Withheld, Carried: w.Carried, Parent: w.Parent, Notes: w.Notes,
 		Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
 	for _, repo := range w.Repos {

@@ -25,7 +25,7 @@ type Options struct {
 	Units []Unit
 	// MaxFileSize is the size above which a file is skipped; zero for no limit.
 	MaxFileSize int64
-	// Rebuildable adds to the directories that are skipped when git-ignored.
+	// Rebuildable are globs of further directories to skip when git-ignored.
 	Rebuildable []string
 	// Everything also scans the directories that could be rebuilt.
 	Everything bool

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 )
 
@@ -102,7 +103,8 @@ func (w *walk) canRebuild(path string, names []string) bool {
 	case "node_modules", ".venv", "target", "__pycache__", ".tox", ".nox", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache":
 		return true
 	}
-	return slices.Contains(w.options.Rebuildable, path) || slices.Contains(names, "CACHEDIR.TAG") || slices.Contains(names, "pyvenv.cfg")
+	declared := slices.ContainsFunc(w.options.Rebuildable, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
+	return declared || slices.Contains(names, "CACHEDIR.TAG") || slices.Contains(names, "pyvenv.cfg")
 }
 
 // visit brings one entry of a directory up to date, and reports whether it is

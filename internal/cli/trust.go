@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/trust"
+)
+
+func (a *app) trustCommand() *cobra.Command {
+	var (
+		req api.TrustRequest
+		yes bool
+	)
+	cmd := a.command(&cobra.Command{
+		Use:   "trust",
+		Short: "Grant the secrets, hosts and paths that berth.toml asks for",
+		Long: `Show what the repository's berth.toml asks for beyond the ordinary sandbox, and
+remember your answer. Everything that runs in its workspaces gets what you
+grant, agents included. Asking for more needs your trust again.`,
+		Example: "berth trust\nberth trust --yes\nberth trust --revoke",
+	}, func(ctx context.Context, _ []string) error {
+		c, dir, err := a.repository(ctx)
+		if err != nil {
+			return err
+		}
+		if req.Dir = dir; req.Revoke {
+			result, err := c.Trust(ctx, req)
+			if err != nil {
+				return err
+			}
+			return a.printf(result, "nothing is granted to this repository now")
+		}
+		result, err := a.askTrust(ctx, c, req, yes)
+		if err != nil {
+			return err
+		}
+		if trust.None(result.Asked) {
+			return a.printf(result, "berth.toml asks for nothing that needs your trust")
+		}
+		return a.print(result, func(out io.Writer) {
+			fmt.Fprintln(out, "this repository is trusted with")
+			listAccess(out, result.Asked)
+		})
+	})
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "grant it without asking")
+	cmd.Flags().BoolVar(&req.Revoke, "revoke", false, "withdraw all that the repository has been granted")
+	cmd.MarkFlagsMutuallyExclusive("yes", "revoke")
+	return cmd
+}
+
+// askTrust has the user grant what is withheld, and fails with untrusted if
+// they do not. It grants exactly what it showed.
+func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustRequest, yes bool) (api.Trust, error) {
+	result, err := c.Trust(ctx, req)
+	if err != nil || result.Trusted {
+		return result, err
+	}
+	asker := "berth.toml"
+	if req.Agent != "" {
+		asker = req.Agent
+	}
+	if !yes && a.interactive() {
+		var question strings.Builder
+		fmt.Fprintf(&question, "%s asks for\n", asker)
+		listAccess(&question, result.Withheld)
+		if yes, err = a.confirm(ctx, question.String()+"Grant this?"); err != nil {
+			return result, err
+		}
+	}
+	if !yes {
+		return result, fault.New(fault.Untrusted, "%s asks for %s; nothing was granted", asker, trust.Name(result.Withheld)).
+			WithHint("to grant it, repeat the command with --yes")
+	}
+	req.Grant = result.Withheld
+	return c.Trust(ctx, req)
+}
+
+func listAccess(out io.Writer, access api.Access) {
+	var ports []string
+	for _, port := range access.HostPorts {
+		ports = append(ports, fmt.Sprint(port))
+	}
+	names := []string{"secret", "host", "host port", "read", "write"}
+	for i, values := range [][]string{access.Secrets, access.Hosts, ports, access.Read, access.Write} {
+		for _, value := range values {
+			field(out, names[i], "%s", value)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/trust"
+	"github.com/berth/berth/store"
+)
+
+// Trust changes what is granted as the request says, and reports how things
+// then stand.
+func (m *Manager) Trust(ctx context.Context, tenant string, req api.TrustRequest) (result api.Trust, err error) {
+	cfg, err := m.settings.Current()
+	if err != nil {
+		return result, err
+	}
+	subject, asked, err := m.subjectOf(ctx, tenant, req)
+	if err != nil {
+		return result, err
+	}
+	env := caller.Env(ctx)
+	grant, err := trust.Resolve(env, req.Grant)
+	if err == nil && req.Revoke {
+		err = subject.Revoke(ctx)
+	}
+	if err == nil {
+		err = subject.Grant(ctx, grant)
+	}
+	if err == nil && (req.Revoke || !trust.None(grant)) {
+		err = m.followTrust(ctx, subject, req.Revoke)
+	}
+	if err != nil {
+		return result, err
+	}
+	verdict, err := subject.Judge(ctx, asked, env, cfg.Sandbox)
+	if err != nil {
+		return result, err
+	}
+	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
+	if result.Asked, err = trust.Resolve(env, asked); err == nil {
+		result.Granted, err = subject.Granted(ctx)
+	}
+	return result, err
+}
+
+func (m *Manager) subjectOf(ctx context.Context, tenant string, req api.TrustRequest) (subject trust.Subject, asked api.Access, err error) {
+	if (req.Dir == "") == (req.Agent == "") {
+		return subject, asked, fault.New(fault.Invalid, "trust is given to one repository or to one agent").WithHint("set either dir or agent")
+	}
+	if req.Agent != "" {
+		return trust.Subject{Store: m.store, Tenant: tenant, Scope: "agent:" + req.Agent}, req.Ask, record.CheckName(req.Agent)
+	}
+	dir, err := realPath(req.Dir)
+	if err != nil {
+		return subject, asked, err
+	}
+	if w, err := m.containing(ctx, tenant, dir); err == nil {
+		return trust.Of(m.store, w), w.Contract.Asks(), nil
+	}
+	source, err := m.checkout(ctx, tenant, dir)
+	if err != nil {
+		return subject, asked, err
+	}
+	subject = trust.Subject{Store: m.store, Tenant: tenant, Scope: source.CommonDir}
+	if subject.Fingerprint, err = source.Fingerprint(ctx); err != nil {
+		return subject, asked, err
+	}
+	c, err := m.contractOf(ctx, tenant, source, "HEAD")
+	if err != nil && req.Revoke {
+		// Taking trust back must not wait for a contract to be mended.
+		caller.Note(ctx, "%v", err)
+		err = nil
+	}
+	return subject, c.Asks(), err
+}
+
+// followTrust brings a repository's workspaces in line with its grants.
+func (m *Manager) followTrust(ctx context.Context, subject trust.Subject, revoked bool) error {
+	all, err := m.all(ctx, store.Query{Tenant: subject.Tenant, Scope: subject.Scope, States: []api.State{api.Active, api.Stopped}})
+	for _, w := range all {
+		if trust.None(w.Contract.Asks()) {
+			continue
+		}
+		if err := m.rejudge(ctx, w.Key, revoked); err != nil {
+			caller.Note(ctx, "%s keeps what it had until it is stopped or proven again: %v", w.Name, err)
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// rejudge ends running processes only to take something away.
+func (m *Manager) rejudge(ctx context.Context, key store.Key, revoked bool) error {
+	s, err := m.hold(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer m.leave(s)
+	o := s.owner.Load()
+	if o == nil {
+		_, err := owner.Judge(ctx, s.lease, s.config.Sandbox)
+		return err
+	}
+	if outdated, err := o.Rejudge(ctx); err != nil || !outdated {
+		return err
+	}
+	if o.Busy() && !revoked {
+		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s", o.Record().Name)
+		return nil
+	}
+	return m.restart(ctx, s, "a change of trust")
+}

@@ -1,0 +1,29 @@
+package berth
+
+import (
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/owner"
+)
+
+// Ready proves the workspace again and keeps the evidence. Set-up whose inputs
+// have not changed is skipped, and the data is kept. A step that fails is no
+// error: see the result's Outcome.
+func (w *Workspace) Ready(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
+	return w.rt.manager.Ready(ctx, w.key, req)
+}
+
+// Validate runs one round of the contract's validate commands, after its reset
+// hook if it asks for that. The work passed if the Outcome is ready, as it does
+// when there are no such commands. Whether the workspace is ready is unchanged.
+func (w *Workspace) Validate(ctx context.Context) (api.Readiness, error) {
+	return use(ctx, w, func(o *owner.Owner) (api.Readiness, error) { return o.Validate(ctx) })
+}
+
+// Trust reports what a repository's contract asks for beyond the ordinary
+// sandbox, after granting or revoking as the request says. The caller speaks for
+// the operator.
+func (rt *Runtime) Trust(ctx context.Context, req api.TrustRequest) (api.Trust, error) {
+	return rt.manager.Trust(ctx, rt.tenant, req)
+}
