@@ -56,11 +56,17 @@ type conversation struct {
 }
 
 func (w *Workspace) converse(ctx context.Context, pattern string, req any, streams api.Streams) (result api.Process, err error) {
+	err = w.converseInto(ctx, pattern, req, streams, &result, &result)
+	return result, err
+}
+
+// converseInto sets started when the process has, and decodes the end into result.
+func (w *Workspace) converseInto(ctx context.Context, pattern string, req any, streams api.Streams, started *api.Process, result any) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	socket, err := dial(ctx, w, pattern, req)
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer socket.Close()
 	c := &conversation{socket: socket, streams: streams, unreceipted: make(chan struct{}, httpwire.InputWindow)}
@@ -69,16 +75,15 @@ func (w *Workspace) converse(ctx context.Context, pattern string, req any, strea
 		var item httpwire.ProcessItem
 		switch {
 		case errors.Is(err, io.EOF):
-			err = cmp.Or(socket.Result(&result), c.lostOutput)
-			return result, err
+			return cmp.Or(socket.Result(result), c.lostOutput)
 		case err != nil:
-			return result, cmp.Or(context.Cause(ctx), err)
+			return cmp.Or(context.Cause(ctx), err)
 		case len(message.Data) > 0:
 			c.write(message.Data[0], message.Data[1:])
 		case json.Unmarshal(message.Item, &item) != nil:
 		case item.Started != nil:
-			if result = *item.Started; streams.Started != nil {
-				streams.Started(result)
+			if *started = *item.Started; streams.Started != nil {
+				streams.Started(*started)
 			}
 			relay.Start(ctx, fail, streams, c)
 		case item.Receipt && len(c.unreceipted) > 0:

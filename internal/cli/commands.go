@@ -15,6 +15,7 @@ func (a *app) groups() []group {
 		{"Start", []*cobra.Command{
 			a.newCommand(),
 			a.adoptCommand(),
+			a.runCommand(),
 		}},
 		{"Look", []*cobra.Command{
 			a.lsCommand(),
@@ -62,6 +63,7 @@ func (a *app) groups() []group {
 			a.approvalsCommand(),
 			a.approveCommand(),
 			a.denyCommand(),
+			a.profileCommand(),
 		}},
 		{"Connect", []*cobra.Command{
 			a.mcpCommand(),

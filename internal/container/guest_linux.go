@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -88,6 +90,11 @@ func Settle(stream io.ReadWriter) (guest.Options, error) {
 		return guest.Options{}, errors.Join(err, wire.Send(stream, report{Failure: err.Error()}))
 	}
 	options := guest.Options{Root: o.Root, Level: Level, Base: &sandbox.Policy{Ambient: true, Work: o.Private}}
+	// The kernel's record of the command line has the loader too, if there is one.
+	line, _ := os.ReadFile("/proc/self/cmdline")
+	if argv := strings.Split(string(line), "\x00"); slices.Contains(argv, os.Args[0]) {
+		options.Self = argv[:slices.Index(argv, os.Args[0])+1]
+	}
 	return options, wire.Send(stream, report{Env: os.Environ()})
 }
 

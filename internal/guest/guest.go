@@ -21,6 +21,9 @@ type Options struct {
 	Level string
 	// Base, if set, confines every command, helpers included.
 	Base *sandbox.Policy
+	// Self, if set, is the command line by which commands can run this program.
+	// Otherwise those that need it are given a copy.
+	Self []string
 }
 
 // Serve answers calls until the stream or the context ends, and then ends every
@@ -38,7 +41,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	registerFiles(s, options)
 	registerGit(s)
 	registerNet(s)
-	registerProgram(s)
+	registerProgram(s, options)
 	registerHostPorts(s, options)
 	registerScans(s, options)
 	registerTools(s, options)

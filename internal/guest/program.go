@@ -4,31 +4,71 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
+	"github.com/berth/berth/internal/door"
 	"github.com/berth/berth/internal/wire"
 )
 
-func registerProgram(s *wire.Server) {
-	wire.CopyProgram.Handle(s, func(_ context.Context, to wire.Place) (wire.None, error) { return wire.None{}, copyProgram(to) })
+//nolint:gochecknoinits // the one way to take over a copy of a program whose main is not ours
+func init() {
+	var args []string
+	switch {
+	case len(os.Args) > 0 && filepath.Base(os.Args[0]) == door.Program:
+		args = os.Args[1:]
+	case len(os.Args) > 1 && os.Args[1] == scripted:
+		args = os.Args[2:]
+	default:
+		return
+	}
+	if err := door.Knock(args, os.Getenv(door.Variable), os.Stdin, os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "berth:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
 }
 
-func copyProgram(to wire.Place) (err error) {
-	// On Linux the program's own path is not in the sandbox's view.
-	self := "/proc/self/exe"
-	if runtime.GOOS != "linux" {
-		if self, err = os.Executable(); err != nil {
-			return err
+// scripted takes the place of the file's name when a script stands in for the copy.
+const scripted = "--as-" + door.Program
+
+func registerProgram(s *wire.Server, o Options) {
+	wire.CopyProgram.Handle(s, func(_ context.Context, to wire.Place) (wire.None, error) {
+		source, err := openProgram(o.Self)
+		if err != nil {
+			return wire.None{}, err
 		}
+		defer source.Close()
+		return wire.None{}, copyProgram(to, source)
+	})
+}
+
+// openProgram returns this program or, if commands can run that as it is, a
+// script that does.
+func openProgram(self []string) (io.ReadCloser, error) {
+	if self != nil {
+		script := "#!/bin/sh\nexec"
+		for _, arg := range self {
+			script += " '" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		return io.NopCloser(strings.NewReader(script + " " + scripted + ` "$@"` + "\n")), nil
 	}
-	source, err := os.Open(self)
+	if runtime.GOOS == "linux" { // where the program's own path is not in the view
+		return os.Open("/proc/self/exe")
+	}
+	path, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer source.Close()
+	return os.Open(path)
+}
+
+func copyProgram(to wire.Place, source io.Reader) error {
 	root, err := os.OpenRoot(to.Root)
 	if err != nil {
 		return err

@@ -13,4 +13,5 @@ func (s *Server) routes() {
 	s.eventRoutes()
 	s.sessionRoutes()
 	s.processRoutes()
+	s.runRoutes()
 }

@@ -52,7 +52,11 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 		},
 	}
 	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })
-	for _, arg := range spec.Argv {
+	shown := spec.Shown
+	if shown == nil {
+		shown = spec.Argv
+	}
+	for _, arg := range shown {
 		p.info.Command = append(p.info.Command, Redact(arg, spec.Secrets))
 	}
 	if spec.Finally != nil {

@@ -53,6 +53,8 @@ type Options struct {
 type Spec struct {
 	// Argv[0] is looked up on the command's own PATH.
 	Argv []string
+	// Shown, if set, stands for Argv in the listing.
+	Shown []string
 	// Dir is absolute; empty means the workspace's root.
 	Dir string
 	// Env is added to the supervisor's.

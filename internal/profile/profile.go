@@ -59,11 +59,6 @@ func Builtin(name string) (Profile, bool) {
 	return p, true
 }
 
-// Empty reports whether the profile gives nothing.
-func (p Profile) Empty() bool {
-	return len(p.Hosts)+len(p.HostPorts)+len(p.Env)+len(p.Login)+len(p.Settings) == 0
-}
-
 // Inside returns a profile's file relative to the sandbox's home.
 func Inside(file string) string { return strings.TrimPrefix(file, "~/") }
 

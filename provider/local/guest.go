@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/berth/berth/internal/door"
 	"github.com/berth/berth/internal/guest"
 	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/wire"
@@ -51,13 +50,6 @@ func init() {
 	if len(os.Args) > 1 && os.Args[0] == sandbox.VeilProgram {
 		fmt.Fprintln(os.Stderr, "berth: the command was not run, because the paths that rules deny could not be hidden from it:", sandbox.RunVeil())
 		os.Exit(126)
-	}
-	if len(os.Args) > 0 && filepath.Base(os.Args[0]) == door.Program {
-		if err := door.Knock(os.Args[1:], os.Getenv(door.Variable), os.Stdin, os.Stdout); err != nil {
-			fmt.Fprintln(os.Stderr, "berth:", err)
-			os.Exit(1)
-		}
-		os.Exit(0)
 	}
 	if len(os.Args) != 2 || os.Args[0] != guestName {
 		return

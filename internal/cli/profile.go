@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/profile"
+)
+
+func (a *app) profileCommand() *cobra.Command {
+	var confirm, revoke bool
+	cmd := a.command(&cobra.Command{
+		Use:   "profile AGENT",
+		Short: "Show or confirm what an agent gets of yours",
+		Long: `Show the hosts, variables and files that berth run and berth race give an agent.
+You confirm that once, and again only if it grows. [run.AGENT] in config.toml
+changes a profile or adds one.`,
+		Example: `berth profile claude
+berth profile codex --confirm`,
+		ValidArgsFunction: cobra.FixedCompletions([]string{profile.Claude, profile.Codex, profile.Gemini}, cobra.ShellCompDirectiveNoFileComp),
+	}, func(ctx context.Context, args []string) error {
+		c, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		req := api.ProfileRequest{Name: args[0]}
+		if revoke {
+			if err := c.RevokeProfile(ctx, req); err != nil {
+				return err
+			}
+		}
+		p, err := c.Profile(ctx, req)
+		if err == nil && confirm {
+			p.Confirmed, err = true, c.ConfirmProfile(ctx, p)
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(p, func(w io.Writer) {
+			describeProfile(w, p)
+			field(w, "confirmed", "%s", map[bool]string{true: "yes", false: "no"}[p.Confirmed])
+		})
+	})
+	cmd.Flags().BoolVar(&confirm, "confirm", false, "agree to it")
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "withdraw your agreement")
+	cmd.MarkFlagsMutuallyExclusive("confirm", "revoke")
+	return cmd
+}
+
+func describeProfile(w io.Writer, p api.Profile) {
+	fmt.Fprintf(w, "%s, and every command that it runs in the sandbox, gets:\n", oneLine(p.Name))
+	list := func(name string, values []string, remark string) {
+		if len(values) > 0 {
+			field(w, name, "%s%s", oneLine(strings.Join(values, ", ")), remark)
+		}
+	}
+	list("hosts", p.Hosts, "")
+	list("ports", strings.Fields(strings.Trim(fmt.Sprint(p.HostPorts), "[]")), " of your localhost")
+	list("variables", p.Env, "")
+	if p.Renew {
+		list("login", p.Login, " (a copy; tokens that it renews are written back)")
+	} else {
+		list("login", p.Login, " (a copy)")
+	}
+	list("settings", p.Settings, " (a copy)")
+}
+
+// agentOptions are the flags of the commands that start agents.
+type agentOptions struct {
+	execOptions
+	create  api.CreateRequest
+	profile string
+	yes     bool
+}
+
+func (o *agentOptions) addFlags(cmd *cobra.Command) {
+	o.addPlaceFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&o.profile, "profile", "", "use the profile of `AGENT` instead of the program's")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "confirm the profile without asking")
+	flags.DurationVar(&o.timeout, "timeout", 0, "terminate the agent after `DURATION`")
+	flags.StringVar(&o.create.From, "from", "", "start a new workspace from `REF` instead of HEAD")
+	flags.BoolVar(&o.create.Dirty, "dirty", false, "start a new workspace from your uncommitted work")
+	flags.StringVar(&o.create.Provider, "provider", "", "run a new workspace on `KIND`")
+}
+
+// confirmProfile has the operator agree to an agent's profile, unless they have.
+func (a *app) confirmProfile(ctx context.Context, o agentOptions, program string) error {
+	c, _, err := a.repository(ctx)
+	if err != nil {
+		return err
+	}
+	p, err := c.Profile(ctx, api.ProfileRequest{Name: cmp.Or(o.profile, profile.Of(program))})
+	if o.profile == "" && fault.Is(err, fault.NotFound) {
+		return nil
+	}
+	if err != nil || p.Confirmed {
+		return err
+	}
+	var shown strings.Builder
+	describeProfile(&shown, p)
+	agreed := o.yes
+	switch {
+	case agreed:
+		a.note("%s", strings.TrimSpace(shown.String()))
+	case a.interactive():
+		if agreed, err = a.confirm(ctx, shown.String()+"Allow that, now and from now on?"); err != nil {
+			return err
+		}
+		a.progress.start()
+		shown.Reset()
+	}
+	if !agreed {
+		return fault.New(fault.Untrusted, "the profile %s has not been confirmed; nothing was started", p.Name).
+			WithHint("%sto agree, add --yes; to change it, see [run.%s] in config.toml", shown.String(), p.Name)
+	}
+	return c.ConfirmProfile(ctx, p)
+}

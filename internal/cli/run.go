@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/record"
+)
+
+// summaryFiles is how many changed files a summary names.
+const summaryFiles = 15
+
+func (a *app) runCommand() *cobra.Command {
+	var (
+		o      agentOptions
+		insist bool
+	)
+	cmd := passthrough(a.command(&cobra.Command{
+		Use:   "run NAME -- AGENT...",
+		Short: "Run a whole agent in a workspace's sandbox",
+		Long: `Make the workspace if need be, prove it ready, and run an agent inside it, on
+your terminal. Its edits are checkpointed as it goes, and what it changed is
+listed when it ends. The exit code is the agent's.
+
+claude, codex and gemini have profiles, which give them their hosts, variables
+and a copy of your login; you confirm each once. Any other command runs too.`,
+		Example: `berth run fix -- claude
+berth run fix -- codex exec "make the failing test pass"`,
+		PreRunE:           func(cmd *cobra.Command, args []string) error { return o.checkArgs(cmd, args) },
+		ValidArgsFunction: a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed }),
+	}, func(ctx context.Context, args []string) error {
+		preparing, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		a.progress.start()
+		ws, err := a.prepareForAgent(preparing, o, args, insist)
+		a.progress.stop()
+		interrupted := preparing.Err() != nil
+		stop()
+		switch {
+		case interrupted:
+			return exitStatus(exitInterrupted)
+		case err != nil: // no agent has started whose exit code this could be taken for
+			a.fail(fault.From(err), a.json)
+			return exitStatus(fault.From(err).Code.ExitCode())
+		}
+		return a.runAgent(ctx, ws, o, args[1:], insist)
+	}))
+	o.addFlags(cmd)
+	cmd.Flags().BoolVar(&insist, "insist", false, "run it in a workspace that is not ready")
+	return cmd
+}
+
+func (o *agentOptions) checkArgs(cmd *cobra.Command, args []string) error {
+	if err := record.CheckName(args[0]); err != nil {
+		return usageError{err}
+	}
+	if args[1] == "" {
+		return usage(cmd, "the agent's program is empty")
+	}
+	return o.check(cmd)
+}
+
+// prepareForAgent takes NAME and the agent's command line.
+func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string, insist bool) (*client.Workspace, error) {
+	if err := a.confirmProfile(ctx, o, args[1]); err != nil {
+		return nil, err
+	}
+	o.create.Name = args[0]
+	ws, made, err := a.findOrCreate(ctx, o.create)
+	if err != nil || ws.Seen().Ready || insist {
+		return ws, err
+	}
+	w := ws.Seen()
+	_ = made
+	return ws, notReady(w)
+}
+
+// findOrCreate takes the workspace of that name however it was made, unless the
+// request says how.
+func (a *app) findOrCreate(ctx context.Context, req api.CreateRequest) (ws *client.Workspace, made bool, err error) {
+	c, dir, err := a.repository(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	ws, err = c.Find(ctx, dir, req.Name)
+	absent := fault.Is(err, fault.NotFound) || err == nil && (ws.Seen().State == api.Closed || ws.Seen().State == api.Provisioning)
+	if !absent && (err != nil || req.From == "" && req.Provider == "" && !req.Dirty) {
+		return ws, false, err
+	}
+	if ws, err = a.create(ctx, req); err != nil {
+		return nil, false, err
+	}
+	for _, note := range ws.Seen().Notes {
+		a.note("%s", note)
+	}
+	return ws, absent, nil
+}
+
+func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions, argv []string, insist bool) error {
+	o.tty = !a.json && isTerminal(a.stdin) && isTerminal(a.stdout)
+	if o.tty { // agents choose their key bindings by these
+		o.env = append([]string{"TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR"}, o.env...)
+	}
+	req := api.RunRequest{ExecRequest: a.execRequest(ws, o.execOptions, argv), Profile: o.profile, Insist: insist}
+	req.Combined = a.json || sameFile(a.stdout, a.stderr)
+	ctx, c := a.newConsole(ctx, false)
+	streams := c.streams()
+	if a.json {
+		streams.Stdout = a.stderr
+	}
+	run, err := ws.Run(ctx, req, streams)
+	c.close()
+	if err != nil {
+		return err
+	}
+	if a.json {
+		if err := a.printJSON(run); err != nil {
+			return err
+		}
+	} else {
+		var summary strings.Builder
+		summarise(&summary, ws.Name(), run)
+		fmt.Fprint(a.stderr, printable(summary.String()))
+	}
+	return a.exitLike(ws, run.Process)
+}
+
+// summarise says what an agent changed, and what can be done about it.
+func summarise(w io.Writer, name string, run api.Run) {
+	files := run.Diff.Files
+	if len(files) == 0 {
+		fmt.Fprintf(w, "\n%s: no file changed\n", name)
+		field(w, "review", "berth diff %s", name)
+		field(w, "put away", "berth rm %s", name)
+		return
+	}
+	fmt.Fprintf(w, "\n%s: %s changed, +%d -%d\n", name, english.Plural(len(files), "file", ""), run.Diff.Added, run.Diff.Deleted)
+	for _, f := range files[:min(len(files), summaryFiles)] {
+		field(w, f.Status, "%s", oneLine(f.Path))
+	}
+	if more := len(files) - summaryFiles; more > 0 {
+		fmt.Fprintf(w, "  and %d more\n", more)
+	}
+	fmt.Fprintln(w, "next:")
+	field(w, "review", "berth diff %s", name)
+	field(w, "go back", "berth restore %s %s   (berth log %[1]s has each step)", name, run.From)
+	field(w, "land it", "berth merge %s   (or berth push %[1]s)", name)
+}

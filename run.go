@@ -1,0 +1,91 @@
+package berth
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/profile"
+)
+
+// Run runs a whole agent in the sandbox and waits for it. The agent gets what
+// its profile names, of the caller's environment and home, and this workspace's
+// tools over MCP. Its own edits are checkpointed as it goes. What it leaves
+// running is ended with it.
+//
+// It fails with untrusted until the profile is confirmed, and with not_ready
+// unless the request insists. Otherwise it ends as [Workspace.Exec] does.
+func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+	p, err := w.rt.profileFor(ctx, req.Profile, req.Argv)
+	if err != nil {
+		return api.Run{}, err
+	}
+	return use(ctx, w, func(o *owner.Owner) (run api.Run, err error) {
+		if rec := o.Record().View(); !rec.Ready && !req.Insist {
+			return run, unready(rec, "the agent was not started", "add --insist")
+		}
+		s, err := w.OpenSession(ctx, SessionOptions{Insist: true})
+		if err != nil {
+			return run, err
+		}
+		defer s.Close(context.WithoutCancel(ctx)) //nolint:errcheck // the built-in tools hold nothing that can fail to close
+		policy, err := s.policy(o)
+		if err != nil {
+			return run, err
+		}
+		agent := owner.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
+		if run, err = o.Run(ctx, req.ExecRequest, agent, streams); err == nil {
+			run.Diff = w.changes(ctx, run)
+		}
+		return run, err
+	})
+}
+
+// profileFor returns the named profile, else the program's own, else none.
+func (rt *Runtime) profileFor(ctx context.Context, name string, argv []string) (profile.Profile, error) {
+	if len(argv) == 0 || argv[0] == "" {
+		return profile.Profile{}, fault.New(fault.Invalid, "there is no agent to run").WithHint("name its program, such as claude")
+	}
+	if name != "" {
+		return rt.confirmedProfile(ctx, name)
+	}
+	p, err := rt.confirmedProfile(ctx, profile.Of(argv[0]))
+	if fault.Is(err, fault.NotFound) {
+		return profile.Profile{}, nil
+	}
+	return p, err
+}
+
+func unready(w api.Workspace, so, otherwise string) error {
+	code := fault.NotReady
+	if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeDataSkew {
+		code = fault.DataSkew
+	}
+	return fault.New(code, "%s is not ready, so %s", w.Name, so).WithHint("see why:  berth ready %s\nor %s", w.Name, otherwise)
+}
+
+// changes describes a run that has happened, so a failure is only noted.
+func (w *Workspace) changes(ctx context.Context, run api.Run) api.Diff {
+	if run.From == run.To {
+		return api.Diff{Files: []api.FileDiff{}}
+	}
+	diff, err := w.Diff(ctx, api.DiffRequest{From: run.From, To: run.To, Stat: true}, io.Discard)
+	if err != nil {
+		caller.Note(ctx, "what the agent changed cannot be listed: %v", err)
+	}
+	var settings []string
+	for _, file := range diff.Files {
+		if profile.Configures(file.Path) && file.Status != "deleted" {
+			settings = append(settings, file.Path)
+		}
+	}
+	if len(settings) > 0 {
+		caller.Note(ctx, "read %s before you merge: agents run what such settings name, outside the sandbox", strings.Join(settings, ", "))
+	}
+	return diff
+}
