@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/profile"
+	"github.com/berth/berth/internal/readiness"
 )
 
 // Run runs a whole agent in the sandbox and waits for it. The agent gets what
@@ -26,8 +27,8 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 		return api.Run{}, err
 	}
 	return use(ctx, w, func(o *owner.Owner) (run api.Run, err error) {
-		if rec := o.Record().View(); !rec.Ready && !req.Insist {
-			return run, unready(rec, "the agent was not started", "add --insist")
+		if err := readiness.Require(o.Record().View()); err != nil && !req.Insist {
+			return run, err
 		}
 		s, err := w.OpenSession(ctx, SessionOptions{Insist: true})
 		if err != nil {
@@ -59,14 +60,6 @@ func (rt *Runtime) profileFor(ctx context.Context, name string, argv []string) (
 		return profile.Profile{}, nil
 	}
 	return p, err
-}
-
-func unready(w api.Workspace, so, otherwise string) error {
-	code := fault.NotReady
-	if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeDataSkew {
-		code = fault.DataSkew
-	}
-	return fault.New(code, "%s is not ready, so %s", w.Name, so).WithHint("see why:  berth ready %s\nor %s", w.Name, otherwise)
 }
 
 // changes describes a run that has happened, so a failure is only noted.

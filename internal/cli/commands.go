@@ -47,6 +47,7 @@ func (a *app) groups() []group {
 			a.undoCommand(),
 			a.restoreCommand(),
 			a.forkCommand(),
+			a.raceCommand(),
 		}},
 		{"Finish", []*cobra.Command{
 			a.mergeCommand(),
@@ -67,6 +68,8 @@ func (a *app) groups() []group {
 		}},
 		{"Connect", []*cobra.Command{
 			a.mcpCommand(),
+			a.installCommand(),
+			a.hookCommand(),
 			a.serveCommand(),
 			a.tokenCommand(),
 			a.repoCommand(),

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/internal/record"
 )
 
@@ -75,25 +77,29 @@ func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string
 		return nil, err
 	}
 	o.create.Name = args[0]
-	ws, made, err := a.findOrCreate(ctx, o.create)
+	ws, made, err := a.findOrCreate(ctx, o.create, o.create.From != "" || o.create.Provider != "" || o.create.Dirty)
 	if err != nil || ws.Seen().Ready || insist {
 		return ws, err
 	}
 	w := ws.Seen()
-	_ = made
-	return ws, notReady(w)
+	if !made { // it may have been repaired since
+		if _, err = ws.Ready(ctx, api.ReadyRequest{}); err == nil {
+			w, err = ws.Info(ctx)
+		}
+	}
+	return ws, cmp.Or(err, readiness.Require(w))
 }
 
-// findOrCreate takes the workspace of that name however it was made, unless the
-// request says how.
-func (a *app) findOrCreate(ctx context.Context, req api.CreateRequest) (ws *client.Workspace, made bool, err error) {
+// findOrCreate takes the workspace of that name however it was made, unless it
+// has to be exactly as the request says.
+func (a *app) findOrCreate(ctx context.Context, req api.CreateRequest, exactly bool) (ws *client.Workspace, made bool, err error) {
 	c, dir, err := a.repository(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	ws, err = c.Find(ctx, dir, req.Name)
 	absent := fault.Is(err, fault.NotFound) || err == nil && (ws.Seen().State == api.Closed || ws.Seen().State == api.Provisioning)
-	if !absent && (err != nil || req.From == "" && req.Provider == "" && !req.Dirty) {
+	if !absent && (err != nil || !exactly) {
 		return ws, false, err
 	}
 	if ws, err = a.create(ctx, req); err != nil {
@@ -102,7 +108,8 @@ func (a *app) findOrCreate(ctx context.Context, req api.CreateRequest) (ws *clie
 	for _, note := range ws.Seen().Notes {
 		a.note("%s", note)
 	}
-	return ws, absent, nil
+	a.noteWithheld(ws.Seen())
+	return ws, true, nil
 }
 
 func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions, argv []string, insist bool) error {

@@ -19,6 +19,7 @@ func (s *Server) runRoutes() {
 			})
 			return run, err
 		})
+	handle(s, route{"POST /race", operator, "raceAgents", "Run an agent in several forks, and keep the best"}, (*berth.Workspace).Race)
 	handle(s, route{"GET /profiles/{name}", operator, "getProfile", "Describe what an agent gets of the operator's"}, (*berth.Runtime).Profile)
 	handle(s, route{"POST /profiles/{name}", operator, "confirmProfile", "Agree to a profile"}, noResult((*berth.Runtime).ConfirmProfile))
 	handle(s, route{"DELETE /profiles/{name}", operator, "revokeProfile", "Withdraw the agreement to a profile"}, noResult((*berth.Runtime).RevokeProfile))

@@ -24,9 +24,9 @@ func fromInside(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil
 
 // OpenDoor serves verbs inside the sandbox until the door is closed.
 func (o *Owner) OpenDoor(ctx context.Context, handlers map[door.Verb]door.Handler) (*door.Door, error) {
-	o.network.doors.mu.Lock()
-	defer o.network.doors.mu.Unlock()
-	if o.network.doors.open == 0 {
+	o.doors.mu.Lock()
+	defer o.doors.mu.Unlock()
+	if o.doors.open == 0 {
 		if _, err := wire.CopyProgram.Call(ctx, o.guest, wire.Place{Root: o.spec.Temp, Path: door.Program}); err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
@@ -35,11 +35,11 @@ func (o *Owner) OpenDoor(ctx context.Context, handlers map[door.Verb]door.Handle
 	if err != nil {
 		return nil, err
 	}
-	o.network.doors.open++
+	o.doors.open++
 	closed := sync.OnceFunc(func() {
-		o.network.doors.mu.Lock()
-		defer o.network.doors.mu.Unlock()
-		if o.network.doors.open--; o.network.doors.open == 0 {
+		o.doors.mu.Lock()
+		defer o.doors.mu.Unlock()
+		if o.doors.open--; o.doors.open == 0 {
 			_ = o.guest.Files(o.spec.Temp).Remove(context.WithoutCancel(ctx), door.Program) // the next door replaces it
 		}
 	})

@@ -96,32 +96,32 @@ func (o *Owner) lend(ctx context.Context, p profile.Profile) (giveBack func(), e
 }
 
 func (o *Owner) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
-	o.network.loans.mu.Lock()
-	defer o.network.loans.mu.Unlock()
-	if o.network.loans.files[name] == nil {
+	o.loans.mu.Lock()
+	defer o.loans.mu.Unlock()
+	if o.loans.files[name] == nil {
 		if l.content, _, err = readProfileFile(l.source); l.content == nil {
 			return false, err
 		}
 		if _, err := o.home().Write(ctx, name, 0o600, bytes.NewReader(l.content)); err != nil {
 			return false, err
 		}
-		if o.network.loans.files == nil {
-			o.network.loans.files = map[string]*loan{}
+		if o.loans.files == nil {
+			o.loans.files = map[string]*loan{}
 		}
-		o.network.loans.files[name] = &l
+		o.loans.files[name] = &l
 	}
-	o.network.loans.files[name].borrowers++
+	o.loans.files[name].borrowers++
 	return true, nil
 }
 
 func (o *Owner) giveBack(ctx context.Context, name string) {
-	o.network.loans.mu.Lock()
-	defer o.network.loans.mu.Unlock()
-	l := o.network.loans.files[name]
+	o.loans.mu.Lock()
+	defer o.loans.mu.Unlock()
+	l := o.loans.files[name]
 	if l.borrowers--; l.borrowers > 0 {
 		return
 	}
-	delete(o.network.loans.files, name)
+	delete(o.loans.files, name)
 	if err := o.renew(ctx, name, l); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		caller.Note(ctx, "if the agent renewed its login, %s does not have it: %v", l.source, err)
 	}

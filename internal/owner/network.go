@@ -31,10 +31,6 @@ type network struct {
 	hostPorts []int
 	// forwards are the host's listeners, by the port inside that they lead to.
 	forwards map[int][]net.Listener
-
-	// These belong to the agents that run inside, and have their own locks.
-	doors doors
-	loans loans
 }
 
 // openNetwork starts the proxy, and bridges in the operator's host ports.

@@ -59,6 +59,9 @@ type Owner struct {
 	git         *private.Syncer
 	checkpoints *checkpoint.Log
 	network     network
+	doors       doors
+	loans       loans
+	races       turns
 	access      access
 	secrets     secretValues
 	contract    contractState

@@ -29,14 +29,12 @@ type Agent struct {
 // [Owner.Exec] it takes no permit: the agent's calls through the door need them.
 // The result has no Diff.
 func (o *Owner) Run(ctx context.Context, req api.ExecRequest, agent Agent, streams api.Streams) (result api.Run, err error) {
-	spec, err := o.execSpec(req)
+	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
 	}
 	spec.Origin, spec.Hide, spec.Combined = "agent", agent.Hide, req.Combined
 	spec.Stdin, spec.Started, spec.Stdout, spec.Stderr = streams.Stdin != nil, streams.Started, orDiscard(streams.Stdout), streams.Stderr
-	env, secrets := o.Secrets(ctx)
-	spec.Env, spec.Secrets = slices.Concat(env, spec.Env), append(spec.Secrets, secrets...)
 	label := "run " + process.Redact(strings.Join(spec.Argv, " "), spec.Secrets)
 	err = o.Step(ctx, Step{Label: label}, func(ctx context.Context) error {
 		before, err := o.checkpoints.Archive().Latest(ctx)

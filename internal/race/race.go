@@ -1,0 +1,101 @@
+// Package race keeps the books of a race: what is asked, how far each attempt
+// has come, and who has won. The library does the forking and the running.
+package race
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+)
+
+const (
+	// Variable holds an attempt's number.
+	Variable = "BERTH_ATTEMPT"
+	// DefaultParallel is how many attempts run at once unless the request says.
+	DefaultParallel = 4
+
+	maxAttempts = 64
+	// maxStem leaves room in a workspace's name for the round and the number.
+	maxStem = 54
+)
+
+// Check refuses a request that no attempt could carry out.
+func Check(req api.RaceRequest) error {
+	switch {
+	case req.Attempts < 1 || req.Attempts > maxAttempts:
+		return fault.New(fault.Invalid, "a race cannot have %d attempts", req.Attempts).WithHint("choose from 1 to %d", maxAttempts)
+	case req.Parallel < 0:
+		return fault.New(fault.Invalid, "%d attempts cannot run at once", req.Parallel).WithHint("choose 1 or more")
+	case req.TimeoutMS < 0:
+		return fault.New(fault.Invalid, "the time limit is negative").WithHint("leave it out for no limit")
+	}
+	for _, entry := range req.Env {
+		if strings.Index(entry, "=") < 1 {
+			return fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")
+		}
+	}
+	return nil
+}
+
+// Name names an attempt's workspace: fix-3, and in a second race fix-r2-3.
+func Name(source string, round, number int) string {
+	stem := source[:min(len(source), maxStem)]
+	if round > 1 {
+		return fmt.Sprintf("%s-r%d-%d", stem, round, number)
+	}
+	return fmt.Sprintf("%s-%d", stem, number)
+}
+
+// Winner returns the smallest change that passed, or nil. An attempt that has
+// changed nothing is no change, or doing nothing would win whenever validation
+// passed to begin with. Binary files have no lines, and count for more than any.
+func Winner(attempts []api.Attempt) (winner *api.Attempt) {
+	for i := range attempts {
+		a := &attempts[i]
+		if a.Passed && a.Files > 0 && (winner == nil || cmp.Or(
+			cmp.Compare(a.Binary, winner.Binary), cmp.Compare(a.Added+a.Deleted, winner.Added+winner.Deleted), cmp.Compare(a.Files, winner.Files),
+		) < 0) {
+			winner = a
+		}
+	}
+	return winner
+}
+
+// Measure records a run in its attempt, which has passed unless Failure is set.
+func Measure(a *api.Attempt, run api.Run) {
+	a.Files, a.Added, a.Deleted = len(run.Diff.Files), run.Diff.Added, run.Diff.Deleted
+	a.DurationMS = run.Ended.Sub(run.Started).Milliseconds()
+	for _, file := range run.Diff.Files {
+		if file.Binary {
+			a.Binary++
+		}
+	}
+	switch {
+	case run.Reason == api.EndTimedOut:
+		a.Failure = "the command timed out"
+	case run.Reason != api.EndExited || run.ExitCode == nil:
+		a.Failure = "the command was ended: " + string(run.Reason)
+	default:
+		if a.ExitCode = run.ExitCode; *a.ExitCode != 0 {
+			a.Failure = fmt.Sprintf("the command exited with %d", *a.ExitCode)
+		}
+	}
+}
+
+// Judge records an attempt's validation.
+func Judge(a *api.Attempt, validation api.Readiness) {
+	if a.Failure == "" && validation.Outcome != api.OutcomeReady {
+		a.Failure = "validation failed"
+		for _, step := range validation.Steps {
+			if step.ExitCode != 0 {
+				command, _, _ := strings.Cut(step.Command, "\n")
+				a.Failure, a.Output = fmt.Sprintf("%s exited with %d", command, step.ExitCode), step.Output
+				break
+			}
+		}
+	}
+	a.Passed = a.Failure == ""
+}
