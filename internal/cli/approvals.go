@@ -60,7 +60,8 @@ func (a *app) approveCommand() *cobra.Command {
 		Long: `Allow the call once: it runs when the agent repeats it, within an hour. With
 --always, save the rules that berth approvals shows, for every workspace of the
 repository.`,
-		Example: "berth approve 3f9a1c07be\nberth approve 3f9a1c07be --always",
+		Example:           "berth approve 3f9a1c07be\nberth approve 3f9a1c07be --always",
+		ValidArgsFunction: a.completeApprovals(false),
 	}, func(ctx context.Context, args []string) error {
 		if always {
 			return a.answer(ctx, args[0], "always", "approved")
@@ -73,9 +74,10 @@ repository.`,
 
 func (a *app) denyCommand() *cobra.Command {
 	return a.command(&cobra.Command{
-		Use:     "deny ID",
-		Short:   "Refuse a tool call, or withdraw a saved rule",
-		Example: "berth deny 3f9a1c07be",
+		Use:               "deny ID",
+		Short:             "Refuse a tool call, or withdraw a saved rule",
+		Example:           "berth deny 3f9a1c07be",
+		ValidArgsFunction: a.completeApprovals(true),
 	}, func(ctx context.Context, args []string) error { return a.answer(ctx, args[0], "no", "denied") })
 }
 

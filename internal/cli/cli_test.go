@@ -23,7 +23,7 @@ import (
 func eachCommand(cmd *cobra.Command, f func(*cobra.Command)) {
 	f(cmd)
 	for _, sub := range cmd.Commands() {
-		if !sub.Hidden && cmd.Name() != "completion" {
+		if !sub.Hidden {
 			eachCommand(sub, f)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/record"
@@ -54,11 +53,14 @@ func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []s
 // the others. The handle has cost no round trip, and has no Seen() but its name.
 func (a *app) workspaceCommand(cmd *cobra.Command, run func(ctx context.Context, ws *client.Workspace, args []string) error) *cobra.Command {
 	if cmd.ValidArgsFunction == nil {
-		cmd.ValidArgsFunction = a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed })
+		cmd.ValidArgsFunction = a.completeInWorkspace
 	}
 	return a.command(cmd, func(ctx context.Context, args []string) error {
-		name := ""
-		if g := parseUse(cmd); len(g.own(cmd, args)) > len(g.required) {
+		name, g := "", parseUse(cmd)
+		own := len(g.own(cmd, args))
+		// With an optional argument after it, the first one can be either.
+		either := own < len(g.required)+g.optional
+		if own > len(g.required) && (!either || a.takesForName(ctx, args[0])) {
 			name, args = args[0], args[1:]
 			if err := record.CheckName(name); err != nil {
 				return err
@@ -72,12 +74,25 @@ func (a *app) workspaceCommand(cmd *cobra.Command, run func(ctx context.Context,
 	})
 }
 
+// takesForName is false only for a word that names no workspace, when the
+// command stands in one.
+func (a *app) takesForName(ctx context.Context, word string) bool {
+	exists := func(name string) bool {
+		ws, err := a.workspace(ctx, name)
+		if err == nil {
+			_, err = ws.Info(ctx)
+		}
+		return err == nil
+	}
+	return word == "" || exists(word) || !exists("")
+}
+
 const passthroughKey = "passthrough"
 
 // passthrough marks a command that hands its streams to another program. It
-// handles signals itself, shows notes but no other progress, and exits with 125
-// when berth fails after the arguments were accepted. Return an [exitStatus] for
-// the program's own code.
+// handles signals itself, shows progress only through a [console], and exits
+// with 125 when berth fails after the arguments were accepted. Return an
+// [exitStatus] for the program's own code.
 func passthrough(cmd *cobra.Command) *cobra.Command {
 	cmd.Annotations = map[string]string{passthroughKey: "true"}
 	return cmd

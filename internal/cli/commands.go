@@ -74,6 +74,7 @@ func (a *app) groups() []group {
 			a.tokenCommand(),
 			a.repoCommand(),
 			a.daemonCommand(),
+			a.completionCommand(),
 			a.versionCommand(),
 		}},
 	}

@@ -6,12 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/spf13/cobra"
-
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config"
@@ -114,32 +109,4 @@ func (a *app) serverPath(arg string) (string, error) {
 		return arg, nil
 	}
 	return a.path(arg)
-}
-
-const completeWait = 2 * time.Second
-
-// completeNames completes the first argument with the workspaces that suit.
-func (a *app) completeNames(suits func(api.Workspace) bool) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveDefault
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), completeWait)
-		defer cancel()
-		a.preflight = func(context.Context) error { // pressing Tab creates no state
-			home, err := config.Locate(a.env)
-			if err == nil {
-				_, err = os.Stat(home.State)
-			}
-			return err
-		}
-		dir, _ := a.dir() // a completion has nowhere to report, so failures leave it empty
-		workspaces, _ := a.listAll(ctx, api.ListRequest{Dir: dir, Closed: true})
-		for _, w := range workspaces {
-			if suits(w) && strings.HasPrefix(w.Name, typed) && !slices.Contains(names, w.Name) {
-				names = append(names, w.Name)
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
 }

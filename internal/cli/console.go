@@ -42,6 +42,9 @@ type console struct {
 func (a *app) newConsole(ctx context.Context, visiting bool) (context.Context, *console) {
 	c := &console{app: a, visiting: visiting, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8), resizes: make(chan api.TerminalSize, 8)}
 	ctx, c.cancel = context.WithCancel(ctx)
+	if isTerminal(a.stderr) { // waking a workspace can be slow; a pipe gets only the process's bytes
+		a.progress.start()
+	}
 	return client.WithProgress(ctx, c.report), c
 }
 
@@ -76,6 +79,7 @@ func isNullDevice(stream io.Reader) bool {
 }
 
 func (c *console) begin(p api.Process) {
+	c.progress.stop()
 	// With these two caught or ignored, a write to a closed pipe and a read
 	// from the terminal in a background job fail instead of ending berth.
 	signal.Notify(c.caught, syscall.SIGPIPE)
@@ -172,6 +176,7 @@ func (c *console) report(line api.Progress) {
 
 func (c *console) close() {
 	c.cancel()
+	c.progress.stop()
 	signal.Stop(c.caught)
 	close(c.caught)
 	c.mu.Lock()

@@ -27,8 +27,16 @@ berth log fix -n 5`,
 			return err
 		}
 		return a.print(list, func(w io.Writer) {
+			widest := 0
 			for _, c := range list.Checkpoints {
-				fmt.Fprintf(w, "%s  %s ago  %s%s\n", c.ID, age(c.Time), oneLine(c.Label), marks(c))
+				widest = max(widest, len(c.ID))
+			}
+			for _, c := range list.Checkpoints {
+				start, label := fmt.Sprintf("%-*s  %3s ago  ", widest, c.ID, age(c.Time)), oneLine(c.Label)
+				if room := columns(a.stdout); room > 0 {
+					label = cut(label, max(room-len(start)-len(marks(c)), narrowest))
+				}
+				fmt.Fprintln(w, start+label+marks(c))
 				listChanges(w, c, mostPaths/2)
 			}
 		})

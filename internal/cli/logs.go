@@ -30,7 +30,9 @@ func (a *app) logsCommand() *cobra.Command {
 		Short: "Print a process's output",
 		Long: `Print a process's stdout and stderr together. The first 64 KiB and the last MiB
 are kept, and a note says how much is missing between them. With --json and
---follow, the output comes as one object to a line.`,
+--follow, the output comes as one object to a line.
+
+A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`,
 		Example: `berth logs fix pk3v7q2mzd
 berth logs fix pk3v7q2mzd --follow`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
@@ -54,6 +56,8 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 		text    strings.Builder
 		dropped int64
 	)
+	printed := a.programOutput()
+	defer printed.Close()
 	// Without follow it stops at what there was at first, or a process that
 	// prints without end would keep it for ever.
 	for until := int64(math.MaxInt64); ; {
@@ -74,7 +78,7 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 			if out.Dropped > 0 {
 				a.note("%d bytes of output are no longer kept", out.Dropped)
 			}
-			_, err = a.output().Write(out.Data)
+			_, err = printed.Write(out.Data)
 		}
 		if last || err != nil {
 			return err

@@ -41,7 +41,9 @@ func newProgress(out io.Writer, colour bool) *progress {
 func (p *progress) start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timer = time.AfterFunc(patience, p.tick)
+	if p.timer == nil {
+		p.timer, p.turns = time.AfterFunc(patience, p.tick), 0
+	}
 }
 
 // stop takes the status off the screen for good. Notes still get through.
@@ -84,6 +86,9 @@ func (p *progress) tick() {
 	}
 	p.timer.Reset(spinEvery)
 	if !p.colour {
+		if p.turns++; p.turns == 1 && p.status == "" && isTerminal(p.out) {
+			fmt.Fprintln(p.out, "working")
+		}
 		if p.status != p.shown && p.status != "" {
 			fmt.Fprintln(p.out, p.status)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,28 @@ import (
 
 const helpWidth = 80
 
+// Commands yields each heading of the help with its commands, for describing
+// them. They cannot be run.
+func Commands() iter.Seq2[string, []*cobra.Command] {
+	return func(yield func(string, []*cobra.Command) bool) {
+		_, groups := (&app{}).tree()
+		for _, g := range groups {
+			if !yield(g.title, g.commands) {
+				return
+			}
+		}
+	}
+}
+
+// Root is the berth command itself, for describing it. It cannot be run.
+func Root() *cobra.Command { return (&app{}).root() }
+
 func (a *app) root() *cobra.Command {
+	root, _ := a.tree()
+	return root
+}
+
+func (a *app) tree() (*cobra.Command, []group) {
 	root := parent(&cobra.Command{
 		Use:   "berth",
 		Short: "Workspaces for coding agents: ready to run, sandboxed and undoable",
@@ -48,13 +70,6 @@ berth diff fix && berth merge fix && berth rm fix`,
 		root.AddCommand(g.commands...)
 	}
 	root.SetHelpCommand(helpCommand())
-	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		parent(completion).Short = "Print the completion script for a shell"
-		completion.Example = "source <(berth completion bash)"
-		last := &groups[len(groups)-1]
-		last.commands = append(last.commands, completion)
-	}
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
 		if cmd == root {
 			writeHelp(a.stdout, cmd, groups)
@@ -62,7 +77,7 @@ berth diff fix && berth merge fix && berth rm fix`,
 			writeHelp(a.stdout, cmd, []group{{"Commands", cmd.Commands()}})
 		}
 	})
-	return root
+	return root, groups
 }
 
 // parent makes a command that only holds others.
@@ -92,6 +107,16 @@ func unknownCommand(cmd *cobra.Command, name string) error {
 func helpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "help [COMMAND]", Short: "Explain a command", Example: "berth help new",
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+			if topic, rest, err := cmd.Root().Find(args); err == nil && len(rest) == 0 {
+				for _, sub := range topic.Commands() {
+					if sub.IsAvailableCommand() {
+						names = append(names, cobra.CompletionWithDesc(sub.Name(), sub.Short))
+					}
+				}
+			}
+			return starting(typed, names), cobra.ShellCompDirectiveNoFileComp
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, rest, err := cmd.Root().Find(args)
 			if err != nil || len(rest) > 0 {

@@ -19,8 +19,8 @@ const (
 )
 
 // table writes rows in aligned columns under a header. It fits the terminal,
-// or 80 columns, by cutting the widest cells; the first column is never cut,
-// because it holds what the user types next.
+// or 80 columns, by cutting the widest cells and then leaving out the last
+// columns. The first is never cut, because it holds what the user types next.
 func (a *app) table(w io.Writer, header []string, rows [][]string) {
 	writeTable(w, cmp.Or(columns(a.stdout), helpWidth), slices.Concat([][]string{header}, rows))
 }
@@ -38,6 +38,14 @@ func writeTable(w io.Writer, room int, rows [][]string) {
 	}
 	for rest := widths[1:]; total > room && len(rest) > 0 && slices.Max(rest) > narrowest; total-- {
 		rest[slices.Index(rest, slices.Max(rest))]--
+	}
+	if total > room && len(widths) > 1 {
+		fewer := make([][]string, len(rows))
+		for i, row := range rows {
+			fewer[i] = row[:len(row)-1]
+		}
+		writeTable(w, room, fewer)
+		return
 	}
 	for _, row := range rows {
 		var line strings.Builder

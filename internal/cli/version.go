@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,5 +21,9 @@ func (a *app) runVersion(context.Context, []string) error {
 		Go       string `json:"go"`
 		Platform string `json:"platform"`
 	}{build.Current(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	return a.printf(v, "berth %s (%s, %s, %s)", v.Version, v.Time.Format(time.DateOnly), v.Go, v.Platform)
+	built := v.Time.Format(time.DateOnly)
+	if !strings.Contains(v.Version, short(v.Commit)) { // a tag does not name its commit
+		built = short(v.Commit) + ", " + built
+	}
+	return a.printf(v, "berth %s (%s, %s, %s)", v.Version, built, v.Go, v.Platform)
 }
