@@ -126,6 +126,7 @@ func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 		"cli.go": "failures", "output.go": "results", "root.go": "help", "tame.go": "a program's output",
 		"console.go": "lends the streams to a process", "mcp.go": "a protocol", "serve.go": "logs, in JSON",
 		"diff.go": "a patch, for a pipe", "path.go": "a path, for a pipe",
+		"hook.go": "a path, for a program", "run.go": "an agent that has the terminal",
 	}
 	files, err := filepath.Glob("*.go")
 	berthtest.Must(t, err)
