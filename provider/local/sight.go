@@ -30,11 +30,6 @@ type sight struct {
 	settings []string
 }
 
-// credentials are the places in a home directory that stay hidden even when a
-// directory above them is on PATH or has been granted.
-const credentials = `.ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .password-store
-	.config/gh .config/gcloud .config/git/credentials .cargo/credentials .cargo/credentials.toml .local/share/keyrings`
-
 func survey(spec provider.Spec) (*sight, error) {
 	s := &sight{spec: spec, host: sandbox.Pinned(spec.HostEnv), links: map[string]string{}}
 	if home, err := filepath.EvalSymlinks(s.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
@@ -61,7 +56,7 @@ func survey(spec provider.Spec) (*sight, error) {
 	if s.home != "" && !slices.Contains(s.system, s.home) && s.home != "/usr/bin" && s.home != "/usr/sbin" {
 		s.conceal(s.home)
 	}
-	s.concealIn(s.home, credentials)
+	s.concealIn(s.home, sandbox.Credentials)
 	s.findToolchains()
 	for _, dir := range spec.Git {
 		for _, objects := range dir.Borrowed {
@@ -127,33 +122,7 @@ func (s *sight) offLimits(path string) bool {
 // follow resolves a path and remembers the links on the way. It refuses a link
 // that the sandbox could have made.
 func (s *sight) follow(path string) (real string, ok bool) {
-	const mostLinks = 40
-	if !filepath.IsAbs(path) {
-		return "", false
-	}
-	real = "/"
-	rest := strings.Split(path, "/")
-	for hops := 0; len(rest) > 0; {
-		next := filepath.Join(real, rest[0])
-		rest = rest[1:]
-		info, err := os.Lstat(next)
-		if err != nil {
-			return "", false
-		}
-		if info.Mode()&os.ModeSymlink == 0 {
-			real = next
-			continue
-		}
-		target, err := os.Readlink(next)
-		if hops++; err != nil || hops > mostLinks || s.writable(next) {
-			return "", false
-		}
-		s.links[next] = target
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
-			real = "/"
-		}
-	}
-	return real, true
+	return sandbox.Follow(path, s.writable, s.links)
 }
 
 func (s *sight) writable(path string) bool {

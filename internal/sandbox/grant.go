@@ -1,0 +1,44 @@
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Credentials are the places in a home directory that stay hidden even when a
+// directory above them is on PATH or has been granted.
+const Credentials = `.ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .password-store
+	.config/gh .config/gcloud .config/git/credentials .cargo/credentials .cargo/credentials.toml .local/share/keyrings`
+
+// Follow resolves a path of the host and adds the links on the way to links. It
+// refuses a link that is writable, since a sandbox could have made that one.
+func Follow(path string, writable func(path string) bool, links map[string]string) (real string, ok bool) {
+	const mostLinks = 40
+	if !filepath.IsAbs(path) {
+		return "", false
+	}
+	real = "/"
+	rest := strings.Split(path, "/")
+	for hops := 0; len(rest) > 0; {
+		next := filepath.Join(real, rest[0])
+		rest = rest[1:]
+		info, err := os.Lstat(next)
+		if err != nil {
+			return "", false
+		}
+		if info.Mode()&os.ModeSymlink == 0 {
+			real = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		if hops++; err != nil || hops > mostLinks || writable(next) {
+			return "", false
+		}
+		links[next] = target
+		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			real = "/"
+		}
+	}
+	return real, true
+}

@@ -1,0 +1,80 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+)
+
+// account is who commands run as.
+type account struct {
+	name     string
+	uid, gid int
+}
+
+// account owns, on the host, what the user owns.
+func (l *launch) account() account {
+	if os.Geteuid() == 0 || slices.Contains(l.info.SecurityOptions, "name=rootless") {
+		return account{name: "root"}
+	}
+	return account{"berth", os.Geteuid(), os.Getegid()}
+}
+
+// enrol names the user in a new container, with the workspace's home: ssh, Java
+// and others refuse a user that the image does not know, or ignore HOME.
+func (l *launch) enrol(ctx context.Context, id string, user account) error {
+	if strings.ContainsAny(l.spec.Home, ":\n") {
+		return nil
+	}
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	for name, entry := range map[string]string{
+		"passwd": fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", user.name, user.uid, user.gid, l.spec.Home),
+		"group":  fmt.Sprintf("%s:x:%d:\n", user.name, user.gid),
+	} {
+		_, old, err := l.peek(ctx, id, "/etc/"+name)
+		if err != nil && !errdefs.IsNotFound(err) {
+			return err
+		}
+		for line := range strings.Lines(string(old)) {
+			if !strings.HasPrefix(line, user.name+":") {
+				entry += line
+			}
+		}
+		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(entry))}); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(w, entry); err != nil {
+			return err
+		}
+	}
+	err := w.Close()
+	if err == nil {
+		_, err = l.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/etc", Content: &archive})
+	}
+	return err
+}
+
+// peek describes a path in a container, and reads it if it is a small file.
+func (e *engine) peek(ctx context.Context, id, path string) (*tar.Header, []byte, error) {
+	copied, err := e.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: path})
+	if err != nil {
+		return nil, nil, err
+	}
+	archive := tar.NewReader(copied.Content)
+	header, err := archive.Next()
+	if err != nil {
+		return nil, nil, errors.Join(err, copied.Content.Close())
+	}
+	content, err := io.ReadAll(io.LimitReader(archive, 4<<20))
+	return header, content, errors.Join(err, copied.Content.Close())
+}

@@ -1,0 +1,210 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/system"
+	"github.com/moby/moby/client"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	inside "github.com/berth/berth/internal/container"
+	"github.com/berth/berth/provider"
+)
+
+// launch is one start of a workspace's containers.
+type launch struct {
+	*engine
+	options Options
+	spec    provider.Spec
+	home    home
+
+	info system.Info
+	// existing are the place's containers, by service.
+	existing map[string]container.Summary
+}
+
+func (l *launch) run(ctx context.Context) (provider.Instance, error) {
+	if err := l.survey(ctx); err != nil {
+		return provider.Instance{}, err
+	}
+	id, err := l.guestContainer(ctx)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	stream, err := l.start(ctx, id)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	instance, err := inside.Greet(ctx, stream, l.spec)
+	if err != nil {
+		return provider.Instance{}, stream.explain(err)
+	}
+	if err := l.startSidecars(ctx, id); err != nil {
+		_ = stream.Close()
+		return provider.Instance{}, err
+	}
+	name := l.account().name
+	instance.Env = append(instance.Env, "USER="+name, "LOGNAME="+name)
+	if _, enforced := l.resources(); !enforced {
+		instance.Lacks = append(instance.Lacks, provider.ResourceLimits)
+	}
+	return instance, nil
+}
+
+// survey ends what an earlier owner left running, and learns what there is.
+func (l *launch) survey(ctx context.Context) error {
+	if err := l.stop(ctx, l.spec.Place); err != nil {
+		return err
+	}
+	answer, err := l.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return err
+	}
+	if l.info = answer.Info; l.info.OSType != "linux" {
+		return fault.New(fault.SandboxUnavailable, "the Docker engine runs %s containers", l.info.OSType).WithHint("switch it to Linux containers")
+	}
+	containers, err := l.containers(ctx, l.spec.Place)
+	l.existing = map[string]container.Summary{}
+	for _, c := range containers {
+		l.existing[c.Labels[serviceLabel]] = c
+	}
+	return err
+}
+
+// architecture is the engine's, as Go names it. The guest runs natively even in
+// an image that is emulated.
+func (l *launch) architecture() string {
+	return cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[l.info.Architecture], l.info.Architecture)
+}
+
+func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
+	mounts, err := mountsOf(l.spec)
+	if err != nil {
+		return "", err
+	}
+	program, err := inside.Find(l.architecture(), l.options.Guest)
+	if err != nil {
+		return "", err
+	}
+	guest := filepath.Join(placeDir(l.spec.Place), "guest")
+	if err := l.home.install(ctx, program, guest); err != nil {
+		return "", fmt.Errorf("copying the guest: %w", err)
+	}
+	image, err := l.image(ctx, l.spec.Image, l.spec.Progress)
+	if err != nil {
+		return "", err
+	}
+	user := l.account()
+	d := l.design("", image.ID)
+	d.Config.User, d.Config.Hostname, d.Config.WorkingDir = fmt.Sprintf("%d:%d", user.uid, user.gid), "berth", "/"
+	d.Config.Entrypoint = program.Argv(inside.Dir, inside.StageStdio)
+	// The guest ends with its owner, because its input does.
+	d.Config.OpenStdin, d.Config.StdinOnce, d.Config.AttachStdin = true, true, true
+	d.HostConfig.LogConfig.Type, d.HostConfig.Init = "none", new(false)
+	d.HostConfig.Mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: guest, Target: inside.Dir, ReadOnly: true})
+	// SELinux would otherwise have to relabel the user's repository.
+	d.HostConfig.SecurityOpt = append(d.HostConfig.SecurityOpt, "label=disable")
+	// Even a bridge that is "internal" reaches the host, and an engine has
+	// addresses for only 30 of them.
+	d.HostConfig.NetworkMode, d.HostConfig.ExtraHosts = "none", []string{"berth:127.0.0.1"}
+	for _, s := range l.spec.Sidecars {
+		d.HostConfig.ExtraHosts = append(d.HostConfig.ExtraHosts, s.Name+":127.0.0.1")
+	}
+	id, made, err := l.ensure(ctx, d)
+	if errdefs.IsInvalidArgument(err) {
+		return "", fault.From(err).WithHint("the engine must see %s and the repository at the same paths as berth: share them with its virtual machine, if it has one", l.spec.Dir)
+	} else if err != nil || !made {
+		return id, err
+	}
+	if old := l.existing[""]; old.ID != "" && old.State != container.StateCreated {
+		caller.Note(ctx, "the container was made anew, because its image, paths or limits changed; only the workspace's tree, home and temp were kept")
+	}
+	return id, l.enrol(ctx, id, user)
+}
+
+// design is what the guest's container and the sidecars have in common.
+func (l *launch) design(service, image string) client.ContainerCreateOptions {
+	labels := labelsOf(l.spec.Place)
+	labels[serviceLabel] = service
+	d := client.ContainerCreateOptions{
+		Name:   l.name(service),
+		Config: &container.Config{Image: image, Labels: labels, Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}},
+		HostConfig: &container.HostConfig{
+			CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"}, IpcMode: "private",
+			ShmSize: 1 << 30, // browsers and databases fail in the default 64 MB
+		},
+	}
+	d.HostConfig.Resources, _ = l.resources()
+	if slices.Contains(l.info.SecurityOptions, "name=userns") {
+		d.HostConfig.UsernsMode = "host" // remapped, nobody inside could own the user's files
+	}
+	return d
+}
+
+func (l *launch) name(service string) string {
+	name := "berth-" + l.spec.Installation + "-" + l.spec.Workspace
+	if service == "" {
+		return name
+	}
+	return name + "-" + service
+}
+
+// resources are the limits that the engine can enforce, and whether that is all.
+func (l *launch) resources() (r container.Resources, enforced bool) {
+	limits := l.spec.Limits
+	if limits.Processes > 0 && l.info.PidsLimit {
+		r.PidsLimit = &limits.Processes
+	}
+	if l.info.MemoryLimit {
+		r.Memory = limits.MemoryBytes
+	}
+	if l.info.SwapLimit {
+		r.MemorySwap = r.Memory
+	}
+	if l.info.CPUCfsQuota {
+		r.NanoCPUs = int64(min(limits.CPUs, float64(l.info.NCPU)) * 1e9)
+	}
+	return r, (r.PidsLimit != nil) == (limits.Processes > 0) && r.Memory == limits.MemoryBytes && (r.NanoCPUs > 0) == (limits.CPUs > 0)
+}
+
+func shortHash(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
+
+// ensure returns a container of a design: the one that there is, if it was made
+// from the same. One that never started may be half made.
+func (l *launch) ensure(ctx context.Context, d client.ContainerCreateOptions) (id string, made bool, err error) {
+	text, err := json.Marshal(d)
+	if err != nil {
+		return "", false, err
+	}
+	d.Config.Labels[designLabel] = shortHash(string(text))
+	if old, found := l.existing[d.Config.Labels[serviceLabel]]; found {
+		if old.Labels[designLabel] == d.Config.Labels[designLabel] && old.State == container.StateExited {
+			return old.ID, false, nil
+		}
+		if err := l.removeContainer(ctx, old.ID); err != nil {
+			return "", false, err
+		}
+	}
+	id, err = l.create(ctx, d)
+	return id, true, err
+}
+
+// create waits for the answer even if the caller has given up: the engine goes
+// on, and a teardown must find what it makes.
+func (l *launch) create(ctx context.Context, d client.ContainerCreateOptions) (string, error) {
+	created, err := l.ContainerCreate(context.WithoutCancel(ctx), d)
+	if err != nil {
+		return "", fault.New(fault.SandboxUnavailable, "the container cannot be made: %w", err)
+	}
+	return created.ID, nil
+}

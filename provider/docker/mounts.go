@@ -1,0 +1,156 @@
+package docker
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/mount"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/provider"
+)
+
+// view is the host's paths that a container has. The engine follows links in a
+// mount's source with root's rights, so no source may lie where a sandbox could
+// have put one.
+type view struct {
+	spec provider.Spec
+	// writable are real paths.
+	writable []string
+	mounts   map[string]mount.Mount
+}
+
+func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
+	v := &view{spec: spec, mounts: map[string]mount.Mount{}}
+	own := []string{spec.Root, spec.Home, spec.Temp}
+	for _, dir := range spec.Git {
+		own = append(own, dir.Private)
+	}
+	for _, path := range slices.Sorted(slices.Values(own)) {
+		if sandbox.WithinAny(v.writable, path) {
+			continue
+		}
+		if !isReal(path) {
+			return nil, fault.New(fault.Invalid, "the sandbox's path %s is missing, or has a symbolic link in it", path)
+		}
+		v.writable = append(v.writable, path)
+		v.bind(path, path, false)
+	}
+	for _, path := range slices.Sorted(slices.Values(spec.Write)) {
+		if err := v.grant(path, false); err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range spec.Read {
+		if err := v.grant(path, true); err != nil {
+			return nil, err
+		}
+	}
+	for _, dir := range spec.Git {
+		if err := v.git(dir); err != nil {
+			return nil, err
+		}
+	}
+	var mounts []mount.Mount
+	for _, m := range v.mounts {
+		mounts = append(mounts, m)
+	}
+	slices.SortFunc(mounts, func(a, b mount.Mount) int { return cmp.Compare(a.Target, b.Target) })
+	return mounts, nil
+}
+
+func (v *view) bind(source, target string, readOnly bool) {
+	v.mounts[target] = mount.Mount{
+		Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly,
+		// Before Docker 25, what is mounted beneath a read-only source is writable.
+		BindOptions: &mount.BindOptions{NonRecursive: readOnly},
+	}
+}
+
+func isReal(path string) bool {
+	resolved, err := filepath.EvalSymlinks(path)
+	return err == nil && resolved == path && filepath.IsAbs(path)
+}
+
+// follow fails for a path that is absent, or there for the sandbox to change.
+func (v *view) follow(path string) (real string, ok bool) {
+	changeable := func(path string) bool { return sandbox.WithinAny(v.writable, path) }
+	real, ok = sandbox.Follow(path, changeable, map[string]string{})
+	return real, ok && !changeable(real)
+}
+
+// git covers a tree's .git, and lends it the host's objects.
+func (v *view) git(dir provider.GitDir) error {
+	for _, objects := range dir.Borrowed {
+		if real, ok := v.follow(objects); ok {
+			v.bind(real, filepath.Clean(objects), true)
+		}
+	}
+	// The engine would make a missing mount point, in the user's tree.
+	dotGit := filepath.Join(dir.Tree, ".git")
+	info, err := os.Lstat(dotGit)
+	switch {
+	case err != nil || !isReal(dotGit):
+		return nil
+	case info.IsDir() && isReal(dir.Private):
+		v.bind(dir.Private, dotGit, false)
+		return nil
+	case !info.Mode().IsRegular():
+		return fault.New(fault.Invalid, "%s is neither a file nor a directory", dotGit).WithHint("delete it")
+	}
+	cover := filepath.Join(placeDir(v.spec.Place), "git", shortHash(dotGit))
+	v.bind(cover, dotGit, true)
+	return replace(cover, 0o644, strings.NewReader("gitdir: "+dir.Private+"\n"))
+}
+
+// grant shows a path that the operator has allowed, less what must stay hidden.
+func (v *view) grant(path string, readOnly bool) error {
+	real, ok := v.follow(path)
+	if !ok {
+		return nil
+	}
+	if real == "/" || sandbox.WithinAny([]string{"/proc", "/dev", "/sys"}, real) {
+		return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
+	}
+	hidden := realPaths(append(slices.Clone(v.spec.Hide), v.spec.Dir))
+	if sandbox.WithinAny(hidden, real) {
+		return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
+			WithHint("list the file under carry in berth.toml to have it copied in")
+	}
+	if v.bind(real, filepath.Clean(path), readOnly); !readOnly {
+		v.writable = append(v.writable, real)
+	}
+	for name := range strings.FieldsSeq(sandbox.Credentials) {
+		hidden = append(hidden, realPaths([]string{filepath.Join(caller.Environ(v.spec.HostEnv).Get("HOME"), name)})...)
+	}
+	var masked []string
+	for _, secret := range slices.Sorted(slices.Values(hidden)) {
+		rest, beneath := strings.CutPrefix(secret, real+"/")
+		target := filepath.Join(path, rest)
+		if _, shown := v.mounts[target]; !beneath || shown || sandbox.WithinAny(masked, secret) {
+			continue
+		}
+		masked = append(masked, secret)
+		if info, err := os.Stat(secret); err == nil && info.IsDir() {
+			v.mounts[target] = mount.Mount{Type: mount.TypeTmpfs, Target: target, TmpfsOptions: &mount.TmpfsOptions{SizeBytes: 1 << 20}}
+		} else {
+			v.bind(os.DevNull, target, true)
+		}
+	}
+	return nil
+}
+
+// realPaths resolves those that exist.
+func realPaths(paths []string) (real []string) {
+	for _, path := range paths {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) {
+			real = append(real, resolved)
+		}
+	}
+	return real
+}

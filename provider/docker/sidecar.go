@@ -1,0 +1,80 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/provider"
+)
+
+// startSidecars starts them on the network of the guest's container.
+func (l *launch) startSidecars(ctx context.Context, guest string) error {
+	errs := make([]error, len(l.spec.Sidecars))
+	var starting sync.WaitGroup
+	for i, s := range l.spec.Sidecars {
+		starting.Go(func() {
+			if err := l.startSidecar(ctx, guest, s); err != nil {
+				errs[i] = fmt.Errorf("the service %s: %w", s.Name, err)
+			}
+		})
+	}
+	starting.Wait()
+	return errors.Join(errs...)
+}
+
+func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Sidecar) error {
+	image, err := l.image(ctx, s.Image, l.spec.Progress)
+	if err != nil {
+		return err
+	}
+	d := l.design(s.Name, image.ID)
+	d.Config.Cmd, d.Config.Env = s.Command, s.Env
+	d.HostConfig.NetworkMode, d.HostConfig.CapAdd = container.NetworkMode("container:"+guest), l.options.ServiceCapabilities
+	d.HostConfig.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m"}}
+	var volumes []string
+	if image.Config != nil {
+		volumes = slices.Sorted(maps.Keys(image.Config.Volumes))
+	}
+	// With names, they outlast a container that has to be made anew.
+	for _, path := range volumes {
+		d.HostConfig.Mounts = append(d.HostConfig.Mounts, mount.Mount{
+			Type: mount.TypeVolume, Source: d.Name + "-" + shortHash(path), Target: path,
+			VolumeOptions: &mount.VolumeOptions{Labels: labelsOf(l.spec.Place)},
+		})
+	}
+	id, made, err := l.ensure(ctx, d)
+	if err == nil && made && len(volumes) > 0 && image.Config.User == "" && len(d.HostConfig.CapAdd) == 0 {
+		id, err = l.asOwnerOf(ctx, volumes[0], id, d)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := l.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
+		return fault.New(fault.SandboxUnavailable, "%s cannot start: %w", s.Image, err).WithHint("check its image and command in berth.toml")
+	}
+	return nil
+}
+
+// asOwnerOf makes a new container again, to run as whoever owns its data. A
+// database's image starts as root and changes to that user, which takes
+// capabilities; started as that user, it needs none.
+func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.ContainerCreateOptions) (string, error) {
+	header, _, err := l.peek(ctx, id, data)
+	if err != nil || header.Uid == 0 {
+		return id, err
+	}
+	if err := l.removeContainer(ctx, id); err != nil {
+		return "", err
+	}
+	d.Config.User = fmt.Sprintf("%d:%d", header.Uid, header.Gid)
+	return l.create(ctx, d)
+}
