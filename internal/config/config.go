@@ -25,6 +25,7 @@ type Config struct {
 	Setup       Setup       `toml:"setup"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
+	Docker      Docker      `toml:"docker"`
 }
 
 // Default is the configuration of an empty file.
@@ -67,6 +68,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Run.check(f),
 		c.Daemon.check(f),
 		c.Container.check(f),
+		c.Docker.check(f),
 	)
 }
 

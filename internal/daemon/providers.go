@@ -7,13 +7,21 @@ import (
 
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/docker"
 )
 
 // providers are offered beside the local one. They are wired here so that a
 // program which embeds the library links no engine's client unless it asks to.
 // None of them may reach for its engine before a workspace needs it.
 func (s Storage) providers() []provider.Provider {
-	return []provider.Provider{}
+	return []provider.Provider{
+		configure(s.settings, func(c config.Config) docker.Options {
+			return docker.Options{
+				Host: c.Docker.Host, ServiceCapabilities: c.Docker.ServiceCapabilities,
+				Image: c.Container.Image, Guest: c.Container.Guest, Dir: s.state.Join("docker"),
+			}
+		}, func(o docker.Options) engine { return docker.New(o) }),
+	}
 }
 
 // engine is a provider whose places outlive a process.

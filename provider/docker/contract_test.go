@@ -15,7 +15,7 @@ const (
 )
 
 func newProvider(tb testing.TB) *Provider {
-	return New(Options{Host: need.Env(tb, "BERTH_TEST_DOCKER"), Dir: gittest.Dir(tb), Image: gitImage})
+	return New(Options{Host: need.Env(tb, "BERTH_TEST_DOCKER"), Dir: gittest.Dir(tb)})
 }
 
 func TestTheSuiteOfEveryProvider(t *testing.T) {
