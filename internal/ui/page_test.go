@@ -46,6 +46,27 @@ func TestThePageFollowsTheWorkspaces(t *testing.T) {
 	b.until(`!$(".card") && $("main").hidden`)
 }
 
+func TestThePageShowsServicesAndWhyAWorkspaceIsNotReady(t *testing.T) {
+	b, s := newTab(t), newSite(t)
+	gittest.Commit(t, s.repo, "Add a contract", map[string]string{"berth.toml": `
+[[service]]
+name = "web"
+run = "sleep 999"
+port = 8000
+health = "true"
+[[check]]
+run = "echo no data$((1+1)); exit 7"
+`})
+	ws := s.New(s.repo, "fix")
+	b.open(s.url + "#/" + ws.ID() + "/readiness")
+	b.sees(".card", "not ready")
+	b.sees("#heading", "exited 7")
+	b.sees(".output", "no data2")
+	b.sees(fmt.Sprintf(`a.chip[href=%q][rel~=noreferrer]`, s.Info(ws).Services[0].URL), "web")
+	berthtest.Must(t, ws.Stop(s.Ctx))
+	b.sees(".chip:not([target])", "stopped")
+}
+
 func TestTheKeyboardAloneRestoresAndAnswers(t *testing.T) {
 	b, s := newTab(t), newSite(t)
 	s.New(s.repo, "other")

@@ -3,14 +3,14 @@
 import { $, ago, h, oneLine, problem, show, toast } from "./dom.js";
 import { call, href, redraw, state } from "./state.js";
 
-// When the list moves, a click that was meant for one question could land on
-// another. So for a moment after that, none counts.
+// When a question appears or moves, a click that was meant for something else
+// could land on its buttons. So for a moment the pointer cannot reach them.
 const settle = 500;
-let listed = [];
-let movedAt = -settle;
+let listed = "";
+let settling;
 
 async function answer(event, approval, choice) {
-  if (event.timeStamp - movedAt < settle || event.detail > 1) return;
+  if (event.detail > 1) return;
   $("#approvals").focus(); // so that a second Enter answers nothing
   try {
     await call("POST", ["approvals", approval.id, choice]);
@@ -24,12 +24,15 @@ async function answer(event, approval, choice) {
 
 function question(a) {
   const button = (spec, choice, text) => h(spec, { "data-key": choice, click: (event) => answer(event, a, choice) }, text);
+  const needs = a.needs ?? [];
+  const brief = (reason) => needs.length === 1 && reason.startsWith(`${needs[0]}: `) ? reason.slice(needs[0].length + 2) : reason;
   return h("article.approval", { "data-key": a.id },
     h("div", null,
       h("div", null, h("a", { href: href(a.workspace) }, a.name), ` asks to use ${a.tool} `, h("span.quiet", null, ago(a.created))),
-      a.needs?.map((need) => h("code.need", null, oneLine(need))),
-      a.reasons?.map((reason) => h("div.quiet", null, oneLine(reason))),
-      a.always?.length > 0 && h("div.quiet", null, "Always saves ", h("code", null, oneLine(a.always.join(", "))))),
+      needs.map((need) => h("code.need", null, oneLine(need))),
+      h("div.facts.quiet", null,
+        a.reasons?.map((reason) => h("span", null, oneLine(brief(reason)))),
+        a.always?.length > 0 && h("span", null, "always allowing saves ", h("code", null, oneLine(a.always.join(", ")))))),
     h("div.actions", null,
       button("button", "no", "Deny"),
       a.always?.length > 0 && button("button", "always", "Always allow"),
@@ -37,8 +40,12 @@ function question(a) {
 }
 
 export function drawApprovals() {
-  const ids = state.approvals.map((a) => a.id);
-  if (listed.some((id, i) => ids[i] && ids[i] !== id)) movedAt = performance.now();
-  listed = ids;
+  const ids = state.approvals.map((a) => a.id).join();
+  if (ids !== listed) {
+    listed = ids;
+    $("#approvals").classList.add("settling");
+    clearTimeout(settling);
+    settling = setTimeout(() => $("#approvals").classList.remove("settling"), settle);
+  }
   show($("#approvals"), state.approvals.map(question));
 }

@@ -24,6 +24,7 @@ function card(w) {
   const { size, recent, error } = summaryOf(w);
   const last = recent.at(-1);
   const now = running(w);
+  const work = now.findLast((p) => p.origin !== "service");
   return h("a.card", { href: href(w.id), "data-key": w.id, "aria-current": w.id === route().id && "page" },
     h("div.row", null, h("strong.clip", null, w.name), badge(...condition(w))),
     h("div.row.quiet.where", null, h("span.clip", null, `${repoOf(w)} · ${w.repos[0]?.branch || "no branch"}`)),
@@ -31,9 +32,9 @@ function card(w) {
       size?.files ? h("span", null, lineCounts(size), h("span.quiet", null, ` in ${count(size.files, "file")}`))
         : h("span.quiet", null, size ? "No changes" : error ? "Size unknown" : "…"),
       activity(recent)),
-    h("div.row.quiet", null, now.length
-      ? [h("span.clip", null, dot("busy"), h("code", null, commandOf(now.at(-1)))), h("span", null, `${now.length} running`)]
-      : [h("span.clip", null, oneLine(last?.label ?? "")), ago(last?.time ?? w.created)]));
+    h("div.row.quiet", null,
+      h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
+      now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created)));
 }
 
 export function drawCards() {

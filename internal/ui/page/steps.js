@@ -52,7 +52,7 @@ function confirmRestore(w, step) {
 }
 
 function entry(w, step, current) {
-  const what = step.changed ? count(step.changed, "path") : step.git ? "git" : "no files";
+  const what = step.changed ? count(step.changed, "change") : step.git ? "git" : "no files";
   return h(`a.entry.step.${step.pinned ? "pinned" : step.kind}`, { href: href(w.id, "steps", step.id), "data-key": step.id, "aria-current": current && "true" },
     h("div.clip", { title: step.label }, oneLine(step.label)),
     h("div.row.quiet", null, h("span", null, `#${step.id} · ${what}`), ago(step.time)));
