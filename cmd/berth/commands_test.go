@@ -27,6 +27,7 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"write":      cmdWrite,
 		"eventually": cmdEventually,
 		"need":       cmdNeed,
+		"githost":    cmdGitHost,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/door"
 	"github.com/berth/berth/internal/mcp"
 	"github.com/berth/berth/internal/record"
 )
@@ -33,6 +34,10 @@ outside the project: then name the repository with -C.`,
 berth mcp fix --read-only
 berth -C ~/src/shop mcp`,
 	}, func(ctx context.Context, args []string) error {
+		// An agent under berth run finds this command in the project's settings.
+		if socket := a.env.Get(door.Variable); socket != "" && len(args) == 0 && session == (api.SessionRequest{}) {
+			return door.Knock(nil, socket, a.stdin, a.stdout)
+		}
 		return a.serveMCP(ctx, strings.Join(args, ""), session)
 	}))
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {

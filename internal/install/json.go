@@ -184,6 +184,8 @@ func (d *document) drop(container *hujson.Value, match func(name string, value *
 		} else if i > 0 && all[i].value.AfterExtra == nil { // no trailing comma before, so none after
 			*next = slices.Concat(all[i-1].value.AfterExtra, *next)
 			all[i-1].value.AfterExtra = nil
+		} else if i > 0 {
+			all[i-1].value.AfterExtra = append(hujson.Extra{}, all[i-1].value.AfterExtra...)
 		}
 		if above, _ := splitLine(*all[i].before); above != "" {
 			if !bytes.Contains(*next, []byte("\n")) {

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/door"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/profile"
+	"github.com/berth/berth/internal/proxy"
 	"github.com/berth/berth/internal/relay"
 )
 
@@ -63,7 +64,7 @@ func (o *Owner) attend(ctx context.Context, spec process.Spec, agent Agent, stre
 		return api.Process{}, err
 	}
 	defer d.Close()
-	launch := profile.Connect(agent.Profile.Name, spec.Argv, d.MCP()[0], o.spec.Home)
+	launch := profile.Connect(agent.Profile.Name, spec.Argv, d.MCP()[0])
 	if err := o.furnish(ctx, launch); err != nil {
 		return api.Process{}, err
 	}
@@ -93,10 +94,24 @@ func (o *Owner) attend(ctx context.Context, spec process.Spec, agent Agent, stre
 			end.Reason = api.EndExited
 		}
 	}
-	for _, b := range blocked() {
-		caller.Note(ctx, "%s", b.Error())
-	}
+	noteBlockedAgent(ctx, blocked())
 	return end, err
+}
+
+// noteBlockedAgent uses one note for the hosts that could be allowed, because
+// every agent tries a few that it can do without.
+func noteBlockedAgent(ctx context.Context, blocked []proxy.Blocked) {
+	var hosts []string
+	for _, b := range blocked {
+		if b.Setting != "" {
+			hosts = append(hosts, b.Hosts...)
+		} else {
+			caller.Note(ctx, "%s", b.Error())
+		}
+	}
+	if len(hosts) > 0 {
+		caller.Note(ctx, "the sandbox blocked %s; if the work needs one, add it to hosts under [sandbox] in config.toml", strings.Join(hosts, ", "))
+	}
 }
 
 func (o *Owner) furnish(ctx context.Context, launch profile.Launch) error {

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,11 +14,11 @@ const (
 	// ProgramVariable holds the path of [door.Program] inside.
 	ProgramVariable = "BERTH_MCP"
 
-	// hookCommand is the same in every workspace, and needs no quoting of a path.
-	hookCommand = `"$` + ProgramVariable + `" ` + string(door.Checkpoint)
+	// hookCommand does nothing where there is no door.
+	hookCommand = `[ -z "$` + ProgramVariable + `" ] || "$` + ProgramVariable + `" ` + string(door.Checkpoint)
 	hookSeconds = 120
 
-	geminiSettings = ".gemini/berth.json"
+	geminiExtension = ".gemini/extensions/berth/"
 )
 
 // Launch is a command line that has been told of berth's tools and hooks.
@@ -30,10 +29,10 @@ type Launch struct {
 	Files, Defaults map[string]string
 }
 
-// Connect tells an agent of the door whose program is given, for this run only:
-// nothing in the tree or in the copies of the user's settings is changed. Flags
-// go only to the agent's own program, since a wrapper would not know them.
-func Connect(name string, argv []string, program, home string) Launch {
+// Connect tells an agent of the door whose program is given. Nothing in the tree
+// or in the copies of the user's settings is changed. Flags go only to the
+// agent's own program, since a wrapper would not know them.
+func Connect(name string, argv []string, program string) Launch {
 	l := Launch{Env: []string{ProgramVariable + "=" + program}}
 	var flags []string
 	switch name {
@@ -45,8 +44,7 @@ func Connect(name string, argv []string, program, home string) Launch {
 	case Codex:
 		flags = codexFlags(program)
 	case Gemini:
-		l.Env = append(l.Env, "GEMINI_CLI_SYSTEM_SETTINGS_PATH="+filepath.Join(home, geminiSettings))
-		l.Files = map[string]string{geminiSettings: geminiOverrides(program)}
+		l.Files = geminiFiles(program)
 	}
 	if l.Argv = argv; len(argv) > 0 && Of(argv[0]) == name {
 		l.Argv = slices.Concat(argv[:1], flags, argv[1:])
@@ -86,13 +84,15 @@ func codexFlags(program string) []string {
 	return flags
 }
 
-func geminiOverrides(program string) string {
-	return fmt.Sprintf(`{
-  "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-  "mcpServers": {"berth": {"command": %s, "args": ["mcp"], "env": {%q: "$%[2]s"}}},
-  "hooks": {"AfterTool": [{"matcher": "write_file|replace|run_shell_command", "hooks": [{"name": "berth", "type": "command", "command": %s, "timeout": %d}]}]}
-}
-`, quote(program), door.Variable, quote(hookCommand), hookSeconds*1000)
+// geminiFiles make an extension, since Gemini CLI has no flag for either.
+func geminiFiles(program string) map[string]string {
+	return map[string]string{
+		geminiExtension + "gemini-extension.json": fmt.Sprintf(
+			`{"name":"berth","version":"1.0.0","mcpServers":{"berth":{"command":%s,"args":["mcp"]}}}`, quote(program)),
+		geminiExtension + "hooks/hooks.json": fmt.Sprintf(
+			`{"hooks":{"AfterTool":[{"matcher":"write_file|replace|run_shell_command","hooks":[{"name":"berth","type":"command","command":%s,"timeout":%d}]}]}}`,
+			quote(hookCommand), hookSeconds*1000),
+	}
 }
 
 // HookEvent is what the hooks of all three agents are told after a tool call.
