@@ -44,6 +44,10 @@ func runStage(stage string, args []string) error {
 			return err
 		}
 		return guest.Serve(context.Background(), stream, options)
+	case StageTethered:
+		return serveTethered()
+	case StageBridge:
+		return bridge()
 	}
 	return fmt.Errorf("this guest cannot %s %q; it comes from another version of berth", stage, args)
 }

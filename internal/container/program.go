@@ -27,6 +27,13 @@ const programName = "berth-container-guest"
 // StageStdio serves one owner on standard input and output, and ends with them.
 const StageStdio = "stdio"
 
+// StageTethered serves one owner over a stream of package tether, and ends with
+// that. Each run of StageBridge in the same container is one connection of it.
+const (
+	StageTethered = "tethered"
+	StageBridge   = "bridge"
+)
+
 const (
 	loaderName = "loader"
 	// self still names this program after an upgrade has replaced its file.
