@@ -29,8 +29,14 @@ install() {
 		kubernetes-{server,node,client}=1.34.3 etcd=3.4.16 >&2
 }
 
-# start PROGRAM ARGUMENT...
-start() { "$@" >"$1.log" 2>&1 & }
+# start PROGRAM ARGUMENT... runs a component. The cluster ends if it does.
+start() {
+	{
+		"$@" >"$1.log" 2>&1 || :
+		echo "$1 has ended: $(tail -n 1 "$1.log")"
+		kill $$
+	} &
+}
 
 # Every component is the same administrator, with one self-signed certificate.
 make_identity() {
@@ -110,10 +116,18 @@ start_node() {
 		mount --bind "/run/shown/${setting%=*}" "/proc/sys/${setting%=*}"
 	done
 	cat >kubelet.yaml <<-END
-		{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
-		 containerRuntimeEndpoint: "unix://$dir/containerd.sock", authentication: {x509: {clientCAFile: $dir/cert.pem}},
-		 cgroupDriver: cgroupfs, failCgroupV1: false, failSwapOn: false, oomScoreAdj: 0, maxOpenFiles: $(ulimit -Hn),
-		 volumePluginDir: /run/flex, imageGCHighThresholdPercent: 100, evictionHard: {memory.available: 50Mi}}
+		apiVersion: kubelet.config.k8s.io/v1beta1
+		kind: KubeletConfiguration
+		containerRuntimeEndpoint: unix://$dir/containerd.sock
+		authentication: {x509: {clientCAFile: $dir/cert.pem}}
+		cgroupDriver: cgroupfs
+		failCgroupV1: false
+		failSwapOn: false
+		oomScoreAdj: 0
+		maxOpenFiles: $(ulimit -Hn)
+		volumePluginDir: /run/flex
+		imageGCHighThresholdPercent: 100
+		evictionHard: {memory.available: 50Mi}
 	END
 	start kubelet --config kubelet.yaml --kubeconfig kubeconfig --root-dir "$dir/kubelet" --node-ip $node
 }

@@ -1,0 +1,177 @@
+// Package kubernetes runs each workspace in a Pod, on Kubernetes 1.30 or later.
+//
+// A place is a NetworkPolicy, which also holds its fencing token; a volume claim,
+// if volumes are asked for; and, while the workspace is awake, a Pod. The Pod's
+// first process is berth's guest, which is copied in over exec, so an image needs
+// only sh, cat, chmod and sleep. The guest is reached over exec too, and never
+// over the network. docs/deploy.md has the rest.
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/container"
+	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/provider"
+)
+
+const kind = "kubernetes"
+
+// Options configure a [Provider]. The zero value uses the cluster that kubectl
+// would, or else the one that the process runs in.
+type Options struct {
+	// A workspace keeps the Kubeconfig, Context and Namespace of its first start.
+	Kubeconfig, Context, Namespace string
+	// Image serves a spec that names none.
+	Image string
+	// Guest is a static build of cmd/berth-guest, for nodes that this program
+	// cannot run on. ARCH in it stands for Architecture.
+	Guest string
+	// Architecture is the nodes', as Go names it: by default this program's on
+	// Linux, and amd64 elsewhere.
+	Architecture string
+	RuntimeClass string
+	NodeSelector map[string]string
+	// PullSecrets name Secrets of the namespace.
+	PullSecrets []string
+	// VolumeBytes, if not zero, gives each workspace a persistent volume of
+	// StorageClass, or of the cluster's default class.
+	VolumeBytes  int64
+	StorageClass string
+	// PolicyEnforced is the operator's word that the cluster enforces a
+	// NetworkPolicy. Without it instances lack [provider.NetworkClosed].
+	PolicyEnforced bool
+	// ScheduleWait is how long a Pod may find no node or sandbox: ten seconds by
+	// default. StartWait bounds the whole start: five minutes by default.
+	ScheduleWait, StartWait time.Duration
+}
+
+// Provider makes Pods. It is safe for concurrent use.
+type Provider struct {
+	options Options
+	mu      sync.Mutex
+	// clients has one for each cluster and namespace that has been used.
+	clients map[kube.Target]*kube.Client
+}
+
+// New does not contact the cluster.
+func New(o Options) *Provider {
+	if o.Architecture == "" && runtime.GOOS == "linux" {
+		o.Architecture = runtime.GOARCH
+	}
+	o.Architecture = cmp.Or(o.Architecture, "amd64")
+	o.ScheduleWait, o.StartWait = cmp.Or(o.ScheduleWait, 10*time.Second), cmp.Or(o.StartWait, 5*time.Minute)
+	return &Provider{options: o, clients: map[kube.Target]*kube.Client{}}
+}
+
+// Kind is "kubernetes".
+func (*Provider) Kind() string { return kind }
+
+// Capabilities depend on whether workspaces have volumes.
+func (p *Provider) Capabilities() provider.Capabilities {
+	return provider.Capabilities{Images: true, Ephemeral: p.options.VolumeBytes == 0}
+}
+
+// Provision replaces a workspace's Pod.
+func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provider.Instance, err error) {
+	if spec.Visitor {
+		return provider.Instance{}, fault.New(fault.Unsupported, "a Pod cannot be shown more of the host's files").WithHint("copy them into the workspace")
+	}
+	if err := container.CheckLevel(kind, spec); err != nil {
+		return provider.Instance{}, err
+	}
+	s := start{Options: p.options, spec: spec}
+	if s.spec.Image, err = container.Image(kind, spec, p.options.Image); err != nil {
+		return provider.Instance{}, err
+	}
+	if s.program, err = container.Find(p.options.Architecture, p.options.Guest); err != nil {
+		return provider.Instance{}, err
+	}
+	s.spec.Lease = cmp.Or(spec.Lease, 30*time.Second)
+	var instance provider.Instance
+	if s.place, err = p.pin(ctx, spec.Place); err == nil {
+		instance, err = s.run(ctx)
+	}
+	if err != nil {
+		return instance, explain(ctx, fault.SandboxUnavailable, err)
+	}
+	if !p.options.PolicyEnforced {
+		instance.Lacks = append(instance.Lacks, provider.NetworkClosed)
+	}
+	// Only the kubelet can bound a Pod's processes.
+	if spec.Limits.Processes > 0 {
+		instance.Lacks = append(instance.Lacks, provider.ResourceLimits)
+	}
+	return instance, nil
+}
+
+// Teardown deletes the Pod and, to destroy, the volume claim and the policy.
+func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
+	switch mode {
+	case provider.Keep:
+		return nil
+	case provider.Hibernate, provider.Destroy:
+	default:
+		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	}
+	clients, err := p.whereabouts(ctx, at)
+	for i := 0; i < len(clients) && err == nil; i++ {
+		err = newPlace(clients[i], at).tearDown(ctx, mode)
+	}
+	if err == nil && mode == provider.Destroy {
+		err = unpin(at)
+	}
+	return explain(ctx, fault.CleanupUnconfirmed, err)
+}
+
+// List looks in the namespaces that this provider has used, and in the one that
+// its options name. With none of either it contacts no cluster.
+func (p *Provider) List(ctx context.Context, installation string) (places []provider.Place, _ error) {
+	clients, err := p.known(ctx)
+	for i := 0; i < len(clients) && err == nil; i++ {
+		var found []provider.Place
+		found, err = list(ctx, clients[i], installation)
+		places = append(places, found...)
+	}
+	return places, explain(ctx, fault.SandboxUnavailable, err)
+}
+
+// explain gives a failure of the cluster's a code and a next step.
+func explain(ctx context.Context, code fault.Code, err error) error {
+	_, unreachable := errors.AsType[*url.Error](err)
+	switch {
+	case err == nil || !fault.Is(err, fault.Internal) && !errors.Is(err, context.DeadlineExceeded):
+		return err
+	case ctx.Err() != nil && code != fault.CleanupUnconfirmed:
+		return ctx.Err()
+	case kube.Is(err, http.StatusForbidden):
+		return fault.New(code, "the cluster refused: %w", err).WithHint("docs/deploy.md lists what berth must be allowed")
+	case unreachable:
+		return fault.New(code, "the cluster cannot be reached: %w", err).WithHint("check that kubectl works, then repeat the command")
+	default:
+		return fault.New(code, "the cluster says: %w", err).WithHint("see [kubernetes] in config.toml, and kubectl get events")
+	}
+}
+
+// until repeats a check, less and less often, until it is done or fails.
+func until(ctx context.Context, what string, done func() (bool, error)) error {
+	for began := time.Now(); ; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting until %s: %w", what, ctx.Err())
+		case <-time.After(min(50*time.Millisecond+time.Since(began)/20, 2*time.Second)):
+		}
+	}
+}

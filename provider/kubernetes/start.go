@@ -1,0 +1,228 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/container"
+	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/tether"
+	"github.com/berth/berth/provider"
+)
+
+// start is one attempt to give a place a guest.
+type start struct {
+	Options
+	place
+	spec    provider.Spec
+	program container.Program
+	podName string
+	// said is the last thing that the caller was told.
+	said string
+}
+
+func (s *start) say(message string) {
+	if s.spec.Progress != nil && message != s.said {
+		s.spec.Progress(message)
+	}
+	s.said = message
+}
+
+func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
+	ctx, cancel := context.WithTimeout(outer, s.StartWait)
+	defer cancel()
+	defer func() {
+		if err != nil && ctx.Err() != nil && outer.Err() == nil {
+			err = fault.New(fault.SandboxUnavailable, "the Pod did not start within %s; the last news was: %s", s.StartWait, s.said).
+				WithHint("if it only needs longer, raise kubernetes.start_wait in config.toml")
+		}
+	}()
+	if err := s.prepare(ctx); err != nil {
+		return provider.Instance{}, err
+	}
+	object := s.pod()
+	s.podName = object.Name
+	defer func() {
+		if err != nil {
+			_ = pods().Delete(context.WithoutCancel(ctx), s.client, s.podName, "") // the next start or teardown tries again
+		}
+	}()
+	s.say("starting a Pod in " + s.client.Target.Namespace)
+	if _, err := pods().Create(ctx, s.client, object); err != nil {
+		return provider.Instance{}, err
+	}
+	if err := s.await(ctx); err != nil {
+		return provider.Instance{}, err
+	}
+	// A caller that was paused meanwhile must not get at its successor's volume.
+	if _, err := s.fence(ctx, true); err != nil {
+		return provider.Instance{}, err
+	}
+	s.say("copying berth's guest into the Pod")
+	if err := s.install(ctx); err != nil {
+		return provider.Instance{}, err
+	}
+	stream, err := tether.Dial(ctx, s.spec.Lease, s.connect)
+	if err != nil {
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err).
+			WithHint("check that kubernetes.architecture in config.toml is the image's")
+	}
+	return container.Greet(ctx, stream, s.spec)
+}
+
+// prepare makes all that a Pod needs, and ends the earlier ones.
+func (s *start) prepare(ctx context.Context) error {
+	s.say("preparing a Pod in " + s.client.Target.Namespace)
+	if _, err := s.fence(ctx, true); err != nil {
+		return err
+	}
+	// A Pod on a node that is cut off never goes, but its guest has ended itself
+	// after a lease.
+	ending, cancel := context.WithTimeout(ctx, s.spec.Lease+5*time.Second)
+	defer cancel()
+	if err := s.endPods(ending); err != nil && ending.Err() == nil {
+		return err
+	}
+	if s.VolumeBytes == 0 {
+		return nil
+	}
+	if _, err := claims().Create(ctx, s.client, s.claim()); !kube.Is(err, http.StatusConflict) {
+		return err
+	}
+	return nil
+}
+
+// await returns when the guest's container runs, or with why it never will.
+func (s *start) await(ctx context.Context) error {
+	began := time.Now()
+	return until(ctx, "the Pod runs", func() (bool, error) {
+		p, err := pods().Get(ctx, s.client, s.podName)
+		if err != nil {
+			return false, err
+		}
+		if err := hopeless(p); err != nil || p.running() {
+			return true, err
+		}
+		stuck := s.news(ctx, p, time.Since(began))
+		if stuck == "" || time.Since(began) < s.ScheduleWait {
+			return false, nil
+		}
+		return false, fault.New(fault.SandboxUnavailable, "the cluster has no place for the Pod: %s", stuck).
+			WithHint("see [limits] and [kubernetes] in config.toml; if the cluster adds nodes on demand, raise kubernetes.schedule_wait")
+	})
+}
+
+func (p pod) running() bool {
+	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool { return c.Name == guestContainer && c.State.Running != nil })
+}
+
+func (p pod) ended() bool {
+	return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" ||
+		slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool { return c.Name == guestContainer && c.State.Terminated != nil })
+}
+
+// hopeless gives the cluster's reason for a failure that waiting will not mend.
+func hopeless(p pod) error {
+	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+		waiting := cmp.Or(c.State.Waiting, &state{})
+		switch waiting.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
+			return fault.New(fault.SandboxUnavailable, "the cluster cannot get the image %s: %s", c.Image, waiting).
+				WithHint("check its name; a private registry needs kubernetes.pull_secrets in config.toml")
+		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff":
+			return cannotRun(c, cmp.Or(c.LastState.Terminated, waiting))
+		}
+		if c.Name == guestContainer && c.State.Terminated != nil {
+			return cannotRun(c, c.State.Terminated)
+		}
+	}
+	if p.ended() || p.Deleted != "" {
+		return fault.New(fault.SandboxUnavailable, "the Pod was ended as it started: %s", cmp.Or(p.Status.Message, p.Status.Reason, "somebody deleted it")).
+			WithHint("repeat the command")
+	}
+	return nil
+}
+
+func cannotRun(c containerStatus, why *state) error {
+	hint := "check the service's image and command in berth.toml"
+	if c.Name == guestContainer {
+		hint = "the image needs sh, cat, chmod and sleep"
+	}
+	return fault.New(fault.SandboxUnavailable, "the container %s cannot run %s: %s", c.Name, c.Image, why).WithHint("%s", hint)
+}
+
+func (s *state) String() string {
+	reason := s.Reason
+	if s.ExitCode != 0 {
+		reason += fmt.Sprintf(" (exit code %d)", s.ExitCode)
+	}
+	return strings.TrimSuffix(reason+": "+strings.TrimSpace(s.Message), ": ")
+}
+
+// news passes on what the cluster is doing. It returns that too if it is why the
+// Pod has no node or no sandbox.
+func (s *start) news(ctx context.Context, p pod, waited time.Duration) (stuck string) {
+	for _, c := range p.Status.Conditions {
+		if c.Type == "PodScheduled" && c.Status == "False" {
+			s.say(c.Message)
+			return c.Message
+		}
+	}
+	if waited < 2*time.Second {
+		return ""
+	}
+	told, _ := events().List(ctx, s.client, "fieldSelector", "involvedObject.uid="+p.UID) // a role may leave them out
+	if len(told) == 0 {
+		return ""
+	}
+	last := told[len(told)-1]
+	if s.say(last.Message); last.Reason == "FailedCreatePodSandBox" {
+		return last.Message
+	}
+	return ""
+}
+
+// install copies the guest in. Its container is waiting for that.
+func (s *start) install(ctx context.Context) error {
+	group, copying := errgroup.WithContext(ctx)
+	for _, f := range s.program.Files {
+		group.Go(func() error {
+			source, err := os.Open(f.Source)
+			if err != nil {
+				return err
+			}
+			defer source.Close()
+			command, err := s.client.Exec(copying, s.podName, guestContainer, "sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(container.Dir, f.Name))
+			if err != nil {
+				return err
+			}
+			if err := command.Feed(copying, source); err != nil {
+				return fault.New(fault.SandboxUnavailable, "berth's guest could not be copied into the Pod: %w", err).
+					WithHint("the image needs sh, cat, chmod and sleep")
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// connect makes one connection to the guest, which the first one starts.
+func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
+	argv := append([]string{"sh", "-c", `: >` + readyFile + `; exec "$@"`, "sh"}, s.program.Argv(container.Dir, container.StageBridge)...)
+	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
+		return nil, errors.Join(tether.ErrGone, hopeless(p))
+	}
+	return s.client.Exec(ctx, s.podName, guestContainer, argv...)
+}
