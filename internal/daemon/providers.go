@@ -21,6 +21,7 @@ func (s Storage) providers() []provider.Provider {
 				Image: c.Container.Image, Guest: c.Container.Guest, Dir: s.state.Join("docker"),
 			}
 		}, func(o docker.Options) engine { return docker.New(o) }),
+		s.kubernetes(),
 	}
 }
 

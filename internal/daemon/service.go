@@ -82,6 +82,11 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, err
 	}
+	if storeURL != "" {
+		if err := storage.joinFleet(ctx); err != nil {
+			return nil, errors.Join(err, storage.Close())
+		}
+	}
 	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Providers: storage.providers(), Logger: log}
 	if remote != nil {
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store

@@ -69,7 +69,8 @@ type Owner struct {
 	steps stepGate
 	heads sync.Mutex
 
-	refilled bool
+	// ephemeral is as the provider was when it made the place.
+	ephemeral, refilled bool
 	// exposed has the paths that the caller has been told are not being saved.
 	exposed sync.Map
 }
@@ -120,7 +121,7 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 	}
 	if o.git, err = private.Open(ctx, private.Config{
 		Guest: o.guest, Units: o.opts.Units, Env: o.instance.Env, Dir: o.Record().Dir.Host(),
-		SeparateFiles: o.separate(),
+		SeparateFiles: o.separate(), Owns: o.opts.Lease.Check,
 	}); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/store"
 )
 
@@ -34,11 +35,9 @@ const markName = "filled"
 
 func (o *Owner) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
 
-func (o *Owner) ephemeral() bool { return o.opts.Provider.Capabilities().Ephemeral }
-
-// Refilled reports whether this owner found its place empty and brought back
-// the last checkpoint. Whatever checkpoints leave out is then gone: the outputs
-// of set-up, the home directory and the data of services.
+// Refilled reports whether the place has lost things that checkpoints leave out:
+// the data of its sidecars and, if it was found empty, the outputs of set-up and
+// the home directory.
 func (o *Owner) Refilled() bool { return o.refilled }
 
 // fill gives a guest with files of its own the workspace's, unless it has them.
@@ -46,10 +45,14 @@ func (o *Owner) fill(ctx context.Context) error {
 	if !o.separate() {
 		return nil
 	}
-	if filled, err := o.filled(ctx); filled || err != nil {
-		return err
-	}
+	o.ephemeral = o.opts.Provider.Capabilities().Ephemeral
 	w := o.Record()
+	if filled, err := o.filled(ctx); err != nil || filled && len(o.spec.Sidecars) == 0 {
+		return err
+	} else if filled {
+		o.refilled = true
+		return readiness.ForgetData(ctx, o.guest.Files(w.Dir.Home()))
+	}
 	caller.Status(ctx, "sending the files of %s", w.Name)
 	if err := o.sendTree(ctx); err != nil {
 		return fmt.Errorf("the files of %s could not be sent to its sandbox: %w", w.Name, err)
@@ -196,8 +199,8 @@ func (o *Owner) editedOnHost() (names []string, _ error) {
 
 // stow saves what a hibernation would otherwise lose, and names what it cannot.
 func (o *Owner) stow(ctx context.Context) (unsaved []string, _ error) {
-	c, err := o.Capture(ctx, checkpoint.Options{Full: o.ephemeral()})
-	if err != nil || !o.ephemeral() {
+	c, err := o.Capture(ctx, checkpoint.Options{Full: o.ephemeral})
+	if err != nil || !o.ephemeral {
 		return nil, err
 	}
 	if err = o.git.Stow(ctx); fault.Is(err, fault.Unsaved) {
@@ -208,7 +211,7 @@ func (o *Owner) stow(ctx context.Context) (unsaved []string, _ error) {
 
 // CanHibernate fails with unsaved if the place would take work with it.
 func (o *Owner) CanHibernate(ctx context.Context) error {
-	if !o.ephemeral() || o.Ended() {
+	if !o.ephemeral || o.Ended() {
 		return nil
 	}
 	unsaved, err := o.stow(ctx)
@@ -223,7 +226,7 @@ func (o *Owner) CanHibernate(ctx context.Context) error {
 // noteExposed tells the caller, once for each, of the paths that only a place
 // that keeps no files has.
 func (o *Owner) noteExposed(ctx context.Context) {
-	if !o.ephemeral() {
+	if !o.ephemeral {
 		return
 	}
 	var paths []string

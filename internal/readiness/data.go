@@ -8,11 +8,16 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/contract"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/wire"
 )
 
 // clonedMarker, in the sandbox's home, says that the clone hook has passed. It
 // is kept there rather than in the record so that it is lost when the data is.
 const clonedMarker = ".berth/data-cloned"
+
+// ForgetData makes the next proof clone the data again, for a sandbox that has
+// kept its home and lost its services.
+func ForgetData(ctx context.Context, home wire.Files) error { return home.RemoveAll(ctx, clonedMarker) }
 
 func (r *Runner) hook(line string) contract.Command {
 	return contract.Command{Run: line, Timeout: r.contract.Data.Timeout}

@@ -105,6 +105,22 @@ func TestAVolumeKeepsWhatCheckpointsDoNot(t *testing.T) {
 	r.expect("what is left", r.objects(), "")
 }
 
+func TestASidecarsDataIsClonedAgainInANewPod(t *testing.T) {
+	r := open(t, kubernetes.Options{VolumeBytes: 1 << 30, ScheduleWait: 2 * time.Minute}, "")
+	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": fmt.Sprintf(`[[service]]
+name = "web"
+image = %q
+run = 'echo $(echo up) $$ >/tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+port = 8080
+[data]
+clone = "wget -qO- http://127.0.0.1:8080 >>~/clones"
+`, r.BareImage)})
+	ws := r.workspace()
+	r.expect("the first clone", r.Sh(ws, "cat ~/clones"), "up 1")
+	r.deletePod(ws)
+	r.expect("the clones", r.Sh(ws, "cat ~/clones"), "up 1\nup 1")
+}
+
 func TestADroppedStreamReconnectsWithoutEndingACommand(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
 	ws := r.workspace()

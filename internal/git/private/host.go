@@ -127,6 +127,9 @@ func (u *unit) hostInUse() error {
 
 // moveHost gives the worktree new content, if it still has that of u.Host.
 func (u *unit) moveHost(ctx context.Context, to content) error {
+	if err := u.owns(ctx); err != nil {
+		return err
+	}
 	_, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (done bool, err error) {
 		from := contentOf(u.Host.State)
 		if to.staged == from.staged {

@@ -112,6 +112,9 @@ func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, 
 			return err
 		}
 	}
+	if err := u.owns(ctx); err != nil {
+		return err
+	}
 	return u.Repo.UpdateRefs(ctx, updates...)
 }
 

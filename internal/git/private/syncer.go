@@ -27,6 +27,9 @@ type Config struct {
 	// SeparateFiles means that the guest does not share the host's files, so
 	// that objects have to be sent to it.
 	SeparateFiles bool
+	// Owns, if set, fails once the workspace is another's. It is asked between
+	// hearing from the guest and changing anything on the host.
+	Owns func(context.Context) error
 }
 
 // Syncer keeps a workspace's private git directories in step with the host.
@@ -102,7 +105,11 @@ func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
 	}
 	states := make([]git.State, len(s.units))
 	for i, u := range s.units {
-		if err := errors.Join(u.sync(ctx, looks[i]), u.save()); err != nil {
+		failure := u.sync(ctx, looks[i])
+		if err := u.owns(ctx); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(failure, u.save()); err != nil {
 			return nil, err
 		}
 		states[i] = u.Inside.State
@@ -193,6 +200,13 @@ func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		}
 	}
 	return obstacle, nil
+}
+
+func (u *unit) owns(ctx context.Context) error {
+	if u.config.Owns == nil {
+		return nil
+	}
+	return u.config.Owns(ctx)
 }
 
 // where starts a message about a unit.

@@ -1,0 +1,22 @@
+package private
+
+import (
+	"context"
+	"testing"
+
+	"github.com/berth/berth/fault"
+)
+
+func TestASyncerThatHasLostItsWorkspaceMovesNoBranch(t *testing.T) {
+	t.Parallel()
+	w := start(t)
+	const moved = "git for-each-ref refs/heads 'refs/berth/**/private'"
+	before := w.user(moved)
+	w.inside(commit("a", "late") + "git branch side")
+	w.config.Owns = func(context.Context) error { return fault.New(fault.Fenced, "lost") }
+	w.reopen()
+	if _, err := w.Sync(w.ctx); !fault.Is(err, fault.Fenced) {
+		t.Errorf("got %v", err)
+	}
+	equal(t, w.user(moved), before)
+}
