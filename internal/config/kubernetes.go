@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/internal/tomlfile"
 )
 
-// Kubernetes says where and how Pods are made. docs/deploy.md describes it.
+// Kubernetes says where and how Pods are made. docs/kubernetes.md describes it.
 type Kubernetes struct {
 	Kubeconfig     string            `toml:"kubeconfig"`
 	Context        string            `toml:"context"`
@@ -23,6 +23,8 @@ type Kubernetes struct {
 	PolicyEnforced bool              `toml:"network_policy_enforced"`
 	ScheduleWait   tomlfile.Duration `toml:"schedule_wait"`
 	StartWait      tomlfile.Duration `toml:"start_wait"`
+	// ServiceCapabilities are given to the services that have an image.
+	ServiceCapabilities []string `toml:"service_capabilities"`
 }
 
 func (k Kubernetes) check(f tomlfile.File) error {

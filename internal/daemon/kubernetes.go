@@ -15,7 +15,8 @@ func (s Storage) kubernetes() provider.Provider {
 			Kubeconfig: k.Kubeconfig, Context: k.Context, Namespace: k.Namespace,
 			Image: c.Container.Image, Guest: c.Container.Guest, Architecture: k.Architecture,
 			RuntimeClass: k.RuntimeClass, NodeSelector: k.NodeSelector, PullSecrets: k.PullSecrets,
-			VolumeBytes: int64(k.Volume), StorageClass: k.StorageClass, PolicyEnforced: k.PolicyEnforced,
+			ServiceCapabilities: k.ServiceCapabilities,
+			VolumeBytes:         int64(k.Volume), StorageClass: k.StorageClass, PolicyEnforced: k.PolicyEnforced,
 			ScheduleWait: time.Duration(k.ScheduleWait), StartWait: time.Duration(k.StartWait),
 		}
 	}, func(o kubernetes.Options) engine { return kubernetes.New(o) })

@@ -2,7 +2,7 @@
 // files, JSON requests within one namespace, and exec over WebSocket.
 //
 // It stands in for client-go, whose initialisation every berth command would pay
-// for; docs/deploy.md has the measurement.
+// for; docs/kubernetes.md has the measurement.
 package kube
 
 import (

@@ -4,7 +4,7 @@
 // if volumes are asked for; and, while the workspace is awake, a Pod. The Pod's
 // first process is berth's guest, which is copied in over exec, so an image needs
 // only sh, cat, chmod and sleep. The guest is reached over exec too, and never
-// over the network. docs/deploy.md has the rest.
+// over the network. docs/kubernetes.md has the rest.
 package kubernetes
 
 import (
@@ -41,6 +41,8 @@ type Options struct {
 	Architecture string
 	RuntimeClass string
 	NodeSelector map[string]string
+	// ServiceCapabilities are given to sidecars, which otherwise have none.
+	ServiceCapabilities []string
 	// PullSecrets name Secrets of the namespace.
 	PullSecrets []string
 	// VolumeBytes, if not zero, gives each workspace a persistent volume of
@@ -154,7 +156,7 @@ func explain(ctx context.Context, code fault.Code, err error) error {
 	case ctx.Err() != nil && code != fault.CleanupUnconfirmed:
 		return ctx.Err()
 	case kube.Is(err, http.StatusForbidden):
-		return fault.New(code, "the cluster refused: %w", err).WithHint("docs/deploy.md lists what berth must be allowed")
+		return fault.New(code, "the cluster refused: %w", err).WithHint("deploy/rbac.yaml in berth's source lists what berth must be allowed")
 	case unreachable:
 		return fault.New(code, "the cluster cannot be reached: %w", err).WithHint("check that kubectl works, then repeat the command")
 	default:

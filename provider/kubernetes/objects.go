@@ -73,6 +73,7 @@ type (
 		Name          string     `json:"name"`
 		Image         string     `json:"image"`
 		Command       []string   `json:"command,omitempty"`
+		Args          []string   `json:"args,omitempty"`
 		Env           []variable `json:"env,omitempty"`
 		Mounts        []mount    `json:"volumeMounts,omitempty"`
 		Resources     resources  `json:"resources"`
@@ -193,9 +194,7 @@ func (s *start) container(name, image string) podContainer {
 // sidecar is an init container that keeps running, and so ends with the guest.
 func (s *start) sidecar(of provider.Sidecar) podContainer {
 	c := s.container("service-"+plain(of.Name), of.Image)
-	c.RestartPolicy, c.Command = "Always", literal(of.Command)
-	// What a database's image needs in order to step down from root.
-	c.Security.Capabilities.Add = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"}
+	c.RestartPolicy, c.Args, c.Security.Capabilities.Add = "Always", literal(of.Command), s.ServiceCapabilities
 	for _, entry := range of.Env {
 		name, value, _ := strings.Cut(entry, "=")
 		c.Env = append(c.Env, variable{name, escape(value)})

@@ -156,7 +156,7 @@ func hopeless(p pod) error {
 }
 
 func cannotRun(c containerStatus, why *state) error {
-	hint := "check the service's image and command in berth.toml"
+	hint := "check the service in berth.toml; an image that steps down from root needs kubernetes.service_capabilities in config.toml"
 	if c.Name == guestContainer {
 		hint = "the image needs sh, cat, chmod and sleep"
 	}
