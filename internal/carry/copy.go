@@ -1,6 +1,7 @@
 package carry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,9 @@ import (
 // size, mode and time are equal already, and never touches one that the tree
 // tracks. It follows no link on either side, so the source may be a sandbox's
 // tree; the destination must not be in a sandbox's hands.
-func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (notes []string, err error) {
+func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, gentle bool) (notes []string, err error) {
 	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
-	tracked, err := to.Git().Fields(ctx, "ls-files", "-z")
+	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
 		return nil, err
 	}
@@ -39,14 +40,16 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (n
 		return nil, err
 	}
 	c.group, c.ctx = errgroup.WithContext(ctx)
-	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	if c.group.SetLimit(2 * runtime.GOMAXPROCS(0)); gentle {
+		c.group.SetLimit(0)
+	}
 	for _, name := range plan.Dependencies {
-		c.group.Go(func() error { return c.top(name, c.relocationOf(name)) })
+		err = errors.Join(err, c.share(func() error { return c.top(name, c.relocationOf(name)) }))
 	}
 	for _, name := range plan.Files {
-		c.group.Go(func() error { return c.top(name, nil) })
+		err = errors.Join(err, c.share(func() error { return c.top(name, nil) }))
 	}
-	if err := c.group.Wait(); err != nil {
+	if err := cmp.Or(c.group.Wait(), err); err != nil {
 		return nil, err
 	}
 	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {
@@ -56,6 +59,19 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (n
 		notes = append(notes, fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
 	}
 	return notes, nil
+}
+
+// trackedNear lists at least the tracked files at, above or beneath some paths.
+func trackedNear(ctx context.Context, unit git.Unit, paths []string) ([]string, error) {
+	const mostTops = 100
+	tops := make([]string, len(paths))
+	for i, name := range paths {
+		tops[i], _, _ = strings.Cut(name, "/")
+	}
+	if tops = slices.Compact(slices.Sorted(slices.Values(tops))); len(tops) > mostTops {
+		tops = nil
+	}
+	return unit.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
 }
 
 type copier struct {
@@ -69,6 +85,14 @@ type copier struct {
 
 	mu                  sync.Mutex
 	unreadable, outward []string
+}
+
+// share hands work to another goroutine if one is free, and else does it.
+func (c *copier) share(work func() error) error {
+	if c.group.TryGo(work) {
+		return nil
+	}
+	return work()
 }
 
 func (c *copier) drop(names []string) error {
@@ -194,10 +218,7 @@ func (c *copier) entry(dir pair, base string, r *relocation) error {
 	case kind == unix.S_IFDIR:
 		var inner pair
 		if inner, err = c.enter(dir, base); err == nil {
-			fill := func() error { return c.fill(inner, r) }
-			if !c.group.TryGo(fill) {
-				return fill()
-			}
+			return c.share(func() error { return c.fill(inner, r) })
 		}
 	case c.tracked[name]:
 	case kind == unix.S_IFLNK:

@@ -9,7 +9,6 @@ package carry
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -265,29 +264,4 @@ func (p Plan) IgnoredBy(ctx context.Context, tree git.Runner) (ignored Plan, oth
 	}
 	p.Files, p.Dependencies = keep(p.Files, ""), keep(p.Dependencies, anything)
 	return p, others, nil
-}
-
-// Stamp changes when the source's files change, or when a package manager adds,
-// removes or replaces anything in its dependency directories. It costs one stat
-// for each package, so it misses an edit by hand inside one.
-func (p Plan) Stamp() string {
-	sum := sha256.New()
-	note := func(name string) {
-		if info, err := os.Lstat(name); err == nil {
-			fmt.Fprintln(sum, name, info.Mode(), info.Size(), info.ModTime().UnixNano())
-		}
-	}
-	for _, name := range p.Files {
-		note(filepath.Join(p.Root, name))
-	}
-	for _, dir := range p.Dependencies {
-		dir = filepath.Join(p.Root, dir)
-		for _, pattern := range []string{".", "*", "@*/*", "lib/*/site-packages/*"} {
-			names, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are well formed
-			for _, name := range names {
-				note(filepath.Join(dir, name))
-			}
-		}
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
 }

@@ -33,8 +33,21 @@ type Job struct {
 	// Foreign is true when the sandbox lacks the host's programs.
 	Foreign bool
 	// Ledger is a file, out of every sandbox's reach, that says what the trees
-	// were given. It makes a repeat with an unchanged source nearly free.
+	// were given.
 	Ledger string
+	// Lookout, if set, makes a repeat with an unchanged source nearly free.
+	Lookout Lookout
+	// Gentle does the copying on the calling thread alone.
+	Gentle bool
+}
+
+// Lookout knows whether a checkout has changed.
+type Lookout interface {
+	// Find stands in for [Find].
+	Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, error)
+	// Stamp stays the same only while a plan's dependencies do. It is empty
+	// when that cannot be told.
+	Stamp(Plan) string
 }
 
 // Result says what the trees hold now. Paths are from the workspace's root.
@@ -48,7 +61,8 @@ type Result struct {
 
 // given is what the ledger has for one unit.
 type given struct {
-	// Stamp is empty while the copy may be incomplete.
+	// Stamp is that of the dependencies, and is empty while their copy may be
+	// incomplete.
 	Stamp string   `json:"stamp"`
 	Paths []string `json:"paths"`
 	Notes []string `json:"notes,omitempty"`
@@ -89,7 +103,8 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		if err != nil {
 			return result, err
 		}
-		if err := job.fill(ctx, l, plan, unit); err != nil {
+		notes, err := job.fill(ctx, l, plan, unit)
+		if err != nil {
 			return result, err
 		}
 		within := func(names []string) (paths []string) {
@@ -101,7 +116,7 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		result.Files = append(result.Files, within(plan.Files)...)
 		result.Dependencies = append(result.Dependencies, within(plan.Dependencies)...)
 		result.Editable = append(result.Editable, within(Editable(plan))...)
-		result.Notes = slices.Concat(result.Notes, plan.Notes, l[unit.Rel].Notes)
+		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
 		if job.From == nil {
 			result.Notes = append(result.Notes, Stale(plan, unit.Tree)...)
 		}
@@ -117,7 +132,11 @@ func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
 	if _, err := os.Lstat(source.Root); errors.Is(err, fs.ErrNotExist) {
 		return Plan{}, nil // a bare repository, or a checkout that has gone
 	}
-	if plan, err = Find(ctx, source, job.Patterns); err != nil {
+	find := Find
+	if job.Lookout != nil {
+		find = job.Lookout.Find
+	}
+	if plan, err = find(ctx, source, job.Patterns); err != nil {
 		return plan, err
 	}
 	madeOtherwise := func(name string) bool {
@@ -150,26 +169,33 @@ func (p *Plan) leaveHostBound() {
 	})
 }
 
-func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) error {
+func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (notes []string, err error) {
 	before, paths := l[unit.Rel], slices.Concat(plan.Files, plan.Dependencies)
-	stamp := plan.Stamp()
-	if len(paths)+len(before.Paths) == 0 || before.Stamp == stamp {
-		return nil
-	}
-	caller.Status(ctx, "copying %s", git.Few(paths))
 	slices.Sort(paths)
 	unwanted := slices.DeleteFunc(slices.Clone(before.Paths), func(name string) bool {
 		_, wanted := slices.BinarySearch(paths, name)
 		return wanted
 	})
+	stamp := ""
+	if job.Lookout != nil {
+		stamp = job.Lookout.Stamp(plan)
+	}
+	if stamp != "" && stamp == before.Stamp {
+		plan.Dependencies, notes = nil, before.Notes
+	}
+	if plan.Empty() && len(unwanted) == 0 {
+		return notes, nil
+	}
+	caller.Status(ctx, "copying %s", git.Few(slices.Concat(plan.Files, plan.Dependencies)))
 	l[unit.Rel] = given{Paths: slices.Concat(paths, unwanted)}
 	if err := l.write(job.Ledger); err != nil {
-		return err
+		return nil, err
 	}
-	notes, err := copyPlan(ctx, plan, unwanted, unit)
+	more, err := copyPlan(ctx, plan, unwanted, unit, job.Gentle)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	notes = append(notes, more...)
 	l[unit.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes}
-	return l.write(job.Ledger)
+	return notes, l.write(job.Ledger)
 }

@@ -23,6 +23,7 @@ type Config struct {
 	Profile     Profile     `toml:"profile"`
 	Run         Run         `toml:"run"`
 	Setup       Setup       `toml:"setup"`
+	Spares      Spares      `toml:"spares"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
 	Docker      Docker      `toml:"docker"`
@@ -34,6 +35,7 @@ func Default() Config {
 		Provider:    "local",
 		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
 		Setup:       Setup{CacheBudget: 5 << 30},
+		Spares:      Spares{Count: 1, Budget: 10 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
 		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
 	}
@@ -61,6 +63,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Limits.check(f),
 		c.Checkpoints.check(f),
 		c.Setup.check(f),
+		c.Spares.check(f),
 		c.Roots.check(f),
 		c.Sandbox.check(f),
 		c.Rules.check(f),

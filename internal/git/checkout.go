@@ -76,9 +76,9 @@ func (r Repo) mainCheckout(ctx context.Context) (Repo, error) {
 	return main, err
 }
 
-// trusted returns the repository as seen from a place that exists and that no
+// Trusted returns the repository as seen from a place that exists and that no
 // sandbox can write: its own checkout if that will do, else the main one.
-func (r Repo) trusted(ctx context.Context) (Repo, error) {
+func (r Repo) Trusted(ctx context.Context) (Repo, error) {
 	if r.present() && !r.Sandboxed() {
 		return r, nil
 	}
@@ -127,8 +127,9 @@ func (r Repo) holders(ctx context.Context, branch string) ([]Repo, error) {
 	return holders, nil
 }
 
-// Uncommitted lists the checkout's staged, modified and untracked paths.
-func (r Repo) Uncommitted(ctx context.Context) ([]string, error) {
+// Uncommitted lists the checkout's staged, modified and untracked paths: those at
+// or beneath the given ones, or else all.
+func (r Repo) Uncommitted(ctx context.Context, only ...string) ([]string, error) {
 	if r.Root == "" {
 		return nil, nil
 	}
@@ -140,7 +141,8 @@ func (r Repo) Uncommitted(ctx context.Context) ([]string, error) {
 		}
 		submodules = "all"
 	}
-	entries, err := git.Fields(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules="+submodules)
+	status := []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=" + submodules, "--"}
+	entries, err := git.WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append(status, only...)...)
 	var paths []string
 	for _, entry := range entries {
 		if path := strings.TrimSuffix(entry[len("XY "):], "/"); len(paths) == 0 || paths[len(paths)-1] != path {

@@ -43,7 +43,7 @@ func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
 
 // confineFilters is withFiltersAt with the runner's own configuration.
 func (r Repo) confineFilters(ctx context.Context, git Runner) (Runner, error) {
-	trusted, err := r.trusted(ctx)
+	trusted, err := r.Trusted(ctx)
 	if err != nil {
 		return git, err
 	}

@@ -89,7 +89,7 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 	if len(holders) > 0 {
 		place = holders[0]
 	}
-	if place, err = place.trusted(ctx); err != nil {
+	if place, err = place.Trusted(ctx); err != nil {
 		return nil, err
 	}
 	m := &Merge{MergeRequest: req, Before: tip, unit: u}

@@ -24,7 +24,7 @@ type PushRequest struct {
 // Push runs with the caller's credentials. It sets no upstream, for that is
 // configuration. It returns the remote, and whether that had the commit already.
 func (u Unit) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
-	place, err := u.Repo.trusted(ctx)
+	place, err := u.Repo.Trusted(ctx)
 	if err != nil {
 		return "", false, err
 	}

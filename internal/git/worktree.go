@@ -82,7 +82,7 @@ func (b *builder) note(u Unit, format string, args ...any) {
 }
 
 func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
-	source, err := r.trusted(ctx)
+	source, err := r.Trusted(ctx)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package httpapi
 func (s *Server) routes() {
 	s.lifecycleRoutes()
 	s.readinessRoutes()
+	s.spareRoutes()
 	s.workRoutes()
 	s.checkpointRoutes()
 	s.sandboxRoutes()

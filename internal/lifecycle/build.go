@@ -47,7 +47,13 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		}
 	}
 	leftOut := m.leftOut(ctx, s.lease.Record())
-	if err := m.checkOut(ctx, s); err != nil {
+	err := m.checkOut(ctx, s)
+	if errors.Is(err, git.ErrUnfit) {
+		if err = m.startOver(ctx, s); err == nil {
+			err = m.checkOut(ctx, s)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	crashpoint.Reach(op + ".checked-out")
@@ -107,7 +113,7 @@ func (m *Manager) leftOut(ctx context.Context, w record.Workspace) <-chan []stri
 			if r.Git.Root == "" || r.Git.Sandboxed() {
 				continue
 			}
-			switch paths, err := r.Git.Uncommitted(ctx); {
+			switch paths, err := m.lookout.Uncommitted(ctx, r.Git); {
 			case err != nil:
 				notes = append(notes, fmt.Sprintf("any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
 			case len(paths) > 0:
@@ -127,17 +133,21 @@ func (m *Manager) checkOut(ctx context.Context, s *slot) error {
 	var (
 		units []git.Unit
 		notes []string
+		setUp []string
 		err   error
 	)
-	if w.Owned {
+	switch {
+	case m.pooled(s.config, w):
+		units, notes, setUp, err = m.addStocked(ctx, w)
+	case w.Owned:
 		units, notes, err = addWorktrees(ctx, w)
-	} else {
+	default:
 		units, err = adoptWorktree(ctx, w)
 	}
 	crashpoint.Reach(w.Intent.Op + ".registered")
 	// What was made goes on record also after a failure, to be undone.
 	recorded := s.lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) {
-		w.Units, w.Intent.Step = units, stepStart
+		w.Units, w.SetUp, w.Intent.Step = units, setUp, stepStart
 		for _, note := range notes {
 			if !slices.Contains(w.Notes, note) {
 				w.Notes = append(w.Notes, note)

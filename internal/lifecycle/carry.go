@@ -29,7 +29,7 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) error {
 	}
 	job := carry.Job{
 		Units: w.Units, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
-		OnlyDependencies: w.Intent.Op != opNew, Foreign: !p.Capabilities().HostTools, Ledger: filepath.Join(w.Dir.Host(), "carried"),
+		OnlyDependencies: w.Intent.Op != opNew, Foreign: !p.Capabilities().HostTools, Ledger: w.Dir.Carried(), Lookout: &m.lookout,
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == opFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {

@@ -50,6 +50,10 @@ func (m *Manager) Collect(ctx context.Context, tenant string) (api.Collection, e
 		}
 	}
 	done.Orphans = m.destroyOrphans(ctx, tenant, &done.Kept) + git.SweepScratch(os.TempDir())
+	if err := m.spares.Wait(ctx); err != nil {
+		return done, err
+	}
+	done.Orphans += m.spares.Sweep(ctx)
 	if _, err := m.emptyTrash(); err != nil {
 		done.Kept = append(done.Kept, fmt.Sprintf("the trash: %v", err))
 	}

@@ -238,7 +238,10 @@ func (m *Manager) ensure(ctx context.Context, want wanted) (record.Workspace, er
 			return w, fault.New(fault.Exists, "the workspace %s exists already, and %s; nothing was changed", w.Name, want.differs(w)).
 				WithHint("choose another name, or put it away first: berth rm %s", w.Name)
 		case w.State == api.Active || w.State == api.Stopped:
-			return m.prove(ctx, w)
+			if w, err = m.prove(ctx, w); err == nil {
+				m.refill(ctx, w)
+			}
+			return w, err
 		default:
 			if s, err = m.hold(ctx, w.Key); fault.Is(err, fault.NotFound) {
 				continue // the attempt that we waited for failed
@@ -284,7 +287,9 @@ func (m *Manager) begin(ctx context.Context, want wanted) (*slot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.lease, err = m.holder.Create(ctx, w, s.terms()); err != nil {
+	settle := m.claim(ctx, s, &w)
+	s.lease, err = m.holder.Create(ctx, w, s.terms())
+	if settle(err); err != nil {
 		m.leave(s)
 		if fault.Is(err, fault.Exists) {
 			return nil, nil

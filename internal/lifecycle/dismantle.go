@@ -97,6 +97,7 @@ func (m *Manager) discardTrees(ctx context.Context, w record.Workspace) error {
 		return err
 	}
 	if len(w.Intent.Keep) == 0 {
+		m.recycle(ctx, w)
 		return m.discard(string(w.Dir))
 	}
 	for _, r := range w.Repos {

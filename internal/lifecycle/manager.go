@@ -18,6 +18,8 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/lease"
+	"github.com/berth/berth/internal/lookout"
+	"github.com/berth/berth/internal/spare"
 	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
@@ -45,6 +47,8 @@ type Manager struct {
 	log          *slog.Logger
 	holder       *lease.Holder
 	installation string
+	spares       *spare.Pool
+	lookout      lookout.Set
 
 	mu         sync.Mutex
 	slots      map[store.Key]*slot
@@ -52,6 +56,7 @@ type Manager struct {
 	background sync.WaitGroup
 	emptying   sync.Mutex
 	reclaiming sync.Mutex
+	warming    sync.Mutex
 	close      func() error
 }
 
@@ -61,6 +66,9 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 		state: opts.State, settings: opts.Settings, store: opts.Store, blobs: opts.Blobs, log: opts.Logger,
 		providers: map[string]provider.Provider{}, slots: map[store.Key]*slot{},
 	}
+	m.spares = spare.New(spare.Options{
+		State: m.state, Settings: m.settings, Blobs: m.blobs, Lookout: &m.lookout, Logger: m.log, Discard: m.discard, Owns: m.owns,
+	})
 	m.close = sync.OnceValue(m.shutDown)
 	for _, p := range opts.Providers {
 		m.providers[p.Kind()] = p
@@ -95,6 +103,8 @@ func installation(ctx context.Context, s store.Store) (string, error) {
 func (m *Manager) Close() error { return m.close() }
 
 func (m *Manager) shutDown() error {
+	m.spares.Close() // first, while what it discards still gets deleted
+	defer m.lookout.Close()
 	m.mu.Lock()
 	m.closed = true
 	slots := slices.Collect(maps.Values(m.slots))

@@ -59,12 +59,16 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 			notes = append(notes, note)
 		}
 	}
+	again := w
+	again.Owned, again.Repos = true, slices.Clone(repos)
+	place(&again, m.state.NewTree())
+	settle := m.claim(ctx, s, &again)
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
 		w.State, w.Owned, w.Repos, w.Notes, w.Prepared = api.Provisioning, true, repos, notes, record.Prepared{}
-		place(w, m.state.NewTree())
+		place(w, again.Dir)
 	})
-	if fault.Is(err, fault.Exists) {
+	if settle(err); fault.Is(err, fault.Exists) {
 		return fault.New(fault.Exists, "another workspace is called %s now; nothing was changed", w.Name).
 			WithHint("put that one away first (berth rm %s), then: berth revive %s", w.Name, w.ID)
 	} else if err != nil {

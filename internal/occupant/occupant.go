@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,6 +36,21 @@ func Of(root string) []Process {
 		}
 	}
 	return found
+}
+
+// Any reports whether a process that this user can see, this one included,
+// stands in a directory or has anything there open.
+func Any(root string) bool {
+	for _, name := range names("/proc") {
+		if _, err := strconv.Atoi(name); err != nil {
+			continue
+		}
+		dir := "/proc/" + name
+		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), func(fd string) bool { return leadsInto(dir+"/fd/"+fd, root) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func names(dir string) []string {

@@ -48,7 +48,9 @@ type Details struct {
 	// a fork or a revival has it already.
 	DataInTree bool `json:"data_in_tree,omitempty"`
 	Prepared
-	Parent string `json:"parent,omitempty"`
+	// Warming marks the workspace in which berth warm runs the set-up.
+	Warming bool   `json:"warming,omitempty"`
+	Parent  string `json:"parent,omitempty"`
 	// ForkedAt is the checkpoint that the fork asked for; empty for the present.
 	ForkedAt string   `json:"forked_at,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
@@ -130,6 +132,9 @@ func (d Dir) Git() string { return filepath.Join(string(d), "git") }
 
 // Host holds what the owner keeps for itself. No sandbox sees it.
 func (d Dir) Host() string { return filepath.Join(string(d), "host") }
+
+// Carried is the file that says what has been carried into the trees.
+func (d Dir) Carried() string { return filepath.Join(d.Host(), "carried") }
 
 // Decode reads a stored record.
 func Decode(r store.Record) (Workspace, error) {

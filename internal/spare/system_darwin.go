@@ -1,0 +1,21 @@
+package spare
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+func bootID() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+}
+
+// Recyclable is false, because without /proc berth cannot tell whether some
+// process still stands in a removed tree.
+func Recyclable(string) bool { return false }
+
+func traits(int, *unix.Stat_t) (string, error) { return "", errors.ErrUnsupported }
+
+// yield does nothing: here a priority belongs to the whole process.
+func yield() {}
