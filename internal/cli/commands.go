@@ -15,6 +15,7 @@ func (a *app) groups() []group {
 		{"Start", []*cobra.Command{
 			a.newCommand(),
 			a.adoptCommand(),
+			a.warmCommand(),
 			a.runCommand(),
 		}},
 		{"Look", []*cobra.Command{

@@ -1,6 +1,7 @@
 package crashpoint_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -34,6 +35,8 @@ type scenario struct {
 	prepare func(*world) (check func())
 	// between, if set, is what a user does after the crash and before the repeat.
 	between func(*world)
+	// name tells apart the scenarios of one command.
+	name string
 }
 
 func withWork(w *world) {
@@ -46,13 +49,39 @@ func checkRevived(w *world) {
 	w.expect("the stash", w.sh("fix", "git show stash:a.txt"), "stashed")
 }
 
+func checkFresh(w *world) {
+	w.expect("the tree", w.sh("fix", "git status --porcelain; git branch --show-current; cat a.txt lib/l.txt"), "berth/fix\na\nl")
+}
+
 func scenarios() []scenario {
 	var path string
 	var late bool
 	return []scenario{
-		{command: []string{"new", "fix"}, prepare: func(w *world) func() {
+		{command: []string{"new", "fix"}, prepare: func(w *world) func() { return func() { checkFresh(w) } }},
+		{name: "new from a spare", command: []string{"new", "fix"}, prepare: func(w *world) func() {
+			gittest.Commit(w.t, w.repo, "Earlier", map[string]string{"a.txt": "earlier\n"})
+			w.run("warm")
+			gittest.Commit(w.t, w.repo, "Later", map[string]string{"a.txt": "a\n"})
 			return func() {
-				w.expect("the tree", w.sh("fix", "git status --porcelain; git branch --show-current; cat a.txt lib/l.txt"), "berth/fix\na\nl")
+				w.run("new", "other")
+				if w.run("path", "other") == w.run("path", "fix") {
+					w.t.Error("two workspaces have one tree")
+				}
+				w.run("rm", "other")
+				w.run("forget", "other")
+				w.run("gc")
+				checkFresh(w)
+			}
+		}},
+		{command: []string{"warm"}, prepare: func(w *world) func() {
+			// This makes warm remove a workspace, and wait while its tree is recycled.
+			gittest.Commit(w.t, w.repo, "Contract", map[string]string{
+				"berth.toml": "[[setup]]\nrun = 'echo built > .env'\ninputs = ['a.txt']\noutputs = ['.env']\n",
+			})
+			return func() {
+				w.run("new", "fix")
+				checkFresh(w)
+				w.expect("the set-up", w.sh("fix", "cat .env"), "built")
 			}
 		}},
 		{command: []string{"fork", "fix", "copy"}, prepare: func(w *world) func() {
@@ -146,7 +175,7 @@ func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 	}
 	all := scenarios()
 	for i, s := range all {
-		t.Run(s.command[0], func(t *testing.T) {
+		t.Run(cmp.Or(s.name, s.command[0]), func(t *testing.T) {
 			var steps []string
 			var takes time.Duration
 			s.play(t, berth, func(w *world) {
@@ -157,6 +186,9 @@ func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 				takes = time.Since(began)
 				steps = slices.Compact(slices.Sorted(strings.FieldsSeq(gittest.Read(t, marks, "reached"))))
 			})
+			if s.command[0] != "warm" { // no other command waits for these
+				steps = slices.DeleteFunc(steps, func(step string) bool { return strings.HasPrefix(step, "spare.") })
+			}
 			if len(steps) < 2 {
 				t.Fatalf("the command marks too few steps: %v", steps)
 			}

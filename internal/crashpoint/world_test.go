@@ -84,6 +84,7 @@ func (w *world) checkNothingLeaked(names ...string) {
 		w.run("rm", "--force", name)
 		w.run("forget", "--discard", name)
 	}
+	w.run("warm", "--count", "0") // which leaves alone what is not a finished spare
 	w.run("gc")
 	w.run("daemon", "stop")
 	for _, repo := range []string{w.repo, w.lib} {
@@ -106,7 +107,7 @@ func (w *world) checkNothingLeaked(names ...string) {
 		}
 		return err
 	}))
-	for _, pattern := range []string{"trees/*", "trash/*", "names/*/*"} {
+	for _, pattern := range []string{"trees/*", "spares/*", "trash/*", "names/*/*"} {
 		if left, _ := filepath.Glob(filepath.Join(w.home, pattern)); len(left) > 0 {
 			w.t.Errorf("left behind: %v", left)
 		}

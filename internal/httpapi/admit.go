@@ -50,6 +50,11 @@ func (x *exchange) admitRequest(ctx context.Context, in any) (context.Context, e
 			return nil, err
 		}
 	}
+	if warm, ok := in.(*api.WarmRequest); ok {
+		if err := x.checkLevel(warm.Sandbox); err != nil {
+			return nil, err
+		}
+	}
 	if x.op.owned == "" {
 		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
 			return nil, err

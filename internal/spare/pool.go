@@ -116,7 +116,7 @@ func (p *Pool) Claim(ctx context.Context, r Recipe, base string, claimant store.
 		for _, e := range found {
 			if e.Ready && p.take(e) {
 				if e.write(about{Claimant: claimant}) == nil {
-					crashpoint.Reach("spare.claimed")
+					crashpoint.Reach("claim.taken")
 					return e.dir, func(err error) { p.settle(context.WithoutCancel(ctx), e, err) }
 				}
 				p.drop(e)
@@ -190,7 +190,7 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 		p.drop(e)
 		return
 	}
-	crashpoint.Reach("spare.recorded")
+	crashpoint.Reach("claim.recorded")
 	p.warn("hand over a spare", e.remove())
 }
 

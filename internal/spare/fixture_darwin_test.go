@@ -1,0 +1,5 @@
+package spare_test
+
+import "io/fs"
+
+func flagsOf(string, fs.FileInfo) string { return "" }
