@@ -3,6 +3,7 @@ package berth
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -24,6 +26,8 @@ type Execution struct {
 	workspace *Workspace
 	// applying keeps preparations in the order of their arrival.
 	applying sync.Mutex
+	// letRest lets the workspace hibernate when it is idle.
+	letRest func()
 
 	mu        sync.Mutex
 	info      api.Execution
@@ -31,22 +35,33 @@ type Execution struct {
 	session   *Session
 }
 
-// PrepareExecution resumes the workspace. Unless the request insists or is
-// read-only, it fails with not_ready if the workspace is.
+// awakeFor bounds how long an execution that is never closed keeps its sandbox.
+const awakeFor = 12 * time.Hour
+
+// PrepareExecution resumes the workspace, and keeps it from hibernating for
+// idleness until the execution is closed, or for twelve hours. Unless the request
+// insists or is read-only, it fails with not_ready if the workspace is.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
-	return use(ctx, w, func(o *owner.Owner) (*Execution, error) {
-		view, can := o.Record().View(), o.Capabilities()
-		if req.ReadOnly {
-			can = api.Capabilities{Read: can.Read, Export: can.Export}
-		} else if !view.Ready && !req.Insist {
-			return nil, fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
-				WithHint("berth ready %s says why; set insist to run in it anyway", view.Name)
-		}
-		return &Execution{
-			workspace: w, variables: map[string]string{},
-			info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
-		}, nil
-	})
+	// An owner that rested would give up its lease, by which the other replicas
+	// of a fleet find the execution.
+	o, release, err := w.rt.manager.Use(ctx, w.key)
+	if err != nil {
+		return nil, err
+	}
+	o.ResumeServices(ctx)
+	view, can := o.Record().View(), o.Capabilities()
+	if req.ReadOnly {
+		can = api.Capabilities{Read: can.Read, Export: can.Export}
+	} else if !view.Ready && !req.Insist {
+		release()
+		return nil, fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
+			WithHint("berth ready %s says why; set insist to run in it anyway", view.Name)
+	}
+	abandoned := time.AfterFunc(awakeFor, release)
+	return &Execution{
+		workspace: w, variables: map[string]string{}, letRest: func() { abandoned.Stop(); release() },
+		info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
+	}, nil
 }
 
 // Info describes the execution.
@@ -62,7 +77,7 @@ func lacks(ability string) error {
 
 // Apply furnishes the execution. A preparation that is not well formed changes
 // nothing. After any other failure the earlier parts stay applied, and undo can
-// go back over none of them. A command that fails gives not_ready.
+// go back over none of them. A part that fails gives not_ready.
 func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution, error) {
 	e.applying.Lock()
 	defer e.applying.Unlock()
@@ -77,10 +92,20 @@ func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution
 	return use(ctx, e.workspace, func(o *owner.Owner) (api.Execution, error) {
 		files, err := checkPreparation(o, p)
 		if err == nil {
-			err = e.furnish(ctx, o, files, p)
+			err = partly(e.furnish(ctx, o, files, p))
 		}
 		return e.Info(), err
 	})
+}
+
+// partly keeps the failure of one part from passing for a rejection of the
+// whole, which a caller would feel free to repeat.
+func partly(err error) error {
+	if err == nil || !fault.From(err).Code.Rejects() {
+		return err
+	}
+	return fault.New(fault.NotReady, "the preparation stopped part of the way, and what came before stays applied: %w", err).
+		WithHint("%s", fault.From(err).Hint)
 }
 
 // checkPreparation returns every file to write, under its proper name.
@@ -204,14 +229,15 @@ func (e *Execution) Export(ctx context.Context, req api.ExportRequest, out io.Wr
 	return e.workspace.Export(ctx, req, out)
 }
 
-// Close ends the agent's session and leaves the workspace running. It is
-// idempotent.
+// Close ends the agent's session and the processes that its tools left running,
+// and leaves the workspace running. It is idempotent.
 func (e *Execution) Close(ctx context.Context) error {
+	defer e.letRest()
 	e.mu.Lock()
 	session := e.session
 	e.mu.Unlock()
 	if session == nil {
 		return nil
 	}
-	return session.Close(ctx)
+	return errors.Join(session.Close(ctx), session.kit.Drain(ctx))
 }

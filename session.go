@@ -57,6 +57,7 @@ type Session struct {
 	workspace *Workspace
 	options   SessionOptions
 	runner    *tool.Runner
+	kit       *tools.Kit
 }
 
 // OpenSession fails with not_ready unless the workspace is ready or the options
@@ -79,6 +80,7 @@ func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Sess
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
 	kit := tools.New(tools.Options{ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Diff: w.Diff})
+	s.kit = kit
 	bindings := kit.Bindings()
 	bindings.Delegate = opts.Delegate
 	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool { return opts.ReadOnly && !d.ReadOnly() })

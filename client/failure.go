@@ -16,7 +16,17 @@ import (
 // Rejected reports whether a failed call is certain to have changed nothing.
 // Of the others, those with the code outcome_unknown, cleanup_unconfirmed or
 // canceled may or may not have been carried out; the rest ran and failed.
-func Rejected(err error) bool { return err != nil && httpwire.Effect(err) == httpwire.Rejected }
+func Rejected(err error) bool {
+	if _, unsent := errors.AsType[unreachable](err); unsent {
+		return true
+	}
+	return err != nil && httpwire.Effect(err) == httpwire.Rejected
+}
+
+// unreachable is why a request was never sent.
+type unreachable struct{ error }
+
+func (u unreachable) Unwrap() error { return u.error }
 
 // failure reads an answer that has an error status.
 func failure(resp *http.Response) error {
@@ -42,7 +52,7 @@ func (c *Client) unanswered(ctx context.Context, err error) error {
 			WithHint("add its authority to the system's, or name that in SSL_CERT_FILE")
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && ctx.Err() == nil {
-		return fault.New(fault.Internal, "the server cannot be reached; nothing was sent: %w", op).
+		return fault.New(fault.Internal, "the server cannot be reached; nothing was sent: %w", unreachable{op}).
 			WithHint("check that berth serve is running at %s", c.base)
 	}
 	return httpwire.Lost(ctx, err)

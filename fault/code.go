@@ -55,6 +55,9 @@ func (c Code) ExitCode() int {
 	return exit
 }
 
+// Rejects reports whether a failure with the code has changed nothing.
+func (c Code) Rejects() bool { return c == NotFound || c == Invalid || c.ExitCode() == exitRefused }
+
 // HTTPStatus is the status with which the API answers the code.
 func (c Code) HTTPStatus() int {
 	_, status := c.mapping()

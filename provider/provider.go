@@ -152,6 +152,16 @@ type Instance struct {
 	Lacks []Guarantee
 	// Env is the environment that commands start from.
 	Env []string
+	// Sidecar, if set, tells how the sidecar of a name is doing.
+	Sidecar func(ctx context.Context, name string) (SidecarState, error)
+}
+
+// SidecarState explains a sidecar that is not healthy.
+type SidecarState struct {
+	Ended    bool
+	ExitCode int
+	// Output is the end of what it has printed.
+	Output string
 }
 
 // Guarantee is something that a sandbox level can promise.

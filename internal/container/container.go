@@ -20,12 +20,13 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/provider"
 )
 
 // Level is the sandbox level of every container.
-const Level = "container"
+const Level = sandbox.Container
 
 // Dir is where a container has the guest's files.
 const Dir = "/.berth"

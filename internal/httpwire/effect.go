@@ -16,7 +16,7 @@ func Effect(err error) string {
 	switch code := fault.From(err).Code; {
 	case code == fault.OutcomeUnknown, code == fault.CleanupUnconfirmed, code == fault.Canceled:
 		return Unknown
-	case code == fault.NotFound, code == fault.Invalid, code.ExitCode() == fault.Denied.ExitCode():
+	case code.Rejects():
 		return Rejected
 	default:
 		return Failed

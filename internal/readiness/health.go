@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/provider"
 )
 
 const (
@@ -47,6 +48,15 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 				return explainPort(s, step)
 			}
 		}
+		if p == nil && (!healthy || s.Health == "" && s.port == 0) {
+			state := r.sidecar(ctx, s)
+			if state.Ended {
+				return api.Step{ExitCode: max(state.ExitCode, exitOther), Summary: fmt.Sprintf("exited with %d, but a service has to keep running", state.ExitCode), Output: state.Output}
+			}
+			if ctx.Err() == nil {
+				said = state.Output + said
+			}
+		}
 		if healthy {
 			return api.Step{Summary: "healthy"}
 		}
@@ -59,6 +69,15 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 			return explainPort(s, api.Step{ExitCode: exitTimedOut, Summary: fmt.Sprintf("was not healthy after %s", limit), Output: said})
 		}
 	}
+}
+
+// sidecar is the zero state if the provider cannot tell.
+func (r *Runner) sidecar(ctx context.Context, s *service) (state provider.SidecarState) {
+	if ask := r.Host.Instance().Sidecar; ask != nil {
+		state, _ = ask(ctx, s.Name)
+	}
+	state.Output = strings.ToValidUTF8(state.Output, "\ufffd")
+	return state
 }
 
 // explainPort names the likeliest cause of a failure on a leased port.

@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/proxy"
 	"github.com/berth/berth/internal/setupcache"
 	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/provider"
 )
 
 // The time limits of steps that the contract gives none.
@@ -30,6 +31,7 @@ const (
 type Host interface {
 	Lease() *lease.Lease
 	Guest() *wire.Client
+	Instance() provider.Instance
 	Processes() *process.Supervisor
 	// Env is what every command starts from.
 	Env() []string

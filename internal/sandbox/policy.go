@@ -17,6 +17,9 @@ const (
 	None       = "none"
 )
 
+// Container is the level of the providers that run images.
+const Container = "container"
+
 // Policy says what a command and its descendants may reach. Paths are absolute
 // and cover what lies beneath them. Where they nest, the longest one decides.
 // A path in Read or Write that does not exist grants nothing.

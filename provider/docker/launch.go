@@ -53,6 +53,7 @@ func (l *launch) run(ctx context.Context) (provider.Instance, error) {
 		_ = stream.Close()
 		return provider.Instance{}, err
 	}
+	instance.Sidecar = l.sidecarState
 	name := l.account().name
 	instance.Env = append(instance.Env, "USER="+name, "LOGNAME="+name)
 	if _, enforced := l.resources(); !enforced {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
@@ -77,4 +79,33 @@ func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.Contai
 	}
 	d.Config.User = fmt.Sprintf("%d:%d", header.Uid, header.Gid)
 	return l.create(ctx, d)
+}
+
+// sidecarState is asked after Provision has returned, so it connects anew.
+func (l *launch) sidecarState(ctx context.Context, name string) (state provider.SidecarState, err error) {
+	const tailLines, tailBytes = "40", 8 << 10
+	e, err := connect(ctx, l.address)
+	if err != nil {
+		return state, err
+	}
+	defer e.Close()
+	found, err := e.ContainerInspect(ctx, l.name(name), client.ContainerInspectOptions{})
+	if err != nil {
+		return state, err
+	}
+	state.Ended, state.ExitCode = !found.Container.State.Running, found.Container.State.ExitCode
+	logs, err := e.ContainerLogs(ctx, found.Container.ID, client.ContainerLogsOptions{
+		ShowStdout: true, ShowStderr: true, Tail: tailLines,
+	})
+	if err != nil {
+		return state, err
+	}
+	defer logs.Close()
+	var output bytes.Buffer
+	_, err = stdcopy.StdCopy(&output, &output, logs)
+	state.Output = string(output.Bytes()[max(output.Len()-tailBytes, 0):])
+	if found.Container.State.OOMKilled {
+		state.Output += "it ran out of memory; see limits.memory in config.toml\n"
+	}
+	return state, err
 }

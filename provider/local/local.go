@@ -88,6 +88,8 @@ func candidates(level string) ([]string, error) {
 		return nativeLevels(), nil
 	case level == sandbox.None, slices.Contains(nativeLevels(), level):
 		return []string{level}, nil
+	case level == sandbox.Container:
+		return nil, fault.New(fault.SandboxUnavailable, "the local provider has no %s sandbox", level).WithHint("use --provider docker or kubernetes")
 	case slices.Contains(known, level):
 		return nil, fault.New(fault.SandboxUnavailable, "this system has no %s sandbox", level).
 			WithHint("its levels are: %s", strings.Join(nativeLevels(), ", "))
