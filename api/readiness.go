@@ -124,11 +124,7 @@ type Access struct {
 // only Dir set, it changes nothing.
 type TrustRequest struct {
 	// Dir is any directory in the repository. Its checkout gives the contract.
-	Dir string `json:"dir,omitempty"`
-	// Agent, in place of Dir, makes the request about an agent program, which
-	// asks for Ask. What it is granted no repository gets.
-	Agent string `json:"agent,omitempty"`
-	Ask   Access `json:"ask,omitzero"`
+	Dir string `json:"dir"`
 	// Grant is added to what is granted. Pass the Withheld that the operator
 	// was shown, so that a contract which changes meanwhile gains nothing.
 	Grant Access `json:"grant,omitzero"`

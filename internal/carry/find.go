@@ -141,7 +141,7 @@ func (f *finder) walk(ctx context.Context, dir string, at place) {
 	case has(venvMarker):
 		f.addDependency(dir, at)
 		return
-	case has("pre-commit") || has("commit-msg") || has("pre-push") || has("husky.sh"):
+	case slices.ContainsFunc(entries, mayBeHook):
 		f.mu.Lock()
 		f.sawHooks = true
 		f.mu.Unlock()
@@ -158,6 +158,13 @@ func (f *finder) walk(ctx context.Context, dir string, at place) {
 			f.visit(ctx, path.Join(dir, entry.Name()), entry, at)
 		}
 	}
+}
+
+// mayBeHook goes by the names in githooks(5), and husky's.
+func mayBeHook(entry fs.DirEntry) bool {
+	name := entry.Name()
+	return name == "husky.sh" || name == "reference-transaction" ||
+		!strings.Contains(name, ".") && (strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg"))
 }
 
 func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, outer place) {

@@ -147,9 +147,10 @@ func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
 		plan.leaveHostBound()
 	}
 	if job.OnlyDependencies {
-		// The checkpoint brings the ignore rules too.
 		plan.Files = nil
-		return plan, nil
+	}
+	if job.From != nil {
+		return plan, nil // the source's ignore rules come with its checkpoint
 	}
 	plan, others, err := plan.IgnoredBy(ctx, unit.Git())
 	if len(others) > 0 {

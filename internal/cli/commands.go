@@ -13,6 +13,7 @@ type group struct {
 func (a *app) groups() []group {
 	return []group{
 		{"Start", []*cobra.Command{
+			a.initCommand(),
 			a.newCommand(),
 			a.adoptCommand(),
 			a.warmCommand(),

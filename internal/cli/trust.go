@@ -63,21 +63,17 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	if err != nil || result.Trusted {
 		return result, err
 	}
-	asker := "berth.toml"
-	if req.Agent != "" {
-		asker = req.Agent
-	}
 	if !yes && a.interactive() {
 		var question strings.Builder
-		fmt.Fprintf(&question, "%s asks for\n", asker)
+		fmt.Fprintln(&question, "berth.toml asks for")
 		listAccess(&question, result.Withheld)
 		if yes, err = a.confirm(ctx, question.String()+"Grant this?"); err != nil {
 			return result, err
 		}
 	}
 	if !yes {
-		return result, fault.New(fault.Untrusted, "%s asks for %s; nothing was granted", asker, trust.Name(result.Withheld)).
-			WithHint("to grant it, repeat the command with --yes")
+		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted", trust.Name(result.Withheld)).
+			WithHint("to grant it: berth trust --yes")
 	}
 	req.Grant = result.Withheld
 	return c.Trust(ctx, req)

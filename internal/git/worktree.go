@@ -115,8 +115,10 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	if b.units[slot] = u; err != nil {
 		return err
 	}
+	// One that is ignored is carried in later.
 	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
-		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) {
+		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) &&
+		source.Git().Run(ctx, "check-ignore", "-q", "--", "./"+hooks+"/pre-commit") != nil {
 		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree run no hooks", Quote(hooks))
 	}
 	for _, link := range submodules {

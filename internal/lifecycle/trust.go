@@ -5,10 +5,8 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/owner"
-	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/trust"
 	"github.com/berth/berth/store"
 )
@@ -20,56 +18,50 @@ func (m *Manager) Trust(ctx context.Context, tenant string, req api.TrustRequest
 	if err != nil {
 		return result, err
 	}
-	subject, asked, err := m.subjectOf(ctx, tenant, req)
+	repo, asked, err := m.askedBy(ctx, tenant, req)
 	if err != nil {
 		return result, err
 	}
 	env := caller.Env(ctx)
 	grant, err := trust.Resolve(env, req.Grant)
 	if err == nil && req.Revoke {
-		err = subject.Revoke(ctx)
+		err = repo.Revoke(ctx)
 	}
 	if err == nil {
-		err = subject.Grant(ctx, grant)
+		err = repo.Grant(ctx, grant)
 	}
 	if err == nil && (req.Revoke || !trust.None(grant)) {
-		err = m.followTrust(ctx, subject, req.Revoke)
+		err = m.followTrust(ctx, repo, req.Revoke)
 	}
 	if err != nil {
 		return result, err
 	}
-	verdict, err := subject.Judge(ctx, asked, env, cfg.Sandbox)
+	verdict, err := repo.Judge(ctx, asked, env, cfg.Sandbox)
 	if err != nil {
 		return result, err
 	}
 	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
 	if result.Asked, err = trust.Resolve(env, asked); err == nil {
-		result.Granted, err = subject.Granted(ctx)
+		result.Granted, err = repo.Granted(ctx)
 	}
 	return result, err
 }
 
-func (m *Manager) subjectOf(ctx context.Context, tenant string, req api.TrustRequest) (subject trust.Subject, asked api.Access, err error) {
-	if (req.Dir == "") == (req.Agent == "") {
-		return subject, asked, fault.New(fault.Invalid, "trust is given to one repository or to one agent").WithHint("set either dir or agent")
-	}
-	if req.Agent != "" {
-		return trust.Subject{Store: m.store, Tenant: tenant, Scope: "agent:" + req.Agent}, req.Ask, record.CheckName(req.Agent)
-	}
+func (m *Manager) askedBy(ctx context.Context, tenant string, req api.TrustRequest) (repo trust.Repository, asked api.Access, err error) {
 	dir, err := realPath(req.Dir)
 	if err != nil {
-		return subject, asked, err
+		return repo, asked, err
 	}
 	if w, err := m.containing(ctx, tenant, dir); err == nil {
 		return trust.Of(m.store, w), w.Contract.Asks(), nil
 	}
 	source, err := m.checkout(ctx, tenant, dir)
 	if err != nil {
-		return subject, asked, err
+		return repo, asked, err
 	}
-	subject = trust.Subject{Store: m.store, Tenant: tenant, Scope: source.CommonDir}
-	if subject.Fingerprint, err = source.Fingerprint(ctx); err != nil {
-		return subject, asked, err
+	repo = trust.Repository{Store: m.store, Tenant: tenant, Scope: source.CommonDir}
+	if repo.Fingerprint, err = source.Fingerprint(ctx); err != nil {
+		return repo, asked, err
 	}
 	c, err := m.contractOf(ctx, tenant, source, "HEAD")
 	if err != nil && req.Revoke {
@@ -77,12 +69,12 @@ func (m *Manager) subjectOf(ctx context.Context, tenant string, req api.TrustReq
 		caller.Note(ctx, "%v", err)
 		err = nil
 	}
-	return subject, c.Asks(), err
+	return repo, c.Asks(), err
 }
 
 // followTrust brings a repository's workspaces in line with its grants.
-func (m *Manager) followTrust(ctx context.Context, subject trust.Subject, revoked bool) error {
-	all, err := m.all(ctx, store.Query{Tenant: subject.Tenant, Scope: subject.Scope, States: []api.State{api.Active, api.Stopped}})
+func (m *Manager) followTrust(ctx context.Context, repo trust.Repository, revoked bool) error {
+	all, err := m.all(ctx, store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}})
 	for _, w := range all {
 		if trust.None(w.Contract.Asks()) {
 			continue

@@ -16,37 +16,21 @@ import (
 
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/contract"
+	"github.com/berth/berth/internal/trust"
 	"github.com/berth/berth/internal/wire"
 )
-
-// toolchainScript prints the platform, the versions of the runtimes that
-// packages are built against, and a checksum of each program that it is given.
-// It asks the runtimes themselves, because a version manager's shim is the same
-// file for every version. Files keep the order of what runs side by side.
-const toolchainScript = `
-uname -sm; cksum /etc/os-release
-answers=$(mktemp -d) || exit
-for ask in 'node --version' 'python3 -VV' 'go version' 'rustc --version' 'ruby --version' 'java --version'; do
-	GOTOOLCHAIN=local $ask >"$answers/$ask" 2>/dev/null &
-done
-for name; do
-	program=$(command -v -- "$name") && [ -f "$program" ] && cksum "$program"
-done
-wait; cat "$answers"/*; rm -r "$answers"`
 
 // key identifies all that a step's outputs are taken to depend on. It is the
 // same in every workspace of a repository for which that is the same.
 func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
-	// What the step itself makes is no part of its toolchain.
-	used := slices.DeleteFunc(programs(setup.Run), func(program string) bool { return beneathAny(setup.Outputs, path.Join(setup.Dir, program)) })
-	toolchain, err := s.probe(ctx, s.dir(setup.Command), toolchainScript, used)
+	toolchain, err := s.toolchain(ctx, setup)
 	if err != nil {
 		return "", err
 	}
 	w, sum := s.Host.Lease().Record(), sha256.New()
 	fmt.Fprintf(sum, "%q\n", []string{
 		w.Tenant, w.Scope, w.Provider, s.contract.Container.Image, strings.TrimPrefix(s.tree, string(w.Dir)),
-		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir,
+		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, trust.Name(w.Withheld),
 	})
 	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
 	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
@@ -115,6 +99,15 @@ func expand(ctx context.Context, files wire.Files, patterns []string) (names, mi
 	}
 	slices.Sort(names)
 	return slices.Compact(names), missing, nil
+}
+
+// outputs returns what a step has made, and what it should have. A wildcard may
+// match nothing, as for the node_modules of a monorepo's packages.
+func (s *setups) outputs(ctx context.Context, setup contract.Setup) (made, missing []string, err error) {
+	if made, missing, err = expand(ctx, s.files(), setup.Outputs); len(made) > 0 {
+		missing = slices.DeleteFunc(missing, func(pattern string) bool { return strings.Contains(pattern, "*") })
+	}
+	return made, missing, err
 }
 
 // guestTree is as much of a file system as a glob needs. Dependency directories

@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/contract"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/setupcache"
 	"github.com/berth/berth/internal/wire"
@@ -37,7 +38,7 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 	}
 	s.earlier = key
 	if done := s.Host.Lease().Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
-		if _, missing, err := expand(ctx, s.files(), setup.Outputs); err == nil && len(missing) == 0 {
+		if _, missing, err := s.outputs(ctx, setup); err == nil && len(missing) == 0 {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
 		}
 	}
@@ -78,6 +79,13 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	if !setup.Cacheable() || s.proof.Fresh || s.proof.Cache.Budget == 0 {
 		return run()
 	}
+	// An entry would bring another commit's version of them.
+	if tracked, err := s.tracked(ctx, setup.Outputs); err != nil || len(tracked) > 0 {
+		if len(tracked) > 0 {
+			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", firstLine(setup.Run), git.Few(tracked))
+		}
+		return run()
+	}
 	entry, err := s.proof.Cache.Lock(ctx, key, func() { caller.Status(ctx, "waiting for another workspace to finish %s", firstLine(setup.Run)) })
 	if err != nil {
 		if ctx.Err() == nil {
@@ -111,6 +119,11 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	return step
 }
 
+func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error) {
+	names, err := s.Host.Lease().Record().Units[0].Git().Fields(ctx, "ls-files", "-z")
+	return slices.DeleteFunc(names, func(name string) bool { return !beneathAny(outputs, name) }), err
+}
+
 var errNoEntry = errors.New("the cache has no such entry")
 
 func (s *setups) restore(ctx context.Context, setup contract.Setup, entry *setupcache.Entry) error {
@@ -129,7 +142,7 @@ func (s *setups) restore(ctx context.Context, setup contract.Setup, entry *setup
 }
 
 func (s *setups) clear(ctx context.Context, setup contract.Setup) error {
-	outputs, _, err := expand(ctx, s.files(), setup.Outputs)
+	outputs, _, err := s.outputs(ctx, setup)
 	for _, output := range outputs {
 		err = errors.Join(err, s.files().RemoveAll(ctx, output))
 	}
@@ -138,7 +151,7 @@ func (s *setups) clear(ctx context.Context, setup contract.Setup) error {
 
 func (s *setups) fill(ctx context.Context, setup contract.Setup, entry *setupcache.Entry) error {
 	caller.Status(ctx, "caching %s", strings.Join(setup.Outputs, ", "))
-	outputs, missing, err := expand(ctx, s.files(), setup.Outputs)
+	outputs, missing, err := s.outputs(ctx, setup)
 	if err != nil {
 		return err
 	} else if len(missing) > 0 {

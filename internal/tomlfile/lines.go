@@ -27,6 +27,24 @@ func (f File) line(key string) int {
 	return parser.Shape(finder.at).Start.Line
 }
 
+// keys counts the parts of every key, as far as the text is well formed.
+func (f File) keys() (n int) {
+	var count func(*unstable.Node)
+	count = func(node *unstable.Node) {
+		if node.Kind == unstable.Key {
+			n++
+		}
+		for children := node.Children(); children.Next(); {
+			count(children.Node())
+		}
+	}
+	var parser unstable.Parser
+	for parser.Reset(f.clean()); n <= maxKeys && parser.NextExpression(); {
+		count(parser.Expression())
+	}
+	return n
+}
+
 // finder looks for the longest prefix of a key. Its paths end in a dot.
 type finder struct {
 	want string

@@ -16,8 +16,12 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// MaxSize is the size of the largest file that is read.
-const MaxSize = 128 << 10
+const (
+	// MaxSize is the size of the largest file that is read.
+	MaxSize = 1 << 20
+	// maxKeys bounds the decoder's search for repeated keys, which is quadratic.
+	maxKeys = 10000
+)
 
 // File is the text of a TOML file, with the name that errors call it by.
 type File struct {
@@ -69,6 +73,9 @@ func (f File) clean() []byte {
 func (f File) Decode(into any) error {
 	if err := f.checkSize(); err != nil {
 		return err
+	}
+	if f.keys() > maxKeys {
+		return fault.New(fault.Invalid, "%s has more than the limit of %d keys", f.Name, maxKeys).WithHint("shorten it")
 	}
 	var document map[string]any
 	err := toml.Unmarshal(f.clean(), &document)

@@ -22,18 +22,18 @@ import (
 
 const kind = "trust"
 
-// Subject is what is trusted: a repository, or an agent program.
-type Subject struct {
+// Repository is the subject of trust.
+type Repository struct {
 	Store  store.Store
 	Tenant string
-	// Scope is a repository's common git directory. Fingerprint keeps another
+	// Scope is its common git directory. Fingerprint keeps another repository
 	// that is cloned to the same place from inheriting the trust.
 	Scope, Fingerprint string
 }
 
 // Of returns the repository that a workspace's contract came from.
-func Of(s store.Store, w record.Workspace) Subject {
-	return Subject{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.Repos[0].Fingerprint}
+func Of(s store.Store, w record.Workspace) Repository {
+	return Repository{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.Repos[0].Fingerprint}
 }
 
 // entry is the stored form.
@@ -43,12 +43,12 @@ type entry struct {
 }
 
 // Granted returns all that the operator has granted.
-func (r Subject) Granted(ctx context.Context) (api.Access, error) {
+func (r Repository) Granted(ctx context.Context) (api.Access, error) {
 	granted, _, err := r.read(ctx)
 	return granted, err
 }
 
-func (r Subject) read(ctx context.Context) (granted api.Access, version int64, err error) {
+func (r Repository) read(ctx context.Context) (granted api.Access, version int64, err error) {
 	item, err := r.Store.Item(ctx, store.Key{Tenant: r.Tenant}, kind, r.Scope)
 	if fault.Is(err, fault.NotFound) {
 		return granted, 0, nil
@@ -66,7 +66,7 @@ func (r Subject) read(ctx context.Context) (granted api.Access, version int64, e
 }
 
 // Grant adds to what is granted.
-func (r Subject) Grant(ctx context.Context, more api.Access) error {
+func (r Repository) Grant(ctx context.Context, more api.Access) error {
 	for {
 		granted, version, err := r.read(ctx)
 		added := Without(more, granted)
@@ -85,11 +85,11 @@ func (r Subject) Grant(ctx context.Context, more api.Access) error {
 }
 
 // Revoke withdraws every grant.
-func (r Subject) Revoke(ctx context.Context) error {
+func (r Repository) Revoke(ctx context.Context) error {
 	return r.change(ctx, "trust.revoked", store.Change{Delete: true})
 }
 
-func (r Subject) change(ctx context.Context, event string, c store.Change) error {
+func (r Repository) change(ctx context.Context, event string, c store.Change) error {
 	c.Kind, c.Name = kind, r.Scope
 	_, err := r.Store.Apply(ctx, store.Batch{
 		Owner: store.Key{Tenant: r.Tenant}, Changes: []store.Change{c},
@@ -104,7 +104,7 @@ type Verdict struct{ Given, Withheld api.Access }
 // Judge decides on what a contract asks for. Paths are judged by where they
 // lead for env, so a link that has been changed needs trust again. What the
 // operator's configuration gives every sandbox needs none.
-func (r Subject) Judge(ctx context.Context, asked api.Access, env caller.Environ, everyone config.Sandbox) (Verdict, error) {
+func (r Repository) Judge(ctx context.Context, asked api.Access, env caller.Environ, everyone config.Sandbox) (Verdict, error) {
 	if None(asked) {
 		return Verdict{}, nil
 	}

@@ -1,0 +1,48 @@
+package readiness_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/berthtest"
+	"github.com/berth/berth/internal/gittest"
+)
+
+func TestCarriedFilesAreCopiesThatSurviveForkAndRemoval(t *testing.T) {
+	w := start(t, "", ".worktreeinclude", ".env\n")
+	gittest.Write(t, w.repo, map[string]string{".env": "A=1\n", "notes.db": "private", "node_modules/x/index.js": "checkout\n"})
+	ws := w.makeReady("a")
+	equal(t, "carried", fmt.Sprint(w.Info(ws).Carried), "[node_modules .env]")
+	equal(t, "status", w.Sh(ws, "test ! -e notes.db; git status --short"), "")
+	_, err := ws.Undo(w.Ctx)
+	berthtest.Fails(t, err, fault.NotFound)
+
+	w.Sh(ws, "echo B=2 >> .env; echo agent > node_modules/x/index.js")
+	equal(t, "the checkout's", gittest.Read(t, w.repo, ".env")+gittest.Read(t, w.repo, "node_modules/x/index.js"), "A=1\ncheckout\n")
+	const both = "cat .env node_modules/x/index.js"
+	equal(t, "a fork has its source's", w.Sh(w.fork(ws, "b"), both), "A=1\nB=2\nagent")
+	w.revive(ws)
+	equal(t, "a revival has the work, and dependencies afresh", w.Sh(ws, both), "A=1\nB=2\ncheckout")
+}
+
+func TestGeneratedGitHooksRunInsideAndLeaveTheConfigAlone(t *testing.T) {
+	w := start(t, "", ".husky/pre-commit", "echo linted > \"$HOME/hook\"\n")
+	gittest.Write(t, w.repo, map[string]string{
+		".husky/_/.gitignore": "*\n", ".husky/_/h": `sh -e "$(dirname "$0")/../$(basename "$0")"`, ".husky/_/pre-commit": "#!/bin/sh\n. \"$(dirname \"$0\")/h\"\n",
+	})
+	berthtest.Must(t, os.Chmod(filepath.Join(w.repo, ".husky/_/pre-commit"), 0o755))
+	gittest.Git(t, w.repo, "config", "core.hooksPath", ".husky/_")
+	config := gittest.Read(t, w.repo, ".git/config")
+
+	ws := w.makeReady("a")
+	equal(t, "notes", strings.Join(w.Info(ws).Notes, "\n"), "")
+	equal(t, "the hook", w.Sh(ws, "git status --short; git commit -q --allow-empty -m x; cat ~/hook"), "linted")
+	_, err := ws.Remove(w.Ctx, api.RemoveRequest{})
+	berthtest.Must(t, err)
+	equal(t, "config", gittest.Read(t, w.repo, ".git/config"), config)
+}
