@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/delegate"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/tools"
@@ -35,8 +36,9 @@ type SessionOptions struct {
 	// out those that are not evidence tools.
 	Tools      []tool.Definition
 	Middleware []tool.Middleware
-	// Delegate is given to the tools that need delegation.
-	Delegate tool.Delegate
+	// Agents can be delegated to, besides those of the operator's catalogue. A
+	// child's session has these same options. A read-only one cannot delegate.
+	Agents []AgentType
 	// Rules are added to the operator's, whose denies and asks they cannot
 	// outrank. Their Always is ignored.
 	Rules gate.Rules
@@ -58,11 +60,16 @@ type Session struct {
 	options   SessionOptions
 	runner    *tool.Runner
 	kit       *tools.Kit
+	children  *delegate.Controller
 }
 
 // OpenSession fails with not_ready unless the workspace is ready or the options
 // insist. The context bounds the opening only.
 func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Session, error) {
+	return w.openSession(ctx, opts, delegate.Lineage{})
+}
+
+func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineage delegate.Lineage) (*Session, error) {
 	if len(opts.ID) > 64 || strings.Trim(strings.ToLower(opts.ID), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
 		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).WithHint("use up to 64 letters, digits, - and _")
 	}
@@ -81,14 +88,19 @@ func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Sess
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
 	kit := tools.New(tools.Options{ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Diff: w.Diff})
 	s.kit = kit
-	bindings := kit.Bindings()
-	bindings.Delegate = opts.Delegate
+	if s.children, err = s.newController(lineage); err != nil {
+		return nil, err
+	}
+	bindings, builtin := kit.Bindings(), kit.Definitions()
+	if !opts.ReadOnly {
+		bindings.Delegate, builtin = s.children, append(builtin, s.children.Definition())
+	}
 	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool { return opts.ReadOnly && !d.ReadOnly() })
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger(),
-		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.withApproval}),
+		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.children.Notices, s.withApproval}),
 		Authorize:  s.authorize, Redact: redact, Audit: s.audit,
-	}, append(kit.Definitions(), custom...)...)
+	}, append(builtin, custom...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +109,15 @@ func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Sess
 
 // Tools describes the built-in tools that a session would have.
 func (rt *Runtime) Tools(_ context.Context, req api.ToolsRequest) (api.ToolList, error) {
-	runner, err := tool.NewRunner(tool.Config{}, tools.New(tools.Options{ReadOnly: req.ReadOnly}).Definitions()...)
+	builtin, children := tools.New(tools.Options{ReadOnly: req.ReadOnly}).Definitions(), delegate.New(delegate.Parent{Manager: rt.manager})
+	if !req.ReadOnly {
+		builtin = append(builtin, children.Definition())
+	}
+	runner, err := tool.NewRunner(tool.Config{}, builtin...)
 	if err != nil {
 		return api.ToolList{}, err
 	}
-	return api.ToolList{Tools: runner.Specs()}, runner.Close()
+	return api.ToolList{Tools: children.Offer(runner.Specs())}, runner.Close()
 }
 
 // admit leaves a workspace in any other state for its owner to refuse.
@@ -120,8 +136,9 @@ func (s *Session) admit(w api.Workspace) error {
 // ID is the one that the options gave, or a random one.
 func (s *Session) ID() string { return s.options.ID }
 
-// Tools describes the session's tools, for a model.
-func (s *Session) Tools() []api.Tool { return s.runner.Specs() }
+// Tools describes the session's tools, for a model. Those that delegate are
+// among them while there is an agent that the session could start.
+func (s *Session) Tools() []api.Tool { return s.children.Offer(s.runner.Specs()) }
 
 // Call makes one tool call. A call that the tool or the gate refuses is a
 // result for the model; an error means that the workspace cannot be used.
@@ -140,9 +157,13 @@ func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
 	return err
 }
 
-// Close cancels the calls under way and closes the tools' resources. Background
-// processes belong to the workspace, and go on. It is idempotent.
-func (s *Session) Close(context.Context) error { return s.runner.Close() }
+// Close cancels the calls under way, closes the tools' resources and ends the
+// session's children. Background processes belong to the workspace, and go on.
+// It is idempotent.
+func (s *Session) Close(context.Context) error {
+	defer s.children.Close()
+	return s.runner.Close()
+}
 
 // visit is what holds for the length of one call or batch.
 type visit struct {

@@ -83,13 +83,6 @@ type Output struct {
 	TimedOut bool
 }
 
-// Delegate hands work to child agents of the calling session.
-type Delegate interface {
-	// Ask starts a child of a type that the operator has configured, and
-	// returns its first complete response.
-	Ask(ctx context.Context, agentType, instructions string) (string, error)
-}
-
 // onlyReader and readOnlyProcesses are wrappers rather than conversions, so
 // that a type assertion does not lead back to the whole.
 type (

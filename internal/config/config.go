@@ -24,6 +24,7 @@ type Config struct {
 	Run         Run         `toml:"run"`
 	Setup       Setup       `toml:"setup"`
 	Spares      Spares      `toml:"spares"`
+	Agents      Agents      `toml:"agents"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
 	Docker      Docker      `toml:"docker"`
@@ -37,6 +38,7 @@ func Default() Config {
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
+		Agents:      defaultAgents(),
 		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
 	}
 }
@@ -69,6 +71,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Rules.check(f),
 		c.Profile.check(f),
 		c.Run.check(f),
+		c.Agents.check(f, c.Run),
 		c.Daemon.check(f),
 		c.Container.check(f),
 		c.Docker.check(f),

@@ -104,9 +104,10 @@ func newDiff(differ Differ) tool.Tool {
 	const description = "Show what has changed, as a unified diff: by default all of the work, whether committed, uncommitted or untracked."
 	return looking("Diff", description, func(_ context.Context, v view, a diffArgs) (tool.Plan, error) {
 		return tool.Plan{Requires: v.top().needs(gate.Read), Run: func(ctx context.Context) (tool.Result, error) {
-			var patch leading
-			diff, err := differ(ctx, api.DiffRequest{From: a.From, To: a.To}, &patch)
-			return tool.Result{Text: v.showDiff(diff, patch.String())}, err
+			text, err := Call{v}.ShowDiff(func(patch io.Writer) (api.Diff, error) {
+				return differ(ctx, api.DiffRequest{From: a.From, To: a.To}, patch)
+			}, "Read those files, or run git diff on one in Bash.")
+			return tool.Result{Text: text}, err
 		}}, nil
 	}).sequential()
 }
@@ -121,8 +122,9 @@ func (l *leading) Write(data []byte) (int, error) {
 }
 
 // showDiff lists the files, and adds as many whole patches as fit. A patch is
-// shown only if its header is that of a file which no rule hides.
-func (v view) showDiff(diff api.Diff, patch string) string {
+// shown only if its header is that of a file which no rule hides. Rest
+// says how to see the others.
+func (v view) showDiff(diff api.Diff, patch, rest string) string {
 	const header = "diff --git "
 	filter, visible := v.filter(v.top()), map[string]bool{}
 	var out strings.Builder
@@ -152,7 +154,7 @@ func (v view) showDiff(diff api.Diff, patch string) string {
 		}
 	}
 	if len(shown) < len(visible) {
-		fmt.Fprintf(&out, "\n[The patches of %s did not fit. Read those files, or run git diff on one in Bash.]", count(len(visible)-len(shown), "file"))
+		fmt.Fprintf(&out, "\n[The patches of %s did not fit. %s]", count(len(visible)-len(shown), "file"), rest)
 	}
 	return strings.Join(append([]string{out.String()}, v.unsearched(v.top(), search.Found{})...), "\n")
 }

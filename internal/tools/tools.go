@@ -75,12 +75,17 @@ func (k *Kit) Definitions() []tool.Definition {
 func (k *Kit) Notices(next tool.Handler) tool.Handler {
 	return func(ctx context.Context, call tool.Call) tool.Result {
 		result := next(ctx, call)
-		// A skill is exactly its bytes, and a cancelled call is read by nobody.
-		if call.Tool != "Skill" && ctx.Err() == nil && result.Approval == nil && len(result.Text) < tool.MaxText*7/8 {
+		if TakesNotices(ctx, call, result) {
 			result.Text += k.shell.notices()
 		}
 		return result
 	}
+}
+
+// TakesNotices reports whether news may be added to a result. A skill is exactly
+// its bytes, and a cancelled call is read by nobody.
+func TakesNotices(ctx context.Context, call tool.Call, result tool.Result) bool {
+	return call.Tool != "Skill" && ctx.Err() == nil && result.Approval == nil && len(result.Text) < tool.MaxText*7/8
 }
 
 // view is a workspace for looking at.

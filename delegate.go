@@ -1,0 +1,125 @@
+package berth
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/delegate"
+	"github.com/berth/berth/internal/door"
+	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/tool"
+)
+
+// AgentType is a kind of child agent that runs in the caller's process. It
+// joins the operator's catalogue, in the place of any type of the same name.
+type AgentType struct {
+	Name string
+	// Description tells a model when to use it.
+	Description string
+	// Modes, Models and Efforts are what a parent may choose from. The first of
+	// each is the default.
+	Modes, Models, Efforts []string
+	// Isolation is the default, and the only one if it is [tool.ReadOnly].
+	Isolation tool.Isolation
+	// Start makes one child. The session is the child's own, with its parent's
+	// rules and tools, and is closed for it. The context ends with the child.
+	Start func(ctx context.Context, session *Session, child tool.Child) (Agent, error)
+}
+
+// Agent is a child that runs in the caller's process. If it is an [io.Closer],
+// it is closed when it ends.
+type Agent interface {
+	// Respond answers a message, by writing to reply. It is called for one
+	// message at a time, and must return soon after the context ends, with the
+	// context's error. An error fails the response, and a panic the child.
+	Respond(ctx context.Context, message string, reply io.Writer) error
+}
+
+func (s *Session) newController(lineage delegate.Lineage) (*delegate.Controller, error) {
+	supplied := map[string]delegate.Supplied{}
+	for _, t := range s.options.Agents {
+		_, twice := supplied[t.Name]
+		if record.CheckName(t.Name) != nil || t.Start == nil || twice || !slices.Contains([]tool.Isolation{"", tool.Fork, tool.Shared, tool.ReadOnly}, t.Isolation) {
+			return nil, fault.New(fault.Invalid, "the agent type %.80q cannot be used", t.Name).
+				WithHint("give each a name of its own, of letters, digits, - and _; a Start function; and no isolation but those of package tool")
+		}
+		supplied[t.Name] = delegate.Supplied{Description: t.Description, Modes: t.Modes, Models: t.Models, Efforts: t.Efforts, Isolation: t.Isolation}
+	}
+	return delegate.New(delegate.Parent{
+		Manager: s.workspace.rt.manager, Workspace: s.workspace.key, Session: s.ID(), Lineage: lineage, Supplied: supplied, Open: s.openChild,
+	}), nil
+}
+
+func (s *Session) openChild(ctx context.Context, in record.Workspace, child tool.Child, lineage delegate.Lineage) (delegate.Session, error) {
+	opts := s.options
+	// The parent was admitted, and its work in progress need not pass the checks.
+	opts.ID, opts.Insist, opts.ReadOnly = child.ID, true, child.Isolation == tool.ReadOnly
+	// A rule that names a path in the parent's tree holds for the fork's too.
+	for _, rules := range []*[]gate.Rule{&opts.Rules.Deny, &opts.Rules.Ask} {
+		for _, rule := range *rules {
+			if moved, err := gate.ParseRule(strings.ReplaceAll(rule.String(), s.workspace.path, in.Root)); err == nil && moved != rule {
+				*rules = append(slices.Clip(*rules), moved)
+			}
+		}
+	}
+	w, _ := s.workspace.rt.handle(in, nil)
+	own, err := w.openSession(ctx, opts, lineage)
+	return childSession{own}, err
+}
+
+// childSession is a child's session, as its parent's controller uses it.
+type childSession struct{ *Session }
+
+type closingAgent struct{ Agent }
+
+func (a closingAgent) Close() error {
+	if closer, ok := a.Agent.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Agent, error) {
+	i := slices.IndexFunc(s.options.Agents, func(t AgentType) bool { return t.Name == child.Type })
+	agent, err := s.options.Agents[i].Start(ctx, s.Session, child)
+	return closingAgent{agent}, err
+}
+
+func (s childSession) Door(ctx context.Context, o *owner.Owner) (*door.Door, error) {
+	return s.openDoor(ctx, o)
+}
+
+func (s childSession) Hidden(o *owner.Owner) ([]string, error) {
+	policy, err := s.policy(o)
+	return policy.Places.Globs(gate.Read, policy.Rules.Deny), err
+}
+
+// ownTool is what questions and audit events call a tool that an agent runs by itself.
+const ownTool = "Agent"
+
+func (s childSession) Permit(ctx context.Context, summary string, needs func(context.Context) ([]gate.Requirement, error)) error {
+	_, err := within(ctx, s.Session, func(ctx context.Context) (*gate.Grant, error) {
+		began, request := time.Now(), gate.Request{Execution: rand.Text(), Tool: ownTool}
+		var err error
+		if request.Requirements, err = needs(ctx); err == nil {
+			_, err = s.authorize(ctx, request)
+		}
+		audit := tool.Audit{Execution: request.Execution, Tool: ownTool, Outcome: "ok", Duration: time.Since(began)}
+		words := strings.FieldsFunc(redact(ctx, summary), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) })
+		if audit.Summary = fmt.Sprintf("%.160s", strings.Join(words, " ")); err != nil {
+			audit.Outcome = string(tool.Failure(err).Code)
+		}
+		s.audit(context.WithoutCancel(ctx), audit)
+		return nil, err
+	})
+	return err
+}

@@ -1,0 +1,132 @@
+package delegate
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/tool"
+)
+
+// InProcess is the harness of the types that a library user supplies.
+const InProcess = "in-process"
+
+// Supplied is a type of agent that runs in this process. The first of each list
+// is its default.
+type Supplied struct {
+	Description            string
+	Modes, Models, Efforts []string
+	Isolation              tool.Isolation
+}
+
+// Catalogue is what a session can start.
+type Catalogue struct {
+	config.Agents
+	// Supplied hide the operator's types of the same names.
+	Supplied map[string]Supplied
+}
+
+// entry is a choice that has been resolved.
+type entry struct {
+	tool.AgentChoice
+	explicit     []string
+	instructions string
+	// command is empty for an agent that runs in this process.
+	command []string
+	profile string
+}
+
+func (c Catalogue) names() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Types)), maps.Keys(c.Supplied)))))
+}
+
+func (c Catalogue) lookup(name string) (t config.AgentType, harnesses map[string]config.Harness, found bool) {
+	s, supplied := c.Supplied[name]
+	if !supplied {
+		t, found = c.Types[name]
+		return t, c.Harnesses, found
+	}
+	t = config.AgentType{
+		Description: s.Description, Harnesses: []string{InProcess}, Isolation: s.Isolation,
+		Mode: cmp.Or(s.Modes...), Model: cmp.Or(s.Models...), Effort: cmp.Or(s.Efforts...),
+	}
+	return t, map[string]config.Harness{InProcess: {Modes: s.Modes, Models: s.Models, Efforts: s.Efforts}}, true
+}
+
+// resolve fills in the defaults. It never puts another value in the place of
+// one that was asked for.
+func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
+	t, harnesses, found := c.lookup(wish.Type)
+	if names := c.names(); len(names) == 0 {
+		return entry{}, fault.New(fault.Unsupported, "no agents are configured, so there is nobody to delegate to").
+			WithHint("the operator can add them under [agents] in config.toml")
+	} else if !found {
+		return entry{}, notOffered("berth", "agent type", wish.Type, names)
+	}
+	e := entry{AgentChoice: wish, instructions: t.Instructions}
+	for _, given := range [][2]string{{"harness", wish.Harness}, {"mode", wish.Mode}, {"model", wish.Model}, {"effort", wish.Effort}, {"isolation", string(wish.Isolation)}} {
+		if given[1] != "" {
+			e.explicit = append(e.explicit, given[0])
+		}
+	}
+	if e.Harness == "" {
+		// A model that only one of the harnesses has is a way to choose that one.
+		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, func(h string) bool { return slices.Contains(harnesses[h].Models, wish.Model) }))]
+	} else if !slices.Contains(t.Harnesses, e.Harness) {
+		return entry{}, notOffered(wish.Type, "harness", e.Harness, t.Harnesses)
+	}
+	h := harnesses[e.Harness]
+	e.command, e.profile = h.Command, h.Profile
+	for _, field := range []struct {
+		what     string
+		value    *string
+		fallback string
+		offered  []string
+	}{{"mode", &e.Mode, t.Mode, h.Modes}, {"model", &e.Model, t.Model, h.Models}, {"effort", &e.Effort, t.Effort, h.Efforts}} {
+		if *field.value != "" && !slices.Contains(field.offered, *field.value) {
+			return entry{}, notOffered(wish.Type+" on "+e.Harness, field.what, *field.value, field.offered)
+		}
+		if slices.Contains(field.offered, field.fallback) {
+			*field.value = cmp.Or(*field.value, field.fallback)
+		}
+	}
+	isolations := []string{string(tool.Fork), string(tool.Shared), string(tool.ReadOnly)}
+	if t.Isolation == tool.ReadOnly {
+		isolations = []string{string(tool.ReadOnly)}
+	}
+	if e.Isolation = cmp.Or(e.Isolation, t.Isolation, tool.Fork); !slices.Contains(isolations, string(e.Isolation)) {
+		return entry{}, notOffered(wish.Type, "isolation", string(e.Isolation), isolations)
+	}
+	return e, nil
+}
+
+func notOffered(by, what, value string, offered []string) error {
+	err := fault.New(fault.Invalid, "%s has no %s %.80q; no agent was started", by, what, value)
+	if len(offered) == 0 {
+		return err.WithHint("leave %s out", what)
+	}
+	return err.WithHint("choose from: %s", strings.Join(offered, ", "))
+}
+
+// describe lists the types for a model, a line each.
+func (c Catalogue) describe() (lines []string) {
+	for _, name := range c.names() {
+		t, harnesses, _ := c.lookup(name)
+		line := fmt.Sprintf("- %s (%s): %s", name, cmp.Or(t.Isolation, tool.Fork), strings.Join(strings.Fields(t.Description), " "))
+		for _, harness := range t.Harnesses {
+			h, parts := harnesses[harness], []string{"harness " + harness}
+			for i, values := range [][]string{h.Modes, h.Models, h.Efforts} {
+				if len(values) > 0 {
+					parts = append(parts, []string{"mode ", "model ", "effort "}[i]+strings.Join(values, "|"))
+				}
+			}
+			line += " [" + strings.Join(parts, "; ") + "]"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
