@@ -28,6 +28,7 @@ type Config struct {
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
 	Docker      Docker      `toml:"docker"`
+	Kubernetes  Kubernetes  `toml:"kubernetes"`
 }
 
 // Default is the configuration of an empty file.
@@ -75,6 +76,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Daemon.check(f),
 		c.Container.check(f),
 		c.Docker.check(f),
+		c.Kubernetes.check(f),
 	)
 }
 
