@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/delegate"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/internal/tools"
 	"github.com/berth/berth/tool"
 )
@@ -125,12 +126,14 @@ func (s *Session) admit(w api.Workspace) error {
 	if w.Ready || s.options.Insist || w.State != api.Active && w.State != api.Stopped {
 		return nil
 	}
-	code := fault.NotReady
-	if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeDataSkew {
-		code = fault.DataSkew
+	code, why := fault.NotReady, "its proof has not been finished"
+	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
+		if why, _ = readiness.Explain(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
+			code = fault.DataSkew
+		}
 	}
-	return fault.New(code, "%s is not ready, so no tool was run", w.Name).
-		WithHint("see why:            berth ready %s\nor work in it anyway: add --insist to berth mcp or berth call", w.Name)
+	return fault.New(code, "%s is not ready, so no tool was run: %s", w.Name, why).
+		WithHint("see more:             berth ready %s\nor work in it anyway: add --insist to berth mcp or berth call", w.Name)
 }
 
 // ID is the one that the options gave, or a random one.

@@ -67,11 +67,24 @@ func (r *Remote) Begin(ctx context.Context) {
 
 // Call implements [Session] for the bound workspace.
 func (r *Remote) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
-	w, err := r.await(ctx, r.Template.Name, r.begin(ctx, r.Template, !r.Session.ReadOnly), openPatience)
-	if err != nil {
-		return api.ToolResult{}, err
+	return r.call(ctx, r.Template, !r.Session.ReadOnly, call)
+}
+
+// call looks a name up again when its workspace has gone, since it may by now
+// belong to another. It never makes anew one that the user has removed.
+func (r *Remote) call(ctx context.Context, request api.CreateRequest, create bool, call api.ToolCall) (api.ToolResult, error) {
+	for again := false; ; again = true {
+		o := r.begin(ctx, request, create && !again)
+		w, err := r.await(ctx, request.Name, o, openPatience)
+		if err != nil {
+			return api.ToolResult{}, err
+		}
+		result, err := w.Session(r.Session).Call(ctx, call)
+		if again || !fault.Is(err, fault.NotFound) {
+			return result, err
+		}
+		r.drop(request.Name, o)
 	}
-	return w.Session(r.Session).Call(ctx, call)
 }
 
 func (r *Remote) begin(ctx context.Context, request api.CreateRequest, create bool) *opening {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/readiness"
 	"github.com/berth/berth/tool"
 )
 
@@ -70,16 +71,7 @@ func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, e
 	if call.Arguments, err = json.Marshal(arguments); err != nil {
 		return api.ToolResult{}, err
 	}
-	o := u.remote.begin(ctx, request, false)
-	w, err := u.remote.await(ctx, request.Name, o, openPatience)
-	if err != nil {
-		return api.ToolResult{}, err
-	}
-	result, err := w.Session(u.remote.Session).Call(ctx, call)
-	if err != nil {
-		u.remote.drop(request.Name, o) // by now the name may belong to another
-	}
-	return result, err
+	return u.remote.call(ctx, request, false, call)
 }
 
 type createArgs struct {
@@ -107,7 +99,12 @@ func (r *Remote) create(_ context.Context, a createArgs) (tool.Plan, error) {
 			return tool.Result{}, err
 		}
 		info := w.Seen()
-		return tool.Result{Text: strings.Join(append([]string{describe(info)}, info.Notes...), "\n"), IsError: !info.Ready && !r.Session.Insist}, nil
+		lines := append([]string{describe(info)}, info.Notes...)
+		if !info.Ready && info.Readiness != nil {
+			why, _ := readiness.Explain(*info.Readiness)
+			lines = append(lines, why)
+		}
+		return tool.Result{Text: strings.Join(lines, "\n"), IsError: !info.Ready && !r.Session.Insist}, nil
 	}}, nil
 }
 
