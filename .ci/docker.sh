@@ -3,6 +3,7 @@
 #
 #   .ci/docker.sh install                         Debian's packages
 #   export BERTH_TEST_DOCKER=$(.ci/docker.sh up)  start it, with the test images
+#   .ci/docker.sh run go test ./provider/docker   on its localhost, where it pulls from
 #   .ci/docker.sh down                            stop it and delete its data
 #
 # To test against an engine of your own, set BERTH_TEST_DOCKER to its address
@@ -57,6 +58,10 @@ up)
 	;;
 images) images "${BERTH_TEST_DOCKER:-$address}" ;;
 engine) engine ;;
+run)
+	box_pid "$dir" >/dev/null || die "there is no engine in $dir"
+	box_net "$dir" env DOCKER_HOST="$address" "${@:2}"
+	;;
 down) box_down "$dir" ;;
-*) die "usage: docker.sh install|up|images|down" ;;
+*) die "usage: docker.sh install|up|images|run COMMAND...|down" ;;
 esac

@@ -7,7 +7,7 @@ import (
 	"github.com/berth/berth/internal/tomlfile"
 )
 
-// Docker is about the docker provider. docs/docker.md describes it.
+// Docker is about the docker provider. docs/deploy.md describes it.
 type Docker struct {
 	// Host is the engine, in place of the caller's DOCKER_HOST or context.
 	Host string `toml:"host"`

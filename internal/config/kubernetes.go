@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/internal/tomlfile"
 )
 
-// Kubernetes says where and how Pods are made. docs/kubernetes.md describes it.
+// Kubernetes says where and how Pods are made. docs/deploy.md describes it.
 type Kubernetes struct {
 	Kubeconfig     string            `toml:"kubeconfig"`
 	Context        string            `toml:"context"`

@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,7 +52,7 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 		if p == nil && (!healthy || s.Health == "" && s.port == 0) {
 			state := r.sidecar(ctx, s)
 			if state.Ended {
-				return api.Step{ExitCode: max(state.ExitCode, exitOther), Summary: fmt.Sprintf("exited with %d, but a service has to keep running", state.ExitCode), Output: state.Output}
+				return api.Step{ExitCode: cmp.Or(state.ExitCode, exitOther), Summary: fmt.Sprintf("exited with %d, but a service has to keep running", state.ExitCode), Output: state.Output}
 			}
 			if ctx.Err() == nil {
 				said = state.Output + said

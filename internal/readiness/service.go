@@ -174,6 +174,8 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 	})
 	if step.Command = cmp.Or(s.Run, s.Image); p != nil {
 		step.Output = tail(p, step.ExitCode) + step.Output
+	} else if r.Images {
+		step.Command = cmp.Or(s.Image, s.Run)
 	}
 	return step
 }
