@@ -42,6 +42,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, get, list, delete]
+  # Only to say why a service is not healthy.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   # Only to say why a Pod is slow to start.
   - apiGroups: [""]
     resources: [events]

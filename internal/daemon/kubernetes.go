@@ -18,6 +18,7 @@ func (s Storage) kubernetes() provider.Provider {
 			ServiceCapabilities: k.ServiceCapabilities,
 			VolumeBytes:         int64(k.Volume), StorageClass: k.StorageClass, PolicyEnforced: k.PolicyEnforced,
 			ScheduleWait: time.Duration(k.ScheduleWait), StartWait: time.Duration(k.StartWait),
+			Dir: s.state.Join("kubernetes"),
 		}
 	}, func(o kubernetes.Options) engine { return kubernetes.New(o) })
 }

@@ -2,7 +2,7 @@
 // files, JSON requests within one namespace, and exec over WebSocket.
 //
 // It stands in for client-go, whose initialisation every berth command would pay
-// for; docs/kubernetes.md has the measurement.
+// for; docs/deploy.md has the measurement.
 package kube
 
 import (
@@ -129,9 +129,25 @@ func send[Out, In any](ctx context.Context, c *Client, method, path string, in I
 }
 
 func call[Out any](ctx context.Context, c *Client, method, path string, body []byte) (out Out, _ error) {
+	err := c.fetch(ctx, method, path, body, func(answer io.Reader) error { return json.NewDecoder(answer).Decode(&out) })
+	return out, err
+}
+
+// Log returns the last lines that a container has printed.
+func (c *Client) Log(ctx context.Context, pod, container string) (string, error) {
+	query := url.Values{"container": {container}, "tailLines": {"40"}}
+	var text []byte
+	err := c.fetch(ctx, http.MethodGet, Resource[Head]{"/api/v1", "pods"}.path(c, pod)+"/log?"+query.Encode(), nil, func(answer io.Reader) (err error) {
+		text, err = io.ReadAll(io.LimitReader(answer, 8<<10))
+		return err
+	})
+	return string(text), err
+}
+
+func (c *Client) fetch(ctx context.Context, method, path string, body []byte, read func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
-	err := c.request(ctx, func(l *login, header http.Header) error {
+	return c.request(ctx, func(l *login, header http.Header) error {
 		req, err := http.NewRequestWithContext(ctx, method, l.server+path, bytes.NewReader(body))
 		if err != nil {
 			return err
@@ -146,9 +162,8 @@ func call[Out any](ctx context.Context, c *Client, method, path string, body []b
 		if resp.StatusCode >= http.StatusMultipleChoices {
 			return refusal(resp)
 		}
-		return json.NewDecoder(resp.Body).Decode(&out)
+		return read(resp.Body)
 	})
-	return out, err
 }
 
 func refusal(resp *http.Response) error {

@@ -22,7 +22,7 @@ import (
 	"github.com/berth/berth/provider/providertest"
 )
 
-func TestContract(t *testing.T) {
+func TestKubernetesPassesTheSuiteOfEveryProvider(t *testing.T) {
 	for name, volume := range map[string]int64{"WithoutAVolume": 0, "WithAVolume": 1 << 30} {
 		t.Run(name, func(t *testing.T) {
 			c := kubetest.New(t)
@@ -85,7 +85,7 @@ func (r rig) deletePod(ws *berth.Workspace) {
 	}
 }
 
-func TestADeletedPodComesBackFromItsLastCheckpoint(t *testing.T) {
+func TestKubernetesADeletedPodComesBackFromItsLastCheckpoint(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": "[[setup]]\nrun = \"mkdir node_modules && echo built >node_modules/x\"\ninputs = [\"berth.toml\"]\noutputs = [\"node_modules\"]\n"})
 	ws := r.workspace()
@@ -94,7 +94,7 @@ func TestADeletedPodComesBackFromItsLastCheckpoint(t *testing.T) {
 	r.expect("the work", r.Sh(ws, "git log -1 --format=%s; git status --porcelain; cat a b c node_modules/x"), "work\nA  b\n?? c\ncommitted\nstaged\nloose\nbuilt")
 }
 
-func TestAVolumeKeepsWhatCheckpointsDoNot(t *testing.T) {
+func TestKubernetesAVolumeKeepsWhatCheckpointsDoNot(t *testing.T) {
 	r := open(t, kubernetes.Options{VolumeBytes: 1 << 30, ScheduleWait: 2 * time.Minute}, "")
 	ws := r.workspace()
 	r.Sh(ws, "mkdir node_modules; echo built >node_modules/x; echo history >~/notes")
@@ -105,15 +105,15 @@ func TestAVolumeKeepsWhatCheckpointsDoNot(t *testing.T) {
 	r.expect("what is left", r.objects(), "")
 }
 
-func TestASidecarsDataIsClonedAgainInANewPod(t *testing.T) {
+func TestKubernetesASidecarsDataIsClonedAgainInANewPod(t *testing.T) {
 	r := open(t, kubernetes.Options{VolumeBytes: 1 << 30, ScheduleWait: 2 * time.Minute}, "")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": fmt.Sprintf(`[[service]]
 name = "web"
 image = %q
-run = 'echo $(echo up) $$ >/tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+command = ['sh', '-c', 'echo $(echo up) $$ >/tmp/index.html; exec httpd -f -p 8080 -h /tmp']
 port = 8080
 [data]
-clone = "wget -qO- http://127.0.0.1:8080 >>~/clones"
+clone = "wget -qO- -Y off http://127.0.0.1:8080 >>~/clones"
 `, r.BareImage)})
 	ws := r.workspace()
 	r.expect("the first clone", r.Sh(ws, "cat ~/clones"), "up 1")
@@ -121,7 +121,23 @@ clone = "wget -qO- http://127.0.0.1:8080 >>~/clones"
 	r.expect("the clones", r.Sh(ws, "cat ~/clones"), "up 1\nup 1")
 }
 
-func TestADroppedStreamReconnectsWithoutEndingACommand(t *testing.T) {
+func TestKubernetesSaysWhyAServiceEndsAtOnce(t *testing.T) {
+	r := open(t, kubernetes.Options{}, "")
+	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": fmt.Sprintf(
+		"[[service]]\nname = 'db'\nimage = %q\nport = 5432\ncommand = ['sh', '-c', 'echo no password is set; exit 3']\n", r.BareImage)})
+	// The kubelet starts the guest only if it happens to see the sidecar running.
+	ws, err := r.Runtime.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
+	said := fmt.Sprint(err)
+	if ws != nil {
+		proof, _ := ws.Ready(r.Ctx, api.ReadyRequest{})
+		said = fmt.Sprint(proof.Steps)
+	}
+	if !strings.Contains(said, "no password is set") {
+		t.Errorf("it said %s", said)
+	}
+}
+
+func TestKubernetesADroppedStreamReconnectsWithoutEndingACommand(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
 	ws := r.workspace()
 	before := r.pod("{.metadata.uid}")
@@ -140,7 +156,7 @@ func TestADroppedStreamReconnectsWithoutEndingACommand(t *testing.T) {
 	r.expect("the Pod", r.pod("{.metadata.uid}"), before)
 }
 
-func TestAPodIsConfinedAndSaysWhatItLacks(t *testing.T) {
+func TestKubernetesAPodIsConfinedAndSaysWhatItLacks(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "[limits]\nmemory = \"512MiB\"\ncpus = 0.5\n")
 	r.Kubectl("label", "namespace", r.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=restricted")
 	ws := r.workspace()
@@ -153,7 +169,7 @@ func TestAPodIsConfinedAndSaysWhatItLacks(t *testing.T) {
 	}
 }
 
-func TestAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
+func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 	for name, c := range map[string]struct {
 		options      kubernetes.Options
 		config, says string
@@ -182,7 +198,7 @@ func TestAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 	}
 }
 
-func TestARuntimeClassIsUsed(t *testing.T) {
+func TestKubernetesARuntimeClassIsUsed(t *testing.T) {
 	class := fmt.Sprint("berth-test-", os.Getpid())
 	r := open(t, kubernetes.Options{RuntimeClass: class}, "")
 	r.Cluster.Create("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + class + "}, handler: runc}")
@@ -191,7 +207,7 @@ func TestARuntimeClassIsUsed(t *testing.T) {
 	r.expect("the class", r.pod("{.spec.runtimeClassName}"), class)
 }
 
-func TestAWorkspaceStaysOnItsClusterAndGCFindsOrphans(t *testing.T) {
+func TestKubernetesAWorkspaceStaysOnItsClusterAndGCFindsOrphans(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
 	ws := r.workspace()
 	berthtest.Must(t, ws.Stop(r.Ctx))
@@ -213,7 +229,19 @@ func TestAWorkspaceStaysOnItsClusterAndGCFindsOrphans(t *testing.T) {
 	r.expect("what is left", r.objects(), own)
 }
 
-func TestTheManifestsAreValidAndGrantNothingElse(t *testing.T) {
+func TestKubernetesOrphansAreFoundByALaterProcess(t *testing.T) {
+	options := kubernetes.Options{Dir: gittest.Dir(t)}
+	r := open(t, options, "")
+	ws := r.workspace()
+	installation := r.pod(`{.metadata.labels.berth\.installation}`)
+	gittest.Write(t, options.Dir, map[string]string{"gone.json": fmt.Sprintf(`{"kubeconfig": %q}`, r.Home+"/deleted")})
+	found, err := kubernetes.New(options).List(t.Context(), installation)
+	if berthtest.Must(t, err); len(found) != 1 || found[0].Workspace != ws.ID() {
+		t.Errorf("it found %+v", found)
+	}
+}
+
+func TestKubernetesTheManifestsAreValidAndGrantNothingElse(t *testing.T) {
 	t.Parallel()
 	c := kubetest.New(t)
 	c.Create(c.Manifest("server.yaml"), "--dry-run=server", "--validate=strict")
@@ -228,27 +256,11 @@ func TestTheManifestsAreValidAndGrantNothingElse(t *testing.T) {
 	}
 }
 
-// BenchmarkCommand times a whole step, with its checkpoints, against kubectl exec
+// BenchmarkKubernetesCommand times a whole step, with its checkpoints, against kubectl exec
 // in the same Pod.
-func BenchmarkCommand(b *testing.B) {
+func BenchmarkKubernetesCommand(b *testing.B) {
 	r := open(b, kubernetes.Options{}, "")
 	ws := r.workspace()
 	pod := r.pod("{.metadata.name}")
-	var ours, theirs []time.Duration
-	timed := func(into *[]time.Duration, run func()) {
-		began := time.Now()
-		run()
-		*into = append(*into, time.Since(began))
-	}
-	for b.Loop() {
-		timed(&ours, func() { r.Sh(ws, "true") })
-		timed(&theirs, func() { r.Kubectl("exec", pod, "--", "sh", "-ec", "true") })
-	}
-	median := func(times []time.Duration) float64 {
-		return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ours), "ms/command")
-	b.ReportMetric(median(theirs), "ms/kubectl")
-	b.ReportMetric(median(ours)/median(theirs), "ratio")
+	berthtest.Compare(b, func() { r.Sh(ws, "true") }, "kubectl", func() { r.Kubectl("exec", pod, "--", "sh", "-ec", "true") })
 }

@@ -4,7 +4,7 @@
 // if volumes are asked for; and, while the workspace is awake, a Pod. The Pod's
 // first process is berth's guest, which is copied in over exec, so an image needs
 // only sh, cat, chmod and sleep. The guest is reached over exec too, and never
-// over the network. docs/kubernetes.md has the rest.
+// over the network. docs/deploy.md has the rest.
 package kubernetes
 
 import (
@@ -55,6 +55,9 @@ type Options struct {
 	// ScheduleWait is how long a Pod may find no node or sandbox: ten seconds by
 	// default. StartWait bounds the whole start: five minutes by default.
 	ScheduleWait, StartWait time.Duration
+	// Dir, if set, keeps the names of the clusters and namespaces that have been
+	// used, so that a later process looks for orphans there too.
+	Dir string
 }
 
 // Provider makes Pods. It is safe for concurrent use.
@@ -135,8 +138,8 @@ func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provide
 	return explain(ctx, fault.CleanupUnconfirmed, err)
 }
 
-// List looks in the namespaces that this provider has used, and in the one that
-// its options name. With none of either it contacts no cluster.
+// List looks in the namespaces that have been used, and in the one that the
+// options name. With none of either it contacts no cluster.
 func (p *Provider) List(ctx context.Context, installation string) (places []provider.Place, _ error) {
 	clients, err := p.known(ctx)
 	for i := 0; i < len(clients) && err == nil; i++ {

@@ -156,7 +156,7 @@ func (s *start) claim() claim {
 func (s *start) pod() pod {
 	guest := s.container(guestContainer, s.spec.Image)
 	guest.Command = literal(append([]string{"sh", "-c", waitScript, "sh"}, s.program.Argv(container.Dir, container.StageTethered)...))
-	guest.Mounts = []mount{{"guest", container.Dir}, {"files", s.Dir}}
+	guest.Mounts = []mount{{"guest", container.Dir}, {"files", s.spec.Dir}}
 	guest.Security.User, guest.Security.Group, guest.Security.NonRoot = guestUser, guestUser, true
 	spec := podSpec{
 		Containers: []podContainer{guest}, Volumes: []volume{{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}}},
@@ -193,7 +193,7 @@ func (s *start) container(name, image string) podContainer {
 
 // sidecar is an init container that keeps running, and so ends with the guest.
 func (s *start) sidecar(of provider.Sidecar) podContainer {
-	c := s.container("service-"+plain(of.Name), of.Image)
+	c := s.container(sidecarName(of.Name), of.Image)
 	c.RestartPolicy, c.Args, c.Security.Capabilities.Add = "Always", literal(of.Command), s.ServiceCapabilities
 	for _, entry := range of.Env {
 		name, value, _ := strings.Cut(entry, "=")

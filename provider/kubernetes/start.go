@@ -79,7 +79,9 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err).
 			WithHint("check that kubernetes.architecture in config.toml is the image's")
 	}
-	return container.Greet(ctx, stream, s.spec)
+	instance, err := container.Greet(ctx, stream, s.spec)
+	instance.Sidecar = s.sidecarState
+	return instance, err
 }
 
 // prepare makes all that a Pod needs, and ends the earlier ones.
@@ -112,7 +114,10 @@ func (s *start) await(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		if err := hopeless(p); err != nil || p.running() {
+		if p.running() && p.Deleted == "" {
+			return true, nil // a sidecar's failure is for the proof of readiness to report
+		}
+		if err := hopeless(p); err != nil {
 			return true, err
 		}
 		stuck := s.news(ctx, p, time.Since(began))
@@ -144,7 +149,9 @@ func hopeless(p pod) error {
 		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff":
 			return cannotRun(c, cmp.Or(c.LastState.Terminated, waiting))
 		}
-		if c.Name == guestContainer && c.State.Terminated != nil {
+		// A sidecar that keeps ending holds up the guest, and a recent kubelet
+		// leaves it terminated between tries, never in CrashLoopBackOff.
+		if c.State.Terminated != nil && (c.Name == guestContainer || c.LastState.Terminated != nil) {
 			return cannotRun(c, c.State.Terminated)
 		}
 	}

@@ -3,20 +3,26 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/provider"
 )
+
+const probeWait = 10 * time.Second
 
 // pinFile names a workspace's cluster. It is written before anything is made
 // there, so that switching kubectl's context never moves or strands a workspace.
@@ -36,13 +42,9 @@ func (p *Provider) client(t kube.Target) *kube.Client {
 }
 
 func (p *Provider) pinned(at provider.Place) (*kube.Client, error) {
-	data, err := os.ReadFile(pinFile(at))
+	t, err := readTarget(pinFile(at))
 	if err != nil {
 		return nil, err
-	}
-	var t kube.Target
-	if err := json.Unmarshal(data, &t); err != nil {
-		return nil, fault.New(fault.Damaged, "%s cannot be read: %w", pinFile(at), err).WithHint("delete it, to use the configured cluster")
 	}
 	return p.client(t), nil
 }
@@ -58,16 +60,40 @@ func (p *Provider) pin(ctx context.Context, at provider.Place) (place, error) {
 	}
 	// A cluster that cannot be used is not pinned, or the workspace could not
 	// even be given up.
-	probe := &kube.Client{Target: t}
-	if _, err := policies().Get(ctx, probe, newPlace(probe, at).name); err != nil && !kube.Is(err, http.StatusNotFound) {
+	if err := probe(ctx, t); err != nil {
 		return place{}, err
 	}
-	data, err := json.Marshal(t)
-	file := pinFile(at)
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file+".new", data, 0o600)); err == nil {
-		err = os.Rename(file+".new", file)
+	if p.options.Dir != "" {
+		err = writeTarget(filepath.Join(p.options.Dir, fmt.Sprintf("%.8x.json", sha256.Sum256(fmt.Appendf(nil, "%#v", t)))), t)
 	}
-	return newPlace(p.client(t), at), err
+	return newPlace(p.client(t), at), cmp.Or(err, writeTarget(pinFile(at), t))
+}
+
+func probe(ctx context.Context, t kube.Target) error {
+	if _, err := policies().Get(ctx, &kube.Client{Target: t}, "berth"); !kube.Is(err, http.StatusNotFound) {
+		return err
+	}
+	return nil
+}
+
+func writeTarget(file string, t kube.Target) error {
+	data, err := json.Marshal(t)
+	draft := file + "." + rand.Text()
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(draft, data, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(draft, file)
+}
+
+func readTarget(file string) (t kube.Target, _ error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return t, err
+	}
+	if err := json.Unmarshal(data, &t); err != nil {
+		return t, fault.New(fault.Damaged, "%s cannot be read: %w", file, err).WithHint("delete it, to use the configured cluster")
+	}
+	return t, nil
 }
 
 func unpin(at provider.Place) error {
@@ -98,6 +124,26 @@ func (p *Provider) known(ctx context.Context) ([]*kube.Client, error) {
 		p.client(t)
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Collect(maps.Values(p.clients)), nil
+	clients := maps.Clone(p.clients)
+	p.mu.Unlock()
+	for _, t := range p.remembered() {
+		// A cluster of long ago may be gone for good.
+		limited, cancel := context.WithTimeout(ctx, probeWait)
+		if clients[t] == nil && probe(limited, t) == nil {
+			clients[t] = &kube.Client{Target: t}
+		}
+		cancel()
+	}
+	return slices.Collect(maps.Values(clients)), nil
+}
+
+// remembered are the targets in [Options.Dir] that can be read.
+func (p *Provider) remembered() (targets []kube.Target) {
+	entries, _ := os.ReadDir(p.options.Dir)
+	for _, entry := range entries {
+		if t, err := readTarget(filepath.Join(p.options.Dir, entry.Name())); err == nil {
+			targets = append(targets, t)
+		}
+	}
+	return targets
 }

@@ -28,6 +28,7 @@ func contract(t *testing.T, c Config) {
 		"DestroyLeavesNothingAndCanBeRepeated":      destruction,
 		"AStartThatCannotBeKeptToIsRefused":         refusals,
 		"SidecarsShareLocalhostOrAreUnsupported":    sidecars,
+		"ASidecarThatEndsIsExplained":               sidecarState,
 		"AListedPlaceCanBeDestroyedWithoutItsFiles": orphans,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -210,6 +211,37 @@ func sidecars(t *testing.T, c Config) {
 			t.Fatalf("the sidecar answered %q", page)
 		}
 		p.tearDown(provider.Hibernate)
+	}
+}
+
+func sidecarState(t *testing.T, c Config) {
+	p := newPlace(t, c)
+	if !p.Capabilities().Images {
+		t.Skip("it has no sidecars")
+	}
+	p.spec.Sidecars = []provider.Sidecar{{
+		Name: "db", Image: c.BareImage, Command: []string{"sh", "-c", "echo starting; nc -l -p 9000; echo no password is set >&2; exit 3"},
+	}}
+	g := p.start()
+	if g.Sidecar == nil {
+		t.Skip("it cannot tell how its sidecars are doing")
+	}
+	var state provider.SidecarState
+	eventually(t, "the sidecar's output is known", func() bool {
+		state = got(g.Sidecar(t.Context(), "db"))(t)
+		return strings.Contains(state.Output, "starting")
+	})
+	equal(t, "whether it has ended", state.Ended, false)
+	eventually(t, "the sidecar is told to end", func() bool {
+		conn, err := g.Dial(t.Context(), "tcp", "127.0.0.1:9000")
+		return err == nil && conn.Close() == nil
+	})
+	eventually(t, "its end is known", func() bool {
+		state = got(g.Sidecar(t.Context(), "db"))(t)
+		return state.Ended
+	})
+	if state.ExitCode != 3 || !strings.Contains(state.Output, "no password is set") {
+		t.Errorf("its state is %+v", state)
 	}
 }
 
