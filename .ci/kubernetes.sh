@@ -22,9 +22,11 @@ dir=${BERTH_KUBERNETES_DIR:-/tmp/berth-kubernetes}
 prefix=${BERTH_KUBERNETES_PREFIX:-/tmp/berth-kubernetes-programs}
 PATH=$prefix/bin:$PATH
 node=10.77.0.1
+# With no kube-proxy, the API server itself listens at its Service's address.
+service=10.78.0.1
 
 install() {
-	debian_install containerd runc containernetworking-plugins iptables iproute2 busybox-static tini openssl
+	debian_install git containerd runc containernetworking-plugins iptables iproute2 busybox-static tini openssl
 	[ -x "$prefix/bin/kubelet" ] || micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
 		kubernetes-{server,node,client}=1.34.3 etcd=3.4.16 >&2
 }
@@ -41,8 +43,8 @@ start() {
 # Every component is the same administrator, with one self-signed certificate.
 make_identity() {
 	openssl req -x509 -nodes -days 7 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key.pem -out cert.pem \
-		-subj /O=system:masters/CN=tests -addext "subjectAltName=IP:127.0.0.1,IP:$node" 2>/dev/null
-	kubectl config set-cluster box --server https://127.0.0.1:6443 --certificate-authority cert.pem
+		-subj /O=system:masters/CN=tests -addext "subjectAltName=IP:127.0.0.1,IP:$node,IP:$service" 2>/dev/null
+	kubectl config set-cluster box --server https://127.0.0.1 --certificate-authority cert.pem
 	kubectl config set-credentials box --client-certificate cert.pem --client-key key.pem
 	kubectl config set-context box --cluster box --user box
 	kubectl config use-context box
@@ -52,10 +54,10 @@ start_control_plane() {
 	start etcd --data-dir /run/etcd --listen-peer-urls http://127.0.0.1:2380 \
 		--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
 	start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $node --authorization-mode RBAC \
-		--service-cluster-ip-range 10.78.0.0/24 --kubelet-preferred-address-types InternalIP \
+		--secure-port 443 --service-cluster-ip-range "${service%.1}.0/24" --kubelet-preferred-address-types InternalIP \
 		--{tls-cert-file,client-ca-file,kubelet-client-certificate,service-account-key-file}=cert.pem \
 		--{tls-private-key-file,kubelet-client-key,service-account-signing-key-file}=key.pem \
-		--service-account-issuer https://127.0.0.1:6443
+		--service-account-issuer https://127.0.0.1
 	wait_for 180 kubectl get --raw /readyz
 	local alone=(--kubeconfig kubeconfig --leader-elect=false --secure-port 0)
 	start kube-scheduler "${alone[@]}"
@@ -81,7 +83,8 @@ start_runtime() {
 	mkdir cni
 	cat >cni/box.conflist <<-END
 		{"cniVersion": "1.0.0", "name": "box", "plugins": [
-		 {"type": "bridge", "bridge": "pods", "isGateway": true, "ipam": {"type": "host-local", "subnet": "${node%.1}.0/24"}}]}
+		 {"type": "bridge", "bridge": "pods", "isGateway": true,
+		  "ipam": {"type": "host-local", "subnet": "${node%.1}.0/24", "routes": [{"dst": "$service/32"}]}}]}
 	END
 	cat >containerd.toml <<-END
 		version = 2
@@ -141,7 +144,7 @@ make_volumes() {
 		cat <<-END
 			---
 			{apiVersion: v1, kind: PersistentVolume, metadata: {name: box-$n},
-			 spec: {capacity: {storage: 10Gi}, accessModes: [ReadWriteOnce], hostPath: {path: $dir/volumes/$n}}}
+			 spec: {capacity: {storage: 100Gi}, accessModes: [ReadWriteOnce, ReadWriteMany], hostPath: {path: $dir/volumes/$n}}}
 		END
 	done | kubectl create -f -
 }
@@ -159,6 +162,7 @@ inside() {
 	mount -t tmpfs tmpfs /var/lib # the kubelet and the CNI plugins have fixed paths there
 	ip link add pods type bridge
 	ip address add $node/24 dev pods
+	ip address add $service/32 dev lo
 	ip link set pods up
 	make_identity
 	start_runtime

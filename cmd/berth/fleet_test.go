@@ -20,7 +20,6 @@ import (
 	"github.com/berth/berth/internal/berthtest"
 	"github.com/berth/berth/internal/gittest"
 	"github.com/berth/berth/internal/kubetest"
-	"github.com/berth/berth/internal/need"
 	"github.com/berth/berth/internal/statedir"
 )
 
@@ -45,18 +44,23 @@ type replica struct {
 }
 
 func newFleet(t *testing.T) *fleet {
+	t.Parallel()
 	f := &fleet{T: t, cluster: kubetest.New(t), home: gittest.Dir(t), database: "/tmp/berth-postgres-" + statedir.NewID()}
-	need.Env(t, "BERTH_TEST_POSTGRES") // for its programs: this test crashes a server of its own
+	// The test crashes its database, so it has a server of its own.
 	t.Cleanup(func() { f.postgres("down") })
 	f.store = f.postgres("up")
-	gittest.Write(t, f.home, map[string]string{"config.toml": fmt.Sprintf(
+	return f
+}
+
+// configure prepares for replicas that are processes of this machine.
+func (f *fleet) configure() {
+	gittest.Write(f, f.home, map[string]string{"config.toml": fmt.Sprintf(
 		"provider = 'kubernetes'\ncontainer.image = %q\nkubernetes.kubeconfig = %q\ndaemon.lease_ttl = '15s'\n", f.cluster.Image, f.cluster.Kubeconfig)})
-	f.repo = gittest.New(t, map[string]string{"README": "hello\n"})
-	gittest.Git(t, f.repo, "config", "user.name", "Test")
-	gittest.Git(t, f.repo, "config", "user.email", "test@example.com")
+	f.repo = gittest.New(f, map[string]string{"README": "hello\n"})
+	gittest.Git(f, f.repo, "config", "user.name", "Test")
+	gittest.Git(f, f.repo, "config", "user.email", "test@example.com")
 	f.output(f.berth("repo", "add", "shop", f.repo))
 	f.token = f.output(f.berth("token", "create", "ops", "--role", "operator"))
-	return f
 }
 
 func (f *fleet) output(cmd *exec.Cmd) string {
@@ -189,8 +193,9 @@ func (f *fleet) pods() string {
 	return f.cluster.Kubectl("get", "pods", "-o", "jsonpath={range .items[*]}{.metadata.name} {.status.phase}{end}")
 }
 
-func TestAFleetLosesNoAcknowledgedWrite(t *testing.T) {
+func TestFleetLosesNoAcknowledgedWrite(t *testing.T) {
 	f := newFleet(t)
+	f.configure()
 	a, b := f.start(), f.start()
 	_, err := a.client.Create(t.Context(), api.CreateRequest{Name: "task", Dir: "shop"})
 	berthtest.Must(t, err)

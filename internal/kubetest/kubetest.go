@@ -70,6 +70,12 @@ func (c *Cluster) Kubectl(args ...string) string {
 	return c.run("", append([]string{"--namespace", c.Namespace}, args...)...)
 }
 
+// System is [Cluster.Kubectl] in the server's namespace, with an input.
+func (c *Cluster) System(stdin string, args ...string) string {
+	c.tb.Helper()
+	return c.run(stdin, append([]string{"--namespace", c.Namespace + "-system"}, args...)...)
+}
+
 // Create makes objects as the administrator.
 func (c *Cluster) Create(manifest string, flags ...string) {
 	c.tb.Helper()
