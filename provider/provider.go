@@ -93,6 +93,9 @@ type Spec struct {
 	// Read and Write are further host paths that the operator has granted.
 	Read  []string
 	Write []string
+	// Aliases are other names for those paths, through symbolic links. They
+	// should work inside too, and grant nothing.
+	Aliases []string
 	// Hide are host paths that must stay unreadable even when they lie in
 	// something visible, such as the state directory. The workspace's own
 	// paths above show through.

@@ -47,17 +47,21 @@ func xdg(env caller.Environ, name, fallback string) string {
 
 func inHome(path string) bool { return path == "~" || strings.HasPrefix(path, "~/") }
 
+// ExpandHome puts the home directory in the place of a leading ~.
+func ExpandHome(env caller.Environ, path string) string {
+	if inHome(path) {
+		return env.Get("HOME") + path[1:]
+	}
+	return path
+}
+
 // Resolve returns the real, absolute form of a path, whose end need not exist.
 // A leading ~ stands for the environment's HOME.
 func Resolve(env caller.Environ, path string) (string, error) {
-	if inHome(path) {
-		home := env.Get("HOME")
-		if !filepath.IsAbs(home) {
-			return "", fault.New(fault.Invalid, "%s needs HOME, which is not set to an absolute path", path).WithHint("set HOME")
-		}
-		path = home + path[1:]
+	if inHome(path) && !filepath.IsAbs(env.Get("HOME")) {
+		return "", fault.New(fault.Invalid, "%s needs HOME, which is not set to an absolute path", path).WithHint("set HOME")
 	}
-	if !filepath.IsAbs(path) {
+	if path = ExpandHome(env, path); !filepath.IsAbs(path) {
 		dir, err := filepath.Abs(".")
 		if err != nil {
 			return "", err

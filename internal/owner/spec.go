@@ -49,8 +49,15 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 	if spec.Read, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Read, given.Read)); err != nil {
 		return spec, err
 	}
-	spec.Write, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Write, given.Write))
-	return spec, err
+	if spec.Write, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Write, given.Write)); err != nil {
+		return spec, err
+	}
+	for _, name := range slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read, w.Contract.Sandbox.Write) {
+		if real, err := config.Resolve(w.Env, name); err == nil && slices.Contains(slices.Concat(spec.Read, spec.Write), real) {
+			spec.Aliases = append(spec.Aliases, config.ExpandHome(w.Env, name))
+		}
+	}
+	return spec, nil
 }
 
 func resolveAll(env caller.Environ, paths []string) ([]string, error) {

@@ -65,6 +65,9 @@ func survey(spec provider.Spec) (*sight, error) {
 			}
 		}
 	}
+	for _, alias := range spec.Aliases {
+		s.follow(alias)
+	}
 	if err := s.grant(&s.read, spec.Read); err != nil {
 		return nil, err
 	}
