@@ -129,5 +129,6 @@ func TestDamagedEntryOnlyCostsTime(t *testing.T) {
 	equal(t, "entries", len(entries), 1)
 	berthtest.Must(t, os.Truncate(entries[0], 150))
 	equal(t, "steps", outline(w.proof(w.makeReady("b"))), "ready: setup=0")
-	equal(t, "once it is built again", outline(w.proof(w.makeReady("c"))), "ready: setup=0*")
+	w.makeReady("c") // the damage is found part of the way, so the next one builds the entry
+	equal(t, "once it is built again", outline(w.proof(w.makeReady("d"))), "ready: setup=0*")
 }

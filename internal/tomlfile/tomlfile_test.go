@@ -69,7 +69,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{"\n\nname = unquoted", "f.toml:3: ", "quotes"},
 		{"\xff\xfen\x00", "f.toml:1: ", "UTF-8"},
 		{"name = " + strings.Repeat("[", tomlfile.MaxSize-7), "f.toml:1: ", ""},
-		{strings.Repeat("#", tomlfile.MaxSize+1), "f.toml is larger than the limit of 1 MiB", ""},
+		{strings.Repeat("#", tomlfile.MaxSize+1), "f.toml is larger than the limit of 1.0 MiB", ""},
 		{strings.Repeat("[[setup]]\n", 10001), "f.toml has more than the limit of 10000 keys", ""},
 	} {
 		err := fault.From(file(c.text).Decode(&document{}))
