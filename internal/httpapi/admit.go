@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -46,7 +47,7 @@ func (x *exchange) admitRequest(ctx context.Context, in any) (context.Context, e
 	}
 	create, creating := in.(*api.CreateRequest)
 	if creating {
-		if err := x.checkLevel(create.Sandbox); err != nil {
+		if err := cmp.Or(x.checkLevel(create.Sandbox), x.checkBranch(create.Branch)); err != nil {
 			return nil, err
 		}
 	}
@@ -94,6 +95,16 @@ func (x *exchange) checkLevel(level string) error {
 		return nil
 	}
 	return fault.New(fault.Denied, "this token may not ask the server for the sandbox level %q; nothing was made", level).WithHint("unset BERTH_SANDBOX")
+}
+
+// checkBranch keeps an agent's token off the repository's own branches. A
+// workspace's commits move its branch, so working on one would be a merge.
+func (x *exchange) checkBranch(branch string) error {
+	if branch == "" || strings.HasPrefix(branch, "berth/") || x.caller.Role.Covers(operator) {
+		return nil
+	}
+	return fault.New(fault.Denied, "this token may not make a workspace on the branch %.200q; nothing was made", branch).
+		WithHint("name a branch that starts with berth/, and start from another with --from")
 }
 
 // registered replaces the directories that a request for the whole runtime

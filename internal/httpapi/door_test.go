@@ -194,3 +194,26 @@ func TestTheOpenAPIDocumentHasEveryOperationAndSchema(t *testing.T) {
 		t.Errorf("CreateRequest is %s", doc.Components.Schemas["CreateRequest"])
 	}
 }
+
+func TestEachTenantHasItsOwnLimitOnWorkspaces(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	gittest.Write(t, s.home, map[string]string{"config.toml": "limits.workspaces = 1\n"})
+	must(t, access.Repositories{Store: s.store}.Add(ctx, "b", access.Repository{Name: "shop", Path: gittest.New(t, map[string]string{"a": ""})}))
+	r := s.start()
+	r.create("one")
+	fails(r.as(agent).Create(ctx, api.CreateRequest{Name: "two", Dir: "shop"}))(t, fault.Limit)
+	got(r.with(s.token("b", agent)).Create(ctx, api.CreateRequest{Name: "two", Dir: "shop"}))(t)
+}
+
+// Committing on the branch that others merge into would be a merge.
+func TestAnAgentsTokenCannotWorkOnTheRepositorysOwnBranches(t *testing.T) {
+	r := newSite(t).start()
+	gittest.Git(t, r.repo, "branch", "release")
+	for _, branch := range []string{"main", "release"} {
+		if _, err := r.as(agent).Create(t.Context(), api.CreateRequest{Name: branch, Dir: "shop", Branch: branch}); !client.Rejected(err) {
+			t.Errorf("a workspace on %s gave %v", branch, err)
+		}
+	}
+	got(r.as(agent).Create(t.Context(), api.CreateRequest{Name: "own", Dir: "shop", Branch: "berth/other", From: "release"}))(t)
+	got(r.as(operator).Create(t.Context(), api.CreateRequest{Name: "release", Dir: "shop", Branch: "release"}))(t)
+}

@@ -44,6 +44,9 @@ type operation struct {
 	// owned is the path's own parameter: the one that names its target.
 	owned   string
 	request reflect.Type
+	// repeatable operations ignore an idempotency key. They are safe without one,
+	// and a remembered outcome would answer for an epoch that has ended.
+	repeatable bool
 }
 
 const (
@@ -80,6 +83,7 @@ func add[T target, In any](s *Server, r route, form shape, run func(context.Cont
 	case *assignment, *berth.Execution:
 		op.owned, op.path = sessionParam, "/sessions/{"+sessionParam+"}"+op.path
 	}
+	_, op.repeatable = any(T(nil)).(*assignment)
 	op.path = httpwire.Prefix + op.path
 	s.operations = append(s.operations, op)
 
@@ -190,7 +194,7 @@ func (x *exchange) workspace(ctx context.Context) (_ *berth.Workspace, err error
 // client goes away, so that the repeat finds an outcome.
 func (x *exchange) once(ctx context.Context, run func(context.Context) (any, error)) (any, error) {
 	key := x.request.Header.Get(httpwire.IdempotencyHeader)
-	if key == "" || x.op.method == http.MethodGet {
+	if key == "" || x.op.repeatable || x.op.method == http.MethodGet {
 		return run(ctx)
 	}
 	if x.op.kind != nothing && x.op.kind != bytesIn {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -68,5 +69,49 @@ func TestARequestThatWasNeverSentCountsAsRejected(t *testing.T) {
 	_, err := c.Create(t.Context(), api.CreateRequest{Name: "fix", Dir: "shop"})
 	if !client.Rejected(err) || !strings.Contains(err.Error(), "nothing was sent") {
 		t.Errorf("it gave %v", err)
+	}
+}
+
+func TestAnIdempotencyKeyNeverAnswersForTheFence(t *testing.T) {
+	r := newSite(t).start()
+	bind := api.BindRequest{Workspace: r.create("fix").ID()}
+	key := func(name string) context.Context { return client.WithIdempotencyKey(t.Context(), name) }
+	for epoch := range int64(2) {
+		a := r.epoch(epoch + 1)
+		got(a.Bind(key("bind"), bind))(t)
+		got(a.PrepareExecution(key("prepare"), api.ExecutionRequest{}))(t)
+		got(a.ListFiles(t.Context(), api.FileRequest{}))(t)
+		got(a.Release(key("release")))(t)
+		fails(a.Bind(key("bind"), bind))(t, fault.AssignmentStale)
+		fails(a.PrepareExecution(key("prepare"), api.ExecutionRequest{}))(t, fault.AssignmentStale)
+	}
+}
+
+func TestALaterEpochGetsTheOutcomeOfAKeyedCall(t *testing.T) {
+	r, ctx := newSite(t).start(), t.Context()
+	ws := r.create("fix")
+	for epoch := range int64(2) {
+		a := r.bound(epoch+1, ws.ID(), api.ExecutionRequest{})
+		got(a.Apply(ctx, api.Preparation{Finalize: true}))(t)
+		got(a.Call(client.WithIdempotencyKey(ctx, "step-1"), bash("echo ran >>log")))(t)
+	}
+	if log := gittest.Read(t, ws.Path(), "log"); log != "ran\n" {
+		t.Errorf("the log is %q", log)
+	}
+	fails(r.epoch(1).Call(client.WithIdempotencyKey(ctx, "step-1"), bash("echo ran >>log")))(t, fault.AssignmentStale)
+}
+
+func TestAnExecutionCanBePreparedAgainAfterAFailover(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	owner, other := s.start(), s.start()
+	ws := owner.create("fix")
+	got(owner.bound(1, ws.ID(), api.ExecutionRequest{}).WriteFile(ctx, declare("a", "kept"), strings.NewReader("kept")))(t)
+	owner.stop()
+	a := other.epoch(1)
+	fails(a.Call(ctx, bash("cat a")))(t, fault.NotReady)
+	got(a.PrepareExecution(ctx, api.ExecutionRequest{}))(t)
+	got(a.Apply(ctx, api.Preparation{Finalize: true}))(t)
+	if result := got(a.Call(ctx, bash("cat a")))(t); !strings.HasPrefix(result.Text, "kept") {
+		t.Errorf("it gave %+v", result)
 	}
 }
