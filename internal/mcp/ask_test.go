@@ -68,18 +68,22 @@ func TestAnAnswerCountsOnlyForTheCallThatRaisedItsQuestion(t *testing.T) {
 	options := (&user{}).options()
 	options.MultiRoundTrip = &sdk.MultiRoundTripOptions{Disabled: true}
 	p := s.connect(setup{workspace: "fix", options: options})
-	send := func(command, state string) *sdk.CallToolResult {
-		result, err := p.CallTool(t.Context(), &sdk.CallToolParams{
+	send := func(command, state string) (*sdk.CallToolResult, error) {
+		return p.CallTool(t.Context(), &sdk.CallToolParams{
 			Name: "Bash", Arguments: args{"command": command}, RequestState: state, InputResponses: sdk.InputResponseMap{"approval": accept("once")},
 		})
-		berthtest.Must(t, err)
-		return result
 	}
-	question := send("echo shown", "")
-	if other := send("echo other", question.RequestState); !question.NeedsInput() || !other.NeedsInput() {
-		t.Fatalf("a call ran that nobody was asked about: %+v, %+v", question, other)
+	question, err := send("echo shown", "")
+	if berthtest.Must(t, err); !question.NeedsInput() {
+		t.Fatalf("a call ran that nobody was asked about: %s", textOf(question))
 	}
-	has(t, textOf(send("echo shown", question.RequestState)), "shown")
+	if other, err := send("echo other", question.RequestState); err == nil {
+		t.Fatalf("another call's answer gave %+v", other)
+	}
+	answered, err := send("echo shown", question.RequestState)
+	if berthtest.Must(t, err); textOf(answered) != "shown\n" {
+		t.Errorf("the answered call gave %q", textOf(answered))
+	}
 }
 
 func TestAnAgentsTokenCannotAnswerItsOwnQuestions(t *testing.T) {

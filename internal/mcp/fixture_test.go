@@ -80,11 +80,11 @@ func (s *site) berth(arguments ...string) string {
 }
 
 // serve starts berth serve on loopback, with an operator's token.
-func (s *site) serve() *site {
+func (s *site) serve(flags ...string) *site {
 	s.Helper()
 	s.berth("repo", "add", "shop", s.repo)
 	s.token = s.berth("token", "create", "boss", "--role", "operator")
-	server := s.command("serve", "--listen", "127.0.0.1:0")
+	server := s.command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
 	stdout, err := server.StdoutPipe()
 	berthtest.Must(s, err)
 	berthtest.Must(s, server.Start())

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth/berth/api"
@@ -81,17 +82,29 @@ func newServer(life context.Context, b Backend) *sdk.Server {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
-		return b.handle(ctx, request), nil
+		return b.handle(ctx, request)
 	}
 	for _, t := range b.Tools {
 		server.AddTool(&sdk.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: &sdk.ToolAnnotations{
 			ReadOnlyHint: t.Hints.ReadOnly, DestructiveHint: &t.Hints.Destructive, IdempotentHint: t.Hints.Idempotent, OpenWorldHint: &t.Hints.OpenWorld,
 		}}, handler)
 	}
+	server.AddReceivingMiddleware(withoutPrompts)
 	return server
 }
 
-func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) *sdk.CallToolResult {
+// withoutPrompts keeps the SDK from answering for a capability that the server
+// has not declared.
+func withoutPrompts(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		if strings.HasPrefix(method, "prompts/") {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "berth has tools, and no prompts"}
+		}
+		return next(ctx, method, request)
+	}
+}
+
+func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 	progress, own := &reporter{}, ctx
 	ctx = caller.WithProgress(ctx, func(p api.Progress) { progress.report(own, request, p) })
 	call := api.ToolCall{Tool: request.Params.Name, Arguments: request.Params.Arguments}
@@ -99,8 +112,10 @@ func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) *sdk.
 	if open := result.Approval; open != nil && b.Approver != nil && canAsk(request) {
 		// The state came back through the client, so it counts only if this
 		// very call has just raised the question that it names.
-		if request.Params.RequestState != open.ID {
-			return question(*open)
+		if state := request.Params.RequestState; state == "" {
+			return question(*open), nil
+		} else if state != open.ID {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the answer is to another question than this call raises; nothing was run; repeat the call without it"}
 		}
 		if answer, given := answerIn(request); given {
 			if _, err := b.Approver.Answer(ctx, api.AnswerRequest{ID: open.ID, Answer: string(answer)}); err == nil {
@@ -118,7 +133,7 @@ func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) *sdk.
 	for _, image := range result.Images {
 		out.Content = append(out.Content, &sdk.ImageContent{MIMEType: image.MediaType, Data: image.Data})
 	}
-	return out
+	return out, nil
 }
 
 func (b Backend) call(ctx context.Context, call api.ToolCall) api.ToolResult {

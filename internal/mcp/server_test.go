@@ -48,6 +48,9 @@ func TestThePublishedToolsAreFlatAndFullyAnnotated(t *testing.T) {
 	s := newSite(t, "agents.harnesses.h.command = ['h']\nagents.types.t.harnesses = ['h']", files{"a": ""})
 	p := s.connect(setup{})
 	has(t, p.toolNames(), "CreateWorkspace", "StartAgent")
+	if _, err := p.ListPrompts(t.Context(), nil); err == nil {
+		t.Error("prompts are served, and not declared")
+	}
 	for _, published := range p.tools() {
 		text, err := json.Marshal(published.InputSchema)
 		berthtest.Must(t, err)
