@@ -2,6 +2,7 @@ package delegate_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,7 +22,7 @@ const agentProgram = "scripted-agent"
 
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == agentProgram {
-		serveACP(slices.Contains(os.Args, "--steers"))
+		serveACP(slices.Contains(os.Args, "--steers"), cmp.Or(os.Getenv("AGENT_NAME"), agentProgram))
 		return
 	}
 	os.Exit(m.Run())
@@ -55,7 +56,7 @@ type rpc struct {
 	}
 }
 
-func serveACP(steers bool) {
+func serveACP(steers bool, name string) {
 	a := &acpAgent{out: json.NewEncoder(os.Stdout), settings: map[string]string{}, steered: make(chan string, 1), answers: make(chan json.RawMessage, 1)}
 	options := []args{{"id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": "small", "options": []args{{"value": "small", "name": "Small"}}}}
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
@@ -68,7 +69,7 @@ func serveACP(steers bool) {
 		case "":
 			a.answers <- m.Result
 		case "initialize":
-			reply(args{"protocolVersion": 1, "_meta": args{"steering": args{"supported": steers}}})
+			reply(args{"protocolVersion": 1, "agentInfo": args{"name": name, "version": "1"}, "_meta": args{"steering": args{"supported": steers}}})
 		case "session/new":
 			server := m.Params.MCPServers[0]
 			a.server = exec.Command(server.Command, server.Args...)
@@ -127,7 +128,7 @@ func (a *acpAgent) obey(prompt string, cancelled chan struct{}) (stopReason stri
 			a.say(string(out))
 		case "ask":
 			a.send(args{"id": "q", "method": "session/request_permission", "params": args{
-				"sessionId": "s", "toolCall": json.RawMessage(`{"toolCallId": "c", "title": "its own tool", ` + rest + `}`),
+				"sessionId": "s", "toolCall": json.RawMessage(`{"toolCallId": "c", ` + rest + `}`),
 				"options": []args{
 					{"optionId": "always", "name": "Always", "kind": "allow_always"},
 					{"optionId": "yes", "name": "Yes", "kind": "allow_once"}, {"optionId": "no", "name": "No", "kind": "reject_once"},

@@ -21,12 +21,13 @@ env = ["AGENT_KEY"]
 [agents.harnesses]
 plain    = { command = ["scripted-agent"], profile = "keyed", modes = ["plan", "build"], models = ["small", "large"], efforts = ["high"] }
 steering = { command = ["scripted-agent", "--steers"], models = ["other"] }
+gemini   = { command = ["env", "AGENT_NAME=gemini-cli", "scripted-agent"] }
 absent   = { command = ["no-such-agent"] }
 mute     = { command = ["sh", "-c", "echo please log in >&2; exit 3"] }
 
 [agents.types.worker]
 instructions = "say briefed"
-harnesses    = ["plain", "steering", "absent", "mute"]
+harnesses    = ["plain", "steering", "gemini", "absent", "mute"]
 mode         = "build"
 `
 
@@ -145,13 +146,13 @@ func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 		`"kind": "execute", "rawInput": {"command": "ls"}`:                         "yes",
 		`"kind": "execute", "rawInput": {"command": "ls && git clean -f"}`:         "no",
 		`"kind": "execute", "rawInput": {"command": ["sh", "-c", "git clean -f"]}`: "no",
-		`"kind": "execute"`: "no",
-		`"kind": "edit", "locations": [{"path": "new"}]`:               "yes",
-		`"kind": "edit", "rawInput": {"file_path": "a.txt"}`:           "no",
-		`"kind": "read", "locations": [{"path": "secrets/key"}]`:       "no",
-		`"kind": "fetch", "rawInput": {"url": "https://example.com/"}`: "no",
-		`"kind": "switch_mode"`:                                        "no",
-		`"kind": "think"`:                                              "yes",
+		`"kind": "execute", "title": "ls"`:                                         "no",
+		`"kind": "edit", "locations": [{"path": "new"}]`:                           "yes",
+		`"kind": "edit", "rawInput": {"file_path": "a.txt"}`:                       "no",
+		`"kind": "read", "locations": [{"path": "secrets/key"}]`:                   "no",
+		`"kind": "fetch", "rawInput": {"url": "https://example.com/"}`:             "no",
+		`"kind": "switch_mode"`:                                                    "no",
+		`"kind": "think"`:                                                          "yes",
 	} {
 		if text := p.ok("MessageAgent", tell("ask "+request)); !strings.Contains(text, "answer: "+want) || strings.Contains(text, "was refused") != (want == "no") {
 			t.Errorf("%s: want %s in:\n%s", request, want, text)
@@ -171,6 +172,16 @@ func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 	}
 	p.ok("MessageAgent", push, "answer: yes")
 	p.ok("MessageAgent", push, "answer: no")
+}
+
+func TestGeminiCLIsCallsAreToldByTheirTitlesAndServers(t *testing.T) {
+	t.Parallel()
+	p := newEmployer(t, "[rules]\ndeny = ['Bash(git clean *)']\n")
+	p.ok("StartAgent", start("worker", `ask "kind": "execute", "title": "ls"`, "harness", "gemini", "isolation", "shared"), "answer: yes")
+	p.ok("MessageAgent", tell(`ask "kind": "execute", "title": "git clean -f"`), "answer: no", "denied by the rule")
+	const mcp = `ask "kind": "other", "title": "Diff", "_meta": {"gemini-cli": {"mcp": {"server_name": %q}}}`
+	p.ok("MessageAgent", tell(fmt.Sprintf(mcp, "berth")), "answer: yes")
+	p.ok("MessageAgent", tell(fmt.Sprintf(mcp, "another")), "answer: no")
 }
 
 func TestTheKernelKeepsAReadOnlyProgramFromWriting(t *testing.T) {

@@ -3,6 +3,7 @@
 package netnstest
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"regexp"
@@ -35,7 +36,11 @@ func Enter(t *testing.T, env ...string) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$")
+	pattern := "^" + regexp.QuoteMeta(t.Name()) + "$"
+	if _, subtests, chosen := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); chosen {
+		pattern += "/" + subtests
+	}
+	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run="+pattern)
 	cmd.Env = append(append(os.Environ(), env...), marker+"="+t.Name())
 	isolate(t, cmd)
 	out, err := cmd.CombinedOutput()

@@ -48,7 +48,9 @@ type Agent struct {
 	options Options
 	conn    *sdk.ClientSideConnection
 	session sdk.SessionId
-	steers  bool
+	// name is what the agent's program calls itself.
+	name   string
+	steers bool
 
 	mu sync.Mutex
 	// turn is the response under way, or nil.
@@ -86,6 +88,9 @@ func (a *Agent) Open(ctx context.Context) error {
 	}
 	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
 		return fault.New(fault.Unsupported, "it speaks version %d of ACP, and berth version %d", hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+	}
+	if hello.AgentInfo != nil {
+		a.name = hello.AgentInfo.Name
 	}
 	var steering struct{ Supported bool }
 	a.steers = json.Unmarshal(hello.Meta["steering"], &steering) == nil && steering.Supported

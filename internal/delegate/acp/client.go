@@ -14,6 +14,10 @@ import (
 // maxOpenCalls bounds what an agent that never finishes its calls can cost.
 const maxOpenCalls = 256
 
+// geminiCLI is the name of an agent that sends no input with its calls. The
+// title of its shell tool is the whole command, which others' need not be.
+const geminiCLI = "gemini-cli"
+
 // Kind is what an action does.
 type Kind int
 
@@ -47,6 +51,8 @@ type call struct {
 	name, title string
 	paths       []string
 	input       json.RawMessage
+	// server is the MCP server that the tool belongs to, where the agent says so.
+	server string
 }
 
 func (c *call) update(u sdk.ToolCallUpdate) {
@@ -56,6 +62,14 @@ func (c *call) update(u sdk.ToolCallUpdate) {
 	c.kind, c.name, c.title = cmp.Or(kind, c.kind), cmp.Or(name, c.name), cmp.Or(title, c.title)
 	if input, _ := u.RawInput.Value(); len(input) > 0 {
 		c.input = input
+	}
+	var gemini struct {
+		MCP struct {
+			Server string `json:"server_name"`
+		} `json:"mcp"`
+	}
+	if meta, _ := u.Meta.Value(); json.Unmarshal(meta[geminiCLI], &gemini) == nil {
+		c.server = gemini.MCP.Server
 	}
 	locations, _ := u.Locations.Value()
 	for _, l := range locations {
@@ -73,7 +87,7 @@ func (c *call) update(u sdk.ToolCallUpdate) {
 
 // action reads the input by the field names that agents' tools have in common.
 // The protocol leaves its shape open, so whatever does not fit stays unknown.
-func (c *call) action() Action {
+func (c *call) action(agent string) Action {
 	var input struct {
 		Command  json.RawMessage `json:"command"`
 		Path     string          `json:"path"`
@@ -94,7 +108,9 @@ func (c *call) action() Action {
 	case sdk.ToolKindEdit, sdk.ToolKindDelete, sdk.ToolKindMove:
 		a.Kind = Writes
 	case sdk.ToolKindExecute:
-		a.Kind = Runs
+		if a.Kind = Runs; agent == geminiCLI && len(c.input) == 0 {
+			a.Line = c.title
+		}
 	case sdk.ToolKindFetch:
 		a.Kind = Fetches
 	case sdk.ToolKindSwitchMode:
@@ -103,7 +119,7 @@ func (c *call) action() Action {
 		a.Kind = Harmless
 	}
 	// A shell tool's title is its command, which must not pass for a tool's name.
-	ours := input.Server == serverName || strings.HasPrefix(c.name, "mcp__"+serverName+"__") ||
+	ours := cmp.Or(c.server, input.Server) == serverName || strings.HasPrefix(c.name, "mcp__"+serverName+"__") ||
 		a.Kind == Other && strings.HasPrefix(c.title, "mcp__"+serverName+"__")
 	if ours && (a.Kind == Other || a.Line == "" && a.Argv == nil) {
 		a.Kind = Harmless
@@ -167,7 +183,7 @@ func (c client) RequestPermission(_ context.Context, r sdk.RequestPermissionRequ
 		c.mu.Unlock()
 		return cancelled, nil
 	}
-	action := t.note(r.ToolCall).action()
+	action := t.note(r.ToolCall).action(c.name)
 	c.mu.Unlock()
 
 	want := sdk.PermissionOptionKindRejectOnce
