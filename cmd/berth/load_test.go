@@ -127,20 +127,25 @@ func TestAGigabyteIsExportedInConstantMemory(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i := range files {
-		file, err := os.Create(filepath.Join(ws.Path(), fmt.Sprint("part", i)))
-		if err == nil {
-			_, err = io.WriteString(file, rand.Text())
+	// The content is random, since compression would hide a buffer of zeros.
+	export := func(from, to int) (mb int) {
+		for i := from; i < to; i++ {
+			file, err := os.Create(filepath.Join(ws.Path(), fmt.Sprint("part", i)))
+			if err == nil {
+				_, err = io.CopyN(file, rand.Reader, size)
+			}
+			if err := errors.Join(err, file.Close()); err != nil {
+				t.Fatal(err)
+			}
 		}
-		if err := errors.Join(err, file.Truncate(size), file.Close()); err != nil {
-			t.Fatal(err)
+		var streamed counter
+		if _, err := ws.Export(t.Context(), api.ExportRequest{Format: api.ExportTar}, &streamed); err != nil || int(streamed) < to*size {
+			t.Fatalf("%d bytes, %v", streamed, err)
 		}
+		return peak()
 	}
-	var streamed counter
-	if _, err := ws.Export(t.Context(), api.ExportRequest{Format: api.ExportTar}, &streamed); err != nil || streamed < files*size {
-		t.Fatalf("%d bytes, %v", streamed, err)
-	}
-	if t.Logf("at most %d MB", peak()); peak() >= 150 {
-		t.Error("the server took 150 MB or more")
+	small, large := export(0, 2), export(2, files)
+	if t.Logf("at most %d MB for 128 MiB, and %d MB for 1 GiB", small, large); large-small >= 64 {
+		t.Error("the server's memory grows with the export")
 	}
 }
