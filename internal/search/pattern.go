@@ -94,8 +94,14 @@ func required(re *syntax.Regexp) []*syntax.Regexp {
 	var found []*syntax.Regexp
 	switch re.Op {
 	case syntax.OpLiteral:
-		if !slices.ContainsFunc(re.Rune, func(r rune) bool { return r == utf8.RuneError || r >= utf8.RuneSelf && re.Flags&syntax.FoldCase != 0 }) {
-			found = append(found, re)
+		// Bytes cannot stand for a letter that has another case outside ASCII,
+		// as k and s do, so the longest run without one is taken.
+		for run := range strings.FieldsFuncSeq(string(re.Rune), func(r rune) bool {
+			return r == utf8.RuneError || re.Flags&syntax.FoldCase != 0 && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
+		}) {
+			if runes := []rune(run); len(runes) > shortest(found) {
+				found = []*syntax.Regexp{{Op: syntax.OpLiteral, Flags: re.Flags, Rune: runes}}
+			}
 		}
 	case syntax.OpCapture, syntax.OpPlus:
 		found = required(re.Sub[0])
