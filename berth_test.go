@@ -3,6 +3,7 @@ package berth_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/berth/berth"
@@ -18,5 +19,15 @@ func TestThePackageExampleLandsItsWorkWithNoDaemon(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(home, "daemon")); err == nil {
 		t.Error("a daemon was started")
+	}
+}
+
+func TestTheAgentLoopExampleUsesItsOwnTool(t *testing.T) {
+	t.Parallel()
+	ctx := berth.WithEnv(t.Context(), append(gittest.Env(), "BERTH_HOME="+gittest.Dir(t)))
+	var heard strings.Builder
+	berthtest.Must(t, runAgent(ctx, gittest.New(t, map[string]string{"README": "hello\n"}), scriptedModel(&heard)))
+	if !strings.Contains(heard.String(), "\n3 words in its first MiB\n?? NOTES\n") {
+		t.Errorf("the model heard:\n%s", &heard)
 	}
 }

@@ -73,3 +73,14 @@ func TestABoundServerFollowsItsNameAndDoesNotUndoARemoval(t *testing.T) {
 	s.berth("new", "fix")
 	p.ok("Read", args{"file_path": "a"}, "one")
 }
+
+func TestAClientThatLeavesTakesItsChildAgentsWithIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "agents.harnesses.h.command = ['sleep', '600']\nagents.types.t.harnesses = ['h']", files{"a": ""})
+	p := s.connect(setup{workspace: "fix"})
+	p.ok("StartAgent", args{"agent_type": "t", "instructions": "Rest", "isolation": "shared", "wait": false})
+	running := func() bool { return strings.Contains(s.berth("ps", "fix", "--json"), `"running"`) }
+	s.eventually("the child began", running)
+	berthtest.Must(t, p.Close())
+	s.eventually("the child ended", func() bool { return !running() })
+}
