@@ -13,7 +13,6 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -34,19 +33,19 @@ type Method[Request, Response any] string
 type None struct{}
 
 // Send writes one message.
-func Send[T any](w io.Writer, message T) error {
-	frame := bytes.NewBuffer(make([]byte, 4, 512))
+func Send[T any](w io.Writer, message T) (err error) {
+	frame := make([]byte, 4, 1024)
 	if _, empty := any(message).(None); !empty {
-		if err := gob.NewEncoder(frame).Encode(message); err != nil {
+		if frame, err = codecOf[T]().append(frame, message); err != nil {
 			return err
 		}
 	}
-	size := frame.Len() - 4
+	size := len(frame) - 4
 	if size > maxFrame {
 		return fault.New(fault.Limit, "a message of %d bytes is over the guest protocol's limit of %d", size, maxFrame)
 	}
-	binary.BigEndian.PutUint32(frame.Bytes(), uint32(size))
-	_, err := w.Write(frame.Bytes())
+	binary.BigEndian.PutUint32(frame, uint32(size))
+	_, err = w.Write(frame)
 	return err
 }
 
@@ -69,8 +68,7 @@ func Receive[T any](r io.Reader) (T, error) {
 	} else if err != nil {
 		return message, err
 	}
-	err := gob.NewDecoder(frame).Decode(&message)
-	return message, err
+	return codecOf[T]().decode(frame.Bytes())
 }
 
 // Failure is an error on its way across the stream. The zero value is success.
