@@ -14,7 +14,8 @@ import (
 )
 
 // assembly is a view under construction. It lives in a process that is about
-// to execute another program, which is what closes its descriptors.
+// to execute another program, which closes any descriptors that are left. Few
+// should be: past 64, the kernel takes some 10 ms to grow their table.
 type assembly struct {
 	// idmap is the user namespace that presents root's files as the
 	// stand-in's, or -1.
@@ -137,6 +138,7 @@ func (a *assembly) add(m Mount) error {
 		if err != nil {
 			return err
 		}
+		defer unix.Close(dir)
 		return unix.Symlinkat(m.Source, dir, filepath.Base(m.Target))
 	}
 	target := -1
@@ -150,11 +152,15 @@ func (a *assembly) add(m Mount) error {
 	if err != nil {
 		return err
 	}
+	if !slices.Contains(a.sealed, tree) {
+		defer unix.Close(tree)
+	}
 	if !m.Cover {
 		if target, err = a.mountPoint(m.Target, isDirAt(tree)); err != nil {
 			return err
 		}
 	}
+	defer unix.Close(target)
 	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
@@ -251,6 +257,7 @@ func (a *assembly) staged(path string, attr uint64) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	defer unix.Close(tree)
 	name, err := a.scratchDir()
 	return name, errors.Join(err, unix.MoveMount(tree, "", unix.AT_FDCWD, name, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
