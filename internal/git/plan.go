@@ -92,6 +92,12 @@ func (r Repo) checkBranchName(ctx context.Context, branch string) error {
 	if branch == "HEAD" || branch == "@" || strings.HasPrefix(branch, "-") || strings.ContainsRune(branch, 0) {
 		return invalid
 	}
+	// None of git's rules is about letters, digits, - and _.
+	if !slices.ContainsFunc(strings.Split(strings.ToLower(branch), "/"), func(part string) bool {
+		return part == "" || strings.Trim(part, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
+	}) {
+		return nil
+	}
 	err := r.Shared().Run(ctx, "check-ref-format", branchPrefix+branch)
 	if Exited(err, 1) {
 		return invalid
