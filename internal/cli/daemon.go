@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -77,5 +78,9 @@ func (a *app) runDaemon(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
+	// With so small a heap, each git index that is read would start a collection.
+	// This is never written, so it takes no memory itself.
+	ballast := make([]byte, 16<<20)
+	defer runtime.KeepAlive(ballast)
 	return daemon.Run(ctx, launcher.Dir, daemon.OpenService)
 }
