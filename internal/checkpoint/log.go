@@ -69,6 +69,8 @@ type Log struct {
 	intent intent
 
 	tree view
+	// fresh is what scans start from: see [Log.Fresh].
+	fresh scan.Request
 	// restoring holds thinning off.
 	restoring bool
 	// unweighed is how much has been stored since the total was last checked.
@@ -121,18 +123,9 @@ func (l *Log) Baseline(ctx context.Context) error {
 		return err
 	}
 	if !w.Owned {
-		_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: "adopted"}, taking{})
-		return err
+		_, err = l.take(ctx, header{Kind: api.CheckpointCreated, Step: "adopted"}, taking{})
 	}
-	// The first scan sets up the watcher, which nobody should have to wait for.
-	go func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.history != nil && !l.tree.loaded {
-			_ = l.observe(context.WithoutCancel(ctx), states, false) // the next use tries again, and reports
-		}
-	}()
-	return nil
+	return err
 }
 
 // begin makes sure that the lease is held and the history has been read.
@@ -273,6 +266,13 @@ func (l *Log) Skipped() []api.Skipped {
 		list = append(list, api.Skipped{Path: shown(path), Reason: reason(l.skipped[path])})
 	}
 	return list
+}
+
+// HasRebuildable is false only when the last scan found no dependency directory.
+func (l *Log) HasRebuildable() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.tree.loaded || l.tree.rebuildable
 }
 
 // oneLine makes a command line fit to name a step.

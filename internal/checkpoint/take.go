@@ -35,6 +35,9 @@ type Options struct {
 	// watcher says, and holds large files and nested repositories' git
 	// directories too, as far as the budget allows.
 	Full bool
+	// Watched lets a full checkpoint take the watcher's word, for a caller that
+	// leaves the tree as it is.
+	Watched bool
 }
 
 // Take syncs git and returns a checkpoint of the present. When nothing has
@@ -62,7 +65,7 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 			return Checkpoint{}, err
 		}
 	}
-	how := taking{walk: o.Full, full: o.Full, always: h.Label != "" && h.Label != l.latest().Label}
+	how := taking{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.latest().Label}
 	if l.intent.Target != 0 && h.Kind == api.CheckpointStep {
 		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.intent.Saved, l.intent.Target)
 		how.settle = true
@@ -87,10 +90,7 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 			err = fmt.Errorf("no checkpoint was taken: %w", err)
 		}
 	}()
-	if h.States, err = l.sync(ctx); err != nil {
-		return Checkpoint{}, err
-	}
-	if err := l.observe(ctx, h.States, how.walk); err != nil {
+	if h.States, err = l.look(ctx, how.walk); err != nil {
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
@@ -91,6 +92,25 @@ func excludes(ctx context.Context, unit git.Unit) ([]byte, error) {
 	return rules, nil
 }
 
+// look syncs git and scans the tree, side by side once the guest knows the tree.
+// The scan depends on git only for what is tracked in a rebuildable directory.
+func (l *Log) look(ctx context.Context, walk bool) (states []git.State, err error) {
+	if !l.tree.loaded {
+		if states, err = l.sync(ctx); err != nil {
+			return nil, err
+		}
+		return states, l.observe(ctx, states, walk)
+	}
+	var syncing sync.WaitGroup
+	syncing.Go(func() { states, err = l.sync(ctx) })
+	scanned := l.observe(ctx, l.latest().States, walk)
+	syncing.Wait()
+	if err = cmp.Or(err, scanned); err == nil && l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
+		err = l.observe(ctx, states, false)
+	}
+	return states, err
+}
+
 // observe scans the tree, and adds what it finds to the pending changes.
 func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err error) {
 	// An answer that was lost may have had changes that will not come again.
@@ -100,7 +120,8 @@ func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err e
 			return err
 		}
 	}
-	request := scan.Request{Walk: walk}
+	request := l.fresh
+	request.Walk = walk
 	for {
 		if l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
 			if request.Tracked, err = l.addedFiles(ctx, states); err != nil {
@@ -112,7 +133,7 @@ func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err e
 		if err := l.scan(ctx, request); err != nil || !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
 			return err
 		}
-		request = scan.Request{} // the first rebuildable directory has just turned up
+		request = l.fresh // the first rebuildable directory has just turned up
 	}
 }
 

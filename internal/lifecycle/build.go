@@ -57,7 +57,8 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		return err
 	}
 	crashpoint.Reach(op + ".checked-out")
-	if err := m.carryIn(ctx, s); err != nil {
+	placed, err := m.carryIn(ctx, s)
+	if err != nil {
 		return err
 	}
 
@@ -67,6 +68,9 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		return err
 	}
 	crashpoint.Reach(op + ".started")
+	if (op == opNew || op == opFork) && m.sharesFiles(o.Record()) {
+		o.Checkpoints().Fresh(placed)
+	}
 	if err := m.seed(ctx, o); err != nil {
 		return err
 	}
@@ -89,7 +93,13 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		}
 	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": o.Record().Provider, "sandbox": o.Instance().Level}})
 	crashpoint.Reach(op + ".active")
+	o.Checkpoints().Watch(ctx)
 	return err
+}
+
+func (m *Manager) sharesFiles(w record.Workspace) bool {
+	p, err := m.provider(w.Provider)
+	return err == nil && p.Capabilities().SharedFiles
 }
 
 func describeSandbox(w *record.Workspace, instance provider.Instance) {

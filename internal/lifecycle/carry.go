@@ -4,12 +4,17 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/internal/carry"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/contract"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/store"
@@ -20,12 +25,13 @@ import (
 const maxCarriedNames = 100
 
 // carryIn gives fresh trees the ignored files that make them usable. A fork's
-// dependencies are its source's, and an adopted tree has its own.
-func (m *Manager) carryIn(ctx context.Context, s *slot) error {
+// dependencies are its source's, and an adopted tree has its own. All that git
+// did not check out lies at or beneath the paths that it returns.
+func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err error) {
 	w := s.lease.Record()
 	p, err := m.provider(w.Provider)
 	if err != nil || !w.Owned {
-		return err
+		return nil, err
 	}
 	job := carry.Job{
 		Units: w.Units, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
@@ -35,18 +41,28 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) error {
 	if w.Intent.Op == opFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {
 		if source, err := m.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && usable(source) == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Units, nil, false, source.SetUp
+			if o := m.live(source.Key); o != nil && !o.Checkpoints().HasRebuildable() {
+				job.Lookout = nothingToCarry{}
+			}
 		}
 	}
 	result, err := carry.Run(ctx, job)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	placed = slices.Concat(result.Dependencies, result.Files)
+	for _, glob := range w.Contract.CachedOutputs(w.Repos[0].Rel) { // a spare has them
+		if strings.ContainsAny(glob, `*?[{\`) {
+			glob, _ = doublestar.SplitPattern(glob)
+		}
+		placed = append(placed, strings.TrimPrefix(path.Clean("/"+glob), "/"))
 	}
 	few := func(names []string) []string { return names[:min(len(names), maxCarriedNames)] }
 	carried, notes := slices.Concat(few(result.Dependencies), few(result.Files)), slices.Concat(result.Notes, unusedContracts(w))
 	if len(carried)+len(notes)+len(w.Carried) == 0 && slices.Equal(setUp, w.SetUp) {
-		return nil
+		return placed, nil
 	}
-	return s.lease.Update(ctx, func(w *record.Workspace) {
+	return placed, s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Carried, w.Editable, w.SetUp = carried, result.Editable, setUp
 		for _, note := range notes {
 			if !slices.Contains(w.Notes, note) {
@@ -55,6 +71,15 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) error {
 		}
 	})
 }
+
+// nothingToCarry saves searching a tree whose checkpoints hold all of it.
+type nothingToCarry struct{}
+
+func (nothingToCarry) Find(_ context.Context, source git.Repo, _ []string) (carry.Plan, error) {
+	return carry.Plan{Root: source.Root}, nil
+}
+
+func (nothingToCarry) Stamp(carry.Plan) string { return "" }
 
 func unusedContracts(w record.Workspace) (notes []string) {
 	for _, r := range w.Repos[1:] {

@@ -76,7 +76,7 @@ func (m *Manager) forkPoint(ctx context.Context, source record.Workspace, id str
 	}
 	defer release()
 	// It takes no permit, so that the source is not held up, nor the fork by it.
-	return o.Capture(ctx, checkpoint.Options{Full: true})
+	return o.Capture(ctx, checkpoint.Options{Full: true, Watched: true})
 }
 
 // planBranch checks a repository's branch, whether or not the checkout that

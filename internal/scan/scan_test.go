@@ -154,3 +154,25 @@ func TestFileThatIsCutOffIsNotTakenForWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestPartialScanKeepsTheIgnoreRulesAndHidesNothingFromTheNext(t *testing.T) {
+	t.Parallel()
+	root := gittest.Dir(t)
+	gittest.Write(t, root, map[string]string{".gitignore": "node_modules/\n", "web/node_modules/x": "", "web/.env": "", "other": ""})
+	base := []scan.Record{{Path: "web", Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}}
+	s := scan.New(scan.Options{Root: root, Watches: 10}, base, nil)
+	defer s.Close()
+	got, err := s.Scan(t.Context(), scan.Request{Partial: true, Paths: []string{"web/node_modules"}})
+	must(t, err)
+	if !slices.ContainsFunc(got, func(r scan.Record) bool { return r.Skip == scan.Rebuildable }) ||
+		slices.ContainsFunc(got, func(r scan.Record) bool { return r.Kind == scan.File }) {
+		t.Errorf("got %v", got)
+	}
+	var rest []string
+	for _, r := range changes(t, s) {
+		rest = append(rest, r.Path)
+	}
+	if !slices.Equal(rest, []string{".gitignore", "other", "web/.env"}) {
+		t.Errorf("the next scan found %q", rest)
+	}
+}

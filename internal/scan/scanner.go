@@ -48,6 +48,10 @@ type Unit struct {
 type Request struct {
 	// Walk looks at every path, whatever the watcher says.
 	Walk bool
+	// Partial looks only at and beneath Paths, for a tree in which nothing else
+	// can have changed. It starts no watcher, so a later scan misses nothing.
+	Partial bool
+	Paths   []string
 	// Tracked, when Retrack is set, replaces the list of files that git tracks
 	// and the base lacks. Like the base's, they are followed even inside a
 	// rebuildable directory.
@@ -85,7 +89,9 @@ type node struct {
 
 type directory struct {
 	children map[string]*node
+	// scope is zero until listed is true.
 	scope
+	listed bool
 	// watch is zero when there is none.
 	watch int
 }
@@ -196,6 +202,12 @@ func (s *Scanner) hints(request Request) *hint {
 	hints := &hint{deep: request.Walk}
 	if request.Retrack {
 		s.retrack(request.Tracked, hints)
+	}
+	if request.Partial && s.watcher == nil {
+		for _, path := range request.Paths {
+			hints.add(path).deep = true
+		}
+		return hints
 	}
 	before := s.mapped
 	s.mapped = mappedFiles(s.options.Root)

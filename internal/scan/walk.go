@@ -36,10 +36,9 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 	if w.err != nil {
 		return n.Skip
 	}
-	if !h.deep && !slices.ContainsFunc(markers(), func(name string) bool { return h.children[name] != nil }) {
-		for name, inner := range h.children {
-			w.visit(f, join(path, name), n.dir, inner, false)
-		}
+	hinted := !h.deep && !slices.ContainsFunc(markers(), func(name string) bool { return h.children[name] != nil })
+	if hinted && n.dir.listed {
+		w.visitHinted(f, path, n.dir, h)
 		return n.Skip
 	}
 
@@ -51,6 +50,10 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 	}
 	if n.dir.scope = w.scopeOf(f, path, names, outer); n.dir.trackedOnly && !outer.trackedOnly {
 		skip = Rebuildable
+	}
+	if n.dir.listed = true; hinted {
+		w.visitHinted(f, path, n.dir, h)
+		return skip
 	}
 	found := 0
 	for _, name := range names {
@@ -67,6 +70,12 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		}
 	}
 	return skip
+}
+
+func (w *walk) visitHinted(f folder, path string, d *directory, h *hint) {
+	for name, inner := range h.children {
+		w.visit(f, join(path, name), d, inner, false)
+	}
 }
 
 // markers are the files that decide what is scanned around them.
