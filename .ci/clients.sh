@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Installs other people's agents and MCP clients, and runs the tests that need
+# them: those named TestReal*. None may skip. It wants root, for a network
+# namespace with only loopback, and Go, Node 20 or later, and micromamba.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+BERTH_TEST_MCP_CLIENTS=$(.ci/mcp-clients.sh)
+BERTH_TEST_AGENTS=$(.ci/agents.sh)
+export BERTH_TEST_MCP_CLIENTS BERTH_TEST_AGENTS BERTH_TEST_REQUIRE=1
+go test -p 1 -count=1 -run '^TestReal' ./internal/mcp ./cmd/berth
