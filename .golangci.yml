@@ -15,7 +15,11 @@ linters:
     - usetesting
   settings:
     errcheck:
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+        - github.com/berth/berth/internal/berthtest.Fails # an assertion, which returns the error that it has checked
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -48,7 +52,7 @@ linters:
             - "**/internal/**/*.go"
             - "**/provider/**/*.go"
             - "**/store/**/*.go"
-            - "!**/internal/{cli,mcp,httpapi,router,daemon,ui,bench,berthtest}/**"
+            - "!**/internal/{cli,mcp,httpapi,router,daemon,ui,bench,manual,berthtest}/**"
             - "!**/provider/providertest/**"
             - "!$test"
           deny:

@@ -34,7 +34,7 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 		if err != nil {
 			return run, err
 		}
-		defer s.Close(context.WithoutCancel(ctx)) //nolint:errcheck // the built-in tools hold nothing that can fail to close
+		defer s.Close(context.WithoutCancel(ctx))
 		policy, err := s.policy(o)
 		if err != nil {
 			return run, err

@@ -92,7 +92,9 @@ func bash(l *lab, runs int) []result {
 	return []result{interleave(runs, ours, l.bwrap).against("Bash `true` over MCP", bwrapTitle, 1)}
 }
 
-func (u *user) execute(int) time.Duration { return timed(func() { u.do("exec", "task", "--", "true") }) }
+func (u *user) execute(int) time.Duration {
+	return timed(func() { u.do("exec", "task", "--", "true") })
+}
 
 func execute(l *lab, runs int) []result {
 	u := l.user(l.corpus(), "")

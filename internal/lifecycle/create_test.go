@@ -211,7 +211,8 @@ func TestNamesBelongToARepositoryAndATenant(t *testing.T) {
 	list, err := stranger.List(r.Ctx, api.ListRequest{})
 	berthtest.Must(t, err)
 	equal(t, "listed", len(list.Workspaces), 0)
-	for event := range stranger.Events(r.Ctx, api.EventsRequest{}) {
+	for event, err := range stranger.Events(r.Ctx, api.EventsRequest{}) {
+		berthtest.Must(t, err)
 		t.Errorf("another tenant sees %+v", event)
 	}
 }

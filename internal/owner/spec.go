@@ -53,7 +53,7 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 		return spec, err
 	}
 	for _, name := range slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read, w.Contract.Sandbox.Write) {
-		if real, err := config.Resolve(w.Env, name); err == nil && slices.Contains(slices.Concat(spec.Read, spec.Write), real) {
+		if actual, err := config.Resolve(w.Env, name); err == nil && slices.Contains(slices.Concat(spec.Read, spec.Write), actual) {
 			spec.Aliases = append(spec.Aliases, config.ExpandHome(w.Env, name))
 		}
 	}

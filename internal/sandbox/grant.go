@@ -13,22 +13,22 @@ const Credentials = `.ssh .gnupg .aws .azure .kube .docker .netrc .git-credentia
 
 // Follow resolves a path of the host and adds the links on the way to links. It
 // refuses a link that is writable, since a sandbox could have made that one.
-func Follow(path string, writable func(path string) bool, links map[string]string) (real string, ok bool) {
+func Follow(path string, writable func(path string) bool, links map[string]string) (actual string, ok bool) {
 	const mostLinks = 40
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
-	real = "/"
+	actual = "/"
 	rest := strings.Split(path, "/")
 	for hops := 0; len(rest) > 0; {
-		next := filepath.Join(real, rest[0])
+		next := filepath.Join(actual, rest[0])
 		rest = rest[1:]
 		info, err := os.Lstat(next)
 		if err != nil {
 			return "", false
 		}
 		if info.Mode()&os.ModeSymlink == 0 {
-			real = next
+			actual = next
 			continue
 		}
 		target, err := os.Readlink(next)
@@ -37,8 +37,8 @@ func Follow(path string, writable func(path string) bool, links map[string]strin
 		}
 		links[next] = target
 		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
-			real = "/"
+			actual = "/"
 		}
 	}
-	return real, true
+	return actual, true
 }

@@ -47,7 +47,7 @@ func newWatcher(root string, limit int) *watcher {
 }
 
 // close returns at once, although the kernel takes a while to drop watches.
-func (w *watcher) close() { go unix.Close(w.fd) } //nolint:errcheck // nothing was written
+func (w *watcher) close() { go unix.Close(w.fd) }
 
 // add watches the directory that is now at a path, in place of the watch that
 // the path had. It returns zero when it cannot.

@@ -12,8 +12,8 @@ import (
 // paths of their sources.
 type cache struct {
 	// name is unique, and names the overlay's layer.
-	name string
-	real string
+	name   string
+	actual string
 	// link is the place in the private home where the tool looks for it.
 	link string
 	// setting is for a tool that has to be told the path instead.
@@ -48,9 +48,9 @@ func cacheLocations() []location {
 
 func (s *sight) findCaches() {
 	add := func(path string, c cache) {
-		real, ok := s.follow(path)
-		if info, err := os.Stat(real); ok && err == nil && info.IsDir() && s.harmless(real) {
-			c.real = real
+		actual, ok := s.follow(path)
+		if info, err := os.Stat(actual); ok && err == nil && info.IsDir() && s.harmless(actual) {
+			c.actual = actual
 			s.caches = append(s.caches, c)
 		}
 	}
@@ -91,13 +91,13 @@ func (s *sight) cacheSettings(overlaid bool) (env []string) {
 		case c.link != "" && (overlaid || c.readable):
 			// Whatever the sandbox has put there stays, at the cost of a cold cache.
 			if _, err := home.Lstat(c.link); err != nil && home.MkdirAll(filepath.Dir(c.link), 0o755) == nil {
-				_ = home.Symlink(c.real, c.link)
+				_ = home.Symlink(c.actual, c.link)
 			}
 		case overlaid:
 			env = append(env, c.setting)
-		case c.name == goModules && !strings.ContainsAny(c.real, ",|%?#"):
+		case c.name == goModules && !strings.ContainsAny(c.actual, ",|%?#"):
 			// Its download directory has the layout of a module proxy.
-			env = append(env, "GOPROXY=file://"+c.real+"/cache/download,"+s.defaultGoProxy())
+			env = append(env, "GOPROXY=file://"+c.actual+"/cache/download,"+s.defaultGoProxy())
 		}
 	}
 	if overlaid {

@@ -47,8 +47,8 @@ func survey(spec provider.Spec) (*sight, error) {
 		}
 	}
 	for _, path := range systemPaths() {
-		if real, ok := s.follow(path); ok && !sandbox.WithinAny(s.system, real) {
-			s.system = append(s.system, real)
+		if actual, ok := s.follow(path); ok && !sandbox.WithinAny(s.system, actual) {
+			s.system = append(s.system, actual)
 		}
 	}
 	s.conceal(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, providerDir(spec.Place)})...)
@@ -60,8 +60,8 @@ func survey(spec provider.Spec) (*sight, error) {
 	s.findToolchains()
 	for _, dir := range spec.Git {
 		for _, objects := range dir.Borrowed {
-			if real, ok := s.follow(objects); ok {
-				s.read = append(s.read, real)
+			if actual, ok := s.follow(objects); ok {
+				s.read = append(s.read, actual)
 			}
 		}
 	}
@@ -79,8 +79,8 @@ func (s *sight) conceal(paths ...string) {
 		if _, err := os.Lstat(path); err != nil {
 			continue
 		}
-		if real, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(s.hide, real) {
-			s.hide = append(s.hide, real)
+		if actual, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(s.hide, actual) {
+			s.hide = append(s.hide, actual)
 		}
 	}
 }
@@ -96,19 +96,19 @@ func (s *sight) concealIn(dir, names string) {
 // grant adds paths that the operator has allowed. One that is absent is left out.
 func (s *sight) grant(list *[]string, paths []string) error {
 	for _, path := range paths {
-		real, ok := s.follow(path)
-		if !ok || sandbox.WithinAny(s.write, real) && !slices.Contains(s.hide, real) {
+		actual, ok := s.follow(path)
+		if !ok || sandbox.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
 			continue
 		}
-		if real == "/" || sandbox.WithinAny([]string{"/proc", "/dev"}, real) || list == &s.write && sandbox.Within("/sys", real) {
+		if actual == "/" || sandbox.WithinAny([]string{"/proc", "/dev"}, actual) || list == &s.write && sandbox.Within("/sys", actual) {
 			return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
 		}
-		if s.offLimits(real) {
+		if s.offLimits(actual) {
 			return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
 				WithHint("list the file under carry in berth.toml to have it copied in")
 		}
-		s.hide = slices.DeleteFunc(s.hide, func(hidden string) bool { return hidden == real })
-		*list = append(*list, real)
+		s.hide = slices.DeleteFunc(s.hide, func(hidden string) bool { return hidden == actual })
+		*list = append(*list, actual)
 	}
 	return nil
 }
@@ -124,7 +124,7 @@ func (s *sight) offLimits(path string) bool {
 
 // follow resolves a path and remembers the links on the way. It refuses a link
 // that the sandbox could have made.
-func (s *sight) follow(path string) (real string, ok bool) {
+func (s *sight) follow(path string) (actual string, ok bool) {
 	return sandbox.Follow(path, s.writable, s.links)
 }
 
@@ -151,7 +151,7 @@ func (s *sight) policy() sandbox.Policy {
 	read, write := devices()
 	for _, c := range s.caches {
 		if c.readable {
-			read = append(read, c.real)
+			read = append(read, c.actual)
 		}
 	}
 	return sandbox.Policy{Read: slices.Concat(s.system, s.read, read), Write: slices.Concat(s.write, write), Hide: s.hide}

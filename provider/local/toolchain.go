@@ -75,44 +75,44 @@ func (s *sight) findToolchains() {
 // reveal makes a toolchain's path readable, and reports whether it now is. It
 // refuses one that would show the home, the repository or credentials.
 func (s *sight) reveal(path string) bool {
-	real, ok := s.follow(path)
-	if !ok || s.visible(real) {
+	actual, ok := s.follow(path)
+	if !ok || s.visible(actual) {
 		return ok
 	}
-	if !s.harmless(real) {
+	if !s.harmless(actual) {
 		return false
 	}
-	s.read = append(s.read, real)
-	s.concealIn(real, settingsFiles)
+	s.read = append(s.read, actual)
+	s.concealIn(actual, settingsFiles)
 	return true
 }
 
-func (s *sight) harmless(real string) bool {
+func (s *sight) harmless(actual string) bool {
 	shared := []string{"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"), filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share")}
-	return !s.offLimits(real) && !sandbox.WithinAny([]string{"/proc", "/dev"}, real) &&
-		!slices.ContainsFunc(shared, func(dir string) bool { return sandbox.Within(real, dir) }) &&
-		longestAbove(s.hide, real) <= len(s.home)
+	return !s.offLimits(actual) && !sandbox.WithinAny([]string{"/proc", "/dev"}, actual) &&
+		!slices.ContainsFunc(shared, func(dir string) bool { return sandbox.Within(actual, dir) }) &&
+		longestAbove(s.hide, actual) <= len(s.home)
 }
 
 // revealPrograms reveals a directory of programs with the installation that it
 // belongs to, and those that its links lead into, up to a depth.
 func (s *sight) revealPrograms(dir string, depth int) bool {
-	real, ok := s.follow(dir)
-	if !ok || s.visible(real) {
+	actual, ok := s.follow(dir)
+	if !ok || s.visible(actual) {
 		return ok
 	}
-	if name := filepath.Base(real); name == "bin" || name == "sbin" {
-		s.revealInstallation(filepath.Dir(real))
+	if name := filepath.Base(actual); name == "bin" || name == "sbin" {
+		s.revealInstallation(filepath.Dir(actual))
 	}
-	if !s.reveal(real) {
+	if !s.reveal(actual) {
 		return false
 	}
-	entries, _ := os.ReadDir(real)
+	entries, _ := os.ReadDir(actual)
 	for _, entry := range entries {
 		if entry.Type()&os.ModeSymlink == 0 || depth == 0 {
 			continue
 		}
-		program, ok := s.follow(filepath.Join(real, entry.Name()))
+		program, ok := s.follow(filepath.Join(actual, entry.Name()))
 		if info, err := os.Stat(program); !ok || err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 			continue
 		}

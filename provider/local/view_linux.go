@@ -28,10 +28,10 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Target: path, Source: path})
 	}
 	for _, c := range s.caches {
-		if longestAbove(s.write, c.real) > longestAbove(s.hide, c.real) {
+		if longestAbove(s.write, c.actual) > longestAbove(s.hide, c.actual) {
 			continue // the operator has granted the real one
 		}
-		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.real, Source: c.real, Layer: filepath.Join(p.path(cachesDir), c.name)}
+		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name)}
 		if scratch != "" {
 			m.Layer, m.Beneath = filepath.Join(scratch, c.name), m.Layer
 		}
