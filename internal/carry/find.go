@@ -83,8 +83,8 @@ func Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, erro
 // of a name and nobody means that way, and tabs after it.
 func unindent(text []byte) []byte {
 	var lines []string
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		lines = append(lines, strings.TrimRight(strings.TrimLeft(line, " \t"), "\t\r\n"))
+	for line := range strings.Lines(strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r", "\n")) {
+		lines = append(lines, strings.TrimRight(strings.TrimLeft(line, " \t"), "\t\n"))
 	}
 	return []byte(strings.Join(lines, "\n"))
 }

@@ -44,9 +44,6 @@ func Default() Config {
 	}
 }
 
-// Load reads a configuration file over the defaults. It need not exist.
-func Load(file string) (Config, error) { return Watch(file).Current() }
-
 func parse(f tomlfile.File) (Config, error) {
 	c := Default()
 	if err := f.Decode(&c); err != nil {

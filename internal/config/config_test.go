@@ -25,7 +25,7 @@ func load(t *testing.T, text string) (config.Config, error) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "config.toml")
 	check(t, os.WriteFile(file, []byte(text), 0o600))
-	return config.Load(file)
+	return config.Watch(file).Current()
 }
 
 func TestFileOverridesOnlyWhatItSets(t *testing.T) {

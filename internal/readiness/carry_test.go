@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/berthtest"
@@ -45,4 +46,30 @@ func TestGeneratedGitHooksRunInsideAndLeaveTheConfigAlone(t *testing.T) {
 	_, err := ws.Remove(w.Ctx, api.RemoveRequest{})
 	berthtest.Must(t, err)
 	equal(t, "config", gittest.Read(t, w.repo, ".git/config"), config)
+}
+
+func TestIncludeFileReadsTheSameHoweverItWasSaved(t *testing.T) {
+	w := start(t, "")
+	gittest.Write(t, w.repo, map[string]string{".env": "", "a.db": "", "b.db": ""})
+	for i, text := range []string{".env\na.db\n", "\ufeff.env\r\na.db\r\n", ".env\ra.db", "  .env \n\n\ta.db\t\n"} {
+		gittest.Write(t, w.repo, map[string]string{".worktreeinclude": text})
+		equal(t, fmt.Sprintf("carried by %q", text), fmt.Sprint(w.Info(w.makeReady(fmt.Sprint("w", i))).Carried), "[.env a.db]")
+	}
+}
+
+// A fresh tree is scanned only where something was put.
+func TestFirstCheckpointsHoldAllThatATreeStartsWith(t *testing.T) {
+	w := start(t, "carry = ['.env']", "web/index.js", "", "gone/file", "", ".gitignore", ".env\nnode_modules/\n")
+	gittest.Write(t, w.repo, map[string]string{"web/.env": "A=1\n", "new/dir/.env": "B=2\n", "web/node_modules/x/index.js": ""})
+	whole := func(ws *berth.Workspace) *berth.Workspace {
+		t.Helper()
+		taken, err := ws.Checkpoint(w.Ctx, api.CheckpointRequest{})
+		berthtest.Must(t, err)
+		equal(t, "a whole scan found nothing more", taken.Already, true)
+		return ws
+	}
+	ws := whole(w.makeReady("a"))
+	w.Sh(ws, "rm -r gone; mkdir -p empty/er; git init -q nested; echo x > nested/f; ln -s web link; chmod 600 web/index.js; echo '*.o' > web/.gitignore")
+	const all = "find . -path ./.git -prune -o -print | sort; ls -l web/index.js | cut -c1-10"
+	equal(t, "the fork", w.Sh(whole(w.fork(ws, "b")), all), w.Sh(ws, all))
 }
