@@ -93,7 +93,7 @@ func (f *fleet) start() replica {
 	f.Cleanup(func() {
 		_ = server.Process.Kill()
 		if _ = server.Wait(); f.Failed() {
-			f.Logf("the end of a replica's log:\n%s", log.String()[max(0, log.Len()-3000):])
+			f.Logf("the end of a replica's log:\n%s", log.String()[max(0, log.Len()-1500):])
 		}
 	})
 	url, err := bufio.NewReader(stdout).ReadString('\n')
@@ -237,7 +237,10 @@ func TestFleetLosesNoAcknowledgedWrite(t *testing.T) {
 		t.Errorf("README says %q", got)
 	}
 	berthtest.Must(t, b.process.Signal(syscall.SIGTERM))
-	if _, _ = b.process.Wait(); state() != before {
+	if exit, err := b.process.Wait(); err != nil || !exit.Success() {
+		t.Errorf("the old owner did not shut down cleanly: %v, %v", exit, err)
+	}
+	if state() != before {
 		t.Errorf("the old owner changed\n%s\ninto\n%s", before, state())
 	}
 	f.check(a)

@@ -143,7 +143,10 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	drain(web)
 	interrupt()
 	serving.Wait()
-	return errors.Join(err, service.Close())
+	if err = errors.Join(err, service.Close()); err != nil {
+		log.Error("the shutdown was not clean", "error", err)
+	}
+	return err
 }
 
 // finishWait is how long a request may go on after the signal to shut down.

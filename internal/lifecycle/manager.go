@@ -116,7 +116,11 @@ func (m *Manager) shutDown() error {
 		closing.Go(func() {
 			s.turn <- struct{}{}
 			defer func() { <-s.turn }()
-			errs[i] = errors.Join(s.closeOwner(context.Background(), provider.Hibernate), s.releaseLease())
+			for _, err := range []error{s.closeOwner(context.Background(), provider.Hibernate), s.releaseLease()} {
+				if !fault.Is(err, fault.Fenced) { // it is another's to close
+					errs[i] = errors.Join(errs[i], err)
+				}
+			}
 		})
 	}
 	closing.Wait()

@@ -57,6 +57,9 @@ func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.
 	if err != nil {
 		return err
 	}
+	if err := u.owns(ctx); err != nil {
+		return err
+	}
 	return u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.Anchors + statesAnchor, New: commit, Old: earlier, Create: earlier == ""})
 }
 

@@ -203,7 +203,7 @@ func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 }
 
 func (u *unit) owns(ctx context.Context) error {
-	if u.config.Owns == nil {
+	if u.config == nil || u.config.Owns == nil { // there is no syncer yet, or no other owner
 		return nil
 	}
 	return u.config.Owns(ctx)
