@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ENV CGO_ENABLED=0
-# The guests are for nodes of another architecture than the server's.
+# The guests are what a workspace's Pod runs.
 RUN go build -trimpath -ldflags=-s -o /out/berth ./cmd/berth && \
     for arch in amd64 arm64; do \
         GOARCH=$arch go build -trimpath -ldflags=-s -o /out/berth-guest-linux-$arch ./cmd/berth-guest || exit; \

@@ -14,6 +14,7 @@ data:
 
     [container]
     image = "buildpack-deps:scm"
+    guest = "/usr/local/bin/berth-guest-linux-ARCH"   # smaller than berth, and copied into each Pod
 
     [kubernetes]
     namespace = "berth-workspaces"

@@ -3,7 +3,7 @@
 //
 // A provider finds a [Program], puts its files in a directory of the container,
 // and runs [Program.Argv] there. Over a stream to that process, [Greet] on the
-// host meets [Settle] in the guest, and from then on the stream is the owner's.
+// host gives the guest its orders, and from then on the stream is the owner's.
 //
 // Importing this package makes a program fit to be that guest: a copy that is
 // started as one turns into it while the package is initialised.

@@ -35,11 +35,11 @@ func init() {
 func runStage(stage string, args []string) error {
 	switch stage {
 	case StageStdio:
-		stream, err := Stdio()
+		stream, err := stdio()
 		if err != nil {
 			return err
 		}
-		options, err := Settle(stream)
+		options, err := settle(stream)
 		if err != nil {
 			return err
 		}
@@ -52,9 +52,9 @@ func runStage(stage string, args []string) error {
 	return fmt.Errorf("this guest cannot %s %q; it comes from another version of berth", stage, args)
 }
 
-// Stdio moves standard input and output to descriptors that no child inherits
+// stdio moves standard input and output to descriptors that no child inherits
 // and no stray print can reach, and returns them as a stream.
-func Stdio() (io.ReadWriteCloser, error) {
+func stdio() (io.ReadWriteCloser, error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -82,9 +82,9 @@ type pipes struct {
 
 func (p pipes) Close() error { return errors.Join(p.ReadCloser.Close(), p.WriteCloser.Close()) }
 
-// Settle answers [Greet], once it has proved that the container is as
+// settle answers [Greet], once it has proved that the container is as
 // unprivileged as was asked, and returns the options to serve the stream with.
-func Settle(stream io.ReadWriter) (guest.Options, error) {
+func settle(stream io.ReadWriter) (guest.Options, error) {
 	o, err := wire.Receive[orders](stream)
 	if err != nil {
 		return guest.Options{}, err

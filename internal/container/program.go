@@ -1,7 +1,6 @@
 package container
 
 import (
-	"archive/tar"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
@@ -216,32 +215,4 @@ func (p Program) ID() (string, error) {
 		fmt.Fprintln(sum, f.Name, info.Size(), info.ModTime().UnixNano())
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:8]), nil
-}
-
-// Tar writes the files as an archive.
-func (p Program) Tar(w io.Writer) error {
-	archive := tar.NewWriter(w)
-	for _, f := range p.Files {
-		if err := f.addTo(archive); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
-}
-
-func (f File) addTo(archive *tar.Writer) error {
-	source, err := os.Open(f.Source)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	if err := archive.WriteHeader(&tar.Header{Name: f.Name, Mode: 0o755, Size: info.Size(), ModTime: info.ModTime()}); err != nil {
-		return err
-	}
-	_, err = io.Copy(archive, source)
-	return err
 }

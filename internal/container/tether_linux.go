@@ -31,7 +31,7 @@ func serveTethered() error {
 		return err
 	}
 	defer stream.Close()
-	options, err := Settle(stream)
+	options, err := settle(stream)
 	if err != nil {
 		return err
 	}

@@ -1,18 +1,22 @@
 package docker_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/berthtest"
@@ -41,6 +45,23 @@ ENTRYPOINT ["/absent"]`)
 	_, err := ws.Undo(r.Ctx)
 	berthtest.Must(t, err)
 	r.expect("the file after undo", gittest.Read(t, ws.Path(), "a"), "a\n")
+}
+
+// A separate guest is what macOS uses, and Linux for another architecture.
+func TestDockerRunsASeparateGuest(t *testing.T) {
+	r := open(t, "", "")
+	r.options.Guest = filepath.Join(gittest.Dir(t), "guest-ARCH")
+	rig := berthtest.Open(t, berth.Options{Home: r.Home, Providers: []provider.Provider{docker.New(r.options)}})
+	rig.Ctx, r.Rig = r.Ctx, rig
+	_, err := r.create("task")
+	r.contains("the hint while it is missing", berthtest.Fails(t, err, fault.SandboxUnavailable).Hint, "./cmd/berth-guest")
+
+	file := strings.Replace(r.options.Guest, "ARCH", runtime.GOARCH, 1)
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", file, "../../cmd/berth-guest")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux"), t.Output()
+	berthtest.Must(t, build.Run())
+	r.expect("the guest inside", r.Sh(r.workspace("task"), "cat /.berth/* | sha256sum"),
+		fmt.Sprintf("%x  -", sha256.Sum256([]byte(gittest.Read(t, "/", file)))))
 }
 
 func TestDockerCommandsAreTheUserWithNoCapabilities(t *testing.T) {
