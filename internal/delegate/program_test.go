@@ -12,6 +12,8 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/berthtest"
 	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/sandbox"
 )
 
 const programs = `
@@ -100,6 +102,16 @@ func TestAProgramCanBeInterruptedTimedOutAndEnded(t *testing.T) {
 	p.noAgentRuns(p.ok("StopAgent", kid()))
 }
 
+func TestAProgramThatIgnoresAnInterruptIsEnded(t *testing.T) {
+	t.Parallel()
+	need.Env(t, "BERTH_TEST_LONG") // it is given ten seconds to obey
+	p := newEmployer(t, "")
+	p.ok("StartAgent", start("worker", "sh touch begun; sleep 600", "wait", false, "isolation", "shared"))
+	p.await("begun")
+	p.ok("StopAgent", kid("mode", "interrupt"), "ignored an interrupt")
+	p.noAgentRuns(p.ok("StopAgent", kid()))
+}
+
 func TestAMessageToAWorkingProgramSaysWhatBecameOfIt(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "")
@@ -141,7 +153,9 @@ func TestAProgramThatCannotStartSaysWhy(t *testing.T) {
 func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "[rules]\ndeny = ['Read(secrets/**)', 'Bash(git clean *)', 'Write(a.txt)', 'Net(example.com)']\nask = ['Bash(git push *)']\n")
-	p.ok("StartAgent", start("worker", "sh cat secrets/key"), "!private")
+	if said := p.ok("StartAgent", start("worker", "sh cat secrets/key")); sandbox.CanVeil(p.rig.Info(p.ws).Sandbox) {
+		p.has(said, "!private")
+	}
 	for request, want := range map[string]string{
 		`"kind": "execute", "rawInput": {"command": "ls"}`:                         "yes",
 		`"kind": "execute", "rawInput": {"command": "ls && git clean -f"}`:         "no",

@@ -98,13 +98,6 @@ func (s *site) serve(flags ...string) *site {
 	return s
 }
 
-// in returns the same site for a subtest.
-func (s *site) in(t *testing.T) *site {
-	other := *s
-	other.T = t
-	return &other
-}
-
 type bearer string
 
 func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {

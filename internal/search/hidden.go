@@ -25,8 +25,8 @@ func Hidden(ctx context.Context, tree workfile.Tree, root string, globs []string
 		base, rest := doublestar.SplitPattern(strings.TrimSuffix(glob, "/**"))
 		named := path.Join(base, rest)
 		if !strings.ContainsAny(rest, `*?[{\`) && !strings.HasPrefix(named+"/", root+"/") && !strings.HasPrefix(root, strings.TrimSuffix(named, "/")+"/") {
-			if real, err := filepath.EvalSymlinks(named); err == nil {
-				found = append(found, real)
+			if resolved, err := filepath.EvalSymlinks(named); err == nil {
+				found = append(found, resolved)
 			}
 		}
 	}

@@ -93,10 +93,10 @@ func (j *job) progress(ctx context.Context) {
 }
 
 func (j *job) state(info api.Process) string {
-	switch {
-	case info.State == api.ProcessEnded:
+	switch info.State {
+	case api.ProcessEnded:
 		return "[Ended: " + j.ending(info) + ".]"
-	case info.State == api.ProcessLingering:
+	case api.ProcessLingering:
 		return fmt.Sprintf("[The shell has ended (%s), and left running: %s. Their handle, for ProcessOutput and ProcessStop, is %s.]",
 			j.ending(info), strings.Join(info.Survivors, ", "), info.Handle)
 	}
