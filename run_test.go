@@ -92,8 +92,9 @@ func TestAnAgentWithoutHooksIsCheckpointedWhenTheTreeGoesQuiet(t *testing.T) {
 	ws := r.New(repo, "fix")
 	agent := startScriptedAgent(r, ws, "", `echo one > a; git add a; git commit -qm One; echo edited; read _; echo two > a`)
 	agent.line()
-	// Only git is asked meanwhile: most of berth's calls would save the tree themselves.
-	for deadline := time.Now().Add(time.Minute); gittest.Git(t, repo, "log", "-1", "--format=%s", "berth/fix") != "One"; time.Sleep(50 * time.Millisecond) {
+	// Only the record is read meanwhile: most calls would save the tree themselves.
+	// Its head moves once the checkpoint is whole.
+	for deadline := time.Now().Add(time.Minute); gittest.Git(t, repo, "log", "-1", "--format=%s", r.Info(ws).Repos[0].Head) != "One"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the agent's commit did not reach the host while it ran")
 		}
