@@ -52,7 +52,7 @@ func (f *fleet) deploy() *http.Transport {
 		"-addext", "subjectAltName=DNS:berth.example.com", "-keyout", dir+"/key", "-out", dir+"/cert").Run())
 	c.System("", "create", "secret", "tls", "berth-tls", "--key", dir+"/key", "--cert", dir+"/cert")
 	c.System("", "create", "secret", "generic", "berth-store", "--from-literal", "url="+f.databaseForPods())
-	c.Create(strings.NewReplacer("buildpack-deps:scm", c.Image, "guest =", "# guest =", "cpus = 1", "cpus = 0.5", "cpu: 500m", "cpu: 100m", "image: localhost/berth:dev", "image: "+c.Image+`
+	c.Submit(strings.NewReplacer("buildpack-deps:scm", c.Image, "guest =", "# guest =", "cpus = 1", "cpus = 0.5", "cpu: 500m", "cpu: 100m", "image: localhost/berth:dev", "image: "+c.Image+`
           command: [sh, -c, 'until [ -x /state/bin/berth ]; do sleep 0.1; done; exec /state/bin/berth "$@"', sh]`).Replace(c.Manifest("server.yaml")))
 	f.eventually("both replicas' containers run", func() error {
 		if phases := c.System("", "get", "pods", "-o", "jsonpath={.items[*].status.phase}"); phases != "Running Running" {

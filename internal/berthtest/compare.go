@@ -7,7 +7,8 @@ import (
 )
 
 // Compare runs berth's way and a baseline's in turn, so that a busy machine slows
-// both alike, and reports their medians and the ratio.
+// both alike, and reports their medians and the ratio. The ratio of the fastest
+// runs is near what an idle machine would give.
 func Compare(b *testing.B, ours func(), baseline string, theirs func()) {
 	var times [2][]time.Duration
 	for b.Loop() {
@@ -22,4 +23,5 @@ func Compare(b *testing.B, ours func(), baseline string, theirs func()) {
 	b.ReportMetric(median(0), "ms/berth")
 	b.ReportMetric(median(1), "ms/"+baseline)
 	b.ReportMetric(median(0)/median(1), "ratio")
+	b.ReportMetric(slices.Min(times[0]).Seconds()/slices.Min(times[1]).Seconds(), "fastest-ratio")
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -132,7 +133,7 @@ func TestReleaseAbortsTransfersThatWaitForTheirClients(t *testing.T) {
 	_, err := a.Release(ctx)
 	close(resume)
 	must(t, err)
-	if _, err := os.Stat(filepath.Join(ws.Path(), "half")); <-ended == nil || <-ended == nil || err == nil {
+	if _, err := os.Stat(filepath.Join(ws.Path(), "half")); slices.Contains([]error{<-ended, <-ended, err}, nil) {
 		t.Error("a transfer was completed")
 	}
 }

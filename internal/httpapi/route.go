@@ -47,7 +47,7 @@ type none = httpwire.None
 // handle adds an operation with one result. Like every kind, it passes the
 // progress that is reported to its context on to the caller.
 func handle[T target, In, Out any](s *Server, r route, f func(T, context.Context, In) (Out, error)) {
-	add[T, In](s, r, shape{result: reflect.TypeFor[Out]()}, func(ctx context.Context, x *exchange, on T, in In) (any, error) {
+	add[T, In](s, r, shape{result: reflect.TypeFor[Out]()}, func(ctx context.Context, _ *exchange, on T, in In) (any, error) {
 		return f(on, ctx, in)
 	})
 }

@@ -76,8 +76,8 @@ func (c *Cluster) System(stdin string, args ...string) string {
 	return c.run(stdin, append([]string{"--namespace", c.Namespace + "-system"}, args...)...)
 }
 
-// Create makes objects as the administrator.
-func (c *Cluster) Create(manifest string, flags ...string) {
+// Submit makes objects as the administrator.
+func (c *Cluster) Submit(manifest string, flags ...string) {
 	c.tb.Helper()
 	c.run(manifest, append([]string{"create", "-f", "-"}, flags...)...)
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// ErrGone, from a [Dialer], says that the other end will never answer again.
+// ErrGone is how a [Dialer] says that the other end will never answer again.
 var ErrGone = errors.New("the other end has gone")
 
 // A Dialer makes a connection. The context bounds the making only.

@@ -78,17 +78,17 @@ func isReal(path string) bool {
 }
 
 // follow fails for a path that is absent, or there for the sandbox to change.
-func (v *view) follow(path string) (real string, ok bool) {
+func (v *view) follow(path string) (actual string, ok bool) {
 	changeable := func(path string) bool { return sandbox.WithinAny(v.writable, path) }
-	real, ok = sandbox.Follow(path, changeable, map[string]string{})
-	return real, ok && !changeable(real)
+	actual, ok = sandbox.Follow(path, changeable, map[string]string{})
+	return actual, ok && !changeable(actual)
 }
 
 // git covers a tree's .git, and lends it the host's objects.
 func (v *view) git(dir provider.GitDir) error {
 	for _, objects := range dir.Borrowed {
-		if real, ok := v.follow(objects); ok {
-			v.bind(real, filepath.Clean(objects), true)
+		if actual, ok := v.follow(objects); ok {
+			v.bind(actual, filepath.Clean(objects), true)
 		}
 	}
 	// The engine would make a missing mount point, in the user's tree.
@@ -110,27 +110,27 @@ func (v *view) git(dir provider.GitDir) error {
 
 // grant shows a path that the operator has allowed, less what must stay hidden.
 func (v *view) grant(path string, readOnly bool) error {
-	real, ok := v.follow(path)
+	actual, ok := v.follow(path)
 	if !ok {
 		return nil
 	}
-	if real == "/" || sandbox.WithinAny([]string{"/proc", "/dev", "/sys"}, real) {
+	if actual == "/" || sandbox.WithinAny([]string{"/proc", "/dev", "/sys"}, actual) {
 		return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
 	}
 	hidden := realPaths(append(slices.Clone(v.spec.Hide), v.spec.Dir))
-	if sandbox.WithinAny(hidden, real) {
+	if sandbox.WithinAny(hidden, actual) {
 		return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
 			WithHint("list the file under carry in berth.toml to have it copied in")
 	}
-	if v.bind(real, filepath.Clean(path), readOnly); !readOnly {
-		v.writable = append(v.writable, real)
+	if v.bind(actual, filepath.Clean(path), readOnly); !readOnly {
+		v.writable = append(v.writable, actual)
 	}
 	for name := range strings.FieldsSeq(sandbox.Credentials) {
 		hidden = append(hidden, realPaths([]string{filepath.Join(caller.Environ(v.spec.HostEnv).Get("HOME"), name)})...)
 	}
 	var masked []string
 	for _, secret := range slices.Sorted(slices.Values(hidden)) {
-		rest, beneath := strings.CutPrefix(secret, real+"/")
+		rest, beneath := strings.CutPrefix(secret, actual+"/")
 		target := filepath.Join(path, rest)
 		if _, shown := v.mounts[target]; !beneath || shown || sandbox.WithinAny(masked, secret) {
 			continue
@@ -146,11 +146,11 @@ func (v *view) grant(path string, readOnly bool) error {
 }
 
 // realPaths resolves those that exist.
-func realPaths(paths []string) (real []string) {
+func realPaths(paths []string) (actual []string) {
 	for _, path := range paths {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) {
-			real = append(real, resolved)
+			actual = append(actual, resolved)
 		}
 	}
-	return real
+	return actual
 }

@@ -126,7 +126,7 @@ func TestKubernetesSaysWhyAServiceEndsAtOnce(t *testing.T) {
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": fmt.Sprintf(
 		"[[service]]\nname = 'db'\nimage = %q\nport = 5432\ncommand = ['sh', '-c', 'echo no password is set; exit 3']\n", r.BareImage)})
 	// The kubelet starts the guest only if it happens to see the sidecar running.
-	ws, err := r.Runtime.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
+	ws, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
 	said := fmt.Sprint(err)
 	if ws != nil {
 		proof, _ := ws.Ready(r.Ctx, api.ReadyRequest{})
@@ -189,7 +189,7 @@ func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 				c.options.ScheduleWait = 3 * time.Second
 			}
 			r := open(t, c.options, c.config)
-			_, err := r.Runtime.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
+			_, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
 			if f := berthtest.Fails(t, err, fault.SandboxUnavailable); !strings.Contains(f.Message, c.says) || strings.Contains(f.Message, "did not start within") {
 				t.Errorf("got %q, want %q in it", f.Message, c.says)
 			}
@@ -201,7 +201,7 @@ func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 func TestKubernetesARuntimeClassIsUsed(t *testing.T) {
 	class := fmt.Sprint("berth-test-", os.Getpid())
 	r := open(t, kubernetes.Options{RuntimeClass: class}, "")
-	r.Cluster.Create("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + class + "}, handler: runc}")
+	r.Submit("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + class + "}, handler: runc}")
 	defer r.Kubectl("delete", "runtimeclass", class)
 	r.workspace()
 	r.expect("the class", r.pod("{.spec.runtimeClassName}"), class)
@@ -244,7 +244,7 @@ func TestKubernetesOrphansAreFoundByALaterProcess(t *testing.T) {
 func TestKubernetesTheManifestsAreValidAndGrantNothingElse(t *testing.T) {
 	t.Parallel()
 	c := kubetest.New(t)
-	c.Create(c.Manifest("server.yaml"), "--dry-run=server", "--validate=strict")
+	c.Submit(c.Manifest("server.yaml"), "--dry-run=server", "--validate=strict")
 	for question, want := range map[string]string{
 		"create pods": "yes", "get secrets": "no", "update pods": "no", "list nodes": "no",
 		"create pods --namespace " + c.Namespace + "-system": "no",
