@@ -44,7 +44,7 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	for _, path := range paths {
 		target[path] = source.at(path)
 	}
-	p := l.newPlan(l.seen, target)
+	p := l.newPlan(l.seen, target, true)
 	for _, e := range extra {
 		if e.before = l.seen(e.path); e.before.Skip != scan.Held {
 			e.before = version{}

@@ -46,7 +46,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 			return err
 		}
 	}
-	p := l.newPlan(l.seen, target)
+	p := l.newPlan(l.seen, target, true)
 	if _, err := l.stage(ctx, p, false, l.readCheckouts); err != nil {
 		return err
 	}

@@ -21,8 +21,9 @@ type plan struct {
 	left []string
 }
 
-// newPlan takes the paths at which target differs from present.
-func (l *Log) newPlan(present func(path string) version, target map[string]version) plan {
+// newPlan takes the paths at which target differs from present. In a tree that is
+// unused, what a rebuildable directory has is nobody's work, and is overwritten.
+func (l *Log) newPlan(present func(path string) version, target map[string]version, unused bool) plan {
 	p := plan{edits: map[string]change{}}
 	wanted := func(path string) version {
 		if v, ok := target[path]; ok {
@@ -41,7 +42,8 @@ next:
 		var lacking []string
 		for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
 			now, then := present(dir), wanted(dir)
-			if !l.known(now, from, path) || then.Kind == scan.Dir && !l.known(then, to, path) {
+			expendable := unused && now.Skip == scan.Rebuildable && to.Kind != scan.Absent
+			if !expendable && !l.known(now, from, path) || then.Kind == scan.Dir && !l.known(then, to, path) {
 				p.left = append(p.left, dir)
 				continue next
 			}

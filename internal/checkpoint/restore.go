@@ -197,7 +197,7 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	if err != nil {
 		return r, err
 	}
-	r.plan = l.newPlan(l.present.at, target)
+	r.plan = l.newPlan(l.present.at, target, false)
 	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err
 }

@@ -73,3 +73,16 @@ func TestFirstCheckpointsHoldAllThatATreeStartsWith(t *testing.T) {
 	const all = "find . -path ./.git -prune -o -print | sort; ls -l web/index.js | cut -c1-10"
 	equal(t, "the fork", w.Sh(whole(w.fork(ws, "b")), all), w.Sh(ws, all))
 }
+
+func TestWorkInsideACarriedDirectorySurvivesForkAndRemoval(t *testing.T) {
+	w := start(t, "")
+	gittest.Write(t, w.repo, map[string]string{"node_modules/x/index.js": "checkout\n"})
+	for name, keep := range map[string]string{"tracked": "git add -f node_modules", "unignored": ": > .gitignore"} {
+		ws := w.makeReady(name)
+		w.Sh(ws, "echo patched > node_modules/x/index.js; mkdir node_modules/y; echo new > node_modules/y/new.js; "+keep)
+		const both = "cat node_modules/x/index.js node_modules/y/new.js"
+		equal(t, name+", in a fork", w.Sh(w.fork(ws, name+"-fork"), both), "patched\nnew")
+		w.revive(ws)
+		equal(t, name+", after a revival", w.Sh(ws, both), "patched\nnew")
+	}
+}
