@@ -131,6 +131,7 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 		if early {
 			change(fmt.Sprint(round))
 		}
+		w.warm(0) // a refill could be claimed in place of the recycled tree
 		w.remove(ws)
 		if w.settle(); !early {
 			change(fmt.Sprint(round))
