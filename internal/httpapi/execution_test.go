@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -63,9 +64,11 @@ func TestAnyReplicaFindsAnExecutionThatHasBeenIdle(t *testing.T) {
 }
 
 func TestARequestThatWasNeverSentCountsAsRejected(t *testing.T) {
-	r := newSite(t).start()
-	c := got(client.New(client.Options{Server: r.web.URL, Token: r.tokens[agent], Transport: &http.Transport{}}))(t)
-	r.stop()
+	// A port that has just been closed may live on in a child that is being forked.
+	nobody := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", t.TempDir()+"/absent")
+	}
+	c := got(client.New(client.Options{Server: "http://localhost", Token: "token", Transport: &http.Transport{DialContext: nobody}}))(t)
 	_, err := c.Create(t.Context(), api.CreateRequest{Name: "fix", Dir: "shop"})
 	if !client.Rejected(err) || !strings.Contains(err.Error(), "nothing was sent") {
 		t.Errorf("it gave %v", err)
