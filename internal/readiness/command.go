@@ -3,7 +3,9 @@ package readiness
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -89,6 +91,9 @@ func broken(err error) api.Step {
 		step.Party, step.Hint = api.PartyRepository, "correct the step in "+contract.FileName
 	case fault.Limit:
 		step.Party = api.PartyOperator
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		step.Party, step.Hint = api.PartyRepository, "make that path readable (chmod)"
 	}
 	return step
 }

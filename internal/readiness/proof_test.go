@@ -87,6 +87,9 @@ func TestFailureSaysWhichStepAndWhoMustAct(t *testing.T) {
 		"a missing directory": {
 			"[[setup]]\nrun = 'true'\ndir = 'absent'", "failed: setup=125", api.PartyRepository, fault.NotReady, []string{"absent"},
 		},
+		"an input that cannot be read": {
+			"[[setup]]\nrun = 'chmod 000 lock'\n[[setup]]\nrun = 'true'\ninputs = ['lock']", "failed: setup=0 setup=125", api.PartyRepository, fault.NotReady, []string{"chmod"},
+		},
 		"a time limit": {
 			"[[check]]\nrun = 'sleep 600'\ntimeout = '50ms'", "failed: check=124", api.PartyRepository, fault.NotReady, []string{"timed out after 50ms"},
 		},
