@@ -2,8 +2,10 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"syscall"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/caller"
@@ -31,6 +33,9 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 		return err
 	}
 	if err := l.observe(ctx, l.latest().States, false); err != nil {
+		return err
+	}
+	if err := l.makeWay(ctx, source, c.States); err != nil {
 		return err
 	}
 	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
@@ -71,6 +76,40 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	}
 	_, err = l.take(ctx, h, taking{settle: true, known: written})
 	return err
+}
+
+// makeWay deletes what a fresh tree was given, in directories that no plan
+// touches, wherever the source is known to have had something else.
+func (l *Log) makeWay(ctx context.Context, source manifest, states []git.State) error {
+	if !l.tree.rebuildable {
+		return nil
+	}
+	added, err := l.addedFiles(ctx, states)
+	if err != nil {
+		return err
+	}
+	doomed := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending))) {
+		// Dependencies that the source merely lacked are worth having.
+		then := source.at(path)
+		if l.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held && (then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
+			doomed = append(doomed, path)
+		}
+	}
+	if len(doomed) == 0 {
+		return nil
+	}
+	if err := l.config.Lease.Check(ctx); err != nil {
+		return err
+	}
+	files := l.config.Guest.Files(l.config.Lease.Record().Root)
+	for _, path := range doomed {
+		if err := files.RemoveAll(ctx, path); err != nil && !errors.Is(err, syscall.ENOTDIR) {
+			return err
+		}
+	}
+	l.touch(slices.Values([]string{""})) // anywhere, for a path may have led through a link
+	return l.observe(ctx, l.latest().States, false)
 }
 
 // seen returns what the last scan found at a path, saved or not.

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/berth/berth/internal/scan"
@@ -14,6 +15,13 @@ func (l *Log) Fresh(placed []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fresh = scan.Request{Partial: true, Paths: slices.Clone(placed)}
+}
+
+// touch adds to the paths at which a fresh tree may differ.
+func (l *Log) touch(paths iter.Seq[string]) {
+	if l.fresh.Partial {
+		l.fresh.Paths = slices.AppendSeq(l.fresh.Paths, paths)
+	}
 }
 
 // Watch is for when the tree is handed out. It starts the first whole scan, which

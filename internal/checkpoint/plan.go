@@ -127,9 +127,7 @@ func (l *Log) write(ctx context.Context, p *plan) error {
 	if err := l.config.Lease.Check(ctx); err != nil || len(p.edits) == 0 {
 		return err
 	}
-	if l.fresh.Partial {
-		l.fresh.Paths = slices.AppendSeq(l.fresh.Paths, maps.Keys(p.edits))
-	}
+	l.touch(maps.Keys(p.edits))
 	left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
 	p.left = append(p.left, left...)
 	return err

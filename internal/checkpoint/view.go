@@ -54,9 +54,7 @@ func (l *Log) load(ctx context.Context) error {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
 		since[path] = scan.Record{Path: path, Entry: v.Entry}
 	}
-	if l.fresh.Partial { // an attempt that was killed may have left checkpoints of another tree
-		l.fresh.Paths = slices.AppendSeq(l.fresh.Paths, maps.Keys(since))
-	}
+	l.touch(maps.Keys(since)) // an attempt that was killed may have left checkpoints of another tree
 	stamps, _ := scan.Decode(strings.Join(readCache(l.stampsFile()), ""))
 	for _, r := range stamps {
 		if l.present.at(r.Path).Entry == r.Entry {

@@ -86,3 +86,21 @@ func TestWorkInsideACarriedDirectorySurvivesForkAndRemoval(t *testing.T) {
 		equal(t, name+", after a revival", w.Sh(ws, both), "patched\nnew")
 	}
 }
+
+func TestCarriedDirectoryGivesWayToWhatTheWorkPutThere(t *testing.T) {
+	w := start(t, "")
+	gittest.Write(t, w.repo, map[string]string{"node_modules/x/index.js": "checkout\n"})
+	for name, deed := range map[string]string{
+		"file":      "rm -r node_modules; echo mine > node_modules",
+		"link":      "rm -r node_modules; ln -s lock node_modules; git add -f node_modules",
+		"deleted":   "git add -f node_modules; git commit -qm Vendor; rm node_modules/x/index.js",
+		"unignored": ": > .gitignore; mv node_modules/x node_modules/y",
+	} {
+		ws := w.makeReady(name)
+		const state = "find node_modules | sort; git status --short"
+		want := w.Sh(ws, deed+"; "+state)
+		equal(t, name+", in a fork", w.Sh(w.fork(ws, name+"-fork"), state), want)
+		w.revive(ws)
+		equal(t, name+", after a revival", w.Sh(ws, state), want)
+	}
+}
