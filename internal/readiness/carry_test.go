@@ -59,7 +59,8 @@ func TestIncludeFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 // A fresh tree is scanned only where something was put.
 func TestFirstCheckpointsHoldAllThatATreeStartsWith(t *testing.T) {
-	w := start(t, "carry = ['.env']", "web/index.js", "", "gone/file", "", ".gitignore", ".env\nnode_modules/\n")
+	w := start(t, "carry = ['.env']", "web/index.js", "", "gone/file", "", ".gitignore", ".env\nnode_modules/\n", "target/keep", "")
+	gittest.Commit(t, w.repo, "Ignore a tracked directory", map[string]string{".gitignore": ".env\nnode_modules/\ntarget/\n"})
 	gittest.Write(t, w.repo, map[string]string{"web/.env": "A=1\n", "new/dir/.env": "B=2\n", "web/node_modules/x/index.js": ""})
 	whole := func(ws *berth.Workspace) *berth.Workspace {
 		t.Helper()

@@ -207,6 +207,12 @@ func (s *Scanner) hints(request Request) *hint {
 		for _, path := range request.Paths {
 			hints.add(path).deep = true
 		}
+		// The base does not say which of its directories are skipped.
+		for _, r := range s.base {
+			if r.Kind == Dir && s.canRebuild(r.Path, nil) {
+				hints.add(r.Path)
+			}
+		}
 		return hints
 	}
 	before := s.mapped

@@ -104,15 +104,15 @@ func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope
 	return s
 }
 
-func (w *walk) canRebuild(path string, names []string) bool {
-	if w.options.Everything {
+func (s *Scanner) canRebuild(path string, names []string) bool {
+	if s.options.Everything {
 		return false
 	}
 	switch baseName(path) {
 	case "node_modules", ".venv", "target", "__pycache__", ".tox", ".nox", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache":
 		return true
 	}
-	declared := slices.ContainsFunc(w.options.Rebuildable, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
+	declared := slices.ContainsFunc(s.options.Rebuildable, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
 	return declared || slices.Contains(names, "CACHEDIR.TAG") || slices.Contains(names, "pyvenv.cfg")
 }
 
