@@ -33,6 +33,7 @@ images() {
 
 engine() {
 	box_enter "$dir"
+	mkdir -p /etc/docker
 	mount -t tmpfs tmpfs /etc/docker # not the machine's settings, and dockerd writes a key here
 	cat >"$dir/containerd.toml" <<-END
 		version = 2

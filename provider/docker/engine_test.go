@@ -80,6 +80,22 @@ func TestDockerCommandsAreTheUserWithNoCapabilities(t *testing.T) {
 	r.expect("writing to the repository's objects", r.Sh(ws, "touch "+r.repo+"/.git/objects/x 2>&1 | grep -o Read-only"), "Read-only")
 }
 
+func TestDockerShowsGrantedPathsWithoutTheirCredentials(t *testing.T) {
+	home, cache := gittest.Dir(t), gittest.Dir(t)
+	gittest.Write(t, home, map[string]string{"data": "shown\n", ".ssh/id_ed25519": "secret\n", ".netrc": "secret\n"})
+	r := open(t, fmt.Sprintf("[sandbox]\nread = [%q]\nwrite = [%q]\n", home, cache), "")
+	r.Ctx = berth.WithEnv(r.Ctx, append(gittest.Env(), "DOCKER_HOST="+r.host, "HOME="+home))
+	ws := r.workspace("task")
+	r.expect("what can be read", r.Sh(ws, "cd "+home+"; cat data .netrc .ssh/* 2>/dev/null || :"), "shown")
+	r.contains("writing there", r.Sh(ws, "touch "+home+"/new 2>&1 || :"), "Read-only")
+	r.Sh(ws, "echo cached >"+cache+"/file")
+	r.expect("the file in the writable path", gittest.Read(t, cache, "file"), "cached\n")
+
+	gittest.Write(t, r.Home, map[string]string{"config.toml": fmt.Sprintf("provider = 'docker'\nsandbox.write = [%q]\n", r.repo+"/.git")})
+	_, err := r.create("greedy")
+	berthtest.Fails(t, err, fault.Denied)
+}
+
 func TestDockerEnforcesLimits(t *testing.T) {
 	r := open(t, "[limits]\nmemory = \"128MiB\"\ncpus = 0.5\nprocesses = 64\n", "")
 	ws := r.workspace("task")
