@@ -79,14 +79,11 @@ func create(ctx context.Context, path string) error {
 }
 
 func migrate(ctx context.Context, path, synchronous string) error {
-	db, err := pool(path, 1, synchronous)
-	if err != nil {
-		return err
-	}
+	db := pool(path, 1, synchronous)
 	defer db.Close()
 	if err := schema().Migrate(ctx, db, path); err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+	_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
 	return err
 }

@@ -36,13 +36,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	_, _ = driver.OFDLocking(true) // where it fails, SQLite's usual locks apply
 	db := &sqlstore.Engine{Begin: begin, Explain: func(err error) (bool, error) { return explain(path, err) }}
-	if db.Reader, err = pool(path, readers, "query_only(1)"); err != nil {
-		return nil, err
-	}
+	db.Reader = pool(path, readers, "query_only(1)")
 	// One connection makes this process's writers queue instead of poll.
-	if db.Writer, err = pool(path, 1, "fullfsync(1)", "journal_size_limit(4194304)"); err != nil {
-		return nil, errors.Join(err, db.Reader.Close())
-	}
+	db.Writer = pool(path, 1, "fullfsync(1)", "journal_size_limit(4194304)")
 	s := &Store{sqlstore.New(db)}
 	if err := db.Retry(ctx, func() error { return prepare(ctx, db.Reader, path) }); err != nil {
 		_ = s.Close()
@@ -55,15 +51,12 @@ const readers = 4
 
 // pool connects on first use, and never creates the file. SQLite's own wait for
 // a lock cannot be cancelled, so it is short and the engine tries again.
-func pool(path string, size int, pragmas ...string) (*sql.DB, error) {
+func pool(path string, size int, pragmas ...string) *sql.DB {
 	options := url.Values{"mode": {"rw"}, "_txlock": {"immediate"}, "_pragma": append(pragmas, "busy_timeout(100)")}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
-	if err != nil {
-		return nil, err
-	}
+	db := sql.OpenDB(connector((&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String()))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
-	return db, nil
+	return db
 }
 
 func begin(ctx context.Context, conn *sql.Conn, d sqlstore.Durability) (*sql.Tx, time.Time, error) {
@@ -74,7 +67,7 @@ func begin(ctx context.Context, conn *sql.Conn, d sqlstore.Durability) (*sql.Tx,
 	if d == sqlstore.ProcessEnd {
 		pragma = "PRAGMA synchronous = NORMAL"
 	}
-	if _, err := conn.ExecContext(ctx, pragma); err != nil {
+	if err := conn.Raw(func(c any) error { return c.(*keeper).set(ctx, pragma) }); err != nil {
 		return nil, time.Time{}, err
 	}
 	tx, err := conn.BeginTx(ctx, nil)
