@@ -103,6 +103,8 @@ func packEntry(archive *tar.Writer, dir *os.Root, name string) error {
 func unpackTar(dir *os.Root, r io.Reader) error {
 	archive := tar.NewReader(bufio.NewReaderSize(r, 64<<10))
 	var dirs []*tar.Header
+	files := filler{top: dir, buffer: make([]byte, 64<<10)}
+	defer files.leave()
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -111,7 +113,13 @@ func unpackTar(dir *os.Root, r io.Reader) error {
 			return fault.New(fault.Invalid, "the archive cannot be read: %w", err)
 		}
 		header.Name = filepath.Clean(header.Name)
-		if err := unpackEntry(dir, header, archive); err != nil {
+		if header.Typeflag == tar.TypeReg {
+			err = files.add(header, archive)
+		} else {
+			files.leave() // the entry may replace a part of the way
+			err = unpackEntry(dir, header)
+		}
+		if err != nil {
 			return fileFault(header.Name, err)
 		}
 		if header.Typeflag == tar.TypeDir && header.Name != "." {
@@ -127,7 +135,49 @@ func unpackTar(dir *os.Root, r io.Reader) error {
 	return nil
 }
 
-func unpackEntry(dir *os.Root, header *tar.Header, content io.Reader) error {
+// filler writes an archive's files. It keeps the directory of the last one open,
+// because walking to each file takes longer than writing it.
+type filler struct {
+	top, dir *os.Root
+	name     string
+	buffer   []byte
+}
+
+func (f *filler) leave() {
+	if f.dir != nil {
+		_ = f.dir.Close()
+		f.dir = nil
+	}
+}
+
+func (f *filler) add(header *tar.Header, content io.Reader) (err error) {
+	name, mode := filepath.Base(header.Name), fs.FileMode(header.Mode).Perm()
+	if parent := filepath.Dir(header.Name); f.dir == nil || f.name != parent {
+		f.leave()
+		if err := f.top.MkdirAll(parent, 0o777); err != nil {
+			return err
+		}
+		if f.dir, err = f.top.OpenRoot(parent); err != nil {
+			return err
+		}
+		f.name = parent
+	}
+	file, err := f.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		_, err = replaceFile(f.dir, name, mode, content)
+	} else if err == nil {
+		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, f.buffer)
+		if err = cmp.Or(err, file.Chmod(mode), file.Close()); err != nil {
+			_ = f.dir.Remove(name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return f.dir.Chtimes(name, header.ModTime, header.ModTime)
+}
+
+func unpackEntry(dir *os.Root, header *tar.Header) error {
 	name := header.Name
 	var link func(target, name string) error
 	switch header.Typeflag {
@@ -136,11 +186,6 @@ func unpackEntry(dir *os.Root, header *tar.Header, content io.Reader) error {
 			_ = dir.Remove(name)
 		}
 		return dir.MkdirAll(name, 0o777)
-	case tar.TypeReg:
-		if _, err := replaceFile(dir, name, fs.FileMode(header.Mode).Perm(), content); err != nil {
-			return err
-		}
-		return dir.Chtimes(name, header.ModTime, header.ModTime)
 	case tar.TypeSymlink:
 		link = dir.Symlink
 	case tar.TypeLink:
