@@ -50,13 +50,14 @@ func (l *Lease) extend(asked time.Time) {
 }
 
 func (l *Lease) keep() {
-	tick := time.NewTicker(l.lease.Holder.TTL / 3)
-	defer tick.Stop()
+	period := l.lease.Holder.TTL / 3
 	for {
+		// Leases are renewed in bunches, since waking up costs more than a renewal.
+		next := time.Now().Add(period).Truncate(period / 4)
 		select {
 		case <-l.life.Done():
 			return
-		case <-tick.C:
+		case <-time.After(time.Until(next)):
 			_ = l.renew(l.life) // a passing failure is tried again, and Check reports a lasting one
 		}
 	}
