@@ -120,6 +120,25 @@ func cachedBaseline(dir record.Dir) *baseline {
 	return b
 }
 
+// Ahead is a tree's cached baseline, on its way from the disk.
+type Ahead struct{ read chan *baseline }
+
+// ReadAhead starts to read what [Log.Baseline] will need.
+func ReadAhead(dir record.Dir) Ahead {
+	a := Ahead{make(chan *baseline, 1)}
+	go func() { a.read <- cachedBaseline(dir) }()
+	return a
+}
+
+// take works once, and reads the cache itself after that.
+func (a *Ahead) take(dir record.Dir) *baseline {
+	if a.read == nil {
+		return cachedBaseline(dir)
+	}
+	defer func() { a.read = nil }()
+	return <-a.read
+}
+
 // Tree is a checkout that no sandbox has had yet.
 type Tree struct {
 	Tenant string
@@ -137,16 +156,15 @@ type Tree struct {
 // Call it again after moving the tree to another commit: it then looks only at
 // the files that differ.
 func Prepare(ctx context.Context, blobs store.Blobs, tree Tree) error {
-	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree)
+	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree, cachedBaseline(tree.Dir))
 	return err
 }
 
-func prepare(ctx context.Context, a Archive, tree Tree) (*baseline, error) {
+func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
 	var bases []string
 	for _, unit := range tree.Units {
 		bases = append(bases, unit.Rel, unit.Base)
 	}
-	earlier := cachedBaseline(tree.Dir)
 	if earlier != nil && slices.Equal(earlier.Bases, bases) && !slices.ContainsFunc(earlier.Blobs, func(d store.Digest) bool {
 		_, err := a.Blobs.Touch(ctx, tree.Tenant, d)
 		return err != nil

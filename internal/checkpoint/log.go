@@ -42,6 +42,10 @@ type Config struct {
 	Rebuildable []string
 	// Reclaim, if set, is told when it would pay to [Collect]. It must not wait.
 	Reclaim func()
+	// Ahead is optional. Opened is the units' states before any sync, which are
+	// those of a tree that is [Log.Fresh].
+	Ahead  Ahead
+	Opened []git.State
 
 	// watches lets tests choose [scan.Options.Watches].
 	watches int
@@ -110,13 +114,15 @@ func (l *Log) Baseline(ctx context.Context) error {
 	}
 	base, err := prepare(ctx, l.archive, Tree{
 		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Units: l.config.Units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
-	})
+	}, l.config.Ahead.take(w.Dir))
 	if err != nil || len(earlier) > 0 {
 		return err
 	}
-	states, err := l.config.Git.Sync(ctx)
-	if err != nil {
-		return err
+	states := l.config.Opened
+	if !l.fresh.Partial {
+		if states, err = l.config.Git.Sync(ctx); err != nil {
+			return err
+		}
 	}
 	l.adopt([]header{}, manifest{base: base, differs: map[string]version{}})
 	if err := l.commit(ctx, header{Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs}, nil); err != nil {

@@ -29,15 +29,18 @@ func (u Unit) register(ctx context.Context, source Repo, reason string) (madeBra
 		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
 			return false, err
 		}
-		tip, err := r.Tip(ctx, u.Branch)
-		if err != nil {
-			return false, err
-		}
-		if madeBranch = tip == "" && u.Base != ""; madeBranch {
+		if madeBranch = u.Base != ""; madeBranch {
 			updates = append(updates, RefUpdate{Name: branchPrefix + u.Branch, New: u.Base, Create: true})
 		}
 	}
-	if err := r.updateOwnRefs(ctx, r.Shared().holding(lock), updates); err != nil {
+	err = r.updateOwnRefs(ctx, r.Shared().holding(lock), updates)
+	if err != nil && madeBranch {
+		// Asking first would cost every new branch a process.
+		if tip, _ := r.Tip(ctx, u.Branch); tip != "" {
+			madeBranch, err = false, r.updateOwnRefs(ctx, r.Shared().holding(lock), updates[:1])
+		}
+	}
+	if err != nil {
 		return false, err
 	}
 	if !u.registered() {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
@@ -87,17 +88,21 @@ func Open(ctx context.Context, opts Options) (_ *Owner, err error) {
 	if o.spec, err = o.describe(ctx); err != nil {
 		return nil, err
 	}
+	var ahead checkpoint.Ahead
+	if w := o.Record(); w.State == api.Provisioning {
+		ahead = checkpoint.ReadAhead(w.Dir)
+	}
 	if o.instance, err = opts.Provider.Provision(ctx, o.spec); err != nil {
 		return nil, err
 	}
-	if err := o.attach(ctx); err != nil {
+	if err := o.attach(ctx, ahead); err != nil {
 		return nil, errors.Join(err, o.tearDown(ctx, provider.Hibernate))
 	}
 	return o, nil
 }
 
 // attach starts the parts that work through the guest.
-func (o *Owner) attach(ctx context.Context) (err error) {
+func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) {
 	if o.guest, err = wire.NewClient(o.instance.Stream); err != nil {
 		return err
 	}
@@ -127,7 +132,7 @@ func (o *Owner) attach(ctx context.Context) (err error) {
 	}
 	o.checkpoints, err = checkpoint.Open(ctx, checkpoint.Config{
 		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Units: o.opts.Units,
-		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim,
+		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim, Ahead: ahead, Opened: o.git.States(),
 		Rebuildable: o.Record().Contract.Outputs(o.Record().Repos[0].Rel),
 	})
 	if err != nil {

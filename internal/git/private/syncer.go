@@ -79,6 +79,16 @@ func (s *Syncer) Sync(ctx context.Context) ([]git.State, error) {
 	return s.sync(ctx)
 }
 
+// States returns each unit's state inside as it was last read.
+func (s *Syncer) States() (states []git.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range s.units {
+		states = append(states, u.Inside.State)
+	}
+	return states
+}
+
 // Flush is [Syncer.Sync] for a caller that is about to rely on having all of
 // the work, as a merge does. It fails with unsaved if some could not be read.
 func (s *Syncer) Flush(ctx context.Context) ([]git.State, error) {
