@@ -149,6 +149,10 @@ func (s scenario) play(t *testing.T, berth string, interrupt func(*world)) {
 	w := newWorld(t, berth)
 	check := s.prepare(w)
 	interrupt(w)
+	// A killed daemon's socket takes connections until the kernel has ended it.
+	for deadline := time.Now().Add(time.Minute); w.command("ls").Run() != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
 	if s.between != nil {
 		s.between(w)
 	}
