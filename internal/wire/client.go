@@ -14,15 +14,20 @@ import (
 // Client is the owner's end of the stream.
 type Client struct {
 	mux *yamux.Session
+	// idle has the streams of calls that are over, for the next ones.
+	idle chan net.Conn
 }
+
+// mostIdle is enough for the calls that one step makes side by side.
+const mostIdle = 2
 
 // NewClient takes over a stream to a guest.
 func NewClient(stream io.ReadWriteCloser) (*Client, error) {
-	mux, err := yamux.Client(stream, muxConfig())
+	mux, err := yamux.Client(&corked{ReadWriteCloser: stream}, muxConfig())
 	if err != nil {
 		return nil, err
 	}
-	return &Client{mux: mux}, nil
+	return &Client{mux: mux, idle: make(chan net.Conn, mostIdle)}, nil
 }
 
 // Close ends the stream, and with it the guest.
@@ -35,7 +40,11 @@ func (c *Client) Done() <-chan struct{} { return c.mux.CloseChan() }
 func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request Request) (Response, error) {
 	response, stream, err := m.Open(ctx, c, request)
 	if err == nil {
-		_ = stream.Close()
+		select {
+		case c.idle <- stream:
+		default:
+			_ = stream.Close()
+		}
 	}
 	return response, err
 }
@@ -57,7 +66,7 @@ func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request 
 	if err := Send(&hello, request); err != nil {
 		return response, nil, err
 	}
-	stream, err := c.mux.OpenStream()
+	stream, err := c.stream()
 	if err != nil {
 		return response, nil, lost(err)
 	}
@@ -71,6 +80,15 @@ func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request 
 		return response, nil, err
 	}
 	return response, stream, nil
+}
+
+func (c *Client) stream() (net.Conn, error) {
+	select {
+	case stream := <-c.idle:
+		return stream, nil
+	default:
+		return c.mux.Open()
+	}
 }
 
 // Download makes a call that the guest answers with [Produce]. The context

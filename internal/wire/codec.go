@@ -18,7 +18,7 @@ type codec[T any] struct{ encoders, decoders sync.Pool }
 // A coder is kept only for small messages, and only so long, which bounds what a
 // guest can make a decoder remember.
 const (
-	smallMessage = 16 << 10
+	smallMessage = 160 << 10
 	mostUses     = 256
 )
 

@@ -19,19 +19,24 @@ const (
 
 // Server is the guest's end of the stream. The zero value has no methods.
 type Server struct {
-	handlers map[string]func(context.Context, net.Conn)
+	handlers map[string]func(context.Context, *line)
+}
+
+// line is a stream, which may serve one call after another.
+type line struct {
+	net.Conn
+	// next, if the call that is under way may be followed by another, gets the
+	// first byte of that or is closed.
+	next chan byte
 }
 
 // Handle answers a method that has no bulk data. The handler's context ends
 // when the caller gives up.
 func (m Method[Request, Response]) Handle(s *Server, handler func(context.Context, Request) (Response, error)) {
-	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
+	m.handle(s, func(ctx context.Context, request Request, stream *line) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		go func() {
-			_, _ = stream.Read(make([]byte, 1))
-			cancel()
-		}()
+		stream.await(cancel)
 		response, err := handler(ctx, request)
 		_ = respond(stream, response, err)
 	})
@@ -41,20 +46,20 @@ func (m Method[Request, Response]) Handle(s *Server, handler func(context.Contex
 // the function that it returns is always called, after the response, with the
 // stream; the stream is closed when that returns.
 func (m Method[Request, Response]) HandleStream(s *Server, handler func(context.Context, Request) (Response, func(net.Conn), error)) {
-	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
+	m.handle(s, func(ctx context.Context, request Request, stream *line) {
 		response, bulk, err := handler(ctx, request)
 		_ = respond(stream, response, err)
 		if err == nil {
-			bulk(stream)
+			bulk(stream.Conn)
 		}
 	})
 }
 
-func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, net.Conn)) {
+func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, *line)) {
 	if s.handlers == nil {
-		s.handlers = map[string]func(context.Context, net.Conn){}
+		s.handlers = map[string]func(context.Context, *line){}
 	}
-	s.handlers[string(m)] = func(ctx context.Context, stream net.Conn) {
+	s.handlers[string(m)] = func(ctx context.Context, stream *line) {
 		request, err := Receive[Request](stream)
 		if err != nil {
 			_ = respond(stream, None{}, err)
@@ -82,7 +87,7 @@ func respond[Response any](stream io.Writer, response Response, err error) error
 // Serve answers calls until the stream ends, which also ends every handler's
 // context.
 func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
-	mux, err := yamux.Server(stream, muxConfig())
+	mux, err := yamux.Server(&corked{ReadWriteCloser: stream}, muxConfig())
 	if err != nil {
 		return err
 	}
@@ -94,17 +99,38 @@ func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 		if err != nil {
 			return ctx.Err()
 		}
-		go s.dispatch(ctx, call)
+		go s.attend(ctx, &line{Conn: call})
 	}
 }
 
-func (s *Server) dispatch(ctx context.Context, stream net.Conn) {
+// await reads on, and calls then when the caller has closed or called again.
+func (l *line) await(then func()) {
+	next := make(chan byte, 1)
+	l.next = next
+	go func() {
+		defer close(next)
+		defer then()
+		var first [1]byte
+		if _, err := io.ReadFull(l, first[:]); err == nil {
+			next <- first[0]
+		}
+	}()
+}
+
+func (s *Server) attend(ctx context.Context, stream *line) {
 	defer stream.Close()
 	var size [1]byte
-	if _, err := io.ReadFull(stream, size[:]); err != nil {
-		return
+	_, err := io.ReadFull(stream, size[:])
+	for open := err == nil; open; size[0], open = <-stream.next {
+		stream.next = nil
+		if s.dispatch(ctx, stream, size[0]); stream.next == nil {
+			return
+		}
 	}
-	name := make([]byte, size[0])
+}
+
+func (s *Server) dispatch(ctx context.Context, stream *line, size byte) {
+	name := make([]byte, size)
 	if _, err := io.ReadFull(stream, name); err != nil {
 		return
 	}

@@ -3,7 +3,8 @@
 // One byte stream is multiplexed into many. Each call has a stream of its own:
 // the method's name and the request go one way, an error or the response comes
 // back, and then the stream is free for whatever bulk data the method defines.
-// Closing it cancels the call. Messages are gob, which unlike JSON keeps file
+// Closing it cancels the call. A stream that carried no bulk data may carry
+// another call, since opening one costs more than most do. Messages are gob, which unlike JSON keeps file
 // names and arguments that are not UTF-8, in frames of a bounded size, because
 // what a guest sends is untrusted.
 //
