@@ -1,6 +1,11 @@
 package guest
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // orphansComeHome is false because macOS has no subreaper: an orphan goes to
 // launchd, and is known only for as long as it stays in its job's session.
@@ -43,3 +48,5 @@ func taskOf(info *unix.KinfoProc) task {
 	}
 	return t
 }
+
+func platformSignals() []os.Signal { return []os.Signal{syscall.SIGEMT} }

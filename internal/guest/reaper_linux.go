@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -91,3 +92,5 @@ func readTask(pid int) (task, bool) {
 	t.born, _ = strconv.ParseUint(fields[19], 10, 64)
 	return t, true
 }
+
+func platformSignals() []os.Signal { return []os.Signal{syscall.SIGSTKFLT} }

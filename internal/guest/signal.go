@@ -3,7 +3,6 @@ package guest
 import (
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 )
 
@@ -11,16 +10,11 @@ import (
 // guest. The signals are caught and dropped rather than ignored, because a
 // child would inherit being deaf to them.
 func surviveSignals() {
-	last := syscall.Signal(31)
-	if runtime.GOOS == "linux" {
-		last = 64
-	}
-	dropped := make(chan os.Signal, 1)
-	for s := syscall.Signal(1); s <= last; s++ {
-		switch s {
-		case syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGURG, syscall.SIGPROF:
-		default:
-			signal.Notify(dropped, s)
-		}
-	}
+	// These are the ones by which os/signal says that a program ends or stops.
+	// Catching each takes two thread switches, so the others are left alone.
+	signal.Notify(make(chan os.Signal, 1), append(platformSignals(),
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE,
+		syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT, syscall.SIGSYS,
+		syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV,
+		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)...)
 }

@@ -32,6 +32,15 @@ func TestCommandsHaveNoPrivileges(t *testing.T) {
 	})
 }
 
+func TestNoSignalThatCanBeCaughtEndsTheGuest(t *testing.T) {
+	eachLevel(t, func(_ *testing.T, m *machine) {
+		b := m.start()
+		// All but SIGKILL, SIGSTOP and the three that C libraries keep for themselves.
+		b.run("for s in $(seq 1 8) $(seq 10 18) $(seq 20 31) $(seq 35 64); do kill -$s $PPID 2>/dev/null || :; done; sleep 0.1")
+		b.prints("echo still here", "still here")
+	})
+}
+
 func TestTemporarySpaceSharedMemoryAndTerminalsWork(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
 		m.spec.HostEnv = append(m.spec.HostEnv, "TMPDIR=/nonexistent")
