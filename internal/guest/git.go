@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync"
 
 	"github.com/berth/berth/internal/git/private/gitdir"
 	"github.com/berth/berth/internal/git/private/index"
@@ -11,7 +12,7 @@ import (
 )
 
 func registerGit(s *wire.Server) {
-	wire.GitLook.Handle(s, lookAtGit)
+	wire.GitLook.Handle(s, (&gitLooks{memos: map[gitdir.Place]*gitdir.Memo{}}).look)
 	wire.GitSnapshot.Handle(s, inGitDir((*gitdir.Dir).Snapshot))
 	wire.GitShelf.Handle(s, inGitDir((*gitdir.Dir).Shelf))
 	wire.GitLargeFiles.Handle(s, inGitDir((*gitdir.Dir).LargeFiles))
@@ -35,11 +36,22 @@ func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, 
 	return func(_ context.Context, place gitdir.Place) (T, error) { return gitdir.With(place, method) }
 }
 
-func lookAtGit(_ context.Context, requests []wire.GitRequest[gitdir.Look]) ([]gitdir.Look, error) {
+// gitLooks remembers the last look at each unit.
+type gitLooks struct {
+	mu    sync.Mutex
+	memos map[gitdir.Place]*gitdir.Memo
+}
+
+func (g *gitLooks) look(_ context.Context, requests []wire.GitRequest[gitdir.Look]) ([]gitdir.Look, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	looks := make([]gitdir.Look, len(requests))
 	for i, r := range requests {
+		if g.memos[r.Place] == nil {
+			g.memos[r.Place] = &gitdir.Memo{}
+		}
 		var err error
-		if looks[i], err = gitdir.With(r.Place, func(d *gitdir.Dir) (gitdir.Look, error) { return d.Look(r.Arg), nil }); err != nil {
+		if looks[i], err = g.memos[r.Place].Look(r.Place, r.Arg); err != nil {
 			looks[i].Damage = gitdir.DamagedWhole
 		}
 	}

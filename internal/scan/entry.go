@@ -11,6 +11,7 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash"
 	"slices"
@@ -123,6 +124,20 @@ func stamp(st *unix.Stat_t, now time.Time) uint64 {
 		binary.LittleEndian.PutUint64(data[8*i:], field)
 	}
 	return xxhash.Sum64(data[:]) | 1
+}
+
+// Stamp is a number that changes with what is at an absolute path, which may be
+// nothing. It is zero for a link, and for what was still young at a given time.
+func Stamp(path string, then time.Time) uint64 {
+	const absent = 2 // any other stamp is odd
+	var st unix.Stat_t
+	switch err := unix.Lstat(path, &st); {
+	case errors.Is(err, unix.ENOENT):
+		return absent
+	case err != nil || outline(&st).Kind == Link:
+		return 0
+	}
+	return stamp(&st, then)
 }
 
 // outline returns all of an entry that stat data tells.

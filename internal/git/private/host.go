@@ -33,7 +33,7 @@ func (u *unit) worktreeGit() git.Runner { return u.git().WithEnv("GIT_DIR=" + u.
 
 func (u *unit) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
-	look, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (gitdir.Look, error) { return d.Look(last), nil })
+	look, err := u.hostLook.Look(u.hostPlace(), last)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return look, fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)

@@ -43,9 +43,10 @@ type Syncer struct {
 type unit struct {
 	git.Unit
 	ledger
-	config  *Config
-	written []byte
-	supply  *supply
+	config   *Config
+	written  []byte
+	supply   *supply
+	hostLook gitdir.Memo
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
 }

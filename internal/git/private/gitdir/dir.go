@@ -5,6 +5,7 @@
 package gitdir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path"
 	"syscall"
+	"time"
 
 	"github.com/berth/berth/internal/git/private/index"
 )
@@ -36,6 +38,8 @@ type Place struct {
 type Dir struct {
 	Place
 	root, common *os.Root
+	// consulted is for a [Memo].
+	consulted []string
 }
 
 // With opens a directory for the length of a call. Its parent must be out of
@@ -136,6 +140,7 @@ func (d *Dir) walk(dir string, visit func(name string)) {
 
 // stamp changes when a file is replaced or appended to.
 func (d *Dir) stamp(name string) string {
+	d.consult(d.Path, name)
 	info, err := d.root.Lstat(name)
 	if err != nil {
 		return ""
@@ -162,4 +167,24 @@ func (d *Dir) ReadIndex() (*index.Index, error) {
 		ix.Written = info.ModTime()
 	}
 	return ix, err
+}
+
+// IndexFile is an index as it is on disk.
+type IndexFile struct {
+	Data    []byte
+	Written time.Time
+}
+
+// ReadIndexFile does not look into the index.
+func (d *Dir) ReadIndexFile() (IndexFile, error) {
+	data, info, err := readWithInfo(d.root, "index")
+	if err != nil {
+		return IndexFile{}, err
+	}
+	return IndexFile{data, info.ModTime()}, nil
+}
+
+// CreateIndex is for a directory that no git has yet, and so takes no lock.
+func (d *Dir) CreateIndex(file IndexFile) error {
+	return cmp.Or(d.create("index", file.Data), d.root.Chtimes("index", file.Written, file.Written))
 }

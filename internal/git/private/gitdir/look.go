@@ -48,6 +48,7 @@ type Look struct {
 
 // list returns a directory's entries in order of name; none if it is unreadable.
 func (d *Dir) list(dir string) []fs.DirEntry {
+	d.consult(d.Path, dir)
 	file, err := d.root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil

@@ -2,6 +2,7 @@ package gitdir
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -49,6 +50,8 @@ func (d *Dir) head() (branch, commit string, err error) {
 
 // ref returns one ref's value, or "".
 func (d *Dir) ref(name string) (string, error) {
+	common := cmp.Or(d.Common, d.Path)
+	d.consult(common, name)
 	data, err := read(d.common, name)
 	if err == nil && len(data) == 0 {
 		return "", errBadRef
@@ -56,6 +59,7 @@ func (d *Dir) ref(name string) (string, error) {
 	if !absent(err) {
 		return strings.TrimSpace(string(data)), err
 	}
+	d.consult(common, "packed-refs")
 	if data, err = read(d.common, "packed-refs"); err != nil && !absent(err) {
 		return "", err
 	}
@@ -97,6 +101,7 @@ func (d *Dir) looseRefs(wanted func(name string) bool) Refs {
 		if !ValidRef(name) || !wanted(name) {
 			return
 		}
+		d.consult(d.Path, name)
 		if data, err := read(d.root, name); err == nil {
 			refs[name] = strings.TrimSpace(string(data))
 		}
