@@ -17,14 +17,22 @@ func (r Runner) Config(ctx context.Context) (Config, error) {
 
 func (r Runner) config(ctx context.Context, source ...string) (Config, error) {
 	entries, err := r.Fields(ctx, append([]string{"config", "-z", "--list"}, source...)...)
+	return Entries(entries).Config(), err
+}
+
+// Entries are the items of git config -z --list, in order.
+type Entries []string
+
+// Config gives each key its last value.
+func (e Entries) Config() Config {
 	config := Config{}
-	for _, entry := range entries {
+	for _, entry := range e {
 		key, value := splitEntry(entry)
 		if key != "core.hookspath" || value != "/dev/null" { // that is the runner's own
 			config[key] = value
 		}
 	}
-	return config, err
+	return config
 }
 
 // splitEntry reads an entry of git config -z --list. A bare key means true.

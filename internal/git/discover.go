@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,10 +24,7 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		return Repo{}, err
 	}
 	var version errgroup.Group
-	version.Go(func() error {
-		_, err := Version(ctx)
-		return err
-	})
+	version.Go(func() error { return checkVersion(ctx) })
 	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
 		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
 	if err := version.Wait(); err != nil {
@@ -48,6 +46,24 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		r.Root = filepath.Join(dir, lines[len(lines)-1])
 	}
 	return r, nil
+}
+
+// recentGits has the stamps of the programs that [Version] has accepted.
+var recentGits sync.Map
+
+func checkVersion(ctx context.Context) error {
+	program, err := lookPath(caller.Env(ctx).Get("PATH"))
+	if err != nil {
+		return err
+	}
+	stamp := stampFiles(program)
+	if _, known := recentGits.Load(stamp); known {
+		return nil
+	}
+	if _, err = Version(ctx); err == nil && stamp != "" {
+		recentGits.Store(stamp, true)
+	}
+	return err
 }
 
 // Version returns the version of the caller's git, and fails if it is too old.

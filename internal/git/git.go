@@ -37,6 +37,8 @@ type Unit struct {
 	Branch string `json:"branch,omitempty"`
 	// Base is the commit that the tree was created from; empty when unborn.
 	Base string `json:"base,omitempty"`
+	// BaseTree is the tree of Base, where that is known. It only saves asking.
+	BaseTree string `json:"base_tree,omitempty"`
 	// Anchors is the prefix, ending in a slash, of the refs that keep this
 	// unit's saved work from the user's git gc. It lies in refs/berth/<id>/.
 	Anchors string `json:"anchors"`

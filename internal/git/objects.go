@@ -117,6 +117,22 @@ func (r Repo) TreeOf(ctx context.Context, commit string) (string, error) {
 	return r.Shared().Line(ctx, "rev-parse", "--verify", "--end-of-options", r.orEmpty(commit)+"^{tree}")
 }
 
+// TreeOfBase is [Repo.TreeOf] for the unit's base.
+func (u Unit) TreeOfBase(ctx context.Context) (string, error) {
+	if u.BaseTree != "" {
+		return u.BaseTree, nil
+	}
+	return u.Repo.TreeOf(ctx, u.Base)
+}
+
+// changedSince is [Repo.changedPaths], which needs no git for the base's tree.
+func (u Unit) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
+	if commit == u.Base && tree == u.BaseTree {
+		return nil, nil
+	}
+	return u.Repo.changedPaths(ctx, commit, tree)
+}
+
 // isAncestor counts a commit as its own ancestor, and an unborn branch as
 // everything's.
 func (r Repo) isAncestor(ctx context.Context, ancestor, commit string) (bool, error) {

@@ -45,12 +45,12 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 	}
 	var (
 		group                  errgroup.Group
-		config                 Config
+		entries                Entries
 		refs                   map[string]ref
 		current, base, fromRef string
 	)
 	group.Go(func() error { return r.checkBranchName(ctx, req.Branch) })
-	group.Go(func() (err error) { config, err = r.Shared().Config(ctx); return })
+	group.Go(func() (err error) { entries, err = r.ConfigAt(ctx, r.CommonDir); return })
 	group.Go(func() (err error) { refs, err = r.listRefs(ctx, branchPrefix, remoteHeads); return })
 	group.Go(func() (err error) {
 		if current, err = r.branchAt(ctx, r.GitDir); err == nil && (req.From != "" || current == "") {
@@ -61,7 +61,7 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 	if err := group.Wait(); err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Base: cmp.Or(base, refs[branchPrefix+current].object), Branch: req.Branch, Fingerprint: fingerprint(config, refs)}
+	plan := Plan{Base: cmp.Or(base, refs[branchPrefix+current].object), Branch: req.Branch, Fingerprint: fingerprint(entries.Config(), refs)}
 	for _, target := range []string{localBranch(fromRef, refs), current} {
 		if plan.Target == "" && target != req.Branch {
 			plan.Target = target

@@ -164,7 +164,7 @@ func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
 	}
 	var paths []string
 	for _, st := range stages {
-		staged, err := st.Unit.Repo.changedPaths(ctx, st.State.Commit, st.Tree)
+		staged, err := st.Unit.changedSince(ctx, st.State.Commit, st.Tree)
 		if err != nil {
 			return nil, err
 		}

@@ -98,7 +98,7 @@ func (s *stage) load(ctx context.Context) error {
 		group        errgroup.Group
 		absent, seen []string
 	)
-	group.Go(func() (err error) { seen, err = r.changedPaths(ctx, s.Unit.Base, s.Tree); return })
+	group.Go(func() (err error) { seen, err = s.Unit.changedSince(ctx, s.Unit.Base, s.Tree); return })
 	group.Go(func() (err error) { s.flags, err = r.readIndexFlags(ctx, s.State); return })
 	if s.sparse = s.Unit.Absent != ""; s.sparse {
 		group.Go(func() (err error) { absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Unit.Absent); return })

@@ -13,7 +13,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git/private/index"
 )
 
 // ErrUnfit says that a stocked tree cannot be made into the one that is wanted
@@ -22,12 +25,13 @@ var ErrUnfit = errors.New("the tree was checked out under other settings, attrib
 
 // Stock checks out a tree and its submodules as [Repo.AddWorktree] would, but
 // leaves no trace in any repository. If the tree was stocked before, only what
-// differs is written; damaged says that some of its files have been deleted
-// since. The units are good for reading the tree and its index, and no more.
+// differs is written. Lost are the paths that have been deleted since, with all
+// that was beneath them; no other may have been touched. The units are good for
+// reading the tree and its index, and no more.
 //
 // An AddWorktree with the same Path and Stock takes the files as they are.
-func (r Repo) Stock(ctx context.Context, w Worktree, damaged bool) ([]Unit, error) {
-	b := builder{unlisted: true, damaged: damaged}
+func (r Repo) Stock(ctx context.Context, w Worktree, lost []string) ([]Unit, error) {
+	b := builder{unlisted: true, lost: lost}
 	return b.result(w, b.add(ctx, r, w))
 }
 
@@ -52,9 +56,10 @@ type stocked struct {
 	// Settings and Attributes identify all that decides a file's bytes but its blob.
 	Settings   string `json:"settings"`
 	Attributes string `json:"attributes"`
-	// Base is the commit that the files are at. Moving says that they may be
-	// part of the way to another.
+	// Base is the commit that the files are at, and Tree its tree. Moving says
+	// that they may be part of the way to another.
 	Base   string `json:"base"`
+	Tree   string `json:"tree,omitempty"`
 	Moving bool   `json:"moving,omitempty"`
 	// Submodules are pairs of a path and a commit. Bytes keep any name intact.
 	Submodules [][2][]byte `json:"submodules,omitempty"`
@@ -102,22 +107,26 @@ func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocke
 		if s.Settings != settings || s.Moving {
 			return nil, ErrUnfit
 		}
-		if err := shareIndex(s.index(), u.indexFile()); err != nil {
+		// Git reads every file that is as young as the index, in case it was
+		// changed in the same second. None has been until now.
+		if err := errors.Join(unix.Utimes(s.index(), nil), shareIndex(s.index(), u.indexFile())); err != nil {
 			return nil, errors.Join(ErrUnfit, err)
 		}
-		if s.Base == u.Base && s.Plain && !b.damaged {
-			return s.Submodules, nil
+		if s.Base == u.Base {
+			u.BaseTree = s.Tree
 		}
-		if s.Base == u.Base && s.Plain && b.unlisted {
-			_, err := u.fill(ctx, config)
-			return s.Submodules, err
+		if s.Base == u.Base && s.Plain {
+			return s.Submodules, u.replace(ctx, config, b.lost)
 		}
 	}
 	entries, err := u.Repo.listTree(ctx, u.Base)
 	if err != nil {
 		return nil, err
 	}
-	next := stocked{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base}
+	if u.BaseTree, err = u.TreeOfBase(ctx); err != nil {
+		return nil, err
+	}
+	next := stocked{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree}
 	for _, dir := range gitlinks(entries) {
 		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
 	}
@@ -145,6 +154,41 @@ func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocke
 		err = shareIndex(u.indexFile(), s.index())
 	}
 	return next.Submodules, errors.Join(err, next.save())
+}
+
+// replace writes again the unit's files at and beneath some of the workspace's
+// paths. Unlike [Unit.fill] it looks at no other.
+func (u Unit) replace(ctx context.Context, config Config, lost []string) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	data, err := os.ReadFile(u.indexFile())
+	if err != nil {
+		return err
+	}
+	ix, err := index.Parse(data, index.Format(u.Repo.Format), nil)
+	if err != nil {
+		return errors.Join(ErrUnfit, err)
+	}
+	gone := map[string]bool{}
+	for _, name := range lost {
+		gone[name] = true
+	}
+	var files []string
+	for prefix, i := strings.TrimPrefix(u.Rel+"/", "./"), 0; i < len(ix.Entries); i++ {
+		if name := ix.Entries[i].Path; gone["."] || within(gone, prefix+name) {
+			files = append(files, name)
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	git, release, err := u.checkingOut(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return git.withList(files...).Run(ctx, "checkout-index", "--force", "--index", "-z", "--stdin")
 }
 
 // leave prepares the files for the move to another state.

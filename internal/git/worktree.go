@@ -69,8 +69,9 @@ type builder struct {
 	units      []Unit
 	notes      []string
 	madeBranch bool
-	// unlisted and damaged are for [Repo.Stock].
-	unlisted, damaged bool
+	// unlisted and lost are for [Repo.Stock].
+	unlisted bool
+	lost     []string
 }
 
 func (b *builder) note(u Unit, format string, args ...any) {
@@ -107,10 +108,11 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	if err != nil {
 		return err
 	}
-	config, err := at(u.Admin).Config(ctx)
+	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
 	if err != nil {
 		return err
 	}
+	config := entries.Config()
 	submodules, err := b.checkOut(ctx, &u, config, stock)
 	if b.units[slot] = u; err != nil {
 		return err
@@ -192,22 +194,33 @@ func (b *builder) undo(ctx context.Context, anchors bool) error {
 	return errors.Join(errs...)
 }
 
-// fill sets the files and the index to Base, and returns the unit's Absent. If
-// the index describes the tree, only what differs is written.
-func (u Unit) fill(ctx context.Context, config Config) (absent string, err error) {
+// checkingOut returns a runner for writing the unit's files and index, which
+// nobody else does until release is called.
+func (u Unit) checkingOut(ctx context.Context, config Config) (git Runner, release func(), err error) {
 	lock, err := lockDir(ctx, filepath.Dir(u.indexFile()))
 	if err != nil {
-		return "", err
+		return git, nil, err
 	}
-	defer lock.release()
 	if err := removeIfThere(u.indexFile() + ".lock"); err != nil {
-		return "", err
+		lock.release()
+		return git, nil, err
 	}
-	git := withFiltersAt(u.Git(), config, u.Repo).holding(lock).
+	git = withFiltersAt(u.Git(), config, u.Repo).holding(lock).
 		withConfig("core.splitIndex", "false").withConfig("lfs.skipDownloadErrors", "true")
 	if _, set := config["checkout.workers"]; !set {
 		git = git.withConfig("checkout.workers", "0") // one for each core
 	}
+	return git, lock.release, nil
+}
+
+// fill sets the files and the index to Base, and returns the unit's Absent. If
+// the index describes the tree, only what differs is written.
+func (u Unit) fill(ctx context.Context, config Config) (absent string, err error) {
+	git, release, err := u.checkingOut(ctx, config)
+	if err != nil {
+		return "", err
+	}
+	defer release()
 	if err := git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
 		return "", err
 	}

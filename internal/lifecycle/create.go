@@ -31,6 +31,8 @@ const (
 
 // Create makes a workspace, or returns the one that the same request made.
 func (m *Manager) Create(ctx context.Context, tenant string, req api.CreateRequest) (record.Workspace, error) {
+	ctx, forget := git.Remember(ctx)
+	defer forget()
 	cfg, err := m.settings.Current()
 	if err != nil {
 		return record.Workspace{}, err

@@ -18,6 +18,8 @@ func (m *Manager) Fork(ctx context.Context, key store.Key, req api.ForkRequest) 
 	if err := record.CheckName(req.Name); err != nil {
 		return record.Workspace{}, err
 	}
+	ctx, forget := git.Remember(ctx)
+	defer forget()
 	source, err := m.Get(ctx, key)
 	if err != nil {
 		return record.Workspace{}, err

@@ -7,8 +7,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -88,14 +91,25 @@ func Open(ctx context.Context, opts Options) (_ *Owner, err error) {
 	if o.spec, err = o.describe(ctx); err != nil {
 		return nil, err
 	}
-	var ahead checkpoint.Ahead
+	var (
+		filling errgroup.Group
+		ahead   checkpoint.Ahead
+	)
+	filling.SetLimit(runtime.GOMAXPROCS(0))
+	defer func() { _ = filling.Wait() }() // after a failure too, nothing is left at work
+	if o.spec.Git, err = o.privateGit(ctx, &filling); err != nil {
+		return nil, err
+	}
 	if w := o.Record(); w.State == api.Provisioning {
 		ahead = checkpoint.ReadAhead(w.Dir)
 	}
 	if o.instance, err = opts.Provider.Provision(ctx, o.spec); err != nil {
 		return nil, err
 	}
-	if err := o.attach(ctx, ahead); err != nil {
+	if err = filling.Wait(); err == nil {
+		err = o.attach(ctx, ahead)
+	}
+	if err != nil {
 		return nil, errors.Join(err, o.tearDown(ctx, provider.Hibernate))
 	}
 	return o, nil

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/config"
@@ -30,13 +33,6 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 	for _, r := range w.Repos {
 		spec.Hide = append(spec.Hide, r.Root, r.Git.CommonDir)
 	}
-	for _, unit := range o.opts.Units {
-		dir, err := private.Init(ctx, unit)
-		if err != nil {
-			return spec, err
-		}
-		spec.Git = append(spec.Git, dir)
-	}
 	if o.opts.Provider.Capabilities().Images {
 		spec.Image, spec.Sidecars = w.Contract.Container.Image, readiness.Sidecars(w.Contract)
 	}
@@ -58,6 +54,24 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 		}
 	}
 	return spec, nil
+}
+
+// privateGit makes the units' private git directories. Those of a workspace that
+// is being built are filled in the group, while its sandbox starts.
+func (o *Owner) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
+	dirs = make([]provider.GitDir, len(o.opts.Units))
+	for i, unit := range o.opts.Units {
+		var fill func(context.Context) error
+		if o.Record().State != api.Provisioning || !o.opts.Provider.Capabilities().SharedFiles {
+			dirs[i], err = private.Init(ctx, unit)
+		} else if dirs[i], fill, err = private.Begin(unit); err == nil {
+			filling.Go(func() error { return fill(ctx) })
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return dirs, nil
 }
 
 func resolveAll(env caller.Environ, paths []string) ([]string, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -116,7 +117,11 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 	if err != nil {
 		return done, nil, err
 	}
-	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, dropped || len(j.lost) > 0)
+	lost := slices.Collect(maps.Keys(j.lost))
+	if dropped {
+		lost = []string{"."}
+	}
+	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, lost)
 	if err != nil {
 		return done, nil, err
 	}

@@ -13,6 +13,7 @@
 package private
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -35,14 +36,7 @@ import (
 // guest does not share the host's files, do not copy the directory to it: the
 // first sync makes one there.
 func Init(ctx context.Context, u git.Unit) (provider.GitDir, error) {
-	objects := objectDirectories(u)
-	dir := provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: slices.Clone(objects)}
-	for _, borrowed := range objects {
-		// Git LFS looks here, beside each alternate.
-		if large := filepath.Join(borrowed, "..", "lfs", "objects"); isDir(large) {
-			dir.Borrowed = append(dir.Borrowed, large)
-		}
-	}
+	dir, objects := describe(u)
 	if _, err := os.Lstat(u.Private); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
@@ -63,6 +57,36 @@ func Init(ctx context.Context, u git.Unit) (provider.GitDir, error) {
 	return dir, err
 }
 
+// Begin is [Init] for a workspace that is being built, and is thrown away if
+// that is interrupted. It returns once the directory can be mounted. Nothing may
+// run in the sandbox before fill has succeeded.
+func Begin(u git.Unit) (dir provider.GitDir, fill func(context.Context) error, err error) {
+	dir, objects := describe(u)
+	if err := os.RemoveAll(u.Private); err != nil {
+		return dir, nil, err
+	}
+	return dir, func(ctx context.Context) error {
+		first, err := build(ctx, u, u.Private, objects)
+		if err != nil {
+			return err
+		}
+		return first.write(seedPath(u))
+	}, os.MkdirAll(u.Private, 0o755)
+}
+
+// describe also returns the directories of git objects that are borrowed.
+func describe(u git.Unit) (dir provider.GitDir, objects []string) {
+	objects = objectDirectories(u)
+	dir = provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: slices.Clone(objects)}
+	for _, borrowed := range objects {
+		// Git LFS looks here, beside each alternate.
+		if large := filepath.Join(borrowed, "..", "lfs", "objects"); isDir(large) {
+			dir.Borrowed = append(dir.Borrowed, large)
+		}
+	}
+	return dir, objects
+}
+
 // build writes a copy of the host's side at draft, and returns the ledger that
 // says so.
 func build(ctx context.Context, from git.Unit, draft string, objects []string) (*ledger, error) {
@@ -72,23 +96,17 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 		config   []byte
 		refs     gitdir.Refs
 		baseTree string
-		digest   string
-		ix       *index.Index
+		first    firstIndex
 		look     gitdir.Look
 	)
 	watched := u.refPlaces()
 	refsStamp := stampOf(watched)
 	group.Go(func() (err error) { config, u.Sources, err = readSettings(ctx, from); return err })
 	group.Go(func() (err error) { refs, err = u.hostRefs(ctx); return err })
-	group.Go(func() (err error) { baseTree, err = u.Repo.TreeOf(ctx, u.Base); return err })
+	group.Go(func() (err error) { baseTree, err = u.TreeOfBase(ctx); return err })
 	group.Go(func() (err error) {
-		ix, err = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (*index.Index, error) {
-			u.Host.Look.IndexStamp = d.IndexStamp()
-			return d.ReadIndex()
-		})
-		if err == nil {
-			digest = ix.Digest()
-			u.Host.Look.IndexDigest = digest
+		if first, err = u.readFirstIndex(ctx); err == nil {
+			u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = first.stamp, first.digest
 			look, err = u.lookAtHost(ctx)
 		}
 		return err
@@ -96,21 +114,17 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit}
+	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra}
 	if u.Branch != "" {
 		state.Head = u.branch()
-	}
-	var err error
-	if state.Index, state.IndexExtra, err = u.storeIndex(ctx, ix); err != nil {
-		return nil, err
 	}
 	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
 		if err := u.anchor(ctx, state); err != nil {
 			return nil, err
 		}
 	}
-	if look.IndexDigest != digest {
-		look.IndexStamp, look.IndexDigest = "", digest
+	if look.IndexDigest != first.digest {
+		look.IndexStamp, look.IndexDigest = "", first.digest
 	}
 	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
 
@@ -125,13 +139,38 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	inside, err := gitdir.With(place, func(d *gitdir.Dir) (gitdir.Look, error) {
 		_, err := d.Mirror(mirror)
 		if err == nil {
-			err = d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, ix)
+			err = cmp.Or(d.CreateIndex(first.file), d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, nil))
 		}
-		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: digest}), err
+		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})
 	u.Inside = side{Look: inside, State: state}
 	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{})}
 	return &u.ledger, err
+}
+
+// firstIndex is the host's index, and a copy that needs no other file.
+type firstIndex struct {
+	stamp, digest string
+	staged
+	file gitdir.IndexFile
+}
+
+func (u *unit) readFirstIndex(ctx context.Context) (firstIndex, error) {
+	return gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (first firstIndex, _ error) {
+		first.stamp = d.IndexStamp()
+		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
+		if plain, ok := index.ReadPlain(first.file.Data, u.format()); ok {
+			first.digest, first.Index = plain.Digest, plain.Tree
+			return first, nil
+		}
+		ix, err := d.ReadIndex()
+		if err != nil {
+			return first, err
+		}
+		first.digest, first.file = ix.Digest(), gitdir.IndexFile{Data: ix.Encode(), Written: ix.Written}
+		first.Index, first.Extra, err = u.storeIndex(ctx, ix)
+		return first, err
+	})
 }
 
 // skeleton is the files that git cannot do without.

@@ -110,7 +110,7 @@ func (u *unit) load(ctx context.Context) error {
 	if u.read(u.file("json")) {
 		return nil
 	}
-	tree, err := u.Repo.TreeOf(ctx, u.Base)
+	tree, err := u.TreeOfBase(ctx)
 	if err != nil {
 		return err
 	}

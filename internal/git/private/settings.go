@@ -118,7 +118,7 @@ func splitKey(key string) (section, subsection, name string) {
 
 // readSettings returns the private directory's config file.
 func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
-	entries, err := hostGit(u).WithEnv("GIT_DIR="+u.Admin).Fields(ctx, "config", "-z", "--list")
+	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
 	if err != nil {
 		return nil, sources{}, err
 	}

@@ -177,9 +177,15 @@ func (s *Syncer) Save(ctx context.Context) error {
 }
 
 func (u *unit) saveShelf(ctx context.Context) error {
-	shelf, err := u.loadShelf(ctx, liveShelf)
+	anchors, err := u.ListAnchors(ctx)
 	if err != nil {
 		return err
+	}
+	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
+	if anchors[liveShelf] != "" {
+		if shelf, err = u.loadShelf(ctx, liveShelf); err != nil {
+			return err
+		}
 	}
 	// A submodule has no branch on the host that would show its commits.
 	if commit := u.Inside.State.Commit; u.Branch == "" && commit != "" && commit != u.Base {
@@ -190,8 +196,8 @@ func (u *unit) saveShelf(ctx context.Context) error {
 		if types, err = u.types(ctx, ids); err != nil {
 			return err
 		}
-	} else if saved, err := u.anchored(ctx, savedShelf); err != nil || saved == "" {
-		return err
+	} else if anchors[savedShelf] == "" {
+		return nil
 	}
 	return u.storeShelf(ctx, savedShelf, shelf, types)
 }

@@ -102,15 +102,33 @@ type Index struct {
 
 // Digest identifies the content, whatever the cached stat data says.
 func (ix *Index) Digest() string {
-	sum := sha256.New()
-	var record []byte
-	for _, e := range ix.Entries {
-		record = binary.BigEndian.AppendUint32(record[:0], e.Mode)
-		record = binary.BigEndian.AppendUint32(record, uint32(e.Flags))
-		record = append(append(append(record, e.ID...), e.Path...), 0)
-		sum.Write(record)
+	sum := newDigester()
+	for i := range ix.Entries {
+		e := &ix.Entries[i]
+		add(sum, e.Mode, e.Flags, e.ID, e.Path)
 	}
-	return hex.EncodeToString(sum.Sum(nil))
+	return sum.digest()
+}
+
+// digester hashes entries in batches, which is faster than one by one.
+type digester struct {
+	sum     hash.Hash
+	waiting []byte
+}
+
+func newDigester() *digester { return &digester{sum: sha256.New(), waiting: make([]byte, 0, 32<<10)} }
+
+func add[T string | []byte](d *digester, mode uint32, flags Flags, id, path T) {
+	d.waiting = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(d.waiting, mode), uint32(flags))
+	if d.waiting = append(append(append(d.waiting, id...), path...), 0); len(d.waiting) > 16<<10 {
+		d.sum.Write(d.waiting)
+		d.waiting = d.waiting[:0]
+	}
+}
+
+func (d *digester) digest() string {
+	d.sum.Write(d.waiting)
+	return hex.EncodeToString(d.sum.Sum(nil))
 }
 
 // Tree is the tree that git has cached for the whole index, or "".

@@ -56,9 +56,9 @@ func Parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 		return nil, ErrCorrupt
 	}
 	ix := &Index{Format: format, Entries: make([]Entry, count)}
-	previous := ""
+	previous, text := "", string(c.rest)
 	for i := range ix.Entries {
-		if ix.Entries[i] = c.entry(format, version, previous); c.short {
+		if c.entry(&ix.Entries[i], format, version, previous, text); c.short {
 			return nil, ErrCorrupt
 		}
 		previous = ix.Entries[i].Path
@@ -83,11 +83,20 @@ func Parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 	return ix, nil
 }
 
-func (c *cursor) entry(format Format, version uint32, previous string) (e Entry) {
+// entry reads one. Its strings are parts of text, a copy of the buffer, so that
+// they need no memory of their own.
+func (c *cursor) entry(e *Entry, format Format, version uint32, previous, text string) {
 	before := len(c.rest)
+	share := func(taken []byte) string {
+		if c.short {
+			return ""
+		}
+		end := len(text) - len(c.rest)
+		return text[end-len(taken) : end]
+	}
 	copy(e.stat[:], c.take(statSize))
 	e.Mode = binary.BigEndian.Uint32(e.stat[modeAt:])
-	e.ID = string(c.take(format.Size()))
+	e.ID = share(c.take(format.Size()))
 	first := c.uint16()
 	if e.Flags = Flags(first) << 16; first&extended != 0 {
 		e.Flags |= Flags(c.uint16())
@@ -97,17 +106,16 @@ func (c *cursor) entry(format Format, version uint32, previous string) (e Entry)
 	if version == 4 {
 		kept = len(previous) - c.offset()
 	}
-	name := c.take(bytes.IndexByte(c.rest, 0))
+	name := share(c.take(bytes.IndexByte(c.rest, 0)))
 	if kept < 0 || kept+len(name) > maxPath {
 		c.short = true
-		return e
+		return
 	}
-	if e.Path = previous[:kept] + string(name); version == 4 {
+	if e.Path = previous[:kept] + name; version == 4 {
 		c.take(1)
 	} else {
 		c.take(8 - (before-len(c.rest))%8)
 	}
-	return e
 }
 
 // join turns the entries of a split index, which are changes to a shared one,
