@@ -34,6 +34,8 @@ type launch struct {
 	lacks  []provider.Guarantee
 	// scratch is removed when the guest has ended.
 	scratch string
+	// early, if set, is the guest that cmd would start, and runs already.
+	early *stream
 }
 
 // start runs a guest at one level. It fails with sandbox_unavailable when
@@ -98,9 +100,11 @@ func selfCommand(stage string) (*exec.Cmd, error) {
 }
 
 func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ provider.Instance, err error) {
-	s, err := run.fork(p)
-	if err != nil {
-		return provider.Instance{}, err
+	s := run.early
+	if s == nil {
+		if s, err = run.fork(p); err != nil {
+			return provider.Instance{}, err
+		}
 	}
 	defer func() {
 		if err != nil {

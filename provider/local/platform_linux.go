@@ -20,6 +20,7 @@ type platform struct {
 	once sync.Once
 	// idmap is set when root can make mapped mounts.
 	idmap *os.File
+	expected
 }
 
 func nativeLevels() []string { return []string{sandbox.Namespaces, sandbox.Landlock} }
@@ -55,34 +56,60 @@ func devices() (read, write []string) {
 	}
 }
 
-func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
+// mapping returns the id map, or nil where it cannot be made.
+func (l *platform) mapping() *os.File {
 	l.once.Do(func() {
 		if idle, err := selfCommand(stageIdle); err == nil && os.Geteuid() == 0 {
 			l.idmap, _ = sandbox.IDMap(idle)
 		}
 	})
-	if l.idmap != nil {
-		// This takes the real root, and a file system that can be mapped.
-		if instance, err := startUnshared(ctx, p, seen, l.idmap); !fault.Is(err, fault.SandboxUnavailable) {
-			return instance, err
-		}
-	}
-	return startUnshared(ctx, p, seen, nil)
+	return l.idmap
 }
 
-func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File) (_ provider.Instance, err error) {
+func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
+	var early *stream
+	if !seen.spec.Visitor {
+		early = l.arrive(p.dir)
+	}
+	idmap := l.mapping()
+	instance, err := startUnshared(ctx, p, seen, idmap, early)
+	// A mapping takes the real root, and a file system that can be mapped.
+	if idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
+		return startUnshared(ctx, p, seen, nil, nil)
+	}
+	return instance, err
+}
+
+// firstStage is the launch of the process that builds the mounts.
+func firstStage(p *place, spec provider.Spec, idmap *os.File) (*launch, error) {
 	stage := stageMount
 	if idmap != nil {
 		stage = stageMountMapped
 	}
-	run, err := newLaunch(p, seen.spec, sandbox.Namespaces, stage)
+	run, err := newLaunch(p, spec, sandbox.Namespaces, stage)
 	if err != nil {
-		return provider.Instance{}, err
+		return nil, err
 	}
 	sandbox.Unshare(run.cmd, idmap != nil)
 	if idmap != nil {
 		run.cmd.ExtraFiles = []*os.File{idmap}
 	}
+	return run, nil
+}
+
+func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File, early *stream) (_ provider.Instance, err error) {
+	if early != nil {
+		defer func() {
+			if err != nil {
+				_ = early.Close()
+			}
+		}()
+	}
+	run, err := firstStage(p, seen.spec, idmap)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	run.early = early
 	for _, dir := range []string{stageDir, spareTemp} {
 		if err := os.MkdirAll(p.path(dir), 0o700); err != nil {
 			return provider.Instance{}, err
