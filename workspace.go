@@ -35,7 +35,7 @@ func (rt *Runtime) Find(ctx context.Context, dir, name string) (*Workspace, erro
 
 // Get returns the workspace with an id.
 func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
-	return rt.handle(rt.manager.Get(ctx, store.Key{Tenant: rt.tenant, ID: id}))
+	return rt.handle(rt.manager.Locate(ctx, store.Key{Tenant: rt.tenant, ID: id}))
 }
 
 // List returns a page of workspaces.

@@ -24,6 +24,8 @@ import (
 // it. The copy beside the tree has them, and is only a cache.
 type baseline struct {
 	records []scan.Record
+	// encoded is what the records were read from, if they were. They share it.
+	encoded string
 	// converted has the files whose bytes are not the ones that git holds.
 	converted map[string]version
 	cached
@@ -39,6 +41,13 @@ type cached struct {
 
 func (b *baseline) at(path string) version {
 	return version{scan.Find(b.records, path).Entry, b.converted[path].origin}
+}
+
+func (b *baseline) encodedRecords() string {
+	if b.encoded != "" {
+		return b.encoded
+	}
+	return string(scan.Encode(b.records))
 }
 
 func (b *baseline) encode(stamps bool) []byte {
@@ -62,6 +71,7 @@ func decodeBaseline(d *scan.Decoder) (*baseline, error) {
 	for _, c := range converted {
 		b.converted[c.path] = c.after
 	}
+	b.encoded = d.Rest()
 	b.records, err = d.Records()
 	return b, err
 }
@@ -107,17 +117,36 @@ func BaselineFile(dir record.Dir) string { return filepath.Join(dir.Host(), "bas
 
 // cachedBaseline returns nil when there is no whole copy.
 func cachedBaseline(dir record.Dir) *baseline {
+	about, rest := openCached(dir)
+	if rest == nil {
+		return nil
+	}
+	b, err := decodeBaseline(rest)
+	if err != nil {
+		return nil
+	}
+	b.cached = about
+	return b
+}
+
+// openCached reads what the copy says of itself. Rest is nil if it is not whole.
+func openCached(dir record.Dir) (about cached, rest *scan.Decoder) {
 	pieces := readCache(BaselineFile(dir))
 	if len(pieces) != 1 {
-		return nil
+		return about, nil
 	}
-	d := scan.NewDecoder(pieces[0])
-	about := d.Text()
-	b, err := decodeBaseline(d)
-	if err != nil || json.Unmarshal([]byte(about), &b.cached) != nil || len(b.Blobs) == 0 {
-		return nil
+	if rest = scan.NewDecoder(pieces[0]); json.Unmarshal([]byte(rest.Text()), &about) != nil || len(about.Blobs) == 0 {
+		return about, nil
 	}
-	return b
+	return about, rest
+}
+
+// serves reports whether the copy is of a tree's bases, and its blobs are there.
+func (c cached) serves(ctx context.Context, blobs store.Blobs, tree Tree) bool {
+	return slices.Equal(c.Bases, tree.bases()) && !slices.ContainsFunc(c.Blobs, func(d store.Digest) bool {
+		_, err := blobs.Touch(ctx, tree.Tenant, d)
+		return err != nil
+	})
 }
 
 // Ahead is a tree's cached baseline, on its way from the disk.
@@ -152,23 +181,26 @@ type Tree struct {
 	Used bool
 }
 
+func (t Tree) bases() (bases []string) {
+	for _, unit := range t.Units {
+		bases = append(bases, unit.Rel, unit.Base)
+	}
+	return bases
+}
+
 // Prepare works out a tree's baseline ahead of [Log.Baseline], as for a spare.
 // Call it again after moving the tree to another commit: it then looks only at
 // the files that differ.
 func Prepare(ctx context.Context, blobs store.Blobs, tree Tree) error {
+	if about, rest := openCached(tree.Dir); rest != nil && about.serves(ctx, blobs, tree) {
+		return nil
+	}
 	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree, cachedBaseline(tree.Dir))
 	return err
 }
 
 func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
-	var bases []string
-	for _, unit := range tree.Units {
-		bases = append(bases, unit.Rel, unit.Base)
-	}
-	if earlier != nil && slices.Equal(earlier.Bases, bases) && !slices.ContainsFunc(earlier.Blobs, func(d store.Digest) bool {
-		_, err := a.Blobs.Touch(ctx, tree.Tenant, d)
-		return err != nil
-	}) {
+	if earlier != nil && earlier.serves(ctx, a.Blobs, tree) {
 		return earlier, nil
 	}
 	b, err := survey(ctx, a, tree, earlier)
@@ -179,7 +211,7 @@ func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*bas
 	if err != nil {
 		return nil, err
 	}
-	b.Bases, b.Blobs = bases, slices.Insert(b.Blobs, 0, info.Digest)
+	b.Bases, b.Blobs = tree.bases(), slices.Insert(b.Blobs, 0, info.Digest)
 	about, err := json.Marshal(b.cached)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -154,7 +153,7 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	}
 	for _, unit := range units {
 		if files := inGit[unit.Rel]; len(files) > 0 {
-			if err := fetchFromGit(ctx, unit, files, check); err != nil {
+			if err := l.fetchFromGit(ctx, unit, files, check); err != nil {
 				return err
 			}
 		}
@@ -162,38 +161,35 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	return nil
 }
 
-func fetchFromGit(ctx context.Context, unit git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
-	var objects strings.Builder
-	for _, f := range files {
-		objects.WriteString(hex.EncodeToString([]byte(f.Content)) + "\n")
+func (l *Log) fetchFromGit(ctx context.Context, unit git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
+	objects := make([]string, len(files))
+	for i, f := range files {
+		objects[i] = hex.EncodeToString([]byte(f.Content))
 	}
-	read, write := io.Pipe()
-	defer read.Close()
-	go func() {
-		err := unit.Repo.Shared().WithEnv("GIT_NO_REPLACE_OBJECTS=1").WithStdin(strings.NewReader(objects.String())).
-			Stream(ctx, write, "cat-file", "--batch=%(objectsize)", "--buffer")
-		if failed := new(*git.Error); errors.As(err, failed) {
-			err = fault.New(fault.Damaged, "%w", err)
+	err := l.objects(unit).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
+		if size != files[i].Size {
+			return &git.ObjectError{Index: i}
 		}
-		write.CloseWithError(err)
-	}()
-	out := bufio.NewReader(read)
-	for _, f := range files {
-		line, err := out.ReadString('\n')
-		if err != nil {
-			return err
-		}
-		if line != fmt.Sprintln(f.Size) {
-			return fault.New(fault.Damaged, "%s no longer has the content of %s", unit.Repo.CommonDir, git.Quote(f.path))
-		}
-		if err := use(f, out); err != nil {
-			return err
-		}
-		if _, err := out.Discard(1); err != nil {
-			return err
-		}
+		return use(files[i], content)
+	})
+	if lacking, ok := errors.AsType[*git.ObjectError](err); ok {
+		return fault.New(fault.Damaged, "%s no longer has the content of %s: %w", unit.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
 	}
-	return nil
+	return err
+}
+
+// objects returns the reader of a unit's repository, which lasts as long as the guest.
+func (l *Log) objects(unit git.Unit) *git.Reader {
+	reader := l.readers[unit.Rel]
+	if reader == nil {
+		reader = &git.Reader{Repo: unit.Repo}
+		l.readers[unit.Rel] = reader
+		go func() {
+			<-l.config.Guest.Done()
+			reader.Close()
+		}()
+	}
+	return reader
 }
 
 // unitOf returns the innermost unit that holds a path.

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -136,7 +137,15 @@ func (l *Log) download(ctx context.Context, h *header, files []*change) (failed 
 	for _, c := range files {
 		slack += c.after.Size
 	}
-	for batch := range slices.Chunk(files, readBatch) {
+	var unread []*change
+	for _, c := range files {
+		if data := l.enclosed(c); data == nil {
+			unread = append(unread, c)
+		} else if err := l.keep(ctx, &p, c, int64(len(data)), bytes.NewReader(data)); err != nil {
+			return nil, err
+		}
+	}
+	for batch := range slices.Chunk(unread, readBatch) {
 		paths := make([]string, len(batch))
 		for i, c := range batch {
 			paths[i] = c.path
@@ -158,6 +167,20 @@ func (l *Log) download(ctx context.Context, h *header, files []*change) (failed 
 	return failed, p.flush(ctx)
 }
 
+// enclosed returns the bytes of a file if they came with its scan.
+func (l *Log) enclosed(c *change) []byte {
+	for _, data := range l.tree.enclosed {
+		if int64(len(data)) != c.after.Size {
+			continue
+		}
+		hash := scan.NewHash(unitOf(l.config.Units, c.path).Repo.Format, c.after.Size)
+		if hash.Write(data); string(hash.Sum(nil)) == c.after.Content {
+			return data
+		}
+	}
+	return nil
+}
+
 func (l *Log) downloadOne(ctx context.Context, p *packer, in io.Reader, c *change, slack *int64) error {
 	content, size, err := scan.NextFile(in)
 	if err != nil {
@@ -170,6 +193,10 @@ func (l *Log) downloadOne(ctx context.Context, p *packer, in io.Reader, c *chang
 		return scan.ErrChanged
 	}
 	*slack -= size - c.after.Size
+	return l.keep(ctx, p, c, size, content)
+}
+
+func (l *Log) keep(ctx context.Context, p *packer, c *change, size int64, content io.Reader) error {
 	if err := p.add(ctx, &c.after, unitOf(l.config.Units, c.path).Repo.Format, size, content); err != nil {
 		return fmt.Errorf("save %s: %w", git.Quote(c.path), err)
 	}

@@ -47,8 +47,9 @@ type Config struct {
 	Ahead  Ahead
 	Opened []git.State
 
-	// watches lets tests choose [scan.Options.Watches].
-	watches int
+	// These let tests choose [scan.Options.Watches], and how long a sentry serves.
+	watches  int
+	handOver time.Duration
 }
 
 // Log is the checkpoints of a live workspace. Its methods run one at a time,
@@ -73,8 +74,10 @@ type Log struct {
 	intent intent
 
 	tree view
-	// fresh is what scans start from: see [Log.Fresh].
-	fresh scan.Request
+	// fresh is nil unless it narrows the scans: see [Log.Fresh].
+	fresh *fresh
+	// readers are by unit.
+	readers map[string]*git.Reader
 	// restoring holds thinning off.
 	restoring bool
 	// unweighed is how much has been stored since the total was last checked.
@@ -95,7 +98,7 @@ func Open(_ context.Context, c Config) (*Log, error) {
 	if !c.Limits.Watch {
 		c.watches = -1
 	}
-	return &Log{config: c, archive: Archive{Store: c.Lease.Store(), Blobs: c.Blobs, Key: c.Lease.Key()}}, nil
+	return &Log{config: c, readers: map[string]*git.Reader{}, archive: Archive{Store: c.Lease.Store(), Blobs: c.Blobs, Key: c.Lease.Key()}}, nil
 }
 
 // Archive is for reading.
@@ -119,7 +122,7 @@ func (l *Log) Baseline(ctx context.Context) error {
 		return err
 	}
 	states := l.config.Opened
-	if !l.fresh.Partial {
+	if l.fresh == nil {
 		if states, err = l.config.Git.Sync(ctx); err != nil {
 			return err
 		}

@@ -16,12 +16,15 @@ import (
 
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/scan"
 	"github.com/berth/berth/internal/wire"
 )
 
 const (
 	modelLimit = 600
 	mapperName = "map-and-write"
+	// bySentry, in place of a number of watches, starts as a claimed spare does.
+	bySentry = 0
 )
 
 // TestMain lets a guest run this program as a process that keeps a file mapped.
@@ -58,7 +61,7 @@ func TestTreeEqualsItsModelWithAndWithoutTheWatcher(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			walked := runModel(t, seed, -1)
-			for name, watches := range map[string]int{"a watcher": 1000, "too few watches": 3} {
+			for name, watches := range map[string]int{"a watcher": 1000, "too few watches": 3, "a sentry": bySentry} {
 				for i, line := range runModel(t, seed, watches) {
 					if line != walked[i] {
 						t.Fatalf("with %s: %s\nwithout: %s", name, line, walked[i])
@@ -90,8 +93,11 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 	m := &model{random: rand.New(rand.NewPCG(seed, 0)), unmap: func() {}}
 	m.space = w.space(func(c *checkpoint.Config) {
 		c.Limits.MaxFileSize = modelLimit
-		*c = c.WithWatches(watches)
+		*c = c.WithWatches(watches).WithoutHandOver()
 	})
+	if watches == bySentry {
+		m.postSentry()
+	}
 	m.now = m.read()
 	var (
 		ids   []string
@@ -105,10 +111,11 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 		case n < 68:
 			m.change()
 		case n < 86 || len(ids) == 0:
-			remember(m.take(checkpoint.Options{Step: "step"}).ID)
+			remember(m.take(checkpoint.Options{Step: "step", Live: m.mapper != nil}).ID)
 		case n < 88:
-			m.unmap()
-			m.restart()
+			if m.unmap(); watches != bySentry {
+				m.restart()
+			}
 		default:
 			m.unmap()
 			id := pick(m, ids...)
@@ -306,6 +313,18 @@ func (m *model) startMapper() {
 		m.must(<-ended)
 		m.mapper, m.unmap = nil, func() {}
 	}
+}
+
+func (m *model) postSentry() {
+	sentry := scan.NewSentry(m.root)
+	m.must(fs.WalkDir(os.DirFS(m.root), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			sentry.Watch(strings.TrimPrefix(name, "."))
+		}
+		return err
+	}))
+	m.Fresh(nil)
+	m.Watch(m.ctx, sentry)
 }
 
 // flood overflows the kernel's queue of events, so that later ones are lost.

@@ -95,6 +95,8 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	l.restoring = true // saving the present must not thin the checkpoint that is wanted
 	defer func() { l.restoring = false }()
 
+	// Old content is mostly git's, which can start while the present is saved.
+	go l.objects(l.config.Units[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
 		if r, err = l.prepareRestore(ctx, undo, choose, attempt > 0); !fault.Is(err, fault.StaleRead) {
@@ -239,5 +241,8 @@ func (l *Log) setIntent(ctx context.Context, next intent) error {
 }
 
 func (l *Log) restoreGit(ctx context.Context, states []git.State) error {
+	if l.fresh != nil {
+		l.fresh.gitSet = true
+	}
 	return l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !l.hasUnit(s.Unit) }))
 }

@@ -57,7 +57,9 @@ func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*base
 	for path, v := range s.converted {
 		b.converted[path] = *v
 	}
-	scan.Sort(b.records)
+	if scan.Sort(b.records); !tree.Used {
+		scan.StampListings(tree.Root, b.records)
+	}
 	return b, nil
 }
 

@@ -90,7 +90,7 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 			err = fmt.Errorf("no checkpoint was taken: %w", err)
 		}
 	}()
-	if h.States, err = l.look(ctx, how.walk); err != nil {
+	if h.States, err = l.look(ctx, how.walk, h.Live); err != nil {
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -30,6 +31,8 @@ type view struct {
 	// rebuildable is false until the tree has had a directory of that kind,
 	// which is the only place where it matters what is tracked.
 	rebuildable bool
+	// enclosed has the bytes of files that came with the last scan.
+	enclosed [][]byte
 }
 
 // stampsFile keeps the stamps of files that were read, so that a new guest need
@@ -61,28 +64,30 @@ func (l *Log) load(ctx context.Context) error {
 			since[r.Path] = r
 		}
 	}
+	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
+	if l.fresh != nil && l.fresh.sentry == nil {
+		options.Root, options.Vacant = l.config.Lease.Record().Root, true
+		l.fresh.scanner = scan.New(options, l.present.base.records, slices.Collect(maps.Values(since)))
+		return nil
+	}
 	list := scan.Encode(slices.Collect(maps.Values(since)))
 	if len(stamps) > 2*len(since) {
 		_ = writeCache(l.stampsFile(), list, os.O_TRUNC)
 	}
-	var upload bytes.Buffer
-	if err := cmp.Or(scan.SendList(&upload, scan.Encode(l.present.base.records)), scan.SendList(&upload, list)); err != nil {
-		return err
-	}
-	if _, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, &upload); err != nil {
-		return err
-	}
-	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
-	return nil
+	upload := io.MultiReader(scan.ListReader(l.present.base.encodedRecords()), scan.ListReader(string(list)))
+	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, upload)
+	return err
 }
 
 // excludes returns the ignore rules that lie outside a unit's tree.
 func excludes(ctx context.Context, unit git.Unit) ([]byte, error) {
-	global, err := unit.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
-	if git.Exited(err, 1) {
-		env := caller.Env(ctx)
-		global = filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), env.Get("HOME")+"/.config"), "git", "ignore")
-	} else if err != nil {
+	env := caller.Env(ctx)
+	global := filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), env.Get("HOME")+"/.config"), "git", "ignore")
+	entries, err := unit.Repo.ConfigAt(ctx, unit.Repo.CommonDir)
+	if _, set := entries.Config()["core.excludesfile"]; set {
+		global, err = unit.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
+	}
+	if err != nil {
 		return nil, err
 	}
 	var rules []byte
@@ -95,10 +100,16 @@ func excludes(ctx context.Context, unit git.Unit) ([]byte, error) {
 
 // look syncs git and scans the tree, side by side once the guest knows the tree.
 // The scan depends on git only for what is tracked in a rebuildable directory.
-func (l *Log) look(ctx context.Context, walk bool) (states []git.State, err error) {
+func (l *Log) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
+	if f := l.fresh; f != nil && f.sentry == nil && !f.gitSet {
+		return l.config.Opened, l.observe(ctx, l.config.Opened, walk)
+	}
 	if !l.tree.loaded {
 		if states, err = l.sync(ctx); err != nil {
 			return nil, err
+		}
+		if !walk && !live && !l.restoring && slices.Equal(states, l.latest().States) && l.asHandedOut() {
+			return states, nil
 		}
 		return states, l.observe(ctx, states, walk)
 	}
@@ -121,7 +132,7 @@ func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err e
 			return err
 		}
 	}
-	request := l.fresh
+	request := l.request()
 	request.Walk = walk
 	for {
 		if l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
@@ -134,21 +145,18 @@ func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err e
 		if err := l.scan(ctx, request); err != nil || !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
 			return err
 		}
-		request = l.fresh // the first rebuildable directory has just turned up
+		request = l.request() // the first rebuildable directory has just turned up
 	}
 }
 
-func (l *Log) scan(ctx context.Context, request scan.Request) error {
-	changed, list, err := wire.ScanTree.Download(ctx, l.config.Guest, request)
-	if err != nil {
-		return err
+func (l *Log) scan(ctx context.Context, request scan.Request) (err error) {
+	var records []scan.Record
+	if l.fresh != nil && l.fresh.scanner != nil {
+		records, err = l.fresh.scanner.Scan(ctx, request)
+	} else {
+		records, err = l.scanInside(ctx, request)
 	}
-	defer list.Close()
-	if !changed {
-		return nil
-	}
-	records, err := scan.Receive(list)
-	if err != nil {
+	if err != nil || len(records) == 0 {
 		return err
 	}
 	for _, r := range records {
@@ -162,6 +170,22 @@ func (l *Log) scan(ctx context.Context, request scan.Request) error {
 	records = slices.DeleteFunc(records, func(r scan.Record) bool { return !r.HasBytes() })
 	_ = writeCache(l.stampsFile(), scan.Encode(records), os.O_APPEND)
 	return nil
+}
+
+func (l *Log) scanInside(ctx context.Context, request scan.Request) ([]scan.Record, error) {
+	changes, err := wire.ScanTree.Call(ctx, l.config.Guest, request)
+	if err != nil {
+		return nil, err
+	}
+	if l.tree.enclosed = changes.Files; !changes.Long {
+		return scan.Decode(changes.List)
+	}
+	_, list, err := wire.ListChanges.Download(ctx, l.config.Guest, wire.None{})
+	if err != nil {
+		return nil, err
+	}
+	defer list.Close()
+	return scan.Receive(list)
 }
 
 func (l *Log) hasUnit(rel string) bool {
@@ -179,7 +203,7 @@ func (l *Log) leftOut(path string) bool {
 func (l *Log) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
 	for _, state := range states {
 		unit := unitOf(l.config.Units, state.Unit)
-		if unit.Rel != state.Unit || state.Index == "" {
+		if unit.Rel != state.Unit || state.Index == "" || state.Index == unit.BaseTree {
 			continue
 		}
 		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", unit.Base, state.Index}

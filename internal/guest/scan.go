@@ -21,6 +21,8 @@ type tree struct {
 	mu      sync.Mutex
 	scanner *scan.Scanner
 	staged  *scan.Rewrite
+	// long is the last scan's changes, until they are fetched.
+	long []byte
 }
 
 func registerScans(s *wire.Server, options Options) {
@@ -28,7 +30,11 @@ func registerScans(s *wire.Server, options Options) {
 	t.scanner = scan.New(scan.Options{Root: t.root}, nil, nil)
 	wire.LoadTree.HandleStream(s, consuming(t, t.load))
 	wire.StageTree.HandleStream(s, consuming(t, t.stage))
-	wire.ScanTree.HandleStream(s, t.scan)
+	wire.ScanTree.Handle(s, t.scan)
+	wire.ListChanges.HandleStream(s, producing(t, func(_ wire.None, w io.Writer) error {
+		defer func() { t.long = nil }()
+		return scan.SendList(w, t.long)
+	}))
 	wire.FinishTree.Handle(s, t.finish)
 	wire.ReadTree.HandleStream(s, producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
 	wire.ListTree.HandleStream(s, producing(t, func(path string, w io.Writer) error {
@@ -80,15 +86,21 @@ func (t *tree) load(options scan.Options, r io.Reader) error {
 	return scan.Sweep(t.root)
 }
 
-func (t *tree) scan(ctx context.Context, request scan.Request) (bool, func(net.Conn), error) {
+func (t *tree) scan(ctx context.Context, request scan.Request) (wire.Changes, error) {
+	const maxShort = 1 << 20
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// A call that was given up must not take changes from the scanner of the next.
+	if err := ctx.Err(); err != nil {
+		return wire.Changes{}, err
+	}
 	changes, err := t.scanner.Scan(ctx, request)
-	return len(changes) > 0, func(stream net.Conn) {
-		if len(changes) > 0 {
-			wire.Produce(stream, func(w io.Writer) error { return scan.SendList(w, scan.Encode(changes)) })
-		}
-	}, err
+	list := scan.Encode(changes)
+	if len(list) > maxShort {
+		t.long = list
+		return wire.Changes{Long: true}, err
+	}
+	return wire.Changes{List: string(list), Files: scan.ReadFew(t.root, changes)}, err
 }
 
 func (t *tree) stage(check bool, r io.Reader) error {

@@ -46,6 +46,7 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 			return err
 		}
 	}
+	defer m.expect(s)()
 	leftOut := m.leftOut(ctx, s.lease.Record())
 	err := m.checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
@@ -93,8 +94,20 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 		}
 	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": o.Record().Provider, "sandbox": o.Instance().Level}})
 	crashpoint.Reach(op + ".active")
-	o.Checkpoints().Watch(ctx)
+	o.Checkpoints().Watch(ctx, m.spares.Relieve(o.Record().Dir))
 	return err
+}
+
+// expect lets a provider that can do so start a guest while the trees are made.
+func (m *Manager) expect(s *slot) (cancel func()) {
+	w := s.lease.Record()
+	p, ok := m.providers[w.Provider].(interface {
+		Expect(at provider.Place, level string) (cancel func())
+	})
+	if !ok {
+		return func() {}
+	}
+	return p.Expect(m.placeOf(s), w.Level)
 }
 
 func (m *Manager) sharesFiles(w record.Workspace) bool {

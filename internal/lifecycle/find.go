@@ -32,6 +32,15 @@ func (m *Manager) Get(ctx context.Context, key store.Key) (record.Workspace, err
 	return decoded(m.store.Get(ctx, key))
 }
 
+// Locate is [Manager.Get] for a caller that needs only a name and a place, which
+// a live owner has at hand.
+func (m *Manager) Locate(ctx context.Context, key store.Key) (record.Workspace, error) {
+	if o := m.live(key); o != nil {
+		return o.Record(), nil
+	}
+	return m.Get(ctx, key)
+}
+
 func decoded(r store.Record, err error) (record.Workspace, error) {
 	if err != nil {
 		return record.Workspace{}, err

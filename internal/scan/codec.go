@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"strings"
@@ -58,6 +59,9 @@ func NewDecoder(data string) *Decoder { return &Decoder{rest: data} }
 // More reports whether anything is left.
 func (d *Decoder) More() bool { return d.rest != "" }
 
+// Rest returns what is left, without reading it.
+func (d *Decoder) Rest() string { return d.rest }
+
 // Err fails with damaged if a value was malformed.
 func (d *Decoder) Err() error {
 	if d.bad {
@@ -75,6 +79,11 @@ func (d *Decoder) require(ok bool) bool {
 
 // Uint reads what binary.AppendUvarint wrote.
 func (d *Decoder) Uint() uint64 {
+	if d.rest != "" && d.rest[0] < 0x80 {
+		value := d.rest[0]
+		d.rest = d.rest[1:]
+		return uint64(value)
+	}
 	value, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if d.require(size > 0) {
 		d.rest = d.rest[size:]
@@ -93,9 +102,14 @@ func (d *Decoder) Text() (text string) {
 // Path reads a text that has to be a clean path beneath the root.
 func (d *Decoder) Path() string {
 	path := d.Text()
-	d.require(strings.IndexByte(path, 0) < 0)
-	for part := range strings.SplitSeq(path, "/") {
-		d.require(part != "" && part != "." && part != "..")
+	start := 0
+	for i := 0; i <= len(path); i++ {
+		if i == len(path) || path[i] == '/' {
+			d.require(i-start > 2 || path[start:i] != ".."[:i-start]) // nor "." or ""
+			start = i + 1
+		} else if path[i] == 0 {
+			d.require(false)
+		}
 	}
 	return path
 }
@@ -111,6 +125,11 @@ func (d *Decoder) Entry() Entry {
 func SendList(w io.Writer, data []byte) error {
 	_, err := w.Write(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(data)), uint64(len(data))), data...))
 	return err
+}
+
+// ListReader yields what SendList would write, without a copy of it.
+func ListReader(data string) io.Reader {
+	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))), io.LimitReader(strings.NewReader(data), maxList))
 }
 
 // ReceiveList reads what SendList wrote, and not a byte more.

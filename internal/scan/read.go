@@ -6,6 +6,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // chunkSize is the most bytes of a file that travel in one piece.
@@ -126,4 +130,68 @@ func List(root, path string) ([]Record, error) {
 	err = top.at(path, mayList, func(dir folder, _ string) error { return list(dir, path) })
 	Sort(records)
 	return records, err
+}
+
+// ReadFew returns the bytes of the files among some changes, if they are few and
+// small. They may have changed again since.
+func ReadFew(root string, changes []Record) (files [][]byte) {
+	const most, mostBytes = 4, 128 << 10
+	var few []Record
+	room := int64(mostBytes)
+	for _, r := range changes {
+		if r.HasBytes() && r.Size > 0 {
+			if few, room = append(few, r), room-r.Size; room < 0 || len(few) > most {
+				return nil
+			}
+		}
+	}
+	if len(few) == 0 {
+		return nil
+	}
+	top, err := openRoot(root)
+	if err != nil {
+		return nil
+	}
+	defer top.close()
+	for _, r := range few {
+		data := make([]byte, r.Size)
+		if top.at(r.Path, mayList, func(dir folder, name string) error {
+			file, _, err := dir.openFile(name)
+			if err == nil {
+				defer file.Close()
+				_, err = io.ReadFull(file, data)
+			}
+			return err
+		}) == nil {
+			files = append(files, data)
+		}
+	}
+	return files
+}
+
+// StampListings gives each directory among sorted records a stamp, if on disk it
+// has just what they say. A scan then need not list it.
+func StampListings(root string, records []Record) {
+	counts, buffer := map[string]int{}, make([]byte, 64<<10)
+	for _, r := range records {
+		counts[Parent(r.Path)]++
+	}
+	for i, r := range records {
+		if r.Kind != Dir {
+			continue
+		}
+		now := time.Now()
+		dir, err := openRoot(root + "/" + r.Path)
+		if err != nil {
+			continue
+		}
+		var st unix.Stat_t
+		if unix.Fstat(dir.fd, &st) == nil {
+			names, err := dir.names(buffer)
+			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, func(name string) bool { return Find(records, join(r.Path, name)).Kind == Absent }) {
+				records[i].Stamp = stamp(&st, now)
+			}
+		}
+		dir.close()
+	}
 }

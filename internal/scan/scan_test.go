@@ -176,3 +176,47 @@ func TestPartialScanKeepsTheIgnoreRulesAndHidesNothingFromTheNext(t *testing.T) 
 		t.Errorf("the next scan found %q", rest)
 	}
 }
+
+func TestDirectoryIsListedWheneverItMayHaveOtherEntries(t *testing.T) {
+	t.Parallel()
+	root := gittest.Dir(t)
+	gittest.Write(t, root, map[string]string{"a/x": "", "a.txt": "", "a/b/y": "", "extra/known": "", "extra/unknown": "", "wrong/z": ""})
+	settled(t, filepath.Join(root, "wrong/z"))
+	for scan.Stamp(filepath.Join(root, "a"), time.Now()) == 0 || scan.Stamp(filepath.Join(root, "extra"), time.Now()) == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	base := slices.DeleteFunc(changes(t, scan.New(scan.Options{Root: root, Watches: -1}, nil, nil)), func(r scan.Record) bool { return r.Path == "extra/unknown" || r.Skip != scan.Held })
+	if scan.StampListings(root, base); scan.Find(base, "a").Stamp == 0 {
+		t.Fatal("a directory that is as its records say has no stamp")
+	}
+	s := scan.New(scan.Options{Root: root, Watches: -1}, base, []scan.Record{{Path: "wrong/z"}})
+	expect := func(want ...string) {
+		t.Helper()
+		var got []string
+		for _, r := range changes(t, s) {
+			if before := scan.Find(base, r.Path); r.Entry != before.Entry || r.Path == "wrong/z" {
+				got = append(got, r.Path)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	expect("extra/unknown", "wrong/z")
+	gittest.Write(t, root, map[string]string{"a/b/new": ""})
+	must(t, os.Remove(filepath.Join(root, "a/x")))
+	settled(t, filepath.Join(root, "a/b/new"))
+	expect("a/b/new", "a/x")
+}
+
+func TestOnlyCleanPathsAreDecoded(t *testing.T) {
+	t.Parallel()
+	for path, clean := range map[string]bool{
+		"a": true, "...": true, ".a/..b/c.": true, "a/.b": true,
+		"": false, ".": false, "..": false, "/a": false, "a/": false, "a//b": false, "a/./b": false, "a/..": false, "../a": false, "a\x00": false,
+	} {
+		if _, err := scan.Decode(string(scan.Encode([]scan.Record{{Path: path}}))); (err == nil) != clean {
+			t.Errorf("%q gave %v", path, err)
+		}
+	}
+}

@@ -2,6 +2,9 @@ package scan
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +35,8 @@ type Options struct {
 	// Watches is the most directories to watch. Zero stands for a share of the
 	// user's quota if the tree is large enough to gain; negative, for none.
 	Watches int
+	// Vacant says that no process has the tree, so that no file is mapped.
+	Vacant bool
 }
 
 // Unit is a git worktree. Its own .git is invisible to a scan.
@@ -48,8 +53,8 @@ type Unit struct {
 type Request struct {
 	// Walk looks at every path, whatever the watcher says.
 	Walk bool
-	// Partial looks only at and beneath Paths, for a tree in which nothing else
-	// can have changed. It starts no watcher, so a later scan misses nothing.
+	// Partial takes Paths for all that a watcher would have heard of, with what
+	// is beneath them. It starts none, so a later scan misses nothing.
 	Partial bool
 	Paths   []string
 	// Tracked, when Retrack is set, replaces the list of files that git tracks
@@ -77,6 +82,8 @@ type Scanner struct {
 	unheard map[string]bool
 	// mapped are the files that were mapped for writing at the last scan.
 	mapped []string
+	// partial is true while a caller's paths stand in for the watcher.
+	partial bool
 }
 
 // node is a path as it was last seen.
@@ -88,10 +95,18 @@ type node struct {
 }
 
 type directory struct {
+	// children is nil until it has been made from unread, which are the base's
+	// records beneath the directory. Use entries.
 	children map[string]*node
+	unread   []Record
+	// depth is the length of what their paths start with.
+	depth int
 	// scope is zero until listed is true.
 	scope
 	listed bool
+	// stamp, unless zero, is one that the directory had when children were all
+	// that was in it. While it keeps that, it need not be listed.
+	stamp uint64
 	// watch is zero when there is none.
 	watch int
 }
@@ -116,27 +131,50 @@ func New(options Options, base, since []Record) *Scanner {
 		s.units[unit.Path] = unit
 	}
 	s.root.set(Entry{Kind: Dir}, 0)
+	s.root.dir.unread = base
 	Sort(since)
-	for _, records := range [][]Record{base, since} {
-		parent, parentPath := s.root, ""
-		for _, r := range records {
-			if dir := Parent(r.Path); dir != parentPath {
-				parent, parentPath = s.find(dir), dir
-			}
-			if parent != nil && parent.dir != nil {
-				parent.dir.put(baseName(r.Path), r.Entry, r.Stamp)
-			}
+	for _, r := range since {
+		if parent := s.find(Parent(r.Path)); parent != nil && parent.dir != nil {
+			parent.dir.put(baseName(r.Path), r.Entry, r.Stamp)
+			parent.dir.stamp = 0
 		}
 	}
 	return s
 }
 
+// entries makes the nodes of a directory only when it is first looked into.
+func (d *directory) entries() map[string]*node {
+	if d.children != nil {
+		return d.children
+	}
+	d.children = map[string]*node{}
+	for rest := d.unread; len(rest) > 0; {
+		r := rest[0]
+		name, _, deeper := strings.Cut(r.Path[d.depth:], "/")
+		if !deeper {
+			if n := d.put(name, r.Entry, r.Stamp); n != nil && n.dir != nil {
+				n.stamp, n.dir.stamp = 0, r.Stamp
+			}
+			rest = rest[1:]
+			continue
+		}
+		prefix := r.Path[:d.depth+len(name)+1]
+		end := sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, prefix) })
+		if n := d.children[name]; n != nil && n.dir != nil {
+			n.dir.unread, n.dir.depth = rest[:end], len(prefix)
+		}
+		rest = rest[end:]
+	}
+	d.unread = nil
+	return d.children
+}
+
 func (d *directory) put(name string, e Entry, stamp uint64) *node {
 	if e.Kind == Absent {
-		delete(d.children, name)
+		delete(d.entries(), name)
 		return nil
 	}
-	n := d.children[name]
+	n := d.entries()[name]
 	if n == nil {
 		n = &node{}
 		d.children[name] = n
@@ -150,7 +188,7 @@ func (n *node) set(e Entry, stamp uint64) {
 	if e.Kind != Dir {
 		n.dir = nil
 	} else if n.dir == nil {
-		n.dir = &directory{children: map[string]*node{}}
+		n.dir = &directory{}
 	}
 }
 
@@ -163,7 +201,7 @@ func (s *Scanner) find(path string) *node {
 		if n == nil || n.dir == nil {
 			return nil
 		}
-		n = n.dir.children[name]
+		n = n.dir.entries()[name]
 	}
 	return n
 }
@@ -182,6 +220,9 @@ func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
 	defer root.close()
 	hints := s.hints(request)
 	w := walk{Scanner: s, ctx: ctx, now: time.Now()}
+	if st, err := root.lstat("."); err == nil && KeepsTimes(s.options.Root) {
+		w.timed = &st
+	}
 	w.inside(root, "", s.root, scope{}, hints)
 	if w.newLink && !hints.deep {
 		// A write through a new name also changed the file's older names.
@@ -203,24 +244,26 @@ func (s *Scanner) hints(request Request) *hint {
 	if request.Retrack {
 		s.retrack(request.Tracked, hints)
 	}
-	if request.Partial && s.watcher == nil {
-		for _, path := range request.Paths {
-			hints.add(path).deep = true
-		}
-		// The base does not say which of its directories are skipped.
-		for _, r := range s.base {
-			if r.Kind == Dir && s.canRebuild(r.Path, nil) {
-				hints.add(r.Path)
-			}
-		}
-		return hints
-	}
 	before := s.mapped
-	s.mapped = mappedFiles(s.options.Root)
+	if !s.options.Vacant {
+		s.mapped = mappedFiles(s.options.Root)
+	}
 	for _, paths := range [][]string{before, s.mapped} {
 		for _, path := range paths {
 			hints.add(path).written = true
 		}
+	}
+	if s.partial = request.Partial && s.watcher == nil; s.partial {
+		for _, path := range slices.AppendSeq(request.Paths, maps.Keys(s.unheard)) {
+			hints.add(path).deep = true
+		}
+		// The base does not say which of its directories are skipped.
+		for i := 0; i < len(s.base) && !s.root.dir.listed; i++ {
+			if r := &s.base[i]; r.Kind == Dir && s.canRebuild(r.Path, nil) {
+				hints.add(r.Path)
+			}
+		}
+		return hints
 	}
 	if s.watcher == nil {
 		hints.deep = true

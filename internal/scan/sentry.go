@@ -3,6 +3,7 @@ package scan
 import (
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Sentry tells which paths of a tree have changed, for a caller that keeps
@@ -60,6 +61,21 @@ func (s *Sentry) Changed() (paths []string, ok bool) {
 	}
 	list("", &hints)
 	return paths, !s.lost
+}
+
+// ChangedIn is [Sentry.Changed] for what lies beneath one of its directories,
+// which is given by its absolute path.
+func (s *Sentry) ChangedIn(dir string) (paths []string, ok bool) {
+	all, ok := s.Changed()
+	for _, path := range all {
+		path = filepath.Join(s.root, path)
+		if inside, beneath := strings.CutPrefix(path, dir+"/"); beneath {
+			paths = append(paths, inside)
+		} else if strings.HasPrefix(dir+"/", path+"/") {
+			ok = false
+		}
+	}
+	return paths, ok
 }
 
 // Close gives the watches back.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,7 +25,9 @@ type walk struct {
 	changes []Record
 	// newLink is true once a file has turned up that has other names.
 	newLink bool
-	err     error
+	// timed is the root, if the times of its file system can be relied on.
+	timed *unix.Stat_t
+	err   error
 }
 
 // inside looks at the entries of an open directory that the hint names, and
@@ -44,7 +47,7 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 
 	// Watching comes before listing, so that nothing falls between the two.
 	w.watch(path, n.dir)
-	names, err := f.names(w.buffer)
+	names, listing, err := w.list(f, n.dir)
 	if err != nil && !gone(err) {
 		return w.unreadable(path, err)
 	}
@@ -55,21 +58,38 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		w.visitHinted(f, path, n.dir, h)
 		return skip
 	}
+	if n.dir.stamp = listing; n.dir.trackedOnly {
+		n.dir.stamp = 0
+	}
 	found := 0
 	for _, name := range names {
 		if w.visit(f, join(path, name), n.dir, h.children[name], true) {
 			found++
 		}
 	}
-	if found < len(n.dir.children) {
+	if found < len(n.dir.entries()) {
 		slices.Sort(names)
-		for name := range n.dir.children {
+		for name := range n.dir.entries() {
 			if _, listed := slices.BinarySearch(names, name); !listed {
 				w.record(n.dir, join(path, name), Entry{}, 0)
 			}
 		}
 	}
 	return skip
+}
+
+// list names what is in a directory, with a stamp that vouches for that or zero.
+// It has to look at the directory after its watch has been set.
+func (w *walk) list(f folder, d *directory) (names []string, listing uint64, err error) {
+	var st unix.Stat_t
+	if w.timed != nil && unix.Fstat(f.fd, &st) == nil && st.Dev == w.timed.Dev {
+		listing = stamp(&st, w.now)
+	}
+	if listing != 0 && listing == d.stamp {
+		return slices.AppendSeq(make([]string, 0, len(d.entries())), maps.Keys(d.entries())), listing, nil
+	}
+	names, err = f.names(w.buffer)
+	return names, listing, err
 }
 
 func (w *walk) visitHinted(f folder, path string, d *directory, h *hint) {
@@ -128,7 +148,7 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 	if !parent.trackedOnly || w.tracked[path] || Find(w.base, path).Kind != Absent {
 		st, err = f.lstat(name)
 	}
-	e, known := outline(&st), parent.children[name]
+	e, known := outline(&st), parent.entries()[name]
 	var seen uint64
 	switch {
 	case err != nil:
@@ -167,7 +187,7 @@ func (w *walk) descend(f folder, path string, st *unix.Stat_t, parent *directory
 	if h == nil {
 		h = &hint{}
 	}
-	n := parent.children[baseName(path)]
+	n := parent.entries()[baseName(path)]
 	if n == nil || n.dir == nil {
 		n, deep = w.record(parent, path, Entry{Kind: Dir, Skip: Unreadable}, 0), true
 	}
@@ -204,12 +224,12 @@ func (w *walk) unreadable(path string, err error) Skip {
 
 // record notes what is at a path now.
 func (w *walk) record(parent *directory, path string, e Entry, seen uint64) *node {
-	n := parent.children[baseName(path)]
+	n := parent.entries()[baseName(path)]
 	if n == nil && e.Kind == Absent || n != nil && n.Entry == e && n.stamp == seen {
 		return n
 	}
 	if n != nil && n.dir != nil && (e.Kind != Dir || e.Skip == Repository) {
-		for name := range n.dir.children {
+		for name := range n.dir.entries() {
 			w.record(n.dir, join(path, name), Entry{}, 0)
 		}
 		if w.watcher != nil {
@@ -229,7 +249,7 @@ func (w *walk) record(parent *directory, path string, e Entry, seen uint64) *nod
 func (w *walk) noteLinks(path string, linked bool) {
 	if !linked {
 		delete(w.unheard, path)
-	} else if w.watcher != nil && !w.unheard[path] {
+	} else if (w.watcher != nil || w.partial) && !w.unheard[path] {
 		w.unheard[path], w.newLink = true, true
 	}
 }

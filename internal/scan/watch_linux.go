@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,17 @@ type watcher struct {
 	limit  int
 	paths  map[int]string
 	buffer []byte
+}
+
+// KeepsTimes reports whether the file system of a directory moves a change time
+// at every change of a file or directory. tmpfs misses some writes through a
+// mapping, and a remote one answers from a cache.
+func KeepsTimes(dir string) bool {
+	const zfs = 0x2fc12fc1
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && slices.Contains([]uint32{
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
+	}, uint32(fs.Type))
 }
 
 // newWatcher returns nil when the user has no inotify instance left, or when

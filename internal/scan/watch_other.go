@@ -16,3 +16,6 @@ func (*watcher) remove(int, string) {}
 func (*watcher) drain(*hint) {}
 
 func mappedFiles(string) []string { return nil }
+
+// KeepsTimes is false, since that has been established only for Linux.
+func KeepsTimes(string) bool { return false }

@@ -92,11 +92,11 @@ func (e *entry) write(a about) error {
 		return err
 	}
 	e.about = a
-	if err := e.file.Truncate(0); err != nil {
+	// In this order the file keeps its block, which ext4 is slow to give back.
+	if _, err := e.file.WriteAt(data, 0); err != nil {
 		return err
 	}
-	_, err = e.file.WriteAt(data, 0)
-	return err
+	return e.file.Truncate(int64(len(data)))
 }
 
 // remove ends the pool's claim to the tree.

@@ -111,8 +111,14 @@ func (p *Pool) postpone(pool string, refill func()) {
 		timer.Stop()
 		delete(p.refills, pool)
 	}
+	delay := refillDelay
+	// With a second tree, one is recycled while the other is in use.
+	if p.hurried[pool] {
+		delay = 0
+		delete(p.hurried, pool)
+	}
 	if refill != nil && p.life.Err() == nil {
-		p.refills[pool] = time.AfterFunc(refillDelay, refill)
+		p.refills[pool] = time.AfterFunc(delay, refill)
 	}
 }
 

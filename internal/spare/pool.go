@@ -71,14 +71,16 @@ type Pool struct {
 	// refills and tooLarge are by pool. The latter has a size that did not fit.
 	refills  map[string]*time.Timer
 	tooLarge map[string]int64
-	tasks    map[*task]bool
+	// hurried has the pools whose last claim had to wait for a recycling.
+	hurried map[string]bool
+	tasks   map[*task]bool
 }
 
 // New does no work.
 func New(opts Options) *Pool {
 	p := &Pool{
 		Options: opts, building: make(chan struct{}, 1), sentries: map[record.Dir]*scan.Sentry{},
-		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, tasks: map[*task]bool{},
+		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{}, tasks: map[*task]bool{},
 	}
 	p.life, p.close = context.WithCancel(context.Background())
 	return p
@@ -125,6 +127,9 @@ func (p *Pool) Claim(ctx context.Context, r Recipe, base string, claimant store.
 		if len(recycling) == 0 || await(ctx, recycling[:1]) != nil {
 			return "", func(error) {}
 		}
+		p.mu.Lock()
+		p.hurried[r.pool()] = true
+		p.mu.Unlock()
 	}
 }
 
@@ -147,17 +152,24 @@ func (p *Pool) take(e *entry) bool {
 		e.unlock()
 		return false
 	}
-	sentry := p.relieve(e.dir)
-	defer sentry.Close()
+	sentry := p.Relieve(e.dir)
 	changed, heard := sentry.Changed()
-	if e.Mode == creationMode(e.dir) && (heard && len(changed) == 0 || intact(e.dir)) {
+	quiet := heard && len(changed) == 0
+	if quiet {
+		p.post(e.dir, sentry)
+	} else {
+		sentry.Close()
+	}
+	if e.Mode == creationMode(e.dir) && (quiet || intact(e.dir)) {
 		return true
 	}
 	p.drop(e)
 	return false
 }
 
-func (p *Pool) relieve(dir record.Dir) *scan.Sentry {
+// Relieve hands over the sentry, or nil, that has watched a claimed tree since
+// it was sealed.
+func (p *Pool) Relieve(dir record.Dir) *scan.Sentry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer delete(p.sentries, dir)
@@ -168,7 +180,7 @@ func (p *Pool) post(dir record.Dir, sentry *scan.Sentry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for other, s := range p.sentries {
-		if len(p.sentries) >= mostSentries {
+		if len(p.sentries) >= mostSentries || other == dir {
 			s.Close()
 			delete(p.sentries, other)
 		}
@@ -196,7 +208,7 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 
 // drop deletes a locked entry with its tree.
 func (p *Pool) drop(e *entry) {
-	p.relieve(e.dir).Close()
+	p.Relieve(e.dir).Close()
 	if err := p.Discard(string(e.dir)); err != nil {
 		p.warn("drop a spare", errors.Join(err, e.write(about{})))
 		e.unlock()

@@ -1,6 +1,7 @@
 package spare
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -109,7 +110,7 @@ type sealer struct {
 // have written to the tree since they were last true. The sentry may be nil.
 func seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 	s := sealer{sentry: sentry}
-	if err := s.walk(dir.Work(), func(f *os.File) error { return s.visit(f, "", root) }); err != nil {
+	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
 		return err
 	}
 	if err := awaitTick(dir); err != nil {
@@ -122,28 +123,29 @@ func seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 // visit lists only a directory that has changed. Git and berth replace a file
 // to change it, which shows in the directory; and if one were missed, its old
 // stamp would only get it written again.
-func (s *sealer) visit(dir *os.File, rel string, n *node) error {
+func (s *sealer) visit(top *os.File, rel string, n *node) error {
 	s.mu.Lock()
 	s.sentry.Watch(rel)
 	s.mu.Unlock()
 	var st unix.Stat_t
-	if err := unix.Fstat(int(dir.Fd()), &st); err != nil {
-		return err
+	if err := lstat(top, "./"+rel, &st); err != nil {
+		return &os.PathError{Op: "seal", Path: rel, Err: err}
 	}
-	if stamp := stampOf(&st); stamp != n.stamp {
-		n.stamp, n.mode, n.bytes = stamp, modeOf(&st), st.Blocks*512
-		if err := n.relist(dir); err != nil {
-			return err
-		}
-	}
-	for i := range n.children {
-		if c := &n.children[i]; c.isDir() {
-			if err := s.enter(dir, c.name, func(f *os.File) error { return s.visit(f, path.Join(rel, c.name), c) }); err != nil {
-				return err
+	descend := func() error {
+		for i := range n.children {
+			if c := &n.children[i]; c.isDir() {
+				if err := s.visit(top, path.Join(rel, c.name), c); err != nil {
+					return err
+				}
 			}
 		}
+		return nil
 	}
-	return nil
+	if stampOf(&st) == n.stamp {
+		return descend()
+	}
+	n.stamp, n.mode, n.bytes = stampOf(&st), modeOf(&st), st.Blocks*512
+	return s.enter(top, "./"+rel, func(dir *os.File) error { return cmp.Or(n.relist(dir), descend()) })
 }
 
 func (n *node) relist(dir *os.File) error {

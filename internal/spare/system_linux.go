@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/scan"
 )
 
 func bootID() string {
@@ -15,16 +17,8 @@ func bootID() string {
 	return string(id)
 }
 
-// Recyclable reports whether the file system of a directory moves a file's
-// change time at every write. tmpfs misses some through a mapping, and a remote
-// one answers from a cache.
-func Recyclable(dir string) bool {
-	const zfs = 0x2fc12fc1
-	var fs unix.Statfs_t
-	return unix.Statfs(dir, &fs) == nil && slices.Contains([]uint32{
-		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
-	}, uint32(fs.Type))
-}
+// Recyclable reports whether a seal can tell what has changed in a directory.
+func Recyclable(dir string) bool { return scan.KeepsTimes(dir) }
 
 // traits describes what a directory can be given besides entries, a mode and
 // times: its owner, its flags (see chattr(1)) and its extended attributes, which

@@ -8,9 +8,11 @@ const (
 	// LoadTree replaces the guest's scanner. Its upload is two lists of
 	// records, the base and what has changed since.
 	LoadTree Method[scan.Options, None] = "scan.load"
-	// ScanTree reports whether anything changed, and if so has a list of
-	// records to download.
-	ScanTree Method[scan.Request, bool] = "scan.scan"
+	// ScanTree finds what has changed.
+	ScanTree Method[scan.Request, Changes] = "scan.scan"
+	// ListChanges has the list of the last scan's changes to download, when that
+	// was too long to send along.
+	ListChanges Method[None, None] = "scan.changes"
 	// ListTree has a list of a path and all that is in it to download.
 	ListTree Method[string, None] = "scan.list"
 	// ReadTree has the bytes of files to download; see [scan.NextFile].
@@ -23,3 +25,12 @@ const (
 	// returns the paths that were left because something was in the way.
 	FinishTree Method[bool, []string] = "scan.finish"
 )
+
+// Changes are what a scan found.
+type Changes struct {
+	// List has the encoded records, unless Long is true.
+	List string
+	Long bool
+	// Files has the bytes of a small step's files, which saves a call.
+	Files [][]byte
+}
