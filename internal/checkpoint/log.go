@@ -195,6 +195,16 @@ func (l *Log) count(h header) {
 
 func (l *Log) latest() header { return l.history[len(l.history)-1] }
 
+// Latest is [Archive.Latest], from memory.
+func (l *Log) Latest(ctx context.Context) (Checkpoint, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return Checkpoint{}, err
+	}
+	return l.archive.checkpoint(l.latest()), nil
+}
+
 // commit appends a checkpoint whose bytes are stored, with other items.
 func (l *Log) commit(ctx context.Context, h header, changes []change, also ...store.Change) (err error) {
 	defer func() {

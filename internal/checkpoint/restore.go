@@ -132,7 +132,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 		return done, errors.Join(untouched(err), l.setIntent(ctx, intent{}))
 	}
 	if err == nil && (!done.Already || undo || l.intent.Target != 0) {
-		result, err = l.take(ctx, h, taking{always: undo, settle: true, known: r.written})
+		result, err = l.take(ctx, h, taking{always: undo, settle: true, known: r.written, filesOnly: slices.Equal(r.states, l.latest().States)})
 	}
 	if err != nil {
 		return done, fault.From(fmt.Errorf("the restore is unfinished, and checkpoint %d holds what was there before: %w", next.Saved, err)).

@@ -80,6 +80,8 @@ type taking struct {
 	always bool
 	// settle drops the intent to restore, in the same write.
 	settle bool
+	// filesOnly is for right after a checkpoint, when git has not been touched.
+	filesOnly bool
 	// known has versions whose bytes are stored already.
 	known []wanted
 }
@@ -90,7 +92,13 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 			err = fmt.Errorf("no checkpoint was taken: %w", err)
 		}
 	}()
-	if h.States, err = l.look(ctx, how.walk, h.Live); err != nil {
+	if how.filesOnly {
+		h.States = l.latest().States
+		err = l.observe(ctx, h.States, how.walk)
+	} else {
+		h.States, err = l.look(ctx, how.walk, h.Live)
+	}
+	if err != nil {
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {

@@ -95,7 +95,7 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 	if done, err = restore(); err != nil {
 		return done, err
 	}
-	result, err := o.checkpoints.Archive().Latest(ctx)
+	result, err := o.checkpoints.Latest(ctx)
 	if err != nil {
 		return done, err
 	}

@@ -94,15 +94,18 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	var (
 		group    errgroup.Group
 		config   []byte
-		refs     gitdir.Refs
+		mirror   gitdir.Mirror
 		baseTree string
 		first    firstIndex
 		look     gitdir.Look
 	)
-	watched := u.refPlaces()
-	refsStamp := stampOf(watched)
-	group.Go(func() (err error) { config, u.Sources, err = readSettings(ctx, from); return err })
-	group.Go(func() (err error) { refs, err = u.hostRefs(ctx); return err })
+	group.Go(func() (err error) {
+		if config, u.Sources, err = readSettings(ctx, from); err == nil {
+			u.Mirror = u.stampMirror()
+			mirror.Refs, err = u.hostRefs(ctx)
+		}
+		return err
+	})
 	group.Go(func() (err error) { baseTree, err = u.TreeOfBase(ctx); return err })
 	group.Go(func() (err error) {
 		if first, err = u.readFirstIndex(ctx); err == nil {
@@ -128,9 +131,8 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	}
 	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
 
-	mirror, filesStamp := u.mirrorFiles()
-	mirror.Refs = refs
-	u.Mirror = mirrored{Watched: watched, Stamp: joinStamps(refsStamp, filesStamp), Digest: mirrorDigest(mirror)}
+	mirror.Files = u.mirrorFiles()
+	u.Mirror.Digest = mirrorDigest(mirror)
 	place := u.place()
 	place.Path = draft
 	if err := gitdir.Mend(place, 0, u.skeleton(config, objects)); err != nil {

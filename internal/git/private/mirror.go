@@ -19,13 +19,16 @@ import (
 
 // mirrored is what the private directory was last told of the host's refs.
 type mirrored struct {
-	// Watched are the paths whose stamps change when a ref does.
-	Watched []string `json:"watched,omitempty"`
-	// Stamp is empty when it could not be trusted.
-	Stamp  string `json:"stamp,omitempty"`
+	// Stamp is that of the files that it came from, or empty if they were young.
+	Stamp  string `json:"files,omitempty"`
 	Digest string `json:"digest,omitempty"`
 	// Behind, unless empty, is the HEAD and operation that held a branch back.
 	Behind string `json:"behind,omitempty"`
+
+	// folders are fewer than the refs, and had foldersStamp while Stamp held. git
+	// renames each new value into place, which touches its folder.
+	folders      []string
+	foldersStamp string
 }
 
 // mirroredRefs leave out berth's own refs, and the stash that all of the user's
@@ -34,27 +37,34 @@ func mirroredRefs() []string {
 	return []string{"refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"}
 }
 
-// refPlaces lists the folders of refs rather than the refs: git renames each
-// new value into place, which touches its folder.
-func (u *unit) refPlaces() []string {
+// stampMirror says how the files that the mirror is made from are now. The
+// workspace's own branch is not among them.
+func (u *unit) stampMirror() (m mirrored) {
 	common := u.Repo.CommonDir
-	places := []string{filepath.Join(common, "packed-refs"), filepath.Join(common, "reftable", "tables.list")}
+	files := append(slices.Sorted(maps.Values(u.mirrorSources())), filepath.Join(common, "packed-refs"), filepath.Join(common, "reftable", "tables.list"))
+	m.folders = slices.Clone(files)
+	began := time.Now()
 	for _, top := range mirroredRefs() {
 		top = filepath.Join(common, top)
-		places = append(places, top)
+		m.folders = append(m.folders, top)
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() && path != top {
-				places = append(places, path)
+			switch {
+			case err != nil || path == top || path == filepath.Join(common, u.branch()):
+			case entry.IsDir():
+				m.folders = append(m.folders, path)
+			default:
+				files = append(files, path)
 			}
 			return nil
 		})
 	}
-	return places
+	m.Stamp, m.foldersStamp = stampOf(files, began), stampOf(m.folders, began)
+	return m
 }
 
-// stampOf is empty if a path changed so recently that another change might get
-// the same time.
-func stampOf(paths []string) string {
+// stampOf is empty if a path has changed since a given time, or so shortly before
+// it that another change might get the same time.
+func stampOf(paths []string, since time.Time) string {
 	sum := sha256.New()
 	for _, path := range paths {
 		info, err := os.Stat(path)
@@ -65,19 +75,12 @@ func stampOf(paths []string) string {
 		if info.ModTime().Nanosecond() == 0 {
 			tick = 2 * time.Second
 		}
-		if time.Since(info.ModTime()).Abs() < tick {
+		if info.ModTime().After(since.Add(-tick)) && time.Until(info.ModTime()) < tick {
 			return ""
 		}
 		fmt.Fprintln(sum, path, gitdir.Stamp(info))
 	}
 	return hex.EncodeToString(sum.Sum(nil))
-}
-
-func joinStamps(a, b string) string {
-	if a == "" || b == "" {
-		return ""
-	}
-	return a + b
 }
 
 func (u *unit) hostRefs(ctx context.Context) (gitdir.Refs, error) {
@@ -103,14 +106,12 @@ func (u *unit) mirrorSources() map[string]string {
 	return files
 }
 
-func (u *unit) filesStamp() string { return stampOf(slices.Sorted(maps.Values(u.mirrorSources()))) }
-
-func (u *unit) mirrorFiles() (mirror gitdir.Mirror, stamp string) {
-	mirror.Files, stamp = map[string][]byte{}, u.filesStamp()
+func (u *unit) mirrorFiles() map[string][]byte {
+	files := map[string][]byte{}
 	for name, source := range u.mirrorSources() {
-		mirror.Files[name], _ = os.ReadFile(source)
+		files[name], _ = os.ReadFile(source)
 	}
-	return mirror, stamp
+	return files
 }
 
 func mirrorDigest(m gitdir.Mirror) string {
@@ -127,17 +128,20 @@ func mirrorDigest(m gitdir.Mirror) string {
 func (u *unit) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	last, using := u.Mirror, look.Head+" "+look.Operation
 	catchUp := last.Behind != "" && last.Behind != using
-	if look.Damage != 0 || !catchUp && last.Stamp != "" && last.Stamp == joinStamps(stampOf(last.Watched), u.filesStamp()) {
+	if look.Damage != 0 || !catchUp && last.foldersStamp != "" && last.foldersStamp == stampOf(last.folders, time.Now()) {
 		return nil
 	}
-	next := mirrored{Watched: u.refPlaces(), Behind: last.Behind}
-	refsStamp := stampOf(next.Watched)
-	mirror, filesStamp := u.mirrorFiles()
-	var err error
-	if mirror.Refs, err = u.hostRefs(ctx); err != nil {
+	next := u.stampMirror()
+	if next.Digest, next.Behind = last.Digest, last.Behind; !catchUp && next.Stamp != "" && next.Stamp == last.Stamp {
+		u.Mirror = next
+		return nil
+	}
+	refs, err := u.hostRefs(ctx)
+	if err != nil {
 		return err
 	}
-	next.Stamp, next.Digest = joinStamps(refsStamp, filesStamp), mirrorDigest(mirror)
+	mirror := gitdir.Mirror{Refs: refs, Files: u.mirrorFiles()}
+	next.Digest = mirrorDigest(mirror)
 	if catchUp || next.Digest != last.Digest {
 		tips := slices.DeleteFunc(slices.Collect(maps.Values(mirror.Refs)), func(value string) bool { return strings.HasPrefix(value, gitdir.Symbolic) })
 		if err := u.send(ctx, tips...); err != nil {
