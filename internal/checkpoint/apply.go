@@ -41,7 +41,7 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
 	// Another umask or line ending makes another baseline of the same commit.
 	if source.base != l.present.base {
-		for _, r := range slices.Concat(source.base.records, l.present.base.records) {
+		for _, r := range slices.Concat(source.base.records(), l.present.base.records()) {
 			paths = append(paths, r.Path)
 		}
 	}

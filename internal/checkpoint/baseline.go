@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -23,7 +24,8 @@ import (
 // It is kept twice. The blob has no stamps, so workspaces of one commit share
 // it. The copy beside the tree has them, and is only a cache.
 type baseline struct {
-	records []scan.Record
+	// records returns them, sorted.
+	records func() []scan.Record
 	// encoded is what the records were read from, if they were. They share it.
 	encoded string
 	// converted has the files whose bytes are not the ones that git holds.
@@ -40,18 +42,18 @@ type cached struct {
 }
 
 func (b *baseline) at(path string) version {
-	return version{scan.Find(b.records, path).Entry, b.converted[path].origin}
+	return version{scan.Find(b.records(), path).Entry, b.converted[path].origin}
 }
 
 func (b *baseline) encodedRecords() string {
 	if b.encoded != "" {
 		return b.encoded
 	}
-	return string(scan.Encode(b.records))
+	return string(scan.Encode(b.records()))
 }
 
 func (b *baseline) encode(stamps bool) []byte {
-	records := b.records
+	records := b.records()
 	if !stamps {
 		records = slices.Clone(records)
 		for i := range records {
@@ -72,7 +74,15 @@ func decodeBaseline(d *scan.Decoder) (*baseline, error) {
 		b.converted[c.path] = c.after
 	}
 	b.encoded = d.Rest()
-	b.records, err = d.Records()
+	if d.Own { // so they are whole, and a workspace may never need them
+		b.records = sync.OnceValue(func() []scan.Record {
+			records, _ := d.Records()
+			return records
+		})
+		return b, nil
+	}
+	records, err := d.Records()
+	b.records = func() []scan.Record { return records }
 	return b, err
 }
 
@@ -121,6 +131,7 @@ func cachedBaseline(dir record.Dir) *baseline {
 	if rest == nil {
 		return nil
 	}
+	rest.Own = true
 	b, err := decodeBaseline(rest)
 	if err != nil {
 		return nil
@@ -152,10 +163,16 @@ func (c cached) serves(ctx context.Context, blobs store.Blobs, tree Tree) bool {
 // Ahead is a tree's cached baseline, on its way from the disk.
 type Ahead struct{ read chan *baseline }
 
-// ReadAhead starts to read what [Log.Baseline] will need.
-func ReadAhead(dir record.Dir) Ahead {
+// ReadAhead starts to read what [Log.Baseline] will need, and what a scan will
+// if one is soon to follow.
+func ReadAhead(dir record.Dir, scanning bool) Ahead {
 	a := Ahead{make(chan *baseline, 1)}
-	go func() { a.read <- cachedBaseline(dir) }()
+	go func() {
+		b := cachedBaseline(dir)
+		if a.read <- b; b != nil && scanning {
+			b.records()
+		}
+	}()
 	return a
 }
 

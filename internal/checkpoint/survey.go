@@ -24,7 +24,7 @@ import (
 // surveyor makes a baseline on the host, from what git says it checked out.
 type surveyor struct {
 	Tree
-	earlier   *baseline
+	earlier   []scan.Record
 	records   []scan.Record
 	dirs      map[string]bool
 	packer    packer
@@ -32,11 +32,12 @@ type surveyor struct {
 }
 
 func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
-	if earlier == nil {
-		earlier = &baseline{}
+	var before []scan.Record
+	if earlier != nil {
+		before = earlier.records()
 	}
 	s := surveyor{
-		Tree: tree, earlier: earlier, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
+		Tree: tree, earlier: before, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
 		packer: packer{archive: a, stored: map[store.Digest]int64{}},
 	}
 	for _, unit := range tree.Units {
@@ -52,13 +53,13 @@ func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*base
 	if err := s.packer.flush(ctx); err != nil {
 		return nil, err
 	}
-	b := &baseline{records: s.records, converted: map[string]version{}}
+	b := &baseline{records: func() []scan.Record { return s.records }, converted: map[string]version{}}
 	b.Blobs = slices.Sorted(maps.Keys(s.packer.stored))
 	for path, v := range s.converted {
 		b.converted[path] = *v
 	}
-	if scan.Sort(b.records); !tree.Used {
-		scan.StampListings(tree.Root, b.records)
+	if scan.Sort(s.records); !tree.Used {
+		scan.StampListings(tree.Root, s.records)
 	}
 	return b, nil
 }
@@ -114,7 +115,7 @@ func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
 		return err
 	}
 	files = slices.DeleteFunc(files, func(f listed) bool {
-		r := scan.Find(s.earlier.records, inUnit(unit, f.name))
+		r := scan.Find(s.earlier, inUnit(unit, f.name))
 		same := r.Content == f.object && r.Kind == scan.File && f.mode != modeLink && (r.Mode&0o100 != 0) == (f.mode == modeExecutable)
 		if same {
 			s.records = append(s.records, r)

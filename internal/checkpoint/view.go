@@ -67,7 +67,7 @@ func (l *Log) load(ctx context.Context) error {
 	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
 	if l.fresh != nil && l.fresh.sentry == nil {
 		options.Root, options.Vacant = l.config.Lease.Record().Root, true
-		l.fresh.scanner = scan.New(options, l.present.base.records, slices.Collect(maps.Values(since)))
+		l.fresh.scanner = scan.New(options, l.present.base.records(), slices.Collect(maps.Values(since)))
 		return nil
 	}
 	list := scan.Encode(slices.Collect(maps.Values(since)))

@@ -30,7 +30,6 @@ type Options struct {
 // process that was started. It takes over the process's signals and children,
 // so call it once, and exit when it returns.
 func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) error {
-	surviveSignals()
 	jobs, err := newReaper()
 	if err != nil {
 		return err

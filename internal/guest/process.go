@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/wire"
 )
 
@@ -20,6 +21,7 @@ const lingerTime = 100 * time.Millisecond
 type commands struct {
 	options Options
 	jobs    *reaper
+	guard   sync.Once
 
 	mu      sync.Mutex
 	streams map[uint64]*stdio
@@ -27,12 +29,17 @@ type commands struct {
 
 func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	c := &commands{options: o, jobs: jobs, streams: map[uint64]*stdio{}}
+	// An engine may send a signal at any time. Elsewhere only a command would.
+	if o.Level == sandbox.Container {
+		c.guard.Do(surviveSignals)
+	}
 	wire.ProcessStart.HandleStream(s, c.start)
 	wire.ProcessControl.Handle(s, c.control)
 	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]wire.Member, error) { return jobs.members(id), nil })
 }
 
 func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
+	c.guard.Do(surviveSignals)
 	policy, err := c.options.veil(ctx, c.options.policy(r.Confine), r.Hide)
 	if err != nil {
 		return 0, nil, err

@@ -101,7 +101,7 @@ func Open(ctx context.Context, opts Options) (_ *Owner, err error) {
 		return nil, err
 	}
 	if w := o.Record(); w.State == api.Provisioning {
-		ahead = checkpoint.ReadAhead(w.Dir)
+		ahead = checkpoint.ReadAhead(w.Dir, len(w.Carried)+len(w.SetUp) > 0 || w.Intent.Checkpoint != "")
 	}
 	if o.instance, err = opts.Provider.Provision(ctx, o.spec); err != nil {
 		return nil, err

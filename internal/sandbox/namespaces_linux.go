@@ -68,9 +68,6 @@ func IDMap(idle *exec.Cmd) (*os.File, error) {
 // again with argv. The caller is the locked main thread of a process that was
 // started with [Unshare]; idmap is the descriptor of an [IDMap], or -1.
 func (v View) Exec(argv []string, idmap int) error {
-	if err := raiseLoopback(); err != nil {
-		return fmt.Errorf("raising the loopback interface: %w", err)
-	}
 	if err := v.enter(idmap); err != nil {
 		return err
 	}
@@ -107,7 +104,8 @@ func becomeStandIn() error {
 	return nil
 }
 
-func raiseLoopback() error {
+// RaiseLoopback gives a process that was started with [Unshare] its localhost.
+func RaiseLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

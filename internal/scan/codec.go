@@ -51,6 +51,8 @@ func (d *Decoder) Records() ([]Record, error) {
 type Decoder struct {
 	rest string
 	bad  bool
+	// Own says that berth itself wrote the data, so that paths need no check.
+	Own bool
 }
 
 // NewDecoder starts at the beginning of data.
@@ -103,7 +105,7 @@ func (d *Decoder) Text() (text string) {
 func (d *Decoder) Path() string {
 	path := d.Text()
 	start := 0
-	for i := 0; i <= len(path); i++ {
+	for i := 0; i <= len(path) && !d.Own; i++ {
 		if i == len(path) || path[i] == '/' {
 			d.require(i-start > 2 || path[start:i] != ".."[:i-start]) // nor "." or ""
 			start = i + 1

@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -129,12 +130,15 @@ func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File, e
 
 // mountAndExec returns only if it fails.
 func mountAndExec(owner *os.File, mapped bool) error {
+	if os.Getpid() != 1 {
+		return errors.New("the guest is not in new namespaces")
+	}
+	if err := sandbox.RaiseLoopback(); err != nil {
+		return fmt.Errorf("raising the loopback interface: %w", err)
+	}
 	view, err := wire.Receive[sandbox.View](owner)
 	if err != nil {
 		return err
-	}
-	if os.Getpid() != 1 {
-		return errors.New("the guest is not in new namespaces")
 	}
 	if err := closeOnExec(); err != nil {
 		return err

@@ -255,7 +255,7 @@ func TestNoGitRunsWhenNothingChanged(t *testing.T) {
 	env := caller.Env(w.ctx)
 	// A stamp is not trusted until the clock has moved on from it.
 	for range 200 {
-		if w.quiet(); w.units[0].Mirror.Stamp != "" {
+		if w.quiet(); w.units[0].Mirror.foldersStamp != "" {
 			break
 		}
 		time.Sleep(25 * time.Millisecond)
@@ -264,6 +264,7 @@ func TestNoGitRunsWhenNothingChanged(t *testing.T) {
 	w.quiet()
 	w.inside("touch -t 200101010101 a b; git status")
 	shell(t, w.unit().Tree, env, "git status")
+	shell(t, w.unit().Repo.Root, env, "git reset -q --hard") // which locks a ref, and changes none
 	w.quiet()
 	equal(t, runs(), "")
 	w.step(commit("a", "three"))
