@@ -123,9 +123,15 @@ func (s *stage) load(ctx context.Context) error {
 		group.Go(func() (err error) { above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...); return })
 	}
 	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree, seen...); return })
-	group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Unit.Base, seen...); return })
+	unstaged := s.Tree == s.Unit.BaseTree
+	if !unstaged {
+		group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Unit.Base, seen...); return })
+	}
 	if err := group.Wait(); err != nil {
 		return err
+	}
+	if unstaged {
+		s.untouched = maps.Clone(s.index)
 	}
 	for _, dir := range gitlinks(above) {
 		s.index[dir] = above[dir]

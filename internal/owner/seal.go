@@ -1,7 +1,10 @@
 package owner
 
 import (
+	"cmp"
 	"context"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
@@ -61,11 +64,14 @@ func (o *Owner) assess(ctx context.Context) (Work, error) {
 		return Work{}, err
 	}
 	work := Work{Checkpoint: c.ID, Unsaved: append(edited, c.Unsaved...)}
-	if work.Uncommitted, err = snapshot.Uncommitted(ctx); err != nil {
-		return work, err
-	}
+	var listing errgroup.Group
+	listing.Go(func() (err error) {
+		work.Uncommitted, err = snapshot.Uncommitted(ctx)
+		return err
+	})
 	if err = o.git.Save(ctx); fault.Is(err, fault.Unsaved) {
 		work.Unsaved, err = append(work.Unsaved, err.Error()), nil
 	}
+	err = cmp.Or(listing.Wait(), err)
 	return work, err
 }

@@ -281,7 +281,9 @@ func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	ctx = caller.WithEnv(context.Background(), caller.Env(ctx))
 	started := move(old, e.dir) == nil && p.start(&task{pool: r.pool(), recycles: true}, func() {
 		p.follow(ctx, cfg, r)
-		err := p.prepare(ctx, e, &job{Recipe: r, config: cfg}, (*job).clean)
+		// The next claim has no need to wait for this while another is ready.
+		gentle := slices.ContainsFunc(have, func(e *entry) bool { return e.Ready })
+		err := p.prepare(ctx, e, &job{Recipe: r, config: cfg, gentle: gentle}, (*job).clean)
 		if errors.Is(err, git.ErrUnfit) || errors.Is(err, errOccupied) || errors.Is(err, errUnsealed) || fault.Is(err, fault.Limit) {
 			return
 		}

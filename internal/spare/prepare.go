@@ -87,7 +87,7 @@ func (j *job) clean() (err error) {
 		j.held.Outputs[i].Bound = nil
 	}
 	litter := filepath.Join(j.dir.Host(), "litter")
-	lost, err := scrub(j.dir, j.root, litter)
+	lost, err := scrub(j.dir, j.root, litter, j.gentle)
 	j.lost = map[string]bool{}
 	for _, name := range lost {
 		if name == j.Name {

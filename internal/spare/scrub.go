@@ -31,8 +31,8 @@ type scrubber struct {
 
 // scrub leaves only untouched files, and directories that hold some. It returns
 // the paths that the seal has and the tree lacks, or the reverse.
-func scrub(dir record.Dir, root *node, litter string) (lost []string, err error) {
-	s := scrubber{litter: litter}
+func scrub(dir record.Dir, root *node, litter string, gentle bool) (lost []string, err error) {
+	s := scrubber{walker: walker{gentle: gentle}, litter: litter}
 	if err := os.Mkdir(litter, 0o700); err != nil {
 		return nil, err
 	}

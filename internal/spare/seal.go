@@ -65,14 +65,18 @@ func stampOf(st *unix.Stat_t) uint64 {
 
 func modeOf(st *unix.Stat_t) uint32 { return uint32(st.Mode) } //nolint:unconvert // it has 16 bits on macOS
 
-// walker visits directories on every core, and follows no link.
+// walker visits directories on every core, or gently on the calling thread
+// alone, and follows no link.
 type walker struct {
-	group errgroup.Group
-	mu    sync.Mutex
+	gentle bool
+	group  errgroup.Group
+	mu     sync.Mutex
 }
 
 func (w *walker) walk(root string, visit func(dir *os.File) error) error {
-	w.group.SetLimit(runtime.GOMAXPROCS(0) - 1)
+	if w.group.SetLimit(runtime.GOMAXPROCS(0) - 1); w.gentle {
+		w.group.SetLimit(0)
+	}
 	dir, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
