@@ -139,9 +139,11 @@ func (f folder) readlink(name string) (string, error) {
 	return string(target[:max(n, 0)]), err
 }
 
-// names lists the directory. It can be called once.
-func (f folder) names(buffer []byte) ([]string, error) {
-	var names []string
+// names lists the directory.
+func (f folder) names(buffer []byte) (names []string, _ error) {
+	if _, err := unix.Seek(f.fd, 0, io.SeekStart); err != nil {
+		return nil, err
+	}
 	for {
 		n, err := unix.ReadDirent(f.fd, buffer)
 		if errors.Is(err, unix.EINTR) {

@@ -218,10 +218,13 @@ func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
 		return nil, err
 	}
 	defer root.close()
-	hints := s.hints(request)
+	hints, unwatched := s.hints(request)
 	w := walk{Scanner: s, ctx: ctx, now: time.Now()}
 	if st, err := root.lstat("."); err == nil && KeepsTimes(s.options.Root) {
 		w.timed = &st
+	}
+	if hints.deep && !unwatched {
+		w.sift(root, hints)
 	}
 	w.inside(root, "", s.root, scope{}, hints)
 	if w.newLink && !hints.deep {
@@ -238,9 +241,10 @@ func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
 	return w.changes, w.err
 }
 
-// hints returns where a scan has to look.
-func (s *Scanner) hints(request Request) *hint {
-	hints := &hint{deep: request.Walk}
+// hints returns where a scan has to look, and whether it has to enter every
+// directory to see that it is watched.
+func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
+	hints = &hint{}
 	if request.Retrack {
 		s.retrack(request.Tracked, hints)
 	}
@@ -254,6 +258,7 @@ func (s *Scanner) hints(request Request) *hint {
 		}
 	}
 	if s.partial = request.Partial && s.watcher == nil; s.partial {
+		hints.deep = request.Walk
 		for _, path := range slices.AppendSeq(request.Paths, maps.Keys(s.unheard)) {
 			hints.add(path).deep = true
 		}
@@ -263,7 +268,7 @@ func (s *Scanner) hints(request Request) *hint {
 				hints.add(r.Path)
 			}
 		}
-		return hints
+		return hints, false
 	}
 	if s.watcher == nil {
 		hints.deep = true
@@ -272,9 +277,10 @@ func (s *Scanner) hints(request Request) *hint {
 		}
 	}
 	if s.watcher == nil {
-		return hints
+		return hints, false
 	}
 	s.watcher.drain(hints)
+	unwatched, hints.deep = hints.deep, hints.deep || request.Walk
 	for path := range s.unheard {
 		hints.add(path).deep = true
 	}
@@ -282,7 +288,7 @@ func (s *Scanner) hints(request Request) *hint {
 		s.idle = time.AfterFunc(watchIdle, s.Close)
 	}
 	s.idle.Reset(watchIdle)
-	return hints
+	return hints, unwatched
 }
 
 func (s *Scanner) retrack(files []string, hints *hint) {

@@ -47,7 +47,7 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 
 	// Watching comes before listing, so that nothing falls between the two.
 	w.watch(path, n.dir)
-	names, listing, err := w.list(f, n.dir)
+	names, listing, err := w.list(f, n.dir, w.buffer)
 	if err != nil && !gone(err) {
 		return w.unreadable(path, err)
 	}
@@ -68,19 +68,27 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		}
 	}
 	if found < len(n.dir.entries()) {
-		slices.Sort(names)
-		for name := range n.dir.entries() {
-			if _, listed := slices.BinarySearch(names, name); !listed {
-				w.record(n.dir, join(path, name), Entry{}, 0)
-			}
+		for _, name := range n.dir.lacking(names) {
+			w.record(n.dir, join(path, name), Entry{}, 0)
 		}
 	}
 	return skip
 }
 
+// lacking returns the entries that are not among some names, which it sorts.
+func (d *directory) lacking(names []string) (gone []string) {
+	slices.Sort(names)
+	for name := range d.entries() {
+		if _, listed := slices.BinarySearch(names, name); !listed {
+			gone = append(gone, name)
+		}
+	}
+	return gone
+}
+
 // list names what is in a directory, with a stamp that vouches for that or zero.
 // It has to look at the directory after its watch has been set.
-func (w *walk) list(f folder, d *directory) (names []string, listing uint64, err error) {
+func (w *walk) list(f folder, d *directory, buffer []byte) (names []string, listing uint64, err error) {
 	var st unix.Stat_t
 	if w.timed != nil && unix.Fstat(f.fd, &st) == nil && st.Dev == w.timed.Dev {
 		listing = stamp(&st, w.now)
@@ -88,7 +96,7 @@ func (w *walk) list(f folder, d *directory) (names []string, listing uint64, err
 	if listing != 0 && listing == d.stamp {
 		return slices.AppendSeq(make([]string, 0, len(d.entries())), maps.Keys(d.entries())), listing, nil
 	}
-	names, err = f.names(w.buffer)
+	names, err = f.names(buffer)
 	return names, listing, err
 }
 

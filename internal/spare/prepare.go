@@ -45,7 +45,7 @@ func Seal(dir record.Dir) error {
 	if _, err := os.Lstat(sealFile(dir)); err == nil || !Recyclable(string(dir)) {
 		return nil
 	}
-	return seal(dir, &node{}, nil)
+	return seal(dir, &node{}, nil, false)
 }
 
 // A job brings one tree to what a recipe says.
@@ -151,7 +151,7 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 	if j.config.Checkpoints.Watch {
 		sentry = scan.NewSentry(j.dir.Work())
 	}
-	if err := seal(j.dir, j.root, sentry); err != nil {
+	if err := seal(j.dir, j.root, sentry, j.gentle); err != nil {
 		sentry.Close()
 		return done, nil, err
 	}

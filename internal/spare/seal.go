@@ -74,15 +74,19 @@ type walker struct {
 }
 
 func (w *walker) walk(root string, visit func(dir *os.File) error) error {
-	if w.group.SetLimit(runtime.GOMAXPROCS(0) - 1); w.gentle {
-		w.group.SetLimit(0)
-	}
 	dir, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return errors.Join(visit(dir), w.group.Wait())
+	if w.gentle {
+		w.group.SetLimit(0)
+		return visit(dir)
+	}
+	// Whichever part ends first frees its core for a share of the others.
+	w.group.SetLimit(runtime.GOMAXPROCS(0))
+	w.group.Go(func() error { return visit(dir) })
+	return w.group.Wait()
 }
 
 func (w *walker) enter(parent *os.File, name string, visit func(dir *os.File) error) error {
@@ -112,8 +116,8 @@ type sealer struct {
 
 // seal brings a tree's nodes up to date, and stores them. Nobody but berth may
 // have written to the tree since they were last true. The sentry may be nil.
-func seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
-	s := sealer{sentry: sentry}
+func seal(dir record.Dir, root *node, sentry *scan.Sentry, gentle bool) error {
+	s := sealer{walker: walker{gentle: gentle}, sentry: sentry}
 	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
 		return err
 	}
