@@ -23,7 +23,7 @@ import (
 
 // version names the state that -update stores. Raise it after each release, so
 // that the released one stays as it is.
-const version = "0.1"
+const version = "0.2"
 
 const (
 	contract = "carry = [\".env\"]\n[[check]]\nrun = \"test -f README\"\n[sandbox]\nhosts = [\"api.example.com:443\"]\n"
