@@ -30,6 +30,9 @@ type Job struct {
 	Except []string
 	// OnlyDependencies is for a tree whose files come from a checkpoint.
 	OnlyDependencies bool
+	// Nothing says that the source is known to have nothing to carry, which
+	// saves searching it.
+	Nothing bool
 	// Foreign is true when the sandbox lacks the host's programs.
 	Foreign bool
 	// Ledger is a file, out of every sandbox's reach, that says what the trees
@@ -131,6 +134,9 @@ func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
 	}
 	if _, err := os.Lstat(source.Root); errors.Is(err, fs.ErrNotExist) {
 		return Plan{}, nil // a bare repository, or a checkout that has gone
+	}
+	if job.Nothing {
+		return Plan{Root: source.Root}, nil
 	}
 	find := Find
 	if job.Lookout != nil {

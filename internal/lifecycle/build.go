@@ -171,16 +171,21 @@ func (m *Manager) checkOut(ctx context.Context, s *slot) error {
 	// What was made goes on record also after a failure, to be undone.
 	recorded := s.lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) {
 		w.Units, w.SetUp, w.Intent.Step = units, setUp, stepStart
-		for _, note := range notes {
-			if !slices.Contains(w.Notes, note) {
-				w.Notes = append(w.Notes, note)
-			}
-		}
+		addNotes(w, notes)
 	})
 	if recorded != nil && !fault.Is(recorded, fault.Fenced) {
 		m.warn(s, "unregister unrecorded trees", unregister(context.WithoutCancel(ctx), w, units))
 	}
 	return errors.Join(err, recorded)
+}
+
+// addNotes leaves out those that an interrupted attempt has added already.
+func addNotes(w *record.Workspace, notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(w.Notes, note) {
+			w.Notes = append(w.Notes, note)
+		}
+	}
 }
 
 func addWorktrees(ctx context.Context, w record.Workspace) (units []git.Unit, notes []string, err error) {

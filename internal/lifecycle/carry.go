@@ -14,7 +14,6 @@ import (
 	"github.com/berth/berth/internal/carry"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/contract"
-	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/store"
@@ -41,9 +40,8 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err er
 	if w.Intent.Op == opFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {
 		if source, err := m.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && usable(source) == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Units, nil, false, source.SetUp
-			if o := m.live(source.Key); o != nil && !o.Checkpoints().HasRebuildable() {
-				job.Lookout = nothingToCarry{}
-			}
+			o := m.live(source.Key)
+			job.Nothing = o != nil && !o.Checkpoints().HasRebuildable()
 		}
 	}
 	result, err := carry.Run(ctx, job)
@@ -64,22 +62,9 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err er
 	}
 	return placed, s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Carried, w.Editable, w.SetUp = carried, result.Editable, setUp
-		for _, note := range notes {
-			if !slices.Contains(w.Notes, note) {
-				w.Notes = append(w.Notes, note)
-			}
-		}
+		addNotes(w, notes)
 	})
 }
-
-// nothingToCarry saves searching a tree whose checkpoints hold all of it.
-type nothingToCarry struct{}
-
-func (nothingToCarry) Find(_ context.Context, source git.Repo, _ []string) (carry.Plan, error) {
-	return carry.Plan{Root: source.Root}, nil
-}
-
-func (nothingToCarry) Stamp(carry.Plan) string { return "" }
 
 func unusedContracts(w record.Workspace) (notes []string) {
 	for _, r := range w.Repos[1:] {
