@@ -25,6 +25,7 @@ type fresh struct {
 	// paths stand for all that is beneath them too. They only grow, since the
 	// sentry does not follow new directories.
 	paths map[string]bool
+	units []scan.Unit
 	// scanner works on the host, which saves telling the guest of every file. It
 	// would not be safe beside a sandbox's processes.
 	scanner *scan.Scanner
@@ -91,6 +92,16 @@ func (l *Log) age() {
 	}
 }
 
+// TakeSentry gives back the sentry of [Log.Watch] if it still serves, or nil.
+func (l *Log) TakeSentry() (sentry *scan.Sentry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.fresh != nil && l.fresh.sentry != nil {
+		sentry, l.fresh = l.fresh.sentry, nil
+	}
+	return sentry
+}
+
 // Watch is for when the tree is handed out. It starts the first whole scan, which
 // sets up the guest's watcher and which nobody should have to wait for. It takes
 // over the sentry, if there is one, which has watched the tree since before
@@ -103,6 +114,7 @@ func (l *Log) Watch(ctx context.Context, sentry *scan.Sentry) {
 	}
 	if l.fresh != nil && sentry != nil && l.config.Limits.Watch {
 		l.fresh.sentry = sentry
+		_, _ = l.scanUnits(ctx) // while git's configuration is at hand; a scan reports a failure
 		l.mu.Unlock()
 		go l.relieveSentry(ctx)
 		return

@@ -41,16 +41,13 @@ type view struct {
 func (l *Log) stampsFile() string { return filepath.Join(l.config.Lease.Record().Dir.Host(), "stamps") }
 
 func (l *Log) load(ctx context.Context) error {
-	options := scan.Options{MaxFileSize: int64(l.config.Limits.MaxFileSize), Watches: l.config.watches}
+	units, err := l.scanUnits(ctx)
+	if err != nil {
+		return err
+	}
+	options := scan.Options{Units: units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Watches: l.config.watches}
 	for _, path := range l.config.Rebuildable {
 		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
-	}
-	for _, unit := range l.config.Units {
-		rules, err := excludes(ctx, unit)
-		if err != nil {
-			return err
-		}
-		options.Units = append(options.Units, scan.Unit{Path: strings.TrimSuffix(inUnit(unit, ""), "/"), Format: unit.Repo.Format, Excludes: rules})
 	}
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range l.present.differs {
@@ -75,8 +72,26 @@ func (l *Log) load(ctx context.Context) error {
 		_ = writeCache(l.stampsFile(), list, os.O_TRUNC)
 	}
 	upload := io.MultiReader(scan.ListReader(l.present.base.encodedRecords()), scan.ListReader(string(list)))
-	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, upload)
+	_, err = wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, upload)
 	return err
+}
+
+// scanUnits reads the units' settings, once for as long as the tree is fresh.
+func (l *Log) scanUnits(ctx context.Context) (units []scan.Unit, _ error) {
+	if l.fresh != nil && l.fresh.units != nil {
+		return l.fresh.units, nil
+	}
+	for _, unit := range l.config.Units {
+		rules, err := excludes(ctx, unit)
+		if err != nil {
+			return nil, err
+		}
+		units = append(units, scan.Unit{Path: strings.TrimSuffix(inUnit(unit, ""), "/"), Format: unit.Repo.Format, Excludes: rules})
+	}
+	if l.fresh != nil {
+		l.fresh.units = units
+	}
+	return units, nil
 }
 
 // excludes returns the ignore rules that lie outside a unit's tree.

@@ -30,8 +30,6 @@ type Status struct {
 	// Branch is the one that HEAD is on, or that a rebase or bisect will
 	// return to; empty when detached.
 	Branch string
-	// Head is empty on an unborn branch.
-	Head string
 }
 
 // Inspect reads the unit's status. Git never looks at the tree for it.
@@ -58,9 +56,11 @@ func (u Unit) Inspect(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	s.Branch = cmp.Or(s.Branch, suspendedBranch(u.Admin))
-	s.Head, err = at(u.Admin).verify(ctx, "HEAD")
-	return s, err
+	return s, nil
 }
+
+// Head returns the commit that the worktree is on; "" on an unborn branch.
+func (u Unit) Head(ctx context.Context) (string, error) { return u.AsRepo().Head(ctx) }
 
 // Describe returns the units of an existing linked worktree of the user's and
 // of its initialised submodules, as they stand. It takes the branch and the

@@ -97,6 +97,8 @@ type WorkOptions struct {
 
 	// namesOnly asks which paths differ and not how, so no object is written.
 	namesOnly bool
+	// some is content with a part of them, as long as that is not none.
+	some bool
 }
 
 // Work builds the tree of each unit, in the order of Units. It adds objects to
@@ -158,7 +160,17 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 // Uncommitted lists what makes the workspace dirty: staged, edited, untracked
 // and unmerged paths, and edits that the index hides from git status.
 func (s Snapshot) Uncommitted(ctx context.Context) ([]string, error) {
-	stages, err := s.stage(ctx, WorkOptions{namesOnly: true})
+	return s.uncommitted(ctx, WorkOptions{namesOnly: true})
+}
+
+// SomeUncommitted is [Snapshot.Uncommitted] for a caller that asks only whether
+// there is any.
+func (s Snapshot) SomeUncommitted(ctx context.Context) ([]string, error) {
+	return s.uncommitted(ctx, WorkOptions{namesOnly: true, some: true})
+}
+
+func (s Snapshot) uncommitted(ctx context.Context, options WorkOptions) ([]string, error) {
+	stages, err := s.stage(ctx, options)
 	if err != nil {
 		return nil, err
 	}

@@ -71,6 +71,9 @@ func (s *stage) build(ctx context.Context) (err error) {
 			files = append(files, name)
 		}
 	}
+	if s.options.some && len(s.unhashed) > 0 {
+		files, s.Hidden = nil, nil
+	}
 	err = s.hash(ctx, files)
 	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
 	for _, list := range []*[]string{&s.Conflicts, &s.Hidden, &s.Uncaptured, &s.Foreign} {

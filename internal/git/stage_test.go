@@ -85,6 +85,7 @@ func TestEveryKindOfLeftoverIsUncommitted(t *testing.T) {
 	gittest.Git(t, dir, "config", "status.showUntrackedFiles", "no")
 	ctx, s := testContext(t), newSpace(t, dir)
 	equalList(t, "at first", must(s.snapshot().Uncommitted(ctx)))
+	equalList(t, "some at first", must(s.snapshot().SomeUncommitted(ctx)))
 	s.git("update-index", "--skip-worktree", "skip", "same")
 	s.git("update-index", "--assume-unchanged", "assume")
 	s.write(files{"staged": "2", "meant.log": "x"})
@@ -93,6 +94,7 @@ func TestEveryKindOfLeftoverIsUncommitted(t *testing.T) {
 	s.write(files{"a": "edit", "new": "", "x.log": "", "skip": "mine", "assume": "mine", "staged": "1", "lib/deep/d": "edit"})
 	check(t, os.Chmod(s.Tree+"/same", 0o600))
 	equalList(t, "uncommitted", must(s.snapshot().Uncommitted(ctx)), "a", "assume", "lib/deep/d", "meant.log", "new", "skip", "staged")
+	equalList(t, "some of them", must(s.snapshot().SomeUncommitted(ctx)), "lib/deep/d", "meant.log", "new", "staged")
 	work := s.works()[0]
 	equalList(t, "hidden", work.Hidden, "assume", "skip")
 	equal(t, "tree", work.Tree, s.addAll())

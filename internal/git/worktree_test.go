@@ -193,7 +193,7 @@ func TestATreeCanStartBehindItsBranch(t *testing.T) {
 	units, _, err := r.AddWorktree(ctx, w)
 	check(t, err)
 	equal(t, "file", gittest.Read(t, w.Path, "a"), "base")
-	equal(t, "head", must(units[0].Inspect(ctx)).Head, tip)
+	equal(t, "head", must(units[0].Head(ctx)), tip)
 	check(t, units[0].Unregister(ctx))
 	equal(t, "deleted at another commit", must(r.DeleteBranch(ctx, w.Branch, w.Base)), false)
 }
@@ -296,16 +296,17 @@ func TestSparsePatternsComeFromTheInvokingWorktree(t *testing.T) {
 func TestInspectTellsWhatBecameOfATree(t *testing.T) {
 	t.Parallel()
 	ctx, s := testContext(t), newSpace(t, gittest.New(t, nil))
-	want := Status{Locked: true, Reason: "berth workspace fix", Branch: "berth/fix", Head: s.Base}
+	want := Status{Locked: true, Reason: "berth workspace fix", Branch: "berth/fix"}
 	equal(t, "new", must(s.Inspect(ctx)), want)
 	s.git("switch", "-q", "--detach")
 	s.git("worktree", "unlock", s.Tree)
-	want = Status{Head: s.commit(nil)}
-	equal(t, "detached", must(s.Inspect(ctx)), want)
+	head := s.commit(nil)
+	equal(t, "detached", must(s.Inspect(ctx)), Status{})
 	check(t, os.RemoveAll(s.Tree))
-	equal(t, "missing", must(s.Inspect(ctx)), Status{Missing: true, Head: want.Head})
+	equal(t, "missing", must(s.Inspect(ctx)), Status{Missing: true})
+	equal(t, "its head", must(s.Head(ctx)), head)
 	check(t, os.Mkdir(s.Tree, 0o700))
-	equal(t, "replaced", must(s.Inspect(ctx)), Status{Unlinked: true, Head: want.Head})
+	equal(t, "replaced", must(s.Inspect(ctx)), Status{Unlinked: true})
 	check(t, s.Unregister(ctx))
 	equal(t, "unregistered", must(s.Inspect(ctx)), Status{Unregistered: true})
 	s.Tree = s.Repo.Root
@@ -321,7 +322,8 @@ func TestOnlyALinkedWorktreeCanBeAdopted(t *testing.T) {
 	w := Worktree{Path: linked, Rel: ".", Anchors: "refs/berth/x/"}
 	u := must(Describe(ctx, w))[0]
 	equal(t, "the unit's checkout", u.Repo.Root, dir)
-	equal(t, "status", must(u.Inspect(ctx)), Status{Branch: "mine", Head: u.Base})
+	equal(t, "status", must(u.Inspect(ctx)), Status{Branch: "mine"})
+	equal(t, "head", must(u.Head(ctx)), u.Base)
 	check(t, u.Adopt(ctx))
 	equal(t, "anchor", must(u.ListAnchors(ctx))["base"], u.Base)
 	_, err = Describe(ctx, w)
@@ -339,7 +341,8 @@ func TestAReftableRepositoryGetsAWorkspace(t *testing.T) {
 	gittest.Commit(t, dir, "Start", files{"a": "1"})
 	s := newSpace(t, dir)
 	head := s.commit(files{"a": "2"})
-	equal(t, "status", must(s.Inspect(ctx)), Status{Locked: true, Reason: "berth workspace fix", Branch: "berth/fix", Head: head})
+	equal(t, "status", must(s.Inspect(ctx)), Status{Locked: true, Reason: "berth workspace fix", Branch: "berth/fix"})
+	equal(t, "head", must(s.Head(ctx)), head)
 	merge(t, s, MergeRequest{Into: "main"})
 	equal(t, "merged", gittest.Read(t, dir, "a"), "2")
 	check(t, s.Unregister(ctx))

@@ -63,6 +63,10 @@ func (m *Manager) dismantle(ctx context.Context, s *slot) error {
 }
 
 func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) error {
+	if o := s.owner.Load(); o != nil {
+		m.spares.Post(o.Record().Dir, o.Checkpoints().TakeSentry())
+		defer func() { m.spares.Relieve(o.Record().Dir).Close() }() // unless recycling has taken it
+	}
 	if err := m.destroy(ctx, s); err != nil {
 		return err
 	}

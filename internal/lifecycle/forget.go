@@ -74,7 +74,7 @@ func (m *Manager) checkMerged(ctx context.Context, s *slot) error {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()
 		return refusal
 	}
-	_, err = o.Seal(ctx, func(work owner.Work) error { return judge(len(work.Uncommitted) > 0) })
+	_, err = o.Seal(ctx, false, func(work owner.Work) error { return judge(len(work.Uncommitted) > 0) })
 	return err
 }
 

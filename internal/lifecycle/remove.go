@@ -110,8 +110,12 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			problem.Message += "; nothing was removed"
 			return found, problem
 		}
-		if status.Head != "" && status.Branch != r.Branch {
-			found.strays[unit] = status.Head
+		if !status.Unregistered && status.Branch != r.Branch {
+			if head, err := unit.Head(ctx); err != nil {
+				return found, err
+			} else if head != "" {
+				found.strays[unit] = head
+			}
 		}
 		switch {
 		case problem == nil || problem.Code == fault.Mismatched:
@@ -190,7 +194,7 @@ func (m *Manager) saveLive(ctx context.Context, s *slot, units []git.Unit, allow
 			return owner.Work{}, err
 		}
 	}
-	return o.Seal(ctx, func(work owner.Work) error {
+	return o.Seal(ctx, !allow.has(fault.Dirty), func(work owner.Work) error {
 		switch {
 		case !w.Owned:
 			return nil // the files stay where they are

@@ -45,6 +45,10 @@ func (m *Manager) verify(ctx context.Context, s *slot, req api.VerifyRequest) er
 		if problem := misplaced(w, *r, status); problem != nil {
 			return problem
 		}
+		head, err := unitOf(w, *r).Head(ctx)
+		if err != nil {
+			return err
+		}
 		fingerprint, err := r.Git.Fingerprint(ctx)
 		if err != nil {
 			return err
@@ -58,12 +62,12 @@ func (m *Manager) verify(ctx context.Context, s *slot, req api.VerifyRequest) er
 			want = cmp.Or(want, req.Heads[""])
 		}
 		const shortest = 7
-		if want != "" && (len(want) < shortest || !strings.HasPrefix(status.Head, want)) {
-			return fault.New(fault.Mismatched, "%s of %s is at %s, not at %s", r.ID, w.Name, cmp.Or(status.Head, "no commit"), want).
+		if want != "" && (len(want) < shortest || !strings.HasPrefix(head, want)) {
+			return fault.New(fault.Mismatched, "%s of %s is at %s, not at %s", r.ID, w.Name, cmp.Or(head, "no commit"), want).
 				WithHint("berth log %s shows what happened", w.Name)
 		}
-		changed = changed || r.Head != status.Head || r.Fingerprint != fingerprint
-		r.Head, r.Fingerprint = status.Head, fingerprint
+		changed = changed || r.Head != head || r.Fingerprint != fingerprint
+		r.Head, r.Fingerprint = head, fingerprint
 	}
 	if !changed {
 		return nil

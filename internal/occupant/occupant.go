@@ -23,7 +23,7 @@ type Process struct {
 // has none.
 func Of(root string) []Process {
 	var found []Process
-	for _, name := range names("/proc") {
+	for _, name := range processes() {
 		pid, err := strconv.Atoi(name)
 		if err != nil || pid == os.Getpid() {
 			continue
@@ -41,16 +41,26 @@ func Of(root string) []Process {
 // Any reports whether a process that this user can see, this one included,
 // stands in a directory or has anything there open.
 func Any(root string) bool {
-	for _, name := range names("/proc") {
-		if _, err := strconv.Atoi(name); err != nil {
-			continue
-		}
+	for _, name := range processes() {
 		dir := "/proc/" + name
 		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), func(fd string) bool { return leadsInto(dir+"/fd/"+fd, root) }) {
 			return true
 		}
 	}
 	return false
+}
+
+// processes leaves out the kernel's threads, which are most of a quiet machine's.
+func processes() []string {
+	kernel := map[string]bool{}
+	// They are the children of a process 2 that has no parent, group or session.
+	if stat, _ := os.ReadFile("/proc/2/stat"); bytes.HasPrefix(stat, []byte("2 (kthreadd) S 0 0 0 ")) {
+		threads, _ := os.ReadFile("/proc/2/task/2/children")
+		for pid := range strings.FieldsSeq(string(threads)) {
+			kernel[pid] = true
+		}
+	}
+	return slices.DeleteFunc(names("/proc"), func(name string) bool { return name[0] < '0' || name[0] > '9' || kernel[name] })
 }
 
 func names(dir string) []string {

@@ -21,7 +21,8 @@ type Work struct {
 // Seal ends the workspace's processes and saves everything, for the last time:
 // no step is admitted afterwards. Judge may refuse. It is asked before any
 // process is ended, so that a refusal changes nothing, and again if one was.
-func (o *Owner) Seal(ctx context.Context, judge func(Work) error) (work Work, err error) {
+// Unless everyName is set, the work's Uncommitted may be only a part of it.
+func (o *Owner) Seal(ctx context.Context, everyName bool, judge func(Work) error) (work Work, err error) {
 	defer func() {
 		if err != nil {
 			o.steps.reopen()
@@ -33,7 +34,7 @@ func (o *Owner) Seal(ctx context.Context, judge func(Work) error) (work Work, er
 		quiet = o.processes.Running() == 0
 	default:
 	}
-	if work, err = o.assess(ctx); err != nil {
+	if work, err = o.assess(ctx, everyName); err != nil {
 		return work, err
 	}
 	if err := judge(work); err != nil || quiet {
@@ -44,13 +45,13 @@ func (o *Owner) Seal(ctx context.Context, judge func(Work) error) (work Work, er
 	if err := o.quiesce(stopping); err != nil {
 		return work, err
 	}
-	if work, err = o.assess(ctx); err != nil {
+	if work, err = o.assess(ctx, everyName); err != nil {
 		return work, err
 	}
 	return work, judge(work)
 }
 
-func (o *Owner) assess(ctx context.Context) (Work, error) {
+func (o *Owner) assess(ctx context.Context, everyName bool) (Work, error) {
 	c, err := o.Capture(ctx, checkpoint.Options{Full: true})
 	if err != nil {
 		return Work{}, err
@@ -65,8 +66,12 @@ func (o *Owner) assess(ctx context.Context) (Work, error) {
 	}
 	work := Work{Checkpoint: c.ID, Unsaved: append(edited, c.Unsaved...)}
 	var listing errgroup.Group
+	list := snapshot.SomeUncommitted
+	if everyName {
+		list = snapshot.Uncommitted
+	}
 	listing.Go(func() (err error) {
-		work.Uncommitted, err = snapshot.Uncommitted(ctx)
+		work.Uncommitted, err = list(ctx)
 		return err
 	})
 	if err = o.git.Save(ctx); fault.Is(err, fault.Unsaved) {

@@ -31,6 +31,16 @@ func NewSentry(root string) *Sentry {
 	return nil
 }
 
+// Follow tells a sentry where its tree has been moved to, and drops what it has
+// heard. It reports whether the directories that it watched are watched still.
+func (s *Sentry) Follow(root string) bool {
+	if s != nil {
+		s.root = root
+	}
+	_, ok := s.Changed()
+	return ok
+}
+
 // Watch adds a directory's own entries, and reports whether it could.
 func (s *Sentry) Watch(dir string) bool {
 	if s != nil && !s.lost && s.watcher.add(filepath.Join(s.root, dir), dir, 0) == 0 {

@@ -244,7 +244,7 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 	if err != nil {
 		return err
 	}
-	p.post(e.dir, sentry)
+	p.Post(e.dir, sentry)
 	if done.Size > int64(j.config.Spares.Budget) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -279,6 +279,7 @@ func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	}
 	// It outlives Close, since giving up would mean deleting the whole tree.
 	ctx = caller.WithEnv(context.Background(), caller.Env(ctx))
+	p.Post(e.dir, p.Relieve(old))
 	started := move(old, e.dir) == nil && p.start(&task{pool: r.pool(), recycles: true}, func() {
 		p.follow(ctx, cfg, r)
 		// The next claim has no need to wait for this while another is ready.

@@ -37,3 +37,22 @@ func editRightAfterAClaim(t *testing.T, w *world) {
 	berthtest.Must(t, err)
 	equal(t, "the restored files", w.Sh(ws, show), want)
 }
+
+// The sentry of a tree that is removed at once goes on to guard the next spare.
+func TestARecycledSpareIsStillGuarded(t *testing.T) {
+	w := start(t, "", nil)
+	w.needRecycling()
+	for _, victim := range []string{"still/witness", "dir/sub/c.txt", "other/c.txt", "dir/new"} {
+		w.warm()
+		ws, _ := w.next(w.Rig)
+		w.Sh(ws, "mv dir/sub aside; mv other dir/sub; mv aside other; echo more >>dir/b.txt")
+		w.warm(0)
+		w.remove(ws)
+		w.settle()
+		gittest.Write(t, w.trees()[0], map[string]string{victim: "tampered\n"})
+		ws, _ = w.next(w.Rig)
+		w.equalsFresh(ws)
+		w.remove(ws)
+		w.warm(0)
+	}
+}

@@ -156,7 +156,7 @@ func (p *Pool) take(e *entry) bool {
 	changed, heard := sentry.Changed()
 	quiet := heard && len(changed) == 0
 	if quiet {
-		p.post(e.dir, sentry)
+		p.Post(e.dir, sentry)
 	} else {
 		sentry.Close()
 	}
@@ -176,7 +176,11 @@ func (p *Pool) Relieve(dir record.Dir) *scan.Sentry {
 	return p.sentries[dir]
 }
 
-func (p *Pool) post(dir record.Dir, sentry *scan.Sentry) {
+// Post takes over the sentry of a tree, if it has one.
+func (p *Pool) Post(dir record.Dir, sentry *scan.Sentry) {
+	if sentry == nil {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for other, s := range p.sentries {

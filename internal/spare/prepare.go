@@ -45,7 +45,7 @@ func Seal(dir record.Dir) error {
 	if _, err := os.Lstat(sealFile(dir)); err == nil || !Recyclable(string(dir)) {
 		return nil
 	}
-	return seal(dir, &node{}, nil, false)
+	return new(sealer).seal(dir, &node{}, nil)
 }
 
 // A job brings one tree to what a recipe says.
@@ -59,6 +59,9 @@ type job struct {
 	// lost are the paths, relative to the tree, that a scrub has touched. One
 	// stands for all that is beneath it.
 	lost map[string]bool
+	// littered is true when whole directories were taken out. A sentry that had
+	// them would hear of their deletion.
+	littered bool
 	// gentle keeps the work on the calling thread.
 	gentle bool
 }
@@ -88,7 +91,7 @@ func (j *job) clean() (err error) {
 	}
 	litter := filepath.Join(j.dir.Host(), "litter")
 	lost, err := scrub(j.dir, j.root, litter, j.gentle)
-	j.lost = map[string]bool{}
+	j.lost, j.littered = map[string]bool{}, os.Remove(litter) != nil
 	for _, name := range lost {
 		if name == j.Name {
 			j.lost["."] = true
@@ -148,10 +151,16 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 	if err = errors.Join(err, j.held.write(j.dir)); err != nil {
 		return done, nil, err
 	}
-	if j.config.Checkpoints.Watch {
-		sentry = scan.NewSentry(j.dir.Work())
+	// One from the tree's last use saves watching each directory again.
+	sentry = j.Relieve(j.dir)
+	s := sealer{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.littered && sentry.Follow(j.dir.Work())}
+	if !s.watched {
+		sentry.Close()
+		if sentry = nil; j.config.Checkpoints.Watch {
+			sentry = scan.NewSentry(j.dir.Work())
+		}
 	}
-	if err := seal(j.dir, j.root, sentry, j.gentle); err != nil {
+	if err := s.seal(j.dir, j.root, sentry); err != nil {
 		sentry.Close()
 		return done, nil, err
 	}

@@ -112,12 +112,14 @@ func lstat(dir *os.File, name string, st *unix.Stat_t) error {
 type sealer struct {
 	walker
 	sentry *scan.Sentry
+	// watched is true when the sentry has every directory that has not changed.
+	watched bool
 }
 
 // seal brings a tree's nodes up to date, and stores them. Nobody but berth may
 // have written to the tree since they were last true. The sentry may be nil.
-func seal(dir record.Dir, root *node, sentry *scan.Sentry, gentle bool) error {
-	s := sealer{walker: walker{gentle: gentle}, sentry: sentry}
+func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
+	s.sentry = sentry
 	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
 		return err
 	}
@@ -132,12 +134,15 @@ func seal(dir record.Dir, root *node, sentry *scan.Sentry, gentle bool) error {
 // to change it, which shows in the directory; and if one were missed, its old
 // stamp would only get it written again.
 func (s *sealer) visit(top *os.File, rel string, n *node) error {
-	s.mu.Lock()
-	s.sentry.Watch(rel)
-	s.mu.Unlock()
 	var st unix.Stat_t
-	if err := lstat(top, "./"+rel, &st); err != nil {
-		return &os.PathError{Op: "seal", Path: rel, Err: err}
+	if !s.watched || lstat(top, "./"+rel, &st) != nil || stampOf(&st) != n.stamp {
+		// Watching comes before the look that counts.
+		s.mu.Lock()
+		s.sentry.Watch(rel)
+		s.mu.Unlock()
+		if err := lstat(top, "./"+rel, &st); err != nil {
+			return &os.PathError{Op: "seal", Path: rel, Err: err}
+		}
 	}
 	descend := func() error {
 		for i := range n.children {
