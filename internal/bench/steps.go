@@ -132,7 +132,8 @@ func grep(l *lab, runs int) (results []result) {
 
 // build has no unmeasured run, because each takes a minute.
 func build(l *lab, runs int) []result {
-	const script = `GOCACHE=$(mktemp -d); export GOCACHE; go build std; rm -r "$GOCACHE"`
+	// A sandbox has another home, and so not the user's go env settings.
+	const script = `GOCACHE=$(mktemp -d); export GOCACHE GOENV=off GOFLAGS=; go build std; rm -r "$GOCACHE"`
 	u := l.user(l.small(), "")
 	u.settled("task")
 	skipFirst := func(f func()) trial {
