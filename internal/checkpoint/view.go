@@ -149,19 +149,32 @@ func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err e
 	}
 	request := l.request()
 	request.Walk = walk
-	for {
-		if l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
-			if request.Tracked, err = l.addedFiles(ctx, states); err != nil {
-				return err
-			}
-			request.Retrack = !slices.Equal(request.Tracked, l.tree.tracked)
-			l.tree.tracked, l.tree.states = request.Tracked, states
-		}
-		if err := l.scan(ctx, request); err != nil || !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
-			return err
-		}
-		request = l.request() // the first rebuildable directory has just turned up
+	if err := l.retrack(ctx, states, &request); err != nil {
+		return err
 	}
+	if err := l.scan(ctx, request); err != nil {
+		return err
+	}
+	// The first rebuildable directory may have just turned up.
+	var again scan.Request
+	if err := l.retrack(ctx, states, &again); err != nil || !again.Retrack {
+		return err
+	}
+	request = l.request()
+	request.Tracked, request.Retrack = again.Tracked, true
+	return l.scan(ctx, request)
+}
+
+// retrack adds to a request what git tracks, if that matters and has changed.
+func (l *Log) retrack(ctx context.Context, states []git.State, request *scan.Request) (err error) {
+	if !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
+		return nil
+	}
+	if request.Tracked, err = l.addedFiles(ctx, states); err == nil {
+		request.Retrack = !slices.Equal(request.Tracked, l.tree.tracked)
+		l.tree.tracked, l.tree.states = request.Tracked, states
+	}
+	return err
 }
 
 func (l *Log) scan(ctx context.Context, request scan.Request) (err error) {
