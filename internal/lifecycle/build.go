@@ -46,7 +46,7 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 			return err
 		}
 	}
-	defer m.expect(s)()
+	defer m.expect(s.lease.Record().Provider, m.placeOf(s), s.lease.Record().Level)()
 	leftOut := m.leftOut(ctx, s.lease.Record())
 	err := m.checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
@@ -98,16 +98,15 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 	return err
 }
 
-// expect lets a provider that can do so start a guest while the trees are made.
-func (m *Manager) expect(s *slot) (cancel func()) {
-	w := s.lease.Record()
-	p, ok := m.providers[w.Provider].(interface {
+// expect lets a provider that can do so start a place's guest ahead of time.
+func (m *Manager) expect(kind string, at provider.Place, level string) (cancel func()) {
+	p, ok := m.providers[kind].(interface {
 		Expect(at provider.Place, level string) (cancel func())
 	})
 	if !ok {
 		return func() {}
 	}
-	return p.Expect(m.placeOf(s), w.Level)
+	return p.Expect(at, level)
 }
 
 func (m *Manager) sharesFiles(w record.Workspace) bool {

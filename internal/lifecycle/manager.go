@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/lease"
 	"github.com/berth/berth/internal/lookout"
+	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/spare"
 	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/provider"
@@ -68,6 +69,9 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	}
 	m.spares = spare.New(spare.Options{
 		State: m.state, Settings: m.settings, Blobs: m.blobs, Lookout: &m.lookout, Logger: m.log, Discard: m.discard, Owns: m.owns,
+		Expect: func(dir record.Dir, cfg config.Config) func() {
+			return m.expect("local", provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
+		},
 	})
 	m.close = sync.OnceValue(m.shutDown)
 	for _, p := range opts.Providers {

@@ -54,6 +54,9 @@ type Options struct {
 	Discard func(path string) error
 	// Owns reports whether a workspace's record names a directory.
 	Owns func(context.Context, store.Key, record.Dir) (bool, error)
+	// Expect is told of a tree that is ready. Cancel is called unless a workspace
+	// of this process gets the tree.
+	Expect func(record.Dir, config.Config) (cancel func())
 }
 
 // Pool is the spares of one state directory, which other processes may share.
@@ -68,6 +71,7 @@ type Pool struct {
 
 	mu       sync.Mutex
 	sentries map[record.Dir]*scan.Sentry
+	expected map[record.Dir]func()
 	// refills and tooLarge are by pool. The latter has a size that did not fit.
 	refills  map[string]*time.Timer
 	tooLarge map[string]int64
@@ -79,7 +83,7 @@ type Pool struct {
 // New does no work.
 func New(opts Options) *Pool {
 	p := &Pool{
-		Options: opts, building: make(chan struct{}, 1), sentries: map[record.Dir]*scan.Sentry{},
+		Options: opts, building: make(chan struct{}, 1), sentries: map[record.Dir]*scan.Sentry{}, expected: map[record.Dir]func(){},
 		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{}, tasks: map[*task]bool{},
 	}
 	p.life, p.close = context.WithCancel(context.Background())
@@ -192,6 +196,33 @@ func (p *Pool) Post(dir record.Dir, sentry *scan.Sentry) {
 	p.sentries[dir] = sentry
 }
 
+// expect keeps to as many trees as can have sentries. An older one may have gone
+// to another process.
+func (p *Pool) expect(dir record.Dir, cfg config.Config) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.expected[dir] != nil || p.life.Err() != nil {
+		return
+	}
+	for other, cancel := range p.expected {
+		if len(p.expected) >= mostSentries {
+			go cancel()
+			delete(p.expected, other)
+		}
+	}
+	p.expected[dir] = p.Expect(dir, cfg)
+}
+
+func (p *Pool) unexpect(dir record.Dir) (cancel func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer delete(p.expected, dir)
+	if cancel = p.expected[dir]; cancel == nil {
+		return func() {}
+	}
+	return cancel
+}
+
 // settle ends a claim. A write that failed may have been committed all the same.
 func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 	owned := written == nil
@@ -207,12 +238,16 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 		return
 	}
 	crashpoint.Reach("claim.recorded")
+	if cancel := p.unexpect(e.dir); written != nil {
+		cancel()
+	}
 	p.warn("hand over a spare", e.remove())
 }
 
 // drop deletes a locked entry with its tree.
 func (p *Pool) drop(e *entry) {
 	p.Relieve(e.dir).Close()
+	p.unexpect(e.dir)()
 	if err := p.Discard(string(e.dir)); err != nil {
 		p.warn("drop a spare", errors.Join(err, e.write(about{})))
 		e.unlock()
@@ -278,5 +313,9 @@ func (p *Pool) Close() {
 	for dir, sentry := range p.sentries {
 		sentry.Close()
 		delete(p.sentries, dir)
+	}
+	for dir, cancel := range p.expected {
+		cancel()
+		delete(p.expected, dir)
 	}
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"os"
 	"sync"
 
@@ -13,31 +14,41 @@ import (
 // its stream, so it needs no record.
 type expected struct {
 	mu      sync.Mutex
-	streams map[string]<-chan *stream
+	waiting map[string]func() waiter
 }
 
-// Expect says that a place is about to be provisioned, so that the start of its
-// guest's program can overlap the caller's own work. Whatever goes wrong here
-// is left for Provision to meet. The caller must call cancel afterwards.
+type waiter struct {
+	// stream is nil if the stage could not be started.
+	*stream
+	// mounts are the host's, of which its namespace has a copy.
+	mounts []byte
+}
+
+func hostMounts() []byte {
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	return table
+}
+
+// Expect says that a place is going to be provisioned, so that the start of its
+// guest's program need not be waited for. Whatever goes wrong here is left for
+// Provision to meet. Cancel ends a guest that has not been used.
 func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
-	if level != "" && level != sandbox.Namespaces {
-		return func() {}
-	}
-	p, started := &place{dir: providerDir(at)}, make(chan *stream, 1)
+	p := &place{dir: providerDir(at)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.streams == nil {
-		l.streams = map[string]<-chan *stream{}
+	if l.waiting == nil {
+		l.waiting = map[string]func() waiter{}
 	}
-	l.streams[p.dir] = started
-	made := os.MkdirAll(p.dir, 0o700) == nil
-	go func() {
-		defer close(started)
-		if run, err := firstStage(p, provider.Spec{}, l.mapping()); made && err == nil {
-			s, _ := run.fork(p)
-			started <- s
-		}
-	}()
+	if (level == "" || level == sandbox.Namespaces) && l.waiting[p.dir] == nil && os.MkdirAll(p.dir, 0o700) == nil {
+		l.waiting[p.dir] = sync.OnceValue(func() (w waiter) {
+			if run, err := firstStage(p, provider.Spec{}, l.mapping()); err == nil {
+				w.mounts = hostMounts()
+				w.stream, _ = run.fork(p)
+			}
+			return w
+		})
+		go l.waiting[p.dir]()
+	}
 	return func() {
 		if unused := l.arrive(p.dir); unused != nil {
 			_ = unused.Close()
@@ -45,14 +56,20 @@ func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
 	}
 }
 
-// arrive takes the first stage that waits in a directory, or returns nil.
+// arrive takes the first stage that waits in a directory, if it is still as good
+// as a new one.
 func (e *expected) arrive(dir string) *stream {
 	e.mu.Lock()
-	started := e.streams[dir]
-	delete(e.streams, dir)
+	started := e.waiting[dir]
+	delete(e.waiting, dir)
 	e.mu.Unlock()
 	if started == nil {
 		return nil
 	}
-	return <-started
+	w := started()
+	if w.stream != nil && !bytes.Equal(w.mounts, hostMounts()) {
+		_ = w.Close()
+		return nil
+	}
+	return w.stream
 }

@@ -68,12 +68,14 @@ func (l *platform) mapping() *os.File {
 }
 
 func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
-	var early *stream
-	if !seen.spec.Visitor {
-		early = l.arrive(p.dir)
-	}
 	idmap := l.mapping()
-	instance, err := startUnshared(ctx, p, seen, idmap, early)
+	if early := l.arrive(p.dir); early != nil {
+		// It may have been killed as it waited, which says nothing of the level.
+		if instance, err := startUnshared(ctx, p, seen, idmap, early); !fault.Is(err, fault.SandboxUnavailable) {
+			return instance, err
+		}
+	}
+	instance, err := startUnshared(ctx, p, seen, idmap, nil)
 	// A mapping takes the real root, and a file system that can be mapped.
 	if idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
 		return startUnshared(ctx, p, seen, nil, nil)
