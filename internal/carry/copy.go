@@ -305,18 +305,24 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 	if err := unix.Fstat(fd(source), st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return err
 	}
+	var moved []byte
+	var changed bool
 	if st.Size <= maxRelocated && r.mayEmbed(path.Join(dir.name, base)) {
-		if moved, changed, err := r.read(source, st.Size); err != nil {
+		if moved, changed, err = r.read(source, st.Size); err != nil {
 			return err
-		} else if changed {
-			// The new time makes Python compile the file again.
-			return create(dir.to, base, permissions(st), func(file *os.File) error {
-				_, err := file.Write(moved)
-				return err
-			})
 		}
 	}
-	if err := c.duplicate(source, dir.to, base, st); err != nil {
+	if changed {
+		// Python compiles a file again only if its size or its whole second differs.
+		st.Mtim.Sec++
+		err = create(dir.to, base, permissions(st), func(file *os.File) error {
+			_, err := file.Write(moved)
+			return err
+		})
+	} else {
+		err = c.duplicate(source, dir.to, base, st)
+	}
+	if err != nil {
 		return err
 	}
 	return unix.UtimesNanoAt(fd(dir.to), base, []unix.Timespec{st.Mtim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
