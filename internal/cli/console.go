@@ -175,10 +175,16 @@ func (c *console) report(line api.Progress) {
 }
 
 func (c *console) close() {
-	c.cancel()
-	c.progress.stop()
+	c.closeForExit()
 	signal.Stop(c.caught)
 	close(c.caught)
+}
+
+// closeForExit leaves the signals caught, because giving them back takes over a
+// millisecond. Nothing that can block may follow, since Ctrl-C would not end it.
+func (c *console) closeForExit() {
+	c.cancel()
+	c.progress.stop()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cooked != nil {

@@ -106,6 +106,10 @@ func (a *app) foreground(ctx context.Context, ws *client.Workspace, req api.Exec
 	ctx, c := a.newConsole(ctx, false)
 	req.Combined = sameFile(a.stdout, a.stderr)
 	p, err := ws.Exec(ctx, req, c.streams())
+	if err == nil && p.Reason == api.EndExited && !c.interrupted.Load() { // there is nothing to explain
+		c.closeForExit()
+		return p, nil
+	}
 	c.close()
 	if c.interrupted.Load() && p.Signal == "SIGINT" && isTerminal(a.stderr) {
 		// A shell breaks out of a loop or script only if its child died of
