@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/berthtest"
 	"github.com/berth/berth/internal/gittest"
 )
@@ -193,6 +194,29 @@ func TestForkCannotPassDependenciesOnToLaterTasks(t *testing.T) {
 	w.remove(fork)
 	ws, _ := w.next(w.Rig)
 	equal(t, "the next task's copy", w.Sh(ws, "cat node_modules/p/index.js"), "good")
+}
+
+func TestTheCheckoutsWorkReachesOnlyTheTaskThatAskedForIt(t *testing.T) {
+	w := start(t, "", nil)
+	w.needRecycling()
+	gittest.Write(t, w.repo, map[string]string{"node_modules/p/index.js": "p\n"})
+	w.warm()
+	spare := w.trees()[0]
+	gittest.Write(t, w.repo, map[string]string{"dir/b.txt": "staged\n"})
+	gittest.Git(t, w.repo, "add", "dir/b.txt")
+	gittest.Write(t, w.repo, map[string]string{"a.txt": "edited\n", "new.txt": "untracked\n"})
+
+	ws, err := w.Create(w.Ctx, api.CreateRequest{Dir: w.repo, Name: "dirty", Dirty: true})
+	berthtest.Must(t, err)
+	equal(t, "the tree", w.Info(ws).Path, spare)
+	equal(t, "the files", w.Sh(ws, "cat a.txt dir/b.txt new.txt node_modules/p/index.js"), "edited\nstaged\nuntracked\np")
+	equal(t, "what is staged", w.Sh(ws, "git diff --cached --name-only"), "dir/b.txt")
+	was := witness(t, spare)
+
+	w.remove(ws)
+	ws, tree := w.next(w.Rig)
+	equal(t, "a file that was left alone", witness(t, tree), was)
+	w.equalsFresh(ws)
 }
 
 func TestPoolKeepsOneRecycledTreeMoreThanItsNumber(t *testing.T) {
