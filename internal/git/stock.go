@@ -25,13 +25,13 @@ var ErrUnfit = errors.New("the tree was checked out under other settings, attrib
 
 // Stock checks out a tree and its submodules as [Repo.AddWorktree] would, but
 // leaves no trace in any repository. If the tree was stocked before, only what
-// differs is written. Lost are the paths that have been deleted since, with all
-// that was beneath them; no other may have been touched. The units are good for
-// reading the tree and its index, and no more.
+// differs is written. Missing says which files have been deleted since; no other
+// may have been touched. The units are good for reading the tree and its index,
+// and no more.
 //
 // An AddWorktree with the same Path and Stock takes the files as they are.
-func (r Repo) Stock(ctx context.Context, w Worktree, lost []string) ([]Unit, error) {
-	b := builder{unlisted: true, lost: lost}
+func (r Repo) Stock(ctx context.Context, w Worktree, missing func(name string) bool) ([]Unit, error) {
+	b := builder{unlisted: true, missing: missing}
 	return b.result(w, b.add(ctx, r, w))
 }
 
@@ -116,7 +116,7 @@ func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocke
 			u.BaseTree = s.Tree
 		}
 		if s.Base == u.Base && s.Plain {
-			return s.Submodules, u.replace(ctx, config, b.lost)
+			return s.Submodules, u.replace(ctx, config, b.missing)
 		}
 	}
 	entries, err := u.Repo.listTree(ctx, u.Base)
@@ -156,10 +156,10 @@ func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocke
 	return next.Submodules, errors.Join(err, next.save())
 }
 
-// replace writes again the unit's files at and beneath some of the workspace's
-// paths. Unlike [Unit.fill] it looks at no other.
-func (u Unit) replace(ctx context.Context, config Config, lost []string) error {
-	if len(lost) == 0 {
+// replace writes again the unit's files that are missing, by their paths in the
+// workspace. Unlike [Unit.fill] it looks at no other.
+func (u Unit) replace(ctx context.Context, config Config, missing func(name string) bool) error {
+	if missing == nil {
 		return nil
 	}
 	data, err := os.ReadFile(u.indexFile())
@@ -170,13 +170,9 @@ func (u Unit) replace(ctx context.Context, config Config, lost []string) error {
 	if err != nil {
 		return errors.Join(ErrUnfit, err)
 	}
-	gone := map[string]bool{}
-	for _, name := range lost {
-		gone[name] = true
-	}
 	var files []string
 	for prefix, i := strings.TrimPrefix(u.Rel+"/", "./"), 0; i < len(ix.Entries); i++ {
-		if name := ix.Entries[i].Path; gone["."] || within(gone, prefix+name) {
+		if name := ix.Entries[i].Path; missing(prefix + name) {
 			files = append(files, name)
 		}
 	}

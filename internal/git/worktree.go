@@ -69,9 +69,9 @@ type builder struct {
 	units      []Unit
 	notes      []string
 	madeBranch bool
-	// unlisted and lost are for [Repo.Stock].
+	// unlisted and missing are for [Repo.Stock].
 	unlisted bool
-	lost     []string
+	missing  func(name string) bool
 }
 
 func (b *builder) note(u Unit, format string, args ...any) {

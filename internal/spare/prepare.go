@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -103,12 +102,23 @@ func (j *job) clean() (err error) {
 }
 
 func (j *job) lacks(name string) bool {
-	for ; !j.lost[name]; name = path.Dir(name) {
-		if name == "." {
-			return false
+	for end := len(name); end > 0; end = strings.LastIndexByte(name[:end], '/') {
+		if j.lost[name[:end]] {
+			return true
 		}
 	}
-	return true
+	return j.lost["."]
+}
+
+// missing reports whether a tracked file has to be written. A claim at another
+// commit adds files that the seal lacks, and no scrub sees one that the task has
+// deleted. But a scrub leaves only what is sealed, so all of them are gone.
+func (j *job) missing(name string) bool {
+	if j.root.find(j.Name+"/"+name) == nil {
+		j.held.Rewritten++
+		return true
+	}
+	return j.lacks(name)
 }
 
 // fill writes all that the tree lacks, and seals it.
@@ -120,11 +130,8 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 	if err != nil {
 		return done, nil, err
 	}
-	lost := slices.Collect(maps.Keys(j.lost))
-	if dropped {
-		lost = []string{"."}
-	}
-	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, lost)
+	missing := func(name string) bool { return dropped || j.missing(name) }
+	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, missing)
 	if err != nil {
 		return done, nil, err
 	}

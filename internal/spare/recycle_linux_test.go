@@ -91,14 +91,14 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 	upstream := []func(string){
 		func(string) {},
 		func(n string) {
-			gittest.Commit(t, w.repo, "Edit", map[string]string{"dir/b.txt": n, "new" + n + "/file": n})
+			gittest.Commit(t, w.repo, "Edit", map[string]string{"dir/b.txt": n, "dir/new" + n: n, "new" + n + "/file": n})
 		},
 		func(n string) { gittest.Commit(t, w.repo, "Bump", map[string]string{"lock": n}) },
 		func(n string) {
 			gittest.Write(t, w.repo, map[string]string{"node_modules/q/lib/q.js": n, "node_modules/r" + n + "/r.js": n})
 		},
 		func(n string) {
-			gittest.Commit(t, filepath.Join(w.repo, "lib"), "Inner", map[string]string{"l.txt": n})
+			gittest.Commit(t, filepath.Join(w.repo, "lib"), "Inner", map[string]string{"l.txt": n, "new" + n: n})
 			berthtest.Must(t, os.RemoveAll(filepath.Join(w.repo, "gone")))
 			gittest.Commit(t, w.repo, "Move lib", nil)
 		},
@@ -125,6 +125,9 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 			names := strings.NewReplacer("$HOME", "$HOME", "$TMPDIR", "$TMPDIR", "-A", "-A", "F", pick(files), "G", pick(files), "D", pick(dirs), "E", pick(dirs))
 			script, deeds = append(script, names.Replace(inside()[deeds[0]])), deeds[1:]
 		}
+		if random.IntN(2) == 0 {
+			script = append(script, "rm -rf new* dir/new* lib/new* node_modules/r*") // what the checkout has added
+		}
 		before, old := witness(t, tree), tree
 		w.Sh(ws, "set +e; exec >/dev/null 2>&1\n"+strings.Join(script, "\n")+"\ntrue")
 		change := upstream[random.IntN(len(upstream))]
@@ -145,6 +148,82 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 		if w.equalsFresh(ws); t.Failed() {
 			t.Fatalf("round %d, after:\n%s", round, strings.Join(script, "\n"))
 		}
+	}
+}
+
+// TestRecyclingFollowsTheCheckoutThroughItsHistory has the seal, the claim and
+// the recycling each at any commit, where a name is a file, a directory or absent.
+func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
+	w := start(t, "", nil)
+	w.needRecycling()
+	rounds, random := 8, rand.New(rand.NewPCG(9, 0))
+	if os.Getenv("BERTH_TEST_LONG") != "" {
+		rounds = 40
+	}
+	names := []string{"p", "q", "dir/r", "dir/sub/s"}
+	shapes := []string{"", "/one", "/two", "/one/deep"}
+	var commits []string
+	for i := range 6 {
+		files := map[string]string{"lock": fmt.Sprint(i)}
+		for _, name := range names {
+			if berthtest.Must(t, os.RemoveAll(filepath.Join(w.repo, name))); random.IntN(2) == 0 {
+				files[name+shapes[random.IntN(len(shapes))]] = fmt.Sprint(random.IntN(2))
+			}
+		}
+		gittest.Commit(t, w.repo, "Reshape", files)
+		commits = append(commits, gittest.Git(t, w.repo, "rev-parse", "HEAD"))
+	}
+	move := func() { gittest.Git(t, w.repo, "reset", "-q", "--hard", commits[random.IntN(len(commits))]) }
+	w.warm()
+	before := witness(t, w.trees()[0])
+	for round := range rounds {
+		if random.IntN(4) > 0 {
+			move()
+		}
+		ws, tree := w.next(w.Rig)
+		equal(t, "the file that no task touches", witness(t, tree), before)
+		if w.equalsFresh(ws); t.Failed() {
+			t.Fatalf("round %d", round)
+		}
+		for _, name := range names {
+			deeds := []string{"true", "rm -rf N", "rm -rf N", "rm -rf N/*", "rm -rf N; mkdir N", "rm -rf N; echo task > N"}
+			w.Sh(ws, strings.ReplaceAll(deeds[random.IntN(len(deeds))], "N", name))
+		}
+		if random.IntN(3) == 0 {
+			move()
+		}
+		w.warm(0)
+		w.remove(ws)
+		w.settle()
+	}
+}
+
+// A claim adds what the checkout has gained since the spare was sealed. Once a
+// task has deleted that, neither the seal nor the tree has it.
+func TestFilesThatCameWithTheClaimOutliveTheirDeletion(t *testing.T) {
+	for _, deed := range []string{
+		"rm added", "rm dir/added", "rm -r pkg", "git mv pkg moved; git commit -qm Move", "rm lib/added", "rm -r node_modules/r", "rm node_modules/p/added.js",
+	} {
+		t.Run(deed, func(t *testing.T) {
+			w := start(t, "", nil)
+			w.needRecycling()
+			gittest.Git(t, w.repo, "submodule", "add", "-q", gittest.New(t, map[string]string{"l.txt": "l\n"}), "lib")
+			gittest.Commit(t, w.repo, "Add lib", nil)
+			gittest.Write(t, w.repo, map[string]string{"node_modules/p/index.js": "p\n"})
+			w.warm()
+			before := witness(t, w.trees()[0])
+			gittest.Commit(t, filepath.Join(w.repo, "lib"), "Inner", map[string]string{"added": "1\n"})
+			gittest.Commit(t, w.repo, "Add", map[string]string{"added": "2\n", "dir/added": "3\n", "pkg/in/added": "4\n"})
+			gittest.Write(t, w.repo, map[string]string{"node_modules/r/r.js": "5\n", "node_modules/p/added.js": "6\n"})
+
+			ws, _ := w.next(w.Rig)
+			w.Sh(ws, deed)
+			w.warm(0)
+			w.remove(ws)
+			ws, tree := w.next(w.Rig)
+			equal(t, "a file that was left alone", witness(t, tree), before)
+			w.equalsFresh(ws)
+		})
 	}
 }
 

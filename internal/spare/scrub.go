@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -70,13 +71,12 @@ func (n *node) doubt(rel string) {
 }
 
 func (n *node) find(rel string) *node {
-	if rel == "." {
-		return n
+	for name := range strings.SplitSeq(rel, "/") {
+		if n != nil && name != "." {
+			n = n.child(name)
+		}
 	}
-	if parent := n.find(path.Dir(rel)); parent != nil {
-		return parent.child(path.Base(rel))
-	}
-	return nil
+	return n
 }
 
 func (s *scrubber) note(list *[]string, rel string) {

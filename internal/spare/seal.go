@@ -126,7 +126,15 @@ func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 	if err := awaitTick(dir); err != nil {
 		return err
 	}
-	data := root.encode(scan.AppendString(nil, bootID()))
+	return root.write(dir, era())
+}
+
+// era is what a seal must begin with to be trusted. The number is raised when
+// trees that an earlier release sealed may be wrong.
+func era() string { return "2 " + bootID() }
+
+func (n *node) write(dir record.Dir, era string) error {
+	data := n.encode(scan.AppendString(nil, era))
 	return os.WriteFile(sealFile(dir), binary.BigEndian.AppendUint64(data, xxhash.Sum64(data)), 0o600)
 }
 
@@ -235,7 +243,7 @@ func readSeal(dir record.Dir) (*node, error) {
 		return nil, errUnsealed
 	}
 	d, root := scan.NewDecoder(string(data[:end])), &node{}
-	if d.Text() != bootID() {
+	if d.Text() != era() {
 		return nil, errUnsealed
 	}
 	root.decode(d)
