@@ -58,6 +58,12 @@ func TestSetUpIsNotSharedAcrossToolchains(t *testing.T) {
 	}
 }
 
+func TestAskingForTheToolchainStartsNoHelper(t *testing.T) {
+	w := start(t, "[[setup]]\nrun = 'true'\ninputs = ['go.sum']", "go.sum", "")
+	// Go takes this token just before it starts its telemetry helper.
+	equal(t, "tokens", w.Sh(w.makeReady("a"), `find "$HOME" -name telemetry | grep -q .; find "$HOME" -name upload.token`), "")
+}
+
 func TestOnlyAnUntouchedTreeFillsTheCache(t *testing.T) {
 	w := start(t, install, "install", installer)
 	agent := w.makeReady("agent")

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/berth/berth/internal/contract"
+	"github.com/berth/berth/internal/sandbox"
 )
 
 // A runtime is something that packages are built against.
@@ -44,7 +45,7 @@ func (s *setups) toolchain(ctx context.Context, setup contract.Setup) (string, e
 	// Each answer is one write, so sorting undoes the order of their arrival.
 	script := `uname -sm & { [ ! -f /etc/os-release ] || cksum /etc/os-release; } & `
 	for _, r := range asked {
-		script += `printf '%s\n' "$(GOTOOLCHAIN=local ` + r.ask + ` 2>/dev/null)" & `
+		script += `printf '%s\n' "$(` + strings.Join(sandbox.Inquiry(), " ") + " " + r.ask + ` 2>/dev/null)" & `
 	}
 	script += `for name; do program=$(command -v -- "$name") && [ -f "$program" ] && cksum "$program"; done; wait`
 	// What the step itself makes is no part of its toolchain.

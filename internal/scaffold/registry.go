@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth/berth/internal/contract"
 	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/sandbox"
 )
 
 // A sandbox has neither the user's variables nor their home. So a registry that
@@ -69,7 +70,7 @@ func (d *drafter) ask(argv ...string) string {
 	// env looks the program up on the caller's PATH.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", argv...)
 	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	cmd.Env = append(slices.Clip(d.env), "GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "npm_config_update_notifier=false", "COLUMNS=1000")
+	cmd.Env = slices.Concat(d.env, sandbox.Inquiry(), []string{"COLUMNS=1000"})
 	out, _ := cmd.Output()
 	return strings.TrimSpace(string(out))
 }

@@ -3,8 +3,11 @@ package scaffold_test
 import (
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/berthtest"
@@ -82,6 +85,19 @@ func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, want)
 			}
 		})
+	}
+}
+
+func TestAskingGoStartsNoHelper(t *testing.T) {
+	home := gittest.Dir(t)
+	d, err := draft(t, files{"go.mod": "module m\nrequire x v1.0.0\n", "go.sum": ""}, "HOME="+home)
+	berthtest.Must(t, err)
+	if len(d.Contract.Sandbox.Hosts) == 0 {
+		t.Fatalf("go was not asked for its registry: %v", d.Notes)
+	}
+	// Go takes this token just before it starts the helper.
+	if tokens, err := doublestar.Glob(os.DirFS(home), "**/upload.token"); err != nil || len(tokens) > 0 {
+		t.Errorf("go started its telemetry helper: %v %v", tokens, err)
 	}
 }
 
