@@ -82,14 +82,15 @@ func settleCarried(ctx context.Context, o *owner.Owner) error {
 	if w.Intent.Op != opNew {
 		return nil
 	}
+	if len(w.Carried)+len(w.SetUp) > 0 {
+		if _, err := o.Capture(ctx, checkpoint.Options{Setup: true, Step: "carried in"}); err != nil {
+			return err
+		}
+	}
 	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
-		o.Vouch()
+		o.Vouch(ctx)
 	}
-	if len(w.Carried)+len(w.SetUp) == 0 {
-		return nil
-	}
-	_, err := o.Capture(ctx, checkpoint.Options{Setup: true, Step: "carried in"})
-	return err
+	return nil
 }
 
 // accepted reports whether a tree starts from a commit that the user's checkout

@@ -44,8 +44,12 @@ func (o *Owner) openContract() (err error) {
 }
 
 // Vouch says that no agent has had a hand in the tree, so that its first set-up
-// may fill the cache.
-func (o *Owner) Vouch() { o.contract.untouched.Store(true) }
+// may fill the cache. That set-up gets a head start in the sandbox, so the host
+// must have finished scanning the tree.
+func (o *Owner) Vouch(ctx context.Context) {
+	o.contract.untouched.Store(true)
+	o.contract.runner.Anticipate(ctx)
+}
 
 // Untouched reports whether what [Owner.Vouch] said still holds.
 func (o *Owner) Untouched() bool { return o.contract.untouched.Load() }

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -23,8 +24,10 @@ import (
 // key identifies all that a step's outputs are taken to depend on. It is the
 // same in every workspace of a repository for which that is the same.
 func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
-	toolchain, err := s.toolchain(ctx, setup)
-	if err != nil {
+	asking := s.inquiry(ctx, setup)
+	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
+	toolchain, unanswered := asking.answer(ctx)
+	if err := cmp.Or(unanswered, err); err != nil {
 		return "", err
 	}
 	w, sum := s.Host.Lease().Record(), sha256.New()
@@ -33,10 +36,6 @@ func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) 
 		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, trust.Name(w.Withheld),
 	})
 	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
-	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
-	if err != nil {
-		return "", err
-	}
 	if len(missing) > 0 {
 		caller.Note(ctx, "nothing matches the input %s of the set-up step %s", strings.Join(missing, ", "), firstLine(setup.Run))
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -67,6 +68,8 @@ type Runner struct {
 	// starting is held, as a semaphore, while services are being started.
 	starting chan struct{}
 	mu       sync.Mutex
+	// ahead is what [Runner.Anticipate] has started, until a proof takes it.
+	ahead atomic.Pointer[inquiry]
 }
 
 // New starts nothing.

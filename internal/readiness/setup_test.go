@@ -58,6 +58,22 @@ func TestSetUpIsNotSharedAcrossToolchains(t *testing.T) {
 	}
 }
 
+func TestToolchainIsAskedAfterTheStepsBefore(t *testing.T) {
+	for name, inputs := range map[string]string{"with inputs": "inputs = ['lock']", "without": ""} {
+		t.Run(name, func(t *testing.T) {
+			w := start(t, "[[setup]]\nrun = 'cp node-version ~/chosen'\n"+inputs+install, "install", installer, "node-version", "v20")
+			bin := filepath.Join(gittest.Dir(t), "bin")
+			berthtest.Must(t, os.Mkdir(bin, 0o755))
+			berthtest.Must(t, os.WriteFile(filepath.Join(bin, "node"), []byte("#!/bin/sh\ncat ~/chosen"), 0o755))
+			w.setEnv("PATH=" + bin + ":" + os.Getenv("PATH"))
+			w.makeReady("a")
+			equal(t, "the same version", outline(w.proof(w.makeReady("b"))), "ready: setup=0 setup=0*")
+			gittest.Commit(t, w.repo, "upgrade", map[string]string{"node-version": "v22"})
+			equal(t, "another", outline(w.proof(w.makeReady("c"))), "ready: setup=0 setup=0")
+		})
+	}
+}
+
 func TestAskingForTheToolchainStartsNoHelper(t *testing.T) {
 	w := start(t, "[[setup]]\nrun = 'true'\ninputs = ['go.sum']", "go.sum", "")
 	// Go takes this token just before it starts its telemetry helper.

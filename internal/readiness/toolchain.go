@@ -33,7 +33,7 @@ func runtimes() []runtime {
 
 // toolchain describes the platform, the runtimes that a step hints at or all of
 // them, and the programs that it names.
-func (s *setups) toolchain(ctx context.Context, setup contract.Setup) (string, error) {
+func (r *Runner) toolchain(ctx context.Context, setup contract.Setup) (string, error) {
 	text := strings.ToLower(strings.Join(slices.Concat([]string{setup.Run}, setup.Inputs, setup.Outputs), " "))
 	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
 	asked := slices.DeleteFunc(runtimes(), func(r runtime) bool {
@@ -42,16 +42,18 @@ func (s *setups) toolchain(ctx context.Context, setup contract.Setup) (string, e
 	if len(asked) == 0 {
 		asked = runtimes()
 	}
-	// Each answer is one write, so sorting undoes the order of their arrival.
-	script := `uname -sm & { [ ! -f /etc/os-release ] || cksum /etc/os-release; } & `
+	// Each answer is one write, so sorting undoes the order of their arrival. The
+	// runtimes take longest, and start first.
+	script := "export " + strings.Join(sandbox.Inquiry(), " ") + "; "
 	for _, r := range asked {
-		script += `printf '%s\n' "$(` + strings.Join(sandbox.Inquiry(), " ") + " " + r.ask + ` 2>/dev/null)" & `
+		script += `printf '%s\n' "$(` + r.ask + ` 2>/dev/null)" & `
 	}
+	script += `uname -sm & { [ ! -f /etc/os-release ] || cksum /etc/os-release; } & `
 	script += `for name; do program=$(command -v -- "$name") && [ -f "$program" ] && cksum "$program"; done; wait`
 	// What the step itself makes is no part of its toolchain.
 	used := slices.DeleteFunc(programs(setup.Run), func(program string) bool {
 		return beneathAny(setup.Outputs, path.Join(setup.Dir, program)) || slices.ContainsFunc(asked, func(r runtime) bool { return strings.HasPrefix(r.ask, program+" ") })
 	})
-	answers, err := s.probe(ctx, s.dir(setup.Command), script, used)
+	answers, err := r.probe(ctx, r.dir(setup.Command), script, used)
 	return strings.Join(slices.Sorted(strings.Lines(answers)), ""), err
 }
