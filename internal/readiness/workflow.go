@@ -32,15 +32,17 @@ func judges(phase api.Phase) bool {
 func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Readiness, error) {
 	result := api.Readiness{Outcome: api.OutcomeReady, Steps: []api.Step{}, Contract: r.contract.Digest()}
 	flow := workflow{runner: r, name: name, id: strings.ToLower(rand.Text()[:12]), steps: len(tasks)}
-	flow.log(ctx, "started", 0, nil)
+	defer flow.flush(ctx)
+	flow.note("started", 0, nil)
 	for i, t := range tasks {
 		label := string(t.phase) + ": " + cmp.Or(t.command.Name, firstLine(t.command.Run))
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
-		flow.log(ctx, "step.started", i+1, map[string]string{"phase": string(t.phase)})
+		flow.note("step.started", i+1, map[string]string{"phase": string(t.phase)})
+		flow.flush(ctx)
 		began, blocked := time.Now(), r.Host.WatchNetwork()
 		step := t.run(ctx)
 		if ctx.Err() != nil {
-			flow.log(ctx, "completed", 0, map[string]string{"outcome": "interrupted"})
+			flow.note("completed", 0, map[string]string{"outcome": "interrupted"})
 			return result, context.Cause(ctx)
 		}
 		step.Phase, step.Name, step.Command = t.phase, t.command.Name, cmp.Or(step.Command, t.command.Run)
@@ -50,7 +52,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 		}
 		result.Steps = append(result.Steps, step)
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStep, Message: label + ": " + step.Summary, Step: i + 1, Steps: len(tasks)})
-		flow.log(ctx, "step.completed", i+1, map[string]string{
+		flow.note("step.completed", i+1, map[string]string{
 			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode), "cached": strconv.FormatBool(step.Cached),
 		})
 		if step.ExitCode == 0 {
@@ -64,7 +66,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 			break
 		}
 	}
-	flow.log(ctx, "completed", 0, map[string]string{"outcome": string(result.Outcome)})
+	flow.note("completed", 0, map[string]string{"outcome": string(result.Outcome)})
 	return result, nil
 }
 
@@ -73,9 +75,11 @@ type workflow struct {
 	runner   *Runner
 	name, id string
 	steps    int
+	// noted are the events between two steps, which share one write.
+	noted []api.Event
 }
 
-func (w workflow) log(ctx context.Context, what string, step int, attrs map[string]string) {
+func (w *workflow) note(what string, step int, attrs map[string]string) {
 	if w.steps == 0 {
 		return
 	}
@@ -86,8 +90,15 @@ func (w workflow) log(ctx context.Context, what string, step int, attrs map[stri
 	if maps.Copy(event.Attrs, attrs); step > 0 {
 		event.Attrs["step"] = strconv.Itoa(step)
 	}
-	// A store that fails here fails the next command's own event too.
-	_ = w.runner.Host.Lease().Log(context.WithoutCancel(ctx), event)
+	w.noted = append(w.noted, event)
+}
+
+func (w *workflow) flush(ctx context.Context) {
+	if len(w.noted) > 0 {
+		// A store that fails here fails the next command's own event too.
+		_ = w.runner.Host.Lease().Log(context.WithoutCancel(ctx), w.noted...)
+		w.noted = nil
+	}
 }
 
 // firstLine shortens a text for a line of progress.
