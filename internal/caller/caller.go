@@ -1,6 +1,6 @@
 // Package caller carries what belongs to a request rather than to the process
 // that serves it. The daemon inherits nothing from whoever started it, so the
-// caller's environment and its progress sink travel in the context.
+// [Caller] and its progress sink travel in the context.
 package caller
 
 import (
@@ -14,12 +14,41 @@ import (
 )
 
 type (
-	envKey      struct{}
+	callerKey   struct{}
 	progressKey struct{}
 )
 
+// Caller is the one that an operation acts for.
+type Caller struct {
+	// Env is for the host: it says where git, engines and settings are, and the
+	// programs that berth starts there run with it. It is never a remote caller's.
+	Env Environ
+	// Secrets are for the sandbox only.
+	Secrets Secrets
+}
+
+// Local is a caller on this machine, who keeps secrets in their environment.
+func Local(env []string) Caller { return Caller{Env: env, Secrets: NewSecrets(env)} }
+
+// Secrets are the values that a caller offers. They can only be asked for by
+// name, so they cannot become a program's environment or be printed by mistake.
+type Secrets struct {
+	lookup func(name string) (string, bool)
+}
+
+// NewSecrets takes NAME=value entries, of which the last one wins.
+func NewSecrets(entries []string) Secrets { return Secrets{Environ(entries).Lookup} }
+
+// Lookup returns a secret's value and whether it was offered.
+func (s Secrets) Lookup(name string) (string, bool) {
+	if s.lookup == nil {
+		return "", false
+	}
+	return s.lookup(name)
+}
+
 // Environ is an environment, as KEY=value entries of which the last one wins.
-// A caller's may hold secrets: never store or log it whole.
+// A local caller's may hold secrets: never store or log it whole.
 type Environ []string
 
 // Lookup returns a variable and whether it is set.
@@ -49,18 +78,33 @@ func (e Environ) Filter(keep func(name string) bool) Environ {
 	return kept
 }
 
-// WithEnv sets the caller's environment.
-func WithEnv(ctx context.Context, env []string) context.Context {
-	return context.WithValue(ctx, envKey{}, Environ(env))
+// With makes the calls that get the context act for a caller.
+func With(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
 }
 
-// Env is the caller's environment: this process's own when berth is embedded.
-func Env(ctx context.Context) Environ {
-	if env, ok := ctx.Value(envKey{}).(Environ); ok {
-		return slices.Clip(env)
+// WithEnv is [With] for a [Local] caller.
+func WithEnv(ctx context.Context, env []string) context.Context { return With(ctx, Local(env)) }
+
+// WithDefault is [With] unless the context has a caller already. It is for work
+// that berth may also do unasked.
+func WithDefault(ctx context.Context, c Caller) context.Context {
+	if ctx.Value(callerKey{}) != nil {
+		return ctx
 	}
-	return os.Environ()
+	return With(ctx, c)
 }
+
+// From returns the context's caller: this process itself when berth is embedded.
+func From(ctx context.Context) Caller {
+	if c, ok := ctx.Value(callerKey{}).(Caller); ok {
+		return c
+	}
+	return Local(os.Environ())
+}
+
+// Env is the environment of the programs that berth starts on the host.
+func Env(ctx context.Context) Environ { return slices.Clip(From(ctx).Env) }
 
 // WithProgress sets the sink, which must be safe for concurrent use.
 func WithProgress(ctx context.Context, sink func(api.Progress)) context.Context {

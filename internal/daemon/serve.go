@@ -202,9 +202,8 @@ func verifyPeer(own *x509.Certificate, host string, chain []*x509.Certificate) e
 	return err
 }
 
-// lent reports whether one of the server's variables is passed to the
-// operations of remote callers. A contract can name any of those as a secret, so
-// they are only the ones that say where programs, engines and settings are.
+// lent reports whether the programs that the server starts for remote callers
+// get one of its variables: those that say where programs, engines and settings are.
 func lent(name string) bool {
 	return strings.HasSuffix(strings.ToUpper(name), "_PROXY") ||
 		slices.ContainsFunc([]string{"GIT_", "XDG_", "LC_", "SSL_CERT_", "DOCKER_", "KUBERNETES_"}, func(p string) bool { return strings.HasPrefix(name, p) }) ||

@@ -171,8 +171,8 @@ func (c *Controller) start(ctx context.Context, name string, wish tool.AgentChoi
 		parent: c.parent, home: home, entry: e, id: "a" + strings.ToLower(rand.Text()[:6]), name: name,
 		idle: time.Duration(catalogue.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1), done: make(chan struct{}),
 	}
-	// It outlives the call, of which it keeps only the caller's environment.
-	ch.life, ch.end = context.WithCancelCause(caller.WithEnv(context.Background(), caller.Env(ctx)))
+	// It outlives the call, of which it keeps only the caller.
+	ch.life, ch.end = context.WithCancelCause(caller.With(context.Background(), caller.From(ctx)))
 	t, _ := ch.enqueue(first, 1) // the queue is empty
 	if err := c.add(ch, catalogue.MaxChildren); err != nil {
 		ch.end(err)

@@ -7,10 +7,8 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
@@ -18,15 +16,16 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// withEnv sets the environment that an operation starts with: the caller's on
-// the daemon, and the server's own for a remote caller.
-func (x *exchange) withEnv(ctx context.Context) (context.Context, error) {
-	if x.Remote != nil {
-		return berth.WithEnv(ctx, x.Remote.Env), nil
-	}
-	env, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
-	if len(env) > 0 {
-		ctx = berth.WithEnv(ctx, env)
+// withCaller takes the variables that came with a request for the environment
+// of the daemon's user. Those of a remote caller are only ever secrets, and the
+// host's environment is the server's own.
+func (x *exchange) withCaller(ctx context.Context) (context.Context, error) {
+	sent, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
+	switch {
+	case x.Remote != nil:
+		ctx = caller.With(ctx, caller.Caller{Env: x.Remote.Env, Secrets: caller.NewSecrets(sent)})
+	case len(sent) > 0:
+		ctx = caller.With(ctx, caller.Local(sent))
 	}
 	return ctx, err
 }
@@ -39,54 +38,33 @@ func (x *exchange) directory(ctx context.Context, named string, fetch bool) (str
 	return x.Remote.Repositories.Dir(ctx, x.caller.Tenant, named, fetch)
 }
 
-// admitRequest holds a remote caller's request to what the operator has
-// allowed, and adds the secrets' values that came with it to the context.
-func (x *exchange) admitRequest(ctx context.Context, in any) (context.Context, error) {
+// admitRequest holds a remote caller's request to what the operator has allowed.
+func (x *exchange) admitRequest(ctx context.Context, in any) error {
 	if x.Remote == nil {
-		return ctx, nil
+		return nil
 	}
 	create, creating := in.(*api.CreateRequest)
 	if creating {
 		if err := cmp.Or(x.checkLevel(create.Sandbox), x.checkBranch(create.Branch)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if warm, ok := in.(*api.WarmRequest); ok {
 		if err := x.checkLevel(warm.Sandbox); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if x.op.owned == "" {
 		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if creating { // a repeat belongs to the workspace that the first made
 		if x.subject, _ = x.tenant.Find(ctx, create.Dir, create.Name); x.subject != nil && x.forward(x.subject.ID()) {
-			return nil, errForwarded
+			return errForwarded
 		}
 	}
-	sent, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
-	if err != nil || len(sent) == 0 || x.subject == nil {
-		return ctx, err
-	}
-	info, err := x.subject.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	secrets := caller.Environ(sent).Filter(func(name string) bool { return slices.Contains(info.Secrets, name) && !steersHost(name) })
-	return berth.WithEnv(ctx, append(secrets, x.Remote.Env...)), nil
-}
-
-// steersHost reports whether a variable could change what the server's own git,
-// or a program that git starts, runs or connects to. The operation's environment
-// is theirs too, so a remote caller may not set one, even as a secret.
-func steersHost(name string) bool {
-	name = strings.ToUpper(name)
-	prefixes := []string{"GIT_", "SSH_", "LD_", "DYLD_", "XDG_", "BERTH_", "BASH", "PERL", "PYTHON", "SSL_", "OPENSSL_", "CURL_", "GCONV_", "DOCKER_HOST", "DOCKER_CON", "DOCKER_CERT", "DOCKER_TLS", "KUBE"}
-	return strings.HasSuffix(name, "_PROXY") ||
-		slices.Contains([]string{"PATH", "HOME", "SHELL", "ENV", "IFS", "TMPDIR", "EDITOR", "VISUAL", "PAGER", "NODE_OPTIONS"}, name) ||
-		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return nil
 }
 
 // checkLevel keeps callers from choosing a weaker sandbox than the server would.

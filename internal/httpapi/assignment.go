@@ -114,9 +114,6 @@ func (a *assignment) capabilities(ctx context.Context) (api.Capabilities, error)
 
 func (a *assignment) prepare(ctx context.Context, req api.ExecutionRequest) (api.Execution, error) {
 	ctx, pass, err := a.admit(ctx)
-	if err == nil {
-		ctx, err = a.x.admitRequest(ctx, &req) // now that the workspace's secrets are known
-	}
 	if err != nil {
 		return api.Execution{}, err
 	}

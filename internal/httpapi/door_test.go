@@ -106,11 +106,6 @@ func TestARemoteCallersEnvironmentStaysOut(t *testing.T) {
 	if status != http.StatusOK || !slices.Equal(seen, gittest.Env()) {
 		t.Errorf("%d %s with the environment %q", status, body, seen)
 	}
-	for name, steers := range map[string]bool{"GIT_SSH_COMMAND": true, "LD_PRELOAD": true, "https_proxy": true, "PATH": true, "NPM_TOKEN": false, "GITHUB_TOKEN": false} {
-		if steersHost(name) != steers {
-			t.Errorf("%s steers the host: want %v", name, steers)
-		}
-	}
 }
 
 func TestBadAndOversizedRequestsAreRejected(t *testing.T) {

@@ -99,7 +99,7 @@ func add[T target, In any](s *Server, r route, form shape, run func(context.Cont
 				return nil, err
 			}
 			ctx = x.answer.begin(ctx)
-			if ctx, err = x.admitRequest(ctx, &in); err != nil {
+			if err := x.admitRequest(ctx, &in); err != nil {
 				return nil, err
 			}
 			result, err := x.once(ctx, func(ctx context.Context) (any, error) { return run(ctx, x, on, in) })
@@ -142,7 +142,7 @@ func (x *exchange) guard(run func(context.Context) (any, error)) (result any, er
 		}
 	}()
 	x.tenant = x.Runtime.Tenant(x.caller.Tenant)
-	ctx, err := x.withEnv(x.request.Context())
+	ctx, err := x.withCaller(x.request.Context())
 	if err != nil {
 		return nil, err
 	}

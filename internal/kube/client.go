@@ -28,15 +28,16 @@ const (
 	pageSize    = "500"
 )
 
-// Client works in one namespace. It is safe for concurrent use.
+// Client works in one namespace for one caller, whose login it keeps: another
+// caller needs a client of their own. It is safe for concurrent use.
 type Client struct {
 	// Target must have been resolved.
 	Target Target
+	// Env is added to this process's for the kubeconfig's login program.
+	Env caller.Environ
 
 	mu    sync.Mutex
 	login *login
-	// env is that of the last caller who had one, for a login program.
-	env caller.Environ
 }
 
 // Status is a refusal by the API server.
@@ -201,13 +202,10 @@ func (c *Client) request(ctx context.Context, do func(*login, http.Header) error
 func (c *Client) loggedIn(ctx context.Context, refused *login) (*login, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if env := caller.Env(ctx); env.Get("HOME") != "" {
-		c.env = env
-	}
 	if l := c.login; l != nil && l != refused && (l.expires.IsZero() || time.Now().Before(l.expires)) {
 		return l, nil
 	}
-	l, err := logIn(ctx, c.Target, c.env)
+	l, err := logIn(ctx, c.Target, c.Env)
 	if err == nil {
 		c.login = l
 	}

@@ -81,7 +81,7 @@ func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 			target, err := c.target.Resolve(env)
 			var got Head
 			if err == nil {
-				got, err = Resource[Head]{"/api/v1", "pods"}.Get(caller.WithEnv(t.Context(), env), &Client{Target: target}, "p")
+				got, err = Resource[Head]{"/api/v1", "pods"}.Get(t.Context(), &Client{Target: target, Env: env}, "p")
 			}
 			if c.code != "" && (!fault.Is(err, c.code) || !strings.Contains(err.Error(), c.want)) {
 				t.Errorf("got %v, want %s with %q", err, c.code, c.want)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
@@ -88,6 +89,7 @@ func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.
 	if err != nil {
 		return nil, err
 	}
+	s.host = caller.Env(ctx)
 	s.owner.Store(o)
 	return o, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/lease"
 	"github.com/berth/berth/internal/owner"
@@ -25,6 +26,9 @@ type slot struct {
 	owner atomic.Pointer[owner.Owner]
 	// config is the operator's settings when the turn was taken.
 	config config.Config
+	// host is the environment that the owner was started with, for closing it
+	// when nobody has asked.
+	host caller.Environ
 
 	// These are guarded by the manager's mutex. users counts those who have or
 	// want the turn, or are using the owner.
@@ -147,7 +151,7 @@ func (m *Manager) rest(key store.Key) error {
 	if o == nil || !alone || o.Busy() {
 		return nil
 	}
-	if err := o.CanHibernate(context.Background()); err != nil {
+	if err := o.CanHibernate(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
 		return err
 	}
 	return s.closeOwner(context.Background(), provider.Hibernate)
@@ -155,7 +159,7 @@ func (m *Manager) rest(key store.Key) error {
 
 func (s *slot) closeOwner(ctx context.Context, mode provider.Mode) error {
 	if o := s.owner.Swap(nil); o != nil {
-		return o.Close(ctx, mode)
+		return o.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
 	}
 	return nil
 }

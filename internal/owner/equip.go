@@ -30,7 +30,7 @@ func (o *Owner) Equip(ctx context.Context, spec *process.Spec, p profile.Profile
 	}
 	var env []string
 	for _, name := range p.Env {
-		if value, set := caller.Env(ctx).Lookup(name); set {
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
 			env, spec.Secrets = append(env, name+"="+value), append(spec.Secrets, value)
 		}
 	}

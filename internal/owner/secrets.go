@@ -26,7 +26,7 @@ func (o *Owner) Secrets(ctx context.Context) (env, values []string) {
 	s.Lock()
 	defer s.Unlock()
 	for _, name := range o.Record().Secrets {
-		if value, set := caller.Env(ctx).Lookup(name); set {
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
 			env = append(env, name+"="+value)
 			s.seen = append(slices.DeleteFunc(s.seen, func(old string) bool { return old == value }), value)
 		}

@@ -85,7 +85,7 @@ func (p *Pool) Wait(ctx context.Context) error {
 // Refill brings a repository's spares up to the operator's number, a little
 // later and at low priority. Only the context's environment is used.
 func (p *Pool) Refill(ctx context.Context, r Recipe) {
-	ctx = caller.WithEnv(p.life, caller.Env(ctx))
+	ctx = caller.With(p.life, caller.Caller{Env: caller.Env(ctx)})
 	p.postpone(r.pool(), func() {
 		p.start(&task{pool: r.pool()}, func() {
 			runtime.LockOSThread() // the thread ends with the goroutine, and its priority too
@@ -279,7 +279,7 @@ func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 		return
 	}
 	// It outlives Close, since giving up would mean deleting the whole tree.
-	ctx = caller.WithEnv(context.Background(), caller.Env(ctx))
+	ctx = caller.With(context.Background(), caller.Caller{Env: caller.Env(ctx)})
 	p.Post(e.dir, p.Relieve(old))
 	started := move(old, e.dir) == nil && p.start(&task{pool: r.pool(), recycles: true}, func() {
 		p.follow(ctx, cfg, r)

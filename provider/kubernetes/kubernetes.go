@@ -64,8 +64,8 @@ type Options struct {
 type Provider struct {
 	options Options
 	mu      sync.Mutex
-	// clients has one for each cluster and namespace that has been used.
-	clients map[kube.Target]*kube.Client
+	// used has each cluster and namespace that has been used.
+	used map[kube.Target]bool
 }
 
 // New does not contact the cluster.
@@ -75,7 +75,7 @@ func New(o Options) *Provider {
 	}
 	o.Architecture = cmp.Or(o.Architecture, "amd64")
 	o.ScheduleWait, o.StartWait = cmp.Or(o.ScheduleWait, 10*time.Second), cmp.Or(o.StartWait, 5*time.Minute)
-	return &Provider{options: o, clients: map[kube.Target]*kube.Client{}}
+	return &Provider{options: o, used: map[kube.Target]bool{}}
 }
 
 // Kind is "kubernetes".

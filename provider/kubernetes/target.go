@@ -32,26 +32,29 @@ func (p *Provider) configured() kube.Target {
 	return kube.Target{Kubeconfig: p.options.Kubeconfig, Context: p.options.Context, Namespace: p.options.Namespace}
 }
 
-func (p *Provider) client(t kube.Target) *kube.Client {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.clients[t] == nil {
-		p.clients[t] = &kube.Client{Target: t}
-	}
-	return p.clients[t]
+// newClient lasts for one operation, so that no caller acts with another's login.
+func newClient(ctx context.Context, t kube.Target) *kube.Client {
+	return &kube.Client{Target: t, Env: caller.Env(ctx)}
 }
 
-func (p *Provider) pinned(at provider.Place) (*kube.Client, error) {
+func (p *Provider) markUsed(t kube.Target) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used[t] = true
+}
+
+func (p *Provider) pinned(ctx context.Context, at provider.Place) (*kube.Client, error) {
 	t, err := readTarget(pinFile(at))
 	if err != nil {
 		return nil, err
 	}
-	return p.client(t), nil
+	p.markUsed(t)
+	return newClient(ctx, t), nil
 }
 
 // pin returns a workspace's place, and chooses its cluster the first time.
 func (p *Provider) pin(ctx context.Context, at provider.Place) (place, error) {
-	if client, err := p.pinned(at); !errors.Is(err, fs.ErrNotExist) {
+	if client, err := p.pinned(ctx, at); !errors.Is(err, fs.ErrNotExist) {
 		return newPlace(client, at), err
 	}
 	t, err := p.configured().Resolve(caller.Env(ctx))
@@ -60,17 +63,19 @@ func (p *Provider) pin(ctx context.Context, at provider.Place) (place, error) {
 	}
 	// A cluster that cannot be used is not pinned, or the workspace could not
 	// even be given up.
-	if err := probe(ctx, t); err != nil {
+	client := newClient(ctx, t)
+	if err := probe(ctx, client); err != nil {
 		return place{}, err
 	}
+	p.markUsed(t)
 	if p.options.Dir != "" {
 		err = writeTarget(filepath.Join(p.options.Dir, fmt.Sprintf("%.8x.json", sha256.Sum256(fmt.Appendf(nil, "%#v", t)))), t)
 	}
-	return newPlace(p.client(t), at), cmp.Or(err, writeTarget(pinFile(at), t))
+	return newPlace(client, at), cmp.Or(err, writeTarget(pinFile(at), t))
 }
 
-func probe(ctx context.Context, t kube.Target) error {
-	if _, err := policies().Get(ctx, &kube.Client{Target: t}, "berth"); !kube.Is(err, http.StatusNotFound) {
+func probe(ctx context.Context, client *kube.Client) error {
+	if _, err := policies().Get(ctx, client, "berth"); !kube.Is(err, http.StatusNotFound) {
 		return err
 	}
 	return nil
@@ -108,7 +113,7 @@ func (p *Provider) whereabouts(ctx context.Context, at provider.Place) ([]*kube.
 	if _, err := os.Stat(at.Dir); err != nil {
 		return p.known(ctx)
 	}
-	client, err := p.pinned(at)
+	client, err := p.pinned(ctx, at)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -121,16 +126,19 @@ func (p *Provider) known(ctx context.Context) ([]*kube.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.client(t)
+		p.markUsed(t)
 	}
+	clients := map[kube.Target]*kube.Client{}
 	p.mu.Lock()
-	clients := maps.Clone(p.clients)
+	for t := range p.used {
+		clients[t] = newClient(ctx, t)
+	}
 	p.mu.Unlock()
 	for _, t := range p.remembered() {
 		// A cluster of long ago may be gone for good.
 		limited, cancel := context.WithTimeout(ctx, probeWait)
-		if clients[t] == nil && probe(limited, t) == nil {
-			clients[t] = &kube.Client{Target: t}
+		if client := newClient(ctx, t); clients[t] == nil && probe(limited, client) == nil {
+			clients[t] = client
 		}
 		cancel()
 	}

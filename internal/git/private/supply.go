@@ -92,7 +92,7 @@ func (s *supply) routes(prefix string) http.Handler {
 }
 
 func (s *supply) context(r *http.Request) context.Context {
-	return caller.WithEnv(r.Context(), *s.env.Load())
+	return caller.With(r.Context(), caller.Caller{Env: *s.env.Load()})
 }
 
 // packet writes a pkt-line of gitprotocol-v2(5); an empty one is a flush.

@@ -1,0 +1,51 @@
+package kubernetes_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/provider/kubernetes"
+)
+
+func TestALoginProgramGetsNoSecretAndItsTokenServesOneCaller(t *testing.T) {
+	t.Parallel()
+	var (
+		mu     sync.Mutex
+		tokens []string
+	)
+	cluster := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		tokens = append(tokens, r.Header.Get("Authorization"))
+		fmt.Fprint(w, `{"items": []}`)
+	}))
+	defer cluster.Close()
+	kubeconfig := filepath.Join(t.TempDir(), "config")
+	text := fmt.Sprintf(`current-context: c
+contexts: [{name: c, context: {cluster: k, user: u}}]
+clusters: [{name: k, cluster: {server: %q, insecure-skip-tls-verify: true}}]
+users: [{name: u, user: {exec: {command: /bin/sh, args: [-c, %q]}}}]
+`, cluster.URL, `echo "{\"status\": {\"token\": \"for-$WHO$WHOSE_KEY\"}}"`)
+	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := kubernetes.New(kubernetes.Options{Kubeconfig: kubeconfig})
+	for _, who := range []string{"first", "second"} {
+		c := caller.Caller{Env: []string{"HOME=/nonexistent", "WHO=" + who}, Secrets: caller.NewSecrets([]string{"WHOSE_KEY=x"})}
+		if _, err := p.List(caller.With(t.Context(), c), "installation"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if got := slices.Compact(tokens); !slices.Equal(got, []string{"Bearer for-first", "Bearer for-second"}) {
+		t.Errorf("the cluster saw %q", got)
+	}
+}
