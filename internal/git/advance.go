@@ -11,18 +11,20 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
 )
 
 // advance is a fast-forward of a checkout of the user's.
 type advance struct {
-	repo     Repo
+	repo Repo
+	// branch is empty for a submodule, whose HEAD moves by itself.
 	branch   string
 	from, to string
 
-	// before and after hold the paths that differ, on the side that has them.
+	// diff is git's raw diff from one to the other. Before and after hold the
+	// paths that differ, on the side that has them.
+	diff          []string
 	before, after map[string]entry
-	// arrived are files that are as they will be already, as after a crash.
+	// arrived are files that the user has made as they will be already.
 	arrived []string
 	config  Config
 }
@@ -36,9 +38,10 @@ func (a *advance) check(ctx context.Context) error {
 	if a.config, err = a.repo.Git().Config(ctx); err != nil {
 		return err
 	}
-	if a.before, a.after, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to); err != nil {
+	if a.diff, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to); err != nil {
 		return err
 	}
+	a.before, a.after = sides(a.diff)
 	present, blocked, err := a.survey()
 	if err != nil {
 		return err
@@ -56,10 +59,11 @@ func (a *advance) check(ctx context.Context) error {
 			blocked = append(blocked, name)
 		}
 	}
-	unstaged, staged, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.repo.orEmpty(a.from))
+	diff, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.repo.orEmpty(a.from))
 	if err != nil {
 		return err
 	}
+	unstaged, staged := sides(diff)
 	for _, side := range []map[string]entry{unstaged, staged} {
 		for name := range side {
 			if a.before[name] != a.after[name] && staged[name] != a.after[name] {
@@ -91,12 +95,16 @@ func (a *advance) checkIdle(ctx context.Context) error {
 				WithHint("finish or abort it (git status says how), then repeat the command")
 		}
 	}
-	// An editor takes this lock for a moment whenever it looks at the status.
-	lock := filepath.Join(a.repo.GitDir, "index.lock")
-	for start := time.Now(); exists(lock); {
+	return a.repo.awaitIndex(ctx)
+}
+
+// awaitIndex waits for the index's lock to go. An editor takes it for a moment
+// whenever it looks at the status.
+func (r Repo) awaitIndex(ctx context.Context) error {
+	for start := time.Now(); exists(r.indexLock()); {
 		if time.Since(start) > staleAfter {
-			return fault.New(fault.Busy, "another git is at work in %s; nothing was merged", root).
-				WithHint("repeat the command when it has ended; if none is running, delete %s", lock)
+			return fault.New(fault.Busy, "another git is at work in %s; nothing was merged", r.Root).
+				WithHint("repeat the command when it has ended; if none is running, delete %s", r.indexLock())
 		}
 		if err := sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
@@ -105,14 +113,18 @@ func (a *advance) checkIdle(ctx context.Context) error {
 	return nil
 }
 
-// rawDiff returns both sides of the paths that a diff command reports.
-func (r Repo) rawDiff(ctx context.Context, command string, args ...string) (before, after map[string]entry, err error) {
-	fields, err := r.Git().Fields(ctx, append([]string{command, "-z", "--raw", "--no-renames", "--ignore-submodules=none"}, args...)...)
-	if err != nil {
-		return nil, nil, err
-	}
+func (r Repo) indexLock() string { return filepath.Join(r.GitDir, "index.lock") }
+
+// rawDiff returns what a diff command reports, for [sides].
+func (r Repo) rawDiff(ctx context.Context, command string, args ...string) ([]string, error) {
+	raw := []string{command, "-z", "--raw", "--no-renames", "--ignore-submodules=none"}
+	return r.Git().Fields(ctx, append(raw, args...)...)
+}
+
+// sides returns both sides of the paths in a raw diff.
+func sides(diff []string) (before, after map[string]entry) {
 	before, after = map[string]entry{}, map[string]entry{}
-	for pair := range slices.Chunk(fields, 2) {
+	for pair := range slices.Chunk(diff, 2) {
 		meta := strings.Fields(pair[0][1:])
 		for i, side := range []map[string]entry{before, after} {
 			if meta[i] != "000000" {
@@ -120,7 +132,7 @@ func (r Repo) rawDiff(ctx context.Context, command string, args ...string) (befo
 			}
 		}
 	}
-	return before, after, nil
+	return before, after
 }
 
 // survey returns the files that are at paths which will change, and whatever
@@ -188,45 +200,4 @@ func (a *advance) hash(ctx context.Context, names []string) (map[string]entry, e
 		return nil, err
 	}
 	return git.listIndex(ctx)
-}
-
-func (a *advance) apply(ctx context.Context, reason string) error {
-	git := a.repo.Git().guardingLFS(a.config).WithEnv("GIT_REFLOG_ACTION="+reason).
-		withConfig("branch."+a.branch+".mergeOptions", "").withConfig("lfs.skipDownloadErrors", "true")
-	if len(a.arrived) > 0 {
-		if err := git.withList(a.arrived...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin"); err != nil {
-			return err
-		}
-	}
-	err := git.Run(ctx, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", a.to)
-	if err != nil {
-		return err
-	}
-	for _, dir := range gitlinks(a.after) {
-		a.follow(ctx, dir, reason)
-	}
-	return nil
-}
-
-// follow moves a submodule's checkout along with its pointer, where that is
-// just as safe. Left behind, it would show as a change that undoes the merge.
-func (a *advance) follow(ctx context.Context, dir, reason string) {
-	root := filepath.Join(a.repo.Root, dir)
-	gitDir, common, ok := checkoutAt(root)
-	if !ok {
-		return
-	}
-	sub := advance{repo: Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}, from: a.before[dir].object, to: a.after[dir].object}
-	head, err := at(gitDir).verify(ctx, "HEAD")
-	if head == sub.to {
-		return
-	}
-	if err != nil || head != sub.from || sub.check(ctx) != nil ||
-		sub.repo.Git().guardingLFS(sub.config).WithEnv("GIT_REFLOG_ACTION="+reason).Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", sub.to) != nil {
-		caller.Note(ctx, "the submodule at %s was left as it is; git submodule update moves it to the merged commit", Quote(root))
-		return
-	}
-	for _, inner := range gitlinks(sub.after) {
-		sub.follow(ctx, inner, reason)
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -51,6 +52,40 @@ func (l dirLock) release() {
 func (r Runner) holding(l dirLock) Runner {
 	r.inherit = l.dir
 	return r
+}
+
+// refLocks are the files with which git locks a branch, and the HEAD that may
+// be on it, in either way of storing refs.
+func (r Repo) refLocks(branch string) []string {
+	return []string{
+		filepath.Join(r.CommonDir, branchPrefix+branch+".lock"),
+		filepath.Join(r.GitDir, "HEAD.lock"),
+		filepath.Join(r.GitDir, "ORIG_HEAD.lock"),
+		filepath.Join(r.CommonDir, "reftable", "tables.list.lock"),
+		filepath.Join(r.GitDir, "reftable", "tables.list.lock"),
+	}
+}
+
+// clearStaleLocks deletes those of git's ref locks that stay as they are for
+// longer than a living git holds one.
+func clearStaleLocks(ctx context.Context, locks []string) error {
+	for _, lock := range locks {
+		before, err := os.Lstat(lock)
+		if err != nil {
+			continue
+		}
+		if err := sleep(ctx, min(staleAfter, staleAfter-time.Since(before.ModTime()))); err != nil {
+			return err
+		}
+		after, err := os.Lstat(lock)
+		if err != nil || !after.ModTime().Equal(before.ModTime()) {
+			continue
+		}
+		if err := removeIfThere(lock); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

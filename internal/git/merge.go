@@ -24,6 +24,8 @@ type MergeRequest struct {
 	Squash bool
 	// Message, if given, is that of the merge or squash commit.
 	Message string
+	// Repeated says that an earlier merge of this unit did not finish.
+	Repeated bool
 }
 
 // Merge is a merge that has been computed and checked, and not yet applied.
@@ -63,7 +65,8 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 }
 
 // PrepareMerge computes the merge off to the side, and checks that the checkout
-// which holds the target can take it. It adds objects and changes nothing else.
+// which holds the target can take it. It settles a merge that was interrupted
+// there, adds objects, and changes nothing else.
 func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
 	r := u.Repo
 	if err := r.checkBranchName(ctx, req.Into); err != nil {
@@ -72,11 +75,21 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 	if req.Into == u.Branch {
 		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).WithHint("name another with --into")
 	}
-	tip, err := r.Tip(ctx, req.Into)
+	holders, err := r.holders(ctx, req.Into)
 	if err != nil {
 		return nil, err
 	}
-	holders, err := r.holders(ctx, req.Into)
+	for _, holder := range holders {
+		if err := holder.settleAdvance(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if req.Repeated {
+		if err := clearStaleLocks(ctx, r.refLocks(req.Into)); err != nil {
+			return nil, err
+		}
+	}
+	tip, err := r.Tip(ctx, req.Into)
 	if err != nil {
 		return nil, err
 	}

@@ -126,7 +126,10 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 			return nil, fault.New(fault.Invalid, "%s was not started from a branch of %s, so it has none to go back to", w.Name, r.Root).
 				WithHint("name one: berth merge %s --into BRANCH", w.Name)
 		}
-		m, err := work.Unit.PrepareMerge(ctx, git.MergeRequest{Head: work.State.Commit, Into: into, Squash: req.Squash, Message: req.Message})
+		m, err := work.Unit.PrepareMerge(ctx, git.MergeRequest{
+			Head: work.State.Commit, Into: into, Squash: req.Squash, Message: req.Message,
+			Repeated: w.Intent.Op == opMerge,
+		})
 		if conflict, ok := errors.AsType[*git.ConflictError](err); ok {
 			if conflicts != nil {
 				conflict.Paths = append(conflicts.Paths, conflict.Paths...)
@@ -187,7 +190,7 @@ func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges [
 		}
 	}, events...)
 	crashpoint.Reach("merge.done")
-	return err
+	return record.Unrecorded(err, "%s was merged into %s", o.Record().Name, merges[0].Into)
 }
 
 // unfinished says which targets had moved when one could not.

@@ -1,0 +1,129 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/crashpoint"
+)
+
+// apply does what git merge --ff-only does, in steps that a journal makes
+// recoverable: the files, then the ref, then the index. A failure before the
+// ref has moved takes the files back.
+func (a *advance) apply(ctx context.Context, reason string) error {
+	j, err := a.repo.openJournal(ctx)
+	if err != nil {
+		return err
+	}
+	defer j.lock.release()
+	err = j.begin(ctx, intent{
+		Branch: a.branch, From: a.from, To: a.to, Reason: reason, Diff: a.diff, Arrived: a.arrived,
+	})
+	if err != nil {
+		return errors.Join(err, j.end())
+	}
+	if err := a.write(ctx, j, reason); err != nil {
+		return a.giveUp(ctx, j, err)
+	}
+	crashpoint.Reach("merge.advanced")
+	if err := os.Rename(j.index(), filepath.Join(a.repo.GitDir, "index")); err != nil {
+		return a.giveUp(ctx, j, err)
+	}
+	return a.finish(ctx, j, reason)
+}
+
+// write brings the files, the journal's index and the ref to the new commit.
+func (a *advance) write(ctx context.Context, j journal, reason string) error {
+	err := os.Link(filepath.Join(a.repo.GitDir, "index"), j.index())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	git := a.checkingOut().WithEnv("GIT_INDEX_FILE=" + j.index())
+	if len(a.arrived) > 0 {
+		err := git.withList(a.arrived...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin")
+		if err != nil {
+			return err
+		}
+	}
+	if err := git.Run(ctx, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
+		return err
+	}
+	if err := j.share(git).Run(ctx, "read-tree", "-m", "-u", a.repo.orEmpty(a.from), a.to); err != nil {
+		return err
+	}
+	crashpoint.Reach("merge.written")
+	git = j.share(a.repo.Git())
+	if a.branch == "" {
+		return git.Run(ctx, "update-ref", "-m", reason, "--no-deref", "HEAD", a.to, a.from)
+	}
+	if a.from != "" {
+		if err := git.Run(ctx, "update-ref", "ORIG_HEAD", a.from); err != nil {
+			return err
+		}
+	}
+	return git.Run(ctx, "update-ref", "-m", reason, branchPrefix+a.branch, a.to, a.from)
+}
+
+func (a *advance) checkingOut() Runner {
+	return a.repo.Git().guardingLFS(a.config).withConfig("lfs.skipDownloadErrors", "true")
+}
+
+// giveUp settles an advance that has just failed. It returns nil if the ref had
+// moved after all.
+func (a *advance) giveUp(ctx context.Context, j journal, cause error) error {
+	moved, err := j.settle(ctx, anySize)
+	switch {
+	case err != nil:
+		return fault.New(fault.OutcomeUnknown, "%s is half-way through the merge: %w", a.repo.Root, errors.Join(cause, err)).
+			WithHint("remove the cause, such as a full disk, and repeat the command before you use git there")
+	case moved:
+		return nil
+	}
+	return fault.New(fault.Internal, "%s could not be updated, and is as it was: %w", a.repo.Root, cause).
+		WithHint("remove the cause, such as a full disk, then repeat the command")
+}
+
+// finish follows the ref and the index with the submodules.
+func (a *advance) finish(ctx context.Context, j journal, reason string) error {
+	if err := j.unlockIndex(); err != nil {
+		return err
+	}
+	for _, dir := range gitlinks(a.after) {
+		if err := a.follow(ctx, dir, reason); err != nil {
+			root := Quote(filepath.Join(a.repo.Root, dir))
+			caller.Note(ctx, "the submodule at %s was not moved (%v); git submodule update does that", root, err)
+		}
+	}
+	return j.end()
+}
+
+// follow moves a submodule's checkout along with its pointer, where that is
+// just as safe. Left behind, it would show as a change that undoes the merge.
+func (a *advance) follow(ctx context.Context, dir, reason string) error {
+	root := filepath.Join(a.repo.Root, dir)
+	gitDir, common, ok := checkoutAt(root)
+	if !ok {
+		return nil
+	}
+	repo := Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}
+	if err := repo.settleAdvance(ctx); err != nil {
+		return err
+	}
+	sub := advance{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
+	head, err := at(gitDir).verify(ctx, "HEAD")
+	if err != nil || head == sub.to {
+		return err
+	}
+	if head != sub.from {
+		return errors.New("it is at another commit")
+	}
+	if sub.check(ctx) != nil {
+		return errors.New("it is in use, has changes or lacks the commit")
+	}
+	return sub.apply(ctx, reason)
+}

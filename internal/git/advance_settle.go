@@ -1,0 +1,180 @@
+package git
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// The sizes at which a file that git was writing can have been cut. A kill or a
+// full disk cuts between blocks, and once the user has had the checkout back,
+// that tells such a file from one whose last lines they deleted.
+const (
+	anySize   = 1
+	blockSize = 512
+)
+
+// settleAdvance clears up after a merge that was killed in this checkout.
+func (r Repo) settleAdvance(ctx context.Context) error {
+	if !exists(r.journalDir()) {
+		return nil
+	}
+	j, err := r.openJournal(ctx)
+	if err != nil {
+		return err
+	}
+	defer j.lock.release()
+	if _, err := j.settle(ctx, blockSize); err != nil {
+		return fmt.Errorf("an interrupted merge in %s could not be cleared up: %w", r.Root, err)
+	}
+	return nil
+}
+
+// settle finishes the journal's advance if its ref has moved, and else takes it
+// back. It is safe to repeat, and leaves what the user has changed since.
+func (j journal) settle(ctx context.Context, cutAt int64) (moved bool, _ error) {
+	in, begun, err := j.read()
+	if err != nil {
+		return false, err
+	}
+	if !begun {
+		return false, j.end()
+	}
+	a := advance{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
+	a.before, a.after = sides(in.Diff)
+	if a.config, err = a.repo.Git().Config(ctx); err != nil {
+		return false, err
+	}
+	if err := clearStaleLocks(ctx, a.repo.refLocks(a.branch)); err != nil {
+		return false, err
+	}
+	head, err := a.repo.Git().verify(ctx, "HEAD")
+	if err != nil {
+		return false, err
+	}
+	switch head {
+	case a.to:
+		if err := a.catchUpIndex(ctx, j); err != nil {
+			return true, err
+		}
+		return true, a.finish(ctx, j, in.Reason)
+	case a.from:
+		if err := a.takeBack(ctx, cutAt); err != nil {
+			return false, err
+		}
+	}
+	return false, j.end()
+}
+
+// catchUpIndex stages the paths that the ref has moved past. The journal's index
+// will not do: the user may have deleted the lock and staged more since.
+func (a *advance) catchUpIndex(ctx context.Context, j journal) error {
+	if err := j.unlockIndex(); err != nil {
+		return err
+	}
+	diff, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.to)
+	if err != nil {
+		return err
+	}
+	_, staged := sides(diff)
+	var behind []string
+	for pair := range slices.Chunk(diff, 2) {
+		if name := pair[1]; a.before[name] != a.after[name] && staged[name] == a.before[name] {
+			behind = append(behind, name)
+		}
+	}
+	if len(behind) == 0 {
+		return nil
+	}
+	git := a.checkingOut().WithEnv("GIT_LITERAL_PATHSPECS=1").withList(behind...)
+	return git.Run(ctx, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
+}
+
+// takeBack deletes the files that git wrote, which also frees their room, and
+// checks out those that it replaced. The index still has them.
+func (a *advance) takeBack(ctx context.Context, cutAt int64) error {
+	written, err := a.written(ctx, cutAt)
+	if err != nil {
+		return err
+	}
+	for _, name := range written {
+		if err := os.Remove(filepath.Join(a.repo.Root, name)); err != nil {
+			return err
+		}
+		for dir := range parents(name) {
+			if os.Remove(filepath.Join(a.repo.Root, dir)) != nil {
+				break // it is not empty
+			}
+		}
+	}
+	deleted, err := a.repo.Git().Fields(ctx, "ls-files", "-z", "--deleted")
+	if err != nil {
+		return err
+	}
+	deleted = slices.DeleteFunc(deleted, func(name string) bool { return a.before[name] == a.after[name] })
+	if len(deleted) == 0 {
+		return nil
+	}
+	return a.checkingOut().withList(deleted...).Run(ctx, "checkout-index", "-z", "--stdin")
+}
+
+// written lists the files that hold nothing but what git was writing: all of the
+// new content, or the start of either side's.
+func (a *advance) written(ctx context.Context, cutAt int64) (names []string, _ error) {
+	present, _, err := a.survey()
+	if err != nil {
+		return nil, err
+	}
+	// A clean filter may reject a file that was cut. All are then compared by their bytes.
+	disk, _ := a.hash(ctx, present)
+	for _, name := range present {
+		found, hashed := disk[name]
+		_, users := slices.BinarySearch(a.arrived, name)
+		if users || hashed && found == a.before[name] {
+			continue
+		}
+		if hashed && found == a.after[name] ||
+			a.startsLike(ctx, name, a.after[name], cutAt) || a.startsLike(ctx, name, a.before[name], cutAt) {
+			names = append(names, name)
+		}
+	}
+	return names, ctx.Err()
+}
+
+var errDiffers = errors.New("the file has other content")
+
+// startsLike reports whether a file is an entry's checkout, whole or cut short.
+func (a *advance) startsLike(ctx context.Context, name string, e entry, cutAt int64) bool {
+	path := filepath.Join(a.repo.Root, name)
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() || !e.regular() {
+		return false
+	}
+	if info.Size() == 0 {
+		return true
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	args := []string{"cat-file", "--filters", "--path=" + name, e.object}
+	return nil == a.checkingOut().pipe(ctx, args, func(content io.Reader) error {
+		have, want := bufio.NewReader(file), bufio.NewReader(content)
+		for {
+			got, haveErr := have.ReadByte()
+			wanted, wantErr := want.ReadByte()
+			switch {
+			case haveErr == io.EOF && (wantErr == io.EOF || info.Size()%cutAt == 0):
+				return nil
+			case haveErr != nil || wantErr != nil || got != wanted:
+				return errDiffers
+			}
+		}
+	})
+}
