@@ -28,6 +28,7 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"eventually": cmdEventually,
 		"need":       cmdNeed,
 		"githost":    cmdGitHost,
+		"disk":       cmdDisk,
 	}
 }
 

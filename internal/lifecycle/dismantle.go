@@ -59,7 +59,7 @@ func (m *Manager) dismantle(ctx context.Context, s *slot) error {
 			WithHint("remove the cause, then repeat: berth rm %s", name)
 	}
 	crashpoint.Reach("rm.closed")
-	return err
+	return record.Unrecorded(err, "%s was saved and removed", s.lease.Record().Name)
 }
 
 func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) error {

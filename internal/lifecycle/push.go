@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/store"
 )
 
@@ -49,15 +50,28 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 		}
 		caller.Status(ctx, "pushing %s of %s", r.Branch, r.ID)
 		if pushed.Remote, pushed.Already, err = work.Unit.Push(ctx, git.PushRequest{Head: pushed.Head, Remote: req.Remote, Force: req.Force}); err != nil {
-			for _, done := range result.Repos {
-				caller.Note(ctx, "%s was pushed to %s", done.ID, done.Remote)
-			}
-			return api.Push{}, err
+			return api.Push{}, partlyPushed(result.Repos, r.ID, err)
 		}
 		result.Repos = append(result.Repos, pushed)
 	}
 	if len(result.Repos) == 0 {
 		return api.Push{}, fault.New(fault.NotFound, "%s has no commits to push", w.Name).WithHint("commit its work first: berth exec %s -- git commit", w.Name)
 	}
-	return result, o.Lease().Log(ctx, api.Event{Type: "workspace.pushed"})
+	err = o.Lease().Log(ctx, api.Event{Type: "workspace.pushed"})
+	return result, record.Unrecorded(err, "%s was pushed", w.Name)
+}
+
+// partlyPushed keeps a refusal of one repository from saying that nothing changed.
+func partlyPushed(done []api.RepoPush, failed string, cause error) error {
+	var pushed []string
+	for _, r := range done {
+		if !r.Already {
+			pushed = append(pushed, r.ID)
+		}
+	}
+	if len(pushed) == 0 {
+		return cause
+	}
+	return fault.New(fault.OutcomeUnknown, "%s was pushed, but %s was not: %w", git.Few(pushed), failed, cause).
+		WithHint("%s", fault.From(cause).Hint)
 }
