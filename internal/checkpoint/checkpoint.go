@@ -37,8 +37,9 @@ type Checkpoint struct {
 	States []git.State
 	// New is true when the Take that returned it also stored it.
 	New bool
-	// Unsaved, from a full Take, names what it could not hold. Directories that
-	// can be rebuilt, sockets and FIFOs are not among them: see [Log.Skipped].
+	// Unsaved names what a full Take could not hold, or any Take of its Hold.
+	// Directories that can be rebuilt, sockets and FIFOs are not among them: see
+	// [Log.Skipped].
 	Unsaved []string
 
 	archive Archive

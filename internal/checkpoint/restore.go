@@ -48,18 +48,6 @@ func (l *Log) Undo(ctx context.Context) (api.Restoration, error) {
 	return l.goBack(ctx, true, l.lastStep)
 }
 
-// CanUndo fails with not_found when no checkpoint so far has a step to undo, and
-// none is under way.
-func (l *Log) CanUndo(ctx context.Context) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil || l.runningStep() != "" {
-		return err
-	}
-	_, err := l.lastStep()
-	return err
-}
-
 // lastStep finds the step to undo. Edits made between steps count as one only
 // when no step is left since the start, or the last checkpoint asked for.
 func (l *Log) lastStep() (int, error) {

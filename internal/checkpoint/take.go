@@ -38,6 +38,9 @@ type Options struct {
 	// Watched lets a full checkpoint take the watcher's word, for a caller that
 	// leaves the tree as it is.
 	Watched bool
+	// Hold names paths that berth itself is about to write or has just written.
+	// They are held whatever their size, or else named in [Checkpoint.Unsaved].
+	Hold []string
 }
 
 // Take syncs git and returns a checkpoint of the present. When nothing has
@@ -66,6 +69,7 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 		}
 	}
 	how := taking{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.latest().Label}
+	how.hold = o.Hold
 	if l.intent.Target != 0 && h.Kind == api.CheckpointStep {
 		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.intent.Saved, l.intent.Target)
 		how.settle = true
@@ -84,6 +88,8 @@ type taking struct {
 	filesOnly bool
 	// known has versions whose bytes are stored already.
 	known []wanted
+	// hold is [Options.Hold].
+	hold []string
 }
 
 func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err error) {
@@ -97,6 +103,9 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 		err = l.observe(ctx, h.States, how.walk)
 	} else {
 		h.States, err = l.look(ctx, how.walk, h.Live)
+	}
+	if err == nil {
+		err = l.hold(ctx, h.States, how)
 	}
 	if err != nil {
 		return Checkpoint{}, err
@@ -150,7 +159,7 @@ func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err
 		}
 	}
 	taken := l.archive.checkpoint(l.latest())
-	taken.New, taken.Unsaved, taken.base = fresh, unsaved, l.present.base
+	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, l.unheld(how.hold)...), l.present.base
 	if fresh {
 		l.tidy(ctx)
 	}

@@ -60,19 +60,23 @@ func (m *Manager) Take(ctx context.Context, key store.Key, req TakeRequest) (cha
 		return nil, nil, err
 	}
 	defer release()
-	err = o.Step(ctx, owner.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}, func(ctx context.Context) error {
+	var patch boundedPatch
+	step := owner.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}
+	step.Writes = func(ctx context.Context) (_ []string, err error) {
 		if conflicts, err = transplant(ctx, o, changes); err != nil {
-			return err
+			return nil, err
 		}
 		if len(conflicts) > 0 && !req.Markers {
-			return fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken", git.Few(conflicts))
+			return nil, fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken", git.Few(conflicts))
 		}
-		var patch boundedPatch
 		if changed, err = patch.gather(ctx, changes); err != nil || len(changed) == 0 {
-			return err
+			return nil, err
 		}
-		if err := req.Permit(changed); err != nil {
-			return err
+		return changed, req.Permit(changed)
+	}
+	err = o.Step(ctx, step, func(ctx context.Context) error {
+		if len(changed) == 0 {
+			return nil
 		}
 		return applyPatch(context.WithoutCancel(ctx), o, patch.text.Bytes())
 	})

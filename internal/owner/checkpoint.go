@@ -2,11 +2,13 @@ package owner
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/permit"
 )
 
@@ -33,30 +35,23 @@ func (o *Owner) Checkpoint(ctx context.Context, label string) (result api.Checkp
 
 // Restore ends the processes and goes back to a checkpoint, by id or label.
 func (o *Owner) Restore(ctx context.Context, id string) (api.Restoration, error) {
-	possible := func() error {
-		_, err := o.checkpoints.Archive().Get(ctx, id)
-		return err
-	}
-	return o.goBack(ctx, possible, func() (api.Restoration, error) { return o.checkpoints.Restore(ctx, id) })
+	return o.goBack(ctx,
+		func(ctx context.Context) ([]git.State, error) { return o.checkpoints.RehearseRestore(ctx, id) },
+		func(ctx context.Context) (api.Restoration, error) { return o.checkpoints.Restore(ctx, id) })
 }
 
 // Undo ends the processes and takes back the last step.
 func (o *Owner) Undo(ctx context.Context) (api.Restoration, error) {
-	possible := func() error {
-		if err := o.checkpoints.CanUndo(ctx); !fault.Is(err, fault.NotFound) {
-			return err
-		}
-		if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
-			return err
-		}
-		return o.checkpoints.CanUndo(ctx)
-	}
-	return o.goBack(ctx, possible, func() (api.Restoration, error) { return o.checkpoints.Undo(ctx) })
+	return o.goBack(ctx, o.checkpoints.RehearseUndo, o.checkpoints.Undo)
 }
 
-// goBack runs a restore with the tree to itself. Possible is asked before any
-// process is ended, so that a mistyped id costs nothing.
-func (o *Owner) goBack(ctx context.Context, possible func() error, restore func() (api.Restoration, error)) (done api.Restoration, _ error) {
+// goBack runs a restore with the tree to itself. It is rehearsed before any
+// process is ended, so that a refusal costs nothing.
+func (o *Owner) goBack(
+	ctx context.Context,
+	rehearse func(context.Context) ([]git.State, error),
+	restore func(context.Context) (api.Restoration, error),
+) (done api.Restoration, _ error) {
 	leave, err := o.Admit()
 	if err != nil {
 		return done, err
@@ -72,8 +67,12 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 		if running == 0 {
 			return nil
 		}
-		if err := possible(); err != nil {
+		states, err := rehearse(ctx)
+		if err != nil {
 			return err
+		}
+		if err := o.git.CanRestore(ctx, states); err != nil {
+			return fmt.Errorf("nothing was restored: %w", err)
 		}
 		caller.Note(ctx, "stopping the processes of %s first (%d running)", o.Record().Name, running)
 		return stopAll(ctx, api.EndShutdown)
@@ -92,7 +91,7 @@ func (o *Owner) goBack(ctx context.Context, possible func() error, restore func(
 	if err := stop(); err != nil {
 		return done, err
 	}
-	if done, err = restore(); err != nil {
+	if done, err = restore(ctx); err != nil {
 		return done, err
 	}
 	result, err := o.checkpoints.Latest(ctx)

@@ -122,11 +122,28 @@ func (o *Owner) WriteFile(ctx context.Context, name string, mode fs.FileMode, co
 	var written wire.FileInfo
 	// A command's permit, because a link on the way could lead to any path.
 	step := Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
+	step.Writes = func(ctx context.Context) ([]string, error) { return o.resolve(ctx, name) }
 	err := o.Step(ctx, step, func(ctx context.Context) (err error) {
 		written, err = o.rootFiles().Write(ctx, name, mode, content)
 		return err
 	})
 	return describeEntry(written), err
+}
+
+// resolve returns the path that a write to name replaces, without links on the way.
+func (o *Owner) resolve(ctx context.Context, name string) ([]string, error) {
+	resolved, err := wire.ToolResolve.Call(ctx, o.guest, []wire.Name{{Path: name, KeepLink: true}})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(resolved) != 1:
+		return nil, io.ErrUnexpectedEOF
+	case resolved[0].Outside:
+		return nil, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was written", name).
+			WithHint("give a path that stays within %s", o.Record().Root)
+	}
+	target, err := o.FileName(resolved[0].Path)
+	return []string{target}, err
 }
 
 func describeEntry(info wire.FileInfo) api.File {

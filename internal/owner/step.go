@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/permit"
 	"github.com/berth/berth/internal/record"
 )
@@ -23,6 +24,9 @@ type Step struct {
 	// Label names it in the log.
 	Label  string
 	Access permit.Request
+	// Writes is for a step in which berth itself writes files that Access does
+	// not name. It is called under the permit, and returns their paths.
+	Writes func(context.Context) ([]string, error)
 	// Setup marks berth's own preparation, which undo does not go back over.
 	Setup bool
 	// own marks a step that runs nothing but the contract.
@@ -33,9 +37,10 @@ type Step struct {
 // holds edits made from outside, so that undoing the step keeps them; the
 // second is taken whether or not run succeeds.
 //
-// When the first fails, berth's own writes do not go ahead. A command does,
-// with a note, because a command is how a full disk gets repaired; unless the
-// checkpoints are the only lasting copy of the files.
+// Both hold the files that berth itself writes, whatever their size, and such a
+// step does not go ahead without the first. A command does, with a note, because
+// a command is how a full disk gets repaired; unless the checkpoints are the only
+// lasting copy of the files.
 func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) error) error {
 	if !step.own {
 		o.contract.untouched.Store(false)
@@ -51,18 +56,30 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 	}
 	defer release()
 
-	strict := len(step.Access.Paths) > 0 || o.separate()
-	if _, err := o.Capture(ctx, checkpoint.Options{}); err != nil {
+	writes := step.Access.Paths
+	if step.Writes != nil {
+		if writes, err = step.Writes(ctx); err != nil {
+			return err
+		}
+	}
+	strict := len(writes) > 0 || o.separate()
+	before, err := o.Capture(ctx, checkpoint.Options{Hold: writes})
+	if err != nil {
 		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
 			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
 		}
 		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
 	}
+	if len(before.Unsaved) > 0 {
+		return fault.New(fault.Unsaved, "no copy of %s could be kept, so nothing was written", git.Few(before.Unsaved)).
+			WithHint("move it out of the way, or raise the budgets under [checkpoints] in config.toml")
+	}
 	if !step.Setup {
 		defer o.checkpoints.Underway(step.Label)()
 	}
 	runErr := run(ctx)
-	if _, err := o.Capture(context.WithoutCancel(ctx), checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup}); err != nil {
+	after := checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup, Hold: writes}
+	if _, err := o.Capture(context.WithoutCancel(ctx), after); err != nil {
 		if runErr == nil && (strict || fault.Is(err, fault.Fenced)) {
 			return fault.New(fault.OutcomeUnknown, "the step ran, but what it changed could not be saved: %w", err).
 				WithHint("%s", cmp.Or(fault.From(err).Hint, "look at the workspace before repeating it"))

@@ -62,6 +62,9 @@ type Request struct {
 	// rebuildable directory.
 	Tracked []string
 	Retrack bool
+	// Hold names files to read whatever their size, and to report whether or not
+	// they have changed. Each then stays held until its content changes.
+	Hold []string
 }
 
 // Scanner follows one tree. It is safe for concurrent use.
@@ -71,6 +74,7 @@ type Scanner struct {
 	units   map[string]Unit
 	base    []Record
 	tracked map[string]bool
+	hold    []string
 	root    *node
 	size    int
 	buffer  []byte
@@ -238,6 +242,11 @@ func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
 			w.changes = append(w.changes, Record{Path: path, Entry: n.Entry})
 		}
 	}
+	for _, path := range s.hold {
+		if n := s.find(path); n != nil {
+			w.changes = append(w.changes, Record{Path: path, Entry: n.Entry, Stamp: n.stamp})
+		}
+	}
 	return w.changes, w.err
 }
 
@@ -252,7 +261,8 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 	if !s.options.Vacant {
 		s.mapped = mappedFiles(s.options.Root)
 	}
-	for _, paths := range [][]string{before, s.mapped} {
+	s.hold = request.Hold
+	for _, paths := range [][]string{before, s.mapped, s.hold} {
 		for _, path := range paths {
 			hints.add(path).written = true
 		}

@@ -209,13 +209,20 @@ func (w *walk) descend(f folder, path string, st *unix.Stat_t, parent *directory
 }
 
 // describe completes a file's entry. A file over the limit is still read when
-// it may be the base's own, which costs no space.
+// it may be the base's own or one that is held already, which costs no space.
 func (s *Scanner) describe(f folder, path string, e Entry, format string) (_ Entry, err error) {
-	large := s.options.MaxFileSize > 0 && e.Size > s.options.MaxFileSize
-	if !large || e.Size == Find(s.base, path).Size {
+	if s.options.MaxFileSize <= 0 || e.Size <= s.options.MaxFileSize || slices.Contains(s.hold, path) {
+		e.Content, err = f.hash(baseName(path), format, e.Size, s.buffer)
+		return e, err
+	}
+	held := []Entry{Find(s.base, path).Entry}
+	if n := s.find(path); n != nil {
+		held = append(held, n.Entry)
+	}
+	if slices.ContainsFunc(held, func(h Entry) bool { return h.Size == e.Size }) {
 		e.Content, err = f.hash(baseName(path), format, e.Size, s.buffer)
 	}
-	if large && (e.Content == "" || e.Content != Find(s.base, path).Content) {
+	if e.Content == "" || !slices.ContainsFunc(held, func(h Entry) bool { return h.Content == e.Content }) {
 		e = Entry{Kind: File, Skip: TooLarge}
 	}
 	return e, err
