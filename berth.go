@@ -38,8 +38,8 @@ import (
 
 // Options configure a [Runtime]. The zero value shares the CLI's state.
 type Options struct {
-	// Home holds all state and the operator's config.toml. By default it is
-	// $BERTH_HOME, else the XDG directories.
+	// Home holds all state, the trees and the operator's config.toml. By default
+	// it is $BERTH_HOME, else the XDG directories and ~/berth-workspaces.
 	Home string
 	// Tenant scopes everything that the runtime sees: "default" by default.
 	Tenant string
@@ -101,6 +101,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	}
 	rt.manager, err = lifecycle.Open(ctx, lifecycle.Options{
 		State:     state,
+		UserHome:  home.User,
 		Settings:  settings,
 		Store:     opts.Store,
 		Blobs:     opts.Blobs,

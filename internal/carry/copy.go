@@ -21,15 +21,15 @@ import (
 )
 
 // copyPlan makes a plan's paths in a tree equal to the source's, deletes the
-// unwanted ones, and returns what the user should know. It skips files whose
+// unwanted ones, and returns the notes and whether it is bound. It skips files whose
 // size, mode and time are equal already, and never touches one that the tree
 // tracks. It follows no link on either side, so the source may be a sandbox's
 // tree; the destination must not be in a sandbox's hands.
-func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, gentle bool) (notes []string, err error) {
+func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, gentle bool) (done given, err error) {
 	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
 	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
-		return nil, err
+		return done, err
 	}
 	for _, name := range tracked {
 		for ; name != "." && !c.tracked[name]; name = path.Dir(name) {
@@ -37,7 +37,7 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, ge
 		}
 	}
 	if err := c.drop(unwanted); err != nil {
-		return nil, err
+		return done, err
 	}
 	c.group, c.ctx = errgroup.WithContext(ctx)
 	if c.group.SetLimit(2 * runtime.GOMAXPROCS(0)); gentle {
@@ -50,15 +50,16 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, ge
 		err = errors.Join(err, c.share(func() error { return c.top(name, nil) }))
 	}
 	if err := cmp.Or(c.group.Wait(), err); err != nil {
-		return nil, err
+		return done, err
 	}
 	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {
-		notes = append(notes, "some files cannot be read, so they were not carried: "+git.Few(c.unreadable))
+		done.Notes = append(done.Notes, "some files cannot be read, so they were not carried: "+git.Few(c.unreadable))
 	}
 	if slices.Sort(c.outward); len(c.outward) > 0 {
-		notes = append(notes, fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
+		done.Notes = append(done.Notes, fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
 	}
-	return notes, nil
+	done.Bound = c.bound.Load()
+	return done, nil
 }
 
 // trackedNear lists at least the tracked files at, above or beneath some paths.
@@ -82,6 +83,8 @@ type copier struct {
 	tracked map[string]bool
 	// cannotClone is true once the file system has refused to share blocks.
 	cannotClone atomic.Bool
+	// bound is true once a file has been given the destination's path.
+	bound atomic.Bool
 
 	mu                  sync.Mutex
 	unreadable, outward []string
@@ -313,6 +316,7 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 		}
 	}
 	if changed {
+		c.bound.Store(true)
 		// Python compiles a file again only if its size or its whole second differs.
 		st.Mtim.Sec++
 		err = create(dir.to, base, permissions(st), func(file *os.File) error {

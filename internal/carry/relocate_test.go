@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth"
 	"github.com/berth/berth/internal/berthtest"
 	"github.com/berth/berth/internal/gittest"
 )
@@ -31,7 +30,7 @@ func TestRelocatedFileNeverKeepsItsSecond(t *testing.T) {
 		berthtest.Must(t, os.Chtimes(filepath.Join(repo, name), stamps[name], stamps[name]))
 	}
 
-	rig := berthtest.Open(t, berth.Options{})
+	rig := berthtest.New(t, "")
 	tree := rig.Info(rig.New(repo, "task")).Path
 	for name, stamp := range stamps {
 		if got := gittest.Read(t, tree, name); got != tree+"/src" {

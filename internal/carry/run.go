@@ -58,6 +58,8 @@ type Result struct {
 	Files, Dependencies []string
 	// Editable are the virtualenvs that have an editable install.
 	Editable []string
+	// Bound is true if the path of a tree has been written into one of its files.
+	Bound bool
 	// Notes are what the user should know.
 	Notes []string
 }
@@ -69,6 +71,7 @@ type given struct {
 	Stamp string   `json:"stamp"`
 	Paths []string `json:"paths"`
 	Notes []string `json:"notes,omitempty"`
+	Bound bool     `json:"bound,omitempty"`
 }
 
 // ledger is keyed by the units' Rel.
@@ -119,6 +122,7 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		result.Files = append(result.Files, within(plan.Files)...)
 		result.Dependencies = append(result.Dependencies, within(plan.Dependencies)...)
 		result.Editable = append(result.Editable, within(Editable(plan))...)
+		result.Bound = result.Bound || l[unit.Rel].Bound
 		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
 		if job.From == nil {
 			result.Notes = append(result.Notes, Stale(plan, unit.Tree)...)
@@ -187,8 +191,9 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (no
 	if job.Lookout != nil {
 		stamp = job.Lookout.Stamp(plan)
 	}
+	bound := false
 	if stamp != "" && stamp == before.Stamp {
-		plan.Dependencies, notes = nil, before.Notes
+		plan.Dependencies, notes, bound = nil, before.Notes, before.Bound
 	}
 	if plan.Empty() && len(unwanted) == 0 {
 		return notes, nil
@@ -198,11 +203,11 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (no
 	if err := l.write(job.Ledger); err != nil {
 		return nil, err
 	}
-	more, err := copyPlan(ctx, plan, unwanted, unit, job.Gentle)
+	copied, err := copyPlan(ctx, plan, unwanted, unit, job.Gentle)
 	if err != nil {
 		return nil, err
 	}
-	notes = append(notes, more...)
-	l[unit.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes}
+	notes = append(notes, copied.Notes...)
+	l[unit.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
 	return notes, l.write(job.Ledger)
 }

@@ -119,15 +119,16 @@ func linkedDir(t *testing.T) string {
 func TestLocate(t *testing.T) {
 	dir := linkedDir(t)
 	t.Chdir(dir)
-	for _, c := range []struct{ env, state, settings string }{
-		{"BERTH_HOME=@/link/new XDG_STATE_HOME=@/s", "/real/inner/new", "/real/inner/new"},
-		{"BERTH_HOME=link/../x/", "/real/x", "/real/x"},
-		{"BERTH_HOME=~/b HOME=@", "/b", "/b"},
-		{"BERTH_HOME= XDG_STATE_HOME=@/s XDG_CONFIG_HOME=@/c", "/s/berth", "/c/berth"},
-		{"XDG_STATE_HOME=relative HOME=@/link", "/real/inner/.local/state/berth", "/real/inner/.config/berth"},
+	for _, c := range []struct{ env, state, settings, user string }{
+		{"BERTH_HOME=@/link/new XDG_STATE_HOME=@/s", "/real/inner/new", "/real/inner/new", ""},
+		{"BERTH_HOME=link/../x/", "/real/x", "/real/x", ""},
+		{"BERTH_HOME=~/b HOME=@", "/b", "/b", ""},
+		{"BERTH_HOME= XDG_STATE_HOME=@/s XDG_CONFIG_HOME=@/c", "/s/berth", "/c/berth", ""},
+		{"XDG_STATE_HOME=relative HOME=@/link", "/real/inner/.local/state/berth", "/real/inner/.config/berth", dir + "/link"},
 	} {
 		got, err := config.Locate(strings.Fields(strings.ReplaceAll(c.env, "@", dir)))
-		if want := (config.Home{State: dir + c.state, ConfigFile: dir + c.settings + "/config.toml"}); err != nil || got != want {
+		want := config.Home{State: dir + c.state, ConfigFile: dir + c.settings + "/config.toml", User: c.user}
+		if err != nil || got != want {
 			t.Errorf("%s: got %+v, %v", c.env, got, err)
 		}
 	}

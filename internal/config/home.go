@@ -17,13 +17,20 @@ type Home struct {
 	State string
 	// ConfigFile is config.toml, in a directory whose path is real and absolute.
 	ConfigFile string
+	// User is the user's home directory, where trees may get a folder. It is ""
+	// with BERTH_HOME, which holds everything, and if there is no HOME.
+	User string
 }
 
 // Locate finds the home: BERTH_HOME, else the XDG state and configuration
 // directories. It creates nothing.
 func Locate(env caller.Environ) (Home, error) {
 	state, settings := env.Get("BERTH_HOME"), env.Get("BERTH_HOME")
+	user := ""
 	if state == "" {
+		if filepath.IsAbs(env.Get("HOME")) {
+			user = env.Get("HOME")
+		}
 		state, settings = xdg(env, "XDG_STATE_HOME", "~/.local/state"), xdg(env, "XDG_CONFIG_HOME", "~/.config")
 	}
 	for _, dir := range []*string{&state, &settings} {
@@ -34,7 +41,7 @@ func Locate(env caller.Environ) (Home, error) {
 		}
 		*dir = resolved
 	}
-	return Home{State: state, ConfigFile: filepath.Join(settings, "config.toml")}, nil
+	return Home{State: state, ConfigFile: filepath.Join(settings, "config.toml"), User: user}, nil
 }
 
 // xdg ignores a relative path, as the XDG specification demands.

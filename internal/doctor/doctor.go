@@ -25,9 +25,9 @@ import (
 )
 
 // Examine fails only when it cannot look. What it finds wrong is in the result.
-func Examine(ctx context.Context, local provider.Provider, state statedir.Dir, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
+func Examine(ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
 	demanded := cmp.Or(cfg.Sandbox.Require, req.Sandbox)
-	instance, err := trial(ctx, local, state, demanded)
+	instance, err := trial(ctx, local, site, demanded)
 	if err != nil && !fault.Is(err, fault.SandboxUnavailable) {
 		return api.Diagnosis{}, err
 	}
@@ -40,7 +40,7 @@ func Examine(ctx context.Context, local provider.Provider, state statedir.Dir, c
 	case demanded != "":
 		level.Detail, level.Remedy = instance.Level+", as demanded", strongestRemedy(demanded)
 	default:
-		_, why := trial(ctx, local, state, strongest())
+		_, why := trial(ctx, local, site, strongest())
 		level.Detail, level.Remedy = fmt.Sprintf("%s, because %v", instance.Level, why), strongestRemedy("")
 	}
 	gitCheck := checkGit(ctx)
@@ -55,8 +55,8 @@ func Examine(ctx context.Context, local provider.Provider, state statedir.Dir, c
 }
 
 // trial starts and ends a sandbox on the file system that workspaces use.
-func trial(ctx context.Context, local provider.Provider, state statedir.Dir, level string) (_ provider.Instance, err error) {
-	path, err := os.MkdirTemp(string(state), "doctor-")
+func trial(ctx context.Context, local provider.Provider, site statedir.Site, level string) (_ provider.Instance, err error) {
+	path, err := os.MkdirTemp(string(site), "doctor-")
 	if err != nil {
 		return provider.Instance{}, statedir.Unusable(err)
 	}
@@ -64,7 +64,7 @@ func trial(ctx context.Context, local provider.Provider, state statedir.Dir, lev
 	spec := provider.Spec{
 		Place: provider.Place{Workspace: filepath.Base(path), Dir: path},
 		Root:  dir.Work(), Home: dir.Home(), Temp: dir.Temp(),
-		Hide: []string{string(state)}, HostEnv: sandbox.Pinned(caller.Env(ctx)), Level: level,
+		Hide: []string{string(site)}, HostEnv: sandbox.Pinned(caller.Env(ctx)), Level: level,
 	}
 	defer func() {
 		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy), os.RemoveAll(path))

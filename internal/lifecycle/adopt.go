@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -12,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/statedir"
 )
 
 // Adopt makes a workspace of a linked worktree that stays the user's.
@@ -27,8 +29,9 @@ func (m *Manager) Adopt(ctx context.Context, tenant string, req api.AdoptRequest
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	if sandbox.Within(dir, string(m.state)) || m.state.WorkspaceAt(dir) != "" {
-		return record.Workspace{}, fault.New(fault.Ownership, "%s overlaps berth's own state directory", dir).
+	holds := func(site statedir.Site) bool { return sandbox.Within(dir, string(site)) }
+	if slices.ContainsFunc(m.state.Sites(), holds) || m.state.WorkspaceAt(dir) != "" {
+		return record.Workspace{}, fault.New(fault.Ownership, "%s overlaps berth's own directories", dir).
 			WithHint("adopt a worktree that you made with git worktree add")
 	}
 	scope, err := git.CommonDir(ctx, dir)
@@ -50,7 +53,7 @@ func (m *Manager) Adopt(ctx context.Context, tenant string, req api.AdoptRequest
 func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, name, dir string) (record.Workspace, error) {
 	env := caller.Env(ctx)
 	w := m.blank(tenant, name, opAdopt)
-	w.Owned, w.Dir, w.Root, w.Env = false, m.state.NewTree(), dir, sandbox.Pinned(env)
+	w.Owned, w.Dir, w.Root, w.Env = false, m.newTree(name), dir, sandbox.Pinned(env)
 	w.Provider, w.Level = "local", cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err

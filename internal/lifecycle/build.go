@@ -218,7 +218,7 @@ func (m *Manager) startOver(ctx context.Context, s *slot) error {
 	return s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent.Step = stepCheckout
 		if w.Owned {
-			place(w, m.state.NewTree())
+			place(w, m.newTree(w.Name))
 		}
 	})
 }

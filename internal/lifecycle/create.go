@@ -118,7 +118,7 @@ func difference(w record.Workspace, req api.CreateRequest) string {
 // draft plans a workspace's record. It writes nothing.
 func (m *Manager) draft(ctx context.Context, cfg config.Config, tenant string, req api.CreateRequest) (record.Workspace, error) {
 	env := caller.Env(ctx)
-	if err := cfg.Roots.AdmitTree(env, m.state.Trees()); err != nil {
+	if err := cfg.Roots.AdmitTree(env, m.site().Trees()); err != nil {
 		return record.Workspace{}, err
 	}
 	w := m.blank(tenant, req.Name, opNew)
@@ -152,7 +152,7 @@ func (m *Manager) draft(ctx context.Context, cfg config.Config, tenant string, r
 		})
 	}
 	w.Scope = w.Repos[0].Git.CommonDir
-	place(&w, m.state.NewTree())
+	place(&w, m.newTree(w.Name))
 	err := m.pin(ctx, &w)
 	return w, err
 }
@@ -182,8 +182,9 @@ func (m *Manager) checkout(ctx context.Context, tenant, dir string) (git.Repo, e
 func (m *Manager) admit(ctx context.Context, cfg config.Config, source git.Repo) error {
 	// A home directory that is a checkout of dotfiles leaves no other place.
 	home, _ := filepath.EvalSymlinks(caller.Env(ctx).Get("HOME"))
-	if root := cmp.Or(source.Root, source.CommonDir); root != home && sandbox.Within(root, string(m.state)) {
-		return fault.New(fault.Invalid, "the state directory %s is inside the repository, and so would the workspace be", m.state).
+	root, site := cmp.Or(source.Root, source.CommonDir), string(m.site())
+	if root != home && sandbox.Within(root, site) {
+		return fault.New(fault.Invalid, "berth's directory %s is inside the repository, and so would the workspace be", site).
 			WithHint("set BERTH_HOME to a directory outside the repository")
 	}
 	return cfg.Roots.AdmitRepository(caller.Env(ctx), source.CommonDir)

@@ -17,5 +17,5 @@ func (m *Manager) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagno
 	if err != nil {
 		return api.Diagnosis{}, err
 	}
-	return doctor.Examine(ctx, local, m.state, cfg, req)
+	return doctor.Examine(ctx, local, m.site(), cfg, req)
 }

@@ -64,7 +64,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 		}
 		w.Repos = append(w.Repos, r)
 	}
-	place(&w, m.state.NewTree())
+	place(&w, m.newTree(w.Name))
 	return w, nil
 }
 

@@ -28,7 +28,9 @@ import (
 
 // Options are what a manager is made of.
 type Options struct {
-	State    statedir.Dir
+	State statedir.Dir
+	// UserHome is [config.Home.User].
+	UserHome string
 	Settings *config.Watcher
 	Store    store.Store
 	Blobs    store.Blobs
@@ -41,6 +43,7 @@ type Options struct {
 // Manager runs the lifecycle of every workspace that this process touches.
 type Manager struct {
 	state        statedir.Dir
+	userHome     string
 	settings     *config.Watcher
 	store        store.Store
 	blobs        store.Blobs
@@ -65,10 +68,11 @@ type Manager struct {
 func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m := &Manager{
 		state: opts.State, settings: opts.Settings, store: opts.Store, blobs: opts.Blobs, log: opts.Logger,
-		providers: map[string]provider.Provider{}, slots: map[store.Key]*slot{},
+		userHome: opts.UserHome, providers: map[string]provider.Provider{}, slots: map[store.Key]*slot{},
 	}
 	m.spares = spare.New(spare.Options{
-		State: m.state, Settings: m.settings, Blobs: m.blobs, Lookout: &m.lookout, Logger: m.log, Discard: m.discard, Owns: m.owns,
+		State: m.state, Site: m.site, Settings: m.settings, Blobs: m.blobs, Lookout: &m.lookout, Logger: m.log,
+		Discard: m.discard, Owns: m.owns,
 		Expect: func(dir record.Dir, cfg config.Config) func() {
 			return m.expect("local", provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
 		},

@@ -21,6 +21,3 @@ func realPath(dir string) (string, error) {
 	}
 	return path, nil
 }
-
-// Trees is the directory that every workspace that berth makes lies in.
-func (m *Manager) Trees() string { return m.state.Trees() }

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"sync"
 
 	"github.com/berth/berth/api"
@@ -82,7 +81,7 @@ func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.
 	}
 	o, err := owner.Open(ctx, owner.Options{
 		Lease: s.lease, Units: units, Provider: p, Place: m.placeOf(s),
-		Hide:  []string{string(m.state), filepath.Dir(m.settings.File())},
+		Hide:  m.ownDirs(),
 		State: m.state, Settings: m.settings, Blobs: m.blobs, Logger: m.log,
 		Reclaim: func() { m.reclaim(s.key.Tenant) },
 	})

@@ -61,7 +61,7 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 	}
 	again := w
 	again.Owned, again.Repos = true, slices.Clone(repos)
-	place(&again, m.state.NewTree())
+	place(&again, m.newTree(w.Name))
 	settle := m.claim(ctx, s, &again)
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}

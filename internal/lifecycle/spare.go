@@ -39,7 +39,7 @@ func (m *Manager) claim(ctx context.Context, s *slot, w *record.Workspace) (sett
 	if !m.pooled(s.config, *w) {
 		return func(error) {}
 	}
-	dir, settle := m.spares.Claim(ctx, recipe(*w), w.Repos[0].Base, w.Key)
+	dir, settle := m.spares.Claim(ctx, recipe(*w), w.Repos[0].Base, w.Key, w.Dir)
 	if dir != "" {
 		place(w, dir)
 	}

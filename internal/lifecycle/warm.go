@@ -32,7 +32,7 @@ func (m *Manager) Warm(ctx context.Context, tenant string, req api.WarmRequest) 
 	if err != nil {
 		return result, err
 	}
-	if err := cfg.Roots.AdmitTree(caller.Env(ctx), m.state.Trees()); err != nil {
+	if err := cfg.Roots.AdmitTree(caller.Env(ctx), m.site().Trees()); err != nil {
 		return result, err
 	}
 	source, err := m.checkout(ctx, tenant, create.Dir)

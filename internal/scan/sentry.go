@@ -31,12 +31,17 @@ func NewSentry(root string) *Sentry {
 	return nil
 }
 
-// Follow tells a sentry where its tree has been moved to, and drops what it has
-// heard. It reports whether the directories that it watched are watched still.
-func (s *Sentry) Follow(root string) bool {
+// Moved tells a sentry where its tree has been moved to.
+func (s *Sentry) Moved(root string) {
 	if s != nil {
 		s.root = root
 	}
+}
+
+// Follow is [Sentry.Moved] that also drops what has been heard. It reports
+// whether the directories that the sentry watched are watched still.
+func (s *Sentry) Follow(root string) bool {
+	s.Moved(root)
 	_, ok := s.Changed()
 	return ok
 }

@@ -24,12 +24,16 @@ type about struct {
 	Size int64  `json:"size,omitempty"`
 	// Mode is what a file made with 0777 got, which tells the umask.
 	Mode fs.FileMode `json:"mode,omitempty"`
+	// Movable says that nothing in the tree names its path.
+	Movable bool `json:"movable,omitempty"`
 	// Claimant is the workspace whose record may have come to name the tree.
 	Claimant store.Key `json:"claimant,omitzero"`
+	// Renamed is where the claim takes the tree.
+	Renamed record.Dir `json:"renamed,omitempty"`
 }
 
-// An entry is the file spares/POOL/ID, which says that trees/ID is the pool's.
-// Whoever works on the tree holds a lock on the file, so an entry that is
+// An entry is the file spares/POOL/ID, which says that a site's trees/ID is the
+// pool's. Whoever works on the tree holds a lock on the file, so an entry that is
 // neither locked nor ready is what a crash has left.
 type entry struct {
 	about
@@ -43,7 +47,7 @@ type entry struct {
 func (p *Pool) entries(pool string) (all []*entry) {
 	names, _ := fs.Glob(os.DirFS(p.State.Join("spares")), pool+"/*") // the pattern is well formed
 	for _, name := range names {
-		e := &entry{path: p.State.Join("spares", name), dir: record.Dir(filepath.Join(p.State.Trees(), filepath.Base(name)))}
+		e := &entry{path: p.State.Join("spares", name), dir: p.locate(filepath.Base(name))}
 		if file, err := os.Open(e.path); err == nil {
 			e.read(file)
 			_ = file.Close()
@@ -51,6 +55,17 @@ func (p *Pool) entries(pool string) (all []*entry) {
 		}
 	}
 	return all
+}
+
+// locate returns the directory of an entry's tree. One that is still to be made
+// is in the site for new trees.
+func (p *Pool) locate(id string) record.Dir {
+	for _, site := range p.State.Sites() {
+		if _, err := os.Lstat(filepath.Join(site.Trees(), id)); err == nil {
+			return record.Dir(filepath.Join(site.Trees(), id))
+		}
+	}
+	return record.Dir(filepath.Join(p.Site().Trees(), id))
 }
 
 // read takes a torn entry for one that is not ready.
@@ -61,6 +76,9 @@ func (e *entry) read(file *os.File) {
 	}
 	if info, err := file.Stat(); err == nil {
 		e.modified = info.ModTime()
+	}
+	if _, err := os.Lstat(string(e.Renamed)); err == nil {
+		e.dir = e.Renamed
 	}
 }
 
@@ -108,7 +126,7 @@ func (e *entry) remove() error {
 // newEntry returns a locked entry for a tree that is still to be made.
 func (p *Pool) newEntry(pool string) (*entry, error) {
 	for {
-		e := &entry{dir: p.State.NewTree()}
+		e := &entry{dir: p.Site().NewTree("")}
 		e.path = p.State.Join("spares", pool, filepath.Base(string(e.dir)))
 		if err := os.MkdirAll(filepath.Dir(e.path), 0o700); err != nil {
 			return nil, err

@@ -211,8 +211,9 @@ func (p *Pool) checkRoom(cfg config.Config, pool string, have []*entry) error {
 		return overBudget(cfg, next)
 	}
 	var disk unix.Statfs_t
-	if unix.Statfs(string(p.State), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(next)+min(reserve, disk.Blocks*uint64(disk.Bsize)/10) {
-		return fault.New(fault.Limit, "the disk that holds %s is too full for another spare", p.State).WithHint("free some disk space")
+	site := string(p.Site())
+	if unix.Statfs(site, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(next)+min(reserve, disk.Blocks*uint64(disk.Bsize)/10) {
+		return fault.New(fault.Limit, "the disk that holds %s is too full for another spare", site).WithHint("free some disk space")
 	}
 	return nil
 }

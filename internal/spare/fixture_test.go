@@ -115,6 +115,14 @@ func witness(t *testing.T, tree string) string {
 	return identity(t, filepath.Join(tree, "still/witness"))
 }
 
+// witnesses tells the trees on disk apart, whatever they are renamed to.
+func (w *world) witnesses() (all []string) {
+	for _, tree := range w.trees() {
+		all = append(all, witness(w.t, tree))
+	}
+	return all
+}
+
 // describe lists all that a workspace holds, in a form that does not depend on
 // where it is.
 func describe(t *testing.T, r *berthtest.Rig, ws *berth.Workspace) []string {

@@ -3,8 +3,9 @@
 //
 // A spare is a workspace's directory with no record: checked out, with its
 // dependencies, cached set-up outputs and checkpoint baseline, at the path where
-// it will be used. No repository knows of it, and none of the repository's code
-// runs for it. It is a cache: whatever goes wrong with one costs only time.
+// it will be used if any of those names its path. No repository knows of it, and
+// none of the repository's code runs for it. It is a cache: whatever goes wrong
+// with one costs only time.
 //
 // Before any sandbox has a tree, each of its paths is sealed with its stat data.
 // Recycling moves the tree to a new directory, deletes every path that is not as
@@ -45,7 +46,9 @@ const (
 
 // Options are what a pool is made of.
 type Options struct {
-	State    statedir.Dir
+	State statedir.Dir
+	// Site returns where new trees go. A spare that lies elsewhere is dropped.
+	Site     func() statedir.Site
 	Settings *config.Watcher
 	Blobs    store.Blobs
 	Lookout  *lookout.Set
@@ -109,9 +112,12 @@ func (r Recipe) pool() string {
 
 // Claim returns a spare's directory for a workspace that is about to be
 // recorded, or "" if there is none. It prefers one at the given commit, and
-// waits for one that is being recycled. Settle must then be told the outcome of
-// the write to the store.
-func (p *Pool) Claim(ctx context.Context, r Recipe, base string, claimant store.Key) (dir record.Dir, settle func(error)) {
+// waits for one that is being recycled. One in which nothing names its path is
+// renamed to the wanted directory. Settle must then be told the outcome of the
+// write to the store.
+func (p *Pool) Claim(
+	ctx context.Context, r Recipe, base string, claimant store.Key, wanted record.Dir,
+) (dir record.Dir, settle func(error)) {
 	for {
 		// This comes first, or a recycling could end unnoticed in between.
 		recycling := p.underway(func(t *task) bool { return t.pool == r.pool() && t.recycles })
@@ -121,7 +127,7 @@ func (p *Pool) Claim(ctx context.Context, r Recipe, base string, claimant store.
 		})
 		for _, e := range found {
 			if e.Ready && p.take(e) {
-				if e.write(about{Claimant: claimant}) == nil {
+				if p.assign(e, claimant, wanted) == nil {
 					crashpoint.Reach("claim.taken")
 					return e.dir, func(err error) { p.settle(context.WithoutCancel(ctx), e, err) }
 				}
@@ -135,6 +141,27 @@ func (p *Pool) Claim(ctx context.Context, r Recipe, base string, claimant store.
 		p.hurried[r.pool()] = true
 		p.mu.Unlock()
 	}
+}
+
+// assign records who has claimed a locked entry, and renames its tree if it can.
+func (p *Pool) assign(e *entry, claimant store.Key, wanted record.Dir) error {
+	if !e.Movable {
+		return e.write(about{Claimant: claimant})
+	}
+	if err := e.write(about{Claimant: claimant, Renamed: wanted}); err != nil {
+		return err
+	}
+	if err := os.Rename(string(e.dir), string(wanted)); err != nil {
+		return err
+	}
+	sentry, cancel := p.Relieve(e.dir), p.unexpect(e.dir)
+	e.dir = wanted
+	sentry.Moved(wanted.Work())
+	p.Post(wanted, sentry)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.expected[wanted] = cancel
+	return nil
 }
 
 func compareBools(a, b bool) int {
@@ -164,7 +191,7 @@ func (p *Pool) take(e *entry) bool {
 	} else {
 		sentry.Close()
 	}
-	if e.Mode == creationMode(e.dir) && (quiet || intact(e.dir)) {
+	if p.Site().Holds(e.dir) && e.Mode == creationMode(e.dir) && (quiet || intact(e.dir)) {
 		return true
 	}
 	p.drop(e)
@@ -276,7 +303,8 @@ func (p *Pool) Sweep(ctx context.Context) (swept int) {
 	for _, e := range all {
 		wanted := func() bool {
 			_, gone := os.Stat(e.Repo)
-			return e.Ready && gone == nil && cfg.Spares.Count > 0 && e.Size <= room && time.Since(e.modified) < keepUnused
+			fits := cfg.Spares.Count > 0 && e.Size <= room && p.Site().Holds(e.dir)
+			return e.Ready && gone == nil && fits && time.Since(e.modified) < keepUnused
 		}
 		switch {
 		case wanted():

@@ -136,7 +136,7 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		return done, nil, err
 	}
 	crashpoint.Reach("spare.checked-out")
-	_, err = carry.Run(ctx, carry.Job{
+	carried, err := carry.Run(ctx, carry.Job{
 		Units: units, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
 		OnlyDependencies: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
 	})
@@ -172,6 +172,7 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		return done, nil, err
 	}
 	done.Size = j.root.size()
+	done.Movable = !carried.Bound && !slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
 	return done, sentry, nil
 }
 

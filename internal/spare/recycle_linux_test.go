@@ -280,17 +280,16 @@ func TestTheCheckoutsWorkReachesOnlyTheTaskThatAskedForIt(t *testing.T) {
 	w.needRecycling()
 	gittest.Write(t, w.repo, map[string]string{"node_modules/p/index.js": "p\n"})
 	w.warm()
-	spare := w.trees()[0]
+	was := w.witnesses()[0]
 	gittest.Write(t, w.repo, map[string]string{"dir/b.txt": "staged\n"})
 	gittest.Git(t, w.repo, "add", "dir/b.txt")
 	gittest.Write(t, w.repo, map[string]string{"a.txt": "edited\n", "new.txt": "untracked\n"})
 
 	ws, err := w.Create(w.Ctx, api.CreateRequest{Dir: w.repo, Name: "dirty", Dirty: true})
 	berthtest.Must(t, err)
-	equal(t, "the tree", w.Info(ws).Path, spare)
+	equal(t, "the tree", witness(t, w.Info(ws).Path), was)
 	equal(t, "the files", w.Sh(ws, "cat a.txt dir/b.txt new.txt node_modules/p/index.js"), "edited\nstaged\nuntracked\np")
 	equal(t, "what is staged", w.Sh(ws, "git diff --cached --name-only"), "dir/b.txt")
-	was := witness(t, spare)
 
 	w.remove(ws)
 	ws, tree := w.next(w.Rig)

@@ -16,7 +16,7 @@ func TestRefillHurriesOnceAfterAClaimHasWaited(t *testing.T) {
 		defer p.close()
 		refillsAfter := func(want time.Duration) {
 			t.Helper()
-			p.Claim(t.Context(), r, "", store.Key{})
+			p.Claim(t.Context(), r, "", store.Key{}, "")
 			claimed, refilled := time.Now(), make(chan time.Time)
 			p.postpone(r.pool(), func() { refilled <- time.Now() })
 			if got := (<-refilled).Sub(claimed); got != want {

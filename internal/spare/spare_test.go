@@ -52,7 +52,6 @@ func TestClaimWritesOnlyWhatDiffersBetweenCommits(t *testing.T) {
 	gittest.Git(t, w.repo, "rm", "-qr", "other")
 	gittest.Commit(t, w.repo, "Move on", map[string]string{"a.txt": "later\n", "new/file": "new\n"})
 	ws, tree := w.next(w.Rig)
-	equal(t, "the path", tree, spare)
 	equal(t, "a file that both commits have", witness(t, tree), before)
 	w.equalsFresh(ws)
 
@@ -98,19 +97,19 @@ func TestSpareNeverDiffersFromAFreshTree(t *testing.T) {
 func TestAnotherProcessClaimsOnlyAnIntactSpare(t *testing.T) {
 	w := start(t, "", nil)
 	w.warm(2)
-	spares := w.trees()
-	gittest.Write(t, spares[0], map[string]string{"dir/sub/c.txt": "X\n"})
+	spares := w.witnesses()
+	gittest.Write(t, w.trees()[0], map[string]string{"dir/sub/c.txt": "X\n"})
 	other := berthtest.Open(t, berth.Options{Home: w.Home})
 	_, first := w.next(other)
 	_, second := w.next(other)
-	equal(t, "the intact one was taken", first, spares[1])
+	equal(t, "the intact one was taken", witness(t, first), spares[1])
 	equal(t, "the other tree's file", gittest.Read(t, second, "dir/sub/c.txt"), "c\n")
 }
 
 func TestRacingClaimsGetATreeEach(t *testing.T) {
 	w := start(t, "", nil)
 	w.warm(2)
-	spares, paths := w.trees(), make([]string, 4)
+	spares, paths := w.witnesses(), make([]string, 4)
 	rigs := []*berthtest.Rig{w.Rig, berthtest.Open(t, berth.Options{Home: w.Home})}
 	var group sync.WaitGroup
 	for i := range paths {
@@ -125,6 +124,9 @@ func TestRacingClaimsGetATreeEach(t *testing.T) {
 		})
 	}
 	group.Wait()
+	for i := range paths {
+		paths[i] = witness(t, paths[i])
+	}
 	slices.Sort(paths)
 	if len(slices.Compact(slices.Clone(paths))) != 4 || !slices.Contains(paths, spares[0]) || !slices.Contains(paths, spares[1]) {
 		t.Errorf("the spares %v went to %v", spares, paths)
@@ -190,8 +192,8 @@ func TestRepositoryInUseGetsASpareByItself(t *testing.T) {
 		time.Sleep(100 * time.Millisecond) // the test's own time limit bounds this
 	}
 	w.settle()
-	spares := w.trees()
-	if _, path := w.next(w.Rig); !slices.Contains(spares, path) {
+	spares := w.witnesses()
+	if _, path := w.next(w.Rig); !slices.Contains(spares, witness(t, path)) {
 		t.Errorf("%s was no spare", path)
 	}
 }
@@ -227,10 +229,10 @@ func TestSparesGoWithTheirRepository(t *testing.T) {
 func TestTenantsDoNotShareSpares(t *testing.T) {
 	w := start(t, "", nil)
 	w.warm()
-	spare := w.trees()[0]
+	spare := w.witnesses()[0]
 	other := *w.Rig
 	other.Runtime = w.Tenant("other")
-	if _, path := w.next(&other); path == spare {
+	if _, path := w.next(&other); witness(t, path) == spare {
 		t.Error("another tenant got the spare")
 	}
 }

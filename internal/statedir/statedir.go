@@ -2,7 +2,11 @@
 //
 //	berth.db, blobs/   the store, unless the operator gave another
 //	holders/           a locked file for each process that holds leases
-//	trees/ID/          a workspace's trees, home, temp and private git directories
+//	site               names the folder in the user's home, if one has been taken
+//
+// and of a [Site], which is that folder or the state directory itself:
+//
+//	trees/NAME-ID/     a workspace's trees, home, temp and private git directories
 //	names/REPO/NAME    a symlink to each workspace, for people
 //	trash/             directories that are being deleted
 package statedir
@@ -50,13 +54,6 @@ func (d Dir) Join(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)
 }
 
-// Trees is the parent of every workspace's directory.
-func (d Dir) Trees() string { return d.Join("trees") }
-
-// NewTree names a workspace directory that has never been used. Nothing is
-// made until [Furnish].
-func (d Dir) NewTree() record.Dir { return record.Dir(filepath.Join(d.Trees(), NewID())) }
-
 // Furnish makes a workspace's directory and marks whose it is.
 func Furnish(dir record.Dir, workspace string) error {
 	for _, sub := range []string{dir.Work(), dir.Home(), dir.Temp(), dir.Git(), dir.Host()} {
@@ -72,12 +69,13 @@ func marker(dir record.Dir) string { return filepath.Join(dir.Host(), "workspace
 // WorkspaceAt returns the id of the workspace whose directory holds a real
 // path, or "". It reads nothing that a sandbox can write.
 func (d Dir) WorkspaceAt(path string) string {
-	rest, inside := strings.CutPrefix(path, d.Trees()+"/")
+	trees := d.siteAt(path).Trees()
+	rest, inside := strings.CutPrefix(path, trees+"/")
 	if !inside {
 		return ""
 	}
 	tree, _, _ := strings.Cut(rest, "/")
-	id, _ := os.ReadFile(marker(record.Dir(filepath.Join(d.Trees(), tree))))
+	id, _ := os.ReadFile(marker(record.Dir(filepath.Join(trees, tree))))
 	return string(id)
 }
 
@@ -102,5 +100,6 @@ func (d Dir) Unlink(w record.Workspace) error {
 
 func (d Dir) link(w record.Workspace) string {
 	scope := sha256.Sum256([]byte(w.Tenant + "\x00" + w.Scope))
-	return d.Join("names", fmt.Sprintf("%s-%x", w.Repos[0].ID, scope[:4]), w.Name)
+	site := d.siteAt(string(w.Dir))
+	return filepath.Join(string(site), "names", fmt.Sprintf("%s-%x", w.Repos[0].ID, scope[:4]), w.Name)
 }

@@ -11,10 +11,14 @@ import (
 // gone. Its content stays on disk until [Dir.EmptyTrash]. Discarding what is
 // not there does nothing.
 func (d Dir) Discard(path string) error {
-	if err := os.MkdirAll(d.Join("trash"), 0o700); err != nil {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	trash := d.siteAt(path).trash()
+	if err := os.MkdirAll(trash, 0o700); err != nil {
 		return err
 	}
-	if err := os.Rename(path, d.Join("trash", NewID())); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(path, filepath.Join(trash, NewID())); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -22,8 +26,19 @@ func (d Dir) Discard(path string) error {
 
 // EmptyTrash deletes what has been discarded and returns how many directories
 // that was.
-func (d Dir) EmptyTrash() (int, error) {
-	trash, err := os.OpenRoot(d.Join("trash"))
+func (d Dir) EmptyTrash() (emptied int, err error) {
+	for _, site := range d.Sites() {
+		n, failure := site.emptyTrash()
+		emptied, err = emptied+n, errors.Join(err, failure)
+	}
+	return emptied, err
+}
+
+// trash is on the file system of the site's trees, so that a rename reaches it.
+func (s Site) trash() string { return filepath.Join(string(s), "trash") }
+
+func (s Site) emptyTrash() (int, error) {
+	trash, err := os.OpenRoot(s.trash())
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {

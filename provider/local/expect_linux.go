@@ -2,16 +2,19 @@ package local
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/provider"
 )
 
 // expected has the first stages that were started ahead of their Provision, by
-// provider directory. One does nothing until it is told its view, and ends with
-// its stream, so it needs no record.
+// the identity of their provider directory. One does nothing until it is told its
+// view, and ends with its stream, so it needs no record.
 type expected struct {
 	mu      sync.Mutex
 	waiting map[string]func() waiter
@@ -22,6 +25,15 @@ type waiter struct {
 	*stream
 	// mounts are the host's, of which its namespace has a copy.
 	mounts []byte
+}
+
+// identify names a directory in a way that outlasts a spare's renaming.
+func identify(dir string) string {
+	var st unix.Stat_t
+	if unix.Stat(dir, &st) != nil {
+		return dir
+	}
+	return fmt.Sprint(st.Dev, st.Ino)
 }
 
 func hostMounts() []byte {
@@ -39,18 +51,20 @@ func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
 	if l.waiting == nil {
 		l.waiting = map[string]func() waiter{}
 	}
-	if (level == "" || level == sandbox.Namespaces) && l.waiting[p.dir] == nil && os.MkdirAll(p.dir, 0o700) == nil {
-		l.waiting[p.dir] = sync.OnceValue(func() (w waiter) {
+	wanted := (level == "" || level == sandbox.Namespaces) && os.MkdirAll(p.dir, 0o700) == nil
+	key := identify(p.dir)
+	if wanted && l.waiting[key] == nil {
+		l.waiting[key] = sync.OnceValue(func() (w waiter) {
 			if run, err := firstStage(p, provider.Spec{}, l.mapping()); err == nil {
 				w.mounts = hostMounts()
 				w.stream, _ = run.fork(p)
 			}
 			return w
 		})
-		go l.waiting[p.dir]()
+		go l.waiting[key]()
 	}
 	return func() {
-		if unused := l.arrive(p.dir); unused != nil {
+		if unused := l.arrive(key); unused != nil {
 			_ = unused.Close()
 		}
 	}
@@ -58,10 +72,10 @@ func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
 
 // arrive takes the first stage that waits in a directory, if it is still as good
 // as a new one.
-func (e *expected) arrive(dir string) *stream {
+func (e *expected) arrive(key string) *stream {
 	e.mu.Lock()
-	started := e.waiting[dir]
-	delete(e.waiting, dir)
+	started := e.waiting[key]
+	delete(e.waiting, key)
 	e.mu.Unlock()
 	if started == nil {
 		return nil

@@ -48,7 +48,7 @@ func TestAnExpectedGuestIsUsedOnlyWhileItIsAsGoodAsANewOne(t *testing.T) {
 	expect := func() (provider.Spec, waiter, func()) {
 		s := spec()
 		cancel := l.Expect(s.Place, "")
-		return s, l.waiting[providerDir(s.Place)](), cancel
+		return s, l.waiting[identify(providerDir(s.Place))](), cancel
 	}
 
 	s, early, cancel := expect()
@@ -72,7 +72,7 @@ func TestAnExpectedGuestIsUsedOnlyWhileItIsAsGoodAsANewOne(t *testing.T) {
 
 	s, early, _ = expect()
 	early.mounts = nil
-	l.waiting[providerDir(s.Place)] = func() waiter { return early }
+	l.waiting[identify(providerDir(s.Place))] = func() waiter { return early }
 	if provision(s) == early.stream || early.guest.alive() {
 		t.Error("a guest that has other mounts than the host was kept")
 	}

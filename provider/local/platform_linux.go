@@ -69,7 +69,7 @@ func (l *platform) mapping() *os.File {
 
 func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
 	idmap := l.mapping()
-	if early := l.arrive(p.dir); early != nil {
+	if early := l.arrive(identify(p.dir)); early != nil {
 		// It may have been killed as it waited, which says nothing of the level.
 		if instance, err := startUnshared(ctx, p, seen, idmap, early); !fault.Is(err, fault.SandboxUnavailable) {
 			return instance, err
