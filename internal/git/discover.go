@@ -24,7 +24,7 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		return Repo{}, err
 	}
 	var version errgroup.Group
-	version.Go(func() error { return checkVersion(ctx) })
+	version.Go(func() error { _, err := installed(ctx); return err })
 	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
 		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
 	if err := version.Wait(); err != nil {
@@ -48,22 +48,25 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 	return r, nil
 }
 
-// recentGits has the stamps of the programs that [Version] has accepted.
+// recentGits maps the stamps of the programs that [Version] has accepted to
+// their versions.
 var recentGits sync.Map
 
-func checkVersion(ctx context.Context) error {
+// installed is [Version], which it asks once for each program.
+func installed(ctx context.Context) (string, error) {
 	program, err := lookPath(caller.Env(ctx).Get("PATH"))
 	if err != nil {
-		return err
+		return "", err
 	}
 	stamp := stampFiles(program)
-	if _, known := recentGits.Load(stamp); known {
-		return nil
+	if version, known := recentGits.Load(stamp); known {
+		return version.(string), nil
 	}
-	if _, err = Version(ctx); err == nil && stamp != "" {
-		recentGits.Store(stamp, true)
+	version, err := Version(ctx)
+	if err == nil && stamp != "" {
+		recentGits.Store(stamp, version)
 	}
-	return err
+	return version, err
 }
 
 // Version returns the version of the caller's git, and fails if it is too old.

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,36 +19,6 @@ import (
 // filterPatience bounds a filter's work on one file, so that one which waits
 // for a passphrase fails creation instead of hanging it.
 const filterPatience = 20 * time.Second
-
-// withFiltersAt makes the user's filters run from the user's own checkout. Git
-// would run them from the tree that it works on, where a command such as
-// "sh tools/clean.sh" or "python -m strip" finds code that a sandbox wrote.
-// Git LFS runs nothing from there, and needs to see the file that it converts.
-func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
-	home := "'" + strings.ReplaceAll(cmp.Or(trusted.Root, trusted.CommonDir), "'", `'\''`) + "'"
-	for _, kind := range []string{"clean", "smudge", "process"} {
-		prefix := "cd " + home + " || exit; GIT_WORK_TREE=$PWD; unset GIT_INDEX_FILE GIT_CONFIG; "
-		if kind != "process" {
-			prefix = strings.ReplaceAll(prefix, "%", "%%")
-		}
-		for name, command := range config.subsections("filter", kind) {
-			if command != "" && !isLFS(command) {
-				git = git.withConfig("filter."+name+"."+kind, prefix+command)
-			}
-		}
-	}
-	return git.guardingLFS(config)
-}
-
-// confineFilters is withFiltersAt with the runner's own configuration.
-func (r Repo) confineFilters(ctx context.Context, git Runner) (Runner, error) {
-	trusted, err := r.Trusted(ctx)
-	if err != nil {
-		return git, err
-	}
-	config, err := git.Config(ctx)
-	return withFiltersAt(git, config, trusted), err
-}
 
 // filterUse is a filter that a commit's attributes name, with its files.
 type filterUse struct {

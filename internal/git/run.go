@@ -28,6 +28,7 @@ type Runner struct {
 	inherit *os.File
 	// copyConfig is set by guardingLFS.
 	copyConfig bool
+	confined   confinement
 }
 
 // In returns a runner that lets git find the repository from a directory of
@@ -40,7 +41,15 @@ func (r Repo) Git() Runner {
 	if r.Root == "" {
 		return Runner{dir: r.GitDir, env: []string{"GIT_DIR=" + r.GitDir}}
 	}
-	return Runner{dir: r.Root, env: []string{"GIT_DIR=" + r.GitDir, "GIT_WORK_TREE=" + r.Root}}
+	git := inTree(r.GitDir, r.Root)
+	if r.Sandboxed() {
+		git.confined.repo = &r
+	}
+	return git
+}
+
+func inTree(gitDir, tree string) Runner {
+	return Runner{dir: tree, env: []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + tree}}
 }
 
 // Shared returns a runner for what all worktrees share: refs and objects. It
@@ -53,7 +62,8 @@ func (r Repo) Shared() Runner {
 // sandbox has had the tree, use it only for commands that do not enter nested
 // repositories, whose configuration the sandbox controls.
 func (u Unit) Git() Runner {
-	git := Runner{dir: u.Tree, env: []string{"GIT_DIR=" + u.Admin, "GIT_WORK_TREE=" + u.Tree}}
+	git := inTree(u.Admin, u.Tree)
+	git.confined.repo = &u.Repo
 	if u.stockIndex != "" {
 		return git.WithEnv("GIT_INDEX_FILE=" + u.stockIndex)
 	}
@@ -104,6 +114,9 @@ func (r Runner) Fields(ctx context.Context, args ...string) ([]string, error) {
 
 // Stream copies git's output to stdout.
 func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) error {
+	if r.confined.repo != nil {
+		return r.streamConfined(ctx, stdout, args)
+	}
 	if r.copyConfig {
 		return r.streamWithConfigCopy(ctx, stdout, args)
 	}
@@ -127,10 +140,13 @@ func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) er
 	}
 }
 
-// Command prepares git, for callers that hold a conversation with it.
+// Command prepares git, for callers that hold a conversation with it. It is not
+// for a tree that a sandbox can write.
 func (r Runner) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	env := caller.Env(ctx)
-	program, err := lookPath(env.Get("PATH"))
+	program, err := lookPath(caller.Env(ctx).Get("PATH"))
+	if err == nil && !inert(args) {
+		r, err = r.hooksOff(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -139,11 +155,24 @@ func (r Runner) Command(ctx context.Context, args ...string) (*exec.Cmd, error) 
 		cmd.ExtraFiles = []*os.File{r.inherit}
 	}
 	cmd.Dir, cmd.Stdin = r.dir, r.stdin
-	cmd.Env = slices.Concat([]string(env.Filter(harmless)), []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}, r.env)
+	cmd.Env = r.environ(ctx)
 	// On SIGTERM git removes its lock files; on SIGKILL it cannot.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	return cmd, nil
+}
+
+func (r Runner) environ(ctx context.Context) []string {
+	callers := withoutRelativePaths(caller.Env(ctx).Filter(harmless))
+	return slices.Concat(callers, []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}, r.env)
+}
+
+// subcommand is the first of git's arguments after any settings.
+func subcommand(args []string) string {
+	for len(args) > 2 && args[0] == "-c" {
+		args = args[2:]
+	}
+	return args[0]
 }
 
 // hardening overrides whatever in the user's configuration would run a
@@ -194,14 +223,10 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	args := e.Args
-	for len(args) > 2 && args[0] == "-c" {
-		args = args[2:]
-	}
 	if e.Stderr == "" {
-		return fmt.Sprintf("git %s: exit status %d", args[0], e.Status)
+		return fmt.Sprintf("git %s: exit status %d", subcommand(e.Args), e.Status)
 	}
-	return fmt.Sprintf("git %s: %s", args[0], e.Stderr)
+	return fmt.Sprintf("git %s: %s", subcommand(e.Args), e.Stderr)
 }
 
 // Exited reports whether err is git's own exit with that status, which is how

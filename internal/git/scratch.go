@@ -29,7 +29,7 @@ func newScratch(gitDir string) (scratch, error) {
 		return scratch{}, err
 	}
 	s := scratch{dir: dir, tree: filepath.Join(dir, "tree")}
-	s.git = Repo{GitDir: gitDir, Root: s.tree}.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
+	s.git = inTree(gitDir, s.tree).WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).
 		withConfig("core.sparseCheckout", "false").withConfig("core.splitIndex", "false").
 		withConfig("core.safecrlf", "false").withConfig("core.ignoreStat", "false").
 		withConfig("core.bigFileThreshold", "32m") // above it git streams a file
