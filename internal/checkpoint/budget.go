@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
@@ -31,49 +29,84 @@ const (
 	reserve = 1 << 20
 )
 
-// admit returns the files that the budgets have room for, and marks the others
-// as skipped. Small files go first.
-func (l *Log) admit(ctx context.Context, files []*change) ([]*change, error) {
-	var need int64
-	for _, c := range files {
-		need = plus(need, c.after.Size)
+// leastCost is what storing a file of some size is sure to take. One that was in
+// chunks before may have changed only by its growth.
+func leastCost(before version, size int64) int64 {
+	if before.place == inChunks && size > maxWhole {
+		return max(0, size-before.Size)
 	}
+	return size
+}
+
+func overBudget() version { return version{Entry: scan.Entry{Kind: scan.File, Skip: scan.OverBudget}} }
+
+// admit returns the files that the budgets have room for at their least cost, and
+// how much room that leaves. It marks the others as skipped. Those that have to
+// be held go first, and then the cheapest.
+func (l *Log) admit(ctx context.Context, files []*change, hold []string) (admitted []*change, spare int64, _ error) {
+	cost := func(c *change) int64 { return leastCost(c.before, c.after.Size) }
+	var least, most int64
+	for _, c := range files {
+		least, most = plus(least, cost(c)), plus(most, c.after.Size)
+	}
+	room, err := l.room(ctx, least, most)
+	if err != nil || least <= room {
+		return files, room - least, err
+	}
+	rank := func(c *change) int64 {
+		if slices.Contains(hold, c.path) {
+			return -1
+		}
+		return cost(c)
+	}
+	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int { return cmp.Compare(rank(a), rank(b)) }) {
+		if cost(c) > room {
+			c.after = overBudget()
+		} else {
+			room -= cost(c)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(files), func(c *change) bool { return c.after.Skip != scan.Held }), room, nil
+}
+
+// room returns how much a step may store that needs between least and most.
+func (l *Log) room(ctx context.Context, least, most int64) (int64, error) {
 	budget := int64(l.config.Limits.WorkspaceBudget)
-	least := min(reserve, budget/8)
-	if l.unweighed += need; need <= least && l.unweighed < weighEvery {
-		return files, nil
+	always := min(reserve, budget/8)
+	if most <= always && l.unweighed+most < weighEvery {
+		return always, nil
 	}
 	// No one step may crowd out the whole history.
 	room := budget / 2
-	if l.used+min(need, room) > budget {
+	if l.used+min(most, room) > budget {
 		room = min(room, budget-l.floor())
 	}
-	if total := int64(l.config.Limits.TotalBudget); l.unweighed >= min(weighEvery, total/8) {
+	if total := int64(l.config.Limits.TotalBudget); l.unweighed+least >= min(weighEvery, total/8) {
 		l.unweighed = 0
 		for info, err := range l.archive.Blobs.All(ctx, l.archive.Key.Tenant) {
 			if err != nil {
-				return nil, err
+				return 0, err
 			}
 			total -= info.Stored
 		}
-		if room = min(room, total); total < need {
+		if room = min(room, total); total < most {
 			l.unweighed = weighEvery
 			l.reclaim()
 		}
 	}
-	if room = max(room, least); need <= room {
-		return files, nil
-	}
+	return max(room, always), nil
+}
+
+func noteOverBudget(ctx context.Context, files []*change) {
 	var skipped []string
-	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int { return cmp.Compare(a.after.Size, b.after.Size) }) {
-		if room = max(room-c.after.Size, -1); room < 0 {
-			c.after.Entry = scan.Entry{Kind: scan.File, Skip: scan.OverBudget}
+	for _, c := range files {
+		if c.after.Skip == scan.OverBudget {
 			skipped = append(skipped, c.path)
 		}
 	}
-	caller.Note(ctx, "checkpoints leave out %s: storing %s at once would overrun a budget in the [checkpoints] table of config.toml",
-		git.Few(skipped), humanize.IBytes(uint64(need)))
-	return slices.DeleteFunc(files, func(c *change) bool { return c.after.Skip != scan.Held }), nil
+	if len(skipped) > 0 {
+		caller.Note(ctx, "checkpoints leave out %s: storing that would overrun a budget in the [checkpoints] table of config.toml", git.Few(skipped))
+	}
 }
 
 // plus adds a size that a guest has claimed, without overflowing.
@@ -190,7 +223,18 @@ func (l *Log) merge(ctx context.Context, run []header) (header, error) {
 	need(h.Snapshot)
 	need(h.Extra)
 	for _, c := range slices.Concat(changes, extra) {
-		need(store.Digest(c.after.name))
+		blobs, err := l.archive.blobsOf(ctx, c.after)
+		if fault.Is(err, fault.Damaged) {
+			// Later versions may count on the chunks of a list that cannot be read.
+			for _, earlier := range run {
+				maps.Copy(h.Blobs, earlier.Blobs)
+			}
+		} else if err != nil {
+			return h, err
+		}
+		for _, d := range blobs {
+			need(d)
+		}
 	}
 	err = l.archive.setStep(ctx, &h, changes)
 	return h, err

@@ -96,6 +96,9 @@ func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
 	if v.place == inBlob {
 		return r.archive.open(ctx, store.Digest(v.name))
 	}
+	if v.place == inChunks {
+		return r.archive.openChunks(ctx, store.Digest(v.name))
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pack, ok := r.packs[v.name]

@@ -93,7 +93,11 @@ func (l *Log) floor() (size int64) {
 	for _, v := range l.present.differs {
 		if d, ok := v.blob(); ok && !counted[v.name] {
 			counted[v.name] = true
-			size += l.blobs[d]
+			if v.place == inChunks {
+				size += v.offset
+			} else {
+				size += l.blobs[d]
+			}
 		}
 	}
 	return size

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/berth/berth/internal/git"
@@ -33,10 +34,12 @@ func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []chan
 	if err != nil {
 		return nil, nil, err
 	}
-	if needed, err = l.admit(ctx, needed); err != nil {
+	admitted, spare, err := l.admit(ctx, needed, how.hold)
+	if err != nil {
 		return nil, nil, err
 	}
-	failed, err := l.download(ctx, h, needed)
+	failed, err := l.downloadWithin(ctx, h, admitted, spare)
+	noteOverBudget(ctx, needed)
 	for _, c := range failed {
 		// What is beneath the path has gone whatever became of the file.
 		if c.after = c.before; c.before.Kind == scan.Dir {
@@ -109,11 +112,9 @@ func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
 	anchored := map[[2]string]bool{}
 	for _, c := range changes {
 		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != l.present.base.at(c.path) {
-			info, err := l.archive.Blobs.Touch(ctx, l.archive.Key.Tenant, d)
-			if err != nil {
-				return missingIsDamage(err, d)
+			if err := l.borrow(ctx, h, &c); err != nil {
+				return err
 			}
-			h.Blobs[d] = info.Stored
 		}
 		if unit := unitOf(l.config.Units, c.path); c.after.place == inCommit && !anchored[[2]string{unit.Rel, c.after.name}] {
 			anchored[[2]string{unit.Rel, c.after.name}] = true
@@ -125,17 +126,52 @@ func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
 	return nil
 }
 
+// borrow names in h the blobs of a change whose bytes are stored already.
+func (l *Log) borrow(ctx context.Context, h *header, c *change) error {
+	blobs, err := l.archive.blobsOf(ctx, c.after)
+	if err != nil {
+		return err
+	}
+	inherited, err := l.inherited(ctx, c)
+	if err != nil {
+		return err
+	}
+	for _, d := range blobs {
+		if _, ok := inherited[d]; ok {
+			continue
+		}
+		info, err := l.archive.Blobs.Touch(ctx, l.archive.Key.Tenant, d)
+		if err != nil {
+			return missingIsDamage(err, d)
+		}
+		h.Blobs[d] = info.Stored
+	}
+	return nil
+}
+
 // heldPrefix begins the names of the anchors of commits that hold files' bytes.
 const heldPrefix = "held/"
 
 // download stores the bytes of files as they are now, which a live process may
 // have changed since the scan. It returns those that went away or shrank.
 func (l *Log) download(ctx context.Context, h *header, files []*change) (failed []*change, _ error) {
-	p := packer{archive: l.archive, stored: h.Blobs}
-	// The budget has allowed for the sizes at the scan, not for any growth.
-	slack := int64(reserve)
+	return l.downloadWithin(ctx, h, files, 0)
+}
+
+// transfer is one download's state.
+type transfer struct {
+	packer
+	// slack is how much the files may have grown since the scan.
+	slack int64
+	// spare is how much those in chunks may store beyond their [leastCost].
+	spare int64
+}
+
+// downloadWithin marks a file as over the budget if it needs more than is spare.
+func (l *Log) downloadWithin(ctx context.Context, h *header, files []*change, spare int64) (failed []*change, _ error) {
+	p := transfer{packer: packer{archive: l.archive, stored: h.Blobs}, slack: reserve, spare: spare}
 	for _, c := range files {
-		slack += c.after.Size
+		p.slack += c.after.Size
 	}
 	var unread []*change
 	for _, c := range files {
@@ -156,7 +192,7 @@ func (l *Log) download(ctx context.Context, h *header, files []*change) (failed 
 		}
 		in := bufio.NewReader(stream)
 		for i := 0; i < len(batch) && err == nil; i++ {
-			if err = l.downloadOne(ctx, &p, in, batch[i], &slack); errors.Is(err, scan.ErrChanged) {
+			if err = l.downloadOne(ctx, &p, in, batch[i]); errors.Is(err, scan.ErrChanged) {
 				failed, err = append(failed, batch[i]), nil
 			}
 		}
@@ -181,24 +217,54 @@ func (l *Log) enclosed(c *change) []byte {
 	return nil
 }
 
-func (l *Log) downloadOne(ctx context.Context, p *packer, in io.Reader, c *change, slack *int64) error {
+func (l *Log) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *change) error {
 	content, size, err := scan.NextFile(in)
 	if err != nil {
 		return err
 	}
-	if size-c.after.Size > *slack {
+	if size-c.after.Size > p.slack {
 		if _, err := io.Copy(io.Discard, content); err != nil {
 			return err
 		}
 		return scan.ErrChanged
 	}
-	*slack -= size - c.after.Size
+	p.slack -= size - c.after.Size
 	return l.keep(ctx, p, c, size, content)
 }
 
-func (l *Log) keep(ctx context.Context, p *packer, c *change, size int64, content io.Reader) error {
-	if err := p.add(ctx, &c.after, unitOf(l.config.Units, c.path).Repo.Format, size, content); err != nil {
+func (l *Log) keep(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) (err error) {
+	format := unitOf(l.config.Units, c.path).Repo.Format
+	if size > maxWhole {
+		err = l.keepInChunks(ctx, p, c, format, size, content)
+	} else {
+		l.unweighed += size
+		err = p.add(ctx, &c.after, format, size, content)
+	}
+	if err != nil {
 		return fmt.Errorf("save %s: %w", git.Quote(c.path), err)
 	}
+	return nil
+}
+
+func (l *Log) keepInChunks(ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader) error {
+	inherited, err := l.inherited(ctx, c)
+	if err != nil {
+		return err
+	}
+	allowed, hash := leastCost(c.before, size), scan.NewHash(format, size)
+	stored, err := l.archive.putChunks(ctx, io.TeeReader(content, hash), inherited, allowed+p.spare)
+	if errors.Is(err, errNoRoom) {
+		l.unweighed += allowed + p.spare
+		c.after = overBudget()
+		_, err = io.Copy(io.Discard, content)
+		return err
+	} else if err != nil {
+		return err
+	}
+	l.unweighed += stored.added
+	p.spare += allowed - stored.added
+	maps.Copy(p.stored, stored.blobs)
+	c.after.Size, c.after.Content = size, string(hash.Sum(nil))
+	c.after.origin = origin{place: inChunks, name: string(stored.list), offset: stored.stored}
 	return nil
 }

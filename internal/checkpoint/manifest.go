@@ -19,18 +19,22 @@ const (
 	inBlob                // a blob of its own
 	inPack                // a blob that several small files share
 	nowhere               // a very large file that git converted on checkout
+	inChunks              // the blobs that a blob lists
 )
 
 // origin is where a file's bytes are.
 type origin struct {
 	place place
 	// name is a commit or a blob's digest.
-	name   string
+	name string
+	// offset is where the bytes start in a pack. For chunks it is how much they
+	// take up in the store.
 	offset int64
 }
 
+// blob returns the blob that has the bytes, or that lists their chunks.
 func (o origin) blob() (store.Digest, bool) {
-	return store.Digest(o.name), o.place == inBlob || o.place == inPack
+	return store.Digest(o.name), o.place == inBlob || o.place == inPack || o.place == inChunks
 }
 
 // version is an entry, with the way to its bytes.

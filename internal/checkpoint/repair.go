@@ -31,7 +31,11 @@ func (l *Log) verify(ctx context.Context) error {
 	}
 	needed := map[store.Digest]bool{}
 	for _, v := range l.present.differs {
-		if d, ok := v.blob(); ok {
+		blobs, err := l.archive.blobsOf(ctx, v)
+		if err != nil && !fault.Is(err, fault.Damaged) { // a damaged list is found again below
+			return err
+		}
+		for _, d := range blobs {
 			needed[d] = true
 		}
 	}
