@@ -21,6 +21,9 @@ type PlanRequest struct {
 	From string
 	// Branch is the short name of the workspace's branch.
 	Branch string
+	// Guess starts a branch that only a remote has from there, as git switch
+	// does, unless From is given.
+	Guess bool
 }
 
 // Plan is where a workspace starts and where its work goes.
@@ -30,6 +33,8 @@ type Plan struct {
 	Branch string
 	// Exists is true when the branch is there already. Base is then its tip.
 	Exists bool
+	// Remote is the remote-tracking branch that was guessed. Base is then its tip.
+	Remote string
 	// Target is the local branch that From stands for, else the checkout's
 	// own; empty when there is neither.
 	Target      string
@@ -84,7 +89,63 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 				WithHint("name another with --branch")
 		}
 	}
-	return plan, nil
+	if !req.Guess || plan.Exists || req.From != "" {
+		return plan, nil
+	}
+	remote, tip, err := r.guessRemoteBranch(ctx, entries, req.Branch)
+	plan.Remote, plan.Base = remote, cmp.Or(tip, plan.Base)
+	return plan, err
+}
+
+// guessRemoteBranch returns the remote-tracking branch for a name, and its tip,
+// by the rules of git switch --guess. Both are empty when no remote has one.
+func (r Repo) guessRemoteBranch(ctx context.Context, entries Entries, branch string) (name, tip string, _ error) {
+	remotes := trackingRefs(entries, branchPrefix+branch)
+	if len(remotes) == 0 {
+		return "", "", nil
+	}
+	refs, err := r.listRefs(ctx, slices.Collect(maps.Keys(remotes))...)
+	if err != nil {
+		return "", "", err
+	}
+	var found []string
+	for _, full := range slices.Sorted(maps.Keys(remotes)) {
+		if refs[full].object == "" {
+			continue
+		}
+		name, tip = strings.TrimPrefix(full, "refs/remotes/"), refs[full].object
+		if remotes[full] == entries.Config()["checkout.defaultremote"] {
+			return name, tip, nil
+		}
+		found = append(found, name)
+	}
+	if len(found) > 1 {
+		return "", "", fault.New(fault.Invalid, "more than one remote has a branch %s", branch).
+			WithHint("give --from one of: %s", strings.Join(found, ", "))
+	}
+	return name, tip, nil
+}
+
+// trackingRefs maps each ref that a fetch would store a remote's ref in, to that
+// remote.
+func trackingRefs(entries Entries, source string) map[string]string {
+	remotes := map[string]string{}
+	for _, entry := range entries {
+		key, refspec := splitEntry(entry)
+		rest, ofRemote := strings.CutPrefix(key, "remote.")
+		remote, fetches := strings.CutSuffix(rest, ".fetch")
+		from, to, _ := strings.Cut(strings.TrimPrefix(refspec, "+"), ":")
+		if !ofRemote || !fetches || !strings.HasPrefix(to, "refs/") {
+			continue
+		}
+		prefix, suffix, pattern := strings.Cut(from, "*")
+		rest, starts := strings.CutPrefix(source, prefix)
+		matched, ends := strings.CutSuffix(rest, suffix)
+		if from == source || pattern && starts && ends {
+			remotes[strings.Replace(to, "*", matched, 1)] = remote
+		}
+	}
+	return remotes
 }
 
 func (r Repo) checkBranchName(ctx context.Context, branch string) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/shellword"
 )
 
 // PushRequest asks for a commit to become the unit's branch on a remote.
@@ -17,8 +18,10 @@ type PushRequest struct {
 	Head string
 	// Remote is a configured remote's name; by default the one git push uses.
 	Remote string
-	// Force replaces the remote's branch, if it is where it was last seen.
+	// Force replaces the remote's branch, if the workspace has had all of it.
 	Force bool
+	// Had holds commits that the workspace's branch has been at.
+	Had []string
 }
 
 // Push runs with the caller's credentials. It sets no upstream, for that is
@@ -47,22 +50,108 @@ func (u Unit) Push(ctx context.Context, req PushRequest) (remote string, already
 			return "", false, err
 		}
 	}
-	args := []string{"push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"}
-	if req.Force {
-		args = append(args, "--force-with-lease")
+	outcome, err := u.pushTo(ctx, git, remote, req.Head)
+	if err == nil && outcome.diverged() {
+		outcome, err = u.forcePush(ctx, git, remote, req)
 	}
-	out, err := git.Line(ctx, append(args, "--", remote, req.Head+":"+branchPrefix+u.Branch)...)
+	if err != nil {
+		return "", false, err
+	}
+	if outcome.flag == "!" {
+		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, outcome.summary).
+			WithHint("repeat the command if someone pushed at the same moment; otherwise see the remote's rules for that branch")
+	}
+	return remote, outcome.flag == "=", u.Anchor(ctx, pushedPrefix+digest(remote), req.Head)
+}
+
+// pushedPrefix starts the anchors of what was last pushed to each remote.
+const pushedPrefix = "pushed/"
+
+// pushOutcome is a ref's line in the output of git push --porcelain.
+type pushOutcome struct{ flag, summary string }
+
+// diverged means that git itself, and not the remote, refused to drop commits.
+func (o pushOutcome) diverged() bool {
+	return o.flag == "!" && strings.HasPrefix(o.summary, "[rejected]")
+}
+
+// pushTo runs git push. Of a remote with several addresses it reports the first
+// that refused or was forced.
+func (u Unit) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
+	out, err := git.Line(ctx, slices.Concat(
+		[]string{"-c", "core.abbrev=no", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"},
+		options, []string{"--", remote, head + ":" + branchPrefix + u.Branch})...)
+	var outcome pushOutcome
 	for line := range strings.Lines(out) {
-		switch fields := strings.Split(strings.TrimSpace(line), "\t"); {
-		case fields[0] == "=":
-			already = true
-		case fields[0] == "!" && len(fields) == 3:
-			return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, fields[2]).
-				WithHint("if it has commits that the workspace lacks, fetch and merge them; after a rebase, add --force")
+		fields := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		switch {
+		case len(fields) != 3:
+		case fields[0] == "!":
+			return pushOutcome{flag: fields[0], summary: fields[2]}, nil
+		case outcome.flag != "+":
+			outcome = pushOutcome{flag: fields[0], summary: fields[2]}
 		}
 	}
 	if failed, ok := errors.AsType[*Error](err); ok {
-		return "", false, fault.From(failed).WithHint("berth cannot ask for a password: use an SSH agent or a credential helper")
+		return outcome, fault.From(failed).WithHint("berth cannot ask for a password: use an SSH agent or a credential helper")
 	}
-	return remote, already, err
+	return outcome, err
+}
+
+// forcePush replaces the remote's branch, if that was asked for and loses nobody else's commit.
+//
+// A plain --force-with-lease would trust the remote-tracking branch, which any
+// fetch brings up to date. So the remote is asked what it has, and the lease
+// names that commit.
+func (u Unit) forcePush(ctx context.Context, git Runner, remote string, req PushRequest) (pushOutcome, error) {
+	trial, err := u.pushTo(ctx, git, remote, req.Head, "--dry-run", "--force")
+	if err != nil {
+		return trial, err
+	}
+	theirs, _, forced := strings.Cut(trial.summary, "...")
+	if !forced { // the remote's branch has moved since it refused
+		return u.pushTo(ctx, git, remote, req.Head)
+	}
+	had, err := u.hasHad(ctx, theirs, req.Had)
+	if err != nil {
+		return trial, err
+	}
+	if !had {
+		return trial, fault.New(fault.Mismatched, "%s on %s has commits that this workspace has never had; nothing was pushed", u.Branch, remote).
+			WithHint("in your checkout:  git fetch %s %s\nin the workspace:  git merge %.12s\nthen push again",
+				shellword.Quote(remote), shellword.Quote(u.Branch), theirs)
+	}
+	if !req.Force {
+		return trial, fault.New(fault.Mismatched, "%s on %s has commits that this workspace has since rewritten or dropped; nothing was pushed", u.Branch, remote).
+			WithHint("to replace them, add --force")
+	}
+	return u.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+u.Branch+":"+theirs)
+}
+
+// hasHad reports whether a commit is in the history of the unit's base, of what
+// it has pushed, or of one of the tips.
+func (u Unit) hasHad(ctx context.Context, commit string, tips []string) (bool, error) {
+	git := u.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
+	commit, err := git.verify(ctx, commit+"^{commit}")
+	if err != nil || commit == "" {
+		return false, err
+	}
+	anchors, err := u.ListAnchors(ctx)
+	if err != nil {
+		return false, err
+	}
+	tips = append(slices.Clone(tips), u.Base)
+	for name, id := range anchors {
+		if strings.HasPrefix(name, pushedPrefix) {
+			tips = append(tips, id)
+		}
+	}
+	var revisions strings.Builder
+	for _, tip := range tips {
+		if tip != "" {
+			revisions.WriteString("^" + tip + "\n")
+		}
+	}
+	beyond, err := git.WithStdin(strings.NewReader(revisions.String())).Line(ctx, "rev-list", "-1", "--ignore-missing", commit, "--stdin")
+	return err == nil && beyond == "", err
 }

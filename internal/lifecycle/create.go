@@ -136,19 +136,24 @@ func (m *Manager) draft(ctx context.Context, cfg config.Config, tenant string, r
 			return w, fault.New(fault.Invalid, "%s is a workspace, not your checkout", dir).
 				WithHint("berth fork copies a workspace with its uncommitted work")
 		}
-		plan, err := source.Plan(ctx, git.PlanRequest{From: req.From, Branch: cmp.Or(req.Branch, defaultBranch(req.Name))})
+		plan, err := source.Plan(ctx, git.PlanRequest{
+			From: req.From, Branch: cmp.Or(req.Branch, defaultBranch(req.Name)), Guess: req.Branch != "",
+		})
 		if err != nil {
 			return w, err
 		}
 		if plan.Exists {
 			w.Notes = append(w.Notes, fmt.Sprintf("the branch %s exists already, so the workspace goes on from its last commit", plan.Branch))
 		}
+		if plan.Remote != "" {
+			w.Notes = append(w.Notes, fmt.Sprintf("the branch %s starts from %s", plan.Branch, plan.Remote))
+		}
 		w.Repos = append(w.Repos, record.Repo{
 			Repo: api.Repo{
 				ID: repoID(source, w.Repos), Root: cmp.Or(source.Root, source.CommonDir),
 				Branch: plan.Branch, Base: plan.Base, Head: plan.Base, Target: plan.Target,
 			},
-			Git: source, NewBranch: !plan.Exists, Fingerprint: plan.Fingerprint,
+			Git: source, NewBranch: !plan.Exists && plan.Remote == "", Fingerprint: plan.Fingerprint,
 		})
 	}
 	w.Scope = w.Repos[0].Git.CommonDir

@@ -8,6 +8,7 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/shellword"
 	"github.com/berth/berth/store"
 )
 
@@ -31,6 +32,16 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 	if err := checkSettled(w, works, "pushed"); err != nil {
 		return api.Push{}, err
 	}
+	for _, r := range w.Repos {
+		if !r.NewBranch && !workOf(works, r.Rel).State.OnBranch() {
+			return api.Push{}, fault.New(fault.Mismatched, "HEAD in %s is not on %s; nothing was pushed", w.Name, r.Branch).
+				WithHint("go back to it: berth exec %s -- git switch %s", w.Name, shellword.Quote(r.Branch))
+		}
+	}
+	tips, err := m.Archive(key).Tips(ctx)
+	if err != nil {
+		return api.Push{}, err
+	}
 	uncommitted, err := snapshot.Uncommitted(ctx)
 	if err != nil {
 		return api.Push{}, err
@@ -49,7 +60,10 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 			continue
 		}
 		caller.Status(ctx, "pushing %s of %s", r.Branch, r.ID)
-		if pushed.Remote, pushed.Already, err = work.Unit.Push(ctx, git.PushRequest{Head: pushed.Head, Remote: req.Remote, Force: req.Force}); err != nil {
+		pushed.Remote, pushed.Already, err = work.Unit.Push(ctx, git.PushRequest{
+			Head: pushed.Head, Remote: req.Remote, Force: req.Force, Had: tips[r.Rel],
+		})
+		if err != nil {
 			return api.Push{}, partlyPushed(result.Repos, r.ID, err)
 		}
 		result.Repos = append(result.Repos, pushed)
