@@ -11,8 +11,8 @@ import (
 	"github.com/berth/berth/internal/wire"
 )
 
-func registerGit(s *wire.Server) {
-	wire.GitLook.Handle(s, (&gitLooks{memos: map[gitdir.Place]*gitdir.Memo{}}).look)
+func registerGit(s *wire.Server, locks lockSweeper) {
+	wire.GitLook.Handle(s, (&gitLooks{locks: locks, memos: map[gitdir.Place]*gitdir.Memo{}}).look)
 	wire.GitSnapshot.Handle(s, inGitDir((*gitdir.Dir).Snapshot))
 	wire.GitShelf.Handle(s, inGitDir((*gitdir.Dir).Shelf))
 	wire.GitLargeFiles.Handle(s, inGitDir((*gitdir.Dir).LargeFiles))
@@ -38,6 +38,7 @@ func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, 
 
 // gitLooks remembers the last look at each unit.
 type gitLooks struct {
+	locks lockSweeper
 	mu    sync.Mutex
 	memos map[gitdir.Place]*gitdir.Memo
 }
@@ -50,10 +51,17 @@ func (g *gitLooks) look(_ context.Context, requests []wire.GitRequest[gitdir.Loo
 		if g.memos[r.Place] == nil {
 			g.memos[r.Place] = &gitdir.Memo{}
 		}
-		var err error
-		if looks[i], err = g.memos[r.Place].Look(r.Place, r.Arg); err != nil {
-			looks[i].Damage = gitdir.DamagedWhole
+		look, err := g.memos[r.Place].Look(r.Place, r.Arg)
+		if err == nil && look.AnyLock {
+			look, err = gitdir.With(r.Place, func(d *gitdir.Dir) (gitdir.Look, error) {
+				g.locks.sweep(d)
+				return d.Look(look), nil
+			})
 		}
+		if err != nil {
+			look.Damage = gitdir.DamagedWhole
+		}
+		looks[i] = look
 	}
 	return looks, nil
 }

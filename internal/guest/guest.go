@@ -38,7 +38,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 
 	s := &wire.Server{}
 	registerFiles(s, options)
-	registerGit(s)
+	registerGit(s, lockSweeper{root: options.Root, jobs: jobs})
 	registerNet(s)
 	registerProgram(s, options)
 	registerHostPorts(s, options)

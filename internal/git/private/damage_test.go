@@ -86,12 +86,13 @@ func TestAPartialCloneRefusesDanglingLinksToo(t *testing.T) {
 func TestAHeldLockOnlyDelaysTheSync(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	w.inside("touch $P/index.lock")
+	finish := w.hold("echo held > b; GIT_EDITOR='echo editing; read x #' git commit -qa")
 	theirs := w.outside(commit("a", "user") + "git rev-parse HEAD")
 	equal(t, w.sync().Commit, w.unit().Base)
-	w.said("index.lock exists inside")
+	w.said("git is running inside")
 	w.quiet()
-	equal(t, w.step("rm $P/index.lock").Commit, theirs)
+	equal(t, finish(), 1)
+	equal(t, w.quiet().Commit, theirs)
 
 	w.outside("touch -t 200101010101 $A/index.lock")
 	ours := w.inside(commit("b", "agent") + "git rev-parse HEAD")

@@ -120,7 +120,8 @@ func (u *unit) hostInUse() error {
 		return fault.New(fault.Mismatched, "outside the sandbox the tree is not on %s", u.Branch).
 			WithHint("git -C %s switch %s", shellword.Quote(u.Tree), shellword.Quote(u.Branch))
 	case look.Locked:
-		return errLocked("in " + u.Admin)
+		return fault.New(fault.Busy, "git's index.lock exists in %s", u.Admin).
+			WithHint("let that git command finish, or delete the file if none is running")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
@@ -273,7 +274,25 @@ func (u *unit) mendState(ctx context.Context, damage gitdir.Damage) error {
 	return err
 }
 
-func errLocked(where string) error {
-	return fault.New(fault.Busy, "git's index.lock exists %s", where).
-		WithHint("let that git command finish, or delete the file if none is running")
+// awaitInside fails with busy unless git inside lets go of its locks within a
+// second. Those of a killed git go with any look.
+func (u *unit) awaitInside(ctx context.Context) error {
+	for deadline := time.Now().Add(time.Second); u.lockedInside; {
+		if time.Now().After(deadline) {
+			return errGitInside()
+		}
+		time.Sleep(50 * time.Millisecond)
+		looks, err := look(ctx, u.config.Guest, u)
+		if err == nil {
+			err = u.sync(ctx, looks[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func errGitInside() error {
+	return fault.New(fault.Busy, "git is running inside the sandbox, and holds a lock").WithHint("let that git command finish, or stop it")
 }

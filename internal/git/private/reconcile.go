@@ -41,7 +41,7 @@ func (u *unit) reconcile(ctx context.Context) error {
 		return err
 	}
 	if target != inside && u.Inside.Look.Locked {
-		return errLocked("inside the sandbox")
+		return errGitInside()
 	}
 	kept := ""
 	if displaced {

@@ -13,11 +13,10 @@ import (
 
 // Restore sets HEAD, the index and the operation under way, inside and on the
 // host, and never touches the tree's files. The states may come from another
-// workspace of the same repositories; a unit without one is left alone. No
-// command may be running inside, since git's locks there are taken over.
+// workspace of the same repositories; a unit without one is left alone.
 //
-// It changes nothing when it fails with busy or mismatched, which means that the
-// user is at work in the tree. After a crash, repeat it.
+// It changes nothing when it fails with busy or mismatched, which means that git
+// is at work on one side. After a crash, repeat it.
 func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,6 +32,9 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		to := u.adopt(states[at])
 		if to == u.Inside.State && u.unread == nil {
 			continue
+		}
+		if err := u.awaitInside(ctx); err != nil {
+			return err
 		}
 		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
 			return err

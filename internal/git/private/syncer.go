@@ -49,6 +49,8 @@ type unit struct {
 	hostLook gitdir.Memo
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
+	// lockedInside means that the last look found a lock of a git that is alive.
+	lockedInside bool
 }
 
 // Open picks up where the last syncer left off. It does not call the guest.
@@ -171,6 +173,7 @@ func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
 // what is not git's doing.
 func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, shelfErr error
+	u.lockedInside = look.AnyLock
 	if look.Damage |= u.Mending; look.Damage != 0 {
 		look, readErr = u.mend(ctx, look.Damage)
 	}

@@ -33,11 +33,12 @@ func (d *Dir) unlockOwn(name string) bool {
 	return err == nil && os.SameFile(held, twin) && d.root.Remove(name+".lock") == nil
 }
 
-// lock fails with busy when git holds the lock, unless it is to be stolen.
-func (d *Dir) lock(name string, content []byte, steal bool) (*Lock, error) {
+// lock fails with busy when git holds the lock.
+func (d *Dir) lock(name string, content []byte) (*Lock, error) {
 	l := &Lock{d: d, name: name, twin: twinOf(name)}
-	if d.unlockOwn(name); steal {
-		_ = d.root.RemoveAll(name + ".lock")
+	d.unlockOwn(name)
+	if info, err := d.root.Lstat(name + ".lock"); err == nil && !info.Mode().IsRegular() && d.Common == "" {
+		_ = d.root.RemoveAll(name + ".lock") // no git made that
 	}
 	if err := errors.Join(d.create(l.twin, content), d.root.MkdirAll(path.Dir(name), 0o777)); err != nil {
 		return nil, err
@@ -46,7 +47,7 @@ func (d *Dir) lock(name string, content []byte, steal bool) (*Lock, error) {
 		_ = d.root.Remove(l.twin)
 		if errors.Is(err, fs.ErrExist) {
 			return nil, fault.New(fault.Busy, "git holds %s.lock", path.Join(d.Path, name)).
-				WithHint("let that git command finish, or delete the file if none is running")
+				WithHint("let that git command finish, then repeat this one")
 		}
 		return nil, err
 	}
@@ -77,7 +78,7 @@ func errMoved() error {
 }
 
 // LockIndex prepares to replace the index, provided that its content still has
-// the digest. An empty digest replaces anything, and steals the lock.
+// the digest. An empty digest replaces anything.
 func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
 	stamp := d.IndexStamp()
 	old, err := d.ReadIndex()
@@ -87,7 +88,7 @@ func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
 	if err == nil && len(old.Entries) > 0 {
 		ix.Inherit(old)
 	}
-	l, err := d.lock("index", ix.Encode(), digest == "")
+	l, err := d.lock("index", ix.Encode())
 	if err != nil {
 		return nil, err
 	}

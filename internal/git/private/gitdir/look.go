@@ -37,8 +37,10 @@ type Look struct {
 	// IndexStamp follows the file, and IndexDigest its content.
 	IndexStamp  string `json:"index_stamp,omitempty"`
 	IndexDigest string `json:"index_digest,omitempty"`
-	// Locked means that index.lock exists.
+	// Locked means that index.lock exists, and AnyLock that a private directory
+	// has a lock file of any kind.
 	Locked    bool   `json:"locked,omitempty"`
+	AnyLock   bool   `json:"any_lock,omitempty"`
 	Operation string `json:"operation,omitempty"`
 	// Progress follows the operation's files.
 	Progress string `json:"progress,omitempty"`
@@ -106,6 +108,7 @@ func (d *Dir) Look(last Look) Look {
 		return look
 	}
 	look.Damage |= d.damage(top)
+	look.AnyLock = len(d.lockNames(top, lockedAlone()...)) > 0
 	look.Refs = d.refsStamp(look.Head)
 	if look.Operation != "" {
 		look.Progress = digest(d.packOperation(top))

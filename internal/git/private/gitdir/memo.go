@@ -30,7 +30,7 @@ func (m *Memo) Look(place Place, last Look) (Look, error) {
 		look := d.Look(last)
 		// A path that changed during the look is too young for a stamp.
 		stamps := stampAll(d.consulted, began)
-		if look.Damage == 0 && look.Operation == "" && !look.Locked && !slices.Contains(stamps, 0) && scan.KeepsTimes(place.Path) {
+		if look.Damage == 0 && look.Operation == "" && !look.Locked && !look.AnyLock && !slices.Contains(stamps, 0) && scan.KeepsTimes(place.Path) {
 			*m = Memo{place: place, look: look, paths: d.consulted, stamps: stamps}
 		}
 		return look, nil

@@ -85,7 +85,7 @@ func (d *Dir) updateRefs(changes Refs) error {
 			delete(packed, name)
 		}
 	}
-	l, err := d.lock("packed-refs", append([]byte("# pack-refs with: sorted \n"), packed.Encode()...), false)
+	l, err := d.lock("packed-refs", append([]byte("# pack-refs with: sorted \n"), packed.Encode()...))
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func Mend(place Place, damage Damage, files map[string][]byte) error {
 			}
 		}
 		if damage&DamagedRefs != 0 {
-			err = errors.Join(err, d.root.RemoveAll(mirrorBase), d.root.RemoveAll("packed-refs.lock"))
+			err = errors.Join(err, d.root.RemoveAll(mirrorBase))
 			if _, unreadable := read(d.root, "packed-refs"); unreadable != nil {
 				err = errors.Join(err, d.root.RemoveAll("packed-refs"))
 			}

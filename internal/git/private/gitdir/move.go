@@ -14,7 +14,7 @@ import (
 // Move is a change to a private directory's HEAD and index.
 type Move struct {
 	// From is what the directory must still look like, or the move fails with
-	// busy. Without it the move is forced, and takes over git's locks.
+	// busy. Without it the move is forced.
 	From *Look
 	// SetHead puts HEAD on Head, or detaches it if that is empty, at Commit.
 	SetHead      bool
@@ -51,7 +51,7 @@ func (d *Dir) Move(move Move, ix *index.Index) error {
 		locks = append(locks, l)
 	}
 	for _, file := range move.files() {
-		l, err := d.lock(file.name, []byte(file.value+"\n"), forced)
+		l, err := d.lock(file.name, []byte(file.value+"\n"))
 		if err != nil {
 			return err
 		}
