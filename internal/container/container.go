@@ -29,7 +29,7 @@ import (
 const Level = sandbox.Container
 
 // Dir is where a container has the guest's files.
-const Dir = "/.berth"
+const Dir = sandbox.ContainerDir
 
 // The labels by which garbage collection knows what berth has made.
 const (

@@ -17,11 +17,12 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/sandbox"
 )
 
 // A copy of the program is a guest when it has this file name, and a stage for
 // its first argument.
-const programName = "berth-container-guest"
+const programName = sandbox.ContainerGuest
 
 // StageStdio serves one owner on standard input and output, and ends with them.
 const StageStdio = "stdio"

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/berth/berth/internal/sandbox"
 )
 
 // Process is one that stands in a tree, or has a file there open for writing.
@@ -92,17 +94,24 @@ func writesTo(process, root string) bool {
 	return false
 }
 
-// inGuest reports whether a process descends from a guest, or has just ended.
+// inGuest reports whether a process is a guest, descends from one, or has just
+// ended.
 func inGuest(pid string) bool {
 	for pid != "0" {
 		cmdline, _ := os.ReadFile("/proc/" + pid + "/cmdline")
-		program, _, _ := bytes.Cut(cmdline, []byte{0})
 		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
 		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-		if filepath.Base(string(program)) == "berth-guest" || len(fields) < 2 {
+		if runsGuest(strings.Split(string(cmdline), "\x00")) || len(fields) < 2 {
 			return true
 		}
 		pid = fields[1]
 	}
 	return false
+}
+
+// runsGuest reports whether a command line is a guest's. In a container, the
+// guest may be an argument of the engine's init, of a shell or of a loader.
+func runsGuest(argv []string) bool {
+	return filepath.Base(argv[0]) == sandbox.LocalGuest ||
+		slices.Contains(argv, sandbox.ContainerDir+"/"+sandbox.ContainerGuest)
 }

@@ -20,6 +20,14 @@ const (
 // Container is the level of the providers that run images.
 const Container = "container"
 
+// The names by which guests are known in the process table. A container has its
+// guest's files in ContainerDir.
+const (
+	LocalGuest     = "berth-guest"
+	ContainerGuest = "berth-container-guest"
+	ContainerDir   = "/.berth"
+)
+
 // Policy says what a command and its descendants may reach. Paths are absolute
 // and cover what lies beneath them. Where they nest, the longest one decides.
 // A path in Read or Write that does not exist grants nothing.

@@ -18,7 +18,7 @@ import (
 
 // A copy of the program is a guest when its arguments are guestName and a stage.
 const (
-	guestName = "berth-guest"
+	guestName = sandbox.LocalGuest
 
 	stageIdle        = "idle"         // holds a new user namespace open
 	stageMount       = "mount"        // builds the view, then executes stageServe
