@@ -72,6 +72,10 @@ nfpms:
       - { src: .cache/release/completions/_berth, dst: /usr/share/zsh/vendor-completions/_berth }
       - { src: .cache/release/completions/berth.fish, dst: /usr/share/fish/vendor_completions.d/berth.fish }
       - { src: LICENSE, dst: /usr/share/doc/berth/copyright }
+      - { src: deploy/deb/usr.bin.berth, dst: /usr/share/berth/apparmor/usr.bin.berth }
+    scripts:
+      postinstall: deploy/deb/postinst
+      postremove: deploy/deb/postrm
 
 changelog:
   use: git

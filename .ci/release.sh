@@ -114,7 +114,10 @@ from_snapshot() {
 		dir=$work/deb-$cpu
 		dpkg-deb --extract dist/berth_*_linux_"$cpu".deb "$dir"
 		has "$dir/usr/share" man/man1/berth{,-new}.1.gz bash-completion/completions/berth \
-			zsh/vendor-completions/_berth fish/vendor_completions.d/berth.fish doc/berth/copyright
+			zsh/vendor-completions/_berth fish/vendor_completions.d/berth.fish doc/berth/copyright \
+			berth/apparmor/usr.bin.berth
+		dpkg-deb --control dist/berth_*_linux_"$cpu".deb "$dir/control"
+		has "$dir/control" postinst postrm
 		built_for "$dir/usr/bin/berth" linux $cpu
 	done
 	main_job "$work/linux-$arch"

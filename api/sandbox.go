@@ -31,6 +31,25 @@ type Diagnosis struct {
 	Sandbox    string    `json:"sandbox"`
 	Guarantees []Finding `json:"guarantees"`
 	Checks     []Finding `json:"checks"`
+	// Fixes are the changes to this machine that the full sandbox needs.
+	Fixes []Fix `json:"fixes,omitempty"`
+	// Fallback is a weaker level that would start if the operator accepted it,
+	// with sandbox.fallback in config.toml.
+	Fallback string `json:"fallback,omitempty"`
+}
+
+// Fix lifts one restriction of the machine. Only berth doctor --fix makes such
+// changes, when it is run there; the library and the server never do.
+type Fix struct {
+	// Reason says what is in the way, and what lifting it allows.
+	Reason   string        `json:"reason"`
+	Commands []RootCommand `json:"commands"`
+}
+
+// RootCommand is a command for root to run, with its standard input.
+type RootCommand struct {
+	Argv  []string `json:"argv"`
+	Input string   `json:"input,omitempty"`
 }
 
 // Finding is one guarantee, held or lacking, or one check.

@@ -103,10 +103,12 @@ type Spec struct {
 	// HostEnv is the environment pinned by whoever made the workspace: PATH,
 	// HOME and toolchain variables. It says where the toolchains are.
 	HostEnv []string
-	// Level demands a sandbox level; empty takes the strongest that works,
-	// never "none".
-	Level  string
-	Limits Limits
+	// Level demands a sandbox level; empty takes the provider's strongest.
+	Level string
+	// Fallback is a weaker level that the operator accepts when Level is empty
+	// and the strongest cannot start. A provider that lacks it ignores it.
+	Fallback string
+	Limits   Limits
 	// Lease is how long the caller keeps the workspace once it has fallen
 	// silent. A guest that can outlive its caller ends after that long.
 	Lease time.Duration

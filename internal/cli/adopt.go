@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
 	"github.com/berth/berth/internal/daemon"
 	"github.com/berth/berth/internal/record"
 )
@@ -30,11 +31,9 @@ func (a *app) runAdopt(ctx context.Context, args []string) error {
 		return err
 	}
 	a.preflight = func(ctx context.Context) error { return daemon.CheckRepository(ctx, dir) }
-	c, err := a.client(ctx)
-	if err != nil {
-		return err
-	}
-	ws, err := c.Adopt(ctx, api.AdoptRequest{Name: args[0], Dir: dir})
+	ws, err := withSandbox(ctx, a, "local", func(c *client.Client) (*client.Workspace, error) {
+		return c.Adopt(ctx, api.AdoptRequest{Name: args[0], Dir: dir})
+	})
 	if err != nil {
 		return err
 	}

@@ -52,12 +52,12 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 			return nil, err
 		}
 	}
-	c, dir, err := a.repository(ctx)
+	_, dir, err := a.repository(ctx)
 	if err != nil {
 		return nil, err
 	}
 	req.Dir, req.Sandbox = dir, strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))
-	return c.Create(ctx, req)
+	return withSandbox(ctx, a, req.Provider, func(c *client.Client) (*client.Workspace, error) { return c.Create(ctx, req) })
 }
 
 // printMade reports a workspace that has just become usable, and fails if it

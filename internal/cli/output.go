@@ -72,6 +72,12 @@ func (a *app) note(format string, args ...any) {
 	a.progress.report(api.Progress{Kind: api.ProgressNote, Message: fmt.Sprintf(format, args...)})
 }
 
+// show tells the user several lines on stderr, and ends the display of progress.
+func (a *app) show(text string) {
+	a.progress.stop()
+	fmt.Fprint(a.stderr, printable(text))
+}
+
 // interactive reports whether there is a person to ask.
 func (a *app) interactive() bool { return !a.json && isTerminal(a.stdin) && isTerminal(a.stderr) }
 

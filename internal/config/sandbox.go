@@ -12,9 +12,12 @@ import (
 
 // Sandbox is what the operator demands of, and grants to, every sandbox.
 type Sandbox struct {
-	// Require is the level that workspaces must get; empty takes the strongest
-	// that works.
+	// Require is the level that workspaces must get; empty takes the provider's
+	// strongest.
 	Require string `toml:"require"`
+	// Fallback is the weaker level to take where the strongest cannot start;
+	// empty fails there.
+	Fallback string `toml:"fallback"`
 	// Hosts may be reached through the proxy, and HostPorts on the host's
 	// localhost.
 	Hosts     []string `toml:"hosts"`
@@ -27,6 +30,10 @@ type Sandbox struct {
 func (s Sandbox) check(f tomlfile.File) error {
 	if levels := []string{"namespaces", "landlock", "seatbelt", "container", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
 		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
+	}
+	if s.Fallback != "" && s.Fallback != "landlock" {
+		return f.Invalid("sandbox.fallback", "%q cannot be a fallback", s.Fallback).
+			WithHint(`write "landlock", or remove the line`)
 	}
 	for i, host := range s.Hosts {
 		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {

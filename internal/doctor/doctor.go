@@ -27,27 +27,35 @@ import (
 // Examine fails only when it cannot look. What it finds wrong is in the result.
 func Examine(ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
 	demanded := cmp.Or(cfg.Sandbox.Require, req.Sandbox)
-	instance, err := trial(ctx, local, site, demanded)
+	instance, err := trial(ctx, local, site, demanded, cfg.Sandbox.Fallback)
 	if err != nil && !fault.Is(err, fault.SandboxUnavailable) {
 		return api.Diagnosis{}, err
 	}
+	gitCheck := checkGit(ctx)
+	d := api.Diagnosis{Usable: err == nil && gitCheck.OK, Sandbox: instance.Level, Guarantees: guarantees(instance, cfg.Limits)}
 	level := api.Finding{Name: "sandbox", Detail: instance.Level}
 	switch {
 	case err != nil:
-		level.Detail, level.Remedy = err.Error(), strongestRemedy(demanded)
+		level.Detail = err.Error()
 	case instance.Level == strongest():
 		level.OK = true
 	case demanded != "":
-		level.Detail, level.Remedy = instance.Level+", as demanded", strongestRemedy(demanded)
+		level.Detail = instance.Level + ", as demanded"
 	default:
-		_, why := trial(ctx, local, site, strongest())
-		level.Detail, level.Remedy = fmt.Sprintf("%s, because %v", instance.Level, why), strongestRemedy("")
+		_, why := trial(ctx, local, site, strongest(), "")
+		level.Detail = fmt.Sprintf("%s, because %v", instance.Level, why)
 	}
-	gitCheck := checkGit(ctx)
-	d := api.Diagnosis{
-		Usable: err == nil && gitCheck.OK, Sandbox: instance.Level,
-		Guarantees: guarantees(instance, cfg.Limits), Checks: []api.Finding{level, gitCheck},
+	if !level.OK {
+		level.Remedy, d.Fixes = strongestRemedy(ThisMachine(), demanded)
 	}
+	if err != nil && demanded == "" {
+		weaker, _ := trial(ctx, local, site, sandbox.Landlock, "") // it has no level if it does not start
+		d.Fallback = weaker.Level
+	}
+	if d.Fallback != "" {
+		level.Remedy += "; or accept a weaker sandbox: berth doctor --accept " + d.Fallback
+	}
+	d.Checks = []api.Finding{level, gitCheck}
 	if gitCheck.OK && req.Dir != "" {
 		d.Checks = append(d.Checks, checkHooks(ctx, req.Dir)...)
 	}
@@ -55,7 +63,7 @@ func Examine(ctx context.Context, local provider.Provider, site statedir.Site, c
 }
 
 // trial starts and ends a sandbox on the file system that workspaces use.
-func trial(ctx context.Context, local provider.Provider, site statedir.Site, level string) (_ provider.Instance, err error) {
+func trial(ctx context.Context, local provider.Provider, site statedir.Site, level, fallback string) (_ provider.Instance, err error) {
 	path, err := os.MkdirTemp(string(site), "doctor-")
 	if err != nil {
 		return provider.Instance{}, statedir.Unusable(err)
@@ -64,7 +72,7 @@ func trial(ctx context.Context, local provider.Provider, site statedir.Site, lev
 	spec := provider.Spec{
 		Place: provider.Place{Workspace: filepath.Base(path), Dir: path},
 		Root:  dir.Work(), Home: dir.Home(), Temp: dir.Temp(),
-		Hide: []string{string(site)}, HostEnv: sandbox.Pinned(caller.Env(ctx)), Level: level,
+		Hide: []string{string(site)}, HostEnv: sandbox.Pinned(caller.Env(ctx)), Level: level, Fallback: fallback,
 	}
 	defer func() {
 		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy), os.RemoveAll(path))
@@ -86,23 +94,21 @@ func strongest() string {
 	return sandbox.Namespaces
 }
 
-func strongestRemedy(demanded string) string {
-	if demanded != "" && demanded != strongest() {
-		return "unset BERTH_SANDBOX, and remove sandbox.require from config.toml"
+// strongestRemedy says how to get the strongest level, and which changes to the
+// machine that takes.
+func strongestRemedy(m Machine, demanded string) (string, []api.Fix) {
+	fixes := m.Fixes()
+	switch {
+	case demanded != "" && demanded != strongest():
+		return "unset BERTH_SANDBOX, and remove sandbox.require from config.toml", nil
+	case runtime.GOOS == "darwin":
+		return "run berth outside any other sandbox, or use --provider docker", nil
+	case len(fixes) > 0:
+		return "berth doctor --fix", fixes
+	case m.restrictedByAppArmor() && !literalToAppArmor(m.Program):
+		return "move berth to a path that an AppArmor profile can name, such as /usr/local/bin, and try again", nil
 	}
-	if runtime.GOOS == "darwin" {
-		return "run berth outside any other sandbox, or use --provider docker"
-	}
-	for _, knob := range []struct{ file, bad, remedy string }{
-		{"kernel/apparmor_restrict_unprivileged_userns", "1", "give berth an AppArmor profile that allows userns (docs/security.md has one)"},
-		{"kernel/unprivileged_userns_clone", "0", "sudo sysctl kernel.unprivileged_userns_clone=1"},
-		{"user/max_user_namespaces", "0", "sudo sysctl user.max_user_namespaces=15000"},
-	} {
-		if value, _ := os.ReadFile("/proc/sys/" + knob.file); strings.TrimSpace(string(value)) == knob.bad {
-			return knob.remedy
-		}
-	}
-	return "use Linux 5.12 or later with user namespaces; a container must allow them, and must not mask /proc"
+	return "use Linux 5.12 or later with user namespaces; a container must allow them, and must not mask /proc", nil
 }
 
 func guarantees(instance provider.Instance, limits config.Limits) []api.Finding {

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git/private"
@@ -19,13 +18,13 @@ import (
 // describe works out the sandbox that the workspace is to have.
 func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 	w, cfg := o.Record(), o.opened
-	if need := cfg.Sandbox.Require; need != "" && w.Level != "" && w.Level != need {
-		return spec, fault.New(fault.SandboxUnavailable, "%s has the %s sandbox, but the operator now requires %s", w.Name, w.Level, need).
-			WithHint("to get at its work, lift sandbox.require in config.toml for a moment")
+	level, fallback, err := chooseLevel(w, cfg.Sandbox)
+	if err != nil {
+		return spec, err
 	}
 	spec = provider.Spec{
 		Place: o.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
-		Hide: slices.Clone(o.opts.Hide), HostEnv: w.Env, Level: w.Level,
+		Hide: slices.Clone(o.opts.Hide), HostEnv: w.Env, Level: level, Fallback: fallback,
 		Limits:   provider.Limits{Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs},
 		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
 		Progress: func(message string) { caller.Status(ctx, "%s", message) },

@@ -173,6 +173,14 @@ func TestTheLevelIsWhatReallyStarts(t *testing.T) {
 		must(t, os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0))
 		m := newMachine(t, "")
 		gittest.Write(t, m.home, map[string]string{"notes": "mine"})
+		_, err := m.provider.Provision(t.Context(), m.spec)
+		if !fault.Is(err, fault.SandboxUnavailable) {
+			t.Fatalf("with no fallback accepted: %v", err)
+		}
+		if hint := fault.From(err).Hint; !strings.Contains(hint, "doctor --fix") || !strings.Contains(hint, "doctor --accept landlock") {
+			t.Errorf("the hint is %q", hint)
+		}
+		m.spec.Fallback = "landlock"
 		b := m.start()
 		if b.cannotRead(filepath.Join(m.home, "notes")); b.Level != "landlock" || !slices.Contains(b.Lacks, provider.OwnLocalhost) {
 			t.Errorf("got %s, lacking %v", b.Level, b.Lacks)

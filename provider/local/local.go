@@ -1,5 +1,6 @@
-// Package local runs workspaces on this machine, in the strongest sandbox that
-// it offers: new namespaces or else Landlock on Linux, and Seatbelt on macOS.
+// Package local runs workspaces on this machine: in new namespaces on Linux, and
+// under Seatbelt on macOS. Landlock alone, which needs no namespaces but guards
+// less, is used only when a spec demands it or names it as the fallback.
 //
 // The guest is a copy of the running program, whichever that is. Importing
 // this package is enough to make that work: a copy that was started as a guest
@@ -35,7 +36,7 @@ func (*local) Capabilities() provider.Capabilities {
 }
 
 func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
-	levels, err := candidates(spec.Level)
+	levels, err := candidates(spec.Level, spec.Fallback)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -76,16 +77,30 @@ func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", level, err))
 	}
-	return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the sandbox cannot start (%s)", strings.Join(reasons, "; ")).
-		WithHint("berth doctor shows what this machine offers and how to get the rest")
+	failure := fault.New(fault.SandboxUnavailable, "the sandbox cannot start (%s)", strings.Join(reasons, "; "))
+	return provider.Instance{}, failure.WithHint("%s", advice(spec.Level, levels))
+}
+
+// advice says what to do when none of the levels that were tried has started.
+func advice(demanded string, tried []string) string {
+	const fix = "enable the full sandbox:  berth doctor --fix"
+	switch {
+	case tried[0] != sandbox.Namespaces:
+		return "berth doctor shows what this machine offers and how to get the rest"
+	case demanded != "" || len(tried) > 1:
+		return fix
+	}
+	return fix + "\nor accept a weaker one:   berth doctor --accept " + sandbox.Landlock
 }
 
 // candidates lists the levels to try, in order.
-func candidates(level string) ([]string, error) {
+func candidates(level, fallback string) ([]string, error) {
 	known := []string{sandbox.Namespaces, sandbox.Landlock, sandbox.Seatbelt, sandbox.None}
 	switch {
+	case level == "" && slices.Contains(nativeLevels()[1:], fallback):
+		return []string{nativeLevels()[0], fallback}, nil
 	case level == "":
-		return nativeLevels(), nil
+		return nativeLevels()[:1], nil
 	case level == sandbox.None, slices.Contains(nativeLevels(), level):
 		return []string{level}, nil
 	case level == sandbox.Container:
