@@ -50,12 +50,12 @@ type approver struct {
 }
 
 func (a approver) Saved(ctx context.Context) ([]gate.Rule, error) {
-	return a.book.Saved(ctx, visitOf(ctx).owner.Record().Scope)
+	return a.book.Saved(ctx, visitOf(ctx).record.Scope)
 }
 
 func (a approver) Ask(ctx context.Context, q gate.Question) (gate.Answer, error) {
 	look := func() (api.Approval, error) {
-		return a.book.Ask(ctx, visitOf(ctx).owner.Record(), q, func(text string) string { return redact(ctx, text) })
+		return a.book.Ask(ctx, visitOf(ctx).record, q, func(text string) string { return redact(ctx, text) })
 	}
 	found, err := look()
 	if err != nil || found.Answer != "" {

@@ -68,7 +68,8 @@ type Runtime struct {
 	opened store.Store
 }
 
-// Open starts a runtime. The context bounds the start only.
+// Open starts a runtime. The context bounds the start only. A mistake in
+// config.toml is reported by the calls that need the settings.
 func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	env := caller.Env(ctx)
 	if opts.Home != "" {
@@ -79,9 +80,6 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		return nil, err
 	}
 	settings := config.Watch(home.ConfigFile)
-	if _, err := settings.Current(); err != nil {
-		return nil, err
-	}
 	state, err := statedir.Open(home.State)
 	if err != nil {
 		return nil, err

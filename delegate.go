@@ -99,7 +99,7 @@ func (s childSession) Door(ctx context.Context, o *owner.Owner) (*door.Door, err
 }
 
 func (s childSession) Hidden(o *owner.Owner) ([]string, error) {
-	policy, err := s.policy(o)
+	policy, err := s.policy(o.Config(), o.Record())
 	return policy.Places.Globs(gate.Read, policy.Rules.Deny), err
 }
 

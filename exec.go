@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/lifecycle"
 	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/process"
 )
 
 // Exec runs a command in the sandbox and waits for it. The workspace is
@@ -27,9 +29,28 @@ func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process
 
 // Processes lists the running processes and the latest to have ended.
 func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.ProcessList, error) {
-		o.Processes().Refresh(ctx)
-		return api.ProcessList{Processes: o.Processes().List()}, nil
+	return look(ctx, w, func(v *lifecycle.View) (api.ProcessList, error) {
+		processes, err := v.Processes(ctx)
+		if err != nil {
+			return api.ProcessList{}, err
+		}
+		processes.Refresh(ctx)
+		return api.ProcessList{Processes: processes.List()}, nil
+	})
+}
+
+// withProcess runs f with a process that is there already, so it starts no sandbox.
+func withProcess[T any](ctx context.Context, w *Workspace, handle string, f func(*process.Process) (T, error)) (T, error) {
+	return look(ctx, w, func(v *lifecycle.View) (none T, _ error) {
+		processes, err := v.Processes(ctx)
+		if err != nil {
+			return none, err
+		}
+		p, err := processes.Get(handle)
+		if err != nil {
+			return none, err
+		}
+		return f(p)
 	})
 }
 
@@ -40,11 +61,7 @@ func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Outp
 		page        = 256 << 10
 		longestWait = time.Minute
 	)
-	return use(ctx, w, func(o *owner.Owner) (api.Output, error) {
-		p, err := o.Processes().Get(req.Handle)
-		if err != nil {
-			return api.Output{}, err
-		}
+	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Output, error) {
 		cursor := p.Cursor(req.Cursor)
 		waiting, cancel := context.WithTimeout(ctx, time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds()))*time.Millisecond)
 		defer cancel()
@@ -57,18 +74,16 @@ func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Outp
 // Stdout, stderr included, and the process never waits for that writer. If the
 // context ends, the process goes on.
 func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.Process, error) { return o.Join(ctx, req, streams) })
+	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Process, error) {
+		return owner.Join(ctx, p, req.Cursor, streams)
+	})
 }
 
 // Kill stops a process with all that it started, and waits for their end. An
 // interrupt may leave it running. Killing one that has ended does nothing.
 func (w *Workspace) Kill(ctx context.Context, req api.KillRequest) (api.Process, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.Process, error) {
-		p, err := o.Processes().Get(req.Handle)
-		if err != nil {
-			return api.Process{}, err
-		}
-		err = p.Stop(ctx, req.Mode)
+	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Process, error) {
+		err := p.Stop(ctx, req.Mode)
 		return p.Info(), err
 	})
 }

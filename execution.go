@@ -40,28 +40,44 @@ const awakeFor = 12 * time.Hour
 
 // PrepareExecution resumes the workspace, and keeps it from hibernating for
 // idleness until the execution is closed, or for twelve hours. Unless the request
-// insists or is read-only, it fails with not_ready if the workspace is.
+// insists, it fails with not_ready if the workspace is. A read-only execution
+// starts nothing, and needs no ready workspace.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
-	// An owner that rested would give up its lease, by which the other replicas
-	// of a fleet find the execution.
-	o, release, err := w.rt.manager.Use(ctx, w.key)
+	hold, can := w.wake, owner.Capabilities()
+	if req.ReadOnly {
+		hold, can = w.keep, api.Capabilities{Read: can.Read, Export: can.Export}
+	}
+	// Either holds the lease, by which the other replicas of a fleet find the execution.
+	release, err := hold(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o.ResumeServices(ctx)
-	view, can := o.Record().View(), o.Capabilities()
-	if req.ReadOnly {
-		can = api.Capabilities{Read: can.Read, Export: can.Export}
-	} else if !view.Ready && !req.Insist {
-		release()
-		return nil, fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
+	view, err := w.Info(ctx)
+	if err == nil && !view.Ready && !req.Insist && !req.ReadOnly {
+		err = fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
 			WithHint("berth ready %s says why; set insist to run in it anyway", view.Name)
+	}
+	if err != nil {
+		release()
+		return nil, err
 	}
 	abandoned := time.AfterFunc(awakeFor, release)
 	return &Execution{
 		workspace: w, variables: map[string]string{}, letRest: func() { abandoned.Stop(); release() },
 		info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
 	}, nil
+}
+
+func (w *Workspace) wake(ctx context.Context) (release func(), err error) {
+	o, release, err := w.rt.manager.Use(ctx, w.key)
+	if err == nil {
+		o.ResumeServices(ctx)
+	}
+	return release, err
+}
+
+func (w *Workspace) keep(ctx context.Context) (release func(), err error) {
+	return w.rt.manager.Keep(ctx, w.key)
 }
 
 // Info describes the execution.
@@ -151,7 +167,7 @@ func (e *Execution) furnish(ctx context.Context, o *owner.Owner, files []api.Pre
 	if !p.Finalize {
 		return nil
 	}
-	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ})
+	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true})
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.session, e.info.Finalized = session, err == nil

@@ -5,24 +5,26 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/lifecycle"
 	"github.com/berth/berth/internal/owner"
 )
 
 // Capabilities says what the workspace's owner can do.
 func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.Capabilities, error) { return o.Capabilities(), nil })
+	return look(ctx, w, func(*lifecycle.View) (api.Capabilities, error) { return owner.Capabilities(), nil })
 }
 
-// ListFiles lists a directory as the sandbox sees it. Here and below, a path
-// that leaves the workspace, also through a link, fails with path_escape. These
-// are a program's operations: the rules for an agent's tools do not apply.
+// ListFiles lists a directory, and like ReadFile starts no sandbox. Here and
+// below, a path that leaves the workspace, also through a link, fails with
+// path_escape. These are a program's operations: the rules for an agent's tools
+// do not apply.
 func (w *Workspace) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.FileList, error) { return o.ListFiles(ctx, req.Path) })
+	return look(ctx, w, func(v *lifecycle.View) (api.FileList, error) { return v.ListFiles(ctx, req.Path) })
 }
 
 // ReadFile streams a regular file to out.
 func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.File, error) { return o.ReadFile(ctx, req.Path, out) })
+	return look(ctx, w, func(v *lifecycle.View) (api.File, error) { return v.ReadFile(ctx, req.Path, out) })
 }
 
 // WriteFile replaces a file in one step that can be undone, once all of the

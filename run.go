@@ -35,7 +35,7 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 			return run, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
-		policy, err := s.policy(o)
+		policy, err := s.policy(o.Config(), o.Record())
 		if err != nil {
 			return run, err
 		}

@@ -14,10 +14,13 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/delegate"
+	"github.com/berth/berth/internal/lifecycle"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/tools"
 	"github.com/berth/berth/tool"
 )
@@ -51,6 +54,9 @@ type SessionOptions struct {
 	// Patience is how long Bash waits for a command before it hands back a
 	// handle: 40 seconds by default, because MCP clients give up after 60.
 	Patience time.Duration
+
+	// secretEnv has the values of Env redacted, as secrets are.
+	secretEnv bool
 }
 
 // Session is one agent's use of a workspace: its tools, and what it has seen
@@ -87,7 +93,9 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		journal = filepath.Join(dir, opts.ID+".seen")
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
-	kit := tools.New(tools.Options{ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Diff: w.Diff})
+	kit := tools.New(tools.Options{
+		ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Secrets: s.envSecrets, Diff: w.Diff,
+	})
 	s.kit = kit
 	if s.children, err = s.newController(lineage); err != nil {
 		return nil, err
@@ -146,17 +154,29 @@ func (s *Session) Tools() []api.Tool { return s.children.Offer(s.runner.Specs())
 // Call makes one tool call. A call that the tool or the gate refuses is a
 // result for the model; an error means that the workspace cannot be used.
 func (s *Session) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
-	return within(ctx, s, func(ctx context.Context) (api.ToolResult, error) { return s.runner.Call(ctx, call), nil })
+	run := func(ctx context.Context) (api.ToolResult, error) { return s.runner.Call(ctx, call), nil }
+	if s.onlyLooks(call) {
+		return looking(ctx, s, run)
+	}
+	return within(ctx, s, run)
 }
 
 // Batch makes the calls of one model turn; see [tool.Runner.Batch].
 func (s *Session) Batch(ctx context.Context, calls []api.ToolCall) ([]api.ToolResult, error) {
-	return within(ctx, s, func(ctx context.Context) ([]api.ToolResult, error) { return s.runner.Batch(ctx, calls), nil })
+	run := func(ctx context.Context) ([]api.ToolResult, error) { return s.runner.Batch(ctx, calls), nil }
+	if s.onlyLooks(calls...) {
+		return looking(ctx, s, run)
+	}
+	return within(ctx, s, run)
 }
 
 // Recheck fails with stale_read when what an evidence tool saw has changed.
 func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
-	_, err := within(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.runner.Recheck(ctx, evidence) })
+	enter := within[struct{}]
+	if s.onlyLooks(api.ToolCall{Tool: evidence.Tool}) {
+		enter = looking[struct{}]
+	}
+	_, err := enter(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.runner.Recheck(ctx, evidence) })
 	return err
 }
 
@@ -170,7 +190,8 @@ func (s *Session) Close(context.Context) error {
 
 // visit is what holds for the length of one call or batch.
 type visit struct {
-	owner   *owner.Owner
+	record  record.Workspace
+	log     func(context.Context, ...api.Event) error
 	policy  gate.Policy
 	secrets []string
 }
@@ -182,23 +203,77 @@ func visitOf(ctx context.Context) visit {
 	return v
 }
 
+// within runs f with the workspace's owner, resuming the workspace if need be.
 func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
 	return use(ctx, s.workspace, func(o *owner.Owner) (none T, err error) {
-		if err := s.admit(o.Record().View()); err != nil {
+		ctx, v, err := s.begin(ctx, o.Config(), o, visit{record: o.Record(), log: o.Lease().Log})
+		if err != nil {
 			return none, err
 		}
-		v := visit{owner: o}
-		if v.policy, err = s.policy(o); err != nil {
-			return none, err
-		}
-		_, v.secrets = o.Secrets(ctx)
-		return f(tools.With(context.WithValue(ctx, visitKey{}, v), o, v.policy))
+		return f(tools.With(ctx, o, v.policy))
 	})
 }
 
-func (s *Session) policy(o *owner.Owner) (gate.Policy, error) {
-	config, rec, own := o.Config(), o.Record(), s.options.Rules
-	rules, err := gate.ParseRules(config.Rules.Deny, config.Rules.Ask, config.Rules.Allow)
+// onlyLooks reports whether calls need no sandbox. Middleware could make
+// anything of them.
+func (s *Session) onlyLooks(calls ...api.ToolCall) bool {
+	acts := func(call api.ToolCall) bool { return !tools.Looks(call.Tool) }
+	return len(s.options.Middleware) == 0 && !slices.ContainsFunc(calls, acts)
+}
+
+// looking is [within] for calls that need no sandbox, unless the files are in it.
+func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
+	return look(ctx, s.workspace, func(view *lifecycle.View) (none T, err error) {
+		if view.Away() {
+			return within(ctx, s, f)
+		}
+		// The operator's rules say what may be read, so these calls do need the settings.
+		settings, err := s.workspace.rt.manager.Config()
+		if err != nil {
+			return none, err
+		}
+		ctx, v, err := s.begin(ctx, settings, view.Owner, visit{record: view.Record, log: view.Log})
+		if err != nil {
+			return none, err
+		}
+		if view.Owner != nil {
+			return f(tools.With(ctx, view.Owner, v.policy))
+		}
+		reader, err := view.Guest()
+		if err != nil {
+			return none, err
+		}
+		return f(tools.WithReader(ctx, reader, view.Processes, v.policy))
+	})
+}
+
+// begin admits a visit and puts it into the context. The owner may be nil.
+func (s *Session) begin(ctx context.Context, settings config.Config, o *owner.Owner, v visit) (_ context.Context, _ visit, err error) {
+	if err := s.admit(v.record.View()); err != nil {
+		return nil, v, err
+	}
+	if v.policy, err = s.policy(settings, v.record); err != nil {
+		return nil, v, err
+	}
+	if o != nil {
+		_, v.secrets = o.Secrets(ctx)
+	} else {
+		v.secrets = caller.From(ctx).Secrets.Values(v.record.Secrets)
+	}
+	v.secrets = append(v.secrets, s.envSecrets()...)
+	return context.WithValue(ctx, visitKey{}, v), v, nil
+}
+
+func (s *Session) envSecrets() []string {
+	if !s.options.secretEnv {
+		return nil
+	}
+	return process.SecretValues(s.options.Env())
+}
+
+func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Policy, error) {
+	own := s.options.Rules
+	rules, err := gate.ParseRules(settings.Rules.Deny, settings.Rules.Ask, settings.Rules.Allow)
 	rules.Deny, rules.Ask, rules.Allow = append(rules.Deny, own.Deny...), append(rules.Ask, own.Ask...), append(rules.Allow, own.Allow...)
 	places := gate.Places{Root: rec.Root, Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{}}
 	// Paths are judged with their links resolved, so ~ has to be too.
@@ -208,7 +283,7 @@ func (s *Session) policy(o *owner.Owner) (gate.Policy, error) {
 	for _, repo := range rec.Repos {
 		places.Checkouts[repo.Path] = repo.Root
 	}
-	return gate.Policy{Profile: gate.Profile(config.Profile), Rules: rules, Places: places}, err
+	return gate.Policy{Profile: gate.Profile(settings.Profile), Rules: rules, Places: places}, err
 }
 
 func redact(ctx context.Context, text string) string {
@@ -219,7 +294,7 @@ func redact(ctx context.Context, text string) string {
 }
 
 func (s *Session) audit(ctx context.Context, a tool.Audit) {
-	err := visitOf(ctx).owner.Lease().Log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
+	err := visitOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
 		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome, "ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
 	}})
 	if err != nil {

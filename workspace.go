@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/lifecycle"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/store"
@@ -11,6 +12,7 @@ import (
 
 // Workspace is a handle on a workspace. It holds nothing and needs no closing:
 // the sandbox starts when a call needs it, and rests when none has for a while.
+// A call that only reads does not need it.
 // It is safe for concurrent use.
 type Workspace struct {
 	rt   *Runtime
@@ -74,4 +76,15 @@ func use[T any](ctx context.Context, w *Workspace, f func(*owner.Owner) (T, erro
 	defer release()
 	o.ResumeServices(ctx)
 	return f(o)
+}
+
+// look runs f with a view of the workspace, which it leaves as it is.
+func look[T any](ctx context.Context, w *Workspace, f func(*lifecycle.View) (T, error)) (T, error) {
+	v, err := w.rt.manager.Look(ctx, w.key)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	defer v.Close()
+	return f(v)
 }

@@ -47,6 +47,16 @@ func (s Secrets) Lookup(name string) (string, bool) {
 	return s.lookup(name)
 }
 
+// Values returns those of the named secrets that were offered, for redacting.
+func (s Secrets) Values(names []string) (values []string) {
+	for _, name := range names {
+		if value, offered := s.Lookup(name); offered {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 // Environ is an environment, as KEY=value entries of which the last one wins.
 // A local caller's may hold secrets: never store or log it whole.
 type Environ []string

@@ -46,6 +46,8 @@ type Checkpoint struct {
 	header  header
 	// base, if it is at hand, saves reading it.
 	base *baseline
+	// unstored is set by [Log.Peek].
+	unstored unstored
 }
 
 func (a Archive) checkpoint(h header) Checkpoint {
@@ -141,7 +143,7 @@ func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *ba
 // Snapshot returns the checkpoint in the form that git trees are made from.
 func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapshot, error) {
 	snapshot := git.Snapshot{Units: units, States: c.States}
-	m, extra, err := c.contents(ctx, nil, nil)
+	m, extra, err := c.present(ctx)
 	if err != nil {
 		return snapshot, err
 	}
@@ -172,6 +174,8 @@ func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapsho
 		case v.Kind == scan.Link:
 			out.Mode = fs.ModeSymlink
 			out.Open = func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(v.Content)), nil }
+		case c.unstored.has(path):
+			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return c.unstored.open(ctx, path) }
 		case v.Size > 0 && (v.place == inBase || v.place == inCommit):
 			out.Object = hex.EncodeToString([]byte(v.Content))
 		default:

@@ -46,3 +46,16 @@ func (w *Watcher) Current() (Config, error) {
 	}
 	return c, err
 }
+
+// LastValid is [Watcher.Current] for work that a mistake in the file must not
+// hold up, such as looking and stopping. While the file cannot be used, it
+// returns what that last said, or else the defaults.
+func (w *Watcher) LastValid() Config {
+	if current, err := w.Current(); err == nil {
+		return current
+	}
+	if last := w.last.Load(); last != nil {
+		return last.config
+	}
+	return Default()
+}

@@ -49,8 +49,8 @@ func configure[Options any](settings *config.Watcher, options func(config.Config
 	return c
 }
 
-// current keeps the last options while the file cannot be read. No operation
-// starts in that state, but one that is under way must be able to tear down.
+// current keeps the last options while the file cannot be read. No sandbox
+// starts in that state, but one can be stopped.
 func (c *configured[Options]) current() engine {
 	c.mu.Lock()
 	defer c.mu.Unlock()

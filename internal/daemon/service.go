@@ -41,9 +41,6 @@ func OpenStorage(ctx context.Context, url string) (s Storage, err error) {
 		return s, err
 	}
 	s.settings = config.Watch(home.ConfigFile)
-	if _, err := s.settings.Current(); err != nil {
-		return s, err
-	}
 	if s.state, err = statedir.Open(home.State); err != nil {
 		return s, err
 	}
@@ -82,6 +79,11 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, err
 	}
+	// A server's operator is there to fix a mistake as it starts. The daemon may
+	// be starting only to look or to stop.
+	if _, err := storage.settings.Current(); err != nil && remote != nil {
+		return nil, errors.Join(err, storage.Close())
+	}
 	if storeURL != "" {
 		if err := storage.joinFleet(ctx); err != nil {
 			return nil, errors.Join(err, storage.Close())
@@ -102,11 +104,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 func (s service) Busy() []string { return s.Runtime.Busy() }
 
 func (s service) Idle() time.Duration {
-	settings, err := s.storage.settings.Current()
-	if err != nil { // the next request reports it
-		settings = config.Default()
-	}
-	return time.Duration(settings.Daemon.Idle)
+	return time.Duration(s.storage.settings.LastValid().Daemon.Idle)
 }
 
 func (s service) Close() error {

@@ -107,7 +107,20 @@ func (h *Holder) evictDead(ctx context.Context, key store.Key) error {
 	if other == "" || other == h.id || h.dead(other) {
 		return h.store.Release(ctx, r.Lease)
 	}
-	pid, _, _ := strings.Cut(other, "-")
+	return inUse(r)
+}
+
+// CheckFree fails with busy if [Holder.Acquire] would, and takes no lease.
+func (h *Holder) CheckFree(r store.Record) error {
+	other := r.Lease.Holder.ID
+	if other == "" || other == h.id || time.Now().After(r.Lease.Expires) || h.dead(other) {
+		return nil
+	}
+	return inUse(r)
+}
+
+func inUse(r store.Record) error {
+	pid, _, _ := strings.Cut(r.Lease.Holder.ID, "-")
 	return fault.New(fault.Busy, "%s is in use by another berth (process %s); nothing was changed", r.Name, pid).
 		WithHint("wait for that program to finish with it; if it is the daemon: berth stop %s", r.Name)
 }

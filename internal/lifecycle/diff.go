@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -17,19 +18,18 @@ import (
 )
 
 // Diff counts what differs between two points and, unless only that is asked
-// for, writes the patch. Between two checkpoints it starts no sandbox.
+// for, writes the patch. Like any look, it changes nothing.
 func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
 	w, err := m.Get(ctx, key)
 	if err != nil {
 		return api.Diff{}, err
 	}
 	options := git.WorkOptions{Ignored: req.Ignored}
-	worksAt := func(id string) ([]git.Work, error) {
-		point, err := m.point(ctx, w, id, false)
-		if err != nil {
-			return nil, err
-		}
-		_, works, err := worksOf(ctx, point, w.Units, ".", options)
+	worksAt := func(id string) (works []git.Work, err error) {
+		err = m.lookAt(ctx, w, id, func(point checkpoint.Checkpoint) (err error) {
+			_, works, err = worksOf(ctx, point, w.Units, ".", options)
+			return err
+		})
 		return works, err
 	}
 	works, err := worksAt(req.To)
@@ -69,14 +69,40 @@ func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, 
 	return diff, nil
 }
 
-// point returns the checkpoint with an id or, for none, one of the present. The
+// lookAt hands use the checkpoint with an id or, for none, the present. The
 // present of a removed workspace is what its removal saved.
-func (m *Manager) point(ctx context.Context, w record.Workspace, id string, full bool) (checkpoint.Checkpoint, error) {
+func (m *Manager) lookAt(ctx context.Context, w record.Workspace, id string, use func(checkpoint.Checkpoint) error) error {
 	if id == "" && w.State == api.Closed {
 		id = w.Saved
 	}
 	if id != "" {
-		return m.Archive(w.Key).Get(ctx, id)
+		point, err := m.Archive(w.Key).Get(ctx, id)
+		if err != nil {
+			return err
+		}
+		return use(point)
+	}
+	err := m.peek(ctx, w.Key, use)
+	if !errors.Is(err, errNeedsSandbox) {
+		return err
+	}
+	// The workspace has to recover from the crash first. Its services stay down.
+	_, release, err := m.Use(ctx, w.Key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return m.peek(ctx, w.Key, use)
+}
+
+// saved returns a checkpoint that holds all of the present, for work that leaves
+// berth. It starts the sandbox only if there is something to save.
+func (m *Manager) saved(ctx context.Context, w record.Workspace) (checkpoint.Checkpoint, error) {
+	if w.State == api.Closed && w.Saved != "" {
+		return m.Archive(w.Key).Get(ctx, w.Saved)
+	}
+	if point, whole := m.savedAlready(ctx, w.Key); whole {
+		return point, nil
 	}
 	o, release, err := m.Use(ctx, w.Key)
 	if err != nil {
@@ -94,7 +120,7 @@ func (m *Manager) point(ctx context.Context, w record.Workspace, id string, full
 		return checkpoint.Checkpoint{}, err
 	}
 	defer done()
-	return present(ctx, o, full)
+	return present(ctx, o, true)
 }
 
 // present takes a checkpoint. A full one is for work that leaves berth, so it

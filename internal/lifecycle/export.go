@@ -26,7 +26,7 @@ func (m *Manager) Export(ctx context.Context, key store.Key, req api.ExportReque
 	if err != nil {
 		return api.Export{}, err
 	}
-	point, err := m.point(ctx, w, "", true)
+	point, err := m.saved(ctx, w)
 	if err != nil {
 		return api.Export{}, err
 	}

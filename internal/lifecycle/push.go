@@ -21,7 +21,7 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 	}
 	defer release()
 	w := o.Record()
-	point, err := m.point(ctx, w, "", true)
+	point, err := m.saved(ctx, w)
 	if err != nil {
 		return api.Push{}, err
 	}

@@ -119,9 +119,10 @@ func (m *Manager) destroy(ctx context.Context, s *slot) error {
 	return m.tearDown(ctx, s, provider.Destroy)
 }
 
-// Stop hibernates a workspace. Stopping a stopped one does nothing.
+// Stop hibernates a workspace, and needs no valid settings. Stopping a stopped
+// one does nothing.
 func (m *Manager) Stop(ctx context.Context, key store.Key) error {
-	s, err := m.hold(ctx, key)
+	s, err := m.holdWith(ctx, key, m.settings.LastValid())
 	if err != nil {
 		return err
 	}

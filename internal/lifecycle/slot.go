@@ -16,7 +16,7 @@ import (
 
 // slot is this process's hold on one workspace. The lease keeps other processes
 // out, and the turn keeps this one's lifecycle operations apart. Between
-// operations the slot keeps its lease only while it has a live owner.
+// operations the slot keeps its lease only while it has a live owner or is kept.
 type slot struct {
 	key  store.Key
 	turn chan struct{}
@@ -26,6 +26,8 @@ type slot struct {
 	owner atomic.Pointer[owner.Owner]
 	// config is the operator's settings when the turn was taken.
 	config config.Config
+	// kept counts those who need the lease to be held even without an owner.
+	kept int
 	// host is the environment that the owner was started with, for closing it
 	// when nobody has asked.
 	host caller.Environ
@@ -36,12 +38,17 @@ type slot struct {
 	idle  *time.Timer
 }
 
-// enter waits for a workspace's turn. The caller must call leave.
+// enter waits for a workspace's turn, for an operation that needs valid settings.
+// The caller must call leave.
 func (m *Manager) enter(ctx context.Context, key store.Key) (*slot, error) {
 	cfg, err := m.settings.Current()
 	if err != nil {
 		return nil, err
 	}
+	return m.enterWith(ctx, key, cfg)
+}
+
+func (m *Manager) enterWith(ctx context.Context, key store.Key, cfg config.Config) (*slot, error) {
 	m.mu.Lock()
 	s := m.slots[key]
 	if s == nil {
@@ -71,7 +78,15 @@ func (m *Manager) enter(ctx context.Context, key store.Key) (*slot, error) {
 
 // hold is enter, and then holds the lease too.
 func (m *Manager) hold(ctx context.Context, key store.Key) (*slot, error) {
-	s, err := m.enter(ctx, key)
+	cfg, err := m.settings.Current()
+	if err != nil {
+		return nil, err
+	}
+	return m.holdWith(ctx, key, cfg)
+}
+
+func (m *Manager) holdWith(ctx context.Context, key store.Key, cfg config.Config) (*slot, error) {
+	s, err := m.enterWith(ctx, key, cfg)
 	if err != nil || s.lease != nil {
 		return s, err
 	}
@@ -111,7 +126,7 @@ func (m *Manager) leave(s *slot) {
 }
 
 func (m *Manager) endTurn(s *slot) {
-	if s.owner.Load() == nil {
+	if s.owner.Load() == nil && s.kept == 0 {
 		m.warn(s, "release the lease", s.releaseLease())
 	}
 	<-s.turn
@@ -139,7 +154,7 @@ func (m *Manager) unuse(s *slot) {
 // rest closes an owner that nobody has used for a while and that has no
 // processes. Leaving the slot sets the timer again if the owner stays.
 func (m *Manager) rest(key store.Key) error {
-	s, err := m.enter(context.Background(), key)
+	s, err := m.enterWith(context.Background(), key, m.settings.LastValid())
 	if err != nil {
 		return err
 	}

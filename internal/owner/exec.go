@@ -62,11 +62,7 @@ func (o *Owner) Start(ctx context.Context, req api.ExecRequest) (result api.Proc
 }
 
 // Join connects a caller to a process until it is done.
-func (o *Owner) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
-	p, err := o.Processes().Get(req.Handle)
-	if err != nil {
-		return api.Process{}, err
-	}
+func Join(ctx context.Context, p *process.Process, cursor int64, streams api.Streams) (api.Process, error) {
 	if streams.Started != nil {
 		streams.Started(p.Info())
 	}
@@ -76,7 +72,7 @@ func (o *Owner) Join(ctx context.Context, req api.JoinRequest, streams api.Strea
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	relay.Start(ctx, fail, streams, p)
-	err = p.Follow(ctx, req.Cursor, orDiscard(streams.Stdout))
+	err := p.Follow(ctx, cursor, orDiscard(streams.Stdout))
 	return p.Info(), err
 }
 

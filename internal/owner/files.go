@@ -1,7 +1,6 @@
 package owner
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -24,32 +23,11 @@ const maxUpload = 2 << 30
 
 // Capabilities is the one declaration of what an owner can do for an execution.
 // Every guest can do all of it, whatever the provider.
-func (o *Owner) Capabilities() api.Capabilities {
+func Capabilities() api.Capabilities {
 	return api.Capabilities{Read: true, Write: true, Export: true, Prepare: true, Tools: true, MaxUpload: maxUpload}
 }
 
 func (o *Owner) rootFiles() wire.Files { return o.guest.Files(o.Record().Root) }
-
-// ListFiles lists a directory.
-func (o *Owner) ListFiles(ctx context.Context, dir string) (api.FileList, error) {
-	entries, err := o.rootFiles().List(ctx, cmp.Or(dir, "."))
-	list := api.FileList{Files: make([]api.File, len(entries))}
-	for i, entry := range entries {
-		list.Files[i] = describeEntry(entry)
-	}
-	return list, err
-}
-
-// ReadFile streams a file.
-func (o *Owner) ReadFile(ctx context.Context, name string, out io.Writer) (api.File, error) {
-	info, content, err := o.rootFiles().Open(ctx, cmp.Or(name, "."), 0)
-	if err != nil {
-		return api.File{}, err
-	}
-	defer content.Close()
-	info.Size, err = io.Copy(out, content)
-	return describeEntry(info), err
-}
 
 // Upload receives content, verifies it and only then writes it. It waits on the
 // host meanwhile, so that a slow sender holds no permit.
@@ -127,7 +105,7 @@ func (o *Owner) WriteFile(ctx context.Context, name string, mode fs.FileMode, co
 		written, err = o.rootFiles().Write(ctx, name, mode, content)
 		return err
 	})
-	return describeEntry(written), err
+	return written.Describe(), err
 }
 
 // resolve returns the path that a write to name replaces, without links on the way.
@@ -144,17 +122,4 @@ func (o *Owner) resolve(ctx context.Context, name string) ([]string, error) {
 	}
 	target, err := o.FileName(resolved[0].Path)
 	return []string{target}, err
-}
-
-func describeEntry(info wire.FileInfo) api.File {
-	kind := "other"
-	switch info.Mode.Type() {
-	case 0:
-		kind = "file"
-	case fs.ModeDir:
-		kind = "directory"
-	case fs.ModeSymlink:
-		kind = "symlink"
-	}
-	return api.File{Name: info.Name, Kind: kind, Mode: uint32(info.Mode.Perm()), Size: info.Size, Modified: info.ModTime, Target: info.Target}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -27,10 +26,7 @@ func (o *Owner) RunPreparation(ctx context.Context, command string, env []string
 		return err
 	}
 	spec.Origin = "preparation"
-	for _, variable := range env {
-		_, value, _ := strings.Cut(variable, "=")
-		spec.Secrets = append(spec.Secrets, value)
-	}
+	spec.Secrets = append(spec.Secrets, process.SecretValues(env)...)
 	shown := process.Redact(command, spec.Secrets)
 	caller.Status(ctx, "running %s", shown)
 	return o.Step(ctx, Step{Label: "prepare " + shown, Access: permit.Request{Kind: permit.Command}, Setup: true}, func(ctx context.Context) error {

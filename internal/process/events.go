@@ -76,17 +76,42 @@ func (s *Supervisor) logAside(e api.Event) {
 // saw end, and lists them. Call it before starting any.
 func (s *Supervisor) Recover(ctx context.Context) error {
 	l := s.options.Lease
+	changes, err := s.findLost(ctx, l.Store(), l.Key())
+	if err != nil {
+		return err
+	}
+	var events []api.Event
+	for _, p := range s.List() {
+		events = append(events, event(p, "lost", map[string]string{"reason": string(api.EndLost)}))
+	}
+	if len(events)+len(changes) == 0 {
+		return nil
+	}
+	return l.Apply(ctx, changes, events...)
+}
+
+// Lost returns a supervisor for a workspace that has no guest. It lists what
+// [Supervisor.Recover] would, records nothing, and must start nothing.
+func Lost(ctx context.Context, from store.Store, key store.Key) (*Supervisor, error) {
+	s := New(nil, Options{})
+	_, err := s.findLost(ctx, from, key)
+	return s, err
+}
+
+// findLost lists the processes that the log never saw end. It returns the change
+// that spares the next search a long log.
+func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.Key) ([]store.Change, error) {
 	var cursor int64
-	if item, err := l.Store().Item(ctx, l.Key(), cursorKind, cursorName); err == nil {
+	if item, err := from.Item(ctx, key, cursorKind, cursorName); err == nil {
 		cursor, _ = strconv.ParseInt(string(item.Value), 10, 64) // at worst the whole log is searched
 	} else if !fault.Is(err, fault.NotFound) {
-		return err
+		return nil, err
 	}
 	open, searched := map[string]api.Event{}, 0
 	for {
-		page, err := l.Store().Events(ctx, l.Key(), cursor, eventPage)
+		page, err := from.Events(ctx, key, cursor, eventPage)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, e := range page {
 			switch cursor = e.Seq; e.Type {
@@ -100,22 +125,13 @@ func (s *Supervisor) Recover(ctx context.Context) error {
 			break
 		}
 	}
-	var (
-		events  []api.Event
-		changes []store.Change
-	)
 	for _, started := range slices.SortedFunc(maps.Values(open), func(a, b api.Event) int { return int(a.Seq - b.Seq) }) {
-		p := s.lost(started)
-		events = append(events, event(p.info, "lost", map[string]string{"reason": string(api.EndLost)}))
-		s.add(p)
+		s.add(s.lost(started))
 	}
-	if searched >= eventPage {
-		changes = []store.Change{{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}}}
+	if searched < eventPage {
+		return nil, nil
 	}
-	if len(events)+len(changes) == 0 {
-		return nil
-	}
-	return l.Apply(ctx, changes, events...)
+	return []store.Change{{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}}}, nil
 }
 
 func (s *Supervisor) lost(started api.Event) *Process {

@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,19 @@ const (
 func Redact(text string, secrets []string) string {
 	r := newRedactor(secrets)
 	return string(r.next([]byte(text))) + string(r.flush())
+}
+
+// SecretValues returns the values of NAME=value entries that may be secrets. That
+// is all but the words of common switches, such as CI=true: redacting those would
+// garble the code that a model reads.
+func SecretValues(env []string) (values []string) {
+	plain := []string{"true", "false", "none", "test", "debug", "info", "development", "production"}
+	for _, entry := range env {
+		if _, value, _ := strings.Cut(entry, "="); !slices.Contains(plain, strings.ToLower(value)) {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // A redactor replaces secret values in a stream, wherever its writes are split.

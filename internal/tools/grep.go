@@ -202,6 +202,8 @@ func (g grep) ripgrep(ctx context.Context) (found search.Found, err error) {
 	case surveyErr != nil:
 		return found, surveyErr
 	case overflow:
+	case fault.Is(err, fault.Unsupported): // there is no sandbox to run it in
+		return found, errNoRipgrep
 	case fault.Is(err, fault.NotFound), err == nil && (result.ExitCode > 2 || result.ExitCode == 2 && len(result.Stderr) > 0):
 		return found, errNoRipgrep
 	case err != nil:

@@ -24,7 +24,7 @@ type outputArgs struct {
 
 func (s *shell) newOutput() tool.Tool {
 	const description = "Get a process's output and state. It waits until the process ends, or prints something and pauses."
-	return acting("ProcessOutput", description, func(_ context.Context, w workspace, a outputArgs) (tool.Plan, error) {
+	return acting("ProcessOutput", description, func(ctx context.Context, w workspace, a outputArgs) (tool.Plan, error) {
 		wait := defaultWait
 		if a.WaitMS != nil {
 			wait = milliseconds(max(*a.WaitMS, -1))
@@ -32,7 +32,7 @@ func (s *shell) newOutput() tool.Tool {
 		if wait < 0 || a.Cursor != nil && *a.Cursor < 0 {
 			return tool.Plan{}, fault.New(fault.Invalid, "cursor and wait_ms cannot be negative")
 		}
-		j, err := s.find(w, a.Handle)
+		j, err := s.find(ctx, w, a.Handle)
 		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
 			if a.Cursor == nil {
 				return s.news(ctx, j, wait)
@@ -96,8 +96,8 @@ type inputArgs struct {
 
 func (s *shell) newInput() tool.Tool {
 	const description = "Send input to a process that Bash started with run_in_background or tty, and get what it prints in reply."
-	return acting("ProcessInput", description, func(_ context.Context, w workspace, a inputArgs) (tool.Plan, error) {
-		j, err := s.find(w, a.Handle)
+	return acting("ProcessInput", description, func(ctx context.Context, w workspace, a inputArgs) (tool.Plan, error) {
+		j, err := s.find(ctx, w, a.Handle)
 		switch {
 		case err != nil:
 		case a == inputArgs{Handle: a.Handle}:
@@ -138,8 +138,8 @@ type stopArgs struct {
 }
 
 func (s *shell) newStop() tool.Tool {
-	return acting("ProcessStop", "Stop a process and all that it started, and get its last output.", func(_ context.Context, w workspace, a stopArgs) (tool.Plan, error) {
-		j, err := s.find(w, a.Handle)
+	return acting("ProcessStop", "Stop a process and all that it started, and get its last output.", func(ctx context.Context, w workspace, a stopArgs) (tool.Plan, error) {
+		j, err := s.find(ctx, w, a.Handle)
 		if err == nil && s.options.ReadOnly && !j.own {
 			err = fault.New(fault.Ownership, "a read-only session can stop only the processes that it started")
 		}

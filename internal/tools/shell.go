@@ -86,6 +86,9 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 	}
 	granted, secrets := w.owner.Secrets(ctx)
 	spec.Env, spec.Secrets = append(spec.Env, granted...), secrets
+	if s.options.Secrets != nil {
+		spec.Secrets = append(spec.Secrets, s.options.Secrets()...)
+	}
 	if c.terminal {
 		spec.Terminal = &api.TerminalSize{Rows: 40, Cols: 120}
 	}
@@ -156,14 +159,18 @@ func (s *shell) remember(j *job) {
 }
 
 // find returns one of the session's own processes, or another of the workspace.
-func (s *shell) find(w workspace, handle string) (*job, error) {
+func (s *shell) find(ctx context.Context, w workspace, handle string) (*job, error) {
 	s.mu.Lock()
 	j := s.jobs[handle]
 	s.mu.Unlock()
 	if j != nil {
 		return j, nil
 	}
-	p, err := w.owner.Processes().Get(handle)
+	all, err := w.processes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := all.Get(handle)
 	if err != nil {
 		return nil, fault.From(err).WithHint("it may have ended long ago, or with an earlier run of the sandbox")
 	}

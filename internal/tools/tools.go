@@ -8,6 +8,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -15,6 +16,7 @@ import (
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/permit"
+	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/tool"
 )
@@ -32,8 +34,10 @@ type Options struct {
 	// handle.
 	Patience time.Duration
 	// Env, if set, returns further variables for commands.
-	Env  func() []string
-	Diff Differ
+	Env func() []string
+	// Secrets, if set, returns further values to redact from their output.
+	Secrets func() []string
+	Diff    Differ
 }
 
 // Kit is the tools of one session, and what they remember.
@@ -100,14 +104,27 @@ func (v view) root() string { return v.policy.Places.Root }
 // workspace is a workspace for changing, and for running commands in.
 type workspace struct {
 	view
-	owner *owner.Owner
+	// owner is nil only in a call of a tool that [Looks].
+	owner     *owner.Owner
+	processes func(context.Context) (*process.Supervisor, error)
 }
 
 type workspaceKey struct{}
 
 // With returns the context for a call.
 func With(ctx context.Context, o *owner.Owner, policy gate.Policy) context.Context {
-	return context.WithValue(ctx, workspaceKey{}, workspace{view{o.Guest(), o.Instance().Env, policy}, o})
+	processes := func(context.Context) (*process.Supervisor, error) { return o.Processes(), nil }
+	return context.WithValue(ctx, workspaceKey{}, workspace{view{o.Guest(), o.Instance().Env, policy}, o, processes})
+}
+
+// Looks reports whether a built-in tool works while there is no sandbox.
+func Looks(name string) bool {
+	return slices.Contains([]string{"Read", "Glob", "Grep", "Skill", "Diff", "ProcessOutput", "ProcessStop"}, name)
+}
+
+// WithReader is [With] for a workspace that has no sandbox, and a tool that [Looks].
+func WithReader(ctx context.Context, reader *wire.Client, processes func(context.Context) (*process.Supervisor, error), policy gate.Policy) context.Context {
+	return context.WithValue(ctx, workspaceKey{}, workspace{view: view{guest: reader, policy: policy}, processes: processes})
 }
 
 func workspaceOf(ctx context.Context) (workspace, error) {

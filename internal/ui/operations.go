@@ -2,6 +2,8 @@ package ui
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"maps"
 	"net/http"
@@ -41,18 +43,12 @@ func (o operations) addTo(mux *http.ServeMux) {
 	}))
 	handle(mux, "GET /api/workspaces/{id}/diff", on(o, compare))
 	handle(mux, "GET /api/workspaces/{id}/processes/{handle}", on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
-		if !ws.Seen().Live { // asking would wake it
+		if !ws.Seen().Live { // its output went with its sandbox
 			return api.Output{End: true}, nil
 		}
 		return ws.Output(r.Context(), api.OutputRequest{Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds()})
 	}))
-	// Comparing the present saves the edits that were made outside any step.
-	handle(mux, "POST /api/workspaces/{id}/scan", on(o, func(r *http.Request, ws *client.Workspace) (size, error) {
-		if ws.Seen().State != api.Active {
-			return size{}, nil
-		}
-		return measure(r.Context(), ws, "")
-	}))
+	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
 	handle(mux, "POST /api/workspaces/{id}/restore/{step}", on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
 		return ws.Restore(r.Context(), api.RestoreRequest{ID: r.PathValue("step")})
 	}))
@@ -140,10 +136,27 @@ type size struct {
 	Deleted int `json:"deleted"`
 }
 
-// measure counts all the work up to a checkpoint, or for "" up to the present.
+func sizeOf(diff api.Diff) size {
+	return size{Files: len(diff.Files), Added: diff.Added, Deleted: diff.Deleted}
+}
+
+// measure counts all the work up to a checkpoint.
 func measure(ctx context.Context, ws *client.Workspace, checkpoint string) (size, error) {
 	diff, err := ws.Diff(ctx, api.DiffRequest{To: checkpoint, Stat: true}, io.Discard)
-	return size{Files: len(diff.Files), Added: diff.Added, Deleted: diff.Deleted}, err
+	return sizeOf(diff), err
+}
+
+// present measures all the work, with the edits that no checkpoint has yet.
+type present struct {
+	Size size `json:"size"`
+	// Digest changes whenever the diff does.
+	Digest string `json:"digest"`
+}
+
+func measurePresent(r *http.Request, ws *client.Workspace) (present, error) {
+	patch := sha256.New()
+	diff, err := ws.Diff(r.Context(), api.DiffRequest{}, patch)
+	return present{Size: sizeOf(diff), Digest: hex.EncodeToString(patch.Sum(nil))}, err
 }
 
 // summary is what a card shows beside the workspace's record.

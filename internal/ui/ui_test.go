@@ -157,7 +157,10 @@ func TestLookingLeavesAStoppedWorkspaceAlone(t *testing.T) {
 	if diff := ask[comparison](s, "GET", at+"/diff?to="+last); !strings.Contains(diff.Patch, "\n-hello\n") || diff.Cut {
 		t.Errorf("the diff is %+v", diff)
 	}
-	ask[size](s, "POST", at+"/scan")
+	gittest.Write(t, ws.Path(), map[string]string{"by-hand": "1\n"})
+	if now := ask[present](s, "GET", at+"/present"); now.Size != (size{Files: 3, Added: 4, Deleted: 1}) {
+		t.Errorf("after an edit by hand the present is %+v", now)
+	}
 	ask[api.Output](s, "GET", at+"/processes/p1")
 	if after := s.Info(ws); after.Live || after.State != api.Stopped || after.Version != before.Version {
 		t.Errorf("it has become %+v", after)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"time"
+
+	"github.com/berth/berth/api"
 )
 
 // The file methods. Callers use them through [Files].
@@ -34,6 +36,20 @@ type FileInfo struct {
 	Target string
 	// Links counts hard links.
 	Links uint64
+}
+
+// Describe returns what callers see.
+func (i FileInfo) Describe() api.File {
+	kind := "other"
+	switch i.Mode.Type() {
+	case 0:
+		kind = "file"
+	case fs.ModeDir:
+		kind = "directory"
+	case fs.ModeSymlink:
+		kind = "symlink"
+	}
+	return api.File{Name: i.Name, Kind: kind, Mode: uint32(i.Mode.Perm()), Size: i.Size, Modified: i.ModTime, Target: i.Target}
 }
 
 // LstatRequest is the request of [Files.Lstat].

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"net"
+	"slices"
 
 	"github.com/hashicorp/yamux"
 
@@ -67,6 +69,11 @@ func (m Method[Request, Response]) handle(s *Server, serve func(context.Context,
 		}
 		serve(ctx, request, stream)
 	}
+}
+
+// Only withdraws every method but those named.
+func (s *Server) Only(methods ...string) {
+	maps.DeleteFunc(s.handlers, func(name string, _ func(context.Context, *line)) bool { return !slices.Contains(methods, name) })
 }
 
 func respond[Response any](stream io.Writer, response Response, err error) error {

@@ -61,7 +61,7 @@ async function readSummary(id) {
   const measured = old.size && old.version === workspace.version ? old.recent.at(-1).id : "";
   try {
     const { live, recent, processes, size = old.size } = await call("GET", ["workspaces", id], { measured });
-    state.summaries.set(id, { live, size, recent: recent ?? [], processes: processes ?? [], version: workspace.version });
+    state.summaries.set(id, { ...summaryOf(workspace), error: undefined, live, size, recent: recent ?? [], processes: processes ?? [], version: workspace.version });
   } catch (error) {
     state.summaries.set(id, { ...old, error });
   }
@@ -107,9 +107,12 @@ export async function scan() {
     const open = state.workspaces.find((w) => w.id === route().id);
     const others = state.workspaces.filter((w) => w !== open && summaryOf(w).live);
     for (const w of [open, others[turn % others.length]]) {
-      if (document.hidden || w?.state !== "active" || running(w).some((p) => !p.background)) continue;
+      if (document.hidden || !["active", "stopped"].includes(w?.state) || running(w).some((p) => !p.background)) continue;
       // A failure only leaves the card as of the last step.
-      await call("POST", ["workspaces", w.id, "scan"], {}, AbortSignal.timeout(30_000)).catch(() => {});
+      const now = await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
+      if (!now || !state.summaries.has(w.id)) continue;
+      state.summaries.set(w.id, { ...summaryOf(w), ...now });
+      redraw();
     }
   }
 }

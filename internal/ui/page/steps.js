@@ -58,8 +58,8 @@ function entry(w, step, current) {
     h("div.row.quiet", null, h("span", null, `#${step.id} · ${what}`), ago(step.time)));
 }
 
-function fillDiff(w, subject, from, to, nothing) {
-  fill(`${w.id} ${subject}`, `${from} ${to} ${ignored} ${from || w.version}`, async (content, signal) => {
+function fillDiff(w, subject, from, to, nothing, revision = to) {
+  fill(`${w.id} ${subject}`, `${from} ${revision} ${ignored} ${from || w.version}`, async (content, signal) => {
     const diff = await call("GET", ["workspaces", w.id, "diff"], { from, to, ignored }, signal);
     const command = ["berth diff", w.name, from && `${from} ${to}`, ignored && "--ignored"].filter(Boolean).join(" ");
     const closed = new Set([...content.querySelectorAll("details:not([open])")].map((d) => d.dataset.path));
@@ -75,7 +75,7 @@ export function drawSteps(w, id) {
   const { steps = [], limit, error } = timeline;
   const at = steps.slice(0, limit).findIndex((s) => s.id === id);
   const step = steps[at];
-  const { size } = summaryOf(w);
+  const { size, digest } = summaryOf(w);
   show($("#list"),
     h("a.entry.all", { href: href(w.id, "steps"), "data-key": "all", "aria-current": !id && "true" },
       h("div", null, "All work"), h("div.quiet", null, size ? count(size.files, "file") : "…")),
@@ -90,7 +90,7 @@ export function drawSteps(w, id) {
   if (error) fillWith(`${w.id} ${error.message}`, problem(error));
   else if (!timeline.steps) fillWith("reading", h("div"));
   else if (!steps.length) fillWith("no steps", empty("No steps yet", "Each command or edit that changes something adds one."));
-  else if (!id) fillDiff(w, "all", "", steps[0].id, "The workspace is as it started.");
+  else if (!id) fillDiff(w, "all", "", digest ? "" : steps[0].id, "The workspace is as it started.", `${steps[0].id} ${digest}`);
   else if (!step) fillWith("no step", empty("This step is not listed", "It is older than those shown, or has been thinned out."));
   else {
     fillDiff(w, id, steps[at + 1]?.id ?? "", id, step.kind === "created" ? "This is where the workspace started."

@@ -1,0 +1,152 @@
+package checkpoint
+
+import (
+	"context"
+	"encoding/hex"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// Files reads a checkpoint as [wire.Files] reads a tree, for a workspace whose
+// tree is out of reach. Every file has the checkpoint's time.
+type Files struct {
+	archive   Archive
+	workspace record.Workspace
+	tree      manifest
+	taken     time.Time
+}
+
+// LatestFiles returns the files of the latest checkpoint.
+func (a Archive) LatestFiles(ctx context.Context, w record.Workspace) (Files, error) {
+	c, err := a.Latest(ctx)
+	if err != nil {
+		return Files{}, err
+	}
+	tree, extra, err := c.contents(ctx, nil, nil)
+	if err != nil {
+		return Files{}, err
+	}
+	tree.apply(extra)
+	return Files{archive: a, workspace: w, tree: tree, taken: c.header.Time}, nil
+}
+
+// List describes a directory's entries, sorted by name.
+func (f Files) List(_ context.Context, dir string) ([]wire.FileInfo, error) {
+	at, v, err := f.resolve(dir)
+	if err != nil {
+		return nil, err
+	}
+	if v.Kind != scan.Dir {
+		return nil, fault.New(fault.Invalid, "%s: %w", dir, syscall.ENOTDIR)
+	}
+	paths := slices.Collect(maps.Keys(f.tree.differs))
+	for _, r := range f.tree.base.records() {
+		paths = append(paths, r.Path)
+	}
+	paths = slices.DeleteFunc(paths, func(p string) bool { return scan.Parent(p) != at || f.tree.at(p).Kind == scan.Absent })
+	slices.Sort(paths)
+	var infos []wire.FileInfo
+	for _, p := range slices.Compact(paths) {
+		infos = append(infos, f.describe(path.Base(p), f.tree.at(p)))
+	}
+	return infos, nil
+}
+
+// Open streams a regular file from an offset.
+func (f Files) Open(ctx context.Context, name string, offset int64) (wire.FileInfo, io.ReadCloser, error) {
+	at, v, err := f.resolve(name)
+	if err != nil {
+		return wire.FileInfo{}, nil, err
+	}
+	if v.Kind != scan.File {
+		return wire.FileInfo{}, nil, fault.New(fault.Invalid, "%s is not a regular file", name)
+	}
+	content, err := f.open(ctx, at, v)
+	if err != nil {
+		return wire.FileInfo{}, nil, err
+	}
+	_, _ = io.CopyN(io.Discard, content, offset) // the next read meets the same end or failure
+	return f.describe(name, v), content, nil
+}
+
+func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, error) {
+	if v.Size == 0 || v.place != inBase && v.place != inCommit {
+		return (&reader{archive: f.archive}).open(ctx, v)
+	}
+	objects := &git.Reader{Repo: unitOf(f.workspace.Units, at).Repo}
+	content, w := io.Pipe()
+	go func() {
+		defer objects.Close()
+		w.CloseWithError(objects.Read(ctx, []string{hex.EncodeToString([]byte(v.Content))}, func(_ int, _ int64, blob io.Reader) error {
+			_, err := io.Copy(w, blob)
+			return err
+		}))
+	}()
+	return content, nil
+}
+
+// resolve follows a name's links as far as they stay in the tree.
+func (f Files) resolve(name string) (at string, v version, _ error) {
+	const maxLinks = 40
+	escape := fault.New(fault.PathEscape, "%s leads outside the workspace, or through a link with an absolute target", name)
+	rel := path.Clean(name)
+	if path.IsAbs(rel) {
+		rel, _ = filepath.Rel(f.workspace.Root, rel) // both are absolute
+	}
+	top := version{Entry: scan.Entry{Kind: scan.Dir}}
+	v = top
+	for rest, links := strings.Split(rel, "/"), 0; len(rest) > 0; {
+		next := path.Join(at, rest[0])
+		if rest = rest[1:]; next == ".." {
+			return "", v, escape
+		} else if next == "." || next == "" {
+			at, v = "", top
+			continue
+		}
+		found := f.tree.at(next)
+		switch {
+		case found.Kind == scan.Absent:
+			return "", v, fault.New(fault.NotFound, "%s: %w", name, syscall.ENOENT)
+		case found.Kind != scan.Link:
+			at, v = next, found
+		case path.IsAbs(found.Content):
+			return "", v, escape
+		case links == maxLinks:
+			return "", v, fault.New(fault.Invalid, "%s: %w", name, syscall.ELOOP)
+		default:
+			rest, links = append(strings.Split(found.Content, "/"), rest...), links+1
+		}
+		if v.Skip != scan.Held || v.place == nowhere {
+			return "", v, fault.New(fault.NotReady, "%s is not running, and its checkpoints do not hold %s", f.workspace.Name, git.Quote(at)).
+				WithHint("start it: berth ready %s", f.workspace.Name)
+		}
+	}
+	return at, v, nil
+}
+
+func (f Files) describe(name string, v version) wire.FileInfo {
+	info := wire.FileInfo{Name: name, Exists: true, Mode: fs.FileMode(v.Mode).Perm(), Size: v.Size, ModTime: f.taken}
+	switch v.Kind {
+	case scan.File:
+	case scan.Dir:
+		info.Mode |= fs.ModeDir
+	case scan.Link:
+		info.Mode, info.Target = fs.ModeSymlink|fs.ModePerm, v.Content
+	default:
+		info.Mode |= fs.ModeIrregular
+	}
+	return info
+}

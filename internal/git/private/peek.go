@@ -1,0 +1,57 @@
+package private
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/berth/berth/internal/git"
+)
+
+// Peek returns the states that [Syncer.Sync] would, for a workspace whose
+// sandbox has not run since the last sync. It needs no guest and moves nothing.
+func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	states := make([]git.State, len(s.units))
+	for i, u := range s.units {
+		states[i] = u.Inside.State
+		// As in a sync, a host's side that cannot be followed is left out.
+		if states[i].Operation != "" || u.readHost(ctx) != nil || u.hostInUse() != nil || u.Host.State.Commit == "" {
+			continue
+		}
+		target, _, err := u.combine(ctx, contentOf(states[i]), contentOf(u.Host.State))
+		if err != nil {
+			return nil, err
+		}
+		states[i] = target.in(states[i])
+	}
+	return states, ctx.Err()
+}
+
+// Unsynced reports whether git may have been used inside since the last sync. It
+// goes by times alone, since the host reads nothing that a sandbox wrote there.
+func (s *Syncer) Unsynced() bool {
+	for _, u := range s.units {
+		synced, err := os.Stat(u.file("json"))
+		if err != nil {
+			return true
+		}
+		for _, name := range []string{"HEAD", "index", "logs/HEAD"} {
+			if info, err := os.Lstat(filepath.Join(u.Private, name)); err == nil && info.ModTime().After(synced.ModTime()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Obstacles says why the last sync could not move everything, if it could not.
+func (s *Syncer) Obstacles() (said []string) {
+	for _, u := range s.units {
+		if u.Said != "" {
+			said = append(said, u.Said)
+		}
+	}
+	return said
+}
