@@ -16,6 +16,7 @@ func registerGit(s *wire.Server, locks lockSweeper) {
 	wire.GitSnapshot.Handle(s, inGitDir((*gitdir.Dir).Snapshot))
 	wire.GitShelf.Handle(s, inGitDir((*gitdir.Dir).Shelf))
 	wire.GitLargeFiles.Handle(s, inGitDir((*gitdir.Dir).LargeFiles))
+	wire.GitReown.Handle(s, inGitDir(func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.Reown() }))
 	wire.GitMirror.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Mirror]) (bool, error) {
 		return gitdir.With(r.Place, func(d *gitdir.Dir) (bool, error) { return d.Mirror(r.Arg) })
 	})

@@ -12,6 +12,7 @@ const (
 	GitShelf      Method[gitdir.Place, gitdir.Shelf]               = "git.shelf"
 	GitUnshelve   Method[GitRequest[gitdir.Shelf], None]           = "git.unshelve"
 	GitLargeFiles Method[gitdir.Place, []string]                   = "git.large-files"
+	GitReown      Method[gitdir.Place, None]                       = "git.reown"
 	// GitMove is an [Upload] of the new index, or of nothing to leave it alone.
 	// Its result is a [gitdir.Look].
 	GitMove Method[GitRequest[gitdir.Move], None] = "git.move"

@@ -177,12 +177,16 @@ func (w *workspace) said(want ...string) {
 	w.notes = nil
 }
 
-const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=v2 -uall; git ls-files -s -v"
+// summary leaves out the seals on gitlinks, which only the host has.
+const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=v2 -uall --ignore-submodules; git ls-files -s -v | sed s/^h.160000/H\\ 160000/"
 
 // agree checks that git sees the same on both sides.
 func (w *workspace) agree() {
 	w.t.Helper()
-	equal(w.t, w.inside(summary), w.outside(summary))
+	for _, u := range w.config.Units {
+		script := "cd '" + u.Rel + "'; " + summary
+		equal(w.t, w.inside(script), w.outside(script))
+	}
 }
 
 // collect is the harshest clean-up that the user can run.

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/git/private/index"
 	"github.com/berth/berth/internal/shellword"
 )
 
@@ -88,6 +89,7 @@ func (u *unit) readHost(ctx context.Context) error {
 		}
 	}
 	u.Host = side{Look: look, State: state}
+	u.seal()
 	return nil
 }
 
@@ -140,6 +142,7 @@ func (u *unit) moveHost(ctx context.Context, to content) error {
 		if err != nil {
 			return false, err
 		}
+		ix.Seal(index.All)
 		lock, err := d.LockIndex(ix, u.Host.Look.IndexDigest)
 		if err != nil {
 			return false, err

@@ -161,6 +161,11 @@ func (u *unit) readFirstIndex(ctx context.Context) (firstIndex, error) {
 	return gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
+		if index.MayHaveGitlinks(first.file.Data) {
+			if err := d.Seal(); err != nil {
+				return first, err
+			}
+		}
 		if plain, ok := index.ReadPlain(first.file.Data, u.format()); ok {
 			first.digest, first.Index = plain.Digest, plain.Tree
 			return first, nil

@@ -30,6 +30,8 @@ type ledger struct {
 	Mending gitdir.Damage `json:"mending,omitempty"`
 	// Said is why nothing moves, once the user has been told.
 	Said string `json:"said,omitempty"`
+	// Reowned means that the inside's index has been through [unit.reown].
+	Reowned bool `json:"reowned,omitempty"`
 }
 
 type side struct {
@@ -108,6 +110,12 @@ func (u *unit) load(ctx context.Context) error {
 		return nil
 	}
 	if u.read(u.file("json")) {
+		// Version 0.1 took a gitlink's seal for content, so its digest may be off.
+		for _, s := range []*side{&u.Inside, &u.Host} {
+			if s.State.IndexExtra != "" {
+				s.Look.IndexStamp = ""
+			}
+		}
 		return nil
 	}
 	tree, err := u.TreeOfBase(ctx)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -50,7 +49,7 @@ func carried(section, subsection, name string) bool {
 		names = "name email"
 	case "core":
 		names = "autocrlf eol safecrlf checkroundtripencoding filemode symlinks ignorecase precomposeunicode " +
-			"trustctime checkstat ignorestat whitespace quotepath abbrev commentchar sparsecheckout sparsecheckoutcone"
+			"trustctime ignorestat whitespace quotepath abbrev commentchar sparsecheckout sparsecheckoutcone"
 	case "index":
 		names = "sparse"
 	case "sparse":
@@ -206,11 +205,6 @@ func fixedSettings(u git.Unit, env caller.Environ, from sources) []setting {
 	if u.Repo.Format == "sha256" {
 		settings[len(settings)-1].value = "1"
 		settings = append(settings, setting{"extensions.objectformat", "sha256"})
-	}
-	if os.Geteuid() == 0 {
-		// Root's files have another owner inside, so every entry of the index
-		// would look changed.
-		settings = append(settings, setting{"core.checkstat", "minimal"})
 	}
 	for _, key := range []string{"author.name", "author.email", "committer.name", "committer.email"} {
 		if value := env.Get("GIT_" + strings.ToUpper(strings.Replace(key, ".", "_", 1))); value != "" {

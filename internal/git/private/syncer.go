@@ -47,6 +47,8 @@ type unit struct {
 	written  []byte
 	supply   *supply
 	hostLook gitdir.Memo
+	// sealed is the stamp of the host's index when it was last sealed.
+	sealed string
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
 	// lockedInside means that the last look found a lock of a git that is alive.
@@ -152,6 +154,7 @@ func request[T any](u *unit, arg T) wire.GitRequest[T] {
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
 func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
+	u.reown(ctx, first)
 	obstacle, err := u.attempt(ctx, first)
 	if obstacle != "" && obstacle != u.Said {
 		var looks []gitdir.Look

@@ -59,6 +59,8 @@ const (
 	nameMask = 0xfff
 	statSize = 40
 	modeAt   = 24
+	uidAt    = 28
+	gidAt    = 32
 
 	modeDirectory = 0o040000
 	modeGitlink   = 0o160000
@@ -73,7 +75,8 @@ type Entry struct {
 	Mode  uint32
 	Flags Flags
 
-	stat [statSize]byte
+	stat   [statSize]byte
+	sealed bool
 }
 
 // Stage is zero except in a conflict.
@@ -96,6 +99,9 @@ type Index struct {
 	// Written is the file's modification time. Git distrusts the cached stat
 	// data of entries that are as new as that, so a copy must keep it.
 	Written time.Time
+
+	// Unsealed means that the file had a gitlink which git would enter.
+	Unsealed bool
 
 	trees []byte
 }
@@ -169,6 +175,16 @@ func (ix *Index) Inherit(old *Index) {
 	}
 }
 
+// Reown gives the cached stat data of one user's files another owner.
+func (ix *Index) Reown(from, uid, gid uint32) {
+	for i := range ix.Entries {
+		if stat := ix.Entries[i].stat[:]; binary.BigEndian.Uint32(stat[uidAt:]) == from {
+			binary.BigEndian.PutUint32(stat[uidAt:], uid)
+			binary.BigEndian.PutUint32(stat[gidAt:], gid)
+		}
+	}
+}
+
 // Encode returns an index file that needs no other file.
 func (ix *Index) Encode() []byte {
 	out := append(make([]byte, 0, 128*len(ix.Entries)+len(ix.trees)+64), "DIRC\x00\x00\x00\x02"...)
@@ -178,6 +194,9 @@ func (ix *Index) Encode() []byte {
 		start := len(out)
 		binary.BigEndian.PutUint32(e.stat[modeAt:], e.Mode)
 		out = append(append(out, e.stat[:]...), e.ID...)
+		if e.sealed {
+			e.Flags |= AssumeUnchanged
+		}
 		first := uint16(e.Flags>>16) | uint16(min(len(e.Path), nameMask))
 		if second := uint16(e.Flags); second == 0 {
 			out = binary.BigEndian.AppendUint16(out, first)

@@ -50,6 +50,15 @@ func (c *cursor) offset() int {
 // Parse reads an index of version 2, 3 or 4. For a split index it asks sibling
 // for the file that holds the shared part; a nil sibling refuses one.
 func Parse(data []byte, format Format, sibling func(name string) ([]byte, error)) (*Index, error) {
+	ix, err := parse(data, format, sibling)
+	if err != nil {
+		return nil, err
+	}
+	ix.Unsealed = ix.dropSeals()
+	return ix, nil
+}
+
+func parse(data []byte, format Format, sibling func(name string) ([]byte, error)) (*Index, error) {
 	c := &cursor{rest: data[:max(0, len(data)-format.Size())]}
 	magic, version, count := string(c.take(4)), c.uint32(), int(c.uint32())
 	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/statSize {
@@ -129,7 +138,7 @@ func (ix *Index) join(link *cursor, sibling func(string) ([]byte, error)) error 
 	if err != nil {
 		return fmt.Errorf("%w: %s", ErrCorrupt, err.Error())
 	}
-	shared, err := Parse(data, ix.Format, nil)
+	shared, err := parse(data, ix.Format, nil)
 	if err != nil {
 		return err
 	}

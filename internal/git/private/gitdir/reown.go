@@ -1,0 +1,58 @@
+package gitdir
+
+import (
+	"bytes"
+	"syscall"
+)
+
+// Reown is for a guest that sees root's files under another owner. It writes
+// that owner into the index that root made, where git would otherwise take every
+// file for changed, and read it.
+func (d *Dir) Reown() error {
+	if err := d.checkWholeStat(); err != nil {
+		return err
+	}
+	info, err := d.root.Lstat("index")
+	if err != nil {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	if owner.Uid == 0 {
+		return nil
+	}
+	stamp := d.IndexStamp()
+	ix, err := d.ReadIndex()
+	if err != nil {
+		return err
+	}
+	// This is LockIndex without Inherit, which would bring the old owner back.
+	ix.Reown(0, owner.Uid, owner.Gid)
+	lock, err := d.lock("index", ix.Encode())
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	if d.IndexStamp() != stamp {
+		return errMoved()
+	}
+	if err := d.root.Chtimes(lock.twin, ix.Written, ix.Written); err != nil {
+		return err
+	}
+	return lock.Commit()
+}
+
+// checkWholeStat drops the setting with which version 0.1 hid the owner from
+// git. It hid a file's identity too, and so a rename over one of the same size.
+func (d *Dir) checkWholeStat() error {
+	config, err := read(d.root, "config")
+	before, after, found := bytes.Cut(config, []byte("\tcheckstat = \"minimal\"\n"))
+	if err != nil || !found {
+		return err
+	}
+	lock, err := d.lock("config", append(before, after...))
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return lock.Commit()
+}

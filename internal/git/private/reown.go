@@ -1,0 +1,19 @@
+package private
+
+import (
+	"context"
+	"os"
+
+	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/wire"
+)
+
+// reown has [gitdir.Dir.Reown] done once for a private directory of root's. It
+// fails only while git is at work inside, and the next sync tries again.
+func (u *unit) reown(ctx context.Context, look gitdir.Look) {
+	if u.Reowned || look.Damage != 0 || os.Geteuid() != 0 {
+		return
+	}
+	_, err := wire.GitReown.Call(ctx, u.config.Guest, u.place())
+	u.Reowned = err == nil
+}

@@ -1,0 +1,74 @@
+package private
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// The user's git status would enter the folder of each gitlink in the host's
+// index, and run what the configuration of the repository there names. A sandbox
+// can put a repository of its own in any of them at any moment, also in that of a
+// real submodule. So on the host all gitlinks are sealed, for as long as berth
+// has the tree.
+
+// seal covers the gitlinks that the user's git has written since the last time.
+// It fails only while that git is at work, and the next sync tries again.
+func (u *unit) seal() {
+	if stamp := u.Host.Look.IndexStamp; stamp != u.sealed && Seal(u.Unit) == nil {
+		u.sealed = stamp
+	}
+}
+
+// Sealed reports whether [Seal] has nothing to do. It changes nothing.
+func Sealed(u git.Unit) (bool, error) {
+	return gitdir.With((&unit{Unit: u}).hostPlace(), (*gitdir.Dir).Sealed)
+}
+
+// Seal keeps the host's git out of the unit's gitlinks. A [Syncer] does that
+// itself, and none may be at work.
+func Seal(u git.Unit) error { return onHost(u, (*gitdir.Dir).Seal) }
+
+// Unseal is for a tree that goes back to the user, when no sandbox has it any
+// more. A gitlink stays sealed if its folder has a .git that is not a unit's.
+func Unseal(units []git.Unit) error {
+	var errs []error
+	for _, u := range units {
+		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), units) }
+		err := onHost(u, func(d *gitdir.Dir) error { return d.SealOnly(foreign) })
+		if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func foreignRepository(dir string, units []git.Unit) bool {
+	const longest = 8 << 10
+	dotGit := filepath.Join(dir, ".git")
+	info, err := os.Lstat(dotGit)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	if !info.Mode().IsRegular() || info.Size() > longest {
+		return true
+	}
+	content, _ := os.ReadFile(dotGit) // an unreadable one names no unit
+	target, isLink := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), "gitdir: ")
+	if !filepath.IsAbs(target) {
+		target = dir + "/" + target
+	}
+	target, err = filepath.EvalSymlinks(target)
+	return !isLink || err != nil || !slices.ContainsFunc(units, func(u git.Unit) bool { return u.Admin == target })
+}
+
+func onHost(u git.Unit, change func(*gitdir.Dir) error) error {
+	_, err := gitdir.With((&unit{Unit: u}).hostPlace(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
+	return err
+}
