@@ -116,22 +116,18 @@ func guarantees(instance provider.Instance, limits config.Limits) []api.Finding 
 	if runtime.GOOS == "darwin" {
 		stronger = "use --provider docker"
 	}
-	confined := "only the workspace can be written"
-	if instance.Level == sandbox.Landlock {
-		confined += "; modes and times elsewhere are not guarded"
-	}
 	var findings []api.Finding
 	for _, g := range []struct {
 		name          provider.Guarantee
 		held, lacking string
 	}{
-		{provider.WritesConfined, confined, "files outside the workspace can be changed"},
+		{provider.WritesConfined, "only the workspace can be written", "files outside the workspace can be changed"},
 		{provider.HomeHidden, "your home and other workspaces cannot be read", "your home can be read"},
 		{provider.NetworkClosed, "the only way out is the proxy", "commands can connect without the proxy"},
 		{provider.SocketsHidden, "the host's unix sockets are out of reach", "the host's unix sockets can be used"},
 		{provider.OwnLocalhost, "each workspace has its own ports", "ports are shared with the host"},
 		{provider.OwnProcesses, "other processes cannot be seen", "other processes can be seen"},
-		{provider.OwnMounts, "private /tmp, warm caches, .git left alone", "no /tmp; editors read git settings from the sandbox"},
+		{provider.OwnMounts, "private /tmp, warm caches, .git left alone", "no /tmp; your own git reads the sandbox's index"},
 	} {
 		finding := api.Finding{Name: string(g.name), OK: true, Detail: g.held}
 		if instance.Level == "" || slices.Contains(instance.Lacks, g.name) {

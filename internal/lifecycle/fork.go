@@ -43,7 +43,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 	}
 	w := m.blank(source.Tenant, req.Name, opFork)
 	w.Scope, w.Parent, w.ForkedAt = source.Scope, source.ID, req.Checkpoint
-	w.Request = api.CreateRequest{Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos}
+	w.Request = api.CreateRequest{Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
 	w.DataInTree = source.DataInTree
 	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Units

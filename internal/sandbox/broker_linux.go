@@ -34,12 +34,19 @@ type verdict struct {
 	flags uint32
 }
 
-// canBroker reports whether this process may reach into its descendants, which
-// Yama's stricter modes and some container profiles forbid.
-func canBroker() bool {
+// canReadDescendants reports whether this process may read the memory of its
+// descendants, which Yama's stricter modes and some container profiles forbid.
+func canReadDescendants() bool {
 	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && !bytes.ContainsAny(scope, "01") {
 		return false
 	}
+	_, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(os.Getpid()), 0, 0, 0, 0, 0)
+	return errno == 0
+}
+
+// canBorrowSockets reports whether this process may also list sockets and take
+// copies of them, which Docker's default profile forbids.
+func canBorrowSockets() bool {
 	if _, err := listeners(); err != nil {
 		return false
 	}
@@ -52,12 +59,15 @@ func canBroker() bool {
 	return err == nil && unix.Close(fd) == nil
 }
 
-// broker answers the connect and listen calls of a filter's processes until
-// the last has ended. It only ever adds to what they may do: a call that it
-// lets continue meets Landlock, so nothing is gained by changing an argument
-// after the broker has looked. What it allows, it does itself, from a copy.
-func (n *network) broker(listener int) {
+// broker answers the calls that a filter hands over, until the last of its
+// processes has ended. A connect or listen call that it lets continue meets
+// Landlock, and no other ever continues, so nothing is gained by changing an
+// argument after the broker has looked. What it allows, it does itself, from a
+// copy.
+func (p *Policy) broker(listener int, calls fileCalls) {
 	defer unix.Close(listener)
+	// From Linux 6.6 the caller and the broker can hand one CPU back and forth.
+	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
 		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, -1); err != nil {
@@ -73,27 +83,43 @@ func (n *network) broker(listener int) {
 		if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)) != 0 {
 			continue
 		}
+		if perform := calls[uint32(call.number)]; perform != nil {
+			answer := verdict{id: call.id, errno: -int32(p.answer(listener, &call, perform))}
+			send(listener, answer)
+			continue
+		}
 		// A blocking connect must not hold up the others, and its answer may
 		// come after this loop has closed the listener.
 		reply, err := unix.FcntlInt(uintptr(listener), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
-			ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&verdict{id: call.id, errno: -int32(unix.ENOBUFS)}))
+			send(listener, verdict{id: call.id, errno: -int32(unix.ENOBUFS)})
 			continue
 		}
 		go func() {
 			defer unix.Close(reply)
 			answer := verdict{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-			if errno, done := n.perform(reply, &call); done {
+			if errno, done := p.network.perform(reply, &call); done {
 				answer.errno, answer.flags = -int32(errno), 0
 			}
-			ioctl(reply, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer))
+			send(reply, answer)
 		}()
 	}
 }
 
+// send fails only if the caller has been killed.
+func send(listener int, answer verdict) {
+	_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer))
+}
+
+// ioctl outlasts signals: a verdict that one kept from being sent would leave its
+// caller waiting for good.
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) unix.Errno {
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument))
-	return errno
+	for {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument))
+		if errno != unix.EINTR {
+			return errno
+		}
+	}
 }
 
 // perform makes a call on its caller's behalf, or leaves it to the kernel.

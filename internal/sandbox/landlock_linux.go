@@ -42,10 +42,6 @@ func LandlockABI() int {
 	return int(version)
 }
 
-// GuardsTruncation reports whether this kernel's Landlock can stop a command
-// from emptying a file that it may not write.
-func GuardsTruncation() bool { return LandlockABI() >= abiTruncate }
-
 // ruleset is one Landlock layer under construction.
 type ruleset struct {
 	fd      int
@@ -112,6 +108,14 @@ func (p *Policy) restrictFiles() error {
 	return restrict(attr, func(r ruleset) error {
 		return errors.Join(r.allowAround(p.Read, p.Hide, accessRead), r.allowAround(p.Write, p.Hide, all))
 	})
+}
+
+// writable reports whether the policy lets a real path be changed.
+func (p *Policy) writable(path string) bool {
+	if WithinAny(p.frozen(), path) {
+		return WithinAny(p.scope, path)
+	}
+	return LongestAbove(p.Write, path) > LongestAbove(p.Hide, path)
 }
 
 func (p *Policy) narrowRules(r ruleset) error {

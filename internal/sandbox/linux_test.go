@@ -38,7 +38,7 @@ func TestOnlyLoopbackAddressesAreBrokered(t *testing.T) {
 
 func TestASharedNetworkAllowsOnlyTCPSockets(t *testing.T) {
 	err := onThrowawayThread(func() error {
-		if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), new(network).restrict()); err != nil {
+		if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), (&Policy{network: new(network)}).supervise()); err != nil {
 			return err
 		}
 		for _, c := range []struct {

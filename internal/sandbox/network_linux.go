@@ -7,53 +7,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CloseNetwork makes the policy close the network, in a process that is already
-// under Landlock. It reports whether TCP could be confined; the rest always is.
-func (p *Policy) CloseNetwork() (closed bool, err error) {
-	n := &network{}
-	p.network = n
-	closed = LandlockABI() >= abiTCP && canBroker()
-	if err := n.startThread(closed); !errors.Is(err, unix.EBUSY) {
-		return closed, err
-	}
-	// A process can have one seccomp listener, and an outer sandbox has it.
-	return false, n.startThread(false)
-}
-
-// startThread makes the thread from which ordinary commands fork. Sharing it
-// puts them in one Landlock domain, so that one can signal another.
-func (n *network) startThread(brokered bool) error {
-	n.brokered = brokered
-	starter, ready := make(chan func()), make(chan error)
-	go func() {
-		ready <- onThrowawayThread(func() error {
-			if err := n.restrict(); err != nil {
-				return err
-			}
-			ready <- nil
-			for f := range starter {
-				f()
-			}
-			return nil
-		})
-	}()
-	n.starter = starter
-	if err := <-ready; err != nil || !brokered {
-		return err
-	}
-	return n.onStarter(canaryConnect)
-}
-
 func (n *network) onStarter(f func() error) error {
 	done := make(chan error)
 	n.starter <- func() { done <- f() }
 	return <-done
 }
 
-// restrict confines the calling thread. Landlock judges a connection by its
-// port alone, whatever the host, so it is told to refuse them all, and the
-// broker makes those that are allowed.
-func (n *network) restrict() error {
+// restrict confines the calling thread, and returns the rules that its filter
+// needs besides. Landlock judges a connection by its port alone, whatever the
+// host, so it is told to refuse them all, and the broker makes those that are
+// allowed.
+func (n *network) restrict() ([]syscallRule, error) {
 	const typeMask = 0xf // the rest are flags
 	stream := condition{1, typeMask, unix.SOCK_STREAM}
 	rules := []syscallRule{permit(unix.SYS_SOCKET, equals(0, unix.AF_NETLINK), equals(2, unix.NETLINK_ROUTE))}
@@ -76,8 +40,7 @@ func (n *network) restrict() error {
 		refuse(unix.EOPNOTSUPP, unix.SYS_SENDMSG, condition{2, unix.MSG_FASTOPEN, unix.MSG_FASTOPEN}),
 		refuse(unix.EOPNOTSUPP, unix.SYS_SENDMMSG, condition{3, unix.MSG_FASTOPEN, unix.MSG_FASTOPEN}))
 	if !n.brokered {
-		_, err := installFilter(rules, 0)
-		return err
+		return rules, nil
 	}
 	// Every layer refuses renames across directories unless it grants them.
 	attr := unix.LandlockRulesetAttr{
@@ -85,17 +48,10 @@ func (n *network) restrict() error {
 		Handled_access_net: unix.LANDLOCK_ACCESS_NET_CONNECT_TCP,
 		Scoped:             unix.LANDLOCK_SCOPE_SIGNAL,
 	}
-	if err := restrict(attr, func(r ruleset) error { return r.allow("/", unix.LANDLOCK_ACCESS_FS_REFER, 0, nil) }); err != nil {
-		return err
-	}
-	rules = append(rules,
+	err := restrict(attr, func(r ruleset) error { return r.allow("/", unix.LANDLOCK_ACCESS_FS_REFER, 0, nil) })
+	return append(rules,
 		syscallRule{number: unix.SYS_CONNECT, action: unix.SECCOMP_RET_USER_NOTIF},
-		syscallRule{number: unix.SYS_LISTEN, action: unix.SECCOMP_RET_USER_NOTIF})
-	listener, err := installFilter(rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if err == nil {
-		go n.broker(listener)
-	}
-	return err
+		syscallRule{number: unix.SYS_LISTEN, action: unix.SECCOMP_RET_USER_NOTIF}), err
 }
 
 // canaryConnect fails if this thread can connect by itself. It aims at port 0,

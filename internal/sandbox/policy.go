@@ -37,13 +37,16 @@ type Policy struct {
 	// Hide are holes in Read and Write.
 	Hide []string
 	// Ambient means that the calling process is already confined as far as
-	// files go, so that Read, Write and Hide are not consulted.
+	// files go, so that only a broker consults Write and Hide.
 	Ambient bool
 	// Work lists what a narrowed command cannot change besides the root, such
 	// as the private git directories.
 	Work []string
+	// Guarded are exceptions to Write, under Seatbelt and under a broker.
+	Guarded []Guarded
 
 	network  *network
+	guard    *guard
 	narrowed bool
 	root     string
 	scope    []string
@@ -80,4 +83,14 @@ func Within(dir, path string) bool {
 // WithinAny reports whether path is within one of dirs.
 func WithinAny(dirs []string, path string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(dir, path) })
+}
+
+// LongestAbove returns the length of the longest of dirs that path is within, or 0.
+func LongestAbove(dirs []string, path string) (longest int) {
+	for _, dir := range dirs {
+		if Within(dir, path) {
+			longest = max(longest, len(dir))
+		}
+	}
+	return longest
 }

@@ -53,6 +53,10 @@ func (p *Policy) seatbeltArgs() []string {
 	slices.SortStableFunc(rules, func(a, b rule) int { return len(a.path) - len(b.path) })
 	add(p.frozen(), "(deny file-write* %[1]s)\n")
 	add(p.scope, "(allow file-write* %[1]s)\n")
+	for _, guarded := range p.Guarded {
+		add([]string{guarded.Path}, "(deny file-write* file-link %[1]s)\n")
+	}
+	add(p.pinned(), "(deny file-write-unlink %[2]s)\n")
 
 	var (
 		args    []string
@@ -65,7 +69,8 @@ func (p *Policy) seatbeltArgs() []string {
 	}
 	for i, rule := range rules {
 		args = append(args, "-D", fmt.Sprintf("P%d=%s", i, rule.path))
-		fmt.Fprintf(&profile, rule.text, fmt.Sprintf(`(subpath (param "P%d"))`, i))
+		param := fmt.Sprintf(`(param "P%d")`, i)
+		fmt.Fprintf(&profile, rule.text, "(subpath "+param+")", "(literal "+param+")")
 	}
 	return append(args, "-p", profile.String())
 }

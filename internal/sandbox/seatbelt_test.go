@@ -16,6 +16,11 @@ func TestSeatbeltProfiles(t *testing.T) {
 		Write: []string{"/Users/u/state/w/work", "/Users/u/state/w/git", "/Users/u/state/w/tmp"},
 		Hide:  []string{"/Users/u", "/Users/u/state", "/opt/repo"},
 		Work:  []string{"/Users/u/state/w/git"},
+		Guarded: []Guarded{
+			{Path: "/Users/u/state/w/work/lib/sub/.git"},
+			{Path: "/Users/u/state/w/git/config", Kind: GuardGitConfig},
+			{Path: "/Users/u/state/w/git/hooks", Kind: GuardEmptyDir},
+		},
 	}
 	for name, policy := range map[string]Policy{
 		"ordinary": base,

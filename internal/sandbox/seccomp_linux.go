@@ -12,8 +12,10 @@ import (
 // rule that matches decides, and a call that none matches is allowed.
 type syscallRule struct {
 	number uint32
-	when   []condition
-	action uint32
+	// andAbove takes in every call with a higher number.
+	andAbove bool
+	when     []condition
+	action   uint32
 }
 
 // condition holds when an argument's low 32 bits, masked, equal value. The
@@ -23,11 +25,11 @@ type condition struct{ argument, mask, value uint32 }
 func equals(argument, value uint32) condition { return condition{argument, ^uint32(0), value} }
 
 func refuse(errno unix.Errno, number uint32, when ...condition) syscallRule {
-	return syscallRule{number, when, unix.SECCOMP_RET_ERRNO | uint32(errno)}
+	return syscallRule{number: number, when: when, action: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
 func permit(number uint32, when ...condition) syscallRule {
-	return syscallRule{number, when, unix.SECCOMP_RET_ALLOW}
+	return syscallRule{number: number, when: when, action: unix.SECCOMP_RET_ALLOW}
 }
 
 // baseRules refuse what no namespace contains, and parts of the kernel that
@@ -95,8 +97,11 @@ func compile(arch uint32, rules []syscallRule) []unix.SockFilter {
 		{Code: result, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
 	}
 	for _, rule := range rules {
-		rest := uint8(3*len(rule.when) + 1)
-		program = append(program, unix.SockFilter{Code: load, K: numberAt}, unix.SockFilter{Code: equal, K: rule.number, Jf: rest})
+		rest, matches := uint8(3*len(rule.when)+1), uint16(equal)
+		if rule.andAbove {
+			matches = least
+		}
+		program = append(program, unix.SockFilter{Code: load, K: numberAt}, unix.SockFilter{Code: matches, K: rule.number, Jf: rest})
 		for _, c := range rule.when {
 			rest -= 3
 			program = append(program,

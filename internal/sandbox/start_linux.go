@@ -12,6 +12,11 @@ import (
 // have a parent-death signal, which would fire when the thread that forked it
 // ends.
 func Start(cmd *exec.Cmd, p Policy) error {
+	if p.guard != nil {
+		if err := p.guard.seal(); err != nil {
+			return err
+		}
+	}
 	if p.Ambient && len(p.veiled) > 0 {
 		return startVeiled(cmd, p)
 	}
@@ -38,7 +43,7 @@ func Start(cmd *exec.Cmd, p Policy) error {
 			}
 		}
 		if p.network != nil {
-			if err := p.network.restrict(); err != nil {
+			if err := p.supervise(); err != nil {
 				return err
 			}
 		}

@@ -64,7 +64,8 @@ func (l *local) start(ctx context.Context, p *place, seen *sight, level string) 
 			policy.Read = append(policy.Read, program)
 		}
 		run.confine = &policy
-		run.orders.Policy.Write = policy.Write
+		inside := &run.orders.Policy
+		inside.Write, inside.Hide, inside.Guarded = policy.Write, policy.Hide, policy.Guarded
 	case sandbox.Seatbelt:
 		// Profiles do not nest, so the guest stays outside and each command gets one.
 		policy.Work = run.orders.Policy.Work

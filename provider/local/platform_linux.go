@@ -24,6 +24,7 @@ type platform struct {
 	expected
 }
 
+// nativeLevels are this system's, strongest first.
 func nativeLevels() []string { return []string{sandbox.Namespaces, sandbox.Landlock} }
 
 // selfPath still names this program after an upgrade has replaced its file.
@@ -169,11 +170,11 @@ func settle(o *orders) (lacks []provider.Guarantee, err error) {
 	if o.Level == sandbox.Namespaces {
 		return nil, nil
 	}
-	closed, err := o.Policy.CloseNetwork()
-	if !sandbox.GuardsTruncation() {
+	closed, err := o.Policy.Supervise(o.Forbidden)
+	if !closed.Files {
 		lacks = append(lacks, provider.WritesConfined)
 	}
-	if !closed {
+	if !closed.Network {
 		lacks = append(lacks, provider.NetworkClosed)
 	}
 	return lacks, err

@@ -19,13 +19,13 @@ type redirect struct {
 	// Tree is bytes because JSON would mangle a name that is not UTF-8.
 	Tree     []byte `json:"tree"`
 	Original []byte `json:"original"`
+	Private  []byte `json:"private,omitempty"`
 }
 
 func gitFile(private string) string { return "gitdir: " + private + "\n" }
 
 // redirect points each tree at its private directory. No guest is running.
 func (p *place) redirect(dirs []provider.GitDir) error {
-	var private []string
 	for _, dir := range dirs {
 		path := filepath.Join(dir.Tree, ".git")
 		info, err := os.Lstat(path)
@@ -40,21 +40,23 @@ func (p *place) redirect(dirs []provider.GitDir) error {
 		if err != nil {
 			return err
 		}
-		p.Redirects = append(p.Redirects, redirect{Tree: []byte(dir.Tree), Original: original})
-		private = append(private, dir.Private)
+		p.Redirects = append(p.Redirects, redirect{Tree: []byte(dir.Tree), Original: original, Private: []byte(dir.Private)})
 	}
 	if err := p.save(); err != nil {
 		return err
 	}
-	for i, r := range p.Redirects {
-		if err := r.write([]byte(gitFile(private[i]))); err != nil {
+	for _, r := range p.Redirects {
+		if err := r.write([]byte(gitFile(string(r.Private)))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r redirect) undo() error { return r.write(r.Original) }
+func (r redirect) undo() error {
+	unguard(string(r.Private))
+	return r.write(r.Original)
+}
 
 // write replaces whatever the sandbox has left as .git, without following it.
 func (r redirect) write(content []byte) error {

@@ -134,16 +134,7 @@ func (s *sight) writable(path string) bool {
 
 // visible reports whether a real path shows: the longest entry above it decides.
 func (s *sight) visible(path string) bool {
-	return longestAbove(slices.Concat(s.system, s.read, s.write), path) > longestAbove(s.hide, path)
-}
-
-func longestAbove(dirs []string, path string) (longest int) {
-	for _, dir := range dirs {
-		if sandbox.Within(dir, path) {
-			longest = max(longest, len(dir))
-		}
-	}
-	return longest
+	return sandbox.LongestAbove(slices.Concat(s.system, s.read, s.write), path) > sandbox.LongestAbove(s.hide, path)
 }
 
 // policy is the sight at a level without mounts.
@@ -154,5 +145,8 @@ func (s *sight) policy() sandbox.Policy {
 			read = append(read, c.actual)
 		}
 	}
-	return sandbox.Policy{Read: slices.Concat(s.system, s.read, read), Write: slices.Concat(s.write, write), Hide: s.hide}
+	return sandbox.Policy{
+		Read: slices.Concat(s.system, s.read, read), Write: slices.Concat(s.write, write),
+		Hide: s.hide, Guarded: guarded(s.spec.Git),
+	}
 }

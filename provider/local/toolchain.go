@@ -91,7 +91,7 @@ func (s *sight) harmless(actual string) bool {
 	shared := []string{"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"), filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share")}
 	return !s.offLimits(actual) && !sandbox.WithinAny([]string{"/proc", "/dev"}, actual) &&
 		!slices.ContainsFunc(shared, func(dir string) bool { return sandbox.Within(actual, dir) }) &&
-		longestAbove(s.hide, actual) <= len(s.home)
+		sandbox.LongestAbove(s.hide, actual) <= len(s.home)
 }
 
 // revealPrograms reveals a directory of programs with the installation that it

@@ -28,7 +28,7 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Target: path, Source: path})
 	}
 	for _, c := range s.caches {
-		if longestAbove(s.write, c.actual) > longestAbove(s.hide, c.actual) {
+		if sandbox.LongestAbove(s.write, c.actual) > sandbox.LongestAbove(s.hide, c.actual) {
 			continue // the operator has granted the real one
 		}
 		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name)}

@@ -118,7 +118,7 @@ func Mend(place Place, damage Damage, files map[string][]byte) error {
 		for _, dir := range []string{Scratch, "objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "info", "hooks"} {
 			if info, missing := d.root.Lstat(dir); missing != nil || !info.IsDir() {
 				err = errors.Join(err, d.root.RemoveAll(dir), d.root.Mkdir(dir, 0o777))
-			} else if info.Mode()&0o700 != 0o700 {
+			} else if info.Mode()&0o700 != 0o700 && dir != "hooks" { // a sandbox may keep that one read-only
 				err = errors.Join(err, d.root.Chmod(dir, 0o755))
 			}
 		}

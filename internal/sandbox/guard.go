@@ -1,0 +1,41 @@
+package sandbox
+
+import (
+	"path/filepath"
+	"slices"
+)
+
+// Guarded is a path among the writable ones that commands can read, but not
+// change, replace or move away, at a level that has no mounts to cover it with.
+type Guarded struct {
+	Path string
+	Kind GuardKind
+	// Blank is what a [GuardPlaceholder] holds.
+	Blank string
+}
+
+// GuardKind says what is at a guarded path. Seatbelt treats all alike. Landlock
+// cannot keep one name in a directory from being made, so something has to be
+// there.
+type GuardKind int
+
+// The kinds of guarded path.
+const (
+	GuardFile        GuardKind = iota // a file, if it exists
+	GuardPlaceholder                  // a file that is made if it is absent
+	GuardEmptyDir                     // a directory that stays empty
+	GuardGitConfig                    // a file in which git may still make harmless settings
+)
+
+// pinned lists the writable directories above guarded paths. To move one would
+// be to move those.
+func (p *Policy) pinned() []string {
+	var dirs []string
+	for _, g := range p.Guarded {
+		for dir := filepath.Dir(g.Path); dir != "/" && WithinAny(p.Write, dir); dir = filepath.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
