@@ -86,7 +86,7 @@ type model struct {
 func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 	w := newWorld(t, map[string]string{
 		"w/a": "one", "w/b/a": "two", "w/b/c/a": "three", "w/c": "", "db": "0", "flood": "", ".gitignore": "node_modules\n*.log\n", "big": "small",
-		"node_modules/.keep": "",
+		"node_modules/.keep": "", "package.json": "{}",
 	})
 	gittest.Git(t, w.repo, "add", "-f", "node_modules")
 	gittest.Commit(t, w.repo, "Track a file among the dependencies", nil)

@@ -41,7 +41,7 @@ func TestRestoreWritesOnlyThePathsThatDiffer(t *testing.T) {
 
 func TestRestoreNeverDeletesWhatNoCheckpointHolds(t *testing.T) {
 	t.Parallel()
-	s := newWorld(t, map[string]string{".gitignore": ""}).space(func(c *checkpoint.Config) { c.Limits.MaxFileSize = 100 })
+	s := newWorld(t, map[string]string{".gitignore": "", "Cargo.toml": ""}).space(func(c *checkpoint.Config) { c.Limits.MaxFileSize = 100 })
 	big := noise(101)
 	s.write(map[string]string{".gitignore": "data\ntarget\n", "data/notes": "ignored", "data/big": big, "target/out": "built"})
 	done := s.restore("1")

@@ -44,17 +44,18 @@ func TestOnlyIgnoredRebuildableDirectoriesAreSkipped(t *testing.T) {
 	s.must(syscall.Mkfifo(s.path("pipe"), 0o600))
 	s.step(map[string]string{
 		"web/node_modules/x": "1", "cache/x": "1", "gen/x": "1", "plain/x": "1", "target/x": "1", "src/target/x": "1",
-		"__pycache__/x": "1", "env/pyvenv.cfg": "", "env/.gitignore": "*\n",
+		"web/package.json": "{}", "Cargo.toml": "", "src/Cargo.toml": "",
+		"__pycache__/x.pyc": "1", "env/pyvenv.cfg": "", "env/.gitignore": "*\n",
 	})
 	s.skips("__pycache__:rebuildable env:rebuildable gen:rebuildable pipe:special target:rebuildable web/node_modules:rebuildable")
-	s.step(map[string]string{"cache/CACHEDIR.TAG": ""})
+	s.step(map[string]string{"cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55"})
 	s.restore("1")
 	s.has(map[string]string{"cache/x": "1", "web/node_modules/x": "1", "plain/x": "", "src/target/x": ""})
 }
 
 func TestFileAddedToGitInsideARebuildableDirectoryIsCovered(t *testing.T) {
 	t.Parallel()
-	s := newWorld(t, map[string]string{".gitignore": "node_modules\n"}).space(watched)
+	s := newWorld(t, map[string]string{".gitignore": "node_modules\n", "package.json": "{}"}).space(watched)
 	s.step(map[string]string{"node_modules/p/patched.js": "1", "node_modules/p/other.js": "1"})
 	gittest.Git(t, s.root, "add", "-f", "node_modules/p/patched.js")
 	s.git.states = []git.State{{Unit: ".", Commit: s.unit.Base, Index: gittest.Git(t, s.root, "write-tree")}}
@@ -120,7 +121,7 @@ func TestNestedRepositoryIsLeftAloneAndSurvivesRemoval(t *testing.T) {
 
 func TestFullCheckpointNamesWhatItCannotHold(t *testing.T) {
 	t.Parallel()
-	s := newWorld(t, map[string]string{".gitignore": "target\n"}).space(func(c *checkpoint.Config) {
+	s := newWorld(t, map[string]string{".gitignore": "target\n", "Cargo.toml": ""}).space(func(c *checkpoint.Config) {
 		c.Limits.MaxFileSize, c.Limits.WorkspaceBudget = 1000, 10_000
 	})
 	s.write(map[string]string{"fits": noise(5000), "huge": noise(20_000), "target/x": "1"})

@@ -49,6 +49,7 @@ func (l *Log) load(ctx context.Context) error {
 	for _, path := range l.config.Rebuildable {
 		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
 	}
+	options.Carried = l.config.Lease.Record().Carried
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range l.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable

@@ -55,6 +55,23 @@ func (r *Rules) Match(name string, isDir bool) bool {
 	return false
 }
 
+// MatchAll reports whether the rules ignore every entry that a directory could
+// have, as "dir/*" does. In doubt the answer is no.
+func (r *Rules) MatchAll(dir string) bool {
+	for ; r != nil; r = r.outer {
+		rel, inside := strings.CutPrefix(dir+"/", r.prefix)
+		if !inside {
+			continue
+		}
+		for _, p := range slices.Backward(r.patterns) {
+			if p.reaches(rel) && (p.negated || p.takesAnyName()) {
+				return !p.negated
+			}
+		}
+	}
+	return false
+}
+
 // Ignored reports whether the rules ignore the path or a directory above it.
 func (r *Rules) Ignored(name string, isDir bool) bool {
 	for i := range len(name) {

@@ -98,6 +98,28 @@ func (p *pattern) match(rel, base string, isDir bool) bool {
 	}
 }
 
+// reaches reports whether the pattern could match an entry of a directory, which
+// is given with its final slash.
+func (p *pattern) reaches(dir string) bool {
+	if p.parts == nil {
+		return true
+	}
+	wide := pattern{parts: slices.Clone(p.parts)}
+	if last := &wide.parts[len(wide.parts)-1]; !last.deep {
+		*last = compile("*")
+	}
+	return wide.match(dir+"x", "x", true)
+}
+
+// takesAnyName reports whether an entry's name and kind make no difference.
+func (p *pattern) takesAnyName() bool {
+	last := p.name
+	if p.parts != nil {
+		last = p.parts[len(p.parts)-1]
+	}
+	return !p.dirOnly && (last.deep || last.text == "*")
+}
+
 // glob matches one component of a path, byte by byte.
 type glob struct {
 	text    string

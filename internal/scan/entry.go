@@ -40,7 +40,7 @@ type Skip uint8
 // The reasons.
 const (
 	Held        Skip = iota
-	Rebuildable      // a git-ignored directory that a tool can make again
+	Rebuildable      // a git-ignored directory that is proven to be a cache
 	TooLarge
 	Unreadable
 	Special    // a socket, FIFO or device

@@ -67,7 +67,7 @@ func TestFileIsReadOnlyWhenItsStampChanges(t *testing.T) {
 func TestEverythingLooksInsideRebuildableDirectories(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
-	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1"})
+	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": ""})
 	for _, everything := range []bool{false, true} {
 		found := changes(t, scan.New(scan.Options{Root: root, Units: []scan.Unit{{}}, Everything: everything}, nil, nil))
 		if got := scan.Find(found, "node_modules/p/index.js").HasBytes(); got != everything {
@@ -158,7 +158,7 @@ func TestFileThatIsCutOffIsNotTakenForWhole(t *testing.T) {
 func TestPartialScanKeepsTheIgnoreRulesAndHidesNothingFromTheNext(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
-	gittest.Write(t, root, map[string]string{".gitignore": "node_modules/\n", "web/node_modules/x": "", "web/.env": "", "other": ""})
+	gittest.Write(t, root, map[string]string{".gitignore": "node_modules/\n", "web/node_modules/.package-lock.json": "", "web/.env": "", "other": ""})
 	base := []scan.Record{{Path: "web", Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}}
 	s := scan.New(scan.Options{Root: root, Watches: 10}, base, nil)
 	defer s.Close()

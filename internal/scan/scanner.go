@@ -28,8 +28,10 @@ type Options struct {
 	Units []Unit
 	// MaxFileSize is the size above which a file is skipped; zero for no limit.
 	MaxFileSize int64
-	// Rebuildable are globs of further directories to skip when git-ignored.
+	// Rebuildable are globs of the directories that a set-up step makes.
 	Rebuildable []string
+	// Carried are paths that berth has copied in, and so can copy again.
+	Carried []string
 	// Everything also scans the directories that could be rebuilt.
 	Everything bool
 	// Watches is the most directories to watch. Zero stands for a share of the
@@ -78,6 +80,7 @@ type Scanner struct {
 	root    *node
 	size    int
 	buffer  []byte
+	staging string
 
 	watcher *watcher
 	idle    *time.Timer
@@ -120,7 +123,10 @@ type scope struct {
 	rules   *ignore.Rules
 	format  string
 	ignored bool
-	// trackedOnly is true in and beneath a rebuildable directory.
+	// cache is true in and beneath a directory that is proven to be one.
+	cache bool
+	// trackedOnly is true in and beneath a rebuildable directory: a part of a
+	// cache in which git ignores everything.
 	trackedOnly bool
 }
 
@@ -130,6 +136,7 @@ func New(options Options, base, since []Record) *Scanner {
 	s := &Scanner{
 		options: options, base: base, root: &node{}, size: len(base) + len(since),
 		units: map[string]Unit{}, unheard: map[string]bool{}, buffer: make([]byte, 64<<10),
+		staging: stagingDir(options.Root),
 	}
 	for _, unit := range options.Units {
 		s.units[unit.Path] = unit
@@ -274,7 +281,7 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 		}
 		// The base does not say which of its directories are skipped.
 		for i := 0; i < len(s.base) && !s.root.dir.listed; i++ {
-			if r := &s.base[i]; r.Kind == Dir && s.canRebuild(r.Path, nil) {
+			if r := &s.base[i]; r.Kind == Dir && s.mayBeCache(r.Path, nil) {
 				hints.add(r.Path)
 			}
 		}

@@ -38,7 +38,7 @@ func (s *sieve) suspect(path string) {
 
 func (s *sieve) sift(f folder, path string, d *directory, buffer []byte) {
 	names, listing, err := s.list(f, d, buffer)
-	if err != nil || s.ctx.Err() != nil || d.trackedOnly || !d.listed && path != "" && s.canRebuild(path, names) {
+	if err != nil || s.ctx.Err() != nil || d.trackedOnly || !d.listed && path != "" && s.mayBeCache(path, names) {
 		s.suspect(path)
 		return
 	}

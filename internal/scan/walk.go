@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 )
 
@@ -40,7 +39,7 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		return n.Skip
 	}
 	hinted := !h.deep && !slices.ContainsFunc(markers(), func(name string) bool { return h.children[name] != nil })
-	if hinted && n.dir.listed {
+	if hinted && n.dir.listed && baseName(path) != bytecodeDir {
 		w.visitHinted(f, path, n.dir, h)
 		return n.Skip
 	}
@@ -51,9 +50,11 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 	if err != nil && !gone(err) {
 		return w.unreadable(path, err)
 	}
-	if n.dir.scope = w.scopeOf(f, path, names, outer); n.dir.trackedOnly && !outer.trackedOnly {
+	n.dir.scope = w.scopeOf(f, path, names, outer)
+	if n.dir.trackedOnly && !outer.trackedOnly {
 		skip = Rebuildable
 	}
+	hinted = hinted && skip == n.Skip
 	if n.dir.listed = true; hinted {
 		w.visitHinted(f, path, n.dir, h)
 		return skip
@@ -103,11 +104,16 @@ func (w *walk) list(f folder, d *directory, buffer []byte) (names []string, list
 func (w *walk) visitHinted(f folder, path string, d *directory, h *hint) {
 	for name, inner := range h.children {
 		w.visit(f, join(path, name), d, inner, false)
+		for _, built := range builtFrom(name) {
+			if d.entries()[built] != nil {
+				w.visit(f, join(path, built), d, nil, true)
+			}
+		}
 	}
 }
 
 // markers are the files that decide what is scanned around them.
-func markers() []string { return []string{".gitignore", "CACHEDIR.TAG", "pyvenv.cfg"} }
+func markers() []string { return append(installMarkers(), ".gitignore", cacheTag, venvMarker) }
 
 func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope {
 	s := outer
@@ -119,36 +125,28 @@ func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope
 	}
 	if !s.ignored && slices.Contains(names, ".gitignore") {
 		if file, _, err := f.openFile(".gitignore"); err == nil {
-			text, _ := io.ReadAll(io.LimitReader(file, maxIgnoreFile)) // what cannot be read ignores nothing, so more is saved
+			text, err := io.ReadAll(io.LimitReader(file, maxIgnoreFile+1))
 			_ = file.Close()
+			if err != nil || len(text) > maxIgnoreFile {
+				text = []byte("!*") // the part that was not read may take any file back in
+			}
 			s.rules = s.rules.With(path, text)
 		}
 	}
-	if _, isUnit := w.units[path]; !isUnit && path != "" && !s.trackedOnly && w.canRebuild(path, names) {
+	if _, isUnit := w.units[path]; !isUnit && path != "" && !s.trackedOnly {
+		s.cache = s.cache || w.isCache(f, path, names)
 		// A virtualenv ignores itself from within, and some people write
-		// target/* for target/. Both ignore a name that nobody would choose.
-		s.trackedOnly = s.ignored || s.rules.Match(path+"/\x01", false)
+		// target/* for target/.
+		s.trackedOnly = s.cache && (s.ignored || s.rules.MatchAll(path))
 	}
 	return s
-}
-
-func (s *Scanner) canRebuild(path string, names []string) bool {
-	if s.options.Everything {
-		return false
-	}
-	switch baseName(path) {
-	case "node_modules", ".venv", "target", "__pycache__", ".tox", ".nox", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache":
-		return true
-	}
-	declared := slices.ContainsFunc(s.options.Rebuildable, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
-	return declared || slices.Contains(names, "CACHEDIR.TAG") || slices.Contains(names, "pyvenv.cfg")
 }
 
 // visit brings one entry of a directory up to date, and reports whether it is
 // there. The hint is nil only when deep is true.
 func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep bool) bool {
 	name := baseName(path)
-	if _, isUnit := w.units[Parent(path)]; name == ".git" && isUnit || path == stagingDir {
+	if _, isUnit := w.units[Parent(path)]; name == ".git" && isUnit || path == w.staging {
 		return false
 	}
 	var st unix.Stat_t

@@ -2,12 +2,14 @@ package scan
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
@@ -15,7 +17,8 @@ import (
 
 // stagingDir holds a rewrite's new files until all have arrived. It is in the
 // root because nothing else is sure to be on the same mount. Scans pass over it.
-const stagingDir = ".berth-restore"
+// Its name follows from the tree's path, so that no project has it by chance.
+func stagingDir(root string) string { return fmt.Sprintf(".berth-%016x", xxhash.Sum64String(root)) }
 
 // Edit turns what is at a path into something else.
 type Edit struct {
@@ -57,7 +60,7 @@ type Rewrite struct {
 }
 
 // Sweep removes what an interrupted rewrite has left in root.
-func Sweep(root string) error { return os.RemoveAll(filepath.Join(root, stagingDir)) }
+func Sweep(root string) error { return os.RemoveAll(filepath.Join(root, stagingDir(root))) }
 
 // Rewrite starts on edits that are sorted by path. The caller must Close it.
 func (s *Scanner) Rewrite(edits []Edit) (_ *Rewrite, err error) {
@@ -66,11 +69,11 @@ func (s *Scanner) Rewrite(edits []Edit) (_ *Rewrite, err error) {
 		return nil, err
 	}
 	if err = Sweep(s.options.Root); err == nil {
-		err = unix.Mkdirat(r.root.fd, stagingDir, 0o700)
+		err = unix.Mkdirat(r.root.fd, s.staging, 0o700)
 	}
 	if err == nil {
 		var staging folder
-		if staging, err = r.root.enter(stagingDir, mayAlter); err == nil {
+		if staging, err = r.root.enter(s.staging, mayAlter); err == nil {
 			r.staging = staging
 		}
 	}
