@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // CreateRequest asks for a workspace. Repeating it returns the same one.
 type CreateRequest struct {
 	Name string `json:"name"`
@@ -52,6 +54,18 @@ type Removal struct {
 	KeptBranches []string `json:"kept_branches,omitempty"`
 	// Discarded names what could not be saved.
 	Discarded []string `json:"discarded,omitempty"`
+	// Trash is what checkpoints skip, and is kept for a revival all the same.
+	Trash []Trashed `json:"trash,omitempty"`
+}
+
+// Trashed is a file or folder of a removed workspace that is in the trash.
+type Trashed struct {
+	// Path is relative to the workspace, or starts with ~/ for the sandbox's home,
+	// or is $TMPDIR.
+	Path string `json:"path"`
+	// Until is when a cache expires, unless the trash's budget runs out first.
+	// It is zero for what stays until the workspace is revived or forgotten.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // ForgetRequest deletes a workspace's record and its saved work.

@@ -14,7 +14,9 @@ import (
 	"github.com/berth/berth/internal/scan"
 )
 
-// revived names the step of an Apply of the workspace's own checkpoint.
+// Revived names the step of an Apply of the workspace's own checkpoint.
+const Revived = revived
+
 const revived = "revived"
 
 // Apply puts a checkpoint, with all that a full one holds, onto a fresh tree of

@@ -58,6 +58,8 @@ type header struct {
 	Snapshot store.Digest `json:"snapshot,omitempty"`
 	// Extra is what a full checkpoint holds of the paths that are skipped.
 	Extra store.Digest `json:"extra,omitempty"`
+	// Followed are the paths inside caches that are held from here on.
+	Followed [][]byte `json:"followed,omitempty"`
 	// Blobs has the stored size of each blob that the above lead to.
 	Blobs map[store.Digest]int64 `json:"blobs,omitempty"`
 
@@ -174,7 +176,7 @@ func (a Archive) steps(ctx context.Context, run []header) (_ []change, err error
 func (a Archive) setStep(ctx context.Context, h *header, changes []change) (err error) {
 	h.Inline, h.Delta, h.Paths, h.Changed = encodeChanges(changes), "", len(changes), 0
 	for _, c := range changes {
-		if c.restorable() {
+		if c.restorable() || c.deletesSkipped() {
 			h.Changed++
 		}
 	}

@@ -40,6 +40,11 @@ type Config struct {
 	Units []git.Unit
 	// Rebuildable are set-up outputs, relative to the root.
 	Rebuildable []string
+	// Rebuild, if set, makes a deleted cache again, or fails with [ErrCannotRebuild].
+	Rebuild func(ctx context.Context, folder string) error
+	// Discard takes a directory of the host away at once. It is set only where the
+	// guest's files are the host's, and lets [Log.Protect] work.
+	Discard func(path string) error
 	// Reclaim, if set, is told when it would pay to [Collect]. It must not wait.
 	Reclaim func()
 	// Ahead is optional. Opened is the units' states before any sync, which are
@@ -76,6 +81,10 @@ type Log struct {
 	tree view
 	// fresh is nil unless it narrows the scans: see [Log.Fresh].
 	fresh *fresh
+	// following are the paths that the next checkpoint starts to follow.
+	following []string
+	// links is nil until it has been read: see allLinks.
+	links map[string]*links
 	// readers are by unit.
 	readers map[string]*git.Reader
 	// restoring holds thinning off.

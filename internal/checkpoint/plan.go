@@ -31,19 +31,26 @@ func (l *Log) newPlan(present func(path string) version, target map[string]versi
 		}
 		return present(path)
 	}
+	// Beneath a skipped directory, absence says nothing unless git tracks the path
+	// or it is followed.
+	followed := withParents(l.followed())
+	known := func(dir, v version, path string) bool {
+		if dir.Skip != scan.Rebuildable {
+			return dir.Skip == scan.Held
+		}
+		return v.Kind != scan.Absent || followed[path] || l.present.base.at(path).Kind != scan.Absent
+	}
 next:
 	for path, to := range target {
 		from := present(path)
 		if from.Entry == to.Entry || l.leftOut(path) {
 			continue
 		}
-		// Beneath a skipped directory, absence says nothing unless git tracks
-		// the path.
 		var lacking []string
 		for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
 			now, then := present(dir), wanted(dir)
 			expendable := unused && now.Skip == scan.Rebuildable && to.Kind != scan.Absent
-			if !expendable && !l.known(now, from, path) || then.Kind == scan.Dir && !l.known(then, to, path) {
+			if !expendable && !known(now, from, path) || then.Kind == scan.Dir && !known(then, to, path) {
 				p.left = append(p.left, dir)
 				continue next
 			}
@@ -69,14 +76,6 @@ next:
 }
 
 func holds(v version) bool { return v.Skip == scan.Held && v.place != nowhere }
-
-// known reports whether a checkpoint that has dir can vouch for v beneath it.
-func (l *Log) known(dir, v version, path string) bool {
-	if dir.Skip != scan.Rebuildable {
-		return dir.Skip == scan.Held
-	}
-	return v.Kind != scan.Absent || l.present.base.at(path).Kind != scan.Absent
-}
 
 // supplier hands the bytes of each file to use.
 type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error

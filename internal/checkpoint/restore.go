@@ -64,7 +64,7 @@ func (l *Log) lastStep() (int, error) {
 			if changed && outside == 0 {
 				outside = i
 			}
-		case outside > 0 && (h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && h.Step != revived):
+		case outside > 0 && (h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.inPassing()):
 			return outside, nil
 		case changed && h.Kind != api.CheckpointCreated:
 			return i, nil
@@ -87,7 +87,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	go l.objects(l.config.Units[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
-		if r, err = l.prepareRestore(ctx, undo, choose, attempt > 0); !fault.Is(err, fault.StaleRead) {
+		if r, err = l.prepareWithCaches(ctx, undo, choose, attempt > 0); !fault.Is(err, fault.StaleRead) {
 			break
 		}
 	}
@@ -104,7 +104,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 		next = l.intent
 	}
 	resumed := next == l.intent
-	done.Already = len(r.edits) == 0 && slices.Equal(r.states, l.latest().States) && !resumed
+	done.Already = len(r.edits) == 0 && slices.Equal(r.states, l.latest().States) && !resumed && !r.putBack
 	// From here on, a caller that gives up would leave the tree half-way.
 	ctx = context.WithoutCancel(ctx)
 	result := l.archive.checkpoint(l.latest())
@@ -156,6 +156,10 @@ type restoration struct {
 	target  header
 	states  []git.State
 	written []wanted
+	// missing are the target's caches that the tree lacks. PutBack is true once
+	// it has been given some.
+	missing []string
+	putBack bool
 }
 
 func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int, error), walk bool) (r restoration, err error) {
@@ -184,9 +188,13 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	} else {
 		target, err = l.wayBack(ctx, i)
 	}
+	if err == nil && !undo {
+		err = l.addOriginals(ctx, target, i)
+	}
 	if err != nil {
 		return r, err
 	}
+	r.missing = l.missingCaches(target)
 	r.plan = l.newPlan(l.present.at, target, false)
 	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err

@@ -74,7 +74,11 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.intent.Saved, l.intent.Target)
 		how.settle = true
 	}
-	return l.take(ctx, h, how)
+	taken, err := l.take(ctx, h, how)
+	if err != nil || h.Kind != api.CheckpointOutside || len(taken.Unsaved) > 0 {
+		return taken, err
+	}
+	return l.follow(ctx, taken, o.Hold)
 }
 
 // taking is how to take one checkpoint.

@@ -45,11 +45,8 @@ func (l *Log) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := scan.Options{Units: units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Watches: l.config.watches}
-	for _, path := range l.config.Rebuildable {
-		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
-	}
-	options.Carried = l.config.Lease.Record().Carried
+	options := l.cacheOptions()
+	options.Units, options.MaxFileSize, options.Watches = units, int64(l.config.Limits.MaxFileSize), l.config.watches
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range l.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
@@ -172,6 +169,7 @@ func (l *Log) retrack(ctx context.Context, states []git.State, request *scan.Req
 		return nil
 	}
 	if request.Tracked, err = l.addedFiles(ctx, states); err == nil {
+		request.Tracked = append(request.Tracked, l.followed()...)
 		request.Retrack = !slices.Equal(request.Tracked, l.tree.tracked)
 		l.tree.tracked, l.tree.states = request.Tracked, states
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +27,8 @@ func (a *app) rmCommand() *cobra.Command {
 		SuggestFor: []string{"remove", "delete"},
 		Short:      "Save a workspace's work and remove its trees",
 		Long: `Stop a workspace's processes, save everything in it, and remove its trees. berth
-revive brings it back. Its branch is deleted only if the work has landed.
+revive brings it back. Its branch is deleted only if the work has landed. Changes
+to caches such as node_modules are kept for a time, which is printed.
 
 A tree that is dirty, locked by someone else, missing, unknown to git (unowned),
 on another branch (mismatched) or used by other programs (busy) is refused
@@ -72,8 +74,29 @@ func (a *app) runRm(ctx context.Context, ws *client.Workspace, o rmOptions) erro
 		for _, branch := range removal.KeptBranches {
 			field(w, "kept", "branch %s, whose work has not landed", branch)
 		}
+		describeTrash(w, removal.Trash)
 		for _, path := range removal.Discarded {
 			field(w, "discarded", "%s", path)
 		}
 	})
+}
+
+func describeTrash(w io.Writer, trash []api.Trashed) {
+	var (
+		caches, lasting []string
+		until           time.Time
+	)
+	for _, t := range trash {
+		if t.Until.IsZero() {
+			lasting = append(lasting, t.Path)
+		} else {
+			caches, until = append(caches, t.Path), t.Until
+		}
+	}
+	if len(caches) > 0 {
+		field(w, "kept", "%s until %s, unless trash.budget runs out first", few(caches), until.Local().Format("2006-01-02 15:04"))
+	}
+	if len(lasting) > 0 {
+		field(w, "kept", "%s until berth forget", few(lasting))
+	}
 }

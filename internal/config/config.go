@@ -24,6 +24,7 @@ type Config struct {
 	Run         Run         `toml:"run"`
 	Setup       Setup       `toml:"setup"`
 	Spares      Spares      `toml:"spares"`
+	Trash       Trash       `toml:"trash"`
 	Agents      Agents      `toml:"agents"`
 	Daemon      Daemon      `toml:"daemon"`
 	Container   Container   `toml:"container"`
@@ -38,6 +39,7 @@ func Default() Config {
 		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},
+		Trash:       Trash{Keep: tomlfile.Duration(7 * 24 * time.Hour), Budget: 10 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
 		Agents:      defaultAgents(),
 		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
@@ -64,6 +66,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Checkpoints.check(f),
 		c.Setup.check(f),
 		c.Spares.check(f),
+		c.Trash.check(f),
 		c.Roots.check(f),
 		c.Sandbox.check(f),
 		c.Rules.check(f),

@@ -29,7 +29,10 @@ const (
 // build takes a record from provisioning to active, or undoes it.
 func (m *Manager) build(ctx context.Context, s *slot) error {
 	err := m.construct(ctx, s)
-	if err == nil || fault.Is(err, fault.Fenced) {
+	if err == nil {
+		return m.finishBuilt(ctx, s.owner.Load())
+	}
+	if fault.Is(err, fault.Fenced) {
 		return err
 	}
 	if undone := m.abandon(context.WithoutCancel(ctx), s); undone != nil {
@@ -218,7 +221,7 @@ func (m *Manager) startOver(ctx context.Context, s *slot) error {
 	return s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent.Step = stepCheckout
 		if w.Owned {
-			place(w, m.newTree(w.Name))
+			place(w, m.nextDir(*w))
 		}
 	})
 }

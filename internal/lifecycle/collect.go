@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -54,10 +55,12 @@ func (m *Manager) Collect(ctx context.Context, tenant string) (api.Collection, e
 		return done, err
 	}
 	done.Orphans += m.spares.Sweep(ctx)
-	if _, err := m.emptyTrash(); err != nil {
-		done.Kept = append(done.Kept, fmt.Sprintf("the trash: %v", err))
+	expiredBytes, expiry := m.expireCaches(cfg.Trash)
+	if _, err := m.emptyTrash(); err != nil || expiry != nil {
+		done.Kept = append(done.Kept, fmt.Sprintf("the trash: %v", errors.Join(expiry, err)))
 	}
 	thinned, err := m.collectCheckpoints(ctx, tenant)
+	thinned.FreedBytes += expiredBytes
 	if done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes; err != nil {
 		return done, err
 	}

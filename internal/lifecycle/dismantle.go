@@ -26,6 +26,9 @@ func (m *Manager) reconcile(ctx context.Context, s *slot) error {
 	if _, err := os.Lstat(w.Root); err != nil || w.Intent.Step != stepSaved {
 		return m.dismantle(ctx, s)
 	}
+	if err := m.bin(w).Undo(); err != nil {
+		return err
+	}
 	return s.lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent, w.Saved = api.Active, record.Intent{}, ""
 		for i := range w.Repos {
@@ -63,6 +66,10 @@ func (m *Manager) dismantle(ctx context.Context, s *slot) error {
 }
 
 func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) error {
+	caches, err := m.skippedCaches(ctx, s)
+	if err != nil {
+		return err
+	}
 	if o := s.owner.Load(); o != nil {
 		m.spares.Post(o.Record().Dir, o.Checkpoints().TakeSentry())
 		defer func() { m.spares.Relieve(o.Record().Dir).Close() }() // unless recycling has taken it
@@ -75,6 +82,10 @@ func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) e
 		return err
 	}
 	w := s.lease.Record()
+	if err := m.fillBin(w, s.config, caches); err != nil {
+		return err
+	}
+	crashpoint.Reach("rm.kept")
 	if err := m.discardTrees(ctx, w); err != nil {
 		return err
 	}

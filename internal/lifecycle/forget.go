@@ -45,6 +45,9 @@ func (m *Manager) Forget(ctx context.Context, key store.Key, req api.ForgetReque
 			return err
 		}
 	}
+	if err := m.bin(w).Delete(); err != nil {
+		return err
+	}
 	if err := dropAnchors(ctx, w.Units); err != nil {
 		return err
 	}

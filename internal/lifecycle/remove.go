@@ -74,7 +74,7 @@ func (m *Manager) remove(ctx context.Context, s *slot, allow allowance) (removal
 		return api.Removal{}, err
 	}
 	w := s.lease.Record()
-	removal.Workspace = w.View()
+	removal.Workspace, removal.Trash = w.View(), m.trashed(s)
 	for _, r := range w.Repos {
 		if r.BranchKept && !slices.Contains(removal.KeptBranches, r.Branch) {
 			removal.KeptBranches = append(removal.KeptBranches, r.Branch)

@@ -79,11 +79,15 @@ func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.
 	if err != nil {
 		return nil, err
 	}
+	// A revival may have been interrupted just before this.
+	if err := m.emptyBin(s.lease.Record()); err != nil {
+		caller.Note(ctx, "some files are still in the trash: %v", err)
+	}
 	o, err := owner.Open(ctx, owner.Options{
 		Lease: s.lease, Units: units, Provider: p, Place: m.placeOf(s),
 		Hide:  m.ownDirs(),
 		State: m.state, Settings: m.settings, Blobs: m.blobs, Logger: m.log,
-		Reclaim: func() { m.reclaim(s.key.Tenant) },
+		Reclaim: func() { m.reclaim(s.key.Tenant) }, Discard: m.discard,
 	})
 	if err != nil {
 		return nil, err

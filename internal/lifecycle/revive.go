@@ -27,9 +27,12 @@ func (m *Manager) Revive(ctx context.Context, key store.Key) error {
 	w := s.lease.Record()
 	m.leave(s)
 	if err == nil {
-		_, err = m.prove(ctx, w)
+		w, err = m.prove(ctx, w)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return m.restoreOutputs(ctx, w)
 }
 
 func (m *Manager) revive(ctx context.Context, s *slot) error {
@@ -61,8 +64,11 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 	}
 	again := w
 	again.Owned, again.Repos = true, slices.Clone(repos)
-	place(&again, m.newTree(w.Name))
-	settle := m.claim(ctx, s, &again)
+	place(&again, m.nextDir(w))
+	settle := func(error) {}
+	if !m.bin(w).Exists() { // a spare's sources could be older than the build results there
+		settle = m.claim(ctx, s, &again)
+	}
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
 		w.State, w.Owned, w.Repos, w.Notes, w.Prepared = api.Provisioning, true, repos, notes, record.Prepared{}

@@ -46,6 +46,7 @@ func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	step := process.Redact(cmp.Or(event.Step(e.owner.Record().Root), "the agent's edits"), *e.secrets.Load())
 	_, err := e.owner.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
+	e.owner.checkpoints.Protect(ctx, "")() // from whatever the agent runs next
 }
 
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take
@@ -90,6 +91,7 @@ func (e *edits) save(ctx, waiting context.Context) error {
 		return err
 	}
 	_, err = e.owner.Capture(ctx, checkpoint.Options{})
+	e.owner.checkpoints.Protect(ctx, "")()
 	return err
 }
 

@@ -48,6 +48,8 @@ type Options struct {
 	Logger   *slog.Logger
 	// Reclaim is told when checkpoints are over their budget. It must not wait.
 	Reclaim func()
+	// Discard takes a directory away at once, and does nothing if it is not there.
+	Discard func(path string) error
 }
 
 // Owner is a live workspace. It is safe for concurrent use.
@@ -144,10 +146,14 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 	}); err != nil {
 		return err
 	}
+	discard := o.opts.Discard
+	if o.separate() {
+		discard = nil
+	}
 	o.checkpoints, err = checkpoint.Open(ctx, checkpoint.Config{
 		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Units: o.opts.Units,
 		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim, Ahead: ahead, Opened: o.git.States(),
-		Rebuildable: o.Record().Contract.Outputs(o.Record().Repos[0].Rel),
+		Rebuildable: o.Record().Contract.Outputs(o.Record().Repos[0].Rel), Rebuild: o.rebuild, Discard: discard,
 	})
 	if err != nil {
 		return err

@@ -74,6 +74,9 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 		return fault.New(fault.Unsaved, "no copy of %s could be kept, so nothing was written", git.Few(before.Unsaved)).
 			WithHint("move it out of the way, or raise the budgets under [checkpoints] in config.toml")
 	}
+	if !step.Setup && len(writes) == 0 {
+		defer o.checkpoints.Protect(ctx, step.Label)()
+	}
 	if !step.Setup {
 		defer o.checkpoints.Underway(step.Label)()
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/berth/berth/internal/wire"
 )
 
-// clonedMarker, in the sandbox's home, says that the clone hook has passed. It
+// ClonedMarker, in the sandbox's home, says that the clone hook has passed. It
 // is kept there rather than in the record so that it is lost when the data is.
-const clonedMarker = ".berth/data-cloned"
+const ClonedMarker = ".berth/data-cloned"
 
 // ForgetData makes the next proof clone the data again, for a sandbox that has
 // kept its home and lost its services.
-func ForgetData(ctx context.Context, home wire.Files) error { return home.RemoveAll(ctx, clonedMarker) }
+func ForgetData(ctx context.Context, home wire.Files) error { return home.RemoveAll(ctx, ClonedMarker) }
 
 func (r *Runner) hook(line string) contract.Command {
 	return contract.Command{Run: line, Timeout: r.contract.Data.Timeout}
@@ -43,14 +43,14 @@ func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.
 // clone loads the data once, for doing it again would overwrite the work's own.
 func (r *Runner) clone(ctx context.Context, again bool) api.Step {
 	home := r.Host.Guest().Files(r.Host.Lease().Record().Dir.Home())
-	marker, err := home.Lstat(ctx, clonedMarker)
+	marker, err := home.Lstat(ctx, ClonedMarker)
 	if err != nil {
 		return broken(err)
 	}
 	if (marker[0].Exists || r.Host.Lease().Record().DataInTree) && !again {
 		return api.Step{Cached: true, Summary: "skipped, because the workspace has its data"}
 	}
-	if err := home.RemoveAll(ctx, clonedMarker); err != nil {
+	if err := home.RemoveAll(ctx, ClonedMarker); err != nil {
 		return broken(err)
 	}
 	var step api.Step
@@ -59,7 +59,7 @@ func (r *Runner) clone(ctx context.Context, again bool) api.Step {
 	inTree := step.ExitCode == 0 && changed && len(r.serviceTasks(false)) == 0
 	err = r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.DataInTree = inTree })
 	if step.ExitCode == 0 && err == nil {
-		_, err = home.Write(ctx, clonedMarker, 0, strings.NewReader(""))
+		_, err = home.Write(ctx, ClonedMarker, 0, strings.NewReader(""))
 	}
 	if step.ExitCode == 0 && err != nil {
 		return broken(err)

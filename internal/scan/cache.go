@@ -2,8 +2,11 @@ package scan
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -107,4 +110,32 @@ func (f folder) isTagged() bool {
 	defer file.Close()
 	head, _ := io.ReadAll(io.LimitReader(file, int64(len(cacheSignature))))
 	return string(head) == cacheSignature
+}
+
+// InstalledAt returns when packages were last installed in a virtualenv or a
+// node_modules, given by its absolute path. It is zero for any other directory.
+func InstalledAt(dir string) (latest time.Time) {
+	look := func(name string) {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && info.ModTime().After(latest) {
+			latest = info.ModTime()
+		}
+	}
+	switch filepath.Base(dir) {
+	case bytecodeDir:
+	case nodeModules:
+		for _, marker := range installMarkers() {
+			look(marker)
+		}
+		if latest.IsZero() {
+			look(".")
+		}
+	default:
+		if look(venvMarker); !latest.IsZero() {
+			pythons, _ := os.ReadDir(filepath.Join(dir, "lib"))
+			for _, python := range pythons {
+				look(filepath.Join("lib", python.Name(), "site-packages"))
+			}
+		}
+	}
+	return latest
 }

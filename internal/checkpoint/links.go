@@ -1,0 +1,198 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/checkpoint/trash"
+	"github.com/berth/berth/internal/scan"
+)
+
+// Checkpoints hold nothing of a cache, so its deletion is undone from hard links
+// to its files. These are made of dependencies that berth cannot produce again,
+// after each install; and of any cache before a command that looks as if it
+// deletes it. Links to build results serve for that command alone, because a mix
+// of old results and new could pass for up to date.
+
+// links is the copy of one folder, in a directory with its files and, once they
+// are complete, its stamp.
+type links struct {
+	// stamp is when the dependencies had last been installed, or "" for another
+	// kind of cache.
+	stamp    string
+	complete bool
+	// seen is the latest checkpoint that is known to have the folder.
+	seen int64
+	// commands counts those under way that the copy was made for.
+	commands int
+}
+
+func linksName(folder string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(folder))) }
+
+func (l *Log) linksDir(names ...string) string {
+	return filepath.Join(l.config.Lease.Record().Dir.Host(), "links", filepath.Join(names...))
+}
+
+// allLinks is by linksName.
+func (l *Log) allLinks() map[string]*links {
+	if l.links == nil {
+		l.links = map[string]*links{}
+		entries, _ := os.ReadDir(l.linksDir()) // most workspaces have none
+		for _, entry := range entries {
+			stamp, err := os.ReadFile(l.linksDir(entry.Name(), "stamp"))
+			l.links[entry.Name()] = &links{stamp: string(stamp), complete: err == nil, seen: l.latest().ID}
+		}
+	}
+	return l.links
+}
+
+// Protect is called before a command, right after a checkpoint, so that undo can
+// give back the caches that it deletes. Call done after the next checkpoint. It
+// does its best: a cache without a copy can still be rebuilt.
+func (l *Log) Protect(ctx context.Context, command string) (done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.config.Discard == nil || l.history == nil || len(l.skipped)+len(l.allLinks()) == 0 {
+		return func() {}
+	}
+	w := l.config.Lease.Record()
+	outputs := w.Contract.CachedOutputs(w.Repos[0].Rel)
+	deletes := deletedBy(command)
+	var used []*links
+	for _, folder := range l.caches() {
+		installed, stamp := scan.InstalledAt(filepath.Join(w.Root, folder)), ""
+		if !installed.IsZero() {
+			stamp = installed.UTC().Format(time.RFC3339Nano)
+		}
+		reproducible := slices.Contains(w.Carried, folder) && installed.Before(w.Obtained) ||
+			slices.ContainsFunc(outputs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, folder) })
+		switch have := l.allLinks()[linksName(folder)]; {
+		case deletes(folder, stamp != ""):
+			made := l.link(ctx, folder, stamp)
+			made.commands++
+			used = append(used, made)
+		case have == nil && stamp != "" && !reproducible, have != nil && have.stamp != stamp:
+			l.link(ctx, folder, stamp)
+		}
+	}
+	l.pruneLinks()
+	if len(l.links) == 0 {
+		return func() {}
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, made := range used {
+			made.commands--
+		}
+		if l.history != nil {
+			l.pruneLinks()
+		}
+	}
+}
+
+// deletedBy returns a guess at whether a command line deletes a whole cache.
+func deletedBy(command string) func(folder string, dependencies bool) bool {
+	var (
+		doomed           []string
+		cleans, gitClean bool
+	)
+	for _, simple := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune("\n;&", r) }) {
+		words := strings.FieldsFunc(simple, func(r rune) bool { return strings.ContainsRune(" \t|()'\"{},", r) })
+		has := func(names ...string) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
+		}
+		if has("rm", "/bin/rm", "rimraf", "mv", "-delete") {
+			doomed = append(doomed, words...)
+		}
+		takesIgnored := func(word string) bool { return word[0] == '-' && strings.ContainsAny(word, "xX") }
+		cleans = cleans || has("clean", "distclean")
+		gitClean = gitClean || has("git") && has("clean") && slices.ContainsFunc(words, takesIgnored)
+	}
+	return func(folder string, dependencies bool) bool {
+		names := func(word string) bool {
+			covers := doublestar.MatchUnvalidated(path.Clean(word)+"/**", folder)
+			return covers || path.Base(word) == path.Base(folder)
+		}
+		return gitClean || cleans && !dependencies || slices.ContainsFunc(doomed, names)
+	}
+}
+
+// link brings a folder's copy up to date. One that fails is not tried again for
+// the same stamp.
+func (l *Log) link(ctx context.Context, folder, stamp string) *links {
+	name := linksName(folder)
+	made := l.allLinks()[name]
+	if made == nil {
+		made = &links{}
+		l.links[name] = made
+	}
+	err := os.RemoveAll(l.linksDir(name, "stamp"))
+	if err == nil {
+		err = os.MkdirAll(l.linksDir(name), 0o700)
+	}
+	if err == nil {
+		err = trash.Link(ctx, l.config.Lease.Record().Root, folder, l.linksDir(name, "files"))
+	}
+	if err == nil {
+		err = os.WriteFile(l.linksDir(name, "stamp"), []byte(stamp), 0o600)
+	}
+	if made.complete = err == nil; ctx.Err() == nil {
+		made.stamp = stamp
+	}
+	return made
+}
+
+// pruneLinks lets go of build results that were not deleted after all, and of
+// deleted folders once that is some steps ago or their space is needed.
+func (l *Log) pruneLinks() {
+	present := map[string]bool{}
+	for _, folder := range l.caches() {
+		present[linksName(folder)] = true
+	}
+	for name, c := range l.links {
+		if present[name] {
+			c.seen = l.latest().ID
+		}
+		wanted := c.stamp != ""
+		if !present[name] {
+			wanted = l.latest().ID-c.seen <= recent && !nearlyFull(l.linksDir())
+		}
+		if !wanted && c.commands == 0 && l.config.Discard(l.linksDir(name)) == nil {
+			delete(l.links, name)
+		}
+	}
+}
+
+func nearlyFull(dir string) bool {
+	var disk unix.Statfs_t
+	if unix.Statfs(dir, &disk) != nil {
+		return false
+	}
+	block := uint64(disk.Bsize)
+	return disk.Bavail*block < min(1<<30, disk.Blocks*block/10)
+}
+
+// moveLinksIn makes a folder's copy the folder.
+func (l *Log) moveLinksIn(folder string) error {
+	name := linksName(folder)
+	if c := l.allLinks()[name]; c == nil || !c.complete {
+		return ErrCannotRebuild
+	}
+	if err := trash.MoveIn(l.linksDir(name, "files"), l.config.Lease.Record().Root, folder); err != nil {
+		return err
+	}
+	delete(l.links, name)
+	_ = os.RemoveAll(l.linksDir(name)) // only the stamp is left, which vouches for nothing by itself
+	return nil
+}
