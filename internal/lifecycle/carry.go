@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/contract"
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/spare"
 	"github.com/berth/berth/store"
 )
 
@@ -44,9 +45,17 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err er
 			job.Nothing = o != nil && !o.Checkpoints().HasRebuildable()
 		}
 	}
+	_, cold := os.Lstat(job.Ledger) // a spare has one, and is sealed with what it says
 	result, err := carry.Run(ctx, job)
 	if err != nil {
 		return nil, err
+	}
+	if cold != nil && job.From == nil {
+		var folders []string
+		for _, name := range result.Dependencies {
+			folders = append(folders, filepath.Join(w.Root, name))
+		}
+		spare.SealFolders(w.Dir, folders)
 	}
 	placed = slices.Concat(result.Dependencies, result.Files)
 	for _, glob := range w.Contract.CachedOutputs(w.Repos[0].Rel) { // a spare has them

@@ -121,14 +121,13 @@ func TestUndoStopsAtADeletionThatItCannotTakeBack(t *testing.T) {
 }
 
 func TestWhatBerthPutThereIsNotKept(t *testing.T) {
-	r, repo := startWithCaches(t, "")
-	gittest.Write(t, repo, map[string]string{"node_modules/p/index.js": "original\n"})
-	_, err := r.Warm(r.Ctx, api.WarmRequest{Dir: repo})
-	berthtest.Must(t, err)
-	ws := r.New(repo, "fix")
-	r.Sh(ws, "cat node_modules/p/index.js; touch x.o; rm *.o")
-	needRecycling(t, r)
-	equal(t, "the trash", trashOf(remove(r, ws)), "")
+	eachOrigin(t, func(t *testing.T, r *berthtest.Rig, ws *berth.Workspace) {
+		if !spare.Recyclable(r.Home) {
+			need.Skip(t, "needs a file system on which trees are sealed")
+		}
+		r.Sh(ws, "cat node_modules/p/index.js; touch x.o; rm *.o")
+		equal(t, "anything is kept", trashOf(remove(r, ws)) != "", strings.HasSuffix(t.Name(), "inside"))
+	})
 }
 
 func TestOnlyProvenCachesExpire(t *testing.T) {
@@ -169,11 +168,4 @@ func TestTrashOverItsBudgetLosesTheOldestCaches(t *testing.T) {
 	berthtest.Must(t, err)
 	equal(t, "the older", trashOf(remove(r, older)), "~/notes")
 	equal(t, "the latest", trashOf(remove(r, newer)), "rust/target:7d ~/notes")
-}
-
-func needRecycling(t *testing.T, r *berthtest.Rig) {
-	t.Helper()
-	if !spare.Recyclable(r.Home) {
-		need.Skip(t, "needs a file system on which trees are sealed")
-	}
 }

@@ -87,7 +87,9 @@ func (o *Owner) prove(ctx context.Context, req api.ReadyRequest, once bool) (res
 	began := false
 	run := func(ctx context.Context) (err error) {
 		began = true
+		before := o.Record().SetUp
 		result, err = o.contract.runner.Prove(ctx, readiness.Proof{ReadyRequest: req, Cache: o.setupCache()})
+		o.sealOutputs(before)
 		return err
 	}
 	switch {

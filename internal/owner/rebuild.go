@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/berth/berth/internal/caller"
@@ -18,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/spare"
 )
 
 // rebuild is [checkpoint.Config.Rebuild]. It produces a folder in the way that
@@ -85,4 +87,27 @@ func (o *Owner) sendFolder(ctx context.Context, from, folder, to string) error {
 		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
 	})
 	return o.guest.Files(o.Record().Root).Untar(ctx, to, read)
+}
+
+// sealOutputs spares the trash what set-up steps have made in a tree that nobody
+// has used. Before has their keys as they were, which a spare's seal covers.
+func (o *Owner) sealOutputs(before []string) {
+	w := o.Record()
+	if !o.Untouched() || o.separate() || slices.Equal(before, w.SetUp) {
+		return
+	}
+	var folders []string
+	for i, step := range w.Contract.Setup {
+		if !step.Cacheable() || i >= len(w.SetUp) || w.SetUp[i] == "" {
+			continue
+		}
+		for _, glob := range step.Outputs {
+			// A glob that spans folders would take a walk through all of them.
+			if !strings.Contains(glob, "**") {
+				found, _ := filepath.Glob(filepath.Join(w.Repos[0].Path, glob))
+				folders = append(folders, found...)
+			}
+		}
+	}
+	spare.SealFolders(w.Dir, folders)
 }

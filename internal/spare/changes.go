@@ -1,11 +1,13 @@
 package spare
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -15,20 +17,50 @@ import (
 // mostChanges is how many paths are worth telling apart from the rest of a folder.
 const mostChanges = 1000
 
-// Sealed tells what berth put into a tree from what came later. The zero value
-// vouches for nothing.
+// Sealed tells what berth put into a tree from what came later.
 type Sealed struct {
-	dir  record.Dir
-	root *node
+	dir record.Dir
+	// root is the tree's seal, and given has what [SealFolders] added, by path.
+	// Either may be nil.
+	root, given *node
 }
 
-// ReadSealed returns the zero value for a tree that has no seal.
+// ReadSealed vouches for nothing in a tree that has no seal.
 func ReadSealed(dir record.Dir) Sealed {
-	root, err := readSeal(dir)
-	if err != nil {
-		return Sealed{}
+	s := Sealed{dir: dir}
+	if root, err := readSeal(dir); err == nil {
+		s.root = root
 	}
-	return Sealed{dir, root}
+	if given, err := readNodes(givenFile(dir)); err == nil {
+		s.given = given
+	}
+	return s
+}
+
+// givenFile stays behind when the tree is recycled, for it says nothing of what
+// the next task should have.
+func givenFile(dir record.Dir) string { return filepath.Join(dir.Host(), "given") }
+
+// SealFolders notes that berth has just made some folders, in a way that it can
+// repeat, and that nobody else has written to them. Their paths are absolute. It
+// does its best, for without it a removal only keeps more.
+func SealFolders(dir record.Dir, folders []string) {
+	if len(folders) == 0 || !Recyclable(string(dir)) {
+		return
+	}
+	given := cmp.Or(ReadSealed(dir).given, &node{})
+	for _, top := range folders {
+		n := node{name: strings.TrimPrefix(top, dir.Work()+"/")}
+		s := new(sealer)
+		if !isRealDir(top) || s.walk(top, func(f *os.File) error { return s.visit(f, "", &n) }) != nil {
+			continue
+		}
+		given.children = append(slices.DeleteFunc(given.children, func(c node) bool { return c.name == n.name }), n)
+	}
+	slices.SortFunc(given.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
+	if awaitTick(dir.Host()) == nil {
+		_ = given.writeTo(givenFile(dir), era())
+	}
 }
 
 // Changes returns the outermost paths of a folder that are not as they were
@@ -38,6 +70,9 @@ func (s Sealed) Changes(folder string) (changed, deleted []string) {
 	top := filepath.Join(string(s.dir), folder)
 	rel, _ := filepath.Rel(s.dir.Work(), top) // both are of one kind
 	n := s.root.find(rel)
+	if s.given != nil {
+		n = cmp.Or(s.given.child(rel), n)
+	}
 	if n == nil || !n.isDir() || !isRealDir(top) {
 		return []string{folder}, nil
 	}

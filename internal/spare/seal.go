@@ -123,7 +123,7 @@ func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
 		return err
 	}
-	if err := awaitTick(dir); err != nil {
+	if err := awaitTick(stockDir(dir)); err != nil {
 		return err
 	}
 	return root.write(dir, era())
@@ -133,9 +133,11 @@ func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 // trees that an earlier release sealed may be wrong.
 func era() string { return "2 " + bootID() }
 
-func (n *node) write(dir record.Dir, era string) error {
+func (n *node) write(dir record.Dir, era string) error { return n.writeTo(sealFile(dir), era) }
+
+func (n *node) writeTo(file, era string) error {
 	data := n.encode(scan.AppendString(nil, era))
-	return os.WriteFile(sealFile(dir), binary.BigEndian.AppendUint64(data, xxhash.Sum64(data)), 0o600)
+	return os.WriteFile(file, binary.BigEndian.AppendUint64(data, xxhash.Sum64(data)), 0o600)
 }
 
 // visit lists only a directory that has changed. Git and berth replace a file
@@ -196,10 +198,10 @@ func (n *node) relist(dir *os.File) error {
 
 // awaitTick returns once the file system's clock has moved, so that a later
 // change cannot get the time of an earlier one.
-func awaitTick(dir record.Dir) error {
+func awaitTick(dir string) error {
 	var first, now unix.Stat_t
 	touch := func(st *unix.Stat_t) error {
-		return errors.Join(os.Chmod(stockDir(dir), 0o700), unix.Stat(stockDir(dir), st))
+		return errors.Join(os.Chmod(dir, 0o700), unix.Stat(dir, st))
 	}
 	err := touch(&first)
 	for err == nil {
@@ -236,8 +238,10 @@ func (n *node) decode(d *scan.Decoder) {
 // files were never synced, so they may not have what their stamps say.
 var errUnsealed = errors.New("the tree has no seal that can be trusted")
 
-func readSeal(dir record.Dir) (*node, error) {
-	data, _ := os.ReadFile(sealFile(dir))
+func readSeal(dir record.Dir) (*node, error) { return readNodes(sealFile(dir)) }
+
+func readNodes(file string) (*node, error) {
+	data, _ := os.ReadFile(file)
 	end := len(data) - 8
 	if end < 0 || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
 		return nil, errUnsealed

@@ -19,6 +19,12 @@ func homeCaches() []string {
 		.gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth`)
 }
 
+// homeLitter is what tools write into a home when they are only asked for their
+// version, as berth does. It is no reason to keep the folder that it lies in.
+func homeLitter() []string {
+	return []string{".config/go/telemetry", "Library/Application Support/go/telemetry", ".rustup/settings.toml"}
+}
+
 // Home lists what is worth keeping of a sandbox's home and temporary directory,
 // which no sandbox may have any more. It first deletes the given files of the
 // home. What berth's links there lead to is the user's own, and is not kept.
@@ -37,15 +43,18 @@ func Home(dir record.Dir, unwanted []string) (folders []Folder, _ error) {
 			}
 		}
 	}
-	var caches []string
+	var except []string
+	for _, name := range homeLitter() {
+		except = append(except, filepath.Join(dir.Home(), name))
+	}
 	for _, name := range homeCaches() {
 		cache := filepath.Join(dir.Home(), name)
 		if isRealDir(cache) && holdsFiles(cache, nil) {
-			caches = append(caches, cache)
+			except = append(except, cache)
 			folders = append(folders, whole(path.Join(path.Base(dir.Home()), name), false))
 		}
 	}
-	lasting, err := entriesWithFiles(dir.Home(), caches)
+	lasting, err := entriesWithFiles(dir.Home(), except)
 	if err != nil {
 		return nil, err
 	}
@@ -85,15 +94,17 @@ func isRealDir(dir string) bool {
 }
 
 // holdsFiles reports whether there may be a regular file at or beneath a path,
-// outside some directories.
+// apart from some paths.
 func holdsFiles(top string, except []string) (found bool) {
 	_ = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
 		switch {
+		case err == nil && slices.Contains(except, name):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
 		case err != nil || entry.Type().IsRegular():
 			found = true
 			return fs.SkipAll
-		case slices.Contains(except, name):
-			return fs.SkipDir
 		}
 		return nil
 	})
