@@ -28,7 +28,7 @@ func TestCarriedFilesAreCopiesThatSurviveForkAndRemoval(t *testing.T) {
 	const both = "cat .env node_modules/x/index.js"
 	equal(t, "a fork has its source's", w.Sh(w.fork(ws, "b"), both), "A=1\nB=2\nagent")
 	w.revive(ws)
-	equal(t, "a revival has the work, and dependencies afresh", w.Sh(ws, both), "A=1\nB=2\ncheckout")
+	equal(t, "a revival has the work, in its dependencies too", w.Sh(ws, both), "A=1\nB=2\nagent")
 }
 
 func TestGeneratedGitHooksRunInsideAndLeaveTheConfigAlone(t *testing.T) {
