@@ -21,8 +21,8 @@ import (
 	"github.com/berth/berth/tool"
 )
 
-// maxMessage leaves room to refuse oversized arguments with a result, since a
-// message past it ends the connection.
+// maxMessage leaves room to refuse oversized arguments with a result, since the
+// refusal of a message past it cannot name the call.
 const maxMessage = 8 * tool.MaxArguments
 
 const instructions = "These tools work in a berth workspace: a sandboxed git worktree of its own, apart from the user's checkout. " +
@@ -48,9 +48,21 @@ type Backend struct {
 	Approver Approver
 }
 
-// Serve speaks to one client, a message to a line, until its input ends.
+// Serve speaks to one client, a message to a line, until its input ends. It
+// answers a malformed line with an error, and goes on.
 func Serve(ctx context.Context, b Backend, in io.ReadCloser, out io.WriteCloser) error {
-	return newServer(ctx, b).Run(ctx, &sdk.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessage})
+	type (
+		reader struct {
+			io.Reader
+			io.Closer
+		}
+		writer struct {
+			io.Writer
+			io.Closer
+		}
+	)
+	l := newLines(in, out)
+	return newServer(ctx, b).Run(ctx, &sdk.IOTransport{Reader: reader{l, in}, Writer: writer{l, out}, MaxLineLength: -1})
 }
 
 type serverKey struct{}
