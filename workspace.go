@@ -61,7 +61,8 @@ func (w *Workspace) Info(ctx context.Context) (api.Workspace, error) {
 }
 
 // Attach records references to what the work produced. One with the name of an
-// earlier one replaces it.
+// earlier one replaces it. Every reader sees them, so a URI is recorded without
+// its user, password, token or signature.
 func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error {
 	return w.rt.manager.Attach(ctx, w.key, artifacts)
 }

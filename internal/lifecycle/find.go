@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/sandbox"
@@ -205,10 +206,15 @@ func (m *Manager) view(w record.Workspace) api.Workspace {
 
 // Attach adds artifact references to a record, replacing those of the same name.
 func (m *Manager) Attach(ctx context.Context, key store.Key, artifacts []api.Artifact) error {
-	for _, a := range artifacts {
+	artifacts = slices.Clone(artifacts)
+	for i, a := range artifacts {
 		if a.Name == "" || a.URI == "" || strings.HasPrefix(strings.ToLower(a.URI), "data:") {
 			return fault.New(fault.Invalid, "the artifact %q needs a name, and a URI that refers to its content without holding it", a.Name).
 				WithHint("store the content elsewhere and attach its address")
+		}
+		artifacts[i].URI = record.WithoutCredentials(a.URI)
+		if artifacts[i].URI != a.URI {
+			caller.Note(ctx, "the URI of %q is recorded without its credentials, because every reader can see it", a.Name)
 		}
 	}
 	s, err := m.hold(ctx, key)

@@ -5,6 +5,7 @@ package record
 import (
 	"encoding/json"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -141,6 +142,11 @@ func Decode(r store.Record) (Workspace, error) {
 	w := Workspace{Record: r}
 	if err := json.Unmarshal(r.Data, &w.Details); err != nil {
 		return Workspace{}, fault.New(fault.Damaged, "the record of %s cannot be read: %w", r.Name, err)
+	}
+	// Version 0.1 stored credentials. They go from the store with the next write.
+	w.Artifacts = slices.Clone(w.Artifacts)
+	for i, a := range w.Artifacts {
+		w.Artifacts[i].URI = WithoutCredentials(a.URI)
 	}
 	return w, nil
 }
