@@ -72,11 +72,11 @@ func producing[Request any](t *tree, write func(Request, io.Writer) error) func(
 }
 
 func (t *tree) load(options scan.Options, r io.Reader) error {
-	base, err := scan.Receive(r)
+	base, err := scan.ReceiveFromOwner(r)
 	if err != nil {
 		return err
 	}
-	since, err := scan.Receive(r)
+	since, err := scan.ReceiveFromOwner(r)
 	if err != nil {
 		return err
 	}

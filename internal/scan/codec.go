@@ -4,13 +4,19 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"math"
 	"strings"
 
 	"github.com/berth/berth/fault"
 )
 
-// maxList bounds an encoded list, at some ten million paths.
-const maxList = 1 << 30
+const (
+	// maxList bounds an encoded list of the owner's, at some ten million paths.
+	maxList = 1 << 30
+	// What a guest reports is not trusted, and takes up the owner's memory.
+	maxReport      = 128 << 20
+	maxReportPaths = 1_000_000
+)
 
 // AppendString encodes a string of any bytes.
 func AppendString(b []byte, s string) []byte {
@@ -34,16 +40,27 @@ func Encode(records []Record) []byte {
 	return b
 }
 
-// Decode reverses Encode. The records share the memory of data.
-func Decode(data string) ([]Record, error) { return NewDecoder(data).Records() }
+// Decode reverses Encode, for no more records than a guest may report. They share
+// the memory of data.
+func Decode(data string) ([]Record, error) { return NewDecoder(data).records(maxReportPaths) }
 
 // Records reads all that is left, as records.
-func (d *Decoder) Records() ([]Record, error) {
-	records := make([]Record, 0, len(d.rest)/64)
+func (d *Decoder) Records() ([]Record, error) { return d.records(math.MaxInt) }
+
+func (d *Decoder) records(most int) ([]Record, error) {
+	records := make([]Record, 0, min(most, len(d.rest)/64))
 	for d.More() {
+		if len(records) == most {
+			return nil, tooMany("has over %d paths", most)
+		}
 		records = append(records, Record{Path: d.Path(), Entry: d.Entry(), Stamp: d.Uint()})
 	}
 	return records, d.Err()
+}
+
+func tooMany(format string, limit int) error {
+	return fault.New(fault.Limit, "a list of files "+format, limit).
+		WithHint("move the bulk of the files into a git-ignored directory with a CACHEDIR.TAG")
 }
 
 // Decoder reads encoded values, which it does not trust. After a bad one it
@@ -134,15 +151,16 @@ func ListReader(data string) io.Reader {
 	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))), io.LimitReader(strings.NewReader(data), maxList))
 }
 
-// ReceiveList reads what SendList wrote, and not a byte more.
-func ReceiveList(r io.Reader) (string, error) {
+// ReceiveList reads what the owner wrote with SendList, and not a byte more.
+func ReceiveList(r io.Reader) (string, error) { return receiveList(r, maxList) }
+
+func receiveList(r io.Reader, most int) (string, error) {
 	var size uint64
 	if err := binary.Read(r, binary.BigEndian, &size); err != nil || size == 0 {
 		return "", err
 	}
-	if size > maxList {
-		return "", fault.New(fault.Limit, "a list of files takes %d bytes, over the limit of %d", size, maxList).
-			WithHint("move the bulk of the files into a git-ignored directory with a CACHEDIR.TAG")
+	if size > uint64(most) {
+		return "", tooMany("takes over %d bytes", most)
 	}
 	var data strings.Builder
 	data.Grow(int(min(size, 16<<20)))
@@ -150,11 +168,20 @@ func ReceiveList(r io.Reader) (string, error) {
 	return data.String(), err
 }
 
-// Receive reads a list of records.
+// Receive reads a list of records that a guest reports.
 func Receive(r io.Reader) ([]Record, error) {
-	data, err := ReceiveList(r)
+	data, err := receiveList(r, maxReport)
 	if err != nil {
 		return nil, err
 	}
 	return Decode(data)
+}
+
+// ReceiveFromOwner is [Receive] for a guest, which is told of the whole tree.
+func ReceiveFromOwner(r io.Reader) ([]Record, error) {
+	data, err := ReceiveList(r)
+	if err != nil {
+		return nil, err
+	}
+	return NewDecoder(data).Records()
 }

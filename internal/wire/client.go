@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/berth/berth/fault"
 )
 
 // Client is the owner's end of the stream.
@@ -179,8 +181,9 @@ func answer[Response any](stream io.Reader) (response Response, err error) {
 		}
 		return response, failure.Err()
 	}
-	if response, err = Receive[Response](stream); err != nil {
+	response, err = receive[Response](stream, checkLists[Response])
+	if err != nil && !fault.Is(err, fault.Limit) {
 		return response, lost(err)
 	}
-	return response, nil
+	return response, err
 }

@@ -52,6 +52,11 @@ func Send[T any](w io.Writer, message T) (err error) {
 
 // Receive reads one message, and not a byte more.
 func Receive[T any](r io.Reader) (T, error) {
+	return receive[T](r, func([]byte) error { return nil })
+}
+
+// receive decodes a message only once check has accepted its frame.
+func receive[T any](r io.Reader, check func(frame []byte) error) (T, error) {
 	var (
 		message T
 		size    uint32
@@ -67,6 +72,9 @@ func Receive[T any](r io.Reader) (T, error) {
 	if _, err := io.CopyN(frame, r, int64(size)); errors.Is(err, io.EOF) {
 		return message, io.ErrUnexpectedEOF
 	} else if err != nil {
+		return message, err
+	}
+	if err := check(frame.Bytes()); err != nil {
 		return message, err
 	}
 	return codecOf[T]().decode(frame.Bytes())
