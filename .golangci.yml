@@ -43,6 +43,7 @@ linters:
             - github.com/berth/berth/api
             - github.com/berth/berth/fault
             - github.com/berth/berth/gate
+            - github.com/berth/berth/internal/clip
             - github.com/berth/berth/tool
           deny:
             - pkg: github.com/berth/berth

@@ -24,6 +24,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 )
 
 // Kind is a kind of access.
@@ -204,8 +205,8 @@ func (p Policy) weigh(s subject, fallback Effect) verdict {
 // behind control characters nor fill the screen.
 func excerpt(text string) string {
 	const most = 300
-	if len(text) > most {
-		return fmt.Sprintf("%q and %d more bytes", text[:most], len(text)-most)
+	if head := clip.Head(text, most); head != text {
+		return fmt.Sprintf("%q and %d more bytes", head, len(text)-len(head))
 	}
 	return fmt.Sprintf("%q", text)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/clip"
 )
 
 // MaxText is the size in bytes to which a result's text is cut. Clients drop
@@ -287,14 +288,15 @@ func Failure(err error) Result {
 
 func bound(text string) string {
 	if len(text) > MaxText {
-		text = fmt.Sprintf("%s\n[%d more bytes were cut off; ask for a smaller part]", text[:MaxText-100], len(text)-MaxText+100)
+		head := clip.Head(text, MaxText-100)
+		text = fmt.Sprintf("%s\n[%d more bytes were cut off; ask for a smaller part]", head, len(text)-len(head))
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
 func oneLine(text string, most int) string {
 	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "…"
+		text = clip.Head(text, most) + "…"
 	}
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
 }

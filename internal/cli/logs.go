@@ -3,13 +3,13 @@ package cli
 import (
 	"context"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/clip"
 )
 
 // logsResult is what logs prints under --json.
@@ -53,7 +53,7 @@ berth logs fix pk3v7q2mzd --follow`,
 
 func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputRequest, follow bool) error {
 	var (
-		text    strings.Builder
+		text    []byte
 		dropped int64
 	)
 	printed := a.programOutput()
@@ -68,11 +68,19 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 		req.Cursor, until = out.Next, min(until, out.Total)
 		last := out.End || !follow && out.Next >= until
 		if a.json {
-			text.Write(out.Data)
-			if dropped += out.Dropped; last || follow && text.Len() > 0 {
-				err = a.printJSON(logsResult{Output: text.String(), Dropped: dropped, Next: out.Next, End: out.End})
-				text.Reset()
-				dropped = 0
+			if out.Dropped > 0 {
+				out.Dropped += int64(len(text) - len(clip.TrimEnd(text)))
+				text = clip.TrimEnd(text)
+			}
+			text, dropped = append(text, out.Data...), dropped+out.Dropped
+			// JSON cannot hold half a character, so that waits for the next result.
+			whole := text
+			if !out.End {
+				whole = clip.TrimEnd(text)
+			}
+			if rest := text[len(whole):]; last || follow && len(whole) > 0 {
+				err = a.printJSON(logsResult{Output: string(whole), Dropped: dropped, Next: out.Next - int64(len(rest)), End: out.End})
+				text, dropped = rest, 0
 			}
 		} else {
 			if out.Dropped > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/delegate/acp"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/proxy"
@@ -142,7 +143,7 @@ func (p *program) obituary() error {
 	said = strings.TrimSpace(process.Redact(said, p.child.secrets))
 	p.child.mu.Unlock()
 	if said != "" {
-		how += fmt.Sprintf(", after printing %q", said[max(0, len(said)-lastWords):])
+		how += fmt.Sprintf(", after printing %q", clip.Tail(said, lastWords))
 	}
 	return fault.New(fault.Missing, "%s", how)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/tool"
 )
@@ -209,7 +210,7 @@ func (ch *child) reply(t *turn) tool.Reply {
 		return r
 	}
 	text := process.Redact(string(t.said), ch.secrets)
-	over := max(0, len(text)-maxSaid)
+	over := len(text) - len(clip.Tail(text, maxSaid))
 	if r.Text = strings.TrimSpace(strings.ToValidUTF8(text[over:], "")); t.cut+over > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("the first %d bytes are left out; ask it to write long output to a file", t.cut+over))
 	}

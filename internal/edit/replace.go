@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 )
 
 // MaxFile is the size in bytes of the largest file that can be edited.
@@ -264,7 +265,7 @@ func Excerpt(text string, first, count int) string {
 			break
 		}
 		if line = strings.TrimRight(line, "\r\n"); len(line) > 300 {
-			line = line[:300] + "…"
+			line = clip.Head(line, 300) + "…"
 		}
 		if number >= first {
 			fmt.Fprintf(&out, "%6d\t%s\n", number, line)

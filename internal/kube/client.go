@@ -21,6 +21,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/clip"
 )
 
 const (
@@ -142,7 +143,7 @@ func (c *Client) Log(ctx context.Context, pod, container string) (string, error)
 		text, err = io.ReadAll(io.LimitReader(answer, 8<<10))
 		return err
 	})
-	return string(text), err
+	return string(clip.TrimEnd(text)), err
 }
 
 func (c *Client) fetch(ctx context.Context, method, path string, body []byte, read func(io.Reader) error) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 )
 
 // In this protocol each message starts with the number of its channel.
@@ -82,7 +83,7 @@ func (c *Command) Read(p []byte) (int, error) {
 		case channel == stdoutChannel:
 			c.unread = data
 		case channel == stderrChannel:
-			c.stderr = append(c.stderr, data[:min(len(data), maxSaid-len(c.stderr))]...)
+			c.stderr = append(c.stderr, clip.Head(data, maxSaid-len(c.stderr))...)
 		case channel == statusChannel:
 			return 0, c.outcome(data)
 		}

@@ -46,6 +46,6 @@ func (o *Owner) RunPreparation(ctx context.Context, command string, env []string
 			how = fmt.Sprintf("exited with %d", *end.ExitCode)
 		}
 		return fault.New(fault.NotReady, "the set-up command %q %s", shown, how).
-			WithHint("%s", p.Read(max(end.OutputBytes-preparationTail, 0), preparationTail).Data)
+			WithHint("%s", p.Read(p.Cursor(-preparationTail), preparationTail).Data)
 	})
 }

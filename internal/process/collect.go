@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/relay"
 )
 
@@ -39,7 +40,7 @@ func (c *collector) admit(data []byte) []byte {
 	if before <= limit {
 		_ = c.p.stop(context.Background(), api.StopKill, api.EndOutputLimit)
 	}
-	return data[:max(0, limit-before)]
+	return clip.Head(data, int(max(0, limit-before)))
 }
 
 type stream struct {

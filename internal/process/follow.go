@@ -3,18 +3,26 @@ package process
 import (
 	"context"
 	"io"
+	"unicode/utf8"
 
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/clip"
 )
 
 const readSize = 256 << 10
 
-// Cursor makes a cursor that counts from the end count from the start.
+// Cursor makes a cursor that counts from the end count from the start, and moves
+// it on to the start of a character.
 func (p *Process) Cursor(cursor int64) int64 {
-	if cursor < 0 {
-		return max(0, p.spool.size()+cursor)
+	if cursor >= 0 {
+		return cursor
 	}
-	return cursor
+	cursor = max(0, p.spool.size()+cursor)
+	at := p.spool.read(cursor, utf8.UTFMax)
+	if cursor == 0 || at.Dropped > 0 {
+		return cursor
+	}
+	return at.Next - int64(len(clip.TrimStart(at.Data)))
 }
 
 // Follow writes the kept output from a cursor, and then what follows, until the

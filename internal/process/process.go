@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/wire"
 )
 
@@ -259,7 +260,14 @@ func (p *Process) Background() bool {
 // Read returns up to limit bytes of kept output from a cursor, which starts at
 // zero and counts bytes, so Info().OutputBytes-n leads to the last n. It does
 // not wait, and never reads across a gap.
-func (p *Process) Read(cursor int64, limit int) api.Output { return p.spool.read(cursor, limit) }
+func (p *Process) Read(cursor int64, limit int) api.Output {
+	out := p.spool.read(cursor, limit)
+	if out.Dropped > 0 { // with the start of a character goes its end
+		whole := clip.TrimStart(out.Data)
+		out.Data, out.Dropped = whole, out.Dropped+int64(len(out.Data)-len(whole))
+	}
+	return out
+}
 
 // Await waits until there is output past a cursor, the process is done, or the
 // context ends.

@@ -104,7 +104,7 @@ func tail(p *process.Process, exitCode int) string {
 	if exitCode == 0 {
 		limit = tailOfPassed
 	}
-	from := max(0, p.Info().OutputBytes-int64(limit))
+	from := p.Cursor(-int64(limit))
 	text := p.Read(from, limit).Data
 	if cut := slices.Index(text, '\n'); from > 0 && cut >= 0 && cut < len(text)/2 {
 		text = text[cut+1:]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 )
 
 const maxName = 64
@@ -17,7 +18,7 @@ func CheckName(name string) error {
 	case name == "":
 		problem = "is empty"
 	case len(name) > maxName:
-		name, problem = name[:maxName]+"…", "is too long"
+		name, problem = clip.Head(name, maxName)+"…", "is too long"
 	case strings.ContainsFunc(name, func(r rune) bool { return !allowed(r) }):
 		problem = "has a character that is not allowed"
 	case !alphanumeric(rune(name[0])):

@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/workfile"
 )
 
@@ -113,7 +114,7 @@ func (p *printer) file(ctx context.Context, fd int, name string) error {
 				p.print(p.number-len(p.before)+i+1, "-", text)
 			}
 			p.number, p.before, p.owed = p.number+1, nil, p.request.After
-			p.print(p.number, ":", clip(line, column))
+			p.print(p.number, ":", excerpt(line, column))
 			return !p.page.More
 		})
 		if !p.request.Count {
@@ -132,7 +133,7 @@ func (p *printer) pass(text []byte) {
 	for ; p.owed > 0 && len(text) > 0; p.owed-- {
 		line, next := lineAt(text, 0)
 		p.number, text = p.number+1, text[min(next, len(text)):]
-		p.print(p.number, "-", clip(line, 0))
+		p.print(p.number, "-", excerpt(line, 0))
 	}
 	p.number += bytes.Count(text, []byte("\n"))
 	start := len(text)
@@ -142,7 +143,7 @@ func (p *printer) pass(text []byte) {
 	for start < len(text) {
 		var line []byte
 		line, start = lineAt(text, start)
-		p.before = append(p.before, clip(line, 0))
+		p.before = append(p.before, excerpt(line, 0))
 	}
 	p.before = p.before[max(len(p.before)-p.request.Before, 0):]
 }
@@ -158,11 +159,14 @@ func (p *printer) print(number int, mark, text string) {
 	p.page.Add(p.name + mark + text)
 }
 
-// clip shows a long line as a window around a column.
-func clip(line []byte, column int) string {
+// excerpt shows a long line as a window around a column.
+func excerpt(line []byte, column int) string {
 	if len(line) <= window {
 		return string(line)
 	}
 	from := max(0, min(column-window/4, len(line)-window))
-	return fmt.Sprintf("[bytes %d-%d of %d] %s", from+1, from+window, len(line), bytes.ToValidUTF8(line[from:from+window], nil))
+	rest := clip.Tail(line, len(line)-from)
+	from = len(line) - len(rest)
+	shown := clip.Head(rest, window)
+	return fmt.Sprintf("[bytes %d-%d of %d] %s", from+1, from+len(shown), len(line), shown)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/proxy"
 )
@@ -53,25 +54,36 @@ func (j *job) ends(cursor int64) (text string, next int64) {
 		return j.page(cursor, maxOutput)
 	}
 	head, from := j.page(cursor, headShare)
-	tail, next := j.page(max(from, size-maxOutput+headShare), maxOutput-headShare)
-	gap := fmt.Sprintf("[%d bytes are left out. For them: ProcessOutput with handle=%s and cursor=%d.]\n", max(size-maxOutput+headShare-from, 0), j.Handle(), from)
+	start := max(from, j.Cursor(headShare-maxOutput))
+	tail, next := j.page(start, maxOutput-headShare)
+	gap := fmt.Sprintf("[%d bytes are left out. For them: ProcessOutput with handle=%s and cursor=%d.]\n", start-from, j.Handle(), from)
 	return withLine(head, gap) + tail, next
 }
 
-// page returns up to limit bytes of output from a cursor.
+// page returns up to limit bytes of output from a cursor. It leaves a character
+// that is not whole yet to the next page.
 func (j *job) page(cursor int64, limit int) (text string, next int64) {
-	var out strings.Builder
+	var out []byte
+	part := api.Output{Next: cursor}
 	for limit > 0 {
-		part := j.Read(cursor, limit)
+		part = j.Read(part.Next, limit)
 		if part.Dropped > 0 {
-			fmt.Fprintf(&out, "\n[%d bytes were not kept. To keep all of a command's output, send it to a file.]\n", part.Dropped)
+			const note = "\n[%d bytes were not kept. To keep all of a command's output, send it to a file.]\n"
+			out = fmt.Appendf(clip.TrimEnd(out), note, part.Dropped)
 		}
-		out.Write(part.Data)
-		if cursor, limit = part.Next, limit-len(part.Data); len(part.Data) == 0 {
+		out, limit = append(out, part.Data...), limit-len(part.Data)
+		if len(part.Data) == 0 {
 			break
 		}
 	}
-	return plainText(out.String(), j.Info().TTY), cursor
+	if cursor > 0 {
+		out = clip.TrimStart(out)
+	}
+	whole := out
+	if !part.End {
+		whole = clip.TrimEnd(out)
+	}
+	return plainText(string(whole), j.Info().TTY), part.Next - int64(len(out)-len(whole))
 }
 
 // plainText drops the colours and cursor movements that a model cannot use.

@@ -107,7 +107,7 @@ func showLines(at place, part workfile.View, first int) string {
 	)
 	for i, line := range part.Lines {
 		if line.Cut > 0 {
-			cut, line.Text = true, fmt.Sprintf("%s [%d more bytes]", strings.ToValidUTF8(line.Text, ""), line.Cut)
+			cut, line.Text = true, fmt.Sprintf("%s [%d more bytes]", line.Text, line.Cut)
 		}
 		garbled = garbled || !utf8.ValidString(line.Text)
 		fmt.Fprintf(&out, "%6d\t%s\n", first+i, line.Text)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/httpwire"
 )
 
@@ -205,6 +206,9 @@ func compare(r *http.Request, ws *client.Workspace) (comparison, error) {
 	q := r.URL.Query()
 	var patch head
 	diff, err := ws.Diff(r.Context(), api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}, &patch)
+	if patch.cut {
+		patch.kept = clip.TrimEnd(patch.kept)
+	}
 	return comparison{Diff: diff, Patch: string(patch.kept), Cut: patch.cut}, err
 }
 

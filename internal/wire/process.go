@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 )
 
 // The process methods. Callers use them through [Run] and [Client.Start].
@@ -297,6 +298,6 @@ func (l lenient) Write(data []byte) (int, error) {
 type prefix []byte
 
 func (p *prefix) Write(data []byte) (int, error) {
-	*p = append(*p, data[:min(len(data), maxStderr-len(*p))]...)
+	*p = append(*p, clip.Head(data, maxStderr-len(*p))...)
 	return len(data), nil
 }

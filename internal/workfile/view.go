@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"syscall"
 
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/edit"
 )
 
@@ -51,6 +52,15 @@ type View struct {
 type Line struct {
 	Text string
 	Cut  int64
+}
+
+// whole leaves out the character that a line was cut in.
+func (l Line) whole() Line {
+	if l.Cut == 0 {
+		return l
+	}
+	text := clip.TrimEnd(l.Text)
+	return Line{Text: text, Cut: l.Cut + int64(len(l.Text)-len(text))}
 }
 
 func contentVersion(content []byte) string {
@@ -128,7 +138,7 @@ func (v *View) fill(ctx context.Context, in *bufio.Reader, r ViewRequest) error 
 			keep := min(len(part), MaxLine-len(line.Text))
 			line.Text += string(part[:keep])
 			if line.Cut += int64(len(part) - keep); ended {
-				v.Lines, used, line = append(v.Lines, line), used+len(line.Text)+8, Line{}
+				v.Lines, used, line = append(v.Lines, line.whole()), used+len(line.Text)+8, Line{}
 			}
 		}
 		if ended {

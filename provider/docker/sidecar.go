@@ -15,6 +15,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/provider"
 )
 
@@ -103,7 +104,7 @@ func (l *launch) sidecarState(ctx context.Context, name string) (state provider.
 	defer logs.Close()
 	var output bytes.Buffer
 	_, err = stdcopy.StdCopy(&output, &output, logs)
-	state.Output = string(output.Bytes()[max(output.Len()-tailBytes, 0):])
+	state.Output = clip.Tail(output.String(), tailBytes)
 	if found.Container.State.OOMKilled {
 		state.Output += "it ran out of memory; see limits.memory in config.toml\n"
 	}

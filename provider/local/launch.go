@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/provider"
@@ -225,7 +226,7 @@ func lastWords(p *place) string {
 	}
 	defer file.Close()
 	head, _ := io.ReadAll(io.LimitReader(file, 300))
-	if line, _, _ := strings.Cut(string(head), "\n"); line != "" {
+	if line, _, _ := strings.Cut(string(clip.TrimEnd(head)), "\n"); line != "" {
 		return fmt.Sprintf(": %q", line)
 	}
 	return ""
