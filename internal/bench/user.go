@@ -30,7 +30,7 @@ func (l *lab) user(repo, config string) *user {
 		calm.lab, lab.ctx = &lab, context.WithoutCancel(l.ctx)
 		_ = calm.berthCommand("daemon", "stop").Run()
 		_ = lab.command(repo, "sh", "-c", `rm -rf .git/worktrees
-			git for-each-ref --format='delete %(refname)' refs/berth refs/heads/berth 'refs/heads/plain-*' | git update-ref --stdin`).Run()
+			git for-each-ref --format='delete %(refname)' refs/berth 'refs/berth-*' refs/heads/berth 'refs/heads/plain-*' | git update-ref --stdin`).Run()
 	})
 	u.do("ls")
 	return u

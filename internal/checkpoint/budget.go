@@ -276,14 +276,13 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var updates []git.RefUpdate
 		for name := range anchors {
-			if strings.HasPrefix(name, heldPrefix) && !needed[name] {
-				updates = append(updates, git.RefUpdate{Name: unit.Anchors + name})
+			if !strings.HasPrefix(name, heldPrefix) || needed[name] {
+				continue
 			}
-		}
-		if err := unit.Repo.UpdateRefs(ctx, updates...); err != nil {
-			return err
+			if err := unit.Anchor(ctx, name, ""); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

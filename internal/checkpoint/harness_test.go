@@ -111,6 +111,7 @@ func (w *world) checkout(dir string, owned bool, adjust ...func(*checkpoint.Conf
 	base := gittest.Git(w, w.repo, "rev-parse", "HEAD")
 	units, _, err := repo.AddWorktree(w.ctx, git.Worktree{
 		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir, Anchors: "refs/berth/" + id + "/",
+		Stores: filepath.Join(gittest.Dir(w), "stores"),
 	})
 	w.must(err)
 	s.unit, s.git = units[0], &heldGit{states: []git.State{{Unit: ".", Commit: base}}}

@@ -89,7 +89,7 @@ func (w *world) checkNothingLeaked(names ...string) {
 	w.run("daemon", "stop")
 	for _, repo := range []string{w.repo, w.lib} {
 		gittest.Git(w.t, repo, "fsck", "--strict", "--no-dangling")
-		for ref := range strings.FieldsSeq(gittest.Git(w.t, repo, "for-each-ref", "--format=%(refname)", "refs/berth")) {
+		for ref := range strings.FieldsSeq(gittest.Git(w.t, repo, "for-each-ref", "--format=%(refname)", "refs/berth", "refs/berth-*")) {
 			// A merged pointer needs its submodule commit for good.
 			if repo != w.lib || !strings.HasPrefix(ref, "refs/berth/merged/") {
 				w.t.Errorf("a ref is left: %s", ref)

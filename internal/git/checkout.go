@@ -62,7 +62,7 @@ func linkedTree(admin string) string {
 // empty when it is bare.
 func (r Repo) mainCheckout(ctx context.Context) (Repo, error) {
 	if r.GitDir == r.CommonDir && r.Root != "" {
-		return r, nil
+		return r.Plain(), nil
 	}
 	main := Repo{CommonDir: r.CommonDir, GitDir: r.CommonDir, Format: r.Format}
 	config, err := r.Shared().Config(ctx)
@@ -77,10 +77,11 @@ func (r Repo) mainCheckout(ctx context.Context) (Repo, error) {
 }
 
 // Trusted returns the repository as seen from a place that exists and that no
-// sandbox can write: its own checkout if that will do, else the main one.
+// sandbox can write: its own checkout if that will do, else the main one. It has
+// no store.
 func (r Repo) Trusted(ctx context.Context) (Repo, error) {
 	if r.present() && !r.Sandboxed() {
-		return r, nil
+		return r.Plain(), nil
 	}
 	main, err := r.mainCheckout(ctx)
 	if !main.present() {

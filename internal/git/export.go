@@ -72,7 +72,7 @@ func (s Snapshot) Tar(ctx context.Context, out io.Writer, works []Work) error {
 
 func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) error) error {
 	r := w.Unit.Repo
-	side, err := newScratch(w.Unit.configDir())
+	side, err := r.scratchFor(w.Unit.configDir())
 	if err != nil {
 		return err
 	}

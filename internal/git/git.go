@@ -14,6 +14,9 @@ type Repo struct {
 	Root string `json:"root,omitempty"`
 	// Format is the object format: sha1 or sha256.
 	Format string `json:"format"`
+	// Store is set in a unit's Repo. It is the directory that git then writes new
+	// objects to, and reads beside the repository's. See [Unit.Publish].
+	Store string `json:"store,omitempty"`
 }
 
 // Unit is one linked worktree in a workspace: a repository's own, or that of
@@ -39,8 +42,8 @@ type Unit struct {
 	Base string `json:"base,omitempty"`
 	// BaseTree is the tree of Base, where that is known. It only saves asking.
 	BaseTree string `json:"base_tree,omitempty"`
-	// Anchors is the prefix, ending in a slash, of the refs that keep this
-	// unit's saved work from the user's git gc. It lies in refs/berth/<id>/.
+	// Anchors is refs/berth/<id>/, or a folder in it. The unit's refs in the
+	// repository are named after it.
 	Anchors string `json:"anchors"`
 	// Absent is a blob that lists, each ended by NUL, the paths of Base that a
 	// sparse checkout left out of the tree; empty when it left out none.
@@ -52,7 +55,7 @@ type Unit struct {
 }
 
 // State is a unit's HEAD and index at one moment. Every object that it names
-// is in the host's repository, and anchored. States compare with ==.
+// is anchored in the unit's store. States compare with ==.
 type State struct {
 	// Unit is the unit's Rel.
 	Unit string `json:"unit"`

@@ -75,6 +75,7 @@ func request(t *testing.T, dir, name, from string) (Repo, Worktree) {
 	return r, Worktree{
 		Path: filepath.Join(home, "tree"), Rel: ".", Branch: plan.Branch, Base: plan.Base,
 		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), Anchors: "refs/berth/" + name + "/",
+		Stores: filepath.Join(home, "stores"),
 	}
 }
 
@@ -127,6 +128,11 @@ func readRaw(t *testing.T, root string) map[string]rawFile {
 }
 
 func (s *space) git(args ...string) string { s.t.Helper(); return gittest.Git(s.t, s.Tree, args...) }
+
+// stored is git as berth runs it, with the store.
+func (s *space) stored(args ...string) string {
+	return must(s.Repo.Shared().Line(testContext(s.t), args...))
+}
 
 func (s *space) write(content files) { s.t.Helper(); gittest.Write(s.t, s.Tree, content) }
 

@@ -129,11 +129,14 @@ func describe(ctx context.Context, r Repo, w Worktree) ([]Unit, error) {
 	return units, nil
 }
 
-// Adopt anchors the base of a described unit, and marks its tree as one that a
-// sandbox can write.
+// Adopt makes the store of a described unit, pins its base, and marks its tree as
+// one that a sandbox can write.
 func (u Unit) Adopt(ctx context.Context) error {
+	if err := u.Repo.MakeStore(); err != nil {
+		return err
+	}
 	if u.Base != "" {
-		if err := u.Anchor(ctx, "base", u.Base); err != nil {
+		if err := u.Repo.UpdateRefs(ctx, u.basePin()); err != nil {
 			return err
 		}
 	}
@@ -141,4 +144,6 @@ func (u Unit) Adopt(ctx context.Context) error {
 }
 
 // Release hands an adopted worktree back to the user.
-func (u Unit) Release() error { return removeIfThere(filepath.Join(u.Admin, markerFile)) }
+func (u Unit) Release(ctx context.Context) error {
+	return errors.Join(u.unpinShown(ctx), removeIfThere(filepath.Join(u.Admin, markerFile)))
+}

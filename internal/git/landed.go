@@ -71,7 +71,12 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 	case base == "":
 		return false, nil
 	}
-	merged, err := r.Shared().Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
+	side, err := newScratch("")
+	if err != nil {
+		return false, err
+	}
+	defer side.remove()
+	merged, err := r.Quarantined(side.tree).Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
 	if err != nil && !Exited(err, 1) {
 		return false, err
 	}

@@ -3,6 +3,7 @@ package git
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -105,6 +106,7 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 	if place, err = place.Trusted(ctx); err != nil {
 		return nil, err
 	}
+	place.Store = r.Store
 	m := &Merge{MergeRequest: req, Before: tip, unit: u}
 	if m.After, err = m.compute(ctx, place.Git()); err != nil {
 		return nil, err
@@ -117,7 +119,11 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 			WithHint("switch one of them to another branch")
 	}
 	m.checkout = &advance{repo: holders[0], branch: req.Into, from: m.Before, to: m.After}
-	return m, m.checkout.check(ctx)
+	// The repository gets the objects only when the merge is applied.
+	m.checkout.repo.Store = r.Store
+	err = m.checkout.check(ctx)
+	m.checkout.repo.Store = ""
+	return m, err
 }
 
 // squashedInto returns the heads whose squashes are in a commit's history.
@@ -125,15 +131,25 @@ func (u Unit) squashedInto(ctx context.Context, commit string) ([]string, error)
 	if commit == "" {
 		return nil, nil
 	}
-	prefix := u.Anchors + squashAnchors
-	out, err := u.Repo.Shared().Line(ctx, "for-each-ref", "--merged="+commit, "--format=%(refname)", prefix)
+	anchors, err := u.ListAnchors(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var heads []string
-	for _, name := range strings.Fields(out) {
-		if head, ok := strings.CutSuffix(strings.TrimPrefix(name, prefix), "/result"); ok {
+	for _, name := range slices.Sorted(maps.Keys(anchors)) {
+		head, ok := strings.CutSuffix(strings.TrimPrefix(name, squashAnchors), "/result")
+		if !ok || anchors[name] == "" {
+			continue
+		}
+		merged, err := u.Repo.isAncestor(ctx, anchors[name], commit)
+		if err != nil {
+			return nil, err
+		}
+		if merged {
 			heads = append(heads, head)
 		}
 	}
-	return heads, err
+	return heads, nil
 }
 
 func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
@@ -239,10 +255,16 @@ func (m *Merge) Apply(ctx context.Context) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	u, r := m.unit, m.unit.Repo
+	if err := u.Publish(ctx, []string{m.After}, m.Before); err != nil {
+		return err
+	}
 	if m.Squash {
 		// These count only while the target has the result, so they can come first.
-		prefix := u.Anchors + squashAnchors + m.Head
-		if err := r.UpdateRefs(ctx, RefUpdate{Name: prefix + "/head", New: m.Head}, RefUpdate{Name: prefix + "/result", New: m.After}); err != nil {
+		prefix := squashAnchors + m.Head
+		if err := u.Anchor(ctx, prefix+"/head", m.Head); err != nil {
+			return err
+		}
+		if err := u.Anchor(ctx, prefix+"/result", m.After); err != nil {
 			return err
 		}
 	}
@@ -272,6 +294,9 @@ const MergedRefs = "refs/berth/merged/"
 func (u Unit) KeepMerged(ctx context.Context, commit string) error {
 	if commit == u.Base || commit == "" {
 		return nil
+	}
+	if err := u.Publish(ctx, []string{commit}); err != nil {
+		return err
 	}
 	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})
 }

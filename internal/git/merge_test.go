@@ -21,6 +21,7 @@ func merge(t *testing.T, s *space, req MergeRequest) *Merge {
 	t.Helper()
 	m := must(prepare(t, s, req))
 	check(t, m.Apply(testContext(t)))
+	check(t, s.Publish(testContext(t), []string{m.Head})) // as the sync that follows does
 	s.git("reset", "-q", m.Head)
 	return m
 }

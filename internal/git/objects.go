@@ -75,7 +75,7 @@ func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry)
 	if len(edits) == 0 {
 		return tree, nil
 	}
-	side, err := newScratch(r.CommonDir)
+	side, err := r.scratchFor(r.CommonDir)
 	if err != nil {
 		return "", err
 	}

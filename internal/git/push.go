@@ -44,6 +44,9 @@ func (u Unit) Push(ctx context.Context, req PushRequest) (remote string, already
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
 	}
+	if err := u.Publish(ctx, []string{req.Head}); err != nil {
+		return "", false, err
+	}
 	// Git LFS uploads from a pre-push hook, and hooks do not run here.
 	if isLFS(config["filter.lfs.clean"]) && exists(filepath.Join(place.CommonDir, "lfs", "objects")) {
 		if err := git.guardingLFS(config).Run(ctx, "lfs", "push", "--", remote, req.Head); err != nil {

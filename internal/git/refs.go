@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/berth/berth/fault"
 )
 
 // RefUpdate is one change of a ref.
@@ -75,7 +73,8 @@ func (r Repo) updateRefs(ctx context.Context, git Runner, reason string, updates
 		fmt.Fprintf(&script, "update %s\x00%s\x00%s\x00", u.Name, cmp.Or(u.New, r.nullID()), u.Old)
 	}
 	script.WriteString("commit\x00")
-	return git.WithStdin(strings.NewReader(script.String())).
+	// Without the store, git refuses a ref to what the user's git could not read.
+	return writingTo(git, filepath.Join(r.CommonDir, "objects")).WithStdin(strings.NewReader(script.String())).
 		Run(ctx, "-c", "core.packedRefsTimeout=10000", "update-ref", "-m", reason, "-z", "--stdin")
 }
 
@@ -121,39 +120,4 @@ func (r Repo) DeleteBranch(ctx context.Context, branch, expect string) (bool, er
 		return false, cmp.Or(tipErr, err)
 	}
 	return tip == "", nil
-}
-
-// Anchor keeps an object from the user's git gc, under a name of the unit's.
-func (u Unit) Anchor(ctx context.Context, name, object string) error {
-	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: u.Anchors + name, New: object})
-}
-
-// ListAnchors returns the unit's anchored objects by name.
-func (u Unit) ListAnchors(ctx context.Context) (map[string]string, error) {
-	if !strings.HasPrefix(u.Anchors, "refs/berth/") || u.Anchors == "refs/berth/" {
-		return nil, fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.Anchors)
-	}
-	refs, err := u.Repo.listRefs(ctx, u.Anchors)
-	anchors := make(map[string]string, len(refs))
-	for name, ref := range refs {
-		anchors[strings.TrimPrefix(name, u.Anchors)] = ref.object
-	}
-	return anchors, err
-}
-
-// DropAnchors deletes every ref under u.Anchors. A repository that is gone has
-// none.
-func (u Unit) DropAnchors(ctx context.Context) error {
-	if !exists(u.Repo.CommonDir) {
-		return nil
-	}
-	anchors, err := u.ListAnchors(ctx)
-	if err != nil {
-		return err
-	}
-	var updates []RefUpdate
-	for name := range anchors {
-		updates = append(updates, RefUpdate{Name: u.Anchors + name})
-	}
-	return u.Repo.UpdateRefs(ctx, updates...)
 }

@@ -23,7 +23,7 @@ func (u Unit) register(ctx context.Context, source Repo, reason string) (madeBra
 	defer lock.release()
 	var updates []RefUpdate
 	if u.Base != "" {
-		updates = append(updates, RefUpdate{Name: u.Anchors + "base", New: u.Base})
+		updates = append(updates, u.basePin())
 	}
 	if u.Branch != "" {
 		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
@@ -136,6 +136,9 @@ func (u Unit) Unregister(ctx context.Context) error {
 		return err
 	}
 	defer lock.release()
+	if err := u.unpinShown(ctx); err != nil {
+		return err
+	}
 	aside := u.aside()
 	if err := os.RemoveAll(aside); err != nil {
 		return err

@@ -36,6 +36,13 @@ func newScratch(gitDir string) (scratch, error) {
 	return s, os.Mkdir(s.tree, 0o700)
 }
 
+// scratchFor is newScratch with the repository's store.
+func (r Repo) scratchFor(gitDir string) (scratch, error) {
+	s, err := newScratch(gitDir)
+	s.git = r.storing(s.git)
+	return s, err
+}
+
 func (s scratch) remove() { _ = os.RemoveAll(s.dir) }
 
 // SweepScratch deletes the temporary directories in dir that a killed berth

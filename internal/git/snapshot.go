@@ -102,7 +102,7 @@ type WorkOptions struct {
 }
 
 // Work builds the tree of each unit, in the order of Units. It adds objects to
-// their repositories and changes nothing else.
+// their stores and changes nothing else.
 func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error) {
 	stages, err := s.stage(ctx, options)
 	if err != nil {

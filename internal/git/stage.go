@@ -48,7 +48,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 	if err := s.load(ctx); err != nil || len(s.index)+len(s.untouched)+len(s.changes)+len(s.skipped) == 0 {
 		return err
 	}
-	if s.side, err = newScratch(u.configDir()); err != nil {
+	if s.side, err = u.Repo.scratchFor(u.configDir()); err != nil {
 		return err
 	}
 	defer s.side.remove()

@@ -74,8 +74,8 @@ func TestFiltersAndLineEndingsApplyButNeverRunTheWorkspacesCode(t *testing.T) {
 	s := newSpace(t, dir)
 	s.write(files{"upper.sh": "echo from the workspace\n", "a.up": "loud\n", "b.txt": "one\r\ntwo\r\n"})
 	tree := s.works()[0].Tree
-	equal(t, "filtered", s.git("show", tree+":a.up"), "LOUD")
-	equal(t, "normalised", s.git("show", tree+":b.txt"), "one\ntwo")
+	equal(t, "filtered", s.stored("show", tree+":a.up"), "LOUD")
+	equal(t, "normalised", s.stored("show", tree+":b.txt"), "one\ntwo")
 }
 
 func TestEveryKindOfLeftoverIsUncommitted(t *testing.T) {
@@ -98,7 +98,7 @@ func TestEveryKindOfLeftoverIsUncommitted(t *testing.T) {
 	work := s.works()[0]
 	equalList(t, "hidden", work.Hidden, "assume", "skip")
 	equal(t, "tree", work.Tree, s.addAll())
-	contains(t, s.git("ls-tree", must(s.snapshot().Work(ctx, WorkOptions{Ignored: true}))[0].Tree), "x.log")
+	contains(t, must(s.Repo.Shared().Line(ctx, "ls-tree", must(s.snapshot().Work(ctx, WorkOptions{Ignored: true}))[0].Tree)), "x.log")
 }
 
 func TestANestedRepositorysFilesAreTaken(t *testing.T) {
@@ -108,11 +108,11 @@ func TestANestedRepositorysFilesAreTaken(t *testing.T) {
 		s.git("clone", "-q", gittest.New(t, files{"f": name}), name)
 	}
 	s.git("add", "added")
-	equal(t, "files", s.git("ls-tree", "-r", "--name-only", s.works()[0].Tree), "added/f\nuntracked/f")
+	equal(t, "files", s.stored("ls-tree", "-r", "--name-only", s.works()[0].Tree), "added/f\nuntracked/f")
 	s.git("submodule", "add", "-q", gittest.New(t, files{"f": ""}), "proper")
 	work := s.works()[0]
 	equalList(t, "foreign", work.Foreign, "proper")
-	contains(t, s.git("ls-tree", work.Tree, "proper"), modeGitlink)
+	contains(t, s.stored("ls-tree", work.Tree, "proper"), modeGitlink)
 }
 
 func TestSkippedPathsComeFromTheIndexAndAreNamed(t *testing.T) {
@@ -124,7 +124,7 @@ func TestSkippedPathsComeFromTheIndexAndAreNamed(t *testing.T) {
 	snapshot.Changes = []Change{{Path: "cache/edited", Object: s.git("rev-parse", ":big")}}
 	snapshot.Skipped = []string{"big", "cache", "data.csv"}
 	work := must(snapshot.Work(testContext(t), WorkOptions{}))[0]
-	equal(t, "difference from the index", s.git("diff", "--name-status", work.State.Index, work.Tree), "M\tcache/edited")
+	equal(t, "difference from the index", s.stored("diff", "--name-status", work.State.Index, work.Tree), "M\tcache/edited")
 	equalList(t, "uncaptured", work.Uncaptured, "big", "data.csv")
 }
 
@@ -173,7 +173,7 @@ func TestLargeFileSupportWritesNoConfigAndNoHooks(t *testing.T) {
 	gittest.Git(t, dir, "config", "filter.lfs.process", "git-lfs filter-process")
 	s, config := newSpace(t, dir), gittest.Read(t, dir, ".git/config")
 	s.write(files{".gitattributes": "*.bin filter=lfs\n", "a.bin": "large"})
-	contains(t, s.git("cat-file", "blob", s.works()[0].Tree+":a.bin"), "oid sha256:")
+	contains(t, s.stored("cat-file", "blob", s.works()[0].Tree+":a.bin"), "oid sha256:")
 	check(t, must(prepare(t, s, MergeRequest{Into: "main"})).Apply(testContext(t)))
 	equal(t, "merged", gittest.Read(t, dir, "a.bin"), "large")
 	equal(t, "checked out again", gittest.Read(t, namedSpace(t, dir, "again").Tree, "a.bin"), "large")

@@ -1,6 +1,9 @@
 package git
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 // SaveStray anchors a HEAD that the user has moved off the workspace's branch,
 // which no sync follows, with what they have staged on it.
@@ -12,9 +15,8 @@ func (u Unit) SaveStray(ctx context.Context, head string) (State, error) {
 			return State{}, err
 		}
 	}
-	return State{Unit: u.Rel, Commit: head, Index: index}, u.Repo.UpdateRefs(ctx,
-		RefUpdate{Name: u.Anchors + "stray/" + head, New: head},
-		RefUpdate{Name: u.Anchors + "stray/" + index, New: index})
+	err = errors.Join(u.Anchor(ctx, "stray/"+head, head), u.Anchor(ctx, "stray/"+index, index))
+	return State{Unit: u.Rel, Commit: head, Index: index}, err
 }
 
 // Contains reports whether a commit's history has another in it.

@@ -24,8 +24,10 @@ type Worktree struct {
 	Reason string
 	// PrivateRoot is the directory for the units' private git directories.
 	PrivateRoot string
-	// Anchors is the prefix of the units' refs, ending in a slash.
+	// Anchors is what the units' refs are named after, ending in a slash.
 	Anchors string
+	// Stores is the directory for the units' stores.
+	Stores string
 	// Like, for a fork or a revival, holds the units of the tree to be made
 	// again. Exactly its submodules are filled, from the same repositories.
 	Like []Unit
@@ -35,6 +37,7 @@ type Worktree struct {
 }
 
 func (w Worktree) unit(r Repo) Unit {
+	r.Store = StoreIn(w.Stores, w.Rel)
 	return Unit{
 		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, Anchors: w.Anchors,
 		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(w.Path)),
@@ -57,9 +60,12 @@ func (w Worktree) submodule(dir, commit string) Worktree {
 // its registrations, its refs and a branch that it made; deleting w.Path is left
 // to the caller. No sandbox may have had the tree yet.
 func (r Repo) AddWorktree(ctx context.Context, w Worktree) (units []Unit, notes []string, err error) {
-	var b builder
+	b := builder{revived: map[string]bool{}}
+	for _, u := range w.Like {
+		b.revived[u.Rel] = strings.HasPrefix(u.Anchors, w.Anchors)
+	}
 	if _, err := b.result(w, b.add(ctx, r, w)); err != nil {
-		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx), w.Like == nil))
+		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx)))
 	}
 	return b.units, b.notes, nil
 }
@@ -69,6 +75,8 @@ type builder struct {
 	units      []Unit
 	notes      []string
 	madeBranch bool
+	// revived holds the units whose stores have saved work, by Rel.
+	revived map[string]bool
 	// unlisted and missing are for [Repo.Stock].
 	unlisted bool
 	missing  func(name string) bool
@@ -89,6 +97,9 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	}
 	u, slot := w.unit(source), len(b.units)
 	b.units = append(b.units, u)
+	if err := u.Repo.MakeStore(); err != nil {
+		return err
+	}
 	if !r.present() {
 		r = source
 	}
@@ -151,7 +162,7 @@ func (b *builder) addSubmodule(ctx context.Context, parent Unit, dir string, w W
 	}
 	var sub Repo
 	if i := slices.IndexFunc(w.Like, func(u Unit) bool { return u.Rel == w.Rel }); i >= 0 {
-		sub = w.Like[i].Repo
+		sub = w.Like[i].Repo.Plain()
 	} else if root := filepath.Join(parent.Repo.Root, dir); w.Like == nil && parent.Repo.Root != "" {
 		if gitDir, common, ok := checkoutAt(root); ok {
 			sub = Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: parent.Repo.Format}
@@ -178,17 +189,17 @@ func isRealDir(dir string) bool {
 }
 
 // undo spares the anchors of a tree that is made again: saved work needs them.
-func (b *builder) undo(ctx context.Context, anchors bool) error {
+func (b *builder) undo(ctx context.Context) error {
 	var errs []error
 	for _, u := range slices.Backward(b.units) {
 		errs = append(errs, u.Unregister(ctx))
-		if anchors {
-			errs = append(errs, u.Repo.UpdateRefs(ctx, RefUpdate{Name: u.Anchors + "base"}, RefUpdate{Name: u.Anchors + "absent"}))
+		if !b.revived[u.Rel] {
+			errs = append(errs, u.DropAnchors(ctx))
 		}
 	}
 	if b.madeBranch {
 		u := b.units[0]
-		_, err := u.Repo.DeleteBranch(ctx, u.Branch, u.Base)
+		_, err := u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -237,7 +248,7 @@ func (u Unit) fill(ctx context.Context, config Config) (absent string, err error
 	if err != nil || len(left) == 0 {
 		return "", err
 	}
-	if absent, err = git.withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
+	if absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
 		return "", err
 	}
 	return absent, u.Anchor(ctx, "absent", absent)

@@ -152,12 +152,12 @@ func TestParallelCreationLeavesConfigAloneAndRunsNoHook(t *testing.T) {
 		equal(t, "deleted while checked out", must(u.Repo.DeleteBranch(ctx, u.Branch, u.Base)), false)
 		for range 2 {
 			check(t, errors.Join(u.Unregister(ctx), u.DropAnchors(ctx)))
-			equal(t, "deleted", must(u.Repo.DeleteBranch(ctx, u.Branch, u.Base)), true)
+			equal(t, "deleted", must(u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)), true)
 		}
 		equal(t, "the tree's file", gittest.Read(t, u.Tree, "a"), "a")
 	}
 	equal(t, "config", gittest.Read(t, dir, ".git/config"), config)
-	equal(t, "refs left", gittest.Git(t, dir, "for-each-ref", "refs/berth", "refs/heads/berth"), "")
+	equal(t, "refs left", gittest.Git(t, dir, "for-each-ref", "refs/berth-*", "refs/heads/berth"), "")
 	for _, name := range []string{"ran", ".git/worktrees", ".git/berth"} {
 		equal(t, name+" exists", exists(filepath.Join(dir, name)), false)
 	}
@@ -170,7 +170,7 @@ func TestRepeatingFinishesAKilledCreation(t *testing.T) {
 	u := w.unit(r)
 	long := time.Now().Add(-time.Hour)
 	gittest.Write(t, u.aside(), files{"HEAD": "half"})
-	for _, lock := range []string{"refs/heads/berth/fix.lock", "refs/berth/fix/base.lock"} {
+	for _, lock := range []string{"refs/heads/berth/fix.lock", "refs/berth-fix-base.lock"} {
 		gittest.Write(t, r.CommonDir, files{lock: ""})
 		check(t, os.Chtimes(filepath.Join(r.CommonDir, lock), long, long))
 	}
@@ -319,16 +319,16 @@ func TestOnlyALinkedWorktreeCanBeAdopted(t *testing.T) {
 	gittest.Git(t, dir, "worktree", "add", "-q", "-b", "mine", linked)
 	_, err := Describe(ctx, Worktree{Path: dir})
 	wantFault(t, err, fault.MainWorktree)
-	w := Worktree{Path: linked, Rel: ".", Anchors: "refs/berth/x/"}
+	w := Worktree{Path: linked, Rel: ".", Anchors: "refs/berth/x/", Stores: gittest.Dir(t)}
 	u := must(Describe(ctx, w))[0]
 	equal(t, "the unit's checkout", u.Repo.Root, dir)
 	equal(t, "status", must(u.Inspect(ctx)), Status{Branch: "mine"})
 	equal(t, "head", must(u.Head(ctx)), u.Base)
 	check(t, u.Adopt(ctx))
-	equal(t, "anchor", must(u.ListAnchors(ctx))["base"], u.Base)
+	equal(t, "anchor", gittest.Git(t, linked, "rev-parse", "refs/berth-x-base"), u.Base)
 	_, err = Describe(ctx, w)
 	wantFault(t, err, fault.Exists)
-	check(t, u.Release())
+	check(t, u.Release(ctx))
 	must(Describe(ctx, w))
 }
 

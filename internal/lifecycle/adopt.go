@@ -58,11 +58,12 @@ func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, n
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err
 	}
-	units, err := git.Describe(ctx, worktree(w, record.Repo{Repo: api.Repo{Path: dir}, Rel: "."}))
+	units, err := git.Describe(ctx, m.worktree(w, record.Repo{Repo: api.Repo{Path: dir}, Rel: "."}))
 	if err != nil {
 		return w, err
 	}
 	u := units[0]
+	u.Repo = u.Repo.Plain() // the store is still to be made
 	if err := m.admit(ctx, cfg, u.Repo); err != nil {
 		return w, err
 	}

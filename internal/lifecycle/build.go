@@ -165,7 +165,7 @@ func (m *Manager) checkOut(ctx context.Context, s *slot) error {
 	case m.pooled(s.config, w):
 		units, notes, setUp, err = m.addStocked(ctx, w)
 	case w.Owned:
-		units, notes, err = addWorktrees(ctx, w)
+		units, notes, err = m.addWorktrees(ctx, w)
 	default:
 		units, err = adoptWorktree(ctx, w)
 	}
@@ -190,10 +190,10 @@ func addNotes(w *record.Workspace, notes []string) {
 	}
 }
 
-func addWorktrees(ctx context.Context, w record.Workspace) (units []git.Unit, notes []string, err error) {
+func (m *Manager) addWorktrees(ctx context.Context, w record.Workspace) (units []git.Unit, notes []string, err error) {
 	for _, r := range w.Repos {
 		caller.Status(ctx, "checking out %s", r.ID)
-		made, said, err := r.Git.AddWorktree(ctx, worktree(w, r))
+		made, said, err := r.Git.AddWorktree(ctx, m.worktree(w, r))
 		if units, notes = append(units, made...), append(notes, said...); err != nil {
 			return units, notes, err
 		}
@@ -201,10 +201,10 @@ func addWorktrees(ctx context.Context, w record.Workspace) (units []git.Unit, no
 	return units, notes, nil
 }
 
-func worktree(w record.Workspace, r record.Repo) git.Worktree {
+func (m *Manager) worktree(w record.Workspace, r record.Repo) git.Worktree {
 	return git.Worktree{
 		Path: r.Path, Rel: r.Rel, Branch: r.Branch, Base: r.Base, Reason: lockReason(w),
-		PrivateRoot: w.Dir.Git(), Anchors: "refs/berth/" + w.ID + "/", Like: w.Intent.Like,
+		PrivateRoot: w.Dir.Git(), Anchors: "refs/berth/" + w.ID + "/", Stores: m.stores(w.ID), Like: w.Intent.Like,
 	}
 }
 
@@ -245,7 +245,7 @@ func unregister(ctx context.Context, w record.Workspace, units []git.Unit) error
 		if w.Owned {
 			errs = append(errs, u.Unregister(ctx))
 		} else {
-			errs = append(errs, u.Release())
+			errs = append(errs, u.Release(ctx))
 		}
 	}
 	return errors.Join(errs...)

@@ -64,6 +64,9 @@ func (m *Manager) Collect(ctx context.Context, tenant string) (api.Collection, e
 	if done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes; err != nil {
 		return done, err
 	}
+	if err := m.collectStores(ctx, tenant, &done.Kept); err != nil {
+		return done, err
+	}
 	if err := m.holder.Sweep(time.Now().Add(-keepEvents)); err != nil {
 		return done, err
 	}

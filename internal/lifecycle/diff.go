@@ -20,7 +20,7 @@ import (
 // Diff counts what differs between two points and, unless only that is asked
 // for, writes the patch. Like any look, it changes nothing.
 func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
-	w, err := m.Get(ctx, key)
+	w, err := m.withStores(ctx, key)
 	if err != nil {
 		return api.Diff{}, err
 	}

@@ -17,7 +17,7 @@ import (
 
 // Export streams a workspace's work, also after the workspace was removed.
 func (m *Manager) Export(ctx context.Context, key store.Key, req api.ExportRequest, out io.Writer) (api.Export, error) {
-	w, err := m.Get(ctx, key)
+	w, err := m.withStores(ctx, key)
 	if err != nil {
 		return api.Export{}, err
 	}

@@ -106,7 +106,7 @@ func (m *Manager) handOver(ctx context.Context, s *slot) error {
 	w := s.lease.Record()
 	errs := []error{m.state.Unlink(w)}
 	for _, u := range w.Units {
-		errs = append(errs, u.Release(), u.Unlock(lockReason(w)))
+		errs = append(errs, u.Release(ctx), u.Unlock(lockReason(w)))
 	}
 	if !w.Owned {
 		return errors.Join(append(errs, m.discard(string(w.Dir)))...)

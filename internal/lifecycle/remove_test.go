@@ -251,7 +251,7 @@ func TestForgetLeavesTreesAndBranches(t *testing.T) {
 
 	_, err = r.Find(r.Ctx, repo, "fix")
 	berthtest.Fails(t, err, fault.NotFound)
-	equal(t, "anchors", gittest.Git(t, repo, "for-each-ref", "refs/berth"), "")
+	equal(t, "anchors", gittest.Git(t, repo, "for-each-ref", "refs/berth", "refs/berth-*"), "")
 	equal(t, "the tree", gittest.Git(t, ws.Path(), "status", "--porcelain"), " M a.txt")
 	gittest.Git(t, repo, "worktree", "remove", "--force", ws.Path())
 	equal(t, "the branch", gittest.Git(t, repo, "log", "-1", "--format=%s", "berth/fix"), "Work")

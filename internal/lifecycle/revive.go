@@ -111,7 +111,7 @@ func reviveGit(ctx context.Context, o *owner.Owner) error {
 		if r.Stray.Commit == "" {
 			continue
 		}
-		ahead, err := r.Git.Contains(ctx, r.Stray.Commit, r.Head)
+		ahead, err := unitOf(o.Record(), r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
 		if err != nil {
 			return err
 		}

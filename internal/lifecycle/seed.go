@@ -30,6 +30,9 @@ func (m *Manager) seed(ctx context.Context, o *owner.Owner) error {
 	if err != nil {
 		return err
 	}
+	if err := m.inheritStores(ctx, w); err != nil {
+		return err
+	}
 	if err := o.Checkpoints().Apply(ctx, from); err != nil {
 		return err
 	}

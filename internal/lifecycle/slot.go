@@ -94,6 +94,10 @@ func (m *Manager) holdWith(ctx context.Context, key store.Key, cfg config.Config
 		m.leave(s)
 		return nil, err
 	}
+	if err := m.openStores(ctx, s); err != nil {
+		m.leave(s)
+		return nil, err
+	}
 	return s, nil
 }
 

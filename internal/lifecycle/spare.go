@@ -28,7 +28,7 @@ func (m *Manager) pooled(cfg config.Config, w record.Workspace) bool {
 func recipe(w record.Workspace) spare.Recipe {
 	r := spare.Recipe{Tenant: w.Tenant, Repo: w.Repos[0].Git, Name: w.Repos[0].ID, Contract: w.Contract, SetUp: w.SetUp}
 	if len(w.Units) > 0 {
-		r.Repo = w.Units[0].Repo // which is never another workspace's tree
+		r.Repo = w.Units[0].Repo.Plain() // which is never another workspace's tree
 	}
 	return r
 }
@@ -68,7 +68,7 @@ func (m *Manager) addStocked(ctx context.Context, w record.Workspace) (units []g
 		return nil, nil, nil, git.ErrUnfit
 	}
 	caller.Status(ctx, "checking out %s", r.ID)
-	tree := worktree(w, r)
+	tree := m.worktree(w, r)
 	tree.Stock = spare.GitStock(w.Dir)
 	if units, notes, err = r.Git.AddWorktree(ctx, tree); err == nil {
 		err = spare.Seal(w.Dir)

@@ -84,7 +84,7 @@ func (m *Manager) Take(ctx context.Context, key store.Key, req TakeRequest) (cha
 }
 
 func (m *Manager) between(ctx context.Context, req TakeRequest) (changes []git.Comparison, err error) {
-	w, err := m.Get(ctx, req.From)
+	w, err := m.withStores(ctx, req.From)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,13 @@ func transplant(ctx context.Context, o *owner.Owner, changes []git.Comparison) (
 		if at < 0 {
 			continue
 		}
-		merged, clashing, err := c.Transplant(ctx, works[at].Tree)
+		// One store must have the objects of both sides.
+		repo := works[at].Unit.Repo
+		if err := repo.InheritStore(ctx, c.Unit.Repo.Store); err != nil {
+			return nil, err
+		}
+		changes[i].Unit.Repo = repo
+		merged, clashing, err := changes[i].Transplant(ctx, works[at].Tree)
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Verify checks a workspace against its record, and advances the recorded heads.
+// Verify checks a workspace against its record, advances the recorded heads, and
+// looks for missing git objects.
 func (m *Manager) Verify(ctx context.Context, key store.Key, req api.VerifyRequest) error {
 	s, err := m.hold(ctx, key)
 	if err != nil {
@@ -30,7 +31,10 @@ func (m *Manager) Verify(ctx context.Context, key store.Key, req api.VerifyReque
 			return fault.New(fault.Invalid, "%s has no repository %q", w.Name, id).WithHint("berth show %s lists them", w.Name)
 		}
 	}
-	return m.verify(ctx, s, req)
+	if err := m.verify(ctx, s, req); err != nil {
+		return err
+	}
+	return m.verifyObjects(ctx, s)
 }
 
 func (m *Manager) verify(ctx context.Context, s *slot, req api.VerifyRequest) error {

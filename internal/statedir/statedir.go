@@ -1,6 +1,7 @@
 // Package statedir is the layout of the state directory:
 //
 //	berth.db, blobs/   the store, unless the operator gave another
+//	objects/ID/        a workspace's git objects, which outlive its trees
 //	holders/           a locked file for each process that holds leases
 //	site               names the folder in the user's home, if one has been taken
 //

@@ -7,32 +7,26 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// The names of this package's refs under a unit's Anchors.
+// The names of this package's anchors in a unit's store.
 const (
 	// statesAnchor is a chain of commits, each of which holds on to the objects
-	// of some states. So there is one ref, however many checkpoints there are.
+	// of some states. So there is one anchor, however many checkpoints there are.
 	statesAnchor = "states"
 	// liveShelf follows the private branches and the stash.
 	liveShelf = "private"
 	// savedShelf is the shelf of a removed tree, which the first syncs of a new
 	// tree must not overwrite.
 	savedShelf = "saved"
-	// keptPrefix starts the refs for what the host had when both sides moved.
+	// keptPrefix starts the anchors of what the host had when both sides moved.
 	keptPrefix = "kept/"
-	// taggedPrefix starts the refs for shelved objects that are not commits.
+	// taggedPrefix starts the anchors of shelved objects that are not commits.
 	taggedPrefix = "tags/"
 )
 
 // anchored returns the object under one of the unit's anchors, or "".
-func (u *unit) anchored(ctx context.Context, name string) (string, error) {
-	id, err := u.git().Line(ctx, "rev-parse", "-q", "--verify", u.Anchors+name)
-	if git.Exited(err, 1) {
-		return "", nil
-	}
-	return id, err
-}
+func (u *unit) anchored(_ context.Context, name string) (string, error) { return u.Anchored(name) }
 
-// anchor keeps a state's objects from the user's git gc.
+// anchor keeps a state's objects.
 func (u *unit) anchor(ctx context.Context, state git.State) error {
 	return u.extendChain(ctx, true, state)
 }
@@ -60,10 +54,10 @@ func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
-	return u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.Anchors + statesAnchor, New: commit, Old: earlier, Create: earlier == ""})
+	return u.Anchor(ctx, statesAnchor, commit)
 }
 
-// Prune lets the user's git gc have every state that was ever returned, except
+// Prune lets go of every state that was ever returned, except
 // those given and the present ones.
 func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	s.mu.Lock()
@@ -88,5 +82,8 @@ func Prune(ctx context.Context, of git.Unit, dir string, keep []git.State) error
 
 func (u *unit) prune(ctx context.Context, keep []git.State) error {
 	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Unit != u.Rel })
-	return u.extendChain(ctx, false, append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))...)
+	if err := u.extendChain(ctx, false, append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))...); err != nil {
+		return err
+	}
+	return u.PruneStore(ctx)
 }

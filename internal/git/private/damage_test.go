@@ -176,7 +176,7 @@ func TestNamesAndIDsFromTheGuestAreChecked(t *testing.T) {
 func TestRefsMadeInsideNeverBecomeTheHosts(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	const refs = "git for-each-ref | grep -v refs/berth/task/0/ | grep -v refs/heads/task"
+	const refs = "git for-each-ref | grep -v refs/heads/task"
 	before := w.user(refs)
 	w.step(commit("a", "one") + "for r in berth/other/0/base replace/$(git rev-parse main) heads/-x heads/main; do git update-ref refs/$r HEAD; done")
 	equal(t, w.user(refs), before)

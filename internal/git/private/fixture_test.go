@@ -72,6 +72,7 @@ func open(t testing.TB, repo string, o options) *workspace {
 	units, _, err := source.AddWorktree(w.ctx, git.Worktree{
 		Path: filepath.Join(dir, "tree"), Rel: ".", Branch: o.name, Base: base, Reason: "test",
 		PrivateRoot: filepath.Join(dir, "git"), Anchors: "refs/berth/" + o.name + "/0/",
+		Stores: filepath.Join(repo, "..", "stores-"+filepath.Base(repo), o.name),
 	})
 	w.check(err)
 	for _, u := range units {

@@ -30,7 +30,9 @@ func hostGit(u git.Unit) git.Runner { return u.Repo.Shared().WithEnv(offline()..
 func (u *unit) git() git.Runner { return hostGit(u.Unit) }
 
 // worktreeGit also sees the worktree's own HEAD.
-func (u *unit) worktreeGit() git.Runner { return u.git().WithEnv("GIT_DIR=" + u.Admin) }
+func (u *unit) worktreeGit() git.Runner {
+	return u.Repo.Plain().Shared().Offline().WithEnv("GIT_DIR=" + u.Admin)
+}
 
 func (u *unit) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
@@ -131,6 +133,9 @@ func (u *unit) hostInUse() error {
 // moveHost gives the worktree new content, if it still has that of u.Host.
 func (u *unit) moveHost(ctx context.Context, to content) error {
 	if err := u.owns(ctx); err != nil {
+		return err
+	}
+	if err := u.publish(ctx, to); err != nil {
 		return err
 	}
 	_, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (done bool, err error) {

@@ -84,13 +84,14 @@ func describe(u git.Unit) (dir provider.GitDir, objects []string) {
 			dir.Borrowed = append(dir.Borrowed, large)
 		}
 	}
-	return dir, objects
+	dir.Borrowed = append(dir.Borrowed, u.Repo.Store)
+	return dir, borrowedDirectories(u)
 }
 
 // build writes a copy of the host's side at draft, and returns the ledger that
 // says so.
 func build(ctx context.Context, from git.Unit, draft string, objects []string) (*ledger, error) {
-	u := &unit{Unit: from}
+	u := &unit{Unit: from, ledger: ledger{Stored: true}}
 	var (
 		group    errgroup.Group
 		config   []byte
@@ -103,6 +104,9 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 		if config, u.Sources, err = readSettings(ctx, from); err == nil {
 			u.Mirror = u.stampMirror()
 			mirror.Refs, err = u.hostRefs(ctx)
+		}
+		if err == nil {
+			err = u.PinShown(ctx, tipsOf(mirror.Refs))
 		}
 		return err
 	})
@@ -216,6 +220,11 @@ func objectDirectories(u git.Unit) []string {
 		}
 	}
 	return dirs
+}
+
+// borrowedDirectories are all that git inside reads objects from, besides its own.
+func borrowedDirectories(u git.Unit) []string {
+	return append(objectDirectories(u), u.Repo.StoreObjects())
 }
 
 func isDir(path string) bool {

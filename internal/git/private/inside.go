@@ -208,7 +208,7 @@ func (u *unit) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, err
 	u.Sources = from
 	var borrowed []string
 	if !u.config.SeparateFiles {
-		borrowed = objectDirectories(u.Unit)
+		borrowed = borrowedDirectories(u.Unit)
 	} else if damage&gitdir.DamagedObjects != 0 {
 		if err := u.startSending(ctx); err != nil {
 			return failed, err

@@ -265,7 +265,7 @@ func TestInitLeavesAUsedDirectoryAlone(t *testing.T) {
 	w := start(t)
 	state := w.step("git config mine.key kept;" + commit("a", "agent"))
 	dir := must(Init(w.ctx, w.unit()))
-	equal(t, strings.Join(dir.Borrowed, " "), filepath.Join(w.repo, ".git", "objects"))
+	equal(t, strings.Join(dir.Borrowed, " "), filepath.Join(w.repo, ".git", "objects")+" "+w.unit().Repo.Store)
 	w.reopen()
 	equal(t, w.step("git config mine.key"), state)
 }

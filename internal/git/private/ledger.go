@@ -28,6 +28,8 @@ type ledger struct {
 	Shelved shelved  `json:"shelved"`
 	// Mending is the damage that has not all been mended yet.
 	Mending gitdir.Damage `json:"mending,omitempty"`
+	// Stored means that the private directory is known to borrow from the store.
+	Stored bool `json:"stored,omitempty"`
 	// Said is why nothing moves, once the user has been told.
 	Said string `json:"said,omitempty"`
 	// Reowned means that the inside's index has been through [unit.reown].

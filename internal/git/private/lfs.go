@@ -6,10 +6,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private/index"
 	"github.com/berth/berth/internal/wire"
 )
@@ -23,50 +27,92 @@ func largeFile(id string) (string, bool) {
 	return path.Join("objects", id[:2], id[2:4], id), true
 }
 
+// storedLargeFiles is the store's own storage directory for Git LFS. Git LFS
+// inside finds it beside the objects that it borrows.
+func (u *unit) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
+
 // receiveLargeFiles copies out the Git LFS objects that were added inside.
 func (u *unit) receiveLargeFiles(ctx context.Context) error {
+	const what = "the new Git LFS objects"
 	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.place())
 	if err != nil {
 		return err
 	}
-	for _, inside := range paths {
+	paths = slices.DeleteFunc(paths, func(inside string) bool {
 		name, ok := largeFile(path.Base(inside))
-		if !ok || inside != "lfs/"+name {
-			continue
+		return !ok || inside != "lfs/"+name ||
+			exists(filepath.Join(u.Sources.LargeFiles, name)) || exists(filepath.Join(u.storedLargeFiles(), name))
+	})
+	if len(paths) == 0 {
+		return nil
+	}
+	most := u.bounds()
+	if int64(len(paths)) > most.largeObjects {
+		return &tooLarge{what, most.largeObjects, "objects"}
+	}
+	infos, err := u.config.Guest.Files(u.Private).Lstat(ctx, paths...)
+	if err != nil {
+		return err
+	}
+	if len(infos) != len(paths) {
+		return errNonsense()
+	}
+	left := most.largeBytes
+	for _, info := range infos {
+		if info.Size < 0 || info.Size > left {
+			return &tooLarge{what, most.largeBytes, "bytes"}
 		}
-		if _, err := os.Lstat(filepath.Join(u.Sources.LargeFiles, name)); err == nil {
-			continue
+		left -= info.Size
+	}
+	for i, inside := range paths {
+		if err := u.receiveLargeFile(ctx, strings.TrimPrefix(inside, "lfs/"), infos[i].Size); err != nil {
+			return err
 		}
-		if err := u.receiveLargeFile(ctx, name); err != nil {
+	}
+	return u.publishLargeFiles()
+}
+
+// receiveLargeFile drops an object whose content does not match its name.
+func (u *unit) receiveLargeFile(ctx context.Context, name string, size int64) error {
+	_, content, err := u.config.Guest.Files(u.Private).Open(ctx, "lfs/"+name, 0)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	file, err := os.CreateTemp(u.Repo.StoreObjects(), "tmp_large-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	sum := sha256.New()
+	_, err = io.Copy(io.MultiWriter(file, sum), io.LimitReader(content, size))
+	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
+		return err
+	}
+	final := filepath.Join(u.storedLargeFiles(), name)
+	if err := os.MkdirAll(filepath.Dir(final), 0o777); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), final)
+}
+
+// publishLargeFiles gives the repository's Git LFS the store's objects, also
+// those that git lfs prune has taken from it. It uploads only what a pushed
+// commit points to.
+func (u *unit) publishLargeFiles() error {
+	names, err := fs.Glob(os.DirFS(u.storedLargeFiles()), "objects/*/*/*")
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := git.LinkOrCopy(filepath.Join(u.storedLargeFiles(), name), filepath.Join(u.Sources.LargeFiles, name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// receiveLargeFile drops an object whose content does not match its name.
-func (u *unit) receiveLargeFile(ctx context.Context, name string) error {
-	_, content, err := u.config.Guest.Files(u.Private).Open(ctx, "lfs/"+name, 0)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	final, scratch := filepath.Join(u.Sources.LargeFiles, name), filepath.Join(u.Sources.LargeFiles, "tmp")
-	if err := os.MkdirAll(scratch, 0o777); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(scratch, "berth-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(file, sum), content)
-	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(final), 0o777); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), final)
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -91,6 +91,11 @@ func (u *unit) hostRefs(ctx context.Context) (gitdir.Refs, error) {
 	return refs, err
 }
 
+func tipsOf(refs gitdir.Refs) []string {
+	symbolic := func(value string) bool { return strings.HasPrefix(value, gitdir.Symbolic) }
+	return slices.DeleteFunc(slices.Collect(maps.Values(refs)), symbolic)
+}
+
 // mirrorSources gives the host's file for each mirrored one.
 func (u *unit) mirrorSources() map[string]string {
 	files := map[string]string{
@@ -143,7 +148,10 @@ func (u *unit) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	mirror := gitdir.Mirror{Refs: refs, Files: u.mirrorFiles()}
 	next.Digest = mirrorDigest(mirror)
 	if catchUp || next.Digest != last.Digest {
-		tips := slices.DeleteFunc(slices.Collect(maps.Values(mirror.Refs)), func(value string) bool { return strings.HasPrefix(value, gitdir.Symbolic) })
+		tips := tipsOf(refs)
+		if err := u.PinShown(ctx, tips); err != nil {
+			return err
+		}
 		if err := u.send(ctx, tips...); err != nil {
 			return err
 		}

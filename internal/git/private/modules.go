@@ -1,6 +1,7 @@
 package private
 
 import (
+	"cmp"
 	"context"
 	"io"
 )
@@ -21,8 +22,9 @@ func (u *unit) saveModules(ctx context.Context) error {
 		return err
 	}
 	defer archive.Close()
-	blob, err := u.git().WithStdin(archive).Line(ctx, "hash-object", "-w", "--stdin")
-	if err != nil {
+	limited := &boundedReader{from: archive, most: u.bounds().packBytes, what: "the submodules that were cloned inside"}
+	blob, err := u.git().WithStdin(limited).Line(ctx, "hash-object", "-w", "--stdin")
+	if err := cmp.Or(limited.failure, err); err != nil {
 		return err
 	}
 	return u.Anchor(ctx, modulesDir, blob)

@@ -121,6 +121,27 @@ func (u *unit) storeIndex(ctx context.Context, ix *index.Index) (tree, extra str
 	return tree, extra, err
 }
 
+// publish gives the repository what the worktree needs in order to have content.
+func (u *unit) publish(ctx context.Context, c content) error {
+	host := u.Host.State
+	objects := []string{c.Commit, c.Index}
+	if c.Extra != "" && c.Extra != host.IndexExtra {
+		encoded, err := u.readFile(ctx, c.Extra, index.ExtraFile)
+		if err != nil {
+			return err
+		}
+		extra, err := index.ParseExtra(encoded, u.format())
+		if err != nil {
+			return err
+		}
+		objects = append(objects, extra.Blobs()...)
+	}
+	if err := u.publishLargeFiles(); err != nil {
+		return err
+	}
+	return u.Publish(ctx, objects, host.Commit)
+}
+
 // loadIndex turns objects into an index. Every path in it has passed git's own
 // checks, wherever the objects came from.
 func (u *unit) loadIndex(ctx context.Context, s staged) (*index.Index, error) {

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,11 +30,7 @@ func (u *unit) receive(ctx context.Context, needed map[string]string, optional [
 		return nil, err
 	}
 	if lacking := slices.DeleteFunc(slices.Clone(wanted), func(id string) bool { return types[id] != "" }); len(lacking) > 0 {
-		// First, so that the host never has a pointer without its content.
-		if err := u.receiveLargeFiles(ctx); err != nil {
-			return nil, err
-		}
-		if err := u.receivePack(ctx, lacking); err != nil {
+		if err := u.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
 		}
 		if types, err = u.types(ctx, wanted); err != nil {
@@ -48,6 +43,22 @@ func (u *unit) receive(ctx context.Context, needed map[string]string, optional [
 		}
 	}
 	return types, nil
+}
+
+func (u *unit) receiveLacking(ctx context.Context, lacking []string) error {
+	key := strings.Join(lacking, " ")
+	if key == u.refused.objects {
+		return u.refused.reason
+	}
+	// First, so that the host never has a pointer without its content.
+	if err := u.receiveLargeFiles(ctx); err != nil {
+		return err
+	}
+	err := u.receivePack(ctx, lacking)
+	if _, refused := errors.AsType[*tooLarge](err); refused {
+		u.refused = refusal{objects: key, reason: err}
+	}
+	return err
 }
 
 // pipe runs two steps at once, the second reading what the first writes. If both
@@ -86,48 +97,111 @@ func (u *unit) receivePack(ctx context.Context, wanted []string) error {
 		sent, _ := os.ReadFile(u.file("sent"))
 		revisions += string(sent)
 	}
-	return pipe(func(pack io.Writer) error {
-		return pipe(
-			func(list io.Writer) error {
-				return u.gitInside(ctx, strings.NewReader(revisions), list, listObjects()...)
-			},
-			// With --local, what is borrowed from the host stays out.
-			func(list io.Reader) error {
-				return u.gitInside(ctx, list, pack, "pack-objects", "-q", "--local", "--stdout")
-			},
-		)
-	}, func(pack io.Reader) error { return u.admit(ctx, pack, have) })
-}
-
-// admit checks a pack off to the side, and adds it to the repository only if it
-// is sound and leaves nothing dangling.
-func (u *unit) admit(ctx context.Context, stream io.Reader, have []string) error {
-	pack := bufio.NewReader(stream)
-	if header, err := pack.Peek(12); err != nil || binary.BigEndian.Uint32(header[8:]) == 0 {
-		return err
-	}
-	objects := filepath.Join(u.Repo.CommonDir, "objects")
-	// Git's own name for such a place, so that git gc sweeps up after a crash.
-	quarantine := filepath.Join(objects, fmt.Sprintf("tmp_objdir-berth-%.8x", sha256.Sum256([]byte(u.Anchors))))
-	defer os.RemoveAll(quarantine)
-	if err := errors.Join(
-		os.RemoveAll(quarantine),
-		os.MkdirAll(filepath.Join(quarantine, "pack"), 0o777),
-		os.Mkdir(filepath.Join(quarantine, "info"), 0o777),
-		os.WriteFile(filepath.Join(quarantine, "info", "alternates"), []byte("..\n"), 0o666),
-	); err != nil {
-		return err
-	}
-	runner := u.git().WithEnv("GIT_OBJECT_DIRECTORY=" + quarantine)
 	// --strict insists on every object that the pack refers to, which a partial
 	// clone need not have. There the links are checked as git fetch does it.
-	check := "--strict"
+	check := packCheck{option: "--strict"}
 	if u.Sources.Partial {
-		check = "--fsck-objects"
+		check = packCheck{option: "--fsck-objects", links: true, have: have}
 	}
-	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check)
-	if err == nil && u.Sources.Partial {
-		err = u.checkLinks(ctx, runner, quarantine, have)
+	return u.takePack(ctx, check, func(list io.Writer) error {
+		return u.gitInside(ctx, strings.NewReader(revisions), list, listObjects()...)
+	})
+}
+
+// CheckObjects fails with a [*git.Error] if git inside cannot read the history
+// of its own refs.
+func (s *Syncer) CheckObjects(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := s.sync(ctx); err != nil {
+		return err
+	}
+	for _, u := range s.units {
+		// Nothing is unread where git was not used, and the image may have no git.
+		if u.unread == nil {
+			continue
+		}
+		err := u.gitInside(ctx, strings.NewReader(lines("^", set(u.Base))), io.Discard,
+			"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--all", "--stdin")
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Recover copies to the store every object that only the sandbox has, which may
+// include some that the store has lost.
+func (s *Syncer) Recover(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range s.units {
+		err := u.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
+			return u.gitInside(ctx, nil, list, "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// packCheck says how a pack is checked: by an option of git index-pack, and
+// perhaps by [unit.checkLinks].
+type packCheck struct {
+	option string
+	links  bool
+	have   []string
+}
+
+// takePack has the guest pack the objects that it lists, and admits them.
+func (u *unit) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var refused error
+	err := pipe(func(pack io.Writer) error {
+		// With --local, what is borrowed from the host stays out.
+		return pipe(list, func(ids io.Reader) error {
+			return u.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
+		})
+	}, func(pack io.Reader) error {
+		err := u.admit(ctx, pack, check)
+		if _, over := errors.AsType[*tooLarge](err); over {
+			refused = err
+			cancel()
+		}
+		return err
+	})
+	return cmp.Or(refused, err)
+}
+
+// admit checks a pack off to the side, and adds it to the store only if it is
+// sound and within bounds.
+func (u *unit) admit(ctx context.Context, stream io.Reader, check packCheck) error {
+	const what = "the new git objects"
+	bounded := &boundedReader{from: stream, most: u.bounds().packBytes, what: what}
+	pack := bufio.NewReader(bounded)
+	header, err := pack.Peek(12)
+	if err != nil {
+		return err
+	}
+	count := int64(binary.BigEndian.Uint32(header[8:]))
+	if count == 0 {
+		return nil
+	}
+	if most := u.bounds().packObjects; count > most {
+		return &tooLarge{what, most, "objects"}
+	}
+	objects := u.Repo.StoreObjects()
+	quarantine := filepath.Join(objects, "tmp_incoming")
+	defer os.RemoveAll(quarantine)
+	if err := errors.Join(os.RemoveAll(quarantine), os.MkdirAll(filepath.Join(quarantine, "pack"), 0o777)); err != nil {
+		return err
+	}
+	runner := u.Repo.Quarantined(quarantine).Offline()
+	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check.option, "--index-version=2")
+	if err = cmp.Or(bounded.failure, err); err == nil && check.links {
+		err = u.checkLinks(ctx, runner, quarantine, check.have)
 	}
 	if err != nil {
 		return err
@@ -136,7 +210,6 @@ func (u *unit) admit(ctx context.Context, stream io.Reader, have []string) error
 	report, _, _ = strings.Cut(report, "\n")
 	name := "pack-" + strings.TrimPrefix(report, "pack\t")
 	return errors.Join(
-		os.MkdirAll(filepath.Join(objects, "pack"), 0o777),
 		os.Rename(filepath.Join(quarantine, "pack", name+".pack"), filepath.Join(objects, "pack", name+".pack")),
 		os.Rename(filepath.Join(quarantine, "pack", name+".idx"), filepath.Join(objects, "pack", name+".idx")),
 	)

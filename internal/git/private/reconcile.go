@@ -110,7 +110,7 @@ func (u *unit) mergeStaged(ctx context.Context, inside, host staged) (merged sta
 	return merged, clean, err
 }
 
-// keep gives content of the host's a ref of its own, which it returns. What was
+// keep anchors content of the host's, and says where it is to be found. What was
 // staged becomes a commit on top.
 func (u *unit) keep(ctx context.Context, c content) (string, error) {
 	tree, err := u.Repo.TreeOf(ctx, c.Commit)
@@ -124,5 +124,5 @@ func (u *unit) keep(ctx context.Context, c content) (string, error) {
 			return "", err
 		}
 	}
-	return u.Anchors + name, errors.Join(u.Anchor(ctx, name, commit), u.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Anchor(ctx, name, commit), u.send(ctx, commit))
 }

@@ -35,7 +35,7 @@ func TestEveryStateCanBeRestoredAfterTheUsersGC(t *testing.T) {
 		w.agree()
 	}
 	equal(t, w.inside("cat a b; ls"), files)
-	equal(t, w.user("git for-each-ref --format='%(refname:lstrip=4)' refs/berth"), "base\nprivate\nstates")
+	equal(t, w.user("git for-each-ref --format='%(refname)' | grep berth"), "refs/berth-task-0-base")
 }
 
 func TestPruneKeepsOnlyTheGivenStates(t *testing.T) {
@@ -44,9 +44,10 @@ func TestPruneKeepsOnlyTheGivenStates(t *testing.T) {
 	kept := w.step("echo kept > a; git add a")
 	dropped := w.step("echo dropped > a; git add a")
 	present := w.step("echo present > a; git add a")
+	w.age()
 	w.check(Prune(w.ctx, w.unit(), w.config.Dir, []git.State{kept}))
 	w.collect()
-	equal(t, w.user("for t in "+kept.Index+" "+dropped.Index+" "+present.Index+"; do git show $t:a || echo gone; done"), "kept\ngone\npresent")
+	equal(t, w.stored("for t in "+kept.Index+" "+dropped.Index+" "+present.Index+"; do git show $t:a || echo gone; done"), "kept\ngone\npresent")
 }
 
 func TestAForkTakesAStateUnderItsOwnBranch(t *testing.T) {
@@ -54,6 +55,7 @@ func TestAForkTakesAStateUnderItsOwnBranch(t *testing.T) {
 	source := start(t)
 	state := source.step(commit("a", "one") + "echo staged > b; git add b")
 	fork := open(t, source.repo, options{name: "fork"})
+	fork.inherit(source)
 	fork.restore(state)
 	source.step("git reset -q --hard main")
 	source.check(source.Prune(source.ctx, nil))
@@ -81,6 +83,7 @@ func TestARebaseCanBeUndoneAndTakenUpElsewhere(t *testing.T) {
 	w.agree()
 
 	fork := open(t, w.repo, options{name: "fork"})
+	fork.inherit(w)
 	fork.restore(stopped)
 	equal(t, fork.inside(finish), strings.Replace(finished, "task", "fork", 1))
 	equal(t, fork.quiet().Commit, w.user("git rev-parse fork"))
@@ -93,7 +96,7 @@ func TestRestoreKeepsWhatTheUserCommittedMeanwhile(t *testing.T) {
 	w.step(commit("a", "one") + "git bisect start")
 	theirs := w.outside(commit("b", "user") + "git rev-parse HEAD")
 	w.restore(first)
-	w.said("kept as refs/berth/task/0/kept/" + theirs[:12])
+	w.said("kept as commit " + theirs)
 	w.agree()
 }
 

@@ -1,6 +1,7 @@
 package private
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/berth/berth/internal/git/private/gitdir"
 )
 
 // startSending prepares a guest that has none of the host's files or objects.
@@ -17,6 +20,22 @@ func (u *unit) startSending(ctx context.Context) error {
 	}
 	_, err := u.config.Guest.Files("/").Write(ctx, filepath.Join(u.Tree, ".git"), 0o644, strings.NewReader("gitdir: "+u.Private+"\n"))
 	return err
+}
+
+// lendStore tells a private directory that is older than its store about that,
+// and has the next refresh of the mirror pin what it shows.
+func (u *unit) lendStore(ctx context.Context) error {
+	if u.Stored {
+		return nil
+	}
+	if !u.config.SeparateFiles {
+		list := u.skeleton(nil, borrowedDirectories(u.Unit))[gitdir.Alternates]
+		if _, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list)); err != nil {
+			return err
+		}
+	}
+	u.Stored, u.Mirror = true, mirrored{Behind: u.Mirror.Behind}
+	return nil
 }
 
 // send makes objects, and all that they reach, available inside. A guest that
@@ -35,7 +54,7 @@ func (u *unit) send(ctx context.Context, ids ...string) error {
 		return nil
 	}
 	// Git writes a pack among the objects, and can only rename it from there.
-	dir, err := os.MkdirTemp(filepath.Join(u.Repo.CommonDir, "objects"), "tmp_objdir-berth-")
+	dir, err := os.MkdirTemp(u.Repo.StoreObjects(), "tmp_send-")
 	if err != nil {
 		return err
 	}

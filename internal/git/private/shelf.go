@@ -95,12 +95,12 @@ func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, 
 	maps.DeleteFunc(shelf.Refs, func(_, id string) bool { return types[id] == "" })
 	shelf.Stash = slices.DeleteFunc(shelf.Stash, func(entry gitdir.Stashed) bool { return types[entry.Commit] != "commit" })
 	var commits []string
-	updates := []git.RefUpdate{{Name: u.Anchors + name}}
+	anchors := map[string]string{name: ""}
 	for _, id := range shelfObjects(shelf) {
 		if types[id] == "commit" {
 			commits = append(commits, id)
 		} else {
-			updates = append(updates, git.RefUpdate{Name: u.Anchors + taggedPrefix + id, New: id})
+			anchors[taggedPrefix+id] = id
 		}
 	}
 	if list := encodeShelf(shelf); len(list) > 0 {
@@ -108,14 +108,20 @@ func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, 
 		if err != nil {
 			return err
 		}
-		if updates[0].New, err = u.commit(ctx, tree, "berth: branches and stashes made inside the sandbox", commits...); err != nil {
+		if anchors[name], err = u.commit(ctx, tree, "berth: branches and stashes made inside the sandbox", commits...); err != nil {
 			return err
 		}
 	}
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
-	return u.Repo.UpdateRefs(ctx, updates...)
+	// Backwards, so that the tags come before the shelf that lists them.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(anchors))) {
+		if err := u.Anchor(ctx, name, anchors[name]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // loadShelf reads the first of the named shelves that exists.
@@ -250,7 +256,7 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 	}
 	for name, id := range anchors {
 		if strings.HasPrefix(name, keptPrefix) {
-			work[u.Anchors+name] = id
+			work[name] = id
 		}
 	}
 	var names []string

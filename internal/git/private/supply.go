@@ -56,7 +56,7 @@ func (u *unit) offerSupply(ctx context.Context) error {
 		}
 		// Without a localhost of its own the port is open to the whole machine.
 		secret := "/" + rand.Text()
-		u.supply = &supply{repo: u.Repo, address: "http://" + listener.Addr().String() + secret}
+		u.supply = &supply{repo: u.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
 		u.supply.env.Store(&env)
 		server := &http.Server{Handler: u.supply.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 		go func() { _ = server.Serve(listener) }()

@@ -75,12 +75,13 @@ func TestBothSidesCommittingKeepsBothAndSaysSoOnce(t *testing.T) {
 	theirs := w.outside(commit("a", "user") + "git rev-parse HEAD")
 	ours := w.inside(commit("b", "agent") + "git rev-parse HEAD")
 	equal(t, w.sync().Commit, ours)
-	w.said("kept as refs/berth/task/0/kept/" + theirs[:12])
+	w.said("kept as commit " + theirs)
 	w.quiet()
 	w.agree()
 	w.check(w.Prune(w.ctx, nil))
 	w.collect()
-	equal(t, w.user("git rev-parse task refs/berth/task/0/kept/"+theirs[:12]), ours+"\n"+theirs)
+	equal(t, w.user("git rev-parse task"), ours)
+	equal(t, w.inside("git show "+theirs+":a"), "user")
 	equal(t, w.inside("git status --porcelain"), "M  a")
 }
 
@@ -96,9 +97,10 @@ func TestBothSidesStagingOnePathKeepsBoth(t *testing.T) {
 			w.outside(scripts[0])
 			w.inside(scripts[1])
 			w.sync()
+			_, kept, _ := strings.Cut(w.notes[0], "kept as commit ")
 			w.said("the other is kept")
 			w.agree()
-			equal(t, w.user("git show $(git for-each-ref --format='%(refname)' refs/berth/task/0/kept):x"), "user")
+			equal(t, w.inside("git show "+kept[:40]+":x"), "user")
 		})
 	}
 }

@@ -30,6 +30,9 @@ type Config struct {
 	// Owns, if set, fails once the workspace is another's. It is asked between
 	// hearing from the guest and changing anything on the host.
 	Owns func(context.Context) error
+
+	// bounds, if set, stand in for the usual ones.
+	bounds *bounds
 }
 
 // Syncer keeps a workspace's private git directories in step with the host.
@@ -53,6 +56,8 @@ type unit struct {
 	unread error
 	// lockedInside means that the last look found a lock of a git that is alive.
 	lockedInside bool
+	// refused is the last transfer that was too large.
+	refused refusal
 }
 
 // Open picks up where the last syncer left off. It does not call the guest.
@@ -179,6 +184,9 @@ func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	u.lockedInside = look.AnyLock
 	if look.Damage |= u.Mending; look.Damage != 0 {
 		look, readErr = u.mend(ctx, look.Damage)
+	}
+	if readErr == nil {
+		readErr = u.lendStore(ctx)
 	}
 	if readErr == nil {
 		readErr = u.readInside(ctx, look)

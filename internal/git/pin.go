@@ -1,0 +1,170 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+)
+
+// pinRef names a ref that keeps one of the user's own commits from git gc. It
+// lies directly in refs/, as the stash does, where git push --mirror ignores it.
+func (u Unit) pinRef(name string) string {
+	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.Anchors, "refs/"), "/", "-") + name
+}
+
+// basePin is the update that pins the unit's base.
+func (u Unit) basePin() RefUpdate { return RefUpdate{Name: u.pinRef("base"), New: u.Base} }
+
+// pin adds pins, and drops those that the new ones make needless.
+func (u Unit) pin(ctx context.Context, commits []string, anchors map[string]string) error {
+	var earlier []string
+	for name, id := range anchors {
+		if strings.HasPrefix(name, pinAnchors) && id != "" {
+			earlier = append(earlier, id)
+		}
+	}
+	var (
+		updates []RefUpdate
+		covered []string
+	)
+	if len(earlier) > 0 {
+		beyond, err := u.Repo.Shared().Offline().withLines(append(without(commits...), earlier...)...).
+			Line(ctx, "rev-list", "--ignore-missing", "--stdin")
+		if err != nil {
+			return err
+		}
+		covered = slices.DeleteFunc(earlier, func(id string) bool { return strings.Contains(beyond, id) })
+	}
+	for _, id := range commits {
+		updates = append(updates, RefUpdate{Name: u.pinRef(id), New: id})
+	}
+	for _, id := range covered {
+		updates = append(updates, RefUpdate{Name: u.pinRef(id)})
+	}
+	if err := u.Repo.UpdateRefs(ctx, updates...); err != nil {
+		return err
+	}
+	var errs []error
+	for _, id := range commits {
+		errs = append(errs, u.Repo.writeAnchor(pinAnchors+id, id))
+	}
+	for _, id := range covered {
+		errs = append(errs, removeIfThere(u.Repo.anchorFile(pinAnchors+id)))
+	}
+	return errors.Join(errs...)
+}
+
+// dropPins deletes all of the unit's refs. A repository that is gone has none.
+func (u Unit) dropPins(ctx context.Context) error {
+	if !strings.HasPrefix(u.Anchors, "refs/berth/") || u.Anchors == "refs/berth/" {
+		return fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.Anchors)
+	}
+	return u.Repo.dropRefs(ctx, u.pinRef("*"), u.Anchors)
+}
+
+func (r Repo) dropRefs(ctx context.Context, patterns ...string) error {
+	if !exists(r.CommonDir) {
+		return nil
+	}
+	refs, err := r.Plain().listRefs(ctx, patterns...)
+	if err != nil {
+		return err
+	}
+	var updates []RefUpdate
+	for name := range refs {
+		updates = append(updates, RefUpdate{Name: name})
+	}
+	return r.UpdateRefs(ctx, updates...)
+}
+
+// shownLog is a reflog in the worktree's own git directory. Git's gc keeps what
+// any worktree's reflogs name, and nothing lists or pushes one that has no ref.
+const shownLog = "logs/refs/worktree/berth"
+
+// PinShown keeps from the user's git gc the tips that a sandbox is about to be
+// shown, since a command may build on one after the user has deleted its ref.
+// It starts no git unless the repository keeps its refs in tables.
+func (u Unit) PinShown(ctx context.Context, tips []string) error {
+	if u.Repo.reftable() {
+		return u.pinShownByRefs(ctx, tips)
+	}
+	path := filepath.Join(u.Admin, shownLog)
+	log, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	known, before := map[string]bool{}, len(log)
+	for line := range strings.Lines(string(log)) {
+		if fields := strings.SplitN(line, " ", 3); len(fields) == 3 {
+			known[fields[1]] = true
+		}
+	}
+	for _, tip := range tips {
+		if !known[tip] {
+			// No limit that git reflog expire takes lies after this time.
+			log = fmt.Appendf(log, "%s %s berth <berth@localhost> %d +0000\n", u.Repo.nullID(), tip, uint64(math.MaxUint64))
+			known[tip] = true
+		}
+	}
+	if len(log) == before {
+		return nil
+	}
+	if !exists(u.Admin) {
+		return fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
+	}
+	draft := filepath.Join(u.Admin, "berth-shown.new")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(draft, log, 0o666)); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// pinShownByRefs holds on to a tip for one more change after its ref has gone,
+// by when a sync has seen whatever was built on it.
+func (u Unit) pinShownByRefs(ctx context.Context, tips []string) error {
+	shown, gone := u.pinRef("shown-"), u.pinRef("gone-")
+	refs, err := u.Repo.listRefs(ctx, shown+"*", gone+"*")
+	if err != nil {
+		return err
+	}
+	next := map[string]string{}
+	for _, tip := range tips {
+		next[shown+tip] = tip
+	}
+	var updates []RefUpdate
+	for name, ref := range refs {
+		if strings.HasPrefix(name, shown) && next[name] == "" {
+			next[gone+ref.object] = ref.object
+		}
+	}
+	for name := range refs {
+		if next[name] == "" {
+			updates = append(updates, RefUpdate{Name: name})
+		}
+	}
+	for name, id := range next {
+		if refs[name].object != id {
+			updates = append(updates, RefUpdate{Name: name, New: id})
+		}
+	}
+	return u.Repo.UpdateRefs(ctx, updates...)
+}
+
+// unpinShown is for a tree that no sandbox will have again.
+func (u Unit) unpinShown(ctx context.Context) error {
+	if u.Repo.reftable() {
+		return u.Repo.dropRefs(ctx, u.pinRef("shown-*"), u.pinRef("gone-*"))
+	}
+	if !u.registered() {
+		return nil // the directory has gone, or is another tree's
+	}
+	return removeIfThere(filepath.Join(u.Admin, shownLog))
+}

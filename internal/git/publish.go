@@ -1,0 +1,65 @@
+package git
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+)
+
+// mostLoose is how many objects enter the repository as loose ones, which git's
+// own maintenance then treats like the user's. More come as a pack.
+const mostLoose = 2000
+
+// Publish copies objects from the store into the repository, with all that they
+// reach. It comes before a ref or an index of the repository's names them. Have
+// are objects that the repository is known to hold in full; they save time.
+func (u Unit) Publish(ctx context.Context, objects []string, have ...string) error {
+	r := u.Repo
+	if r.Store == "" {
+		return nil
+	}
+	lock, err := lockDir(ctx, r.Store)
+	if err != nil {
+		return err
+	}
+	defer lock.release()
+	stored, err := r.contents()
+	if err != nil {
+		return err
+	}
+	objects = slices.DeleteFunc(slices.Clone(objects), func(id string) bool { return id == "" || !stored.has(id) })
+	if len(objects) == 0 {
+		return nil
+	}
+	ids, err := r.reach(ctx, r.Shared(), slices.Concat(objects, u.withoutBase(), without(have...)))
+	if err != nil {
+		return err
+	}
+	return r.copyOut(ctx, slices.DeleteFunc(ids, func(id string) bool { return !stored.has(id) }))
+}
+
+// copyOut gives the repository those of the objects that only the store has.
+func (r Repo) copyOut(ctx context.Context, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	pack := []string{"pack-objects", "-q", "--local", "--delta-base-offset", "--stdout"}
+	return r.Shared().Offline().withLines(ids...).pipe(ctx, pack, func(stream io.Reader) error {
+		in := bufio.NewReader(stream)
+		header, err := in.Peek(12)
+		if err != nil {
+			return errors.Join(io.ErrUnexpectedEOF, err)
+		}
+		git := r.Plain().Shared().Offline().WithStdin(in)
+		switch count := binary.BigEndian.Uint32(header[8:]); {
+		case count == 0:
+			return nil
+		case count <= mostLoose:
+			return git.Run(ctx, "unpack-objects", "-q")
+		}
+		return git.Run(ctx, "index-pack", "--stdin")
+	})
+}

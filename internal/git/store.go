@@ -1,0 +1,253 @@
+package git
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sort"
+	"strings"
+)
+
+// A unit's store is a directory of berth's own, which outlives the unit's tree:
+//
+//	objects/   git objects that were made in the sandbox or by berth
+//	anchors/   a file for each object that is to be kept, with all that it reaches
+//	lfs/       Git LFS objects that were added in the sandbox
+//
+// Git sees it on top of the repository's objects, and the repository never sees
+// it. Whatever an anchor reaches is in the store, or in the history of a commit
+// that is pinned in the repository, so the user's git gc cannot take it.
+
+// StoreIn names the store of the unit at rel in a workspace's directory of stores.
+func StoreIn(dir, rel string) string {
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, digest(rel))
+}
+
+// Plain returns the repository as the user's own git sees it, without a store.
+func (r Repo) Plain() Repo {
+	r.Store = ""
+	return r
+}
+
+// StoreObjects is the store's directory of git objects.
+func (r Repo) StoreObjects() string { return filepath.Join(r.Store, "objects") }
+
+// MakeStore makes the store's directories, unless they exist.
+func (r Repo) MakeStore() error {
+	if r.Store == "" {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(filepath.Join(r.StoreObjects(), "pack"), 0o777), os.MkdirAll(r.anchorDir(), 0o777))
+}
+
+// storing has git write new objects to the store, and read from there too.
+func (r Repo) storing(git Runner) Runner {
+	if r.Store == "" {
+		return git
+	}
+	return writingTo(git, r.StoreObjects(), filepath.Join(r.CommonDir, "objects"))
+}
+
+// Quarantined returns a runner that sees all that [Repo.Shared] does, and writes
+// new objects to dir.
+func (r Repo) Quarantined(dir string) Runner {
+	borrowed := []string{filepath.Join(r.CommonDir, "objects")}
+	if r.Store != "" {
+		borrowed = append(borrowed, r.StoreObjects())
+	}
+	return writingTo(r.Shared(), dir, borrowed...)
+}
+
+func writingTo(git Runner, dir string, borrowed ...string) Runner {
+	list := make([]string, len(borrowed))
+	for i, path := range borrowed {
+		if list[i] = path; strings.ContainsRune(path, filepath.ListSeparator) {
+			list[i] = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
+		}
+	}
+	return git.WithEnv("GIT_OBJECT_DIRECTORY="+dir,
+		"GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(list, string(filepath.ListSeparator)))
+}
+
+// Offline keeps a partial clone from asking its remote for an object that is
+// only being looked for, and replacement refs from hiding one.
+func (r Runner) Offline() Runner {
+	return r.WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1")
+}
+
+// InheritStore gives the store the objects of another, for a fork. They are hard
+// links, so they take no room and outlive the other.
+func (r Repo) InheritStore(ctx context.Context, other string) error {
+	lock, err := lockDir(ctx, other)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // its objects are still in the repository
+	} else if err != nil {
+		return err
+	}
+	defer lock.release()
+	for _, pattern := range []string{"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*"} {
+		names, err := fs.Glob(os.DirFS(other), pattern)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if strings.HasPrefix(filepath.Base(name), "tmp_") {
+				continue
+			}
+			err := LinkOrCopy(filepath.Join(other, name), filepath.Join(r.Store, name))
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// LinkOrCopy gives a file that never changes a second name, unless that exists.
+func LinkOrCopy(from, to string) error {
+	if exists(to) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+		return err
+	}
+	if os.Link(from, to) == nil {
+		return nil
+	}
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	file, err := os.CreateTemp(filepath.Dir(to), "tmp_berth_")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = io.Copy(file, source)
+	if err := errors.Join(err, file.Chmod(0o444), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), to)
+}
+
+// pack is one of the store's packs, with the sorted ids from its index.
+type pack struct {
+	// path lacks the suffix.
+	path string
+	info fs.FileInfo
+	ids  []byte
+	size int
+}
+
+func (p pack) count() int { return len(p.ids) / p.size }
+
+func (p pack) id(i int) string { return hex.EncodeToString(p.ids[i*p.size : (i+1)*p.size]) }
+
+func (p pack) all(yield func(id string) bool) {
+	for i := range p.count() {
+		if !yield(p.id(i)) {
+			return
+		}
+	}
+}
+
+func (p pack) has(id string) bool {
+	_, found := sort.Find(p.count(), func(i int) int { return strings.Compare(id, p.id(i)) })
+	return found
+}
+
+var errNoIndex = errors.New("not the index of a pack")
+
+// readPack reads an index of version 2, as gitformat-pack(5) gives it.
+func (r Repo) readPack(path string) (p pack, err error) {
+	const magic, idsAt = "\xfftOc\x00\x00\x00\x02", 8 + 256*4
+	p = pack{path: path, size: len(r.nullID()) / 2}
+	if p.info, err = os.Stat(path + ".pack"); err != nil {
+		return p, err
+	}
+	data, err := os.ReadFile(path + ".idx")
+	if err != nil {
+		return p, err
+	}
+	if len(data) >= idsAt && string(data[:len(magic)]) == magic {
+		if end := idsAt + p.size*int(binary.BigEndian.Uint32(data[idsAt-4:])); end <= len(data) {
+			p.ids = data[idsAt:end]
+			return p, nil
+		}
+	}
+	return p, errNoIndex
+}
+
+// contents is what a store itself holds. It stays true while the store is locked.
+type contents struct {
+	dir   string
+	packs []pack
+}
+
+// contents passes over a pack that git could not use either.
+func (r Repo) contents() (contents, error) {
+	c := contents{dir: r.StoreObjects()}
+	names, err := fs.Glob(os.DirFS(c.dir), "pack/pack-*.idx")
+	if err != nil {
+		return c, err
+	}
+	for _, name := range names {
+		p, err := r.readPack(filepath.Join(c.dir, strings.TrimSuffix(name, ".idx")))
+		if err == nil {
+			c.packs = append(c.packs, p)
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoIndex) {
+			return c, err
+		}
+	}
+	return c, nil
+}
+
+func (c contents) loosePath(id string) string { return filepath.Join(c.dir, id[:2], id[2:]) }
+
+func (c contents) has(id string) bool {
+	for _, p := range c.packs {
+		if p.has(id) {
+			return true
+		}
+	}
+	return exists(c.loosePath(id))
+}
+
+// loose lists the objects that are in no pack.
+func (c contents) loose() (ids []string) {
+	names, _ := fs.Glob(os.DirFS(c.dir), "??/*") // the pattern is sound
+	for _, name := range names {
+		if id := strings.Replace(name, "/", "", 1); isHex(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func isHex(text string) bool { return text != "" && strings.Trim(text, "0123456789abcdef") == "" }
+
+// writePack adds a pack of objects to the store, and returns the names of its files.
+func (r Repo) writePack(ctx context.Context, ids []string) (string, error) {
+	if len(ids) == 0 {
+		return "", nil
+	}
+	return r.Shared().Offline().withLines(ids...).Line(ctx,
+		"pack-objects", "-q", "--delta-base-offset", "--index-version=2", filepath.Join(r.StoreObjects(), "pack", "pack"))
+}
+
+// withLines sets git's standard input to one item a line.
+func (r Runner) withLines(items ...string) Runner {
+	if len(items) == 0 {
+		return r.WithStdin(nil)
+	}
+	return r.WithStdin(strings.NewReader(strings.Join(items, "\n") + "\n"))
+}

@@ -1,0 +1,157 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// mostPacks is how many packs a store gathers before the small ones are joined.
+	mostPacks = 16
+	// pruneGrace spares objects that an operation under way may be about to use.
+	pruneGrace = time.Hour
+)
+
+// rollUp joins the loose objects and the small packs into one pack. A pack that
+// is twice as large as all smaller ones together stays, so that no byte is
+// written again more than a few times. The store must be locked.
+func (r Repo) rollUp(ctx context.Context) error {
+	if names, err := fs.Glob(os.DirFS(r.StoreObjects()), "pack/pack-*.idx"); len(names) <= mostPacks {
+		return err
+	}
+	stored, err := r.contents()
+	if err != nil {
+		return err
+	}
+	packs := stored.packs
+	slices.SortFunc(packs, func(a, b pack) int { return cmp.Compare(b.info.Size(), a.info.Size()) })
+	var rest int64
+	for _, p := range packs {
+		rest += p.info.Size()
+	}
+	for len(packs) > 2 && packs[0].info.Size() > 2*(rest-packs[0].info.Size()) {
+		rest, packs = rest-packs[0].info.Size(), packs[1:]
+	}
+	return r.rewrite(ctx, stored, packs, stored.loose(), func(string) bool { return true })
+}
+
+// rewrite replaces packs and loose objects by one pack of those that are to be
+// kept. A git that is reading finds the new pack when it misses the old.
+func (r Repo) rewrite(ctx context.Context, stored contents, packs []pack, loose []string, keep func(id string) bool) error {
+	ids := slices.Clone(loose)
+	for _, p := range packs {
+		ids = slices.AppendSeq(ids, p.all)
+	}
+	written, err := r.writePack(ctx, slices.DeleteFunc(ids, func(id string) bool { return !keep(id) }))
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, p := range packs {
+		if strings.Contains(written, strings.TrimPrefix(filepath.Base(p.path), "pack-")) {
+			continue
+		}
+		for _, suffix := range []string{".idx", ".pack", ".rev", ".promisor"} {
+			errs = append(errs, removeIfThere(p.path+suffix))
+		}
+	}
+	for _, id := range loose {
+		errs = append(errs, removeIfThere(stored.loosePath(id)))
+		_ = os.Remove(filepath.Dir(stored.loosePath(id))) // goes only if it is empty
+	}
+	return errors.Join(errs...)
+}
+
+// PruneStore deletes the store's objects that no anchor reaches, but for young
+// ones and what they reach. It does that once an hour at most. Nothing may be
+// between receiving objects and anchoring them.
+func (u Unit) PruneStore(ctx context.Context) error {
+	r := u.Repo
+	stamp := filepath.Join(r.Store, "pruned")
+	if r.Store == "" || !exists(r.Store) || !exists(r.CommonDir) || young(stamp) {
+		return nil
+	}
+	lock, err := lockDir(ctx, r.Store)
+	if err != nil {
+		return err
+	}
+	defer lock.release()
+	anchors, err := u.ListAnchors(ctx)
+	if err != nil {
+		return err
+	}
+	stored, err := r.contents()
+	if err != nil {
+		return err
+	}
+	roots := slices.Collect(maps.Values(anchors))
+	if slices.Contains(roots, "") {
+		return nil // nobody knows what a garbled anchor kept
+	}
+	var (
+		packs []pack
+		loose []string
+	)
+	for _, p := range stored.packs {
+		if young(p.path + ".pack") {
+			roots = slices.AppendSeq(roots, p.all)
+		} else {
+			packs = append(packs, p)
+		}
+	}
+	for _, id := range stored.loose() {
+		if young(stored.loosePath(id)) {
+			roots = append(roots, id)
+		} else {
+			loose = append(loose, id)
+		}
+	}
+	if len(packs)+len(loose) == 0 {
+		return nil
+	}
+	reached, err := r.reach(ctx, r.Shared(), append(roots, without(u.Base)...))
+	if Exited(err, 128) {
+		return nil // a check that fails means keep
+	} else if err != nil {
+		return err
+	}
+	needed := make(map[string]bool, len(reached))
+	for _, id := range reached {
+		needed[id] = true
+	}
+	packs = slices.DeleteFunc(packs, func(p pack) bool {
+		return !slices.ContainsFunc(slices.Collect(p.all), func(id string) bool { return !needed[id] })
+	})
+	if err := r.rewrite(ctx, stored, packs, loose, func(id string) bool { return needed[id] }); err != nil {
+		return err
+	}
+	return errors.Join(r.sweepStore(), os.WriteFile(stamp, nil, 0o666))
+}
+
+// sweepStore deletes what a killed git or berth left half written.
+func (r Repo) sweepStore() error {
+	var errs []error
+	for _, pattern := range []string{"objects/tmp_*", "objects/*/tmp_*"} {
+		names, err := fs.Glob(os.DirFS(r.Store), pattern)
+		errs = append(errs, err)
+		for _, name := range names {
+			if path := filepath.Join(r.Store, name); !young(path) {
+				errs = append(errs, os.RemoveAll(path))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func young(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()) < pruneGrace
+}

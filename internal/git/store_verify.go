@@ -1,0 +1,58 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// CheckObjects fails with an [*Error] if an object is missing that the unit's
+// saved work, branch or index needs. First it puts back pins that have been
+// deleted, and gives the repository what it lacks and the store has.
+func (u Unit) CheckObjects(ctx context.Context) error {
+	r := u.Repo
+	anchors, err := u.ListAnchors(ctx)
+	if err != nil {
+		return err
+	}
+	var pins []RefUpdate
+	if u.Base != "" {
+		pins = append(pins, u.basePin())
+	}
+	for name, id := range anchors {
+		if id == "" {
+			return &Error{Args: []string{"anchor"}, Status: 128, Stderr: fmt.Sprintf("%s is garbled", r.anchorFile(name))}
+		}
+		if strings.HasPrefix(name, pinAnchors) {
+			pins = append(pins, RefUpdate{Name: u.pinRef(id), New: id})
+		}
+	}
+	if err := r.UpdateRefs(ctx, pins...); err != nil {
+		return err
+	}
+	check := func(git Runner, revisions []string, options ...string) (string, error) {
+		args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-promisor", "--single-worktree"}
+		return git.Offline().withLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
+	}
+	if _, err := check(r.Shared(), []string{r.orEmpty(u.Base)}, "--quiet", "--no-walk"); err != nil {
+		return err
+	}
+	if _, err := check(r.Shared(), slices.AppendSeq(u.withoutBase(), maps.Values(anchors)), "--quiet"); err != nil {
+		return err
+	}
+	head, err := u.Head(ctx)
+	if err != nil {
+		return err
+	}
+	revisions := append(u.withoutBase(), r.orEmpty(head))
+	if _, err := check(at(u.Admin), revisions, "--quiet", "--indexed-objects"); !Exited(err, 128) {
+		return err
+	}
+	needed, err := check(r.storing(at(u.Admin)), revisions, "--indexed-objects")
+	if err != nil {
+		return err
+	}
+	return r.copyOut(ctx, strings.Fields(needed))
+}
