@@ -110,6 +110,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
 	}
+	rt.manager.SealTrees(rt.tenant)
 	return rt, nil
 }
 

@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/store"
+)
+
+// SealTrees does [private.Seal], in the background, for the workspaces that no
+// sync would reach because nobody uses them. Version 0.1 sealed none.
+func (m *Manager) SealTrees(tenant string) {
+	m.later("keep git out of nested repositories", func() error {
+		ctx := context.Background()
+		all, err := m.all(ctx, store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Unknown}})
+		for _, w := range all {
+			if slices.ContainsFunc(w.Units, unsealed) {
+				err = errors.Join(err, m.seal(ctx, w.Key))
+			}
+		}
+		return err
+	})
+}
+
+// unsealed is false for a tree that is gone, or on another machine.
+func unsealed(u git.Unit) bool {
+	sealed, err := private.Sealed(u)
+	return err == nil && !sealed
+}
+
+func (m *Manager) seal(ctx context.Context, key store.Key) error {
+	s, err := m.hold(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer m.leave(s)
+	w := s.lease.Record()
+	if s.owner.Load() != nil || usable(w) != nil {
+		return nil
+	}
+	for _, u := range w.Units {
+		err = errors.Join(err, private.Seal(u))
+	}
+	return err
+}
