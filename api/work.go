@@ -19,6 +19,18 @@ type Diff struct {
 	// Added and Deleted are the totals of lines.
 	Added   int `json:"added"`
 	Deleted int `json:"deleted"`
+	// Autoruns are the changed files that deserve a look first. Without From they
+	// take in ignored files that differ from the checkout's, which Files lacks.
+	Autoruns []Autorun `json:"autoruns,omitempty"`
+}
+
+// Autorun is a file that one of the user's tools runs, or takes commands from,
+// without being asked to: a hook, an .envrc, an editor's tasks, an agent's settings.
+type Autorun struct {
+	// Path is relative to the workspace.
+	Path string `json:"path"`
+	// Tool is for people to read, such as git, direnv or VS Code.
+	Tool string `json:"tool"`
 }
 
 // FileDiff is one file of a diff.
@@ -53,6 +65,8 @@ type Merge struct {
 	// Already is true when every target had the work before.
 	Already bool        `json:"already,omitempty"`
 	Repos   []RepoMerge `json:"repos"`
+	// Autoruns are among the files that the merge added or changed.
+	Autoruns []Autorun `json:"autoruns,omitempty"`
 }
 
 // RepoMerge is one repository's part of a merge.

@@ -44,10 +44,7 @@ berth diff fix 3 5`,
 
 func (a *app) runDiff(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
 	if req.Stat = req.Stat || a.json; !req.Stat {
-		return a.showPatch(func(out io.Writer) error {
-			_, err := ws.Diff(ctx, req, out)
-			return err
-		})
+		return a.runPatch(ctx, ws, req)
 	}
 	diff, err := ws.Diff(ctx, req, io.Discard)
 	if err != nil {
@@ -65,7 +62,34 @@ func (a *app) runDiff(ctx context.Context, ws *client.Workspace, req api.DiffReq
 			fmt.Fprintf(w, "%-8s  %-11s  %s\n", f.Status, lines, oneLine(name))
 		}
 		fmt.Fprintf(w, "%s changed, +%d -%d\n", english.Plural(len(diff.Files), "file", ""), diff.Added, diff.Deleted)
+		listAutoruns(w, diff.Autoruns)
 	})
+}
+
+// runPatch leaves stdout to the patch.
+func (a *app) runPatch(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
+	var diff api.Diff
+	err := a.showPatch(func(out io.Writer) (err error) {
+		diff, err = ws.Diff(ctx, req, out)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var list strings.Builder
+	listAutoruns(&list, diff.Autoruns)
+	_, err = io.WriteString(a.stderr, printable(list.String()))
+	return err
+}
+
+// listAutoruns names them all, or many harmless ones could hide another.
+func listAutoruns(w io.Writer, files []api.Autorun) {
+	if len(files) > 0 {
+		fmt.Fprintln(w, "read these first, for your tools run them without asking:")
+	}
+	for _, f := range files {
+		fmt.Fprintf(w, "  %s (%s)\n", oneLine(f.Path), oneLine(f.Tool))
+	}
 }
 
 // showPatch streams a patch to stdout: byte for byte into a pipe or a file, and

@@ -39,6 +39,7 @@ berth merge fix --into release`,
 					fmt.Fprintf(w, "merged %s into %s, now at %s\n", merge.Name, into, short(r.After))
 				}
 			}
+			listAutoruns(w, merge.Autoruns)
 		})
 	})
 	flags := cmd.Flags()

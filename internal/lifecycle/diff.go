@@ -25,9 +25,16 @@ func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, 
 		return api.Diff{}, err
 	}
 	options := git.WorkOptions{Ignored: req.Ignored}
+	ctx, forget := git.Remember(ctx)
+	defer forget()
+	var unasked []git.Autorun
 	worksAt := func(id string) (works []git.Work, err error) {
 		err = m.lookAt(ctx, w, id, func(point checkpoint.Checkpoint) (err error) {
-			_, works, err = worksOf(ctx, point, w.Units, ".", options)
+			var snapshot git.Snapshot
+			snapshot, works, err = worksOf(ctx, point, w.Units, ".", options)
+			if err == nil && req.From == "" {
+				unasked, err = snapshot.Autoruns(ctx)
+			}
 			return err
 		})
 		return works, err
@@ -60,12 +67,18 @@ func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, 
 		if err != nil {
 			return api.Diff{}, err
 		}
+		found, err := comparison.Autoruns(ctx, files)
+		if err != nil {
+			return api.Diff{}, err
+		}
+		unasked = append(unasked, found...)
 		for _, f := range files {
 			status := cmp.Or(map[byte]string{'A': "added", 'D': "deleted", 'R': "renamed"}[f.Status], "modified")
 			diff.Files = append(diff.Files, api.FileDiff{Path: f.Path, Status: status, OldPath: f.OldPath, Added: f.Added, Deleted: f.Deleted, Binary: f.Binary})
 			diff.Added, diff.Deleted = diff.Added+f.Added, diff.Deleted+f.Deleted
 		}
 	}
+	diff.Autoruns = autoruns(unasked)
 	return diff, nil
 }
 

@@ -92,6 +92,9 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 	}
 	noteLeftOut(ctx, works)
 	result := api.Merge{Name: w.Name, Already: w.Intent.Op != opMerge}
+	if result.Autoruns, err = mergedAutoruns(ctx, w, works, req.Into); err != nil {
+		return api.Merge{}, err
+	}
 	for i, m := range merges {
 		result.Already = result.Already && m.After == m.Before
 		result.Repos = append(result.Repos, api.RepoMerge{ID: w.Repos[i].ID, Into: m.Into, Head: m.Head, Before: m.Before, After: m.After})

@@ -63,6 +63,8 @@ export function drawDiff(diff, command) {
   const parts = sections(diff.patch);
   const cut = diff.cut || diff.files.length > mostFiles || parts.reduce((n, lines) => n + lines.length, 0) > mostLines;
   return [
+    ...(diff.autoruns ? [h("p.notice", null, "Read these first, for your tools run them without asking: ",
+      diff.autoruns.map((f) => `${oneLine(f.path)} (${f.tool})`).join(", "))] : []),
     ...(cut ? [h("p.notice", null, "Only the start of this diff is shown. For all of it, run ", h("code", null, command))] : []),
     ...diff.files.slice(0, mostFiles).map((f, i) => file(f, parts[i] ?? [])),
   ];

@@ -1,0 +1,188 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Autorun is a file that one of a user's tools runs, or takes commands from,
+// without being asked to: on entering a folder, opening it, or using git there.
+type Autorun struct {
+	// Path is relative to the workspace's root.
+	Path, Tool string
+}
+
+// Autoruns picks them from the comparison's files. A deleted file runs no more.
+func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	rules, err := c.Unit.autorunRules(ctx)
+	var found []Autorun
+	for _, f := range files {
+		if tool := rules.tool(strings.TrimPrefix(f.Path, c.Unit.Rel+"/")); tool != "" && f.Status != 'D' {
+			found = append(found, Autorun{Path: f.Path, Tool: tool})
+		}
+	}
+	return found, err
+}
+
+// Autoruns picks those that are not as the user's checkout has them, whether git
+// ignores them or not: they run where they are, without a merge.
+func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
+	byRel := map[string]*Unit{}
+	for i, u := range s.Units {
+		byRel[u.Rel] = &s.Units[i]
+	}
+	var found []Autorun
+	rules := map[*Unit]autorunRules{}
+	for _, change := range s.Changes {
+		u, name := owning(byRel, change.Path)
+		if u == nil || change.Deleted || change.Mode.IsDir() {
+			continue
+		}
+		if _, known := rules[u]; !known {
+			var err error
+			if rules[u], err = u.autorunRules(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if tool := rules[u].tool(name); tool != "" && !u.checkoutHas(ctx, name, change) {
+			found = append(found, Autorun{Path: change.Path, Tool: tool})
+		}
+	}
+	return found, nil
+}
+
+// checkoutHas reports whether the user's checkout is known to have that very
+// file or link.
+func (u Unit) checkoutHas(ctx context.Context, name string, change Change) bool {
+	const largest = 1 << 20
+	file := filepath.Join(u.Repo.Root, name)
+	info, err := os.Lstat(file)
+	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > largest {
+		return false
+	}
+	var theirs []byte
+	if change.Mode&fs.ModeSymlink != 0 {
+		target, _ := os.Readlink(file) // no link has an empty target
+		theirs = []byte(target)
+	} else if theirs, err = os.ReadFile(file); err != nil || info.Mode()&0o100 != change.Mode&0o100 {
+		return false
+	}
+	if change.Open == nil {
+		id, err := u.Repo.Shared().WithStdin(bytes.NewReader(theirs)).Line(ctx, "hash-object", "--stdin")
+		return err == nil && id == change.Object
+	}
+	content, err := change.Open(ctx)
+	if err != nil {
+		return false
+	}
+	defer content.Close()
+	ours, err := io.ReadAll(io.LimitReader(content, largest+1))
+	return err == nil && bytes.Equal(ours, theirs)
+}
+
+// autorunRules has what git's configuration adds to autorunFiles, as paths from
+// the unit's top in lower case: the file system may fold case.
+type autorunRules struct {
+	hooks    string
+	programs []string
+}
+
+// autorunFiles lists each tool's files, in any folder. One that is a folder
+// stands for all that is in it.
+var autorunFiles = []struct{ tool, paths string }{
+	{"git", ".husky .pre-commit-config.yaml .lefthook* lefthook.* lefthook-local.*"},
+	{"direnv", ".envrc"},
+	{"mise", "mise.toml .mise.toml mise.*.toml .mise.*.toml .config/mise.toml .config/mise mise/config.toml .mise/config.toml"},
+	{"VS Code", ".vscode/tasks.json .vscode/settings.json .vscode/mcp.json *.code-workspace"},
+	{"dev containers", ".devcontainer .devcontainer.json"},
+	{"JetBrains IDEs", ".idea/workspace.xml .idea/watcherTasks.xml .idea/startup.xml"},
+	{"Zed", ".zed/settings.json .zed/tasks.json"},
+	{"Vim", ".exrc .vimrc .nvimrc .nvim.lua .lazy.lua"},
+	{"Emacs", ".dir-locals.el .dir-locals-2.el"},
+	{"Claude Code", ".claude/settings.json .claude/settings.local.json .claude/hooks .mcp.json"},
+	{"Codex", ".codex/config.toml .codex/hooks.json"},
+	{"Cursor", ".cursor/hooks.json .cursor/hooks .cursor/mcp.json"},
+	{"Gemini CLI", ".gemini/settings.json .gemini/hooks"},
+	{"GitHub Copilot", ".github/hooks"},
+	{"OpenCode", "opencode.json opencode.jsonc .opencode/plugin .opencode/plugins"},
+}
+
+func (u Unit) autorunRules(ctx context.Context) (rules autorunRules, err error) {
+	entries, err := u.Repo.ConfigAt(ctx, u.configDir())
+	for key, value := range entries.Config() {
+		value = strings.ToLower(value)
+		if key == "core.hookspath" && filepath.IsLocal(value) {
+			rules.hooks = path.Clean(value)
+		}
+		if !namesCommand(key) {
+			continue
+		}
+		for word := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>'\"=!", r) }) {
+			rules.programs = append(rules.programs, path.Clean(word))
+		}
+	}
+	return rules, err
+}
+
+// namesCommand reports whether a key's value is a command that git starts in the
+// tree in the course of everyday work.
+func namesCommand(key string) bool {
+	section, _, _ := strings.Cut(key, ".")
+	switch section + "." + strings.TrimPrefix(path.Ext(key), ".") {
+	case "hook.command", "core.fsmonitor", "core.sshcommand", "credential.helper", "merge.driver",
+		"filter.clean", "filter.smudge", "filter.process", "diff.textconv", "diff.command", "diff.external":
+		return true
+	}
+	return false
+}
+
+// tool names who runs the file at a path from the unit's top, or returns "". A
+// file in the place of a folder on the way counts: it may be a link.
+func (r autorunRules) tool(name string) string {
+	name = strings.ToLower(name)
+	leadsTo := func(target string) bool { return strings.HasPrefix(target+"/", name+"/") }
+	switch {
+	case slices.ContainsFunc(r.programs, leadsTo), leadsTo(r.hooks), strings.HasPrefix(name, r.hooks+"/"):
+		return "git"
+	case r.hooks == "." && strings.Contains(name, "-") && !strings.ContainsAny(name, "/."): // as hooks are named
+		return "git"
+	}
+	parts := strings.Split(name, "/")
+	for _, files := range autorunFiles {
+		for pattern := range strings.FieldsSeq(strings.ToLower(files.paths)) {
+			if holds(parts, pattern) {
+				return files.tool
+			}
+		}
+	}
+	return ""
+}
+
+// holds reports whether a pattern's parts follow each other in a path, up to the
+// end of either. Only a tool's own dot-folder counts by its name alone.
+func holds(parts []string, pattern string) bool {
+	for start := range parts {
+		rest, matched := pattern, true
+		for _, part := range parts[start:] {
+			var want string
+			want, rest, _ = strings.Cut(rest, "/")
+			if matched, _ = path.Match(want, part); !matched || rest == "" {
+				break
+			}
+		}
+		if matched && (rest == "" || pattern[0] == '.' && !strings.HasPrefix(pattern, ".config/")) {
+			return true
+		}
+	}
+	return false
+}
