@@ -118,14 +118,13 @@ func (c Collection) mark(ctx context.Context) (marks, error) {
 			} else if r.Lease.Holder.ID != "" && time.Since(r.Lease.Expires) < time.Minute {
 				m.horizon = clock.Touched.Add(-grace)
 			}
-			history, err := Archive{Store: c.Store, Key: r.Key}.headers(ctx, 0)
+			err := m.add(ctx, Archive{Store: c.Store, Key: r.Key})
 			if l != nil {
 				l.mu.Unlock()
 			}
 			if err != nil {
 				return m, err
 			}
-			m.add(r.Key, history)
 		}
 		if query.Cursor = next; next == "" {
 			return m, nil
@@ -133,7 +132,19 @@ func (c Collection) mark(ctx context.Context) (marks, error) {
 	}
 }
 
-func (m *marks) add(key store.Key, history []header) {
+// add marks what a workspace needs. Its saved folders count towards the total,
+// but not as its usage, which thinning could not free them from.
+func (m *marks) add(ctx context.Context, a Archive) error {
+	history, err := a.headers(ctx, 0)
+	if err != nil {
+		return err
+	}
+	folders, err := a.folders(ctx)
+	if err != nil {
+		return err
+	}
+	maps.Copy(m.needed, folders.Home.Blobs)
+	maps.Copy(m.needed, folders.Caches.Blobs)
 	own := map[store.Digest]int64{}
 	for _, h := range history {
 		maps.Copy(own, h.Blobs)
@@ -141,9 +152,10 @@ func (m *marks) add(key store.Key, history []header) {
 			m.needed[d] += 0
 		}
 	}
-	u := usage{key: key}
+	u := usage{key: a.Key}
 	for d, size := range own {
 		m.needed[d], u.size = size, u.size+size
 	}
 	m.usage = append(m.usage, u)
+	return nil
 }

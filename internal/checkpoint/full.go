@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/scan"
 	"github.com/berth/berth/internal/wire"
 )
@@ -46,15 +47,15 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 			groups = append(groups, g)
 		}
 	}
-	if len(groups) == 0 {
-		return unsaved, nil
+	extra, err := l.leftOutExtras(ctx, h)
+	if err != nil || len(groups)+len(extra) == 0 {
+		return unsaved, err
 	}
 	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(a.size, b.size) })
 
 	// Earlier extras do not count against these, which mostly are the same
 	// blobs, and make them needless.
 	room := int64(l.config.Limits.WorkspaceBudget) - l.floor()
-	var extra []change
 	for _, g := range groups {
 		if g.size > room {
 			unsaved = append(unsaved, g.files[0].path)
@@ -80,6 +81,38 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 		h.Extra, err = l.archive.write(ctx, h, encodeChanges(extra))
 	}
 	return unsaved, err
+}
+
+// leftOutExtras carries over what an earlier full checkpoint holds of the units
+// that are left out, whose trees can no longer be read.
+func (l *Log) leftOutExtras(ctx context.Context, h *header) (extra []change, err error) {
+	if len(l.latest().States) == len(l.config.Units) {
+		return nil, nil
+	}
+	for _, earlier := range slices.Backward(l.history) {
+		if earlier.Extra != "" {
+			extra, err = l.archive.readChanges(ctx, earlier.Extra)
+			break
+		}
+	}
+	extra = slices.DeleteFunc(extra, func(c change) bool { return !l.leftOut(c.path) || !l.beneathSkipped(c.path) })
+	for i := 0; i < len(extra) && err == nil; i++ {
+		err = l.borrow(ctx, h, &extra[i])
+	}
+	if fault.Is(err, fault.Damaged) {
+		caller.Note(ctx, "the large files that were saved of a tree that is gone are damaged: %v", err)
+		return nil, nil
+	}
+	return extra, err
+}
+
+func (l *Log) beneathSkipped(path string) bool {
+	for ; path != ""; path = scan.Parent(path) {
+		if irreplaceable(l.skipped[path]) {
+			return true
+		}
+	}
+	return false
 }
 
 // irreplaceable reports whether a path that is skipped may be somebody's work.

@@ -35,6 +35,7 @@ func registerScans(s *wire.Server, options Options) {
 		defer func() { t.long = nil }()
 		return scan.SendList(w, t.long)
 	}))
+	wire.MeasureTree.Handle(s, measure)
 	wire.FinishTree.Handle(s, t.finish)
 	wire.ReadTree.HandleStream(s, producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
 	wire.ListTree.HandleStream(s, producing(t, func(path string, w io.Writer) error {
@@ -44,6 +45,14 @@ func registerScans(s *wire.Server, options Options) {
 		}
 		return scan.SendList(w, scan.Encode(records))
 	}))
+}
+
+func measure(_ context.Context, r wire.MeasureRequest) (scan.Extent, error) {
+	extent, err := scan.Measure(r.Root, r.Paths)
+	if err != nil {
+		return extent, fault.New(fault.Unsaved, "%s cannot be listed: %w", r.Root, err)
+	}
+	return extent, nil
 }
 
 func consuming[Request any](t *tree, read func(Request, io.Reader) error) func(context.Context, Request) (wire.None, func(net.Conn), error) {

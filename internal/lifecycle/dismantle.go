@@ -23,7 +23,7 @@ const stepSaved = "saved"
 // goes back into use and a removal has to save it again.
 func (m *Manager) reconcile(ctx context.Context, s *slot) error {
 	w := s.lease.Record()
-	if _, err := os.Lstat(w.Root); err != nil || w.Intent.Step != stepSaved {
+	if !treeRemains(w) {
 		return m.dismantle(ctx, s)
 	}
 	if err := m.bin(w).Undo(); err != nil {

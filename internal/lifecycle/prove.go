@@ -81,8 +81,15 @@ func (m *Manager) refresh(ctx context.Context, key store.Key, req api.ReadyReque
 
 // restart closes the owner, if there is one, for the next use to make another.
 func (m *Manager) restart(ctx context.Context, s *slot, reason string) error {
-	if o := s.owner.Load(); o != nil && o.Busy() {
+	o := s.owner.Load()
+	if o == nil {
+		return nil
+	}
+	if o.Busy() {
 		caller.Note(ctx, "stopping the processes of %s, because %s needs a new sandbox", o.Record().Name, reason)
+	}
+	if err := o.Stow(ctx); err != nil {
+		return err
 	}
 	return s.closeOwner(ctx, provider.Hibernate)
 }

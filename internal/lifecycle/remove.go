@@ -2,7 +2,10 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -63,6 +66,7 @@ func (m *Manager) remove(ctx context.Context, s *slot, allow allowance) (removal
 		markClosed(&w)
 		return api.Removal{Workspace: w.View()}, m.abandonInterrupted(ctx, s)
 	case api.Cleaning, api.Unknown:
+		allow.codes = append(allow.codes, fault.Missing) // it may have deleted some trees already
 		err = m.reconcile(ctx, s)
 	}
 	if err == nil && usable(s.lease.Record()) == nil {
@@ -140,6 +144,9 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 		return nil, err
 	}
 	if len(found.present) < len(w.Units) {
+		if err := saveSeparate(ctx, s, allow); err != nil {
+			return nil, err
+		}
 		// This owner expects trees that are gone, and so would the next use.
 		m.warn(s, "close the owner of a missing tree", s.closeOwner(ctx, provider.Hibernate))
 		defer func() {
@@ -194,7 +201,7 @@ func (m *Manager) saveLive(ctx context.Context, s *slot, units []git.Unit, allow
 			return owner.Work{}, err
 		}
 	}
-	return o.Seal(ctx, !allow.has(fault.Dirty), func(work owner.Work) error {
+	work, err := o.Seal(ctx, !allow.has(fault.Dirty), func(work owner.Work) error {
 		switch {
 		case !w.Owned:
 			return nil // the files stay where they are
@@ -202,11 +209,49 @@ func (m *Manager) saveLive(ctx context.Context, s *slot, units []git.Unit, allow
 			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed", w.Name, count(len(work.Uncommitted), "uncommitted file"), git.Few(work.Uncommitted)).
 				WithHint("keep them:    berth merge %s\nor put away:  berth rm --force %s   (berth revive brings them back)", w.Name, w.Name)
 		case len(work.Unsaved) > 0 && !allow.discard:
-			return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s); nothing was removed", w.Name, git.Few(work.Unsaved)).
-				WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\nor lose them:  add --discard", w.Root)
+			return cannotSave(w, work.Unsaved)
 		}
 		return nil
 	})
+	if err != nil {
+		return work, err
+	}
+	return work, o.KeepCaches(ctx)
+}
+
+func cannotSave(w record.Workspace, unsaved []string) error {
+	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s); nothing was removed", w.Name, git.Few(unsaved)).
+		WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\nor lose them:  add --discard", w.Root)
+}
+
+// saveSeparate saves a sandbox that has files of its own, which it still has when
+// the host's tree is gone.
+func saveSeparate(ctx context.Context, s *slot, allow allowance) error {
+	o := s.owner.Load()
+	if o == nil {
+		return nil
+	}
+	unsaved, err := o.SaveSeparate(ctx)
+	switch {
+	case allow.discard:
+		return nil
+	case err != nil:
+		return cannotSave(o.Record(), []string{err.Error()})
+	case len(unsaved) > 0:
+		return cannotSave(o.Record(), unsaved)
+	}
+	return o.Stow(ctx)
+}
+
+// treeRemains reports whether a tree that an interrupted removal was to delete is
+// still in its place.
+func treeRemains(w record.Workspace) bool {
+	there := func(path string) bool {
+		_, err := os.Lstat(path)
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	doomed := func(r record.Repo) bool { return !slices.Contains(w.Intent.Keep, r.ID) && there(r.Path) }
+	return w.Owned && slices.ContainsFunc(w.Repos, doomed)
 }
 
 // lastSaved returns the work of a workspace that has no tree left to look at.

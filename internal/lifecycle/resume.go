@@ -136,7 +136,7 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 		return err
 	}
 	if o := s.owner.Load(); o != nil {
-		if err := o.CanHibernate(ctx); err != nil {
+		if err := o.Stow(ctx); err != nil {
 			return err
 		}
 	}

@@ -170,7 +170,7 @@ func (m *Manager) rest(key store.Key) error {
 	if o == nil || !alone || o.Busy() {
 		return nil
 	}
-	if err := o.CanHibernate(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
+	if err := o.Stow(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
 		return err
 	}
 	return s.closeOwner(context.Background(), provider.Hibernate)

@@ -27,6 +27,9 @@ func init() {
 	}
 	disk, dir, root := os.Args[1], os.Args[2], os.Args[3]
 	err := cmp.Or(syscall.Mount(disk, dir, "", syscall.MS_BIND, ""), os.MkdirAll(root, 0o755), os.MkdirAll(dir+"/home", 0o755))
+	if err == nil { // where the guest finds the processes to end
+		err = syscall.Mount("proc", "/proc", "proc", 0, "")
+	}
 	if err == nil {
 		err = guest.Serve(context.Background(), pipes{os.Stdin, os.Stdout}, guest.Options{Root: root, Level: "none"})
 	}
@@ -60,7 +63,7 @@ func ownNamespaces() *syscall.SysProcAttr {
 }
 
 func newApart(t *testing.T, ephemeral bool) *apart {
-	probe := exec.Command("mount", "--bind", t.TempDir(), t.TempDir())
+	probe := exec.Command("mount", "-t", "proc", "proc", t.TempDir())
 	if probe.SysProcAttr = ownNamespaces(); probe.Run() != nil {
 		need.Skip(t, "needs user namespaces that may mount")
 	}
@@ -102,7 +105,7 @@ func (a *apart) Teardown(_ context.Context, place provider.Place, mode provider.
 		_ = cmd.Wait()
 		delete(a.guests, place.Workspace)
 	}
-	if a.ephemeral || mode == provider.Destroy {
+	if a.ephemeral && mode != provider.Keep || mode == provider.Destroy {
 		return os.RemoveAll(a.disk(place.Workspace))
 	}
 	return nil

@@ -66,7 +66,11 @@ func (o *Owner) Prove(ctx context.Context, req api.ReadyRequest) (api.Readiness,
 
 // EnsureReady is [Owner.Prove], unless the workspace is ready by its turn.
 func (o *Owner) EnsureReady(ctx context.Context) (api.Readiness, error) {
-	return o.prove(ctx, api.ReadyRequest{}, true)
+	result, err := o.prove(ctx, api.ReadyRequest{}, true)
+	if err != nil {
+		return result, err
+	}
+	return result, o.reviveCaches(ctx)
 }
 
 func (o *Owner) prove(ctx context.Context, req api.ReadyRequest, once bool) (result api.Readiness, err error) {
@@ -106,6 +110,9 @@ func (o *Owner) prove(ctx context.Context, req api.ReadyRequest, once bool) (res
 	evidence := o.stamp(&result)
 	if err != nil {
 		evidence = nil
+	}
+	if err == nil && result.Outcome == api.OutcomeReady {
+		o.noteMade(ctx)
 	}
 	o.contract.proven.Store(o.contract.proven.Load() || ctx.Err() == nil)
 	return result, errors.Join(err, o.opts.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
@@ -165,7 +172,7 @@ func (o *Owner) ResumeServices(ctx context.Context) {
 }
 
 // lapsed reports that the evidence is of a place that has been lost.
-func (o *Owner) lapsed() bool { return o.Refilled() && !o.contract.proven.Load() }
+func (o *Owner) lapsed() bool { return o.refilled && !o.contract.proven.Load() }
 
 // Services describes the contract's services as they are now.
 func (o *Owner) Services() []api.Service { return o.contract.runner.Services() }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
@@ -71,12 +70,16 @@ type Owner struct {
 	access      access
 	secrets     secretValues
 	contract    contractState
+	origins     origins
 
 	steps stepGate
 	heads sync.Mutex
 
 	// ephemeral is as the provider was when it made the place.
-	ephemeral, refilled bool
+	ephemeral bool
+	// refilled is true if the place has lost what the contract has to make again,
+	// and stowed once it has nothing left to lose.
+	refilled, stowed bool
 	// exposed has the paths that the caller has been told are not being saved.
 	exposed sync.Map
 }
@@ -162,22 +165,28 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 }
 
 // Close ends the processes and the guest. To hibernate, it first saves what
-// they leave. The lease is the caller's to release.
+// they leave; a place that keeps no files is left as it is if that fails. A caller
+// that can take no for an answer asks [Owner.Stow] first. The lease is the
+// caller's to release.
 func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
-	if mode != provider.Keep && !o.Ended() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-		defer cancel()
-		err := o.quiesce(ctx)
-		if err == nil && mode == provider.Hibernate {
-			var unsaved []string
-			if unsaved, err = o.stow(ctx); len(unsaved) > 0 {
-				err = fault.New(fault.Unsaved, "checkpoints cannot hold %s", git.Few(unsaved))
-			}
+	if mode == provider.Keep || o.Ended() || o.stowed {
+		return o.tearDown(ctx, mode)
+	}
+	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	if mode == provider.Hibernate && o.ephemeral {
+		if err := o.refuseToLose(o.stow(saving)); err != nil {
+			return errors.Join(err, o.tearDown(ctx, provider.Keep))
 		}
-		if err != nil {
-			// Where files outlast a hibernation, the next owner can save them.
-			o.opts.Logger.Warn("could not save before closing", "workspace", o.Record().ID, "error", err)
-		}
+		return o.tearDown(ctx, mode)
+	}
+	err := o.quiesce(saving)
+	if err == nil && mode == provider.Hibernate {
+		_, err = o.Capture(saving, checkpoint.Options{})
+	}
+	if err != nil {
+		// The files outlast a hibernation, so the next owner can save them.
+		o.opts.Logger.Warn("could not save before closing", "workspace", o.Record().ID, "error", err)
 	}
 	return o.tearDown(ctx, mode)
 }

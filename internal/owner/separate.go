@@ -15,13 +15,15 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/sandbox"
 	"github.com/berth/berth/store"
 )
 
@@ -35,11 +37,6 @@ const markName = "filled"
 
 func (o *Owner) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
 
-// Refilled reports whether the place has lost things that checkpoints leave out:
-// the data of its sidecars and, if it was found empty, the outputs of set-up and
-// the home directory.
-func (o *Owner) Refilled() bool { return o.refilled }
-
 // fill gives a guest with files of its own the workspace's, unless it has them.
 func (o *Owner) fill(ctx context.Context) error {
 	if !o.separate() {
@@ -47,26 +44,32 @@ func (o *Owner) fill(ctx context.Context) error {
 	}
 	o.ephemeral = o.opts.Provider.Capabilities().Ephemeral
 	w := o.Record()
-	if filled, err := o.filled(ctx); err != nil || filled && len(o.spec.Sidecars) == 0 {
+	if filled, err := o.filled(ctx); err != nil {
 		return err
 	} else if filled {
-		o.refilled = true
-		return readiness.ForgetData(ctx, o.guest.Files(w.Dir.Home()))
+		o.origins.used = true // by the sandboxes before this one
+		return o.forgetSidecars(ctx)
 	}
 	caller.Status(ctx, "sending the files of %s", w.Name)
 	if err := o.sendTree(ctx); err != nil {
 		return fmt.Errorf("the files of %s could not be sent to its sandbox: %w", w.Name, err)
 	}
+	mark := []byte(rand.Text())
+	changes := []store.Change{{Item: store.Item{Kind: markName, Name: markName, Value: mark}}}
+	var events []api.Event
 	if w.State == api.Provisioning {
 		caller.Note(ctx, "the files are in the sandbox; the tree on this machine stays as it was created")
 		if err := os.WriteFile(o.sentFile(), nil, 0o600); err != nil {
 			return err
 		}
-	} else if err := o.refill(ctx); err != nil {
-		return fmt.Errorf("%s could not be brought back from its last checkpoint: %w", w.Name, err)
+	} else {
+		spent, event, err := o.refill(ctx)
+		if err != nil {
+			return fmt.Errorf("%s could not be brought back from its last checkpoint: %w", w.Name, err)
+		}
+		changes, events = append(changes, spent), append(events, event)
 	}
-	mark := []byte(rand.Text())
-	if err := o.opts.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: markName, Name: markName, Value: mark}}}); err != nil {
+	if err := o.opts.Lease.Apply(ctx, changes, events...); err != nil {
 		return err
 	}
 	_, err := o.guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
@@ -96,6 +99,7 @@ func (o *Owner) sendTree(ctx context.Context) error {
 	if err := cmp.Or(files.RemoveAll(ctx, w.Dir.Work()), files.RemoveAll(ctx, w.Dir.Git())); err != nil {
 		return err
 	}
+	now := time.Now()
 	read, write := io.Pipe()
 	var packer sync.WaitGroup
 	defer packer.Wait()
@@ -103,11 +107,26 @@ func (o *Owner) sendTree(ctx context.Context) error {
 	packer.Go(func() {
 		buffered := bufio.NewWriterSize(write, 256<<10)
 		archive := tar.NewWriter(buffered)
-		err := o.walkHostTree(func(name string, info fs.FileInfo) error { return pack(archive, w.Root, name, info) })
+		err := o.walkHostTree(func(name string, info fs.FileInfo) error {
+			// Saved caches keep their times, and may have been built from another
+			// version of a source that has since been changed back.
+			if w.State != api.Provisioning && !sandbox.WithinAny(w.Carried, name) {
+				info = dated{info, now}
+			}
+			return pack(archive, w.Root, name, info)
+		})
 		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
 	})
 	return files.Untar(ctx, w.Root, read)
 }
+
+// dated is a file with another modification time.
+type dated struct {
+	fs.FileInfo
+	modified time.Time
+}
+
+func (d dated) ModTime() time.Time { return d.modified }
 
 // walkHostTree visits all in the host's tree but its links to git directories.
 func (o *Owner) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
@@ -158,21 +177,51 @@ func pack(archive *tar.Writer, root, name string, info fs.FileInfo) (err error) 
 	}
 }
 
-// refill takes a guest from the tree as it was created to the last checkpoint.
-func (o *Owner) refill(ctx context.Context) error {
+// refill takes a guest from the tree as it was created to the last checkpoint, and
+// gives it the folders that were saved with that. What it returns has to be
+// written with the mark.
+func (o *Owner) refill(ctx context.Context) (spent store.Change, _ api.Event, _ error) {
+	event := api.Event{Type: "workspace.refilled"}
 	last, err := o.checkpoints.Archive().Latest(ctx)
 	if err != nil {
-		return err
+		return spent, event, err
+	}
+	had, err := o.checkpoints.CacheFolders(ctx)
+	if err != nil {
+		return spent, event, err
 	}
 	// A commit that the user has made on the host since then is taken in.
 	if last.States, err = o.git.Refill(ctx, last.States); err != nil {
-		return err
+		return spent, event, err
 	}
 	if err := o.checkpoints.Apply(ctx, last); err != nil {
-		return err
+		return spent, event, err
+	}
+	back, err := o.checkpoints.UnpackFolders(ctx)
+	if err != nil {
+		return spent, event, err
+	}
+	o.origins.unpacked, o.origins.used = back.Caches, back.Whole && !back.Rebuild
+	event.Attrs = map[string]string{"checkpoint": last.ID}
+	if !back.Whole {
+		lost := append([]string{"the latest changes to ~"}, without(had, back.Caches)...)
+		event.Attrs["lost"] = listed(lost)
+		caller.Note(ctx, "the sandbox of %s was lost, and with it %s; set-up runs again", o.Record().Name, git.Few(lost))
+	}
+	if !back.Whole || back.Rebuild {
+		o.refilled = true
+		err = o.opts.Lease.Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = nil, nil })
+	}
+	return back.Spent, event, cmp.Or(err, o.forgetSidecars(ctx))
+}
+
+// forgetSidecars makes the next command wait for data, as they start with none.
+func (o *Owner) forgetSidecars(ctx context.Context) error {
+	if len(o.spec.Sidecars) == 0 {
+		return nil
 	}
 	o.refilled = true
-	return o.opts.Lease.Log(ctx, api.Event{Type: "workspace.refilled", Attrs: map[string]string{"checkpoint": last.ID}})
+	return readiness.ForgetData(ctx, o.home())
 }
 
 // sentFile has the time at which the host's tree was first sent.
@@ -195,32 +244,6 @@ func (o *Owner) editedOnHost() (names []string, _ error) {
 		return nil
 	})
 	return names, err
-}
-
-// stow saves what a hibernation would otherwise lose, and names what it cannot.
-func (o *Owner) stow(ctx context.Context) (unsaved []string, _ error) {
-	c, err := o.Capture(ctx, checkpoint.Options{Full: o.ephemeral})
-	if err != nil || !o.ephemeral {
-		return nil, err
-	}
-	if err = o.git.Stow(ctx); fault.Is(err, fault.Unsaved) {
-		return append(c.Unsaved, err.Error()), nil
-	}
-	return c.Unsaved, err
-}
-
-// CanHibernate fails with unsaved if the place would take work with it.
-func (o *Owner) CanHibernate(ctx context.Context) error {
-	if !o.ephemeral || o.Ended() {
-		return nil
-	}
-	unsaved, err := o.stow(ctx)
-	if len(unsaved) == 0 {
-		return err
-	}
-	name := o.Record().Name
-	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s), and its sandbox keeps no files; it was not stopped", name, git.Few(unsaved)).
-		WithHint("delete that in berth shell %s, or raise the budget under [checkpoints] in config.toml", name)
 }
 
 // noteExposed tells the caller, once for each, of the paths that only a place

@@ -43,7 +43,7 @@ type Step struct {
 // lasting copy of the files.
 func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) error) error {
 	if !step.own {
-		o.contract.untouched.Store(false)
+		o.touch()
 	}
 	leave, err := o.admit()
 	if err != nil {
@@ -137,7 +137,7 @@ func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
 // Admit registers work that a stop or a removal has to wait for. It fails with
 // busy once one of them has begun. Step admits itself.
 func (o *Owner) Admit() (leave func(), err error) {
-	o.contract.untouched.Store(false)
+	o.touch()
 	return o.admit()
 }
 

@@ -15,6 +15,8 @@ const (
 	ListChanges Method[None, None] = "scan.changes"
 	// ListTree has a list of a path and all that is in it to download.
 	ListTree Method[string, None] = "scan.list"
+	// MeasureTree sums up paths. It fails with unsaved if a part cannot be listed.
+	MeasureTree Method[MeasureRequest, scan.Extent] = "scan.measure"
 	// ReadTree has the bytes of files to download; see [scan.NextFile].
 	ReadTree Method[[]string, None] = "scan.read"
 	// StageTree prepares a rewrite. Its upload is a list of edits and then, for
@@ -25,6 +27,12 @@ const (
 	// returns the paths that were left because something was in the way.
 	FinishTree Method[bool, []string] = "scan.finish"
 )
+
+// MeasureRequest has the arguments of [scan.Measure].
+type MeasureRequest struct {
+	Root  string
+	Paths []string
+}
 
 // Changes are what a scan found.
 type Changes struct {

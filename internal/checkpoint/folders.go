@@ -1,0 +1,275 @@
+package checkpoint
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/store"
+)
+
+// A sandbox with files of its own takes its home and its caches with it, and no
+// checkpoint has those. So they are saved beside the checkpoints, as tar archives
+// in chunks. A workspace has one such set, which each saving replaces.
+const (
+	foldersKind = "folders"
+	// homeName stands for the home directory among paths of the tree.
+	homeName = "~"
+)
+
+// Folders says what to save.
+type Folders struct {
+	Home bool
+	// Caches are paths in the tree.
+	Caches []string
+	// Rebuild says that other caches were left out, which set-up makes again.
+	Rebuild bool
+	// Partial says that the sandbox has more, which is not being saved.
+	Partial bool
+	// Expires, unless it is zero, is when [Collect] may delete them.
+	Expires time.Time
+}
+
+// savedFolders is [Folders] as it is stored: add fields, and never change one.
+type savedFolders struct {
+	Home   tarball  `json:"home,omitzero"`
+	Caches tarball  `json:"caches,omitzero"`
+	Paths  [][]byte `json:"paths,omitempty"`
+	// Whole is true while no sandbox has had anything more, or anything newer.
+	Whole   bool      `json:"whole,omitempty"`
+	Rebuild bool      `json:"rebuild,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+type tarball struct {
+	List  store.Digest           `json:"list"`
+	Blobs map[store.Digest]int64 `json:"blobs"`
+}
+
+func (s savedFolders) put() (store.Change, error) {
+	value, err := json.Marshal(s)
+	return store.Change{Item: store.Item{Kind: foldersKind, Name: foldersKind, Value: value}}, err
+}
+
+// folders returns nothing for a workspace that has none, or whose have expired.
+func (a Archive) folders(ctx context.Context) (saved savedFolders, _ error) {
+	item, err := a.Store.Item(ctx, a.Key, foldersKind, foldersKind)
+	if fault.Is(err, fault.NotFound) {
+		return saved, nil
+	} else if err != nil {
+		return saved, err
+	}
+	if err := json.Unmarshal(item.Value, &saved); err != nil {
+		return saved, fault.New(fault.Damaged, "the list of saved folders cannot be read: %w", err)
+	}
+	if !saved.Expires.IsZero() && time.Now().After(saved.Expires) {
+		return savedFolders{}, nil
+	}
+	return saved, nil
+}
+
+// CacheFolders lists the directories that the latest checkpoint skips as caches.
+func (l *Log) CacheFolders(ctx context.Context) (paths []string, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return nil, err
+	}
+	for _, path := range slices.Sorted(maps.Keys(l.skipped)) {
+		if l.skipped[path] == scan.Rebuildable && !l.leftOut(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+// part is one archive's worth of [Folders].
+type part struct {
+	root string
+	// paths is empty for all of root.
+	paths []string
+	size  int64
+}
+
+// fitting returns the parts that the workspace's budget has room for, the home
+// first, and names what is in the others.
+func (l *Log) fitting(ctx context.Context, f Folders) (parts []part, unsaved []string, _ error) {
+	w := l.config.Lease.Record()
+	var wanted []part
+	if f.Home {
+		wanted = append(wanted, part{root: w.Dir.Home()})
+	}
+	if len(f.Caches) > 0 {
+		wanted = append(wanted, part{root: w.Root, paths: f.Caches})
+	}
+	room := int64(l.config.Limits.WorkspaceBudget) - l.floor()
+	for _, p := range wanted {
+		extent, err := wire.MeasureTree.Call(ctx, l.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
+		switch p.size = max(extent.Bytes, 0); {
+		case err != nil && !fault.Is(err, fault.Unsaved):
+			return nil, nil, err
+		case err == nil && p.size <= room:
+			parts, room = append(parts, p), room-p.size
+		case len(p.paths) == 0:
+			unsaved = append(unsaved, homeName)
+		default:
+			unsaved = append(unsaved, p.paths...)
+		}
+	}
+	return parts, unsaved, nil
+}
+
+// CheckFolders names what [Log.SaveFolders] could not save. It stores nothing.
+func (l *Log) CheckFolders(ctx context.Context, f Folders) (unsaved []string, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return nil, err
+	}
+	_, unsaved, err := l.fitting(ctx, f)
+	return unsaved, err
+}
+
+// SaveFolders saves what there is room for and names the rest. No process may be
+// running.
+func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return nil, err
+	}
+	parts, unsaved, err := l.fitting(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	saved := savedFolders{Whole: len(unsaved) == 0 && !f.Partial, Rebuild: f.Rebuild, Expires: f.Expires}
+	if slices.Contains(unsaved, homeName) { // an older home is better than none
+		earlier, _ := l.archive.folders(ctx)
+		saved.Home = earlier.Home
+	}
+	for _, p := range parts {
+		stored, err := l.savePart(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		if len(p.paths) == 0 {
+			saved.Home = stored
+			continue
+		}
+		saved.Caches = stored
+		for _, path := range p.paths {
+			saved.Paths = append(saved.Paths, []byte(path))
+		}
+	}
+	item, err := saved.put()
+	if err != nil {
+		return nil, err
+	}
+	return unsaved, l.config.Lease.Apply(ctx, []store.Change{item})
+}
+
+func (l *Log) savePart(ctx context.Context, p part) (tarball, error) {
+	archive, err := l.config.Guest.Files(p.root).Tar(ctx, ".", p.paths...)
+	if err != nil {
+		return tarball{}, err
+	}
+	defer archive.Close()
+	stored, err := l.archive.putChunks(ctx, archive, nil, p.size+reserve)
+	if stored.added >= weighEvery { // the set that this replaces may be as large
+		l.reclaim()
+	}
+	return tarball{List: stored.list, Blobs: stored.blobs}, err
+}
+
+// Unpacked is what [Log.UnpackFolders] did.
+type Unpacked struct {
+	// Caches are the paths that are back.
+	Caches []string
+	// Whole is true if the sandbox has all that the last one had, but for what
+	// Rebuild says that set-up has to make again.
+	Whole, Rebuild bool
+	// Spent has to be written before the sandbox is used. It leaves only the home
+	// saved, for a sandbox that is lost unawares.
+	Spent store.Change
+}
+
+// UnpackFolders gives a new sandbox the saved folders, after [Log.Apply]. One
+// that is damaged is left out, with a note. Repeating it finishes it.
+func (l *Log) UnpackFolders(ctx context.Context) (done Unpacked, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return done, err
+	}
+	saved, err := l.archive.folders(ctx)
+	if err != nil && !fault.Is(err, fault.Damaged) {
+		return done, err
+	}
+	w := l.config.Lease.Record()
+	home, err := l.unpack(ctx, saved.Home, w.Dir.Home(), nil)
+	if err != nil {
+		return done, err
+	}
+	if done.Whole, done.Rebuild = saved.Whole && home, saved.Rebuild; saved.Whole && len(saved.Paths) > 0 {
+		if done.Caches, err = l.unpackCaches(ctx, saved); err != nil {
+			return done, err
+		}
+		done.Whole = done.Whole && len(done.Caches) > 0
+	}
+	done.Spent, err = savedFolders{Home: saved.Home}.put()
+	return done, err
+}
+
+// HasRemovedFolders reports whether a removal saved caches that are still to be
+// unpacked.
+func (a Archive) HasRemovedFolders(ctx context.Context) bool {
+	saved, _ := a.folders(ctx) // what cannot be read cannot be unpacked
+	return !saved.Expires.IsZero() && len(saved.Paths) > 0
+}
+
+func (l *Log) unpackCaches(ctx context.Context, saved savedFolders) (paths []string, _ error) {
+	for _, path := range saved.Paths {
+		paths = append(paths, string(path))
+	}
+	if ok, err := l.unpack(ctx, saved.Caches, l.config.Lease.Record().Root, paths); !ok {
+		return nil, err
+	}
+	_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: revived}, taking{walk: true})
+	return paths, err
+}
+
+// unpack replaces some paths beneath root, once the whole archive has been found
+// sound. It reports whether it has.
+func (l *Log) unpack(ctx context.Context, t tarball, root string, paths []string) (bool, error) {
+	if t.List == "" {
+		return false, nil
+	}
+	for d := range t.Blobs {
+		if err := l.archive.verify(ctx, d); fault.Is(err, fault.Damaged) {
+			caller.Note(ctx, "what was saved of %s outside checkpoints is damaged, and was left out: %v", root, err)
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
+	archive, err := l.archive.openChunks(ctx, t.List)
+	if err != nil {
+		return false, err
+	}
+	defer archive.Close()
+	files := l.config.Guest.Files(root)
+	for _, path := range paths {
+		if err := files.RemoveAll(ctx, path); err != nil {
+			return false, err
+		}
+	}
+	err = files.Untar(ctx, ".", archive)
+	return err == nil, err
+}
