@@ -10,7 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
+
+// largestScript bounds what is read of a file to compare it.
+const largestScript = 1 << 20
 
 // Autorun is a file that one of a user's tools runs, or takes commands from,
 // without being asked to: on entering a folder, opening it, or using git there.
@@ -64,10 +68,9 @@ func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 // checkoutHas reports whether the user's checkout is known to have that very
 // file or link.
 func (u Unit) checkoutHas(ctx context.Context, name string, change Change) bool {
-	const largest = 1 << 20
 	file := filepath.Join(u.Repo.Root, name)
 	info, err := os.Lstat(file)
-	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > largest {
+	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > largestScript {
 		return false
 	}
 	var theirs []byte
@@ -86,7 +89,7 @@ func (u Unit) checkoutHas(ctx context.Context, name string, change Change) bool 
 		return false
 	}
 	defer content.Close()
-	ours, err := io.ReadAll(io.LimitReader(content, largest+1))
+	ours, err := io.ReadAll(io.LimitReader(content, largestScript+1))
 	return err == nil && bytes.Equal(ours, theirs)
 }
 
@@ -124,14 +127,64 @@ func (u Unit) autorunRules(ctx context.Context) (rules autorunRules, err error) 
 		if key == "core.hookspath" && filepath.IsLocal(value) {
 			rules.hooks = path.Clean(value)
 		}
-		if !namesCommand(key) {
-			continue
-		}
-		for word := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>'\"=!", r) }) {
-			rules.programs = append(rules.programs, path.Clean(word))
+		if namesCommand(key) {
+			rules.programs = append(rules.programs, filesNamed(value)...)
 		}
 	}
 	return rules, err
+}
+
+// filesNamed returns the words of a shell command that may be a tree's files.
+func filesNamed(command string) (names []string) {
+	for word := range strings.FieldsFuncSeq(command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>'\"=!", r) }) {
+		if filepath.IsLocal(word) {
+			names = append(names, path.Clean(word))
+		}
+	}
+	return names
+}
+
+// IndexHooks returns the files of a tree that git may run when it has written the
+// index, which even git status does.
+func (e Entries) IndexHooks() (names []string) {
+	const event = "post-index-change"
+	config := e.Config()
+	if dir := config["core.hookspath"]; filepath.IsLocal(dir) && dir[0] != '~' {
+		names = append(names, path.Join(dir, event))
+	}
+	for _, entry := range e {
+		key, value := splitEntry(entry)
+		if hook, ok := strings.CutSuffix(key, ".event"); ok && strings.HasPrefix(key, "hook.") && value == event {
+			names = append(names, filesNamed(config[hook+".command"])...)
+		}
+	}
+	return names
+}
+
+// UnlikeCheckout reports whether the tree has a file there, or a link to one, that
+// the user's checkout is not known to have too.
+func (u Unit) UnlikeCheckout(name string) bool {
+	file := filepath.Join(u.Tree, name)
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	ours, ok := readScript(file)
+	theirs, has := readScript(filepath.Join(u.Repo.Root, name))
+	return !ok || !has || u.Repo.Root == "" || !bytes.Equal(ours, theirs)
+}
+
+// readScript reads a small regular file, and waits for nothing else.
+func readScript(name string) (content []byte, ok bool) {
+	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	content, err = io.ReadAll(io.LimitReader(file, largestScript+1))
+	return content, err == nil && len(content) <= largestScript
 }
 
 // namesCommand reports whether a key's value is a command that git starts in the

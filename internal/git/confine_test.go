@@ -69,7 +69,9 @@ func TestAFilterNeverRunsFromTheTreeWhateverTheCommand(t *testing.T) {
 	s.git("add", "-A")
 	ran.plant(t, s.Tree, "clean.sh", "cat")
 
-	must(s.SaveStray(testContext(t), s.Base))
+	check(t, os.WriteFile(filepath.Join(s.Admin, "index.lock"), nil, 0o600))
+	saved := must(s.SaveStray(testContext(t), s.Base))
+	equal(t, "what was staged", must(s.Repo.Shared().Line(testContext(t), "cat-file", "blob", saved.Index+":b")), "b")
 	check(t, s.AsRepo().Git().Run(testContext(t), "status"))
 	ran.silent(t)
 }

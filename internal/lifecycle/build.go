@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/provider"
@@ -241,6 +242,9 @@ func (m *Manager) scrap(ctx context.Context, s *slot) error {
 // unregister takes trees out of git's list, or hands adopted ones back.
 func unregister(ctx context.Context, w record.Workspace, units []git.Unit) error {
 	var errs []error
+	if !w.Owned {
+		errs = append(errs, private.Unseal(units))
+	}
 	for _, u := range slices.Backward(units) {
 		if w.Owned {
 			errs = append(errs, u.Unregister(ctx))

@@ -104,7 +104,7 @@ func (m *Manager) handOver(ctx context.Context, s *slot) error {
 		return err
 	}
 	w := s.lease.Record()
-	errs := []error{m.state.Unlink(w)}
+	errs := []error{m.state.Unlink(w), private.Unseal(w.Units)}
 	for _, u := range w.Units {
 		errs = append(errs, u.Release(ctx), u.Unlock(lockReason(w)))
 	}

@@ -34,6 +34,9 @@ type ledger struct {
 	Said string `json:"said,omitempty"`
 	// Reowned means that the inside's index has been through [unit.reown].
 	Reowned bool `json:"reowned,omitempty"`
+	// HeldFor is the hook for which the host's index is locked, once the user has
+	// been told.
+	HeldFor string `json:"held_for,omitempty"`
 }
 
 type side struct {

@@ -36,6 +36,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		if err := u.awaitInside(ctx); err != nil {
 			return err
 		}
+		defer u.holdIndex(ctx) // reading the host lets it go
 		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
 			return err
 		}

@@ -41,7 +41,10 @@ func Unseal(units []git.Unit) error {
 	var errs []error
 	for _, u := range units {
 		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), units) }
-		err := onHost(u, func(d *gitdir.Dir) error { return d.SealOnly(foreign) })
+		err := onHost(u, func(d *gitdir.Dir) error {
+			d.FreeIndex()
+			return d.SealOnly(foreign)
+		})
 		if !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
 		}

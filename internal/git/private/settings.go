@@ -32,6 +32,10 @@ type sources struct {
 	LargeUploads string `json:"large_uploads,omitempty"`
 	// Partial means that a remote has promised objects which may be missing.
 	Partial bool `json:"partial,omitempty"`
+	// IndexHooks are the tree's files that git may run when it writes the index,
+	// as of the configuration's Stamp.
+	IndexHooks []string `json:"index_hooks,omitempty"`
+	Stamp      string   `json:"stamp,omitempty"`
 }
 
 type setting struct{ key, value string }
@@ -117,12 +121,13 @@ func splitKey(key string) (section, subsection, name string) {
 
 // readSettings returns the private directory's config file.
 func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
+	stamp := u.AsRepo().RulesStamp(ctx)
 	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
 	if err != nil {
 		return nil, sources{}, err
 	}
 	env := caller.Env(ctx)
-	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs")}
+	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
 	if home := env.Get("HOME"); home != "" || env.Get("XDG_CONFIG_HOME") != "" {
 		dir := cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 		from.Excludes, from.Attributes = filepath.Join(dir, "git", "ignore"), filepath.Join(dir, "git", "attributes")

@@ -159,6 +159,7 @@ func request[T any](u *unit, arg T) wire.GitRequest[T] {
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
 func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
+	defer u.holdIndex(ctx)
 	u.reown(ctx, first)
 	obstacle, err := u.attempt(ctx, first)
 	if obstacle != "" && obstacle != u.Said {

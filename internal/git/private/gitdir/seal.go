@@ -47,3 +47,13 @@ func (d *Dir) rewriteIndex(ix *index.Index) error {
 	defer lock.Release()
 	return lock.Commit()
 }
+
+// HoldIndex keeps git from writing the index until the next [Dir.Look] or
+// [Dir.LockIndex].
+func (d *Dir) HoldIndex() error {
+	_, err := d.lock("index", []byte("berth holds this so that git status runs no hook that a sandbox wrote\n"))
+	return err
+}
+
+// FreeIndex ends [Dir.HoldIndex].
+func (d *Dir) FreeIndex() { d.unlockOwn("index") }
