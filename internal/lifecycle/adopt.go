@@ -73,7 +73,7 @@ func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, n
 	if err != nil {
 		return w, err
 	}
-	w.Scope, w.Request = u.Repo.CommonDir, api.CreateRequest{Name: name, Dir: dir}
+	w.Scope, w.Request = u.Repo.CommonDir, api.CreateRequest{Name: name, Dir: dir, Sandbox: env.Get("BERTH_SANDBOX")}
 	w.Repos = []record.Repo{{
 		Repo: api.Repo{
 			ID: repoID(u.Repo, nil), Root: cmp.Or(u.Repo.Root, u.Repo.CommonDir), Path: dir,
