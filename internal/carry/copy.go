@@ -25,7 +25,7 @@ import (
 // size, mode and time are equal already, and never touches one that the tree
 // tracks. It follows no link on either side, so the source may be a sandbox's
 // tree; the destination must not be in a sandbox's hands.
-func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, gentle bool) (done given, err error) {
+func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (done given, err error) {
 	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
 	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
@@ -40,7 +40,7 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, ge
 		return done, err
 	}
 	c.group, c.ctx = errgroup.WithContext(ctx)
-	if c.group.SetLimit(2 * runtime.GOMAXPROCS(0)); gentle {
+	if c.group.SetLimit(2 * runtime.GOMAXPROCS(0)); job.Gentle {
 		c.group.SetLimit(0)
 	}
 	for _, name := range plan.Dependencies {
@@ -50,6 +50,9 @@ func copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit, ge
 		err = errors.Join(err, c.share(func() error { return c.top(name, nil) }))
 	}
 	if err := cmp.Or(c.group.Wait(), err); err != nil {
+		return done, err
+	}
+	if err := c.backdate(plan.Files, job.Latest); err != nil {
 		return done, err
 	}
 	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {

@@ -14,9 +14,9 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// Stale says which of a plan's dependency directories were not installed from
-// the lock files that a tree has.
-func Stale(plan Plan, tree string) (notes []string) {
+// stale returns the lock files of a tree that a plan's dependency directories
+// were not installed from, with a note on each.
+func stale(plan Plan, tree string) (unmet, notes []string) {
 	for _, dir := range plan.Dependencies {
 		locks := []string{"uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements.txt"}
 		if path.Base(dir) == nodeModules {
@@ -38,11 +38,12 @@ func Stale(plan Plan, tree string) (notes []string) {
 				why = pipDifference(plan.Root, dir, wanted)
 			}
 			if why != "" {
+				unmet = append(unmet, name)
 				notes = append(notes, fmt.Sprintf("the carried %s does not match the lock file %s (%s); install again in the workspace, or let berth init write a set-up step", git.Quote(dir), git.Quote(name), why))
 			}
 		}
 	}
-	return notes
+	return unmet, notes
 }
 
 func sameText(a, b []byte) bool {

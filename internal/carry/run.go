@@ -10,6 +10,7 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -30,6 +31,8 @@ type Job struct {
 	Except []string
 	// OnlyDependencies is for a tree whose files come from a checkpoint.
 	OnlyDependencies bool
+	// Ahead is true for a spare, whose commit is not yet the workspace's.
+	Ahead bool
 	// Nothing says that the source is known to have nothing to carry, which
 	// saves searching it.
 	Nothing bool
@@ -40,6 +43,9 @@ type Job struct {
 	Ledger string
 	// Lookout, if set, makes a repeat with an unchanged source nearly free.
 	Lookout Lookout
+	// Latest, unless it is zero, is the newest time that the carried files may
+	// have, the dependencies aside.
+	Latest time.Time
 	// Gentle does the copying on the calling thread alone.
 	Gentle bool
 }
@@ -125,7 +131,11 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		result.Bound = result.Bound || l[unit.Rel].Bound
 		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
 		if job.From == nil {
-			result.Notes = append(result.Notes, Stale(plan, unit.Tree)...)
+			locks, notes := stale(plan, unit.Tree)
+			result.Notes = append(result.Notes, notes...)
+			if !job.Ahead {
+				touch(unit.Tree, locks)
+			}
 		}
 	}
 	return result, nil
@@ -203,7 +213,7 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (no
 	if err := l.write(job.Ledger); err != nil {
 		return nil, err
 	}
-	copied, err := copyPlan(ctx, plan, unwanted, unit, job.Gentle)
+	copied, err := job.copyPlan(ctx, plan, unwanted, unit)
 	if err != nil {
 		return nil, err
 	}

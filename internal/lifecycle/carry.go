@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/internal/spare"
+	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/store"
 )
 
@@ -36,6 +37,7 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err er
 	job := carry.Job{
 		Units: w.Units, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
 		OnlyDependencies: w.Intent.Op != opNew, Foreign: !p.Capabilities().HostTools, Ledger: w.Dir.Carried(), Lookout: &m.lookout,
+		Latest: statedir.BeforeBirth(w.Dir),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == opFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {

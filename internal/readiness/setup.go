@@ -127,7 +127,11 @@ func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error
 var errNoEntry = errors.New("the cache has no such entry")
 
 func (s *setups) restore(ctx context.Context, setup contract.Setup, entry *setupcache.Entry) error {
-	archive, err := entry.Open(string(s.Host.Lease().Record().Dir))
+	present, _, err := s.outputs(ctx, setup)
+	if err != nil {
+		return err
+	}
+	archive, err := entry.Open(s.Host.Lease().Record().Dir, len(present) > 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoEntry
 	} else if err != nil {

@@ -23,6 +23,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/carry"
+	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/statedir"
 )
 
 const (
@@ -132,7 +134,11 @@ func (s *sieve) Write(p []byte) (int, error) {
 // links and text files that named the origin name dir instead. The error for an
 // entry that has not been filled matches [fs.ErrNotExist]. Damage shows as a
 // failed read.
-func (e *Entry) Open(dir string) (io.ReadCloser, error) {
+//
+// The outputs were built from another tree's sources, so they are dated before
+// this tree's. Those that are replacing others are dated now, for what has been
+// built from the others is out of date.
+func (e *Entry) Open(dir record.Dir, replacing bool) (io.ReadCloser, error) {
 	file, err := os.Open(e.path)
 	if err != nil {
 		return nil, err
@@ -141,12 +147,28 @@ func (e *Entry) Open(dir string) (io.ReadCloser, error) {
 	reader, writer := io.Pipe()
 	go func() {
 		defer file.Close()
-		writer.CloseWithError(unpack(writer, file, dir))
+		writer.CloseWithError(unpack(writer, file, string(dir), dating(dir, replacing)))
 	}()
 	return reader, nil
 }
 
-func unpack(w io.Writer, file io.Reader, dir string) error {
+// dating returns what gives an archive's member its time. Installed packages
+// keep theirs, by which Python and bundlers know that their caches still hold.
+func dating(dir record.Dir, replacing bool) func(*tar.Header) {
+	now, latest := time.Now(), statedir.BeforeBirth(dir)
+	return func(h *tar.Header) {
+		switch name := "/" + h.Name; {
+		case strings.Contains(name, "/site-packages/"):
+		case replacing:
+			h.ModTime = now
+		case strings.Contains(name, "/node_modules/"):
+		case !latest.IsZero() && h.ModTime.After(latest):
+			h.ModTime = latest
+		}
+	}
+}
+
+func unpack(w io.Writer, file io.Reader, dir string, date func(*tar.Header)) error {
 	plain, err := zstd.NewReader(file)
 	if err != nil {
 		return err
@@ -169,6 +191,7 @@ func unpack(w io.Writer, file io.Reader, dir string) error {
 		} else if err != nil {
 			return err
 		}
+		date(header)
 		if err := relocate(out, header, in, label.PAXRecords[originRecord], dir); err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/statedir"
 	"github.com/berth/berth/internal/tomlfile"
 )
 
@@ -190,7 +191,7 @@ func (p *Pool) grow(ctx context.Context, cfg config.Config, r Recipe, count int,
 			return err
 		}
 		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, root: &node{}, gentle: gentle}, func(j *job) error {
-			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(stockDir(j.dir), 0o700))
+			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(stockDir(j.dir), 0o700), statedir.MarkBirth(j.dir))
 		})
 		if err != nil {
 			return err
@@ -307,7 +308,7 @@ func move(from, to record.Dir) error {
 		return err
 	}
 	crashpoint.Reach("rm.recycled")
-	for _, file := range []func(record.Dir) string{stockDir, checkpoint.BaselineFile, record.Dir.Carried} {
+	for _, file := range []func(record.Dir) string{stockDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.BirthFile} {
 		if err := os.Rename(file(from), file(to)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

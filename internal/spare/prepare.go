@@ -138,7 +138,7 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 	crashpoint.Reach("spare.checked-out")
 	carried, err := carry.Run(ctx, carry.Job{
 		Units: units, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
-		OnlyDependencies: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
+		OnlyDependencies: true, Ahead: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
 	})
 	if err != nil {
 		return done, nil, err
@@ -245,7 +245,7 @@ func (j *job) unpack(ctx context.Context, cache setupcache.Cache, u *unpacker) (
 	if err != nil {
 		return err
 	}
-	archive, err := entry.Open(string(j.dir))
+	archive, err := entry.Open(j.dir, false)
 	if entry.Unlock(); err != nil {
 		return err
 	}

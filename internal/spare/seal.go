@@ -131,7 +131,7 @@ func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
 
 // era is what a seal must begin with to be trusted. The number is raised when
 // trees that an earlier release sealed may be wrong.
-func era() string { return "2 " + bootID() }
+func era() string { return "3 " + bootID() }
 
 func (n *node) write(dir record.Dir, era string) error { return n.writeTo(sealFile(dir), era) }
 

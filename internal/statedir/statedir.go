@@ -62,6 +62,9 @@ func Furnish(dir record.Dir, workspace string) error {
 			return err
 		}
 	}
+	if err := MarkBirth(dir); err != nil {
+		return err
+	}
 	return os.WriteFile(marker(dir), []byte(workspace), 0o600)
 }
 
