@@ -59,8 +59,8 @@ func (w *Workspace) Revive(ctx context.Context) error {
 	return w.rt.manager.Revive(ctx, w.key)
 }
 
-// Forget deletes the record and the saved work, and leaves trees and branches
-// alone. It fails with unsaved if that would drop unmerged work.
+// Forget deletes the record and the saved work. Unless the request discards, it
+// leaves trees and branches alone, and fails with unsaved if there is unmerged work.
 func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
 	return w.rt.manager.Forget(ctx, w.key, req)
 }

@@ -2,6 +2,7 @@ package berth
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -14,6 +15,7 @@ import (
 //
 // Closing a run removes the workspace that was made for it, with its work saved
 // for [Workspace.Revive]. One that had the name already is resumed, and kept.
+// A run that fails to be placed leaves no empty workspace behind.
 // A run's Environment is a [*Workspace].
 func (rt *Runtime) Placement(dir string) runenv.Placement {
 	return runenv.Placement{
@@ -43,6 +45,11 @@ func (rt *Runtime) place(ctx context.Context, dir string, req runenv.Request) (r
 	if err != nil && !fault.Is(err, fault.NotFound) {
 		return runenv.Made{}, err
 	}
+	if req.ResumeDir != "" {
+		if err := checkResumable(ctx, before, req); err != nil {
+			return runenv.Made{}, err
+		}
+	}
 	ws, err := create()
 	if err != nil {
 		return runenv.Made{}, err
@@ -53,6 +60,36 @@ func (rt *Runtime) place(ctx context.Context, dir string, req runenv.Request) (r
 			_, err := ws.Remove(ctx, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})
 			return err
 		}
+		made.Abandon = func(ctx context.Context) error {
+			if ws.untouched(ctx) { // kept, it would hide a saved workspace of its name
+				return ws.Forget(ctx, api.ForgetRequest{Discard: true})
+			}
+			return made.Destroy(ctx)
+		}
 	}
 	return made, nil
+}
+
+// checkResumable refuses to resume a run in a new workspace, which would lack its
+// work. Found is the workspace that has the task's name, or nil.
+func checkResumable(ctx context.Context, found *Workspace, req runenv.Request) error {
+	refusal := fault.New(fault.Mismatched, "%s has no workspace to resume in %s; nothing was made", req.Task, req.ResumeDir)
+	if found == nil {
+		return refusal.WithHint("start a new run, without a directory to resume")
+	}
+	info, err := found.Info(ctx)
+	if err == nil && info.State == api.Closed {
+		return refusal.WithHint("its work is saved: bring it back with berth revive %s, and resume in its new path", req.Task)
+	}
+	return err
+}
+
+// untouched reports whether a workspace is known to be as it was made.
+func (w *Workspace) untouched(ctx context.Context) bool {
+	// A checkpoint takes in what was written from outside.
+	if _, err := w.Checkpoint(ctx, api.CheckpointRequest{}); err != nil {
+		return false
+	}
+	log, err := w.Log(ctx, api.LogRequest{})
+	return err == nil && !slices.ContainsFunc(log.Checkpoints, func(c api.Checkpoint) bool { return c.Kind != api.CheckpointCreated })
 }

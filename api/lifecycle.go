@@ -70,8 +70,12 @@ type Trashed struct {
 
 // ForgetRequest deletes a workspace's record and its saved work.
 type ForgetRequest struct {
-	// Discard permits dropping saved work that has not been merged.
+	// Discard drops work that has not been merged: what was saved, the trees, and
+	// the commits on a branch of berth's own.
 	Discard bool `json:"discard,omitempty"`
+	// Trees deletes the trees of a workspace that is in use, which otherwise stay
+	// as ordinary worktrees. Discard implies it, and berth serve always sets it.
+	Trees bool `json:"trees,omitempty"`
 }
 
 // VerifyRequest checks that a workspace is still what its record says.

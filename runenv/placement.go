@@ -46,9 +46,8 @@ func (p Placement) Prepare(ctx context.Context, req Request, acquire ...func(con
 	if p.Incident == nil {
 		run.stack.Incident = func(string, error) {}
 	}
-	prepared := false
 	defer func() {
-		if !prepared {
+		if !run.began.Load() {
 			run.stack.Unwind(ctx)
 		}
 	}()
@@ -63,7 +62,7 @@ func (p Placement) Prepare(ctx context.Context, req Request, acquire ...func(con
 			return nil, err
 		}
 	}
-	prepared = true
+	run.began.Store(true)
 	return run, nil
 }
 
@@ -106,7 +105,7 @@ func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isol
 	fence := resolve(p.Root)
 	borrowed := holds(root, req.ParentDir) || holds(root, fence) || p.Static != nil && holds(root, p.Static.Path())
 	if made.Destroy != nil && !borrowed {
-		run.own(made.Destroy)
+		run.own(made)
 	}
 	run.Environment, run.source = made.Environment, FromFactory
 	if root == "" {

@@ -15,6 +15,8 @@ type Run struct {
 	Environment
 	source Source
 	owned  atomic.Bool
+	// began is true once the run has been handed out.
+	began atomic.Bool
 
 	mu    sync.Mutex
 	stack unwind.Stack
@@ -50,12 +52,16 @@ func (r *Run) Close(ctx context.Context) error {
 		WithHint("the placement's Incident hook was told which steps failed")
 }
 
-func (r *Run) own(destroy func(context.Context) error) {
+func (r *Run) own(made Made) {
 	r.owned.Store(true)
 	r.Defer("destroy the environment", func(ctx context.Context) error {
-		if !r.Owned() {
+		switch {
+		case !r.Owned():
 			return nil
+		case made.Abandon != nil && !r.began.Load():
+			return made.Abandon(ctx)
+		default:
+			return made.Destroy(ctx)
 		}
-		return destroy(ctx)
 	})
 }

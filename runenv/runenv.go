@@ -63,6 +63,9 @@ type Made struct {
 	// Destroy undoes what the factory did. It is nil when the factory found
 	// the environment instead of making it.
 	Destroy func(context.Context) error
+	// Abandon, if set, takes the place of Destroy when the run never began,
+	// because [Placement.Prepare] failed.
+	Abandon func(context.Context) error
 }
 
 // stub is the environment of a run that has none.

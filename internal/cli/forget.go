@@ -15,13 +15,14 @@ func (a *app) forgetCommand() *cobra.Command {
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:   "forget [NAME]",
 		Short: "Delete a workspace's record and saved work",
-		Long: `Delete a workspace's record and saved work for good. Trees and branches are left
-alone. If unmerged work would be dropped, it asks first; with nobody to ask, it
-refuses.`,
+		Long: `Delete a workspace's record and saved work for good. If all of it has been
+merged, a tree that is still there stays, as an ordinary worktree. Otherwise it
+asks first, and with nobody to ask it refuses. Discarding also deletes the tree
+and the branch that berth made, unless you have moved or checked out that branch.`,
 		Example:           "berth forget fix",
 		ValidArgsFunction: a.completeNames(func(api.Workspace) bool { return true }),
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runForget(ctx, ws, req) })
-	cmd.Flags().BoolVar(&req.Discard, "discard", false, "drop unmerged work without asking")
+	cmd.Flags().BoolVar(&req.Discard, "discard", false, "drop unmerged work, the tree and berth's branch without asking")
 	return cmd
 }
 
@@ -34,7 +35,7 @@ func (a *app) runForget(ctx context.Context, ws *client.Workspace, req api.Forge
 	}
 	err = ws.Forget(ctx, req)
 	if fault.Is(err, fault.Unsaved) && !req.Discard && a.interactive() {
-		if req.Discard, err = a.confirm(ctx, oneLine(err.Error())+"\nDrop that work for good?"); err != nil {
+		if req.Discard, err = a.confirm(ctx, oneLine(err.Error())+"\nDrop that work for good, with its tree and berth's branch?"); err != nil {
 			return err
 		} else if !req.Discard {
 			return fault.New(fault.Unsaved, "%s was kept", w.Name)

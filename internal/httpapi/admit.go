@@ -54,6 +54,9 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 			return err
 		}
 	}
+	if forget, ok := in.(*api.ForgetRequest); ok {
+		forget.Trees = true // nobody could reach one that was left here
+	}
 	if x.op.owned == "" {
 		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
 			return err

@@ -16,8 +16,9 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Forget deletes a record and its saved work. A tree that is still there
-// becomes an ordinary worktree of the user's, and branches stay.
+// Forget deletes a record and its saved work. Unless the request says otherwise,
+// a tree that is still there becomes an ordinary worktree of the user's, and
+// branches stay.
 func (m *Manager) Forget(ctx context.Context, key store.Key, req api.ForgetRequest) error {
 	s, err := m.hold(ctx, key)
 	if err != nil {
@@ -40,10 +41,18 @@ func (m *Manager) Forget(ctx context.Context, key store.Key, req api.ForgetReque
 		}
 	}
 	w := s.lease.Record()
-	if w.State != api.Closed {
-		if err := m.handOver(ctx, s); err != nil {
-			return err
-		}
+	switch {
+	case w.State == api.Closed:
+	case req.Discard || req.Trees:
+		err = m.deleteTrees(ctx, s)
+	default:
+		err = m.handOver(ctx, s)
+	}
+	if err == nil && req.Discard {
+		err = discardBranches(ctx, s.lease.Record())
+	}
+	if err != nil {
+		return err
 	}
 	if err := m.bin(w).Delete(); err != nil {
 		return err
@@ -71,7 +80,7 @@ func (m *Manager) checkMerged(ctx context.Context, s *slot) error {
 	if w := s.lease.Record(); w.State == api.Closed {
 		return judge(w.Unmerged)
 	}
-	refusal = refusal.WithHint("keep it:     berth merge %s\nor drop it:  berth forget --discard %s   (the tree and the branch stay)", name, name)
+	refusal = refusal.WithHint("keep it:     berth merge %s\nor drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
 	o, err := m.resume(ctx, s)
 	if err != nil {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()

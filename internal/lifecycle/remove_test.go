@@ -242,17 +242,16 @@ func TestNameCanBeUsedAgainAfterRemoval(t *testing.T) {
 func TestForgetLeavesTreesAndBranches(t *testing.T) {
 	r, repo := start(t, "")
 	ws := r.New(repo, "fix")
-	r.Sh(ws, "git commit -q --allow-empty -m Work; echo x > a.txt")
-	berthtest.Fails(t, ws.Forget(r.Ctx, api.ForgetRequest{}), fault.Unsaved)
-	r.Sh(ws, "true")
-	berthtest.Must(t, ws.Forget(r.Ctx, api.ForgetRequest{Discard: true}))
+	r.Sh(ws, "git commit -q --allow-empty -m Work")
+	gittest.Git(t, repo, "merge", "-q", "berth/fix")
+	berthtest.Must(t, ws.Forget(r.Ctx, api.ForgetRequest{}))
 	_, err := r.GC(r.Ctx)
 	berthtest.Must(t, err)
 
 	_, err = r.Find(r.Ctx, repo, "fix")
 	berthtest.Fails(t, err, fault.NotFound)
 	equal(t, "anchors", gittest.Git(t, repo, "for-each-ref", "refs/berth", "refs/berth-*"), "")
-	equal(t, "the tree", gittest.Git(t, ws.Path(), "status", "--porcelain"), " M a.txt")
+	equal(t, "the tree", gittest.Git(t, ws.Path(), "status", "--porcelain"), "")
 	gittest.Git(t, repo, "worktree", "remove", "--force", ws.Path())
 	equal(t, "the branch", gittest.Git(t, repo, "log", "-1", "--format=%s", "berth/fix"), "Work")
 }
