@@ -32,6 +32,7 @@ func (l *Log) caches() (folders []string) {
 			folders = append(folders, path)
 		}
 	}
+	slices.Sort(folders)
 	return folders
 }
 

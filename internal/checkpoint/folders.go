@@ -3,14 +3,12 @@ package checkpoint
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/scan"
 	"github.com/berth/berth/internal/wire"
 	"github.com/berth/berth/store"
 )
@@ -73,21 +71,6 @@ func (a Archive) folders(ctx context.Context) (saved savedFolders, _ error) {
 		return savedFolders{}, nil
 	}
 	return saved, nil
-}
-
-// CacheFolders lists the directories that the latest checkpoint skips as caches.
-func (l *Log) CacheFolders(ctx context.Context) (paths []string, _ error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return nil, err
-	}
-	for _, path := range slices.Sorted(maps.Keys(l.skipped)) {
-		if l.skipped[path] == scan.Rebuildable && !l.leftOut(path) {
-			paths = append(paths, path)
-		}
-	}
-	return paths, nil
 }
 
 // part is one archive's worth of [Folders].

@@ -186,7 +186,7 @@ func (o *Owner) refill(ctx context.Context) (spent store.Change, _ api.Event, _ 
 	if err != nil {
 		return spent, event, err
 	}
-	had, err := o.checkpoints.CacheFolders(ctx)
+	had, err := o.checkpoints.Caches(ctx)
 	if err != nil {
 		return spent, event, err
 	}

@@ -18,9 +18,6 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// keepRemoved is how long the caches of a removed sandbox stay in the store.
-const keepRemoved = 7 * 24 * time.Hour
-
 // origins knows which of a sandbox's caches berth can produce again: those that
 // its first set-up left, for as long as nothing in any of them changes.
 type origins struct {
@@ -52,7 +49,7 @@ func (o *Owner) noteMade(ctx context.Context) {
 	if !o.separate() || g.used {
 		return
 	}
-	caches, err := o.checkpoints.CacheFolders(ctx)
+	caches, err := o.checkpoints.Caches(ctx)
 	if caches = without(caches, g.unpacked); err != nil || len(caches) == 0 {
 		return
 	}
@@ -69,7 +66,7 @@ func (o *Owner) lastChange(ctx context.Context, paths []string) (int64, error) {
 // sortCaches tells the caches that have to be kept from those that can be made
 // again. Set-up may overwrite any that it made, so it is all of those or none.
 func (o *Owner) sortCaches(ctx context.Context) (keep, rebuild []string, _ error) {
-	caches, err := o.checkpoints.CacheFolders(ctx)
+	caches, err := o.checkpoints.Caches(ctx)
 	g := &o.origins
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -226,7 +223,7 @@ func (o *Owner) KeepCaches(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	expires := time.Now().Add(keepRemoved)
+	expires := time.Now().Add(time.Duration(o.Config().Trash.Keep))
 	unsaved, err := o.checkpoints.SaveFolders(ctx, checkpoint.Folders{Caches: keep, Expires: expires})
 	switch {
 	case err != nil:
