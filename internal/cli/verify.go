@@ -17,7 +17,8 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [NAME]",
 		Short: "Check that a workspace is still what its record says",
 		Long: `Check that each tree is there, known to git, on its branch, and in the
-repository that was recorded.`,
+repository that was recorded. Look for missing git objects, and put back those
+that berth or the sandbox still has.`,
 		Example: `berth verify fix
 berth verify fix --head "$(git rev-parse berth/fix)"`,
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {

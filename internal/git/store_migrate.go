@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/berth/berth/internal/crashpoint"
 )
 
 // MoveIntoStore gives a store to a unit from before there were any, whose
@@ -52,7 +50,6 @@ func (u Unit) MoveIntoStore(ctx context.Context, stores string) (Unit, error) {
 	if err := syncTree(u.Repo.Store); err != nil {
 		return u, err
 	}
-	crashpoint.Reach("store.copied")
 	return u, u.Repo.UpdateRefs(ctx, updates...)
 }
 

@@ -75,8 +75,7 @@ func (r Repo) rewrite(ctx context.Context, stored contents, packs []pack, loose 
 // between receiving objects and anchoring them.
 func (u Unit) PruneStore(ctx context.Context) error {
 	r := u.Repo
-	stamp := filepath.Join(r.Store, "pruned")
-	if r.Store == "" || !exists(r.Store) || !exists(r.CommonDir) || young(stamp) {
+	if !u.PruneDue() {
 		return nil
 	}
 	lock, err := lockDir(ctx, r.Store)
@@ -115,7 +114,7 @@ func (u Unit) PruneStore(ctx context.Context) error {
 		}
 	}
 	if len(packs)+len(loose) == 0 {
-		return nil
+		return r.finishPruning()
 	}
 	reached, err := r.reach(ctx, r.Shared(), append(roots, without(u.Base)...))
 	if Exited(err, 128) {
@@ -133,11 +132,30 @@ func (u Unit) PruneStore(ctx context.Context) error {
 	if err := r.rewrite(ctx, stored, packs, loose, func(id string) bool { return needed[id] }); err != nil {
 		return err
 	}
-	return errors.Join(r.sweepStore(), os.WriteFile(stamp, nil, 0o666))
+	return r.finishPruning()
 }
 
-// sweepStore deletes what a killed git or berth left half written.
-func (r Repo) sweepStore() error {
+// PruneDue reports whether [Unit.PruneStore] may find anything to delete.
+func (u Unit) PruneDue() bool {
+	r := u.Repo
+	if r.Store == "" || !exists(r.Store) || !exists(r.CommonDir) || young(r.pruneStamp()) {
+		return false
+	}
+	last, err := os.Stat(r.pruneStamp())
+	if err != nil {
+		return true
+	}
+	return slices.ContainsFunc([]string{r.anchorDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}, func(dir string) bool {
+		info, err := os.Stat(dir)
+		return err == nil && info.ModTime().After(last.ModTime().Add(-pruneGrace))
+	})
+}
+
+func (r Repo) pruneStamp() string { return filepath.Join(r.Store, "pruned") }
+
+// finishPruning deletes what a killed git or berth left half written, and notes
+// the time.
+func (r Repo) finishPruning() error {
 	var errs []error
 	for _, pattern := range []string{"objects/tmp_*", "objects/*/tmp_*"} {
 		names, err := fs.Glob(os.DirFS(r.Store), pattern)
@@ -148,7 +166,7 @@ func (r Repo) sweepStore() error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, os.WriteFile(r.pruneStamp(), []byte("\n"), 0o666))...)
 }
 
 func young(path string) bool {

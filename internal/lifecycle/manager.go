@@ -62,6 +62,8 @@ type Manager struct {
 	reclaiming sync.Mutex
 	warming    sync.Mutex
 	close      func() error
+	// anchorsMoved holds the tenants that moveOldAnchors has seen to.
+	anchorsMoved sync.Map
 }
 
 // Open starts a manager.

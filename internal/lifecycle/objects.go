@@ -8,7 +8,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/record"
 	"github.com/berth/berth/store"
@@ -34,6 +34,7 @@ func ownUnits(w *record.Workspace) (units []*git.Unit) {
 // openStores sees to it that each unit has a store. A workspace from before there
 // were stores has its anchors moved out of the repository.
 func (m *Manager) openStores(ctx context.Context, s *slot) error {
+	m.moveOldAnchors(ctx, s.key.Tenant)
 	w := s.lease.Record()
 	w.Units, w.Intent.Like = slices.Clone(w.Units), slices.Clone(w.Intent.Like)
 	moved := false
@@ -50,18 +51,39 @@ func (m *Manager) openStores(ctx context.Context, s *slot) error {
 	if !moved {
 		return nil
 	}
-	crashpoint.Reach("store.moved")
 	return s.lease.Update(ctx, func(now *record.Workspace) { now.Units, now.Intent.Like = w.Units, w.Intent.Like })
+}
+
+// moveOldAnchors gives stores, in the background, to the tenant's workspaces that
+// nobody may ever use again. It does that once; berth gc tries again.
+func (m *Manager) moveOldAnchors(ctx context.Context, tenant string) {
+	if _, done := m.anchorsMoved.LoadOrStore(tenant, true); done {
+		return
+	}
+	m.later("move old anchors out of their repositories", func() error {
+		ctx := caller.WithEnv(context.Background(), caller.Env(ctx))
+		all, err := m.all(ctx, store.Query{Tenant: tenant})
+		for _, w := range slices.DeleteFunc(all, hasStores) {
+			if _, failure := m.withStores(ctx, w.Key); !fault.Is(failure, fault.Busy) {
+				err = errors.Join(err, failure)
+			}
+		}
+		return err
+	})
+}
+
+func hasStores(w record.Workspace) bool {
+	return !slices.ContainsFunc(w.Units, func(u git.Unit) bool { return u.Repo.Store == "" })
 }
 
 // withStores is [Manager.Get] for a caller that makes git objects, and may need
 // no lease for anything else.
 func (m *Manager) withStores(ctx context.Context, key store.Key) (record.Workspace, error) {
 	w, err := m.Get(ctx, key)
-	if err != nil || !slices.ContainsFunc(w.Units, func(u git.Unit) bool { return u.Repo.Store == "" }) {
+	if err != nil || hasStores(w) {
 		return w, err
 	}
-	s, err := m.hold(ctx, key)
+	s, err := m.holdWith(ctx, key, m.settings.LastValid())
 	if err != nil {
 		return w, err
 	}
@@ -90,6 +112,9 @@ func (m *Manager) collectStores(ctx context.Context, tenant string, kept *[]stri
 		return err
 	}
 	for _, w := range all {
+		if hasStores(w) && !slices.ContainsFunc(w.Units, git.Unit.PruneDue) {
+			continue
+		}
 		err := m.collectStore(ctx, w.Key)
 		if err != nil && !fault.Is(err, fault.Busy) && !fault.Is(err, fault.NotFound) {
 			*kept = append(*kept, fmt.Sprintf("the git objects of %s: %v", w.Name, err))

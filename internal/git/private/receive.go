@@ -29,7 +29,9 @@ func (u *unit) receive(ctx context.Context, needed map[string]string, optional [
 	if err != nil {
 		return nil, err
 	}
-	if lacking := slices.DeleteFunc(slices.Clone(wanted), func(id string) bool { return types[id] != "" }); len(lacking) > 0 {
+	// After a failure the host may have an object and lack what that reaches.
+	lacking := slices.DeleteFunc(slices.Clone(wanted), func(id string) bool { return types[id] != "" && u.unread == nil })
+	if len(lacking) > 0 {
 		if err := u.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
 		}

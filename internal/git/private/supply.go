@@ -44,6 +44,11 @@ type supply struct {
 
 // offerSupply starts the unit's supply if it needs one.
 func (u *unit) offerSupply(ctx context.Context) error {
+	if u.supply == nil && u.Sources.LargeFilter {
+		if err := u.publishLargeFiles(); err != nil {
+			return err
+		}
+	}
 	env := caller.Env(ctx)
 	large := u.Sources.LargeFilter && isDir(filepath.Join(u.Sources.LargeFiles, "objects"))
 	if u.supply == nil {
