@@ -28,7 +28,8 @@ type Checkpoint struct {
 	// Live is true when background processes were running, so that it may
 	// hold a file in the middle of being written.
 	Live bool `json:"live,omitempty"`
-	// Git is true when HEAD or the index changed since the checkpoint before.
+	// Git is true when HEAD, the index, a branch, a tag or the stash changed
+	// since the checkpoint before.
 	Git bool `json:"git,omitempty"`
 	// Changed counts the paths that changed since then. Files has the first
 	// hundred.

@@ -185,7 +185,7 @@ func (l *Log) drop(ctx context.Context, ids map[int64]bool) error {
 			if h, err = l.merge(ctx, l.history[start:i+1]); err != nil {
 				return err
 			}
-			h.Git = !slices.Equal(h.States, kept[len(kept)-1].States)
+			h.Git = gitChanged(kept[len(kept)-1].States, h.States)
 			item, err := h.put()
 			if err != nil {
 				return err

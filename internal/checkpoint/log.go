@@ -18,11 +18,13 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Git reads and sets the HEAD and index of a workspace's units.
+// Git reads and sets the HEAD, index and private refs of a workspace's units.
 type Git interface {
 	Sync(ctx context.Context) ([]git.State, error)
 	// Restore has changed nothing when it fails with busy or mismatched.
 	Restore(ctx context.Context, states []git.State) error
+	// UndoRefs returns the present's Refs, less what changed between two states.
+	UndoRefs(ctx context.Context, present, before, after git.State) (string, error)
 	// Prune lets go of the objects of every earlier state but these.
 	Prune(ctx context.Context, keep []git.State) error
 }
@@ -223,7 +225,7 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 	}()
 	h.ID, h.Time = 1, time.Now()
 	if len(l.history) > 0 {
-		h.ID, h.Git = l.latest().ID+1, !slices.Equal(h.States, l.latest().States)
+		h.ID, h.Git = l.latest().ID+1, gitChanged(l.latest().States, h.States)
 	}
 	if l.afresh {
 		h.Afresh, h.Kind, h.Step = true, api.CheckpointCreated, "saved afresh after damage"

@@ -180,10 +180,12 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	if err != nil {
 		return r, err
 	}
-	r.target, r.states = l.history[i], l.history[i].States
+	r.target, r.states = l.history[i], fillRefs(l.history[i].States, l.latest().States)
 	var target map[string]version
 	if undo {
-		r.states = undoStates(l.latest().States, l.history[i-1].States, r.target.States)
+		if r.states, err = l.undoStates(ctx, l.history[i-1].States, r.target.States); err != nil {
+			return r, err
+		}
 		target, err = l.before(ctx, l.history[i:i+1])
 	} else {
 		target, err = l.wayBack(ctx, i)
@@ -198,17 +200,6 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	r.plan = l.newPlan(l.present.at, target, false)
 	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err
-}
-
-// undoStates takes back the units that a step changed, and only those.
-func undoStates(present, before, after []git.State) []git.State {
-	states := slices.Clone(present)
-	for _, earlier := range before {
-		if i := slices.IndexFunc(states, func(s git.State) bool { return s.Unit == earlier.Unit }); i >= 0 && !slices.Contains(after, earlier) {
-			states[i] = earlier
-		}
-	}
-	return states
 }
 
 // carryOut sets git before the files, because only git can still refuse.

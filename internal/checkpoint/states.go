@@ -1,8 +1,11 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"github.com/berth/berth/internal/git"
 )
 
 // Tips returns, by unit, the commits that checkpoints have seen the workspace's
@@ -18,4 +21,57 @@ func (a Archive) Tips(ctx context.Context) (map[string][]string, error) {
 		}
 	}
 	return tips, err
+}
+
+// gitChanged compares two checkpoints' states. The first record of the refs,
+// after checkpoints that have none, is no change.
+func gitChanged(before, after []git.State) bool {
+	return !slices.Equal(fillRefs(before, after), after)
+}
+
+// fillRefs gives each state that has no record of the refs that of another.
+func fillRefs(states, from []git.State) []git.State {
+	states = slices.Clone(states)
+	for i, state := range states {
+		other, _ := stateOf(from, state.Unit)
+		states[i].Refs = cmp.Or(state.Refs, other.Refs)
+	}
+	return states
+}
+
+func stateOf(states []git.State, unit string) (git.State, bool) {
+	i := slices.IndexFunc(states, func(s git.State) bool { return s.Unit == unit })
+	if i < 0 {
+		return git.State{}, false
+	}
+	return states[i], true
+}
+
+// undoStates takes back what a step changed in git, and only that: in each unit
+// HEAD with the index, and each ref and stash entry by itself.
+func (l *Log) undoStates(ctx context.Context, before, after []git.State) ([]git.State, error) {
+	states := slices.Clone(l.latest().States)
+	for i, present := range states {
+		earlier, known := stateOf(before, present.Unit)
+		later, _ := stateOf(after, present.Unit)
+		if !known {
+			continue
+		}
+		if earlier.WithoutRefs() != later.WithoutRefs() {
+			states[i] = earlier
+		}
+		var err error
+		switch {
+		case earlier.Refs == "", earlier.Refs == later.Refs, !l.hasUnit(present.Unit):
+			states[i].Refs = present.Refs
+		case later.Refs == present.Refs:
+			states[i].Refs = earlier.Refs
+		default:
+			states[i].Refs, err = l.config.Git.UndoRefs(ctx, present, earlier, later)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
 }

@@ -46,7 +46,7 @@ thinned, and berth restore takes it in place of the id.`,
 func listChanges(w io.Writer, c api.Checkpoint, most int) {
 	listSome(w, c.Files, c.Changed, most, func(f api.FileChange) { field(w, f.Status, "%s", f.Path) })
 	if c.Git {
-		field(w, "git", "HEAD or the index changed")
+		field(w, "git", "HEAD, the index, a ref or the stash changed")
 	}
 }
 

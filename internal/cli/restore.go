@@ -16,8 +16,9 @@ func (a *app) undoCommand() *cobra.Command {
 		Use:        "undo [NAME]",
 		SuggestFor: []string{"revert"},
 		Short:      "Take back the last step that changed something",
-		Long: `Take back what the last command or tool call did to the files, HEAD and the
-index. Repeat it to go further back. Edits that you made to other files stay.
+		Long: `Take back what the last command or tool call did to the files, HEAD, the index,
+and the workspace's own branches, tags and stash. Repeat it to go further back.
+Edits that you made to other files stay.
 
 The workspace's processes are stopped and the present is saved first, so berth
 restore can take an undo back.`,
@@ -36,8 +37,8 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:        "restore [NAME] ID",
 		SuggestFor: []string{"rewind", "rollback", "redo"},
 		Short:      "Go back to a checkpoint",
-		Long: `Take the files, HEAD and the index back to a checkpoint, given by its id or
-label. The workspace's processes are stopped and the present is saved first.
+		Long: `Take the files and git back to a checkpoint, given by its id or label. The
+workspace's processes are stopped and the present is saved first.
 Only what differs is written, and what checkpoints skip is never touched.`,
 		Example: `berth restore fix 4
 berth restore fix "tests pass"`,

@@ -78,4 +78,8 @@ type State struct {
 	Operation string `json:"operation,omitempty"`
 	// Progress is an object with the files that git needs to go on with it.
 	Progress string `json:"progress,omitempty"`
+	// Refs is an object that lists the stash and the refs that were made, moved
+	// or deleted inside the sandbox, or [NoRefs]. It is empty where they were not
+	// recorded, and a restore then leaves them alone.
+	Refs string `json:"refs,omitempty"`
 }

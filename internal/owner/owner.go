@@ -145,7 +145,7 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 	}
 	if o.git, err = private.Open(ctx, private.Config{
 		Guest: o.guest, Units: o.opts.Units, Env: o.instance.Env, Dir: o.Record().Dir.Host(),
-		SeparateFiles: o.separate(), Owns: o.opts.Lease.Check,
+		SeparateFiles: o.separate(), Owns: o.opts.Lease.Check, UsersBranches: o.Record().UsersBranches(),
 	}); err != nil {
 		return err
 	}

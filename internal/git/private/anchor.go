@@ -41,7 +41,7 @@ func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.
 		parents = append(parents, earlier)
 	}
 	for _, s := range states {
-		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress)
+		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress, shelfCommit(s.Refs))
 	}
 	tree, err := u.tree(ctx, trees, nil, "", nil)
 	if err != nil {

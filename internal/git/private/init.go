@@ -121,7 +121,7 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra}
+	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra, Refs: git.NoRefs}
 	if u.Branch != "" {
 		state.Head = u.branch()
 	}
@@ -150,7 +150,7 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})
 	u.Inside = side{Look: inside, State: state}
-	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{})}
+	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{}), ID: git.NoRefs}
 	return &u.ledger, err
 }
 

@@ -157,9 +157,10 @@ func (u *unit) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer,
 	return err
 }
 
-// moveInside gives the private directory a state. Unless it is forced, it moves
-// only what differs from u.Inside, and only if that is still what is there.
-func (u *unit) moveInside(ctx context.Context, to git.State, forced bool, reason string) error {
+// moveInside gives the private directory a state, and a shelf unless that is nil.
+// Unless it is forced, it moves only what differs from u.Inside, and only if that
+// is still what is there.
+func (u *unit) moveInside(ctx context.Context, to git.State, shelf *gitdir.Shelf, forced bool, reason string) error {
 	last := u.Inside
 	move := gitdir.Move{SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced, Reason: reason}
 	if !forced {
@@ -167,6 +168,11 @@ func (u *unit) moveInside(ctx context.Context, to git.State, forced bool, reason
 	}
 	if err := u.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
 		return err
+	}
+	if move.Shelf = shelf; shelf != nil {
+		if err := u.send(ctx, shelfObjects(*shelf)...); err != nil {
+			return err
+		}
 	}
 	var encoded []byte
 	digest := last.Look.IndexDigest
@@ -261,7 +267,7 @@ func (u *unit) mendState(ctx context.Context, damage gitdir.Damage) error {
 	case 0:
 		return nil
 	case both:
-		return u.moveInside(ctx, last, true, reason)
+		return u.moveInside(ctx, last, nil, true, reason)
 	case gitdir.DamagedIndex:
 		ix, err := u.loadIndex(ctx, contentOf(last).staged)
 		if err != nil {

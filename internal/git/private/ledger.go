@@ -26,6 +26,8 @@ type ledger struct {
 	Sources sources  `json:"sources"`
 	Mirror  mirrored `json:"mirror"`
 	Shelved shelved  `json:"shelved"`
+	// Outside is the last commit that was added to [outsideAnchor].
+	Outside string `json:"outside,omitempty"`
 	// Mending is the damage that has not all been mended yet.
 	Mending gitdir.Damage `json:"mending,omitempty"`
 	// Stored means that the private directory is known to borrow from the store.

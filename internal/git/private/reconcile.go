@@ -13,6 +13,9 @@ import (
 
 // reconcile gives both sides the same commit and index.
 func (u *unit) reconcile(ctx context.Context) error {
+	if state := u.Inside.State; u.usersBranch() && !state.OnBranch() && state.Operation == "" {
+		return u.followBranch(ctx)
+	}
 	inside := contentOf(u.Inside.State)
 	if inside != contentOf(u.Host.State) {
 		if err := u.awaitHost(ctx); err != nil {
@@ -43,17 +46,28 @@ func (u *unit) reconcile(ctx context.Context) error {
 	if target != inside && u.Inside.Look.Locked {
 		return errGitInside()
 	}
-	kept := ""
+	if err := u.markOutside(ctx); err != nil {
+		return err
+	}
+	kept, overruled := "", ""
+	if inside.Commit != target.Commit && inside.Commit != u.Agreed.Commit {
+		if overruled, err = u.keepOverruled(ctx, inside.Commit); err != nil {
+			return err
+		}
+	}
 	if displaced {
 		if kept, err = u.keep(ctx, host); err != nil {
 			return err
 		}
 	}
 	if target != inside {
-		if err := u.moveInside(ctx, target.in(u.Inside.State), false, "berth: changed outside the sandbox"); err != nil {
+		if err := u.moveInside(ctx, target.in(u.Inside.State), nil, false, "berth: changed outside the sandbox"); err != nil {
 			return err
 		}
 		crashpoint.Reach("sync.inside")
+	}
+	if overruled != "" {
+		caller.Note(ctx, "%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, with the inside's changes staged, and the inside's version is kept as %s", u.where(), u.Branch, overruled)
 	}
 	if u.Agreed = host; displaced {
 		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.where(), kept)
@@ -79,6 +93,9 @@ func (u *unit) combine(ctx context.Context, inside, host content) (target conten
 		err = u.git().Run(ctx, "merge-base", "--is-ancestor", host.Commit, inside.Commit)
 		if displaced = git.Exited(err, 1); err != nil && !displaced {
 			return target, false, err
+		}
+		if displaced && u.usersBranch() {
+			target.Commit, displaced = host.Commit, false
 		}
 	}
 	switch {

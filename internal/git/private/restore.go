@@ -9,10 +9,11 @@ import (
 	"github.com/berth/berth/internal/caller"
 	"github.com/berth/berth/internal/crashpoint"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
 )
 
-// Restore sets HEAD, the index and the operation under way, inside and on the
-// host, and never touches the tree's files. The states may come from another
+// Restore sets HEAD, the index, the operation under way, the private refs and the
+// stash, inside and on the host. It never touches the tree's files. The states may come from another
 // workspace of the same repositories; a unit without one is left alone.
 //
 // It changes nothing when it fails with busy or mismatched, which means that git
@@ -58,13 +59,41 @@ func (u *unit) adopt(state git.State) git.State {
 		state.Head = u.branch()
 	}
 	state.Aside = state.Head != "" && state.Head != u.branch()
+	state.Refs = cmp.Or(state.Refs, u.Inside.State.Refs)
 	if state.Progress == "" {
 		state.Operation = ""
 	}
 	return state
 }
 
+// restoration is what a restore is to set.
+type restoration struct {
+	state git.State
+	// shelf is nil when the private refs and the stash stay as they are.
+	shelf *gitdir.Shelf
+}
+
+func (u *unit) planRestore(ctx context.Context, to git.State) (restoration, error) {
+	r := restoration{state: to}
+	// Refs that could not be copied out are in no checkpoint, and so must stay.
+	needed := to.Refs != u.Inside.State.Refs || u.usersBranch() && !to.OnBranch()
+	if needed && !u.shelfUnread {
+		shelf, err := u.readShelf(ctx, to.Refs)
+		if err != nil {
+			return r, err
+		}
+		r.shelf = &shelf
+	}
+	err := u.spareUsersCommits(ctx, &r)
+	return r, err
+}
+
 func (u *unit) restore(ctx context.Context, to git.State) error {
+	r, err := u.planRestore(ctx, to)
+	if err != nil {
+		return err
+	}
+	to = r.state
 	if err := u.anchor(ctx, to); err != nil {
 		return err
 	}
@@ -76,10 +105,22 @@ func (u *unit) restore(ctx context.Context, to git.State) error {
 	if err := u.save(); err != nil {
 		return err
 	}
-	if err := u.moveInside(ctx, to, true, "berth: restored"); err != nil {
+	if err := u.moveInside(ctx, to, r.shelf, true, "berth: restored"); err != nil {
 		return err
 	}
 	crashpoint.Reach("sync.restored")
+	if r.shelf != nil {
+		// At once, because a directory that is lost is mended from the last shelf.
+		if err := u.shelve(ctx, ""); err != nil {
+			return err
+		}
+	}
+	if to.Aside {
+		u.Mirror.Behind = to.Head + " " + to.Operation // it may be a copy that the host is ahead of
+	}
+	if u.usersBranch() && !to.OnBranch() {
+		return u.restoreBranchOnly(ctx, r)
+	}
 	if to.Operation != "" || to.Commit == "" && to.Head != u.branch() {
 		return nil
 	}
@@ -88,6 +129,23 @@ func (u *unit) restore(ctx context.Context, to git.State) error {
 	}
 	u.Agreed = contentOf(to)
 	return nil
+}
+
+// restoreBranchOnly gives the host the user's branch as it is inside, while HEAD
+// there is elsewhere.
+func (u *unit) restoreBranchOnly(ctx context.Context, r restoration) error {
+	tip := u.Host.State.Commit
+	if r.shelf != nil {
+		tip = cmp.Or(r.shelf.Own, tip)
+	}
+	target, err := u.cleanAt(ctx, tip)
+	if err == nil {
+		err = u.moveHost(ctx, target)
+	}
+	if err == nil {
+		u.Agreed = target
+	}
+	return err
 }
 
 // keepUnagreed keeps what was done on the host and has not gone inside yet.

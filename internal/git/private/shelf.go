@@ -15,18 +15,25 @@ import (
 )
 
 // A shelf is stored as a commit whose parents are the shelved commits and whose
-// one file lists them, as "ref ID NAME" and "stash ID LOG". So a name that was
-// made up inside never becomes that of a ref on the host.
+// one file lists them, as "own ID branch", "ref ID NAME" with no ID for a deleted
+// one, and "stash ID LOG". So a name that was made up inside never becomes that
+// of a ref on the host. Equal shelves make the same commit, a state's Refs.
 const shelfFile = "shelf"
 
 // shelved is the private work that the host last took a copy of.
 type shelved struct {
 	Stamp  string `json:"stamp,omitempty"`
 	Digest string `json:"digest,omitempty"`
+	// ID is the Refs of a state that has it, and Own is the shelf's.
+	ID  string `json:"id,omitempty"`
+	Own string `json:"own,omitempty"`
 }
 
 func encodeShelf(shelf gitdir.Shelf) []byte {
 	var out []byte
+	if shelf.Own != "" {
+		out = fmt.Appendf(out, "own %s branch\n", shelf.Own)
+	}
 	for _, name := range slices.Sorted(maps.Keys(shelf.Refs)) {
 		out = fmt.Appendf(out, "ref %s %s\n", shelf.Refs[name], name)
 	}
@@ -41,34 +48,50 @@ func shelfDigest(shelf gitdir.Shelf) string {
 }
 
 func shelfObjects(shelf gitdir.Shelf) []string {
-	ids := slices.Collect(maps.Values(shelf.Refs))
+	ids := append(slices.Collect(maps.Values(shelf.Refs)), shelf.Own)
 	for _, entry := range shelf.Stash {
 		ids = append(ids, entry.Commit)
 	}
 	return set(ids...)
 }
 
-// shelve copies out the private branches and the stash when they have changed.
-// That cannot wait for the removal: they rest on borrowed objects, which the
-// user's git gc knows nothing of.
+// shelve copies out the private refs and the stash, unless the stamp of a look
+// says that they have not changed, and makes them part of the state.
 func (u *unit) shelve(ctx context.Context, stamp string) error {
-	if stamp == u.Shelved.Stamp {
-		return nil
+	if stamp == "" || stamp != u.Shelved.Stamp || u.Shelved.ID == "" {
+		shelf, err := wire.GitShelf.Call(ctx, u.config.Guest, u.place())
+		if err != nil {
+			return err
+		}
+		if shelfDigest(shelf) != u.Shelved.Digest || u.Shelved.ID == "" {
+			if err := u.takeShelf(ctx, shelf); err != nil {
+				return err
+			}
+		}
 	}
-	shelf, err := wire.GitShelf.Call(ctx, u.config.Guest, u.place())
+	u.Shelved.Stamp, u.Inside.State.Refs = stamp, u.Shelved.ID
+	return nil
+}
+
+func (u *unit) takeShelf(ctx context.Context, shelf gitdir.Shelf) error {
+	if err := u.checkShelf(shelf); err != nil {
+		return err
+	}
+	types, err := u.receive(ctx, nil, shelfObjects(shelf))
 	if err != nil {
 		return err
 	}
-	now := shelved{Stamp: stamp, Digest: shelfDigest(shelf)}
-	if now.Digest != u.Shelved.Digest {
-		if err := u.checkShelf(shelf); err != nil {
+	now := shelved{Digest: shelfDigest(shelf), Own: soundShelf(shelf, types).Own}
+	if now.ID, err = u.storeShelf(ctx, liveShelf, shelf, types); err != nil {
+		return err
+	}
+	if now.ID != git.NoRefs {
+		if err := u.anchor(ctx, git.State{Refs: now.ID}); err != nil {
 			return err
 		}
-		types, err := u.receive(ctx, nil, shelfObjects(shelf))
-		if err == nil {
-			err = u.storeShelf(ctx, liveShelf, shelf, types)
-		}
-		if err != nil {
+	}
+	if u.Shelved.ID == "" {
+		if err := u.keepLead(ctx, now.Own); err != nil {
 			return err
 		}
 	}
@@ -77,8 +100,11 @@ func (u *unit) shelve(ctx context.Context, stamp string) error {
 }
 
 func (u *unit) checkShelf(shelf gitdir.Shelf) error {
+	if shelf.Own != "" && !u.format().ValidID(shelf.Own) {
+		return errNonsense()
+	}
 	for name, id := range shelf.Refs {
-		if !gitdir.ValidRef(name) || !u.format().ValidID(id) {
+		if !gitdir.ValidRef(name) || id != "" && !u.format().ValidID(id) {
 			return errNonsense()
 		}
 	}
@@ -90,74 +116,112 @@ func (u *unit) checkShelf(shelf gitdir.Shelf) error {
 	return nil
 }
 
-// storeShelf leaves out what points to no object, and so is broken inside too.
-func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, types map[string]string) error {
-	maps.DeleteFunc(shelf.Refs, func(_, id string) bool { return types[id] == "" })
+// soundShelf leaves out what points to no object, and so is broken inside too.
+func soundShelf(shelf gitdir.Shelf, types map[string]string) gitdir.Shelf {
+	shelf.Refs, shelf.Stash = maps.Clone(shelf.Refs), slices.Clone(shelf.Stash)
+	maps.DeleteFunc(shelf.Refs, func(_, id string) bool { return id != "" && types[id] == "" })
 	shelf.Stash = slices.DeleteFunc(shelf.Stash, func(entry gitdir.Stashed) bool { return types[entry.Commit] != "commit" })
+	if types[shelf.Own] != "commit" {
+		shelf.Own = ""
+	}
+	return shelf
+}
+
+// writeShelf returns a shelf's commit, or [git.NoRefs]. It anchors only the
+// objects that a commit cannot lead to.
+func (u *unit) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map[string]string) (string, error) {
+	if err := u.owns(ctx); err != nil {
+		return "", err
+	}
+	shelf = soundShelf(shelf, types)
+	list := encodeShelf(shelf)
+	if len(list) == 0 {
+		return git.NoRefs, nil
+	}
 	var commits []string
-	anchors := map[string]string{name: ""}
 	for _, id := range shelfObjects(shelf) {
 		if types[id] == "commit" {
 			commits = append(commits, id)
-		} else {
-			anchors[taggedPrefix+id] = id
+			continue
 		}
-	}
-	if list := encodeShelf(shelf); len(list) > 0 {
-		tree, err := u.tree(ctx, nil, nil, shelfFile, list)
+		anchored, err := u.anchored(ctx, taggedPrefix+id)
+		if err == nil && anchored == "" {
+			err = u.Anchor(ctx, taggedPrefix+id, id)
+		}
 		if err != nil {
-			return err
-		}
-		if anchors[name], err = u.commit(ctx, tree, "berth: branches and stashes made inside the sandbox", commits...); err != nil {
-			return err
+			return "", err
 		}
 	}
-	if err := u.owns(ctx); err != nil {
-		return err
+	tree, err := u.tree(ctx, nil, nil, shelfFile, list)
+	if err != nil {
+		return "", err
 	}
-	// Backwards, so that the tags come before the shelf that lists them.
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(anchors))) {
-		if err := u.Anchor(ctx, name, anchors[name]); err != nil {
-			return err
+	// The time is fixed, so that the id follows from the list. It is a late one,
+	// because git walks all newer history before it gets to an early commit.
+	const who = "berth <berth@localhost> 4102444800 +0000"
+	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n",
+		tree, lines("parent ", commits), who, who, "berth: branches and stashes made inside the sandbox"))
+}
+
+// storeShelf is [unit.writeShelf] under an anchor's name.
+func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, types map[string]string) (string, error) {
+	id, err := u.writeShelf(ctx, shelf, types)
+	if err != nil {
+		return "", err
+	}
+	return id, u.Anchor(ctx, name, shelfCommit(id))
+}
+
+// shelfCommit is the object behind a state's Refs, or "".
+func shelfCommit(refs string) string {
+	if refs == git.NoRefs {
+		return ""
+	}
+	return refs
+}
+
+// readShelf reads the shelf behind a state's Refs.
+func (u *unit) readShelf(ctx context.Context, refs string) (gitdir.Shelf, error) {
+	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
+	if shelfCommit(refs) == "" {
+		return shelf, nil
+	}
+	list, err := u.readFile(ctx, refs, shelfFile)
+	for line := range strings.SplitSeq(string(list), "\n") {
+		switch fields := strings.SplitN(line, " ", 3); {
+		case len(fields) < 3:
+		case fields[0] == "own":
+			shelf.Own = fields[1]
+		case fields[0] == "ref":
+			shelf.Refs[fields[2]] = fields[1]
+		case fields[0] == "stash":
+			shelf.Stash = append(shelf.Stash, gitdir.Stashed{Commit: fields[1], Log: fields[2]})
 		}
 	}
-	return nil
+	return shelf, err
 }
 
 // loadShelf reads the first of the named shelves that exists.
 func (u *unit) loadShelf(ctx context.Context, names ...string) (gitdir.Shelf, error) {
-	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
 	for _, name := range names {
 		commit, err := u.anchored(ctx, name)
 		if err != nil {
-			return shelf, err
+			return gitdir.Shelf{}, err
 		}
-		if commit == "" {
-			continue
+		if commit != "" {
+			return u.readShelf(ctx, commit)
 		}
-		list, err := u.readFile(ctx, commit, shelfFile)
-		for line := range strings.SplitSeq(string(list), "\n") {
-			switch fields := strings.SplitN(line, " ", 3); {
-			case len(fields) < 3:
-			case fields[0] == "ref":
-				shelf.Refs[fields[2]] = fields[1]
-			case fields[0] == "stash":
-				shelf.Stash = append(shelf.Stash, gitdir.Stashed{Commit: fields[1], Log: fields[2]})
-			}
-		}
-		return shelf, err
 	}
-	return shelf, nil
+	return u.readShelf(ctx, git.NoRefs)
 }
 
 func (u *unit) unshelve(ctx context.Context, names ...string) error {
 	shelf, err := u.loadShelf(ctx, names...)
 	delete(shelf.Refs, "HEAD")
-	ids := shelfObjects(shelf)
-	if err != nil || len(ids) == 0 {
+	if err != nil || len(encodeShelf(shelf)) == 0 {
 		return err
 	}
-	if err := u.send(ctx, ids...); err != nil {
+	if err := u.send(ctx, shelfObjects(shelf)...); err != nil {
 		return err
 	}
 	_, err = wire.GitUnshelve.Call(ctx, u.config.Guest, request(u, shelf))
@@ -193,8 +257,10 @@ func (u *unit) saveShelf(ctx context.Context) error {
 			return err
 		}
 	}
-	// A submodule has no branch on the host that would show its commits.
-	if commit := u.Inside.State.Commit; u.Branch == "" && commit != "" && commit != u.Base {
+	// No branch on the host shows a submodule's commits, or follows a HEAD that
+	// was detached from one of the user's.
+	unshown := u.Branch == "" || u.usersBranch() && u.Inside.State.Head == ""
+	if commit := u.Inside.State.Commit; unshown && commit != "" && commit != u.Base {
 		shelf.Refs["HEAD"] = commit
 	}
 	types := map[string]string{}
@@ -205,7 +271,8 @@ func (u *unit) saveShelf(ctx context.Context) error {
 	} else if anchors[savedShelf] == "" {
 		return nil
 	}
-	return u.storeShelf(ctx, savedShelf, shelf, types)
+	_, err = u.storeShelf(ctx, savedShelf, shelf, types)
+	return err
 }
 
 // Revive brings private branches and stashes back into a new tree. Call it after
@@ -247,7 +314,7 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	work := map[string]string{}
+	work := map[string]string{u.Branch: shelf.Own}
 	for name, id := range shelf.Refs {
 		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
 	}
@@ -259,6 +326,7 @@ func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error)
 			work[name] = id
 		}
 	}
+	maps.DeleteFunc(work, func(_, id string) bool { return id == "" })
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(work)) {
 		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, set(commit)...)

@@ -20,6 +20,8 @@ type Config struct {
 	Guest *wire.Client
 	// Units have each been through [Init].
 	Units []git.Unit
+	// UsersBranches names, by Rel, the units whose branch berth did not make.
+	UsersBranches []string
 	// Env is the environment that commands in the guest start from.
 	Env []string
 	// Dir is for the syncer's own files. No sandbox may be able to write it.
@@ -54,6 +56,8 @@ type unit struct {
 	sealed string
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
+	// shelfUnread means that this is so of the private refs or the stash.
+	shelfUnread bool
 	// lockedInside means that the last look found a lock of a git that is alive.
 	lockedInside bool
 	// refused is the last transfer that was too large.
@@ -196,11 +200,20 @@ func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	if look.Damage == 0 {
 		shelfErr = u.shelve(ctx, look.Refs)
 	}
+	before := u.Mirror
 	mirrorErr := u.refreshMirror(ctx, look)
+	// What counts as private follows from the mirror, and is no doing of the next step.
+	if look.Damage == 0 && shelfErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
+		shelfErr = u.shelve(ctx, "")
+	}
+	u.shelfUnread = look.Damage != 0 || shelfErr != nil
 	if look.Damage == 0 {
 		mirrorErr = errors.Join(mirrorErr, u.offerSupply(ctx))
 	}
 	moveErr := u.readHost(ctx)
+	if moveErr == nil {
+		moveErr = u.markOutside(ctx)
+	}
 	if moveErr == nil && readErr == nil {
 		moveErr = u.reconcile(ctx)
 	}

@@ -95,6 +95,6 @@ export function drawSteps(w, id) {
   else {
     fillDiff(w, id, steps[at + 1]?.id ?? "", id, step.kind === "created" ? "This is where the workspace started."
       : step.changed ? `It changed only what git does not track: ${oneLine(step.files.slice(0, 10).map((f) => f.path).join(", "))}`
-      : step.git ? "It changed only HEAD or the index." : "No file differs from the step before.");
+      : step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.");
   }
 }

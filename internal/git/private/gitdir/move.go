@@ -24,12 +24,14 @@ type Move struct {
 	// SetOperation replaces what is under way with Progress, or with nothing.
 	SetOperation bool
 	Progress     []byte
+	// Shelf, if set, replaces the other refs and the stash.
+	Shelf *Shelf
 	// Reason goes into the reflog.
 	Reason string
 }
 
 // Move changes HEAD and, unless ix is nil, the index. It takes every lock
-// before it changes anything.
+// before it changes either.
 func (d *Dir) Move(move Move, ix *index.Index) error {
 	var locks []*Lock
 	defer func() {
@@ -49,6 +51,12 @@ func (d *Dir) Move(move Move, ix *index.Index) error {
 			return err
 		}
 		locks = append(locks, l)
+	}
+	// Before HEAD's branch is locked, since another's name may be in its way.
+	if move.Shelf != nil {
+		if err := d.setShelf(*move.Shelf, move.Head, move.Commit); err != nil {
+			return err
+		}
 	}
 	for _, file := range move.files() {
 		l, err := d.lock(file.name, []byte(file.value+"\n"))

@@ -119,5 +119,5 @@ func (d *Dir) shelvable(head string) func(string) bool {
 }
 
 func (d *Dir) refsStamp(head string) string {
-	return digest(fmt.Append(d.looseRefs(d.shelvable(head)).Encode(), head == d.Branch, d.stamp("packed-refs"), d.stamp(stashLog)))
+	return digest(fmt.Append(d.looseRefs(d.shelvable(head)).Encode(), head == d.Branch, d.stamp("packed-refs"), d.stamp(stashLog), d.stamp(mirrorBase)))
 }

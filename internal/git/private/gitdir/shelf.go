@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -13,8 +14,12 @@ const (
 )
 
 // Shelf is the work that only a private directory has, besides HEAD and the
-// index: refs that were made or moved inside, and the stash.
+// index: refs that were made, moved or deleted inside, and the stash.
 type Shelf struct {
+	// Own is the commit of the workspace's branch while HEAD is not on it. It
+	// goes by no name, so that a fork can take it for its own.
+	Own string
+	// Refs has an empty value for a copy of the host's that was deleted.
 	Refs Refs
 	// Stash has the oldest entry first.
 	Stash []Stashed
@@ -34,8 +39,17 @@ func (d *Dir) Shelf() (Shelf, error) {
 	shelf := Shelf{Refs: d.readRefs("packed-refs")}
 	maps.Copy(shelf.Refs, d.looseRefs(shelvable))
 	top := shelf.Refs[stashRef]
+	if own := shelf.Refs[d.Branch]; head != d.Branch && d.Format.ValidID(own) {
+		shelf.Own = own
+	}
+	for name, id := range mirrored {
+		if shelf.Refs[name] == "" && d.Format.ValidID(id) {
+			shelf.Refs[name] = ""
+		}
+	}
 	maps.DeleteFunc(shelf.Refs, func(name, id string) bool {
-		return name == stashRef || !shelvable(name) || mirrored[name] == id || !ValidRef(name) || !d.Format.ValidID(id)
+		return name == stashRef || name == d.Branch || !shelvable(name) || mirrored[name] == id ||
+			!ValidRef(name) || id != "" && !d.Format.ValidID(id)
 	})
 	if !d.Format.ValidID(top) {
 		return shelf, nil
@@ -60,32 +74,74 @@ func (d *Dir) Unshelve(shelf Shelf) error {
 		return err
 	}
 	head, _, _ := d.head()
+	changes := Refs{}
 	for name, id := range shelf.Refs {
-		if name == head || present.Refs[name] != "" && name != d.Branch {
-			continue
+		if present.Refs[name] == "" {
+			changes[name] = id
 		}
-		if err := d.write(name, []byte(id+"\n")); err != nil {
+	}
+	if shelf.Own != "" && d.Branch != "" {
+		changes[d.Branch] = shelf.Own
+	}
+	delete(changes, head)
+	newer := slices.DeleteFunc(present.Stash, func(entry Stashed) bool {
+		return slices.ContainsFunc(shelf.Stash, func(old Stashed) bool { return old.Commit == entry.Commit })
+	})
+	return d.setRefs(changes, slices.Concat(shelf.Stash, newer))
+}
+
+// setShelf makes the private work exactly that of a shelf, except for the branch
+// that HEAD is about to be put on. A ref that the shelf does not name becomes a
+// copy of the host's again, or goes.
+func (d *Dir) setShelf(shelf Shelf, head, commit string) error {
+	present, err := d.Shelf()
+	if err != nil {
+		return err
+	}
+	mirrored, changes := d.readRefs(mirrorBase), Refs{}
+	for name := range present.Refs {
+		changes[name] = mirrored[name]
+	}
+	maps.Copy(changes, shelf.Refs)
+	delete(changes, d.Branch)
+	if shelf.Own != "" && d.Branch != "" {
+		changes[d.Branch] = shelf.Own
+	}
+	delete(changes, head)
+	if err := d.setRefs(changes, shelf.Stash); err != nil {
+		return err
+	}
+	// HEAD was on a copy of the host's branch, which has moved on since. It counts
+	// as behind, not as moved inside, and so catches up once HEAD has left it.
+	if _, moved := shelf.Refs[head]; !moved && commit != "" && mirrored[head] != "" && mirrored[head] != commit {
+		mirrored[head] = commit
+		return d.write(mirrorBase, mirrored.Encode())
+	}
+	return nil
+}
+
+// setRefs changes refs, where an empty value deletes, and replaces the stash.
+func (d *Dir) setRefs(changes Refs, stash []Stashed) error {
+	var log []byte
+	changes[stashRef] = ""
+	for _, entry := range stash {
+		log = fmt.Appendf(log, "%s %s %s\n", cmp.Or(changes[stashRef], d.Format.Zero()), entry.Commit, entry.Log)
+		changes[stashRef] = entry.Commit
+	}
+	if len(log) > 0 {
+		if err := d.write(stashLog, log); err != nil {
 			return err
 		}
 	}
-	var (
-		log  []byte
-		top  string
-		seen = map[string]bool{}
-	)
-	for _, entry := range append(shelf.Stash, present.Stash...) {
-		if !seen[entry.Commit] {
-			log = fmt.Appendf(log, "%s %s %s\n", cmp.Or(top, d.Format.Zero()), entry.Commit, entry.Log)
-			top, seen[entry.Commit] = entry.Commit, true
-		}
-	}
-	if top == "" {
-		return nil
-	}
-	if err := d.write(stashLog, log); err != nil {
+	if err := d.updateRefs(changes); err != nil {
 		return err
 	}
-	return d.write(stashRef, []byte(top+"\n"))
+	for name, id := range changes {
+		if id == "" {
+			_ = d.root.Remove("logs/" + name) // it could only be in another name's way
+		}
+	}
+	return nil
 }
 
 // LargeFiles lists the objects in Git LFS's store, by their paths.

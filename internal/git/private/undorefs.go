@@ -1,0 +1,68 @@
+package private
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
+)
+
+// UndoRefs returns the Refs of a unit's present state, less the changes that a
+// step made between two others. It only stores objects.
+func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.IndexFunc(s.units, func(u *unit) bool { return u.Rel == present.Unit })
+	if at < 0 {
+		return present.Refs, nil
+	}
+	u := s.units[at]
+	var shelves [3]gitdir.Shelf
+	for i, state := range []git.State{present, before, after} {
+		var err error
+		if shelves[i], err = u.readShelf(ctx, state.Refs); err != nil {
+			return "", err
+		}
+	}
+	shelf := undoShelf(shelves[0], shelves[1], shelves[2])
+	types, err := u.types(ctx, shelfObjects(shelf))
+	if err != nil {
+		return "", err
+	}
+	return u.writeShelf(ctx, shelf, types)
+}
+
+func undoShelf(present, before, after gitdir.Shelf) gitdir.Shelf {
+	result := gitdir.Shelf{Own: present.Own, Refs: maps.Clone(present.Refs), Stash: slices.Clone(present.Stash)}
+	if before.Own != after.Own {
+		result.Own = before.Own
+	}
+	for _, refs := range []gitdir.Refs{before.Refs, after.Refs} {
+		for name := range refs {
+			was, existed := before.Refs[name]
+			switch now, exists := after.Refs[name]; {
+			case was == now && existed == exists:
+			case existed:
+				result.Refs[name] = was
+			default:
+				delete(result.Refs, name)
+			}
+		}
+	}
+	result.Stash = slices.DeleteFunc(result.Stash, func(entry gitdir.Stashed) bool {
+		return slices.Contains(after.Stash, entry) && !slices.Contains(before.Stash, entry)
+	})
+	// What the step dropped goes back above the entry that was beneath it.
+	at := 0
+	for _, entry := range before.Stash {
+		if i := slices.Index(result.Stash, entry); i >= 0 {
+			at = i + 1
+		} else if !slices.Contains(after.Stash, entry) {
+			result.Stash = slices.Insert(result.Stash, at, entry)
+			at++
+		}
+	}
+	return result
+}

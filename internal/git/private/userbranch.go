@@ -1,0 +1,169 @@
+package private
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/git"
+)
+
+// A branch that berth made follows HEAD inside, wherever that goes. One of the
+// user's follows only the branch of its name, and berth itself takes no commit
+// off it that came from outside the sandbox.
+
+// outsideAnchor is a chain of commits that reaches each commit which the user's
+// branch was moved to from outside the sandbox.
+const outsideAnchor = "outside"
+
+// usersBranch reports whether the workspace's branch is one that berth did not make.
+func (u *unit) usersBranch() bool {
+	return u.config != nil && u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
+}
+
+// markOutside adds the host's commit to [outsideAnchor], if the user put it there.
+func (u *unit) markOutside(ctx context.Context) error {
+	commit := u.Host.State.Commit
+	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
+		return nil
+	}
+	earlier, err := u.anchored(ctx, outsideAnchor)
+	if err != nil {
+		return err
+	}
+	empty, err := u.tree(ctx, nil, nil, "", nil)
+	if err != nil {
+		return err
+	}
+	link, err := u.commit(ctx, empty, "berth: committed outside the sandbox", earlier, commit)
+	if err != nil {
+		return err
+	}
+	if err := u.Anchor(ctx, outsideAnchor, link); err != nil {
+		return err
+	}
+	u.Outside = commit
+	return nil
+}
+
+// branchInside is the commit of the workspace's branch inside, or "".
+func (u *unit) branchInside() string {
+	if u.Inside.State.OnBranch() {
+		return u.Inside.State.Commit
+	}
+	return u.Shelved.Own
+}
+
+// cleanAt is a commit with nothing staged.
+func (u *unit) cleanAt(ctx context.Context, commit string) (content, error) {
+	tree, err := u.Repo.TreeOf(ctx, commit)
+	return content{Commit: commit, staged: staged{Index: tree}}, err
+}
+
+// followBranch is all that crosses over while HEAD inside is off the user's
+// branch: a move of that branch itself, as by git commit && git switch main.
+func (u *unit) followBranch(ctx context.Context) error {
+	tip := u.Shelved.Own
+	if u.shelfUnread || tip == "" || tip == u.Agreed.Commit {
+		return nil
+	}
+	target, err := u.cleanAt(ctx, tip)
+	if err != nil {
+		return err
+	}
+	if err := u.awaitHost(ctx); err != nil {
+		return err
+	}
+	if err := u.hostInUse(); err != nil {
+		return err
+	}
+	host := contentOf(u.Host.State)
+	if host.Commit != u.Agreed.Commit && host.Commit != tip || host.staged != u.Agreed.staged && host.staged != target.staged {
+		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", u.Branch)
+	}
+	if err := u.moveHost(ctx, target); err != nil {
+		return err
+	}
+	u.Agreed = target
+	return nil
+}
+
+// keepLead is for a ledger from when the user's branch followed HEAD, and may so
+// have got ahead of the branch inside. Those commits then count as the user's.
+func (u *unit) keepLead(ctx context.Context, own string) error {
+	if !u.usersBranch() || own == "" {
+		return nil
+	}
+	ahead, err := u.Repo.Contains(ctx, u.Agreed.Commit, own)
+	if ahead {
+		u.Agreed.Commit = own
+	}
+	return err
+}
+
+// keepOverruled keeps a commit of the inside's that gives way to the user's.
+func (u *unit) keepOverruled(ctx context.Context, commit string) (string, error) {
+	c, err := u.cleanAt(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	return u.keep(ctx, c)
+}
+
+// spareUsersCommits changes a restore that would take a commit off the user's
+// branch which the workspace did not make, so that the branch stays where it is.
+func (u *unit) spareUsersCommits(ctx context.Context, r *restoration) error {
+	host, tip := contentOf(u.Host.State), r.state.Commit
+	if !u.usersBranch() || !r.state.OnBranch() && r.shelf == nil {
+		return nil
+	}
+	if !r.state.OnBranch() {
+		r.shelf.Own = cmp.Or(r.shelf.Own, host.Commit)
+		tip = r.shelf.Own
+	}
+	if host.Commit == "" || host.Commit == tip {
+		return nil
+	}
+	drops, err := u.dropsUsersCommits(ctx, tip)
+	if err != nil || !drops {
+		return err
+	}
+	if r.state.OnBranch() || r.state.Operation != "" {
+		r.state = host.in(git.State{Unit: u.Rel, Head: u.branch(), Refs: r.state.Refs})
+	} else {
+		r.shelf.Own = host.Commit
+	}
+	caller.Note(ctx, "%sonly the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
+		u.where(), u.Branch, host.Commit, revisionRange(tip, u.Branch))
+	return nil
+}
+
+func revisionRange(from, to string) string {
+	if from == "" {
+		return to
+	}
+	return fmt.Sprintf("%.12s..%s", from, to)
+}
+
+// dropsUsersCommits reports whether moving the host's branch to tip would take
+// off a commit that it had at the start, or was given from outside the sandbox.
+func (u *unit) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
+	if err := u.markOutside(ctx); err != nil {
+		return false, err
+	}
+	outside, err := u.anchored(ctx, outsideAnchor)
+	if err != nil {
+		return false, err
+	}
+	countBeyond := func(commits ...string) (string, error) {
+		return u.git().Line(ctx, slices.Concat([]string{"rev-list", "--count", u.Host.State.Commit, "--not"}, set(commits...), []string{"--"})...)
+	}
+	dropped, err := countBeyond(tip)
+	if err != nil || dropped == "0" {
+		return false, err
+	}
+	ours, err := countBeyond(tip, outside, u.Base)
+	return ours != dropped, err
+}
