@@ -18,7 +18,8 @@ type CreateRequest struct {
 	Dirty bool `json:"dirty,omitempty"`
 	// Provider is the operator's default when empty.
 	Provider string `json:"provider,omitempty"`
-	// Sandbox demands a level; by default the strongest that works is used.
+	// Sandbox demands a level; by default it is the provider's strongest, or
+	// else the fallback that the operator has accepted.
 	Sandbox string `json:"sandbox,omitempty"`
 }
 
