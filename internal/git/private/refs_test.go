@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/git/private/gitdir"
 )
 
 const refsView = "git for-each-ref refs/heads refs/tags refs/notes refs/stash; git stash list --format='%H %gs'; git symbolic-ref -q HEAD || true"
@@ -170,4 +171,22 @@ func TestABranchThatFollowedHeadBeforeAnUpgradeLosesNothing(t *testing.T) {
 			equal(t, w.user("git log -1 --format=%s task"), c.want)
 		})
 	}
+}
+
+func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
+	t.Parallel()
+	w := startOnUsersBranch(t)
+	w.config.UsersBranches = nil
+	w.reopen()
+	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.unit().Base
+	old := gitdir.Shelf{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
+	must(w.units[0].storeShelf(w.ctx, savedShelf, old, map[string]string{base: "commit", state.Commit: "commit"}))
+	w.remove()
+
+	again := open(t, w.repo, options{})
+	again.config.UsersBranches = []string{"."}
+	again.reopen()
+	again.restore(state.WithoutRefs())
+	again.check(again.Revive(again.ctx))
+	equal(t, w.user("git rev-parse task"), state.Commit)
 }

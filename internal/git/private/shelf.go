@@ -221,6 +221,10 @@ func (u *unit) unshelve(ctx context.Context, names ...string) error {
 	if err != nil || len(encodeShelf(shelf)) == 0 {
 		return err
 	}
+	// Only a shelf from before there was an Own has the branch by its name.
+	if err := u.keepLead(ctx, shelf.Refs[u.branch()]); err != nil {
+		return err
+	}
 	if err := u.send(ctx, shelfObjects(shelf)...); err != nil {
 		return err
 	}

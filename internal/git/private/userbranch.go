@@ -90,7 +90,7 @@ func (u *unit) followBranch(ctx context.Context) error {
 	return nil
 }
 
-// keepLead is for a ledger from when the user's branch followed HEAD, and may so
+// keepLead is for work stored when the user's branch followed HEAD, and may so
 // have got ahead of the branch inside. Those commits then count as the user's.
 func (u *unit) keepLead(ctx context.Context, own string) error {
 	if !u.usersBranch() || own == "" {
