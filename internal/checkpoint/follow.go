@@ -32,13 +32,14 @@ func (l *Log) follow(ctx context.Context, saved Checkpoint, paths []string) (Che
 }
 
 // wouldSkip reports whether a path that is not held lies in a cache, or in a
-// folder that may be one as soon as it exists.
+// new folder that may be skipped as soon as it exists.
 func (l *Log) wouldSkip(path string) bool {
 	if l.present.at(path).Kind != scan.Absent {
 		return false
 	}
+	isNew := l.present.at(scan.Parent(path)).Kind == scan.Absent
 	for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
-		if v := l.present.at(dir); v.Skip == scan.Rebuildable || v.Kind == scan.Absent && l.cacheOptions().MayBeCache(dir) {
+		if l.present.at(dir).Skip == scan.Rebuildable || isNew && l.cacheOptions().MayBeCache(dir) {
 			return true
 		}
 	}

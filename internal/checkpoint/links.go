@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -66,7 +67,7 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 		return func() {}
 	}
 	w := l.config.Lease.Record()
-	outputs := w.Contract.CachedOutputs(w.Repos[0].Rel)
+	outputs := w.Contract.CachedOutputs(l.config.Units[0].Rel)
 	deletes := deletedBy(command)
 	var used []*links
 	for _, folder := range l.caches() {
@@ -186,7 +187,8 @@ func nearlyFull(dir string) bool {
 // moveLinksIn makes a folder's copy the folder.
 func (l *Log) moveLinksIn(folder string) error {
 	name := linksName(folder)
-	if c := l.allLinks()[name]; c == nil || !c.complete {
+	c := l.allLinks()[name]
+	if c == nil || !c.complete || c.stamp == "" && writtenSince(l.linksDir(name, "files"), l.linksDir(name, "stamp")) {
 		return ErrCannotRebuild
 	}
 	if err := trash.MoveIn(l.linksDir(name, "files"), l.config.Lease.Record().Root, folder); err != nil {
@@ -195,4 +197,15 @@ func (l *Log) moveLinksIn(folder string) error {
 	delete(l.links, name)
 	_ = os.RemoveAll(l.linksDir(name)) // only the stamp is left, which vouches for nothing by itself
 	return nil
+}
+
+// writtenSince reports whether a file in a directory may be newer than another.
+func writtenSince(dir, mark string) bool {
+	then, err := os.Stat(mark)
+	return err != nil || filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.ModTime().After(then.ModTime()) {
+			return fs.ErrExist
+		}
+		return err
+	}) != nil
 }

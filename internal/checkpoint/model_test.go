@@ -86,13 +86,13 @@ type model struct {
 func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 	w := newWorld(t, map[string]string{
 		"w/a": "one", "w/b/a": "two", "w/b/c/a": "three", "w/c": "", "db": "0", "flood": "", ".gitignore": "node_modules\n*.log\n", "big": "small",
-		"node_modules/.keep": "", "package.json": "{}",
+		"node_modules/.keep": "", "package.json": "{}", "target/a": "",
 	})
 	gittest.Git(t, w.repo, "add", "-f", "node_modules")
 	gittest.Commit(t, w.repo, "Track a file among the dependencies", nil)
 	m := &model{random: rand.New(rand.NewPCG(seed, 0)), unmap: func() {}}
 	m.space = w.space(func(c *checkpoint.Config) {
-		c.Limits.MaxFileSize = modelLimit
+		c.Limits.MaxFileSize, c.Discard = modelLimit, os.RemoveAll
 		*c = c.WithWatches(watches).WithoutHandOver()
 	})
 	if watches == bySentry {
@@ -108,8 +108,11 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 	}
 	for range 250 {
 		switch n := m.random.IntN(100); {
-		case n < 68:
+		case n < 64:
 			m.change()
+		case n < 68:
+			m.unmap()
+			m.undoInCache()
 		case n < 86 || len(ids) == 0:
 			remember(m.take(checkpoint.Options{Step: "step", Live: m.mapper != nil}).ID)
 		case n < 88:
@@ -143,8 +146,39 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 }
 
 func (t tree) skips(name string) bool {
-	inRebuildable := strings.HasPrefix(name, "node_modules/") && name != "node_modules/.keep" && strings.Contains(t[".gitignore"].data, "node_modules")
+	_, proven := t["package.json"]
+	ignored := ignoreFiles()[t[".gitignore"].data]
+	inRebuildable := proven && ignored && strings.HasPrefix(name, "node_modules/") && name != "node_modules/.keep"
 	return inRebuildable || len(t[name].data) > modelLimit || t[name].mode.Type() == fs.ModeNamedPipe
+}
+
+// ignoreFiles says of each whether it ignores all that node_modules could hold.
+func ignoreFiles() map[string]bool {
+	return map[string]bool{
+		"node_modules\n*.log\n": true, "node_modules/\r\nw/b\r\ntarget\r\n": true, "node_modules/*\ntarget/\n": true,
+		"": false, "*.log\nw\n": false, "node_modules/*\n!node_modules/p\n": false, "*\n!*/\n!q\n": false,
+	}
+}
+
+// undoInCache has a command delete node_modules or a file tool write in it, and
+// takes that back, whether or not checkpoints skip the folder.
+func (m *model) undoInCache() {
+	if m.random.IntN(2) == 0 {
+		m.take(checkpoint.Options{})
+		done := m.Protect(m.ctx, "rm -rf node_modules")
+		m.must(os.RemoveAll(m.path("node_modules")))
+		m.take(checkpoint.Options{Step: "delete"})
+		done()
+		m.undo()
+	} else {
+		file := fmt.Sprint("node_modules/new", m.random.IntN(3), "/file")
+		m.take(checkpoint.Options{Hold: []string{file}})
+		m.write(map[string]string{file: "by a tool"})
+		m.take(checkpoint.Options{Step: "write", Hold: []string{file}})
+		m.undo()
+		_ = os.Remove(m.path(path.Dir(file))) // it stays, empty, if it is a cache of its own
+	}
+	m.equals(m.now)
 }
 
 // restored is the target, except where either side skips a path.
@@ -234,10 +268,16 @@ func (m *model) change() {
 		}
 		m.must(os.Chmod(m.path(name), f.mode))
 		m.now[name] = f
-	case n < 76:
+	case n < 72:
 		m.editInPlace(m.some(func(f file) bool { return f.mode.IsRegular() }))
+	case n < 74:
+		m.put("target/"+pick(m, "a", "run.csv"), file{fileMode, m.text(4)})
+	case n < 76:
+		if m.remove("package.json"); m.random.IntN(3) > 0 {
+			m.put("package.json", file{0o644, "{}"})
+		}
 	case n < 80:
-		m.put(".gitignore", file{0o644, pick(m, "", "node_modules\n", "node_modules/\r\nw/b\r\n", "*.log\nw\n")})
+		m.put(".gitignore", file{0o644, pick(m, slices.Sorted(maps.Keys(ignoreFiles()))...)})
 	case n < 86:
 		m.put("node_modules/"+pick(m, ".keep", "p", "q"), file{fileMode, m.text(4)})
 	case n < 90:

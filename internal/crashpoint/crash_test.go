@@ -49,6 +49,17 @@ func checkRevived(w *world) {
 	w.expect("the stash", w.sh("fix", "git show stash:a.txt"), "stashed")
 }
 
+// withTrash adds what only the trash keeps.
+func withTrash(w *world) {
+	withWork(w)
+	w.sh("fix", `mkdir -p cache ~/.cache; echo '*' > cache/.gitignore; echo > cache/pyvenv.cfg
+		for f in cache/x ~/.cache/x ~/notes "$TMPDIR/x"; do echo kept > "$f"; done`)
+}
+
+func checkTrash(w *world) {
+	w.expect("the trash", w.sh("fix", `cat cache/x ~/.cache/x ~/notes "$TMPDIR/x" | xargs`), "kept kept kept kept")
+}
+
 func checkFresh(w *world) {
 	w.expect("the tree", w.sh("fix", "git status --porcelain; git branch --show-current; cat a.txt lib/l.txt"), "berth/fix\na\nl")
 }
@@ -121,7 +132,7 @@ func scenarios() []scenario {
 		{
 			command: []string{"rm", "--force", "fix"},
 			prepare: func(w *world) func() {
-				withWork(w)
+				withTrash(w)
 				path, late = w.run("path", "fix"), false
 				return func() {
 					if _, err := os.Stat(path); err == nil {
@@ -129,6 +140,7 @@ func scenarios() []scenario {
 					}
 					w.run("revive", "fix")
 					checkRevived(w)
+					checkTrash(w)
 					if late {
 						w.expect("work done after the crash", w.sh("fix", "cat late.txt"), "late")
 					}
@@ -137,9 +149,12 @@ func scenarios() []scenario {
 			between: func(*world) { late = os.WriteFile(filepath.Join(path, "late.txt"), []byte("late\n"), 0o644) == nil },
 		},
 		{command: []string{"revive", "fix"}, prepare: func(w *world) func() {
-			withWork(w)
+			withTrash(w)
 			w.run("rm", "--force", "fix")
-			return func() { checkRevived(w) }
+			return func() {
+				checkRevived(w)
+				checkTrash(w)
+			}
 		}},
 	}
 }

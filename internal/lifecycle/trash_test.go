@@ -118,6 +118,12 @@ func TestUndoStopsAtADeletionThatItCannotTakeBack(t *testing.T) {
 	berthtest.Must(t, err)
 	equal(t, "left", fmt.Sprint(done.Left), "[rust/target]")
 	equal(t, "the steps before", r.Sh(ws, "cat a.txt new; ls rust"), "edited\nrebuilt\nCargo.toml")
+
+	r.Sh(ws, "mkdir rust/target; echo old > rust/target/out")
+	r.Sh(ws, "sleep 0.05; echo half built > rust/target/out; rm -r rust/target")
+	done, err = ws.Undo(r.Ctx)
+	berthtest.Must(t, err)
+	equal(t, "left after a build in between", fmt.Sprint(done.Left), "[rust/target]")
 }
 
 func TestWhatBerthPutThereIsNotKept(t *testing.T) {
