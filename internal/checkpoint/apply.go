@@ -15,9 +15,7 @@ import (
 )
 
 // Revived names the step of an Apply of the workspace's own checkpoint.
-const Revived = revived
-
-const revived = "revived"
+const Revived = "revived"
 
 // Apply puts a checkpoint, with all that a full one holds, onto a fresh tree of
 // the same base. The checkpoint is another workspace's for a fork, after
@@ -74,7 +72,7 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	noteLacking(ctx, c, source)
 	h := header{Kind: api.CheckpointCreated, Step: "forked at checkpoint " + c.ID}
 	if c.archive.Key == l.archive.Key {
-		h.Step = revived
+		h.Step = Revived
 	}
 	_, err = l.take(ctx, h, taking{settle: true, known: written})
 	return err

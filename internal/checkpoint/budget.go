@@ -146,7 +146,7 @@ func (l *Log) thin(ctx context.Context, size int64) (dropped int, _ error) {
 			if excess <= 0 && len(drop) >= count {
 				break
 			}
-			if h.Label == "" && h.ID != l.intent.Target && h.ID != l.intent.Saved && (h.Kind != api.CheckpointCreated || h.Step == revived) {
+			if h.Label == "" && h.ID != l.intent.Target && h.ID != l.intent.Saved && (h.Kind != api.CheckpointCreated || h.Step == Revived || h.Step == putBackStep) {
 				drop[h.ID] = true
 				for _, stored := range h.Blobs {
 					excess -= stored

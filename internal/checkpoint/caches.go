@@ -114,9 +114,3 @@ func (l *Log) prepareWithCaches(ctx context.Context, undo bool, choose func() (i
 func (h header) inPassing() bool {
 	return h.Step == Revived || h.Step == followedStep || h.Step == putBackStep
 }
-
-// deletesSkipped reports whether a change takes away something that no checkpoint
-// holds. That is a step all the same, or undo would take back the one before.
-func (c change) deletesSkipped() bool {
-	return c.after.Kind == scan.Absent && c.before.Skip != scan.Held && c.before.Skip != scan.Special
-}

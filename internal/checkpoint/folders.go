@@ -224,7 +224,7 @@ func (l *Log) unpackCaches(ctx context.Context, saved savedFolders) (paths []str
 	if ok, err := l.unpack(ctx, saved.Caches, l.config.Lease.Record().Root, paths); !ok {
 		return nil, err
 	}
-	_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: revived}, taking{walk: true})
+	_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, taking{walk: true})
 	return paths, err
 }
 

@@ -176,7 +176,7 @@ func (a Archive) steps(ctx context.Context, run []header) (_ []change, err error
 func (a Archive) setStep(ctx context.Context, h *header, changes []change) (err error) {
 	h.Inline, h.Delta, h.Paths, h.Changed = encodeChanges(changes), "", len(changes), 0
 	for _, c := range changes {
-		if c.restorable() || c.deletesSkipped() {
+		if c.restorable() {
 			h.Changed++
 		}
 	}

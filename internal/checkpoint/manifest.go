@@ -51,8 +51,13 @@ type change struct {
 }
 
 // restorable reports whether going back over the change would write anything.
+// The deletion of what was skipped counts even where it cannot be taken back, or
+// undo would take back the step before.
 func (c change) restorable() bool {
-	return c.after.Skip == scan.Held && (c.before.Skip == scan.Held || c.after.Kind != scan.Absent && c.after.Kind != c.before.Kind)
+	if c.after.Kind == scan.Absent {
+		return c.before.Skip != scan.Special
+	}
+	return c.after.Skip == scan.Held && (c.before.Skip == scan.Held || c.after.Kind != c.before.Kind)
 }
 
 func encodeChanges(changes []change) (b []byte) {
