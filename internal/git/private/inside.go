@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private/gitdir"
 	"github.com/berth/berth/internal/git/private/index"
@@ -151,7 +152,7 @@ func (u *unit) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer,
 		Stdin: stdin, Stdout: stdout,
 	})
 	if err == nil && result.ExitCode != 0 {
-		stderr, _, _ := bytes.Cut(result.Stderr[:min(len(result.Stderr), 300)], []byte("\n"))
+		stderr, _, _ := bytes.Cut(clip.Head(result.Stderr, 300), []byte("\n"))
 		return &git.Error{Args: args, Status: result.ExitCode, Stderr: string(stderr)}
 	}
 	return err
