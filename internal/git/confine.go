@@ -147,7 +147,8 @@ func (r Runner) fetchingFrom(ctx context.Context, repo Repo, dir string) (Runner
 func inert(args []string) bool {
 	switch subcommand(args) {
 	case "version", "config", "var", "rev-parse", "rev-list", "merge-base", "for-each-ref", "cat-file", "ls-tree",
-		"diff-tree", "mktree", "commit-tree", "pack-objects", "index-pack", "ls-files", "check-attr", "check-ignore":
+		"diff-tree", "mktree", "commit-tree", "pack-objects", "index-pack", "unpack-objects", "ls-files",
+		"check-attr", "check-ignore":
 		return true
 	}
 	return false

@@ -89,6 +89,10 @@ func (r Repo) dropRefs(ctx context.Context, patterns ...string) error {
 // any worktree's reflogs name, and nothing lists or pushes one that has no ref.
 const shownLog = "logs/refs/worktree/berth"
 
+// endOfTime dates the entries of that reflog. Git expires those that are older
+// than a limit, and the latest limit, that of --expire=now, is this very time.
+const endOfTime uint64 = math.MaxUint64
+
 // PinShown keeps from the user's git gc the tips that a sandbox is about to be
 // shown, since a command may build on one after the user has deleted its ref.
 // It starts no git unless the repository keeps its refs in tables.
@@ -109,8 +113,7 @@ func (u Unit) PinShown(ctx context.Context, tips []string) error {
 	}
 	for _, tip := range tips {
 		if !known[tip] {
-			// No limit that git reflog expire takes lies after this time.
-			log = fmt.Appendf(log, "%s %s berth <berth@localhost> %d +0000\n", u.Repo.nullID(), tip, uint64(math.MaxUint64))
+			log = fmt.Appendf(log, "%s %s berth <berth@localhost> %d +0000\n", u.Repo.nullID(), tip, endOfTime)
 			known[tip] = true
 		}
 	}

@@ -93,7 +93,8 @@ func (r Repo) InheritStore(ctx context.Context, other string) error {
 		return err
 	}
 	defer lock.release()
-	for _, pattern := range []string{"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*"} {
+	patterns := []string{"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*"}
+	for _, pattern := range patterns {
 		names, err := fs.Glob(os.DirFS(other), pattern)
 		if err != nil {
 			return err
@@ -240,8 +241,8 @@ func (r Repo) writePack(ctx context.Context, ids []string) (string, error) {
 	if len(ids) == 0 {
 		return "", nil
 	}
-	return r.Shared().Offline().withLines(ids...).Line(ctx,
-		"pack-objects", "-q", "--delta-base-offset", "--index-version=2", filepath.Join(r.StoreObjects(), "pack", "pack"))
+	git, prefix := r.Shared().Offline().withLines(ids...), filepath.Join(r.StoreObjects(), "pack", "pack")
+	return git.Line(ctx, "pack-objects", "-q", "--delta-base-offset", "--index-version=2", prefix)
 }
 
 // withLines sets git's standard input to one item a line.

@@ -45,7 +45,7 @@ func (r Repo) rollUp(ctx context.Context) error {
 
 // rewrite replaces packs and loose objects by one pack of those that are to be
 // kept. A git that is reading finds the new pack when it misses the old.
-func (r Repo) rewrite(ctx context.Context, stored contents, packs []pack, loose []string, keep func(id string) bool) error {
+func (r Repo) rewrite(ctx context.Context, c contents, packs []pack, loose []string, keep func(string) bool) error {
 	ids := slices.Clone(loose)
 	for _, p := range packs {
 		ids = slices.AppendSeq(ids, p.all)
@@ -64,8 +64,8 @@ func (r Repo) rewrite(ctx context.Context, stored contents, packs []pack, loose 
 		}
 	}
 	for _, id := range loose {
-		errs = append(errs, removeIfThere(stored.loosePath(id)))
-		_ = os.Remove(filepath.Dir(stored.loosePath(id))) // goes only if it is empty
+		errs = append(errs, removeIfThere(c.loosePath(id)))
+		_ = os.Remove(filepath.Dir(c.loosePath(id))) // goes only if it is empty
 	}
 	return errors.Join(errs...)
 }
@@ -145,7 +145,8 @@ func (u Unit) PruneDue() bool {
 	if err != nil {
 		return true
 	}
-	return slices.ContainsFunc([]string{r.anchorDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}, func(dir string) bool {
+	dirs := []string{r.anchorDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}
+	return slices.ContainsFunc(dirs, func(dir string) bool {
 		info, err := os.Stat(dir)
 		return err == nil && info.ModTime().After(last.ModTime().Add(-pruneGrace))
 	})

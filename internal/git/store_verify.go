@@ -2,7 +2,6 @@ package git
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ func (u Unit) CheckObjects(ctx context.Context) error {
 	}
 	for name, id := range anchors {
 		if id == "" {
-			return &Error{Args: []string{"anchor"}, Status: 128, Stderr: fmt.Sprintf("%s is garbled", r.anchorFile(name))}
+			return &Error{Args: []string{"anchor"}, Status: 128, Stderr: r.anchorFile(name) + " is garbled"}
 		}
 		if strings.HasPrefix(name, pinAnchors) {
 			pins = append(pins, RefUpdate{Name: u.pinRef(id), New: id})

@@ -174,5 +174,6 @@ func (m *Manager) verifyObjects(ctx context.Context, s *slot) error {
 		return err
 	}
 	return fault.New(fault.Damaged, "%s needs git objects that are gone (%w); its files are as they were", w.Name, err).
-		WithHint("if a remote has them, git fetch them in your checkout and repeat the command\notherwise copy the files that you need from %s", w.Root)
+		WithHint("if a remote has them, git fetch them in your checkout and repeat the command\n"+
+			"otherwise copy the files that you need from %s", w.Root)
 }

@@ -82,7 +82,8 @@ func Prune(ctx context.Context, of git.Unit, dir string, keep []git.State) error
 
 func (u *unit) prune(ctx context.Context, keep []git.State) error {
 	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Unit != u.Rel })
-	if err := u.extendChain(ctx, false, append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))...); err != nil {
+	keep = append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))
+	if err := u.extendChain(ctx, false, keep...); err != nil {
 		return err
 	}
 	return u.PruneStore(ctx)

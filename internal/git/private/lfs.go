@@ -86,7 +86,8 @@ func (u *unit) receiveLargeFile(ctx context.Context, name string, size int64) er
 	defer os.Remove(file.Name())
 	sum := sha256.New()
 	_, err = io.Copy(io.MultiWriter(file, sum), io.LimitReader(content, size))
-	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
+	err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close())
+	if err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
 		return err
 	}
 	final := filepath.Join(u.storedLargeFiles(), name)
@@ -105,7 +106,8 @@ func (u *unit) publishLargeFiles() error {
 		return err
 	}
 	for _, name := range names {
-		if err := git.LinkOrCopy(filepath.Join(u.storedLargeFiles(), name), filepath.Join(u.Sources.LargeFiles, name)); err != nil {
+		err := git.LinkOrCopy(filepath.Join(u.storedLargeFiles(), name), filepath.Join(u.Sources.LargeFiles, name))
+		if err != nil {
 			return err
 		}
 	}

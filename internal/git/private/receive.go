@@ -30,7 +30,8 @@ func (u *unit) receive(ctx context.Context, needed map[string]string, optional [
 		return nil, err
 	}
 	// After a failure the host may have an object and lack what that reaches.
-	lacking := slices.DeleteFunc(slices.Clone(wanted), func(id string) bool { return types[id] != "" && u.unread == nil })
+	whole := func(id string) bool { return types[id] != "" && u.unread == nil }
+	lacking := slices.DeleteFunc(slices.Clone(wanted), whole)
 	if len(lacking) > 0 {
 		if err := u.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
@@ -139,7 +140,8 @@ func (s *Syncer) Recover(ctx context.Context) error {
 	defer s.mu.Unlock()
 	for _, u := range s.units {
 		err := u.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
-			return u.gitInside(ctx, nil, list, "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+			return u.gitInside(ctx, nil, list,
+				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 		})
 		if err != nil {
 			return err

@@ -30,7 +30,8 @@ func (u *unit) lendStore(ctx context.Context) error {
 	}
 	if !u.config.SeparateFiles {
 		list := u.skeleton(nil, borrowedDirectories(u.Unit))[gitdir.Alternates]
-		if _, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list)); err != nil {
+		_, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list))
+		if err != nil {
 			return err
 		}
 	}
