@@ -107,7 +107,7 @@ func (w *world) checkNothingLeaked(names ...string) {
 		}
 		return err
 	}))
-	for _, pattern := range []string{"trees/*", "spares/*", "trash/*", "names/*/*"} {
+	for _, pattern := range []string{"trees/*", "spares/*", "trash/*", "removed/*", "names/*/*"} {
 		if left, _ := filepath.Glob(filepath.Join(w.home, pattern)); len(left) > 0 {
 			w.t.Errorf("left behind: %v", left)
 		}
