@@ -57,6 +57,9 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 		p.edits[e.path] = e
 		delete(source.differs, e.path)
 	}
+	if err := l.dateApply(ctx, &p, c, source); err != nil {
+		return err
+	}
 	written, err := l.stage(ctx, p, false, l.fetch)
 	if err != nil {
 		return err

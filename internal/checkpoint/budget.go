@@ -236,6 +236,13 @@ func (l *Log) merge(ctx context.Context, run []header) (header, error) {
 			need(d)
 		}
 	}
+	times, err := l.archive.times(ctx, run)
+	if err != nil {
+		return h, err
+	}
+	if err := l.archive.setTimes(ctx, &h, times); err != nil {
+		return h, err
+	}
 	err = l.archive.setStep(ctx, &h, changes)
 	return h, err
 }

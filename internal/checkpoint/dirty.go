@@ -47,6 +47,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 		}
 	}
 	p := l.newPlan(l.seen, target, true)
+	l.dateUncommitted(&p)
 	if _, err := l.stage(ctx, p, false, l.readCheckouts); err != nil {
 		return err
 	}

@@ -60,6 +60,10 @@ type header struct {
 	Extra store.Digest `json:"extra,omitempty"`
 	// Followed are the paths inside caches that are held from here on.
 	Followed [][]byte `json:"followed,omitempty"`
+	// The modification times that changed since the checkpoint before are in
+	// Times or in TimesBlob.
+	Times     []byte       `json:"times,omitempty"`
+	TimesBlob store.Digest `json:"times_blob,omitempty"`
 	// Blobs has the stored size of each blob that the above lead to.
 	Blobs map[store.Digest]int64 `json:"blobs,omitempty"`
 

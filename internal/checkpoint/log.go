@@ -81,6 +81,8 @@ type Log struct {
 	intent intent
 
 	tree view
+	// times are those that have changed since the latest checkpoint.
+	times scan.Times
 	// fresh is nil unless it narrows the scans: see [Log.Fresh].
 	fresh *fresh
 	// following are the paths that the next checkpoint starts to follow.
@@ -236,6 +238,9 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 	if err := l.archive.setStep(ctx, &h, changes); err != nil {
 		return err
 	}
+	if err := l.archive.setTimes(ctx, &h, l.times); err != nil {
+		return err
+	}
 	l.present.apply(changes)
 	// Each snapshot is paid for by steps of twice its size.
 	if l.churn+h.Paths > 2*len(l.present.differs)+1024 {
@@ -252,7 +257,7 @@ func (l *Log) commit(ctx context.Context, h header, changes []change, also ...st
 	if err := l.config.Lease.Apply(ctx, append(also, item), event); err != nil {
 		return err
 	}
-	l.history, l.afresh = append(l.history, h), false
+	l.history, l.afresh, l.times = append(l.history, h), false, nil
 	l.count(h)
 	for _, c := range changes {
 		if delete(l.skipped, c.path); c.after.Skip != scan.Held {

@@ -19,6 +19,8 @@ type plan struct {
 	edits map[string]change
 	// left are the paths that differ, and must not be touched.
 	left []string
+	// dated are the paths whose times have to be put in order afterwards.
+	dated []scan.Dated
 }
 
 // newPlan takes the paths at which target differs from present. In a tree that is
@@ -123,13 +125,18 @@ func (l *Log) stage(ctx context.Context, p plan, check bool, supply supplier) (f
 
 // write carries out a plan that has been staged.
 func (l *Log) write(ctx context.Context, p *plan) error {
-	if err := l.config.Lease.Check(ctx); err != nil || len(p.edits) == 0 {
+	if err := l.config.Lease.Check(ctx); err != nil {
 		return err
 	}
-	l.touch(maps.Keys(p.edits))
-	left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
-	p.left = append(p.left, left...)
-	return err
+	if len(p.edits) > 0 {
+		l.touch(maps.Keys(p.edits))
+		left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
+		p.left = append(p.left, left...)
+		if err != nil {
+			return err
+		}
+	}
+	return l.redate(ctx, p)
 }
 
 // unstage is a courtesy: the guest's next rewrite would also clear it away.

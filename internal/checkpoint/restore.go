@@ -198,6 +198,12 @@ func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int,
 	}
 	r.missing = l.missingCaches(target)
 	r.plan = l.newPlan(l.present.at, target, false)
+	if undo {
+		i--
+	}
+	if err := l.dateRestore(ctx, &r.plan, i); err != nil {
+		return r, err
+	}
 	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
 	return r, err
 }

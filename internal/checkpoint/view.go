@@ -178,10 +178,13 @@ func (l *Log) retrack(ctx context.Context, states []git.State, request *scan.Req
 
 func (l *Log) scan(ctx context.Context, request scan.Request) (err error) {
 	var records []scan.Record
+	times := scan.Times{}
+	defer func() { l.noteTimes(times) }() // which needs the records to have been noted
 	if l.fresh != nil && l.fresh.scanner != nil {
 		records, err = l.fresh.scanner.Scan(ctx, request)
+		times = l.fresh.scanner.TakeTimes()
 	} else {
-		records, err = l.scanInside(ctx, request)
+		records, err = l.scanInside(ctx, request, times)
 	}
 	if err != nil || len(records) == 0 {
 		return err
@@ -199,20 +202,33 @@ func (l *Log) scan(ctx context.Context, request scan.Request) (err error) {
 	return nil
 }
 
-func (l *Log) scanInside(ctx context.Context, request scan.Request) ([]scan.Record, error) {
+// scanInside also adds to times.
+func (l *Log) scanInside(ctx context.Context, request scan.Request, times scan.Times) ([]scan.Record, error) {
 	changes, err := wire.ScanTree.Call(ctx, l.config.Guest, request)
 	if err != nil {
 		return nil, err
 	}
 	if l.tree.enclosed = changes.Files; !changes.Long {
-		return scan.Decode(changes.List)
+		return decodeScan(changes.List, times)
 	}
 	_, list, err := wire.ListChanges.Download(ctx, l.config.Guest, wire.None{})
 	if err != nil {
 		return nil, err
 	}
 	defer list.Close()
-	return scan.Receive(list)
+	long, err := scan.ReceiveList(list)
+	if err != nil {
+		return nil, err
+	}
+	return decodeScan(long, times)
+}
+
+func decodeScan(list string, times scan.Times) ([]scan.Record, error) {
+	d := scan.NewDecoder(list)
+	if err := times.Decode(d.Text()); err != nil {
+		return nil, err
+	}
+	return d.Records()
 }
 
 func (l *Log) hasUnit(rel string) bool {

@@ -30,6 +30,7 @@ func registerScans(s *wire.Server, options Options) {
 	t.scanner = scan.New(scan.Options{Root: t.root}, nil, nil)
 	wire.LoadTree.HandleStream(s, consuming(t, t.load))
 	wire.StageTree.HandleStream(s, consuming(t, t.stage))
+	wire.RedateTree.HandleStream(s, consuming(t, t.redate))
 	wire.ScanTree.Handle(s, t.scan)
 	wire.ListChanges.HandleStream(s, producing(t, func(_ wire.None, w io.Writer) error {
 		defer func() { t.long = nil }()
@@ -104,7 +105,7 @@ func (t *tree) scan(ctx context.Context, request scan.Request) (wire.Changes, er
 		return wire.Changes{}, err
 	}
 	changes, err := t.scanner.Scan(ctx, request)
-	list := scan.Encode(changes)
+	list := append(scan.AppendString(nil, string(t.scanner.TakeTimes().Encode())), scan.Encode(changes)...)
 	if len(list) > maxShort {
 		t.long = list
 		return wire.Changes{Long: true}, err
@@ -153,6 +154,18 @@ func (t *tree) finish(_ context.Context, commit bool) ([]string, error) {
 	default:
 		return t.staged.Commit()
 	}
+}
+
+func (t *tree) redate(_ wire.None, r io.Reader) error {
+	list, err := scan.ReceiveList(r)
+	if err != nil {
+		return err
+	}
+	dated, err := scan.DecodeDated(list)
+	if err != nil {
+		return err
+	}
+	return t.scanner.Redate(dated)
 }
 
 func (t *tree) unstage() {

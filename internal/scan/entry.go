@@ -119,6 +119,11 @@ func stamp(st *unix.Stat_t, now time.Time) uint64 {
 	if now.Sub(time.Unix(st.Ctim.Unix())) < tick {
 		return 0
 	}
+	return digest(st)
+}
+
+// digest is never zero.
+func digest(st *unix.Stat_t) uint64 {
 	var data [40]byte
 	for i, field := range [...]uint64{uint64(st.Ctim.Nano()), uint64(st.Mtim.Nano()), st.Ino, uint64(st.Size), uint64(st.Mode)} {
 		binary.LittleEndian.PutUint64(data[8*i:], field)

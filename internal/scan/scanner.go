@@ -89,6 +89,8 @@ type Scanner struct {
 	unheard map[string]bool
 	// mapped are the files that were mapped for writing at the last scan.
 	mapped []string
+	// times is for [Scanner.TakeTimes].
+	times Times
 	// partial is true while a caller's paths stand in for the watcher.
 	partial bool
 }
@@ -97,6 +99,8 @@ type Scanner struct {
 type node struct {
 	Entry
 	stamp uint64
+	// modified is a file's time, or zero if it has not been read.
+	modified int64
 	// dir is set when the entry is a directory.
 	dir *directory
 }

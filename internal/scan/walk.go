@@ -170,7 +170,7 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 	case e.Kind == File:
 		w.noteLinks(path, st.Nlink > 1)
 		seen = stamp(&st, w.now)
-		if known != nil && seen != 0 && seen == known.stamp && (h == nil || !h.written) {
+		if known != nil && known.stamp == digest(&st) && (h == nil || !h.written) {
 			return true
 		}
 		e, err = w.describe(f, path, e, parent.format)
@@ -180,7 +180,7 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 	} else if err != nil {
 		e, seen = Entry{Kind: e.Kind, Skip: w.unreadable(path, err)}, 0
 	}
-	w.record(parent, path, e, seen)
+	w.noteTime(w.record(parent, path, e, seen), path, &st)
 	return e.Kind != Absent
 }
 

@@ -26,6 +26,8 @@ const (
 	// FinishTree commits the staged rewrite, or given false drops it. It
 	// returns the paths that were left because something was in the way.
 	FinishTree Method[bool, []string] = "scan.finish"
+	// RedateTree has a list for [scan.Scanner.Redate] as its upload.
+	RedateTree Method[None, None] = "scan.redate"
 )
 
 // MeasureRequest has the arguments of [scan.Measure].
@@ -36,7 +38,8 @@ type MeasureRequest struct {
 
 // Changes are what a scan found.
 type Changes struct {
-	// List has the encoded records, unless Long is true.
+	// List has the encoded times as one text and then the encoded records,
+	// unless Long is true.
 	List string
 	Long bool
 	// Files has the bytes of a small step's files, which saves a call.

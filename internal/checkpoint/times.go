@@ -1,0 +1,285 @@
+package checkpoint
+
+import (
+	"context"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/wire"
+)
+
+// A checkpoint has the modification times that changed since the one before. They
+// are never put back as they were: they give the order for [scan.Scanner.Redate].
+
+// maxInlineTimes is the most that is stored in a header, for some 200 files.
+const maxInlineTimes = 8 << 10
+
+// The times of files for which none is stored.
+const (
+	// asCreated is for a file of the baseline.
+	asCreated = 0
+	// undated is for one that was saved by a version that kept no times.
+	undated = 1
+)
+
+// noteTimes keeps what a scan has found for the next checkpoint.
+func (l *Log) noteTimes(found scan.Times) {
+	if len(found) == 0 {
+		return
+	}
+	if l.times == nil {
+		l.times = scan.Times{}
+	}
+	const tick = 10 * time.Millisecond // by which a file's time can lag the clock
+	created := l.history[0].Time.Add(-tick).UnixNano()
+	for path, modified := range found {
+		seen := l.seen(path).Entry
+		if seen.Kind == scan.File && (modified > created || seen != l.present.base.at(path).Entry) {
+			l.times[path] = modified
+		}
+	}
+}
+
+func (a Archive) setTimes(ctx context.Context, h *header, times scan.Times) (err error) {
+	h.Times, h.TimesBlob = times.Encode(), ""
+	if len(h.Times) > maxInlineTimes {
+		h.TimesBlob, err = a.write(ctx, h, h.Times)
+		h.Times = nil
+	}
+	return err
+}
+
+// times returns those that changed over a run of checkpoints. Damage costs only
+// the times that it touches.
+func (a Archive) times(ctx context.Context, run []header) (scan.Times, error) {
+	times := scan.Times{}
+	for _, h := range run {
+		data, err := string(h.Times), error(nil)
+		if h.TimesBlob != "" {
+			data, err = a.read(ctx, h.TimesBlob)
+		}
+		if err == nil {
+			err = times.Decode(data)
+		}
+		if err != nil && !fault.Is(err, fault.Damaged) {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+// dating works out the order of a plan's files, and of those that it leaves.
+type dating struct {
+	*Log
+	plan *plan
+	// then has the times at the point that the plan leads to.
+	then scan.Times
+	// oldest is the time from which files have to move with the written ones.
+	oldest int64
+}
+
+// newDating lists the files that a plan writes and the directories it alters.
+func (l *Log) newDating(p *plan, then scan.Times) dating {
+	d := dating{Log: l, plan: p, then: then, oldest: math.MaxInt64}
+	altered := map[string]bool{}
+	for path, c := range p.edits {
+		if c.before.Kind == c.after.Kind && c.before.Content == c.after.Content {
+			continue
+		}
+		if c.after.Kind == scan.File {
+			d.oldest = min(d.oldest, d.timeOf(path, c.after))
+			d.add(path, scan.Written, d.timeOf(path, c.after))
+		}
+		if c.after.Kind == scan.Dir {
+			altered[path] = true
+		}
+		if dir := scan.Parent(path); dir != "" {
+			altered[dir] = true
+		}
+	}
+	for dir := range altered {
+		if d.after(dir).Kind != scan.Dir {
+			continue
+		}
+		d.add(dir, scan.Altered, 0)
+		// A directory can be a rule's target, and its own time is not stored.
+		if l.present.base.at(dir).Kind == scan.Absent {
+			d.oldest = asCreated
+		}
+	}
+	return d
+}
+
+// after returns what is at a path once the plan has been carried out.
+func (d dating) after(path string) version {
+	if c, ok := d.plan.edits[path]; ok {
+		return c.after
+	}
+	return d.seen(path)
+}
+
+func (d dating) timeOf(path string, v version) int64 {
+	if modified, ok := d.then[path]; ok {
+		return max(modified, undated)
+	}
+	if v.Entry == d.present.base.at(path).Entry {
+		return asCreated
+	}
+	return undated
+}
+
+func (d dating) add(path string, role scan.Role, modified int64) {
+	tracked := d.present.base.at(path).Kind != scan.Absent
+	d.plan.dated = append(d.plan.dated, scan.Dated{Path: path, Role: role, Time: modified, Tracked: tracked})
+}
+
+// leaves reports whether the plan leaves the bytes of a file as they are.
+func (d dating) leaves(path string) bool {
+	c, edited := d.plan.edits[path]
+	return d.after(path).Kind == scan.File && (!edited || c.before.Kind == scan.File && c.before.Content == c.after.Content)
+}
+
+// keep lists a file that the plan leaves, if it came after one that is written.
+func (d dating) keep(path string) {
+	if !d.leaves(path) {
+		return
+	}
+	if modified := d.timeOf(path, d.after(path)); modified >= max(d.oldest, undated) {
+		d.add(path, scan.Kept, modified)
+	}
+}
+
+// dateRestore orders a plan that leads back to the checkpoint at an index, or
+// part of the way there.
+func (l *Log) dateRestore(ctx context.Context, p *plan, index int) error {
+	resumed := l.intent.Target != 0
+	if len(p.edits) == 0 && !resumed {
+		return nil
+	}
+	then, err := l.archive.times(ctx, l.history[:index+1])
+	if err != nil {
+		return err
+	}
+	since, err := l.archive.times(ctx, l.history[index+1:])
+	if err != nil {
+		return err
+	}
+	maps.Copy(since, l.times)
+	was, err := l.wayBack(ctx, index)
+	if err != nil && !fault.Is(err, fault.Damaged) {
+		return err
+	}
+	d := l.newDating(p, then)
+	if resumed {
+		d.oldest = asCreated // an earlier attempt may have written any of them
+	}
+	if d.oldest == math.MaxInt64 {
+		return nil
+	}
+	for path := range pathsOf(l.present.differs, then, since) {
+		modified, touched := since[path]
+		now := d.after(path)
+		earlier, changed := was[path]
+		switch {
+		case !d.leaves(path):
+		case changed && earlier.Content != now.Content, touched && now.Skip != scan.Held && modified != then[path]:
+			d.add(path, scan.Later, max(modified, undated))
+		default:
+			d.keep(path)
+		}
+	}
+	return nil
+}
+
+func pathsOf(files map[string]version, times ...scan.Times) map[string]bool {
+	paths := map[string]bool{}
+	for path := range files {
+		paths[path] = true
+	}
+	for _, t := range times {
+		for path := range t {
+			paths[path] = true
+		}
+	}
+	return paths
+}
+
+// dateApply orders a plan that puts a checkpoint onto a fresh tree.
+func (l *Log) dateApply(ctx context.Context, p *plan, c Checkpoint, source manifest) error {
+	history, err := c.archive.upTo(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	then, err := c.archive.times(ctx, history)
+	if err != nil {
+		return err
+	}
+	d := l.newDating(p, then)
+	// Output that no checkpoint holds may come along, and be newer than a spare.
+	d.oldest = asCreated
+	for path := range pathsOf(source.differs, then) {
+		d.keep(path)
+	}
+	return nil
+}
+
+// dateUncommitted gives a plan the order of the checkouts that it copies from.
+func (l *Log) dateUncommitted(p *plan) {
+	then := scan.Times{}
+	look := func(path string) {
+		unit := unitOf(l.config.Units, path)
+		if unit.Repo.Root == "" {
+			return
+		}
+		if modified, ok := scan.Modified(filepath.Join(unit.Repo.Root, strings.TrimPrefix(path, inUnit(unit, "")))); ok {
+			then[path] = modified
+		}
+	}
+	for path := range p.edits {
+		look(path)
+	}
+	d := l.newDating(p, then)
+	if len(then) == 0 {
+		return
+	}
+	// No directory's time is needed here, where every file's is known.
+	d.oldest = math.MaxInt64
+	for _, modified := range then {
+		d.oldest = min(d.oldest, modified)
+	}
+	for _, r := range l.present.base.records() {
+		look(r.Path)
+	}
+	for path := range pathsOf(l.present.differs) {
+		look(path)
+	}
+	for path := range l.tree.pending {
+		look(path)
+	}
+	for path := range then {
+		d.keep(path)
+	}
+}
+
+// redate follows the writing of a plan.
+func (l *Log) redate(ctx context.Context, p *plan) error {
+	if len(p.dated) == 0 {
+		return nil
+	}
+	var paths []string
+	for _, d := range p.dated {
+		if d.Role != scan.Altered {
+			paths = append(paths, d.Path)
+		}
+	}
+	l.touch(slices.Values(paths))
+	list := scan.ListReader(string(scan.EncodeDated(p.dated)))
+	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.RedateTree, wire.None{}, list)
+	return err
+}
