@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/clip"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/lease"
@@ -313,7 +314,7 @@ func (l *Log) HasRebuildable() bool {
 // oneLine makes a command line fit to name a step.
 func oneLine(text string) string {
 	const most = 120
-	runes := []rune(strings.Join(strings.Fields(text[:min(len(text), 8*most)]), " "))
+	runes := []rune(strings.Join(strings.Fields(clip.Head(text, 8*most)), " "))
 	if len(runes) > most {
 		runes = append(runes[:most-1], '…')
 	}
