@@ -19,7 +19,7 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
-        - github.com/berth/berth/internal/berthtest.Fails # an assertion, which returns the error that it has checked
+        - github.com/berth/berth/internal/dev/berthtest.Fails # an assertion, which returns the error that it has checked
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -43,7 +43,7 @@ linters:
             - github.com/berth/berth/api
             - github.com/berth/berth/fault
             - github.com/berth/berth/gate
-            - github.com/berth/berth/internal/clip
+            - github.com/berth/berth/internal/base/clip
             - github.com/berth/berth/tool
           deny:
             - pkg: github.com/berth/berth
@@ -63,27 +63,27 @@ linters:
               desc: the engine does not import a front end
             - pkg: github.com/berth/berth/internal/cli
               desc: the engine does not import a front end
-            - pkg: github.com/berth/berth/internal/httpapi
+            - pkg: github.com/berth/berth/internal/server/httpapi
               desc: the engine does not import a front end
-            - pkg: github.com/berth/berth/internal/mcp
+            - pkg: github.com/berth/berth/internal/agent/mcp
               desc: the engine does not import a front end
         front-ends:
           files: ["**/internal/{cli,mcp,httpapi,ui}/**", "**/client/*.go", "!$test"]
           deny:
-            - pkg: github.com/berth/berth/internal/lifecycle
+            - pkg: github.com/berth/berth/internal/workspace/lifecycle
               desc: a front end goes through the library
-            - pkg: github.com/berth/berth/internal/owner
+            - pkg: github.com/berth/berth/internal/workspace/owner
               desc: a front end goes through the library
             - pkg: github.com/berth/berth/internal/git
               desc: a front end goes through the library
-            - pkg: github.com/berth/berth/internal/wire
+            - pkg: github.com/berth/berth/internal/protocol/wire
               desc: a front end goes through the library
         inside:
           files: ["**/internal/{guest,sandbox,wire}/**", "!$test"]
           deny:
             - pkg: github.com/berth/berth/store
               desc: the guest knows nothing of the host's state
-            - pkg: github.com/berth/berth/internal/owner
+            - pkg: github.com/berth/berth/internal/workspace/owner
               desc: the guest knows nothing of the host's state
   exclusions:
     presets: [std-error-handling]

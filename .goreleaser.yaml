@@ -5,7 +5,7 @@ project_name: berth
 before:
   hooks:
     - rm -rf .cache/release
-    - go run ./internal/manual .cache/release/man
+    - go run ./internal/dev/manual .cache/release/man
     - sh -c 'gzip -9n .cache/release/man/*.1'
     - mkdir .cache/release/completions
     - sh -c 'go run ./cmd/berth completion bash >.cache/release/completions/berth.bash'

@@ -7,7 +7,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/approval"
+	"github.com/berth/berth/internal/agent/approval"
 	"github.com/berth/berth/tool"
 )
 

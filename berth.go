@@ -25,10 +25,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/lifecycle"
-	"github.com/berth/berth/internal/statedir"
+	"github.com/berth/berth/internal/state/statedir"
+	"github.com/berth/berth/internal/workspace/lifecycle"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
 	"github.com/berth/berth/store"

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestThePackageExampleLandsItsWorkWithNoDaemon(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Checkpoint saves the files, HEAD and the index as they are now. One is also

@@ -12,10 +12,10 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/delegate"
-	"github.com/berth/berth/internal/door"
-	"github.com/berth/berth/internal/owner"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/agent/delegate"
+	"github.com/berth/berth/internal/protocol/bridge"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/tool"
 )
 
@@ -94,7 +94,7 @@ func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Age
 	return closingAgent{agent}, err
 }
 
-func (s childSession) Door(ctx context.Context, o *owner.Owner) (*door.Door, error) {
+func (s childSession) Door(ctx context.Context, o *owner.Owner) (*bridge.Door, error) {
 	return s.openDoor(ctx, o)
 }
 

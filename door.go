@@ -4,15 +4,15 @@ import (
 	"context"
 	"io"
 
-	"github.com/berth/berth/internal/door"
-	"github.com/berth/berth/internal/mcp"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/agent/mcp"
+	"github.com/berth/berth/internal/protocol/bridge"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // openDoor offers the session's tools inside the sandbox. Whoever comes through
 // is not the operator, and so is never asked to approve a call.
-func (s *Session) openDoor(ctx context.Context, o *owner.Owner) (*door.Door, error) {
-	return o.OpenDoor(ctx, map[door.Verb]door.Handler{door.MCP: s.serveMCP})
+func (s *Session) openDoor(ctx context.Context, o *owner.Owner) (*bridge.Door, error) {
+	return o.OpenDoor(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
 }
 
 func (s *Session) serveMCP(ctx context.Context, in io.Reader, out io.Writer) {

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/lifecycle"
-	"github.com/berth/berth/internal/owner"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Exec runs a command in the sandbox and waits for it. The workspace is

@@ -15,7 +15,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Execution is one run in a workspace, as a platform sets it up for an agent:

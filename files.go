@@ -5,8 +5,8 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/lifecycle"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Capabilities says what the workspace's owner can do.

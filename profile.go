@@ -8,7 +8,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/profile"
+	"github.com/berth/berth/internal/config/profile"
 )
 
 // Profile returns what an agent would get of the operator's: berth's own table

@@ -14,11 +14,11 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/agent/race"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/owner"
-	"github.com/berth/berth/internal/race"
-	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // attemptTail is how much of an attempt's output outlasts its sandbox.

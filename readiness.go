@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Ready proves the workspace again and keeps the evidence. Set-up whose inputs

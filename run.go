@@ -8,10 +8,10 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/owner"
-	"github.com/berth/berth/internal/profile"
-	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Run runs a whole agent in the sandbox and waits for it. The agent gets what

@@ -19,9 +19,9 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // scriptedAgent is a shell script under Run, with its streams in the test's hands.

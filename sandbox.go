@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/owner"
+	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Doctor starts a throw-away local sandbox and reports its level, each

@@ -18,8 +18,8 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // desk is a user with a home, a token, a repository and no berth settings.

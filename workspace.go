@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/lifecycle"
-	"github.com/berth/berth/internal/owner"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/store"
 )
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the MCP project's conformance suite and inspector, for the tests of
-# internal/mcp, and prints the directory that holds them.
+# internal/agent/mcp, and prints the directory that holds them.
 #
 #   export BERTH_TEST_MCP_CLIENTS=$(.ci/mcp-clients.sh)
 #

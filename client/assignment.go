@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // Assignment is one epoch of a session that a scheduler has given to a worker.

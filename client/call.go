@@ -14,8 +14,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // none is the request or result of an operation that has none.

@@ -21,8 +21,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // Options say which server to talk to.

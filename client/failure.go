@@ -10,7 +10,7 @@ import (
 	"net/http"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // Rejected reports whether a failed call is certain to have changed nothing.

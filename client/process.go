@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/httpwire"
-	"github.com/berth/berth/internal/relay"
+	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/relay"
 )
 
 // Exec runs a command and waits for it. An exit code other than zero is no

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // target is what an operation acts on.

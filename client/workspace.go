@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // Workspace is a handle on a workspace of the server. It is safe for

@@ -24,7 +24,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/clip"
 )
 
 // Kind is a kind of access.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/unwind"
+	"github.com/berth/berth/internal/base/unwind"
+	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // Placement is a policy for placing runs. The zero value gives each the stub.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/unwind"
+	"github.com/berth/berth/internal/base/unwind"
 )
 
 // Run is a placed run: its environment, and all that has to be given back when

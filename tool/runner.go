@@ -19,7 +19,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/clip"
 )
 
 // MaxText is the size in bytes to which a result's text is cut. Clients drop

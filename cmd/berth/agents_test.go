@@ -10,9 +10,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/modeltest"
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/netnstest"
+	"github.com/berth/berth/internal/dev/modeltest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/dev/netnstest"
 )
 
 // TestRealAgents runs testdata/agents/*.txtar, in which the agents' own programs

@@ -14,8 +14,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {

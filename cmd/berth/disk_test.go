@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // disk DIR SIZE mounts a small file system until the script ends.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/kubetest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/kubetest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 func TestDockerScripts(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/kubetest"
-	"github.com/berth/berth/internal/statedir"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/kubetest"
+	"github.com/berth/berth/internal/state/statedir"
 )
 
 // fleet is replicas of berth serve with one PostgreSQL, one state directory and

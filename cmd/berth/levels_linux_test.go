@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // The test runs itself again in a user namespace, where testdata/levels can set

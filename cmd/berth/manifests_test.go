@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // databaseForPods relays the fleet's PostgreSQL to the node's address, and

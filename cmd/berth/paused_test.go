@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/daemon"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 func TestAPausedOwnerThatWakesChangesNeitherRecordNorTree(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/daemon"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 // readmeBlock returns the code block of the README that starts with a text.

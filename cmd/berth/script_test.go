@@ -10,8 +10,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berth/berth/internal/daemon"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 func TestMain(m *testing.M) {

@@ -11,7 +11,7 @@ import (
 func TestNoHeavyPackageIsLinked(t *testing.T) {
 	t.Parallel()
 	everywhere := map[string]string{
-		"k8s.io/":                    "its types register themselves at start-up; use internal/kube",
+		"k8s.io/":                    "its types register themselves at start-up; use provider/kubernetes/internal/kube",
 		"google.golang.org/grpc":     "it builds registries at start-up",
 		"google.golang.org/protobuf": "it builds registries at start-up",
 		"github.com/prometheus/":     "it brings protobuf",

@@ -8,10 +8,10 @@ import (
 	"syscall"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // Revived names the step of an Apply of the workspace's own checkpoint.

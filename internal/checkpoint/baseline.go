@@ -14,8 +14,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/record"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 // BenchmarkSteps reports the median time of each operation beside that of the

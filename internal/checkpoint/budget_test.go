@@ -11,7 +11,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/store"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // putBackStep names the checkpoint that has a deleted cache again.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/pgtest"
+	"github.com/berth/berth/internal/dev/pgtest"
 	"github.com/berth/berth/store/postgres"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
 

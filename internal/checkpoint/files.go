@@ -15,9 +15,9 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/record"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // Files reads a checkpoint as [wire.Files] reads a tree, for a workspace whose

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // A file that berth writes inside a cache is followed from then on, like one that

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 const (

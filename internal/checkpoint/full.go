@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // keepSkipped stores, as h's extras, what ordinary checkpoints skip although it

@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // hold follows a scan, and adds to the pending changes the files that were

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/internal/checkpoint/trash"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // Checkpoints hold nothing of a cache, so its deletion is undone from hard links

@@ -10,12 +10,12 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/lease"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
 

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private"
-	"github.com/berth/berth/internal/gittest"
 )
 
 func TestRefsAndStashesEqualTheirModelThroughTheUsersGC(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 const (

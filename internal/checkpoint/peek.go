@@ -12,8 +12,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // unstored is what a peek found.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // plan is the edits that take the tree to a target. It is fixed before anything

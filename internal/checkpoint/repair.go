@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/store"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/store"
 )

@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
 )
 
 func TestRestoreWritesOnlyThePathsThatDiffer(t *testing.T) {

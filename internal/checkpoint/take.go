@@ -9,8 +9,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/gittest"
 )
 
 func watched(c *checkpoint.Config) { *c = c.WithWatches(1000) }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/daemon"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/server/daemon"
+	"github.com/berth/berth/internal/state/record"
 )
 
 func (a *app) adoptCommand() *cobra.Command {

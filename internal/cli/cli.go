@@ -15,8 +15,8 @@ import (
 
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // Process is all that a run takes from its surroundings.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/prepare/readiness"
 )
 
 func eachCommand(cmd *cobra.Command, f func(*cobra.Command)) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/state/record"
 )
 
 // command gives cmd its run function. The arguments are checked against

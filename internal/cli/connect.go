@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/daemon"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 func (a *app) remote() bool { return a.env.Get("BERTH_SERVER") != "" }

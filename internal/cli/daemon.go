@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/daemon"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 func (a *app) daemonCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/doctor"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/workspace/doctor"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/state/record"
 )
 
 func (a *app) forkCommand() *cobra.Command {

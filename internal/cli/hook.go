@@ -17,9 +17,9 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/door"
-	"github.com/berth/berth/internal/install"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/cli/install"
+	"github.com/berth/berth/internal/protocol/bridge"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
 )
 
@@ -52,7 +52,7 @@ Neither puts Claude Code in the sandbox.`,
 				return usage(cmd, "the events are %s; not %q", strings.Join(events, " and "), args[0])
 			case isTerminal(a.stdin):
 				return usage(cmd, "this is for Claude Code to run; it reads the hook's JSON from stdin")
-			case a.env.Get(door.Variable) != "": // its work would be in the sandbox's home, which is not saved
+			case a.env.Get(bridge.Variable) != "": // its work would be in the sandbox's home, which is not saved
 				return fault.New(fault.Unsupported, "an agent under berth run cannot have worktrees of its own").WithHint("work in this workspace, which is one")
 			case a.remote():
 				return fault.New(fault.Unsupported, "a worktree hook needs a directory on this machine, and BERTH_SERVER is set").WithHint("unset it")

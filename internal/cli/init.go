@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/scaffold"
-	"github.com/berth/berth/internal/trust"
+	"github.com/berth/berth/internal/cli/scaffold"
+	"github.com/berth/berth/internal/prepare/trust"
 )
 
 func (a *app) initCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/install"
+	"github.com/berth/berth/internal/cli/install"
 )
 
 func (a *app) installCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/doctor"
-	"github.com/berth/berth/internal/shellword"
+	"github.com/berth/berth/internal/workspace/doctor"
 )
 
 // landlockRisks is what someone who accepts that level has to know.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/clip"
 )
 
 // logsResult is what logs prints under --json.

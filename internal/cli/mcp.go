@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/door"
-	"github.com/berth/berth/internal/mcp"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/agent/mcp"
+	"github.com/berth/berth/internal/protocol/bridge"
+	"github.com/berth/berth/internal/state/record"
 )
 
 // mcpFarewell is how long the server may stay after its client has left.
@@ -35,8 +35,8 @@ berth mcp fix --read-only
 berth -C ~/src/shop mcp`,
 	}, func(ctx context.Context, args []string) error {
 		// An agent under berth run finds this command in the project's settings.
-		if socket := a.env.Get(door.Variable); socket != "" && len(args) == 0 && session == (api.SessionRequest{}) {
-			return door.Knock(nil, socket, a.stdin, a.stdout)
+		if socket := a.env.Get(bridge.Variable); socket != "" && len(args) == 0 && session == (api.SessionRequest{}) {
+			return bridge.Knock(nil, socket, a.stdin, a.stdout)
 		}
 		return a.serveMCP(ctx, strings.Join(args, ""), session)
 	}))

@@ -9,8 +9,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/readiness"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/state/record"
 )
 
 func (a *app) newCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/profile"
+	"github.com/berth/berth/internal/config/profile"
 )
 
 func (a *app) profileCommand() *cobra.Command {

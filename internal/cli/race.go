@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/race"
+	"github.com/berth/berth/internal/agent/race"
 )
 
 type raceOptions struct {

@@ -15,8 +15,8 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/readiness"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/state/record"
 )
 
 // summaryFiles is how many changed files a summary names.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/access"
-	"github.com/berth/berth/internal/daemon"
-	"github.com/berth/berth/internal/httpapi"
+	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/server/daemon"
+	"github.com/berth/berth/internal/server/httpapi"
 )
 
 func (a *app) serveCommand() *cobra.Command {

@@ -21,8 +21,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/httpwire"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 // callsOfBerth returns the arguments of every berth command in a shell script.

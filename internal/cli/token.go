@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/access"
-	"github.com/berth/berth/internal/daemon"
+	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/server/daemon"
 )
 
 type tokenOptions struct {

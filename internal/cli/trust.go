@@ -11,7 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/trust"
+	"github.com/berth/berth/internal/prepare/trust"
 )
 
 func (a *app) trustCommand() *cobra.Command {

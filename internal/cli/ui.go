@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/ui"
+	"github.com/berth/berth/internal/server/ui"
 )
 
 func (a *app) uiCommand() *cobra.Command {

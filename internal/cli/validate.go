@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/readiness"
+	"github.com/berth/berth/internal/prepare/readiness"
 )
 
 func (a *app) validateCommand() *cobra.Command {

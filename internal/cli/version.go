@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/build"
+	"github.com/berth/berth/internal/base/build"
 )
 
 func (a *app) versionCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Config is what the operator has decided. docs/configuration.md describes it.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 )
 

@@ -3,7 +3,7 @@ package config
 import (
 	"path/filepath"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Container is what the Docker and Kubernetes providers share.

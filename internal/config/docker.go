@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Docker is about the docker provider. docs/deploy.md describes it.

@@ -10,7 +10,7 @@ import (
 	"regexp"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // SetFallback adds sandbox.fallback to a configuration file, which need not

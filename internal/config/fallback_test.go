@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestAcceptingAFallbackAddsOneLineAndKeepsTheRest(t *testing.T) {

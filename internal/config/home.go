@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // Home is where berth keeps its files. Neither path need exist yet.

@@ -3,7 +3,7 @@ package config
 import (
 	"cmp"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // MaxRepositories is the most repositories that a workspace can span.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Roots restrict where berth works. An empty list restricts nothing.

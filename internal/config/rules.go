@@ -6,7 +6,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Rules are the gate's rules as they were written, such as "Bash(git push *)".

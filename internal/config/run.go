@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/profile"
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Run holds the operator's profiles of agents, by the name of their program.

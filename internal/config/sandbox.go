@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Sandbox is what the operator demands of, and grants to, every sandbox.

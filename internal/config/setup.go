@@ -1,6 +1,6 @@
 package config
 
-import "github.com/berth/berth/internal/tomlfile"
+import "github.com/berth/berth/internal/config/tomlfile"
 
 // Setup is about the set-up steps of contracts.
 type Setup struct {

@@ -3,7 +3,7 @@ package config
 import (
 	"cmp"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // MaxSpares is the most spares that one repository can be asked to have.

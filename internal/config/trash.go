@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/berth/berth/internal/tomlfile"
+	"github.com/berth/berth/internal/config/tomlfile"
 )
 
 // Trash bounds the caches that removed workspaces leave for their revival.

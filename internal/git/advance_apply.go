@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
 )
 
 // apply does what git merge --ff-only does, in steps that a journal makes

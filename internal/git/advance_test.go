@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 var longText = strings.Repeat("a line of text\n", 1000)

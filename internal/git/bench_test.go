@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 // BenchmarkUncommitted reports the time to judge one edit among 15,000 files as

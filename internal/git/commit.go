@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // Commit returns the works with whatever was uncommitted made into commits,

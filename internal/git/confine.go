@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // Git starts every program from the top of the work tree, where a command such

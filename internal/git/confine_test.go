@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 // witness is a script that leaves a trace when it runs.

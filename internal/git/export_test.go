@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 func TestComparisonCountsOnlyTheWorkspacesOwnWork(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // indexFlags are the paths that a State's IndexExtra marks. skipWorktree may

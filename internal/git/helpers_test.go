@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/git/private/index"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 type files = map[string]string

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func prepare(t *testing.T, s *space, req MergeRequest) (*Merge, error) {

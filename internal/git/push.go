@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/shellword"
+	"github.com/berth/berth/internal/base/shellword"
 )
 
 // PushRequest asks for a commit to become the unit's branch on a remote.

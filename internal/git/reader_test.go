@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestReaderOutlastsItsGitAndAFailedRead(t *testing.T) {

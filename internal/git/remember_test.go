@@ -4,8 +4,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestOnlyConfigurationThatAllWorktreesShareIsRemembered(t *testing.T) {

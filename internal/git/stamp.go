@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // RulesStamp changes with the configuration and the ignore rules that git has

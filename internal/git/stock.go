@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // ErrUnfit says that a stocked tree cannot be made into the one that is wanted

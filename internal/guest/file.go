@@ -15,7 +15,7 @@ import (
 	"syscall"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func registerFiles(s *wire.Server, o Options) {

@@ -14,7 +14,7 @@ import (
 	"testing/iotest"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func readBack(t *testing.T, files wire.Files, path string, offset int64) string {

@@ -6,9 +6,9 @@ import (
 	"net"
 	"sync"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 func registerGit(s *wire.Server, locks lockSweeper) {

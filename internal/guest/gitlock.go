@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // libraryPatience is far longer than a git library holds a lock that it has closed.

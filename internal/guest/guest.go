@@ -9,8 +9,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // Options say where a guest finds itself.

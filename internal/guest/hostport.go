@@ -3,7 +3,7 @@ package guest
 import (
 	"context"
 
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func registerHostPorts(s *wire.Server, o Options) {

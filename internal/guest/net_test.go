@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func TestAHalfCloseCrossesTheGuestBothWays(t *testing.T) {

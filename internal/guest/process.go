@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // lingerTime is how long the end of a command waits for what it left running,

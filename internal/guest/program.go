@@ -12,22 +12,22 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/berth/berth/internal/door"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/bridge"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 //nolint:gochecknoinits // the one way to take over a copy of a program whose main is not ours
 func init() {
 	var args []string
 	switch {
-	case len(os.Args) > 0 && filepath.Base(os.Args[0]) == door.Program:
+	case len(os.Args) > 0 && filepath.Base(os.Args[0]) == bridge.Program:
 		args = os.Args[1:]
 	case len(os.Args) > 1 && os.Args[1] == scripted:
 		args = os.Args[2:]
 	default:
 		return
 	}
-	if err := door.Knock(args, os.Getenv(door.Variable), os.Stdin, os.Stdout); err != nil {
+	if err := bridge.Knock(args, os.Getenv(bridge.Variable), os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "berth:", err)
 		os.Exit(1)
 	}
@@ -35,7 +35,7 @@ func init() {
 }
 
 // scripted takes the place of the file's name when a script stands in for the copy.
-const scripted = "--as-" + door.Program
+const scripted = "--as-" + bridge.Program
 
 func registerProgram(s *wire.Server, o Options) {
 	wire.CopyProgram.Handle(s, func(_ context.Context, to wire.Place) (wire.None, error) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // Reader returns a stand-in for the guest of a tree on this machine. It runs

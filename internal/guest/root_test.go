@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func TestARootThatWasSwappedForALinkIsNotFollowed(t *testing.T) {

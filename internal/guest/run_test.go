@@ -12,8 +12,8 @@ import (
 	"testing/iotest"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/guesttest"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/dev/guesttest"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func startGuest(t *testing.T) (*wire.Client, string) {

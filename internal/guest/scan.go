@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/scan"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 // tree is the guest's side of checkpoints. One call runs at a time, also when

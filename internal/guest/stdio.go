@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // stdio is the guest's end of a command's streams. Those that it lacks are nil.

@@ -14,7 +14,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func registerTar(s *wire.Server, o Options) {

@@ -6,10 +6,10 @@ import (
 	"net"
 	"os"
 
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/search"
-	"github.com/berth/berth/internal/wire"
-	"github.com/berth/berth/internal/workfile"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/guest/search"
+	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func registerTools(s *wire.Server, o Options) {

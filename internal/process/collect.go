@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/clip"
-	"github.com/berth/berth/internal/relay"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/protocol/relay"
 )
 
 // A collector takes a process's output to its spool and to the starter's

@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/store"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/lease"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"
 )

@@ -5,8 +5,8 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/clip"
 )
 
 const readSize = 256 << 10

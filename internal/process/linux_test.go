@@ -12,9 +12,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 func TestAConfinedCommandIsNarrowedAloneAndOutlivesTheThreadThatForkedIt(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/clip"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // Process is a command that has started, with all that it starts.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/guesttest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/guesttest"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 type fixture struct {

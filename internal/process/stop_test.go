@@ -13,7 +13,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/process"
 )
 

@@ -18,8 +18,8 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	inside "github.com/berth/berth/internal/container"
+	"github.com/berth/berth/internal/base/caller"
+	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
-	inside "github.com/berth/berth/internal/container"
+	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
 )
 

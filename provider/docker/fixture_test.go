@@ -8,10 +8,10 @@ import (
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/statedir"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/docker"
 )

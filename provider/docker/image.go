@@ -13,7 +13,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // image describes an image, after pulling it if the engine lacks it.

@@ -10,8 +10,8 @@ import (
 	"github.com/moby/moby/api/types/mount"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 

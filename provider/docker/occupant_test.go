@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
+	"github.com/berth/berth/internal/dev/berthtest"
 )
 
 func TestDockerRemovalTellsItsOwnProcessesFromOutsiders(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/fault"
-	inside "github.com/berth/berth/internal/container"
+	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
 )
 

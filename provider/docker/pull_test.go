@@ -19,8 +19,8 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 // registry serves the bare image's files as private:1, to the user me. It is on

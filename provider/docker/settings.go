@@ -18,7 +18,7 @@ import (
 	"github.com/moby/moby/api/types/registry"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 )
 
 // This file reads the docker command's own settings, for the caller and not for

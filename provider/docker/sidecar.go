@@ -15,7 +15,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/provider"
 )
 

@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/container"
-	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
 const kind = "kubernetes"

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/berth/berth/internal/container"
-	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
 func pods() kube.Resource[pod] { return kube.Resource[pod]{API: "/api/v1", Plural: "pods"} }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/berthtest"
+	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/provider/kubernetes"
 )
 

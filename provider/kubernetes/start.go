@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/container"
-	"github.com/berth/berth/internal/kube"
-	"github.com/berth/berth/internal/tether"
+	"github.com/berth/berth/internal/guest/container"
+	"github.com/berth/berth/internal/protocol/resumable"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
 // start is one attempt to give a place a guest.
@@ -74,7 +74,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	if err := s.install(ctx); err != nil {
 		return provider.Instance{}, err
 	}
-	stream, err := tether.Dial(ctx, s.spec.Lease, s.connect)
+	stream, err := resumable.Dial(ctx, s.spec.Lease, s.connect)
 	if err != nil {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err).
 			WithHint("check that kubernetes.architecture in config.toml is the image's")
@@ -229,7 +229,7 @@ func (s *start) install(ctx context.Context) error {
 func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	argv := append([]string{"sh", "-c", `: >` + readyFile + `; exec "$@"`, "sh"}, s.program.Argv(container.Dir, container.StageBridge)...)
 	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
-		return nil, errors.Join(tether.ErrGone, hopeless(p))
+		return nil, errors.Join(resumable.ErrGone, hopeless(p))
 	}
 	return s.client.Exec(ctx, s.podName, guestContainer, argv...)
 }

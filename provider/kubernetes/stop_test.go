@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/berthtest"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/provider/kubernetes"
 )
 

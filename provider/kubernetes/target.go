@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
 const probeWait = 10 * time.Second

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 

@@ -4,8 +4,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/tree/gitdir"
 	"github.com/berth/berth/provider"
 )
 

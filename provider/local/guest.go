@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 
 	"github.com/berth/berth/internal/guest"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 

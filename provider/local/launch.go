@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/clip"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 

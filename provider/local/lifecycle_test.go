@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/provider"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 

@@ -17,7 +17,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 

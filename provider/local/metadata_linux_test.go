@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 

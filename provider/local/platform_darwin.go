@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/sandbox"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/sandbox"
+	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // location is where a tool keeps something: where its variable says, or else

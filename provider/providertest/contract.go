@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 

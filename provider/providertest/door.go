@@ -10,9 +10,9 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/access"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/httpapi"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/server/httpapi"
 	"github.com/berth/berth/store"
 )
 

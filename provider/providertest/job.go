@@ -12,7 +12,7 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"

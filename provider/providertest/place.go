@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/statedir"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/provider"
 )
 

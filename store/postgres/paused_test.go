@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/pgtest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/dev/pgtest"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/internal/sqlstore"
 )

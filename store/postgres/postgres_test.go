@@ -17,8 +17,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/need"
-	"github.com/berth/berth/internal/pgtest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/dev/pgtest"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/internal/firststart"
 	"github.com/berth/berth/store/postgres"

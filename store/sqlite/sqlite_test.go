@@ -18,7 +18,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/need"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/files"
 	"github.com/berth/berth/store/internal/firststart"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/state/record"
 )
 
 // homeCaches are where, by their own documentation, tools keep in a home only

@@ -21,9 +21,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth/berth/internal/crashpoint"
-	"github.com/berth/berth/internal/record"
-	"github.com/berth/berth/internal/scan"
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/checkpoint/trash"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/record"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/state/record"
 )
 
 func must(t *testing.T, err error) {

@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/guesttest"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/guesttest"
 )
 
 // workspace is a real worktree with a real guest. It has no sandbox, so a

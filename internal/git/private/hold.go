@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // holdIndex keeps the user's git status from running a hook of the sandbox's.

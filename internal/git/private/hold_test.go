@@ -3,7 +3,7 @@ package private
 import (
 	"testing"
 
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestTheUsersStatusRunsNoHookThatTheSandboxWrote(t *testing.T) {

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
-	"github.com/berth/berth/internal/shellword"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // offline stops a partial clone from asking its remote for an object that is

@@ -26,8 +26,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 	"github.com/berth/berth/provider"
 )
 

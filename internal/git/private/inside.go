@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/clip"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 func errNonsense() error {

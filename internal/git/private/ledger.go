@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // ledger is what a unit's syncs remember. Losing it costs time and at worst a

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/index"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // largeFile is where Git LFS keeps an object in its storage directory. It is

@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // hold runs a script in the guest until it has printed something, and returns

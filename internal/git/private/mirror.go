@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // mirrored is what the private directory was last told of the host's refs.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // progressFile is the file in a State's Progress, which is a commit whose

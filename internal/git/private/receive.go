@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
 )
 

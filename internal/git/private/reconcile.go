@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 // reconcile gives both sides the same commit and index.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // Refill gives a guest that has lost its files new private directories, in the

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 const refsView = "git for-each-ref refs/heads refs/tags refs/notes refs/stash; git stash list --format='%H %gs'; git symbolic-ref -q HEAD || true"

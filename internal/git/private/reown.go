@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // reown has [gitdir.Dir.Reown] done once for a private directory of root's. It

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/crashpoint"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // Restore sets HEAD, the index, the operation under way, the private refs and the

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // The user's git status would enter the folder of each gitlink in the host's

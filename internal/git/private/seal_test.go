@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 // trap makes a repository at dir that leaves the file "ran" in the top of the

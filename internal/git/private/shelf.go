@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/wire"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // A shelf is stored as a commit whose parents are the shelved commits and whose

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/gittest"
-	"github.com/berth/berth/internal/need"
 )
 
 // stored is git as berth runs it, with the store.

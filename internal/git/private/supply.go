@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
-	"github.com/berth/berth/internal/git/private/index"
+	"github.com/berth/berth/internal/tree/gitdir"
+	"github.com/berth/berth/internal/tree/index"
 )
 
 const (

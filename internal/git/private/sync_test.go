@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/internal/caller"
-	"github.com/berth/berth/internal/gittest"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestWorkInsideReachesTheHost(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private/gitdir"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // UndoRefs returns the Refs of a unit's present state, less the changes that a

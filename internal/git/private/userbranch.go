@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/berth/berth/internal/caller"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
 )
 

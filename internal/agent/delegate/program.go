@@ -1,0 +1,188 @@
+package delegate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/agent/delegate/acp"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/tool"
+)
+
+const (
+	// openWithin allows for a launcher that first downloads the agent.
+	openWithin = 3 * time.Minute
+	// exitWithin is how long after its output a dying process gets to end.
+	exitWithin = 2 * time.Second
+	lastWords  = 1500
+)
+
+// program is an agent that runs in the sandbox and speaks ACP.
+type program struct {
+	*acp.Agent
+	child   *child
+	process *process.Process
+	blocked func() []proxy.Blocked
+	// told holds the blocked hosts that have been noted.
+	told []proxy.Blocked
+	// died makes the child unavailable, and says how its process ended.
+	died func()
+
+	mu     sync.Mutex
+	stderr []byte
+}
+
+func (s *seat) launch(ch *child) (Agent, error) {
+	ctx, o, e := ch.life, s.owner, ch.entry
+	door, err := s.session.Door(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	s.undo = append(s.undo, func() error { door.Close(); return nil })
+
+	p := &program{child: ch}
+	fromAgent, stdout := io.Pipe()
+	spec := process.Spec{Argv: e.command, Dir: o.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout, Stderr: (*complaints)(p)}
+	if e.Isolation == tool.ReadOnly {
+		spec.Confine = &wire.Confinement{}
+	}
+	if spec.Hide, err = s.session.Hidden(o); err != nil {
+		return nil, err
+	}
+	if err := p.start(ctx, s, spec); err != nil {
+		return nil, err
+	}
+	p.Agent = acp.Connect(input{p.process}, fromAgent, acp.Options{
+		Dir: spec.Dir, MCP: door.MCP(), MCPEnv: door.Env(), Mode: e.Mode, Model: e.Model, Effort: e.Effort,
+		Permit: func(ctx context.Context, a acp.Action) bool { return ch.permit(ctx, s.session, a) },
+		// The SDK would log the lines that it cannot parse, secrets and all.
+		Logger: slog.New(slog.DiscardHandler),
+	})
+	p.died = sync.OnceFunc(func() { ch.end(p.obituary()) })
+	go func() {
+		select {
+		case <-p.process.Exited():
+			_ = stdout.Close()
+			<-p.Done() // what it said last is read first
+		case <-p.Done():
+		case <-ctx.Done():
+		}
+		_ = fromAgent.Close()
+		p.died()
+	}()
+
+	opening, cancel := context.WithTimeout(ctx, openWithin)
+	defer cancel()
+	if err = p.Open(opening); err == nil {
+		return p, nil
+	}
+	if p.checkAlive(); opening.Err() != nil {
+		err = fault.New(fault.Unsupported, "%s did not answer within %s", e.command[0], openWithin).WithHint("the operator can check that this command speaks ACP")
+	}
+	ch.end(err)
+	ch.warn("could not stop an agent", p.Close())
+	return nil, err
+}
+
+func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
+	o := s.owner
+	leave, err := o.Admit()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	spec.Env, spec.Secrets = o.Secrets(ctx)
+	profile, _ := o.Config().Run.Profile(p.child.entry.profile)
+	if p.blocked, err = o.Equip(ctx, &spec, profile); err != nil {
+		return err
+	}
+	p.child.mu.Lock()
+	p.child.secrets = spec.Secrets
+	p.child.mu.Unlock()
+	p.process, err = o.Processes().Start(ctx, spec)
+	return err
+}
+
+// checkAlive is for after an error, which may be the first sign of a crash.
+func (p *program) checkAlive() {
+	select {
+	case <-p.Done():
+		p.died()
+	case <-time.After(exitWithin / 10):
+	}
+}
+
+func (p *program) obituary() error {
+	select {
+	case <-p.process.Exited():
+	case <-p.child.life.Done():
+	case <-time.After(exitWithin):
+	}
+	how := "it stopped speaking ACP"
+	switch info := p.process.Info(); {
+	case info.Reason != "" && info.Reason != api.EndExited:
+		how = "its process was ended (" + string(info.Reason) + ")"
+	case info.ExitCode != nil:
+		how = fmt.Sprintf("its process exited with code %d", *info.ExitCode)
+	}
+	p.mu.Lock()
+	said := string(p.stderr)
+	p.mu.Unlock()
+	p.child.mu.Lock()
+	said = strings.TrimSpace(process.Redact(said, p.child.secrets))
+	p.child.mu.Unlock()
+	if said != "" {
+		how += fmt.Sprintf(", after printing %q", clip.Tail(said, lastWords))
+	}
+	return fault.New(fault.Missing, "%s", how)
+}
+
+func (p *program) Respond(ctx context.Context, message string, reply io.Writer) error {
+	err := p.Agent.Respond(ctx, message, reply)
+	if err != nil && ctx.Err() == nil {
+		p.checkAlive()
+	}
+	blocked := p.blocked()
+	for _, b := range blocked {
+		if !slices.ContainsFunc(p.told, func(old proxy.Blocked) bool { return old.Target == b.Target }) {
+			p.child.note("the sandbox blocked %s because %s", b.Target, b.Reason)
+		}
+	}
+	p.told = blocked
+	return err
+}
+
+func (p *program) Close() error {
+	return p.process.Stop(context.WithoutCancel(p.child.life), api.StopTerminate)
+}
+
+// complaints keeps the end of a program's standard error.
+type complaints program
+
+func (c *complaints) Write(text []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stderr = append(c.stderr, text...)
+	c.stderr = c.stderr[max(0, len(c.stderr)-8*lastWords):]
+	return len(text), nil
+}
+
+type input struct{ process *process.Process }
+
+func (i input) Write(data []byte) (int, error) {
+	if err := i.process.Write(context.Background(), data); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}

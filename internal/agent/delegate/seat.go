@@ -1,0 +1,135 @@
+package delegate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/store"
+	"github.com/berth/berth/tool"
+)
+
+// fork is a child's own workspace. It is the zero value while there is none.
+type fork struct {
+	key  store.Key
+	name string
+	// since is the checkpoint up to which the parent has the work.
+	since string
+}
+
+// seat is what a child holds while it lives.
+type seat struct {
+	owner   *owner.Owner
+	session Session
+	agent   Agent
+	// undo gives it back, when run from the last to the first.
+	undo []func() error
+}
+
+func (s *seat) take(ch *child) error {
+	ctx, m, key := ch.life, ch.parent.Manager, ch.parent.Workspace
+	if ch.entry.Isolation == tool.Fork {
+		w, err := m.Fork(ctx, key, api.ForkRequest{Name: fmt.Sprintf("%.50s-%s", ch.home.Record().Name, ch.id)})
+		if err != nil {
+			return err
+		}
+		// From here on it is tidied away, however the start ends.
+		since, err := m.Mark(context.WithoutCancel(ctx), w.Key, "handed to agent "+ch.id)
+		ch.mu.Lock()
+		key, ch.fork = w.Key, fork{w.Key, w.Name, since}
+		ch.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	o, release, err := m.Use(ctx, key)
+	if err != nil {
+		return err
+	}
+	s.owner, s.undo = o, append(s.undo, func() error { release(); return nil })
+	if o != ch.home {
+		go func() {
+			select {
+			case <-o.Done():
+				ch.end(fault.New(fault.Missing, "its workspace was stopped"))
+			case <-ctx.Done():
+			}
+		}()
+	}
+	if s.session, err = ch.parent.Open(ctx, o.Record(), ch.view(), Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family}); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, func() error { return s.session.Close(context.WithoutCancel(ctx)) })
+	if len(ch.entry.command) == 0 {
+		s.agent, err = s.session.Begin(ctx, ch.view())
+	} else {
+		s.agent, err = s.launch(ch)
+	}
+	if err == nil {
+		s.undo = append(s.undo, s.agent.Close)
+	}
+	return err
+}
+
+// settle checkpoints what a program changed with its own tools. While a command
+// has the workspace, that command's checkpoint will hold it.
+func (s *seat) settle(ch *child, t *turn) {
+	if len(ch.entry.command) == 0 || ch.entry.Isolation == tool.ReadOnly {
+		return
+	}
+	leave, err := s.owner.Admit()
+	if err != nil {
+		return // stopping the workspace saves it
+	}
+	defer leave()
+	ctx := context.WithoutCancel(ch.life)
+	brief, cancel := context.WithTimeout(ctx, obeyWithin/10)
+	defer cancel()
+	if release, err := s.owner.Permits().Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
+		defer release()
+		_, err = s.owner.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
+		ch.warn("could not checkpoint an agent's work", err)
+	}
+}
+
+func (s *seat) leave(ch *child) {
+	for _, undo := range slices.Backward(s.undo) {
+		ch.warn("could not clear up after an agent", ch.shielded(undo))
+	}
+}
+
+// tidy stops the fork of a child that has ended. With putAway it removes one
+// that holds nothing which the parent lacks; even that can be revived.
+func (ch *child) tidy(putAway bool) {
+	ch.taking.Lock()
+	defer ch.taking.Unlock()
+	ctx, m, f := context.WithoutCancel(ch.life), ch.parent.Manager, ch.forked()
+	if f.name == "" {
+		return
+	}
+	if w, err := m.Get(ctx, f.key); err != nil || w.State == api.Closed {
+		return
+	}
+	if putAway && f.since != "" {
+		diff, err := m.Diff(ctx, f.key, api.DiffRequest{From: f.since, Stat: true}, io.Discard)
+		if err == nil && len(diff.Files) == 0 {
+			if _, err = m.Remove(ctx, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}}); err == nil {
+				return
+			}
+		}
+		ch.warn("could not put an agent's workspace away", err)
+	}
+	ch.warn("could not stop an agent's workspace", m.Stop(ctx, f.key))
+}
+
+func (ch *child) forked() fork {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	return ch.fork
+}

@@ -1,0 +1,121 @@
+package delegate
+
+import (
+	"context"
+	"io"
+	"path"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/agent/tools"
+	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/tool"
+)
+
+type diffArgs struct {
+	AgentID string `json:"agent_id" jsonschema:"The agent's id or name."`
+}
+
+type takeArgs struct {
+	diffArgs
+	Markers bool `json:"conflict_markers,omitempty" jsonschema:"Take conflicting changes too, with conflict markers in the files for you to resolve."`
+}
+
+// withFork finds a child that has work of its own.
+func (c *Controller) withFork(ctx context.Context, id string) (*child, tools.Call, error) {
+	call, err := tools.CallOf(ctx)
+	if err != nil {
+		return nil, call, err
+	}
+	ch, err := c.find(id)
+	switch {
+	case err != nil:
+	case ch.entry.Isolation != tool.Fork:
+		err = fault.New(fault.Invalid, "%s works in your own workspace, so it has no work apart from yours", ch.id).WithHint("use Diff")
+	case ch.forked().since == "":
+		err = fault.New(fault.NotFound, "%s is %s and has no workspace", ch.id, ch.view().State).WithHint("ListAgents says how it stands")
+	}
+	return ch, call, err
+}
+
+func (c *Controller) prepareDiff(ctx context.Context, a diffArgs) (tool.Plan, error) {
+	ch, call, err := c.withFork(ctx, a.AgentID)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	top := gate.Requirement{Kind: gate.Read, Target: call.Policy().Places.Root}
+	return tool.Plan{Requires: []gate.Requirement{top}, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
+		f := ch.forked()
+		text, err := call.ShowDiff(func(patch io.Writer) (api.Diff, error) {
+			return c.parent.Manager.Diff(ctx, f.key, api.DiffRequest{From: f.since}, patch)
+		}, "Ask the agent about them, or take its work and Read them.")
+		return tool.Result{Text: text}, err
+	}}, nil
+}
+
+// prepareTake fixes which work is meant, so that what is approved is what is taken.
+func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, error) {
+	ch, call, err := c.withFork(ctx, a.AgentID)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	if state := ch.view().State; state == tool.Working || state == tool.Starting {
+		return tool.Plan{}, fault.New(fault.Busy, "%s is still %s; nothing was taken", ch.id, state).WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
+	}
+	m, f := c.parent.Manager, ch.forked()
+	until, err := m.Mark(ctx, f.key, "offered to its parent")
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	diff, err := m.Diff(ctx, f.key, api.DiffRequest{From: f.since, To: until, Stat: true}, io.Discard)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	var paths []string
+	for _, file := range diff.Files {
+		if paths = append(paths, file.Path); file.OldPath != "" {
+			paths = append(paths, file.OldPath)
+		}
+	}
+	// A change counts as a read too, or a rename would uncover a denied file.
+	needs := func(paths []string) (all []gate.Requirement) {
+		for _, p := range paths {
+			target := path.Join(call.Policy().Places.Root, p)
+			all = append(all, gate.Requirement{Kind: gate.Write, Target: target}, gate.Requirement{Kind: gate.Read, Target: target})
+		}
+		return all
+	}
+	request := lifecycle.TakeRequest{From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers}
+	return tool.Plan{Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
+		request.Permit = func(paths []string) error { return call.Admit(ctx, needs(paths)...) }
+		changed, conflicts, err := ch.take(ctx, request)
+		if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
+			return tool.Result{}, fault.From(err).WithHint("repeat the call with conflict_markers=true and resolve them, or make the changes yourself from DiffAgent")
+		} else if err != nil {
+			return tool.Result{}, err
+		}
+		if ch.gone() {
+			ch.tidy(true)
+		}
+		text := "You have all of the work of " + ch.id + " already."
+		if len(changed) > 0 {
+			text = "The work of " + ch.id + " is now in your workspace, uncommitted." + call.Listing("Changed", changed)
+		}
+		return tool.Result{Text: text + call.Listing("Conflicts for you to resolve", conflicts)}, nil
+	}}, nil
+}
+
+func (ch *child) take(ctx context.Context, request lifecycle.TakeRequest) (changed, conflicts []string, err error) {
+	ch.taking.Lock()
+	defer ch.taking.Unlock()
+	if ch.forked().since != request.Since {
+		return nil, nil, fault.New(fault.StaleRead, "another call took the work of %s meanwhile", ch.id).WithHint("repeat the call")
+	}
+	if changed, conflicts, err = ch.parent.Manager.Take(ctx, ch.parent.Workspace, request); err == nil {
+		ch.mu.Lock()
+		defer ch.mu.Unlock()
+		ch.fork.since = request.Until
+	}
+	return changed, conflicts, err
+}

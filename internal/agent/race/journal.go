@@ -1,0 +1,127 @@
+package race
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/store"
+)
+
+const journalKind = "race"
+
+// Journal is how far a race has come. It is stored with the workspace that the
+// race starts from, so that repeating an interrupted race goes on with it, and
+// it publishes each step as a workflow event. It is safe for concurrent use.
+type Journal struct {
+	lease *lease.Lease
+	// run tells this go at the race from an interrupted one, in the events.
+	run string
+
+	mu    sync.Mutex
+	state state
+}
+
+type state struct {
+	// Request is a digest, because arguments and variables may hold secrets.
+	Request string
+	Entries []Entry
+}
+
+// Entry is one attempt.
+type Entry struct {
+	api.Attempt
+	// Start is the fork's checkpoint from before the command, once that has begun.
+	Start string
+	Done  bool
+}
+
+// Open returns the journal of the same request from the same checkpoint, if
+// that race did not finish. Otherwise the journal is empty until Begin.
+func Open(ctx context.Context, l *lease.Lease, req api.RaceRequest, checkpoint string) (*Journal, error) {
+	req.Parallel, req.Merge = 0, nil
+	asked, err := json.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	digest := fmt.Sprintf("%s/%x", checkpoint, sha256.Sum256(asked))
+	item, err := l.Store().Item(ctx, l.Key(), journalKind, journalKind)
+	if err != nil && !fault.Is(err, fault.NotFound) {
+		return nil, err
+	}
+	j := &Journal{lease: l, run: strings.ToLower(rand.Text()[:12])}
+	if json.Unmarshal(item.Value, &j.state) != nil || j.state.Request != digest {
+		j.state = state{Request: digest}
+	}
+	return j, nil
+}
+
+// Entries returns a copy of the attempts.
+func (j *Journal) Entries() []Entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return append([]Entry(nil), j.state.Entries...)
+}
+
+// Begin records the attempts, before any of them is made.
+func (j *Journal) Begin(ctx context.Context, entries []Entry) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state.Entries = append([]Entry(nil), entries...)
+	return j.save(ctx, j.event("started", 0, nil))
+}
+
+// Note records that an attempt's command is about to start, or that it is done.
+func (j *Journal) Note(ctx context.Context, e Entry) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state.Entries[e.Number-1] = e
+	if !e.Done {
+		return j.save(ctx, j.event("step.started", e.Number, map[string]string{"attempt": e.Name}))
+	}
+	return j.save(ctx, j.event("step.completed", e.Number, map[string]string{
+		"attempt": e.Name, "passed": strconv.FormatBool(e.Passed), "lines": strconv.Itoa(e.Added + e.Deleted), "ms": strconv.FormatInt(e.DurationMS, 10),
+	}))
+}
+
+// Interrupt publishes that the race has stopped short, and keeps the journal.
+func (j *Journal) Interrupt(ctx context.Context) error {
+	return j.lease.Log(ctx, j.event("completed", 0, map[string]string{"outcome": "interrupted"}))
+}
+
+// End deletes the journal, so that the same request is a new race.
+func (j *Journal) End(ctx context.Context, winner string) error {
+	attrs := map[string]string{"outcome": "won", "winner": winner}
+	if winner == "" {
+		attrs = map[string]string{"outcome": "failed"}
+	}
+	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind}, Delete: true}}, j.event("completed", 0, attrs))
+}
+
+func (j *Journal) save(ctx context.Context, event api.Event) error {
+	value, err := json.Marshal(j.state)
+	if err != nil {
+		return err
+	}
+	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind, Value: value}}}, event)
+}
+
+func (j *Journal) event(what string, step int, attrs map[string]string) api.Event {
+	event := api.Event{
+		ID: fmt.Sprintf("workflow-%s-%d-%s", j.run, step, what), Type: "workflow." + what,
+		Attrs: map[string]string{"workflow": "race", "run": j.run, "steps": strconv.Itoa(len(j.state.Entries))},
+	}
+	if maps.Copy(event.Attrs, attrs); step > 0 {
+		event.Attrs["step"] = strconv.Itoa(step)
+	}
+	return event
+}

@@ -1,0 +1,153 @@
+package tools
+
+import (
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/guest/search"
+	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/tool"
+)
+
+// Bindings returns what the session's custom tools can be given.
+func (k *Kit) Bindings() tool.Bindings {
+	b := tool.Bindings{Reader: reader{}, Processes: processes{k.shell}}
+	if !k.shell.options.ReadOnly {
+		b.Workspace = writer{seen: k.seen}
+	}
+	return b
+}
+
+// admit lets through what the call's grant covers, or what needs no question.
+// While a call is prepared it may also read what would be asked about, since
+// nothing reaches the model before the gate.
+func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
+	e, r := tool.Current(ctx), needs[0]
+	if e.Grant == nil && r.Kind != gate.Read {
+		return fault.New(fault.Denied, "%s tried to act before it had passed the gate", e.Tool)
+	}
+	if e.Grant != nil && !e.Grant.Covers(e.ID) {
+		return fault.New(fault.Denied, "the call of %s is over", e.Tool)
+	}
+	d := v.policy.Judge(needs...)
+	granted := e.Grant.Covers(e.ID, r) && (r.Kind != gate.Command || e.Grant.Redeem(e.ID, r) == nil)
+	if d.Effect == gate.Allow || d.Effect == gate.Ask && (granted || e.Grant == nil) {
+		return nil
+	}
+	err := fault.New(fault.Denied, "%s", strings.Join(d.Reasons, "; "))
+	if d.Effect == gate.Ask {
+		return err.WithHint("%s did not say beforehand that it needs this, so the user could not be asked", e.Tool)
+	}
+	return err
+}
+
+func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, place, error) {
+	w, err := workspaceOf(ctx)
+	if err != nil {
+		return w, place{}, err
+	}
+	places, err := w.resolveAll(ctx, []wire.Name{name})
+	if err != nil {
+		return w, place{}, err
+	}
+	return w, places[0], w.admit(ctx, places[0].needs(kind)...)
+}
+
+type reader struct{}
+
+func (reader) Resolve(ctx context.Context, name string) (string, error) {
+	v, err := viewOf(ctx)
+	if err != nil {
+		return "", err
+	}
+	at, err := v.resolve(ctx, name)
+	return at.abs, err
+}
+
+func (reader) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	w, at, err := admitted(ctx, wire.Name{Path: name}, gate.Read)
+	if err != nil {
+		return nil, err
+	}
+	_, file, err := wire.ToolOpen.Download(ctx, w.guest, at.Path)
+	return file, err
+}
+
+func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
+	v, err := viewOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	start, glob, err := v.splitGlob(ctx, "", pattern)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.admit(ctx, start.needs(gate.Read)...); err != nil {
+		return nil, err
+	}
+	found, err := v.glob(ctx, start, glob)
+	if found.Overflow {
+		return nil, fault.New(fault.Limit, "more than %d files match %.80q", search.MaxFiles, pattern)
+	}
+	return found.Files, err
+}
+
+type writer struct {
+	reader
+	seen *seen
+}
+
+func (w writer) WriteFile(ctx context.Context, name string, content []byte) error {
+	return w.apply(ctx, wire.Name{Path: name}, workfile.Change{Operation: workfile.Put, Text: string(content)})
+}
+
+func (w writer) Remove(ctx context.Context, name string) error {
+	return w.apply(ctx, wire.Name{Path: name, KeepLink: true}, workfile.Change{Operation: workfile.Remove})
+}
+
+func (w writer) apply(ctx context.Context, name wire.Name, change workfile.Change) error {
+	in, at, err := admitted(ctx, name, gate.Write)
+	if err == nil {
+		err = at.changeable()
+	}
+	if err == nil {
+		change.Path, change.Blind = at.Path, true
+		_, err = in.change(ctx, w.seen, []workfile.Change{change})
+	}
+	return err
+}
+
+type processes struct{ shell *shell }
+
+func (p processes) Run(ctx context.Context, c tool.Command) (tool.Output, error) {
+	w, err := workspaceOf(ctx)
+	if err != nil {
+		return tool.Output{}, err
+	}
+	run, err := prepareCommand(ctx, w, c.Line, c.Dir)
+	if err != nil {
+		return tool.Output{}, err
+	}
+	if err := w.admit(ctx, run.requires[0]); err != nil {
+		return tool.Output{}, err
+	}
+	run.timeout, run.readOnly = c.Timeout, c.ReadOnly || p.shell.options.ReadOnly
+	j, err := p.shell.run(ctx, w, run, time.Time{})
+	if err != nil {
+		return tool.Output{}, err
+	}
+	p.shell.report(j)
+	text, _ := j.ends(0)
+	info := j.Info()
+	out := tool.Output{Text: text, ExitCode: -1, TimedOut: info.Reason == api.EndTimedOut}
+	if info.ExitCode != nil {
+		out.ExitCode = *info.ExitCode
+	}
+	return out, nil
+}

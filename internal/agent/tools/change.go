@@ -1,0 +1,198 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/guest/edit"
+	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/tool"
+)
+
+type writeArgs struct {
+	FilePath string `json:"file_path" jsonschema:"Relative to the workspace, or absolute inside it."`
+	Content  string `json:"content" jsonschema:"The whole new content."`
+}
+
+func newWrite(s *seen) tool.Tool {
+	const description = "Create a file, with any missing directories, or replace one that you have read. To change part of a file, use Edit."
+	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
+		return planOne(ctx, w, s, a.FilePath, workfile.Change{Operation: workfile.Put, Text: a.Content}, func(at place, done workfile.Changed) string {
+			verb := "Replaced"
+			if done.Created {
+				verb = "Created"
+			}
+			return fmt.Sprintf("%s %s (%s)%s.", verb, at, count(len(a.Content), "byte"), remarks(done))
+		})
+	})
+}
+
+type editArgs struct {
+	FilePath   string `json:"file_path" jsonschema:"Relative to the workspace, or absolute inside it."`
+	OldString  string `json:"old_string" jsonschema:"The exact text to replace, with its indentation and without line numbers."`
+	NewString  string `json:"new_string" jsonschema:"What to put in its place; empty to delete it."`
+	ReplaceAll bool   `json:"replace_all,omitempty" jsonschema:"Replace every occurrence."`
+}
+
+func newEdit(s *seen) tool.Tool {
+	const description = "Replace text in a file that you have read. old_string must match exactly, white space included, and only once unless replace_all is set. " +
+		"The file's line endings, encoding and mode are kept."
+	return acting("Edit", description, func(ctx context.Context, w workspace, a editArgs) (tool.Plan, error) {
+		change := workfile.Change{Operation: workfile.Replace, Old: a.OldString, Text: a.NewString, All: a.ReplaceAll}
+		return planOne(ctx, w, s, a.FilePath, change, func(at place, done workfile.Changed) string {
+			return fmt.Sprintf("Edited %s (%s)%s:\n%s", at, count(done.Places, "replacement"), remarks(done), done.Excerpt)
+		})
+	})
+}
+
+func remarks(done workfile.Changed) string {
+	return strings.Join(append([]string{""}, done.Notes...), "; ")
+}
+
+func planOne(ctx context.Context, w workspace, s *seen, name string, change workfile.Change, report func(place, workfile.Changed) string) (tool.Plan, error) {
+	at, err := w.resolve(ctx, name)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	change.Path = at.Path
+	return tool.Plan{Requires: changeNeeds(at, change), Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
+		done, err := w.change(ctx, s, []workfile.Change{change})
+		if err != nil {
+			return tool.Result{}, err
+		}
+		return tool.Result{Text: report(at, done[0])}, nil
+	}}, at.changeable()
+}
+
+// changeNeeds counts an edit as a read too: its result and its errors quote the
+// file, and a move would take the content to a name that no rule covers.
+func changeNeeds(at place, c workfile.Change) []gate.Requirement {
+	if c.Operation == workfile.Replace || c.Operation == workfile.Patch {
+		return at.needs(gate.Write, gate.Read)
+	}
+	return at.needs(gate.Write)
+}
+
+// change is one step of the workspace. Versions are looked up and noted under
+// its permit, so that parallel edits of one file each see the one before.
+func (w workspace) change(ctx context.Context, s *seen, changes []workfile.Change) (done []workfile.Changed, err error) {
+	var paths []string
+	for _, c := range changes {
+		if paths = append(paths, c.Path); c.MoveTo != "" {
+			paths = append(paths, c.MoveTo)
+		}
+	}
+	err = w.step(ctx, permit.Request{Kind: permit.Write, Paths: paths}, func(ctx context.Context) error {
+		for i := range changes {
+			changes[i].Seen = s.version(changes[i].Path)
+		}
+		// The guest does not stop half-way, so neither may the permit end early.
+		if done, err = wire.ToolChange.Call(context.WithoutCancel(ctx), w.guest, changes); err != nil {
+			return err
+		}
+		if len(done) != len(changes) {
+			return io.ErrUnexpectedEOF
+		}
+		for i, c := range changes {
+			if c.MoveTo != "" {
+				c.Path = c.MoveTo
+			}
+			if !c.Blind {
+				s.note(c.Path, done[i].Version)
+			}
+		}
+		return nil
+	})
+	return done, err
+}
+
+type patchArgs struct {
+	Patch string `json:"patch" jsonschema:"The whole patch, from *** Begin Patch to *** End Patch."`
+}
+
+func newApplyPatch(s *seen) tool.Tool {
+	const description = `Add, change, move and delete files in one step: all of the patch applies, or none of it. Read the existing files first.
+
+*** Begin Patch
+*** Add File: docs/new.md
++every line starts with a plus
+*** Update File: src/old.py
+*** Move to: src/new.py
+@@ def enclosing_function():
+     unchanged context, about three lines
+-    a removed line
++    an added line
+*** Delete File: unused.txt
+*** End Patch
+
+"Move to" and the text after @@ are optional. Put hunks in the order of the file; "*** End of File" after one ties it to the end.`
+	return acting("ApplyPatch", description, func(ctx context.Context, w workspace, a patchArgs) (tool.Plan, error) {
+		files, err := edit.ParsePatch(a.Patch)
+		if err != nil {
+			return tool.Plan{}, err
+		}
+		changes, requires, err := resolvePatch(ctx, w.view, files)
+		if err != nil {
+			return tool.Plan{}, err
+		}
+		summary := changes[0].Path
+		if len(changes) > 1 {
+			summary += fmt.Sprintf(" and %d more", len(changes)-1)
+		}
+		return tool.Plan{Requires: requires, Summary: summary, Run: func(ctx context.Context) (tool.Result, error) {
+			done, err := w.change(ctx, s, changes)
+			if err != nil {
+				return tool.Result{}, err
+			}
+			lines := []string{"Applied the patch:"}
+			for i, c := range changes {
+				line := string(files[i].Action) + " " + c.Path
+				if c.MoveTo != "" {
+					line += ", moved to " + c.MoveTo
+				}
+				lines = append(lines, line+remarks(done[i]))
+			}
+			return tool.Result{Text: strings.Join(lines, "\n")}, nil
+		}}, nil
+	})
+}
+
+func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes []workfile.Change, requires []gate.Requirement, err error) {
+	var names []wire.Name
+	for _, f := range files {
+		names = append(names, wire.Name{Path: f.Path, KeepLink: f.Action == edit.Delete})
+		if f.MoveTo != "" && f.MoveTo != f.Path {
+			names = append(names, wire.Name{Path: f.MoveTo, KeepLink: true})
+		}
+	}
+	places, err := v.resolveAll(ctx, names)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, at := range places {
+		if slices.ContainsFunc(places[:i], func(other place) bool { return other.Path == at.Path }) {
+			return nil, nil, fault.New(fault.Invalid, "the patch names %s twice; nothing was changed", at).
+				WithHint("put all of a file's hunks under one header, or replace it with Write")
+		}
+		if err := at.changeable(); err != nil {
+			return nil, nil, err
+		}
+	}
+	operations := map[edit.Action]workfile.Operation{edit.Add: workfile.Create, edit.Update: workfile.Patch, edit.Delete: workfile.Remove}
+	for _, f := range files {
+		c := workfile.Change{Operation: operations[f.Action], Path: places[0].Path, Text: f.Content, Hunks: f.Hunks}
+		requires, places = append(requires, changeNeeds(places[0], c)...), places[1:]
+		if f.MoveTo != "" && f.MoveTo != f.Path {
+			c.MoveTo, requires, places = places[0].Path, append(requires, places[0].needs(gate.Write)...), places[1:]
+		}
+		changes = append(changes, c)
+	}
+	return changes, requires, nil
+}

@@ -1,0 +1,102 @@
+package tools
+
+import (
+	"context"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/guest/search"
+	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+const maxPath = 4096
+
+// place is a canonical path in the workspace.
+type place struct {
+	workfile.Resolved
+	abs string
+	// alias is the name as it was given, if links made that a different path.
+	alias string
+}
+
+func (p place) String() string { return search.Name(p.Path) }
+
+// needs has the alias judged too, so that a rule about .env holds when that is
+// a link.
+func (p place) needs(kinds ...gate.Kind) (all []gate.Requirement) {
+	for _, kind := range kinds {
+		if all = append(all, gate.Requirement{Kind: kind, Target: p.abs}); p.alias != "" {
+			all = append(all, gate.Requirement{Kind: kind, Target: p.alias})
+		}
+	}
+	return all
+}
+
+// resolve is the one way from a model's name to a path, for every tool.
+func (v view) resolve(ctx context.Context, name string) (place, error) {
+	places, err := v.resolveAll(ctx, []wire.Name{{Path: name}})
+	if err != nil {
+		return place{}, err
+	}
+	return places[0], nil
+}
+
+func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]place, error) {
+	for _, name := range names {
+		switch {
+		case name.Path == "" || len(name.Path) > maxPath || strings.Contains(name.Path, "\x00"):
+			return nil, fault.New(fault.Invalid, "%.80q is not a path", name.Path).WithHint("give one relative to %s", v.root())
+		case name.Path == "~" || strings.HasPrefix(name.Path, "~/"):
+			return nil, v.escape(name.Path, path.Join(v.policy.Places.Home, name.Path[1:]))
+		}
+	}
+	resolved, err := wire.ToolResolve.Call(ctx, v.guest, names)
+	if err != nil {
+		return nil, err
+	}
+	if len(resolved) != len(names) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	places := make([]place, len(names))
+	for i, r := range resolved {
+		if r.Outside || r.Path != path.Clean(r.Path) || path.IsAbs(r.Path) || strings.HasPrefix(r.Path+"/", "../") {
+			return nil, v.escape(names[i].Path, r.Path)
+		}
+		places[i] = place{Resolved: r, abs: path.Join(v.root(), r.Path)}
+		given := path.Clean(names[i].Path)
+		if !path.IsAbs(given) {
+			given = path.Join(v.root(), given)
+		}
+		if given != places[i].abs {
+			places[i].alias = given
+		}
+	}
+	return places, nil
+}
+
+func (v view) escape(name, leadsTo string) error {
+	err := fault.New(fault.PathEscape, "%s is outside the workspace", search.Name(name))
+	if !path.IsAbs(name) {
+		err = fault.New(fault.PathEscape, "%s leads to %s, outside the workspace", search.Name(name), search.Name(leadsTo))
+	}
+	for tree, checkout := range v.policy.Places.Checkouts {
+		if strings.HasPrefix(leadsTo+"/", checkout+"/") {
+			return err.WithHint("that is the user's own checkout; your copy is %s", search.Name(tree+leadsTo[len(checkout):]))
+		}
+	}
+	return err.WithHint("the workspace is %s; use Bash for its temporary directory and the system's files", v.root())
+}
+
+// changeable refuses git's own files. On the host git trusts them, and where
+// the sandbox has no mounts the guest could write them.
+func (p place) changeable() error {
+	if slices.ContainsFunc(strings.Split(p.Path, "/"), func(name string) bool { return strings.EqualFold(name, ".git") }) {
+		return fault.New(fault.Denied, "%s belongs to git; nothing was changed", p).WithHint("use git commands")
+	}
+	return nil
+}

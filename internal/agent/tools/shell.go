@@ -1,0 +1,244 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+const (
+	origin        = "tool"
+	progressEvery = 2 * time.Second
+	// maxEnded bounds the ended processes whose output a session holds on to.
+	maxEnded = 16
+)
+
+// shell runs a session's commands, and remembers how far it has read each.
+type shell struct {
+	options Options
+	// plain is set once bash has turned out to be missing.
+	plain atomic.Bool
+
+	mu   sync.Mutex
+	jobs map[string]*job
+}
+
+// run starts a command and waits until it has exited or the deadline, if there
+// is one, has passed. A command that is waited for has the workspace to itself.
+func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.Time) (j *job, err error) {
+	startAndWait := func() (err error) {
+		if j, err = s.start(ctx, w, c); err != nil {
+			return err
+		}
+		if c.background {
+			deadline = time.Now().Add(backgroundPatience)
+		} else if c.terminal && time.Until(deadline) > terminalPatience {
+			deadline = time.Now().Add(terminalPatience)
+		}
+		return j.wait(ctx, deadline)
+	}
+	if c.readOnly {
+		leave, err := w.owner.Admit()
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+		err = startAndWait()
+		return j, err
+	}
+	access := permit.Request{Kind: permit.Command}
+	if c.background {
+		access = permit.Request{}
+	}
+	queued := ctx
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		queued, cancel = context.WithDeadline(ctx, deadline.Add(defaultPatience/8))
+		defer cancel()
+	}
+	err = w.step(queued, access, func(context.Context) error { return startAndWait() })
+	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
+		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").WithHint("repeat the call")
+	}
+	return j, err
+}
+
+func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error) {
+	spec := process.Spec{Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal}
+	spec.Hide = w.policy.Places.Globs(gate.Read, w.policy.Rules.Deny)
+	if s.options.Env != nil {
+		spec.Env = slices.Clone(s.options.Env())
+	}
+	granted, secrets := w.owner.Secrets(ctx)
+	spec.Env, spec.Secrets = append(spec.Env, granted...), secrets
+	if s.options.Secrets != nil {
+		spec.Secrets = append(spec.Secrets, s.options.Secrets()...)
+	}
+	if c.terminal {
+		spec.Terminal = &api.TerminalSize{Rows: 40, Cols: 120}
+	}
+	if c.readOnly {
+		spec.Confine = &wire.Confinement{}
+	} else {
+		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
+		spec.Notify = func(api.Process) { go w.captureLate(later) }
+	}
+	j := &job{own: true, timeout: c.timeout}
+	err := j.start(ctx, w, c, spec, s.plain.Load())
+	if errors.Is(err, wire.ProgramNotFound) && !s.plain.Swap(true) {
+		err = j.start(ctx, w, c, spec, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.remember(j)
+	return j, nil
+}
+
+// captureLate gives what a background command changed a checkpoint of its own.
+// If it fails, the next step captures the same.
+func (w workspace) captureLate(ctx context.Context) {
+	leave, err := w.owner.Admit()
+	if err != nil {
+		return
+	}
+	defer leave()
+	if release, err := w.owner.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
+		defer release()
+		_, _ = w.owner.Capture(ctx, checkpoint.Options{Step: label(ctx)})
+	}
+}
+
+// wait stops the command if the caller gives up, and leaves it running if the
+// deadline passes.
+func (j *job) wait(ctx context.Context, deadline time.Time) error {
+	var due <-chan time.Time
+	if !deadline.IsZero() {
+		due = time.After(time.Until(deadline))
+	}
+	for tick := time.Tick(progressEvery); ; {
+		select {
+		case <-j.Exited():
+			_, err := j.Wait(context.WithoutCancel(ctx))
+			return err
+		case <-due:
+			j.Background()
+			return nil
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), j.Stop(context.WithoutCancel(ctx), api.StopTerminate))
+		case <-tick:
+			j.progress(ctx)
+		}
+	}
+}
+
+func (s *shell) remember(j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.jobs[j.Handle()] = j
+	ended := slices.DeleteFunc(slices.Collect(maps.Values(s.jobs)), func(j *job) bool { return !j.reported })
+	if len(ended) > maxEnded {
+		oldest := slices.MinFunc(ended, func(a, b *job) int { return a.Info().Ended.Compare(b.Info().Ended) })
+		delete(s.jobs, oldest.Handle())
+	}
+}
+
+// find returns one of the session's own processes, or another of the workspace.
+func (s *shell) find(ctx context.Context, w workspace, handle string) (*job, error) {
+	s.mu.Lock()
+	j := s.jobs[handle]
+	s.mu.Unlock()
+	if j != nil {
+		return j, nil
+	}
+	all, err := w.processes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := all.Get(handle)
+	if err != nil {
+		return nil, fault.From(err).WithHint("it may have ended long ago, or with an earlier run of the sandbox")
+	}
+	j = &job{Process: p}
+	s.remember(j)
+	return j, nil
+}
+
+// report describes a process for a result, so that its end needs no notice.
+func (s *shell) report(j *job) api.Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info := j.Info()
+	j.reported = info.State == api.ProcessEnded
+	return info
+}
+
+func (s *shell) cursor(j *job) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return j.cursor
+}
+
+func (s *shell) advance(j *job, cursor int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	j.cursor = cursor
+}
+
+// blocked names, once each, the hosts that were refused while a command ran.
+func (s *shell) blocked(j *job) (text string) {
+	const most = 10
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if j.blocked == nil {
+		return ""
+	}
+	for _, b := range j.blocked() {
+		if slices.Contains(j.told, b.Target) || len(j.told) == most {
+			continue
+		}
+		j.told = append(j.told, b.Target)
+		line := fmt.Sprintf("[The sandbox blocked %s because %s.", b.Target, b.Reason)
+		if len(b.Hosts) > 0 && !s.options.ReadOnly {
+			hosts, _ := json.Marshal(b.Hosts) // strings
+			line += fmt.Sprintf(" If the command needs it, repeat it with hosts=%s.", hosts)
+		}
+		text = withLine(text, line+"]")
+	}
+	// Whatever is blocked after its end is some other command's doing.
+	if j.reported {
+		j.blocked = nil
+	}
+	return text
+}
+
+func (s *shell) notices() (text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, handle := range slices.Sorted(maps.Keys(s.jobs)) {
+		j := s.jobs[handle]
+		if info := j.Info(); !j.reported && info.State == api.ProcessEnded && (info.Background || !j.own) {
+			if j.reported = true; j.own {
+				text += fmt.Sprintf("\n[The background process %s has ended: %s. ProcessOutput has its output.]", handle, j.ending(info))
+			}
+		} else if info.State == api.ProcessEnded {
+			j.reported = true
+		}
+	}
+	return text
+}

@@ -1,0 +1,219 @@
+package container
+
+import (
+	"crypto/sha256"
+	"debug/buildinfo"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/guest/sandbox"
+)
+
+// A copy of the program is a guest when it has this file name, and a stage for
+// its first argument.
+const programName = sandbox.ContainerGuest
+
+// StageStdio serves one owner on standard input and output, and ends with them.
+const StageStdio = "stdio"
+
+// StageTethered serves one owner over a stream of package tether, and ends with
+// that. Each run of StageBridge in the same container is one connection of it.
+const (
+	StageTethered = "tethered"
+	StageBridge   = "bridge"
+)
+
+const (
+	loaderName = "loader"
+	// self still names this program after an upgrade has replaced its file.
+	self = "/proc/self/exe"
+)
+
+// Program is a guest that needs nothing from the image that it runs in.
+type Program struct {
+	// Files go side by side in one directory, all of them executable.
+	Files []File
+}
+
+// File is a part of a [Program].
+type File struct {
+	Name string
+	// Source is where the host has it.
+	Source string
+}
+
+// Find returns the guest for Linux on an architecture, as Go names it. That is
+// the operator's file if one is named, in which ARCH stands for the
+// architecture; or else the running program if it fits; or else the file
+// berth-guest-linux-ARCH beside it.
+func Find(arch, named string) (Program, error) {
+	if named != "" {
+		return fromFile(strings.ReplaceAll(named, "ARCH", arch), arch)
+	}
+	if runtime.GOOS == "linux" && runtime.GOARCH == arch {
+		return running()
+	}
+	program, err := os.Executable()
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
+	if err != nil {
+		return Program{}, err
+	}
+	return fromFile(filepath.Join(filepath.Dir(program), "berth-guest-linux-"+arch), arch)
+}
+
+func fromFile(file, arch string) (Program, error) {
+	if err := checkFile(file, arch); err != nil {
+		return Program{}, fault.New(fault.SandboxUnavailable, "a linux/%s container needs a guest built for it, and %s %w", arch, file, err).
+			WithHint("take berth-guest-linux-%s from this version's release archive, or build it in berth's source:\n"+
+				"CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build -o %s ./cmd/berth-guest", arch, file)
+	}
+	return Program{Files: []File{{programName, file}}}, nil
+}
+
+// checkFile's error completes a sentence about the file.
+func checkFile(file, arch string) error {
+	info, err := buildinfo.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("does not exist")
+	} else if err != nil {
+		return fmt.Errorf("is not one: %w", err)
+	}
+	if built := setting(info, "GOOS") + "/" + setting(info, "GOARCH"); built != "linux/"+arch {
+		return fmt.Errorf("is for %s", built)
+	}
+	own, _ := debug.ReadBuildInfo()
+	if theirs, ours := version(info), version(own); theirs != "" && ours != "" && theirs != ours {
+		return fmt.Errorf("is from berth %s, not %s", theirs, ours)
+	}
+	if loader, err := loaderOf(file); err != nil || loader != "" {
+		return errors.Join(errors.New("is not statically linked"), err)
+	}
+	return nil
+}
+
+func setting(info *debug.BuildInfo, key string) string {
+	for _, s := range info.Settings {
+		if s.Key == key {
+			return s.Value
+		}
+	}
+	return ""
+}
+
+// version is that of berth in a program, which may only embed it. It is empty
+// for a build from a working tree.
+func version(info *debug.BuildInfo) string {
+	if info == nil {
+		return ""
+	}
+	for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+		if module.Path == "github.com/berth/berth" && module.Version != "(devel)" && module.Replace == nil {
+			return module.Version
+		}
+	}
+	return ""
+}
+
+// running is this program. Where a C compiler is installed Go links against the
+// C library, which an image may lack or have another of; then the host's loader
+// and libraries go along.
+func running() (Program, error) {
+	p := Program{Files: []File{{programName, self}}}
+	loader, err := loaderOf(self)
+	if err != nil || loader == "" {
+		return p, err
+	}
+	p.Files = append(p.Files, File{loaderName, loader})
+	maps, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		return Program{}, err
+	}
+	// The loader has already found the libraries, so look where it did.
+	dirs := []string{filepath.Dir(loader)}
+	for line := range strings.Lines(string(maps)) {
+		if _, file, ok := strings.Cut(line, " /"); ok && strings.Contains(path.Base(file), ".so") {
+			dirs = append(dirs, filepath.Dir("/"+file))
+		}
+	}
+	for i := 0; i < len(p.Files); i++ {
+		needed, err := librariesOf(p.Files[i].Source)
+		if err != nil {
+			return Program{}, err
+		}
+		for _, name := range needed {
+			if slices.ContainsFunc(p.Files, func(f File) bool { return f.Name == name }) {
+				continue
+			}
+			at := slices.IndexFunc(dirs, func(dir string) bool {
+				_, err := os.Stat(filepath.Join(dir, name))
+				return err == nil
+			})
+			if at < 0 {
+				return Program{}, fault.New(fault.SandboxUnavailable, "this program cannot be copied into a container, because its library %s was not found", name).
+					WithHint("build it with CGO_ENABLED=0")
+			}
+			p.Files = append(p.Files, File{name, filepath.Join(dirs[at], name)})
+		}
+	}
+	return p, nil
+}
+
+// loaderOf is empty for a static program.
+func loaderOf(file string) (string, error) {
+	program, err := elf.Open(file)
+	if err != nil {
+		return "", err
+	}
+	defer program.Close()
+	for _, segment := range program.Progs {
+		if segment.Type == elf.PT_INTERP {
+			name, err := io.ReadAll(segment.Open())
+			return strings.TrimRight(string(name), "\x00"), err
+		}
+	}
+	return "", nil
+}
+
+func librariesOf(file string) ([]string, error) {
+	program, err := elf.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	return program.ImportedLibraries()
+}
+
+// Argv runs a stage of the guest from the directory that has its files.
+func (p Program) Argv(dir, stage string, args ...string) []string {
+	argv := append([]string{path.Join(dir, programName), stage}, args...)
+	if len(p.Files) == 1 {
+		return argv
+	}
+	return append([]string{path.Join(dir, loaderName), "--library-path", dir}, argv...)
+}
+
+// ID changes when one of the files does. It reads none of them.
+func (p Program) ID() (string, error) {
+	sum := sha256.New()
+	for _, f := range p.Files {
+		info, err := os.Stat(f.Source)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintln(sum, f.Name, info.Size(), info.ModTime().UnixNano())
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)[:8]), nil
+}

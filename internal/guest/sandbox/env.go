@@ -1,0 +1,27 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/base/caller"
+)
+
+// Pinned returns the variables of a caller's environment that a workspace
+// keeps: who the user is, the locale, and where toolchains and caches are.
+// None of them holds a secret, so the result may be stored.
+func Pinned(env []string) []string {
+	names := strings.Fields(`
+		PATH HOME USER LOGNAME SHELL LANG LANGUAGE TZ
+		XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME
+		SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+		GOROOT GOPATH GOMODCACHE GOCACHE GOTOOLCHAIN CGO_ENABLED
+		CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN
+		PYENV_ROOT PYENV_VERSION PIP_CACHE_DIR UV_CACHE_DIR UV_PYTHON_INSTALL_DIR
+		NVM_DIR VOLTA_HOME PNPM_HOME npm_config_cache NPM_CONFIG_CACHE PLAYWRIGHT_BROWSERS_PATH
+		MISE_DATA_DIR ASDF_DIR ASDF_DATA_DIR RBENV_ROOT RBENV_VERSION
+		JAVA_HOME DOTNET_ROOT DEVELOPER_DIR SDKROOT`)
+	return caller.Environ(env).Filter(func(name string) bool {
+		return slices.Contains(names, name) || strings.HasPrefix(name, "LC_")
+	})
+}

@@ -1,0 +1,174 @@
+package workfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/guest/edit"
+)
+
+// Operation is a way to change a file.
+type Operation int
+
+// The operations, with the fields of a [Change] that each uses.
+const (
+	Put     Operation = iota // Text
+	Create                   // Text; the file must not exist
+	Replace                  // Old, Text and All
+	Patch                    // Hunks and MoveTo
+	Remove
+)
+
+// Change is a change to one file.
+type Change struct {
+	Operation Operation
+	Path      string
+	// Seen is the version that an existing file must still have, unless Blind
+	// is set.
+	Seen  string
+	Blind bool
+
+	Text, Old string
+	All       bool
+	Hunks     []edit.Hunk
+	MoveTo    string
+}
+
+// Changed reports on a change.
+type Changed struct {
+	// Version is that of the new content.
+	Version string
+	Created bool
+	// Places counts the replacements or hunks.
+	Places int
+	// Excerpt shows the lines around the first of them.
+	Excerpt string
+	Notes   []string
+}
+
+// Apply makes all of the changes or none. They must be to different files.
+func (t Tree) Apply(changes []Change) ([]Changed, error) {
+	tx := transaction{tree: t}
+	defer tx.finish()
+	results := make([]Changed, len(changes))
+	for i, c := range changes {
+		var err error
+		if results[i], err = t.stage(&tx, c); err != nil {
+			return nil, unchanged(c.Path, err)
+		}
+	}
+	return results, tx.commit()
+}
+
+// unchanged words an error for the model, which may read any errno.
+func unchanged(path string, err error) error {
+	known := fault.From(err)
+	var errno syscall.Errno
+	if errors.As(err, &errno) && known.Code == fault.Internal {
+		known = fault.New(fault.Invalid, "%w", errno)
+		if errors.Is(errno, fs.ErrPermission) || errno == syscall.EROFS {
+			known.Code = fault.Denied
+		}
+	}
+	if !strings.HasPrefix(known.Message, path+" ") {
+		known.Message = path + ": " + known.Message
+	}
+	known.Message += "; nothing was changed"
+	return known
+}
+
+// present is a file as it is before its change.
+type present struct {
+	info fs.FileInfo // nil when there is no file
+	text string
+}
+
+func (t Tree) load(c Change) (present, error) {
+	file, info, err := t.Open(c.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if c.Operation == Put || c.Operation == Create || c.Operation == Replace && c.Old == "" {
+			return present{}, nil
+		}
+		return present{}, fault.New(fault.NotFound, "there is no such file")
+	} else if err != nil {
+		return present{}, err
+	}
+	defer file.Close()
+	now, version := present{info: info}, statVersion(info)
+	switch {
+	case c.Operation == Create:
+		return now, fault.New(fault.Exists, "it exists already").WithHint("update it instead, or use Write")
+	case info.Size() <= edit.MaxFile:
+		content := make([]byte, info.Size())
+		if _, err := io.ReadFull(file, content); err != nil {
+			return now, err
+		}
+		now.text, version = string(content), contentVersion(content)
+	case c.Operation == Replace || c.Operation == Patch:
+		return now, fault.New(fault.Limit, "it has %d bytes, and at most %d can be edited", info.Size(), edit.MaxFile).WithHint("change it with a command")
+	}
+	switch {
+	case c.Blind:
+	case c.Seen == "":
+		return now, fault.New(fault.StaleRead, "it has not been read in this session").WithHint("Read it, then repeat the call")
+	case c.Seen != version:
+		return now, fault.New(fault.StaleRead, "it has changed since it was read").WithHint("Read it again, then repeat the call")
+	}
+	return now, nil
+}
+
+func (t Tree) stage(tx *transaction, c Change) (Changed, error) {
+	if kind, _, _ := t.lstat(c.Path); kind == unix.S_IFLNK && c.Operation == Remove {
+		return Changed{}, tx.remove(c.Path)
+	}
+	now, err := t.load(c)
+	if err != nil {
+		return Changed{}, err
+	}
+	out := edit.Outcome{Text: c.Text}
+	switch c.Operation {
+	case Remove:
+		return Changed{}, tx.remove(c.Path)
+	case Replace:
+		out, err = edit.Replace(now.text, c.Old, c.Text, c.All)
+	case Patch:
+		out, err = edit.ApplyHunks(now.text, c.Hunks)
+	case Put, Create:
+		if !c.Blind {
+			err = edit.Encodable(now.text, c.Text)
+		}
+		if strings.Contains(now.text, "\r\n") && !strings.Contains(c.Text, "\r\n") && strings.Contains(c.Text, "\n") {
+			out.Notes = []string{"its lines ended in CRLF and now end in LF, as given"}
+		}
+	}
+	if err != nil {
+		return Changed{}, err
+	}
+	done := Changed{Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Places: out.Changes, Notes: out.Notes}
+	if c.Operation == Replace {
+		done.Excerpt = edit.Excerpt(out.Text, max(out.Line-2, 1), min(strings.Count(c.Text, "\n")+5, 12))
+	}
+	if c.MoveTo != "" {
+		if _, _, err := t.lstat(c.MoveTo); !errors.Is(err, fs.ErrNotExist) {
+			return done, fault.New(fault.Exists, "%s is in the way of the move", c.MoveTo).WithHint("delete it first")
+		}
+		return done, errors.Join(tx.write(c.MoveTo, out.Text, now.info, false), tx.remove(c.Path))
+	}
+	if now.info != nil {
+		if out.Text == now.text && now.info.Size() <= edit.MaxFile {
+			return done, nil
+		}
+		// Writing in place would change a package store that shares the file.
+		if stat, _ := now.info.Sys().(*syscall.Stat_t); stat.Nlink > 1 {
+			done.Notes = append(done.Notes, fmt.Sprintf("it was one of %d hard links, and the others keep the old content", stat.Nlink))
+		}
+	}
+	return done, tx.write(c.Path, out.Text, now.info, now.info != nil)
+}

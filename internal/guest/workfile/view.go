@@ -1,0 +1,148 @@
+package workfile
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/guest/edit"
+)
+
+// The limits of one view, in bytes.
+const (
+	// MaxLine is how much of one line is shown.
+	MaxLine = 2000
+	// MaxImage comes to 5 MB in base64, the most that model APIs take.
+	MaxImage = 3_750_000
+	maxView  = 50_000
+	sniff    = 8192
+)
+
+// ViewRequest selects lines of a file. First counts from 1.
+type ViewRequest struct {
+	Path         string
+	First, Count int
+}
+
+// View is part of a file.
+type View struct {
+	// Version changes whenever the content does.
+	Version string
+	Size    int64
+	// Lines have no endings. More says that the file goes on after them, and
+	// Total, if it does not, how many lines it has.
+	Lines []Line
+	More  bool
+	Total int
+	CRLF  bool
+	// Binary holds a file that is not text: all of it up to MaxImage, or else
+	// its start.
+	Binary []byte
+}
+
+// Line is the start of a line, and the number of bytes left out.
+type Line struct {
+	Text string
+	Cut  int64
+}
+
+// whole leaves out the character that a line was cut in.
+func (l Line) whole() Line {
+	if l.Cut == 0 {
+		return l
+	}
+	text := clip.TrimEnd(l.Text)
+	return Line{Text: text, Cut: l.Cut + int64(len(l.Text)-len(text))}
+}
+
+func contentVersion(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+// statVersion stands in for the hash of a file that is too large to edit,
+// which would take seconds to hash.
+func statVersion(info fs.FileInfo) string {
+	stat, _ := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf("%d-%d-%d", stat.Ino, info.Size(), info.ModTime().UnixNano())
+}
+
+// View reads lines in constant memory.
+func (t Tree) View(ctx context.Context, r ViewRequest) (View, error) {
+	file, info, err := t.Open(r.Path)
+	if err != nil {
+		return View{}, err
+	}
+	defer file.Close()
+	view, hash, hashed := View{Size: info.Size(), Version: statVersion(info)}, sha256.New(), info.Size() <= edit.MaxFile
+	source := io.LimitReader(file, info.Size())
+	if hashed {
+		source = io.TeeReader(source, hash)
+	}
+	in := bufio.NewReaderSize(source, int(min(max(info.Size()+1, sniff), 256<<10)))
+	switch head, _ := in.Peek(sniff); {
+	case bytes.IndexByte(head, 0) < 0 && !bytes.HasPrefix(head, []byte("%PDF-")):
+		if bytes.HasPrefix(head, []byte("\xef\xbb\xbf")) {
+			_, _ = in.Discard(3)
+		}
+		err = view.fill(ctx, in, r)
+	case info.Size() <= MaxImage:
+		view.Binary, err = io.ReadAll(in)
+	default:
+		view.Binary = bytes.Clone(head)
+	}
+	if err == nil && hashed {
+		_, err = io.Copy(io.Discard, source)
+		view.Version = hex.EncodeToString(hash.Sum(nil))
+	}
+	return view, err
+}
+
+func (v *View) fill(ctx context.Context, in *bufio.Reader, r ViewRequest) error {
+	var (
+		line   Line
+		used   int
+		inside bool // a line longer than the buffer is under way
+	)
+	for reads := 0; ; reads++ {
+		if reads%1024 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !inside && (len(v.Lines) == r.Count || used >= maxView) {
+			_, err := in.Peek(1)
+			v.More = err == nil
+			return nil
+		}
+		part, err := in.ReadSlice('\n')
+		ended := !errors.Is(err, bufio.ErrBufferFull)
+		if ended && err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if len(part) == 0 && !inside {
+			return nil
+		}
+		inside = !ended
+		if v.Total+1 >= r.First {
+			v.CRLF = v.CRLF || bytes.HasSuffix(part, []byte("\r\n"))
+			if err == nil {
+				part = bytes.TrimSuffix(part[:len(part)-1], []byte("\r"))
+			}
+			keep := min(len(part), MaxLine-len(line.Text))
+			line.Text += string(part[:keep])
+			if line.Cut += int64(len(part) - keep); ended {
+				v.Lines, used, line = append(v.Lines, line.whole()), used+len(line.Text)+8, Line{}
+			}
+		}
+		if ended {
+			v.Total++
+		}
+	}
+}

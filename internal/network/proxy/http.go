@@ -1,0 +1,77 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+func (p *Proxy) serveHTTP(ctx context.Context, c *client) {
+	request, err := http.ReadRequest(c.in)
+	if err != nil {
+		reply(c, http.StatusBadRequest, "this is berth's proxy, which speaks HTTP and SOCKS5")
+		return
+	}
+	tunnel, address := request.Method == http.MethodConnect, request.URL.Host
+	if !tunnel {
+		address = net.JoinHostPort(request.URL.Hostname(), cmp.Or(request.URL.Port(), "80"))
+	}
+	t, ok := parseTarget(address)
+	if !ok || !tunnel && request.URL.Scheme != "http" {
+		reply(c, http.StatusBadRequest, "this is berth's proxy: ask for an http:// URL, or CONNECT to a host and port")
+		return
+	}
+	server, err := p.connect(ctx, t)
+	if err != nil {
+		status := http.StatusBadGateway
+		if _, blocked := errors.AsType[*Blocked](err); blocked {
+			status = http.StatusForbidden
+		}
+		reply(c, status, err.Error())
+		return
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	c.admit()
+	if tunnel {
+		_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n")
+	} else {
+		one := onlyRequest(request, c.in)
+		defer one.Close()
+		c.source = one
+	}
+	wire.Join(c, server)
+}
+
+// onlyRequest returns a request as its server should get it. A client's next
+// request may be for another host, so the server is told to close, and
+// whatever else the client sends is dropped.
+func onlyRequest(request *http.Request, rest io.Reader) io.ReadCloser {
+	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authorization", "Proxy-Connection", "Upgrade"} {
+		request.Header.Del(name)
+	}
+	if request.UserAgent() == "" {
+		request.Header.Set("User-Agent", "") // or Go would add its own
+	}
+	request.Close = true
+	r, w := io.Pipe()
+	go func() {
+		err := request.Write(w)
+		if err == nil {
+			_, err = io.Copy(io.Discard, rest)
+		}
+		w.CloseWithError(err)
+	}()
+	return r
+}
+
+func reply(w io.Writer, status int, message string) {
+	body := "berth: " + message + "\n"
+	fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s",
+		status, http.StatusText(status), len(body), body)
+}

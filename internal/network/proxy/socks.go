@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+// The numbers of RFC 1928.
+const (
+	socksVersion = 5
+
+	noAuthentication, noAcceptableMethod  = 0, 0xff
+	commandConnect                        = 1
+	addressIPv4, addressName, addressIPv6 = 1, 3, 4
+
+	succeeded           = 0
+	notAllowed          = 2
+	hostUnreachable     = 4
+	connectionRefused   = 5
+	commandNotSupported = 7
+	addressNotSupported = 8
+)
+
+func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
+	in := socksReader{r: c.in}
+	if methods := in.take(int(in.take(2)[1])); in.err != nil || !slices.Contains(methods, noAuthentication) {
+		_, _ = c.Write([]byte{socksVersion, noAcceptableMethod})
+		return
+	}
+	_, _ = c.Write([]byte{socksVersion, noAuthentication})
+	answer := func(code byte) { _, _ = c.Write([]byte{socksVersion, code, 0, addressIPv4, 0, 0, 0, 0, 0, 0}) }
+
+	var host string
+	head := in.take(4)
+	switch head[3] {
+	case addressIPv4:
+		host = netip.AddrFrom4([4]byte(in.take(4))).String()
+	case addressIPv6:
+		host = netip.AddrFrom16([16]byte(in.take(16))).String()
+	case addressName:
+		host = string(in.take(int(in.take(1)[0])))
+	}
+	t, ok := parseTarget(net.JoinHostPort(host, strconv.Itoa(int(binary.BigEndian.Uint16(in.take(2))))))
+	if head[1] != commandConnect {
+		answer(commandNotSupported)
+		return
+	}
+	if in.err != nil || !ok {
+		answer(addressNotSupported)
+		return
+	}
+	server, err := p.connect(ctx, t)
+	switch _, blocked := errors.AsType[*Blocked](err); {
+	case blocked:
+		answer(notAllowed)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		answer(connectionRefused)
+	case err != nil:
+		answer(hostUnreachable)
+	default:
+		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+		answer(succeeded)
+		c.admit()
+		wire.Join(c, server)
+	}
+}
+
+// socksReader yields zeros after its first error.
+type socksReader struct {
+	r   io.Reader
+	err error
+}
+
+func (s *socksReader) take(n int) []byte {
+	field := make([]byte, n)
+	if s.err == nil {
+		_, s.err = io.ReadFull(s.r, field)
+	}
+	return field
+}

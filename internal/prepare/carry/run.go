@@ -1,0 +1,223 @@
+package carry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/git"
+)
+
+// Job is the carrying for one workspace.
+type Job struct {
+	// Units are the trees to fill. No sandbox may have them yet.
+	Units []git.Unit
+	// From are the trees of another workspace, by their Rel. Without them each
+	// unit is filled from the checkout that it was made from.
+	From []git.Unit
+	// Patterns add to the .worktreeinclude of the first unit.
+	Patterns []string
+	// Except are globs, from the workspace's root, of what is made another way.
+	Except []string
+	// OnlyDependencies is for a tree whose files come from a checkpoint.
+	OnlyDependencies bool
+	// Ahead is true for a spare, whose commit is not yet the workspace's.
+	Ahead bool
+	// Nothing says that the source is known to have nothing to carry, which
+	// saves searching it.
+	Nothing bool
+	// Foreign is true when the sandbox lacks the host's programs.
+	Foreign bool
+	// Ledger is a file, out of every sandbox's reach, that says what the trees
+	// were given.
+	Ledger string
+	// Lookout, if set, makes a repeat with an unchanged source nearly free.
+	Lookout Lookout
+	// Latest, unless it is zero, is the newest time that the carried files may
+	// have, the dependencies aside.
+	Latest time.Time
+	// Gentle does the copying on the calling thread alone.
+	Gentle bool
+}
+
+// Lookout knows whether a checkout has changed.
+type Lookout interface {
+	// Find stands in for [Find].
+	Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, error)
+	// Stamp stays the same only while a plan's dependencies do. It is empty
+	// when that cannot be told.
+	Stamp(Plan) string
+}
+
+// Result says what the trees hold now. Paths are from the workspace's root.
+type Result struct {
+	Files, Dependencies []string
+	// Editable are the virtualenvs that have an editable install.
+	Editable []string
+	// Bound is true if the path of a tree has been written into one of its files.
+	Bound bool
+	// Notes are what the user should know.
+	Notes []string
+}
+
+// given is what the ledger has for one unit.
+type given struct {
+	// Stamp is that of the dependencies, and is empty while their copy may be
+	// incomplete.
+	Stamp string   `json:"stamp"`
+	Paths []string `json:"paths"`
+	Notes []string `json:"notes,omitempty"`
+	Bound bool     `json:"bound,omitempty"`
+}
+
+// ledger is keyed by the units' Rel.
+type ledger map[string]given
+
+func readLedger(file string) ledger {
+	l := ledger{}
+	text, _ := os.ReadFile(file)
+	_ = json.Unmarshal(text, &l) // without it everything is compared
+	return l
+}
+
+func (l ledger) write(file string) error {
+	text, _ := json.Marshal(l) // it holds only strings
+	return os.WriteFile(file, text, 0o600)
+}
+
+// Doubt makes the next [Run] compare every file, for trees that were changed.
+func Doubt(ledgerFile string) error {
+	l := readLedger(ledgerFile)
+	for rel, g := range l {
+		l[rel] = given{Paths: g.Paths}
+	}
+	return l.write(ledgerFile)
+}
+
+// Run brings the trees up to date with their sources.
+func Run(ctx context.Context, job Job) (result Result, err error) {
+	l := readLedger(job.Ledger)
+	for i, unit := range job.Units {
+		if i > 0 {
+			job.Patterns = nil
+		}
+		plan, err := job.plan(ctx, unit)
+		if err != nil {
+			return result, err
+		}
+		notes, err := job.fill(ctx, l, plan, unit)
+		if err != nil {
+			return result, err
+		}
+		within := func(names []string) (paths []string) {
+			for _, name := range names {
+				paths = append(paths, path.Join(unit.Rel, name))
+			}
+			return paths
+		}
+		result.Files = append(result.Files, within(plan.Files)...)
+		result.Dependencies = append(result.Dependencies, within(plan.Dependencies)...)
+		result.Editable = append(result.Editable, within(Editable(plan))...)
+		result.Bound = result.Bound || l[unit.Rel].Bound
+		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
+		if job.From == nil {
+			locks, notes := stale(plan, unit.Tree)
+			result.Notes = append(result.Notes, notes...)
+			if !job.Ahead {
+				touch(unit.Tree, locks)
+			}
+		}
+	}
+	return result, nil
+}
+
+func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
+	source := unit.Repo
+	if i := slices.IndexFunc(job.From, func(u git.Unit) bool { return u.Rel == unit.Rel }); i >= 0 {
+		source = job.From[i].AsRepo()
+	}
+	if _, err := os.Lstat(source.Root); errors.Is(err, fs.ErrNotExist) {
+		return Plan{}, nil // a bare repository, or a checkout that has gone
+	}
+	if job.Nothing {
+		return Plan{Root: source.Root}, nil
+	}
+	find := Find
+	if job.Lookout != nil {
+		find = job.Lookout.Find
+	}
+	if plan, err = find(ctx, source, job.Patterns); err != nil {
+		return plan, err
+	}
+	madeOtherwise := func(name string) bool {
+		return slices.ContainsFunc(job.Except, func(glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path.Join(unit.Rel, name)) })
+	}
+	plan.Files, plan.Dependencies = slices.DeleteFunc(plan.Files, madeOtherwise), slices.DeleteFunc(plan.Dependencies, madeOtherwise)
+	if job.Foreign {
+		plan.leaveHostBound()
+	}
+	if job.OnlyDependencies {
+		plan.Files = nil
+	}
+	if job.From != nil {
+		return plan, nil // the source's ignore rules come with its checkpoint
+	}
+	plan, others, err := plan.IgnoredBy(ctx, unit.Git())
+	if len(others) > 0 {
+		plan.Notes = append(plan.Notes, fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; commit the .gitignore", git.Few(others)))
+	}
+	return plan, err
+}
+
+// leaveHostBound drops the dependencies that cannot work in a container.
+func (p *Plan) leaveHostBound() {
+	p.Dependencies = slices.DeleteFunc(p.Dependencies, func(dir string) bool {
+		bound := path.Base(dir) != nodeModules || runtime.GOOS != "linux"
+		if bound {
+			p.Notes = append(p.Notes, fmt.Sprintf("%s was not carried, because it needs this machine's programs; berth init writes a set-up step that makes it", git.Quote(dir)))
+		}
+		return bound
+	})
+}
+
+func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (notes []string, err error) {
+	before, paths := l[unit.Rel], slices.Concat(plan.Files, plan.Dependencies)
+	slices.Sort(paths)
+	unwanted := slices.DeleteFunc(slices.Clone(before.Paths), func(name string) bool {
+		_, wanted := slices.BinarySearch(paths, name)
+		return wanted
+	})
+	stamp := ""
+	if job.Lookout != nil {
+		stamp = job.Lookout.Stamp(plan)
+	}
+	bound := false
+	if stamp != "" && stamp == before.Stamp {
+		plan.Dependencies, notes, bound = nil, before.Notes, before.Bound
+	}
+	if plan.Empty() && len(unwanted) == 0 {
+		return notes, nil
+	}
+	caller.Status(ctx, "copying %s", git.Few(slices.Concat(plan.Files, plan.Dependencies)))
+	l[unit.Rel] = given{Paths: slices.Concat(paths, unwanted)}
+	if err := l.write(job.Ledger); err != nil {
+		return nil, err
+	}
+	copied, err := job.copyPlan(ctx, plan, unwanted, unit)
+	if err != nil {
+		return nil, err
+	}
+	notes = append(notes, copied.Notes...)
+	l[unit.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
+	return notes, l.write(job.Ledger)
+}

@@ -1,0 +1,86 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+// blame says who has to act on a command that failed, and how.
+func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Blocked) (api.Party, string) {
+	if step.ExitCode == exitNotFound {
+		if program := r.missingProgram(ctx, step.Command); program != "" {
+			return api.PartyOperator, fmt.Sprintf("the sandbox has no program %s: install it, or make the workspace from a shell that has it on PATH", program)
+		}
+	}
+	if withheld := r.Host.Withheld(); !trust.None(withheld) {
+		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", trust.Name(withheld))
+	}
+	if len(blocked) > 0 {
+		b := blocked[0]
+		if b.Setting == "" {
+			return api.PartyOperator, fmt.Sprintf("the sandbox blocked %s because %s", b.Target, b.Reason)
+		}
+		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s: put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
+	}
+	env, _ := r.Host.Secrets(ctx)
+	if unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), func(name string) bool { return caller.Environ(env).Get(name) != "" }); len(unset) > 0 {
+		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from", strings.Join(unset, ", "))
+	}
+	switch {
+	case step.ExitCode == exitTimedOut:
+		return api.PartyRepository, "if it needs longer, raise its time limit in " + contract.FileName
+	case step.ExitCode == exitNotExecutable:
+		return api.PartyRepository, "make its script executable (chmod +x), and commit that"
+	case step.ExitCode == exitNotFound:
+		return api.PartyRepository, "something that it runs is not in the workspace: commit it, carry it or install it in a set-up step"
+	case isSkew(step):
+		return api.PartyRepository, r.skewRemedy()
+	}
+	return api.PartyRepository, "mend the code, or the step in " + contract.FileName
+}
+
+// missingProgram returns a program that a line looks for on PATH in vain, or "".
+func (r *Runner) missingProgram(ctx context.Context, line string) string {
+	wanted := slices.DeleteFunc(programs(line), func(name string) bool { return strings.Contains(name, "/") })
+	name, _ := r.probe(ctx, r.tree, `for name; do command -v -- "$name" >/dev/null || { printf %s "$name"; break; }; done`, wanted)
+	if !slices.Contains(wanted, name) {
+		return ""
+	}
+	return name
+}
+
+// programs lists the commands that a line names outright.
+func programs(line string) (names []string) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	if err != nil {
+		return nil
+	}
+	for node := range syntax.Preorder(file) {
+		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 && call.Args[0].Lit() != "" {
+			names = append(names, call.Args[0].Lit())
+		}
+	}
+	return names
+}
+
+// probe runs a short script of berth's own, and returns the start of its output.
+func (r *Runner) probe(ctx context.Context, dir, script string, args []string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	result, err := wire.Run(ctx, r.Host.Guest(), wire.Command{
+		Argv: slices.Concat([]string{"sh", "-c", "exec >&2; " + script, "sh"}, args), Dir: dir, Env: r.Host.Env(),
+	})
+	return string(result.Stderr), err
+}

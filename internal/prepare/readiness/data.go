@@ -1,0 +1,89 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/record"
+)
+
+// ClonedMarker, in the sandbox's home, says that the clone hook has passed. It
+// is kept there rather than in the record so that it is lost when the data is.
+const ClonedMarker = ".berth/data-cloned"
+
+// ForgetData makes the next proof clone the data again, for a sandbox that has
+// kept its home and lost its services.
+func ForgetData(ctx context.Context, home wire.Files) error { return home.RemoveAll(ctx, ClonedMarker) }
+
+func (r *Runner) hook(line string) contract.Command {
+	return contract.Command{Run: line, Timeout: r.contract.Data.Timeout}
+}
+
+// hookTask returns the task of a data hook, or none if the contract lacks it.
+func (r *Runner) hookTask(phase api.Phase, line string) []task {
+	if line == "" {
+		return nil
+	}
+	return []task{{phase, r.hook(line), func(ctx context.Context) api.Step { return r.runHook(ctx, phase, line) }}}
+}
+
+// runHook puts the hook's last line, which is its decision, in the summary.
+func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.Step {
+	step := r.shell(ctx, phase, r.hook(line), shortStep)
+	if output := strings.TrimSpace(step.Output); output != "" {
+		step.Summary += " (" + firstLine(strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])) + ")"
+	}
+	return step
+}
+
+// clone loads the data once, for doing it again would overwrite the work's own.
+func (r *Runner) clone(ctx context.Context, again bool) api.Step {
+	home := r.Host.Guest().Files(r.Host.Lease().Record().Dir.Home())
+	marker, err := home.Lstat(ctx, ClonedMarker)
+	if err != nil {
+		return broken(err)
+	}
+	if (marker[0].Exists || r.Host.Lease().Record().DataInTree) && !again {
+		return api.Step{Cached: true, Summary: "skipped, because the workspace has its data"}
+	}
+	if err := home.RemoveAll(ctx, ClonedMarker); err != nil {
+		return broken(err)
+	}
+	var step api.Step
+	changed := r.Host.Changes(ctx, "clone the data", func() { step = r.runHook(ctx, api.PhaseClone, r.contract.Data.Clone) })
+	// With a service to hold the data, what changed in the tree may be only a log.
+	inTree := step.ExitCode == 0 && changed && len(r.serviceTasks(false)) == 0
+	err = r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.DataInTree = inTree })
+	if step.ExitCode == 0 && err == nil {
+		_, err = home.Write(ctx, ClonedMarker, 0, strings.NewReader(""))
+	}
+	if step.ExitCode == 0 && err != nil {
+		return broken(err)
+	}
+	return step
+}
+
+// isSkew tells a skew check's verdict from its failure to reach one.
+func isSkew(step api.Step) bool {
+	return step.Phase == api.PhaseSkewCheck && step.ExitCode > 0 && step.ExitCode < exitTimedOut
+}
+
+// skewRemedy names the hooks that would bring the data and the code together.
+func (r *Runner) skewRemedy() string {
+	data, name := r.contract.Data, r.Host.Lease().Record().Name
+	remedy := "the data does not match the code, and " + contract.FileName + " has no migrate hook to bring it up to date"
+	if data.Migrate != "" {
+		remedy = fmt.Sprintf("the data does not match the code; if it is behind, mend and run the migrate hook (%s): berth ready %s", firstLine(data.Migrate), name)
+	}
+	switch {
+	case data.Reset != "":
+		remedy += fmt.Sprintf("\nto start the data again, run the reset hook (%s): berth ready %s --reset", firstLine(data.Reset), name)
+	case data.Clone != "":
+		remedy += fmt.Sprintf("\nto start the data again, run the clone hook (%s): berth ready %s --reset", firstLine(data.Clone), name)
+	}
+	return remedy
+}

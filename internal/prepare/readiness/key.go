@@ -1,0 +1,151 @@
+package readiness
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+// key identifies all that a step's outputs are taken to depend on. It is the
+// same in every workspace of a repository for which that is the same.
+func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
+	asking := s.inquiry(ctx, setup)
+	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
+	toolchain, unanswered := asking.answer(ctx)
+	if err := cmp.Or(unanswered, err); err != nil {
+		return "", err
+	}
+	w, sum := s.Host.Lease().Record(), sha256.New()
+	fmt.Fprintf(sum, "%q\n", []string{
+		w.Tenant, w.Scope, w.Provider, s.contract.Container.Image, strings.TrimPrefix(s.tree, string(w.Dir)),
+		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, trust.Name(w.Withheld),
+	})
+	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
+	if len(missing) > 0 {
+		caller.Note(ctx, "nothing matches the input %s of the set-up step %s", strings.Join(missing, ", "), firstLine(setup.Run))
+	}
+	inputs = slices.DeleteFunc(inputs, func(input string) bool { return beneathAny(setup.Outputs, input) })
+	if len(inputs) > 0 {
+		err = s.hashFiles(ctx, sum, inputs, setup.Outputs)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
+}
+
+// hashFiles hashes names, kinds and content, but no times.
+func (s *setups) hashFiles(ctx context.Context, sum io.Writer, names, except []string) error {
+	stream, err := s.files().Tar(ctx, ".", names...)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for archive := tar.NewReader(stream); ; {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if h.Typeflag == tar.TypeDir || path.Base(h.Name) == ".git" || beneathAny(except, h.Name) {
+			continue
+		}
+		fmt.Fprintf(sum, "%q %q %t %d\n", h.Name, h.Linkname, h.Mode&0o100 != 0, h.Size)
+		if _, err := io.Copy(sum, archive); err != nil {
+			return err
+		}
+		if h.Typeflag != tar.TypeSymlink {
+			continue
+		}
+		// A lock file is often a link to a shared one.
+		if _, target, err := s.files().Open(ctx, h.Name, 0); err == nil {
+			_, err = io.Copy(sum, target)
+			if err := errors.Join(err, target.Close()); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func beneathAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern+"/**", name) })
+}
+
+// expand returns the sorted paths that match the patterns, and the patterns
+// that match none.
+func expand(ctx context.Context, files wire.Files, patterns []string) (names, missing []string, err error) {
+	for _, pattern := range patterns {
+		found, err := doublestar.Glob(guestTree{ctx, files}, pattern, doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+		if err != nil {
+			return nil, nil, err
+		}
+		if names = append(names, found...); len(found) == 0 {
+			missing = append(missing, pattern)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), missing, nil
+}
+
+// outputs returns what a step has made, and what it should have. A wildcard may
+// match nothing, as for the node_modules of a monorepo's packages.
+func (s *setups) outputs(ctx context.Context, setup contract.Setup) (made, missing []string, err error) {
+	if made, missing, err = expand(ctx, s.files(), setup.Outputs); len(made) > 0 {
+		missing = slices.DeleteFunc(missing, func(pattern string) bool { return strings.Contains(pattern, "*") })
+	}
+	return made, missing, err
+}
+
+// guestTree is as much of a file system as a glob needs. Dependency directories
+// look empty in it, so that a wildcard does not find other projects' files.
+type guestTree struct {
+	ctx   context.Context
+	files wire.Files
+}
+
+func (guestTree) Open(string) (fs.File, error) { return nil, errors.ErrUnsupported }
+
+func (t guestTree) Stat(name string) (fs.FileInfo, error) {
+	infos, err := t.files.Lstat(t.ctx, name)
+	if err != nil {
+		return nil, err
+	} else if !infos[0].Exists {
+		return nil, fs.ErrNotExist
+	}
+	return describe(infos[0]), nil
+}
+
+func (t guestTree) ReadDir(dir string) (entries []fs.DirEntry, err error) {
+	if base := path.Base(dir); base == "node_modules" || base == ".venv" {
+		return nil, nil
+	}
+	infos, err := t.files.List(t.ctx, dir)
+	for _, info := range infos {
+		if info.Name != ".git" {
+			entries = append(entries, fs.FileInfoToDirEntry(describe(info)))
+		}
+	}
+	return entries, err
+}
+
+// describe borrows the [fs.FileInfo] of an archive's header.
+func describe(info wire.FileInfo) fs.FileInfo {
+	header := &tar.Header{Name: info.Name, Typeflag: tar.TypeReg}
+	if info.Mode.IsDir() {
+		header.Typeflag = tar.TypeDir
+	}
+	return header.FileInfo()
+}

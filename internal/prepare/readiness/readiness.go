@@ -1,0 +1,156 @@
+// Package readiness runs a workspace's contract: it proves the workspace ready,
+// validates its work and keeps its services running. Every command goes through
+// the guest, with the environment and the home that an agent's commands get.
+package readiness
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/prepare/setupcache"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/provider"
+)
+
+// The time limits of steps that the contract gives none.
+const (
+	longStep     = 30 * time.Minute // set-up and validation
+	shortStep    = 10 * time.Minute // checks and data hooks
+	serviceStart = 2 * time.Minute
+)
+
+// Host is what a runner needs of the workspace's owner.
+type Host interface {
+	Lease() *lease.Lease
+	Guest() *wire.Client
+	Instance() provider.Instance
+	Processes() *process.Supervisor
+	// Env is what every command starts from.
+	Env() []string
+	Secrets(ctx context.Context) (env, values []string)
+	// Withheld is what the contract asks for and does not get.
+	Withheld() api.Access
+	WatchNetwork() func() []proxy.Blocked
+	Forward(api.ForwardRequest) (api.Forward, error)
+	// Untouched reports that nothing but berth's own set-up has run in the tree.
+	Untouched() bool
+	// Changes runs f and reports whether that changed what checkpoints hold.
+	Changes(ctx context.Context, label string, f func()) bool
+}
+
+// Options are what a runner is made of.
+type Options struct {
+	Host  Host
+	Ports Ports
+	// Images is true when services that have an image run as sidecars.
+	Images bool
+	// Admit must be held while a service is started outside a step.
+	Admit func() (leave func(), err error)
+}
+
+// Runner runs the contract of one live workspace. Its caller runs one proof or
+// validation at a time, under a permit.
+type Runner struct {
+	Options
+	contract contract.Contract
+	// tree is that of the repository that the contract came from.
+	tree     string
+	services []*service
+	// starting is held, as a semaphore, while services are being started.
+	starting chan struct{}
+	mu       sync.Mutex
+	// ahead is what [Runner.Anticipate] has started, until a proof takes it.
+	ahead atomic.Pointer[inquiry]
+}
+
+// New starts nothing.
+func New(opts Options) *Runner {
+	w := opts.Host.Lease().Record()
+	r := &Runner{Options: opts, contract: w.Contract, tree: w.Repos[0].Path, starting: make(chan struct{}, 1)}
+	for _, s := range w.Contract.Services {
+		r.services = append(r.services, &service{Service: s, port: opts.Ports.Of(s), state: api.ServiceStopped})
+	}
+	return r
+}
+
+// Proof says how to prove.
+type Proof struct {
+	api.ReadyRequest
+	// Cache is not used if its budget is zero.
+	Cache setupcache.Cache
+}
+
+// Idle reports whether a proof would have nothing to run.
+func (r *Runner) Idle() bool { return len(r.proofTasks(Proof{})) == 0 }
+
+// Prove runs the contract. A step that fails is no error: that is for a proof
+// that was cut short, and so is evidence of nothing.
+func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) {
+	return r.perform(ctx, "readiness", r.proofTasks(proof))
+}
+
+// SetUp runs the set-up steps up to the first that is not cacheable: all that
+// can be done before a tree is claimed.
+func (r *Runner) SetUp(ctx context.Context, cache setupcache.Cache) (api.Readiness, error) {
+	tasks := r.setupTasks(Proof{Cache: cache})
+	if end := slices.IndexFunc(r.contract.Setup, func(s contract.Setup) bool { return !s.Cacheable() }); end >= 0 {
+		tasks = tasks[:end]
+	}
+	return r.perform(ctx, "setup", tasks)
+}
+
+func (r *Runner) setupTasks(proof Proof) (tasks []task) {
+	setups := &setups{Runner: r, proof: proof}
+	for i, s := range r.contract.Setup {
+		tasks = append(tasks, task{api.PhaseSetup, s.Command, func(ctx context.Context) api.Step { return setups.run(ctx, i) }})
+	}
+	return tasks
+}
+
+func (r *Runner) proofTasks(proof Proof) []task {
+	c := r.contract
+	tasks := append(r.setupTasks(proof), r.serviceTasks(false)...)
+	if c.Data.Clone != "" {
+		again := proof.Reset && c.Data.Reset == ""
+		tasks = append(tasks, task{api.PhaseClone, r.hook(c.Data.Clone), func(ctx context.Context) api.Step { return r.clone(ctx, again) }})
+	}
+	if proof.Reset {
+		tasks = append(tasks, r.hookTask(api.PhaseReset, c.Data.Reset)...)
+	}
+	tasks = append(tasks, r.hookTask(api.PhaseMigrate, c.Data.Migrate)...)
+	tasks = append(tasks, r.serviceTasks(true)...)
+	for _, venv := range r.Host.Lease().Record().Editable {
+		tasks = append(tasks, r.importTask(venv))
+	}
+	for _, check := range c.Checks {
+		tasks = append(tasks, r.commandTask(api.PhaseCheck, check, shortStep))
+	}
+	return append(tasks, r.hookTask(api.PhaseSkewCheck, c.Data.SkewCheck)...)
+}
+
+// Validate runs one round of the contract's validation.
+func (r *Runner) Validate(ctx context.Context) (api.Readiness, error) {
+	var tasks []task
+	if c := r.contract; len(c.Validate) > 0 && c.Data.ResetBetweenRounds {
+		tasks = r.hookTask(api.PhaseReset, c.Data.Reset)
+	}
+	for _, line := range r.contract.Validate {
+		tasks = append(tasks, r.commandTask(api.PhaseValidate, contract.Command{Run: line, Timeout: r.contract.ValidateTimeout}, longStep))
+	}
+	return r.perform(ctx, "validation", tasks)
+}
+
+func (r *Runner) commandTask(phase api.Phase, c contract.Command, usual time.Duration) task {
+	return task{phase, c, func(ctx context.Context) api.Step { return r.shell(ctx, phase, c, usual) }}
+}
+
+func (r *Runner) dir(c contract.Command) string { return filepath.Join(r.tree, c.Dir) }

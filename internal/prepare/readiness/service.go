@@ -1,0 +1,239 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/record"
+)
+
+const (
+	// maxRestarts is how many times in a row a service is started again after
+	// it has lasted less than steady.
+	maxRestarts = 5
+	steady      = time.Minute
+)
+
+// service is one of the contract's services. The runner's mutex guards the
+// fields after port.
+type service struct {
+	contract.Service
+	port int
+
+	state    api.ServiceState
+	process  *process.Process
+	url      string
+	restarts int
+}
+
+// Services describes the services as they are now.
+func (r *Runner) Services() (list []api.Service) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.services {
+		view := api.Service{Name: s.Name, State: s.now(), Port: s.port}
+		if view.State == api.ServiceRunning {
+			view.URL = s.url
+		}
+		if s.process != nil {
+			view.Handle = s.process.Handle()
+		}
+		list = append(list, view)
+	}
+	return list
+}
+
+// now does not wait for the supervising goroutine to notice an end.
+func (s *service) now() api.ServiceState {
+	if s.state != api.ServiceRunning || s.process == nil {
+		return s.state
+	}
+	switch s.process.Info().Reason {
+	case "":
+		return api.ServiceRunning
+	case api.EndExited:
+		return api.ServiceStarting
+	default:
+		return api.ServiceStopped
+	}
+}
+
+func (r *Runner) locked(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+func (r *Runner) serviceTasks(afterData bool) (tasks []task) {
+	for _, s := range r.services {
+		if s.AfterData == afterData {
+			tasks = append(tasks, task{api.PhaseService, s.Command, func(ctx context.Context) api.Step { return r.proveService(ctx, s) }})
+		}
+	}
+	return tasks
+}
+
+func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
+	r.locked(func() { s.restarts = 0 })
+	step := r.ensure(ctx, s, r.serviceSpec(ctx, s))
+	if step.ExitCode != 0 || slices.Contains(r.Host.Lease().Record().Started, s.Name) {
+		return step
+	}
+	if err := r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.Started = append(slices.Clip(w.Started), s.Name) }); err != nil {
+		return broken(err)
+	}
+	return step
+}
+
+// Down reports whether [Runner.Resume] has a service to start or to wait for.
+func (r *Runner) Down() bool { return len(r.down()) > 0 }
+
+func (r *Runner) down() (down []*service) {
+	started := r.Host.Lease().Record().Started
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, afterData := range []bool{false, true} {
+		for _, s := range r.services {
+			// One that somebody ended on purpose stays down.
+			shutDown := s.now() == api.ServiceStopped && (s.process == nil || s.process.Info().Reason == api.EndShutdown)
+			if s.AfterData == afterData && slices.Contains(started, s.Name) && (shutDown || s.now() == api.ServiceStarting) {
+				down = append(down, s)
+			}
+		}
+	}
+	return down
+}
+
+// Resume starts the services that a proof had started and that a stop or a
+// restore has ended since, and waits until they are healthy. The caller is told
+// of one that fails, which is not tried again before the next proof.
+func (r *Runner) Resume(ctx context.Context) {
+	for _, s := range r.down() {
+		caller.Status(ctx, "starting the service %s", s.Name)
+		if step := r.ensure(ctx, s, r.serviceSpec(ctx, s)); step.ExitCode != 0 && ctx.Err() == nil {
+			caller.Note(ctx, "the service %s did not come back: it %s; berth ready tries again and shows its output", s.Name, step.Summary)
+		}
+	}
+}
+
+func (r *Runner) serviceSpec(ctx context.Context, s *service) process.Spec {
+	spec := r.spec(ctx, api.PhaseService, s.Command)
+	if spec.Background = true; s.port != 0 {
+		spec.Env = append(spec.Env, "PORT="+strconv.Itoa(s.port))
+	}
+	spec.Env = append(spec.Env, Expand(s.Env, slices.Concat(r.Host.Env(), spec.Env, []string{"PWD=" + r.tree}))...)
+	return spec
+}
+
+// ensure starts a service unless it is running, and waits until it is healthy.
+// One that does not become so is ended.
+func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (step api.Step) {
+	select {
+	case r.starting <- struct{}{}:
+		defer func() { <-r.starting }()
+	case <-ctx.Done():
+		return broken(ctx.Err())
+	}
+	p, err := r.launch(ctx, s, spec)
+	switch sidecar := r.Images && s.Image != ""; {
+	case err != nil:
+		step = broken(err)
+	case p == nil && !sidecar:
+		step = api.Step{
+			ExitCode: exitOther, Summary: "has only an image, which this provider cannot run", Party: api.PartyOperator,
+			Hint: "make the workspace with --provider docker, or give the service a run command",
+		}
+	default:
+		step = r.awaitHealth(ctx, s, p, spec)
+	}
+	state, url := api.ServiceRunning, ""
+	if step.ExitCode != 0 {
+		if state = api.ServiceFailed; ctx.Err() != nil {
+			state = api.ServiceStopped
+		}
+		if p != nil {
+			_ = p.Stop(context.WithoutCancel(ctx), api.StopTerminate) // it fails only if the guest has ended
+		}
+	} else if s.port != 0 {
+		forward, err := r.Host.Forward(api.ForwardRequest{Port: s.port})
+		if url = forward.URL; err != nil {
+			caller.Note(ctx, "the service %s has no URL: %v", s.Name, err)
+		}
+	}
+	r.locked(func() {
+		if s.state, s.url = state, url; state == api.ServiceStopped {
+			s.process, s.restarts = nil, 0
+		}
+	})
+	if step.Command = cmp.Or(s.Run, s.Image); p != nil {
+		step.Output = tail(p, step.ExitCode) + step.Output
+	} else if r.Images {
+		step.Command = cmp.Or(s.Image, s.Run)
+	}
+	return step
+}
+
+// launch returns the service's running process, or nil if it has no command.
+func (r *Runner) launch(ctx context.Context, s *service, spec process.Spec) (p *process.Process, err error) {
+	r.locked(func() {
+		if p = s.process; s.now() != api.ServiceRunning {
+			p, s.process, s.state = nil, nil, api.ServiceStarting
+		}
+	})
+	if p != nil || s.Run == "" || r.Images && s.Image != "" {
+		return p, nil
+	}
+	leave, err := r.Admit()
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	if p, err = r.Host.Processes().Start(ctx, spec); err != nil {
+		return nil, err
+	}
+	r.locked(func() { s.process = p })
+	go r.supervise(s, p, spec)
+	return p, nil
+}
+
+// supervise starts a service again that was healthy and has ended by itself.
+func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
+	<-p.Done()
+	info := p.Info()
+	if info.Reason != api.EndExited {
+		return
+	}
+	var wait time.Duration
+	// Whoever is waiting for its health has the first word.
+	r.starting <- struct{}{}
+	r.locked(func() {
+		if s.process != p || s.state != api.ServiceRunning && s.restarts == 0 {
+			return
+		}
+		if info.Ended.Sub(info.Started) > steady {
+			s.restarts = 0
+		}
+		if s.restarts++; s.restarts > maxRestarts {
+			s.state = api.ServiceFailed
+			return
+		}
+		s.state, wait = api.ServiceStarting, 50*time.Millisecond<<s.restarts
+	})
+	<-r.starting
+	if wait == 0 {
+		return
+	}
+	select {
+	case <-time.After(wait):
+		_ = r.Host.Lease().Log(context.Background(), api.Event{Type: "service.restarted", Attrs: map[string]string{"service": s.Name}})
+		r.ensure(context.Background(), s, spec)
+	case <-r.Host.Guest().Done():
+	}
+}

@@ -1,0 +1,179 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/prepare/setupcache"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/record"
+)
+
+// setups runs the set-up steps of one proof, in order.
+type setups struct {
+	*Runner
+	proof Proof
+	// earlier stands for the steps so far, whose results the next may build on.
+	earlier string
+}
+
+func (s *setups) files() wire.Files { return s.Host.Guest().Files(s.tree) }
+
+func (s *setups) run(ctx context.Context, i int) api.Step {
+	setup := s.contract.Setup[i]
+	if len(setup.Inputs) == 0 {
+		s.earlier += "\x00" + setup.Run
+		return s.shell(ctx, api.PhaseSetup, setup.Command, longStep)
+	}
+	key, err := s.key(ctx, setup)
+	if err != nil {
+		return broken(err)
+	}
+	s.earlier = key
+	if done := s.Host.Lease().Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
+		if _, missing, err := s.outputs(ctx, setup); err == nil && len(missing) == 0 {
+			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
+		}
+	}
+	// What a spare was given for other inputs must not find its way into the cache.
+	if done := s.Host.Lease().Record().SetUp; i < len(done) && done[i] != "" && s.Host.Untouched() {
+		if err := s.clear(ctx, setup); err != nil {
+			return broken(err)
+		}
+	}
+	// From here on the outputs are in doubt, also for the inputs that made them.
+	if err := s.remember(ctx, i, ""); err != nil {
+		return broken(err)
+	}
+	step := s.obtain(ctx, setup, key)
+	if step.ExitCode == 0 {
+		if err := s.remember(ctx, i, key); err != nil {
+			return broken(err)
+		}
+	}
+	return step
+}
+
+// remember records the key for which a step's outputs are in the tree.
+func (s *setups) remember(ctx context.Context, i int, key string) error {
+	keys := make([]string, len(s.contract.Setup))
+	if copy(keys, s.Host.Lease().Record().SetUp); keys[i] == key {
+		return nil
+	}
+	keys[i] = key
+	// The old evidence goes too, lest a crash leave it beside half an install.
+	return s.Host.Lease().Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = keys, nil })
+}
+
+// obtain takes a step's outputs from the cache, or runs it. Whatever goes wrong
+// with the cache only costs time.
+func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) api.Step {
+	run := func() api.Step { return s.shell(ctx, api.PhaseSetup, setup.Command, longStep) }
+	if !setup.Cacheable() || s.proof.Fresh || s.proof.Cache.Budget == 0 {
+		return run()
+	}
+	// An entry would bring another commit's version of them.
+	if tracked, err := s.tracked(ctx, setup.Outputs); err != nil || len(tracked) > 0 {
+		if len(tracked) > 0 {
+			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", firstLine(setup.Run), git.Few(tracked))
+		}
+		return run()
+	}
+	entry, err := s.proof.Cache.Lock(ctx, key, func() { caller.Status(ctx, "waiting for another workspace to finish %s", firstLine(setup.Run)) })
+	if err != nil {
+		if ctx.Err() == nil {
+			caller.Note(ctx, "the set-up cache cannot be used: %v", err)
+		}
+		return run()
+	}
+	defer entry.Unlock()
+	switch err := s.restore(ctx, setup, entry); {
+	case err == nil:
+		return api.Step{Cached: true, Summary: "taken from the cache"}
+	case ctx.Err() != nil:
+		return broken(err)
+	case !errors.Is(err, errNoEntry):
+		caller.Note(ctx, "the cached outputs of %s could not be used: %v", firstLine(setup.Run), err)
+		entry.Drop()
+		if err := s.clear(ctx, setup); err != nil {
+			return broken(err)
+		}
+		return run()
+	case !s.Host.Untouched():
+		entry.Unlock()
+		return run()
+	}
+	step := run()
+	if step.ExitCode == 0 {
+		if err := s.fill(ctx, setup, entry); err != nil && ctx.Err() == nil {
+			caller.Note(ctx, "the outputs of %s were not cached: %v", firstLine(setup.Run), err)
+		}
+	}
+	return step
+}
+
+func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error) {
+	names, err := s.Host.Lease().Record().Units[0].Git().Fields(ctx, "ls-files", "-z")
+	return slices.DeleteFunc(names, func(name string) bool { return !beneathAny(outputs, name) }), err
+}
+
+var errNoEntry = errors.New("the cache has no such entry")
+
+func (s *setups) restore(ctx context.Context, setup contract.Setup, entry *setupcache.Entry) error {
+	present, _, err := s.outputs(ctx, setup)
+	if err != nil {
+		return err
+	}
+	archive, err := entry.Open(s.Host.Lease().Record().Dir, len(present) > 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errNoEntry
+	} else if err != nil {
+		return err
+	}
+	defer archive.Close()
+	entry.Unlock()
+	if err := s.clear(ctx, setup); err != nil {
+		return err
+	}
+	return s.files().Untar(ctx, ".", archive)
+}
+
+func (s *setups) clear(ctx context.Context, setup contract.Setup) error {
+	outputs, _, err := s.outputs(ctx, setup)
+	for _, output := range outputs {
+		err = errors.Join(err, s.files().RemoveAll(ctx, output))
+	}
+	return err
+}
+
+func (s *setups) fill(ctx context.Context, setup contract.Setup, entry *setupcache.Entry) error {
+	caller.Status(ctx, "caching %s", strings.Join(setup.Outputs, ", "))
+	outputs, missing, err := s.outputs(ctx, setup)
+	if err != nil {
+		return err
+	} else if len(missing) > 0 {
+		return errors.New("it did not make " + strings.Join(missing, ", "))
+	}
+	archive, err := s.files().Tar(ctx, ".", outputs...)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	_, secrets := s.Host.Secrets(ctx)
+	if err := entry.Fill(archive, string(s.Host.Lease().Record().Dir), secrets); err != nil {
+		return err
+	}
+	// Nobody else can read the entry before it is unlocked.
+	if !s.Host.Untouched() {
+		entry.Drop()
+		return errors.New("another command ran in the workspace meanwhile")
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/contract"
+)
+
+// A task is a step that has not run yet. Run fills in how it ended.
+type task struct {
+	phase   api.Phase
+	command contract.Command
+	run     func(context.Context) api.Step
+}
+
+// judges reports whether a phase only passes judgement, so that the steps after
+// it can still run when it fails.
+func judges(phase api.Phase) bool {
+	return phase == api.PhaseCheck || phase == api.PhaseSkewCheck || phase == api.PhaseValidate
+}
+
+// perform runs tasks in order, and tells the caller and the event log.
+func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Readiness, error) {
+	result := api.Readiness{Outcome: api.OutcomeReady, Steps: []api.Step{}, Contract: r.contract.Digest()}
+	flow := workflow{runner: r, name: name, id: strings.ToLower(rand.Text()[:12]), steps: len(tasks)}
+	defer flow.flush(ctx)
+	flow.note("started", 0, nil)
+	for i, t := range tasks {
+		label := string(t.phase) + ": " + cmp.Or(t.command.Name, firstLine(t.command.Run))
+		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
+		flow.note("step.started", i+1, map[string]string{"phase": string(t.phase)})
+		flow.flush(ctx)
+		began, blocked := time.Now(), r.Host.WatchNetwork()
+		step := t.run(ctx)
+		if ctx.Err() != nil {
+			flow.note("completed", 0, map[string]string{"outcome": "interrupted"})
+			return result, context.Cause(ctx)
+		}
+		step.Phase, step.Name, step.Command = t.phase, t.command.Name, cmp.Or(step.Command, t.command.Run)
+		step.DurationMS = time.Since(began).Milliseconds()
+		if step.ExitCode != 0 && step.Party == "" {
+			step.Party, step.Hint = r.blame(ctx, step, blocked())
+		}
+		result.Steps = append(result.Steps, step)
+		caller.Report(ctx, api.Progress{Kind: api.ProgressStep, Message: label + ": " + step.Summary, Step: i + 1, Steps: len(tasks)})
+		flow.note("step.completed", i+1, map[string]string{
+			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode), "cached": strconv.FormatBool(step.Cached),
+		})
+		if step.ExitCode == 0 {
+			continue
+		}
+		// Skew comes last and outranks failed checks, which it may explain.
+		if result.Outcome = api.OutcomeFailed; isSkew(step) {
+			result.Outcome = api.OutcomeDataSkew
+		}
+		if !judges(t.phase) || step.Party == api.PartyProvider {
+			break
+		}
+	}
+	flow.note("completed", 0, map[string]string{"outcome": string(result.Outcome)})
+	return result, nil
+}
+
+// workflow logs one run. Its events hold no command and no output.
+type workflow struct {
+	runner   *Runner
+	name, id string
+	steps    int
+	// noted are the events between two steps, which share one write.
+	noted []api.Event
+}
+
+func (w *workflow) note(what string, step int, attrs map[string]string) {
+	if w.steps == 0 {
+		return
+	}
+	event := api.Event{
+		ID: fmt.Sprintf("workflow-%s-%d-%s", w.id, step, what), Type: "workflow." + what,
+		Attrs: map[string]string{"workflow": w.name, "run": w.id, "steps": strconv.Itoa(w.steps)},
+	}
+	if maps.Copy(event.Attrs, attrs); step > 0 {
+		event.Attrs["step"] = strconv.Itoa(step)
+	}
+	w.noted = append(w.noted, event)
+}
+
+func (w *workflow) flush(ctx context.Context) {
+	if len(w.noted) > 0 {
+		// A store that fails here fails the next command's own event too.
+		_ = w.runner.Host.Lease().Log(context.WithoutCancel(ctx), w.noted...)
+		w.noted = nil
+	}
+}
+
+// firstLine shortens a text for a line of progress.
+func firstLine(text string) string {
+	const most = 100
+	line, _, more := strings.Cut(text, "\n")
+	if runes := []rune(line); len(runes) > most {
+		line, more = string(runes[:most]), true
+	}
+	if more {
+		line += "…"
+	}
+	return line
+}

@@ -1,0 +1,215 @@
+package spare
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/state/record"
+)
+
+// output is what one set-up step's cache entry has put into a tree. Its paths
+// are relative to the tree.
+type output struct {
+	// Index and Step say which step of the contract it was.
+	Index int    `json:"index"`
+	Step  string `json:"step"`
+	Key   string `json:"key"`
+	// Tops are the outermost paths.
+	Tops []string `json:"tops"`
+	// Bound are the files and links that name the workspace's directory.
+	Bound []string `json:"bound,omitempty"`
+}
+
+func stepID(step contract.Setup) string {
+	return fmt.Sprintf("%q", []any{step.Run, step.Dir, step.Inputs, step.Outputs})
+}
+
+// suits reports whether the output is for the same step and, if there are keys,
+// for the same key.
+func (o output) suits(c contract.Contract, keys []string) bool {
+	return o.Index < len(c.Setup) && stepID(c.Setup[o.Index]) == o.Step && (keys == nil || o.Index < len(keys) && keys[o.Index] == o.Key)
+}
+
+// contents is what has to be known of a stocked tree besides its seal.
+type contents struct {
+	Outputs []output `json:"outputs,omitempty"`
+	// Rewritten counts the paths written since the baseline was surveyed.
+	Rewritten int `json:"rewritten,omitempty"`
+}
+
+func contentsFile(dir record.Dir) string { return filepath.Join(stockDir(dir), "contents.json") }
+
+func readContents(dir record.Dir) (c contents, err error) {
+	data, err := os.ReadFile(contentsFile(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	} else if err != nil {
+		return c, err
+	}
+	return c, json.Unmarshal(data, &c)
+}
+
+func (c contents) write(dir record.Dir) error {
+	data, err := json.Marshal(c)
+	if err == nil {
+		err = os.WriteFile(contentsFile(dir)+".new", data, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Rename(contentsFile(dir)+".new", contentsFile(dir))
+}
+
+// Fit takes out of a claimed tree the set-up outputs that are not for this
+// contract, or not for these keys if there are any. It returns the keys of those
+// that stay, by step. Call it before the tree is checked out.
+func (p *Pool) Fit(dir record.Dir, tree string, c contract.Contract, keys []string) (kept []string, err error) {
+	held, err := readContents(dir)
+	if err != nil || len(held.Outputs) == 0 {
+		return nil, err
+	}
+	if dropped, err := p.dropUnsuited(&held, tree, c, keys); err != nil {
+		return nil, err
+	} else if dropped {
+		if err := held.write(dir); err != nil {
+			return nil, err
+		}
+	}
+	for _, o := range held.Outputs {
+		kept = append(kept, make([]string, len(c.Setup)-len(kept))...)
+		kept[o.Index] = o.Key
+	}
+	return kept, nil
+}
+
+func (p *Pool) dropUnsuited(held *contents, tree string, c contract.Contract, keys []string) (dropped bool, err error) {
+	held.Outputs = slices.DeleteFunc(held.Outputs, func(o output) bool {
+		if o.suits(c, keys) {
+			return false
+		}
+		dropped, err = true, errors.Join(err, p.dropOutput(tree, o))
+		return true
+	})
+	return dropped, err
+}
+
+func (p *Pool) dropOutput(tree string, o output) (err error) {
+	for _, top := range o.Tops {
+		if top = filepath.Join(tree, top); isRealDir(filepath.Dir(top)) {
+			err = errors.Join(err, p.Discard(top))
+		}
+	}
+	return err
+}
+
+func isRealDir(dir string) bool {
+	resolved, err := filepath.EvalSymlinks(dir + "/.")
+	return err == nil && resolved == dir
+}
+
+// errUnsuitable is for a cache entry that is left to the workspace's own guest.
+var errUnsuitable = errors.New("the outputs cannot be kept in a spare")
+
+// unpacker writes a cache entry into a tree on the host. A sandbox made the
+// entry, so it is held to the step's outputs, and only ever creates.
+type unpacker struct {
+	output
+	dir   record.Dir
+	tree  *os.Root
+	globs []string
+	// wanted says which of the paths the tree lacks.
+	wanted func(name string) bool
+	// dirs has the archive's directories so far, and made those that were written.
+	dirs map[string]bool
+	made []*tar.Header
+}
+
+func (u *unpacker) unpack(ctx context.Context, r io.Reader) error {
+	for archive := tar.NewReader(r); ctx.Err() == nil; {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			// Last and deepest first, because a directory may be read-only.
+			for _, h := range slices.Backward(u.made) {
+				if err := errors.Join(u.tree.Chtimes(h.Name, h.ModTime, h.ModTime), u.tree.Chmod(h.Name, fs.FileMode(h.Mode).Perm())); err != nil {
+					return err
+				}
+			}
+			_, err = io.Copy(io.Discard, r) // damage may show only at the very end
+			return err
+		} else if err != nil {
+			return err
+		}
+		h.Name = strings.TrimSuffix(h.Name, "/")
+		if err := u.admit(h); err != nil {
+			return err
+		}
+		if u.wanted(h.Name) {
+			if err := u.write(h, archive); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (u *unpacker) admit(h *tar.Header) error {
+	if !fs.ValidPath(h.Name) || h.Name == "." || !utf8.ValidString(h.Name) || strings.EqualFold(path.Base(h.Name), ".git") {
+		return errUnsuitable
+	}
+	if !u.dirs[path.Dir(h.Name)] && !slices.Contains(u.Tops, h.Name) {
+		declared := slices.ContainsFunc(u.globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, h.Name) })
+		if _, err := u.tree.Lstat(h.Name); !declared || err == nil || !isRealDir(filepath.Join(u.tree.Name(), path.Dir(h.Name))) {
+			return errUnsuitable
+		}
+		u.Tops = append(u.Tops, h.Name)
+	}
+	if h.Typeflag == tar.TypeDir {
+		u.dirs[h.Name] = true
+	}
+	return nil
+}
+
+func (u *unpacker) write(h *tar.Header, content io.Reader) error {
+	bind := func(text []byte) {
+		if bytes.Contains(text, []byte(u.dir)) {
+			u.Bound = append(u.Bound, h.Name)
+		}
+	}
+	switch h.Typeflag {
+	case tar.TypeDir:
+		u.made = append(u.made, h)
+		return u.tree.Mkdir(h.Name, 0o700)
+	case tar.TypeSymlink:
+		bind([]byte(h.Linkname))
+		return u.tree.Symlink(h.Linkname, h.Name)
+	case tar.TypeReg:
+	default:
+		return errUnsuitable
+	}
+	file, err := u.tree.OpenFile(h.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	// The cache moves no path in a file that is larger than this.
+	head := make([]byte, min(h.Size, 4<<20))
+	if _, err = io.ReadFull(content, head); err == nil {
+		bind(head)
+		_, err = io.Copy(file, io.MultiReader(bytes.NewReader(head), content))
+	}
+	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()), file.Close(), u.tree.Chtimes(h.Name, h.ModTime, h.ModTime))
+}

@@ -1,0 +1,258 @@
+package spare
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/prepare/carry"
+	"github.com/berth/berth/internal/prepare/setupcache"
+	"github.com/berth/berth/internal/process/occupant"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/tree/scan"
+)
+
+// mostRewritten is how many files a guest may have to read because the baseline
+// has older stamps for them, before the baseline is surveyed again.
+const mostRewritten = 200
+
+// stockDir holds what lets a workspace's tree be used again.
+func stockDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") }
+
+// GitStock is the [git.Worktree.Stock] of a tree that may be a spare's, or
+// become one.
+func GitStock(dir record.Dir) string { return filepath.Join(stockDir(dir), "git") }
+
+// Stocked reports whether a tree has been checked out with its [GitStock].
+func Stocked(dir record.Dir) bool {
+	_, err := os.Lstat(stockDir(dir))
+	return err == nil
+}
+
+// Seal makes a tree that has just been checked out fit for [Pool.Recycle]. One
+// that was a spare has its seal already.
+func Seal(dir record.Dir) error {
+	if _, err := os.Lstat(sealFile(dir)); err == nil || !Recyclable(string(dir)) {
+		return nil
+	}
+	return new(sealer).seal(dir, &node{}, nil)
+}
+
+// A job brings one tree to what a recipe says.
+type job struct {
+	*Pool
+	Recipe
+	config config.Config
+	dir    record.Dir
+	root   *node
+	held   contents
+	// lost are the paths, relative to the tree, that a scrub has touched. One
+	// stands for all that is beneath it.
+	lost map[string]bool
+	// littered is true when whole directories were taken out. A sentry that had
+	// them would hear of their deletion.
+	littered bool
+	// gentle keeps the work on the calling thread.
+	gentle bool
+}
+
+func (j *job) tree() string { return filepath.Join(j.dir.Work(), j.Name) }
+
+var errOccupied = errors.New("a process still has the tree")
+
+// clean is the first half of recycling. The tree has just come from another
+// directory.
+func (j *job) clean() (err error) {
+	// Whatever stood in the tree has moved with it.
+	if occupant.Any(j.dir.Work()) {
+		return errOccupied
+	}
+	if j.root, err = readSeal(j.dir); err != nil {
+		return err
+	}
+	if j.held, err = readContents(j.dir); err != nil {
+		return err
+	}
+	for i, o := range j.held.Outputs {
+		for _, name := range o.Bound {
+			j.root.doubt(path.Join(j.Name, name))
+		}
+		j.held.Outputs[i].Bound = nil
+	}
+	litter := filepath.Join(j.dir.Host(), "litter")
+	lost, err := scrub(j.dir, j.root, litter, j.gentle)
+	j.lost, j.littered = map[string]bool{}, os.Remove(litter) != nil
+	for _, name := range lost {
+		if name == j.Name {
+			j.lost["."] = true
+		} else if rel, ok := strings.CutPrefix(name, j.Name+"/"); ok && path.Base(rel) != ".git" {
+			j.lost[rel] = true
+		}
+	}
+	return errors.Join(err, j.Discard(litter), carry.Doubt(j.dir.Carried()))
+}
+
+func (j *job) lacks(name string) bool {
+	for end := len(name); end > 0; end = strings.LastIndexByte(name[:end], '/') {
+		if j.lost[name[:end]] {
+			return true
+		}
+	}
+	return j.lost["."]
+}
+
+// missing reports whether a tracked file has to be written. A claim at another
+// commit adds files that the seal lacks, and no scrub sees one that the task has
+// deleted. But a scrub leaves only what is sealed, so all of them are gone.
+func (j *job) missing(name string) bool {
+	if j.root.find(j.Name+"/"+name) == nil {
+		j.held.Rewritten++
+		return true
+	}
+	return j.lacks(name)
+}
+
+// fill writes all that the tree lacks, and seals it.
+func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err error) {
+	if done.Base, err = j.Repo.Head(ctx); err != nil {
+		return done, nil, err
+	}
+	dropped, err := j.dropUnsuited(&j.held, j.tree(), j.Contract, j.SetUp)
+	if err != nil {
+		return done, nil, err
+	}
+	missing := func(name string) bool { return dropped || j.missing(name) }
+	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, missing)
+	if err != nil {
+		return done, nil, err
+	}
+	crashpoint.Reach("spare.checked-out")
+	carried, err := carry.Run(ctx, carry.Job{
+		Units: units, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
+		OnlyDependencies: true, Ahead: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
+	})
+	if err != nil {
+		return done, nil, err
+	}
+	if err := j.addOutputs(ctx, units[0]); err != nil {
+		return done, nil, err
+	}
+	if j.held.Rewritten += len(j.lost); j.held.Rewritten > mostRewritten || j.wholeDirectoryLost() {
+		j.held.Rewritten = 0
+		if err := os.RemoveAll(checkpoint.BaselineFile(j.dir)); err != nil {
+			return done, nil, err
+		}
+	}
+	err = checkpoint.Prepare(ctx, j.Blobs, checkpoint.Tree{
+		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Units: units, MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
+	})
+	if err = errors.Join(err, j.held.write(j.dir)); err != nil {
+		return done, nil, err
+	}
+	// One from the tree's last use saves watching each directory again.
+	sentry = j.Relieve(j.dir)
+	s := sealer{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.littered && sentry.Follow(j.dir.Work())}
+	if !s.watched {
+		sentry.Close()
+		if sentry = nil; j.config.Checkpoints.Watch {
+			sentry = scan.NewSentry(j.dir.Work())
+		}
+	}
+	if err := s.seal(j.dir, j.root, sentry); err != nil {
+		sentry.Close()
+		return done, nil, err
+	}
+	done.Size = j.root.size()
+	done.Movable = !carried.Bound && !slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
+	return done, sentry, nil
+}
+
+func (j *job) wholeDirectoryLost() bool {
+	for name := range j.lost {
+		if n := j.root.find(path.Join(j.Name, name)); n != nil && n.isDir() {
+			return true
+		}
+	}
+	return false
+}
+
+// addOutputs unpacks what the set-up cache has for the recipe's keys. It runs
+// nothing, so a step that is not cached is left to the workspace.
+func (j *job) addOutputs(ctx context.Context, unit git.Unit) error {
+	cache := setupcache.Cache{Dir: j.State.Join("setup"), Budget: int64(j.config.Setup.CacheBudget)}
+	var outputs []output
+	for i, step := range j.Contract.Setup {
+		at := slices.IndexFunc(j.held.Outputs, func(o output) bool { return o.Index == i })
+		u := unpacker{dir: j.dir, globs: step.Outputs, dirs: map[string]bool{}, wanted: j.lacks}
+		switch {
+		case at >= 0:
+			u.output = j.held.Outputs[at]
+		case i < len(j.SetUp) && j.SetUp[i] != "" && step.Cacheable() && cache.Budget > 0:
+			u.output, u.wanted = output{Index: i, Step: stepID(step), Key: j.SetUp[i]}, func(string) bool { return true }
+		default:
+			continue
+		}
+		var failure error
+		if at < 0 || j.damages(u.Tops) {
+			failure = j.unpack(ctx, cache, &u)
+		}
+		if len(u.Tops) == 0 {
+			continue
+		}
+		// Outputs among tracked files could not be taken out again.
+		tracked, err := unit.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
+		if err != nil || len(tracked) > 0 {
+			return errors.Join(errUnsuitable, err)
+		}
+		if failure == nil {
+			outputs = append(outputs, u.output)
+		} else if err := j.dropOutput(j.tree(), u.output); err != nil {
+			return err
+		}
+	}
+	j.held.Outputs = outputs
+	return ctx.Err()
+}
+
+// damages reports whether the seal has a path at, above or beneath one of the
+// tops that the tree lacks.
+func (j *job) damages(tops []string) bool {
+	for name := range j.lost {
+		beneath := slices.ContainsFunc(tops, func(top string) bool { return strings.HasPrefix(name, top+"/") })
+		if beneath && j.root.find(path.Join(j.Name, name)) != nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc(tops, j.lacks)
+}
+
+func (j *job) unpack(ctx context.Context, cache setupcache.Cache, u *unpacker) (err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && ctx.Err() == nil {
+			j.Logger.Info("a spare goes without the outputs of a set-up step", "step", u.Index+1, "why", err)
+		}
+	}()
+	entry, err := cache.Lock(ctx, u.Key, func() {})
+	if err != nil {
+		return err
+	}
+	archive, err := entry.Open(j.dir, false)
+	if entry.Unlock(); err != nil {
+		return err
+	}
+	defer archive.Close()
+	if u.tree, err = os.OpenRoot(j.tree()); err != nil {
+		return err
+	}
+	defer u.tree.Close()
+	return u.unpack(ctx, archive)
+}

@@ -1,0 +1,281 @@
+package spare
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/tree/scan"
+)
+
+// A node is a path as berth made it. The nodes of a tree are its seal.
+//
+// The stamp covers the inode's number and its change time, which the kernel moves
+// at every write, rename, link and change of mode, owner, flags or attributes,
+// and which no process can set. So a path that still has its stamp is untouched.
+type node struct {
+	name string
+	// stamp is zero for a directory that has to be listed.
+	stamp uint64
+	mode  uint32
+	bytes int64
+	// children are sorted by name.
+	children []node
+}
+
+func (n *node) isDir() bool { return n.mode&unix.S_IFMT == unix.S_IFDIR }
+
+func (n *node) child(name string) *node {
+	i, ok := slices.BinarySearchFunc(n.children, name, func(c node, name string) int { return strings.Compare(c.name, name) })
+	if !ok {
+		return nil
+	}
+	return &n.children[i]
+}
+
+func (n *node) size() int64 {
+	size := n.bytes
+	for i := range n.children {
+		size += n.children[i].size()
+	}
+	return size
+}
+
+func stampOf(st *unix.Stat_t) uint64 {
+	var data [40]byte
+	for i, field := range [...]uint64{uint64(st.Ctim.Nano()), uint64(st.Mtim.Nano()), st.Ino, uint64(st.Size), uint64(st.Mode)} {
+		binary.LittleEndian.PutUint64(data[8*i:], field)
+	}
+	return xxhash.Sum64(data[:]) | 1
+}
+
+func modeOf(st *unix.Stat_t) uint32 { return uint32(st.Mode) } //nolint:unconvert // it has 16 bits on macOS
+
+// walker visits directories on every core, or gently on the calling thread
+// alone, and follows no link.
+type walker struct {
+	gentle bool
+	group  errgroup.Group
+	mu     sync.Mutex
+}
+
+func (w *walker) walk(root string, visit func(dir *os.File) error) error {
+	dir, err := os.OpenFile(root, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if w.gentle {
+		w.group.SetLimit(0)
+		return visit(dir)
+	}
+	// Whichever part ends first frees its core for a share of the others.
+	w.group.SetLimit(runtime.GOMAXPROCS(0))
+	w.group.Go(func() error { return visit(dir) })
+	return w.group.Wait()
+}
+
+func (w *walker) enter(parent *os.File, name string, visit func(dir *os.File) error) error {
+	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	work := func() error {
+		dir := os.NewFile(uintptr(fd), name)
+		defer dir.Close()
+		return visit(dir)
+	}
+	if w.group.TryGo(work) {
+		return nil
+	}
+	return work()
+}
+
+func lstat(dir *os.File, name string, st *unix.Stat_t) error {
+	return unix.Fstatat(int(dir.Fd()), name, st, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+type sealer struct {
+	walker
+	sentry *scan.Sentry
+	// watched is true when the sentry has every directory that has not changed.
+	watched bool
+}
+
+// seal brings a tree's nodes up to date, and stores them. Nobody but berth may
+// have written to the tree since they were last true. The sentry may be nil.
+func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
+	s.sentry = sentry
+	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
+		return err
+	}
+	if err := awaitTick(stockDir(dir)); err != nil {
+		return err
+	}
+	return root.write(dir, era())
+}
+
+// era is what a seal must begin with to be trusted. The number is raised when
+// trees that an earlier release sealed may be wrong.
+func era() string { return "3 " + bootID() }
+
+func (n *node) write(dir record.Dir, era string) error { return n.writeTo(sealFile(dir), era) }
+
+func (n *node) writeTo(file, era string) error {
+	data := n.encode(scan.AppendString(nil, era))
+	return os.WriteFile(file, binary.BigEndian.AppendUint64(data, xxhash.Sum64(data)), 0o600)
+}
+
+// visit lists only a directory that has changed. Git and berth replace a file
+// to change it, which shows in the directory; and if one were missed, its old
+// stamp would only get it written again.
+func (s *sealer) visit(top *os.File, rel string, n *node) error {
+	var st unix.Stat_t
+	if !s.watched || lstat(top, "./"+rel, &st) != nil || stampOf(&st) != n.stamp {
+		// Watching comes before the look that counts.
+		s.mu.Lock()
+		s.sentry.Watch(rel)
+		s.mu.Unlock()
+		if err := lstat(top, "./"+rel, &st); err != nil {
+			return &os.PathError{Op: "seal", Path: rel, Err: err}
+		}
+	}
+	descend := func() error {
+		for i := range n.children {
+			if c := &n.children[i]; c.isDir() {
+				if err := s.visit(top, path.Join(rel, c.name), c); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	if stampOf(&st) == n.stamp {
+		return descend()
+	}
+	n.stamp, n.mode, n.bytes = stampOf(&st), modeOf(&st), st.Blocks*512
+	return s.enter(top, "./"+rel, func(dir *os.File) error { return cmp.Or(n.relist(dir), descend()) })
+}
+
+func (n *node) relist(dir *os.File) error {
+	names, err := dir.Readdirnames(-1)
+	slices.Sort(names)
+	children := make([]node, 0, len(names))
+	for _, name := range names {
+		var st unix.Stat_t
+		if err := lstat(dir, name, &st); err != nil {
+			return &os.PathError{Op: "seal", Path: name, Err: err}
+		}
+		switch c, old := (node{name: name, mode: modeOf(&st)}), n.child(name); {
+		case name == ".git":
+			n.stamp = 0 // the link to a repository goes with its workspace
+		case !c.isDir():
+			c.stamp, c.bytes = stampOf(&st), st.Blocks*512
+			children = append(children, c)
+		case old != nil && old.isDir():
+			children = append(children, *old)
+		default:
+			children = append(children, c)
+		}
+	}
+	n.children = children
+	return err
+}
+
+// awaitTick returns once the file system's clock has moved, so that a later
+// change cannot get the time of an earlier one.
+func awaitTick(dir string) error {
+	var first, now unix.Stat_t
+	touch := func(st *unix.Stat_t) error {
+		return errors.Join(os.Chmod(dir, 0o700), unix.Stat(dir, st))
+	}
+	err := touch(&first)
+	for err == nil {
+		if err = touch(&now); now.Ctim != first.Ctim {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return err
+}
+
+func sealFile(dir record.Dir) string { return filepath.Join(stockDir(dir), "seal") }
+
+func (n *node) encode(b []byte) []byte {
+	b = scan.AppendString(b, n.name)
+	for _, field := range [...]uint64{n.stamp, uint64(n.mode), uint64(n.bytes), uint64(len(n.children))} {
+		b = binary.AppendUvarint(b, field)
+	}
+	for i := range n.children {
+		b = n.children[i].encode(b)
+	}
+	return b
+}
+
+func (n *node) decode(d *scan.Decoder) {
+	*n = node{name: d.Text(), stamp: d.Uint(), mode: uint32(d.Uint()), bytes: int64(d.Uint())}
+	n.children = make([]node, d.Uint())
+	for i := range n.children {
+		n.children[i].decode(d)
+	}
+}
+
+// errUnsealed also stands for a seal from before the machine last started: the
+// files were never synced, so they may not have what their stamps say.
+var errUnsealed = errors.New("the tree has no seal that can be trusted")
+
+func readSeal(dir record.Dir) (*node, error) { return readNodes(sealFile(dir)) }
+
+func readNodes(file string) (*node, error) {
+	data, _ := os.ReadFile(file)
+	end := len(data) - 8
+	if end < 0 || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
+		return nil, errUnsealed
+	}
+	d, root := scan.NewDecoder(string(data[:end])), &node{}
+	if d.Text() != era() {
+		return nil, errUnsealed
+	}
+	root.decode(d)
+	return root, d.Err()
+}
+
+// intact reports whether a tree is exactly what its seal says.
+func intact(dir record.Dir) bool {
+	root, err := readSeal(dir)
+	if err != nil {
+		return false
+	}
+	var (
+		w       walker
+		changed atomic.Bool
+		visit   func(f *os.File, n *node) error
+	)
+	visit = func(f *os.File, n *node) error {
+		var st unix.Stat_t
+		for i := 0; i < len(n.children) && !changed.Load(); i++ {
+			switch c := &n.children[i]; {
+			case lstat(f, c.name, &st) != nil || stampOf(&st) != c.stamp:
+				changed.Store(true)
+			case c.isDir() && w.enter(f, c.name, func(inner *os.File) error { return visit(inner, c) }) != nil:
+				changed.Store(true)
+			}
+		}
+		return nil
+	}
+	return w.walk(dir.Work(), func(f *os.File) error { return visit(f, root) }) == nil && !changed.Load()
+}

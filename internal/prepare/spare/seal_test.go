@@ -1,0 +1,29 @@
+package spare
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/berth/berth/internal/state/record"
+)
+
+func TestSealOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
+	dir, root := record.Dir(t.TempDir()), &node{}
+	for _, path := range []string{stockDir(dir), filepath.Join(dir.Work(), "repo")} {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := new(sealer).seal(dir, root, nil); err != nil {
+		t.Fatal(err)
+	}
+	for written, want := range map[string]bool{era(): true, bootID(): false, "2 another boot": false} {
+		if err := root.write(dir, written); err != nil {
+			t.Fatal(err)
+		}
+		if got := intact(dir); got != want {
+			t.Errorf("sealed in %q: intact is %v, want %v", written, got, want)
+		}
+	}
+}

@@ -1,0 +1,182 @@
+// Package trust remembers what the operator has granted each repository, and
+// divides what a contract asks for into what it gets and what is withheld.
+package trust
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/store"
+)
+
+const kind = "trust"
+
+// Repository is the subject of trust.
+type Repository struct {
+	Store  store.Store
+	Tenant string
+	// Scope is its common git directory. Fingerprint keeps another repository
+	// that is cloned to the same place from inheriting the trust.
+	Scope, Fingerprint string
+}
+
+// Of returns the repository that a workspace's contract came from.
+func Of(s store.Store, w record.Workspace) Repository {
+	return Repository{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.Repos[0].Fingerprint}
+}
+
+// entry is the stored form.
+type entry struct {
+	Fingerprint string     `json:"fingerprint,omitempty"`
+	Granted     api.Access `json:"granted"`
+}
+
+// Granted returns all that the operator has granted.
+func (r Repository) Granted(ctx context.Context) (api.Access, error) {
+	granted, _, err := r.read(ctx)
+	return granted, err
+}
+
+func (r Repository) read(ctx context.Context) (granted api.Access, version int64, err error) {
+	item, err := r.Store.Item(ctx, store.Key{Tenant: r.Tenant}, kind, r.Scope)
+	if fault.Is(err, fault.NotFound) {
+		return granted, 0, nil
+	} else if err != nil {
+		return granted, 0, err
+	}
+	var e entry
+	if err := json.Unmarshal(item.Value, &e); err != nil {
+		return granted, 0, fault.New(fault.Damaged, "the repository's trust cannot be read: %w", err).WithHint("start again: berth trust --revoke")
+	}
+	if git.SameFingerprint(e.Fingerprint, r.Fingerprint) || git.SameFingerprint(r.Fingerprint, e.Fingerprint) {
+		granted = e.Granted
+	}
+	return granted, item.Version, nil
+}
+
+// Grant adds to what is granted.
+func (r Repository) Grant(ctx context.Context, more api.Access) error {
+	for {
+		granted, version, err := r.read(ctx)
+		added := Without(more, granted)
+		if err != nil || None(added) {
+			return err
+		}
+		value, err := json.Marshal(entry{Fingerprint: r.Fingerprint, Granted: join(granted, added)})
+		if err != nil {
+			return err
+		}
+		err = r.change(ctx, "trust.granted", store.Change{Item: store.Item{Value: value, Version: version}, Compare: true})
+		if !fault.Is(err, fault.StaleRead) {
+			return err
+		}
+	}
+}
+
+// Revoke withdraws every grant.
+func (r Repository) Revoke(ctx context.Context) error {
+	return r.change(ctx, "trust.revoked", store.Change{Delete: true})
+}
+
+func (r Repository) change(ctx context.Context, event string, c store.Change) error {
+	c.Kind, c.Name = kind, r.Scope
+	_, err := r.Store.Apply(ctx, store.Batch{
+		Owner: store.Key{Tenant: r.Tenant}, Changes: []store.Change{c},
+		Events: []api.Event{{ID: rand.Text(), Time: time.Now(), Type: event}},
+	})
+	return err
+}
+
+// Verdict divides what was asked for.
+type Verdict struct{ Given, Withheld api.Access }
+
+// Judge decides on what a contract asks for. Paths are judged by where they
+// lead for env, so a link that has been changed needs trust again. What the
+// operator's configuration gives every sandbox needs none.
+func (r Repository) Judge(ctx context.Context, asked api.Access, env caller.Environ, everyone config.Sandbox) (Verdict, error) {
+	if None(asked) {
+		return Verdict{}, nil
+	}
+	granted, err := r.Granted(ctx)
+	if err != nil {
+		return Verdict{}, err
+	}
+	if asked, err = Resolve(env, asked); err != nil {
+		return Verdict{}, err
+	}
+	common, err := Resolve(env, api.Access{Hosts: everyone.Hosts, HostPorts: everyone.HostPorts, Read: everyone.Read, Write: everyone.Write})
+	withheld := Without(asked, join(granted, common))
+	return Verdict{Given: Without(asked, withheld), Withheld: withheld}, err
+}
+
+// Resolve returns the access with real paths.
+func Resolve(env caller.Environ, a api.Access) (_ api.Access, err error) {
+	a.Read, a.Write = slices.Clone(a.Read), slices.Clone(a.Write)
+	for _, paths := range [][]string{a.Read, a.Write} {
+		for i, path := range paths {
+			if paths[i], err = config.Resolve(env, path); err != nil {
+				return api.Access{}, err
+			}
+		}
+	}
+	return a, nil
+}
+
+// None reports whether the access is empty.
+func None(a api.Access) bool {
+	return len(a.Secrets)+len(a.Hosts)+len(a.HostPorts)+len(a.Read)+len(a.Write) == 0
+}
+
+// Without returns what a has and b lacks, each thing once.
+func Without(a, b api.Access) api.Access {
+	return api.Access{
+		Secrets: minus(a.Secrets, b.Secrets), Hosts: minus(a.Hosts, b.Hosts), HostPorts: minus(a.HostPorts, b.HostPorts),
+		Read: minus(a.Read, b.Read), Write: minus(a.Write, b.Write),
+	}
+}
+
+func minus[T comparable](all, taken []T) (left []T) {
+	seen := map[T]bool{}
+	for _, v := range taken {
+		seen[v] = true
+	}
+	for _, v := range all {
+		if !seen[v] {
+			left, seen[v] = append(left, v), true
+		}
+	}
+	return left
+}
+
+func join(a, b api.Access) api.Access {
+	return api.Access{
+		Secrets: slices.Concat(a.Secrets, b.Secrets), Hosts: slices.Concat(a.Hosts, b.Hosts), HostPorts: slices.Concat(a.HostPorts, b.HostPorts),
+		Read: slices.Concat(a.Read, b.Read), Write: slices.Concat(a.Write, b.Write),
+	}
+}
+
+// Name lists the access for a message.
+func Name(a api.Access) string {
+	return strings.Join(slices.Concat(
+		each("the secret %v", a.Secrets), each("the host %v", a.Hosts), each("port %v of the host", a.HostPorts),
+		each("reading %v", a.Read), each("writing %v", a.Write),
+	), ", ")
+}
+
+func each[T string | int](format string, values []T) (named []string) {
+	for _, v := range values {
+		named = append(named, fmt.Sprintf(format, v))
+	}
+	return named
+}

@@ -1,0 +1,31 @@
+package wire
+
+import "github.com/berth/berth/internal/tree/gitdir"
+
+// The methods on a private git directory, each that of [gitdir.Dir] by the same
+// name. None of them starts git.
+const (
+	GitLook       Method[[]GitRequest[gitdir.Look], []gitdir.Look] = "git.look"
+	GitSnapshot   Method[gitdir.Place, gitdir.Snapshot]            = "git.snapshot"
+	GitMirror     Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
+	GitMend       Method[GitRequest[GitParts], None]               = "git.mend"
+	GitShelf      Method[gitdir.Place, gitdir.Shelf]               = "git.shelf"
+	GitUnshelve   Method[GitRequest[gitdir.Shelf], None]           = "git.unshelve"
+	GitLargeFiles Method[gitdir.Place, []string]                   = "git.large-files"
+	GitReown      Method[gitdir.Place, None]                       = "git.reown"
+	// GitMove is an [Upload] of the new index, or of nothing to leave it alone.
+	// Its result is a [gitdir.Look].
+	GitMove Method[GitRequest[gitdir.Move], None] = "git.move"
+)
+
+// GitRequest is a method's argument, with the directory that it is for.
+type GitRequest[T any] struct {
+	Place gitdir.Place
+	Arg   T
+}
+
+// GitParts are the arguments of [gitdir.Mend].
+type GitParts struct {
+	Damage gitdir.Damage
+	Files  map[string][]byte
+}

@@ -1,0 +1,162 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/berth/berth"
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/server/router"
+	"github.com/berth/berth/store"
+)
+
+func (s *Server) assignmentRoutes() {
+	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.closeOwner})
+	s.closers = append(s.closers, s.router.Close)
+
+	handle(s, route{"PUT ", agent, "bindSession", "Bind a session to a workspace, or take it over"}, (*assignment).bind)
+	handle(s, route{"DELETE ", agent, "releaseSession", "Fence an epoch and close what it opened"}, noRequest((*assignment).release))
+	handle(s, route{"GET /capabilities", agent, "getSessionCapabilities", "Say what a session's owner can do"}, noRequest((*assignment).capabilities))
+	handle(s, route{"POST /execution", agent, "prepareExecution", "Make the workspace ready for this epoch's run"}, (*assignment).prepare)
+
+	handle(s, route{"POST /preparation", agent, "applyPreparation", "Add files, skills and variables, run set-up, finalize"}, (*berth.Execution).Apply)
+	handle(s, route{"GET /tools", agent, "listExecutionTools", "List the agent's tools"}, noRequest((*berth.Execution).Tools))
+	handle(s, route{"POST /calls", agent, "callExecutionTool", "Call a tool"}, (*berth.Execution).Call)
+	handle(s, route{"GET /files", agent, "listExecutionFiles", "List a directory"}, (*berth.Execution).ListFiles)
+	download(s, route{"GET /file", agent, "readExecutionFile", "Stream a file"}, (*berth.Execution).ReadFile)
+	upload(s, route{"PUT /file", agent, "writeExecutionFile", "Write a file, once its size and digest are verified"}, (*berth.Execution).WriteFile)
+	download(s, route{"GET /export", agent, "exportExecution", "Stream the work as a patch, bundle or tar"}, (*berth.Execution).Export)
+}
+
+func (s *Server) closeOwner(ctx context.Context, key store.Key) error {
+	record, err := s.Store.Get(ctx, key)
+	if fault.Is(err, fault.NotFound) || err == nil && record.State != api.Active {
+		return nil
+	}
+	ws, err := s.Runtime.Tenant(key.Tenant).Get(ctx, key.ID)
+	if err != nil {
+		return err
+	}
+	return ws.Stop(ctx)
+}
+
+// assignment is a request of an assigned session, not yet admitted.
+type assignment struct {
+	x      *exchange
+	ticket router.Ticket
+}
+
+func (x *exchange) assignment(ctx context.Context) (*assignment, error) {
+	header := x.request.Header
+	epoch, err := strconv.ParseInt(header.Get(httpwire.EpochHeader), 10, 64)
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "a session's request needs the headers %s and %s, which is a number", httpwire.AssignmentHeader, httpwire.EpochHeader)
+	}
+	a := &assignment{x, router.Ticket{
+		Assignment: api.Assignment{Session: x.request.PathValue(sessionParam), ID: header.Get(httpwire.AssignmentHeader), Epoch: epoch},
+		Caller:     x.caller,
+	}}
+	if x.Remote == nil || x.Remote.Fleet.Address == "" {
+		return a, nil
+	}
+	workspace, err := x.router.Workspace(ctx, a.ticket)
+	if err == nil && x.forward(workspace) {
+		err = errForwarded
+	}
+	return a, err
+}
+
+func (a *assignment) bind(ctx context.Context, req api.BindRequest) (api.Binding, error) {
+	return a.x.router.Bind(ctx, a.ticket, req.Workspace)
+}
+
+func (a *assignment) release(ctx context.Context) (api.Binding, error) {
+	return a.x.router.Release(ctx, a.ticket)
+}
+
+// admit asks the router, and only then looks for the session's workspace, which
+// it leaves nil if there is none.
+func (a *assignment) admit(ctx context.Context) (context.Context, *router.Pass[*berth.Execution], error) {
+	x := a.x
+	transfer := x.op.kind == bytesIn || x.op.kind == bytesOut
+	ctx, pass, err := x.router.Admit(ctx, a.ticket, transfer)
+	if err != nil {
+		return nil, nil, err
+	}
+	if transfer {
+		// A transfer that waits for its client does not see its context end.
+		control := http.NewResponseController(x.answer.w)
+		abort := control.SetWriteDeadline
+		if x.op.kind == bytesIn {
+			abort = control.SetReadDeadline
+		}
+		stop := context.AfterFunc(ctx, func() { _ = abort(time.Now()) }) // without deadlines, the release goes unconfirmed
+		x.finally = append(x.finally, func() { stop() })
+	}
+	x.finally = append(x.finally, pass.Done)
+	if pass.Workspace.ID != "" {
+		x.subject, err = x.tenant.Get(ctx, pass.Workspace.ID)
+	}
+	return ctx, pass, err
+}
+
+func (a *assignment) capabilities(ctx context.Context) (api.Capabilities, error) {
+	ctx, _, err := a.admit(ctx)
+	if err != nil || a.x.subject == nil {
+		return api.Capabilities{}, err
+	}
+	return a.x.subject.Capabilities(ctx)
+}
+
+func (a *assignment) prepare(ctx context.Context, req api.ExecutionRequest) (api.Execution, error) {
+	ctx, pass, err := a.admit(ctx)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	execution, err := a.x.owned(pass, func() (*berth.Execution, error) { return a.x.subject.PrepareExecution(ctx, req) })
+	if err != nil {
+		return api.Execution{}, err
+	}
+	if execution.Info().ExecutionRequest != req {
+		return api.Execution{}, fault.New(fault.AssignmentConflict, "this epoch has prepared a different execution").WithHint("bind with a higher epoch to start afresh")
+	}
+	return execution.Info(), nil
+}
+
+// execution admits a request to the execution that its epoch has prepared.
+func (x *exchange) execution(ctx context.Context) (context.Context, *berth.Execution, error) {
+	a, err := x.assignment(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, pass, err := a.admit(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	execution, err := x.owned(pass, func() (*berth.Execution, error) {
+		return nil, fault.New(fault.NotReady, "this epoch has no execution on this server; nothing was done").
+			WithHint("prepare it; after a restart or a failover, prepare it again")
+	})
+	return ctx, execution, err
+}
+
+func (x *exchange) owned(pass *router.Pass[*berth.Execution], open func() (*berth.Execution, error)) (*berth.Execution, error) {
+	if x.subject == nil {
+		return nil, fault.New(fault.Unsupported, "%s needs a workspace, and this session was bound to none", x.op.id).
+			WithHint("bind a new session to a workspace")
+	}
+	return pass.Execution(open)
+}
+
+// interrupted explains work that the router cut short. A transfer is applied
+// whole or not at all; anything else may have had an effect.
+func (x *exchange) interrupted(cause error) error {
+	if x.op.kind == bytesIn || x.op.method == http.MethodGet {
+		return cause
+	}
+	return fault.New(fault.OutcomeUnknown, "%s", cause.Error()).WithHint("stop using this assignment; the new epoch can see what was done")
+}

@@ -1,0 +1,121 @@
+// Package httpapi serves the library over HTTP, for the daemon and for berth
+// serve. It has no logic of its own: a route names a method of the library and
+// the least role that may call it. routes.go lists them.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/berth/berth"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/server/router"
+	"github.com/berth/berth/store"
+)
+
+// DefaultTenant is the daemon's, and that of a token made without naming one.
+const DefaultTenant = "default"
+
+const (
+	// patience is how long a release or a takeover waits for older work.
+	patience   = 15 * time.Second
+	sweepEvery = 5 * time.Minute
+)
+
+// Options configure a [Server].
+type Options struct {
+	Runtime *berth.Runtime
+	// Store is the runtime's.
+	Store  store.Store
+	Logger *slog.Logger
+	// Remote is set for a server that other people reach. Without it every
+	// caller is the operator and brings its own environment, so whoever
+	// listens must have authenticated them.
+	Remote *Remote
+}
+
+// Server is the API's handler.
+type Server struct {
+	Options
+	mux        *http.ServeMux
+	operations []operation
+	router     *router.Router[*berth.Execution]
+	keys       *router.Once
+	metrics    metrics
+	rates      sync.Map // by access.Identity, a *rate.Limiter
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	// closers end what outlasts requests.
+	closers []func() error
+}
+
+// New returns a server with all routes. The caller must close it.
+func New(o Options) *Server {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.routes()
+	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) { httpwire.Reply(w, s.document()) })
+	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		httpwire.FailWith(w, http.StatusNotFound, fault.New(fault.Unsupported, "this server has no operation %s %q", r.Method, r.URL.Path).
+			WithHint("it may be an older berth; %s lists what it has", documentPath))
+	})
+	s.running.Go(s.sweep)
+	return s
+}
+
+type callerKey struct{}
+
+func callerOf(ctx context.Context) access.Identity {
+	caller, _ := ctx.Value(callerKey{}).(access.Identity) // the zero role covers nothing
+	return caller
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.running.Add(1)
+	defer s.running.Done()
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	caller, admitted := access.Identity{Name: "local", Tenant: DefaultTenant, Role: operator}, true
+	if s.Remote != nil {
+		caller, admitted = s.door(w, r)
+	}
+	if admitted {
+		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	}
+}
+
+func (s *Server) sweep() {
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(sweepEvery):
+		}
+		if err := errors.Join(s.router.Sweep(s.life), s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor))); err != nil {
+			s.Logger.Warn("background work failed", "work", "sweep sessions and idempotency keys", "error", err)
+		}
+	}
+}
+
+// Close waits for the requests under way, WebSockets included, and then ends
+// what outlasts requests, such as sessions. Call it once their contexts have
+// ended and no more can arrive.
+func (s *Server) Close() (err error) {
+	s.end()
+	s.running.Wait()
+	for _, closer := range s.closers {
+		err = errors.Join(err, closer())
+	}
+	return err
+}

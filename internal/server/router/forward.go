@@ -1,0 +1,103 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/store"
+)
+
+// forwardedHeader marks a request that has made its one hop.
+const forwardedHeader = "Berth-Forwarded"
+
+// Fleet sends requests on to the replica that owns their workspace.
+type Fleet struct {
+	Store store.Store
+	// Address is this replica's URL, as its leases record it.
+	Address   string
+	Transport http.RoundTripper
+}
+
+// Forward answers r from the replica that holds a workspace's lease, and
+// reports whether it did. It does not when that is this replica or none, or one
+// that cannot be reached: the request is then untouched, and the lease decides
+// whether it may be served here.
+func (f Fleet) Forward(w http.ResponseWriter, r *http.Request, workspace store.Key) bool {
+	if workspace.ID == "" || r.Header.Get(forwardedHeader) != "" {
+		return false
+	}
+	record, err := f.Store.Get(r.Context(), workspace)
+	holder := record.Lease.Holder
+	if err != nil || holder.Address == "" || holder.Address == f.Address || time.Now().After(record.Lease.Expires) {
+		return false
+	}
+	peer, err := url.Parse(holder.Address)
+	if err != nil || peer.Scheme != "https" && !httpwire.Loopback(peer.Host) {
+		return false
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer time.AfterFunc(holder.TTL/3, func() { f.watch(ctx, peer, holder.TTL); cancel() }).Stop()
+
+	answered := true
+	// A refusal may come while the body is still being passed on.
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
+	proxy := httputil.ReverseProxy{
+		Transport: f.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetURL(peer)
+			p.Out.Header.Set(forwardedHeader, "1")
+			p.Out.Header.Del("Origin")
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+				answered = false
+				return
+			}
+			httpwire.Fail(w, fault.New(fault.OutcomeUnknown, "the replica that owns the workspace did not answer: %w", err).
+				WithHint("another takes over within %s; an idempotency key makes repeating the request safe", holder.TTL))
+		},
+	}
+	out := r.WithContext(ctx)
+	out.Body = io.NopCloser(r.Body) // still to be read here if the dial fails
+	proxy.ServeHTTP(w, out)
+	return answered
+}
+
+// watch returns when a replica has been silent for as long as its lease lasts.
+// One that is paused accepts connections, so nothing else would end the wait.
+func (f Fleet) watch(ctx context.Context, peer *url.URL, ttl time.Duration) {
+	for heard := time.Now(); time.Since(heard) < ttl; {
+		if f.answers(ctx, peer, ttl/3) {
+			heard = time.Now()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(ttl / 6):
+		}
+	}
+}
+
+func (f Fleet) answers(ctx context.Context, peer *url.URL, within time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, peer.JoinPath(httpwire.HealthPath).String(), nil)
+	if err != nil {
+		return false
+	}
+	resp, err := f.Transport.RoundTrip(req)
+	if err == nil {
+		resp.Body.Close()
+	}
+	return err == nil
+}

@@ -1,0 +1,225 @@
+package ui
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/protocol/httpwire"
+)
+
+const (
+	// mostPatch is how many bytes of a diff the page is sent.
+	mostPatch = 4 << 20
+	// recentSteps is how many steps a workspace's card draws.
+	recentSteps = 24
+	// A request for changes waits this long for the first, and then gathers
+	// those that follow it closely.
+	changeWait   = 3 * time.Second
+	changeGather = 200 * time.Millisecond
+)
+
+// operations are all that the page's token can do. Each makes calls that the
+// CLI makes too.
+type operations struct{ *client.Client }
+
+func (o operations) addTo(mux *http.ServeMux) {
+	handle(mux, "GET /api/overview", o.overview)
+	handle(mux, "GET /api/changes", o.changes)
+	handle(mux, "POST /api/approvals/{id}/{answer}", func(r *http.Request) (api.Approval, error) {
+		return o.Answer(r.Context(), api.AnswerRequest{ID: r.PathValue("id"), Answer: r.PathValue("answer")})
+	})
+	handle(mux, "GET /api/workspaces/{id}", on(o, summarize))
+	handle(mux, "GET /api/workspaces/{id}/steps", on(o, func(r *http.Request, ws *client.Workspace) (api.CheckpointList, error) {
+		return ws.Log(r.Context(), api.LogRequest{Limit: int(number(r, "limit"))})
+	}))
+	handle(mux, "GET /api/workspaces/{id}/diff", on(o, compare))
+	handle(mux, "GET /api/workspaces/{id}/processes/{handle}", on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
+		if !ws.Seen().Live { // its output went with its sandbox
+			return api.Output{End: true}, nil
+		}
+		return ws.Output(r.Context(), api.OutputRequest{Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds()})
+	}))
+	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
+	handle(mux, "POST /api/workspaces/{id}/restore/{step}", on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
+		return ws.Restore(r.Context(), api.RestoreRequest{ID: r.PathValue("step")})
+	}))
+}
+
+func handle[Out any](mux *http.ServeMux, pattern string, f func(*http.Request) (Out, error)) {
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if out, err := f(r); err != nil {
+			httpwire.Fail(w, err)
+		} else {
+			httpwire.Reply(w, out)
+		}
+	})
+}
+
+// on gives f the workspace that the path names.
+func on[Out any](o operations, f func(*http.Request, *client.Workspace) (Out, error)) func(*http.Request) (Out, error) {
+	return func(r *http.Request) (out Out, _ error) {
+		ws, err := o.Get(r.Context(), r.PathValue("id"))
+		if err != nil {
+			return out, err
+		}
+		return f(r, ws)
+	}
+}
+
+// number reads a parameter whose default is zero.
+func number(r *http.Request, name string) int64 {
+	n, _ := strconv.ParseInt(r.URL.Query().Get(name), 10, 64)
+	return n
+}
+
+type overview struct {
+	Workspaces []api.Workspace `json:"workspaces"`
+	Approvals  []api.Approval  `json:"approvals"`
+}
+
+func (o operations) overview(r *http.Request) (all overview, _ error) {
+	for req := (api.ListRequest{Limit: 1000}); ; {
+		list, err := o.List(r.Context(), req)
+		if err != nil {
+			return all, err
+		}
+		all.Workspaces = append(all.Workspaces, list.Workspaces...)
+		if req.Cursor = list.NextCursor; req.Cursor == "" {
+			break
+		}
+	}
+	open, err := o.Approvals(r.Context())
+	all.Approvals = open.Approvals
+	return all, err
+}
+
+// changed names the workspaces that have events up to a cursor.
+type changed struct {
+	After      int64    `json:"after"`
+	Workspaces []string `json:"workspaces"`
+}
+
+// changes is a short poll and not a stream, because a browser keeps only six
+// connections to a server for all its tabs.
+func (o operations) changes(r *http.Request) (changed, error) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	deadline := time.AfterFunc(changeWait, cancel)
+	defer deadline.Stop()
+	after, ids := number(r, "after"), map[string]bool{}
+	for event, err := range o.Events(ctx, api.EventsRequest{After: after, Follow: true}) {
+		if err != nil && ctx.Err() == nil {
+			return changed{}, err
+		} else if err != nil {
+			break
+		}
+		if len(ids) == 0 {
+			deadline.Reset(changeGather)
+		}
+		after, ids[event.Workspace] = event.Seq, true
+	}
+	return changed{After: after, Workspaces: slices.Sorted(maps.Keys(ids))}, nil
+}
+
+type size struct {
+	Files   int `json:"files"`
+	Added   int `json:"added"`
+	Deleted int `json:"deleted"`
+}
+
+func sizeOf(diff api.Diff) size {
+	return size{Files: len(diff.Files), Added: diff.Added, Deleted: diff.Deleted}
+}
+
+// measure counts all the work up to a checkpoint.
+func measure(ctx context.Context, ws *client.Workspace, checkpoint string) (size, error) {
+	diff, err := ws.Diff(ctx, api.DiffRequest{To: checkpoint, Stat: true}, io.Discard)
+	return sizeOf(diff), err
+}
+
+// present measures all the work, with the edits that no checkpoint has yet.
+type present struct {
+	Size size `json:"size"`
+	// Digest changes whenever the diff does.
+	Digest string `json:"digest"`
+}
+
+func measurePresent(r *http.Request, ws *client.Workspace) (present, error) {
+	patch := sha256.New()
+	diff, err := ws.Diff(r.Context(), api.DiffRequest{}, patch)
+	return present{Size: sizeOf(diff), Digest: hex.EncodeToString(patch.Sum(nil))}, err
+}
+
+// summary is what a card shows beside the workspace's record.
+type summary struct {
+	Live      bool             `json:"live"`
+	Recent    []api.Checkpoint `json:"recent"`
+	Processes []api.Process    `json:"processes"`
+	// Size is as of the last checkpoint. It is left out when the page says
+	// that it has measured that one.
+	Size *size `json:"size,omitempty"`
+}
+
+// summarize wakes no workspace, and adds no checkpoint.
+func summarize(r *http.Request, ws *client.Workspace) (summary, error) {
+	log, err := ws.Log(r.Context(), api.LogRequest{Limit: recentSteps})
+	if err != nil {
+		return summary{}, err
+	}
+	s := summary{Live: ws.Seen().Live, Recent: log.Checkpoints}
+	for i := range s.Recent {
+		s.Recent[i].Files = nil
+	}
+	if s.Live && ws.Seen().State == api.Active {
+		list, err := ws.Processes(r.Context())
+		if s.Processes = list.Processes; err != nil {
+			return s, err
+		}
+	}
+	if n := len(s.Recent); n > 0 && s.Recent[n-1].ID != r.URL.Query().Get("measured") {
+		work, err := measure(r.Context(), ws, s.Recent[n-1].ID)
+		s.Size = &work
+		return s, err
+	}
+	return s, nil
+}
+
+// comparison is a diff with the start of its patch.
+type comparison struct {
+	api.Diff
+	Patch string `json:"patch"`
+	// Cut is true when there was more.
+	Cut bool `json:"cut"`
+}
+
+func compare(r *http.Request, ws *client.Workspace) (comparison, error) {
+	q := r.URL.Query()
+	var patch head
+	diff, err := ws.Diff(r.Context(), api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}, &patch)
+	if patch.cut {
+		patch.kept = clip.TrimEnd(patch.kept)
+	}
+	return comparison{Diff: diff, Patch: string(patch.kept), Cut: patch.cut}, err
+}
+
+// head keeps the first mostPatch bytes that are written to it.
+type head struct {
+	kept []byte
+	cut  bool
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	room := min(len(p), mostPatch-len(h.kept))
+	h.kept, h.cut = append(h.kept, p[:room]...), h.cut || room < len(p)
+	return len(p), nil
+}

@@ -1,0 +1,190 @@
+// Package gitdir reads and changes the files of a git directory without
+// starting git, under git's own lock files. The guest uses it on a private
+// directory, which may hold anything at all; the host uses it on a worktree's
+// real directory, and on a private one that no sandbox has had yet.
+package gitdir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/internal/tree/index"
+)
+
+// Scratch is berth's own folder in a git directory.
+const Scratch = "berth-sync"
+
+// maxFile bounds what is read into memory: an index of some ten million paths.
+const maxFile = 1 << 30
+
+// Place says which git directory is meant.
+type Place struct {
+	Path string
+	// Common holds the refs when Path is a linked worktree's directory.
+	Common string
+	Format index.Format
+	// Branch is the full name of the workspace's own branch, if it has one.
+	Branch string
+}
+
+// Dir is an open git directory. No symbolic link leads out of it.
+type Dir struct {
+	Place
+	root, common *os.Root
+	// consulted is for a [Memo].
+	consulted []string
+}
+
+// With opens a directory for the length of a call. Its parent must be out of
+// the sandbox's reach.
+func With[T any](place Place, use func(*Dir) (T, error)) (result T, err error) {
+	d := &Dir{Place: place}
+	if d.root, err = os.OpenRoot(place.Path + "/."); err != nil {
+		return result, err
+	}
+	defer d.root.Close()
+	if d.common = d.root; place.Common != "" {
+		if d.common, err = os.OpenRoot(place.Common); err != nil {
+			return result, err
+		}
+		defer d.common.Close()
+	}
+	return use(d)
+}
+
+// open opens a regular file, and does not wait on anything else.
+func open(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = &fs.PathError{Op: "read", Path: name, Err: syscall.EISDIR}
+	case !info.Mode().IsRegular() || info.Size() > maxFile:
+		err = &fs.PathError{Op: "read", Path: name, Err: syscall.EINVAL}
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+func read(root *os.Root, name string) ([]byte, error) {
+	data, _, err := readWithInfo(root, name)
+	return data, err
+}
+
+func readWithInfo(root *os.Root, name string) ([]byte, fs.FileInfo, error) {
+	file, info, err := open(root, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(file, data)
+	return data, info, err
+}
+
+// absent also covers a ref whose name is, or runs through, another ref's.
+func absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR)
+}
+
+// write replaces a file atomically, whatever is in its place.
+func (d *Dir) write(name string, data []byte) error {
+	const temporary = Scratch + "/write.tmp"
+	if err := d.create(temporary, data); err != nil {
+		return err
+	}
+	if err := d.root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	if info, err := d.root.Lstat(name); err == nil && info.IsDir() {
+		if err := d.root.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return d.root.Rename(temporary, name)
+}
+
+// create makes a new file, and never writes through an old one's hard links.
+func (d *Dir) create(name string, data []byte) error {
+	if err := errors.Join(d.root.MkdirAll(path.Dir(name), 0o777), d.root.RemoveAll(name)); err != nil {
+		return err
+	}
+	return d.root.WriteFile(name, data, 0o666)
+}
+
+// walk visits the regular files beneath a directory, in order of name.
+func (d *Dir) walk(dir string, visit func(name string)) {
+	for _, entry := range d.list(dir) {
+		switch name := dir + "/" + entry.Name(); {
+		case entry.IsDir():
+			d.walk(name, visit)
+		case entry.Type().IsRegular():
+			visit(name)
+		}
+	}
+}
+
+// stamp changes when a file is replaced or appended to.
+func (d *Dir) stamp(name string) string {
+	d.consult(d.Path, name)
+	info, err := d.root.Lstat(name)
+	if err != nil {
+		return ""
+	}
+	return Stamp(info)
+}
+
+// Stamp is a file's identity, size and modification time.
+func Stamp(info fs.FileInfo) string {
+	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+}
+
+// ReadIndex reads the index. A missing one is empty, as it is to git.
+func (d *Dir) ReadIndex() (*index.Index, error) {
+	data, info, err := readWithInfo(d.root, "index")
+	if errors.Is(err, fs.ErrNotExist) {
+		return &index.Index{Format: d.Format}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	ix, err := index.Parse(data, d.Format, func(name string) ([]byte, error) { return read(d.root, name) })
+	if err == nil {
+		ix.Written = info.ModTime()
+	}
+	return ix, err
+}
+
+// IndexFile is an index as it is on disk.
+type IndexFile struct {
+	Data    []byte
+	Written time.Time
+}
+
+// ReadIndexFile does not look into the index.
+func (d *Dir) ReadIndexFile() (IndexFile, error) {
+	data, info, err := readWithInfo(d.root, "index")
+	if err != nil {
+		return IndexFile{}, err
+	}
+	return IndexFile{data, info.ModTime()}, nil
+}
+
+// CreateIndex is for a directory that no git has yet, and so takes no lock.
+func (d *Dir) CreateIndex(file IndexFile) error {
+	return cmp.Or(d.create("index", file.Data), d.root.Chtimes("index", file.Written, file.Written))
+}

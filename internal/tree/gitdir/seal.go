@@ -1,0 +1,59 @@
+package gitdir
+
+import (
+	"github.com/berth/berth/internal/tree/index"
+)
+
+// withGitlinks returns the index, unless it is plain that it has none.
+func (d *Dir) withGitlinks() (*index.Index, error) {
+	if file, err := d.ReadIndexFile(); absent(err) || err == nil && !index.MayHaveGitlinks(file.Data) {
+		return nil, nil
+	}
+	return d.ReadIndex()
+}
+
+// Sealed reports whether [Dir.Seal] has nothing to do.
+func (d *Dir) Sealed() (bool, error) {
+	ix, err := d.withGitlinks()
+	return ix == nil || !ix.Unsealed, err
+}
+
+// Seal keeps git out of the folders of all gitlinks: see [index.Index.Seal].
+func (d *Dir) Seal() error {
+	ix, err := d.withGitlinks()
+	if ix == nil || !ix.Unsealed {
+		return err
+	}
+	ix.Seal(index.All)
+	return d.rewriteIndex(ix)
+}
+
+// SealOnly leaves sealed only the gitlinks that the function picks.
+func (d *Dir) SealOnly(pick func(path string) bool) error {
+	ix, err := d.withGitlinks()
+	if ix == nil {
+		return err
+	}
+	ix.Seal(pick)
+	return d.rewriteIndex(ix)
+}
+
+// rewriteIndex changes how the index that was read is stored, not its content.
+func (d *Dir) rewriteIndex(ix *index.Index) error {
+	lock, err := d.LockIndex(ix, ix.Digest())
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return lock.Commit()
+}
+
+// HoldIndex keeps git from writing the index until the next [Dir.Look] or
+// [Dir.LockIndex].
+func (d *Dir) HoldIndex() error {
+	_, err := d.lock("index", []byte("berth holds this so that git status runs no hook that a sandbox wrote\n"))
+	return err
+}
+
+// FreeIndex ends [Dir.HoldIndex].
+func (d *Dir) FreeIndex() { d.unlockOwn("index") }

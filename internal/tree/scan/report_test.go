@@ -1,0 +1,23 @@
+package scan_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"testing"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/tree/scan"
+)
+
+func TestAGuestsListOfFilesIsBounded(t *testing.T) {
+	if _, err := scan.Receive(bytes.NewReader(binary.BigEndian.AppendUint64(nil, 128<<20+1))); !fault.Is(err, fault.Limit) {
+		t.Errorf("a list of too many bytes gave %v", err)
+	}
+	many := string(bytes.Repeat(scan.Encode([]scan.Record{{Path: "a"}}), 1_000_001))
+	if _, err := scan.Receive(scan.ListReader(many)); !fault.Is(err, fault.Limit) {
+		t.Errorf("a list of too many paths gave %v", err)
+	}
+	if records, err := scan.ReceiveFromOwner(scan.ListReader(many)); len(records) != 1_000_001 {
+		t.Errorf("the owner's list gave %d records, %v", len(records), err)
+	}
+}

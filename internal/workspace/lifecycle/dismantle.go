@@ -1,0 +1,171 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/state/record"
+)
+
+// stepSaved is a removal whose whole directory goes in one rename.
+const stepSaved = "saved"
+
+// reconcile settles a removal that was interrupted. If the tree is still in its
+// place, somebody may have worked in it since it was saved, so the workspace
+// goes back into use and a removal has to save it again.
+func (m *Manager) reconcile(ctx context.Context, s *slot) error {
+	w := s.lease.Record()
+	if !treeRemains(w) {
+		return m.dismantle(ctx, s)
+	}
+	if err := m.bin(w).Undo(); err != nil {
+		return err
+	}
+	return s.lease.Update(ctx, func(w *record.Workspace) {
+		w.State, w.Intent, w.Saved = api.Active, record.Intent{}, ""
+		for i := range w.Repos {
+			w.Repos[i].State = api.RepoActive
+		}
+	})
+}
+
+// dismantle takes a saved workspace from cleaning to closed. Once begun it is
+// not given up for the caller's sake, and nothing stronger is tried when a step
+// fails: the record says unknown, and a repeat goes on from there.
+func (m *Manager) dismantle(ctx context.Context, s *slot) error {
+	ctx = context.WithoutCancel(ctx)
+	repos := slices.Clone(s.lease.Record().Repos)
+	for i := range repos {
+		repos[i].State = api.RepoUnknown
+	}
+	failure := m.takeApart(ctx, s, repos)
+	event := api.Event{Type: "workspace.removed"}
+	if failure != nil {
+		event.Type = "workspace.removal_failed"
+	}
+	err := s.lease.Update(ctx, func(w *record.Workspace) {
+		if w.Repos, w.State = repos, api.Unknown; failure == nil {
+			markClosed(w)
+		}
+	}, event)
+	if failure != nil {
+		name := s.lease.Record().Name
+		return fault.New(fault.CleanupUnconfirmed, "the work of %s is saved, but its removal did not finish: %w", name, failure).
+			WithHint("remove the cause, then repeat: berth rm %s", name)
+	}
+	crashpoint.Reach("rm.closed")
+	return record.Unrecorded(err, "%s was saved and removed", s.lease.Record().Name)
+}
+
+func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) error {
+	caches, err := m.skippedCaches(ctx, s)
+	if err != nil {
+		return err
+	}
+	if o := s.owner.Load(); o != nil {
+		m.spares.Post(o.Record().Dir, o.Checkpoints().TakeSentry())
+		defer func() { m.spares.Relieve(o.Record().Dir).Close() }() // unless recycling has taken it
+	}
+	if err := m.destroy(ctx, s); err != nil {
+		return err
+	}
+	crashpoint.Reach("rm.stopped")
+	if err := s.lease.Check(ctx); err != nil {
+		return err
+	}
+	w := s.lease.Record()
+	if err := m.fillBin(w, s.config, caches); err != nil {
+		return err
+	}
+	crashpoint.Reach("rm.kept")
+	if err := m.discardTrees(ctx, w); err != nil {
+		return err
+	}
+	crashpoint.Reach("rm.discarded")
+	var errs []error
+	for i := range repos {
+		r := &repos[i]
+		units := slices.DeleteFunc(slices.Clone(w.Units), func(u git.Unit) bool { return !sandbox.Within(r.Path, u.Tree) })
+		err := unregister(ctx, w, units)
+		crashpoint.Reach("rm.unregistered")
+		if err == nil && w.Owned {
+			err = settleBranch(ctx, r, slices.Contains(w.Intent.Keep, r.ID))
+		}
+		if errs = append(errs, err); err == nil {
+			r.State = api.RepoRemoved
+		}
+	}
+	crashpoint.Reach("rm.branches")
+	return errors.Join(errs...)
+}
+
+func (m *Manager) discardTrees(ctx context.Context, w record.Workspace) error {
+	if err := m.state.Unlink(w); err != nil {
+		return err
+	}
+	if len(w.Intent.Keep) == 0 {
+		m.recycle(ctx, w)
+		return m.discard(string(w.Dir))
+	}
+	for _, r := range w.Repos {
+		if slices.Contains(w.Intent.Keep, r.ID) || !w.Owned {
+			caller.Note(ctx, "%s was released, not deleted", r.Path)
+		} else if err := m.discard(r.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleBranch deletes a branch that berth made and whose work has landed.
+func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
+	if _, err := os.Stat(r.Git.CommonDir); err != nil {
+		return nil // the repository has gone, and the branch with it
+	}
+	// Most are still where they began, and asking first would cost a process.
+	if r.NewBranch && !released && r.Base != "" && r.Head == r.Base {
+		if gone, err := r.Git.DeleteBranch(ctx, r.Branch, r.Base); gone || err != nil {
+			r.BranchKept = !gone
+			return err
+		}
+	}
+	tip, err := r.Git.Tip(ctx, r.Branch)
+	if r.BranchKept = tip != ""; err != nil || tip == "" {
+		return err
+	}
+	r.Head = tip
+	if !r.NewBranch || released || !landed(ctx, *r, tip) {
+		return nil
+	}
+	gone, err := r.Git.DeleteBranch(ctx, r.Branch, tip)
+	r.BranchKept = !gone
+	return err
+}
+
+// landed answers no when it cannot tell.
+func landed(ctx context.Context, r record.Repo, tip string) bool {
+	if tip == r.Base || slices.Contains(r.Merged, tip) {
+		return true
+	}
+	if r.Target == "" {
+		return false
+	}
+	yes, err := r.Git.Landed(ctx, tip, []string{r.Target})
+	return yes && err == nil
+}
+
+func markClosed(w *record.Workspace) {
+	w.State, w.Intent = api.Closed, record.Intent{}
+	w.Repos = slices.Clone(w.Repos)
+	for i := range w.Repos {
+		w.Repos[i].State = api.RepoRemoved
+	}
+}

@@ -1,0 +1,112 @@
+package owner_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/guest"
+	"github.com/berth/berth/provider"
+)
+
+const apartGuest = "berth-apart-guest"
+
+//nolint:gochecknoinits // a guest needs a process to itself
+func init() {
+	if len(os.Args) != 4 || os.Args[0] != apartGuest {
+		return
+	}
+	disk, dir, root := os.Args[1], os.Args[2], os.Args[3]
+	err := cmp.Or(syscall.Mount(disk, dir, "", syscall.MS_BIND, ""), os.MkdirAll(root, 0o755), os.MkdirAll(dir+"/home", 0o755))
+	if err == nil { // where the guest finds the processes to end
+		err = syscall.Mount("proc", "/proc", "proc", 0, "")
+	}
+	if err == nil {
+		err = guest.Serve(context.Background(), pipes{os.Stdin, os.Stdout}, guest.Options{Root: root, Level: "none"})
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, apartGuest+":", err)
+		os.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+type pipes struct {
+	io.Reader
+	io.WriteCloser
+}
+
+// apart is a provider whose guests have files of their own: a directory that
+// covers the workspace's in a private mount namespace.
+type apart struct {
+	disks     string
+	ephemeral bool
+	mu        sync.Mutex
+	guests    map[string]*exec.Cmd
+}
+
+func ownNamespaces() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+	}
+}
+
+func newApart(t *testing.T, ephemeral bool) *apart {
+	probe := exec.Command("mount", "-t", "proc", "proc", t.TempDir())
+	if probe.SysProcAttr = ownNamespaces(); probe.Run() != nil {
+		need.Skip(t, "needs user namespaces that may mount")
+	}
+	return &apart{disks: gittest.Dir(t), ephemeral: ephemeral, guests: map[string]*exec.Cmd{}}
+}
+
+func (*apart) Kind() string { return "apart" }
+
+func (a *apart) Capabilities() provider.Capabilities {
+	return provider.Capabilities{Ephemeral: a.ephemeral}
+}
+
+func (a *apart) disk(workspace string) string { return filepath.Join(a.disks, workspace) }
+
+func (a *apart) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+	if err := cmp.Or(a.Teardown(ctx, spec.Place, provider.Hibernate), os.MkdirAll(a.disk(spec.Workspace), 0o755)); err != nil {
+		return provider.Instance{}, err
+	}
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{apartGuest, a.disk(spec.Workspace), spec.Dir, spec.Root},
+		Stderr: os.Stderr, SysProcAttr: ownNamespaces(),
+	}
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := cmp.Or(inErr, outErr, cmd.Start()); err != nil {
+		return provider.Instance{}, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.guests[spec.Workspace] = cmd
+	return provider.Instance{Stream: pipes{out, in}, Level: "none", Env: append(gittest.Env(), "HOME="+spec.Home)}, nil
+}
+
+func (a *apart) Teardown(_ context.Context, place provider.Place, mode provider.Mode) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if cmd := a.guests[place.Workspace]; cmd != nil {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		delete(a.guests, place.Workspace)
+	}
+	if a.ephemeral && mode != provider.Keep || mode == provider.Destroy {
+		return os.RemoveAll(a.disk(place.Workspace))
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package owner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/process/permit"
+)
+
+const (
+	// quiet is how long the tree has to be left alone before it is saved, and
+	// restless how long it may keep changing before it is saved all the same.
+	quiet    = 500 * time.Millisecond
+	restless = 30 * time.Second
+	// idleShare keeps looking to about a twentieth of the time, in a tree where
+	// each look is a full scan.
+	idleShare = 20
+	// maxHookEvent bounds what is decoded of an event, which holds the tool's output.
+	maxHookEvent = 4 << 20
+)
+
+// edits checkpoints what an agent changes with tools of its own.
+type edits struct {
+	owner   *Owner
+	secrets atomic.Pointer[[]string]
+	// hooked is set once the agent has shown that its hooks work.
+	hooked atomic.Bool
+}
+
+// hook saves the tree after one of the agent's calls, which waits for it. It
+// prints nothing, since agents take a hook's output for instructions.
+func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
+	var event profile.HookEvent
+	_ = json.NewDecoder(io.LimitReader(in, maxHookEvent)).Decode(&event) // it only names the step
+	_, _ = io.Copy(io.Discard, in)
+	e.hooked.Store(true)
+	step := process.Redact(cmp.Or(event.Step(e.owner.Record().Root), "the agent's edits"), *e.secrets.Load())
+	_, err := e.owner.Capture(ctx, checkpoint.Options{Step: step})
+	e.report(ctx, err)
+	e.owner.checkpoints.Protect(ctx, "")() // from whatever the agent runs next
+}
+
+// watch saves the tree whenever it has gone quiet, until the agent's hooks take
+// over or stop is called.
+func (e *edits) watch(ctx context.Context) (stop func()) {
+	stopped, done := make(chan struct{}), make(chan struct{})
+	waiting, cancel := context.WithCancel(ctx)
+	go func() {
+		defer close(done)
+		for pause, saved := quiet, time.Now(); ; {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(pause):
+			}
+			if e.hooked.Load() {
+				return
+			}
+			began := time.Now()
+			stirring, err := e.owner.checkpoints.Stirring(ctx)
+			pause = min(max(quiet, idleShare*time.Since(began)), restless)
+			if err == nil && (!stirring || time.Since(saved) > restless) {
+				err, saved = e.save(ctx, waiting), time.Now()
+			}
+			e.report(waiting, err)
+		}
+	}()
+	return func() {
+		cancel()
+		close(stopped)
+		<-done
+	}
+}
+
+// save waits for a call through the door, which takes checkpoints of its own.
+// It also brings the agent's commits to the host's branch.
+func (e *edits) save(ctx, waiting context.Context) error {
+	release, err := e.owner.permits.Acquire(waiting, permit.Request{Kind: permit.Checkpoint})
+	if err == nil {
+		defer release()
+	} else if !fault.Is(err, fault.Busy) { // a reservation lasts too long to wait for
+		return err
+	}
+	_, err = e.owner.Capture(ctx, checkpoint.Options{})
+	e.owner.checkpoints.Protect(ctx, "")()
+	return err
+}
+
+func (e *edits) report(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && !e.owner.Ended() {
+		caller.Note(ctx, "some of the agent's edits have no checkpoint of their own: %v", err)
+	}
+}

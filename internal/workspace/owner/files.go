@@ -1,0 +1,125 @@
+package owner
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/protocol/wire"
+)
+
+const maxUpload = 2 << 30
+
+// Capabilities is the one declaration of what an owner can do for an execution.
+// Every guest can do all of it, whatever the provider.
+func Capabilities() api.Capabilities {
+	return api.Capabilities{Read: true, Write: true, Export: true, Prepare: true, Tools: true, MaxUpload: maxUpload}
+}
+
+func (o *Owner) rootFiles() wire.Files { return o.guest.Files(o.Record().Root) }
+
+// Upload receives content, verifies it and only then writes it. It waits on the
+// host meanwhile, so that a slow sender holds no permit.
+func (o *Owner) Upload(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+	name, err := o.checkUpload(req)
+	if err != nil {
+		return api.File{}, err
+	}
+	spool, err := os.CreateTemp(o.Record().Dir.Host(), "upload-")
+	if err != nil {
+		return api.File{}, err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil { // so that a crash leaves nothing
+		return api.File{}, err
+	}
+	hash := sha256.New()
+	size, err := io.Copy(io.MultiWriter(spool, hash), io.LimitReader(content, req.Size+1))
+	switch got := hex.EncodeToString(hash.Sum(nil)); {
+	case fault.Is(err, fault.Limit):
+		return api.File{}, err
+	case err != nil:
+		return api.File{}, badUpload(req, "broke off after %d of %d bytes (%s)", size, req.Size, err.Error())
+	case size > req.Size:
+		return api.File{}, badUpload(req, "is longer than the declared %d bytes", req.Size)
+	case size < req.Size:
+		return api.File{}, badUpload(req, "has %d bytes, not the declared %d", size, req.Size)
+	case !strings.EqualFold(got, req.SHA256):
+		return api.File{}, badUpload(req, "has the SHA-256 %s, not the declared one", got)
+	}
+	return o.WriteFile(ctx, name, fs.FileMode(req.Mode), io.NewSectionReader(spool, 0, size), false)
+}
+
+func badUpload(req api.Upload, format string, args ...any) error {
+	return fault.New(fault.Invalid, "the upload of %s "+format+"; nothing was written", append([]any{req.Path}, args...)...).
+		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
+}
+
+func (o *Owner) checkUpload(req api.Upload) (name string, err error) {
+	switch digest, err := hex.DecodeString(req.SHA256); {
+	case req.Size > maxUpload:
+		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written", req.Path, humanize.IBytes(maxUpload)).
+			WithHint("split it, or fetch it from inside the workspace")
+	case req.Size < 0, err != nil, len(digest) != sha256.Size:
+		return "", badUpload(req, "has no valid size and SHA-256")
+	case fs.FileMode(req.Mode)&^fs.ModePerm != 0:
+		return "", fault.New(fault.Invalid, "%#o is not a file's mode; nothing was written", req.Mode).WithHint("give permission bits in decimal: 420 for 0644, 493 for 0755")
+	}
+	return o.FileName(req.Path)
+}
+
+// FileName returns the name, relative to the workspace, of a file that may be
+// written.
+func (o *Owner) FileName(given string) (string, error) {
+	name := path.Clean(given)
+	if path.IsAbs(name) {
+		name, _ = filepath.Rel(o.Record().Root, name) // both are absolute
+	}
+	switch {
+	case !filepath.IsLocal(name):
+		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).WithHint("give a path relative to %s", o.Record().Root)
+	case name == ".", strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
+		return "", fault.New(fault.Invalid, "%q is not a file that can be written", given).WithHint("name a file in the workspace, outside .git")
+	}
+	return name, nil
+}
+
+// WriteFile writes a file as one step. The name is from [Owner.FileName].
+func (o *Owner) WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
+	var written wire.FileInfo
+	// A command's permit, because a link on the way could lead to any path.
+	step := Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
+	step.Writes = func(ctx context.Context) ([]string, error) { return o.resolve(ctx, name) }
+	err := o.Step(ctx, step, func(ctx context.Context) (err error) {
+		written, err = o.rootFiles().Write(ctx, name, mode, content)
+		return err
+	})
+	return written.Describe(), err
+}
+
+// resolve returns the path that a write to name replaces, without links on the way.
+func (o *Owner) resolve(ctx context.Context, name string) ([]string, error) {
+	resolved, err := wire.ToolResolve.Call(ctx, o.guest, []wire.Name{{Path: name, KeepLink: true}})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(resolved) != 1:
+		return nil, io.ErrUnexpectedEOF
+	case resolved[0].Outside:
+		return nil, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was written", name).
+			WithHint("give a path that stays within %s", o.Record().Root)
+	}
+	target, err := o.FileName(resolved[0].Path)
+	return []string{target}, err
+}
