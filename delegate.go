@@ -94,8 +94,8 @@ func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Age
 	return closingAgent{agent}, err
 }
 
-func (s childSession) Door(ctx context.Context, o *owner.Owner) (*bridge.Door, error) {
-	return s.openDoor(ctx, o)
+func (s childSession) Bridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error) {
+	return s.openBridge(ctx, o)
 }
 
 func (s childSession) Hidden(o *owner.Owner) ([]string, error) {

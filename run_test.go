@@ -123,7 +123,7 @@ func TestAnAgentsHookMakesEachEditAStep(t *testing.T) {
 	}
 }
 
-func TestTheDoorOffersToolsAndNoneOfTheOperatorsVerbs(t *testing.T) {
+func TestTheBridgeOffersToolsAndNoneOfTheOperatorsVerbs(t *testing.T) {
 	t.Parallel()
 	for _, level := range []string{"", "landlock"} {
 		t.Run(level, func(t *testing.T) {

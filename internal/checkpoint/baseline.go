@@ -35,7 +35,7 @@ type baseline struct {
 
 // cached is what the copy beside the tree says of itself.
 type cached struct {
-	// Bases has each unit's Rel and Base.
+	// Bases has each worktree's Rel and Base.
 	Bases []string `json:"bases"`
 	// Blobs is the baseline's own blob, then those with converted files.
 	Blobs []store.Digest `json:"blobs"`
@@ -187,10 +187,10 @@ func (a *Ahead) take(dir record.Dir) *baseline {
 
 // Tree is a checkout that no sandbox has had yet.
 type Tree struct {
-	Tenant string
-	Dir    record.Dir
-	Root   string
-	Units  []git.Unit
+	Tenant    string
+	Dir       record.Dir
+	Root      string
+	Worktrees []git.Worktree
 	// MaxFileSize bounds the converted files that are stored; zero for none.
 	MaxFileSize int64
 	// Used is true when the files may differ from what git checked out, as in
@@ -199,8 +199,8 @@ type Tree struct {
 }
 
 func (t Tree) bases() (bases []string) {
-	for _, unit := range t.Units {
-		bases = append(bases, unit.Rel, unit.Base)
+	for _, worktree := range t.Worktrees {
+		bases = append(bases, worktree.Rel, worktree.Base)
 	}
 	return bases
 }

@@ -270,16 +270,16 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, unit := range l.config.Units {
-		if _, err := os.Stat(unit.Repo.CommonDir); err != nil {
+	for _, worktree := range l.config.Worktrees {
+		if _, err := os.Stat(worktree.Repo.CommonDir); err != nil {
 			continue // a repository that is gone has no refs
 		}
 		if l.config.Git == nil {
-			if err := private.Prune(ctx, unit, l.config.Lease.Record().Dir.Host(), keep); err != nil {
+			if err := private.Prune(ctx, worktree, l.config.Lease.Record().Dir.Host(), keep); err != nil {
 				return err
 			}
 		}
-		anchors, err := unit.ListAnchors(ctx)
+		anchors, err := worktree.ListAnchors(ctx)
 		if err != nil {
 			return err
 		}
@@ -287,7 +287,7 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 			if !strings.HasPrefix(name, heldPrefix) || needed[name] {
 				continue
 			}
-			if err := unit.Anchor(ctx, name, ""); err != nil {
+			if err := worktree.Anchor(ctx, name, ""); err != nil {
 				return err
 			}
 		}

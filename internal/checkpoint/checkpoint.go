@@ -1,7 +1,7 @@
 // Package checkpoint records every step of a workspace, and goes back to any.
 //
 // The baseline is the raw tree as it was created; git holds most of its bytes.
-// A checkpoint is each unit's HEAD and index, and the step from the checkpoint
+// A checkpoint is each worktree's HEAD and index, and the step from the checkpoint
 // before: for each path that changed, both versions and where their bytes are.
 // Bytes go into blobs first and the checkpoint into the store last, so one
 // exists whole or not at all. The first checkpoint names the baseline, and is
@@ -141,8 +141,8 @@ func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *ba
 }
 
 // Snapshot returns the checkpoint in the form that git trees are made from.
-func (c Checkpoint) Snapshot(ctx context.Context, units []git.Unit) (git.Snapshot, error) {
-	snapshot := git.Snapshot{Units: units, States: c.States}
+func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git.Snapshot, error) {
+	snapshot := git.Snapshot{Worktrees: worktrees, States: c.States}
 	m, extra, err := c.present(ctx)
 	if err != nil {
 		return snapshot, err

@@ -126,9 +126,9 @@ type wanted struct {
 // once. It fails with damaged when they are not what the checkpoint says, but
 // only after use has had them.
 func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error {
-	units := l.config.Units
+	worktrees := l.config.Worktrees
 	check := func(f wanted, content io.Reader) error {
-		hash := scan.NewHash(unitOf(units, f.path).Repo.Format, f.Size)
+		hash := scan.NewHash(worktreeOf(worktrees, f.path).Repo.Format, f.Size)
 		if err := use(f, io.TeeReader(io.LimitReader(content, f.Size), hash)); err != nil {
 			return fmt.Errorf("%s: %w", git.Quote(f.path), err)
 		}
@@ -141,7 +141,7 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	blobs, inGit := &reader{archive: l.archive}, map[string][]wanted{}
 	for _, f := range files {
 		if _, ok := f.blob(); !ok && f.Size > 0 {
-			rel := unitOf(units, f.path).Rel
+			rel := worktreeOf(worktrees, f.path).Rel
 			inGit[rel] = append(inGit[rel], f)
 			continue
 		}
@@ -154,9 +154,9 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 			return err
 		}
 	}
-	for _, unit := range units {
-		if files := inGit[unit.Rel]; len(files) > 0 {
-			if err := l.fetchFromGit(ctx, unit, files, check); err != nil {
+	for _, worktree := range worktrees {
+		if files := inGit[worktree.Rel]; len(files) > 0 {
+			if err := l.fetchFromGit(ctx, worktree, files, check); err != nil {
 				return err
 			}
 		}
@@ -164,29 +164,29 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	return nil
 }
 
-func (l *Log) fetchFromGit(ctx context.Context, unit git.Unit, files []wanted, use func(wanted, io.Reader) error) error {
+func (l *Log) fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error) error {
 	objects := make([]string, len(files))
 	for i, f := range files {
 		objects[i] = hex.EncodeToString([]byte(f.Content))
 	}
-	err := l.objects(unit).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
+	err := l.objects(worktree).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
 		if size != files[i].Size {
 			return &git.ObjectError{Index: i}
 		}
 		return use(files[i], content)
 	})
 	if lacking, ok := errors.AsType[*git.ObjectError](err); ok {
-		return fault.New(fault.Damaged, "%s no longer has the content of %s: %w", unit.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
+		return fault.New(fault.Damaged, "%s no longer has the content of %s: %w", worktree.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
 	}
 	return err
 }
 
-// objects returns the reader of a unit's repository, which lasts as long as the guest.
-func (l *Log) objects(unit git.Unit) *git.Reader {
-	reader := l.readers[unit.Rel]
+// objects returns the reader of a worktree's repository, which lasts as long as the guest.
+func (l *Log) objects(worktree git.Worktree) *git.Reader {
+	reader := l.readers[worktree.Rel]
 	if reader == nil {
-		reader = &git.Reader{Repo: unit.Repo}
-		l.readers[unit.Rel] = reader
+		reader = &git.Reader{Repo: worktree.Repo}
+		l.readers[worktree.Rel] = reader
 		go func() {
 			<-l.config.Guest.Done()
 			reader.Close()
@@ -195,14 +195,14 @@ func (l *Log) objects(unit git.Unit) *git.Reader {
 	return reader
 }
 
-// unitOf returns the innermost unit that holds a path.
-func unitOf(units []git.Unit, path string) git.Unit {
-	for _, unit := range slices.Backward(units) {
-		if within(path, unit.Rel) {
-			return unit
+// worktreeOf returns the innermost worktree that holds a path.
+func worktreeOf(worktrees []git.Worktree, path string) git.Worktree {
+	for _, worktree := range slices.Backward(worktrees) {
+		if within(path, worktree.Rel) {
+			return worktree
 		}
 	}
-	return git.Unit{}
+	return git.Worktree{}
 }
 
 // within reports whether a path is dir, or lies beneath it.
@@ -211,10 +211,10 @@ func within(path, dir string) bool {
 	return dir == "." || ok && (rest == "" || rest[0] == '/')
 }
 
-// inUnit turns a path in a unit into one in the workspace.
-func inUnit(unit git.Unit, path string) string {
-	if unit.Rel == "." {
+// inWorktree turns a path in a worktree into one in the workspace.
+func inWorktree(worktree git.Worktree, path string) string {
+	if worktree.Rel == "." {
 		return path
 	}
-	return unit.Rel + "/" + path
+	return worktree.Rel + "/" + path
 }

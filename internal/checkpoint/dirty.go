@@ -19,7 +19,7 @@ import (
 )
 
 // CopyUncommitted gives a fresh tree the staged, unstaged and untracked work of
-// the checkouts that its units were made from. It only reads those checkouts.
+// the checkouts that its worktrees were made from. It only reads those checkouts.
 func (l *Log) CopyUncommitted(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -35,14 +35,14 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 	}
 	target := map[string]version{}
 	for i := range states {
-		unit := unitOf(l.config.Units, states[i].Unit)
-		if unit.Repo.Root == "" {
+		worktree := worktreeOf(l.config.Worktrees, states[i].Worktree)
+		if worktree.Repo.Root == "" {
 			continue
 		}
-		if err := readCheckout(ctx, unit, &states[i]); err != nil {
+		if err := readCheckout(ctx, worktree, &states[i]); err != nil {
 			return err
 		}
-		if err := l.addUncommitted(ctx, unit, target); err != nil {
+		if err := l.addUncommitted(ctx, worktree, target); err != nil {
 			return err
 		}
 	}
@@ -62,20 +62,20 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 }
 
 // readCheckout sets a state to the HEAD and index of the user's checkout.
-func readCheckout(ctx context.Context, unit git.Unit, state *git.State) error {
-	head, err := unit.Repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "HEAD")
+func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) error {
+	head, err := worktree.Repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "HEAD")
 	if err != nil && !git.Exited(err, 1) {
 		return err
 	}
-	if unit.Branch != "" && head != unit.Base {
-		return fault.New(fault.Invalid, "the uncommitted work in %s belongs to commit %.10s, but the workspace would start from %.10s", unit.Repo.Root, head, unit.Base).
+	if worktree.Branch != "" && head != worktree.Base {
+		return fault.New(fault.Invalid, "the uncommitted work in %s belongs to commit %.10s, but the workspace would start from %.10s", worktree.Repo.Root, head, worktree.Base).
 			WithHint("leave out --from and choose a branch that does not exist yet, or leave out --dirty")
 	}
 	state.Commit = head
-	if unmerged, err := unit.Repo.Git().Fields(ctx, "ls-files", "--unmerged", "-z"); err != nil {
+	if unmerged, err := worktree.Repo.Git().Fields(ctx, "ls-files", "--unmerged", "-z"); err != nil {
 		return err
 	} else if len(unmerged) > 0 {
-		return fault.New(fault.MergeConflict, "%s has unresolved conflicts; nothing was created", unit.Repo.Root).
+		return fault.New(fault.MergeConflict, "%s has unresolved conflicts; nothing was created", worktree.Repo.Root).
 			WithHint("resolve them first, or leave out --dirty")
 	}
 	// git write-tree rewrites the index that it reads, so it gets a copy.
@@ -84,35 +84,35 @@ func readCheckout(ctx context.Context, unit git.Unit, state *git.State) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	index, err := os.ReadFile(filepath.Join(unit.Repo.GitDir, "index"))
+	index, err := os.ReadFile(filepath.Join(worktree.Repo.GitDir, "index"))
 	if err == nil {
 		err = os.WriteFile(filepath.Join(dir, "index"), index, 0o600)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	state.Index, err = unit.Repo.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).Line(ctx, "-c", "core.splitIndex=false", "write-tree")
+	state.Index, err = worktree.Repo.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).Line(ctx, "-c", "core.splitIndex=false", "write-tree")
 	return err
 }
 
 // addUncommitted adds to target each path at which a checkout may differ from
-// the unit's base, with the directories above it.
-func (l *Log) addUncommitted(ctx context.Context, unit git.Unit, target map[string]version) error {
-	base := unit.Base
+// the worktree's base, with the directories above it.
+func (l *Log) addUncommitted(ctx context.Context, worktree git.Worktree, target map[string]version) error {
+	base := worktree.Base
 	if base == "" {
-		base = unit.Repo.EmptyTree()
+		base = worktree.Repo.EmptyTree()
 	}
-	changed, err := unit.Repo.Git().Fields(ctx, "diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
+	changed, err := worktree.Repo.Git().Fields(ctx, "diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
 	if err != nil {
 		return err
 	}
-	untracked, err := unit.Repo.Git().Fields(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	untracked, err := worktree.Repo.Git().Fields(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return err
 	}
 	var look func(name string) (scan.Entry, error)
 	look = func(name string) (scan.Entry, error) {
-		path := inUnit(unit, name)
+		path := inWorktree(worktree, name)
 		if v, ok := target[path]; ok {
 			return v.Entry, nil
 		}
@@ -123,9 +123,9 @@ func (l *Log) addUncommitted(ctx context.Context, unit git.Unit, target map[stri
 				return scan.Entry{}, err
 			}
 		}
-		r, err := scan.Stat(filepath.Join(unit.Repo.Root, name))
+		r, err := scan.Stat(filepath.Join(worktree.Repo.Root, name))
 		if err != nil && !errors.Is(err, syscall.ENOENT) {
-			return r.Entry, &fs.PathError{Op: "read", Path: filepath.Join(unit.Repo.Root, name), Err: err}
+			return r.Entry, &fs.PathError{Op: "read", Path: filepath.Join(worktree.Repo.Root, name), Err: err}
 		}
 		if r.Kind == scan.File {
 			r.Content = "unread"
@@ -147,8 +147,8 @@ func (l *Log) addUncommitted(ctx context.Context, unit git.Unit, target map[stri
 
 func (l *Log) readCheckouts(_ context.Context, files []wanted, use func(wanted, io.Reader) error) error {
 	for _, f := range files {
-		unit := unitOf(l.config.Units, f.path)
-		source := filepath.Join(unit.Repo.Root, strings.TrimPrefix(f.path, inUnit(unit, "")))
+		worktree := worktreeOf(l.config.Worktrees, f.path)
+		source := filepath.Join(worktree.Repo.Root, strings.TrimPrefix(f.path, inWorktree(worktree, "")))
 		file, err := os.Open(source)
 		if err != nil {
 			return err

@@ -86,7 +86,7 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 	if v.Size == 0 || v.place != inBase && v.place != inCommit {
 		return (&reader{archive: f.archive}).open(ctx, v)
 	}
-	objects := &git.Reader{Repo: unitOf(f.workspace.Units, at).Repo}
+	objects := &git.Reader{Repo: worktreeOf(f.workspace.Worktrees, at).Repo}
 	content, w := io.Pipe()
 	go func() {
 		defer objects.Close()

@@ -24,8 +24,8 @@ const (
 type fresh struct {
 	// paths stand for all that is beneath them too. They only grow, since the
 	// sentry does not follow new directories.
-	paths map[string]bool
-	units []scan.Unit
+	paths     map[string]bool
+	worktrees []scan.Worktree
 	// scanner works on the host, which saves telling the guest of every file. It
 	// would not be safe beside a sandbox's processes.
 	scanner *scan.Scanner
@@ -114,7 +114,7 @@ func (l *Log) Watch(ctx context.Context, sentry *scan.Sentry) {
 	}
 	if l.fresh != nil && sentry != nil && l.config.Limits.Watch {
 		l.fresh.sentry = sentry
-		_, _ = l.scanUnits(ctx) // while git's configuration is at hand; a scan reports a failure
+		_, _ = l.scanWorktrees(ctx) // while git's configuration is at hand; a scan reports a failure
 		l.mu.Unlock()
 		go l.relieveSentry(ctx)
 		return

@@ -83,10 +83,10 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 	return unsaved, err
 }
 
-// leftOutExtras carries over what an earlier full checkpoint holds of the units
+// leftOutExtras carries over what an earlier full checkpoint holds of the worktrees
 // that are left out, whose trees can no longer be read.
 func (l *Log) leftOutExtras(ctx context.Context, h *header) (extra []change, err error) {
-	if len(l.latest().States) == len(l.config.Units) {
+	if len(l.latest().States) == len(l.config.Worktrees) {
 		return nil, nil
 	}
 	for _, earlier := range slices.Backward(l.history) {

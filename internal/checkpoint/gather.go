@@ -58,11 +58,11 @@ func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []chan
 
 // reuse finds the files whose bytes are held already, and returns the rest.
 func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wanted) (needed []*change, err error) {
-	type key struct{ unit, content string }
+	type key struct{ worktree, content string }
 	held := map[key]origin{}
 	hold := func(path string, v version) {
 		if v.HasBytes() && v.place != nowhere {
-			held[key{unitOf(l.config.Units, path).Rel, v.Content}] = v.origin
+			held[key{worktreeOf(l.config.Worktrees, path).Rel, v.Content}] = v.origin
 		}
 	}
 	for _, f := range known {
@@ -78,7 +78,7 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 			c := &changes[i]
 			if base := l.present.base.at(c.path); c.after.Entry == base.Entry {
 				c.after = base
-			} else if o, ok := held[key{unitOf(l.config.Units, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
+			} else if o, ok := held[key{worktreeOf(l.config.Worktrees, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
 				c.after.origin = o
 			} else if c.after.Size > 0 {
 				needed, size = append(needed, c), size+c.after.Size
@@ -88,17 +88,17 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 	}
 	if sort() >= worthAsking {
 		for _, state := range h.States {
-			unit := unitOf(l.config.Units, state.Unit)
-			if !slices.ContainsFunc(needed, func(c *change) bool { return unit.Rel == state.Unit && within(c.path, unit.Rel) }) {
+			worktree := worktreeOf(l.config.Worktrees, state.Worktree)
+			if !slices.ContainsFunc(needed, func(c *change) bool { return worktree.Rel == state.Worktree && within(c.path, worktree.Rel) }) {
 				continue
 			}
-			files, err := listCommit(ctx, unit, state.Commit)
+			files, err := listCommit(ctx, worktree, state.Commit)
 			if err != nil {
 				return nil, err
 			}
 			for _, f := range files {
-				if _, ok := held[key{unit.Rel, f.object}]; !ok {
-					held[key{unit.Rel, f.object}] = origin{place: inCommit, name: state.Commit}
+				if _, ok := held[key{worktree.Rel, f.object}]; !ok {
+					held[key{worktree.Rel, f.object}] = origin{place: inCommit, name: state.Commit}
 				}
 			}
 		}
@@ -116,9 +116,9 @@ func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
 				return err
 			}
 		}
-		if unit := unitOf(l.config.Units, c.path); c.after.place == inCommit && !anchored[[2]string{unit.Rel, c.after.name}] {
-			anchored[[2]string{unit.Rel, c.after.name}] = true
-			if err := unit.Anchor(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
+		if worktree := worktreeOf(l.config.Worktrees, c.path); c.after.place == inCommit && !anchored[[2]string{worktree.Rel, c.after.name}] {
+			anchored[[2]string{worktree.Rel, c.after.name}] = true
+			if err := worktree.Anchor(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
 			}
 		}
@@ -209,7 +209,7 @@ func (l *Log) enclosed(c *change) []byte {
 		if int64(len(data)) != c.after.Size {
 			continue
 		}
-		hash := scan.NewHash(unitOf(l.config.Units, c.path).Repo.Format, c.after.Size)
+		hash := scan.NewHash(worktreeOf(l.config.Worktrees, c.path).Repo.Format, c.after.Size)
 		if hash.Write(data); string(hash.Sum(nil)) == c.after.Content {
 			return data
 		}
@@ -233,7 +233,7 @@ func (l *Log) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *cha
 }
 
 func (l *Log) keep(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) (err error) {
-	format := unitOf(l.config.Units, c.path).Repo.Format
+	format := worktreeOf(l.config.Worktrees, c.path).Repo.Format
 	if size > maxWhole {
 		err = l.keepInChunks(ctx, p, c, format, size, content)
 	} else {

@@ -73,10 +73,10 @@ func (w *world) fails(err error, code fault.Code) {
 type space struct {
 	*world
 	*checkpoint.Log
-	root   string
-	unit   git.Unit
-	config checkpoint.Config
-	git    *heldGit
+	root     string
+	worktree git.Worktree
+	config   checkpoint.Config
+	git      *heldGit
 }
 
 type heldGit struct {
@@ -109,15 +109,15 @@ func (w *world) checkout(dir string, owned bool, adjust ...func(*checkpoint.Conf
 	repo, err := git.Discover(w.ctx, w.repo)
 	w.must(err)
 	base := gittest.Git(w, w.repo, "rev-parse", "HEAD")
-	units, _, err := repo.AddWorktree(w.ctx, git.Worktree{
+	worktrees, _, err := repo.AddWorktree(w.ctx, git.WorktreeSpec{
 		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir, Anchors: "refs/berth/" + id + "/",
 		Stores: filepath.Join(gittest.Dir(w), "stores"),
 	})
 	w.must(err)
-	s.unit, s.git = units[0], &heldGit{states: []git.State{{Unit: ".", Commit: base}}}
+	s.worktree, s.git = worktrees[0], &heldGit{states: []git.State{{Worktree: ".", Commit: base}}}
 	ws := record.Workspace{
 		Record:  store.Record{Key: store.Key{Tenant: tenant, ID: id}, Name: id, State: api.Active, Owned: owned},
-		Details: record.Details{Dir: record.Dir(w.TempDir()), Root: s.root, Units: units},
+		Details: record.Details{Dir: record.Dir(w.TempDir()), Root: s.root, Worktrees: worktrees},
 	}
 	stored, err := ws.Encode()
 	w.must(err)

@@ -67,7 +67,7 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 		return func() {}
 	}
 	w := l.config.Lease.Record()
-	outputs := w.Contract.CachedOutputs(l.config.Units[0].Rel)
+	outputs := w.Contract.CachedOutputs(l.config.Worktrees[0].Rel)
 	deletes := deletedBy(command)
 	var used []*links
 	for _, folder := range l.caches() {

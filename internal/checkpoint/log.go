@@ -19,7 +19,7 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Git reads and sets the HEAD, index and private refs of a workspace's units.
+// Git reads and sets the HEAD, index and private refs of a workspace's worktrees.
 type Git interface {
 	Sync(ctx context.Context) ([]git.State, error)
 	// Restore has changed nothing when it fails with busy or mismatched.
@@ -38,9 +38,9 @@ type Config struct {
 	Blobs  store.Blobs
 	Git    Git
 	Limits config.Checkpoints
-	// Units defaults to the record's. A unit that is left out keeps its files
+	// Worktrees defaults to the record's. A worktree that is left out keeps its files
 	// and state as they were last saved.
-	Units []git.Unit
+	Worktrees []git.Worktree
 	// Rebuildable are set-up outputs, relative to the root.
 	Rebuildable []string
 	// Rebuild, if set, makes a deleted cache again, or fails with [ErrCannotRebuild].
@@ -50,7 +50,7 @@ type Config struct {
 	Discard func(path string) error
 	// Reclaim, if set, is told when it would pay to [Collect]. It must not wait.
 	Reclaim func()
-	// Ahead is optional. Opened is the units' states before any sync, which are
+	// Ahead is optional. Opened is the worktrees' states before any sync, which are
 	// those of a tree that is [Log.Fresh].
 	Ahead  Ahead
 	Opened []git.State
@@ -90,7 +90,7 @@ type Log struct {
 	following []string
 	// links is nil until it has been read: see allLinks.
 	links map[string]*links
-	// readers are by unit.
+	// readers are by worktree.
 	readers map[string]*git.Reader
 	// restoring holds thinning off.
 	restoring bool
@@ -106,8 +106,8 @@ type Log struct {
 
 // Open does no work: the first use reads the history and loads the guest.
 func Open(_ context.Context, c Config) (*Log, error) {
-	if c.Units == nil {
-		c.Units = c.Lease.Record().Units
+	if c.Worktrees == nil {
+		c.Worktrees = c.Lease.Record().Worktrees
 	}
 	if !c.Limits.Watch {
 		c.watches = -1
@@ -130,7 +130,7 @@ func (l *Log) Baseline(ctx context.Context) error {
 		return err
 	}
 	base, err := prepare(ctx, l.archive, Tree{
-		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Units: l.config.Units, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
+		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Worktrees: l.config.Worktrees, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
 	}, l.config.Ahead.take(w.Dir))
 	if err != nil || len(earlier) > 0 {
 		return err

@@ -14,7 +14,7 @@ import (
 type place uint8
 
 const (
-	inBase   place = iota // the unit's base commit
+	inBase   place = iota // the worktree's base commit
 	inCommit              // another commit, which is anchored for that
 	inBlob                // a blob of its own
 	inPack                // a blob that several small files share

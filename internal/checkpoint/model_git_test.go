@@ -37,9 +37,9 @@ type gitModel struct {
 
 func newGitModel(w *world, random *rand.Rand) *gitModel {
 	s := w.checkout(gittest.Dir(w.TB), true)
-	_, err := private.Init(w.ctx, s.unit)
+	_, err := private.Init(w.ctx, s.worktree)
 	w.must(err)
-	s.config.Git, err = private.Open(w.ctx, private.Config{Guest: s.config.Guest, Units: []git.Unit{s.unit}, Env: gittest.Env(), Dir: w.TempDir()})
+	s.config.Git, err = private.Open(w.ctx, private.Config{Guest: s.config.Guest, Worktrees: []git.Worktree{s.worktree}, Env: gittest.Env(), Dir: w.TempDir()})
 	w.must(err)
 	s.Log, err = checkpoint.Open(w.ctx, s.config)
 	w.must(err)
@@ -50,7 +50,7 @@ func newGitModel(w *world, random *rand.Rand) *gitModel {
 func (m *gitModel) inside(script string) (string, error) {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = m.root
-	cmd.Env = append(gittest.Env(), "GIT_DIR="+m.unit.Private, "GIT_WORK_TREE="+m.root, "OWN="+m.unit.Branch,
+	cmd.Env = append(gittest.Env(), "GIT_DIR="+m.worktree.Private, "GIT_WORK_TREE="+m.root, "OWN="+m.worktree.Branch,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false")
 	out, err := cmd.CombinedOutput()
 	return string(out), err
@@ -66,7 +66,7 @@ func (m *gitModel) view() string {
 	if err != nil {
 		m.Fatalf("%v: %s", err, out)
 	}
-	return strings.ReplaceAll(out, "head "+m.unit.Branch, "head OWN")
+	return strings.ReplaceAll(out, "head "+m.worktree.Branch, "head OWN")
 }
 
 // change may well fail, or stop at a conflict, as a command does.
@@ -129,7 +129,7 @@ func runGitModel(t *testing.T, seed uint64) {
 	i := m.random.IntN(len(points))
 	done = append(done, "fork at "+points[i].ID)
 	fork := newGitModel(w, m.random)
-	w.must(fork.unit.Repo.InheritStore(w.ctx, m.unit.Repo.Store))
+	w.must(fork.worktree.Repo.InheritStore(w.ctx, m.worktree.Repo.Store))
 	w.must(fork.Apply(w.ctx, points[i]))
 	gittest.Git(t, w.repo, "gc", "-q", "--prune=now")
 	expect(fork, views[i])

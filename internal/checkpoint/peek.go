@@ -48,7 +48,7 @@ func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 }
 
 // PeekOnHost is [Log.Peek] for a workspace that has no guest and no process, and
-// whose units are in the given states. Unless the tree is on this machine, its
+// whose worktrees are in the given states. Unless the tree is on this machine, its
 // files are taken to be the latest checkpoint's.
 func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) (Checkpoint, error) {
 	c.Limits.Watch = false

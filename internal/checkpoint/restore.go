@@ -84,7 +84,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	defer func() { l.restoring = false }()
 
 	// Old content is mostly git's, which can start while the present is saved.
-	go l.objects(l.config.Units[0]).Prepare(ctx)
+	go l.objects(l.config.Worktrees[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
 		if r, err = l.prepareWithCaches(ctx, undo, choose, attempt > 0); !fault.Is(err, fault.StaleRead) {
@@ -237,5 +237,5 @@ func (l *Log) restoreGit(ctx context.Context, states []git.State) error {
 	if l.fresh != nil {
 		l.fresh.gitSet = true
 	}
-	return l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !l.hasUnit(s.Unit) }))
+	return l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !l.hasWorktree(s.Worktree) }))
 }

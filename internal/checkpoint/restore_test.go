@@ -140,7 +140,7 @@ func TestInterruptedUndoFinishesWithoutGoingFurther(t *testing.T) {
 	s := newWorld(t, map[string]string{"a": "0"}).space()
 	s.step(map[string]string{"a": "1"})
 	before := s.git.states
-	s.git.states = []git.State{{Unit: ".", Commit: before[0].Commit, Head: "refs/heads/other"}}
+	s.git.states = []git.State{{Worktree: ".", Commit: before[0].Commit, Head: "refs/heads/other"}}
 	last := s.step(map[string]string{"a": "2"})
 
 	s.git.fail = errors.New("killed")
@@ -159,7 +159,7 @@ func TestInterruptedUndoFinishesWithoutGoingFurther(t *testing.T) {
 func TestRestoreThatGitRefusesChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newWorld(t, map[string]string{"a": "0"}).space()
-	s.git.states = []git.State{{Unit: ".", Commit: s.unit.Base, Head: "refs/heads/other"}}
+	s.git.states = []git.State{{Worktree: ".", Commit: s.worktree.Base, Head: "refs/heads/other"}}
 	s.step(map[string]string{"a": "1"})
 	before := s.read()
 	s.git.fail = fault.New(fault.Busy, "the user is in the middle of a rebase")

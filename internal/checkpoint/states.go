@@ -8,15 +8,15 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// Tips returns, by unit, the commits that checkpoints have seen the workspace's
+// Tips returns, by worktree, the commits that checkpoints have seen the workspace's
 // branch at. A commit that was only looked at is not among them.
 func (a Archive) Tips(ctx context.Context) (map[string][]string, error) {
 	history, err := a.headers(ctx, 0)
 	tips := map[string][]string{}
 	for _, h := range history {
 		for _, state := range h.States {
-			if state.OnBranch() && !slices.Contains(tips[state.Unit], state.Commit) {
-				tips[state.Unit] = append(tips[state.Unit], state.Commit)
+			if state.OnBranch() && !slices.Contains(tips[state.Worktree], state.Commit) {
+				tips[state.Worktree] = append(tips[state.Worktree], state.Commit)
 			}
 		}
 	}
@@ -33,27 +33,27 @@ func gitChanged(before, after []git.State) bool {
 func fillRefs(states, from []git.State) []git.State {
 	states = slices.Clone(states)
 	for i, state := range states {
-		other, _ := stateOf(from, state.Unit)
+		other, _ := stateOf(from, state.Worktree)
 		states[i].Refs = cmp.Or(state.Refs, other.Refs)
 	}
 	return states
 }
 
-func stateOf(states []git.State, unit string) (git.State, bool) {
-	i := slices.IndexFunc(states, func(s git.State) bool { return s.Unit == unit })
+func stateOf(states []git.State, worktree string) (git.State, bool) {
+	i := slices.IndexFunc(states, func(s git.State) bool { return s.Worktree == worktree })
 	if i < 0 {
 		return git.State{}, false
 	}
 	return states[i], true
 }
 
-// undoStates takes back what a step changed in git, and only that: in each unit
+// undoStates takes back what a step changed in git, and only that: in each worktree
 // HEAD with the index, and each ref and stash entry by itself.
 func (l *Log) undoStates(ctx context.Context, before, after []git.State) ([]git.State, error) {
 	states := slices.Clone(l.latest().States)
 	for i, present := range states {
-		earlier, known := stateOf(before, present.Unit)
-		later, _ := stateOf(after, present.Unit)
+		earlier, known := stateOf(before, present.Worktree)
+		later, _ := stateOf(after, present.Worktree)
 		if !known {
 			continue
 		}
@@ -62,7 +62,7 @@ func (l *Log) undoStates(ctx context.Context, before, after []git.State) ([]git.
 		}
 		var err error
 		switch {
-		case earlier.Refs == "", earlier.Refs == later.Refs, !l.hasUnit(present.Unit):
+		case earlier.Refs == "", earlier.Refs == later.Refs, !l.hasWorktree(present.Worktree):
 			states[i].Refs = present.Refs
 		case later.Refs == present.Refs:
 			states[i].Refs = earlier.Refs

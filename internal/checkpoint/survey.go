@@ -40,13 +40,13 @@ func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*base
 		Tree: tree, earlier: before, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
 		packer: packer{archive: a, stored: map[store.Digest]int64{}},
 	}
-	for _, unit := range tree.Units {
-		s.addDir(unit.Rel)
+	for _, worktree := range tree.Worktrees {
+		s.addDir(worktree.Rel)
 		add := s.addCheckout
 		if tree.Used {
 			add = s.addCommit
 		}
-		if err := add(ctx, unit); err != nil {
+		if err := add(ctx, worktree); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +77,7 @@ func (s *surveyor) addDir(path string) {
 
 // listed is a line of git ls-files or ls-tree.
 type listed struct {
-	// name is the path in the unit, and object is raw.
+	// name is the path in the worktree, and object is raw.
 	name, mode, object string
 }
 
@@ -100,22 +100,22 @@ func list(ctx context.Context, run git.Runner, args ...string) ([]listed, error)
 	return files, err
 }
 
-func listCommit(ctx context.Context, unit git.Unit, commit string) ([]listed, error) {
+func listCommit(ctx context.Context, worktree git.Worktree, commit string) ([]listed, error) {
 	if commit == "" {
 		return nil, nil
 	}
-	return list(ctx, unit.Repo.Shared(), "ls-tree", "-r", "-z", "--full-tree", commit)
+	return list(ctx, worktree.Repo.Shared(), "ls-tree", "-r", "-z", "--full-tree", commit)
 }
 
 // addCheckout adds a fresh tree's files without reading them, except for those
 // that git may have converted.
-func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
-	files, err := list(ctx, unit.Git(), "ls-files", "--stage", "-z")
+func (s *surveyor) addCheckout(ctx context.Context, worktree git.Worktree) error {
+	files, err := list(ctx, worktree.Git(), "ls-files", "--stage", "-z")
 	if err != nil {
 		return err
 	}
 	files = slices.DeleteFunc(files, func(f listed) bool {
-		r := scan.Find(s.earlier, inUnit(unit, f.name))
+		r := scan.Find(s.earlier, inWorktree(worktree, f.name))
 		same := r.Content == f.object && r.Kind == scan.File && f.mode != modeLink && (r.Mode&0o100 != 0) == (f.mode == modeExecutable)
 		if same {
 			s.records = append(s.records, r)
@@ -128,12 +128,12 @@ func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
 		suspect func(name string) bool
 	)
 	group.Go(func() (err error) {
-		suspect, err = conversions(ctx, unit, files)
+		suspect, err = conversions(ctx, worktree, files)
 		return err
 	})
 	found := make([]scan.Record, len(files))
 	for i, f := range files {
-		if found[i], err = scan.Stat(unit.Tree + "/" + f.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if found[i], err = scan.Stat(worktree.Tree + "/" + f.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return errors.Join(err, group.Wait())
 		}
 	}
@@ -141,7 +141,7 @@ func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
 		return err
 	}
 	for i, r := range found {
-		switch r.Path = inUnit(unit, files[i].name); r.Kind {
+		switch r.Path = inWorktree(worktree, files[i].name); r.Kind {
 		case scan.Absent: // outside a sparse checkout
 			continue
 		case scan.Dir:
@@ -149,7 +149,7 @@ func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
 			continue
 		case scan.File:
 			if r.Content = files[i].object; suspect(files[i].name) {
-				if err := s.keepConverted(ctx, unit, &r); err != nil {
+				if err := s.keepConverted(ctx, worktree, &r); err != nil {
 					return err
 				}
 			}
@@ -162,8 +162,8 @@ func (s *surveyor) addCheckout(ctx context.Context, unit git.Unit) error {
 
 // conversions returns a test for the files whose checkout may differ from their
 // blob; see "Checking-out and checking-in" in gitattributes(5).
-func conversions(ctx context.Context, unit git.Unit, files []listed) (func(name string) bool, error) {
-	config, err := unit.Git().Config(ctx)
+func conversions(ctx context.Context, worktree git.Worktree, files []listed) (func(name string) bool, error) {
+	config, err := worktree.Git().Config(ctx)
 	if err != nil || config.Bool("core.autocrlf") || strings.EqualFold(config["core.eol"], "crlf") {
 		return func(string) bool { return true }, err
 	}
@@ -172,7 +172,7 @@ func conversions(ctx context.Context, unit git.Unit, files []listed) (func(name 
 		names.WriteString(f.name + "\x00")
 	}
 	// Without GIT_FLUSH=0 git makes a write for each line.
-	fields, err := unit.Git().WithEnv("GIT_FLUSH=0").WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
+	fields, err := worktree.Git().WithEnv("GIT_FLUSH=0").WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
 	suspects := map[string]bool{}
 	for ; len(fields) >= 3; fields = fields[3:] {
 		switch name, attribute, value := fields[0], fields[1], fields[2]; attribute {
@@ -184,13 +184,13 @@ func conversions(ctx context.Context, unit git.Unit, files []listed) (func(name 
 }
 
 // keepConverted stores a file unless it is exactly git's blob.
-func (s *surveyor) keepConverted(ctx context.Context, unit git.Unit, r *scan.Record) error {
+func (s *surveyor) keepConverted(ctx context.Context, worktree git.Worktree, r *scan.Record) error {
 	file, err := os.Open(filepath.Join(s.Root, r.Path))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	hash := scan.NewHash(unit.Repo.Format, r.Size)
+	hash := scan.NewHash(worktree.Repo.Format, r.Size)
 	if _, err := io.Copy(hash, file); err != nil || string(hash.Sum(nil)) == r.Content {
 		return err
 	}
@@ -199,17 +199,17 @@ func (s *surveyor) keepConverted(ctx context.Context, unit git.Unit, r *scan.Rec
 	if s.converted[r.Path] = v; s.MaxFileSize > 0 && r.Size > s.MaxFileSize {
 		return nil
 	}
-	return s.packer.add(ctx, v, unit.Repo.Format, r.Size, io.NewSectionReader(file, 0, r.Size))
+	return s.packer.add(ctx, v, worktree.Repo.Format, r.Size, io.NewSectionReader(file, 0, r.Size))
 }
 
 // addCommit adds the base's files as git has them, with no stamps. The first
 // scan then reads the tree, and finds whatever differs.
-func (s *surveyor) addCommit(ctx context.Context, unit git.Unit) error {
-	files, err := listCommit(ctx, unit, unit.Base)
+func (s *surveyor) addCommit(ctx context.Context, worktree git.Worktree) error {
+	files, err := listCommit(ctx, worktree, worktree.Base)
 	if err != nil {
 		return err
 	}
-	tagged, err := unit.Git().Fields(ctx, "ls-files", "-t", "-z")
+	tagged, err := worktree.Git().Fields(ctx, "ls-files", "-t", "-z")
 	if err != nil {
 		return err
 	}
@@ -217,37 +217,37 @@ func (s *surveyor) addCommit(ctx context.Context, unit git.Unit) error {
 	var objects strings.Builder
 	files = slices.DeleteFunc(files, func(f listed) bool {
 		if f.mode == modeSubmodule {
-			s.addDir(inUnit(unit, f.name))
+			s.addDir(inWorktree(worktree, f.name))
 			return true
 		}
 		if _, sparse := slices.BinarySearch(tagged, "S "+f.name); sparse {
-			if _, err := os.Lstat(unit.Tree + "/" + f.name); err != nil {
+			if _, err := os.Lstat(worktree.Tree + "/" + f.name); err != nil {
 				return true
 			}
 		}
 		objects.WriteString(hex.EncodeToString([]byte(f.object)) + "\n")
 		return false
 	})
-	out, err := unit.Repo.Shared().WithStdin(strings.NewReader(objects.String())).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
+	out, err := worktree.Repo.Shared().WithStdin(strings.NewReader(objects.String())).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
 	if err != nil {
 		return err
 	}
 	for i, size := range strings.SplitN(out, "\n", len(files)) {
 		f := files[i]
-		r := scan.Record{Path: inUnit(unit, f.name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: f.object}}
+		r := scan.Record{Path: inWorktree(worktree, f.name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: f.object}}
 		if r.Size, err = strconv.ParseInt(size, 10, 64); err != nil {
-			return fault.New(fault.Damaged, "%s lacks the content of %s", unit.Repo.CommonDir, git.Quote(f.name)).WithHint("run git fsck there")
+			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.name)).WithHint("run git fsck there")
 		}
 		if f.mode == modeExecutable {
 			r.Mode = 0o755
 		}
 		// Git knows only the executable bit. The rest is the user's umask.
-		if now, _ := scan.Stat(unit.Tree + "/" + f.name); now.Kind == scan.File && now.Mode&0o100 == r.Mode&0o100 {
+		if now, _ := scan.Stat(worktree.Tree + "/" + f.name); now.Kind == scan.File && now.Mode&0o100 == r.Mode&0o100 {
 			r.Mode = now.Mode
 		}
 		if f.mode == modeLink {
 			var target strings.Builder
-			if err := unit.Repo.Shared().Stream(ctx, &target, "cat-file", "blob", hex.EncodeToString([]byte(f.object))); err != nil {
+			if err := worktree.Repo.Shared().Stream(ctx, &target, "cat-file", "blob", hex.EncodeToString([]byte(f.object))); err != nil {
 				return err
 			}
 			r.Entry = scan.Entry{Kind: scan.Link, Content: target.String()}

@@ -58,7 +58,7 @@ func TestFileAddedToGitInsideARebuildableDirectoryIsCovered(t *testing.T) {
 	s := newWorld(t, map[string]string{".gitignore": "node_modules\n", "package.json": "{}"}).space(watched)
 	s.step(map[string]string{"node_modules/p/patched.js": "1", "node_modules/p/other.js": "1"})
 	gittest.Git(t, s.root, "add", "-f", "node_modules/p/patched.js")
-	s.git.states = []git.State{{Unit: ".", Commit: s.unit.Base, Index: gittest.Git(t, s.root, "write-tree")}}
+	s.git.states = []git.State{{Worktree: ".", Commit: s.worktree.Base, Index: gittest.Git(t, s.root, "write-tree")}}
 	added := s.step(nil)
 	s.restart()
 	s.step(map[string]string{"node_modules/p/patched.js": "2", "node_modules/p/other.js": "2"})
@@ -136,12 +136,12 @@ func TestBytesThatGitHoldsAreNotStoredAgain(t *testing.T) {
 	s := newWorld(t, map[string]string{"dir/first": first}).space()
 	s.must(os.Rename(s.path("dir"), s.path("moved")))
 	commit := gittest.Commit(t, s.root, "More", map[string]string{"second": second})
-	s.git.states = []git.State{{Unit: ".", Commit: commit}}
+	s.git.states = []git.State{{Worktree: ".", Commit: commit}}
 	committed := s.step(nil)
 	if s.stored() > 10_000 {
 		t.Errorf("%d bytes are stored", s.stored())
 	}
-	gittest.Git(t, s.root, "reset", "-q", "--hard", s.unit.Base)
+	gittest.Git(t, s.root, "reset", "-q", "--hard", s.worktree.Base)
 	gittest.Git(t, s.repo, "reflog", "expire", "--expire=now", "--all")
 	gittest.Git(t, s.repo, "gc", "-q", "--prune=now")
 	s.restore(committed.ID)
@@ -159,7 +159,7 @@ func TestSnapshotNeedsNoTree(t *testing.T) {
 
 	c, err := checkpoint.Archive{Store: s.store, Blobs: s.blobs, Key: s.config.Lease.Key()}.Get(s.ctx, " "+id+"\n")
 	s.must(err)
-	snapshot, err := c.Snapshot(s.ctx, []git.Unit{s.unit})
+	snapshot, err := c.Snapshot(s.ctx, []git.Worktree{s.worktree})
 	s.must(err)
 	got := map[string]string{}
 	for _, change := range snapshot.Changes {
@@ -202,11 +202,11 @@ func TestPreparedBaselineFollowsItsTreeToAnotherCommit(t *testing.T) {
 	w.must(os.Remove(w.repo + "/gone"))
 	gittest.Commit(t, w.repo, "Later", map[string]string{"edited": "1", "dir/new": "1"})
 	s := w.checkout(gittest.Dir(t), true)
-	spare := s.unit
+	spare := s.worktree
 	spare.Base = earlier
 	gittest.Git(t, s.root, "reset", "-q", "--hard", earlier)
-	s.must(checkpoint.Prepare(s.ctx, s.blobs, checkpoint.Tree{Tenant: tenant, Dir: s.config.Lease.Record().Dir, Root: s.root, Units: []git.Unit{spare}}))
-	gittest.Git(t, s.root, "reset", "-q", "--hard", s.unit.Base)
+	s.must(checkpoint.Prepare(s.ctx, s.blobs, checkpoint.Tree{Tenant: tenant, Dir: s.config.Lease.Record().Dir, Root: s.root, Worktrees: []git.Worktree{spare}}))
+	gittest.Git(t, s.root, "reset", "-q", "--hard", s.worktree.Base)
 	s.must(s.Baseline(s.ctx))
 	if s.take(checkpoint.Options{Full: true}).New {
 		t.Errorf("a fresh tree differs from its baseline: %v", s.timeline()[1].Files)

@@ -233,11 +233,11 @@ func (l *Log) dateApply(ctx context.Context, p *plan, c Checkpoint, source manif
 func (l *Log) dateUncommitted(p *plan) {
 	then := scan.Times{}
 	look := func(path string) {
-		unit := unitOf(l.config.Units, path)
-		if unit.Repo.Root == "" {
+		worktree := worktreeOf(l.config.Worktrees, path)
+		if worktree.Repo.Root == "" {
 			return
 		}
-		if modified, ok := scan.Modified(filepath.Join(unit.Repo.Root, strings.TrimPrefix(path, inUnit(unit, "")))); ok {
+		if modified, ok := scan.Modified(filepath.Join(worktree.Repo.Root, strings.TrimPrefix(path, inWorktree(worktree, "")))); ok {
 			then[path] = modified
 		}
 	}

@@ -41,12 +41,12 @@ type view struct {
 func (l *Log) stampsFile() string { return filepath.Join(l.config.Lease.Record().Dir.Host(), "stamps") }
 
 func (l *Log) load(ctx context.Context) error {
-	units, err := l.scanUnits(ctx)
+	worktrees, err := l.scanWorktrees(ctx)
 	if err != nil {
 		return err
 	}
 	options := l.cacheOptions()
-	options.Units, options.MaxFileSize, options.Watches = units, int64(l.config.Limits.MaxFileSize), l.config.watches
+	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(l.config.Limits.MaxFileSize), l.config.watches
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range l.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
@@ -74,37 +74,37 @@ func (l *Log) load(ctx context.Context) error {
 	return err
 }
 
-// scanUnits reads the units' settings, once for as long as the tree is fresh.
-func (l *Log) scanUnits(ctx context.Context) (units []scan.Unit, _ error) {
-	if l.fresh != nil && l.fresh.units != nil {
-		return l.fresh.units, nil
+// scanWorktrees reads the worktrees' settings, once for as long as the tree is fresh.
+func (l *Log) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree, _ error) {
+	if l.fresh != nil && l.fresh.worktrees != nil {
+		return l.fresh.worktrees, nil
 	}
-	for _, unit := range l.config.Units {
-		rules, err := excludes(ctx, unit)
+	for _, worktree := range l.config.Worktrees {
+		rules, err := excludes(ctx, worktree)
 		if err != nil {
 			return nil, err
 		}
-		units = append(units, scan.Unit{Path: strings.TrimSuffix(inUnit(unit, ""), "/"), Format: unit.Repo.Format, Excludes: rules})
+		worktrees = append(worktrees, scan.Worktree{Path: strings.TrimSuffix(inWorktree(worktree, ""), "/"), Format: worktree.Repo.Format, Excludes: rules})
 	}
 	if l.fresh != nil {
-		l.fresh.units = units
+		l.fresh.worktrees = worktrees
 	}
-	return units, nil
+	return worktrees, nil
 }
 
-// excludes returns the ignore rules that lie outside a unit's tree.
-func excludes(ctx context.Context, unit git.Unit) ([]byte, error) {
+// excludes returns the ignore rules that lie outside a worktree's tree.
+func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
 	env := caller.Env(ctx)
 	global := filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), env.Get("HOME")+"/.config"), "git", "ignore")
-	entries, err := unit.Repo.ConfigAt(ctx, unit.Repo.CommonDir)
+	entries, err := worktree.Repo.ConfigAt(ctx, worktree.Repo.CommonDir)
 	if _, set := entries.Config()["core.excludesfile"]; set {
-		global, err = unit.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
+		global, err = worktree.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
 	}
 	if err != nil {
 		return nil, err
 	}
 	var rules []byte
-	for _, path := range []string{global, filepath.Join(unit.Repo.CommonDir, "info", "exclude")} {
+	for _, path := range []string{global, filepath.Join(worktree.Repo.CommonDir, "info", "exclude")} {
 		text, _ := os.ReadFile(path) // git too goes on without it
 		rules = append(append(rules, bytes.TrimPrefix(text, []byte("\ufeff"))...), '\n')
 	}
@@ -231,46 +231,46 @@ func decodeScan(list string, times scan.Times) ([]scan.Record, error) {
 	return d.Records()
 }
 
-func (l *Log) hasUnit(rel string) bool {
-	return slices.ContainsFunc(l.config.Units, func(u git.Unit) bool { return u.Rel == rel })
+func (l *Log) hasWorktree(rel string) bool {
+	return slices.ContainsFunc(l.config.Worktrees, func(u git.Worktree) bool { return u.Rel == rel })
 }
 
-// leftOut reports whether a path is in a unit that the log was opened without.
+// leftOut reports whether a path is in a worktree that the log was opened without.
 func (l *Log) leftOut(path string) bool {
 	states := l.latest().States
-	return len(states) > len(l.config.Units) &&
-		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Unit) && !l.hasUnit(s.Unit) })
+	return len(states) > len(l.config.Worktrees) &&
+		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Worktree) && !l.hasWorktree(s.Worktree) })
 }
 
 // addedFiles lists what the indexes have and the baseline lacks.
 func (l *Log) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
 	for _, state := range states {
-		unit := unitOf(l.config.Units, state.Unit)
-		if unit.Rel != state.Unit || state.Index == "" || state.Index == unit.BaseTree {
+		worktree := worktreeOf(l.config.Worktrees, state.Worktree)
+		if worktree.Rel != state.Worktree || state.Index == "" || state.Index == worktree.BaseTree {
 			continue
 		}
-		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", unit.Base, state.Index}
-		if unit.Base == "" {
+		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", worktree.Base, state.Index}
+		if worktree.Base == "" {
 			args = []string{"ls-tree", "-r", "-z", "--name-only", "--full-tree", state.Index}
 		}
-		names, err := unit.Repo.Shared().Fields(ctx, args...)
+		names, err := worktree.Repo.Shared().Fields(ctx, args...)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			added = append(added, inUnit(unit, name))
+			added = append(added, inWorktree(worktree, name))
 		}
 	}
 	slices.Sort(added)
 	return added, nil
 }
 
-// sync returns the state of every unit, also of those that are left out.
+// sync returns the state of every worktree, also of those that are left out.
 func (l *Log) sync(ctx context.Context) ([]git.State, error) {
 	states, err := l.config.Git.Sync(ctx)
 	states = slices.Clone(states)
 	for i, state := range l.latest().States {
-		if !l.hasUnit(state.Unit) {
+		if !l.hasWorktree(state.Worktree) {
 			states = slices.Insert(states, min(i, len(states)), state)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// pinAnchors starts the anchors that record the unit's pins, but for Base.
+// pinAnchors starts the anchors that record the worktree's pins, but for Base.
 const pinAnchors = "pin/"
 
 func (r Repo) anchorDir() string { return filepath.Join(r.Store, "anchors") }
@@ -23,9 +23,9 @@ func (r Repo) anchorFile(name string) string {
 	return filepath.Join(r.anchorDir(), url.PathEscape(name))
 }
 
-// Anchor keeps an object, and all that it reaches, under a name in the unit's
+// Anchor keeps an object, and all that it reaches, under a name in the worktree's
 // store. An empty object drops the name.
-func (u Unit) Anchor(ctx context.Context, name, object string) error {
+func (u Worktree) Anchor(ctx context.Context, name, object string) error {
 	if u.Repo.Store == "" {
 		return fault.New(fault.Missing, "the repository is not at %s", u.Repo.CommonDir).WithHint("move it back")
 	}
@@ -55,8 +55,8 @@ func (r Repo) writeAnchor(name, object string) error {
 	return os.Rename(draft, r.anchorFile(name))
 }
 
-// Anchored returns the object under one of the unit's anchors, or "".
-func (u Unit) Anchored(name string) (string, error) {
+// Anchored returns the object under one of the worktree's anchors, or "".
+func (u Worktree) Anchored(name string) (string, error) {
 	if u.Repo.Store == "" {
 		return "", nil
 	}
@@ -70,9 +70,9 @@ func (u Unit) Anchored(name string) (string, error) {
 	return "", err
 }
 
-// ListAnchors returns the unit's anchored objects by name. The object is empty
+// ListAnchors returns the worktree's anchored objects by name. The object is empty
 // where the anchor's file has been garbled.
-func (u Unit) ListAnchors(context.Context) (map[string]string, error) {
+func (u Worktree) ListAnchors(context.Context) (map[string]string, error) {
 	anchors := map[string]string{}
 	if u.Repo.Store == "" {
 		return anchors, nil
@@ -93,8 +93,8 @@ func (u Unit) ListAnchors(context.Context) (map[string]string, error) {
 	return anchors, nil
 }
 
-// DropAnchors deletes the unit's refs in the repository, and its store.
-func (u Unit) DropAnchors(ctx context.Context) error {
+// DropAnchors deletes the worktree's refs in the repository, and its store.
+func (u Worktree) DropAnchors(ctx context.Context) error {
 	if err := u.dropPins(ctx); err != nil || u.Repo.Store == "" {
 		return err
 	}
@@ -117,7 +117,7 @@ func without(objects ...string) (revisions []string) {
 
 // withoutBase names the tree too, which git leaves out only beside a commit
 // that is walked.
-func (u Unit) withoutBase() []string {
+func (u Worktree) withoutBase() []string {
 	if u.Base == "" {
 		return nil
 	}
@@ -137,7 +137,7 @@ func (r Repo) reach(ctx context.Context, git Runner, revisions []string, options
 
 // secure makes all that an object reaches independent of the user's refs. The
 // user's commits are pinned, and whatever else the store lacks is copied to it.
-func (u Unit) secure(ctx context.Context, object string) error {
+func (u Worktree) secure(ctx context.Context, object string) error {
 	r := u.Repo
 	anchors, err := u.ListAnchors(ctx)
 	if err != nil {
@@ -170,7 +170,7 @@ func (u Unit) secure(ctx context.Context, object string) error {
 
 // usersCommits returns the newest of the commits that revisions reach, the store
 // lacks, and a branch or tag of the user's has.
-func (u Unit) usersCommits(ctx context.Context, revisions []string, stored contents) ([]string, error) {
+func (u Worktree) usersCommits(ctx context.Context, revisions []string, stored contents) ([]string, error) {
 	git := u.Repo.Shared().Offline()
 	all, err := git.withLines(revisions...).Line(ctx, "rev-list", "--ignore-missing", "--parents", "--stdin")
 	if err != nil {

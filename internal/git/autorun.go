@@ -28,10 +28,10 @@ func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, 
 	if len(files) == 0 {
 		return nil, nil
 	}
-	rules, err := c.Unit.autorunRules(ctx)
+	rules, err := c.Worktree.autorunRules(ctx)
 	var found []Autorun
 	for _, f := range files {
-		if tool := rules.tool(strings.TrimPrefix(f.Path, c.Unit.Rel+"/")); tool != "" && f.Status != 'D' {
+		if tool := rules.tool(strings.TrimPrefix(f.Path, c.Worktree.Rel+"/")); tool != "" && f.Status != 'D' {
 			found = append(found, Autorun{Path: f.Path, Tool: tool})
 		}
 	}
@@ -41,12 +41,12 @@ func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, 
 // Autoruns picks those that are not as the user's checkout has them, whether git
 // ignores them or not: they run where they are, without a merge.
 func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
-	byRel := map[string]*Unit{}
-	for i, u := range s.Units {
-		byRel[u.Rel] = &s.Units[i]
+	byRel := map[string]*Worktree{}
+	for i, u := range s.Worktrees {
+		byRel[u.Rel] = &s.Worktrees[i]
 	}
 	var found []Autorun
-	rules := map[*Unit]autorunRules{}
+	rules := map[*Worktree]autorunRules{}
 	for _, change := range s.Changes {
 		u, name := owning(byRel, change.Path)
 		if u == nil || change.Deleted || change.Mode.IsDir() {
@@ -67,7 +67,7 @@ func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 
 // checkoutHas reports whether the user's checkout is known to have that very
 // file or link.
-func (u Unit) checkoutHas(ctx context.Context, name string, change Change) bool {
+func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) bool {
 	file := filepath.Join(u.Repo.Root, name)
 	info, err := os.Lstat(file)
 	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > largestScript {
@@ -94,7 +94,7 @@ func (u Unit) checkoutHas(ctx context.Context, name string, change Change) bool 
 }
 
 // autorunRules has what git's configuration adds to autorunFiles, as paths from
-// the unit's top in lower case: the file system may fold case.
+// the worktree's top in lower case: the file system may fold case.
 type autorunRules struct {
 	hooks    string
 	programs []string
@@ -120,7 +120,7 @@ var autorunFiles = []struct{ tool, paths string }{
 	{"OpenCode", "opencode.json opencode.jsonc .opencode/plugin .opencode/plugins"},
 }
 
-func (u Unit) autorunRules(ctx context.Context) (rules autorunRules, err error) {
+func (u Worktree) autorunRules(ctx context.Context) (rules autorunRules, err error) {
 	entries, err := u.Repo.ConfigAt(ctx, u.configDir())
 	for key, value := range entries.Config() {
 		value = strings.ToLower(value)
@@ -163,7 +163,7 @@ func (e Entries) IndexHooks() (names []string) {
 
 // UnlikeCheckout reports whether the tree has a file there, or a link to one, that
 // the user's checkout is not known to have too.
-func (u Unit) UnlikeCheckout(name string) bool {
+func (u Worktree) UnlikeCheckout(name string) bool {
 	file := filepath.Join(u.Tree, name)
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return false
@@ -199,7 +199,7 @@ func namesCommand(key string) bool {
 	return false
 }
 
-// tool names who runs the file at a path from the unit's top, or returns "". A
+// tool names who runs the file at a path from the worktree's top, or returns "". A
 // file in the place of a folder on the way counts: it may be a link.
 func (r autorunRules) tool(name string) string {
 	name = strings.ToLower(name)

@@ -24,8 +24,8 @@ func BenchmarkUncommitted(b *testing.B) {
 	base := gittest.Git(b, dir, "rev-parse", "HEAD")
 	r := must(Discover(ctx, dir))
 	snapshot := Snapshot{
-		Units:  []Unit{{Rel: ".", Repo: r, Admin: filepath.Join(dir, ".git"), Base: base}},
-		States: []State{{Unit: ".", Commit: base, Index: must(r.TreeOf(ctx, base))}},
+		Worktrees: []Worktree{{Rel: ".", Repo: r, Admin: filepath.Join(dir, ".git"), Base: base}},
+		States:    []State{{Worktree: ".", Commit: base, Index: must(r.TreeOf(ctx, base))}},
 		Changes: []Change{{Path: "d0/e0/f0", Mode: 0o644, Open: func(context.Context) (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader("edited")), nil
 		}}},

@@ -16,11 +16,11 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 	works = slices.Clone(works)
 	byRel := map[string]*Work{}
 	for i := range works {
-		byRel[works[i].Unit.Rel] = &works[i]
+		byRel[works[i].Worktree.Rel] = &works[i]
 	}
 	for i := range slices.Backward(works) {
 		w := &works[i]
-		committed, err := w.Unit.Repo.TreeOf(ctx, w.State.Commit)
+		committed, err := w.Worktree.Repo.TreeOf(ctx, w.State.Commit)
 		if err != nil {
 			return nil, err
 		}
@@ -28,11 +28,11 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 			continue
 		}
 		head := w.State.Commit
-		if w.State.Commit, err = w.Unit.commitTree(ctx, w.Tree, message, head); err != nil {
+		if w.State.Commit, err = w.Worktree.commitTree(ctx, w.Tree, message, head); err != nil {
 			return nil, err
 		}
-		if parent, dir := owning(byRel, w.Unit.Rel); parent != nil {
-			if parent.Tree, err = parent.Unit.Repo.repoint(ctx, parent.Tree, dir, head, w.State.Commit); err != nil {
+		if parent, dir := owning(byRel, w.Worktree.Rel); parent != nil {
+			if parent.Tree, err = parent.Worktree.Repo.repoint(ctx, parent.Tree, dir, head, w.State.Commit); err != nil {
 				return nil, err
 			}
 		}
@@ -55,7 +55,7 @@ func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (stri
 
 // commitTree commits as the user, or as berth if git does not know the user.
 // An empty parent is left out.
-func (u Unit) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
+func (u Worktree) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	git := u.Repo.storing(at(u.configDir()))
 	if err := git.Run(ctx, "var", "GIT_COMMITTER_IDENT"); Exited(err, 128) {
 		caller.Note(ctx, "git has no user.name and user.email here, so the commit is by berth")

@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// Comparison is the difference between two trees or commits of a unit.
+// Comparison is the difference between two trees or commits of a worktree.
 type Comparison struct {
-	Unit     Unit
+	Worktree Worktree
 	From, To string
 }
 
@@ -26,7 +26,7 @@ type FileDiff struct {
 	Binary         bool
 }
 
-// ForkPoints returns for each unit the commit that its own work starts from.
+// ForkPoints returns for each worktree the commit that its own work starts from.
 // That is Base until the workspace takes in a newer target, or the target takes
 // in some of the work. targets maps a repository's Rel to its target branch.
 func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([]string, error) {
@@ -34,20 +34,20 @@ func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([
 	byRel := map[string]*int{}
 	for i, w := range works {
 		var err error
-		if parent, name := owning(byRel, w.Unit.Rel); parent != nil {
-			points[i], err = w.Unit.pointerIn(ctx, works[*parent].Unit.Repo, points[*parent], name, w.State.Commit)
+		if parent, name := owning(byRel, w.Worktree.Rel); parent != nil {
+			points[i], err = w.Worktree.pointerIn(ctx, works[*parent].Worktree.Repo, points[*parent], name, w.State.Commit)
 		} else {
-			points[i], err = w.Unit.forkPoint(ctx, w.State.Commit, targets[w.Unit.Rel])
+			points[i], err = w.Worktree.forkPoint(ctx, w.State.Commit, targets[w.Worktree.Rel])
 		}
 		if err != nil {
 			return nil, err
 		}
-		byRel[w.Unit.Rel] = &i
+		byRel[w.Worktree.Rel] = &i
 	}
 	return points, nil
 }
 
-func (u Unit) forkPoint(ctx context.Context, head, target string) (string, error) {
+func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, error) {
 	if head == u.Base || head == "" {
 		return u.Base, nil
 	}
@@ -81,7 +81,7 @@ func (u Unit) forkPoint(ctx context.Context, head, target string) (string, error
 
 // pointerIn returns where this submodule's head left the commit that a commit
 // of its parent names, or Base if there is no such commit here.
-func (u Unit) pointerIn(ctx context.Context, parent Repo, commit, dir, head string) (string, error) {
+func (u Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head string) (string, error) {
 	pointer, err := parent.Shared().verify(ctx, parent.orEmpty(commit)+":"+dir)
 	if pointer != "" && pointer != u.Base {
 		pointer, err = u.Repo.Shared().verify(ctx, pointer+"^{commit}")
@@ -95,7 +95,7 @@ func (u Unit) pointerIn(ctx context.Context, parent Repo, commit, dir, head stri
 // run uses plumbing, which no setting of the user's turns into something that
 // git apply would refuse, or into a call of a program.
 func (c Comparison) run(args ...string) (Runner, []string) {
-	r := c.Unit.Repo
+	r := c.Worktree.Repo
 	return r.Shared(), slices.Concat([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, args, []string{r.orEmpty(c.From), r.orEmpty(c.To)})
 }
 
@@ -106,9 +106,9 @@ func (c Comparison) Patch(ctx context.Context, out io.Writer, binary bool) error
 	if binary {
 		options = append(options, "--binary", "--full-index")
 	}
-	if c.Unit.Rel != "." {
+	if c.Worktree.Rel != "." {
 		// The lines that describe a rename take no prefix.
-		options = append(options, "--no-renames", "--src-prefix=a/"+c.Unit.Rel+"/", "--dst-prefix=b/"+c.Unit.Rel+"/")
+		options = append(options, "--no-renames", "--src-prefix=a/"+c.Worktree.Rel+"/", "--dst-prefix=b/"+c.Worktree.Rel+"/")
 	}
 	git, args := c.run(options...)
 	return git.withConfig("diff.suppressBlankEmpty", "false").Stream(ctx, out, args...)
@@ -130,9 +130,9 @@ func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
 	for len(fields) > 0 && strings.HasPrefix(fields[0], ":") {
 		file := FileDiff{Status: strings.Fields(next())[4][0]}
 		if file.Status == 'R' {
-			file.OldPath = path.Join(c.Unit.Rel, next())
+			file.OldPath = path.Join(c.Worktree.Rel, next())
 		}
-		file.Path = path.Join(c.Unit.Rel, next())
+		file.Path = path.Join(c.Worktree.Rel, next())
 		files = append(files, file)
 	}
 	for i := range files {

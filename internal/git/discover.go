@@ -17,7 +17,7 @@ import (
 )
 
 // Discover finds the repository that contains a directory of the user's. For a
-// directory inside a workspace, use [Unit.AsRepo] instead.
+// directory inside a workspace, use [Worktree.AsRepo] instead.
 func Discover(ctx context.Context, dir string) (Repo, error) {
 	dir, err := realDir(dir)
 	if err != nil {
@@ -139,9 +139,9 @@ func commonOf(gitDir string) (string, bool) {
 	return common, err == nil && exists(filepath.Join(common, "objects")) && exists(filepath.Join(common, "refs"))
 }
 
-// AsRepo returns the unit's repository as seen from the unit's own tree,
+// AsRepo returns the worktree's repository as seen from the worktree's own tree,
 // without consulting the tree.
-func (u Unit) AsRepo() Repo {
+func (u Worktree) AsRepo() Repo {
 	return Repo{CommonDir: u.Repo.CommonDir, GitDir: u.Admin, Root: u.Tree, Format: u.Repo.Format}
 }
 

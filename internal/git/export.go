@@ -14,10 +14,10 @@ import (
 )
 
 // Bundle writes the history up to head as gitformat-bundle(5) gives it, under
-// the name of the unit's branch. git bundle create could name only a real ref.
+// the name of the worktree's branch. git bundle create could name only a real ref.
 // The bundle can be cloned, unless the repository is shallow or partial: then
 // it starts at since, which its reader must have.
-func (u Unit) Bundle(ctx context.Context, out io.Writer, head, since string) error {
+func (u Worktree) Bundle(ctx context.Context, out io.Writer, head, since string) error {
 	r := u.Repo
 	config, err := r.Shared().Config(ctx)
 	if err != nil {
@@ -49,7 +49,7 @@ func (s Snapshot) Tar(ctx context.Context, out io.Writer, works []Work) error {
 	archive := tar.NewWriter(out)
 	for _, w := range works {
 		err := w.archive(ctx, func(header *tar.Header, content io.Reader) error {
-			name := path.Join(w.Unit.Rel, header.Name)
+			name := path.Join(w.Worktree.Rel, header.Name)
 			own := tar.Header{Typeflag: header.Typeflag, Name: name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode, ModTime: header.ModTime}
 			if mode, ok := modes[name]; ok {
 				own.Mode = int64(mode)
@@ -71,8 +71,8 @@ func (s Snapshot) Tar(ctx context.Context, out io.Writer, works []Work) error {
 }
 
 func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) error) error {
-	r := w.Unit.Repo
-	side, err := r.scratchFor(w.Unit.configDir())
+	r := w.Worktree.Repo
+	side, err := r.scratchFor(w.Worktree.configDir())
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) err
 // writeAttributes copies the tree's attribute files to dir, less the rules that
 // make git archive drop or rewrite files for a release.
 func (w Work) writeAttributes(ctx context.Context, dir string) error {
-	entries, err := w.Unit.Repo.listTree(ctx, w.Tree)
+	entries, err := w.Worktree.Repo.listTree(ctx, w.Tree)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (w Work) writeAttributes(ctx context.Context, dir string) error {
 		if path.Base(name) != ".gitattributes" || !e.regular() {
 			continue
 		}
-		rules, err := w.Unit.Repo.Shared().Line(ctx, "cat-file", "blob", e.object)
+		rules, err := w.Worktree.Repo.Shared().Line(ctx, "cat-file", "blob", e.object)
 		if err != nil {
 			return err
 		}

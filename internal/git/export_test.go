@@ -28,7 +28,7 @@ func TestComparisonCountsOnlyTheWorkspacesOwnWork(t *testing.T) {
 	s.write(files{"bin": "\x00\x01"})
 	works := s.works()
 	equalList(t, "fork point", must(ForkPoints(ctx, works, files{".": "main"})), newer)
-	c := Comparison{Unit: s.Unit, From: newer, To: works[0].Tree}
+	c := Comparison{Worktree: s.Worktree, From: newer, To: works[0].Tree}
 	want := []FileDiff{{Path: "a", Status: 'M', Added: 2, Deleted: 1}, {Path: "bin", Status: 'A', Binary: true}, {Path: "new", OldPath: "old", Status: 'R'}}
 	if got := must(c.Files(ctx)); !slices.Equal(got, want) {
 		t.Errorf("files = %v, want %v", got, want)

@@ -30,7 +30,7 @@ type filterUse struct {
 
 // checkFilters tries each filter that Base uses on one file, off to the side,
 // and fails if a required one does.
-func (u Unit) checkFilters(ctx context.Context, config Config, entries map[string]entry) ([]filterUse, error) {
+func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[string]entry) ([]filterUse, error) {
 	var files []string
 	attributes := config["core.attributesfile"] != "" || exists(filepath.Join(u.Repo.CommonDir, "info", "attributes"))
 	for name, e := range entries {

@@ -56,7 +56,7 @@ func (r Repo) readIndexFlags(ctx context.Context, state State) (indexFlags, erro
 // Committed returns the state of a work that [Commit] returned, with an index
 // that matches its commit and keeps its skip-worktree and assume-unchanged marks.
 func (w Work) Committed(ctx context.Context) (State, error) {
-	state, r := w.State, w.Unit.Repo
+	state, r := w.State, w.Worktree.Repo
 	state.Index = w.Tree
 	extra, err := r.readExtra(ctx, state)
 	if err == nil {

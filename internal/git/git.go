@@ -14,17 +14,17 @@ type Repo struct {
 	Root string `json:"root,omitempty"`
 	// Format is the object format: sha1 or sha256.
 	Format string `json:"format"`
-	// Store is set in a unit's Repo. It is the directory that git then writes new
-	// objects to, and reads beside the repository's. See [Unit.Publish].
+	// Store is set in a worktree's Repo. It is the directory that git then writes new
+	// objects to, and reads beside the repository's. See [Worktree.Publish].
 	Store string `json:"store,omitempty"`
 }
 
-// Unit is one linked worktree in a workspace: a repository's own, or that of
+// Worktree is one linked worktree in a workspace: a repository's own, or that of
 // one of its submodules, at any depth. A submodule's is a detached worktree of
 // the user's copy of that submodule, so its commits outlive the tree.
-type Unit struct {
+type Worktree struct {
 	// Rel is the tree's slash-separated path from the workspace's root; "."
-	// for the root itself. It names the unit, also across forks and revivals.
+	// for the root itself. It names the worktree, also across forks and revivals.
 	Rel string `json:"rel"`
 	// Repo is the repository that the tree is linked to.
 	Repo Repo `json:"repo"`
@@ -42,7 +42,7 @@ type Unit struct {
 	Base string `json:"base,omitempty"`
 	// BaseTree is the tree of Base, where that is known. It only saves asking.
 	BaseTree string `json:"base_tree,omitempty"`
-	// Anchors is refs/berth/<id>/, or a folder in it. The unit's refs in the
+	// Anchors is refs/berth/<id>/, or a folder in it. The worktree's refs in the
 	// repository are named after it.
 	Anchors string `json:"anchors"`
 	// Absent is a blob that lists, each ended by NUL, the paths of Base that a
@@ -54,11 +54,11 @@ type Unit struct {
 	stockIndex string
 }
 
-// State is a unit's HEAD and index at one moment. Every object that it names
-// is anchored in the unit's store. States compare with ==.
+// State is a worktree's HEAD and index at one moment. Every object that it names
+// is anchored in the worktree's store. States compare with ==.
 type State struct {
-	// Unit is the unit's Rel.
-	Unit string `json:"unit"`
+	// Worktree is the worktree's Rel.
+	Worktree string `json:"unit"`
 	// Head is the full name of the branch that HEAD is on inside the sandbox;
 	// empty when it is detached.
 	Head string `json:"head,omitempty"`

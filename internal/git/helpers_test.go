@@ -67,12 +67,12 @@ func wantFault(t *testing.T, err error, code fault.Code, parts ...string) {
 }
 
 // request plans a workspace of the checkout at dir.
-func request(t *testing.T, dir, name, from string) (Repo, Worktree) {
+func request(t *testing.T, dir, name, from string) (Repo, WorktreeSpec) {
 	t.Helper()
 	r := must(Discover(testContext(t), dir))
 	plan := must(r.Plan(testContext(t), PlanRequest{Branch: "berth/" + name, From: from}))
 	home := gittest.Dir(t)
-	return r, Worktree{
+	return r, WorktreeSpec{
 		Path: filepath.Join(home, "tree"), Rel: ".", Branch: plan.Branch, Base: plan.Base,
 		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), Anchors: "refs/berth/" + name + "/",
 		Stores: filepath.Join(home, "stores"),
@@ -81,11 +81,11 @@ func request(t *testing.T, dir, name, from string) (Repo, Worktree) {
 
 // space is a workspace whose tree the tests change with the host's git.
 type space struct {
-	Unit
-	t       *testing.T
-	units   []Unit
-	notes   string
-	created map[string]rawFile
+	Worktree
+	t         *testing.T
+	worktrees []Worktree
+	notes     string
+	created   map[string]rawFile
 }
 
 func newSpace(t *testing.T, dir string) *space { return namedSpace(t, dir, "fix") }
@@ -93,9 +93,9 @@ func newSpace(t *testing.T, dir string) *space { return namedSpace(t, dir, "fix"
 func namedSpace(t *testing.T, dir, name string) *space {
 	t.Helper()
 	r, w := request(t, dir, name, "")
-	units, notes, err := r.AddWorktree(testContext(t), w)
+	worktrees, notes, err := r.AddWorktree(testContext(t), w)
 	check(t, err)
-	return &space{Unit: units[0], t: t, units: units, notes: strings.Join(notes, "\n"), created: readRaw(t, w.Path)}
+	return &space{Worktree: worktrees[0], t: t, worktrees: worktrees, notes: strings.Join(notes, "\n"), created: readRaw(t, w.Path)}
 }
 
 type rawFile struct {
@@ -144,7 +144,7 @@ func (s *space) commit(content files) string {
 // snapshot does what a checkpoint does.
 func (s *space) snapshot() Snapshot {
 	s.t.Helper()
-	snapshot, now := Snapshot{Units: s.units}, readRaw(s.t, s.Tree)
+	snapshot, now := Snapshot{Worktrees: s.worktrees}, readRaw(s.t, s.Tree)
 	for name, file := range now {
 		if file != s.created[name] {
 			snapshot.Changes = append(snapshot.Changes, Change{Path: name, Mode: file.mode, Open: func(context.Context) (io.ReadCloser, error) {
@@ -157,7 +157,7 @@ func (s *space) snapshot() Snapshot {
 			snapshot.Changes = append(snapshot.Changes, Change{Path: name, Deleted: true})
 		}
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		snapshot.States = append(snapshot.States, stateOf(s.t, u))
 	}
 	return snapshot
@@ -188,10 +188,10 @@ func withSubmodule(t *testing.T) string {
 	return dir
 }
 
-func stateOf(t *testing.T, u Unit) State {
+func stateOf(t *testing.T, u Worktree) State {
 	t.Helper()
 	ctx := testContext(t)
-	state := State{Unit: u.Rel, Commit: must(u.Git().verify(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
+	state := State{Worktree: u.Rel, Commit: must(u.Git().verify(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
 	ix := must(index.Parse(must(os.ReadFile(filepath.Join(u.Admin, "index"))), index.Format(u.Repo.Format), nil))
 	state.IndexExtra = must(u.Repo.writeMarks(ctx, ix.Extra()))
 	return state

@@ -12,7 +12,7 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// Status is what the host's git knows of a unit.
+// Status is what the host's git knows of a worktree.
 type Status struct {
 	// Missing is true when nothing is at the tree's path.
 	Missing bool
@@ -32,8 +32,8 @@ type Status struct {
 	Branch string
 }
 
-// Inspect reads the unit's status. Git never looks at the tree for it.
-func (u Unit) Inspect(ctx context.Context) (Status, error) {
+// Inspect reads the worktree's status. Git never looks at the tree for it.
+func (u Worktree) Inspect(ctx context.Context) (Status, error) {
 	info, err := os.Lstat(u.Tree)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Status{}, err
@@ -60,12 +60,12 @@ func (u Unit) Inspect(ctx context.Context) (Status, error) {
 }
 
 // Head returns the commit that the worktree is on; "" on an unborn branch.
-func (u Unit) Head(ctx context.Context) (string, error) { return u.AsRepo().Head(ctx) }
+func (u Worktree) Head(ctx context.Context) (string, error) { return u.AsRepo().Head(ctx) }
 
-// Describe returns the units of an existing linked worktree of the user's and
+// Describe returns the worktrees of an existing linked worktree of the user's and
 // of its initialised submodules, as they stand. It takes the branch and the
 // base from the worktree rather than from w, and writes nothing.
-func Describe(ctx context.Context, w Worktree) ([]Unit, error) {
+func Describe(ctx context.Context, w WorktreeSpec) ([]Worktree, error) {
 	r, err := Discover(ctx, w.Path)
 	if err != nil {
 		return nil, err
@@ -94,8 +94,8 @@ func Describe(ctx context.Context, w Worktree) ([]Unit, error) {
 	return describe(ctx, r, w)
 }
 
-func describe(ctx context.Context, r Repo, w Worktree) ([]Unit, error) {
-	// The tree is about to be a sandbox's, so it cannot be the unit's Repo.
+func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
+	// The tree is about to be a sandbox's, so it cannot be the worktree's Repo.
 	owner := Repo{CommonDir: r.CommonDir, GitDir: r.CommonDir, Format: r.Format}
 	var err error
 	if r.GitDir != r.CommonDir {
@@ -106,13 +106,13 @@ func describe(ctx context.Context, r Repo, w Worktree) ([]Unit, error) {
 	if w.Base, err = at(r.GitDir).verify(ctx, "HEAD"); err != nil {
 		return nil, err
 	}
-	u := w.unit(owner)
+	u := w.worktree(owner)
 	u.Admin = r.GitDir
 	entries, err := r.listTree(ctx, w.Base)
 	if err != nil {
 		return nil, err
 	}
-	units := []Unit{u}
+	worktrees := []Worktree{u}
 	for _, dir := range gitlinks(entries) {
 		sub := w.submodule(dir, "")
 		gitDir, common, ok := checkoutAt(sub.Path)
@@ -124,14 +124,14 @@ func describe(ctx context.Context, r Repo, w Worktree) ([]Unit, error) {
 		if err != nil {
 			return nil, err
 		}
-		units = append(units, inner...)
+		worktrees = append(worktrees, inner...)
 	}
-	return units, nil
+	return worktrees, nil
 }
 
-// Adopt makes the store of a described unit, pins its base, and marks its tree as
+// Adopt makes the store of a described worktree, pins its base, and marks its tree as
 // one that a sandbox can write.
-func (u Unit) Adopt(ctx context.Context) error {
+func (u Worktree) Adopt(ctx context.Context) error {
 	if err := u.Repo.MakeStore(); err != nil {
 		return err
 	}
@@ -144,6 +144,6 @@ func (u Unit) Adopt(ctx context.Context) error {
 }
 
 // Release hands an adopted worktree back to the user.
-func (u Unit) Release(ctx context.Context) error {
+func (u Worktree) Release(ctx context.Context) error {
 	return errors.Join(u.unpinShown(ctx), removeIfThere(filepath.Join(u.Admin, markerFile)))
 }

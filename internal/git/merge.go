@@ -16,7 +16,7 @@ import (
 // commit that it became.
 const squashAnchors = "merge/"
 
-// MergeRequest asks for a unit's commits to be merged.
+// MergeRequest asks for a worktree's commits to be merged.
 type MergeRequest struct {
 	// Head is the commit to merge; empty on an unborn branch.
 	Head string
@@ -25,7 +25,7 @@ type MergeRequest struct {
 	Squash bool
 	// Message, if given, is that of the merge or squash commit.
 	Message string
-	// Repeated says that an earlier merge of this unit did not finish.
+	// Repeated says that an earlier merge of this worktree did not finish.
 	Repeated bool
 }
 
@@ -36,7 +36,7 @@ type Merge struct {
 	// work already.
 	Before, After string
 
-	unit     Unit
+	worktree Worktree
 	checkout *advance
 }
 
@@ -68,7 +68,7 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 // PrepareMerge computes the merge off to the side, and checks that the checkout
 // which holds the target can take it. It settles a merge that was interrupted
 // there, adds objects, and changes nothing else.
-func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
+func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
 	r := u.Repo
 	if err := r.checkBranchName(ctx, req.Into); err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 		return nil, err
 	}
 	place.Store = r.Store
-	m := &Merge{MergeRequest: req, Before: tip, unit: u}
+	m := &Merge{MergeRequest: req, Before: tip, worktree: u}
 	if m.After, err = m.compute(ctx, place.Git()); err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func (u Unit) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error
 }
 
 // squashedInto returns the heads whose squashes are in a commit's history.
-func (u Unit) squashedInto(ctx context.Context, commit string) ([]string, error) {
+func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, error) {
 	if commit == "" {
 		return nil, nil
 	}
@@ -153,7 +153,7 @@ func (u Unit) squashedInto(ctx context.Context, commit string) ([]string, error)
 }
 
 func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
-	u, r := m.unit, m.unit.Repo
+	u, r := m.worktree, m.worktree.Repo
 	// Merging against a stand-in that descends from earlier squashed heads
 	// keeps their changes from conflicting with their own continuation.
 	ours := m.Before
@@ -199,7 +199,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 }
 
 func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string, error) {
-	u := m.unit
+	u := m.worktree
 	base, err := u.Repo.mergeBase(ctx, ours, m.Head)
 	if err != nil {
 		return "", err
@@ -235,11 +235,11 @@ func (e *ConflictError) Error() string {
 
 // squashMessage is the message of a lone commit, or else a list of subjects.
 func (m *Merge) squashMessage(ctx context.Context, ours string) (string, error) {
-	messages, err := m.unit.Repo.Shared().Fields(ctx, "log", "-z", "--no-merges", "--no-show-signature", "--reverse", "--format=%B", m.Head, "^"+m.unit.Repo.orEmpty(ours), "--")
+	messages, err := m.worktree.Repo.Shared().Fields(ctx, "log", "-z", "--no-merges", "--no-show-signature", "--reverse", "--format=%B", m.Head, "^"+m.worktree.Repo.orEmpty(ours), "--")
 	if err != nil || len(messages) == 1 {
 		return strings.Join(messages, ""), err
 	}
-	lines := []string{"Squash branch '" + m.unit.Branch + "'", ""}
+	lines := []string{"Squash branch '" + m.worktree.Branch + "'", ""}
 	for _, message := range messages {
 		subject, _, _ := strings.Cut(message, "\n")
 		lines = append(lines, "* "+subject)
@@ -254,7 +254,7 @@ func (m *Merge) Apply(ctx context.Context) error {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	u, r := m.unit, m.unit.Repo
+	u, r := m.worktree, m.worktree.Repo
 	if err := u.Publish(ctx, []string{m.After}, m.Before); err != nil {
 		return err
 	}
@@ -286,12 +286,12 @@ func (m *Merge) Apply(ctx context.Context) error {
 	return r.updateRefs(ctx, r.Shared(), reason, RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
 }
 
-// MergedRefs is the prefix of the refs that [Unit.KeepMerged] makes.
+// MergedRefs is the prefix of the refs that [Worktree.KeepMerged] makes.
 const MergedRefs = "refs/berth/merged/"
 
 // KeepMerged makes a submodule's commit outlive the workspace's own anchors,
 // for a branch of the user's is about to point at it.
-func (u Unit) KeepMerged(ctx context.Context, commit string) error {
+func (u Worktree) KeepMerged(ctx context.Context, commit string) error {
 	if commit == u.Base || commit == "" {
 		return nil
 	}

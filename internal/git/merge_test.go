@@ -148,12 +148,12 @@ func TestMergedSubmoduleWorkOutlivesTheWorkspace(t *testing.T) {
 	s.write(files{"lib/deep/d": "changed\n"})
 	works := must(Commit(ctx, s.works(), "Work"))
 	for _, w := range works[1:] {
-		check(t, w.Unit.KeepMerged(ctx, w.State.Commit))
+		check(t, w.Worktree.KeepMerged(ctx, w.State.Commit))
 	}
 	check(t, must(s.PrepareMerge(ctx, MergeRequest{Into: "main", Head: works[0].State.Commit})).Apply(ctx))
 	equal(t, "the user's file", gittest.Read(t, dir, "lib/deep/d"), "changed\n")
 	equal(t, "status", gittest.Git(t, dir, "status", "--porcelain"), "")
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		check(t, errors.Join(u.Unregister(ctx), u.DropAnchors(ctx)))
 	}
 	contains(t, gittest.Git(t, dir+"/lib/deep", "for-each-ref", "--contains", "HEAD"), "refs/berth/merged/")
@@ -213,7 +213,7 @@ func TestASubmoduleThatLagsDoesNotTakeBackItsPointer(t *testing.T) {
 	gittest.Commit(t, dir, "Move lib on", nil)
 	s.git("merge", "-q", "main")
 	equalList(t, "uncommitted", must(s.snapshot().Uncommitted(ctx)))
-	equal(t, "the start of its work", must(ForkPoints(ctx, s.works(), files{".": "main"}))[1], s.units[1].Base)
+	equal(t, "the start of its work", must(ForkPoints(ctx, s.works(), files{".": "main"}))[1], s.worktrees[1].Base)
 	s.write(files{"lib/l": "edited\n"})
 	_, err := Commit(ctx, s.works(), "Work")
 	wantFault(t, err, fault.Mismatched, "lib")

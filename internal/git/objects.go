@@ -117,8 +117,8 @@ func (r Repo) TreeOf(ctx context.Context, commit string) (string, error) {
 	return r.Shared().Line(ctx, "rev-parse", "--verify", "--end-of-options", r.orEmpty(commit)+"^{tree}")
 }
 
-// TreeOfBase is [Repo.TreeOf] for the unit's base.
-func (u Unit) TreeOfBase(ctx context.Context) (string, error) {
+// TreeOfBase is [Repo.TreeOf] for the worktree's base.
+func (u Worktree) TreeOfBase(ctx context.Context) (string, error) {
 	if u.BaseTree != "" {
 		return u.BaseTree, nil
 	}
@@ -126,7 +126,7 @@ func (u Unit) TreeOfBase(ctx context.Context) (string, error) {
 }
 
 // changedSince is [Repo.changedPaths], which needs no git for the base's tree.
-func (u Unit) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
+func (u Worktree) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
 	if commit == u.Base && tree == u.BaseTree {
 		return nil, nil
 	}

@@ -16,15 +16,15 @@ import (
 
 // pinRef names a ref that keeps one of the user's own commits from git gc. It
 // lies directly in refs/, as the stash does, where git push --mirror ignores it.
-func (u Unit) pinRef(name string) string {
+func (u Worktree) pinRef(name string) string {
 	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.Anchors, "refs/"), "/", "-") + name
 }
 
-// basePin is the update that pins the unit's base.
-func (u Unit) basePin() RefUpdate { return RefUpdate{Name: u.pinRef("base"), New: u.Base} }
+// basePin is the update that pins the worktree's base.
+func (u Worktree) basePin() RefUpdate { return RefUpdate{Name: u.pinRef("base"), New: u.Base} }
 
 // pin adds pins, and drops those that the new ones make needless.
-func (u Unit) pin(ctx context.Context, commits []string, anchors map[string]string) error {
+func (u Worktree) pin(ctx context.Context, commits []string, anchors map[string]string) error {
 	var earlier []string
 	for name, id := range anchors {
 		if strings.HasPrefix(name, pinAnchors) && id != "" {
@@ -62,8 +62,8 @@ func (u Unit) pin(ctx context.Context, commits []string, anchors map[string]stri
 	return errors.Join(errs...)
 }
 
-// dropPins deletes all of the unit's refs. A repository that is gone has none.
-func (u Unit) dropPins(ctx context.Context) error {
+// dropPins deletes all of the worktree's refs. A repository that is gone has none.
+func (u Worktree) dropPins(ctx context.Context) error {
 	if !strings.HasPrefix(u.Anchors, "refs/berth/") || u.Anchors == "refs/berth/" {
 		return fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.Anchors)
 	}
@@ -96,7 +96,7 @@ const endOfTime uint64 = math.MaxUint64
 // PinShown keeps from the user's git gc the tips that a sandbox is about to be
 // shown, since a command may build on one after the user has deleted its ref.
 // It starts no git unless the repository keeps its refs in tables.
-func (u Unit) PinShown(ctx context.Context, tips []string) error {
+func (u Worktree) PinShown(ctx context.Context, tips []string) error {
 	if u.Repo.reftable() {
 		return u.pinShownByRefs(ctx, tips)
 	}
@@ -132,7 +132,7 @@ func (u Unit) PinShown(ctx context.Context, tips []string) error {
 
 // pinShownByRefs holds on to a tip for one more change after its ref has gone,
 // by when a sync has seen whatever was built on it.
-func (u Unit) pinShownByRefs(ctx context.Context, tips []string) error {
+func (u Worktree) pinShownByRefs(ctx context.Context, tips []string) error {
 	shown, gone := u.pinRef("shown-"), u.pinRef("gone-")
 	refs, err := u.Repo.listRefs(ctx, shown+"*", gone+"*")
 	if err != nil {
@@ -162,7 +162,7 @@ func (u Unit) pinShownByRefs(ctx context.Context, tips []string) error {
 }
 
 // unpinShown is for a tree that no sandbox will have again.
-func (u Unit) unpinShown(ctx context.Context) error {
+func (u Worktree) unpinShown(ctx context.Context) error {
 	if u.Repo.reftable() {
 		return u.Repo.dropRefs(ctx, u.pinRef("shown-*"), u.pinRef("gone-*"))
 	}

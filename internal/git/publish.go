@@ -16,7 +16,7 @@ const mostLoose = 2000
 // Publish copies objects from the store into the repository, with all that they
 // reach. It comes before a ref or an index of the repository's names them. Have
 // are objects that the repository is known to hold in full; they save time.
-func (u Unit) Publish(ctx context.Context, objects []string, have ...string) error {
+func (u Worktree) Publish(ctx context.Context, objects []string, have ...string) error {
 	r := u.Repo
 	if r.Store == "" {
 		return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/internal/base/shellword"
 )
 
-// PushRequest asks for a commit to become the unit's branch on a remote.
+// PushRequest asks for a commit to become the worktree's branch on a remote.
 type PushRequest struct {
 	Head string
 	// Remote is a configured remote's name; by default the one git push uses.
@@ -26,7 +26,7 @@ type PushRequest struct {
 
 // Push runs with the caller's credentials. It sets no upstream, for that is
 // configuration. It returns the remote, and whether that had the commit already.
-func (u Unit) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
+func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
 	place, err := u.Repo.Trusted(ctx)
 	if err != nil {
 		return "", false, err
@@ -80,7 +80,7 @@ func (o pushOutcome) diverged() bool {
 
 // pushTo runs git push. Of a remote with several addresses it reports the first
 // that refused or was forced.
-func (u Unit) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
+func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
 	out, err := git.Line(ctx, slices.Concat(
 		[]string{"-c", "core.abbrev=no", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"},
 		options, []string{"--", remote, head + ":" + branchPrefix + u.Branch})...)
@@ -106,7 +106,7 @@ func (u Unit) pushTo(ctx context.Context, git Runner, remote, head string, optio
 // A plain --force-with-lease would trust the remote-tracking branch, which any
 // fetch brings up to date. So the remote is asked what it has, and the lease
 // names that commit.
-func (u Unit) forcePush(ctx context.Context, git Runner, remote string, req PushRequest) (pushOutcome, error) {
+func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req PushRequest) (pushOutcome, error) {
 	trial, err := u.pushTo(ctx, git, remote, req.Head, "--dry-run", "--force")
 	if err != nil {
 		return trial, err
@@ -131,9 +131,9 @@ func (u Unit) forcePush(ctx context.Context, git Runner, remote string, req Push
 	return u.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+u.Branch+":"+theirs)
 }
 
-// hasHad reports whether a commit is in the history of the unit's base, of what
+// hasHad reports whether a commit is in the history of the worktree's base, of what
 // it has pushed, or of one of the tips.
-func (u Unit) hasHad(ctx context.Context, commit string, tips []string) (bool, error) {
+func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (bool, error) {
 	git := u.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
 	commit, err := git.verify(ctx, commit+"^{commit}")
 	if err != nil || commit == "" {

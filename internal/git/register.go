@@ -8,13 +8,13 @@ import (
 	"path/filepath"
 )
 
-// register makes the unit a locked, linked worktree with nothing checked out,
+// register makes the worktree a locked, linked worktree with nothing checked out,
 // and reports whether it made the branch.
 //
 // The worktree's git directory is laid out as gitrepository-layout(5) gives it
 // and appears by one rename. git worktree add would start three more processes,
 // show other gits a half-made entry, and refuse a tree that has files already.
-func (u Unit) register(ctx context.Context, source Repo, reason string) (madeBranch bool, err error) {
+func (u Worktree) register(ctx context.Context, source Repo, reason string) (madeBranch bool, err error) {
 	r := u.Repo
 	lock, err := lockDir(ctx, r.CommonDir)
 	if err != nil {
@@ -61,17 +61,17 @@ func (u Unit) register(ctx context.Context, source Repo, reason string) (madeBra
 
 // registered also holds for an adopted submodule, whose git directory is a
 // repository of its own.
-func (u Unit) registered() bool {
+func (u Worktree) registered() bool {
 	return linkedTree(u.Admin) == u.Tree || u.Branch == "" && u.Admin == u.Repo.CommonDir && exists(u.Admin)
 }
 
 // aside is where the git directory is while it is made or deleted. It is as
 // deep as Admin, so that the same relative commondir serves in both places.
-func (u Unit) aside() string {
+func (u Worktree) aside() string {
 	return filepath.Join(u.Repo.CommonDir, "berth", filepath.Base(u.Admin))
 }
 
-func (u Unit) layOut(ctx context.Context, dir string, source Repo, reason string) error {
+func (u Worktree) layOut(ctx context.Context, dir string, source Repo, reason string) error {
 	head, setHead := u.Base, []string{"update-ref", "--no-deref", "HEAD", u.Base}
 	if u.Branch != "" {
 		head, setHead = "ref: "+branchPrefix+u.Branch, []string{"symbolic-ref", "HEAD", branchPrefix + u.Branch}
@@ -125,7 +125,7 @@ func writeFiles(dir string, files map[string]string) error {
 
 // Unregister makes git forget the worktree. It leaves the tree, the branch and
 // the anchors, and any entry that has come to name another tree.
-func (u Unit) Unregister(ctx context.Context) error {
+func (u Worktree) Unregister(ctx context.Context) error {
 	if filepath.Dir(u.Admin) != filepath.Join(u.Repo.CommonDir, "worktrees") {
 		return nil
 	}

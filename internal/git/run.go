@@ -58,10 +58,10 @@ func (r Repo) Shared() Runner {
 	return r.storing(Runner{dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir}})
 }
 
-// Git returns a runner for the unit's tree and real git directory. Once a
+// Git returns a runner for the worktree's tree and real git directory. Once a
 // sandbox has had the tree, use it only for commands that do not enter nested
 // repositories, whose configuration the sandbox controls.
-func (u Unit) Git() Runner {
+func (u Worktree) Git() Runner {
 	git := inTree(u.Admin, u.Tree)
 	git.confined.repo = &u.Repo
 	if u.stockIndex != "" {

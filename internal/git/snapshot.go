@@ -25,7 +25,7 @@ type Change struct {
 	// Open returns the raw bytes, or a link's target.
 	Open func(context.Context) (io.ReadCloser, error)
 	// Object may stand in for Open: a blob with those bytes, in the repository
-	// of the innermost unit that holds the path.
+	// of the innermost worktree that holds the path.
 	Object string
 }
 
@@ -37,25 +37,25 @@ func (c Change) is(e entry) bool {
 // Snapshot is a workspace at one checkpoint. It is all that is needed to turn
 // the work into git trees, so git never has to look at a sandbox's files.
 type Snapshot struct {
-	// Units has each unit before those inside it.
-	Units   []Unit
-	States  []State
-	Changes []Change
+	// Worktrees has each worktree before those inside it.
+	Worktrees []Worktree
+	States    []State
+	Changes   []Change
 	// Skipped lists the files and directories that were not captured.
 	Skipped []string
 }
 
-// Under returns the part of the snapshot that lies in the unit at rel, with
-// that unit as its root.
+// Under returns the part of the snapshot that lies in the worktree at rel, with
+// that worktree as its root.
 func (s Snapshot) Under(rel string) Snapshot {
 	if rel == "." {
 		return s
 	}
 	return Snapshot{
-		Units:   under(rel, s.Units, func(u *Unit) *string { return &u.Rel }),
-		States:  under(rel, s.States, func(state *State) *string { return &state.Unit }),
-		Skipped: under(rel, s.Skipped, func(name *string) *string { return name }),
-		Changes: slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }), func(c Change) bool { return c.Path == "." }),
+		Worktrees: under(rel, s.Worktrees, func(u *Worktree) *string { return &u.Rel }),
+		States:    under(rel, s.States, func(state *State) *string { return &state.Worktree }),
+		Skipped:   under(rel, s.Skipped, func(name *string) *string { return name }),
+		Changes:   slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }), func(c Change) bool { return c.Path == "." }),
 	}
 }
 
@@ -69,11 +69,11 @@ func under[T any](dir string, items []T, pathOf func(*T) *string) (kept []T) {
 	return kept
 }
 
-// Work is a unit's files at a checkpoint, as git add --all would stage them.
+// Work is a worktree's files at a checkpoint, as git add --all would stage them.
 // Its paths are relative to the workspace's root.
 type Work struct {
-	Unit  Unit
-	State State
+	Worktree Worktree
+	State    State
 	// Tree has each submodule whose HEAD has moved at that commit.
 	Tree string
 	// Conflicts are the index's unmerged paths. Tree has them as they are on
@@ -85,7 +85,7 @@ type Work struct {
 	// Uncaptured are paths that git does not ignore and the checkpoint does not
 	// hold. Tree has the index's version, if there is one.
 	Uncaptured []string
-	// Foreign are submodules that have files but are no unit: they were
+	// Foreign are submodules that have files but are no worktree: they were
 	// initialised inside the sandbox. Tree has only the index's pointer.
 	Foreign []string
 }
@@ -101,7 +101,7 @@ type WorkOptions struct {
 	some bool
 }
 
-// Work builds the tree of each unit, in the order of Units. It adds objects to
+// Work builds the tree of each worktree, in the order of Worktrees. It adds objects to
 // their stores and changes nothing else.
 func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error) {
 	stages, err := s.stage(ctx, options)
@@ -111,7 +111,7 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 	works := make([]Work, len(stages))
 	for i, st := range stages {
 		works[i] = st.Work
-		if works[i].Tree, err = st.Unit.Repo.editTree(ctx, st.Tree, st.edits); err != nil {
+		if works[i].Tree, err = st.Worktree.Repo.editTree(ctx, st.Tree, st.edits); err != nil {
 			return nil, err
 		}
 	}
@@ -119,14 +119,14 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 }
 
 func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, error) {
-	stages := make([]stage, len(s.Units))
+	stages := make([]stage, len(s.Worktrees))
 	byRel := map[string]*stage{}
-	for i, u := range s.Units {
-		j := slices.IndexFunc(s.States, func(state State) bool { return state.Unit == u.Rel })
+	for i, u := range s.Worktrees {
+		j := slices.IndexFunc(s.States, func(state State) bool { return state.Worktree == u.Rel })
 		if j < 0 {
 			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(u.Rel))
 		}
-		stages[i] = stage{Work: Work{Unit: u, State: s.States[j]}, options: options,
+		stages[i] = stage{Work: Work{Worktree: u, State: s.States[j]}, options: options,
 			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
 		byRel[u.Rel] = &stages[i]
 		if parent, name := owning(byRel, u.Rel); parent != nil {
@@ -176,12 +176,12 @@ func (s Snapshot) uncommitted(ctx context.Context, options WorkOptions) ([]strin
 	}
 	var paths []string
 	for _, st := range stages {
-		staged, err := st.Unit.changedSince(ctx, st.State.Commit, st.Tree)
+		staged, err := st.Worktree.changedSince(ctx, st.State.Commit, st.Tree)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range slices.AppendSeq(append(staged, st.unhashed...), maps.Keys(st.edits)) {
-			paths = append(paths, path.Join(st.Unit.Rel, name))
+			paths = append(paths, path.Join(st.Worktree.Rel, name))
 		}
 		paths = slices.Concat(paths, st.Conflicts, st.Hidden)
 	}
@@ -189,11 +189,11 @@ func (s Snapshot) uncommitted(ctx context.Context, options WorkOptions) ([]strin
 	return slices.Compact(paths), nil
 }
 
-// owning finds the innermost unit above a path, and the path's name in it.
+// owning finds the innermost worktree above a path, and the path's name in it.
 func owning[T any](byRel map[string]*T, name string) (*T, string) {
 	for dir := range parents(name) {
-		if unit := byRel[dir]; unit != nil {
-			return unit, name[len(dir)+1:]
+		if worktree := byRel[dir]; worktree != nil {
+			return worktree, name[len(dir)+1:]
 		}
 	}
 	if name == "." {

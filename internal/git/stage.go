@@ -16,14 +16,14 @@ import (
 // list all of it.
 const mostLookups = 200
 
-// stage works out for one unit what git add --all would do, at a cost that
-// follows the changes. Its paths are relative to the unit.
+// stage works out for one worktree what git add --all would do, at a cost that
+// follows the changes. Its paths are relative to the worktree.
 type stage struct {
 	Work
 	options WorkOptions
 	changes map[string]Change
 	skipped map[string]bool
-	// inner maps the submodules that are units to their HEADs, or to "" while
+	// inner maps the submodules that are worktrees to their HEADs, or to "" while
 	// one is where it started. Such a one has merely not followed its pointer,
 	// and must not take back what a merge from the target brought.
 	inner map[string]string
@@ -43,7 +43,7 @@ type stage struct {
 }
 
 func (s *stage) build(ctx context.Context) (err error) {
-	u := s.Unit
+	u := s.Worktree
 	s.Tree = u.Repo.orEmpty(s.State.Index)
 	if err := s.load(ctx); err != nil || len(s.index)+len(s.untouched)+len(s.changes)+len(s.skipped) == 0 {
 		return err
@@ -85,9 +85,9 @@ func (s *stage) build(ctx context.Context) (err error) {
 	return err
 }
 
-// configDir is a git directory with the unit's configuration, also after the
+// configDir is a git directory with the worktree's configuration, also after the
 // worktree has been removed.
-func (u Unit) configDir() string {
+func (u Worktree) configDir() string {
 	if exists(u.Admin) {
 		return u.Admin
 	}
@@ -96,15 +96,18 @@ func (u Unit) configDir() string {
 
 // load reads the entries that the changes can concern.
 func (s *stage) load(ctx context.Context) error {
-	r := s.Unit.Repo
+	r := s.Worktree.Repo
 	var (
 		group        errgroup.Group
 		absent, seen []string
 	)
-	group.Go(func() (err error) { seen, err = s.Unit.changedSince(ctx, s.Unit.Base, s.Tree); return })
+	group.Go(func() (err error) { seen, err = s.Worktree.changedSince(ctx, s.Worktree.Base, s.Tree); return })
 	group.Go(func() (err error) { s.flags, err = r.readIndexFlags(ctx, s.State); return })
-	if s.sparse = s.Unit.Absent != ""; s.sparse {
-		group.Go(func() (err error) { absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Unit.Absent); return })
+	if s.sparse = s.Worktree.Absent != ""; s.sparse {
+		group.Go(func() (err error) {
+			absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Worktree.Absent)
+			return
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -126,9 +129,9 @@ func (s *stage) load(ctx context.Context) error {
 		group.Go(func() (err error) { above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...); return })
 	}
 	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree, seen...); return })
-	unstaged := s.Tree == s.Unit.BaseTree
+	unstaged := s.Tree == s.Worktree.BaseTree
 	if !unstaged {
-		group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Unit.Base, seen...); return })
+		group.Go(func() (err error) { s.untouched, err = r.listTree(ctx, s.Worktree.Base, seen...); return })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -222,7 +225,7 @@ func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 	var modules Config
 	if blob, ok := s.index[".gitmodules"]; ok {
 		var err error
-		if modules, err = s.Unit.Repo.Shared().config(ctx, "--no-includes", "--blob", blob.object); Exited(err, 128) {
+		if modules, err = s.Worktree.Repo.Shared().config(ctx, "--no-includes", "--blob", blob.object); Exited(err, 128) {
 			modules = nil // git could not follow it either
 		} else if err != nil {
 			return err
@@ -252,9 +255,9 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 	}
 	maps.Copy(entries, s.edits)
 	var group errgroup.Group
-	group.Go(func() error { return s.Unit.Repo.setEntries(ctx, s.side.git, entries) })
+	group.Go(func() error { return s.Worktree.Repo.setEntries(ctx, s.side.git, entries) })
 	group.Go(func() error { return s.side.materialise(ctx, content) })
-	git, err := s.Unit.Repo.confineFilters(ctx, s.side.git)
+	git, err := s.Worktree.Repo.confineFilters(ctx, s.side.git)
 	if err := cmp.Or(group.Wait(), err); err != nil {
 		return err
 	}

@@ -26,30 +26,30 @@ var ErrUnfit = errors.New("the tree was checked out under other settings, attrib
 // Stock checks out a tree and its submodules as [Repo.AddWorktree] would, but
 // leaves no trace in any repository. If the tree was stocked before, only what
 // differs is written. Missing says which files have been deleted since; no other
-// may have been touched. The units are good for reading the tree and its index,
+// may have been touched. The worktrees are good for reading the tree and its index,
 // and no more.
 //
 // An AddWorktree with the same Path and Stock takes the files as they are.
-func (r Repo) Stock(ctx context.Context, w Worktree, missing func(name string) bool) ([]Unit, error) {
+func (r Repo) Stock(ctx context.Context, w WorktreeSpec, missing func(name string) bool) ([]Worktree, error) {
 	b := builder{unlisted: true, missing: missing}
 	return b.result(w, b.add(ctx, r, w))
 }
 
 // result also fails if the stock has a submodule that is not wanted any more.
-func (b *builder) result(w Worktree, err error) ([]Unit, error) {
+func (b *builder) result(w WorktreeSpec, err error) ([]Worktree, error) {
 	if err != nil || w.Stock == "" {
-		return b.units, err
+		return b.worktrees, err
 	}
 	entries, err := os.ReadDir(w.Stock)
 	for _, entry := range entries {
-		if !slices.ContainsFunc(b.units, func(u Unit) bool { return digest(u.Rel) == entry.Name() }) {
+		if !slices.ContainsFunc(b.worktrees, func(u Worktree) bool { return digest(u.Rel) == entry.Name() }) {
 			return nil, ErrUnfit
 		}
 	}
-	return b.units, err
+	return b.worktrees, err
 }
 
-// stocked is what is known of the files of one unit, beside a copy of its index.
+// stocked is what is known of the files of one worktree, beside a copy of its index.
 type stocked struct {
 	dir string
 
@@ -71,7 +71,7 @@ type stocked struct {
 }
 
 // stock returns a zero value, which keeps nothing, when w has no Stock.
-func (w Worktree) stock() (s stocked, err error) {
+func (w WorktreeSpec) stock() (s stocked, err error) {
 	if w.Stock == "" {
 		return s, nil
 	}
@@ -100,8 +100,8 @@ func (s stocked) save() error {
 	return os.WriteFile(filepath.Join(s.dir, "about.json"), data, 0o600)
 }
 
-// checkOut gives a unit its files and index, and returns its submodules.
-func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocked) (submodules [][2][]byte, err error) {
+// checkOut gives a worktree its files and index, and returns its submodules.
+func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s stocked) (submodules [][2][]byte, err error) {
 	settings := u.settings(ctx, config)
 	if s.known() {
 		if s.Settings != settings || s.Moving {
@@ -156,9 +156,9 @@ func (b *builder) checkOut(ctx context.Context, u *Unit, config Config, s stocke
 	return next.Submodules, errors.Join(err, next.save())
 }
 
-// replace writes again the unit's files that are missing, by their paths in the
-// workspace. Unlike [Unit.fill] it looks at no other.
-func (u Unit) replace(ctx context.Context, config Config, missing func(name string) bool) error {
+// replace writes again the worktree's files that are missing, by their paths in the
+// workspace. Unlike [Worktree.fill] it looks at no other.
+func (u Worktree) replace(ctx context.Context, config Config, missing func(name string) bool) error {
 	if missing == nil {
 		return nil
 	}
@@ -237,7 +237,7 @@ func attributesOf(entries map[string]entry) string {
 }
 
 // settings identifies what a checkout depends on outside its commit.
-func (u Unit) settings(ctx context.Context, config Config) string {
+func (u Worktree) settings(ctx context.Context, config Config) string {
 	env := caller.Env(ctx)
 	facts := []string{u.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE")}
 	const core = "autocrlf eol symlinks filemode ignorecase precomposeunicode ignorestat sparsecheckout sparsecheckoutcone"
@@ -266,7 +266,7 @@ func (u Unit) settings(ctx context.Context, config Config) string {
 	return digest(fmt.Sprintf("%q", facts))
 }
 
-func (u Unit) indexFile() string {
+func (u Worktree) indexFile() string {
 	if u.stockIndex != "" {
 		return u.stockIndex
 	}

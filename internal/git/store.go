@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// A unit's store is a directory of berth's own, which outlives the unit's tree:
+// A worktree's store is a directory of berth's own, which outlives the worktree's tree:
 //
 //	objects/   git objects that were made in the sandbox or by berth
 //	anchors/   a file for each object that is to be kept, with all that it reaches
@@ -23,7 +23,7 @@ import (
 // it. Whatever an anchor reaches is in the store, or in the history of a commit
 // that is pinned in the repository, so the user's git gc cannot take it.
 
-// StoreIn names the store of the unit at rel in a workspace's directory of stores.
+// StoreIn names the store of the worktree at rel in a workspace's directory of stores.
 func StoreIn(dir, rel string) string {
 	if dir == "" {
 		return ""

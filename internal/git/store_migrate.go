@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// MoveIntoStore gives a store to a unit from before there were any, whose
+// MoveIntoStore gives a store to a worktree from before there were any, whose
 // anchors are refs under u.Anchors in the repository. It copies what they hold,
-// deletes them, and returns the unit to record. It is safe to repeat at any
-// point. While the repository is missing, it returns the unit as it is.
-func (u Unit) MoveIntoStore(ctx context.Context, stores string) (Unit, error) {
+// deletes them, and returns the worktree to record. It is safe to repeat at any
+// point. While the repository is missing, it returns the worktree as it is.
+func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, error) {
 	if !exists(u.Repo.CommonDir) {
 		return u, nil
 	}

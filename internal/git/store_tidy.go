@@ -73,7 +73,7 @@ func (r Repo) rewrite(ctx context.Context, c contents, packs []pack, loose []str
 // PruneStore deletes the store's objects that no anchor reaches, but for young
 // ones and what they reach. It does that once an hour at most. Nothing may be
 // between receiving objects and anchoring them.
-func (u Unit) PruneStore(ctx context.Context) error {
+func (u Worktree) PruneStore(ctx context.Context) error {
 	r := u.Repo
 	if !u.PruneDue() {
 		return nil
@@ -135,8 +135,8 @@ func (u Unit) PruneStore(ctx context.Context) error {
 	return r.finishPruning()
 }
 
-// PruneDue reports whether [Unit.PruneStore] may find anything to delete.
-func (u Unit) PruneDue() bool {
+// PruneDue reports whether [Worktree.PruneStore] may find anything to delete.
+func (u Worktree) PruneDue() bool {
 	r := u.Repo
 	if r.Store == "" || !exists(r.Store) || !exists(r.CommonDir) || young(r.pruneStamp()) {
 		return false

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// CheckObjects fails with an [*Error] if an object is missing that the unit's
+// CheckObjects fails with an [*Error] if an object is missing that the worktree's
 // saved work, branch or index needs. First it puts back pins that have been
 // deleted, and gives the repository what it lacks and the store has.
-func (u Unit) CheckObjects(ctx context.Context) error {
+func (u Worktree) CheckObjects(ctx context.Context) error {
 	r := u.Repo
 	anchors, err := u.ListAnchors(ctx)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 // SaveStray anchors a HEAD that the user has moved off the workspace's branch,
 // which no sync follows, with what they have staged on it.
-func (u Unit) SaveStray(ctx context.Context, head string) (State, error) {
+func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
 	index, err := u.stagedTree(ctx)
 	if err != nil {
 		// An index with conflicts makes no tree. Their markers are in the files.
@@ -18,11 +18,11 @@ func (u Unit) SaveStray(ctx context.Context, head string) (State, error) {
 		}
 	}
 	err = errors.Join(u.Anchor(ctx, "stray/"+head, head), u.Anchor(ctx, "stray/"+index, index))
-	return State{Unit: u.Rel, Commit: head, Index: index}, err
+	return State{Worktree: u.Rel, Commit: head, Index: index}, err
 }
 
 // stagedTree works on a copy of the index, since the index may be locked.
-func (u Unit) stagedTree(ctx context.Context) (string, error) {
+func (u Worktree) stagedTree(ctx context.Context) (string, error) {
 	content, err := os.ReadFile(u.indexFile())
 	if err != nil {
 		return "", err

@@ -16,7 +16,7 @@ func (c Comparison) Transplant(ctx context.Context, onto string) (result string,
 		return onto, nil, nil
 	}
 	// Before git 2.40, merge-tree takes its base only from the history.
-	git := c.Unit.Repo.Shared().asBerth()
+	git := c.Worktree.Repo.Shared().asBerth()
 	base, err := git.commitTree(ctx, c.From, "base")
 	if err != nil {
 		return "", nil, err
@@ -34,7 +34,7 @@ func (c Comparison) Transplant(ctx context.Context, onto string) (result string,
 		return "", nil, err
 	}
 	for _, name := range out[1:] {
-		conflicts = append(conflicts, path.Join(c.Unit.Rel, name))
+		conflicts = append(conflicts, path.Join(c.Worktree.Rel, name))
 	}
 	if err != nil && conflicts == nil {
 		conflicts = []string{"renamed directories"}

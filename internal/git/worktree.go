@@ -12,9 +12,9 @@ import (
 	"strings"
 )
 
-// Worktree describes a repository's tree in a workspace.
-type Worktree struct {
-	// Path is the real path of the tree, and Rel its Unit.Rel.
+// WorktreeSpec describes a repository's tree in a workspace.
+type WorktreeSpec struct {
+	// Path is the real path of the tree, and Rel its Worktree.Rel.
 	Path, Rel string
 	// Branch is made at Base unless it exists, in which case it is not moved.
 	Branch string
@@ -22,30 +22,30 @@ type Worktree struct {
 	Base string
 	// Reason is what git shows for the worktree's lock.
 	Reason string
-	// PrivateRoot is the directory for the units' private git directories.
+	// PrivateRoot is the directory for the worktrees' private git directories.
 	PrivateRoot string
-	// Anchors is what the units' refs are named after, ending in a slash.
+	// Anchors is what the worktrees' refs are named after, ending in a slash.
 	Anchors string
-	// Stores is the directory for the units' stores.
+	// Stores is the directory for the worktrees' stores.
 	Stores string
-	// Like, for a fork or a revival, holds the units of the tree to be made
+	// Like, for a fork or a revival, holds the worktrees of the tree to be made
 	// again. Exactly its submodules are filled, from the same repositories.
-	Like []Unit
+	Like []Worktree
 	// Stock, if set, is a directory for what it takes to use the files again:
 	// see [Repo.Stock]. No sandbox may be able to write it.
 	Stock string
 }
 
-func (w Worktree) unit(r Repo) Unit {
+func (w WorktreeSpec) worktree(r Repo) Worktree {
 	r.Store = StoreIn(w.Stores, w.Rel)
-	return Unit{
+	return Worktree{
 		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, Anchors: w.Anchors,
 		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(w.Path)),
 		Private: filepath.Join(w.PrivateRoot, digest(w.Rel)),
 	}
 }
 
-func (w Worktree) submodule(dir, commit string) Worktree {
+func (w WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
 	w.Path, w.Rel = filepath.Join(w.Path, dir), path.Join(w.Rel, dir)
 	w.Branch, w.Base = "", commit
 	w.Anchors += "sub/" + digest(dir) + "/"
@@ -53,13 +53,13 @@ func (w Worktree) submodule(dir, commit string) Worktree {
 }
 
 // AddWorktree checks out a linked worktree and, from local objects, those of
-// its submodules that this checkout has initialised. It returns their units,
+// its submodules that this checkout has initialised. It returns their worktrees,
 // each before those inside it, and what the user should know about the tree.
 //
 // Repeating it finishes an attempt that was killed. When it fails it takes back
 // its registrations, its refs and a branch that it made; deleting w.Path is left
 // to the caller. No sandbox may have had the tree yet.
-func (r Repo) AddWorktree(ctx context.Context, w Worktree) (units []Unit, notes []string, err error) {
+func (r Repo) AddWorktree(ctx context.Context, w WorktreeSpec) (worktrees []Worktree, notes []string, err error) {
 	b := builder{revived: map[string]bool{}}
 	for _, u := range w.Like {
 		b.revived[u.Rel] = strings.HasPrefix(u.Anchors, w.Anchors)
@@ -67,22 +67,22 @@ func (r Repo) AddWorktree(ctx context.Context, w Worktree) (units []Unit, notes 
 	if _, err := b.result(w, b.add(ctx, r, w)); err != nil {
 		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx)))
 	}
-	return b.units, b.notes, nil
+	return b.worktrees, b.notes, nil
 }
 
 // builder remembers what an AddWorktree has made so far.
 type builder struct {
-	units      []Unit
+	worktrees  []Worktree
 	notes      []string
 	madeBranch bool
-	// revived holds the units whose stores have saved work, by Rel.
+	// revived holds the worktrees whose stores have saved work, by Rel.
 	revived map[string]bool
 	// unlisted and missing are for [Repo.Stock].
 	unlisted bool
 	missing  func(name string) bool
 }
 
-func (b *builder) note(u Unit, format string, args ...any) {
+func (b *builder) note(u Worktree, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	if u.Rel != "." {
 		text = "in " + Quote(u.Rel) + ", " + text
@@ -90,13 +90,13 @@ func (b *builder) note(u Unit, format string, args ...any) {
 	b.notes = append(b.notes, text)
 }
 
-func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
+func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 	source, err := r.Trusted(ctx)
 	if err != nil {
 		return err
 	}
-	u, slot := w.unit(source), len(b.units)
-	b.units = append(b.units, u)
+	u, slot := w.worktree(source), len(b.worktrees)
+	b.worktrees = append(b.worktrees, u)
 	if err := u.Repo.MakeStore(); err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (b *builder) add(ctx context.Context, r Repo, w Worktree) error {
 	}
 	config := entries.Config()
 	submodules, err := b.checkOut(ctx, &u, config, stock)
-	if b.units[slot] = u; err != nil {
+	if b.worktrees[slot] = u; err != nil {
 		return err
 	}
 	// One that is ignored is carried in later.
@@ -154,14 +154,14 @@ func gitlinks(entries map[string]entry) []string {
 	return dirs
 }
 
-func (b *builder) addSubmodule(ctx context.Context, parent Unit, dir string, w Worktree) error {
+func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string, w WorktreeSpec) error {
 	// A sparse checkout may have left it out, and where names fold case a
 	// committed link may stand in its place.
 	if !isRealDir(w.Path) {
 		return nil
 	}
 	var sub Repo
-	if i := slices.IndexFunc(w.Like, func(u Unit) bool { return u.Rel == w.Rel }); i >= 0 {
+	if i := slices.IndexFunc(w.Like, func(u Worktree) bool { return u.Rel == w.Rel }); i >= 0 {
 		sub = w.Like[i].Repo.Plain()
 	} else if root := filepath.Join(parent.Repo.Root, dir); w.Like == nil && parent.Repo.Root != "" {
 		if gitDir, common, ok := checkoutAt(root); ok {
@@ -191,23 +191,23 @@ func isRealDir(dir string) bool {
 // undo spares the anchors of a tree that is made again: saved work needs them.
 func (b *builder) undo(ctx context.Context) error {
 	var errs []error
-	for _, u := range slices.Backward(b.units) {
+	for _, u := range slices.Backward(b.worktrees) {
 		errs = append(errs, u.Unregister(ctx))
 		if !b.revived[u.Rel] {
 			errs = append(errs, u.DropAnchors(ctx))
 		}
 	}
 	if b.madeBranch {
-		u := b.units[0]
+		u := b.worktrees[0]
 		_, err := u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-// checkingOut returns a runner for writing the unit's files and index, which
+// checkingOut returns a runner for writing the worktree's files and index, which
 // nobody else does until release is called.
-func (u Unit) checkingOut(ctx context.Context, config Config) (git Runner, release func(), err error) {
+func (u Worktree) checkingOut(ctx context.Context, config Config) (git Runner, release func(), err error) {
 	lock, err := lockDir(ctx, filepath.Dir(u.indexFile()))
 	if err != nil {
 		return git, nil, err
@@ -224,9 +224,9 @@ func (u Unit) checkingOut(ctx context.Context, config Config) (git Runner, relea
 	return git, lock.release, nil
 }
 
-// fill sets the files and the index to Base, and returns the unit's Absent. If
+// fill sets the files and the index to Base, and returns the worktree's Absent. If
 // the index describes the tree, only what differs is written.
-func (u Unit) fill(ctx context.Context, config Config) (absent string, err error) {
+func (u Worktree) fill(ctx context.Context, config Config) (absent string, err error) {
 	git, release, err := u.checkingOut(ctx, config)
 	if err != nil {
 		return "", err

@@ -133,18 +133,18 @@ func TestParallelCreationLeavesConfigAloneAndRunsNoHook(t *testing.T) {
 	gittest.Write(t, dir, files{".git/config.lock": ""})
 	config := gittest.Read(t, dir, ".git/config")
 	var group errgroup.Group
-	units := make([][]Unit, 6)
-	for i := range units {
+	worktrees := make([][]Worktree, 6)
+	for i := range worktrees {
 		r, w := request(t, dir, fmt.Sprint("w", i), "origin/main")
 		group.Go(func() (err error) {
 			var notes []string
-			units[i], notes, err = r.AddWorktree(ctx, w)
+			worktrees[i], notes, err = r.AddWorktree(ctx, w)
 			contains(t, strings.Join(notes, ""), ".husky/_")
 			return err
 		})
 	}
 	check(t, group.Wait())
-	for i, made := range units {
+	for i, made := range worktrees {
 		u := made[0]
 		contains(t, gittest.Git(t, dir, "worktree", "list", "--porcelain"),
 			fmt.Sprintf("worktree %s\nHEAD %s\nbranch refs/heads/berth/w%d\nlocked berth workspace w%[3]d", u.Tree, u.Base, i))
@@ -167,7 +167,7 @@ func TestRepeatingFinishesAKilledCreation(t *testing.T) {
 	t.Parallel()
 	ctx, dir := testContext(t), gittest.New(t, files{"a": "a", "b/c": "c"})
 	r, w := request(t, dir, "fix", "")
-	u := w.unit(r)
+	u := w.worktree(r)
 	long := time.Now().Add(-time.Hour)
 	gittest.Write(t, u.aside(), files{"HEAD": "half"})
 	for _, lock := range []string{"refs/heads/berth/fix.lock", "refs/berth-fix-base.lock"} {
@@ -190,11 +190,11 @@ func TestATreeCanStartBehindItsBranch(t *testing.T) {
 	r, w := request(t, dir, "fix", "")
 	tip := gittest.Commit(t, dir, "Later", files{"a": "later"})
 	gittest.Git(t, dir, "branch", w.Branch)
-	units, _, err := r.AddWorktree(ctx, w)
+	worktrees, _, err := r.AddWorktree(ctx, w)
 	check(t, err)
 	equal(t, "file", gittest.Read(t, w.Path, "a"), "base")
-	equal(t, "head", must(units[0].Head(ctx)), tip)
-	check(t, units[0].Unregister(ctx))
+	equal(t, "head", must(worktrees[0].Head(ctx)), tip)
+	check(t, worktrees[0].Unregister(ctx))
 	equal(t, "deleted at another commit", must(r.DeleteBranch(ctx, w.Branch, w.Base)), false)
 }
 
@@ -205,14 +205,14 @@ func TestSubmodulesAreFilledOfflineOrNamed(t *testing.T) {
 	s := newSpace(t, dir)
 	equal(t, "notes", s.notes, "")
 	equal(t, "the innermost file", gittest.Read(t, s.Tree, "lib/deep/d"), "deep\n")
-	equalList(t, "units", []string{s.units[0].Rel, s.units[1].Rel, s.units[2].Rel}, ".", "lib", "lib/deep")
+	equalList(t, "units", []string{s.worktrees[0].Rel, s.worktrees[1].Rel, s.worktrees[2].Rel}, ".", "lib", "lib/deep")
 	equal(t, "status", s.git("status", "--porcelain"), "")
 	equal(t, "config", gittest.Read(t, dir, ".git/modules/lib/config"), config)
 
 	gittest.Git(t, dir, "submodule", "deinit", "-q", "-f", "lib")
 	contains(t, namedSpace(t, dir, "empty").notes, "submodule lib is empty")
 	r, w := request(t, dir, "again", "")
-	w.Like = s.units
+	w.Like = s.worktrees
 	_, _, err := r.AddWorktree(testContext(t), w)
 	check(t, err)
 	equal(t, "the file of a tree made again", gittest.Read(t, w.Path, "lib/deep/d"), "deep\n")
@@ -317,9 +317,9 @@ func TestOnlyALinkedWorktreeCanBeAdopted(t *testing.T) {
 	t.Parallel()
 	ctx, dir, linked := testContext(t), gittest.New(t, nil), gittest.Dir(t)
 	gittest.Git(t, dir, "worktree", "add", "-q", "-b", "mine", linked)
-	_, err := Describe(ctx, Worktree{Path: dir})
+	_, err := Describe(ctx, WorktreeSpec{Path: dir})
 	wantFault(t, err, fault.MainWorktree)
-	w := Worktree{Path: linked, Rel: ".", Anchors: "refs/berth/x/", Stores: gittest.Dir(t)}
+	w := WorktreeSpec{Path: linked, Rel: ".", Anchors: "refs/berth/x/", Stores: gittest.Dir(t)}
 	u := must(Describe(ctx, w))[0]
 	equal(t, "the unit's checkout", u.Repo.Root, dir)
 	equal(t, "status", must(u.Inspect(ctx)), Status{Branch: "mine"})

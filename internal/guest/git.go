@@ -37,7 +37,7 @@ func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, 
 	return func(_ context.Context, place gitdir.Place) (T, error) { return gitdir.With(place, method) }
 }
 
-// gitLooks remembers the last look at each unit.
+// gitLooks remembers the last look at each worktree.
 type gitLooks struct {
 	locks lockSweeper
 	mu    sync.Mutex

@@ -42,8 +42,8 @@ type Agent interface {
 type Session interface {
 	// Begin starts a supplied agent on it.
 	Begin(ctx context.Context, child tool.Child) (Agent, error)
-	// Door offers its tools inside the sandbox.
-	Door(ctx context.Context, o *owner.Owner) (*bridge.Door, error)
+	// Bridge offers its tools inside the sandbox.
+	Bridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error)
 	// Hidden are the patterns of the paths that its rules keep from being read.
 	Hidden(o *owner.Owner) ([]string, error)
 	// Permit takes through its gate something that the agent will do by itself.

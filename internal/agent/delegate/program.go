@@ -45,11 +45,11 @@ type program struct {
 
 func (s *seat) launch(ch *child) (Agent, error) {
 	ctx, o, e := ch.life, s.owner, ch.entry
-	door, err := s.session.Door(ctx, o)
+	bridge, err := s.session.Bridge(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	s.undo = append(s.undo, func() error { door.Close(); return nil })
+	s.undo = append(s.undo, func() error { bridge.Close(); return nil })
 
 	p := &program{child: ch}
 	fromAgent, stdout := io.Pipe()
@@ -64,7 +64,7 @@ func (s *seat) launch(ch *child) (Agent, error) {
 		return nil, err
 	}
 	p.Agent = acp.Connect(input{p.process}, fromAgent, acp.Options{
-		Dir: spec.Dir, MCP: door.MCP(), MCPEnv: door.Env(), Mode: e.Mode, Model: e.Model, Effort: e.Effort,
+		Dir: spec.Dir, MCP: bridge.MCP(), MCPEnv: bridge.Env(), Mode: e.Mode, Model: e.Model, Effort: e.Effort,
 		Permit: func(ctx context.Context, a acp.Action) bool { return ch.permit(ctx, s.session, a) },
 		// The SDK would log the lines that it cannot parse, secrets and all.
 		Logger: slog.New(slog.DiscardHandler),

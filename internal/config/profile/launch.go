@@ -14,7 +14,7 @@ const (
 	// ProgramVariable holds the path of [bridge.Program] inside.
 	ProgramVariable = "BERTH_MCP"
 
-	// hookCommand does nothing where there is no door.
+	// hookCommand does nothing where there is no bridge.
 	hookCommand = `[ -z "$` + ProgramVariable + `" ] || "$` + ProgramVariable + `" ` + string(bridge.Checkpoint)
 	hookSeconds = 120
 
@@ -29,7 +29,7 @@ type Launch struct {
 	Files, Defaults map[string]string
 }
 
-// Connect tells an agent of the door whose program is given. Nothing in the tree
+// Connect tells an agent of the bridge whose program is given. Nothing in the tree
 // or in the copies of the user's settings is changed. Flags go only to the
 // agent's own program, since a wrapper would not know them.
 func Connect(name string, argv []string, program string) Launch {

@@ -7,7 +7,7 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// The names of this package's anchors in a unit's store.
+// The names of this package's anchors in a worktree's store.
 const (
 	// statesAnchor is a chain of commits, each of which holds on to the objects
 	// of some states. So there is one anchor, however many checkpoints there are.
@@ -23,15 +23,15 @@ const (
 	taggedPrefix = "tags/"
 )
 
-// anchored returns the object under one of the unit's anchors, or "".
-func (u *unit) anchored(_ context.Context, name string) (string, error) { return u.Anchored(name) }
+// anchored returns the object under one of the worktree's anchors, or "".
+func (u *worktree) anchored(_ context.Context, name string) (string, error) { return u.Anchored(name) }
 
 // anchor keeps a state's objects.
-func (u *unit) anchor(ctx context.Context, state git.State) error {
+func (u *worktree) anchor(ctx context.Context, state git.State) error {
 	return u.extendChain(ctx, true, state)
 }
 
-func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
+func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
 	earlier, err := u.anchored(ctx, statesAnchor)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (u *unit) extendChain(ctx context.Context, keepEarlier bool, states ...git.
 func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err := u.prune(ctx, keep); err != nil {
 			return err
 		}
@@ -70,18 +70,18 @@ func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	return nil
 }
 
-// Prune is [Syncer.Prune] for one unit of a workspace that is not running. Dir is
+// Prune is [Syncer.Prune] for one worktree of a workspace that is not running. Dir is
 // the syncer's, or empty once the tree has been removed.
-func Prune(ctx context.Context, of git.Unit, dir string, keep []git.State) error {
-	u := &unit{Unit: of, config: &Config{Dir: dir}}
+func Prune(ctx context.Context, of git.Worktree, dir string, keep []git.State) error {
+	u := &worktree{Worktree: of, config: &Config{Dir: dir}}
 	if dir != "" && !u.read(seedPath(of)) {
 		u.read(u.file("json"))
 	}
 	return u.prune(ctx, keep)
 }
 
-func (u *unit) prune(ctx context.Context, keep []git.State) error {
-	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Unit != u.Rel })
+func (u *worktree) prune(ctx context.Context, keep []git.State) error {
+	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Worktree != u.Rel })
 	keep = append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))
 	if err := u.extendChain(ctx, false, keep...); err != nil {
 		return err

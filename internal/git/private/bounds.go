@@ -12,7 +12,7 @@ type bounds struct {
 	largeObjects, largeBytes int64
 }
 
-func (u *unit) bounds() bounds {
+func (u *worktree) bounds() bounds {
 	if u.config.bounds != nil {
 		return *u.config.bounds
 	}
@@ -22,13 +22,13 @@ func (u *unit) bounds() bounds {
 // tooLarge is no fault of the kind limit, which would stop the commands that can
 // put it right.
 type tooLarge struct {
-	what string
-	most int64
-	unit string
+	what     string
+	most     int64
+	worktree string
 }
 
 func (e *tooLarge) Error() string {
-	return fmt.Sprintf("%s come to more than the %d %s that berth takes at once", e.what, e.most, e.unit)
+	return fmt.Sprintf("%s come to more than the %d %s that berth takes at once", e.what, e.most, e.worktree)
 }
 
 // refusal is remembered, so that each sync does not read up to the limit again.

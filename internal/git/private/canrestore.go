@@ -13,8 +13,8 @@ import (
 func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.units {
-		at := slices.IndexFunc(states, func(state git.State) bool { return state.Unit == u.Rel })
+	for _, u := range s.worktrees {
+		at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel })
 		if at < 0 || u.adopt(states[at]) == u.Inside.State {
 			continue
 		}

@@ -58,14 +58,14 @@ func TestWhatGitWouldRejectNeverReachesTheHost(t *testing.T) {
 			t.Parallel()
 			w := start(t)
 			good := w.step(commit("a", "one"))
-			objects := w.user("find .git/objects " + w.unit().Repo.Store + " -type f | sort")
+			objects := w.user("find .git/objects " + w.worktree().Repo.Store + " -type f | sort")
 			w.inside(script)
 			equal(t, w.sync(), good)
 			w.said("could not be copied out")
 			equal(t, w.quiet(), good)
 			equal(t, fault.From(w.Save(w.ctx)).Code, fault.Unsaved)
 			equal(t, w.user("git rev-parse task"), good.Commit)
-			equal(t, w.user("find .git/objects "+w.unit().Repo.Store+" -type f | sort"), objects)
+			equal(t, w.user("find .git/objects "+w.worktree().Repo.Store+" -type f | sort"), objects)
 
 			w.restore(good)
 			equal(t, w.quiet(), good)
@@ -79,7 +79,7 @@ func TestAPartialCloneRefusesDanglingLinksToo(t *testing.T) {
 	t.Parallel()
 	w := open(t, clone(t, upstream(t), "git clone -q --filter=blob:none $UP repo"), options{})
 	w.inside(`git update-ref HEAD $(git commit-tree -p HEAD -m bad $(printf '100644 blob %040d\tx\n' 1 | GIT_ALLOW_PROTOCOL=none git mktree --missing))`)
-	equal(t, w.sync().Commit, w.unit().Base)
+	equal(t, w.sync().Commit, w.worktree().Base)
 	w.said("could not be copied out")
 }
 
@@ -88,7 +88,7 @@ func TestAHeldLockOnlyDelaysTheSync(t *testing.T) {
 	w := start(t)
 	finish := w.hold("echo held > b; GIT_EDITOR='echo editing; read x #' git commit -qa")
 	theirs := w.outside(commit("a", "user") + "git rev-parse HEAD")
-	equal(t, w.sync().Commit, w.unit().Base)
+	equal(t, w.sync().Commit, w.worktree().Base)
 	w.said("git is running inside")
 	w.quiet()
 	equal(t, finish(), 1)
@@ -107,7 +107,7 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	w.quiet()
-	u := w.units[0]
+	u := w.worktrees[0]
 	tip := w.inside(commit("a", "agent") + "git rev-parse HEAD")
 	must(gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
 		return d.LockIndex(&index.Index{Format: u.format()}, u.Host.Look.IndexDigest)
@@ -131,7 +131,7 @@ func TestASyncThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 			t.Parallel()
 			w := start(t)
 			w.quiet()
-			ledger := w.units[0].file("json")
+			ledger := w.worktrees[0].file("json")
 			before := must(os.ReadFile(ledger))
 			w.outside(scripts[0])
 			state := w.step(commit("a", "agent") + "echo staged > b; git add b")
@@ -150,7 +150,7 @@ func TestALostLedgerLosesNoWork(t *testing.T) {
 	w.step(commit("a", "one"))
 	tip := w.inside(commit("a", "two") + "git rev-parse HEAD")
 	w.outside("echo user > b; git add b")
-	w.check(os.Truncate(w.units[0].file("json"), 0))
+	w.check(os.Truncate(w.worktrees[0].file("json"), 0))
 	w.reopen()
 	equal(t, w.sync().Commit, tip)
 	w.agree()
@@ -159,7 +159,7 @@ func TestALostLedgerLosesNoWork(t *testing.T) {
 
 func TestNamesAndIDsFromTheGuestAreChecked(t *testing.T) {
 	t.Parallel()
-	id, u := strings.Repeat("a", 40), &unit{}
+	id, u := strings.Repeat("a", 40), &worktree{}
 	equal(t, checkLook(gitdir.Look{Head: "refs/heads/ok", Commit: id}, "sha1"), nil)
 	for _, bad := range []string{"--all", "HEAD", id + "\n", id[1:], id[2:] + "^0", strings.Repeat("0", 40), strings.ToUpper(id)} {
 		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil || u.checkShelf(gitdir.Shelf{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {

@@ -69,19 +69,19 @@ func open(t testing.TB, repo string, o options) *workspace {
 	dir := gittest.Dir(t)
 	source := must(git.Discover(w.ctx, repo))
 	base, _ := source.Git().Line(w.ctx, "rev-parse", "-q", "--verify", "HEAD")
-	units, _, err := source.AddWorktree(w.ctx, git.Worktree{
+	worktrees, _, err := source.AddWorktree(w.ctx, git.WorktreeSpec{
 		Path: filepath.Join(dir, "tree"), Rel: ".", Branch: o.name, Base: base, Reason: "test",
 		PrivateRoot: filepath.Join(dir, "git"), Anchors: "refs/berth/" + o.name + "/0/",
 		Stores: filepath.Join(repo, "..", "stores-"+filepath.Base(repo), o.name),
 	})
 	w.check(err)
-	for _, u := range units {
+	for _, u := range worktrees {
 		must(Init(w.ctx, u))
 		if o.separate {
 			w.check(os.RemoveAll(u.Private))
 		}
 	}
-	w.config = Config{Guest: guesttest.Start(t, dir), Units: units, Env: insideEnv(), Dir: filepath.Join(dir, "sync"), SeparateFiles: o.separate}
+	w.config = Config{Guest: guesttest.Start(t, dir), Worktrees: worktrees, Env: insideEnv(), Dir: filepath.Join(dir, "sync"), SeparateFiles: o.separate}
 	w.reopen()
 	return w
 }
@@ -100,7 +100,7 @@ func (w *workspace) check(err error) {
 	}
 }
 
-func (w *workspace) unit() git.Unit { return w.config.Units[0] }
+func (w *workspace) worktree() git.Worktree { return w.config.Worktrees[0] }
 
 func shell(t testing.TB, dir string, env []string, script string) string {
 	t.Helper()
@@ -117,13 +117,13 @@ func shell(t testing.TB, dir string, env []string, script string) string {
 // inside points each .git at its private directory for the length of a script.
 func (w *workspace) inside(script string) string {
 	w.t.Helper()
-	defer w.link(func(u git.Unit) string { return u.Admin })
-	w.link(func(u git.Unit) string { return u.Private })
-	return shell(w.t, w.unit().Tree, append(insideEnv(), "P="+w.unit().Private), script)
+	defer w.link(func(u git.Worktree) string { return u.Admin })
+	w.link(func(u git.Worktree) string { return u.Private })
+	return shell(w.t, w.worktree().Tree, append(insideEnv(), "P="+w.worktree().Private), script)
 }
 
-func (w *workspace) link(to func(git.Unit) string) {
-	for _, u := range w.config.Units {
+func (w *workspace) link(to func(git.Worktree) string) {
+	for _, u := range w.config.Worktrees {
 		w.check(os.WriteFile(filepath.Join(u.Tree, ".git"), []byte("gitdir: "+to(u)+"\n"), 0o644))
 	}
 }
@@ -131,8 +131,8 @@ func (w *workspace) link(to func(git.Unit) string) {
 // outside is the user's editor in the tree.
 func (w *workspace) outside(script string) string {
 	w.t.Helper()
-	w.link(func(u git.Unit) string { return u.Admin })
-	return shell(w.t, w.unit().Tree, append(caller.Env(w.ctx), "A="+w.unit().Admin), script)
+	w.link(func(u git.Worktree) string { return u.Admin })
+	return shell(w.t, w.worktree().Tree, append(caller.Env(w.ctx), "A="+w.worktree().Admin), script)
 }
 
 // user is the user in their own checkout.
@@ -184,7 +184,7 @@ const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=
 // agree checks that git sees the same on both sides.
 func (w *workspace) agree() {
 	w.t.Helper()
-	for _, u := range w.config.Units {
+	for _, u := range w.config.Worktrees {
 		script := "cd '" + u.Rel + "'; " + summary
 		equal(w.t, w.inside(script), w.outside(script))
 	}
@@ -199,7 +199,7 @@ func (w *workspace) collect() {
 // remove takes the tree away as a removal does, and leaves the anchors.
 func (w *workspace) remove() {
 	w.t.Helper()
-	for _, u := range w.config.Units {
+	for _, u := range w.config.Worktrees {
 		w.check(os.RemoveAll(u.Admin))
 		w.check(os.RemoveAll(u.Private))
 	}

@@ -14,9 +14,9 @@ import (
 // That command saves the index if it can lock it, and then runs the hooks for
 // post-index-change. So while the tree has such a hook that the user's checkout
 // does not, berth leaves a lock of its own, which its next look clears.
-func (u *unit) holdIndex(ctx context.Context) {
+func (u *worktree) holdIndex(ctx context.Context) {
 	if u.AsRepo().RulesStamp(ctx) != u.Sources.Stamp || u.Sources.Stamp == "" {
-		if _, now, err := readSettings(ctx, u.Unit); err == nil { // or else what was known stands
+		if _, now, err := readSettings(ctx, u.Worktree); err == nil { // or else what was known stands
 			u.Sources.Stamp, u.Sources.IndexHooks = now.Stamp, now.IndexHooks
 		}
 	}
@@ -27,7 +27,7 @@ func (u *unit) holdIndex(ctx context.Context) {
 	}
 	hook := u.Sources.IndexHooks[at]
 	// This fails only while the user's git has the lock.
-	if onHost(u.Unit, (*gitdir.Dir).HoldIndex) == nil && hook != u.HeldFor {
+	if onHost(u.Worktree, (*gitdir.Dir).HoldIndex) == nil && hook != u.HeldFor {
 		u.HeldFor = hook
 		caller.Note(ctx, "%s is not as in your checkout, and your own git status in the tree would run it; until it is, "+
 			"berth holds index.lock there, so stage and commit inside the workspace", git.Quote(filepath.Join(u.Rel, hook)))

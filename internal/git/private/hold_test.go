@@ -28,7 +28,7 @@ func TestTheUsersStatusRunsNoHookThatTheSandboxWrote(t *testing.T) {
 		w.restore(first)
 		w.outside(status)
 
-		gittest.Write(t, w.repo, map[string]string{hook: gittest.Read(t, w.unit().Tree, hook)})
+		gittest.Write(t, w.repo, map[string]string{hook: gittest.Read(t, w.worktree().Tree, hook)})
 		w.quiet()
 		w.outside("git add b")
 	}

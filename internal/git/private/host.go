@@ -25,16 +25,16 @@ func offline() []string {
 
 // hostGit runs git on the repository's objects and refs. Its work tree is never
 // the sandbox's, so no file there can make it run a filter.
-func hostGit(u git.Unit) git.Runner { return u.Repo.Shared().WithEnv(offline()...) }
+func hostGit(u git.Worktree) git.Runner { return u.Repo.Shared().WithEnv(offline()...) }
 
-func (u *unit) git() git.Runner { return hostGit(u.Unit) }
+func (u *worktree) git() git.Runner { return hostGit(u.Worktree) }
 
 // worktreeGit also sees the worktree's own HEAD.
-func (u *unit) worktreeGit() git.Runner {
+func (u *worktree) worktreeGit() git.Runner {
 	return u.Repo.Plain().Shared().Offline().WithEnv("GIT_DIR=" + u.Admin)
 }
 
-func (u *unit) lookAtHost(ctx context.Context) (gitdir.Look, error) {
+func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
 	look, err := u.hostLook.Look(u.hostPlace(), last)
 	switch {
@@ -66,7 +66,7 @@ func (u *unit) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 }
 
 // readHost brings u.Host up to date, and anchors it.
-func (u *unit) readHost(ctx context.Context) error {
+func (u *worktree) readHost(ctx context.Context) error {
 	look, err := u.lookAtHost(ctx)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (u *unit) readHost(ctx context.Context) error {
 
 // awaitHost reads the host's side again once an index.lock that has only just
 // appeared is gone: editors take it for a moment all the time.
-func (u *unit) awaitHost(ctx context.Context) error {
+func (u *worktree) awaitHost(ctx context.Context) error {
 	for u.Host.Look.Locked {
 		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil && time.Since(lock.ModTime()).Abs() > time.Second {
 			break
@@ -115,7 +115,7 @@ func (u *unit) awaitHost(ctx context.Context) error {
 }
 
 // hostInUse says why the host's side is not berth's to move now, if it is not.
-func (u *unit) hostInUse() error {
+func (u *worktree) hostInUse() error {
 	switch look := u.Host.Look; {
 	case look.Operation != "":
 		return fault.New(fault.Busy, "git %s is under way in the tree outside the sandbox", look.Operation).
@@ -131,7 +131,7 @@ func (u *unit) hostInUse() error {
 }
 
 // moveHost gives the worktree new content, if it still has that of u.Host.
-func (u *unit) moveHost(ctx context.Context, to content) error {
+func (u *worktree) moveHost(ctx context.Context, to content) error {
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (u *unit) moveHost(ctx context.Context, to content) error {
 
 // moveHostHead names the workspace's branch outright, and detaches a
 // submodule's HEAD, so that it can never move a branch of the user's.
-func (u *unit) moveHostHead(ctx context.Context, commit string) error {
+func (u *worktree) moveHostHead(ctx context.Context, commit string) error {
 	old := u.Host.State.Commit
 	if commit == old {
 		return nil

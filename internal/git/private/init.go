@@ -31,11 +31,11 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-// Init makes a unit's private directory, unless it exists, and says what a
+// Init makes a worktree's private directory, unless it exists, and says what a
 // sandbox needs in order to use it. Call it before every provisioning. When the
 // guest does not share the host's files, do not copy the directory to it: the
 // first sync makes one there.
-func Init(ctx context.Context, u git.Unit) (provider.GitDir, error) {
+func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
 	dir, objects := describe(u)
 	if _, err := os.Lstat(u.Private); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
@@ -60,7 +60,7 @@ func Init(ctx context.Context, u git.Unit) (provider.GitDir, error) {
 // Begin is [Init] for a workspace that is being built, and is thrown away if
 // that is interrupted. It returns once the directory can be mounted. Nothing may
 // run in the sandbox before fill has succeeded.
-func Begin(u git.Unit) (dir provider.GitDir, fill func(context.Context) error, err error) {
+func Begin(u git.Worktree) (dir provider.GitDir, fill func(context.Context) error, err error) {
 	dir, objects := describe(u)
 	if err := os.RemoveAll(u.Private); err != nil {
 		return dir, nil, err
@@ -75,7 +75,7 @@ func Begin(u git.Unit) (dir provider.GitDir, fill func(context.Context) error, e
 }
 
 // describe also returns the directories of git objects that are borrowed.
-func describe(u git.Unit) (dir provider.GitDir, objects []string) {
+func describe(u git.Worktree) (dir provider.GitDir, objects []string) {
 	objects = objectDirectories(u)
 	dir = provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: slices.Clone(objects)}
 	for _, borrowed := range objects {
@@ -90,8 +90,8 @@ func describe(u git.Unit) (dir provider.GitDir, objects []string) {
 
 // build writes a copy of the host's side at draft, and returns the ledger that
 // says so.
-func build(ctx context.Context, from git.Unit, draft string, objects []string) (*ledger, error) {
-	u := &unit{Unit: from, ledger: ledger{Stored: true}}
+func build(ctx context.Context, from git.Worktree, draft string, objects []string) (*ledger, error) {
+	u := &worktree{Worktree: from, ledger: ledger{Stored: true}}
 	var (
 		group    errgroup.Group
 		config   []byte
@@ -121,7 +121,7 @@ func build(ctx context.Context, from git.Unit, draft string, objects []string) (
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	state := git.State{Unit: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra, Refs: git.NoRefs}
+	state := git.State{Worktree: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra, Refs: git.NoRefs}
 	if u.Branch != "" {
 		state.Head = u.branch()
 	}
@@ -161,7 +161,7 @@ type firstIndex struct {
 	file gitdir.IndexFile
 }
 
-func (u *unit) readFirstIndex(ctx context.Context) (firstIndex, error) {
+func (u *worktree) readFirstIndex(ctx context.Context) (firstIndex, error) {
 	return gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
@@ -185,7 +185,7 @@ func (u *unit) readFirstIndex(ctx context.Context) (firstIndex, error) {
 }
 
 // skeleton is the files that git cannot do without.
-func (u *unit) skeleton(config []byte, objects []string) map[string][]byte {
+func (u *worktree) skeleton(config []byte, objects []string) map[string][]byte {
 	var alternates []byte
 	for _, dir := range objects {
 		if strings.ContainsAny(dir, "\n") {
@@ -197,7 +197,7 @@ func (u *unit) skeleton(config []byte, objects []string) map[string][]byte {
 }
 
 // objectDirectories are the repository's own and all that it borrows from.
-func objectDirectories(u git.Unit) []string {
+func objectDirectories(u git.Worktree) []string {
 	var dirs []string
 	for queue := []string{filepath.Join(u.Repo.CommonDir, "objects")}; len(queue) > 0; queue = queue[1:] {
 		dir, err := filepath.EvalSymlinks(queue[0])
@@ -223,7 +223,7 @@ func objectDirectories(u git.Unit) []string {
 }
 
 // borrowedDirectories are all that git inside reads objects from, besides its own.
-func borrowedDirectories(u git.Unit) []string {
+func borrowedDirectories(u git.Worktree) []string {
 	return append(objectDirectories(u), u.Repo.StoreObjects())
 }
 

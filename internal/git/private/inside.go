@@ -39,7 +39,7 @@ func checkLook(look gitdir.Look, format index.Format) error {
 
 // readInside makes u.Inside the state behind a look, once the host has and
 // anchors all of its objects.
-func (u *unit) readInside(ctx context.Context, look gitdir.Look) error {
+func (u *worktree) readInside(ctx context.Context, look gitdir.Look) error {
 	if err := checkLook(look, u.format()); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (u *unit) readInside(ctx context.Context, look gitdir.Look) error {
 	return nil
 }
 
-func (u *unit) snapshotInside(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
+func (u *worktree) snapshotInside(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
 	snapshot, err := wire.GitSnapshot.Call(ctx, u.config.Guest, u.place())
 	if err == nil && snapshot.Tree == "" {
 		tree := make(limited, 0, 2*u.format().Size()+1)
@@ -141,7 +141,7 @@ func idsIn(text []byte, format index.Format) []string {
 
 // gitInside runs git on the private directory, with [gitdir.MergedIndex] for
 // its index. It never looks at the tree or the network.
-func (u *unit) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+func (u *worktree) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
 	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
 		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}, plainIndex(), args),
@@ -161,7 +161,7 @@ func (u *unit) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer,
 // moveInside gives the private directory a state, and a shelf unless that is nil.
 // Unless it is forced, it moves only what differs from u.Inside, and only if that
 // is still what is there.
-func (u *unit) moveInside(ctx context.Context, to git.State, shelf *gitdir.Shelf, forced bool, reason string) error {
+func (u *worktree) moveInside(ctx context.Context, to git.State, shelf *gitdir.Shelf, forced bool, reason string) error {
 	last := u.Inside
 	move := gitdir.Move{SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced, Reason: reason}
 	if !forced {
@@ -206,16 +206,16 @@ func (u *unit) moveInside(ctx context.Context, to git.State, shelf *gitdir.Shelf
 
 // mend rebuilds the damaged parts of the private directory from what the host
 // last had of them. It is also how a guest with files of its own gets one.
-func (u *unit) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, error) {
+func (u *worktree) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, error) {
 	failed := gitdir.Look{Damage: damage}
-	config, from, err := readSettings(ctx, u.Unit)
+	config, from, err := readSettings(ctx, u.Worktree)
 	if err != nil {
 		return failed, err
 	}
 	u.Sources = from
 	var borrowed []string
 	if !u.config.SeparateFiles {
-		borrowed = borrowedDirectories(u.Unit)
+		borrowed = borrowedDirectories(u.Worktree)
 	} else if damage&gitdir.DamagedObjects != 0 {
 		if err := u.startSending(ctx); err != nil {
 			return failed, err
@@ -259,7 +259,7 @@ func (u *unit) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, err
 
 // mendState leaves alone whichever of HEAD and the index is sound, since it may
 // be newer than what the host has.
-func (u *unit) mendState(ctx context.Context, damage gitdir.Damage) error {
+func (u *worktree) mendState(ctx context.Context, damage gitdir.Damage) error {
 	const both = gitdir.DamagedHead | gitdir.DamagedIndex
 	const reason = "berth: mended"
 	last := u.Inside.State
@@ -283,7 +283,7 @@ func (u *unit) mendState(ctx context.Context, damage gitdir.Damage) error {
 
 // awaitInside fails with busy unless git inside lets go of its locks within a
 // second. Those of a killed git go with any look.
-func (u *unit) awaitInside(ctx context.Context) error {
+func (u *worktree) awaitInside(ctx context.Context) error {
 	for deadline := time.Now().Add(time.Second); u.lockedInside; {
 		if time.Now().After(deadline) {
 			return errGitInside()

@@ -144,7 +144,7 @@ func TestCommitsInNestedSubmodulesAreKept(t *testing.T) {
 	w.check(w.Save(w.ctx))
 	w.remove()
 	w.user("git submodule foreach --recursive 'git reflog expire --expire=now --all; git gc -q --prune=now'")
-	equal(t, strings.Join(must(Unmerged(w.ctx, w.config.Units[2], "")), " "), "HEAD main")
+	equal(t, strings.Join(must(Unmerged(w.ctx, w.config.Worktrees[2], "")), " "), "HEAD main")
 
 	again := open(t, w.repo, options{})
 	again.restore(states...)
@@ -161,7 +161,7 @@ func TestASubmoduleClonedInsideComesBackAfterARemoval(t *testing.T) {
 	w.check(w.Save(w.ctx))
 	w.remove()
 	w.collect()
-	equal(t, strings.Join(must(Unmerged(w.ctx, w.unit(), "")), ""), "submodules cloned inside the sandbox")
+	equal(t, strings.Join(must(Unmerged(w.ctx, w.worktree(), "")), ""), "submodules cloned inside the sandbox")
 
 	again := open(t, w.repo, options{})
 	again.restore(state)
@@ -187,7 +187,7 @@ func TestAGuestWithFilesOfItsOwnIsSentTheObjects(t *testing.T) {
 			w.restore(last)
 
 			// The place is lost, and a new one starts empty.
-			w.check(os.RemoveAll(w.unit().Private))
+			w.check(os.RemoveAll(w.worktree().Private))
 			w.reopen()
 			equal(t, w.quiet(), last)
 			equal(t, w.inside("git fsck --no-dangling; git show stash:a"), "s")
@@ -264,8 +264,8 @@ func TestInitLeavesAUsedDirectoryAlone(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	state := w.step("git config mine.key kept;" + commit("a", "agent"))
-	dir := must(Init(w.ctx, w.unit()))
-	equal(t, strings.Join(dir.Borrowed, " "), filepath.Join(w.repo, ".git", "objects")+" "+w.unit().Repo.Store)
+	dir := must(Init(w.ctx, w.worktree()))
+	equal(t, strings.Join(dir.Borrowed, " "), filepath.Join(w.repo, ".git", "objects")+" "+w.worktree().Repo.Store)
 	w.reopen()
 	equal(t, w.step("git config mine.key"), state)
 }

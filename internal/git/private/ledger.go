@@ -15,8 +15,8 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// ledger is what a unit's syncs remember. Losing it costs time and at worst a
-// needless note, never work: both sides are then compared with the unit's base.
+// ledger is what a worktree's syncs remember. Losing it costs time and at worst a
+// needless note, never work: both sides are then compared with the worktree's base.
 type ledger struct {
 	// Inside and Host are each side as it was last read in full.
 	Inside side `json:"inside"`
@@ -34,7 +34,7 @@ type ledger struct {
 	Stored bool `json:"stored,omitempty"`
 	// Said is why nothing moves, once the user has been told.
 	Said string `json:"said,omitempty"`
-	// Reowned means that the inside's index has been through [unit.reown].
+	// Reowned means that the inside's index has been through [worktree.reown].
 	Reowned bool `json:"reowned,omitempty"`
 	// HeldFor is the hook for which the host's index is locked, once the user has
 	// been told.
@@ -68,10 +68,12 @@ func (c content) in(s git.State) git.State {
 
 // seedPath is where [Init] leaves the first ledger of a new private directory,
 // which replaces that of any earlier tree.
-func seedPath(u git.Unit) string { return filepath.Join(u.Admin, gitdir.Scratch, "first-ledger.json") }
+func seedPath(u git.Worktree) string {
+	return filepath.Join(u.Admin, gitdir.Scratch, "first-ledger.json")
+}
 
-// file names something of the unit's in the syncer's directory.
-func (u *unit) file(suffix string) string {
+// file names something of the worktree's in the syncer's directory.
+func (u *worktree) file(suffix string) string {
 	return filepath.Join(u.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(u.Rel)), suffix))
 }
 
@@ -91,11 +93,11 @@ func (l *ledger) write(path string) error {
 
 func (l *ledger) read(path string) bool {
 	data, err := os.ReadFile(path)
-	return err == nil && json.Unmarshal(data, l) == nil && l.Inside.State.Unit != ""
+	return err == nil && json.Unmarshal(data, l) == nil && l.Inside.State.Worktree != ""
 }
 
 // save writes the ledger if it has changed.
-func (u *unit) save() error {
+func (u *worktree) save() error {
 	data, err := json.Marshal(&u.ledger)
 	if err != nil || bytes.Equal(data, u.written) {
 		return err
@@ -106,12 +108,12 @@ func (u *unit) save() error {
 	return err
 }
 
-func (u *unit) load(ctx context.Context) error {
-	if u.read(seedPath(u.Unit)) {
+func (u *worktree) load(ctx context.Context) error {
+	if u.read(seedPath(u.Worktree)) {
 		if err := u.save(); err != nil {
 			return err
 		}
-		if err := os.Remove(seedPath(u.Unit)); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(seedPath(u.Worktree)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
@@ -129,8 +131,8 @@ func (u *unit) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base := git.State{Unit: u.Rel, Head: u.branch(), Commit: u.Base, Index: tree}
+	base := git.State{Worktree: u.Rel, Head: u.branch(), Commit: u.Base, Index: tree}
 	u.ledger = ledger{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
-	_, u.Sources, err = readSettings(ctx, u.Unit)
+	_, u.Sources, err = readSettings(ctx, u.Worktree)
 	return err
 }

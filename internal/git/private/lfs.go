@@ -29,10 +29,10 @@ func largeFile(id string) (string, bool) {
 
 // storedLargeFiles is the store's own storage directory for Git LFS. Git LFS
 // inside finds it beside the objects that it borrows.
-func (u *unit) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
+func (u *worktree) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
 
 // receiveLargeFiles copies out the Git LFS objects that were added inside.
-func (u *unit) receiveLargeFiles(ctx context.Context) error {
+func (u *worktree) receiveLargeFiles(ctx context.Context) error {
 	const what = "the new Git LFS objects"
 	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.place())
 	if err != nil {
@@ -73,7 +73,7 @@ func (u *unit) receiveLargeFiles(ctx context.Context) error {
 }
 
 // receiveLargeFile drops an object whose content does not match its name.
-func (u *unit) receiveLargeFile(ctx context.Context, name string, size int64) error {
+func (u *worktree) receiveLargeFile(ctx context.Context, name string, size int64) error {
 	_, content, err := u.config.Guest.Files(u.Private).Open(ctx, "lfs/"+name, 0)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (u *unit) receiveLargeFile(ctx context.Context, name string, size int64) er
 // publishLargeFiles gives the repository's Git LFS the store's objects, also
 // those that git lfs prune has taken from it. It uploads only what a pushed
 // commit points to.
-func (u *unit) publishLargeFiles() error {
+func (u *worktree) publishLargeFiles() error {
 	names, err := fs.Glob(os.DirFS(u.storedLargeFiles()), "objects/*/*/*")
 	if err != nil {
 		return err

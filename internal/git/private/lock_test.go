@@ -19,8 +19,8 @@ func (w *workspace) hold(script string) (finish func() (exitCode int)) {
 	ended := make(chan int, 1)
 	go func() {
 		result, _ := wire.Run(w.ctx, w.config.Guest, wire.Command{
-			Argv: []string{"sh", "-ec", script}, Dir: w.unit().Tree, Stdin: stdin, Stdout: stdout,
-			Env: append(insideEnv(), "GIT_DIR="+w.unit().Private, "GIT_WORK_TREE="+w.unit().Tree),
+			Argv: []string{"sh", "-ec", script}, Dir: w.worktree().Tree, Stdin: stdin, Stdout: stdout,
+			Env: append(insideEnv(), "GIT_DIR="+w.worktree().Private, "GIT_WORK_TREE="+w.worktree().Tree),
 		})
 		_ = stdout.Close()
 		ended <- result.ExitCode

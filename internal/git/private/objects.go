@@ -40,7 +40,7 @@ func lines(prefix string, ids []string) string {
 }
 
 // types returns the type of each object that the host has.
-func (u *unit) types(ctx context.Context, ids []string) (map[string]string, error) {
+func (u *worktree) types(ctx context.Context, ids []string) (map[string]string, error) {
 	out, err := u.git().WithStdin(strings.NewReader(lines("", ids))).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	types := map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
@@ -51,19 +51,19 @@ func (u *unit) types(ctx context.Context, ids []string) (map[string]string, erro
 	return types, err
 }
 
-func (u *unit) store(ctx context.Context, kind string, data []byte) (string, error) {
+func (u *worktree) store(ctx context.Context, kind string, data []byte) (string, error) {
 	return u.git().WithStdin(bytes.NewReader(data)).Line(ctx, "hash-object", "-w", "-t", kind, "--stdin")
 }
 
 // commit makes a commit of berth's own, whoever the user is.
-func (u *unit) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+func (u *worktree) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	who := fmt.Sprintf("berth <berth@localhost> %d +0000", time.Now().Unix())
 	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", tree, lines("parent ", set(parents...)), who, who, message))
 }
 
 // tree makes a tree that holds other trees and blobs, each under its own id,
 // and a file if it is given a name for one.
-func (u *unit) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
+func (u *worktree) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
 	var list bytes.Buffer
 	for _, id := range set(trees...) {
 		fmt.Fprintf(&list, "040000 tree %s\t%s\n", id, id)
@@ -81,7 +81,7 @@ func (u *unit) tree(ctx context.Context, trees, blobs []string, name string, fil
 	return u.git().WithStdin(&list).Line(ctx, "mktree")
 }
 
-func (u *unit) readFile(ctx context.Context, tree, name string) ([]byte, error) {
+func (u *worktree) readFile(ctx context.Context, tree, name string) ([]byte, error) {
 	var out bytes.Buffer
 	err := u.git().Stream(ctx, &out, "cat-file", "blob", tree+":"+name)
 	return out.Bytes(), err
@@ -89,14 +89,14 @@ func (u *unit) readFile(ctx context.Context, tree, name string) ([]byte, error) 
 
 // storeExtra makes a State's IndexExtra: a tree, so that it keeps the versions
 // in conflict alive.
-func (u *unit) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
+func (u *worktree) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
 	if len(extra) == 0 {
 		return "", nil
 	}
 	return u.tree(ctx, nil, extra.Blobs(), index.ExtraFile, extra.Encode())
 }
 
-func (u *unit) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
+func (u *worktree) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
 	if len(archive) == 0 {
 		return "", nil
 	}
@@ -108,7 +108,7 @@ func (u *unit) storeProgress(ctx context.Context, archive []byte, commits []stri
 }
 
 // storeIndex turns an index of the host's into objects.
-func (u *unit) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
+func (u *worktree) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
 	tree, err = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
 	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
@@ -122,7 +122,7 @@ func (u *unit) storeIndex(ctx context.Context, ix *index.Index) (tree, extra str
 }
 
 // publish gives the repository what the worktree needs in order to have content.
-func (u *unit) publish(ctx context.Context, c content) error {
+func (u *worktree) publish(ctx context.Context, c content) error {
 	host := u.Host.State
 	objects := []string{c.Commit, c.Index}
 	if c.Extra != "" && c.Extra != host.IndexExtra {
@@ -144,7 +144,7 @@ func (u *unit) publish(ctx context.Context, c content) error {
 
 // loadIndex turns objects into an index. Every path in it has passed git's own
 // checks, wherever the objects came from.
-func (u *unit) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
+func (u *worktree) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
 	scratch := u.file("index")
 	if err := errors.Join(os.RemoveAll(scratch), os.RemoveAll(scratch+".lock")); err != nil {
 		return nil, err

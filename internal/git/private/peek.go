@@ -13,8 +13,8 @@ import (
 func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	states := make([]git.State, len(s.units))
-	for i, u := range s.units {
+	states := make([]git.State, len(s.worktrees))
+	for i, u := range s.worktrees {
 		states[i] = u.Inside.State
 		// As in a sync, a host's side that cannot be followed is left out.
 		if states[i].Operation != "" || u.readHost(ctx) != nil || u.hostInUse() != nil || u.Host.State.Commit == "" {
@@ -32,7 +32,7 @@ func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 // Unsynced reports whether git may have been used inside since the last sync. It
 // goes by times alone, since the host reads nothing that a sandbox wrote there.
 func (s *Syncer) Unsynced() bool {
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		synced, err := os.Stat(u.file("json"))
 		if err != nil {
 			return true
@@ -48,7 +48,7 @@ func (s *Syncer) Unsynced() bool {
 
 // Obstacles says why the last sync could not move everything, if it could not.
 func (s *Syncer) Obstacles() (said []string) {
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if u.Said != "" {
 			said = append(said, u.Said)
 		}

@@ -23,7 +23,7 @@ import (
 // receive copies objects out of the private directory, with all that they
 // reach, and returns their types. Those that are needed must turn out to have
 // the given types; the optional ones may not exist at all.
-func (u *unit) receive(ctx context.Context, needed map[string]string, optional []string) (map[string]string, error) {
+func (u *worktree) receive(ctx context.Context, needed map[string]string, optional []string) (map[string]string, error) {
 	wanted := set(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
 	types, err := u.types(ctx, wanted)
 	if err != nil {
@@ -48,7 +48,7 @@ func (u *unit) receive(ctx context.Context, needed map[string]string, optional [
 	return types, nil
 }
 
-func (u *unit) receiveLacking(ctx context.Context, lacking []string) error {
+func (u *worktree) receiveLacking(ctx context.Context, lacking []string) error {
 	key := strings.Join(lacking, " ")
 	if key == u.refused.objects {
 		return u.refused.reason
@@ -93,7 +93,7 @@ func listObjects() []string {
 	return []string{"rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"}
 }
 
-func (u *unit) receivePack(ctx context.Context, wanted []string) error {
+func (u *worktree) receivePack(ctx context.Context, wanted []string) error {
 	have := set(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
 	revisions := lines("", wanted) + lines("^", have)
 	if u.config.SeparateFiles {
@@ -119,7 +119,7 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 	if _, err := s.sync(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		// Nothing is unread where git was not used, and the image may have no git.
 		if u.unread == nil {
 			continue
@@ -138,7 +138,7 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 func (s *Syncer) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		err := u.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
 			return u.gitInside(ctx, nil, list,
 				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
@@ -151,7 +151,7 @@ func (s *Syncer) Recover(ctx context.Context) error {
 }
 
 // packCheck says how a pack is checked: by an option of git index-pack, and
-// perhaps by [unit.checkLinks].
+// perhaps by [worktree.checkLinks].
 type packCheck struct {
 	option string
 	links  bool
@@ -159,7 +159,7 @@ type packCheck struct {
 }
 
 // takePack has the guest pack the objects that it lists, and admits them.
-func (u *unit) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
+func (u *worktree) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var refused error
@@ -181,7 +181,7 @@ func (u *unit) takePack(ctx context.Context, check packCheck, list func(io.Write
 
 // admit checks a pack off to the side, and adds it to the store only if it is
 // sound and within bounds.
-func (u *unit) admit(ctx context.Context, stream io.Reader, check packCheck) error {
+func (u *worktree) admit(ctx context.Context, stream io.Reader, check packCheck) error {
 	const what = "the new git objects"
 	bounded := &boundedReader{from: stream, most: u.bounds().packBytes, what: what}
 	pack := bufio.NewReader(bounded)
@@ -221,7 +221,7 @@ func (u *unit) admit(ctx context.Context, stream io.Reader, check packCheck) err
 
 // checkLinks demands that whatever the objects in quarantine refer to is either
 // there or promised by the remote.
-func (u *unit) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
+func (u *worktree) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
 	indexes, _ := fs.Glob(os.DirFS(quarantine), "pack/*.idx")
 	revisions := lines("^", have)
 	for _, name := range indexes {

@@ -12,7 +12,7 @@ import (
 )
 
 // reconcile gives both sides the same commit and index.
-func (u *unit) reconcile(ctx context.Context) error {
+func (u *worktree) reconcile(ctx context.Context) error {
 	if state := u.Inside.State; u.usersBranch() && !state.OnBranch() && state.Operation == "" {
 		return u.followBranch(ctx)
 	}
@@ -83,7 +83,7 @@ func (u *unit) reconcile(ctx context.Context) error {
 
 // combine decides what both sides are to have, and whether that leaves out
 // something of the host's.
-func (u *unit) combine(ctx context.Context, inside, host content) (target content, displaced bool, err error) {
+func (u *worktree) combine(ctx context.Context, inside, host content) (target content, displaced bool, err error) {
 	target = inside
 	switch {
 	case host.Commit == u.Agreed.Commit, host.Commit == inside.Commit:
@@ -115,7 +115,7 @@ func (u *unit) combine(ctx context.Context, inside, host content) (target conten
 	return target, displaced, nil
 }
 
-func (u *unit) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
+func (u *worktree) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
 	var versions [3]*index.Index
 	for i, s := range []staged{u.Agreed.staged, inside, host} {
 		if versions[i], err = u.loadIndex(ctx, s); err != nil {
@@ -129,7 +129,7 @@ func (u *unit) mergeStaged(ctx context.Context, inside, host staged) (merged sta
 
 // keep anchors content of the host's, and says where it is to be found. What was
 // staged becomes a commit on top.
-func (u *unit) keep(ctx context.Context, c content) (string, error) {
+func (u *worktree) keep(ctx context.Context, c content) (string, error) {
 	tree, err := u.Repo.TreeOf(ctx, c.Commit)
 	if err != nil {
 		return "", err

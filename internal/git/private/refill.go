@@ -14,14 +14,14 @@ import (
 func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.units {
-		if at := slices.IndexFunc(states, func(state git.State) bool { return state.Unit == u.Rel }); at >= 0 {
+	for _, u := range s.worktrees {
+		if at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel }); at >= 0 {
 			u.Inside = side{State: u.adopt(states[at])}
 		}
 		u.Mending = gitdir.DamagedWhole
 	}
 	states, err := s.flush(ctx)
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err == nil {
 			err = u.reviveModules(ctx)
 		}
@@ -35,7 +35,7 @@ func (s *Syncer) Stow(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, err := s.flush(ctx)
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err == nil {
 			err = u.saveModules(ctx)
 		}

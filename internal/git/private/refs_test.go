@@ -95,12 +95,12 @@ func TestLookingElsewhereLeavesTheUsersBranch(t *testing.T) {
 		"git switch -q --orphan fresh;" + commit("b", "root"),
 	} {
 		states = append(states, w.step(script))
-		equal(t, w.user("git rev-parse task"), w.unit().Base)
+		equal(t, w.user("git rev-parse task"), w.worktree().Base)
 	}
 	for _, state := range states {
 		w.restore(state)
 		equal(t, w.quiet(), state)
-		equal(t, w.user("git rev-parse task"), w.unit().Base)
+		equal(t, w.user("git rev-parse task"), w.worktree().Base)
 	}
 
 	// The branch itself is followed, wherever HEAD ends up.
@@ -108,7 +108,7 @@ func TestLookingElsewhereLeavesTheUsersBranch(t *testing.T) {
 	equal(t, w.user("git log -2 --format=%s task"), "mine\nunmerged")
 	w.restore(states[1])
 	w.quiet()
-	equal(t, w.user("git rev-parse task"), w.unit().Base)
+	equal(t, w.user("git rev-parse task"), w.worktree().Base)
 	w.step("git switch -q task; git commit -q --amend -m amended")
 	equal(t, w.user("git log -2 --format=%s task"), "amended\nfirst")
 	w.agree()
@@ -160,7 +160,7 @@ func TestABranchThatFollowedHeadBeforeAnUpgradeLosesNothing(t *testing.T) {
 			w.config.UsersBranches = nil
 			w.reopen()
 			w.step(c.script)
-			u := w.units[0]
+			u := w.worktrees[0]
 			u.Shelved.ID, u.Shelved.Own, u.Inside.State.Refs = "", "", ""
 			w.check(u.save())
 			w.config.UsersBranches = []string{"."}
@@ -178,9 +178,9 @@ func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
 	w := startOnUsersBranch(t)
 	w.config.UsersBranches = nil
 	w.reopen()
-	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.unit().Base
+	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.worktree().Base
 	old := gitdir.Shelf{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
-	must(w.units[0].storeShelf(w.ctx, savedShelf, old, map[string]string{base: "commit", state.Commit: "commit"}))
+	must(w.worktrees[0].storeShelf(w.ctx, savedShelf, old, map[string]string{base: "commit", state.Commit: "commit"}))
 	w.remove()
 
 	again := open(t, w.repo, options{})

@@ -10,7 +10,7 @@ import (
 
 // reown has [gitdir.Dir.Reown] done once for a private directory of root's. It
 // fails only while git is at work inside, and the next sync tries again.
-func (u *unit) reown(ctx context.Context, look gitdir.Look) {
+func (u *worktree) reown(ctx context.Context, look gitdir.Look) {
 	if u.Reowned || look.Damage != 0 || os.Geteuid() != 0 {
 		return
 	}

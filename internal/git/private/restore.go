@@ -14,7 +14,7 @@ import (
 
 // Restore sets HEAD, the index, the operation under way, the private refs and the
 // stash, inside and on the host. It never touches the tree's files. The states may come from another
-// workspace of the same repositories; a unit without one is left alone.
+// workspace of the same repositories; a worktree without one is left alone.
 //
 // It changes nothing when it fails with busy or mismatched, which means that git
 // is at work on one side. After a crash, repeat it.
@@ -24,9 +24,9 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	if _, err := s.sync(ctx); err != nil {
 		return err
 	}
-	targets := map[*unit]git.State{}
-	for _, u := range s.units {
-		at := slices.IndexFunc(states, func(state git.State) bool { return state.Unit == u.Rel })
+	targets := map[*worktree]git.State{}
+	for _, u := range s.worktrees {
+		at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel })
 		if at < 0 {
 			continue
 		}
@@ -43,7 +43,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		}
 		targets[u] = to
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if to, ok := targets[u]; ok {
 			if err := errors.Join(u.restore(ctx, to), u.save()); err != nil {
 				return err
@@ -53,8 +53,8 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	return nil
 }
 
-// adopt turns a state of any workspace into one of this unit.
-func (u *unit) adopt(state git.State) git.State {
+// adopt turns a state of any workspace into one of this worktree.
+func (u *worktree) adopt(state git.State) git.State {
 	if state.Head != "" && !state.Aside {
 		state.Head = u.branch()
 	}
@@ -73,7 +73,7 @@ type restoration struct {
 	shelf *gitdir.Shelf
 }
 
-func (u *unit) planRestore(ctx context.Context, to git.State) (restoration, error) {
+func (u *worktree) planRestore(ctx context.Context, to git.State) (restoration, error) {
 	r := restoration{state: to}
 	// Refs that could not be copied out are in no checkpoint, and so must stay.
 	needed := to.Refs != u.Inside.State.Refs || u.usersBranch() && !to.OnBranch()
@@ -88,7 +88,7 @@ func (u *unit) planRestore(ctx context.Context, to git.State) (restoration, erro
 	return r, err
 }
 
-func (u *unit) restore(ctx context.Context, to git.State) error {
+func (u *worktree) restore(ctx context.Context, to git.State) error {
 	r, err := u.planRestore(ctx, to)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (u *unit) restore(ctx context.Context, to git.State) error {
 
 // restoreBranchOnly gives the host the user's branch as it is inside, while HEAD
 // there is elsewhere.
-func (u *unit) restoreBranchOnly(ctx context.Context, r restoration) error {
+func (u *worktree) restoreBranchOnly(ctx context.Context, r restoration) error {
 	tip := u.Host.State.Commit
 	if r.shelf != nil {
 		tip = cmp.Or(r.shelf.Own, tip)
@@ -149,7 +149,7 @@ func (u *unit) restoreBranchOnly(ctx context.Context, r restoration) error {
 }
 
 // keepUnagreed keeps what was done on the host and has not gone inside yet.
-func (u *unit) keepUnagreed(ctx context.Context) error {
+func (u *worktree) keepUnagreed(ctx context.Context) error {
 	host := contentOf(u.Host.State)
 	if host == u.Agreed || host == contentOf(u.Inside.State) {
 		return nil

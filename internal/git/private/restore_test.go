@@ -45,7 +45,7 @@ func TestPruneKeepsOnlyTheGivenStates(t *testing.T) {
 	dropped := w.step("echo dropped > a; git add a")
 	present := w.step("echo present > a; git add a")
 	w.age()
-	w.check(Prune(w.ctx, w.unit(), w.config.Dir, []git.State{kept}))
+	w.check(Prune(w.ctx, w.worktree(), w.config.Dir, []git.State{kept}))
 	w.collect()
 	equal(t, w.stored("for t in "+kept.Index+" "+dropped.Index+" "+present.Index+"; do git show $t:a || echo gone; done"), "kept\ngone\npresent")
 }
@@ -61,7 +61,7 @@ func TestAForkTakesAStateUnderItsOwnBranch(t *testing.T) {
 	source.check(source.Prune(source.ctx, nil))
 	equal(t, fork.inside("git symbolic-ref HEAD; git rev-parse HEAD; git show :b"), "refs/heads/fork\n"+state.Commit+"\nstaged")
 	fork.agree()
-	equal(t, source.user("git rev-parse task"), source.unit().Base)
+	equal(t, source.user("git rev-parse task"), source.worktree().Base)
 }
 
 func TestARebaseCanBeUndoneAndTakenUpElsewhere(t *testing.T) {
@@ -124,7 +124,7 @@ func TestPrivateWorkComesBackAfterARemoval(t *testing.T) {
 	w.check(w.Save(w.ctx))
 	w.remove()
 	w.collect()
-	equal(t, strings.Join(must(Unmerged(w.ctx, w.unit(), state.Commit)), " "), "idea stash@{0} stash@{1} tags/v1")
+	equal(t, strings.Join(must(Unmerged(w.ctx, w.worktree(), state.Commit)), " "), "idea stash@{0} stash@{1} tags/v1")
 
 	again := open(t, w.repo, options{})
 	again.quiet()
@@ -134,5 +134,5 @@ func TestPrivateWorkComesBackAfterARemoval(t *testing.T) {
 		equal(t, again.inside(view), before)
 	}
 	again.step("git stash pop -q; test -e new; git stash clear; git tag -d v1; git branch -qD idea")
-	equal(t, len(must(Unmerged(w.ctx, w.unit(), ""))), 0)
+	equal(t, len(must(Unmerged(w.ctx, w.worktree(), ""))), 0)
 }

@@ -20,27 +20,27 @@ import (
 
 // seal covers the gitlinks that the user's git has written since the last time.
 // It fails only while that git is at work, and the next sync tries again.
-func (u *unit) seal() {
-	if stamp := u.Host.Look.IndexStamp; stamp != u.sealed && Seal(u.Unit) == nil {
+func (u *worktree) seal() {
+	if stamp := u.Host.Look.IndexStamp; stamp != u.sealed && Seal(u.Worktree) == nil {
 		u.sealed = stamp
 	}
 }
 
 // Sealed reports whether [Seal] has nothing to do. It changes nothing.
-func Sealed(u git.Unit) (bool, error) {
-	return gitdir.With((&unit{Unit: u}).hostPlace(), (*gitdir.Dir).Sealed)
+func Sealed(u git.Worktree) (bool, error) {
+	return gitdir.With((&worktree{Worktree: u}).hostPlace(), (*gitdir.Dir).Sealed)
 }
 
-// Seal keeps the host's git out of the unit's gitlinks. A [Syncer] does that
+// Seal keeps the host's git out of the worktree's gitlinks. A [Syncer] does that
 // itself, and none may be at work.
-func Seal(u git.Unit) error { return onHost(u, (*gitdir.Dir).Seal) }
+func Seal(u git.Worktree) error { return onHost(u, (*gitdir.Dir).Seal) }
 
 // Unseal is for a tree that goes back to the user, when no sandbox has it any
-// more. A gitlink stays sealed if its folder has a .git that is not a unit's.
-func Unseal(units []git.Unit) error {
+// more. A gitlink stays sealed if its folder has a .git that is not a worktree's.
+func Unseal(worktrees []git.Worktree) error {
 	var errs []error
-	for _, u := range units {
-		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), units) }
+	for _, u := range worktrees {
+		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), worktrees) }
 		err := onHost(u, func(d *gitdir.Dir) error {
 			d.FreeIndex()
 			return d.SealOnly(foreign)
@@ -52,7 +52,7 @@ func Unseal(units []git.Unit) error {
 	return errors.Join(errs...)
 }
 
-func foreignRepository(dir string, units []git.Unit) bool {
+func foreignRepository(dir string, worktrees []git.Worktree) bool {
 	const longest = 8 << 10
 	dotGit := filepath.Join(dir, ".git")
 	info, err := os.Lstat(dotGit)
@@ -62,16 +62,16 @@ func foreignRepository(dir string, units []git.Unit) bool {
 	if !info.Mode().IsRegular() || info.Size() > longest {
 		return true
 	}
-	content, _ := os.ReadFile(dotGit) // an unreadable one names no unit
+	content, _ := os.ReadFile(dotGit) // an unreadable one names no worktree
 	target, isLink := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), "gitdir: ")
 	if !filepath.IsAbs(target) {
 		target = dir + "/" + target
 	}
 	target, err = filepath.EvalSymlinks(target)
-	return !isLink || err != nil || !slices.ContainsFunc(units, func(u git.Unit) bool { return u.Admin == target })
+	return !isLink || err != nil || !slices.ContainsFunc(worktrees, func(u git.Worktree) bool { return u.Admin == target })
 }
 
-func onHost(u git.Unit, change func(*gitdir.Dir) error) error {
-	_, err := gitdir.With((&unit{Unit: u}).hostPlace(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
+func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
+	_, err := gitdir.With((&worktree{Worktree: u}).hostPlace(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
 	return err
 }

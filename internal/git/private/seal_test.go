@@ -23,7 +23,7 @@ func arm(dir string) string {
 // leaves each .git as it is.
 func (w *workspace) lookFromOutside() {
 	w.t.Helper()
-	shell(w.t, w.unit().Tree, gittest.Env(), "git status; git diff; git diff HEAD; test ! -e ran")
+	shell(w.t, w.worktree().Tree, gittest.Env(), "git status; git diff; git diff HEAD; test ! -e ran")
 }
 
 func withLibrary(t *testing.T) string {
@@ -63,13 +63,13 @@ func TestASubmoduleThatIsReplacedDuringACommandIsNotEntered(t *testing.T) {
 	t.Parallel()
 	w := open(t, withLibrary(t), options{})
 	equal(t, w.inside("git ls-files -v lib"), "H lib")
-	shell(t, w.unit().Tree, insideEnv(), "mv lib moved;"+trap("lib")+arm("lib"))
+	shell(t, w.worktree().Tree, insideEnv(), "mv lib moved;"+trap("lib")+arm("lib"))
 	w.lookFromOutside()
 
-	w.check(Unseal(w.config.Units))
+	w.check(Unseal(w.config.Worktrees))
 	w.lookFromOutside()
-	shell(t, w.unit().Tree, insideEnv(), "rm -rf lib; mv moved lib")
-	w.check(Unseal(w.config.Units))
+	shell(t, w.worktree().Tree, insideEnv(), "rm -rf lib; mv moved lib")
+	w.check(Unseal(w.config.Worktrees))
 	equal(t, w.outside("git ls-files -v lib"), "H lib")
 }
 
@@ -78,10 +78,10 @@ func TestASealThatTheUsersGitDroppedComesBack(t *testing.T) {
 	w := start(t)
 	state := w.step(trap("sub") + "git add sub;" + arm("sub"))
 	w.outside("git update-index --no-assume-unchanged sub; git update-index --split-index")
-	equal(t, must(Sealed(w.unit())), false)
+	equal(t, must(Sealed(w.worktree())), false)
 	w.reopen()
 	equal(t, w.quiet(), state)
-	equal(t, must(Sealed(w.unit())), true)
+	equal(t, must(Sealed(w.worktree())), true)
 	w.lookFromOutside()
 }
 
@@ -92,7 +92,7 @@ func TestARenameOverAFileOfTheSameSizeIsSeen(t *testing.T) {
 			continue // only root's workspaces were given it
 		}
 		w := start(t)
-		config := filepath.Join(w.unit().Private, "config")
+		config := filepath.Join(w.worktree().Private, "config")
 		w.check(os.WriteFile(config, append(must(os.ReadFile(config)), stored...), 0o644))
 		w.step("touch -t 200001010000 a b; git status")
 		w.step("mv b a; git add -A; git commit -qm moved")

@@ -14,7 +14,7 @@ import (
 )
 
 // startSending prepares a guest that has none of the host's files or objects.
-func (u *unit) startSending(ctx context.Context) error {
+func (u *worktree) startSending(ctx context.Context) error {
 	if err := os.RemoveAll(u.file("sent")); err != nil {
 		return err
 	}
@@ -24,12 +24,12 @@ func (u *unit) startSending(ctx context.Context) error {
 
 // lendStore tells a private directory that is older than its store about that,
 // and has the next refresh of the mirror pin what it shows.
-func (u *unit) lendStore(ctx context.Context) error {
+func (u *worktree) lendStore(ctx context.Context) error {
 	if u.Stored {
 		return nil
 	}
 	if !u.config.SeparateFiles {
-		list := u.skeleton(nil, borrowedDirectories(u.Unit))[gitdir.Alternates]
+		list := u.skeleton(nil, borrowedDirectories(u.Worktree))[gitdir.Alternates]
 		_, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list))
 		if err != nil {
 			return err
@@ -42,7 +42,7 @@ func (u *unit) lendStore(ctx context.Context) error {
 // send makes objects, and all that they reach, available inside. A guest that
 // shares the host's files borrows them already. Any other gets a pack with its
 // index, which needs no git there.
-func (u *unit) send(ctx context.Context, ids ...string) error {
+func (u *worktree) send(ctx context.Context, ids ...string) error {
 	if !u.config.SeparateFiles {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (u *unit) send(ctx context.Context, ids ...string) error {
 
 // sendPack marks the pack as kept, so that git gc inside cannot drop what the
 // host believes to be there.
-func (u *unit) sendPack(ctx context.Context, dir, name string) error {
+func (u *worktree) sendPack(ctx context.Context, dir, name string) error {
 	files, marks := u.config.Guest.Files(u.Private), []string{".keep"}
 	if u.Sources.Partial {
 		marks = append(marks, ".promisor")

@@ -120,7 +120,7 @@ func splitKey(key string) (section, subsection, name string) {
 }
 
 // readSettings returns the private directory's config file.
-func readSettings(ctx context.Context, u git.Unit) ([]byte, sources, error) {
+func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) {
 	stamp := u.AsRepo().RulesStamp(ctx)
 	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
 	if err != nil {
@@ -189,7 +189,7 @@ func hostPath(env caller.Environ, value string) string {
 }
 
 // fixedSettings come last, and so win.
-func fixedSettings(u git.Unit, env caller.Environ, from sources) []setting {
+func fixedSettings(u git.Worktree, env caller.Environ, from sources) []setting {
 	inside := func(source, copied string) string {
 		if source != "" && !filepath.IsAbs(source) {
 			return source

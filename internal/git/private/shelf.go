@@ -57,7 +57,7 @@ func shelfObjects(shelf gitdir.Shelf) []string {
 
 // shelve copies out the private refs and the stash, unless the stamp of a look
 // says that they have not changed, and makes them part of the state.
-func (u *unit) shelve(ctx context.Context, stamp string) error {
+func (u *worktree) shelve(ctx context.Context, stamp string) error {
 	if stamp == "" || stamp != u.Shelved.Stamp || u.Shelved.ID == "" {
 		shelf, err := wire.GitShelf.Call(ctx, u.config.Guest, u.place())
 		if err != nil {
@@ -73,7 +73,7 @@ func (u *unit) shelve(ctx context.Context, stamp string) error {
 	return nil
 }
 
-func (u *unit) takeShelf(ctx context.Context, shelf gitdir.Shelf) error {
+func (u *worktree) takeShelf(ctx context.Context, shelf gitdir.Shelf) error {
 	if err := u.checkShelf(shelf); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (u *unit) takeShelf(ctx context.Context, shelf gitdir.Shelf) error {
 	return nil
 }
 
-func (u *unit) checkShelf(shelf gitdir.Shelf) error {
+func (u *worktree) checkShelf(shelf gitdir.Shelf) error {
 	if shelf.Own != "" && !u.format().ValidID(shelf.Own) {
 		return errNonsense()
 	}
@@ -129,7 +129,7 @@ func soundShelf(shelf gitdir.Shelf, types map[string]string) gitdir.Shelf {
 
 // writeShelf returns a shelf's commit, or [git.NoRefs]. It anchors only the
 // objects that a commit cannot lead to.
-func (u *unit) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map[string]string) (string, error) {
+func (u *worktree) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map[string]string) (string, error) {
 	if err := u.owns(ctx); err != nil {
 		return "", err
 	}
@@ -163,8 +163,8 @@ func (u *unit) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map[str
 		tree, lines("parent ", commits), who, who, "berth: branches and stashes made inside the sandbox"))
 }
 
-// storeShelf is [unit.writeShelf] under an anchor's name.
-func (u *unit) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, types map[string]string) (string, error) {
+// storeShelf is [worktree.writeShelf] under an anchor's name.
+func (u *worktree) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, types map[string]string) (string, error) {
 	id, err := u.writeShelf(ctx, shelf, types)
 	if err != nil {
 		return "", err
@@ -181,7 +181,7 @@ func shelfCommit(refs string) string {
 }
 
 // readShelf reads the shelf behind a state's Refs.
-func (u *unit) readShelf(ctx context.Context, refs string) (gitdir.Shelf, error) {
+func (u *worktree) readShelf(ctx context.Context, refs string) (gitdir.Shelf, error) {
 	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
 	if shelfCommit(refs) == "" {
 		return shelf, nil
@@ -202,7 +202,7 @@ func (u *unit) readShelf(ctx context.Context, refs string) (gitdir.Shelf, error)
 }
 
 // loadShelf reads the first of the named shelves that exists.
-func (u *unit) loadShelf(ctx context.Context, names ...string) (gitdir.Shelf, error) {
+func (u *worktree) loadShelf(ctx context.Context, names ...string) (gitdir.Shelf, error) {
 	for _, name := range names {
 		commit, err := u.anchored(ctx, name)
 		if err != nil {
@@ -215,7 +215,7 @@ func (u *unit) loadShelf(ctx context.Context, names ...string) (gitdir.Shelf, er
 	return u.readShelf(ctx, git.NoRefs)
 }
 
-func (u *unit) unshelve(ctx context.Context, names ...string) error {
+func (u *worktree) unshelve(ctx context.Context, names ...string) error {
 	shelf, err := u.loadShelf(ctx, names...)
 	delete(shelf.Refs, "HEAD")
 	if err != nil || len(encodeShelf(shelf)) == 0 {
@@ -242,7 +242,7 @@ func (s *Syncer) Save(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err := errors.Join(u.keepUnagreed(ctx), u.saveShelf(ctx), u.saveModules(ctx)); err != nil {
 			return err
 		}
@@ -250,7 +250,7 @@ func (s *Syncer) Save(ctx context.Context) error {
 	return nil
 }
 
-func (u *unit) saveShelf(ctx context.Context) error {
+func (u *worktree) saveShelf(ctx context.Context) error {
 	anchors, err := u.ListAnchors(ctx)
 	if err != nil {
 		return err
@@ -289,7 +289,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err := errors.Join(u.unshelve(ctx, savedShelf, liveShelf), u.reviveModules(ctx)); err != nil {
 			return err
 		}
@@ -297,7 +297,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err := u.Anchor(ctx, savedShelf, ""); err != nil {
 			return err
 		}
@@ -305,11 +305,11 @@ func (s *Syncer) Revive(ctx context.Context) error {
 	return nil
 }
 
-// Unmerged names the unit's private branches, stashes and kept versions that
+// Unmerged names the worktree's private branches, stashes and kept versions that
 // hold a commit which neither the given one (if any) nor a branch or tag of the
 // user's does. It needs no guest, and works after a removal.
-func Unmerged(ctx context.Context, of git.Unit, commit string) ([]string, error) {
-	u := &unit{Unit: of}
+func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
+	u := &worktree{Worktree: of}
 	shelf, err := u.loadShelf(ctx, savedShelf, liveShelf)
 	if err != nil {
 		return nil, err

@@ -42,8 +42,8 @@ type supply struct {
 	announced bool
 }
 
-// offerSupply starts the unit's supply if it needs one.
-func (u *unit) offerSupply(ctx context.Context) error {
+// offerSupply starts the worktree's supply if it needs one.
+func (u *worktree) offerSupply(ctx context.Context) error {
 	if u.supply == nil && u.Sources.LargeFilter {
 		if err := u.publishLargeFiles(); err != nil {
 			return err

@@ -257,7 +257,7 @@ func TestNoGitRunsWhenNothingChanged(t *testing.T) {
 	env := caller.Env(w.ctx)
 	// A stamp is not trusted until the clock has moved on from it.
 	for range 200 {
-		if w.quiet(); w.units[0].Mirror.foldersStamp != "" {
+		if w.quiet(); w.worktrees[0].Mirror.foldersStamp != "" {
 			break
 		}
 		time.Sleep(25 * time.Millisecond)
@@ -265,8 +265,8 @@ func TestNoGitRunsWhenNothingChanged(t *testing.T) {
 	runs := watchGit(w)
 	w.quiet()
 	w.inside("touch -t 200101010101 a b; git status")
-	shell(t, w.unit().Tree, env, "git status")
-	shell(t, w.unit().Repo.Root, env, "git reset -q --hard") // which locks a ref, and changes none
+	shell(t, w.worktree().Tree, env, "git status")
+	shell(t, w.worktree().Repo.Root, env, "git reset -q --hard") // which locks a ref, and changes none
 	w.quiet()
 	equal(t, runs(), "")
 	w.step(commit("a", "three"))

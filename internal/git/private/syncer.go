@@ -18,9 +18,9 @@ import (
 // Config says what a [Syncer] works on.
 type Config struct {
 	Guest *wire.Client
-	// Units have each been through [Init].
-	Units []git.Unit
-	// UsersBranches names, by Rel, the units whose branch berth did not make.
+	// Worktrees have each been through [Init].
+	Worktrees []git.Worktree
+	// UsersBranches names, by Rel, the worktrees whose branch berth did not make.
 	UsersBranches []string
 	// Env is the environment that commands in the guest start from.
 	Env []string
@@ -40,13 +40,13 @@ type Config struct {
 // Syncer keeps a workspace's private git directories in step with the host.
 // It is safe for concurrent use.
 type Syncer struct {
-	config Config
-	mu     sync.Mutex
-	units  []*unit
+	config    Config
+	mu        sync.Mutex
+	worktrees []*worktree
 }
 
-type unit struct {
-	git.Unit
+type worktree struct {
+	git.Worktree
 	ledger
 	config   *Config
 	written  []byte
@@ -70,17 +70,17 @@ func Open(ctx context.Context, config Config) (*Syncer, error) {
 		return nil, err
 	}
 	s := &Syncer{config: config}
-	for _, from := range config.Units {
-		u := &unit{Unit: from, config: &s.config}
+	for _, from := range config.Worktrees {
+		u := &worktree{Worktree: from, config: &s.config}
 		if err := u.load(ctx); err != nil {
 			return nil, err
 		}
-		s.units = append(s.units, u)
+		s.worktrees = append(s.worktrees, u)
 	}
 	return s, nil
 }
 
-// Sync moves commits and staged changes both ways, and returns each unit's
+// Sync moves commits and staged changes both ways, and returns each worktree's
 // state inside. When nothing has changed it is one call to the guest, and starts
 // no git on either side.
 //
@@ -93,11 +93,11 @@ func (s *Syncer) Sync(ctx context.Context) ([]git.State, error) {
 	return s.sync(ctx)
 }
 
-// States returns each unit's state inside as it was last read.
+// States returns each worktree's state inside as it was last read.
 func (s *Syncer) States() (states []git.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		states = append(states, u.Inside.State)
 	}
 	return states
@@ -113,7 +113,7 @@ func (s *Syncer) Flush(ctx context.Context) ([]git.State, error) {
 
 func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 	states, err := s.sync(ctx)
-	for _, u := range s.units {
+	for _, u := range s.worktrees {
 		if err == nil && u.unread != nil {
 			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w", u.where(), u.unread).
 				WithHint("repair it in berth shell, or go back with berth undo")
@@ -123,12 +123,12 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 }
 
 func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
-	looks, err := look(ctx, s.config.Guest, s.units...)
+	looks, err := look(ctx, s.config.Guest, s.worktrees...)
 	if err != nil {
 		return nil, err
 	}
-	states := make([]git.State, len(s.units))
-	for i, u := range s.units {
+	states := make([]git.State, len(s.worktrees))
+	for i, u := range s.worktrees {
 		failure := u.sync(ctx, looks[i])
 		if err := u.owns(ctx); err != nil {
 			return nil, err
@@ -141,28 +141,28 @@ func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
 	return states, nil
 }
 
-func look(ctx context.Context, guest *wire.Client, units ...*unit) ([]gitdir.Look, error) {
-	if len(units) == 0 {
+func look(ctx context.Context, guest *wire.Client, worktrees ...*worktree) ([]gitdir.Look, error) {
+	if len(worktrees) == 0 {
 		return nil, nil
 	}
-	requests := make([]wire.GitRequest[gitdir.Look], len(units))
-	for i, u := range units {
+	requests := make([]wire.GitRequest[gitdir.Look], len(worktrees))
+	for i, u := range worktrees {
 		requests[i] = request(u, u.Inside.Look)
 	}
 	looks, err := wire.GitLook.Call(ctx, guest, requests)
-	if err == nil && len(looks) != len(units) {
+	if err == nil && len(looks) != len(worktrees) {
 		err = errNonsense()
 	}
 	return looks, err
 }
 
-func request[T any](u *unit, arg T) wire.GitRequest[T] {
+func request[T any](u *worktree, arg T) wire.GitRequest[T] {
 	return wire.GitRequest[T]{Place: u.place(), Arg: arg}
 }
 
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
-func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
+func (u *worktree) sync(ctx context.Context, first gitdir.Look) error {
 	defer u.holdIndex(ctx)
 	u.reown(ctx, first)
 	obstacle, err := u.attempt(ctx, first)
@@ -184,7 +184,7 @@ func (u *unit) sync(ctx context.Context, first gitdir.Look) error {
 
 // attempt goes as far as it can, and says what stopped it. It fails only for
 // what is not git's doing.
-func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
+func (u *worktree) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, shelfErr error
 	u.lockedInside = look.AnyLock
 	if look.Damage |= u.Mending; look.Damage != 0 {
@@ -241,15 +241,15 @@ func (u *unit) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	return obstacle, nil
 }
 
-func (u *unit) owns(ctx context.Context) error {
+func (u *worktree) owns(ctx context.Context) error {
 	if u.config == nil || u.config.Owns == nil { // there is no syncer yet, or no other owner
 		return nil
 	}
 	return u.config.Owns(ctx)
 }
 
-// where starts a message about a unit.
-func (u *unit) where() string {
+// where starts a message about a worktree.
+func (u *worktree) where() string {
 	if u.Rel == "." {
 		return ""
 	}
@@ -257,19 +257,19 @@ func (u *unit) where() string {
 }
 
 // branch is the full name of the workspace's branch; empty in a submodule.
-func (u *unit) branch() string {
+func (u *worktree) branch() string {
 	if u.Branch == "" {
 		return ""
 	}
 	return "refs/heads/" + u.Branch
 }
 
-func (u *unit) format() index.Format { return index.Format(u.Repo.Format) }
+func (u *worktree) format() index.Format { return index.Format(u.Repo.Format) }
 
-func (u *unit) place() gitdir.Place {
+func (u *worktree) place() gitdir.Place {
 	return gitdir.Place{Path: u.Private, Format: u.format(), Branch: u.branch()}
 }
 
-func (u *unit) hostPlace() gitdir.Place {
+func (u *worktree) hostPlace() gitdir.Place {
 	return gitdir.Place{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
 }

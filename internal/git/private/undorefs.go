@@ -9,16 +9,16 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// UndoRefs returns the Refs of a unit's present state, less the changes that a
+// UndoRefs returns the Refs of a worktree's present state, less the changes that a
 // step made between two others. It only stores objects.
 func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := slices.IndexFunc(s.units, func(u *unit) bool { return u.Rel == present.Unit })
+	at := slices.IndexFunc(s.worktrees, func(u *worktree) bool { return u.Rel == present.Worktree })
 	if at < 0 {
 		return present.Refs, nil
 	}
-	u := s.units[at]
+	u := s.worktrees[at]
 	var shelves [3]gitdir.Shelf
 	for i, state := range []git.State{present, before, after} {
 		var err error

@@ -19,12 +19,12 @@ import (
 const outsideAnchor = "outside"
 
 // usersBranch reports whether the workspace's branch is one that berth did not make.
-func (u *unit) usersBranch() bool {
+func (u *worktree) usersBranch() bool {
 	return u.config != nil && u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
 }
 
 // markOutside adds the host's commit to [outsideAnchor], if the user put it there.
-func (u *unit) markOutside(ctx context.Context) error {
+func (u *worktree) markOutside(ctx context.Context) error {
 	commit := u.Host.State.Commit
 	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
 		return nil
@@ -49,7 +49,7 @@ func (u *unit) markOutside(ctx context.Context) error {
 }
 
 // branchInside is the commit of the workspace's branch inside, or "".
-func (u *unit) branchInside() string {
+func (u *worktree) branchInside() string {
 	if u.Inside.State.OnBranch() {
 		return u.Inside.State.Commit
 	}
@@ -57,14 +57,14 @@ func (u *unit) branchInside() string {
 }
 
 // cleanAt is a commit with nothing staged.
-func (u *unit) cleanAt(ctx context.Context, commit string) (content, error) {
+func (u *worktree) cleanAt(ctx context.Context, commit string) (content, error) {
 	tree, err := u.Repo.TreeOf(ctx, commit)
 	return content{Commit: commit, staged: staged{Index: tree}}, err
 }
 
 // followBranch is all that crosses over while HEAD inside is off the user's
 // branch: a move of that branch itself, as by git commit && git switch main.
-func (u *unit) followBranch(ctx context.Context) error {
+func (u *worktree) followBranch(ctx context.Context) error {
 	tip := u.Shelved.Own
 	if u.shelfUnread || tip == "" || tip == u.Agreed.Commit {
 		return nil
@@ -92,7 +92,7 @@ func (u *unit) followBranch(ctx context.Context) error {
 
 // keepLead is for work stored when the user's branch followed HEAD, and may so
 // have got ahead of the branch inside. Those commits then count as the user's.
-func (u *unit) keepLead(ctx context.Context, own string) error {
+func (u *worktree) keepLead(ctx context.Context, own string) error {
 	if !u.usersBranch() || own == "" {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (u *unit) keepLead(ctx context.Context, own string) error {
 }
 
 // keepOverruled keeps a commit of the inside's that gives way to the user's.
-func (u *unit) keepOverruled(ctx context.Context, commit string) (string, error) {
+func (u *worktree) keepOverruled(ctx context.Context, commit string) (string, error) {
 	c, err := u.cleanAt(ctx, commit)
 	if err != nil {
 		return "", err
@@ -114,7 +114,7 @@ func (u *unit) keepOverruled(ctx context.Context, commit string) (string, error)
 
 // spareUsersCommits changes a restore that would take a commit off the user's
 // branch which the workspace did not make, so that the branch stays where it is.
-func (u *unit) spareUsersCommits(ctx context.Context, r *restoration) error {
+func (u *worktree) spareUsersCommits(ctx context.Context, r *restoration) error {
 	host, tip := contentOf(u.Host.State), r.state.Commit
 	if !u.usersBranch() || !r.state.OnBranch() && r.shelf == nil {
 		return nil
@@ -131,7 +131,7 @@ func (u *unit) spareUsersCommits(ctx context.Context, r *restoration) error {
 		return err
 	}
 	if r.state.OnBranch() || r.state.Operation != "" {
-		r.state = host.in(git.State{Unit: u.Rel, Head: u.branch(), Refs: r.state.Refs})
+		r.state = host.in(git.State{Worktree: u.Rel, Head: u.branch(), Refs: r.state.Refs})
 	} else {
 		r.shelf.Own = host.Commit
 	}
@@ -149,7 +149,7 @@ func revisionRange(from, to string) string {
 
 // dropsUsersCommits reports whether moving the host's branch to tip would take
 // off a commit that it had at the start, or was given from outside the sandbox.
-func (u *unit) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
+func (u *worktree) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
 	if err := u.markOutside(ctx); err != nil {
 		return false, err
 	}

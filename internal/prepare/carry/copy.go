@@ -25,7 +25,7 @@ import (
 // size, mode and time are equal already, and never touches one that the tree
 // tracks. It follows no link on either side, so the source may be a sandbox's
 // tree; the destination must not be in a sandbox's hands.
-func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Unit) (done given, err error) {
+func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Worktree) (done given, err error) {
 	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
 	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
@@ -66,7 +66,7 @@ func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to gi
 }
 
 // trackedNear lists at least the tracked files at, above or beneath some paths.
-func trackedNear(ctx context.Context, unit git.Unit, paths []string) ([]string, error) {
+func trackedNear(ctx context.Context, worktree git.Worktree, paths []string) ([]string, error) {
 	const mostTops = 100
 	tops := make([]string, len(paths))
 	for i, name := range paths {
@@ -75,7 +75,7 @@ func trackedNear(ctx context.Context, unit git.Unit, paths []string) ([]string, 
 	if tops = slices.Compact(slices.Sorted(slices.Values(tops))); len(tops) > mostTops {
 		tops = nil
 	}
-	return unit.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
+	return worktree.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
 }
 
 type copier struct {

@@ -20,12 +20,12 @@ import (
 
 // Job is the carrying for one workspace.
 type Job struct {
-	// Units are the trees to fill. No sandbox may have them yet.
-	Units []git.Unit
+	// Worktrees are the trees to fill. No sandbox may have them yet.
+	Worktrees []git.Worktree
 	// From are the trees of another workspace, by their Rel. Without them each
-	// unit is filled from the checkout that it was made from.
-	From []git.Unit
-	// Patterns add to the .worktreeinclude of the first unit.
+	// worktree is filled from the checkout that it was made from.
+	From []git.Worktree
+	// Patterns add to the .worktreeinclude of the first worktree.
 	Patterns []string
 	// Except are globs, from the workspace's root, of what is made another way.
 	Except []string
@@ -70,7 +70,7 @@ type Result struct {
 	Notes []string
 }
 
-// given is what the ledger has for one unit.
+// given is what the ledger has for one worktree.
 type given struct {
 	// Stamp is that of the dependencies, and is empty while their copy may be
 	// incomplete.
@@ -80,7 +80,7 @@ type given struct {
 	Bound bool     `json:"bound,omitempty"`
 }
 
-// ledger is keyed by the units' Rel.
+// ledger is keyed by the worktrees' Rel.
 type ledger map[string]given
 
 func readLedger(file string) ledger {
@@ -107,43 +107,43 @@ func Doubt(ledgerFile string) error {
 // Run brings the trees up to date with their sources.
 func Run(ctx context.Context, job Job) (result Result, err error) {
 	l := readLedger(job.Ledger)
-	for i, unit := range job.Units {
+	for i, worktree := range job.Worktrees {
 		if i > 0 {
 			job.Patterns = nil
 		}
-		plan, err := job.plan(ctx, unit)
+		plan, err := job.plan(ctx, worktree)
 		if err != nil {
 			return result, err
 		}
-		notes, err := job.fill(ctx, l, plan, unit)
+		notes, err := job.fill(ctx, l, plan, worktree)
 		if err != nil {
 			return result, err
 		}
 		within := func(names []string) (paths []string) {
 			for _, name := range names {
-				paths = append(paths, path.Join(unit.Rel, name))
+				paths = append(paths, path.Join(worktree.Rel, name))
 			}
 			return paths
 		}
 		result.Files = append(result.Files, within(plan.Files)...)
 		result.Dependencies = append(result.Dependencies, within(plan.Dependencies)...)
 		result.Editable = append(result.Editable, within(Editable(plan))...)
-		result.Bound = result.Bound || l[unit.Rel].Bound
+		result.Bound = result.Bound || l[worktree.Rel].Bound
 		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
 		if job.From == nil {
-			locks, notes := stale(plan, unit.Tree)
+			locks, notes := stale(plan, worktree.Tree)
 			result.Notes = append(result.Notes, notes...)
 			if !job.Ahead {
-				touch(unit.Tree, locks)
+				touch(worktree.Tree, locks)
 			}
 		}
 	}
 	return result, nil
 }
 
-func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
-	source := unit.Repo
-	if i := slices.IndexFunc(job.From, func(u git.Unit) bool { return u.Rel == unit.Rel }); i >= 0 {
+func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err error) {
+	source := worktree.Repo
+	if i := slices.IndexFunc(job.From, func(u git.Worktree) bool { return u.Rel == worktree.Rel }); i >= 0 {
 		source = job.From[i].AsRepo()
 	}
 	if _, err := os.Lstat(source.Root); errors.Is(err, fs.ErrNotExist) {
@@ -160,7 +160,7 @@ func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
 		return plan, err
 	}
 	madeOtherwise := func(name string) bool {
-		return slices.ContainsFunc(job.Except, func(glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path.Join(unit.Rel, name)) })
+		return slices.ContainsFunc(job.Except, func(glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path.Join(worktree.Rel, name)) })
 	}
 	plan.Files, plan.Dependencies = slices.DeleteFunc(plan.Files, madeOtherwise), slices.DeleteFunc(plan.Dependencies, madeOtherwise)
 	if job.Foreign {
@@ -172,7 +172,7 @@ func (job Job) plan(ctx context.Context, unit git.Unit) (plan Plan, err error) {
 	if job.From != nil {
 		return plan, nil // the source's ignore rules come with its checkpoint
 	}
-	plan, others, err := plan.IgnoredBy(ctx, unit.Git())
+	plan, others, err := plan.IgnoredBy(ctx, worktree.Git())
 	if len(others) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; commit the .gitignore", git.Few(others)))
 	}
@@ -190,8 +190,8 @@ func (p *Plan) leaveHostBound() {
 	})
 }
 
-func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (notes []string, err error) {
-	before, paths := l[unit.Rel], slices.Concat(plan.Files, plan.Dependencies)
+func (job Job) fill(ctx context.Context, l ledger, plan Plan, worktree git.Worktree) (notes []string, err error) {
+	before, paths := l[worktree.Rel], slices.Concat(plan.Files, plan.Dependencies)
 	slices.Sort(paths)
 	unwanted := slices.DeleteFunc(slices.Clone(before.Paths), func(name string) bool {
 		_, wanted := slices.BinarySearch(paths, name)
@@ -209,15 +209,15 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, unit git.Unit) (no
 		return notes, nil
 	}
 	caller.Status(ctx, "copying %s", git.Few(slices.Concat(plan.Files, plan.Dependencies)))
-	l[unit.Rel] = given{Paths: slices.Concat(paths, unwanted)}
+	l[worktree.Rel] = given{Paths: slices.Concat(paths, unwanted)}
 	if err := l.write(job.Ledger); err != nil {
 		return nil, err
 	}
-	copied, err := job.copyPlan(ctx, plan, unwanted, unit)
+	copied, err := job.copyPlan(ctx, plan, unwanted, worktree)
 	if err != nil {
 		return nil, err
 	}
 	notes = append(notes, copied.Notes...)
-	l[unit.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
+	l[worktree.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
 	return notes, l.write(job.Ledger)
 }

@@ -120,7 +120,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 }
 
 func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error) {
-	names, err := s.Host.Lease().Record().Units[0].Git().Fields(ctx, "ls-files", "-z")
+	names, err := s.Host.Lease().Record().Worktrees[0].Git().Fields(ctx, "ls-files", "-z")
 	return slices.DeleteFunc(names, func(name string) bool { return !beneathAny(outputs, name) }), err
 }
 

@@ -28,7 +28,7 @@ const mostRewritten = 200
 // stockDir holds what lets a workspace's tree be used again.
 func stockDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") }
 
-// GitStock is the [git.Worktree.Stock] of a tree that may be a spare's, or
+// GitStock is the [git.WorktreeSpec.Stock] of a tree that may be a spare's, or
 // become one.
 func GitStock(dir record.Dir) string { return filepath.Join(stockDir(dir), "git") }
 
@@ -131,19 +131,19 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		return done, nil, err
 	}
 	missing := func(name string) bool { return dropped || j.missing(name) }
-	units, err := j.Repo.Stock(ctx, git.Worktree{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, missing)
+	worktrees, err := j.Repo.Stock(ctx, git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, missing)
 	if err != nil {
 		return done, nil, err
 	}
 	crashpoint.Reach("spare.checked-out")
 	carried, err := carry.Run(ctx, carry.Job{
-		Units: units, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
+		Worktrees: worktrees, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
 		OnlyDependencies: true, Ahead: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
 	})
 	if err != nil {
 		return done, nil, err
 	}
-	if err := j.addOutputs(ctx, units[0]); err != nil {
+	if err := j.addOutputs(ctx, worktrees[0]); err != nil {
 		return done, nil, err
 	}
 	if j.held.Rewritten += len(j.lost); j.held.Rewritten > mostRewritten || j.wholeDirectoryLost() {
@@ -153,7 +153,7 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		}
 	}
 	err = checkpoint.Prepare(ctx, j.Blobs, checkpoint.Tree{
-		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Units: units, MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
+		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Worktrees: worktrees, MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
 	})
 	if err = errors.Join(err, j.held.write(j.dir)); err != nil {
 		return done, nil, err
@@ -187,7 +187,7 @@ func (j *job) wholeDirectoryLost() bool {
 
 // addOutputs unpacks what the set-up cache has for the recipe's keys. It runs
 // nothing, so a step that is not cached is left to the workspace.
-func (j *job) addOutputs(ctx context.Context, unit git.Unit) error {
+func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 	cache := setupcache.Cache{Dir: j.State.Join("setup"), Budget: int64(j.config.Setup.CacheBudget)}
 	var outputs []output
 	for i, step := range j.Contract.Setup {
@@ -209,7 +209,7 @@ func (j *job) addOutputs(ctx context.Context, unit git.Unit) error {
 			continue
 		}
 		// Outputs among tracked files could not be taken out again.
-		tracked, err := unit.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
+		tracked, err := worktree.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
 		if err != nil || len(tracked) > 0 {
 			return errors.Join(errUnsuitable, err)
 		}

@@ -30,9 +30,9 @@ type Details struct {
 	Dir   Dir    `json:"dir"`
 	Root  string `json:"root"`
 	Repos []Repo `json:"repos"`
-	// Units lists every worktree, each before the submodules inside it.
-	Units    []git.Unit `json:"units"`
-	Provider string     `json:"provider"`
+	// Worktrees lists every worktree, each before the submodules inside it.
+	Worktrees []git.Worktree `json:"units"`
+	Provider  string         `json:"provider"`
 	// Level is the sandbox level that was found at creation. A resume
 	// demands it again.
 	Level string   `json:"level,omitempty"`
@@ -86,7 +86,7 @@ type Prepared struct {
 type Repo struct {
 	api.Repo
 	Git git.Repo `json:"git"`
-	// Rel is the Rel of its unit.
+	// Rel is the Rel of its worktree.
 	Rel string `json:"rel"`
 	// NewBranch is true when berth made the branch, and so may delete it.
 	NewBranch bool `json:"new_branch,omitempty"`
@@ -106,8 +106,8 @@ type Repo struct {
 type Intent struct {
 	Op   string `json:"op"`
 	Step string `json:"step,omitempty"`
-	// Like holds the units that a fork or a revival is to have again.
-	Like []git.Unit `json:"like,omitempty"`
+	// Like holds the worktrees that a fork or a revival is to have again.
+	Like []git.Worktree `json:"like,omitempty"`
 	// Keep names the repositories whose directories a removal releases
 	// instead of deleting them.
 	Keep []string `json:"keep,omitempty"`

@@ -29,7 +29,7 @@ func TestFolderIsACacheOnlyByProof(t *testing.T) {
 			gittest.Write(t, root, map[string]string{
 				".gitignore": "target\nnode_modules\n.venv\nout\n", c.file: "1", "out/CACHEDIR.TAG": "no signature",
 			})
-			s := scan.New(scan.Options{Root: root, Units: []scan.Unit{{}}, Watches: watches}, nil, nil)
+			s := scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}, Watches: watches}, nil, nil)
 			defer s.Close()
 			if !scan.Find(found(t, s), c.file).HasBytes() {
 				t.Errorf("%s is skipped without %s", c.file, c.proof)
@@ -50,7 +50,7 @@ func TestBytecodeFolderIsHeldOnceItHasAnotherFile(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
 	gittest.Write(t, root, map[string]string{".gitignore": "__pycache__\n", "__pycache__/a.cpython-313.pyc": "1"})
-	s := scan.New(scan.Options{Root: root, Units: []scan.Unit{{}}, Watches: 100}, nil, nil)
+	s := scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}, Watches: 100}, nil, nil)
 	defer s.Close()
 	if scan.Find(found(t, s), "__pycache__").Skip != scan.Rebuildable {
 		t.Error("bytecode is held")
@@ -83,7 +83,7 @@ func TestNoFolderHidesAFileThatGitDoesNotIgnore(t *testing.T) {
 	for range 100 {
 		gittest.Write(t, root, rules)
 		must(t, scan.Sweep(root))
-		records := found(t, scan.New(scan.Options{Root: root, Units: []scan.Unit{{}}}, nil, nil))
+		records := found(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}}, nil, nil))
 		for name := range strings.FieldsSeq(gittest.Git(t, root, "ls-files", "--others", "--exclude-standard")) {
 			if !scan.Find(records, name).HasBytes() {
 				t.Fatalf("%s is hidden under %q", name, slices.Collect(maps.Values(rules)))

@@ -69,7 +69,7 @@ func TestEverythingLooksInsideRebuildableDirectories(t *testing.T) {
 	root := gittest.Dir(t)
 	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": ""})
 	for _, everything := range []bool{false, true} {
-		found := changes(t, scan.New(scan.Options{Root: root, Units: []scan.Unit{{}}, Everything: everything}, nil, nil))
+		found := changes(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}, Everything: everything}, nil, nil))
 		if got := scan.Find(found, "node_modules/p/index.js").HasBytes(); got != everything {
 			t.Errorf("everything = %v: found = %v", everything, got)
 		}

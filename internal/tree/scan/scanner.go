@@ -24,8 +24,8 @@ const (
 type Options struct {
 	// Root is the tree's absolute path.
 	Root string
-	// Units are the worktrees in it.
-	Units []Unit
+	// Worktrees are the worktrees in it.
+	Worktrees []Worktree
 	// MaxFileSize is the size above which a file is skipped; zero for no limit.
 	MaxFileSize int64
 	// Rebuildable are globs of the directories that a set-up step makes.
@@ -41,8 +41,8 @@ type Options struct {
 	Vacant bool
 }
 
-// Unit is a git worktree. Its own .git is invisible to a scan.
-type Unit struct {
+// Worktree is a git worktree. Its own .git is invisible to a scan.
+type Worktree struct {
 	// Path is "" for the root.
 	Path string
 	// Format is the repository's object format.
@@ -71,16 +71,16 @@ type Request struct {
 
 // Scanner follows one tree. It is safe for concurrent use.
 type Scanner struct {
-	mu      sync.Mutex
-	options Options
-	units   map[string]Unit
-	base    []Record
-	tracked map[string]bool
-	hold    []string
-	root    *node
-	size    int
-	buffer  []byte
-	staging string
+	mu        sync.Mutex
+	options   Options
+	worktrees map[string]Worktree
+	base      []Record
+	tracked   map[string]bool
+	hold      []string
+	root      *node
+	size      int
+	buffer    []byte
+	staging   string
 
 	watcher *watcher
 	idle    *time.Timer
@@ -139,11 +139,11 @@ type scope struct {
 func New(options Options, base, since []Record) *Scanner {
 	s := &Scanner{
 		options: options, base: base, root: &node{}, size: len(base) + len(since),
-		units: map[string]Unit{}, unheard: map[string]bool{}, buffer: make([]byte, 64<<10),
+		worktrees: map[string]Worktree{}, unheard: map[string]bool{}, buffer: make([]byte, 64<<10),
 		staging: stagingDir(options.Root),
 	}
-	for _, unit := range options.Units {
-		s.units[unit.Path] = unit
+	for _, worktree := range options.Worktrees {
+		s.worktrees[worktree.Path] = worktree
 	}
 	s.root.set(Entry{Kind: Dir}, 0)
 	s.root.dir.unread = base

@@ -162,8 +162,8 @@ func (s *Scanner) Redate(list []Dated) error {
 
 func (s *Scanner) classify(root folder, list []Dated) (files []ranked) {
 	var outside *ignore.Rules
-	for _, unit := range s.options.Units {
-		outside = outside.With(unit.Path, unit.Excludes)
+	for _, worktree := range s.options.Worktrees {
+		outside = outside.With(worktree.Path, worktree.Excludes)
 	}
 	rules := ignore.NewTree(outside, func(path string) (text []byte, err error) {
 		err = root.at(path, mayList, func(dir folder, name string) error {

@@ -117,9 +117,9 @@ func markers() []string { return append(installMarkers(), ".gitignore", cacheTag
 
 func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope {
 	s := outer
-	if unit, ok := w.units[path]; ok {
-		s = scope{format: unit.Format}
-		s.rules = s.rules.With(path, unit.Excludes)
+	if worktree, ok := w.worktrees[path]; ok {
+		s = scope{format: worktree.Format}
+		s.rules = s.rules.With(path, worktree.Excludes)
 	} else if path != "" && !s.ignored {
 		s.ignored = s.rules.Match(path, true)
 	}
@@ -133,7 +133,7 @@ func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope
 			s.rules = s.rules.With(path, text)
 		}
 	}
-	if _, isUnit := w.units[path]; !isUnit && path != "" && !s.trackedOnly {
+	if _, isWorktree := w.worktrees[path]; !isWorktree && path != "" && !s.trackedOnly {
 		s.cache = s.cache || w.isCache(f, path, names)
 		// A virtualenv ignores itself from within, and some people write
 		// target/* for target/.
@@ -146,7 +146,7 @@ func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope
 // there. The hint is nil only when deep is true.
 func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep bool) bool {
 	name := baseName(path)
-	if _, isUnit := w.units[Parent(path)]; name == ".git" && isUnit || path == w.staging {
+	if _, isWorktree := w.worktrees[Parent(path)]; name == ".git" && isWorktree || path == w.staging {
 		return false
 	}
 	var st unix.Stat_t

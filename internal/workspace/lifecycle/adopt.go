@@ -58,11 +58,11 @@ func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, n
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err
 	}
-	units, err := git.Describe(ctx, m.worktree(w, record.Repo{Repo: api.Repo{Path: dir}, Rel: "."}))
+	worktrees, err := git.Describe(ctx, m.worktreeSpec(w, record.Repo{Repo: api.Repo{Path: dir}, Rel: "."}))
 	if err != nil {
 		return w, err
 	}
-	u := units[0]
+	u := worktrees[0]
 	u.Repo = u.Repo.Plain() // the store is still to be made
 	if err := m.admit(ctx, cfg, u.Repo); err != nil {
 		return w, err
@@ -81,13 +81,13 @@ func (m *Manager) draftAdopted(ctx context.Context, cfg config.Config, tenant, n
 		},
 		Git: u.Repo, Rel: ".", Fingerprint: plan.Fingerprint,
 	}}
-	w.Intent.Like = units
+	w.Intent.Like = worktrees
 	err = m.pin(ctx, &w)
 	return w, err
 }
 
-// adoptWorktree takes the units that the draft described.
-func adoptWorktree(ctx context.Context, w record.Workspace) ([]git.Unit, error) {
+// adoptWorktree takes the worktrees that the draft described.
+func adoptWorktree(ctx context.Context, w record.Workspace) ([]git.Worktree, error) {
 	var errs []error
 	for _, u := range w.Intent.Like {
 		errs = append(errs, u.Adopt(ctx))

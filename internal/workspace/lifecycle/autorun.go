@@ -32,7 +32,7 @@ func mergedAutoruns(ctx context.Context, w record.Workspace, works []git.Work, i
 	}
 	var all []git.Autorun
 	for i, work := range works {
-		comparison := git.Comparison{Unit: work.Unit, From: starts[i], To: work.Tree}
+		comparison := git.Comparison{Worktree: work.Worktree, From: starts[i], To: work.Tree}
 		files, err := comparison.Files(ctx)
 		if err != nil {
 			return nil, err

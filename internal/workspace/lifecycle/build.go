@@ -23,7 +23,7 @@ import (
 const (
 	// stepCheckout makes the trees. Repeating it finishes them.
 	stepCheckout = "checkout"
-	// stepStart has the units on record, and starts the first guest.
+	// stepStart has the worktrees on record, and starts the first guest.
 	stepStart = "start"
 )
 
@@ -68,7 +68,7 @@ func (m *Manager) construct(ctx context.Context, s *slot) error {
 	}
 
 	caller.Status(ctx, "starting the sandbox")
-	o, err := m.start(ctx, s, s.lease.Record().Units)
+	o, err := m.start(ctx, s, s.lease.Record().Worktrees)
 	if err != nil {
 		return err
 	}
@@ -150,34 +150,34 @@ func (m *Manager) leftOut(ctx context.Context, w record.Workspace) <-chan []stri
 	return found
 }
 
-// checkOut makes the workspace's directory and trees, and records their units.
+// checkOut makes the workspace's directory and trees, and records their worktrees.
 func (m *Manager) checkOut(ctx context.Context, s *slot) error {
 	w := s.lease.Record()
 	if err := statedir.Furnish(w.Dir, w.ID); err != nil {
 		return statedir.Unusable(err)
 	}
 	var (
-		units []git.Unit
-		notes []string
-		setUp []string
-		err   error
+		worktrees []git.Worktree
+		notes     []string
+		setUp     []string
+		err       error
 	)
 	switch {
 	case m.pooled(s.config, w):
-		units, notes, setUp, err = m.addStocked(ctx, w)
+		worktrees, notes, setUp, err = m.addStocked(ctx, w)
 	case w.Owned:
-		units, notes, err = m.addWorktrees(ctx, w)
+		worktrees, notes, err = m.addWorktrees(ctx, w)
 	default:
-		units, err = adoptWorktree(ctx, w)
+		worktrees, err = adoptWorktree(ctx, w)
 	}
 	crashpoint.Reach(w.Intent.Op + ".registered")
 	// What was made goes on record also after a failure, to be undone.
 	recorded := s.lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) {
-		w.Units, w.SetUp, w.Intent.Step = units, setUp, stepStart
+		w.Worktrees, w.SetUp, w.Intent.Step = worktrees, setUp, stepStart
 		addNotes(w, notes)
 	})
 	if recorded != nil && !fault.Is(recorded, fault.Fenced) {
-		m.warn(s, "unregister unrecorded trees", unregister(context.WithoutCancel(ctx), w, units))
+		m.warn(s, "unregister unrecorded trees", unregister(context.WithoutCancel(ctx), w, worktrees))
 	}
 	return errors.Join(err, recorded)
 }
@@ -191,19 +191,19 @@ func addNotes(w *record.Workspace, notes []string) {
 	}
 }
 
-func (m *Manager) addWorktrees(ctx context.Context, w record.Workspace) (units []git.Unit, notes []string, err error) {
+func (m *Manager) addWorktrees(ctx context.Context, w record.Workspace) (worktrees []git.Worktree, notes []string, err error) {
 	for _, r := range w.Repos {
 		caller.Status(ctx, "checking out %s", r.ID)
-		made, said, err := r.Git.AddWorktree(ctx, m.worktree(w, r))
-		if units, notes = append(units, made...), append(notes, said...); err != nil {
-			return units, notes, err
+		made, said, err := r.Git.AddWorktree(ctx, m.worktreeSpec(w, r))
+		if worktrees, notes = append(worktrees, made...), append(notes, said...); err != nil {
+			return worktrees, notes, err
 		}
 	}
-	return units, notes, nil
+	return worktrees, notes, nil
 }
 
-func (m *Manager) worktree(w record.Workspace, r record.Repo) git.Worktree {
-	return git.Worktree{
+func (m *Manager) worktreeSpec(w record.Workspace, r record.Repo) git.WorktreeSpec {
+	return git.WorktreeSpec{
 		Path: r.Path, Rel: r.Rel, Branch: r.Branch, Base: r.Base, Reason: lockReason(w),
 		PrivateRoot: w.Dir.Git(), Anchors: "refs/berth/" + w.ID + "/", Stores: m.stores(w.ID), Like: w.Intent.Like,
 	}
@@ -233,19 +233,19 @@ func (m *Manager) scrap(ctx context.Context, s *slot) error {
 		return err
 	}
 	w := s.lease.Record()
-	if err := unregister(ctx, w, w.Units); err != nil {
+	if err := unregister(ctx, w, w.Worktrees); err != nil {
 		return err
 	}
 	return errors.Join(m.state.Unlink(w), m.discard(string(w.Dir)))
 }
 
 // unregister takes trees out of git's list, or hands adopted ones back.
-func unregister(ctx context.Context, w record.Workspace, units []git.Unit) error {
+func unregister(ctx context.Context, w record.Workspace, worktrees []git.Worktree) error {
 	var errs []error
 	if !w.Owned {
-		errs = append(errs, private.Unseal(units))
+		errs = append(errs, private.Unseal(worktrees))
 	}
-	for _, u := range slices.Backward(units) {
+	for _, u := range slices.Backward(worktrees) {
 		if w.Owned {
 			errs = append(errs, u.Unregister(ctx))
 		} else {
@@ -264,12 +264,12 @@ func (m *Manager) abandon(ctx context.Context, s *slot) error {
 	w := s.lease.Record()
 	if w.Intent.Op == opRevive {
 		return s.lease.Update(ctx, func(w *record.Workspace) {
-			w.Units = w.Intent.Like
+			w.Worktrees = w.Intent.Like
 			markClosed(w)
 		})
 	}
 	for _, r := range w.Repos {
-		if !r.NewBranch || !slices.ContainsFunc(w.Units, func(u git.Unit) bool { return u.Rel == r.Rel }) {
+		if !r.NewBranch || !slices.ContainsFunc(w.Worktrees, func(u git.Worktree) bool { return u.Rel == r.Rel }) {
 			continue
 		}
 		for _, ours := range slices.Compact([]string{r.Base, r.Head}) {
@@ -281,15 +281,15 @@ func (m *Manager) abandon(ctx context.Context, s *slot) error {
 			}
 		}
 	}
-	if err := dropAnchors(ctx, w.Units); err != nil {
+	if err := dropAnchors(ctx, w.Worktrees); err != nil {
 		return err
 	}
 	return s.lease.Delete(ctx)
 }
 
-func dropAnchors(ctx context.Context, units []git.Unit) error {
+func dropAnchors(ctx context.Context, worktrees []git.Worktree) error {
 	var errs []error
-	for _, u := range units {
+	for _, u := range worktrees {
 		errs = append(errs, u.DropAnchors(ctx))
 	}
 	return errors.Join(errs...)

@@ -35,14 +35,14 @@ func (m *Manager) carryIn(ctx context.Context, s *slot) (placed []string, err er
 		return nil, err
 	}
 	job := carry.Job{
-		Units: w.Units, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
+		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
 		OnlyDependencies: w.Intent.Op != opNew, Foreign: !p.Capabilities().HostTools, Ledger: w.Dir.Carried(), Lookout: &m.lookout,
 		Latest: statedir.BeforeBirth(w.Dir),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == opFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {
 		if source, err := m.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && usable(source) == nil {
-			job.From, job.Except, job.Foreign, setUp = source.Units, nil, false, source.SetUp
+			job.From, job.Except, job.Foreign, setUp = source.Worktrees, nil, false, source.SetUp
 			o := m.live(source.Key)
 			job.Nothing = o != nil && !o.Checkpoints().HasRebuildable()
 		}

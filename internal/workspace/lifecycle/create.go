@@ -174,9 +174,9 @@ func (m *Manager) blank(tenant, name, op string) record.Workspace {
 // checkout returns the checkout that contains a directory.
 func (m *Manager) checkout(ctx context.Context, tenant, dir string) (git.Repo, error) {
 	if id := m.state.WorkspaceAt(dir); id != "" {
-		if w, err := m.Get(ctx, store.Key{Tenant: tenant, ID: id}); err == nil && len(w.Units) > 0 {
-			i := slices.IndexFunc(w.Units, func(u git.Unit) bool { return sandbox.Within(u.Tree, dir) })
-			return w.Units[max(i, 0)].AsRepo(), nil
+		if w, err := m.Get(ctx, store.Key{Tenant: tenant, ID: id}); err == nil && len(w.Worktrees) > 0 {
+			i := slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return sandbox.Within(u.Tree, dir) })
+			return w.Worktrees[max(i, 0)].AsRepo(), nil
 		}
 	}
 	return git.Discover(ctx, dir)
@@ -211,7 +211,7 @@ func repoID(source git.Repo, others []record.Repo) string {
 
 // place lays a workspace's trees out in a directory that is still to be made.
 func place(w *record.Workspace, dir record.Dir) {
-	w.Dir, w.Root, w.Units = dir, dir.Work(), nil
+	w.Dir, w.Root, w.Worktrees = dir, dir.Work(), nil
 	for i := range w.Repos {
 		r := &w.Repos[i]
 		r.Path, r.Rel, r.State = filepath.Join(dir.Work(), r.ID), r.ID, api.RepoUnknown

@@ -31,7 +31,7 @@ func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, 
 	worksAt := func(id string) (works []git.Work, err error) {
 		err = m.lookAt(ctx, w, id, func(point checkpoint.Checkpoint) (err error) {
 			var snapshot git.Snapshot
-			snapshot, works, err = worksOf(ctx, point, w.Units, ".", options)
+			snapshot, works, err = worksOf(ctx, point, w.Worktrees, ".", options)
 			if err == nil && req.From == "" {
 				unasked, err = snapshot.Autoruns(ctx)
 			}
@@ -59,7 +59,7 @@ func (m *Manager) Diff(ctx context.Context, key store.Key, req api.DiffRequest, 
 	}
 	diff := api.Diff{Files: []api.FileDiff{}}
 	for i, work := range works {
-		comparison := git.Comparison{Unit: work.Unit, From: starts[i], To: work.Tree}
+		comparison := git.Comparison{Worktree: work.Worktree, From: starts[i], To: work.Tree}
 		files, err := comparison.Files(ctx)
 		if err == nil && !req.Stat && len(files) > 0 {
 			err = comparison.Patch(ctx, patch, false)
@@ -148,8 +148,8 @@ func present(ctx context.Context, o *owner.Owner, full bool) (checkpoint.Checkpo
 }
 
 // worksOf turns the part of a checkpoint that lies under rel into git trees.
-func worksOf(ctx context.Context, point checkpoint.Checkpoint, units []git.Unit, rel string, options git.WorkOptions) (git.Snapshot, []git.Work, error) {
-	snapshot, err := point.Snapshot(ctx, units)
+func worksOf(ctx context.Context, point checkpoint.Checkpoint, worktrees []git.Worktree, rel string, options git.WorkOptions) (git.Snapshot, []git.Work, error) {
+	snapshot, err := point.Snapshot(ctx, worktrees)
 	if err != nil {
 		return snapshot, nil, err
 	}
@@ -168,7 +168,7 @@ func targets(w record.Workspace) map[string]string {
 }
 
 func workOf(works []git.Work, rel string) git.Work {
-	return works[slices.IndexFunc(works, func(work git.Work) bool { return work.Unit.Rel == rel })]
+	return works[slices.IndexFunc(works, func(work git.Work) bool { return work.Worktree.Rel == rel })]
 }
 
 // noteLeftOut names what a person might take for work and the trees lack.

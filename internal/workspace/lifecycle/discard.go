@@ -36,7 +36,7 @@ func (m *Manager) deleteTrees(ctx context.Context, s *slot) error {
 	if err := m.discard(string(w.Dir)); err != nil {
 		return err
 	}
-	return unregister(ctx, w, w.Units)
+	return unregister(ctx, w, w.Worktrees)
 }
 
 // recordTips counts as the workspace's own what was committed in its trees from
@@ -45,8 +45,8 @@ func recordTips(ctx context.Context, s *slot, found survey) error {
 	w := s.lease.Record()
 	repos := slices.Clone(w.Repos)
 	for i, r := range repos {
-		unit := unitOf(w, r)
-		if _, strayed := found.strays[unit]; strayed || !slices.Contains(found.present, unit) {
+		worktree := worktreeOf(w, r)
+		if _, strayed := found.strays[worktree]; strayed || !slices.Contains(found.present, worktree) {
 			continue
 		}
 		tip, err := r.Git.Tip(ctx, r.Branch)

@@ -93,8 +93,8 @@ func (m *Manager) takeApart(ctx context.Context, s *slot, repos []record.Repo) e
 	var errs []error
 	for i := range repos {
 		r := &repos[i]
-		units := slices.DeleteFunc(slices.Clone(w.Units), func(u git.Unit) bool { return !sandbox.Within(r.Path, u.Tree) })
-		err := unregister(ctx, w, units)
+		worktrees := slices.DeleteFunc(slices.Clone(w.Worktrees), func(u git.Worktree) bool { return !sandbox.Within(r.Path, u.Tree) })
+		err := unregister(ctx, w, worktrees)
 		crashpoint.Reach("rm.unregistered")
 		if err == nil && w.Owned {
 			err = settleBranch(ctx, r, slices.Contains(w.Intent.Keep, r.ID))

@@ -30,7 +30,7 @@ func (m *Manager) Export(ctx context.Context, key store.Key, req api.ExportReque
 	if err != nil {
 		return api.Export{}, err
 	}
-	snapshot, works, err := worksOf(ctx, point, w.Units, rel, git.WorkOptions{Ignored: req.Ignored})
+	snapshot, works, err := worksOf(ctx, point, w.Worktrees, rel, git.WorkOptions{Ignored: req.Ignored})
 	if err != nil {
 		return api.Export{}, err
 	}
@@ -46,7 +46,7 @@ func (m *Manager) Export(ctx context.Context, key store.Key, req api.ExportReque
 		err = bundle(ctx, out, w, works, starts[0])
 	default:
 		for i := 0; i < len(works) && err == nil; i++ {
-			err = git.Comparison{Unit: works[i].Unit, From: starts[i], To: works[i].Tree}.Patch(ctx, out, true)
+			err = git.Comparison{Worktree: works[i].Worktree, From: starts[i], To: works[i].Tree}.Patch(ctx, out, true)
 		}
 	}
 	return api.Export{Format: req.Format, Checkpoint: point.ID}, err
@@ -85,13 +85,13 @@ func bundle(ctx context.Context, out io.Writer, w record.Workspace, works []git.
 	if moved := movedSubmodules(works); len(moved) > 0 {
 		caller.Note(ctx, "a bundle holds only the pointer to a submodule's commits (%s); a patch or a tar holds their files", git.Few(moved))
 	}
-	return works[0].Unit.Bundle(ctx, out, works[0].State.Commit, start)
+	return works[0].Worktree.Bundle(ctx, out, works[0].State.Commit, start)
 }
 
 func movedSubmodules(works []git.Work) (rels []string) {
 	for _, work := range works {
-		if work.Unit.Branch == "" && work.State.Commit != work.Unit.Base {
-			rels = append(rels, work.Unit.Rel)
+		if work.Worktree.Branch == "" && work.State.Commit != work.Worktree.Base {
+			rels = append(rels, work.Worktree.Rel)
 		}
 	}
 	return rels

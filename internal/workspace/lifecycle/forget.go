@@ -57,7 +57,7 @@ func (m *Manager) Forget(ctx context.Context, key store.Key, req api.ForgetReque
 	if err := m.bin(w).Delete(); err != nil {
 		return err
 	}
-	if err := dropAnchors(ctx, w.Units); err != nil {
+	if err := dropAnchors(ctx, w.Worktrees); err != nil {
 		return err
 	}
 	if err := s.lease.Log(ctx, api.Event{Type: "workspace.forgotten"}); err != nil {
@@ -93,7 +93,7 @@ func (m *Manager) checkMerged(ctx context.Context, s *slot) error {
 // allLanded covers the branches, and what only the sandbox has seen: its own
 // branches and stashes, and commits in submodules.
 func allLanded(ctx context.Context, w record.Workspace) bool {
-	for _, u := range w.Units {
+	for _, u := range w.Worktrees {
 		head := ""
 		if i := slices.IndexFunc(w.Repos, func(r record.Repo) bool { return r.Rel == u.Rel }); i >= 0 {
 			if head = w.Repos[i].Head; !landed(ctx, w.Repos[i], head) {
@@ -113,8 +113,8 @@ func (m *Manager) handOver(ctx context.Context, s *slot) error {
 		return err
 	}
 	w := s.lease.Record()
-	errs := []error{m.state.Unlink(w), private.Unseal(w.Units)}
-	for _, u := range w.Units {
+	errs := []error{m.state.Unlink(w), private.Unseal(w.Worktrees)}
+	for _, u := range w.Worktrees {
 		errs = append(errs, u.Release(ctx), u.Unlock(lockReason(w)))
 	}
 	if !w.Owned {

@@ -46,7 +46,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 	w.Request = api.CreateRequest{Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
 	w.DataInTree = source.DataInTree
-	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Units
+	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Worktrees
 	if len(from.Unsaved) > 0 {
 		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s", count(len(from.Unsaved), "file"), git.Few(from.Unsaved)))
 	}
@@ -59,7 +59,7 @@ func (m *Manager) draftFork(ctx context.Context, source record.Workspace, req ap
 		if plan.Exists {
 			return w, fault.New(fault.Exists, "the branch %s exists already; nothing was forked", r.Branch).WithHint("choose another name")
 		}
-		if i := slices.IndexFunc(from.States, func(s git.State) bool { return s.Unit == r.Rel }); i >= 0 {
+		if i := slices.IndexFunc(from.States, func(s git.State) bool { return s.Worktree == r.Rel }); i >= 0 {
 			r.Head = from.States[i].Commit
 		}
 		w.Repos = append(w.Repos, r)

@@ -224,7 +224,7 @@ func (m *Manager) savedAlready(ctx context.Context, key store.Key) (last checkpo
 func (v *View) peekOnHost(ctx context.Context, s *slot) (none checkpoint.Checkpoint, _ error) {
 	w := v.Record
 	for _, r := range w.Repos {
-		status, err := unitOf(w, r).Inspect(ctx)
+		status, err := worktreeOf(w, r).Inspect(ctx)
 		if err != nil {
 			return none, err
 		}
@@ -232,7 +232,7 @@ func (v *View) peekOnHost(ctx context.Context, s *slot) (none checkpoint.Checkpo
 			return none, problem
 		}
 	}
-	syncer, err := private.Open(ctx, private.Config{Units: w.Units, Dir: w.Dir.Host(), SeparateFiles: v.Away()})
+	syncer, err := private.Open(ctx, private.Config{Worktrees: w.Worktrees, Dir: w.Dir.Host(), SeparateFiles: v.Away()})
 	if err != nil {
 		return none, err
 	}

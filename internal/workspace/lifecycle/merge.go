@@ -55,7 +55,7 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 	if err != nil {
 		return api.Merge{}, err
 	}
-	_, works, err := worksOf(ctx, point, w.Units, ".", git.WorkOptions{})
+	_, works, err := worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{})
 	if err != nil {
 		return api.Merge{}, err
 	}
@@ -129,7 +129,7 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 			return nil, fault.New(fault.Invalid, "%s was not started from a branch of %s, so it has none to go back to", w.Name, r.Root).
 				WithHint("name one: berth merge %s --into BRANCH", w.Name)
 		}
-		m, err := work.Unit.PrepareMerge(ctx, git.MergeRequest{
+		m, err := work.Worktree.PrepareMerge(ctx, git.MergeRequest{
 			Head: work.State.Commit, Into: into, Squash: req.Squash, Message: req.Message,
 			Repeated: w.Intent.Op == opMerge,
 		})
@@ -159,8 +159,8 @@ func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges [
 	states := make([]git.State, len(works))
 	for i, work := range works {
 		var err error
-		if states[i], err = work.Committed(ctx); err == nil && work.Unit.Branch == "" {
-			err = work.Unit.KeepMerged(ctx, work.State.Commit)
+		if states[i], err = work.Committed(ctx); err == nil && work.Worktree.Branch == "" {
+			err = work.Worktree.KeepMerged(ctx, work.State.Commit)
 		}
 		if err != nil {
 			return err

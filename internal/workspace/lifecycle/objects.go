@@ -17,28 +17,28 @@ import (
 // stores is the directory of a workspace's git object stores.
 func (m *Manager) stores(id string) string { return m.state.Join("objects", id) }
 
-// ownUnits points at the units that have anchors of this workspace's. While it is
+// ownWorktrees points at the worktrees that have anchors of this workspace's. While it is
 // being revived or adopted, some are in its intent.
-func ownUnits(w *record.Workspace) (units []*git.Unit) {
-	for i := range w.Units {
-		units = append(units, &w.Units[i])
+func ownWorktrees(w *record.Workspace) (worktrees []*git.Worktree) {
+	for i := range w.Worktrees {
+		worktrees = append(worktrees, &w.Worktrees[i])
 	}
 	if w.Intent.Op == opRevive || w.Intent.Op == opAdopt {
 		for i := range w.Intent.Like {
-			units = append(units, &w.Intent.Like[i])
+			worktrees = append(worktrees, &w.Intent.Like[i])
 		}
 	}
-	return units
+	return worktrees
 }
 
-// openStores sees to it that each unit has a store. A workspace from before there
+// openStores sees to it that each worktree has a store. A workspace from before there
 // were stores has its anchors moved out of the repository.
 func (m *Manager) openStores(ctx context.Context, s *slot) error {
 	m.moveOldAnchors(ctx, s.key.Tenant)
 	w := s.lease.Record()
-	w.Units, w.Intent.Like = slices.Clone(w.Units), slices.Clone(w.Intent.Like)
+	w.Worktrees, w.Intent.Like = slices.Clone(w.Worktrees), slices.Clone(w.Intent.Like)
 	moved := false
-	for _, u := range ownUnits(&w) {
+	for _, u := range ownWorktrees(&w) {
 		err := u.Repo.MakeStore()
 		if u.Repo.Store == "" {
 			*u, err = u.MoveIntoStore(ctx, m.stores(w.ID))
@@ -51,7 +51,7 @@ func (m *Manager) openStores(ctx context.Context, s *slot) error {
 	if !moved {
 		return nil
 	}
-	return s.lease.Update(ctx, func(now *record.Workspace) { now.Units, now.Intent.Like = w.Units, w.Intent.Like })
+	return s.lease.Update(ctx, func(now *record.Workspace) { now.Worktrees, now.Intent.Like = w.Worktrees, w.Intent.Like })
 }
 
 // moveOldAnchors gives stores, in the background, to the tenant's workspaces that
@@ -73,7 +73,7 @@ func (m *Manager) moveOldAnchors(ctx context.Context, tenant string) {
 }
 
 func hasStores(w record.Workspace) bool {
-	return !slices.ContainsFunc(w.Units, func(u git.Unit) bool { return u.Repo.Store == "" })
+	return !slices.ContainsFunc(w.Worktrees, func(u git.Worktree) bool { return u.Repo.Store == "" })
 }
 
 // withStores is [Manager.Get] for a caller that makes git objects, and may need
@@ -96,7 +96,7 @@ func (m *Manager) inheritStores(ctx context.Context, w record.Workspace) error {
 	if w.Intent.Source == w.ID {
 		return nil
 	}
-	for _, u := range w.Units {
+	for _, u := range w.Worktrees {
 		if err := u.Repo.InheritStore(ctx, git.StoreIn(m.stores(w.Intent.Source), u.Rel)); err != nil {
 			return err
 		}
@@ -112,7 +112,7 @@ func (m *Manager) collectStores(ctx context.Context, tenant string, kept *[]stri
 		return err
 	}
 	for _, w := range all {
-		if hasStores(w) && !slices.ContainsFunc(w.Units, git.Unit.PruneDue) {
+		if hasStores(w) && !slices.ContainsFunc(w.Worktrees, git.Worktree.PruneDue) {
 			continue
 		}
 		err := m.collectStore(ctx, w.Key)
@@ -133,7 +133,7 @@ func (m *Manager) collectStore(ctx context.Context, key store.Key) error {
 	}
 	defer m.leave(s)
 	var errs []error
-	for _, u := range s.lease.Record().Units {
+	for _, u := range s.lease.Record().Worktrees {
 		if s.owner.Load() == nil {
 			errs = append(errs, u.PruneStore(ctx))
 		}
@@ -146,7 +146,7 @@ func (m *Manager) collectStore(ctx context.Context, key store.Key) error {
 func (m *Manager) verifyObjects(ctx context.Context, s *slot) error {
 	w := s.lease.Record()
 	check := func() error {
-		for _, u := range w.Units {
+		for _, u := range w.Worktrees {
 			if err := u.CheckObjects(ctx); err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 	if err != nil {
 		return api.Push{}, err
 	}
-	snapshot, works, err := worksOf(ctx, point, w.Units, ".", git.WorkOptions{})
+	snapshot, works, err := worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{})
 	if err != nil {
 		return api.Push{}, err
 	}
@@ -60,7 +60,7 @@ func (m *Manager) Push(ctx context.Context, key store.Key, req api.PushRequest) 
 			continue
 		}
 		caller.Status(ctx, "pushing %s of %s", r.Branch, r.ID)
-		pushed.Remote, pushed.Already, err = work.Unit.Push(ctx, git.PushRequest{
+		pushed.Remote, pushed.Already, err = work.Worktree.Push(ctx, git.PushRequest{
 			Head: pushed.Head, Remote: req.Remote, Force: req.Force, Had: tips[r.Rel],
 		})
 		if err != nil {

@@ -89,19 +89,19 @@ func (m *Manager) remove(ctx context.Context, s *slot, allow allowance) (removal
 
 // survey is what a removal found before it touched anything.
 type survey struct {
-	// present holds the units whose trees are there to be saved.
-	present []git.Unit
+	// present holds the worktrees whose trees are there to be saved.
+	present []git.Worktree
 	// keep names the repositories whose directories are not ours to delete.
 	keep []string
-	// strays holds, by unit, a HEAD that is not on the workspace's branch.
-	strays map[git.Unit]string
+	// strays holds, by worktree, a HEAD that is not on the workspace's branch.
+	strays map[git.Worktree]string
 }
 
 func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, error) {
-	found := survey{strays: map[git.Unit]string{}}
+	found := survey{strays: map[git.Worktree]string{}}
 	for _, r := range w.Repos {
-		unit := unitOf(w, r)
-		status, err := unit.Inspect(ctx)
+		worktree := worktreeOf(w, r)
+		status, err := worktree.Inspect(ctx)
 		if err != nil {
 			return found, err
 		}
@@ -115,16 +115,16 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			return found, problem
 		}
 		if !status.Unregistered && status.Branch != r.Branch {
-			if head, err := unit.Head(ctx); err != nil {
+			if head, err := worktree.Head(ctx); err != nil {
 				return found, err
 			} else if head != "" {
-				found.strays[unit] = head
+				found.strays[worktree] = head
 			}
 		}
 		switch {
 		case problem == nil || problem.Code == fault.Mismatched:
-			for _, u := range w.Units {
-				if sandbox.Within(unit.Tree, u.Tree) {
+			for _, u := range w.Worktrees {
+				if sandbox.Within(worktree.Tree, u.Tree) {
 					found.present = append(found.present, u)
 				}
 			}
@@ -143,7 +143,7 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 	if err != nil {
 		return nil, err
 	}
-	if len(found.present) < len(w.Units) {
+	if len(found.present) < len(w.Worktrees) {
 		if err := saveSeparate(ctx, s, allow); err != nil {
 			return nil, err
 		}
@@ -166,8 +166,8 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 		return nil, err
 	}
 	strays := map[string]git.State{}
-	for unit, head := range found.strays {
-		if strays[unit.Rel], err = unit.SaveStray(ctx, head); err != nil {
+	for worktree, head := range found.strays {
+		if strays[worktree.Rel], err = worktree.SaveStray(ctx, head); err != nil {
 			return nil, err
 		}
 	}
@@ -179,8 +179,8 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 			w.Repos[i].Stray = strays[w.Repos[i].Rel]
 		}
 		// What could not be looked at is taken to hold something.
-		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || len(found.present) < len(w.Units)
-		if w.Owned && len(found.present) == len(w.Units) {
+		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || len(found.present) < len(w.Worktrees)
+		if w.Owned && len(found.present) == len(w.Worktrees) {
 			w.Intent.Step = stepSaved
 		}
 	})
@@ -188,11 +188,11 @@ func (m *Manager) save(ctx context.Context, s *slot, allow allowance) (discarded
 	return work.Unsaved, err
 }
 
-func (m *Manager) saveLive(ctx context.Context, s *slot, units []git.Unit, allow allowance) (owner.Work, error) {
+func (m *Manager) saveLive(ctx context.Context, s *slot, worktrees []git.Worktree, allow allowance) (owner.Work, error) {
 	w, o := s.lease.Record(), s.owner.Load()
 	if o == nil {
 		var err error
-		if o, err = m.start(ctx, s, units); err != nil {
+		if o, err = m.start(ctx, s, worktrees); err != nil {
 			return owner.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
 		}
 	}

@@ -43,7 +43,7 @@ func (m *Manager) resume(ctx context.Context, s *slot) (*owner.Owner, error) {
 	if err := m.verify(ctx, s, api.VerifyRequest{}); err != nil {
 		return nil, err
 	}
-	o, err := m.start(ctx, s, s.lease.Record().Units)
+	o, err := m.start(ctx, s, s.lease.Record().Worktrees)
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +73,8 @@ func usable(w record.Workspace) error {
 	}
 }
 
-// start gives a held slot an owner for the given units.
-func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.Owner, error) {
+// start gives a held slot an owner for the given worktrees.
+func (m *Manager) start(ctx context.Context, s *slot, worktrees []git.Worktree) (*owner.Owner, error) {
 	p, err := m.provider(s.lease.Record().Provider)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (m *Manager) start(ctx context.Context, s *slot, units []git.Unit) (*owner.
 		caller.Note(ctx, "some files are still in the trash: %v", err)
 	}
 	o, err := owner.Open(ctx, owner.Options{
-		Lease: s.lease, Units: units, Provider: p, Place: m.placeOf(s),
+		Lease: s.lease, Worktrees: worktrees, Provider: p, Place: m.placeOf(s),
 		Hide:  m.ownDirs(),
 		State: m.state, Settings: m.settings, Blobs: m.blobs, Logger: m.log,
 		Reclaim: func() { m.reclaim(s.key.Tenant) }, Discard: m.discard,

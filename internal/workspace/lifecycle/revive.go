@@ -70,7 +70,7 @@ func (m *Manager) revive(ctx context.Context, s *slot) error {
 		settle = m.claim(ctx, s, &again)
 	}
 	err = s.lease.Update(ctx, func(w *record.Workspace) {
-		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Units}
+		w.Intent = record.Intent{Op: opRevive, Step: stepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Worktrees}
 		w.State, w.Owned, w.Repos, w.Notes, w.Prepared = api.Provisioning, true, repos, notes, record.Prepared{}
 		place(w, again.Dir)
 	})
@@ -111,7 +111,7 @@ func reviveGit(ctx context.Context, o *owner.Owner) error {
 		if r.Stray.Commit == "" {
 			continue
 		}
-		ahead, err := unitOf(o.Record(), r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
+		ahead, err := worktreeOf(o.Record(), r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ func (m *Manager) SealTrees(tenant string) {
 		ctx := context.Background()
 		all, err := m.all(ctx, store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Unknown}})
 		for _, w := range all {
-			if slices.ContainsFunc(w.Units, unsealed) {
+			if slices.ContainsFunc(w.Worktrees, unsealed) {
 				err = errors.Join(err, m.seal(ctx, w.Key))
 			}
 		}
@@ -27,7 +27,7 @@ func (m *Manager) SealTrees(tenant string) {
 }
 
 // unsealed is false for a tree that is gone, or on another machine.
-func unsealed(u git.Unit) bool {
+func unsealed(u git.Worktree) bool {
 	sealed, err := private.Sealed(u)
 	return err == nil && !sealed
 }
@@ -42,7 +42,7 @@ func (m *Manager) seal(ctx context.Context, key store.Key) error {
 	if s.owner.Load() != nil || usable(w) != nil {
 		return nil
 	}
-	for _, u := range w.Units {
+	for _, u := range w.Worktrees {
 		err = errors.Join(err, private.Seal(u))
 	}
 	return err

@@ -27,8 +27,8 @@ func (m *Manager) pooled(cfg config.Config, w record.Workspace) bool {
 // recipe describes spares like a workspace, as its checkout would make them now.
 func recipe(w record.Workspace) spare.Recipe {
 	r := spare.Recipe{Tenant: w.Tenant, Repo: w.Repos[0].Git, Name: w.Repos[0].ID, Contract: w.Contract, SetUp: w.SetUp}
-	if len(w.Units) > 0 {
-		r.Repo = w.Units[0].Repo.Plain() // which is never another workspace's tree
+	if len(w.Worktrees) > 0 {
+		r.Repo = w.Worktrees[0].Repo.Plain() // which is never another workspace's tree
 	}
 	return r
 }
@@ -56,7 +56,7 @@ func (m *Manager) owns(ctx context.Context, key store.Key, dir record.Dir) (bool
 
 // addStocked is addWorktrees for a pooled tree. It also returns the keys of the
 // set-up outputs that are there.
-func (m *Manager) addStocked(ctx context.Context, w record.Workspace) (units []git.Unit, notes, setUp []string, err error) {
+func (m *Manager) addStocked(ctx context.Context, w record.Workspace) (worktrees []git.Worktree, notes, setUp []string, err error) {
 	r := w.Repos[0]
 	var keys []string
 	if w.Intent.Op == opFork {
@@ -68,12 +68,12 @@ func (m *Manager) addStocked(ctx context.Context, w record.Workspace) (units []g
 		return nil, nil, nil, git.ErrUnfit
 	}
 	caller.Status(ctx, "checking out %s", r.ID)
-	tree := m.worktree(w, r)
+	tree := m.worktreeSpec(w, r)
 	tree.Stock = spare.GitStock(w.Dir)
-	if units, notes, err = r.Git.AddWorktree(ctx, tree); err == nil {
+	if worktrees, notes, err = r.Git.AddWorktree(ctx, tree); err == nil {
 		err = spare.Seal(w.Dir)
 	}
-	return units, notes, setUp, err
+	return worktrees, notes, setUp, err
 }
 
 // refill makes up for the spare that a workspace took, or did not find.

@@ -94,13 +94,13 @@ func (m *Manager) between(ctx context.Context, req TakeRequest) (changes []git.C
 		if err != nil {
 			return nil, err
 		}
-		if _, ends[i], err = worksOf(ctx, point, w.Units, ".", git.WorkOptions{}); err != nil {
+		if _, ends[i], err = worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{}); err != nil {
 			return nil, err
 		}
 	}
 	noteLeftOut(ctx, ends[1])
 	for i, work := range ends[1] {
-		changes = append(changes, git.Comparison{Unit: work.Unit, From: ends[0][i].Tree, To: work.Tree})
+		changes = append(changes, git.Comparison{Worktree: work.Worktree, From: ends[0][i].Tree, To: work.Tree})
 	}
 	return changes, nil
 }
@@ -113,23 +113,23 @@ func transplant(ctx context.Context, o *owner.Owner, changes []git.Comparison) (
 	if err != nil {
 		return nil, err
 	}
-	_, works, err := worksOf(ctx, point, o.Record().Units, ".", git.WorkOptions{})
+	_, works, err := worksOf(ctx, point, o.Record().Worktrees, ".", git.WorkOptions{})
 	if err != nil {
 		return nil, err
 	}
 	for i, c := range changes {
 		at := slices.IndexFunc(works, func(w git.Work) bool {
-			return w.Unit.Rel == c.Unit.Rel && w.Unit.Repo.CommonDir == c.Unit.Repo.CommonDir
+			return w.Worktree.Rel == c.Worktree.Rel && w.Worktree.Repo.CommonDir == c.Worktree.Repo.CommonDir
 		})
 		if at < 0 {
 			continue
 		}
 		// One store must have the objects of both sides.
-		repo := works[at].Unit.Repo
-		if err := repo.InheritStore(ctx, c.Unit.Repo.Store); err != nil {
+		repo := works[at].Worktree.Repo
+		if err := repo.InheritStore(ctx, c.Worktree.Repo.Store); err != nil {
 			return nil, err
 		}
-		changes[i].Unit.Repo = repo
+		changes[i].Worktree.Repo = repo
 		merged, clashing, err := changes[i].Transplant(ctx, works[at].Tree)
 		if err != nil {
 			return nil, err

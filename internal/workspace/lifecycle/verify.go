@@ -42,14 +42,14 @@ func (m *Manager) verify(ctx context.Context, s *slot, req api.VerifyRequest) er
 	repos, changed := slices.Clone(w.Repos), false
 	for i := range repos {
 		r := &repos[i]
-		status, err := unitOf(w, *r).Inspect(ctx)
+		status, err := worktreeOf(w, *r).Inspect(ctx)
 		if err != nil {
 			return err
 		}
 		if problem := misplaced(w, *r, status); problem != nil {
 			return problem
 		}
-		head, err := unitOf(w, *r).Head(ctx)
+		head, err := worktreeOf(w, *r).Head(ctx)
 		if err != nil {
 			return err
 		}
@@ -79,8 +79,8 @@ func (m *Manager) verify(ctx context.Context, s *slot, req api.VerifyRequest) er
 	return s.lease.Update(ctx, func(w *record.Workspace) { w.Repos = repos })
 }
 
-func unitOf(w record.Workspace, r record.Repo) git.Unit {
-	return w.Units[slices.IndexFunc(w.Units, func(u git.Unit) bool { return u.Rel == r.Rel })]
+func worktreeOf(w record.Workspace, r record.Repo) git.Worktree {
+	return w.Worktrees[slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return u.Rel == r.Rel })]
 }
 
 // misplaced says how a tree is not where and what its record says, or is nil.

@@ -81,7 +81,7 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 	}
 }
 
-// save waits for a call through the door, which takes checkpoints of its own.
+// save waits for a call through the bridge, which takes checkpoints of its own.
 // It also brings the agent's commits to the host's branch.
 func (e *edits) save(ctx, waiting context.Context) error {
 	release, err := e.owner.permits.Acquire(waiting, permit.Request{Kind: permit.Checkpoint})

@@ -35,10 +35,10 @@ const closeTimeout = time.Minute
 // Options are what an owner is made of.
 type Options struct {
 	Lease *lease.Lease
-	// Units are the record's, less any whose tree is gone.
-	Units    []git.Unit
-	Provider provider.Provider
-	Place    provider.Place
+	// Worktrees are the record's, less any whose tree is gone.
+	Worktrees []git.Worktree
+	Provider  provider.Provider
+	Place     provider.Place
 	// Hide are berth's own directories.
 	Hide     []string
 	State    statedir.Dir
@@ -64,7 +64,7 @@ type Owner struct {
 	git         *private.Syncer
 	checkpoints *checkpoint.Log
 	network     network
-	doors       doors
+	bridges     bridges
 	loans       loans
 	races       turns
 	access      access
@@ -144,7 +144,7 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 		return err
 	}
 	if o.git, err = private.Open(ctx, private.Config{
-		Guest: o.guest, Units: o.opts.Units, Env: o.instance.Env, Dir: o.Record().Dir.Host(),
+		Guest: o.guest, Worktrees: o.opts.Worktrees, Env: o.instance.Env, Dir: o.Record().Dir.Host(),
 		SeparateFiles: o.separate(), Owns: o.opts.Lease.Check, UsersBranches: o.Record().UsersBranches(),
 	}); err != nil {
 		return err
@@ -154,7 +154,7 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 		discard = nil
 	}
 	o.checkpoints, err = checkpoint.Open(ctx, checkpoint.Config{
-		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Units: o.opts.Units,
+		Guest: o.guest, Lease: o.opts.Lease, Blobs: o.opts.Blobs, Git: o.git, Worktrees: o.opts.Worktrees,
 		Limits: o.opened.Checkpoints, Reclaim: o.opts.Reclaim, Ahead: ahead, Opened: o.git.States(),
 		Rebuildable: o.Record().Contract.Outputs(o.Record().Repos[0].Rel), Rebuild: o.rebuild, Discard: discard,
 	})

@@ -45,8 +45,8 @@ func (o *Owner) rebuild(ctx context.Context, folder string) error {
 func (o *Owner) carryAgain(ctx context.Context, folder string) error {
 	w := o.Record()
 	path := filepath.Join(w.Root, folder)
-	for _, unit := range slices.Backward(o.opts.Units) {
-		if unit.Repo.Root == "" || !sandbox.Within(unit.Tree, path) {
+	for _, worktree := range slices.Backward(o.opts.Worktrees) {
+		if worktree.Repo.Root == "" || !sandbox.Within(worktree.Tree, path) {
 			continue
 		}
 		scratch := filepath.Join(w.Dir.Host(), "carrying")
@@ -57,14 +57,14 @@ func (o *Owner) carryAgain(ctx context.Context, folder string) error {
 			return err
 		}
 		defer func() { _ = o.opts.Discard(scratch) }() // or the next time does
-		dir := path[len(unit.Tree)+1:]
-		if err := carry.Again(ctx, unit, dir, scratch); err != nil {
+		dir := path[len(worktree.Tree)+1:]
+		if err := carry.Again(ctx, worktree, dir, scratch); err != nil {
 			return err
 		}
 		if o.separate() {
-			return o.sendFolder(ctx, scratch, dir, unit.Tree)
+			return o.sendFolder(ctx, scratch, dir, worktree.Tree)
 		}
-		return trash.MoveIn(filepath.Join(scratch, dir), unit.Tree, dir)
+		return trash.MoveIn(filepath.Join(scratch, dir), worktree.Tree, dir)
 	}
 	return checkpoint.ErrCannotRebuild
 }

@@ -27,7 +27,7 @@ type Agent struct {
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
-// [Owner.Exec] it takes no permit: the agent's calls through the door need them.
+// [Owner.Exec] it takes no permit: the agent's calls through the bridge need them.
 // The result has no Diff.
 func (o *Owner) Run(ctx context.Context, req api.ExecRequest, agent Agent, streams api.Streams) (result api.Run, err error) {
 	spec, err := o.execSpec(ctx, req)
@@ -59,7 +59,7 @@ func (o *Owner) Run(ctx context.Context, req api.ExecRequest, agent Agent, strea
 // attend starts the agent, and returns when nothing of it is left.
 func (o *Owner) attend(ctx context.Context, spec process.Spec, agent Agent, streams api.Streams) (api.Process, error) {
 	edits := &edits{owner: o}
-	d, err := o.OpenDoor(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
+	d, err := o.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
 	if err != nil {
 		return api.Process{}, err
 	}

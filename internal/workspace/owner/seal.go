@@ -56,7 +56,7 @@ func (o *Owner) assess(ctx context.Context, everyName bool) (Work, error) {
 	if err != nil {
 		return Work{}, err
 	}
-	snapshot, err := c.Snapshot(ctx, o.opts.Units)
+	snapshot, err := c.Snapshot(ctx, o.opts.Worktrees)
 	if err != nil {
 		return Work{}, err
 	}

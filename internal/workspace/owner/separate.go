@@ -135,7 +135,7 @@ func (o *Owner) walkHostTree(visit func(name string, info fs.FileInfo) error) er
 		if err != nil || path == root {
 			return err
 		}
-		if entry.Name() == ".git" && slices.ContainsFunc(o.opts.Units, func(u git.Unit) bool { return u.Tree == filepath.Dir(path) }) {
+		if entry.Name() == ".git" && slices.ContainsFunc(o.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) }) {
 			return nil
 		}
 		info, err := entry.Info()

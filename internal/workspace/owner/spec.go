@@ -55,15 +55,15 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 	return spec, nil
 }
 
-// privateGit makes the units' private git directories. Those of a workspace that
+// privateGit makes the worktrees' private git directories. Those of a workspace that
 // is being built are filled in the group, while its sandbox starts.
 func (o *Owner) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
-	dirs = make([]provider.GitDir, len(o.opts.Units))
-	for i, unit := range o.opts.Units {
+	dirs = make([]provider.GitDir, len(o.opts.Worktrees))
+	for i, worktree := range o.opts.Worktrees {
 		var fill func(context.Context) error
 		if o.Record().State != api.Provisioning || !o.opts.Provider.Capabilities().SharedFiles {
-			dirs[i], err = private.Init(ctx, unit)
-		} else if dirs[i], fill, err = private.Begin(unit); err == nil {
+			dirs[i], err = private.Init(ctx, worktree)
+		} else if dirs[i], fill, err = private.Begin(worktree); err == nil {
 			filling.Go(func() error { return fill(ctx) })
 		}
 		if err != nil {

@@ -97,7 +97,7 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 func (o *Owner) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
 	// A tree that was deleted from outside must not be saved as an empty one.
 	w := o.Record()
-	for _, u := range o.opts.Units {
+	for _, u := range o.opts.Worktrees {
 		if u.Branch == "" {
 			continue
 		}
@@ -119,7 +119,7 @@ func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
 	moved := map[int]string{}
 	for i, r := range o.Record().Repos {
 		for _, state := range c.States {
-			if state.Unit == r.Rel && state.Operation == "" && state.Commit != r.Head {
+			if state.Worktree == r.Rel && state.Operation == "" && state.Commit != r.Head {
 				moved[i] = state.Commit
 			}
 		}

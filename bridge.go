@@ -9,10 +9,10 @@ import (
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
-// openDoor offers the session's tools inside the sandbox. Whoever comes through
+// openBridge offers the session's tools inside the sandbox. Whoever comes through
 // is not the operator, and so is never asked to approve a call.
-func (s *Session) openDoor(ctx context.Context, o *owner.Owner) (*bridge.Door, error) {
-	return o.OpenDoor(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
+func (s *Session) openBridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error) {
+	return o.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
 }
 
 func (s *Session) serveMCP(ctx context.Context, in io.Reader, out io.Writer) {

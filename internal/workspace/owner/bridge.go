@@ -10,23 +10,23 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// doors counts the open ones, so that their program takes up room only while
+// bridges counts the open ones, so that their program takes up room only while
 // one needs it.
-type doors struct {
+type bridges struct {
 	mu   sync.Mutex
 	open int
 }
 
 type insideKey struct{}
 
-// fromInside reports whether a call came through a door.
+// fromInside reports whether a call came through a bridge.
 func fromInside(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil }
 
-// OpenDoor serves verbs inside the sandbox until the door is closed.
-func (o *Owner) OpenDoor(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Door, error) {
-	o.doors.mu.Lock()
-	defer o.doors.mu.Unlock()
-	if o.doors.open == 0 {
+// OpenBridge serves verbs inside the sandbox until the bridge is closed.
+func (o *Owner) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
+	o.bridges.mu.Lock()
+	defer o.bridges.mu.Unlock()
+	if o.bridges.open == 0 {
 		if _, err := wire.CopyProgram.Call(ctx, o.guest, wire.Place{Root: o.spec.Temp, Path: bridge.Program}); err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
@@ -35,12 +35,12 @@ func (o *Owner) OpenDoor(ctx context.Context, handlers map[bridge.Verb]bridge.Ha
 	if err != nil {
 		return nil, err
 	}
-	o.doors.open++
+	o.bridges.open++
 	closed := sync.OnceFunc(func() {
-		o.doors.mu.Lock()
-		defer o.doors.mu.Unlock()
-		if o.doors.open--; o.doors.open == 0 {
-			_ = o.guest.Files(o.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program) // the next door replaces it
+		o.bridges.mu.Lock()
+		defer o.bridges.mu.Unlock()
+		if o.bridges.open--; o.bridges.open == 0 {
+			_ = o.guest.Files(o.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program) // the next bridge replaces it
 		}
 	})
 	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(o.spec.Temp, bridge.Program), handlers, closed), nil

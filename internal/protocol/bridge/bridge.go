@@ -1,10 +1,10 @@
-// Package door lets one process inside a sandbox call on its workspace's owner.
+// Package bridge lets one process inside a sandbox call on its workspace's owner.
 //
 // The owner listens, through the guest, on the sandbox's localhost. A program
 // inside gets there by running [Program], which is a copy of the guest: it
 // names a verb, and its standard streams are then joined to the verb's handler.
 // The socket is TCP because every level has that, whereas Landlock may forbid
-// unix sockets. Others may share that localhost, so each door has a token,
+// unix sockets. Others may share that localhost, so each bridge has a token,
 // which travels in the environment and never on a command line.
 package bridge
 
@@ -23,7 +23,7 @@ import (
 const (
 	// Program is the file name under which this program acts as [Knock].
 	Program = "berth-inside"
-	// Variable holds a door's address and token.
+	// Variable holds a bridge's address and token.
 	Variable = "BERTH_SOCKET"
 
 	welcome      = "ok\n"
@@ -33,7 +33,7 @@ const (
 	maxVisitors = 64
 )
 
-// Verb is something that a door offers.
+// Verb is something that a bridge offers.
 type Verb string
 
 // The verbs. None of them is the operator's.
@@ -45,8 +45,8 @@ const (
 // Handler serves one visit, until it returns or its context ends.
 type Handler func(ctx context.Context, in io.Reader, out io.Writer)
 
-// Door is a listener inside a sandbox.
-type Door struct {
+// Bridge is a listener inside a sandbox.
+type Bridge struct {
 	listener net.Listener
 	program  string
 	token    string
@@ -59,8 +59,8 @@ type Door struct {
 // Open serves the verbs on a listener until Close, which calls closed. Program
 // is the path of [Program] inside. Handlers get the context's values, but not
 // its end.
-func Open(ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func()) *Door {
-	d := &Door{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
+func Open(ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func()) *Bridge {
+	d := &Bridge{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
 	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	d.visits.Go(func() {
 		room := make(chan struct{}, maxVisitors)
@@ -83,7 +83,7 @@ func Open(ctx context.Context, listener net.Listener, program string, handlers m
 	return d
 }
 
-func (d *Door) receive(ctx context.Context, conn net.Conn) {
+func (d *Bridge) receive(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = conn.SetReadDeadline(time.Now().Add(greetingWait))
@@ -106,18 +106,18 @@ func (d *Door) receive(ctx context.Context, conn net.Conn) {
 }
 
 // Command is the command line, inside, that uses a verb.
-func (d *Door) Command(verb Verb) []string { return []string{d.program, string(verb)} }
+func (d *Bridge) Command(verb Verb) []string { return []string{d.program, string(verb)} }
 
 // MCP is the command line of an MCP server on standard input and output.
-func (d *Door) MCP() []string { return d.Command(MCP) }
+func (d *Bridge) MCP() []string { return d.Command(MCP) }
 
 // Env is what those commands need in their environment.
-func (d *Door) Env() []string {
+func (d *Bridge) Env() []string {
 	return []string{Variable + "=" + d.listener.Addr().String() + "/" + d.token}
 }
 
 // Close ends the visits and waits for their handlers. It is idempotent.
-func (d *Door) Close() {
+func (d *Bridge) Close() {
 	d.cancel()
 	_ = d.listener.Close()
 	d.visits.Wait()

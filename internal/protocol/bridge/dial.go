@@ -11,7 +11,7 @@ import (
 )
 
 // Knock is all that [Program] does: it uses a verb, by default [MCP], of the
-// door that a value of [Variable] names, until the owner has no more to say.
+// bridge that a value of [Variable] names, until the owner has no more to say.
 func Knock(args []string, variable string, in io.Reader, out io.Writer) error {
 	address, token, found := strings.Cut(variable, "/")
 	if !found {
