@@ -70,7 +70,7 @@ linters:
         front-ends:
           files: ["**/internal/{cli,mcp,httpapi,ui}/**", "**/client/*.go", "!$test"]
           deny:
-            - pkg: github.com/berth/berth/internal/workspace/lifecycle
+            - pkg: github.com/berth/berth/internal/workspace
               desc: a front end goes through the library
             - pkg: github.com/berth/berth/internal/workspace/owner
               desc: a front end goes through the library

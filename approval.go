@@ -12,7 +12,7 @@ import (
 )
 
 func (rt *Runtime) book() approval.Book {
-	return approval.Book{Store: rt.manager.Store(), Tenant: rt.tenant}
+	return approval.Book{Store: rt.manager.Store, Tenant: rt.tenant}
 }
 
 // Approvals lists the questions that wait for a person, and the saved rules.

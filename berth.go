@@ -28,7 +28,8 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/statedir"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/gc"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
 	"github.com/berth/berth/store"
@@ -62,7 +63,7 @@ type Options struct {
 // concurrent use. Several runtimes and a daemon may share one state directory:
 // a workspace that one of them is using is busy for the others.
 type Runtime struct {
-	manager *lifecycle.Manager
+	manager *workspace.Manager
 	tenant  string
 	// opened is the store to close, if Open opened one.
 	opened store.Store
@@ -97,20 +98,24 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	if opts.Blobs == nil {
 		opts.Blobs = files.Open(state.Join("blobs"))
 	}
-	rt.manager, err = lifecycle.Open(ctx, lifecycle.Options{
+	providers := map[string]provider.Provider{}
+	for _, p := range append([]provider.Provider{local.New(local.Options{})}, opts.Providers...) {
+		providers[p.Kind()] = p
+	}
+	rt.manager, err = workspace.Open(ctx, workspace.Options{
 		State:     state,
 		UserHome:  home.User,
 		Settings:  settings,
 		Store:     opts.Store,
 		Blobs:     opts.Blobs,
-		Providers: append([]provider.Provider{local.New(local.Options{})}, opts.Providers...),
+		Providers: providers,
 		Logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		Address:   opts.Address,
 	})
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
 	}
-	rt.manager.SealTrees(rt.tenant)
+	gc.SealTrees(rt.manager, rt.tenant)
 	return rt, nil
 }
 

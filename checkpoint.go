@@ -21,7 +21,7 @@ func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.Check
 	if req.Limit < 0 {
 		return list, fault.New(fault.Invalid, "the limit cannot be negative").WithHint("leave it out to list every checkpoint")
 	}
-	if _, err := w.rt.manager.Get(ctx, w.key); err != nil {
+	if _, err := w.rt.manager.Records.Get(ctx, w.key); err != nil {
 		return list, err
 	}
 	list.Checkpoints, err = w.rt.manager.Archive(w.key).List(ctx, req.Limit)

@@ -22,7 +22,7 @@ func (rt *Runtime) Events(ctx context.Context, req api.EventsRequest) iter.Seq2[
 	return func(yield func(api.Event, error) bool) {
 		of, after := store.Key{Tenant: rt.tenant, ID: req.Workspace}, req.After
 		for {
-			page, err := rt.manager.Store().Events(ctx, of, after, eventPage)
+			page, err := rt.manager.Store.Events(ctx, of, after, eventPage)
 			if err != nil {
 				yield(api.Event{}, err)
 				return

@@ -6,7 +6,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/look"
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
@@ -29,7 +29,7 @@ func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process
 
 // Processes lists the running processes and the latest to have ended.
 func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
-	return look(ctx, w, func(v *lifecycle.View) (api.ProcessList, error) {
+	return withView(ctx, w, func(v *look.View) (api.ProcessList, error) {
 		processes, err := v.Processes(ctx)
 		if err != nil {
 			return api.ProcessList{}, err
@@ -41,7 +41,7 @@ func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
 
 // withProcess runs f with a process that is there already, so it starts no sandbox.
 func withProcess[T any](ctx context.Context, w *Workspace, handle string, f func(*process.Process) (T, error)) (T, error) {
-	return look(ctx, w, func(v *lifecycle.View) (none T, _ error) {
+	return withView(ctx, w, func(v *look.View) (none T, _ error) {
 		processes, err := v.Processes(ctx)
 		if err != nil {
 			return none, err

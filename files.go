@@ -5,13 +5,13 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/look"
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Capabilities says what the workspace's owner can do.
 func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) {
-	return look(ctx, w, func(*lifecycle.View) (api.Capabilities, error) { return owner.Capabilities(), nil })
+	return withView(ctx, w, func(*look.View) (api.Capabilities, error) { return owner.Capabilities(), nil })
 }
 
 // ListFiles lists a directory, and like ReadFile starts no sandbox. Here and
@@ -19,12 +19,12 @@ func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) 
 // path_escape. These are a program's operations: the rules for an agent's tools
 // do not apply.
 func (w *Workspace) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	return look(ctx, w, func(v *lifecycle.View) (api.FileList, error) { return v.ListFiles(ctx, req.Path) })
+	return withView(ctx, w, func(v *look.View) (api.FileList, error) { return v.ListFiles(ctx, req.Path) })
 }
 
 // ReadFile streams a regular file to out.
 func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	return look(ctx, w, func(v *lifecycle.View) (api.File, error) { return v.ReadFile(ctx, req.Path, out) })
+	return withView(ctx, w, func(v *look.View) (api.File, error) { return v.ReadFile(ctx, req.Path, out) })
 }
 
 // WriteFile replaces a file in one step that can be undone, once all of the

@@ -4,6 +4,9 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/create"
+	"github.com/berth/berth/internal/workspace/gc"
+	"github.com/berth/berth/internal/workspace/remove"
 )
 
 // Create makes a workspace and proves it ready. Repeating a request returns
@@ -13,25 +16,25 @@ import (
 // A workspace whose checks fail is kept for repair, and is no error here: see
 // Ready and Readiness in [Workspace.Info].
 func (rt *Runtime) Create(ctx context.Context, req api.CreateRequest) (*Workspace, error) {
-	return rt.handle(rt.manager.Create(ctx, rt.tenant, req))
+	return rt.handle(create.New(ctx, rt.manager, rt.tenant, req))
 }
 
 // Adopt gives an existing linked worktree a sandbox and checkpoints. berth
 // never deletes it or its branch.
 func (rt *Runtime) Adopt(ctx context.Context, req api.AdoptRequest) (*Workspace, error) {
-	return rt.handle(rt.manager.Adopt(ctx, rt.tenant, req))
+	return rt.handle(create.Adopt(ctx, rt.manager, rt.tenant, req))
 }
 
 // GC finishes interrupted removals, puts away workspaces that are past the
 // operator's lifetime, and frees storage. It never discards unmerged work.
 func (rt *Runtime) GC(ctx context.Context) (api.Collection, error) {
-	return rt.manager.Collect(ctx, rt.tenant)
+	return gc.Collect(ctx, rt.manager, rt.tenant)
 }
 
 // Fork makes an independent workspace with this one's files, HEAD and index,
 // as they are now or were at a checkpoint. The source is not disturbed.
 func (w *Workspace) Fork(ctx context.Context, req api.ForkRequest) (*Workspace, error) {
-	return w.rt.handle(w.rt.manager.Fork(ctx, w.key, req))
+	return w.rt.handle(create.Fork(ctx, w.rt.manager, w.key, req))
 }
 
 // Verify checks that each tree is there, registered, on its branch and in the
@@ -51,16 +54,16 @@ func (w *Workspace) Stop(ctx context.Context) error {
 // (dirty, locked, missing, unowned, mismatched, busy or unsaved) changes
 // nothing; after any other failure, repeating the call finishes the job.
 func (w *Workspace) Remove(ctx context.Context, req api.RemoveRequest) (api.Removal, error) {
-	return w.rt.manager.Remove(ctx, w.key, req)
+	return remove.Remove(ctx, w.rt.manager, w.key, req)
 }
 
 // Revive brings a removed workspace back whole, at a new path.
 func (w *Workspace) Revive(ctx context.Context) error {
-	return w.rt.manager.Revive(ctx, w.key)
+	return create.Revive(ctx, w.rt.manager, w.key)
 }
 
 // Forget deletes the record and the saved work. Unless the request discards, it
 // leaves trees and branches alone, and fails with unsaved if there is unmerged work.
 func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
-	return w.rt.manager.Forget(ctx, w.key, req)
+	return remove.Forget(ctx, w.rt.manager, w.key, req)
 }

@@ -19,12 +19,12 @@ import (
 // A run's Environment is a [*Workspace].
 func (rt *Runtime) Placement(dir string) runenv.Placement {
 	return runenv.Placement{
-		Root: rt.manager.Trees(),
+		Root: rt.manager.Dirs.Trees(),
 		Factory: func(ctx context.Context, req runenv.Request) (runenv.Made, error) {
 			return rt.place(ctx, dir, req)
 		},
 		Incident: func(step string, err error) {
-			rt.manager.Logger().Warn("a run could not be cleaned up", "step", step, "error", err)
+			rt.manager.Logger.Warn("a run could not be cleaned up", "step", step, "error", err)
 		},
 	}
 }

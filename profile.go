@@ -44,11 +44,11 @@ func (rt *Runtime) RevokeProfile(ctx context.Context, req api.ProfileRequest) er
 }
 
 func (rt *Runtime) consent() profile.Consent {
-	return profile.Consent{Store: rt.manager.Store(), Tenant: rt.tenant}
+	return profile.Consent{Store: rt.manager.Store, Tenant: rt.tenant}
 }
 
 func (rt *Runtime) profile(name string) (profile.Profile, error) {
-	config, err := rt.manager.Config()
+	config, err := rt.manager.Settings.Current()
 	if err != nil {
 		return profile.Profile{}, err
 	}

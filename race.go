@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/workspace/create"
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
@@ -88,7 +89,7 @@ func (r *contest) begin(ctx context.Context) error {
 	for round := 1; len(entries) < r.req.Attempts; {
 		number := len(entries) + 1
 		name := race.Name(r.source.name, round, number)
-		taken, err := r.source.rt.manager.ForkNameTaken(ctx, r.source.key, name)
+		taken, err := create.ForkNameTaken(ctx, r.source.rt.manager, r.source.key, name)
 		if err != nil {
 			return err
 		}

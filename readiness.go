@@ -5,13 +5,14 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/ready"
 )
 
 // Ready proves the workspace again and keeps the evidence. Set-up whose inputs
 // have not changed is skipped, and the data is kept. A step that fails is no
 // error: see the result's Outcome.
 func (w *Workspace) Ready(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
-	return w.rt.manager.Ready(ctx, w.key, req)
+	return ready.Reprove(ctx, w.rt.manager, w.key, req)
 }
 
 // Validate runs one round of the contract's validate commands, after its reset
@@ -25,5 +26,5 @@ func (w *Workspace) Validate(ctx context.Context) (api.Readiness, error) {
 // sandbox, after granting or revoking as the request says. The caller speaks for
 // the operator.
 func (rt *Runtime) Trust(ctx context.Context, req api.TrustRequest) (api.Trust, error) {
-	return rt.manager.Trust(ctx, rt.tenant, req)
+	return ready.Trust(ctx, rt.manager, rt.tenant, req)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/doctor"
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
@@ -11,7 +12,7 @@ import (
 // guarantee held or lacking, and how to get the rest. A machine on which none
 // starts is no error: see the result's Usable.
 func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagnosis, error) {
-	return rt.manager.Doctor(ctx, req)
+	return doctor.Run(ctx, rt.manager, req)
 }
 
 // Forward makes a port of the workspace reachable on this machine's localhost

@@ -20,7 +20,7 @@ import (
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/state/record"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/look"
 	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/tool"
 )
@@ -80,7 +80,7 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 	if len(opts.ID) > 64 || strings.Trim(strings.ToLower(opts.ID), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
 		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).WithHint("use up to 64 letters, digits, - and _")
 	}
-	rec, err := w.rt.manager.Get(ctx, w.key)
+	rec, err := w.rt.manager.Records.Get(ctx, w.key)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 	}
 	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool { return opts.ReadOnly && !d.ReadOnly() })
 	s.runner, err = tool.NewRunner(tool.Config{
-		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger(),
+		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger,
 		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.children.Notices, s.withApproval}),
 		Authorize:  s.authorize, Redact: redact, Audit: s.audit,
 	}, append(builtin, custom...)...)
@@ -223,12 +223,12 @@ func (s *Session) onlyLooks(calls ...api.ToolCall) bool {
 
 // looking is [within] for calls that need no sandbox, unless the files are in it.
 func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
-	return look(ctx, s.workspace, func(view *lifecycle.View) (none T, err error) {
+	return withView(ctx, s.workspace, func(view *look.View) (none T, err error) {
 		if view.Away() {
 			return within(ctx, s, f)
 		}
 		// The operator's rules say what may be read, so these calls do need the settings.
-		settings, err := s.workspace.rt.manager.Config()
+		settings, err := s.workspace.rt.manager.Settings.Current()
 		if err != nil {
 			return none, err
 		}
@@ -298,6 +298,6 @@ func (s *Session) audit(ctx context.Context, a tool.Audit) {
 		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome, "ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
 	}})
 	if err != nil {
-		s.workspace.rt.manager.Logger().Warn("could not log a tool call", "workspace", s.workspace.ID(), "error", err)
+		s.workspace.rt.manager.Logger.Warn("could not log a tool call", "workspace", s.workspace.ID(), "error", err)
 	}
 }

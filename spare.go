@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/create"
 )
 
 // Warm prepares spares: trees at the checkout's HEAD, with its dependencies and
@@ -14,5 +15,5 @@ import (
 // It fails with limit when they do not fit the operator's budget, and with
 // not_ready when a set-up step fails.
 func (rt *Runtime) Warm(ctx context.Context, req api.WarmRequest) (api.Spares, error) {
-	return rt.manager.Warm(ctx, rt.tenant, req)
+	return create.Warm(ctx, rt.manager, rt.tenant, req)
 }

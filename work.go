@@ -5,13 +5,14 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/land"
 )
 
 // Diff compares two points of the workspace; by default, all of its work,
 // whether committed, uncommitted or untracked, with the commit that the work
 // starts from. It streams a unified diff to patch unless req.Stat is set.
 func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
-	return w.rt.manager.Diff(ctx, w.key, req, patch)
+	return land.Diff(ctx, w.rt.manager, w.key, req, patch)
 }
 
 // Merge validates the work, commits what is uncommitted and merges it into each
@@ -20,17 +21,17 @@ func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writ
 // changed nothing in any repository. After a crash, repeating the call finishes
 // the job.
 func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error) {
-	return w.rt.manager.Merge(ctx, w.key, req)
+	return land.Merge(ctx, w.rt.manager, w.key, req)
 }
 
 // Export streams the work as a patch, a bundle or a tar. Of a removed workspace
 // it exports what was saved.
 func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
-	return w.rt.manager.Export(ctx, w.key, req, out)
+	return land.Export(ctx, w.rt.manager, w.key, req, out)
 }
 
 // Push sends the workspace's commits to its branch on a remote. It runs on the
 // host with the caller's credentials, and sets no upstream.
 func (w *Workspace) Push(ctx context.Context, req api.PushRequest) (api.Push, error) {
-	return w.rt.manager.Push(ctx, w.key, req)
+	return land.Push(ctx, w.rt.manager, w.key, req)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/state/record"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/look"
 	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/store"
 )
@@ -32,7 +32,7 @@ func (rt *Runtime) handle(w record.Workspace, err error) (*Workspace, error) {
 // dir: the one in use, else the one removed last. With no name, it returns the
 // workspace that contains dir.
 func (rt *Runtime) Find(ctx context.Context, dir, name string) (*Workspace, error) {
-	return rt.handle(rt.manager.Find(ctx, rt.tenant, dir, name))
+	return rt.handle(rt.manager.Records.Find(ctx, rt.tenant, dir, name))
 }
 
 // Get returns the workspace with an id.
@@ -42,7 +42,7 @@ func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
 
 // List returns a page of workspaces.
 func (rt *Runtime) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
-	return rt.manager.List(ctx, rt.tenant, req)
+	return look.List(ctx, rt.manager, rt.tenant, req)
 }
 
 // ID never changes, also across removal and revival.
@@ -57,7 +57,7 @@ func (w *Workspace) Path() string { return w.path }
 
 // Info describes the workspace as it is now, without starting it.
 func (w *Workspace) Info(ctx context.Context) (api.Workspace, error) {
-	return w.rt.manager.Describe(ctx, w.key)
+	return look.Describe(ctx, w.rt.manager, w.key)
 }
 
 // Attach records references to what the work produced. One with the name of an
@@ -79,9 +79,9 @@ func use[T any](ctx context.Context, w *Workspace, f func(*owner.Owner) (T, erro
 	return f(o)
 }
 
-// look runs f with a view of the workspace, which it leaves as it is.
-func look[T any](ctx context.Context, w *Workspace, f func(*lifecycle.View) (T, error)) (T, error) {
-	v, err := w.rt.manager.Look(ctx, w.key)
+// withView runs f with a view of the workspace, which it leaves as it is.
+func withView[T any](ctx context.Context, w *Workspace, f func(*look.View) (T, error)) (T, error) {
+	v, err := look.Open(ctx, w.rt.manager, w.key)
 	if err != nil {
 		var none T
 		return none, err

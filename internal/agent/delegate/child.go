@@ -112,7 +112,7 @@ func (ch *child) warn(what string, err error) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if err != nil && !errors.Is(err, context.Canceled) {
-		ch.parent.Manager.Logger().Warn(what, "agent", ch.id, "error", process.Redact(err.Error(), ch.secrets))
+		ch.parent.Manager.Logger.Warn(what, "agent", ch.id, "error", process.Redact(err.Error(), ch.secrets))
 	}
 }
 

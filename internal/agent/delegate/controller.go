@@ -21,7 +21,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/tool"
@@ -53,7 +53,7 @@ type Session interface {
 
 // Parent is the session that a controller belongs to.
 type Parent struct {
-	Manager   *lifecycle.Manager
+	Manager   *workspace.Manager
 	Workspace store.Key
 	Session   string
 	Lineage   Lineage
@@ -105,7 +105,7 @@ func New(parent Parent) *Controller {
 }
 
 func (c *Controller) catalogue() (Catalogue, error) {
-	cfg, err := c.parent.Manager.Config()
+	cfg, err := c.parent.Manager.Settings.Current()
 	return Catalogue{cfg.Agents, c.parent.Supplied}, err
 }
 

@@ -10,7 +10,10 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/workspace/create"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/remove"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/tool"
 )
@@ -35,12 +38,12 @@ type seat struct {
 func (s *seat) take(ch *child) error {
 	ctx, m, key := ch.life, ch.parent.Manager, ch.parent.Workspace
 	if ch.entry.Isolation == tool.Fork {
-		w, err := m.Fork(ctx, key, api.ForkRequest{Name: fmt.Sprintf("%.50s-%s", ch.home.Record().Name, ch.id)})
+		w, err := create.Fork(ctx, m, key, api.ForkRequest{Name: fmt.Sprintf("%.50s-%s", ch.home.Record().Name, ch.id)})
 		if err != nil {
 			return err
 		}
 		// From here on it is tidied away, however the start ends.
-		since, err := m.Mark(context.WithoutCancel(ctx), w.Key, "handed to agent "+ch.id)
+		since, err := land.Mark(context.WithoutCancel(ctx), m, w.Key, "handed to agent "+ch.id)
 		ch.mu.Lock()
 		key, ch.fork = w.Key, fork{w.Key, w.Name, since}
 		ch.mu.Unlock()
@@ -113,13 +116,13 @@ func (ch *child) tidy(putAway bool) {
 	if f.name == "" {
 		return
 	}
-	if w, err := m.Get(ctx, f.key); err != nil || w.State == api.Closed {
+	if w, err := m.Records.Get(ctx, f.key); err != nil || w.State == api.Closed {
 		return
 	}
 	if putAway && f.since != "" {
-		diff, err := m.Diff(ctx, f.key, api.DiffRequest{From: f.since, Stat: true}, io.Discard)
+		diff, err := land.Diff(ctx, m, f.key, api.DiffRequest{From: f.since, Stat: true}, io.Discard)
 		if err == nil && len(diff.Files) == 0 {
-			if _, err = m.Remove(ctx, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}}); err == nil {
+			if _, err = remove.Remove(ctx, m, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}}); err == nil {
 				return
 			}
 		}

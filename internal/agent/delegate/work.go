@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/agent/tools"
-	"github.com/berth/berth/internal/workspace/lifecycle"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/tool"
 )
 
@@ -48,7 +48,7 @@ func (c *Controller) prepareDiff(ctx context.Context, a diffArgs) (tool.Plan, er
 	return tool.Plan{Requires: []gate.Requirement{top}, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
 		f := ch.forked()
 		text, err := call.ShowDiff(func(patch io.Writer) (api.Diff, error) {
-			return c.parent.Manager.Diff(ctx, f.key, api.DiffRequest{From: f.since}, patch)
+			return land.Diff(ctx, c.parent.Manager, f.key, api.DiffRequest{From: f.since}, patch)
 		}, "Ask the agent about them, or take its work and Read them.")
 		return tool.Result{Text: text}, err
 	}}, nil
@@ -64,11 +64,11 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 		return tool.Plan{}, fault.New(fault.Busy, "%s is still %s; nothing was taken", ch.id, state).WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
 	}
 	m, f := c.parent.Manager, ch.forked()
-	until, err := m.Mark(ctx, f.key, "offered to its parent")
+	until, err := land.Mark(ctx, m, f.key, "offered to its parent")
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	diff, err := m.Diff(ctx, f.key, api.DiffRequest{From: f.since, To: until, Stat: true}, io.Discard)
+	diff, err := land.Diff(ctx, m, f.key, api.DiffRequest{From: f.since, To: until, Stat: true}, io.Discard)
 	if err != nil {
 		return tool.Plan{}, err
 	}
@@ -86,7 +86,7 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 		}
 		return all
 	}
-	request := lifecycle.TakeRequest{From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers}
+	request := land.TakeRequest{From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers}
 	return tool.Plan{Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
 		request.Permit = func(paths []string) error { return call.Admit(ctx, needs(paths)...) }
 		changed, conflicts, err := ch.take(ctx, request)
@@ -106,13 +106,13 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 	}}, nil
 }
 
-func (ch *child) take(ctx context.Context, request lifecycle.TakeRequest) (changed, conflicts []string, err error) {
+func (ch *child) take(ctx context.Context, request land.TakeRequest) (changed, conflicts []string, err error) {
 	ch.taking.Lock()
 	defer ch.taking.Unlock()
 	if ch.forked().since != request.Since {
 		return nil, nil, fault.New(fault.StaleRead, "another call took the work of %s meanwhile", ch.id).WithHint("repeat the call")
 	}
-	if changed, conflicts, err = ch.parent.Manager.Take(ctx, ch.parent.Workspace, request); err == nil {
+	if changed, conflicts, err = land.Take(ctx, ch.parent.Manager, ch.parent.Workspace, request); err == nil {
 		ch.mu.Lock()
 		defer ch.mu.Unlock()
 		ch.fork.since = request.Until

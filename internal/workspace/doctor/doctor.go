@@ -24,8 +24,8 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-// Examine fails only when it cannot look. What it finds wrong is in the result.
-func Examine(ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
+// examine fails only when it cannot look. What it finds wrong is in the result.
+func examine(ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
 	demanded := cmp.Or(cfg.Sandbox.Require, req.Sandbox)
 	instance, err := trial(ctx, local, site, demanded, cfg.Sandbox.Fallback)
 	if err != nil && !fault.Is(err, fault.SandboxUnavailable) {

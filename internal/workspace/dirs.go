@@ -1,0 +1,91 @@
+package workspace
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/state/statedir"
+)
+
+// Dirs decides where workspaces' directories go, and takes them away.
+type Dirs struct {
+	state    statedir.Dir
+	userHome string
+	settings *config.Watcher
+	log      *slog.Logger
+	later    func(what string, work func() error)
+	emptying sync.Mutex
+}
+
+// Site returns where new trees go. They stay in the state directory if the
+// operator chose that, by BERTH_HOME or by roots that admit nothing better.
+func (d *Dirs) Site() statedir.Site {
+	inState := statedir.Site(d.state)
+	if d.userHome == "" {
+		return inState
+	}
+	cfg, _ := d.settings.Current() // whoever needs valid settings has asked already
+	planned := statedir.Site(filepath.Join(d.userHome, statedir.Folder))
+	if sites := d.state.Sites(); len(sites) > 1 {
+		planned = sites[1]
+	}
+	if cfg.Roots.AdmitTree(caller.Environ{"HOME=" + d.userHome}, planned.Trees()) != nil {
+		return inState
+	}
+	site, err := d.state.SiteFor(d.userHome)
+	if err != nil {
+		d.log.Warn("new trees go to the state directory", "error", err)
+	}
+	return site
+}
+
+// NewTree names a directory for the workspace of a name.
+func (d *Dirs) NewTree(name string) record.Dir { return d.Site().NewTree(name) }
+
+// own are the directories of berth's that no sandbox may see.
+func (d *Dirs) own() []string {
+	d.Site() // a sandbox can hide only what exists when it starts
+	dirs := []string{filepath.Dir(d.settings.File())}
+	for _, site := range d.state.Sites() {
+		dirs = append(dirs, string(site))
+	}
+	return dirs
+}
+
+// Trees is a directory that every workspace that berth has made, or will make,
+// lies in.
+func (d *Dirs) Trees() string {
+	root := d.Site().Trees()
+	for _, site := range d.state.Sites() {
+		used, _ := os.ReadDir(site.Trees())
+		for len(used) > 0 && !sandbox.Within(root, site.Trees()) {
+			root = filepath.Dir(root)
+		}
+	}
+	return root
+}
+
+// Discard takes a directory away now and deletes it later.
+func (d *Dirs) Discard(path string) error {
+	if err := d.state.Discard(path); err != nil {
+		return err
+	}
+	d.later("empty the trash", func() error {
+		_, err := d.EmptyTrash()
+		return err
+	})
+	return nil
+}
+
+// EmptyTrash deletes what has been discarded, and counts it.
+func (d *Dirs) EmptyTrash() (int, error) {
+	d.emptying.Lock()
+	defer d.emptying.Unlock()
+	return d.state.EmptyTrash()
+}

@@ -1,0 +1,194 @@
+package land
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/store"
+)
+
+// maxTaken bounds the patch, which git apply holds in memory.
+const maxTaken = 256 << 20
+
+// Mark returns a checkpoint of a workspace's present that will not be thinned
+// out. For a removed workspace that is what its removal saved.
+func Mark(ctx context.Context, m *workspace.Manager, key store.Key, label string) (string, error) {
+	if w, err := m.Records.Get(ctx, key); err != nil || w.State == api.Closed {
+		return w.Saved, err
+	}
+	o, release, err := m.Use(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	saved, err := o.Checkpoint(ctx, label)
+	return saved.ID, err
+}
+
+// TakeRequest selects what a fork changed between two of its checkpoints.
+type TakeRequest struct {
+	From         store.Key
+	Since, Until string
+	// Label names the step.
+	Label string
+	// Markers takes conflicting changes too, with git's markers in the files.
+	Markers bool
+	// Permit is asked about the paths that are about to change, which after a
+	// rename need not be those that the fork changed.
+	Permit func(paths []string) error
+}
+
+// Take merges a fork's changes into a workspace's files, as one step that
+// commits and stages nothing. It returns the paths that changed and those with
+// conflicts. It fails with merge_conflict, and then has changed nothing.
+func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequest) (changed, conflicts []string, err error) {
+	changes, err := between(ctx, m, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	o, release, err := m.Use(ctx, key)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer release()
+	var patch boundedPatch
+	step := owner.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}
+	step.Writes = func(ctx context.Context) (_ []string, err error) {
+		if conflicts, err = transplant(ctx, o, changes); err != nil {
+			return nil, err
+		}
+		if len(conflicts) > 0 && !req.Markers {
+			return nil, fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken", git.Few(conflicts))
+		}
+		if changed, err = patch.gather(ctx, changes); err != nil || len(changed) == 0 {
+			return nil, err
+		}
+		return changed, req.Permit(changed)
+	}
+	err = o.Step(ctx, step, func(ctx context.Context) error {
+		if len(changed) == 0 {
+			return nil
+		}
+		return applyPatch(context.WithoutCancel(ctx), o, patch.text.Bytes())
+	})
+	return changed, conflicts, err
+}
+
+func between(ctx context.Context, m *workspace.Manager, req TakeRequest) (changes []git.Comparison, err error) {
+	w, err := m.WithStores(ctx, req.From)
+	if err != nil {
+		return nil, err
+	}
+	var ends [2][]git.Work
+	for i, id := range []string{req.Since, req.Until} {
+		point, err := m.Archive(w.Key).Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if _, ends[i], err = worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{}); err != nil {
+			return nil, err
+		}
+	}
+	noteLeftOut(ctx, ends[1])
+	for i, work := range ends[1] {
+		changes = append(changes, git.Comparison{Worktree: work.Worktree, From: ends[0][i].Tree, To: work.Tree})
+	}
+	return changes, nil
+}
+
+// transplant makes each comparison one that starts from the workspace's present.
+// A submodule that keeps its objects apart is left as it is, for git apply to
+// fit by its context.
+func transplant(ctx context.Context, o *owner.Owner, changes []git.Comparison) (conflicts []string, err error) {
+	point, err := o.Capture(ctx, checkpoint.Options{})
+	if err != nil {
+		return nil, err
+	}
+	_, works, err := worksOf(ctx, point, o.Record().Worktrees, ".", git.WorkOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range changes {
+		at := slices.IndexFunc(works, func(w git.Work) bool {
+			return w.Worktree.Rel == c.Worktree.Rel && w.Worktree.Repo.CommonDir == c.Worktree.Repo.CommonDir
+		})
+		if at < 0 {
+			continue
+		}
+		// One store must have the objects of both sides.
+		repo := works[at].Worktree.Repo
+		if err := repo.InheritStore(ctx, c.Worktree.Repo.Store); err != nil {
+			return nil, err
+		}
+		changes[i].Worktree.Repo = repo
+		merged, clashing, err := changes[i].Transplant(ctx, works[at].Tree)
+		if err != nil {
+			return nil, err
+		}
+		changes[i].From, changes[i].To, conflicts = works[at].Tree, merged, append(conflicts, clashing...)
+	}
+	return conflicts, nil
+}
+
+type boundedPatch struct {
+	text bytes.Buffer
+	over bool
+}
+
+func (p *boundedPatch) Write(data []byte) (int, error) {
+	if p.over = p.over || p.text.Len()+len(data) > maxTaken; p.over {
+		return 0, bytes.ErrTooLarge
+	}
+	return p.text.Write(data)
+}
+
+func (p *boundedPatch) gather(ctx context.Context, changes []git.Comparison) (paths []string, err error) {
+	for _, c := range changes {
+		files, err := c.Files(ctx)
+		if err == nil && len(files) > 0 {
+			err = c.Patch(ctx, p, true)
+		}
+		if p.over {
+			return nil, fault.New(fault.Limit, "the changes come to more than %d MiB; nothing was taken", maxTaken>>20).WithHint("the user can merge that workspace with berth merge")
+		} else if err != nil {
+			return nil, err
+		}
+		for _, f := range files {
+			if paths = append(paths, f.Path); f.OldPath != "" {
+				paths = append(paths, f.OldPath)
+			}
+		}
+	}
+	return paths, nil
+}
+
+// applyPatch runs inside the sandbox, so a patch can do no more than a command.
+// git checks all of it before it writes anything.
+func applyPatch(ctx context.Context, o *owner.Owner, patch []byte) error {
+	p, err := o.Processes().Start(ctx, process.Spec{
+		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: o.Record().Root, Origin: "take", Stdin: true,
+	})
+	if err != nil {
+		return err
+	}
+	// If git has stopped reading, its exit code says why.
+	for part := range slices.Chunk(patch, 1<<20) {
+		_ = p.Write(ctx, part)
+	}
+	_ = p.CloseStdin(ctx)
+	info, err := p.Wait(ctx)
+	if err == nil && (info.ExitCode == nil || *info.ExitCode != 0) {
+		err = fault.New(fault.MergeConflict, "the changes do not fit the files: %s", strings.TrimSpace(string(p.Read(0, 2000).Data)))
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package look
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/store"
+)
+
+const defaultPage = 100
+
+// List returns a page of workspaces.
+func List(ctx context.Context, m *workspace.Manager, tenant string, req api.ListRequest) (api.WorkspaceList, error) {
+	list := api.WorkspaceList{Workspaces: []api.Workspace{}}
+	q := store.Query{Tenant: tenant, Cursor: req.Cursor, Limit: cmp.Or(req.Limit, defaultPage)}
+	if q.Limit < 0 || q.Limit > workspace.MaxPage {
+		return list, fault.New(fault.Invalid, "a page cannot have %d workspaces", req.Limit).
+			WithHint("ask for 1 to %d, and follow next_cursor for more", workspace.MaxPage)
+	}
+	if !req.Closed {
+		q.States = workspace.InUse()
+	}
+	if req.Dir != "" {
+		dir, err := workspace.RealPath(req.Dir)
+		if err == nil {
+			q.Scope, err = m.Records.Scope(ctx, tenant, dir)
+		}
+		if err != nil {
+			return list, err
+		}
+	}
+	page, next, err := m.Records.Page(ctx, q)
+	if err != nil {
+		return list, err
+	}
+	for _, w := range page {
+		list.Workspaces = append(list.Workspaces, describe(m, w))
+	}
+	list.NextCursor = next
+	return list, nil
+}
+
+// Describe returns a workspace as callers see it.
+func Describe(ctx context.Context, m *workspace.Manager, key store.Key) (api.Workspace, error) {
+	w, err := m.Records.Get(ctx, key)
+	if err != nil {
+		return api.Workspace{}, err
+	}
+	return describe(m, w), nil
+}
+
+// describe adds to a record what only this process knows.
+func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
+	view := w.View()
+	if o := m.Live(w.Key); o != nil {
+		view.Live, view.Services = true, o.Services()
+	}
+	return view
+}

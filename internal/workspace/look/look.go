@@ -1,0 +1,160 @@
+// Package look reads a workspace without changing it.
+package look
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/guest"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/store"
+)
+
+// View is the one way to look at a workspace. It starts no sandbox and no
+// service, makes no checkpoint and needs no valid settings.
+//
+// While the workspace is live, its guest answers. Otherwise its files are read
+// on the host or, if they are kept elsewhere, from its last checkpoint.
+type View struct {
+	Record record.Workspace
+	// Owner is nil unless the workspace is live.
+	Owner *owner.Owner
+
+	m       *workspace.Manager
+	release func()
+	// reader stands in for the guest, once it has been asked for.
+	reader *wire.Client
+}
+
+// Open returns a view, which the caller must close. It fails with busy while
+// another process has the workspace, since only that one knows its state.
+func Open(ctx context.Context, m *workspace.Manager, key store.Key) (*View, error) {
+	s, err := m.EnterWith(ctx, key, m.Settings.LastValid())
+	if err != nil {
+		return nil, err
+	}
+	v, err := viewOf(ctx, s)
+	if err != nil {
+		s.Leave()
+		return nil, err
+	}
+	v.release = s.Yield()
+	return v, nil
+}
+
+func viewOf(ctx context.Context, s *workspace.Slot) (*View, error) {
+	m := s.Manager
+	if o := s.Owner(); o != nil {
+		return &View{m: m, Record: o.Record(), Owner: o}, nil
+	}
+	w, err := m.Records.Get(ctx, s.Key)
+	if err != nil {
+		return nil, err
+	}
+	return &View{m: m, Record: w}, cmp.Or(m.Holder.CheckFree(w.Record), w.Usable())
+}
+
+// Close lets a live workspace go idle again.
+func (v *View) Close() {
+	if v.reader != nil {
+		_ = v.reader.Close() // it is a pipe within this process
+	}
+	v.release()
+}
+
+// Processes are the live workspace's or, if it is not live, those that were lost
+// with its last sandbox.
+func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
+	if v.Owner != nil {
+		return v.Owner.Processes(), nil
+	}
+	return process.Lost(ctx, v.m.Store, v.Record.Key)
+}
+
+// Away reports that the tree cannot be reached, so that there is no [View.Guest].
+func (v *View) Away() bool {
+	p, known := v.m.Providers[v.Record.Provider]
+	return v.Owner == nil && (!known || !p.Capabilities().SharedFiles)
+}
+
+// Guest reads the files of a workspace that is not [View.Away].
+func (v *View) Guest() (_ *wire.Client, err error) {
+	if v.Owner != nil {
+		return v.Owner.Guest(), nil
+	}
+	if _, err := os.Lstat(v.Record.Root); errors.Is(err, fs.ErrNotExist) {
+		return nil, v.Record.MissingTree(v.Record.Root)
+	}
+	if v.reader == nil {
+		v.reader, err = guest.Reader(v.Record.Root)
+	}
+	return v.reader, err
+}
+
+// fileSource is a guest's files or a checkpoint's.
+type fileSource interface {
+	List(ctx context.Context, dir string) ([]wire.FileInfo, error)
+	Open(ctx context.Context, path string, offset int64) (wire.FileInfo, io.ReadCloser, error)
+}
+
+func (v *View) files(ctx context.Context) (fileSource, error) {
+	if v.Away() {
+		return v.m.Archive(v.Record.Key).LatestFiles(ctx, v.Record)
+	}
+	g, err := v.Guest()
+	if err != nil {
+		return nil, err
+	}
+	return g.Files(v.Record.Root), nil
+}
+
+// ListFiles lists a directory.
+func (v *View) ListFiles(ctx context.Context, dir string) (api.FileList, error) {
+	files, err := v.files(ctx)
+	if err != nil {
+		return api.FileList{}, err
+	}
+	entries, err := files.List(ctx, cmp.Or(dir, "."))
+	list := api.FileList{Files: make([]api.File, len(entries))}
+	for i, entry := range entries {
+		list.Files[i] = entry.Describe()
+	}
+	return list, err
+}
+
+// ReadFile streams a file.
+func (v *View) ReadFile(ctx context.Context, name string, out io.Writer) (api.File, error) {
+	files, err := v.files(ctx)
+	if err != nil {
+		return api.File{}, err
+	}
+	info, content, err := files.Open(ctx, cmp.Or(name, "."), 0)
+	if err != nil {
+		return api.File{}, err
+	}
+	defer content.Close()
+	info.Size, err = io.Copy(out, content)
+	return info.Describe(), err
+}
+
+// Log adds to the workspace's event log.
+func (v *View) Log(ctx context.Context, events ...api.Event) error {
+	if v.Owner != nil {
+		return v.Owner.Lease().Log(ctx, events...)
+	}
+	s, err := v.m.HoldWith(ctx, v.Record.Key, v.m.Settings.LastValid())
+	if err != nil {
+		return err
+	}
+	defer s.Leave()
+	return s.Lease.Log(ctx, events...)
+}

@@ -1,0 +1,200 @@
+// Package workspace decides who may act on a workspace and in what order. Its
+// [Manager] holds what every job shares, and each job that a user can ask for is
+// a package below this one: create, look, ready, land, remove, gc and doctor.
+//
+// A job that changes a workspace's life holds its [Slot], records its intent
+// before it has an effect, and is safe to repeat. After a crash, the record says
+// where the job stood and repeating the command finishes it.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/prepare/lookout"
+	"github.com/berth/berth/internal/prepare/spare"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/state/statedir"
+	"github.com/berth/berth/provider"
+	"github.com/berth/berth/store"
+)
+
+// Options are what a manager is made of.
+type Options struct {
+	State statedir.Dir
+	// UserHome is [config.Home.User].
+	UserHome string
+	Settings *config.Watcher
+	Store    store.Store
+	Blobs    store.Blobs
+	// Providers are by kind.
+	Providers map[string]provider.Provider
+	Logger    *slog.Logger
+	Address   string
+}
+
+// Manager holds what every job shares. It is safe for concurrent use.
+type Manager struct {
+	Options
+	Records Records
+	Dirs    *Dirs
+	Spares  *spare.Pool
+	Lookout lookout.Set
+	Holder  *lease.Holder
+	// Installation tells this berth's containers and pods from another's.
+	Installation string
+	// Warming lets one berth warm run at a time.
+	Warming sync.Mutex
+
+	mu         sync.Mutex
+	slots      map[store.Key]*Slot
+	closed     bool
+	background sync.WaitGroup
+	reclaiming sync.Mutex
+	close      func() error
+	// anchorsMoved holds the tenants that moveOldAnchors has seen to.
+	anchorsMoved sync.Map
+}
+
+// Open starts a manager.
+func Open(ctx context.Context, opts Options) (*Manager, error) {
+	m := &Manager{Options: opts, Records: Records{opts.Store, opts.State}, slots: map[store.Key]*Slot{}}
+	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
+	m.Spares = spare.New(spare.Options{
+		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, Lookout: &m.Lookout, Logger: m.Logger,
+		Discard: m.Dirs.Discard, Owns: m.owns,
+		Expect: func(dir record.Dir, cfg config.Config) func() {
+			return m.Expect("local", provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
+		},
+	})
+	m.close = sync.OnceValue(m.shutDown)
+	var err error
+	if m.Installation, err = installation(ctx, opts.Store); err != nil {
+		return nil, err
+	}
+	if m.Holder, err = lease.NewHolder(opts.Store, opts.State.Join("holders"), opts.Address); err != nil {
+		return nil, statedir.Unusable(err)
+	}
+	return m, nil
+}
+
+// installation returns the id that all who share a store label their
+// containers and pods with.
+func installation(ctx context.Context, s store.Store) (string, error) {
+	system := store.Key{Tenant: "_system"}
+	for {
+		item, err := s.Item(ctx, system, "installation", "id")
+		if !fault.Is(err, fault.NotFound) {
+			return string(item.Value), err
+		}
+		first := store.Change{Item: store.Item{Kind: "installation", Name: "id", Value: []byte(statedir.NewID())}, Compare: true}
+		if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); err != nil && !fault.Is(err, fault.StaleRead) {
+			return "", err
+		}
+	}
+}
+
+// Close closes every owner and waits for background work. It is idempotent.
+func (m *Manager) Close() error { return m.close() }
+
+func (m *Manager) shutDown() error {
+	m.Spares.Close() // first, while what it discards still gets deleted
+	defer m.Lookout.Close()
+	m.mu.Lock()
+	m.closed = true
+	slots := slices.Collect(maps.Values(m.slots))
+	m.mu.Unlock()
+
+	errs := make([]error, len(slots))
+	var closing sync.WaitGroup
+	for i, s := range slots {
+		closing.Go(func() {
+			s.turn <- struct{}{}
+			defer func() { <-s.turn }()
+			for _, err := range []error{s.CloseOwner(context.Background(), provider.Hibernate), s.releaseLease()} {
+				if !fault.Is(err, fault.Fenced) { // it is another's to close
+					errs[i] = errors.Join(errs[i], err)
+				}
+			}
+		})
+	}
+	closing.Wait()
+	m.background.Wait()
+	return errors.Join(append(errs, m.Holder.Close())...)
+}
+
+// Busy names the workspaces that have running processes.
+func (m *Manager) Busy() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var names []string
+	for _, s := range m.slots {
+		if o := s.Owner(); o != nil && o.Busy() {
+			names = append(names, o.Record().Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Provider returns the provider of a kind.
+func (m *Manager) Provider(kind string) (provider.Provider, error) {
+	if p, ok := m.Providers[kind]; ok {
+		return p, nil
+	}
+	return nil, fault.New(fault.Invalid, "there is no provider %q", kind).
+		WithHint("choose from: %s", strings.Join(slices.Sorted(maps.Keys(m.Providers)), ", "))
+}
+
+// Later runs work that no caller waits for, unless the manager is closing.
+func (m *Manager) Later(what string, work func() error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return
+	}
+	m.background.Go(func() {
+		if err := work(); err != nil {
+			m.Logger.Warn("background work failed", "work", what, "error", err)
+		}
+	})
+}
+
+// Archive reads a workspace's checkpoints, whether or not it is live.
+func (m *Manager) Archive(key store.Key) checkpoint.Archive {
+	return checkpoint.Archive{Store: m.Store, Blobs: m.Blobs, Key: key}
+}
+
+func (m *Manager) owns(ctx context.Context, key store.Key, dir record.Dir) (bool, error) {
+	w, err := m.Records.Get(ctx, key)
+	if fault.Is(err, fault.NotFound) {
+		return false, nil
+	}
+	return w.Dir == dir, err
+}
+
+// Expect lets a provider that can do so start a guest ahead of time.
+func (m *Manager) Expect(kind string, at provider.Place, level string) (cancel func()) {
+	p, ok := m.Providers[kind].(interface {
+		Expect(at provider.Place, level string) (cancel func())
+	})
+	if !ok {
+		return func() {}
+	}
+	return p.Expect(at, level)
+}
+
+// SharesFiles reports whether a workspace's sandbox works on the host's tree.
+func (m *Manager) SharesFiles(w record.Workspace) bool {
+	p, err := m.Provider(w.Provider)
+	return err == nil && p.Capabilities().SharedFiles
+}

@@ -1,0 +1,205 @@
+// Package provision takes a recorded workspace to its first sandbox: it checks
+// out the trees, carries files in and starts the history. It also undoes that.
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+)
+
+// Build takes a record from provisioning to active, or undoes it.
+func Build(ctx context.Context, s *workspace.Slot) error {
+	err := construct(ctx, s)
+	if err == nil {
+		return finishBuilt(ctx, s.Manager, s.Owner())
+	}
+	if fault.Is(err, fault.Fenced) {
+		return err
+	}
+	if undone := abandon(context.WithoutCancel(ctx), s); undone != nil {
+		s.Warn("undo a failed build", undone)
+		caller.Note(ctx, "what was made so far could not be undone (%v); berth gc tries again", undone)
+	}
+	return err
+}
+
+func construct(ctx context.Context, s *workspace.Slot) error {
+	m := s.Manager
+	op := s.Lease.Record().Intent.Op
+	if s.Lease.Record().Intent.Step == record.StepStart {
+		if err := startOver(ctx, s); err != nil {
+			return err
+		}
+	}
+	defer m.Expect(s.Lease.Record().Provider, s.Place(), s.Lease.Record().Level)()
+	leftOut := leftOut(ctx, m, s.Lease.Record())
+	err := checkOut(ctx, s)
+	if errors.Is(err, git.ErrUnfit) {
+		if err = startOver(ctx, s); err == nil {
+			err = checkOut(ctx, s)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	crashpoint.Reach(op + ".checked-out")
+	placed, err := carryIn(ctx, s)
+	if err != nil {
+		return err
+	}
+
+	caller.Status(ctx, "starting the sandbox")
+	o, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	if err != nil {
+		return err
+	}
+	crashpoint.Reach(op + ".started")
+	if (op == record.OpNew || op == record.OpFork) && m.SharesFiles(o.Record()) {
+		o.Checkpoints().Fresh(placed)
+	}
+	if err := seed(ctx, m, o); err != nil {
+		return err
+	}
+	if err := settleCarried(ctx, o); err != nil {
+		return err
+	}
+	crashpoint.Reach(op + ".seeded")
+
+	if err := m.State.Link(s.Lease.Record()); err != nil {
+		return err
+	}
+	notes := <-leftOut
+	event := map[string]string{record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived"}[op]
+	err = s.Lease.Update(ctx, func(w *record.Workspace) {
+		w.State, w.Intent, w.Obtained, w.Saved, w.Unmerged = api.Active, record.Intent{}, time.Now(), "", false
+		w.Notes = append(w.Notes, notes...)
+		workspace.DescribeSandbox(w, o.Instance())
+		for i := range w.Repos {
+			w.Repos[i].State = api.RepoActive
+		}
+	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": o.Record().Provider, "sandbox": o.Instance().Level}})
+	crashpoint.Reach(op + ".active")
+	o.Checkpoints().Watch(ctx, m.Spares.Relieve(o.Record().Dir))
+	return err
+}
+
+// leftOut looks, while the trees are being made, for uncommitted changes that
+// the user may expect to find in them.
+func leftOut(ctx context.Context, m *workspace.Manager, w record.Workspace) <-chan []string {
+	found := make(chan []string, 1)
+	go func() {
+		var notes []string
+		defer func() { found <- notes }()
+		if w.Intent.Op != record.OpNew || w.Request.Dirty {
+			return
+		}
+		for _, r := range w.Repos {
+			if r.Git.Root == "" || r.Git.Sandboxed() {
+				continue
+			}
+			switch paths, err := m.Lookout.Uncommitted(ctx, r.Git); {
+			case err != nil:
+				notes = append(notes, fmt.Sprintf("any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
+			case len(paths) > 0:
+				notes = append(notes, fmt.Sprintf("uncommitted changes in %s were left out (%s); berth new --dirty starts from them", r.Root, git.Few(paths)))
+			}
+		}
+	}()
+	return found
+}
+
+// addNotes leaves out those that an interrupted attempt has added already.
+func addNotes(w *record.Workspace, notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(w.Notes, note) {
+			w.Notes = append(w.Notes, note)
+		}
+	}
+}
+
+// startOver throws away a tree that an interrupted build had begun to use.
+func startOver(ctx context.Context, s *workspace.Slot) error {
+	if err := scrap(ctx, s); err != nil {
+		return err
+	}
+	return s.Lease.Update(ctx, func(w *record.Workspace) {
+		w.Intent.Step = record.StepCheckout
+		if w.Owned {
+			w.SetDir(s.Manager.Dirs.NextDir(*w))
+		}
+	})
+}
+
+// scrap destroys the sandbox, the registrations and the directory.
+func scrap(ctx context.Context, s *workspace.Slot) error {
+	if err := s.Destroy(ctx); err != nil {
+		return err
+	}
+	w := s.Lease.Record()
+	if err := Unregister(ctx, w, w.Worktrees); err != nil {
+		return err
+	}
+	return errors.Join(s.Manager.State.Unlink(w), s.Manager.Dirs.Discard(string(w.Dir)))
+}
+
+// abandon undoes a build that will not be finished: only what it made. A failed
+// revival goes back to closed, with its saved work.
+func abandon(ctx context.Context, s *workspace.Slot) error {
+	if err := scrap(ctx, s); err != nil {
+		return err
+	}
+	w := s.Lease.Record()
+	if w.Intent.Op == record.OpRevive {
+		return s.Lease.Update(ctx, func(w *record.Workspace) {
+			w.Worktrees = w.Intent.Like
+			w.MarkClosed()
+		})
+	}
+	for _, r := range w.Repos {
+		if !r.NewBranch || !slices.ContainsFunc(w.Worktrees, func(u git.Worktree) bool { return u.Rel == r.Rel }) {
+			continue
+		}
+		for _, ours := range slices.Compact([]string{r.Base, r.Head}) {
+			if ours == "" {
+				continue
+			}
+			if _, err := r.Git.DeleteBranch(ctx, r.Branch, ours); err != nil {
+				return err
+			}
+		}
+	}
+	if err := DropAnchors(ctx, w.Worktrees); err != nil {
+		return err
+	}
+	return s.Lease.Delete(ctx)
+}
+
+// DropAnchors lets go of the git objects that were kept for the worktrees.
+func DropAnchors(ctx context.Context, worktrees []git.Worktree) error {
+	var errs []error
+	for _, u := range worktrees {
+		errs = append(errs, u.DropAnchors(ctx))
+	}
+	return errors.Join(errs...)
+}
+
+// Abandon undoes a build that was killed.
+func Abandon(ctx context.Context, s *workspace.Slot) error {
+	// Which submodules it had registered is not on record. Finishing the step
+	// finds out, and a step that fails has taken back its own work.
+	if s.Lease.Record().Intent.Step == record.StepCheckout {
+		s.Warn("finish an interrupted checkout", checkOut(ctx, s))
+	}
+	return abandon(ctx, s)
+}

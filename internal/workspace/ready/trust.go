@@ -1,0 +1,110 @@
+package ready
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/store"
+)
+
+// Trust changes what is granted as the request says, and reports how things
+// then stand.
+func Trust(ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest) (result api.Trust, err error) {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return result, err
+	}
+	repo, asked, err := askedBy(ctx, m, tenant, req)
+	if err != nil {
+		return result, err
+	}
+	env := caller.Env(ctx)
+	grant, err := trust.Resolve(env, req.Grant)
+	if err == nil && req.Revoke {
+		err = repo.Revoke(ctx)
+	}
+	if err == nil {
+		err = repo.Grant(ctx, grant)
+	}
+	if err == nil && (req.Revoke || !trust.None(grant)) {
+		err = followTrust(ctx, m, repo, req.Revoke)
+	}
+	if err != nil {
+		return result, err
+	}
+	verdict, err := repo.Judge(ctx, asked, env, cfg.Sandbox)
+	if err != nil {
+		return result, err
+	}
+	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
+	if result.Asked, err = trust.Resolve(env, asked); err == nil {
+		result.Granted, err = repo.Granted(ctx)
+	}
+	return result, err
+}
+
+func askedBy(ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest) (repo trust.Repository, asked api.Access, err error) {
+	dir, err := workspace.RealPath(req.Dir)
+	if err != nil {
+		return repo, asked, err
+	}
+	if w, err := m.Records.Containing(ctx, tenant, dir); err == nil {
+		return trust.Of(m.Store, w), w.Contract.Asks(), nil
+	}
+	source, err := m.Records.Checkout(ctx, tenant, dir)
+	if err != nil {
+		return repo, asked, err
+	}
+	repo = trust.Repository{Store: m.Store, Tenant: tenant, Scope: source.CommonDir}
+	if repo.Fingerprint, err = source.Fingerprint(ctx); err != nil {
+		return repo, asked, err
+	}
+	c, err := m.Records.ContractOf(ctx, tenant, source, "HEAD")
+	if err != nil && req.Revoke {
+		// Taking trust back must not wait for a contract to be repaired.
+		caller.Note(ctx, "%v", err)
+		err = nil
+	}
+	return repo, c.Asks(), err
+}
+
+// followTrust brings a repository's workspaces in line with its grants.
+func followTrust(ctx context.Context, m *workspace.Manager, repo trust.Repository, revoked bool) error {
+	all, err := m.Records.All(ctx, store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}})
+	for _, w := range all {
+		if trust.None(w.Contract.Asks()) {
+			continue
+		}
+		if err := rejudge(ctx, m, w.Key, revoked); err != nil {
+			caller.Note(ctx, "%s keeps what it had until it is stopped or proven again: %v", w.Name, err)
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// rejudge ends running processes only to take something away.
+func rejudge(ctx context.Context, m *workspace.Manager, key store.Key, revoked bool) error {
+	s, err := m.Hold(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer s.Leave()
+	o := s.Owner()
+	if o == nil {
+		_, err := owner.Judge(ctx, s.Lease, s.Config.Sandbox)
+		return err
+	}
+	if outdated, err := o.Rejudge(ctx); err != nil || !outdated {
+		return err
+	}
+	if o.Busy() && !revoked {
+		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s", o.Record().Name)
+		return nil
+	}
+	return s.Restart(ctx, "a change of trust")
+}

@@ -1,0 +1,133 @@
+package remove
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/provision"
+	"github.com/berth/berth/store"
+)
+
+// Forget deletes a record and its saved work. Unless the request says otherwise,
+// a tree that is still there becomes an ordinary worktree of the user's, and
+// branches stay.
+func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.ForgetRequest) error {
+	s, err := m.Hold(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer s.Leave()
+	switch w := s.Lease.Record(); w.State {
+	case api.Provisioning:
+		if err := provision.Abandon(ctx, s); err != nil || w.Intent.Op != record.OpRevive {
+			return err
+		}
+	case api.Cleaning, api.Unknown:
+		if err := Reconcile(ctx, s); err != nil {
+			return err
+		}
+	}
+	if !req.Discard {
+		if err := checkMerged(ctx, s); err != nil {
+			return err
+		}
+	}
+	w := s.Lease.Record()
+	switch {
+	case w.State == api.Closed:
+	case req.Discard || req.Trees:
+		err = deleteTrees(ctx, s)
+	default:
+		err = handOver(ctx, s)
+	}
+	if err == nil && req.Discard {
+		err = discardBranches(ctx, s.Lease.Record())
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.Dirs.Bin(w).Delete(); err != nil {
+		return err
+	}
+	if err := provision.DropAnchors(ctx, w.Worktrees); err != nil {
+		return err
+	}
+	if err := s.Lease.Log(ctx, api.Event{Type: "workspace.forgotten"}); err != nil {
+		return err
+	}
+	return s.Lease.Delete(ctx)
+}
+
+// checkMerged fails with unsaved unless all of the work is known to have landed.
+func checkMerged(ctx context.Context, s *workspace.Slot) error {
+	name := s.Lease.Record().Name
+	refusal := fault.New(fault.Unsaved, "%s has work that has not been merged; nothing was forgotten", name).
+		WithHint("see it:      berth revive %s && berth diff %s\nor drop it:  berth forget --discard %s", name, name, name)
+	judge := func(loose bool) error {
+		if loose || !allLanded(ctx, s.Lease.Record()) {
+			return refusal
+		}
+		return nil
+	}
+	if w := s.Lease.Record(); w.State == api.Closed {
+		return judge(w.Unmerged)
+	}
+	refusal = refusal.WithHint("keep it:     berth merge %s\nor drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
+	o, err := s.Resume(ctx)
+	if err != nil {
+		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()
+		return refusal
+	}
+	_, err = o.Seal(ctx, false, func(work owner.Work) error { return judge(len(work.Uncommitted) > 0) })
+	return err
+}
+
+// allLanded covers the branches, and what only the sandbox has seen: its own
+// branches and stashes, and commits in submodules.
+func allLanded(ctx context.Context, w record.Workspace) bool {
+	for _, u := range w.Worktrees {
+		head := ""
+		if i := slices.IndexFunc(w.Repos, func(r record.Repo) bool { return r.Rel == u.Rel }); i >= 0 {
+			if head = w.Repos[i].Head; !landed(ctx, w.Repos[i], head) {
+				return false
+			}
+		}
+		if left, err := private.Unmerged(ctx, u, head); err != nil || len(left) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// handOver ends a live workspace and leaves its trees to the user.
+func handOver(ctx context.Context, s *workspace.Slot) error {
+	if err := s.Destroy(ctx); err != nil {
+		return err
+	}
+	w := s.Lease.Record()
+	errs := []error{s.Manager.State.Unlink(w), private.Unseal(w.Worktrees)}
+	for _, u := range w.Worktrees {
+		errs = append(errs, u.Release(ctx), u.Unlock(w.LockReason()))
+	}
+	if !w.Owned {
+		return errors.Join(append(errs, s.Manager.Dirs.Discard(string(w.Dir)))...)
+	}
+	entries, _ := os.ReadDir(string(w.Dir))
+	for _, entry := range entries {
+		if path := filepath.Join(string(w.Dir), entry.Name()); path != w.Dir.Work() {
+			errs = append(errs, s.Manager.Dirs.Discard(path))
+		}
+	}
+	caller.Note(ctx, "%s stays, as an ordinary git worktree", w.Root)
+	return errors.Join(errs...)
+}

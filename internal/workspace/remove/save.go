@@ -1,0 +1,204 @@
+package remove
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/process/occupant"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/provider"
+	"github.com/berth/berth/store"
+)
+
+// survey is what a removal found before it touched anything.
+type survey struct {
+	// present holds the worktrees whose trees are there to be saved.
+	present []git.Worktree
+	// keep names the repositories whose directories are not ours to delete.
+	keep []string
+	// strays holds, by worktree, a HEAD that is not on the workspace's branch.
+	strays map[git.Worktree]string
+}
+
+func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, error) {
+	found := survey{strays: map[git.Worktree]string{}}
+	for _, r := range w.Repos {
+		worktree := w.WorktreeOf(r)
+		status, err := worktree.Inspect(ctx)
+		if err != nil {
+			return found, err
+		}
+		if w.Owned && status.Locked && status.Reason != w.LockReason() && !allow.has(fault.Locked) {
+			return found, fault.New(fault.Locked, "somebody else has locked the tree of %s (%q); nothing was removed", w.Name, status.Reason).
+				WithHint("if that no longer holds: berth rm --allow locked %s", w.Name)
+		}
+		problem := w.Misplaced(r, status)
+		if problem != nil && !allow.has(problem.Code) {
+			problem.Message += "; nothing was removed"
+			return found, problem
+		}
+		if !status.Unregistered && status.Branch != r.Branch {
+			if head, err := worktree.Head(ctx); err != nil {
+				return found, err
+			} else if head != "" {
+				found.strays[worktree] = head
+			}
+		}
+		switch {
+		case problem == nil || problem.Code == fault.Mismatched:
+			for _, u := range w.Worktrees {
+				if sandbox.Within(worktree.Tree, u.Tree) {
+					found.present = append(found.present, u)
+				}
+			}
+		case problem.Code == fault.Unowned:
+			found.keep = append(found.keep, r.ID)
+		}
+	}
+	return found, nil
+}
+
+// save does all of a removal that can be refused, and ends with the work saved
+// and the record in the cleaning state. It returns what was given up.
+func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []string, err error) {
+	w := s.Lease.Record()
+	found, err := inspect(ctx, w, allow)
+	if err != nil {
+		return nil, err
+	}
+	if len(found.present) < len(w.Worktrees) {
+		if err := saveSeparate(ctx, s, allow); err != nil {
+			return nil, err
+		}
+		// This owner expects trees that are gone, and so would the next use.
+		s.Warn("close the owner of a missing tree", s.CloseOwner(ctx, provider.Hibernate))
+		defer func() {
+			if err != nil {
+				s.Warn("close the owner of a missing tree", s.CloseOwner(ctx, provider.Hibernate))
+			}
+		}()
+	}
+	var work owner.Work
+	if len(found.present) > 0 {
+		caller.Status(ctx, "saving %s", w.Name)
+		work, err = saveLive(ctx, s, found.present, allow)
+	} else {
+		work, err = lastSaved(ctx, s.Manager, s.Key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	strays := map[string]git.State{}
+	for worktree, head := range found.strays {
+		if strays[worktree.Rel], err = worktree.SaveStray(ctx, head); err != nil {
+			return nil, err
+		}
+	}
+	crashpoint.Reach("rm.saved")
+	err = s.Lease.Update(ctx, func(w *record.Workspace) {
+		w.State, w.Intent = api.Cleaning, record.Intent{Op: record.OpRemove, Keep: found.keep}
+		w.Saved = work.Checkpoint
+		for i := range w.Repos {
+			w.Repos[i].Stray = strays[w.Repos[i].Rel]
+		}
+		// What could not be looked at is taken to hold something.
+		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || len(found.present) < len(w.Worktrees)
+		if w.Owned && len(found.present) == len(w.Worktrees) {
+			w.Intent.Step = record.StepSaved
+		}
+	})
+	crashpoint.Reach("rm.recorded")
+	return work.Unsaved, err
+}
+
+func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, allow allowance) (owner.Work, error) {
+	w, o := s.Lease.Record(), s.Owner()
+	if o == nil {
+		var err error
+		if o, err = s.Start(ctx, worktrees); err != nil {
+			return owner.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
+		}
+	}
+	if w.Owned && !allow.has(fault.Busy) {
+		if err := checkVacant(ctx, w); err != nil {
+			return owner.Work{}, err
+		}
+	}
+	work, err := o.Seal(ctx, !allow.has(fault.Dirty), func(work owner.Work) error {
+		switch {
+		case !w.Owned:
+			return nil // the files stay where they are
+		case len(work.Uncommitted) > 0 && !allow.has(fault.Dirty):
+			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed", w.Name, english.Plural(len(work.Uncommitted), "uncommitted file", ""), git.Few(work.Uncommitted)).
+				WithHint("keep them:    berth merge %s\nor remove it: berth rm --force %s   (berth revive brings them back)", w.Name, w.Name)
+		case len(work.Unsaved) > 0 && !allow.discard:
+			return cannotSave(w, work.Unsaved)
+		}
+		return nil
+	})
+	if err != nil {
+		return work, err
+	}
+	return work, o.KeepCaches(ctx)
+}
+
+func cannotSave(w record.Workspace, unsaved []string) error {
+	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s); nothing was removed", w.Name, git.Few(unsaved)).
+		WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\nor lose them:  add --discard", w.Root)
+}
+
+// saveSeparate saves a sandbox that has files of its own, which it still has when
+// the host's tree is gone.
+func saveSeparate(ctx context.Context, s *workspace.Slot, allow allowance) error {
+	o := s.Owner()
+	if o == nil {
+		return nil
+	}
+	unsaved, err := o.SaveSeparate(ctx)
+	switch {
+	case allow.discard:
+		return nil
+	case err != nil:
+		return cannotSave(o.Record(), []string{err.Error()})
+	case len(unsaved) > 0:
+		return cannotSave(o.Record(), unsaved)
+	}
+	return o.Stow(ctx)
+}
+
+// lastSaved returns the work of a workspace that has no tree left to look at.
+func lastSaved(ctx context.Context, m *workspace.Manager, key store.Key) (owner.Work, error) {
+	c, err := m.Archive(key).Latest(ctx)
+	if fault.Is(err, fault.NotFound) {
+		err = nil
+	}
+	return owner.Work{Checkpoint: c.ID}, err
+}
+
+// checkVacant refuses while a process that is not the workspace's own could go
+// on writing to the tree after it has been saved.
+func checkVacant(ctx context.Context, w record.Workspace) error {
+	// A caller that stands in the tree has its own shell there.
+	standing, _ := workspace.RealPath(caller.Env(ctx).Get("PWD"))
+	var names []string
+	for _, p := range occupant.Of(w.Root) {
+		if p.Writing || !sandbox.Within(w.Root, standing) {
+			names = append(names, fmt.Sprintf("%s[%d]", p.Name, p.PID))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fault.New(fault.Busy, "%s is in use outside its sandbox, by %s; nothing was removed", w.Name, git.Few(names)).
+		WithHint("close them first, or go ahead: berth rm --allow busy %s", w.Name)
+}

@@ -1,0 +1,175 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/provider"
+	"github.com/berth/berth/store"
+)
+
+// Use returns a workspace's owner, after resuming the workspace if it has none.
+// The owner does not go idle before release is called, which is idempotent. It can
+// still be stopped or removed.
+func (m *Manager) Use(ctx context.Context, key store.Key) (o *owner.Owner, release func(), err error) {
+	s, err := m.Hold(ctx, key)
+	if err != nil {
+		return nil, nil, err
+	}
+	if o, err = s.Resume(ctx); err != nil {
+		s.Leave()
+		return nil, nil, err
+	}
+	return o, s.Yield(), nil
+}
+
+// Resume returns the owner of a held slot, verifying and starting the workspace
+// if there is none.
+func (s *Slot) Resume(ctx context.Context) (*owner.Owner, error) {
+	if o := s.Owner(); o != nil {
+		return o, nil
+	}
+	if err := s.Lease.Record().Usable(); err != nil {
+		return nil, err
+	}
+	if err := s.verify(ctx, api.VerifyRequest{}); err != nil {
+		return nil, err
+	}
+	o, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	if err != nil {
+		return nil, err
+	}
+	err = s.Lease.Update(ctx, func(w *record.Workspace) {
+		w.State = api.Active
+		DescribeSandbox(w, o.Instance())
+	}, api.Event{Type: "workspace.resumed"})
+	if err != nil {
+		return nil, errors.Join(err, s.CloseOwner(ctx, provider.Hibernate))
+	}
+	return o, nil
+}
+
+// Start gives a held slot an owner for the given worktrees.
+func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*owner.Owner, error) {
+	m := s.Manager
+	p, err := m.Provider(s.Lease.Record().Provider)
+	if err != nil {
+		return nil, err
+	}
+	// A revival may have been interrupted just before this.
+	if err := m.Dirs.EmptyBin(s.Lease.Record()); err != nil {
+		caller.Note(ctx, "some files are still in the trash: %v", err)
+	}
+	o, err := owner.Open(ctx, owner.Options{
+		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(),
+		Hide:  m.Dirs.own(),
+		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
+		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.host = caller.Env(ctx)
+	s.owner.Store(o)
+	return o, nil
+}
+
+// Place names the workspace to its provider.
+func (s *Slot) Place() provider.Place {
+	return provider.Place{
+		Installation: s.Manager.Installation, Tenant: s.Key.Tenant, Workspace: s.Key.ID,
+		Fence: s.Lease.Token(), Dir: string(s.Lease.Record().Dir),
+	}
+}
+
+// tearDown closes the owner or, with none, tears down what an earlier one left.
+func (s *Slot) tearDown(ctx context.Context, mode provider.Mode) error {
+	if s.Owner() != nil {
+		return s.CloseOwner(ctx, mode)
+	}
+	p, err := s.Manager.Provider(s.Lease.Record().Provider)
+	if err != nil {
+		return err
+	}
+	return p.Teardown(ctx, s.Place(), mode)
+}
+
+// Destroy leaves nothing of the workspace's sandbox.
+func (s *Slot) Destroy(ctx context.Context) error {
+	if err := s.Lease.Check(ctx); err != nil {
+		return err
+	}
+	return s.tearDown(ctx, provider.Destroy)
+}
+
+// Stop hibernates a workspace, and needs no valid settings. Stopping a stopped
+// one does nothing.
+func (m *Manager) Stop(ctx context.Context, key store.Key) error {
+	s, err := m.HoldWith(ctx, key, m.Settings.LastValid())
+	if err != nil {
+		return err
+	}
+	defer s.Leave()
+	w := s.Lease.Record()
+	if err := w.Usable(); err != nil || w.State == api.Stopped && s.Owner() == nil {
+		return err
+	}
+	if o := s.Owner(); o != nil {
+		if err := o.Stow(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.tearDown(ctx, provider.Hibernate); err != nil {
+		return err
+	}
+	return s.Lease.Update(ctx, func(w *record.Workspace) { w.State = api.Stopped }, api.Event{Type: "workspace.stopped"})
+}
+
+// DescribeSandbox records the level that a guest has.
+func DescribeSandbox(w *record.Workspace, instance provider.Instance) {
+	w.Level, w.Lacks = instance.Level, nil
+	for _, guarantee := range instance.Lacks {
+		w.Lacks = append(w.Lacks, string(guarantee))
+	}
+}
+
+// Keep holds a workspace's lease until release is called, and starts nothing.
+// The other replicas of a fleet send the workspace's requests here meanwhile.
+func (m *Manager) Keep(ctx context.Context, key store.Key) (release func(), err error) {
+	s, err := m.HoldWith(ctx, key, m.Settings.LastValid())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Lease.Record().Usable(); err != nil {
+		s.Leave()
+		return nil, err
+	}
+	s.kept++
+	s.endTurn()
+	return sync.OnceFunc(func() {
+		s.turn <- struct{}{}
+		s.kept--
+		s.Leave()
+	}), nil
+}
+
+// Restart closes the owner, if there is one, for the next use to make another.
+func (s *Slot) Restart(ctx context.Context, reason string) error {
+	o := s.Owner()
+	if o == nil {
+		return nil
+	}
+	if o.Busy() {
+		caller.Note(ctx, "stopping the processes of %s, because %s needs a new sandbox", o.Record().Name, reason)
+	}
+	if err := o.Stow(ctx); err != nil {
+		return err
+	}
+	return s.CloseOwner(ctx, provider.Hibernate)
+}

@@ -1,0 +1,228 @@
+package workspace
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/provider"
+	"github.com/berth/berth/store"
+)
+
+// Slot is this process's hold on one workspace. The lease keeps other processes
+// out, and the turn keeps this one's jobs apart. Between jobs the slot keeps its
+// lease only while it has a live owner or is kept.
+type Slot struct {
+	Manager *Manager
+	Key     store.Key
+	turn    chan struct{}
+
+	// These change only with the turn.
+	Lease *lease.Lease
+	owner atomic.Pointer[owner.Owner]
+	// Config is the operator's settings when the turn was taken.
+	Config config.Config
+	// kept counts those who need the lease to be held even without an owner.
+	kept int
+	// host is the environment that the owner was started with, for closing it
+	// when nobody has asked.
+	host caller.Environ
+
+	// These are guarded by the manager's mutex. users counts those who have or
+	// want the turn, or are using the owner.
+	users int
+	idle  *time.Timer
+}
+
+// Enter waits for a workspace's turn, for an operation that needs valid settings.
+// The caller must call [Slot.Leave].
+func (m *Manager) Enter(ctx context.Context, key store.Key) (*Slot, error) {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return nil, err
+	}
+	return m.EnterWith(ctx, key, cfg)
+}
+
+// EnterWith is [Manager.Enter] under the given settings.
+func (m *Manager) EnterWith(ctx context.Context, key store.Key, cfg config.Config) (*Slot, error) {
+	m.mu.Lock()
+	s := m.slots[key]
+	if s == nil {
+		s = &Slot{Manager: m, Key: key, turn: make(chan struct{}, 1)}
+		m.slots[key] = s
+	}
+	s.users++
+	m.mu.Unlock()
+
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		s.unuse()
+		return nil, ctx.Err()
+	}
+	s.Config = cfg
+	m.mu.Lock()
+	closed := m.closed
+	m.mu.Unlock()
+	if closed {
+		s.Leave()
+		return nil, fault.New(fault.Busy, "berth is shutting down; nothing was changed").WithHint("repeat the command")
+	}
+	s.dropDead(ctx)
+	return s, nil
+}
+
+// Hold is [Manager.Enter], and then holds the lease too.
+func (m *Manager) Hold(ctx context.Context, key store.Key) (*Slot, error) {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return nil, err
+	}
+	return m.HoldWith(ctx, key, cfg)
+}
+
+// HoldWith is [Manager.Hold] under the given settings.
+func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config) (*Slot, error) {
+	s, err := m.EnterWith(ctx, key, cfg)
+	if err != nil || s.Lease != nil {
+		return s, err
+	}
+	if s.Lease, err = m.Holder.Acquire(ctx, key, s.Terms()); err != nil {
+		s.Leave()
+		return nil, err
+	}
+	if err := s.openStores(ctx); err != nil {
+		s.Leave()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Owner is nil unless the workspace is live.
+func (s *Slot) Owner() *owner.Owner { return s.owner.Load() }
+
+// Terms are those on which the lease is taken.
+func (s *Slot) Terms() lease.Terms {
+	return lease.Terms{
+		TTL:           time.Duration(s.Config.Daemon.LeaseTTL),
+		MaxRecord:     int(s.Config.Limits.RecordBytes),
+		MaxWorkspaces: s.Config.Limits.Workspaces,
+	}
+}
+
+// dropDead lets go of an owner whose guest has ended and of a lease that has
+// been lost, so that the operation starts afresh.
+func (s *Slot) dropDead(ctx context.Context) {
+	lost := s.Lease != nil && s.Lease.Check(context.WithoutCancel(ctx)) != nil
+	if o := s.Owner(); o != nil && (lost || o.Ended()) {
+		// The sandbox may be another owner's by now, and resuming replaces it
+		// in any case, so it is left as it is.
+		s.Warn("close a dead owner", s.CloseOwner(ctx, provider.Keep))
+	}
+	if lost {
+		s.Warn("release a lost lease", s.releaseLease())
+	}
+}
+
+// Leave gives up the turn and stops using the slot.
+func (s *Slot) Leave() {
+	s.endTurn()
+	s.unuse()
+}
+
+// Yield gives up the turn, and keeps the owner from going idle until release is
+// called, which is idempotent.
+func (s *Slot) Yield() (release func()) {
+	s.endTurn()
+	return sync.OnceFunc(s.unuse)
+}
+
+func (s *Slot) endTurn() {
+	if s.Owner() == nil && s.kept == 0 {
+		s.Warn("release the lease", s.releaseLease())
+	}
+	<-s.turn
+}
+
+func (s *Slot) unuse() {
+	m := s.Manager
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	if s.idle != nil {
+		s.idle.Stop()
+	}
+	o := s.Owner()
+	if o == nil {
+		delete(m.slots, s.Key)
+		return
+	}
+	s.idle = time.AfterFunc(time.Duration(o.Config().Daemon.Idle), func() {
+		m.Later("close an idle workspace", func() error { return m.closeIdle(s.Key) })
+	})
+}
+
+// closeIdle closes an owner that nobody has used for a while and that has no
+// processes. Leaving the slot sets the timer again if the owner stays.
+func (m *Manager) closeIdle(key store.Key) error {
+	s, err := m.EnterWith(context.Background(), key, m.Settings.LastValid())
+	if err != nil {
+		return err
+	}
+	defer s.Leave()
+	m.mu.Lock()
+	alone := s.users == 1
+	m.mu.Unlock()
+	o := s.Owner()
+	if o == nil || !alone || o.Busy() {
+		return nil
+	}
+	if err := o.Stow(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
+		return err
+	}
+	return s.CloseOwner(context.Background(), provider.Hibernate)
+}
+
+// CloseOwner ends the live workspace, if there is one.
+func (s *Slot) CloseOwner(ctx context.Context, mode provider.Mode) error {
+	if o := s.owner.Swap(nil); o != nil {
+		return o.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
+	}
+	return nil
+}
+
+func (s *Slot) releaseLease() error {
+	l := s.Lease
+	if s.Lease = nil; l == nil {
+		return nil
+	}
+	return l.Release(context.Background())
+}
+
+// Warn logs a failure that does not stop the job.
+func (s *Slot) Warn(step string, err error) {
+	if err != nil {
+		s.Manager.Logger.Warn("a step failed", "step", step, "workspace", s.Key.ID, "error", err)
+	}
+}
+
+// Live returns a workspace's owner in this process, or nil. It starts nothing.
+func (m *Manager) Live(key store.Key) *owner.Owner {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.slots[key]; s != nil {
+		if o := s.Owner(); o != nil && !o.Ended() {
+			return o
+		}
+	}
+	return nil
+}
