@@ -24,67 +24,137 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports point one way: front ends, library, engine, contracts, fault.
+      # Each family under internal/ imports only those before it here. docs/architecture.md says what each holds.
       rules:
-        everywhere:
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          list-mode: lax
+          allow: [&base github.com/berth/berth/internal/base]
+          deny: &upwards
+            - {pkg: github.com/berth/berth$, desc: imports point down}
+            - {pkg: github.com/berth/berth/client, desc: imports point down}
+            - {pkg: github.com/berth/berth/internal/, desc: imports point down}
+        tree:
+          files: ["**/internal/tree/**", "!$test"]
+          list-mode: lax
+          allow: [&tree github.com/berth/berth/internal/tree,
+            *base]
+          deny: *upwards
+        protocol:
+          files: ["**/internal/protocol/**", "!$test"]
+          list-mode: lax
+          allow: [&protocol github.com/berth/berth/internal/protocol,
+            *tree, *base]
+          deny: *upwards
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          allow: [&config github.com/berth/berth/internal/config,
+            *protocol, *tree, *base]
+          deny: *upwards
+        git:
+          files: ["**/internal/git/**", "!$test"]
+          list-mode: lax
+          allow: [&git github.com/berth/berth/internal/git,
+            *config, *protocol, *tree, *base]
+          deny: *upwards
+        state:
+          files: ["**/internal/state/**", "!$test"]
+          list-mode: lax
+          allow: [&state github.com/berth/berth/internal/state,
+            *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        guest:
+          files: ["**/internal/guest/**", "!$test"]
+          list-mode: lax
+          allow: [&guest github.com/berth/berth/internal/guest,
+            *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        network:
+          files: ["**/internal/network/**", "!$test"]
+          list-mode: lax
+          allow: [&network github.com/berth/berth/internal/network,
+            *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        process:
+          files: ["**/internal/process/**", "!$test"]
+          list-mode: lax
+          allow: [&process github.com/berth/berth/internal/process,
+            *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        checkpoint:
+          files: ["**/internal/checkpoint/**", "!$test"]
+          list-mode: lax
+          allow: [&checkpoint github.com/berth/berth/internal/checkpoint,
+            *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        prepare:
+          files: ["**/internal/prepare/**", "!$test"]
+          list-mode: lax
+          allow: [&prepare github.com/berth/berth/internal/prepare,
+            *checkpoint, *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        workspace:
+          files: ["**/internal/workspace/**", "!$test"]
+          list-mode: lax
+          allow: [&workspace github.com/berth/berth/internal/workspace,
+            *prepare, *checkpoint, *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        agent:
+          files: ["**/internal/agent/**", "!$test"]
+          list-mode: lax
+          allow: [&agent github.com/berth/berth/internal/agent,
+            *workspace, *prepare, *checkpoint, *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: # MCP may use the client
+            - {pkg: github.com/berth/berth$, desc: imports point down}
+            - {pkg: github.com/berth/berth/internal/, desc: imports point down}
+        library:
+          files: ["${base-path}/*.go", "!$test"]
+          list-mode: lax
+          allow: [*agent, *workspace, *prepare, *checkpoint, *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
+          deny: *upwards
+        # The library is the only way from these two down to a workspace.
+        server:
+          files: ["**/internal/server/**", "!$test"]
+          list-mode: lax
+          allow: [&server github.com/berth/berth/internal/server,
+            &mcp github.com/berth/berth/internal/agent/mcp, *state, *git, *config, *protocol, *base]
+          deny: &around
+            - {pkg: github.com/berth/berth/internal/, desc: go through the library}
+        cli:
+          files: ["**/internal/cli/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/berth/berth/internal/cli,
+            *server, *mcp, *state, *git, *config, *protocol, *base]
+          deny: *around
+        dev:
+          files: ["$all", "!$test", "!**/internal/dev/**", "!**/provider/providertest/**"]
           deny:
-            - pkg: k8s.io/client-go/kubernetes
-              desc: the typed clientset doubles the binary and its start-up time
-            - pkg: k8s.io/api/
-              desc: the generated types register themselves at start-up
+            - {pkg: github.com/berth/berth/internal/dev, desc: only tests import it}
+        # The public packages.
+        client:
+          files: ["${base-path}/client/*.go", "!$test"]
+          list-mode: lax
+          allow: [*protocol, *base]
+          deny: *upwards
+        back-ends:
+          files: ["${base-path}/{provider,store}/**", "!**/provider/providertest/**", "!$test"]
+          list-mode: lax
+          allow: [*guest, *protocol, *tree, *base]
+          deny: *upwards
+        contracts:
+          files: ["${base-path}/{api,gate,provider,runenv,store,tool}/*.go", "!$test"]
+          list-mode: lax
+          allow: [*base]
+          deny: *upwards
         fault:
-          files: ["**/fault/*.go", "!$test"]
+          files: ["${base-path}/fault/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd]
-        contracts:
-          files: ["**/api/*.go", "**/store/*.go", "**/provider/*.go", "**/tool/*.go", "**/gate/*.go", "!$test"]
-          list-mode: lax
-          allow:
-            - github.com/berth/berth/api
-            - github.com/berth/berth/fault
-            - github.com/berth/berth/gate
-            - github.com/berth/berth/internal/base/clip
-            - github.com/berth/berth/tool
+        everywhere:
           deny:
-            - pkg: github.com/berth/berth
-              desc: a contract imports only other contracts and fault
-        below-the-library:
-          files:
-            - "**/internal/**/*.go"
-            - "**/provider/**/*.go"
-            - "**/store/**/*.go"
-            - "!**/internal/{cli,mcp,httpapi,router,daemon,ui,bench,manual,berthtest}/**"
-            - "!**/provider/providertest/**"
-            - "!$test"
-          deny:
-            - pkg: github.com/berth/berth$
-              desc: the engine does not import the library
-            - pkg: github.com/berth/berth/client
-              desc: the engine does not import a front end
-            - pkg: github.com/berth/berth/internal/cli
-              desc: the engine does not import a front end
-            - pkg: github.com/berth/berth/internal/server/httpapi
-              desc: the engine does not import a front end
-            - pkg: github.com/berth/berth/internal/agent/mcp
-              desc: the engine does not import a front end
-        front-ends:
-          files: ["**/internal/{cli,mcp,httpapi,ui}/**", "**/client/*.go", "!$test"]
-          deny:
-            - pkg: github.com/berth/berth/internal/workspace
-              desc: a front end goes through the library
-            - pkg: github.com/berth/berth/internal/workspace/owner
-              desc: a front end goes through the library
-            - pkg: github.com/berth/berth/internal/git
-              desc: a front end goes through the library
-            - pkg: github.com/berth/berth/internal/protocol/wire
-              desc: a front end goes through the library
-        inside:
-          files: ["**/internal/{guest,sandbox,wire}/**", "!$test"]
-          deny:
-            - pkg: github.com/berth/berth/store
-              desc: the guest knows nothing of the host's state
-            - pkg: github.com/berth/berth/internal/workspace/owner
-              desc: the guest knows nothing of the host's state
+            - {pkg: k8s.io/client-go/kubernetes, desc: the typed clientset doubles the binary and its start-up time}
+            - {pkg: k8s.io/api/, desc: the generated types register themselves at start-up}
   exclusions:
     presets: [std-error-handling]
 
