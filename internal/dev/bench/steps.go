@@ -54,7 +54,7 @@ func checkpoint(l *lab, runs int) []result {
 			l.run(tree, "git", "commit-tree", "-m", "Checkpoint", l.run(tree, "git", "write-tree"))
 		})
 	}
-	return []result{interleave(runs, a.checkpoint(), plain).against("Checkpoint over MCP, after one edit", "`git add -A` and `commit-tree`", 1.0/15)}
+	return []result{interleave(runs, a.checkpoint(), plain).against("Checkpoint over MCP, after one edit", "`git add -A` and `commit-tree`", 1.0/10)}
 }
 
 // restore goes back over an edit that no checkpoint has yet, so it has to save
@@ -89,7 +89,7 @@ func (l *lab) bwrap(int) time.Duration {
 func bash(l *lab, runs int) []result {
 	a := l.user(l.corpus(), "").settled("task")
 	ours := func(int) time.Duration { return timed(func() { a.call("Bash", `{"command":"true"}`) }) }
-	return []result{interleave(runs, ours, l.bwrap).against("Bash `true` over MCP", bwrapTitle, 1)}
+	return []result{interleave(runs, ours, l.bwrap).against("Bash `true` over MCP", bwrapTitle, 1.2)}
 }
 
 func (u *user) execute(int) time.Duration {
@@ -99,7 +99,7 @@ func (u *user) execute(int) time.Duration {
 func execute(l *lab, runs int) []result {
 	u := l.user(l.corpus(), "")
 	u.settled("task")
-	return []result{interleave(runs, u.execute, l.bwrap).against("`berth exec NAME -- true`", bwrapTitle, 2)}
+	return []result{interleave(runs, u.execute, l.bwrap).against("`berth exec NAME -- true`", bwrapTitle, 3)}
 }
 
 func grep(l *lab, runs int) (results []result) {

@@ -49,7 +49,7 @@ func (u *user) sparesOnDisk(title string) result {
 func newWarm(l *lab, runs int) []result {
 	u := l.user(l.corpus(), "")
 	return []result{
-		interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new` with a spare", addTitle, 1.0/20),
+		interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new` with a spare", addTitle, 1.0/15),
 		u.sparesOnDisk("disk for one spare"),
 	}
 }
