@@ -6,9 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/unwind"
-	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // Placement is a policy for placing runs. The zero value gives each the stub.
@@ -112,7 +113,7 @@ func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isol
 		return false, fault.New(fault.Invalid, "the factory gave %s no directory", req.Task).
 			WithHint("return an environment that has a path, or an error")
 	}
-	if inside := root != fence && sandbox.Within(fence, root); !inside && root != resolve(req.ParentDir) {
+	if inside := root != fence && subpath.Within(fence, root); !inside && root != resolve(req.ParentDir) {
 		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s", req.Task, root, fence).
 			WithHint("make environments inside the placement's Root")
 	}
@@ -120,7 +121,7 @@ func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isol
 }
 
 func holds(root, other string) bool {
-	return root != "" && other != "" && sandbox.Within(root, resolve(other))
+	return root != "" && other != "" && subpath.Within(root, resolve(other))
 }
 
 // resolve follows the links in as much of a path as exists on this machine,

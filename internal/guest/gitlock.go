@@ -10,7 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
@@ -75,7 +76,7 @@ func mayWorkIn(pid int, dirs ...string) bool {
 	proc := "/proc/" + strconv.Itoa(pid)
 	cwd, err := os.Readlink(proc + "/cwd")
 	if err == nil {
-		return slices.ContainsFunc(dirs, func(dir string) bool { return sandbox.Within(dir, cwd) })
+		return slices.ContainsFunc(dirs, func(dir string) bool { return subpath.Within(dir, cwd) })
 	}
 	if !os.IsPermission(err) {
 		return false

@@ -6,9 +6,10 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 )
@@ -64,7 +65,7 @@ func (d *Dirs) Trees() string {
 	root := d.Site().Trees()
 	for _, site := range d.state.Sites() {
 		used, _ := os.ReadDir(site.Trees())
-		for len(used) > 0 && !sandbox.Within(root, site.Trees()) {
+		for len(used) > 0 && !subpath.Within(root, site.Trees()) {
 			root = filepath.Dir(root)
 		}
 	}

@@ -9,11 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/store"
@@ -138,7 +139,7 @@ func (rs Records) Containing(ctx context.Context, tenant, dir string) (record.Wo
 		if err != nil {
 			return record.Workspace{}, err
 		}
-		if i := slices.IndexFunc(all, func(w record.Workspace) bool { return !w.Owned && sandbox.Within(w.Root, dir) }); i >= 0 {
+		if i := slices.IndexFunc(all, func(w record.Workspace) bool { return !w.Owned && subpath.Within(w.Root, dir) }); i >= 0 {
 			return all[i], nil
 		}
 	}
@@ -197,7 +198,7 @@ func (rs Records) ContractOf(ctx context.Context, tenant string, source git.Repo
 func (rs Records) Checkout(ctx context.Context, tenant, dir string) (git.Repo, error) {
 	if id := rs.state.WorkspaceAt(dir); id != "" {
 		if w, err := rs.Get(ctx, store.Key{Tenant: tenant, ID: id}); err == nil && len(w.Worktrees) > 0 {
-			i := slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return sandbox.Within(u.Tree, dir) })
+			i := slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return subpath.Within(u.Tree, dir) })
 			return w.Worktrees[max(i, 0)].AsRepo(), nil
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/moby/moby/api/types/mount"
 
 	"github.com/berth/berth/fault"
@@ -32,7 +34,7 @@ func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
 		own = append(own, dir.Private)
 	}
 	for _, path := range slices.Sorted(slices.Values(own)) {
-		if sandbox.WithinAny(v.writable, path) {
+		if subpath.WithinAny(v.writable, path) {
 			continue
 		}
 		if !isReal(path) {
@@ -79,7 +81,7 @@ func isReal(path string) bool {
 
 // follow fails for a path that is absent, or there for the sandbox to change.
 func (v *view) follow(path string) (actual string, ok bool) {
-	changeable := func(path string) bool { return sandbox.WithinAny(v.writable, path) }
+	changeable := func(path string) bool { return subpath.WithinAny(v.writable, path) }
 	actual, ok = sandbox.Follow(path, changeable, map[string]string{})
 	return actual, ok && !changeable(actual)
 }
@@ -114,11 +116,11 @@ func (v *view) grant(path string, readOnly bool) error {
 	if !ok {
 		return nil
 	}
-	if actual == "/" || sandbox.WithinAny([]string{"/proc", "/dev", "/sys"}, actual) {
+	if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev", "/sys"}, actual) {
 		return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
 	}
 	hidden := realPaths(append(slices.Clone(v.spec.Hide), v.spec.Dir))
-	if sandbox.WithinAny(hidden, actual) {
+	if subpath.WithinAny(hidden, actual) {
 		return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
 			WithHint("list the file under carry in berth.toml to have it copied in")
 	}
@@ -132,7 +134,7 @@ func (v *view) grant(path string, readOnly bool) error {
 	for _, secret := range slices.Sorted(slices.Values(hidden)) {
 		rest, beneath := strings.CutPrefix(secret, actual+"/")
 		target := filepath.Join(path, rest)
-		if _, shown := v.mounts[target]; !beneath || shown || sandbox.WithinAny(masked, secret) {
+		if _, shown := v.mounts[target]; !beneath || shown || subpath.WithinAny(masked, secret) {
 			continue
 		}
 		masked = append(masked, secret)

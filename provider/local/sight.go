@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/guest/sandbox"
@@ -37,7 +39,7 @@ func survey(spec provider.Spec) (*sight, error) {
 	}
 	s.write = []string{spec.Root, spec.Home, spec.Temp}
 	for _, dir := range spec.Git {
-		if !sandbox.WithinAny(s.write, dir.Private) {
+		if !subpath.WithinAny(s.write, dir.Private) {
 			s.write = append(s.write, dir.Private)
 		}
 	}
@@ -47,7 +49,7 @@ func survey(spec provider.Spec) (*sight, error) {
 		}
 	}
 	for _, path := range systemPaths() {
-		if actual, ok := s.follow(path); ok && !sandbox.WithinAny(s.system, actual) {
+		if actual, ok := s.follow(path); ok && !subpath.WithinAny(s.system, actual) {
 			s.system = append(s.system, actual)
 		}
 	}
@@ -97,10 +99,10 @@ func (s *sight) concealIn(dir, names string) {
 func (s *sight) grant(list *[]string, paths []string) error {
 	for _, path := range paths {
 		actual, ok := s.follow(path)
-		if !ok || sandbox.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
+		if !ok || subpath.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
 			continue
 		}
-		if actual == "/" || sandbox.WithinAny([]string{"/proc", "/dev"}, actual) || list == &s.write && sandbox.Within("/sys", actual) {
+		if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev"}, actual) || list == &s.write && subpath.Within("/sys", actual) {
 			return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
 		}
 		if s.offLimits(actual) {
@@ -116,9 +118,9 @@ func (s *sight) grant(list *[]string, paths []string) error {
 // offLimits reports whether a real path lies in what the spec hides. A home
 // directory that is itself a checkout does not put its toolchains off limits.
 func (s *sight) offLimits(path string) bool {
-	return sandbox.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
+	return subpath.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
 		hidden, err := filepath.EvalSymlinks(hidden)
-		return err == nil && sandbox.Within(hidden, path) && (!sandbox.Within(hidden, s.home) || sandbox.Within(path, s.home))
+		return err == nil && subpath.Within(hidden, path) && (!subpath.Within(hidden, s.home) || subpath.Within(path, s.home))
 	})
 }
 
@@ -129,12 +131,12 @@ func (s *sight) follow(path string) (actual string, ok bool) {
 }
 
 func (s *sight) writable(path string) bool {
-	return sandbox.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool { return dir != path && sandbox.Within(dir, path) })
+	return subpath.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool { return dir != path && subpath.Within(dir, path) })
 }
 
 // visible reports whether a real path shows: the longest entry above it decides.
 func (s *sight) visible(path string) bool {
-	return sandbox.LongestAbove(slices.Concat(s.system, s.read, s.write), path) > sandbox.LongestAbove(s.hide, path)
+	return subpath.LongestAbove(slices.Concat(s.system, s.read, s.write), path) > subpath.LongestAbove(s.hide, path)
 }
 
 // policy is the sight at a level without mounts.

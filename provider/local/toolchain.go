@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 // location is where a tool keeps something: where its variable says, or else
@@ -89,9 +89,9 @@ func (s *sight) reveal(path string) bool {
 
 func (s *sight) harmless(actual string) bool {
 	shared := []string{"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"), filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share")}
-	return !s.offLimits(actual) && !sandbox.WithinAny([]string{"/proc", "/dev"}, actual) &&
-		!slices.ContainsFunc(shared, func(dir string) bool { return sandbox.Within(actual, dir) }) &&
-		sandbox.LongestAbove(s.hide, actual) <= len(s.home)
+	return !s.offLimits(actual) && !subpath.WithinAny([]string{"/proc", "/dev"}, actual) &&
+		!slices.ContainsFunc(shared, func(dir string) bool { return subpath.Within(actual, dir) }) &&
+		subpath.LongestAbove(s.hide, actual) <= len(s.home)
 }
 
 // revealPrograms reveals a directory of programs with the installation that it

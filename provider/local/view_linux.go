@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/internal/guest/sandbox"
 )
 
@@ -28,7 +30,7 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Target: path, Source: path})
 	}
 	for _, c := range s.caches {
-		if sandbox.LongestAbove(s.write, c.actual) > sandbox.LongestAbove(s.hide, c.actual) {
+		if subpath.LongestAbove(s.write, c.actual) > subpath.LongestAbove(s.hide, c.actual) {
 			continue // the operator has granted the real one
 		}
 		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name)}
@@ -59,7 +61,7 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 	// Landlock's rules stick to inodes. Were Temp mounted above the tree, a
 	// read-only command could not have the one without the other.
 	temp, other := "/tmp", "/var/tmp"
-	if sandbox.Within(temp, s.spec.Root) || sandbox.Within(temp, s.spec.Dir) {
+	if subpath.Within(temp, s.spec.Root) || subpath.Within(temp, s.spec.Dir) {
 		temp, other = other, temp
 	}
 	mounts = append(mounts, s.temporary(temp, s.spec.Temp, mounts)...)

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"path/filepath"
 	"slices"
+
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 // Guarded is a path among the writable ones that commands can read, but not
@@ -32,7 +34,7 @@ const (
 func (p *Policy) pinned() []string {
 	var dirs []string
 	for _, g := range p.Guarded {
-		for dir := filepath.Dir(g.Path); dir != "/" && WithinAny(p.Write, dir); dir = filepath.Dir(dir) {
+		for dir := filepath.Dir(g.Path); dir != "/" && subpath.WithinAny(p.Write, dir); dir = filepath.Dir(dir) {
 			dirs = append(dirs, dir)
 		}
 	}

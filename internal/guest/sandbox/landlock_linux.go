@@ -8,6 +8,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
@@ -112,10 +114,10 @@ func (p *Policy) restrictFiles() error {
 
 // writable reports whether the policy lets a real path be changed.
 func (p *Policy) writable(path string) bool {
-	if WithinAny(p.frozen(), path) {
-		return WithinAny(p.scope, path)
+	if subpath.WithinAny(p.frozen(), path) {
+		return subpath.WithinAny(p.scope, path)
 	}
-	return LongestAbove(p.Write, path) > LongestAbove(p.Hide, path)
+	return subpath.LongestAbove(p.Write, path) > subpath.LongestAbove(p.Hide, path)
 }
 
 func (p *Policy) narrowRules(r ruleset) error {
@@ -124,12 +126,12 @@ func (p *Policy) narrowRules(r ruleset) error {
 		writable = []string{"/"}
 	}
 	frozen := p.frozen()
-	writable = slices.DeleteFunc(slices.Clone(writable), func(path string) bool { return WithinAny(frozen, path) })
+	writable = slices.DeleteFunc(slices.Clone(writable), func(path string) bool { return subpath.WithinAny(frozen, path) })
 	if err := r.allowAround(writable, frozen, accessChange); err != nil {
 		return err
 	}
 	for _, path := range p.scope {
-		if !Within(p.root, filepath.Clean(path)) {
+		if !subpath.Within(p.root, filepath.Clean(path)) {
 			return fault.New(fault.PathEscape, "%s is outside the workspace", path)
 		}
 		if err := r.allow(path, accessChange, unix.RESOLVE_NO_SYMLINKS, nil); err != nil {
@@ -161,7 +163,7 @@ func (r ruleset) allowAround(paths, holes []string, access uint64) error {
 		if slices.Contains(holes, path) {
 			return nil
 		}
-		inside := slices.DeleteFunc(slices.Clone(holes), func(hole string) bool { return !Within(path, hole) })
+		inside := slices.DeleteFunc(slices.Clone(holes), func(hole string) bool { return !subpath.Within(path, hole) })
 		if len(inside) == 0 {
 			return skipAbsent(r.allow(path, access, resolve, above))
 		}

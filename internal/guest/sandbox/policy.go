@@ -3,12 +3,6 @@
 // enforces what it is told; provider/local decides what a workspace may see.
 package sandbox
 
-import (
-	"path/filepath"
-	"slices"
-	"strings"
-)
-
 // The sandbox levels, strongest first.
 const (
 	Namespaces = "namespaces"
@@ -72,25 +66,4 @@ func (p *Policy) frozen() []string {
 		return nil
 	}
 	return append([]string{p.root}, p.Work...)
-}
-
-// Within reports whether path is dir or lies beneath it. Both are clean.
-func Within(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == filepath.Separator || dir == "/")
-}
-
-// WithinAny reports whether path is within one of dirs.
-func WithinAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(dir, path) })
-}
-
-// LongestAbove returns the length of the longest of dirs that path is within, or 0.
-func LongestAbove(dirs []string, path string) (longest int) {
-	for _, dir := range dirs {
-		if Within(dir, path) {
-			longest = max(longest, len(dir))
-		}
-	}
-	return longest
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/fault"
 )
 
@@ -21,7 +23,7 @@ func Start(cmd *exec.Cmd, p Policy) error {
 		return fault.New(fault.SandboxUnavailable, "this macOS has no sandbox-exec: %w", err)
 	}
 	for _, path := range p.scope {
-		if !Within(p.root, filepath.Clean(path)) {
+		if !subpath.Within(p.root, filepath.Clean(path)) {
 			return fault.New(fault.PathEscape, "%s is outside the workspace", path)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 const (
@@ -148,9 +148,9 @@ func (c *copier) retarget(name, target string) (moved string, inside bool) {
 		target = path.Join(c.from, path.Dir(name), target)
 	}
 	within := target
-	if !sandbox.Within(c.from, within) {
+	if !subpath.Within(c.from, within) {
 		// npm link leads back by way of another link.
-		if within, _ = filepath.EvalSymlinks(target); !sandbox.Within(c.from, within) {
+		if within, _ = filepath.EvalSymlinks(target); !subpath.Within(c.from, within) {
 			return target, false
 		}
 	}

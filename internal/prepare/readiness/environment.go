@@ -11,11 +11,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
 )
@@ -118,7 +119,7 @@ func checkoutPath(w record.Workspace) (dirs []string) {
 	for _, dir := range filepath.SplitList(env.Get("PATH")) {
 		for _, repo := range w.Repos {
 			// A home that is a checkout of dotfiles holds real toolchains.
-			if sandbox.Within(repo.Root, dir) && repo.Root != env.Get("HOME") {
+			if subpath.Within(repo.Root, dir) && repo.Root != env.Get("HOME") {
 				dirs = append(dirs, repo.Path+dir[len(repo.Root):])
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -30,7 +32,7 @@ func Adopt(ctx context.Context, m *workspace.Manager, tenant string, req api.Ado
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	holds := func(site statedir.Site) bool { return sandbox.Within(dir, string(site)) }
+	holds := func(site statedir.Site) bool { return subpath.Within(dir, string(site)) }
 	if slices.ContainsFunc(m.State.Sites(), holds) || m.State.WorkspaceAt(dir) != "" {
 		return record.Workspace{}, fault.New(fault.Ownership, "%s overlaps berth's own directories", dir).
 			WithHint("adopt a worktree that you made with git worktree add")

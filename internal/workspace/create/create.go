@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -169,7 +171,7 @@ func admit(ctx context.Context, m *workspace.Manager, cfg config.Config, source 
 	// A home directory that is a checkout of dotfiles leaves no other place.
 	home, _ := filepath.EvalSymlinks(caller.Env(ctx).Get("HOME"))
 	root, site := cmp.Or(source.Root, source.CommonDir), string(m.Dirs.Site())
-	if root != home && sandbox.Within(root, site) {
+	if root != home && subpath.Within(root, site) {
 		return fault.New(fault.Invalid, "berth's directory %s is inside the repository, and so would the workspace be", site).
 			WithHint("set BERTH_HOME to a directory outside the repository")
 	}

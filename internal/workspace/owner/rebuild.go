@@ -13,10 +13,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/checkpoint/trash"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/prepare/carry"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/record"
@@ -46,7 +47,7 @@ func (o *Owner) carryAgain(ctx context.Context, folder string) error {
 	w := o.Record()
 	path := filepath.Join(w.Root, folder)
 	for _, worktree := range slices.Backward(o.opts.Worktrees) {
-		if worktree.Repo.Root == "" || !sandbox.Within(worktree.Tree, path) {
+		if worktree.Repo.Root == "" || !subpath.Within(worktree.Tree, path) {
 			continue
 		}
 		scratch := filepath.Join(w.Dir.Host(), "carrying")

@@ -17,11 +17,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/store"
@@ -110,7 +111,7 @@ func (o *Owner) sendTree(ctx context.Context) error {
 		err := o.walkHostTree(func(name string, info fs.FileInfo) error {
 			// Saved caches keep their times, and may have been built from another
 			// version of a source that has since been changed back.
-			if w.State != api.Provisioning && !sandbox.WithinAny(w.Carried, name) {
+			if w.State != api.Provisioning && !subpath.WithinAny(w.Carried, name) {
 				info = dated{info, now}
 			}
 			return pack(archive, w.Root, name, info)

@@ -6,12 +6,13 @@ import (
 	"os"
 	"slices"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/provision"
@@ -93,7 +94,7 @@ func takeApart(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 	var errs []error
 	for i := range repos {
 		r := &repos[i]
-		worktrees := slices.DeleteFunc(slices.Clone(w.Worktrees), func(u git.Worktree) bool { return !sandbox.Within(r.Path, u.Tree) })
+		worktrees := slices.DeleteFunc(slices.Clone(w.Worktrees), func(u git.Worktree) bool { return !subpath.Within(r.Path, u.Tree) })
 		err := provision.Unregister(ctx, w, worktrees)
 		crashpoint.Reach("rm.unregistered")
 		if err == nil && w.Owned {

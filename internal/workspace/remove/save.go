@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/berth/berth/api"
@@ -11,7 +13,6 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/process/occupant"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -57,7 +58,7 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 		switch {
 		case problem == nil || problem.Code == fault.Mismatched:
 			for _, u := range w.Worktrees {
-				if sandbox.Within(worktree.Tree, u.Tree) {
+				if subpath.Within(worktree.Tree, u.Tree) {
 					found.present = append(found.present, u)
 				}
 			}
@@ -192,7 +193,7 @@ func checkVacant(ctx context.Context, w record.Workspace) error {
 	standing, _ := workspace.RealPath(caller.Env(ctx).Get("PWD"))
 	var names []string
 	for _, p := range occupant.Of(w.Root) {
-		if p.Writing || !sandbox.Within(w.Root, standing) {
+		if p.Writing || !subpath.Within(w.Root, standing) {
 			names = append(names, fmt.Sprintf("%s[%d]", p.Name, p.PID))
 		}
 	}

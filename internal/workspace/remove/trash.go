@@ -10,12 +10,13 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/berth/berth/internal/base/subpath"
+
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/record"
@@ -85,7 +86,7 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(caches))) {
 		path := filepath.Join(w.Root, name)
 		released := slices.ContainsFunc(w.Repos, func(r record.Repo) bool {
-			return slices.Contains(w.Intent.Keep, r.ID) && sandbox.Within(r.Path, path)
+			return slices.Contains(w.Intent.Keep, r.ID) && subpath.Within(r.Path, path)
 		})
 		if _, err := os.Lstat(path); released || os.IsNotExist(err) {
 			continue
