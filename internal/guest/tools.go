@@ -13,9 +13,9 @@ import (
 )
 
 func registerTools(s *wire.Server, o Options) {
-	wire.ToolResolve.Handle(s, func(_ context.Context, names []wire.Name) ([]workfile.Resolved, error) {
-		return inTree(o, ".", func(tree workfile.Tree) (all []workfile.Resolved, err error) {
-			all = make([]workfile.Resolved, len(names))
+	wire.ToolResolve.Handle(s, func(_ context.Context, names []wire.Name) ([]wire.Resolved, error) {
+		return inTree(o, ".", func(tree workfile.Tree) (all []wire.Resolved, err error) {
+			all = make([]wire.Resolved, len(names))
 			for i, name := range names {
 				if all[i], err = tree.Resolve(o.Root, name.Path, name.KeepLink); err != nil {
 					return nil, fileFault(name.Path, err)
@@ -24,8 +24,8 @@ func registerTools(s *wire.Server, o Options) {
 			return all, nil
 		})
 	})
-	wire.ToolView.Handle(s, func(ctx context.Context, r workfile.ViewRequest) (workfile.View, error) {
-		return inTree(o, r.Path, func(tree workfile.Tree) (workfile.View, error) { return tree.View(ctx, r) })
+	wire.ToolView.Handle(s, func(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
+		return inTree(o, r.Path, func(tree workfile.Tree) (wire.View, error) { return tree.View(ctx, r) })
 	})
 	wire.ToolOpen.HandleStream(s, func(_ context.Context, path string) (wire.None, func(net.Conn), error) {
 		file, err := inTree(o, path, func(tree workfile.Tree) (*os.File, error) {
@@ -40,14 +40,14 @@ func registerTools(s *wire.Server, o Options) {
 			})
 		}, err
 	})
-	wire.ToolChange.Handle(s, func(_ context.Context, changes []workfile.Change) ([]workfile.Changed, error) {
-		return inTree(o, ".", func(tree workfile.Tree) ([]workfile.Changed, error) { return tree.Apply(changes) })
+	wire.ToolChange.Handle(s, func(_ context.Context, changes []wire.Change) ([]wire.Changed, error) {
+		return inTree(o, ".", func(tree workfile.Tree) ([]wire.Changed, error) { return tree.Apply(changes) })
 	})
-	wire.ToolFind.Handle(s, func(ctx context.Context, q search.Query) (search.Found, error) {
-		return inTree(o, q.Dir, func(tree workfile.Tree) (search.Found, error) { return search.Find(ctx, tree, q) })
+	wire.ToolFind.Handle(s, func(ctx context.Context, q wire.Query) (wire.Found, error) {
+		return inTree(o, q.Dir, func(tree workfile.Tree) (wire.Found, error) { return search.Find(ctx, tree, q) })
 	})
-	wire.ToolLines.Handle(s, func(ctx context.Context, r search.LinesRequest) (search.Page, error) {
-		return inTree(o, ".", func(tree workfile.Tree) (search.Page, error) { return search.Lines(ctx, tree, r) })
+	wire.ToolLines.Handle(s, func(ctx context.Context, r wire.LinesRequest) (wire.Page, error) {
+		return inTree(o, ".", func(tree workfile.Tree) (wire.Page, error) { return search.Lines(ctx, tree, r) })
 	})
 }
 

@@ -191,7 +191,7 @@ func (rs Records) ContractOf(ctx context.Context, tenant string, source git.Repo
 			return w.Contract, nil
 		}
 	}
-	return contract.Find(ctx, source, commit)
+	return ReadContract(ctx, source, commit)
 }
 
 // Checkout returns the checkout that contains a directory.

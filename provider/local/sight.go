@@ -33,7 +33,7 @@ type sight struct {
 }
 
 func survey(spec provider.Spec) (*sight, error) {
-	s := &sight{spec: spec, host: sandbox.Pinned(spec.HostEnv), links: map[string]string{}}
+	s := &sight{spec: spec, host: caller.Pinned(spec.HostEnv), links: map[string]string{}}
 	if home, err := filepath.EvalSymlinks(s.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
 		s.home = home
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/search"
-	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/tool"
 )
@@ -104,21 +103,21 @@ type writer struct {
 }
 
 func (w writer) WriteFile(ctx context.Context, name string, content []byte) error {
-	return w.apply(ctx, wire.Name{Path: name}, workfile.Change{Operation: workfile.Put, Text: string(content)})
+	return w.apply(ctx, wire.Name{Path: name}, wire.Change{Operation: wire.OpPut, Text: string(content)})
 }
 
 func (w writer) Remove(ctx context.Context, name string) error {
-	return w.apply(ctx, wire.Name{Path: name, KeepLink: true}, workfile.Change{Operation: workfile.Remove})
+	return w.apply(ctx, wire.Name{Path: name, KeepLink: true}, wire.Change{Operation: wire.OpRemove})
 }
 
-func (w writer) apply(ctx context.Context, name wire.Name, change workfile.Change) error {
+func (w writer) apply(ctx context.Context, name wire.Name, change wire.Change) error {
 	in, at, err := admitted(ctx, name, gate.Write)
 	if err == nil {
 		err = at.changeable()
 	}
 	if err == nil {
 		change.Path, change.Blind = at.Path, true
-		_, err = in.change(ctx, w.seen, []workfile.Change{change})
+		_, err = in.change(ctx, w.seen, []wire.Change{change})
 	}
 	return err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/edit"
-	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/tool"
@@ -24,7 +23,7 @@ type writeArgs struct {
 func newWrite(s *seen) tool.Tool {
 	const description = "Create a file, with any missing directories, or replace one that you have read. To change part of a file, use Edit."
 	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
-		return planOne(ctx, w, s, a.FilePath, workfile.Change{Operation: workfile.Put, Text: a.Content}, func(at place, done workfile.Changed) string {
+		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content}, func(at place, done wire.Changed) string {
 			verb := "Replaced"
 			if done.Created {
 				verb = "Created"
@@ -45,25 +44,25 @@ func newEdit(s *seen) tool.Tool {
 	const description = "Replace text in a file that you have read. old_string must match exactly, white space included, and only once unless replace_all is set. " +
 		"The file's line endings, encoding and mode are kept."
 	return acting("Edit", description, func(ctx context.Context, w workspace, a editArgs) (tool.Plan, error) {
-		change := workfile.Change{Operation: workfile.Replace, Old: a.OldString, Text: a.NewString, All: a.ReplaceAll}
-		return planOne(ctx, w, s, a.FilePath, change, func(at place, done workfile.Changed) string {
-			return fmt.Sprintf("Edited %s (%s)%s:\n%s", at, count(done.Places, "replacement"), remarks(done), done.Excerpt)
+		change := wire.Change{Operation: wire.OpReplace, Old: a.OldString, Text: a.NewString, All: a.ReplaceAll}
+		return planOne(ctx, w, s, a.FilePath, change, func(at place, done wire.Changed) string {
+			return fmt.Sprintf("Edited %s (%s)%s:\n%s", at, count(done.Count, "replacement"), remarks(done), done.Excerpt)
 		})
 	})
 }
 
-func remarks(done workfile.Changed) string {
+func remarks(done wire.Changed) string {
 	return strings.Join(append([]string{""}, done.Notes...), "; ")
 }
 
-func planOne(ctx context.Context, w workspace, s *seen, name string, change workfile.Change, report func(place, workfile.Changed) string) (tool.Plan, error) {
+func planOne(ctx context.Context, w workspace, s *seen, name string, change wire.Change, report func(place, wire.Changed) string) (tool.Plan, error) {
 	at, err := w.resolve(ctx, name)
 	if err != nil {
 		return tool.Plan{}, err
 	}
 	change.Path = at.Path
 	return tool.Plan{Requires: changeNeeds(at, change), Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
-		done, err := w.change(ctx, s, []workfile.Change{change})
+		done, err := w.change(ctx, s, []wire.Change{change})
 		if err != nil {
 			return tool.Result{}, err
 		}
@@ -73,8 +72,8 @@ func planOne(ctx context.Context, w workspace, s *seen, name string, change work
 
 // changeNeeds counts an edit as a read too: its result and its errors quote the
 // file, and a move would take the content to a name that no rule covers.
-func changeNeeds(at place, c workfile.Change) []gate.Requirement {
-	if c.Operation == workfile.Replace || c.Operation == workfile.Patch {
+func changeNeeds(at place, c wire.Change) []gate.Requirement {
+	if c.Operation == wire.OpReplace || c.Operation == wire.OpPatch {
 		return at.needs(gate.Write, gate.Read)
 	}
 	return at.needs(gate.Write)
@@ -82,7 +81,7 @@ func changeNeeds(at place, c workfile.Change) []gate.Requirement {
 
 // change is one step of the workspace. Versions are looked up and noted under
 // its permit, so that parallel edits of one file each see the one before.
-func (w workspace) change(ctx context.Context, s *seen, changes []workfile.Change) (done []workfile.Changed, err error) {
+func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (done []wire.Changed, err error) {
 	var paths []string
 	for _, c := range changes {
 		if paths = append(paths, c.Path); c.MoveTo != "" {
@@ -164,7 +163,7 @@ func newApplyPatch(s *seen) tool.Tool {
 	})
 }
 
-func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes []workfile.Change, requires []gate.Requirement, err error) {
+func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes []wire.Change, requires []gate.Requirement, err error) {
 	var names []wire.Name
 	for _, f := range files {
 		names = append(names, wire.Name{Path: f.Path, KeepLink: f.Action == edit.Delete})
@@ -185,9 +184,9 @@ func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes 
 			return nil, nil, err
 		}
 	}
-	operations := map[edit.Action]workfile.Operation{edit.Add: workfile.Create, edit.Update: workfile.Patch, edit.Delete: workfile.Remove}
+	operations := map[edit.Action]wire.Operation{edit.Add: wire.OpCreate, edit.Update: wire.OpPatch, edit.Delete: wire.OpRemove}
 	for _, f := range files {
-		c := workfile.Change{Operation: operations[f.Action], Path: places[0].Path, Text: f.Content, Hunks: f.Hunks}
+		c := wire.Change{Operation: operations[f.Action], Path: places[0].Path, Text: f.Content, Hunks: f.Hunks}
 		requires, places = append(requires, changeNeeds(places[0], c)...), places[1:]
 		if f.MoveTo != "" && f.MoveTo != f.Path {
 			c.MoveTo, requires, places = places[0].Path, append(requires, places[0].needs(gate.Write)...), places[1:]

@@ -75,41 +75,41 @@ func (v view) splitGlob(ctx context.Context, dir, pattern string) (start place, 
 	return start, rest, err
 }
 
-func (v view) glob(ctx context.Context, start place, glob string) (search.Found, error) {
+func (v view) glob(ctx context.Context, start place, glob string) (wire.Found, error) {
 	switch {
 	case start.Dir:
 		filter := v.filter(start)
 		filter.Globs = []string{glob}
-		return wire.ToolFind.Call(ctx, v.guest, search.Query{Filter: filter})
+		return wire.ToolFind.Call(ctx, v.guest, wire.Query{Filter: filter})
 	case start.Exists && glob == "":
-		return search.Found{Files: []string{start.Path}}, nil
+		return wire.Found{Files: []string{start.Path}}, nil
 	}
-	return search.Found{}, nil
+	return wire.Found{}, nil
 }
 
 // filter hides what the Read rules deny. It also hides what they would ask
 // about, unless the search starts inside that and so has been asked about.
-func (v view) filter(start place) search.Filter {
-	f := search.Filter{Dir: start.Path, Root: v.root(), Hidden: v.policy.Places.Globs(gate.Read, v.policy.Rules.Deny)}
+func (v view) filter(start place) wire.Filter {
+	f := wire.Filter{Dir: start.Path, Root: v.root(), Hidden: v.policy.Places.Globs(gate.Read, v.policy.Rules.Deny)}
 	for _, glob := range v.policy.Places.Globs(gate.Read, v.policy.Rules.Ask) {
-		if !(search.Filter{Root: f.Root, Hidden: []string{glob}}).Hides(start.Path) {
+		if !search.Hides(wire.Filter{Root: f.Root, Hidden: []string{glob}}, start.Path) {
 			f.Hidden = append(f.Hidden, glob)
 		}
 	}
 	return f
 }
 
-func listPage(files []string, offset, limit int) search.Page {
-	page := search.NewPage(0, limit)
+func listPage(files []string, offset, limit int) wire.Page {
+	page := search.NewPager(0, limit)
 	for _, name := range files[min(offset, len(files)):] {
 		if !page.Add(search.Name(name)) {
 			break
 		}
 	}
-	return *page
+	return page.Page
 }
 
-func total(found search.Found) string {
+func total(found wire.Found) string {
 	if found.Overflow {
 		return fmt.Sprintf("more than %d files", len(found.Files))
 	}
@@ -118,7 +118,7 @@ func total(found search.Found) string {
 
 // unsearched says what may have hidden results. It does not say whether a rule
 // did, which would tell what a denied file holds.
-func (v view) unsearched(start place, found search.Found) (notes []string) {
+func (v view) unsearched(start place, found wire.Found) (notes []string) {
 	if found.Ignored > 0 {
 		names := slices.Clone(found.Skipped)
 		for i, name := range names {

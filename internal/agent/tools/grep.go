@@ -44,9 +44,9 @@ type grepArgs struct {
 type grep struct {
 	view
 	start     place
-	query     search.Query
+	query     wire.Query
 	canonical string
-	lines     search.LinesRequest
+	lines     wire.LinesRequest
 	namesOnly bool
 }
 
@@ -68,18 +68,18 @@ func prepareGrep(ctx context.Context, v view, a grepArgs) (g grep, err error) {
 	if min(a.After, a.Before, a.Around, a.Offset, limit) < 0 || max(a.After, a.Before, a.Around) > maxContext {
 		return g, fault.New(fault.Invalid, "no number can be negative, and -A, -B and -C can be at most %d", maxContext)
 	}
-	pattern := search.Pattern{Text: a.Pattern, IgnoreCase: a.IgnoreCase, Multiline: a.Multiline}
-	g = grep{view: v, namesOnly: a.OutputMode != "content" && a.OutputMode != "count", lines: search.LinesRequest{
+	pattern := wire.Pattern{Text: a.Pattern, IgnoreCase: a.IgnoreCase, Multiline: a.Multiline}
+	g = grep{view: v, namesOnly: a.OutputMode != "content" && a.OutputMode != "count", lines: wire.LinesRequest{
 		Pattern: pattern, Count: a.OutputMode == "count", Numbers: a.Numbers == nil || *a.Numbers,
 		Before: cmp.Or(a.Before, a.Around), After: cmp.Or(a.After, a.Around), Offset: a.Offset, Limit: limit,
 	}}
-	if g.canonical, err = pattern.Canonical(); err != nil {
+	if g.canonical, err = search.Canonical(pattern); err != nil {
 		return g, err
 	}
 	if g.start, err = v.resolve(ctx, cmp.Or(a.Path, ".")); err != nil {
 		return g, err
 	}
-	g.query = search.Query{Filter: v.filter(g.start), Pattern: &pattern}
+	g.query = wire.Query{Filter: v.filter(g.start), Pattern: &pattern}
 	if a.Type != "" {
 		if g.query.Names, err = search.TypeNames(a.Type); err != nil {
 			return g, err
@@ -153,16 +153,16 @@ func (g grep) run(ctx context.Context) (tool.Result, error) {
 	return tool.Result{Text: strings.Join(append(page.Lines, g.unsearched(g.start, found)...), "\n")}, nil
 }
 
-func (g grep) find(ctx context.Context) (search.Found, error) {
+func (g grep) find(ctx context.Context) (wire.Found, error) {
 	switch {
 	case !g.start.Exists:
-		return search.Found{}, fault.New(fault.NotFound, "there is no file or directory %s", g.start).WithHint("paths are relative to %s", g.root())
+		return wire.Found{}, fault.New(fault.NotFound, "there is no file or directory %s", g.start).WithHint("paths are relative to %s", g.root())
 	case !g.start.Dir:
-		page, err := wire.ToolLines.Call(ctx, g.guest, search.LinesRequest{Pattern: g.lines.Pattern, Files: []string{g.start.Path}})
+		page, err := wire.ToolLines.Call(ctx, g.guest, wire.LinesRequest{Pattern: g.lines.Pattern, Files: []string{g.start.Path}})
 		if !page.More {
-			return search.Found{}, err
+			return wire.Found{}, err
 		}
-		return search.Found{Files: []string{g.start.Path}}, err
+		return wire.Found{Files: []string{g.start.Path}}, err
 	// ripgrep does not match \n against CRLF.
 	case !g.lines.Pattern.Multiline:
 		if found, err := g.ripgrep(ctx); !errors.Is(err, errNoRipgrep) {
@@ -177,11 +177,11 @@ var (
 	errEnough    = errors.New("enough names")
 )
 
-func (g grep) ripgrep(ctx context.Context) (found search.Found, err error) {
+func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 	// Whether the top is ignored is known, so there the survey need not come first.
 	var survey errgroup.Group
 	survey.Go(func() (err error) {
-		found, err = wire.ToolFind.Call(ctx, g.guest, search.Query{Filter: g.query.Filter, Survey: true})
+		found, err = wire.ToolFind.Call(ctx, g.guest, wire.Query{Filter: g.query.Filter, Survey: true})
 		return err
 	})
 	argv := []string{
@@ -233,7 +233,7 @@ func (g grep) baseNames() []string {
 
 // nameList takes in names that each end in a NUL.
 type nameList struct {
-	filter  search.Filter
+	filter  wire.Filter
 	files   []string
 	partial []byte
 	bytes   int
@@ -248,7 +248,7 @@ func (l *nameList) Write(data []byte) (int, error) {
 		} else if !whole {
 			return len(data), nil
 		}
-		if rel := path.Clean(string(name)); l.filter.Accepts(rel) {
+		if rel := path.Clean(string(name)); search.Accepts(l.filter, rel) {
 			l.files, l.bytes = append(l.files, rel), l.bytes+len(rel)
 		}
 		l.partial = rest

@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/search"
-	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/tool"
 )
 
@@ -87,10 +87,10 @@ func listing(title string, names []string, unlisted int) string {
 }
 
 func (v view) top() place {
-	return place{Resolved: workfile.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
+	return place{Resolved: wire.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
 }
 
-func (v view) hides(rel string) bool { return v.filter(v.top()).Hides(rel) }
+func (v view) hides(rel string) bool { return search.Hides(v.filter(v.top()), rel) }
 
 // Differ compares two points of a workspace, and writes the patch.
 type Differ func(context.Context, api.DiffRequest, io.Writer) (api.Diff, error)
@@ -133,7 +133,7 @@ func (v view) showDiff(diff api.Diff, patch, rest string) string {
 		if f.OldPath != "" {
 			old = f.OldPath
 		}
-		if filter.Hides(f.Path) || filter.Hides(old) {
+		if search.Hides(filter, f.Path) || search.Hides(filter, old) {
 			continue
 		}
 		if visible["a/"+old+" b/"+f.Path] = true; len(visible) <= filesShown && out.Len() < maxPatch/2 {
@@ -156,7 +156,7 @@ func (v view) showDiff(diff api.Diff, patch, rest string) string {
 	if len(shown) < len(visible) {
 		fmt.Fprintf(&out, "\n[The patches of %s did not fit. %s]", count(len(visible)-len(shown), "file"), rest)
 	}
-	return strings.Join(append([]string{out.String()}, v.unsearched(v.top(), search.Found{})...), "\n")
+	return strings.Join(append([]string{out.String()}, v.unsearched(v.top(), wire.Found{})...), "\n")
 }
 
 // unquoteNames undoes the quoting that git gives a name with odd bytes in it.

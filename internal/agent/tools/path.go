@@ -10,7 +10,6 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/search"
-	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -18,7 +17,7 @@ const maxPath = 4096
 
 // place is a canonical path in the workspace.
 type place struct {
-	workfile.Resolved
+	wire.Resolved
 	abs string
 	// alias is the name as it was given, if links made that a different path.
 	alias string

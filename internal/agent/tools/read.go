@@ -37,7 +37,7 @@ func newRead(s *seen) tool.Tool {
 			return tool.Plan{}, fault.New(fault.Invalid, "offset and limit cannot be negative")
 		}
 		at, err := v.resolve(ctx, a.FilePath)
-		request := workfile.ViewRequest{Path: at.Path, First: max(a.Offset, 1), Count: cmp.Or(a.Limit, defaultLines)}
+		request := wire.ViewRequest{Path: at.Path, First: max(a.Offset, 1), Count: cmp.Or(a.Limit, defaultLines)}
 		return tool.Plan{Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
 			part, err := wire.ToolView.Call(ctx, v.guest, request)
 			if fault.Is(err, fault.NotFound) {
@@ -72,7 +72,7 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 	if err != nil {
 		return err
 	}
-	now, err := wire.ToolView.Call(ctx, v.guest, workfile.ViewRequest{Path: at.Path})
+	now, err := wire.ToolView.Call(ctx, v.guest, wire.ViewRequest{Path: at.Path})
 	if err != nil && !fault.Is(err, fault.NotFound) {
 		return err
 	}
@@ -83,7 +83,7 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 	return nil
 }
 
-func showBinary(at place, part workfile.View) (string, []api.Image) {
+func showBinary(at place, part wire.View) (string, []api.Image) {
 	kind := http.DetectContentType(part.Binary)
 	switch {
 	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
@@ -94,7 +94,7 @@ func showBinary(at place, part workfile.View) (string, []api.Image) {
 	return fmt.Sprintf("%s (%s, %d bytes)", at, kind, part.Size), []api.Image{{MediaType: kind, Data: part.Binary}}
 }
 
-func showLines(at place, part workfile.View, first int) string {
+func showLines(at place, part wire.View, first int) string {
 	switch {
 	case part.Total == 0:
 		return fmt.Sprintf("%s is empty.", at)

@@ -13,9 +13,9 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/config/tomlfile"
-	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // devcontainer is as much of a devcontainer.json as has a place in a contract,
@@ -148,7 +148,7 @@ func (d *drafter) addVariables(variables map[string]*string) {
 			continue
 		}
 		switch value := strings.TrimSpace(*variables[name]); {
-		case value == "${localEnv:"+name+"}" && len(sandbox.Pinned([]string{name + "="})) == 0:
+		case value == "${localEnv:"+name+"}" && len(caller.Pinned([]string{name + "="})) == 0:
 			add(&d.Contract.Secrets, name)
 		case strings.Contains(value, "${localEnv:"):
 			add(&d.Notes, fmt.Sprintf("the variable %q was left out, because it is made from the host's; secrets passes one under its own name", name))

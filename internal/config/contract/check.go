@@ -12,8 +12,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/tomlfile"
-	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 const (
@@ -198,7 +198,7 @@ func (k *checker) secret(key string, name *string) {
 	if strings.Contains(*name, "=") {
 		k.fail(key, "write only the name: the value comes from the environment of whoever runs berth", "a secret has a value")
 	}
-	if k.variable(key, *name); len(sandbox.Pinned([]string{*name + "="})) > 0 {
+	if k.variable(key, *name); len(caller.Pinned([]string{*name + "="})) > 0 {
 		k.fail(key, "remove it", "%s cannot be a secret, because berth records it with each workspace", *name)
 	}
 }

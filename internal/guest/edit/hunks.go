@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // ApplyHunks applies hunks in order, each after the one before. A hunk's
 // context and removed lines must match exactly but for line endings and, if
 // that fails, for white space at the ends of lines.
-func ApplyHunks(file string, hunks []Hunk) (Outcome, error) {
+func ApplyHunks(file string, hunks []wire.Hunk) (Outcome, error) {
 	if len(hunks) == 0 {
 		return Outcome{Text: file}, nil
 	}
@@ -67,7 +68,7 @@ func withoutEnding(line string) string {
 	return line
 }
 
-func (h Hunk) old() []string {
+func oldLines(h wire.Hunk) []string {
 	var lines []string
 	for _, line := range h.Lines {
 		if line[0] != '+' {
@@ -90,11 +91,11 @@ func (d *document) ending(line int) string {
 }
 
 // locate returns the line, from or after a given one, at which a hunk applies.
-func (d *document) locate(h Hunk, from int, later []Hunk) (at int, loose bool, err error) {
+func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loose bool, err error) {
 	if d.exact == nil {
 		d.exact = newLineIndex(d.lines, withoutEnding)
 	}
-	old, start := h.old(), from
+	old, start := oldLines(h), from
 	for _, anchor := range h.Anchors {
 		found := slices.IndexFunc(d.lines[start:], func(line string) bool { return strings.TrimSpace(line) == anchor })
 		if found < 0 {
@@ -132,7 +133,7 @@ func (d *document) locate(h Hunk, from int, later []Hunk) (at int, loose bool, e
 		return 0, false, miss("its context and removed lines are not in the file", d.exact.flat[1:], strings.Join(old, "\n"))
 	}
 	again := index.find(old, at+1)
-	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, func(next Hunk) bool { return slices.Equal(next.old(), old) }) {
+	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, func(next wire.Hunk) bool { return slices.Equal(oldLines(next), old) }) {
 		return 0, false, fault.New(fault.Invalid, "it matches at line %d and again at line %d", at+1, again+1).
 			WithHint("add context, or name the enclosing function after @@")
 	}

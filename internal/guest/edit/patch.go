@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // The limits of one patch.
@@ -32,17 +33,7 @@ type FilePatch struct {
 	MoveTo string
 	// Content is that of an added file.
 	Content string
-	Hunks   []Hunk
-}
-
-// Hunk is one run of changes with its context.
-type Hunk struct {
-	// Anchors are lines, such as a function's first, that come before it.
-	Anchors []string
-	// Lines each start with a space, - or +.
-	Lines []string
-	// AtEnd ties it to the end of the file.
-	AtEnd bool
+	Hunks   []wire.Hunk
 }
 
 // ParsePatch reads the format that starts with "*** Begin Patch".
@@ -133,7 +124,7 @@ func (p *parser) update(file *FilePatch, line string, blanks int) (problem strin
 	}
 	header, opens := strings.CutPrefix(line, "@@")
 	if n := len(file.Hunks); n == 0 || opens && len(file.Hunks[n-1].Lines) > 0 {
-		file.Hunks, blanks = append(file.Hunks, Hunk{}), 0
+		file.Hunks, blanks = append(file.Hunks, wire.Hunk{}), 0
 		p.hunks++
 	}
 	switch hunk := &file.Hunks[len(file.Hunks)-1]; {
@@ -161,7 +152,7 @@ func (p *parser) finish() (problem string) {
 	file := &p.files[len(p.files)-1]
 	file.Content = p.content.String()
 	p.content.Reset()
-	if file.Action == Update && (len(file.Hunks) == 0 && file.MoveTo == "" || slices.ContainsFunc(file.Hunks, func(h Hunk) bool { return len(h.Lines) == 0 })) {
+	if file.Action == Update && (len(file.Hunks) == 0 && file.MoveTo == "" || slices.ContainsFunc(file.Hunks, func(h wire.Hunk) bool { return len(h.Lines) == 0 })) {
 		return fmt.Sprintf("the update of %.200q before it has an empty hunk, or none", file.Path)
 	}
 	return ""

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/ignore"
 )
 
@@ -31,28 +32,12 @@ const (
 	maxSkipped   = 8
 )
 
-// Filter selects files by their canonical paths, relative to the tree.
-type Filter struct {
-	// Dir is where to look. If git ignores it, all of it is searched, since it
-	// was asked for by name.
-	Dir string
-	// A file must match one of Globs, if there are any, and none of Except.
-	// Both are relative to Dir.
-	Globs, Except []string
-	// Names, if set, are patterns of which its base name must match one.
-	Names []string
-	// Hidden are absolute patterns for paths that must not show in any way.
-	// Root is the tree's absolute path.
-	Hidden []string
-	Root   string
-}
-
 func matchAny(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }
 
 // Hides reports whether a path, or a directory above it, is hidden.
-func (f Filter) Hides(rel string) bool {
+func Hides(f wire.Filter, rel string) bool {
 	for at := path.Join(f.Root, rel); len(f.Hidden) > 0; at = path.Dir(at) {
 		if matchAny(f.Hidden, at) {
 			return true
@@ -63,50 +48,30 @@ func (f Filter) Hides(rel string) bool {
 	return false
 }
 
-func (f Filter) inner(rel string) string { return strings.TrimPrefix(rel, f.Dir+"/") }
+func inner(f wire.Filter, rel string) string { return strings.TrimPrefix(rel, f.Dir+"/") }
 
 // Accepts reports whether a file passes the filter.
-func (f Filter) Accepts(rel string) bool {
+func Accepts(f wire.Filter, rel string) bool {
 	return (f.Names == nil || matchAny(f.Names, path.Base(rel))) &&
-		(f.Globs == nil || matchAny(f.Globs, f.inner(rel))) && !matchAny(f.Except, f.inner(rel)) && !f.Hides(rel)
+		(f.Globs == nil || matchAny(f.Globs, inner(f, rel))) && !matchAny(f.Except, inner(f, rel)) && !Hides(f, rel)
 }
 
 // reaches reports whether a directory can hold a file that passes.
-func (f Filter) reaches(dir string) bool {
-	depth := strings.Count(f.inner(dir), "/") + 1
-	return !f.Hides(dir) && (f.Globs == nil || slices.ContainsFunc(f.Globs, func(glob string) bool {
+func reaches(f wire.Filter, dir string) bool {
+	depth := strings.Count(inner(f, dir), "/") + 1
+	return !Hides(f, dir) && (f.Globs == nil || slices.ContainsFunc(f.Globs, func(glob string) bool {
 		return strings.Contains(glob, "**") || strings.Count(glob, "/") >= depth
 	}))
 }
 
-// Query asks for the files that pass a filter and, if Pattern is set, match it.
-type Query struct {
-	Filter
-	Pattern *Pattern
-	// Survey looks at no file, and reports only what is ignored at the top.
-	Survey bool
-}
-
-// Found is the answer to a [Query].
-type Found struct {
-	// Files are sorted. Overflow says that there were more than MaxFiles.
-	Files    []string
-	Overflow bool
-	// Skipped names the first few of the Ignored paths that were passed over.
-	Skipped []string
-	Ignored int
-	// Unruled says that Dir is itself ignored, so that no ignore rule applied.
-	Unruled bool
-}
-
 // Find walks a tree in parallel. It follows no link and never enters .git.
-func Find(ctx context.Context, tree workfile.Tree, q Query) (Found, error) {
+func Find(ctx context.Context, tree workfile.Tree, q wire.Query) (wire.Found, error) {
 	w := &walk{ctx: ctx, query: q, idle: make(chan *scanner, runtime.GOMAXPROCS(0))}
 	var m *matcher
 	if q.Pattern != nil {
 		var err error
 		if m, err = compile(*q.Pattern); err != nil {
-			return Found{}, err
+			return wire.Found{}, err
 		}
 	}
 	for range cap(w.idle) {
@@ -118,7 +83,7 @@ func Find(ctx context.Context, tree workfile.Tree, q Query) (Found, error) {
 	}
 	dir, err := tree.Sub(q.Dir)
 	if err != nil {
-		return Found{}, err
+		return wire.Found{}, err
 	}
 	s := <-w.idle
 	w.visit(dir, q.Dir, rules, s)
@@ -160,12 +125,12 @@ func rulesIn(dir workfile.Tree, rel string, rules *ignore.Rules) *ignore.Rules {
 
 type walk struct {
 	ctx   context.Context //nolint:containedctx // a walk is one call
-	query Query
+	query wire.Query
 	idle  chan *scanner
 	group sync.WaitGroup
 
 	mu    sync.Mutex
-	found Found
+	found wire.Found
 	bytes int
 }
 
@@ -181,7 +146,7 @@ func (w *walk) visit(dir workfile.Tree, rel string, rules *ignore.Rules, s *scan
 		switch {
 		case w.ctx.Err() != nil:
 			return
-		case entry.Name() == ".git", isDir && !w.query.reaches(name), !isDir && !w.query.Accepts(name):
+		case entry.Name() == ".git", isDir && !reaches(w.query.Filter, name), !isDir && !Accepts(w.query.Filter, name):
 		case rules.Match(name, isDir):
 			w.skip(name, isDir)
 		case w.query.Survey:

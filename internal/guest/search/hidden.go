@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 const maxHidden = 2000
@@ -48,7 +49,7 @@ func Hidden(ctx context.Context, tree workfile.Tree, root string, globs []string
 			}
 		}
 	}
-	if (Filter{Root: root, Hidden: globs}).Hides(".") {
+	if Hides(wire.Filter{Root: root, Hidden: globs}, ".") {
 		return []string{root}, nil
 	}
 	if walk(tree, root); len(found) > maxHidden {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/guest/workfile"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 const (
@@ -19,31 +20,17 @@ const (
 	window  = 400
 )
 
-// LinesRequest asks for one page of what matches in some files.
-type LinesRequest struct {
-	Pattern Pattern
-	Files   []string
-	// Count gives one line for each file, with the number of matching lines.
-	Count         bool
-	Numbers       bool
-	Before, After int
-	// Offset and Limit count lines of output.
-	Offset, Limit int
-}
-
-// Page is output in the form of grep's.
-type Page struct {
-	Lines []string
-	More  bool
-
+// Pager fills a page.
+type Pager struct {
+	wire.Page
 	skip, limit, bytes int
 }
 
-// NewPage collects up to limit lines, after the first offset.
-func NewPage(offset, limit int) *Page { return &Page{skip: offset, limit: limit} }
+// NewPager collects up to limit lines, after the first offset.
+func NewPager(offset, limit int) *Pager { return &Pager{skip: offset, limit: limit} }
 
 // Add reports whether there was room for the line.
-func (p *Page) Add(line string) bool {
+func (p *Pager) Add(line string) bool {
 	switch {
 	case p.skip > 0:
 		p.skip--
@@ -64,12 +51,12 @@ func Name(name string) string {
 }
 
 // Lines reads files until a page is full.
-func Lines(ctx context.Context, tree workfile.Tree, r LinesRequest) (Page, error) {
+func Lines(ctx context.Context, tree workfile.Tree, r wire.LinesRequest) (wire.Page, error) {
 	m, err := compile(r.Pattern)
 	if err != nil {
-		return Page{}, err
+		return wire.Page{}, err
 	}
-	p := &printer{scanner: scanner{matcher: m}, request: r, page: NewPage(r.Offset, r.Limit)}
+	p := &printer{scanner: scanner{matcher: m}, request: r, page: NewPager(r.Offset, r.Limit)}
 	for _, name := range r.Files {
 		file, _, err := tree.Open(name)
 		if err != nil {
@@ -77,16 +64,16 @@ func Lines(ctx context.Context, tree workfile.Tree, r LinesRequest) (Page, error
 		}
 		err = p.file(ctx, int(file.Fd()), Name(name))
 		if _ = file.Close(); err != nil || p.page.More {
-			return *p.page, err
+			return p.page.Page, err
 		}
 	}
-	return *p.page, nil
+	return p.page.Page, nil
 }
 
 type printer struct {
 	scanner
-	request LinesRequest
-	page    *Page
+	request wire.LinesRequest
+	page    *Pager
 	started bool
 
 	name string

@@ -9,19 +9,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 const maxPattern = 16 << 10
 
-// Pattern is a regular expression as a search was asked for it.
-type Pattern struct {
-	Text       string
-	IgnoreCase bool
-	// Multiline lets a match span lines, and . match a newline.
-	Multiline bool
-}
-
-func (p Pattern) parse() (*syntax.Regexp, error) {
+func parse(p wire.Pattern) (*syntax.Regexp, error) {
 	if len(p.Text) > maxPattern {
 		return nil, fault.New(fault.Limit, "the pattern has %d bytes, over the limit of %d", len(p.Text), maxPattern)
 	}
@@ -42,8 +35,8 @@ func (p Pattern) parse() (*syntax.Regexp, error) {
 
 // Canonical spells the pattern out, with its flags and classes, so that ripgrep
 // takes it to mean what the built-in search does.
-func (p Pattern) Canonical() (string, error) {
-	tree, err := p.parse()
+func Canonical(p wire.Pattern) (string, error) {
+	tree, err := parse(p)
 	if err != nil {
 		return "", err
 	}
@@ -61,8 +54,8 @@ type matcher struct {
 	folded  bool
 }
 
-func compile(p Pattern) (*matcher, error) {
-	tree, err := p.parse()
+func compile(p wire.Pattern) (*matcher, error) {
+	tree, err := parse(p)
 	if err != nil {
 		return nil, err
 	}

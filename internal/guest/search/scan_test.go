@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // The search skips to literals that every match must hold. That may never lose
@@ -19,7 +21,7 @@ func FuzzSkippingFindsWhatTheExpressionDoes(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, pattern string, ignoreCase bool, text []byte) {
-		m, err := compile(Pattern{Text: pattern, IgnoreCase: ignoreCase})
+		m, err := compile(wire.Pattern{Text: pattern, IgnoreCase: ignoreCase})
 		if err != nil {
 			return
 		}
@@ -52,7 +54,7 @@ func TestContextAndNumbersCrossTheEndOfAChunk(t *testing.T) {
 		t.Fatal(err)
 	}
 	for n := chunkSize/width - 2; n <= chunkSize/width+2; n++ {
-		m, err := compile(Pattern{Text: fmt.Sprintf("%015d", n)})
+		m, err := compile(wire.Pattern{Text: fmt.Sprintf("%015d", n)})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +63,7 @@ func TestContextAndNumbersCrossTheEndOfAChunk(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer file.Close()
-		p := &printer{scanner: scanner{matcher: m}, request: LinesRequest{Numbers: true, Before: 2, After: 1}, page: NewPage(0, 10)}
+		p := &printer{scanner: scanner{matcher: m}, request: wire.LinesRequest{Numbers: true, Before: 2, After: 1}, page: NewPager(0, 10)}
 		var want []string
 		for i, mark := range "--:-" {
 			want = append(want, fmt.Sprintf("rows%c%d%[1]c%015[2]d", mark, n-2+i))

@@ -12,52 +12,14 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/guest/edit"
+	"github.com/berth/berth/internal/protocol/wire"
 )
-
-// Operation is a way to change a file.
-type Operation int
-
-// The operations, with the fields of a [Change] that each uses.
-const (
-	Put     Operation = iota // Text
-	Create                   // Text; the file must not exist
-	Replace                  // Old, Text and All
-	Patch                    // Hunks and MoveTo
-	Remove
-)
-
-// Change is a change to one file.
-type Change struct {
-	Operation Operation
-	Path      string
-	// Seen is the version that an existing file must still have, unless Blind
-	// is set.
-	Seen  string
-	Blind bool
-
-	Text, Old string
-	All       bool
-	Hunks     []edit.Hunk
-	MoveTo    string
-}
-
-// Changed reports on a change.
-type Changed struct {
-	// Version is that of the new content.
-	Version string
-	Created bool
-	// Places counts the replacements or hunks.
-	Places int
-	// Excerpt shows the lines around the first of them.
-	Excerpt string
-	Notes   []string
-}
 
 // Apply makes all of the changes or none. They must be to different files.
-func (t Tree) Apply(changes []Change) ([]Changed, error) {
+func (t Tree) Apply(changes []wire.Change) ([]wire.Changed, error) {
 	tx := transaction{tree: t}
 	defer tx.finish()
-	results := make([]Changed, len(changes))
+	results := make([]wire.Changed, len(changes))
 	for i, c := range changes {
 		var err error
 		if results[i], err = t.stage(&tx, c); err != nil {
@@ -90,10 +52,10 @@ type present struct {
 	text string
 }
 
-func (t Tree) load(c Change) (present, error) {
+func (t Tree) load(c wire.Change) (present, error) {
 	file, info, err := t.Open(c.Path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if c.Operation == Put || c.Operation == Create || c.Operation == Replace && c.Old == "" {
+		if c.Operation == wire.OpPut || c.Operation == wire.OpCreate || c.Operation == wire.OpReplace && c.Old == "" {
 			return present{}, nil
 		}
 		return present{}, fault.New(fault.NotFound, "there is no such file")
@@ -103,7 +65,7 @@ func (t Tree) load(c Change) (present, error) {
 	defer file.Close()
 	now, version := present{info: info}, statVersion(info)
 	switch {
-	case c.Operation == Create:
+	case c.Operation == wire.OpCreate:
 		return now, fault.New(fault.Exists, "it exists already").WithHint("update it instead, or use Write")
 	case info.Size() <= edit.MaxFile:
 		content := make([]byte, info.Size())
@@ -111,7 +73,7 @@ func (t Tree) load(c Change) (present, error) {
 			return now, err
 		}
 		now.text, version = string(content), contentVersion(content)
-	case c.Operation == Replace || c.Operation == Patch:
+	case c.Operation == wire.OpReplace || c.Operation == wire.OpPatch:
 		return now, fault.New(fault.Limit, "it has %d bytes, and at most %d can be edited", info.Size(), edit.MaxFile).WithHint("change it with a command")
 	}
 	switch {
@@ -124,23 +86,23 @@ func (t Tree) load(c Change) (present, error) {
 	return now, nil
 }
 
-func (t Tree) stage(tx *transaction, c Change) (Changed, error) {
-	if kind, _, _ := t.lstat(c.Path); kind == unix.S_IFLNK && c.Operation == Remove {
-		return Changed{}, tx.remove(c.Path)
+func (t Tree) stage(tx *transaction, c wire.Change) (wire.Changed, error) {
+	if kind, _, _ := t.lstat(c.Path); kind == unix.S_IFLNK && c.Operation == wire.OpRemove {
+		return wire.Changed{}, tx.remove(c.Path)
 	}
 	now, err := t.load(c)
 	if err != nil {
-		return Changed{}, err
+		return wire.Changed{}, err
 	}
 	out := edit.Outcome{Text: c.Text}
 	switch c.Operation {
-	case Remove:
-		return Changed{}, tx.remove(c.Path)
-	case Replace:
+	case wire.OpRemove:
+		return wire.Changed{}, tx.remove(c.Path)
+	case wire.OpReplace:
 		out, err = edit.Replace(now.text, c.Old, c.Text, c.All)
-	case Patch:
+	case wire.OpPatch:
 		out, err = edit.ApplyHunks(now.text, c.Hunks)
-	case Put, Create:
+	case wire.OpPut, wire.OpCreate:
 		if !c.Blind {
 			err = edit.Encodable(now.text, c.Text)
 		}
@@ -149,10 +111,10 @@ func (t Tree) stage(tx *transaction, c Change) (Changed, error) {
 		}
 	}
 	if err != nil {
-		return Changed{}, err
+		return wire.Changed{}, err
 	}
-	done := Changed{Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Places: out.Changes, Notes: out.Notes}
-	if c.Operation == Replace {
+	done := wire.Changed{Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Count: out.Changes, Notes: out.Notes}
+	if c.Operation == wire.OpReplace {
 		done.Excerpt = edit.Excerpt(out.Text, max(out.Line-2, 1), min(strings.Count(c.Text, "\n")+5, 12))
 	}
 	if c.MoveTo != "" {

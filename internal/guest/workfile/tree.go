@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // Tree is an open directory. Paths given to its methods are canonical, and
@@ -105,34 +106,24 @@ func (t Tree) Open(rel string) (*os.File, fs.FileInfo, error) {
 	return nil, nil, err
 }
 
-// Resolved is where a name leads.
-type Resolved struct {
-	// Path is canonical and relative to the tree, unless Outside is set: then
-	// it is the absolute path at which the name leaves.
-	Path    string
-	Outside bool
-	Exists  bool
-	Dir     bool
-}
-
 // Resolve follows a name's links, without looking at anything outside the
 // tree, whose absolute path is root. With keepLink it leaves a last link be.
-func (t Tree) Resolve(root, name string, keepLink bool) (Resolved, error) {
+func (t Tree) Resolve(root, name string, keepLink bool) (wire.Resolved, error) {
 	const maxLinks = 40
 	at, rest := root, strings.Split(name, "/")
 	if path.IsAbs(name) {
 		at = "/"
 	}
-	out := Resolved{Exists: true, Dir: true}
+	out := wire.Resolved{Exists: true, Dir: true}
 	for links := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
 		rest = rest[1:]
 		rel, inside := strings.CutPrefix(next, root+"/")
 		if !inside {
 			if !strings.HasPrefix(root+"/", strings.TrimSuffix(next, "/")+"/") {
-				return Resolved{Path: path.Join(next, path.Join(rest...)), Outside: true}, nil
+				return wire.Resolved{Path: path.Join(next, path.Join(rest...)), Outside: true}, nil
 			}
-			at, out = next, Resolved{Exists: true, Dir: true}
+			at, out = next, wire.Resolved{Exists: true, Dir: true}
 			continue
 		}
 		mode, target, err := t.lstat(rel)
@@ -140,7 +131,7 @@ func (t Tree) Resolve(root, name string, keepLink bool) (Resolved, error) {
 		case err != nil && !errors.Is(err, unix.ENOENT):
 			return out, err
 		case mode != unix.S_IFLNK || keepLink && len(rest) == 0:
-			at, out = next, Resolved{Exists: err == nil, Dir: mode == unix.S_IFDIR}
+			at, out = next, wire.Resolved{Exists: err == nil, Dir: mode == unix.S_IFDIR}
 			continue
 		}
 		if links++; links > maxLinks {
@@ -152,7 +143,7 @@ func (t Tree) Resolve(root, name string, keepLink bool) (Resolved, error) {
 	}
 	rel, inside := strings.CutPrefix(at+"/", root+"/")
 	if !inside {
-		return Resolved{Path: at, Outside: true}, nil
+		return wire.Resolved{Path: at, Outside: true}, nil
 	}
 	out.Path = path.Clean(rel)
 	return out, nil

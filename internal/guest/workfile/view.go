@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/guest/edit"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // The limits of one view, in bytes.
@@ -26,41 +27,13 @@ const (
 	sniff    = 8192
 )
 
-// ViewRequest selects lines of a file. First counts from 1.
-type ViewRequest struct {
-	Path         string
-	First, Count int
-}
-
-// View is part of a file.
-type View struct {
-	// Version changes whenever the content does.
-	Version string
-	Size    int64
-	// Lines have no endings. More says that the file goes on after them, and
-	// Total, if it does not, how many lines it has.
-	Lines []Line
-	More  bool
-	Total int
-	CRLF  bool
-	// Binary holds a file that is not text: all of it up to MaxImage, or else
-	// its start.
-	Binary []byte
-}
-
-// Line is the start of a line, and the number of bytes left out.
-type Line struct {
-	Text string
-	Cut  int64
-}
-
 // whole leaves out the character that a line was cut in.
-func (l Line) whole() Line {
+func whole(l wire.Line) wire.Line {
 	if l.Cut == 0 {
 		return l
 	}
 	text := clip.TrimEnd(l.Text)
-	return Line{Text: text, Cut: l.Cut + int64(len(l.Text)-len(text))}
+	return wire.Line{Text: text, Cut: l.Cut + int64(len(l.Text)-len(text))}
 }
 
 func contentVersion(content []byte) string {
@@ -76,13 +49,13 @@ func statVersion(info fs.FileInfo) string {
 }
 
 // View reads lines in constant memory.
-func (t Tree) View(ctx context.Context, r ViewRequest) (View, error) {
+func (t Tree) View(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
 	file, info, err := t.Open(r.Path)
 	if err != nil {
-		return View{}, err
+		return wire.View{}, err
 	}
 	defer file.Close()
-	view, hash, hashed := View{Size: info.Size(), Version: statVersion(info)}, sha256.New(), info.Size() <= edit.MaxFile
+	view, hash, hashed := wire.View{Size: info.Size(), Version: statVersion(info)}, sha256.New(), info.Size() <= edit.MaxFile
 	source := io.LimitReader(file, info.Size())
 	if hashed {
 		source = io.TeeReader(source, hash)
@@ -93,7 +66,7 @@ func (t Tree) View(ctx context.Context, r ViewRequest) (View, error) {
 		if bytes.HasPrefix(head, []byte("\xef\xbb\xbf")) {
 			_, _ = in.Discard(3)
 		}
-		err = view.fill(ctx, in, r)
+		err = readLines(ctx, &view, in, r)
 	case info.Size() <= MaxImage:
 		view.Binary, err = io.ReadAll(in)
 	default:
@@ -106,9 +79,9 @@ func (t Tree) View(ctx context.Context, r ViewRequest) (View, error) {
 	return view, err
 }
 
-func (v *View) fill(ctx context.Context, in *bufio.Reader, r ViewRequest) error {
+func readLines(ctx context.Context, v *wire.View, in *bufio.Reader, r wire.ViewRequest) error {
 	var (
-		line   Line
+		line   wire.Line
 		used   int
 		inside bool // a line longer than the buffer is under way
 	)
@@ -138,7 +111,7 @@ func (v *View) fill(ctx context.Context, in *bufio.Reader, r ViewRequest) error 
 			keep := min(len(part), MaxLine-len(line.Text))
 			line.Text += string(part[:keep])
 			if line.Cut += int64(len(part) - keep); ended {
-				v.Lines, used, line = append(v.Lines, line.whole()), used+len(line.Text)+8, Line{}
+				v.Lines, used, line = append(v.Lines, whole(line)), used+len(line.Text)+8, wire.Line{}
 			}
 		}
 		if ended {

@@ -5,14 +5,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
@@ -56,7 +54,7 @@ func Adopt(ctx context.Context, m *workspace.Manager, tenant string, req api.Ado
 func draftAdopted(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant, name, dir string) (record.Workspace, error) {
 	env := caller.Env(ctx)
 	w := blank(m, tenant, name, record.OpAdopt)
-	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, sandbox.Pinned(env)
+	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, caller.Pinned(env)
 	w.Provider, w.Level = "local", cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err

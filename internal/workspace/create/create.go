@@ -11,14 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
@@ -118,7 +116,7 @@ func draft(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant 
 		return record.Workspace{}, err
 	}
 	w := blank(m, tenant, req.Name, record.OpNew)
-	w.Request, w.Env = req, sandbox.Pinned(env)
+	w.Request, w.Env = req, caller.Pinned(env)
 	w.Provider, w.Level = cmp.Or(req.Provider, cfg.Provider), cmp.Or(req.Sandbox, cfg.Sandbox.Require)
 	for _, dir := range append([]string{req.Dir}, req.Repos...) {
 		source, err := m.Records.Checkout(ctx, tenant, dir)

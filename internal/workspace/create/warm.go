@@ -80,7 +80,7 @@ func addContract(ctx context.Context, m *workspace.Manager, cfg config.Config, r
 	if err != nil {
 		return err
 	}
-	if r.Contract, err = contract.Find(ctx, r.Repo, head); err != nil {
+	if r.Contract, err = workspace.ReadContract(ctx, r.Repo, head); err != nil {
 		return err
 	}
 	steps := slices.Clone(r.Contract.Setup)

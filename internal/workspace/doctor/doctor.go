@@ -72,7 +72,7 @@ func trial(ctx context.Context, local provider.Provider, site statedir.Site, lev
 	spec := provider.Spec{
 		Place: provider.Place{Workspace: filepath.Base(path), Dir: path},
 		Root:  dir.Work(), Home: dir.Home(), Temp: dir.Temp(),
-		Hide: []string{string(site)}, HostEnv: sandbox.Pinned(caller.Env(ctx)), Level: level, Fallback: fallback,
+		Hide: []string{string(site)}, HostEnv: caller.Pinned(caller.Env(ctx)), Level: level, Fallback: fallback,
 	}
 	defer func() {
 		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy), os.RemoveAll(path))

@@ -1,10 +1,8 @@
-package sandbox
+package caller
 
 import (
 	"slices"
 	"strings"
-
-	"github.com/berth/berth/internal/base/caller"
 )
 
 // Pinned returns the variables of a caller's environment that a workspace
@@ -21,7 +19,7 @@ func Pinned(env []string) []string {
 		NVM_DIR VOLTA_HOME PNPM_HOME npm_config_cache NPM_CONFIG_CACHE PLAYWRIGHT_BROWSERS_PATH
 		MISE_DATA_DIR ASDF_DIR ASDF_DATA_DIR RBENV_ROOT RBENV_VERSION
 		JAVA_HOME DOTNET_ROOT DEVELOPER_DIR SDKROOT`)
-	return caller.Environ(env).Filter(func(name string) bool {
+	return Environ(env).Filter(func(name string) bool {
 		return slices.Contains(names, name) || strings.HasPrefix(name, "LC_")
 	})
 }
