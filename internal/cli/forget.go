@@ -18,7 +18,7 @@ func (a *app) forgetCommand() *cobra.Command {
 		Long: `Delete a workspace's record and saved work for good. If all of it has been
 merged, a tree that is still there stays, as an ordinary worktree. Otherwise it
 asks first, and with nobody to ask it refuses. Discarding also deletes the tree
-and the branch that berth made, unless you have moved or checked out that branch.`,
+and the branch that berth made, unless you have moved it or checked it out.`,
 		Example:           "berth forget fix",
 		ValidArgsFunction: a.completeNames(func(api.Workspace) bool { return true }),
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runForget(ctx, ws, req) })

@@ -26,9 +26,9 @@ func (a *app) rmCommand() *cobra.Command {
 		Use:        "rm [NAME]",
 		SuggestFor: []string{"remove", "delete"},
 		Short:      "Save a workspace's work and remove its trees",
-		Long: `Stop a workspace's processes, save everything in it, and remove its trees. berth
-revive brings it back. Its branch is deleted only if the work has landed. Changes
-to caches such as node_modules are kept for a time, which is printed.
+		Long: `Stop a workspace's processes, save everything in it, and remove its trees.
+berth revive brings it back. Its branch is deleted only if the work has landed.
+Changes to caches such as node_modules are kept for a time, which is printed.
 
 A tree that is dirty, locked by someone else, missing, unknown to git (unowned),
 on another branch (mismatched) or used by other programs (busy) is refused
