@@ -115,7 +115,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
 	}
-	gc.SealTrees(rt.manager, rt.tenant)
+	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }
 

@@ -32,7 +32,7 @@ const (
 // leastCost is what storing a file of some size is sure to take. One that was in
 // chunks before may have changed only by its growth.
 func leastCost(before version, size int64) int64 {
-	if before.place == inChunks && size > maxWhole {
+	if before.storage == inChunks && size > maxWhole {
 		return max(0, size-before.Size)
 	}
 	return size
@@ -164,7 +164,7 @@ func (l *Log) thin(ctx context.Context, size int64) (dropped int, _ error) {
 	if dropped == 0 {
 		return 0, nil
 	}
-	return dropped, l.pruneAnchors(ctx)
+	return dropped, l.prunePins(ctx)
 }
 
 // drop removes checkpoints, in one write. Their steps become part of the step
@@ -247,8 +247,8 @@ func (l *Log) merge(ctx context.Context, run []header) (header, error) {
 	return h, err
 }
 
-// pruneAnchors lets go of the git objects that only dropped checkpoints needed.
-func (l *Log) pruneAnchors(ctx context.Context) error {
+// prunePins lets go of the git objects that only dropped checkpoints needed.
+func (l *Log) prunePins(ctx context.Context) error {
 	needed, states := map[string]bool{}, map[git.State]bool{}
 	for _, h := range l.history {
 		for _, state := range h.States {
@@ -259,7 +259,7 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 			return err
 		}
 		for _, c := range changes {
-			if c.after.place == inCommit {
+			if c.after.storage == inCommit {
 				needed[heldPrefix+c.after.name] = true
 			}
 		}
@@ -279,15 +279,15 @@ func (l *Log) pruneAnchors(ctx context.Context) error {
 				return err
 			}
 		}
-		anchors, err := worktree.ListAnchors(ctx)
+		pins, err := worktree.Pins(ctx)
 		if err != nil {
 			return err
 		}
-		for name := range anchors {
+		for name := range pins {
 			if !strings.HasPrefix(name, heldPrefix) || needed[name] {
 				continue
 			}
-			if err := worktree.Anchor(ctx, name, ""); err != nil {
+			if err := worktree.Pin(ctx, name, ""); err != nil {
 				return err
 			}
 		}

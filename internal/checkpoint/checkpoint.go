@@ -159,7 +159,7 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 		switch dir := scan.Parent(path); {
 		case dir != "" && v.Kind != scan.Absent && m.at(dir).Kind != scan.Dir:
 			return snapshot, fault.New(fault.Damaged, "checkpoint %s has %s beneath what is no directory", c.ID, git.Quote(path))
-		case v.Skip != scan.Held || v.place == nowhere:
+		case v.Skip != scan.Held || v.storage == nowhere:
 			snapshot.Skipped = append(snapshot.Skipped, path)
 			if was := m.base.at(path).Kind; was == scan.Absent || was == v.Kind {
 				continue
@@ -176,7 +176,7 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 			out.Open = func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(v.Content)), nil }
 		case c.unstored.has(path):
 			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return c.unstored.open(ctx, path) }
-		case v.Size > 0 && (v.place == inBase || v.place == inCommit):
+		case v.Size > 0 && (v.storage == inBase || v.storage == inCommit):
 			out.Object = hex.EncodeToString([]byte(v.Content))
 		default:
 			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return files.open(ctx, v) }

@@ -136,7 +136,7 @@ func (r strictReader) Read(p []byte) (int, error) {
 
 // chunksOf returns a version's chunks in order, or none if it is stored otherwise.
 func (a Archive) chunksOf(ctx context.Context, v version) ([]store.Digest, error) {
-	if v.place != inChunks {
+	if v.storage != inChunks {
 		return nil, nil
 	}
 	return a.readList(ctx, store.Digest(v.name))

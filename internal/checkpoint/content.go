@@ -50,7 +50,7 @@ func (p *packer) add(ctx context.Context, v *version, format string, size int64,
 		if err != nil {
 			return err
 		}
-		p.stored[info.Digest], v.origin = info.Stored, origin{place: inBlob, name: string(info.Digest)}
+		p.stored[info.Digest], v.origin = info.Stored, origin{storage: inBlob, name: string(info.Digest)}
 	} else {
 		start := p.pack.Len()
 		if _, err := p.pack.ReadFrom(content); err != nil {
@@ -58,7 +58,7 @@ func (p *packer) add(ctx context.Context, v *version, format string, size int64,
 			return err
 		}
 		if v.origin = (origin{}); size > 0 {
-			v.origin = origin{place: inPack, offset: int64(start)}
+			v.origin = origin{storage: inPack, offset: int64(start)}
 			p.waiting = append(p.waiting, v)
 		}
 	}
@@ -93,10 +93,10 @@ func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
 	if v.Size == 0 {
 		return io.NopCloser(strings.NewReader("")), nil
 	}
-	if v.place == inBlob {
+	if v.storage == inBlob {
 		return r.archive.open(ctx, store.Digest(v.name))
 	}
-	if v.place == inChunks {
+	if v.storage == inChunks {
 		return r.archive.openChunks(ctx, store.Digest(v.name))
 	}
 	r.mu.Lock()

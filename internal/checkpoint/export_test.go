@@ -9,7 +9,7 @@ func (c Config) WithWatches(n int) Config {
 	return c
 }
 
-// WithoutHandOver lets a sentry serve for as long as it can.
+// WithoutHandOver lets a watcher serve for as long as it can.
 func (c Config) WithoutHandOver() Config {
 	c.handOver = time.Hour
 	return c

@@ -83,7 +83,7 @@ func (f Files) Open(ctx context.Context, name string, offset int64) (wire.FileIn
 }
 
 func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, error) {
-	if v.Size == 0 || v.place != inBase && v.place != inCommit {
+	if v.Size == 0 || v.storage != inBase && v.storage != inCommit {
 		return (&reader{archive: f.archive}).open(ctx, v)
 	}
 	objects := &git.Reader{Repo: worktreeOf(f.workspace.Worktrees, at).Repo}
@@ -129,7 +129,7 @@ func (f Files) resolve(name string) (at string, v version, _ error) {
 		default:
 			rest, links = append(strings.Split(found.Content, "/"), rest...), links+1
 		}
-		if v.Skip != scan.Held || v.place == nowhere {
+		if v.Skip != scan.Held || v.storage == nowhere {
 			return "", v, fault.New(fault.NotReady, "%s is not running, and its checkpoints do not hold %s", f.workspace.Name, git.Quote(at)).
 				WithHint("start it: berth ready %s", f.workspace.Name)
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// handOver is how long a sentry stands in for the guest's watcher. That
+	// handOver is how long a watcher stands in for the guest's watcher. That
 	// takes a whole scan to start, which neither a workspace's first commands
 	// nor one that is removed at once should pay for.
 	handOver = 2 * time.Second
@@ -23,7 +23,7 @@ const (
 // fresh is all that a tree can differ from its baseline in.
 type fresh struct {
 	// paths stand for all that is beneath them too. They only grow, since the
-	// sentry does not follow new directories.
+	// watcher does not follow new directories.
 	paths     map[string]bool
 	worktrees []scan.Worktree
 	// scanner works on the host, which saves telling the guest of every file. It
@@ -31,20 +31,20 @@ type fresh struct {
 	scanner *scan.Scanner
 	// gitSet is true once the log has set a HEAD or an index.
 	gitSet bool
-	// sentry takes its place once others have the tree. Stirred is false while the
+	// watcher takes its place once others have the tree. Stirred is false while the
 	// latest checkpoint is known to have all that a scan would find.
-	sentry  *scan.Sentry
+	watcher *scan.Watcher
 	stirred bool
 }
 
 // Fresh says that the tree is on this machine, that nobody else has it yet, and
 // that it differs from its baseline only at and beneath the placed paths. Until
 // [Log.Watch], scans look only there and at what the log itself writes.
-func (l *Log) Fresh(placed []string) {
+func (l *Log) Fresh(written []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fresh = &fresh{paths: map[string]bool{}}
-	l.touch(slices.Values(placed))
+	l.touch(slices.Values(written))
 }
 
 // touch adds to the paths at which a fresh tree may differ.
@@ -56,12 +56,12 @@ func (l *Log) touch(paths iter.Seq[string]) {
 	}
 }
 
-// listen takes in what the sentry has heard.
+// listen takes in what the watcher has heard.
 func (l *Log) listen() {
-	if l.fresh == nil || l.fresh.sentry == nil {
+	if l.fresh == nil || l.fresh.watcher == nil {
 		return
 	}
-	heard, whole := l.fresh.sentry.ChangedIn(l.config.Lease.Record().Root)
+	heard, whole := l.fresh.watcher.ChangedIn(l.config.Lease.Record().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
 	l.fresh.stirred = l.fresh.stirred || len(heard) > 0
 	if l.touch(slices.Values(heard)); !whole || len(l.fresh.paths) > mostFresh {
@@ -69,11 +69,11 @@ func (l *Log) listen() {
 	}
 }
 
-// asHandedOut reports whether the sentry vouches that nothing has been written,
+// asHandedOut reports whether the watcher shows that nothing has been written,
 // which it cannot while a process may have a file mapped.
 func (l *Log) asHandedOut() bool {
 	l.listen()
-	return l.fresh != nil && l.fresh.sentry != nil && !l.fresh.stirred
+	return l.fresh != nil && l.fresh.watcher != nil && !l.fresh.stirred
 }
 
 // request says where the next scan has to look.
@@ -87,39 +87,39 @@ func (l *Log) request() scan.Request {
 // age leaves the following of the tree to the guest.
 func (l *Log) age() {
 	if l.fresh != nil {
-		l.fresh.sentry.Close()
+		l.fresh.watcher.Close()
 		l.fresh = nil
 	}
 }
 
-// TakeSentry gives back the sentry of [Log.Watch] if it still serves, or nil.
-func (l *Log) TakeSentry() (sentry *scan.Sentry) {
+// TakeWatcher gives back the watcher of [Log.Watch] if it still serves, or nil.
+func (l *Log) TakeWatcher() (watcher *scan.Watcher) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.fresh != nil && l.fresh.sentry != nil {
-		sentry, l.fresh = l.fresh.sentry, nil
+	if l.fresh != nil && l.fresh.watcher != nil {
+		watcher, l.fresh = l.fresh.watcher, nil
 	}
-	return sentry
+	return watcher
 }
 
 // Watch is for when the tree is handed out. It starts the first whole scan, which
 // sets up the guest's watcher and which nobody should have to wait for. It takes
-// over the sentry, if there is one, which has watched the tree since before
+// over the watcher, if there is one, which has watched the tree since before
 // anything was written that is not placed. That puts the whole scan off.
-func (l *Log) Watch(ctx context.Context, sentry *scan.Sentry) {
+func (l *Log) Watch(ctx context.Context, watcher *scan.Watcher) {
 	l.mu.Lock()
 	if l.fresh != nil {
 		l.fresh.stirred = !l.tree.loaded || len(l.tree.pending) > 0
 		l.fresh.scanner, l.tree.loaded = nil, false
 	}
-	if l.fresh != nil && sentry != nil && l.config.Limits.Watch {
-		l.fresh.sentry = sentry
+	if l.fresh != nil && watcher != nil && l.config.Limits.Watch {
+		l.fresh.watcher = watcher
 		_, _ = l.scanWorktrees(ctx) // while git's configuration is at hand; a scan reports a failure
 		l.mu.Unlock()
-		go l.relieveSentry(ctx)
+		go l.handOverLater(ctx)
 		return
 	}
-	sentry.Close()
+	watcher.Close()
 	l.age()
 	go func() {
 		defer l.mu.Unlock()
@@ -134,7 +134,7 @@ func (l *Log) lookAside(ctx context.Context) {
 	}
 }
 
-func (l *Log) relieveSentry(ctx context.Context) {
+func (l *Log) handOverLater(ctx context.Context) {
 	ended := false
 	select {
 	case <-time.After(cmp.Or(l.config.handOver, handOver)):

@@ -126,7 +126,7 @@ func (l *Log) floor() (size int64) {
 	for _, v := range l.present.differs {
 		if d, ok := v.blob(); ok && !counted[v.name] {
 			counted[v.name] = true
-			if v.place == inChunks {
+			if v.storage == inChunks {
 				size += v.offset
 			} else {
 				size += l.blobs[d]

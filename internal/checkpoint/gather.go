@@ -61,7 +61,7 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 	type key struct{ worktree, content string }
 	held := map[key]origin{}
 	hold := func(path string, v version) {
-		if v.HasBytes() && v.place != nowhere {
+		if v.HasBytes() && v.storage != nowhere {
 			held[key{worktreeOf(l.config.Worktrees, path).Rel, v.Content}] = v.origin
 		}
 	}
@@ -98,7 +98,7 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 			}
 			for _, f := range files {
 				if _, ok := held[key{worktree.Rel, f.object}]; !ok {
-					held[key{worktree.Rel, f.object}] = origin{place: inCommit, name: state.Commit}
+					held[key{worktree.Rel, f.object}] = origin{storage: inCommit, name: state.Commit}
 				}
 			}
 		}
@@ -109,16 +109,16 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 
 // secure protects the blobs and commits that a step borrows from others.
 func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
-	anchored := map[[2]string]bool{}
+	pinned := map[[2]string]bool{}
 	for _, c := range changes {
 		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != l.present.base.at(c.path) {
 			if err := l.borrow(ctx, h, &c); err != nil {
 				return err
 			}
 		}
-		if worktree := worktreeOf(l.config.Worktrees, c.path); c.after.place == inCommit && !anchored[[2]string{worktree.Rel, c.after.name}] {
-			anchored[[2]string{worktree.Rel, c.after.name}] = true
-			if err := worktree.Anchor(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
+		if worktree := worktreeOf(l.config.Worktrees, c.path); c.after.storage == inCommit && !pinned[[2]string{worktree.Rel, c.after.name}] {
+			pinned[[2]string{worktree.Rel, c.after.name}] = true
+			if err := worktree.Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
 			}
 		}
@@ -149,7 +149,7 @@ func (l *Log) borrow(ctx context.Context, h *header, c *change) error {
 	return nil
 }
 
-// heldPrefix begins the names of the anchors of commits that hold files' bytes.
+// heldPrefix begins the names of the pins of commits that hold files' bytes.
 const heldPrefix = "held/"
 
 // download stores the bytes of files as they are now, which a live process may
@@ -265,6 +265,6 @@ func (l *Log) keepInChunks(ctx context.Context, p *transfer, c *change, format s
 	p.spare += allowed - stored.added
 	maps.Copy(p.stored, stored.blobs)
 	c.after.Size, c.after.Content = size, string(hash.Sum(nil))
-	c.after.origin = origin{place: inChunks, name: string(stored.list), offset: stored.stored}
+	c.after.origin = origin{storage: inChunks, name: string(stored.list), offset: stored.stored}
 	return nil
 }

@@ -110,7 +110,7 @@ func (w *world) checkout(dir string, owned bool, adjust ...func(*checkpoint.Conf
 	w.must(err)
 	base := gittest.Git(w, w.repo, "rev-parse", "HEAD")
 	worktrees, _, err := repo.AddWorktree(w.ctx, git.WorktreeSpec{
-		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir, Anchors: "refs/berth/" + id + "/",
+		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir, RefPrefix: "refs/berth/" + id + "/",
 		Stores: filepath.Join(gittest.Dir(w), "stores"),
 	})
 	w.must(err)

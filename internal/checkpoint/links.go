@@ -195,7 +195,7 @@ func (l *Log) moveLinksIn(folder string) error {
 		return err
 	}
 	delete(l.links, name)
-	_ = os.RemoveAll(l.linksDir(name)) // only the stamp is left, which vouches for nothing by itself
+	_ = os.RemoveAll(l.linksDir(name)) // only the stamp is left, which proves nothing by itself
 	return nil
 }
 

@@ -55,7 +55,7 @@ type Config struct {
 	Ahead  Ahead
 	Opened []git.State
 
-	// These let tests choose [scan.Options.Watches], and how long a sentry serves.
+	// These let tests choose [scan.Options.Watches], and how long a watcher serves.
 	watches  int
 	handOver time.Duration
 }

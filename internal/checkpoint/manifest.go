@@ -10,21 +10,21 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// place is the kind of place that has a file's bytes. The values are stored.
-type place uint8
+// storage is the kind of place that has a file's bytes. The values are stored.
+type storage uint8
 
 const (
-	inBase   place = iota // the worktree's base commit
-	inCommit              // another commit, which is anchored for that
-	inBlob                // a blob of its own
-	inPack                // a blob that several small files share
-	nowhere               // a very large file that git converted on checkout
-	inChunks              // the blobs that a blob lists
+	inBase   storage = iota // the worktree's base commit
+	inCommit                // another commit, which is pinned for that
+	inBlob                  // a blob of its own
+	inPack                  // a blob that several small files share
+	nowhere                 // a very large file that git converted on checkout
+	inChunks                // the blobs that a blob lists
 )
 
 // origin is where a file's bytes are.
 type origin struct {
-	place place
+	storage storage
 	// name is a commit or a blob's digest.
 	name string
 	// offset is where the bytes start in a pack. For chunks it is how much they
@@ -34,7 +34,7 @@ type origin struct {
 
 // blob returns the blob that has the bytes, or that lists their chunks.
 func (o origin) blob() (store.Digest, bool) {
-	return store.Digest(o.name), o.place == inBlob || o.place == inPack || o.place == inChunks
+	return store.Digest(o.name), o.storage == inBlob || o.storage == inPack || o.storage == inChunks
 }
 
 // version is an entry, with the way to its bytes.
@@ -64,7 +64,7 @@ func encodeChanges(changes []change) (b []byte) {
 	for _, c := range changes {
 		b = scan.AppendString(b, c.path)
 		for _, v := range [...]version{c.before, c.after} {
-			b = append(scan.AppendEntry(b, v.Entry), byte(v.place))
+			b = append(scan.AppendEntry(b, v.Entry), byte(v.storage))
 			b = binary.AppendUvarint(scan.AppendString(b, v.name), uint64(v.offset))
 		}
 	}
@@ -74,7 +74,7 @@ func encodeChanges(changes []change) (b []byte) {
 func decodeChanges(data string) (changes []change, _ error) {
 	d := scan.NewDecoder(data)
 	next := func() version {
-		return version{d.Entry(), origin{place: place(d.Uint()), name: d.Text(), offset: int64(d.Uint())}}
+		return version{d.Entry(), origin{storage: storage(d.Uint()), name: d.Text(), offset: int64(d.Uint())}}
 	}
 	for d.More() {
 		changes = append(changes, change{path: d.Path(), before: next(), after: next()})

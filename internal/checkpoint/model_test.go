@@ -23,8 +23,8 @@ import (
 const (
 	modelLimit = 600
 	mapperName = "map-and-write"
-	// bySentry, in place of a number of watches, starts as a claimed spare does.
-	bySentry = 0
+	// byWatcher, in place of a number of watches, starts as a claimed spare does.
+	onHost = 0
 )
 
 // TestMain lets a guest run this program as a process that keeps a file mapped.
@@ -61,7 +61,7 @@ func TestTreeEqualsItsModelWithAndWithoutTheWatcher(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			walked := runModel(t, seed, -1)
-			for name, watches := range map[string]int{"a watcher": 1000, "too few watches": 3, "a sentry": bySentry} {
+			for name, watches := range map[string]int{"a watcher": 1000, "too few watches": 3, "a watcher on the host": onHost} {
 				for i, line := range runModel(t, seed, watches) {
 					if line != walked[i] {
 						t.Fatalf("with %s: %s\nwithout: %s", name, line, walked[i])
@@ -95,8 +95,8 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 		c.Limits.MaxFileSize, c.Discard = modelLimit, os.RemoveAll
 		*c = c.WithWatches(watches).WithoutHandOver()
 	})
-	if watches == bySentry {
-		m.postSentry()
+	if watches == onHost {
+		m.watchOnHost()
 	}
 	m.now = m.read()
 	var (
@@ -116,7 +116,7 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 		case n < 86 || len(ids) == 0:
 			remember(m.take(checkpoint.Options{Step: "step", Live: m.mapper != nil}).ID)
 		case n < 88:
-			if m.unmap(); watches != bySentry {
+			if m.unmap(); watches != onHost {
 				m.restart()
 			}
 		default:
@@ -355,16 +355,16 @@ func (m *model) startMapper() {
 	}
 }
 
-func (m *model) postSentry() {
-	sentry := scan.NewSentry(m.root)
+func (m *model) watchOnHost() {
+	watcher := scan.NewWatcher(m.root)
 	m.must(fs.WalkDir(os.DirFS(m.root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			sentry.Watch(strings.TrimPrefix(name, "."))
+			watcher.Watch(strings.TrimPrefix(name, "."))
 		}
 		return err
 	}))
 	m.Fresh(nil)
-	m.Watch(m.ctx, sentry)
+	m.Watch(m.ctx, watcher)
 }
 
 // flood overflows the kernel's queue of events, so that later ones are lost.

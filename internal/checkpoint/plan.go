@@ -77,7 +77,7 @@ next:
 	return p
 }
 
-func holds(v version) bool { return v.Skip == scan.Held && v.place != nowhere }
+func holds(v version) bool { return v.Skip == scan.Held && v.storage != nowhere }
 
 // supplier hands the bytes of each file to use.
 type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error

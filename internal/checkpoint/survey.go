@@ -195,7 +195,7 @@ func (s *surveyor) keepConverted(ctx context.Context, worktree git.Worktree, r *
 		return err
 	}
 	r.Content = string(hash.Sum(nil))
-	v := &version{r.Entry, origin{place: nowhere}}
+	v := &version{r.Entry, origin{storage: nowhere}}
 	if s.converted[r.Path] = v; s.MaxFileSize > 0 && r.Size > s.MaxFileSize {
 		return nil
 	}

@@ -60,7 +60,7 @@ func (l *Log) load(ctx context.Context) error {
 		}
 	}
 	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
-	if l.fresh != nil && l.fresh.sentry == nil {
+	if l.fresh != nil && l.fresh.watcher == nil {
 		options.Root, options.Vacant = l.config.Lease.Record().Root, true
 		l.fresh.scanner = scan.New(options, l.present.base.records(), slices.Collect(maps.Values(since)))
 		return nil
@@ -114,7 +114,7 @@ func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
 // look syncs git and scans the tree, side by side once the guest knows the tree.
 // The scan depends on git only for what is tracked in a rebuildable directory.
 func (l *Log) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
-	if f := l.fresh; f != nil && f.sentry == nil && !f.gitSet {
+	if f := l.fresh; f != nil && f.watcher == nil && !f.gitSet {
 		return l.config.Opened, l.observe(ctx, l.config.Opened, walk)
 	}
 	if !l.tree.loaded {

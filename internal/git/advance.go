@@ -13,8 +13,8 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// advance is a fast-forward of a checkout of the user's.
-type advance struct {
+// fastForward is a fast-forward of a checkout of the user's.
+type fastForward struct {
 	repo Repo
 	// branch is empty for a submodule, whose HEAD moves by itself.
 	branch   string
@@ -30,7 +30,7 @@ type advance struct {
 }
 
 // check refuses if anything of the user's is in the way, ignored or not.
-func (a *advance) check(ctx context.Context) error {
+func (a *fastForward) check(ctx context.Context) error {
 	if err := a.checkIdle(ctx); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (a *advance) check(ctx context.Context) error {
 		WithHint("commit them or move them away, then repeat the command")
 }
 
-func (a *advance) checkIdle(ctx context.Context) error {
+func (a *fastForward) checkIdle(ctx context.Context) error {
 	root := a.repo.Root
 	if a.repo.Sandboxed() {
 		return fault.New(fault.Busy, "%s belongs to another workspace, at %s; nothing was merged", a.branch, root).
@@ -137,7 +137,7 @@ func sides(diff []string) (before, after map[string]entry) {
 
 // survey returns the files that are at paths which will change, and whatever
 // else stands where a file or a directory is needed.
-func (a *advance) survey() (present, blocked []string, err error) {
+func (a *fastForward) survey() (present, blocked []string, err error) {
 	root := a.repo.Root
 	visit := func(name string) error {
 		for _, dir := range slices.Backward(slices.Collect(parents(name))) {
@@ -182,7 +182,7 @@ func (a *advance) survey() (present, blocked []string, err error) {
 
 // hash returns the entries that git add would make of the checkout's files. It
 // uses an index of its own, which has no marks that would hide an edit.
-func (a *advance) hash(ctx context.Context, names []string) (map[string]entry, error) {
+func (a *fastForward) hash(ctx context.Context, names []string) (map[string]entry, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}

@@ -15,7 +15,7 @@ import (
 // apply does what git merge --ff-only does, in steps that a journal makes
 // recoverable: the files, then the ref, then the index. A failure before the
 // ref has moved takes the files back.
-func (a *advance) apply(ctx context.Context, reason string) error {
+func (a *fastForward) apply(ctx context.Context, reason string) error {
 	j, err := a.repo.openJournal(ctx)
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func (a *advance) apply(ctx context.Context, reason string) error {
 }
 
 // write brings the files, the journal's index and the ref to the new commit.
-func (a *advance) write(ctx context.Context, j journal, reason string) error {
+func (a *fastForward) write(ctx context.Context, j journal, reason string) error {
 	err := os.Link(filepath.Join(a.repo.GitDir, "index"), j.index())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -69,14 +69,14 @@ func (a *advance) write(ctx context.Context, j journal, reason string) error {
 	return git.Run(ctx, "update-ref", "-m", reason, branchPrefix+a.branch, a.to, a.from)
 }
 
-func (a *advance) checkingOut() Runner {
+func (a *fastForward) checkingOut() Runner {
 	return a.repo.Git().guardingLFS(a.config).withConfig("lfs.skipDownloadErrors", "true")
 }
 
-// giveUp settles an advance that has just failed. It returns nil if the ref had
+// giveUp recovers from a fast-forward that has just failed. It returns nil if the ref had
 // moved after all.
-func (a *advance) giveUp(ctx context.Context, j journal, cause error) error {
-	moved, err := j.settle(ctx, anySize)
+func (a *fastForward) giveUp(ctx context.Context, j journal, cause error) error {
+	moved, err := j.recover(ctx, anySize)
 	switch {
 	case err != nil:
 		return fault.New(fault.OutcomeUnknown, "%s is half-way through the merge: %w", a.repo.Root, errors.Join(cause, err)).
@@ -89,7 +89,7 @@ func (a *advance) giveUp(ctx context.Context, j journal, cause error) error {
 }
 
 // finish follows the ref and the index with the submodules.
-func (a *advance) finish(ctx context.Context, j journal, reason string) error {
+func (a *fastForward) finish(ctx context.Context, j journal, reason string) error {
 	if err := j.unlockIndex(); err != nil {
 		return err
 	}
@@ -104,17 +104,17 @@ func (a *advance) finish(ctx context.Context, j journal, reason string) error {
 
 // follow moves a submodule's checkout along with its pointer, where that is
 // just as safe. Left behind, it would show as a change that undoes the merge.
-func (a *advance) follow(ctx context.Context, dir, reason string) error {
+func (a *fastForward) follow(ctx context.Context, dir, reason string) error {
 	root := filepath.Join(a.repo.Root, dir)
 	gitDir, common, ok := checkoutAt(root)
 	if !ok {
 		return nil
 	}
 	repo := Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}
-	if err := repo.settleAdvance(ctx); err != nil {
+	if err := repo.recoverFastForward(ctx); err != nil {
 		return err
 	}
-	sub := advance{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
+	sub := fastForward{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
 	head, err := at(gitDir).verify(ctx, "HEAD")
 	if err != nil || head == sub.to {
 		return err

@@ -20,7 +20,7 @@ type journal struct {
 	lock dirLock
 }
 
-// intent is what a journal needs to settle an advance. It has the diff, since
+// intent is what a journal needs to recover a fast-forward. It has the diff, since
 // the user's gc may have taken a merge commit that no ref came to name.
 type intent struct {
 	Branch, From, To, Reason string

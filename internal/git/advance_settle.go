@@ -19,8 +19,8 @@ const (
 	blockSize = 512
 )
 
-// settleAdvance clears up after a merge that was killed in this checkout.
-func (r Repo) settleAdvance(ctx context.Context) error {
+// recoverFastForward clears up after a merge that was killed in this checkout.
+func (r Repo) recoverFastForward(ctx context.Context) error {
 	if !exists(r.journalDir()) {
 		return nil
 	}
@@ -29,15 +29,15 @@ func (r Repo) settleAdvance(ctx context.Context) error {
 		return err
 	}
 	defer j.lock.release()
-	if _, err := j.settle(ctx, blockSize); err != nil {
+	if _, err := j.recover(ctx, blockSize); err != nil {
 		return fmt.Errorf("an interrupted merge in %s could not be cleared up: %w", r.Root, err)
 	}
 	return nil
 }
 
-// settle finishes the journal's advance if its ref has moved, and else takes it
+// recover finishes the journal's fast-forward if its ref has moved, and else takes it
 // back. It is safe to repeat, and leaves what the user has changed since.
-func (j journal) settle(ctx context.Context, cutAt int64) (moved bool, _ error) {
+func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error) {
 	in, begun, err := j.read()
 	if err != nil {
 		return false, err
@@ -45,7 +45,7 @@ func (j journal) settle(ctx context.Context, cutAt int64) (moved bool, _ error) 
 	if !begun {
 		return false, j.end()
 	}
-	a := advance{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
+	a := fastForward{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
 	a.before, a.after = sides(in.Diff)
 	if a.config, err = a.repo.Git().Config(ctx); err != nil {
 		return false, err
@@ -73,7 +73,7 @@ func (j journal) settle(ctx context.Context, cutAt int64) (moved bool, _ error) 
 
 // catchUpIndex stages the paths that the ref has moved past. The journal's index
 // will not do: the user may have deleted the lock and staged more since.
-func (a *advance) catchUpIndex(ctx context.Context, j journal) error {
+func (a *fastForward) catchUpIndex(ctx context.Context, j journal) error {
 	if err := j.unlockIndex(); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (a *advance) catchUpIndex(ctx context.Context, j journal) error {
 
 // takeBack deletes the files that git wrote, which also frees their room, and
 // checks out those that it replaced. The index still has them.
-func (a *advance) takeBack(ctx context.Context, cutAt int64) error {
+func (a *fastForward) takeBack(ctx context.Context, cutAt int64) error {
 	written, err := a.written(ctx, cutAt)
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (a *advance) takeBack(ctx context.Context, cutAt int64) error {
 
 // written lists the files that hold nothing but what git was writing: all of the
 // new content, or the start of either side's.
-func (a *advance) written(ctx context.Context, cutAt int64) (names []string, _ error) {
+func (a *fastForward) written(ctx context.Context, cutAt int64) (names []string, _ error) {
 	present, _, err := a.survey()
 	if err != nil {
 		return nil, err
@@ -149,7 +149,7 @@ func (a *advance) written(ctx context.Context, cutAt int64) (names []string, _ e
 var errDiffers = errors.New("the file has other content")
 
 // startsLike reports whether a file is an entry's checkout, whole or cut short.
-func (a *advance) startsLike(ctx context.Context, name string, e entry, cutAt int64) bool {
+func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutAt int64) bool {
 	path := filepath.Join(a.repo.Root, name)
 	info, err := os.Lstat(path)
 	if err != nil || !info.Mode().IsRegular() || !e.regular() {

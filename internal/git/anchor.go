@@ -14,23 +14,23 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// pinAnchors starts the anchors that record the worktree's pins, but for Base.
-const pinAnchors = "pin/"
+// keepRefPins starts the pins that record the worktree's keep refs, but for Base.
+const keepRefPins = "pin/"
 
-func (r Repo) anchorDir() string { return filepath.Join(r.Store, "anchors") }
+func (r Repo) pinDir() string { return filepath.Join(r.Store, "anchors") }
 
-func (r Repo) anchorFile(name string) string {
-	return filepath.Join(r.anchorDir(), url.PathEscape(name))
+func (r Repo) pinFile(name string) string {
+	return filepath.Join(r.pinDir(), url.PathEscape(name))
 }
 
-// Anchor keeps an object, and all that it reaches, under a name in the worktree's
+// Pin keeps an object, and all that it reaches, under a name in the worktree's
 // store. An empty object drops the name.
-func (u Worktree) Anchor(ctx context.Context, name, object string) error {
+func (u Worktree) Pin(ctx context.Context, name, object string) error {
 	if u.Repo.Store == "" {
 		return fault.New(fault.Missing, "the repository is not at %s", u.Repo.CommonDir).WithHint("move it back")
 	}
 	if object == "" {
-		return removeIfThere(u.Repo.anchorFile(name))
+		return removeIfThere(u.Repo.pinFile(name))
 	}
 	lock, err := lockDir(ctx, u.Repo.Store)
 	if err != nil {
@@ -40,27 +40,27 @@ func (u Worktree) Anchor(ctx context.Context, name, object string) error {
 	if err := u.secure(ctx, object); err != nil {
 		return err
 	}
-	if err := u.Repo.writeAnchor(name, object); err != nil {
+	if err := u.Repo.writePin(name, object); err != nil {
 		return err
 	}
-	_ = u.Repo.rollUp(ctx) // it loses nothing by failing, and the next anchor tries again
+	_ = u.Repo.rollUp(ctx) // it loses nothing by failing, and the next pin tries again
 	return nil
 }
 
-func (r Repo) writeAnchor(name, object string) error {
+func (r Repo) writePin(name, object string) error {
 	draft := filepath.Join(r.Store, "anchor.new")
 	if err := os.WriteFile(draft, []byte(object+"\n"), 0o666); err != nil {
 		return err
 	}
-	return os.Rename(draft, r.anchorFile(name))
+	return os.Rename(draft, r.pinFile(name))
 }
 
-// Anchored returns the object under one of the worktree's anchors, or "".
-func (u Worktree) Anchored(name string) (string, error) {
+// Pinned returns the object under one of the worktree's pins, or "".
+func (u Worktree) Pinned(name string) (string, error) {
 	if u.Repo.Store == "" {
 		return "", nil
 	}
-	content, err := os.ReadFile(u.Repo.anchorFile(name))
+	content, err := os.ReadFile(u.Repo.pinFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
@@ -70,14 +70,14 @@ func (u Worktree) Anchored(name string) (string, error) {
 	return "", err
 }
 
-// ListAnchors returns the worktree's anchored objects by name. The object is empty
-// where the anchor's file has been garbled.
-func (u Worktree) ListAnchors(context.Context) (map[string]string, error) {
-	anchors := map[string]string{}
+// Pins returns the worktree's pinned objects by name. The object is empty
+// where the pin's file has been garbled.
+func (u Worktree) Pins(context.Context) (map[string]string, error) {
+	pins := map[string]string{}
 	if u.Repo.Store == "" {
-		return anchors, nil
+		return pins, nil
 	}
-	entries, err := os.ReadDir(u.Repo.anchorDir())
+	entries, err := os.ReadDir(u.Repo.pinDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -86,16 +86,16 @@ func (u Worktree) ListAnchors(context.Context) (map[string]string, error) {
 		if err != nil {
 			continue
 		}
-		if anchors[name], err = u.Anchored(name); err != nil {
+		if pins[name], err = u.Pinned(name); err != nil {
 			return nil, err
 		}
 	}
-	return anchors, nil
+	return pins, nil
 }
 
-// DropAnchors deletes the worktree's refs in the repository, and its store.
-func (u Worktree) DropAnchors(ctx context.Context) error {
-	if err := u.dropPins(ctx); err != nil || u.Repo.Store == "" {
+// DropPins deletes the worktree's refs in the repository, and its store.
+func (u Worktree) DropPins(ctx context.Context) error {
+	if err := u.dropKeepRefs(ctx); err != nil || u.Repo.Store == "" {
 		return err
 	}
 	if err := os.RemoveAll(u.Repo.Store); err != nil {
@@ -136,10 +136,10 @@ func (r Repo) reach(ctx context.Context, git Runner, revisions []string, options
 }
 
 // secure makes all that an object reaches independent of the user's refs. The
-// user's commits are pinned, and whatever else the store lacks is copied to it.
+// user's commits get keep refs, and whatever else the store lacks is copied to it.
 func (u Worktree) secure(ctx context.Context, object string) error {
 	r := u.Repo
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (u Worktree) secure(ctx context.Context, object string) error {
 	if err != nil {
 		return err
 	}
-	revisions := slices.Concat([]string{object}, u.withoutBase(), without(slices.Collect(maps.Values(anchors))...))
+	revisions := slices.Concat([]string{object}, u.withoutBase(), without(slices.Collect(maps.Values(pins))...))
 	borrowed, err := r.reach(ctx, r.Shared(), revisions)
 	if borrowed = slices.DeleteFunc(borrowed, stored.has); err != nil || len(borrowed) == 0 {
 		return err
@@ -157,7 +157,7 @@ func (u Worktree) secure(ctx context.Context, object string) error {
 		return err
 	}
 	if len(theirs) > 0 {
-		if err := u.pin(ctx, theirs, anchors); err != nil {
+		if err := u.keepUsersCommits(ctx, theirs, pins); err != nil {
 			return err
 		}
 		if borrowed, err = r.reach(ctx, r.Shared(), append(revisions, without(theirs...)...)); err != nil {

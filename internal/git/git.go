@@ -42,20 +42,20 @@ type Worktree struct {
 	Base string `json:"base,omitempty"`
 	// BaseTree is the tree of Base, where that is known. It only saves asking.
 	BaseTree string `json:"base_tree,omitempty"`
-	// Anchors is refs/berth/<id>/, or a folder in it. The worktree's refs in the
+	// RefPrefix is refs/berth/<id>/, or a folder in it. The worktree's refs in the
 	// repository are named after it.
-	Anchors string `json:"anchors"`
+	RefPrefix string `json:"anchors"`
 	// Absent is a blob that lists, each ended by NUL, the paths of Base that a
 	// sparse checkout left out of the tree; empty when it left out none.
 	Absent string `json:"absent,omitempty"`
 
-	// stockIndex is the index of a tree that is no worktree yet. Admin is then
+	// spareIndex is the index of a tree that is no worktree yet. Admin is then
 	// that of the checkout whose settings it has.
-	stockIndex string
+	spareIndex string
 }
 
 // State is a worktree's HEAD and index at one moment. Every object that it names
-// is anchored in the worktree's store. States compare with ==.
+// is pinned in the worktree's store. States compare with ==.
 type State struct {
 	// Worktree is the worktree's Rel.
 	Worktree string `json:"unit"`

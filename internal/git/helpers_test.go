@@ -74,7 +74,7 @@ func request(t *testing.T, dir, name, from string) (Repo, WorktreeSpec) {
 	home := gittest.Dir(t)
 	return r, WorktreeSpec{
 		Path: filepath.Join(home, "tree"), Rel: ".", Branch: plan.Branch, Base: plan.Base,
-		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), Anchors: "refs/berth/" + name + "/",
+		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), RefPrefix: "refs/berth/" + name + "/",
 		Stores: filepath.Join(home, "stores"),
 	}
 }

@@ -129,14 +129,14 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 	return worktrees, nil
 }
 
-// Adopt makes the store of a described worktree, pins its base, and marks its tree as
+// Adopt makes the store of a described worktree, gives its base a keep ref, and marks its tree as
 // one that a sandbox can write.
 func (u Worktree) Adopt(ctx context.Context) error {
 	if err := u.Repo.MakeStore(); err != nil {
 		return err
 	}
 	if u.Base != "" {
-		if err := u.Repo.UpdateRefs(ctx, u.basePin()); err != nil {
+		if err := u.Repo.UpdateRefs(ctx, u.keepBase()); err != nil {
 			return err
 		}
 	}
@@ -145,5 +145,5 @@ func (u Worktree) Adopt(ctx context.Context) error {
 
 // Release hands an adopted worktree back to the user.
 func (u Worktree) Release(ctx context.Context) error {
-	return errors.Join(u.unpinShown(ctx), removeIfThere(filepath.Join(u.Admin, markerFile)))
+	return errors.Join(u.releaseShown(ctx), removeIfThere(filepath.Join(u.Admin, markerFile)))
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// squashAnchors holds, under the name of each head that was squashed, the
+// squashPins holds, under the name of each head that was squashed, the
 // commit that it became.
-const squashAnchors = "merge/"
+const squashPins = "merge/"
 
 // MergeRequest asks for a worktree's commits to be merged.
 type MergeRequest struct {
@@ -37,7 +37,7 @@ type Merge struct {
 	Before, After string
 
 	worktree Worktree
-	checkout *advance
+	checkout *fastForward
 }
 
 // LockMerges keeps other merges out of the repositories until release is
@@ -66,7 +66,7 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 }
 
 // PrepareMerge computes the merge off to the side, and checks that the checkout
-// which holds the target can take it. It settles a merge that was interrupted
+// which holds the target can take it. It recovers from a merge that was interrupted
 // there, adds objects, and changes nothing else.
 func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
 	r := u.Repo
@@ -81,7 +81,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	for _, holder := range holders {
-		if err := holder.settleAdvance(ctx); err != nil {
+		if err := holder.recoverFastForward(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -99,16 +99,16 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 			WithHint("name another with --into, or make it with git branch")
 	}
 	// Attributes, and so merge drivers, come from a checkout of the user's.
-	place := r
+	checkout := r
 	if len(holders) > 0 {
-		place = holders[0]
+		checkout = holders[0]
 	}
-	if place, err = place.Trusted(ctx); err != nil {
+	if checkout, err = checkout.Trusted(ctx); err != nil {
 		return nil, err
 	}
-	place.Store = r.Store
+	checkout.Store = r.Store
 	m := &Merge{MergeRequest: req, Before: tip, worktree: u}
-	if m.After, err = m.compute(ctx, place.Git()); err != nil {
+	if m.After, err = m.compute(ctx, checkout.Git()); err != nil {
 		return nil, err
 	}
 	if m.After == m.Before || len(holders) == 0 {
@@ -118,7 +118,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged", req.Into, holders[0].Root, holders[1].Root).
 			WithHint("switch one of them to another branch")
 	}
-	m.checkout = &advance{repo: holders[0], branch: req.Into, from: m.Before, to: m.After}
+	m.checkout = &fastForward{repo: holders[0], branch: req.Into, from: m.Before, to: m.After}
 	// The repository gets the objects only when the merge is applied.
 	m.checkout.repo.Store = r.Store
 	err = m.checkout.check(ctx)
@@ -131,17 +131,17 @@ func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 	if commit == "" {
 		return nil, nil
 	}
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var heads []string
-	for _, name := range slices.Sorted(maps.Keys(anchors)) {
-		head, ok := strings.CutSuffix(strings.TrimPrefix(name, squashAnchors), "/result")
-		if !ok || anchors[name] == "" {
+	for _, name := range slices.Sorted(maps.Keys(pins)) {
+		head, ok := strings.CutSuffix(strings.TrimPrefix(name, squashPins), "/result")
+		if !ok || pins[name] == "" {
 			continue
 		}
-		merged, err := u.Repo.isAncestor(ctx, anchors[name], commit)
+		merged, err := u.Repo.isAncestor(ctx, pins[name], commit)
 		if err != nil {
 			return nil, err
 		}
@@ -260,11 +260,11 @@ func (m *Merge) Apply(ctx context.Context) error {
 	}
 	if m.Squash {
 		// These count only while the target has the result, so they can come first.
-		prefix := squashAnchors + m.Head
-		if err := u.Anchor(ctx, prefix+"/head", m.Head); err != nil {
+		prefix := squashPins + m.Head
+		if err := u.Pin(ctx, prefix+"/head", m.Head); err != nil {
 			return err
 		}
-		if err := u.Anchor(ctx, prefix+"/result", m.After); err != nil {
+		if err := u.Pin(ctx, prefix+"/result", m.After); err != nil {
 			return err
 		}
 	}
@@ -289,7 +289,7 @@ func (m *Merge) Apply(ctx context.Context) error {
 // MergedRefs is the prefix of the refs that [Worktree.KeepMerged] makes.
 const MergedRefs = "refs/berth/merged/"
 
-// KeepMerged makes a submodule's commit outlive the workspace's own anchors,
+// KeepMerged makes a submodule's commit outlive the workspace's own pins,
 // for a branch of the user's is about to point at it.
 func (u Worktree) KeepMerged(ctx context.Context, commit string) error {
 	if commit == u.Base || commit == "" {

@@ -154,7 +154,7 @@ func TestMergedSubmoduleWorkOutlivesTheWorkspace(t *testing.T) {
 	equal(t, "the user's file", gittest.Read(t, dir, "lib/deep/d"), "changed\n")
 	equal(t, "status", gittest.Git(t, dir, "status", "--porcelain"), "")
 	for _, u := range s.worktrees {
-		check(t, errors.Join(u.Unregister(ctx), u.DropAnchors(ctx)))
+		check(t, errors.Join(u.Unregister(ctx), u.DropPins(ctx)))
 	}
 	contains(t, gittest.Git(t, dir+"/lib/deep", "for-each-ref", "--contains", "HEAD"), "refs/berth/merged/")
 }

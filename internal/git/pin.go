@@ -14,20 +14,20 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// pinRef names a ref that keeps one of the user's own commits from git gc. It
+// keepRef names a ref that keeps one of the user's own commits from git gc. It
 // lies directly in refs/, as the stash does, where git push --mirror ignores it.
-func (u Worktree) pinRef(name string) string {
-	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.Anchors, "refs/"), "/", "-") + name
+func (u Worktree) keepRef(name string) string {
+	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.RefPrefix, "refs/"), "/", "-") + name
 }
 
-// basePin is the update that pins the worktree's base.
-func (u Worktree) basePin() RefUpdate { return RefUpdate{Name: u.pinRef("base"), New: u.Base} }
+// keepBase is the update that makes the keep ref of the worktree's base.
+func (u Worktree) keepBase() RefUpdate { return RefUpdate{Name: u.keepRef("base"), New: u.Base} }
 
-// pin adds pins, and drops those that the new ones make needless.
-func (u Worktree) pin(ctx context.Context, commits []string, anchors map[string]string) error {
+// keepUsersCommits adds keep refs, and drops those that the new ones make needless.
+func (u Worktree) keepUsersCommits(ctx context.Context, commits []string, pins map[string]string) error {
 	var earlier []string
-	for name, id := range anchors {
-		if strings.HasPrefix(name, pinAnchors) && id != "" {
+	for name, id := range pins {
+		if strings.HasPrefix(name, keepRefPins) && id != "" {
 			earlier = append(earlier, id)
 		}
 	}
@@ -44,30 +44,30 @@ func (u Worktree) pin(ctx context.Context, commits []string, anchors map[string]
 		covered = slices.DeleteFunc(earlier, func(id string) bool { return strings.Contains(beyond, id) })
 	}
 	for _, id := range commits {
-		updates = append(updates, RefUpdate{Name: u.pinRef(id), New: id})
+		updates = append(updates, RefUpdate{Name: u.keepRef(id), New: id})
 	}
 	for _, id := range covered {
-		updates = append(updates, RefUpdate{Name: u.pinRef(id)})
+		updates = append(updates, RefUpdate{Name: u.keepRef(id)})
 	}
 	if err := u.Repo.UpdateRefs(ctx, updates...); err != nil {
 		return err
 	}
 	var errs []error
 	for _, id := range commits {
-		errs = append(errs, u.Repo.writeAnchor(pinAnchors+id, id))
+		errs = append(errs, u.Repo.writePin(keepRefPins+id, id))
 	}
 	for _, id := range covered {
-		errs = append(errs, removeIfThere(u.Repo.anchorFile(pinAnchors+id)))
+		errs = append(errs, removeIfThere(u.Repo.pinFile(keepRefPins+id)))
 	}
 	return errors.Join(errs...)
 }
 
-// dropPins deletes all of the worktree's refs. A repository that is gone has none.
-func (u Worktree) dropPins(ctx context.Context) error {
-	if !strings.HasPrefix(u.Anchors, "refs/berth/") || u.Anchors == "refs/berth/" {
-		return fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.Anchors)
+// dropKeepRefs deletes all of the worktree's refs. A repository that is gone has none.
+func (u Worktree) dropKeepRefs(ctx context.Context) error {
+	if !strings.HasPrefix(u.RefPrefix, "refs/berth/") || u.RefPrefix == "refs/berth/" {
+		return fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.RefPrefix)
 	}
-	return u.Repo.dropRefs(ctx, u.pinRef("*"), u.Anchors)
+	return u.Repo.dropRefs(ctx, u.keepRef("*"), u.RefPrefix)
 }
 
 func (r Repo) dropRefs(ctx context.Context, patterns ...string) error {
@@ -93,12 +93,12 @@ const shownLog = "logs/refs/worktree/berth"
 // than a limit, and the latest limit, that of --expire=now, is this very time.
 const endOfTime uint64 = math.MaxUint64
 
-// PinShown keeps from the user's git gc the tips that a sandbox is about to be
+// KeepShown keeps from the user's git gc the tips that a sandbox is about to be
 // shown, since a command may build on one after the user has deleted its ref.
 // It starts no git unless the repository keeps its refs in tables.
-func (u Worktree) PinShown(ctx context.Context, tips []string) error {
+func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
 	if u.Repo.reftable() {
-		return u.pinShownByRefs(ctx, tips)
+		return u.keepShownByRefs(ctx, tips)
 	}
 	path := filepath.Join(u.Admin, shownLog)
 	log, err := os.ReadFile(path)
@@ -130,10 +130,10 @@ func (u Worktree) PinShown(ctx context.Context, tips []string) error {
 	return os.Rename(draft, path)
 }
 
-// pinShownByRefs holds on to a tip for one more change after its ref has gone,
+// keepShownByRefs holds on to a tip for one more change after its ref has gone,
 // by when a sync has seen whatever was built on it.
-func (u Worktree) pinShownByRefs(ctx context.Context, tips []string) error {
-	shown, gone := u.pinRef("shown-"), u.pinRef("gone-")
+func (u Worktree) keepShownByRefs(ctx context.Context, tips []string) error {
+	shown, gone := u.keepRef("shown-"), u.keepRef("gone-")
 	refs, err := u.Repo.listRefs(ctx, shown+"*", gone+"*")
 	if err != nil {
 		return err
@@ -161,10 +161,10 @@ func (u Worktree) pinShownByRefs(ctx context.Context, tips []string) error {
 	return u.Repo.UpdateRefs(ctx, updates...)
 }
 
-// unpinShown is for a tree that no sandbox will have again.
-func (u Worktree) unpinShown(ctx context.Context) error {
+// releaseShown is for a tree that no sandbox will have again.
+func (u Worktree) releaseShown(ctx context.Context) error {
 	if u.Repo.reftable() {
-		return u.Repo.dropRefs(ctx, u.pinRef("shown-*"), u.pinRef("gone-*"))
+		return u.Repo.dropRefs(ctx, u.keepRef("shown-*"), u.keepRef("gone-*"))
 	}
 	if !u.registered() {
 		return nil // the directory has gone, or is another tree's

@@ -27,11 +27,11 @@ type PushRequest struct {
 // Push runs with the caller's credentials. It sets no upstream, for that is
 // configuration. It returns the remote, and whether that had the commit already.
 func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
-	place, err := u.Repo.Trusted(ctx)
+	checkout, err := u.Repo.Trusted(ctx)
 	if err != nil {
 		return "", false, err
 	}
-	git := place.Git()
+	git := checkout.Git()
 	config, err := git.Config(ctx)
 	if err != nil {
 		return "", false, err
@@ -39,7 +39,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 	branch := "branch." + u.Branch
 	remote = cmp.Or(req.Remote, config[branch+".pushremote"], config["remote.pushdefault"], config[branch+".remote"], defaultRemote(config))
 	if remotes := config.subsections("remote", "url"); len(remotes) == 0 {
-		return "", false, fault.New(fault.Invalid, "%s has no remote to push to", cmp.Or(place.Root, place.CommonDir)).WithHint("add one with git remote add")
+		return "", false, fault.New(fault.Invalid, "%s has no remote to push to", cmp.Or(checkout.Root, checkout.CommonDir)).WithHint("add one with git remote add")
 	} else if remotes[remote] == "" {
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
@@ -48,7 +48,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, err
 	}
 	// Git LFS uploads from a pre-push hook, and hooks do not run here.
-	if isLFS(config["filter.lfs.clean"]) && exists(filepath.Join(place.CommonDir, "lfs", "objects")) {
+	if isLFS(config["filter.lfs.clean"]) && exists(filepath.Join(checkout.CommonDir, "lfs", "objects")) {
 		if err := git.guardingLFS(config).Run(ctx, "lfs", "push", "--", remote, req.Head); err != nil {
 			return "", false, err
 		}
@@ -64,10 +64,10 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, outcome.summary).
 			WithHint("repeat the command if someone pushed at the same moment; otherwise see the remote's rules for that branch")
 	}
-	return remote, outcome.flag == "=", u.Anchor(ctx, pushedPrefix+digest(remote), req.Head)
+	return remote, outcome.flag == "=", u.Pin(ctx, pushedPrefix+digest(remote), req.Head)
 }
 
-// pushedPrefix starts the anchors of what was last pushed to each remote.
+// pushedPrefix starts the pins of what was last pushed to each remote.
 const pushedPrefix = "pushed/"
 
 // pushOutcome is a ref's line in the output of git push --porcelain.
@@ -139,12 +139,12 @@ func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (boo
 	if err != nil || commit == "" {
 		return false, err
 	}
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return false, err
 	}
 	tips = append(slices.Clone(tips), u.Base)
-	for name, id := range anchors {
+	for name, id := range pins {
 		if strings.HasPrefix(name, pushedPrefix) {
 			tips = append(tips, id)
 		}

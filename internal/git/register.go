@@ -23,7 +23,7 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 	defer lock.release()
 	var updates []RefUpdate
 	if u.Base != "" {
-		updates = append(updates, u.basePin())
+		updates = append(updates, u.keepBase())
 	}
 	if u.Branch != "" {
 		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
@@ -124,7 +124,7 @@ func writeFiles(dir string, files map[string]string) error {
 }
 
 // Unregister makes git forget the worktree. It leaves the tree, the branch and
-// the anchors, and any entry that has come to name another tree.
+// the pins, and any entry that has come to name another tree.
 func (u Worktree) Unregister(ctx context.Context) error {
 	if filepath.Dir(u.Admin) != filepath.Join(u.Repo.CommonDir, "worktrees") {
 		return nil
@@ -136,7 +136,7 @@ func (u Worktree) Unregister(ctx context.Context) error {
 		return err
 	}
 	defer lock.release()
-	if err := u.unpinShown(ctx); err != nil {
+	if err := u.releaseShown(ctx); err != nil {
 		return err
 	}
 	aside := u.aside()

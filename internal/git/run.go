@@ -64,8 +64,8 @@ func (r Repo) Shared() Runner {
 func (u Worktree) Git() Runner {
 	git := inTree(u.Admin, u.Tree)
 	git.confined.repo = &u.Repo
-	if u.stockIndex != "" {
-		return git.WithEnv("GIT_INDEX_FILE=" + u.stockIndex)
+	if u.spareIndex != "" {
+		return git.WithEnv("GIT_INDEX_FILE=" + u.spareIndex)
 	}
 	return git
 }

@@ -19,28 +19,28 @@ import (
 	"github.com/berth/berth/internal/tree/index"
 )
 
-// ErrUnfit says that a stocked tree cannot be made into the one that is wanted
+// ErrUnfit says that a spare tree cannot be made into the one that is wanted
 // by changing the files that differ between two commits.
 var ErrUnfit = errors.New("the tree was checked out under other settings, attributes or submodules")
 
-// Stock checks out a tree and its submodules as [Repo.AddWorktree] would, but
-// leaves no trace in any repository. If the tree was stocked before, only what
+// CheckOutSpare checks out a tree and its submodules as [Repo.AddWorktree] would, but
+// leaves no trace in any repository. If the tree was checked out before, only what
 // differs is written. Missing says which files have been deleted since; no other
 // may have been touched. The worktrees are good for reading the tree and its index,
 // and no more.
 //
-// An AddWorktree with the same Path and Stock takes the files as they are.
-func (r Repo) Stock(ctx context.Context, w WorktreeSpec, missing func(name string) bool) ([]Worktree, error) {
-	b := builder{unlisted: true, missing: missing}
+// An AddWorktree with the same Path and SpareDir takes the files as they are.
+func (r Repo) CheckOutSpare(ctx context.Context, w WorktreeSpec, missing func(name string) bool) ([]Worktree, error) {
+	b := builder{spare: true, missing: missing}
 	return b.result(w, b.add(ctx, r, w))
 }
 
-// result also fails if the stock has a submodule that is not wanted any more.
+// result also fails if the spare has a submodule that is not wanted any more.
 func (b *builder) result(w WorktreeSpec, err error) ([]Worktree, error) {
-	if err != nil || w.Stock == "" {
+	if err != nil || w.SpareDir == "" {
 		return b.worktrees, err
 	}
-	entries, err := os.ReadDir(w.Stock)
+	entries, err := os.ReadDir(w.SpareDir)
 	for _, entry := range entries {
 		if !slices.ContainsFunc(b.worktrees, func(u Worktree) bool { return digest(u.Rel) == entry.Name() }) {
 			return nil, ErrUnfit
@@ -49,8 +49,8 @@ func (b *builder) result(w WorktreeSpec, err error) ([]Worktree, error) {
 	return b.worktrees, err
 }
 
-// stocked is what is known of the files of one worktree, beside a copy of its index.
-type stocked struct {
+// spareCheckout is what is known of the files of one worktree, beside a copy of its index.
+type spareCheckout struct {
 	dir string
 
 	// Settings and Attributes identify all that decides a file's bytes but its blob.
@@ -70,12 +70,12 @@ type stocked struct {
 	Doubtful [][]byte `json:"doubtful,omitempty"`
 }
 
-// stock returns a zero value, which keeps nothing, when w has no Stock.
-func (w WorktreeSpec) stock() (s stocked, err error) {
-	if w.Stock == "" {
+// readSpare returns a zero value, which keeps nothing, when w has no SpareDir.
+func (w WorktreeSpec) readSpare() (s spareCheckout, err error) {
+	if w.SpareDir == "" {
 		return s, nil
 	}
-	s.dir = filepath.Join(w.Stock, digest(w.Rel))
+	s.dir = filepath.Join(w.SpareDir, digest(w.Rel))
 	data, err := os.ReadFile(filepath.Join(s.dir, "about.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, os.MkdirAll(s.dir, 0o700)
@@ -85,11 +85,11 @@ func (w WorktreeSpec) stock() (s stocked, err error) {
 	return s, err
 }
 
-func (s stocked) index() string { return filepath.Join(s.dir, "index") }
+func (s spareCheckout) index() string { return filepath.Join(s.dir, "index") }
 
-func (s stocked) known() bool { return s.Settings != "" }
+func (s spareCheckout) known() bool { return s.Settings != "" }
 
-func (s stocked) save() error {
+func (s spareCheckout) save() error {
 	if s.dir == "" {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (s stocked) save() error {
 }
 
 // checkOut gives a worktree its files and index, and returns its submodules.
-func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s stocked) (submodules [][2][]byte, err error) {
+func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s spareCheckout) (submodules [][2][]byte, err error) {
 	settings := u.settings(ctx, config)
 	if s.known() {
 		if s.Settings != settings || s.Moving {
@@ -126,7 +126,7 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s st
 	if u.BaseTree, err = u.TreeOfBase(ctx); err != nil {
 		return nil, err
 	}
-	next := stocked{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree}
+	next := spareCheckout{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree}
 	for _, dir := range gitlinks(entries) {
 		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
 	}
@@ -188,7 +188,7 @@ func (u Worktree) replace(ctx context.Context, config Config, missing func(name 
 }
 
 // leave prepares the files for the move to another state.
-func (s stocked) leave(tree string, next stocked) error {
+func (s spareCheckout) leave(tree string, next spareCheckout) error {
 	samePath := func(a, b [2][]byte) bool { return slices.Equal(a[0], b[0]) }
 	if s.Attributes != next.Attributes || !slices.EqualFunc(s.Submodules, next.Submodules, samePath) {
 		return ErrUnfit
@@ -267,8 +267,8 @@ func (u Worktree) settings(ctx context.Context, config Config) string {
 }
 
 func (u Worktree) indexFile() string {
-	if u.stockIndex != "" {
-		return u.stockIndex
+	if u.spareIndex != "" {
+		return u.spareIndex
 	}
 	return filepath.Join(u.Admin, "index")
 }

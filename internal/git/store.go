@@ -20,8 +20,8 @@ import (
 //	lfs/       Git LFS objects that were added in the sandbox
 //
 // Git sees it on top of the repository's objects, and the repository never sees
-// it. Whatever an anchor reaches is in the store, or in the history of a commit
-// that is pinned in the repository, so the user's git gc cannot take it.
+// it. Whatever a pin reaches is in the store, or in the history of a commit
+// that has a keep ref in the repository, so the user's git gc cannot take it.
 
 // StoreIn names the store of the worktree at rel in a workspace's directory of stores.
 func StoreIn(dir, rel string) string {
@@ -45,7 +45,7 @@ func (r Repo) MakeStore() error {
 	if r.Store == "" {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(filepath.Join(r.StoreObjects(), "pack"), 0o777), os.MkdirAll(r.anchorDir(), 0o777))
+	return errors.Join(os.MkdirAll(filepath.Join(r.StoreObjects(), "pack"), 0o777), os.MkdirAll(r.pinDir(), 0o777))
 }
 
 // storing has git write new objects to the store, and read from there too.

@@ -10,14 +10,14 @@ import (
 )
 
 // MoveIntoStore gives a store to a worktree from before there were any, whose
-// anchors are refs under u.Anchors in the repository. It copies what they hold,
+// pins are refs under u.RefPrefix in the repository. It copies what they hold,
 // deletes them, and returns the worktree to record. It is safe to repeat at any
 // point. While the repository is missing, it returns the worktree as it is.
 func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, error) {
 	if !exists(u.Repo.CommonDir) {
 		return u, nil
 	}
-	refs, err := u.Repo.listRefs(ctx, u.Anchors)
+	refs, err := u.Repo.listRefs(ctx, u.RefPrefix)
 	if err != nil {
 		return u, err
 	}
@@ -27,17 +27,17 @@ func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, e
 	}
 	var updates []RefUpdate
 	for full, ref := range refs {
-		name := strings.TrimPrefix(full, u.Anchors)
+		name := strings.TrimPrefix(full, u.RefPrefix)
 		switch {
 		case name == "base":
-			updates = append(updates, RefUpdate{Name: u.pinRef(name), New: ref.object})
+			updates = append(updates, RefUpdate{Name: u.keepRef(name), New: ref.object})
 		case strings.HasPrefix(name, "sub/"):
 			continue // a submodule's, which may be the same repository
 		default:
-			err := u.Anchor(ctx, name, ref.object)
+			err := u.Pin(ctx, name, ref.object)
 			if _, unreadable := errors.AsType[*Error](err); unreadable {
 				// The ref goes on keeping what is left of it.
-				if err = u.Repo.writeAnchor(name, ref.object); err == nil {
+				if err = u.Repo.writePin(name, ref.object); err == nil {
 					continue
 				}
 			}

@@ -70,9 +70,9 @@ func (r Repo) rewrite(ctx context.Context, c contents, packs []pack, loose []str
 	return errors.Join(errs...)
 }
 
-// PruneStore deletes the store's objects that no anchor reaches, but for young
+// PruneStore deletes the store's objects that no pin reaches, but for young
 // ones and what they reach. It does that once an hour at most. Nothing may be
-// between receiving objects and anchoring them.
+// between receiving objects and pinning them.
 func (u Worktree) PruneStore(ctx context.Context) error {
 	r := u.Repo
 	if !u.PruneDue() {
@@ -83,7 +83,7 @@ func (u Worktree) PruneStore(ctx context.Context) error {
 		return err
 	}
 	defer lock.release()
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return err
 	}
@@ -91,9 +91,9 @@ func (u Worktree) PruneStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	roots := slices.Collect(maps.Values(anchors))
+	roots := slices.Collect(maps.Values(pins))
 	if slices.Contains(roots, "") {
-		return nil // nobody knows what a garbled anchor kept
+		return nil // nobody knows what a garbled pin kept
 	}
 	var (
 		packs []pack
@@ -145,7 +145,7 @@ func (u Worktree) PruneDue() bool {
 	if err != nil {
 		return true
 	}
-	dirs := []string{r.anchorDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}
+	dirs := []string{r.pinDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}
 	return slices.ContainsFunc(dirs, func(dir string) bool {
 		info, err := os.Stat(dir)
 		return err == nil && info.ModTime().After(last.ModTime().Add(-pruneGrace))

@@ -8,27 +8,27 @@ import (
 )
 
 // CheckObjects fails with an [*Error] if an object is missing that the worktree's
-// saved work, branch or index needs. First it puts back pins that have been
+// saved work, branch or index needs. First it puts back keep refs that have been
 // deleted, and gives the repository what it lacks and the store has.
 func (u Worktree) CheckObjects(ctx context.Context) error {
 	r := u.Repo
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return err
 	}
-	var pins []RefUpdate
+	var keepRefs []RefUpdate
 	if u.Base != "" {
-		pins = append(pins, u.basePin())
+		keepRefs = append(keepRefs, u.keepBase())
 	}
-	for name, id := range anchors {
+	for name, id := range pins {
 		if id == "" {
-			return &Error{Args: []string{"anchor"}, Status: 128, Stderr: r.anchorFile(name) + " is garbled"}
+			return &Error{Args: []string{"pin"}, Status: 128, Stderr: r.pinFile(name) + " is garbled"}
 		}
-		if strings.HasPrefix(name, pinAnchors) {
-			pins = append(pins, RefUpdate{Name: u.pinRef(id), New: id})
+		if strings.HasPrefix(name, keepRefPins) {
+			keepRefs = append(keepRefs, RefUpdate{Name: u.keepRef(id), New: id})
 		}
 	}
-	if err := r.UpdateRefs(ctx, pins...); err != nil {
+	if err := r.UpdateRefs(ctx, keepRefs...); err != nil {
 		return err
 	}
 	check := func(git Runner, revisions []string, options ...string) (string, error) {
@@ -38,7 +38,7 @@ func (u Worktree) CheckObjects(ctx context.Context) error {
 	if _, err := check(r.Shared(), []string{r.orEmpty(u.Base)}, "--quiet", "--no-walk"); err != nil {
 		return err
 	}
-	if _, err := check(r.Shared(), slices.AppendSeq(u.withoutBase(), maps.Values(anchors)), "--quiet"); err != nil {
+	if _, err := check(r.Shared(), slices.AppendSeq(u.withoutBase(), maps.Values(pins)), "--quiet"); err != nil {
 		return err
 	}
 	head, err := u.Head(ctx)

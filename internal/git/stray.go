@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// SaveStray anchors a HEAD that the user has moved off the workspace's branch,
+// SaveStray pins a HEAD that the user has moved off the workspace's branch,
 // which no sync follows, with what they have staged on it.
 func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
 	index, err := u.stagedTree(ctx)
@@ -17,7 +17,7 @@ func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
 			return State{}, err
 		}
 	}
-	err = errors.Join(u.Anchor(ctx, "stray/"+head, head), u.Anchor(ctx, "stray/"+index, index))
+	err = errors.Join(u.Pin(ctx, "stray/"+head, head), u.Pin(ctx, "stray/"+index, index))
 	return State{Worktree: u.Rel, Commit: head, Index: index}, err
 }
 

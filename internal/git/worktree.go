@@ -24,22 +24,22 @@ type WorktreeSpec struct {
 	Reason string
 	// PrivateRoot is the directory for the worktrees' private git directories.
 	PrivateRoot string
-	// Anchors is what the worktrees' refs are named after, ending in a slash.
-	Anchors string
+	// RefPrefix is what the worktrees' refs are named after, ending in a slash.
+	RefPrefix string
 	// Stores is the directory for the worktrees' stores.
 	Stores string
 	// Like, for a fork or a revival, holds the worktrees of the tree to be made
 	// again. Exactly its submodules are filled, from the same repositories.
 	Like []Worktree
-	// Stock, if set, is a directory for what it takes to use the files again:
-	// see [Repo.Stock]. No sandbox may be able to write it.
-	Stock string
+	// SpareDir, if set, is a directory for what it takes to use the files again:
+	// see [Repo.CheckOutSpare]. No sandbox may be able to write it.
+	SpareDir string
 }
 
 func (w WorktreeSpec) worktree(r Repo) Worktree {
 	r.Store = StoreIn(w.Stores, w.Rel)
 	return Worktree{
-		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, Anchors: w.Anchors,
+		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, RefPrefix: w.RefPrefix,
 		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(w.Path)),
 		Private: filepath.Join(w.PrivateRoot, digest(w.Rel)),
 	}
@@ -48,7 +48,7 @@ func (w WorktreeSpec) worktree(r Repo) Worktree {
 func (w WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
 	w.Path, w.Rel = filepath.Join(w.Path, dir), path.Join(w.Rel, dir)
 	w.Branch, w.Base = "", commit
-	w.Anchors += "sub/" + digest(dir) + "/"
+	w.RefPrefix += "sub/" + digest(dir) + "/"
 	return w
 }
 
@@ -62,7 +62,7 @@ func (w WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
 func (r Repo) AddWorktree(ctx context.Context, w WorktreeSpec) (worktrees []Worktree, notes []string, err error) {
 	b := builder{revived: map[string]bool{}}
 	for _, u := range w.Like {
-		b.revived[u.Rel] = strings.HasPrefix(u.Anchors, w.Anchors)
+		b.revived[u.Rel] = strings.HasPrefix(u.RefPrefix, w.RefPrefix)
 	}
 	if _, err := b.result(w, b.add(ctx, r, w)); err != nil {
 		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx)))
@@ -77,9 +77,9 @@ type builder struct {
 	madeBranch bool
 	// revived holds the worktrees whose stores have saved work, by Rel.
 	revived map[string]bool
-	// unlisted and missing are for [Repo.Stock].
-	unlisted bool
-	missing  func(name string) bool
+	// spare and missing are for [Repo.CheckOutSpare].
+	spare   bool
+	missing func(name string) bool
 }
 
 func (b *builder) note(u Worktree, format string, args ...any) {
@@ -103,13 +103,13 @@ func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 	if !r.present() {
 		r = source
 	}
-	stock, err := w.stock()
+	spare, err := w.readSpare()
 	if err != nil {
 		return err
 	}
-	if b.unlisted {
+	if b.spare {
 		// A new worktree would have this one's settings and sparse patterns.
-		u.Admin, u.stockIndex = r.GitDir, stock.index()
+		u.Admin, u.spareIndex = r.GitDir, spare.index()
 		err = os.MkdirAll(u.Tree, 0o777)
 	} else {
 		var made bool
@@ -124,7 +124,7 @@ func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 		return err
 	}
 	config := entries.Config()
-	submodules, err := b.checkOut(ctx, &u, config, stock)
+	submodules, err := b.checkOut(ctx, &u, config, spare)
 	if b.worktrees[slot] = u; err != nil {
 		return err
 	}
@@ -188,13 +188,13 @@ func isRealDir(dir string) bool {
 	return err == nil && resolved == dir
 }
 
-// undo spares the anchors of a tree that is made again: saved work needs them.
+// undo spares the pins of a tree that is made again: saved work needs them.
 func (b *builder) undo(ctx context.Context) error {
 	var errs []error
 	for _, u := range slices.Backward(b.worktrees) {
 		errs = append(errs, u.Unregister(ctx))
 		if !b.revived[u.Rel] {
-			errs = append(errs, u.DropAnchors(ctx))
+			errs = append(errs, u.DropPins(ctx))
 		}
 	}
 	if b.madeBranch {
@@ -235,7 +235,7 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 	if err := git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
 		return "", err
 	}
-	if !config.Bool("core.sparsecheckout") || u.stockIndex != "" {
+	if !config.Bool("core.sparsecheckout") || u.spareIndex != "" {
 		return "", nil
 	}
 	tagged, err := git.Fields(ctx, "ls-files", "-z", "-t")
@@ -251,5 +251,5 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 	if absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
 		return "", err
 	}
-	return absent, u.Anchor(ctx, "absent", absent)
+	return absent, u.Pin(ctx, "absent", absent)
 }

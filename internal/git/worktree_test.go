@@ -151,7 +151,7 @@ func TestParallelCreationLeavesConfigAloneAndRunsNoHook(t *testing.T) {
 		equal(t, "status", gittest.Git(t, u.Tree, "status", "--porcelain"), "")
 		equal(t, "deleted while checked out", must(u.Repo.DeleteBranch(ctx, u.Branch, u.Base)), false)
 		for range 2 {
-			check(t, errors.Join(u.Unregister(ctx), u.DropAnchors(ctx)))
+			check(t, errors.Join(u.Unregister(ctx), u.DropPins(ctx)))
 			equal(t, "deleted", must(u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)), true)
 		}
 		equal(t, "the tree's file", gittest.Read(t, u.Tree, "a"), "a")
@@ -319,13 +319,13 @@ func TestOnlyALinkedWorktreeCanBeAdopted(t *testing.T) {
 	gittest.Git(t, dir, "worktree", "add", "-q", "-b", "mine", linked)
 	_, err := Describe(ctx, WorktreeSpec{Path: dir})
 	wantFault(t, err, fault.MainWorktree)
-	w := WorktreeSpec{Path: linked, Rel: ".", Anchors: "refs/berth/x/", Stores: gittest.Dir(t)}
+	w := WorktreeSpec{Path: linked, Rel: ".", RefPrefix: "refs/berth/x/", Stores: gittest.Dir(t)}
 	u := must(Describe(ctx, w))[0]
 	equal(t, "the unit's checkout", u.Repo.Root, dir)
 	equal(t, "status", must(u.Inspect(ctx)), Status{Branch: "mine"})
 	equal(t, "head", must(u.Head(ctx)), u.Base)
 	check(t, u.Adopt(ctx))
-	equal(t, "anchor", gittest.Git(t, linked, "rev-parse", "refs/berth-x-base"), u.Base)
+	equal(t, "keep ref", gittest.Git(t, linked, "rev-parse", "refs/berth-x-base"), u.Base)
 	_, err = Describe(ctx, w)
 	wantFault(t, err, fault.Exists)
 	check(t, u.Release(ctx))

@@ -12,19 +12,19 @@ import (
 )
 
 func registerGit(s *wire.Server, locks lockSweeper) {
-	wire.GitLook.Handle(s, (&gitLooks{locks: locks, memos: map[gitdir.Place]*gitdir.Memo{}}).look)
+	wire.GitLook.Handle(s, (&gitLooks{locks: locks, memos: map[gitdir.Location]*gitdir.Memo{}}).look)
 	wire.GitSnapshot.Handle(s, inGitDir((*gitdir.Dir).Snapshot))
-	wire.GitShelf.Handle(s, inGitDir((*gitdir.Dir).Shelf))
+	wire.GitSavedRefs.Handle(s, inGitDir((*gitdir.Dir).SavedRefs))
 	wire.GitLargeFiles.Handle(s, inGitDir((*gitdir.Dir).LargeFiles))
 	wire.GitReown.Handle(s, inGitDir(func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.Reown() }))
 	wire.GitMirror.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Mirror]) (bool, error) {
-		return gitdir.With(r.Place, func(d *gitdir.Dir) (bool, error) { return d.Mirror(r.Arg) })
+		return gitdir.With(r.Dir, func(d *gitdir.Dir) (bool, error) { return d.Mirror(r.Arg) })
 	})
-	wire.GitUnshelve.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Shelf]) (wire.None, error) {
-		return gitdir.With(r.Place, func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.Unshelve(r.Arg) })
+	wire.GitAddSavedRefs.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.SavedRefs]) (wire.None, error) {
+		return gitdir.With(r.Dir, func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.AddSavedRefs(r.Arg) })
 	})
-	wire.GitMend.Handle(s, func(_ context.Context, r wire.GitRequest[wire.GitParts]) (wire.None, error) {
-		return wire.None{}, gitdir.Mend(r.Place, r.Arg.Damage, r.Arg.Files)
+	wire.GitRepair.Handle(s, func(_ context.Context, r wire.GitRequest[wire.GitParts]) (wire.None, error) {
+		return wire.None{}, gitdir.Repair(r.Dir, r.Arg.Damage, r.Arg.Files)
 	})
 	wire.GitMove.HandleStream(s, func(_ context.Context, r wire.GitRequest[gitdir.Move]) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) {
@@ -33,15 +33,15 @@ func registerGit(s *wire.Server, locks lockSweeper) {
 	})
 }
 
-func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, gitdir.Place) (T, error) {
-	return func(_ context.Context, place gitdir.Place) (T, error) { return gitdir.With(place, method) }
+func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, gitdir.Location) (T, error) {
+	return func(_ context.Context, at gitdir.Location) (T, error) { return gitdir.With(at, method) }
 }
 
 // gitLooks remembers the last look at each worktree.
 type gitLooks struct {
 	locks lockSweeper
 	mu    sync.Mutex
-	memos map[gitdir.Place]*gitdir.Memo
+	memos map[gitdir.Location]*gitdir.Memo
 }
 
 func (g *gitLooks) look(_ context.Context, requests []wire.GitRequest[gitdir.Look]) ([]gitdir.Look, error) {
@@ -49,12 +49,12 @@ func (g *gitLooks) look(_ context.Context, requests []wire.GitRequest[gitdir.Loo
 	defer g.mu.Unlock()
 	looks := make([]gitdir.Look, len(requests))
 	for i, r := range requests {
-		if g.memos[r.Place] == nil {
-			g.memos[r.Place] = &gitdir.Memo{}
+		if g.memos[r.Dir] == nil {
+			g.memos[r.Dir] = &gitdir.Memo{}
 		}
-		look, err := g.memos[r.Place].Look(r.Place, r.Arg)
+		look, err := g.memos[r.Dir].Look(r.Dir, r.Arg)
 		if err == nil && look.AnyLock {
-			look, err = gitdir.With(r.Place, func(d *gitdir.Dir) (gitdir.Look, error) {
+			look, err = gitdir.With(r.Dir, func(d *gitdir.Dir) (gitdir.Look, error) {
 				g.locks.sweep(d)
 				return d.Look(look), nil
 			})
@@ -71,12 +71,12 @@ func moveGit(r wire.GitRequest[gitdir.Move], content io.Reader) (gitdir.Look, er
 	var ix *index.Index
 	data, err := io.ReadAll(content)
 	if err == nil && len(data) > 0 {
-		ix, err = index.Parse(data, r.Place.Format, nil)
+		ix, err = index.Parse(data, r.Dir.Format, nil)
 	}
 	if err != nil {
 		return gitdir.Look{}, err
 	}
-	return gitdir.With(r.Place, func(d *gitdir.Dir) (gitdir.Look, error) {
+	return gitdir.With(r.Dir, func(d *gitdir.Dir) (gitdir.Look, error) {
 		err := d.Move(r.Arg, ix)
 		return d.Look(gitdir.Look{}), err
 	})

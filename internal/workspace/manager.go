@@ -61,8 +61,8 @@ type Manager struct {
 	background sync.WaitGroup
 	reclaiming sync.Mutex
 	close      func() error
-	// anchorsMoved holds the tenants that moveOldAnchors has seen to.
-	anchorsMoved sync.Map
+	// pinsMoved holds the tenants that moveOldPins has seen to.
+	pinsMoved sync.Map
 }
 
 // Open starts a manager.

@@ -16,7 +16,7 @@ import (
 // ObjectStores is the directory of a workspace's git object stores.
 func (m *Manager) ObjectStores(id string) string { return m.State.Join("objects", id) }
 
-// ownWorktrees points at the worktrees that have anchors of this workspace's. While it is
+// ownWorktrees points at the worktrees that have pins of this workspace's. While it is
 // being revived or adopted, some are in its intent.
 func ownWorktrees(w *record.Workspace) (worktrees []*git.Worktree) {
 	for i := range w.Worktrees {
@@ -31,9 +31,9 @@ func ownWorktrees(w *record.Workspace) (worktrees []*git.Worktree) {
 }
 
 // openStores sees to it that each worktree has a store. A workspace from before there
-// were stores has its anchors moved out of the repository.
+// were stores has its pins moved out of the repository.
 func (s *Slot) openStores(ctx context.Context) error {
-	s.Manager.moveOldAnchors(ctx, s.Key.Tenant)
+	s.Manager.moveOldPins(ctx, s.Key.Tenant)
 	w := s.Lease.Record()
 	w.Worktrees, w.Intent.Like = slices.Clone(w.Worktrees), slices.Clone(w.Intent.Like)
 	moved := false
@@ -53,13 +53,13 @@ func (s *Slot) openStores(ctx context.Context) error {
 	return s.Lease.Update(ctx, func(now *record.Workspace) { now.Worktrees, now.Intent.Like = w.Worktrees, w.Intent.Like })
 }
 
-// moveOldAnchors gives stores, in the background, to the tenant's workspaces that
+// moveOldPins gives stores, in the background, to the tenant's workspaces that
 // nobody may ever use again. It does that once; berth gc tries again.
-func (m *Manager) moveOldAnchors(ctx context.Context, tenant string) {
-	if _, done := m.anchorsMoved.LoadOrStore(tenant, true); done {
+func (m *Manager) moveOldPins(ctx context.Context, tenant string) {
+	if _, done := m.pinsMoved.LoadOrStore(tenant, true); done {
 		return
 	}
-	m.Later("move old anchors out of their repositories", func() error {
+	m.Later("move old pins out of their repositories", func() error {
 		ctx := caller.WithEnv(context.Background(), caller.Env(ctx))
 		all, err := m.Records.All(ctx, store.Query{Tenant: tenant})
 		for _, w := range slices.DeleteFunc(all, HasStores) {

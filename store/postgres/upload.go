@@ -101,7 +101,7 @@ func (u *upload) publish(d store.Digest, replace bool) (info store.BlobInfo, err
 			return err
 		}
 		if replace {
-			// Another put may have mended it already, and that copy may have
+			// Another put may have repaired it already, and that copy may have
 			// readers. As an unfinished put it lasts until a later sweep.
 			if _, err := tx.Exec(`UPDATE uploads SET digest = NULL WHERE tenant = $1 AND digest = $2`, u.tenant, string(d)); err != nil {
 				return err

@@ -25,11 +25,11 @@ type Rewrite func(d store.Digest, edit func(stored []byte) []byte)
 // Blobs runs the suite for [store.Blobs]. Each test calls fresh for an empty
 // store.
 func Blobs(t *testing.T, fresh func(t *testing.T) (store.Blobs, Rewrite)) {
-	for name, test := range map[string]func(shelf){
+	for name, test := range map[string]func(blobSuite){
 		"content of any size is read back":        blobRoundTrip,
 		"content is compressed and stored once":   blobsShared,
 		"another tenant's blobs are invisible":    blobsApart,
-		"damage is reported and a put mends it":   blobDamage,
+		"damage is reported and a put repairs it": blobDamage,
 		"a put that fails stores nothing":         failedPut,
 		"a sweep takes only what is old and free": sweepBlobs,
 		"a touch saves a blob from a sweep":       touchDuringSweep,
@@ -38,14 +38,14 @@ func Blobs(t *testing.T, fresh func(t *testing.T) (store.Blobs, Rewrite)) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := shelf{T: t}
+			s := blobSuite{T: t}
 			s.Blobs, s.rewrite = fresh(t)
 			test(s)
 		})
 	}
 }
 
-type shelf struct {
+type blobSuite struct {
 	*testing.T
 	store.Blobs
 	rewrite Rewrite
@@ -60,14 +60,14 @@ func noise(size int) []byte {
 	return content
 }
 
-func (s shelf) put(content []byte) store.BlobInfo {
+func (s blobSuite) put(content []byte) store.BlobInfo {
 	s.Helper()
 	info, err := s.Put(s.Context(), tenant, iotest.HalfReader(bytes.NewReader(content)))
 	check(s.T, err)
 	return info
 }
 
-func (s shelf) read(tenant string, d store.Digest) ([]byte, error) {
+func (s blobSuite) read(tenant string, d store.Digest) ([]byte, error) {
 	content, err := s.Open(s.Context(), tenant, d)
 	if err != nil {
 		return nil, err
@@ -76,14 +76,14 @@ func (s shelf) read(tenant string, d store.Digest) ([]byte, error) {
 	return io.ReadAll(content)
 }
 
-func (s shelf) holds(d store.Digest, want []byte) {
+func (s blobSuite) holds(d store.Digest, want []byte) {
 	s.Helper()
 	got, err := s.read(tenant, d)
 	check(s.T, err)
 	equal(s.T, bytes.Equal(got, want), true)
 }
 
-func (s shelf) sizes(tenant string) map[store.Digest]int64 {
+func (s blobSuite) sizes(tenant string) map[store.Digest]int64 {
 	s.Helper()
 	sizes := map[store.Digest]int64{}
 	for info, err := range s.All(s.Context(), tenant) {
@@ -93,7 +93,7 @@ func (s shelf) sizes(tenant string) map[store.Digest]int64 {
 	return sizes
 }
 
-func (s shelf) sweep(before time.Time, keep func(store.Digest) bool) int64 {
+func (s blobSuite) sweep(before time.Time, keep func(store.Digest) bool) int64 {
 	s.Helper()
 	freed, err := s.Sweep(s.Context(), tenant, before, keep)
 	check(s.T, err)
@@ -110,7 +110,7 @@ func moment() time.Time {
 func nothing(store.Digest) bool    { return false }
 func everything(store.Digest) bool { return true }
 
-func blobRoundTrip(s shelf) {
+func blobRoundTrip(s blobSuite) {
 	want := map[store.Digest]int64{}
 	for _, size := range []int{0, 1, 256<<10 - 1, 256 << 10, 1 << 20, large} {
 		content := noise(size)
@@ -126,7 +126,7 @@ func blobRoundTrip(s shelf) {
 	}
 }
 
-func blobsShared(s shelf) {
+func blobsShared(s blobSuite) {
 	for _, content := range [][]byte{bytes.Repeat([]byte("berth "), 9000), make([]byte, large)} {
 		first := s.put(content)
 		between := moment()
@@ -137,7 +137,7 @@ func blobsShared(s shelf) {
 	}
 }
 
-func blobsApart(s shelf) {
+func blobsApart(s blobSuite) {
 	mine := s.put([]byte("secret")).Digest
 	for _, other := range []string{"rival", "", "ACME", "../acme", "acme/"} {
 		fails(s.T, fault.NotFound, errorOf(s.read(other, mine)))
@@ -153,7 +153,7 @@ func blobsApart(s shelf) {
 	}
 }
 
-func blobDamage(s shelf) {
+func blobDamage(s blobSuite) {
 	for _, content := range [][]byte{noise(1000), noise(large)} {
 		d := s.put(content).Digest
 		for _, edit := range []func([]byte) []byte{
@@ -178,7 +178,7 @@ func (do onRead) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-func failedPut(s shelf) {
+func failedPut(s blobSuite) {
 	for _, size := range []int{10, large} {
 		// A cut stream is not the end of the content.
 		for _, broken := range []error{errors.New("broken"), io.ErrUnexpectedEOF} {
@@ -192,7 +192,7 @@ func failedPut(s shelf) {
 	equal(s.T, s.sweep(moment(), nothing), 0)
 }
 
-func sweepBlobs(s shelf) {
+func sweepBlobs(s blobSuite) {
 	old, kept, touched := s.put([]byte("old")), s.put([]byte("kept")), s.put([]byte("touched"))
 	before := moment()
 	recent := s.put([]byte("recent"))
@@ -202,7 +202,7 @@ func sweepBlobs(s shelf) {
 	fails(s.T, fault.NotFound, errorOf(s.Touch(s.Context(), tenant, old.Digest)))
 }
 
-func touchDuringSweep(s shelf) {
+func touchDuringSweep(s blobSuite) {
 	d := s.put([]byte("wanted again")).Digest
 	equal(s.T, s.sweep(moment(), func(store.Digest) bool {
 		check(s.T, errorOf(s.Touch(s.Context(), tenant, d)))
@@ -211,7 +211,7 @@ func touchDuringSweep(s shelf) {
 	s.holds(d, []byte("wanted again"))
 }
 
-func sweepStalledPut(s shelf) {
+func sweepStalledPut(s blobSuite) {
 	var freed int64
 	putSweeping := func(before time.Time) error {
 		sweep := onRead(func() { freed = s.sweep(before, everything) })
@@ -224,7 +224,7 @@ func sweepStalledPut(s shelf) {
 	equal(s.T, freed, 0)
 }
 
-func racingPuts(s shelf) {
+func racingPuts(s blobSuite) {
 	var (
 		callers  sync.WaitGroup
 		outcomes tally

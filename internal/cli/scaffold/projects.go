@@ -140,7 +140,7 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 		Workspaces json.RawMessage
 	}
 	if err := json.Unmarshal([]byte(p.read("package.json")), &manifest); err != nil {
-		return fault.New(fault.Invalid, "cannot read %s: %w", path.Join(p.dir, "package.json"), err).WithHint("mend it, or delete the lock file beside it")
+		return fault.New(fault.Invalid, "cannot read %s: %w", path.Join(p.dir, "package.json"), err).WithHint("fix it, or delete the lock file beside it")
 	}
 	inputs := p.existing("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", ".npmrc", ".yarnrc.yml")
 	if slices.ContainsFunc(p.files, func(name string) bool { return strings.HasPrefix(name, path.Join(p.dir, "patches")+"/") }) {

@@ -12,7 +12,7 @@ import (
 	"github.com/berth/berth/internal/dev/gittest"
 )
 
-// Version 0.1 kept its anchors as refs in the user's repository.
+// Version 0.1 kept its pins as refs in the user's repository.
 func TestTheStateOf01MovesOutOfTheRepository(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)

@@ -7,32 +7,29 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// The names of this package's anchors in a worktree's store.
+// The names of this package's pins in a worktree's store.
 const (
-	// statesAnchor is a chain of commits, each of which holds on to the objects
-	// of some states. So there is one anchor, however many checkpoints there are.
-	statesAnchor = "states"
-	// liveShelf follows the private branches and the stash.
-	liveShelf = "private"
-	// savedShelf is the shelf of a removed tree, which the first syncs of a new
+	// statesPin is a chain of commits, each of which holds on to the objects
+	// of some states. So there is one pin, however many checkpoints there are.
+	statesPin = "states"
+	// liveRefsPin follows the private branches and the stash.
+	liveRefsPin = "private"
+	// removedRefsPin is the set of saved refs of a removed tree, which the first syncs of a new
 	// tree must not overwrite.
-	savedShelf = "saved"
-	// keptPrefix starts the anchors of what the host had when both sides moved.
+	removedRefsPin = "saved"
+	// keptPrefix starts the pins of what the host had when both sides moved.
 	keptPrefix = "kept/"
-	// taggedPrefix starts the anchors of shelved objects that are not commits.
+	// taggedPrefix starts the pins of saved objects that are not commits.
 	taggedPrefix = "tags/"
 )
 
-// anchored returns the object under one of the worktree's anchors, or "".
-func (u *worktree) anchored(_ context.Context, name string) (string, error) { return u.Anchored(name) }
-
-// anchor keeps a state's objects.
-func (u *worktree) anchor(ctx context.Context, state git.State) error {
+// pinState keeps a state's objects.
+func (u *worktree) pinState(ctx context.Context, state git.State) error {
 	return u.extendChain(ctx, true, state)
 }
 
 func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
-	earlier, err := u.anchored(ctx, statesAnchor)
+	earlier, err := u.Pinned(statesPin)
 	if err != nil {
 		return err
 	}
@@ -41,7 +38,7 @@ func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...
 		parents = append(parents, earlier)
 	}
 	for _, s := range states {
-		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress, shelfCommit(s.Refs))
+		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress, savedRefsCommit(s.Refs))
 	}
 	tree, err := u.tree(ctx, trees, nil, "", nil)
 	if err != nil {
@@ -54,7 +51,7 @@ func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
-	return u.Anchor(ctx, statesAnchor, commit)
+	return u.Pin(ctx, statesPin, commit)
 }
 
 // Prune lets go of every state that was ever returned, except

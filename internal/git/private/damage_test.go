@@ -109,10 +109,10 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 	w.quiet()
 	u := w.worktrees[0]
 	tip := w.inside(commit("a", "agent") + "git rev-parse HEAD")
-	must(gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
+	must(gitdir.With(u.hostDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
 		return d.LockIndex(&index.Index{Format: u.format()}, u.Host.Look.IndexDigest)
 	}))
-	must(gitdir.With(u.place(), func(d *gitdir.Dir) (*gitdir.Lock, error) { return d.LockIndex(&index.Index{Format: u.format()}, "") }))
+	must(gitdir.With(u.privateDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) { return d.LockIndex(&index.Index{Format: u.format()}, "") }))
 	w.outside("test -e $A/index.lock -a -e " + u.Private + "/index.lock")
 	w.reopen()
 	w.quiet()
@@ -124,19 +124,19 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 func TestASyncThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	for name, scripts := range map[string][2]string{
-		"before the ledger was written": {"true", "true"},
-		"between branch and index":      {"cp $A/index $A/before", "mv $A/before $A/index"},
+		"before the sync state was written": {"true", "true"},
+		"between branch and index":          {"cp $A/index $A/before", "mv $A/before $A/index"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := start(t)
 			w.quiet()
-			ledger := w.worktrees[0].file("json")
-			before := must(os.ReadFile(ledger))
+			syncState := w.worktrees[0].file("json")
+			before := must(os.ReadFile(syncState))
 			w.outside(scripts[0])
 			state := w.step(commit("a", "agent") + "echo staged > b; git add b")
 			w.outside(scripts[1])
-			w.check(os.WriteFile(ledger, before, 0o600))
+			w.check(os.WriteFile(syncState, before, 0o600))
 			w.reopen()
 			equal(t, w.quiet(), state)
 			w.agree()
@@ -144,7 +144,7 @@ func TestASyncThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 	}
 }
 
-func TestALostLedgerLosesNoWork(t *testing.T) {
+func TestALostSyncStateLosesNoWork(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	w.step(commit("a", "one"))
@@ -162,12 +162,12 @@ func TestNamesAndIDsFromTheGuestAreChecked(t *testing.T) {
 	id, u := strings.Repeat("a", 40), &worktree{}
 	equal(t, checkLook(gitdir.Look{Head: "refs/heads/ok", Commit: id}, "sha1"), nil)
 	for _, bad := range []string{"--all", "HEAD", id + "\n", id[1:], id[2:] + "^0", strings.Repeat("0", 40), strings.ToUpper(id)} {
-		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil || u.checkShelf(gitdir.Shelf{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {
+		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil || u.checkSavedRefs(gitdir.SavedRefs{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {
 			t.Errorf("the id %q was accepted", bad)
 		}
 	}
 	for _, bad := range []string{"-x", "refs/../config", "refs/heads/a\nb", "refs/heads/\x1b[2J", "refs/heads/a.lock", "refs//a", "refs/heads/a b"} {
-		if checkLook(gitdir.Look{Head: bad, Commit: id}, "sha1") == nil || u.checkShelf(gitdir.Shelf{Refs: gitdir.Refs{bad: id}}) == nil {
+		if checkLook(gitdir.Look{Head: bad, Commit: id}, "sha1") == nil || u.checkSavedRefs(gitdir.SavedRefs{Refs: gitdir.Refs{bad: id}}) == nil {
 			t.Errorf("the name %q was accepted", bad)
 		}
 	}

@@ -71,7 +71,7 @@ func open(t testing.TB, repo string, o options) *workspace {
 	base, _ := source.Git().Line(w.ctx, "rev-parse", "-q", "--verify", "HEAD")
 	worktrees, _, err := source.AddWorktree(w.ctx, git.WorktreeSpec{
 		Path: filepath.Join(dir, "tree"), Rel: ".", Branch: o.name, Base: base, Reason: "test",
-		PrivateRoot: filepath.Join(dir, "git"), Anchors: "refs/berth/" + o.name + "/0/",
+		PrivateRoot: filepath.Join(dir, "git"), RefPrefix: "refs/berth/" + o.name + "/0/",
 		Stores: filepath.Join(repo, "..", "stores-"+filepath.Base(repo), o.name),
 	})
 	w.check(err)
@@ -178,7 +178,7 @@ func (w *workspace) said(want ...string) {
 	w.notes = nil
 }
 
-// summary leaves out the seals on gitlinks, which only the host has.
+// summary leaves out the marks that hide gitlinks, which only the host has.
 const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=v2 -uall --ignore-submodules; git ls-files -s -v | sed s/^h.160000/H\\ 160000/"
 
 // agree checks that git sees the same on both sides.
@@ -196,7 +196,7 @@ func (w *workspace) collect() {
 	w.user("git reflog expire --expire=now --all; git gc -q --prune=now; git fsck --no-dangling")
 }
 
-// remove takes the tree away as a removal does, and leaves the anchors.
+// remove takes the tree away as a removal does, and leaves the pins.
 func (w *workspace) remove() {
 	w.t.Helper()
 	for _, u := range w.config.Worktrees {

@@ -36,7 +36,7 @@ func (u *worktree) worktreeGit() git.Runner {
 
 func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
-	look, err := u.hostLook.Look(u.hostPlace(), last)
+	look, err := u.hostLook.Look(u.hostDir(), last)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return look, fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
@@ -65,7 +65,7 @@ func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	return look, err
 }
 
-// readHost brings u.Host up to date, and anchors it.
+// readHost brings u.Host up to date, and pins it.
 func (u *worktree) readHost(ctx context.Context) error {
 	look, err := u.lookAtHost(ctx)
 	if err != nil {
@@ -74,7 +74,7 @@ func (u *worktree) readHost(ctx context.Context) error {
 	state := u.Host.State
 	state.Commit = look.Commit
 	if look.IndexDigest != u.Host.Look.IndexDigest {
-		ix, err := gitdir.With(u.hostPlace(), (*gitdir.Dir).ReadIndex)
+		ix, err := gitdir.With(u.hostDir(), (*gitdir.Dir).ReadIndex)
 		if err != nil {
 			return err
 		}
@@ -86,12 +86,12 @@ func (u *worktree) readHost(ctx context.Context) error {
 		}
 	}
 	if state != u.Host.State {
-		if err := u.anchor(ctx, state); err != nil {
+		if err := u.pinState(ctx, state); err != nil {
 			return err
 		}
 	}
 	u.Host = side{Look: look, State: state}
-	u.seal()
+	u.hideGitlinks()
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (u *worktree) moveHost(ctx context.Context, to content) error {
 	if err := u.publish(ctx, to); err != nil {
 		return err
 	}
-	_, err := gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (done bool, err error) {
+	_, err := gitdir.With(u.hostDir(), func(d *gitdir.Dir) (done bool, err error) {
 		from := contentOf(u.Host.State)
 		if to.staged == from.staged {
 			return true, u.moveHostHead(ctx, to.Commit)
@@ -147,7 +147,7 @@ func (u *worktree) moveHost(ctx context.Context, to content) error {
 		if err != nil {
 			return false, err
 		}
-		ix.Seal(index.All)
+		ix.HideGitlinks(index.All)
 		lock, err := d.LockIndex(ix, u.Host.Look.IndexDigest)
 		if err != nil {
 			return false, err

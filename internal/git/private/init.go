@@ -88,10 +88,10 @@ func describe(u git.Worktree) (dir provider.GitDir, objects []string) {
 	return dir, borrowedDirectories(u)
 }
 
-// build writes a copy of the host's side at draft, and returns the ledger that
+// build writes a copy of the host's side at draft, and returns the sync state that
 // says so.
-func build(ctx context.Context, from git.Worktree, draft string, objects []string) (*ledger, error) {
-	u := &worktree{Worktree: from, ledger: ledger{Stored: true}}
+func build(ctx context.Context, from git.Worktree, draft string, objects []string) (*syncState, error) {
+	u := &worktree{Worktree: from, syncState: syncState{Stored: true}}
 	var (
 		group    errgroup.Group
 		config   []byte
@@ -106,7 +106,7 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 			mirror.Refs, err = u.hostRefs(ctx)
 		}
 		if err == nil {
-			err = u.PinShown(ctx, tipsOf(mirror.Refs))
+			err = u.KeepShown(ctx, tipsOf(mirror.Refs))
 		}
 		return err
 	})
@@ -126,7 +126,7 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 		state.Head = u.branch()
 	}
 	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
-		if err := u.anchor(ctx, state); err != nil {
+		if err := u.pinState(ctx, state); err != nil {
 			return nil, err
 		}
 	}
@@ -137,12 +137,12 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 
 	mirror.Files = u.mirrorFiles()
 	u.Mirror.Digest = mirrorDigest(mirror)
-	place := u.place()
-	place.Path = draft
-	if err := gitdir.Mend(place, 0, u.skeleton(config, objects)); err != nil {
+	dir := u.privateDir()
+	dir.Path = draft
+	if err := gitdir.Repair(dir, 0, u.skeleton(config, objects)); err != nil {
 		return nil, err
 	}
-	inside, err := gitdir.With(place, func(d *gitdir.Dir) (gitdir.Look, error) {
+	inside, err := gitdir.With(dir, func(d *gitdir.Dir) (gitdir.Look, error) {
 		_, err := d.Mirror(mirror)
 		if err == nil {
 			err = cmp.Or(d.CreateIndex(first.file), d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, nil))
@@ -150,8 +150,8 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})
 	u.Inside = side{Look: inside, State: state}
-	u.Shelved = shelved{Stamp: inside.Refs, Digest: shelfDigest(gitdir.Shelf{}), ID: git.NoRefs}
-	return &u.ledger, err
+	u.SavedRefs = refsCopy{Stamp: inside.Refs, Digest: savedRefsDigest(gitdir.SavedRefs{}), ID: git.NoRefs}
+	return &u.syncState, err
 }
 
 // firstIndex is the host's index, and a copy that needs no other file.
@@ -162,11 +162,11 @@ type firstIndex struct {
 }
 
 func (u *worktree) readFirstIndex(ctx context.Context) (firstIndex, error) {
-	return gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (first firstIndex, _ error) {
+	return gitdir.With(u.hostDir(), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
 		if index.MayHaveGitlinks(first.file.Data) {
-			if err := d.Seal(); err != nil {
+			if err := d.HideGitlinks(); err != nil {
 				return first, err
 			}
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/berth/berth/internal/tree/index"
 )
 
-func errNonsense() error {
+func errBadAnswer() error {
 	return errors.New("the sandbox gave an answer that git could not have given")
 }
 
@@ -32,13 +32,13 @@ func checkLook(look gitdir.Look, format index.Format) error {
 		look.Commit != "" && !format.ValidID(look.Commit),
 		look.Head == "" && look.Commit == "",
 		!slices.Contains([]string{"", "rebase", "merge", "bisect", "cherry-pick", "revert", "am"}, look.Operation):
-		return errNonsense()
+		return errBadAnswer()
 	}
 	return nil
 }
 
 // readInside makes u.Inside the state behind a look, once the host has and
-// anchors all of its objects.
+// pins all of its objects.
 func (u *worktree) readInside(ctx context.Context, look gitdir.Look) error {
 	if err := checkLook(look, u.format()); err != nil {
 		return err
@@ -66,7 +66,7 @@ func (u *worktree) readInside(ctx context.Context, look gitdir.Look) error {
 		needed := map[string]string{state.Index: "tree"}
 		if state.Commit != "" {
 			if needed[state.Commit] != "" {
-				return errNonsense()
+				return errBadAnswer()
 			}
 			needed[state.Commit] = "commit"
 		}
@@ -91,7 +91,7 @@ func (u *worktree) readInside(ctx context.Context, look gitdir.Look) error {
 		}
 	}
 	if contentOf(state) != contentOf(last.State) || state.Progress != last.State.Progress {
-		if err := u.anchor(ctx, state); err != nil {
+		if err := u.pinState(ctx, state); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (u *worktree) readInside(ctx context.Context, look gitdir.Look) error {
 }
 
 func (u *worktree) snapshotInside(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
-	snapshot, err := wire.GitSnapshot.Call(ctx, u.config.Guest, u.place())
+	snapshot, err := wire.GitSnapshot.Call(ctx, u.config.Guest, u.privateDir())
 	if err == nil && snapshot.Tree == "" {
 		tree := make(limited, 0, 2*u.format().Size()+1)
 		err = u.gitInside(ctx, nil, &tree, "write-tree", "--missing-ok")
@@ -110,7 +110,7 @@ func (u *worktree) snapshotInside(ctx context.Context) (gitdir.Snapshot, index.E
 		return snapshot, nil, err
 	}
 	if !u.format().ValidID(snapshot.Tree) {
-		return snapshot, nil, errNonsense()
+		return snapshot, nil, errBadAnswer()
 	}
 	extra, err := index.ParseExtra(snapshot.Extra, u.format())
 	return snapshot, extra, err
@@ -121,7 +121,7 @@ type limited []byte
 
 func (l *limited) Write(p []byte) (int, error) {
 	if len(*l)+len(p) > cap(*l) {
-		return 0, errNonsense()
+		return 0, errBadAnswer()
 	}
 	*l = append(*l, p...)
 	return len(p), nil
@@ -158,10 +158,10 @@ func (u *worktree) gitInside(ctx context.Context, stdin io.Reader, stdout io.Wri
 	return err
 }
 
-// moveInside gives the private directory a state, and a shelf unless that is nil.
+// moveInside gives the private directory a state, and a set of saved refs unless that is nil.
 // Unless it is forced, it moves only what differs from u.Inside, and only if that
 // is still what is there.
-func (u *worktree) moveInside(ctx context.Context, to git.State, shelf *gitdir.Shelf, forced bool, reason string) error {
+func (u *worktree) moveInside(ctx context.Context, to git.State, saved *gitdir.SavedRefs, forced bool, reason string) error {
 	last := u.Inside
 	move := gitdir.Move{SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced, Reason: reason}
 	if !forced {
@@ -170,8 +170,8 @@ func (u *worktree) moveInside(ctx context.Context, to git.State, shelf *gitdir.S
 	if err := u.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
 		return err
 	}
-	if move.Shelf = shelf; shelf != nil {
-		if err := u.send(ctx, shelfObjects(*shelf)...); err != nil {
+	if move.SavedRefs = saved; saved != nil {
+		if err := u.send(ctx, savedObjects(*saved)...); err != nil {
 			return err
 		}
 	}
@@ -204,9 +204,9 @@ func (u *worktree) moveInside(ctx context.Context, to git.State, shelf *gitdir.S
 	return nil
 }
 
-// mend rebuilds the damaged parts of the private directory from what the host
+// repair rebuilds the damaged parts of the private directory from what the host
 // last had of them. It is also how a guest with files of its own gets one.
-func (u *worktree) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look, error) {
+func (u *worktree) repair(ctx context.Context, damage gitdir.Damage) (gitdir.Look, error) {
 	failed := gitdir.Look{Damage: damage}
 	config, from, err := readSettings(ctx, u.Worktree)
 	if err != nil {
@@ -222,12 +222,12 @@ func (u *worktree) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look,
 		}
 	}
 	// A crash half-way must not leave a directory that looks whole but is not,
-	// so the ledger remembers the damage until all of it is mended.
-	u.Mending |= damage
+	// so the sync state remembers the damage until all of it is repaired.
+	u.Repairing |= damage
 	if err := u.save(); err != nil {
 		return failed, err
 	}
-	if _, err := wire.GitMend.Call(ctx, u.config.Guest, request(u, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
+	if _, err := wire.GitRepair.Call(ctx, u.config.Guest, request(u, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
 		return failed, err
 	}
 	if u.Mirror = (mirrored{}); u.supply != nil {
@@ -236,11 +236,11 @@ func (u *worktree) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look,
 	if err := u.refreshMirror(ctx, gitdir.Look{}); err != nil {
 		return failed, err
 	}
-	if err := u.mendState(ctx, damage); err != nil {
+	if err := u.repairState(ctx, damage); err != nil {
 		return failed, err
 	}
 	if damage&gitdir.DamagedRefs != 0 {
-		if err := u.unshelve(ctx, liveShelf); err != nil {
+		if err := u.addSavedRefs(ctx, liveRefsPin); err != nil {
 			return failed, err
 		}
 	}
@@ -249,19 +249,19 @@ func (u *worktree) mend(ctx context.Context, damage gitdir.Damage) (gitdir.Look,
 		return failed, err
 	}
 	if looks[0].Damage != 0 {
-		return looks[0], fmt.Errorf("%s is damaged and could not be mended", u.Private)
+		return looks[0], fmt.Errorf("%s is damaged and could not be repaired", u.Private)
 	}
-	if u.Mending = 0; !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
+	if u.Repairing = 0; !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
 		caller.Note(ctx, "%sthe sandbox's git directory was damaged; what was missing has been put back as of the last command", u.where())
 	}
 	return looks[0], nil
 }
 
-// mendState leaves alone whichever of HEAD and the index is sound, since it may
+// repairState leaves alone whichever of HEAD and the index is sound, since it may
 // be newer than what the host has.
-func (u *worktree) mendState(ctx context.Context, damage gitdir.Damage) error {
+func (u *worktree) repairState(ctx context.Context, damage gitdir.Damage) error {
 	const both = gitdir.DamagedHead | gitdir.DamagedIndex
-	const reason = "berth: mended"
+	const reason = "berth: repaired"
 	last := u.Inside.State
 	var encoded []byte
 	switch damage & both {

@@ -15,25 +15,25 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// ledger is what a worktree's syncs remember. Losing it costs time and at worst a
+// syncState is what a worktree's syncs remember. Losing it costs time and at worst a
 // needless note, never work: both sides are then compared with the worktree's base.
-type ledger struct {
+type syncState struct {
 	// Inside and Host are each side as it was last read in full.
 	Inside side `json:"inside"`
 	Host   side `json:"host"`
 	// Agreed is the last content of the host's that the inside has taken in.
-	Agreed  content  `json:"agreed"`
-	Sources sources  `json:"sources"`
-	Mirror  mirrored `json:"mirror"`
-	Shelved shelved  `json:"shelved"`
-	// Outside is the last commit that was added to [outsideAnchor].
+	Agreed    content  `json:"agreed"`
+	Sources   sources  `json:"sources"`
+	Mirror    mirrored `json:"mirror"`
+	SavedRefs refsCopy `json:"shelved"`
+	// Outside is the last commit that was added to [outsidePin].
 	Outside string `json:"outside,omitempty"`
-	// Mending is the damage that has not all been mended yet.
-	Mending gitdir.Damage `json:"mending,omitempty"`
+	// Repairing is the damage that has not all been repaired yet.
+	Repairing gitdir.Damage `json:"mending,omitempty"`
 	// Stored means that the private directory is known to borrow from the store.
 	Stored bool `json:"stored,omitempty"`
-	// Said is why nothing moves, once the user has been told.
-	Said string `json:"said,omitempty"`
+	// Obstacle is why nothing moves, once the user has been told.
+	Obstacle string `json:"said,omitempty"`
 	// Reowned means that the inside's index has been through [worktree.reown].
 	Reowned bool `json:"reowned,omitempty"`
 	// HeldFor is the hook for which the host's index is locked, once the user has
@@ -66,7 +66,7 @@ func (c content) in(s git.State) git.State {
 	return s
 }
 
-// seedPath is where [Init] leaves the first ledger of a new private directory,
+// seedPath is where [Init] leaves the first sync state of a new private directory,
 // which replaces that of any earlier tree.
 func seedPath(u git.Worktree) string {
 	return filepath.Join(u.Admin, gitdir.Scratch, "first-ledger.json")
@@ -77,7 +77,7 @@ func (u *worktree) file(suffix string) string {
 	return filepath.Join(u.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(u.Rel)), suffix))
 }
 
-func (l *ledger) write(path string) error {
+func (l *syncState) write(path string) error {
 	data, err := json.Marshal(l)
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o777)
@@ -91,14 +91,14 @@ func (l *ledger) write(path string) error {
 	return err
 }
 
-func (l *ledger) read(path string) bool {
+func (l *syncState) read(path string) bool {
 	data, err := os.ReadFile(path)
 	return err == nil && json.Unmarshal(data, l) == nil && l.Inside.State.Worktree != ""
 }
 
-// save writes the ledger if it has changed.
+// save writes the sync state if it has changed.
 func (u *worktree) save() error {
-	data, err := json.Marshal(&u.ledger)
+	data, err := json.Marshal(&u.syncState)
 	if err != nil || bytes.Equal(data, u.written) {
 		return err
 	}
@@ -119,7 +119,7 @@ func (u *worktree) load(ctx context.Context) error {
 		return nil
 	}
 	if u.read(u.file("json")) {
-		// Version 0.1 took a gitlink's seal for content, so its digest may be off.
+		// Version 0.1 took a gitlink's hiding mark for content, so its digest may be off.
 		for _, s := range []*side{&u.Inside, &u.Host} {
 			if s.State.IndexExtra != "" {
 				s.Look.IndexStamp = ""
@@ -132,7 +132,7 @@ func (u *worktree) load(ctx context.Context) error {
 		return err
 	}
 	base := git.State{Worktree: u.Rel, Head: u.branch(), Commit: u.Base, Index: tree}
-	u.ledger = ledger{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
+	u.syncState = syncState{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
 	_, u.Sources, err = readSettings(ctx, u.Worktree)
 	return err
 }

@@ -34,7 +34,7 @@ func (u *worktree) storedLargeFiles() string { return filepath.Join(u.Repo.Store
 // receiveLargeFiles copies out the Git LFS objects that were added inside.
 func (u *worktree) receiveLargeFiles(ctx context.Context) error {
 	const what = "the new Git LFS objects"
-	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.place())
+	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.privateDir())
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (u *worktree) receiveLargeFiles(ctx context.Context) error {
 		return err
 	}
 	if len(infos) != len(paths) {
-		return errNonsense()
+		return errBadAnswer()
 	}
 	left := most.largeBytes
 	for _, info := range infos {

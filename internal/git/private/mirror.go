@@ -149,7 +149,7 @@ func (u *worktree) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	next.Digest = mirrorDigest(mirror)
 	if catchUp || next.Digest != last.Digest {
 		tips := tipsOf(refs)
-		if err := u.PinShown(ctx, tips); err != nil {
+		if err := u.KeepShown(ctx, tips); err != nil {
 			return err
 		}
 		if err := u.send(ctx, tips...); err != nil {

@@ -8,7 +8,7 @@ import (
 
 // modulesDir holds the git directories of the submodules that were cloned inside
 // the sandbox. The host has no repository for those, so they are saved whole, as
-// an archive that it never unpacks, under an anchor of the same name.
+// an archive that it never unpacks, under a pin of the same name.
 const modulesDir = "modules"
 
 func (u *worktree) saveModules(ctx context.Context) error {
@@ -27,11 +27,11 @@ func (u *worktree) saveModules(ctx context.Context) error {
 	if err := cmp.Or(limited.failure, err); err != nil {
 		return err
 	}
-	return u.Anchor(ctx, modulesDir, blob)
+	return u.Pin(ctx, modulesDir, blob)
 }
 
 func (u *worktree) reviveModules(ctx context.Context) error {
-	blob, err := u.anchored(ctx, modulesDir)
+	blob, err := u.Pinned(modulesDir)
 	if err != nil || blob == "" {
 		return err
 	}
@@ -42,5 +42,5 @@ func (u *worktree) reviveModules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return u.Anchor(ctx, modulesDir, "")
+	return u.Pin(ctx, modulesDir, "")
 }

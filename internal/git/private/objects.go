@@ -109,7 +109,7 @@ func (u *worktree) storeProgress(ctx context.Context, archive []byte, commits []
 
 // storeIndex turns an index of the host's into objects.
 func (u *worktree) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
-	tree, err = gitdir.With(u.hostPlace(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
+	tree, err = gitdir.With(u.hostDir(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
 	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
 		defer os.Remove(merged)

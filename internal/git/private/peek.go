@@ -49,8 +49,8 @@ func (s *Syncer) Unsynced() bool {
 // Obstacles says why the last sync could not move everything, if it could not.
 func (s *Syncer) Obstacles() (said []string) {
 	for _, u := range s.worktrees {
-		if u.Said != "" {
-			said = append(said, u.Said)
+		if u.Obstacle != "" {
+			said = append(said, u.Obstacle)
 		}
 	}
 	return said

@@ -110,7 +110,7 @@ func (u *worktree) combine(ctx context.Context, inside, host content) (target co
 		displaced = displaced || !clean
 	}
 	if target != inside && target != host {
-		return target, displaced, u.anchor(ctx, target.in(git.State{}))
+		return target, displaced, u.pinState(ctx, target.in(git.State{}))
 	}
 	return target, displaced, nil
 }
@@ -127,7 +127,7 @@ func (u *worktree) mergeStaged(ctx context.Context, inside, host staged) (merged
 	return merged, clean, err
 }
 
-// keep anchors content of the host's, and says where it is to be found. What was
+// keep pins content of the host's, and says where it is to be found. What was
 // staged becomes a commit on top.
 func (u *worktree) keep(ctx context.Context, c content) (string, error) {
 	tree, err := u.Repo.TreeOf(ctx, c.Commit)
@@ -141,5 +141,5 @@ func (u *worktree) keep(ctx context.Context, c content) (string, error) {
 			return "", err
 		}
 	}
-	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Anchor(ctx, name, commit), u.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Pin(ctx, name, commit), u.send(ctx, commit))
 }

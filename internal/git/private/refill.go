@@ -18,7 +18,7 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 		if at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel }); at >= 0 {
 			u.Inside = side{State: u.adopt(states[at])}
 		}
-		u.Mending = gitdir.DamagedWhole
+		u.Repairing = gitdir.DamagedWhole
 	}
 	states, err := s.flush(ctx)
 	for _, u := range s.worktrees {

@@ -161,7 +161,7 @@ func TestABranchThatFollowedHeadBeforeAnUpgradeLosesNothing(t *testing.T) {
 			w.reopen()
 			w.step(c.script)
 			u := w.worktrees[0]
-			u.Shelved.ID, u.Shelved.Own, u.Inside.State.Refs = "", "", ""
+			u.SavedRefs.ID, u.SavedRefs.Own, u.Inside.State.Refs = "", "", ""
 			w.check(u.save())
 			w.config.UsersBranches = []string{"."}
 			w.reopen()
@@ -179,8 +179,8 @@ func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
 	w.config.UsersBranches = nil
 	w.reopen()
 	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.worktree().Base
-	old := gitdir.Shelf{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
-	must(w.worktrees[0].storeShelf(w.ctx, savedShelf, old, map[string]string{base: "commit", state.Commit: "commit"}))
+	old := gitdir.SavedRefs{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
+	must(w.worktrees[0].pinSavedRefs(w.ctx, removedRefsPin, old, map[string]string{base: "commit", state.Commit: "commit"}))
 	w.remove()
 
 	again := open(t, w.repo, options{})

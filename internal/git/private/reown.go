@@ -14,6 +14,6 @@ func (u *worktree) reown(ctx context.Context, look gitdir.Look) {
 	if u.Reowned || look.Damage != 0 || os.Geteuid() != 0 {
 		return
 	}
-	_, err := wire.GitReown.Call(ctx, u.config.Guest, u.place())
+	_, err := wire.GitReown.Call(ctx, u.config.Guest, u.privateDir())
 	u.Reowned = err == nil
 }

@@ -69,20 +69,20 @@ func (u *worktree) adopt(state git.State) git.State {
 // restoration is what a restore is to set.
 type restoration struct {
 	state git.State
-	// shelf is nil when the private refs and the stash stay as they are.
-	shelf *gitdir.Shelf
+	// refs is nil when the private refs and the stash stay as they are.
+	refs *gitdir.SavedRefs
 }
 
 func (u *worktree) planRestore(ctx context.Context, to git.State) (restoration, error) {
 	r := restoration{state: to}
 	// Refs that could not be copied out are in no checkpoint, and so must stay.
 	needed := to.Refs != u.Inside.State.Refs || u.usersBranch() && !to.OnBranch()
-	if needed && !u.shelfUnread {
-		shelf, err := u.readShelf(ctx, to.Refs)
+	if needed && !u.refsUnread {
+		saved, err := u.readSavedRefs(ctx, to.Refs)
 		if err != nil {
 			return r, err
 		}
-		r.shelf = &shelf
+		r.refs = &saved
 	}
 	err := u.spareUsersCommits(ctx, &r)
 	return r, err
@@ -94,7 +94,7 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 		return err
 	}
 	to = r.state
-	if err := u.anchor(ctx, to); err != nil {
+	if err := u.pinState(ctx, to); err != nil {
 		return err
 	}
 	if err := u.keepUnagreed(ctx); err != nil {
@@ -105,13 +105,13 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 	if err := u.save(); err != nil {
 		return err
 	}
-	if err := u.moveInside(ctx, to, r.shelf, true, "berth: restored"); err != nil {
+	if err := u.moveInside(ctx, to, r.refs, true, "berth: restored"); err != nil {
 		return err
 	}
 	crashpoint.Reach("sync.restored")
-	if r.shelf != nil {
-		// At once, because a directory that is lost is mended from the last shelf.
-		if err := u.shelve(ctx, ""); err != nil {
+	if r.refs != nil {
+		// At once, because a directory that is lost is repaired from the last set of saved refs.
+		if err := u.saveRefs(ctx, ""); err != nil {
 			return err
 		}
 	}
@@ -135,8 +135,8 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 // there is elsewhere.
 func (u *worktree) restoreBranchOnly(ctx context.Context, r restoration) error {
 	tip := u.Host.State.Commit
-	if r.shelf != nil {
-		tip = cmp.Or(r.shelf.Own, tip)
+	if r.refs != nil {
+		tip = cmp.Or(r.refs.Own, tip)
 	}
 	target, err := u.cleanAt(ctx, tip)
 	if err == nil {

@@ -15,35 +15,35 @@ import (
 // The user's git status would enter the folder of each gitlink in the host's
 // index, and run what the configuration of the repository there names. A sandbox
 // can put a repository of its own in any of them at any moment, also in that of a
-// real submodule. So on the host all gitlinks are sealed, for as long as berth
+// real submodule. So on the host all gitlinks are hidden, for as long as berth
 // has the tree.
 
-// seal covers the gitlinks that the user's git has written since the last time.
+// hideGitlinks covers the gitlinks that the user's git has written since the last time.
 // It fails only while that git is at work, and the next sync tries again.
-func (u *worktree) seal() {
-	if stamp := u.Host.Look.IndexStamp; stamp != u.sealed && Seal(u.Worktree) == nil {
-		u.sealed = stamp
+func (u *worktree) hideGitlinks() {
+	if stamp := u.Host.Look.IndexStamp; stamp != u.hiddenAt && HideGitlinks(u.Worktree) == nil {
+		u.hiddenAt = stamp
 	}
 }
 
-// Sealed reports whether [Seal] has nothing to do. It changes nothing.
-func Sealed(u git.Worktree) (bool, error) {
-	return gitdir.With((&worktree{Worktree: u}).hostPlace(), (*gitdir.Dir).Sealed)
+// GitlinksHidden reports whether [HideGitlinks] has nothing to do. It changes nothing.
+func GitlinksHidden(u git.Worktree) (bool, error) {
+	return gitdir.With((&worktree{Worktree: u}).hostDir(), (*gitdir.Dir).GitlinksHidden)
 }
 
-// Seal keeps the host's git out of the worktree's gitlinks. A [Syncer] does that
+// HideGitlinks keeps the host's git out of the worktree's gitlinks. A [Syncer] does that
 // itself, and none may be at work.
-func Seal(u git.Worktree) error { return onHost(u, (*gitdir.Dir).Seal) }
+func HideGitlinks(u git.Worktree) error { return onHost(u, (*gitdir.Dir).HideGitlinks) }
 
-// Unseal is for a tree that goes back to the user, when no sandbox has it any
-// more. A gitlink stays sealed if its folder has a .git that is not a worktree's.
-func Unseal(worktrees []git.Worktree) error {
+// ExposeGitlinks is for a tree that goes back to the user, when no sandbox has it any
+// more. A gitlink stays hidden if its folder has a .git that is not a worktree's.
+func ExposeGitlinks(worktrees []git.Worktree) error {
 	var errs []error
 	for _, u := range worktrees {
 		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), worktrees) }
 		err := onHost(u, func(d *gitdir.Dir) error {
 			d.FreeIndex()
-			return d.SealOnly(foreign)
+			return d.HideOnly(foreign)
 		})
 		if !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
@@ -72,6 +72,6 @@ func foreignRepository(dir string, worktrees []git.Worktree) bool {
 }
 
 func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
-	_, err := gitdir.With((&worktree{Worktree: u}).hostPlace(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
+	_, err := gitdir.With((&worktree{Worktree: u}).hostDir(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
 	return err
 }

@@ -43,14 +43,14 @@ func TestTheHostsGitDoesNotEnterANestedRepository(t *testing.T) {
 	w.restore(staged)
 	w.lookFromOutside()
 
-	// The seal is no part of the work.
+	// The mark is no part of the work.
 	w.outside("echo more >> a; git add a")
 	equal(t, w.quiet().IndexExtra+staged.IndexExtra+committed.IndexExtra, "")
 	equal(t, w.inside("git ls-files -v sub"), "H sub")
 	w.lookFromOutside()
 }
 
-func TestAGitlinkInConflictIsSealed(t *testing.T) {
+func TestAGitlinkInConflictIsHidden(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	w.step(trap("sub") + arm("sub") + `id=$(git -C sub rev-parse HEAD)
@@ -66,22 +66,22 @@ func TestASubmoduleThatIsReplacedDuringACommandIsNotEntered(t *testing.T) {
 	shell(t, w.worktree().Tree, insideEnv(), "mv lib moved;"+trap("lib")+arm("lib"))
 	w.lookFromOutside()
 
-	w.check(Unseal(w.config.Worktrees))
+	w.check(ExposeGitlinks(w.config.Worktrees))
 	w.lookFromOutside()
 	shell(t, w.worktree().Tree, insideEnv(), "rm -rf lib; mv moved lib")
-	w.check(Unseal(w.config.Worktrees))
+	w.check(ExposeGitlinks(w.config.Worktrees))
 	equal(t, w.outside("git ls-files -v lib"), "H lib")
 }
 
-func TestASealThatTheUsersGitDroppedComesBack(t *testing.T) {
+func TestAGitlinkThatTheUsersGitExposedIsHiddenAgain(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	state := w.step(trap("sub") + "git add sub;" + arm("sub"))
 	w.outside("git update-index --no-assume-unchanged sub; git update-index --split-index")
-	equal(t, must(Sealed(w.worktree())), false)
+	equal(t, must(GitlinksHidden(w.worktree())), false)
 	w.reopen()
 	equal(t, w.quiet(), state)
-	equal(t, must(Sealed(w.worktree())), true)
+	equal(t, must(GitlinksHidden(w.worktree())), true)
 	w.lookFromOutside()
 }
 

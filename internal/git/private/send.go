@@ -23,7 +23,7 @@ func (u *worktree) startSending(ctx context.Context) error {
 }
 
 // lendStore tells a private directory that is older than its store about that,
-// and has the next refresh of the mirror pin what it shows.
+// and has the next refresh of the mirror keep what it shows.
 func (u *worktree) lendStore(ctx context.Context) error {
 	if u.Stored {
 		return nil

@@ -14,145 +14,145 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// A shelf is stored as a commit whose parents are the shelved commits and whose
+// A set of saved refs is stored as a commit whose parents are the saved commits and whose
 // one file lists them, as "own ID branch", "ref ID NAME" with no ID for a deleted
 // one, and "stash ID LOG". So a name that was made up inside never becomes that
-// of a ref on the host. Equal shelves make the same commit, a state's Refs.
-const shelfFile = "shelf"
+// of a ref on the host. Equal sets make the same commit, a state's Refs.
+const savedRefsFile = "shelf"
 
-// shelved is the private work that the host last took a copy of.
-type shelved struct {
+// refsCopy is the private work that the host last took a copy of.
+type refsCopy struct {
 	Stamp  string `json:"stamp,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// ID is the Refs of a state that has it, and Own is the shelf's.
+	// ID is the Refs of a state that has it, and Own is that of the saved refs.
 	ID  string `json:"id,omitempty"`
 	Own string `json:"own,omitempty"`
 }
 
-func encodeShelf(shelf gitdir.Shelf) []byte {
+func encodeSavedRefs(saved gitdir.SavedRefs) []byte {
 	var out []byte
-	if shelf.Own != "" {
-		out = fmt.Appendf(out, "own %s branch\n", shelf.Own)
+	if saved.Own != "" {
+		out = fmt.Appendf(out, "own %s branch\n", saved.Own)
 	}
-	for _, name := range slices.Sorted(maps.Keys(shelf.Refs)) {
-		out = fmt.Appendf(out, "ref %s %s\n", shelf.Refs[name], name)
+	for _, name := range slices.Sorted(maps.Keys(saved.Refs)) {
+		out = fmt.Appendf(out, "ref %s %s\n", saved.Refs[name], name)
 	}
-	for _, entry := range shelf.Stash {
+	for _, entry := range saved.Stash {
 		out = fmt.Appendf(out, "stash %s %s\n", entry.Commit, entry.Log)
 	}
 	return out
 }
 
-func shelfDigest(shelf gitdir.Shelf) string {
-	return fmt.Sprintf("%x", sha256.Sum256(encodeShelf(shelf)))
+func savedRefsDigest(saved gitdir.SavedRefs) string {
+	return fmt.Sprintf("%x", sha256.Sum256(encodeSavedRefs(saved)))
 }
 
-func shelfObjects(shelf gitdir.Shelf) []string {
-	ids := append(slices.Collect(maps.Values(shelf.Refs)), shelf.Own)
-	for _, entry := range shelf.Stash {
+func savedObjects(saved gitdir.SavedRefs) []string {
+	ids := append(slices.Collect(maps.Values(saved.Refs)), saved.Own)
+	for _, entry := range saved.Stash {
 		ids = append(ids, entry.Commit)
 	}
 	return set(ids...)
 }
 
-// shelve copies out the private refs and the stash, unless the stamp of a look
+// saveRefs copies out the private refs and the stash, unless the stamp of a look
 // says that they have not changed, and makes them part of the state.
-func (u *worktree) shelve(ctx context.Context, stamp string) error {
-	if stamp == "" || stamp != u.Shelved.Stamp || u.Shelved.ID == "" {
-		shelf, err := wire.GitShelf.Call(ctx, u.config.Guest, u.place())
+func (u *worktree) saveRefs(ctx context.Context, stamp string) error {
+	if stamp == "" || stamp != u.SavedRefs.Stamp || u.SavedRefs.ID == "" {
+		saved, err := wire.GitSavedRefs.Call(ctx, u.config.Guest, u.privateDir())
 		if err != nil {
 			return err
 		}
-		if shelfDigest(shelf) != u.Shelved.Digest || u.Shelved.ID == "" {
-			if err := u.takeShelf(ctx, shelf); err != nil {
+		if savedRefsDigest(saved) != u.SavedRefs.Digest || u.SavedRefs.ID == "" {
+			if err := u.receiveRefs(ctx, saved); err != nil {
 				return err
 			}
 		}
 	}
-	u.Shelved.Stamp, u.Inside.State.Refs = stamp, u.Shelved.ID
+	u.SavedRefs.Stamp, u.Inside.State.Refs = stamp, u.SavedRefs.ID
 	return nil
 }
 
-func (u *worktree) takeShelf(ctx context.Context, shelf gitdir.Shelf) error {
-	if err := u.checkShelf(shelf); err != nil {
+func (u *worktree) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) error {
+	if err := u.checkSavedRefs(saved); err != nil {
 		return err
 	}
-	types, err := u.receive(ctx, nil, shelfObjects(shelf))
+	types, err := u.receive(ctx, nil, savedObjects(saved))
 	if err != nil {
 		return err
 	}
-	now := shelved{Digest: shelfDigest(shelf), Own: soundShelf(shelf, types).Own}
-	if now.ID, err = u.storeShelf(ctx, liveShelf, shelf, types); err != nil {
+	now := refsCopy{Digest: savedRefsDigest(saved), Own: withoutBroken(saved, types).Own}
+	if now.ID, err = u.pinSavedRefs(ctx, liveRefsPin, saved, types); err != nil {
 		return err
 	}
 	if now.ID != git.NoRefs {
-		if err := u.anchor(ctx, git.State{Refs: now.ID}); err != nil {
+		if err := u.pinState(ctx, git.State{Refs: now.ID}); err != nil {
 			return err
 		}
 	}
-	if u.Shelved.ID == "" {
+	if u.SavedRefs.ID == "" {
 		if err := u.keepLead(ctx, now.Own); err != nil {
 			return err
 		}
 	}
-	u.Shelved = now
+	u.SavedRefs = now
 	return nil
 }
 
-func (u *worktree) checkShelf(shelf gitdir.Shelf) error {
-	if shelf.Own != "" && !u.format().ValidID(shelf.Own) {
-		return errNonsense()
+func (u *worktree) checkSavedRefs(saved gitdir.SavedRefs) error {
+	if saved.Own != "" && !u.format().ValidID(saved.Own) {
+		return errBadAnswer()
 	}
-	for name, id := range shelf.Refs {
+	for name, id := range saved.Refs {
 		if !gitdir.ValidRef(name) || id != "" && !u.format().ValidID(id) {
-			return errNonsense()
+			return errBadAnswer()
 		}
 	}
-	for _, entry := range shelf.Stash {
+	for _, entry := range saved.Stash {
 		if !u.format().ValidID(entry.Commit) || strings.Contains(entry.Log, "\n") {
-			return errNonsense()
+			return errBadAnswer()
 		}
 	}
 	return nil
 }
 
-// soundShelf leaves out what points to no object, and so is broken inside too.
-func soundShelf(shelf gitdir.Shelf, types map[string]string) gitdir.Shelf {
-	shelf.Refs, shelf.Stash = maps.Clone(shelf.Refs), slices.Clone(shelf.Stash)
-	maps.DeleteFunc(shelf.Refs, func(_, id string) bool { return id != "" && types[id] == "" })
-	shelf.Stash = slices.DeleteFunc(shelf.Stash, func(entry gitdir.Stashed) bool { return types[entry.Commit] != "commit" })
-	if types[shelf.Own] != "commit" {
-		shelf.Own = ""
+// withoutBroken leaves out what points to no object, and so is broken inside too.
+func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.SavedRefs {
+	saved.Refs, saved.Stash = maps.Clone(saved.Refs), slices.Clone(saved.Stash)
+	maps.DeleteFunc(saved.Refs, func(_, id string) bool { return id != "" && types[id] == "" })
+	saved.Stash = slices.DeleteFunc(saved.Stash, func(entry gitdir.Stashed) bool { return types[entry.Commit] != "commit" })
+	if types[saved.Own] != "commit" {
+		saved.Own = ""
 	}
-	return shelf
+	return saved
 }
 
-// writeShelf returns a shelf's commit, or [git.NoRefs]. It anchors only the
+// writeSavedRefs returns the commit of some saved refs, or [git.NoRefs]. It pins only the
 // objects that a commit cannot lead to.
-func (u *worktree) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map[string]string) (string, error) {
+func (u *worktree) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types map[string]string) (string, error) {
 	if err := u.owns(ctx); err != nil {
 		return "", err
 	}
-	shelf = soundShelf(shelf, types)
-	list := encodeShelf(shelf)
+	saved = withoutBroken(saved, types)
+	list := encodeSavedRefs(saved)
 	if len(list) == 0 {
 		return git.NoRefs, nil
 	}
 	var commits []string
-	for _, id := range shelfObjects(shelf) {
+	for _, id := range savedObjects(saved) {
 		if types[id] == "commit" {
 			commits = append(commits, id)
 			continue
 		}
-		anchored, err := u.anchored(ctx, taggedPrefix+id)
-		if err == nil && anchored == "" {
-			err = u.Anchor(ctx, taggedPrefix+id, id)
+		pinned, err := u.Pinned(taggedPrefix + id)
+		if err == nil && pinned == "" {
+			err = u.Pin(ctx, taggedPrefix+id, id)
 		}
 		if err != nil {
 			return "", err
 		}
 	}
-	tree, err := u.tree(ctx, nil, nil, shelfFile, list)
+	tree, err := u.tree(ctx, nil, nil, savedRefsFile, list)
 	if err != nil {
 		return "", err
 	}
@@ -163,72 +163,72 @@ func (u *worktree) writeShelf(ctx context.Context, shelf gitdir.Shelf, types map
 		tree, lines("parent ", commits), who, who, "berth: branches and stashes made inside the sandbox"))
 }
 
-// storeShelf is [worktree.writeShelf] under an anchor's name.
-func (u *worktree) storeShelf(ctx context.Context, name string, shelf gitdir.Shelf, types map[string]string) (string, error) {
-	id, err := u.writeShelf(ctx, shelf, types)
+// pinSavedRefs is [worktree.writeSavedRefs] under a pin's name.
+func (u *worktree) pinSavedRefs(ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string) (string, error) {
+	id, err := u.writeSavedRefs(ctx, saved, types)
 	if err != nil {
 		return "", err
 	}
-	return id, u.Anchor(ctx, name, shelfCommit(id))
+	return id, u.Pin(ctx, name, savedRefsCommit(id))
 }
 
-// shelfCommit is the object behind a state's Refs, or "".
-func shelfCommit(refs string) string {
+// savedRefsCommit is the object behind a state's Refs, or "".
+func savedRefsCommit(refs string) string {
 	if refs == git.NoRefs {
 		return ""
 	}
 	return refs
 }
 
-// readShelf reads the shelf behind a state's Refs.
-func (u *worktree) readShelf(ctx context.Context, refs string) (gitdir.Shelf, error) {
-	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
-	if shelfCommit(refs) == "" {
-		return shelf, nil
+// readSavedRefs reads the set of saved refs behind a state's Refs.
+func (u *worktree) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
+	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
+	if savedRefsCommit(refs) == "" {
+		return saved, nil
 	}
-	list, err := u.readFile(ctx, refs, shelfFile)
+	list, err := u.readFile(ctx, refs, savedRefsFile)
 	for line := range strings.SplitSeq(string(list), "\n") {
 		switch fields := strings.SplitN(line, " ", 3); {
 		case len(fields) < 3:
 		case fields[0] == "own":
-			shelf.Own = fields[1]
+			saved.Own = fields[1]
 		case fields[0] == "ref":
-			shelf.Refs[fields[2]] = fields[1]
+			saved.Refs[fields[2]] = fields[1]
 		case fields[0] == "stash":
-			shelf.Stash = append(shelf.Stash, gitdir.Stashed{Commit: fields[1], Log: fields[2]})
+			saved.Stash = append(saved.Stash, gitdir.Stashed{Commit: fields[1], Log: fields[2]})
 		}
 	}
-	return shelf, err
+	return saved, err
 }
 
-// loadShelf reads the first of the named shelves that exists.
-func (u *worktree) loadShelf(ctx context.Context, names ...string) (gitdir.Shelf, error) {
+// pinnedRefs reads the first of the named sets of saved refs that exists.
+func (u *worktree) pinnedRefs(ctx context.Context, names ...string) (gitdir.SavedRefs, error) {
 	for _, name := range names {
-		commit, err := u.anchored(ctx, name)
+		commit, err := u.Pinned(name)
 		if err != nil {
-			return gitdir.Shelf{}, err
+			return gitdir.SavedRefs{}, err
 		}
 		if commit != "" {
-			return u.readShelf(ctx, commit)
+			return u.readSavedRefs(ctx, commit)
 		}
 	}
-	return u.readShelf(ctx, git.NoRefs)
+	return u.readSavedRefs(ctx, git.NoRefs)
 }
 
-func (u *worktree) unshelve(ctx context.Context, names ...string) error {
-	shelf, err := u.loadShelf(ctx, names...)
-	delete(shelf.Refs, "HEAD")
-	if err != nil || len(encodeShelf(shelf)) == 0 {
+func (u *worktree) addSavedRefs(ctx context.Context, names ...string) error {
+	saved, err := u.pinnedRefs(ctx, names...)
+	delete(saved.Refs, "HEAD")
+	if err != nil || len(encodeSavedRefs(saved)) == 0 {
 		return err
 	}
-	// Only a shelf from before there was an Own has the branch by its name.
-	if err := u.keepLead(ctx, shelf.Refs[u.branch()]); err != nil {
+	// Only a set of saved refs from before there was an Own has the branch by its name.
+	if err := u.keepLead(ctx, saved.Refs[u.branch()]); err != nil {
 		return err
 	}
-	if err := u.send(ctx, shelfObjects(shelf)...); err != nil {
+	if err := u.send(ctx, savedObjects(saved)...); err != nil {
 		return err
 	}
-	_, err = wire.GitUnshelve.Call(ctx, u.config.Guest, request(u, shelf))
+	_, err = wire.GitAddSavedRefs.Call(ctx, u.config.Guest, request(u, saved))
 	return err
 }
 
@@ -243,21 +243,21 @@ func (s *Syncer) Save(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.keepUnagreed(ctx), u.saveShelf(ctx), u.saveModules(ctx)); err != nil {
+		if err := errors.Join(u.keepUnagreed(ctx), u.saveRefsForRemoval(ctx), u.saveModules(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *worktree) saveShelf(ctx context.Context) error {
-	anchors, err := u.ListAnchors(ctx)
+func (u *worktree) saveRefsForRemoval(ctx context.Context) error {
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return err
 	}
-	shelf := gitdir.Shelf{Refs: gitdir.Refs{}}
-	if anchors[liveShelf] != "" {
-		if shelf, err = u.loadShelf(ctx, liveShelf); err != nil {
+	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
+	if pins[liveRefsPin] != "" {
+		if saved, err = u.pinnedRefs(ctx, liveRefsPin); err != nil {
 			return err
 		}
 	}
@@ -265,17 +265,17 @@ func (u *worktree) saveShelf(ctx context.Context) error {
 	// was detached from one of the user's.
 	unshown := u.Branch == "" || u.usersBranch() && u.Inside.State.Head == ""
 	if commit := u.Inside.State.Commit; unshown && commit != "" && commit != u.Base {
-		shelf.Refs["HEAD"] = commit
+		saved.Refs["HEAD"] = commit
 	}
 	types := map[string]string{}
-	if ids := shelfObjects(shelf); len(ids) > 0 {
+	if ids := savedObjects(saved); len(ids) > 0 {
 		if types, err = u.types(ctx, ids); err != nil {
 			return err
 		}
-	} else if anchors[savedShelf] == "" {
+	} else if pins[removedRefsPin] == "" {
 		return nil
 	}
-	_, err = u.storeShelf(ctx, savedShelf, shelf, types)
+	_, err = u.pinSavedRefs(ctx, removedRefsPin, saved, types)
 	return err
 }
 
@@ -290,7 +290,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		}
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.unshelve(ctx, savedShelf, liveShelf), u.reviveModules(ctx)); err != nil {
+		if err := errors.Join(u.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.reviveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -298,7 +298,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := u.Anchor(ctx, savedShelf, ""); err != nil {
+		if err := u.Pin(ctx, removedRefsPin, ""); err != nil {
 			return err
 		}
 	}
@@ -310,22 +310,22 @@ func (s *Syncer) Revive(ctx context.Context) error {
 // user's does. It needs no guest, and works after a removal.
 func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
 	u := &worktree{Worktree: of}
-	shelf, err := u.loadShelf(ctx, savedShelf, liveShelf)
+	saved, err := u.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
 	if err != nil {
 		return nil, err
 	}
-	anchors, err := u.ListAnchors(ctx)
+	pins, err := u.Pins(ctx)
 	if err != nil {
 		return nil, err
 	}
-	work := map[string]string{u.Branch: shelf.Own}
-	for name, id := range shelf.Refs {
+	work := map[string]string{u.Branch: saved.Own}
+	for name, id := range saved.Refs {
 		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
 	}
-	for i, entry := range shelf.Stash {
-		work[fmt.Sprintf("stash@{%d}", len(shelf.Stash)-1-i)] = entry.Commit
+	for i, entry := range saved.Stash {
+		work[fmt.Sprintf("stash@{%d}", len(saved.Stash)-1-i)] = entry.Commit
 	}
-	for name, id := range anchors {
+	for name, id := range pins {
 		if strings.HasPrefix(name, keptPrefix) {
 			work[name] = id
 		}
@@ -342,7 +342,7 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 			names = append(names, name)
 		}
 	}
-	if anchors[modulesDir] != "" {
+	if pins[modulesDir] != "" {
 		names = append(names, "submodules cloned inside the sandbox")
 	}
 	return names, nil

@@ -136,7 +136,7 @@ func TestTheUsersCommitsArePinnedAndNotCopied(t *testing.T) {
 	w.check(w.worktree().Unregister(w.ctx))
 	w.collect()
 	equal(t, w.stored("git show "+state.Commit+":b "+state.Commit+"~:b"), "two\none")
-	w.check(w.worktree().DropAnchors(w.ctx))
+	w.check(w.worktree().DropPins(w.ctx))
 	equal(t, w.user("git for-each-ref | grep berth || true")+fmt.Sprint(exists(w.worktree().Repo.Store)), "false")
 }
 
@@ -149,7 +149,7 @@ func TestAForkOutlivesItsSourcesStore(t *testing.T) {
 	fork.restore(state)
 	fork.step("git reset -q --hard main")
 	source.remove()
-	source.check(source.worktree().DropAnchors(source.ctx))
+	source.check(source.worktree().DropPins(source.ctx))
 	source.user("git branch -qD task")
 	source.collect()
 	fork.restore(state)

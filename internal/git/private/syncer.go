@@ -47,17 +47,17 @@ type Syncer struct {
 
 type worktree struct {
 	git.Worktree
-	ledger
+	syncState
 	config   *Config
 	written  []byte
 	supply   *supply
 	hostLook gitdir.Memo
-	// sealed is the stamp of the host's index when it was last sealed.
-	sealed string
+	// hiddenAt is the stamp of the host's index when it was last hidden.
+	hiddenAt string
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
-	// shelfUnread means that this is so of the private refs or the stash.
-	shelfUnread bool
+	// refsUnread means that this is so of the private refs or the stash.
+	refsUnread bool
 	// lockedInside means that the last look found a lock of a git that is alive.
 	lockedInside bool
 	// refused is the last transfer that was too large.
@@ -151,13 +151,13 @@ func look(ctx context.Context, guest *wire.Client, worktrees ...*worktree) ([]gi
 	}
 	looks, err := wire.GitLook.Call(ctx, guest, requests)
 	if err == nil && len(looks) != len(worktrees) {
-		err = errNonsense()
+		err = errBadAnswer()
 	}
 	return looks, err
 }
 
 func request[T any](u *worktree, arg T) wire.GitRequest[T] {
-	return wire.GitRequest[T]{Place: u.place(), Arg: arg}
+	return wire.GitRequest[T]{Dir: u.privateDir(), Arg: arg}
 }
 
 // sync tries twice before it reports something new, since it may only have run
@@ -166,7 +166,7 @@ func (u *worktree) sync(ctx context.Context, first gitdir.Look) error {
 	defer u.holdIndex(ctx)
 	u.reown(ctx, first)
 	obstacle, err := u.attempt(ctx, first)
-	if obstacle != "" && obstacle != u.Said {
+	if obstacle != "" && obstacle != u.Obstacle {
 		var looks []gitdir.Look
 		if looks, err = look(ctx, u.config.Guest, u); err == nil {
 			obstacle, err = u.attempt(ctx, looks[0])
@@ -175,20 +175,20 @@ func (u *worktree) sync(ctx context.Context, first gitdir.Look) error {
 	if err != nil {
 		return err
 	}
-	if obstacle != "" && obstacle != u.Said {
+	if obstacle != "" && obstacle != u.Obstacle {
 		caller.Note(ctx, "%s", obstacle)
 	}
-	u.Said = obstacle
+	u.Obstacle = obstacle
 	return nil
 }
 
 // attempt goes as far as it can, and says what stopped it. It fails only for
 // what is not git's doing.
 func (u *worktree) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
-	var readErr, shelfErr error
+	var readErr, refsErr error
 	u.lockedInside = look.AnyLock
-	if look.Damage |= u.Mending; look.Damage != 0 {
-		look, readErr = u.mend(ctx, look.Damage)
+	if look.Damage |= u.Repairing; look.Damage != 0 {
+		look, readErr = u.repair(ctx, look.Damage)
 	}
 	if readErr == nil {
 		readErr = u.lendStore(ctx)
@@ -198,15 +198,15 @@ func (u *worktree) attempt(ctx context.Context, look gitdir.Look) (obstacle stri
 	}
 	// Before the mirror, which may drop a ref that private work was built on.
 	if look.Damage == 0 {
-		shelfErr = u.shelve(ctx, look.Refs)
+		refsErr = u.saveRefs(ctx, look.Refs)
 	}
 	before := u.Mirror
 	mirrorErr := u.refreshMirror(ctx, look)
 	// What counts as private follows from the mirror, and is no doing of the next step.
-	if look.Damage == 0 && shelfErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
-		shelfErr = u.shelve(ctx, "")
+	if look.Damage == 0 && refsErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
+		refsErr = u.saveRefs(ctx, "")
 	}
-	u.shelfUnread = look.Damage != 0 || shelfErr != nil
+	u.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
 		mirrorErr = errors.Join(mirrorErr, u.offerSupply(ctx))
 	}
@@ -217,14 +217,14 @@ func (u *worktree) attempt(ctx context.Context, look gitdir.Look) (obstacle stri
 	if moveErr == nil && readErr == nil {
 		moveErr = u.reconcile(ctx)
 	}
-	u.unread = errors.Join(readErr, shelfErr)
+	u.unread = errors.Join(readErr, refsErr)
 
 	for _, step := range []struct {
 		err  error
 		text string
 	}{
 		{mirrorErr, "the sandbox's view of the repository could not be refreshed"},
-		{shelfErr, "branches and stashes made inside the sandbox could not be copied out"},
+		{refsErr, "branches and stashes made inside the sandbox could not be copied out"},
 		{moveErr, "commits and staged changes stay where they are for now"},
 		{readErr, "commits and staged changes could not be copied out of the sandbox"},
 	} {
@@ -266,10 +266,10 @@ func (u *worktree) branch() string {
 
 func (u *worktree) format() index.Format { return index.Format(u.Repo.Format) }
 
-func (u *worktree) place() gitdir.Place {
-	return gitdir.Place{Path: u.Private, Format: u.format(), Branch: u.branch()}
+func (u *worktree) privateDir() gitdir.Location {
+	return gitdir.Location{Path: u.Private, Format: u.format(), Branch: u.branch()}
 }
 
-func (u *worktree) hostPlace() gitdir.Place {
-	return gitdir.Place{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
+func (u *worktree) hostDir() gitdir.Location {
+	return gitdir.Location{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
 }

@@ -19,23 +19,23 @@ func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State)
 		return present.Refs, nil
 	}
 	u := s.worktrees[at]
-	var shelves [3]gitdir.Shelf
+	var versions [3]gitdir.SavedRefs
 	for i, state := range []git.State{present, before, after} {
 		var err error
-		if shelves[i], err = u.readShelf(ctx, state.Refs); err != nil {
+		if versions[i], err = u.readSavedRefs(ctx, state.Refs); err != nil {
 			return "", err
 		}
 	}
-	shelf := undoShelf(shelves[0], shelves[1], shelves[2])
-	types, err := u.types(ctx, shelfObjects(shelf))
+	saved := undoSavedRefs(versions[0], versions[1], versions[2])
+	types, err := u.types(ctx, savedObjects(saved))
 	if err != nil {
 		return "", err
 	}
-	return u.writeShelf(ctx, shelf, types)
+	return u.writeSavedRefs(ctx, saved, types)
 }
 
-func undoShelf(present, before, after gitdir.Shelf) gitdir.Shelf {
-	result := gitdir.Shelf{Own: present.Own, Refs: maps.Clone(present.Refs), Stash: slices.Clone(present.Stash)}
+func undoSavedRefs(present, before, after gitdir.SavedRefs) gitdir.SavedRefs {
+	result := gitdir.SavedRefs{Own: present.Own, Refs: maps.Clone(present.Refs), Stash: slices.Clone(present.Stash)}
 	if before.Own != after.Own {
 		result.Own = before.Own
 	}

@@ -14,22 +14,22 @@ import (
 // user's follows only the branch of its name, and berth itself takes no commit
 // off it that came from outside the sandbox.
 
-// outsideAnchor is a chain of commits that reaches each commit which the user's
+// outsidePin is a chain of commits that reaches each commit which the user's
 // branch was moved to from outside the sandbox.
-const outsideAnchor = "outside"
+const outsidePin = "outside"
 
 // usersBranch reports whether the workspace's branch is one that berth did not make.
 func (u *worktree) usersBranch() bool {
 	return u.config != nil && u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
 }
 
-// markOutside adds the host's commit to [outsideAnchor], if the user put it there.
+// markOutside adds the host's commit to [outsidePin], if the user put it there.
 func (u *worktree) markOutside(ctx context.Context) error {
 	commit := u.Host.State.Commit
 	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
 		return nil
 	}
-	earlier, err := u.anchored(ctx, outsideAnchor)
+	earlier, err := u.Pinned(outsidePin)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (u *worktree) markOutside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := u.Anchor(ctx, outsideAnchor, link); err != nil {
+	if err := u.Pin(ctx, outsidePin, link); err != nil {
 		return err
 	}
 	u.Outside = commit
@@ -53,7 +53,7 @@ func (u *worktree) branchInside() string {
 	if u.Inside.State.OnBranch() {
 		return u.Inside.State.Commit
 	}
-	return u.Shelved.Own
+	return u.SavedRefs.Own
 }
 
 // cleanAt is a commit with nothing staged.
@@ -65,8 +65,8 @@ func (u *worktree) cleanAt(ctx context.Context, commit string) (content, error) 
 // followBranch is all that crosses over while HEAD inside is off the user's
 // branch: a move of that branch itself, as by git commit && git switch main.
 func (u *worktree) followBranch(ctx context.Context) error {
-	tip := u.Shelved.Own
-	if u.shelfUnread || tip == "" || tip == u.Agreed.Commit {
+	tip := u.SavedRefs.Own
+	if u.refsUnread || tip == "" || tip == u.Agreed.Commit {
 		return nil
 	}
 	target, err := u.cleanAt(ctx, tip)
@@ -116,12 +116,12 @@ func (u *worktree) keepOverruled(ctx context.Context, commit string) (string, er
 // branch which the workspace did not make, so that the branch stays where it is.
 func (u *worktree) spareUsersCommits(ctx context.Context, r *restoration) error {
 	host, tip := contentOf(u.Host.State), r.state.Commit
-	if !u.usersBranch() || !r.state.OnBranch() && r.shelf == nil {
+	if !u.usersBranch() || !r.state.OnBranch() && r.refs == nil {
 		return nil
 	}
 	if !r.state.OnBranch() {
-		r.shelf.Own = cmp.Or(r.shelf.Own, host.Commit)
-		tip = r.shelf.Own
+		r.refs.Own = cmp.Or(r.refs.Own, host.Commit)
+		tip = r.refs.Own
 	}
 	if host.Commit == "" || host.Commit == tip {
 		return nil
@@ -133,7 +133,7 @@ func (u *worktree) spareUsersCommits(ctx context.Context, r *restoration) error 
 	if r.state.OnBranch() || r.state.Operation != "" {
 		r.state = host.in(git.State{Worktree: u.Rel, Head: u.branch(), Refs: r.state.Refs})
 	} else {
-		r.shelf.Own = host.Commit
+		r.refs.Own = host.Commit
 	}
 	caller.Note(ctx, "%sonly the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
 		u.where(), u.Branch, host.Commit, revisionRange(tip, u.Branch))
@@ -153,7 +153,7 @@ func (u *worktree) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 	if err := u.markOutside(ctx); err != nil {
 		return false, err
 	}
-	outside, err := u.anchored(ctx, outsideAnchor)
+	outside, err := u.Pinned(outsidePin)
 	if err != nil {
 		return false, err
 	}

@@ -38,9 +38,9 @@ type Job struct {
 	Nothing bool
 	// Foreign is true when the sandbox lacks the host's programs.
 	Foreign bool
-	// Ledger is a file, out of every sandbox's reach, that says what the trees
+	// Manifest is a file, out of every sandbox's reach, that says what the trees
 	// were given.
-	Ledger string
+	Manifest string
 	// Lookout, if set, makes a repeat with an unchanged source nearly free.
 	Lookout Lookout
 	// Latest, unless it is zero, is the newest time that the carried files may
@@ -70,7 +70,7 @@ type Result struct {
 	Notes []string
 }
 
-// given is what the ledger has for one worktree.
+// given is what the manifest has for one worktree.
 type given struct {
 	// Stamp is that of the dependencies, and is empty while their copy may be
 	// incomplete.
@@ -80,33 +80,33 @@ type given struct {
 	Bound bool     `json:"bound,omitempty"`
 }
 
-// ledger is keyed by the worktrees' Rel.
-type ledger map[string]given
+// manifest is keyed by the worktrees' Rel.
+type manifest map[string]given
 
-func readLedger(file string) ledger {
-	l := ledger{}
+func readManifest(file string) manifest {
+	l := manifest{}
 	text, _ := os.ReadFile(file)
 	_ = json.Unmarshal(text, &l) // without it everything is compared
 	return l
 }
 
-func (l ledger) write(file string) error {
+func (l manifest) write(file string) error {
 	text, _ := json.Marshal(l) // it holds only strings
 	return os.WriteFile(file, text, 0o600)
 }
 
 // Doubt makes the next [Run] compare every file, for trees that were changed.
-func Doubt(ledgerFile string) error {
-	l := readLedger(ledgerFile)
+func Doubt(manifestFile string) error {
+	l := readManifest(manifestFile)
 	for rel, g := range l {
 		l[rel] = given{Paths: g.Paths}
 	}
-	return l.write(ledgerFile)
+	return l.write(manifestFile)
 }
 
 // Run brings the trees up to date with their sources.
 func Run(ctx context.Context, job Job) (result Result, err error) {
-	l := readLedger(job.Ledger)
+	l := readManifest(job.Manifest)
 	for i, worktree := range job.Worktrees {
 		if i > 0 {
 			job.Patterns = nil
@@ -190,7 +190,7 @@ func (p *Plan) leaveHostBound() {
 	})
 }
 
-func (job Job) fill(ctx context.Context, l ledger, plan Plan, worktree git.Worktree) (notes []string, err error) {
+func (job Job) fill(ctx context.Context, l manifest, plan Plan, worktree git.Worktree) (notes []string, err error) {
 	before, paths := l[worktree.Rel], slices.Concat(plan.Files, plan.Dependencies)
 	slices.Sort(paths)
 	unwanted := slices.DeleteFunc(slices.Clone(before.Paths), func(name string) bool {
@@ -210,7 +210,7 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, worktree git.Workt
 	}
 	caller.Status(ctx, "copying %s", git.Few(slices.Concat(plan.Files, plan.Dependencies)))
 	l[worktree.Rel] = given{Paths: slices.Concat(paths, unwanted)}
-	if err := l.write(job.Ledger); err != nil {
+	if err := l.write(job.Manifest); err != nil {
 		return nil, err
 	}
 	copied, err := job.copyPlan(ctx, plan, unwanted, worktree)
@@ -219,5 +219,5 @@ func (job Job) fill(ctx context.Context, l ledger, plan Plan, worktree git.Workt
 	}
 	notes = append(notes, copied.Notes...)
 	l[worktree.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
-	return notes, l.write(job.Ledger)
+	return notes, l.write(job.Manifest)
 }

@@ -46,7 +46,7 @@ type post struct {
 
 	mu sync.Mutex
 	// sentry is nil once it has lost track; crowded, if that was for want of watches.
-	sentry  *scan.Sentry
+	sentry  *scan.Watcher
 	crowded bool
 	// changes counts all that have been heard of, and within those in each
 	// directory that has been stamped.
@@ -77,7 +77,7 @@ func (s *Set) Follow(ctx context.Context, repo git.Repo, patterns []string) {
 		return
 	}
 	if p := s.find(repo.Root); p == nil || !p.listen() && p.worthRetrying() {
-		p = &post{root: repo.Root, id: rand.Text(), since: time.Now(), sentry: scan.NewSentry(repo.Root), within: map[string]int{}}
+		p = &post{root: repo.Root, id: rand.Text(), since: time.Now(), sentry: scan.NewWatcher(repo.Root), within: map[string]int{}}
 		p.watch("")
 		s.add(p)
 	}

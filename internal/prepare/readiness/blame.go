@@ -48,7 +48,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	case isSkew(step):
 		return api.PartyRepository, r.skewRemedy()
 	}
-	return api.PartyRepository, "mend the code, or the step in " + contract.FileName
+	return api.PartyRepository, "fix the code, or the step in " + contract.FileName
 }
 
 // missingProgram returns a program that a line looks for on PATH in vain, or "".

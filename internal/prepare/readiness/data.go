@@ -77,7 +77,7 @@ func (r *Runner) skewRemedy() string {
 	data, name := r.contract.Data, r.Host.Lease().Record().Name
 	remedy := "the data does not match the code, and " + contract.FileName + " has no migrate hook to bring it up to date"
 	if data.Migrate != "" {
-		remedy = fmt.Sprintf("the data does not match the code; if it is behind, mend and run the migrate hook (%s): berth ready %s", firstLine(data.Migrate), name)
+		remedy = fmt.Sprintf("the data does not match the code; if it is behind, fix and run the migrate hook (%s): berth ready %s", firstLine(data.Migrate), name)
 	}
 	switch {
 	case data.Reset != "":

@@ -129,7 +129,7 @@ func TestFailureSaysWhichStepAndWhoMustAct(t *testing.T) {
 }
 
 func TestUnreadyWorkspaceTakesRepairsButNoAgent(t *testing.T) {
-	w := start(t, "[[check]]\nrun = 'test -f mended'")
+	w := start(t, "[[check]]\nrun = 'test -f fixed'")
 	ws := w.make("a")
 	_, err := ws.OpenSession(w.Ctx, berth.SessionOptions{})
 	berthtest.Fails(t, err, fault.NotReady)
@@ -137,9 +137,9 @@ func TestUnreadyWorkspaceTakesRepairsButNoAgent(t *testing.T) {
 	berthtest.Must(t, err)
 	berthtest.Must(t, insisting.Close(w.Ctx))
 
-	w.Sh(ws, "touch mended")
+	w.Sh(ws, "touch fixed")
 	equal(t, "repeating the creation proves it again", w.makeReady("a").ID(), ws.ID())
-	w.Sh(ws, "rm mended")
+	w.Sh(ws, "rm fixed")
 	equal(t, "a later proof", outline(w.ready(ws, api.ReadyRequest{})), "failed: check=1")
 	equal(t, "ready", w.Info(ws).Ready, false)
 }

@@ -17,18 +17,18 @@ import (
 // mostChanges is how many paths are worth telling apart from the rest of a folder.
 const mostChanges = 1000
 
-// Sealed tells what berth put into a tree from what came later.
-type Sealed struct {
+// Manifest tells what berth put into a tree from what came later.
+type Manifest struct {
 	dir record.Dir
-	// root is the tree's seal, and given has what [SealFolders] added, by path.
+	// root is the tree's manifest, and given has what [AddToManifest] added, by path.
 	// Either may be nil.
 	root, given *node
 }
 
-// ReadSealed vouches for nothing in a tree that has no seal.
-func ReadSealed(dir record.Dir) Sealed {
-	s := Sealed{dir: dir}
-	if root, err := readSeal(dir); err == nil {
+// ReadManifest proves nothing in a tree that has no manifest.
+func ReadManifest(dir record.Dir) Manifest {
+	s := Manifest{dir: dir}
+	if root, err := readManifest(dir); err == nil {
 		s.root = root
 	}
 	if given, err := readNodes(givenFile(dir)); err == nil {
@@ -41,17 +41,17 @@ func ReadSealed(dir record.Dir) Sealed {
 // the next task should have.
 func givenFile(dir record.Dir) string { return filepath.Join(dir.Host(), "given") }
 
-// SealFolders notes that berth has just made some folders, in a way that it can
+// AddToManifest notes that berth has just made some folders, in a way that it can
 // repeat, and that nobody else has written to them. Their paths are absolute. It
 // does its best, for without it a removal only keeps more.
-func SealFolders(dir record.Dir, folders []string) {
+func AddToManifest(dir record.Dir, folders []string) {
 	if len(folders) == 0 || !Recyclable(string(dir)) {
 		return
 	}
-	given := cmp.Or(ReadSealed(dir).given, &node{})
+	given := cmp.Or(ReadManifest(dir).given, &node{})
 	for _, top := range folders {
 		n := node{name: strings.TrimPrefix(top, dir.Work()+"/")}
-		s := new(sealer)
+		s := new(recorder)
 		if !isRealDir(top) || s.walk(top, func(f *os.File) error { return s.visit(f, "", &n) }) != nil {
 			continue
 		}
@@ -64,9 +64,9 @@ func SealFolders(dir record.Dir, folders []string) {
 }
 
 // Changes returns the outermost paths of a folder that are not as they were
-// sealed, and those that have gone. In doubt the folder itself has changed. All
+// recorded, and those that have gone. In doubt the folder itself has changed. All
 // paths are relative to the workspace's directory, which no sandbox may have.
-func (s Sealed) Changes(folder string) (changed, deleted []string) {
+func (s Manifest) Changes(folder string) (changed, deleted []string) {
 	top := filepath.Join(string(s.dir), folder)
 	rel, _ := filepath.Rel(s.dir.Work(), top) // both are of one kind
 	n := s.root.find(rel)

@@ -152,7 +152,7 @@ func (p *Pool) Fill(ctx context.Context, r Recipe, count int) (spares []api.Spar
 		default:
 			caller.Status(ctx, "bringing a spare up to date")
 			p.warn("update a spare", p.prepare(ctx, e, &job{Recipe: r, config: cfg}, func(j *job) (err error) {
-				if j.root, err = readSeal(j.dir); err == nil {
+				if j.root, err = readManifest(j.dir); err == nil {
 					j.held, err = readContents(j.dir)
 				}
 				return err
@@ -191,7 +191,7 @@ func (p *Pool) grow(ctx context.Context, cfg config.Config, r Recipe, count int,
 			return err
 		}
 		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, root: &node{}, gentle: gentle}, func(j *job) error {
-			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(stockDir(j.dir), 0o700), statedir.MarkBirth(j.dir))
+			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700), statedir.MarkBirth(j.dir))
 		})
 		if err != nil {
 			return err
@@ -242,11 +242,11 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 		return err
 	}
 	crashpoint.Reach("spare.begun")
-	done, sentry, err := j.fill(ctx)
+	done, watcher, err := j.fill(ctx)
 	if err != nil {
 		return err
 	}
-	p.Post(e.dir, sentry)
+	p.KeepWatcher(e.dir, watcher)
 	if done.Size > int64(j.config.Spares.Budget) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -268,7 +268,7 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 // before the removal does not make every later removal a waste.
 func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	cfg, err := p.Settings.Current()
-	if _, unsealed := os.Lstat(sealFile(old)); err != nil || unsealed != nil || cfg.Spares.Count == 0 || !Recyclable(string(old)) {
+	if _, missing := os.Lstat(manifestFile(old)); err != nil || missing != nil || cfg.Spares.Count == 0 || !Recyclable(string(old)) {
 		return
 	}
 	have := p.entries(r.pool())
@@ -282,13 +282,13 @@ func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	}
 	// It outlives Close, since giving up would mean deleting the whole tree.
 	ctx = caller.With(context.Background(), caller.Caller{Env: caller.Env(ctx)})
-	p.Post(e.dir, p.Relieve(old))
+	p.KeepWatcher(e.dir, p.TakeWatcher(old))
 	started := move(old, e.dir) == nil && p.start(&task{pool: r.pool(), recycles: true}, func() {
 		p.follow(ctx, cfg, r)
 		// The next claim has no need to wait for this while another is ready.
 		gentle := slices.ContainsFunc(have, func(e *entry) bool { return e.Ready })
 		err := p.prepare(ctx, e, &job{Recipe: r, config: cfg, gentle: gentle}, (*job).clean)
-		if errors.Is(err, git.ErrUnfit) || errors.Is(err, errOccupied) || errors.Is(err, errUnsealed) || fault.Is(err, fault.Limit) {
+		if errors.Is(err, git.ErrUnfit) || errors.Is(err, errOccupied) || errors.Is(err, errNoManifest) || fault.Is(err, fault.Limit) {
 			return
 		}
 		p.warn("recycle a tree", err)
@@ -308,7 +308,7 @@ func move(from, to record.Dir) error {
 		return err
 	}
 	crashpoint.Reach("rm.recycled")
-	for _, file := range []func(record.Dir) string{stockDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.BirthFile} {
+	for _, file := range []func(record.Dir) string{metaDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.BirthFile} {
 		if err := os.Rename(file(from), file(to)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

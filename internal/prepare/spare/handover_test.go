@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/internal/dev/gittest"
 )
 
-// A claimed tree is followed by its spare's sentry at first, with no whole scan.
+// A claimed tree is followed by its spare's watcher at first, with no whole scan.
 func TestEditsRightAfterAClaimAreCheckpointed(t *testing.T) {
 	t.Parallel()
 	for name, files := range map[string]map[string]string{"plain": nil, "set up": {"berth.toml": building}} {
@@ -38,7 +38,7 @@ func editRightAfterAClaim(t *testing.T, w *world) {
 	equal(t, "the restored files", w.Sh(ws, show), want)
 }
 
-// The sentry of a tree that is removed at once goes on to guard the next spare.
+// The watcher of a tree that is removed at once goes on to guard the next spare.
 func TestARecycledSpareIsStillGuarded(t *testing.T) {
 	w := start(t, "", nil)
 	w.needRecycling()

@@ -45,14 +45,14 @@ func (o output) suits(c contract.Contract, keys []string) bool {
 	return o.Index < len(c.Setup) && stepID(c.Setup[o.Index]) == o.Step && (keys == nil || o.Index < len(keys) && keys[o.Index] == o.Key)
 }
 
-// contents is what has to be known of a stocked tree besides its seal.
+// contents is what has to be known of a spare tree besides its manifest.
 type contents struct {
 	Outputs []output `json:"outputs,omitempty"`
 	// Rewritten counts the paths written since the baseline was surveyed.
 	Rewritten int `json:"rewritten,omitempty"`
 }
 
-func contentsFile(dir record.Dir) string { return filepath.Join(stockDir(dir), "contents.json") }
+func contentsFile(dir record.Dir) string { return filepath.Join(metaDir(dir), "contents.json") }
 
 func readContents(dir record.Dir) (c contents, err error) {
 	data, err := os.ReadFile(contentsFile(dir))

@@ -7,9 +7,9 @@
 // none of the repository's code runs for it. It is a cache: whatever goes wrong
 // with one costs only time.
 //
-// Before any sandbox has a tree, each of its paths is sealed with its stat data.
+// Before any sandbox has a tree, each of its paths is recorded with its stat data.
 // Recycling moves the tree to a new directory, deletes every path that is not as
-// it was sealed, and writes again what is then missing.
+// it was recorded, and writes again what is then missing.
 package spare
 
 import (
@@ -39,9 +39,9 @@ import (
 const (
 	// keepUnused is how long a spare outlasts the use of its repository.
 	keepUnused = 14 * 24 * time.Hour
-	// mostSentries bounds the pool's share of the user's inotify quota. A spare
-	// without one is compared with its seal instead.
-	mostSentries = 4
+	// mostWatchers bounds the pool's share of the user's inotify quota. A spare
+	// without one is compared with its manifest instead.
+	mostWatchers = 4
 )
 
 // Options are what a pool is made of.
@@ -73,7 +73,7 @@ type Pool struct {
 	building chan struct{}
 
 	mu       sync.Mutex
-	sentries map[record.Dir]*scan.Sentry
+	watchers map[record.Dir]*scan.Watcher
 	expected map[record.Dir]func()
 	// refills and tooLarge are by pool. The latter has a size that did not fit.
 	refills  map[string]*time.Timer
@@ -86,7 +86,7 @@ type Pool struct {
 // New does no work.
 func New(opts Options) *Pool {
 	p := &Pool{
-		Options: opts, building: make(chan struct{}, 1), sentries: map[record.Dir]*scan.Sentry{}, expected: map[record.Dir]func(){},
+		Options: opts, building: make(chan struct{}, 1), watchers: map[record.Dir]*scan.Watcher{}, expected: map[record.Dir]func(){},
 		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{}, tasks: map[*task]bool{},
 	}
 	p.life, p.close = context.WithCancel(context.Background())
@@ -154,10 +154,10 @@ func (p *Pool) assign(e *entry, claimant store.Key, wanted record.Dir) error {
 	if err := os.Rename(string(e.dir), string(wanted)); err != nil {
 		return err
 	}
-	sentry, cancel := p.Relieve(e.dir), p.unexpect(e.dir)
+	watcher, cancel := p.TakeWatcher(e.dir), p.unexpect(e.dir)
 	e.dir = wanted
-	sentry.Moved(wanted.Work())
-	p.Post(wanted, sentry)
+	watcher.Moved(wanted.Work())
+	p.KeepWatcher(wanted, watcher)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expected[wanted] = cancel
@@ -174,7 +174,7 @@ func compareBools(a, b bool) int {
 	return -1
 }
 
-// take locks a ready spare, if it is still what was sealed.
+// take locks a ready spare, if it is still what was recorded.
 func (p *Pool) take(e *entry) bool {
 	if !e.lock() {
 		return false
@@ -183,13 +183,13 @@ func (p *Pool) take(e *entry) bool {
 		e.unlock()
 		return false
 	}
-	sentry := p.Relieve(e.dir)
-	changed, heard := sentry.Changed()
+	watcher := p.TakeWatcher(e.dir)
+	changed, heard := watcher.Changed()
 	quiet := heard && len(changed) == 0
 	if quiet {
-		p.Post(e.dir, sentry)
+		p.KeepWatcher(e.dir, watcher)
 	} else {
-		sentry.Close()
+		watcher.Close()
 	}
 	if p.Site().Holds(e.dir) && e.Mode == creationMode(e.dir) && (quiet || intact(e.dir)) {
 		return true
@@ -198,32 +198,32 @@ func (p *Pool) take(e *entry) bool {
 	return false
 }
 
-// Relieve hands over the sentry, or nil, that has watched a claimed tree since
-// it was sealed.
-func (p *Pool) Relieve(dir record.Dir) *scan.Sentry {
+// TakeWatcher hands over the watcher, or nil, that has watched a claimed tree since
+// it was recorded.
+func (p *Pool) TakeWatcher(dir record.Dir) *scan.Watcher {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer delete(p.sentries, dir)
-	return p.sentries[dir]
+	defer delete(p.watchers, dir)
+	return p.watchers[dir]
 }
 
-// Post takes over the sentry of a tree, if it has one.
-func (p *Pool) Post(dir record.Dir, sentry *scan.Sentry) {
-	if sentry == nil {
+// KeepWatcher takes over the watcher of a tree, if it has one.
+func (p *Pool) KeepWatcher(dir record.Dir, watcher *scan.Watcher) {
+	if watcher == nil {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for other, s := range p.sentries {
-		if len(p.sentries) >= mostSentries || other == dir {
+	for other, s := range p.watchers {
+		if len(p.watchers) >= mostWatchers || other == dir {
 			s.Close()
-			delete(p.sentries, other)
+			delete(p.watchers, other)
 		}
 	}
-	p.sentries[dir] = sentry
+	p.watchers[dir] = watcher
 }
 
-// expect keeps to as many trees as can have sentries. An older one may have gone
+// expect keeps to as many trees as can have watchers. An older one may have gone
 // to another process.
 func (p *Pool) expect(dir record.Dir, cfg config.Config) {
 	p.mu.Lock()
@@ -232,7 +232,7 @@ func (p *Pool) expect(dir record.Dir, cfg config.Config) {
 		return
 	}
 	for other, cancel := range p.expected {
-		if len(p.expected) >= mostSentries {
+		if len(p.expected) >= mostWatchers {
 			go cancel()
 			delete(p.expected, other)
 		}
@@ -273,7 +273,7 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 
 // drop deletes a locked entry with its tree.
 func (p *Pool) drop(e *entry) {
-	p.Relieve(e.dir).Close()
+	p.TakeWatcher(e.dir).Close()
 	p.unexpect(e.dir)()
 	if err := p.Discard(string(e.dir)); err != nil {
 		p.warn("drop a spare", errors.Join(err, e.write(about{})))
@@ -338,9 +338,9 @@ func (p *Pool) Close() {
 	_ = p.Wait(context.Background())
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for dir, sentry := range p.sentries {
-		sentry.Close()
-		delete(p.sentries, dir)
+	for dir, watcher := range p.watchers {
+		watcher.Close()
+		delete(p.watchers, dir)
 	}
 	for dir, cancel := range p.expected {
 		cancel()

@@ -25,26 +25,26 @@ import (
 // has older stamps for them, before the baseline is surveyed again.
 const mostRewritten = 200
 
-// stockDir holds what lets a workspace's tree be used again.
-func stockDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") }
+// metaDir holds what lets a workspace's tree be used again.
+func metaDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") }
 
-// GitStock is the [git.WorktreeSpec.Stock] of a tree that may be a spare's, or
+// GitMetaDir is the [git.WorktreeSpec.SpareDir] of a tree that may be a spare's, or
 // become one.
-func GitStock(dir record.Dir) string { return filepath.Join(stockDir(dir), "git") }
+func GitMetaDir(dir record.Dir) string { return filepath.Join(metaDir(dir), "git") }
 
-// Stocked reports whether a tree has been checked out with its [GitStock].
-func Stocked(dir record.Dir) bool {
-	_, err := os.Lstat(stockDir(dir))
+// HasMeta reports whether a tree has been checked out with its [GitMetaDir].
+func HasMeta(dir record.Dir) bool {
+	_, err := os.Lstat(metaDir(dir))
 	return err == nil
 }
 
-// Seal makes a tree that has just been checked out fit for [Pool.Recycle]. One
-// that was a spare has its seal already.
-func Seal(dir record.Dir) error {
-	if _, err := os.Lstat(sealFile(dir)); err == nil || !Recyclable(string(dir)) {
+// WriteManifest makes a tree that has just been checked out fit for [Pool.Recycle]. One
+// that was a spare has its manifest already.
+func WriteManifest(dir record.Dir) error {
+	if _, err := os.Lstat(manifestFile(dir)); err == nil || !Recyclable(string(dir)) {
 		return nil
 	}
-	return new(sealer).seal(dir, &node{}, nil)
+	return new(recorder).record(dir, &node{}, nil)
 }
 
 // A job brings one tree to what a recipe says.
@@ -58,7 +58,7 @@ type job struct {
 	// lost are the paths, relative to the tree, that a scrub has touched. One
 	// stands for all that is beneath it.
 	lost map[string]bool
-	// littered is true when whole directories were taken out. A sentry that had
+	// littered is true when whole directories were taken out. A watcher that had
 	// them would hear of their deletion.
 	littered bool
 	// gentle keeps the work on the calling thread.
@@ -76,7 +76,7 @@ func (j *job) clean() (err error) {
 	if occupant.Any(j.dir.Work()) {
 		return errOccupied
 	}
-	if j.root, err = readSeal(j.dir); err != nil {
+	if j.root, err = readManifest(j.dir); err != nil {
 		return err
 	}
 	if j.held, err = readContents(j.dir); err != nil {
@@ -111,8 +111,8 @@ func (j *job) lacks(name string) bool {
 }
 
 // missing reports whether a tracked file has to be written. A claim at another
-// commit adds files that the seal lacks, and no scrub sees one that the task has
-// deleted. But a scrub leaves only what is sealed, so all of them are gone.
+// commit adds files that the manifest lacks, and no scrub sees one that the task has
+// deleted. But a scrub leaves only what is recorded, so all of them are gone.
 func (j *job) missing(name string) bool {
 	if j.root.find(j.Name+"/"+name) == nil {
 		j.held.Rewritten++
@@ -121,8 +121,8 @@ func (j *job) missing(name string) bool {
 	return j.lacks(name)
 }
 
-// fill writes all that the tree lacks, and seals it.
-func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err error) {
+// fill writes all that the tree lacks, and writes its manifest.
+func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err error) {
 	if done.Base, err = j.Repo.Head(ctx); err != nil {
 		return done, nil, err
 	}
@@ -131,14 +131,14 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		return done, nil, err
 	}
 	missing := func(name string) bool { return dropped || j.missing(name) }
-	worktrees, err := j.Repo.Stock(ctx, git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, Stock: GitStock(j.dir)}, missing)
+	worktrees, err := j.Repo.CheckOutSpare(ctx, git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, SpareDir: GitMetaDir(j.dir)}, missing)
 	if err != nil {
 		return done, nil, err
 	}
 	crashpoint.Reach("spare.checked-out")
 	carried, err := carry.Run(ctx, carry.Job{
 		Worktrees: worktrees, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
-		OnlyDependencies: true, Ahead: true, Ledger: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
+		OnlyDependencies: true, Ahead: true, Manifest: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
 	})
 	if err != nil {
 		return done, nil, err
@@ -159,21 +159,21 @@ func (j *job) fill(ctx context.Context) (done about, sentry *scan.Sentry, err er
 		return done, nil, err
 	}
 	// One from the tree's last use saves watching each directory again.
-	sentry = j.Relieve(j.dir)
-	s := sealer{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.littered && sentry.Follow(j.dir.Work())}
+	watcher = j.TakeWatcher(j.dir)
+	s := recorder{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.littered && watcher.Follow(j.dir.Work())}
 	if !s.watched {
-		sentry.Close()
-		if sentry = nil; j.config.Checkpoints.Watch {
-			sentry = scan.NewSentry(j.dir.Work())
+		watcher.Close()
+		if watcher = nil; j.config.Checkpoints.Watch {
+			watcher = scan.NewWatcher(j.dir.Work())
 		}
 	}
-	if err := s.seal(j.dir, j.root, sentry); err != nil {
-		sentry.Close()
+	if err := s.record(j.dir, j.root, watcher); err != nil {
+		watcher.Close()
 		return done, nil, err
 	}
 	done.Size = j.root.size()
 	done.Movable = !carried.Bound && !slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
-	return done, sentry, nil
+	return done, watcher, nil
 }
 
 func (j *job) wholeDirectoryLost() bool {
@@ -223,7 +223,7 @@ func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 	return ctx.Err()
 }
 
-// damages reports whether the seal has a path at, above or beneath one of the
+// damages reports whether the manifest has a path at, above or beneath one of the
 // tops that the tree lacks.
 func (j *job) damages(tops []string) bool {
 	for name := range j.lost {

@@ -151,7 +151,7 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 	}
 }
 
-// TestRecyclingFollowsTheCheckoutThroughItsHistory has the seal, the claim and
+// TestRecyclingFollowsTheCheckoutThroughItsHistory has the manifest, the claim and
 // the recycling each at any commit, where a name is a file, a directory or absent.
 func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
 	w := start(t, "", nil)
@@ -198,8 +198,8 @@ func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
 	}
 }
 
-// A claim adds what the checkout has gained since the spare was sealed. Once a
-// task has deleted that, neither the seal nor the tree has it.
+// A claim adds what the checkout has gained since the spare was recorded. Once a
+// task has deleted that, neither the manifest nor the tree has it.
 func TestFilesThatCameWithTheClaimOutliveTheirDeletion(t *testing.T) {
 	for _, deed := range []string{
 		"rm added", "rm dir/added", "rm -r pkg", "git mv pkg moved; git commit -qm Move", "rm lib/added", "rm -r node_modules/r", "rm node_modules/p/added.js",

@@ -15,8 +15,8 @@ import (
 	"github.com/berth/berth/internal/state/record"
 )
 
-// scrubber takes out of a used tree all that is not as it was sealed. It decides
-// by the seal alone: no ignore rule, index or watcher has a say.
+// scrubber takes out of a used tree all that is not as it was recorded. It decides
+// by the manifest alone: no ignore rule, index or watcher has a say.
 type scrubber struct {
 	walker
 	// litter takes whole directories, to be deleted later.
@@ -31,7 +31,7 @@ type scrubber struct {
 }
 
 // scrub leaves only untouched files, and directories that hold some. It returns
-// the paths that the seal has and the tree lacks, or the reverse.
+// the paths that the manifest has and the tree lacks, or the reverse.
 func scrub(dir record.Dir, root *node, litter string, gentle bool) (lost []string, err error) {
 	s := scrubber{walker: walker{gentle: gentle}, litter: litter}
 	if err := os.Mkdir(litter, 0o700); err != nil {

@@ -22,7 +22,7 @@ import (
 	"github.com/berth/berth/internal/tree/scan"
 )
 
-// A node is a path as berth made it. The nodes of a tree are its seal.
+// A node is a path as berth made it. The nodes of a tree are its manifest.
 //
 // The stamp covers the inode's number and its change time, which the kernel moves
 // at every write, rename, link and change of mode, owner, flags or attributes,
@@ -109,31 +109,31 @@ func lstat(dir *os.File, name string, st *unix.Stat_t) error {
 	return unix.Fstatat(int(dir.Fd()), name, st, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-type sealer struct {
+type recorder struct {
 	walker
-	sentry *scan.Sentry
-	// watched is true when the sentry has every directory that has not changed.
+	watcher *scan.Watcher
+	// watched is true when the watcher has every directory that has not changed.
 	watched bool
 }
 
-// seal brings a tree's nodes up to date, and stores them. Nobody but berth may
-// have written to the tree since they were last true. The sentry may be nil.
-func (s *sealer) seal(dir record.Dir, root *node, sentry *scan.Sentry) error {
-	s.sentry = sentry
+// record brings a tree's nodes up to date, and stores them. Nobody but berth may
+// have written to the tree since they were last true. The watcher may be nil.
+func (s *recorder) record(dir record.Dir, root *node, watcher *scan.Watcher) error {
+	s.watcher = watcher
 	if err := s.walk(dir.Work(), func(top *os.File) error { return s.visit(top, "", root) }); err != nil {
 		return err
 	}
-	if err := awaitTick(stockDir(dir)); err != nil {
+	if err := awaitTick(metaDir(dir)); err != nil {
 		return err
 	}
 	return root.write(dir, era())
 }
 
-// era is what a seal must begin with to be trusted. The number is raised when
-// trees that an earlier release sealed may be wrong.
+// era is what a manifest must begin with to be trusted. The number is raised when
+// trees that an earlier release recorded may be wrong.
 func era() string { return "3 " + bootID() }
 
-func (n *node) write(dir record.Dir, era string) error { return n.writeTo(sealFile(dir), era) }
+func (n *node) write(dir record.Dir, era string) error { return n.writeTo(manifestFile(dir), era) }
 
 func (n *node) writeTo(file, era string) error {
 	data := n.encode(scan.AppendString(nil, era))
@@ -143,15 +143,15 @@ func (n *node) writeTo(file, era string) error {
 // visit lists only a directory that has changed. Git and berth replace a file
 // to change it, which shows in the directory; and if one were missed, its old
 // stamp would only get it written again.
-func (s *sealer) visit(top *os.File, rel string, n *node) error {
+func (s *recorder) visit(top *os.File, rel string, n *node) error {
 	var st unix.Stat_t
 	if !s.watched || lstat(top, "./"+rel, &st) != nil || stampOf(&st) != n.stamp {
 		// Watching comes before the look that counts.
 		s.mu.Lock()
-		s.sentry.Watch(rel)
+		s.watcher.Watch(rel)
 		s.mu.Unlock()
 		if err := lstat(top, "./"+rel, &st); err != nil {
-			return &os.PathError{Op: "seal", Path: rel, Err: err}
+			return &os.PathError{Op: "lstat", Path: rel, Err: err}
 		}
 	}
 	descend := func() error {
@@ -178,7 +178,7 @@ func (n *node) relist(dir *os.File) error {
 	for _, name := range names {
 		var st unix.Stat_t
 		if err := lstat(dir, name, &st); err != nil {
-			return &os.PathError{Op: "seal", Path: name, Err: err}
+			return &os.PathError{Op: "lstat", Path: name, Err: err}
 		}
 		switch c, old := (node{name: name, mode: modeOf(&st)}), n.child(name); {
 		case name == ".git":
@@ -213,7 +213,7 @@ func awaitTick(dir string) error {
 	return err
 }
 
-func sealFile(dir record.Dir) string { return filepath.Join(stockDir(dir), "seal") }
+func manifestFile(dir record.Dir) string { return filepath.Join(metaDir(dir), "seal") }
 
 func (n *node) encode(b []byte) []byte {
 	b = scan.AppendString(b, n.name)
@@ -234,29 +234,29 @@ func (n *node) decode(d *scan.Decoder) {
 	}
 }
 
-// errUnsealed also stands for a seal from before the machine last started: the
+// errNoManifest also stands for a manifest from before the machine last started: the
 // files were never synced, so they may not have what their stamps say.
-var errUnsealed = errors.New("the tree has no seal that can be trusted")
+var errNoManifest = errors.New("the tree has no manifest that can be trusted")
 
-func readSeal(dir record.Dir) (*node, error) { return readNodes(sealFile(dir)) }
+func readManifest(dir record.Dir) (*node, error) { return readNodes(manifestFile(dir)) }
 
 func readNodes(file string) (*node, error) {
 	data, _ := os.ReadFile(file)
 	end := len(data) - 8
 	if end < 0 || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
-		return nil, errUnsealed
+		return nil, errNoManifest
 	}
 	d, root := scan.NewDecoder(string(data[:end])), &node{}
 	if d.Text() != era() {
-		return nil, errUnsealed
+		return nil, errNoManifest
 	}
 	root.decode(d)
 	return root, d.Err()
 }
 
-// intact reports whether a tree is exactly what its seal says.
+// intact reports whether a tree is exactly what its manifest says.
 func intact(dir record.Dir) bool {
-	root, err := readSeal(dir)
+	root, err := readManifest(dir)
 	if err != nil {
 		return false
 	}

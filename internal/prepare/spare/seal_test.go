@@ -8,14 +8,14 @@ import (
 	"github.com/berth/berth/internal/state/record"
 )
 
-func TestSealOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
+func TestManifestOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
 	dir, root := record.Dir(t.TempDir()), &node{}
-	for _, path := range []string{stockDir(dir), filepath.Join(dir.Work(), "repo")} {
+	for _, path := range []string{metaDir(dir), filepath.Join(dir.Work(), "repo")} {
 		if err := os.MkdirAll(path, 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := new(sealer).seal(dir, root, nil); err != nil {
+	if err := new(recorder).record(dir, root, nil); err != nil {
 		t.Fatal(err)
 	}
 	for written, want := range map[string]bool{era(): true, bootID(): false, "2 another boot": false} {
@@ -23,7 +23,7 @@ func TestSealOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
 			t.Fatal(err)
 		}
 		if got := intact(dir); got != want {
-			t.Errorf("sealed in %q: intact is %v, want %v", written, got, want)
+			t.Errorf("recorded in %q: intact is %v, want %v", written, got, want)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func bootID() string {
 	return string(id)
 }
 
-// Recyclable reports whether a seal can tell what has changed in a directory.
+// Recyclable reports whether a manifest can tell what has changed in a directory.
 func Recyclable(dir string) bool { return scan.KeepsTimes(dir) }
 
 // traits describes what a directory can be given besides entries, a mode and

@@ -5,14 +5,14 @@ import "github.com/berth/berth/internal/tree/gitdir"
 // The methods on a private git directory, each that of [gitdir.Dir] by the same
 // name. None of them starts git.
 const (
-	GitLook       Method[[]GitRequest[gitdir.Look], []gitdir.Look] = "git.look"
-	GitSnapshot   Method[gitdir.Place, gitdir.Snapshot]            = "git.snapshot"
-	GitMirror     Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
-	GitMend       Method[GitRequest[GitParts], None]               = "git.mend"
-	GitShelf      Method[gitdir.Place, gitdir.Shelf]               = "git.shelf"
-	GitUnshelve   Method[GitRequest[gitdir.Shelf], None]           = "git.unshelve"
-	GitLargeFiles Method[gitdir.Place, []string]                   = "git.large-files"
-	GitReown      Method[gitdir.Place, None]                       = "git.reown"
+	GitLook         Method[[]GitRequest[gitdir.Look], []gitdir.Look] = "git.look"
+	GitSnapshot     Method[gitdir.Location, gitdir.Snapshot]         = "git.snapshot"
+	GitMirror       Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
+	GitRepair       Method[GitRequest[GitParts], None]               = "git.mend"
+	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.shelf"
+	GitAddSavedRefs Method[GitRequest[gitdir.SavedRefs], None]       = "git.unshelve"
+	GitLargeFiles   Method[gitdir.Location, []string]                = "git.large-files"
+	GitReown        Method[gitdir.Location, None]                    = "git.reown"
 	// GitMove is an [Upload] of the new index, or of nothing to leave it alone.
 	// Its result is a [gitdir.Look].
 	GitMove Method[GitRequest[gitdir.Move], None] = "git.move"
@@ -20,11 +20,11 @@ const (
 
 // GitRequest is a method's argument, with the directory that it is for.
 type GitRequest[T any] struct {
-	Place gitdir.Place
-	Arg   T
+	Dir gitdir.Location `json:"Place"`
+	Arg T
 }
 
-// GitParts are the arguments of [gitdir.Mend].
+// GitParts are the arguments of [gitdir.Repair].
 type GitParts struct {
 	Damage gitdir.Damage
 	Files  map[string][]byte

@@ -24,8 +24,8 @@ const Scratch = "berth-sync"
 // maxFile bounds what is read into memory: an index of some ten million paths.
 const maxFile = 1 << 30
 
-// Place says which git directory is meant.
-type Place struct {
+// Location says which git directory is meant.
+type Location struct {
 	Path string
 	// Common holds the refs when Path is a linked worktree's directory.
 	Common string
@@ -36,7 +36,7 @@ type Place struct {
 
 // Dir is an open git directory. No symbolic link leads out of it.
 type Dir struct {
-	Place
+	Location
 	root, common *os.Root
 	// consulted is for a [Memo].
 	consulted []string
@@ -44,14 +44,14 @@ type Dir struct {
 
 // With opens a directory for the length of a call. Its parent must be out of
 // the sandbox's reach.
-func With[T any](place Place, use func(*Dir) (T, error)) (result T, err error) {
-	d := &Dir{Place: place}
-	if d.root, err = os.OpenRoot(place.Path + "/."); err != nil {
+func With[T any](at Location, use func(*Dir) (T, error)) (result T, err error) {
+	d := &Dir{Location: at}
+	if d.root, err = os.OpenRoot(at.Path + "/."); err != nil {
 		return result, err
 	}
 	defer d.root.Close()
-	if d.common = d.root; place.Common != "" {
-		if d.common, err = os.OpenRoot(place.Common); err != nil {
+	if d.common = d.root; at.Common != "" {
+		if d.common, err = os.OpenRoot(at.Common); err != nil {
 			return result, err
 		}
 		defer d.common.Close()

@@ -11,27 +11,27 @@ import (
 // Memo repeats a [Look] for as long as no path that it depended on has changed,
 // at a tenth of the system calls. The zero value is ready to use.
 type Memo struct {
-	place  Place
+	at     Location
 	look   Look
 	paths  []string
 	stamps []uint64
 }
 
 // Look is [Dir.Look] on a directory that it opens only if it has to.
-func (m *Memo) Look(place Place, last Look) (Look, error) {
+func (m *Memo) Look(at Location, last Look) (Look, error) {
 	began := time.Now()
-	if m.place == place && slices.Equal(m.stamps, stampAll(m.paths, began)) {
+	if m.at == at && slices.Equal(m.stamps, stampAll(m.paths, began)) {
 		return m.look, nil
 	}
 	*m = Memo{}
-	return With(place, func(d *Dir) (Look, error) {
+	return With(at, func(d *Dir) (Look, error) {
 		d.consult(d.Path, "HEAD")
 		d.consult(d.Path, "index")
 		look := d.Look(last)
 		// A path that changed during the look is too young for a stamp.
 		stamps := stampAll(d.consulted, began)
-		if look.Damage == 0 && look.Operation == "" && !look.Locked && !look.AnyLock && !slices.Contains(stamps, 0) && scan.KeepsTimes(place.Path) {
-			*m = Memo{place: place, look: look, paths: d.consulted, stamps: stamps}
+		if look.Damage == 0 && look.Operation == "" && !look.Locked && !look.AnyLock && !slices.Contains(stamps, 0) && scan.KeepsTimes(at.Path) {
+			*m = Memo{at: at, look: look, paths: d.consulted, stamps: stamps}
 		}
 		return look, nil
 	})

@@ -20,15 +20,15 @@ func TestMemoNoticesWhateverALookWould(t *testing.T) {
 	gittest.Commit(t, repo, "Second", map[string]string{"a": "b"})
 	gittest.Git(t, repo, "branch", "deep/er/side")
 	gittest.Git(t, repo, "pack-refs")
-	place := Place{Path: filepath.Join(repo, ".git"), Format: "sha1", Branch: "refs/heads/main"}
-	if err := Mend(place, 0, map[string][]byte{Alternates: nil}); err != nil {
+	at := Location{Path: filepath.Join(repo, ".git"), Format: "sha1", Branch: "refs/heads/main"}
+	if err := Repair(at, 0, map[string][]byte{Alternates: nil}); err != nil {
 		t.Fatal(err)
 	}
 	var memo Memo
 	look := func() Look {
 		t.Helper()
-		got, err := memo.Look(place, Look{})
-		want, _ := With(place, func(d *Dir) (Look, error) { return d.Look(Look{}), nil })
+		got, err := memo.Look(at, Look{})
+		want, _ := With(at, func(d *Dir) (Look, error) { return d.Look(Look{}), nil })
 		if err != nil || got != want {
 			t.Fatalf("got %+v, %v\nwant %+v", got, err, want)
 		}

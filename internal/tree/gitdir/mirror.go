@@ -107,14 +107,14 @@ func (d *Dir) updateRefs(changes Refs) error {
 	return err
 }
 
-// Mend makes a private directory, or those parts of one that are missing or of
+// Repair makes a private directory, or those parts of one that are missing or of
 // the wrong kind. Files are by their names in it.
-func Mend(place Place, damage Damage, files map[string][]byte) error {
-	if err := os.MkdirAll(place.Path, 0o777); err != nil {
+func Repair(at Location, damage Damage, files map[string][]byte) error {
+	if err := os.MkdirAll(at.Path, 0o777); err != nil {
 		return err
 	}
-	_ = os.Chmod(place.Path, 0o755) // a mount that is not ours is still usable
-	_, err := With(place, func(d *Dir) (_ struct{}, err error) {
+	_ = os.Chmod(at.Path, 0o755) // a mount that is not ours is still usable
+	_, err := With(at, func(d *Dir) (_ struct{}, err error) {
 		for _, dir := range []string{Scratch, "objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "info", "hooks"} {
 			if info, missing := d.root.Lstat(dir); missing != nil || !info.IsDir() {
 				err = errors.Join(err, d.root.RemoveAll(dir), d.root.Mkdir(dir, 0o777))

@@ -24,8 +24,8 @@ type Move struct {
 	// SetOperation replaces what is under way with Progress, or with nothing.
 	SetOperation bool
 	Progress     []byte
-	// Shelf, if set, replaces the other refs and the stash.
-	Shelf *Shelf
+	// SavedRefs, if set, replaces the other refs and the stash.
+	SavedRefs *SavedRefs `json:"Shelf"`
 	// Reason goes into the reflog.
 	Reason string
 }
@@ -53,8 +53,8 @@ func (d *Dir) Move(move Move, ix *index.Index) error {
 		locks = append(locks, l)
 	}
 	// Before HEAD's branch is locked, since another's name may be in its way.
-	if move.Shelf != nil {
-		if err := d.setShelf(*move.Shelf, move.Head, move.Commit); err != nil {
+	if move.SavedRefs != nil {
+		if err := d.setSavedRefs(*move.SavedRefs, move.Head, move.Commit); err != nil {
 			return err
 		}
 	}

@@ -109,15 +109,15 @@ func (d *Dir) looseRefs(wanted func(name string) bool) Refs {
 	return refs
 }
 
-// shelvable leaves out the refs that are not work or are followed in another
+// isWork leaves out the refs that are not work or are followed in another
 // way: copies of a remote's, an operation's, and the workspace's own branch
 // while HEAD is on it.
-func (d *Dir) shelvable(head string) func(string) bool {
+func (d *Dir) isWork(head string) func(string) bool {
 	return func(name string) bool {
 		return (name != d.Branch || name != head) && !strings.HasPrefix(name, "refs/remotes/") && !ofOperation(name)
 	}
 }
 
 func (d *Dir) refsStamp(head string) string {
-	return digest(fmt.Append(d.looseRefs(d.shelvable(head)).Encode(), head == d.Branch, d.stamp("packed-refs"), d.stamp(stashLog), d.stamp(mirrorBase)))
+	return digest(fmt.Append(d.looseRefs(d.isWork(head)).Encode(), head == d.Branch, d.stamp("packed-refs"), d.stamp(stashLog), d.stamp(mirrorBase)))
 }

@@ -12,29 +12,29 @@ func (d *Dir) withGitlinks() (*index.Index, error) {
 	return d.ReadIndex()
 }
 
-// Sealed reports whether [Dir.Seal] has nothing to do.
-func (d *Dir) Sealed() (bool, error) {
+// GitlinksHidden reports whether [Dir.HideGitlinks] has nothing to do.
+func (d *Dir) GitlinksHidden() (bool, error) {
 	ix, err := d.withGitlinks()
-	return ix == nil || !ix.Unsealed, err
+	return ix == nil || !ix.Exposed, err
 }
 
-// Seal keeps git out of the folders of all gitlinks: see [index.Index.Seal].
-func (d *Dir) Seal() error {
+// HideGitlinks keeps git out of the folders of all gitlinks: see [index.Index.HideGitlinks].
+func (d *Dir) HideGitlinks() error {
 	ix, err := d.withGitlinks()
-	if ix == nil || !ix.Unsealed {
+	if ix == nil || !ix.Exposed {
 		return err
 	}
-	ix.Seal(index.All)
+	ix.HideGitlinks(index.All)
 	return d.rewriteIndex(ix)
 }
 
-// SealOnly leaves sealed only the gitlinks that the function picks.
-func (d *Dir) SealOnly(pick func(path string) bool) error {
+// HideOnly leaves hidden only the gitlinks that the function picks.
+func (d *Dir) HideOnly(pick func(path string) bool) error {
 	ix, err := d.withGitlinks()
 	if ix == nil {
 		return err
 	}
-	ix.Seal(pick)
+	ix.HideGitlinks(pick)
 	return d.rewriteIndex(ix)
 }
 

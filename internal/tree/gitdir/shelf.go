@@ -13,9 +13,9 @@ const (
 	stashLog = "logs/refs/stash"
 )
 
-// Shelf is the work that only a private directory has, besides HEAD and the
+// SavedRefs is the work that only a private directory has, besides HEAD and the
 // index: refs that were made, moved or deleted inside, and the stash.
-type Shelf struct {
+type SavedRefs struct {
 	// Own is the commit of the workspace's branch while HEAD is not on it. It
 	// goes by no name, so that a fork can take it for its own.
 	Own string
@@ -32,69 +32,69 @@ type Stashed struct {
 	Log string
 }
 
-// Shelf lists the private work.
-func (d *Dir) Shelf() (Shelf, error) {
+// SavedRefs lists the private work.
+func (d *Dir) SavedRefs() (SavedRefs, error) {
 	head, _, _ := d.head()
-	shelvable, mirrored := d.shelvable(head), d.readRefs(mirrorBase)
-	shelf := Shelf{Refs: d.readRefs("packed-refs")}
-	maps.Copy(shelf.Refs, d.looseRefs(shelvable))
-	top := shelf.Refs[stashRef]
-	if own := shelf.Refs[d.Branch]; head != d.Branch && d.Format.ValidID(own) {
-		shelf.Own = own
+	isWork, mirrored := d.isWork(head), d.readRefs(mirrorBase)
+	saved := SavedRefs{Refs: d.readRefs("packed-refs")}
+	maps.Copy(saved.Refs, d.looseRefs(isWork))
+	top := saved.Refs[stashRef]
+	if own := saved.Refs[d.Branch]; head != d.Branch && d.Format.ValidID(own) {
+		saved.Own = own
 	}
 	for name, id := range mirrored {
-		if shelf.Refs[name] == "" && d.Format.ValidID(id) {
-			shelf.Refs[name] = ""
+		if saved.Refs[name] == "" && d.Format.ValidID(id) {
+			saved.Refs[name] = ""
 		}
 	}
-	maps.DeleteFunc(shelf.Refs, func(name, id string) bool {
-		return name == stashRef || name == d.Branch || !shelvable(name) || mirrored[name] == id ||
+	maps.DeleteFunc(saved.Refs, func(name, id string) bool {
+		return name == stashRef || name == d.Branch || !isWork(name) || mirrored[name] == id ||
 			!ValidRef(name) || id != "" && !d.Format.ValidID(id)
 	})
 	if !d.Format.ValidID(top) {
-		return shelf, nil
+		return saved, nil
 	}
 	log, _ := read(d.root, stashLog)
 	for line := range strings.Lines(string(log)) {
 		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3); len(fields) == 3 && d.Format.ValidID(fields[1]) {
-			shelf.Stash = append(shelf.Stash, Stashed{Commit: fields[1], Log: fields[2]})
+			saved.Stash = append(saved.Stash, Stashed{Commit: fields[1], Log: fields[2]})
 		}
 	}
-	if n := len(shelf.Stash); n == 0 || shelf.Stash[n-1].Commit != top {
-		shelf.Stash = append(shelf.Stash, Stashed{Commit: top, Log: logEntry("stash")})
+	if n := len(saved.Stash); n == 0 || saved.Stash[n-1].Commit != top {
+		saved.Stash = append(saved.Stash, Stashed{Commit: top, Log: logEntry("stash")})
 	}
-	return shelf, nil
+	return saved, nil
 }
 
-// Unshelve brings private work back. What has been made inside meanwhile stays:
+// AddSavedRefs brings private work back. What has been made inside meanwhile stays:
 // the branch that HEAD is on, refs of the same name, and newer stash entries.
-func (d *Dir) Unshelve(shelf Shelf) error {
-	present, err := d.Shelf()
+func (d *Dir) AddSavedRefs(saved SavedRefs) error {
+	present, err := d.SavedRefs()
 	if err != nil {
 		return err
 	}
 	head, _, _ := d.head()
 	changes := Refs{}
-	for name, id := range shelf.Refs {
+	for name, id := range saved.Refs {
 		if present.Refs[name] == "" {
 			changes[name] = id
 		}
 	}
-	if shelf.Own != "" && d.Branch != "" {
-		changes[d.Branch] = shelf.Own
+	if saved.Own != "" && d.Branch != "" {
+		changes[d.Branch] = saved.Own
 	}
 	delete(changes, head)
 	newer := slices.DeleteFunc(present.Stash, func(entry Stashed) bool {
-		return slices.ContainsFunc(shelf.Stash, func(old Stashed) bool { return old.Commit == entry.Commit })
+		return slices.ContainsFunc(saved.Stash, func(old Stashed) bool { return old.Commit == entry.Commit })
 	})
-	return d.setRefs(changes, slices.Concat(shelf.Stash, newer))
+	return d.setRefs(changes, slices.Concat(saved.Stash, newer))
 }
 
-// setShelf makes the private work exactly that of a shelf, except for the branch
-// that HEAD is about to be put on. A ref that the shelf does not name becomes a
+// setSavedRefs makes the private work exactly what was saved, except for the branch
+// that HEAD is about to be put on. A ref that was not saved becomes a
 // copy of the host's again, or goes.
-func (d *Dir) setShelf(shelf Shelf, head, commit string) error {
-	present, err := d.Shelf()
+func (d *Dir) setSavedRefs(saved SavedRefs, head, commit string) error {
+	present, err := d.SavedRefs()
 	if err != nil {
 		return err
 	}
@@ -102,18 +102,18 @@ func (d *Dir) setShelf(shelf Shelf, head, commit string) error {
 	for name := range present.Refs {
 		changes[name] = mirrored[name]
 	}
-	maps.Copy(changes, shelf.Refs)
+	maps.Copy(changes, saved.Refs)
 	delete(changes, d.Branch)
-	if shelf.Own != "" && d.Branch != "" {
-		changes[d.Branch] = shelf.Own
+	if saved.Own != "" && d.Branch != "" {
+		changes[d.Branch] = saved.Own
 	}
 	delete(changes, head)
-	if err := d.setRefs(changes, shelf.Stash); err != nil {
+	if err := d.setRefs(changes, saved.Stash); err != nil {
 		return err
 	}
 	// HEAD was on a copy of the host's branch, which has moved on since. It counts
 	// as behind, not as moved inside, and so catches up once HEAD has left it.
-	if _, moved := shelf.Refs[head]; !moved && commit != "" && mirrored[head] != "" && mirrored[head] != commit {
+	if _, moved := saved.Refs[head]; !moved && commit != "" && mirrored[head] != "" && mirrored[head] != commit {
 		mirrored[head] = commit
 		return d.write(mirrorBase, mirrored.Encode())
 	}

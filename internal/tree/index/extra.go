@@ -149,5 +149,5 @@ func (ix *Index) Mark(x Extra) {
 			ix.Entries[i].Flags |= flags[dir]
 		}
 	}
-	ix.dropSeals()
+	ix.dropHiding()
 }

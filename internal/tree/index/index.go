@@ -76,7 +76,7 @@ type Entry struct {
 	Flags Flags
 
 	stat   [statSize]byte
-	sealed bool
+	hidden bool
 }
 
 // Stage is zero except in a conflict.
@@ -100,8 +100,8 @@ type Index struct {
 	// data of entries that are as new as that, so a copy must keep it.
 	Written time.Time
 
-	// Unsealed means that the file had a gitlink which git would enter.
-	Unsealed bool
+	// Exposed means that the file had a gitlink which git would enter.
+	Exposed bool
 
 	trees []byte
 }
@@ -194,7 +194,7 @@ func (ix *Index) Encode() []byte {
 		start := len(out)
 		binary.BigEndian.PutUint32(e.stat[modeAt:], e.Mode)
 		out = append(append(out, e.stat[:]...), e.ID...)
-		if e.sealed {
+		if e.hidden {
 			e.Flags |= AssumeUnchanged
 		}
 		first := uint16(e.Flags>>16) | uint16(min(len(e.Path), nameMask))

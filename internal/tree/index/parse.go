@@ -54,7 +54,7 @@ func Parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	ix.Unsealed = ix.dropSeals()
+	ix.Exposed = ix.dropHiding()
 	return ix, nil
 }
 

@@ -2,30 +2,30 @@ package index
 
 import "bytes"
 
-// Seal has [Index.Encode] mark as assume-unchanged the gitlinks that the
+// HideGitlinks has [Index.Encode] mark as assume-unchanged the gitlinks that the
 // function picks. Git status, diff and add do not enter such a folder, where
 // they would obey the configuration of whatever repository is in it.
 //
-// A seal belongs to one file and is no part of the content: no entry that is
+// That mark belongs to one file and is no part of the content: no entry that is
 // read has that flag on a gitlink.
-func (ix *Index) Seal(pick func(path string) bool) {
+func (ix *Index) HideGitlinks(pick func(path string) bool) {
 	for i, e := range ix.Entries {
-		ix.Entries[i].sealed = e.Mode == modeGitlink && pick(e.Path)
+		ix.Entries[i].hidden = e.Mode == modeGitlink && pick(e.Path)
 	}
 }
 
 // All picks every gitlink.
 func All(string) bool { return true }
 
-// dropSeals reports whether some gitlink had none.
-func (ix *Index) dropSeals() (unsealed bool) {
+// dropHiding reports whether some gitlink was not hidden.
+func (ix *Index) dropHiding() (exposed bool) {
 	for i := range ix.Entries {
 		if e := &ix.Entries[i]; e.Mode == modeGitlink {
-			unsealed = unsealed || e.Flags&AssumeUnchanged == 0
+			exposed = exposed || e.Flags&AssumeUnchanged == 0
 			e.Flags &^= AssumeUnchanged
 		}
 	}
-	return unsealed
+	return exposed
 }
 
 // MayHaveGitlinks is a quick test of an index file that errs only towards yes:

@@ -65,7 +65,7 @@ type Entry struct {
 func (e Entry) HasBytes() bool { return e.Kind == File && e.Skip == Held }
 
 // Record is a path's entry with the stamp of the stat data that it was seen
-// with. A stamp of zero vouches for nothing.
+// with. A stamp of zero proves nothing.
 type Record struct {
 	Path string
 	Entry

@@ -82,8 +82,8 @@ type Scanner struct {
 	buffer    []byte
 	staging   string
 
-	watcher *watcher
-	idle    *time.Timer
+	notifier *notifier
+	idle     *time.Timer
 	// unheard are paths whose changes the watcher may not hear of: directories
 	// that it does not watch, and files with a second name.
 	unheard map[string]bool
@@ -278,7 +278,7 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 			hints.add(path).written = true
 		}
 	}
-	if s.partial = request.Partial && s.watcher == nil; s.partial {
+	if s.partial = request.Partial && s.notifier == nil; s.partial {
 		hints.deep = request.Walk
 		for _, path := range slices.AppendSeq(request.Paths, maps.Keys(s.unheard)) {
 			hints.add(path).deep = true
@@ -291,16 +291,16 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 		}
 		return hints, false
 	}
-	if s.watcher == nil {
+	if s.notifier == nil {
 		hints.deep = true
 		if s.options.Watches > 0 || s.options.Watches == 0 && s.size >= worthWatching {
-			s.watcher = newWatcher(s.options.Root, s.options.Watches)
+			s.notifier = newNotifier(s.options.Root, s.options.Watches)
 		}
 	}
-	if s.watcher == nil {
+	if s.notifier == nil {
 		return hints, false
 	}
-	s.watcher.drain(hints)
+	s.notifier.drain(hints)
 	unwatched, hints.deep = hints.deep, hints.deep || request.Walk
 	for path := range s.unheard {
 		hints.add(path).deep = true
@@ -334,10 +334,10 @@ func (s *Scanner) retrack(files []string, hints *hint) {
 func (s *Scanner) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.watcher != nil {
+	if s.notifier != nil {
 		s.idle.Stop()
-		s.watcher.close()
-		s.watcher = nil
+		s.notifier.close()
+		s.notifier = nil
 	}
 }
 

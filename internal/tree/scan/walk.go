@@ -87,7 +87,7 @@ func (d *directory) lacking(names []string) (gone []string) {
 	return gone
 }
 
-// list names what is in a directory, with a stamp that vouches for that or zero.
+// list names what is in a directory, with a stamp that verifies that or zero.
 // It has to look at the directory after its watch has been set.
 func (w *walk) list(f folder, d *directory, buffer []byte) (names []string, listing uint64, err error) {
 	var st unix.Stat_t
@@ -245,8 +245,8 @@ func (w *walk) record(parent *directory, path string, e Entry, seen uint64) *nod
 		for name := range n.dir.entries() {
 			w.record(n.dir, join(path, name), Entry{}, 0)
 		}
-		if w.watcher != nil {
-			w.watcher.remove(n.dir.watch, path)
+		if w.notifier != nil {
+			w.notifier.remove(n.dir.watch, path)
 		}
 	}
 	if n == nil {
@@ -262,16 +262,16 @@ func (w *walk) record(parent *directory, path string, e Entry, seen uint64) *nod
 func (w *walk) noteLinks(path string, linked bool) {
 	if !linked {
 		delete(w.unheard, path)
-	} else if (w.watcher != nil || w.partial) && !w.unheard[path] {
+	} else if (w.notifier != nil || w.partial) && !w.unheard[path] {
 		w.unheard[path], w.newLink = true, true
 	}
 }
 
 func (w *walk) watch(path string, d *directory) {
-	if w.watcher == nil {
+	if w.notifier == nil {
 		return
 	}
-	watch := w.watcher.add(filepath.Join(w.options.Root, path), path, d.watch)
+	watch := w.notifier.add(filepath.Join(w.options.Root, path), path, d.watch)
 	if d.watch = watch; watch == 0 {
 		w.unheard[path] = true
 	} else {

@@ -15,9 +15,9 @@ import (
 // quotaShare is the part of the user's inotify watches that one tree may take.
 const quotaShare = 8
 
-// watcher collects inotify events. Nothing reads them between scans, so an
+// notifier collects inotify events. Nothing reads them between scans, so an
 // idle tree costs no CPU; if the kernel's queue overflows, the scan walks all.
-type watcher struct {
+type notifier struct {
 	fd     int
 	limit  int
 	paths  map[int]string
@@ -35,9 +35,9 @@ func KeepsTimes(dir string) bool {
 	}, uint32(fs.Type))
 }
 
-// newWatcher returns nil when the user has no inotify instance left, or when
+// newNotifier returns nil when the user has no inotify instance left, or when
 // the files can change without this kernel's knowledge.
-func newWatcher(root string, limit int) *watcher {
+func newNotifier(root string, limit int) *notifier {
 	var fs unix.Statfs_t
 	if unix.Statfs(root, &fs) != nil {
 		return nil
@@ -55,15 +55,15 @@ func newWatcher(root string, limit int) *watcher {
 	if err != nil {
 		return nil
 	}
-	return &watcher{fd: fd, limit: limit, paths: map[int]string{}, buffer: make([]byte, 16<<10)}
+	return &notifier{fd: fd, limit: limit, paths: map[int]string{}, buffer: make([]byte, 16<<10)}
 }
 
 // close returns at once, although the kernel takes a while to drop watches.
-func (w *watcher) close() { go unix.Close(w.fd) }
+func (w *notifier) close() { go unix.Close(w.fd) }
 
 // add watches the directory that is now at a path, in place of the watch that
 // the path had. It returns zero when it cannot.
-func (w *watcher) add(absolute, path string, had int) int {
+func (w *notifier) add(absolute, path string, had int) int {
 	// A write through a mapping raises only IN_CLOSE_WRITE, when it is unmapped.
 	const events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
 	watch, err := 0, error(unix.ENOSPC)
@@ -81,7 +81,7 @@ func (w *watcher) add(absolute, path string, had int) int {
 }
 
 // remove drops a watch, unless its directory has been found at another path.
-func (w *watcher) remove(watch int, path string) {
+func (w *notifier) remove(watch int, path string) {
 	if known, ok := w.paths[watch]; ok && known == path {
 		delete(w.paths, watch)
 		_, _ = unix.InotifyRmWatch(w.fd, uint32(watch))
@@ -89,7 +89,7 @@ func (w *watcher) remove(watch int, path string) {
 }
 
 // drain turns the queued events into hints. It stops short of a busy writer.
-func (w *watcher) drain(hints *hint) {
+func (w *notifier) drain(hints *hint) {
 	queued, err := unix.IoctlGetInt(w.fd, unix.TIOCINQ) // FIONREAD
 	for queued > 0 && (err == nil || errors.Is(err, unix.EINTR)) {
 		var n int
@@ -107,7 +107,7 @@ func (w *watcher) drain(hints *hint) {
 	hints.deep = hints.deep || err != nil
 }
 
-func (w *watcher) note(hints *hint, watch int, mask uint32, name string) {
+func (w *notifier) note(hints *hint, watch int, mask uint32, name string) {
 	dir, known := w.paths[watch]
 	switch {
 	case mask&unix.IN_Q_OVERFLOW != 0:

@@ -2,18 +2,18 @@
 
 package scan
 
-// watcher exists only on Linux. Elsewhere every scan walks the whole tree.
-type watcher struct{}
+// notifier exists only on Linux. Elsewhere every scan walks the whole tree.
+type notifier struct{}
 
-func newWatcher(string, int) *watcher { return nil }
+func newNotifier(string, int) *notifier { return nil }
 
-func (*watcher) close() {}
+func (*notifier) close() {}
 
-func (*watcher) add(string, string, int) int { return 0 }
+func (*notifier) add(string, string, int) int { return 0 }
 
-func (*watcher) remove(int, string) {}
+func (*notifier) remove(int, string) {}
 
-func (*watcher) drain(*hint) {}
+func (*notifier) drain(*hint) {}
 
 func mappedFiles(string) []string { return nil }
 

@@ -12,28 +12,28 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// SealTrees does [private.Seal], in the background, for the workspaces that no
-// sync would reach because nobody uses them. Version 0.1 sealed none.
-func SealTrees(m *workspace.Manager, tenant string) {
+// HideGitlinks does [private.HideGitlinks], in the background, for the workspaces that no
+// sync would reach because nobody uses them. Version 0.1 hid none.
+func HideGitlinks(m *workspace.Manager, tenant string) {
 	m.Later("keep git out of nested repositories", func() error {
 		ctx := context.Background()
 		all, err := m.Records.All(ctx, store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Unknown}})
 		for _, w := range all {
-			if slices.ContainsFunc(w.Worktrees, unsealed) {
-				err = errors.Join(err, seal(ctx, m, w.Key))
+			if slices.ContainsFunc(w.Worktrees, exposed) {
+				err = errors.Join(err, hideGitlinks(ctx, m, w.Key))
 			}
 		}
 		return err
 	})
 }
 
-// unsealed is false for a tree that is gone, or on another machine.
-func unsealed(u git.Worktree) bool {
-	sealed, err := private.Sealed(u)
-	return err == nil && !sealed
+// exposed is false for a tree that is gone, or on another machine.
+func exposed(u git.Worktree) bool {
+	hidden, err := private.GitlinksHidden(u)
+	return err == nil && !hidden
 }
 
-func seal(ctx context.Context, m *workspace.Manager, key store.Key) error {
+func hideGitlinks(ctx context.Context, m *workspace.Manager, key store.Key) error {
 	s, err := m.Hold(ctx, key)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func seal(ctx context.Context, m *workspace.Manager, key store.Key) error {
 		return nil
 	}
 	for _, u := range w.Worktrees {
-		err = errors.Join(err, private.Seal(u))
+		err = errors.Join(err, private.HideGitlinks(u))
 	}
 	return err
 }

@@ -110,5 +110,5 @@ func (o *Owner) sealOutputs(before []string) {
 			}
 		}
 	}
-	spare.SealFolders(w.Dir, folders)
+	spare.AddToManifest(w.Dir, folders)
 }

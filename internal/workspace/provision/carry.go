@@ -38,7 +38,7 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 	}
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
-		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !p.Capabilities().HostTools, Ledger: w.Dir.Carried(), Lookout: &m.Lookout,
+		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !p.Capabilities().HostTools, Manifest: w.Dir.Carried(), Lookout: &m.Lookout,
 		Latest: statedir.BeforeBirth(w.Dir),
 	}
 	setUp := w.SetUp
@@ -49,7 +49,7 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 			job.Nothing = o != nil && !o.Checkpoints().HasRebuildable()
 		}
 	}
-	_, cold := os.Lstat(job.Ledger) // a spare has one, and is sealed with what it says
+	_, cold := os.Lstat(job.Manifest) // a spare has one, and its own manifest covers what that lists
 	result, err := carry.Run(ctx, job)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 		for _, name := range result.Dependencies {
 			folders = append(folders, filepath.Join(w.Root, name))
 		}
-		spare.SealFolders(w.Dir, folders)
+		spare.AddToManifest(w.Dir, folders)
 	}
 	placed = slices.Concat(result.Dependencies, result.Files)
 	for _, glob := range w.Contract.CachedOutputs(w.Repos[0].Rel) { // a spare has them

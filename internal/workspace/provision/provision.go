@@ -90,7 +90,7 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		}
 	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": o.Record().Provider, "sandbox": o.Instance().Level}})
 	crashpoint.Reach(op + ".active")
-	o.Checkpoints().Watch(ctx, m.Spares.Relieve(o.Record().Dir))
+	o.Checkpoints().Watch(ctx, m.Spares.TakeWatcher(o.Record().Dir))
 	return err
 }
 
@@ -179,17 +179,17 @@ func abandon(ctx context.Context, s *workspace.Slot) error {
 			}
 		}
 	}
-	if err := DropAnchors(ctx, w.Worktrees); err != nil {
+	if err := DropPins(ctx, w.Worktrees); err != nil {
 		return err
 	}
 	return s.Lease.Delete(ctx)
 }
 
-// DropAnchors lets go of the git objects that were kept for the worktrees.
-func DropAnchors(ctx context.Context, worktrees []git.Worktree) error {
+// DropPins lets go of the git objects that were kept for the worktrees.
+func DropPins(ctx context.Context, worktrees []git.Worktree) error {
 	var errs []error
 	for _, u := range worktrees {
-		errs = append(errs, u.DropAnchors(ctx))
+		errs = append(errs, u.DropPins(ctx))
 	}
 	return errors.Join(errs...)
 }

@@ -86,9 +86,9 @@ func fromSpare(ctx context.Context, m *workspace.Manager, w record.Workspace) (m
 	}
 	caller.Status(ctx, "checking out %s", r.ID)
 	tree := WorktreeSpec(m, w, r)
-	tree.Stock = spare.GitStock(w.Dir)
+	tree.SpareDir = spare.GitMetaDir(w.Dir)
 	if made.worktrees, made.notes, err = r.Git.AddWorktree(ctx, tree); err == nil {
-		err = spare.Seal(w.Dir)
+		err = spare.WriteManifest(w.Dir)
 	}
 	return made, err
 }
@@ -106,7 +106,7 @@ func fromAdopted(ctx context.Context, _ *workspace.Manager, w record.Workspace) 
 func WorktreeSpec(m *workspace.Manager, w record.Workspace, r record.Repo) git.WorktreeSpec {
 	return git.WorktreeSpec{
 		Path: r.Path, Rel: r.Rel, Branch: r.Branch, Base: r.Base, Reason: w.LockReason(),
-		PrivateRoot: w.Dir.Git(), Anchors: "refs/berth/" + w.ID + "/", Stores: m.ObjectStores(w.ID), Like: w.Intent.Like,
+		PrivateRoot: w.Dir.Git(), RefPrefix: "refs/berth/" + w.ID + "/", Stores: m.ObjectStores(w.ID), Like: w.Intent.Like,
 	}
 }
 
@@ -114,7 +114,7 @@ func WorktreeSpec(m *workspace.Manager, w record.Workspace, r record.Repo) git.W
 func Unregister(ctx context.Context, w record.Workspace, worktrees []git.Worktree) error {
 	var errs []error
 	if !w.Owned {
-		errs = append(errs, private.Unseal(worktrees))
+		errs = append(errs, private.ExposeGitlinks(worktrees))
 	}
 	for _, u := range slices.Backward(worktrees) {
 		if w.Owned {

@@ -18,7 +18,7 @@ func suitsSpares(m *workspace.Manager, w record.Workspace) bool {
 
 // pooled reports whether a workspace's tree was a spare, or may become one.
 func pooled(m *workspace.Manager, cfg config.Config, w record.Workspace) bool {
-	return suitsSpares(m, w) && (cfg.Spares.Count > 0 || spare.Stocked(w.Dir))
+	return suitsSpares(m, w) && (cfg.Spares.Count > 0 || spare.HasMeta(w.Dir))
 }
 
 // recipe describes spares like a workspace, as its checkout would make them now.

@@ -72,8 +72,8 @@ func takeApart(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 		return err
 	}
 	if o := s.Owner(); o != nil {
-		m.Spares.Post(o.Record().Dir, o.Checkpoints().TakeSentry())
-		defer func() { m.Spares.Relieve(o.Record().Dir).Close() }() // unless recycling has taken it
+		m.Spares.KeepWatcher(o.Record().Dir, o.Checkpoints().TakeWatcher())
+		defer func() { m.Spares.TakeWatcher(o.Record().Dir).Close() }() // unless recycling has taken it
 	}
 	if err := s.Destroy(ctx); err != nil {
 		return err

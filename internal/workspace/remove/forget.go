@@ -59,7 +59,7 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	if err := m.Dirs.Bin(w).Delete(); err != nil {
 		return err
 	}
-	if err := provision.DropAnchors(ctx, w.Worktrees); err != nil {
+	if err := provision.DropPins(ctx, w.Worktrees); err != nil {
 		return err
 	}
 	if err := s.Lease.Log(ctx, api.Event{Type: "workspace.forgotten"}); err != nil {
@@ -115,7 +115,7 @@ func handOver(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	w := s.Lease.Record()
-	errs := []error{s.Manager.State.Unlink(w), private.Unseal(w.Worktrees)}
+	errs := []error{s.Manager.State.Unlink(w), private.ExposeGitlinks(w.Worktrees)}
 	for _, u := range w.Worktrees {
 		errs = append(errs, u.Release(ctx), u.Unlock(w.LockReason()))
 	}

@@ -62,7 +62,7 @@ func fillBin(m *workspace.Manager, w record.Workspace, cfg config.Config, caches
 	}
 	changed := changedCaches(w, caches)
 	if len(changed) > 0 {
-		m.Spares.Relieve(w.Dir).Close() // its watches would follow the folders
+		m.Spares.TakeWatcher(w.Dir).Close() // its watches would follow the folders
 	}
 	home, err := trash.Home(w.Dir, notToKeep(m, w, cfg))
 	if err != nil {
@@ -82,7 +82,7 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 	if !w.Owned || len(caches) == 0 {
 		return nil
 	}
-	sealed := spare.ReadSealed(w.Dir)
+	manifest := spare.ReadManifest(w.Dir)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(caches))) {
 		path := filepath.Join(w.Root, name)
 		released := slices.ContainsFunc(w.Repos, func(r record.Repo) bool {
@@ -92,7 +92,7 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 			continue
 		}
 		f := trash.Folder{Path: strings.TrimPrefix(path, string(w.Dir)+"/")}
-		f.Moved, f.Deleted = sealed.Changes(f.Path)
+		f.Moved, f.Deleted = manifest.Changes(f.Path)
 		if len(f.Moved)+len(f.Deleted) > 0 {
 			folders = append(folders, f)
 		}
