@@ -16,8 +16,9 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/agent/race"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/workspace/create"
 	"github.com/berth/berth/internal/workspace/owner"
 )
@@ -34,14 +35,14 @@ const attemptTail = 2 << 10
 // If the context ends, the commands are terminated and every fork is saved and
 // kept. Repeating the request then runs only the attempts that had not finished.
 func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, error) {
-	if err := race.Check(req); err != nil {
+	if err := config.CheckRace(req); err != nil {
 		return api.Race{}, err
 	}
 	if _, err := w.rt.profileFor(ctx, req.Profile, req.Argv); err != nil {
 		return api.Race{}, err
 	}
 	return use(ctx, w, func(o *owner.Owner) (api.Race, error) {
-		if err := readiness.Require(o.Record().View()); err != nil {
+		if err := explain.NotReady(o.Record().View()); err != nil {
 			return api.Race{}, err
 		}
 		end, err := o.AwaitRace(ctx)
@@ -102,7 +103,7 @@ func (r *contest) begin(ctx context.Context) error {
 
 func (r *contest) run(ctx context.Context) (result api.Race, _ error) {
 	group, racing := errgroup.WithContext(ctx)
-	parallel := cmp.Or(r.req.Parallel, race.DefaultParallel)
+	parallel := cmp.Or(r.req.Parallel, config.DefaultParallel)
 	group.SetLimit(parallel)
 	for _, e := range r.journal.Entries() {
 		if e.Done {

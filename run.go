@@ -9,8 +9,8 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/profile"
-	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/workspace/owner"
 )
 
@@ -27,7 +27,7 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 		return api.Run{}, err
 	}
 	return use(ctx, w, func(o *owner.Owner) (run api.Run, err error) {
-		if err := readiness.Require(o.Record().View()); err != nil && !req.Insist {
+		if err := explain.NotReady(o.Record().View()); err != nil && !req.Insist {
 			return run, err
 		}
 		s, err := w.OpenSession(ctx, SessionOptions{Insist: true})

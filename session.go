@@ -16,8 +16,8 @@ import (
 	"github.com/berth/berth/internal/agent/delegate"
 	"github.com/berth/berth/internal/agent/tools"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/look"
@@ -136,7 +136,7 @@ func (s *Session) admit(w api.Workspace) error {
 	}
 	code, why := fault.NotReady, "its proof has not been finished"
 	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
-		if why, _ = readiness.Explain(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
+		if why, _ = explain.Failure(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
 			code = fault.DataSkew
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 func eachCommand(cmd *cobra.Command, f func(*cobra.Command)) {
@@ -69,7 +69,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 		var out strings.Builder
 		a := &app{stdout: &out, stderr: &out, json: asJSON, progress: newProgress(&out, false)}
 		a.note("%s", hostile)
-		a.fail(fault.From(readiness.Require(api.Workspace{Name: hostile, Readiness: &api.Readiness{Steps: []api.Step{{ExitCode: 1, Output: hostile}}}})), false)
+		a.fail(fault.From(explain.NotReady(api.Workspace{Name: hostile, Readiness: &api.Readiness{Steps: []api.Step{{ExitCode: 1, Output: hostile}}}})), false)
 		if err := a.print(hostile, func(w io.Writer) { a.table(w, []string{"A", "B"}, [][]string{{hostile, "x"}}) }); err != nil {
 			t.Fatal(err)
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/guest/sandbox"
-	"github.com/berth/berth/internal/workspace/doctor"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/machine"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -32,8 +32,8 @@ commands that lift the restriction, asks, and runs them through sudo.`,
 		Example: "berth doctor\nberth doctor --fix\nberth doctor --accept landlock",
 	}, func(ctx context.Context, _ []string) (err error) {
 		switch accepts := cmd.Flags().Changed("accept"); {
-		case accepts && accept != sandbox.Landlock:
-			err = usage(cmd, "the level to accept is %s, not %q", sandbox.Landlock, accept)
+		case accepts && accept != config.FallbackLevel:
+			err = usage(cmd, "the level to accept is %s, not %q", config.FallbackLevel, accept)
 		case (accepts || fix) && a.remote():
 			err = fault.New(fault.Invalid, "that changes this machine, and BERTH_SERVER names another; nothing was changed").
 				WithHint("run the command on the server, with BERTH_SERVER unset")
@@ -67,9 +67,9 @@ func (a *app) fixMachine(ctx context.Context, yes bool) error {
 		a.note("there is nothing that --fix can change")
 		return nil
 	}
-	machine := doctor.ThisMachine()
-	fixes := machine.Fixes()
-	plan := describeFixes(machine, fixes)
+	host := machine.This()
+	fixes := host.Fixes()
+	plan := describeFixes(host, fixes)
 	if !yes && a.interactive() {
 		yes, err = a.confirm(ctx, plan+"Enable the full sandbox?")
 	} else {
@@ -82,7 +82,7 @@ func (a *app) fixMachine(ctx context.Context, yes bool) error {
 		return fault.New(fault.SandboxUnavailable, "the full sandbox was not enabled; nothing was changed").
 			WithHint("to run those commands: berth doctor --fix --yes")
 	}
-	return a.applyFixes(ctx, machine, fixes)
+	return a.applyFixes(ctx, host, fixes)
 }
 
 func (a *app) diagnose(ctx context.Context) (api.Diagnosis, error) {

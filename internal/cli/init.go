@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/cli/scaffold"
-	"github.com/berth/berth/internal/prepare/trust"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -51,8 +51,8 @@ devcontainer.json, and names the registries that your own settings do.`,
 			default:
 				fmt.Fprintf(out, "wrote %s from %s\n", oneLine(draft.Path), oneLine(few(draft.Sources)))
 			}
-			if asks := draft.Contract.Asks(); !trust.None(asks) {
-				fmt.Fprintf(out, "  grant %s:  berth trust\n", oneLine(trust.Name(asks)))
+			if asks := explain.Access(draft.Contract.Asks()); asks != "" {
+				fmt.Fprintf(out, "  grant %s:  berth trust\n", oneLine(asks))
 			}
 			fmt.Fprintln(out, "  try it:  berth new NAME")
 		})

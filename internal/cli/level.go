@@ -11,7 +11,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/workspace/doctor"
+	"github.com/berth/berth/internal/config/machine"
 )
 
 // landlockRisks is what someone who accepts that level has to know.
@@ -63,14 +63,14 @@ func (a *app) offerSandbox(ctx context.Context) (settled bool, err error) {
 	}
 	intro := "This machine does not let berth start its full sandbox.\n\n"
 	if len(d.Fixes) > 0 {
-		machine := doctor.ThisMachine()
-		fixes := machine.Fixes()
-		agreed, err := a.confirm(ctx, intro+describeFixes(machine, fixes)+"Enable the full sandbox?")
+		host := machine.This()
+		fixes := host.Fixes()
+		agreed, err := a.confirm(ctx, intro+describeFixes(host, fixes)+"Enable the full sandbox?")
 		if err != nil {
 			return false, err
 		}
 		if agreed {
-			return true, a.applyFixes(ctx, machine, fixes)
+			return true, a.applyFixes(ctx, host, fixes)
 		}
 		intro = "\n"
 	}
@@ -84,13 +84,13 @@ func (a *app) offerSandbox(ctx context.Context) (settled bool, err error) {
 	return true, a.acceptFallback(d.Fallback)
 }
 
-func describeFixes(machine doctor.Machine, fixes []api.Fix) string {
+func describeFixes(host machine.Machine, fixes []api.Fix) string {
 	var text strings.Builder
 	for _, fix := range fixes {
 		fmt.Fprintln(&text, fix.Reason)
 		for _, command := range fix.Commands {
 			text.WriteString("\n ")
-			if !machine.Root {
+			if !host.Root {
 				text.WriteString(" sudo")
 			}
 			for _, word := range command.Argv {
@@ -111,8 +111,8 @@ func describeFixes(machine doctor.Machine, fixes []api.Fix) string {
 
 // applyFixes also replaces a daemon that they have not helped, since a process
 // gets its AppArmor profile when it starts.
-func (a *app) applyFixes(ctx context.Context, machine doctor.Machine, fixes []api.Fix) error {
-	if err := machine.Apply(ctx, a.env, fixes); err != nil {
+func (a *app) applyFixes(ctx context.Context, host machine.Machine, fixes []api.Fix) error {
+	if err := host.Apply(ctx, a.env, fixes); err != nil {
 		return err
 	}
 	d, err := a.diagnose(ctx)

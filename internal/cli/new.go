@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -70,5 +70,5 @@ func (a *app) printMade(w api.Workspace) error {
 	if err := a.print(w, func(out io.Writer) { describe(out, w) }); err != nil {
 		return err
 	}
-	return readiness.Require(w)
+	return explain.NotReady(w)
 }

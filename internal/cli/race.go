@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/agent/race"
+	"github.com/berth/berth/internal/config"
 )
 
 type raceOptions struct {
@@ -38,7 +38,7 @@ Ctrl-C saves and keeps every fork. Repeat the command to go on with the race.`,
 		Example: `berth race fix -n 4 -- codex exec "make the failing test pass"
 berth race fix -n 8 --parallel 2 --timeout 10m --merge -- ./try.sh`,
 		PreRunE: func(cmd *cobra.Command, args []string) error {
-			if err := race.Check(api.RaceRequest{Attempts: o.attempts, Parallel: o.parallel}); err != nil {
+			if err := config.CheckRace(api.RaceRequest{Attempts: o.attempts, Parallel: o.parallel}); err != nil {
 				return usageError{err}
 			}
 			if !o.merge && o.how != (api.MergeRequest{}) {
@@ -50,8 +50,8 @@ berth race fix -n 8 --parallel 2 --timeout 10m --merge -- ./try.sh`,
 	}, func(ctx context.Context, args []string) error { return a.runRace(ctx, o, args) })
 	o.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.IntVarP(&o.attempts, "attempts", "n", race.DefaultParallel, "make `N` forks")
-	flags.IntVarP(&o.parallel, "parallel", "j", race.DefaultParallel, "run `N` at once")
+	flags.IntVarP(&o.attempts, "attempts", "n", config.DefaultParallel, "make `N` forks")
+	flags.IntVarP(&o.parallel, "parallel", "j", config.DefaultParallel, "run `N` at once")
 	flags.BoolVar(&o.merge, "merge", false, "merge the winner")
 	flags.StringVar(&o.how.Into, "into", "", "with --merge, merge into the local `BRANCH`")
 	flags.BoolVar(&o.how.Squash, "squash", false, "with --merge, add the work as one commit")

@@ -9,8 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/prepare/readiness"
-	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 func (a *app) readyCommand() *cobra.Command {
@@ -41,7 +40,7 @@ made. After editing that file in your checkout, use --reload.`,
 		}); err != nil {
 			return err
 		}
-		return readiness.Require(w)
+		return explain.NotReady(w)
 	})
 	flags := cmd.Flags()
 	flags.BoolVar(&req.Reload, "reload", false, "first take the berth.toml that your checkout has now")
@@ -51,8 +50,8 @@ made. After editing that file in your checkout, use --reload.`,
 }
 
 func (a *app) noteWithheld(w api.Workspace) {
-	if !trust.None(w.Withheld) {
-		a.note("withheld until you run berth trust: %s", trust.Name(w.Withheld))
+	if withheld := explain.Access(w.Withheld); withheld != "" {
+		a.note("withheld until you run berth trust: %s", withheld)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -87,7 +87,7 @@ func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string
 			w, err = ws.Info(ctx)
 		}
 	}
-	return ws, cmp.Or(err, readiness.Require(w))
+	return ws, cmp.Or(err, explain.NotReady(w))
 }
 
 // findOrCreate takes the workspace of that name however it was made, unless it

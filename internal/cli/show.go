@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 func (a *app) showCommand() *cobra.Command {
@@ -29,8 +29,8 @@ func (a *app) showCommand() *cobra.Command {
 			for _, note := range w.Notes {
 				field(out, "note", "%s", note)
 			}
-			if !trust.None(w.Withheld) {
-				field(out, "withheld", "%s; berth trust grants it", trust.Name(w.Withheld))
+			if withheld := explain.Access(w.Withheld); withheld != "" {
+				field(out, "withheld", "%s; berth trust grants it", withheld)
 			}
 			field(out, "id", "%s", w.ID)
 			field(out, "created", "%s ago", age(w.Created))

@@ -11,7 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 func (a *app) trustCommand() *cobra.Command {
@@ -42,7 +42,7 @@ grant, agents included. Asking for more needs your trust again.`,
 		if err != nil {
 			return err
 		}
-		if trust.None(result.Asked) {
+		if explain.Access(result.Asked) == "" {
 			return a.printf(result, "berth.toml asks for nothing that needs your trust")
 		}
 		return a.print(result, func(out io.Writer) {
@@ -72,7 +72,7 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 		}
 	}
 	if !yes {
-		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted", trust.Name(result.Withheld)).
+		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted", explain.Access(result.Withheld)).
 			WithHint("to grant it: berth trust --yes")
 	}
 	req.Grant = result.Withheld

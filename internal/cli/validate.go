@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -34,7 +34,7 @@ if reset_between_rounds is set. berth merge does the same first.`,
 				return err
 			}
 		}
-		why, details := readiness.Explain(result)
+		why, details := explain.Failure(result)
 		a.progress.stop()
 		a.fail(fault.New(fault.NotReady, "validation failed: %s", why).WithHint("%s", strings.TrimSpace(details)), false)
 		return exitStatus(1)

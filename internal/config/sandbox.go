@@ -10,6 +10,9 @@ import (
 	"github.com/berth/berth/internal/config/tomlfile"
 )
 
+// FallbackLevel is the only level that sandbox.fallback may name.
+const FallbackLevel = "landlock"
+
 // Sandbox is what the operator demands of, and grants to, every sandbox.
 type Sandbox struct {
 	// Require is the level that workspaces must get; empty takes the provider's
@@ -31,7 +34,7 @@ func (s Sandbox) check(f tomlfile.File) error {
 	if levels := []string{"namespaces", "landlock", "seatbelt", "container", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
 		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
 	}
-	if s.Fallback != "" && s.Fallback != "landlock" {
+	if s.Fallback != "" && s.Fallback != FallbackLevel {
 		return f.Invalid("sandbox.fallback", "%q cannot be a fallback", s.Fallback).
 			WithHint(`write "landlock", or remove the line`)
 	}

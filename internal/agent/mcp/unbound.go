@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/tool"
 )
 
@@ -101,7 +101,7 @@ func (r *Remote) create(_ context.Context, a createArgs) (tool.Plan, error) {
 		info := w.Seen()
 		lines := append([]string{describe(info)}, info.Notes...)
 		if !info.Ready && info.Readiness != nil {
-			why, _ := readiness.Explain(*info.Readiness)
+			why, _ := explain.Failure(*info.Readiness)
 			lines = append(lines, why)
 		}
 		return tool.Result{Text: strings.Join(lines, "\n"), IsError: !info.Ready && !r.Session.Insist}, nil

@@ -8,37 +8,15 @@ import (
 	"strings"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 )
 
 const (
 	// Variable holds an attempt's number.
 	Variable = "BERTH_ATTEMPT"
-	// DefaultParallel is how many attempts run at once unless the request says.
-	DefaultParallel = 4
 
-	maxAttempts = 64
 	// maxStem leaves room in a workspace's name for the round and the number.
 	maxStem = 54
 )
-
-// Check refuses a request that no attempt could carry out.
-func Check(req api.RaceRequest) error {
-	switch {
-	case req.Attempts < 1 || req.Attempts > maxAttempts:
-		return fault.New(fault.Invalid, "a race cannot have %d attempts", req.Attempts).WithHint("choose from 1 to %d", maxAttempts)
-	case req.Parallel < 0:
-		return fault.New(fault.Invalid, "%d attempts cannot run at once", req.Parallel).WithHint("choose 1 or more")
-	case req.TimeoutMS < 0:
-		return fault.New(fault.Invalid, "the time limit is negative").WithHint("leave it out for no limit")
-	}
-	for _, entry := range req.Env {
-		if strings.Index(entry, "=") < 1 {
-			return fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")
-		}
-	}
-	return nil
-}
 
 // Name names an attempt's workspace: fix-3, and in a second race fix-r2-3.
 func Name(source string, round, number int) string {

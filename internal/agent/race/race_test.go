@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -31,7 +32,7 @@ func TestTheSmallestPassingChangeWins(t *testing.T) {
 }
 
 func TestTheLongestNameLeavesRoomForItsAttempts(t *testing.T) {
-	if err := record.CheckName(Name(strings.Repeat("a", 64), 9999, maxAttempts)); err != nil {
+	if err := record.CheckName(Name(strings.Repeat("a", 64), 9999, config.MaxAttempts)); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,4 +1,4 @@
-package sandbox
+package caller
 
 // Inquiry returns the variables under which berth asks a tool for its version or
 // a setting, so that the tool downloads nothing and leaves nothing running.

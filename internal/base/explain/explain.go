@@ -1,23 +1,26 @@
-package readiness
+// Package explain puts the results of package api into words, so that the
+// library, the command line and MCP say the same.
+package explain
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 )
 
-// Require returns nil for a workspace that is ready, and otherwise a not_ready
+// NotReady returns nil for a workspace that is ready, and otherwise a not_ready
 // or data_skew error that says why not and who has to act.
-func Require(w api.Workspace) error {
+func NotReady(w api.Workspace) error {
 	if w.Ready {
 		return nil
 	}
 	code, why, details := fault.NotReady, "its proof has not been finished", ""
 	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
-		if why, details = Explain(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
+		if why, details = Failure(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
 			code = fault.DataSkew
 		}
 	}
@@ -25,14 +28,14 @@ func Require(w api.Workspace) error {
 		WithHint("%srepair it:    berth shell %s\ncheck again:  berth ready %[2]s", details, w.Name)
 }
 
-// Explain says in a phrase which steps failed, and in whole lines what each
+// Failure says in a phrase which steps failed, and in whole lines what each
 // printed and who has to act.
-func Explain(result api.Readiness) (why, details string) {
+func Failure(result api.Readiness) (why, details string) {
 	var failed []string
 	var text strings.Builder
 	for _, step := range result.Steps {
 		if step.ExitCode != 0 {
-			failed = append(failed, fmt.Sprintf("%s %q %s", step.Phase, cmp.Or(step.Name, firstLine(step.Command)), step.Summary))
+			failed = append(failed, fmt.Sprintf("%s %q %s", step.Phase, cmp.Or(step.Name, FirstLine(step.Command)), step.Summary))
 		}
 	}
 	n := 0
@@ -53,4 +56,32 @@ func Explain(result api.Readiness) (why, details string) {
 		return failed[0], text.String()
 	}
 	return fmt.Sprintf("%d steps failed", len(failed)), text.String()
+}
+
+// Access lists the access for a message. It returns "" when there is none.
+func Access(a api.Access) string {
+	return strings.Join(slices.Concat(
+		each("the secret %v", a.Secrets), each("the host %v", a.Hosts), each("port %v of the host", a.HostPorts),
+		each("reading %v", a.Read), each("writing %v", a.Write),
+	), ", ")
+}
+
+func each[T string | int](format string, values []T) (named []string) {
+	for _, v := range values {
+		named = append(named, fmt.Sprintf(format, v))
+	}
+	return named
+}
+
+// FirstLine shortens a text for a line of progress.
+func FirstLine(text string) string {
+	const most = 100
+	line, _, more := strings.Cut(text, "\n")
+	if runes := []rune(line); len(runes) > most {
+		line, more = string(runes[:most]), true
+	}
+	if more {
+		line += "…"
+	}
+	return line
 }

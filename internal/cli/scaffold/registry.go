@@ -16,8 +16,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
@@ -70,7 +70,7 @@ func (d *drafter) ask(argv ...string) string {
 	// env looks the program up on the caller's PATH.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", argv...)
 	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	cmd.Env = slices.Concat(d.env, sandbox.Inquiry(), []string{"COLUMNS=1000"})
+	cmd.Env = slices.Concat(d.env, caller.Inquiry(), []string{"COLUMNS=1000"})
 	out, _ := cmd.Output()
 	return strings.TrimSpace(string(out))
 }

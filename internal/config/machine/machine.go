@@ -1,4 +1,6 @@
-package doctor
+// Package machine finds and changes the system settings that keep the full
+// sandbox from starting.
+package machine
 
 import (
 	"context"
@@ -28,8 +30,8 @@ type Machine struct {
 	Root bool
 }
 
-// ThisMachine describes the running program's.
-func ThisMachine() Machine {
+// This describes the machine that the program runs on.
+func This() Machine {
 	program, _ := os.Executable() // without it there is no profile to offer
 	return Machine{Files: os.DirFS("/"), Program: program, Root: os.Geteuid() == 0}
 }
@@ -67,6 +69,12 @@ func (m Machine) sysctl(name string) string {
 
 func (m Machine) restrictedByAppArmor() bool {
 	return !m.Root && m.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"
+}
+
+// NeedsAnotherPath reports whether AppArmor is in the way, and no profile can
+// name the program where it is.
+func (m Machine) NeedsAnotherPath() bool {
+	return m.restrictedByAppArmor() && !literalToAppArmor(m.Program)
 }
 
 func (m Machine) needsProfile() bool {

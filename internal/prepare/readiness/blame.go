@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/prepare/trust"
@@ -25,7 +26,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 		}
 	}
 	if withheld := r.Host.Withheld(); !trust.None(withheld) {
-		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", trust.Name(withheld))
+		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", explain.Access(withheld))
 	}
 	if len(blocked) > 0 {
 		b := blocked[0]

@@ -16,8 +16,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -33,11 +33,11 @@ func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) 
 	w, sum := s.Host.Lease().Record(), sha256.New()
 	fmt.Fprintf(sum, "%q\n", []string{
 		w.Tenant, w.Scope, w.Provider, s.contract.Container.Image, strings.TrimPrefix(s.tree, string(w.Dir)),
-		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, trust.Name(w.Withheld),
+		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, explain.Access(w.Withheld),
 	})
 	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
 	if len(missing) > 0 {
-		caller.Note(ctx, "nothing matches the input %s of the set-up step %s", strings.Join(missing, ", "), firstLine(setup.Run))
+		caller.Note(ctx, "nothing matches the input %s of the set-up step %s", strings.Join(missing, ", "), explain.FirstLine(setup.Run))
 	}
 	inputs = slices.DeleteFunc(inputs, func(input string) bool { return beneathAny(setup.Outputs, input) })
 	if len(inputs) > 0 {

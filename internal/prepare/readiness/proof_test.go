@@ -10,9 +10,9 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
-	"github.com/berth/berth/internal/prepare/readiness"
 )
 
 func TestPhasesRunInOrderWithOneHomeAndAClearedEnvironment(t *testing.T) {
@@ -122,7 +122,7 @@ func TestFailureSaysWhichStepAndWhoMustAct(t *testing.T) {
 			last := info.Readiness.Steps[len(info.Readiness.Steps)-1]
 			equal(t, "party", last.Party, c.party)
 			equal(t, "the output is a tail", len(last.Output) <= 4<<10, true)
-			f := berthtest.Fails(t, readiness.Require(info), c.code)
+			f := berthtest.Fails(t, explain.NotReady(info), c.code)
 			contains(t, f.Message+"\n"+f.Hint, append(c.says, "the "+string(c.party)+" must act")...)
 		})
 	}

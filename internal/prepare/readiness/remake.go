@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/prepare/setupcache"
 )
@@ -37,7 +38,7 @@ func (r *Runner) Remake(ctx context.Context, cache setupcache.Cache, folder stri
 		return true, errors.New("its set-up step would overwrite its other outputs; berth ready --fresh runs it all the same")
 	}
 	if step := s.run(ctx, at); step.ExitCode != 0 {
-		return true, fmt.Errorf("%s failed: %s", firstLine(steps[at].Run), step.Summary)
+		return true, fmt.Errorf("%s failed: %s", explain.FirstLine(steps[at].Run), step.Summary)
 	}
 	return true, nil
 }

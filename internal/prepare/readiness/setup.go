@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/setupcache"
@@ -82,11 +83,11 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	// An entry would bring another commit's version of them.
 	if tracked, err := s.tracked(ctx, setup.Outputs); err != nil || len(tracked) > 0 {
 		if len(tracked) > 0 {
-			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", firstLine(setup.Run), git.Few(tracked))
+			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", explain.FirstLine(setup.Run), git.Few(tracked))
 		}
 		return run()
 	}
-	entry, err := s.proof.Cache.Lock(ctx, key, func() { caller.Status(ctx, "waiting for another workspace to finish %s", firstLine(setup.Run)) })
+	entry, err := s.proof.Cache.Lock(ctx, key, func() { caller.Status(ctx, "waiting for another workspace to finish %s", explain.FirstLine(setup.Run)) })
 	if err != nil {
 		if ctx.Err() == nil {
 			caller.Note(ctx, "the set-up cache cannot be used: %v", err)
@@ -100,7 +101,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	case ctx.Err() != nil:
 		return broken(err)
 	case !errors.Is(err, errNoEntry):
-		caller.Note(ctx, "the cached outputs of %s could not be used: %v", firstLine(setup.Run), err)
+		caller.Note(ctx, "the cached outputs of %s could not be used: %v", explain.FirstLine(setup.Run), err)
 		entry.Drop()
 		if err := s.clear(ctx, setup); err != nil {
 			return broken(err)
@@ -113,7 +114,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	step := run()
 	if step.ExitCode == 0 {
 		if err := s.fill(ctx, setup, entry); err != nil && ctx.Err() == nil {
-			caller.Note(ctx, "the outputs of %s were not cached: %v", firstLine(setup.Run), err)
+			caller.Note(ctx, "the outputs of %s were not cached: %v", explain.FirstLine(setup.Run), err)
 		}
 	}
 	return step

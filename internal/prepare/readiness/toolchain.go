@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // A runtime is something that packages are built against.
@@ -44,7 +44,7 @@ func (r *Runner) toolchain(ctx context.Context, setup contract.Setup) (string, e
 	}
 	// Each answer is one write, so sorting undoes the order of their arrival. The
 	// runtimes take longest, and start first.
-	script := "export " + strings.Join(sandbox.Inquiry(), " ") + "; "
+	script := "export " + strings.Join(caller.Inquiry(), " ") + "; "
 	for _, r := range asked {
 		script += `printf '%s\n' "$(` + r.ask + ` 2>/dev/null)" & `
 	}

@@ -14,10 +14,10 @@ import (
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/dev/need"
-	"github.com/berth/berth/internal/prepare/trust"
 )
 
 const secret = "correct-horse-battery"
@@ -27,12 +27,12 @@ func TestSecretNeedsBothTheContractAndTheOperator(t *testing.T) {
 	w.setEnv("TOKEN="+secret, "OTHER=another-secret")
 	ws := w.makeReady("a")
 	equal(t, "ungranted", w.proof(ws).Steps[0].Output, "[][]\n")
-	equal(t, "withheld", trust.Name(w.Info(ws).Withheld), "the secret TOKEN")
+	equal(t, "withheld", explain.Access(w.Info(ws).Withheld), "the secret TOKEN")
 
 	w.trust(api.TrustRequest{Grant: api.Access{Secrets: []string{"TOKEN", "OTHER"}}})
 	equal(t, "a person's command", w.Sh(ws, `echo "[$TOKEN][$OTHER]"`), "["+secret+"][]")
 	equal(t, "evidence", w.ready(ws, api.ReadyRequest{}).Steps[0].Output, "[[redacted]][]\n")
-	equal(t, "withheld", trust.Name(w.Info(ws).Withheld), "")
+	equal(t, "withheld", explain.Access(w.Info(ws).Withheld), "")
 
 	// What one caller brought is kept from a model that another has started.
 	w.Sh(ws, `echo "$TOKEN" > ~/leak`)
@@ -65,14 +65,14 @@ func TestAskingForMoreNeedsTrustAgain(t *testing.T) {
 	gittest.Write(t, w.repo, map[string]string{"berth.toml": "secrets = ['ONE', 'TWO']\n[sandbox]\nhosts = ['a.example.com:443']"})
 	after := w.trust(api.TrustRequest{Grant: shown.Withheld})
 	equal(t, "trusted", after.Trusted, false)
-	equal(t, "withheld", trust.Name(after.Withheld), "the secret TWO")
+	equal(t, "withheld", explain.Access(after.Withheld), "the secret TWO")
 
 	other, err := w.Trust(w.Ctx, api.TrustRequest{Dir: gittest.New(t, map[string]string{"berth.toml": "secrets = ['ONE']"})})
 	berthtest.Must(t, err)
 	equal(t, "another repository", other.Trusted, false)
 	other, err = w.Tenant("other").Trust(w.Ctx, api.TrustRequest{Dir: w.repo})
 	berthtest.Must(t, err)
-	equal(t, "granted to another tenant", trust.Name(other.Granted), "")
+	equal(t, "granted to another tenant", explain.Access(other.Granted), "")
 }
 
 func TestPathsAndPortsOpenWithTrustAndCloseWithoutIt(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
 )
 
@@ -35,7 +36,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 	defer flow.flush(ctx)
 	flow.note("started", 0, nil)
 	for i, t := range tasks {
-		label := string(t.phase) + ": " + cmp.Or(t.command.Name, firstLine(t.command.Run))
+		label := string(t.phase) + ": " + cmp.Or(t.command.Name, explain.FirstLine(t.command.Run))
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
 		flow.note("step.started", i+1, map[string]string{"phase": string(t.phase)})
 		flow.flush(ctx)
@@ -99,17 +100,4 @@ func (w *workflow) flush(ctx context.Context) {
 		_ = w.runner.Host.Lease().Log(context.WithoutCancel(ctx), w.noted...)
 		w.noted = nil
 	}
-}
-
-// firstLine shortens a text for a line of progress.
-func firstLine(text string) string {
-	const most = 100
-	line, _, more := strings.Cut(text, "\n")
-	if runes := []rune(line); len(runes) > most {
-		line, more = string(runes[:most]), true
-	}
-	if more {
-		line += "…"
-	}
-	return line
 }

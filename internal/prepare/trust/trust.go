@@ -6,9 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -164,19 +162,4 @@ func join(a, b api.Access) api.Access {
 		Secrets: slices.Concat(a.Secrets, b.Secrets), Hosts: slices.Concat(a.Hosts, b.Hosts), HostPorts: slices.Concat(a.HostPorts, b.HostPorts),
 		Read: slices.Concat(a.Read, b.Read), Write: slices.Concat(a.Write, b.Write),
 	}
-}
-
-// Name lists the access for a message.
-func Name(a api.Access) string {
-	return strings.Join(slices.Concat(
-		each("the secret %v", a.Secrets), each("the host %v", a.Hosts), each("port %v of the host", a.HostPorts),
-		each("reading %v", a.Read), each("writing %v", a.Write),
-	), ", ")
-}
-
-func each[T string | int](format string, values []T) (named []string) {
-	for _, v := range values {
-		named = append(named, fmt.Sprintf(format, v))
-	}
-	return named
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -105,7 +105,7 @@ func addContract(ctx context.Context, m *workspace.Manager, cfg config.Config, r
 	}
 	w, err := ensure(ctx, m, want)
 	if r.SetUp = w.SetUp; err == nil && !w.View().Ready {
-		why, details := readiness.Explain(*w.Readiness)
+		why, details := explain.Failure(*w.Readiness)
 		err = fault.New(fault.NotReady, "no spare was prepared: %s", why).WithHint("%sto look into it: berth new NAME", details)
 	}
 	return errors.Join(err, dropWarming(context.WithoutCancel(ctx), m, want))

@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/machine"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
@@ -46,7 +47,7 @@ func examine(ctx context.Context, local provider.Provider, site statedir.Site, c
 		level.Detail = fmt.Sprintf("%s, because %v", instance.Level, why)
 	}
 	if !level.OK {
-		level.Remedy, d.Fixes = strongestRemedy(ThisMachine(), demanded)
+		level.Remedy, d.Fixes = strongestRemedy(machine.This(), demanded)
 	}
 	if err != nil && demanded == "" {
 		weaker, _ := trial(ctx, local, site, sandbox.Landlock, "") // it has no level if it does not start
@@ -96,7 +97,7 @@ func strongest() string {
 
 // strongestRemedy says how to get the strongest level, and which changes to the
 // machine that takes.
-func strongestRemedy(m Machine, demanded string) (string, []api.Fix) {
+func strongestRemedy(m machine.Machine, demanded string) (string, []api.Fix) {
 	fixes := m.Fixes()
 	switch {
 	case demanded != "" && demanded != strongest():
@@ -105,7 +106,7 @@ func strongestRemedy(m Machine, demanded string) (string, []api.Fix) {
 		return "run berth outside any other sandbox, or use --provider docker", nil
 	case len(fixes) > 0:
 		return "berth doctor --fix", fixes
-	case m.restrictedByAppArmor() && !literalToAppArmor(m.Program):
+	case m.NeedsAnotherPath():
 		return "move berth to a path that an AppArmor profile can name, such as /usr/local/bin, and try again", nil
 	}
 	return "use Linux 5.12 or later with user namespaces; a container must allow them, and must not mask /proc", nil

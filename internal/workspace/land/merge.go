@@ -11,9 +11,9 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -202,7 +202,7 @@ func validate(ctx context.Context, o *owner.Owner) error {
 	if err != nil || result.Outcome == api.OutcomeReady {
 		return err
 	}
-	why, details := readiness.Explain(result)
+	why, details := explain.Failure(result)
 	return fault.New(fault.NotReady, "%s did not pass validation: %s; nothing was merged", o.Record().Name, why).
 		WithHint("%sto merge all the same: berth merge %s --no-validate", details, o.Record().Name)
 }
