@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 )
 
 type exportOptions struct {
@@ -78,21 +78,24 @@ func (a *app) runExport(ctx context.Context, ws *client.Workspace, o exportOptio
 // writeWhole replaces a file only once its content is complete. A link, a pipe
 // or a device is written through.
 func writeWhole(path string, produce func(io.Writer) error) error {
-	draft, mode := path+"."+rand.Text()[:8]+".part", os.FileMode(0o666)
-	if info, err := os.Lstat(path); err == nil {
-		if mode = info.Mode().Perm(); !info.Mode().IsRegular() {
-			draft = path
+	opened := false
+	fill := func(w io.Writer) error {
+		opened = true
+		return produce(w)
+	}
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().IsRegular() {
+		err = atomicfile.Fill(path, atomicfile.Options{Perm: 0o666, KeepPerm: true}, fill)
+	} else {
+		var file *os.File
+		file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		if err == nil {
+			err = errors.Join(fill(file), file.Close())
 		}
 	}
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode&0o666)
-	if err != nil {
-		return fault.New(fault.Invalid, "%s cannot be written: %w", path, errors.Unwrap(err)).WithHint("give -o a file in a directory that you can write")
+	if !opened {
+		return fault.New(fault.Invalid, "%s cannot be written: %w", path, errors.Unwrap(err)).
+			WithHint("give -o a file in a directory that you can write")
 	}
-	if err = errors.Join(produce(file), file.Close()); draft == path {
-		return err
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft))
-	}
-	return os.Rename(draft, path)
+	return err
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/config/tomlfile"
 )
 
@@ -64,17 +65,5 @@ func replaceFile(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	next, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.WriteString(text)
-	if old, absent := os.Stat(path); absent == nil {
-		err = errors.Join(err, next.Chmod(old.Mode().Perm()))
-	}
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	return atomicfile.Write(path, []byte(text), atomicfile.Options{Perm: 0o600, KeepPerm: true, Sync: true})
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 )
 
 // keepRef names a ref that keeps one of the user's own commits from git gc. It
@@ -123,11 +124,10 @@ func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
 	if !exists(u.Admin) {
 		return fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
 	}
-	draft := filepath.Join(u.Admin, "berth-shown.new")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(draft, log, 0o666)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return os.Rename(draft, path)
+	return atomicfile.Write(path, log, atomicfile.Options{Perm: 0o666})
 }
 
 // keepShownByRefs holds on to a tip for one more change after its ref has gone,

@@ -3,7 +3,6 @@ package guest
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -64,7 +64,11 @@ func registerFiles(s *wire.Server, o Options) {
 		return wire.None{}, func(stream net.Conn) {
 			wire.Consume(stream, func(content io.Reader) (wire.FileInfo, error) {
 				return beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
-					info, err := replaceFile(root, name, r.Mode, content)
+					err := replaceFile(root, name, r.Mode, content)
+					if err != nil {
+						return wire.FileInfo{}, err
+					}
+					info, err := root.Lstat(name)
 					if err != nil {
 						return wire.FileInfo{}, err
 					}
@@ -238,36 +242,15 @@ func openRegularFile(root *os.Root, name string) (*os.File, fs.FileInfo, error) 
 	return nil, nil, err
 }
 
-// replaceFile writes a file under another name and renames it into place, so
-// that a failure leaves the old content. See [wire.Files.Write] for the mode.
-func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (fs.FileInfo, error) {
-	exact := mode != 0
+// replaceFile is the guest's half of [wire.Files.Write].
+func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
 	if old, err := root.Lstat(name); err == nil && old.IsDir() {
-		return nil, syscall.EISDIR
-	} else if err == nil && !exact && old.Mode().IsRegular() {
-		mode, exact = old.Mode(), true
+		return syscall.EISDIR
 	}
-	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-		return nil, err
-	}
-	initial := fs.FileMode(0o666)
-	if exact {
-		initial = 0o600
-	}
-	temp := filepath.Join(filepath.Dir(name), ".berth-"+rand.Text())
-	file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, initial)
+	err := root.MkdirAll(filepath.Dir(name), 0o777)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err = io.Copy(file, content); err == nil && exact {
-		err = file.Chmod(mode)
-	}
-	info, statErr := file.Stat()
-	if err = cmp.Or(err, statErr, file.Close()); err == nil {
-		err = root.Rename(temp, name)
-	}
-	if err != nil {
-		_ = root.Remove(temp)
-	}
-	return info, err
+	options := atomicfile.Options{Root: root, Perm: cmp.Or(mode, 0o666), Exact: mode != 0, KeepPerm: mode == 0}
+	return atomicfile.Copy(name, content, options)
 }

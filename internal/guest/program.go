@@ -2,8 +2,6 @@ package guest
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -78,15 +77,5 @@ func copyProgram(to wire.Place, source io.Reader) error {
 	// which keeps it from being run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	partial := to.Path + "." + rand.Text()
-	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o555)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = root.Remove(partial) }()
-	_, err = io.Copy(file, source)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return root.Rename(partial, to.Path)
+	return atomicfile.Copy(to.Path, source, atomicfile.Options{Root: root, Perm: 0o555})
 }

@@ -164,7 +164,7 @@ func (f *filler) add(header *tar.Header, content io.Reader) (err error) {
 	}
 	file, err := f.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		_, err = replaceFile(f.dir, name, mode, content)
+		err = replaceFile(f.dir, name, mode, content)
 	} else if err == nil {
 		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, f.buffer)
 		if err = cmp.Or(err, file.Chmod(mode), file.Close()); err != nil {

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
 )
@@ -74,16 +74,7 @@ func replace(file string, mode fs.FileMode, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return err
 	}
-	draft, err := os.Create(filepath.Join(filepath.Dir(file), "."+rand.Text()))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = io.Copy(draft, content)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), file)
+	return atomicfile.Copy(file, content, atomicfile.Options{Perm: mode, Exact: true})
 }
 
 // home is [Options.Dir].

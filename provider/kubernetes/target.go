@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
@@ -83,11 +83,11 @@ func probe(ctx context.Context, client *kube.Client) error {
 
 func writeTarget(file string, t kube.Target) error {
 	data, err := json.Marshal(t)
-	draft := file + "." + rand.Text()
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(draft, data, 0o600)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o700))
+	if err != nil {
 		return err
 	}
-	return os.Rename(draft, file)
+	return atomicfile.Write(file, data, atomicfile.Options{Perm: 0o600})
 }
 
 func readTarget(file string) (t kube.Target, _ error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/provider"
 )
 
@@ -78,18 +79,7 @@ func (p *place) save() error {
 	if err != nil {
 		return err
 	}
-	file, err := os.Create(p.path(stateFile + ".new"))
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err == nil && len(p.Redirects) > 0 {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), p.path(stateFile))
+	return atomicfile.Write(p.path(stateFile), data, atomicfile.Options{Perm: 0o666, Sync: len(p.Redirects) > 0})
 }
 
 // vacate ends the place's guests and undoes what was done for them.

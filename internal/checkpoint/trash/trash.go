@@ -21,6 +21,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/tree/scan"
@@ -208,15 +209,7 @@ func writeIndex(section string, folders []Folder) error {
 	if err := os.MkdirAll(section, 0o700); err != nil {
 		return err
 	}
-	file, err := os.Create(filepath.Join(section, indexFile+".new"))
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), filepath.Join(section, indexFile))
+	return atomicfile.Write(filepath.Join(section, indexFile), data, atomicfile.Options{Perm: 0o666, Sync: true})
 }
 
 func readIndex(section string) (folders []Folder, _ error) {

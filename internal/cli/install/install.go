@@ -6,7 +6,6 @@ package install
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/git"
 )
 
@@ -146,19 +146,5 @@ func replace(path string, f File) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	next, err := os.OpenFile(path+"."+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	if info, statErr := os.Stat(path); statErr == nil {
-		err = next.Chmod(info.Mode().Perm())
-	}
-	if err == nil {
-		_, err = next.WriteString(f.Content)
-	}
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), path)
+	return atomicfile.Write(path, []byte(f.Content), atomicfile.Options{Perm: 0o666, KeepPerm: true, Sync: true})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
@@ -70,13 +71,10 @@ func (u *worktree) send(ctx context.Context, ids ...string) error {
 	for _, name := range strings.Fields(names) {
 		err = errors.Join(err, u.sendPack(ctx, dir, "pack-"+name))
 	}
-	if err == nil {
-		err = os.WriteFile(u.file("sent.new"), append(record, lines("^", ids)...), 0o600)
-	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(u.file("sent.new"), u.file("sent"))
+	return atomicfile.Write(u.file("sent"), append(record, lines("^", ids)...), atomicfile.Options{Perm: 0o600})
 }
 
 // sendPack marks the pack as kept, so that git gc inside cannot drop what the

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
 )
@@ -82,13 +83,10 @@ func (l *syncState) write(path string) error {
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o777)
 	}
-	if err == nil {
-		err = os.WriteFile(path+".new", data, 0o600)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = os.Rename(path+".new", path)
-	}
-	return err
+	return atomicfile.Write(path, data, atomicfile.Options{Perm: 0o600})
 }
 
 func (l *syncState) read(path string) bool {

@@ -2,13 +2,14 @@ package workfile
 
 import (
 	"cmp"
-	"crypto/rand"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/atomicfile"
 )
 
 // transaction writes every new file under another name before it touches any
@@ -30,8 +31,6 @@ type step struct {
 	done        bool
 }
 
-func temporaryName() string { return ".berth-" + rand.Text() }
-
 func (tx *transaction) remove(rel string) error {
 	dir, err := tx.tree.Sub(path.Dir(rel))
 	if err == nil {
@@ -46,7 +45,7 @@ func (tx *transaction) write(rel, content string, like fs.FileInfo, replaces boo
 	if err != nil {
 		return err
 	}
-	s := &step{path: rel, dir: dir, fresh: temporaryName(), replaces: replaces}
+	s := &step{path: rel, dir: dir, fresh: atomicfile.TempName(), replaces: replaces}
 	tx.steps = append(tx.steps, s)
 	fd, err := OpenAt(dir.FD(), s.fresh, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -75,11 +74,11 @@ func (tx *transaction) commit() error {
 func (s *step) apply(undoable bool) (err error) {
 	dir, name := s.dir.FD(), path.Base(s.path)
 	if s.fresh == "" {
-		s.kept = temporaryName()
+		s.kept = atomicfile.TempName()
 		err = unix.Renameat(dir, name, dir, s.kept)
 	} else {
 		if s.replaces && undoable {
-			s.kept = temporaryName()
+			s.kept = atomicfile.TempName()
 			err = unix.Linkat(dir, name, dir, s.kept, 0)
 		}
 		if err == nil {

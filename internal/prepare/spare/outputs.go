@@ -18,6 +18,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/state/record"
 )
@@ -66,13 +67,10 @@ func readContents(dir record.Dir) (c contents, err error) {
 
 func (c contents) write(dir record.Dir) error {
 	data, err := json.Marshal(c)
-	if err == nil {
-		err = os.WriteFile(contentsFile(dir)+".new", data, 0o600)
-	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(contentsFile(dir)+".new", contentsFile(dir))
+	return atomicfile.Write(contentsFile(dir), data, atomicfile.Options{Perm: 0o600})
 }
 
 // Fit takes out of a claimed tree the set-up outputs that are not for this

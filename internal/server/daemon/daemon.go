@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/build"
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
@@ -81,11 +82,7 @@ func (d Dir) publishCard(c card) error {
 
 // publish writes a file so that a reader sees all of it or none.
 func (d Dir) publish(name string, content []byte) error {
-	draft := d.file(name + ".new")
-	if err := os.WriteFile(draft, content, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, d.file(name))
+	return atomicfile.Write(d.file(name), content, atomicfile.Options{Perm: 0o600})
 }
 
 func (d Dir) unusable(err error) error {

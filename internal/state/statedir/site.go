@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -124,10 +125,8 @@ func (d Dir) takeFolder(home string) (Site, error) {
 		if dotted(folder) || !vacant(folder) {
 			continue
 		}
-		if err := writeSynced(d.Join("site.new"), os.O_TRUNC, id+"\n"+folder); err != nil {
-			return "", err
-		}
-		if err := os.Rename(d.Join("site.new"), d.Join("site")); err != nil {
+		err = atomicfile.Write(d.Join("site"), []byte(id+"\n"+folder), atomicfile.Options{Perm: 0o600, Sync: true})
+		if err != nil {
 			return "", err
 		}
 		if ours, err := mark(folder, id); ours || err != nil {
@@ -173,7 +172,7 @@ func mark(folder, id string) (ours bool, _ error) {
 	if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return false, err
 	}
-	err := writeSynced(filepath.Join(folder, ownerFile), os.O_EXCL, id)
+	err := createSynced(filepath.Join(folder, ownerFile), id)
 	if errors.Is(err, os.ErrExist) {
 		return ownerOf(folder) == id, nil
 	} else if err != nil {
@@ -182,9 +181,9 @@ func mark(folder, id string) (ours bool, _ error) {
 	return true, os.Chmod(folder, 0o700)
 }
 
-// writeSynced leaves no file if it fails, as on a full disk.
-func writeSynced(path string, flag int, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+// createSynced makes a new file. It leaves no file if it fails, as on a full disk.
+func createSynced(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -152,14 +153,5 @@ func (o *Owner) renew(ctx context.Context, name string, l *loan) error {
 	if err != nil {
 		return err
 	}
-	next, err := os.CreateTemp(filepath.Dir(target), ".berth-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.Write(renewed)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), target)
+	return atomicfile.Write(target, renewed, atomicfile.Options{Perm: 0o600, Sync: true})
 }
