@@ -28,20 +28,20 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if err := l.begin(ctx); err != nil {
 		return err
 	}
-	source, extra, err := c.contents(ctx, l.history[0].Baseline, l.present.base)
+	source, extra, err := c.contents(ctx, l.history.headers[0].Baseline, l.history.present.base)
 	if err != nil {
 		return err
 	}
-	if err := l.observe(ctx, l.latest().States, false); err != nil {
+	if err := l.tree.observe(ctx, l.history.latest().States, false); err != nil {
 		return err
 	}
-	if err := l.makeWay(ctx, source, c.States); err != nil {
+	if err := l.writer.makeWay(ctx, source, c.States); err != nil {
 		return err
 	}
-	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
+	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.history.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
 	// Another umask or line ending makes another baseline of the same commit.
-	if source.base != l.present.base {
-		for _, r := range slices.Concat(source.base.records(), l.present.base.records()) {
+	if source.base != l.history.present.base {
+		for _, r := range slices.Concat(source.base.records(), l.history.present.base.records()) {
 			paths = append(paths, r.Path)
 		}
 	}
@@ -49,26 +49,26 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	for _, path := range paths {
 		target[path] = source.at(path)
 	}
-	p := l.newPlan(l.seen, target, true)
+	p := l.writer.newPlan(l.tree.seen, target, true)
 	for _, e := range extra {
-		if e.before = l.seen(e.path); e.before.Skip != scan.Held {
+		if e.before = l.tree.seen(e.path); e.before.Skip != scan.Held {
 			e.before = version{}
 		}
 		p.edits[e.path] = e
 		delete(source.differs, e.path)
 	}
-	if err := l.dateApply(ctx, &p, c, source); err != nil {
+	if err := l.writer.dateApply(ctx, &p, c, source); err != nil {
 		return err
 	}
-	written, err := l.stage(ctx, p, false, l.fetch)
+	written, err := l.writer.stage(ctx, p, false, l.writer.fetch)
 	if err != nil {
 		return err
 	}
-	if err := l.write(ctx, &p); err != nil {
+	if err := l.writer.write(ctx, &p); err != nil {
 		return err
 	}
 	crashpoint.Reach("apply.files")
-	if err := l.restoreGit(ctx, c.States); err != nil {
+	if err := l.writer.restoreGit(ctx, c.States); err != nil {
 		return err
 	}
 	crashpoint.Reach("apply.git")
@@ -77,50 +77,50 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if c.archive.Key == l.archive.Key {
 		h.Step = Revived
 	}
-	_, err = l.take(ctx, h, taking{settle: true, known: written})
+	_, err = l.saver.take(ctx, h, taking{settle: true, known: written})
 	return err
 }
 
 // makeWay deletes what a fresh tree was given, in directories that no plan
 // touches, wherever the source is known to have had something else.
-func (l *Log) makeWay(ctx context.Context, source manifest, states []git.State) error {
-	if !l.tree.rebuildable {
+func (wr *writer) makeWay(ctx context.Context, source manifest, states []git.State) error {
+	if !wr.tree.rebuildable {
 		return nil
 	}
-	added, err := l.addedFiles(ctx, states)
+	added, err := wr.tree.addedFiles(ctx, states)
 	if err != nil {
 		return err
 	}
 	doomed := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
-	for _, path := range slices.Concat(slices.Collect(maps.Keys(l.present.differs)), slices.Collect(maps.Keys(l.tree.pending))) {
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(wr.history.present.differs)), slices.Collect(maps.Keys(wr.tree.pending))) {
 		// Dependencies that the source merely lacked are worth having.
 		then := source.at(path)
-		if l.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held && (then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
+		if wr.tree.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held && (then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
 			doomed = append(doomed, path)
 		}
 	}
 	if len(doomed) == 0 {
 		return nil
 	}
-	if err := l.config.Lease.Check(ctx); err != nil {
+	if err := wr.config.Lease.Check(ctx); err != nil {
 		return err
 	}
-	files := l.config.Guest.Files(l.config.Lease.Record().Root)
+	files := wr.config.Guest.Files(wr.config.Lease.Record().Root)
 	for _, path := range doomed {
 		if err := files.RemoveAll(ctx, path); err != nil && !errors.Is(err, syscall.ENOTDIR) {
 			return err
 		}
 	}
-	l.touch(slices.Values([]string{""})) // anywhere, for a path may have led through a link
-	return l.observe(ctx, l.latest().States, false)
+	wr.tree.touch(slices.Values([]string{""})) // anywhere, for a path may have led through a link
+	return wr.tree.observe(ctx, wr.history.latest().States, false)
 }
 
 // seen returns what the last scan found at a path, saved or not.
-func (l *Log) seen(path string) version {
-	if entry, ok := l.tree.pending[path]; ok {
+func (t *tracker) seen(path string) version {
+	if entry, ok := t.pending[path]; ok {
 		return version{Entry: entry}
 	}
-	return l.present.at(path)
+	return t.history.present.at(path)
 }
 
 func noteLacking(ctx context.Context, c Checkpoint, m manifest) {

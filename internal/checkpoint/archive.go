@@ -82,7 +82,7 @@ func (h header) put() (store.Change, error) {
 }
 
 // Archive is a workspace's checkpoints as they are stored. Reading it takes no
-// tree, guest or lease.
+// view, guest or lease.
 type Archive struct {
 	Store store.Store
 	Blobs store.Blobs

@@ -3,18 +3,11 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"maps"
-	"os"
 	"slices"
-	"strings"
 
-	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/tree/scan"
-	"github.com/berth/berth/store"
 )
 
 const (
@@ -28,6 +21,15 @@ const (
 	// that a data set cannot put an end to undoing edits.
 	reserve = 1 << 20
 )
+
+// budget keeps a history within its bounds: it says how much a step may store,
+// and thins old checkpoints.
+type budget struct {
+	deps
+	history *history
+	// unweighed is how much has been stored since the total was last checked.
+	unweighed int64
+}
 
 // leastCost is what storing a file of some size is sure to take. One that was in
 // chunks before may have changed only by its growth.
@@ -43,13 +45,13 @@ func overBudget() version { return version{Entry: scan.Entry{Kind: scan.File, Sk
 // admit returns the files that the budgets have room for at their least cost, and
 // how much room that leaves. It marks the others as skipped. Those that have to
 // be held go first, and then the cheapest.
-func (l *Log) admit(ctx context.Context, files []*change, hold []string) (admitted []*change, spare int64, _ error) {
+func (bg *budget) admit(ctx context.Context, files []*change, hold []string) (admitted []*change, spare int64, _ error) {
 	cost := func(c *change) int64 { return leastCost(c.before, c.after.Size) }
 	var least, most int64
 	for _, c := range files {
 		least, most = plus(least, cost(c)), plus(most, c.after.Size)
 	}
-	room, err := l.room(ctx, least, most)
+	room, err := bg.room(ctx, least, most)
 	if err != nil || least <= room {
 		return files, room - least, err
 	}
@@ -70,28 +72,28 @@ func (l *Log) admit(ctx context.Context, files []*change, hold []string) (admitt
 }
 
 // room returns how much a step may store that needs between least and most.
-func (l *Log) room(ctx context.Context, least, most int64) (int64, error) {
-	budget := int64(l.config.Limits.WorkspaceBudget)
+func (bg *budget) room(ctx context.Context, least, most int64) (int64, error) {
+	budget := int64(bg.config.Limits.WorkspaceBudget)
 	always := min(reserve, budget/8)
-	if most <= always && l.unweighed+most < weighEvery {
+	if most <= always && bg.unweighed+most < weighEvery {
 		return always, nil
 	}
 	// No one step may crowd out the whole history.
 	room := budget / 2
-	if l.used+min(most, room) > budget {
-		room = min(room, budget-l.floor())
+	if bg.history.used+min(most, room) > budget {
+		room = min(room, budget-bg.history.floor())
 	}
-	if total := int64(l.config.Limits.TotalBudget); l.unweighed+least >= min(weighEvery, total/8) {
-		l.unweighed = 0
-		for info, err := range l.archive.Blobs.All(ctx, l.archive.Key.Tenant) {
+	if total := int64(bg.config.Limits.TotalBudget); bg.unweighed+least >= min(weighEvery, total/8) {
+		bg.unweighed = 0
+		for info, err := range bg.archive.Blobs.All(ctx, bg.archive.Key.Tenant) {
 			if err != nil {
 				return 0, err
 			}
 			total -= info.Stored
 		}
 		if room = min(room, total); total < most {
-			l.unweighed = weighEvery
-			l.reclaim()
+			bg.unweighed = weighEvery
+			bg.config.reclaim()
 		}
 	}
 	return max(room, always), nil
@@ -111,186 +113,3 @@ func noteOverBudget(ctx context.Context, files []*change) {
 
 // plus adds a size that a guest has claimed, without overflowing.
 func plus(sum, size int64) int64 { return min(sum+min(size, 1<<61), 1<<61) }
-
-func (l *Log) reclaim() {
-	if l.config.Reclaim != nil {
-		l.config.Reclaim()
-	}
-}
-
-// tidy thins a history that has outgrown its bounds, by enough that the next
-// steps need not.
-func (l *Log) tidy(ctx context.Context) {
-	budget := int64(l.config.Limits.WorkspaceBudget)
-	if l.restoring || l.used <= budget && len(l.history) <= maxCheckpoints {
-		return
-	}
-	if n, err := l.thin(ctx, budget/4*3); err != nil {
-		caller.Note(ctx, "old checkpoints could not be thinned: %v", err)
-	} else if n > 0 {
-		l.reclaim()
-	}
-}
-
-// thin drops the oldest automatic checkpoints until the rest need at most size
-// bytes, or none is left to drop. It returns how many went.
-func (l *Log) thin(ctx context.Context, size int64) (dropped int, _ error) {
-	// What a round frees is an estimate, since later checkpoints still need
-	// those of its files that have not changed again. So rounds grow.
-	for l.used > size || len(l.history) > maxCheckpoints {
-		drop, excess, count := map[int64]bool{}, l.used-size, dropped/2
-		if len(l.history) > maxCheckpoints {
-			count = len(l.history) - maxCheckpoints/4*3
-		}
-		for _, h := range l.history[1:max(1, len(l.history)-recent)] {
-			if excess <= 0 && len(drop) >= count {
-				break
-			}
-			if h.Label == "" && h.ID != l.intent.Target && h.ID != l.intent.Saved && (h.Kind != api.CheckpointCreated || h.Step == Revived || h.Step == putBackStep) {
-				drop[h.ID] = true
-				for _, stored := range h.Blobs {
-					excess -= stored
-				}
-			}
-		}
-		if len(drop) == 0 {
-			break
-		}
-		if err := l.drop(ctx, drop); err != nil {
-			return dropped, err
-		}
-		dropped += len(drop)
-	}
-	if dropped == 0 {
-		return 0, nil
-	}
-	return dropped, l.prunePins(ctx)
-}
-
-// drop removes checkpoints, in one write. Their steps become part of the step
-// of the next one that stays.
-func (l *Log) drop(ctx context.Context, ids map[int64]bool) error {
-	var (
-		kept  []header
-		batch []store.Change
-		start int
-	)
-	for i, h := range l.history {
-		if ids[h.ID] {
-			batch = append(batch, store.Change{Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true})
-			continue
-		}
-		if start < i && !h.Afresh {
-			var err error
-			if h, err = l.merge(ctx, l.history[start:i+1]); err != nil {
-				return err
-			}
-			h.Git = gitChanged(kept[len(kept)-1].States, h.States)
-			item, err := h.put()
-			if err != nil {
-				return err
-			}
-			batch = append(batch, item)
-		}
-		kept, start = append(kept, h), i+1
-	}
-	if err := l.config.Lease.Apply(ctx, batch); err != nil {
-		l.history = nil
-		return err
-	}
-	l.history = kept
-	l.recount()
-	return nil
-}
-
-// merge returns the last of a run of checkpoints, with the steps of all.
-func (l *Log) merge(ctx context.Context, run []header) (header, error) {
-	h := run[len(run)-1]
-	changes, err := l.archive.steps(ctx, run)
-	if err != nil {
-		return h, err
-	}
-	extra, err := l.archive.readChanges(ctx, h.Extra)
-	if err != nil {
-		return h, err
-	}
-	h.Blobs = map[store.Digest]int64{}
-	need := func(d store.Digest) {
-		if size, ok := l.blobs[d]; ok {
-			h.Blobs[d] = size
-		}
-	}
-	need(h.Snapshot)
-	need(h.Extra)
-	for _, c := range slices.Concat(changes, extra) {
-		blobs, err := l.archive.blobsOf(ctx, c.after)
-		if fault.Is(err, fault.Damaged) {
-			// Later versions may count on the chunks of a list that cannot be read.
-			for _, earlier := range run {
-				maps.Copy(h.Blobs, earlier.Blobs)
-			}
-		} else if err != nil {
-			return h, err
-		}
-		for _, d := range blobs {
-			need(d)
-		}
-	}
-	times, err := l.archive.times(ctx, run)
-	if err != nil {
-		return h, err
-	}
-	if err := l.archive.setTimes(ctx, &h, times); err != nil {
-		return h, err
-	}
-	err = l.archive.setStep(ctx, &h, changes)
-	return h, err
-}
-
-// prunePins lets go of the git objects that only dropped checkpoints needed.
-func (l *Log) prunePins(ctx context.Context) error {
-	needed, states := map[string]bool{}, map[git.State]bool{}
-	for _, h := range l.history {
-		for _, state := range h.States {
-			states[state] = true
-		}
-		changes, err := l.archive.step(ctx, h)
-		if err != nil && !fault.Is(err, fault.Damaged) {
-			return err
-		}
-		for _, c := range changes {
-			if c.after.storage == inCommit {
-				needed[heldPrefix+c.after.name] = true
-			}
-		}
-	}
-	keep := slices.Collect(maps.Keys(states))
-	if l.config.Git != nil {
-		if err := l.config.Git.Prune(ctx, keep); err != nil {
-			return err
-		}
-	}
-	for _, worktree := range l.config.Worktrees {
-		if _, err := os.Stat(worktree.Repo.CommonDir); err != nil {
-			continue // a repository that is gone has no refs
-		}
-		if l.config.Git == nil {
-			if err := private.Prune(ctx, worktree, l.config.Lease.Record().Dir.Host(), keep); err != nil {
-				return err
-			}
-		}
-		pins, err := worktree.Pins(ctx)
-		if err != nil {
-			return err
-		}
-		for name := range pins {
-			if !strings.HasPrefix(name, heldPrefix) || needed[name] {
-				continue
-			}
-			if err := worktree.Pin(ctx, name, ""); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}

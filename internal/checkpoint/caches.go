@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/berth/berth/api"
@@ -23,11 +22,11 @@ func (l *Log) Caches(ctx context.Context) ([]string, error) {
 	if err := l.begin(ctx); err != nil {
 		return nil, err
 	}
-	return l.caches(), nil
+	return l.history.caches(), nil
 }
 
-func (l *Log) caches() (folders []string) {
-	for path, skip := range l.skipped {
+func (hs *history) caches() (folders []string) {
+	for path, skip := range hs.skipped {
 		if skip == scan.Rebuildable {
 			folders = append(folders, path)
 		}
@@ -43,19 +42,10 @@ func (c Checkpoint) Caches(ctx context.Context) ([]string, error) {
 	return slices.DeleteFunc(folders, func(path string) bool { return m.differs[path].Skip != scan.Rebuildable }), err
 }
 
-// cacheOptions tell a scanner which folders berth itself has put into the tree.
-func (l *Log) cacheOptions() scan.Options {
-	options := scan.Options{Carried: l.config.Lease.Record().Carried}
-	for _, path := range l.config.Rebuildable {
-		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
-	}
-	return options
-}
-
 // missingCaches returns the caches that a target has and the tree lacks.
-func (l *Log) missingCaches(target map[string]version) (folders []string) {
+func (hs *history) missingCaches(target map[string]version) (folders []string) {
 	for path, v := range target {
-		if v.Skip == scan.Rebuildable && l.present.at(path).Kind == scan.Absent && !l.leftOut(path) {
+		if v.Skip == scan.Rebuildable && hs.present.at(path).Kind == scan.Absent && !hs.leftOut(path) {
 			folders = append(folders, path)
 		}
 	}
@@ -68,15 +58,15 @@ var ErrCannotRebuild = errors.New("berth has no copy of it, so run its tool agai
 
 // putBack gives the tree deleted caches again, as far as it can, and saves the
 // result. It only adds, so a restore that fails after it has lost nothing.
-func (l *Log) putBack(ctx context.Context, folders []string) error {
+func (rs *restorer) putBack(ctx context.Context, folders []string) error {
 	var back []string
 	for _, folder := range folders {
-		if err := l.config.Lease.Check(ctx); err != nil {
+		if err := rs.config.Lease.Check(ctx); err != nil {
 			return err
 		}
-		err := l.moveLinksIn(folder)
-		if err != nil && l.config.Rebuild != nil {
-			err = l.config.Rebuild(ctx, folder)
+		err := rs.links.moveIn(folder)
+		if err != nil && rs.config.Rebuild != nil {
+			err = rs.config.Rebuild(ctx, folder)
 		}
 		if err != nil {
 			caller.Note(ctx, "%s was not put back: %v", git.Quote(folder), err)
@@ -87,24 +77,24 @@ func (l *Log) putBack(ctx context.Context, folders []string) error {
 	if len(back) > 0 {
 		caller.Note(ctx, "put back %s", git.Few(back))
 	}
-	l.touch(slices.Values(folders))
-	_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: putBackStep}, taking{})
+	rs.tree.touch(slices.Values(folders))
+	_, err := rs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: putBackStep}, taking{})
 	return err
 }
 
 // prepareWithCaches is prepareRestore that first puts back the caches that the
 // target has and the tree lacks.
-func (l *Log) prepareWithCaches(ctx context.Context, undo bool, choose func() (int, error), walk bool) (restoration, error) {
-	r, err := l.prepareRestore(ctx, undo, choose, walk)
+func (rs *restorer) prepareWithCaches(ctx context.Context, to goal, walk bool) (restoration, error) {
+	r, err := rs.prepare(ctx, to, walk)
 	if err != nil || len(r.missing) == 0 {
 		return r, err
 	}
-	l.unstage(ctx)
-	if err := l.putBack(ctx, r.missing); err != nil {
+	rs.writer.unstage(ctx)
+	if err := rs.putBack(ctx, r.missing); err != nil {
 		return r, err
 	}
 	missing := len(r.missing)
-	r, err = l.prepareRestore(ctx, undo, choose, walk)
+	r, err = rs.prepare(ctx, to, walk)
 	r.putBack = len(r.missing) < missing
 	return r, err
 }

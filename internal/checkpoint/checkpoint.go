@@ -8,7 +8,8 @@
 // never thinned.
 //
 // A [Log] takes and restores checkpoints, through the guest and under the
-// workspace's lease. An [Archive] reads them when the tree is far away or gone.
+// workspace's lease. An [Archive] reads them when the tree is remote or gone.
+// [Collect] thins histories and deletes the blobs that none needs.
 package checkpoint
 
 import (

@@ -165,14 +165,14 @@ func (a Archive) blobsOf(ctx context.Context, v version) ([]store.Digest, error)
 
 // inherited returns the chunks, with their stored sizes, that a change need
 // neither store nor name because the file had them before.
-func (l *Log) inherited(ctx context.Context, c *change) (map[store.Digest]int64, error) {
-	chunks, err := l.archive.chunksOf(ctx, c.before)
+func (hs *history) inherited(ctx context.Context, c *change) (map[store.Digest]int64, error) {
+	chunks, err := hs.archive.chunksOf(ctx, c.before)
 	if err != nil && !fault.Is(err, fault.Damaged) {
 		return nil, err
 	}
 	sizes := map[store.Digest]int64{}
 	for _, d := range chunks {
-		if size, ok := l.blobs[d]; ok {
+		if size, ok := hs.blobs[d]; ok {
 			sizes[d] = size
 		}
 	}

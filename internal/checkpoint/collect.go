@@ -59,8 +59,8 @@ func Collect(ctx context.Context, c Collection) (done Collected, err error) {
 			if err := l.begin(ctx); err != nil {
 				return err
 			}
-			dropped, err := l.thin(ctx, size)
-			done.Checkpoints, excess = done.Checkpoints+dropped, excess-(u.size-l.used)
+			dropped, err := l.budget.thin(ctx, size)
+			done.Checkpoints, excess = done.Checkpoints+dropped, excess-(u.size-l.history.used)
 			return err
 		}
 		if l := c.Live(u.key); l != nil {

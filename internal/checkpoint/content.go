@@ -125,8 +125,8 @@ type wanted struct {
 // fetch hands the bytes of each file to use, in the order that reads each blob
 // once. It fails with damaged when they are not what the checkpoint says, but
 // only after use has had them.
-func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error {
-	worktrees := l.config.Worktrees
+func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+	worktrees := wr.config.Worktrees
 	check := func(f wanted, content io.Reader) error {
 		hash := scan.NewHash(worktreeOf(worktrees, f.path).Repo.Format, f.Size)
 		if err := use(f, io.TeeReader(io.LimitReader(content, f.Size), hash)); err != nil {
@@ -138,7 +138,7 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 		return nil
 	}
 	slices.SortFunc(files, func(a, b wanted) int { return cmp.Compare(a.name, b.name) })
-	blobs, inGit := &reader{archive: l.archive}, map[string][]wanted{}
+	blobs, inGit := &reader{archive: wr.archive}, map[string][]wanted{}
 	for _, f := range files {
 		if _, ok := f.blob(); !ok && f.Size > 0 {
 			rel := worktreeOf(worktrees, f.path).Rel
@@ -156,7 +156,7 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	}
 	for _, worktree := range worktrees {
 		if files := inGit[worktree.Rel]; len(files) > 0 {
-			if err := l.fetchFromGit(ctx, worktree, files, check); err != nil {
+			if err := wr.fetchFromGit(ctx, worktree, files, check); err != nil {
 				return err
 			}
 		}
@@ -164,12 +164,12 @@ func (l *Log) fetch(ctx context.Context, files []wanted, use func(wanted, io.Rea
 	return nil
 }
 
-func (l *Log) fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error) error {
+func (wr *writer) fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error) error {
 	objects := make([]string, len(files))
 	for i, f := range files {
 		objects[i] = hex.EncodeToString([]byte(f.Content))
 	}
-	err := l.objects(worktree).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
+	err := wr.objects(worktree).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
 		if size != files[i].Size {
 			return &git.ObjectError{Index: i}
 		}
@@ -182,13 +182,13 @@ func (l *Log) fetchFromGit(ctx context.Context, worktree git.Worktree, files []w
 }
 
 // objects returns the reader of a worktree's repository, which lasts as long as the guest.
-func (l *Log) objects(worktree git.Worktree) *git.Reader {
-	reader := l.readers[worktree.Rel]
+func (wr *writer) objects(worktree git.Worktree) *git.Reader {
+	reader := wr.readers[worktree.Rel]
 	if reader == nil {
 		reader = &git.Reader{Repo: worktree.Repo}
-		l.readers[worktree.Rel] = reader
+		wr.readers[worktree.Rel] = reader
 		go func() {
-			<-l.config.Guest.Done()
+			<-wr.config.Guest.Done()
 			reader.Close()
 		}()
 	}

@@ -26,11 +26,11 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 	if err := l.begin(ctx); err != nil {
 		return err
 	}
-	states, err := l.sync(ctx)
+	states, err := l.tree.sync(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.observe(ctx, states, false); err != nil {
+	if err := l.tree.observe(ctx, states, false); err != nil {
 		return err
 	}
 	target := map[string]version{}
@@ -42,22 +42,22 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 		if err := readCheckout(ctx, worktree, &states[i]); err != nil {
 			return err
 		}
-		if err := l.addUncommitted(ctx, worktree, target); err != nil {
+		if err := l.writer.addUncommitted(ctx, worktree, target); err != nil {
 			return err
 		}
 	}
-	p := l.newPlan(l.seen, target, true)
-	l.dateUncommitted(&p)
-	if _, err := l.stage(ctx, p, false, l.readCheckouts); err != nil {
+	p := l.writer.newPlan(l.tree.seen, target, true)
+	l.writer.dateUncommitted(&p)
+	if _, err := l.writer.stage(ctx, p, false, l.writer.readCheckouts); err != nil {
 		return err
 	}
-	if err := l.write(ctx, &p); err != nil {
+	if err := l.writer.write(ctx, &p); err != nil {
 		return err
 	}
-	if err := l.restoreGit(ctx, states); err != nil {
+	if err := l.writer.restoreGit(ctx, states); err != nil {
 		return err
 	}
-	_, err = l.take(ctx, header{Kind: api.CheckpointCreated, Step: "your uncommitted work"}, taking{})
+	_, err = l.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: "your uncommitted work"}, taking{})
 	return err
 }
 
@@ -97,7 +97,7 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 
 // addUncommitted adds to target each path at which a checkout may differ from
 // the worktree's base, with the directories above it.
-func (l *Log) addUncommitted(ctx context.Context, worktree git.Worktree, target map[string]version) error {
+func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, target map[string]version) error {
 	base := worktree.Base
 	if base == "" {
 		base = worktree.Repo.EmptyTree()
@@ -129,7 +129,7 @@ func (l *Log) addUncommitted(ctx context.Context, worktree git.Worktree, target 
 		}
 		if r.Kind == scan.File {
 			r.Content = "unread"
-		} else if have := l.seen(path); r.Kind == scan.Dir && have.Kind == scan.Dir {
+		} else if have := wr.tree.seen(path); r.Kind == scan.Dir && have.Kind == scan.Dir {
 			r.Entry = have.Entry
 		}
 		target[path] = version{Entry: r.Entry}
@@ -145,9 +145,9 @@ func (l *Log) addUncommitted(ctx context.Context, worktree git.Worktree, target 
 	return nil
 }
 
-func (l *Log) readCheckouts(_ context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+func (wr *writer) readCheckouts(_ context.Context, files []wanted, use func(wanted, io.Reader) error) error {
 	for _, f := range files {
-		worktree := worktreeOf(l.config.Worktrees, f.path)
+		worktree := worktreeOf(wr.config.Worktrees, f.path)
 		source := filepath.Join(worktree.Repo.Root, strings.TrimPrefix(f.path, inWorktree(worktree, "")))
 		file, err := os.Open(source)
 		if err != nil {

@@ -21,7 +21,7 @@ import (
 )
 
 // Files reads a checkpoint as [wire.Files] reads a tree, for a workspace whose
-// tree is out of reach. Every file has the checkpoint's time.
+// view is out of reach. Every file has the checkpoint's time.
 type Files struct {
 	archive   Archive
 	workspace record.Workspace

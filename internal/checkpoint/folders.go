@@ -73,6 +73,13 @@ func (a Archive) folders(ctx context.Context) (saved savedFolders, _ error) {
 	return saved, nil
 }
 
+// folderStore saves and unpacks them.
+type folderStore struct {
+	deps
+	history *history
+	saver   *saver
+}
+
 // part is one archive's worth of [Folders].
 type part struct {
 	root string
@@ -83,8 +90,8 @@ type part struct {
 
 // fitting returns the parts that the workspace's budget has room for, the home
 // first, and names what is in the others.
-func (l *Log) fitting(ctx context.Context, f Folders) (parts []part, unsaved []string, _ error) {
-	w := l.config.Lease.Record()
+func (fs *folderStore) fitting(ctx context.Context, f Folders) (parts []part, unsaved []string, _ error) {
+	w := fs.config.Lease.Record()
 	var wanted []part
 	if f.Home {
 		wanted = append(wanted, part{root: w.Dir.Home()})
@@ -92,9 +99,9 @@ func (l *Log) fitting(ctx context.Context, f Folders) (parts []part, unsaved []s
 	if len(f.Caches) > 0 {
 		wanted = append(wanted, part{root: w.Root, paths: f.Caches})
 	}
-	room := int64(l.config.Limits.WorkspaceBudget) - l.floor()
+	room := int64(fs.config.Limits.WorkspaceBudget) - fs.history.floor()
 	for _, p := range wanted {
-		extent, err := wire.MeasureTree.Call(ctx, l.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
+		extent, err := wire.MeasureTree.Call(ctx, fs.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
 		switch p.size = max(extent.Bytes, 0); {
 		case err != nil && !fault.Is(err, fault.Unsaved):
 			return nil, nil, err
@@ -116,7 +123,7 @@ func (l *Log) CheckFolders(ctx context.Context, f Folders) (unsaved []string, _ 
 	if err := l.begin(ctx); err != nil {
 		return nil, err
 	}
-	_, unsaved, err := l.fitting(ctx, f)
+	_, unsaved, err := l.folders.fitting(ctx, f)
 	return unsaved, err
 }
 
@@ -128,7 +135,7 @@ func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ e
 	if err := l.begin(ctx); err != nil {
 		return nil, err
 	}
-	parts, unsaved, err := l.fitting(ctx, f)
+	parts, unsaved, err := l.folders.fitting(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +145,7 @@ func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ e
 		saved.Home = earlier.Home
 	}
 	for _, p := range parts {
-		stored, err := l.savePart(ctx, p)
+		stored, err := l.folders.savePart(ctx, p)
 		if err != nil {
 			return nil, err
 		}
@@ -158,15 +165,15 @@ func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ e
 	return unsaved, l.config.Lease.Apply(ctx, []store.Change{item})
 }
 
-func (l *Log) savePart(ctx context.Context, p part) (tarball, error) {
-	archive, err := l.config.Guest.Files(p.root).Tar(ctx, ".", p.paths...)
+func (fs *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
+	archive, err := fs.config.Guest.Files(p.root).Tar(ctx, ".", p.paths...)
 	if err != nil {
 		return tarball{}, err
 	}
 	defer archive.Close()
-	stored, err := l.archive.putChunks(ctx, archive, nil, p.size+reserve)
+	stored, err := fs.archive.putChunks(ctx, archive, nil, p.size+reserve)
 	if stored.added >= weighEvery { // the set that this replaces may be as large
-		l.reclaim()
+		fs.config.reclaim()
 	}
 	return tarball{List: stored.list, Blobs: stored.blobs}, err
 }
@@ -196,12 +203,12 @@ func (l *Log) UnpackFolders(ctx context.Context) (done Unpacked, _ error) {
 		return done, err
 	}
 	w := l.config.Lease.Record()
-	home, err := l.unpack(ctx, saved.Home, w.Dir.Home(), nil)
+	home, err := l.folders.unpack(ctx, saved.Home, w.Dir.Home(), nil)
 	if err != nil {
 		return done, err
 	}
 	if done.Whole, done.Rebuild = saved.Whole && home, saved.Rebuild; saved.Whole && len(saved.Paths) > 0 {
-		if done.Caches, err = l.unpackCaches(ctx, saved); err != nil {
+		if done.Caches, err = l.folders.unpackCaches(ctx, saved); err != nil {
 			return done, err
 		}
 		done.Whole = done.Whole && len(done.Caches) > 0
@@ -217,37 +224,37 @@ func (a Archive) HasRemovedFolders(ctx context.Context) bool {
 	return !saved.Expires.IsZero() && len(saved.Paths) > 0
 }
 
-func (l *Log) unpackCaches(ctx context.Context, saved savedFolders) (paths []string, _ error) {
+func (fs *folderStore) unpackCaches(ctx context.Context, saved savedFolders) (paths []string, _ error) {
 	for _, path := range saved.Paths {
 		paths = append(paths, string(path))
 	}
-	if ok, err := l.unpack(ctx, saved.Caches, l.config.Lease.Record().Root, paths); !ok {
+	if ok, err := fs.unpack(ctx, saved.Caches, fs.config.Lease.Record().Root, paths); !ok {
 		return nil, err
 	}
-	_, err := l.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, taking{walk: true})
+	_, err := fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, taking{walk: true})
 	return paths, err
 }
 
 // unpack replaces some paths beneath root, once the whole archive has been found
 // sound. It reports whether it has.
-func (l *Log) unpack(ctx context.Context, t tarball, root string, paths []string) (bool, error) {
+func (fs *folderStore) unpack(ctx context.Context, t tarball, root string, paths []string) (bool, error) {
 	if t.List == "" {
 		return false, nil
 	}
 	for d := range t.Blobs {
-		if err := l.archive.verify(ctx, d); fault.Is(err, fault.Damaged) {
+		if err := fs.archive.verify(ctx, d); fault.Is(err, fault.Damaged) {
 			caller.Note(ctx, "what was saved of %s outside checkpoints is damaged, and was left out: %v", root, err)
 			return false, nil
 		} else if err != nil {
 			return false, err
 		}
 	}
-	archive, err := l.archive.openChunks(ctx, t.List)
+	archive, err := fs.archive.openChunks(ctx, t.List)
 	if err != nil {
 		return false, err
 	}
 	defer archive.Close()
-	files := l.config.Guest.Files(root)
+	files := fs.config.Guest.Files(root)
 	for _, path := range paths {
 		if err := files.RemoveAll(ctx, path); err != nil {
 			return false, err

@@ -15,38 +15,38 @@ const followedStep = "saved before an edit in a cache"
 
 // follow starts to follow those of some paths that checkpoints would skip. The
 // present has just been saved, as saved.
-func (l *Log) follow(ctx context.Context, saved Checkpoint, paths []string) (Checkpoint, error) {
+func (s *saver) follow(ctx context.Context, saved Checkpoint, paths []string) (Checkpoint, error) {
 	h := header{Kind: api.CheckpointCreated, Step: followedStep}
 	for _, path := range paths {
-		if l.wouldSkip(path) && !slices.Contains(l.followed(), path) {
+		if s.history.wouldSkip(path) && !slices.Contains(s.history.followed(), path) {
 			h.Followed = append(h.Followed, []byte(path))
-			l.following = append(l.following, path)
+			s.history.following = append(s.history.following, path)
 		}
 	}
 	if len(h.Followed) == 0 {
 		return saved, nil
 	}
-	defer func() { l.following, l.tree.states = nil, nil }()
-	l.tree.states = nil
-	return l.take(ctx, h, taking{always: true, filesOnly: true, hold: paths})
+	defer func() { s.history.following, s.tree.states = nil, nil }()
+	s.tree.states = nil
+	return s.take(ctx, h, taking{always: true, filesOnly: true, hold: paths})
 }
 
 // wouldSkip reports whether a path that is not held lies in a cache, or in a
 // new folder that may be skipped as soon as it exists.
-func (l *Log) wouldSkip(path string) bool {
-	if l.present.at(path).Kind != scan.Absent {
+func (hs *history) wouldSkip(path string) bool {
+	if hs.present.at(path).Kind != scan.Absent {
 		return false
 	}
-	isNew := l.present.at(scan.Parent(path)).Kind == scan.Absent
+	isNew := hs.present.at(scan.Parent(path)).Kind == scan.Absent
 	for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
-		if l.present.at(dir).Skip == scan.Rebuildable || isNew && l.cacheOptions().MayBeCache(dir) {
+		if hs.present.at(dir).Skip == scan.Rebuildable || isNew && hs.config.cacheOptions().MayBeCache(dir) {
 			return true
 		}
 	}
 	return false
 }
 
-func (l *Log) followed() []string { return append(followedIn(l.history), l.following...) }
+func (hs *history) followed() []string { return append(followedIn(hs.headers), hs.following...) }
 
 func followedIn(history []header) (paths []string) {
 	for _, h := range history {
@@ -70,29 +70,29 @@ func withParents(paths []string) map[string]bool {
 
 // addOriginals gives a target the first known version of each file that was not
 // yet followed at the checkpoint with an index.
-func (l *Log) addOriginals(ctx context.Context, target map[string]version, index int) error {
+func (hs *history) addOriginals(ctx context.Context, target map[string]version, index int) error {
 	wanted := func(path string) version {
 		if v, ok := target[path]; ok {
 			return v
 		}
-		return l.present.at(path)
+		return hs.present.at(path)
 	}
 	inCache := func(path string) bool {
 		for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
 			// A cache that the target lacks stays, and so must be left whole.
-			stays := wanted(dir).Kind == scan.Absent && l.present.at(dir).Skip == scan.Rebuildable
+			stays := wanted(dir).Kind == scan.Absent && hs.present.at(dir).Skip == scan.Rebuildable
 			if stays || wanted(dir).Skip == scan.Rebuildable {
 				return true
 			}
 		}
 		return false
 	}
-	for i := index + 1; i < len(l.history); i++ {
-		own := withParents(followedIn(l.history[i : i+1]))
+	for i := index + 1; i < len(hs.headers); i++ {
+		own := withParents(followedIn(hs.headers[i : i+1]))
 		if len(own) == 0 {
 			continue
 		}
-		changes, err := l.archive.step(ctx, l.history[i])
+		changes, err := hs.archive.step(ctx, hs.headers[i])
 		if err != nil {
 			return err
 		}

@@ -31,64 +31,64 @@ type fresh struct {
 	scanner *scan.Scanner
 	// gitSet is true once the log has set a HEAD or an index.
 	gitSet bool
-	// watcher takes its place once others have the tree. Stirred is false while the
-	// latest checkpoint is known to have all that a scan would find.
+	// watcher, also on the host, replaces it once others have the tree. changed is false
+	// while the latest checkpoint is known to have all that a scan would find.
 	watcher *scan.Watcher
-	stirred bool
+	changed bool
 }
 
 // Fresh says that the tree is on this machine, that nobody else has it yet, and
-// that it differs from its baseline only at and beneath the placed paths. Until
+// that it differs from its baseline only at and beneath the written paths. Until
 // [Log.Watch], scans look only there and at what the log itself writes.
 func (l *Log) Fresh(written []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.fresh = &fresh{paths: map[string]bool{}}
-	l.touch(slices.Values(written))
+	l.tree.fresh = &fresh{paths: map[string]bool{}}
+	l.tree.touch(slices.Values(written))
 }
 
 // touch adds to the paths at which a fresh tree may differ.
-func (l *Log) touch(paths iter.Seq[string]) {
-	if l.fresh != nil {
+func (t *tracker) touch(paths iter.Seq[string]) {
+	if t.fresh != nil {
 		for path := range paths {
-			l.fresh.paths[path] = true
+			t.fresh.paths[path] = true
 		}
 	}
 }
 
-// listen takes in what the watcher has heard.
-func (l *Log) listen() {
-	if l.fresh == nil || l.fresh.watcher == nil {
+// listen adds the paths that the watcher has reported.
+func (t *tracker) listen() {
+	if t.fresh == nil || t.fresh.watcher == nil {
 		return
 	}
-	heard, whole := l.fresh.watcher.ChangedIn(l.config.Lease.Record().Root)
+	heard, whole := t.fresh.watcher.ChangedIn(t.config.Lease.Record().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
-	l.fresh.stirred = l.fresh.stirred || len(heard) > 0
-	if l.touch(slices.Values(heard)); !whole || len(l.fresh.paths) > mostFresh {
-		l.age()
+	t.fresh.changed = t.fresh.changed || len(heard) > 0
+	if t.touch(slices.Values(heard)); !whole || len(t.fresh.paths) > mostFresh {
+		t.endFresh()
 	}
 }
 
 // asHandedOut reports whether the watcher shows that nothing has been written,
 // which it cannot while a process may have a file mapped.
-func (l *Log) asHandedOut() bool {
-	l.listen()
-	return l.fresh != nil && l.fresh.watcher != nil && !l.fresh.stirred
+func (t *tracker) asHandedOut() bool {
+	t.listen()
+	return t.fresh != nil && t.fresh.watcher != nil && !t.fresh.changed
 }
 
 // request says where the next scan has to look.
-func (l *Log) request() scan.Request {
-	if l.listen(); l.fresh == nil {
+func (t *tracker) request() scan.Request {
+	if t.listen(); t.fresh == nil {
 		return scan.Request{}
 	}
-	return scan.Request{Partial: true, Paths: slices.Collect(maps.Keys(l.fresh.paths))}
+	return scan.Request{Partial: true, Paths: slices.Collect(maps.Keys(t.fresh.paths))}
 }
 
-// age leaves the following of the tree to the guest.
-func (l *Log) age() {
-	if l.fresh != nil {
-		l.fresh.watcher.Close()
-		l.fresh = nil
+// endFresh leaves the following of the tree to the guest.
+func (t *tracker) endFresh() {
+	if t.fresh != nil {
+		t.fresh.watcher.Close()
+		t.fresh = nil
 	}
 }
 
@@ -96,41 +96,41 @@ func (l *Log) age() {
 func (l *Log) TakeWatcher() (watcher *scan.Watcher) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.fresh != nil && l.fresh.watcher != nil {
-		watcher, l.fresh = l.fresh.watcher, nil
+	if l.tree.fresh != nil && l.tree.fresh.watcher != nil {
+		watcher, l.tree.fresh = l.tree.fresh.watcher, nil
 	}
 	return watcher
 }
 
 // Watch is for when the tree is handed out. It starts the first whole scan, which
 // sets up the guest's watcher and which nobody should have to wait for. It takes
-// over the watcher, if there is one, which has watched the tree since before
-// anything was written that is not placed. That puts the whole scan off.
+// over the host's watcher, if there is one, which must have heard every write
+// outside the paths given to [Log.Fresh]. That puts the whole scan off.
 func (l *Log) Watch(ctx context.Context, watcher *scan.Watcher) {
 	l.mu.Lock()
-	if l.fresh != nil {
-		l.fresh.stirred = !l.tree.loaded || len(l.tree.pending) > 0
-		l.fresh.scanner, l.tree.loaded = nil, false
+	if l.tree.fresh != nil {
+		l.tree.fresh.changed = !l.tree.loaded || len(l.tree.pending) > 0
+		l.tree.fresh.scanner, l.tree.loaded = nil, false
 	}
-	if l.fresh != nil && watcher != nil && l.config.Limits.Watch {
-		l.fresh.watcher = watcher
-		_, _ = l.scanWorktrees(ctx) // while git's configuration is at hand; a scan reports a failure
+	if l.tree.fresh != nil && watcher != nil && l.config.Limits.Watch {
+		l.tree.fresh.watcher = watcher
+		_, _ = l.tree.scanWorktrees(ctx) // while git's configuration is at hand; a scan reports a failure
 		l.mu.Unlock()
 		go l.handOverLater(ctx)
 		return
 	}
 	watcher.Close()
-	l.age()
+	l.tree.endFresh()
 	go func() {
 		defer l.mu.Unlock()
-		l.lookAside(ctx)
+		l.tree.observeQuietly(ctx)
 	}()
 }
 
-// lookAside ignores a failure, which the next use meets again and reports.
-func (l *Log) lookAside(ctx context.Context) {
-	if l.history != nil {
-		_ = l.observe(context.WithoutCancel(ctx), l.latest().States, false)
+// observeQuietly ignores a failure, which the next use meets again and reports.
+func (t *tracker) observeQuietly(ctx context.Context) {
+	if t.history.headers != nil {
+		_ = t.observe(context.WithoutCancel(ctx), t.history.latest().States, false)
 	}
 }
 
@@ -143,8 +143,8 @@ func (l *Log) handOverLater(ctx context.Context) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := l.fresh != nil && !ended
-	if l.age(); due {
-		l.lookAside(ctx)
+	due := l.tree.fresh != nil && !ended
+	if l.tree.endFresh(); due {
+		l.tree.observeQuietly(ctx)
 	}
 }

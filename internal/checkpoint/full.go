@@ -15,8 +15,8 @@ import (
 // keepSkipped stores, as h's extras, what ordinary checkpoints skip although it
 // cannot be rebuilt. It returns what it could not store. Extras lie beside the
 // chain of steps, so the next ordinary checkpoint sees no change in them.
-func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsaved []string, err error) {
-	skipped := maps.Clone(l.skipped)
+func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsaved []string, err error) {
+	skipped := maps.Clone(s.history.skipped)
 	for _, c := range step {
 		skipped[c.path] = c.after.Skip
 	}
@@ -27,10 +27,10 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 	}
 	var groups []group
 	for _, path := range slices.Sorted(maps.Keys(skipped)) {
-		if !irreplaceable(skipped[path]) || l.leftOut(path) {
+		if !irreplaceable(skipped[path]) || s.history.leftOut(path) {
 			continue
 		}
-		records, err := l.listTree(ctx, path)
+		records, err := s.tree.listTree(ctx, path)
 		if fault.Is(err, fault.Unsaved) {
 			unsaved = append(unsaved, path)
 			continue
@@ -47,7 +47,7 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 			groups = append(groups, g)
 		}
 	}
-	extra, err := l.leftOutExtras(ctx, h)
+	extra, err := s.leftOutExtras(ctx, h)
 	if err != nil || len(groups)+len(extra) == 0 {
 		return unsaved, err
 	}
@@ -55,7 +55,7 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 
 	// Earlier extras do not count against these, which mostly are the same
 	// blobs, and make them needless.
-	room := int64(l.config.Limits.WorkspaceBudget) - l.floor()
+	room := int64(s.config.Limits.WorkspaceBudget) - s.history.floor()
 	for _, g := range groups {
 		if g.size > room {
 			unsaved = append(unsaved, g.files[0].path)
@@ -67,7 +67,7 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 				files = append(files, &g.files[i])
 			}
 		}
-		failed, err := l.download(ctx, h, files)
+		failed, err := s.download(ctx, h, files, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -78,26 +78,26 @@ func (l *Log) keepSkipped(ctx context.Context, h *header, step []change) (unsave
 		extra, room = append(extra, g.files...), room-g.size
 	}
 	if sortChanges(extra); len(extra) > 0 {
-		h.Extra, err = l.archive.write(ctx, h, encodeChanges(extra))
+		h.Extra, err = s.archive.write(ctx, h, encodeChanges(extra))
 	}
 	return unsaved, err
 }
 
 // leftOutExtras carries over what an earlier full checkpoint holds of the worktrees
 // that are left out, whose trees can no longer be read.
-func (l *Log) leftOutExtras(ctx context.Context, h *header) (extra []change, err error) {
-	if len(l.latest().States) == len(l.config.Worktrees) {
+func (s *saver) leftOutExtras(ctx context.Context, h *header) (extra []change, err error) {
+	if len(s.history.latest().States) == len(s.config.Worktrees) {
 		return nil, nil
 	}
-	for _, earlier := range slices.Backward(l.history) {
+	for _, earlier := range slices.Backward(s.history.headers) {
 		if earlier.Extra != "" {
-			extra, err = l.archive.readChanges(ctx, earlier.Extra)
+			extra, err = s.archive.readChanges(ctx, earlier.Extra)
 			break
 		}
 	}
-	extra = slices.DeleteFunc(extra, func(c change) bool { return !l.leftOut(c.path) || !l.beneathSkipped(c.path) })
+	extra = slices.DeleteFunc(extra, func(c change) bool { return !s.history.leftOut(c.path) || !s.history.beneathSkipped(c.path) })
 	for i := 0; i < len(extra) && err == nil; i++ {
-		err = l.borrow(ctx, h, &extra[i])
+		err = s.history.borrow(ctx, h, &extra[i])
 	}
 	if fault.Is(err, fault.Damaged) {
 		caller.Note(ctx, "the large files that were saved of a tree that is gone are damaged: %v", err)
@@ -106,9 +106,9 @@ func (l *Log) leftOutExtras(ctx context.Context, h *header) (extra []change, err
 	return extra, err
 }
 
-func (l *Log) beneathSkipped(path string) bool {
+func (hs *history) beneathSkipped(path string) bool {
 	for ; path != ""; path = scan.Parent(path) {
-		if irreplaceable(l.skipped[path]) {
+		if irreplaceable(hs.skipped[path]) {
 			return true
 		}
 	}
@@ -120,24 +120,8 @@ func irreplaceable(skip scan.Skip) bool {
 	return skip != scan.Held && skip != scan.Rebuildable && skip != scan.Special
 }
 
-// floor is what the present needs, and so no thinning can free.
-func (l *Log) floor() (size int64) {
-	counted := map[string]bool{}
-	for _, v := range l.present.differs {
-		if d, ok := v.blob(); ok && !counted[v.name] {
-			counted[v.name] = true
-			if v.storage == inChunks {
-				size += v.offset
-			} else {
-				size += l.blobs[d]
-			}
-		}
-	}
-	return size
-}
-
-func (l *Log) listTree(ctx context.Context, path string) ([]scan.Record, error) {
-	_, list, err := wire.ListTree.Download(ctx, l.config.Guest, path)
+func (t *tracker) listTree(ctx context.Context, path string) ([]scan.Record, error) {
+	_, list, err := wire.ListTree.Download(ctx, t.config.Guest, path)
 	if err != nil {
 		return nil, err
 	}

@@ -25,20 +25,20 @@ const (
 
 // gather turns the pending changes into a step, and stores its bytes. It also
 // names the files that it could not get hold of, which stay pending.
-func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []change, unsettled []string, err error) {
-	for path, entry := range l.tree.pending {
-		changes = append(changes, change{path: path, before: l.present.at(path), after: version{Entry: entry}})
+func (s *saver) gather(ctx context.Context, h *header, how taking) (changes []change, unsettled []string, err error) {
+	for path, entry := range s.tree.pending {
+		changes = append(changes, change{path: path, before: s.history.present.at(path), after: version{Entry: entry}})
 	}
 	sortChanges(changes)
-	needed, err := l.reuse(ctx, h, changes, how.known)
+	needed, err := s.reuse(ctx, h, changes, how.known)
 	if err != nil {
 		return nil, nil, err
 	}
-	admitted, spare, err := l.admit(ctx, needed, how.hold)
+	admitted, spare, err := s.budget.admit(ctx, needed, how.hold)
 	if err != nil {
 		return nil, nil, err
 	}
-	failed, err := l.downloadWithin(ctx, h, admitted, spare)
+	failed, err := s.download(ctx, h, admitted, spare)
 	noteOverBudget(ctx, needed)
 	for _, c := range failed {
 		// What is beneath the path has gone whatever became of the file.
@@ -49,7 +49,7 @@ func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []chan
 	}
 	changes = slices.DeleteFunc(changes, func(c change) bool {
 		if c.before.Entry == c.after.Entry && c.after.Skip == scan.OverBudget {
-			delete(l.tree.pending, c.path)
+			delete(s.tree.pending, c.path)
 		}
 		return c.before.Entry == c.after.Entry
 	})
@@ -57,12 +57,12 @@ func (l *Log) gather(ctx context.Context, h *header, how taking) (changes []chan
 }
 
 // reuse finds the files whose bytes are held already, and returns the rest.
-func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wanted) (needed []*change, err error) {
+func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []wanted) (needed []*change, err error) {
 	type key struct{ worktree, content string }
 	held := map[key]origin{}
 	hold := func(path string, v version) {
 		if v.HasBytes() && v.storage != nowhere {
-			held[key{worktreeOf(l.config.Worktrees, path).Rel, v.Content}] = v.origin
+			held[key{worktreeOf(s.config.Worktrees, path).Rel, v.Content}] = v.origin
 		}
 	}
 	for _, f := range known {
@@ -70,15 +70,15 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 	}
 	for _, c := range changes {
 		hold(c.path, c.before)
-		hold(c.path, l.present.base.at(c.path))
+		hold(c.path, s.history.present.base.at(c.path))
 	}
 	sort := func() (size int64) {
 		needed = needed[:0]
 		for i := range changes {
 			c := &changes[i]
-			if base := l.present.base.at(c.path); c.after.Entry == base.Entry {
+			if base := s.history.present.base.at(c.path); c.after.Entry == base.Entry {
 				c.after = base
-			} else if o, ok := held[key{worktreeOf(l.config.Worktrees, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
+			} else if o, ok := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
 				c.after.origin = o
 			} else if c.after.Size > 0 {
 				needed, size = append(needed, c), size+c.after.Size
@@ -88,7 +88,7 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 	}
 	if sort() >= worthAsking {
 		for _, state := range h.States {
-			worktree := worktreeOf(l.config.Worktrees, state.Worktree)
+			worktree := worktreeOf(s.config.Worktrees, state.Worktree)
 			if !slices.ContainsFunc(needed, func(c *change) bool { return worktree.Rel == state.Worktree && within(c.path, worktree.Rel) }) {
 				continue
 			}
@@ -104,19 +104,19 @@ func (l *Log) reuse(ctx context.Context, h *header, changes []change, known []wa
 		}
 		sort()
 	}
-	return needed, l.secure(ctx, h, changes)
+	return needed, s.protect(ctx, h, changes)
 }
 
-// secure protects the blobs and commits that a step borrows from others.
-func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
+// protect protects the blobs and commits that a step borrows from others.
+func (s *saver) protect(ctx context.Context, h *header, changes []change) error {
 	pinned := map[[2]string]bool{}
 	for _, c := range changes {
-		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != l.present.base.at(c.path) {
-			if err := l.borrow(ctx, h, &c); err != nil {
+		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != s.history.present.base.at(c.path) {
+			if err := s.history.borrow(ctx, h, &c); err != nil {
 				return err
 			}
 		}
-		if worktree := worktreeOf(l.config.Worktrees, c.path); c.after.storage == inCommit && !pinned[[2]string{worktree.Rel, c.after.name}] {
+		if worktree := worktreeOf(s.config.Worktrees, c.path); c.after.storage == inCommit && !pinned[[2]string{worktree.Rel, c.after.name}] {
 			pinned[[2]string{worktree.Rel, c.after.name}] = true
 			if err := worktree.Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
@@ -127,12 +127,12 @@ func (l *Log) secure(ctx context.Context, h *header, changes []change) error {
 }
 
 // borrow names in h the blobs of a change whose bytes are stored already.
-func (l *Log) borrow(ctx context.Context, h *header, c *change) error {
-	blobs, err := l.archive.blobsOf(ctx, c.after)
+func (hs *history) borrow(ctx context.Context, h *header, c *change) error {
+	blobs, err := hs.archive.blobsOf(ctx, c.after)
 	if err != nil {
 		return err
 	}
-	inherited, err := l.inherited(ctx, c)
+	inherited, err := hs.inherited(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (l *Log) borrow(ctx context.Context, h *header, c *change) error {
 		if _, ok := inherited[d]; ok {
 			continue
 		}
-		info, err := l.archive.Blobs.Touch(ctx, l.archive.Key.Tenant, d)
+		info, err := hs.archive.Blobs.Touch(ctx, hs.archive.Key.Tenant, d)
 		if err != nil {
 			return missingIsDamage(err, d)
 		}
@@ -152,12 +152,6 @@ func (l *Log) borrow(ctx context.Context, h *header, c *change) error {
 // heldPrefix begins the names of the pins of commits that hold files' bytes.
 const heldPrefix = "held/"
 
-// download stores the bytes of files as they are now, which a live process may
-// have changed since the scan. It returns those that went away or shrank.
-func (l *Log) download(ctx context.Context, h *header, files []*change) (failed []*change, _ error) {
-	return l.downloadWithin(ctx, h, files, 0)
-}
-
 // transfer is one download's state.
 type transfer struct {
 	packer
@@ -167,17 +161,19 @@ type transfer struct {
 	spare int64
 }
 
-// downloadWithin marks a file as over the budget if it needs more than is spare.
-func (l *Log) downloadWithin(ctx context.Context, h *header, files []*change, spare int64) (failed []*change, _ error) {
-	p := transfer{packer: packer{archive: l.archive, stored: h.Blobs}, slack: reserve, spare: spare}
+// download stores the bytes of files as they are now, which a live process may
+// have changed since the scan. It returns those that went away or shrank, and
+// marks a file as over the budget if it needs more than is spare.
+func (s *saver) download(ctx context.Context, h *header, files []*change, spare int64) (failed []*change, _ error) {
+	p := transfer{packer: packer{archive: s.archive, stored: h.Blobs}, slack: reserve, spare: spare}
 	for _, c := range files {
 		p.slack += c.after.Size
 	}
 	var unread []*change
 	for _, c := range files {
-		if data := l.enclosed(c); data == nil {
+		if data := s.enclosed(c); data == nil {
 			unread = append(unread, c)
-		} else if err := l.keep(ctx, &p, c, int64(len(data)), bytes.NewReader(data)); err != nil {
+		} else if err := s.keep(ctx, &p, c, int64(len(data)), bytes.NewReader(data)); err != nil {
 			return nil, err
 		}
 	}
@@ -186,13 +182,13 @@ func (l *Log) downloadWithin(ctx context.Context, h *header, files []*change, sp
 		for i, c := range batch {
 			paths[i] = c.path
 		}
-		_, stream, err := wire.ReadTree.Download(ctx, l.config.Guest, paths)
+		_, stream, err := wire.ReadTree.Download(ctx, s.config.Guest, paths)
 		if err != nil {
 			return nil, err
 		}
 		in := bufio.NewReader(stream)
 		for i := 0; i < len(batch) && err == nil; i++ {
-			if err = l.downloadOne(ctx, &p, in, batch[i]); errors.Is(err, scan.ErrChanged) {
+			if err = s.downloadOne(ctx, &p, in, batch[i]); errors.Is(err, scan.ErrChanged) {
 				failed, err = append(failed, batch[i]), nil
 			}
 		}
@@ -204,12 +200,12 @@ func (l *Log) downloadWithin(ctx context.Context, h *header, files []*change, sp
 }
 
 // enclosed returns the bytes of a file if they came with its scan.
-func (l *Log) enclosed(c *change) []byte {
-	for _, data := range l.tree.enclosed {
+func (s *saver) enclosed(c *change) []byte {
+	for _, data := range s.tree.enclosed {
 		if int64(len(data)) != c.after.Size {
 			continue
 		}
-		hash := scan.NewHash(worktreeOf(l.config.Worktrees, c.path).Repo.Format, c.after.Size)
+		hash := scan.NewHash(worktreeOf(s.config.Worktrees, c.path).Repo.Format, c.after.Size)
 		if hash.Write(data); string(hash.Sum(nil)) == c.after.Content {
 			return data
 		}
@@ -217,7 +213,7 @@ func (l *Log) enclosed(c *change) []byte {
 	return nil
 }
 
-func (l *Log) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *change) error {
+func (s *saver) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *change) error {
 	content, size, err := scan.NextFile(in)
 	if err != nil {
 		return err
@@ -229,15 +225,15 @@ func (l *Log) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *cha
 		return scan.ErrChanged
 	}
 	p.slack -= size - c.after.Size
-	return l.keep(ctx, p, c, size, content)
+	return s.keep(ctx, p, c, size, content)
 }
 
-func (l *Log) keep(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) (err error) {
-	format := worktreeOf(l.config.Worktrees, c.path).Repo.Format
+func (s *saver) keep(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) (err error) {
+	format := worktreeOf(s.config.Worktrees, c.path).Repo.Format
 	if size > maxWhole {
-		err = l.keepInChunks(ctx, p, c, format, size, content)
+		err = s.keepInChunks(ctx, p, c, format, size, content)
 	} else {
-		l.unweighed += size
+		s.budget.unweighed += size
 		err = p.add(ctx, &c.after, format, size, content)
 	}
 	if err != nil {
@@ -246,22 +242,22 @@ func (l *Log) keep(ctx context.Context, p *transfer, c *change, size int64, cont
 	return nil
 }
 
-func (l *Log) keepInChunks(ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader) error {
-	inherited, err := l.inherited(ctx, c)
+func (s *saver) keepInChunks(ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader) error {
+	inherited, err := s.history.inherited(ctx, c)
 	if err != nil {
 		return err
 	}
 	allowed, hash := leastCost(c.before, size), scan.NewHash(format, size)
-	stored, err := l.archive.putChunks(ctx, io.TeeReader(content, hash), inherited, allowed+p.spare)
+	stored, err := s.archive.putChunks(ctx, io.TeeReader(content, hash), inherited, allowed+p.spare)
 	if errors.Is(err, errNoRoom) {
-		l.unweighed += allowed + p.spare
+		s.budget.unweighed += allowed + p.spare
 		c.after = overBudget()
 		_, err = io.Copy(io.Discard, content)
 		return err
 	} else if err != nil {
 		return err
 	}
-	l.unweighed += stored.added
+	s.budget.unweighed += stored.added
 	p.spare += allowed - stored.added
 	maps.Copy(p.stored, stored.blobs)
 	c.after.Size, c.after.Content = size, string(hash.Sum(nil))

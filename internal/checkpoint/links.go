@@ -25,6 +25,14 @@ import (
 // deletes it. Links to build results serve for that command alone, because a mix
 // of old results and new could pass for up to date.
 
+// cacheLinks keeps those copies.
+type cacheLinks struct {
+	deps
+	history *history
+	// byName is nil until all has read it.
+	byName map[string]*links
+}
+
 // links is the copy of one folder, in a directory with its files and, once they
 // are complete, its stamp.
 type links struct {
@@ -40,21 +48,21 @@ type links struct {
 
 func linksName(folder string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(folder))) }
 
-func (l *Log) linksDir(names ...string) string {
-	return filepath.Join(l.config.Lease.Record().Dir.Host(), "links", filepath.Join(names...))
+func (cl *cacheLinks) dir(names ...string) string {
+	return filepath.Join(cl.config.Lease.Record().Dir.Host(), "links", filepath.Join(names...))
 }
 
-// allLinks is by linksName.
-func (l *Log) allLinks() map[string]*links {
-	if l.links == nil {
-		l.links = map[string]*links{}
-		entries, _ := os.ReadDir(l.linksDir()) // most workspaces have none
+// all is by linksName.
+func (cl *cacheLinks) all() map[string]*links {
+	if cl.byName == nil {
+		cl.byName = map[string]*links{}
+		entries, _ := os.ReadDir(cl.dir()) // most workspaces have none
 		for _, entry := range entries {
-			stamp, err := os.ReadFile(l.linksDir(entry.Name(), "stamp"))
-			l.links[entry.Name()] = &links{stamp: string(stamp), complete: err == nil, seen: l.latest().ID}
+			stamp, err := os.ReadFile(cl.dir(entry.Name(), "stamp"))
+			cl.byName[entry.Name()] = &links{stamp: string(stamp), complete: err == nil, seen: cl.history.latest().ID}
 		}
 	}
-	return l.links
+	return cl.byName
 }
 
 // Protect is called before a command, right after a checkpoint, so that undo can
@@ -63,31 +71,31 @@ func (l *Log) allLinks() map[string]*links {
 func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.config.Discard == nil || l.history == nil || len(l.skipped)+len(l.allLinks()) == 0 {
+	if l.config.Discard == nil || l.history.headers == nil || len(l.history.skipped)+len(l.links.all()) == 0 {
 		return func() {}
 	}
 	w := l.config.Lease.Record()
 	outputs := w.Contract.CachedOutputs(l.config.Worktrees[0].Rel)
 	deletes := deletedBy(command)
 	var used []*links
-	for _, folder := range l.caches() {
+	for _, folder := range l.history.caches() {
 		installed, stamp := scan.InstalledAt(filepath.Join(w.Root, folder)), ""
 		if !installed.IsZero() {
 			stamp = installed.UTC().Format(time.RFC3339Nano)
 		}
 		reproducible := slices.Contains(w.Carried, folder) && installed.Before(w.Obtained) ||
 			slices.ContainsFunc(outputs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, folder) })
-		switch have := l.allLinks()[linksName(folder)]; {
+		switch have := l.links.all()[linksName(folder)]; {
 		case deletes(folder, stamp != ""):
-			made := l.link(ctx, folder, stamp)
+			made := l.links.link(ctx, folder, stamp)
 			made.commands++
 			used = append(used, made)
 		case have == nil && stamp != "" && !reproducible, have != nil && have.stamp != stamp:
-			l.link(ctx, folder, stamp)
+			l.links.link(ctx, folder, stamp)
 		}
 	}
-	l.pruneLinks()
-	if len(l.links) == 0 {
+	l.links.prune()
+	if len(l.links.byName) == 0 {
 		return func() {}
 	}
 	return func() {
@@ -96,8 +104,8 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 		for _, made := range used {
 			made.commands--
 		}
-		if l.history != nil {
-			l.pruneLinks()
+		if l.history.headers != nil {
+			l.links.prune()
 		}
 	}
 }
@@ -131,22 +139,22 @@ func deletedBy(command string) func(folder string, dependencies bool) bool {
 
 // link brings a folder's copy up to date. One that fails is not tried again for
 // the same stamp.
-func (l *Log) link(ctx context.Context, folder, stamp string) *links {
+func (cl *cacheLinks) link(ctx context.Context, folder, stamp string) *links {
 	name := linksName(folder)
-	made := l.allLinks()[name]
+	made := cl.all()[name]
 	if made == nil {
 		made = &links{}
-		l.links[name] = made
+		cl.byName[name] = made
 	}
-	err := os.RemoveAll(l.linksDir(name, "stamp"))
+	err := os.RemoveAll(cl.dir(name, "stamp"))
 	if err == nil {
-		err = os.MkdirAll(l.linksDir(name), 0o700)
-	}
-	if err == nil {
-		err = trash.Link(ctx, l.config.Lease.Record().Root, folder, l.linksDir(name, "files"))
+		err = os.MkdirAll(cl.dir(name), 0o700)
 	}
 	if err == nil {
-		err = os.WriteFile(l.linksDir(name, "stamp"), []byte(stamp), 0o600)
+		err = trash.Link(ctx, cl.config.Lease.Record().Root, folder, cl.dir(name, "files"))
+	}
+	if err == nil {
+		err = os.WriteFile(cl.dir(name, "stamp"), []byte(stamp), 0o600)
 	}
 	if made.complete = err == nil; ctx.Err() == nil {
 		made.stamp = stamp
@@ -154,23 +162,23 @@ func (l *Log) link(ctx context.Context, folder, stamp string) *links {
 	return made
 }
 
-// pruneLinks lets go of build results that were not deleted after all, and of
+// prune lets go of build results that were not deleted after all, and of
 // deleted folders once that is some steps ago or their space is needed.
-func (l *Log) pruneLinks() {
+func (cl *cacheLinks) prune() {
 	present := map[string]bool{}
-	for _, folder := range l.caches() {
+	for _, folder := range cl.history.caches() {
 		present[linksName(folder)] = true
 	}
-	for name, c := range l.links {
+	for name, c := range cl.byName {
 		if present[name] {
-			c.seen = l.latest().ID
+			c.seen = cl.history.latest().ID
 		}
 		wanted := c.stamp != ""
 		if !present[name] {
-			wanted = l.latest().ID-c.seen <= recent && !nearlyFull(l.linksDir())
+			wanted = cl.history.latest().ID-c.seen <= recent && !nearlyFull(cl.dir())
 		}
-		if !wanted && c.commands == 0 && l.config.Discard(l.linksDir(name)) == nil {
-			delete(l.links, name)
+		if !wanted && c.commands == 0 && cl.config.Discard(cl.dir(name)) == nil {
+			delete(cl.byName, name)
 		}
 	}
 }
@@ -184,18 +192,18 @@ func nearlyFull(dir string) bool {
 	return disk.Bavail*block < min(1<<30, disk.Blocks*block/10)
 }
 
-// moveLinksIn makes a folder's copy the folder.
-func (l *Log) moveLinksIn(folder string) error {
+// moveIn makes a folder's copy the folder.
+func (cl *cacheLinks) moveIn(folder string) error {
 	name := linksName(folder)
-	c := l.allLinks()[name]
-	if c == nil || !c.complete || c.stamp == "" && writtenSince(l.linksDir(name, "files"), l.linksDir(name, "stamp")) {
+	c := cl.all()[name]
+	if c == nil || !c.complete || c.stamp == "" && writtenSince(cl.dir(name, "files"), cl.dir(name, "stamp")) {
 		return ErrCannotRebuild
 	}
-	if err := trash.MoveIn(l.linksDir(name, "files"), l.config.Lease.Record().Root, folder); err != nil {
+	if err := trash.MoveIn(cl.dir(name, "files"), cl.config.Lease.Record().Root, folder); err != nil {
 		return err
 	}
-	delete(l.links, name)
-	_ = os.RemoveAll(l.linksDir(name)) // only the stamp is left, which proves nothing by itself
+	delete(cl.byName, name)
+	_ = os.RemoveAll(cl.dir(name)) // only the stamp is left, which proves nothing by itself
 	return nil
 }
 

@@ -37,7 +37,7 @@ func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 	if err := l.begin(ctx); err != nil {
 		return Checkpoint{}, err
 	}
-	states, err := l.look(ctx, false, live)
+	states, err := l.tree.look(ctx, false, live)
 	if err != nil {
 		return Checkpoint{}, err
 	}
@@ -59,13 +59,13 @@ func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) 
 	if err := l.begin(ctx); err != nil {
 		return Checkpoint{}, err
 	}
-	if name := c.Lease.Record().Name; l.afresh && !onHost {
+	if name := c.Lease.Record().Name; l.history.afresh && !onHost {
 		return Checkpoint{}, fault.New(fault.Damaged, "the last checkpoint of %s is damaged", name).
 			WithHint("save its files afresh: berth checkpoint %s", name)
 	}
 	if onHost {
 		l.Fresh(nil)
-		if err := l.observe(ctx, states, true); err != nil {
+		if err := l.tree.observe(ctx, states, true); err != nil {
 			return Checkpoint{}, err
 		}
 	}
@@ -77,15 +77,15 @@ func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) 
 }
 
 func (l *Log) peeked(states []git.State, send func(context.Context, string) (io.ReadCloser, error)) Checkpoint {
-	c := l.archive.checkpoint(l.latest())
+	c := l.archive.checkpoint(l.history.latest())
 	c.States = states
 	c.unstored = unstored{entries: maps.Clone(l.tree.pending), send: send, room: new(atomic.Int64)}
-	c.unstored.tree = manifest{base: l.present.base, differs: maps.Clone(l.present.differs)}
+	c.unstored.tree = manifest{base: l.history.present.base, differs: maps.Clone(l.history.present.differs)}
 	for path, entry := range l.tree.pending {
 		c.unstored.tree.apply([]change{{path: path, after: version{Entry: entry}}})
 	}
 	c.unstored.room.Store(int64(l.config.Limits.WorkspaceBudget))
-	for path, skip := range l.skipped {
+	for path, skip := range l.history.skipped {
 		if skip == scan.TooLarge || skip == scan.OverBudget {
 			c.Unsaved = append(c.Unsaved, path)
 		}
@@ -145,4 +145,17 @@ func (f changingFile) Read(p []byte) (int, error) {
 		err = io.EOF
 	}
 	return n, err
+}
+
+// Stirring reports whether a file has changed since the tree was last looked
+// at, by this or by a checkpoint. It stores nothing.
+func (l *Log) Stirring(ctx context.Context) (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return false, err
+	}
+	before := maps.Clone(l.tree.pending)
+	err := l.tree.observe(ctx, l.history.latest().States, false)
+	return !maps.Equal(before, l.tree.pending), err
 }

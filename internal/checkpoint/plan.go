@@ -9,9 +9,19 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/scan"
 )
+
+// writer changes the tree: it plans the edits, stages their bytes, and writes them.
+type writer struct {
+	deps
+	history *history
+	tree    *tracker
+	// readers are by worktree.
+	readers map[string]*git.Reader
+}
 
 // plan is the edits that take the tree to a target. It is fixed before anything
 // is written, and names every path that will be touched.
@@ -25,7 +35,7 @@ type plan struct {
 
 // newPlan takes the paths at which target differs from present. In a tree that is
 // unused, what a rebuildable directory has is nobody's work, and is overwritten.
-func (l *Log) newPlan(present func(path string) version, target map[string]version, unused bool) plan {
+func (wr *writer) newPlan(present func(path string) version, target map[string]version, unused bool) plan {
 	p := plan{edits: map[string]change{}}
 	wanted := func(path string) version {
 		if v, ok := target[path]; ok {
@@ -35,17 +45,17 @@ func (l *Log) newPlan(present func(path string) version, target map[string]versi
 	}
 	// Beneath a skipped directory, absence says nothing unless git tracks the path
 	// or it is followed.
-	followed := withParents(l.followed())
+	followed := withParents(wr.history.followed())
 	known := func(dir, v version, path string) bool {
 		if dir.Skip != scan.Rebuildable {
 			return dir.Skip == scan.Held
 		}
-		return v.Kind != scan.Absent || followed[path] || l.present.base.at(path).Kind != scan.Absent
+		return v.Kind != scan.Absent || followed[path] || wr.history.present.base.at(path).Kind != scan.Absent
 	}
 next:
 	for path, to := range target {
 		from := present(path)
-		if from.Entry == to.Entry || l.leftOut(path) {
+		if from.Entry == to.Entry || wr.history.leftOut(path) {
 			continue
 		}
 		var lacking []string
@@ -85,7 +95,7 @@ type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Read
 // stage sends a plan's bytes to the guest, which changes nothing in the tree
 // yet. With check, it fails with stale_read if the tree is not what the plan
 // starts from. It returns the files that the plan writes.
-func (l *Log) stage(ctx context.Context, p plan, check bool, supply supplier) (files []wanted, _ error) {
+func (wr *writer) stage(ctx context.Context, p plan, check bool, supply supplier) (files []wanted, _ error) {
 	if len(p.edits) == 0 {
 		return nil, nil
 	}
@@ -119,25 +129,34 @@ func (l *Log) stage(ctx context.Context, p plan, check bool, supply supplier) (f
 		write.CloseWithError(err)
 	})
 	// A supplier's failure comes back from the guest, with its code.
-	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.StageTree, check, read)
+	_, err := wire.Upload[wire.None](ctx, wr.config.Guest, wire.StageTree, check, read)
 	return files, err
 }
 
 // write carries out a plan that has been staged.
-func (l *Log) write(ctx context.Context, p *plan) error {
-	if err := l.config.Lease.Check(ctx); err != nil {
+func (wr *writer) write(ctx context.Context, p *plan) error {
+	if err := wr.config.Lease.Check(ctx); err != nil {
 		return err
 	}
 	if len(p.edits) > 0 {
-		l.touch(maps.Keys(p.edits))
-		left, err := wire.FinishTree.Call(ctx, l.config.Guest, true)
+		wr.tree.touch(maps.Keys(p.edits))
+		left, err := wire.FinishTree.Call(ctx, wr.config.Guest, true)
 		p.left = append(p.left, left...)
 		if err != nil {
 			return err
 		}
 	}
-	return l.redate(ctx, p)
+	return wr.redate(ctx, p)
 }
 
 // unstage is a courtesy: the guest's next rewrite would also clear it away.
-func (l *Log) unstage(ctx context.Context) { _, _ = wire.FinishTree.Call(ctx, l.config.Guest, false) }
+func (wr *writer) unstage(ctx context.Context) {
+	_, _ = wire.FinishTree.Call(ctx, wr.config.Guest, false)
+}
+
+func (wr *writer) restoreGit(ctx context.Context, states []git.State) error {
+	if wr.tree.fresh != nil {
+		wr.tree.fresh.gitSet = true
+	}
+	return wr.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !wr.config.hasWorktree(s.Worktree) }))
+}

@@ -17,6 +17,30 @@ import (
 // attempts is how often a restore starts over when files change beneath it.
 const attempts = 3
 
+// restorer takes a workspace back to a checkpoint, or over its last step.
+type restorer struct {
+	deps
+	history *history
+	tree    *tracker
+	saver   *saver
+	writer  *writer
+	links   *cacheLinks
+}
+
+// goal is the checkpoint with an id or label, or else the step to undo.
+type goal struct {
+	id   string
+	undo bool
+}
+
+// locate returns the index of a goal's checkpoint.
+func (hs *history) locate(to goal) (int, error) {
+	if to.undo {
+		return hs.lastStep()
+	}
+	return find(hs.headers, to.id)
+}
+
 // intent is a restore or an undo that has begun to write.
 type intent struct {
 	Target int64 `json:"target"`
@@ -25,8 +49,8 @@ type intent struct {
 	Saved int64 `json:"saved"`
 }
 
-func (l *Log) readIntent(ctx context.Context) (i intent, _ error) {
-	item, err := l.archive.Store.Item(ctx, l.archive.Key, intentKind, intentKind)
+func (hs *history) readIntent(ctx context.Context) (i intent, _ error) {
+	item, err := hs.archive.Store.Item(ctx, hs.archive.Key, intentKind, intentKind)
 	if fault.Is(err, fault.NotFound) {
 		return i, nil
 	} else if err != nil {
@@ -39,23 +63,32 @@ func (l *Log) readIntent(ctx context.Context) (i intent, _ error) {
 // the checkpoint with an id or label. It writes only what differs, and nothing
 // until all of that has been verified. Repeating it finishes it.
 func (l *Log) Restore(ctx context.Context, id string) (api.Restoration, error) {
-	return l.goBack(ctx, false, func() (int, error) { return find(l.history, id) })
+	return l.goBack(ctx, goal{id: id})
 }
 
 // Undo is a restore of what the last step changed, and of nothing else. Each
 // call takes the step before.
 func (l *Log) Undo(ctx context.Context) (api.Restoration, error) {
-	return l.goBack(ctx, true, l.lastStep)
+	return l.goBack(ctx, goal{undo: true})
+}
+
+func (l *Log) goBack(ctx context.Context, to goal) (api.Restoration, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return api.Restoration{}, err
+	}
+	return l.restorer.run(ctx, to)
 }
 
 // lastStep finds the step to undo. Edits made between steps count as one only
 // when no step is left since the start, or the last checkpoint asked for.
-func (l *Log) lastStep() (int, error) {
-	if l.intent.Undo {
-		return find(l.history, header{ID: l.intent.Target}.id())
+func (hs *history) lastStep() (int, error) {
+	if hs.intent.Undo {
+		return find(hs.headers, header{ID: hs.intent.Target}.id())
 	}
 	undone, outside := map[int64]bool{}, 0
-	for i, h := range slices.Backward(l.history) {
+	for i, h := range slices.Backward(hs.headers) {
 		changed := (h.Changed > 0 || h.Git) && !undone[h.ID]
 		switch {
 		case h.Kind == api.CheckpointUndo:
@@ -70,24 +103,19 @@ func (l *Log) lastStep() (int, error) {
 			return i, nil
 		}
 	}
-	return 0, fault.New(fault.NotFound, "%s has no step left to undo", l.config.Lease.Record().Name).
-		WithHint("berth log %s lists the checkpoints that can be restored", l.config.Lease.Record().Name)
+	return 0, fault.New(fault.NotFound, "%s has no step left to undo", hs.config.Lease.Record().Name).
+		WithHint("berth log %s lists the checkpoints that can be restored", hs.config.Lease.Record().Name)
 }
 
-func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error)) (done api.Restoration, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return done, err
-	}
-	l.restoring = true // saving the present must not thin the checkpoint that is wanted
-	defer func() { l.restoring = false }()
+func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err error) {
+	rs.history.restoring = true // saving the present must not thin the checkpoint that is wanted
+	defer func() { rs.history.restoring = false }()
 
 	// Old content is mostly git's, which can start while the present is saved.
-	go l.objects(l.config.Worktrees[0]).Prepare(ctx)
+	go rs.writer.objects(rs.config.Worktrees[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
-		if r, err = l.prepareWithCaches(ctx, undo, choose, attempt > 0); !fault.Is(err, fault.StaleRead) {
+		if r, err = rs.prepareWithCaches(ctx, to, attempt > 0); !fault.Is(err, fault.StaleRead) {
 			break
 		}
 	}
@@ -96,31 +124,31 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 	}
 	crashpoint.Reach("restore.staged")
 	h := header{Kind: api.CheckpointRestore, Step: "restore " + r.target.id()}
-	if undo {
+	if to.undo {
 		h = header{Kind: api.CheckpointUndo, Step: "undo " + r.target.id(), Undid: r.target.ID}
 	}
-	next := intent{Target: r.target.ID, Undo: undo, Saved: l.latest().ID}
-	if l.intent.Target == next.Target && l.intent.Undo == undo {
-		next = l.intent
+	next := intent{Target: r.target.ID, Undo: to.undo, Saved: rs.history.latest().ID}
+	if rs.history.intent.Target == next.Target && rs.history.intent.Undo == to.undo {
+		next = rs.history.intent
 	}
-	resumed := next == l.intent
-	done.Already = len(r.edits) == 0 && slices.Equal(r.states, l.latest().States) && !resumed && !r.putBack
+	resumed := next == rs.history.intent
+	done.Already = len(r.edits) == 0 && slices.Equal(r.states, rs.history.latest().States) && !resumed && !r.putBack
 	// From here on, a caller that gives up would leave the tree half-way.
 	ctx = context.WithoutCancel(ctx)
-	result := l.archive.checkpoint(l.latest())
+	result := rs.archive.checkpoint(rs.history.latest())
 	if !done.Already {
-		if err := l.setIntent(ctx, next); err != nil {
-			l.unstage(ctx)
+		if err := rs.history.setIntent(ctx, next); err != nil {
+			rs.writer.unstage(ctx)
 			return done, untouched(err)
 		}
 		crashpoint.Reach("restore.recorded")
-		err = l.carryOut(ctx, &r)
+		err = rs.carryOut(ctx, &r)
 	}
 	if refused := fault.Is(err, fault.Busy) || fault.Is(err, fault.Mismatched); refused && !resumed {
-		return done, errors.Join(untouched(err), l.setIntent(ctx, intent{}))
+		return done, errors.Join(untouched(err), rs.history.setIntent(ctx, intent{}))
 	}
-	if err == nil && (!done.Already || undo || l.intent.Target != 0) {
-		result, err = l.take(ctx, h, taking{always: undo, settle: true, known: r.written, filesOnly: slices.Equal(r.states, l.latest().States)})
+	if err == nil && (!done.Already || to.undo || rs.history.intent.Target != 0) {
+		result, err = rs.saver.take(ctx, h, taking{always: to.undo, settle: true, known: r.written, filesOnly: slices.Equal(r.states, rs.history.latest().States)})
 	}
 	if err != nil {
 		return done, fault.From(fmt.Errorf("the restore is unfinished, and checkpoint %d holds what was there before: %w", next.Saved, err)).
@@ -132,7 +160,7 @@ func (l *Log) goBack(ctx context.Context, undo bool, choose func() (int, error))
 		done.Left = append(done.Left, shown(path))
 	}
 	if done.Checkpoint, err = result.View(ctx); err == nil {
-		done.Target, err = l.archive.checkpoint(r.target).View(ctx)
+		done.Target, err = rs.archive.checkpoint(r.target).View(ctx)
 	}
 	return done, err
 }
@@ -162,80 +190,106 @@ type restoration struct {
 	putBack bool
 }
 
-func (l *Log) prepareRestore(ctx context.Context, undo bool, choose func() (int, error), walk bool) (r restoration, err error) {
-	if !undo {
-		if _, err := choose(); err != nil {
+func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restoration, err error) {
+	if !to.undo {
+		if _, err := rs.history.locate(to); err != nil {
 			return r, err
 		}
 	}
 	saving := header{Kind: api.CheckpointOutside}
-	if l.intent.Target != 0 {
+	if rs.history.intent.Target != 0 {
 		saving.Step = "interrupted restore"
 	}
-	if _, err := l.take(ctx, saving, taking{walk: walk}); err != nil {
+	if _, err := rs.saver.take(ctx, saving, taking{walk: walk}); err != nil {
 		return r, err
 	}
 	crashpoint.Reach("restore.saved")
-	i, err := choose()
+	i, err := rs.history.locate(to)
 	if err != nil {
 		return r, err
 	}
-	r.target, r.states = l.history[i], fillRefs(l.history[i].States, l.latest().States)
+	r.target, r.states = rs.history.headers[i], fillRefs(rs.history.headers[i].States, rs.history.latest().States)
 	var target map[string]version
-	if undo {
-		if r.states, err = l.undoStates(ctx, l.history[i-1].States, r.target.States); err != nil {
+	if to.undo {
+		if r.states, err = rs.undoStates(ctx, rs.history.headers[i-1].States, r.target.States); err != nil {
 			return r, err
 		}
-		target, err = l.before(ctx, l.history[i:i+1])
+		target, err = rs.history.before(ctx, rs.history.headers[i:i+1])
 	} else {
-		target, err = l.wayBack(ctx, i)
+		target, err = rs.history.wayBack(ctx, i)
 	}
-	if err == nil && !undo {
-		err = l.addOriginals(ctx, target, i)
+	if err == nil && !to.undo {
+		err = rs.history.addOriginals(ctx, target, i)
 	}
 	if err != nil {
 		return r, err
 	}
-	r.missing = l.missingCaches(target)
-	r.plan = l.newPlan(l.present.at, target, false)
-	if undo {
+	r.missing = rs.history.missingCaches(target)
+	r.plan = rs.writer.newPlan(rs.history.present.at, target, false)
+	if to.undo {
 		i--
 	}
-	if err := l.dateRestore(ctx, &r.plan, i); err != nil {
+	if err := rs.writer.dateRestore(ctx, &r.plan, i); err != nil {
 		return r, err
 	}
-	r.written, err = l.stage(ctx, r.plan, true, l.fetch)
+	r.written, err = rs.writer.stage(ctx, r.plan, true, rs.writer.fetch)
 	return r, err
 }
 
 // carryOut sets git before the files, because only git can still refuse.
-func (l *Log) carryOut(ctx context.Context, r *restoration) error {
-	if !slices.Equal(r.states, l.latest().States) {
-		if err := l.restoreGit(ctx, r.states); err != nil {
-			l.unstage(ctx)
+func (rs *restorer) carryOut(ctx context.Context, r *restoration) error {
+	if !slices.Equal(r.states, rs.history.latest().States) {
+		if err := rs.writer.restoreGit(ctx, r.states); err != nil {
+			rs.writer.unstage(ctx)
 			return err
 		}
 	}
 	crashpoint.Reach("restore.git")
-	if err := l.write(ctx, &r.plan); err != nil {
+	if err := rs.writer.write(ctx, &r.plan); err != nil {
 		return err
 	}
 	crashpoint.Reach("restore.files")
 	return nil
 }
 
-func (l *Log) setIntent(ctx context.Context, next intent) error {
+func (hs *history) setIntent(ctx context.Context, next intent) error {
 	value, err := json.Marshal(next)
 	if err != nil {
 		return err
 	}
-	l.intent = next
-	return l.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}}})
+	hs.intent = next
+	return hs.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}}})
 }
 
-func (l *Log) restoreGit(ctx context.Context, states []git.State) error {
-	if l.fresh != nil {
-		l.fresh.gitSet = true
+// RehearseRestore saves the present and does all else of [Log.Restore] that the
+// log can refuse, but changes no file. Processes may be running. It returns the
+// states that git would be given, if they are not the present ones.
+func (l *Log) RehearseRestore(ctx context.Context, id string) ([]git.State, error) {
+	return l.rehearse(ctx, goal{id: id})
+}
+
+// RehearseUndo is [Log.RehearseRestore] for [Log.Undo].
+func (l *Log) RehearseUndo(ctx context.Context) ([]git.State, error) {
+	return l.rehearse(ctx, goal{undo: true})
+}
+
+func (l *Log) rehearse(ctx context.Context, to goal) ([]git.State, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.begin(ctx); err != nil {
+		return nil, err
 	}
-	return l.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !l.hasWorktree(s.Worktree) }))
+	l.history.restoring = true
+	defer func() { l.history.restoring = false }()
+
+	r, err := l.restorer.prepare(ctx, to, false)
+	l.writer.unstage(ctx)
+	// Files stop changing when the processes have ended.
+	if err != nil && !fault.Is(err, fault.StaleRead) {
+		return nil, untouched(err)
+	}
+	if slices.Equal(r.states, l.history.latest().States) {
+		return nil, nil
+	}
+	return r.states, nil
 }

@@ -49,8 +49,8 @@ func stateOf(states []git.State, worktree string) (git.State, bool) {
 
 // undoStates takes back what a step changed in git, and only that: in each worktree
 // HEAD with the index, and each ref and stash entry by itself.
-func (l *Log) undoStates(ctx context.Context, before, after []git.State) ([]git.State, error) {
-	states := slices.Clone(l.latest().States)
+func (rs *restorer) undoStates(ctx context.Context, before, after []git.State) ([]git.State, error) {
+	states := slices.Clone(rs.history.latest().States)
 	for i, present := range states {
 		earlier, known := stateOf(before, present.Worktree)
 		later, _ := stateOf(after, present.Worktree)
@@ -62,12 +62,12 @@ func (l *Log) undoStates(ctx context.Context, before, after []git.State) ([]git.
 		}
 		var err error
 		switch {
-		case earlier.Refs == "", earlier.Refs == later.Refs, !l.hasWorktree(present.Worktree):
+		case earlier.Refs == "", earlier.Refs == later.Refs, !rs.config.hasWorktree(present.Worktree):
 			states[i].Refs = present.Refs
 		case later.Refs == present.Refs:
 			states[i].Refs = earlier.Refs
 		default:
-			states[i].Refs, err = l.config.Git.UndoRefs(ctx, present, earlier, later)
+			states[i].Refs, err = rs.config.Git.UndoRefs(ctx, present, earlier, later)
 		}
 		if err != nil {
 			return nil, err

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
@@ -64,21 +66,35 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 		return Checkpoint{}, err
 	}
 	if o.Full {
-		if err := l.verify(ctx); err != nil {
+		if err := l.saver.verify(ctx); err != nil {
 			return Checkpoint{}, err
 		}
 	}
-	how := taking{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.latest().Label}
+	how := taking{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label}
 	how.hold = o.Hold
-	if l.intent.Target != 0 && h.Kind == api.CheckpointStep {
-		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.intent.Saved, l.intent.Target)
+	if l.history.intent.Target != 0 && h.Kind == api.CheckpointStep {
+		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.history.intent.Saved, l.history.intent.Target)
 		how.settle = true
 	}
-	taken, err := l.take(ctx, h, how)
+	taken, err := l.saver.take(ctx, h, how)
 	if err != nil || h.Kind != api.CheckpointOutside || len(taken.Unsaved) > 0 {
 		return taken, err
 	}
-	return l.follow(ctx, taken, o.Hold)
+	return l.saver.follow(ctx, taken, o.Hold)
+}
+
+// saver turns what the tracker has found into a checkpoint.
+type saver struct {
+	deps
+	history *history
+	tree    *tracker
+	budget  *budget
+
+	// underway has the steps that have begun and not ended, latest last.
+	underway struct {
+		sync.Mutex
+		steps []*string
+	}
 }
 
 // taking is how to take one checkpoint.
@@ -96,76 +112,114 @@ type taking struct {
 	hold []string
 }
 
-func (l *Log) take(ctx context.Context, h header, how taking) (_ Checkpoint, err error) {
+func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("no checkpoint was taken: %w", err)
 		}
 	}()
 	if how.filesOnly {
-		h.States = l.latest().States
-		err = l.observe(ctx, h.States, how.walk)
+		h.States = s.history.latest().States
+		err = s.tree.observe(ctx, h.States, how.walk)
 	} else {
-		h.States, err = l.look(ctx, how.walk, h.Live)
+		h.States, err = s.tree.look(ctx, how.walk, h.Live)
 	}
 	if err == nil {
-		err = l.hold(ctx, h.States, how)
+		err = s.tree.hold(ctx, h.States, how)
 	}
 	if err != nil {
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {
-		if h.Step = l.runningStep(); h.Step != "" {
+		if h.Step = s.runningStep(); h.Step != "" {
 			h.Kind = api.CheckpointStep
-		} else if how.full && len(l.tree.pending) == 0 {
+		} else if how.full && len(s.tree.pending) == 0 {
 			h.Step = "saved in full"
 		} else {
 			h.Step = "changes between steps"
 		}
 	}
 	h.Blobs = map[store.Digest]int64{}
-	changes, unsettled, err := l.gather(ctx, &h, how)
-	if fault.Is(err, fault.Damaged) && !l.afresh {
-		l.startAfresh(ctx, l.history, l.present.base, err)
+	changes, unsettled, err := s.gather(ctx, &h, how)
+	if fault.Is(err, fault.Damaged) && !s.history.afresh {
+		s.startAfresh(ctx, err)
 		how.known = nil
-		return l.take(ctx, h, how)
+		return s.take(ctx, h, how)
 	}
 	if err != nil {
 		return Checkpoint{}, err
 	}
 	var unsaved []string
 	if how.full {
-		if unsaved, err = l.keepSkipped(ctx, &h, changes); err != nil {
+		if unsaved, err = s.keepSkipped(ctx, &h, changes); err != nil {
 			return Checkpoint{}, err
 		}
 		unsaved = append(unsaved, unsettled...)
 		slices.Sort(unsaved)
 	}
 	var also []store.Change
-	if how.settle && l.intent.Target != 0 {
+	if how.settle && s.history.intent.Target != 0 {
 		also = []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind}, Delete: true}}
 	}
-	fresh := how.always || l.afresh || len(changes) > 0 || !slices.Equal(h.States, l.latest().States) || how.full && h.Extra != l.latest().Extra
+	fresh := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) || how.full && h.Extra != s.history.latest().Extra
 	if fresh {
-		err = l.commit(ctx, h, changes, also...)
+		err = s.history.commit(ctx, h, changes, s.tree.times, also...)
 	} else if also != nil {
-		err = l.config.Lease.Apply(ctx, also)
+		err = s.config.Lease.Apply(ctx, also)
 	}
 	if err != nil {
 		return Checkpoint{}, err
 	}
+	if fresh {
+		s.tree.times = nil
+	}
 	if how.settle {
-		l.intent = intent{}
+		s.history.intent = intent{}
 	}
 	for _, c := range changes {
-		if l.tree.pending[c.path] == c.after.Entry || c.after.Skip == scan.OverBudget {
-			delete(l.tree.pending, c.path)
+		if s.tree.pending[c.path] == c.after.Entry || c.after.Skip == scan.OverBudget {
+			delete(s.tree.pending, c.path)
 		}
 	}
-	taken := l.archive.checkpoint(l.latest())
-	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, l.unheld(how.hold)...), l.present.base
+	taken := s.archive.checkpoint(s.history.latest())
+	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, s.tree.unheld(how.hold)...), s.history.present.base
 	if fresh {
-		l.tidy(ctx)
+		s.budget.tidy(ctx)
 	}
 	return taken, nil
+}
+
+// Underway says that a step has begun. Until end is called, changes that would
+// count as made from outside count as that step's, so that undo covers a command
+// that ran beside others or had to be stopped.
+func (l *Log) Underway(step string) (end func()) {
+	u := &l.saver.underway
+	u.Lock()
+	defer u.Unlock()
+	u.steps = append(u.steps, &step)
+	return func() {
+		u.Lock()
+		defer u.Unlock()
+		u.steps = slices.DeleteFunc(u.steps, func(s *string) bool { return s == &step })
+	}
+}
+
+// runningStep names the latest step that is under way, or returns "".
+func (s *saver) runningStep() string {
+	s.underway.Lock()
+	defer s.underway.Unlock()
+	if n := len(s.underway.steps); n > 0 {
+		return oneLine(*s.underway.steps[n-1])
+	}
+	return ""
+}
+
+// oneLine makes a command line fit to name a step.
+func oneLine(text string) string {
+	const most = 120
+	runes := []rune(strings.Join(strings.Fields(clip.Head(text, 8*most)), " "))
+	if len(runes) > most {
+		runes = append(runes[:most-1], '…')
+	}
+	return string(runes)
 }

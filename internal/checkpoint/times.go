@@ -29,19 +29,19 @@ const (
 )
 
 // noteTimes keeps what a scan has found for the next checkpoint.
-func (l *Log) noteTimes(found scan.Times) {
+func (t *tracker) noteTimes(found scan.Times) {
 	if len(found) == 0 {
 		return
 	}
-	if l.times == nil {
-		l.times = scan.Times{}
+	if t.times == nil {
+		t.times = scan.Times{}
 	}
 	const tick = 10 * time.Millisecond // by which a file's time can lag the clock
-	created := l.history[0].Time.Add(-tick).UnixNano()
+	created := t.history.headers[0].Time.Add(-tick).UnixNano()
 	for path, modified := range found {
-		seen := l.seen(path).Entry
-		if seen.Kind == scan.File && (modified > created || seen != l.present.base.at(path).Entry) {
-			l.times[path] = modified
+		seen := t.seen(path).Entry
+		if seen.Kind == scan.File && (modified > created || seen != t.history.present.base.at(path).Entry) {
+			t.times[path] = modified
 		}
 	}
 }
@@ -76,7 +76,8 @@ func (a Archive) times(ctx context.Context, run []header) (scan.Times, error) {
 
 // dating works out the order of a plan's files, and of those that it leaves.
 type dating struct {
-	*Log
+	tree *tracker
+	base *baseline
 	plan *plan
 	// then has the times at the point that the plan leads to.
 	then scan.Times
@@ -85,8 +86,8 @@ type dating struct {
 }
 
 // newDating lists the files that a plan writes and the directories it alters.
-func (l *Log) newDating(p *plan, then scan.Times) dating {
-	d := dating{Log: l, plan: p, then: then, oldest: math.MaxInt64}
+func (wr *writer) newDating(p *plan, then scan.Times) dating {
+	d := dating{tree: wr.tree, base: wr.history.present.base, plan: p, then: then, oldest: math.MaxInt64}
 	altered := map[string]bool{}
 	for path, c := range p.edits {
 		if c.before.Kind == c.after.Kind && c.before.Content == c.after.Content {
@@ -109,7 +110,7 @@ func (l *Log) newDating(p *plan, then scan.Times) dating {
 		}
 		d.add(dir, scan.Altered, 0)
 		// A directory can be a rule's target, and its own time is not stored.
-		if l.present.base.at(dir).Kind == scan.Absent {
+		if wr.history.present.base.at(dir).Kind == scan.Absent {
 			d.oldest = asCreated
 		}
 	}
@@ -121,21 +122,21 @@ func (d dating) after(path string) version {
 	if c, ok := d.plan.edits[path]; ok {
 		return c.after
 	}
-	return d.seen(path)
+	return d.tree.seen(path)
 }
 
 func (d dating) timeOf(path string, v version) int64 {
 	if modified, ok := d.then[path]; ok {
 		return max(modified, undated)
 	}
-	if v.Entry == d.present.base.at(path).Entry {
+	if v.Entry == d.base.at(path).Entry {
 		return asCreated
 	}
 	return undated
 }
 
 func (d dating) add(path string, role scan.Role, modified int64) {
-	tracked := d.present.base.at(path).Kind != scan.Absent
+	tracked := d.base.at(path).Kind != scan.Absent
 	d.plan.dated = append(d.plan.dated, scan.Dated{Path: path, Role: role, Time: modified, Tracked: tracked})
 }
 
@@ -157,32 +158,32 @@ func (d dating) keep(path string) {
 
 // dateRestore orders a plan that leads back to the checkpoint at an index, or
 // part of the way there.
-func (l *Log) dateRestore(ctx context.Context, p *plan, index int) error {
-	resumed := l.intent.Target != 0
+func (wr *writer) dateRestore(ctx context.Context, p *plan, index int) error {
+	resumed := wr.history.intent.Target != 0
 	if len(p.edits) == 0 && !resumed {
 		return nil
 	}
-	then, err := l.archive.times(ctx, l.history[:index+1])
+	then, err := wr.archive.times(ctx, wr.history.headers[:index+1])
 	if err != nil {
 		return err
 	}
-	since, err := l.archive.times(ctx, l.history[index+1:])
+	since, err := wr.archive.times(ctx, wr.history.headers[index+1:])
 	if err != nil {
 		return err
 	}
-	maps.Copy(since, l.times)
-	was, err := l.wayBack(ctx, index)
+	maps.Copy(since, wr.tree.times)
+	was, err := wr.history.wayBack(ctx, index)
 	if err != nil && !fault.Is(err, fault.Damaged) {
 		return err
 	}
-	d := l.newDating(p, then)
+	d := wr.newDating(p, then)
 	if resumed {
 		d.oldest = asCreated // an earlier attempt may have written any of them
 	}
 	if d.oldest == math.MaxInt64 {
 		return nil
 	}
-	for path := range pathsOf(l.present.differs, then, since) {
+	for path := range pathsOf(wr.history.present.differs, then, since) {
 		modified, touched := since[path]
 		now := d.after(path)
 		earlier, changed := was[path]
@@ -211,7 +212,7 @@ func pathsOf(files map[string]version, times ...scan.Times) map[string]bool {
 }
 
 // dateApply orders a plan that puts a checkpoint onto a fresh tree.
-func (l *Log) dateApply(ctx context.Context, p *plan, c Checkpoint, source manifest) error {
+func (wr *writer) dateApply(ctx context.Context, p *plan, c Checkpoint, source manifest) error {
 	history, err := c.archive.upTo(ctx, c.ID)
 	if err != nil {
 		return err
@@ -220,7 +221,7 @@ func (l *Log) dateApply(ctx context.Context, p *plan, c Checkpoint, source manif
 	if err != nil {
 		return err
 	}
-	d := l.newDating(p, then)
+	d := wr.newDating(p, then)
 	// Output that no checkpoint holds may come along, and be newer than a spare.
 	d.oldest = asCreated
 	for path := range pathsOf(source.differs, then) {
@@ -230,10 +231,10 @@ func (l *Log) dateApply(ctx context.Context, p *plan, c Checkpoint, source manif
 }
 
 // dateUncommitted gives a plan the order of the checkouts that it copies from.
-func (l *Log) dateUncommitted(p *plan) {
+func (wr *writer) dateUncommitted(p *plan) {
 	then := scan.Times{}
 	look := func(path string) {
-		worktree := worktreeOf(l.config.Worktrees, path)
+		worktree := worktreeOf(wr.config.Worktrees, path)
 		if worktree.Repo.Root == "" {
 			return
 		}
@@ -244,7 +245,7 @@ func (l *Log) dateUncommitted(p *plan) {
 	for path := range p.edits {
 		look(path)
 	}
-	d := l.newDating(p, then)
+	d := wr.newDating(p, then)
 	if len(then) == 0 {
 		return
 	}
@@ -253,13 +254,13 @@ func (l *Log) dateUncommitted(p *plan) {
 	for _, modified := range then {
 		d.oldest = min(d.oldest, modified)
 	}
-	for _, r := range l.present.base.records() {
+	for _, r := range wr.history.present.base.records() {
 		look(r.Path)
 	}
-	for path := range pathsOf(l.present.differs) {
+	for path := range pathsOf(wr.history.present.differs) {
 		look(path)
 	}
-	for path := range l.tree.pending {
+	for path := range wr.tree.pending {
 		look(path)
 	}
 	for path := range then {
@@ -268,7 +269,7 @@ func (l *Log) dateUncommitted(p *plan) {
 }
 
 // redate follows the writing of a plan.
-func (l *Log) redate(ctx context.Context, p *plan) error {
+func (wr *writer) redate(ctx context.Context, p *plan) error {
 	if len(p.dated) == 0 {
 		return nil
 	}
@@ -278,8 +279,8 @@ func (l *Log) redate(ctx context.Context, p *plan) error {
 			paths = append(paths, d.Path)
 		}
 	}
-	l.touch(slices.Values(paths))
+	wr.tree.touch(slices.Values(paths))
 	list := scan.ListReader(string(scan.EncodeDated(p.dated)))
-	_, err := wire.Upload[wire.None](ctx, l.config.Guest, wire.RedateTree, wire.None{}, list)
+	_, err := wire.Upload[wire.None](ctx, wr.config.Guest, wire.RedateTree, wire.None{}, list)
 	return err
 }

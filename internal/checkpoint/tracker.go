@@ -18,6 +18,19 @@ import (
 	"github.com/berth/berth/internal/tree/scan"
 )
 
+// tracker finds out how the tree and its git state differ from the latest
+// checkpoint. It stores nothing but caches.
+type tracker struct {
+	deps
+	history *history
+
+	view
+	// times are those that have changed since the latest checkpoint.
+	times scan.Times
+	// fresh is nil unless it narrows the scans: see [Log.Fresh].
+	fresh *fresh
+}
+
 // view is what the guest's scanner takes the tree to be.
 type view struct {
 	// loaded is false when the guest has to be told afresh.
@@ -38,56 +51,58 @@ type view struct {
 // stampsFile keeps the stamps of files that were read, so that a new guest need
 // not read them again. Each record stays true for ever, so losing or repeating
 // some does no harm.
-func (l *Log) stampsFile() string { return filepath.Join(l.config.Lease.Record().Dir.Host(), "stamps") }
+func (t *tracker) stampsFile() string {
+	return filepath.Join(t.config.Lease.Record().Dir.Host(), "stamps")
+}
 
-func (l *Log) load(ctx context.Context) error {
-	worktrees, err := l.scanWorktrees(ctx)
+func (t *tracker) load(ctx context.Context) error {
+	worktrees, err := t.scanWorktrees(ctx)
 	if err != nil {
 		return err
 	}
-	options := l.cacheOptions()
-	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(l.config.Limits.MaxFileSize), l.config.watches
+	options := t.config.cacheOptions()
+	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(t.config.Limits.MaxFileSize), t.config.watches
 	since, rebuildable := map[string]scan.Record{}, false
-	for path, v := range l.present.differs {
+	for path, v := range t.history.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
 		since[path] = scan.Record{Path: path, Entry: v.Entry}
 	}
-	l.touch(maps.Keys(since)) // an attempt that was killed may have left checkpoints of another tree
-	stamps, _ := scan.Decode(strings.Join(readCache(l.stampsFile()), ""))
+	t.touch(maps.Keys(since)) // an attempt that was killed may have left checkpoints of another tree
+	stamps, _ := scan.Decode(strings.Join(readCache(t.stampsFile()), ""))
 	for _, r := range stamps {
-		if l.present.at(r.Path).Entry == r.Entry {
+		if t.history.present.at(r.Path).Entry == r.Entry {
 			since[r.Path] = r
 		}
 	}
-	l.tree = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
-	if l.fresh != nil && l.fresh.watcher == nil {
-		options.Root, options.Vacant = l.config.Lease.Record().Root, true
-		l.fresh.scanner = scan.New(options, l.present.base.records(), slices.Collect(maps.Values(since)))
+	t.view = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
+	if t.fresh != nil && t.fresh.watcher == nil {
+		options.Root, options.Vacant = t.config.Lease.Record().Root, true
+		t.fresh.scanner = scan.New(options, t.history.present.base.records(), slices.Collect(maps.Values(since)))
 		return nil
 	}
 	list := scan.Encode(slices.Collect(maps.Values(since)))
 	if len(stamps) > 2*len(since) {
-		_ = writeCache(l.stampsFile(), list, os.O_TRUNC)
+		_ = writeCache(t.stampsFile(), list, os.O_TRUNC)
 	}
-	upload := io.MultiReader(scan.ListReader(l.present.base.encodedRecords()), scan.ListReader(string(list)))
-	_, err = wire.Upload[wire.None](ctx, l.config.Guest, wire.LoadTree, options, upload)
+	upload := io.MultiReader(scan.ListReader(t.history.present.base.encodedRecords()), scan.ListReader(string(list)))
+	_, err = wire.Upload[wire.None](ctx, t.config.Guest, wire.LoadTree, options, upload)
 	return err
 }
 
 // scanWorktrees reads the worktrees' settings, once for as long as the tree is fresh.
-func (l *Log) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree, _ error) {
-	if l.fresh != nil && l.fresh.worktrees != nil {
-		return l.fresh.worktrees, nil
+func (t *tracker) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree, _ error) {
+	if t.fresh != nil && t.fresh.worktrees != nil {
+		return t.fresh.worktrees, nil
 	}
-	for _, worktree := range l.config.Worktrees {
+	for _, worktree := range t.config.Worktrees {
 		rules, err := excludes(ctx, worktree)
 		if err != nil {
 			return nil, err
 		}
 		worktrees = append(worktrees, scan.Worktree{Path: strings.TrimSuffix(inWorktree(worktree, ""), "/"), Format: worktree.Repo.Format, Excludes: rules})
 	}
-	if l.fresh != nil {
-		l.fresh.worktrees = worktrees
+	if t.fresh != nil {
+		t.fresh.worktrees = worktrees
 	}
 	return worktrees, nil
 }
@@ -113,105 +128,105 @@ func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
 
 // look syncs git and scans the tree, side by side once the guest knows the tree.
 // The scan depends on git only for what is tracked in a rebuildable directory.
-func (l *Log) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
-	if f := l.fresh; f != nil && f.watcher == nil && !f.gitSet {
-		return l.config.Opened, l.observe(ctx, l.config.Opened, walk)
+func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
+	if f := t.fresh; f != nil && f.watcher == nil && !f.gitSet {
+		return t.config.Opened, t.observe(ctx, t.config.Opened, walk)
 	}
-	if !l.tree.loaded {
-		if states, err = l.sync(ctx); err != nil {
+	if !t.loaded {
+		if states, err = t.sync(ctx); err != nil {
 			return nil, err
 		}
-		if !walk && !live && !l.restoring && slices.Equal(states, l.latest().States) && l.asHandedOut() {
+		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) && t.asHandedOut() {
 			return states, nil
 		}
-		return states, l.observe(ctx, states, walk)
+		return states, t.observe(ctx, states, walk)
 	}
 	var syncing sync.WaitGroup
-	syncing.Go(func() { states, err = l.sync(ctx) })
-	scanned := l.observe(ctx, l.latest().States, walk)
+	syncing.Go(func() { states, err = t.sync(ctx) })
+	scanned := t.observe(ctx, t.history.latest().States, walk)
 	syncing.Wait()
-	if err = cmp.Or(err, scanned); err == nil && l.tree.rebuildable && !slices.Equal(states, l.tree.states) {
-		err = l.observe(ctx, states, false)
+	if err = cmp.Or(err, scanned); err == nil && t.rebuildable && !slices.Equal(states, t.states) {
+		err = t.observe(ctx, states, false)
 	}
 	return states, err
 }
 
 // observe scans the tree, and adds what it finds to the pending changes.
-func (l *Log) observe(ctx context.Context, states []git.State, walk bool) (err error) {
+func (t *tracker) observe(ctx context.Context, states []git.State, walk bool) (err error) {
 	// An answer that was lost may have had changes that will not come again.
-	defer func() { l.tree.loaded = err == nil }()
-	if !l.tree.loaded {
-		if err := l.load(ctx); err != nil {
+	defer func() { t.loaded = err == nil }()
+	if !t.loaded {
+		if err := t.load(ctx); err != nil {
 			return err
 		}
 	}
-	request := l.request()
+	request := t.request()
 	request.Walk = walk
-	if err := l.retrack(ctx, states, &request); err != nil {
+	if err := t.retrack(ctx, states, &request); err != nil {
 		return err
 	}
-	if err := l.scan(ctx, request); err != nil {
+	if err := t.scan(ctx, request); err != nil {
 		return err
 	}
 	// The first rebuildable directory may have just turned up.
 	var again scan.Request
-	if err := l.retrack(ctx, states, &again); err != nil || !again.Retrack {
+	if err := t.retrack(ctx, states, &again); err != nil || !again.Retrack {
 		return err
 	}
-	request = l.request()
+	request = t.request()
 	request.Tracked, request.Retrack = again.Tracked, true
-	return l.scan(ctx, request)
+	return t.scan(ctx, request)
 }
 
 // retrack adds to a request what git tracks, if that matters and has changed.
-func (l *Log) retrack(ctx context.Context, states []git.State, request *scan.Request) (err error) {
-	if !l.tree.rebuildable || slices.Equal(states, l.tree.states) {
+func (t *tracker) retrack(ctx context.Context, states []git.State, request *scan.Request) (err error) {
+	if !t.rebuildable || slices.Equal(states, t.states) {
 		return nil
 	}
-	if request.Tracked, err = l.addedFiles(ctx, states); err == nil {
-		request.Tracked = append(request.Tracked, l.followed()...)
-		request.Retrack = !slices.Equal(request.Tracked, l.tree.tracked)
-		l.tree.tracked, l.tree.states = request.Tracked, states
+	if request.Tracked, err = t.addedFiles(ctx, states); err == nil {
+		request.Tracked = append(request.Tracked, t.history.followed()...)
+		request.Retrack = !slices.Equal(request.Tracked, t.tracked)
+		t.tracked, t.states = request.Tracked, states
 	}
 	return err
 }
 
-func (l *Log) scan(ctx context.Context, request scan.Request) (err error) {
+func (t *tracker) scan(ctx context.Context, request scan.Request) (err error) {
 	var records []scan.Record
 	times := scan.Times{}
-	defer func() { l.noteTimes(times) }() // which needs the records to have been noted
-	if l.fresh != nil && l.fresh.scanner != nil {
-		records, err = l.fresh.scanner.Scan(ctx, request)
-		times = l.fresh.scanner.TakeTimes()
+	defer func() { t.noteTimes(times) }() // which needs the records to have been noted
+	if t.fresh != nil && t.fresh.scanner != nil {
+		records, err = t.fresh.scanner.Scan(ctx, request)
+		times = t.fresh.scanner.TakeTimes()
 	} else {
-		records, err = l.scanInside(ctx, request, times)
+		records, err = t.scanInside(ctx, request, times)
 	}
 	if err != nil || len(records) == 0 {
 		return err
 	}
 	for _, r := range records {
-		if r.Entry == l.present.at(r.Path).Entry || l.leftOut(r.Path) {
-			delete(l.tree.pending, r.Path)
+		if r.Entry == t.history.present.at(r.Path).Entry || t.history.leftOut(r.Path) {
+			delete(t.pending, r.Path)
 		} else {
-			l.tree.pending[r.Path] = r.Entry
+			t.pending[r.Path] = r.Entry
 		}
-		l.tree.rebuildable = l.tree.rebuildable || r.Skip == scan.Rebuildable
+		t.rebuildable = t.rebuildable || r.Skip == scan.Rebuildable
 	}
 	records = slices.DeleteFunc(records, func(r scan.Record) bool { return !r.HasBytes() })
-	_ = writeCache(l.stampsFile(), scan.Encode(records), os.O_APPEND)
+	_ = writeCache(t.stampsFile(), scan.Encode(records), os.O_APPEND)
 	return nil
 }
 
 // scanInside also adds to times.
-func (l *Log) scanInside(ctx context.Context, request scan.Request, times scan.Times) ([]scan.Record, error) {
-	changes, err := wire.ScanTree.Call(ctx, l.config.Guest, request)
+func (t *tracker) scanInside(ctx context.Context, request scan.Request, times scan.Times) ([]scan.Record, error) {
+	changes, err := wire.ScanTree.Call(ctx, t.config.Guest, request)
 	if err != nil {
 		return nil, err
 	}
-	if l.tree.enclosed = changes.Files; !changes.Long {
+	if t.enclosed = changes.Files; !changes.Long {
 		return decodeScan(changes.List, times)
 	}
-	_, list, err := wire.ListChanges.Download(ctx, l.config.Guest, wire.None{})
+	_, list, err := wire.ListChanges.Download(ctx, t.config.Guest, wire.None{})
 	if err != nil {
 		return nil, err
 	}
@@ -231,21 +246,10 @@ func decodeScan(list string, times scan.Times) ([]scan.Record, error) {
 	return d.Records()
 }
 
-func (l *Log) hasWorktree(rel string) bool {
-	return slices.ContainsFunc(l.config.Worktrees, func(u git.Worktree) bool { return u.Rel == rel })
-}
-
-// leftOut reports whether a path is in a worktree that the log was opened without.
-func (l *Log) leftOut(path string) bool {
-	states := l.latest().States
-	return len(states) > len(l.config.Worktrees) &&
-		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Worktree) && !l.hasWorktree(s.Worktree) })
-}
-
 // addedFiles lists what the indexes have and the baseline lacks.
-func (l *Log) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
+func (t *tracker) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
 	for _, state := range states {
-		worktree := worktreeOf(l.config.Worktrees, state.Worktree)
+		worktree := worktreeOf(t.config.Worktrees, state.Worktree)
 		if worktree.Rel != state.Worktree || state.Index == "" || state.Index == worktree.BaseTree {
 			continue
 		}
@@ -266,13 +270,54 @@ func (l *Log) addedFiles(ctx context.Context, states []git.State) (added []strin
 }
 
 // sync returns the state of every worktree, also of those that are left out.
-func (l *Log) sync(ctx context.Context) ([]git.State, error) {
-	states, err := l.config.Git.Sync(ctx)
+func (t *tracker) sync(ctx context.Context) ([]git.State, error) {
+	states, err := t.config.Git.Sync(ctx)
 	states = slices.Clone(states)
-	for i, state := range l.latest().States {
-		if !l.hasWorktree(state.Worktree) {
+	for i, state := range t.history.latest().States {
+		if !t.config.hasWorktree(state.Worktree) {
 			states = slices.Insert(states, min(i, len(states)), state)
 		}
 	}
 	return states, err
+}
+
+// hold follows a scan, and adds to the pending changes the files that were
+// passed over although they have to be held: those that the caller names, and
+// those that the log has just written. It costs nothing unless there are some.
+func (t *tracker) hold(ctx context.Context, states []git.State, how taking) error {
+	paths := slices.Clone(how.hold)
+	for _, f := range how.known {
+		paths = append(paths, f.path)
+	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !t.passedOver(path) })
+	if len(paths) == 0 {
+		return nil
+	}
+	if !t.loaded {
+		if err := t.observe(ctx, states, false); err != nil {
+			return err
+		}
+	}
+	request := t.request()
+	request.Hold = paths
+	err := t.scan(ctx, request)
+	t.loaded = err == nil
+	return err
+}
+
+// passedOver reports whether a file is left out only to save space.
+func (t *tracker) passedOver(path string) bool {
+	skip := t.seen(path).Skip
+	return skip == scan.TooLarge || skip == scan.OverBudget
+}
+
+// unheld returns those of some paths whose content the latest checkpoint lacks.
+func (t *tracker) unheld(paths []string) (lacking []string) {
+	for _, path := range paths {
+		_, changed := t.pending[path]
+		if changed || irreplaceable(t.history.present.at(path).Skip) {
+			lacking = append(lacking, path)
+		}
+	}
+	return lacking
 }
