@@ -1,15 +1,18 @@
-// Package provider is the contract for the places where workspaces run.
+// Package provider is the contract for the back ends on which workspaces run.
 //
-// A provider does three things. It provisions a place and starts a guest in
-// it, which is berth's own binary inside the sandbox. It hands back a byte
-// stream to that guest. And it tears the place down. Everything else (files,
-// processes, git, checkpoints) happens over the stream, so it is the same on
-// every provider.
+// A provider does three things. It makes a sandbox and starts a guest in it,
+// which is berth's own binary. It hands back a byte stream to that guest. And it
+// tears the sandbox down. Everything else (files, processes, git, checkpoints)
+// happens over the stream, so it is the same on every provider.
 //
 // Provision is called for a new workspace and again each time one resumes.
 // Teardown follows each, with a [Mode] that says what should outlast it. Both
-// are safe to repeat after a crash at any point. Package providertest checks
-// all this.
+// are safe to repeat after a crash at any point.
+//
+// To write one, start the guest with package
+// [github.com/berth/berth/provider/guest], and check the result with
+// [github.com/berth/berth/provider/providertest]. examples/provider in
+// berth's source does both.
 package provider
 
 import (

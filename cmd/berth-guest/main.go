@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	_ "github.com/berth/berth/internal/guest/container" // takes over a copy that is started as a guest
+	_ "github.com/berth/berth/provider/guest" // takes over a copy that is started as a guest
 )
 
 func main() {

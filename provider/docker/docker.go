@@ -19,8 +19,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
-	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/container"
 )
 
 const kind = "docker"
@@ -68,17 +68,9 @@ func (p *Provider) dir() (home, error) {
 // Provision implements [provider.Provider]. It starts the workspace's containers
 // again as they were, unless they no longer match the spec.
 func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provider.Instance, err error) {
-	if spec.Visitor {
-		return provider.Instance{}, fault.New(fault.Unsupported, "the docker provider cannot show the host's paths to one command")
-	}
-	if err := errors.Join(ctx.Err(), inside.CheckLevel(kind, spec)); err != nil {
+	spec, err = container.Accept(kind, spec, p.options.Image)
+	if err := errors.Join(ctx.Err(), err); err != nil {
 		return provider.Instance{}, err
-	}
-	if spec.Image, err = inside.Image(kind, spec, p.options.Image); err != nil {
-		return provider.Instance{}, err
-	}
-	if spec.Progress == nil {
-		spec.Progress = func(string) {}
 	}
 	dir, err := p.dir()
 	if err != nil {
@@ -174,7 +166,7 @@ func (p *Provider) List(ctx context.Context, installation string) (places []prov
 	err = p.eachEngine(ctx, func(e *engine) error {
 		labelled, err := e.labelled(ctx, installation)
 		for _, labels := range labelled {
-			at := provider.Place{Installation: installation, Tenant: labels[inside.TenantLabel], Workspace: labels[inside.WorkspaceLabel]}
+			at := container.PlaceOf(labels)
 			if !slices.Contains(places, at) {
 				places = append(places, at)
 			}

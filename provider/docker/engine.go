@@ -14,8 +14,8 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
-	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	shared "github.com/berth/berth/provider/internal/container"
 )
 
 const (
@@ -67,10 +67,6 @@ func connect(ctx context.Context, at address) (*engine, error) {
 		WithHint("start it and check that docker version works for you, or name another with DOCKER_HOST or docker context use")
 }
 
-func labelsOf(at provider.Place) map[string]string {
-	return map[string]string{inside.InstallationLabel: at.Installation, inside.TenantLabel: at.Tenant, inside.WorkspaceLabel: at.Workspace}
-}
-
 func withLabels(labels map[string]string) client.Filters {
 	filters := client.Filters{}
 	for name, value := range labels {
@@ -80,13 +76,13 @@ func withLabels(labels map[string]string) client.Filters {
 }
 
 func (e *engine) containers(ctx context.Context, at provider.Place) ([]container.Summary, error) {
-	list, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: withLabels(labelsOf(at))})
+	list, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: withLabels(shared.Labels(at))})
 	return list.Items, err
 }
 
 // labelled returns the labels of each container and volume of an installation.
 func (e *engine) labelled(ctx context.Context, installation string) (labels []map[string]string, err error) {
-	filters := withLabels(map[string]string{inside.InstallationLabel: installation})
+	filters := withLabels(map[string]string{shared.InstallationLabel: installation})
 	containers, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	if err != nil {
 		return nil, err
@@ -121,7 +117,7 @@ func (e *engine) remove(ctx context.Context, at provider.Place) error {
 	if err := e.each(ctx, at, "remove", func(c container.Summary) error { return e.removeContainer(ctx, c.ID) }); err != nil {
 		return err
 	}
-	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: withLabels(labelsOf(at))})
+	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: withLabels(shared.Labels(at))})
 	errs := []error{err}
 	for _, v := range volumes.Items {
 		_, err := e.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{Force: true})

@@ -17,8 +17,9 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
-	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/guest"
+	shared "github.com/berth/berth/provider/internal/container"
 )
 
 // launch is one start of a workspace's containers.
@@ -45,7 +46,7 @@ func (l *launch) run(ctx context.Context) (provider.Instance, error) {
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	instance, err := inside.Greet(ctx, stream, l.spec)
+	instance, err := guest.Handshake(ctx, stream, l.spec)
 	if err != nil {
 		return provider.Instance{}, stream.explain(err)
 	}
@@ -93,12 +94,12 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	if err != nil {
 		return "", err
 	}
-	program, err := inside.Find(l.architecture(), l.options.Guest)
+	program, err := guest.Find(l.architecture(), l.options.Guest)
 	if err != nil {
 		return "", err
 	}
-	guest := filepath.Join(placeDir(l.spec.Place), "guest")
-	if err := l.home.install(ctx, program, guest); err != nil {
+	guestDir := filepath.Join(placeDir(l.spec.Place), "guest")
+	if err := l.home.install(ctx, program, guestDir); err != nil {
 		return "", fmt.Errorf("copying the guest: %w", err)
 	}
 	image, err := l.image(ctx, l.spec.Image, l.spec.Progress)
@@ -108,11 +109,11 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	user := l.account()
 	d := l.design("", image.ID)
 	d.Config.User, d.Config.Hostname, d.Config.WorkingDir = fmt.Sprintf("%d:%d", user.uid, user.gid), "berth", "/"
-	d.Config.Entrypoint = program.Argv(inside.Dir, inside.StageStdio)
+	d.Config.Entrypoint = program.Argv()
 	// The guest ends with its owner, because its input does.
 	d.Config.OpenStdin, d.Config.StdinOnce, d.Config.AttachStdin = true, true, true
 	d.HostConfig.LogConfig.Type, d.HostConfig.Init = "none", new(false)
-	d.HostConfig.Mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: guest, Target: inside.Dir, ReadOnly: true})
+	d.HostConfig.Mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: guestDir, Target: guest.Dir, ReadOnly: true})
 	// SELinux would otherwise have to relabel the user's repository.
 	d.HostConfig.SecurityOpt = append(d.HostConfig.SecurityOpt, "label=disable")
 	// Even a bridge that is "internal" reaches the host, and an engine has
@@ -135,7 +136,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 
 // design is what the guest's container and the sidecars have in common.
 func (l *launch) design(service, image string) client.ContainerCreateOptions {
-	labels := labelsOf(l.spec.Place)
+	labels := shared.Labels(l.spec.Place)
 	labels[serviceLabel] = service
 	d := client.ContainerCreateOptions{
 		Name:   l.name(service),

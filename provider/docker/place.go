@@ -17,8 +17,8 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
-	inside "github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/guest"
 )
 
 // place is what the provider keeps in a workspace's directory. The fence is here
@@ -106,8 +106,8 @@ func (h home) engines() (addresses []address, err error) {
 // install fills dir with a guest. Its files are links to one copy, so that all
 // workspaces share their disk space and memory, while each keeps its guest when
 // a newer berth has replaced that copy.
-func (h home) install(ctx context.Context, program inside.Program, dir string) error {
-	id, err := program.ID()
+func (h home) install(ctx context.Context, program guest.Program, dir string) error {
+	id, err := programID(program)
 	if err != nil {
 		return err
 	}
@@ -139,6 +139,19 @@ func (h home) install(ctx context.Context, program inside.Program, dir string) e
 		}
 	}
 	return nil
+}
+
+// programID changes when one of the files does. It reads none of them.
+func programID(program guest.Program) (string, error) {
+	var stamps strings.Builder
+	for _, f := range program.Files {
+		info, err := os.Stat(f.Source)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintln(&stamps, f.Name, info.Size(), info.ModTime().UnixNano())
+	}
+	return shortHash(stamps.String()), nil
 }
 
 func copyProgram(from, to string) error {

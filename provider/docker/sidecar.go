@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/provider"
+	shared "github.com/berth/berth/provider/internal/container"
 )
 
 // startSidecars starts them on the network of the guest's container.
@@ -51,7 +52,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 	for _, path := range volumes {
 		d.HostConfig.Mounts = append(d.HostConfig.Mounts, mount.Mount{
 			Type: mount.TypeVolume, Source: d.Name + "-" + shortHash(path), Target: path,
-			VolumeOptions: &mount.VolumeOptions{Labels: labelsOf(l.spec.Place)},
+			VolumeOptions: &mount.VolumeOptions{Labels: shared.Labels(l.spec.Place)},
 		})
 	}
 	id, made, err := l.ensure(ctx, d)
@@ -84,7 +85,6 @@ func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.Contai
 
 // sidecarState is asked after Provision has returned, so it connects anew.
 func (l *launch) sidecarState(ctx context.Context, name string) (state provider.SidecarState, err error) {
-	const tailLines, tailBytes = "40", 8 << 10
 	e, err := connect(ctx, l.address)
 	if err != nil {
 		return state, err
@@ -96,7 +96,7 @@ func (l *launch) sidecarState(ctx context.Context, name string) (state provider.
 	}
 	state.Ended, state.ExitCode = !found.Container.State.Running, found.Container.State.ExitCode
 	logs, err := e.ContainerLogs(ctx, found.Container.ID, client.ContainerLogsOptions{
-		ShowStdout: true, ShowStderr: true, Tail: tailLines,
+		ShowStdout: true, ShowStderr: true, Tail: shared.LogLines,
 	})
 	if err != nil {
 		return state, err
@@ -104,9 +104,9 @@ func (l *launch) sidecarState(ctx context.Context, name string) (state provider.
 	defer logs.Close()
 	var output bytes.Buffer
 	_, err = stdcopy.StdCopy(&output, &output, logs)
-	state.Output = clip.Tail(output.String(), tailBytes)
+	state.Output = clip.Tail(output.String(), shared.LogBytes)
 	if found.Container.State.OOMKilled {
-		state.Output += "it ran out of memory; see limits.memory in config.toml\n"
+		state.Output += shared.OutOfMemory
 	}
 	return state, err
 }

@@ -1,4 +1,4 @@
-package container
+package guest
 
 import (
 	"context"
@@ -13,9 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth/berth/internal/guest"
+	server "github.com/berth/berth/internal/guest"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/provider/internal/container"
 )
 
 //nolint:gochecknoinits // the one way to take over a copy of a program whose main is not ours
@@ -25,31 +26,42 @@ func init() {
 	}
 	// The C library's resolver would load the image's modules into ours.
 	net.DefaultResolver.PreferGo = true
-	if err := runStage(os.Args[1], os.Args[2:]); err != nil {
+	err := run(strings.Join(os.Args[1:], " "))
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-func runStage(stage string, args []string) error {
-	switch stage {
-	case StageStdio:
-		stream, err := stdio()
-		if err != nil {
-			return err
-		}
-		options, err := settle(stream)
-		if err != nil {
-			return err
-		}
-		return guest.Serve(context.Background(), stream, options)
-	case StageTethered:
-		return serveTethered()
-	case StageBridge:
+func run(args string) error {
+	// Commands have the guest's user, and must not open its stream in /proc.
+	err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	if err != nil {
+		return err
+	}
+	switch args {
+	case serveArg:
+		return serve(stdio)
+	case serveArg + " " + container.ListenFlag:
+		return serve(listen)
+	case serveArg + " " + container.BridgeFlag:
 		return bridge()
 	}
-	return fmt.Errorf("this guest cannot %s %q; it comes from another version of berth", stage, args)
+	return fmt.Errorf("this guest does not take %q; it comes from another version of berth", args)
+}
+
+func serve(open func() (io.ReadWriteCloser, error)) error {
+	stream, err := open()
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	options, err := answerHandshake(stream)
+	if err != nil {
+		return err
+	}
+	return server.Serve(context.Background(), stream, options)
 }
 
 // stdio moves standard input and output to descriptors that no child inherits
@@ -82,43 +94,30 @@ type pipes struct {
 
 func (p pipes) Close() error { return errors.Join(p.ReadCloser.Close(), p.WriteCloser.Close()) }
 
-// settle answers [Greet], once it has proved that the container is as
-// unprivileged as was asked, and returns the options to serve the stream with.
-func settle(stream io.ReadWriter) (guest.Options, error) {
-	o, err := wire.Receive[orders](stream)
+// answerHandshake is the guest's side of [Handshake]. It returns the options to
+// serve the stream with.
+func answerHandshake(stream io.ReadWriter) (server.Options, error) {
+	h, err := wire.Receive[hello](stream)
 	if err != nil {
-		return guest.Options{}, err
+		return server.Options{}, err
 	}
-	// Commands have the guest's user, and must not open its stream in /proc.
-	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unprivileged(), furnish(o)); err != nil {
-		return guest.Options{}, errors.Join(err, wire.Send(stream, report{Failure: err.Error()}))
+	err = errors.Join(sandbox.Unprivileged(), makeDirs(h.Root, h.Home, h.Temp))
+	if err != nil {
+		return server.Options{}, errors.Join(err, wire.Send(stream, reply{Failure: err.Error()}))
 	}
-	options := guest.Options{Root: o.Root, Level: Level, Base: &sandbox.Policy{Ambient: true, Work: o.Private}}
+	base := &sandbox.Policy{Ambient: true, Work: h.Private}
+	options := server.Options{Root: h.Root, Level: sandbox.Container, Base: base}
 	// The kernel's record of the command line has the loader too, if there is one.
 	line, _ := os.ReadFile("/proc/self/cmdline")
 	if argv := strings.Split(string(line), "\x00"); slices.Contains(argv, os.Args[0]) {
 		options.Self = argv[:slices.Index(argv, os.Args[0])+1]
 	}
-	return options, wire.Send(stream, report{Env: os.Environ()})
+	return options, wire.Send(stream, reply{Env: os.Environ()})
 }
 
-func unprivileged() error {
-	var held [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]); err != nil {
-		return err
-	}
-	if held[0].Permitted|held[1].Permitted != 0 {
-		return errors.New("it was left with capabilities")
-	}
-	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set != 1 {
-		return errors.New("it can gain privileges")
-	}
-	return nil
-}
-
-// furnish makes the directories, which a volume of the provider's own lacks at first.
-func furnish(o orders) error {
-	for _, dir := range []string{o.Root, o.Home, o.Temp} {
+// makeDirs is for a volume of the provider's own, which is empty at first.
+func makeDirs(dirs ...string) error {
+	for _, dir := range dirs {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
-package container
+package guest
 
 import (
-	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
 	"errors"
@@ -20,18 +19,11 @@ import (
 	"github.com/berth/berth/internal/guest/sandbox"
 )
 
-// A copy of the program is a guest when it has this file name, and a stage for
-// its first argument.
-const programName = sandbox.ContainerGuest
-
-// StageStdio serves one owner on standard input and output, and ends with them.
-const StageStdio = "stdio"
-
-// StageTethered serves one owner over a stream of package tether, and ends with
-// that. Each run of StageBridge in the same container is one connection of it.
+// A copy of the program is a guest when it has this file name and this first
+// argument.
 const (
-	StageTethered = "tethered"
-	StageBridge   = "bridge"
+	programName = sandbox.ContainerGuest
+	serveArg    = "stdio"
 )
 
 const (
@@ -42,21 +34,23 @@ const (
 
 // Program is a guest that needs nothing from the image that it runs in.
 type Program struct {
-	// Files go side by side in one directory, all of them executable.
+	// Files go side by side in [Dir], all of them executable.
 	Files []File
 }
 
 // File is a part of a [Program].
 type File struct {
+	// Name is its file name in [Dir].
 	Name string
-	// Source is where the host has it.
+	// Source is a path at which this process can open it.
 	Source string
 }
 
-// Find returns the guest for Linux on an architecture, as Go names it. That is
-// the operator's file if one is named, in which ARCH stands for the
-// architecture; or else the running program if it fits; or else the file
-// berth-guest-linux-ARCH beside it.
+// Find returns the guest for Linux on an architecture, as Go names it.
+//
+// named, if not empty, is a static build of cmd/berth-guest, in whose path ARCH
+// stands for the architecture. Otherwise the guest is the running program if
+// that fits, or else the file berth-guest-linux-ARCH beside it.
 func Find(arch, named string) (Program, error) {
 	if named != "" {
 		return fromFile(strings.ReplaceAll(named, "ARCH", arch), arch)
@@ -196,24 +190,11 @@ func librariesOf(file string) ([]string, error) {
 	return program.ImportedLibraries()
 }
 
-// Argv runs a stage of the guest from the directory that has its files.
-func (p Program) Argv(dir, stage string, args ...string) []string {
-	argv := append([]string{path.Join(dir, programName), stage}, args...)
+// Argv is the command line that starts the guest, inside the sandbox.
+func (p Program) Argv() []string {
+	argv := []string{path.Join(Dir, programName), serveArg}
 	if len(p.Files) == 1 {
 		return argv
 	}
-	return append([]string{path.Join(dir, loaderName), "--library-path", dir}, argv...)
-}
-
-// ID changes when one of the files does. It reads none of them.
-func (p Program) ID() (string, error) {
-	sum := sha256.New()
-	for _, f := range p.Files {
-		info, err := os.Stat(f.Source)
-		if err != nil {
-			return "", err
-		}
-		fmt.Fprintln(sum, f.Name, info.Size(), info.ModTime().UnixNano())
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:8]), nil
+	return append([]string{path.Join(Dir, loaderName), "--library-path", Dir}, argv...)
 }

@@ -1,4 +1,4 @@
-package container
+package guest
 
 import (
 	"context"
@@ -7,43 +7,28 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/berth/berth/internal/guest"
 	"github.com/berth/berth/internal/protocol/resumable"
 )
 
 const (
 	socket = Dir + "/socket"
-	// firstWait is how long either stage waits for the other at the start.
+	// firstWait is how long the guest and its bridge wait for each other at the start.
 	firstWait = time.Minute
 )
 
-func serveTethered() error {
+// listen waits for the first connection of a resumable stream.
+func listen() (io.ReadWriteCloser, error) {
 	l, err := net.Listen("unix", socket)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), firstWait)
 	defer cancel()
-	stream, err := resumable.Accept(ctx, l)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	options, err := settle(stream)
-	if err != nil {
-		return err
-	}
-	return guest.Serve(context.Background(), stream, options)
+	return resumable.Accept(ctx, l)
 }
 
 // bridge joins standard input and output to the guest's socket.
 func bridge() error {
-	// Commands have the same user, and must not open the stream in /proc.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return err
-	}
 	conn, err := net.Dial("unix", socket)
 	for start := time.Now(); err != nil; conn, err = net.Dial("unix", socket) {
 		if time.Since(start) > firstWait {

@@ -19,8 +19,9 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/guest"
+	"github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -88,17 +89,13 @@ func (p *Provider) Capabilities() provider.Capabilities {
 
 // Provision replaces a workspace's Pod.
 func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provider.Instance, err error) {
-	if spec.Visitor {
-		return provider.Instance{}, fault.New(fault.Unsupported, "a Pod cannot be shown more of the host's files").WithHint("copy them into the workspace")
-	}
-	if err := container.CheckLevel(kind, spec); err != nil {
+	s := start{Options: p.options}
+	s.spec, err = container.Accept(kind, spec, p.options.Image)
+	if err != nil {
 		return provider.Instance{}, err
 	}
-	s := start{Options: p.options, spec: spec}
-	if s.spec.Image, err = container.Image(kind, spec, p.options.Image); err != nil {
-		return provider.Instance{}, err
-	}
-	if s.program, err = container.Find(p.options.Architecture, p.options.Guest); err != nil {
+	s.program, err = guest.Find(p.options.Architecture, p.options.Guest)
+	if err != nil {
 		return provider.Instance{}, err
 	}
 	s.spec.Lease = cmp.Or(spec.Lease, 30*time.Second)

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/guest"
+	"github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -130,7 +132,7 @@ const (
 	guestContainer = "workspace"
 	guestUser      = 65530
 	// readyFile appears once the guest has been copied in.
-	readyFile = container.Dir + "/ready"
+	readyFile = guest.Dir + "/ready"
 	// waitScript gives up after five minutes or more, in case the owner has died.
 	waitScript = `i=0; until [ -e ` + readyFile + ` ]; do
 		[ $((i += 1)) -lt 6000 ] || exit 1; sleep 0.05 2>/dev/null || sleep 1 || exit; done; exec "$@"`
@@ -154,12 +156,12 @@ func (s *start) claim() claim {
 // pod has a new name each time, so that a stream can never reconnect to a
 // successor's guest.
 func (s *start) pod() pod {
-	guest := s.container(guestContainer, s.spec.Image)
-	guest.Command = literal(append([]string{"sh", "-c", waitScript, "sh"}, s.program.Argv(container.Dir, container.StageTethered)...))
-	guest.Mounts = []mount{{"guest", container.Dir}, {"files", s.spec.Dir}}
-	guest.Security.User, guest.Security.Group, guest.Security.NonRoot = guestUser, guestUser, true
+	c := s.container(guestContainer, s.spec.Image)
+	c.Command = literal(s.guestArgv(waitScript, container.ListenFlag))
+	c.Mounts = []mount{{"guest", guest.Dir}, {"files", s.spec.Dir}}
+	c.Security.User, c.Security.Group, c.Security.NonRoot = guestUser, guestUser, true
 	spec := podSpec{
-		Containers: []podContainer{guest}, Volumes: []volume{{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}}},
+		Containers: []podContainer{c}, Volumes: []volume{{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}}},
 		RestartPolicy: "Never", GraceSeconds: 1, RuntimeClass: s.RuntimeClass,
 		NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
 	}
@@ -177,6 +179,11 @@ func (s *start) pod() pod {
 		spec.InitContainers = append(spec.InitContainers, s.sidecar(sidecar))
 	}
 	return pod{Head: s.head(s.name + "-" + strings.ToLower(rand.Text()[:6])), Spec: spec}
+}
+
+// guestArgv runs a shell script that has the guest's command line in "$@".
+func (s *start) guestArgv(script, flag string) []string {
+	return slices.Concat([]string{"sh", "-c", script, "sh"}, s.program.Argv(), []string{flag})
 }
 
 func (s *start) container(name, image string) podContainer {

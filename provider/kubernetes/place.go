@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -51,7 +51,7 @@ func (p place) head(name string) kube.Head {
 		Labels:      map[string]string{"app.kubernetes.io/managed-by": "berth", placeLabel: p.name},
 		Annotations: map[string]string{fenceAnnotation: strconv.FormatInt(p.Fence, 10)},
 	}
-	for key, value := range map[string]string{container.InstallationLabel: p.Installation, container.TenantLabel: p.Tenant, container.WorkspaceLabel: p.Workspace} {
+	for key, value := range container.Labels(p.Place) {
 		meta.Labels[key], meta.Annotations[key] = plain(value), value
 	}
 	return kube.Head{Meta: meta}
@@ -141,18 +141,19 @@ func noClaims(err error) bool {
 
 // list finds a place by any of its objects.
 func list(ctx context.Context, client *kube.Client, installation string) (places []provider.Place, _ error) {
-	index := map[[2]string]int{}
+	index := map[provider.Place]int{}
 	for _, r := range []kube.Resource[kube.Head]{kube.Resource[kube.Head](policies()), kube.Resource[kube.Head](pods()), kube.Resource[kube.Head](claims())} {
 		found, err := r.List(ctx, client, "labelSelector", container.InstallationLabel+"="+plain(installation))
 		if err != nil && (r.Plural != claims().Plural || !noClaims(err)) {
 			return nil, err
 		}
 		for _, h := range found {
-			key := [2]string{h.Annotations[container.TenantLabel], h.Annotations[container.WorkspaceLabel]}
-			i, seen := index[key]
+			at := container.PlaceOf(h.Annotations)
+			at.Installation = installation
+			i, seen := index[at]
 			if !seen {
-				i, index[key] = len(places), len(places)
-				places = append(places, provider.Place{Installation: installation, Tenant: key[0], Workspace: key[1]})
+				i, index[at] = len(places), len(places)
+				places = append(places, at)
 			}
 			places[i].Fence = max(places[i].Fence, fenceOf(h))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/container"
 )
 
 func sidecarName(service string) string { return "service-" + plain(service) }
@@ -30,7 +31,7 @@ func (s *start) sidecarState(ctx context.Context, name string) (provider.Sidecar
 	}
 	state := provider.SidecarState{Ended: true, ExitCode: end.ExitCode, Output: end.Message}
 	if end.Reason == "OOMKilled" {
-		state.Output += "it ran out of memory; see limits.memory in config.toml\n"
+		state.Output += container.OutOfMemory
 	}
 	return state, nil
 }

@@ -16,9 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/guest/container"
 	"github.com/berth/berth/internal/protocol/resumable"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/guest"
+	"github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -27,14 +28,14 @@ type start struct {
 	Options
 	place
 	spec    provider.Spec
-	program container.Program
+	program guest.Program
 	podName string
 	// said is the last thing that the caller was told.
 	said string
 }
 
 func (s *start) say(message string) {
-	if s.spec.Progress != nil && message != s.said {
+	if message != s.said {
 		s.spec.Progress(message)
 	}
 	s.said = message
@@ -79,7 +80,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err).
 			WithHint("check that kubernetes.architecture in config.toml is the image's")
 	}
-	instance, err := container.Greet(ctx, stream, s.spec)
+	instance, err := guest.Handshake(ctx, stream, s.spec)
 	instance.Sidecar = s.sidecarState
 	return instance, err
 }
@@ -211,7 +212,7 @@ func (s *start) install(ctx context.Context) error {
 				return err
 			}
 			defer source.Close()
-			command, err := s.client.Exec(copying, s.podName, guestContainer, "sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(container.Dir, f.Name))
+			command, err := s.client.Exec(copying, s.podName, guestContainer, "sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(guest.Dir, f.Name))
 			if err != nil {
 				return err
 			}
@@ -227,7 +228,7 @@ func (s *start) install(ctx context.Context) error {
 
 // connect makes one connection to the guest, which the first one starts.
 func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
-	argv := append([]string{"sh", "-c", `: >` + readyFile + `; exec "$@"`, "sh"}, s.program.Argv(container.Dir, container.StageBridge)...)
+	argv := s.guestArgv(`: >`+readyFile+`; exec "$@"`, container.BridgeFlag)
 	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
 		return nil, errors.Join(resumable.ErrGone, hopeless(p))
 	}

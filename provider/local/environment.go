@@ -8,24 +8,15 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/berth/berth/internal/guest/sandbox"
 )
 
 // environment is what commands start from. docs/security.md lists it. mounted
 // says whether the level has mounts.
 func (s *sight) environment(temp string, mounted bool) []string {
-	home := s.spec.Home
-	path := slices.Clone(s.path)
-	if len(path) == 0 {
-		path = []string{"/usr/local/bin", "/usr/bin", "/bin"}
-	}
-	// Where pip, go and cargo install programs, now that HOME has moved.
-	for _, dir := range []string{".local/bin", "go/bin", ".cargo/bin"} {
-		path = append(path, filepath.Join(home, dir))
-	}
-	env := []string{
-		"PATH=" + strings.Join(path, ":"), "HOME=" + home,
-		"TMPDIR=" + temp, "TMPPREFIX=" + filepath.Join(temp, "zsh"),
-	}
+	path := cmp.Or(strings.Join(s.path, ":"), "/usr/local/bin:/usr/bin:/bin")
+	env := sandbox.HomeEnv(path, s.spec.Home, temp)
 	if user := s.user(mounted); user != "" {
 		env = append(env, "USER="+user, "LOGNAME="+user)
 	}

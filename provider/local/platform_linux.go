@@ -164,7 +164,11 @@ func settle(o *orders) (lacks []provider.Guarantee, err error) {
 	if o.Level == sandbox.None {
 		return nil, nil
 	}
-	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), closeOnExec(), sandbox.Unprivileged(), canary(o)); err != nil {
+	err = errors.Join(
+		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), closeOnExec(),
+		sandbox.Unprivileged(), sandbox.Filtered(), canary(o),
+	)
+	if err != nil {
 		return nil, err
 	}
 	if o.Level == sandbox.Namespaces {

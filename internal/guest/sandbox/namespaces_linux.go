@@ -136,8 +136,7 @@ func setCapabilities(keep uint32) error {
 	return nil
 }
 
-// Unprivileged fails unless this thread has no capability, cannot gain one,
-// and is under a seccomp filter.
+// Unprivileged fails unless this thread has no capability and cannot gain one.
 func Unprivileged() error {
 	var data [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0]); err != nil {
@@ -149,6 +148,11 @@ func Unprivileged() error {
 	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set != 1 {
 		return errors.New("it can gain privileges")
 	}
+	return nil
+}
+
+// Filtered fails unless this thread is under a seccomp filter.
+func Filtered() error {
 	if mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); mode != unix.SECCOMP_MODE_FILTER {
 		return errors.New("it has no seccomp filter")
 	}
