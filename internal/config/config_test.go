@@ -40,12 +40,20 @@ func TestFileOverridesOnlyWhatItSets(t *testing.T) {
 func TestManualShowsTheDefaultsAndValidExamples(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/configuration.md")
 	check(t, err)
-	for i, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllSubmatch(manual, -1) {
-		got, err := load(t, string(block[1]))
+	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```")
+	for _, block := range blocks.FindAllSubmatch(manual, -1) {
+		_, err := load(t, string(block[1]))
 		check(t, err)
-		if i == 0 && !reflect.DeepEqual(got, config.Default()) {
-			t.Errorf("the manual's defaults are %+v", got)
-		}
+	}
+	_, defaults, _ := strings.Cut(string(manual), "## Defaults")
+	block := blocks.FindStringSubmatch(defaults)
+	if block == nil {
+		t.Fatal("the manual shows no defaults")
+	}
+	got, err := load(t, block[1])
+	check(t, err)
+	if !reflect.DeepEqual(got, config.Default()) {
+		t.Errorf("the manual's defaults are %+v", got)
 	}
 }
 
