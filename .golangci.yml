@@ -105,9 +105,7 @@ linters:
           list-mode: lax
           allow: [&agent github.com/berth/berth/internal/agent,
             *workspace, *prepare, *checkpoint, *process, *network, *guest, *state, *git, *config, *protocol, *tree, *base]
-          deny: # MCP may use the client
-            - {pkg: github.com/berth/berth$, desc: imports point down}
-            - {pkg: github.com/berth/berth/internal/, desc: imports point down}
+          deny: *upwards
         library:
           files: ["${base-path}/*.go", "!$test"]
           list-mode: lax

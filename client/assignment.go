@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 // Assignment is one epoch of a session that a scheduler has given to a worker.
@@ -24,23 +25,21 @@ type Assignment struct {
 // Assignment returns a handle without asking the server.
 func (c *Client) Assignment(claim api.Assignment) *Assignment { return &Assignment{c: c, claim: claim} }
 
-func (a *Assignment) client() *Client { return a.c }
-
-func (a *Assignment) address(ctx context.Context) (address, error) {
-	at, err := a.c.address(ctx)
-	at.path = "/sessions/" + httpwire.Segment(a.claim.Session)
-	at.header.Set(httpwire.AssignmentHeader, a.claim.ID)
-	at.header.Set(httpwire.EpochHeader, strconv.FormatInt(a.claim.Epoch, 10))
+func (a *Assignment) target(ctx context.Context) (ops.Target, error) {
+	to, err := a.c.target(ctx)
+	to.Subject = a.claim.Session
+	to.Header.Set(httpwire.AssignmentHeader, a.claim.ID)
+	to.Header.Set(httpwire.EpochHeader, strconv.FormatInt(a.claim.Epoch, 10))
 	if w := a.bound.Load(); w != nil {
-		w.addSecrets(ctx, at)
+		w.addSecrets(ctx, to)
 	}
-	return at, err
+	return to, err
 }
 
 // Bind binds the session to a workspace, or takes it over from a lower epoch.
 // Repeating it is harmless.
 func (a *Assignment) Bind(ctx context.Context, req api.BindRequest) (api.Binding, error) {
-	binding, err := call[api.Binding](ctx, a, "PUT ", req)
+	binding, err := ops.BindSession.Call(ctx, a.target, req)
 	if err != nil || a.c.local || req.Workspace == "" {
 		return binding, err
 	}
@@ -52,51 +51,51 @@ func (a *Assignment) Bind(ctx context.Context, req api.BindRequest) (api.Binding
 // Release ends the epoch, and returns once its work has stopped and the
 // workspace's owner is closed. After cleanup_unconfirmed, repeat it.
 func (a *Assignment) Release(ctx context.Context) (api.Binding, error) {
-	return call[api.Binding](ctx, a, "DELETE ", none{})
+	return ops.ReleaseSession.Call(ctx, a.target, none{})
 }
 
 // Capabilities says what the session's owner can do: nothing, if it has none.
 func (a *Assignment) Capabilities(ctx context.Context) (api.Capabilities, error) {
-	return call[api.Capabilities](ctx, a, "GET /capabilities", none{})
+	return ops.GetSessionCapabilities.Call(ctx, a.target, none{})
 }
 
 // PrepareExecution makes the workspace ready for this epoch's run. The methods
 // below need it, and fail with not_ready if the server has restarted since.
 func (a *Assignment) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (api.Execution, error) {
-	return call[api.Execution](ctx, a, "POST /execution", req)
+	return ops.PrepareExecution.Call(ctx, a.target, req)
 }
 
-// Apply furnishes the execution.
+// Apply adds files, skills and variables to the execution, runs set-up, or finalizes it.
 func (a *Assignment) Apply(ctx context.Context, p api.Preparation) (api.Execution, error) {
-	return call[api.Execution](ctx, a, "POST /preparation", p)
+	return ops.ApplyPreparation.Call(ctx, a.target, p)
 }
 
 // Tools lists the tools of a finalized execution.
 func (a *Assignment) Tools(ctx context.Context) (api.ToolList, error) {
-	return call[api.ToolList](ctx, a, "GET /tools", none{})
+	return ops.ListExecutionTools.Call(ctx, a.target, none{})
 }
 
 // Call calls one of them.
 func (a *Assignment) Call(ctx context.Context, req api.ToolCall) (api.ToolResult, error) {
-	return call[api.ToolResult](ctx, a, "POST /calls", req)
+	return ops.CallExecutionTool.Call(ctx, a.target, req)
 }
 
 // ListFiles is [Workspace.ListFiles].
 func (a *Assignment) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	return call[api.FileList](ctx, a, "GET /files", req)
+	return ops.ListExecutionFiles.Call(ctx, a.target, req)
 }
 
 // ReadFile is [Workspace.ReadFile].
 func (a *Assignment) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	return download[api.File](ctx, a, "GET /file", req, out)
+	return ops.ReadExecutionFile.Call(ctx, a.target, req, out)
 }
 
 // WriteFile is [Workspace.WriteFile].
 func (a *Assignment) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return upload[api.File](ctx, a, "PUT /file", req, content)
+	return ops.WriteExecutionFile.Call(ctx, a.target, req, content)
 }
 
 // Export is [Workspace.Export].
 func (a *Assignment) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
-	return download[api.Export](ctx, a, "GET /export", req, out)
+	return ops.ExportExecution.Call(ctx, a.target, req, out)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 // Options say which server to talk to.
@@ -41,10 +42,10 @@ type Options struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	base  string
-	token string
-	local bool
-	http  *http.Client
+	base      string
+	token     string
+	local     bool
+	transport http.RoundTripper
 }
 
 // New checks the options. It does not connect.
@@ -59,13 +60,28 @@ func New(o Options) (*Client, error) {
 			WithHint("use https, or forward a local port to the server")
 	}
 	return &Client{
-		base: strings.TrimRight(server.String(), "/") + httpwire.Prefix, token: strings.TrimSpace(o.Token), local: o.Local,
-		http: &http.Client{
-			Transport: cmp.Or(o.Transport, http.DefaultTransport),
-			// A redirect would carry secrets' values to another server.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+		base:      strings.TrimRight(server.String(), "/") + httpwire.Prefix,
+		token:     strings.TrimSpace(o.Token),
+		local:     o.Local,
+		transport: cmp.Or(o.Transport, http.DefaultTransport),
 	}, nil
+}
+
+// none is the request or result of an operation that has none.
+type none = httpwire.None
+
+func (c *Client) target(ctx context.Context) (ops.Target, error) {
+	header := http.Header{}
+	if c.token != "" {
+		header.Set("Authorization", "Bearer "+c.token)
+	}
+	if c.local {
+		header.Set(httpwire.EnvHeader, httpwire.EncodeEnv(caller.Env(ctx)))
+	}
+	if key, ok := ctx.Value(idempotencyKey{}).(string); ok {
+		header.Set(httpwire.IdempotencyHeader, key)
+	}
+	return ops.Target{Transport: c.transport, Base: c.base, Header: header}, nil
 }
 
 // WithProgress has the server report on the calls made with the context.
@@ -84,4 +100,11 @@ type idempotencyKey struct{}
 // key for each distinct call.
 func WithIdempotencyKey(ctx context.Context, key string) context.Context {
 	return context.WithValue(ctx, idempotencyKey{}, key)
+}
+
+// Rejected reports whether a failed call is certain to have changed nothing.
+// Of the others, those with the code outcome_unknown, cleanup_unconfirmed or
+// canceled may or may not have been carried out; the rest ran and failed.
+func Rejected(err error) bool {
+	return ops.Unsent(err) || err != nil && httpwire.Effect(err) == httpwire.Rejected
 }

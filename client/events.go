@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 // A followed stream is given this long to come back after it broke.
@@ -24,7 +25,7 @@ func (c *Client) Events(ctx context.Context, req api.EventsRequest) iter.Seq2[ap
 		for {
 			var failed error
 			began := time.Now()
-			for event, err := range watch[api.Event](ctx, c, "GET /events", req) {
+			for event, err := range ops.ListEvents.Call(ctx, c.target, req) {
 				if failed = err; err == nil {
 					req.After, broke = event.Seq, time.Time{}
 					if !yield(event, nil) {

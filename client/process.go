@@ -9,41 +9,52 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/protocol/relay"
 )
 
 // Exec runs a command and waits for it. An exit code other than zero is no
 // error. If the context ends or the connection breaks, the command is
 // terminated.
-func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error) {
+func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (p api.Process, err error) {
 	req.Stdin = streams.Stdin != nil
-	return w.converse(ctx, "GET /exec", req, streams)
+	err = converse(ctx, ops.Exec, w, req, streams, &p, &p)
+	return p, err
+}
+
+// Run runs a whole agent in the sandbox and waits for it. A remote server gives
+// it the variables and logins of its own operator, not the caller's.
+func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Streams) (run api.Run, err error) {
+	req.Stdin = streams.Stdin != nil
+	err = converse(ctx, ops.RunAgent, w, req, streams, &run.Process, &run)
+	return run, err
 }
 
 // Start starts a command in the background.
 func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process, error) {
-	return call[api.Process](ctx, w, "POST /processes", req)
+	return ops.StartProcess.Call(ctx, w.target, req)
 }
 
 // Processes lists the running processes and the latest to have ended.
 func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
-	return call[api.ProcessList](ctx, w, "GET /processes", none{})
+	return ops.ListProcesses.Call(ctx, w.target, none{})
 }
 
 // Output reads a stretch of a process's kept output.
 func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Output, error) {
-	return call[api.Output](ctx, w, "GET /processes/{handle}/output", req)
+	return ops.ReadProcessOutput.Call(ctx, w.target, req)
 }
 
 // Join connects to a process until it is done. If the context ends or the
 // connection breaks, the process goes on.
-func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
-	return w.converse(ctx, "GET /processes/{handle}/join", req, streams)
+func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (p api.Process, err error) {
+	err = converse(ctx, ops.JoinProcess, w, req, streams, &p, &p)
+	return p, err
 }
 
 // Kill stops a process with all that it started.
 func (w *Workspace) Kill(ctx context.Context, req api.KillRequest) (api.Process, error) {
-	return call[api.Process](ctx, w, "POST /processes/{handle}/kill", req)
+	return ops.KillProcess.Call(ctx, w.target, req)
 }
 
 // A conversation is the client's end of a process's socket.
@@ -55,16 +66,14 @@ type conversation struct {
 	lostOutput  error
 }
 
-func (w *Workspace) converse(ctx context.Context, pattern string, req any, streams api.Streams) (result api.Process, err error) {
-	err = w.converseInto(ctx, pattern, req, streams, &result, &result)
-	return result, err
-}
-
-// converseInto sets started when the process has, and decodes the end into result.
-func (w *Workspace) converseInto(ctx context.Context, pattern string, req any, streams api.Streams, started *api.Process, result any) error {
+// converse sets started when the process has, and decodes the end into result.
+func converse[In, Out any](
+	ctx context.Context, op ops.Socket[In, Out], w *Workspace, req In, streams api.Streams,
+	started *api.Process, result *Out,
+) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	socket, err := dial(ctx, w, pattern, req)
+	socket, err := op.Dial(ctx, w.target, req)
 	if err != nil {
 		return err
 	}

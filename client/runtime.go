@@ -4,62 +4,66 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 // Create makes a workspace, or returns the one that the same request made.
 // One that is not ready is no error: see Seen().Ready.
 func (c *Client) Create(ctx context.Context, req api.CreateRequest) (*Workspace, error) {
-	w, err := c.handle(call[api.Workspace](ctx, c, "POST /workspaces", req))
+	w, err := c.handle(ops.CreateWorkspace.Call(ctx, c.target, req))
 	if err != nil || w.Seen().Ready || len(w.secrets(ctx)) == 0 {
 		return w, err
 	}
 	// Only the first answer said which secrets the set-up wants.
 	ctx = context.WithValue(ctx, idempotencyKey{}, nil)
-	return c.handle(call[api.Workspace](ctx, secretsOf{w}, "POST /workspaces", req))
+	return c.handle(ops.CreateWorkspace.Call(ctx, w.target, req))
 }
 
 // Adopt puts an existing linked worktree under berth's care.
 func (c *Client) Adopt(ctx context.Context, req api.AdoptRequest) (*Workspace, error) {
-	return c.handle(call[api.Workspace](ctx, c, "POST /adoptions", req))
+	return c.handle(ops.AdoptWorkspace.Call(ctx, c.target, req))
 }
 
 // List returns one page of workspaces.
 func (c *Client) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
-	return call[api.WorkspaceList](ctx, c, "GET /workspaces", req)
+	return ops.ListWorkspaces.Call(ctx, c.target, req)
 }
 
 // GC finishes interrupted work and frees what nothing needs.
 func (c *Client) GC(ctx context.Context) (api.Collection, error) {
-	return call[api.Collection](ctx, c, "POST /gc", none{})
+	return ops.CollectGarbage.Call(ctx, c.target, none{})
 }
 
-// Stop hibernates the workspace. Its next use resumes it.
-func (w *Workspace) Stop(ctx context.Context) error { return do(ctx, w, "POST /stop", none{}) }
-
-// Revive brings a removed workspace back.
-func (w *Workspace) Revive(ctx context.Context) error { return do(ctx, w, "POST /revive", none{}) }
-
-// Verify checks that the workspace is still what its record says.
-func (w *Workspace) Verify(ctx context.Context, req api.VerifyRequest) error {
-	return do(ctx, w, "POST /verify", req)
+// Trust looks at, widens or withdraws what a repository is granted.
+func (c *Client) Trust(ctx context.Context, req api.TrustRequest) (api.Trust, error) {
+	return ops.Trust.Call(ctx, c.target, req)
 }
 
-// Remove saves the work and removes the trees.
-func (w *Workspace) Remove(ctx context.Context, req api.RemoveRequest) (api.Removal, error) {
-	return call[api.Removal](ctx, w, "POST /remove", req)
+// Doctor reports what a new local workspace would get on the server's machine.
+func (c *Client) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagnosis, error) {
+	return ops.Doctor.Call(ctx, c.target, req)
 }
 
-// Forget deletes the record and the saved work.
-func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
-	return do(ctx, w, "DELETE ", req)
+// Warm prepares trees for new workspaces to claim, and waits for the server's
+// background work.
+func (c *Client) Warm(ctx context.Context, req api.WarmRequest) (api.Spares, error) {
+	return ops.WarmSpares.Call(ctx, c.target, req)
 }
 
-// Fork makes an independent copy of the workspace.
-func (w *Workspace) Fork(ctx context.Context, req api.ForkRequest) (*Workspace, error) {
-	return w.c.handle(call[api.Workspace](ctx, w, "POST /fork", req))
+// Profile returns what an agent would get of the operator's.
+func (c *Client) Profile(ctx context.Context, req api.ProfileRequest) (api.Profile, error) {
+	return ops.GetProfile.Call(ctx, c.target, req)
 }
 
-// Attach records references to what the work produced.
-func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error {
-	return do(ctx, w, "POST /artifacts", artifacts)
+// ConfirmProfile records that the operator has agreed to the profile that they
+// were shown.
+func (c *Client) ConfirmProfile(ctx context.Context, shown api.Profile) error {
+	_, err := ops.ConfirmProfile.Call(ctx, c.target, shown)
+	return err
+}
+
+// RevokeProfile withdraws the confirmation of a profile.
+func (c *Client) RevokeProfile(ctx context.Context, req api.ProfileRequest) error {
+	_, err := ops.RevokeProfile.Call(ctx, c.target, req)
+	return err
 }

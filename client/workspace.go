@@ -1,125 +1,136 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"sync/atomic"
+	"io"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/base/caller"
-	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
-// Workspace is a handle on a workspace of the server. It is safe for
-// concurrent use.
-type Workspace struct {
-	c *Client
-	// name and dir address the workspace until the server has described it.
-	name, dir string
-	seen      atomic.Pointer[api.Workspace]
+// Stop hibernates the workspace. Its next use resumes it.
+func (w *Workspace) Stop(ctx context.Context) error {
+	_, err := ops.StopWorkspace.Call(ctx, w.target, none{})
+	return err
 }
 
-// Named returns a handle without asking the server, which looks the name up
-// in the repository that contains dir when the handle is used. The name ""
-// stands for the workspace that contains dir.
-func (c *Client) Named(dir, name string) *Workspace {
-	return &Workspace{c: c, name: name, dir: dir}
+// Revive brings a removed workspace back.
+func (w *Workspace) Revive(ctx context.Context) error {
+	_, err := ops.ReviveWorkspace.Call(ctx, w.target, none{})
+	return err
 }
 
-// Find is [Client.Named], and fails at once if there is no such workspace.
-func (c *Client) Find(ctx context.Context, dir, name string) (*Workspace, error) {
-	return c.handle(c.Named(dir, name).Info(ctx))
+// Verify checks that the workspace is still what its record says.
+func (w *Workspace) Verify(ctx context.Context, req api.VerifyRequest) error {
+	_, err := ops.VerifyWorkspace.Call(ctx, w.target, req)
+	return err
 }
 
-// Get returns the workspace that has an id.
-func (c *Client) Get(ctx context.Context, id string) (*Workspace, error) {
-	return c.handle(call[api.Workspace](ctx, c, "GET /workspaces/{id}", api.Workspace{ID: id}))
+// Remove saves the work and removes the trees.
+func (w *Workspace) Remove(ctx context.Context, req api.RemoveRequest) (api.Removal, error) {
+	return ops.RemoveWorkspace.Call(ctx, w.target, req)
 }
 
-func (c *Client) handle(info api.Workspace, err error) (*Workspace, error) {
-	if err != nil {
-		return nil, err
-	}
-	w := &Workspace{c: c}
-	w.seen.Store(&info)
-	return w, nil
+// Forget deletes the record and the saved work.
+func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
+	_, err := ops.ForgetWorkspace.Call(ctx, w.target, req)
+	return err
 }
 
-// Seen is the workspace as the server last described it to this handle. For a
-// handle from [Client.Named] it holds only the name until Info is called.
-func (w *Workspace) Seen() api.Workspace {
-	if info := w.seen.Load(); info != nil {
-		return *info
-	}
-	return api.Workspace{Name: w.name}
+// Fork makes an independent copy of the workspace.
+func (w *Workspace) Fork(ctx context.Context, req api.ForkRequest) (*Workspace, error) {
+	return w.c.handle(ops.ForkWorkspace.Call(ctx, w.target, req))
 }
 
-// ID is Seen().ID.
-func (w *Workspace) ID() string { return w.Seen().ID }
-
-// Name is Seen().Name.
-func (w *Workspace) Name() string { return w.Seen().Name }
-
-// Path is Seen().Path.
-func (w *Workspace) Path() string { return w.Seen().Path }
-
-// Info describes the workspace as it is now.
-func (w *Workspace) Info(ctx context.Context) (api.Workspace, error) {
-	info, err := call[api.Workspace](ctx, withoutSecrets{w}, "GET ", none{})
-	if err == nil {
-		w.seen.Store(&info)
-	}
-	return info, err
+// Attach records references to what the work produced.
+func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error {
+	_, err := ops.AttachArtifacts.Call(ctx, w.target, artifacts)
+	return err
 }
 
-func (w *Workspace) client() *Client { return w.c }
-
-func (w *Workspace) address(ctx context.Context) (address, error) {
-	if !w.c.local && w.seen.Load() == nil {
-		if _, err := w.Info(ctx); err != nil {
-			return address{}, err
-		}
-	}
-	at, err := withoutSecrets{w}.address(ctx)
-	w.addSecrets(ctx, at)
-	return at, err
+// Checkpoint saves the files, HEAD and the index as they are now.
+func (w *Workspace) Checkpoint(ctx context.Context, req api.CheckpointRequest) (api.CheckpointResult, error) {
+	return ops.TakeCheckpoint.Call(ctx, w.target, req)
 }
 
-// secrets returns the values that a remote server has to be sent.
-func (w *Workspace) secrets(ctx context.Context) []string {
-	if w.c.local {
-		return nil
-	}
-	named := w.Seen().Secrets
-	return caller.Env(ctx).Filter(func(name string) bool { return slices.Contains(named, name) })
+// Log returns the timeline, oldest first.
+func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (api.CheckpointList, error) {
+	return ops.ListCheckpoints.Call(ctx, w.target, req)
 }
 
-func (w *Workspace) addSecrets(ctx context.Context, at address) {
-	if values := w.secrets(ctx); len(values) > 0 {
-		at.header.Set(httpwire.EnvHeader, httpwire.EncodeEnv(values))
-	}
+// Restore saves the present and goes back to a checkpoint.
+func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Restoration, error) {
+	return ops.RestoreCheckpoint.Call(ctx, w.target, req)
 }
 
-// withoutSecrets addresses a workspace before its secrets' names are known.
-type withoutSecrets struct{ *Workspace }
-
-func (w withoutSecrets) address(ctx context.Context) (address, error) {
-	at, err := w.c.address(ctx)
-	segment := w.ID()
-	if segment == "" {
-		segment = cmp.Or(w.name, httpwire.Here)
-		at.query.Set(httpwire.InParam, w.dir)
-	}
-	at.path = "/workspaces/" + httpwire.Segment(segment)
-	return at, err
+// Undo takes back the last step. Repeating it goes further back.
+func (w *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
+	return ops.UndoStep.Call(ctx, w.target, none{})
 }
 
-// secretsOf addresses the server itself, with a workspace's secrets.
-type secretsOf struct{ *Workspace }
+// Diff compares two points of the workspace, and streams a unified diff to
+// patch unless req.Stat is set.
+func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
+	return ops.DiffWorkspace.Call(ctx, w.target, req, patch)
+}
 
-func (w secretsOf) address(ctx context.Context) (address, error) {
-	at, err := w.c.address(ctx)
-	w.addSecrets(ctx, at)
-	return at, err
+// Merge merges all of the work into each repository's target.
+func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error) {
+	return ops.MergeWorkspace.Call(ctx, w.target, req)
+}
+
+// Export streams the work as a patch, a bundle or a tar.
+func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
+	return ops.ExportWorkspace.Call(ctx, w.target, req, out)
+}
+
+// Push sends the workspace's commits to its branch on a remote.
+func (w *Workspace) Push(ctx context.Context, req api.PushRequest) (api.Push, error) {
+	return ops.PushWorkspace.Call(ctx, w.target, req)
+}
+
+// Capabilities says what the workspace's owner can do.
+func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) {
+	return ops.GetCapabilities.Call(ctx, w.target, none{})
+}
+
+// ListFiles lists a directory.
+func (w *Workspace) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
+	return ops.ListFiles.Call(ctx, w.target, req)
+}
+
+// ReadFile streams a file's content to out.
+func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
+	return ops.ReadFile.Call(ctx, w.target, req, out)
+}
+
+// WriteFile streams content to the server, which writes it only if it has the
+// declared size and digest.
+func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+	return ops.WriteFile.Call(ctx, w.target, req, content)
+}
+
+// Ready proves the workspace again. A step that fails is no error: see the
+// result's Outcome.
+func (w *Workspace) Ready(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
+	return ops.ProveWorkspace.Call(ctx, w.target, req)
+}
+
+// Validate runs one round of the contract's validation. The work passed if the
+// Outcome is ready.
+func (w *Workspace) Validate(ctx context.Context) (api.Readiness, error) {
+	return ops.ValidateWorkspace.Call(ctx, w.target, none{})
+}
+
+// Forward makes a port of the workspace reachable on the server's localhost
+// until the workspace stops.
+func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {
+	return ops.ForwardPort.Call(ctx, w.target, req)
+}
+
+// Race runs an agent in several forks, and keeps the smallest change that
+// passes. If the context ends or the connection breaks, every fork is kept, and
+// repeating the request goes on with the race.
+func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, error) {
+	return ops.RaceAgents.Call(ctx, w.target, req)
 }

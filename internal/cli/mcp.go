@@ -7,12 +7,14 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
 	"github.com/berth/berth/internal/agent/mcp"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
@@ -81,23 +83,67 @@ func (a *app) serveMCP(ctx context.Context, name string, session api.SessionRequ
 	if session.ID == "" {
 		session.ID = "mcp-" + strings.ToLower(rand.Text()[:12])
 	}
-	remote := &mcp.Remote{Session: session, Template: api.CreateRequest{Name: name, Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))}}
-	if remote.Template.Dir, err = a.dir(); err != nil {
-		return err
-	}
-	if remote.Client, err = a.client(ctx); err != nil {
-		return err
-	}
-	backend, err := remote.Backend(ctx)
+	dir, err := a.dir()
 	if err != nil {
 		return err
 	}
-	remote.Begin(ctx)
-	if err = mcp.Serve(ctx, backend, in, nopWriteCloser{out}); ctx.Err() != nil {
+	c, err := a.client(ctx)
+	if err != nil {
+		return err
+	}
+	list, err := c.Tools(ctx, api.ToolsRequest{ReadOnly: session.ReadOnly})
+	if err != nil {
+		return err
+	}
+	workspaces := &mcpClient{Client: c}
+	repository := &mcp.Repository{
+		Workspaces: workspaces,
+		Template:   api.CreateRequest{Name: name, Dir: dir, Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))},
+		Session:    session,
+	}
+	backend, err := repository.Backend(list.Tools)
+	if err != nil {
+		return err
+	}
+	backend.Approver = c
+	repository.Begin(ctx)
+	err = mcp.Serve(ctx, backend, in, nopWriteCloser{out})
+	if ctx.Err() != nil {
 		err = nil
 	}
 	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpFarewell)
 	defer cancel()
-	remote.Close(farewell)
+	repository.Wait(farewell)
+	for _, w := range workspaces.handles.Range {
+		_ = w.(*client.Workspace).Session(session).Close(farewell) // the server drops an idle session by itself
+	}
 	return err
+}
+
+// mcpClient is [mcp.Workspaces] over the HTTP API.
+type mcpClient struct {
+	*client.Client
+	// handles has a *client.Workspace for each id, which knows the secrets to send.
+	handles sync.Map
+}
+
+func (c *mcpClient) Find(ctx context.Context, dir, name string) (api.Workspace, error) {
+	return c.keep(c.Client.Find(ctx, dir, name))
+}
+
+func (c *mcpClient) Create(ctx context.Context, req api.CreateRequest) (api.Workspace, error) {
+	return c.keep(c.Client.Create(ctx, req))
+}
+
+func (c *mcpClient) keep(w *client.Workspace, err error) (api.Workspace, error) {
+	if err != nil {
+		return api.Workspace{}, err
+	}
+	c.handles.Store(w.ID(), w)
+	return w.Seen(), nil
+}
+
+func (c *mcpClient) Call(ctx context.Context, id string, call api.SessionCall) (api.ToolResult, error) {
+	w, _ := c.handles.Load(id)
+	return w.(*client.Workspace).Session(call.SessionRequest).Call(ctx, call.Call)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/daemon"
 )
@@ -28,7 +29,7 @@ makes workspaces and works in them; an operator also approves, trusts, merges,
 pushes and removes.`,
 		Example: "berth token create ci --role agent --expires 720h",
 	}, func(ctx context.Context, args []string) error { return a.runTokenCreate(ctx, o, args[0]) })
-	create.Flags().StringVar(&o.role, "role", string(access.Agent), "its `ROLE`: reader, agent or operator")
+	create.Flags().StringVar(&o.role, "role", string(ops.Agent), "its `ROLE`: reader, agent or operator")
 	create.Flags().DurationVar(&o.lifetime, "expires", 0, "end it after `DURATION`")
 
 	return o.addTo(parent(&cobra.Command{
@@ -45,7 +46,7 @@ pushes and removes.`,
 }
 
 func (a *app) runTokenCreate(ctx context.Context, o tokenOptions, name string) error {
-	token := access.Token{Identity: access.Identity{Name: name, Tenant: o.tenant, Role: access.Role(o.role)}, Created: time.Now()}
+	token := access.Token{Identity: access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}, Created: time.Now()}
 	if o.lifetime < 0 {
 		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).WithHint("give a time from now, such as 720h")
 	} else if o.lifetime > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/httpapi"
 	"github.com/berth/berth/store"
@@ -47,7 +48,7 @@ func embedded(ctx context.Context, t *testing.T, rt *berth.Runtime, _ store.Stor
 func served(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest) (workspace, session) {
 	repositories := access.Repositories{Store: s}
 	must(t, repositories.Add(ctx, "default", access.Repository{Name: "shop", Path: req.Dir}))
-	token := got(access.Tokens{Store: s}.Create(ctx, access.Token{Identity: access.Identity{Name: "suite", Tenant: "default", Role: access.Operator}}))(t)
+	token := got(access.Tokens{Store: s}.Create(ctx, access.Token{Identity: access.Identity{Name: "suite", Tenant: "default", Role: ops.Operator}}))(t)
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: s, Remote: &httpapi.Remote{
 		Repositories: repositories, Host: func(string) bool { return false }, Rate: 100_000, Env: gittest.Env(),
 	}})

@@ -2,11 +2,11 @@ package mcp
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/state/record"
@@ -19,9 +19,18 @@ const (
 	createPatience = 40 * time.Second
 )
 
-// Remote is the workspaces of one repository, reached through the HTTP API.
-type Remote struct {
-	Client *client.Client
+// Workspaces are the operations that a [Repository] needs.
+type Workspaces interface {
+	List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error)
+	Find(ctx context.Context, dir, name string) (api.Workspace, error)
+	Create(ctx context.Context, req api.CreateRequest) (api.Workspace, error)
+	// Call takes the id of a workspace that Find or Create has returned.
+	Call(ctx context.Context, workspace string, call api.SessionCall) (api.ToolResult, error)
+}
+
+// Repository serves the workspaces of one repository.
+type Repository struct {
+	Workspaces Workspaces
 	// Template says where the repository is and how workspaces are made. Its
 	// Name, if set, binds every tool to that workspace, which is made if need
 	// be; otherwise each call names its own.
@@ -37,49 +46,44 @@ type Remote struct {
 // that began it gives up, so that repeating the call picks it up.
 type opening struct {
 	done      chan struct{}
-	workspace *client.Workspace
+	workspace api.Workspace
 	err       error
 
 	mu     sync.Mutex
 	status string
 }
 
-// Backend asks the server for its tools. It needs no repository, so that a
-// client that starts berth in the wrong place is told why by its first call.
-func (r *Remote) Backend(ctx context.Context) (Backend, error) {
-	list, err := r.Client.Tools(ctx, api.ToolsRequest{ReadOnly: r.Session.ReadOnly})
-	if err != nil {
-		return Backend{}, err
-	}
-	b := Backend{Tools: list.Tools, Session: r, Approver: r.Client}
+// Backend offers a session's tools. It does not look at the repository, so that
+// a client that starts berth in the wrong directory is told why by its first call.
+func (r *Repository) Backend(tools []api.Tool) (Backend, error) {
 	if r.Template.Name == "" {
-		b.Tools, b.Session, err = r.unbound(list.Tools)
+		return r.unbound(tools)
 	}
-	return b, err
+	return Backend{Tools: tools, Session: r}, nil
 }
 
 // Begin starts making the bound workspace, if there is one, without waiting.
-func (r *Remote) Begin(ctx context.Context) {
+func (r *Repository) Begin(ctx context.Context) {
 	if r.Template.Name != "" {
 		r.begin(ctx, r.Template, !r.Session.ReadOnly)
 	}
 }
 
 // Call implements [Session] for the bound workspace.
-func (r *Remote) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
+func (r *Repository) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
 	return r.call(ctx, r.Template, !r.Session.ReadOnly, call)
 }
 
 // call looks a name up again when its workspace has gone, since it may by now
 // belong to another. It never makes anew one that the user has removed.
-func (r *Remote) call(ctx context.Context, request api.CreateRequest, create bool, call api.ToolCall) (api.ToolResult, error) {
+func (r *Repository) call(ctx context.Context, request api.CreateRequest, create bool, call api.ToolCall) (api.ToolResult, error) {
 	for again := false; ; again = true {
 		o := r.begin(ctx, request, create && !again)
 		w, err := r.await(ctx, request.Name, o, openPatience)
 		if err != nil {
 			return api.ToolResult{}, err
 		}
-		result, err := w.Session(r.Session).Call(ctx, call)
+		result, err := r.Workspaces.Call(ctx, w.ID, api.SessionCall{SessionRequest: r.Session, Call: call})
 		if again || !fault.Is(err, fault.NotFound) {
 			return result, err
 		}
@@ -87,7 +91,7 @@ func (r *Remote) call(ctx context.Context, request api.CreateRequest, create boo
 	}
 }
 
-func (r *Remote) begin(ctx context.Context, request api.CreateRequest, create bool) *opening {
+func (r *Repository) begin(ctx context.Context, request api.CreateRequest, create bool) *opening {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if o := r.opened[request.Name]; o != nil {
@@ -112,7 +116,7 @@ func (r *Remote) begin(ctx context.Context, request api.CreateRequest, create bo
 	return o
 }
 
-func (r *Remote) drop(name string, o *opening) {
+func (r *Repository) drop(name string, o *opening) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.opened[name] == o {
@@ -120,59 +124,58 @@ func (r *Remote) drop(name string, o *opening) {
 	}
 }
 
-func (r *Remote) open(ctx context.Context, request api.CreateRequest, create bool) (*client.Workspace, error) {
+func (r *Repository) open(ctx context.Context, request api.CreateRequest, create bool) (api.Workspace, error) {
 	if err := record.CheckName(request.Name); err != nil {
-		return nil, err
+		return api.Workspace{}, err
 	}
-	w, err := r.Client.Find(ctx, request.Dir, request.Name)
-	absent := fault.Is(err, fault.NotFound) || err == nil && (w.Seen().State == api.Closed || w.Seen().State == api.Provisioning)
+	w, err := r.Workspaces.Find(ctx, request.Dir, request.Name)
+	absent := fault.Is(err, fault.NotFound) || err == nil && (w.State == api.Closed || w.State == api.Provisioning)
 	if create && (absent || err == nil && request.From != "") {
-		w, err = r.Client.Create(ctx, request)
+		w, err = r.Workspaces.Create(ctx, request)
 	}
 	return w, r.explain(ctx, err)
 }
 
 // explain adds what to do when the fault is the server's directory.
-func (r *Remote) explain(ctx context.Context, err error) error {
+func (r *Repository) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, listErr := r.Client.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1}); listErr != nil && listErr.Error() == err.Error() {
+	if _, listErr := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1}); listErr != nil && listErr.Error() == err.Error() {
 		return fault.From(err).WithHint("%s\nthe MCP server was started in %s; the user can name the repository in its command: berth -C REPOSITORY mcp",
 			fault.From(err).Hint, r.Template.Dir)
 	}
 	return err
 }
 
-func (r *Remote) await(ctx context.Context, name string, o *opening, patience time.Duration) (*client.Workspace, error) {
+func (r *Repository) await(ctx context.Context, name string, o *opening, patience time.Duration) (api.Workspace, error) {
 	for end := time.Now().Add(patience); ; {
 		select {
 		case <-o.done:
 			return o.workspace, o.err
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return api.Workspace{}, ctx.Err()
 		case <-time.After(time.Second):
 		}
 		o.mu.Lock()
 		status := o.status
 		o.mu.Unlock()
 		if time.Now().After(end) {
-			return nil, fault.New(fault.Busy, "%s is still being prepared (%s); nothing was run", name, status).WithHint("repeat the call; the preparation goes on meanwhile")
+			return api.Workspace{}, fault.New(fault.Busy, "%s is still being prepared (%s); nothing was run", name, status).WithHint("repeat the call; the preparation goes on meanwhile")
 		}
 		caller.Status(ctx, "preparing %s: %s", name, status)
 	}
 }
 
-// Close ends the sessions, once the workspaces that are being made are there or
-// the context ends.
-func (r *Remote) Close(ctx context.Context) {
+// Wait returns once the workspaces that are being made are there, or the context ends.
+func (r *Repository) Wait(ctx context.Context) {
 	r.mu.Lock()
-	opened := r.opened
-	r.opened = nil
+	opened := maps.Clone(r.opened)
 	r.mu.Unlock()
-	for name, o := range opened {
-		if w, err := r.await(ctx, name, o, createPatience); err == nil {
-			_ = w.Session(r.Session).Close(ctx) // the server drops an idle session by itself
+	for _, o := range opened {
+		select {
+		case <-o.done:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -14,7 +14,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/build"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/httpwire"
@@ -78,7 +77,7 @@ func Handler(backend func(*http.Request) (Backend, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		b, err := backend(r)
 		if err != nil {
-			httpwire.FailWith(w, fault.From(err).Code.HTTPStatus(), fault.From(err))
+			httpwire.Fail(w, err)
 			return
 		}
 		streamable.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), serverKey{}, newServer(r.Context(), b))))

@@ -19,11 +19,11 @@ const workspaceArgument = "workspace"
 
 // unbound is a [Session] whose calls each name their workspace.
 type unbound struct {
-	remote *Remote
-	own    *tool.Runner
+	repository *Repository
+	own        *tool.Runner
 }
 
-func (r *Remote) unbound(tools []api.Tool) ([]api.Tool, Session, error) {
+func (r *Repository) unbound(tools []api.Tool) (Backend, error) {
 	definitions := []tool.Definition{tool.Func("ListWorkspaces", "List this repository's workspaces, oldest first.", 0, r.list).Evidence()}
 	if !r.Session.ReadOnly {
 		definitions = append(definitions, tool.Define([]string{"CreateWorkspace"}, 0, func(tool.Bindings) ([]tool.Tool, error) {
@@ -34,12 +34,13 @@ func (r *Remote) unbound(tools []api.Tool) ([]api.Tool, Session, error) {
 	}
 	own, err := tool.NewRunner(tool.Config{}, definitions...)
 	if err != nil {
-		return nil, nil, err
+		return Backend{}, err
 	}
+	tools = slices.Clone(tools)
 	for i, t := range tools {
 		var schema jsonschema.Schema
 		if err := json.Unmarshal(t.Schema, &schema); err != nil {
-			return nil, nil, err
+			return Backend{}, err
 		}
 		if schema.Properties == nil {
 			schema.Properties = map[string]*jsonschema.Schema{}
@@ -48,10 +49,10 @@ func (r *Remote) unbound(tools []api.Tool) ([]api.Tool, Session, error) {
 		schema.Required = append(schema.Required, workspaceArgument)
 		schema.PropertyOrder = slices.Clone(schema.Required)
 		if tools[i].Schema, err = json.Marshal(&schema); err != nil {
-			return nil, nil, err
+			return Backend{}, err
 		}
 	}
-	return append(own.Specs(), tools...), unbound{r, own}, nil
+	return Backend{Tools: append(own.Specs(), tools...), Session: unbound{r, own}}, nil
 }
 
 func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
@@ -60,7 +61,7 @@ func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, e
 	}
 	var (
 		arguments map[string]json.RawMessage
-		request   = u.remote.Template
+		request   = u.repository.Template
 		err       error
 	)
 	if json.Unmarshal(call.Arguments, &arguments) != nil || json.Unmarshal(arguments[workspaceArgument], &request.Name) != nil || request.Name == "" {
@@ -71,7 +72,7 @@ func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, e
 	if call.Arguments, err = json.Marshal(arguments); err != nil {
 		return api.ToolResult{}, err
 	}
-	return u.remote.call(ctx, request, false, call)
+	return u.repository.call(ctx, request, false, call)
 }
 
 type createArgs struct {
@@ -83,7 +84,7 @@ type creator struct{ tool.Tool }
 
 func (creator) Hints() api.ToolHints { return api.ToolHints{Idempotent: true} }
 
-func (r *Remote) create(_ context.Context, a createArgs) (tool.Plan, error) {
+func (r *Repository) create(_ context.Context, a createArgs) (tool.Plan, error) {
 	request := r.Template
 	request.Name, request.From = a.Name, a.From
 	return tool.Plan{Run: func(ctx context.Context) (tool.Result, error) {
@@ -98,13 +99,12 @@ func (r *Remote) create(_ context.Context, a createArgs) (tool.Plan, error) {
 		if err != nil {
 			return tool.Result{}, err
 		}
-		info := w.Seen()
-		lines := append([]string{describe(info)}, info.Notes...)
-		if !info.Ready && info.Readiness != nil {
-			why, _ := explain.Failure(*info.Readiness)
+		lines := append([]string{describe(w)}, w.Notes...)
+		if !w.Ready && w.Readiness != nil {
+			why, _ := explain.Failure(*w.Readiness)
 			lines = append(lines, why)
 		}
-		return tool.Result{Text: strings.Join(lines, "\n"), IsError: !info.Ready && !r.Session.Insist}, nil
+		return tool.Result{Text: strings.Join(lines, "\n"), IsError: !w.Ready && !r.Session.Insist}, nil
 	}}, nil
 }
 
@@ -112,8 +112,8 @@ type listArgs struct {
 	Cursor string `json:"cursor,omitempty" jsonschema:"Where an earlier list ended."`
 }
 
-func (r *Remote) list(ctx context.Context, _ tool.Bindings, a listArgs) (string, error) {
-	page, err := r.Client.List(ctx, api.ListRequest{Dir: r.Template.Dir, Cursor: a.Cursor})
+func (r *Repository) list(ctx context.Context, _ tool.Bindings, a listArgs) (string, error) {
+	page, err := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Cursor: a.Cursor})
 	if err != nil {
 		return "", r.explain(ctx, err)
 	}

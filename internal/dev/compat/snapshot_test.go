@@ -95,7 +95,7 @@ func TestTheToolsOnlyGrow(t *testing.T) {
 	berthtest.Must(t, err)
 	bound, err := c.Tools(t.Context(), api.ToolsRequest{})
 	berthtest.Must(t, err)
-	unbound, err := (&mcp.Remote{Client: c}).Backend(t.Context())
+	unbound, err := (&mcp.Repository{}).Backend(bound.Tools)
 	berthtest.Must(t, err)
 
 	schemas := map[string]map[string]json.RawMessage{"bound": {}, "unbound": {}}

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"
@@ -90,7 +91,7 @@ func makeState(t *testing.T, root string) {
 	must(removed.Remove(w.Ctx, api.RemoveRequest{Allow: []string{"dirty"}}))(t)
 	w.Sh(w.New(w.repo, "sandboxed"), "echo inside >inside && git add inside && git commit -qm Inside && git branch private")
 
-	n.Token = must(access.Tokens{Store: w.store}.Create(w.Ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "default", Role: access.Agent}}))(t)
+	n.Token = must(access.Tokens{Store: w.store}.Create(w.Ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "default", Role: ops.Agent}}))(t)
 	berthtest.Must(t, access.Repositories{Store: w.store}.Add(w.Ctx, "default", access.Repository{Name: "shop", Path: w.repo}))
 	berthtest.Must(t, w.Close())
 	n.Seen = look(t, openWorld(t, root))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"slices"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
@@ -14,10 +13,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 )
 
-const (
-	maxMessage = 8 << 20
-	chunk      = 256 << 10
-)
+const maxMessage = 8 << 20
 
 // Socket is either end of an operation that runs over a WebSocket. The client
 // sends the request as its first item. Then both sides send items (JSON) and
@@ -28,8 +24,6 @@ type Socket struct {
 	ctx    context.Context
 	conn   *websocket.Conn
 	buffer bytes.Buffer
-	unread []byte
-	eof    bool
 	result json.RawMessage
 	ended  error
 }
@@ -111,36 +105,6 @@ func (s *Socket) Result(into any) error {
 			return err
 		}
 	}
-}
-
-// Read treats the data as one stream of bytes, and skips items. It returns
-// io.EOF after the other end's CloseWrite.
-func (s *Socket) Read(p []byte) (int, error) {
-	for len(s.unread) == 0 {
-		if s.eof {
-			return 0, io.EOF
-		}
-		message, err := s.Receive()
-		if err != nil {
-			return 0, err
-		}
-		s.unread, s.eof = message.Data, message.Item == nil && len(message.Data) == 0
-	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
-}
-
-// Write is the other end of Read.
-func (s *Socket) Write(p []byte) (int, error) {
-	n := 0
-	for part := range slices.Chunk(p, chunk) {
-		if err := s.SendData(part); err != nil {
-			return n, err
-		}
-		n += len(part)
-	}
-	return n, nil
 }
 
 // CloseWrite ends the stream of bytes in this direction, with an empty message.

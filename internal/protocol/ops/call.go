@@ -1,4 +1,4 @@
-package client
+package ops
 
 import (
 	"bufio"
@@ -8,7 +8,9 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"maps"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -18,55 +20,48 @@ import (
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
-// none is the request or result of an operation that has none.
-type none = httpwire.None
-
-// The functions here make one request each. Their pattern is the route's, such
-// as "POST /processes/{handle}/kill", relative to the target: a *Client or a
-// *Workspace. A {name} in it is filled from the request's field of that name.
-
-// call is for an operation with one result.
-func call[Out any](ctx context.Context, to target, pattern string, in any) (Out, error) {
-	return download[Out](ctx, to, pattern, in, io.Discard)
+// Target is where a request goes, and what it carries besides its own fields.
+type Target struct {
+	Transport http.RoundTripper
+	// Base is the server's URL with [httpwire.Prefix].
+	Base string
+	// Subject fills the path's [Scope].
+	Subject string
+	Query   url.Values
+	Header  http.Header
 }
 
-// do is for an operation with no result.
-func do(ctx context.Context, to target, pattern string, in any) error {
-	_, err := call[none](ctx, to, pattern, in)
-	return err
+// Locator returns a new target for each request.
+type Locator func(context.Context) (Target, error)
+
+func (to Target) client() *http.Client {
+	// A redirect would carry secrets' values to another server.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: to.Transport, CheckRedirect: stay}
 }
 
-// download is for an operation that streams bytes before its result.
-func download[Out any](ctx context.Context, to target, pattern string, in any, data io.Writer) (out Out, err error) {
-	req, err := newRequest(ctx, to, pattern, in, nil)
-	if err != nil {
-		return out, err
-	}
-	err = to.client().exchange(req, &out, data, nil)
+// Call makes the request.
+func (op Unary[In, Out]) Call(ctx context.Context, to Locator, in In) (Out, error) {
+	return Download[In, Out](op).Call(ctx, to, in, io.Discard)
+}
+
+// Call makes the request, and writes its bytes to data.
+func (op Download[In, Out]) Call(ctx context.Context, to Locator, in In, data io.Writer) (out Out, err error) {
+	err = roundTrip(ctx, Op(op), to, in, nil, &out, data, nil)
 	return out, err
 }
 
-// upload is for an operation whose body is content.
-func upload[Out any](ctx context.Context, to target, pattern string, in any, content io.Reader) (out Out, err error) {
-	req, err := newRequest(ctx, to, pattern, in, io.NopCloser(content))
-	if err != nil {
-		return out, err
-	}
-	err = to.client().exchange(req, &out, io.Discard, nil)
+// Call makes the request. It does not close content.
+func (op Upload[In, Out]) Call(ctx context.Context, to Locator, in In, content io.Reader) (out Out, err error) {
+	err = roundTrip(ctx, Op(op), to, in, io.NopCloser(content), &out, io.Discard, nil)
 	return out, err
 }
 
-// watch is for an operation that yields a sequence.
-func watch[Item any](ctx context.Context, to target, pattern string, in any) iter.Seq2[Item, error] {
+// Call makes the request each time that the sequence is read.
+func (op Stream[In, Item]) Call(ctx context.Context, to Locator, in In) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		var zero Item
-		req, err := newRequest(ctx, to, pattern, in, nil)
-		if err != nil {
-			yield(zero, err)
-			return
-		}
 		enough := errors.New("the caller stopped reading")
-		err = to.client().exchange(req, &none{}, io.Discard, func(raw json.RawMessage) error {
+		err := roundTrip(ctx, Op(op), to, in, nil, &none{}, io.Discard, func(raw json.RawMessage) error {
 			var item Item
 			if err := json.Unmarshal(raw, &item); err != nil {
 				return err
@@ -77,25 +72,29 @@ func watch[Item any](ctx context.Context, to target, pattern string, in any) ite
 			return nil
 		})
 		if err != nil && !errors.Is(err, enough) {
+			var zero Item
 			yield(zero, err)
 		}
 	}
 }
 
-// dial is for an operation over a WebSocket. The caller closes the socket.
-func dial(ctx context.Context, to target, pattern string, in any) (*httpwire.Socket, error) {
-	_, path, _ := strings.Cut(pattern, " ")
-	at, _, err := locate(ctx, to, path, in)
+// Dial opens the socket and sends the request. The caller closes the socket.
+func (op Socket[In, Out]) Dial(ctx context.Context, locate Locator, in In) (*httpwire.Socket, error) {
+	to, err := locate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := to.client()
-	conn, resp, err := websocket.Dial(ctx, at.url(c), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: at.header}) //nolint:bodyclose // Dial closes it
+	address, err := urlOf(Op(op), to, in, false)
+	if err != nil {
+		return nil, err
+	}
+	options := &websocket.DialOptions{HTTPClient: to.client(), HTTPHeader: to.Header}
+	conn, resp, err := websocket.Dial(ctx, address, options) //nolint:bodyclose // Dial closes it
 	switch {
 	case err != nil && resp != nil:
 		return nil, failure(resp)
 	case err != nil:
-		return nil, c.unanswered(ctx, err)
+		return nil, unanswered(ctx, to, err)
 	}
 	socket := httpwire.NewSocket(ctx, conn)
 	if err := socket.Send(in); err != nil {
@@ -105,43 +104,77 @@ func dial(ctx context.Context, to target, pattern string, in any) (*httpwire.Soc
 	return socket, nil
 }
 
+// urlOf fills in the path. With inQuery, the request's other fields follow it.
+func urlOf[In any](op Op, to Target, in In, inQuery bool) (string, error) {
+	params, err := httpwire.EncodeParams(in)
+	if err != nil {
+		return "", err
+	}
+	if scope := op.Scope(); scope != OnRuntime {
+		params.Set(string(scope), to.Subject)
+	}
+	address := op.Path
+	for _, name := range httpwire.PathParams(op.Path) {
+		if params.Get(name) == "" {
+			return "", fault.New(fault.Invalid, "the request has no %s", name)
+		}
+		address = strings.Replace(address, "{"+name+"}", httpwire.Segment(params.Get(name)), 1)
+		params.Del(name)
+	}
+	if !inQuery {
+		clear(params)
+	}
+	maps.Copy(params, to.Query)
+	if len(params) > 0 {
+		address += "?" + params.Encode()
+	}
+	return to.Base + address, nil
+}
+
 // newRequest puts the request in the body, or in the query when the method has
-// no body or content takes its place.
-func newRequest(ctx context.Context, to target, pattern string, in any, content io.Reader) (*http.Request, error) {
-	method, path, _ := strings.Cut(pattern, " ")
-	at, params, err := locate(ctx, to, path, in)
+// no body or the body is content.
+func newRequest[In any](ctx context.Context, op Op, to Target, in In, content io.Reader) (*http.Request, error) {
+	inQuery := content != nil || op.Method == http.MethodGet || op.Method == http.MethodDelete
+	address, err := urlOf(op, to, in, inQuery)
 	if err != nil {
 		return nil, err
 	}
-	if content != nil || method == http.MethodGet || method == http.MethodDelete {
-		for name, values := range params {
-			at.query[name] = values
-		}
-	} else {
+	if !inQuery {
 		body, err := json.Marshal(in)
 		if err != nil {
 			return nil, fault.New(fault.Invalid, "the request cannot be sent: %w", err)
 		}
 		content = bytes.NewReader(body)
-		at.header.Set("Content-Type", httpwire.JSON)
+		to.Header.Set("Content-Type", httpwire.JSON)
 	}
-	req, err := http.NewRequestWithContext(ctx, method, at.url(to.client()), content)
+	req, err := http.NewRequestWithContext(ctx, op.Method, address, content)
 	if err != nil {
 		return nil, err
 	}
-	req.Header = at.header
+	req.Header = to.Header
 	req.Header.Set("Accept", httpwire.Frames+", "+httpwire.JSON)
-	if key, ok := ctx.Value(idempotencyKey{}).(string); ok && method != http.MethodGet {
-		req.Header.Set(httpwire.IdempotencyHeader, key)
+	if op.Method == http.MethodGet {
+		req.Header.Del(httpwire.IdempotencyHeader)
 	}
 	return req, nil
 }
 
-func (c *Client) exchange(req *http.Request, out any, data io.Writer, item func(json.RawMessage) error) error {
-	ctx := req.Context()
-	resp, err := c.http.Do(req)
+// roundTrip makes a request, and reads its answer into out, data and item.
+func roundTrip[In any](
+	ctx context.Context, op Op, locate Locator, in In, content io.Reader,
+	out any, data io.Writer, item func(json.RawMessage) error,
+) error {
+	to, err := locate(ctx)
 	if err != nil {
-		return c.unanswered(ctx, err)
+		return err
+	}
+	req, err := newRequest(ctx, op, to, in, content)
+	if err != nil {
+		return err
+	}
+	resp, err := to.client().Do(req)
+	if err != nil {
+		return unanswered(ctx, to, err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

@@ -1,4 +1,4 @@
-package client
+package ops
 
 import (
 	"context"
@@ -13,14 +13,10 @@ import (
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
-// Rejected reports whether a failed call is certain to have changed nothing.
-// Of the others, those with the code outcome_unknown, cleanup_unconfirmed or
-// canceled may or may not have been carried out; the rest ran and failed.
-func Rejected(err error) bool {
-	if _, unsent := errors.AsType[unreachable](err); unsent {
-		return true
-	}
-	return err != nil && httpwire.Effect(err) == httpwire.Rejected
+// Unsent reports whether a call failed because the server could not be reached.
+func Unsent(err error) bool {
+	_, unsent := errors.AsType[unreachable](err)
+	return unsent
 }
 
 // unreachable is why a request was never sent.
@@ -43,7 +39,7 @@ func failure(resp *http.Response) error {
 
 // unanswered separates a request that was never sent from one that may have
 // been carried out.
-func (c *Client) unanswered(ctx context.Context, err error) error {
+func unanswered(ctx context.Context, to Target, err error) error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known
 	}
@@ -53,7 +49,7 @@ func (c *Client) unanswered(ctx context.Context, err error) error {
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && ctx.Err() == nil {
 		return fault.New(fault.Internal, "the server cannot be reached; nothing was sent: %w", unreachable{op}).
-			WithHint("check that berth serve is running at %s", c.base)
+			WithHint("check that berth serve is running at %s", to.Base)
 	}
 	return httpwire.Lost(ctx, err)
 }

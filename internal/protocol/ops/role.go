@@ -1,6 +1,4 @@
-// Package access says who may use a server: its tokens, their roles and
-// tenants, and the repositories that the operator has registered.
-package access
+package ops
 
 import "slices"
 
@@ -21,12 +19,4 @@ func Roles() []Role { return []Role{Reader, Agent, Operator} }
 func (r Role) Covers(least Role) bool {
 	needed := slices.Index(Roles(), least)
 	return needed >= 0 && slices.Index(Roles(), r) >= needed
-}
-
-// Identity is who made a request.
-type Identity struct {
-	// Name is the token's; it is unique in the tenant.
-	Name   string `json:"name"`
-	Tenant string `json:"tenant"`
-	Role   Role   `json:"role"`
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"
 )
@@ -27,7 +28,7 @@ func newStore(t *testing.T) store.Store {
 
 func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 	tokens, ctx := Tokens{newStore(t)}, t.Context()
-	ci := Identity{Name: "ci", Tenant: "shop", Role: Agent}
+	ci := Identity{Name: "ci", Tenant: "shop", Role: ops.Agent}
 	secret, err := tokens.Create(ctx, Token{Identity: ci})
 	if who, _ := tokens.Authenticate(ctx, secret); err != nil || who != ci {
 		t.Fatalf("got %+v, %v", who, err)
@@ -56,7 +57,7 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 			t.Errorf("%q: %v", bad, err)
 		}
 	}
-	if _, err := tokens.Create(ctx, Token{Identity: Identity{Name: "x", Tenant: systemTenant, Role: Reader}}); !fault.Is(err, fault.Invalid) {
+	if _, err := tokens.Create(ctx, Token{Identity: Identity{Name: "x", Tenant: systemTenant, Role: ops.Reader}}); !fault.Is(err, fault.Invalid) {
 		t.Errorf("a token for berth's own tenant: %v", err)
 	}
 }

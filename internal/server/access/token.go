@@ -1,3 +1,5 @@
+// Package access says who may use a server: its tokens, their roles and
+// tenants, and the repositories that the operator has registered.
 package access
 
 import (
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 )
 
@@ -24,6 +27,14 @@ const (
 	secretPrefix = "berth_"
 	maxName      = 63
 )
+
+// Identity is who made a request.
+type Identity struct {
+	// Name is the token's; it is unique in the tenant.
+	Name   string   `json:"name"`
+	Tenant string   `json:"tenant"`
+	Role   ops.Role `json:"role"`
+}
 
 // Token describes a bearer token. The secret is not in it, nor stored anywhere.
 type Token struct {
@@ -56,7 +67,7 @@ func CheckName(what, name string) error {
 
 // Check refuses an identity that no token can have.
 func (i Identity) Check() error {
-	if !slices.Contains(Roles(), i.Role) {
+	if !slices.Contains(ops.Roles(), i.Role) {
 		return fault.New(fault.Invalid, "there is no role %q", i.Role).WithHint("choose reader, agent or operator")
 	}
 	if err := CheckName("tenant", i.Tenant); err != nil {

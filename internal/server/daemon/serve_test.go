@@ -20,6 +20,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 )
 
@@ -78,7 +79,7 @@ func TestReplicasThatShareACertificateForwardOverTLS(t *testing.T) {
 	storage, err := OpenStorage(ctx, "")
 	must(t, err)
 	defer storage.Close()
-	token, err := access.Tokens{Store: storage}.Create(ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "a", Role: access.Agent}})
+	token, err := access.Tokens{Store: storage}.Create(ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "a", Role: ops.Agent}})
 	must(t, err)
 	must(t, storage.Repositories().Add(ctx, "a", access.Repository{Name: "shop", URL: "file://" + gittest.New(t, map[string]string{"README": "hello"})}))
 

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 )
 
@@ -57,7 +58,7 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 	if forget, ok := in.(*api.ForgetRequest); ok {
 		forget.Trees = true // nobody could reach one that was left here
 	}
-	if x.op.owned == "" {
+	if x.op.Scope() == ops.OnRuntime {
 		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
 			return err
 		}
@@ -72,7 +73,7 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 
 // checkLevel keeps callers from choosing a weaker sandbox than the server would.
 func (x *exchange) checkLevel(level string) error {
-	if level == "" || level == "namespaces" || level != "none" && x.caller.Role.Covers(operator) {
+	if level == "" || level == "namespaces" || level != "none" && x.caller.Role.Covers(ops.Operator) {
 		return nil
 	}
 	return fault.New(fault.Denied, "this token may not ask the server for the sandbox level %q; nothing was made", level).WithHint("unset BERTH_SANDBOX")
@@ -81,7 +82,7 @@ func (x *exchange) checkLevel(level string) error {
 // checkBranch keeps an agent's token off the repository's own branches. A
 // workspace's commits move its branch, so working on one would be a merge.
 func (x *exchange) checkBranch(branch string) error {
-	if branch == "" || strings.HasPrefix(branch, "berth/") || x.caller.Role.Covers(operator) {
+	if branch == "" || strings.HasPrefix(branch, "berth/") || x.caller.Role.Covers(ops.Operator) {
 		return nil
 	}
 	return fault.New(fault.Denied, "this token may not make a workspace on the branch %.200q; nothing was made", branch).
@@ -116,16 +117,18 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	return nil
 }
 
+func (s *Server) inFleet() bool { return s.Remote != nil && s.Remote.Fleet.Address != "" }
+
 // forward has the replica that owns a workspace answer, and reports whether it did.
 func (x *exchange) forward(workspace string) bool {
-	if x.Remote == nil || x.Remote.Fleet.Address == "" {
-		return false
-	}
+	return x.inFleet() && x.askOwner(store.Key{Tenant: x.caller.Tenant, ID: workspace})
+}
+
+// proxy passes the HTTP request on as it came.
+func (x *exchange) proxy(workspace store.Key) bool {
 	request := *x.request
 	if x.body != nil {
 		request.Body = io.NopCloser(bytes.NewReader(x.body))
 	}
-	return x.answer.handOver(func(w http.ResponseWriter) bool {
-		return x.Remote.Fleet.Forward(w, &request, store.Key{Tenant: x.caller.Tenant, ID: workspace})
-	})
+	return x.answer.handOver(func(w http.ResponseWriter) bool { return x.Remote.Fleet.Forward(w, &request, workspace) })
 }

@@ -114,10 +114,6 @@ func (a *answer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (a *answer) item(id string, item json.RawMessage) error {
-	return a.send(httpwire.Frame{Item: item}, id, nil)
-}
-
 func (a *answer) send(frame httpwire.Frame, id string, data []byte) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -157,10 +153,8 @@ func (a *answer) write(frame httpwire.Frame, id string, data []byte) (err error)
 // writeEvent spells a frame as a server-sent event.
 func writeEvent(w io.Writer, frame httpwire.Frame, id string) (err error) {
 	switch {
-	case frame.Item != nil && id != "":
-		_, err = fmt.Fprintf(w, "id: %s\ndata: %s\n\n", id, frame.Item)
 	case frame.Item != nil:
-		_, err = fmt.Fprintf(w, "data: %s\n\n", frame.Item)
+		_, err = fmt.Fprintf(w, "id: %s\ndata: %s\n\n", id, frame.Item)
 	case frame.Result != nil:
 		_, err = io.WriteString(w, "event: end\ndata: {}\n\n")
 	case frame.Error != nil:

@@ -10,27 +10,10 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/router"
 	"github.com/berth/berth/store"
 )
-
-func (s *Server) assignmentRoutes() {
-	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.closeOwner})
-	s.closers = append(s.closers, s.router.Close)
-
-	handle(s, route{"PUT ", agent, "bindSession", "Bind a session to a workspace, or take it over"}, (*assignment).bind)
-	handle(s, route{"DELETE ", agent, "releaseSession", "Fence an epoch and close what it opened"}, noRequest((*assignment).release))
-	handle(s, route{"GET /capabilities", agent, "getSessionCapabilities", "Say what a session's owner can do"}, noRequest((*assignment).capabilities))
-	handle(s, route{"POST /execution", agent, "prepareExecution", "Make the workspace ready for this epoch's run"}, (*assignment).prepare)
-
-	handle(s, route{"POST /preparation", agent, "applyPreparation", "Add files, skills and variables, run set-up, finalize"}, (*berth.Execution).Apply)
-	handle(s, route{"GET /tools", agent, "listExecutionTools", "List the agent's tools"}, noRequest((*berth.Execution).Tools))
-	handle(s, route{"POST /calls", agent, "callExecutionTool", "Call a tool"}, (*berth.Execution).Call)
-	handle(s, route{"GET /files", agent, "listExecutionFiles", "List a directory"}, (*berth.Execution).ListFiles)
-	download(s, route{"GET /file", agent, "readExecutionFile", "Stream a file"}, (*berth.Execution).ReadFile)
-	upload(s, route{"PUT /file", agent, "writeExecutionFile", "Write a file, once its size and digest are verified"}, (*berth.Execution).WriteFile)
-	download(s, route{"GET /export", agent, "exportExecution", "Stream the work as a patch, bundle or tar"}, (*berth.Execution).Export)
-}
 
 func (s *Server) closeOwner(ctx context.Context, key store.Key) error {
 	record, err := s.Store.Get(ctx, key)
@@ -57,10 +40,10 @@ func (x *exchange) assignment(ctx context.Context) (*assignment, error) {
 		return nil, fault.New(fault.Invalid, "a session's request needs the headers %s and %s, which is a number", httpwire.AssignmentHeader, httpwire.EpochHeader)
 	}
 	a := &assignment{x, router.Ticket{
-		Assignment: api.Assignment{Session: x.request.PathValue(sessionParam), ID: header.Get(httpwire.AssignmentHeader), Epoch: epoch},
+		Assignment: api.Assignment{Session: x.request.PathValue(string(ops.OnSession)), ID: header.Get(httpwire.AssignmentHeader), Epoch: epoch},
 		Caller:     x.caller,
 	}}
-	if x.Remote == nil || x.Remote.Fleet.Address == "" {
+	if !x.inFleet() {
 		return a, nil
 	}
 	workspace, err := x.router.Workspace(ctx, a.ticket)
@@ -146,7 +129,7 @@ func (x *exchange) execution(ctx context.Context) (context.Context, *berth.Execu
 
 func (x *exchange) owned(pass *router.Pass[*berth.Execution], open func() (*berth.Execution, error)) (*berth.Execution, error) {
 	if x.subject == nil {
-		return nil, fault.New(fault.Unsupported, "%s needs a workspace, and this session was bound to none", x.op.id).
+		return nil, fault.New(fault.Unsupported, "%s needs a workspace, and this session was bound to none", x.op.ID).
 			WithHint("bind a new session to a workspace")
 	}
 	return pass.Execution(open)
@@ -155,7 +138,7 @@ func (x *exchange) owned(pass *router.Pass[*berth.Execution], open func() (*bert
 // interrupted explains work that the router cut short. A transfer is applied
 // whole or not at all; anything else may have had an effect.
 func (x *exchange) interrupted(cause error) error {
-	if x.op.kind == bytesIn || x.op.method == http.MethodGet {
+	if x.op.kind == bytesIn || !x.op.Changes {
 		return cause
 	}
 	return fault.New(fault.OutcomeUnknown, "%s", cause.Error()).WithHint("stop using this assignment; the new epoch can see what was done")

@@ -35,8 +35,8 @@ type Remote struct {
 
 const readyWait = 2 * time.Second
 
-// door decides whether a request gets in, and answers it if not.
-func (s *Server) door(w http.ResponseWriter, r *http.Request) (who access.Identity, admitted bool) {
+// authenticate decides whether a request gets in, and answers it if not.
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who access.Identity, admitted bool) {
 	// Probes come by address and without a token. They learn nothing but this.
 	switch r.URL.Path {
 	case httpwire.HealthPath:

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 )
 
@@ -23,20 +24,23 @@ func TestEveryOperationNeedsATokenWithItsRole(t *testing.T) {
 	r := newSite(t).start()
 	params := regexp.MustCompile(`\{\w+\}`)
 	for _, op := range r.server.operations {
-		path := params.ReplaceAllString(op.path, "x")
-		if status, _, body := r.plain("nobody", op.method, path, ""); status != http.StatusUnauthorized {
-			t.Errorf("%s without a token: %d %s", op.id, status, body)
+		path := params.ReplaceAllString(httpwire.Prefix+op.Path, "x")
+		if status, _, body := r.plain("nobody", op.Method, path, ""); status != http.StatusUnauthorized {
+			t.Errorf("%s without a token: %d %s", op.ID, status, body)
 		}
-		for _, role := range access.Roles()[:slices.Index(access.Roles(), op.least)] {
-			if status, _, body := r.plain(role, op.method, path, ""); status != http.StatusForbidden {
-				t.Errorf("%s as %s: %d %s", op.id, role, status, body)
+		for _, role := range ops.Roles()[:slices.Index(ops.Roles(), op.Role)] {
+			if status, _, body := r.plain(role, op.Method, path, ""); status != http.StatusForbidden {
+				t.Errorf("%s as %s: %d %s", op.ID, role, status, body)
 			}
 		}
-		if op.least == reader && (op.method != http.MethodGet) {
-			t.Errorf("%s lets a reader change something", op.id)
+		if op.Role == reader && op.Changes {
+			t.Errorf("%s lets a reader change something", op.ID)
 		}
-		if op.method != http.MethodGet && regexp.MustCompile(`approv|trust|merge|push`).MatchString(op.path) && op.least != operator {
-			t.Errorf("%s must be an operator's alone", op.id)
+		if op.Method == http.MethodGet && op.Changes != (op.kind == bothWays) {
+			t.Errorf("%s is wrong about whether it changes anything", op.ID)
+		}
+		if op.Changes && regexp.MustCompile(`approv|trust|merge|push`).MatchString(op.Path) && op.Role != operator {
+			t.Errorf("%s must be an operator's alone", op.ID)
 		}
 	}
 }
@@ -96,7 +100,8 @@ func TestACallerIsHeldToItsTenantAndItsRegisteredRepositories(t *testing.T) {
 func TestARemoteCallersEnvironmentStaysOut(t *testing.T) {
 	var seen caller.Environ
 	r := newSite(t).start(func(s *Server) {
-		handle(s, route{"POST /env", agent, "env", ""}, bare(func(_ *berth.Workspace, ctx context.Context) error {
+		op := ops.Unary[none, none]{ID: "env", Method: "POST", Path: "/workspaces/{workspace}/env", Role: agent}
+		unary(s, op, bare(func(_ *berth.Workspace, ctx context.Context) error {
 			seen = caller.Env(ctx)
 			return nil
 		}))
@@ -176,8 +181,8 @@ func TestTheOpenAPIDocumentHasEveryOperationAndSchema(t *testing.T) {
 	}
 	must(t, json.Unmarshal([]byte(text), &doc))
 	for _, op := range r.server.operations {
-		if doc.Paths[op.path][strings.ToLower(op.method)].OperationID != op.id {
-			t.Errorf("%s is missing", op.id)
+		if doc.Paths[httpwire.Prefix+op.Path][strings.ToLower(op.Method)].OperationID != op.ID {
+			t.Errorf("%s is missing", op.ID)
 		}
 	}
 	for _, ref := range regexp.MustCompile(`#/components/schemas/([^"]+)`).FindAllStringSubmatch(text, -1) {

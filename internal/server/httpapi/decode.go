@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 )
 
 func (op *operation) hasBody() bool {
-	return op.kind != bytesIn && op.method != http.MethodGet && op.method != http.MethodDelete
+	return op.kind != bytesIn && op.Method != http.MethodGet && op.Method != http.MethodDelete
 }
 
 // decode fills in a request. For a socket, that is when it is accepted.
@@ -33,10 +34,11 @@ func (x *exchange) decode(ctx context.Context, in any) error {
 	if err != nil {
 		return fault.New(fault.Invalid, "the query cannot be read: %w", err)
 	}
-	for _, name := range httpwire.PathParams(x.op.path) {
+	for _, name := range httpwire.PathParams(x.op.Path) {
 		params.Set(name, x.request.PathValue(name))
 	}
-	if params.Del(x.op.owned); x.op.owned == workspaceParam {
+	params.Del(string(x.op.Scope()))
+	if x.op.Scope() == ops.OnWorkspace {
 		params.Del(httpwire.InParam)
 	}
 	if last := x.request.Header.Get("Last-Event-ID"); last != "" && x.op.resume != "" {

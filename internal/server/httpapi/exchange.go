@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,12 +9,13 @@ import (
 	"net/http"
 	"reflect"
 	"runtime/debug"
-	"strings"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/store"
 )
 
 // kind is what an operation streams.
@@ -27,40 +29,35 @@ const (
 	bothWays
 )
 
-// shape is how an operation looks on the wire.
-type shape struct {
+// operation is a row of the table, with how it looks on the wire.
+type operation struct {
+	ops.Op
 	kind kind
 	// result is an item's type for a sequence.
-	result reflect.Type
+	request, result reflect.Type
 	// resume is the parameter that Last-Event-ID stands for.
 	resume string
-}
-
-// operation is a route as it was added.
-type operation struct {
-	route
-	shape
-	method, path string
-	// owned is the path's own parameter: the one that names its target.
-	owned   string
-	request reflect.Type
 	// repeatable operations ignore an idempotency key. They are safe without one,
 	// and a remembered outcome would answer for an epoch that has ended.
 	repeatable bool
 }
 
-const (
-	workspaceParam = "workspace"
-	sessionParam   = "session"
-)
+// workspaceRef is how a request names its workspace: by id, or else by name in
+// the repository that contains dir.
+type workspaceRef struct{ id, dir, name string }
 
-// exchange is one request on its way through the server.
+// exchange is one operation on its way through the server. It came as a request
+// of its own, or is made for an MCP request and then has no answer to write.
 type exchange struct {
 	*Server
 	op      *operation
 	request *http.Request
 	answer  *answer
 	caller  access.Identity
+	ref     workspaceRef
+	// askOwner has the replica that owns a workspace answer, and reports whether it did.
+	askOwner func(store.Key) bool
+
 	// tenant is the runtime as the caller's tenant sees it.
 	tenant *berth.Runtime
 	// subject is the workspace that the request is about, once that is known.
@@ -74,60 +71,68 @@ type exchange struct {
 // errForwarded ends an exchange that another replica has answered.
 var errForwarded = errors.New("answered by another replica")
 
-func add[T target, In any](s *Server, r route, form shape, run func(context.Context, *exchange, T, In) (any, error)) {
-	op := operation{route: r, shape: form, request: reflect.TypeFor[In]()}
-	op.method, op.path, _ = strings.Cut(r.pattern, " ")
-	switch any(T(nil)).(type) {
-	case *berth.Workspace:
-		op.owned, op.path = workspaceParam, "/workspaces/{"+workspaceParam+"}"+op.path
-	case *assignment, *berth.Execution:
-		op.owned, op.path = sessionParam, "/sessions/{"+sessionParam+"}"+op.path
-	}
+// add makes an operation a route.
+func add[T target, In, Out any](s *Server, op operation, run func(context.Context, *exchange, T, In) (Out, error)) {
+	op.request, op.result = reflect.TypeFor[In](), cmp.Or(op.result, reflect.TypeFor[Out]())
 	_, op.repeatable = any(T(nil)).(*assignment)
-	op.path = httpwire.Prefix + op.path
 	s.operations = append(s.operations, op)
 
-	s.mux.HandleFunc(op.method+" "+op.path, func(w http.ResponseWriter, req *http.Request) {
-		x := &exchange{Server: s, op: &op, request: req, answer: newAnswer(w, req, op.kind), caller: callerOf(req.Context())}
-		x.serve(func(ctx context.Context) (any, error) {
+	s.mux.HandleFunc(op.Method+" "+httpwire.Prefix+op.Path, func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{Server: s, op: &op, request: r, answer: newAnswer(w, r, op.kind), caller: callerOf(r.Context())}
+		x.ref, x.askOwner = refOf(r), x.proxy
+		var result any
+		err := x.perform(r.Context(), func(ctx context.Context) error {
 			ctx, on, err := resolve[T](ctx, x)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			var in In
 			if err := x.decode(ctx, &in); err != nil {
-				return nil, err
+				return err
 			}
 			ctx = x.answer.begin(ctx)
 			if err := x.admitRequest(ctx, &in); err != nil {
-				return nil, err
+				return err
 			}
-			result, err := x.once(ctx, func(ctx context.Context) (any, error) { return run(ctx, x, on, in) })
+			result, err = x.once(ctx, func(ctx context.Context) (any, error) { return run(ctx, x, on, in) })
 			if cause := context.Cause(ctx); err != nil && fault.Is(cause, fault.AssignmentStale) {
-				return nil, x.interrupted(cause)
+				return x.interrupted(cause)
 			}
-			return result, err
+			return err
 		})
+		x.answer.end(result, err)
 	})
 }
 
-// serve takes an operation from the check of the role to its answer.
-func (x *exchange) serve(run func(context.Context) (any, error)) {
+func refOf(r *http.Request) workspaceRef {
+	segment, query := r.PathValue(string(ops.OnWorkspace)), r.URL.Query()
+	if !query.Has(httpwire.InParam) {
+		return workspaceRef{id: segment}
+	}
+	if segment == httpwire.Here {
+		segment = ""
+	}
+	return workspaceRef{dir: query.Get(httpwire.InParam), name: segment}
+}
+
+// perform takes an operation from the check of the role to its line in the log.
+func (x *exchange) perform(ctx context.Context, run func(context.Context) error) error {
 	done := x.observe()
-	result, err := x.guard(run)
+	err := x.guard(ctx, run)
 	// Another replica may have taken the lease since this one looked.
-	if replayable := x.op.kind != bytesIn && x.op.kind != bothWays; replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
+	replayable := x.op.kind != bytesIn && x.op.kind != bothWays
+	if replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
 		err = errForwarded
 	}
 	done(err)
-	x.answer.end(result, err)
+	return err
 }
 
 // guard runs an operation if the caller's role allows, and turns a panic into
 // an error.
-func (x *exchange) guard(run func(context.Context) (any, error)) (result any, err error) {
-	if !x.caller.Role.Covers(x.op.least) {
-		return nil, tooWeak(x.caller, x.op.id, x.op.least)
+func (x *exchange) guard(ctx context.Context, run func(context.Context) error) (err error) {
+	if !x.caller.Role.Covers(x.op.Role) {
+		return tooWeak(x.caller, x.op.ID, x.op.Role)
 	}
 	defer func() {
 		for _, f := range x.finally {
@@ -137,19 +142,19 @@ func (x *exchange) guard(run func(context.Context) (any, error)) (result any, er
 		if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
 			panic(cause)
 		} else if cause != nil {
-			x.Logger.Error("panic", "operation", x.op.id, "cause", cause, "stack", string(debug.Stack()))
-			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.id, cause).WithHint("this is a bug; the server's log has the details")
+			x.Logger.Error("panic", "operation", x.op.ID, "cause", cause, "stack", string(debug.Stack()))
+			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.ID, cause).WithHint("this is a bug; the server's log has the details")
 		}
 	}()
 	x.tenant = x.Runtime.Tenant(x.caller.Tenant)
-	ctx, err := x.withCaller(x.request.Context())
+	ctx, err = x.withCaller(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	return run(ctx)
 }
 
-func tooWeak(who access.Identity, what string, least access.Role) error {
+func tooWeak(who access.Identity, what string, least ops.Role) error {
 	return fault.New(fault.Denied, "%s needs the %s role, and the token %s has the %s role; nothing was done", what, least, who.Name, who.Role).
 		WithHint("ask the server's operator")
 }
@@ -170,21 +175,18 @@ func resolve[T target](ctx context.Context, x *exchange) (_ context.Context, on 
 }
 
 func (x *exchange) workspace(ctx context.Context) (_ *berth.Workspace, err error) {
-	ref, query := x.request.PathValue(workspaceParam), x.request.URL.Query()
-	if query.Has(httpwire.InParam) {
+	if x.ref.id != "" {
+		x.subject, err = x.tenant.Get(ctx, x.ref.id)
+	} else {
 		var dir string
-		if dir, err = x.directory(ctx, query.Get(httpwire.InParam), false); err != nil {
+		dir, err = x.directory(ctx, x.ref.dir, false)
+		if err != nil {
 			return nil, err
 		}
-		if ref == httpwire.Here {
-			ref = ""
-		}
-		x.subject, err = x.tenant.Find(ctx, dir, ref)
-	} else {
-		x.subject, err = x.tenant.Get(ctx, ref)
+		x.subject, err = x.tenant.Find(ctx, dir, x.ref.name)
 	}
 	// Describing a workspace takes only its record, which any replica can read.
-	if err == nil && x.op.pattern != describe && x.forward(x.subject.ID()) {
+	if err == nil && x.op.ID != ops.GetWorkspace.ID && x.forward(x.subject.ID()) {
 		err = errForwarded
 	}
 	return x.subject, err
@@ -194,11 +196,11 @@ func (x *exchange) workspace(ctx context.Context) (_ *berth.Workspace, err error
 // client goes away, so that the repeat finds an outcome.
 func (x *exchange) once(ctx context.Context, run func(context.Context) (any, error)) (any, error) {
 	key := x.request.Header.Get(httpwire.IdempotencyHeader)
-	if key == "" || x.op.repeatable || x.op.method == http.MethodGet {
+	if key == "" || x.op.repeatable || x.op.Method == http.MethodGet {
 		return run(ctx)
 	}
 	if x.op.kind != nothing && x.op.kind != bytesIn {
-		return nil, fault.New(fault.Unsupported, "%s streams its answer, which an idempotency key cannot replay; nothing was done", x.op.id)
+		return nil, fault.New(fault.Unsupported, "%s streams its answer, which an idempotency key cannot replay; nothing was done", x.op.ID)
 	}
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -208,7 +210,7 @@ func (x *exchange) once(ctx context.Context, run func(context.Context) (any, err
 			cancel()
 		}
 	})()
-	request := fmt.Appendf(nil, "%s %s\n%s", x.op.id, x.request.URL.RequestURI(), x.body)
+	request := fmt.Appendf(nil, "%s %s\n%s", x.op.ID, x.request.URL.RequestURI(), x.body)
 	return x.keys.Do(ctx, x.caller, key, request, func() (json.RawMessage, error) {
 		result, err := run(lasting)
 		if err != nil {

@@ -18,11 +18,15 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/router"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"
 )
+
+// The roles, for short.
+const reader, agent, operator = ops.Reader, ops.Agent, ops.Operator
 
 // site is a state directory with the repository shop, and a token for each role
 // in the tenant a.
@@ -30,23 +34,23 @@ type site struct {
 	t          *testing.T
 	home, repo string
 	store      store.Store
-	tokens     map[access.Role]string
+	tokens     map[ops.Role]string
 }
 
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	s := &site{t: t, home: gittest.Dir(t), repo: gittest.New(t, map[string]string{"README": "hello\n"}), tokens: map[access.Role]string{}}
+	s := &site{t: t, home: gittest.Dir(t), repo: gittest.New(t, map[string]string{"README": "hello\n"}), tokens: map[ops.Role]string{}}
 	s.store = got(sqlite.Open(t.Context(), filepath.Join(s.home, "berth.db")))(t)
 	t.Cleanup(func() { s.store.Close() })
-	for _, role := range access.Roles() {
+	for _, role := range ops.Roles() {
 		s.tokens[role] = s.token("a", role)
 	}
 	must(t, access.Repositories{Store: s.store}.Add(t.Context(), "a", access.Repository{Name: "shop", Path: s.repo}))
 	return s
 }
 
-func (s *site) token(tenant string, role access.Role) string {
+func (s *site) token(tenant string, role ops.Role) string {
 	token := access.Token{Identity: access.Identity{Name: string(role), Tenant: tenant, Role: role}}
 	return got(access.Tokens{Store: s.store}.Create(s.t.Context(), token))(s.t)
 }
@@ -90,7 +94,7 @@ func (r *replica) with(token string) *client.Client {
 	return got(client.New(client.Options{Server: r.web.URL, Token: token, Transport: &http.Transport{}}))(r.t)
 }
 
-func (r *replica) as(role access.Role) *client.Client { return r.with(r.tokens[role]) }
+func (r *replica) as(role ops.Role) *client.Client { return r.with(r.tokens[role]) }
 
 func (r *replica) create(name string) *client.Workspace {
 	r.t.Helper()
@@ -99,7 +103,7 @@ func (r *replica) create(name string) *client.Workspace {
 
 // plain makes a request as a client that knows only HTTP would. Headers are
 // pairs of name and value.
-func (r *replica) plain(role access.Role, method, path, body string, headers ...string) (int, http.Header, string) {
+func (r *replica) plain(role ops.Role, method, path, body string, headers ...string) (int, http.Header, string) {
 	r.t.Helper()
 	req := got(http.NewRequestWithContext(r.t.Context(), method, r.web.URL+path, strings.NewReader(body)))(r.t)
 	req.Header.Set("Authorization", "Bearer "+r.tokens[role])

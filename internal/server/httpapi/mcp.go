@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync"
 
+	"github.com/berth/berth"
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/agent/mcp"
 	"github.com/berth/berth/internal/protocol/httpwire"
-	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/protocol/ops"
+	"github.com/berth/berth/store"
 )
 
 // mcpQuery is what berth mcp takes as arguments.
@@ -26,20 +26,18 @@ type mcpQuery struct {
 	Insist    bool   `json:"insist"`
 }
 
-func (s *Server) mcpRoutes() {
-	handler := mcp.Handler(s.mcpBackend)
-	s.mux.HandleFunc(httpwire.Prefix+"/mcp", func(w http.ResponseWriter, r *http.Request) {
-		r.Host = "localhost" // the door has judged the real one, and the SDK knows only this
-		handler.ServeHTTP(w, r)
-	})
+func (s *Server) mcpHandler() http.HandlerFunc {
+	serve := mcp.Handler(s.mcpBackend)
+	return func(w http.ResponseWriter, r *http.Request) {
+		r.Host = "localhost" // authenticate has judged the real one, and the SDK knows only this
+		serve.ServeHTTP(w, r)
+	}
 }
 
-// mcpBackend makes MCP one more client of this API, acting for the request's
-// token, so that roles, registered repositories and forwarding hold for it too.
 func (s *Server) mcpBackend(r *http.Request) (mcp.Backend, error) {
 	who := callerOf(r.Context())
-	if !who.Role.Covers(agent) {
-		return mcp.Backend{}, tooWeak(who, "MCP", agent)
+	if !who.Role.Covers(ops.Agent) {
+		return mcp.Backend{}, tooWeak(who, "MCP", ops.Agent)
 	}
 	var q mcpQuery
 	if err := httpwire.DecodeParams(r.URL.Query(), &q); err != nil {
@@ -49,72 +47,89 @@ func (s *Server) mcpBackend(r *http.Request) (mcp.Backend, error) {
 		return mcp.Backend{}, fault.New(fault.Invalid, "the URL names no repository").
 			WithHint("add ?repo=NAME, and &workspace=NAME to bind the tools to one workspace")
 	}
-	c, err := client.New(client.Options{Server: "http://localhost", Local: true, Transport: inside{s, who, r.Header}})
+	c := mcpCaller{s, r}
+	listing := api.ToolsRequest{ReadOnly: q.ReadOnly}
+	list, err := direct(r.Context(), c, ops.ListTools, workspaceRef{}, listing, (*berth.Runtime).Tools)
 	if err != nil {
 		return mcp.Backend{}, err
 	}
-	backend, err := (&mcp.Remote{
-		Client: c, Template: api.CreateRequest{Dir: q.Repo, Name: q.Workspace},
-		Session: api.SessionRequest{ID: cmp.Or(q.Session, fmt.Sprintf("mcp-%.8x", sha256.Sum256([]byte(who.Name)))), ReadOnly: q.ReadOnly, Insist: q.Insist},
-	}).Backend(r.Context())
-	if !who.Role.Covers(operator) {
-		backend.Approver = nil
+	session := cmp.Or(q.Session, fmt.Sprintf("mcp-%.8x", sha256.Sum256([]byte(who.Name))))
+	repository := &mcp.Repository{
+		Workspaces: c,
+		Template:   api.CreateRequest{Dir: q.Repo, Name: q.Workspace},
+		Session:    api.SessionRequest{ID: session, ReadOnly: q.ReadOnly, Insist: q.Insist},
+	}
+	backend, err := repository.Backend(list.Tools)
+	if who.Role.Covers(ops.AnswerApproval.Role) {
+		backend.Approver = c
 	}
 	return backend, err
 }
 
-// inside carries a client's requests to the routes without leaving the process.
-type inside struct {
-	server *Server
-	caller access.Identity
-	// outer are the headers of the request that this one is made for.
-	outer http.Header
+// mcpCaller acts for the token and the environment of an MCP request.
+type mcpCaller struct {
+	server  *Server
+	request *http.Request
 }
 
-func (t inside) RoundTrip(r *http.Request) (*http.Response, error) {
-	// Only the cancellation passes inwards: a value such as the progress sink
-	// belongs to the client's side.
-	ctx, cancel := context.WithCancel(context.WithValue(t.server.life, callerKey{}, t.caller))
-	stop := context.AfterFunc(r.Context(), cancel)
-	r = r.Clone(ctx)
-	r.Body = cmp.Or[io.ReadCloser](r.Body, http.NoBody)
-	// The environment must be the outer caller's, never this process's own.
-	r.Header[httpwire.EnvHeader], r.Header["Authorization"] = t.outer[httpwire.EnvHeader], t.outer["Authorization"]
+func (c mcpCaller) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
+	return direct(ctx, c, ops.ListWorkspaces, workspaceRef{}, req, (*berth.Runtime).List)
+}
 
-	body, pipe := io.Pipe()
-	w := &pipedAnswer{PipeWriter: pipe, header: http.Header{}, started: make(chan struct{}), response: http.Response{Body: body}}
-	t.server.running.Go(func() {
-		defer cancel()
-		defer stop()
-		defer pipe.Close()
-		defer w.WriteHeader(http.StatusInternalServerError)
-		t.server.mux.ServeHTTP(w, r)
+func (c mcpCaller) Find(ctx context.Context, dir, name string) (api.Workspace, error) {
+	ref := workspaceRef{dir: dir, name: name}
+	return direct(ctx, c, ops.GetWorkspace, ref, none{}, noRequest((*berth.Workspace).Info))
+}
+
+func (c mcpCaller) Create(ctx context.Context, req api.CreateRequest) (api.Workspace, error) {
+	return direct(ctx, c, ops.CreateWorkspace, workspaceRef{}, req, described((*berth.Runtime).Create))
+}
+
+func (c mcpCaller) Call(ctx context.Context, workspace string, call api.SessionCall) (api.ToolResult, error) {
+	return direct(ctx, c, ops.CallTool, workspaceRef{id: workspace}, call, contextFirst(c.server.sessions.Call))
+}
+
+func (c mcpCaller) Answer(ctx context.Context, req api.AnswerRequest) (api.Approval, error) {
+	return direct(ctx, c, ops.AnswerApproval, workspaceRef{}, req, (*berth.Runtime).Answer)
+}
+
+// direct performs an operation as its route would, so that roles, registered
+// repositories and forwarding hold for MCP too. It may outlast the MCP request,
+// as making a workspace does, but not the server.
+func direct[T target, In, Out any](
+	ctx context.Context, c mcpCaller, op ops.Unary[In, Out], ref workspaceRef, in In, f handler[T, In, Out],
+) (out Out, err error) {
+	s := c.server
+	s.running.Add(1)
+	defer s.running.Done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+
+	x := &exchange{Server: s, op: &operation{Op: ops.Op(op)}, request: c.request, ref: ref}
+	x.caller = callerOf(c.request.Context())
+	var ownerErr error
+	x.askOwner = func(workspace store.Key) (answered bool) {
+		answered, ownerErr = s.Remote.Fleet.Call(ctx, c.request, workspace, func(ctx context.Context, to ops.Locator) error {
+			out, err = op.Call(ctx, to, in)
+			return err
+		})
+		return answered
+	}
+	err = x.perform(ctx, func(ctx context.Context) error {
+		ctx, on, err := resolve[T](ctx, x)
+		if err != nil {
+			return err
+		}
+		admitted := in // another replica gets the request as it came
+		if err := x.admitRequest(ctx, &admitted); err != nil {
+			return err
+		}
+		out, err = f(on, ctx, admitted)
+		return err
 	})
-	<-w.started
-	return &w.response, nil
+	if errors.Is(err, errForwarded) {
+		err = ownerErr
+	}
+	return out, err
 }
-
-// pipedAnswer turns what a handler writes into a response, as it writes it.
-type pipedAnswer struct {
-	*io.PipeWriter
-	header   http.Header
-	once     sync.Once
-	started  chan struct{}
-	response http.Response
-}
-
-func (w *pipedAnswer) Header() http.Header { return w.header }
-
-func (w *pipedAnswer) WriteHeader(status int) {
-	w.once.Do(func() {
-		w.response.StatusCode, w.response.Header = status, w.header.Clone()
-		close(w.started)
-	})
-}
-
-func (w *pipedAnswer) Write(p []byte) (int, error) {
-	w.WriteHeader(http.StatusOK)
-	return w.PipeWriter.Write(p)
-}
-
-func (w *pipedAnswer) Flush() { w.WriteHeader(http.StatusOK) }

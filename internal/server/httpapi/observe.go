@@ -24,7 +24,7 @@ func (x *exchange) observe() func(error) {
 	began := time.Now()
 	return func(err error) {
 		code, level := "ok", slog.LevelInfo
-		attrs := []slog.Attr{slog.String("operation", x.op.id), slog.String("tenant", x.caller.Tenant), slog.String("token", x.caller.Name)}
+		attrs := []slog.Attr{slog.String("operation", x.op.ID), slog.String("tenant", x.caller.Tenant), slog.String("token", x.caller.Name)}
 		if errors.Is(err, errForwarded) {
 			code = "forwarded"
 		} else if err != nil {
@@ -39,7 +39,7 @@ func (x *exchange) observe() func(error) {
 			level = slog.LevelDebug
 		}
 		took := time.Since(began)
-		x.metrics.record(x.op.id, code, took)
+		x.metrics.record(x.op.ID, code, took)
 		x.Logger.LogAttrs(x.life, level, "request", append(attrs, slog.String("code", code), slog.Float64("seconds", took.Seconds()))...)
 	}
 }

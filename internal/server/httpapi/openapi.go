@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 const documentPath = httpwire.Prefix + "/openapi.json"
@@ -28,7 +29,7 @@ func (s *Server) document() *huma.OpenAPI {
 		},
 	}
 	for _, op := range s.operations {
-		doc.AddOperation(op.describe(func(t reflect.Type) *huma.Schema { return schemas.Schema(t, true, op.id) }))
+		doc.AddOperation(op.describe(func(t reflect.Type) *huma.Schema { return schemas.Schema(t, true, op.ID) }))
 	}
 	// Results gain fields, so a generated client must not refuse unknown ones.
 	for _, schema := range schemas.Map() {
@@ -58,8 +59,8 @@ func (op *operation) describe(schema func(reflect.Type) *huma.Schema) *huma.Oper
 	}
 	done := &huma.Response{Description: "Done", Content: content(httpwire.JSON, op.result)}
 	described := &huma.Operation{
-		OperationID: op.id, Summary: op.summary, Method: op.method, Path: op.path,
-		Security:   []map[string][]string{{"token": {string(op.least)}}},
+		OperationID: op.ID, Summary: op.Summary, Method: op.Method, Path: httpwire.Prefix + op.Path,
+		Security:   []map[string][]string{{"token": {string(op.Role)}}},
 		Parameters: op.parameters(schema),
 		Responses: map[string]*huma.Response{
 			"200":     done,
@@ -91,22 +92,22 @@ func (op *operation) describe(schema func(reflect.Type) *huma.Schema) *huma.Oper
 func (op *operation) parameters(schema func(reflect.Type) *huma.Schema) (params []*huma.Param) {
 	text := schema(reflect.TypeFor[string]())
 	fields := httpwire.Fields(op.request)
-	for _, name := range httpwire.PathParams(op.path) {
+	for _, name := range httpwire.PathParams(op.Path) {
 		params = append(params, &huma.Param{Name: name, In: "path", Required: true, Schema: text})
 		delete(fields, name)
 	}
-	switch op.owned {
-	case workspaceParam:
+	switch op.Scope() {
+	case ops.OnWorkspace:
 		params = append(params, &huma.Param{
 			Name: httpwire.InParam, In: "query", Schema: text,
 			Description: "A repository. With it the workspace is given by name; without it, by id.",
 		})
-	case sessionParam:
+	case ops.OnSession:
 		params = append(params,
 			&huma.Param{Name: httpwire.AssignmentHeader, In: "header", Required: true, Schema: text},
 			&huma.Param{Name: httpwire.EpochHeader, In: "header", Required: true, Schema: schema(reflect.TypeFor[int64]())})
 	}
-	if op.method != http.MethodGet && (op.kind == nothing || op.kind == bytesIn) {
+	if op.Method != http.MethodGet && (op.kind == nothing || op.kind == bytesIn) {
 		params = append(params, &huma.Param{Name: httpwire.IdempotencyHeader, In: "header", Schema: text})
 	}
 	if !op.hasBody() && op.kind != bothWays {

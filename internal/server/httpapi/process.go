@@ -7,30 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
-
-func (s *Server) processRoutes() {
-	socket(s, route{"GET /exec", agent, "exec", "Run a command, with its streams on a WebSocket"},
-		func(w *berth.Workspace, ctx context.Context, req api.ExecRequest, socket *httpwire.Socket) (api.Process, error) {
-			return converse(ctx, socket, req.Stdin, func(ctx context.Context, streams api.Streams) (api.Process, error) {
-				return w.Exec(ctx, req, streams)
-			})
-		})
-	socket(s, route{"GET /processes/{handle}/join", agent, "joinProcess", "Connect to a process over a WebSocket"},
-		func(w *berth.Workspace, ctx context.Context, req api.JoinRequest, socket *httpwire.Socket) (api.Process, error) {
-			return converse(ctx, socket, true, func(ctx context.Context, streams api.Streams) (api.Process, error) {
-				return w.Join(ctx, req, streams)
-			})
-		})
-	handle(s, route{"POST /processes", agent, "startProcess", "Start a command in the background"}, (*berth.Workspace).Start)
-	handle(s, route{"GET /processes", reader, "listProcesses", "List processes"}, noRequest((*berth.Workspace).Processes))
-	handle(s, route{"GET /processes/{handle}/output", reader, "readProcessOutput", "Read a process's kept output"}, (*berth.Workspace).Output)
-	handle(s, route{"POST /processes/{handle}/kill", agent, "killProcess", "Stop a process"}, (*berth.Workspace).Kill)
-}
 
 // A conversation is the server's end of a process's socket.
 type conversation struct {
@@ -45,7 +25,9 @@ type conversation struct {
 
 // converse runs f with streams that lead to the client, and cancels it when the
 // client goes away.
-func converse(ctx context.Context, socket *httpwire.Socket, stdin bool, f func(context.Context, api.Streams) (api.Process, error)) (api.Process, error) {
+func converse[Out any](
+	ctx context.Context, socket *httpwire.Socket, stdin bool, f func(context.Context, api.Streams) (Out, error),
+) (Out, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	c := &conversation{

@@ -1,18 +1,83 @@
 package httpapi
 
-// routes lists every group of routes, each in the file of its name.
+import (
+	"context"
+
+	"github.com/berth/berth"
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/protocol/ops"
+)
+
+// routes gives each row of the table its handler.
 func (s *Server) routes() {
-	s.lifecycleRoutes()
-	s.readinessRoutes()
-	s.spareRoutes()
-	s.workRoutes()
-	s.checkpointRoutes()
-	s.sandboxRoutes()
-	s.assignmentRoutes()
-	s.fileRoutes()
-	s.mcpRoutes()
-	s.eventRoutes()
-	s.sessionRoutes()
-	s.processRoutes()
-	s.runRoutes()
+	unary(s, ops.CreateWorkspace, described((*berth.Runtime).Create))
+	unary(s, ops.AdoptWorkspace, described((*berth.Runtime).Adopt))
+	unary(s, ops.ListWorkspaces, (*berth.Runtime).List)
+	unary(s, ops.WarmSpares, (*berth.Runtime).Warm)
+	unary(s, ops.CollectGarbage, noRequest((*berth.Runtime).GC))
+	unary(s, ops.GetWorkspace, noRequest((*berth.Workspace).Info))
+	unary(s, ops.VerifyWorkspace, noResult((*berth.Workspace).Verify))
+	unary(s, ops.ForkWorkspace, described((*berth.Workspace).Fork))
+	unary(s, ops.StopWorkspace, bare((*berth.Workspace).Stop))
+	unary(s, ops.RemoveWorkspace, (*berth.Workspace).Remove)
+	unary(s, ops.ReviveWorkspace, bare((*berth.Workspace).Revive))
+	unary(s, ops.ForgetWorkspace, noResult((*berth.Workspace).Forget))
+	unary(s, ops.AttachArtifacts, noResult(func(w *berth.Workspace, ctx context.Context, all []api.Artifact) error {
+		return w.Attach(ctx, all...)
+	}))
+
+	unary(s, ops.ProveWorkspace, (*berth.Workspace).Ready)
+	unary(s, ops.ValidateWorkspace, noRequest((*berth.Workspace).Validate))
+	unary(s, ops.Trust, (*berth.Runtime).Trust)
+	unary(s, ops.Doctor, (*berth.Runtime).Doctor)
+	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
+	unary(s, ops.GetCapabilities, noRequest((*berth.Workspace).Capabilities))
+
+	download(s, ops.DiffWorkspace, (*berth.Workspace).Diff)
+	download(s, ops.ExportWorkspace, (*berth.Workspace).Export)
+	unary(s, ops.MergeWorkspace, (*berth.Workspace).Merge)
+	unary(s, ops.PushWorkspace, (*berth.Workspace).Push)
+
+	unary(s, ops.TakeCheckpoint, (*berth.Workspace).Checkpoint)
+	unary(s, ops.ListCheckpoints, (*berth.Workspace).Log)
+	unary(s, ops.RestoreCheckpoint, (*berth.Workspace).Restore)
+	unary(s, ops.UndoStep, noRequest((*berth.Workspace).Undo))
+	stream(s, ops.ListEvents, (*berth.Runtime).Events, "after", func(e api.Event) int64 { return e.Seq })
+
+	unary(s, ops.ListFiles, (*berth.Workspace).ListFiles)
+	download(s, ops.ReadFile, (*berth.Workspace).ReadFile)
+	upload(s, ops.WriteFile, (*berth.Workspace).WriteFile)
+
+	socket(s, ops.Exec, (*berth.Workspace).Exec, func(req api.ExecRequest) bool { return req.Stdin })
+	unary(s, ops.StartProcess, (*berth.Workspace).Start)
+	unary(s, ops.ListProcesses, noRequest((*berth.Workspace).Processes))
+	socket(s, ops.JoinProcess, (*berth.Workspace).Join, func(api.JoinRequest) bool { return true })
+	unary(s, ops.ReadProcessOutput, (*berth.Workspace).Output)
+	unary(s, ops.KillProcess, (*berth.Workspace).Kill)
+
+	unary(s, ops.ListTools, (*berth.Runtime).Tools)
+	unary(s, ops.CallTool, contextFirst(s.sessions.Call))
+	unary(s, ops.CloseSession, noResult(func(w *berth.Workspace, ctx context.Context, req api.SessionRequest) error {
+		return s.sessions.End(ctx, w, req)
+	}))
+	unary(s, ops.ListApprovals, noRequest((*berth.Runtime).Approvals))
+	unary(s, ops.AnswerApproval, (*berth.Runtime).Answer)
+
+	socket(s, ops.RunAgent, (*berth.Workspace).Run, func(req api.RunRequest) bool { return req.Stdin })
+	unary(s, ops.RaceAgents, (*berth.Workspace).Race)
+	unary(s, ops.GetProfile, (*berth.Runtime).Profile)
+	unary(s, ops.ConfirmProfile, noResult((*berth.Runtime).ConfirmProfile))
+	unary(s, ops.RevokeProfile, noResult((*berth.Runtime).RevokeProfile))
+
+	unary(s, ops.BindSession, (*assignment).bind)
+	unary(s, ops.ReleaseSession, noRequest((*assignment).release))
+	unary(s, ops.GetSessionCapabilities, noRequest((*assignment).capabilities))
+	unary(s, ops.PrepareExecution, (*assignment).prepare)
+	unary(s, ops.ApplyPreparation, (*berth.Execution).Apply)
+	unary(s, ops.ListExecutionTools, noRequest((*berth.Execution).Tools))
+	unary(s, ops.CallExecutionTool, (*berth.Execution).Call)
+	unary(s, ops.ListExecutionFiles, (*berth.Execution).ListFiles)
+	download(s, ops.ReadExecutionFile, (*berth.Execution).ReadFile)
+	upload(s, ops.WriteExecutionFile, (*berth.Execution).WriteFile)
+	download(s, ops.ExportExecution, (*berth.Execution).Export)
 }

@@ -1,6 +1,6 @@
 // Package httpapi serves the library over HTTP, for the daemon and for berth
-// serve. It has no logic of its own: a route names a method of the library and
-// the least role that may call it. routes.go lists them.
+// serve. It has no logic of its own: routes.go gives each row of package ops
+// the library's method that handles it.
 package httpapi
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/router"
 	"github.com/berth/berth/store"
@@ -47,6 +48,7 @@ type Server struct {
 	mux        *http.ServeMux
 	operations []operation
 	router     *router.Router[*berth.Execution]
+	sessions   router.Lasting
 	keys       *router.Once
 	metrics    metrics
 	rates      sync.Map // by access.Identity, a *rate.Limiter
@@ -54,8 +56,6 @@ type Server struct {
 	life    context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
-	// closers end what outlasts requests.
-	closers []func() error
 }
 
 // New returns a server with all routes. The caller must close it.
@@ -63,7 +63,9 @@ func New(o Options) *Server {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
 	s.life, s.end = context.WithCancel(context.Background())
+	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.closeOwner})
 	s.routes()
+	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) { httpwire.Reply(w, s.document()) })
 	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -86,9 +88,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.running.Done()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	caller, admitted := access.Identity{Name: "local", Tenant: DefaultTenant, Role: operator}, true
+	caller, admitted := access.Identity{Name: "local", Tenant: DefaultTenant, Role: ops.Operator}, true
 	if s.Remote != nil {
-		caller, admitted = s.door(w, r)
+		caller, admitted = s.authenticate(w, r)
 	}
 	if admitted {
 		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
@@ -111,11 +113,8 @@ func (s *Server) sweep() {
 // Close waits for the requests under way, WebSockets included, and then ends
 // what outlasts requests, such as sessions. Call it once their contexts have
 // ended and no more can arrive.
-func (s *Server) Close() (err error) {
+func (s *Server) Close() error {
 	s.end()
 	s.running.Wait()
-	for _, closer := range s.closers {
-		err = errors.Join(err, closer())
-	}
-	return err
+	return errors.Join(s.router.Close(), s.sessions.Close())
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 )
 
@@ -34,11 +35,13 @@ func TestProgressArrivesBeforeTheResultAndOnlyIfAskedFor(t *testing.T) {
 
 func TestADownloadThatFailsHalfWayNeverLooksWhole(t *testing.T) {
 	r := newSite(t).start(func(s *Server) {
-		download(s, route{"GET /half", reader, "half", ""}, func(_ *berth.Runtime, _ context.Context, _ none, w io.Writer) (none, error) {
+		half := ops.Download[none, none]{ID: "half", Method: "GET", Path: "/half", Role: reader}
+		download(s, half, func(_ *berth.Runtime, _ context.Context, _ none, w io.Writer) (none, error) {
 			fmt.Fprint(w, "half")
 			return none{}, fault.New(fault.Damaged, "no more")
 		})
-		handle(s, route{"GET /bug", reader, "bug", ""}, bare(func(*berth.Runtime, context.Context) error { panic("oops") }))
+		bug := ops.Unary[none, none]{ID: "bug", Method: "GET", Path: "/bug", Role: reader}
+		unary(s, bug, bare(func(*berth.Runtime, context.Context) error { panic("oops") }))
 	})
 	if _, _, body := r.plain(reader, "GET", "/v1/half", "", "Accept", "application/vnd.berth.frames"); !strings.HasPrefix(body, "{\"data\":4}\nhalf{\"error\":{\"code\":\"damaged\"") {
 		t.Errorf("frames: %q", body)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/store"
 )
@@ -60,7 +61,7 @@ func (f fence) outdates(t Ticket) error {
 	case t.Epoch < f.Epoch:
 		return fault.New(fault.AssignmentStale, "session %s has moved on from epoch %d to %d; nothing was done", t.Session, t.Epoch, f.Epoch).
 			WithHint("stop using this assignment")
-	case t.Epoch == f.Epoch && (t.ID != f.ID || t.Caller.Name != f.Holder && !t.Caller.Role.Covers(access.Operator)):
+	case t.Epoch == f.Epoch && (t.ID != f.ID || t.Caller.Name != f.Holder && !t.Caller.Role.Covers(ops.Operator)):
 		return fault.New(fault.AssignmentConflict, "epoch %d of session %s belongs to another assignment or token; nothing was done", t.Epoch, t.Session).
 			WithHint("bind with a higher epoch to take the session over")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 )
 
@@ -32,45 +33,76 @@ type Fleet struct {
 // that cannot be reached: the request is then untouched, and the lease decides
 // whether it may be served here.
 func (f Fleet) Forward(w http.ResponseWriter, r *http.Request, workspace store.Key) bool {
-	if workspace.ID == "" || r.Header.Get(forwardedHeader) != "" {
-		return false
+	answered, err := f.atOwner(r.Context(), r, workspace, func(ctx context.Context, peer *url.URL) (err error) {
+		// A refusal may come while the body is still being passed on.
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
+		proxy := httputil.ReverseProxy{
+			Transport: f.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+			Rewrite: func(p *httputil.ProxyRequest) {
+				p.SetURL(peer)
+				p.Out.Header.Set(forwardedHeader, "1")
+				p.Out.Header.Del("Origin")
+			},
+			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
+		}
+		out := r.WithContext(ctx)
+		out.Body = io.NopCloser(r.Body) // still to be read here if the dial fails
+		proxy.ServeHTTP(w, out)
+		return err
+	})
+	if err != nil {
+		httpwire.Fail(w, err)
 	}
-	record, err := f.Store.Get(r.Context(), workspace)
+	return answered
+}
+
+// Call is [Fleet.Forward] for an operation that is only a part of r. It is made
+// with r's token and secrets.
+func (f Fleet) Call(
+	ctx context.Context, r *http.Request, workspace store.Key, call func(context.Context, ops.Locator) error,
+) (answered bool, err error) {
+	return f.atOwner(ctx, r, workspace, func(ctx context.Context, peer *url.URL) error {
+		return call(ctx, func(context.Context) (ops.Target, error) {
+			return ops.Target{
+				Transport: f.Transport, Base: peer.JoinPath(httpwire.Prefix).String(), Subject: workspace.ID,
+				Header: http.Header{
+					forwardedHeader:    {"1"},
+					"Authorization":    r.Header["Authorization"],
+					httpwire.EnvHeader: r.Header[httpwire.EnvHeader],
+				},
+			}, nil
+		})
+	})
+}
+
+func (f Fleet) atOwner(
+	ctx context.Context, r *http.Request, workspace store.Key, ask func(context.Context, *url.URL) error,
+) (answered bool, err error) {
+	if workspace.ID == "" || r.Header.Get(forwardedHeader) != "" {
+		return false, nil
+	}
+	record, err := f.Store.Get(ctx, workspace)
 	holder := record.Lease.Holder
 	if err != nil || holder.Address == "" || holder.Address == f.Address || time.Now().After(record.Lease.Expires) {
-		return false
+		return false, nil
 	}
 	peer, err := url.Parse(holder.Address)
 	if err != nil || peer.Scheme != "https" && !httpwire.Loopback(peer.Host) {
-		return false
+		return false, nil
 	}
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(holder.TTL/3, func() { f.watch(ctx, peer, holder.TTL); cancel() }).Stop()
 
-	answered := true
-	// A refusal may come while the body is still being passed on.
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
-	proxy := httputil.ReverseProxy{
-		Transport: f.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.SetURL(peer)
-			p.Out.Header.Set(forwardedHeader, "1")
-			p.Out.Header.Del("Origin")
-		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-				answered = false
-				return
-			}
-			httpwire.Fail(w, fault.New(fault.OutcomeUnknown, "the replica that owns the workspace did not answer: %w", err).
-				WithHint("another takes over within %s; an idempotency key makes repeating the request safe", holder.TTL))
-		},
+	err = ask(ctx, peer)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return false, nil
 	}
-	out := r.WithContext(ctx)
-	out.Body = io.NopCloser(r.Body) // still to be read here if the dial fails
-	proxy.ServeHTTP(w, out)
-	return answered
+	if _, classified := errors.AsType[*fault.Error](err); err == nil || classified && ctx.Err() == nil {
+		return true, err
+	}
+	return true, fault.New(fault.OutcomeUnknown, "the replica that owns the workspace did not answer: %w", err).
+		WithHint("another takes over within %s; an idempotency key makes repeating the request safe", holder.TTL)
 }
 
 // watch returns when a replica has been silent for as long as its lease lasts.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/store/sqlite"
@@ -62,7 +63,7 @@ func onStore(t *testing.T, s store.Store) *fixture {
 }
 
 func ticket(id string, epoch int64) Ticket {
-	return Ticket{api.Assignment{Session: "s", ID: id, Epoch: epoch}, access.Identity{Name: "worker", Tenant: "a", Role: access.Agent}}
+	return Ticket{api.Assignment{Session: "s", ID: id, Epoch: epoch}, access.Identity{Name: "worker", Tenant: "a", Role: ops.Agent}}
 }
 
 func must(t *testing.T, err error) {
@@ -124,7 +125,7 @@ func TestOnlyTheBoundEpochAndIdentityAreAdmitted(t *testing.T) {
 	must(t, f.bind(ticket("x", 2), "w1"))
 	stranger, boss, foreign := ticket("x", 2), ticket("x", 2), ticket("x", 2)
 	stranger.Caller.Name = "other"
-	boss.Caller.Name, boss.Caller.Role = "boss", access.Operator
+	boss.Caller.Name, boss.Caller.Role = "boss", ops.Operator
 	foreign.Caller.Tenant = "b"
 
 	must(t, f.try(boss))

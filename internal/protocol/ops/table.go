@@ -1,0 +1,158 @@
+package ops
+
+import "github.com/berth/berth/api"
+
+// Making and removing workspaces.
+var (
+	CreateWorkspace = Unary[api.CreateRequest, api.Workspace]{"createWorkspace",
+		"POST", "/workspaces", Agent, changes, "Make a workspace and prove it ready"}
+	AdoptWorkspace = Unary[api.AdoptRequest, api.Workspace]{"adoptWorkspace",
+		"POST", "/adoptions", Operator, changes, "Take an existing worktree into care"}
+	ListWorkspaces = Unary[api.ListRequest, api.WorkspaceList]{"listWorkspaces",
+		"GET", "/workspaces", Reader, reads, "List a page of workspaces"}
+	WarmSpares = Unary[api.WarmRequest, api.Spares]{"warmSpares",
+		"POST", "/warm", Operator, changes, "Prepare trees for new workspaces to claim"}
+	CollectGarbage = Unary[none, api.Collection]{"collectGarbage",
+		"POST", "/gc", Operator, changes, "Finish interrupted work and free storage"}
+	GetWorkspace = Unary[none, api.Workspace]{"getWorkspace",
+		"GET", workspace, Reader, reads, "Describe a workspace"}
+	VerifyWorkspace = Unary[api.VerifyRequest, none]{"verifyWorkspace",
+		"POST", workspace + "/verify", Agent, changes, "Check a workspace against its record"}
+	ForkWorkspace = Unary[api.ForkRequest, api.Workspace]{"forkWorkspace",
+		"POST", workspace + "/fork", Agent, changes, "Make an independent copy"}
+	StopWorkspace = Unary[none, none]{"stopWorkspace",
+		"POST", workspace + "/stop", Agent, changes, "End the processes and the sandbox"}
+	RemoveWorkspace = Unary[api.RemoveRequest, api.Removal]{"removeWorkspace",
+		"POST", workspace + "/remove", Operator, changes, "Save the work and remove the trees"}
+	ReviveWorkspace = Unary[none, none]{"reviveWorkspace",
+		"POST", workspace + "/revive", Operator, changes, "Bring a removed workspace back"}
+	ForgetWorkspace = Unary[api.ForgetRequest, none]{"forgetWorkspace",
+		"DELETE", workspace, Operator, changes, "Delete the record and the saved work"}
+	AttachArtifacts = Unary[[]api.Artifact, none]{"attachArtifacts",
+		"POST", workspace + "/artifacts", Agent, changes, "Record references to what the work produced"}
+)
+
+// Readiness and the sandbox.
+var (
+	ProveWorkspace = Unary[api.ReadyRequest, api.Readiness]{"proveWorkspace",
+		"POST", workspace + "/ready", Agent, changes, "Prove a workspace ready again"}
+	ValidateWorkspace = Unary[none, api.Readiness]{"validateWorkspace",
+		"POST", workspace + "/validate", Agent, changes, "Run one round of the contract's validation"}
+	Trust = Unary[api.TrustRequest, api.Trust]{"trust",
+		"POST", "/trust", Operator, changes, "Look at, widen or withdraw what a repository is granted"}
+	Doctor = Unary[api.DoctorRequest, api.Diagnosis]{"doctor",
+		"POST", "/doctor", Operator, reads, "Try the local sandbox and report what it enforces"}
+	ForwardPort = Unary[api.ForwardRequest, api.Forward]{"forwardPort",
+		"POST", workspace + "/forwards", Operator, changes, "Make a port reachable on the server's localhost"}
+	GetCapabilities = Unary[none, api.Capabilities]{"getCapabilities",
+		"GET", workspace + "/capabilities", Reader, reads, "Say what a workspace's owner can do"}
+)
+
+// Reviewing and landing. Export is not for readers: a tar or a bundle holds the
+// whole repository, not only the work.
+var (
+	DiffWorkspace = Download[api.DiffRequest, api.Diff]{"diffWorkspace",
+		"GET", workspace + "/diff", Reader, reads, "Compare two points of a workspace"}
+	ExportWorkspace = Download[api.ExportRequest, api.Export]{"exportWorkspace",
+		"GET", workspace + "/export", Agent, reads, "Stream the work as a patch, a bundle or a tar"}
+	MergeWorkspace = Unary[api.MergeRequest, api.Merge]{"mergeWorkspace",
+		"POST", workspace + "/merge", Operator, changes, "Merge all of the work"}
+	PushWorkspace = Unary[api.PushRequest, api.Push]{"pushWorkspace",
+		"POST", workspace + "/push", Operator, changes, "Push the workspace's branch"}
+)
+
+// Checkpoints and events.
+var (
+	TakeCheckpoint = Unary[api.CheckpointRequest, api.CheckpointResult]{"takeCheckpoint",
+		"POST", workspace + "/checkpoints", Agent, changes, "Save the present"}
+	ListCheckpoints = Unary[api.LogRequest, api.CheckpointList]{"listCheckpoints",
+		"GET", workspace + "/checkpoints", Reader, reads, "List the timeline, oldest first"}
+	RestoreCheckpoint = Unary[api.RestoreRequest, api.Restoration]{"restoreCheckpoint",
+		"POST", workspace + "/restore", Agent, changes, "Go back to a checkpoint"}
+	UndoStep = Unary[none, api.Restoration]{"undoStep",
+		"POST", workspace + "/undo", Agent, changes, "Take back the last step"}
+	ListEvents = Stream[api.EventsRequest, api.Event]{"listEvents",
+		"GET", "/events", Reader, reads, "Read or follow the event log"}
+)
+
+// Files. Their content is not for readers: it includes what was carried in, such
+// as .env.
+var (
+	ListFiles = Unary[api.FileRequest, api.FileList]{"listFiles",
+		"GET", workspace + "/files", Reader, reads, "List a directory"}
+	ReadFile = Download[api.FileRequest, api.File]{"readFile",
+		"GET", workspace + "/file", Agent, reads, "Stream a file"}
+	WriteFile = Upload[api.Upload, api.File]{"writeFile",
+		"PUT", workspace + "/file", Agent, changes, "Write a file, once its size and digest are verified"}
+)
+
+// Processes.
+var (
+	Exec = Socket[api.ExecRequest, api.Process]{"exec",
+		"GET", workspace + "/exec", Agent, changes, "Run a command, with its streams on a WebSocket"}
+	StartProcess = Unary[api.ExecRequest, api.Process]{"startProcess",
+		"POST", workspace + "/processes", Agent, changes, "Start a command in the background"}
+	ListProcesses = Unary[none, api.ProcessList]{"listProcesses",
+		"GET", workspace + "/processes", Reader, reads, "List processes"}
+	JoinProcess = Socket[api.JoinRequest, api.Process]{"joinProcess",
+		"GET", workspace + "/processes/{handle}/join", Agent, changes, "Connect to a process over a WebSocket"}
+	ReadProcessOutput = Unary[api.OutputRequest, api.Output]{"readProcessOutput",
+		"GET", workspace + "/processes/{handle}/output", Reader, reads, "Read a process's kept output"}
+	KillProcess = Unary[api.KillRequest, api.Process]{"killProcess",
+		"POST", workspace + "/processes/{handle}/kill", Agent, changes, "Stop a process"}
+)
+
+// Tools and approvals.
+var (
+	ListTools = Unary[api.ToolsRequest, api.ToolList]{"listTools",
+		"GET", "/tools", Reader, reads, "Describe the tools that a session has"}
+	CallTool = Unary[api.SessionCall, api.ToolResult]{"callTool",
+		"POST", workspace + "/sessions/{id}/calls", Agent, changes, "Call a tool, opening the session if need be"}
+	CloseSession = Unary[api.SessionRequest, none]{"closeSession",
+		"DELETE", workspace + "/sessions/{id}", Agent, changes, "Close a session"}
+	ListApprovals = Unary[none, api.ApprovalList]{"listApprovals",
+		"GET", "/approvals", Reader, reads, "List the open questions and the saved rules"}
+	AnswerApproval = Unary[api.AnswerRequest, api.Approval]{"answerApproval",
+		"POST", "/approvals/{id}", Operator, changes, "Answer a question, or withdraw a saved rule"}
+)
+
+// Whole agents. These are the operator's, because an agent that they start is
+// handed the operator's logins.
+var (
+	RunAgent = Socket[api.RunRequest, api.Run]{"runAgent",
+		"GET", workspace + "/run", Operator, changes, "Run an agent, with its streams on a WebSocket"}
+	RaceAgents = Unary[api.RaceRequest, api.Race]{"raceAgents",
+		"POST", workspace + "/race", Operator, changes, "Run an agent in several forks, and keep the best"}
+	GetProfile = Unary[api.ProfileRequest, api.Profile]{"getProfile",
+		"GET", "/profiles/{name}", Operator, reads, "Describe what an agent gets of the operator's"}
+	ConfirmProfile = Unary[api.Profile, none]{"confirmProfile",
+		"POST", "/profiles/{name}", Operator, changes, "Agree to a profile"}
+	RevokeProfile = Unary[api.ProfileRequest, none]{"revokeProfile",
+		"DELETE", "/profiles/{name}", Operator, changes, "Withdraw the agreement to a profile"}
+)
+
+// Sessions that a scheduler assigns, and their executions.
+var (
+	BindSession = Unary[api.BindRequest, api.Binding]{"bindSession",
+		"PUT", session, Agent, changes, "Bind a session to a workspace, or take it over"}
+	ReleaseSession = Unary[none, api.Binding]{"releaseSession",
+		"DELETE", session, Agent, changes, "Fence an epoch and close what it opened"}
+	GetSessionCapabilities = Unary[none, api.Capabilities]{"getSessionCapabilities",
+		"GET", session + "/capabilities", Agent, reads, "Say what a session's owner can do"}
+	PrepareExecution = Unary[api.ExecutionRequest, api.Execution]{"prepareExecution",
+		"POST", session + "/execution", Agent, changes, "Make the workspace ready for this epoch's run"}
+	ApplyPreparation = Unary[api.Preparation, api.Execution]{"applyPreparation",
+		"POST", session + "/preparation", Agent, changes, "Add files, skills and variables, run set-up, finalize"}
+	ListExecutionTools = Unary[none, api.ToolList]{"listExecutionTools",
+		"GET", session + "/tools", Agent, reads, "List the agent's tools"}
+	CallExecutionTool = Unary[api.ToolCall, api.ToolResult]{"callExecutionTool",
+		"POST", session + "/calls", Agent, changes, "Call a tool"}
+	ListExecutionFiles = Unary[api.FileRequest, api.FileList]{"listExecutionFiles",
+		"GET", session + "/files", Agent, reads, "List a directory"}
+	ReadExecutionFile = Download[api.FileRequest, api.File]{"readExecutionFile",
+		"GET", session + "/file", Agent, reads, "Stream a file"}
+	WriteExecutionFile = Upload[api.Upload, api.File]{"writeExecutionFile",
+		"PUT", session + "/file", Agent, changes, "Write a file, once its size and digest are verified"}
+	ExportExecution = Download[api.ExportRequest, api.Export]{"exportExecution",
+		"GET", session + "/export", Agent, reads, "Stream the work as a patch, bundle or tar"}
+)
