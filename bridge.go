@@ -6,13 +6,13 @@ import (
 
 	"github.com/berth/berth/internal/agent/mcp"
 	"github.com/berth/berth/internal/protocol/bridge"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // openBridge offers the session's tools inside the sandbox. Whoever comes through
 // is not the operator, and so is never asked to approve a call.
-func (s *Session) openBridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error) {
-	return o.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
+func (s *Session) openBridge(ctx context.Context, ws *live.Workspace) (*bridge.Bridge, error) {
+	return ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
 }
 
 func (s *Session) serveMCP(ctx context.Context, in io.Reader, out io.Writer) {

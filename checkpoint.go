@@ -5,14 +5,14 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // Checkpoint saves the files, HEAD and the index as they are now. One is also
 // taken after every step that changes something, so ask for one to give it a
 // label, or to learn what checkpoints skip.
 func (w *Workspace) Checkpoint(ctx context.Context, req api.CheckpointRequest) (api.CheckpointResult, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.CheckpointResult, error) { return o.Checkpoint(ctx, req.Label) })
+	return use(ctx, w, func(ws *live.Workspace) (api.CheckpointResult, error) { return ws.Checkpoint(ctx, req.Label) })
 }
 
 // Log returns the timeline without starting the workspace, also after it has
@@ -32,12 +32,12 @@ func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.Check
 // files, HEAD and the index back to a checkpoint. It never touches what
 // checkpoints skip. After a crash, repeat it.
 func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Restoration, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.Restoration, error) { return o.Restore(ctx, req.ID) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Restoration, error) { return ws.Restore(ctx, req.ID) })
 }
 
 // Undo is a restore of only what the last step changed. Repeating it goes
 // further back, and restoring [api.Restoration.Saved] takes it back. It fails
 // with not_found when no step is left.
 func (w *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.Restoration, error) { return o.Undo(ctx) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Restoration, error) { return ws.Undo(ctx) })
 }

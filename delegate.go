@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/internal/agent/delegate"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -94,12 +94,12 @@ func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Age
 	return closingAgent{agent}, err
 }
 
-func (s childSession) Bridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error) {
-	return s.openBridge(ctx, o)
+func (s childSession) Bridge(ctx context.Context, ws *live.Workspace) (*bridge.Bridge, error) {
+	return s.openBridge(ctx, ws)
 }
 
-func (s childSession) Hidden(o *owner.Owner) ([]string, error) {
-	policy, err := s.policy(o.Config(), o.Record())
+func (s childSession) Hidden(ws *live.Workspace) ([]string, error) {
+	policy, err := s.policy(ws.Config(), ws.Record())
 	return policy.Places.Globs(gate.Read, policy.Rules.Deny), err
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // Execution is one run in a workspace, as a platform sets it up for an agent:
@@ -43,7 +43,7 @@ const awakeFor = 12 * time.Hour
 // insists, it fails with not_ready if the workspace is. A read-only execution
 // starts nothing, and needs no ready workspace.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
-	hold, can := w.wake, owner.Capabilities()
+	hold, can := w.wake, live.Capabilities()
 	if req.ReadOnly {
 		hold, can = w.keep, api.Capabilities{Read: can.Read, Export: can.Export}
 	}
@@ -69,9 +69,9 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 }
 
 func (w *Workspace) wake(ctx context.Context) (release func(), err error) {
-	o, release, err := w.rt.manager.Use(ctx, w.key)
+	ws, release, err := w.rt.manager.Use(ctx, w.key)
 	if err == nil {
-		o.ResumeServices(ctx)
+		ws.ResumeServices(ctx)
 	}
 	return release, err
 }
@@ -105,10 +105,10 @@ func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution
 	case info.Finalized:
 		return info, nil
 	}
-	return use(ctx, e.workspace, func(o *owner.Owner) (api.Execution, error) {
-		files, err := checkPreparation(o, p)
+	return use(ctx, e.workspace, func(ws *live.Workspace) (api.Execution, error) {
+		files, err := checkPreparation(ws, p)
 		if err == nil {
-			err = partly(e.furnish(ctx, o, files, p))
+			err = partly(e.furnish(ctx, ws, files, p))
 		}
 		return e.Info(), err
 	})
@@ -125,7 +125,7 @@ func partly(err error) error {
 }
 
 // checkPreparation returns every file to write, under its proper name.
-func checkPreparation(o *owner.Owner, p api.Preparation) (files []api.PreparedFile, err error) {
+func checkPreparation(ws *live.Workspace, p api.Preparation) (files []api.PreparedFile, err error) {
 	files = slices.Clone(p.Files)
 	for _, skill := range p.Skills {
 		if !fs.ValidPath(skill.Name) || skill.Name == "." || strings.Contains(skill.Name, "/") {
@@ -134,7 +134,7 @@ func checkPreparation(o *owner.Owner, p api.Preparation) (files []api.PreparedFi
 		files = append(files, api.PreparedFile{Path: path.Join(".agents/skills", skill.Name, "SKILL.md"), Content: []byte(skill.Content)})
 	}
 	for i := range files {
-		if files[i].Path, err = o.FileName(files[i].Path); err != nil {
+		if files[i].Path, err = ws.FileName(files[i].Path); err != nil {
 			return nil, err
 		}
 	}
@@ -146,13 +146,13 @@ func checkPreparation(o *owner.Owner, p api.Preparation) (files []api.PreparedFi
 	return files, nil
 }
 
-func (e *Execution) furnish(ctx context.Context, o *owner.Owner, files []api.PreparedFile, p api.Preparation) error {
+func (e *Execution) furnish(ctx context.Context, ws *live.Workspace, files []api.PreparedFile, p api.Preparation) error {
 	for _, file := range files {
 		var mode fs.FileMode
 		if file.Executable {
 			mode = 0o755
 		}
-		if _, err := o.WriteFile(ctx, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
+		if _, err := ws.WriteFile(ctx, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
 			return err
 		}
 	}
@@ -160,7 +160,7 @@ func (e *Execution) furnish(ctx context.Context, o *owner.Owner, files []api.Pre
 	maps.Copy(e.variables, p.Variables)
 	e.mu.Unlock()
 	for _, command := range p.Commands {
-		if err := o.RunPreparation(ctx, command, e.environ()); err != nil {
+		if err := ws.RunPreparation(ctx, command, e.environ()); err != nil {
 			return err
 		}
 	}

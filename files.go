@@ -5,13 +5,13 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
-	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // Capabilities says what the workspace's owner can do.
 func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) {
-	return withView(ctx, w, func(*look.View) (api.Capabilities, error) { return owner.Capabilities(), nil })
+	return withView(ctx, w, func(*look.View) (api.Capabilities, error) { return live.Capabilities(), nil })
 }
 
 // ListFiles lists a directory, and like ReadFile starts no sandbox. Here and
@@ -31,5 +31,5 @@ func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Wr
 // content has arrived with the declared size and digest. Otherwise it fails with
 // invalid and has changed nothing.
 func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return use(ctx, w, func(o *owner.Owner) (api.File, error) { return o.Upload(ctx, req, content) })
+	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return ws.Upload(ctx, req, content) })
 }

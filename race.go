@@ -20,7 +20,7 @@ import (
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/workspace/create"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // attemptTail is how much of an attempt's output outlasts its sandbox.
@@ -41,22 +41,22 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 	if _, err := w.rt.profileFor(ctx, req.Profile, req.Argv); err != nil {
 		return api.Race{}, err
 	}
-	return use(ctx, w, func(o *owner.Owner) (api.Race, error) {
-		if err := explain.NotReady(o.Record().View()); err != nil {
+	return use(ctx, w, func(ws *live.Workspace) (api.Race, error) {
+		if err := explain.NotReady(ws.Record().View()); err != nil {
 			return api.Race{}, err
 		}
-		end, err := o.AwaitRace(ctx)
+		end, err := ws.AwaitRace(ctx)
 		if err != nil {
 			return api.Race{}, err
 		}
 		defer end()
 		// The label keeps it from being thinned before the last fork is made.
-		start, err := o.Capture(ctx, checkpoint.Options{Full: true, Label: "before the race"})
+		start, err := ws.Capture(ctx, checkpoint.Options{Full: true, Label: "before the race"})
 		if err != nil {
 			return api.Race{}, err
 		}
 		r := &contest{source: w, req: req, start: start.ID}
-		if r.journal, err = race.Open(ctx, o.Lease(), req, start.ID); err != nil {
+		if r.journal, err = race.Open(ctx, ws.Lease(), req, start.ID); err != nil {
 			return api.Race{}, err
 		}
 		if err := r.begin(ctx); err != nil {

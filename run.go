@@ -11,7 +11,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/profile"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // Run runs a whole agent in the sandbox and waits for it. The agent gets what
@@ -26,8 +26,8 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 	if err != nil {
 		return api.Run{}, err
 	}
-	return use(ctx, w, func(o *owner.Owner) (run api.Run, err error) {
-		if err := explain.NotReady(o.Record().View()); err != nil && !req.Insist {
+	return use(ctx, w, func(ws *live.Workspace) (run api.Run, err error) {
+		if err := explain.NotReady(ws.Record().View()); err != nil && !req.Insist {
 			return run, err
 		}
 		s, err := w.OpenSession(ctx, SessionOptions{Insist: true})
@@ -35,12 +35,12 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 			return run, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
-		policy, err := s.policy(o.Config(), o.Record())
+		policy, err := s.policy(ws.Config(), ws.Record())
 		if err != nil {
 			return run, err
 		}
-		agent := owner.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
-		if run, err = o.Run(ctx, req.ExecRequest, agent, streams); err == nil {
+		agent := live.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
+		if run, err = ws.Run(ctx, req.ExecRequest, agent, streams); err == nil {
 			run.Diff = w.changes(ctx, run)
 		}
 		return run, err

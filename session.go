@@ -20,8 +20,8 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
-	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/tool"
 )
 
@@ -205,12 +205,12 @@ func visitOf(ctx context.Context) visit {
 
 // within runs f with the workspace's owner, resuming the workspace if need be.
 func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
-	return use(ctx, s.workspace, func(o *owner.Owner) (none T, err error) {
-		ctx, v, err := s.begin(ctx, o.Config(), o, visit{record: o.Record(), log: o.Lease().Log})
+	return use(ctx, s.workspace, func(ws *live.Workspace) (none T, err error) {
+		ctx, v, err := s.begin(ctx, ws.Config(), ws, visit{record: ws.Record(), log: ws.Lease().Log})
 		if err != nil {
 			return none, err
 		}
-		return f(tools.With(ctx, o, v.policy))
+		return f(tools.With(ctx, ws, v.policy))
 	})
 }
 
@@ -232,12 +232,12 @@ func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T,
 		if err != nil {
 			return none, err
 		}
-		ctx, v, err := s.begin(ctx, settings, view.Owner, visit{record: view.Record, log: view.Log})
+		ctx, v, err := s.begin(ctx, settings, view.Live, visit{record: view.Record, log: view.Log})
 		if err != nil {
 			return none, err
 		}
-		if view.Owner != nil {
-			return f(tools.With(ctx, view.Owner, v.policy))
+		if view.Live != nil {
+			return f(tools.With(ctx, view.Live, v.policy))
 		}
 		reader, err := view.Guest()
 		if err != nil {
@@ -248,15 +248,15 @@ func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T,
 }
 
 // begin admits a visit and puts it into the context. The owner may be nil.
-func (s *Session) begin(ctx context.Context, settings config.Config, o *owner.Owner, v visit) (_ context.Context, _ visit, err error) {
+func (s *Session) begin(ctx context.Context, settings config.Config, ws *live.Workspace, v visit) (_ context.Context, _ visit, err error) {
 	if err := s.admit(v.record.View()); err != nil {
 		return nil, v, err
 	}
 	if v.policy, err = s.policy(settings, v.record); err != nil {
 		return nil, v, err
 	}
-	if o != nil {
-		_, v.secrets = o.Secrets(ctx)
+	if ws != nil {
+		_, v.secrets = ws.Secrets(ctx)
 	} else {
 		v.secrets = caller.From(ctx).Secrets.Values(v.record.Secrets)
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
-	"github.com/berth/berth/internal/workspace/owner"
 	"github.com/berth/berth/store"
 )
 
@@ -68,15 +68,15 @@ func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error
 }
 
 // use runs f with the workspace's owner, resuming the workspace if need be.
-func use[T any](ctx context.Context, w *Workspace, f func(*owner.Owner) (T, error)) (T, error) {
-	o, release, err := w.rt.manager.Use(ctx, w.key)
+func use[T any](ctx context.Context, w *Workspace, f func(*live.Workspace) (T, error)) (T, error) {
+	ws, release, err := w.rt.manager.Use(ctx, w.key)
 	if err != nil {
 		var none T
 		return none, err
 	}
 	defer release()
-	o.ResumeServices(ctx)
-	return f(o)
+	ws.ResumeServices(ctx)
+	return f(ws)
 }
 
 // withView runs f with a view of the workspace, which it leaves as it is.

@@ -120,7 +120,7 @@ func (m *Manager) shutDown() error {
 		closing.Go(func() {
 			s.turn <- struct{}{}
 			defer func() { <-s.turn }()
-			for _, err := range []error{s.CloseOwner(context.Background(), provider.Hibernate), s.releaseLease()} {
+			for _, err := range []error{s.CloseLive(context.Background(), provider.Hibernate), s.releaseLease()} {
 				if !fault.Is(err, fault.Fenced) { // it is another's to close
 					errs[i] = errors.Join(errs[i], err)
 				}
@@ -138,8 +138,8 @@ func (m *Manager) Busy() []string {
 	defer m.mu.Unlock()
 	var names []string
 	for _, s := range m.slots {
-		if o := s.Owner(); o != nil && o.Busy() {
-			names = append(names, o.Record().Name)
+		if ws := s.Live(); ws != nil && ws.Busy() {
+			names = append(names, ws.Record().Name)
 		}
 	}
 	slices.Sort(names)

@@ -28,8 +28,8 @@ func (m *Manager) CollectCheckpoints(ctx context.Context, tenant string) (checkp
 	return checkpoint.Collect(ctx, checkpoint.Collection{
 		Store: m.Store, Blobs: m.Blobs, Tenant: tenant, Limits: cfg.Checkpoints,
 		Live: func(key store.Key) *checkpoint.Log {
-			if o := m.Live(key); o != nil {
-				return o.Checkpoints()
+			if ws := m.Live(key); ws != nil {
+				return ws.Checkpoints()
 			}
 			return nil
 		},
@@ -39,8 +39,8 @@ func (m *Manager) CollectCheckpoints(ctx context.Context, tenant string) (checkp
 				return err
 			}
 			defer s.Leave()
-			if o := s.Owner(); o != nil {
-				return use(o.Checkpoints())
+			if ws := s.Live(); ws != nil {
+				return use(ws.Checkpoints())
 			}
 			log, err := checkpoint.Open(ctx, checkpoint.Config{Lease: s.Lease, Blobs: m.Blobs, Limits: cfg.Checkpoints})
 			if err != nil {

@@ -42,8 +42,8 @@ func (rs Records) Get(ctx context.Context, key store.Key) (record.Workspace, err
 // Locate is [Records.Get] for a caller that needs only a name and a path, which
 // a live owner has at hand.
 func (m *Manager) Locate(ctx context.Context, key store.Key) (record.Workspace, error) {
-	if o := m.Live(key); o != nil {
-		return o.Record(), nil
+	if ws := m.Live(key); ws != nil {
+		return ws.Record(), nil
 	}
 	return m.Records.Get(ctx, key)
 }

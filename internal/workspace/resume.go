@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -17,23 +17,23 @@ import (
 // Use returns a workspace's owner, after resuming the workspace if it has none.
 // The owner does not go idle before release is called, which is idempotent. It can
 // still be stopped or removed.
-func (m *Manager) Use(ctx context.Context, key store.Key) (o *owner.Owner, release func(), err error) {
+func (m *Manager) Use(ctx context.Context, key store.Key) (ws *live.Workspace, release func(), err error) {
 	s, err := m.Hold(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
-	if o, err = s.Resume(ctx); err != nil {
+	if ws, err = s.Resume(ctx); err != nil {
 		s.Leave()
 		return nil, nil, err
 	}
-	return o, s.Yield(), nil
+	return ws, s.Yield(), nil
 }
 
 // Resume returns the owner of a held slot, verifying and starting the workspace
 // if there is none.
-func (s *Slot) Resume(ctx context.Context) (*owner.Owner, error) {
-	if o := s.Owner(); o != nil {
-		return o, nil
+func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
+	if ws := s.Live(); ws != nil {
+		return ws, nil
 	}
 	if err := s.Lease.Record().Usable(); err != nil {
 		return nil, err
@@ -41,22 +41,22 @@ func (s *Slot) Resume(ctx context.Context) (*owner.Owner, error) {
 	if err := s.verify(ctx, api.VerifyRequest{}); err != nil {
 		return nil, err
 	}
-	o, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
 	if err != nil {
 		return nil, err
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State = api.Active
-		DescribeSandbox(w, o.Instance())
+		DescribeSandbox(w, ws.Instance())
 	}, api.Event{Type: "workspace.resumed"})
 	if err != nil {
-		return nil, errors.Join(err, s.CloseOwner(ctx, provider.Hibernate))
+		return nil, errors.Join(err, s.CloseLive(ctx, provider.Hibernate))
 	}
-	return o, nil
+	return ws, nil
 }
 
 // Start gives a held slot an owner for the given worktrees.
-func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*owner.Owner, error) {
+func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
 	m := s.Manager
 	p, err := m.Provider(s.Lease.Record().Provider)
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*owner.Owne
 	if err := m.Dirs.EmptyBin(s.Lease.Record()); err != nil {
 		caller.Note(ctx, "some files are still in the trash: %v", err)
 	}
-	o, err := owner.Open(ctx, owner.Options{
+	ws, err := live.Open(ctx, live.Options{
 		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(),
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
@@ -76,8 +76,8 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*owner.Owne
 		return nil, err
 	}
 	s.host = caller.Env(ctx)
-	s.owner.Store(o)
-	return o, nil
+	s.live.Store(ws)
+	return ws, nil
 }
 
 // Place names the workspace to its provider.
@@ -90,8 +90,8 @@ func (s *Slot) Place() provider.Place {
 
 // tearDown closes the owner or, with none, tears down what an earlier one left.
 func (s *Slot) tearDown(ctx context.Context, mode provider.Mode) error {
-	if s.Owner() != nil {
-		return s.CloseOwner(ctx, mode)
+	if s.Live() != nil {
+		return s.CloseLive(ctx, mode)
 	}
 	p, err := s.Manager.Provider(s.Lease.Record().Provider)
 	if err != nil {
@@ -117,11 +117,11 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 	}
 	defer s.Leave()
 	w := s.Lease.Record()
-	if err := w.Usable(); err != nil || w.State == api.Stopped && s.Owner() == nil {
+	if err := w.Usable(); err != nil || w.State == api.Stopped && s.Live() == nil {
 		return err
 	}
-	if o := s.Owner(); o != nil {
-		if err := o.Stow(ctx); err != nil {
+	if ws := s.Live(); ws != nil {
+		if err := ws.Stow(ctx); err != nil {
 			return err
 		}
 	}
@@ -161,15 +161,15 @@ func (m *Manager) Keep(ctx context.Context, key store.Key) (release func(), err 
 
 // Restart closes the owner, if there is one, for the next use to make another.
 func (s *Slot) Restart(ctx context.Context, reason string) error {
-	o := s.Owner()
-	if o == nil {
+	ws := s.Live()
+	if ws == nil {
 		return nil
 	}
-	if o.Busy() {
-		caller.Note(ctx, "stopping the processes of %s, because %s needs a new sandbox", o.Record().Name, reason)
+	if ws.Busy() {
+		caller.Note(ctx, "stopping the processes of %s, because %s needs a new sandbox", ws.Record().Name, reason)
 	}
-	if err := o.Stow(ctx); err != nil {
+	if err := ws.Stow(ctx); err != nil {
 		return err
 	}
-	return s.CloseOwner(ctx, provider.Hibernate)
+	return s.CloseLive(ctx, provider.Hibernate)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/lease"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -25,7 +25,7 @@ type Slot struct {
 
 	// These change only with the turn.
 	Lease *lease.Lease
-	owner atomic.Pointer[owner.Owner]
+	live  atomic.Pointer[live.Workspace]
 	// Config is the operator's settings when the turn was taken.
 	Config config.Config
 	// kept counts those who need the lease to be held even without an owner.
@@ -105,8 +105,8 @@ func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config
 	return s, nil
 }
 
-// Owner is nil unless the workspace is live.
-func (s *Slot) Owner() *owner.Owner { return s.owner.Load() }
+// Live is nil unless the workspace is live.
+func (s *Slot) Live() *live.Workspace { return s.live.Load() }
 
 // Terms are those on which the lease is taken.
 func (s *Slot) Terms() lease.Terms {
@@ -121,10 +121,10 @@ func (s *Slot) Terms() lease.Terms {
 // been lost, so that the operation starts afresh.
 func (s *Slot) dropDead(ctx context.Context) {
 	lost := s.Lease != nil && s.Lease.Check(context.WithoutCancel(ctx)) != nil
-	if o := s.Owner(); o != nil && (lost || o.Ended()) {
+	if ws := s.Live(); ws != nil && (lost || ws.Ended()) {
 		// The sandbox may be another owner's by now, and resuming replaces it
 		// in any case, so it is left as it is.
-		s.Warn("close a dead owner", s.CloseOwner(ctx, provider.Keep))
+		s.Warn("close a dead owner", s.CloseLive(ctx, provider.Keep))
 	}
 	if lost {
 		s.Warn("release a lost lease", s.releaseLease())
@@ -145,7 +145,7 @@ func (s *Slot) Yield() (release func()) {
 }
 
 func (s *Slot) endTurn() {
-	if s.Owner() == nil && s.kept == 0 {
+	if s.Live() == nil && s.kept == 0 {
 		s.Warn("release the lease", s.releaseLease())
 	}
 	<-s.turn
@@ -161,12 +161,12 @@ func (s *Slot) unuse() {
 	if s.idle != nil {
 		s.idle.Stop()
 	}
-	o := s.Owner()
-	if o == nil {
+	ws := s.Live()
+	if ws == nil {
 		delete(m.slots, s.Key)
 		return
 	}
-	s.idle = time.AfterFunc(time.Duration(o.Config().Daemon.Idle), func() {
+	s.idle = time.AfterFunc(time.Duration(ws.Config().Daemon.Idle), func() {
 		m.Later("close an idle workspace", func() error { return m.closeIdle(s.Key) })
 	})
 }
@@ -182,20 +182,20 @@ func (m *Manager) closeIdle(key store.Key) error {
 	m.mu.Lock()
 	alone := s.users == 1
 	m.mu.Unlock()
-	o := s.Owner()
-	if o == nil || !alone || o.Busy() {
+	ws := s.Live()
+	if ws == nil || !alone || ws.Busy() {
 		return nil
 	}
-	if err := o.Stow(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
+	if err := ws.Stow(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
 		return err
 	}
-	return s.CloseOwner(context.Background(), provider.Hibernate)
+	return s.CloseLive(context.Background(), provider.Hibernate)
 }
 
-// CloseOwner ends the live workspace, if there is one.
-func (s *Slot) CloseOwner(ctx context.Context, mode provider.Mode) error {
-	if o := s.owner.Swap(nil); o != nil {
-		return o.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
+// CloseLive ends the live workspace, if there is one.
+func (s *Slot) CloseLive(ctx context.Context, mode provider.Mode) error {
+	if ws := s.live.Swap(nil); ws != nil {
+		return ws.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
 	}
 	return nil
 }
@@ -216,12 +216,12 @@ func (s *Slot) Warn(step string, err error) {
 }
 
 // Live returns a workspace's owner in this process, or nil. It starts nothing.
-func (m *Manager) Live(key store.Key) *owner.Owner {
+func (m *Manager) Live(key store.Key) *live.Workspace {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.slots[key]; s != nil {
-		if o := s.Owner(); o != nil && !o.Ended() {
-			return o
+		if ws := s.Live(); ws != nil && !ws.Ended() {
+			return ws
 		}
 	}
 	return nil

@@ -89,11 +89,11 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 				return err
 			}
 		}
-		o := s.Owner()
-		if o == nil {
+		ws := s.Live()
+		if ws == nil {
 			return nil
 		}
-		return o.Git().CheckObjects(ctx)
+		return ws.Git().CheckObjects(ctx)
 	}
 	missing := func(err error) bool {
 		_, fromGit := errors.AsType[*git.Error](err)
@@ -103,9 +103,9 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 	if !missing(err) {
 		return err
 	}
-	o, failure := s.Resume(ctx)
+	ws, failure := s.Resume(ctx)
 	if failure == nil {
-		failure = o.Git().Recover(ctx)
+		failure = ws.Git().Recover(ctx)
 	}
 	s.Warn("recover git objects from the sandbox", failure)
 	if err = check(); !missing(err) {

@@ -14,7 +14,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -31,7 +31,7 @@ func (d dismissal) Error() string { return string(d) }
 type child struct {
 	parent Parent
 	// home is the parent's workspace.
-	home     *owner.Owner
+	home     *live.Workspace
 	entry    entry
 	id, name string
 	idle     time.Duration

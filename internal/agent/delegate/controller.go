@@ -22,7 +22,7 @@ import (
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/tool"
 )
@@ -43,9 +43,9 @@ type Session interface {
 	// Begin starts a supplied agent on it.
 	Begin(ctx context.Context, child tool.Child) (Agent, error)
 	// Bridge offers its tools inside the sandbox.
-	Bridge(ctx context.Context, o *owner.Owner) (*bridge.Bridge, error)
+	Bridge(ctx context.Context, ws *live.Workspace) (*bridge.Bridge, error)
 	// Hidden are the patterns of the paths that its rules keep from being read.
-	Hidden(o *owner.Owner) ([]string, error)
+	Hidden(ws *live.Workspace) ([]string, error)
 	// Permit takes through its gate something that the agent will do by itself.
 	Permit(ctx context.Context, summary string, needs func(context.Context) ([]gate.Requirement, error)) error
 	Close(ctx context.Context) error

@@ -44,8 +44,8 @@ type program struct {
 }
 
 func (s *seat) launch(ch *child) (Agent, error) {
-	ctx, o, e := ch.life, s.owner, ch.entry
-	bridge, err := s.session.Bridge(ctx, o)
+	ctx, ws, e := ch.life, s.live, ch.entry
+	bridge, err := s.session.Bridge(ctx, ws)
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +53,11 @@ func (s *seat) launch(ch *child) (Agent, error) {
 
 	p := &program{child: ch}
 	fromAgent, stdout := io.Pipe()
-	spec := process.Spec{Argv: e.command, Dir: o.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout, Stderr: (*complaints)(p)}
+	spec := process.Spec{Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout, Stderr: (*complaints)(p)}
 	if e.Isolation == tool.ReadOnly {
 		spec.Confine = &wire.Confinement{}
 	}
-	if spec.Hide, err = s.session.Hidden(o); err != nil {
+	if spec.Hide, err = s.session.Hidden(ws); err != nil {
 		return nil, err
 	}
 	if err := p.start(ctx, s, spec); err != nil {
@@ -96,21 +96,21 @@ func (s *seat) launch(ch *child) (Agent, error) {
 }
 
 func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
-	o := s.owner
-	leave, err := o.Admit()
+	ws := s.live
+	leave, err := ws.Admit()
 	if err != nil {
 		return err
 	}
 	defer leave()
-	spec.Env, spec.Secrets = o.Secrets(ctx)
-	profile, _ := o.Config().Run.Profile(p.child.entry.profile)
-	if p.blocked, err = o.Equip(ctx, &spec, profile); err != nil {
+	spec.Env, spec.Secrets = ws.Secrets(ctx)
+	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
+	if p.blocked, err = ws.Equip(ctx, &spec, profile); err != nil {
 		return err
 	}
 	p.child.mu.Lock()
 	p.child.secrets = spec.Secrets
 	p.child.mu.Unlock()
-	p.process, err = o.Processes().Start(ctx, spec)
+	p.process, err = ws.Processes().Start(ctx, spec)
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/workspace/create"
 	"github.com/berth/berth/internal/workspace/land"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/remove"
 	"github.com/berth/berth/store"
 	"github.com/berth/berth/tool"
@@ -28,7 +28,7 @@ type fork struct {
 
 // seat is what a child holds while it lives.
 type seat struct {
-	owner   *owner.Owner
+	live    *live.Workspace
 	session Session
 	agent   Agent
 	// undo gives it back, when run from the last to the first.
@@ -51,21 +51,21 @@ func (s *seat) take(ch *child) error {
 			return err
 		}
 	}
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return err
 	}
-	s.owner, s.undo = o, append(s.undo, func() error { release(); return nil })
-	if o != ch.home {
+	s.live, s.undo = ws, append(s.undo, func() error { release(); return nil })
+	if ws != ch.home {
 		go func() {
 			select {
-			case <-o.Done():
+			case <-ws.Done():
 				ch.end(fault.New(fault.Missing, "its workspace was stopped"))
 			case <-ctx.Done():
 			}
 		}()
 	}
-	if s.session, err = ch.parent.Open(ctx, o.Record(), ch.view(), Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family}); err != nil {
+	if s.session, err = ch.parent.Open(ctx, ws.Record(), ch.view(), Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family}); err != nil {
 		return err
 	}
 	s.undo = append(s.undo, func() error { return s.session.Close(context.WithoutCancel(ctx)) })
@@ -86,7 +86,7 @@ func (s *seat) settle(ch *child, t *turn) {
 	if len(ch.entry.command) == 0 || ch.entry.Isolation == tool.ReadOnly {
 		return
 	}
-	leave, err := s.owner.Admit()
+	leave, err := s.live.Admit()
 	if err != nil {
 		return // stopping the workspace saves it
 	}
@@ -94,9 +94,9 @@ func (s *seat) settle(ch *child, t *turn) {
 	ctx := context.WithoutCancel(ch.life)
 	brief, cancel := context.WithTimeout(ctx, obeyWithin/10)
 	defer cancel()
-	if release, err := s.owner.Permits().Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := s.live.Permits().Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
 		defer release()
-		_, err = s.owner.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
+		_, err = s.live.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
 		ch.warn("could not checkpoint an agent's work", err)
 	}
 }

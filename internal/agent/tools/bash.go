@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -67,7 +67,7 @@ type command struct {
 	line, dir                      string
 	timeout                        time.Duration
 	readOnly, background, terminal bool
-	grant                          owner.Grant
+	grant                          live.Grant
 	// requires has the command itself first.
 	requires []gate.Requirement
 }

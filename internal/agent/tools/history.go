@@ -28,7 +28,7 @@ func newCheckpoint() tool.Tool {
 	const description = "Save the workspace's files and git state, and get an id for Restore and Diff. It is quick; take one before anything risky."
 	return acting("Checkpoint", description, func(_ context.Context, w workspace, a checkpointArgs) (tool.Plan, error) {
 		return tool.Plan{Summary: a.Label, Run: func(ctx context.Context) (tool.Result, error) {
-			saved, err := w.owner.Checkpoint(ctx, a.Label)
+			saved, err := w.live.Checkpoint(ctx, a.Label)
 			text := fmt.Sprintf("Checkpoint %s holds the workspace as it is now.", saved.ID)
 			if saved.Live {
 				text += " Processes were running, so it may hold a file that was being written."
@@ -53,7 +53,7 @@ func newRestore() tool.Tool {
 		"Running processes are stopped. The present is saved first, so this can be undone too."
 	return acting("Restore", description, func(_ context.Context, w workspace, a restoreArgs) (tool.Plan, error) {
 		return tool.Plan{Requires: w.top().needs(gate.Write), Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
-			done, err := w.owner.Restore(ctx, a.ID)
+			done, err := w.live.Restore(ctx, a.ID)
 			text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.", done.Target.ID, done.Saved)
 			if done.Already {
 				text = fmt.Sprintf("The workspace was already as at checkpoint %s.", done.Target.ID)

@@ -40,10 +40,10 @@ func (j *job) start(ctx context.Context, w workspace, c command, spec process.Sp
 	if spec.Argv = []string{"bash", "-c", "--", c.line}; plain {
 		spec.Argv[0] = "/bin/sh"
 	}
-	if j.blocked, err = w.owner.Widen(ctx, &spec, c.grant); err != nil {
+	if j.blocked, err = w.live.Widen(ctx, &spec, c.grant); err != nil {
 		return err
 	}
-	j.Process, err = w.owner.Processes().Start(ctx, spec)
+	j.Process, err = w.live.Processes().Start(ctx, spec)
 	return err
 }
 

@@ -53,7 +53,7 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 		return j.wait(ctx, deadline)
 	}
 	if c.readOnly {
-		leave, err := w.owner.Admit()
+		leave, err := w.live.Admit()
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())
 	}
-	granted, secrets := w.owner.Secrets(ctx)
+	granted, secrets := w.live.Secrets(ctx)
 	spec.Env, spec.Secrets = append(spec.Env, granted...), secrets
 	if s.options.Secrets != nil {
 		spec.Secrets = append(spec.Secrets, s.options.Secrets()...)
@@ -113,14 +113,14 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 // captureLate gives what a background command changed a checkpoint of its own.
 // If it fails, the next step captures the same.
 func (w workspace) captureLate(ctx context.Context) {
-	leave, err := w.owner.Admit()
+	leave, err := w.live.Admit()
 	if err != nil {
 		return
 	}
 	defer leave()
-	if release, err := w.owner.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := w.live.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
 		defer release()
-		_, _ = w.owner.Capture(ctx, checkpoint.Options{Step: label(ctx)})
+		_, _ = w.live.Capture(ctx, checkpoint.Options{Step: label(ctx)})
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -47,9 +47,9 @@ type Kit struct {
 }
 
 // New does no work until a tool is called.
-func New(o Options) *Kit {
-	o.Patience = cmp.Or(o.Patience, defaultPatience)
-	return &Kit{seen: &seen{journal: o.Journal}, shell: &shell{options: o, jobs: map[string]*job{}}}
+func New(opts Options) *Kit {
+	opts.Patience = cmp.Or(opts.Patience, defaultPatience)
+	return &Kit{seen: &seen{journal: opts.Journal}, shell: &shell{options: opts, jobs: map[string]*job{}}}
 }
 
 // Definitions returns the tools, in the order in which a model is shown them.
@@ -104,17 +104,17 @@ func (v view) root() string { return v.policy.Places.Root }
 // workspace is a workspace for changing, and for running commands in.
 type workspace struct {
 	view
-	// owner is nil only in a call of a tool that [Looks].
-	owner     *owner.Owner
+	// live is nil only in a call of a tool that [Looks].
+	live      *live.Workspace
 	processes func(context.Context) (*process.Supervisor, error)
 }
 
 type workspaceKey struct{}
 
 // With returns the context for a call.
-func With(ctx context.Context, o *owner.Owner, policy gate.Policy) context.Context {
-	processes := func(context.Context) (*process.Supervisor, error) { return o.Processes(), nil }
-	return context.WithValue(ctx, workspaceKey{}, workspace{view{o.Guest(), o.Instance().Env, policy}, o, processes})
+func With(ctx context.Context, ws *live.Workspace, policy gate.Policy) context.Context {
+	processes := func(context.Context) (*process.Supervisor, error) { return ws.Processes(), nil }
+	return context.WithValue(ctx, workspaceKey{}, workspace{view{ws.Guest(), ws.Instance().Env, policy}, ws, processes})
 }
 
 // Looks reports whether a built-in tool works while there is no sandbox.
@@ -142,7 +142,7 @@ func viewOf(ctx context.Context) (view, error) {
 
 // step runs a change under its permit, between checkpoints named for the call.
 func (w workspace) step(ctx context.Context, access permit.Request, run func(context.Context) error) error {
-	return w.owner.Step(ctx, owner.Step{Label: label(ctx), Access: access}, run)
+	return w.live.Step(ctx, live.Step{Label: label(ctx), Access: access}, run)
 }
 
 func label(ctx context.Context) string {

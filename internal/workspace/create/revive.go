@@ -16,7 +16,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/provision"
 	"github.com/berth/berth/internal/workspace/ready"
 	"github.com/berth/berth/store"
@@ -114,13 +114,13 @@ func restoreOutputs(ctx context.Context, m *workspace.Manager, w record.Workspac
 	if !m.Dirs.Bin(w).Exists() {
 		return nil
 	}
-	o, release, err := m.Use(ctx, w.Key)
+	ws, release, err := m.Use(ctx, w.Key)
 	if err != nil {
 		return err
 	}
 	defer release()
-	step := owner.Step{Label: checkpoint.Revived, Access: permit.Request{Kind: permit.Command}, Setup: true}
-	return o.Step(ctx, step, func(context.Context) error {
-		return m.Dirs.Bin(o.Record()).TakeOut(func(trash.Folder) bool { return true })
+	step := live.Step{Label: checkpoint.Revived, Access: permit.Request{Kind: permit.Command}, Setup: true}
+	return ws.Step(ctx, step, func(context.Context) error {
+		return m.Dirs.Bin(ws.Record()).TakeOut(func(trash.Folder) bool { return true })
 	})
 }

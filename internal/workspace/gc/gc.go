@@ -163,7 +163,7 @@ func collectStore(ctx context.Context, m *workspace.Manager, key store.Key) erro
 	defer s.Leave()
 	var errs []error
 	for _, u := range s.Lease.Record().Worktrees {
-		if s.Owner() == nil {
+		if s.Live() == nil {
 			errs = append(errs, u.PruneStore(ctx))
 		}
 	}

@@ -40,7 +40,7 @@ func hideGitlinks(ctx context.Context, m *workspace.Manager, key store.Key) erro
 	}
 	defer s.Leave()
 	w := s.Lease.Record()
-	if s.Owner() != nil || w.Usable() != nil {
+	if s.Live() != nil || w.Usable() != nil {
 		return nil
 	}
 	for _, u := range w.Worktrees {

@@ -17,7 +17,7 @@ import (
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -31,27 +31,27 @@ func Merge(ctx context.Context, m *workspace.Manager, key store.Key, req api.Mer
 		return result, fault.New(fault.Invalid, "a commit message cannot hold a NUL byte")
 	}
 	req.Message = strings.TrimSpace(req.Message)
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return result, err
 	}
 	defer release()
 	access := permit.Request{Kind: permit.Checkpoint}
-	if req.NoValidate = req.NoValidate || len(o.Record().Contract.Validate) == 0; !req.NoValidate {
+	if req.NoValidate = req.NoValidate || len(ws.Record().Contract.Validate) == 0; !req.NoValidate {
 		access.Kind = permit.Command
-		o.ResumeServices(ctx)
+		ws.ResumeServices(ctx)
 	}
-	err = o.Step(ctx, owner.Step{Label: "berth merge", Access: access}, func(ctx context.Context) error {
-		result, err = merge(ctx, o, req)
+	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: access}, func(ctx context.Context) error {
+		result, err = merge(ctx, ws, req)
 		return err
 	})
 	return result, err
 }
 
-func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge, error) {
-	w := o.Record()
+func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.Merge, error) {
+	w := ws.Record()
 	caller.Status(ctx, "merging %s", w.Name)
-	point, err := present(ctx, o, true)
+	point, err := present(ctx, ws, true)
 	if err != nil {
 		return api.Merge{}, err
 	}
@@ -64,7 +64,7 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 	}
 	// The work was fixed above, so what validation leaves behind is not merged.
 	if !req.NoValidate {
-		if err := validate(ctx, o); err != nil {
+		if err := validate(ctx, ws); err != nil {
 			return api.Merge{}, err
 		}
 	}
@@ -85,7 +85,7 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 		return api.Merge{}, err
 	}
 	// A person's shell holds no permit, and may have committed meanwhile.
-	if now, err := o.Git().Sync(ctx); err != nil {
+	if now, err := ws.Git().Sync(ctx); err != nil {
 		return api.Merge{}, err
 	} else if !slices.Equal(now, point.States) {
 		return api.Merge{}, fault.New(fault.Busy, "git was used in %s during the merge; nothing was merged", w.Name).WithHint("repeat the command")
@@ -99,7 +99,7 @@ func merge(ctx context.Context, o *owner.Owner, req api.MergeRequest) (api.Merge
 		result.Already = result.Already && m.After == m.Before
 		result.Repos = append(result.Repos, api.RepoMerge{ID: w.Repos[i].ID, Into: m.Into, Head: m.Head, Before: m.Before, After: m.After})
 	}
-	return result, applyMerges(context.WithoutCancel(ctx), o, works, merges, result.Already)
+	return result, applyMerges(context.WithoutCancel(ctx), ws, works, merges, result.Already)
 }
 
 // prepareMerges returns a merge for each repository, or all of their conflicts.
@@ -135,8 +135,8 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 	return merges, nil
 }
 
-func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges []*git.Merge, already bool) error {
-	lease := o.Lease()
+func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merges []*git.Merge, already bool) error {
+	lease := ws.Lease()
 	if err := lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{Op: record.OpMerge} }); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges [
 			return err
 		}
 	}
-	if err := o.Git().Restore(ctx, states); err != nil {
+	if err := ws.Git().Restore(ctx, states); err != nil {
 		return err
 	}
 	crashpoint.Reach("merge.committed")
@@ -161,7 +161,7 @@ func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges [
 			err = m.Apply(ctx)
 		}
 		if err != nil {
-			return unfinished(o.Record(), merges[:i], err)
+			return unfinished(ws.Record(), merges[:i], err)
 		}
 		crashpoint.Reach("merge.moved")
 	}
@@ -178,7 +178,7 @@ func applyMerges(ctx context.Context, o *owner.Owner, works []git.Work, merges [
 		}
 	}, events...)
 	crashpoint.Reach("merge.done")
-	return record.Unrecorded(err, "%s was merged into %s", o.Record().Name, merges[0].Into)
+	return record.Unrecorded(err, "%s was merged into %s", ws.Record().Name, merges[0].Into)
 }
 
 // unfinished says which targets had moved when one could not.
@@ -197,12 +197,12 @@ func unfinished(w record.Workspace, applied []*git.Merge, cause error) error {
 }
 
 // validate refuses work that does not pass. The caller is in a step.
-func validate(ctx context.Context, o *owner.Owner) error {
-	result, err := o.ValidateWithin(ctx)
+func validate(ctx context.Context, ws *live.Workspace) error {
+	result, err := ws.ValidateWithin(ctx)
 	if err != nil || result.Outcome == api.OutcomeReady {
 		return err
 	}
 	why, details := explain.Failure(result)
-	return fault.New(fault.NotReady, "%s did not pass validation: %s; nothing was merged", o.Record().Name, why).
-		WithHint("%sto merge all the same: berth merge %s --no-validate", details, o.Record().Name)
+	return fault.New(fault.NotReady, "%s did not pass validation: %s; nothing was merged", ws.Record().Name, why).
+		WithHint("%sto merge all the same: berth merge %s --no-validate", details, ws.Record().Name)
 }

@@ -18,12 +18,12 @@ import (
 // Push sends each repository's commits to the workspace's branch on a remote.
 // Git runs on the host, so the caller's credentials never enter the sandbox.
 func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.PushRequest) (api.Push, error) {
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return api.Push{}, err
 	}
 	defer release()
-	w := o.Record()
+	w := ws.Record()
 	point, err := savedPoint(ctx, m, w)
 	if err != nil {
 		return api.Push{}, err
@@ -74,7 +74,7 @@ func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.Push
 	if len(result.Repos) == 0 {
 		return api.Push{}, fault.New(fault.NotFound, "%s has no commits to push", w.Name).WithHint("commit its work first: berth exec %s -- git commit", w.Name)
 	}
-	err = o.Lease().Log(ctx, api.Event{Type: "workspace.pushed"})
+	err = ws.Lease().Log(ctx, api.Event{Type: "workspace.pushed"})
 	return result, record.Unrecorded(err, "%s was pushed", w.Name)
 }
 

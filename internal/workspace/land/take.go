@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -26,12 +26,12 @@ func Mark(ctx context.Context, m *workspace.Manager, key store.Key, label string
 	if w, err := m.Records.Get(ctx, key); err != nil || w.State == api.Closed {
 		return w.Saved, err
 	}
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return "", err
 	}
 	defer release()
-	saved, err := o.Checkpoint(ctx, label)
+	saved, err := ws.Checkpoint(ctx, label)
 	return saved.ID, err
 }
 
@@ -56,15 +56,15 @@ func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequ
 	if err != nil {
 		return nil, nil, err
 	}
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer release()
 	var patch boundedPatch
-	step := owner.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}
+	step := live.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}
 	step.Writes = func(ctx context.Context) (_ []string, err error) {
-		if conflicts, err = transplant(ctx, o, changes); err != nil {
+		if conflicts, err = transplant(ctx, ws, changes); err != nil {
 			return nil, err
 		}
 		if len(conflicts) > 0 && !req.Markers {
@@ -75,11 +75,11 @@ func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequ
 		}
 		return changed, req.Permit(changed)
 	}
-	err = o.Step(ctx, step, func(ctx context.Context) error {
+	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		if len(changed) == 0 {
 			return nil
 		}
-		return applyPatch(context.WithoutCancel(ctx), o, patch.text.Bytes())
+		return applyPatch(context.WithoutCancel(ctx), ws, patch.text.Bytes())
 	})
 	return changed, conflicts, err
 }
@@ -109,12 +109,12 @@ func between(ctx context.Context, m *workspace.Manager, req TakeRequest) (change
 // transplant makes each comparison one that starts from the workspace's present.
 // A submodule that keeps its objects apart is left as it is, for git apply to
 // fit by its context.
-func transplant(ctx context.Context, o *owner.Owner, changes []git.Comparison) (conflicts []string, err error) {
-	point, err := o.Capture(ctx, checkpoint.Options{})
+func transplant(ctx context.Context, ws *live.Workspace, changes []git.Comparison) (conflicts []string, err error) {
+	point, err := ws.Capture(ctx, checkpoint.Options{})
 	if err != nil {
 		return nil, err
 	}
-	_, works, err := worksOf(ctx, point, o.Record().Worktrees, ".", git.WorkOptions{})
+	_, works, err := worksOf(ctx, point, ws.Record().Worktrees, ".", git.WorkOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -174,9 +174,9 @@ func (p *boundedPatch) gather(ctx context.Context, changes []git.Comparison) (pa
 
 // applyPatch runs inside the sandbox, so a patch can do no more than a command.
 // git checks all of it before it writes anything.
-func applyPatch(ctx context.Context, o *owner.Owner, patch []byte) error {
-	p, err := o.Processes().Start(ctx, process.Spec{
-		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: o.Record().Root, Origin: "take", Stdin: true,
+func applyPatch(ctx context.Context, ws *live.Workspace, patch []byte) error {
+	p, err := ws.Processes().Start(ctx, process.Spec{
+		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: ws.Record().Root, Origin: "take", Stdin: true,
 	})
 	if err != nil {
 		return err

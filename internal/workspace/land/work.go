@@ -12,8 +12,8 @@ import (
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
-	"github.com/berth/berth/internal/workspace/owner"
 )
 
 // savedPoint returns a checkpoint that holds all of the present, for work that leaves
@@ -25,34 +25,34 @@ func savedPoint(ctx context.Context, m *workspace.Manager, w record.Workspace) (
 	if point, whole := look.SavedAlready(ctx, m, w.Key); whole {
 		return point, nil
 	}
-	o, release, err := m.Use(ctx, w.Key)
+	ws, release, err := m.Use(ctx, w.Key)
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}
 	defer release()
-	leave, err := o.Admit()
+	leave, err := ws.Admit()
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}
 	defer leave()
 	// Taken in the middle of a command, a checkpoint would split it for undo.
-	done, err := o.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	done, err := ws.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}
 	defer done()
-	return present(ctx, o, true)
+	return present(ctx, ws, true)
 }
 
 // present takes a checkpoint. A full one is for work that leaves berth, so it
 // does not make do with an earlier git state when the last cannot be read.
-func present(ctx context.Context, o *owner.Owner, full bool) (checkpoint.Checkpoint, error) {
+func present(ctx context.Context, ws *live.Workspace, full bool) (checkpoint.Checkpoint, error) {
 	if full {
-		if _, err := o.Git().Flush(ctx); err != nil {
+		if _, err := ws.Git().Flush(ctx); err != nil {
 			return checkpoint.Checkpoint{}, err
 		}
 	}
-	return o.Capture(ctx, checkpoint.Options{Full: full})
+	return ws.Capture(ctx, checkpoint.Options{Full: full})
 }
 
 // worksOf turns the part of a checkpoint that lies under rel into git trees.

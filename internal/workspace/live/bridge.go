@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type insideKey struct{}
 func fromInside(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil }
 
 // OpenBridge serves verbs inside the sandbox until the bridge is closed.
-func (o *Owner) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
+func (o *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
 	o.bridges.mu.Lock()
 	defer o.bridges.mu.Unlock()
 	if o.bridges.open == 0 {

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 // Checkpoint saves the present on request, between steps.
-func (o *Owner) Checkpoint(ctx context.Context, label string) (result api.CheckpointResult, _ error) {
+func (o *Workspace) Checkpoint(ctx context.Context, label string) (result api.CheckpointResult, _ error) {
 	leave, err := o.Admit()
 	if err != nil {
 		return result, err
@@ -34,20 +34,20 @@ func (o *Owner) Checkpoint(ctx context.Context, label string) (result api.Checkp
 }
 
 // Restore ends the processes and goes back to a checkpoint, by id or label.
-func (o *Owner) Restore(ctx context.Context, id string) (api.Restoration, error) {
+func (o *Workspace) Restore(ctx context.Context, id string) (api.Restoration, error) {
 	return o.goBack(ctx,
 		func(ctx context.Context) ([]git.State, error) { return o.checkpoints.RehearseRestore(ctx, id) },
 		func(ctx context.Context) (api.Restoration, error) { return o.checkpoints.Restore(ctx, id) })
 }
 
 // Undo ends the processes and takes back the last step.
-func (o *Owner) Undo(ctx context.Context) (api.Restoration, error) {
+func (o *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
 	return o.goBack(ctx, o.checkpoints.RehearseUndo, o.checkpoints.Undo)
 }
 
 // goBack runs a restore with the tree to itself. It is rehearsed before any
 // process is ended, so that a refusal costs nothing.
-func (o *Owner) goBack(
+func (o *Workspace) goBack(
 	ctx context.Context,
 	rehearse func(context.Context) ([]git.State, error),
 	restore func(context.Context) (api.Restoration, error),

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -21,7 +21,7 @@ type contractState struct {
 	ports  readiness.Ports
 	// env is added to every command's.
 	env []string
-	// untouched is true from [Owner.Vouch] to the first use or the end of the
+	// untouched is true from [Workspace.Vouch] to the first use or the end of the
 	// first proof.
 	untouched atomic.Bool
 	// proven is true once this owner has taken a proof to its end.
@@ -31,7 +31,7 @@ type contractState struct {
 }
 
 // openContract starts nothing.
-func (o *Owner) openContract() (err error) {
+func (o *Workspace) openContract() (err error) {
 	c, w := &o.contract, o.Record()
 	if o.SharesLocalhost() {
 		if c.ports, err = readiness.LeasePorts(o.opts.State.Join("ports"), w.Contract.Services); err != nil {
@@ -46,26 +46,26 @@ func (o *Owner) openContract() (err error) {
 // Vouch says that no agent has had a hand in the tree, so that its first set-up
 // may fill the cache. That set-up gets a head start in the sandbox, so the host
 // must have finished scanning the tree.
-func (o *Owner) Vouch(ctx context.Context) {
+func (o *Workspace) Vouch(ctx context.Context) {
 	o.contract.untouched.Store(true)
 	o.contract.runner.Anticipate(ctx)
 }
 
-// Untouched reports whether what [Owner.Vouch] said still holds.
-func (o *Owner) Untouched() bool { return o.contract.untouched.Load() }
+// Untouched reports whether what [Workspace.Vouch] said still holds.
+func (o *Workspace) Untouched() bool { return o.contract.untouched.Load() }
 
-func (o *Owner) setupCache() setupcache.Cache {
+func (o *Workspace) setupCache() setupcache.Cache {
 	return setupcache.Cache{Dir: o.opts.State.Join("setup"), Budget: int64(o.Config().Setup.CacheBudget)}
 }
 
 // Prove runs the contract and records the evidence. A step that fails is no
 // error. A proof that is cut short leaves the workspace not ready.
-func (o *Owner) Prove(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
+func (o *Workspace) Prove(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
 	return o.prove(ctx, req, false)
 }
 
-// EnsureReady is [Owner.Prove], unless the workspace is ready by its turn.
-func (o *Owner) EnsureReady(ctx context.Context) (api.Readiness, error) {
+// EnsureReady is [Workspace.Prove], unless the workspace is ready by its turn.
+func (o *Workspace) EnsureReady(ctx context.Context) (api.Readiness, error) {
 	result, err := o.prove(ctx, api.ReadyRequest{}, true)
 	if err != nil {
 		return result, err
@@ -73,7 +73,7 @@ func (o *Owner) EnsureReady(ctx context.Context) (api.Readiness, error) {
 	return result, o.reviveCaches(ctx)
 }
 
-func (o *Owner) prove(ctx context.Context, req api.ReadyRequest, once bool) (result api.Readiness, err error) {
+func (o *Workspace) prove(ctx context.Context, req api.ReadyRequest, once bool) (result api.Readiness, err error) {
 	select {
 	case o.contract.proving <- struct{}{}:
 		defer func() { <-o.contract.proving }()
@@ -119,13 +119,13 @@ func (o *Owner) prove(ctx context.Context, req api.ReadyRequest, once bool) (res
 }
 
 // stamp says what a result is evidence of.
-func (o *Owner) stamp(result *api.Readiness) *api.Readiness {
+func (o *Workspace) stamp(result *api.Readiness) *api.Readiness {
 	result.Commit, result.Sandbox, result.Time = o.Record().Repos[0].Head, o.instance.Level, time.Now()
 	return result
 }
 
 // SetUp runs the set-up steps that can be done before a tree is claimed.
-func (o *Owner) SetUp(ctx context.Context) (result api.Readiness, err error) {
+func (o *Workspace) SetUp(ctx context.Context) (result api.Readiness, err error) {
 	err = o.Step(ctx, Step{Label: "set-up", Access: permit.Request{Kind: permit.Command}, Setup: true, own: true}, func(ctx context.Context) error {
 		result, err = o.contract.runner.SetUp(ctx, o.setupCache())
 		return err
@@ -135,7 +135,7 @@ func (o *Owner) SetUp(ctx context.Context) (result api.Readiness, err error) {
 
 // Changes runs f within a proof, and reports whether it changed what
 // checkpoints hold. When that cannot be told, the answer is no.
-func (o *Owner) Changes(ctx context.Context, label string, f func()) bool {
+func (o *Workspace) Changes(ctx context.Context, label string, f func()) bool {
 	opts := checkpoint.Options{Step: "berth ready", Setup: o.Record().Readiness == nil}
 	before, failed := o.Capture(ctx, opts)
 	f()
@@ -145,7 +145,7 @@ func (o *Owner) Changes(ctx context.Context, label string, f func()) bool {
 }
 
 // Validate runs one round of the contract's validation, as a step.
-func (o *Owner) Validate(ctx context.Context) (result api.Readiness, err error) {
+func (o *Workspace) Validate(ctx context.Context) (result api.Readiness, err error) {
 	err = o.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Kind: permit.Command}}, func(ctx context.Context) error {
 		result, err = o.ValidateWithin(ctx)
 		return err
@@ -153,8 +153,8 @@ func (o *Owner) Validate(ctx context.Context) (result api.Readiness, err error) 
 	return result, err
 }
 
-// ValidateWithin is [Owner.Validate] for a caller that is in a step already.
-func (o *Owner) ValidateWithin(ctx context.Context) (api.Readiness, error) {
+// ValidateWithin is [Workspace.Validate] for a caller that is in a step already.
+func (o *Workspace) ValidateWithin(ctx context.Context) (api.Readiness, error) {
 	result, err := o.contract.runner.Validate(ctx)
 	return *o.stamp(&result), err
 }
@@ -162,7 +162,7 @@ func (o *Owner) ValidateWithin(ctx context.Context) (api.Readiness, error) {
 // ResumeServices brings back the services that a stop or a restore has ended,
 // and waits until they are healthy. A place that has lost its files goes through
 // the whole contract again, so the caller must not be in a step.
-func (o *Owner) ResumeServices(ctx context.Context) {
+func (o *Workspace) ResumeServices(ctx context.Context) {
 	if o.lapsed() {
 		if result, err := o.EnsureReady(ctx); err != nil || result.Outcome != api.OutcomeReady {
 			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why", o.Record().Name)
@@ -172,7 +172,7 @@ func (o *Owner) ResumeServices(ctx context.Context) {
 }
 
 // lapsed reports that the evidence is of a place that has been lost.
-func (o *Owner) lapsed() bool { return o.refilled && !o.contract.proven.Load() }
+func (o *Workspace) lapsed() bool { return o.refilled && !o.contract.proven.Load() }
 
 // Services describes the contract's services as they are now.
-func (o *Owner) Services() []api.Service { return o.contract.runner.Services() }
+func (o *Workspace) Services() []api.Service { return o.contract.runner.Services() }

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"cmp"
@@ -30,7 +30,7 @@ const (
 
 // edits checkpoints what an agent changes with tools of its own.
 type edits struct {
-	owner   *Owner
+	owner   *Workspace
 	secrets atomic.Pointer[[]string]
 	// hooked is set once the agent has shown that its hooks work.
 	hooked atomic.Bool

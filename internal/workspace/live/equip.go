@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 // Equip changes spec so that its command runs as an agent with a profile, until
 // the spec's Finally is called. Variables and files are the caller's. The
 // function that is returned lists the hosts that have been blocked meanwhile.
-func (o *Owner) Equip(ctx context.Context, spec *process.Spec, p profile.Profile) (blocked func() []proxy.Blocked, err error) {
+func (o *Workspace) Equip(ctx context.Context, spec *process.Spec, p profile.Profile) (blocked func() []proxy.Blocked, err error) {
 	if err := o.AllowNetwork(ctx, nil, p.HostPorts); err != nil {
 		return nil, err
 	}

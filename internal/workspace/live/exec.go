@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 
 // Exec runs a person's command as a step. It takes no permit, so that a shell
 // left open never stalls an agent.
-func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
+func (o *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
 	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
@@ -45,7 +45,7 @@ func (o *Owner) Exec(ctx context.Context, req api.ExecRequest, streams api.Strea
 
 // Start starts a person's command in the background. What it changes is
 // captured by the steps that follow.
-func (o *Owner) Start(ctx context.Context, req api.ExecRequest) (result api.Process, err error) {
+func (o *Workspace) Start(ctx context.Context, req api.ExecRequest) (result api.Process, err error) {
 	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
@@ -83,7 +83,7 @@ func orDiscard(w io.Writer) io.Writer {
 	return w
 }
 
-func (o *Owner) execSpec(ctx context.Context, req api.ExecRequest) (process.Spec, error) {
+func (o *Workspace) execSpec(ctx context.Context, req api.ExecRequest) (process.Spec, error) {
 	spec := process.Spec{
 		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal, OutputLimit: req.OutputLimit,
 		Timeout: time.Duration(min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -27,11 +27,11 @@ func Capabilities() api.Capabilities {
 	return api.Capabilities{Read: true, Write: true, Export: true, Prepare: true, Tools: true, MaxUpload: maxUpload}
 }
 
-func (o *Owner) rootFiles() wire.Files { return o.guest.Files(o.Record().Root) }
+func (o *Workspace) rootFiles() wire.Files { return o.guest.Files(o.Record().Root) }
 
 // Upload receives content, verifies it and only then writes it. It waits on the
 // host meanwhile, so that a slow sender holds no permit.
-func (o *Owner) Upload(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+func (o *Workspace) Upload(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
 	name, err := o.checkUpload(req)
 	if err != nil {
 		return api.File{}, err
@@ -66,7 +66,7 @@ func badUpload(req api.Upload, format string, args ...any) error {
 		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
 }
 
-func (o *Owner) checkUpload(req api.Upload) (name string, err error) {
+func (o *Workspace) checkUpload(req api.Upload) (name string, err error) {
 	switch digest, err := hex.DecodeString(req.SHA256); {
 	case req.Size > maxUpload:
 		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written", req.Path, humanize.IBytes(maxUpload)).
@@ -81,7 +81,7 @@ func (o *Owner) checkUpload(req api.Upload) (name string, err error) {
 
 // FileName returns the name, relative to the workspace, of a file that may be
 // written.
-func (o *Owner) FileName(given string) (string, error) {
+func (o *Workspace) FileName(given string) (string, error) {
 	name := path.Clean(given)
 	if path.IsAbs(name) {
 		name, _ = filepath.Rel(o.Record().Root, name) // both are absolute
@@ -95,8 +95,8 @@ func (o *Owner) FileName(given string) (string, error) {
 	return name, nil
 }
 
-// WriteFile writes a file as one step. The name is from [Owner.FileName].
-func (o *Owner) WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
+// WriteFile writes a file as one step. The name is from [Workspace.FileName].
+func (o *Workspace) WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
 	var written wire.FileInfo
 	// A command's permit, because a link on the way could lead to any path.
 	step := Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
@@ -109,7 +109,7 @@ func (o *Owner) WriteFile(ctx context.Context, name string, mode fs.FileMode, co
 }
 
 // resolve returns the path that a write to name replaces, without links on the way.
-func (o *Owner) resolve(ctx context.Context, name string) ([]string, error) {
+func (o *Workspace) resolve(ctx context.Context, name string) ([]string, error) {
 	resolved, err := wire.ToolResolve.Call(ctx, o.guest, []wire.Name{{Path: name, KeepLink: true}})
 	switch {
 	case err != nil:

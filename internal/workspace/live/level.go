@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"github.com/berth/berth/fault"

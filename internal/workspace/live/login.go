@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"bytes"
@@ -35,7 +35,7 @@ type loan struct {
 	borrowers int
 }
 
-func (o *Owner) home() wire.Files { return o.guest.Files(o.spec.Home) }
+func (o *Workspace) home() wire.Files { return o.guest.Files(o.spec.Home) }
 
 // readProfileFile returns nil for a file that the user does not have.
 func readProfileFile(path string) (content []byte, modified time.Time, err error) {
@@ -56,7 +56,7 @@ func readProfileFile(path string) (content []byte, modified time.Time, err error
 
 // copySettings leaves a copy that the agent has changed, until the user changes
 // the original.
-func (o *Owner) copySettings(ctx context.Context, p profile.Profile) error {
+func (o *Workspace) copySettings(ctx context.Context, p profile.Profile) error {
 	for _, file := range p.Settings {
 		content, modified, err := readProfileFile(profile.Outside(caller.Env(ctx), file))
 		if err != nil {
@@ -74,7 +74,7 @@ func (o *Owner) copySettings(ctx context.Context, p profile.Profile) error {
 }
 
 // lend copies a profile's logins in, until the last agent gives them back.
-func (o *Owner) lend(ctx context.Context, p profile.Profile) (giveBack func(), err error) {
+func (o *Workspace) lend(ctx context.Context, p profile.Profile) (giveBack func(), err error) {
 	var borrowed []string
 	giveBack = sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
@@ -96,7 +96,7 @@ func (o *Owner) lend(ctx context.Context, p profile.Profile) (giveBack func(), e
 	return giveBack, nil
 }
 
-func (o *Owner) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
+func (o *Workspace) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
 	o.loans.mu.Lock()
 	defer o.loans.mu.Unlock()
 	if o.loans.files[name] == nil {
@@ -115,7 +115,7 @@ func (o *Owner) borrow(ctx context.Context, name string, l loan) (lent bool, err
 	return true, nil
 }
 
-func (o *Owner) giveBack(ctx context.Context, name string) {
+func (o *Workspace) giveBack(ctx context.Context, name string) {
 	o.loans.mu.Lock()
 	defer o.loans.mu.Unlock()
 	l := o.loans.files[name]
@@ -132,7 +132,7 @@ func (o *Owner) giveBack(ctx context.Context, name string) {
 }
 
 // renew takes renewed tokens back, unless the user's own file has moved on.
-func (o *Owner) renew(ctx context.Context, name string, l *loan) error {
+func (o *Workspace) renew(ctx context.Context, name string, l *loan) error {
 	if !l.renew {
 		return nil
 	}

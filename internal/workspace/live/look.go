@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 
 // Peek hands use the present as [checkpoint.Log.Peek] has it. It takes no permit,
 // so it neither waits for a command nor splits one for undo.
-func (o *Owner) Peek(ctx context.Context, use func(checkpoint.Checkpoint) error) error {
+func (o *Workspace) Peek(ctx context.Context, use func(checkpoint.Checkpoint) error) error {
 	leave, err := o.admit()
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -34,7 +34,7 @@ type network struct {
 }
 
 // openNetwork starts the proxy, and bridges in the operator's host ports.
-func (o *Owner) openNetwork(ctx context.Context) (err error) {
+func (o *Workspace) openNetwork(ctx context.Context) (err error) {
 	o.network.proxy = proxy.New(func() gate.Policy { return o.networkPolicy(nil) })
 	// Host ports go first, lest the proxy happen to take one of their numbers.
 	if err := o.AllowNetwork(ctx, nil, slices.Concat(o.opened.Sandbox.HostPorts, o.access.built.HostPorts)); err != nil {
@@ -45,20 +45,22 @@ func (o *Owner) openNetwork(ctx context.Context) (err error) {
 }
 
 // Env is the environment that commands start from, with the way to the proxy.
-func (o *Owner) Env() []string { return slices.Concat(o.instance.Env, o.contract.env, o.network.env) }
+func (o *Workspace) Env() []string {
+	return slices.Concat(o.instance.Env, o.contract.env, o.network.env)
+}
 
 // SharesLocalhost reports whether the workspace's ports are the host's own, and
 // so can collide with another workspace's.
-func (o *Owner) SharesLocalhost() bool {
+func (o *Workspace) SharesLocalhost() bool {
 	return slices.Contains(o.instance.Lacks, provider.OwnLocalhost)
 }
 
 // WatchNetwork returns a function that lists the hosts blocked since, for any
 // of the workspace's commands.
-func (o *Owner) WatchNetwork() func() []proxy.Blocked { return o.network.proxy.Watch() }
+func (o *Workspace) WatchNetwork() func() []proxy.Blocked { return o.network.proxy.Watch() }
 
 // noteBlocked returns a function that tells the caller what has been blocked since.
-func (o *Owner) noteBlocked(ctx context.Context) func() {
+func (o *Workspace) noteBlocked(ctx context.Context) func() {
 	blocked := o.WatchNetwork()
 	return func() {
 		for _, b := range blocked() {
@@ -68,7 +70,7 @@ func (o *Owner) noteBlocked(ctx context.Context) func() {
 }
 
 // serveProxy serves p inside a guest, and returns the variables that name it.
-func (o *Owner) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Proxy) (env []string, stop func(), err error) {
+func (o *Workspace) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Proxy) (env []string, stop func(), err error) {
 	if o.instance.Level == sandbox.None {
 		return nil, func() {}, nil
 	}
@@ -87,7 +89,7 @@ func (o *Owner) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Pro
 
 // networkPolicy follows the operator's file as it changes. What was granted has
 // been asked about already, so only a deny rule outranks it.
-func (o *Owner) networkPolicy(granted []gate.Rule) gate.Policy {
+func (o *Workspace) networkPolicy(granted []gate.Rule) gate.Policy {
 	cfg := o.Config()
 	// The rules and hosts were checked when their files were read.
 	rules, _ := gate.ParseRules(cfg.Rules.Deny, cfg.Rules.Ask, cfg.Rules.Allow)
@@ -113,7 +115,7 @@ func hostRules(hosts []string) ([]gate.Rule, error) {
 // AllowNetwork lets every command reach more hosts through the proxy, and more
 // ports of the host's localhost at the same numbers on its own, for as long as
 // this owner lasts. It is safe to repeat.
-func (o *Owner) AllowNetwork(ctx context.Context, hosts []string, hostPorts []int) error {
+func (o *Workspace) AllowNetwork(ctx context.Context, hosts []string, hostPorts []int) error {
 	rules, err := hostRules(hosts)
 	if err != nil {
 		return err
@@ -138,7 +140,7 @@ func (o *Owner) AllowNetwork(ctx context.Context, hosts []string, hostPorts []in
 	return nil
 }
 
-func (o *Owner) bridgeIn(ctx context.Context, guest *wire.Client, port int) error {
+func (o *Workspace) bridgeIn(ctx context.Context, guest *wire.Client, port int) error {
 	if err := checkPort(port); err != nil {
 		return err
 	}
@@ -159,7 +161,7 @@ func (o *Owner) bridgeIn(ctx context.Context, guest *wire.Client, port int) erro
 
 // Forward makes a port of the workspace reachable on the host's localhost, for
 // as long as this owner lasts. Repeating a request gives the same answer.
-func (o *Owner) Forward(req api.ForwardRequest) (api.Forward, error) {
+func (o *Workspace) Forward(req api.ForwardRequest) (api.Forward, error) {
 	if err := checkPort(req.Port); err != nil {
 		return api.Forward{}, err
 	}

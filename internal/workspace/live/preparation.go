@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -20,7 +20,7 @@ const (
 
 // RunPreparation runs one set-up command of an execution. The values of its
 // variables may be secrets, so they are kept out of what is reported.
-func (o *Owner) RunPreparation(ctx context.Context, command string, env []string) error {
+func (o *Workspace) RunPreparation(ctx context.Context, command string, env []string) error {
 	spec, err := o.execSpec(ctx, api.ExecRequest{Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds()})
 	if err != nil {
 		return err

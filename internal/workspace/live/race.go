@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -15,7 +15,7 @@ type turns struct {
 
 // AwaitRace waits until no other race from this workspace is under way. One
 // that was interrupted is, until its attempts have been saved.
-func (o *Owner) AwaitRace(ctx context.Context) (end func(), err error) {
+func (o *Workspace) AwaitRace(ctx context.Context) (end func(), err error) {
 	t := &o.races
 	t.once.Do(func() { t.taken = make(chan struct{}, 1) })
 	if len(t.taken) > 0 {

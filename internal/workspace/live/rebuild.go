@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"archive/tar"
@@ -25,7 +25,7 @@ import (
 
 // rebuild is [checkpoint.Config.Rebuild]. It produces a folder in the way that
 // the tree first got it: by a set-up step, or from the user's checkout.
-func (o *Owner) rebuild(ctx context.Context, folder string) error {
+func (o *Workspace) rebuild(ctx context.Context, folder string) error {
 	w := o.Record()
 	caller.Status(ctx, "putting back %s", folder)
 	if inTree, err := filepath.Rel(w.Repos[0].Rel, folder); err == nil {
@@ -43,7 +43,7 @@ func (o *Owner) rebuild(ctx context.Context, folder string) error {
 	return o.carryAgain(ctx, folder)
 }
 
-func (o *Owner) carryAgain(ctx context.Context, folder string) error {
+func (o *Workspace) carryAgain(ctx context.Context, folder string) error {
 	w := o.Record()
 	path := filepath.Join(w.Root, folder)
 	for _, worktree := range slices.Backward(o.opts.Worktrees) {
@@ -71,7 +71,7 @@ func (o *Owner) carryAgain(ctx context.Context, folder string) error {
 }
 
 // sendFolder gives a guest with files of its own a folder that lies beneath from.
-func (o *Owner) sendFolder(ctx context.Context, from, folder, to string) error {
+func (o *Workspace) sendFolder(ctx context.Context, from, folder, to string) error {
 	read, write := io.Pipe()
 	var packer sync.WaitGroup
 	defer packer.Wait()
@@ -92,7 +92,7 @@ func (o *Owner) sendFolder(ctx context.Context, from, folder, to string) error {
 
 // sealOutputs spares the trash what set-up steps have made in a tree that nobody
 // has used. Before has their keys as they were, which a spare's seal covers.
-func (o *Owner) sealOutputs(before []string) {
+func (o *Workspace) sealOutputs(before []string) {
 	w := o.Record()
 	if !o.Untouched() || o.separate() || slices.Equal(before, w.SetUp) {
 		return

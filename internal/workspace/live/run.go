@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -27,9 +27,9 @@ type Agent struct {
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
-// [Owner.Exec] it takes no permit: the agent's calls through the bridge need them.
+// [Workspace.Exec] it takes no permit: the agent's calls through the bridge need them.
 // The result has no Diff.
-func (o *Owner) Run(ctx context.Context, req api.ExecRequest, agent Agent, streams api.Streams) (result api.Run, err error) {
+func (o *Workspace) Run(ctx context.Context, req api.ExecRequest, agent Agent, streams api.Streams) (result api.Run, err error) {
 	spec, err := o.execSpec(ctx, req)
 	if err != nil {
 		return result, err
@@ -57,7 +57,7 @@ func (o *Owner) Run(ctx context.Context, req api.ExecRequest, agent Agent, strea
 }
 
 // attend starts the agent, and returns when nothing of it is left.
-func (o *Owner) attend(ctx context.Context, spec process.Spec, agent Agent, streams api.Streams) (api.Process, error) {
+func (o *Workspace) attend(ctx context.Context, spec process.Spec, agent Agent, streams api.Streams) (api.Process, error) {
 	edits := &edits{owner: o}
 	d, err := o.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
 	if err != nil {
@@ -114,7 +114,7 @@ func noteBlockedAgent(ctx context.Context, blocked []proxy.Blocked) {
 	}
 }
 
-func (o *Owner) furnish(ctx context.Context, launch profile.Launch) error {
+func (o *Workspace) furnish(ctx context.Context, launch profile.Launch) error {
 	files := map[string]string{}
 	for name, content := range launch.Defaults {
 		if found, err := o.home().Lstat(ctx, name); err != nil {

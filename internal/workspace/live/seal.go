@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"cmp"
@@ -22,7 +22,7 @@ type Work struct {
 // no step is admitted afterwards. Judge may refuse. It is asked before any
 // process is ended, so that a refusal changes nothing, and again if one was.
 // Unless everyName is set, the work's Uncommitted may be only a part of it.
-func (o *Owner) Seal(ctx context.Context, everyName bool, judge func(Work) error) (work Work, err error) {
+func (o *Workspace) Seal(ctx context.Context, everyName bool, judge func(Work) error) (work Work, err error) {
 	defer func() {
 		if err != nil {
 			o.steps.reopen()
@@ -51,7 +51,7 @@ func (o *Owner) Seal(ctx context.Context, everyName bool, judge func(Work) error
 	return work, judge(work)
 }
 
-func (o *Owner) assess(ctx context.Context, everyName bool) (Work, error) {
+func (o *Workspace) assess(ctx context.Context, everyName bool) (Work, error) {
 	c, err := o.Capture(ctx, checkpoint.Options{Full: true})
 	if err != nil {
 		return Work{}, err

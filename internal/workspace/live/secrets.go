@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -21,7 +21,7 @@ type secretValues struct {
 // Secrets returns the variables that the record names, as the caller has them,
 // for a command's environment; and the values to redact from all that is kept
 // or shown to a model.
-func (o *Owner) Secrets(ctx context.Context) (env, values []string) {
+func (o *Workspace) Secrets(ctx context.Context) (env, values []string) {
 	s := &o.secrets
 	s.Lock()
 	defer s.Unlock()

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"archive/tar"
@@ -36,10 +36,10 @@ import (
 // a place that was filled half-way, or that missed a later filling, is known.
 const markName = "filled"
 
-func (o *Owner) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
+func (o *Workspace) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
 
 // fill gives a guest with files of its own the workspace's, unless it has them.
-func (o *Owner) fill(ctx context.Context) error {
+func (o *Workspace) fill(ctx context.Context) error {
 	if !o.separate() {
 		return nil
 	}
@@ -77,7 +77,7 @@ func (o *Owner) fill(ctx context.Context) error {
 	return err
 }
 
-func (o *Owner) filled(ctx context.Context) (bool, error) {
+func (o *Workspace) filled(ctx context.Context) (bool, error) {
 	item, err := o.opts.Lease.Store().Item(ctx, o.opts.Lease.Key(), markName, markName)
 	var file io.ReadCloser
 	if err == nil {
@@ -94,7 +94,7 @@ func (o *Owner) filled(ctx context.Context) (bool, error) {
 }
 
 // sendTree replaces whatever trees the guest has with the host's.
-func (o *Owner) sendTree(ctx context.Context) error {
+func (o *Workspace) sendTree(ctx context.Context) error {
 	w := o.Record()
 	files := o.guest.Files(string(w.Dir))
 	if err := cmp.Or(files.RemoveAll(ctx, w.Dir.Work()), files.RemoveAll(ctx, w.Dir.Git())); err != nil {
@@ -130,7 +130,7 @@ type dated struct {
 func (d dated) ModTime() time.Time { return d.modified }
 
 // walkHostTree visits all in the host's tree but its links to git directories.
-func (o *Owner) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
+func (o *Workspace) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
 	root := o.Record().Root
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == root {
@@ -181,7 +181,7 @@ func pack(archive *tar.Writer, root, name string, info fs.FileInfo) (err error) 
 // refill takes a guest from the tree as it was created to the last checkpoint, and
 // gives it the folders that were saved with that. What it returns has to be
 // written with the mark.
-func (o *Owner) refill(ctx context.Context) (spent store.Change, _ api.Event, _ error) {
+func (o *Workspace) refill(ctx context.Context) (spent store.Change, _ api.Event, _ error) {
 	event := api.Event{Type: "workspace.refilled"}
 	last, err := o.checkpoints.Archive().Latest(ctx)
 	if err != nil {
@@ -217,7 +217,7 @@ func (o *Owner) refill(ctx context.Context) (spent store.Change, _ api.Event, _ 
 }
 
 // forgetSidecars makes the next command wait for data, as they start with none.
-func (o *Owner) forgetSidecars(ctx context.Context) error {
+func (o *Workspace) forgetSidecars(ctx context.Context) error {
 	if len(o.spec.Sidecars) == 0 {
 		return nil
 	}
@@ -226,11 +226,11 @@ func (o *Owner) forgetSidecars(ctx context.Context) error {
 }
 
 // sentFile has the time at which the host's tree was first sent.
-func (o *Owner) sentFile() string { return filepath.Join(o.Record().Dir.Host(), "sent") }
+func (o *Workspace) sentFile() string { return filepath.Join(o.Record().Dir.Host(), "sent") }
 
 // editedOnHost names the files that somebody has written in the host's tree,
 // which neither the guest nor any checkpoint has.
-func (o *Owner) editedOnHost() (names []string, _ error) {
+func (o *Workspace) editedOnHost() (names []string, _ error) {
 	if !o.separate() {
 		return nil, nil
 	}
@@ -249,7 +249,7 @@ func (o *Owner) editedOnHost() (names []string, _ error) {
 
 // noteExposed tells the caller, once for each, of the paths that only a place
 // that keeps no files has.
-func (o *Owner) noteExposed(ctx context.Context) {
+func (o *Workspace) noteExposed(ctx context.Context) {
 	if !o.ephemeral {
 		return
 	}

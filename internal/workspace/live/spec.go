@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 )
 
 // describe works out the sandbox that the workspace is to have.
-func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
+func (o *Workspace) describe(ctx context.Context) (spec provider.Spec, err error) {
 	w, cfg := o.Record(), o.opened
 	level, fallback, err := chooseLevel(w, cfg.Sandbox)
 	if err != nil {
@@ -57,7 +57,7 @@ func (o *Owner) describe(ctx context.Context) (spec provider.Spec, err error) {
 
 // privateGit makes the worktrees' private git directories. Those of a workspace that
 // is being built are filled in the group, while its sandbox starts.
-func (o *Owner) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
+func (o *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
 	dirs = make([]provider.GitDir, len(o.opts.Worktrees))
 	for i, worktree := range o.opts.Worktrees {
 		var fill func(context.Context) error

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"cmp"
@@ -41,7 +41,7 @@ type Step struct {
 // step does not go ahead without the first. A command does, with a note, because
 // a command is how a full disk gets repaired; unless the checkpoints are the only
 // lasting copy of the files.
-func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) error) error {
+func (o *Workspace) Step(ctx context.Context, step Step, run func(context.Context) error) error {
 	if !step.own {
 		o.touch()
 	}
@@ -94,7 +94,7 @@ func (o *Owner) Step(ctx context.Context, step Step, run func(context.Context) e
 }
 
 // Capture takes a checkpoint without a permit, and advances the recorded heads.
-func (o *Owner) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
+func (o *Workspace) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
 	// A tree that was deleted from outside must not be saved as an empty one.
 	w := o.Record()
 	for _, u := range o.opts.Worktrees {
@@ -113,7 +113,7 @@ func (o *Owner) Capture(ctx context.Context, opts checkpoint.Options) (checkpoin
 	return c, o.advance(ctx, c)
 }
 
-func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
+func (o *Workspace) advance(ctx context.Context, c checkpoint.Checkpoint) error {
 	o.heads.Lock()
 	defer o.heads.Unlock()
 	moved := map[int]string{}
@@ -136,12 +136,12 @@ func (o *Owner) advance(ctx context.Context, c checkpoint.Checkpoint) error {
 
 // Admit registers work that a stop or a removal has to wait for. It fails with
 // busy once one of them has begun. Step admits itself.
-func (o *Owner) Admit() (leave func(), err error) {
+func (o *Workspace) Admit() (leave func(), err error) {
 	o.touch()
 	return o.admit()
 }
 
-func (o *Owner) admit() (leave func(), err error) {
+func (o *Workspace) admit() (leave func(), err error) {
 	if !o.steps.enter() {
 		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", o.Record().Name).WithHint("repeat the command")
 	}
@@ -149,7 +149,7 @@ func (o *Owner) admit() (leave func(), err error) {
 }
 
 // quiesce admits no more steps, ends the processes and waits for the steps.
-func (o *Owner) quiesce(ctx context.Context) error {
+func (o *Workspace) quiesce(ctx context.Context) error {
 	drained := o.steps.shut()
 	for {
 		// A step that was waiting for its permit may start one more process.

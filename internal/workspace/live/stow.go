@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -32,7 +32,7 @@ type origins struct {
 
 // touch notes a use of the workspace by anything but its contract, and reports
 // whether it is the first.
-func (o *Owner) touch() (first bool) {
+func (o *Workspace) touch() (first bool) {
 	o.contract.untouched.Store(false)
 	o.origins.mu.Lock()
 	defer o.origins.mu.Unlock()
@@ -42,7 +42,7 @@ func (o *Owner) touch() (first bool) {
 
 // noteMade follows a proof that passed. After a failure nothing counts as made,
 // and so all is kept.
-func (o *Owner) noteMade(ctx context.Context) {
+func (o *Workspace) noteMade(ctx context.Context) {
 	g := &o.origins
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -58,14 +58,14 @@ func (o *Owner) noteMade(ctx context.Context) {
 	}
 }
 
-func (o *Owner) lastChange(ctx context.Context, paths []string) (int64, error) {
+func (o *Workspace) lastChange(ctx context.Context, paths []string) (int64, error) {
 	extent, err := wire.MeasureTree.Call(ctx, o.guest, wire.MeasureRequest{Root: o.Record().Root, Paths: paths})
 	return extent.Changed, err
 }
 
 // sortCaches tells the caches that have to be kept from those that can be made
 // again. Set-up may overwrite any that it made, so it is all of those or none.
-func (o *Owner) sortCaches(ctx context.Context) (keep, rebuild []string, _ error) {
+func (o *Workspace) sortCaches(ctx context.Context) (keep, rebuild []string, _ error) {
 	caches, err := o.checkpoints.Caches(ctx)
 	g := &o.origins
 	g.mu.Lock()
@@ -87,7 +87,7 @@ func without(paths, others []string) []string {
 // it would take with it. The owner then admits no step, and is to be closed.
 // After a failure it goes on as before, and one that can be foreseen has ended no
 // process. For any other sandbox Stow does nothing.
-func (o *Owner) Stow(ctx context.Context) (err error) {
+func (o *Workspace) Stow(ctx context.Context) (err error) {
 	if !o.ephemeral || o.Ended() || o.stowed {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (o *Owner) Stow(ctx context.Context) (err error) {
 	return o.refuseToLose(o.stow(ctx))
 }
 
-func (o *Owner) refuseToLose(unsaved []string, err error) error {
+func (o *Workspace) refuseToLose(unsaved []string, err error) error {
 	name := o.Record().Name
 	if err != nil {
 		return fmt.Errorf("%s could not be saved, and its sandbox keeps no files; it was not stopped: %w", name, err)
@@ -117,7 +117,7 @@ func (o *Owner) refuseToLose(unsaved []string, err error) error {
 }
 
 // rehearseStow stores none of the home, which has the logins of running agents.
-func (o *Owner) rehearseStow(ctx context.Context) ([]string, error) {
+func (o *Workspace) rehearseStow(ctx context.Context) ([]string, error) {
 	unsaved, err := o.SaveSeparate(ctx)
 	if err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func (o *Owner) rehearseStow(ctx context.Context) ([]string, error) {
 }
 
 // stow saves as much as it can, and names the rest.
-func (o *Owner) stow(ctx context.Context) ([]string, error) {
+func (o *Workspace) stow(ctx context.Context) ([]string, error) {
 	stopping, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	if err := o.quiesce(stopping); err != nil {
@@ -172,7 +172,7 @@ func listed(paths []string) string {
 }
 
 // awaitLogins waits until the agents that have ended have given theirs back.
-func (o *Owner) awaitLogins(ctx context.Context) error {
+func (o *Workspace) awaitLogins(ctx context.Context) error {
 	for {
 		o.loans.mu.Lock()
 		lent := len(o.loans.files)
@@ -191,7 +191,7 @@ func (o *Owner) awaitLogins(ctx context.Context) error {
 // SaveSeparate takes a full checkpoint of a guest with files of its own, whatever
 // has become of the host's tree, and names what that cannot hold. For any other
 // guest it does nothing.
-func (o *Owner) SaveSeparate(ctx context.Context) (unsaved []string, _ error) {
+func (o *Workspace) SaveSeparate(ctx context.Context) (unsaved []string, _ error) {
 	if !o.separate() || o.Ended() {
 		return nil, nil
 	}
@@ -209,8 +209,8 @@ func (o *Owner) SaveSeparate(ctx context.Context) (unsaved []string, _ error) {
 }
 
 // KeepCaches does for a sandbox with files of its own what the trash does for a
-// tree on the host. It follows [Owner.Seal], which a failure takes back.
-func (o *Owner) KeepCaches(ctx context.Context) (err error) {
+// tree on the host. It follows [Workspace.Seal], which a failure takes back.
+func (o *Workspace) KeepCaches(ctx context.Context) (err error) {
 	if !o.separate() {
 		return nil
 	}
@@ -238,7 +238,7 @@ func (o *Owner) KeepCaches(ctx context.Context) (err error) {
 
 // reviveCaches brings back the caches that the workspace's removal saved, unless
 // it has been worked in since. It follows set-up, which would overwrite them.
-func (o *Owner) reviveCaches(ctx context.Context) error {
+func (o *Workspace) reviveCaches(ctx context.Context) error {
 	if !o.separate() || !o.checkpoints.Archive().HasRemovedFolders(ctx) {
 		return nil
 	}

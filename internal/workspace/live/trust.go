@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -32,7 +32,7 @@ func Judge(ctx context.Context, l *lease.Lease, everyone config.Sandbox) (given 
 
 // Rejudge follows a change of trust. Secrets, hosts and new ports take effect
 // at once. It reports whether the rest needs a new sandbox.
-func (o *Owner) Rejudge(ctx context.Context) (outdated bool, err error) {
+func (o *Workspace) Rejudge(ctx context.Context) (outdated bool, err error) {
 	given, err := Judge(ctx, o.opts.Lease, o.Config().Sandbox)
 	if err != nil {
 		return false, err
@@ -44,4 +44,4 @@ func (o *Owner) Rejudge(ctx context.Context) (outdated bool, err error) {
 }
 
 // Withheld is what the contract asks for and does not get.
-func (o *Owner) Withheld() api.Access { return o.Record().Withheld }
+func (o *Workspace) Withheld() api.Access { return o.Record().Withheld }

@@ -1,4 +1,4 @@
-package owner
+package live
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type Grant struct {
 // visitor: a guest of its own, which shares the workspace's files but not its
 // localhost or processes. An empty grant costs nothing. The function that is
 // returned lists the hosts that have been blocked meanwhile.
-func (o *Owner) Widen(ctx context.Context, spec *process.Spec, grant Grant) (blocked func() []proxy.Blocked, err error) {
+func (o *Workspace) Widen(ctx context.Context, spec *process.Spec, grant Grant) (blocked func() []proxy.Blocked, err error) {
 	visits := len(grant.Read)+len(grant.Write) > 0
 	if !visits && len(grant.Hosts) == 0 {
 		return o.WatchNetwork(), nil
@@ -58,7 +58,7 @@ func (o *Owner) Widen(ctx context.Context, spec *process.Spec, grant Grant) (blo
 }
 
 // visit starts a visitor, which ends with the workspace's own guest at the latest.
-func (o *Owner) visit(ctx context.Context, grant Grant) (*wire.Client, []string, error) {
+func (o *Workspace) visit(ctx context.Context, grant Grant) (*wire.Client, []string, error) {
 	if !o.opts.Provider.Capabilities().Visitors {
 		return nil, nil, fault.New(fault.Unsupported, "the %s provider cannot show the host's paths to one command", o.opts.Provider.Kind())
 	}

@@ -1,7 +1,7 @@
 // Package owner holds one live workspace: its lease, guest, permits, processes
 // and checkpoints. An owner lasts as long as its guest. The next use of a
 // workspace whose owner has ended makes a new one.
-package owner
+package live
 
 import (
 	"context"
@@ -52,7 +52,7 @@ type Options struct {
 }
 
 // Owner is a live workspace. It is safe for concurrent use.
-type Owner struct {
+type Workspace struct {
 	opts   Options
 	opened config.Config
 	spec   provider.Spec
@@ -85,8 +85,8 @@ type Owner struct {
 }
 
 // Open provisions a workspace whose trees exist, and takes charge of its guest.
-func Open(ctx context.Context, opts Options) (_ *Owner, err error) {
-	o := &Owner{opts: opts, permits: permit.New(opts.Lease.Check)}
+func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
+	o := &Workspace{opts: opts, permits: permit.New(opts.Lease.Check)}
 	if o.opened, err = opts.Settings.Current(); err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func Open(ctx context.Context, opts Options) (_ *Owner, err error) {
 }
 
 // attach starts the parts that work through the guest.
-func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) {
+func (o *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) {
 	if o.guest, err = wire.NewClient(o.instance.Stream); err != nil {
 		return err
 	}
@@ -166,9 +166,9 @@ func (o *Owner) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) 
 
 // Close ends the processes and the guest. To hibernate, it first saves what
 // they leave; a place that keeps no files is left as it is if that fails. A caller
-// that can take no for an answer asks [Owner.Stow] first. The lease is the
+// that can take no for an answer asks [Workspace.Stow] first. The lease is the
 // caller's to release.
-func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
+func (o *Workspace) Close(ctx context.Context, mode provider.Mode) error {
 	if mode == provider.Keep || o.Ended() || o.stowed {
 		return o.tearDown(ctx, mode)
 	}
@@ -191,7 +191,7 @@ func (o *Owner) Close(ctx context.Context, mode provider.Mode) error {
 	return o.tearDown(ctx, mode)
 }
 
-func (o *Owner) tearDown(ctx context.Context, mode provider.Mode) error {
+func (o *Workspace) tearDown(ctx context.Context, mode provider.Mode) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	defer o.contract.ports.Release()
@@ -204,10 +204,10 @@ func (o *Owner) tearDown(ctx context.Context, mode provider.Mode) error {
 }
 
 // Done is closed when the guest has ended.
-func (o *Owner) Done() <-chan struct{} { return o.guest.Done() }
+func (o *Workspace) Done() <-chan struct{} { return o.guest.Done() }
 
 // Ended reports whether Done is closed.
-func (o *Owner) Ended() bool {
+func (o *Workspace) Ended() bool {
 	select {
 	case <-o.Done():
 		return true
@@ -217,12 +217,12 @@ func (o *Owner) Ended() bool {
 }
 
 // Busy reports whether closing would end a process.
-func (o *Owner) Busy() bool { return !o.Ended() && o.processes.Running() > 0 }
+func (o *Workspace) Busy() bool { return !o.Ended() && o.processes.Running() > 0 }
 
 // Config returns the operator's settings as they are now or, while the file
 // cannot be read, as they were when the owner opened. No new operation starts
 // in that state.
-func (o *Owner) Config() config.Config {
+func (o *Workspace) Config() config.Config {
 	if current, err := o.opts.Settings.Current(); err == nil {
 		return current
 	}
@@ -230,25 +230,25 @@ func (o *Owner) Config() config.Config {
 }
 
 // Lease is the way to write what belongs to the workspace.
-func (o *Owner) Lease() *lease.Lease { return o.opts.Lease }
+func (o *Workspace) Lease() *lease.Lease { return o.opts.Lease }
 
 // Record is the workspace's record as last written.
-func (o *Owner) Record() record.Workspace { return o.opts.Lease.Record() }
+func (o *Workspace) Record() record.Workspace { return o.opts.Lease.Record() }
 
 // Instance describes the sandbox.
-func (o *Owner) Instance() provider.Instance { return o.instance }
+func (o *Workspace) Instance() provider.Instance { return o.instance }
 
 // Guest is the way into the sandbox.
-func (o *Owner) Guest() *wire.Client { return o.guest }
+func (o *Workspace) Guest() *wire.Client { return o.guest }
 
 // Permits decides who may change the tree.
-func (o *Owner) Permits() *permit.Coordinator { return o.permits }
+func (o *Workspace) Permits() *permit.Coordinator { return o.permits }
 
 // Processes supervises the commands.
-func (o *Owner) Processes() *process.Supervisor { return o.processes }
+func (o *Workspace) Processes() *process.Supervisor { return o.processes }
 
 // Git keeps the private git directories and the host's in step.
-func (o *Owner) Git() *private.Syncer { return o.git }
+func (o *Workspace) Git() *private.Syncer { return o.git }
 
 // Checkpoints is the workspace's history.
-func (o *Owner) Checkpoints() *checkpoint.Log { return o.checkpoints }
+func (o *Workspace) Checkpoints() *checkpoint.Log { return o.checkpoints }

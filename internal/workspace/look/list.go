@@ -56,8 +56,8 @@ func Describe(ctx context.Context, m *workspace.Manager, key store.Key) (api.Wor
 // describe adds to a record what only this process knows.
 func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
 	view := w.View()
-	if o := m.Live(w.Key); o != nil {
-		view.Live, view.Services = true, o.Services()
+	if ws := m.Live(w.Key); ws != nil {
+		view.Live, view.Services = true, ws.Services()
 	}
 	return view
 }

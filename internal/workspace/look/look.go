@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -26,8 +26,8 @@ import (
 // on the host or, if they are kept elsewhere, from its last checkpoint.
 type View struct {
 	Record record.Workspace
-	// Owner is nil unless the workspace is live.
-	Owner *owner.Owner
+	// Live is nil unless the workspace is live.
+	Live *live.Workspace
 
 	m       *workspace.Manager
 	release func()
@@ -53,8 +53,8 @@ func Open(ctx context.Context, m *workspace.Manager, key store.Key) (*View, erro
 
 func viewOf(ctx context.Context, s *workspace.Slot) (*View, error) {
 	m := s.Manager
-	if o := s.Owner(); o != nil {
-		return &View{m: m, Record: o.Record(), Owner: o}, nil
+	if ws := s.Live(); ws != nil {
+		return &View{m: m, Record: ws.Record(), Live: ws}, nil
 	}
 	w, err := m.Records.Get(ctx, s.Key)
 	if err != nil {
@@ -74,8 +74,8 @@ func (v *View) Close() {
 // Processes are the live workspace's or, if it is not live, those that were lost
 // with its last sandbox.
 func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
-	if v.Owner != nil {
-		return v.Owner.Processes(), nil
+	if v.Live != nil {
+		return v.Live.Processes(), nil
 	}
 	return process.Lost(ctx, v.m.Store, v.Record.Key)
 }
@@ -83,13 +83,13 @@ func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
 // Away reports that the tree cannot be reached, so that there is no [View.Guest].
 func (v *View) Away() bool {
 	p, known := v.m.Providers[v.Record.Provider]
-	return v.Owner == nil && (!known || !p.Capabilities().SharedFiles)
+	return v.Live == nil && (!known || !p.Capabilities().SharedFiles)
 }
 
 // Guest reads the files of a workspace that is not [View.Away].
 func (v *View) Guest() (_ *wire.Client, err error) {
-	if v.Owner != nil {
-		return v.Owner.Guest(), nil
+	if v.Live != nil {
+		return v.Live.Guest(), nil
 	}
 	if _, err := os.Lstat(v.Record.Root); errors.Is(err, fs.ErrNotExist) {
 		return nil, v.Record.MissingTree(v.Record.Root)
@@ -148,8 +148,8 @@ func (v *View) ReadFile(ctx context.Context, name string, out io.Writer) (api.Fi
 
 // Log adds to the workspace's event log.
 func (v *View) Log(ctx context.Context, events ...api.Event) error {
-	if v.Owner != nil {
-		return v.Owner.Lease().Log(ctx, events...)
+	if v.Live != nil {
+		return v.Live.Lease().Log(ctx, events...)
 	}
 	s, err := v.m.HoldWith(ctx, v.Record.Key, v.m.Settings.LastValid())
 	if err != nil {

@@ -21,10 +21,10 @@ func Peek(ctx context.Context, m *workspace.Manager, key store.Key, use func(che
 		return err
 	}
 	v, err := viewOf(ctx, s)
-	if err == nil && v.Owner != nil {
+	if err == nil && v.Live != nil {
 		release := s.Yield()
 		defer release()
-		return v.Owner.Peek(ctx, use)
+		return v.Live.Peek(ctx, use)
 	}
 	// The turn and the lease keep a sandbox from starting while the host scans.
 	defer s.Leave()

@@ -18,7 +18,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -45,8 +45,8 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {
 		if source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && source.Usable() == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Worktrees, nil, false, source.SetUp
-			o := m.Live(source.Key)
-			job.Nothing = o != nil && !o.Checkpoints().HasRebuildable()
+			ws := m.Live(source.Key)
+			job.Nothing = ws != nil && !ws.Checkpoints().HasRebuildable()
 		}
 	}
 	_, cold := os.Lstat(job.Manifest) // a spare has one, and its own manifest covers what that lists
@@ -90,18 +90,18 @@ func unusedContracts(w record.Workspace) (notes []string) {
 
 // settleCarried makes what was carried part of the start, which undo does not go
 // back over, and says whether the tree may fill the set-up cache.
-func settleCarried(ctx context.Context, o *owner.Owner) error {
-	w := o.Record()
+func settleCarried(ctx context.Context, ws *live.Workspace) error {
+	w := ws.Record()
 	if w.Intent.Op != record.OpNew {
 		return nil
 	}
 	if len(w.Carried)+len(w.SetUp) > 0 {
-		if _, err := o.Capture(ctx, checkpoint.Options{Setup: true, Step: "carried in"}); err != nil {
+		if _, err := ws.Capture(ctx, checkpoint.Options{Setup: true, Step: "carried in"}); err != nil {
 			return err
 		}
 	}
 	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
-		o.Vouch(ctx)
+		ws.Vouch(ctx)
 	}
 	return nil
 }

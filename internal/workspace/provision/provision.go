@@ -22,7 +22,7 @@ import (
 func Build(ctx context.Context, s *workspace.Slot) error {
 	err := construct(ctx, s)
 	if err == nil {
-		return finishBuilt(ctx, s.Manager, s.Owner())
+		return finishBuilt(ctx, s.Manager, s.Live())
 	}
 	if fault.Is(err, fault.Fenced) {
 		return err
@@ -60,18 +60,18 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	}
 
 	caller.Status(ctx, "starting the sandbox")
-	o, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
 	if err != nil {
 		return err
 	}
 	crashpoint.Reach(op + ".started")
-	if (op == record.OpNew || op == record.OpFork) && m.SharesFiles(o.Record()) {
-		o.Checkpoints().Fresh(placed)
+	if (op == record.OpNew || op == record.OpFork) && m.SharesFiles(ws.Record()) {
+		ws.Checkpoints().Fresh(placed)
 	}
-	if err := seed(ctx, m, o); err != nil {
+	if err := seed(ctx, m, ws); err != nil {
 		return err
 	}
-	if err := settleCarried(ctx, o); err != nil {
+	if err := settleCarried(ctx, ws); err != nil {
 		return err
 	}
 	crashpoint.Reach(op + ".seeded")
@@ -84,13 +84,13 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent, w.Obtained, w.Saved, w.Unmerged = api.Active, record.Intent{}, time.Now(), "", false
 		w.Notes = append(w.Notes, notes...)
-		workspace.DescribeSandbox(w, o.Instance())
+		workspace.DescribeSandbox(w, ws.Instance())
 		for i := range w.Repos {
 			w.Repos[i].State = api.RepoActive
 		}
-	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": o.Record().Provider, "sandbox": o.Instance().Level}})
+	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": ws.Record().Provider, "sandbox": ws.Instance().Level}})
 	crashpoint.Reach(op + ".active")
-	o.Checkpoints().Watch(ctx, m.Spares.TakeWatcher(o.Record().Dir))
+	ws.Checkpoints().Watch(ctx, m.Spares.TakeWatcher(ws.Record().Dir))
 	return err
 }
 

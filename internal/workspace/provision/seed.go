@@ -8,19 +8,19 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
 // seed starts a fresh tree's history, and gives it the work that it is to
 // begin with.
-func seed(ctx context.Context, m *workspace.Manager, o *owner.Owner) error {
-	w := o.Record()
-	if err := o.Checkpoints().Baseline(ctx); err != nil {
+func seed(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
+	w := ws.Record()
+	if err := ws.Checkpoints().Baseline(ctx); err != nil {
 		return err
 	}
 	if w.Intent.Op == record.OpNew && w.Request.Dirty {
-		return o.Checkpoints().CopyUncommitted(ctx)
+		return ws.Checkpoints().CopyUncommitted(ctx)
 	}
 	if w.Intent.Checkpoint == "" {
 		return nil
@@ -32,28 +32,28 @@ func seed(ctx context.Context, m *workspace.Manager, o *owner.Owner) error {
 	if err := inheritStores(ctx, m, w); err != nil {
 		return err
 	}
-	if err := o.Checkpoints().Apply(ctx, from); err != nil {
+	if err := ws.Checkpoints().Apply(ctx, from); err != nil {
 		return err
 	}
 	if w.Intent.Op == record.OpRevive {
-		if err := reviveGit(ctx, o); err != nil {
+		if err := reviveGit(ctx, ws); err != nil {
 			return err
 		}
 	}
-	_, err = o.Capture(ctx, checkpoint.Options{Setup: true, Step: w.Intent.Op})
+	_, err = ws.Capture(ctx, checkpoint.Options{Setup: true, Step: w.Intent.Op})
 	return err
 }
 
 // finishBuilt is emptyBin for a workspace that has just been built.
-func finishBuilt(ctx context.Context, m *workspace.Manager, o *owner.Owner) error {
-	if !m.Dirs.Bin(o.Record()).Exists() {
+func finishBuilt(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
+	if !m.Dirs.Bin(ws.Record()).Exists() {
 		return nil
 	}
 	caller.Status(ctx, "bringing back what was in the trash")
-	if err := m.Dirs.EmptyBin(o.Record()); err != nil {
+	if err := m.Dirs.EmptyBin(ws.Record()); err != nil {
 		return err
 	}
-	_, err := o.Capture(ctx, checkpoint.Options{Setup: true, Step: checkpoint.Revived})
+	_, err := ws.Capture(ctx, checkpoint.Options{Setup: true, Step: checkpoint.Revived})
 	return err
 }
 
@@ -73,12 +73,12 @@ func inheritStores(ctx context.Context, m *workspace.Manager, w record.Workspace
 // reviveGit brings back what a checkpoint does not hold: private branches and
 // stashes, and a HEAD that the user had moved off the branch. The workspace
 // goes on from that HEAD if the branch loses nothing by following it.
-func reviveGit(ctx context.Context, o *owner.Owner) error {
-	for _, r := range o.Record().Repos {
+func reviveGit(ctx context.Context, ws *live.Workspace) error {
+	for _, r := range ws.Record().Repos {
 		if r.Stray.Commit == "" {
 			continue
 		}
-		ahead, err := o.Record().WorktreeOf(r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
+		ahead, err := ws.Record().WorktreeOf(r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
 		if err != nil {
 			return err
 		}
@@ -87,9 +87,9 @@ func reviveGit(ctx context.Context, o *owner.Owner) error {
 			continue
 		}
 		r.Stray.Head = "refs/heads/" + r.Branch
-		if err := o.Git().Restore(ctx, []git.State{r.Stray}); err != nil {
+		if err := ws.Git().Restore(ctx, []git.State{r.Stray}); err != nil {
 			return err
 		}
 	}
-	return o.Git().Revive(ctx)
+	return ws.Git().Revive(ctx)
 }

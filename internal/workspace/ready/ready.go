@@ -19,13 +19,13 @@ func Prove(ctx context.Context, m *workspace.Manager, w record.Workspace) (recor
 	if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady {
 		return w, nil
 	}
-	o, release, err := m.Use(ctx, w.Key)
+	ws, release, err := m.Use(ctx, w.Key)
 	if err != nil {
 		return w, err
 	}
 	defer release()
-	_, err = o.EnsureReady(ctx)
-	return o.Record(), err
+	_, err = ws.EnsureReady(ctx)
+	return ws.Record(), err
 }
 
 // Reprove proves a workspace again, under the trust that holds now.
@@ -33,12 +33,12 @@ func Reprove(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 	if err := refresh(ctx, m, key, req); err != nil {
 		return api.Readiness{}, err
 	}
-	o, release, err := m.Use(ctx, key)
+	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return api.Readiness{}, err
 	}
 	defer release()
-	return o.Prove(ctx, req)
+	return ws.Prove(ctx, req)
 }
 
 // refresh ends a sandbox that the contract or the trust has moved on from.
@@ -67,8 +67,8 @@ func refresh(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 		}
 		return s.Lease.Update(ctx, func(w *record.Workspace) { w.Contract, w.Readiness, w.Started = pinned, nil, nil }, api.Event{Type: "workspace.reloaded"})
 	}
-	if o := s.Owner(); o != nil {
-		if outdated, err := o.Rejudge(ctx); err != nil || !outdated {
+	if ws := s.Live(); ws != nil {
+		if outdated, err := ws.Rejudge(ctx); err != nil || !outdated {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -94,16 +94,16 @@ func rejudge(ctx context.Context, m *workspace.Manager, key store.Key, revoked b
 		return err
 	}
 	defer s.Leave()
-	o := s.Owner()
-	if o == nil {
-		_, err := owner.Judge(ctx, s.Lease, s.Config.Sandbox)
+	ws := s.Live()
+	if ws == nil {
+		_, err := live.Judge(ctx, s.Lease, s.Config.Sandbox)
 		return err
 	}
-	if outdated, err := o.Rejudge(ctx); err != nil || !outdated {
+	if outdated, err := ws.Rejudge(ctx); err != nil || !outdated {
 		return err
 	}
-	if o.Busy() && !revoked {
-		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s", o.Record().Name)
+	if ws.Busy() && !revoked {
+		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s", ws.Record().Name)
 		return nil
 	}
 	return s.Restart(ctx, "a change of trust")

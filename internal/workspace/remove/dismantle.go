@@ -71,9 +71,9 @@ func takeApart(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 	if err != nil {
 		return err
 	}
-	if o := s.Owner(); o != nil {
-		m.Spares.KeepWatcher(o.Record().Dir, o.Checkpoints().TakeWatcher())
-		defer func() { m.Spares.TakeWatcher(o.Record().Dir).Close() }() // unless recycling has taken it
+	if ws := s.Live(); ws != nil {
+		m.Spares.KeepWatcher(ws.Record().Dir, ws.Checkpoints().TakeWatcher())
+		defer func() { m.Spares.TakeWatcher(ws.Record().Dir).Close() }() // unless recycling has taken it
 	}
 	if err := s.Destroy(ctx); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/provision"
 	"github.com/berth/berth/store"
 )
@@ -83,12 +83,12 @@ func checkMerged(ctx context.Context, s *workspace.Slot) error {
 		return judge(w.Unmerged)
 	}
 	refusal = refusal.WithHint("keep it:     berth merge %s\nor drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
-	o, err := s.Resume(ctx)
+	ws, err := s.Resume(ctx)
 	if err != nil {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()
 		return refusal
 	}
-	_, err = o.Seal(ctx, false, func(work owner.Work) error { return judge(len(work.Uncommitted) > 0) })
+	_, err = ws.Seal(ctx, false, func(work live.Work) error { return judge(len(work.Uncommitted) > 0) })
 	return err
 }
 

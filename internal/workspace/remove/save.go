@@ -16,7 +16,7 @@ import (
 	"github.com/berth/berth/internal/process/occupant"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/internal/workspace/owner"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -82,14 +82,14 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 			return nil, err
 		}
 		// This owner expects trees that are gone, and so would the next use.
-		s.Warn("close the owner of a missing tree", s.CloseOwner(ctx, provider.Hibernate))
+		s.Warn("close the owner of a missing tree", s.CloseLive(ctx, provider.Hibernate))
 		defer func() {
 			if err != nil {
-				s.Warn("close the owner of a missing tree", s.CloseOwner(ctx, provider.Hibernate))
+				s.Warn("close the owner of a missing tree", s.CloseLive(ctx, provider.Hibernate))
 			}
 		}()
 	}
-	var work owner.Work
+	var work live.Work
 	if len(found.present) > 0 {
 		caller.Status(ctx, "saving %s", w.Name)
 		work, err = saveLive(ctx, s, found.present, allow)
@@ -122,20 +122,20 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 	return work.Unsaved, err
 }
 
-func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, allow allowance) (owner.Work, error) {
-	w, o := s.Lease.Record(), s.Owner()
-	if o == nil {
+func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, allow allowance) (live.Work, error) {
+	w, ws := s.Lease.Record(), s.Live()
+	if ws == nil {
 		var err error
-		if o, err = s.Start(ctx, worktrees); err != nil {
-			return owner.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
+		if ws, err = s.Start(ctx, worktrees); err != nil {
+			return live.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
 		}
 	}
 	if w.Owned && !allow.has(fault.Busy) {
 		if err := checkVacant(ctx, w); err != nil {
-			return owner.Work{}, err
+			return live.Work{}, err
 		}
 	}
-	work, err := o.Seal(ctx, !allow.has(fault.Dirty), func(work owner.Work) error {
+	work, err := ws.Seal(ctx, !allow.has(fault.Dirty), func(work live.Work) error {
 		switch {
 		case !w.Owned:
 			return nil // the files stay where they are
@@ -150,7 +150,7 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 	if err != nil {
 		return work, err
 	}
-	return work, o.KeepCaches(ctx)
+	return work, ws.KeepCaches(ctx)
 }
 
 func cannotSave(w record.Workspace, unsaved []string) error {
@@ -161,29 +161,29 @@ func cannotSave(w record.Workspace, unsaved []string) error {
 // saveSeparate saves a sandbox that has files of its own, which it still has when
 // the host's tree is gone.
 func saveSeparate(ctx context.Context, s *workspace.Slot, allow allowance) error {
-	o := s.Owner()
-	if o == nil {
+	ws := s.Live()
+	if ws == nil {
 		return nil
 	}
-	unsaved, err := o.SaveSeparate(ctx)
+	unsaved, err := ws.SaveSeparate(ctx)
 	switch {
 	case allow.discard:
 		return nil
 	case err != nil:
-		return cannotSave(o.Record(), []string{err.Error()})
+		return cannotSave(ws.Record(), []string{err.Error()})
 	case len(unsaved) > 0:
-		return cannotSave(o.Record(), unsaved)
+		return cannotSave(ws.Record(), unsaved)
 	}
-	return o.Stow(ctx)
+	return ws.Stow(ctx)
 }
 
 // lastSaved returns the work of a workspace that has no tree left to look at.
-func lastSaved(ctx context.Context, m *workspace.Manager, key store.Key) (owner.Work, error) {
+func lastSaved(ctx context.Context, m *workspace.Manager, key store.Key) (live.Work, error) {
 	c, err := m.Archive(key).Latest(ctx)
 	if fault.Is(err, fault.NotFound) {
 		err = nil
 	}
-	return owner.Work{Checkpoint: c.ID}, err
+	return live.Work{Checkpoint: c.ID}, err
 }
 
 // checkVacant refuses while a process that is not the workspace's own could go

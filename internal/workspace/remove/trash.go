@@ -26,8 +26,8 @@ import (
 // skippedCaches returns the folders of a saved workspace that its checkpoint
 // skips, relative to its root.
 func skippedCaches(ctx context.Context, s *workspace.Slot) ([]string, error) {
-	if o := s.Owner(); o != nil {
-		return o.Checkpoints().Caches(ctx)
+	if ws := s.Live(); ws != nil {
+		return ws.Checkpoints().Caches(ctx)
 	}
 	w := s.Lease.Record()
 	if _, gone := os.Lstat(w.Root); gone != nil || w.Saved == "" {
