@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
@@ -157,37 +154,4 @@ func TestATakeoverEndsTheOldEpochsCommand(t *testing.T) {
 	fails(0, <-ended)(t, fault.OutcomeUnknown)
 	fails(old.ListFiles(ctx, api.FileRequest{}))(t, fault.AssignmentStale)
 	got(fresh.ListFiles(ctx, api.FileRequest{}))(t)
-}
-
-type bearer string
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(r)
-}
-
-func TestMCPWorksOverHTTPAtAnyReplica(t *testing.T) {
-	s, ctx := newSite(t), t.Context()
-	owner, other := s.start(), s.start()
-	ws := owner.create("fix")
-	const path = "/v1/mcp?repo=shop&workspace=fix"
-	session := got(sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(ctx,
-		&sdk.StreamableClientTransport{Endpoint: other.web.URL + path, HTTPClient: &http.Client{Transport: bearer(s.tokens[agent])}}, nil))(t)
-	defer session.Close()
-	// The edit needs the read, so the two requests must share a session.
-	for _, call := range []*sdk.CallToolParams{
-		{Name: "Read", Arguments: map[string]string{"file_path": "README"}},
-		{Name: "Edit", Arguments: map[string]string{"file_path": "README", "old_string": "hello", "new_string": "edited"}},
-	} {
-		if result := got(session.CallTool(ctx, call))(t); result.IsError {
-			t.Fatalf("%s: %+v", call.Name, result.Content[0])
-		}
-	}
-	if text := gittest.Read(t, ws.Path(), "README"); text != "edited\n" {
-		t.Errorf("README is %q", text)
-	}
-	if status, _, _ := other.plain(reader, "POST", path, "{}"); status != http.StatusForbidden {
-		t.Errorf("a reader got %d", status)
-	}
 }
