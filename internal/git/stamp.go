@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // RulesStamp changes with the configuration and the ignore rules that git has
@@ -45,15 +45,15 @@ func (r Repo) StatusStamp(ctx context.Context) string {
 }
 
 func stampFiles(paths ...string) string {
-	var stamp strings.Builder
+	var text strings.Builder
 	for _, path := range paths {
-		stamp.WriteString(path + "\n")
+		text.WriteString(path + "\n")
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			if time.Since(info.ModTime()).Abs() < 20*time.Millisecond {
+			if stamp.Young(info, time.Now()) {
 				return ""
 			}
-			fmt.Fprintln(&stamp, info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+			fmt.Fprintln(&text, stamp.Text(info))
 		}
 	}
-	return stamp.String()
+	return text.String()
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/gitdir"
 )
@@ -62,8 +63,7 @@ func (u *worktree) stampMirror() (m mirrored) {
 	return m
 }
 
-// stampOf is empty if a path has changed since a given time, or so shortly before
-// it that another change might get the same time.
+// stampOf is empty if one of the paths was young at a given time, or has changed since.
 func stampOf(paths []string, since time.Time) string {
 	sum := sha256.New()
 	for _, path := range paths {
@@ -71,14 +71,10 @@ func stampOf(paths []string, since time.Time) string {
 		if err != nil {
 			continue
 		}
-		tick := 20 * time.Millisecond
-		if info.ModTime().Nanosecond() == 0 {
-			tick = 2 * time.Second
-		}
-		if info.ModTime().After(since.Add(-tick)) && time.Until(info.ModTime()) < tick {
+		if stamp.Young(info, since) {
 			return ""
 		}
-		fmt.Fprintln(sum, path, gitdir.Stamp(info))
+		fmt.Fprintln(sum, path, stamp.Text(info))
 	}
 	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -7,12 +7,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"syscall"
+	"strings"
 
 	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/guest/edit"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -44,8 +44,7 @@ func contentVersion(content []byte) string {
 // statVersion stands in for the hash of a file that is too large to edit,
 // which would take seconds to hash.
 func statVersion(info fs.FileInfo) string {
-	stat, _ := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprintf("%d-%d-%d", stat.Ino, info.Size(), info.ModTime().UnixNano())
+	return strings.ReplaceAll(stamp.Text(info), " ", "-")
 }
 
 // View reads lines in constant memory.

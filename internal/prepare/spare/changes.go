@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -108,7 +109,7 @@ func (c *comparer) visit(dir *os.File, rel string, n *node) error {
 	if err := unix.Fstat(int(dir.Fd()), &st); err != nil {
 		return err
 	}
-	if stampOf(&st) != n.stamp {
+	if stamp.Of(&st) != n.stamp {
 		names, err := dir.Readdirnames(-1)
 		for i := 0; i < len(names) && err == nil; i++ {
 			if n.child(names[i]) == nil {
@@ -136,7 +137,7 @@ func (c *comparer) check(dir *os.File, rel string, n *node) error {
 		return err
 	case n.isDir() && modeOf(&st) == n.mode:
 		return c.enter(dir, n.name, func(f *os.File) error { return c.visit(f, path.Join(rel, n.name), n) })
-	case stampOf(&st) != n.stamp:
+	case stamp.Of(&st) != n.stamp:
 		return c.note(&c.changed, path.Join(rel, n.name))
 	}
 	return nil

@@ -18,15 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/tree/scan"
 )
 
 // A node is a path as berth made it. The nodes of a tree are its manifest.
-//
-// The stamp covers the inode's number and its change time, which the kernel moves
-// at every write, rename, link and change of mode, owner, flags or attributes,
-// and which no process can set. So a path that still has its stamp is untouched.
+// A path that still has its [stamp.Of] is untouched.
 type node struct {
 	name string
 	// stamp is zero for a directory that has to be listed.
@@ -53,14 +51,6 @@ func (n *node) size() int64 {
 		size += n.children[i].size()
 	}
 	return size
-}
-
-func stampOf(st *unix.Stat_t) uint64 {
-	var data [40]byte
-	for i, field := range [...]uint64{uint64(st.Ctim.Nano()), uint64(st.Mtim.Nano()), st.Ino, uint64(st.Size), uint64(st.Mode)} {
-		binary.LittleEndian.PutUint64(data[8*i:], field)
-	}
-	return xxhash.Sum64(data[:]) | 1
 }
 
 func modeOf(st *unix.Stat_t) uint32 { return uint32(st.Mode) } //nolint:unconvert // it has 16 bits on macOS
@@ -145,7 +135,7 @@ func (n *node) writeTo(file, era string) error {
 // stamp would only get it written again.
 func (s *recorder) visit(top *os.File, rel string, n *node) error {
 	var st unix.Stat_t
-	if !s.watched || lstat(top, "./"+rel, &st) != nil || stampOf(&st) != n.stamp {
+	if !s.watched || lstat(top, "./"+rel, &st) != nil || stamp.Of(&st) != n.stamp {
 		// Watching comes before the look that counts.
 		s.mu.Lock()
 		s.watcher.Watch(rel)
@@ -164,10 +154,10 @@ func (s *recorder) visit(top *os.File, rel string, n *node) error {
 		}
 		return nil
 	}
-	if stampOf(&st) == n.stamp {
+	if stamp.Of(&st) == n.stamp {
 		return descend()
 	}
-	n.stamp, n.mode, n.bytes = stampOf(&st), modeOf(&st), st.Blocks*512
+	n.stamp, n.mode, n.bytes = stamp.Of(&st), modeOf(&st), st.Blocks*512
 	return s.enter(top, "./"+rel, func(dir *os.File) error { return cmp.Or(n.relist(dir), descend()) })
 }
 
@@ -184,7 +174,7 @@ func (n *node) relist(dir *os.File) error {
 		case name == ".git":
 			n.stamp = 0 // the link to a repository goes with its workspace
 		case !c.isDir():
-			c.stamp, c.bytes = stampOf(&st), st.Blocks*512
+			c.stamp, c.bytes = stamp.Of(&st), st.Blocks*512
 			children = append(children, c)
 		case old != nil && old.isDir():
 			children = append(children, *old)
@@ -269,7 +259,7 @@ func intact(dir record.Dir) bool {
 		var st unix.Stat_t
 		for i := 0; i < len(n.children) && !changed.Load(); i++ {
 			switch c := &n.children[i]; {
-			case lstat(f, c.name, &st) != nil || stampOf(&st) != c.stamp:
+			case lstat(f, c.name, &st) != nil || stamp.Of(&st) != c.stamp:
 				changed.Store(true)
 			case c.isDir() && w.enter(f, c.name, func(inner *os.File) error { return visit(inner, c) }) != nil:
 				changed.Store(true)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -120,9 +121,9 @@ func (s *scrubber) check(dir *os.File, rel string, parent, n *node) error {
 		return nil
 	case err != nil:
 		return err
-	case stampOf(&st) == n.stamp && !n.isDir():
+	case stamp.Of(&st) == n.stamp && !n.isDir():
 		return nil
-	case stampOf(&st) == n.stamp:
+	case stamp.Of(&st) == n.stamp:
 	case n.isDir() && modeOf(&st)&unix.S_IFMT == unix.S_IFDIR && s.ordinary(dir, n.name, &st):
 		n.stamp = 0
 	default:

@@ -7,7 +7,6 @@ package gitdir
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/tree/index"
 )
 
@@ -145,12 +145,7 @@ func (d *Dir) stamp(name string) string {
 	if err != nil {
 		return ""
 	}
-	return Stamp(info)
-}
-
-// Stamp is a file's identity, size and modification time.
-func Stamp(info fs.FileInfo) string {
-	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	return stamp.Text(info)
 }
 
 // ReadIndex reads the index. A missing one is empty, as it is to git.

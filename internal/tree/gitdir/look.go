@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/tree/index"
 )
 
@@ -147,7 +148,7 @@ func (d *Dir) IndexStamp() string {
 	if _, err := file.ReadAt(sum, info.Size()-int64(len(sum))); err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%s %x", Stamp(info), sum)
+	return fmt.Sprintf("%s %x", stamp.Text(info), sum)
 }
 
 func digest(data []byte) string {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // LockFile is one of git's lock files, as it was when it was listed.
@@ -64,7 +66,7 @@ func (d *Dir) LockFiles() (locks []LockFile) {
 func (d *Dir) RemoveLocks(locks []LockFile) {
 	for _, lock := range locks {
 		now, err := d.root.Lstat(lock.Name)
-		if err == nil && os.SameFile(now, lock.Info) && Stamp(now) == Stamp(lock.Info) {
+		if err == nil && os.SameFile(now, lock.Info) && stamp.Text(now) == stamp.Text(lock.Info) {
 			_ = d.root.Remove(lock.Name) // one that stays is reported by the next look
 		}
 	}

@@ -10,7 +10,6 @@ package scan
 import (
 	"crypto/sha1"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash"
@@ -18,8 +17,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // Kind is the type of what is at a path. The values are stored.
@@ -109,28 +109,6 @@ func NewHash(format string, size int64) hash.Hash {
 	return h
 }
 
-// stamp digests the stat data of a file that is about to be read. It is zero
-// while the file is so young that another write could get the same times.
-func stamp(st *unix.Stat_t, now time.Time) uint64 {
-	tick := 25 * time.Millisecond // the kernel's file clock moves every 10 ms at worst
-	if st.Ctim.Nsec == 0 {
-		tick = 2*time.Second + tick // a file system that counts whole seconds, or pairs
-	}
-	if now.Sub(time.Unix(st.Ctim.Unix())) < tick {
-		return 0
-	}
-	return digest(st)
-}
-
-// digest is never zero.
-func digest(st *unix.Stat_t) uint64 {
-	var data [40]byte
-	for i, field := range [...]uint64{uint64(st.Ctim.Nano()), uint64(st.Mtim.Nano()), st.Ino, uint64(st.Size), uint64(st.Mode)} {
-		binary.LittleEndian.PutUint64(data[8*i:], field)
-	}
-	return xxhash.Sum64(data[:]) | 1
-}
-
 // Stamp is a number that changes with what is at an absolute path, which may be
 // nothing. It is zero for a link, and for what was still young at a given time.
 func Stamp(path string, then time.Time) uint64 {
@@ -142,7 +120,7 @@ func Stamp(path string, then time.Time) uint64 {
 	case err != nil || outline(&st).Kind == Link:
 		return 0
 	}
-	return stamp(&st, then)
+	return stamp.Settled(&st, then)
 }
 
 // outline returns all of an entry that stat data tells.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // The owner's permissions that each kind of access takes.
@@ -172,7 +174,7 @@ func (f folder) stat(name string) (Record, error) {
 	}
 	r := Record{Entry: outline(&st)}
 	if r.Kind == File {
-		r.Stamp = stamp(&st, now)
+		r.Stamp = stamp.Settled(&st, now)
 	}
 	if r.Kind == Link {
 		r.Content, err = f.readlink(name)

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // Extent sums up some paths and all that is beneath them.
@@ -20,7 +22,7 @@ type Extent struct {
 func Measure(root string, paths []string) (total Extent, _ error) {
 	const (
 		perEntry = 3 << 10 // a tar header, an extended one and padding
-		tick     = 25 * time.Millisecond
+		tick     = stamp.Tick
 	)
 	top, err := openRoot(root)
 	if err != nil {

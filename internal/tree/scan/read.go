@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // chunkSize is the most bytes of a file that travel in one piece.
@@ -189,7 +191,7 @@ func StampListings(root string, records []Record) {
 		if unix.Fstat(dir.fd, &st) == nil {
 			names, err := dir.names(buffer)
 			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, func(name string) bool { return Find(records, join(r.Path, name)).Kind == Absent }) {
-				records[i].Stamp = stamp(&st, now)
+				records[i].Stamp = stamp.Settled(&st, now)
 			}
 		}
 		dir.close()

@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // sieve looks at every path as a whole walk would, but on all cores, because it
@@ -69,7 +71,7 @@ func (s *sieve) unchanged(f folder, dir, name string, n *node, buffer []byte) bo
 	case err != nil || e.Kind != n.Kind || n.Skip != Held:
 		return false
 	case e.Kind == File:
-		return n.stamp != 0 && n.stamp == stamp(&st, s.now) && st.Nlink == 1
+		return n.stamp != 0 && n.stamp == stamp.Settled(&st, s.now) && st.Nlink == 1
 	case e.Kind != Dir || e != n.Entry || e.Mode&mayList != mayList:
 		return false
 	}

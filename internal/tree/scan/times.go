@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/tree/ignore"
 )
 
@@ -285,8 +286,8 @@ func (s *Scanner) date(root folder, f ranked, at time.Time) {
 		if err := errors.Join(err, gone); err != nil {
 			return err
 		}
-		if n := s.find(f.Path); n != nil && f.class == ignored && n.stamp == digest(&before) && after.Mtim == when {
-			n.stamp = digest(&after)
+		if n := s.find(f.Path); n != nil && f.class == ignored && n.stamp == stamp.Of(&before) && after.Mtim == when {
+			n.stamp = stamp.Of(&after)
 			s.noteTime(n, f.Path, &after)
 		}
 		return nil

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/stamp"
 )
 
 // maxIgnoreFile is as much of a .gitignore as is read.
@@ -92,7 +94,7 @@ func (d *directory) lacking(names []string) (gone []string) {
 func (w *walk) list(f folder, d *directory, buffer []byte) (names []string, listing uint64, err error) {
 	var st unix.Stat_t
 	if w.timed != nil && unix.Fstat(f.fd, &st) == nil && st.Dev == w.timed.Dev {
-		listing = stamp(&st, w.now)
+		listing = stamp.Settled(&st, w.now)
 	}
 	if listing != 0 && listing == d.stamp {
 		return slices.AppendSeq(make([]string, 0, len(d.entries())), maps.Keys(d.entries())), listing, nil
@@ -169,8 +171,8 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 		e.Content, err = f.readlink(name)
 	case e.Kind == File:
 		w.noteLinks(path, st.Nlink > 1)
-		seen = stamp(&st, w.now)
-		if known != nil && known.stamp == digest(&st) && (h == nil || !h.written) {
+		seen = stamp.Settled(&st, w.now)
+		if known != nil && known.stamp == stamp.Of(&st) && (h == nil || !h.written) {
 			return true
 		}
 		e, err = w.describe(f, path, e, parent.format)
