@@ -63,8 +63,8 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 
 // readCheckout sets a state to the HEAD and index of the user's checkout.
 func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) error {
-	head, err := worktree.Repo.Git().Line(ctx, "rev-parse", "-q", "--verify", "HEAD")
-	if err != nil && !git.Exited(err, 1) {
+	head, err := worktree.Repo.Head(ctx)
+	if err != nil {
 		return err
 	}
 	if worktree.Branch != "" && head != worktree.Base {
@@ -78,20 +78,10 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 		return fault.New(fault.MergeConflict, "%s has unresolved conflicts; nothing was created", worktree.Repo.Root).
 			WithHint("resolve them first, or leave out --dirty")
 	}
-	// git write-tree rewrites the index that it reads, so it gets a copy.
-	dir, err := os.MkdirTemp("", "berth-index-")
-	if err != nil {
-		return err
+	state.Index, err = worktree.Repo.Git().StagedTree(ctx, filepath.Join(worktree.Repo.GitDir, "index"))
+	if errors.Is(err, fs.ErrNotExist) {
+		state.Index, err = worktree.Repo.EmptyTree(), nil
 	}
-	defer os.RemoveAll(dir)
-	index, err := os.ReadFile(filepath.Join(worktree.Repo.GitDir, "index"))
-	if err == nil {
-		err = os.WriteFile(filepath.Join(dir, "index"), index, 0o600)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	state.Index, err = worktree.Repo.Git().WithEnv("GIT_INDEX_FILE="+filepath.Join(dir, "index")).Line(ctx, "-c", "core.splitIndex=false", "write-tree")
 	return err
 }
 

@@ -33,18 +33,10 @@ func gitChanged(before, after []git.State) bool {
 func fillRefs(states, from []git.State) []git.State {
 	states = slices.Clone(states)
 	for i, state := range states {
-		other, _ := stateOf(from, state.Worktree)
+		other, _ := git.StateOf(from, state.Worktree)
 		states[i].Refs = cmp.Or(state.Refs, other.Refs)
 	}
 	return states
-}
-
-func stateOf(states []git.State, worktree string) (git.State, bool) {
-	i := slices.IndexFunc(states, func(s git.State) bool { return s.Worktree == worktree })
-	if i < 0 {
-		return git.State{}, false
-	}
-	return states[i], true
 }
 
 // undoStates takes back what a step changed in git, and only that: in each worktree
@@ -52,8 +44,8 @@ func stateOf(states []git.State, worktree string) (git.State, bool) {
 func (rs *restorer) undoStates(ctx context.Context, before, after []git.State) ([]git.State, error) {
 	states := slices.Clone(rs.history.latest().States)
 	for i, present := range states {
-		earlier, known := stateOf(before, present.Worktree)
-		later, _ := stateOf(after, present.Worktree)
+		earlier, known := git.StateOf(before, present.Worktree)
+		later, _ := git.StateOf(after, present.Worktree)
 		if !known {
 			continue
 		}

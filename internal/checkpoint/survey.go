@@ -214,7 +214,7 @@ func (s *surveyor) addCommit(ctx context.Context, worktree git.Worktree) error {
 		return err
 	}
 	slices.Sort(tagged)
-	var objects strings.Builder
+	var objects []string
 	files = slices.DeleteFunc(files, func(f listed) bool {
 		if f.mode == modeSubmodule {
 			s.addDir(inWorktree(worktree, f.name))
@@ -225,10 +225,10 @@ func (s *surveyor) addCommit(ctx context.Context, worktree git.Worktree) error {
 				return true
 			}
 		}
-		objects.WriteString(hex.EncodeToString([]byte(f.object)) + "\n")
+		objects = append(objects, hex.EncodeToString([]byte(f.object)))
 		return false
 	})
-	out, err := worktree.Repo.Shared().WithStdin(strings.NewReader(objects.String())).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
+	out, err := worktree.Repo.Shared().WithLines(objects...).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
 	if err != nil {
 		return err
 	}

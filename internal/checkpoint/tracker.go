@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/scan"
@@ -109,10 +108,10 @@ func (t *tracker) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree,
 
 // excludes returns the ignore rules that lie outside a worktree's tree.
 func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
-	env := caller.Env(ctx)
-	global := filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), env.Get("HOME")+"/.config"), "git", "ignore")
 	entries, err := worktree.Repo.ConfigAt(ctx, worktree.Repo.CommonDir)
-	if _, set := entries.Config()["core.excludesfile"]; set {
+	config := entries.Config()
+	global := config.UserFile(ctx, "core.excludesfile", "ignore")
+	if _, set := config["core.excludesfile"]; set { // git has more ways to expand a path
 		global, err = worktree.Repo.Shared().Line(ctx, "config", "--type=path", "--get", "core.excludesFile")
 	}
 	if err != nil {

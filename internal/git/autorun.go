@@ -152,8 +152,7 @@ func (e Entries) IndexHooks() (names []string) {
 	if dir := config["core.hookspath"]; filepath.IsLocal(dir) && dir[0] != '~' {
 		names = append(names, path.Join(dir, event))
 	}
-	for _, entry := range e {
-		key, value := splitEntry(entry)
+	for key, value := range e.All {
 		if hook, ok := strings.CutSuffix(key, ".event"); ok && strings.HasPrefix(key, "hook.") && value == event {
 			names = append(names, filesNamed(config[hook+".command"])...)
 		}

@@ -152,3 +152,6 @@ func (r Repo) Uncommitted(ctx context.Context, only ...string) ([]string, error)
 	}
 	return paths, err
 }
+
+// Head returns the commit that a checkout is on; "" on an unborn branch.
+func (r Repo) Head(ctx context.Context) (string, error) { return at(r.GitDir).Resolve(ctx, "HEAD") }

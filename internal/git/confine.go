@@ -78,7 +78,7 @@ func (r Repo) confineFilters(ctx context.Context, git Runner) (Runner, error) {
 	if err != nil {
 		return git, err
 	}
-	config, err := git.WithStdin(nil).Config(ctx)
+	config, err := git.Config(ctx)
 	return withFiltersAt(git, config, trusted), err
 }
 
@@ -164,7 +164,7 @@ func (r Runner) hooksOff(ctx context.Context) (Runner, error) {
 	// These are the events of githooks(5) that berth's commands can cause.
 	names := []string{"post-index-change", "reference-transaction", "post-checkout", "post-merge", "pre-push", "pre-auto-gc"}
 	if strings.HasPrefix(version, "2.54.") { // it can turn off only a hook, not an event
-		config, err := r.WithStdin(nil).Config(ctx)
+		config, err := r.Config(ctx)
 		if err != nil {
 			return r, err
 		}
@@ -198,4 +198,39 @@ func withoutRelativePaths(env []string) []string {
 		kept = append(kept, entry)
 	}
 	return kept
+}
+
+func isLFS(command string) bool { return strings.HasPrefix(command, "git-lfs ") }
+
+// guardingLFS keeps Git LFS, if it is installed, from writing the repository's
+// configuration, as it does on its first run and when a server wants a login.
+func (r Runner) guardingLFS(config Config) Runner {
+	r.copyConfig = isLFS(config["filter.lfs.process"]) || isLFS(config["filter.lfs.clean"])
+	return r
+}
+
+// streamWithConfigCopy points GIT_CONFIG, which only git config obeys, at a copy
+// of the effective configuration. Git LFS reads its settings from there, and its
+// git config --local fails, which it passes over.
+func (r Runner) streamWithConfigCopy(ctx context.Context, stdout io.Writer, args []string) error {
+	r.copyConfig = false
+	entries, err := r.entries(ctx)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(entry string) bool {
+		key, _, _ := strings.Cut(entry, "\n")
+		section, _, name := SplitKey(key)
+		return name == "" || section == "include" || section == "includeif" // what they include is listed too
+	})
+	side, err := newScratch("")
+	if err != nil {
+		return err
+	}
+	defer side.remove()
+	file := filepath.Join(side.dir, "config")
+	if err := os.WriteFile(file, entries.Encode(), 0o600); err != nil {
+		return err
+	}
+	return r.WithEnv("GIT_CONFIG="+file).Stream(ctx, stdout, args...)
 }

@@ -115,7 +115,7 @@ func (a *fastForward) follow(ctx context.Context, dir, reason string) error {
 		return err
 	}
 	sub := fastForward{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
-	head, err := at(gitDir).verify(ctx, "HEAD")
+	head, err := at(gitDir).Resolve(ctx, "HEAD")
 	if err != nil || head == sub.to {
 		return err
 	}

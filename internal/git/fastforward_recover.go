@@ -53,7 +53,7 @@ func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error)
 	if err := clearStaleLocks(ctx, a.repo.refLocks(a.branch)); err != nil {
 		return false, err
 	}
-	head, err := a.repo.Git().verify(ctx, "HEAD")
+	head, err := a.repo.Git().Resolve(ctx, "HEAD")
 	if err != nil {
 		return false, err
 	}

@@ -15,12 +15,14 @@ type indexFlags struct {
 	unmerged, intended, assumed, skipWorktree map[string]bool
 }
 
-func (r Repo) readExtra(ctx context.Context, state State) (index.Extra, error) {
-	if state.IndexExtra == "" {
+// ReadExtra reads a state's IndexExtra, which may be empty.
+func (r Repo) ReadExtra(ctx context.Context, id string) (index.Extra, error) {
+	if id == "" {
 		return nil, nil
 	}
 	var encoded bytes.Buffer
-	if err := r.Shared().Stream(ctx, &encoded, "cat-file", "blob", state.IndexExtra+":"+index.ExtraFile); err != nil {
+	err := r.Shared().Offline().Stream(ctx, &encoded, "cat-file", "blob", id+":"+index.ExtraFile)
+	if err != nil {
 		return nil, err
 	}
 	return index.ParseExtra(encoded.Bytes(), index.Format(r.Format))
@@ -38,9 +40,9 @@ func (r Repo) writeMarks(ctx context.Context, marks index.Extra) (string, error)
 	return r.Shared().withList(modeFile+" blob "+blob+"\t"+index.ExtraFile).Line(ctx, "mktree", "-z")
 }
 
-func (r Repo) readIndexFlags(ctx context.Context, state State) (indexFlags, error) {
+func (w Work) indexFlags(ctx context.Context) (indexFlags, error) {
 	flags := indexFlags{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
-	extra, err := r.readExtra(ctx, state)
+	extra, err := w.Worktree.Repo.ReadExtra(ctx, w.State.IndexExtra)
 	for _, e := range extra {
 		name := strings.TrimSuffix(e.Path, "/")
 		if e.Stage() != 0 {
@@ -58,7 +60,7 @@ func (r Repo) readIndexFlags(ctx context.Context, state State) (indexFlags, erro
 func (w Work) Committed(ctx context.Context) (State, error) {
 	state, r := w.State, w.Worktree.Repo
 	state.Index = w.Tree
-	extra, err := r.readExtra(ctx, state)
+	extra, err := r.ReadExtra(ctx, state.IndexExtra)
 	if err == nil {
 		state.IndexExtra, err = r.writeMarks(ctx, slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" }))
 	}

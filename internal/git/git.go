@@ -3,6 +3,8 @@
 // writes a repository's configuration.
 package git
 
+import "slices"
+
 // Repo is a repository on the host, as seen from one of its checkouts.
 type Repo struct {
 	// CommonDir is the real path of the directory that all worktrees share.
@@ -82,4 +84,25 @@ type State struct {
 	// or deleted inside the sandbox, or [NoRefs]. It is empty where they were not
 	// recorded, and a restore then leaves them alone.
 	Refs string `json:"refs,omitempty"`
+}
+
+// OnBranch reports whether HEAD is on the workspace's own branch.
+func (s State) OnBranch() bool { return s.Head != "" && !s.Aside }
+
+// NoRefs is the Refs of a state in which no ref differs from the user's.
+const NoRefs = "none"
+
+// WithoutRefs leaves HEAD, the index and the operation.
+func (s State) WithoutRefs() State {
+	s.Refs = ""
+	return s
+}
+
+// StateOf finds the state of the worktree with a given Rel.
+func StateOf(states []State, rel string) (State, bool) {
+	i := slices.IndexFunc(states, func(s State) bool { return s.Worktree == rel })
+	if i < 0 {
+		return State{}, false
+	}
+	return states[i], true
 }

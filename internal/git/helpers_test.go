@@ -191,7 +191,7 @@ func withSubmodule(t *testing.T) string {
 func stateOf(t *testing.T, u Worktree) State {
 	t.Helper()
 	ctx := testContext(t)
-	state := State{Worktree: u.Rel, Commit: must(u.Git().verify(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
+	state := State{Worktree: u.Rel, Commit: must(u.Git().Resolve(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
 	ix := must(index.Parse(must(os.ReadFile(filepath.Join(u.Admin, "index"))), index.Format(u.Repo.Format), nil))
 	state.IndexExtra = must(u.Repo.writeMarks(ctx, ix.Extra()))
 	return state

@@ -103,7 +103,7 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 			return nil, err
 		}
 	}
-	if w.Base, err = at(r.GitDir).verify(ctx, "HEAD"); err != nil {
+	if w.Base, err = at(r.GitDir).Resolve(ctx, "HEAD"); err != nil {
 		return nil, err
 	}
 	u := w.worktree(owner)
@@ -146,4 +146,27 @@ func (u Worktree) Adopt(ctx context.Context) error {
 // Release hands an adopted worktree back to the user.
 func (u Worktree) Release(ctx context.Context) error {
 	return errors.Join(u.releaseShown(ctx), removeIfThere(filepath.Join(u.Admin, markerFile)))
+}
+
+// Unlock takes git's lock off the worktree, if it has the given reason.
+func (u Worktree) Unlock(reason string) error {
+	lock := filepath.Join(u.Admin, "locked")
+	if readLine(lock) != reason {
+		return nil
+	}
+	return removeIfThere(lock)
+}
+
+// SaveStray pins a HEAD that the user has moved off the workspace's branch,
+// which no sync follows, with what they have staged on it.
+func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
+	index, err := u.Git().StagedTree(ctx, u.indexFile())
+	if err != nil {
+		// An index with conflicts makes no tree. Their markers are in the files.
+		if index, err = u.Repo.TreeOf(ctx, head); err != nil {
+			return State{}, err
+		}
+	}
+	err = errors.Join(u.Pin(ctx, "stray/"+head, head), u.Pin(ctx, "stray/"+index, index))
+	return State{Worktree: u.Rel, Commit: head, Index: index}, err
 }

@@ -37,7 +37,7 @@ func (u Worktree) keepUsersCommits(ctx context.Context, commits []string, pins m
 		covered []string
 	)
 	if len(earlier) > 0 {
-		beyond, err := u.Repo.Shared().Offline().withLines(append(without(commits...), earlier...)...).
+		beyond, err := u.Repo.Shared().Offline().WithLines(append(Without(commits...), earlier...)...).
 			Line(ctx, "rev-list", "--ignore-missing", "--stdin")
 		if err != nil {
 			return err

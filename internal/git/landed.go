@@ -34,7 +34,7 @@ func (r Repo) Landed(ctx context.Context, tip string, targets []string) (bool, e
 	for _, name := range names {
 		commits = append(commits, refs[name].object)
 		if upstream := refs[name].upstream; upstream != "" && !slices.Contains(names, upstream) {
-			commit, err := r.Shared().verify(ctx, upstream)
+			commit, err := r.Shared().Resolve(ctx, upstream)
 			if err != nil {
 				return false, err
 			}
@@ -43,7 +43,7 @@ func (r Repo) Landed(ctx context.Context, tip string, targets []string) (bool, e
 	}
 	slices.Sort(commits)
 	commits = slices.DeleteFunc(slices.Compact(commits), func(commit string) bool { return commit == "" })
-	for _, test := range []func(context.Context, string, string) (bool, error){r.isAncestor, r.contentLanded} {
+	for _, test := range []func(context.Context, string, string) (bool, error){r.IsAncestor, r.contentLanded} {
 		for _, commit := range commits {
 			if landed, err := test(ctx, tip, commit); landed || err != nil {
 				return landed, err
@@ -114,7 +114,7 @@ func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool
 // patchIDs takes lines of a commit and, optionally, what to take as its parent.
 func (r Repo) patchIDs(ctx context.Context, commits string) ([]string, error) {
 	var ids []string
-	diff := r.Shared().WithStdin(strings.NewReader(commits + "\n"))
+	diff := r.Shared().WithLines(commits)
 	err := diff.pipe(ctx, []string{"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none"}, func(patches io.Reader) error {
 		out, err := r.Shared().WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
 		for line := range strings.Lines(out) {

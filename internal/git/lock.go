@@ -96,3 +96,6 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	}
 }
+
+// staleAfter is far longer than git holds the lock of a single ref.
+const staleAfter = 3 * time.Second

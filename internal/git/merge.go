@@ -141,7 +141,7 @@ func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 		if !ok || pins[name] == "" {
 			continue
 		}
-		merged, err := u.Repo.isAncestor(ctx, pins[name], commit)
+		merged, err := u.Repo.IsAncestor(ctx, pins[name], commit)
 		if err != nil {
 			return nil, err
 		}
@@ -168,10 +168,10 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if merged, err := r.isAncestor(ctx, m.Head, ours); merged || err != nil {
+	if merged, err := r.IsAncestor(ctx, m.Head, ours); merged || err != nil {
 		return m.Before, err
 	}
-	forward, err := r.isAncestor(ctx, m.Before, m.Head)
+	forward, err := r.IsAncestor(ctx, m.Before, m.Head)
 	if err != nil || forward && !m.Squash {
 		return m.Head, err
 	}

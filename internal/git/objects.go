@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -15,7 +16,6 @@ import (
 const (
 	modeFile       = "100644"
 	modeExecutable = "100755"
-	modeSymlink    = "120000"
 	modeGitlink    = "160000"
 )
 
@@ -103,8 +103,8 @@ func (r Repo) ReadFile(ctx context.Context, commit, path string) ([]byte, error)
 	return bytes.TrimSuffix(content, []byte("\n")), nil
 }
 
-// verify returns the object that a revision names, or "" when it names none.
-func (r Runner) verify(ctx context.Context, revision string) (string, error) {
+// Resolve returns the object that a revision names, or "" when it names none.
+func (r Runner) Resolve(ctx context.Context, revision string) (string, error) {
 	object, err := r.Line(ctx, "rev-parse", "-q", "--verify", "--end-of-options", revision)
 	if Exited(err, 1) {
 		return "", nil
@@ -133,9 +133,9 @@ func (u Worktree) changedSince(ctx context.Context, commit, tree string) ([]stri
 	return u.Repo.changedPaths(ctx, commit, tree)
 }
 
-// isAncestor counts a commit as its own ancestor, and an unborn branch as
+// IsAncestor counts a commit as its own ancestor, and an unborn branch as
 // everything's.
-func (r Repo) isAncestor(ctx context.Context, ancestor, commit string) (bool, error) {
+func (r Repo) IsAncestor(ctx context.Context, ancestor, commit string) (bool, error) {
 	if ancestor == "" || commit == "" || ancestor == commit {
 		return ancestor == "" || ancestor == commit, nil
 	}
@@ -164,33 +164,6 @@ func (r Repo) changedPaths(ctx context.Context, from, to string) ([]string, erro
 	return r.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", r.orEmpty(from), r.orEmpty(to))
 }
 
-// withList sets git's standard input to NUL-terminated items.
-func (r Runner) withList(items ...string) Runner {
-	var list strings.Builder
-	for _, item := range items {
-		list.WriteString(item)
-		list.WriteByte(0)
-	}
-	return r.WithStdin(strings.NewReader(list.String()))
-}
-
-// pipe runs git while consume reads its output.
-func (r Runner) pipe(ctx context.Context, args []string, consume func(io.Reader) error) error {
-	read, write := io.Pipe()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		write.CloseWithError(r.Stream(ctx, write, args...))
-	}()
-	err := consume(read)
-	if err == nil {
-		_, err = io.Copy(io.Discard, read)
-	}
-	read.Close()
-	<-done
-	return err
-}
-
 // Few names the first paths of a list, for a message.
 func Few(paths []string) string {
 	const most = 8
@@ -210,4 +183,24 @@ func Quote(path string) string {
 		return quoted
 	}
 	return path
+}
+
+// StagedTree returns the tree of an index file, or [fs.ErrNotExist]. It works on a
+// copy, since git would rewrite the index, and another git may have it locked.
+func (r Runner) StagedTree(ctx context.Context, index string) (string, error) {
+	content, err := os.ReadFile(index)
+	if err != nil {
+		return "", err
+	}
+	side, err := newScratch("")
+	if err != nil {
+		return "", err
+	}
+	defer side.remove()
+	copied := filepath.Join(side.dir, "index")
+	err = os.WriteFile(copied, content, 0o600)
+	if err != nil {
+		return "", err
+	}
+	return r.WithEnv("GIT_INDEX_FILE="+copied).withConfig("core.splitIndex", "false").Line(ctx, "write-tree")
 }

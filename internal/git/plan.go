@@ -130,8 +130,7 @@ func (r Repo) guessRemoteBranch(ctx context.Context, entries Entries, branch str
 // remote.
 func trackingRefs(entries Entries, source string) map[string]string {
 	remotes := map[string]string{}
-	for _, entry := range entries {
-		key, refspec := splitEntry(entry)
+	for key, refspec := range entries.All {
 		rest, ofRemote := strings.CutPrefix(key, "remote.")
 		remote, fetches := strings.CutSuffix(rest, ".fetch")
 		from, to, _ := strings.Cut(strings.TrimPrefix(refspec, "+"), ":")
@@ -182,9 +181,9 @@ func (r Repo) checkFree(ctx context.Context, branch, admin string) error {
 func (r Repo) resolveStart(ctx context.Context, from string) (commit, fullName string, err error) {
 	git := at(r.GitDir)
 	// Peeling is a second step because a suffix would change what :/text means.
-	object, err := git.verify(ctx, from)
+	object, err := git.Resolve(ctx, from)
 	if object != "" && !strings.HasPrefix(object, "^") {
-		commit, err = git.verify(ctx, object+"^{commit}")
+		commit, err = git.Resolve(ctx, object+"^{commit}")
 	}
 	if err != nil && !Exited(err, 128) {
 		return "", "", err

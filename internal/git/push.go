@@ -135,7 +135,7 @@ func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req 
 // it has pushed, or of one of the tips.
 func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (bool, error) {
 	git := u.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
-	commit, err := git.verify(ctx, commit+"^{commit}")
+	commit, err := git.Resolve(ctx, commit+"^{commit}")
 	if err != nil || commit == "" {
 		return false, err
 	}
@@ -149,12 +149,6 @@ func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (boo
 			tips = append(tips, id)
 		}
 	}
-	var revisions strings.Builder
-	for _, tip := range tips {
-		if tip != "" {
-			revisions.WriteString("^" + tip + "\n")
-		}
-	}
-	beyond, err := git.WithStdin(strings.NewReader(revisions.String())).Line(ctx, "rev-list", "-1", "--ignore-missing", commit, "--stdin")
+	beyond, err := git.WithLines(Without(tips...)...).Line(ctx, "rev-list", "-1", "--ignore-missing", commit, "--stdin")
 	return err == nil && beyond == "", err
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // RefUpdate is one change of a ref.
@@ -22,9 +20,6 @@ type RefUpdate struct {
 	Create bool
 }
 
-// staleAfter is far longer than git holds the lock of a single ref.
-const staleAfter = 3 * time.Second
-
 // UpdateRefs makes all of the changes or none. It is for refs that belong to a
 // workspace: a lock that a killed git left on one of them is cleared.
 func (r Repo) UpdateRefs(ctx context.Context, updates ...RefUpdate) error {
@@ -36,24 +31,17 @@ func (r Repo) updateOwnRefs(ctx context.Context, git Runner, updates []RefUpdate
 	if err == nil {
 		return nil
 	}
-	locked := false
+	var locks []string
 	for _, update := range updates {
-		lock := filepath.Join(r.CommonDir, update.Name+".lock")
-		before, statErr := os.Lstat(lock)
-		if statErr != nil {
-			continue
-		}
-		locked = true
-		if err := sleep(ctx, min(staleAfter, staleAfter-time.Since(before.ModTime()))); err != nil {
-			return err
-		}
-		if after, statErr := os.Lstat(lock); statErr == nil && after.ModTime().Equal(before.ModTime()) {
-			if err := removeIfThere(lock); err != nil {
-				return err
-			}
+		if lock := filepath.Join(r.CommonDir, update.Name+".lock"); exists(lock) {
+			locks = append(locks, lock)
 		}
 	}
-	if !locked {
+	if len(locks) == 0 {
+		return err
+	}
+	err = clearStaleLocks(ctx, locks)
+	if err != nil {
 		return err
 	}
 	return r.updateRefs(ctx, git, "berth", updates...)

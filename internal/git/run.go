@@ -235,3 +235,47 @@ func Exited(err error, status int) bool {
 	var e *Error
 	return errors.As(err, &e) && e.Status == status
 }
+
+// WithLines sets git's standard input to one item a line.
+func (r Runner) WithLines(items ...string) Runner {
+	if len(items) == 0 {
+		return r.WithStdin(nil)
+	}
+	return r.WithStdin(strings.NewReader(strings.Join(items, "\n") + "\n"))
+}
+
+// withList sets git's standard input to NUL-terminated items.
+func (r Runner) withList(items ...string) Runner {
+	var list strings.Builder
+	for _, item := range items {
+		list.WriteString(item)
+		list.WriteByte(0)
+	}
+	return r.WithStdin(strings.NewReader(list.String()))
+}
+
+// pipe runs git while consume reads its output.
+func (r Runner) pipe(ctx context.Context, args []string, consume func(io.Reader) error) error {
+	read, write := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		write.CloseWithError(r.Stream(ctx, write, args...))
+	}()
+	err := consume(read)
+	if err == nil {
+		_, err = io.Copy(io.Discard, read)
+	}
+	read.Close()
+	<-done
+	return err
+}
+
+// OfflineEnv keeps a partial clone from asking its remote for an object that is
+// only being looked for, and replacement refs from hiding one.
+func OfflineEnv() []string {
+	return []string{"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1"}
+}
+
+// Offline adds [OfflineEnv].
+func (r Runner) Offline() Runner { return r.WithEnv(OfflineEnv()...) }

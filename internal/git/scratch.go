@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +63,7 @@ func SweepScratch(dir string) (swept int) {
 
 // materialise writes files and links into the tree, by name. Those that are
 // git objects come from one process.
-func (s scratch) materialise(ctx context.Context, files map[string]Change) error {
+func (s scratch) materialise(ctx context.Context, repo Repo, files map[string]Change) error {
 	root, err := os.OpenRoot(s.tree)
 	if err != nil {
 		return err
@@ -87,22 +86,15 @@ func (s scratch) materialise(ctx context.Context, files map[string]Change) error
 	if len(names) == 0 {
 		return nil
 	}
-	return s.git.withList(objects...).pipe(ctx, []string{"cat-file", "--batch=%(objectsize)", "--buffer", "-z"}, func(stream io.Reader) error {
-		blobs := bufio.NewReader(stream)
-		for _, name := range names {
-			var size int64
-			if _, err := fmt.Fscanln(blobs, &size); err != nil {
-				return fmt.Errorf("read object %s for %s: %w", files[name].Object, Quote(name), err)
-			}
-			if err := create(root, name, files[name].Mode, io.LimitReader(blobs, size)); err != nil {
-				return err
-			}
-			if _, err := blobs.Discard(len("\n")); err != nil {
-				return err
-			}
-		}
-		return nil
+	reader := &Reader{Repo: repo}
+	defer reader.Close()
+	err = reader.Read(ctx, objects, func(i int, _ int64, content io.Reader) error {
+		return create(root, names[i], files[names[i]].Mode, content)
 	})
+	if lacking, ok := errors.AsType[*ObjectError](err); ok {
+		return fmt.Errorf("read object %s for %s: %w", objects[lacking.Index], Quote(names[lacking.Index]), err)
+	}
+	return err
 }
 
 func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {

@@ -122,15 +122,15 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 	stages := make([]stage, len(s.Worktrees))
 	byRel := map[string]*stage{}
 	for i, u := range s.Worktrees {
-		j := slices.IndexFunc(s.States, func(state State) bool { return state.Worktree == u.Rel })
-		if j < 0 {
+		state, ok := StateOf(s.States, u.Rel)
+		if !ok {
 			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(u.Rel))
 		}
-		stages[i] = stage{Work: Work{Worktree: u, State: s.States[j]}, options: options,
+		stages[i] = stage{Work: Work{Worktree: u, State: state}, options: options,
 			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
 		byRel[u.Rel] = &stages[i]
 		if parent, name := owning(byRel, u.Rel); parent != nil {
-			if parent.inner[name] = s.States[j].Commit; parent.inner[name] == u.Base {
+			if parent.inner[name] = state.Commit; parent.inner[name] == u.Base {
 				parent.inner[name] = ""
 			}
 		}

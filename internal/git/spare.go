@@ -248,14 +248,7 @@ func (u Worktree) settings(ctx context.Context, config Config) string {
 			facts = append(facts, key, config[key])
 		}
 	}
-	global := config["core.attributesfile"]
-	if rest, ok := strings.CutPrefix(global, "~/"); ok {
-		global = filepath.Join(env.Get("HOME"), rest)
-	} else if dir := env.Get("XDG_CONFIG_HOME"); global == "" && dir != "" {
-		global = filepath.Join(dir, "git", "attributes")
-	} else if global == "" {
-		global = filepath.Join(env.Get("HOME"), ".config", "git", "attributes")
-	}
+	global := config.UserFile(ctx, "core.attributesfile", "attributes")
 	for _, file := range []string{
 		resolve(u.Tree, global), "/etc/gitattributes",
 		filepath.Join(u.Repo.CommonDir, "info", "attributes"), filepath.Join(u.Admin, "info", "sparse-checkout"),
@@ -272,6 +265,3 @@ func (u Worktree) indexFile() string {
 	}
 	return filepath.Join(u.Admin, "index")
 }
-
-// Head returns the commit that a checkout is on; "" on an unborn branch.
-func (r Repo) Head(ctx context.Context) (string, error) { return at(r.GitDir).verify(ctx, "HEAD") }

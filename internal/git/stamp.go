@@ -18,12 +18,11 @@ import (
 // empty when one of them is too young to tell.
 func (r Repo) RulesStamp(ctx context.Context) string {
 	env := caller.Env(ctx)
-	user := filepath.Join(cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(env.Get("HOME"), ".config")), "git")
 	return stampFiles(
 		filepath.Join(r.CommonDir, "config"), filepath.Join(r.GitDir, "config.worktree"),
 		filepath.Join(r.CommonDir, "info", "exclude"), filepath.Join(r.CommonDir, "info", "attributes"),
 		cmp.Or(env.Get("GIT_CONFIG_GLOBAL"), filepath.Join(env.Get("HOME"), ".gitconfig")),
-		filepath.Join(user, "config"), filepath.Join(user, "ignore"), filepath.Join(user, "attributes"),
+		userFile(ctx, "config"), userFile(ctx, "ignore"), userFile(ctx, "attributes"),
 	)
 }
 

@@ -77,12 +77,6 @@ func writingTo(git Runner, dir string, borrowed ...string) Runner {
 		"GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(list, string(filepath.ListSeparator)))
 }
 
-// Offline keeps a partial clone from asking its remote for an object that is
-// only being looked for, and replacement refs from hiding one.
-func (r Runner) Offline() Runner {
-	return r.WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1")
-}
-
 // InheritStore gives the store the objects of another, for a fork. They are hard
 // links, so they take no room and outlive the other.
 func (r Repo) InheritStore(ctx context.Context, other string) error {
@@ -241,14 +235,6 @@ func (r Repo) writePack(ctx context.Context, ids []string) (string, error) {
 	if len(ids) == 0 {
 		return "", nil
 	}
-	git, prefix := r.Shared().Offline().withLines(ids...), filepath.Join(r.StoreObjects(), "pack", "pack")
+	git, prefix := r.Shared().Offline().WithLines(ids...), filepath.Join(r.StoreObjects(), "pack", "pack")
 	return git.Line(ctx, "pack-objects", "-q", "--delta-base-offset", "--index-version=2", prefix)
-}
-
-// withLines sets git's standard input to one item a line.
-func (r Runner) withLines(items ...string) Runner {
-	if len(items) == 0 {
-		return r.WithStdin(nil)
-	}
-	return r.WithStdin(strings.NewReader(strings.Join(items, "\n") + "\n"))
 }

@@ -105,8 +105,8 @@ func (u Worktree) DropPins(ctx context.Context) error {
 	return nil
 }
 
-// without turns objects into the revisions that leave them out of a walk.
-func without(objects ...string) (revisions []string) {
+// Without turns objects into the revisions that leave them out of a walk.
+func Without(objects ...string) (revisions []string) {
 	for _, object := range objects {
 		if object != "" {
 			revisions = append(revisions, "^"+object)
@@ -121,7 +121,7 @@ func (u Worktree) withoutBase() []string {
 	if u.Base == "" {
 		return nil
 	}
-	return without(u.Base, u.Base+"^{tree}")
+	return Without(u.Base, u.Base+"^{tree}")
 }
 
 // reach lists the objects that revisions reach. It fails if one is missing,
@@ -131,7 +131,7 @@ func (r Repo) reach(ctx context.Context, git Runner, revisions []string, options
 	if promised, _ := fs.Glob(os.DirFS(r.CommonDir), "objects/pack/*.promisor"); len(promised) > 0 {
 		args = append(args, "--missing=allow-any")
 	}
-	out, err := git.Offline().withLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
+	out, err := git.Offline().WithLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
 	return strings.Fields(out), err
 }
 
@@ -147,7 +147,7 @@ func (u Worktree) secure(ctx context.Context, object string) error {
 	if err != nil {
 		return err
 	}
-	revisions := slices.Concat([]string{object}, u.withoutBase(), without(slices.Collect(maps.Values(pins))...))
+	revisions := slices.Concat([]string{object}, u.withoutBase(), Without(slices.Collect(maps.Values(pins))...))
 	borrowed, err := r.reach(ctx, r.Shared(), revisions)
 	if borrowed = slices.DeleteFunc(borrowed, stored.has); err != nil || len(borrowed) == 0 {
 		return err
@@ -160,7 +160,7 @@ func (u Worktree) secure(ctx context.Context, object string) error {
 		if err := u.keepUsersCommits(ctx, theirs, pins); err != nil {
 			return err
 		}
-		if borrowed, err = r.reach(ctx, r.Shared(), append(revisions, without(theirs...)...)); err != nil {
+		if borrowed, err = r.reach(ctx, r.Shared(), append(revisions, Without(theirs...)...)); err != nil {
 			return err
 		}
 	}
@@ -172,7 +172,7 @@ func (u Worktree) secure(ctx context.Context, object string) error {
 // lacks, and a branch or tag of the user's has.
 func (u Worktree) usersCommits(ctx context.Context, revisions []string, stored contents) ([]string, error) {
 	git := u.Repo.Shared().Offline()
-	all, err := git.withLines(revisions...).Line(ctx, "rev-list", "--ignore-missing", "--parents", "--stdin")
+	all, err := git.WithLines(revisions...).Line(ctx, "rev-list", "--ignore-missing", "--parents", "--stdin")
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (u Worktree) usersCommits(ctx context.Context, revisions []string, stored c
 	if len(parents) == 0 {
 		return nil, nil
 	}
-	others, err := git.withLines(revisions...).Line(ctx,
+	others, err := git.WithLines(revisions...).Line(ctx,
 		"rev-list", "--ignore-missing", "--stdin", "--not", "--exclude="+u.Branch, "--branches", "--tags", "--remotes")
 	if err != nil {
 		return nil, err

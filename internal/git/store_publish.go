@@ -34,7 +34,7 @@ func (u Worktree) Publish(ctx context.Context, objects []string, have ...string)
 	if len(objects) == 0 {
 		return nil
 	}
-	ids, err := r.reach(ctx, r.Shared(), slices.Concat(objects, u.withoutBase(), without(have...)))
+	ids, err := r.reach(ctx, r.Shared(), slices.Concat(objects, u.withoutBase(), Without(have...)))
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (r Repo) copyOut(ctx context.Context, ids []string) error {
 		return nil
 	}
 	pack := []string{"pack-objects", "-q", "--local", "--delta-base-offset", "--stdout"}
-	return r.Shared().Offline().withLines(ids...).pipe(ctx, pack, func(stream io.Reader) error {
+	return r.Shared().Offline().WithLines(ids...).pipe(ctx, pack, func(stream io.Reader) error {
 		in := bufio.NewReader(stream)
 		header, err := in.Peek(12)
 		if err != nil {

@@ -116,7 +116,7 @@ func (u Worktree) PruneStore(ctx context.Context) error {
 	if len(packs)+len(loose) == 0 {
 		return r.finishPruning()
 	}
-	reached, err := r.reach(ctx, r.Shared(), append(roots, without(u.Base)...))
+	reached, err := r.reach(ctx, r.Shared(), append(roots, Without(u.Base)...))
 	if Exited(err, 128) {
 		return nil // a check that fails means keep
 	} else if err != nil {

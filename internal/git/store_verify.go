@@ -33,7 +33,7 @@ func (u Worktree) CheckObjects(ctx context.Context) error {
 	}
 	check := func(git Runner, revisions []string, options ...string) (string, error) {
 		args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-promisor", "--single-worktree"}
-		return git.Offline().withLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
+		return git.Offline().WithLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
 	}
 	if _, err := check(r.Shared(), []string{r.orEmpty(u.Base)}, "--quiet", "--no-walk"); err != nil {
 		return err

@@ -172,7 +172,7 @@ func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string,
 		b.note(parent, "the submodule %s is empty because your checkout has not initialised it (git submodule update --init)", Quote(dir))
 		return nil
 	}
-	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").verify(ctx, w.Base+"^{commit}")
+	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").Resolve(ctx, w.Base+"^{commit}")
 	if err != nil {
 		return err
 	}

@@ -17,17 +17,9 @@ import (
 	"github.com/berth/berth/internal/tree/index"
 )
 
-// offline stops a partial clone from asking its remote for an object that is
-// only being looked for, and replacement refs from hiding one.
-func offline() []string {
-	return []string{"GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1"}
-}
-
-// hostGit runs git on the repository's objects and refs. Its work tree is never
-// the sandbox's, so no file there can make it run a filter.
-func hostGit(u git.Worktree) git.Runner { return u.Repo.Shared().WithEnv(offline()...) }
-
-func (u *worktree) git() git.Runner { return hostGit(u.Worktree) }
+// git runs on the repository's objects and refs. Its work tree is never the
+// sandbox's, so no file there can make it run a filter.
+func (u *worktree) git() git.Runner { return u.Repo.Shared().Offline() }
 
 // worktreeGit also sees the worktree's own HEAD.
 func (u *worktree) worktreeGit() git.Runner {
@@ -59,9 +51,7 @@ func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	if look.Head, err = u.worktreeGit().Line(ctx, "symbolic-ref", "-q", "HEAD"); err != nil && !git.Exited(err, 1) {
 		return look, err
 	}
-	if look.Commit, err = u.worktreeGit().Line(ctx, "rev-parse", "-q", "--verify", "HEAD"); git.Exited(err, 1) {
-		err = nil
-	}
+	look.Commit, err = u.worktreeGit().Resolve(ctx, "HEAD")
 	return look, err
 }
 

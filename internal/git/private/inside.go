@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -146,7 +147,7 @@ func (u *worktree) gitInside(ctx context.Context, stdin io.Reader, stdout io.Wri
 	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
 		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}, plainIndex(), args),
 		Dir:  u.Private,
-		Env: slices.Concat([]string(env), offline(), []string{
+		Env: slices.Concat([]string(env), git.OfflineEnv(), []string{
 			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private, "GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
 		}),
 		Stdin: stdin, Stdout: stdout,
@@ -302,4 +303,14 @@ func (u *worktree) awaitInside(ctx context.Context) error {
 
 func errGitInside() error {
 	return fault.New(fault.Busy, "git is running inside the sandbox, and holds a lock").WithHint("let that git command finish, or stop it")
+}
+
+// reown has [gitdir.Dir.Reown] done once for a private directory of root's. It
+// fails only while git is at work inside, and the next sync tries again.
+func (u *worktree) reown(ctx context.Context, look gitdir.Look) {
+	if u.Reowned || look.Damage != 0 || os.Geteuid() != 0 {
+		return
+	}
+	_, err := wire.GitReown.Call(ctx, u.config.Guest, u.privateDir())
+	u.Reowned = err == nil
 }

@@ -41,7 +41,7 @@ func lines(prefix string, ids []string) string {
 
 // types returns the type of each object that the host has.
 func (u *worktree) types(ctx context.Context, ids []string) (map[string]string, error) {
-	out, err := u.git().WithStdin(strings.NewReader(lines("", ids))).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	out, err := u.git().WithLines(ids...).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	types := map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
 		if id, kind, ok := strings.Cut(line, " "); ok && kind != "missing" {
@@ -57,7 +57,11 @@ func (u *worktree) store(ctx context.Context, kind string, data []byte) (string,
 
 // commit makes a commit of berth's own, whoever the user is.
 func (u *worktree) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
-	who := fmt.Sprintf("berth <berth@localhost> %d +0000", time.Now().Unix())
+	return u.commitAt(ctx, time.Now().Unix(), tree, message, parents)
+}
+
+func (u *worktree) commitAt(ctx context.Context, when int64, tree, message string, parents []string) (string, error) {
+	who := fmt.Sprintf("berth <berth@localhost> %d +0000", when)
 	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", tree, lines("parent ", set(parents...)), who, who, message))
 }
 
@@ -125,12 +129,8 @@ func (u *worktree) storeIndex(ctx context.Context, ix *index.Index) (tree, extra
 func (u *worktree) publish(ctx context.Context, c content) error {
 	host := u.Host.State
 	objects := []string{c.Commit, c.Index}
-	if c.Extra != "" && c.Extra != host.IndexExtra {
-		encoded, err := u.readFile(ctx, c.Extra, index.ExtraFile)
-		if err != nil {
-			return err
-		}
-		extra, err := index.ParseExtra(encoded, u.format())
+	if c.Extra != host.IndexExtra {
+		extra, err := u.Repo.ReadExtra(ctx, c.Extra)
 		if err != nil {
 			return err
 		}
@@ -154,18 +154,12 @@ func (u *worktree) loadIndex(ctx context.Context, s staged) (*index.Index, error
 	if err := git.Run(ctx, append(plainIndex(), "read-tree", s.Index)...); err != nil {
 		return nil, err
 	}
-	var extra index.Extra
-	if s.Extra != "" {
-		encoded, err := u.readFile(ctx, s.Extra, index.ExtraFile)
-		if err == nil {
-			extra, err = index.ParseExtra(encoded, u.format())
-		}
-		if info := extra.IndexInfo(); err == nil && len(info) > 0 {
-			err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex(), "update-index", "-z", "--index-info")...)
-		}
-		if err != nil {
-			return nil, err
-		}
+	extra, err := u.Repo.ReadExtra(ctx, s.Extra)
+	if info := extra.IndexInfo(); err == nil && len(info) > 0 {
+		err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex(), "update-index", "-z", "--index-info")...)
+	}
+	if err != nil {
+		return nil, err
 	}
 	data, err := os.ReadFile(scratch)
 	if err != nil {

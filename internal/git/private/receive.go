@@ -223,7 +223,7 @@ func (u *worktree) admit(ctx context.Context, stream io.Reader, check packCheck)
 // there or promised by the remote.
 func (u *worktree) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
 	indexes, _ := fs.Glob(os.DirFS(quarantine), "pack/*.idx")
-	revisions := lines("^", have)
+	revisions := git.Without(have...)
 	for _, name := range indexes {
 		data, err := os.ReadFile(filepath.Join(quarantine, name))
 		if err != nil {
@@ -233,11 +233,9 @@ func (u *worktree) checkLinks(ctx context.Context, runner git.Runner, quarantine
 		if err != nil {
 			return err
 		}
-		var ids []string
 		for line := range strings.Lines(listing) {
-			ids = append(ids, strings.Fields(line)[1])
+			revisions = append(revisions, strings.Fields(line)[1])
 		}
-		revisions += lines("", ids)
 	}
-	return runner.WithStdin(strings.NewReader(revisions)).Run(ctx, "rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
+	return runner.WithLines(revisions...).Run(ctx, "rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
 }

@@ -2,7 +2,6 @@ package private
 
 import (
 	"context"
-	"slices"
 
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
@@ -15,8 +14,8 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
-		if at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel }); at >= 0 {
-			u.Inside = side{State: u.adopt(states[at])}
+		if state, ok := git.StateOf(states, u.Rel); ok {
+			u.Inside = side{State: u.adopt(state)}
 		}
 		u.Repairing = gitdir.DamagedWhole
 	}

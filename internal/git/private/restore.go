@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
@@ -26,11 +25,11 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	}
 	targets := map[*worktree]git.State{}
 	for _, u := range s.worktrees {
-		at := slices.IndexFunc(states, func(state git.State) bool { return state.Worktree == u.Rel })
-		if at < 0 {
+		state, ok := git.StateOf(states, u.Rel)
+		if !ok {
 			continue
 		}
-		to := u.adopt(states[at])
+		to := u.adopt(state)
 		if to == u.Inside.State && u.unread == nil {
 			continue
 		}
@@ -159,4 +158,21 @@ func (u *worktree) keepUnagreed(ctx context.Context) error {
 		caller.Note(ctx, "%swhat was committed or staged outside the sandbox is kept as %s", u.where(), ref)
 	}
 	return err
+}
+
+// CanRestore fails as [Syncer.Restore] would because of what the user is doing
+// in a tree outside the sandbox. It changes nothing.
+func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range s.worktrees {
+		state, ok := git.StateOf(states, u.Rel)
+		if !ok || u.adopt(state) == u.Inside.State {
+			continue
+		}
+		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

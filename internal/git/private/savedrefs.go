@@ -158,9 +158,7 @@ func (u *worktree) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, t
 	}
 	// The time is fixed, so that the id follows from the list. It is a late one,
 	// because git walks all newer history before it gets to an early commit.
-	const who = "berth <berth@localhost> 4102444800 +0000"
-	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n",
-		tree, lines("parent ", commits), who, who, "berth: branches and stashes made inside the sandbox"))
+	return u.commitAt(ctx, 4102444800, tree, "berth: branches and stashes made inside the sandbox", commits)
 }
 
 // pinSavedRefs is [worktree.writeSavedRefs] under a pin's name.

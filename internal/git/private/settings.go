@@ -3,7 +3,6 @@ package private
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
@@ -111,14 +110,6 @@ func withoutCredentials(address string) string {
 	return scheme + "://" + rest[at+1:]
 }
 
-func splitKey(key string) (section, subsection, name string) {
-	first, last := strings.IndexByte(key, '.'), strings.LastIndexByte(key, '.')
-	if first < 0 {
-		return key, "", ""
-	}
-	return key[:first], key[min(first+1, last):last], key[last+1:]
-}
-
 // readSettings returns the private directory's config file.
 func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) {
 	stamp := u.AsRepo().RulesStamp(ctx)
@@ -128,10 +119,6 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 	}
 	env := caller.Env(ctx)
 	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
-	if home := env.Get("HOME"); home != "" || env.Get("XDG_CONFIG_HOME") != "" {
-		dir := cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-		from.Excludes, from.Attributes = filepath.Join(dir, "git", "ignore"), filepath.Join(dir, "git", "attributes")
-	}
 	config := git.Config{}
 	settings := []setting{
 		// First, so that the supply is asked before the remote itself.
@@ -139,17 +126,9 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 		{"user.name", cmp.Or(env.Get("GIT_AUTHOR_NAME"), "berth")},
 		{"user.email", cmp.Or(env.Get("GIT_AUTHOR_EMAIL"), env.Get("EMAIL"), "berth@localhost")},
 	}
-	for _, entry := range entries {
-		key, value, hasValue := strings.Cut(entry, "\n")
-		if !hasValue {
-			value = "true"
-		}
-		section, subsection, name := splitKey(key)
+	for key, value := range entries.All {
+		section, subsection, name := git.SplitKey(key)
 		switch {
-		case key == "core.excludesfile":
-			from.Excludes = hostPath(env, value)
-		case key == "core.attributesfile":
-			from.Attributes = hostPath(env, value)
 		case key == "lfs.storage" && filepath.IsAbs(value):
 			from.LargeFiles = value
 		case key == "lfs.storage":
@@ -166,6 +145,10 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 			settings = append(settings, setting{key, value})
 		}
 	}
+	// A relative path leads into the tree, which the host must not read on a
+	// sandbox's behalf, so it is left to git inside.
+	from.Excludes = config.UserFile(ctx, "core.excludesfile", "ignore")
+	from.Attributes = config.UserFile(ctx, "core.attributesfile", "attributes")
 	from.LargeFilter, from.LargeUploads = config["filter.lfs.clean"] != "", largeUploads(config)
 	return encodeSettings(append(settings, fixedSettings(u, env, from)...)), from, nil
 }
@@ -177,15 +160,6 @@ func largeUploads(config git.Config) string {
 		remote = strings.TrimSuffix(strings.TrimSuffix(remote, "/"), ".git") + ".git/info/lfs"
 	}
 	return cmp.Or(config["lfs.url"], remote)
-}
-
-// hostPath resolves a configured path. A relative one leads into the tree, which
-// the host must not read on a sandbox's behalf, so it is left to git inside.
-func hostPath(env caller.Environ, value string) string {
-	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		return filepath.Join(env.Get("HOME"), rest)
-	}
-	return value
 }
 
 // fixedSettings come last, and so win.
@@ -226,23 +200,12 @@ func encodeSettings(settings []setting) []byte {
 	for i, s := range settings {
 		last[s.key] = i
 	}
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	var (
-		out    []byte
-		header string
-	)
+	var entries git.Entries
 	for i, s := range settings {
-		section, subsection, name := splitKey(s.key)
-		if list := section == "remote" || s.key == "submodule.active" || name == "merge"; last[s.key] != i && !list {
-			continue
+		section, _, name := git.SplitKey(s.key)
+		if list := section == "remote" || s.key == "submodule.active" || name == "merge"; list || last[s.key] == i {
+			entries = append(entries, s.key+"\n"+s.value)
 		}
-		if subsection != "" {
-			section += ` "` + quote.Replace(subsection) + `"`
-		}
-		if section != header {
-			out, header = fmt.Appendf(out, "[%s]\n", section), section
-		}
-		out = fmt.Appendf(out, "\t%s = \"%s\"\n", name, quote.Replace(s.value))
 	}
-	return out
+	return entries.Encode()
 }

@@ -158,7 +158,7 @@ func (s *supply) sendObjects(w http.ResponseWriter, r *http.Request) {
 	if len(wanted) > 0 {
 		_ = packet(w, "packfile\n")
 		// Git fetches the ones that it lacks in one batch.
-		err := s.repo.Shared().WithStdin(strings.NewReader(lines("", wanted))).Stream(s.context(r), sideband{w}, "pack-objects", "-q", "--stdout")
+		err := s.repo.Shared().WithLines(wanted...).Stream(s.context(r), sideband{w}, "pack-objects", "-q", "--stdout")
 		if err != nil {
 			// Git's own words may have the remote's address, with its credentials.
 			_ = packet(w, "\x03berth could not fetch the objects from the repository's remote\n")

@@ -96,7 +96,7 @@ func (u *worktree) keepLead(ctx context.Context, own string) error {
 	if !u.usersBranch() || own == "" {
 		return nil
 	}
-	ahead, err := u.Repo.Contains(ctx, u.Agreed.Commit, own)
+	ahead, err := u.Repo.IsAncestor(ctx, own, u.Agreed.Commit)
 	if ahead {
 		u.Agreed.Commit = own
 	}

@@ -25,7 +25,7 @@ func (d *Dir) HideGitlinks() error {
 		return err
 	}
 	ix.HideGitlinks(index.All)
-	return d.rewriteIndex(ix)
+	return commit(d.LockIndex(ix, ix.Digest()))
 }
 
 // HideOnly leaves hidden only the gitlinks that the function picks.
@@ -35,17 +35,7 @@ func (d *Dir) HideOnly(pick func(path string) bool) error {
 		return err
 	}
 	ix.HideGitlinks(pick)
-	return d.rewriteIndex(ix)
-}
-
-// rewriteIndex changes how the index that was read is stored, not its content.
-func (d *Dir) rewriteIndex(ix *index.Index) error {
-	lock, err := d.LockIndex(ix, ix.Digest())
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	return lock.Commit()
+	return commit(d.LockIndex(ix, ix.Digest()))
 }
 
 // HoldIndex keeps git from writing the index until the next [Dir.Look] or

@@ -88,6 +88,11 @@ func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
 	if err == nil && len(old.Entries) > 0 {
 		ix.Inherit(old)
 	}
+	return d.lockIndex(ix, stamp)
+}
+
+// lockIndex fails with busy if the index file no longer has the stamp.
+func (d *Dir) lockIndex(ix *index.Index, stamp string) (*Lock, error) {
 	l, err := d.lock("index", ix.Encode())
 	if err != nil {
 		return nil, err
@@ -102,4 +107,13 @@ func (d *Dir) LockIndex(ix *index.Index, digest string) (*Lock, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+// commit is for a lock under which nothing else is done.
+func commit(l *Lock, err error) error {
+	if err != nil {
+		return err
+	}
+	defer l.Release()
+	return l.Commit()
 }

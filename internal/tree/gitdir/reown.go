@@ -25,20 +25,9 @@ func (d *Dir) Reown() error {
 	if err != nil {
 		return err
 	}
-	// This is LockIndex without Inherit, which would bring the old owner back.
+	// LockIndex would have it inherit the old owner again.
 	ix.Reown(0, owner.Uid, owner.Gid)
-	lock, err := d.lock("index", ix.Encode())
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	if d.IndexStamp() != stamp {
-		return errMoved()
-	}
-	if err := d.root.Chtimes(lock.twin, ix.Written, ix.Written); err != nil {
-		return err
-	}
-	return lock.Commit()
+	return commit(d.lockIndex(ix, stamp))
 }
 
 // checkWholeStat drops the setting with which version 0.1 hid the owner from
@@ -49,10 +38,5 @@ func (d *Dir) checkWholeStat() error {
 	if err != nil || !found {
 		return err
 	}
-	lock, err := d.lock("config", append(before, after...))
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	return lock.Commit()
+	return commit(d.lock("config", append(before, after...)))
 }

@@ -78,7 +78,7 @@ func reviveGit(ctx context.Context, ws *live.Workspace) error {
 		if r.Stray.Commit == "" {
 			continue
 		}
-		ahead, err := ws.Record().WorktreeOf(r).Repo.Contains(ctx, r.Stray.Commit, r.Head)
+		ahead, err := ws.Record().WorktreeOf(r).Repo.IsAncestor(ctx, r.Head, r.Stray.Commit)
 		if err != nil {
 			return err
 		}
