@@ -118,7 +118,7 @@ func (s *saver) protect(ctx context.Context, h *header, changes []change) error 
 		}
 		if worktree := worktreeOf(s.config.Worktrees, c.path); c.after.storage == inCommit && !pinned[[2]string{worktree.Rel, c.after.name}] {
 			pinned[[2]string{worktree.Rel, c.after.name}] = true
-			if err := worktree.Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
+			if err := worktree.Store().Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
 			}
 		}

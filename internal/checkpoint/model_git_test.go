@@ -129,7 +129,7 @@ func runGitModel(t *testing.T, seed uint64) {
 	i := m.random.IntN(len(points))
 	done = append(done, "fork at "+points[i].ID)
 	fork := newGitModel(w, m.random)
-	w.must(fork.worktree.Repo.InheritStore(w.ctx, m.worktree.Repo.Store))
+	w.must(fork.worktree.Store().Inherit(w.ctx, m.worktree.Repo.Store))
 	w.must(fork.Apply(w.ctx, points[i]))
 	gittest.Git(t, w.repo, "gc", "-q", "--prune=now")
 	expect(fork, views[i])

@@ -176,7 +176,7 @@ func (bg *budget) prunePins(ctx context.Context) error {
 				return err
 			}
 		}
-		pins, err := worktree.Pins(ctx)
+		pins, err := worktree.Store().Pins()
 		if err != nil {
 			return err
 		}
@@ -184,7 +184,7 @@ func (bg *budget) prunePins(ctx context.Context) error {
 			if !strings.HasPrefix(name, heldPrefix) || needed[name] {
 				continue
 			}
-			if err := worktree.Pin(ctx, name, ""); err != nil {
+			if err := worktree.Store().Pin(ctx, name, ""); err != nil {
 				return err
 			}
 		}

@@ -13,9 +13,12 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// fastForward is a fast-forward of a checkout of the user's.
+// userCheckout is a checkout that the user may be working in at any moment.
+type userCheckout struct{ Repo }
+
+// fastForward moves one to another commit, with its files and index.
 type fastForward struct {
-	repo Repo
+	repo userCheckout
 	// branch is empty for a submodule, whose HEAD moves by itself.
 	branch   string
 	from, to string
@@ -100,7 +103,7 @@ func (a *fastForward) checkIdle(ctx context.Context) error {
 
 // awaitIndex waits for the index's lock to go. An editor takes it for a moment
 // whenever it looks at the status.
-func (r Repo) awaitIndex(ctx context.Context) error {
+func (r userCheckout) awaitIndex(ctx context.Context) error {
 	for start := time.Now(); exists(r.indexLock()); {
 		if time.Since(start) > staleAfter {
 			return fault.New(fault.Busy, "another git is at work in %s; nothing was merged", r.Root).
@@ -113,10 +116,10 @@ func (r Repo) awaitIndex(ctx context.Context) error {
 	return nil
 }
 
-func (r Repo) indexLock() string { return filepath.Join(r.GitDir, "index.lock") }
+func (r userCheckout) indexLock() string { return filepath.Join(r.GitDir, "index.lock") }
 
 // rawDiff returns what a diff command reports, for [sides].
-func (r Repo) rawDiff(ctx context.Context, command string, args ...string) ([]string, error) {
+func (r userCheckout) rawDiff(ctx context.Context, command string, args ...string) ([]string, error) {
 	raw := []string{command, "-z", "--raw", "--no-renames", "--ignore-submodules=none"}
 	return r.Git().Fields(ctx, append(raw, args...)...)
 }

@@ -110,7 +110,7 @@ func (a *fastForward) follow(ctx context.Context, dir, reason string) error {
 	if !ok {
 		return nil
 	}
-	repo := Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}
+	repo := userCheckout{Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}}
 	if err := repo.recoverFastForward(ctx); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 // The checkout's index.lock is a hard link to the intent, which is how berth
 // tells a lock that it left behind from that of a git at work.
 type journal struct {
-	repo Repo
+	repo userCheckout
 	dir  string
 	lock dirLock
 }
@@ -27,10 +27,10 @@ type intent struct {
 	Diff, Arrived            []string
 }
 
-func (r Repo) journalDir() string { return filepath.Join(r.GitDir, "berth-merge") }
+func (r userCheckout) journalDir() string { return filepath.Join(r.GitDir, "berth-merge") }
 
 // openJournal waits for any git that an earlier berth left running.
-func (r Repo) openJournal(ctx context.Context) (journal, error) {
+func (r userCheckout) openJournal(ctx context.Context) (journal, error) {
 	j := journal{repo: r, dir: r.journalDir()}
 	err := os.MkdirAll(j.dir, 0o777)
 	if err == nil {

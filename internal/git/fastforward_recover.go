@@ -20,7 +20,7 @@ const (
 )
 
 // recoverFastForward clears up after a merge that was killed in this checkout.
-func (r Repo) recoverFastForward(ctx context.Context) error {
+func (r userCheckout) recoverFastForward(ctx context.Context) error {
 	if !exists(r.journalDir()) {
 		return nil
 	}
@@ -177,4 +177,16 @@ func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutA
 			}
 		}
 	})
+}
+
+// refLocks are the files with which git locks a branch, and the HEAD that may
+// be on it, in either way of storing refs.
+func (r Repo) refLocks(branch string) []string {
+	return []string{
+		filepath.Join(r.CommonDir, branchPrefix+branch+".lock"),
+		filepath.Join(r.GitDir, "HEAD.lock"),
+		filepath.Join(r.GitDir, "ORIG_HEAD.lock"),
+		filepath.Join(r.CommonDir, "reftable", "tables.list.lock"),
+		filepath.Join(r.GitDir, "reftable", "tables.list.lock"),
+	}
 }

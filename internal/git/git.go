@@ -17,7 +17,7 @@ type Repo struct {
 	// Format is the object format: sha1 or sha256.
 	Format string `json:"format"`
 	// Store is set in a worktree's Repo. It is the directory that git then writes new
-	// objects to, and reads beside the repository's. See [Worktree.Publish].
+	// objects to, and reads beside the repository's. See [Store].
 	Store string `json:"store,omitempty"`
 }
 

@@ -132,7 +132,7 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 // Adopt makes the store of a described worktree, gives its base a keep ref, and marks its tree as
 // one that a sandbox can write.
 func (u Worktree) Adopt(ctx context.Context) error {
-	if err := u.Repo.MakeStore(); err != nil {
+	if err := u.Store().Make(); err != nil {
 		return err
 	}
 	if u.Base != "" {
@@ -167,6 +167,6 @@ func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
 			return State{}, err
 		}
 	}
-	err = errors.Join(u.Pin(ctx, "stray/"+head, head), u.Pin(ctx, "stray/"+index, index))
+	err = errors.Join(u.Store().Pin(ctx, "stray/"+head, head), u.Store().Pin(ctx, "stray/"+index, index))
 	return State{Worktree: u.Rel, Commit: head, Index: index}, err
 }

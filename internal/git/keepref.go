@@ -25,7 +25,7 @@ func (u Worktree) keepRef(name string) string {
 func (u Worktree) keepBase() RefUpdate { return RefUpdate{Name: u.keepRef("base"), New: u.Base} }
 
 // keepUsersCommits adds keep refs, and drops those that the new ones make needless.
-func (u Worktree) keepUsersCommits(ctx context.Context, commits []string, pins map[string]string) error {
+func (s Store) keepUsersCommits(ctx context.Context, commits []string, pins map[string]string) error {
 	var earlier []string
 	for name, id := range pins {
 		if strings.HasPrefix(name, keepRefPins) && id != "" {
@@ -37,7 +37,7 @@ func (u Worktree) keepUsersCommits(ctx context.Context, commits []string, pins m
 		covered []string
 	)
 	if len(earlier) > 0 {
-		beyond, err := u.Repo.Shared().Offline().WithLines(append(Without(commits...), earlier...)...).
+		beyond, err := s.repo.Shared().Offline().WithLines(append(Without(commits...), earlier...)...).
 			Line(ctx, "rev-list", "--ignore-missing", "--stdin")
 		if err != nil {
 			return err
@@ -45,20 +45,20 @@ func (u Worktree) keepUsersCommits(ctx context.Context, commits []string, pins m
 		covered = slices.DeleteFunc(earlier, func(id string) bool { return strings.Contains(beyond, id) })
 	}
 	for _, id := range commits {
-		updates = append(updates, RefUpdate{Name: u.keepRef(id), New: id})
+		updates = append(updates, RefUpdate{Name: s.worktree.keepRef(id), New: id})
 	}
 	for _, id := range covered {
-		updates = append(updates, RefUpdate{Name: u.keepRef(id)})
+		updates = append(updates, RefUpdate{Name: s.worktree.keepRef(id)})
 	}
-	if err := u.Repo.UpdateRefs(ctx, updates...); err != nil {
+	if err := s.repo.UpdateRefs(ctx, updates...); err != nil {
 		return err
 	}
 	var errs []error
 	for _, id := range commits {
-		errs = append(errs, u.Repo.writePin(keepRefPins+id, id))
+		errs = append(errs, s.writePin(keepRefPins+id, id))
 	}
 	for _, id := range covered {
-		errs = append(errs, removeIfThere(u.Repo.pinFile(keepRefPins+id)))
+		errs = append(errs, removeIfThere(s.pinFile(keepRefPins+id)))
 	}
 	return errors.Join(errs...)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -52,18 +51,6 @@ func (l dirLock) release() {
 func (r Runner) holding(l dirLock) Runner {
 	r.inherit = l.dir
 	return r
-}
-
-// refLocks are the files with which git locks a branch, and the HEAD that may
-// be on it, in either way of storing refs.
-func (r Repo) refLocks(branch string) []string {
-	return []string{
-		filepath.Join(r.CommonDir, branchPrefix+branch+".lock"),
-		filepath.Join(r.GitDir, "HEAD.lock"),
-		filepath.Join(r.GitDir, "ORIG_HEAD.lock"),
-		filepath.Join(r.CommonDir, "reftable", "tables.list.lock"),
-		filepath.Join(r.GitDir, "reftable", "tables.list.lock"),
-	}
 }
 
 // clearStaleLocks deletes those of git's ref locks that stay as they are for

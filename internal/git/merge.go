@@ -81,7 +81,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	for _, holder := range holders {
-		if err := holder.recoverFastForward(ctx); err != nil {
+		if err := (userCheckout{holder}).recoverFastForward(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +118,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged", req.Into, holders[0].Root, holders[1].Root).
 			WithHint("switch one of them to another branch")
 	}
-	m.checkout = &fastForward{repo: holders[0], branch: req.Into, from: m.Before, to: m.After}
+	m.checkout = &fastForward{repo: userCheckout{holders[0]}, branch: req.Into, from: m.Before, to: m.After}
 	// The repository gets the objects only when the merge is applied.
 	m.checkout.repo.Store = r.Store
 	err = m.checkout.check(ctx)
@@ -131,7 +131,7 @@ func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 	if commit == "" {
 		return nil, nil
 	}
-	pins, err := u.Pins(ctx)
+	pins, err := u.Store().Pins()
 	if err != nil {
 		return nil, err
 	}
@@ -255,16 +255,16 @@ func (m *Merge) Apply(ctx context.Context) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	u, r := m.worktree, m.worktree.Repo
-	if err := u.Publish(ctx, []string{m.After}, m.Before); err != nil {
+	if err := u.Store().Publish(ctx, []string{m.After}, m.Before); err != nil {
 		return err
 	}
 	if m.Squash {
 		// These count only while the target has the result, so they can come first.
 		prefix := squashPins + m.Head
-		if err := u.Pin(ctx, prefix+"/head", m.Head); err != nil {
+		if err := u.Store().Pin(ctx, prefix+"/head", m.Head); err != nil {
 			return err
 		}
-		if err := u.Pin(ctx, prefix+"/result", m.After); err != nil {
+		if err := u.Store().Pin(ctx, prefix+"/result", m.After); err != nil {
 			return err
 		}
 	}
@@ -276,7 +276,7 @@ func (m *Merge) Apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) || m.checkout != nil && holders[0] != m.checkout.repo {
+	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) || m.checkout != nil && holders[0] != m.checkout.repo.Repo {
 		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).WithHint("repeat the command")
 	}
 	reason := "berth merge " + u.Branch
@@ -295,7 +295,7 @@ func (u Worktree) KeepMerged(ctx context.Context, commit string) error {
 	if commit == u.Base || commit == "" {
 		return nil
 	}
-	if err := u.Publish(ctx, []string{commit}); err != nil {
+	if err := u.Store().Publish(ctx, []string{commit}); err != nil {
 		return err
 	}
 	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})

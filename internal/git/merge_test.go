@@ -21,7 +21,7 @@ func merge(t *testing.T, s *space, req MergeRequest) *Merge {
 	t.Helper()
 	m := must(prepare(t, s, req))
 	check(t, m.Apply(testContext(t)))
-	check(t, s.Publish(testContext(t), []string{m.Head})) // as the sync that follows does
+	check(t, s.Store().Publish(testContext(t), []string{m.Head})) // as the sync that follows does
 	s.git("reset", "-q", m.Head)
 	return m
 }
@@ -154,7 +154,7 @@ func TestMergedSubmoduleWorkOutlivesTheWorkspace(t *testing.T) {
 	equal(t, "the user's file", gittest.Read(t, dir, "lib/deep/d"), "changed\n")
 	equal(t, "status", gittest.Git(t, dir, "status", "--porcelain"), "")
 	for _, u := range s.worktrees {
-		check(t, errors.Join(u.Unregister(ctx), u.DropPins(ctx)))
+		check(t, errors.Join(u.Unregister(ctx), u.Store().Drop(ctx)))
 	}
 	contains(t, gittest.Git(t, dir+"/lib/deep", "for-each-ref", "--contains", "HEAD"), "refs/berth/merged/")
 }

@@ -44,7 +44,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
 	}
-	if err := u.Publish(ctx, []string{req.Head}); err != nil {
+	if err := u.Store().Publish(ctx, []string{req.Head}); err != nil {
 		return "", false, err
 	}
 	// Git LFS uploads from a pre-push hook, and hooks do not run here.
@@ -64,7 +64,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, outcome.summary).
 			WithHint("repeat the command if someone pushed at the same moment; otherwise see the remote's rules for that branch")
 	}
-	return remote, outcome.flag == "=", u.Pin(ctx, pushedPrefix+digest(remote), req.Head)
+	return remote, outcome.flag == "=", u.Store().Pin(ctx, pushedPrefix+digest(remote), req.Head)
 }
 
 // pushedPrefix starts the pins of what was last pushed to each remote.
@@ -139,7 +139,7 @@ func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (boo
 	if err != nil || commit == "" {
 		return false, err
 	}
-	pins, err := u.Pins(ctx)
+	pins, err := u.Store().Pins()
 	if err != nil {
 		return false, err
 	}

@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// A worktree's store is a directory of berth's own, which outlives the worktree's tree:
+// Store is a directory of berth's own for a worktree's objects. It outlives the tree:
 //
 //	objects/   git objects that were made in the sandbox or by berth
 //	anchors/   a file for each object that is to be kept, with all that it reaches
@@ -22,6 +22,13 @@ import (
 // Git sees it on top of the repository's objects, and the repository never sees
 // it. Whatever a pin reaches is in the store, or in the history of a commit
 // that has a keep ref in the repository, so the user's git gc cannot take it.
+type Store struct {
+	worktree Worktree
+	repo     Repo
+}
+
+// Store returns the worktree's store, which is in the directory u.Repo.Store.
+func (u Worktree) Store() Store { return Store{u, u.Repo} }
 
 // StoreIn names the store of the worktree at rel in a workspace's directory of stores.
 func StoreIn(dir, rel string) string {
@@ -37,15 +44,17 @@ func (r Repo) Plain() Repo {
 	return r
 }
 
-// StoreObjects is the store's directory of git objects.
-func (r Repo) StoreObjects() string { return filepath.Join(r.Store, "objects") }
+// Objects is the store's directory of git objects.
+func (s Store) Objects() string { return s.repo.storeObjects() }
 
-// MakeStore makes the store's directories, unless they exist.
-func (r Repo) MakeStore() error {
-	if r.Store == "" {
+func (r Repo) storeObjects() string { return filepath.Join(r.Store, "objects") }
+
+// Make makes the store's directories, unless they exist.
+func (s Store) Make() error {
+	if s.repo.Store == "" {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(filepath.Join(r.StoreObjects(), "pack"), 0o777), os.MkdirAll(r.pinDir(), 0o777))
+	return errors.Join(os.MkdirAll(filepath.Join(s.Objects(), "pack"), 0o777), os.MkdirAll(s.pinDir(), 0o777))
 }
 
 // storing has git write new objects to the store, and read from there too.
@@ -53,7 +62,7 @@ func (r Repo) storing(git Runner) Runner {
 	if r.Store == "" {
 		return git
 	}
-	return writingTo(git, r.StoreObjects(), filepath.Join(r.CommonDir, "objects"))
+	return writingTo(git, r.storeObjects(), filepath.Join(r.CommonDir, "objects"))
 }
 
 // Quarantined returns a runner that sees all that [Repo.Shared] does, and writes
@@ -61,7 +70,7 @@ func (r Repo) storing(git Runner) Runner {
 func (r Repo) Quarantined(dir string) Runner {
 	borrowed := []string{filepath.Join(r.CommonDir, "objects")}
 	if r.Store != "" {
-		borrowed = append(borrowed, r.StoreObjects())
+		borrowed = append(borrowed, r.storeObjects())
 	}
 	return writingTo(r.Shared(), dir, borrowed...)
 }
@@ -77,9 +86,9 @@ func writingTo(git Runner, dir string, borrowed ...string) Runner {
 		"GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(list, string(filepath.ListSeparator)))
 }
 
-// InheritStore gives the store the objects of another, for a fork. They are hard
+// Inherit gives the store the objects of another, for a fork. They are hard
 // links, so they take no room and outlive the other.
-func (r Repo) InheritStore(ctx context.Context, other string) error {
+func (s Store) Inherit(ctx context.Context, other string) error {
 	lock, err := lockDir(ctx, other)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // its objects are still in the repository
@@ -97,7 +106,7 @@ func (r Repo) InheritStore(ctx context.Context, other string) error {
 			if strings.HasPrefix(filepath.Base(name), "tmp_") {
 				continue
 			}
-			err := LinkOrCopy(filepath.Join(other, name), filepath.Join(r.Store, name))
+			err := LinkOrCopy(filepath.Join(other, name), filepath.Join(s.repo.Store, name))
 			if err != nil {
 				return err
 			}
@@ -163,9 +172,9 @@ func (p pack) has(id string) bool {
 var errNoIndex = errors.New("not the index of a pack")
 
 // readPack reads an index of version 2, as gitformat-pack(5) gives it.
-func (r Repo) readPack(path string) (p pack, err error) {
+func (s Store) readPack(path string) (p pack, err error) {
 	const magic, idsAt = "\xfftOc\x00\x00\x00\x02", 8 + 256*4
-	p = pack{path: path, size: len(r.nullID()) / 2}
+	p = pack{path: path, size: len(s.repo.nullID()) / 2}
 	if p.info, err = os.Stat(path + ".pack"); err != nil {
 		return p, err
 	}
@@ -189,14 +198,14 @@ type contents struct {
 }
 
 // contents passes over a pack that git could not use either.
-func (r Repo) contents() (contents, error) {
-	c := contents{dir: r.StoreObjects()}
+func (s Store) contents() (contents, error) {
+	c := contents{dir: s.Objects()}
 	names, err := fs.Glob(os.DirFS(c.dir), "pack/pack-*.idx")
 	if err != nil {
 		return c, err
 	}
 	for _, name := range names {
-		p, err := r.readPack(filepath.Join(c.dir, strings.TrimSuffix(name, ".idx")))
+		p, err := s.readPack(filepath.Join(c.dir, strings.TrimSuffix(name, ".idx")))
 		if err == nil {
 			c.packs = append(c.packs, p)
 		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoIndex) {
@@ -231,10 +240,10 @@ func (c contents) loose() (ids []string) {
 func isHex(text string) bool { return text != "" && strings.Trim(text, "0123456789abcdef") == "" }
 
 // writePack adds a pack of objects to the store, and returns the names of its files.
-func (r Repo) writePack(ctx context.Context, ids []string) (string, error) {
+func (s Store) writePack(ctx context.Context, ids []string) (string, error) {
 	if len(ids) == 0 {
 		return "", nil
 	}
-	git, prefix := r.Shared().Offline().WithLines(ids...), filepath.Join(r.StoreObjects(), "pack", "pack")
+	git, prefix := s.repo.Shared().Offline().WithLines(ids...), filepath.Join(s.Objects(), "pack", "pack")
 	return git.Line(ctx, "pack-objects", "-q", "--delta-base-offset", "--index-version=2", prefix)
 }

@@ -22,7 +22,7 @@ func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, e
 		return u, err
 	}
 	u.Repo.Store = StoreIn(stores, u.Rel)
-	if err := u.Repo.MakeStore(); err != nil {
+	if err := u.Store().Make(); err != nil {
 		return u, err
 	}
 	var updates []RefUpdate
@@ -34,10 +34,10 @@ func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, e
 		case strings.HasPrefix(name, "sub/"):
 			continue // a submodule's, which may be the same repository
 		default:
-			err := u.Pin(ctx, name, ref.object)
+			err := u.Store().Pin(ctx, name, ref.object)
 			if _, unreadable := errors.AsType[*Error](err); unreadable {
 				// The ref goes on keeping what is left of it.
-				if err = u.Repo.writePin(name, ref.object); err == nil {
+				if err = u.Store().writePin(name, ref.object); err == nil {
 					continue
 				}
 			}

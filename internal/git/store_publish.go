@@ -16,17 +16,16 @@ const mostLoose = 2000
 // Publish copies objects from the store into the repository, with all that they
 // reach. It comes before a ref or an index of the repository's names them. Have
 // are objects that the repository is known to hold in full; they save time.
-func (u Worktree) Publish(ctx context.Context, objects []string, have ...string) error {
-	r := u.Repo
-	if r.Store == "" {
+func (s Store) Publish(ctx context.Context, objects []string, have ...string) error {
+	if s.repo.Store == "" {
 		return nil
 	}
-	lock, err := lockDir(ctx, r.Store)
+	lock, err := lockDir(ctx, s.repo.Store)
 	if err != nil {
 		return err
 	}
 	defer lock.release()
-	stored, err := r.contents()
+	stored, err := s.contents()
 	if err != nil {
 		return err
 	}
@@ -34,26 +33,26 @@ func (u Worktree) Publish(ctx context.Context, objects []string, have ...string)
 	if len(objects) == 0 {
 		return nil
 	}
-	ids, err := r.reach(ctx, r.Shared(), slices.Concat(objects, u.withoutBase(), Without(have...)))
+	ids, err := s.reach(ctx, s.repo.Shared(), slices.Concat(objects, s.withoutBase(), Without(have...)))
 	if err != nil {
 		return err
 	}
-	return r.copyOut(ctx, slices.DeleteFunc(ids, func(id string) bool { return !stored.has(id) }))
+	return s.copyOut(ctx, slices.DeleteFunc(ids, func(id string) bool { return !stored.has(id) }))
 }
 
 // copyOut gives the repository those of the objects that only the store has.
-func (r Repo) copyOut(ctx context.Context, ids []string) error {
+func (s Store) copyOut(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	pack := []string{"pack-objects", "-q", "--local", "--delta-base-offset", "--stdout"}
-	return r.Shared().Offline().WithLines(ids...).pipe(ctx, pack, func(stream io.Reader) error {
+	return s.repo.Shared().Offline().WithLines(ids...).pipe(ctx, pack, func(stream io.Reader) error {
 		in := bufio.NewReader(stream)
 		header, err := in.Peek(12)
 		if err != nil {
 			return errors.Join(io.ErrUnexpectedEOF, err)
 		}
-		git := r.Plain().Shared().Offline().WithStdin(in)
+		git := s.repo.Plain().Shared().Offline().WithStdin(in)
 		switch count := binary.BigEndian.Uint32(header[8:]); {
 		case count == 0:
 			return nil

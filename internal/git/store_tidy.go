@@ -23,11 +23,11 @@ const (
 // rollUp joins the loose objects and the small packs into one pack. A pack that
 // is twice as large as all smaller ones together stays, so that no byte is
 // written again more than a few times. The store must be locked.
-func (r Repo) rollUp(ctx context.Context) error {
-	if names, err := fs.Glob(os.DirFS(r.StoreObjects()), "pack/pack-*.idx"); len(names) <= mostPacks {
+func (s Store) rollUp(ctx context.Context) error {
+	if names, err := fs.Glob(os.DirFS(s.Objects()), "pack/pack-*.idx"); len(names) <= mostPacks {
 		return err
 	}
-	stored, err := r.contents()
+	stored, err := s.contents()
 	if err != nil {
 		return err
 	}
@@ -40,17 +40,17 @@ func (r Repo) rollUp(ctx context.Context) error {
 	for len(packs) > 2 && packs[0].info.Size() > 2*(rest-packs[0].info.Size()) {
 		rest, packs = rest-packs[0].info.Size(), packs[1:]
 	}
-	return r.rewrite(ctx, stored, packs, stored.loose(), func(string) bool { return true })
+	return s.rewrite(ctx, stored, packs, stored.loose(), func(string) bool { return true })
 }
 
 // rewrite replaces packs and loose objects by one pack of those that are to be
 // kept. A git that is reading finds the new pack when it misses the old.
-func (r Repo) rewrite(ctx context.Context, c contents, packs []pack, loose []string, keep func(string) bool) error {
+func (s Store) rewrite(ctx context.Context, c contents, packs []pack, loose []string, keep func(string) bool) error {
 	ids := slices.Clone(loose)
 	for _, p := range packs {
 		ids = slices.AppendSeq(ids, p.all)
 	}
-	written, err := r.writePack(ctx, slices.DeleteFunc(ids, func(id string) bool { return !keep(id) }))
+	written, err := s.writePack(ctx, slices.DeleteFunc(ids, func(id string) bool { return !keep(id) }))
 	if err != nil {
 		return err
 	}
@@ -70,24 +70,23 @@ func (r Repo) rewrite(ctx context.Context, c contents, packs []pack, loose []str
 	return errors.Join(errs...)
 }
 
-// PruneStore deletes the store's objects that no pin reaches, but for young
+// Prune deletes the store's objects that no pin reaches, but for young
 // ones and what they reach. It does that once an hour at most. Nothing may be
 // between receiving objects and pinning them.
-func (u Worktree) PruneStore(ctx context.Context) error {
-	r := u.Repo
-	if !u.PruneDue() {
+func (s Store) Prune(ctx context.Context) error {
+	if !s.PruneDue() {
 		return nil
 	}
-	lock, err := lockDir(ctx, r.Store)
+	lock, err := lockDir(ctx, s.repo.Store)
 	if err != nil {
 		return err
 	}
 	defer lock.release()
-	pins, err := u.Pins(ctx)
+	pins, err := s.Pins()
 	if err != nil {
 		return err
 	}
-	stored, err := r.contents()
+	stored, err := s.contents()
 	if err != nil {
 		return err
 	}
@@ -114,9 +113,9 @@ func (u Worktree) PruneStore(ctx context.Context) error {
 		}
 	}
 	if len(packs)+len(loose) == 0 {
-		return r.finishPruning()
+		return s.finishPruning()
 	}
-	reached, err := r.reach(ctx, r.Shared(), append(roots, Without(u.Base)...))
+	reached, err := s.reach(ctx, s.repo.Shared(), append(roots, Without(s.worktree.Base)...))
 	if Exited(err, 128) {
 		return nil // a check that fails means keep
 	} else if err != nil {
@@ -129,45 +128,44 @@ func (u Worktree) PruneStore(ctx context.Context) error {
 	packs = slices.DeleteFunc(packs, func(p pack) bool {
 		return !slices.ContainsFunc(slices.Collect(p.all), func(id string) bool { return !needed[id] })
 	})
-	if err := r.rewrite(ctx, stored, packs, loose, func(id string) bool { return needed[id] }); err != nil {
+	if err := s.rewrite(ctx, stored, packs, loose, func(id string) bool { return needed[id] }); err != nil {
 		return err
 	}
-	return r.finishPruning()
+	return s.finishPruning()
 }
 
-// PruneDue reports whether [Worktree.PruneStore] may find anything to delete.
-func (u Worktree) PruneDue() bool {
-	r := u.Repo
-	if r.Store == "" || !exists(r.Store) || !exists(r.CommonDir) || young(r.pruneStamp()) {
+// PruneDue reports whether [Store.Prune] may find anything to delete.
+func (s Store) PruneDue() bool {
+	if s.repo.Store == "" || !exists(s.repo.Store) || !exists(s.repo.CommonDir) || young(s.prunedFile()) {
 		return false
 	}
-	last, err := os.Stat(r.pruneStamp())
+	last, err := os.Stat(s.prunedFile())
 	if err != nil {
 		return true
 	}
-	dirs := []string{r.pinDir(), r.StoreObjects(), filepath.Join(r.StoreObjects(), "pack")}
+	dirs := []string{s.pinDir(), s.Objects(), filepath.Join(s.Objects(), "pack")}
 	return slices.ContainsFunc(dirs, func(dir string) bool {
 		info, err := os.Stat(dir)
 		return err == nil && info.ModTime().After(last.ModTime().Add(-pruneGrace))
 	})
 }
 
-func (r Repo) pruneStamp() string { return filepath.Join(r.Store, "pruned") }
+func (s Store) prunedFile() string { return filepath.Join(s.repo.Store, "pruned") }
 
 // finishPruning deletes what a killed git or berth left half written, and notes
 // the time.
-func (r Repo) finishPruning() error {
+func (s Store) finishPruning() error {
 	var errs []error
 	for _, pattern := range []string{"objects/tmp_*", "objects/*/tmp_*"} {
-		names, err := fs.Glob(os.DirFS(r.Store), pattern)
+		names, err := fs.Glob(os.DirFS(s.repo.Store), pattern)
 		errs = append(errs, err)
 		for _, name := range names {
-			if path := filepath.Join(r.Store, name); !young(path) {
+			if path := filepath.Join(s.repo.Store, name); !young(path) {
 				errs = append(errs, os.RemoveAll(path))
 			}
 		}
 	}
-	return errors.Join(append(errs, os.WriteFile(r.pruneStamp(), []byte("\n"), 0o666))...)
+	return errors.Join(append(errs, os.WriteFile(s.prunedFile(), []byte("\n"), 0o666))...)
 }
 
 func young(path string) bool {

@@ -97,7 +97,7 @@ func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 	}
 	u, slot := w.worktree(source), len(b.worktrees)
 	b.worktrees = append(b.worktrees, u)
-	if err := u.Repo.MakeStore(); err != nil {
+	if err := u.Store().Make(); err != nil {
 		return err
 	}
 	if !r.present() {
@@ -194,7 +194,7 @@ func (b *builder) undo(ctx context.Context) error {
 	for _, u := range slices.Backward(b.worktrees) {
 		errs = append(errs, u.Unregister(ctx))
 		if !b.revived[u.Rel] {
-			errs = append(errs, u.DropPins(ctx))
+			errs = append(errs, u.Store().Drop(ctx))
 		}
 	}
 	if b.madeBranch {
@@ -251,5 +251,5 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 	if absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
 		return "", err
 	}
-	return absent, u.Pin(ctx, "absent", absent)
+	return absent, u.Store().Pin(ctx, "absent", absent)
 }

@@ -151,7 +151,7 @@ func TestParallelCreationLeavesConfigAloneAndRunsNoHook(t *testing.T) {
 		equal(t, "status", gittest.Git(t, u.Tree, "status", "--porcelain"), "")
 		equal(t, "deleted while checked out", must(u.Repo.DeleteBranch(ctx, u.Branch, u.Base)), false)
 		for range 2 {
-			check(t, errors.Join(u.Unregister(ctx), u.DropPins(ctx)))
+			check(t, errors.Join(u.Unregister(ctx), u.Store().Drop(ctx)))
 			equal(t, "deleted", must(u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)), true)
 		}
 		equal(t, "the tree's file", gittest.Read(t, u.Tree, "a"), "a")

@@ -38,7 +38,7 @@ func (s *Slot) openStores(ctx context.Context) error {
 	w.Worktrees, w.Intent.Like = slices.Clone(w.Worktrees), slices.Clone(w.Intent.Like)
 	moved := false
 	for _, u := range ownWorktrees(&w) {
-		err := u.Repo.MakeStore()
+		err := u.Store().Make()
 		if u.Repo.Store == "" {
 			*u, err = u.MoveIntoStore(ctx, s.Manager.ObjectStores(w.ID))
 			moved = moved || u.Repo.Store != ""

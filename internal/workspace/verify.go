@@ -85,7 +85,7 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 	w := s.Lease.Record()
 	check := func() error {
 		for _, u := range w.Worktrees {
-			if err := u.CheckObjects(ctx); err != nil {
+			if err := u.Store().Verify(ctx); err != nil {
 				return err
 			}
 		}

@@ -224,7 +224,7 @@ func objectDirectories(u git.Worktree) []string {
 
 // borrowedDirectories are all that git inside reads objects from, besides its own.
 func borrowedDirectories(u git.Worktree) []string {
-	return append(objectDirectories(u), u.Repo.StoreObjects())
+	return append(objectDirectories(u), u.Store().Objects())
 }
 
 func isDir(path string) bool {

@@ -79,7 +79,7 @@ func (u *worktree) receiveLargeFile(ctx context.Context, name string, size int64
 		return err
 	}
 	defer content.Close()
-	file, err := os.CreateTemp(u.Repo.StoreObjects(), "tmp_large-")
+	file, err := os.CreateTemp(u.Store().Objects(), "tmp_large-")
 	if err != nil {
 		return err
 	}

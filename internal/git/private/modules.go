@@ -27,11 +27,11 @@ func (u *worktree) saveModules(ctx context.Context) error {
 	if err := cmp.Or(limited.failure, err); err != nil {
 		return err
 	}
-	return u.Pin(ctx, modulesDir, blob)
+	return u.Store().Pin(ctx, modulesDir, blob)
 }
 
 func (u *worktree) reviveModules(ctx context.Context) error {
-	blob, err := u.Pinned(modulesDir)
+	blob, err := u.Store().Pinned(modulesDir)
 	if err != nil || blob == "" {
 		return err
 	}
@@ -42,5 +42,5 @@ func (u *worktree) reviveModules(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return u.Pin(ctx, modulesDir, "")
+	return u.Store().Pin(ctx, modulesDir, "")
 }

@@ -139,7 +139,7 @@ func (u *worktree) publish(ctx context.Context, c content) error {
 	if err := u.publishLargeFiles(); err != nil {
 		return err
 	}
-	return u.Publish(ctx, objects, host.Commit)
+	return u.Store().Publish(ctx, objects, host.Commit)
 }
 
 // loadIndex turns objects into an index. Every path in it has passed git's own

@@ -29,7 +29,7 @@ func (u *worktree) pinState(ctx context.Context, state git.State) error {
 }
 
 func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
-	earlier, err := u.Pinned(statesPin)
+	earlier, err := u.Store().Pinned(statesPin)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
-	return u.Pin(ctx, statesPin, commit)
+	return u.Store().Pin(ctx, statesPin, commit)
 }
 
 // Prune lets go of every state that was ever returned, except
@@ -83,5 +83,5 @@ func (u *worktree) prune(ctx context.Context, keep []git.State) error {
 	if err := u.extendChain(ctx, false, keep...); err != nil {
 		return err
 	}
-	return u.PruneStore(ctx)
+	return u.Store().Prune(ctx)
 }

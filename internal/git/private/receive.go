@@ -196,7 +196,7 @@ func (u *worktree) admit(ctx context.Context, stream io.Reader, check packCheck)
 	if most := u.bounds().packObjects; count > most {
 		return &tooLarge{what, most, "objects"}
 	}
-	objects := u.Repo.StoreObjects()
+	objects := u.Store().Objects()
 	quarantine := filepath.Join(objects, "tmp_incoming")
 	defer os.RemoveAll(quarantine)
 	if err := errors.Join(os.RemoveAll(quarantine), os.MkdirAll(filepath.Join(quarantine, "pack"), 0o777)); err != nil {

@@ -141,5 +141,5 @@ func (u *worktree) keep(ctx context.Context, c content) (string, error) {
 			return "", err
 		}
 	}
-	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Pin(ctx, name, commit), u.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Store().Pin(ctx, name, commit), u.send(ctx, commit))
 }

@@ -144,9 +144,9 @@ func (u *worktree) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, t
 			commits = append(commits, id)
 			continue
 		}
-		pinned, err := u.Pinned(taggedPrefix + id)
+		pinned, err := u.Store().Pinned(taggedPrefix + id)
 		if err == nil && pinned == "" {
-			err = u.Pin(ctx, taggedPrefix+id, id)
+			err = u.Store().Pin(ctx, taggedPrefix+id, id)
 		}
 		if err != nil {
 			return "", err
@@ -167,7 +167,7 @@ func (u *worktree) pinSavedRefs(ctx context.Context, name string, saved gitdir.S
 	if err != nil {
 		return "", err
 	}
-	return id, u.Pin(ctx, name, savedRefsCommit(id))
+	return id, u.Store().Pin(ctx, name, savedRefsCommit(id))
 }
 
 // savedRefsCommit is the object behind a state's Refs, or "".
@@ -202,7 +202,7 @@ func (u *worktree) readSavedRefs(ctx context.Context, refs string) (gitdir.Saved
 // pinnedRefs reads the first of the named sets of saved refs that exists.
 func (u *worktree) pinnedRefs(ctx context.Context, names ...string) (gitdir.SavedRefs, error) {
 	for _, name := range names {
-		commit, err := u.Pinned(name)
+		commit, err := u.Store().Pinned(name)
 		if err != nil {
 			return gitdir.SavedRefs{}, err
 		}
@@ -249,7 +249,7 @@ func (s *Syncer) Save(ctx context.Context) error {
 }
 
 func (u *worktree) saveRefsForRemoval(ctx context.Context) error {
-	pins, err := u.Pins(ctx)
+	pins, err := u.Store().Pins()
 	if err != nil {
 		return err
 	}
@@ -296,7 +296,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := u.Pin(ctx, removedRefsPin, ""); err != nil {
+		if err := u.Store().Pin(ctx, removedRefsPin, ""); err != nil {
 			return err
 		}
 	}
@@ -312,7 +312,7 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	pins, err := u.Pins(ctx)
+	pins, err := u.Store().Pins()
 	if err != nil {
 		return nil, err
 	}

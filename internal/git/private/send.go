@@ -56,7 +56,7 @@ func (u *worktree) send(ctx context.Context, ids ...string) error {
 		return nil
 	}
 	// Git writes a pack among the objects, and can only rename it from there.
-	dir, err := os.MkdirTemp(u.Repo.StoreObjects(), "tmp_send-")
+	dir, err := os.MkdirTemp(u.Store().Objects(), "tmp_send-")
 	if err != nil {
 		return err
 	}

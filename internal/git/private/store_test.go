@@ -16,7 +16,7 @@ import (
 // stored is git as berth runs it, with the store.
 func (w *workspace) stored(script string) string {
 	w.t.Helper()
-	return w.user("export GIT_ALTERNATE_OBJECT_DIRECTORIES=" + w.worktree().Repo.StoreObjects() + ";" + script)
+	return w.user("export GIT_ALTERNATE_OBJECT_DIRECTORIES=" + w.worktree().Store().Objects() + ";" + script)
 }
 
 // age makes all of the store old enough to be pruned.
@@ -28,7 +28,7 @@ func (w *workspace) age() {
 // inherit is what a fork does first.
 func (w *workspace) inherit(source *workspace) {
 	w.t.Helper()
-	w.check(w.worktree().Repo.InheritStore(w.ctx, source.worktree().Repo.Store))
+	w.check(w.worktree().Store().Inherit(w.ctx, source.worktree().Repo.Store))
 }
 
 func (w *workspace) count(pattern string) int {
@@ -79,7 +79,7 @@ func TestWhatASandboxSeesOutlivesTheUsersGC(t *testing.T) {
 		again.restore(state)
 		again.check(again.Revive(again.ctx))
 		equal(t, again.inside("git show side:new/file side:b; git log --format=%s -2 side"), "pr\nside\nside\npr")
-		again.check(again.worktree().CheckObjects(again.ctx))
+		again.check(again.worktree().Store().Verify(again.ctx))
 	})
 }
 
@@ -110,7 +110,7 @@ func TestManyCommitsLeaveNoPileOfPacks(t *testing.T) {
 		states = append(states, w.step(commit("a", fmt.Sprint("c", i))))
 	}
 	equal(t, w.count(w.repo+"/.git/objects/pack/*.pack"), 0)
-	if packs := w.count(w.worktree().Repo.StoreObjects() + "/pack/*.pack"); packs > 8 {
+	if packs := w.count(w.worktree().Store().Objects() + "/pack/*.pack"); packs > 8 {
 		t.Fatalf("the store has %d packs", packs)
 	}
 	w.step("git reset -q --hard main; git reflog expire --expire=now --all; git gc -q --prune=now")
@@ -130,13 +130,13 @@ func TestTheUsersCommitsArePinnedAndNotCopied(t *testing.T) {
 	}
 	tip := w.user("git rev-parse main")
 	equal(t, w.user("git for-each-ref --format='%(refname)' 'refs/berth-*' | grep -v base"), "refs/berth-task-0-"+tip)
-	equal(t, w.user("GIT_OBJECT_DIRECTORY="+w.worktree().Repo.StoreObjects()+" git cat-file -e main~ 2>/dev/null || echo no"), "no")
+	equal(t, w.user("GIT_OBJECT_DIRECTORY="+w.worktree().Store().Objects()+" git cat-file -e main~ 2>/dev/null || echo no"), "no")
 	w.step("git reset -q --hard " + w.worktree().Base)
 	w.user("git reset -q --hard " + w.worktree().Base)
 	w.check(w.worktree().Unregister(w.ctx))
 	w.collect()
 	equal(t, w.stored("git show "+state.Commit+":b "+state.Commit+"~:b"), "two\none")
-	w.check(w.worktree().DropPins(w.ctx))
+	w.check(w.worktree().Store().Drop(w.ctx))
 	equal(t, w.user("git for-each-ref | grep berth || true")+fmt.Sprint(exists(w.worktree().Repo.Store)), "false")
 }
 
@@ -149,7 +149,7 @@ func TestAForkOutlivesItsSourcesStore(t *testing.T) {
 	fork.restore(state)
 	fork.step("git reset -q --hard main")
 	source.remove()
-	source.check(source.worktree().DropPins(source.ctx))
+	source.check(source.worktree().Store().Drop(source.ctx))
 	source.user("git branch -qD task")
 	source.collect()
 	fork.restore(state)

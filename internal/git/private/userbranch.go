@@ -29,7 +29,7 @@ func (u *worktree) markOutside(ctx context.Context) error {
 	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
 		return nil
 	}
-	earlier, err := u.Pinned(outsidePin)
+	earlier, err := u.Store().Pinned(outsidePin)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (u *worktree) markOutside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := u.Pin(ctx, outsidePin, link); err != nil {
+	if err := u.Store().Pin(ctx, outsidePin, link); err != nil {
 		return err
 	}
 	u.Outside = commit
@@ -153,7 +153,7 @@ func (u *worktree) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 	if err := u.markOutside(ctx); err != nil {
 		return false, err
 	}
-	outside, err := u.Pinned(outsidePin)
+	outside, err := u.Store().Pinned(outsidePin)
 	if err != nil {
 		return false, err
 	}

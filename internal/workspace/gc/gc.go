@@ -141,7 +141,7 @@ func collectStores(ctx context.Context, m *workspace.Manager, tenant string, kep
 		return err
 	}
 	for _, w := range all {
-		if workspace.HasStores(w) && !slices.ContainsFunc(w.Worktrees, git.Worktree.PruneDue) {
+		if workspace.HasStores(w) && !slices.ContainsFunc(w.Worktrees, pruneDue) {
 			continue
 		}
 		err := collectStore(ctx, m, w.Key)
@@ -164,8 +164,10 @@ func collectStore(ctx context.Context, m *workspace.Manager, key store.Key) erro
 	var errs []error
 	for _, u := range s.Lease.Record().Worktrees {
 		if s.Live() == nil {
-			errs = append(errs, u.PruneStore(ctx))
+			errs = append(errs, u.Store().Prune(ctx))
 		}
 	}
 	return errors.Join(errs...)
 }
+
+func pruneDue(u git.Worktree) bool { return u.Store().PruneDue() }

@@ -126,11 +126,11 @@ func transplant(ctx context.Context, ws *live.Workspace, changes []git.Compariso
 			continue
 		}
 		// One store must have the objects of both sides.
-		repo := works[at].Worktree.Repo
-		if err := repo.InheritStore(ctx, c.Worktree.Repo.Store); err != nil {
+		into := works[at].Worktree
+		if err := into.Store().Inherit(ctx, c.Worktree.Repo.Store); err != nil {
 			return nil, err
 		}
-		changes[i].Worktree.Repo = repo
+		changes[i].Worktree.Repo = into.Repo
 		merged, clashing, err := changes[i].Transplant(ctx, works[at].Tree)
 		if err != nil {
 			return nil, err

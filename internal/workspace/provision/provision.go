@@ -189,7 +189,7 @@ func abandon(ctx context.Context, s *workspace.Slot) error {
 func DropPins(ctx context.Context, worktrees []git.Worktree) error {
 	var errs []error
 	for _, u := range worktrees {
-		errs = append(errs, u.DropPins(ctx))
+		errs = append(errs, u.Store().Drop(ctx))
 	}
 	return errors.Join(errs...)
 }

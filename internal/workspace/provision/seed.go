@@ -63,7 +63,7 @@ func inheritStores(ctx context.Context, m *workspace.Manager, w record.Workspace
 		return nil
 	}
 	for _, u := range w.Worktrees {
-		if err := u.Repo.InheritStore(ctx, git.StoreIn(m.ObjectStores(w.Intent.Source), u.Rel)); err != nil {
+		if err := u.Store().Inherit(ctx, git.StoreIn(m.ObjectStores(w.Intent.Source), u.Rel)); err != nil {
 			return err
 		}
 	}
