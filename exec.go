@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/workspace/command"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
 )
@@ -18,13 +19,13 @@ import (
 // returns all the same, and the result is lingering. If the context ends, the
 // command is terminated with all that it started.
 func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.Process, error) { return ws.Exec(ctx, req, streams) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Process, error) { return command.Exec(ctx, ws, req, streams) })
 }
 
 // Start starts a command in the background. It runs until it ends or is killed,
 // the workspace is stopped, or the runtime is closed.
 func (w *Workspace) Start(ctx context.Context, req api.ExecRequest) (api.Process, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.Process, error) { return ws.Start(ctx, req) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Process, error) { return command.Start(ctx, ws, req) })
 }
 
 // Processes lists the running processes and the latest to have ended.
@@ -75,7 +76,7 @@ func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Outp
 // context ends, the process goes on.
 func (w *Workspace) Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error) {
 	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Process, error) {
-		return live.Join(ctx, p, req.Cursor, streams)
+		return p.Join(ctx, req.Cursor, streams)
 	})
 }
 

@@ -15,7 +15,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/workspace/command"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/upload"
 )
 
 // Execution is one run in a workspace, as a platform sets it up for an agent:
@@ -43,14 +45,22 @@ const awakeFor = 12 * time.Hour
 // insists, it fails with not_ready if the workspace is. A read-only execution
 // starts nothing, and needs no ready workspace.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
-	hold, can := w.wake, live.Capabilities()
+	hold := w.wake
 	if req.ReadOnly {
-		hold, can = w.keep, api.Capabilities{Read: can.Read, Export: can.Export}
+		hold = w.keep
 	}
 	// Either holds the lease, by which the other replicas of a fleet find the execution.
 	release, err := hold(ctx)
 	if err != nil {
 		return nil, err
+	}
+	can, err := w.Capabilities(ctx)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	if req.ReadOnly {
+		can = api.Capabilities{Read: can.Read, Export: can.Export, SharedFiles: can.SharedFiles}
 	}
 	view, err := w.Info(ctx)
 	if err == nil && !view.Ready && !req.Insist && !req.ReadOnly {
@@ -71,7 +81,7 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 func (w *Workspace) wake(ctx context.Context) (release func(), err error) {
 	ws, release, err := w.rt.manager.Use(ctx, w.key)
 	if err == nil {
-		ws.ResumeServices(ctx)
+		ws.Contract.ResumeServices(ctx)
 	}
 	return release, err
 }
@@ -134,7 +144,7 @@ func checkPreparation(ws *live.Workspace, p api.Preparation) (files []api.Prepar
 		files = append(files, api.PreparedFile{Path: path.Join(".agents/skills", skill.Name, "SKILL.md"), Content: []byte(skill.Content)})
 	}
 	for i := range files {
-		if files[i].Path, err = ws.FileName(files[i].Path); err != nil {
+		if files[i].Path, err = upload.Name(ws, files[i].Path); err != nil {
 			return nil, err
 		}
 	}
@@ -152,15 +162,15 @@ func (e *Execution) furnish(ctx context.Context, ws *live.Workspace, files []api
 		if file.Executable {
 			mode = 0o755
 		}
-		if _, err := ws.WriteFile(ctx, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
+		if _, err := upload.Write(ctx, ws, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
 			return err
 		}
 	}
 	e.mu.Lock()
 	maps.Copy(e.variables, p.Variables)
 	e.mu.Unlock()
-	for _, command := range p.Commands {
-		if err := ws.RunPreparation(ctx, command, e.environ()); err != nil {
+	for _, line := range p.Commands {
+		if err := command.Prepare(ctx, ws, line, e.environ()); err != nil {
 			return err
 		}
 	}

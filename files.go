@@ -7,11 +7,12 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
+	"github.com/berth/berth/internal/workspace/upload"
 )
 
-// Capabilities says what the workspace's owner can do.
+// Capabilities says what can be done with the workspace, which depends on its provider.
 func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) {
-	return withView(ctx, w, func(*look.View) (api.Capabilities, error) { return live.Capabilities(), nil })
+	return withView(ctx, w, func(v *look.View) (api.Capabilities, error) { return v.Capabilities(), nil })
 }
 
 // ListFiles lists a directory, and like ReadFile starts no sandbox. Here and
@@ -31,5 +32,5 @@ func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Wr
 // content has arrived with the declared size and digest. Otherwise it fails with
 // invalid and has changed nothing.
 func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return ws.Upload(ctx, req, content) })
+	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return upload.Receive(ctx, ws, req, content) })
 }

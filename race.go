@@ -56,7 +56,7 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 			return api.Race{}, err
 		}
 		r := &contest{source: w, req: req, start: start.ID}
-		if r.journal, err = race.Open(ctx, ws.Lease(), req, start.ID); err != nil {
+		if r.journal, err = race.Open(ctx, ws.Lease, req, start.ID); err != nil {
 			return api.Race{}, err
 		}
 		if err := r.begin(ctx); err != nil {

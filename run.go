@@ -8,6 +8,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/profile"
@@ -26,24 +27,25 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 	if err != nil {
 		return api.Run{}, err
 	}
-	return use(ctx, w, func(ws *live.Workspace) (run api.Run, err error) {
+	return use(ctx, w, func(ws *live.Workspace) (result api.Run, err error) {
 		if err := explain.NotReady(ws.Record().View()); err != nil && !req.Insist {
-			return run, err
+			return result, err
 		}
 		s, err := w.OpenSession(ctx, SessionOptions{Insist: true})
 		if err != nil {
-			return run, err
+			return result, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
 		policy, err := s.policy(ws.Config(), ws.Record())
 		if err != nil {
-			return run, err
+			return result, err
 		}
-		agent := live.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
-		if run, err = ws.Run(ctx, req.ExecRequest, agent, streams); err == nil {
-			run.Diff = w.changes(ctx, run)
+		agent := run.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
+		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)
+		if err == nil {
+			result.Diff = w.changes(ctx, result)
 		}
-		return run, err
+		return result, err
 	})
 }
 
@@ -63,11 +65,11 @@ func (rt *Runtime) profileFor(ctx context.Context, name string, argv []string) (
 }
 
 // changes describes a run that has happened, so a failure is only noted.
-func (w *Workspace) changes(ctx context.Context, run api.Run) api.Diff {
-	if run.From == run.To {
+func (w *Workspace) changes(ctx context.Context, result api.Run) api.Diff {
+	if result.From == result.To {
 		return api.Diff{Files: []api.FileDiff{}}
 	}
-	diff, err := w.Diff(ctx, api.DiffRequest{From: run.From, To: run.To, Stat: true}, io.Discard)
+	diff, err := w.Diff(ctx, api.DiffRequest{From: result.From, To: result.To, Stat: true}, io.Discard)
 	if err != nil {
 		caller.Note(ctx, "what the agent changed cannot be listed: %v", err)
 	}

@@ -19,5 +19,5 @@ func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagn
 // until the workspace stops or rests, which it does not while a process runs.
 // Repeating a request gives the same answer.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.Forward, error) { return ws.Forward(req) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Forward, error) { return ws.Network.Forward(req) })
 }

@@ -206,7 +206,7 @@ func visitOf(ctx context.Context) visit {
 // within runs f with the workspace's owner, resuming the workspace if need be.
 func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
 	return use(ctx, s.workspace, func(ws *live.Workspace) (none T, err error) {
-		ctx, v, err := s.begin(ctx, ws.Config(), ws, visit{record: ws.Record(), log: ws.Lease().Log})
+		ctx, v, err := s.begin(ctx, ws.Config(), ws, visit{record: ws.Record(), log: ws.Lease.Log})
 		if err != nil {
 			return none, err
 		}

@@ -75,7 +75,7 @@ func use[T any](ctx context.Context, w *Workspace, f func(*live.Workspace) (T, e
 		return none, err
 	}
 	defer release()
-	ws.ResumeServices(ctx)
+	ws.Contract.ResumeServices(ctx)
 	return f(ws)
 }
 

@@ -26,7 +26,7 @@ type Binding struct {
 	Released  bool   `json:"released"`
 }
 
-// Capabilities say what a workspace's owner, or one execution, can do. The
+// Capabilities say what a workspace's provider, or one execution, can do. The
 // operations of an ability that is lacking fail with unsupported.
 type Capabilities struct {
 	// Read is listing and reading files.
@@ -39,6 +39,12 @@ type Capabilities struct {
 	Tools bool `json:"tools"`
 	// MaxUpload is the size of the largest file that can be written.
 	MaxUpload int64 `json:"max_upload"`
+	// SharedFiles means that the workspace's path on berth's host has its files
+	// as they are now. Otherwise only the sandbox and the checkpoints have them.
+	SharedFiles bool `json:"shared_files,omitempty"`
+	// HostPaths is showing paths of the host to one command, as Bash's read_paths
+	// and write_paths do.
+	HostPaths bool `json:"host_paths,omitempty"`
 }
 
 // ExecutionRequest asks for a workspace to be made ready for one run.

@@ -21,6 +21,11 @@ import (
 	"time"
 )
 
+// Local is the kind of the built-in provider, which works on the host with the
+// host's tools. It is the default, and the one for adopted trees and for spares.
+// How to treat a workspace follows from [Capabilities], never from a kind.
+const Local = "local"
+
 // Provider makes places for workspaces.
 type Provider interface {
 	// Kind is the name that --provider takes.

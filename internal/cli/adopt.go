@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/internal/server/daemon"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/provider"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func (a *app) runAdopt(ctx context.Context, args []string) error {
 		return err
 	}
 	a.preflight = func(ctx context.Context) error { return daemon.CheckRepository(ctx, dir) }
-	ws, err := withSandbox(ctx, a, "local", func(c *client.Client) (*client.Workspace, error) {
+	ws, err := withSandbox(ctx, a, provider.Local, func(c *client.Client) (*client.Workspace, error) {
 		return c.Adopt(ctx, api.AdoptRequest{Name: args[0], Dir: dir})
 	})
 	if err != nil {

@@ -90,7 +90,7 @@ func (a *app) createWorktree(ctx context.Context, in hookInput) error {
 	}
 	a.chdir = cmp.Or(in.Dir, a.chdir)
 	// Claude Code works on the files from outside, so they have to be here.
-	ws, _, err := a.findOrCreate(ctx, api.CreateRequest{Name: name, Provider: "local"}, false)
+	ws, _, err := a.findOrCreate(ctx, api.CreateRequest{Name: name, Provider: provider.Local}, false)
 	if err != nil {
 		return err
 	}

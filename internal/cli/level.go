@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/machine"
+	"github.com/berth/berth/provider"
 )
 
 // landlockRisks is what someone who accepts that level has to know.
@@ -20,18 +21,18 @@ inside the workspace, but code that is hostile can still get your own git or
 editor to run a program when you open the workspace's tree. It also shares
 ports, terminals and /dev/shm with you.`
 
-// withSandbox makes a request that starts a sandbox on a provider, "" being the
+// withSandbox makes a request that starts a sandbox on a kind of provider, "" being the
 // configured one. Where this machine refuses the full sandbox and there is a
 // person to ask, it offers the ways out, and repeats the request after one.
 func withSandbox[T any](
-	ctx context.Context, a *app, provider string, request func(*client.Client) (T, error),
+	ctx context.Context, a *app, kind string, request func(*client.Client) (T, error),
 ) (result T, err error) {
 	c, err := a.client(ctx)
 	if err != nil {
 		return result, err
 	}
 	result, refusal := request(c)
-	if !fault.Is(refusal, fault.SandboxUnavailable) || !a.interactive() || !a.runsLocally(provider) {
+	if !fault.Is(refusal, fault.SandboxUnavailable) || !a.interactive() || !a.runsLocally(kind) {
 		return result, refusal
 	}
 	settled, err := a.offerSandbox(ctx)
@@ -45,13 +46,13 @@ func withSandbox[T any](
 	return request(c)
 }
 
-func (a *app) runsLocally(provider string) bool {
+func (a *app) runsLocally(kind string) bool {
 	home, err := config.Locate(a.env)
 	if err != nil || a.remote() {
 		return false
 	}
 	cfg, err := config.Watch(home.ConfigFile).Current()
-	return err == nil && cmp.Or(provider, cfg.Provider) == "local"
+	return err == nil && cmp.Or(kind, cfg.Provider) == provider.Local
 }
 
 // offerSandbox reports whether the user has taken a way out. Either one lasts,

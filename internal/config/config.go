@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/config/tomlfile"
+	"github.com/berth/berth/provider"
 )
 
 // Config is what the operator has decided. docs/configuration.md describes it.
@@ -35,7 +36,7 @@ type Config struct {
 // Default is the configuration of an empty file.
 func Default() Config {
 	return Config{
-		Provider:    "local",
+		Provider:    provider.Local,
 		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},

@@ -1,4 +1,7 @@
-package live
+// Package network connects a sandbox with the outside: commands go out through
+// the proxy, chosen ports of the host's localhost lead in, and forwards lead from
+// the host to the sandbox's ports. All of it ends with the guest.
+package network
 
 import (
 	"context"
@@ -11,92 +14,98 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
 
-// network is what connects a workspace with the outside. All of it ends with
-// the guest.
-type network struct {
-	proxy *proxy.Proxy
-	// env leads commands to the proxy.
-	env []string
+// Options describe the sandbox to connect.
+type Options struct {
+	Guest    *wire.Client
+	Instance provider.Instance
+	// Settings and Hosts are asked at each connection, so a change takes effect
+	// at once. Hosts are allowed besides those of the settings.
+	Settings func() config.Config
+	Hosts    func() []string
+	// HostPorts are as in [Network.AllowHostPorts].
+	HostPorts []int
+}
 
-	mu sync.Mutex
-	// hosts are allowed besides those of the operator's file.
-	hosts     []gate.Rule
+// Network is one sandbox's. It is safe for concurrent use.
+type Network struct {
+	// Proxy serves every command that has none of its own.
+	Proxy *Proxy
+	// SharedLocalhost means that the sandbox's ports are the host's own, and so
+	// can collide with another workspace's.
+	SharedLocalhost bool
+
+	opts Options
+
+	mu        sync.Mutex
 	hostPorts []int
 	// forwards are the host's listeners, by the port inside that they lead to.
 	forwards map[int][]net.Listener
 }
 
-// openNetwork starts the proxy, and bridges in the operator's host ports.
-func (o *Workspace) openNetwork(ctx context.Context) (err error) {
-	o.network.proxy = proxy.New(func() gate.Policy { return o.networkPolicy(nil) })
-	// Host ports go first, lest the proxy happen to take one of their numbers.
-	if err := o.AllowNetwork(ctx, nil, slices.Concat(o.opened.Sandbox.HostPorts, o.access.built.HostPorts)); err != nil {
-		return err
+// Open starts the proxy.
+func Open(ctx context.Context, opts Options) (*Network, error) {
+	n := &Network{
+		SharedLocalhost: slices.Contains(opts.Instance.Lacks, provider.OwnLocalhost),
+		opts:            opts,
+		forwards:        map[int][]net.Listener{},
 	}
-	o.network.env, _, err = o.serveProxy(ctx, o.guest, o.network.proxy)
-	return err
-}
-
-// Env is the environment that commands start from, with the way to the proxy.
-func (o *Workspace) Env() []string {
-	return slices.Concat(o.instance.Env, o.contract.env, o.network.env)
-}
-
-// SharesLocalhost reports whether the workspace's ports are the host's own, and
-// so can collide with another workspace's.
-func (o *Workspace) SharesLocalhost() bool {
-	return slices.Contains(o.instance.Lacks, provider.OwnLocalhost)
-}
-
-// WatchNetwork returns a function that lists the hosts blocked since, for any
-// of the workspace's commands.
-func (o *Workspace) WatchNetwork() func() []proxy.Blocked { return o.network.proxy.Watch() }
-
-// noteBlocked returns a function that tells the caller what has been blocked since.
-func (o *Workspace) noteBlocked(ctx context.Context) func() {
-	blocked := o.WatchNetwork()
-	return func() {
-		for _, b := range blocked() {
-			caller.Note(ctx, "%s", b.Error())
-		}
+	// Host ports go first, or the proxy might take one of their numbers.
+	err := n.AllowHostPorts(ctx, opts.HostPorts)
+	if err != nil {
+		return nil, err
 	}
+	n.Proxy, err = n.StartProxy(ctx, opts.Guest, nil)
+	return n, err
 }
 
-// serveProxy serves p inside a guest, and returns the variables that name it.
-func (o *Workspace) serveProxy(ctx context.Context, guest *wire.Client, p *proxy.Proxy) (env []string, stop func(), err error) {
-	if o.instance.Level == sandbox.None {
-		return nil, func() {}, nil
+// Proxy is a proxy that listens inside a guest.
+type Proxy struct {
+	*proxy.Proxy
+	// Env leads a command to it. It is empty when there is no sandbox.
+	Env []string
+	// Stop ends it and its connections.
+	Stop func()
+}
+
+// StartProxy starts a proxy that also allows some approved hosts. Since the user
+// has been asked about those already, only a deny rule outranks them.
+func (n *Network) StartProxy(ctx context.Context, guest *wire.Client, approved []string) (*Proxy, error) {
+	always, err := hostRules(approved)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Proxy: proxy.New(func() gate.Policy { return n.policy(always) }), Stop: func() {}}
+	if n.opts.Instance.Level == sandbox.None {
+		return p, nil
 	}
 	listener, err := guest.Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	go p.Serve(listener)
+	p.Stop = func() { _ = listener.Close() }
 	// ALL_PROXY says http too: some clients fail on sight of a SOCKS address.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"} {
-		env = append(env, name+"=http://"+listener.Addr().String())
+		p.Env = append(p.Env, name+"=http://"+listener.Addr().String())
 	}
 	const own = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
-	return append(env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1"), func() { _ = listener.Close() }, nil
+	p.Env = append(p.Env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
+	return p, nil
 }
 
-// networkPolicy follows the operator's file as it changes. What was granted has
-// been asked about already, so only a deny rule outranks it.
-func (o *Workspace) networkPolicy(granted []gate.Rule) gate.Policy {
-	cfg := o.Config()
+func (n *Network) policy(always []gate.Rule) gate.Policy {
+	cfg := n.opts.Settings()
 	// The rules and hosts were checked when their files were read.
 	rules, _ := gate.ParseRules(cfg.Rules.Deny, cfg.Rules.Ask, cfg.Rules.Allow)
-	listed, _ := hostRules(slices.Concat(cfg.Sandbox.Hosts, o.access.now.Load().Hosts))
-	o.network.mu.Lock()
-	defer o.network.mu.Unlock()
-	rules.Allow, rules.Always = slices.Concat(rules.Allow, listed, o.network.hosts), granted
+	listed, _ := hostRules(slices.Concat(cfg.Sandbox.Hosts, n.opts.Hosts()))
+	rules.Allow, rules.Always = slices.Concat(rules.Allow, listed), always
 	return gate.Policy{Profile: gate.Profile(cfg.Profile), Rules: rules}
 }
 
@@ -112,27 +121,17 @@ func hostRules(hosts []string) ([]gate.Rule, error) {
 	return rules, nil
 }
 
-// AllowNetwork lets every command reach more hosts through the proxy, and more
-// ports of the host's localhost at the same numbers on its own, for as long as
-// this owner lasts. It is safe to repeat.
-func (o *Workspace) AllowNetwork(ctx context.Context, hosts []string, hostPorts []int) error {
-	rules, err := hostRules(hosts)
-	if err != nil {
-		return err
-	}
-	n := &o.network
+// AllowHostPorts lets every command reach ports of the host's localhost, at the
+// same numbers on its own. It is safe to repeat.
+func (n *Network) AllowHostPorts(ctx context.Context, ports []int) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, rule := range rules {
-		if !slices.Contains(n.hosts, rule) {
-			n.hosts = append(n.hosts, rule)
-		}
-	}
-	for _, port := range hostPorts {
+	for _, port := range ports {
 		if slices.Contains(n.hostPorts, port) {
 			continue
 		}
-		if err := o.bridgeIn(ctx, o.guest, port); err != nil {
+		err := n.openHostPort(ctx, n.opts.Guest, port)
+		if err != nil {
 			return err
 		}
 		n.hostPorts = append(n.hostPorts, port)
@@ -140,11 +139,25 @@ func (o *Workspace) AllowNetwork(ctx context.Context, hosts []string, hostPorts 
 	return nil
 }
 
-func (o *Workspace) bridgeIn(ctx context.Context, guest *wire.Client, port int) error {
+// ShareHostPorts gives a second guest the host ports that have been allowed.
+func (n *Network) ShareHostPorts(ctx context.Context, guest *wire.Client) error {
+	n.mu.Lock()
+	ports := slices.Clone(n.hostPorts)
+	n.mu.Unlock()
+	for _, port := range ports {
+		err := n.openHostPort(ctx, guest, port)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *Network) openHostPort(ctx context.Context, guest *wire.Client, port int) error {
 	if err := checkPort(port); err != nil {
 		return err
 	}
-	if o.SharesLocalhost() {
+	if n.SharedLocalhost {
 		_, err := wire.AllowHostPort.Call(ctx, guest, uint16(port))
 		return err
 	}
@@ -153,15 +166,15 @@ func (o *Workspace) bridgeIn(ctx context.Context, guest *wire.Client, port int) 
 		if err == nil {
 			go relayTo(listener, new(net.Dialer).DialContext, port)
 		} else if i == 0 { // there may be no IPv6
-			return fmt.Errorf("bridging in the host's port %d: %w", port, err)
+			return fmt.Errorf("connecting the host's port %d: %w", port, err)
 		}
 	}
 	return nil
 }
 
-// Forward makes a port of the workspace reachable on the host's localhost, for
-// as long as this owner lasts. Repeating a request gives the same answer.
-func (o *Workspace) Forward(req api.ForwardRequest) (api.Forward, error) {
+// Forward makes a port of the workspace reachable on the host's localhost.
+// Repeating a request gives the same answer.
+func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 	if err := checkPort(req.Port); err != nil {
 		return api.Forward{}, err
 	}
@@ -173,10 +186,9 @@ func (o *Workspace) Forward(req api.ForwardRequest) (api.Forward, error) {
 			return api.Forward{}, err
 		}
 	}
-	if o.SharesLocalhost() && (req.HostPort == 0 || req.HostPort == req.Port) {
+	if n.SharedLocalhost && (req.HostPort == 0 || req.HostPort == req.Port) {
 		return at(req.Port), nil
 	}
-	n := &o.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if slices.Contains(n.hostPorts, req.Port) {
@@ -192,13 +204,10 @@ func (o *Workspace) Forward(req api.ForwardRequest) (api.Forward, error) {
 	if err != nil {
 		return api.Forward{}, fault.New(fault.Busy, "cannot forward port %d: %w", req.Port, err).WithHint("choose another host port, or leave it out for a free one")
 	}
-	if n.forwards == nil {
-		n.forwards = map[int][]net.Listener{}
-	}
 	n.forwards[req.Port] = append(n.forwards[req.Port], listener)
-	go relayTo(listener, o.guest.Dial, req.Port)
+	go relayTo(listener, n.opts.Guest.Dial, req.Port)
 	go func() {
-		<-o.Done()
+		<-n.opts.Guest.Done()
 		_ = listener.Close()
 	}()
 	return at(portOf(listener)), nil

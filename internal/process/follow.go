@@ -1,12 +1,15 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"unicode/utf8"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/protocol/relay"
 )
 
 const readSize = 256 << 10
@@ -44,4 +47,19 @@ func (p *Process) Follow(ctx context.Context, cursor int64, w io.Writer) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// Join connects a caller to the process until it is done.
+func (p *Process) Join(ctx context.Context, cursor int64, streams api.Streams) (api.Process, error) {
+	if streams.Started != nil {
+		streams.Started(p.Info())
+	}
+	if streams.Stdin != nil && !p.TakesInput() && p.Info().State != api.ProcessEnded {
+		caller.Note(ctx, "%s was started without input, so it gets none", p.Handle())
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	relay.Start(ctx, fail, streams, p)
+	err := p.Follow(ctx, cursor, cmp.Or(streams.Stdout, io.Discard))
+	return p.Info(), err
 }

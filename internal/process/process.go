@@ -3,7 +3,9 @@ package process
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +20,6 @@ type Process struct {
 	supervisor *Supervisor
 	handle     string
 	spec       Spec
-	finally    []func()
 	remote     *wire.Process
 	spool      *spool
 	// writing is held, as a semaphore, while input is on its way.
@@ -43,7 +44,20 @@ type Process struct {
 	lostOutput  error
 }
 
+// Start starts a command. The context bounds only the start. An error from the
+// guest matches one of the [wire.StartFailure] values.
+func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
+	p := newProcess(s, "p"+strings.ToLower(rand.Text()[:9]), spec)
+	err := p.start(ctx)
+	if err != nil {
+		spec.runDeferred()
+		return nil, err
+	}
+	return p, nil
+}
+
 func newProcess(s *Supervisor, handle string, spec Spec) *Process {
+	spec.Argv = slices.Clone(spec.Argv)
 	p := &Process{
 		supervisor: s, handle: handle, spec: spec, spool: &spool{}, writing: make(chan struct{}, 1),
 		settled: make(chan struct{}), done: make(chan struct{}), abandoned: make(chan struct{}),
@@ -60,16 +74,7 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 	for _, arg := range shown {
 		p.info.Command = append(p.info.Command, Redact(arg, spec.Secrets))
 	}
-	if spec.Finally != nil {
-		p.finally = append(p.finally, spec.Finally)
-	}
 	return p
-}
-
-func (p *Process) release() {
-	for _, f := range p.finally {
-		f()
-	}
 }
 
 func (p *Process) request() wire.StartRequest {
@@ -86,8 +91,16 @@ func (p *Process) request() wire.StartRequest {
 }
 
 func (p *Process) start(ctx context.Context) error {
-	s := p.supervisor
-	if s.Running() >= maxRunning {
+	s, spec := p.supervisor, p.spec
+	switch {
+	case len(spec.Argv) == 0 || spec.Argv[0] == "":
+		return fault.New(fault.Invalid, "there is no command to run")
+	case spec.Timeout < 0:
+		return fault.New(fault.Invalid, "the time limit %s is negative", spec.Timeout).WithHint("leave it out for no limit")
+	case spec.OutputLimit < 0:
+		return fault.New(fault.Invalid, "the output limit %d is negative", spec.OutputLimit).
+			WithHint("leave it out for no limit")
+	case s.Running() >= maxRunning:
 		return fault.New(fault.Limit, "the workspace already runs %d commands", maxRunning).WithHint("berth ps lists them, and berth kill stops one")
 	}
 	// The event comes first, so that a crash cannot leave a process unrecorded.
@@ -111,7 +124,6 @@ func (p *Process) start(ctx context.Context) error {
 		p.mu.Unlock()
 	}
 	s.add(p)
-	s.changed()
 	if p.spec.Started != nil {
 		p.spec.Started(p.Info())
 	}
@@ -179,7 +191,7 @@ func (p *Process) finish(failure error) {
 
 	info := p.Info()
 	p.supervisor.logAside(completedEvent(info))
-	p.release()
+	p.spec.runDeferred()
 	if info.Background && p.spec.Notify != nil {
 		p.spec.Notify(info)
 	}
@@ -189,7 +201,6 @@ func (p *Process) finish(failure error) {
 	if !lingered {
 		close(p.settled)
 	}
-	p.supervisor.changed()
 }
 
 // Handle is the process's opaque name.

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,32 +123,25 @@ func TestKeptOutputHasBothStreamsInOrder(t *testing.T) {
 	}
 }
 
-func TestAPreparedCommandStartsAtMostOnce(t *testing.T) {
+func TestWhatIsDeferredRunsOnceHoweverACommandEnds(t *testing.T) {
 	f := parallel(t)
-	var finals atomic.Int32
-	spec := process.Spec{Argv: []string{"sh", "-c", "echo ran >> log"}, Finally: func() { finals.Add(1) }}
-	released, err := f.Prepare(spec)
+	var calls []string
+	spec := process.Spec{Argv: []string{"true"}}
+	spec.Defer(func() { calls = append(calls, "a") })
+	spec.Defer(func() { calls = append(calls, "b") })
+	p, err := f.Start(t.Context(), spec)
 	f.must(err)
-	released.Release()
-	released.Release()
-	if _, err := released.Start(t.Context()); !fault.Is(err, fault.Invalid) {
-		t.Errorf("a released command started: %v", err)
-	}
-	prepared, err := f.Prepare(spec)
-	f.must(err)
-	p, err := prepared.Start(t.Context())
-	f.must(err)
-	prepared.Release()
-	if _, err := prepared.Start(t.Context()); !fault.Is(err, fault.Invalid) {
-		t.Errorf("it started twice: %v", err)
-	}
 	f.ends(p, api.EndExited, 0)
 	spec.Argv = []string{"no-such-program"}
 	if _, err := f.Start(t.Context(), spec); !errors.Is(err, wire.ProgramNotFound) {
 		t.Errorf("got %v", err)
 	}
-	if log, _ := os.ReadFile(filepath.Join(f.root, "log")); string(log) != "ran\n" || finals.Load() != 3 {
-		t.Errorf("log %q, %d calls of Finally", log, finals.Load())
+	spec.Argv = nil
+	if _, err := f.Start(t.Context(), spec); !fault.Is(err, fault.Invalid) {
+		t.Errorf("got %v", err)
+	}
+	if got := strings.Join(calls, ""); got != "bababa" {
+		t.Errorf("the calls were %q", got)
 	}
 }
 

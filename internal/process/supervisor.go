@@ -1,10 +1,8 @@
-// Package process supervises a workspace's commands from the owner's side.
+// Package process supervises a workspace's commands from the host's side.
 //
-// A command is prepared, which gives it a handle, and is then started at most
-// once or released. A [Process] stands for the command and all that it starts.
-// It has exited when its first process has, and is done when the last has; in
-// between it lingers, and its output is still collected. Each ends for exactly
-// one reason.
+// A [Process] stands for a command and all that it starts. It has exited when its
+// first process has, and is done when the last has; in between it lingers, and its
+// output is still collected. Each ends for exactly one reason.
 //
 // Output is kept here, not in the guest, so that it outlasts the sandbox. The
 // event log gets metadata only: never a command, a path or output.
@@ -12,13 +10,10 @@ package process
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -45,8 +40,6 @@ type Options struct {
 	// Grace is how long a process has between SIGTERM and SIGKILL. Zero means
 	// two seconds.
 	Grace time.Duration
-	// Changed, if set, is called after a process has started or is done.
-	Changed func()
 }
 
 // Spec describes a command.
@@ -94,9 +87,18 @@ type Spec struct {
 	// Notify, if set, is called once when a process that is in the background,
 	// or lingered, is done. It must not block.
 	Notify func(api.Process)
-	// Finally, if set, is called once when nothing runs or will run: after a
-	// release, a failed start or the end. It suits a reservation's release.
-	Finally func()
+
+	deferred []func()
+}
+
+// Defer has f called once nothing runs or will run: after a failed start, or the
+// end. As with Go's defer, the last comes first.
+func (s *Spec) Defer(f func()) { s.deferred = append(slices.Clip(s.deferred), f) }
+
+func (s *Spec) runDeferred() {
+	for _, f := range slices.Backward(s.deferred) {
+		f()
+	}
 }
 
 // Supervisor keeps the processes of one guest.
@@ -108,75 +110,12 @@ type Supervisor struct {
 	processes []*Process // in the order of their start
 }
 
-// New returns a supervisor for a guest. An owner then calls [Supervisor.Recover].
+// New returns a supervisor for a guest. The caller then calls [Supervisor.Recover].
 func New(guest *wire.Client, options Options) *Supervisor {
 	if options.Grace <= 0 {
 		options.Grace = defaultGrace
 	}
 	return &Supervisor{guest: guest, options: options}
-}
-
-// Prepared is a command that has a handle and has not started.
-type Prepared struct {
-	process *Process
-	used    atomic.Bool
-}
-
-// Prepare checks a command. It has no effect that a release must undo, but for
-// the spec's Finally.
-func (s *Supervisor) Prepare(spec Spec) (*Prepared, error) {
-	switch {
-	case len(spec.Argv) == 0 || spec.Argv[0] == "":
-		return nil, fault.New(fault.Invalid, "there is no command to run")
-	case spec.Timeout < 0:
-		return nil, fault.New(fault.Invalid, "the time limit %s is negative", spec.Timeout).WithHint("leave it out for no limit")
-	case spec.OutputLimit < 0:
-		return nil, fault.New(fault.Invalid, "the output limit %d is negative", spec.OutputLimit).WithHint("leave it out for no limit")
-	}
-	spec.Argv = slices.Clone(spec.Argv)
-	return &Prepared{process: newProcess(s, "p"+strings.ToLower(rand.Text()[:9]), spec)}, nil
-}
-
-// Start prepares a command and starts it.
-func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
-	prepared, err := s.Prepare(spec)
-	if err != nil {
-		if spec.Finally != nil {
-			spec.Finally()
-		}
-		return nil, err
-	}
-	return prepared.Start(ctx)
-}
-
-// Handle is the handle that the process will have.
-func (p *Prepared) Handle() string { return p.process.Handle() }
-
-// Hold adds a function to the spec's Finally. It is for a reservation, which
-// needs the handle first, and must come before Start or Release.
-func (p *Prepared) Hold(release func()) {
-	p.process.finally = append(p.process.finally, release)
-}
-
-// Start starts the command. The context bounds only the start. An error from
-// the guest matches one of the [wire.StartFailure] values.
-func (p *Prepared) Start(ctx context.Context) (*Process, error) {
-	if p.used.Swap(true) {
-		return nil, fault.New(fault.Invalid, "process %s was already started or released", p.Handle())
-	}
-	if err := p.process.start(ctx); err != nil {
-		p.process.release()
-		return nil, err
-	}
-	return p.process, nil
-}
-
-// Release gives up a command that was not started. After Start it does nothing,
-// so a caller may defer it at once.
-func (p *Prepared) Release() {
-	if !p.used.Swap(true) {
-		p.process.release()
-	}
 }
 
 // Get fails with not_found.
@@ -282,12 +221,6 @@ func (s *Supervisor) trim() {
 		held -= gone.spool.held()
 		ended = slices.Delete(ended, i, i+1)
 		s.processes = slices.DeleteFunc(s.processes, func(p *Process) bool { return p == gone })
-	}
-}
-
-func (s *Supervisor) changed() {
-	if s.options.Changed != nil {
-		s.options.Changed()
 	}
 }
 

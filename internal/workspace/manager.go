@@ -73,7 +73,7 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, Lookout: &m.Lookout, Logger: m.Logger,
 		Discard: m.Dirs.Discard, Owns: m.owns,
 		Expect: func(dir record.Dir, cfg config.Config) func() {
-			return m.Expect("local", provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
+			return m.Expect(provider.Local, provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
 		},
 	})
 	m.close = sync.OnceValue(m.shutDown)
@@ -193,8 +193,11 @@ func (m *Manager) Expect(kind string, at provider.Place, level string) (cancel f
 	return p.Expect(at, level)
 }
 
-// SharesFiles reports whether a workspace's sandbox works on the host's tree.
-func (m *Manager) SharesFiles(w record.Workspace) bool {
-	p, err := m.Provider(w.Provider)
-	return err == nil && p.Capabilities().SharedFiles
+// Capabilities are those of a workspace's provider. One that this runtime lacks
+// has none, so that its files count as being elsewhere.
+func (m *Manager) Capabilities(w record.Workspace) provider.Capabilities {
+	if p, ok := m.Providers[w.Provider]; ok {
+		return p.Capabilities()
+	}
+	return provider.Capabilities{}
 }

@@ -29,7 +29,7 @@ func (m *Manager) CollectCheckpoints(ctx context.Context, tenant string) (checkp
 		Store: m.Store, Blobs: m.Blobs, Tenant: tenant, Limits: cfg.Checkpoints,
 		Live: func(key store.Key) *checkpoint.Log {
 			if ws := m.Live(key); ws != nil {
-				return ws.Checkpoints()
+				return ws.Checkpoints
 			}
 			return nil
 		},
@@ -40,7 +40,7 @@ func (m *Manager) CollectCheckpoints(ctx context.Context, tenant string) (checkp
 			}
 			defer s.Leave()
 			if ws := s.Live(); ws != nil {
-				return use(ws.Checkpoints())
+				return use(ws.Checkpoints)
 			}
 			log, err := checkpoint.Open(ctx, checkpoint.Config{Lease: s.Lease, Blobs: m.Blobs, Limits: cfg.Checkpoints})
 			if err != nil {

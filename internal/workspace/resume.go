@@ -47,7 +47,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State = api.Active
-		DescribeSandbox(w, ws.Instance())
+		DescribeSandbox(w, ws.Instance)
 	}, api.Event{Type: "workspace.resumed"})
 	if err != nil {
 		return nil, errors.Join(err, s.CloseLive(ctx, provider.Hibernate))
@@ -121,7 +121,7 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 		return err
 	}
 	if ws := s.Live(); ws != nil {
-		if err := ws.Stow(ctx); err != nil {
+		if err := ws.Tree.SaveForStop(ctx); err != nil {
 			return err
 		}
 	}
@@ -168,7 +168,7 @@ func (s *Slot) Restart(ctx context.Context, reason string) error {
 	if ws.Busy() {
 		caller.Note(ctx, "stopping the processes of %s, because %s needs a new sandbox", ws.Record().Name, reason)
 	}
-	if err := ws.Stow(ctx); err != nil {
+	if err := ws.Tree.SaveForStop(ctx); err != nil {
 		return err
 	}
 	return s.CloseLive(ctx, provider.Hibernate)

@@ -186,7 +186,7 @@ func (m *Manager) closeIdle(key store.Key) error {
 	if ws == nil || !alone || ws.Busy() {
 		return nil
 	}
-	if err := ws.Stow(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
+	if err := ws.Tree.SaveForStop(caller.With(context.Background(), caller.Caller{Env: s.host})); err != nil {
 		return err
 	}
 	return s.CloseLive(context.Background(), provider.Hibernate)

@@ -93,7 +93,7 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 		if ws == nil {
 			return nil
 		}
-		return ws.Git().CheckObjects(ctx)
+		return ws.Git.CheckObjects(ctx)
 	}
 	missing := func(err error) bool {
 		_, fromGit := errors.AsType[*git.Error](err)
@@ -105,7 +105,7 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 	}
 	ws, failure := s.Resume(ctx)
 	if failure == nil {
-		failure = ws.Git().Recover(ctx)
+		failure = ws.Git.Recover(ctx)
 	}
 	s.Warn("recover git objects from the sandbox", failure)
 	if err = check(); !missing(err) {

@@ -29,7 +29,7 @@ type local struct{ platform }
 // New returns the provider named "local".
 func New(Options) provider.Provider { return &local{} }
 
-func (*local) Kind() string { return "local" }
+func (*local) Kind() string { return provider.Local }
 
 func (*local) Capabilities() provider.Capabilities {
 	return provider.Capabilities{SharedFiles: true, HostTools: true, Visitors: true}

@@ -120,7 +120,7 @@ func (ch *child) warn(what string, err error) {
 func (ch *child) log(kind string, attrs map[string]string) {
 	attrs["agent"], attrs["session"] = ch.id, ch.parent.Session
 	if !ch.home.Ended() {
-		ch.warn("could not log an agent's event", ch.home.Lease().Log(context.WithoutCancel(ch.life), api.Event{Type: kind, Attrs: attrs}))
+		ch.warn("could not log an agent's event", ch.home.Lease.Log(context.WithoutCancel(ch.life), api.Event{Type: kind, Attrs: attrs}))
 	}
 }
 

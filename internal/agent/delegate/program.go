@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/agent/delegate/acp"
+	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/process"
@@ -104,13 +105,13 @@ func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
 	defer leave()
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
-	if p.blocked, err = ws.Equip(ctx, &spec, profile); err != nil {
+	if p.blocked, err = run.Equip(ctx, ws, &spec, profile); err != nil {
 		return err
 	}
 	p.child.mu.Lock()
 	p.child.secrets = spec.Secrets
 	p.child.mu.Unlock()
-	p.process, err = ws.Processes().Start(ctx, spec)
+	p.process, err = ws.Processes.Start(ctx, spec)
 	return err
 }
 

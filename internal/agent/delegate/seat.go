@@ -81,20 +81,15 @@ func (s *seat) take(ch *child) error {
 }
 
 // settle checkpoints what a program changed with its own tools. While a command
-// has the workspace, that command's checkpoint will hold it.
+// has the workspace, that command's checkpoint will hold it, as will a stop's.
 func (s *seat) settle(ch *child, t *turn) {
 	if len(ch.entry.command) == 0 || ch.entry.Isolation == tool.ReadOnly {
 		return
 	}
-	leave, err := s.live.Admit()
-	if err != nil {
-		return // stopping the workspace saves it
-	}
-	defer leave()
 	ctx := context.WithoutCancel(ch.life)
 	brief, cancel := context.WithTimeout(ctx, obeyWithin/10)
 	defer cancel()
-	if release, err := s.live.Permits().Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := s.live.Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
 		defer release()
 		_, err = s.live.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
 		ch.warn("could not checkpoint an agent's work", err)

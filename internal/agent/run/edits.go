@@ -1,4 +1,4 @@
-package live
+package run
 
 import (
 	"cmp"
@@ -14,13 +14,14 @@ import (
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 const (
 	// quiet is how long the tree has to be left alone before it is saved, and
-	// restless how long it may keep changing before it is saved all the same.
-	quiet    = 500 * time.Millisecond
-	restless = 30 * time.Second
+	// longestWait how long it may keep changing before it is saved all the same.
+	quiet       = 500 * time.Millisecond
+	longestWait = 30 * time.Second
 	// idleShare keeps looking to about a twentieth of the time, in a tree where
 	// each look is a full scan.
 	idleShare = 20
@@ -30,7 +31,7 @@ const (
 
 // edits checkpoints what an agent changes with tools of its own.
 type edits struct {
-	owner   *Workspace
+	ws      *live.Workspace
 	secrets atomic.Pointer[[]string]
 	// hooked is set once the agent has shown that its hooks work.
 	hooked atomic.Bool
@@ -43,10 +44,10 @@ func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	_ = json.NewDecoder(io.LimitReader(in, maxHookEvent)).Decode(&event) // it only names the step
 	_, _ = io.Copy(io.Discard, in)
 	e.hooked.Store(true)
-	step := process.Redact(cmp.Or(event.Step(e.owner.Record().Root), "the agent's edits"), *e.secrets.Load())
-	_, err := e.owner.Capture(ctx, checkpoint.Options{Step: step})
+	step := process.Redact(cmp.Or(event.Step(e.ws.Record().Root), "the agent's edits"), *e.secrets.Load())
+	_, err := e.ws.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
-	e.owner.checkpoints.Protect(ctx, "")() // from whatever the agent runs next
+	e.ws.Checkpoints.Protect(ctx, "")() // from whatever the agent runs next
 }
 
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take
@@ -66,9 +67,9 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 				return
 			}
 			began := time.Now()
-			stirring, err := e.owner.checkpoints.Stirring(ctx)
-			pause = min(max(quiet, idleShare*time.Since(began)), restless)
-			if err == nil && (!stirring || time.Since(saved) > restless) {
+			stirring, err := e.ws.Checkpoints.Stirring(ctx)
+			pause = min(max(quiet, idleShare*time.Since(began)), longestWait)
+			if err == nil && (!stirring || time.Since(saved) > longestWait) {
 				err, saved = e.save(ctx, waiting), time.Now()
 			}
 			e.report(waiting, err)
@@ -84,19 +85,20 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 // save waits for a call through the bridge, which takes checkpoints of its own.
 // It also brings the agent's commits to the host's branch.
 func (e *edits) save(ctx, waiting context.Context) error {
-	release, err := e.owner.permits.Acquire(waiting, permit.Request{Kind: permit.Checkpoint})
-	if err == nil {
-		defer release()
-	} else if !fault.Is(err, fault.Busy) { // a reservation lasts too long to wait for
+	release, err := e.ws.Acquire(waiting, permit.Request{Kind: permit.Checkpoint})
+	if fault.Is(err, fault.Busy) {
+		return nil // the workspace is being stopped, which saves it
+	} else if err != nil {
 		return err
 	}
-	_, err = e.owner.Capture(ctx, checkpoint.Options{})
-	e.owner.checkpoints.Protect(ctx, "")()
+	defer release()
+	_, err = e.ws.Capture(ctx, checkpoint.Options{})
+	e.ws.Checkpoints.Protect(ctx, "")()
 	return err
 }
 
 func (e *edits) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil && !e.owner.Ended() {
+	if err != nil && ctx.Err() == nil && !e.ws.Ended() {
 		caller.Note(ctx, "some of the agent's edits have no checkpoint of their own: %v", err)
 	}
 }

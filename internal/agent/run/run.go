@@ -1,4 +1,6 @@
-package live
+// Package run runs a whole agent, such as Claude Code or Codex, in a live
+// workspace's sandbox, and checkpoints its edits as it goes.
+package run
 
 import (
 	"context"
@@ -15,6 +17,9 @@ import (
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/protocol/relay"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/command"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 // Agent is what makes a command an agent.
@@ -27,27 +32,26 @@ type Agent struct {
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
-// [Workspace.Exec] it takes no permit: the agent's calls through the bridge need them.
+// [command.Exec] it takes no permit: the agent's calls through the bridge need them.
 // The result has no Diff.
-func (o *Workspace) Run(ctx context.Context, req api.ExecRequest, agent Agent, streams api.Streams) (result api.Run, err error) {
-	spec, err := o.execSpec(ctx, req)
+func (agent Agent) Run(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (result api.Run, err error) {
+	spec, err := command.Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
 	}
-	spec.Origin, spec.Hide, spec.Combined = "agent", agent.Hide, req.Combined
-	spec.Stdin, spec.Started, spec.Stdout, spec.Stderr = streams.Stdin != nil, streams.Started, orDiscard(streams.Stdout), streams.Stderr
+	spec.Origin, spec.Hide = "agent", agent.Hide
 	label := "run " + process.Redact(strings.Join(spec.Argv, " "), spec.Secrets)
-	err = o.Step(ctx, Step{Label: label}, func(ctx context.Context) error {
-		before, err := o.checkpoints.Archive().Latest(ctx)
+	err = ws.Step(ctx, live.Step{Label: label}, func(ctx context.Context) error {
+		before, err := ws.Checkpoints.Archive().Latest(ctx)
 		if err != nil {
 			return err
 		}
 		result.From = before.ID
-		if result.Process, err = o.attend(ctx, spec, agent, streams); err != nil {
+		if result.Process, err = agent.supervise(ctx, ws, spec, streams); err != nil {
 			return err
 		}
 		// A stop that ended the agent has waited for this step, so it can still be saved.
-		after, err := o.Capture(ctx, checkpoint.Options{Step: label})
+		after, err := ws.Capture(ctx, checkpoint.Options{Step: label})
 		if result.To = after.ID; err != nil {
 			caller.Note(ctx, "what the agent changed last is in no checkpoint: %v", err)
 		}
@@ -56,25 +60,25 @@ func (o *Workspace) Run(ctx context.Context, req api.ExecRequest, agent Agent, s
 	return result, err
 }
 
-// attend starts the agent, and returns when nothing of it is left.
-func (o *Workspace) attend(ctx context.Context, spec process.Spec, agent Agent, streams api.Streams) (api.Process, error) {
-	edits := &edits{owner: o}
-	d, err := o.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
+// supervise starts the agent, and returns when nothing of it is left.
+func (agent Agent) supervise(ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams) (api.Process, error) {
+	edits := &edits{ws: ws}
+	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
 	if err != nil {
 		return api.Process{}, err
 	}
-	defer d.Close()
-	launch := profile.Connect(agent.Profile.Name, spec.Argv, d.MCP()[0])
-	if err := o.furnish(ctx, launch); err != nil {
+	defer link.Close()
+	launch := profile.Connect(agent.Profile.Name, spec.Argv, link.MCP()[0])
+	if err := writeLaunchFiles(ctx, ws.Home.Files, launch); err != nil {
 		return api.Process{}, err
 	}
-	spec.Shown, spec.Argv, spec.Env = spec.Argv, launch.Argv, slices.Concat(launch.Env, d.Env(), spec.Env)
-	blocked, err := o.Equip(ctx, &spec, agent.Profile)
+	spec.Shown, spec.Argv, spec.Env = spec.Argv, launch.Argv, slices.Concat(launch.Env, link.Env(), spec.Env)
+	blocked, err := Equip(ctx, ws, &spec, agent.Profile)
 	if err != nil {
 		return api.Process{}, err
 	}
 	edits.secrets.Store(&spec.Secrets)
-	p, err := o.Processes().Start(ctx, spec)
+	p, err := ws.Processes.Start(ctx, spec)
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -94,13 +98,13 @@ func (o *Workspace) attend(ctx context.Context, spec process.Spec, agent Agent, 
 			end.Reason = api.EndExited
 		}
 	}
-	noteBlockedAgent(ctx, blocked())
+	noteBlocked(ctx, blocked())
 	return end, err
 }
 
-// noteBlockedAgent uses one note for the hosts that could be allowed, because
+// noteBlocked uses one note for the hosts that could be allowed, because
 // every agent tries a few that it can do without.
-func noteBlockedAgent(ctx context.Context, blocked []proxy.Blocked) {
+func noteBlocked(ctx context.Context, blocked []proxy.Blocked) {
 	var hosts []string
 	for _, b := range blocked {
 		if b.Setting != "" {
@@ -114,10 +118,11 @@ func noteBlockedAgent(ctx context.Context, blocked []proxy.Blocked) {
 	}
 }
 
-func (o *Workspace) furnish(ctx context.Context, launch profile.Launch) error {
+// writeLaunchFiles writes the defaults only where there is no file yet.
+func writeLaunchFiles(ctx context.Context, home wire.Files, launch profile.Launch) error {
 	files := map[string]string{}
 	for name, content := range launch.Defaults {
-		if found, err := o.home().Lstat(ctx, name); err != nil {
+		if found, err := home.Lstat(ctx, name); err != nil {
 			return err
 		} else if !found[0].Exists {
 			files[name] = content
@@ -125,9 +130,38 @@ func (o *Workspace) furnish(ctx context.Context, launch profile.Launch) error {
 	}
 	maps.Copy(files, launch.Files)
 	for name, content := range files {
-		if _, err := o.home().Write(ctx, name, 0o600, strings.NewReader(content)); err != nil {
+		if _, err := home.Write(ctx, name, 0o600, strings.NewReader(content)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Equip changes spec so that its command gets what an agent's profile names, for
+// as long as it runs. Variables and files are the caller's. The function that is
+// returned lists the hosts that have been blocked meanwhile.
+func Equip(ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile) (blocked func() []proxy.Blocked, err error) {
+	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
+		return nil, err
+	}
+	if err := ws.Home.CopySettings(ctx, p); err != nil {
+		return nil, err
+	}
+	giveBack, err := ws.Home.Lend(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	if blocked, err = ws.Widen(ctx, spec, live.ExtraAccess{Hosts: p.Hosts}); err != nil {
+		giveBack()
+		return nil, err
+	}
+	var env []string
+	for _, name := range p.Env {
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
+			env, spec.Secrets = append(env, name+"="+value), append(spec.Secrets, value)
+		}
+	}
+	spec.Agent, spec.Env = true, slices.Concat(env, spec.Env)
+	spec.Defer(giveBack)
+	return blocked, nil
 }

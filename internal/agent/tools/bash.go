@@ -67,7 +67,7 @@ type command struct {
 	line, dir                      string
 	timeout                        time.Duration
 	readOnly, background, terminal bool
-	grant                          live.Grant
+	grant                          live.ExtraAccess
 	// requires has the command itself first.
 	requires []gate.Requirement
 }

@@ -43,7 +43,7 @@ func (j *job) start(ctx context.Context, w workspace, c command, spec process.Sp
 	if j.blocked, err = w.live.Widen(ctx, &spec, c.grant); err != nil {
 		return err
 	}
-	j.Process, err = w.live.Processes().Start(ctx, spec)
+	j.Process, err = w.live.Processes.Start(ctx, spec)
 	return err
 }
 

@@ -113,12 +113,7 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 // captureLate gives what a background command changed a checkpoint of its own.
 // If it fails, the next step captures the same.
 func (w workspace) captureLate(ctx context.Context) {
-	leave, err := w.live.Admit()
-	if err != nil {
-		return
-	}
-	defer leave()
-	if release, err := w.live.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := w.live.Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
 		defer release()
 		_, _ = w.live.Capture(ctx, checkpoint.Options{Step: label(ctx)})
 	}

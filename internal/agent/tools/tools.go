@@ -113,8 +113,8 @@ type workspaceKey struct{}
 
 // With returns the context for a call.
 func With(ctx context.Context, ws *live.Workspace, policy gate.Policy) context.Context {
-	processes := func(context.Context) (*process.Supervisor, error) { return ws.Processes(), nil }
-	return context.WithValue(ctx, workspaceKey{}, workspace{view{ws.Guest(), ws.Instance().Env, policy}, ws, processes})
+	processes := func(context.Context) (*process.Supervisor, error) { return ws.Processes, nil }
+	return context.WithValue(ctx, workspaceKey{}, workspace{view{ws.Guest, ws.Instance.Env, policy}, ws, processes})
 }
 
 // Looks reports whether a built-in tool works while there is no sandbox.

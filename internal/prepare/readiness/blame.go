@@ -25,7 +25,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 			return api.PartyOperator, fmt.Sprintf("the sandbox has no program %s: install it, or make the workspace from a shell that has it on PATH", program)
 		}
 	}
-	if withheld := r.Host.Withheld(); !trust.None(withheld) {
+	if withheld := r.Lease.Record().Withheld; !trust.None(withheld) {
 		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", explain.Access(withheld))
 	}
 	if len(blocked) > 0 {
@@ -35,7 +35,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 		}
 		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s: put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
 	}
-	env, _ := r.Host.Secrets(ctx)
+	env, _ := r.Secrets(ctx)
 	if unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), func(name string) bool { return caller.Environ(env).Get(name) != "" }); len(unset) > 0 {
 		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from", strings.Join(unset, ", "))
 	}
@@ -80,8 +80,8 @@ func programs(line string) (names []string) {
 func (r *Runner) probe(ctx context.Context, dir, script string, args []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	result, err := wire.Run(ctx, r.Host.Guest(), wire.Command{
-		Argv: slices.Concat([]string{"sh", "-c", "exec >&2; " + script, "sh"}, args), Dir: dir, Env: r.Host.Env(),
+	result, err := wire.Run(ctx, r.Guest, wire.Command{
+		Argv: slices.Concat([]string{"sh", "-c", "exec >&2; " + script, "sh"}, args), Dir: dir, Env: r.Env,
 	})
 	return string(result.Stderr), err
 }

@@ -37,7 +37,7 @@ func (r *Runner) spec(ctx context.Context, phase api.Phase, c contract.Command) 
 	if strings.Contains(c.Run, "\n") {
 		spec.Argv[1] = "-ec"
 	}
-	spec.Env, spec.Secrets = r.Host.Secrets(ctx)
+	spec.Env, spec.Secrets = r.Secrets(ctx)
 	return spec
 }
 
@@ -49,7 +49,7 @@ func (r *Runner) shell(ctx context.Context, phase api.Phase, c contract.Command,
 
 // run runs a process until it exits, or ends it when the context does.
 func (r *Runner) run(ctx context.Context, spec process.Spec) api.Step {
-	p, err := r.Host.Processes().Start(ctx, spec)
+	p, err := r.Processes.Start(ctx, spec)
 	if err != nil {
 		return broken(err)
 	}

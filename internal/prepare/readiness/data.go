@@ -43,22 +43,22 @@ func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.
 
 // clone loads the data once, for doing it again would overwrite the work's own.
 func (r *Runner) clone(ctx context.Context, again bool) api.Step {
-	home := r.Host.Guest().Files(r.Host.Lease().Record().Dir.Home())
+	home := r.Guest.Files(r.Lease.Record().Dir.Home())
 	marker, err := home.Lstat(ctx, ClonedMarker)
 	if err != nil {
 		return broken(err)
 	}
-	if (marker[0].Exists || r.Host.Lease().Record().DataInTree) && !again {
+	if (marker[0].Exists || r.Lease.Record().DataInTree) && !again {
 		return api.Step{Cached: true, Summary: "skipped, because the workspace has its data"}
 	}
 	if err := home.RemoveAll(ctx, ClonedMarker); err != nil {
 		return broken(err)
 	}
 	var step api.Step
-	changed := r.Host.Changes(ctx, "clone the data", func() { step = r.runHook(ctx, api.PhaseClone, r.contract.Data.Clone) })
+	changed := r.Changes(ctx, "clone the data", func() { step = r.runHook(ctx, api.PhaseClone, r.contract.Data.Clone) })
 	// With a service to hold the data, what changed in the tree may be only a log.
 	inTree := step.ExitCode == 0 && changed && len(r.serviceTasks(false)) == 0
-	err = r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.DataInTree = inTree })
+	err = r.Lease.Update(ctx, func(w *record.Workspace) { w.DataInTree = inTree })
 	if step.ExitCode == 0 && err == nil {
 		_, err = home.Write(ctx, ClonedMarker, 0, strings.NewReader(""))
 	}
@@ -75,7 +75,7 @@ func isSkew(step api.Step) bool {
 
 // skewRemedy names the hooks that would bring the data and the code together.
 func (r *Runner) skewRemedy() string {
-	data, name := r.contract.Data, r.Host.Lease().Record().Name
+	data, name := r.contract.Data, r.Lease.Record().Name
 	remedy := "the data does not match the code, and " + contract.FileName + " has no migrate hook to bring it up to date"
 	if data.Migrate != "" {
 		remedy = fmt.Sprintf("the data does not match the code; if it is behind, fix and run the migrate hook (%s): berth ready %s", explain.FirstLine(data.Migrate), name)

@@ -64,7 +64,7 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 		select {
 		case <-time.After(pause):
 		case <-done:
-		case <-r.Host.Guest().Done():
+		case <-r.Guest.Done():
 			return ended(api.Process{})
 		case <-ctx.Done():
 			return explainPort(s, api.Step{ExitCode: exitTimedOut, Summary: fmt.Sprintf("was not healthy after %s", limit), Output: said})
@@ -74,7 +74,7 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 
 // sidecar is the zero state if the provider cannot tell.
 func (r *Runner) sidecar(ctx context.Context, s *service) (state provider.SidecarState) {
-	if ask := r.Host.Instance().Sidecar; ask != nil {
+	if ask := r.Instance.Sidecar; ask != nil {
 		state, _ = ask(ctx, s.Name)
 	}
 	state.Output = strings.ToValidUTF8(state.Output, "\ufffd")
@@ -97,8 +97,8 @@ func (r *Runner) healthy(ctx context.Context, s *service, spec process.Spec, beg
 	switch {
 	case s.Health != "":
 		// It is a helper, so that polling does not fill the event log.
-		result, err := wire.Run(ctx, r.Host.Guest(), wire.Command{
-			Argv: []string{"sh", "-c", "exec >&2\n" + s.Health}, Dir: spec.Dir, Env: slices.Concat(r.Host.Env(), spec.Env),
+		result, err := wire.Run(ctx, r.Guest, wire.Command{
+			Argv: []string{"sh", "-c", "exec >&2\n" + s.Health}, Dir: spec.Dir, Env: slices.Concat(r.Env, spec.Env),
 		})
 		// Only whole lines are kept, since a secret that was cut is not redacted.
 		said := process.Redact(string(result.Stderr), spec.Secrets)
@@ -106,7 +106,7 @@ func (r *Runner) healthy(ctx context.Context, s *service, spec process.Spec, beg
 		return err == nil && result.ExitCode == 0, strings.ToValidUTF8(said[:strings.LastIndexByte(said, '\n')+1], "\ufffd")
 	case s.port != 0:
 		for _, host := range []string{"127.0.0.1", "[::1]"} {
-			if conn, err := r.Host.Guest().Dial(ctx, "tcp", host+":"+strconv.Itoa(s.port)); err == nil {
+			if conn, err := r.Guest.Dial(ctx, "tcp", host+":"+strconv.Itoa(s.port)); err == nil {
 				_ = conn.Close()
 				return true, ""
 			}

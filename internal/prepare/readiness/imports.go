@@ -19,8 +19,8 @@ func (r *Runner) importTask(venv string) task {
 	python := filepath.Join(venv, "bin", "python")
 	command := contract.Command{Name: venv + " imports from the workspace", Run: python}
 	return task{api.PhaseCheck, command, func(ctx context.Context) api.Step {
-		w := r.Host.Lease().Record()
-		if there, err := r.Host.Guest().Files(w.Root).Lstat(ctx, venv); err == nil && !there[0].Exists {
+		w := r.Lease.Record()
+		if there, err := r.Guest.Files(w.Root).Lstat(ctx, venv); err == nil && !there[0].Exists {
 			return api.Step{Summary: "skipped, because it has been deleted"}
 		}
 		// -I keeps the working directory, which would hide a bad path, off sys.path.

@@ -47,7 +47,7 @@ func (r *Runner) Anticipate(ctx context.Context) {
 
 // inquiry returns the anticipated one if it still holds, and else starts one.
 func (r *Runner) inquiry(ctx context.Context, setup contract.Setup) *inquiry {
-	if q := r.ahead.Swap(nil); q != nil && r.Host.Untouched() && time.Since(q.began) < inquiryLife {
+	if q := r.ahead.Swap(nil); q != nil && r.Pristine() && time.Since(q.began) < inquiryLife {
 		return q
 	}
 	return r.inquire(ctx, setup)

@@ -30,7 +30,7 @@ func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) 
 	if err := cmp.Or(unanswered, err); err != nil {
 		return "", err
 	}
-	w, sum := s.Host.Lease().Record(), sha256.New()
+	w, sum := s.Lease.Record(), sha256.New()
 	fmt.Fprintf(sum, "%q\n", []string{
 		w.Tenant, w.Scope, w.Provider, s.contract.Container.Image, strings.TrimPrefix(s.tree, string(w.Dir)),
 		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, explain.Access(w.Withheld),

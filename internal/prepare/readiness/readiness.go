@@ -6,14 +6,13 @@ package readiness
 import (
 	"context"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/network"
 	"github.com/berth/berth/internal/prepare/setupcache"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -28,31 +27,23 @@ const (
 	serviceStart = 2 * time.Minute
 )
 
-// Host is what a runner needs of the workspace's owner.
-type Host interface {
-	Lease() *lease.Lease
-	Guest() *wire.Client
-	Instance() provider.Instance
-	Processes() *process.Supervisor
-	// Env is what every command starts from.
-	Env() []string
-	Secrets(ctx context.Context) (env, values []string)
-	// Withheld is what the contract asks for and does not get.
-	Withheld() api.Access
-	WatchNetwork() func() []proxy.Blocked
-	Forward(api.ForwardRequest) (api.Forward, error)
-	// Untouched reports that nothing but berth's own set-up has run in the tree.
-	Untouched() bool
-	// Changes runs f and reports whether that changed what checkpoints hold.
-	Changes(ctx context.Context, label string, f func()) bool
-}
-
-// Options are what a runner is made of.
+// Options are what a runner needs of the live workspace.
 type Options struct {
-	Host  Host
+	Lease     *lease.Lease
+	Guest     *wire.Client
+	Instance  provider.Instance
+	Processes *process.Supervisor
+	Network   *network.Network
+	// Env is what every command starts from.
+	Env   []string
 	Ports Ports
 	// Images is true when services that have an image run as sidecars.
-	Images bool
+	Images  bool
+	Secrets func(ctx context.Context) (env, values []string)
+	// Pristine reports that nothing but berth's own set-up has run in the tree.
+	Pristine func() bool
+	// Changes runs f and reports whether that changed what checkpoints hold.
+	Changes func(ctx context.Context, label string, f func()) bool
 	// Admit must be held while a service is started outside a step.
 	Admit func() (leave func(), err error)
 }
@@ -74,7 +65,7 @@ type Runner struct {
 
 // New starts nothing.
 func New(opts Options) *Runner {
-	w := opts.Host.Lease().Record()
+	w := opts.Lease.Record()
 	r := &Runner{Options: opts, contract: w.Contract, tree: w.Repos[0].Path, starting: make(chan struct{}, 1)}
 	for _, s := range w.Contract.Services {
 		r.services = append(r.services, &service{Service: s, port: opts.Ports.Of(s), state: api.ServiceStopped})
@@ -98,16 +89,6 @@ func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) 
 	return r.perform(ctx, "readiness", r.proofTasks(proof))
 }
 
-// SetUp runs the set-up steps up to the first that is not cacheable: all that
-// can be done before a tree is claimed.
-func (r *Runner) SetUp(ctx context.Context, cache setupcache.Cache) (api.Readiness, error) {
-	tasks := r.setupTasks(Proof{Cache: cache})
-	if end := slices.IndexFunc(r.contract.Setup, func(s contract.Setup) bool { return !s.Cacheable() }); end >= 0 {
-		tasks = tasks[:end]
-	}
-	return r.perform(ctx, "setup", tasks)
-}
-
 func (r *Runner) setupTasks(proof Proof) (tasks []task) {
 	setups := &setups{Runner: r, proof: proof}
 	for i, s := range r.contract.Setup {
@@ -128,7 +109,7 @@ func (r *Runner) proofTasks(proof Proof) []task {
 	}
 	tasks = append(tasks, r.hookTask(api.PhaseMigrate, c.Data.Migrate)...)
 	tasks = append(tasks, r.serviceTasks(true)...)
-	for _, venv := range r.Host.Lease().Record().Editable {
+	for _, venv := range r.Lease.Record().Editable {
 		tasks = append(tasks, r.importTask(venv))
 	}
 	for _, check := range c.Checks {

@@ -83,10 +83,10 @@ func (r *Runner) serviceTasks(afterData bool) (tasks []task) {
 func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 	r.locked(func() { s.restarts = 0 })
 	step := r.ensure(ctx, s, r.serviceSpec(ctx, s))
-	if step.ExitCode != 0 || slices.Contains(r.Host.Lease().Record().Started, s.Name) {
+	if step.ExitCode != 0 || slices.Contains(r.Lease.Record().Started, s.Name) {
 		return step
 	}
-	if err := r.Host.Lease().Update(ctx, func(w *record.Workspace) { w.Started = append(slices.Clip(w.Started), s.Name) }); err != nil {
+	if err := r.Lease.Update(ctx, func(w *record.Workspace) { w.Started = append(slices.Clip(w.Started), s.Name) }); err != nil {
 		return broken(err)
 	}
 	return step
@@ -96,7 +96,7 @@ func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 func (r *Runner) Down() bool { return len(r.down()) > 0 }
 
 func (r *Runner) down() (down []*service) {
-	started := r.Host.Lease().Record().Started
+	started := r.Lease.Record().Started
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, afterData := range []bool{false, true} {
@@ -128,7 +128,7 @@ func (r *Runner) serviceSpec(ctx context.Context, s *service) process.Spec {
 	if spec.Background = true; s.port != 0 {
 		spec.Env = append(spec.Env, "PORT="+strconv.Itoa(s.port))
 	}
-	spec.Env = append(spec.Env, Expand(s.Env, slices.Concat(r.Host.Env(), spec.Env, []string{"PWD=" + r.tree}))...)
+	spec.Env = append(spec.Env, Expand(s.Env, slices.Concat(r.Env, spec.Env, []string{"PWD=" + r.tree}))...)
 	return spec
 }
 
@@ -162,7 +162,7 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 			_ = p.Stop(context.WithoutCancel(ctx), api.StopTerminate) // it fails only if the guest has ended
 		}
 	} else if s.port != 0 {
-		forward, err := r.Host.Forward(api.ForwardRequest{Port: s.port})
+		forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
 		if url = forward.URL; err != nil {
 			caller.Note(ctx, "the service %s has no URL: %v", s.Name, err)
 		}
@@ -195,7 +195,7 @@ func (r *Runner) launch(ctx context.Context, s *service, spec process.Spec) (p *
 		return nil, err
 	}
 	defer leave()
-	if p, err = r.Host.Processes().Start(ctx, spec); err != nil {
+	if p, err = r.Processes.Start(ctx, spec); err != nil {
 		return nil, err
 	}
 	r.locked(func() { s.process = p })
@@ -232,8 +232,8 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 	}
 	select {
 	case <-time.After(wait):
-		_ = r.Host.Lease().Log(context.Background(), api.Event{Type: "service.restarted", Attrs: map[string]string{"service": s.Name}})
+		_ = r.Lease.Log(context.Background(), api.Event{Type: "service.restarted", Attrs: map[string]string{"service": s.Name}})
 		r.ensure(context.Background(), s, spec)
-	case <-r.Host.Guest().Done():
+	case <-r.Guest.Done():
 	}
 }

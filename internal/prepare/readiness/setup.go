@@ -25,7 +25,7 @@ type setups struct {
 	earlier string
 }
 
-func (s *setups) files() wire.Files { return s.Host.Guest().Files(s.tree) }
+func (s *setups) files() wire.Files { return s.Guest.Files(s.tree) }
 
 func (s *setups) run(ctx context.Context, i int) api.Step {
 	setup := s.contract.Setup[i]
@@ -38,13 +38,13 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 		return broken(err)
 	}
 	s.earlier = key
-	if done := s.Host.Lease().Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
+	if done := s.Lease.Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
 		if _, missing, err := s.outputs(ctx, setup); err == nil && len(missing) == 0 {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
 		}
 	}
 	// What a spare was given for other inputs must not find its way into the cache.
-	if done := s.Host.Lease().Record().SetUp; i < len(done) && done[i] != "" && s.Host.Untouched() {
+	if done := s.Lease.Record().SetUp; i < len(done) && done[i] != "" && s.Pristine() {
 		if err := s.clear(ctx, setup); err != nil {
 			return broken(err)
 		}
@@ -65,12 +65,12 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 // remember records the key for which a step's outputs are in the tree.
 func (s *setups) remember(ctx context.Context, i int, key string) error {
 	keys := make([]string, len(s.contract.Setup))
-	if copy(keys, s.Host.Lease().Record().SetUp); keys[i] == key {
+	if copy(keys, s.Lease.Record().SetUp); keys[i] == key {
 		return nil
 	}
 	keys[i] = key
 	// The old evidence goes too, lest a crash leave it beside half an install.
-	return s.Host.Lease().Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = keys, nil })
+	return s.Lease.Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = keys, nil })
 }
 
 // obtain takes a step's outputs from the cache, or runs it. Whatever goes wrong
@@ -107,7 +107,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 			return broken(err)
 		}
 		return run()
-	case !s.Host.Untouched():
+	case !s.Pristine():
 		entry.Unlock()
 		return run()
 	}
@@ -121,7 +121,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 }
 
 func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error) {
-	names, err := s.Host.Lease().Record().Worktrees[0].Git().Fields(ctx, "ls-files", "-z")
+	names, err := s.Lease.Record().Worktrees[0].Git().Fields(ctx, "ls-files", "-z")
 	return slices.DeleteFunc(names, func(name string) bool { return !beneathAny(outputs, name) }), err
 }
 
@@ -132,7 +132,7 @@ func (s *setups) restore(ctx context.Context, setup contract.Setup, entry *setup
 	if err != nil {
 		return err
 	}
-	archive, err := entry.Open(s.Host.Lease().Record().Dir, len(present) > 0)
+	archive, err := entry.Open(s.Lease.Record().Dir, len(present) > 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoEntry
 	} else if err != nil {
@@ -167,12 +167,12 @@ func (s *setups) fill(ctx context.Context, setup contract.Setup, entry *setupcac
 		return err
 	}
 	defer archive.Close()
-	_, secrets := s.Host.Secrets(ctx)
-	if err := entry.Fill(archive, string(s.Host.Lease().Record().Dir), secrets); err != nil {
+	_, secrets := s.Secrets(ctx)
+	if err := entry.Fill(archive, string(s.Lease.Record().Dir), secrets); err != nil {
 		return err
 	}
 	// Nobody else can read the entry before it is unlocked.
-	if !s.Host.Untouched() {
+	if !s.Pristine() {
 		entry.Drop()
 		return errors.New("another command ran in the workspace meanwhile")
 	}

@@ -40,7 +40,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
 		flow.note("step.started", i+1, map[string]string{"phase": string(t.phase)})
 		flow.flush(ctx)
-		began, blocked := time.Now(), r.Host.WatchNetwork()
+		began, blocked := time.Now(), r.Network.Proxy.Watch()
 		step := t.run(ctx)
 		if ctx.Err() != nil {
 			flow.note("completed", 0, map[string]string{"outcome": "interrupted"})
@@ -97,7 +97,7 @@ func (w *workflow) note(what string, step int, attrs map[string]string) {
 func (w *workflow) flush(ctx context.Context) {
 	if len(w.noted) > 0 {
 		// A store that fails here fails the next command's own event too.
-		_ = w.runner.Host.Lease().Log(context.WithoutCancel(ctx), w.noted...)
+		_ = w.runner.Lease.Log(context.WithoutCancel(ctx), w.noted...)
 		w.noted = nil
 	}
 }

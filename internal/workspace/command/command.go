@@ -1,6 +1,9 @@
-package live
+// Package command runs the commands that a person or a program gives a live
+// workspace, each as a step. An agent's are run by its tools.
+package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,20 +17,19 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/relay"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
-// Exec runs a person's command as a step. It takes no permit, so that a shell
+// Exec runs a command and waits for it. It takes no permit, so that a shell
 // left open never stalls an agent.
-func (o *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
-	spec, err := o.execSpec(ctx, req)
+func Exec(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
+	spec, err := Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
 	}
-	spec.Stdin, spec.Started = streams.Stdin != nil, streams.Started
-	spec.Stdout, spec.Stderr, spec.Combined = orDiscard(streams.Stdout), streams.Stderr, req.Combined
-	defer o.noteBlocked(ctx)()
-	err = o.Step(ctx, Step{Label: execLabel(spec)}, func(ctx context.Context) error {
-		p, err := o.Processes().Start(ctx, spec)
+	blocked := ws.Network.Proxy.Watch()
+	err = ws.Step(ctx, live.Step{Label: execLabel(spec)}, func(ctx context.Context) error {
+		p, err := ws.Processes.Start(ctx, spec)
 		if err != nil {
 			return err
 		}
@@ -40,19 +42,22 @@ func (o *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.S
 		}
 		return err
 	})
+	for _, b := range blocked() {
+		caller.Note(ctx, "%s", b.Error())
+	}
 	return result, err
 }
 
-// Start starts a person's command in the background. What it changes is
+// Start starts a command in the background. What it changes is
 // captured by the steps that follow.
-func (o *Workspace) Start(ctx context.Context, req api.ExecRequest) (result api.Process, err error) {
-	spec, err := o.execSpec(ctx, req)
+func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result api.Process, err error) {
+	spec, err := specOf(ctx, ws, req)
 	if err != nil {
 		return result, err
 	}
 	spec.Background = true
-	err = o.Step(ctx, Step{Label: execLabel(spec)}, func(ctx context.Context) error {
-		p, err := o.Processes().Start(ctx, spec)
+	err = ws.Step(ctx, live.Step{Label: execLabel(spec)}, func(ctx context.Context) error {
+		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {
 			result = p.Info()
 		}
@@ -61,37 +66,23 @@ func (o *Workspace) Start(ctx context.Context, req api.ExecRequest) (result api.
 	return result, err
 }
 
-// Join connects a caller to a process until it is done.
-func Join(ctx context.Context, p *process.Process, cursor int64, streams api.Streams) (api.Process, error) {
-	if streams.Started != nil {
-		streams.Started(p.Info())
-	}
-	if streams.Stdin != nil && !p.TakesInput() && p.Info().State != api.ProcessEnded {
-		caller.Note(ctx, "%s was started without input, so it gets none", p.Handle())
-	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	relay.Start(ctx, fail, streams, p)
-	err := p.Follow(ctx, cursor, orDiscard(streams.Stdout))
-	return p.Info(), err
+// Foreground describes a command that is connected to the caller's streams.
+func Foreground(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (process.Spec, error) {
+	spec, err := specOf(ctx, ws, req)
+	spec.Stdin, spec.Started = streams.Stdin != nil, streams.Started
+	spec.Stdout, spec.Stderr, spec.Combined = cmp.Or(streams.Stdout, io.Discard), streams.Stderr, req.Combined
+	return spec, err
 }
 
-func orDiscard(w io.Writer) io.Writer {
-	if w == nil {
-		return io.Discard
-	}
-	return w
-}
-
-func (o *Workspace) execSpec(ctx context.Context, req api.ExecRequest) (process.Spec, error) {
+func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (process.Spec, error) {
 	spec := process.Spec{
 		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal, OutputLimit: req.OutputLimit,
 		Timeout: time.Duration(min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
 	}
 	if !filepath.IsAbs(spec.Dir) {
-		spec.Dir = filepath.Join(o.Record().Root, spec.Dir)
+		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)
 	}
-	spec.Env, spec.Secrets = o.Secrets(ctx)
+	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	for _, entry := range req.Env {
 		if strings.Index(entry, "=") < 1 {
 			return spec, fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")

@@ -1,4 +1,4 @@
-package live
+package command
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 const (
@@ -18,10 +19,10 @@ const (
 	preparationTail  = 4 << 10
 )
 
-// RunPreparation runs one set-up command of an execution. The values of its
+// Prepare runs one command of an [api.Preparation]. The values of its
 // variables may be secrets, so they are kept out of what is reported.
-func (o *Workspace) RunPreparation(ctx context.Context, command string, env []string) error {
-	spec, err := o.execSpec(ctx, api.ExecRequest{Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds()})
+func Prepare(ctx context.Context, ws *live.Workspace, command string, env []string) error {
+	spec, err := specOf(ctx, ws, api.ExecRequest{Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds()})
 	if err != nil {
 		return err
 	}
@@ -29,8 +30,8 @@ func (o *Workspace) RunPreparation(ctx context.Context, command string, env []st
 	spec.Secrets = append(spec.Secrets, process.SecretValues(env)...)
 	shown := process.Redact(command, spec.Secrets)
 	caller.Status(ctx, "running %s", shown)
-	return o.Step(ctx, Step{Label: "prepare " + shown, Access: permit.Request{Kind: permit.Command}, Setup: true}, func(ctx context.Context) error {
-		p, err := o.Processes().Start(ctx, spec)
+	return ws.Step(ctx, live.Step{Label: "prepare " + shown, Access: permit.Request{Kind: permit.Command}, Setup: true}, func(ctx context.Context) error {
+		p, err := ws.Processes.Start(ctx, spec)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/provision"
+	"github.com/berth/berth/provider"
 )
 
 // Adopt makes a workspace of a linked worktree that stays the user's.
@@ -55,7 +56,7 @@ func draftAdopted(ctx context.Context, m *workspace.Manager, cfg config.Config, 
 	env := caller.Env(ctx)
 	w := blank(m, tenant, name, record.OpAdopt)
 	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, caller.Pinned(env)
-	w.Provider, w.Level = "local", cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
+	w.Provider, w.Level = provider.Local, cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err
 	}

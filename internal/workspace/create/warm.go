@@ -15,6 +15,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/remove"
+	"github.com/berth/berth/provider"
 )
 
 // warmName is the workspace in which Warm runs a contract's set-up.
@@ -30,7 +31,7 @@ func Warm(ctx context.Context, m *workspace.Manager, tenant string, req api.Warm
 	if err != nil {
 		return result, err
 	}
-	create, err := normalize(ctx, m, cfg, tenant, api.CreateRequest{Name: warmName, Dir: req.Dir, Provider: "local", Sandbox: req.Sandbox})
+	create, err := normalize(ctx, m, cfg, tenant, api.CreateRequest{Name: warmName, Dir: req.Dir, Provider: provider.Local, Sandbox: req.Sandbox})
 	if err != nil {
 		return result, err
 	}

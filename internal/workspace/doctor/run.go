@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/provider"
 )
 
 // Run examines the local provider under the operator's present settings.
@@ -13,7 +14,7 @@ func Run(ctx context.Context, m *workspace.Manager, req api.DoctorRequest) (api.
 	if err != nil {
 		return api.Diagnosis{}, err
 	}
-	local, err := m.Provider("local")
+	local, err := m.Provider(provider.Local)
 	if err != nil {
 		return api.Diagnosis{}, err
 	}

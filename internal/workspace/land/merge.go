@@ -39,7 +39,7 @@ func Merge(ctx context.Context, m *workspace.Manager, key store.Key, req api.Mer
 	access := permit.Request{Kind: permit.Checkpoint}
 	if req.NoValidate = req.NoValidate || len(ws.Record().Contract.Validate) == 0; !req.NoValidate {
 		access.Kind = permit.Command
-		ws.ResumeServices(ctx)
+		ws.Contract.ResumeServices(ctx)
 	}
 	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: access}, func(ctx context.Context) error {
 		result, err = merge(ctx, ws, req)
@@ -85,7 +85,7 @@ func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.M
 		return api.Merge{}, err
 	}
 	// A person's shell holds no permit, and may have committed meanwhile.
-	if now, err := ws.Git().Sync(ctx); err != nil {
+	if now, err := ws.Git.Sync(ctx); err != nil {
 		return api.Merge{}, err
 	} else if !slices.Equal(now, point.States) {
 		return api.Merge{}, fault.New(fault.Busy, "git was used in %s during the merge; nothing was merged", w.Name).WithHint("repeat the command")
@@ -136,7 +136,7 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 }
 
 func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merges []*git.Merge, already bool) error {
-	lease := ws.Lease()
+	lease := ws.Lease
 	if err := lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{Op: record.OpMerge} }); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merg
 			return err
 		}
 	}
-	if err := ws.Git().Restore(ctx, states); err != nil {
+	if err := ws.Git.Restore(ctx, states); err != nil {
 		return err
 	}
 	crashpoint.Reach("merge.committed")
@@ -198,7 +198,7 @@ func unfinished(w record.Workspace, applied []*git.Merge, cause error) error {
 
 // validate refuses work that does not pass. The caller is in a step.
 func validate(ctx context.Context, ws *live.Workspace) error {
-	result, err := ws.ValidateWithin(ctx)
+	result, err := ws.Contract.ValidateWithin(ctx)
 	if err != nil || result.Outcome == api.OutcomeReady {
 		return err
 	}

@@ -74,7 +74,7 @@ func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.Push
 	if len(result.Repos) == 0 {
 		return api.Push{}, fault.New(fault.NotFound, "%s has no commits to push", w.Name).WithHint("commit its work first: berth exec %s -- git commit", w.Name)
 	}
-	err = ws.Lease().Log(ctx, api.Event{Type: "workspace.pushed"})
+	err = ws.Lease.Log(ctx, api.Event{Type: "workspace.pushed"})
 	return result, record.Unrecorded(err, "%s was pushed", w.Name)
 }
 

@@ -175,7 +175,7 @@ func (p *boundedPatch) gather(ctx context.Context, changes []git.Comparison) (pa
 // applyPatch runs inside the sandbox, so a patch can do no more than a command.
 // git checks all of it before it writes anything.
 func applyPatch(ctx context.Context, ws *live.Workspace, patch []byte) error {
-	p, err := ws.Processes().Start(ctx, process.Spec{
+	p, err := ws.Processes.Start(ctx, process.Spec{
 		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: ws.Record().Root, Origin: "take", Stdin: true,
 	})
 	if err != nil {

@@ -30,13 +30,7 @@ func savedPoint(ctx context.Context, m *workspace.Manager, w record.Workspace) (
 		return checkpoint.Checkpoint{}, err
 	}
 	defer release()
-	leave, err := ws.Admit()
-	if err != nil {
-		return checkpoint.Checkpoint{}, err
-	}
-	defer leave()
-	// Taken in the middle of a command, a checkpoint would split it for undo.
-	done, err := ws.Permits().Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	done, err := ws.Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}
@@ -48,7 +42,7 @@ func savedPoint(ctx context.Context, m *workspace.Manager, w record.Workspace) (
 // does not make do with an earlier git state when the last cannot be read.
 func present(ctx context.Context, ws *live.Workspace, full bool) (checkpoint.Checkpoint, error) {
 	if full {
-		if _, err := ws.Git().Flush(ctx); err != nil {
+		if _, err := ws.Git.Flush(ctx); err != nil {
 			return checkpoint.Checkpoint{}, err
 		}
 	}

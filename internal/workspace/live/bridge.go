@@ -23,25 +23,25 @@ type insideKey struct{}
 func fromInside(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil }
 
 // OpenBridge serves verbs inside the sandbox until the bridge is closed.
-func (o *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
-	o.bridges.mu.Lock()
-	defer o.bridges.mu.Unlock()
-	if o.bridges.open == 0 {
-		if _, err := wire.CopyProgram.Call(ctx, o.guest, wire.Place{Root: o.spec.Temp, Path: bridge.Program}); err != nil {
+func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
+	ws.bridges.mu.Lock()
+	defer ws.bridges.mu.Unlock()
+	if ws.bridges.open == 0 {
+		if _, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Place{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
 	}
-	listener, err := o.guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := ws.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	o.bridges.open++
+	ws.bridges.open++
 	closed := sync.OnceFunc(func() {
-		o.bridges.mu.Lock()
-		defer o.bridges.mu.Unlock()
-		if o.bridges.open--; o.bridges.open == 0 {
-			_ = o.guest.Files(o.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program) // the next bridge replaces it
+		ws.bridges.mu.Lock()
+		defer ws.bridges.mu.Unlock()
+		if ws.bridges.open--; ws.bridges.open == 0 {
+			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program) // the next bridge replaces it
 		}
 	})
-	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(o.spec.Temp, bridge.Program), handlers, closed), nil
+	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
 }

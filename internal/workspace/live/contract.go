@@ -3,176 +3,213 @@ package live
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/prepare/carry"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/prepare/setupcache"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 )
 
-// contractState is what running the contract adds to an owner.
-type contractState struct {
+// Contract runs the workspace's berth.toml: its set-up, services, checks and
+// validation.
+type Contract struct {
+	ws     *Workspace
 	runner *readiness.Runner
-	ports  readiness.Ports
-	// env is added to every command's.
-	env []string
-	// untouched is true from [Workspace.Vouch] to the first use or the end of the
-	// first proof.
-	untouched atomic.Bool
-	// proven is true once this owner has taken a proof to its end.
-	proven atomic.Bool
+	// pristine is true from [Contract.MarkPristine] to the first use or the end
+	// of the first proof.
+	pristine atomic.Bool
+	// lapsed is true while the recorded evidence is about a sandbox that has since
+	// lost what set-up made.
+	lapsed atomic.Bool
 	// proving is held, as a semaphore, until a proof's evidence is recorded.
 	proving chan struct{}
 }
 
-// openContract starts nothing.
-func (o *Workspace) openContract() (err error) {
-	c, w := &o.contract, o.Record()
-	if o.SharesLocalhost() {
-		if c.ports, err = readiness.LeasePorts(o.opts.State.Join("ports"), w.Contract.Services); err != nil {
-			return err
-		}
-	}
-	c.env, c.proving = readiness.Environment(w, o.instance.Env, c.ports), make(chan struct{}, 1)
-	c.runner = readiness.New(readiness.Options{Host: o, Ports: c.ports, Images: o.opts.Provider.Capabilities().Images, Admit: o.admit})
-	return nil
+// newContract starts nothing. Env is what every command starts from.
+func newContract(ws *Workspace, env []string) *Contract {
+	c := &Contract{ws: ws, proving: make(chan struct{}, 1)}
+	c.runner = readiness.New(readiness.Options{
+		Lease: ws.Lease, Guest: ws.Guest, Instance: ws.Instance, Processes: ws.Processes, Network: ws.Network,
+		Env: env, Ports: ws.ports, Images: ws.opts.Provider.Capabilities().Images,
+		Secrets: ws.Secrets, Pristine: c.pristine.Load, Changes: c.changes, Admit: ws.admit,
+	})
+	return c
 }
 
-// Vouch says that no agent has had a hand in the tree, so that its first set-up
-// may fill the cache. That set-up gets a head start in the sandbox, so the host
-// must have finished scanning the tree.
-func (o *Workspace) Vouch(ctx context.Context) {
-	o.contract.untouched.Store(true)
-	o.contract.runner.Anticipate(ctx)
+// MarkPristine says that no agent has had a hand in the tree, so that its first
+// set-up may fill the cache. That set-up gets a head start in the sandbox, so the
+// host must have finished scanning the tree.
+func (c *Contract) MarkPristine(ctx context.Context) {
+	c.pristine.Store(true)
+	c.runner.Anticipate(ctx)
 }
 
-// Untouched reports whether what [Workspace.Vouch] said still holds.
-func (o *Workspace) Untouched() bool { return o.contract.untouched.Load() }
-
-func (o *Workspace) setupCache() setupcache.Cache {
-	return setupcache.Cache{Dir: o.opts.State.Join("setup"), Budget: int64(o.Config().Setup.CacheBudget)}
+func (c *Contract) setupCache() setupcache.Cache {
+	return setupcache.Cache{Dir: c.ws.opts.State.Join("setup"), Budget: int64(c.ws.Config().Setup.CacheBudget)}
 }
 
 // Prove runs the contract and records the evidence. A step that fails is no
 // error. A proof that is cut short leaves the workspace not ready.
-func (o *Workspace) Prove(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
-	return o.prove(ctx, req, false)
+func (c *Contract) Prove(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {
+	return c.prove(ctx, req, false)
 }
 
-// EnsureReady is [Workspace.Prove], unless the workspace is ready by its turn.
-func (o *Workspace) EnsureReady(ctx context.Context) (api.Readiness, error) {
-	result, err := o.prove(ctx, api.ReadyRequest{}, true)
+// EnsureReady is [Contract.Prove], unless the workspace is ready, which a proof
+// that is under way may yet make it.
+func (c *Contract) EnsureReady(ctx context.Context) (api.Readiness, error) {
+	result, err := c.prove(ctx, api.ReadyRequest{}, true)
 	if err != nil {
 		return result, err
 	}
-	return result, o.reviveCaches(ctx)
+	return result, c.ws.Tree.reviveCaches(ctx)
 }
 
-func (o *Workspace) prove(ctx context.Context, req api.ReadyRequest, once bool) (result api.Readiness, err error) {
+func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (result api.Readiness, err error) {
 	select {
-	case o.contract.proving <- struct{}{}:
-		defer func() { <-o.contract.proving }()
+	case c.proving <- struct{}{}:
+		defer func() { <-c.proving }()
 	case <-ctx.Done():
 		return result, context.Cause(ctx)
 	}
-	earlier := o.Record().Readiness
-	if o.lapsed() {
+	earlier := c.ws.Record().Readiness
+	if c.lapsed.Load() {
 		earlier = nil
 	}
 	if once && earlier != nil && earlier.Outcome == api.OutcomeReady {
 		return *earlier, nil
 	}
-	defer o.contract.untouched.Store(false)
+	defer c.pristine.Store(false)
 	began := false
 	run := func(ctx context.Context) (err error) {
 		began = true
-		before := o.Record().SetUp
-		result, err = o.contract.runner.Prove(ctx, readiness.Proof{ReadyRequest: req, Cache: o.setupCache()})
-		o.sealOutputs(before)
+		before := c.ws.Record().SetUp
+		result, err = c.runner.Prove(ctx, readiness.Proof{ReadyRequest: req, Cache: c.setupCache()})
+		if c.pristine.Load() && !slices.Equal(before, c.ws.Record().SetUp) {
+			c.ws.Tree.afterFirstSetUp()
+		}
 		return err
 	}
 	switch {
-	case !o.contract.runner.Idle():
-		err = o.Step(ctx, Step{Label: "berth ready", Access: permit.Request{Kind: permit.Command}, Setup: once && earlier == nil, own: true}, run)
+	case !c.runner.Idle():
+		err = c.ws.Step(ctx, Step{Label: "berth ready", Access: permit.Request{Kind: permit.Command}, Setup: once && earlier == nil, contractOnly: true}, run)
 	case once:
-		err = run(ctx) // there is nothing to run: the sandbox passed its canary
+		err = run(ctx) // there is nothing to run: the sandbox has passed its self-test
 	default:
-		err = o.Step(ctx, Step{Label: "berth ready", own: true}, run)
+		err = c.ws.Step(ctx, Step{Label: "berth ready", contractOnly: true}, run)
 	}
 	if !began {
 		return result, err
 	}
-	evidence := o.stamp(&result)
+	evidence := c.stamp(&result)
 	if err != nil {
 		evidence = nil
 	}
 	if err == nil && result.Outcome == api.OutcomeReady {
-		o.noteMade(ctx)
+		c.ws.Tree.afterReady(ctx)
 	}
-	o.contract.proven.Store(o.contract.proven.Load() || ctx.Err() == nil)
-	return result, errors.Join(err, o.opts.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
+	if ctx.Err() == nil {
+		c.lapsed.Store(false)
+	}
+	return result, errors.Join(err, c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
 }
 
 // stamp says what a result is evidence of.
-func (o *Workspace) stamp(result *api.Readiness) *api.Readiness {
-	result.Commit, result.Sandbox, result.Time = o.Record().Repos[0].Head, o.instance.Level, time.Now()
+func (c *Contract) stamp(result *api.Readiness) *api.Readiness {
+	result.Commit, result.Sandbox, result.Time = c.ws.Record().Repos[0].Head, c.ws.Instance.Level, time.Now()
 	return result
 }
 
-// SetUp runs the set-up steps that can be done before a tree is claimed.
-func (o *Workspace) SetUp(ctx context.Context) (result api.Readiness, err error) {
-	err = o.Step(ctx, Step{Label: "set-up", Access: permit.Request{Kind: permit.Command}, Setup: true, own: true}, func(ctx context.Context) error {
-		result, err = o.contract.runner.SetUp(ctx, o.setupCache())
-		return err
-	})
-	return result, err
-}
-
-// Changes runs f within a proof, and reports whether it changed what
+// changes runs f within a proof, and reports whether it changed what
 // checkpoints hold. When that cannot be told, the answer is no.
-func (o *Workspace) Changes(ctx context.Context, label string, f func()) bool {
-	opts := checkpoint.Options{Step: "berth ready", Setup: o.Record().Readiness == nil}
-	before, failed := o.Capture(ctx, opts)
+func (c *Contract) changes(ctx context.Context, label string, f func()) bool {
+	opts := checkpoint.Options{Step: "berth ready", Setup: c.ws.Record().Readiness == nil}
+	before, failed := c.ws.Capture(ctx, opts)
 	f()
 	opts.Step = label
-	after, err := o.Capture(ctx, opts)
+	after, err := c.ws.Capture(ctx, opts)
 	return failed == nil && err == nil && after.ID != before.ID
 }
 
 // Validate runs one round of the contract's validation, as a step.
-func (o *Workspace) Validate(ctx context.Context) (result api.Readiness, err error) {
-	err = o.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Kind: permit.Command}}, func(ctx context.Context) error {
-		result, err = o.ValidateWithin(ctx)
+func (c *Contract) Validate(ctx context.Context) (result api.Readiness, err error) {
+	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Kind: permit.Command}}, func(ctx context.Context) error {
+		result, err = c.ValidateWithin(ctx)
 		return err
 	})
 	return result, err
 }
 
-// ValidateWithin is [Workspace.Validate] for a caller that is in a step already.
-func (o *Workspace) ValidateWithin(ctx context.Context) (api.Readiness, error) {
-	result, err := o.contract.runner.Validate(ctx)
-	return *o.stamp(&result), err
+// ValidateWithin is [Contract.Validate] for a caller that is in a step already.
+func (c *Contract) ValidateWithin(ctx context.Context) (api.Readiness, error) {
+	result, err := c.runner.Validate(ctx)
+	return *c.stamp(&result), err
 }
 
 // ResumeServices brings back the services that a stop or a restore has ended,
-// and waits until they are healthy. A place that has lost its files goes through
+// and waits until they are healthy. A sandbox that has lost its files goes through
 // the whole contract again, so the caller must not be in a step.
-func (o *Workspace) ResumeServices(ctx context.Context) {
-	if o.lapsed() {
-		if result, err := o.EnsureReady(ctx); err != nil || result.Outcome != api.OutcomeReady {
-			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why", o.Record().Name)
+func (c *Contract) ResumeServices(ctx context.Context) {
+	if c.lapsed.Load() {
+		if result, err := c.EnsureReady(ctx); err != nil || result.Outcome != api.OutcomeReady {
+			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why", c.ws.Record().Name)
 		}
 	}
-	o.contract.runner.Resume(ctx)
+	c.runner.Resume(ctx)
 }
 
-// lapsed reports that the evidence is of a place that has been lost.
-func (o *Workspace) lapsed() bool { return o.refilled && !o.contract.proven.Load() }
-
 // Services describes the contract's services as they are now.
-func (o *Workspace) Services() []api.Service { return o.contract.runner.Services() }
+func (c *Contract) Services() []api.Service { return c.runner.Services() }
+
+// rebuild is [checkpoint.Config.Rebuild]. It produces a folder in the way that
+// the tree first got it: by a set-up step, or from the user's checkout.
+func (c *Contract) rebuild(ctx context.Context, folder string) error {
+	w := c.ws.Record()
+	caller.Status(ctx, "putting back %s", folder)
+	if inTree, err := filepath.Rel(w.Repos[0].Rel, folder); err == nil {
+		found, err := c.runner.Remake(ctx, c.setupCache(), inTree)
+		if err != nil {
+			return err
+		}
+		if found { // the evidence, which a set-up step withdraws, holds again
+			return c.ws.Lease.Update(ctx, func(now *record.Workspace) { now.Readiness = w.Readiness })
+		}
+	}
+	if !slices.Contains(w.Carried, folder) {
+		return checkpoint.ErrCannotRebuild
+	}
+	return c.carryAgain(ctx, folder)
+}
+
+func (c *Contract) carryAgain(ctx context.Context, folder string) error {
+	w := c.ws.Record()
+	path := filepath.Join(w.Root, folder)
+	for _, worktree := range slices.Backward(c.ws.opts.Worktrees) {
+		if worktree.Repo.Root == "" || !subpath.Within(worktree.Tree, path) {
+			continue
+		}
+		scratch := filepath.Join(w.Dir.Host(), "carrying")
+		if err := c.ws.opts.Discard(scratch); err != nil {
+			return err
+		}
+		if err := os.Mkdir(scratch, 0o700); err != nil {
+			return err
+		}
+		defer func() { _ = c.ws.opts.Discard(scratch) }() // or the next time does
+		dir := path[len(worktree.Tree)+1:]
+		if err := carry.Again(ctx, worktree, dir, scratch); err != nil {
+			return err
+		}
+		return c.ws.Tree.moveIn(ctx, scratch, dir, worktree.Tree)
+	}
+	return checkpoint.ErrCannotRebuild
+}

@@ -8,23 +8,26 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
 )
 
 // describe works out the sandbox that the workspace is to have.
-func (o *Workspace) describe(ctx context.Context) (spec provider.Spec, err error) {
-	w, cfg := o.Record(), o.opened
+func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err error) {
+	w, cfg := ws.Record(), ws.opened
 	level, fallback, err := chooseLevel(w, cfg.Sandbox)
 	if err != nil {
 		return spec, err
 	}
 	spec = provider.Spec{
-		Place: o.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
-		Hide: slices.Clone(o.opts.Hide), HostEnv: w.Env, Level: level, Fallback: fallback,
+		Place: ws.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
+		Hide: slices.Clone(ws.opts.Hide), HostEnv: w.Env, Level: level, Fallback: fallback,
 		Limits:   provider.Limits{Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs},
 		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
 		Progress: func(message string) { caller.Status(ctx, "%s", message) },
@@ -32,15 +35,15 @@ func (o *Workspace) describe(ctx context.Context) (spec provider.Spec, err error
 	for _, r := range w.Repos {
 		spec.Hide = append(spec.Hide, r.Root, r.Git.CommonDir)
 	}
-	if o.opts.Provider.Capabilities().Images {
+	if ws.opts.Provider.Capabilities().Images {
 		spec.Image, spec.Sidecars = w.Contract.Container.Image, readiness.Sidecars(w.Contract)
 	}
-	given, err := Judge(ctx, o.opts.Lease, cfg.Sandbox)
+	given, err := ApplyTrust(ctx, ws.Lease, cfg.Sandbox)
 	if err != nil {
 		return spec, err
 	}
-	o.access.built = given
-	o.access.now.Store(&given)
+	ws.trusted.atStart = given
+	ws.trusted.now.Store(&given)
 	if spec.Read, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Read, given.Read)); err != nil {
 		return spec, err
 	}
@@ -57,11 +60,11 @@ func (o *Workspace) describe(ctx context.Context) (spec provider.Spec, err error
 
 // privateGit makes the worktrees' private git directories. Those of a workspace that
 // is being built are filled in the group, while its sandbox starts.
-func (o *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
-	dirs = make([]provider.GitDir, len(o.opts.Worktrees))
-	for i, worktree := range o.opts.Worktrees {
+func (ws *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
+	dirs = make([]provider.GitDir, len(ws.opts.Worktrees))
+	for i, worktree := range ws.opts.Worktrees {
 		var fill func(context.Context) error
-		if o.Record().State != api.Provisioning || !o.opts.Provider.Capabilities().SharedFiles {
+		if ws.Record().State != api.Provisioning || !ws.opts.Provider.Capabilities().SharedFiles {
 			dirs[i], err = private.Init(ctx, worktree)
 		} else if dirs[i], fill, err = private.Begin(worktree); err == nil {
 			filling.Go(func() error { return fill(ctx) })
@@ -82,4 +85,23 @@ func resolveAll(env caller.Environ, paths []string) ([]string, error) {
 		}
 	}
 	return resolved, nil
+}
+
+// chooseLevel returns the sandbox level to demand, and the one to fall back to
+// when none is. A workspace never gets a weaker level than it has had, and one
+// that has only fallen back gets the strongest as soon as that starts.
+func chooseLevel(w record.Workspace, cfg config.Sandbox) (level, fallback string, err error) {
+	fellBack := w.Level == sandbox.Landlock && w.Request.Sandbox == ""
+	switch {
+	case fellBack && (cfg.Require == sandbox.Namespaces || cfg.Require == sandbox.Landlock):
+		return cfg.Require, "", nil
+	case cfg.Require != "" && w.Level != "" && w.Level != cfg.Require:
+		return "", "", fault.New(fault.SandboxUnavailable, "%s has the %s sandbox, but the operator now requires %s", w.Name, w.Level, cfg.Require).
+			WithHint("to get at its work, lift sandbox.require in config.toml for a moment")
+	case fellBack && w.Obtained.IsZero():
+		return "", cfg.Fallback, nil // a fork is a new workspace, and needs the operator's consent
+	case fellBack:
+		return "", w.Level, nil // its work stays within reach
+	}
+	return w.Level, cfg.Fallback, nil
 }

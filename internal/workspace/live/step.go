@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"time"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
@@ -29,8 +27,8 @@ type Step struct {
 	Writes func(context.Context) ([]string, error)
 	// Setup marks berth's own preparation, which undo does not go back over.
 	Setup bool
-	// own marks a step that runs nothing but the contract.
-	own bool
+	// contractOnly marks a step that runs nothing but the contract.
+	contractOnly bool
 }
 
 // Step runs a change under its permit and between two checkpoints. The first
@@ -41,16 +39,11 @@ type Step struct {
 // step does not go ahead without the first. A command does, with a note, because
 // a command is how a full disk gets repaired; unless the checkpoints are the only
 // lasting copy of the files.
-func (o *Workspace) Step(ctx context.Context, step Step, run func(context.Context) error) error {
-	if !step.own {
-		o.touch()
+func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Context) error) error {
+	if !step.contractOnly {
+		ws.noteUse()
 	}
-	leave, err := o.admit()
-	if err != nil {
-		return err
-	}
-	defer leave()
-	release, err := o.permits.Acquire(ctx, step.Access)
+	release, err := ws.acquire(ctx, step.Access)
 	if err != nil {
 		return err
 	}
@@ -62,10 +55,10 @@ func (o *Workspace) Step(ctx context.Context, step Step, run func(context.Contex
 			return err
 		}
 	}
-	strict := len(writes) > 0 || o.separate()
-	before, err := o.Capture(ctx, checkpoint.Options{Hold: writes})
+	strict := len(writes) > 0 || !ws.Tree.Shared()
+	before, err := ws.Capture(ctx, checkpoint.Options{Hold: writes})
 	if err != nil {
-		if strict || ctx.Err() != nil || o.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
+		if strict || ctx.Err() != nil || ws.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
 			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
 		}
 		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
@@ -75,29 +68,30 @@ func (o *Workspace) Step(ctx context.Context, step Step, run func(context.Contex
 			WithHint("move it out of the way, or raise the budgets under [checkpoints] in config.toml")
 	}
 	if !step.Setup && len(writes) == 0 {
-		defer o.checkpoints.Protect(ctx, step.Label)()
+		defer ws.Checkpoints.Protect(ctx, step.Label)()
 	}
 	if !step.Setup {
-		defer o.checkpoints.Underway(step.Label)()
+		defer ws.Checkpoints.Underway(step.Label)()
 	}
 	runErr := run(ctx)
 	after := checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup, Hold: writes}
-	if _, err := o.Capture(context.WithoutCancel(ctx), after); err != nil {
+	if _, err := ws.Capture(context.WithoutCancel(ctx), after); err != nil {
 		if runErr == nil && (strict || fault.Is(err, fault.Fenced)) {
 			return fault.New(fault.OutcomeUnknown, "the step ran, but what it changed could not be saved: %w", err).
 				WithHint("%s", cmp.Or(fault.From(err).Hint, "look at the workspace before repeating it"))
 		}
 		caller.Note(ctx, "no checkpoint was taken after this step: %v", err)
 	}
-	o.noteExposed(ctx)
+	ws.Tree.afterStep(ctx)
 	return runErr
 }
 
-// Capture takes a checkpoint without a permit, and advances the recorded heads.
-func (o *Workspace) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
+// Capture takes a checkpoint without a permit, and records the commits that it
+// found checked out.
+func (ws *Workspace) Capture(ctx context.Context, opts checkpoint.Options) (checkpoint.Checkpoint, error) {
 	// A tree that was deleted from outside must not be saved as an empty one.
-	w := o.Record()
-	for _, u := range o.opts.Worktrees {
+	w := ws.Record()
+	for _, u := range ws.opts.Worktrees {
 		if u.Branch == "" {
 			continue
 		}
@@ -105,19 +99,19 @@ func (o *Workspace) Capture(ctx context.Context, opts checkpoint.Options) (check
 			return checkpoint.Checkpoint{}, w.MissingTree(u.Tree)
 		}
 	}
-	opts.Live = opts.Live || o.processes.Running() > 0
-	c, err := o.checkpoints.Take(ctx, opts)
+	opts.Live = opts.Live || ws.Processes.Running() > 0
+	c, err := ws.Checkpoints.Take(ctx, opts)
 	if err != nil {
 		return c, err
 	}
-	return c, o.advance(ctx, c)
+	return c, ws.recordHeads(ctx, c)
 }
 
-func (o *Workspace) advance(ctx context.Context, c checkpoint.Checkpoint) error {
-	o.heads.Lock()
-	defer o.heads.Unlock()
+func (ws *Workspace) recordHeads(ctx context.Context, c checkpoint.Checkpoint) error {
+	ws.heads.Lock()
+	defer ws.heads.Unlock()
 	moved := map[int]string{}
-	for i, r := range o.Record().Repos {
+	for i, r := range ws.Record().Repos {
 		for _, state := range c.States {
 			if state.Worktree == r.Rel && state.Operation == "" && state.Commit != r.Head {
 				moved[i] = state.Commit
@@ -127,41 +121,52 @@ func (o *Workspace) advance(ctx context.Context, c checkpoint.Checkpoint) error 
 	if len(moved) == 0 {
 		return nil
 	}
-	return o.opts.Lease.Update(ctx, func(w *record.Workspace) {
+	return ws.Lease.Update(ctx, func(w *record.Workspace) {
 		for i, head := range moved {
 			w.Repos[i].Head = head
 		}
 	})
 }
 
-// Admit registers work that a stop or a removal has to wait for. It fails with
-// busy once one of them has begun. Step admits itself.
-func (o *Workspace) Admit() (leave func(), err error) {
-	o.touch()
-	return o.admit()
+// Acquire is [Workspace.Admit] and then waits for a permit. It is for taking a
+// checkpoint between steps: one in the middle of a command would split it for undo.
+func (ws *Workspace) Acquire(ctx context.Context, access permit.Request) (release func(), err error) {
+	ws.noteUse()
+	return ws.acquire(ctx, access)
 }
 
-func (o *Workspace) admit() (leave func(), err error) {
-	if !o.steps.enter() {
-		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", o.Record().Name).WithHint("repeat the command")
+func (ws *Workspace) acquire(ctx context.Context, access permit.Request) (release func(), err error) {
+	leave, err := ws.admit()
+	if err != nil {
+		return nil, err
 	}
-	return sync.OnceFunc(o.steps.leave), nil
+	giveBack, err := ws.permits.Acquire(ctx, access)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	return func() {
+		giveBack()
+		leave()
+	}, nil
 }
 
-// quiesce admits no more steps, ends the processes and waits for the steps.
-func (o *Workspace) quiesce(ctx context.Context) error {
-	drained := o.steps.shut()
-	for {
-		// A step that was waiting for its permit may start one more process.
-		if err := o.processes.StopAll(ctx, api.EndShutdown); err != nil {
-			return err
-		}
-		select {
-		case <-drained:
-			return o.processes.StopAll(ctx, api.EndShutdown)
-		case <-ctx.Done():
-			return fault.New(fault.Busy, "a step in %s did not end: %w", o.Record().Name, ctx.Err())
-		case <-time.After(50 * time.Millisecond):
-		}
+// Admit registers work that is no step, but that a stop or a removal has to wait
+// for. It fails with busy once one of them has begun.
+func (ws *Workspace) Admit() (leave func(), err error) {
+	ws.noteUse()
+	return ws.admit()
+}
+
+func (ws *Workspace) admit() (leave func(), err error) {
+	if !ws.steps.enter() {
+		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", ws.Record().Name).WithHint("repeat the command")
 	}
+	return sync.OnceFunc(ws.steps.leave), nil
+}
+
+// noteUse precedes anything that runs in the workspace but its contract.
+func (ws *Workspace) noteUse() {
+	ws.Contract.pristine.Store(false)
+	ws.Tree.noteUse()
 }

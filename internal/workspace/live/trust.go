@@ -4,24 +4,26 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/state/record"
 )
 
-// access is what the contract gets beyond the ordinary sandbox.
-type access struct {
-	// built is what the sandbox was made with.
-	built api.Access
-	now   atomic.Pointer[api.Access]
+// trusted is what the contract gets beyond the ordinary sandbox.
+type trusted struct {
+	// atStart is what the sandbox was made with.
+	atStart api.Access
+	now     atomic.Pointer[api.Access]
 }
 
-// Judge decides what a workspace's contract gets, and records the names.
-func Judge(ctx context.Context, l *lease.Lease, everyone config.Sandbox) (given api.Access, err error) {
+// ApplyTrust decides what a workspace's contract gets, and records the names.
+func ApplyTrust(ctx context.Context, l *lease.Lease, everyone config.Sandbox) (given api.Access, err error) {
 	w := l.Record()
 	verdict, err := trust.Of(l.Store(), w).Judge(ctx, w.Contract.Asks(), w.Env, everyone)
 	if err != nil || slices.Equal(w.Secrets, verdict.Given.Secrets) && reflect.DeepEqual(w.Withheld, verdict.Withheld) {
@@ -30,18 +32,42 @@ func Judge(ctx context.Context, l *lease.Lease, everyone config.Sandbox) (given 
 	return verdict.Given, l.Update(ctx, func(w *record.Workspace) { w.Secrets, w.Withheld = verdict.Given.Secrets, verdict.Withheld })
 }
 
-// Rejudge follows a change of trust. Secrets, hosts and new ports take effect
+// FollowTrust follows a change of trust. Secrets, hosts and new ports take effect
 // at once. It reports whether the rest needs a new sandbox.
-func (o *Workspace) Rejudge(ctx context.Context) (outdated bool, err error) {
-	given, err := Judge(ctx, o.opts.Lease, o.Config().Sandbox)
+func (ws *Workspace) FollowTrust(ctx context.Context) (outdated bool, err error) {
+	given, err := ApplyTrust(ctx, ws.Lease, ws.Config().Sandbox)
 	if err != nil {
 		return false, err
 	}
-	before, built := o.access.now.Swap(&given), o.access.built
+	before, built := ws.trusted.now.Swap(&given), ws.trusted.atStart
 	outdated = !slices.Equal(given.Read, built.Read) || !slices.Equal(given.Write, built.Write) ||
 		len(trust.Without(*before, given).HostPorts) > 0
-	return outdated, o.AllowNetwork(ctx, nil, given.HostPorts)
+	return outdated, ws.Network.AllowHostPorts(ctx, given.HostPorts)
 }
 
-// Withheld is what the contract asks for and does not get.
-func (o *Workspace) Withheld() api.Access { return o.Record().Withheld }
+// maxSecretValues bounds what is remembered of secrets that keep changing.
+const maxSecretValues = 256
+
+// secretValues are those that the sandbox may have been given. They are in
+// memory only, so that one caller's are redacted from what another sees.
+type secretValues struct {
+	sync.Mutex
+	seen []string
+}
+
+// Secrets returns the variables that the record names, as the caller has them,
+// for a command's environment; and the values to redact from all that is kept
+// or shown to a model.
+func (ws *Workspace) Secrets(ctx context.Context) (env, values []string) {
+	s := &ws.secrets
+	s.Lock()
+	defer s.Unlock()
+	for _, name := range ws.Record().Secrets {
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
+			env = append(env, name+"="+value)
+			s.seen = append(slices.DeleteFunc(s.seen, func(old string) bool { return old == value }), value)
+		}
+	}
+	s.seen = s.seen[max(0, len(s.seen)-maxSecretValues):]
+	return env, slices.Clone(s.seen)
+}

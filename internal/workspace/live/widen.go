@@ -5,67 +5,56 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// Grant is what one command may reach besides what every command may.
-type Grant struct {
+// ExtraAccess is what one command may reach besides what every command may.
+type ExtraAccess struct {
 	Hosts []string
 	// Read and Write are absolute paths of the host.
 	Read, Write []string
 }
 
-// Widen changes spec so that its command has the grant, until the spec's
-// Finally is called. Hosts get a proxy of the command's own. Paths take a
-// visitor: a guest of its own, which shares the workspace's files but not its
-// localhost or processes. An empty grant costs nothing. The function that is
-// returned lists the hosts that have been blocked meanwhile.
-func (o *Workspace) Widen(ctx context.Context, spec *process.Spec, grant Grant) (blocked func() []proxy.Blocked, err error) {
-	visits := len(grant.Read)+len(grant.Write) > 0
-	if !visits && len(grant.Hosts) == 0 {
-		return o.WatchNetwork(), nil
-	}
-	granted, err := hostRules(grant.Hosts)
-	if err != nil {
-		return nil, err
-	}
-	guest, env, leave := o.guest, []string(nil), func() {}
-	if visits {
-		if guest, env, err = o.visit(ctx, grant); err != nil {
+// Widen changes spec so that its command has the extra access for as long as it
+// runs. For hosts it gets a proxy of its own. For paths it gets a second guest,
+// which shares the workspace's files but not its localhost or processes. The
+// function that is returned lists the hosts that have been blocked meanwhile.
+func (ws *Workspace) Widen(
+	ctx context.Context, spec *process.Spec, extra ExtraAccess,
+) (blocked func() []proxy.Blocked, err error) {
+	guest, env, closeGuest := ws.Guest, []string(nil), func() {}
+	if len(extra.Read)+len(extra.Write) > 0 {
+		guest, env, err = ws.startSecondGuest(ctx, extra)
+		if err != nil {
 			return nil, err
 		}
-		leave = func() { _ = guest.Close() }
+		closeGuest = func() { _ = guest.Close() }
+	} else if len(extra.Hosts) == 0 {
+		return ws.Network.Proxy.Watch(), nil
 	}
-	own := proxy.New(func() gate.Policy { return o.networkPolicy(granted) })
-	proxyEnv, stop, err := o.serveProxy(ctx, guest, own)
+	own, err := ws.Network.StartProxy(ctx, guest, extra.Hosts)
 	if err != nil {
-		leave()
+		closeGuest()
 		return nil, err
 	}
-	finally := spec.Finally
-	spec.Guest, spec.Env = guest, slices.Concat(env, proxyEnv, spec.Env)
-	spec.Finally = func() {
-		stop()
-		leave()
-		if finally != nil {
-			finally()
-		}
-	}
+	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, spec.Env)
+	spec.Defer(closeGuest)
+	spec.Defer(own.Stop)
 	return own.Watch(), nil
 }
 
-// visit starts a visitor, which ends with the workspace's own guest at the latest.
-func (o *Workspace) visit(ctx context.Context, grant Grant) (*wire.Client, []string, error) {
-	if !o.opts.Provider.Capabilities().Visitors {
-		return nil, nil, fault.New(fault.Unsupported, "the %s provider cannot show the host's paths to one command", o.opts.Provider.Kind())
+// startSecondGuest returns it and its environment. It ends with the workspace's
+// own guest at the latest.
+func (ws *Workspace) startSecondGuest(ctx context.Context, extra ExtraAccess) (*wire.Client, []string, error) {
+	if !ws.opts.Provider.Capabilities().Visitors {
+		return nil, nil, fault.New(fault.Unsupported, "the %s provider cannot show the host's paths to one command", ws.opts.Provider.Kind())
 	}
-	spec := o.spec
-	spec.Visitor, spec.Level, spec.Progress = true, o.instance.Level, nil
-	spec.Read, spec.Write = slices.Concat(spec.Read, grant.Read), slices.Concat(spec.Write, grant.Write)
-	instance, err := o.opts.Provider.Provision(ctx, spec)
+	spec := ws.spec
+	spec.Visitor, spec.Level, spec.Progress = true, ws.Instance.Level, nil
+	spec.Read, spec.Write = slices.Concat(spec.Read, extra.Read), slices.Concat(spec.Write, extra.Write)
+	instance, err := ws.opts.Provider.Provision(ctx, spec)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,19 +65,15 @@ func (o *Workspace) visit(ctx context.Context, grant Grant) (*wire.Client, []str
 	}
 	go func() {
 		select {
-		case <-o.Done():
+		case <-ws.Done():
 			_ = guest.Close()
 		case <-guest.Done():
 		}
 	}()
-	o.network.mu.Lock()
-	ports := slices.Clone(o.network.hostPorts)
-	o.network.mu.Unlock()
-	for _, port := range ports {
-		if err := o.bridgeIn(ctx, guest, port); err != nil {
-			_ = guest.Close()
-			return nil, nil, err
-		}
+	err = ws.Network.ShareHostPorts(ctx, guest)
+	if err != nil {
+		_ = guest.Close()
+		return nil, nil, err
 	}
 	return guest, instance.Env, nil
 }

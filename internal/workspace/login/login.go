@@ -1,4 +1,6 @@
-package live
+// Package login copies an agent's settings and login files from the user's home
+// into a sandbox's, and takes the logins out again when the agent has ended.
+package login
 
 import (
 	"bytes"
@@ -18,14 +20,20 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// maxProfileFile bounds a login or settings file.
-const maxProfileFile = 1 << 20
+const (
+	// maxFile bounds a login or settings file.
+	maxFile = 1 << 20
+	// returnTimeout keeps a stuck guest from holding up an agent's end.
+	returnTimeout = time.Minute
+)
 
-// loans are the login files that running agents have, by their name in the
-// sandbox's home.
-type loans struct {
-	mu    sync.Mutex
-	files map[string]*loan
+// Home is a sandbox's home directory. It is safe for concurrent use.
+type Home struct {
+	wire.Files
+
+	mu sync.Mutex
+	// loans are the login files that running agents have, by their name in it.
+	loans map[string]*loan
 }
 
 type loan struct {
@@ -35,15 +43,13 @@ type loan struct {
 	borrowers int
 }
 
-func (o *Workspace) home() wire.Files { return o.guest.Files(o.spec.Home) }
-
-// readProfileFile returns nil for a file that the user does not have.
-func readProfileFile(path string) (content []byte, modified time.Time, err error) {
+// readUserFile returns nil for a file that the user does not have.
+func readUserFile(path string) (content []byte, modified time.Time, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, modified, nil
-	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxProfileFile):
+	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxFile):
 		err = errors.New(path + " is not a file of at most 1 MiB")
 	case err == nil:
 		if content, err = os.ReadFile(path); err == nil {
@@ -54,17 +60,17 @@ func readProfileFile(path string) (content []byte, modified time.Time, err error
 		WithHint("correct the file, or the profile's login or settings in config.toml")
 }
 
-// copySettings leaves a copy that the agent has changed, until the user changes
-// the original.
-func (o *Workspace) copySettings(ctx context.Context, p profile.Profile) error {
+// CopySettings copies an agent's settings in. A copy that the agent has changed
+// stays until the user changes the original.
+func (h *Home) CopySettings(ctx context.Context, p profile.Profile) error {
 	for _, file := range p.Settings {
-		content, modified, err := readProfileFile(profile.Outside(caller.Env(ctx), file))
+		content, modified, err := readUserFile(profile.Outside(caller.Env(ctx), file))
 		if err != nil {
 			return err
 		}
-		copies, err := o.home().Lstat(ctx, profile.Inside(file))
+		copies, err := h.Lstat(ctx, profile.Inside(file))
 		if err == nil && content != nil && !copies[0].ModTime.After(modified) {
-			_, err = o.home().Write(ctx, profile.Inside(file), 0o600, bytes.NewReader(content))
+			_, err = h.Write(ctx, profile.Inside(file), 0o600, bytes.NewReader(content))
 		}
 		if err != nil {
 			return err
@@ -73,18 +79,18 @@ func (o *Workspace) copySettings(ctx context.Context, p profile.Profile) error {
 	return nil
 }
 
-// lend copies a profile's logins in, until the last agent gives them back.
-func (o *Workspace) lend(ctx context.Context, p profile.Profile) (giveBack func(), err error) {
+// Lend copies an agent's logins in. They stay until the last agent gives them back.
+func (h *Home) Lend(ctx context.Context, p profile.Profile) (giveBack func(), err error) {
 	var borrowed []string
 	giveBack = sync.OnceFunc(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
 		defer cancel()
 		for _, name := range borrowed {
-			o.giveBack(ctx, name)
+			h.giveBack(ctx, name)
 		}
 	})
 	for _, file := range p.Login {
-		lent, err := o.borrow(ctx, profile.Inside(file), loan{source: profile.Outside(caller.Env(ctx), file), renew: p.Renew})
+		lent, err := h.borrow(ctx, profile.Inside(file), loan{source: profile.Outside(caller.Env(ctx), file), renew: p.Renew})
 		if err != nil {
 			giveBack()
 			return nil, err
@@ -96,57 +102,57 @@ func (o *Workspace) lend(ctx context.Context, p profile.Profile) (giveBack func(
 	return giveBack, nil
 }
 
-func (o *Workspace) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
-	o.loans.mu.Lock()
-	defer o.loans.mu.Unlock()
-	if o.loans.files[name] == nil {
-		if l.content, _, err = readProfileFile(l.source); l.content == nil {
+func (h *Home) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.loans[name] == nil {
+		if l.content, _, err = readUserFile(l.source); l.content == nil {
 			return false, err
 		}
-		if _, err := o.home().Write(ctx, name, 0o600, bytes.NewReader(l.content)); err != nil {
+		if _, err := h.Write(ctx, name, 0o600, bytes.NewReader(l.content)); err != nil {
 			return false, err
 		}
-		if o.loans.files == nil {
-			o.loans.files = map[string]*loan{}
+		if h.loans == nil {
+			h.loans = map[string]*loan{}
 		}
-		o.loans.files[name] = &l
+		h.loans[name] = &l
 	}
-	o.loans.files[name].borrowers++
+	h.loans[name].borrowers++
 	return true, nil
 }
 
-func (o *Workspace) giveBack(ctx context.Context, name string) {
-	o.loans.mu.Lock()
-	defer o.loans.mu.Unlock()
-	l := o.loans.files[name]
+func (h *Home) giveBack(ctx context.Context, name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l := h.loans[name]
 	if l.borrowers--; l.borrowers > 0 {
 		return
 	}
-	delete(o.loans.files, name)
-	if err := o.renew(ctx, name, l); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	delete(h.loans, name)
+	if err := h.renew(ctx, name, l); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		caller.Note(ctx, "if the agent renewed its login, %s does not have it: %v", l.source, err)
 	}
-	if err := o.home().RemoveAll(ctx, name); err != nil {
+	if err := h.RemoveAll(ctx, name); err != nil {
 		caller.Note(ctx, "a copy of %s stays in the workspace's home until the agent's next run: %v", l.source, err)
 	}
 }
 
-// renew takes renewed tokens back, unless the user's own file has moved on.
-func (o *Workspace) renew(ctx context.Context, name string, l *loan) error {
+// renew takes renewed tokens back, unless the user's own file has changed.
+func (h *Home) renew(ctx context.Context, name string, l *loan) error {
 	if !l.renew {
 		return nil
 	}
-	_, file, err := o.home().Open(ctx, name, 0)
+	_, file, err := h.Open(ctx, name, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	returned, err := io.ReadAll(io.LimitReader(file, maxProfileFile))
+	returned, err := io.ReadAll(io.LimitReader(file, maxFile))
 	renewed := profile.Renew(l.content, returned)
 	if err != nil || renewed == nil {
 		return err
 	}
-	if now, _, err := readProfileFile(l.source); !bytes.Equal(now, l.content) {
+	if now, _, err := readUserFile(l.source); !bytes.Equal(now, l.content) {
 		return err
 	}
 	target, err := filepath.EvalSymlinks(l.source)
@@ -154,4 +160,21 @@ func (o *Workspace) renew(ctx context.Context, name string, l *loan) error {
 		return err
 	}
 	return atomicfile.Write(target, renewed, atomicfile.Options{Perm: 0o600, Sync: true})
+}
+
+// AwaitReturns waits until no login is lent, or reports false when the context ends.
+func (h *Home) AwaitReturns(ctx context.Context) bool {
+	for {
+		h.mu.Lock()
+		lent := len(h.loans)
+		h.mu.Unlock()
+		if lent == 0 {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
 }

@@ -57,7 +57,7 @@ func Describe(ctx context.Context, m *workspace.Manager, key store.Key) (api.Wor
 func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
 	view := w.View()
 	if ws := m.Live(w.Key); ws != nil {
-		view.Live, view.Services = true, ws.Services()
+		view.Live, view.Services = true, ws.Contract.Services()
 	}
 	return view
 }

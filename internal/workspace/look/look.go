@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/upload"
 	"github.com/berth/berth/store"
 )
 
@@ -75,21 +76,31 @@ func (v *View) Close() {
 // with its last sandbox.
 func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
 	if v.Live != nil {
-		return v.Live.Processes(), nil
+		return v.Live.Processes, nil
 	}
 	return process.Lost(ctx, v.m.Store, v.Record.Key)
 }
 
 // Away reports that the tree cannot be reached, so that there is no [View.Guest].
-func (v *View) Away() bool {
-	p, known := v.m.Providers[v.Record.Provider]
-	return v.Live == nil && (!known || !p.Capabilities().SharedFiles)
+func (v *View) Away() bool { return v.Live == nil && !v.m.Capabilities(v.Record).SharedFiles }
+
+// Capabilities says what can be done with the workspace. Without its provider no
+// sandbox can start, and only what has been saved can be read.
+func (v *View) Capabilities() api.Capabilities {
+	if _, runs := v.m.Providers[v.Record.Provider]; !runs {
+		return api.Capabilities{Read: true, Export: true}
+	}
+	can := v.m.Capabilities(v.Record)
+	return api.Capabilities{
+		Read: true, Export: true, Write: true, Prepare: true, Tools: true, MaxUpload: upload.MaxSize,
+		SharedFiles: can.SharedFiles, HostPaths: can.Visitors,
+	}
 }
 
 // Guest reads the files of a workspace that is not [View.Away].
 func (v *View) Guest() (_ *wire.Client, err error) {
 	if v.Live != nil {
-		return v.Live.Guest(), nil
+		return v.Live.Guest, nil
 	}
 	if _, err := os.Lstat(v.Record.Root); errors.Is(err, fs.ErrNotExist) {
 		return nil, v.Record.MissingTree(v.Record.Root)
@@ -149,7 +160,7 @@ func (v *View) ReadFile(ctx context.Context, name string, out io.Writer) (api.Fi
 // Log adds to the workspace's event log.
 func (v *View) Log(ctx context.Context, events ...api.Event) error {
 	if v.Live != nil {
-		return v.Live.Lease().Log(ctx, events...)
+		return v.Live.Lease.Log(ctx, events...)
 	}
 	s, err := v.m.HoldWith(ctx, v.Record.Key, v.m.Settings.LastValid())
 	if err != nil {

@@ -32,21 +32,21 @@ const maxCarriedNames = 100
 func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error) {
 	m := s.Manager
 	w := s.Lease.Record()
-	p, err := m.Provider(w.Provider)
-	if err != nil || !w.Owned {
-		return nil, err
+	if !w.Owned {
+		return nil, nil
 	}
+	can := m.Capabilities(w)
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
-		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !p.Capabilities().HostTools, Manifest: w.Dir.Carried(), Lookout: &m.Lookout,
+		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(), Lookout: &m.Lookout,
 		Latest: statedir.BeforeBirth(w.Dir),
 	}
 	setUp := w.SetUp
-	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && p.Capabilities().SharedFiles {
+	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && can.SharedFiles {
 		if source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && source.Usable() == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Worktrees, nil, false, source.SetUp
 			ws := m.Live(source.Key)
-			job.Nothing = ws != nil && !ws.Checkpoints().HasRebuildable()
+			job.Nothing = ws != nil && !ws.Checkpoints.HasRebuildable()
 		}
 	}
 	_, cold := os.Lstat(job.Manifest) // a spare has one, and its own manifest covers what that lists
@@ -101,7 +101,7 @@ func settleCarried(ctx context.Context, ws *live.Workspace) error {
 		}
 	}
 	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
-		ws.Vouch(ctx)
+		ws.Contract.MarkPristine(ctx)
 	}
 	return nil
 }

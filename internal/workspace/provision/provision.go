@@ -65,8 +65,8 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	crashpoint.Reach(op + ".started")
-	if (op == record.OpNew || op == record.OpFork) && m.SharesFiles(ws.Record()) {
-		ws.Checkpoints().Fresh(placed)
+	if (op == record.OpNew || op == record.OpFork) && ws.Tree.Shared() {
+		ws.Checkpoints.Fresh(placed)
 	}
 	if err := seed(ctx, m, ws); err != nil {
 		return err
@@ -84,13 +84,13 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent, w.Obtained, w.Saved, w.Unmerged = api.Active, record.Intent{}, time.Now(), "", false
 		w.Notes = append(w.Notes, notes...)
-		workspace.DescribeSandbox(w, ws.Instance())
+		workspace.DescribeSandbox(w, ws.Instance)
 		for i := range w.Repos {
 			w.Repos[i].State = api.RepoActive
 		}
-	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": ws.Record().Provider, "sandbox": ws.Instance().Level}})
+	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": ws.Record().Provider, "sandbox": ws.Instance.Level}})
 	crashpoint.Reach(op + ".active")
-	ws.Checkpoints().Watch(ctx, m.Spares.TakeWatcher(ws.Record().Dir))
+	ws.Checkpoints.Watch(ctx, m.Spares.TakeWatcher(ws.Record().Dir))
 	return err
 }
 

@@ -16,11 +16,11 @@ import (
 // begin with.
 func seed(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
 	w := ws.Record()
-	if err := ws.Checkpoints().Baseline(ctx); err != nil {
+	if err := ws.Checkpoints.Baseline(ctx); err != nil {
 		return err
 	}
 	if w.Intent.Op == record.OpNew && w.Request.Dirty {
-		return ws.Checkpoints().CopyUncommitted(ctx)
+		return ws.Checkpoints.CopyUncommitted(ctx)
 	}
 	if w.Intent.Checkpoint == "" {
 		return nil
@@ -32,7 +32,7 @@ func seed(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
 	if err := inheritStores(ctx, m, w); err != nil {
 		return err
 	}
-	if err := ws.Checkpoints().Apply(ctx, from); err != nil {
+	if err := ws.Checkpoints.Apply(ctx, from); err != nil {
 		return err
 	}
 	if w.Intent.Op == record.OpRevive {
@@ -87,9 +87,9 @@ func reviveGit(ctx context.Context, ws *live.Workspace) error {
 			continue
 		}
 		r.Stray.Head = "refs/heads/" + r.Branch
-		if err := ws.Git().Restore(ctx, []git.State{r.Stray}); err != nil {
+		if err := ws.Git.Restore(ctx, []git.State{r.Stray}); err != nil {
 			return err
 		}
 	}
-	return ws.Git().Revive(ctx)
+	return ws.Git.Revive(ctx)
 }

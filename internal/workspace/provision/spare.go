@@ -12,8 +12,8 @@ import (
 // suitsSpares reports whether a workspace is of the kind that spares are: one
 // repository, on this machine.
 func suitsSpares(m *workspace.Manager, w record.Workspace) bool {
-	p, err := m.Provider(w.Provider)
-	return err == nil && w.Owned && len(w.Repos) == 1 && p.Capabilities().SharedFiles && p.Capabilities().HostTools
+	can := m.Capabilities(w)
+	return w.Owned && len(w.Repos) == 1 && can.SharedFiles && can.HostTools
 }
 
 // pooled reports whether a workspace's tree was a spare, or may become one.

@@ -24,7 +24,7 @@ func Prove(ctx context.Context, m *workspace.Manager, w record.Workspace) (recor
 		return w, err
 	}
 	defer release()
-	_, err = ws.EnsureReady(ctx)
+	_, err = ws.Contract.EnsureReady(ctx)
 	return ws.Record(), err
 }
 
@@ -38,7 +38,7 @@ func Reprove(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 		return api.Readiness{}, err
 	}
 	defer release()
-	return ws.Prove(ctx, req)
+	return ws.Contract.Prove(ctx, req)
 }
 
 // refresh ends a sandbox that the contract or the trust has moved on from.
@@ -68,7 +68,7 @@ func refresh(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 		return s.Lease.Update(ctx, func(w *record.Workspace) { w.Contract, w.Readiness, w.Started = pinned, nil, nil }, api.Event{Type: "workspace.reloaded"})
 	}
 	if ws := s.Live(); ws != nil {
-		if outdated, err := ws.Rejudge(ctx); err != nil || !outdated {
+		if outdated, err := ws.FollowTrust(ctx); err != nil || !outdated {
 			return err
 		}
 	}

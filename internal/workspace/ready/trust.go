@@ -96,10 +96,10 @@ func rejudge(ctx context.Context, m *workspace.Manager, key store.Key, revoked b
 	defer s.Leave()
 	ws := s.Live()
 	if ws == nil {
-		_, err := live.Judge(ctx, s.Lease, s.Config.Sandbox)
+		_, err := live.ApplyTrust(ctx, s.Lease, s.Config.Sandbox)
 		return err
 	}
-	if outdated, err := ws.Rejudge(ctx); err != nil || !outdated {
+	if outdated, err := ws.FollowTrust(ctx); err != nil || !outdated {
 		return err
 	}
 	if ws.Busy() && !revoked {

@@ -6,12 +6,11 @@ import (
 	"os"
 	"slices"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -72,7 +71,7 @@ func takeApart(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 		return err
 	}
 	if ws := s.Live(); ws != nil {
-		m.Spares.KeepWatcher(ws.Record().Dir, ws.Checkpoints().TakeWatcher())
+		m.Spares.KeepWatcher(ws.Record().Dir, ws.Checkpoints.TakeWatcher())
 		defer func() { m.Spares.TakeWatcher(ws.Record().Dir).Close() }() // unless recycling has taken it
 	}
 	if err := s.Destroy(ctx); err != nil {

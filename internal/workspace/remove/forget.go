@@ -88,7 +88,7 @@ func checkMerged(ctx context.Context, s *workspace.Slot) error {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()
 		return refusal
 	}
-	_, err = ws.Seal(ctx, false, func(work live.Work) error { return judge(len(work.Uncommitted) > 0) })
+	_, err = ws.SaveForRemoval(ctx, false, func(work live.Work) error { return judge(len(work.Uncommitted) > 0) })
 	return err
 }
 

@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/process/occupant"
 	"github.com/berth/berth/internal/state/record"
@@ -78,7 +77,7 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 		return nil, err
 	}
 	if len(found.present) < len(w.Worktrees) {
-		if err := saveSeparate(ctx, s, allow); err != nil {
+		if err := saveRemote(ctx, s, allow); err != nil {
 			return nil, err
 		}
 		// This owner expects trees that are gone, and so would the next use.
@@ -135,7 +134,7 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 			return live.Work{}, err
 		}
 	}
-	work, err := ws.Seal(ctx, !allow.has(fault.Dirty), func(work live.Work) error {
+	work, err := ws.SaveForRemoval(ctx, !allow.has(fault.Dirty), func(work live.Work) error {
 		switch {
 		case !w.Owned:
 			return nil // the files stay where they are
@@ -150,7 +149,7 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 	if err != nil {
 		return work, err
 	}
-	return work, ws.KeepCaches(ctx)
+	return work, ws.Tree.KeepCaches(ctx)
 }
 
 func cannotSave(w record.Workspace, unsaved []string) error {
@@ -158,14 +157,14 @@ func cannotSave(w record.Workspace, unsaved []string) error {
 		WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\nor lose them:  add --discard", w.Root)
 }
 
-// saveSeparate saves a sandbox that has files of its own, which it still has when
+// saveRemote saves a sandbox that has files of its own, which it still has when
 // the host's tree is gone.
-func saveSeparate(ctx context.Context, s *workspace.Slot, allow allowance) error {
+func saveRemote(ctx context.Context, s *workspace.Slot, allow allowance) error {
 	ws := s.Live()
 	if ws == nil {
 		return nil
 	}
-	unsaved, err := ws.SaveSeparate(ctx)
+	unsaved, err := ws.Tree.SaveRemote(ctx)
 	switch {
 	case allow.discard:
 		return nil
@@ -174,7 +173,7 @@ func saveSeparate(ctx context.Context, s *workspace.Slot, allow allowance) error
 	case len(unsaved) > 0:
 		return cannotSave(ws.Record(), unsaved)
 	}
-	return ws.Stow(ctx)
+	return ws.Tree.SaveForStop(ctx)
 }
 
 // lastSaved returns the work of a workspace that has no tree left to look at.

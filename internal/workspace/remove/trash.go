@@ -10,9 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/profile"
@@ -27,7 +26,7 @@ import (
 // skips, relative to its root.
 func skippedCaches(ctx context.Context, s *workspace.Slot) ([]string, error) {
 	if ws := s.Live(); ws != nil {
-		return ws.Checkpoints().Caches(ctx)
+		return ws.Checkpoints.Caches(ctx)
 	}
 	w := s.Lease.Record()
 	if _, gone := os.Lstat(w.Root); gone != nil || w.Saved == "" {
@@ -44,7 +43,7 @@ func skippedCaches(ctx context.Context, s *workspace.Slot) ([]string, error) {
 // and what berth did not put into the given caches. The sandbox is gone.
 func fillBin(m *workspace.Manager, w record.Workspace, cfg config.Config, caches []string) error {
 	bin := m.Dirs.Bin(w)
-	if !m.SharesFiles(w) || bin.Filled() {
+	if !m.Capabilities(w).SharedFiles || bin.Filled() {
 		return nil
 	}
 	// It may be half full, from this removal or from a revival.
@@ -109,7 +108,7 @@ func notToKeep(m *workspace.Manager, w record.Workspace, cfg config.Config) (nam
 			names = append(names, profile.Inside(login))
 		}
 	}
-	if p, err := m.Provider(w.Provider); err == nil && p.Capabilities().Images && len(readiness.Sidecars(w.Contract)) > 0 {
+	if m.Capabilities(w).Images && len(readiness.Sidecars(w.Contract)) > 0 {
 		names = append(names, readiness.ClonedMarker)
 	}
 	return names

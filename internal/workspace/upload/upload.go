@@ -1,4 +1,5 @@
-package live
+// Package upload writes a caller's files into a live workspace, each as a step.
+package upload
 
 import (
 	"context"
@@ -17,26 +18,20 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
-const maxUpload = 2 << 30
+// MaxSize is the size of the largest file that can be received.
+const MaxSize = 2 << 30
 
-// Capabilities is the one declaration of what an owner can do for an execution.
-// Every guest can do all of it, whatever the provider.
-func Capabilities() api.Capabilities {
-	return api.Capabilities{Read: true, Write: true, Export: true, Prepare: true, Tools: true, MaxUpload: maxUpload}
-}
-
-func (o *Workspace) rootFiles() wire.Files { return o.guest.Files(o.Record().Root) }
-
-// Upload receives content, verifies it and only then writes it. It waits on the
-// host meanwhile, so that a slow sender holds no permit.
-func (o *Workspace) Upload(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	name, err := o.checkUpload(req)
+// Receive verifies content and only then writes it. The content is spooled on
+// the host, so that a slow sender holds no permit.
+func Receive(ctx context.Context, ws *live.Workspace, req api.Upload, content io.Reader) (api.File, error) {
+	name, err := check(ws, req)
 	if err != nil {
 		return api.File{}, err
 	}
-	spool, err := os.CreateTemp(o.Record().Dir.Host(), "upload-")
+	spool, err := os.CreateTemp(ws.Record().Dir.Host(), "upload-")
 	if err != nil {
 		return api.File{}, err
 	}
@@ -58,7 +53,7 @@ func (o *Workspace) Upload(ctx context.Context, req api.Upload, content io.Reade
 	case !strings.EqualFold(got, req.SHA256):
 		return api.File{}, badUpload(req, "has the SHA-256 %s, not the declared one", got)
 	}
-	return o.WriteFile(ctx, name, fs.FileMode(req.Mode), io.NewSectionReader(spool, 0, size), false)
+	return Write(ctx, ws, name, fs.FileMode(req.Mode), io.NewSectionReader(spool, 0, size), false)
 }
 
 func badUpload(req api.Upload, format string, args ...any) error {
@@ -66,51 +61,52 @@ func badUpload(req api.Upload, format string, args ...any) error {
 		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
 }
 
-func (o *Workspace) checkUpload(req api.Upload) (name string, err error) {
+func check(ws *live.Workspace, req api.Upload) (name string, err error) {
 	switch digest, err := hex.DecodeString(req.SHA256); {
-	case req.Size > maxUpload:
-		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written", req.Path, humanize.IBytes(maxUpload)).
+	case req.Size > MaxSize:
+		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written", req.Path, humanize.IBytes(MaxSize)).
 			WithHint("split it, or fetch it from inside the workspace")
 	case req.Size < 0, err != nil, len(digest) != sha256.Size:
 		return "", badUpload(req, "has no valid size and SHA-256")
 	case fs.FileMode(req.Mode)&^fs.ModePerm != 0:
 		return "", fault.New(fault.Invalid, "%#o is not a file's mode; nothing was written", req.Mode).WithHint("give permission bits in decimal: 420 for 0644, 493 for 0755")
 	}
-	return o.FileName(req.Path)
+	return Name(ws, req.Path)
 }
 
-// FileName returns the name, relative to the workspace, of a file that may be
+// Name returns the name, relative to the workspace, of a file that may be
 // written.
-func (o *Workspace) FileName(given string) (string, error) {
+func Name(ws *live.Workspace, given string) (string, error) {
 	name := path.Clean(given)
 	if path.IsAbs(name) {
-		name, _ = filepath.Rel(o.Record().Root, name) // both are absolute
+		name, _ = filepath.Rel(ws.Record().Root, name) // both are absolute
 	}
 	switch {
 	case !filepath.IsLocal(name):
-		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).WithHint("give a path relative to %s", o.Record().Root)
+		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).WithHint("give a path relative to %s", ws.Record().Root)
 	case name == ".", strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
 		return "", fault.New(fault.Invalid, "%q is not a file that can be written", given).WithHint("name a file in the workspace, outside .git")
 	}
 	return name, nil
 }
 
-// WriteFile writes a file as one step. The name is from [Workspace.FileName].
-func (o *Workspace) WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
+// Write writes a file as one step. The name is from [Name]. Setup is as in
+// [live.Step].
+func Write(ctx context.Context, ws *live.Workspace, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
 	var written wire.FileInfo
 	// A command's permit, because a link on the way could lead to any path.
-	step := Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
-	step.Writes = func(ctx context.Context) ([]string, error) { return o.resolve(ctx, name) }
-	err := o.Step(ctx, step, func(ctx context.Context) (err error) {
-		written, err = o.rootFiles().Write(ctx, name, mode, content)
+	step := live.Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
+	step.Writes = func(ctx context.Context) ([]string, error) { return resolve(ctx, ws, name) }
+	err := ws.Step(ctx, step, func(ctx context.Context) (err error) {
+		written, err = ws.Guest.Files(ws.Record().Root).Write(ctx, name, mode, content)
 		return err
 	})
 	return written.Describe(), err
 }
 
 // resolve returns the path that a write to name replaces, without links on the way.
-func (o *Workspace) resolve(ctx context.Context, name string) ([]string, error) {
-	resolved, err := wire.ToolResolve.Call(ctx, o.guest, []wire.Name{{Path: name, KeepLink: true}})
+func resolve(ctx context.Context, ws *live.Workspace, name string) ([]string, error) {
+	resolved, err := wire.ToolResolve.Call(ctx, ws.Guest, []wire.Name{{Path: name, KeepLink: true}})
 	switch {
 	case err != nil:
 		return nil, err
@@ -118,8 +114,8 @@ func (o *Workspace) resolve(ctx context.Context, name string) ([]string, error) 
 		return nil, io.ErrUnexpectedEOF
 	case resolved[0].Outside:
 		return nil, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was written", name).
-			WithHint("give a path that stays within %s", o.Record().Root)
+			WithHint("give a path that stays within %s", ws.Record().Root)
 	}
-	target, err := o.FileName(resolved[0].Path)
+	target, err := Name(ws, resolved[0].Path)
 	return []string{target}, err
 }

@@ -17,42 +17,59 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
+	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
 
-// A guest that does not share the host's files has the only tree that changes.
-// The host's stays as it was created, and an empty place is filled from that and
-// the last checkpoint.
-//
-// Each filling ends by giving the place and the store the same random mark, so
-// a place that was filled half-way, or that missed a later filling, is known.
+// remoteTree is the sandbox's own copy of the files, and the only one that changes.
+// The host's stays as it was created, and an empty sandbox is populated from that
+// and the last checkpoint.
+type remoteTree struct {
+	ws *Workspace
+
+	// The rest knows which caches berth can produce again: those that the
+	// sandbox's first set-up left, for as long as nothing in any of them changes.
+	mu sync.Mutex
+	// used is true once anything but the contract has run.
+	used bool
+	// unpacked came from the store, and made from the host's tree or from set-up.
+	unpacked, made []string
+	// changed is when the last of made was written.
+	changed int64
+}
+
+// markName names a random mark that the sandbox and the store both get at the end
+// of populating. Without it the sandbox was populated half-way, or is out of date.
 const markName = "filled"
 
-func (o *Workspace) separate() bool { return !o.opts.Provider.Capabilities().SharedFiles }
+func (*remoteTree) Shared() bool                      { return false }
+func (*remoteTree) SaveForStop(context.Context) error { return nil }
+func (*remoteTree) afterFirstSetUp()                  {}
+func (*remoteTree) afterStep(context.Context)         {}
 
-// fill gives a guest with files of its own the workspace's, unless it has them.
-func (o *Workspace) fill(ctx context.Context) error {
-	if !o.separate() {
-		return nil
-	}
-	o.ephemeral = o.opts.Provider.Capabilities().Ephemeral
-	w := o.Record()
-	if filled, err := o.filled(ctx); err != nil {
+func (t *remoteTree) beforeClose(ctx context.Context, mode provider.Mode) error {
+	t.ws.windDown(ctx, mode)
+	return nil
+}
+
+func (t *remoteTree) populate(ctx context.Context) error {
+	w := t.ws.Record()
+	if marked, err := t.hasMark(ctx); err != nil {
 		return err
-	} else if filled {
-		o.origins.used = true // by the sandboxes before this one
-		return o.forgetSidecars(ctx)
+	} else if marked {
+		t.used = true // by the sandboxes before this one
+		return t.forgetSidecars(ctx)
 	}
 	caller.Status(ctx, "sending the files of %s", w.Name)
-	if err := o.sendTree(ctx); err != nil {
+	if err := t.sendTree(ctx); err != nil {
 		return fmt.Errorf("the files of %s could not be sent to its sandbox: %w", w.Name, err)
 	}
 	mark := []byte(rand.Text())
@@ -60,28 +77,28 @@ func (o *Workspace) fill(ctx context.Context) error {
 	var events []api.Event
 	if w.State == api.Provisioning {
 		caller.Note(ctx, "the files are in the sandbox; the tree on this machine stays as it was created")
-		if err := os.WriteFile(o.sentFile(), nil, 0o600); err != nil {
+		if err := os.WriteFile(t.sentFile(), nil, 0o600); err != nil {
 			return err
 		}
 	} else {
-		spent, event, err := o.refill(ctx)
+		spent, event, err := t.refill(ctx)
 		if err != nil {
 			return fmt.Errorf("%s could not be brought back from its last checkpoint: %w", w.Name, err)
 		}
 		changes, events = append(changes, spent), append(events, event)
 	}
-	if err := o.opts.Lease.Apply(ctx, changes, events...); err != nil {
+	if err := t.ws.Lease.Apply(ctx, changes, events...); err != nil {
 		return err
 	}
-	_, err := o.guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
+	_, err := t.ws.Guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
 	return err
 }
 
-func (o *Workspace) filled(ctx context.Context) (bool, error) {
-	item, err := o.opts.Lease.Store().Item(ctx, o.opts.Lease.Key(), markName, markName)
+func (t *remoteTree) hasMark(ctx context.Context) (bool, error) {
+	item, err := t.ws.Lease.Store().Item(ctx, t.ws.Lease.Key(), markName, markName)
 	var file io.ReadCloser
 	if err == nil {
-		_, file, err = o.guest.Files(string(o.Record().Dir)).Open(ctx, markName, 0)
+		_, file, err = t.ws.Guest.Files(string(t.ws.Record().Dir)).Open(ctx, markName, 0)
 	}
 	if fault.Is(err, fault.NotFound) {
 		return false, nil
@@ -94,9 +111,9 @@ func (o *Workspace) filled(ctx context.Context) (bool, error) {
 }
 
 // sendTree replaces whatever trees the guest has with the host's.
-func (o *Workspace) sendTree(ctx context.Context) error {
-	w := o.Record()
-	files := o.guest.Files(string(w.Dir))
+func (t *remoteTree) sendTree(ctx context.Context) error {
+	w := t.ws.Record()
+	files := t.ws.Guest.Files(string(w.Dir))
 	if err := cmp.Or(files.RemoveAll(ctx, w.Dir.Work()), files.RemoveAll(ctx, w.Dir.Git())); err != nil {
 		return err
 	}
@@ -108,7 +125,7 @@ func (o *Workspace) sendTree(ctx context.Context) error {
 	packer.Go(func() {
 		buffered := bufio.NewWriterSize(write, 256<<10)
 		archive := tar.NewWriter(buffered)
-		err := o.walkHostTree(func(name string, info fs.FileInfo) error {
+		err := t.walkHostTree(func(name string, info fs.FileInfo) error {
 			// Saved caches keep their times, and may have been built from another
 			// version of a source that has since been changed back.
 			if w.State != api.Provisioning && !subpath.WithinAny(w.Carried, name) {
@@ -130,13 +147,13 @@ type dated struct {
 func (d dated) ModTime() time.Time { return d.modified }
 
 // walkHostTree visits all in the host's tree but its links to git directories.
-func (o *Workspace) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
-	root := o.Record().Root
+func (t *remoteTree) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
+	root := t.ws.Record().Root
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == root {
 			return err
 		}
-		if entry.Name() == ".git" && slices.ContainsFunc(o.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) }) {
+		if entry.Name() == ".git" && slices.ContainsFunc(t.ws.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) }) {
 			return nil
 		}
 		info, err := entry.Info()
@@ -181,64 +198,61 @@ func pack(archive *tar.Writer, root, name string, info fs.FileInfo) (err error) 
 // refill takes a guest from the tree as it was created to the last checkpoint, and
 // gives it the folders that were saved with that. What it returns has to be
 // written with the mark.
-func (o *Workspace) refill(ctx context.Context) (spent store.Change, _ api.Event, _ error) {
+func (t *remoteTree) refill(ctx context.Context) (spent store.Change, _ api.Event, _ error) {
 	event := api.Event{Type: "workspace.refilled"}
-	last, err := o.checkpoints.Archive().Latest(ctx)
+	last, err := t.ws.Checkpoints.Archive().Latest(ctx)
 	if err != nil {
 		return spent, event, err
 	}
-	had, err := o.checkpoints.Caches(ctx)
+	had, err := t.ws.Checkpoints.Caches(ctx)
 	if err != nil {
 		return spent, event, err
 	}
 	// A commit that the user has made on the host since then is taken in.
-	if last.States, err = o.git.Refill(ctx, last.States); err != nil {
+	if last.States, err = t.ws.Git.Refill(ctx, last.States); err != nil {
 		return spent, event, err
 	}
-	if err := o.checkpoints.Apply(ctx, last); err != nil {
+	if err := t.ws.Checkpoints.Apply(ctx, last); err != nil {
 		return spent, event, err
 	}
-	back, err := o.checkpoints.UnpackFolders(ctx)
+	back, err := t.ws.Checkpoints.UnpackFolders(ctx)
 	if err != nil {
 		return spent, event, err
 	}
-	o.origins.unpacked, o.origins.used = back.Caches, back.Whole && !back.Rebuild
+	t.unpacked, t.used = back.Caches, back.Whole && !back.Rebuild
 	event.Attrs = map[string]string{"checkpoint": last.ID}
 	if !back.Whole {
 		lost := append([]string{"the latest changes to ~"}, without(had, back.Caches)...)
 		event.Attrs["lost"] = listed(lost)
-		caller.Note(ctx, "the sandbox of %s was lost, and with it %s; set-up runs again", o.Record().Name, git.Few(lost))
+		caller.Note(ctx, "the sandbox of %s was lost, and with it %s; set-up runs again", t.ws.Record().Name, git.Few(lost))
 	}
 	if !back.Whole || back.Rebuild {
-		o.refilled = true
-		err = o.opts.Lease.Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = nil, nil })
+		t.ws.Contract.lapsed.Store(true)
+		err = t.ws.Lease.Update(ctx, func(w *record.Workspace) { w.SetUp, w.Readiness = nil, nil })
 	}
-	return back.Spent, event, cmp.Or(err, o.forgetSidecars(ctx))
+	return back.Spent, event, cmp.Or(err, t.forgetSidecars(ctx))
 }
 
 // forgetSidecars makes the next command wait for data, as they start with none.
-func (o *Workspace) forgetSidecars(ctx context.Context) error {
-	if len(o.spec.Sidecars) == 0 {
+func (t *remoteTree) forgetSidecars(ctx context.Context) error {
+	if len(t.ws.spec.Sidecars) == 0 {
 		return nil
 	}
-	o.refilled = true
-	return readiness.ForgetData(ctx, o.home())
+	t.ws.Contract.lapsed.Store(true)
+	return readiness.ForgetData(ctx, t.ws.Home.Files)
 }
 
 // sentFile has the time at which the host's tree was first sent.
-func (o *Workspace) sentFile() string { return filepath.Join(o.Record().Dir.Host(), "sent") }
+func (t *remoteTree) sentFile() string { return filepath.Join(t.ws.Record().Dir.Host(), "sent") }
 
 // editedOnHost names the files that somebody has written in the host's tree,
 // which neither the guest nor any checkpoint has.
-func (o *Workspace) editedOnHost() (names []string, _ error) {
-	if !o.separate() {
-		return nil, nil
-	}
-	sent, err := os.Stat(o.sentFile())
+func (t *remoteTree) editedOnHost() (names []string, _ error) {
+	sent, err := os.Stat(t.sentFile())
 	if err != nil {
 		return nil, err
 	}
-	err = o.walkHostTree(func(name string, info fs.FileInfo) error {
+	err = t.walkHostTree(func(name string, info fs.FileInfo) error {
 		if !info.IsDir() && info.ModTime().After(sent.ModTime()) {
 			names = append(names, name+", edited outside the sandbox")
 		}
@@ -247,22 +261,38 @@ func (o *Workspace) editedOnHost() (names []string, _ error) {
 	return names, err
 }
 
-// noteExposed tells the caller, once for each, of the paths that only a place
-// that keeps no files has.
-func (o *Workspace) noteExposed(ctx context.Context) {
-	if !o.ephemeral {
-		return
+func (t *remoteTree) moveIn(ctx context.Context, from, folder, worktree string) error {
+	read, write := io.Pipe()
+	var packer sync.WaitGroup
+	defer packer.Wait()
+	defer read.Close()
+	packer.Go(func() {
+		buffered := bufio.NewWriterSize(write, 256<<10)
+		archive := tar.NewWriter(buffered)
+		err := filepath.Walk(filepath.Join(from, folder), func(path string, info fs.FileInfo, err error) error {
+			if err != nil {
+				return err
+			}
+			return pack(archive, from, path[len(from)+1:], info)
+		})
+		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
+	})
+	return t.ws.Guest.Files(t.ws.Record().Root).Untar(ctx, worktree, read)
+}
+
+func (t *remoteTree) SaveRemote(ctx context.Context) (unsaved []string, _ error) {
+	if t.ws.Ended() {
+		return nil, nil
 	}
-	var paths []string
-	for _, s := range o.checkpoints.Skipped() {
-		if s.Reason == "rebuildable" || s.Reason == "special" {
-			continue
-		}
-		if _, said := o.exposed.LoadOrStore(s.Path, nil); !said {
-			paths = append(paths, s.Path)
-		}
+	c, err := t.ws.Checkpoints.Take(ctx, checkpoint.Options{Full: true, Live: t.ws.Busy()})
+	if err != nil {
+		return nil, err
 	}
-	if len(paths) > 0 {
-		caller.Note(ctx, "checkpoints leave out %s: berth stop saves that, but losing the sandbox loses it", git.Few(paths))
+	if err := t.ws.recordHeads(ctx, c); err != nil {
+		return nil, err
 	}
+	if err = t.ws.Git.Stow(ctx); fault.Is(err, fault.Unsaved) {
+		return append(c.Unsaved, err.Error()), nil
+	}
+	return c.Unsaved, err
 }

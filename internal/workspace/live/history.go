@@ -1,0 +1,120 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/process/permit"
+)
+
+// Checkpoint saves the present on request, between steps.
+func (ws *Workspace) Checkpoint(ctx context.Context, label string) (result api.CheckpointResult, _ error) {
+	release, err := ws.Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	if err != nil {
+		return result, err
+	}
+	defer release()
+	c, err := ws.Capture(ctx, checkpoint.Options{Manual: true, Label: label, Step: "checkpoint"})
+	if err != nil {
+		return result, err
+	}
+	result.Already, result.Skipped = !c.New, ws.Checkpoints.Skipped()
+	result.Checkpoint, err = c.View(ctx)
+	return result, err
+}
+
+// Restore ends the processes and goes back to a checkpoint, by id or label.
+func (ws *Workspace) Restore(ctx context.Context, id string) (api.Restoration, error) {
+	return ws.goBack(ctx,
+		func(ctx context.Context) ([]git.State, error) { return ws.Checkpoints.RehearseRestore(ctx, id) },
+		func(ctx context.Context) (api.Restoration, error) { return ws.Checkpoints.Restore(ctx, id) })
+}
+
+// Undo ends the processes and takes back the last step.
+func (ws *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
+	return ws.goBack(ctx, ws.Checkpoints.RehearseUndo, ws.Checkpoints.Undo)
+}
+
+// goBack runs a restore with the tree to itself. It is rehearsed before any
+// process is ended, so that a refusal costs nothing.
+func (ws *Workspace) goBack(
+	ctx context.Context,
+	rehearse func(context.Context) ([]git.State, error),
+	restore func(context.Context) (api.Restoration, error),
+) (done api.Restoration, _ error) {
+	leave, err := ws.Admit()
+	if err != nil {
+		return done, err
+	}
+	defer leave()
+	defer ws.Contract.ResumeServices(ctx)
+	count, stopAll := ws.Processes.Running, ws.Processes.StopAll
+	if fromInside(ctx) { // the agent that asks is one of the processes
+		count, stopAll = ws.Processes.Others, ws.Processes.StopOthers
+	}
+	stop := func() error {
+		running := count()
+		if running == 0 {
+			return nil
+		}
+		states, err := rehearse(ctx)
+		if err != nil {
+			return err
+		}
+		if err := ws.Git.CanRestore(ctx, states); err != nil {
+			return fmt.Errorf("nothing was restored: %w", err)
+		}
+		caller.Note(ctx, "stopping the processes of %s first (%d running)", ws.Record().Name, running)
+		return stopAll(ctx, api.EndShutdown)
+	}
+	// A step that is under way may end by itself; a reservation does not.
+	release, err := ws.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
+	if fault.Is(err, fault.Busy) {
+		if err = stop(); err == nil {
+			release, err = ws.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
+		}
+	}
+	if err != nil {
+		return done, err
+	}
+	defer release()
+	if err := stop(); err != nil {
+		return done, err
+	}
+	if done, err = restore(ctx); err != nil {
+		return done, err
+	}
+	result, err := ws.Checkpoints.Latest(ctx)
+	if err != nil {
+		return done, err
+	}
+	return done, ws.recordHeads(ctx, result)
+}
+
+// Peek hands use the present as [checkpoint.Log.Peek] has it. It takes no permit,
+// so it neither waits for a command nor splits one for undo.
+func (ws *Workspace) Peek(ctx context.Context, use func(checkpoint.Checkpoint) error) error {
+	leave, err := ws.admit()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	for _, r := range ws.Record().Repos {
+		if _, err := os.Lstat(r.Path); errors.Is(err, fs.ErrNotExist) {
+			return ws.Record().MissingTree(r.Path)
+		}
+	}
+	present, err := ws.Checkpoints.Peek(ctx, ws.Processes.Running() > 0)
+	if err != nil {
+		return err
+	}
+	return use(present)
+}
