@@ -11,20 +11,26 @@ import (
 func TestNoHeavyPackageIsLinked(t *testing.T) {
 	t.Parallel()
 	everywhere := map[string]string{
-		"k8s.io/":                    "its types register themselves at start-up; use provider/kubernetes/internal/kube",
-		"google.golang.org/grpc":     "it builds registries at start-up",
-		"google.golang.org/protobuf": "it builds registries at start-up",
-		"github.com/prometheus/":     "it brings protobuf",
-		"github.com/charmbracelet/":  "it may query the terminal before main",
-		"charm.land/":                "it may query the terminal before main",
-		"github.com/go-git/":         "berth uses real git",
-		"testing":                    "it belongs in tests",
+		"k8s.io/client-go/kubernetes": "the typed clientset doubles the binary and its start-up time",
+		"google.golang.org/grpc":      "it builds registries at start-up",
+		"google.golang.org/protobuf":  "it builds registries at start-up",
+		"github.com/prometheus/":      "it brings protobuf",
+		"github.com/charmbracelet/":   "it may query the terminal before main",
+		"charm.land/":                 "it may query the terminal before main",
+		"github.com/go-git/":          "berth uses real git",
+		"testing":                     "it belongs in tests",
 	}
 	const optional = "a program that embeds the library links it only by asking for it"
+	const small = "a guest is copied into every container"
 	for target, banned := range map[string]map[string]string{
-		".":              {},
-		"../..":          {"github.com/moby/": optional, "github.com/jackc/": optional, "github.com/danielgtaylor/": optional, "github.com/spf13/": optional},
-		"../berth-guest": {"modernc.org/": "a guest has no store", "net/http": "a guest is copied into every container"},
+		".": {},
+		"../..": {
+			"github.com/moby/": optional, "github.com/jackc/": optional, "k8s.io/": optional,
+			"github.com/danielgtaylor/": optional, "github.com/spf13/": optional,
+		},
+		"../berth-guest": {
+			"modernc.org/": "a guest has no store", "k8s.io/": small, "net/http": small,
+		},
 	} {
 		list := exec.CommandContext(t.Context(), "go", "list", "-deps", target)
 		list.Stderr = t.Output()

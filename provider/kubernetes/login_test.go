@@ -31,13 +31,14 @@ func TestALoginProgramGetsNoSecretAndItsTokenServesOneCaller(t *testing.T) {
 	text := fmt.Sprintf(`current-context: c
 contexts: [{name: c, context: {cluster: k, user: u}}]
 clusters: [{name: k, cluster: {server: %q, insecure-skip-tls-verify: true}}]
-users: [{name: u, user: {exec: {command: /bin/sh, args: [-c, %q]}}}]
-`, cluster.URL, `echo "{\"status\": {\"token\": \"for-$WHO$WHOSE_KEY\"}}"`)
+users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: /bin/sh, args: [-c, %q, %q]}}}]
+`, cluster.URL, `printf . >>"$0"; echo "{\"status\": {\"token\": \"for-$WHO$WHOSE_KEY$(cat "$0")\"}}"`,
+		kubeconfig+".logins")
 	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	p := kubernetes.New(kubernetes.Options{Kubeconfig: kubeconfig})
-	for _, who := range []string{"first", "second"} {
+	for _, who := range []string{"first", "second", "second"} {
 		c := caller.Caller{Env: []string{"HOME=/nonexistent", "WHO=" + who}, Secrets: caller.NewSecrets([]string{"WHOSE_KEY=x"})}
 		if _, err := p.List(caller.With(t.Context(), c), "installation"); err != nil {
 			t.Fatal(err)
@@ -45,7 +46,9 @@ users: [{name: u, user: {exec: {command: /bin/sh, args: [-c, %q]}}}]
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if got := slices.Compact(tokens); !slices.Equal(got, []string{"Bearer for-first", "Bearer for-second"}) {
+	// The dots count the logins: even callers with one environment share none.
+	want := []string{"Bearer for-first.", "Bearer for-second..", "Bearer for-second..."}
+	if got := slices.Compact(tokens); !slices.Equal(got, want) {
 		t.Errorf("the cluster saw %q", got)
 	}
 }

@@ -212,15 +212,13 @@ func (s *start) install(ctx context.Context) error {
 				return err
 			}
 			defer source.Close()
-			command, err := s.client.Exec(copying, s.podName, guestContainer, "sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(guest.Dir, f.Name))
-			if err != nil {
-				return err
-			}
-			if err := command.Feed(copying, source); err != nil {
+			argv := []string{"sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(guest.Dir, f.Name)}
+			err = s.client.Run(copying, s.process(argv), source, io.Discard)
+			if _, failed := errors.AsType[*kube.ExitError](err); failed {
 				return fault.New(fault.SandboxUnavailable, "berth's guest could not be copied into the Pod: %w", err).
 					WithHint("the image needs sh, cat, chmod and sleep")
 			}
-			return nil
+			return err
 		})
 	}
 	return group.Wait()
@@ -232,5 +230,9 @@ func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
 		return nil, errors.Join(resumable.ErrGone, hopeless(p))
 	}
-	return s.client.Exec(ctx, s.podName, guestContainer, argv...)
+	return s.client.Open(s.process(argv)), nil
+}
+
+func (s *start) process(argv []string) kube.Process {
+	return kube.Process{Pod: s.podName, Container: guestContainer, Argv: argv}
 }

@@ -23,7 +23,9 @@ func TestAClusterIsNotContactedUnaskedAndOneThatFailsLeavesNothing(t *testing.T)
 	var requests atomic.Int32
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
-		http.Error(w, `{"message": "etcd is down"}`, http.StatusServiceUnavailable)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprint(w, `{"kind": "Status", "status": "Failure", "code": 503, "message": "etcd is down"}`)
 	}))
 	defer down.Close()
 	home, repo := gittest.Dir(t), gittest.New(t, map[string]string{"a": "a\n"})

@@ -1,32 +1,32 @@
-// Package kube is the little of the Kubernetes API that berth needs: kubeconfig
-// files, JSON requests within one namespace, and exec over WebSocket.
-//
-// It stands in for client-go, whose initialisation every berth command would pay
-// for; docs/deploy.md has the measurement.
+// Package kube reaches one namespace of a cluster, through client-go's clientcmd,
+// rest and remotecommand. It has no typed clientset, which would double the
+// binary: objects are plain structs with the fields that berth uses.
 package kube
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"strings"
+	"strconv"
 	"sync"
 	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/provider/internal/container"
 )
 
 const (
 	requestWait = 30 * time.Second
 	pageSize    = "500"
+	logInAgain  = "log in again, and check that kubectl works"
 )
 
 // Client works in one namespace for one caller, whose login it keeps: another
@@ -41,18 +41,14 @@ type Client struct {
 	login *login
 }
 
-// Status is a refusal by the API server.
-type Status struct {
-	Code    int
-	Message string
-}
-
-func (s *Status) Error() string { return s.Message }
-
 // Is reports whether err is a refusal with an HTTP status.
-func Is(err error, code int) bool {
-	s, ok := errors.AsType[*Status](err)
-	return ok && s.Code == code
+func Is(err error, code int) bool { return statusCode(err) == code }
+
+func statusCode(err error) int {
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return int(refusal.ErrStatus.Code)
+	}
+	return 0
 }
 
 // Meta is an object's metadata.
@@ -74,129 +70,121 @@ type Head struct {
 // fixes its Go type.
 type Resource[T any] struct{ API, Plural string }
 
-func (r Resource[T]) path(c *Client, name string) string {
-	return strings.TrimSuffix(fmt.Sprintf("%s/namespaces/%s/%s/%s", r.API, url.PathEscape(c.Target.Namespace), r.Plural, url.PathEscape(name)), "/")
-}
-
 // Get reads an object.
 func (r Resource[T]) Get(ctx context.Context, c *Client, name string) (T, error) {
-	return call[T](ctx, c, http.MethodGet, r.path(c, name), nil)
+	return call[T](ctx, c, func(l *login) *rest.Request { return r.request(c, l, http.MethodGet).Name(name) })
 }
 
 // Create makes an object.
 func (r Resource[T]) Create(ctx context.Context, c *Client, object T) (T, error) {
-	return send[T](ctx, c, http.MethodPost, r.path(c, "")+"?fieldValidation=Strict", object)
+	return call[T](ctx, c, func(l *login) *rest.Request {
+		return withBody(r.request(c, l, http.MethodPost).Param("fieldValidation", "Strict"), object)
+	})
 }
 
 // Replace overwrites an object, if it still has the version that this one names.
 func (r Resource[T]) Replace(ctx context.Context, c *Client, name string, object T) (T, error) {
-	return send[T](ctx, c, http.MethodPut, r.path(c, name), object)
+	return call[T](ctx, c, func(l *login) *rest.Request {
+		return withBody(r.request(c, l, http.MethodPut).Name(name), object)
+	})
 }
 
 // Delete starts an object's deletion, unless it is gone already. With a version,
 // it fails with a conflict if the object has changed since.
 func (r Resource[T]) Delete(ctx context.Context, c *Client, name, version string) error {
-	var options struct {
-		Preconditions struct {
-			Version string `json:"resourceVersion,omitempty"`
-		} `json:"preconditions"`
+	var options metav1.DeleteOptions
+	if version != "" {
+		options.Preconditions = &metav1.Preconditions{ResourceVersion: &version}
 	}
-	options.Preconditions.Version = version
-	if _, err := send[struct{}](ctx, c, http.MethodDelete, r.path(c, name), options); !Is(err, http.StatusNotFound) {
-		return err
+	_, err := c.fetch(ctx, func(l *login) *rest.Request {
+		return withBody(r.request(c, l, http.MethodDelete).Name(name), options)
+	})
+	if Is(err, http.StatusNotFound) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // List returns the objects that a labelSelector or a fieldSelector picks.
 func (r Resource[T]) List(ctx context.Context, c *Client, by, selector string) (all []T, _ error) {
-	for query := (url.Values{by: {selector}, "limit": {pageSize}}); ; {
-		page, err := call[struct {
-			Metadata struct{ Continue string }
-			Items    []T
-		}](ctx, c, http.MethodGet, r.path(c, "")+"?"+query.Encode(), nil)
-		if all = append(all, page.Items...); err != nil || page.Metadata.Continue == "" {
+	type list struct {
+		Metadata metav1.ListMeta
+		Items    []T
+	}
+	for next := ""; ; {
+		page, err := call[list](ctx, c, func(l *login) *rest.Request {
+			return r.request(c, l, http.MethodGet).Param(by, selector).Param("limit", pageSize).Param("continue", next)
+		})
+		all, next = append(all, page.Items...), page.Metadata.Continue
+		if err != nil || next == "" {
 			return all, err
 		}
-		query.Set("continue", page.Metadata.Continue)
 	}
-}
-
-func send[Out, In any](ctx context.Context, c *Client, method, path string, in In) (out Out, _ error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	return call[Out](ctx, c, method, path, body)
-}
-
-func call[Out any](ctx context.Context, c *Client, method, path string, body []byte) (out Out, _ error) {
-	err := c.fetch(ctx, method, path, body, func(answer io.Reader) error { return json.NewDecoder(answer).Decode(&out) })
-	return out, err
 }
 
 // Log returns the last lines that a container has printed.
-func (c *Client) Log(ctx context.Context, pod, container string) (string, error) {
-	query := url.Values{"container": {container}, "tailLines": {"40"}}
-	var text []byte
-	err := c.fetch(ctx, http.MethodGet, Resource[Head]{"/api/v1", "pods"}.path(c, pod)+"/log?"+query.Encode(), nil, func(answer io.Reader) (err error) {
-		text, err = io.ReadAll(io.LimitReader(answer, 8<<10))
-		return err
+func (c *Client) Log(ctx context.Context, pod, name string) (string, error) {
+	text, err := c.fetch(ctx, func(l *login) *rest.Request {
+		return c.podRequest(l, pod, name, "log").
+			Param("tailLines", container.LogLines).Param("limitBytes", strconv.Itoa(container.LogBytes))
 	})
 	return string(clip.TrimEnd(text)), err
 }
 
-func (c *Client) fetch(ctx context.Context, method, path string, body []byte, read func(io.Reader) error) error {
+func (r Resource[T]) request(c *Client, l *login, method string) *rest.Request {
+	return l.rest.Verb(method).AbsPath(r.API).Namespace(c.Target.Namespace).Resource(r.Plural)
+}
+
+func (c *Client) podRequest(l *login, pod, container, subresource string) *rest.Request {
+	pods := Resource[Head]{"/api/v1", "pods"}
+	return pods.request(c, l, http.MethodGet).Name(pod).SubResource(subresource).Param("container", container)
+}
+
+func withBody[T any](request *rest.Request, object T) *rest.Request {
+	body, _ := json.Marshal(object) // plain structs always encode
+	return request.SetHeader("Content-Type", "application/json").Body(body)
+}
+
+func call[T any](ctx context.Context, c *Client, build func(*login) *rest.Request) (object T, _ error) {
+	body, err := c.fetch(ctx, build)
+	if err == nil {
+		err = json.Unmarshal(body, &object)
+	}
+	return object, err
+}
+
+func (c *Client) fetch(ctx context.Context, build func(*login) *rest.Request) (body []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
-	return c.request(ctx, func(l *login, header http.Header) error {
-		req, err := http.NewRequestWithContext(ctx, method, l.server+path, bytes.NewReader(body))
-		if err != nil {
-			return err
+	err = c.withLogin(ctx, func(ctx context.Context, l *login) error {
+		result := build(l).Do(ctx)
+		if result.Error() == nil {
+			body, _ = result.Raw()
 		}
-		req.Header = header
-		req.Header.Set("Content-Type", "application/json")
-		resp, err := l.http.Do(req)
-		if err != nil {
-			return err
-		}
-		defer resp.Body.Close()
-		if resp.StatusCode >= http.StatusMultipleChoices {
-			return refusal(resp)
-		}
-		return read(resp.Body)
+		return result.Error()
 	})
+	return body, err
 }
 
-func refusal(resp *http.Response) error {
-	var status struct{ Message string }
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&status) // a proxy's answer may not be JSON
-	return &Status{resp.StatusCode, cmp.Or(status.Message, resp.Status)}
-}
-
-// request repeats what was turned away unseen: once with a new login, and for as
-// long as the context lasts while the server asks for patience.
-func (c *Client) request(ctx context.Context, do func(*login, http.Header) error) error {
+// withLogin tries once more with a new login if the server refuses the first.
+func (c *Client) withLogin(ctx context.Context, do func(context.Context, *login) error) error {
+	// client-go would otherwise report each broken stream on standard error.
+	ctx = logr.NewContext(ctx, logr.Discard())
 	var refused *login
 	for {
 		l, err := c.loggedIn(ctx, refused)
 		if err != nil {
 			return err
 		}
-		header := http.Header{"User-Agent": {"berth"}, "Accept": {"application/json"}}
-		if l.token != "" {
-			header.Set("Authorization", "Bearer "+l.token)
-		}
-		switch err = do(l, header); {
-		case Is(err, http.StatusUnauthorized) && refused == nil:
-			refused = l
-		case Is(err, http.StatusTooManyRequests) && ctx.Err() == nil:
-			time.Sleep(time.Second)
-		case Is(err, http.StatusUnauthorized):
-			return fault.New(fault.SandboxUnavailable, "%s does not accept berth's credentials: %w", l.server, err).WithHint("log in again, and check that kubectl works")
-		default:
+		err = do(ctx, l)
+		switch {
+		case !Is(err, http.StatusUnauthorized):
 			return err
+		case refused != nil:
+			return fault.New(fault.SandboxUnavailable, "%s does not accept berth's credentials: %w", l.config.Host, err).
+				WithHint(logInAgain)
 		}
+		refused = l
 	}
 }
 

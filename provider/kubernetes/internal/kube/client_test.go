@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,6 +23,8 @@ func server(t *testing.T) (url, ca string) {
 		switch {
 		case r.Header.Get("Authorization") != "Bearer good":
 			w.WriteHeader(http.StatusUnauthorized)
+		case r.Header.Get("Impersonate-User") != "":
+			fmt.Fprintf(w, `{"metadata": {"name": "/api/v1/namespaces/%s/pods/p"}}`, r.Header.Get("Impersonate-User"))
 		case r.URL.Query().Get("limit") == "":
 			fmt.Fprintf(w, `{"metadata": {"name": %q}}`, r.URL.Path)
 		case r.URL.Query().Get("continue") == "":
@@ -48,6 +51,7 @@ func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 		case $KUBERNETES_EXEC_INFO in *'"server":"https'*) ;; *) exit 1;; esac
 		token=$1$REST; [ -e "$HOME/asked" ] || token=revoked; : >"$HOME/asked"
 		echo "{\"status\": {\"token\": \"$token\"}}"`
+	const version = "apiVersion: client.authentication.k8s.io/v1, interactiveMode: IfAvailable"
 	for name, c := range map[string]struct {
 		files  map[string]string
 		target Target
@@ -63,13 +67,15 @@ func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 		"the first file wins": {want: "team", files: map[string]string{
 			"a": "users:\n- {name: u, user: {token: good}}\n", "b": config(inline, "token: bad")}},
 		"a login program on the caller's PATH": {want: "team", files: map[string]string{
-			"a": config(inline, "exec: {command: log-in, args: [go], env: [{name: REST, value: od}], provideClusterInfo: true}")}},
-		"a missing login program": {code: fault.SandboxUnavailable, want: "login program absent failed", files: map[string]string{"a": config(inline, "exec: {command: absent}")}},
+			"a": config(inline, "exec: {"+version+", command: log-in, args: [go], env: [{name: REST, value: od}], provideClusterInfo: true}")}},
+		"a missing login program": {code: fault.SandboxUnavailable, want: "login program absent failed", files: map[string]string{"a": config(inline, "exec: {"+version+", command: absent}")}},
 		"a refused token":         {code: fault.SandboxUnavailable, want: "does not accept", files: map[string]string{"a": config(inline, "token: bad")}},
 		"an unknown context":      {code: fault.SandboxUnavailable, want: `no context "prod"`, target: Target{Context: "prod"}, files: map[string]string{"a": config(inline, "")}},
-		"impersonation":           {code: fault.Unsupported, want: "has as", files: map[string]string{"a": config(inline, "token: good, as: somebody")}},
-		"not YAML":                {code: fault.SandboxUnavailable, want: "cannot be read", files: map[string]string{"a": "\tusers: ["}},
-		"an untrusted server":     {code: fault.Internal, want: "certificate", files: map[string]string{"a": config(fmt.Sprintf("server: %q", url), "token: good")}},
+		"impersonation":           {files: map[string]string{"a": config(inline, "token: good, as: somebody")}, want: "somebody"},
+		"a login of a retired kind": {code: fault.SandboxUnavailable, want: "cannot be used", files: map[string]string{
+			"a": config(inline, "auth-provider: {name: gcp}")}},
+		"not YAML":            {code: fault.SandboxUnavailable, want: "cannot be read", files: map[string]string{"a": "\tusers: ["}},
+		"an untrusted server": {code: fault.Internal, want: "certificate", files: map[string]string{"a": config(fmt.Sprintf("server: %q", url), "token: good")}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -104,5 +110,30 @@ func TestAListHasEveryPage(t *testing.T) {
 	all, err := Resource[Head]{"/api/v1", "pods"}.List(t.Context(), &Client{Target: target}, "labelSelector", "a=b")
 	if err != nil || len(all) != 2 || all[1].Name != "second" {
 		t.Errorf("got %v, %v", all, err)
+	}
+}
+
+func TestAProcessThatCannotStartGivesTheReasonToItsReader(t *testing.T) {
+	t.Parallel()
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.URL.Path, "/forbidden/") {
+			http.Error(w, "no upgrades here", http.StatusBadRequest)
+			return
+		}
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": "not yours"}`)
+	}))
+	defer s.Close()
+	dir := t.TempDir()
+	gittest.Write(t, dir, map[string]string{"config": config(fmt.Sprintf("server: %q", s.URL), "")})
+	client := &Client{Target: Target{Kubeconfig: filepath.Join(dir, "config"), Context: "c", Namespace: "team"}}
+
+	_, err := io.ReadAll(client.Open(Process{Pod: "forbidden", Container: "c", Argv: []string{"sh"}}))
+	if !Is(err, http.StatusForbidden) || err.Error() != "not yours" {
+		t.Errorf("a refusal gave %v", err)
+	}
+	_, err = io.ReadAll(client.Open(Process{Pod: "behind-a-proxy", Container: "c", Argv: []string{"sh"}}))
+	if !fault.Is(err, fault.SandboxUnavailable) || !strings.Contains(err.Error(), "no upgrades here") {
+		t.Errorf("a server without WebSockets gave %v", err)
 	}
 }

@@ -4,138 +4,122 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	authv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
+	"k8s.io/client-go/rest"
+
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 )
 
-// reread is how long a login is used before its files are read again, since
-// tokens and certificates are replaced in place.
+// reread is how long a login is used before the kubeconfig is read again, since
+// its tokens and certificates are replaced in place.
 const reread = time.Minute
 
 // login is a way to make requests.
 type login struct {
-	server, token string
-	http          *http.Client
-	expires       time.Time
+	config *rest.Config
+	rest   *rest.RESTClient
+	// expires is zero for one that is good until it is refused.
+	expires time.Time
 }
 
 func logIn(ctx context.Context, t Target, env caller.Environ) (*login, error) {
-	c, u, err := t.access()
+	config, err := t.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	l := &login{server: strings.TrimSuffix(c.Server, "/"), token: u.Token, expires: time.Now().Add(reread)}
-	ca, caErr := material(c.CAData, c.CAFile)
-	cert, certErr := material(u.CertData, u.CertFile)
-	key, keyErr := material(u.KeyData, u.KeyFile)
-	token, tokenErr := material("", u.TokenFile)
-	if l.token = cmp.Or(strings.TrimSpace(string(token)), l.token); u.Exec.Command != "" && l.token == "" && cert == nil {
-		got, err := u.Exec.run(ctx, env, c, ca)
+	l := &login{config: config, expires: time.Now().Add(reread)}
+	if config.ExecProvider != nil && config.BearerToken+config.CertFile+string(config.CertData) == "" {
+		got, err := runPlugin(ctx, config, env)
 		if err != nil {
-			return nil, err
+			hint := cmp.Or(strings.TrimSpace(config.ExecProvider.InstallHint), logInAgain)
+			return nil, fault.New(fault.SandboxUnavailable,
+				"the kubeconfig's login program %s failed: %w", config.ExecProvider.Command, err).WithHint("%s", hint)
 		}
-		l.token, cert, key, l.expires = got.Token, []byte(got.ClientCertificateData), []byte(got.ClientKeyData), got.ExpirationTimestamp
+		config.BearerToken = got.Token
+		config.CertData, config.KeyData = []byte(got.ClientCertificateData), []byte(got.ClientKeyData)
+		l.expires = cmp.Or(got.ExpirationTimestamp, &metav1.Time{}).Time
 	}
-	transport, err := newTransport(c, ca, cert, key)
-	if err := cmp.Or(caErr, certErr, keyErr, tokenErr, err); err != nil {
-		return nil, fault.New(fault.SandboxUnavailable, "the credentials for %s cannot be used: %w", c.Server, err).WithHint("check that kubectl works")
+	config.ExecProvider = nil
+	l.rest, err = newRESTClient(config)
+	if err != nil {
+		return nil, unusable(config.Host, err)
 	}
-	l.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return l, nil
 }
 
-func newTransport(c cluster, ca, cert, key []byte) (*http.Transport, error) {
-	config := &tls.Config{ServerName: c.ServerName, InsecureSkipVerify: c.Insecure, MinVersion: tls.VersionTLS12}
-	if len(ca) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, errors.New("the certificate authority is not PEM")
-		}
+func newRESTClient(config *rest.Config) (*rest.RESTClient, error) {
+	statuses := runtime.NewScheme()
+	metav1.AddToGroupVersion(statuses, schema.GroupVersion{Version: "v1"})
+	config.NegotiatedSerializer = serializer.NewCodecFactory(statuses).WithoutConversion()
+	config.UserAgent, config.QPS, config.WarningHandler = "berth", -1, rest.NoWarnings{}
+	// A dialer of its own keeps client-go from sharing connections between logins.
+	config.Dial = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	// Under HTTP/2 a dead connection would hold up every request, for longer than a lease.
+	config.NextProtos = []string{"http/1.1"}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
 	}
-	if len(cert) > 0 {
-		pair, err := tls.X509KeyPair(cert, key)
+	// The transport would add the token to a redirected request too.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{Transport: transport, CheckRedirect: stay})
+}
+
+// runPlugin asks a kubeconfig's exec plug-in for credentials. client-go would do
+// that too, but it keeps the answer in a cache that the whole process shares,
+// looks on the process's PATH, cannot be cancelled, and prints the plug-in's errors
+// on the process's standard error.
+func runPlugin(ctx context.Context, config *rest.Config, env caller.Environ) (*authv1.ExecCredentialStatus, error) {
+	plugin := config.ExecProvider
+	request := authv1.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: plugin.APIVersion, Kind: "ExecCredential"}}
+	if plugin.ProvideClusterInfo {
+		request.Spec.Cluster = &authv1.Cluster{}
+		cluster, err := rest.ConfigToExecCluster(config)
+		if err == nil {
+			err = authv1.Convert_clientauthentication_Cluster_To_v1_Cluster(cluster, request.Spec.Cluster, nil)
+		}
 		if err != nil {
 			return nil, err
 		}
-		config.Certificates = []tls.Certificate{pair}
 	}
-	transport := &http.Transport{
-		TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 10 * time.Second, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
+	info, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
 	}
-	if c.Proxy != "" {
-		proxy, err := url.Parse(c.Proxy)
-		if err != nil {
-			return nil, err
-		}
-		transport.Proxy = http.ProxyURL(proxy)
-	}
-	return transport, nil
-}
-
-// plugin is a program that prints credentials, as the clouds' logins do.
-type plugin struct {
-	APIVersion  string `yaml:"apiVersion"`
-	Command     string
-	Args        []string
-	Env         []struct{ Name, Value string }
-	InstallHint string `yaml:"installHint"`
-	ClusterInfo bool   `yaml:"provideClusterInfo"`
-}
-
-type credential struct {
-	Token, ClientCertificateData, ClientKeyData string
-	// ExpirationTimestamp is zero for one that is good until it is refused.
-	ExpirationTimestamp time.Time
-}
-
-func (p plugin) run(ctx context.Context, env caller.Environ, c cluster, ca []byte) (credential, error) {
-	type about struct {
-		Server string `json:"server"`
-		CA     []byte `json:"certificate-authority-data,omitempty"`
-	}
-	var request struct {
-		APIVersion string `json:"apiVersion"`
-		Kind       string `json:"kind"`
-		Spec       struct {
-			Interactive bool   `json:"interactive"`
-			Cluster     *about `json:"cluster,omitempty"`
-		} `json:"spec"`
-	}
-	if request.APIVersion, request.Kind = p.APIVersion, "ExecCredential"; p.ClusterInfo {
-		request.Spec.Cluster = &about{c.Server, ca}
-	}
-	info, _ := json.Marshal(request) // plain values always encode
 
 	// Through env, which looks for the command on the caller's PATH.
-	cmd := exec.CommandContext(ctx, "/usr/bin/env", append([]string{"--", p.Command}, p.Args...)...)
-	cmd.Env, cmd.WaitDelay = slices.Concat(os.Environ(), env, []string{"KUBERNETES_EXEC_INFO=" + string(info)}), time.Second
-	for _, v := range p.Env {
+	cmd := exec.CommandContext(ctx, "/usr/bin/env", append([]string{"--", plugin.Command}, plugin.Args...)...)
+	cmd.WaitDelay = time.Second
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"KUBERNETES_EXEC_INFO=" + string(info)})
+	for _, v := range plugin.Env {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 	}
-	var answer struct{ Status credential }
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w: %.500s", err, bytes.TrimSpace(exit.Stderr))
-	} else if err == nil && (json.Unmarshal(out, &answer) != nil || answer.Status.Token+answer.Status.ClientKeyData == "") {
-		err = errors.New("it printed no credentials")
+		return nil, fmt.Errorf("%w: %.500s", err, bytes.TrimSpace(exit.Stderr))
+	} else if err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return credential{}, fault.New(fault.SandboxUnavailable, "the kubeconfig's login program %s failed: %w", p.Command, err).
-			WithHint("%s", cmp.Or(strings.TrimSpace(p.InstallHint), "log in again, and check that kubectl works"))
+	var answer struct{ Status authv1.ExecCredentialStatus }
+	err = json.Unmarshal(out, &answer)
+	if err != nil || answer.Status.Token+answer.Status.ClientKeyData == "" {
+		return nil, errors.New("it printed no credentials")
 	}
-	return answer.Status, nil
+	return &answer.Status, nil
 }
