@@ -11,6 +11,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/berth/berth/internal/base/tarball"
 )
 
 // Bundle writes the history up to head as gitformat-bundle(5) gives it, under
@@ -85,18 +87,7 @@ func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) err
 		return err
 	}
 	return git.pipe(ctx, []string{"archive", "--format=tar", "--worktree-attributes", w.Tree}, func(stream io.Reader) error {
-		for files := tar.NewReader(stream); ; {
-			header, err := files.Next()
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err == nil {
-				err = each(header, files)
-			}
-			if err != nil {
-				return err
-			}
-		}
+		return tarball.Each(stream, each)
 	})
 }
 

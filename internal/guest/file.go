@@ -9,12 +9,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -43,7 +42,7 @@ func registerFiles(s *wire.Server, o Options) {
 	wire.FileRead.HandleStream(s, func(_ context.Context, r wire.ReadRequest) (wire.FileInfo, func(net.Conn), error) {
 		var file *os.File
 		info, err := beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
-			opened, info, err := openRegularFile(root, name)
+			opened, info, err := confined.Open(root, name)
 			if file = opened; err != nil {
 				return wire.FileInfo{}, err
 			}
@@ -118,7 +117,7 @@ func (o Options) openRoot(dir string) (*os.Root, error) {
 		return root, err
 	}
 	defer root.Close()
-	return root.OpenRoot(rest + "/.")
+	return confined.Sub(root, rest)
 }
 
 func relativeName(at wire.Place) (string, error) {
@@ -193,19 +192,8 @@ func lstatAll(root *os.Root, r wire.LstatRequest) ([]wire.FileInfo, error) {
 	return infos, nil
 }
 
-func sortedNames(root *os.Root, dir string) ([]string, error) {
-	file, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	names, err := file.Readdirnames(-1)
-	slices.SortFunc(names, strings.Compare)
-	return names, err
-}
-
 func listDir(root *os.Root, dir string) ([]wire.FileInfo, error) {
-	names, err := sortedNames(root, dir)
+	names, err := confined.Names(root, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -222,31 +210,8 @@ func listDir(root *os.Root, dir string) ([]wire.FileInfo, error) {
 	return infos, nil
 }
 
-// openRegularFile opens a file for reading, without ever waiting on a FIFO.
-func openRegularFile(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-	case info.IsDir():
-		err = syscall.EISDIR
-	case !info.Mode().IsRegular():
-		err = fault.New(fault.Invalid, "%s is not a regular file", name)
-	default:
-		return file, info, nil
-	}
-	_ = file.Close()
-	return nil, nil, err
-}
-
 // replaceFile is the guest's half of [wire.Files.Write].
 func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
-	if old, err := root.Lstat(name); err == nil && old.IsDir() {
-		return syscall.EISDIR
-	}
 	err := root.MkdirAll(filepath.Dir(name), 0o777)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Options say how a file is written.
@@ -46,11 +47,12 @@ func Fill(path string, o Options, fill func(io.Writer) error) error {
 	if o.Root != nil {
 		lstat, open, rename, remove = o.Root.Lstat, o.Root.OpenFile, o.Root.Rename, o.Root.Remove
 	}
-	if o.KeepPerm {
-		old, err := lstat(path)
-		if err == nil && old.Mode().IsRegular() {
-			o.Perm, o.Exact = old.Mode(), true
-		}
+	switch old, err := lstat(path); {
+	case err != nil:
+	case old.IsDir():
+		return &fs.PathError{Op: "write", Path: path, Err: syscall.EISDIR}
+	case o.KeepPerm && old.Mode().IsRegular():
+		o.Perm, o.Exact = old.Mode(), true
 	}
 	dir, _ := filepath.Split(path) // not cleaned, as ".." may follow a link
 	temp := dir + TempName()

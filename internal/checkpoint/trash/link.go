@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/confined"
 )
 
 // Link makes a directory hold hard links to just what a folder of a tree holds,
@@ -84,7 +86,7 @@ func linkEntry(ctx context.Context, from, to *os.File, name string) error {
 	}
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
-		inner, err := openDir(int(from.Fd()), name)
+		inner, err := confined.OpenDirAt(int(from.Fd()), name)
 		if err != nil {
 			return err
 		}

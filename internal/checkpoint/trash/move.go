@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/confined"
 )
 
 // moveOut renames a path beneath one directory to the same path beneath another.
@@ -38,22 +40,10 @@ func moveOut(from, to, name string) error {
 	return os.Rename(at, filepath.Join(to, name))
 }
 
-func openDir(parent int, name string) (int, error) {
-	for {
-		fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
-}
-
-// notDir reports whether openDir has found something else, a link included.
-func notDir(err error) bool { return errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) }
-
 // descend opens a directory beneath root, one name at a time with open. That is
 // given the path so far too.
 func descend(root, dir string, open func(parent int, name, path string) (int, error)) (int, error) {
-	fd, err := openDir(unix.AT_FDCWD, root)
+	fd, err := confined.OpenDirAt(unix.AT_FDCWD, root)
 	if dir == "." {
 		return fd, err
 	}
@@ -70,7 +60,7 @@ func descend(root, dir string, open func(parent int, name, path string) (int, er
 	return fd, err
 }
 
-func openExisting(parent int, name, _ string) (int, error) { return openDir(parent, name) }
+func openExisting(parent int, name, _ string) (int, error) { return confined.OpenDirAt(parent, name) }
 
 // makeWritable does its best. What depends on it reports a failure.
 func makeWritable(dir int) {
@@ -90,9 +80,9 @@ type target struct {
 
 // makeDir opens a directory, which it makes if need be.
 func (t *target) makeDir(parent int, name, at string) (int, error) {
-	fd, err := openDir(parent, name)
+	fd, err := confined.OpenDirAt(parent, name)
 	switch {
-	case notDir(err) && t.own != "" && strings.HasPrefix(at+"/", t.own+"/"):
+	case confined.NotDir(err) && t.own != "" && strings.HasPrefix(at+"/", t.own+"/"):
 		err = t.setAside(parent, name)
 	case errors.Is(err, unix.ENOENT):
 		err = nil
@@ -106,12 +96,12 @@ func (t *target) makeDir(parent int, name, at string) (int, error) {
 	if err := unix.Mkdirat(parent, name, 0o777); err != nil {
 		return -1, err
 	}
-	return openDir(parent, name)
+	return confined.OpenDirAt(parent, name)
 }
 
 func (t *target) setAside(parent int, name string) error {
 	makeWritable(parent)
-	if dir, err := openDir(parent, name); err == nil {
+	if dir, err := confined.OpenDirAt(parent, name); err == nil {
 		makeWritable(dir)
 		_ = unix.Close(dir)
 	}
@@ -126,7 +116,7 @@ func (t *target) setAside(parent int, name string) error {
 // clear takes away what is at a path, if anything.
 func (t *target) clear(name string) error {
 	parent, err := descend(t.root, path.Dir(name), openExisting)
-	if errors.Is(err, unix.ENOENT) || notDir(err) {
+	if errors.Is(err, unix.ENOENT) || confined.NotDir(err) {
 		return nil
 	} else if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/ignore"
@@ -155,7 +156,7 @@ func (w *walk) visit(dir workfile.Tree, rel string, rules *ignore.Rules, s *scan
 		case s.matcher == nil:
 			w.add(name)
 		case entry.Type().IsRegular():
-			if file, err := workfile.OpenAt(fd, entry.Name(), unix.O_RDONLY); err == nil {
+			if file, err := confined.OpenAt(fd, entry.Name(), unix.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 				if s.contains(w.ctx, file) {
 					w.add(name)
 				}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/base/confined"
 )
 
 // transaction writes every new file under another name before it touches any
@@ -47,7 +48,7 @@ func (tx *transaction) write(rel, content string, like fs.FileInfo, replaces boo
 	}
 	s := &step{path: rel, dir: dir, fresh: atomicfile.TempName(), replaces: replaces}
 	tx.steps = append(tx.steps, s)
-	fd, err := OpenAt(dir.FD(), s.fresh, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	fd, err := confined.OpenAt(dir.FD(), s.fresh, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}

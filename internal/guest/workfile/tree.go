@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -35,17 +36,6 @@ func (t Tree) FD() int { return int(t.dir.Fd()) }
 // Entries lists the directory, in no order. It can be called once.
 func (t Tree) Entries() ([]fs.DirEntry, error) { return t.dir.ReadDir(-1) }
 
-// OpenAt opens one element of a directory, without following a link or waiting
-// on a FIFO.
-func OpenAt(dir int, name string, flags int) (int, error) {
-	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0o666)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
-}
-
 // Sub opens a directory.
 func (t Tree) Sub(rel string) (Tree, error) { return t.descend(rel, nil) }
 
@@ -56,13 +46,13 @@ func (t Tree) descend(rel string, made *[]string) (Tree, error) {
 		if name == ".." {
 			name = "" // fails below; a canonical path has none
 		}
-		next, err := OpenAt(at, name, unix.O_DIRECTORY)
+		next, err := confined.OpenDirAt(at, name)
 		if errors.Is(err, unix.ENOENT) && made != nil {
 			if err = unix.Mkdirat(at, name, 0o777); err == nil {
 				*made = append(*made, path.Join(walked, name))
 			}
 			if err == nil || errors.Is(err, unix.EEXIST) {
-				next, err = OpenAt(at, name, unix.O_DIRECTORY)
+				next, err = confined.OpenDirAt(at, name)
 			}
 		}
 		if walked != "" {
@@ -73,8 +63,6 @@ func (t Tree) descend(rel string, made *[]string) (Tree, error) {
 		}
 		at, walked = next, path.Join(walked, name)
 	}
-	// Blocking again keeps it out of the runtime's poller.
-	_ = unix.SetNonblock(at, false)
 	return Tree{os.NewFile(uintptr(at), path.Join(t.dir.Name(), rel))}, nil
 }
 
@@ -85,7 +73,7 @@ func (t Tree) Open(rel string) (*os.File, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	defer parent.Close()
-	fd, err := OpenAt(parent.FD(), path.Base(rel), unix.O_RDONLY)
+	fd, err := confined.OpenAt(parent.FD(), path.Base(rel), unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, unix.ELOOP) {
 		return nil, nil, fault.New(fault.PathEscape, "%s was replaced by a link during the call", rel).WithHint("repeat the call")
 	} else if err != nil {
@@ -163,7 +151,6 @@ func (t Tree) lstat(rel string) (kind uint32, target string, err error) {
 	if kind = uint32(stat.Mode) & unix.S_IFMT; kind != unix.S_IFLNK { //nolint:unconvert // its type differs between platforms
 		return kind, "", nil
 	}
-	buffer := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(parent.FD(), path.Base(rel), buffer)
-	return kind, string(buffer[:max(n, 0)]), err
+	target, err = confined.ReadlinkAt(parent.FD(), path.Base(rel))
+	return kind, target, err
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/git"
 )
 
@@ -165,7 +166,7 @@ var errTracked = errors.New("the path is tracked")
 // a tree that is in use.
 func (c *copier) settle(name string, err error) error {
 	switch {
-	case err == nil, errors.Is(err, errTracked), errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+	case err == nil, errors.Is(err, errTracked), errors.Is(err, fs.ErrNotExist), confined.NotDir(err):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
 		c.remark(&c.unreadable, name)
@@ -177,7 +178,7 @@ func (c *copier) settle(name string, err error) error {
 // enter opens a subdirectory on both sides, making the destination's.
 func (c *copier) enter(outer pair, base string) (inner pair, err error) {
 	inner.name = path.Join(outer.name, base)
-	if inner.from, err = openAt(outer.from, base, unix.O_RDONLY|directoryOnly, 0); err != nil {
+	if inner.from, err = openAt(outer.from, base, unix.O_DIRECTORY, 0); err != nil {
 		return inner, err
 	}
 	var st unix.Stat_t
@@ -195,8 +196,8 @@ func (c *copier) makeDir(outer pair, base string, mode uint32) (dir *os.File, fr
 		return nil, false, err
 	}
 	fresh = err == nil
-	dir, err = openAt(outer.to, base, unix.O_RDONLY|directoryOnly, 0)
-	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	dir, err = openAt(outer.to, base, unix.O_DIRECTORY, 0)
+	if confined.NotDir(err) {
 		if err := c.remove(outer, base); err != nil {
 			return nil, false, err
 		}
@@ -271,18 +272,17 @@ func (c *copier) prune(dir pair, wanted []string) error {
 }
 
 func (c *copier) link(dir pair, base string, r *relocation) error {
-	buffer := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(fd(dir.from), base, buffer)
+	target, err := confined.ReadlinkAt(fd(dir.from), base)
 	if err != nil {
 		return err
 	}
 	name := path.Join(dir.name, base)
-	target, inside := c.retarget(name, string(buffer[:n]))
+	target, inside := c.retarget(name, target)
 	if !inside && !r.isInterpreter(name) {
 		c.remark(&c.outward, name)
 	}
 	if !dir.fresh {
-		if n, err := unix.Readlinkat(fd(dir.to), base, buffer); err == nil && string(buffer[:n]) == target {
+		if held, err := confined.ReadlinkAt(fd(dir.to), base); err == nil && held == target {
 			return nil
 		}
 		if err := c.remove(dir, base); err != nil {
@@ -303,7 +303,7 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 			return err
 		}
 	}
-	source, err := openAt(dir.from, base, unix.O_RDONLY|nonBlocking, 0)
+	source, err := openAt(dir.from, base, unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}

@@ -6,12 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-)
 
-const (
-	// nonBlocking keeps the opening of a FIFO from waiting for a writer.
-	nonBlocking   = unix.O_NONBLOCK
-	directoryOnly = unix.O_DIRECTORY | unix.O_NOFOLLOW
+	"github.com/berth/berth/internal/base/confined"
 )
 
 func fd(f *os.File) int { return int(f.Fd()) }
@@ -21,14 +17,11 @@ func permissions(st *unix.Stat_t) uint32 { return uint32(st.Mode & 0o777) } //no
 
 // openAt opens an entry of a directory, unless it is a link.
 func openAt(dir *os.File, name string, flags int, mode uint32) (*os.File, error) {
-	for {
-		opened, err := unix.Openat(fd(dir), name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode)
-		if err == nil {
-			return os.NewFile(uintptr(opened), name), nil
-		} else if !errors.Is(err, unix.EINTR) {
-			return nil, err
-		}
+	opened, err := confined.OpenAt(fd(dir), name, flags, mode)
+	if err != nil {
+		return nil, err
 	}
+	return os.NewFile(uintptr(opened), name), nil
 }
 
 // create makes a file that has exactly this mode, whatever the umask.

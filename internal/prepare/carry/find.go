@@ -22,6 +22,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
@@ -90,7 +91,7 @@ func unindent(text []byte) []byte {
 }
 
 func readAtMost(name string, limit int64) ([]byte, error) {
-	file, err := os.OpenFile(name, os.O_RDONLY|nonBlocking, 0)
+	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
@@ -199,7 +200,7 @@ func (f *finder) addDependency(dir string, at place) {
 }
 
 func list(dir string) ([]fs.DirEntry, error) {
-	file, err := os.OpenFile(dir, os.O_RDONLY|directoryOnly, 0)
+	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/subpath"
 )
 
@@ -53,15 +54,10 @@ func readBeneath(root, name string) []byte {
 		return nil
 	}
 	defer dir.Close()
-	file, err := dir.OpenFile(name, os.O_RDONLY|nonBlocking, 0)
+	text, _, err := confined.ReadFile(dir, name, largest)
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
-		return nil
-	}
-	text, _ := io.ReadAll(io.LimitReader(file, largest))
 	return text
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
+	"github.com/berth/berth/internal/base/tarball"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -53,31 +54,23 @@ func (s *setups) hashFiles(ctx context.Context, sum io.Writer, names, except []s
 		return err
 	}
 	defer stream.Close()
-	for archive := tar.NewReader(stream); ; {
-		h, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	return tarball.Each(stream, func(h *tar.Header, content io.Reader) error {
 		if h.Typeflag == tar.TypeDir || path.Base(h.Name) == ".git" || beneathAny(except, h.Name) {
-			continue
+			return nil
 		}
 		fmt.Fprintf(sum, "%q %q %t %d\n", h.Name, h.Linkname, h.Mode&0o100 != 0, h.Size)
-		if _, err := io.Copy(sum, archive); err != nil {
+		_, err := io.Copy(sum, content)
+		if err != nil || h.Typeflag != tar.TypeSymlink {
 			return err
 		}
-		if h.Typeflag != tar.TypeSymlink {
-			continue
-		}
 		// A lock file is often a link to a shared one.
-		if _, target, err := s.files().Open(ctx, h.Name, 0); err == nil {
-			_, err = io.Copy(sum, target)
-			if err := errors.Join(err, target.Close()); err != nil {
-				return err
-			}
+		_, target, err := s.files().Open(ctx, h.Name, 0)
+		if err != nil {
+			return nil // it leads to no file in the tree, so its text is all there is
 		}
-	}
+		_, err = io.Copy(sum, target)
+		return errors.Join(err, target.Close())
+	})
 }
 
 func beneathAny(patterns []string, name string) bool {

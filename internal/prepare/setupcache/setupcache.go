@@ -31,8 +31,8 @@ const (
 	suffix = ".tar.zst"
 	// originRecord is the PAX record that says where an archive was made.
 	originRecord = "BERTH.origin"
-	// maxRelocated is the size of the largest file whose paths are moved.
-	maxRelocated = 4 << 20
+	// MaxRelocated is the size of the largest file whose paths are moved.
+	MaxRelocated = 4 << 20
 )
 
 // Cache is a directory of entries.
@@ -203,7 +203,7 @@ func relocate(out *tar.Writer, header *tar.Header, content io.Reader, from, to s
 		header.Linkname = to + "/" + rest
 		delete(header.PAXRecords, "linkpath")
 	}
-	if header.Size <= maxRelocated {
+	if header.Size <= MaxRelocated {
 		text := make([]byte, header.Size)
 		if _, err := io.ReadFull(content, text); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/tree/scan"
@@ -80,7 +81,7 @@ func (w *walker) walk(root string, visit func(dir *os.File) error) error {
 }
 
 func (w *walker) enter(parent *os.File, name string, visit func(dir *os.File) error) error {
-	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := confined.OpenDirAt(int(parent.Fd()), name)
 	if err != nil {
 		return &os.PathError{Op: "open", Path: name, Err: err}
 	}

@@ -3,6 +3,7 @@ package spare
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/base/tarball"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/prepare/setupcache"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -132,37 +135,29 @@ type unpacker struct {
 	globs []string
 	// wanted says which of the paths the tree lacks.
 	wanted func(name string) bool
-	// dirs has the archive's directories so far, and made those that were written.
+	// dirs has the archive's directories so far.
 	dirs map[string]bool
-	made []*tar.Header
 }
 
-func (u *unpacker) unpack(ctx context.Context, r io.Reader) error {
-	for archive := tar.NewReader(r); ctx.Err() == nil; {
-		h, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			// Last and deepest first, because a directory may be read-only.
-			for _, h := range slices.Backward(u.made) {
-				if err := errors.Join(u.tree.Chtimes(h.Name, h.ModTime, h.ModTime), u.tree.Chmod(h.Name, fs.FileMode(h.Mode).Perm())); err != nil {
-					return err
-				}
-			}
-			_, err = io.Copy(io.Discard, r) // damage may show only at the very end
-			return err
-		} else if err != nil {
-			return err
+func (u *unpacker) unpack(ctx context.Context, archive io.Reader) error {
+	filter := func(h *tar.Header, content io.Reader) (io.Reader, error) {
+		h.Name, h.Mode = strings.TrimSuffix(h.Name, "/"), h.Mode&0o777
+		err := cmp.Or(ctx.Err(), u.admit(h))
+		if err != nil || !u.wanted(h.Name) {
+			return nil, err
 		}
-		h.Name = strings.TrimSuffix(h.Name, "/")
-		if err := u.admit(h); err != nil {
-			return err
+		head := make([]byte, min(h.Size, setupcache.MaxRelocated))
+		_, err = io.ReadFull(content, head)
+		if bytes.Contains(head, []byte(u.dir)) || strings.Contains(h.Linkname, string(u.dir)) {
+			u.Bound = append(u.Bound, h.Name)
 		}
-		if u.wanted(h.Name) {
-			if err := u.write(h, archive); err != nil {
-				return err
-			}
-		}
+		return io.MultiReader(bytes.NewReader(head), content), err
 	}
-	return ctx.Err()
+	err := tarball.Unpack(u.tree, archive, tarball.Options{CreateOnly: true, Filter: filter})
+	if err == nil {
+		_, err = io.Copy(io.Discard, archive) // damage may show only at the very end
+	}
+	return err
 }
 
 func (u *unpacker) admit(h *tar.Header) error {
@@ -176,38 +171,12 @@ func (u *unpacker) admit(h *tar.Header) error {
 		}
 		u.Tops = append(u.Tops, h.Name)
 	}
-	if h.Typeflag == tar.TypeDir {
-		u.dirs[h.Name] = true
-	}
-	return nil
-}
-
-func (u *unpacker) write(h *tar.Header, content io.Reader) error {
-	bind := func(text []byte) {
-		if bytes.Contains(text, []byte(u.dir)) {
-			u.Bound = append(u.Bound, h.Name)
-		}
-	}
 	switch h.Typeflag {
 	case tar.TypeDir:
-		u.made = append(u.made, h)
-		return u.tree.Mkdir(h.Name, 0o700)
-	case tar.TypeSymlink:
-		bind([]byte(h.Linkname))
-		return u.tree.Symlink(h.Linkname, h.Name)
-	case tar.TypeReg:
+		u.dirs[h.Name] = true
+	case tar.TypeReg, tar.TypeSymlink:
 	default:
 		return errUnsuitable
 	}
-	file, err := u.tree.OpenFile(h.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	// The cache moves no path in a file that is larger than this.
-	head := make([]byte, min(h.Size, 4<<20))
-	if _, err = io.ReadFull(content, head); err == nil {
-		bind(head)
-		_, err = io.Copy(file, io.MultiReader(bytes.NewReader(head), content))
-	}
-	return errors.Join(err, file.Chmod(fs.FileMode(h.Mode).Perm()), file.Close(), u.tree.Chtimes(h.Name, h.ModTime, h.ModTime))
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 )
@@ -138,7 +139,7 @@ func (s *scrubber) ordinary(parent *os.File, name string, st *unix.Stat_t) bool 
 	if unix.Fchmodat(int(parent.Fd()), name, 0o700, 0) != nil {
 		return false
 	}
-	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := confined.OpenDirAt(int(parent.Fd()), name)
 	if err != nil {
 		return false
 	}

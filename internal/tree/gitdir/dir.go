@@ -7,13 +7,13 @@ package gitdir
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"syscall"
 	"time"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/tree/index"
 )
@@ -59,41 +59,9 @@ func With[T any](at Location, use func(*Dir) (T, error)) (result T, err error) {
 	return use(d)
 }
 
-// open opens a regular file, and does not wait on anything else.
-func open(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-	case info.IsDir():
-		err = &fs.PathError{Op: "read", Path: name, Err: syscall.EISDIR}
-	case !info.Mode().IsRegular() || info.Size() > maxFile:
-		err = &fs.PathError{Op: "read", Path: name, Err: syscall.EINVAL}
-	}
-	if err != nil {
-		_ = file.Close()
-		return nil, nil, err
-	}
-	return file, info, nil
-}
-
 func read(root *os.Root, name string) ([]byte, error) {
-	data, _, err := readWithInfo(root, name)
+	data, _, err := confined.ReadFile(root, name, maxFile)
 	return data, err
-}
-
-func readWithInfo(root *os.Root, name string) ([]byte, fs.FileInfo, error) {
-	file, info, err := open(root, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer file.Close()
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(file, data)
-	return data, info, err
 }
 
 // absent also covers a ref whose name is, or runs through, another ref's.
@@ -150,7 +118,7 @@ func (d *Dir) stamp(name string) string {
 
 // ReadIndex reads the index. A missing one is empty, as it is to git.
 func (d *Dir) ReadIndex() (*index.Index, error) {
-	data, info, err := readWithInfo(d.root, "index")
+	data, info, err := confined.ReadFile(d.root, "index", maxFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &index.Index{Format: d.Format}, nil
 	}
@@ -172,7 +140,7 @@ type IndexFile struct {
 
 // ReadIndexFile does not look into the index.
 func (d *Dir) ReadIndexFile() (IndexFile, error) {
-	data, info, err := readWithInfo(d.root, "index")
+	data, info, err := confined.ReadFile(d.root, "index", maxFile)
 	if err != nil {
 		return IndexFile{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/tree/index"
 )
@@ -139,7 +140,7 @@ func (d *Dir) damage(top listing) (damage Damage) {
 // IndexStamp changes with the index file. It includes the checksum, because two
 // versions written within one tick of the clock can agree in all else.
 func (d *Dir) IndexStamp() string {
-	file, info, err := open(d.root, "index")
+	file, info, err := confined.Open(d.root, "index")
 	if err != nil {
 		return ""
 	}

@@ -3,12 +3,13 @@ package gitdir
 import (
 	"archive/tar"
 	"bytes"
-	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/berth/berth/internal/base/tarball"
 )
 
 const (
@@ -106,28 +107,23 @@ func (d *Dir) replaceOperation(packed []byte) error {
 			return err
 		}
 	}
-	for archive := tar.NewReader(bytes.NewReader(packed)); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return d.rewindRebasedBranch()
-		}
-		if err != nil {
-			return err
-		}
+	err := tarball.Each(bytes.NewReader(packed), func(header *tar.Header, content io.Reader) error {
 		if !fs.ValidPath(header.Name) || !ofOperation(header.Name) {
-			continue
+			return nil
 		}
-		data, err := io.ReadAll(io.LimitReader(archive, maxProgress))
+		data, err := io.ReadAll(io.LimitReader(content, maxProgress))
 		if err != nil {
 			return err
 		}
 		if string(data) == ownBranch {
 			data = []byte(d.branchIn(header.Name))
 		}
-		if err := d.write(header.Name, data); err != nil {
-			return err
-		}
+		return d.write(header.Name, data)
+	})
+	if err != nil {
+		return err
 	}
+	return d.rewindRebasedBranch()
 }
 
 // rewindRebasedBranch puts a branch where its rebase found it, or the rebase

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 )
 
@@ -32,20 +33,11 @@ type folder struct {
 }
 
 func openRoot(root string) (folder, error) {
-	fd, err := openat(unix.AT_FDCWD, root, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	fd, err := confined.OpenDirAt(unix.AT_FDCWD, root+"/.") // the root itself may be a link
 	if err != nil {
 		return folder{}, &os.PathError{Op: "open", Path: root, Err: err}
 	}
 	return folder{fd: fd}, nil
-}
-
-func openat(dir int, name string, flags int, mode uint32) (int, error) {
-	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC, mode)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
 }
 
 func (f folder) close() {
@@ -67,7 +59,7 @@ func (f folder) open(name string, st *unix.Stat_t, need uint32, flags int) (fold
 		opened.lent = unix.Fchmodat(f.fd, name, opened.mode|need, 0) == nil
 	}
 	var err error
-	opened.fd, err = openat(f.fd, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|flags, 0)
+	opened.fd, err = confined.OpenAt(f.fd, name, unix.O_RDONLY|unix.O_NONBLOCK|flags, 0)
 	if err != nil && opened.lent {
 		_ = unix.Fchmodat(f.fd, name, opened.mode, 0)
 	}
@@ -135,12 +127,6 @@ func (f folder) hash(name, format string, size int64, buffer []byte) (string, er
 	return string(h.Sum(nil)), err
 }
 
-func (f folder) readlink(name string) (string, error) {
-	var target [unix.PathMax]byte
-	n, err := unix.Readlinkat(f.fd, name, target[:])
-	return string(target[:max(n, 0)]), err
-}
-
 // names lists the directory.
 func (f folder) names(buffer []byte) (names []string, _ error) {
 	if _, err := unix.Seek(f.fd, 0, io.SeekStart); err != nil {
@@ -160,7 +146,7 @@ func (f folder) names(buffer []byte) (names []string, _ error) {
 
 // gone reports whether an error means that the path is no longer what it was.
 func gone(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+	return errors.Is(err, unix.ENOENT) || confined.NotDir(err)
 }
 
 // Stat describes the file at an absolute path, all but the id of its bytes.
@@ -177,7 +163,7 @@ func (f folder) stat(name string) (Record, error) {
 		r.Stamp = stamp.Settled(&st, now)
 	}
 	if r.Kind == Link {
-		r.Content, err = f.readlink(name)
+		r.Content, err = confined.ReadlinkAt(f.fd, name)
 	}
 	return r, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
 )
 
@@ -168,7 +169,7 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 			return true
 		}
 	case e.Kind == Link:
-		e.Content, err = f.readlink(name)
+		e.Content, err = confined.ReadlinkAt(f.fd, name)
 	case e.Kind == File:
 		w.noteLinks(path, st.Nlink > 1)
 		seen = stamp.Settled(&st, w.now)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/confined"
 )
 
 // stagingDir holds a rewrite's new files until all have arrived. It is in the
@@ -104,7 +105,7 @@ func (r *Rewrite) Stage(index int, content io.Reader) error {
 		return fault.New(fault.Invalid, "there is no edit %d", index)
 	}
 	e := r.edits[index]
-	fd, err := openat(r.staging.fd, strconv.Itoa(index), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	fd, err := confined.OpenAt(r.staging.fd, strconv.Itoa(index), unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return &os.PathError{Op: "write", Path: e.Path, Err: err}
 	}

@@ -2,7 +2,6 @@ package live
 
 import (
 	"archive/tar"
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -21,9 +20,11 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/subpath"
+	"github.com/berth/berth/internal/base/tarball"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
@@ -118,33 +119,48 @@ func (t *remoteTree) sendTree(ctx context.Context) error {
 		return err
 	}
 	now := time.Now()
+	return sendFiles(ctx, w.Root, nil, files, w.Root, func(h *tar.Header) bool {
+		// Saved caches keep their times, and may have been built from another
+		// version of a source that has since been changed back.
+		if w.State != api.Provisioning && !subpath.WithinAny(w.Carried, h.Name) {
+			h.ModTime = now
+		}
+		return !t.isGitLink(filepath.Join(w.Root, h.Name))
+	})
+}
+
+// sendFiles copies the named paths in a host's directory, or all of it, to a
+// directory of the guest's. Edit, which may be nil, acts as a [tarball.Edit].
+func sendFiles(
+	ctx context.Context, from string, names []string, guest wire.Files, to string, edit func(*tar.Header) bool,
+) error {
+	root, err := os.OpenRoot(from)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
 	read, write := io.Pipe()
 	var packer sync.WaitGroup
 	defer packer.Wait()
 	defer read.Close()
 	packer.Go(func() {
-		buffered := bufio.NewWriterSize(write, 256<<10)
-		archive := tar.NewWriter(buffered)
-		err := t.walkHostTree(func(name string, info fs.FileInfo) error {
-			// Saved caches keep their times, and may have been built from another
-			// version of a source that has since been changed back.
-			if w.State != api.Provisioning && !subpath.WithinAny(w.Carried, name) {
-				info = dated{info, now}
+		write.CloseWithError(tarball.Pack(write, root, names, func(h *tar.Header, info fs.FileInfo) bool {
+			h.Format = tar.FormatGNU // whole seconds, and so one header for each file
+			// A volume that a group shares gives this bit to every directory.
+			if info.IsDir() && info.Mode()&fs.ModeSetgid != 0 {
+				h.Mode |= 0o2000
 			}
-			return pack(archive, w.Root, name, info)
-		})
-		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
+			return edit == nil || edit(h)
+		}))
 	})
-	return files.Untar(ctx, w.Root, read)
+	return guest.Untar(ctx, to, read)
 }
 
-// dated is a file with another modification time.
-type dated struct {
-	fs.FileInfo
-	modified time.Time
+// isGitLink reports whether a path is a worktree's link to its git directory.
+func (t *remoteTree) isGitLink(path string) bool {
+	return filepath.Base(path) == ".git" &&
+		slices.ContainsFunc(t.ws.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) })
 }
-
-func (d dated) ModTime() time.Time { return d.modified }
 
 // walkHostTree visits all in the host's tree but its links to git directories.
 func (t *remoteTree) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
@@ -153,7 +169,7 @@ func (t *remoteTree) walkHostTree(visit func(name string, info fs.FileInfo) erro
 		if err != nil || path == root {
 			return err
 		}
-		if entry.Name() == ".git" && slices.ContainsFunc(t.ws.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) }) {
+		if t.isGitLink(path) {
 			return nil
 		}
 		info, err := entry.Info()
@@ -162,37 +178,6 @@ func (t *remoteTree) walkHostTree(visit func(name string, info fs.FileInfo) erro
 		}
 		return visit(strings.TrimPrefix(path, root+"/"), info)
 	})
-}
-
-func pack(archive *tar.Writer, root, name string, info fs.FileInfo) (err error) {
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatGNU}
-	switch path := filepath.Join(root, name); info.Mode().Type() {
-	case fs.ModeDir:
-		// A volume that a group shares gives this bit to every directory.
-		if header.Typeflag = tar.TypeDir; info.Mode()&fs.ModeSetgid != 0 {
-			header.Mode |= 0o2000
-		}
-		return archive.WriteHeader(header)
-	case fs.ModeSymlink:
-		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = os.Readlink(path); err != nil {
-			return err
-		}
-		return archive.WriteHeader(header)
-	case 0:
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		header.Typeflag, header.Size = tar.TypeReg, info.Size()
-		if err = archive.WriteHeader(header); err == nil {
-			_, err = io.CopyN(archive, file, header.Size)
-		}
-		return err
-	default:
-		return nil
-	}
 }
 
 // refill takes a guest from the tree as it was created to the last checkpoint, and
@@ -262,22 +247,7 @@ func (t *remoteTree) editedOnHost() (names []string, _ error) {
 }
 
 func (t *remoteTree) moveIn(ctx context.Context, from, folder, worktree string) error {
-	read, write := io.Pipe()
-	var packer sync.WaitGroup
-	defer packer.Wait()
-	defer read.Close()
-	packer.Go(func() {
-		buffered := bufio.NewWriterSize(write, 256<<10)
-		archive := tar.NewWriter(buffered)
-		err := filepath.Walk(filepath.Join(from, folder), func(path string, info fs.FileInfo, err error) error {
-			if err != nil {
-				return err
-			}
-			return pack(archive, from, path[len(from)+1:], info)
-		})
-		write.CloseWithError(cmp.Or(err, archive.Close(), buffered.Flush()))
-	})
-	return t.ws.Guest.Files(t.ws.Record().Root).Untar(ctx, worktree, read)
+	return sendFiles(ctx, from, []string{folder}, t.ws.Guest.Files(t.ws.Record().Root), worktree, nil)
 }
 
 func (t *remoteTree) SaveRemote(ctx context.Context) (unsaved []string, _ error) {
