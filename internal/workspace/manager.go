@@ -19,7 +19,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/prepare/lookout"
+	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/state/record"

@@ -29,7 +29,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/prepare/lookout"
+	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/tree/scan"

@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/carry"
-	"github.com/berth/berth/internal/prepare/lookout"
+	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
 )
 
 func get[T any](value T, err error) T {
