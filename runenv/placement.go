@@ -6,17 +6,16 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/base/unwind"
 )
 
 // Placement is a policy for placing runs. The zero value gives each the stub.
 type Placement struct {
 	Factory Factory
-	// Root is the fence, which a factory needs. Once links are resolved, what
-	// it returns must lie inside, or be the parent's directory.
+	// Root is required with a factory. Once links are resolved, what the
+	// factory returns must lie inside it, or be the parent's directory.
 	Root string
 	// Static serves every run when there is no factory, and is never destroyed.
 	Static Environment
@@ -52,7 +51,7 @@ func (p Placement) Prepare(ctx context.Context, req Request, acquire ...func(con
 			run.stack.Unwind(ctx)
 		}
 	}()
-	if err := p.place(ctx, req, run); err != nil {
+	if err := p.choose(ctx, req, run); err != nil {
 		return nil, err
 	}
 	for _, step := range acquire {
@@ -67,11 +66,11 @@ func (p Placement) Prepare(ctx context.Context, req Request, acquire ...func(con
 	return run, nil
 }
 
-func (p Placement) place(ctx context.Context, req Request, run *Run) (err error) {
+func (p Placement) choose(ctx context.Context, req Request, run *Run) (err error) {
 	isolated := false
 	switch {
 	case p.Factory != nil:
-		if isolated, err = p.manufacture(ctx, req, run); err != nil {
+		if isolated, err = p.fromFactory(ctx, req, run); err != nil {
 			return err
 		}
 	case p.Static != nil:
@@ -91,8 +90,8 @@ func (p Placement) place(ctx context.Context, req Request, run *Run) (err error)
 	return nil
 }
 
-// manufacture calls the factory and takes charge of what it made.
-func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isolated bool, err error) {
+// fromFactory calls the factory and takes charge of what it made.
+func (p Placement) fromFactory(ctx context.Context, req Request, run *Run) (isolated bool, err error) {
 	made, err := p.Factory(ctx, req)
 	if err != nil {
 		return false, err
@@ -103,8 +102,8 @@ func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isol
 	}
 	// Ownership is settled before any check can fail: destroying a directory
 	// that holds someone else's would take theirs with it.
-	fence := resolve(p.Root)
-	borrowed := holds(root, req.ParentDir) || holds(root, fence) || p.Static != nil && holds(root, p.Static.Path())
+	allowed := resolve(p.Root)
+	borrowed := holds(root, req.ParentDir) || holds(root, allowed) || p.Static != nil && holds(root, p.Static.Path())
 	if made.Destroy != nil && !borrowed {
 		run.own(made)
 	}
@@ -113,8 +112,8 @@ func (p Placement) manufacture(ctx context.Context, req Request, run *Run) (isol
 		return false, fault.New(fault.Invalid, "the factory gave %s no directory", req.Task).
 			WithHint("return an environment that has a path, or an error")
 	}
-	if inside := root != fence && subpath.Within(fence, root); !inside && root != resolve(req.ParentDir) {
-		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s", req.Task, root, fence).
+	if inside := root != allowed && subpath.Within(allowed, root); !inside && root != resolve(req.ParentDir) {
+		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s", req.Task, root, allowed).
 			WithHint("make environments inside the placement's Root")
 	}
 	return made.Isolated && !borrowed, nil

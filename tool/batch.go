@@ -30,12 +30,12 @@ func (r *Runner) Batch(ctx context.Context, calls []Call) []Result {
 		}
 		slots <- struct{}{}
 		earlier = slices.DeleteFunc(earlier, (*turn).over)
-		place := &turn{earlier: slices.Clone(earlier), prepared: make(chan struct{}), done: make(chan struct{})}
-		earlier = append(earlier, place)
+		own := &turn{earlier: slices.Clone(earlier), prepared: make(chan struct{}), done: make(chan struct{})}
+		earlier = append(earlier, own)
 		group.Go(func() {
-			results[i] = r.call(ctx, call, place)
-			place.announce(nil)
-			close(place.done)
+			results[i] = r.call(ctx, call, own)
+			own.announce(nil)
+			close(own.done)
 			<-slots
 		})
 	}

@@ -128,7 +128,7 @@ func (r *Runner) Close() error {
 // Call makes one call. Every failure is a result, for the model to read.
 func (r *Runner) Call(ctx context.Context, call Call) Result { return r.call(ctx, call, nil) }
 
-func (r *Runner) call(ctx context.Context, call Call, place *turn) Result {
+func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
 	// Only Close takes the lock for writing, so failing to get it means that.
 	if !r.running.TryRLock() {
 		return Failure(errClosed())
@@ -145,7 +145,7 @@ func (r *Runner) call(ctx context.Context, call Call, place *turn) Result {
 	audit := Audit{Execution: rand.Text(), Tool: oneLine(call.Tool, 64), Outcome: "ok"}
 	var noting sync.Mutex // middleware may retry a call, or hedge it
 	handler := r.guard(func(ctx context.Context, call Call) (Result, error) {
-		return r.execute(ctx, call, place, func(e Execution) {
+		return r.execute(ctx, call, own, func(e Execution) {
 			noting.Lock()
 			defer noting.Unlock()
 			audit.Execution, audit.Summary = e.ID, e.Summary
@@ -194,7 +194,7 @@ func (r *Runner) guard(handle func(context.Context, Call) (Result, error)) Handl
 	}
 }
 
-func (r *Runner) execute(ctx context.Context, call Call, place *turn, prepared func(Execution)) (Result, error) {
+func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared func(Execution)) (Result, error) {
 	t := r.find(call.Tool)
 	if t == nil {
 		names := make([]string, len(r.tools))
@@ -218,7 +218,7 @@ func (r *Runner) execute(ctx context.Context, call Call, place *turn, prepared f
 	}
 	e.Summary = oneLine(r.config.Redact(ctx, plan.Summary), 160)
 	prepared(e)
-	if err := place.await(ctx, requires); err != nil {
+	if err := own.await(ctx, requires); err != nil {
 		return Result{}, err
 	}
 

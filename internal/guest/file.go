@@ -19,20 +19,20 @@ import (
 
 func registerFiles(s *wire.Server, o Options) {
 	wire.FileLstat.Handle(s, func(_ context.Context, r wire.LstatRequest) ([]wire.FileInfo, error) {
-		return beneath(o, wire.Place{Root: r.Root}, func(root *os.Root, _ string) ([]wire.FileInfo, error) {
+		return beneath(o, wire.Location{Root: r.Root}, func(root *os.Root, _ string) ([]wire.FileInfo, error) {
 			return lstatAll(root, r)
 		})
 	})
-	wire.FileList.Handle(s, func(_ context.Context, at wire.Place) ([]wire.FileInfo, error) {
+	wire.FileList.Handle(s, func(_ context.Context, at wire.Location) ([]wire.FileInfo, error) {
 		return beneath(o, at, listDir)
 	})
 	wire.FileMkdir.Handle(s, func(_ context.Context, r wire.MkdirRequest) (wire.None, error) {
-		return beneath(o, r.Place, func(root *os.Root, name string) (wire.None, error) {
+		return beneath(o, r.Location, func(root *os.Root, name string) (wire.None, error) {
 			return wire.None{}, root.MkdirAll(name, cmp.Or(r.Mode.Perm(), 0o777))
 		})
 	})
 	wire.FileRemove.Handle(s, func(_ context.Context, r wire.RemoveRequest) (wire.None, error) {
-		return beneath(o, r.Place, func(root *os.Root, name string) (wire.None, error) {
+		return beneath(o, r.Location, func(root *os.Root, name string) (wire.None, error) {
 			if r.All {
 				return wire.None{}, root.RemoveAll(name)
 			}
@@ -41,7 +41,7 @@ func registerFiles(s *wire.Server, o Options) {
 	})
 	wire.FileRead.HandleStream(s, func(_ context.Context, r wire.ReadRequest) (wire.FileInfo, func(net.Conn), error) {
 		var file *os.File
-		info, err := beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
+		info, err := beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
 			opened, info, err := confined.Open(root, name)
 			if file = opened; err != nil {
 				return wire.FileInfo{}, err
@@ -62,7 +62,7 @@ func registerFiles(s *wire.Server, o Options) {
 	wire.FileWrite.HandleStream(s, func(_ context.Context, r wire.WriteRequest) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) {
 			wire.Consume(stream, func(content io.Reader) (wire.FileInfo, error) {
-				return beneath(o, r.Place, func(root *os.Root, name string) (wire.FileInfo, error) {
+				return beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
 					err := replaceFile(root, name, r.Mode, content)
 					if err != nil {
 						return wire.FileInfo{}, err
@@ -79,8 +79,8 @@ func registerFiles(s *wire.Server, o Options) {
 	registerTar(s, o)
 }
 
-// beneath runs a file operation inside a place's root, and classifies its error.
-func beneath[T any](o Options, at wire.Place, do func(root *os.Root, name string) (T, error)) (T, error) {
+// beneath runs a file operation inside a location's root, and classifies its error.
+func beneath[T any](o Options, at wire.Location, do func(root *os.Root, name string) (T, error)) (T, error) {
 	var zero T
 	name, err := relativeName(at)
 	if err != nil {
@@ -120,7 +120,7 @@ func (o Options) openRoot(dir string) (*os.Root, error) {
 	return confined.Sub(root, rest)
 }
 
-func relativeName(at wire.Place) (string, error) {
+func relativeName(at wire.Location) (string, error) {
 	name := filepath.Clean(at.Path)
 	if filepath.IsAbs(name) {
 		name, _ = filepath.Rel(at.Root, name)
@@ -176,7 +176,7 @@ func describeFile(root *os.Root, name, as string, info fs.FileInfo) wire.FileInf
 func lstatAll(root *os.Root, r wire.LstatRequest) ([]wire.FileInfo, error) {
 	infos := make([]wire.FileInfo, len(r.Paths))
 	for i, path := range r.Paths {
-		name, err := relativeName(wire.Place{Root: r.Root, Path: path})
+		name, err := relativeName(wire.Location{Root: r.Root, Path: path})
 		if err != nil {
 			return nil, err
 		}

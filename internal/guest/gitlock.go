@@ -15,8 +15,8 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// libraryPatience is far longer than a git library holds a lock that it has closed.
-const libraryPatience = time.Second
+// libraryLockLife is far longer than a git library holds a lock that it has closed.
+const libraryLockLife = time.Second
 
 // lockSweeper removes the lock files that a killed git has left.
 //
@@ -36,7 +36,7 @@ func (s lockSweeper) sweep(d *gitdir.Dir) {
 	}
 	if len(ours) > 0 {
 		newest := slices.MaxFunc(locks, func(a, b gitdir.LockFile) int { return a.Info.ModTime().Compare(b.Info.ModTime()) })
-		time.Sleep(min(libraryPatience, libraryPatience-time.Since(newest.Info.ModTime())))
+		time.Sleep(min(libraryLockLife, libraryLockLife-time.Since(newest.Info.ModTime())))
 	}
 	open := openLocks()
 	d.RemoveLocks(slices.DeleteFunc(locks, func(lock gitdir.LockFile) bool {
@@ -49,7 +49,7 @@ func (r *reaper) descendants() map[int]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pids := map[int]bool{}
-	for _, tasks := range r.census() {
+	for _, tasks := range r.byJob() {
 		for _, t := range tasks {
 			if !t.zombie {
 				pids[t.pid] = true

@@ -1,4 +1,4 @@
-// Package guest is berth inside the sandbox. It answers an owner's calls: every
+// Package guest is berth inside the sandbox. It answers the host's calls: every
 // file operation, and every process that is started in a workspace.
 //
 // A guest has its process to itself, and reaps every child of it. So nothing in

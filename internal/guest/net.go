@@ -14,7 +14,7 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// listeners are the sockets that the owner listens on through the guest.
+// listeners are the sockets that the host listens on through the guest.
 type listeners struct {
 	mu   sync.Mutex
 	last uint64

@@ -40,7 +40,7 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 
 func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
 	c.guard.Do(surviveSignals)
-	policy, err := c.options.veil(ctx, c.options.policy(r.Confine), r.Hide)
+	policy, err := c.options.hide(ctx, c.options.policy(r.Confine), r.Hide)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -130,7 +130,7 @@ func (c *commands) control(_ context.Context, r wire.Control) (wire.None, error)
 		return wire.None{}, fault.New(fault.Invalid, "%q is not a way to stop a process", r.Signal).WithHint("use interrupt, terminate or kill")
 	}
 	if r.CloseStdout {
-		go closeFiles(streams.out) // which waits for a pump that may be waiting for the owner
+		go closeFiles(streams.out) // which waits for a pump that may be waiting for the host
 	}
 	if r.Resize != nil {
 		return wire.None{}, streams.resize(*r.Resize)

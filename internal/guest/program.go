@@ -37,7 +37,7 @@ func init() {
 const scripted = "--as-" + bridge.Program
 
 func registerProgram(s *wire.Server, o Options) {
-	wire.CopyProgram.Handle(s, func(_ context.Context, to wire.Place) (wire.None, error) {
+	wire.CopyProgram.Handle(s, func(_ context.Context, to wire.Location) (wire.None, error) {
 		source, err := openProgram(o.Self)
 		if err != nil {
 			return wire.None{}, err
@@ -67,7 +67,7 @@ func openProgram(self []string) (io.ReadCloser, error) {
 	return os.Open(path)
 }
 
-func copyProgram(to wire.Place, source io.Reader) error {
+func copyProgram(to wire.Location, source io.Reader) error {
 	root, err := os.OpenRoot(to.Root)
 	if err != nil {
 		return err

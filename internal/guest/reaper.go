@@ -115,14 +115,14 @@ func (r *reaper) collect() bool {
 
 // settle reaps, and tells the jobs whose leader or last member has ended.
 func (r *reaper) settle() {
-	populated := r.collect() || !orphansComeHome
+	populated := r.collect() || !adoptsOrphans
 	var members map[*job][]task
 	for _, j := range r.jobs {
 		if j.reaped == nil {
 			continue
 		}
 		if members == nil && populated {
-			members = r.census()
+			members = r.byJob()
 		}
 		if j.killed {
 			j.signal(members[j], syscall.SIGKILL)
@@ -134,7 +134,7 @@ func (r *reaper) settle() {
 		if len(members[j]) == 0 {
 			delete(r.jobs, j.id)
 			close(j.gone)
-		} else if !orphansComeHome {
+		} else if !adoptsOrphans {
 			r.pollSoon()
 		}
 	}
@@ -149,8 +149,8 @@ func (r *reaper) pollSoon() {
 	})
 }
 
-// census sorts the guest's descendants by job. Those of no job come under nil.
-func (r *reaper) census() map[*job][]task {
+// byJob sorts the guest's descendants by job. Those of no job come under nil.
+func (r *reaper) byJob() map[*job][]task {
 	var (
 		table     = processTable()
 		self      = os.Getpid()
@@ -182,7 +182,7 @@ func (r *reaper) census() map[*job][]task {
 		switch {
 		case t.parent == self && j == nil:
 			claim(r.jobs[r.marks.of(t.pid)], t)
-		case t.parent == self, j != nil && !orphansComeHome:
+		case t.parent == self, j != nil && !adoptsOrphans:
 			claim(j, t)
 		}
 	}
@@ -236,7 +236,7 @@ func (r *reaper) signal(id uint64, signals ...syscall.Signal) {
 	if j == nil {
 		return
 	}
-	members := r.census()[j]
+	members := r.byJob()[j]
 	for _, s := range signals {
 		j.killed = j.killed || s == syscall.SIGKILL
 		j.signal(members, s)
@@ -247,7 +247,7 @@ func (r *reaper) members(id uint64) []wire.Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if j := r.jobs[id]; j != nil {
-		return living(r.census()[j])
+		return living(r.byJob()[j])
 	}
 	return nil
 }
@@ -259,10 +259,10 @@ func (r *reaper) shutDown() {
 	defer r.mu.Unlock()
 	r.closed = true
 	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if !r.collect() && orphansComeHome {
+		if !r.collect() && adoptsOrphans {
 			return
 		}
-		members := r.census()
+		members := r.byJob()
 		if len(members) == 0 {
 			return
 		}

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// orphansComeHome is false because macOS has no subreaper: an orphan goes to
+// adoptsOrphans is false because macOS has no subreaper: an orphan goes to
 // launchd, and is known only for as long as it stays in its job's session.
-const orphansComeHome = false
+const adoptsOrphans = false
 
 type marks struct{}
 

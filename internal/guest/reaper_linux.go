@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// orphansComeHome says that a process whose parent has ended becomes the
+// adoptsOrphans says that a process whose parent has ended becomes the
 // guest's child.
-const orphansComeHome = true
+const adoptsOrphans = true
 
 // marks label a job's processes, so that a daemon which has left its session,
 // lost its parent, closed its descriptors and overwritten its environment is

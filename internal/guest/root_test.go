@@ -17,7 +17,7 @@ func TestARootThatWasSwappedForALinkIsNotFollowed(t *testing.T) {
 		t.Fatal(err)
 	}
 	o := Options{Base: &sandbox.Policy{Write: []string{root, writable}}}
-	if _, err := beneath(o, wire.Place{Root: root}, listDir); !fault.Is(err, fault.PathEscape) {
+	if _, err := beneath(o, wire.Location{Root: root}, listDir); !fault.Is(err, fault.PathEscape) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // tree is the guest's side of checkpoints. One call runs at a time, also when
-// the owner has given up on the one before.
+// the host has given up on the one before.
 type tree struct {
 	root    string
 	mu      sync.Mutex

@@ -8,7 +8,7 @@ import (
 
 // surviveSignals keeps a command's `kill 1` or `kill $PPID` from ending the
 // guest. The signals are caught and dropped rather than ignored, because a
-// child would inherit being deaf to them.
+// child would inherit an ignored signal.
 func surviveSignals() {
 	// These are the ones by which os/signal says that a program ends or stops.
 	// Catching each takes two thread switches, so the others are left alone.

@@ -15,13 +15,13 @@ import (
 
 func registerTar(s *wire.Server, o Options) {
 	wire.FileTar.HandleStream(s, func(_ context.Context, r wire.TarRequest) (wire.None, func(net.Conn), error) {
-		dir, err := beneath(o, r.Place, confined.Sub)
+		dir, err := beneath(o, r.Location, confined.Sub)
 		return wire.None{}, func(stream net.Conn) {
 			defer dir.Close()
 			wire.Produce(stream, func(w io.Writer) error { return tarFault(tarball.Pack(w, dir, r.Names, nil)) })
 		}, err
 	})
-	wire.FileUntar.HandleStream(s, func(_ context.Context, at wire.Place) (wire.None, func(net.Conn), error) {
+	wire.FileUntar.HandleStream(s, func(_ context.Context, at wire.Location) (wire.None, func(net.Conn), error) {
 		dir, err := beneath(o, at, func(root *os.Root, name string) (*os.Root, error) {
 			if err := root.MkdirAll(name, 0o777); err != nil {
 				return nil, err

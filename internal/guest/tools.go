@@ -53,7 +53,7 @@ func registerTools(s *wire.Server, o Options) {
 
 // inTree runs an operation on the workspace, and blames a path for its error.
 func inTree[T any](o Options, path string, do func(workfile.Tree) (T, error)) (T, error) {
-	return beneath(o, wire.Place{Root: o.Root, Path: path}, func(root *os.Root, _ string) (result T, err error) {
+	return beneath(o, wire.Location{Root: o.Root, Path: path}, func(root *os.Root, _ string) (result T, err error) {
 		dir, err := root.Open(".")
 		if err != nil {
 			return result, err
@@ -63,15 +63,15 @@ func inTree[T any](o Options, path string, do func(workfile.Tree) (T, error)) (T
 	})
 }
 
-// veil adds to a command's policy the paths that match some globs just now,
+// hide adds to a command's policy the paths that match some globs just now,
 // where the level can hide them.
-func (o Options) veil(ctx context.Context, policy *sandbox.Policy, globs []string) (*sandbox.Policy, error) {
+func (o Options) hide(ctx context.Context, policy *sandbox.Policy, globs []string) (*sandbox.Policy, error) {
 	if len(globs) == 0 || policy == nil || !sandbox.CanVeil(o.Level) {
 		return policy, nil
 	}
 	return inTree(o, ".", func(tree workfile.Tree) (*sandbox.Policy, error) {
 		paths, err := search.Hidden(ctx, tree, o.Root, globs)
-		veiled := policy.Veil(paths)
-		return &veiled, err
+		hiding := policy.Veil(paths)
+		return &hiding, err
 	})
 }

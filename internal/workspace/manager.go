@@ -19,7 +19,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
-	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
+	"github.com/berth/berth/internal/prepare/checkoutwatch"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/state/record"
@@ -45,11 +45,11 @@ type Options struct {
 // Manager holds what every job shares. It is safe for concurrent use.
 type Manager struct {
 	Options
-	Records Records
-	Dirs    *Dirs
-	Spares  *spare.Pool
-	Lookout lookout.Set
-	Holder  *lease.Holder
+	Records         Records
+	Dirs            *Dirs
+	Spares          *spare.Pool
+	CheckoutWatcher checkoutwatch.Set
+	Holder          *lease.Holder
 	// Installation tells this berth's containers and pods from another's.
 	Installation string
 	// Warming lets one berth warm run at a time.
@@ -70,7 +70,7 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m := &Manager{Options: opts, Records: Records{opts.Store, opts.State}, slots: map[store.Key]*Slot{}}
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{
-		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, Lookout: &m.Lookout, Logger: m.Logger,
+		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher, Logger: m.Logger,
 		Discard: m.Dirs.Discard, Owns: m.owns,
 		Expect: func(dir record.Dir, cfg config.Config) func() {
 			return m.Expect(provider.Local, provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
@@ -108,7 +108,7 @@ func (m *Manager) Close() error { return m.close() }
 
 func (m *Manager) shutDown() error {
 	m.Spares.Close() // first, while what it discards still gets deleted
-	defer m.Lookout.Close()
+	defer m.CheckoutWatcher.Close()
 	m.mu.Lock()
 	m.closed = true
 	slots := slices.Collect(maps.Values(m.slots))

@@ -46,7 +46,7 @@ func (s *Slot) verify(ctx context.Context, req api.VerifyRequest) error {
 		if err != nil {
 			return err
 		}
-		if problem := w.Misplaced(*r, status); problem != nil {
+		if problem := w.Mismatch(*r, status); problem != nil {
 			return problem
 		}
 		head, err := w.WorktreeOf(*r).Head(ctx)

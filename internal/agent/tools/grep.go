@@ -145,7 +145,7 @@ func (g grep) run(ctx context.Context) (tool.Result, error) {
 		page.Lines = []string{fmt.Sprintf("The results, in %s, end before offset %d.", total(found), g.lines.Offset)}
 	case strings.Contains(g.canonical, `\n`) && !g.lines.Pattern.Multiline:
 		page.Lines = []string{"No matches. For a match that spans lines, set multiline."}
-	case g.start.Dir && !found.Unruled:
+	case g.start.Dir && !found.DirIgnored:
 		page.Lines = []string{"No matches, in the text files that git does not ignore."}
 	default:
 		page.Lines = []string{"No matches. Binary files are not searched."}
@@ -188,7 +188,7 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 		"rg", "--no-config", "--files-with-matches", "--null", "--hidden", "--crlf", "--no-messages", "--no-ignore-messages",
 		"--no-ignore-global", "--no-ignore-dot", "--no-ignore-exclude", "--glob=!.git", "--regexp=" + g.canonical,
 	}
-	if g.start.Path != "." && survey.Wait() == nil && found.Unruled {
+	if g.start.Path != "." && survey.Wait() == nil && found.DirIgnored {
 		argv = append(argv, "--no-ignore")
 	}
 	// As a type, unlike as a glob, a pattern does not override ignore rules.

@@ -69,7 +69,7 @@ func claudeFlags(program string) []string {
 
 func codexFlags(program string) []string {
 	// Codex skips a hook unless it is told the digest of its canonical JSON. This
-	// vouches for berth's own hook and for no other.
+	// approves berth's own hook and for no other.
 	digest := sha256.Sum256(fmt.Appendf(nil,
 		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`, quote(hookCommand), hookSeconds))
 	var flags []string

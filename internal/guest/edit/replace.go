@@ -23,7 +23,7 @@ const bom = "\xef\xbb\xbf"
 // Outcome is a changed text.
 type Outcome struct {
 	Text string
-	// Changes counts the places changed, and Line is where the first one is.
+	// Changes counts the replacements or hunks, and Line is where the first one is.
 	Changes, Line int
 	// Notes disclose any tolerance that was used.
 	Notes []string
@@ -64,7 +64,7 @@ func Replace(file, old, replacement string, all bool) (Outcome, error) {
 	case first < 0:
 		return Outcome{}, miss("old_string is not in the file", flat, old)
 	case !all && strings.Contains(flat[first+1:], old):
-		return Outcome{}, fault.New(fault.Invalid, "old_string is in the file more than once (%s)", places(flat, old)).
+		return Outcome{}, fault.New(fault.Invalid, "old_string is in the file more than once (%s)", lineNumbers(flat, old)).
 			WithHint("add the lines around it until it is unique, or set replace_all")
 	}
 	out := Outcome{Changes: strings.Count(flat, old), Line: 1 + strings.Count(flat[:first], "\n")}
@@ -176,8 +176,8 @@ func Encodable(file, text string) error {
 		WithHint("keep the change to ASCII, or convert the file first (iconv)")
 }
 
-// places lists the first few lines on which a string starts.
-func places(flat, old string) string {
+// lineNumbers lists the first few lines on which a string starts.
+func lineNumbers(flat, old string) string {
 	var lines []string
 	for at, line := 0, 1; ; at++ {
 		next := strings.Index(flat[at:], old)

@@ -80,7 +80,7 @@ func Find(ctx context.Context, tree workfile.Tree, q wire.Query) (wire.Found, er
 	}
 	var rules *ignore.Rules
 	if q.Dir != "." {
-		rules, w.found.Unruled = rulesAbove(tree, q.Dir)
+		rules, w.found.DirIgnored = rulesAbove(tree, q.Dir)
 	}
 	dir, err := tree.Sub(q.Dir)
 	if err != nil {
@@ -138,7 +138,7 @@ type walk struct {
 func (w *walk) visit(dir workfile.Tree, rel string, rules *ignore.Rules, s *scanner) {
 	defer dir.Close()
 	entries, _ := dir.Entries() // like ripgrep, it searches what it can read
-	if !w.found.Unruled && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }) {
+	if !w.found.DirIgnored && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }) {
 		rules = rulesIn(dir, rel, rules)
 	}
 	prefix, fd := strings.TrimPrefix(rel+"/", "./"), dir.FD()

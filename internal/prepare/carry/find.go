@@ -63,7 +63,7 @@ func Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, erro
 	}
 	f.wanted = f.wanted.With("", unindent(text)).With("", []byte(strings.Join(patterns, "\n")))
 	f.group.SetLimit(runtime.GOMAXPROCS(0))
-	f.walk(ctx, "", place{})
+	f.walk(ctx, "", inherited{})
 	if err := errors.Join(f.group.Wait(), ctx.Err()); err != nil {
 		return Plan{}, err
 	}
@@ -115,8 +115,8 @@ type finder struct {
 	sawHooks bool
 }
 
-// place is what a directory inherits from those above it.
-type place struct {
+// inherited is what a directory inherits from those above it.
+type inherited struct {
 	rules           *ignore.Rules
 	ignored, wanted bool
 }
@@ -127,7 +127,7 @@ func (f *finder) add(list *[]string, entry string) {
 	*list = append(*list, entry)
 }
 
-func (f *finder) walk(ctx context.Context, dir string, at place) {
+func (f *finder) walk(ctx context.Context, dir string, at inherited) {
 	entries, err := list(filepath.Join(f.Root, dir))
 	if err != nil || ctx.Err() != nil {
 		return // what cannot be listed cannot be carried
@@ -168,7 +168,7 @@ func mayBeHook(entry fs.DirEntry) bool {
 		!strings.Contains(name, ".") && (strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg"))
 }
 
-func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, outer place) {
+func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, outer inherited) {
 	at := outer
 	at.wanted = outer.wanted || f.wanted.Match(name, entry.IsDir())
 	dependency := entry.Name() == nodeModules || entry.Name() == ".venv"
@@ -193,7 +193,7 @@ func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, oute
 
 // addDependency leaves out those of build results and test environments, which
 // lie inside another ignored directory.
-func (f *finder) addDependency(dir string, at place) {
+func (f *finder) addDependency(dir string, at inherited) {
 	if parent := path.Dir(dir); at.wanted || parent == "." || !at.rules.Ignored(parent, true) {
 		f.add(&f.Dependencies, dir)
 	}
@@ -217,7 +217,7 @@ func (f *finder) addHooks(ctx context.Context, checkout git.Repo) error {
 		return err
 	}
 	f.wanted = f.wanted.With("", []byte("*"))
-	f.walk(ctx, hooks, place{wanted: true})
+	f.walk(ctx, hooks, inherited{wanted: true})
 	return f.group.Wait()
 }
 

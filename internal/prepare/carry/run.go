@@ -41,8 +41,8 @@ type Job struct {
 	// Manifest is a file, out of every sandbox's reach, that says what the trees
 	// were given.
 	Manifest string
-	// Lookout, if set, makes a repeat with an unchanged source nearly free.
-	Lookout Lookout
+	// Watcher, if set, makes a repeat with an unchanged source nearly free.
+	Watcher Watcher
 	// Latest, unless it is zero, is the newest time that the carried files may
 	// have, the dependencies aside.
 	Latest time.Time
@@ -50,8 +50,8 @@ type Job struct {
 	Gentle bool
 }
 
-// Lookout knows whether a checkout has changed.
-type Lookout interface {
+// Watcher knows whether a checkout has changed; see package checkoutwatch.
+type Watcher interface {
 	// Find stands in for [Find].
 	Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, error)
 	// Stamp stays the same only while a plan's dependencies do. It is empty
@@ -95,8 +95,8 @@ func (l manifest) write(file string) error {
 	return os.WriteFile(file, text, 0o600)
 }
 
-// Doubt makes the next [Run] compare every file, for trees that were changed.
-func Doubt(manifestFile string) error {
+// Invalidate makes the next [Run] compare every file, for trees that were changed.
+func Invalidate(manifestFile string) error {
 	l := readManifest(manifestFile)
 	for rel, g := range l {
 		l[rel] = given{Paths: g.Paths}
@@ -153,8 +153,8 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 		return Plan{Root: source.Root}, nil
 	}
 	find := Find
-	if job.Lookout != nil {
-		find = job.Lookout.Find
+	if job.Watcher != nil {
+		find = job.Watcher.Find
 	}
 	if plan, err = find(ctx, source, job.Patterns); err != nil {
 		return plan, err
@@ -198,8 +198,8 @@ func (job Job) fill(ctx context.Context, l manifest, plan Plan, worktree git.Wor
 		return wanted
 	})
 	stamp := ""
-	if job.Lookout != nil {
-		stamp = job.Lookout.Stamp(plan)
+	if job.Watcher != nil {
+		stamp = job.Watcher.Stamp(plan)
 	}
 	bound := false
 	if stamp != "" && stamp == before.Stamp {

@@ -1,8 +1,8 @@
-// Package lookout watches the user's checkouts, so that making a workspace need
+// Package checkoutwatch watches the user's checkouts, so that making a workspace need
 // not read one again to learn what is uncommitted there and what is to be
 // carried. It only saves time: a checkout that is not followed, or whose watch
 // has lost track, is read in full.
-package lookout
+package checkoutwatch
 
 import (
 	"context"
@@ -23,10 +23,10 @@ import (
 )
 
 const (
-	// mostFollowed bounds the share of the user's inotify quota.
-	mostFollowed = 2
-	// mostAsked is how many changed paths git is asked about by name.
-	mostAsked = 200
+	// maxFollowed bounds the share of the user's inotify quota.
+	maxFollowed = 2
+	// maxNamed is how many changed paths git is asked about by name.
+	maxNamed = 200
 	// retryAfter spaces the attempts on a checkout with too many directories.
 	retryAfter = time.Hour
 )
@@ -35,158 +35,158 @@ const (
 // safe for concurrent use.
 type Set struct {
 	mu sync.Mutex
-	// posts has the one that was used last at its end.
-	posts []*post
+	// checkouts has the one that was used last at its end.
+	checkouts []*checkout
 }
 
-// post follows one checkout.
-type post struct {
+// checkout is the state of one that is followed.
+type checkout struct {
 	root, id string
 	since    time.Time
 
 	mu sync.Mutex
-	// sentry is nil once it has lost track; crowded, if that was for want of watches.
-	sentry  *scan.Watcher
-	crowded bool
-	// changes counts all that have been heard of, and within those in each
-	// directory that has been stamped.
+	// watcher is nil once it has lost track; overQuota, if that was because inotify had no more watches.
+	watcher   *scan.Watcher
+	overQuota bool
+	// changes counts all events. Within counts those beneath each directory that
+	// [Set.Stamp] was asked about.
 	changes int
 	within  map[string]int
-	// unasked are the paths that have changed since git was asked, or nil for
+	// dirty are the paths that have changed since git was asked, or nil for
 	// too many.
-	unasked []string
+	dirty []string
 
-	// asking is held while git is asked, and guards the answer.
-	asking      sync.Mutex
-	uncommitted answer[[]string]
-	// finding is the same for the plan.
-	finding sync.Mutex
-	plan    answer[carry.Plan]
+	// statusMu is held while git is asked, and guards uncommitted.
+	statusMu    sync.Mutex
+	uncommitted cached[[]string]
+	// planMu is the same for the plan.
+	planMu sync.Mutex
+	plan   cached[carry.Plan]
 }
 
-// answer holds for as long as the question is the same. An empty one is none.
-type answer[T any] struct {
-	question string
-	value    T
+// cached is a value that holds while its key stays the same. An empty key means none.
+type cached[T any] struct {
+	key   string
+	value T
 }
 
 // Follow starts to watch a checkout, which takes a walk of its directories, and
-// gets the answers that will be wanted.
+// fills the caches.
 func (s *Set) Follow(ctx context.Context, repo git.Repo, patterns []string) {
 	if repo.Root == "" || repo.Sandboxed() {
 		return
 	}
-	if p := s.find(repo.Root); p == nil || !p.listen() && p.worthRetrying() {
-		p = &post{root: repo.Root, id: rand.Text(), since: time.Now(), sentry: scan.NewWatcher(repo.Root), within: map[string]int{}}
-		p.watch("")
-		s.add(p)
+	if c := s.find(repo.Root); c == nil || !c.poll() && c.worthRetrying() {
+		c = &checkout{root: repo.Root, id: rand.Text(), since: time.Now(), watcher: scan.NewWatcher(repo.Root), within: map[string]int{}}
+		c.watch("")
+		s.add(c)
 	}
-	if s.find(repo.Root).listen() {
-		// Whoever needs an answer gets the failure too.
+	if s.find(repo.Root).poll() {
+		// A failure comes up again for whoever needs the result.
 		_, _ = s.Uncommitted(ctx, repo)
 		_, _ = s.Find(ctx, repo, patterns)
 	}
 }
 
-func (s *Set) find(root string) *post {
+func (s *Set) find(root string) *checkout {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.posts, func(p *post) bool { return p.root == root })
+	i := slices.IndexFunc(s.checkouts, func(c *checkout) bool { return c.root == root })
 	if i < 0 {
 		return nil
 	}
-	p := s.posts[i]
-	s.posts = append(slices.Delete(s.posts, i, i+1), p)
-	return p
+	c := s.checkouts[i]
+	s.checkouts = append(slices.Delete(s.checkouts, i, i+1), c)
+	return c
 }
 
-func (s *Set) add(p *post) {
+func (s *Set) add(c *checkout) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.posts, func(old *post) bool { return old.root == p.root })
-	if i >= 0 || len(s.posts) == mostFollowed {
+	i := slices.IndexFunc(s.checkouts, func(old *checkout) bool { return old.root == c.root })
+	if i >= 0 || len(s.checkouts) == maxFollowed {
 		i = max(i, 0)
-		s.posts[i].close()
-		s.posts = slices.Delete(s.posts, i, i+1)
+		s.checkouts[i].close()
+		s.checkouts = slices.Delete(s.checkouts, i, i+1)
 	}
-	s.posts = append(s.posts, p)
+	s.checkouts = append(s.checkouts, c)
 }
 
 // Close gives up every watch.
 func (s *Set) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.posts {
-		p.close()
+	for _, c := range s.checkouts {
+		c.close()
 	}
-	s.posts = nil
+	s.checkouts = nil
 }
 
-func (p *post) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stop()
+func (c *checkout) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stop()
 }
 
-func (p *post) stop() {
-	p.sentry.Close()
-	p.sentry = nil
+func (c *checkout) stop() {
+	c.watcher.Close()
+	c.watcher = nil
 }
 
-func (p *post) worthRetrying() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return !p.crowded || time.Since(p.since) > retryAfter
+func (c *checkout) worthRetrying() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.overQuota || time.Since(c.since) > retryAfter
 }
 
 // watch adds a directory before it lists it, so that nothing falls in between.
-func (p *post) watch(dir string) {
-	if info, err := os.Lstat(filepath.Join(p.root, dir)); p.sentry == nil || err != nil || !info.IsDir() || path.Base(dir) == ".git" {
+func (c *checkout) watch(dir string) {
+	if info, err := os.Lstat(filepath.Join(c.root, dir)); c.watcher == nil || err != nil || !info.IsDir() || path.Base(dir) == ".git" {
 		return
 	}
-	if !p.sentry.Watch(dir) {
-		p.crowded = true
-		p.stop()
+	if !c.watcher.Watch(dir) {
+		c.overQuota = true
+		c.stop()
 		return
 	}
-	entries, _ := fs.ReadDir(os.DirFS(filepath.Join(p.root, dir)), ".") // what berth cannot list, git cannot either
+	entries, _ := fs.ReadDir(os.DirFS(filepath.Join(c.root, dir)), ".") // what berth cannot list, git cannot either
 	for _, entry := range entries {
 		if entry.IsDir() {
-			p.watch(path.Join(dir, entry.Name()))
+			c.watch(path.Join(dir, entry.Name()))
 		}
 	}
 }
 
-// listen takes in what has happened, and reports whether that is all of it.
-func (p *post) listen() bool {
-	if p == nil {
+// poll reads the pending events, and reports whether none has been lost.
+func (c *checkout) poll() bool {
+	if c == nil {
 		return false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	paths, ok := p.sentry.Changed()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	paths, ok := c.watcher.Changed()
 	if !ok {
-		p.stop()
+		c.stop()
 	}
 	for _, name := range paths {
 		if name == ".git" {
 			continue
 		}
-		p.watch(name)
-		p.changes++
-		for dir := range p.within {
+		c.watch(name)
+		c.changes++
+		for dir := range c.within {
 			if beneath(name, dir) || beneath(dir, name) {
-				p.within[dir]++
+				c.within[dir]++
 			}
 		}
 		// These decide what git makes of other paths.
-		if base := path.Base(name); base == ".gitignore" || base == ".gitattributes" || base == ".git" || len(p.unasked) > mostAsked {
-			p.unasked = nil
-		} else if p.unasked != nil {
-			p.unasked = append(p.unasked, name)
+		if base := path.Base(name); base == ".gitignore" || base == ".gitattributes" || base == ".git" || len(c.dirty) > maxNamed {
+			c.dirty = nil
+		} else if c.dirty != nil {
+			c.dirty = append(c.dirty, name)
 		}
 	}
-	return p.sentry != nil
+	return c.watcher != nil
 }
 
 func beneath(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
@@ -194,26 +194,26 @@ func beneath(name, dir string) bool { return name == dir || strings.HasPrefix(na
 // Uncommitted is [git.Repo.Uncommitted], in order. Git is asked only about what
 // has changed.
 func (s *Set) Uncommitted(ctx context.Context, repo git.Repo) ([]string, error) {
-	p := s.find(repo.Root)
-	if !p.listen() {
+	c := s.find(repo.Root)
+	if !c.poll() {
 		return repo.Uncommitted(ctx)
 	}
-	p.asking.Lock()
-	defer p.asking.Unlock()
-	p.mu.Lock()
-	changed := p.unasked
-	p.unasked = []string{}
-	p.mu.Unlock()
+	c.statusMu.Lock()
+	defer c.statusMu.Unlock()
+	c.mu.Lock()
+	changed := c.dirty
+	c.dirty = []string{}
+	c.mu.Unlock()
 
-	last, question := p.uncommitted, repo.StatusStamp(ctx)
-	p.uncommitted = answer[[]string]{}
+	last, key := c.uncommitted, repo.StatusStamp(ctx)
+	c.uncommitted = cached[[]string]{}
 	inNested := func(name string) bool {
 		return slices.ContainsFunc(last.value, func(old string) bool { return strings.HasPrefix(name, old+"/") })
 	}
-	if question == "" || question != last.question || changed == nil || slices.ContainsFunc(changed, inNested) {
+	if key == "" || key != last.key || changed == nil || slices.ContainsFunc(changed, inNested) {
 		last.value, changed = nil, nil
 	} else if len(changed) == 0 {
-		p.uncommitted = last
+		c.uncommitted = last
 		return last.value, nil
 	}
 	paths, err := repo.Uncommitted(ctx, changed...)
@@ -226,28 +226,28 @@ func (s *Set) Uncommitted(ctx context.Context, repo git.Repo) ([]string, error) 
 		}
 	}
 	slices.Sort(paths)
-	p.uncommitted = answer[[]string]{question, slices.Compact(paths)}
-	return p.uncommitted.value, nil
+	c.uncommitted = cached[[]string]{key, slices.Compact(paths)}
+	return c.uncommitted.value, nil
 }
 
 // Find is [carry.Find].
 func (s *Set) Find(ctx context.Context, repo git.Repo, patterns []string) (plan carry.Plan, err error) {
-	p, rules := s.find(repo.Root), repo.RulesStamp(ctx)
-	if !p.listen() || rules == "" {
+	c, rules := s.find(repo.Root), repo.RulesStamp(ctx)
+	if !c.poll() || rules == "" {
 		return carry.Find(ctx, repo, patterns)
 	}
-	p.finding.Lock()
-	defer p.finding.Unlock()
-	p.mu.Lock()
-	question := fmt.Sprintf("%d %q %q", p.changes, rules, patterns)
-	p.mu.Unlock()
-	if question != p.plan.question {
+	c.planMu.Lock()
+	defer c.planMu.Unlock()
+	c.mu.Lock()
+	key := fmt.Sprintf("%d %q %q", c.changes, rules, patterns)
+	c.mu.Unlock()
+	if key != c.plan.key {
 		if plan, err = carry.Find(ctx, repo, patterns); err != nil {
 			return plan, err
 		}
-		p.plan = answer[carry.Plan]{question, plan}
+		c.plan = cached[carry.Plan]{key, plan}
 	}
-	plan = p.plan.value
+	plan = c.plan.value
 	plan.Files, plan.Dependencies, plan.Notes = slices.Clone(plan.Files), slices.Clone(plan.Dependencies), slices.Clone(plan.Notes)
 	return plan, nil
 }
@@ -255,16 +255,16 @@ func (s *Set) Find(ctx context.Context, repo git.Repo, patterns []string) (plan 
 // Stamp returns a text that stays the same only while nothing changes in a
 // plan's dependency directories, or "" when that cannot be told.
 func (s *Set) Stamp(plan carry.Plan) string {
-	p := s.find(plan.Root)
-	if !p.listen() {
+	c := s.find(plan.Root)
+	if !c.poll() {
 		return ""
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	stamp := p.id
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stamp := c.id
 	for _, dir := range plan.Dependencies {
-		p.within[dir] += 0
-		stamp += fmt.Sprintf(" %q %d", dir, p.within[dir])
+		c.within[dir] += 0
+		stamp += fmt.Sprintf(" %q %d", dir, c.within[dir])
 	}
 	return stamp
 }

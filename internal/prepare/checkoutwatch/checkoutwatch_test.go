@@ -1,4 +1,4 @@
-package lookout_test
+package checkoutwatch_test
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/carry"
-	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
+	"github.com/berth/berth/internal/prepare/checkoutwatch"
 )
 
 func get[T any](value T, err error) T {
@@ -30,11 +30,11 @@ func TestAnswersEqualThoseOfReadingTheCheckout(t *testing.T) {
 	ctx := caller.WithEnv(t.Context(), gittest.Env())
 	dir := gittest.New(t, map[string]string{"a": "a\n", "d/b": "b\n", "d/e/c": "c\n", ".gitignore": "node_modules/\n.env\n"})
 	repo, patterns := get(git.Discover(ctx, dir)), []string{".env"}
-	var set lookout.Set
+	var set checkoutwatch.Set
 	defer set.Close()
 	set.Follow(ctx, repo, patterns)
 
-	deeds := []string{
+	commands := []string{
 		`echo N >> a`, `echo N > d/e/c`, `git checkout -q .`, `git add -A`, `git commit -qam N`, `git reset -q --soft HEAD~`, `git clean -qfd`,
 		`mkdir -p x/y; echo N > x/y/z`, `mv d x/d`, `mv x/d d`, `rm -r x`, `echo N > x/d/e/N`, `echo x > .git/info/exclude`, `rm .git/info/exclude`,
 		`echo z > x/.gitignore`, `echo N > d/.env`, `git init -q d/nested; echo N > d/nested/f`, `echo N > d/nested/g`, `rm -rf d/nested/.git`,
@@ -48,21 +48,21 @@ func TestAnswersEqualThoseOfReadingTheCheckout(t *testing.T) {
 		return string(out)
 	}
 	for i := range 70 {
-		deed := strings.ReplaceAll(deeds[random.IntN(len(deeds))], "N", fmt.Sprint(i))
-		if sh(deed); strings.Contains(deed, "git") {
+		command := strings.ReplaceAll(commands[random.IntN(len(commands))], "N", fmt.Sprint(i))
+		if sh(command); strings.Contains(command, "git") {
 			time.Sleep(25 * time.Millisecond) // or git's files are too young for any answer to be kept
 		}
 		got, want := slices.Sorted(slices.Values(get(set.Uncommitted(ctx, repo)))), slices.Sorted(slices.Values(get(repo.Uncommitted(ctx))))
 		if !slices.Equal(got, want) {
-			t.Fatalf("step %d, %s: uncommitted are %q, want %q", i, deed, got, want)
+			t.Fatalf("step %d, %s: uncommitted are %q, want %q", i, command, got, want)
 		}
 		plan := get(set.Find(ctx, repo, patterns))
 		if want := get(carry.Find(ctx, repo, patterns)); !reflect.DeepEqual(plan, want) {
-			t.Fatalf("step %d, %s: the plan is %+v, want %+v", i, deed, plan, want)
+			t.Fatalf("step %d, %s: the plan is %+v, want %+v", i, command, plan, want)
 		}
 		stamp, content := set.Stamp(plan), sh("cat node_modules/p/lib/i.js")
 		if was, ok := stamps[stamp]; ok && stamp != "" && was != content {
-			t.Fatalf("step %d, %s: the dependencies changed and their stamp did not", i, deed)
+			t.Fatalf("step %d, %s: the dependencies changed and their stamp did not", i, command)
 		}
 		stamps[stamp] = content
 	}

@@ -112,7 +112,7 @@ func Sidecars(c contract.Contract) (sidecars []provider.Sidecar) {
 	return sidecars
 }
 
-// checkoutPath returns the workspace's own twin of each directory of a checkout
+// checkoutPath returns the workspace's own copy of each directory of a checkout
 // that was on the creator's PATH, such as an activated virtualenv's.
 func checkoutPath(w record.Workspace) (dirs []string) {
 	env := caller.Environ(w.Env)

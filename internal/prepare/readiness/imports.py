@@ -32,6 +32,6 @@ for dist in importlib.metadata.distributions():
             # The list was made at install time, perhaps on another commit.
             print(name, "is installed as editable, but is not in this tree")
             continue
-        for place in spec.submodule_search_locations or [spec.origin]:
-            (faults.append if leads_back(place) else print)(f"{name} imports from {place}")
+        for location in spec.submodule_search_locations or [spec.origin]:
+            (faults.append if leads_back(location) else print)(f"{name} imports from {location}")
 sys.exit("\n".join(faults) or None)

@@ -25,9 +25,9 @@ import (
 // key identifies all that a step's outputs are taken to depend on. It is the
 // same in every workspace of a repository for which that is the same.
 func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
-	asking := s.inquiry(ctx, setup)
+	query := s.queryFor(ctx, setup)
 	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
-	toolchain, unanswered := asking.answer(ctx)
+	toolchain, unanswered := query.wait(ctx)
 	if err := cmp.Or(unanswered, err); err != nil {
 		return "", err
 	}

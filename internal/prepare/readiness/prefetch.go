@@ -7,19 +7,19 @@ import (
 	"github.com/berth/berth/internal/config/contract"
 )
 
-// inquiryLife is how long a toolchain that was asked for ahead of time counts.
-const inquiryLife = time.Second
+// prefetchLife is how long a prefetched toolchain stays valid.
+const prefetchLife = time.Second
 
-// An inquiry asks for a step's toolchain in the background.
-type inquiry struct {
+// A toolchainQuery asks for a step's toolchain in the background.
+type toolchainQuery struct {
 	began     time.Time
 	done      chan struct{}
 	toolchain string
 	err       error
 }
 
-func (r *Runner) inquire(ctx context.Context, setup contract.Setup) *inquiry {
-	q := &inquiry{began: time.Now(), done: make(chan struct{})}
+func (r *Runner) startQuery(ctx context.Context, setup contract.Setup) *toolchainQuery {
+	q := &toolchainQuery{began: time.Now(), done: make(chan struct{})}
 	go func() {
 		defer close(q.done)
 		q.toolchain, q.err = r.toolchain(ctx, setup)
@@ -27,7 +27,7 @@ func (r *Runner) inquire(ctx context.Context, setup contract.Setup) *inquiry {
 	return q
 }
 
-func (q *inquiry) answer(ctx context.Context) (string, error) {
+func (q *toolchainQuery) wait(ctx context.Context) (string, error) {
 	select {
 	case <-q.done:
 		return q.toolchain, q.err
@@ -36,19 +36,19 @@ func (q *inquiry) answer(ctx context.Context) (string, error) {
 	}
 }
 
-// Anticipate asks for the first set-up step's toolchain, for a proof that is
+// PrefetchToolchain asks for the first set-up step's toolchain, for a proof that is
 // about to begin, perhaps in another request. The other steps have to wait,
 // since each may install the toolchain of the next.
-func (r *Runner) Anticipate(ctx context.Context) {
+func (r *Runner) PrefetchToolchain(ctx context.Context) {
 	if steps := r.contract.Setup; len(steps) > 0 && len(steps[0].Inputs) > 0 {
-		r.ahead.Store(r.inquire(context.WithoutCancel(ctx), steps[0]))
+		r.prefetched.Store(r.startQuery(context.WithoutCancel(ctx), steps[0]))
 	}
 }
 
-// inquiry returns the anticipated one if it still holds, and else starts one.
-func (r *Runner) inquiry(ctx context.Context, setup contract.Setup) *inquiry {
-	if q := r.ahead.Swap(nil); q != nil && r.Pristine() && time.Since(q.began) < inquiryLife {
+// queryFor returns the prefetched query if it is still valid, and else starts one.
+func (r *Runner) queryFor(ctx context.Context, setup contract.Setup) *toolchainQuery {
+	if q := r.prefetched.Swap(nil); q != nil && r.Pristine() && time.Since(q.began) < prefetchLife {
 		return q
 	}
-	return r.inquire(ctx, setup)
+	return r.startQuery(ctx, setup)
 }

@@ -59,8 +59,8 @@ type Runner struct {
 	// starting is held, as a semaphore, while services are being started.
 	starting chan struct{}
 	mu       sync.Mutex
-	// ahead is what [Runner.Anticipate] has started, until a proof takes it.
-	ahead atomic.Pointer[inquiry]
+	// prefetched is what [Runner.PrefetchToolchain] has started, until a proof takes it.
+	prefetched atomic.Pointer[toolchainQuery]
 }
 
 // New starts nothing.

@@ -92,9 +92,6 @@ func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 	return step
 }
 
-// Down reports whether [Runner.Resume] has a service to start or to wait for.
-func (r *Runner) Down() bool { return len(r.down()) > 0 }
-
 func (r *Runner) down() (down []*service) {
 	started := r.Lease.Record().Started
 	r.mu.Lock()
@@ -211,7 +208,7 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 		return
 	}
 	var wait time.Duration
-	// Whoever is waiting for its health has the first word.
+	// A pending health check gets to report the exit first.
 	r.starting <- struct{}{}
 	r.locked(func() {
 		if s.process != p || s.state != api.ServiceRunning && s.restarts == 0 {

@@ -49,7 +49,7 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 			return broken(err)
 		}
 	}
-	// From here on the outputs are in doubt, also for the inputs that made them.
+	// From here on the outputs may be half written, so their old key no longer holds.
 	if err := s.remember(ctx, i, ""); err != nil {
 		return broken(err)
 	}

@@ -87,7 +87,7 @@ func (e *Entry) Fill(archive io.Reader, origin string, secrets []string) error {
 	label := tar.NewWriter(packed)
 	err = errors.Join(label.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{originRecord: origin}}), label.Flush())
 	if err == nil {
-		_, err = io.Copy(io.MultiWriter(&sieve{secrets: secrets}, packed), archive)
+		_, err = io.Copy(io.MultiWriter(&secretCheck{secrets: secrets}, packed), archive)
 	}
 	if closed := packed.Close(); err != nil || closed != nil {
 		return cmp.Or(err, closed)
@@ -111,13 +111,13 @@ func (b *bounded) Write(p []byte) (int, error) {
 	return b.w.Write(p)
 }
 
-// A sieve fails on a secret, wherever the writes are split.
-type sieve struct {
+// A secretCheck fails on a secret, wherever the writes are split.
+type secretCheck struct {
 	secrets []string
 	window  []byte
 }
 
-func (s *sieve) Write(p []byte) (int, error) {
+func (s *secretCheck) Write(p []byte) (int, error) {
 	s.window = append(s.window, p...)
 	longest := 0
 	for _, secret := range s.secrets {
@@ -155,7 +155,7 @@ func (e *Entry) Open(dir record.Dir, replacing bool) (io.ReadCloser, error) {
 // dating returns what gives an archive's member its time. Installed packages
 // keep theirs, by which Python and bundlers know that their caches still hold.
 func dating(dir record.Dir, replacing bool) func(*tar.Header) {
-	now, latest := time.Now(), statedir.BeforeBirth(dir)
+	now, latest := time.Now(), statedir.BeforeCheckout(dir)
 	return func(h *tar.Header) {
 		switch name := "/" + h.Name; {
 		case strings.Contains(name, "/site-packages/"):

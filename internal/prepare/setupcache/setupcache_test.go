@@ -89,8 +89,8 @@ func TestOutputsNameTheWorkspaceThatReadsThem(t *testing.T) {
 func TestBuiltOutputsAreOlderThanTheSourcesUnlessTheyReplaceOthers(t *testing.T) {
 	dir := record.Dir(t.TempDir())
 	must(0, os.MkdirAll(dir.Host(), 0o700))
-	must(0, statedir.MarkBirth(dir))
-	born := must(os.Stat(statedir.BirthFile(dir))).ModTime()
+	must(0, statedir.MarkCreated(dir))
+	born := must(os.Stat(statedir.CreatedFile(dir))).ModTime()
 	built := born.Add(time.Hour).Truncate(time.Second)
 	e := lock(t, Cache{Dir: t.TempDir(), Budget: 1 << 20}, "key")
 	must(0, e.Fill(archiveOf(map[string]string{"out": "", "node_modules/a": "", "site-packages/a": ""}, built), origin, nil))

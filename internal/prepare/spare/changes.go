@@ -60,7 +60,7 @@ func AddToManifest(dir record.Dir, folders []string) {
 	}
 	slices.SortFunc(given.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
 	if awaitTick(dir.Host()) == nil {
-		_ = given.writeTo(givenFile(dir), era())
+		_ = given.writeTo(givenFile(dir), header())
 	}
 }
 

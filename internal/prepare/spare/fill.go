@@ -125,7 +125,7 @@ func (p *Pool) postpone(pool string, refill func()) {
 
 func (p *Pool) follow(ctx context.Context, cfg config.Config, r Recipe) {
 	if cfg.Checkpoints.Watch {
-		p.Lookout.Follow(ctx, r.Repo, r.Contract.Carry)
+		p.CheckoutWatcher.Follow(ctx, r.Repo, r.Contract.Carry)
 	}
 }
 
@@ -191,7 +191,7 @@ func (p *Pool) grow(ctx context.Context, cfg config.Config, r Recipe, count int,
 			return err
 		}
 		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, root: &node{}, gentle: gentle}, func(j *job) error {
-			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700), statedir.MarkBirth(j.dir))
+			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700), statedir.MarkCreated(j.dir))
 		})
 		if err != nil {
 			return err
@@ -253,7 +253,7 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 		p.tooLarge[j.pool()] = done.Size
 		return overBudget(j.config, done.Size)
 	}
-	crashpoint.Reach("spare.sealed")
+	crashpoint.Reach("spare.recorded")
 	p.expect(e.dir, j.config)
 	done.Ready, done.Repo, done.Mode = true, j.Repo.CommonDir, creationMode(e.dir)
 	return e.write(done)
@@ -308,7 +308,7 @@ func move(from, to record.Dir) error {
 		return err
 	}
 	crashpoint.Reach("rm.recycled")
-	for _, file := range []func(record.Dir) string{metaDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.BirthFile} {
+	for _, file := range []func(record.Dir) string{metaDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.CreatedFile} {
 		if err := os.Rename(file(from), file(to)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -117,17 +117,19 @@ func (s *recorder) record(dir record.Dir, root *node, watcher *scan.Watcher) err
 	if err := awaitTick(metaDir(dir)); err != nil {
 		return err
 	}
-	return root.write(dir, era())
+	return root.write(dir, header())
 }
 
-// era is what a manifest must begin with to be trusted. The number is raised when
+// header is what a manifest must begin with to be trusted. The number is raised when
 // trees that an earlier release recorded may be wrong.
-func era() string { return "3 " + bootID() }
+func header() string { return "3 " + bootID() }
 
-func (n *node) write(dir record.Dir, era string) error { return n.writeTo(manifestFile(dir), era) }
+func (n *node) write(dir record.Dir, header string) error {
+	return n.writeTo(manifestFile(dir), header)
+}
 
-func (n *node) writeTo(file, era string) error {
-	data := n.encode(scan.AppendString(nil, era))
+func (n *node) writeTo(file, header string) error {
+	data := n.encode(scan.AppendString(nil, header))
 	return os.WriteFile(file, binary.BigEndian.AppendUint64(data, xxhash.Sum64(data)), 0o600)
 }
 
@@ -238,7 +240,7 @@ func readNodes(file string) (*node, error) {
 		return nil, errNoManifest
 	}
 	d, root := scan.NewDecoder(string(data[:end])), &node{}
-	if d.Text() != era() {
+	if d.Text() != header() {
 		return nil, errNoManifest
 	}
 	root.decode(d)

@@ -18,7 +18,7 @@ func TestManifestOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
 	if err := new(recorder).record(dir, root, nil); err != nil {
 		t.Fatal(err)
 	}
-	for written, want := range map[string]bool{era(): true, bootID(): false, "2 another boot": false} {
+	for written, want := range map[string]bool{header(): true, bootID(): false, "2 another boot": false} {
 		if err := root.write(dir, written); err != nil {
 			t.Fatal(err)
 		}

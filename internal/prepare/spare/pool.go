@@ -29,7 +29,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
-	lookout "github.com/berth/berth/internal/prepare/checkoutwatch"
+	"github.com/berth/berth/internal/prepare/checkoutwatch"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/tree/scan"
@@ -48,11 +48,11 @@ const (
 type Options struct {
 	State statedir.Dir
 	// Site returns where new trees go. A spare that lies elsewhere is dropped.
-	Site     func() statedir.Site
-	Settings *config.Watcher
-	Blobs    store.Blobs
-	Lookout  *lookout.Set
-	Logger   *slog.Logger
+	Site            func() statedir.Site
+	Settings        *config.Watcher
+	Blobs           store.Blobs
+	CheckoutWatcher *checkoutwatch.Set
+	Logger          *slog.Logger
 	// Discard takes a path away at once, and does nothing if it is not there.
 	Discard func(path string) error
 	// Owns reports whether a workspace's record names a directory.

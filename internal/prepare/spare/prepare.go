@@ -21,9 +21,9 @@ import (
 	"github.com/berth/berth/internal/tree/scan"
 )
 
-// mostRewritten is how many files a guest may have to read because the baseline
+// maxRewritten is how many files a guest may have to read because the baseline
 // has older stamps for them, before the baseline is surveyed again.
-const mostRewritten = 200
+const maxRewritten = 200
 
 // metaDir holds what lets a workspace's tree be used again.
 func metaDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") }
@@ -58,9 +58,9 @@ type job struct {
 	// lost are the paths, relative to the tree, that a scrub has touched. One
 	// stands for all that is beneath it.
 	lost map[string]bool
-	// littered is true when whole directories were taken out. A watcher that had
+	// dirsRemoved is true when whole directories were taken out. A watcher that had
 	// them would hear of their deletion.
-	littered bool
+	dirsRemoved bool
 	// gentle keeps the work on the calling thread.
 	gentle bool
 }
@@ -84,13 +84,13 @@ func (j *job) clean() (err error) {
 	}
 	for i, o := range j.held.Outputs {
 		for _, name := range o.Bound {
-			j.root.doubt(path.Join(j.Name, name))
+			j.root.invalidate(path.Join(j.Name, name))
 		}
 		j.held.Outputs[i].Bound = nil
 	}
-	litter := filepath.Join(j.dir.Host(), "litter")
-	lost, err := scrub(j.dir, j.root, litter, j.gentle)
-	j.lost, j.littered = map[string]bool{}, os.Remove(litter) != nil
+	discards := filepath.Join(j.dir.Host(), "litter")
+	lost, err := scrub(j.dir, j.root, discards, j.gentle)
+	j.lost, j.dirsRemoved = map[string]bool{}, os.Remove(discards) != nil
 	for _, name := range lost {
 		if name == j.Name {
 			j.lost["."] = true
@@ -98,7 +98,7 @@ func (j *job) clean() (err error) {
 			j.lost[rel] = true
 		}
 	}
-	return errors.Join(err, j.Discard(litter), carry.Doubt(j.dir.Carried()))
+	return errors.Join(err, j.Discard(discards), carry.Invalidate(j.dir.Carried()))
 }
 
 func (j *job) lacks(name string) bool {
@@ -138,7 +138,7 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 	crashpoint.Reach("spare.checked-out")
 	carried, err := carry.Run(ctx, carry.Job{
 		Worktrees: worktrees, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
-		OnlyDependencies: true, Ahead: true, Manifest: j.dir.Carried(), Lookout: j.Lookout, Gentle: j.gentle,
+		OnlyDependencies: true, Ahead: true, Manifest: j.dir.Carried(), Watcher: j.CheckoutWatcher, Gentle: j.gentle,
 	})
 	if err != nil {
 		return done, nil, err
@@ -146,7 +146,7 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 	if err := j.addOutputs(ctx, worktrees[0]); err != nil {
 		return done, nil, err
 	}
-	if j.held.Rewritten += len(j.lost); j.held.Rewritten > mostRewritten || j.wholeDirectoryLost() {
+	if j.held.Rewritten += len(j.lost); j.held.Rewritten > maxRewritten || j.wholeDirectoryLost() {
 		j.held.Rewritten = 0
 		if err := os.RemoveAll(checkpoint.BaselineFile(j.dir)); err != nil {
 			return done, nil, err
@@ -160,7 +160,7 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 	}
 	// One from the tree's last use saves watching each directory again.
 	watcher = j.TakeWatcher(j.dir)
-	s := recorder{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.littered && watcher.Follow(j.dir.Work())}
+	s := recorder{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.dirsRemoved && watcher.Follow(j.dir.Work())}
 	if !s.watched {
 		watcher.Close()
 		if watcher = nil; j.config.Checkpoints.Watch {

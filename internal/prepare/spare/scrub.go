@@ -21,10 +21,10 @@ import (
 // by the manifest alone: no ignore rule, index or watcher has a say.
 type scrubber struct {
 	walker
-	// litter takes whole directories, to be deleted later.
-	litter   string
-	littered atomic.Int64
-	// plain is the traits of a directory that has just been made.
+	// discards takes whole directories, to be deleted later.
+	discards  string
+	discarded atomic.Int64
+	// plain has the attributes of a directory that has just been made.
 	plain string
 
 	// lost are the paths that were missing or have been removed, and touched
@@ -34,15 +34,15 @@ type scrubber struct {
 
 // scrub leaves only untouched files, and directories that hold some. It returns
 // the paths that the manifest has and the tree lacks, or the reverse.
-func scrub(dir record.Dir, root *node, litter string, gentle bool) (lost []string, err error) {
-	s := scrubber{walker: walker{gentle: gentle}, litter: litter}
-	if err := os.Mkdir(litter, 0o700); err != nil {
+func scrub(dir record.Dir, root *node, discards string, gentle bool) (lost []string, err error) {
+	s := scrubber{walker: walker{gentle: gentle}, discards: discards}
+	if err := os.Mkdir(discards, 0o700); err != nil {
 		return nil, err
 	}
 	var st unix.Stat_t
-	err = s.walk(litter, func(f *os.File) (err error) {
+	err = s.walk(discards, func(f *os.File) (err error) {
 		if err = unix.Fstat(int(f.Fd()), &st); err == nil {
-			s.plain, err = traits(int(f.Fd()), &st)
+			s.plain, err = attributes(int(f.Fd()), &st)
 		}
 		return err
 	})
@@ -59,14 +59,14 @@ func scrub(dir record.Dir, root *node, litter string, gentle bool) (lost []strin
 	for _, rel := range slices.Backward(s.touched) {
 		if rel != "" && unix.Rmdir(filepath.Join(dir.Work(), rel)) == nil {
 			s.lost = append(s.lost, rel)
-			root.doubt(path.Dir(rel))
+			root.invalidate(path.Dir(rel))
 		}
 	}
 	return s.lost, nil
 }
 
-// doubt has a directory listed again.
-func (n *node) doubt(rel string) {
+// invalidate makes the next scrub list a directory again.
+func (n *node) invalidate(rel string) {
 	if c := n.find(rel); c != nil {
 		c.stamp = 0
 	}
@@ -144,7 +144,7 @@ func (s *scrubber) ordinary(parent *os.File, name string, st *unix.Stat_t) bool 
 		return false
 	}
 	defer unix.Close(fd)
-	found, err := traits(fd, st)
+	found, err := attributes(fd, st)
 	return err == nil && found == s.plain
 }
 
@@ -164,7 +164,7 @@ func (s *scrubber) remove(dir *os.File, rel string, parent *node, name string) e
 		err = unix.Unlinkat(fd, name, 0)
 	default:
 		_ = unix.Fchmodat(fd, name, 0o700, 0) // moving a directory writes to it
-		err = unix.Renameat(fd, name, unix.AT_FDCWD, filepath.Join(s.litter, strconv.FormatInt(s.littered.Add(1), 10)))
+		err = unix.Renameat(fd, name, unix.AT_FDCWD, filepath.Join(s.discards, strconv.FormatInt(s.discarded.Add(1), 10)))
 	}
 	if err != nil {
 		return &os.PathError{Op: "remove", Path: path.Join(rel, name), Err: err}

@@ -15,7 +15,7 @@ func bootID() string {
 // process still stands in a removed tree.
 func Recyclable(string) bool { return false }
 
-func traits(int, *unix.Stat_t) (string, error) { return "", errors.ErrUnsupported }
+func attributes(int, *unix.Stat_t) (string, error) { return "", errors.ErrUnsupported }
 
 // yield does nothing: here a priority belongs to the whole process.
 func yield() {}

@@ -20,10 +20,10 @@ func bootID() string {
 // Recyclable reports whether a manifest can tell what has changed in a directory.
 func Recyclable(dir string) bool { return scan.KeepsTimes(dir) }
 
-// traits describes what a directory can be given besides entries, a mode and
+// attributes describes what a directory can be given besides entries, a mode and
 // times: its owner, its flags (see chattr(1)) and its extended attributes, which
 // include access control lists.
-func traits(fd int, st *unix.Stat_t) (string, error) {
+func attributes(fd int, st *unix.Stat_t) (string, error) {
 	// The file system sets these by itself, as the directory grows.
 	const layout = 0x1000 | 0x80000 | 0x10000000 // FS_INDEX_FL, FS_EXTENT_FL, FS_INLINE_DATA_FL
 	flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)

@@ -161,7 +161,7 @@ func (r *Reader) fail(err error) error {
 }
 
 // Produce is the guest's side of a download: it sends what write writes, and
-// then its error. Writing fails once the owner has stopped listening.
+// then its error. Writing fails once the host has stopped listening.
 func Produce(stream net.Conn, write func(io.Writer) error) {
 	go func() {
 		_, _ = stream.Read(make([]byte, 1))

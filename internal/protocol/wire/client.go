@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// Client is the owner's end of the stream.
+// Client is the host's end of the stream.
 type Client struct {
 	mux *yamux.Session
 	// idle has the streams of calls that are over, for the next ones.
@@ -25,7 +25,7 @@ const mostIdle = 2
 
 // NewClient takes over a stream to a guest.
 func NewClient(stream io.ReadWriteCloser) (*Client, error) {
-	mux, err := yamux.Client(&corked{ReadWriteCloser: stream}, muxConfig())
+	mux, err := yamux.Client(&coalescer{ReadWriteCloser: stream}, muxConfig())
 	if err != nil {
 		return nil, err
 	}

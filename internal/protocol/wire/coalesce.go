@@ -13,16 +13,16 @@ const (
 	muxOpens  = 1 // the flag SYN
 )
 
-// corked sends a small call or answer in one write. yamux makes up to three,
+// coalescer sends a small call or answer in one write. yamux makes up to three,
 // and each would wake the other end. It writes from one goroutine, a header
 // and then its body.
-type corked struct {
+type coalescer struct {
 	io.ReadWriteCloser
 	held    []byte
 	bodyDue bool
 }
 
-func (c *corked) Write(p []byte) (int, error) {
+func (c *coalescer) Write(p []byte) (int, error) {
 	header := !c.bodyDue && len(p) == muxHeader
 	c.bodyDue = header && p[1] == muxData && binary.BigEndian.Uint32(p[8:]) > 0
 	// A stream is opened only to be written to at once.

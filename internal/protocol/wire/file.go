@@ -16,13 +16,13 @@ const (
 	FileWrite  Method[WriteRequest, None]       = "file.write"
 	FileMkdir  Method[MkdirRequest, None]       = "file.mkdir"
 	FileRemove Method[RemoveRequest, None]      = "file.remove"
-	FileList   Method[Place, []FileInfo]        = "file.list"
+	FileList   Method[Location, []FileInfo]     = "file.list"
 	FileTar    Method[TarRequest, None]         = "file.tar"
-	FileUntar  Method[Place, None]              = "file.untar"
+	FileUntar  Method[Location, None]           = "file.untar"
 )
 
-// Place is a path that must stay beneath a root.
-type Place struct{ Root, Path string }
+// Location is a path that must stay beneath a root.
+type Location struct{ Root, Path string }
 
 // FileInfo describes a file.
 type FileInfo struct {
@@ -60,31 +60,31 @@ type LstatRequest struct {
 
 // ReadRequest is the request of [Files.Open].
 type ReadRequest struct {
-	Place
+	Location
 	Offset int64
 }
 
 // WriteRequest is the request of [Files.Write].
 type WriteRequest struct {
-	Place
+	Location
 	Mode fs.FileMode
 }
 
 // MkdirRequest is the request of [Files.Mkdir].
 type MkdirRequest struct {
-	Place
+	Location
 	Mode fs.FileMode
 }
 
 // RemoveRequest is the request of [Files.Remove] and [Files.RemoveAll].
 type RemoveRequest struct {
-	Place
+	Location
 	All bool
 }
 
 // TarRequest is the request of [Files.Tar].
 type TarRequest struct {
-	Place
+	Location
 	Names []string
 }
 
@@ -100,7 +100,7 @@ type Files struct {
 // Files confines file operations beneath an absolute directory.
 func (c *Client) Files(root string) Files { return Files{c: c, root: root} }
 
-func (f Files) at(path string) Place { return Place{Root: f.root, Path: path} }
+func (f Files) at(path string) Location { return Location{Root: f.root, Path: path} }
 
 // Lstat describes each path, in order, without following a last link. One that
 // is missing is no error: its Exists is false.
@@ -114,31 +114,31 @@ func (f Files) Lstat(ctx context.Context, paths ...string) ([]FileInfo, error) {
 
 // Open streams a regular file from an offset. Anything else is invalid.
 func (f Files) Open(ctx context.Context, path string, offset int64) (FileInfo, io.ReadCloser, error) {
-	return FileRead.Download(ctx, f.c, ReadRequest{Place: f.at(path), Offset: offset})
+	return FileRead.Download(ctx, f.c, ReadRequest{Location: f.at(path), Offset: offset})
 }
 
 // Write replaces a file atomically, and makes its missing parents. A link at
 // the path is replaced, not followed. A zero mode keeps the file's own, and
 // gives a new one the default.
 func (f Files) Write(ctx context.Context, path string, mode fs.FileMode, content io.Reader) (FileInfo, error) {
-	return Upload[FileInfo](ctx, f.c, FileWrite, WriteRequest{Place: f.at(path), Mode: mode}, content)
+	return Upload[FileInfo](ctx, f.c, FileWrite, WriteRequest{Location: f.at(path), Mode: mode}, content)
 }
 
 // Mkdir makes a directory and its missing parents.
 func (f Files) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
-	_, err := FileMkdir.Call(ctx, f.c, MkdirRequest{Place: f.at(path), Mode: mode})
+	_, err := FileMkdir.Call(ctx, f.c, MkdirRequest{Location: f.at(path), Mode: mode})
 	return err
 }
 
 // Remove deletes a file, a link or an empty directory.
 func (f Files) Remove(ctx context.Context, path string) error {
-	_, err := FileRemove.Call(ctx, f.c, RemoveRequest{Place: f.at(path)})
+	_, err := FileRemove.Call(ctx, f.c, RemoveRequest{Location: f.at(path)})
 	return err
 }
 
 // RemoveAll deletes a path and all beneath it. A missing one is no error.
 func (f Files) RemoveAll(ctx context.Context, path string) error {
-	_, err := FileRemove.Call(ctx, f.c, RemoveRequest{Place: f.at(path), All: true})
+	_, err := FileRemove.Call(ctx, f.c, RemoveRequest{Location: f.at(path), All: true})
 	return err
 }
 
@@ -151,7 +151,7 @@ func (f Files) List(ctx context.Context, dir string) ([]FileInfo, error) {
 // all beneath them; or with no names, of everything in dir. It holds files,
 // directories and symbolic links, and leaves out any other kind.
 func (f Files) Tar(ctx context.Context, dir string, names ...string) (io.ReadCloser, error) {
-	_, archive, err := FileTar.Download(ctx, f.c, TarRequest{Place: f.at(dir), Names: names})
+	_, archive, err := FileTar.Download(ctx, f.c, TarRequest{Location: f.at(dir), Names: names})
 	return archive, err
 }
 

@@ -8,8 +8,8 @@ const (
 	GitLook         Method[[]GitRequest[gitdir.Look], []gitdir.Look] = "git.look"
 	GitSnapshot     Method[gitdir.Location, gitdir.Snapshot]         = "git.snapshot"
 	GitMirror       Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
-	GitRepair       Method[GitRequest[GitParts], None]               = "git.mend"
-	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.shelf"
+	GitRepair       Method[GitRequest[GitParts], None]               = "git.repair"
+	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.savedrefs"
 	GitAddSavedRefs Method[GitRequest[gitdir.SavedRefs], None]       = "git.unshelve"
 	GitLargeFiles   Method[gitdir.Location, []string]                = "git.large-files"
 	GitReown        Method[gitdir.Location, None]                    = "git.reown"
@@ -20,7 +20,7 @@ const (
 
 // GitRequest is a method's argument, with the directory that it is for.
 type GitRequest[T any] struct {
-	Dir gitdir.Location `json:"Place"`
+	Dir gitdir.Location
 	Arg T
 }
 

@@ -103,7 +103,7 @@ const (
 
 func (f StartFailure) Error() string { return string(f) }
 
-// Because classifies an error. The class survives the way to the owner, where
+// Because classifies an error. The class survives the way to the host, where
 // [errors.As] finds it.
 func (f StartFailure) Because(err *fault.Error) error {
 	return &classified{err: err, class: f}

@@ -94,7 +94,7 @@ func respond[Response any](stream io.Writer, response Response, err error) error
 // Serve answers calls until the stream ends, which also ends every handler's
 // context.
 func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
-	mux, err := yamux.Server(&corked{ReadWriteCloser: stream}, muxConfig())
+	mux, err := yamux.Server(&coalescer{ReadWriteCloser: stream}, muxConfig())
 	if err != nil {
 		return err
 	}

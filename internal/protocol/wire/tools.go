@@ -145,8 +145,8 @@ type Found struct {
 	// Skipped names the first few of the Ignored paths that were passed over.
 	Skipped []string
 	Ignored int
-	// Unruled says that Dir is itself ignored, so that no ignore rule applied.
-	Unruled bool
+	// DirIgnored says that Dir is itself ignored, so that no ignore rule applied.
+	DirIgnored bool
 }
 
 // LinesRequest asks for one page of what matches in some files.

@@ -1,4 +1,4 @@
-// Package wire is the protocol between an owner and its guest.
+// Package wire is the protocol between berth on the host and its guest.
 //
 // One byte stream is multiplexed into many. Each call has a stream of its own:
 // the method's name and the request go one way, an error or the response comes

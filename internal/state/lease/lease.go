@@ -22,7 +22,7 @@ type Lease struct {
 	lease     store.Lease
 	maxRecord int
 
-	// good is until when the lease cannot have expired. It is counted from
+	// good is the earliest time at which the lease can expire. It is counted from
 	// before each request to the store, on this process's own clock, so a
 	// process that was paused knows on waking that it has to ask again.
 	good    atomic.Pointer[time.Time]

@@ -90,8 +90,8 @@ func (w Workspace) WorktreeOf(r Repo) git.Worktree {
 	return w.Worktrees[slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return u.Rel == r.Rel })]
 }
 
-// Misplaced says how a tree is not where and what its record says, or is nil.
-func (w Workspace) Misplaced(r Repo, status git.Status) *fault.Error {
+// Mismatch says how a tree differs from its record, or is nil.
+func (w Workspace) Mismatch(r Repo, status git.Status) *fault.Error {
 	switch {
 	case status.Main:
 		return fault.New(fault.MainWorktree, "%s has become the repository's main checkout, which berth never touches", r.Path).

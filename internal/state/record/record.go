@@ -42,7 +42,7 @@ type Details struct {
 	// Contract is berth.toml as it was when it was pinned.
 	Contract contract.Contract `json:"contract,omitzero"`
 	// Secrets names those of the contract's that the operator has granted, and
-	// Withheld is what it asks for in vain, as of the last start or proof.
+	// Withheld is what it asks for and was refused, as of the last start or proof.
 	Secrets  []string   `json:"secrets,omitempty"`
 	Withheld api.Access `json:"withheld,omitzero"`
 	// DataInTree says that the clone hook put the data among the files, so that
@@ -131,7 +131,7 @@ func (d Dir) Temp() string { return filepath.Join(string(d), "tmp") }
 // Git holds the private git directories.
 func (d Dir) Git() string { return filepath.Join(string(d), "git") }
 
-// Host holds what the owner keeps for itself. No sandbox sees it.
+// Host holds what berth keeps for itself. No sandbox sees it.
 func (d Dir) Host() string { return filepath.Join(string(d), "host") }
 
 // Carried is the file that says what has been carried into the trees.
@@ -158,7 +158,7 @@ func (w Workspace) Encode() (store.Record, error) {
 	return w.Record, err
 }
 
-// View returns what callers see. Only a live owner knows of a service that runs.
+// View returns what callers see. Only a live workspace knows of a service that runs.
 func (w Workspace) View() api.Workspace {
 	view := api.Workspace{
 		Name: w.Name, ID: w.ID, State: w.State, Path: w.Root,

@@ -39,7 +39,7 @@ func (s Site) Trees() string { return filepath.Join(string(s), "trees") }
 func (s Site) Holds(dir record.Dir) bool { return filepath.Dir(string(dir)) == s.Trees() }
 
 // NewTree names a workspace directory that has never been used, after the
-// workspace if that is known. Nothing is made until [Furnish].
+// workspace if that is known. Nothing is made until [Populate].
 func (s Site) NewTree(name string) record.Dir {
 	if name == "" {
 		return record.Dir(filepath.Join(s.Trees(), NewID()))
@@ -50,7 +50,7 @@ func (s Site) NewTree(name string) record.Dir {
 // Sites lists where trees may lie: the state directory, and then the folder in
 // the user's home if there is one. No sandbox may see either.
 func (d Dir) Sites() []Site {
-	if _, taken := d.taken(); taken != "" {
+	if _, taken := d.recordedSite(); taken != "" {
 		return []Site{Site(d), taken}
 	}
 	return []Site{Site(d)}
@@ -58,36 +58,36 @@ func (d Dir) Sites() []Site {
 
 // siteAt returns the site that a real path lies in, else the state directory.
 func (d Dir) siteAt(path string) Site {
-	if _, taken := d.taken(); taken != "" && strings.HasPrefix(path, string(taken)+"/") {
+	if _, taken := d.recordedSite(); taken != "" && strings.HasPrefix(path, string(taken)+"/") {
 		return taken
 	}
 	return Site(d)
 }
 
-// taken returns the folder that is on record, if any, and the id that it was
+// recordedSite returns the folder that is on record, if any, and the id that it was
 // marked with.
-func (d Dir) taken() (id string, _ Site) {
+func (d Dir) recordedSite() (id string, _ Site) {
 	text, _ := os.ReadFile(d.Join("site"))
 	id, path, _ := strings.Cut(string(text), "\n")
 	return id, Site(path)
 }
 
-// dotted reports whether a part of an absolute path starts with a dot. File
+// hasDotFolder reports whether a part of an absolute path starts with a dot. File
 // servers, test runners and watchers refuse or skip all beneath such a part.
-func dotted(path string) bool { return strings.Contains(path, "/.") }
+func hasDotFolder(path string) bool { return strings.Contains(path, "/.") }
 
 // SiteFor returns the site for new trees, which exists. That is a folder in the
 // user's home where the state directory's path has a dot-folder in it, unless
 // the replicas of a fleet share that directory. With an error it is the state
 // directory, which still serves.
 func (d Dir) SiteFor(home string) (Site, error) {
-	if _, fleet := os.Lstat(d.Join("fleet")); !dotted(string(d)) || fleet == nil {
+	if _, fleet := os.Lstat(d.Join("fleet")); !hasDotFolder(string(d)) || fleet == nil {
 		return Site(d), nil
 	}
-	if id, site := d.taken(); site != "" && ownerOf(string(site)) == id {
+	if id, site := d.recordedSite(); site != "" && ownerOf(string(site)) == id {
 		return site, nil
 	}
-	site, err := d.takeFolder(home)
+	site, err := d.claimFolder(home)
 	if err != nil {
 		return Site(d), err
 	}
@@ -99,15 +99,15 @@ func ownerOf(folder string) string {
 	return string(id)
 }
 
-// takeFolder records a folder before it marks it, so that a repeat after a crash
+// claimFolder records a folder before it marks it, so that a repeat after a crash
 // comes back to the same one.
-func (d Dir) takeFolder(home string) (Site, error) {
+func (d Dir) claimFolder(home string) (Site, error) {
 	lock := flock.New(d.Join("site.lock"))
 	defer lock.Close()
 	if err := lock.Lock(); err != nil {
 		return "", err
 	}
-	id, site := d.taken()
+	id, site := d.recordedSite()
 	if site != "" {
 		// The user may have deleted the folder, or only its mark.
 		if _, err := os.Lstat(site.Trees()); err == nil || vacant(string(site)) || ownerOf(string(site)) == id {
@@ -122,7 +122,7 @@ func (d Dir) takeFolder(home string) (Site, error) {
 		if err != nil {
 			return "", err
 		}
-		if dotted(folder) || !vacant(folder) {
+		if hasDotFolder(folder) || !vacant(folder) {
 			continue
 		}
 		err = atomicfile.Write(d.Join("site"), []byte(id+"\n"+folder), atomicfile.Options{Perm: 0o600, Sync: true})

@@ -55,14 +55,14 @@ func (d Dir) Join(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)
 }
 
-// Furnish makes a workspace's directory and marks whose it is.
-func Furnish(dir record.Dir, workspace string) error {
+// Populate makes a workspace's directory and marks whose it is.
+func Populate(dir record.Dir, workspace string) error {
 	for _, sub := range []string{dir.Work(), dir.Home(), dir.Temp(), dir.Git(), dir.Host()} {
 		if err := os.MkdirAll(sub, 0o700); err != nil {
 			return err
 		}
 	}
-	if err := MarkBirth(dir); err != nil {
+	if err := MarkCreated(dir); err != nil {
 		return err
 	}
 	return os.WriteFile(marker(dir), []byte(workspace), 0o600)

@@ -48,16 +48,16 @@ func (s Site) emptyTrash() (int, error) {
 	entries, err := fs.ReadDir(trash.FS(), ".")
 	for _, entry := range entries {
 		if trash.RemoveAll(entry.Name()) != nil {
-			unlock(filepath.Join(trash.Name(), entry.Name()))
+			makeWritable(filepath.Join(trash.Name(), entry.Name()))
 			err = errors.Join(err, trash.RemoveAll(entry.Name()))
 		}
 	}
 	return len(entries), err
 }
 
-// unlock gives the owner back the directories that a tool made read-only, as
+// makeWritable gives the owner back the directories that a tool made read-only, as
 // Go does with its module cache. Whatever it misses, the deletion reports.
-func unlock(dir string) {
+func makeWritable(dir string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(path, 0o700)

@@ -27,7 +27,7 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 	ws.bridges.mu.Lock()
 	defer ws.bridges.mu.Unlock()
 	if ws.bridges.open == 0 {
-		if _, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Place{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
+		if _, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Location{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
 	}

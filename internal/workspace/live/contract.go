@@ -51,7 +51,7 @@ func newContract(ws *Workspace, env []string) *Contract {
 // host must have finished scanning the tree.
 func (c *Contract) MarkPristine(ctx context.Context) {
 	c.pristine.Store(true)
-	c.runner.Anticipate(ctx)
+	c.runner.PrefetchToolchain(ctx)
 }
 
 func (c *Contract) setupCache() setupcache.Cache {

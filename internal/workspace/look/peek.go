@@ -58,7 +58,7 @@ func (v *View) peekOnHost(ctx context.Context, s *workspace.Slot) (none checkpoi
 		if err != nil {
 			return none, err
 		}
-		if problem := w.Misplaced(r, status); problem != nil {
+		if problem := w.Mismatch(r, status); problem != nil {
 			return none, problem
 		}
 	}

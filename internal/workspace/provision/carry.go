@@ -38,8 +38,8 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 	can := m.Capabilities(w)
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
-		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(), Lookout: &m.Lookout,
-		Latest: statedir.BeforeBirth(w.Dir),
+		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(), Watcher: &m.CheckoutWatcher,
+		Latest: statedir.BeforeCheckout(w.Dir),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && can.SharedFiles {

@@ -108,7 +108,7 @@ func leftOut(ctx context.Context, m *workspace.Manager, w record.Workspace) <-ch
 			if r.Git.Root == "" || r.Git.Sandboxed() {
 				continue
 			}
-			switch paths, err := m.Lookout.Uncommitted(ctx, r.Git); {
+			switch paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git); {
 			case err != nil:
 				notes = append(notes, fmt.Sprintf("any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
 			case len(paths) > 0:

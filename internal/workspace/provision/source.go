@@ -42,7 +42,7 @@ func sourceOf(s *workspace.Slot) source {
 // checkOut makes the workspace's directory and trees, and records their worktrees.
 func checkOut(ctx context.Context, s *workspace.Slot) error {
 	w := s.Lease.Record()
-	if err := statedir.Furnish(w.Dir, w.ID); err != nil {
+	if err := statedir.Populate(w.Dir, w.ID); err != nil {
 		return statedir.Unusable(err)
 	}
 	made, err := sourceOf(s)(ctx, s.Manager, w)

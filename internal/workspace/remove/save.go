@@ -42,7 +42,7 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			return found, fault.New(fault.Locked, "somebody else has locked the tree of %s (%q); nothing was removed", w.Name, status.Reason).
 				WithHint("if that no longer holds: berth rm --allow locked %s", w.Name)
 		}
-		problem := w.Misplaced(r, status)
+		problem := w.Mismatch(r, status)
 		if problem != nil && !allow.has(problem.Code) {
 			problem.Message += "; nothing was removed"
 			return found, problem

@@ -21,11 +21,11 @@ const (
 )
 
 // Race runs copies of the calling top-level test. In each round they all open
-// one place that fresh has returned, at once, and create a record in it.
+// one database that fresh has returned, at once, and create a record in it.
 func Race[S store.Store](t *testing.T, fresh func() string, open func(context.Context, string) (S, error)) {
 	if id := os.Getenv(racerEnv); id != "" {
-		for places := bufio.NewScanner(os.Stdin); places.Scan(); {
-			fmt.Println(enter(t.Context(), open, places.Text(), id))
+		for databases := bufio.NewScanner(os.Stdin); databases.Scan(); {
+			fmt.Println(enter(t.Context(), open, databases.Text(), id))
 		}
 		return
 	}
@@ -42,16 +42,16 @@ func Race[S store.Store](t *testing.T, fresh func() string, open func(context.Co
 		orders, answers = append(orders, in), append(answers, bufio.NewScanner(out))
 	}
 	for range rounds {
-		place := fresh()
+		database := fresh()
 		for _, order := range orders {
-			fmt.Fprintln(order, place)
+			fmt.Fprintln(order, database)
 		}
 		for _, answer := range answers {
 			if !answer.Scan() || answer.Text() != fmt.Sprint(nil) {
 				t.Fatalf("a process failed: %s", answer.Text())
 			}
 		}
-		s, err := open(t.Context(), place)
+		s, err := open(t.Context(), database)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -80,8 +80,8 @@ func start(t *testing.T, id string) (io.Writer, io.Reader) {
 	return in, out
 }
 
-func enter[S store.Store](ctx context.Context, open func(context.Context, string) (S, error), place, id string) error {
-	s, err := open(ctx, place)
+func enter[S store.Store](ctx context.Context, open func(context.Context, string) (S, error), database, id string) error {
+	s, err := open(ctx, database)
 	if err != nil {
 		return err
 	}
