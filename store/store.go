@@ -44,8 +44,6 @@ type Store interface {
 	// page or "". Its cost does not depend on the number of records. A bad
 	// cursor is invalid.
 	List(ctx context.Context, q Query) (page []Record, next string, err error)
-	// Tenants lists the tenants that have records.
-	Tenants(ctx context.Context) ([]string, error)
 	// Delete removes a record with its items. Its events stay. It fails with
 	// fenced.
 	Delete(ctx context.Context, lease Lease) error

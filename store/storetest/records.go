@@ -206,9 +206,6 @@ func tenantsApart(f fixture) {
 	check(f.T, err)
 	check(f.T, f.apply(theirs, store.Batch{Events: events("e")}))
 	equal(f.T, f.events(theirs.Key, 0, 0), []string{"e"})
-	tenants, err := f.Tenants(f.Context())
-	check(f.T, err)
-	equal(f.T, slices.Sorted(slices.Values(tenants)), []string{tenant, "rival"})
 
 	check(f.T, f.Delete(f.Context(), theirs.Lease))
 	equal(f.T, f.get(mine.Key), mine)

@@ -241,13 +241,6 @@ func listQuery(q store.Query, after int64) (string, []any) {
 		strings.Join(scans, ` UNION ALL `) + order + `) ORDER BY seq`, args
 }
 
-// Tenants implements [store.Store].
-func (s *Store) Tenants(ctx context.Context) ([]string, error) {
-	tenants, err := Query(ctx, s.db, Column[string], `SELECT DISTINCT tenant FROM records`)
-	slices.Sort(tenants)
-	return tenants, err
-}
-
 // Delete implements [store.Store].
 func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 	return s.db.Write(ctx, PowerLoss, func(tx Tx) error {
