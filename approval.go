@@ -39,7 +39,7 @@ func (s *Session) withApproval(next tool.Handler) tool.Handler {
 }
 
 func (s *Session) authorize(ctx context.Context, r gate.Request) (*gate.Grant, error) {
-	return visitOf(ctx).policy.Authorize(ctx, r, approver{s.workspace.rt.book(), s.options.Ask})
+	return stateOf(ctx).policy.Authorize(ctx, r, approver{s.workspace.rt.book(), s.options.Ask})
 }
 
 // approver goes through the store even when it can ask, so that every question
@@ -50,12 +50,12 @@ type approver struct {
 }
 
 func (a approver) Saved(ctx context.Context) ([]gate.Rule, error) {
-	return a.book.Saved(ctx, visitOf(ctx).record.Scope)
+	return a.book.Saved(ctx, stateOf(ctx).record.Scope)
 }
 
 func (a approver) Ask(ctx context.Context, q gate.Question) (gate.Answer, error) {
 	look := func() (api.Approval, error) {
-		return a.book.Ask(ctx, visitOf(ctx).record, q, func(text string) string { return redact(ctx, text) })
+		return a.book.Ask(ctx, stateOf(ctx).record, q, func(text string) string { return redact(ctx, text) })
 	}
 	found, err := look()
 	if err != nil || found.Answer != "" {

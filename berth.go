@@ -6,8 +6,8 @@
 // daemon. [Runtime.Create] makes a [Workspace] from a repository. Run commands
 // in it with [Workspace.Exec], or give a model its tools with
 // [Workspace.OpenSession]. Every step that changes something is checkpointed. When
-// the work is good, [Workspace.Merge] lands it and [Workspace.Remove] puts the
-// workspace away. The package example does all of this.
+// the work is good, [Workspace.Merge] lands it and [Workspace.Remove] deletes
+// the tree. The package example does all of this.
 //
 // Requests and results are the types of package api. Errors are [fault.Error]
 // values, with a code to branch on and a hint to show.
@@ -48,7 +48,7 @@ type Options struct {
 	// The caller closes them, after the runtime.
 	Store store.Store
 	Blobs store.Blobs
-	// Providers are offered beside the local one, or in its place if one has
+	// Providers are offered beside the local one, or replace it if one has
 	// that kind.
 	Providers []provider.Provider
 	// Logger gets the failures of background work, which have no caller to

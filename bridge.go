@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/internal/workspace/live"
 )
 
-// openBridge offers the session's tools inside the sandbox. Whoever comes through
+// openBridge offers the session's tools inside the sandbox. Its client
 // is not the operator, and so is never asked to approve a call.
 func (s *Session) openBridge(ctx context.Context, ws *live.Workspace) (*bridge.Bridge, error) {
 	return ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})

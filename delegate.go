@@ -20,7 +20,7 @@ import (
 )
 
 // AgentType is a kind of child agent that runs in the caller's process. It
-// joins the operator's catalogue, in the place of any type of the same name.
+// joins the operator's catalogue, replacing any type of the same name.
 type AgentType struct {
 	Name string
 	// Description tells a model when to use it.

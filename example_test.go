@@ -10,7 +10,7 @@ import (
 )
 
 // The main job with no daemon: make a workspace from the repository in the
-// current directory, work in it, merge the work and put the workspace away.
+// current directory, work in it, merge the work and remove the workspace.
 func Example() {
 	if err := fix(context.Background(), "."); err != nil {
 		log.Fatal(err)

@@ -21,7 +21,7 @@ import (
 )
 
 // Execution is one run in a workspace, as a platform sets it up for an agent:
-// furnished by [Execution.Apply], finalized, and only then given tools. An
+// prepared by [Execution.Apply], finalized, and only then given tools. An
 // operation that it lacks the capability for fails with unsupported. It is safe
 // for concurrent use.
 type Execution struct {
@@ -101,15 +101,16 @@ func lacks(ability string) error {
 	return fault.New(fault.Unsupported, "this execution cannot %s; nothing was done", ability).WithHint("its capabilities say what it can do")
 }
 
-// Apply furnishes the execution. A preparation that is not well formed changes
-// nothing. After any other failure the earlier parts stay applied, and undo can
-// go back over none of them. A part that fails gives not_ready.
+// Apply adds files, skills and variables, and runs set-up commands.
+// A preparation that is not well formed changes nothing. After any other failure
+// the earlier parts stay applied, and undo can go back over none of them. A part
+// that fails gives not_ready.
 func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution, error) {
 	e.applying.Lock()
 	defer e.applying.Unlock()
 	switch info := e.Info(); {
 	case !info.Capabilities.Prepare:
-		return info, lacks("be furnished")
+		return info, lacks("take a preparation")
 	case info.Finalized && len(p.Files)+len(p.Skills)+len(p.Variables)+len(p.Commands) > 0:
 		return info, fault.New(fault.Invalid, "the execution has been finalized; nothing was applied").WithHint("prepare a new one")
 	case info.Finalized:
@@ -118,7 +119,7 @@ func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution
 	return use(ctx, e.workspace, func(ws *live.Workspace) (api.Execution, error) {
 		files, err := checkPreparation(ws, p)
 		if err == nil {
-			err = partly(e.furnish(ctx, ws, files, p))
+			err = partly(e.apply(ctx, ws, files, p))
 		}
 		return e.Info(), err
 	})
@@ -156,7 +157,7 @@ func checkPreparation(ws *live.Workspace, p api.Preparation) (files []api.Prepar
 	return files, nil
 }
 
-func (e *Execution) furnish(ctx context.Context, ws *live.Workspace, files []api.PreparedFile, p api.Preparation) error {
+func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.PreparedFile, p api.Preparation) error {
 	for _, file := range files {
 		var mode fs.FileMode
 		if file.Executable {

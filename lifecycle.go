@@ -25,7 +25,7 @@ func (rt *Runtime) Adopt(ctx context.Context, req api.AdoptRequest) (*Workspace,
 	return rt.handle(create.Adopt(ctx, rt.manager, rt.tenant, req))
 }
 
-// GC finishes interrupted removals, puts away workspaces that are past the
+// GC finishes interrupted removals, removes workspaces that are past the
 // operator's lifetime, and frees storage. It never discards unmerged work.
 func (rt *Runtime) GC(ctx context.Context) (api.Collection, error) {
 	return gc.Collect(ctx, rt.manager, rt.tenant)

@@ -15,13 +15,13 @@ import (
 //
 // Closing a run removes the workspace that was made for it, with its work saved
 // for [Workspace.Revive]. One that had the name already is resumed, and kept.
-// A run that fails to be placed leaves no empty workspace behind.
+// A run that fails to start leaves no empty workspace behind.
 // A run's Environment is a [*Workspace].
 func (rt *Runtime) Placement(dir string) runenv.Placement {
 	return runenv.Placement{
 		Root: rt.manager.Dirs.Trees(),
 		Factory: func(ctx context.Context, req runenv.Request) (runenv.Made, error) {
-			return rt.place(ctx, dir, req)
+			return rt.workspaceFor(ctx, dir, req)
 		},
 		Incident: func(step string, err error) {
 			rt.manager.Logger.Warn("a run could not be cleaned up", "step", step, "error", err)
@@ -29,7 +29,7 @@ func (rt *Runtime) Placement(dir string) runenv.Placement {
 	}
 }
 
-func (rt *Runtime) place(ctx context.Context, dir string, req runenv.Request) (runenv.Made, error) {
+func (rt *Runtime) workspaceFor(ctx context.Context, dir string, req runenv.Request) (runenv.Made, error) {
 	create := func() (*Workspace, error) { return rt.Create(ctx, api.CreateRequest{Dir: dir, Name: req.Task}) }
 	if req.ParentDir != "" {
 		parent, err := rt.Find(ctx, req.ParentDir, "")

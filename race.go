@@ -28,7 +28,7 @@ const attemptTail = 2 << 10
 
 // Race runs an agent in several forks of this workspace, as [Workspace.Run]
 // does, and validates each. The smallest change that passes wins and stays; the
-// other forks are put away, and can be revived. This workspace is not changed.
+// other forks are removed, and can be revived. This workspace is not changed.
 // A race that nobody wins is no error, and neither is a winner that cannot be
 // merged: see Winner and MergeError.
 //
@@ -124,7 +124,7 @@ func (r *contest) run(ctx context.Context) (result api.Race, _ error) {
 	winner := race.Winner(result.Attempts)
 	for i := range result.Attempts {
 		if a := &result.Attempts[i]; a != winner && a.ID != "" {
-			a.Removed = r.putAway(ctx, *a)
+			a.Removed = r.remove(ctx, *a)
 		}
 	}
 	if winner != nil {
@@ -162,7 +162,7 @@ func (r *contest) attempt(ctx context.Context, e race.Entry, makeRoom bool) erro
 	})
 	r.status(ctx)
 	if fork, err := r.source.rt.Get(ctx, e.ID); err == nil && makeRoom {
-		_ = fork.Stop(quiet) // at worst its services run until it is put away
+		_ = fork.Stop(quiet) // at worst its services run until it is removed
 	}
 	return nil
 }
@@ -215,7 +215,7 @@ func (r *contest) try(ctx context.Context, e *race.Entry) error {
 	return nil
 }
 
-func (r *contest) putAway(ctx context.Context, a api.Attempt) bool {
+func (r *contest) remove(ctx context.Context, a api.Attempt) bool {
 	fork, err := r.source.rt.Get(ctx, a.ID)
 	if err == nil {
 		_, err = fork.Remove(ctx, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})

@@ -16,7 +16,8 @@ func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagn
 }
 
 // Forward makes a port of the workspace reachable on this machine's localhost
-// until the workspace stops or rests, which it does not while a process runs.
+// until the workspace stops, as it does when it has been idle for a while.
+// It is not idle while a process runs.
 // Repeating a request gives the same answer.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Forward, error) { return ws.Network.Forward(req) })

@@ -188,25 +188,25 @@ func (s *Session) Close(context.Context) error {
 	return s.runner.Close()
 }
 
-// visit is what holds for the length of one call or batch.
-type visit struct {
+// callState is what holds for the length of one call or batch.
+type callState struct {
 	record  record.Workspace
 	log     func(context.Context, ...api.Event) error
 	policy  gate.Policy
 	secrets []string
 }
 
-type visitKey struct{}
+type callStateKey struct{}
 
-func visitOf(ctx context.Context) visit {
-	v, _ := ctx.Value(visitKey{}).(visit)
+func stateOf(ctx context.Context) callState {
+	v, _ := ctx.Value(callStateKey{}).(callState)
 	return v
 }
 
 // within runs f with the workspace's owner, resuming the workspace if need be.
 func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
 	return use(ctx, s.workspace, func(ws *live.Workspace) (none T, err error) {
-		ctx, v, err := s.begin(ctx, ws.Config(), ws, visit{record: ws.Record(), log: ws.Lease.Log})
+		ctx, v, err := s.begin(ctx, ws.Config(), ws, callState{record: ws.Record(), log: ws.Lease.Log})
 		if err != nil {
 			return none, err
 		}
@@ -232,7 +232,7 @@ func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T,
 		if err != nil {
 			return none, err
 		}
-		ctx, v, err := s.begin(ctx, settings, view.Live, visit{record: view.Record, log: view.Log})
+		ctx, v, err := s.begin(ctx, settings, view.Live, callState{record: view.Record, log: view.Log})
 		if err != nil {
 			return none, err
 		}
@@ -247,8 +247,8 @@ func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T,
 	})
 }
 
-// begin admits a visit and puts it into the context. The owner may be nil.
-func (s *Session) begin(ctx context.Context, settings config.Config, ws *live.Workspace, v visit) (_ context.Context, _ visit, err error) {
+// begin admits a call and puts its state into the context. The owner may be nil.
+func (s *Session) begin(ctx context.Context, settings config.Config, ws *live.Workspace, v callState) (_ context.Context, _ callState, err error) {
 	if err := s.admit(v.record.View()); err != nil {
 		return nil, v, err
 	}
@@ -261,7 +261,7 @@ func (s *Session) begin(ctx context.Context, settings config.Config, ws *live.Wo
 		v.secrets = caller.From(ctx).Secrets.Values(v.record.Secrets)
 	}
 	v.secrets = append(v.secrets, s.envSecrets()...)
-	return context.WithValue(ctx, visitKey{}, v), v, nil
+	return context.WithValue(ctx, callStateKey{}, v), v, nil
 }
 
 func (s *Session) envSecrets() []string {
@@ -287,14 +287,14 @@ func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Pol
 }
 
 func redact(ctx context.Context, text string) string {
-	if secrets := visitOf(ctx).secrets; len(secrets) > 0 {
+	if secrets := stateOf(ctx).secrets; len(secrets) > 0 {
 		return process.Redact(text, secrets)
 	}
 	return text
 }
 
 func (s *Session) audit(ctx context.Context, a tool.Audit) {
-	err := visitOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
+	err := stateOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
 		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome, "ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
 	}})
 	if err != nil {

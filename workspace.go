@@ -11,7 +11,7 @@ import (
 )
 
 // Workspace is a handle on a workspace. It holds nothing and needs no closing:
-// the sandbox starts when a call needs it, and rests when none has for a while.
+// the sandbox starts when a call needs it, and stops when none has for a while.
 // A call that only reads does not need it.
 // It is safe for concurrent use.
 type Workspace struct {

@@ -92,7 +92,7 @@ type VerifyRequest struct {
 type Collection struct {
 	// Finished names workspaces whose interrupted work was completed.
 	Finished []string `json:"finished"`
-	// Expired names workspaces that were put away for their age.
+	// Expired names workspaces that were removed for their age.
 	Expired []string `json:"expired"`
 	// Orphans counts leftover directories, containers and pods removed.
 	Orphans int `json:"orphans"`

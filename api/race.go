@@ -52,6 +52,6 @@ type Attempt struct {
 	Deleted int `json:"deleted"`
 	// DurationMS is how long the command ran.
 	DurationMS int64 `json:"duration_ms"`
-	// Removed is true once it has been put away. It can be revived.
+	// Removed is true once its fork has been removed. It can be revived.
 	Removed bool `json:"removed"`
 }

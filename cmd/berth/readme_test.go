@@ -46,7 +46,7 @@ func TestReadmeCommandsDoTheMainJob(t *testing.T) {
 	// A failure before && does not end a script, so each command gets a line.
 	repo, output := inNewRepository(t, "sh", "-ec", strings.ReplaceAll(readmeBlock(t, "berth new"), " && ", "\n"))
 	if !strings.Contains(output, "+fixed") || gittest.Read(t, repo, "NOTES") != "fixed\n" || gittest.Git(t, repo, "branch") != "* main" {
-		t.Errorf("the work was not shown, merged and put away:\n%s", output)
+		t.Errorf("the work was not shown, merged and removed:\n%s", output)
 	}
 }
 

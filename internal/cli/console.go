@@ -24,8 +24,8 @@ const detachKey = 0x1d
 // a workspace. Until that has started, Ctrl-C works as it always does.
 type console struct {
 	*app
-	// visiting means that the process is not ours, and outlives the console.
-	visiting              bool
+	// attached means that the process is not ours, and outlives the console.
+	attached              bool
 	detached, interrupted atomic.Bool
 	cancel                context.CancelFunc
 	caught                chan os.Signal
@@ -39,8 +39,8 @@ type console struct {
 	notes []api.Progress
 }
 
-func (a *app) newConsole(ctx context.Context, visiting bool) (context.Context, *console) {
-	c := &console{app: a, visiting: visiting, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8), resizes: make(chan api.TerminalSize, 8)}
+func (a *app) newConsole(ctx context.Context, attached bool) (context.Context, *console) {
+	c := &console{app: a, attached: attached, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8), resizes: make(chan api.TerminalSize, 8)}
 	ctx, c.cancel = context.WithCancel(ctx)
 	if isTerminal(a.stderr) { // waking a workspace can be slow; a pipe gets only the process's bytes
 		a.progress.start()
@@ -91,12 +91,12 @@ func (c *console) begin(p api.Process) {
 	}
 	if p.TTY {
 		signal.Notify(c.caught, syscall.SIGWINCH)
-		if c.visiting {
+		if c.attached {
 			c.resize()
 		}
 	}
 	if p.TTY && isTerminal(c.stdin) {
-		if c.visiting && p.State == api.ProcessRunning {
+		if c.attached && p.State == api.ProcessRunning {
 			c.note("Ctrl-] detaches")
 		}
 		c.mu.Lock()
@@ -115,7 +115,7 @@ func (c *console) forward() {
 		case s == syscall.SIGINT:
 			c.interrupted.Store(true)
 			offer(c.signals, api.StopInterrupt)
-		case c.visiting:
+		case c.attached:
 			c.detach()
 		case s == syscall.SIGQUIT:
 			offer(c.signals, api.StopKill)
@@ -150,10 +150,10 @@ func (c *console) Read(p []byte) (int, error) {
 	raw := c.cooked != nil
 	c.mu.Unlock()
 	switch {
-	case raw && c.visiting && bytes.IndexByte(p[:n], detachKey) >= 0:
+	case raw && c.attached && bytes.IndexByte(p[:n], detachKey) >= 0:
 		c.detach()
 		return 0, nil
-	case errors.Is(err, syscall.EIO) && c.visiting:
+	case errors.Is(err, syscall.EIO) && c.attached:
 		c.detach() // the terminal has gone, which must not close the process's input
 		return 0, nil
 	case errors.Is(err, syscall.EIO), errors.Is(err, syscall.EBADF):

@@ -13,7 +13,7 @@ func (a *app) gcCommand() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use:   "gc",
 		Short: "Finish interrupted work and free storage",
-		Long: `Finish interrupted removals, put away workspaces that are past their lifetime,
+		Long: `Finish interrupted removals, remove workspaces that are past their lifetime,
 thin old automatic checkpoints and delete leftovers. Unmerged work is never
 discarded.`,
 		Example: "berth gc",
@@ -35,7 +35,7 @@ func (a *app) runGC(ctx context.Context, _ []string) error {
 			field(w, "finished", "%s", name)
 		}
 		for _, name := range done.Expired {
-			field(w, "put away", "%s", name)
+			field(w, "removed", "%s", name)
 		}
 		for _, why := range done.Kept {
 			field(w, "kept", "%s", why)

@@ -42,7 +42,7 @@ func (a *app) hookCommand() *cobra.Command {
 		Long: `Answer a hook that berth install claude has registered; its JSON is on stdin.
 
 worktree-create makes a workspace and prints its path. worktree-remove saves
-everything in the workspace and puts it away, so berth revive brings it back.
+everything in the workspace and removes it, so berth revive brings it back.
 Neither puts Claude Code in the sandbox.`,
 		Example:           `echo '{"name": "fix"}' | berth hook worktree-create`,
 		ValidArgsFunction: cobra.FixedCompletions(events, cobra.ShellCompDirectiveNoFileComp),

@@ -38,7 +38,7 @@ berth -C ~/src/shop mcp`,
 	}, func(ctx context.Context, args []string) error {
 		// An agent under berth run finds this command in the project's settings.
 		if socket := a.env.Get(bridge.Variable); socket != "" && len(args) == 0 && session == (api.SessionRequest{}) {
-			return bridge.Knock(nil, socket, a.stdin, a.stdout)
+			return bridge.Dial(nil, socket, a.stdin, a.stdout)
 		}
 		return a.serveMCP(ctx, strings.Join(args, ""), session)
 	}))

@@ -32,7 +32,7 @@ func (a *app) raceCommand() *cobra.Command {
 		Long: `Fork a workspace, which is made if need be, and run the agent in each fork with
 its number in BERTH_ATTEMPT. An attempt passes if it exits with 0 and the
 validate commands of berth.toml then do. The smallest change that passes wins;
-the other forks are put away, and berth revive brings any of them back.
+the other forks are removed, and berth revive brings any of them back.
 
 Ctrl-C saves and keeps every fork. Repeat the command to go on with the race.`,
 		Example: `berth race fix -n 4 -- codex exec "make the failing test pass"
@@ -120,7 +120,7 @@ func (a *app) describeRace(w io.Writer, result api.Race) {
 		field(w, "land it", "berth merge %s", result.Winner)
 	}
 	if i := slices.IndexFunc(result.Attempts, func(t api.Attempt) bool { return t.Removed }); i >= 0 {
-		fmt.Fprintf(w, "the rest were put away (berth revive %s brings that one back)\n", result.Attempts[i].Name)
+		fmt.Fprintf(w, "the rest were removed (berth revive %s brings that one back)\n", result.Attempts[i].Name)
 	}
 }
 

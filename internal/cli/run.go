@@ -147,7 +147,7 @@ func summarise(w io.Writer, name string, run api.Run) {
 	if len(files) == 0 {
 		fmt.Fprintf(w, "\n%s: no file changed\n", name)
 		field(w, "review", "berth diff %s", name)
-		field(w, "put away", "berth rm %s", name)
+		field(w, "remove", "berth rm %s", name)
 		return
 	}
 	fmt.Fprintf(w, "\n%s: %s changed, +%d -%d\n", name, english.Plural(len(files), "file", ""), run.Diff.Added, run.Diff.Deleted)

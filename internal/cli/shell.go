@@ -15,9 +15,9 @@ func (a *app) shellCommand() *cobra.Command {
 	cmd := passthrough(a.workspaceCommand(&cobra.Command{
 		Use:   "shell [NAME]",
 		Short: "Open a shell in a workspace's sandbox",
-		Long: `Open your $SHELL in the sandbox, or sh where it does not exist. The whole visit
-is one step that can be undone. When stdin is not a terminal, the shell reads
-its commands from it.`,
+		Long: `Open your $SHELL in the sandbox, or sh where it does not exist. All that you do
+in it is one step that can be undone. When stdin is not a terminal, the shell
+reads its commands from it.`,
 		Example: "berth shell fix",
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return o.check(cmd) },
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {

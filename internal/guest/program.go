@@ -26,7 +26,7 @@ func init() {
 	default:
 		return
 	}
-	if err := bridge.Knock(args, os.Getenv(bridge.Variable), os.Stdin, os.Stdout); err != nil {
+	if err := bridge.Dial(args, os.Getenv(bridge.Variable), os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "berth:", err)
 		os.Exit(1)
 	}

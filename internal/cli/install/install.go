@@ -64,7 +64,7 @@ func Prepare(ctx context.Context, req Request) (Plan, error) {
 		return Plan{}, err
 	}
 	if repo.Root == "" {
-		return Plan{}, fault.New(fault.Invalid, "a bare repository has no place for a project's settings").WithHint("run this in one of its checkouts")
+		return Plan{}, fault.New(fault.Invalid, "a bare repository has no working tree for a project's settings").WithHint("run this in one of its checkouts")
 	}
 	plan := Plan{Client: req.Client, Root: repo.Root}
 	for _, s := range c.settings {

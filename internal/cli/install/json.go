@@ -19,8 +19,8 @@ type document struct {
 	changed         bool
 }
 
-// place is an object or a list, and how many others it is in.
-type place struct {
+// node is an object or a list, and how many others it is in.
+type node struct {
 	value *hujson.Value
 	depth int
 }
@@ -126,8 +126,8 @@ func splitLine(extra hujson.Extra) (above, line string) {
 }
 
 // container finds or makes the object or list at the end of a path of objects.
-func (d *document) container(kind hujson.Kind, path ...string) (place, error) {
-	at := place{value: &d.root}
+func (d *document) container(kind hujson.Kind, path ...string) (node, error) {
+	at := node{value: &d.root}
 	for i, name := range path {
 		empty, noun := "{}", "an object"
 		if i == len(path)-1 && kind == '[' {
@@ -136,7 +136,7 @@ func (d *document) container(kind hujson.Kind, path ...string) (place, error) {
 		if member(at.value, name) == nil {
 			d.add(at, name, empty)
 		}
-		if at = (place{member(at.value, name), i + 1}); byte(at.value.Value.Kind()) != empty[0] {
+		if at = (node{member(at.value, name), i + 1}); byte(at.value.Value.Kind()) != empty[0] {
 			return at, fmt.Errorf("%s is not %s", strings.Join(path[:i+1], "."), noun)
 		}
 	}
@@ -144,7 +144,7 @@ func (d *document) container(kind hujson.Kind, path ...string) (place, error) {
 }
 
 // add appends an entry, given as compact JSON, in the document's own layout.
-func (d *document) add(to place, name, text string) {
+func (d *document) add(to node, name, text string) {
 	margin := d.newline + strings.Repeat(d.indent, to.depth+1)
 	var spread bytes.Buffer
 	_ = json.Indent(&spread, []byte(text), "", d.indent) // the text is berth's own

@@ -18,7 +18,7 @@ import (
 	"github.com/berth/berth/internal/config/tomlfile"
 )
 
-// devcontainer is as much of a devcontainer.json as has a place in a contract,
+// devcontainer is as much of a devcontainer.json as a contract can express,
 // or is worth a note.
 type devcontainer struct {
 	Image                                                    string

@@ -72,7 +72,7 @@ func New(ctx context.Context, dir string) (Draft, error) {
 	return d.Draft, nil
 }
 
-// Write puts the draft in its place, and reports whether it was there already.
+// Write saves the draft, and reports whether it was there already.
 // It fails with exists if another contract is, unless told to replace that.
 func (d Draft) Write(replace bool) (already bool, err error) {
 	if old, err := tomlfile.Read(d.Path); err == nil && string(old.Text) == d.Text {

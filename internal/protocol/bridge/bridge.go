@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// Program is the file name under which this program acts as [Knock].
+	// Program is the file name under which this program acts as [Dial].
 	Program = "berth-inside"
 	// Variable holds a bridge's address and token.
 	Variable = "BERTH_SOCKET"
@@ -29,8 +29,8 @@ const (
 	welcome      = "ok\n"
 	greetingWait = 10 * time.Second
 	maxGreeting  = 128
-	// maxVisitors bounds what a sandbox can make its owner hold.
-	maxVisitors = 64
+	// maxConnections bounds what a sandbox can make its owner hold.
+	maxConnections = 64
 )
 
 // Verb is something that a bridge offers.
@@ -42,7 +42,7 @@ const (
 	Checkpoint Verb = "checkpoint" // save the tree; the input is a hook's JSON
 )
 
-// Handler serves one visit, until it returns or its context ends.
+// Handler serves one connection, until it returns or its context ends.
 type Handler func(ctx context.Context, in io.Reader, out io.Writer)
 
 // Bridge is a listener inside a sandbox.
@@ -53,47 +53,47 @@ type Bridge struct {
 	handlers map[Verb]Handler
 	closed   func()
 	cancel   context.CancelFunc
-	visits   sync.WaitGroup
+	serving  sync.WaitGroup
 }
 
 // Open serves the verbs on a listener until Close, which calls closed. Program
 // is the path of [Program] inside. Handlers get the context's values, but not
 // its end.
 func Open(ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func()) *Bridge {
-	d := &Bridge{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
-	ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	d.visits.Go(func() {
-		room := make(chan struct{}, maxVisitors)
+	b := &Bridge{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
+	ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	b.serving.Go(func() {
+		slots := make(chan struct{}, maxConnections)
 		for {
 			conn, err := listener.Accept()
 			if err != nil {
 				return
 			}
 			select {
-			case room <- struct{}{}:
-				d.visits.Go(func() {
-					defer func() { <-room }()
-					d.receive(ctx, conn)
+			case slots <- struct{}{}:
+				b.serving.Go(func() {
+					defer func() { <-slots }()
+					b.serve(ctx, conn)
 				})
 			default:
 				_ = conn.Close()
 			}
 		}
 	})
-	return d
+	return b
 }
 
-func (d *Bridge) receive(ctx context.Context, conn net.Conn) {
+func (b *Bridge) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = conn.SetReadDeadline(time.Now().Add(greetingWait))
 	in := bufio.NewReaderSize(conn, maxGreeting)
 	greeting, err := in.ReadSlice('\n')
 	token, verb, _ := strings.Cut(strings.TrimSpace(string(greeting)), " ")
-	handler := d.handlers[Verb(verb)]
+	handler := b.handlers[Verb(verb)]
 	switch {
 	case err != nil:
-	case subtle.ConstantTimeCompare([]byte(token), []byte(d.token)) != 1:
+	case subtle.ConstantTimeCompare([]byte(token), []byte(b.token)) != 1:
 		_, _ = io.WriteString(conn, Variable+" is not that of a running agent\n")
 	case handler == nil:
 		_, _ = io.WriteString(conn, "that is not offered inside a workspace\n")
@@ -106,20 +106,20 @@ func (d *Bridge) receive(ctx context.Context, conn net.Conn) {
 }
 
 // Command is the command line, inside, that uses a verb.
-func (d *Bridge) Command(verb Verb) []string { return []string{d.program, string(verb)} }
+func (b *Bridge) Command(verb Verb) []string { return []string{b.program, string(verb)} }
 
 // MCP is the command line of an MCP server on standard input and output.
-func (d *Bridge) MCP() []string { return d.Command(MCP) }
+func (b *Bridge) MCP() []string { return b.Command(MCP) }
 
 // Env is what those commands need in their environment.
-func (d *Bridge) Env() []string {
-	return []string{Variable + "=" + d.listener.Addr().String() + "/" + d.token}
+func (b *Bridge) Env() []string {
+	return []string{Variable + "=" + b.listener.Addr().String() + "/" + b.token}
 }
 
-// Close ends the visits and waits for their handlers. It is idempotent.
-func (d *Bridge) Close() {
-	d.cancel()
-	_ = d.listener.Close()
-	d.visits.Wait()
-	d.closed()
+// Close ends the connections and waits for their handlers. It is idempotent.
+func (b *Bridge) Close() {
+	b.cancel()
+	_ = b.listener.Close()
+	b.serving.Wait()
+	b.closed()
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// Knock is all that [Program] does: it uses a verb, by default [MCP], of the
+// Dial is all that [Program] does: it uses a verb, by default [MCP], of the
 // bridge that a value of [Variable] names, until the owner has no more to say.
-func Knock(args []string, variable string, in io.Reader, out io.Writer) error {
+func Dial(args []string, variable string, in io.Reader, out io.Writer) error {
 	address, token, found := strings.Cut(variable, "/")
 	if !found {
 		return errors.New(Variable + " is not set; pass it on from the agent that berth started")

@@ -1,4 +1,4 @@
-// Package tether is a byte stream that outlasts the connections that carry it.
+// Package resumable is a byte stream that outlasts the connections that carry it.
 //
 // Each end keeps what it has written until the other has read it. When a
 // connection breaks or falls silent the dialling end makes another, each says

@@ -25,7 +25,7 @@ func (s Storage) providers() []provider.Provider {
 	}
 }
 
-// engine is a provider whose places outlive a process.
+// engine is a provider whose sandboxes outlive a process.
 type engine interface {
 	provider.Provider
 	provider.Lister

@@ -51,7 +51,7 @@ type server struct {
 	token    []byte
 	listener *listener
 	service  Service
-	leave    context.CancelCauseFunc
+	exit     context.CancelCauseFunc
 }
 
 // Run is the body of the process that [Launcher] starts. It returns when the
@@ -69,13 +69,13 @@ func Run(ctx context.Context, d Dir, open func(context.Context, *slog.Logger) (S
 	// Handling a signal that the starter ignored also restores it for children.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	ctx, leave := context.WithCancelCause(ctx)
-	defer leave(nil)
+	ctx, exit := context.WithCancelCause(ctx)
+	defer exit(nil)
 
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	life := flock.New(d.file(lifeLock))
 	defer life.Close()
-	s := &server{dir: d, leave: leave}
+	s := &server{dir: d, exit: exit}
 	if err := s.start(ctx, life, func() (Service, error) { return open(ctx, log) }); err != nil {
 		return errors.Join(err, json.NewEncoder(report).Encode(fault.From(err)))
 	}
@@ -83,7 +83,7 @@ func Run(ctx context.Context, d Dir, open func(context.Context, *slog.Logger) (S
 		Handler: s, MaxHeaderBytes: maxHeader, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelError),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
-	go func() { leave(web.Serve(s.listener)) }()
+	go func() { exit(web.Serve(s.listener)) }()
 	_, _ = report.WriteString(ready) // a starter that has gone needs no answer
 	report.Close()
 	log.Info("started", "pid", s.card.PID, "version", s.card.Build.Version)
@@ -148,7 +148,7 @@ func current(lock *flock.Flock) bool {
 	return err == nil && namedErr == nil && os.SameFile(held, named)
 }
 
-// watch returns when it is time to leave.
+// watch returns when it is time to exit.
 func (s *server) watch(ctx context.Context, life *flock.Flock) {
 	tick := time.NewTicker(min(time.Second, s.service.Idle()))
 	defer tick.Stop()
@@ -162,13 +162,13 @@ func (s *server) watch(ctx context.Context, life *flock.Flock) {
 		_, changed := s.listener.clients()
 		switch {
 		case !current(life):
-			s.leave(errors.New("the state directory was deleted"))
+			s.exit(errors.New("the state directory was deleted"))
 		case !s.unused(0):
 			busy = time.Now()
 		case !s.reachable():
-			s.leave(errors.New("the socket was deleted"))
+			s.exit(errors.New("the socket was deleted"))
 		case min(time.Since(busy), time.Since(changed)) >= s.service.Idle() && s.listener.withdraw(func() bool { return s.unused(0) }):
-			s.leave(errors.New("idle"))
+			s.exit(errors.New("idle"))
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		leaving := !r.URL.Query().Has(ifIdle) || s.listener.withdraw(func() bool { return s.unused(1) })
 		httpwire.Reply(w, s.status(!leaving))
 		if leaving {
-			s.leave(errors.New("told to stop"))
+			s.exit(errors.New("told to stop"))
 		}
 	default:
 		s.service.ServeHTTP(w, r)

@@ -179,7 +179,7 @@ func dialPeer(own *x509.Certificate, dial dialFunc) dialFunc {
 		host, _, _ := net.SplitHostPort(address) // it has just been dialled
 		conn := tls.Client(plain, &tls.Config{
 			ServerName: host, MinVersion: tls.VersionTLS12,
-			InsecureSkipVerify: true, // VerifyConnection takes its place
+			InsecureSkipVerify: true, // VerifyConnection replaces it
 			VerifyConnection:   func(s tls.ConnectionState) error { return verifyPeer(own, host, s.PeerCertificates) },
 		})
 		if err := conn.HandshakeContext(ctx); err != nil {

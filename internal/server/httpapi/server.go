@@ -48,7 +48,7 @@ type Server struct {
 	mux        *http.ServeMux
 	operations []operation
 	router     *router.Router[*berth.Execution]
-	sessions   router.Lasting
+	sessions   router.Sessions
 	keys       *router.Once
 	metrics    metrics
 	rates      sync.Map // by access.Identity, a *rate.Limiter

@@ -14,35 +14,35 @@ import (
 const (
 	// A client that is killed never closes its session. Dropping one loses
 	// little, since what it has read is kept with the workspace.
-	lastingIdle = 12 * time.Hour
-	maxLasting  = 1024
+	sessionIdle = 12 * time.Hour
+	maxSessions = 1024
 )
 
-// Lasting holds the sessions that their callers name and that need no
+// Sessions holds the sessions that their callers name and that need no
 // assignment. Each is opened by its first call. The zero value is ready.
-type Lasting struct {
+type Sessions struct {
 	mu       sync.Mutex
-	sessions map[lastingKey]*lastingSession
+	sessions map[sessionName]*openSession
 }
 
-// lastingKey needs no tenant, because a workspace's id is unique and its handle
+// sessionName needs no tenant, because a workspace's id is unique and its handle
 // was had from the caller's own tenant. A read-only caller never shares a
 // session with one that can write, whatever name it gives.
-type lastingKey struct {
+type sessionName struct {
 	workspace string
 	request   api.SessionRequest
 }
 
-type lastingSession struct {
+type openSession struct {
 	*berth.Session
 	calls int
 	used  time.Time
 }
 
 // Call makes a call in the session that it names.
-func (l *Lasting) Call(ctx context.Context, w *berth.Workspace, call api.SessionCall) (api.ToolResult, error) {
-	key := lastingKey{w.ID(), call.SessionRequest}
-	s := l.enter(key, nil)
+func (t *Sessions) Call(ctx context.Context, w *berth.Workspace, call api.SessionCall) (api.ToolResult, error) {
+	key := sessionName{w.ID(), call.SessionRequest}
+	s := t.enter(key, nil)
 	if s == nil {
 		if call.ID == "" {
 			return api.ToolResult{}, fault.New(fault.Invalid, "the session has no id")
@@ -55,27 +55,27 @@ func (l *Lasting) Call(ctx context.Context, w *berth.Workspace, call api.Session
 		if err != nil {
 			return api.ToolResult{}, err
 		}
-		if s = l.enter(key, opened); s.Session != opened {
+		if s = t.enter(key, opened); s.Session != opened {
 			_ = opened.Close(ctx) // another call was first, and this one holds nothing
 		}
 	}
 	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		s.calls, s.used = s.calls-1, time.Now()
 	}()
 	return s.Call(ctx, call.Call)
 }
 
 // enter counts a call in a session, adding the given one if there is none.
-func (l *Lasting) enter(key lastingKey, opened *berth.Session) *lastingSession {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.sessions[key]
+func (t *Sessions) enter(key sessionName, opened *berth.Session) *openSession {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.sessions[key]
 	if s == nil && opened != nil {
-		l.makeRoom()
-		s = &lastingSession{Session: opened}
-		l.sessions[key] = s
+		t.makeRoom()
+		s = &openSession{Session: opened}
+		t.sessions[key] = s
 	}
 	if s != nil {
 		s.calls++
@@ -83,33 +83,33 @@ func (l *Lasting) enter(key lastingKey, opened *berth.Session) *lastingSession {
 	return s
 }
 
-func (l *Lasting) makeRoom() {
-	if l.sessions == nil {
-		l.sessions = map[lastingKey]*lastingSession{}
+func (t *Sessions) makeRoom() {
+	if t.sessions == nil {
+		t.sessions = map[sessionName]*openSession{}
 	}
 	for {
-		var oldest *lastingSession
-		var at lastingKey
-		for key, s := range l.sessions {
+		var oldest *openSession
+		var at sessionName
+		for key, s := range t.sessions {
 			if s.calls == 0 && (oldest == nil || s.used.Before(oldest.used)) {
 				oldest, at = s, key
 			}
 		}
-		if oldest == nil || len(l.sessions) < maxLasting && time.Since(oldest.used) < lastingIdle {
+		if oldest == nil || len(t.sessions) < maxSessions && time.Since(oldest.used) < sessionIdle {
 			return
 		}
-		delete(l.sessions, at)
+		delete(t.sessions, at)
 		_ = oldest.Close(context.Background()) // it has no call to wait for, and nobody to tell
 	}
 }
 
 // End closes a session. One that is not there has ended already.
-func (l *Lasting) End(ctx context.Context, w *berth.Workspace, request api.SessionRequest) error {
-	key := lastingKey{w.ID(), request}
-	l.mu.Lock()
-	s := l.sessions[key]
-	delete(l.sessions, key)
-	l.mu.Unlock()
+func (t *Sessions) End(ctx context.Context, w *berth.Workspace, request api.SessionRequest) error {
+	key := sessionName{w.ID(), request}
+	t.mu.Lock()
+	s := t.sessions[key]
+	delete(t.sessions, key)
+	t.mu.Unlock()
 	if s == nil {
 		return nil
 	}
@@ -117,11 +117,11 @@ func (l *Lasting) End(ctx context.Context, w *berth.Workspace, request api.Sessi
 }
 
 // Close closes every session.
-func (l *Lasting) Close() (err error) {
-	l.mu.Lock()
-	sessions := l.sessions
-	l.sessions = nil
-	l.mu.Unlock()
+func (t *Sessions) Close() (err error) {
+	t.mu.Lock()
+	sessions := t.sessions
+	t.sessions = nil
+	t.mu.Unlock()
 	for _, s := range sessions {
 		err = errors.Join(err, s.Close(context.Background()))
 	}

@@ -97,7 +97,7 @@ func (p *Pass[E]) Execution(open func() (E, error)) (E, error) {
 	return o.execution, nil
 }
 
-// opened is the place of one epoch's execution.
+// opened holds one epoch's execution.
 type opened[E Execution] struct {
 	epoch     int64
 	workspace store.Key

@@ -29,7 +29,7 @@ function draw() {
   (views.get(view) ?? drawSteps)(w, entry);
 }
 
-// move follows the link that is some places from the current one in a list.
+// move follows the link that is some steps from the current one in a list.
 function move(list, by) {
   const links = [...$(list).querySelectorAll("a")];
   const at = links.findIndex((a) => a.hasAttribute("aria-current"));

@@ -5,7 +5,7 @@ import { $, problem } from "./dom.js";
 let shown = {};
 
 // fill has paint draw a subject unless it is there already. A new version of the
-// same subject is drawn over the old one, which keeps the reader's place. The
+// same subject is drawn over the old one, which keeps the scroll position. The
 // signal ends when something else takes the pane.
 export async function fill(subject, version, paint) {
   if (shown.subject === subject && shown.version === version) return;

@@ -63,10 +63,10 @@ function fillDiff(w, subject, from, to, nothing, revision = to) {
     const diff = await call("GET", ["workspaces", w.id, "diff"], { from, to, ignored }, signal);
     const command = ["berth diff", w.name, from && `${from} ${to}`, ignored && "--ignored"].filter(Boolean).join(" ");
     const closed = new Set([...content.querySelectorAll("details:not([open])")].map((d) => d.dataset.path));
-    const place = content.scrollTop;
+    const scrolled = content.scrollTop;
     content.replaceChildren(...(diff.files.length ? drawDiff(diff, command) : [empty("No changes", nothing)]));
     for (const d of content.querySelectorAll("details")) d.open = !closed.has(d.dataset.path);
-    content.scrollTop = place;
+    content.scrollTop = scrolled;
   });
 }
 
