@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
 	"github.com/berth/berth/internal/tree/index"
 )
@@ -131,12 +132,12 @@ func TestASyncThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 			t.Parallel()
 			w := start(t)
 			w.quiet()
-			syncState := w.worktrees[0].file("json")
-			before := must(os.ReadFile(syncState))
+			file := w.worktrees[0].file("json")
+			before := must(os.ReadFile(file))
 			w.outside(scripts[0])
 			state := w.step(commit("a", "agent") + "echo staged > b; git add b")
 			w.outside(scripts[1])
-			w.check(os.WriteFile(syncState, before, 0o600))
+			w.check(os.WriteFile(file, before, 0o600))
 			w.reopen()
 			equal(t, w.quiet(), state)
 			w.agree()
@@ -159,7 +160,7 @@ func TestALostSyncStateLosesNoWork(t *testing.T) {
 
 func TestNamesAndIDsFromTheGuestAreChecked(t *testing.T) {
 	t.Parallel()
-	id, u := strings.Repeat("a", 40), &worktree{}
+	id, u := strings.Repeat("a", 40), newPair(git.Worktree{}, nil).sandbox
 	equal(t, checkLook(gitdir.Look{Head: "refs/heads/ok", Commit: id}, "sha1"), nil)
 	for _, bad := range []string{"--all", "HEAD", id + "\n", id[1:], id[2:] + "^0", strings.Repeat("0", 40), strings.ToUpper(id)} {
 		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil || u.checkSavedRefs(gitdir.SavedRefs{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {

@@ -22,7 +22,7 @@ import (
 
 // hideGitlinks covers the gitlinks that the user's git has written since the last time.
 // It fails only while that git is at work, and the next sync tries again.
-func (u *worktree) hideGitlinks() {
+func (u *hostSide) hideGitlinks() {
 	if stamp := u.Host.Look.IndexStamp; stamp != u.hiddenAt && HideGitlinks(u.Worktree) == nil {
 		u.hiddenAt = stamp
 	}
@@ -82,7 +82,7 @@ func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
 // That command saves the index if it can lock it, and then runs the hooks for
 // post-index-change. So while the tree has such a hook that the user's checkout
 // does not, berth leaves a lock of its own, which its next look clears.
-func (u *worktree) holdIndex(ctx context.Context) {
+func (u *hostSide) holdIndex(ctx context.Context) {
 	if u.AsRepo().RulesStamp(ctx) != u.Sources.Stamp || u.Sources.Stamp == "" {
 		if _, now, err := readSettings(ctx, u.Worktree); err == nil { // or else what was known stands
 			u.Sources.Stamp, u.Sources.IndexHooks = now.Stamp, now.IndexHooks

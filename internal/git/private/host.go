@@ -17,18 +17,24 @@ import (
 	"github.com/berth/berth/internal/tree/index"
 )
 
-// git runs on the repository's objects and refs. Its work tree is never the
-// sandbox's, so no file there can make it run a filter.
-func (u *worktree) git() git.Runner { return u.Repo.Shared().Offline() }
+// hostSide reads and moves the worktree's real git directory, which the user's git
+// may be using too.
+type hostSide struct {
+	*worktree
+	objects *objectStore
+	memo    gitdir.Memo
+	// hiddenAt is the stamp of the index when its gitlinks were last hidden.
+	hiddenAt string
+}
 
 // worktreeGit also sees the worktree's own HEAD.
-func (u *worktree) worktreeGit() git.Runner {
+func (u *hostSide) worktreeGit() git.Runner {
 	return u.Repo.Plain().Shared().Offline().WithEnv("GIT_DIR=" + u.Admin)
 }
 
-func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
+func (u *hostSide) look(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
-	look, err := u.hostLook.Look(u.hostDir(), last)
+	look, err := u.memo.Look(u.hostDir(), last)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return look, fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
@@ -55,9 +61,9 @@ func (u *worktree) lookAtHost(ctx context.Context) (gitdir.Look, error) {
 	return look, err
 }
 
-// readHost brings u.Host up to date, and pins it.
-func (u *worktree) readHost(ctx context.Context) error {
-	look, err := u.lookAtHost(ctx)
+// refresh brings u.Host up to date, and pins it.
+func (u *hostSide) refresh(ctx context.Context) error {
+	look, err := u.look(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,12 +77,12 @@ func (u *worktree) readHost(ctx context.Context) error {
 		if digest := ix.Digest(); digest != look.IndexDigest {
 			look.IndexStamp, look.IndexDigest = "", digest
 		}
-		if state.Index, state.IndexExtra, err = u.storeIndex(ctx, ix); err != nil {
+		if state.Index, state.IndexExtra, err = u.objects.storeIndex(ctx, ix); err != nil {
 			return err
 		}
 	}
 	if state != u.Host.State {
-		if err := u.pinState(ctx, state); err != nil {
+		if err := u.objects.pinState(ctx, state); err != nil {
 			return err
 		}
 	}
@@ -85,9 +91,9 @@ func (u *worktree) readHost(ctx context.Context) error {
 	return nil
 }
 
-// awaitHost reads the host's side again once an index.lock that has only just
+// await reads the host's side again once an index.lock that has only just
 // appeared is gone: editors take it for a moment all the time.
-func (u *worktree) awaitHost(ctx context.Context) error {
+func (u *hostSide) await(ctx context.Context) error {
 	for u.Host.Look.Locked {
 		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil && time.Since(lock.ModTime()).Abs() > time.Second {
 			break
@@ -97,15 +103,15 @@ func (u *worktree) awaitHost(ctx context.Context) error {
 			return ctx.Err()
 		case <-time.After(10 * time.Millisecond):
 		}
-		if err := u.readHost(ctx); err != nil {
+		if err := u.refresh(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// hostInUse says why the host's side is not berth's to move now, if it is not.
-func (u *worktree) hostInUse() error {
+// inUse says why the host's side is not berth's to move now, if it is not.
+func (u *hostSide) inUse() error {
 	switch look := u.Host.Look; {
 	case look.Operation != "":
 		return fault.New(fault.Busy, "git %s is under way in the tree outside the sandbox", look.Operation).
@@ -120,20 +126,20 @@ func (u *worktree) hostInUse() error {
 	return nil
 }
 
-// moveHost gives the worktree new content, if it still has that of u.Host.
-func (u *worktree) moveHost(ctx context.Context, to content) error {
+// move gives the worktree new content, if it still has that of u.Host.
+func (u *hostSide) move(ctx context.Context, to content) error {
 	if err := u.owns(ctx); err != nil {
 		return err
 	}
-	if err := u.publish(ctx, to); err != nil {
+	if err := u.objects.publish(ctx, to); err != nil {
 		return err
 	}
 	_, err := gitdir.With(u.hostDir(), func(d *gitdir.Dir) (done bool, err error) {
 		from := contentOf(u.Host.State)
 		if to.staged == from.staged {
-			return true, u.moveHostHead(ctx, to.Commit)
+			return true, u.moveHead(ctx, to.Commit)
 		}
-		ix, err := u.loadIndex(ctx, to.staged)
+		ix, err := u.objects.loadIndex(ctx, to.staged)
 		if err != nil {
 			return false, err
 		}
@@ -143,7 +149,7 @@ func (u *worktree) moveHost(ctx context.Context, to content) error {
 			return false, err
 		}
 		defer lock.Release()
-		if err := u.moveHostHead(ctx, to.Commit); err != nil {
+		if err := u.moveHead(ctx, to.Commit); err != nil {
 			return false, err
 		}
 		crashpoint.Reach("sync.branch")
@@ -156,9 +162,9 @@ func (u *worktree) moveHost(ctx context.Context, to content) error {
 	return err
 }
 
-// moveHostHead names the workspace's branch outright, and detaches a
+// moveHead names the workspace's branch outright, and detaches a
 // submodule's HEAD, so that it can never move a branch of the user's.
-func (u *worktree) moveHostHead(ctx context.Context, commit string) error {
+func (u *hostSide) moveHead(ctx context.Context, commit string) error {
 	old := u.Host.State.Commit
 	if commit == old {
 		return nil

@@ -91,7 +91,8 @@ func describe(u git.Worktree) (dir provider.GitDir, objects []string) {
 // build writes a copy of the host's side at draft, and returns the sync state that
 // says so.
 func build(ctx context.Context, from git.Worktree, draft string, objects []string) (*syncState, error) {
-	u := &worktree{Worktree: from, syncState: syncState{Stored: true}}
+	u := newPair(from, nil)
+	u.Stored = true
 	var (
 		group    errgroup.Group
 		config   []byte
@@ -102,8 +103,8 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	)
 	group.Go(func() (err error) {
 		if config, u.Sources, err = readSettings(ctx, from); err == nil {
-			u.Mirror = u.stampMirror()
-			mirror.Refs, err = u.hostRefs(ctx)
+			u.Mirror = u.sandbox.stampMirror()
+			mirror.Refs, err = u.sandbox.hostRefs(ctx)
 		}
 		if err == nil {
 			err = u.KeepShown(ctx, tipsOf(mirror.Refs))
@@ -112,9 +113,9 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	})
 	group.Go(func() (err error) { baseTree, err = u.TreeOfBase(ctx); return err })
 	group.Go(func() (err error) {
-		if first, err = u.readFirstIndex(ctx); err == nil {
+		if first, err = u.hostSide.readFirstIndex(ctx); err == nil {
 			u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = first.stamp, first.digest
-			look, err = u.lookAtHost(ctx)
+			look, err = u.hostSide.look(ctx)
 		}
 		return err
 	})
@@ -126,7 +127,7 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 		state.Head = u.branch()
 	}
 	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
-		if err := u.pinState(ctx, state); err != nil {
+		if err := u.objects.pinState(ctx, state); err != nil {
 			return nil, err
 		}
 	}
@@ -135,11 +136,11 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	}
 	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
 
-	mirror.Files = u.mirrorFiles()
+	mirror.Files = u.sandbox.mirrorFiles()
 	u.Mirror.Digest = mirrorDigest(mirror)
 	dir := u.privateDir()
 	dir.Path = draft
-	if err := gitdir.Repair(dir, 0, u.skeleton(config, objects)); err != nil {
+	if err := gitdir.Repair(dir, 0, u.sandbox.skeleton(config, objects)); err != nil {
 		return nil, err
 	}
 	inside, err := gitdir.With(dir, func(d *gitdir.Dir) (gitdir.Look, error) {
@@ -161,7 +162,7 @@ type firstIndex struct {
 	file gitdir.IndexFile
 }
 
-func (u *worktree) readFirstIndex(ctx context.Context) (firstIndex, error) {
+func (u *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
 	return gitdir.With(u.hostDir(), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
@@ -179,21 +180,9 @@ func (u *worktree) readFirstIndex(ctx context.Context) (firstIndex, error) {
 			return first, err
 		}
 		first.digest, first.file = ix.Digest(), gitdir.IndexFile{Data: ix.Encode(), Written: ix.Written}
-		first.Index, first.Extra, err = u.storeIndex(ctx, ix)
+		first.Index, first.Extra, err = u.objects.storeIndex(ctx, ix)
 		return first, err
 	})
-}
-
-// skeleton is the files that git cannot do without.
-func (u *worktree) skeleton(config []byte, objects []string) map[string][]byte {
-	var alternates []byte
-	for _, dir := range objects {
-		if strings.ContainsAny(dir, "\n") {
-			dir = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(dir) + `"`
-		}
-		alternates = append(append(alternates, dir...), '\n')
-	}
-	return map[string][]byte{"config": config, gitdir.Alternates: alternates}
 }
 
 // objectDirectories are the repository's own and all that it borrows from.

@@ -29,10 +29,10 @@ func largeFile(id string) (string, bool) {
 
 // storedLargeFiles is the store's own storage directory for Git LFS. Git LFS
 // inside finds it beside the objects that it borrows.
-func (u *worktree) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
+func (u *objectStore) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
 
 // receiveLargeFiles copies out the Git LFS objects that were added inside.
-func (u *worktree) receiveLargeFiles(ctx context.Context) error {
+func (u *transfer) receiveLargeFiles(ctx context.Context) error {
 	const what = "the new Git LFS objects"
 	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.privateDir())
 	if err != nil {
@@ -41,7 +41,7 @@ func (u *worktree) receiveLargeFiles(ctx context.Context) error {
 	paths = slices.DeleteFunc(paths, func(inside string) bool {
 		name, ok := largeFile(path.Base(inside))
 		return !ok || inside != "lfs/"+name ||
-			exists(filepath.Join(u.Sources.LargeFiles, name)) || exists(filepath.Join(u.storedLargeFiles(), name))
+			exists(filepath.Join(u.Sources.LargeFiles, name)) || exists(filepath.Join(u.objects.storedLargeFiles(), name))
 	})
 	if len(paths) == 0 {
 		return nil
@@ -69,11 +69,11 @@ func (u *worktree) receiveLargeFiles(ctx context.Context) error {
 			return err
 		}
 	}
-	return u.publishLargeFiles()
+	return u.objects.publishLargeFiles()
 }
 
 // receiveLargeFile drops an object whose content does not match its name.
-func (u *worktree) receiveLargeFile(ctx context.Context, name string, size int64) error {
+func (u *transfer) receiveLargeFile(ctx context.Context, name string, size int64) error {
 	_, content, err := u.config.Guest.Files(u.Private).Open(ctx, "lfs/"+name, 0)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (u *worktree) receiveLargeFile(ctx context.Context, name string, size int64
 	if err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
 		return err
 	}
-	final := filepath.Join(u.storedLargeFiles(), name)
+	final := filepath.Join(u.objects.storedLargeFiles(), name)
 	if err := os.MkdirAll(filepath.Dir(final), 0o777); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (u *worktree) receiveLargeFile(ctx context.Context, name string, size int64
 // publishLargeFiles gives the repository's Git LFS the store's objects, also
 // those that git lfs prune has taken from it. It uploads only what a pushed
 // commit points to.
-func (u *worktree) publishLargeFiles() error {
+func (u *objectStore) publishLargeFiles() error {
 	names, err := fs.Glob(os.DirFS(u.storedLargeFiles()), "objects/*/*/*")
 	if err != nil {
 		return err

@@ -40,7 +40,7 @@ func mirroredRefs() []string {
 
 // stampMirror says how the files that the mirror is made from are now. The
 // workspace's own branch is not among them.
-func (u *worktree) stampMirror() (m mirrored) {
+func (u *sandboxSide) stampMirror() (m mirrored) {
 	common := u.Repo.CommonDir
 	files := append(slices.Sorted(maps.Values(u.mirrorSources())), filepath.Join(common, "packed-refs"), filepath.Join(common, "reftable", "tables.list"))
 	m.folders = slices.Clone(files)
@@ -79,7 +79,7 @@ func stampOf(paths []string, since time.Time) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-func (u *worktree) hostRefs(ctx context.Context) (gitdir.Refs, error) {
+func (u *sandboxSide) hostRefs(ctx context.Context) (gitdir.Refs, error) {
 	const format = "--format=%(if)%(symref)%(then)" + gitdir.Symbolic + "%(symref)%(else)%(objectname)%(end) %(refname)"
 	out, err := u.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs()...)...)
 	refs := gitdir.ParseRefs([]byte(out))
@@ -93,7 +93,7 @@ func tipsOf(refs gitdir.Refs) []string {
 }
 
 // mirrorSources gives the host's file for each mirrored one.
-func (u *worktree) mirrorSources() map[string]string {
+func (u *sandboxSide) mirrorSources() map[string]string {
 	files := map[string]string{
 		"shallow":              filepath.Join(u.Repo.CommonDir, "shallow"),
 		"info/exclude":         filepath.Join(u.Repo.CommonDir, "info", "exclude"),
@@ -107,7 +107,7 @@ func (u *worktree) mirrorSources() map[string]string {
 	return files
 }
 
-func (u *worktree) mirrorFiles() map[string][]byte {
+func (u *sandboxSide) mirrorFiles() map[string][]byte {
 	files := map[string][]byte{}
 	for name, source := range u.mirrorSources() {
 		files[name], _ = os.ReadFile(source)
@@ -126,7 +126,7 @@ func mirrorDigest(m gitdir.Mirror) string {
 
 // refreshMirror keeps the host's other refs, its ignore rules and the like
 // fresh inside.
-func (u *worktree) refreshMirror(ctx context.Context, look gitdir.Look) error {
+func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	last, using := u.Mirror, look.Head+" "+look.Operation
 	catchUp := last.Behind != "" && last.Behind != using
 	if look.Damage != 0 || !catchUp && last.foldersStamp != "" && last.foldersStamp == stampOf(last.folders, time.Now()) {
@@ -148,10 +148,10 @@ func (u *worktree) refreshMirror(ctx context.Context, look gitdir.Look) error {
 		if err := u.KeepShown(ctx, tips); err != nil {
 			return err
 		}
-		if err := u.send(ctx, tips...); err != nil {
+		if err := u.transfer.send(ctx, tips...); err != nil {
 			return err
 		}
-		behind, err := wire.GitMirror.Call(ctx, u.config.Guest, request(u, mirror))
+		behind, err := wire.GitMirror.Call(ctx, u.config.Guest, request(u.worktree, mirror))
 		if err != nil {
 			return err
 		}

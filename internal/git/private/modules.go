@@ -11,7 +11,7 @@ import (
 // an archive that it never unpacks, under a pin of the same name.
 const modulesDir = "modules"
 
-func (u *worktree) saveModules(ctx context.Context) error {
+func (u *transfer) saveModules(ctx context.Context) error {
 	files := u.config.Guest.Files(u.Private)
 	found, err := files.Lstat(ctx, modulesDir)
 	if err != nil || !found[0].Mode.IsDir() {
@@ -30,7 +30,7 @@ func (u *worktree) saveModules(ctx context.Context) error {
 	return u.Store().Pin(ctx, modulesDir, blob)
 }
 
-func (u *worktree) reviveModules(ctx context.Context) error {
+func (u *transfer) reviveModules(ctx context.Context) error {
 	blob, err := u.Store().Pinned(modulesDir)
 	if err != nil || blob == "" {
 		return err

@@ -15,6 +15,9 @@ import (
 	"github.com/berth/berth/internal/tree/index"
 )
 
+// objectStore reads and writes the objects behind states, in the worktree's store.
+type objectStore struct{ *worktree }
+
 // progressFile is the file in a State's Progress, which is a commit whose
 // parents are all the commits that the operation names.
 const progressFile = "operation.tar"
@@ -40,7 +43,7 @@ func lines(prefix string, ids []string) string {
 }
 
 // types returns the type of each object that the host has.
-func (u *worktree) types(ctx context.Context, ids []string) (map[string]string, error) {
+func (u *objectStore) types(ctx context.Context, ids []string) (map[string]string, error) {
 	out, err := u.git().WithLines(ids...).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	types := map[string]string{}
 	for line := range strings.SplitSeq(out, "\n") {
@@ -51,23 +54,23 @@ func (u *worktree) types(ctx context.Context, ids []string) (map[string]string, 
 	return types, err
 }
 
-func (u *worktree) store(ctx context.Context, kind string, data []byte) (string, error) {
+func (u *objectStore) store(ctx context.Context, kind string, data []byte) (string, error) {
 	return u.git().WithStdin(bytes.NewReader(data)).Line(ctx, "hash-object", "-w", "-t", kind, "--stdin")
 }
 
 // commit makes a commit of berth's own, whoever the user is.
-func (u *worktree) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+func (u *objectStore) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	return u.commitAt(ctx, time.Now().Unix(), tree, message, parents)
 }
 
-func (u *worktree) commitAt(ctx context.Context, when int64, tree, message string, parents []string) (string, error) {
+func (u *objectStore) commitAt(ctx context.Context, when int64, tree, message string, parents []string) (string, error) {
 	who := fmt.Sprintf("berth <berth@localhost> %d +0000", when)
 	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", tree, lines("parent ", set(parents...)), who, who, message))
 }
 
 // tree makes a tree that holds other trees and blobs, each under its own id,
 // and a file if it is given a name for one.
-func (u *worktree) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
+func (u *objectStore) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
 	var list bytes.Buffer
 	for _, id := range set(trees...) {
 		fmt.Fprintf(&list, "040000 tree %s\t%s\n", id, id)
@@ -85,7 +88,7 @@ func (u *worktree) tree(ctx context.Context, trees, blobs []string, name string,
 	return u.git().WithStdin(&list).Line(ctx, "mktree")
 }
 
-func (u *worktree) readFile(ctx context.Context, tree, name string) ([]byte, error) {
+func (u *objectStore) readFile(ctx context.Context, tree, name string) ([]byte, error) {
 	var out bytes.Buffer
 	err := u.git().Stream(ctx, &out, "cat-file", "blob", tree+":"+name)
 	return out.Bytes(), err
@@ -93,14 +96,14 @@ func (u *worktree) readFile(ctx context.Context, tree, name string) ([]byte, err
 
 // storeExtra makes a State's IndexExtra: a tree, so that it keeps the versions
 // in conflict alive.
-func (u *worktree) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
+func (u *objectStore) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
 	if len(extra) == 0 {
 		return "", nil
 	}
 	return u.tree(ctx, nil, extra.Blobs(), index.ExtraFile, extra.Encode())
 }
 
-func (u *worktree) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
+func (u *objectStore) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
 	if len(archive) == 0 {
 		return "", nil
 	}
@@ -112,7 +115,7 @@ func (u *worktree) storeProgress(ctx context.Context, archive []byte, commits []
 }
 
 // storeIndex turns an index of the host's into objects.
-func (u *worktree) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
+func (u *objectStore) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
 	tree, err = gitdir.With(u.hostDir(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
 	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
@@ -126,7 +129,7 @@ func (u *worktree) storeIndex(ctx context.Context, ix *index.Index) (tree, extra
 }
 
 // publish gives the repository what the worktree needs in order to have content.
-func (u *worktree) publish(ctx context.Context, c content) error {
+func (u *objectStore) publish(ctx context.Context, c content) error {
 	host := u.Host.State
 	objects := []string{c.Commit, c.Index}
 	if c.Extra != host.IndexExtra {
@@ -144,7 +147,7 @@ func (u *worktree) publish(ctx context.Context, c content) error {
 
 // loadIndex turns objects into an index. Every path in it has passed git's own
 // checks, wherever the objects came from.
-func (u *worktree) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
+func (u *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
 	scratch := u.file("index")
 	if err := errors.Join(os.RemoveAll(scratch), os.RemoveAll(scratch+".lock")); err != nil {
 		return nil, err

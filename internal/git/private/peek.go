@@ -17,7 +17,7 @@ func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 	for i, u := range s.worktrees {
 		states[i] = u.Inside.State
 		// As in a sync, a host's side that cannot be followed is left out.
-		if states[i].Operation != "" || u.readHost(ctx) != nil || u.hostInUse() != nil || u.Host.State.Commit == "" {
+		if states[i].Operation != "" || u.hostSide.refresh(ctx) != nil || u.hostSide.inUse() != nil || u.Host.State.Commit == "" {
 			continue
 		}
 		target, _, err := u.combine(ctx, contentOf(states[i]), contentOf(u.Host.State))

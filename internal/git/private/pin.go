@@ -24,11 +24,11 @@ const (
 )
 
 // pinState keeps a state's objects.
-func (u *worktree) pinState(ctx context.Context, state git.State) error {
+func (u *objectStore) pinState(ctx context.Context, state git.State) error {
 	return u.extendChain(ctx, true, state)
 }
 
-func (u *worktree) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
+func (u *objectStore) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
 	earlier, err := u.Store().Pinned(statesPin)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
-		if err := u.prune(ctx, keep); err != nil {
+		if err := u.objects.prune(ctx, keep); err != nil {
 			return err
 		}
 	}
@@ -70,14 +70,14 @@ func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 // Prune is [Syncer.Prune] for one worktree of a workspace that is not running. Dir is
 // the syncer's, or empty once the tree has been removed.
 func Prune(ctx context.Context, of git.Worktree, dir string, keep []git.State) error {
-	u := &worktree{Worktree: of, config: &Config{Dir: dir}}
+	u := newPair(of, &Config{Dir: dir})
 	if dir != "" && !u.read(seedPath(of)) {
 		u.read(u.file("json"))
 	}
-	return u.prune(ctx, keep)
+	return u.objects.prune(ctx, keep)
 }
 
-func (u *worktree) prune(ctx context.Context, keep []git.State) error {
+func (u *objectStore) prune(ctx context.Context, keep []git.State) error {
 	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Worktree != u.Rel })
 	keep = append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))
 	if err := u.extendChain(ctx, false, keep...); err != nil {

@@ -12,20 +12,33 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
+
+// transfer copies objects between the store and the private directory.
+type transfer struct {
+	*worktree
+	objects *objectStore
+	// refused is the last transfer that was too large.
+	refused refusal
+}
 
 // receive copies objects out of the private directory, with all that they
 // reach, and returns their types. Those that are needed must turn out to have
 // the given types; the optional ones may not exist at all.
-func (u *worktree) receive(ctx context.Context, needed map[string]string, optional []string) (map[string]string, error) {
+func (u *transfer) receive(ctx context.Context, needed map[string]string, optional []string) (map[string]string, error) {
 	wanted := set(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
-	types, err := u.types(ctx, wanted)
+	types, err := u.objects.types(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +49,7 @@ func (u *worktree) receive(ctx context.Context, needed map[string]string, option
 		if err := u.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
 		}
-		if types, err = u.types(ctx, wanted); err != nil {
+		if types, err = u.objects.types(ctx, wanted); err != nil {
 			return nil, err
 		}
 	}
@@ -48,7 +61,7 @@ func (u *worktree) receive(ctx context.Context, needed map[string]string, option
 	return types, nil
 }
 
-func (u *worktree) receiveLacking(ctx context.Context, lacking []string) error {
+func (u *transfer) receiveLacking(ctx context.Context, lacking []string) error {
 	key := strings.Join(lacking, " ")
 	if key == u.refused.objects {
 		return u.refused.reason
@@ -93,7 +106,7 @@ func listObjects() []string {
 	return []string{"rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"}
 }
 
-func (u *worktree) receivePack(ctx context.Context, wanted []string) error {
+func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
 	have := set(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
 	revisions := lines("", wanted) + lines("^", have)
 	if u.config.SeparateFiles {
@@ -124,7 +137,7 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 		if u.unread == nil {
 			continue
 		}
-		err := u.gitInside(ctx, strings.NewReader(lines("^", set(u.Base))), io.Discard,
+		err := u.transfer.gitInside(ctx, strings.NewReader(lines("^", set(u.Base))), io.Discard,
 			"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--all", "--stdin")
 		if err != nil {
 			return err
@@ -139,8 +152,8 @@ func (s *Syncer) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
-		err := u.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
-			return u.gitInside(ctx, nil, list,
+		err := u.transfer.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
+			return u.transfer.gitInside(ctx, nil, list,
 				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 		})
 		if err != nil {
@@ -151,7 +164,7 @@ func (s *Syncer) Recover(ctx context.Context) error {
 }
 
 // packCheck says how a pack is checked: by an option of git index-pack, and
-// perhaps by [worktree.checkLinks].
+// perhaps by [objectStore.checkLinks].
 type packCheck struct {
 	option string
 	links  bool
@@ -159,7 +172,7 @@ type packCheck struct {
 }
 
 // takePack has the guest pack the objects that it lists, and admits them.
-func (u *worktree) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
+func (u *transfer) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var refused error
@@ -169,7 +182,7 @@ func (u *worktree) takePack(ctx context.Context, check packCheck, list func(io.W
 			return u.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
 		})
 	}, func(pack io.Reader) error {
-		err := u.admit(ctx, pack, check)
+		err := u.objects.admit(ctx, pack, check)
 		if _, over := errors.AsType[*tooLarge](err); over {
 			refused = err
 			cancel()
@@ -181,7 +194,7 @@ func (u *worktree) takePack(ctx context.Context, check packCheck, list func(io.W
 
 // admit checks a pack off to the side, and adds it to the store only if it is
 // sound and within bounds.
-func (u *worktree) admit(ctx context.Context, stream io.Reader, check packCheck) error {
+func (u *objectStore) admit(ctx context.Context, stream io.Reader, check packCheck) error {
 	const what = "the new git objects"
 	bounded := &boundedReader{from: stream, most: u.bounds().packBytes, what: what}
 	pack := bufio.NewReader(bounded)
@@ -221,7 +234,7 @@ func (u *worktree) admit(ctx context.Context, stream io.Reader, check packCheck)
 
 // checkLinks demands that whatever the objects in quarantine refer to is either
 // there or promised by the remote.
-func (u *worktree) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
+func (u *objectStore) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
 	indexes, _ := fs.Glob(os.DirFS(quarantine), "pack/*.idx")
 	revisions := git.Without(have...)
 	for _, name := range indexes {
@@ -238,4 +251,23 @@ func (u *worktree) checkLinks(ctx context.Context, runner git.Runner, quarantine
 		}
 	}
 	return runner.WithLines(revisions...).Run(ctx, "rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
+}
+
+// gitInside runs git on the private directory, with [gitdir.MergedIndex] for
+// its index. It never looks at the tree or the network.
+func (u *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
+	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
+		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}, plainIndex(), args),
+		Dir:  u.Private,
+		Env: slices.Concat([]string(env), git.OfflineEnv(), []string{
+			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private, "GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
+		}),
+		Stdin: stdin, Stdout: stdout,
+	})
+	if err == nil && result.ExitCode != 0 {
+		stderr, _, _ := bytes.Cut(clip.Head(result.Stderr, 300), []byte("\n"))
+		return &git.Error{Args: args, Status: result.ExitCode, Stderr: string(stderr)}
+	}
+	return err
 }

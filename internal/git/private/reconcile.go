@@ -12,13 +12,13 @@ import (
 )
 
 // reconcile gives both sides the same commit and index.
-func (u *worktree) reconcile(ctx context.Context) error {
+func (u *pair) reconcile(ctx context.Context) error {
 	if state := u.Inside.State; u.usersBranch() && !state.OnBranch() && state.Operation == "" {
 		return u.followBranch(ctx)
 	}
 	inside := contentOf(u.Inside.State)
 	if inside != contentOf(u.Host.State) {
-		if err := u.awaitHost(ctx); err != nil {
+		if err := u.hostSide.await(ctx); err != nil {
 			return err
 		}
 	}
@@ -27,7 +27,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 	case u.Inside.State.Operation != "":
 		return nil
 	case inside == host:
-		if u.hostInUse() == nil {
+		if u.hostSide.inUse() == nil {
 			u.Agreed = host
 		}
 		return nil
@@ -36,7 +36,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 	case host.Commit == "" && u.Agreed.Commit != "":
 		return errors.New("outside the sandbox the tree's branch has been deleted")
 	}
-	if err := u.hostInUse(); err != nil {
+	if err := u.hostSide.inUse(); err != nil {
 		return err
 	}
 	target, displaced, err := u.combine(ctx, inside, host)
@@ -46,7 +46,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 	if target != inside && u.Inside.Look.Locked {
 		return errGitInside()
 	}
-	if err := u.markOutside(ctx); err != nil {
+	if err := u.hostSide.markOutside(ctx); err != nil {
 		return err
 	}
 	kept, overruled := "", ""
@@ -61,7 +61,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 		}
 	}
 	if target != inside {
-		if err := u.moveInside(ctx, target.in(u.Inside.State), nil, false, "berth: changed outside the sandbox"); err != nil {
+		if err := u.sandbox.move(ctx, target.in(u.Inside.State), nil, false, "berth: changed outside the sandbox"); err != nil {
 			return err
 		}
 		crashpoint.Reach("sync.inside")
@@ -73,7 +73,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.where(), kept)
 	}
 	if target != host {
-		if err := u.moveHost(ctx, target); err != nil {
+		if err := u.hostSide.move(ctx, target); err != nil {
 			return err
 		}
 	}
@@ -83,7 +83,7 @@ func (u *worktree) reconcile(ctx context.Context) error {
 
 // combine decides what both sides are to have, and whether that leaves out
 // something of the host's.
-func (u *worktree) combine(ctx context.Context, inside, host content) (target content, displaced bool, err error) {
+func (u *pair) combine(ctx context.Context, inside, host content) (target content, displaced bool, err error) {
 	target = inside
 	switch {
 	case host.Commit == u.Agreed.Commit, host.Commit == inside.Commit:
@@ -104,18 +104,18 @@ func (u *worktree) combine(ctx context.Context, inside, host content) (target co
 		target.staged = host.staged
 	default:
 		var clean bool
-		if target.staged, clean, err = u.mergeStaged(ctx, inside.staged, host.staged); err != nil {
+		if target.staged, clean, err = u.objects.mergeStaged(ctx, inside.staged, host.staged); err != nil {
 			return target, false, err
 		}
 		displaced = displaced || !clean
 	}
 	if target != inside && target != host {
-		return target, displaced, u.pinState(ctx, target.in(git.State{}))
+		return target, displaced, u.objects.pinState(ctx, target.in(git.State{}))
 	}
 	return target, displaced, nil
 }
 
-func (u *worktree) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
+func (u *objectStore) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
 	var versions [3]*index.Index
 	for i, s := range []staged{u.Agreed.staged, inside, host} {
 		if versions[i], err = u.loadIndex(ctx, s); err != nil {
@@ -129,7 +129,7 @@ func (u *worktree) mergeStaged(ctx context.Context, inside, host staged) (merged
 
 // keep pins content of the host's, and says where it is to be found. What was
 // staged becomes a commit on top.
-func (u *worktree) keep(ctx context.Context, c content) (string, error) {
+func (u *pair) keep(ctx context.Context, c content) (string, error) {
 	tree, err := u.Repo.TreeOf(ctx, c.Commit)
 	if err != nil {
 		return "", err
@@ -137,9 +137,9 @@ func (u *worktree) keep(ctx context.Context, c content) (string, error) {
 	commit, name := c.Commit, fmt.Sprintf("%s%.12s", keptPrefix, c.Commit)
 	if tree != c.Index || commit == "" {
 		name += fmt.Sprintf("+%.12s", c.Index)
-		if commit, err = u.commit(ctx, c.Index, "Staged outside the sandbox", c.Commit); err != nil {
+		if commit, err = u.objects.commit(ctx, c.Index, "Staged outside the sandbox", c.Commit); err != nil {
 			return "", err
 		}
 	}
-	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Store().Pin(ctx, name, commit), u.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Store().Pin(ctx, name, commit), u.transfer.send(ctx, commit))
 }

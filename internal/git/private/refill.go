@@ -22,7 +22,7 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 	states, err := s.flush(ctx)
 	for _, u := range s.worktrees {
 		if err == nil {
-			err = u.reviveModules(ctx)
+			err = u.transfer.reviveModules(ctx)
 		}
 	}
 	return states, err
@@ -36,7 +36,7 @@ func (s *Syncer) Stow(ctx context.Context) error {
 	_, err := s.flush(ctx)
 	for _, u := range s.worktrees {
 		if err == nil {
-			err = u.saveModules(ctx)
+			err = u.transfer.saveModules(ctx)
 		}
 	}
 	return err

@@ -180,7 +180,7 @@ func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
 	w.reopen()
 	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.worktree().Base
 	old := gitdir.SavedRefs{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
-	must(w.worktrees[0].pinSavedRefs(w.ctx, removedRefsPin, old, map[string]string{base: "commit", state.Commit: "commit"}))
+	must(w.worktrees[0].objects.pinSavedRefs(w.ctx, removedRefsPin, old, map[string]string{base: "commit", state.Commit: "commit"}))
 	w.remove()
 
 	again := open(t, w.repo, options{})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
@@ -23,7 +24,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	if _, err := s.sync(ctx); err != nil {
 		return err
 	}
-	targets := map[*worktree]git.State{}
+	targets := map[*pair]git.State{}
 	for _, u := range s.worktrees {
 		state, ok := git.StateOf(states, u.Rel)
 		if !ok {
@@ -36,8 +37,8 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		if err := u.awaitInside(ctx); err != nil {
 			return err
 		}
-		defer u.holdIndex(ctx) // reading the host lets it go
-		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
+		defer u.hostSide.holdIndex(ctx) // reading the host lets it go
+		if err := cmp.Or(u.hostSide.refresh(ctx), u.hostSide.await(ctx), u.hostSide.inUse()); err != nil {
 			return err
 		}
 		targets[u] = to
@@ -53,7 +54,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 }
 
 // adopt turns a state of any workspace into one of this worktree.
-func (u *worktree) adopt(state git.State) git.State {
+func (u *pair) adopt(state git.State) git.State {
 	if state.Head != "" && !state.Aside {
 		state.Head = u.branch()
 	}
@@ -72,12 +73,12 @@ type restoration struct {
 	refs *gitdir.SavedRefs
 }
 
-func (u *worktree) planRestore(ctx context.Context, to git.State) (restoration, error) {
+func (u *pair) planRestore(ctx context.Context, to git.State) (restoration, error) {
 	r := restoration{state: to}
 	// Refs that could not be copied out are in no checkpoint, and so must stay.
 	needed := to.Refs != u.Inside.State.Refs || u.usersBranch() && !to.OnBranch()
 	if needed && !u.refsUnread {
-		saved, err := u.readSavedRefs(ctx, to.Refs)
+		saved, err := u.objects.readSavedRefs(ctx, to.Refs)
 		if err != nil {
 			return r, err
 		}
@@ -87,13 +88,13 @@ func (u *worktree) planRestore(ctx context.Context, to git.State) (restoration, 
 	return r, err
 }
 
-func (u *worktree) restore(ctx context.Context, to git.State) error {
+func (u *pair) restore(ctx context.Context, to git.State) error {
 	r, err := u.planRestore(ctx, to)
 	if err != nil {
 		return err
 	}
 	to = r.state
-	if err := u.pinState(ctx, to); err != nil {
+	if err := u.objects.pinState(ctx, to); err != nil {
 		return err
 	}
 	if err := u.keepUnagreed(ctx); err != nil {
@@ -104,13 +105,13 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 	if err := u.save(); err != nil {
 		return err
 	}
-	if err := u.moveInside(ctx, to, r.refs, true, "berth: restored"); err != nil {
+	if err := u.sandbox.move(ctx, to, r.refs, true, "berth: restored"); err != nil {
 		return err
 	}
 	crashpoint.Reach("sync.restored")
 	if r.refs != nil {
 		// At once, because a directory that is lost is repaired from the last set of saved refs.
-		if err := u.saveRefs(ctx, ""); err != nil {
+		if err := u.sandbox.saveRefs(ctx, ""); err != nil {
 			return err
 		}
 	}
@@ -123,7 +124,7 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 	if to.Operation != "" || to.Commit == "" && to.Head != u.branch() {
 		return nil
 	}
-	if err := u.moveHost(ctx, contentOf(to)); err != nil {
+	if err := u.hostSide.move(ctx, contentOf(to)); err != nil {
 		return err
 	}
 	u.Agreed = contentOf(to)
@@ -132,14 +133,14 @@ func (u *worktree) restore(ctx context.Context, to git.State) error {
 
 // restoreBranchOnly gives the host the user's branch as it is inside, while HEAD
 // there is elsewhere.
-func (u *worktree) restoreBranchOnly(ctx context.Context, r restoration) error {
+func (u *pair) restoreBranchOnly(ctx context.Context, r restoration) error {
 	tip := u.Host.State.Commit
 	if r.refs != nil {
 		tip = cmp.Or(r.refs.Own, tip)
 	}
-	target, err := u.cleanAt(ctx, tip)
+	target, err := u.objects.cleanAt(ctx, tip)
 	if err == nil {
-		err = u.moveHost(ctx, target)
+		err = u.hostSide.move(ctx, target)
 	}
 	if err == nil {
 		u.Agreed = target
@@ -148,7 +149,7 @@ func (u *worktree) restoreBranchOnly(ctx context.Context, r restoration) error {
 }
 
 // keepUnagreed keeps what was done on the host and has not gone inside yet.
-func (u *worktree) keepUnagreed(ctx context.Context) error {
+func (u *pair) keepUnagreed(ctx context.Context) error {
 	host := contentOf(u.Host.State)
 	if host == u.Agreed || host == contentOf(u.Inside.State) {
 		return nil
@@ -170,7 +171,26 @@ func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
 		if !ok || u.adopt(state) == u.Inside.State {
 			continue
 		}
-		if err := cmp.Or(u.readHost(ctx), u.awaitHost(ctx), u.hostInUse()); err != nil {
+		if err := cmp.Or(u.hostSide.refresh(ctx), u.hostSide.await(ctx), u.hostSide.inUse()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitInside fails with busy unless git inside lets go of its locks within a
+// second. Those of a killed git go with any look.
+func (u *pair) awaitInside(ctx context.Context) error {
+	for deadline := time.Now().Add(time.Second); u.lockedInside; {
+		if time.Now().After(deadline) {
+			return errGitInside()
+		}
+		time.Sleep(50 * time.Millisecond)
+		looks, err := lookInside(ctx, u.config.Guest, u.worktree)
+		if err == nil {
+			err = u.sync(ctx, looks[0])
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -57,7 +57,7 @@ func savedObjects(saved gitdir.SavedRefs) []string {
 
 // saveRefs copies out the private refs and the stash, unless the stamp of a look
 // says that they have not changed, and makes them part of the state.
-func (u *worktree) saveRefs(ctx context.Context, stamp string) error {
+func (u *sandboxSide) saveRefs(ctx context.Context, stamp string) error {
 	if stamp == "" || stamp != u.SavedRefs.Stamp || u.SavedRefs.ID == "" {
 		saved, err := wire.GitSavedRefs.Call(ctx, u.config.Guest, u.privateDir())
 		if err != nil {
@@ -73,20 +73,20 @@ func (u *worktree) saveRefs(ctx context.Context, stamp string) error {
 	return nil
 }
 
-func (u *worktree) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) error {
+func (u *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) error {
 	if err := u.checkSavedRefs(saved); err != nil {
 		return err
 	}
-	types, err := u.receive(ctx, nil, savedObjects(saved))
+	types, err := u.transfer.receive(ctx, nil, savedObjects(saved))
 	if err != nil {
 		return err
 	}
 	now := refsCopy{Digest: savedRefsDigest(saved), Own: withoutBroken(saved, types).Own}
-	if now.ID, err = u.pinSavedRefs(ctx, liveRefsPin, saved, types); err != nil {
+	if now.ID, err = u.objects.pinSavedRefs(ctx, liveRefsPin, saved, types); err != nil {
 		return err
 	}
 	if now.ID != git.NoRefs {
-		if err := u.pinState(ctx, git.State{Refs: now.ID}); err != nil {
+		if err := u.objects.pinState(ctx, git.State{Refs: now.ID}); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (u *worktree) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) erro
 	return nil
 }
 
-func (u *worktree) checkSavedRefs(saved gitdir.SavedRefs) error {
+func (u *sandboxSide) checkSavedRefs(saved gitdir.SavedRefs) error {
 	if saved.Own != "" && !u.format().ValidID(saved.Own) {
 		return errBadAnswer()
 	}
@@ -129,7 +129,7 @@ func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.Saved
 
 // writeSavedRefs returns the commit of some saved refs, or [git.NoRefs]. It pins only the
 // objects that a commit cannot lead to.
-func (u *worktree) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types map[string]string) (string, error) {
+func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types map[string]string) (string, error) {
 	if err := u.owns(ctx); err != nil {
 		return "", err
 	}
@@ -161,8 +161,8 @@ func (u *worktree) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, t
 	return u.commitAt(ctx, 4102444800, tree, "berth: branches and stashes made inside the sandbox", commits)
 }
 
-// pinSavedRefs is [worktree.writeSavedRefs] under a pin's name.
-func (u *worktree) pinSavedRefs(ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string) (string, error) {
+// pinSavedRefs is [objectStore.writeSavedRefs] under a pin's name.
+func (u *objectStore) pinSavedRefs(ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string) (string, error) {
 	id, err := u.writeSavedRefs(ctx, saved, types)
 	if err != nil {
 		return "", err
@@ -179,7 +179,7 @@ func savedRefsCommit(refs string) string {
 }
 
 // readSavedRefs reads the set of saved refs behind a state's Refs.
-func (u *worktree) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
+func (u *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
 	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
 	if savedRefsCommit(refs) == "" {
 		return saved, nil
@@ -200,7 +200,7 @@ func (u *worktree) readSavedRefs(ctx context.Context, refs string) (gitdir.Saved
 }
 
 // pinnedRefs reads the first of the named sets of saved refs that exists.
-func (u *worktree) pinnedRefs(ctx context.Context, names ...string) (gitdir.SavedRefs, error) {
+func (u *objectStore) pinnedRefs(ctx context.Context, names ...string) (gitdir.SavedRefs, error) {
 	for _, name := range names {
 		commit, err := u.Store().Pinned(name)
 		if err != nil {
@@ -213,8 +213,8 @@ func (u *worktree) pinnedRefs(ctx context.Context, names ...string) (gitdir.Save
 	return u.readSavedRefs(ctx, git.NoRefs)
 }
 
-func (u *worktree) addSavedRefs(ctx context.Context, names ...string) error {
-	saved, err := u.pinnedRefs(ctx, names...)
+func (u *sandboxSide) addSavedRefs(ctx context.Context, names ...string) error {
+	saved, err := u.objects.pinnedRefs(ctx, names...)
 	delete(saved.Refs, "HEAD")
 	if err != nil || len(encodeSavedRefs(saved)) == 0 {
 		return err
@@ -223,10 +223,10 @@ func (u *worktree) addSavedRefs(ctx context.Context, names ...string) error {
 	if err := u.keepLead(ctx, saved.Refs[u.branch()]); err != nil {
 		return err
 	}
-	if err := u.send(ctx, savedObjects(saved)...); err != nil {
+	if err := u.transfer.send(ctx, savedObjects(saved)...); err != nil {
 		return err
 	}
-	_, err = wire.GitAddSavedRefs.Call(ctx, u.config.Guest, request(u, saved))
+	_, err = wire.GitAddSavedRefs.Call(ctx, u.config.Guest, request(u.worktree, saved))
 	return err
 }
 
@@ -241,14 +241,14 @@ func (s *Syncer) Save(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.keepUnagreed(ctx), u.saveRefsForRemoval(ctx), u.saveModules(ctx)); err != nil {
+		if err := errors.Join(u.keepUnagreed(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *worktree) saveRefsForRemoval(ctx context.Context) error {
+func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	pins, err := u.Store().Pins()
 	if err != nil {
 		return err
@@ -288,7 +288,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		}
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.reviveModules(ctx)); err != nil {
+		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -307,8 +307,8 @@ func (s *Syncer) Revive(ctx context.Context) error {
 // hold a commit which neither the given one (if any) nor a branch or tag of the
 // user's does. It needs no guest, and works after a removal.
 func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
-	u := &worktree{Worktree: of}
-	saved, err := u.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
+	u := newPair(of, nil)
+	saved, err := u.objects.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
 	if err != nil {
 		return nil, err
 	}

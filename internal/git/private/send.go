@@ -1,7 +1,6 @@
 package private
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,11 +10,10 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/base/atomicfile"
-	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // startSending prepares a guest that has none of the host's files or objects.
-func (u *worktree) startSending(ctx context.Context) error {
+func (u *transfer) startSending(ctx context.Context) error {
 	if err := os.RemoveAll(u.file("sent")); err != nil {
 		return err
 	}
@@ -23,27 +21,10 @@ func (u *worktree) startSending(ctx context.Context) error {
 	return err
 }
 
-// lendStore tells a private directory that is older than its store about that,
-// and has the next refresh of the mirror keep what it shows.
-func (u *worktree) lendStore(ctx context.Context) error {
-	if u.Stored {
-		return nil
-	}
-	if !u.config.SeparateFiles {
-		list := u.skeleton(nil, borrowedDirectories(u.Worktree))[gitdir.Alternates]
-		_, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list))
-		if err != nil {
-			return err
-		}
-	}
-	u.Stored, u.Mirror = true, mirrored{Behind: u.Mirror.Behind}
-	return nil
-}
-
 // send makes objects, and all that they reach, available inside. A guest that
 // shares the host's files borrows them already. Any other gets a pack with its
 // index, which needs no git there.
-func (u *worktree) send(ctx context.Context, ids ...string) error {
+func (u *transfer) send(ctx context.Context, ids ...string) error {
 	if !u.config.SeparateFiles {
 		return nil
 	}
@@ -79,7 +60,7 @@ func (u *worktree) send(ctx context.Context, ids ...string) error {
 
 // sendPack marks the pack as kept, so that git gc inside cannot drop what the
 // host believes to be there.
-func (u *worktree) sendPack(ctx context.Context, dir, name string) error {
+func (u *transfer) sendPack(ctx context.Context, dir, name string) error {
 	files, marks := u.config.Guest.Files(u.Private), []string{".keep"}
 	if u.Sources.Partial {
 		marks = append(marks, ".promisor")

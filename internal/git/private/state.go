@@ -35,7 +35,7 @@ type syncState struct {
 	Stored bool `json:"stored,omitempty"`
 	// Obstacle is why nothing moves, once the user has been told.
 	Obstacle string `json:"said,omitempty"`
-	// Reowned means that the inside's index has been through [worktree.reown].
+	// Reowned means that the inside's index has been through [sandboxSide.reown].
 	Reowned bool `json:"reowned,omitempty"`
 	// HeldFor is the hook for which the host's index is locked, once the user has
 	// been told.

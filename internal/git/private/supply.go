@@ -43,9 +43,9 @@ type supply struct {
 }
 
 // offerSupply starts the worktree's supply if it needs one.
-func (u *worktree) offerSupply(ctx context.Context) error {
+func (u *sandboxSide) offerSupply(ctx context.Context) error {
 	if u.supply == nil && u.Sources.LargeFilter {
-		if err := u.publishLargeFiles(); err != nil {
+		if err := u.objects.publishLargeFiles(); err != nil {
 			return err
 		}
 	}

@@ -42,26 +42,43 @@ type Config struct {
 type Syncer struct {
 	config    Config
 	mu        sync.Mutex
-	worktrees []*worktree
+	worktrees []*pair
 }
 
+// worktree is what all parts of a [pair] know of a worktree and of its syncs.
 type worktree struct {
 	git.Worktree
 	syncState
-	config   *Config
-	written  []byte
-	supply   *supply
-	hostLook gitdir.Memo
-	// hiddenAt is the stamp of the host's index when it was last hidden.
-	hiddenAt string
+	// config is nil where there is no syncer.
+	config *Config
+	// written is the sync state as it is on disk.
+	written []byte
 	// unread is why the host does not have all that is inside, after a sync.
 	unread error
-	// refsUnread means that this is so of the private refs or the stash.
+}
+
+// pair keeps a worktree's two git directories in step. It decides what is to
+// move, and leaves the moving to its parts.
+type pair struct {
+	*worktree
+	objects  *objectStore
+	transfer *transfer
+	hostSide *hostSide
+	sandbox  *sandboxSide
+
+	// refsUnread means that the host lacks some of the private refs or the stash.
 	refsUnread bool
 	// lockedInside means that the last look found a lock of a git that is alive.
 	lockedInside bool
-	// refused is the last transfer that was too large.
-	refused refusal
+}
+
+func newPair(of git.Worktree, config *Config) *pair {
+	u := &worktree{Worktree: of, config: config}
+	p := &pair{worktree: u, objects: &objectStore{u}}
+	p.transfer = &transfer{worktree: u, objects: p.objects}
+	p.hostSide = &hostSide{worktree: u, objects: p.objects}
+	p.sandbox = &sandboxSide{worktree: u, objects: p.objects, transfer: p.transfer}
+	return p
 }
 
 // Open picks up where the last syncer left off. It does not call the guest.
@@ -71,7 +88,7 @@ func Open(ctx context.Context, config Config) (*Syncer, error) {
 	}
 	s := &Syncer{config: config}
 	for _, from := range config.Worktrees {
-		u := &worktree{Worktree: from, config: &s.config}
+		u := newPair(from, &s.config)
 		if err := u.load(ctx); err != nil {
 			return nil, err
 		}
@@ -123,7 +140,11 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 }
 
 func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
-	looks, err := look(ctx, s.config.Guest, s.worktrees...)
+	all := make([]*worktree, len(s.worktrees))
+	for i, u := range s.worktrees {
+		all[i] = u.worktree
+	}
+	looks, err := lookInside(ctx, s.config.Guest, all...)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +162,8 @@ func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
 	return states, nil
 }
 
-func look(ctx context.Context, guest *wire.Client, worktrees ...*worktree) ([]gitdir.Look, error) {
+// lookInside asks the guest about some private directories in one call.
+func lookInside(ctx context.Context, guest *wire.Client, worktrees ...*worktree) ([]gitdir.Look, error) {
 	if len(worktrees) == 0 {
 		return nil, nil
 	}
@@ -162,13 +184,13 @@ func request[T any](u *worktree, arg T) wire.GitRequest[T] {
 
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
-func (u *worktree) sync(ctx context.Context, first gitdir.Look) error {
-	defer u.holdIndex(ctx)
-	u.reown(ctx, first)
+func (u *pair) sync(ctx context.Context, first gitdir.Look) error {
+	defer u.hostSide.holdIndex(ctx)
+	u.sandbox.reown(ctx, first)
 	obstacle, err := u.attempt(ctx, first)
 	if obstacle != "" && obstacle != u.Obstacle {
 		var looks []gitdir.Look
-		if looks, err = look(ctx, u.config.Guest, u); err == nil {
+		if looks, err = lookInside(ctx, u.config.Guest, u.worktree); err == nil {
 			obstacle, err = u.attempt(ctx, looks[0])
 		}
 	}
@@ -184,35 +206,35 @@ func (u *worktree) sync(ctx context.Context, first gitdir.Look) error {
 
 // attempt goes as far as it can, and says what stopped it. It fails only for
 // what is not git's doing.
-func (u *worktree) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
+func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, refsErr error
 	u.lockedInside = look.AnyLock
 	if look.Damage |= u.Repairing; look.Damage != 0 {
-		look, readErr = u.repair(ctx, look.Damage)
+		look, readErr = u.sandbox.repair(ctx, look.Damage)
 	}
 	if readErr == nil {
-		readErr = u.lendStore(ctx)
+		readErr = u.sandbox.lendStore(ctx)
 	}
 	if readErr == nil {
-		readErr = u.readInside(ctx, look)
+		readErr = u.sandbox.refresh(ctx, look)
 	}
 	// Before the mirror, which may drop a ref that private work was built on.
 	if look.Damage == 0 {
-		refsErr = u.saveRefs(ctx, look.Refs)
+		refsErr = u.sandbox.saveRefs(ctx, look.Refs)
 	}
 	before := u.Mirror
-	mirrorErr := u.refreshMirror(ctx, look)
+	mirrorErr := u.sandbox.refreshMirror(ctx, look)
 	// What counts as private follows from the mirror, and is no doing of the next step.
 	if look.Damage == 0 && refsErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
-		refsErr = u.saveRefs(ctx, "")
+		refsErr = u.sandbox.saveRefs(ctx, "")
 	}
 	u.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, u.offerSupply(ctx))
+		mirrorErr = errors.Join(mirrorErr, u.sandbox.offerSupply(ctx))
 	}
-	moveErr := u.readHost(ctx)
+	moveErr := u.hostSide.refresh(ctx)
 	if moveErr == nil {
-		moveErr = u.markOutside(ctx)
+		moveErr = u.hostSide.markOutside(ctx)
 	}
 	if moveErr == nil && readErr == nil {
 		moveErr = u.reconcile(ctx)
@@ -273,3 +295,7 @@ func (u *worktree) privateDir() gitdir.Location {
 func (u *worktree) hostDir() gitdir.Location {
 	return gitdir.Location{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
 }
+
+// git runs on the repository's objects and refs. Its work tree is never the
+// sandbox's, so no file there can make it run a filter.
+func (u *worktree) git() git.Runner { return u.Repo.Shared().Offline() }

@@ -14,7 +14,7 @@ import (
 func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := slices.IndexFunc(s.worktrees, func(u *worktree) bool { return u.Rel == present.Worktree })
+	at := slices.IndexFunc(s.worktrees, func(u *pair) bool { return u.Rel == present.Worktree })
 	if at < 0 {
 		return present.Refs, nil
 	}
@@ -22,16 +22,16 @@ func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State)
 	var versions [3]gitdir.SavedRefs
 	for i, state := range []git.State{present, before, after} {
 		var err error
-		if versions[i], err = u.readSavedRefs(ctx, state.Refs); err != nil {
+		if versions[i], err = u.objects.readSavedRefs(ctx, state.Refs); err != nil {
 			return "", err
 		}
 	}
 	saved := undoSavedRefs(versions[0], versions[1], versions[2])
-	types, err := u.types(ctx, savedObjects(saved))
+	types, err := u.objects.types(ctx, savedObjects(saved))
 	if err != nil {
 		return "", err
 	}
-	return u.writeSavedRefs(ctx, saved, types)
+	return u.objects.writeSavedRefs(ctx, saved, types)
 }
 
 func undoSavedRefs(present, before, after gitdir.SavedRefs) gitdir.SavedRefs {

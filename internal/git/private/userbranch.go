@@ -24,7 +24,7 @@ func (u *worktree) usersBranch() bool {
 }
 
 // markOutside adds the host's commit to [outsidePin], if the user put it there.
-func (u *worktree) markOutside(ctx context.Context) error {
+func (u *hostSide) markOutside(ctx context.Context) error {
 	commit := u.Host.State.Commit
 	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
 		return nil
@@ -33,11 +33,11 @@ func (u *worktree) markOutside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	empty, err := u.tree(ctx, nil, nil, "", nil)
+	empty, err := u.objects.tree(ctx, nil, nil, "", nil)
 	if err != nil {
 		return err
 	}
-	link, err := u.commit(ctx, empty, "berth: committed outside the sandbox", earlier, commit)
+	link, err := u.objects.commit(ctx, empty, "berth: committed outside the sandbox", earlier, commit)
 	if err != nil {
 		return err
 	}
@@ -57,33 +57,33 @@ func (u *worktree) branchInside() string {
 }
 
 // cleanAt is a commit with nothing staged.
-func (u *worktree) cleanAt(ctx context.Context, commit string) (content, error) {
+func (u *objectStore) cleanAt(ctx context.Context, commit string) (content, error) {
 	tree, err := u.Repo.TreeOf(ctx, commit)
 	return content{Commit: commit, staged: staged{Index: tree}}, err
 }
 
 // followBranch is all that crosses over while HEAD inside is off the user's
 // branch: a move of that branch itself, as by git commit && git switch main.
-func (u *worktree) followBranch(ctx context.Context) error {
+func (u *pair) followBranch(ctx context.Context) error {
 	tip := u.SavedRefs.Own
 	if u.refsUnread || tip == "" || tip == u.Agreed.Commit {
 		return nil
 	}
-	target, err := u.cleanAt(ctx, tip)
+	target, err := u.objects.cleanAt(ctx, tip)
 	if err != nil {
 		return err
 	}
-	if err := u.awaitHost(ctx); err != nil {
+	if err := u.hostSide.await(ctx); err != nil {
 		return err
 	}
-	if err := u.hostInUse(); err != nil {
+	if err := u.hostSide.inUse(); err != nil {
 		return err
 	}
 	host := contentOf(u.Host.State)
 	if host.Commit != u.Agreed.Commit && host.Commit != tip || host.staged != u.Agreed.staged && host.staged != target.staged {
 		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", u.Branch)
 	}
-	if err := u.moveHost(ctx, target); err != nil {
+	if err := u.hostSide.move(ctx, target); err != nil {
 		return err
 	}
 	u.Agreed = target
@@ -92,7 +92,7 @@ func (u *worktree) followBranch(ctx context.Context) error {
 
 // keepLead is for work stored when the user's branch followed HEAD, and may so
 // have got ahead of the branch inside. Those commits then count as the user's.
-func (u *worktree) keepLead(ctx context.Context, own string) error {
+func (u *sandboxSide) keepLead(ctx context.Context, own string) error {
 	if !u.usersBranch() || own == "" {
 		return nil
 	}
@@ -104,8 +104,8 @@ func (u *worktree) keepLead(ctx context.Context, own string) error {
 }
 
 // keepOverruled keeps a commit of the inside's that gives way to the user's.
-func (u *worktree) keepOverruled(ctx context.Context, commit string) (string, error) {
-	c, err := u.cleanAt(ctx, commit)
+func (u *pair) keepOverruled(ctx context.Context, commit string) (string, error) {
+	c, err := u.objects.cleanAt(ctx, commit)
 	if err != nil {
 		return "", err
 	}
@@ -114,7 +114,7 @@ func (u *worktree) keepOverruled(ctx context.Context, commit string) (string, er
 
 // spareUsersCommits changes a restore that would take a commit off the user's
 // branch which the workspace did not make, so that the branch stays where it is.
-func (u *worktree) spareUsersCommits(ctx context.Context, r *restoration) error {
+func (u *pair) spareUsersCommits(ctx context.Context, r *restoration) error {
 	host, tip := contentOf(u.Host.State), r.state.Commit
 	if !u.usersBranch() || !r.state.OnBranch() && r.refs == nil {
 		return nil
@@ -126,7 +126,7 @@ func (u *worktree) spareUsersCommits(ctx context.Context, r *restoration) error 
 	if host.Commit == "" || host.Commit == tip {
 		return nil
 	}
-	drops, err := u.dropsUsersCommits(ctx, tip)
+	drops, err := u.hostSide.dropsUsersCommits(ctx, tip)
 	if err != nil || !drops {
 		return err
 	}
@@ -149,7 +149,7 @@ func revisionRange(from, to string) string {
 
 // dropsUsersCommits reports whether moving the host's branch to tip would take
 // off a commit that it had at the start, or was given from outside the sandbox.
-func (u *worktree) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
+func (u *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
 	if err := u.markOutside(ctx); err != nil {
 		return false, err
 	}
