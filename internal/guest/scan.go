@@ -82,11 +82,11 @@ func producing[Request any](t *tree, write func(Request, io.Writer) error) func(
 }
 
 func (t *tree) load(options scan.Options, r io.Reader) error {
-	base, err := scan.ReceiveFromOwner(r)
+	base, err := scan.ReceiveFromHost(r)
 	if err != nil {
 		return err
 	}
-	since, err := scan.ReceiveFromOwner(r)
+	since, err := scan.ReceiveFromHost(r)
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func (o Options) MayBeCache(path string) bool {
 // mayBeCache is true wherever isCache is, and looks at no file.
 func (s *Scanner) mayBeCache(path string, names []string) bool {
 	marked := slices.Contains(names, cacheTag) || slices.Contains(names, venvMarker)
-	return !s.options.Everything && (marked || s.options.MayBeCache(path))
+	return marked || s.options.MayBeCache(path)
 }
 
 // isCache reports whether there is proof that a tool made an open directory, and

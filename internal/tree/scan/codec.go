@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// maxList bounds an encoded list of the owner's, at some ten million paths.
+	// maxList bounds an encoded list of the host's, at some ten million paths.
 	maxList = 1 << 30
-	// What a guest reports is not trusted, and takes up the owner's memory.
+	// What a guest reports is not trusted, and takes up the host's memory.
 	maxReport      = 128 << 20
 	maxReportPaths = 1_000_000
 )
@@ -151,7 +151,7 @@ func ListReader(data string) io.Reader {
 	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))), io.LimitReader(strings.NewReader(data), maxList))
 }
 
-// ReceiveList reads what the owner wrote with SendList, and not a byte more.
+// ReceiveList reads what the host wrote with SendList, and not a byte more.
 func ReceiveList(r io.Reader) (string, error) { return receiveList(r, maxList) }
 
 func receiveList(r io.Reader, most int) (string, error) {
@@ -177,8 +177,8 @@ func Receive(r io.Reader) ([]Record, error) {
 	return Decode(data)
 }
 
-// ReceiveFromOwner is [Receive] for a guest, which is told of the whole tree.
-func ReceiveFromOwner(r io.Reader) ([]Record, error) {
+// ReceiveFromHost is [Receive] for a guest, which is told of the whole tree.
+func ReceiveFromHost(r io.Reader) ([]Record, error) {
 	data, err := ReceiveList(r)
 	if err != nil {
 		return nil, err

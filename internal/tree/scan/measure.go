@@ -20,10 +20,7 @@ type Extent struct {
 // Measure looks at paths beneath root, or with none at all that is in it. It reads
 // no file, and fails if a part cannot be listed.
 func Measure(root string, paths []string) (total Extent, _ error) {
-	const (
-		perEntry = 3 << 10 // a tar header, an extended one and padding
-		tick     = stamp.Tick
-	)
+	const perEntry = 3 << 10 // a tar header, an extended one and padding
 	top, err := openRoot(root)
 	if err != nil {
 		return total, err
@@ -63,7 +60,7 @@ func Measure(root string, paths []string) (total Extent, _ error) {
 		}
 	}
 	// The file clock has to move on, or the next write could get the same time.
-	time.Sleep(min(tick, tick-time.Since(time.Unix(0, total.Changed))))
+	time.Sleep(min(stamp.Tick, stamp.Tick-time.Since(time.Unix(0, total.Changed))))
 	return total, nil
 }
 

@@ -31,14 +31,8 @@ func SendFiles(w io.Writer, root string, paths []string) error {
 	out, buffer := bufio.NewWriterSize(w, chunkSize), make([]byte, chunkSize)
 	number := func(n int64) error { return binary.Write(out, binary.BigEndian, n) }
 	for _, path := range paths {
-		var (
-			file *os.File
-			left int64
-		)
-		if top.at(path, mayList, func(dir folder, name string) (err error) {
-			file, left, err = dir.openFile(name)
-			return err
-		}) != nil {
+		file, left, err := top.openPath(path)
+		if err != nil {
 			left = -1
 		}
 		for err = number(left); err == nil && left > 0; {
@@ -57,6 +51,27 @@ func SendFiles(w io.Writer, root string, paths []string) error {
 		}
 	}
 	return out.Flush()
+}
+
+// openPath is [folder.openFile] at any depth.
+func (f folder) openPath(path string) (file *os.File, size int64, err error) {
+	err = f.at(path, mayList, func(dir folder, name string) (err error) {
+		file, size, err = dir.openFile(name)
+		return err
+	})
+	return file, size, err
+}
+
+// readPath returns a file's bytes, up to a limit.
+func (f folder) readPath(path string, limit int64) ([]byte, error) {
+	file, size, err := f.openPath(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, min(size, limit))
+	n, err := io.ReadFull(file, data)
+	return data[:n], err
 }
 
 // NextFile returns the next file from SendFiles, which has to be read to its
@@ -156,15 +171,8 @@ func ReadFew(root string, changes []Record) (files [][]byte) {
 	}
 	defer top.close()
 	for _, r := range few {
-		data := make([]byte, r.Size)
-		if top.at(r.Path, mayList, func(dir folder, name string) error {
-			file, _, err := dir.openFile(name)
-			if err == nil {
-				defer file.Close()
-				_, err = io.ReadFull(file, data)
-			}
-			return err
-		}) == nil {
+		data, err := top.readPath(r.Path, r.Size)
+		if err == nil {
 			files = append(files, data)
 		}
 	}

@@ -17,7 +17,7 @@ func TestAGuestsListOfFilesIsBounded(t *testing.T) {
 	if _, err := scan.Receive(scan.ListReader(many)); !fault.Is(err, fault.Limit) {
 		t.Errorf("a list of too many paths gave %v", err)
 	}
-	if records, err := scan.ReceiveFromOwner(scan.ListReader(many)); len(records) != 1_000_001 {
-		t.Errorf("the owner's list gave %d records, %v", len(records), err)
+	if records, err := scan.ReceiveFromHost(scan.ListReader(many)); len(records) != 1_000_001 {
+		t.Errorf("the host's list gave %d records, %v", len(records), err)
 	}
 }

@@ -64,15 +64,13 @@ func TestFileIsReadOnlyWhenItsStampChanges(t *testing.T) {
 	}
 }
 
-func TestEverythingLooksInsideRebuildableDirectories(t *testing.T) {
+func TestARebuildableDirectoryIsNotLookedInto(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
 	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": ""})
-	for _, everything := range []bool{false, true} {
-		found := changes(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}, Everything: everything}, nil, nil))
-		if got := scan.Find(found, "node_modules/p/index.js").HasBytes(); got != everything {
-			t.Errorf("everything = %v: found = %v", everything, got)
-		}
+	found := changes(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}}, nil, nil))
+	if scan.Find(found, "node_modules").Skip != scan.Rebuildable || scan.Find(found, "node_modules/p").Kind != scan.Absent {
+		t.Errorf("the scan found %v", found)
 	}
 }
 

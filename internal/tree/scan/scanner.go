@@ -32,8 +32,6 @@ type Options struct {
 	Rebuildable []string
 	// Carried are paths that berth has copied in, and so can copy again.
 	Carried []string
-	// Everything also scans the directories that could be rebuilt.
-	Everything bool
 	// Watches is the most directories to watch. Zero stands for a share of the
 	// user's quota if the tree is large enough to gain; negative, for none.
 	Watches int
@@ -239,7 +237,7 @@ func (s *Scanner) Scan(ctx context.Context, request Request) ([]Record, error) {
 		w.timed = &st
 	}
 	if hints.deep && !unwatched {
-		w.sift(root, hints)
+		w.prescan(root, hints)
 	}
 	w.inside(root, "", s.root, scope{}, hints)
 	if w.newLink && !hints.deep {

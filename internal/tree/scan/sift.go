@@ -10,9 +10,9 @@ import (
 	"github.com/berth/berth/internal/base/stamp"
 )
 
-// sieve looks at every path as a whole walk would, but on all cores, because it
+// prescan looks at every path as a whole walk would, but on all cores, because it
 // records nothing. It only points the walk to whatever is not plainly as it was.
-type sieve struct {
+type prescan struct {
 	*walk
 	group errgroup.Group
 
@@ -20,25 +20,25 @@ type sieve struct {
 	hints   *hint
 }
 
-// sift replaces a hint to look everywhere with hints that come to the same.
-func (w *walk) sift(root folder, hints *hint) {
-	s := &sieve{walk: w, hints: hints}
+// prescan replaces a hint to look everywhere with hints that come to the same.
+func (w *walk) prescan(root folder, hints *hint) {
+	s := &prescan{walk: w, hints: hints}
 	hints.deep = false
 	s.group.SetLimit(runtime.GOMAXPROCS(0))
 	s.group.Go(func() error {
-		s.sift(root, "", w.root.dir, w.buffer)
+		s.visitDir(root, "", w.root.dir, w.buffer)
 		return nil
 	})
 	_ = s.group.Wait() // a failure becomes a hint, and so the walk's to judge
 }
 
-func (s *sieve) suspect(path string) {
+func (s *prescan) suspect(path string) {
 	s.hinting.Lock()
 	defer s.hinting.Unlock()
 	s.hints.add(path).deep = true
 }
 
-func (s *sieve) sift(f folder, path string, d *directory, buffer []byte) {
+func (s *prescan) visitDir(f folder, path string, d *directory, buffer []byte) {
 	names, listing, err := s.list(f, d, buffer)
 	if err != nil || s.ctx.Err() != nil || d.trackedOnly || !d.listed && path != "" && s.mayBeCache(path, names) {
 		s.suspect(path)
@@ -64,8 +64,8 @@ func (s *sieve) sift(f folder, path string, d *directory, buffer []byte) {
 	}
 }
 
-// unchanged judges an entry itself, and sifts what is in it.
-func (s *sieve) unchanged(f folder, dir, name string, n *node, buffer []byte) bool {
+// unchanged judges an entry itself, and visits what is in it.
+func (s *prescan) unchanged(f folder, dir, name string, n *node, buffer []byte) bool {
 	st, err := f.lstat(name)
 	switch e := outline(&st); {
 	case err != nil || e.Kind != n.Kind || n.Skip != Held:
@@ -81,7 +81,7 @@ func (s *sieve) unchanged(f folder, dir, name string, n *node, buffer []byte) bo
 	}
 	descend := func(buffer []byte) {
 		defer inner.close()
-		s.sift(inner, join(dir, name), n.dir, buffer)
+		s.visitDir(inner, join(dir, name), n.dir, buffer)
 	}
 	if !s.group.TryGo(func() error {
 		descend(make([]byte, 8<<10))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"io"
 	"maps"
 	"runtime"
 	"slices"
@@ -144,7 +143,7 @@ func (s *Scanner) Redate(list []Dated) error {
 	}
 	defer root.close()
 	files := arrange(s.classify(root, list))
-	start := beginning(root, files)
+	start := startTime(root, files)
 	for _, d := range list {
 		if d.Role == Altered {
 			s.date(root, ranked{Dated: d}, start)
@@ -166,18 +165,7 @@ func (s *Scanner) classify(root folder, list []Dated) (files []ranked) {
 	for _, worktree := range s.options.Worktrees {
 		outside = outside.With(worktree.Path, worktree.Excludes)
 	}
-	rules := ignore.NewTree(outside, func(path string) (text []byte, err error) {
-		err = root.at(path, mayList, func(dir folder, name string) error {
-			file, _, err := dir.openFile(name)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			text, err = io.ReadAll(io.LimitReader(file, maxIgnoreFile))
-			return err
-		})
-		return text, err
-	})
+	rules := ignore.NewTree(outside, func(path string) ([]byte, error) { return root.readPath(path, maxIgnoreFile) })
 	for _, d := range list {
 		switch {
 		case d.Role == Altered:
@@ -221,9 +209,9 @@ func compareRanked(a, b ranked) int {
 	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(b.class, a.class))
 }
 
-// beginning returns a time after all that happened before the rewrite. Its
+// startTime returns a time after all that happened before the rewrite. Its
 // fraction is zero if the file system counts whole seconds.
-func beginning(root folder, files []ranked) time.Time {
+func startTime(root folder, files []ranked) time.Time {
 	i := slices.IndexFunc(files, func(f ranked) bool { return f.Role == Written })
 	if i < 0 {
 		return time.Now()
