@@ -76,7 +76,7 @@ func (r Repo) mainCheckout(ctx context.Context) (Repo, error) {
 	return main, err
 }
 
-// Trusted returns the repository as seen from a place that exists and that no
+// Trusted returns the repository as seen from a checkout that exists and that no
 // sandbox can write: its own checkout if that will do, else the main one. It has
 // no store.
 func (r Repo) Trusted(ctx context.Context) (Repo, error) {

@@ -27,7 +27,7 @@ type fastForward struct {
 	// paths that differ, on the side that has them.
 	diff          []string
 	before, after map[string]entry
-	// arrived are files that the user has made as they will be already.
+	// arrived are files that the user has already given their new content.
 	arrived []string
 	config  Config
 }
@@ -45,7 +45,7 @@ func (a *fastForward) check(ctx context.Context) error {
 		return err
 	}
 	a.before, a.after = sides(a.diff)
-	present, blocked, err := a.survey()
+	present, blocked, err := a.inspect()
 	if err != nil {
 		return err
 	}
@@ -138,9 +138,9 @@ func sides(diff []string) (before, after map[string]entry) {
 	return before, after
 }
 
-// survey returns the files that are at paths which will change, and whatever
+// inspect returns the files that are at paths which will change, and whatever
 // else stands where a file or a directory is needed.
-func (a *fastForward) survey() (present, blocked []string, err error) {
+func (a *fastForward) inspect() (present, blocked []string, err error) {
 	root := a.repo.Root
 	visit := func(name string) error {
 		for _, dir := range slices.Backward(slices.Collect(parents(name))) {

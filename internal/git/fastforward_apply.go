@@ -28,11 +28,11 @@ func (a *fastForward) apply(ctx context.Context, reason string) error {
 		return errors.Join(err, j.end())
 	}
 	if err := a.write(ctx, j, reason); err != nil {
-		return a.giveUp(ctx, j, err)
+		return a.rollBack(ctx, j, err)
 	}
 	crashpoint.Reach("merge.advanced")
 	if err := os.Rename(j.index(), filepath.Join(a.repo.GitDir, "index")); err != nil {
-		return a.giveUp(ctx, j, err)
+		return a.rollBack(ctx, j, err)
 	}
 	return a.finish(ctx, j, reason)
 }
@@ -73,9 +73,9 @@ func (a *fastForward) checkingOut() Runner {
 	return a.repo.Git().guardingLFS(a.config).withConfig("lfs.skipDownloadErrors", "true")
 }
 
-// giveUp recovers from a fast-forward that has just failed. It returns nil if the ref had
+// rollBack recovers from a fast-forward that has just failed. It returns nil if the ref had
 // moved after all.
-func (a *fastForward) giveUp(ctx context.Context, j journal, cause error) error {
+func (a *fastForward) rollBack(ctx context.Context, j journal, cause error) error {
 	moved, err := j.recover(ctx, anySize)
 	switch {
 	case err != nil:
@@ -94,7 +94,7 @@ func (a *fastForward) finish(ctx context.Context, j journal, reason string) erro
 		return err
 	}
 	for _, dir := range gitlinks(a.after) {
-		if err := a.follow(ctx, dir, reason); err != nil {
+		if err := a.followSubmodule(ctx, dir, reason); err != nil {
 			root := Quote(filepath.Join(a.repo.Root, dir))
 			caller.Note(ctx, "the submodule at %s was not moved (%v); git submodule update does that", root, err)
 		}
@@ -102,9 +102,9 @@ func (a *fastForward) finish(ctx context.Context, j journal, reason string) erro
 	return j.end()
 }
 
-// follow moves a submodule's checkout along with its pointer, where that is
+// followSubmodule moves a submodule's checkout along with its pointer, where that is
 // just as safe. Left behind, it would show as a change that undoes the merge.
-func (a *fastForward) follow(ctx context.Context, dir, reason string) error {
+func (a *fastForward) followSubmodule(ctx context.Context, dir, reason string) error {
 	root := filepath.Join(a.repo.Root, dir)
 	gitDir, common, ok := checkoutAt(root)
 	if !ok {

@@ -11,9 +11,10 @@ import (
 	"slices"
 )
 
-// The sizes at which a file that git was writing can have been cut. A kill or a
-// full disk cuts between blocks, and once the user has had the checkout back,
-// that tells such a file from one whose last lines they deleted.
+// A file that git was writing counts as cut short only at a multiple of one of
+// these sizes. Right after a failure any size will do. Later the user may have
+// deleted a file's last lines, so only the sizes that a kill or a full disk leaves
+// count: whole blocks.
 const (
 	anySize   = 1
 	blockSize = 512
@@ -64,7 +65,7 @@ func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error)
 		}
 		return true, a.finish(ctx, j, in.Reason)
 	case a.from:
-		if err := a.takeBack(ctx, cutAt); err != nil {
+		if err := a.revertFiles(ctx, cutAt); err != nil {
 			return false, err
 		}
 	}
@@ -95,9 +96,9 @@ func (a *fastForward) catchUpIndex(ctx context.Context, j journal) error {
 	return git.Run(ctx, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
 }
 
-// takeBack deletes the files that git wrote, which also frees their room, and
+// revertFiles deletes the files that git wrote, which also frees their room, and
 // checks out those that it replaced. The index still has them.
-func (a *fastForward) takeBack(ctx context.Context, cutAt int64) error {
+func (a *fastForward) revertFiles(ctx context.Context, cutAt int64) error {
 	written, err := a.written(ctx, cutAt)
 	if err != nil {
 		return err
@@ -126,7 +127,7 @@ func (a *fastForward) takeBack(ctx context.Context, cutAt int64) error {
 // written lists the files that hold nothing but what git was writing: all of the
 // new content, or the start of either side's.
 func (a *fastForward) written(ctx context.Context, cutAt int64) (names []string, _ error) {
-	present, _, err := a.survey()
+	present, _, err := a.inspect()
 	if err != nil {
 		return nil, err
 	}

@@ -51,8 +51,8 @@ type Worktree struct {
 	// sparse checkout left out of the tree; empty when it left out none.
 	Absent string `json:"absent,omitempty"`
 
-	// spareIndex is the index of a tree that is no worktree yet. Admin is then
-	// that of the checkout whose settings it has.
+	// spareIndex is the index of a spare, which git has not registered yet. Admin is then
+	// that of the checkout whose settings the spare uses.
 	spareIndex string
 }
 

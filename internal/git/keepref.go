@@ -66,7 +66,7 @@ func (s Store) keepUsersCommits(ctx context.Context, commits []string, pins map[
 // dropKeepRefs deletes all of the worktree's refs. A repository that is gone has none.
 func (u Worktree) dropKeepRefs(ctx context.Context) error {
 	if !strings.HasPrefix(u.RefPrefix, "refs/berth/") || u.RefPrefix == "refs/berth/" {
-		return fault.New(fault.Damaged, "%q is not the place of a workspace's refs", u.RefPrefix)
+		return fault.New(fault.Damaged, "%q is not a prefix of a workspace's refs", u.RefPrefix)
 	}
 	return u.Repo.dropRefs(ctx, u.keepRef("*"), u.RefPrefix)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-const lockPatience = 2 * time.Minute
+const lockTimeout = 2 * time.Minute
 
 // dirLock is flock(2) on a directory itself, so it leaves no file in the
 // user's repository and dies with its holders.
@@ -21,7 +21,7 @@ func lockDir(ctx context.Context, path string) (dirLock, error) {
 	if err != nil {
 		return dirLock{}, err
 	}
-	deadline := time.Now().Add(lockPatience)
+	deadline := time.Now().Add(lockTimeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 16*time.Millisecond) {
 		err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		switch {
@@ -29,7 +29,7 @@ func lockDir(ctx context.Context, path string) (dirLock, error) {
 			return dirLock{dir}, nil
 		case !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR):
 		case time.Now().After(deadline):
-			err = fault.New(fault.Busy, "another process has been working in %s for over %s", path, lockPatience).WithHint("repeat the command when it has ended")
+			err = fault.New(fault.Busy, "another process has been working in %s for over %s", path, lockTimeout).WithHint("repeat the command when it has ended")
 		default:
 			err = sleep(ctx, pause)
 		}

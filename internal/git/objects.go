@@ -19,7 +19,7 @@ const (
 	modeGitlink    = "160000"
 )
 
-// entry is a path's place in a tree or an index.
+// entry is what a tree or an index has at a path.
 type entry struct{ mode, object string }
 
 func (e entry) regular() bool { return e.mode == modeFile || e.mode == modeExecutable }

@@ -115,7 +115,7 @@ func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req 
 	if !forced { // the remote's branch has moved since it refused
 		return u.pushTo(ctx, git, remote, req.Head)
 	}
-	had, err := u.hasHad(ctx, theirs, req.Had)
+	had, err := u.inHistory(ctx, theirs, req.Had)
 	if err != nil {
 		return trial, err
 	}
@@ -131,9 +131,9 @@ func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req 
 	return u.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+u.Branch+":"+theirs)
 }
 
-// hasHad reports whether a commit is in the history of the worktree's base, of what
+// inHistory reports whether a commit is in the history of the worktree's base, of what
 // it has pushed, or of one of the tips.
-func (u Worktree) hasHad(ctx context.Context, commit string, tips []string) (bool, error) {
+func (u Worktree) inHistory(ctx context.Context, commit string, tips []string) (bool, error) {
 	git := u.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
 	commit, err := git.Resolve(ctx, commit+"^{commit}")
 	if err != nil || commit == "" {

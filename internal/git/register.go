@@ -44,11 +44,11 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 		return false, err
 	}
 	if !u.registered() {
-		staged := u.aside()
+		staged := u.stagingDir()
 		if err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin), os.MkdirAll(filepath.Dir(u.Admin), 0o777)); err != nil {
 			return madeBranch, err
 		}
-		if err := u.layOut(ctx, staged, source, reason); err != nil {
+		if err := u.writeAdminDir(ctx, staged, source, reason); err != nil {
 			return madeBranch, err
 		}
 		if err := os.Rename(staged, u.Admin); err != nil {
@@ -65,13 +65,13 @@ func (u Worktree) registered() bool {
 	return linkedTree(u.Admin) == u.Tree || u.Branch == "" && u.Admin == u.Repo.CommonDir && exists(u.Admin)
 }
 
-// aside is where the git directory is while it is made or deleted. It is as
+// stagingDir is where the git directory is while it is made or deleted. It is as
 // deep as Admin, so that the same relative commondir serves in both places.
-func (u Worktree) aside() string {
+func (u Worktree) stagingDir() string {
 	return filepath.Join(u.Repo.CommonDir, "berth", filepath.Base(u.Admin))
 }
 
-func (u Worktree) layOut(ctx context.Context, dir string, source Repo, reason string) error {
+func (u Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, reason string) error {
 	head, setHead := u.Base, []string{"update-ref", "--no-deref", "HEAD", u.Base}
 	if u.Branch != "" {
 		head, setHead = "ref: "+branchPrefix+u.Branch, []string{"symbolic-ref", "HEAD", branchPrefix + u.Branch}
@@ -139,21 +139,21 @@ func (u Worktree) Unregister(ctx context.Context) error {
 	if err := u.releaseShown(ctx); err != nil {
 		return err
 	}
-	aside := u.aside()
-	if err := os.RemoveAll(aside); err != nil {
+	stagingDir := u.stagingDir()
+	if err := os.RemoveAll(stagingDir); err != nil {
 		return err
 	}
 	if tree := linkedTree(u.Admin); tree == u.Tree || tree == "" {
-		if err := os.MkdirAll(filepath.Dir(aside), 0o777); err != nil {
+		if err := os.MkdirAll(filepath.Dir(stagingDir), 0o777); err != nil {
 			return err
 		}
-		if err := os.Rename(u.Admin, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(u.Admin, stagingDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	err = os.RemoveAll(aside)
+	err = os.RemoveAll(stagingDir)
 	// These two go only if they are empty.
-	_ = os.Remove(filepath.Dir(aside))
+	_ = os.Remove(filepath.Dir(stagingDir))
 	_ = os.Remove(filepath.Dir(u.Admin))
 	return err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 )
 
-// Runner runs git in one place. The With methods return changed copies.
+// Runner runs git with one directory and environment. The With methods return changed copies.
 type Runner struct {
 	dir   string
 	env   []string
@@ -39,9 +39,9 @@ func In(dir string) Runner { return Runner{dir: dir} }
 // checkout that the repository was discovered from as its work tree.
 func (r Repo) Git() Runner {
 	if r.Root == "" {
-		return r.storing(Runner{dir: r.GitDir, env: []string{"GIT_DIR=" + r.GitDir}})
+		return r.withStore(Runner{dir: r.GitDir, env: []string{"GIT_DIR=" + r.GitDir}})
 	}
-	git := r.storing(inTree(r.GitDir, r.Root))
+	git := r.withStore(inTree(r.GitDir, r.Root))
 	if r.Sandboxed() {
 		git.confined.repo = &r
 	}
@@ -55,7 +55,7 @@ func inTree(gitDir, tree string) Runner {
 // Shared returns a runner for what all worktrees share: refs and objects. It
 // keeps working when the checkout that a workspace was made from is gone.
 func (r Repo) Shared() Runner {
-	return r.storing(Runner{dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir}})
+	return r.withStore(Runner{dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir}})
 }
 
 // Git returns a runner for the worktree's tree and real git directory. Once a

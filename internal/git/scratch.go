@@ -38,7 +38,7 @@ func newScratch(gitDir string) (scratch, error) {
 // scratchFor is newScratch with the repository's store.
 func (r Repo) scratchFor(gitDir string) (scratch, error) {
 	s, err := newScratch(gitDir)
-	s.git = r.storing(s.git)
+	s.git = r.withStore(s.git)
 	return s, err
 }
 
@@ -61,9 +61,9 @@ func SweepScratch(dir string) (swept int) {
 	return swept
 }
 
-// materialise writes files and links into the tree, by name. Those that are
+// writeFiles writes files and links into the tree, by name. Those that are
 // git objects come from one process.
-func (s scratch) materialise(ctx context.Context, repo Repo, files map[string]Change) error {
+func (s scratch) writeFiles(ctx context.Context, repo Repo, files map[string]Change) error {
 	root, err := os.OpenRoot(s.tree)
 	if err != nil {
 		return err

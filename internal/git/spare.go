@@ -116,7 +116,7 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 			u.BaseTree = s.Tree
 		}
 		if s.Base == u.Base && s.Plain {
-			return s.Submodules, u.replace(ctx, config, b.missing)
+			return s.Submodules, u.restoreMissing(ctx, config, b.missing)
 		}
 	}
 	entries, err := u.Repo.listTree(ctx, u.Base)
@@ -131,7 +131,7 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
 	}
 	if s.known() {
-		if err := s.leave(u.Tree, next); err != nil {
+		if err := s.prepareMove(u.Tree, next); err != nil {
 			return nil, err
 		}
 	}
@@ -156,9 +156,9 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 	return next.Submodules, errors.Join(err, next.save())
 }
 
-// replace writes again the worktree's files that are missing, by their paths in the
+// restoreMissing writes again the worktree's files that are missing, by their paths in the
 // workspace. Unlike [Worktree.fill] it looks at no other.
-func (u Worktree) replace(ctx context.Context, config Config, missing func(name string) bool) error {
+func (u Worktree) restoreMissing(ctx context.Context, config Config, missing func(name string) bool) error {
 	if missing == nil {
 		return nil
 	}
@@ -187,8 +187,9 @@ func (u Worktree) replace(ctx context.Context, config Config, missing func(name 
 	return git.withList(files...).Run(ctx, "checkout-index", "--force", "--index", "-z", "--stdin")
 }
 
-// leave prepares the files for the move to another state.
-func (s spareCheckout) leave(tree string, next spareCheckout) error {
+// prepareMove marks the spare as moving, and deletes its doubtful files so that git
+// writes them again. It fails with [ErrUnfit] if attributes or submodules differ.
+func (s spareCheckout) prepareMove(tree string, next spareCheckout) error {
 	samePath := func(a, b [2][]byte) bool { return slices.Equal(a[0], b[0]) }
 	if s.Attributes != next.Attributes || !slices.EqualFunc(s.Submodules, next.Submodules, samePath) {
 		return ErrUnfit

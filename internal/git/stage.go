@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// mostLookups is how many paths are looked up in a tree before it is cheaper to
+// maxLookups is how many paths are looked up in a tree before it is cheaper to
 // list all of it.
-const mostLookups = 200
+const maxLookups = 200
 
 // stage works out for one worktree what git add --all would do, at a cost that
 // follows the changes. Its paths are relative to the worktree.
@@ -123,7 +123,7 @@ func (s *stage) load(ctx context.Context) error {
 		seen = append(seen, path.Join(dir, ".gitignore"), path.Join(dir, ".gitattributes"))
 	}
 	var above map[string]entry
-	if s.sparse || len(seen) > mostLookups {
+	if s.sparse || len(seen) > maxLookups {
 		seen = nil
 	} else if len(dirs) > 1 {
 		group.Go(func() (err error) { above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...); return })
@@ -256,7 +256,7 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 	maps.Copy(entries, s.edits)
 	var group errgroup.Group
 	group.Go(func() error { return s.Worktree.Repo.setEntries(ctx, s.side.git, entries) })
-	group.Go(func() error { return s.side.materialise(ctx, s.Worktree.Repo, content) })
+	group.Go(func() error { return s.side.writeFiles(ctx, s.Worktree.Repo, content) })
 	git, err := s.Worktree.Repo.confineFilters(ctx, s.side.git)
 	if err := cmp.Or(group.Wait(), err); err != nil {
 		return err
@@ -348,7 +348,7 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 			files[name] = rules
 		}
 	}
-	if err := s.side.materialise(ctx, s.Worktree.Repo, files); err != nil {
+	if err := s.side.writeFiles(ctx, s.Worktree.Repo, files); err != nil {
 		return nil, err
 	}
 	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore", "--no-index", "-z", "--stdin")

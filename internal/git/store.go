@@ -57,8 +57,8 @@ func (s Store) Make() error {
 	return errors.Join(os.MkdirAll(filepath.Join(s.Objects(), "pack"), 0o777), os.MkdirAll(s.pinDir(), 0o777))
 }
 
-// storing has git write new objects to the store, and read from there too.
-func (r Repo) storing(git Runner) Runner {
+// withStore has git write new objects to the store, and read from there too.
+func (r Repo) withStore(git Runner) Runner {
 	if r.Store == "" {
 		return git
 	}

@@ -105,7 +105,7 @@ func (s Store) Drop(ctx context.Context) error {
 	return nil
 }
 
-// Without turns objects into the revisions that leave them out of a walk.
+// Without turns objects into the revisions that leave them out of a git rev-list.
 func Without(objects ...string) (revisions []string) {
 	for _, object := range objects {
 		if object != "" {
@@ -124,9 +124,9 @@ func (s Store) withoutBase() []string {
 	return Without(s.worktree.Base, s.worktree.Base+"^{tree}")
 }
 
-// reach lists the objects that revisions reach. It fails if one is missing,
+// reachable lists the objects that revisions reach. It fails if one is missing,
 // except from a partial clone.
-func (s Store) reach(ctx context.Context, git Runner, revisions []string, options ...string) ([]string, error) {
+func (s Store) reachable(ctx context.Context, git Runner, revisions []string, options ...string) ([]string, error) {
 	args := []string{"rev-list", "--objects", "--no-object-names", "--ignore-missing"}
 	if promised, _ := fs.Glob(os.DirFS(s.repo.CommonDir), "objects/pack/*.promisor"); len(promised) > 0 {
 		args = append(args, "--missing=allow-any")
@@ -147,7 +147,7 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 		return err
 	}
 	revisions := slices.Concat([]string{object}, s.withoutBase(), Without(slices.Collect(maps.Values(pins))...))
-	borrowed, err := s.reach(ctx, s.repo.Shared(), revisions)
+	borrowed, err := s.reachable(ctx, s.repo.Shared(), revisions)
 	if borrowed = slices.DeleteFunc(borrowed, stored.has); err != nil || len(borrowed) == 0 {
 		return err
 	}
@@ -159,7 +159,7 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 		if err := s.keepUsersCommits(ctx, theirs, pins); err != nil {
 			return err
 		}
-		if borrowed, err = s.reach(ctx, s.repo.Shared(), append(revisions, Without(theirs...)...)); err != nil {
+		if borrowed, err = s.reachable(ctx, s.repo.Shared(), append(revisions, Without(theirs...)...)); err != nil {
 			return err
 		}
 	}

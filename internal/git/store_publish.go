@@ -9,9 +9,9 @@ import (
 	"slices"
 )
 
-// mostLoose is how many objects enter the repository as loose ones, which git's
+// maxLoose is how many objects enter the repository as loose ones, which git's
 // own maintenance then treats like the user's. More come as a pack.
-const mostLoose = 2000
+const maxLoose = 2000
 
 // Publish copies objects from the store into the repository, with all that they
 // reach. It comes before a ref or an index of the repository's names them. Have
@@ -33,15 +33,15 @@ func (s Store) Publish(ctx context.Context, objects []string, have ...string) er
 	if len(objects) == 0 {
 		return nil
 	}
-	ids, err := s.reach(ctx, s.repo.Shared(), slices.Concat(objects, s.withoutBase(), Without(have...)))
+	ids, err := s.reachable(ctx, s.repo.Shared(), slices.Concat(objects, s.withoutBase(), Without(have...)))
 	if err != nil {
 		return err
 	}
-	return s.copyOut(ctx, slices.DeleteFunc(ids, func(id string) bool { return !stored.has(id) }))
+	return s.copyToRepo(ctx, slices.DeleteFunc(ids, func(id string) bool { return !stored.has(id) }))
 }
 
-// copyOut gives the repository those of the objects that only the store has.
-func (s Store) copyOut(ctx context.Context, ids []string) error {
+// copyToRepo gives the repository those of the objects that only the store has.
+func (s Store) copyToRepo(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (s Store) copyOut(ctx context.Context, ids []string) error {
 		switch count := binary.BigEndian.Uint32(header[8:]); {
 		case count == 0:
 			return nil
-		case count <= mostLoose:
+		case count <= maxLoose:
 			return git.Run(ctx, "unpack-objects", "-q")
 		}
 		return git.Run(ctx, "index-pack", "--stdin")

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// mostPacks is how many packs a store gathers before the small ones are joined.
-	mostPacks = 16
+	// maxPacks is how many packs a store gathers before the small ones are joined.
+	maxPacks = 16
 	// pruneGrace spares objects that an operation under way may be about to use.
 	pruneGrace = time.Hour
 )
@@ -24,7 +24,7 @@ const (
 // is twice as large as all smaller ones together stays, so that no byte is
 // written again more than a few times. The store must be locked.
 func (s Store) rollUp(ctx context.Context) error {
-	if names, err := fs.Glob(os.DirFS(s.Objects()), "pack/pack-*.idx"); len(names) <= mostPacks {
+	if names, err := fs.Glob(os.DirFS(s.Objects()), "pack/pack-*.idx"); len(names) <= maxPacks {
 		return err
 	}
 	stored, err := s.contents()
@@ -99,14 +99,14 @@ func (s Store) Prune(ctx context.Context) error {
 		loose []string
 	)
 	for _, p := range stored.packs {
-		if young(p.path + ".pack") {
+		if withinGrace(p.path + ".pack") {
 			roots = slices.AppendSeq(roots, p.all)
 		} else {
 			packs = append(packs, p)
 		}
 	}
 	for _, id := range stored.loose() {
-		if young(stored.loosePath(id)) {
+		if withinGrace(stored.loosePath(id)) {
 			roots = append(roots, id)
 		} else {
 			loose = append(loose, id)
@@ -115,7 +115,7 @@ func (s Store) Prune(ctx context.Context) error {
 	if len(packs)+len(loose) == 0 {
 		return s.finishPruning()
 	}
-	reached, err := s.reach(ctx, s.repo.Shared(), append(roots, Without(s.worktree.Base)...))
+	reached, err := s.reachable(ctx, s.repo.Shared(), append(roots, Without(s.worktree.Base)...))
 	if Exited(err, 128) {
 		return nil // a check that fails means keep
 	} else if err != nil {
@@ -136,7 +136,7 @@ func (s Store) Prune(ctx context.Context) error {
 
 // PruneDue reports whether [Store.Prune] may find anything to delete.
 func (s Store) PruneDue() bool {
-	if s.repo.Store == "" || !exists(s.repo.Store) || !exists(s.repo.CommonDir) || young(s.prunedFile()) {
+	if s.repo.Store == "" || !exists(s.repo.Store) || !exists(s.repo.CommonDir) || withinGrace(s.prunedFile()) {
 		return false
 	}
 	last, err := os.Stat(s.prunedFile())
@@ -160,7 +160,7 @@ func (s Store) finishPruning() error {
 		names, err := fs.Glob(os.DirFS(s.repo.Store), pattern)
 		errs = append(errs, err)
 		for _, name := range names {
-			if path := filepath.Join(s.repo.Store, name); !young(path) {
+			if path := filepath.Join(s.repo.Store, name); !withinGrace(path) {
 				errs = append(errs, os.RemoveAll(path))
 			}
 		}
@@ -168,7 +168,7 @@ func (s Store) finishPruning() error {
 	return errors.Join(append(errs, os.WriteFile(s.prunedFile(), []byte("\n"), 0o666))...)
 }
 
-func young(path string) bool {
+func withinGrace(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && time.Since(info.ModTime()) < pruneGrace
 }

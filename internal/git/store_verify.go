@@ -48,9 +48,9 @@ func (s Store) Verify(ctx context.Context) error {
 	if _, err := check(at(s.worktree.Admin), revisions, "--quiet", "--indexed-objects"); !Exited(err, 128) {
 		return err
 	}
-	needed, err := check(s.repo.storing(at(s.worktree.Admin)), revisions, "--indexed-objects")
+	needed, err := check(s.repo.withStore(at(s.worktree.Admin)), revisions, "--indexed-objects")
 	if err != nil {
 		return err
 	}
-	return s.copyOut(ctx, strings.Fields(needed))
+	return s.copyToRepo(ctx, strings.Fields(needed))
 }

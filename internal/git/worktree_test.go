@@ -169,7 +169,7 @@ func TestRepeatingFinishesAKilledCreation(t *testing.T) {
 	r, w := request(t, dir, "fix", "")
 	u := w.worktree(r)
 	long := time.Now().Add(-time.Hour)
-	gittest.Write(t, u.aside(), files{"HEAD": "half"})
+	gittest.Write(t, u.stagingDir(), files{"HEAD": "half"})
 	for _, lock := range []string{"refs/heads/berth/fix.lock", "refs/berth-fix-base.lock"} {
 		gittest.Write(t, r.CommonDir, files{lock: ""})
 		check(t, os.Chtimes(filepath.Join(r.CommonDir, lock), long, long))

@@ -19,16 +19,16 @@ func (u *worktree) bounds() bounds {
 	return bounds{packObjects: 4_000_000, packBytes: 4 << 30, largeObjects: 100_000, largeBytes: 16 << 30}
 }
 
-// tooLarge is no fault of the kind limit, which would stop the commands that can
-// put it right.
+// tooLarge is not a [fault.Limit]: that would also stop the commands with which the
+// user can make the transfer smaller.
 type tooLarge struct {
-	what     string
-	most     int64
-	worktree string
+	what string
+	most int64
+	unit string
 }
 
 func (e *tooLarge) Error() string {
-	return fmt.Sprintf("%s come to more than the %d %s that berth takes at once", e.what, e.most, e.worktree)
+	return fmt.Sprintf("%s come to more than the %d %s that berth takes at once", e.what, e.most, e.unit)
 }
 
 // refusal is remembered, so that each sync does not read up to the limit again.

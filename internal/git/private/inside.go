@@ -20,7 +20,7 @@ type sandboxSide struct {
 	*worktree
 	objects  *objectStore
 	transfer *transfer
-	supply   *supply
+	server   *objectServer
 }
 
 func errBadAnswer() error {

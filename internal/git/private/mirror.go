@@ -23,11 +23,12 @@ type mirrored struct {
 	// Stamp is that of the files that it came from, or empty if they were young.
 	Stamp  string `json:"files,omitempty"`
 	Digest string `json:"digest,omitempty"`
-	// Behind, unless empty, is the HEAD and operation that held a branch back.
+	// Behind, unless empty, is the HEAD and operation that were using a branch, which
+	// therefore could not be updated. It is tried again once they have changed.
 	Behind string `json:"behind,omitempty"`
 
-	// folders are fewer than the refs, and had foldersStamp while Stamp held. git
-	// renames each new value into place, which touches its folder.
+	// folders hold the refs, and are cheaper to check: git renames each new value
+	// into its folder. While they have foldersStamp, Stamp is still true.
 	folders      []string
 	foldersStamp string
 }

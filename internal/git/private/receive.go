@@ -119,7 +119,7 @@ func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
 	if u.Sources.Partial {
 		check = packCheck{option: "--fsck-objects", links: true, have: have}
 	}
-	return u.takePack(ctx, check, func(list io.Writer) error {
+	return u.copyPack(ctx, check, func(list io.Writer) error {
 		return u.gitInside(ctx, strings.NewReader(revisions), list, listObjects()...)
 	})
 }
@@ -152,7 +152,7 @@ func (s *Syncer) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
-		err := u.transfer.takePack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
+		err := u.transfer.copyPack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
 			return u.transfer.gitInside(ctx, nil, list,
 				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 		})
@@ -171,8 +171,8 @@ type packCheck struct {
 	have   []string
 }
 
-// takePack has the guest pack the objects that it lists, and admits them.
-func (u *transfer) takePack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
+// copyPack has the guest pack the objects that it lists, and admits them.
+func (u *transfer) copyPack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var refused error
@@ -182,7 +182,7 @@ func (u *transfer) takePack(ctx context.Context, check packCheck, list func(io.W
 			return u.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
 		})
 	}, func(pack io.Reader) error {
-		err := u.objects.admit(ctx, pack, check)
+		err := u.objects.acceptPack(ctx, pack, check)
 		if _, over := errors.AsType[*tooLarge](err); over {
 			refused = err
 			cancel()
@@ -192,9 +192,9 @@ func (u *transfer) takePack(ctx context.Context, check packCheck, list func(io.W
 	return cmp.Or(refused, err)
 }
 
-// admit checks a pack off to the side, and adds it to the store only if it is
+// acceptPack checks a pack off to the side, and adds it to the store only if it is
 // sound and within bounds.
-func (u *objectStore) admit(ctx context.Context, stream io.Reader, check packCheck) error {
+func (u *objectStore) acceptPack(ctx context.Context, stream io.Reader, check packCheck) error {
 	const what = "the new git objects"
 	bounded := &boundedReader{from: stream, most: u.bounds().packBytes, what: what}
 	pack := bufio.NewReader(bounded)

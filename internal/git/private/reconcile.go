@@ -67,10 +67,10 @@ func (u *pair) reconcile(ctx context.Context) error {
 		crashpoint.Reach("sync.inside")
 	}
 	if overruled != "" {
-		caller.Note(ctx, "%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, with the inside's changes staged, and the inside's version is kept as %s", u.where(), u.Branch, overruled)
+		caller.Note(ctx, "%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, with the inside's changes staged, and the inside's version is kept as %s", u.messagePrefix(), u.Branch, overruled)
 	}
 	if u.Agreed = host; displaced {
-		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.where(), kept)
+		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.messagePrefix(), kept)
 	}
 	if target != host {
 		if err := u.hostSide.move(ctx, target); err != nil {

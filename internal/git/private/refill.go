@@ -2,6 +2,11 @@ package private
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
@@ -15,7 +20,7 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
 		if state, ok := git.StateOf(states, u.Rel); ok {
-			u.Inside = side{State: u.adopt(state)}
+			u.Inside = side{State: u.localize(state)}
 		}
 		u.Repairing = gitdir.DamagedWhole
 	}
@@ -40,4 +45,91 @@ func (s *Syncer) Stow(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// Save makes sure, before a removal, that the host has all the work that is in
+// git: private branches, stashes and submodules' commits. HEAD, the index and an
+// operation under way are in the states that a sync returns. It fails with
+// unsaved if something cannot be read.
+func (s *Syncer) Save(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, err := s.flush(ctx); err != nil {
+		return err
+	}
+	for _, u := range s.worktrees {
+		if err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Revive brings private branches and stashes back into a new tree. Call it after
+// the [Syncer.Restore] of the last checkpoint. It is safe to repeat.
+func (s *Syncer) Revive(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.config.SeparateFiles {
+		if _, err := s.sync(ctx); err != nil {
+			return err
+		}
+	}
+	for _, u := range s.worktrees {
+		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx)); err != nil {
+			return err
+		}
+	}
+	if _, err := s.flush(ctx); err != nil {
+		return err
+	}
+	for _, u := range s.worktrees {
+		if err := u.Store().Pin(ctx, removedRefsPin, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unmerged names the worktree's private branches, stashes and kept versions that
+// hold a commit which neither the given one (if any) nor a branch or tag of the
+// user's does. It needs no guest, and works after a removal.
+func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
+	u := newPair(of, nil)
+	saved, err := u.objects.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
+	if err != nil {
+		return nil, err
+	}
+	pins, err := u.Store().Pins()
+	if err != nil {
+		return nil, err
+	}
+	work := map[string]string{u.Branch: saved.Own}
+	for name, id := range saved.Refs {
+		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
+	}
+	for i, entry := range saved.Stash {
+		work[fmt.Sprintf("stash@{%d}", len(saved.Stash)-1-i)] = entry.Commit
+	}
+	for name, id := range pins {
+		if strings.HasPrefix(name, keptPrefix) {
+			work[name] = id
+		}
+	}
+	maps.DeleteFunc(work, func(_, id string) bool { return id == "" })
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(work)) {
+		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, set(commit)...)
+		unique, err := u.git().Line(ctx, append(args, "--")...)
+		if err != nil {
+			return nil, err
+		}
+		if unique != "" {
+			names = append(names, name)
+		}
+	}
+	if pins[modulesDir] != "" {
+		names = append(names, "submodules cloned inside the sandbox")
+	}
+	return names, nil
 }

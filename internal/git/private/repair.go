@@ -38,8 +38,8 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if _, err := wire.GitRepair.Call(ctx, u.config.Guest, request(u.worktree, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
 		return failed, err
 	}
-	if u.Mirror = (mirrored{}); u.supply != nil {
-		u.supply.announced = false
+	if u.Mirror = (mirrored{}); u.server != nil {
+		u.server.announced = false
 	}
 	if err := u.refreshMirror(ctx, gitdir.Look{}); err != nil {
 		return failed, err
@@ -60,7 +60,7 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 		return looks[0], fmt.Errorf("%s is damaged and could not be repaired", u.Private)
 	}
 	if u.Repairing = 0; !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
-		caller.Note(ctx, "%sthe sandbox's git directory was damaged; what was missing has been put back as of the last command", u.where())
+		caller.Note(ctx, "%sthe sandbox's git directory was damaged; what was missing has been put back as of the last command", u.messagePrefix())
 	}
 	return looks[0], nil
 }
@@ -89,9 +89,9 @@ func (u *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 	return err
 }
 
-// lendStore tells a private directory that is older than its store about that,
+// addStoreAlternate tells a private directory that is older than its store about that,
 // and has the next refresh of the mirror keep what it shows.
-func (u *sandboxSide) lendStore(ctx context.Context) error {
+func (u *sandboxSide) addStoreAlternate(ctx context.Context) error {
 	if u.Stored {
 		return nil
 	}

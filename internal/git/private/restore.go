@@ -30,7 +30,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 		if !ok {
 			continue
 		}
-		to := u.adopt(state)
+		to := u.localize(state)
 		if to == u.Inside.State && u.unread == nil {
 			continue
 		}
@@ -53,8 +53,8 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 	return nil
 }
 
-// adopt turns a state of any workspace into one of this worktree.
-func (u *pair) adopt(state git.State) git.State {
+// localize turns a state of any workspace into one of this worktree.
+func (u *pair) localize(state git.State) git.State {
 	if state.Head != "" && !state.Aside {
 		state.Head = u.branch()
 	}
@@ -97,7 +97,7 @@ func (u *pair) restore(ctx context.Context, to git.State) error {
 	if err := u.objects.pinState(ctx, to); err != nil {
 		return err
 	}
-	if err := u.keepUnagreed(ctx); err != nil {
+	if err := u.keepUnsynced(ctx); err != nil {
 		return err
 	}
 	// From here on the host counts as unchanged, so the inside wins any sync.
@@ -148,15 +148,15 @@ func (u *pair) restoreBranchOnly(ctx context.Context, r restoration) error {
 	return err
 }
 
-// keepUnagreed keeps what was done on the host and has not gone inside yet.
-func (u *pair) keepUnagreed(ctx context.Context) error {
+// keepUnsynced keeps what was done on the host and has not gone inside yet.
+func (u *pair) keepUnsynced(ctx context.Context) error {
 	host := contentOf(u.Host.State)
 	if host == u.Agreed || host == contentOf(u.Inside.State) {
 		return nil
 	}
 	ref, err := u.keep(ctx, host)
 	if err == nil {
-		caller.Note(ctx, "%swhat was committed or staged outside the sandbox is kept as %s", u.where(), ref)
+		caller.Note(ctx, "%swhat was committed or staged outside the sandbox is kept as %s", u.messagePrefix(), ref)
 	}
 	return err
 }
@@ -168,7 +168,7 @@ func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
 	defer s.mu.Unlock()
 	for _, u := range s.worktrees {
 		state, ok := git.StateOf(states, u.Rel)
-		if !ok || u.adopt(state) == u.Inside.State {
+		if !ok || u.localize(state) == u.Inside.State {
 			continue
 		}
 		if err := cmp.Or(u.hostSide.refresh(ctx), u.hostSide.await(ctx), u.hostSide.inUse()); err != nil {

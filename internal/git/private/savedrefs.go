@@ -3,7 +3,6 @@ package private
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -230,24 +229,6 @@ func (u *sandboxSide) addSavedRefs(ctx context.Context, names ...string) error {
 	return err
 }
 
-// Save makes sure, before a removal, that the host has all the work that is in
-// git: private branches, stashes and submodules' commits. HEAD, the index and an
-// operation under way are in the states that a sync returns. It fails with
-// unsaved if something cannot be read.
-func (s *Syncer) Save(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, err := s.flush(ctx); err != nil {
-		return err
-	}
-	for _, u := range s.worktrees {
-		if err := errors.Join(u.keepUnagreed(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	pins, err := u.Store().Pins()
 	if err != nil {
@@ -275,73 +256,4 @@ func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	}
 	_, err = u.pinSavedRefs(ctx, removedRefsPin, saved, types)
 	return err
-}
-
-// Revive brings private branches and stashes back into a new tree. Call it after
-// the [Syncer.Restore] of the last checkpoint. It is safe to repeat.
-func (s *Syncer) Revive(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.config.SeparateFiles {
-		if _, err := s.sync(ctx); err != nil {
-			return err
-		}
-	}
-	for _, u := range s.worktrees {
-		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx)); err != nil {
-			return err
-		}
-	}
-	if _, err := s.flush(ctx); err != nil {
-		return err
-	}
-	for _, u := range s.worktrees {
-		if err := u.Store().Pin(ctx, removedRefsPin, ""); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Unmerged names the worktree's private branches, stashes and kept versions that
-// hold a commit which neither the given one (if any) nor a branch or tag of the
-// user's does. It needs no guest, and works after a removal.
-func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
-	u := newPair(of, nil)
-	saved, err := u.objects.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
-	if err != nil {
-		return nil, err
-	}
-	pins, err := u.Store().Pins()
-	if err != nil {
-		return nil, err
-	}
-	work := map[string]string{u.Branch: saved.Own}
-	for name, id := range saved.Refs {
-		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
-	}
-	for i, entry := range saved.Stash {
-		work[fmt.Sprintf("stash@{%d}", len(saved.Stash)-1-i)] = entry.Commit
-	}
-	for name, id := range pins {
-		if strings.HasPrefix(name, keptPrefix) {
-			work[name] = id
-		}
-	}
-	maps.DeleteFunc(work, func(_, id string) bool { return id == "" })
-	var names []string
-	for _, name := range slices.Sorted(maps.Keys(work)) {
-		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, set(commit)...)
-		unique, err := u.git().Line(ctx, append(args, "--")...)
-		if err != nil {
-			return nil, err
-		}
-		if unique != "" {
-			names = append(names, name)
-		}
-	}
-	if pins[modulesDir] != "" {
-		names = append(names, "submodules cloned inside the sandbox")
-	}
-	return names, nil
 }

@@ -39,10 +39,10 @@ type sources struct {
 
 type setting struct{ key, value string }
 
-// carried reports whether a key is on the allow-list. Nothing on it holds a
+// allowed reports whether a key is on the allow-list. Nothing on it holds a
 // credential, apart from addresses, or makes git sign, prompt or reach for a
 // file of the host's.
-func carried(section, subsection, name string) bool {
+func allowed(section, subsection, name string) bool {
 	if subsection != "" {
 		section += ".*"
 	}
@@ -121,8 +121,8 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
 	config := git.Config{}
 	settings := []setting{
-		// First, so that the supply is asked before the remote itself.
-		{"include.path", supplyConfig},
+		// First, so that the object server is asked before the remote itself.
+		{"include.path", serverConfig},
 		{"user.name", cmp.Or(env.Get("GIT_AUTHOR_NAME"), "berth")},
 		{"user.email", cmp.Or(env.Get("GIT_AUTHOR_EMAIL"), env.Get("EMAIL"), "berth@localhost")},
 	}
@@ -141,7 +141,7 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 		}
 		config[key] = value
 		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' && !strings.HasPrefix(value, ".git/")
-		if (inTree || carried(section, subsection, name)) && withoutCredentials(subsection) == subsection {
+		if (inTree || allowed(section, subsection, name)) && withoutCredentials(subsection) == subsection {
 			settings = append(settings, setting{key, value})
 		}
 	}

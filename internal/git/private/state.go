@@ -33,7 +33,7 @@ type syncState struct {
 	Repairing gitdir.Damage `json:"mending,omitempty"`
 	// Stored means that the private directory is known to borrow from the store.
 	Stored bool `json:"stored,omitempty"`
-	// Obstacle is why nothing moves, once the user has been told.
+	// Obstacle is why the last sync could not move everything. The user has been told.
 	Obstacle string `json:"said,omitempty"`
 	// Reowned means that the inside's index has been through [sandboxSide.reown].
 	Reowned bool `json:"reowned,omitempty"`

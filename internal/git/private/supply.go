@@ -23,18 +23,18 @@ import (
 )
 
 const (
-	// supplyConfig is included by the private configuration. It gives the
-	// address of the present guest's supply.
-	supplyConfig = gitdir.Scratch + "/supply"
+	// serverConfig is included by the private configuration. It gives the
+	// address of the present guest's object server.
+	serverConfig = gitdir.Scratch + "/supply"
 	// maxRequest is enough to ask for a million objects.
 	maxRequest = 96 << 20
 )
 
-// supply hands git inside the objects that a partial clone or Git LFS has not
+// objectServer hands git inside the objects that a partial clone or Git LFS has not
 // downloaded yet. The sandbox has neither the network nor the credentials for
 // that, so the host fetches them, from the repository's own remote only. It
 // listens inside the sandbox, and ends with the guest.
-type supply struct {
+type objectServer struct {
 	repo    git.Repo
 	address string
 	// env is that of the last sync, which comes right before each command.
@@ -42,16 +42,16 @@ type supply struct {
 	announced bool
 }
 
-// offerSupply starts the worktree's supply if it needs one.
-func (u *sandboxSide) offerSupply(ctx context.Context) error {
-	if u.supply == nil && u.Sources.LargeFilter {
+// serveObjects starts the worktree's object server if it needs one.
+func (u *sandboxSide) serveObjects(ctx context.Context) error {
+	if u.server == nil && u.Sources.LargeFilter {
 		if err := u.objects.publishLargeFiles(); err != nil {
 			return err
 		}
 	}
 	env := caller.Env(ctx)
 	large := u.Sources.LargeFilter && isDir(filepath.Join(u.Sources.LargeFiles, "objects"))
-	if u.supply == nil {
+	if u.server == nil {
 		if !u.Sources.Partial && !large {
 			return nil
 		}
@@ -61,33 +61,33 @@ func (u *sandboxSide) offerSupply(ctx context.Context) error {
 		}
 		// Without a localhost of its own the port is open to the whole machine.
 		secret := "/" + rand.Text()
-		u.supply = &supply{repo: u.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
-		u.supply.env.Store(&env)
-		server := &http.Server{Handler: u.supply.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		u.server = &objectServer{repo: u.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
+		u.server.env.Store(&env)
+		server := &http.Server{Handler: u.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 		go func() { _ = server.Serve(listener) }()
 	}
-	if u.supply.env.Store(&env); u.supply.announced {
+	if u.server.env.Store(&env); u.server.announced {
 		return nil
 	}
 	var settings []setting
 	if u.Sources.Partial {
 		settings = append(settings,
-			setting{"remote.berth-host.url", u.supply.address}, setting{"remote.berth-host.proxy", ""},
+			setting{"remote.berth-host.url", u.server.address}, setting{"remote.berth-host.proxy", ""},
 			setting{"remote.berth-host.promisor", "true"}, setting{"remote.berth-host.partialclonefilter", "blob:none"},
 			setting{"remote.berth-host.skipfetchall", "true"})
 	}
 	if large {
-		settings = append(settings, setting{"lfs.url", u.supply.address})
+		settings = append(settings, setting{"lfs.url", u.server.address})
 		if u.Sources.LargeUploads != "" {
 			settings = append(settings, setting{"lfs.pushurl", u.Sources.LargeUploads})
 		}
 	}
-	_, err := u.config.Guest.Files(u.Private).Write(ctx, supplyConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
-	u.supply.announced = err == nil
+	_, err := u.config.Guest.Files(u.Private).Write(ctx, serverConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
+	u.server.announced = err == nil
 	return err
 }
 
-func (s *supply) routes(prefix string) http.Handler {
+func (s *objectServer) routes(prefix string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+prefix+"/info/refs", s.advertise)
 	mux.HandleFunc("POST "+prefix+"/git-upload-pack", s.sendObjects)
@@ -96,7 +96,7 @@ func (s *supply) routes(prefix string) http.Handler {
 	return http.MaxBytesHandler(mux, maxRequest)
 }
 
-func (s *supply) context(r *http.Request) context.Context {
+func (s *objectServer) context(r *http.Request) context.Context {
 	return caller.With(r.Context(), caller.Caller{Env: *s.env.Load()})
 }
 
@@ -123,7 +123,7 @@ func (s sideband) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *supply) advertise(w http.ResponseWriter, _ *http.Request) {
+func (s *objectServer) advertise(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
 	for _, line := range []string{"version 2\n", "ls-refs\n", "fetch=shallow filter\n", "object-format=" + s.repo.Format + "\n", ""} {
 		_ = packet(w, line)
@@ -132,7 +132,7 @@ func (s *supply) advertise(w http.ResponseWriter, _ *http.Request) {
 
 // sendObjects answers with exactly the objects that are wanted, which is all
 // that a partial clone asks of a remote. It has no refs to list.
-func (s *supply) sendObjects(w http.ResponseWriter, r *http.Request) {
+func (s *objectServer) sendObjects(w http.ResponseWriter, r *http.Request) {
 	var (
 		body io.Reader = r.Body
 		data []byte
@@ -179,7 +179,7 @@ type largeAction struct {
 	Address string `json:"href"`
 }
 
-func (s *supply) listLargeFiles(w http.ResponseWriter, r *http.Request) {
+func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 	var batch struct {
 		Operation string        `json:"operation,omitempty"`
 		Objects   []largeObject `json:"objects"`
@@ -200,7 +200,7 @@ func (s *supply) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 
 // sendLargeFile has Git LFS on the host expand a pointer, which downloads the
 // object if need be. Git LFS inside checks what it gets against the id.
-func (s *supply) sendLargeFile(w http.ResponseWriter, r *http.Request) {
+func (s *objectServer) sendLargeFile(w http.ResponseWriter, r *http.Request) {
 	size, err := strconv.ParseUint(r.PathValue("size"), 10, 63)
 	if _, ok := largeFile(r.PathValue("id")); !ok || err != nil {
 		http.NotFound(w, r)

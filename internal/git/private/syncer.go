@@ -132,7 +132,7 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 	states, err := s.sync(ctx)
 	for _, u := range s.worktrees {
 		if err == nil && u.unread != nil {
-			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w", u.where(), u.unread).
+			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w", u.messagePrefix(), u.unread).
 				WithHint("repair it in berth shell, or go back with berth undo")
 		}
 	}
@@ -213,7 +213,7 @@ func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		look, readErr = u.sandbox.repair(ctx, look.Damage)
 	}
 	if readErr == nil {
-		readErr = u.sandbox.lendStore(ctx)
+		readErr = u.sandbox.addStoreAlternate(ctx)
 	}
 	if readErr == nil {
 		readErr = u.sandbox.refresh(ctx, look)
@@ -224,13 +224,14 @@ func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	}
 	before := u.Mirror
 	mirrorErr := u.sandbox.refreshMirror(ctx, look)
-	// What counts as private follows from the mirror, and is no doing of the next step.
+	// A new mirror changes which refs count as private. Saving them now keeps that
+	// change out of the next step.
 	if look.Damage == 0 && refsErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
 		refsErr = u.sandbox.saveRefs(ctx, "")
 	}
 	u.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, u.sandbox.offerSupply(ctx))
+		mirrorErr = errors.Join(mirrorErr, u.sandbox.serveObjects(ctx))
 	}
 	moveErr := u.hostSide.refresh(ctx)
 	if moveErr == nil {
@@ -257,7 +258,7 @@ func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		case fault.Is(step.err, fault.OutcomeUnknown), fault.Is(step.err, fault.Limit):
 			return "", step.err
 		default:
-			obstacle = fmt.Sprintf("%s%s: %s", u.where(), step.text, git.Quote(step.err.Error()))
+			obstacle = fmt.Sprintf("%s%s: %s", u.messagePrefix(), step.text, git.Quote(step.err.Error()))
 		}
 	}
 	return obstacle, nil
@@ -270,8 +271,8 @@ func (u *worktree) owns(ctx context.Context) error {
 	return u.config.Owns(ctx)
 }
 
-// where starts a message about a worktree.
-func (u *worktree) where() string {
+// messagePrefix starts a message about a worktree.
+func (u *worktree) messagePrefix() string {
 	if u.Rel == "." {
 		return ""
 	}

@@ -90,8 +90,9 @@ func (u *pair) followBranch(ctx context.Context) error {
 	return nil
 }
 
-// keepLead is for work stored when the user's branch followed HEAD, and may so
-// have got ahead of the branch inside. Those commits then count as the user's.
+// keepLead is for work that an earlier release stored. The user's branch followed
+// HEAD then, so it may be ahead of the branch inside. The commits by which it is
+// ahead count as the user's.
 func (u *sandboxSide) keepLead(ctx context.Context, own string) error {
 	if !u.usersBranch() || own == "" {
 		return nil
@@ -103,7 +104,7 @@ func (u *sandboxSide) keepLead(ctx context.Context, own string) error {
 	return err
 }
 
-// keepOverruled keeps a commit of the inside's that gives way to the user's.
+// keepOverruled pins a commit that was made inside, before the user's replaces it.
 func (u *pair) keepOverruled(ctx context.Context, commit string) (string, error) {
 	c, err := u.objects.cleanAt(ctx, commit)
 	if err != nil {
@@ -136,7 +137,7 @@ func (u *pair) spareUsersCommits(ctx context.Context, r *restoration) error {
 		r.refs.Own = host.Commit
 	}
 	caller.Note(ctx, "%sonly the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
-		u.where(), u.Branch, host.Commit, revisionRange(tip, u.Branch))
+		u.messagePrefix(), u.Branch, host.Commit, revisionRange(tip, u.Branch))
 	return nil
 }
 
