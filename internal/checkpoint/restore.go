@@ -151,7 +151,8 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 		result, err = rs.saver.take(ctx, h, taking{always: to.undo, settle: true, known: r.written, filesOnly: slices.Equal(r.states, rs.history.latest().States)})
 	}
 	if err != nil {
-		return done, fault.From(fmt.Errorf("the restore is unfinished, and checkpoint %d holds what was there before: %w", next.Saved, err)).
+		return done, fault.New(fault.OutcomeUnknown,
+			"the restore is unfinished, and checkpoint %d holds what was there before: %w", next.Saved, err).
 			WithHint("repeat the command to finish it")
 	}
 	slices.Sort(r.left)

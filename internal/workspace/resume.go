@@ -128,7 +128,8 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 	if err := s.tearDown(ctx, provider.Hibernate); err != nil {
 		return err
 	}
-	return s.Lease.Update(ctx, func(w *record.Workspace) { w.State = api.Stopped }, api.Event{Type: "workspace.stopped"})
+	err = s.Lease.Update(ctx, func(w *record.Workspace) { w.State = api.Stopped }, api.Event{Type: "workspace.stopped"})
+	return record.Unrecorded(err, "%s was stopped", w.Name)
 }
 
 // DescribeSandbox records the level that a guest has.

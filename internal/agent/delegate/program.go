@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -97,12 +98,19 @@ func (s *seat) launch(ch *child) (Agent, error) {
 }
 
 func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
-	ws := s.live
-	leave, err := ws.Admit()
+	if spec.Confine == nil {
+		step := live.Step{Label: "start agent " + p.child.id}
+		return s.live.Step(ctx, step, func(ctx context.Context) error { return p.equipAndStart(ctx, s.live, spec) })
+	}
+	leave, err := s.live.Admit()
 	if err != nil {
 		return err
 	}
 	defer leave()
+	return p.equipAndStart(ctx, s.live, spec)
+}
+
+func (p *program) equipAndStart(ctx context.Context, ws *live.Workspace, spec process.Spec) (err error) {
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
 	if p.blocked, err = run.Equip(ctx, ws, &spec, profile); err != nil {

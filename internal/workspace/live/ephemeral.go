@@ -106,7 +106,12 @@ func (t *ephemeralTree) saveAll(ctx context.Context) ([]string, error) {
 	}
 	t.saved = true
 	attrs := map[string]string{"kept": listed(append([]string{"~"}, keep...)), "dropped": listed(rebuild)}
-	return nil, t.ws.Lease.Log(ctx, api.Event{Type: "workspace.stowed", Attrs: attrs})
+	// From here the sandbox has to end: what a further step wrote would not be saved.
+	err = t.ws.Lease.Log(ctx, api.Event{Type: "workspace.stowed", Attrs: attrs})
+	if err != nil {
+		t.ws.opts.Logger.Warn("could not log what was saved", "workspace", t.ws.Record().ID, "error", err)
+	}
+	return nil, nil
 }
 
 // afterStep tells the caller, once for each, of the paths that only the sandbox has.

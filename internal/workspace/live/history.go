@@ -92,11 +92,17 @@ func (ws *Workspace) goBack(
 	if done, err = restore(ctx); err != nil {
 		return done, err
 	}
-	result, err := ws.Checkpoints.Latest(ctx)
-	if err != nil {
-		return done, err
+	// The restore is complete, and an error would invite a second undo. The next
+	// checkpoint records the heads in any case.
+	lasting := context.WithoutCancel(ctx)
+	result, err := ws.Checkpoints.Latest(lasting)
+	if err == nil {
+		err = ws.recordHeads(lasting, result)
 	}
-	return done, ws.recordHeads(ctx, result)
+	if err != nil {
+		caller.Note(ctx, "the restore is done, but berth show has the earlier commit until the next step: %v", err)
+	}
+	return done, nil
 }
 
 // Peek hands use the present as [checkpoint.Log.Peek] has it. It takes no permit,

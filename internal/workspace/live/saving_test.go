@@ -190,3 +190,38 @@ func TestBerthsOwnWriteIsRefusedWhenNoCopyCanBeKept(t *testing.T) {
 	r.holds("a", "edited by hand")
 	r.blobs.full.Store(false)
 }
+
+func TestACommandIsRefusedUntilTheWorkspaceCanBeSaved(t *testing.T) {
+	r := openSaving(t, "")
+	s, err := r.ws.OpenSession(r.Ctx, berth.SessionOptions{})
+	berthtest.Must(t, err)
+	gittest.Write(t, r.ws.Path(), map[string]string{"notes": "written by hand"})
+	r.blobs.full.Store(true)
+
+	remove := api.ExecRequest{Argv: []string{"rm", "notes"}}
+	_, err = r.ws.Exec(r.Ctx, remove, api.Streams{})
+	if refusal := berthtest.Fails(t, err, fault.Limit); !strings.Contains(refusal.Hint, r.ws.Path()) {
+		t.Errorf("the hint %q does not say where the files are", refusal.Hint)
+	}
+	_, err = r.ws.Start(r.Ctx, remove)
+	berthtest.Fails(t, err, fault.Limit)
+	result, err := s.Call(r.Ctx, api.ToolCall{Tool: "Bash", Arguments: []byte(`{"command": "rm notes"}`)})
+	if err != nil || !result.IsError {
+		t.Errorf("Bash gave %+v, %v", result, err)
+	}
+	r.holds("notes", "written by hand")
+
+	// The ways out need no room: stopping, and deleting from outside.
+	berthtest.Must(t, r.ws.Stop(r.Ctx))
+	berthtest.Must(t, os.Remove(filepath.Join(r.ws.Path(), "notes")))
+	r.Sh(r.ws, "echo result > out")
+
+	// That command's result is in no checkpoint, so the next may not touch it.
+	_, err = r.ws.Exec(r.Ctx, api.ExecRequest{Argv: []string{"rm", "out"}}, api.Streams{})
+	berthtest.Fails(t, err, fault.Limit)
+	r.blobs.full.Store(false)
+	r.Sh(r.ws, "rm out")
+	_, err = r.ws.Undo(r.Ctx)
+	berthtest.Must(t, err)
+	r.holds("out", "result\n")
+}

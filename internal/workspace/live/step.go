@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/berth/berth/fault"
@@ -32,13 +33,12 @@ type Step struct {
 }
 
 // Step runs a change under its permit and between two checkpoints. The first
-// holds edits made from outside, so that undoing the step keeps them; the
-// second is taken whether or not run succeeds.
+// holds edits made from outside, so that undoing the step keeps them, and without
+// it nothing is run. The second is taken whether or not run succeeds. Both hold
+// the files that berth itself writes, whatever their size.
 //
-// Both hold the files that berth itself writes, whatever their size, and such a
-// step does not go ahead without the first. A command does, with a note, because
-// a command is how a full disk gets repaired; unless the checkpoints are the only
-// lasting copy of the files.
+// If the second fails after a command in a shared tree, that is only noted: the
+// files are safe on the host, and the next step refuses until it has saved them.
 func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Context) error) error {
 	if !step.contractOnly {
 		ws.noteUse()
@@ -55,13 +55,9 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 			return err
 		}
 	}
-	strict := len(writes) > 0 || !ws.Tree.Shared()
 	before, err := ws.Capture(ctx, checkpoint.Options{Hold: writes})
 	if err != nil {
-		if strict || ctx.Err() != nil || ws.Ended() || fault.Is(err, fault.Fenced) || fault.Is(err, fault.Missing) {
-			return fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", err)
-		}
-		caller.Note(ctx, "no checkpoint was taken before this step: %v", err)
+		return ws.refuseStep(err)
 	}
 	if len(before.Unsaved) > 0 {
 		return fault.New(fault.Unsaved, "no copy of %s could be kept, so nothing was written", git.Few(before.Unsaved)).
@@ -76,7 +72,7 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 	runErr := run(ctx)
 	after := checkpoint.Options{Step: cmp.Or(step.Label, "step"), Setup: step.Setup, Hold: writes}
 	if _, err := ws.Capture(context.WithoutCancel(ctx), after); err != nil {
-		if runErr == nil && (strict || fault.Is(err, fault.Fenced)) {
+		if runErr == nil && (len(writes) > 0 || !ws.Tree.Shared() || fault.Is(err, fault.Fenced)) {
 			return fault.New(fault.OutcomeUnknown, "the step ran, but what it changed could not be saved: %w", err).
 				WithHint("%s", cmp.Or(fault.From(err).Hint, "look at the workspace before repeating it"))
 		}
@@ -84,6 +80,17 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 	}
 	ws.Tree.afterStep(ctx)
 	return runErr
+}
+
+// refuseStep explains a failure to save first. No command can make room then, so
+// the way out must not need one.
+func (ws *Workspace) refuseStep(cause error) error {
+	refusal := fault.From(fmt.Errorf("the workspace could not be saved first, so nothing was done: %w", cause))
+	if refusal.Code != fault.Limit || !ws.Tree.Shared() {
+		return refusal
+	}
+	wayOut := "you can delete its files without berth: they are in " + ws.Record().Root
+	return refusal.WithHint("%s", strings.TrimSpace(refusal.Hint+"\n"+wayOut))
 }
 
 // Capture takes a checkpoint without a permit, and records the commits that it

@@ -57,7 +57,8 @@ func recordTips(ctx context.Context, s *workspace.Slot, found survey) error {
 		}
 		repos[i].Head = tip
 	}
-	return s.Lease.Update(ctx, func(w *record.Workspace) { w.Repos = repos })
+	err := s.Lease.Update(ctx, func(w *record.Workspace) { w.Repos = repos })
+	return record.Unrecorded(err, "the sandbox of %s was deleted", w.Name)
 }
 
 // discardBranches takes a workspace's commits off its branches, so that the next

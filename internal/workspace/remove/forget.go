@@ -62,10 +62,11 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	if err := provision.DropPins(ctx, w.Worktrees); err != nil {
 		return err
 	}
-	if err := s.Lease.Log(ctx, api.Event{Type: "workspace.forgotten"}); err != nil {
-		return err
+	err = s.Lease.Log(ctx, api.Event{Type: "workspace.forgotten"})
+	if err == nil {
+		err = s.Lease.Delete(ctx)
 	}
-	return s.Lease.Delete(ctx)
+	return record.Unrecorded(err, "%s was forgotten", w.Name)
 }
 
 // checkMerged fails with unsaved unless all of the work is known to have landed.
