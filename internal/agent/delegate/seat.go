@@ -89,7 +89,7 @@ func (s *seat) settle(ch *child, t *turn) {
 	ctx := context.WithoutCancel(ch.life)
 	brief, cancel := context.WithTimeout(ctx, obeyWithin/10)
 	defer cancel()
-	if release, err := s.live.Acquire(brief, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := s.live.Acquire(brief, permit.Request{Exclusive: true}); err == nil {
 		defer release()
 		_, err = s.live.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
 		ch.warn("could not checkpoint an agent's work", err)

@@ -85,7 +85,7 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 // save waits for a call through the bridge, which takes checkpoints of its own.
 // It also brings the agent's commits to the host's branch.
 func (e *edits) save(ctx, waiting context.Context) error {
-	release, err := e.ws.Acquire(waiting, permit.Request{Kind: permit.Checkpoint})
+	release, err := e.ws.Acquire(waiting, permit.Request{Exclusive: true})
 	if fault.Is(err, fault.Busy) {
 		return nil // the workspace is being stopped, which saves it
 	} else if err != nil {

@@ -88,7 +88,7 @@ func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (
 			paths = append(paths, c.MoveTo)
 		}
 	}
-	err = w.step(ctx, permit.Request{Kind: permit.Write, Paths: paths}, func(ctx context.Context) error {
+	err = w.step(ctx, permit.Request{Paths: paths}, func(ctx context.Context) error {
 		for i := range changes {
 			changes[i].Seen = s.version(changes[i].Path)
 		}

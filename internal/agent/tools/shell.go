@@ -61,10 +61,7 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 		err = startAndWait()
 		return j, err
 	}
-	access := permit.Request{Kind: permit.Command}
-	if c.background {
-		access = permit.Request{}
-	}
+	access := permit.Request{Exclusive: !c.background}
 	queued := ctx
 	if !deadline.IsZero() {
 		var cancel context.CancelFunc
@@ -113,7 +110,7 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 // captureLate gives what a background command changed a checkpoint of its own.
 // If it fails, the next step captures the same.
 func (w workspace) captureLate(ctx context.Context) {
-	if release, err := w.live.Acquire(ctx, permit.Request{Kind: permit.Checkpoint}); err == nil {
+	if release, err := w.live.Acquire(ctx, permit.Request{Exclusive: true}); err == nil {
 		defer release()
 		_, _ = w.live.Capture(ctx, checkpoint.Options{Step: label(ctx)})
 	}

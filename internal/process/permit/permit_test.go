@@ -2,7 +2,6 @@ package permit
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -20,21 +19,11 @@ type attempt struct {
 	err      error
 }
 
-// ask is a request or a reservation.
-type ask interface {
-	of(context.Context, *Coordinator) (func(), error)
-}
-
-func (r Request) of(ctx context.Context, c *Coordinator) (func(), error) { return c.Acquire(ctx, r) }
-func (r Reservation) of(ctx context.Context, c *Coordinator) (func(), error) {
-	return c.Reserve(ctx, r)
-}
-
-func try(ctx context.Context, c *Coordinator, what ask) *attempt {
+func try(ctx context.Context, c *Queue, what Request) *attempt {
 	a := &attempt{}
 	ctx, a.cancel = context.WithCancel(ctx)
 	go func() {
-		a.release, a.err = what.of(ctx, c)
+		a.release, a.err = c.Acquire(ctx, what)
 		a.answered = true
 	}()
 	synctest.Wait()
@@ -67,23 +56,15 @@ func expect(t *testing.T, want string, attempts ...*attempt) {
 func write(paths ...string) Request { return Request{Paths: paths} }
 
 func TestWhatMayRunTogether(t *testing.T) {
-	asks := []ask{
-		Request{}, write("src/a.go"), write("docs"), Request{Kind: Command}, Request{Kind: Checkpoint}, Request{Kind: Restore},
-		Reservation{}, Reservation{Paths: []string{"src"}}, Reservation{Broad: true},
-	}
-	// A row holds and a column asks: it is granted (.), waits (w) or is busy (b).
+	asks := []Request{{}, write("src/a.go"), write("docs"), {Exclusive: true}}
+	// A row holds and a column asks: it is granted (.) or waits (w).
 	table := []string{
-		".........",
-		".w.www.ww",
-		"..wwww..w",
-		".wwwww.ww",
-		".wwwww.ww",
-		".wwwwwwww",
-		".....b...",
-		".b.b.b.bb",
-		".bbb.b.bb",
+		"....",
+		".w.w",
+		"..ww",
+		".www",
 	}
-	words := map[byte]string{'.': "held", 'w': "waiting", 'b': "busy"}
+	words := map[byte]string{'.': "held", 'w': "waiting"}
 	for i, first := range asks {
 		for j, second := range asks {
 			synctest.Test(t, func(t *testing.T) {
@@ -116,7 +97,7 @@ func TestSpellingsOfOnePathQueue(t *testing.T) {
 func TestWritesDoNotStarveACheckpoint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, ctx := New(healthy), t.Context()
-		early, checkpoint, late := try(ctx, c, write("a")), try(ctx, c, Request{Kind: Checkpoint}), try(ctx, c, write("b"))
+		early, checkpoint, late := try(ctx, c, write("a")), try(ctx, c, Request{Exclusive: true}), try(ctx, c, write("b"))
 		expect(t, "held waiting waiting held", early, checkpoint, late, try(ctx, c, Request{}))
 		early.release()
 		expect(t, "held waiting", checkpoint, late)
@@ -129,7 +110,7 @@ func TestCancelledWaiterLeavesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, ctx := New(healthy), t.Context()
 		try(ctx, c, write("a"))
-		command, behind := try(ctx, c, Request{Kind: Command}), try(ctx, c, write("b"))
+		command, behind := try(ctx, c, Request{Exclusive: true}), try(ctx, c, write("b"))
 		command.cancel()
 		expect(t, "canceled held", command, behind)
 	})
@@ -152,24 +133,8 @@ func TestHealthIsCheckedAfterTheWait(t *testing.T) {
 		first, second := try(ctx, c, write("a")), try(ctx, c, write("a"))
 		health = fault.New(fault.Fenced, "lost")
 		first.release()
-		expect(t, "fenced fenced", second, try(ctx, c, Reservation{Broad: true}))
+		expect(t, "fenced fenced", second, try(ctx, c, Request{Exclusive: true}))
 		health = nil
-		expect(t, "held", try(ctx, c, Request{Kind: Restore}))
-	})
-}
-
-func TestReservationRefusesThoseQueuedBehindIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, ctx := New(healthy), t.Context()
-		edit, server := try(ctx, c, write("dist/x")), try(ctx, c, Reservation{Holder: "p7", Paths: []string{"dist"}})
-		command, checkpoint, other := try(ctx, c, Request{Kind: Command}), try(ctx, c, Request{Kind: Checkpoint}), try(ctx, c, write("src"))
-		edit.release()
-		expect(t, "held busy held waiting", server, command, checkpoint, other)
-		if refusal, _ := errors.AsType[*fault.Error](command.err); !strings.Contains(refusal.Message, "p7") || refusal.Hint == "" {
-			t.Errorf("%+v does not name the holder and the way out", refusal)
-		}
-		checkpoint.release()
-		server.cancel()
-		expect(t, "held busy", other, try(ctx, c, write("dist")))
+		expect(t, "held", try(ctx, c, Request{Exclusive: true}))
 	})
 }

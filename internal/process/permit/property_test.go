@@ -6,46 +6,27 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-
-	"github.com/berth/berth/fault"
 )
 
-// actor describes a call with none of the coordinator's own logic.
+// actor describes a call with none of the queue's own logic.
 type actor struct {
 	*attempt
-	kind     Kind
-	reserved bool
 	// changes are prefixes of the paths that it may change.
 	changes []string
 }
 
-func newActor(random *rand.Rand) (actor, ask) {
-	var (
-		a     actor
-		paths []string
-	)
+func newActor(random *rand.Rand) (a actor, r Request) {
+	if random.IntN(4) == 0 {
+		return actor{changes: []string{""}}, Request{Exclusive: true}
+	}
 	for range random.IntN(3) {
 		path := []string{"a", "a/x", "a/y", "a/x/deep", "ab", "b", "c"}[random.IntN(7)]
-		paths, a.changes = append(paths, path), append(a.changes, path+"/")
+		r.Paths, a.changes = append(r.Paths, path), append(a.changes, path+"/")
 	}
-	switch n := random.IntN(16); {
-	case n < 3:
-		a.kind, a.changes = []Kind{Command, Checkpoint, Restore}[n], []string{""}
-		return a, Request{Kind: a.kind}
-	case n == 3:
-		a.reserved, a.changes = true, []string{""}
-		return a, Reservation{Broad: true}
-	case n < 7:
-		a.reserved = true
-		return a, Reservation{Paths: paths}
-	}
-	return a, write(paths...)
+	return a, r
 }
 
 func (a actor) collides(b actor) bool {
-	if a.kind == Restore && b.reserved || b.kind == Restore && a.reserved {
-		return true
-	}
 	return slices.ContainsFunc(a.changes, func(p string) bool {
 		return slices.ContainsFunc(b.changes, func(q string) bool { return strings.HasPrefix(p, q) || strings.HasPrefix(q, p) })
 	})
@@ -74,45 +55,22 @@ func TestRandomCallsAreSafeFairAndNeverStuck(t *testing.T) {
 					actors = slices.Delete(actors, i, i+1)
 				}
 				synctest.Wait()
-				actors = checkActors(t, c, actors)
+				checkActors(t, actors)
 			}
-			if len(c.held)+len(c.waiting) > 0 {
+			if len(c.claims) > 0 {
 				t.Fatal("claims were left behind")
 			}
 		})
 	}
 }
 
-// checkActors takes them in order of arrival, and drops those that were refused.
-func checkActors(t *testing.T, c *Coordinator, actors []actor) []actor {
-	live := false
+// checkActors takes them in order of arrival.
+func checkActors(t *testing.T, actors []actor) {
 	for i, a := range actors {
-		var refused, delayed, overtook bool
-		for j, b := range actors {
-			switch {
-			case i == j || b.err != nil || !a.collides(b):
-			case b.answered && b.reserved:
-				refused = refused || a.kind != Checkpoint
-			case b.answered:
-				// Only a checkpoint may join a reservation, and only a later one.
-				delayed = delayed || !a.reserved || b.kind != Checkpoint || !a.answered || j < i
-			case j < i:
-				// A reader that waits for one restore does not hold up the next.
-				overtook = overtook || len(b.changes) > 0
-			}
+		want := "held"
+		if slices.ContainsFunc(actors[:i], a.collides) {
+			want = "waiting"
 		}
-		switch {
-		case a.err != nil && (!refused || !fault.Is(a.err, fault.Busy)):
-			t.Fatalf("%+v failed for no reason: %v", a, a.err)
-		case a.answered && a.err == nil && (refused || delayed || overtook):
-			t.Fatalf("%+v is held out of turn", a)
-		case !a.answered && (refused || !delayed && !overtook):
-			t.Fatalf("%+v waits for a reservation, or for nothing", a)
-		}
-		live = live || a.answered && a.err == nil && a.reserved && len(a.changes) > 0
+		expect(t, want, a.attempt)
 	}
-	if c.Live() != live {
-		t.Fatalf("Live is %t", !live)
-	}
-	return slices.DeleteFunc(actors, func(a actor) bool { return a.err != nil })
 }

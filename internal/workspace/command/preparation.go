@@ -30,7 +30,7 @@ func Prepare(ctx context.Context, ws *live.Workspace, command string, env []stri
 	spec.Secrets = append(spec.Secrets, process.SecretValues(env)...)
 	shown := process.Redact(command, spec.Secrets)
 	caller.Status(ctx, "running %s", shown)
-	return ws.Step(ctx, live.Step{Label: "prepare " + shown, Access: permit.Request{Kind: permit.Command}, Setup: true}, func(ctx context.Context) error {
+	return ws.Step(ctx, live.Step{Label: "prepare " + shown, Access: permit.Request{Exclusive: true}, Setup: true}, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err != nil {
 			return err

@@ -119,7 +119,7 @@ func restoreOutputs(ctx context.Context, m *workspace.Manager, w record.Workspac
 		return err
 	}
 	defer release()
-	step := live.Step{Label: checkpoint.Revived, Access: permit.Request{Kind: permit.Command}, Setup: true}
+	step := live.Step{Label: checkpoint.Revived, Access: permit.Request{Exclusive: true}, Setup: true}
 	return ws.Step(ctx, step, func(context.Context) error {
 		return m.Dirs.Bin(ws.Record()).TakeOut(func(trash.Folder) bool { return true })
 	})

@@ -36,12 +36,10 @@ func Merge(ctx context.Context, m *workspace.Manager, key store.Key, req api.Mer
 		return result, err
 	}
 	defer release()
-	access := permit.Request{Kind: permit.Checkpoint}
 	if req.NoValidate = req.NoValidate || len(ws.Record().Contract.Validate) == 0; !req.NoValidate {
-		access.Kind = permit.Command
 		ws.Contract.ResumeServices(ctx)
 	}
-	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: access}, func(ctx context.Context) error {
+	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: permit.Request{Exclusive: true}}, func(ctx context.Context) error {
 		result, err = merge(ctx, ws, req)
 		return err
 	})

@@ -62,7 +62,7 @@ func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequ
 	}
 	defer release()
 	var patch boundedPatch
-	step := live.Step{Label: req.Label, Access: permit.Request{Kind: permit.Command}}
+	step := live.Step{Label: req.Label, Access: permit.Request{Exclusive: true}}
 	step.Writes = func(ctx context.Context) (_ []string, err error) {
 		if conflicts, err = transplant(ctx, ws, changes); err != nil {
 			return nil, err

@@ -30,7 +30,7 @@ func savedPoint(ctx context.Context, m *workspace.Manager, w record.Workspace) (
 		return checkpoint.Checkpoint{}, err
 	}
 	defer release()
-	done, err := ws.Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	done, err := ws.Acquire(ctx, permit.Request{Exclusive: true})
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}

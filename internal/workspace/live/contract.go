@@ -101,7 +101,7 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 	}
 	switch {
 	case !c.runner.Idle():
-		err = c.ws.Step(ctx, Step{Label: "berth ready", Access: permit.Request{Kind: permit.Command}, Setup: once && earlier == nil, contractOnly: true}, run)
+		err = c.ws.Step(ctx, Step{Label: "berth ready", Access: permit.Request{Exclusive: true}, Setup: once && earlier == nil, contractOnly: true}, run)
 	case once:
 		err = run(ctx) // there is nothing to run: the sandbox has passed its self-test
 	default:
@@ -142,7 +142,7 @@ func (c *Contract) changes(ctx context.Context, label string, f func()) bool {
 
 // Validate runs one round of the contract's validation, as a step.
 func (c *Contract) Validate(ctx context.Context) (result api.Readiness, err error) {
-	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Kind: permit.Command}}, func(ctx context.Context) error {
+	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Exclusive: true}}, func(ctx context.Context) error {
 		result, err = c.ValidateWithin(ctx)
 		return err
 	})

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
@@ -17,7 +16,7 @@ import (
 
 // Checkpoint saves the present on request, between steps.
 func (ws *Workspace) Checkpoint(ctx context.Context, label string) (result api.CheckpointResult, _ error) {
-	release, err := ws.Acquire(ctx, permit.Request{Kind: permit.Checkpoint})
+	release, err := ws.Acquire(ctx, permit.Request{Exclusive: true})
 	if err != nil {
 		return result, err
 	}
@@ -56,38 +55,29 @@ func (ws *Workspace) goBack(
 	}
 	defer leave()
 	defer ws.Contract.ResumeServices(ctx)
-	count, stopAll := ws.Processes.Running, ws.Processes.StopAll
-	if fromInside(ctx) { // the agent that asks is one of the processes
-		count, stopAll = ws.Processes.Others, ws.Processes.StopOthers
-	}
-	stop := func() error {
-		running := count()
-		if running == 0 {
-			return nil
-		}
-		states, err := rehearse(ctx)
-		if err != nil {
-			return err
-		}
-		if err := ws.Git.CanRestore(ctx, states); err != nil {
-			return fmt.Errorf("nothing was restored: %w", err)
-		}
-		caller.Note(ctx, "stopping the processes of %s first (%d running)", ws.Record().Name, running)
-		return stopAll(ctx, api.EndShutdown)
-	}
-	// A step that is under way may end by itself; a reservation does not.
-	release, err := ws.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
-	if fault.Is(err, fault.Busy) {
-		if err = stop(); err == nil {
-			release, err = ws.permits.Acquire(ctx, permit.Request{Kind: permit.Restore})
-		}
-	}
+	release, err := ws.permits.Acquire(ctx, permit.Request{Exclusive: true})
 	if err != nil {
 		return done, err
 	}
 	defer release()
-	if err := stop(); err != nil {
-		return done, err
+	count, stopAll := ws.Processes.Running, ws.Processes.StopAll
+	if fromInside(ctx) { // the agent that asks is one of the processes
+		count, stopAll = ws.Processes.Others, ws.Processes.StopOthers
+	}
+	if running := count(); running > 0 {
+		states, err := rehearse(ctx)
+		if err != nil {
+			return done, err
+		}
+		err = ws.Git.CanRestore(ctx, states)
+		if err != nil {
+			return done, fmt.Errorf("nothing was restored: %w", err)
+		}
+		caller.Note(ctx, "stopping the processes of %s first (%d running)", ws.Record().Name, running)
+		err = stopAll(ctx, api.EndShutdown)
+		if err != nil {
+			return done, err
+		}
 	}
 	if done, err = restore(ctx); err != nil {
 		return done, err

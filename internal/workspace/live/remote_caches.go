@@ -107,7 +107,7 @@ func (t *remoteTree) reviveCaches(ctx context.Context) error {
 	if !t.markUsed() {
 		return nil
 	}
-	release, err := t.ws.Acquire(ctx, permit.Request{Kind: permit.Command})
+	release, err := t.ws.Acquire(ctx, permit.Request{Exclusive: true})
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ type Workspace struct {
 	spec   provider.Spec
 	ports  readiness.Ports
 
-	permits *permit.Coordinator
+	permits *permit.Queue
 	steps   stepGate
 	heads   sync.Mutex
 	// racing is held, as a semaphore, by the race that is under way.

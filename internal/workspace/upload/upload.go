@@ -94,8 +94,8 @@ func Name(ws *live.Workspace, given string) (string, error) {
 // [live.Step].
 func Write(ctx context.Context, ws *live.Workspace, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
 	var written wire.FileInfo
-	// A command's permit, because a link on the way could lead to any path.
-	step := live.Step{Label: "write " + name, Access: permit.Request{Kind: permit.Command}, Setup: setup}
+	// An exclusive permit, because a link on the way could lead to any path.
+	step := live.Step{Label: "write " + name, Access: permit.Request{Exclusive: true}, Setup: setup}
 	step.Writes = func(ctx context.Context) ([]string, error) { return resolve(ctx, ws, name) }
 	err := ws.Step(ctx, step, func(ctx context.Context) (err error) {
 		written, err = ws.Guest.Files(ws.Record().Root).Write(ctx, name, mode, content)
