@@ -173,7 +173,7 @@ func (p *Process) stop(ctx context.Context, mode api.StopMode, reason api.EndRea
 		p.after(p.supervisor.options.Grace, func() { _ = p.remote.Control(context.Background(), wire.Control{Signal: wire.Kill}) })
 	}
 	p.stops++
-	p.supervisor.logAside(stopEvent(p.info, p.stops, mode, reason))
+	p.supervisor.tryLog(stopEvent(p.info, p.stops, mode, reason))
 	p.mu.Unlock()
 	err := p.remote.Control(ctx, wire.Control{Signal: wire.Signal(mode)})
 	if fault.Is(err, fault.OutcomeUnknown) {

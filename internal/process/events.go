@@ -64,15 +64,15 @@ func (s *Supervisor) log(ctx context.Context, events ...api.Event) error {
 	return s.options.Lease.Log(ctx, events...)
 }
 
-// logAside logs what happens whether or not it can be recorded. If an end goes
-// unrecorded, the next owner finds the process lost.
-func (s *Supervisor) logAside(e api.Event) {
+// tryLog is for what happens whether or not it can be logged. If an end goes
+// unrecorded, the next supervisor finds the process lost.
+func (s *Supervisor) tryLog(e api.Event) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	_ = s.log(ctx, e)
 }
 
-// Recover records as lost the processes that an earlier owner started and never
+// Recover records as lost the processes that an earlier supervisor started and never
 // saw end, and lists them. Call it before starting any.
 func (s *Supervisor) Recover(ctx context.Context) error {
 	l := s.options.Lease

@@ -110,7 +110,7 @@ func (p *Process) start(ctx context.Context) error {
 	}
 	remote, err := cmp.Or(p.spec.Guest, s.guest).Start(ctx, p.request())
 	if err != nil {
-		s.logAside(failedEvent(p.info, err))
+		s.tryLog(failedEvent(p.info, err))
 		return err
 	}
 	p.remote = remote
@@ -190,7 +190,7 @@ func (p *Process) finish(failure error) {
 	p.mu.Unlock()
 
 	info := p.Info()
-	p.supervisor.logAside(completedEvent(info))
+	p.supervisor.tryLog(completedEvent(info))
 	p.spec.runDeferred()
 	if info.Background && p.spec.Notify != nil {
 		p.spec.Notify(info)
@@ -263,7 +263,7 @@ func (p *Process) Background() bool {
 	if !p.info.Background {
 		p.info.Background = true
 		// Under the lock, so that it cannot follow the event of the end.
-		p.supervisor.logAside(event(p.info, "backgrounded", nil))
+		p.supervisor.tryLog(event(p.info, "backgrounded", nil))
 	}
 	return true
 }

@@ -103,7 +103,7 @@ func installation(ctx context.Context, s store.Store) (string, error) {
 	}
 }
 
-// Close closes every owner and waits for background work. It is idempotent.
+// Close closes every live workspace and waits for background work. It is idempotent.
 func (m *Manager) Close() error { return m.close() }
 
 func (m *Manager) shutDown() error {

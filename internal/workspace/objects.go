@@ -30,7 +30,7 @@ func ownWorktrees(w *record.Workspace) (worktrees []*git.Worktree) {
 	return worktrees
 }
 
-// openStores sees to it that each worktree has a store. A workspace from before there
+// openStores makes sure that each worktree has a store. A workspace from before there
 // were stores has its pins moved out of the repository.
 func (s *Slot) openStores(ctx context.Context) error {
 	s.Manager.moveOldPins(ctx, s.Key.Tenant)

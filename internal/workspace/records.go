@@ -9,10 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
@@ -40,7 +39,7 @@ func (rs Records) Get(ctx context.Context, key store.Key) (record.Workspace, err
 }
 
 // Locate is [Records.Get] for a caller that needs only a name and a path, which
-// a live owner has at hand.
+// a live workspace has at hand.
 func (m *Manager) Locate(ctx context.Context, key store.Key) (record.Workspace, error) {
 	if ws := m.Live(key); ws != nil {
 		return ws.Record(), nil

@@ -14,9 +14,9 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Use returns a workspace's owner, after resuming the workspace if it has none.
-// The owner does not go idle before release is called, which is idempotent. It can
-// still be stopped or removed.
+// Use returns the live workspace, after resuming it if need be. It does not go
+// idle before release is called, which is idempotent. It can still be stopped or
+// removed.
 func (m *Manager) Use(ctx context.Context, key store.Key) (ws *live.Workspace, release func(), err error) {
 	s, err := m.Hold(ctx, key)
 	if err != nil {
@@ -29,8 +29,8 @@ func (m *Manager) Use(ctx context.Context, key store.Key) (ws *live.Workspace, r
 	return ws, s.Yield(), nil
 }
 
-// Resume returns the owner of a held slot, verifying and starting the workspace
-// if there is none.
+// Resume returns a held slot's live workspace, after verifying and starting it
+// if need be.
 func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 	if ws := s.Live(); ws != nil {
 		return ws, nil
@@ -55,7 +55,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 	return ws, nil
 }
 
-// Start gives a held slot an owner for the given worktrees.
+// Start starts a held slot's sandbox, with the given worktrees.
 func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
 	m := s.Manager
 	p, err := m.Provider(s.Lease.Record().Provider)
@@ -88,7 +88,7 @@ func (s *Slot) Place() provider.Place {
 	}
 }
 
-// tearDown closes the owner or, with none, tears down what an earlier one left.
+// tearDown closes the live workspace, or tears down what an earlier one left.
 func (s *Slot) tearDown(ctx context.Context, mode provider.Mode) error {
 	if s.Live() != nil {
 		return s.CloseLive(ctx, mode)
@@ -160,7 +160,7 @@ func (m *Manager) Keep(ctx context.Context, key store.Key) (release func(), err 
 	}), nil
 }
 
-// Restart closes the owner, if there is one, for the next use to make another.
+// Restart closes the workspace if it is live, so that its next use gets a new sandbox.
 func (s *Slot) Restart(ctx context.Context, reason string) error {
 	ws := s.Live()
 	if ws == nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Slot is this process's hold on one workspace. The lease keeps other processes
-// out, and the turn keeps this one's jobs apart. Between jobs the slot keeps its
-// lease only while it has a live owner or is kept.
+// Slot is this process's lock on one workspace. The lease keeps other processes
+// out, and this one's jobs take turns. Between jobs the slot keeps its lease only
+// while the workspace is live, or for [Manager.Keep].
 type Slot struct {
 	Manager *Manager
 	Key     store.Key
@@ -28,14 +28,14 @@ type Slot struct {
 	live  atomic.Pointer[live.Workspace]
 	// Config is the operator's settings when the turn was taken.
 	Config config.Config
-	// kept counts those who need the lease to be held even without an owner.
+	// kept counts those who need the lease to be held while it is not live.
 	kept int
-	// host is the environment that the owner was started with, for closing it
+	// host is the environment that the sandbox was started with, for closing it
 	// when nobody has asked.
 	host caller.Environ
 
 	// These are guarded by the manager's mutex. users counts those who have or
-	// want the turn, or are using the owner.
+	// want the turn, or are using the live workspace.
 	users int
 	idle  *time.Timer
 }
@@ -117,14 +117,14 @@ func (s *Slot) Terms() lease.Terms {
 	}
 }
 
-// dropDead lets go of an owner whose guest has ended and of a lease that has
-// been lost, so that the operation starts afresh.
+// dropDead lets go of a live workspace whose guest has ended and of a lease
+// that has been lost, so that the operation starts afresh.
 func (s *Slot) dropDead(ctx context.Context) {
 	lost := s.Lease != nil && s.Lease.Check(context.WithoutCancel(ctx)) != nil
 	if ws := s.Live(); ws != nil && (lost || ws.Ended()) {
-		// The sandbox may be another owner's by now, and resuming replaces it
+		// The sandbox may be another process's by now, and resuming replaces it
 		// in any case, so it is left as it is.
-		s.Warn("close a dead owner", s.CloseLive(ctx, provider.Keep))
+		s.Warn("close an ended sandbox", s.CloseLive(ctx, provider.Keep))
 	}
 	if lost {
 		s.Warn("release a lost lease", s.releaseLease())
@@ -137,8 +137,8 @@ func (s *Slot) Leave() {
 	s.unuse()
 }
 
-// Yield gives up the turn, and keeps the owner from going idle until release is
-// called, which is idempotent.
+// Yield gives up the turn, and keeps the workspace from going idle until release
+// is called, which is idempotent.
 func (s *Slot) Yield() (release func()) {
 	s.endTurn()
 	return sync.OnceFunc(s.unuse)
@@ -171,8 +171,8 @@ func (s *Slot) unuse() {
 	})
 }
 
-// closeIdle closes an owner that nobody has used for a while and that has no
-// processes. Leaving the slot sets the timer again if the owner stays.
+// closeIdle closes a live workspace that nobody has used for a while and that has
+// no processes. If it stays, leaving the slot sets the timer again.
 func (m *Manager) closeIdle(key store.Key) error {
 	s, err := m.EnterWith(context.Background(), key, m.Settings.LastValid())
 	if err != nil {
@@ -215,7 +215,7 @@ func (s *Slot) Warn(step string, err error) {
 	}
 }
 
-// Live returns a workspace's owner in this process, or nil. It starts nothing.
+// Live returns a workspace if it is live in this process, or nil. It starts nothing.
 func (m *Manager) Live(key store.Key) *live.Workspace {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -21,7 +21,7 @@ const (
 	defaultTimeout = 2 * time.Minute
 	// maxCommand is just under what Linux takes as one argument.
 	maxCommand = 120 << 10
-	maxGrants  = 32
+	maxExtra   = 32
 	// A program on a terminal is likely to be waiting for input, and one in the
 	// background that fails does so at once.
 	terminalPatience   = 3 * time.Second
@@ -67,7 +67,7 @@ type command struct {
 	line, dir                      string
 	timeout                        time.Duration
 	readOnly, background, terminal bool
-	grant                          live.ExtraAccess
+	extra                          live.ExtraAccess
 	// requires has the command itself first.
 	requires []gate.Requirement
 }
@@ -129,8 +129,8 @@ func milliseconds(n int64) time.Duration {
 
 // widen adds what the command asks for beyond its sandbox.
 func (c *command) widen(v view, a bashArgs) error {
-	if len(a.Hosts)+len(a.ReadPaths)+len(a.WritePaths) > maxGrants {
-		return fault.New(fault.Limit, "a command can ask for at most %d hosts and paths", maxGrants)
+	if len(a.Hosts)+len(a.ReadPaths)+len(a.WritePaths) > maxExtra {
+		return fault.New(fault.Limit, "a command can ask for at most %d hosts and paths", maxExtra)
 	}
 	for _, host := range a.Hosts {
 		host = strings.ToLower(strings.TrimSpace(host))
@@ -140,13 +140,13 @@ func (c *command) widen(v view, a bashArgs) error {
 		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil || strings.Contains(host, "*") {
 			return fault.New(fault.Invalid, "%.80q is not one host and port", host).WithHint("write it as api.example.com:443")
 		}
-		c.grant.Hosts, c.requires = append(c.grant.Hosts, host), append(c.requires, gate.Requirement{Kind: gate.Network, Target: host})
+		c.extra.Hosts, c.requires = append(c.extra.Hosts, host), append(c.requires, gate.Requirement{Kind: gate.Network, Target: host})
 	}
 	for _, list := range []struct {
 		kind  gate.Kind
 		names []string
 		into  *[]string
-	}{{gate.Read, a.ReadPaths, &c.grant.Read}, {gate.Write, a.WritePaths, &c.grant.Write}} {
+	}{{gate.Read, a.ReadPaths, &c.extra.Read}, {gate.Write, a.WritePaths, &c.extra.Write}} {
 		for _, name := range list.names {
 			if name == "~" || strings.HasPrefix(name, "~/") {
 				name = v.policy.Places.Home + name[1:]
@@ -166,7 +166,7 @@ func (c *command) widen(v view, a bashArgs) error {
 	return nil
 }
 
-// outcome words how a command stands when its call returns.
+// outcome describes how a command stands when its call returns.
 func (s *shell) outcome(j *job) tool.Result {
 	info := s.report(j)
 	text, next := j.ends(0)

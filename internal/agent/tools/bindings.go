@@ -46,16 +46,16 @@ func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
 	return err
 }
 
-func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, place, error) {
+func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, resolvedPath, error) {
 	w, err := workspaceOf(ctx)
 	if err != nil {
-		return w, place{}, err
+		return w, resolvedPath{}, err
 	}
-	places, err := w.resolveAll(ctx, []wire.Name{name})
+	paths, err := w.resolveAll(ctx, []wire.Name{name})
 	if err != nil {
-		return w, place{}, err
+		return w, resolvedPath{}, err
 	}
-	return w, places[0], w.admit(ctx, places[0].needs(kind)...)
+	return w, paths[0], w.admit(ctx, paths[0].needs(kind)...)
 }
 
 type reader struct{}

@@ -24,8 +24,8 @@ func CallOf(ctx context.Context) (Call, error) {
 // Policy is the session's.
 func (c Call) Policy() gate.Policy { return c.view.policy }
 
-// Admit fails with denied unless the call has been granted each requirement, or
-// it needs no question.
+// Admit fails with denied unless each requirement has been approved for the
+// call, or needs no approval.
 func (c Call) Admit(ctx context.Context, needs ...gate.Requirement) error {
 	for _, r := range needs {
 		if err := c.view.admit(ctx, r); err != nil {
@@ -48,7 +48,7 @@ func (c Call) Needs(ctx context.Context, kind gate.Kind, name string) ([]gate.Re
 	return []gate.Requirement{{Kind: kind, Target: path.Clean(name)}}, nil
 }
 
-// ShowDiff words a diff as the Diff tool does.
+// ShowDiff formats a diff as the Diff tool does.
 func (c Call) ShowDiff(compare func(patch io.Writer) (api.Diff, error), rest string) (string, error) {
 	var patch leading
 	diff, err := compare(&patch)

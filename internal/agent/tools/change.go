@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/guest/edit"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -23,7 +24,7 @@ type writeArgs struct {
 func newWrite(s *seen) tool.Tool {
 	const description = "Create a file, with any missing directories, or replace one that you have read. To change part of a file, use Edit."
 	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
-		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content}, func(at place, done wire.Changed) string {
+		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content}, func(at resolvedPath, done wire.Changed) string {
 			verb := "Replaced"
 			if done.Created {
 				verb = "Created"
@@ -45,7 +46,7 @@ func newEdit(s *seen) tool.Tool {
 		"The file's line endings, encoding and mode are kept."
 	return acting("Edit", description, func(ctx context.Context, w workspace, a editArgs) (tool.Plan, error) {
 		change := wire.Change{Operation: wire.OpReplace, Old: a.OldString, Text: a.NewString, All: a.ReplaceAll}
-		return planOne(ctx, w, s, a.FilePath, change, func(at place, done wire.Changed) string {
+		return planOne(ctx, w, s, a.FilePath, change, func(at resolvedPath, done wire.Changed) string {
 			return fmt.Sprintf("Edited %s (%s)%s:\n%s", at, count(done.Count, "replacement"), remarks(done), done.Excerpt)
 		})
 	})
@@ -55,7 +56,7 @@ func remarks(done wire.Changed) string {
 	return strings.Join(append([]string{""}, done.Notes...), "; ")
 }
 
-func planOne(ctx context.Context, w workspace, s *seen, name string, change wire.Change, report func(place, wire.Changed) string) (tool.Plan, error) {
+func planOne(ctx context.Context, w workspace, s *seen, name string, change wire.Change, report func(resolvedPath, wire.Changed) string) (tool.Plan, error) {
 	at, err := w.resolve(ctx, name)
 	if err != nil {
 		return tool.Plan{}, err
@@ -72,7 +73,7 @@ func planOne(ctx context.Context, w workspace, s *seen, name string, change wire
 
 // changeNeeds counts an edit as a read too: its result and its errors quote the
 // file, and a move would take the content to a name that no rule covers.
-func changeNeeds(at place, c wire.Change) []gate.Requirement {
+func changeNeeds(at resolvedPath, c wire.Change) []gate.Requirement {
 	if c.Operation == wire.OpReplace || c.Operation == wire.OpPatch {
 		return at.needs(gate.Write, gate.Read)
 	}
@@ -88,7 +89,8 @@ func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (
 			paths = append(paths, c.MoveTo)
 		}
 	}
-	err = w.step(ctx, permit.Request{Paths: paths}, func(ctx context.Context) error {
+	step := live.Step{Label: label(ctx), Access: permit.Request{Paths: paths}}
+	err = w.live.Step(ctx, step, func(ctx context.Context) error {
 		for i := range changes {
 			changes[i].Seen = s.version(changes[i].Path)
 		}
@@ -171,12 +173,12 @@ func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes 
 			names = append(names, wire.Name{Path: f.MoveTo, KeepLink: true})
 		}
 	}
-	places, err := v.resolveAll(ctx, names)
+	paths, err := v.resolveAll(ctx, names)
 	if err != nil {
 		return nil, nil, err
 	}
-	for i, at := range places {
-		if slices.ContainsFunc(places[:i], func(other place) bool { return other.Path == at.Path }) {
+	for i, at := range paths {
+		if slices.ContainsFunc(paths[:i], func(other resolvedPath) bool { return other.Path == at.Path }) {
 			return nil, nil, fault.New(fault.Invalid, "the patch names %s twice; nothing was changed", at).
 				WithHint("put all of a file's hunks under one header, or replace it with Write")
 		}
@@ -186,10 +188,10 @@ func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes 
 	}
 	operations := map[edit.Action]wire.Operation{edit.Add: wire.OpCreate, edit.Update: wire.OpPatch, edit.Delete: wire.OpRemove}
 	for _, f := range files {
-		c := wire.Change{Operation: operations[f.Action], Path: places[0].Path, Text: f.Content, Hunks: f.Hunks}
-		requires, places = append(requires, changeNeeds(places[0], c)...), places[1:]
+		c := wire.Change{Operation: operations[f.Action], Path: paths[0].Path, Text: f.Content, Hunks: f.Hunks}
+		requires, paths = append(requires, changeNeeds(paths[0], c)...), paths[1:]
 		if f.MoveTo != "" && f.MoveTo != f.Path {
-			c.MoveTo, requires, places = places[0].Path, append(requires, places[0].needs(gate.Write)...), places[1:]
+			c.MoveTo, requires, paths = paths[0].Path, append(requires, paths[0].needs(gate.Write)...), paths[1:]
 		}
 		changes = append(changes, c)
 	}

@@ -58,9 +58,9 @@ func checkGlob(pattern string) error {
 
 // splitGlob resolves the part of a pattern that is a plain path. The rest is
 // empty when the whole pattern names a file.
-func (v view) splitGlob(ctx context.Context, dir, pattern string) (start place, rest string, err error) {
+func (v view) splitGlob(ctx context.Context, dir, pattern string) (start resolvedPath, rest string, err error) {
 	if err := checkGlob(pattern); err != nil {
-		return place{}, "", err
+		return resolvedPath{}, "", err
 	}
 	base, rest := doublestar.SplitPattern(pattern)
 	if !strings.ContainsAny(rest, `*?[{\`) {
@@ -75,7 +75,7 @@ func (v view) splitGlob(ctx context.Context, dir, pattern string) (start place, 
 	return start, rest, err
 }
 
-func (v view) glob(ctx context.Context, start place, glob string) (wire.Found, error) {
+func (v view) glob(ctx context.Context, start resolvedPath, glob string) (wire.Found, error) {
 	switch {
 	case start.Dir:
 		filter := v.filter(start)
@@ -89,7 +89,7 @@ func (v view) glob(ctx context.Context, start place, glob string) (wire.Found, e
 
 // filter hides what the Read rules deny. It also hides what they would ask
 // about, unless the search starts inside that and so has been asked about.
-func (v view) filter(start place) wire.Filter {
+func (v view) filter(start resolvedPath) wire.Filter {
 	f := wire.Filter{Dir: start.Path, Root: v.root(), Hidden: v.policy.Places.Globs(gate.Read, v.policy.Rules.Deny)}
 	for _, glob := range v.policy.Places.Globs(gate.Read, v.policy.Rules.Ask) {
 		if !search.Hides(wire.Filter{Root: f.Root, Hidden: []string{glob}}, start.Path) {
@@ -118,7 +118,7 @@ func total(found wire.Found) string {
 
 // unsearched says what may have hidden results. It does not say whether a rule
 // did, which would tell what a denied file holds.
-func (v view) unsearched(start place, found wire.Found) (notes []string) {
+func (v view) unsearched(start resolvedPath, found wire.Found) (notes []string) {
 	if found.Ignored > 0 {
 		names := slices.Clone(found.Skipped)
 		for i, name := range names {

@@ -43,7 +43,7 @@ type grepArgs struct {
 // grep is a prepared search.
 type grep struct {
 	view
-	start     place
+	start     resolvedPath
 	query     wire.Query
 	canonical string
 	lines     wire.LinesRequest

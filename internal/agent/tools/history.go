@@ -86,8 +86,8 @@ func listing(title string, names []string, unlisted int) string {
 	return text
 }
 
-func (v view) top() place {
-	return place{Resolved: wire.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
+func (v view) top() resolvedPath {
+	return resolvedPath{Resolved: wire.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
 }
 
 func (v view) hides(rel string) bool { return search.Hides(v.filter(v.top()), rel) }

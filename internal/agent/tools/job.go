@@ -36,17 +36,6 @@ type job struct {
 	told []string
 }
 
-func (j *job) start(ctx context.Context, w workspace, c command, spec process.Spec, plain bool) (err error) {
-	if spec.Argv = []string{"bash", "-c", "--", c.line}; plain {
-		spec.Argv[0] = "/bin/sh"
-	}
-	if j.blocked, err = w.live.Widen(ctx, &spec, c.grant); err != nil {
-		return err
-	}
-	j.Process, err = w.live.Processes.Start(ctx, spec)
-	return err
-}
-
 // ends returns the output from a cursor, without its middle if it is long.
 func (j *job) ends(cursor int64) (text string, next int64) {
 	size := j.Info().OutputBytes

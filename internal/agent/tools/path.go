@@ -15,19 +15,19 @@ import (
 
 const maxPath = 4096
 
-// place is a canonical path in the workspace.
-type place struct {
+// resolvedPath is a path in the workspace, with its links resolved.
+type resolvedPath struct {
 	wire.Resolved
 	abs string
 	// alias is the name as it was given, if links made that a different path.
 	alias string
 }
 
-func (p place) String() string { return search.Name(p.Path) }
+func (p resolvedPath) String() string { return search.Name(p.Path) }
 
 // needs has the alias judged too, so that a rule about .env holds when that is
 // a link.
-func (p place) needs(kinds ...gate.Kind) (all []gate.Requirement) {
+func (p resolvedPath) needs(kinds ...gate.Kind) (all []gate.Requirement) {
 	for _, kind := range kinds {
 		if all = append(all, gate.Requirement{Kind: kind, Target: p.abs}); p.alias != "" {
 			all = append(all, gate.Requirement{Kind: kind, Target: p.alias})
@@ -37,15 +37,15 @@ func (p place) needs(kinds ...gate.Kind) (all []gate.Requirement) {
 }
 
 // resolve is the one way from a model's name to a path, for every tool.
-func (v view) resolve(ctx context.Context, name string) (place, error) {
-	places, err := v.resolveAll(ctx, []wire.Name{{Path: name}})
+func (v view) resolve(ctx context.Context, name string) (resolvedPath, error) {
+	paths, err := v.resolveAll(ctx, []wire.Name{{Path: name}})
 	if err != nil {
-		return place{}, err
+		return resolvedPath{}, err
 	}
-	return places[0], nil
+	return paths[0], nil
 }
 
-func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]place, error) {
+func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath, error) {
 	for _, name := range names {
 		switch {
 		case name.Path == "" || len(name.Path) > maxPath || strings.Contains(name.Path, "\x00"):
@@ -61,21 +61,21 @@ func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]place, error
 	if len(resolved) != len(names) {
 		return nil, io.ErrUnexpectedEOF
 	}
-	places := make([]place, len(names))
+	paths := make([]resolvedPath, len(names))
 	for i, r := range resolved {
 		if r.Outside || r.Path != path.Clean(r.Path) || path.IsAbs(r.Path) || strings.HasPrefix(r.Path+"/", "../") {
 			return nil, v.escape(names[i].Path, r.Path)
 		}
-		places[i] = place{Resolved: r, abs: path.Join(v.root(), r.Path)}
+		paths[i] = resolvedPath{Resolved: r, abs: path.Join(v.root(), r.Path)}
 		given := path.Clean(names[i].Path)
 		if !path.IsAbs(given) {
 			given = path.Join(v.root(), given)
 		}
-		if given != places[i].abs {
-			places[i].alias = given
+		if given != paths[i].abs {
+			paths[i].alias = given
 		}
 	}
-	return places, nil
+	return paths, nil
 }
 
 func (v view) escape(name, leadsTo string) error {
@@ -93,7 +93,7 @@ func (v view) escape(name, leadsTo string) error {
 
 // changeable refuses git's own files. On the host git trusts them, and where
 // the sandbox has no mounts the guest could write them.
-func (p place) changeable() error {
+func (p resolvedPath) changeable() error {
 	if slices.ContainsFunc(strings.Split(p.Path, "/"), func(name string) bool { return strings.EqualFold(name, ".git") }) {
 		return fault.New(fault.Denied, "%s belongs to git; nothing was changed", p).WithHint("use git commands")
 	}

@@ -35,9 +35,9 @@ func (s *shell) newOutput() tool.Tool {
 		j, err := s.find(ctx, w, a.Handle)
 		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
 			if a.Cursor == nil {
-				return s.news(ctx, j, wait)
+				return s.unseen(ctx, j, wait)
 			}
-			if err := j.settle(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
+			if err := j.awaitPause(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
 				return tool.Result{}, err
 			}
 			info := s.report(j)
@@ -50,10 +50,10 @@ func (s *shell) newOutput() tool.Tool {
 	}).hinted(api.ToolHints{})
 }
 
-// news returns the output that the session has not seen, and the state.
-func (s *shell) news(ctx context.Context, j *job, wait time.Duration) (tool.Result, error) {
+// unseen returns the output that the session has not seen, and the state.
+func (s *shell) unseen(ctx context.Context, j *job, wait time.Duration) (tool.Result, error) {
 	cursor := s.cursor(j)
-	if err := j.settle(ctx, cursor, min(wait, s.options.Patience)); err != nil {
+	if err := j.awaitPause(ctx, cursor, min(wait, s.options.Patience)); err != nil {
 		return tool.Result{}, err
 	}
 	info := s.report(j)
@@ -62,9 +62,9 @@ func (s *shell) news(ctx context.Context, j *job, wait time.Duration) (tool.Resu
 	return tool.Result{Text: withLine(withLine(text, j.state(info)), s.blocked(j))}, nil
 }
 
-// settle waits until the process is done, or has printed past a cursor and
+// awaitPause waits until the process is done, or has printed past a cursor and
 // paused, or the time is up.
-func (j *job) settle(ctx context.Context, cursor int64, wait time.Duration) error {
+func (j *job) awaitPause(ctx context.Context, cursor int64, wait time.Duration) error {
 	end, told := time.Now().Add(wait), time.Now()
 	for size := j.Info().OutputBytes; time.Now().Before(end); {
 		select {
@@ -114,7 +114,7 @@ func (s *shell) newInput() tool.Tool {
 			} else if err != nil {
 				return tool.Result{}, err
 			}
-			return s.news(ctx, j, 2*time.Second)
+			return s.unseen(ctx, j, 2*time.Second)
 		}}, err
 	}).hinted(api.ToolHints{Destructive: true, OpenWorld: true}).sequential()
 }
@@ -147,7 +147,7 @@ func (s *shell) newStop() tool.Tool {
 			if err := j.Stop(ctx, a.Mode); err != nil {
 				return tool.Result{}, err
 			}
-			return s.news(ctx, j, 0)
+			return s.unseen(ctx, j, 0)
 		}}, err
 	}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
 }

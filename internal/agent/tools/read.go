@@ -83,7 +83,7 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 	return nil
 }
 
-func showBinary(at place, part wire.View) (string, []api.Image) {
+func showBinary(at resolvedPath, part wire.View) (string, []api.Image) {
 	kind := http.DetectContentType(part.Binary)
 	switch {
 	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
@@ -94,7 +94,7 @@ func showBinary(at place, part wire.View) (string, []api.Image) {
 	return fmt.Sprintf("%s (%s, %d bytes)", at, kind, part.Size), []api.Image{{MediaType: kind, Data: part.Binary}}
 }
 
-func showLines(at place, part wire.View, first int) string {
+func showLines(at resolvedPath, part wire.View, first int) string {
 	switch {
 	case part.Total == 0:
 		return fmt.Sprintf("%s is empty.", at)

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/live"
 )
 
 const (
@@ -31,8 +32,8 @@ const (
 // shell runs a session's commands, and remembers how far it has read each.
 type shell struct {
 	options Options
-	// plain is set once bash has turned out to be missing.
-	plain atomic.Bool
+	// noBash is set once bash has turned out to be missing.
+	noBash atomic.Bool
 
 	mu   sync.Mutex
 	jobs map[string]*job
@@ -61,14 +62,14 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 		err = startAndWait()
 		return j, err
 	}
-	access := permit.Request{Exclusive: !c.background}
 	queued := ctx
 	if !deadline.IsZero() {
 		var cancel context.CancelFunc
 		queued, cancel = context.WithDeadline(ctx, deadline.Add(defaultPatience/8))
 		defer cancel()
 	}
-	err = w.step(queued, access, func(context.Context) error { return startAndWait() })
+	step := live.Step{Label: label(ctx), Access: permit.Request{Exclusive: !c.background}}
+	err = w.live.Step(queued, step, func(context.Context) error { return startAndWait() })
 	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
 		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").WithHint("repeat the call")
 	}
@@ -81,8 +82,8 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())
 	}
-	granted, secrets := w.live.Secrets(ctx)
-	spec.Env, spec.Secrets = append(spec.Env, granted...), secrets
+	secretEnv, secrets := w.live.Secrets(ctx)
+	spec.Env, spec.Secrets = append(spec.Env, secretEnv...), secrets
 	if s.options.Secrets != nil {
 		spec.Secrets = append(spec.Secrets, s.options.Secrets()...)
 	}
@@ -96,9 +97,21 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 		spec.Notify = func(api.Process) { go w.captureLate(later) }
 	}
 	j := &job{own: true, timeout: c.timeout}
-	err := j.start(ctx, w, c, spec, s.plain.Load())
-	if errors.Is(err, wire.ProgramNotFound) && !s.plain.Swap(true) {
-		err = j.start(ctx, w, c, spec, true)
+	startWith := func(program string, spec process.Spec) (err error) {
+		spec.Argv = []string{program, "-c", "--", c.line}
+		j.blocked, err = w.live.Widen(ctx, &spec, c.extra)
+		if err == nil {
+			j.Process, err = w.live.Processes.Start(ctx, spec)
+		}
+		return err
+	}
+	var err error = wire.ProgramNotFound
+	if !s.noBash.Load() {
+		err = startWith("bash", spec)
+	}
+	if errors.Is(err, wire.ProgramNotFound) {
+		s.noBash.Store(true)
+		err = startWith("/bin/sh", spec)
 	}
 	if err != nil {
 		return nil, err

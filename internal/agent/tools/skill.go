@@ -57,7 +57,7 @@ func (v view) skillDirs() (dirs []string) {
 
 // findSkill goes by the directory's name, and then by the name in the front
 // matter. When it finds none, its hint lists those that there are.
-func (v view) findSkill(ctx context.Context, name string) (place, string, error) {
+func (v view) findSkill(ctx context.Context, name string) (resolvedPath, string, error) {
 	for _, dir := range v.skillDirs() {
 		if at, err := v.resolve(ctx, path.Join(dir, name, "SKILL.md")); name != "" && err == nil && at.Exists {
 			text, err := v.readSkill(ctx, at)
@@ -72,7 +72,7 @@ func (v view) findSkill(ctx context.Context, name string) (place, string, error)
 		}
 		entries, err := v.guest.Files(v.root()).List(ctx, start.Path)
 		if err != nil {
-			return place{}, "", err
+			return resolvedPath{}, "", err
 		}
 		for _, entry := range entries {
 			at, err := v.resolve(ctx, path.Join(start.Path, entry.Name, "SKILL.md"))
@@ -90,12 +90,12 @@ func (v view) findSkill(ctx context.Context, name string) (place, string, error)
 	}
 	err := fault.New(fault.NotFound, "there is no skill %.80q", name)
 	if list == nil {
-		return place{}, "", err.WithHint("This workspace has no skills.")
+		return resolvedPath{}, "", err.WithHint("This workspace has no skills.")
 	}
-	return place{}, "", err.WithHint("The skills are:\n%s", strings.Join(list, "\n"))
+	return resolvedPath{}, "", err.WithHint("The skills are:\n%s", strings.Join(list, "\n"))
 }
 
-func (v view) readSkill(ctx context.Context, at place) (string, error) {
+func (v view) readSkill(ctx context.Context, at resolvedPath) (string, error) {
 	_, file, err := wire.ToolOpen.Download(ctx, v.guest, at.Path)
 	if err != nil {
 		return "", err

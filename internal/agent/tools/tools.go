@@ -1,8 +1,8 @@
 // Package tools holds the built-in tools, on the contracts of package tool.
 //
-// A session outlasts any one owner, so no tool keeps one: each call brings the
-// present owner in its context. A tool is handed either a view, which has no
-// way to change anything, or a workspace.
+// A session outlasts a stop of its workspace, so no tool keeps the live workspace:
+// each call brings it in its context. A tool is handed either a view, which has
+// no way to change anything, or a workspace.
 package tools
 
 import (
@@ -15,7 +15,6 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/process"
-	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
@@ -140,11 +139,7 @@ func viewOf(ctx context.Context) (view, error) {
 	return w.view, err
 }
 
-// step runs a change under its permit, between checkpoints named for the call.
-func (w workspace) step(ctx context.Context, access permit.Request, run func(context.Context) error) error {
-	return w.live.Step(ctx, live.Step{Label: label(ctx), Access: access}, run)
-}
-
+// label names the call's step in the log.
 func label(ctx context.Context) string {
 	e := tool.Current(ctx)
 	if e.Summary == "" {

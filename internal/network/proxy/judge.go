@@ -21,7 +21,7 @@ type Blocked struct {
 	// Setting is the narrowest line under [sandbox] that would allow it, or
 	// "" when a deny rule stands in the way.
 	Setting string
-	// Hosts are the entries that a grant to one command would need.
+	// Hosts are the entries that would let one command reach it.
 	Hosts []string
 }
 

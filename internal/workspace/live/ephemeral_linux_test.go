@@ -29,7 +29,7 @@ inputs = ["berth.toml"]
 const byHand = "mkdir -p web/node_modules; echo {} > web/package.json; echo mine > web/node_modules/x"
 
 // event returns the attributes of the latest event of a type, or nil.
-func (r apartRig) event(kind string) (attrs map[string]string) {
+func (r remoteRig) event(kind string) (attrs map[string]string) {
 	r.TB.Helper()
 	for e, err := range r.Events(r.Ctx, api.EventsRequest{}) {
 		if berthtest.Must(r.TB, err); e.Type == kind {
@@ -39,14 +39,14 @@ func (r apartRig) event(kind string) (attrs map[string]string) {
 	return attrs
 }
 
-func (r apartRig) collect() {
+func (r remoteRig) collect() {
 	r.TB.Helper()
 	_, err := r.GC(r.Ctx)
 	berthtest.Must(r.TB, err)
 }
 
 func TestGoingIdleKeepsTheHomeAndWhatCannotBeRebuilt(t *testing.T) {
-	r := openApart(t, true, "[daemon]\nidle = \"1s\"\n")
+	r := openRemote(t, true, "[daemon]\nidle = \"1s\"\n")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, byHand+"; echo history > ~/notes")
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
@@ -70,7 +70,7 @@ func TestGoingIdleKeepsTheHomeAndWhatCannotBeRebuilt(t *testing.T) {
 }
 
 func TestStoppingDropsOnlyWhatSetUpMakesAgain(t *testing.T) {
-	r := openApart(t, true, "[setup]\ncache_budget = 0\n")
+	r := openRemote(t, true, "[setup]\ncache_budget = 0\n")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": installing})
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, byHand)
@@ -93,7 +93,7 @@ func TestStoppingDropsOnlyWhatSetUpMakesAgain(t *testing.T) {
 }
 
 func TestAWorkspaceIsNotReadyWithoutWhatItDropped(t *testing.T) {
-	r := openApart(t, true, "[setup]\ncache_budget = 0\n")
+	r := openRemote(t, true, "[setup]\ncache_budget = 0\n")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": installing})
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "touch broken")
@@ -105,14 +105,14 @@ func TestAWorkspaceIsNotReadyWithoutWhatItDropped(t *testing.T) {
 
 func TestAFailedSaveKeepsTheSandboxAndItsProcesses(t *testing.T) {
 	t.Parallel()
-	p, home, blobs := newApart(t, true), gittest.Dir(t), &fillable{Blobs: files.Open(t.TempDir())}
-	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"apart\"\n[checkpoints]\nworkspace_budget = \"4MB\"\n"})
+	p, home, blobs := newRemoteProvider(t, true), gittest.Dir(t), &fillable{Blobs: files.Open(t.TempDir())}
+	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"remote\"\n[checkpoints]\nworkspace_budget = \"4MB\"\n"})
 	// It is closed below, with an error.
 	ctx := berth.WithEnv(t.Context(), gittest.Env())
 	rt, err := berth.Open(ctx, berth.Options{Home: home, Providers: []provider.Provider{p}, Blobs: blobs})
 	berthtest.Must(t, err)
 	defer rt.Close()
-	r := apartRig{&berthtest.Rig{Runtime: rt, TB: t, Ctx: ctx, Home: home}, p, gittest.New(t, nil)}
+	r := remoteRig{&berthtest.Rig{Runtime: rt, TB: t, Ctx: ctx, Home: home}, p, gittest.New(t, nil)}
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "head -c 5000000 /dev/zero > ~/huge")
 	_, err = ws.Start(r.Ctx, api.ExecRequest{Argv: []string{"sleep", "100"}})
@@ -149,7 +149,7 @@ func TestAFailedSaveKeepsTheSandboxAndItsProcesses(t *testing.T) {
 }
 
 func TestRevivingBringsBackTheCachesOfAGuestWithItsOwnFiles(t *testing.T) {
-	r := openApart(t, false, "")
+	r := openRemote(t, false, "")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": installing})
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "echo patched > node_modules/x")

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAStoppedWorkspaceWhoseFilesAreElsewhereIsReadFromItsCheckpoint(t *testing.T) {
-	r := openApart(t, false, "")
+	r := openRemote(t, false, "")
 	ws := r.New(r.repo, "fix")
 	r.Sh(ws, "echo changed > a; echo new > dir/c; ln -s ../dir dir/same; ln -s ../.. dir/out; ln -s /etc dir/root; rm caf*")
 	berthtest.Must(t, ws.Stop(r.Ctx))

@@ -18,11 +18,11 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-const apartGuest = "berth-apart-guest"
+const remoteGuest = "berth-remote-guest"
 
 //nolint:gochecknoinits // a guest needs a process to itself
 func init() {
-	if len(os.Args) != 4 || os.Args[0] != apartGuest {
+	if len(os.Args) != 4 || os.Args[0] != remoteGuest {
 		return
 	}
 	disk, dir, root := os.Args[1], os.Args[2], os.Args[3]
@@ -34,7 +34,7 @@ func init() {
 		err = guest.Serve(context.Background(), pipes{os.Stdin, os.Stdout}, guest.Options{Root: root, Level: "none"})
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, apartGuest+":", err)
+		fmt.Fprintln(os.Stderr, remoteGuest+":", err)
 		os.Exit(1)
 	}
 	syscall.Exit(0)
@@ -45,9 +45,9 @@ type pipes struct {
 	io.WriteCloser
 }
 
-// apart is a provider whose guests have files of their own: a directory that
+// remoteProvider is a provider whose guests have files of their own: a directory that
 // covers the workspace's in a private mount namespace.
-type apart struct {
+type remoteProvider struct {
 	disks     string
 	ephemeral bool
 	mu        sync.Mutex
@@ -62,28 +62,28 @@ func ownNamespaces() *syscall.SysProcAttr {
 	}
 }
 
-func newApart(t *testing.T, ephemeral bool) *apart {
+func newRemoteProvider(t *testing.T, ephemeral bool) *remoteProvider {
 	probe := exec.Command("mount", "-t", "proc", "proc", t.TempDir())
 	if probe.SysProcAttr = ownNamespaces(); probe.Run() != nil {
 		need.Skip(t, "needs user namespaces that may mount")
 	}
-	return &apart{disks: gittest.Dir(t), ephemeral: ephemeral, guests: map[string]*exec.Cmd{}}
+	return &remoteProvider{disks: gittest.Dir(t), ephemeral: ephemeral, guests: map[string]*exec.Cmd{}}
 }
 
-func (*apart) Kind() string { return "apart" }
+func (*remoteProvider) Kind() string { return "remote" }
 
-func (a *apart) Capabilities() provider.Capabilities {
+func (a *remoteProvider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{Ephemeral: a.ephemeral}
 }
 
-func (a *apart) disk(workspace string) string { return filepath.Join(a.disks, workspace) }
+func (a *remoteProvider) disk(workspace string) string { return filepath.Join(a.disks, workspace) }
 
-func (a *apart) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+func (a *remoteProvider) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
 	if err := cmp.Or(a.Teardown(ctx, spec.Place, provider.Hibernate), os.MkdirAll(a.disk(spec.Workspace), 0o755)); err != nil {
 		return provider.Instance{}, err
 	}
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{apartGuest, a.disk(spec.Workspace), spec.Dir, spec.Root},
+		Path: "/proc/self/exe", Args: []string{remoteGuest, a.disk(spec.Workspace), spec.Dir, spec.Root},
 		Stderr: os.Stderr, SysProcAttr: ownNamespaces(),
 	}
 	in, inErr := cmd.StdinPipe()
@@ -97,7 +97,7 @@ func (a *apart) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 	return provider.Instance{Stream: pipes{out, in}, Level: "none", Env: append(gittest.Env(), "HOME="+spec.Home)}, nil
 }
 
-func (a *apart) Teardown(_ context.Context, place provider.Place, mode provider.Mode) error {
+func (a *remoteProvider) Teardown(_ context.Context, place provider.Place, mode provider.Mode) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if cmd := a.guests[place.Workspace]; cmd != nil {

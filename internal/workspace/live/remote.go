@@ -36,7 +36,7 @@ import (
 type remoteTree struct {
 	ws *Workspace
 
-	// The rest knows which caches berth can produce again: those that the
+	// These say which caches berth can produce again: those that the
 	// sandbox's first set-up left, for as long as nothing in any of them changes.
 	mu sync.Mutex
 	// used is true once anything but the contract has run.
@@ -162,24 +162,6 @@ func (t *remoteTree) isGitLink(path string) bool {
 		slices.ContainsFunc(t.ws.opts.Worktrees, func(u git.Worktree) bool { return u.Tree == filepath.Dir(path) })
 }
 
-// walkHostTree visits all in the host's tree but its links to git directories.
-func (t *remoteTree) walkHostTree(visit func(name string, info fs.FileInfo) error) error {
-	root := t.ws.Record().Root
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == root {
-			return err
-		}
-		if t.isGitLink(path) {
-			return nil
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		return visit(strings.TrimPrefix(path, root+"/"), info)
-	})
-}
-
 // refill takes a guest from the tree as it was created to the last checkpoint, and
 // gives it the folders that were saved with that. What it returns has to be
 // written with the mark.
@@ -218,7 +200,8 @@ func (t *remoteTree) refill(ctx context.Context) (spent store.Change, _ api.Even
 	return back.Spent, event, cmp.Or(err, t.forgetSidecars(ctx))
 }
 
-// forgetSidecars makes the next command wait for data, as they start with none.
+// forgetSidecars has the contract run again before the next command, because a
+// new sandbox's sidecars start with no data.
 func (t *remoteTree) forgetSidecars(ctx context.Context) error {
 	if len(t.ws.spec.Sidecars) == 0 {
 		return nil
@@ -237,11 +220,16 @@ func (t *remoteTree) editedOnHost() (names []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	err = t.walkHostTree(func(name string, info fs.FileInfo) error {
-		if !info.IsDir() && info.ModTime().After(sent.ModTime()) {
-			names = append(names, name+", edited outside the sandbox")
+	root := t.ws.Record().Root
+	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || t.isGitLink(path) {
+			return err
 		}
-		return nil
+		info, err := entry.Info()
+		if err == nil && info.ModTime().After(sent.ModTime()) {
+			names = append(names, strings.TrimPrefix(path, root+"/")+", edited outside the sandbox")
+		}
+		return err
 	})
 	return names, err
 }

@@ -17,24 +17,24 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-type apartRig struct {
+type remoteRig struct {
 	*berthtest.Rig
-	provider *apart
+	provider *remoteProvider
 	repo     string
 }
 
-func openApart(t *testing.T, ephemeral bool, config string) apartRig {
+func openRemote(t *testing.T, ephemeral bool, config string) remoteRig {
 	t.Parallel()
-	p, home := newApart(t, ephemeral), gittest.Dir(t)
-	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"apart\"\n" + config})
+	p, home := newRemoteProvider(t, ephemeral), gittest.Dir(t)
+	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"remote\"\n" + config})
 	repo := gittest.New(t, map[string]string{"a": "a\n", "dir/b": "b\n", "caf\xe9": "latin\n", ".gitignore": "node_modules\n.env\n"})
 	gittest.Git(t, repo, "config", "user.name", "Test")
 	gittest.Git(t, repo, "config", "user.email", "test@example.com")
-	return apartRig{berthtest.Open(t, berth.Options{Home: home, Providers: []provider.Provider{p}}), p, repo}
+	return remoteRig{berthtest.Open(t, berth.Options{Home: home, Providers: []provider.Provider{p}}), p, repo}
 }
 
-// lose destroys a workspace's place, and returns once it has another.
-func (r apartRig) lose(ws *berth.Workspace) {
+// lose destroys a workspace's sandbox, and returns once it has another.
+func (r remoteRig) lose(ws *berth.Workspace) {
 	r.TB.Helper()
 	berthtest.Must(r.TB, r.provider.Teardown(r.Ctx, provider.Place{Workspace: ws.ID()}, provider.Destroy))
 	ctx, cancel := context.WithTimeout(r.Ctx, time.Minute)
@@ -48,7 +48,7 @@ func (r apartRig) lose(ws *berth.Workspace) {
 	}
 }
 
-func (r apartRig) expect(ws *berth.Workspace, script, want string) {
+func (r remoteRig) expect(ws *berth.Workspace, script, want string) {
 	r.TB.Helper()
 	if got := r.Sh(ws, script); got != want {
 		r.TB.Fatalf("%s\ngave:\n%s\nwant:\n%s", script, got, want)
@@ -64,7 +64,7 @@ const (
 )
 
 func TestAGuestWithItsOwnFilesGetsTheTreeUnchanged(t *testing.T) {
-	r := openApart(t, true, "")
+	r := openRemote(t, true, "")
 	berthtest.Must(t, os.Symlink("dir/b", filepath.Join(r.repo, "to-b")))
 	berthtest.Must(t, os.WriteFile(filepath.Join(r.repo, "run"), []byte("echo ran\n"), 0o755))
 	gittest.Commit(t, r.repo, "More", nil)
@@ -86,8 +86,8 @@ func TestAGuestWithItsOwnFilesGetsTheTreeUnchanged(t *testing.T) {
 	r.expect(ws, "cat a sub/s; git -C sub log -1 --format=%s; git -C sub status --porcelain", "inside\nt\ndeeper")
 }
 
-func TestALostPlaceComesBackFromItsLastCheckpoint(t *testing.T) {
-	r := openApart(t, true, "")
+func TestALostSandboxComesBackFromItsLastCheckpoint(t *testing.T) {
+	r := openRemote(t, true, "")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, someWork)
 	want := r.Sh(ws, describe)
@@ -100,8 +100,8 @@ func TestALostPlaceComesBackFromItsLastCheckpoint(t *testing.T) {
 	berthtest.Must(t, ws.Verify(r.Ctx, api.VerifyRequest{}))
 }
 
-func TestALostPlaceKeepsARebaseAndTheUsersOwnCommit(t *testing.T) {
-	r := openApart(t, true, "")
+func TestALostSandboxKeepsARebaseAndTheUsersOwnCommit(t *testing.T) {
+	r := openRemote(t, true, "")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "echo ours > a; git commit -qam ours")
 	berthtest.Must(t, ws.Stop(r.Ctx))
@@ -115,7 +115,7 @@ func TestALostPlaceKeepsARebaseAndTheUsersOwnCommit(t *testing.T) {
 }
 
 func TestWorkLeavesAGuestWithItsOwnFiles(t *testing.T) {
-	r := openApart(t, true, "")
+	r := openRemote(t, true, "")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, someWork)
 	want := r.Sh(ws, describe)
@@ -153,7 +153,7 @@ func TestWorkLeavesAGuestWithItsOwnFiles(t *testing.T) {
 }
 
 func TestUncommittedWorkReachesAGuestWithItsOwnFiles(t *testing.T) {
-	r := openApart(t, true, "")
+	r := openRemote(t, true, "")
 	gittest.Write(t, r.repo, map[string]string{"a": "edited\n", "untracked": "u\n"})
 	ws, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task", Dirty: true, Repos: []string{gittest.New(t, map[string]string{"z": "z\n"})}})
 	berthtest.Must(t, err)
@@ -161,8 +161,8 @@ func TestUncommittedWorkReachesAGuestWithItsOwnFiles(t *testing.T) {
 	r.expect(ws, "cat repo/a repo-2/z; git -C repo status --porcelain", "edited\nz\n M a\n?? untracked")
 }
 
-func TestStoppingSavesWhatAPlaceWouldTakeWithIt(t *testing.T) {
-	r := openApart(t, true, "[checkpoints]\nmax_file_size = \"1KB\"\nworkspace_budget = \"4MB\"\n")
+func TestStoppingSavesWhatASandboxWouldTakeWithIt(t *testing.T) {
+	r := openRemote(t, true, "[checkpoints]\nmax_file_size = \"1KB\"\nworkspace_budget = \"4MB\"\n")
 	var (
 		mu    sync.Mutex
 		notes strings.Builder
@@ -188,8 +188,8 @@ func TestStoppingSavesWhatAPlaceWouldTakeWithIt(t *testing.T) {
 	berthtest.Must(t, ws.Stop(r.Ctx))
 }
 
-func TestAPlaceThatKeptItsFilesIsNotFilledAgainUnlessItIsStale(t *testing.T) {
-	r := openApart(t, false, "")
+func TestASandboxThatKeptItsFilesIsNotFilledAgainUnlessItIsStale(t *testing.T) {
+	r := openRemote(t, false, "")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "mkdir node_modules; echo kept > node_modules/x; echo old > old")
 	berthtest.Must(t, ws.Stop(r.Ctx))
@@ -206,7 +206,7 @@ func TestAPlaceThatKeptItsFilesIsNotFilledAgainUnlessItIsStale(t *testing.T) {
 }
 
 func TestAnEditToTheHostsCopyIsNotRemovedUnasked(t *testing.T) {
-	r := openApart(t, true, "")
+	r := openRemote(t, true, "")
 	ws := r.New(r.repo, "task")
 	gittest.Write(t, ws.Path(), map[string]string{"notes": "mine\n"})
 	later := time.Now().Add(time.Second)

@@ -106,7 +106,7 @@ func TestAnUndoThatCannotBeRecordedGoesBackOneStepOnly(t *testing.T) {
 
 func TestWorkAfterAStopThatCouldNotLogIsKept(t *testing.T) {
 	t.Parallel()
-	r, s, ws := openRefusing(t, `provider = "apart"`, newApart(t, true))
+	r, s, ws := openRefusing(t, `provider = "remote"`, newRemoteProvider(t, true))
 	allow := s.refuse(withEvent("workspace.stowed"))
 	berthtest.Must(t, ws.Stop(r.Ctx))
 	allow()
@@ -119,8 +119,8 @@ func TestWorkAfterAStopThatCouldNotLogIsKept(t *testing.T) {
 
 func TestCapabilitiesFollowFromTheProvider(t *testing.T) {
 	t.Parallel()
-	r, s, shared := openRefusing(t, "", newApart(t, false))
-	remote, err := r.Create(r.Ctx, api.CreateRequest{Dir: gittest.New(t, nil), Name: "remote", Provider: "apart"})
+	r, s, shared := openRefusing(t, "", newRemoteProvider(t, false))
+	remote, err := r.Create(r.Ctx, api.CreateRequest{Dir: gittest.New(t, nil), Name: "remote", Provider: "remote"})
 	berthtest.Must(t, err)
 	if can, err := shared.Capabilities(r.Ctx); err != nil || !can.Write || !can.SharedFiles || !can.HostPaths {
 		t.Errorf("on the local provider: %+v, %v", can, err)

@@ -6,9 +6,9 @@ import (
 	"github.com/berth/berth/internal/dev/need"
 )
 
-func TestARefilledPlaceRebuildsWhatWasOutOfDateAndNothingElse(t *testing.T) {
+func TestARefilledSandboxRebuildsWhatWasOutOfDateAndNothingElse(t *testing.T) {
 	need.Program(t, "make")
-	r := openApart(t, true, "")
+	r := openRemote(t, true, "")
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, `printf 'stale: a\n\tcp a stale\nfresh: new\n\tcp new fresh\n' >Makefile; echo new >new
 		sleep 0.012; make stale fresh; sleep 0.012; echo edited >a`)

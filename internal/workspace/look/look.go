@@ -81,7 +81,8 @@ func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
 	return process.Lost(ctx, v.m.Store, v.Record.Key)
 }
 
-// Away reports that the tree cannot be reached, so that there is no [View.Guest].
+// Away reports that the files are in a sandbox that is not running, so that there
+// is no [View.Guest].
 func (v *View) Away() bool { return v.Live == nil && !v.m.Capabilities(v.Record).SharedFiles }
 
 // Capabilities says what can be done with the workspace. Without its provider no

@@ -29,7 +29,7 @@ const maxCarriedNames = 100
 // carryIn gives fresh trees the ignored files that make them usable. A fork's
 // dependencies are its source's, and an adopted tree has its own. All that git
 // did not check out lies at or beneath the paths that it returns.
-func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error) {
+func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error) {
 	m := s.Manager
 	w := s.Lease.Record()
 	if !w.Owned {
@@ -61,19 +61,19 @@ func carryIn(ctx context.Context, s *workspace.Slot) (placed []string, err error
 		}
 		spare.AddToManifest(w.Dir, folders)
 	}
-	placed = slices.Concat(result.Dependencies, result.Files)
+	added = slices.Concat(result.Dependencies, result.Files)
 	for _, glob := range w.Contract.CachedOutputs(w.Repos[0].Rel) { // a spare has them
 		if strings.ContainsAny(glob, `*?[{\`) {
 			glob, _ = doublestar.SplitPattern(glob)
 		}
-		placed = append(placed, strings.TrimPrefix(path.Clean("/"+glob), "/"))
+		added = append(added, strings.TrimPrefix(path.Clean("/"+glob), "/"))
 	}
 	few := func(names []string) []string { return names[:min(len(names), maxCarriedNames)] }
 	carried, notes := slices.Concat(few(result.Dependencies), few(result.Files)), slices.Concat(result.Notes, unusedContracts(w))
 	if len(carried)+len(notes)+len(w.Carried) == 0 && slices.Equal(setUp, w.SetUp) {
-		return placed, nil
+		return added, nil
 	}
-	return placed, s.Lease.Update(ctx, func(w *record.Workspace) {
+	return added, s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.Carried, w.Editable, w.SetUp = carried, result.Editable, setUp
 		addNotes(w, notes)
 	})

@@ -54,7 +54,7 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	crashpoint.Reach(op + ".checked-out")
-	placed, err := carryIn(ctx, s)
+	added, err := carryIn(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	}
 	crashpoint.Reach(op + ".started")
 	if (op == record.OpNew || op == record.OpFork) && ws.Tree.Shared() {
-		ws.Checkpoints.Fresh(placed)
+		ws.Checkpoints.Fresh(added)
 	}
 	if err := seed(ctx, m, ws); err != nil {
 		return err

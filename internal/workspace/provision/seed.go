@@ -44,7 +44,7 @@ func seed(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
 	return err
 }
 
-// finishBuilt is emptyBin for a workspace that has just been built.
+// finishBuilt gives a workspace that has just been built what it has in the trash.
 func finishBuilt(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
 	if !m.Dirs.Bin(ws.Record()).Exists() {
 		return nil

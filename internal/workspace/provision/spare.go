@@ -30,8 +30,8 @@ func recipe(w record.Workspace) spare.Recipe {
 	return r
 }
 
-// Claim places a workspace that is about to be recorded in a spare, if there is
-// one. Settle takes the outcome of the recording.
+// Claim gives a spare, if there is one, to a workspace that is about to be
+// recorded. Settle takes the outcome of the recording.
 func Claim(ctx context.Context, s *workspace.Slot, w *record.Workspace) (settle func(error)) {
 	if !pooled(s.Manager, s.Config, *w) {
 		return func(error) {}

@@ -45,7 +45,7 @@ func dismantle(ctx context.Context, s *workspace.Slot) error {
 	for i := range repos {
 		repos[i].State = api.RepoUnknown
 	}
-	failure := takeApart(ctx, s, repos)
+	failure := deleteAll(ctx, s, repos)
 	event := api.Event{Type: "workspace.removed"}
 	if failure != nil {
 		event.Type = "workspace.removal_failed"
@@ -64,7 +64,7 @@ func dismantle(ctx context.Context, s *workspace.Slot) error {
 	return record.Unrecorded(err, "%s was saved and removed", s.Lease.Record().Name)
 }
 
-func takeApart(ctx context.Context, s *workspace.Slot, repos []record.Repo) error {
+func deleteAll(ctx context.Context, s *workspace.Slot, repos []record.Repo) error {
 	m := s.Manager
 	caches, err := skippedCaches(ctx, s)
 	if err != nil {

@@ -80,11 +80,11 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 		if err := saveRemote(ctx, s, allow); err != nil {
 			return nil, err
 		}
-		// This owner expects trees that are gone, and so would the next use.
-		s.Warn("close the owner of a missing tree", s.CloseLive(ctx, provider.Hibernate))
+		// The live workspace expects trees that are gone, and so would the next use.
+		s.Warn("close the sandbox of a missing tree", s.CloseLive(ctx, provider.Hibernate))
 		defer func() {
 			if err != nil {
-				s.Warn("close the owner of a missing tree", s.CloseLive(ctx, provider.Hibernate))
+				s.Warn("close the sandbox of a missing tree", s.CloseLive(ctx, provider.Hibernate))
 			}
 		}()
 	}
