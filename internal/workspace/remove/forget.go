@@ -66,7 +66,11 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	if err == nil {
 		err = s.Lease.Delete(ctx)
 	}
-	return record.Unrecorded(err, "%s was forgotten", w.Name)
+	if err != nil || w.State == api.Closed {
+		return record.Unrecorded(err, "%s was forgotten", w.Name)
+	}
+	// These go last, because a repeat needs them to check the work again.
+	return discardOwnFiles(m, w)
 }
 
 // checkMerged fails with unsaved unless all of the work is known to have landed.
@@ -120,15 +124,23 @@ func handOver(ctx context.Context, s *workspace.Slot) error {
 	for _, u := range w.Worktrees {
 		errs = append(errs, u.Release(ctx), u.Unlock(w.LockReason()))
 	}
-	if !w.Owned {
-		return errors.Join(append(errs, s.Manager.Dirs.Discard(string(w.Dir)))...)
+	if w.Owned {
+		caller.Note(ctx, "%s stays, as an ordinary git worktree", w.Root)
 	}
-	entries, _ := os.ReadDir(string(w.Dir))
+	return errors.Join(errs...)
+}
+
+// discardOwnFiles deletes what berth kept beside trees that have been handed over.
+func discardOwnFiles(m *workspace.Manager, w record.Workspace) error {
+	if !w.Owned {
+		return m.Dirs.Discard(string(w.Dir))
+	}
+	var errs []error
+	entries, _ := os.ReadDir(string(w.Dir)) // it has gone if the trees were deleted
 	for _, entry := range entries {
 		if path := filepath.Join(string(w.Dir), entry.Name()); path != w.Dir.Work() {
-			errs = append(errs, s.Manager.Dirs.Discard(path))
+			errs = append(errs, m.Dirs.Discard(path))
 		}
 	}
-	caller.Note(ctx, "%s stays, as an ordinary git worktree", w.Root)
 	return errors.Join(errs...)
 }
