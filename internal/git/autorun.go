@@ -144,6 +144,22 @@ func filesNamed(command string) (names []string) {
 	return names
 }
 
+// RunsFromTree returns the sorted keys whose command names a file of a checkout by
+// a relative path. In another worktree, git runs that worktree's file.
+func (c Config) RunsFromTree(checkout string) (keys []string) {
+	isFile := func(name string) bool {
+		info, err := os.Stat(filepath.Join(checkout, name))
+		return err == nil && info.Mode().IsRegular() && !strings.HasPrefix(name, ".git/")
+	}
+	for key, command := range c {
+		if namesCommand(key) && slices.ContainsFunc(filesNamed(command), isFile) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
 // IndexHooks returns the files of a tree that git may run when it has written the
 // index, which even git status does.
 func (e Entries) IndexHooks() (names []string) {

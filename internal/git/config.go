@@ -74,7 +74,8 @@ func SplitKey(key string) (section, subsection, name string) {
 func (e Entries) Config() Config {
 	config := Config{}
 	for key, value := range e.All {
-		if key != "core.hookspath" || value != "/dev/null" { // that is the runner's own
+		runnersOwn := key == "core.hookspath" && value == "/dev/null" || key == "core.fsmonitor" && value == "false"
+		if !runnersOwn {
 			config[key] = value
 		}
 	}

@@ -171,13 +171,19 @@ func checkHooks(ctx context.Context, dir string) []api.Finding {
 	if err != nil {
 		return []api.Finding{{Name: "hooks", Detail: err.Error()}}
 	}
-	hooks := settings["core.hookspath"]
-	if hooks == "" || filepath.IsAbs(hooks) || strings.HasPrefix(hooks, "~") {
+	var details, remedies []string
+	if hooks := settings["core.hookspath"]; hooks != "" && !filepath.IsAbs(hooks) && !strings.HasPrefix(hooks, "~") {
+		details = append(details, fmt.Sprintf(
+			"core.hooksPath is relative (%s): your own git commit in a workspace runs hooks that the sandbox can write", hooks))
+		remedies = append(remedies, "commit there with berth exec NAME -- git commit, or read the hooks first")
+	}
+	if keys := strings.Join(settings.RunsFromTree(repo.Root), ", "); keys != "" {
+		details = append(details,
+			"your own git in a workspace, even git status, can run a file that the sandbox can write, through "+keys)
+		remedies = append(remedies, "give the file's absolute path in your checkout for "+keys)
+	}
+	if len(details) == 0 {
 		return []api.Finding{{Name: "hooks", OK: true, Detail: "your git runs no hook that a sandbox can write"}}
 	}
-	return []api.Finding{{
-		Name:   "hooks",
-		Detail: fmt.Sprintf("core.hooksPath is relative (%s): your own git commit in a workspace runs hooks that the sandbox can write", hooks),
-		Remedy: "commit there with berth exec NAME -- git commit, or read the hooks first",
-	}}
+	return []api.Finding{{Name: "hooks", Detail: strings.Join(details, "; "), Remedy: strings.Join(remedies, "; ")}}
 }
