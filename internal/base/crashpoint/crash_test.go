@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -178,7 +179,7 @@ func (s scenario) play(t *testing.T, berth string, interrupt func(*world)) {
 
 // TestRepeatingACommandFinishesItAfterAKill kills the daemon at every marked
 // step of each command, and then at BERTH_TEST_CRASHES random moments (30 by
-// default).
+// default): at each of those once alone, and once with the gits that it runs.
 func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 	need.Env(t, "BERTH_TEST_LONG")
 	marks := t.TempDir()
@@ -219,8 +220,12 @@ func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, uint64(i)))
 			for n := i; n < crashes; n += len(all) {
 				share := random.Float64()
+				delay := time.Duration(share * float64(takes))
 				t.Run(fmt.Sprintf("at %.3f", share), func(t *testing.T) {
-					s.play(t, berth, func(w *world) { killAfter(w, time.Duration(share*float64(takes)), s.command) })
+					s.play(t, berth, func(w *world) { killAfter(w, w.daemon(), delay, s.command) })
+				})
+				t.Run(fmt.Sprintf("group at %.3f", share), func(t *testing.T) {
+					s.play(t, berth, func(w *world) { killAfter(w, -w.daemon(), delay, s.command) })
 				})
 			}
 		})
@@ -235,10 +240,11 @@ func killAtStep(w *world, mark string, command []string) {
 	}
 }
 
-func killAfter(w *world, delay time.Duration, command []string) {
-	daemon, cmd := w.daemon(), w.command(command...)
+// killAfter takes a process id, or its negative for the group, as kill(2) does.
+func killAfter(w *world, pid int, delay time.Duration, command []string) {
+	cmd := w.command(command...)
 	berthtest.Must(w.t, cmd.Start())
 	time.Sleep(delay)
-	berthtest.Must(w.t, daemon.Kill())
+	berthtest.Must(w.t, syscall.Kill(pid, syscall.SIGKILL))
 	_ = cmd.Wait()
 }

@@ -3,10 +3,10 @@ package crashpoint_test
 import (
 	"encoding/json"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/berth/berth/internal/dev/berthtest"
@@ -63,18 +63,19 @@ func (w *world) expect(what, got, want string) {
 	}
 }
 
-// daemon starts the daemon if need be, and returns it.
-func (w *world) daemon() *os.Process {
+// daemon starts the daemon if need be, and returns its process id, which is also
+// that of a process group of its own.
+func (w *world) daemon() int {
 	w.t.Helper()
 	w.run("ls")
 	var status struct{ PID int }
 	berthtest.Must(w.t, json.Unmarshal([]byte(w.run("daemon", "status", "--json")), &status))
-	if status.PID <= 1 {
-		w.t.Fatalf("the daemon's process id is %d", status.PID)
-	}
-	p, err := os.FindProcess(status.PID)
+	group, err := syscall.Getpgid(status.PID)
 	berthtest.Must(w.t, err)
-	return p
+	if status.PID <= 1 || group != status.PID {
+		w.t.Fatalf("the daemon's process id is %d, in the group %d", status.PID, group)
+	}
+	return status.PID
 }
 
 // checkNothingLeaked drops the workspaces and looks for what is left of them.
