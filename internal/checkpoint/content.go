@@ -140,9 +140,16 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io
 	slices.SortFunc(files, func(a, b wanted) int { return cmp.Compare(a.name, b.name) })
 	blobs, inGit := &reader{archive: wr.archive}, map[string][]wanted{}
 	for _, f := range files {
+		worktree := worktreeOf(worktrees, f.path)
+		if f.storage == nowhere {
+			err := fetchConverted(ctx, worktree, f, check)
+			if err != nil {
+				return err
+			}
+			continue
+		}
 		if _, ok := f.blob(); !ok && f.Size > 0 {
-			rel := worktreeOf(worktrees, f.path).Rel
-			inGit[rel] = append(inGit[rel], f)
+			inGit[worktree.Rel] = append(inGit[worktree.Rel], f)
 			continue
 		}
 		content, err := blobs.open(ctx, f.version)
@@ -162,6 +169,20 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io
 		}
 	}
 	return nil
+}
+
+// fetchConverted has git check a file of the baseline out again.
+func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use func(wanted, io.Reader) error) error {
+	content, size, err := worktree.OpenConverted(ctx, strings.TrimPrefix(f.path, inWorktree(worktree, "")))
+	if err != nil {
+		return fmt.Errorf("%s: %w", git.Quote(f.path), err)
+	}
+	defer content.Close()
+	if size != f.Size {
+		return fault.New(fault.NotFound, "git no longer checks %s out as it did, so nothing was restored", git.Quote(f.path)).
+			WithHint("for Git LFS, run git lfs fetch in your checkout; then repeat the command")
+	}
+	return use(f, content)
 }
 
 func (wr *writer) fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error) error {

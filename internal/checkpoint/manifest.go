@@ -18,7 +18,7 @@ const (
 	inCommit                // another commit, which is pinned for that
 	inBlob                  // a blob of its own
 	inPack                  // a blob that several small files share
-	nowhere                 // a very large file that git converted on checkout
+	nowhere                 // a very large file that git converted on checkout, and can again
 	inChunks                // the blobs that a blob lists
 )
 

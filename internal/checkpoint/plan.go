@@ -70,7 +70,8 @@ next:
 				lacking = append(lacking, dir)
 			}
 		}
-		if from.Skip != scan.Held || !holds(to) {
+		// A new tree is worth more than a file that git could not convert for it.
+		if from.Skip != scan.Held || to.Skip != scan.Held || unused && to.storage == nowhere {
 			// What is there now can still go if it is of another kind.
 			if p.left = append(p.left, path); from.Skip != scan.Held || from.Kind == to.Kind || from.Kind == scan.Absent {
 				continue
@@ -86,8 +87,6 @@ next:
 	}
 	return p
 }
-
-func holds(v version) bool { return v.Skip == scan.Held && v.storage != nowhere }
 
 // supplier hands the bytes of each file to use.
 type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error

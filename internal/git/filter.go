@@ -91,6 +91,32 @@ func (f filterUse) try(ctx context.Context, git Runner) error {
 	return err
 }
 
+// OpenConverted returns a file of Base as a checkout writes it, through its filters.
+func (u Worktree) OpenConverted(ctx context.Context, name string) (_ io.ReadCloser, size int64, _ error) {
+	side, err := newScratch(u.Admin)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer side.remove() // an open file outlasts its name
+	git, err := u.Repo.confineFilters(ctx, u.Repo.withStore(side.git).withConfig("lfs.skipDownloadErrors", "true"))
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, args := range [][]string{{"read-tree", u.Base}, {"checkout-index", "--", name}} {
+		err := git.Run(ctx, args...)
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	path := filepath.Join(side.tree, name)
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
 // unconverted says which of the filter's files were checked out as git stores
 // them, or returns "".
 func (f filterUse) unconverted(tree string) string {
