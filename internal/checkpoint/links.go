@@ -66,11 +66,12 @@ func (cl *cacheLinks) all() map[string]*links {
 }
 
 // Protect is called before a command, right after a checkpoint, so that undo can
-// give back the caches that it deletes. Call done after the next checkpoint. It
-// does its best: a cache without a copy can still be rebuilt.
+// give back the caches that it deletes, and the files in them that it edits. Call
+// done after the next checkpoint. It does its best: a cache can still be rebuilt.
 func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.commandAt = time.Now()
 	if l.config.Discard == nil || l.history.headers == nil || len(l.history.skipped)+len(l.links.all()) == 0 {
 		return func() {}
 	}
@@ -95,6 +96,7 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 		}
 	}
 	l.links.prune()
+	l.followEdits(ctx, command)
 	if len(l.links.byName) == 0 {
 		return func() {}
 	}
@@ -110,17 +112,29 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 	}
 }
 
+// words are those of one command or pipeline, without regard to quoting.
+type words []string
+
+func simpleCommands(line string) (commands []words) {
+	for simple := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune("\n;&", r) }) {
+		split := strings.FieldsFunc(simple, func(r rune) bool { return strings.ContainsRune(" \t|()'\"{},", r) })
+		commands = append(commands, split)
+	}
+	return commands
+}
+
+func (w words) has(names ...string) bool {
+	return slices.ContainsFunc(w, func(word string) bool { return slices.Contains(names, word) })
+}
+
 // deletedBy returns a guess at whether a command line deletes a whole cache.
 func deletedBy(command string) func(folder string, dependencies bool) bool {
 	var (
 		doomed           []string
 		cleans, gitClean bool
 	)
-	for _, simple := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune("\n;&", r) }) {
-		words := strings.FieldsFunc(simple, func(r rune) bool { return strings.ContainsRune(" \t|()'\"{},", r) })
-		has := func(names ...string) bool {
-			return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
-		}
+	for _, words := range simpleCommands(command) {
+		has := words.has
 		if has("rm", "/bin/rm", "rimraf", "mv", "-delete") {
 			doomed = append(doomed, words...)
 		}

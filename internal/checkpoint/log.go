@@ -75,6 +75,9 @@ type Log struct {
 	links    *cacheLinks
 	folders  *folderStore
 	restorer *restorer
+
+	// commandAt is when the last command began, or else when the log was opened.
+	commandAt time.Time
 }
 
 // deps is what every part of a [Log] works with.
@@ -92,7 +95,7 @@ func Open(_ context.Context, c Config) (*Log, error) {
 		c.watches = -1
 	}
 	d := deps{&c, Archive{Store: c.Lease.Store(), Blobs: c.Blobs, Key: c.Lease.Key()}}
-	l := &Log{deps: d, history: &history{deps: d}}
+	l := &Log{deps: d, history: &history{deps: d}, commandAt: time.Now()}
 	l.tree = &tracker{deps: d, history: l.history}
 	l.budget = &budget{deps: d, history: l.history}
 	l.saver = &saver{deps: d, history: l.history, tree: l.tree, budget: l.budget}

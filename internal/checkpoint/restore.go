@@ -78,7 +78,12 @@ func (l *Log) goBack(ctx context.Context, to goal) (api.Restoration, error) {
 	if err := l.begin(ctx); err != nil {
 		return api.Restoration{}, err
 	}
-	return l.restorer.run(ctx, to)
+	settled := l.history.settled()
+	done, err := l.restorer.run(ctx, to)
+	if err == nil && to.undo {
+		l.noteChangedCaches(ctx, done.Target, settled)
+	}
+	return done, err
 }
 
 // lastStep finds the step to undo. Edits made between steps count as one only

@@ -68,7 +68,10 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 		queued, cancel = context.WithDeadline(ctx, deadline.Add(defaultPatience/8))
 		defer cancel()
 	}
-	step := live.Step{Label: label(ctx), Access: permit.Request{Exclusive: !c.background}}
+	step := live.Step{Label: label(ctx), Command: c.line, Access: permit.Request{Exclusive: !c.background}}
+	if c.dir != w.root() {
+		step.Command = "cd " + c.dir + "\n" + c.line
+	}
 	err = w.live.Step(queued, step, func(context.Context) error { return startAndWait() })
 	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
 		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").WithHint("repeat the call")

@@ -21,8 +21,10 @@ import (
 // Step is one thing that may change the workspace.
 type Step struct {
 	// Label names it in the log.
-	Label  string
-	Access permit.Request
+	Label string
+	// Command is the line that it runs, if Label does not have all of that.
+	Command string
+	Access  permit.Request
 	// Writes is for a step in which berth itself writes files that Access does
 	// not name. It is called under the permit, and returns their paths.
 	Writes func(context.Context) ([]string, error)
@@ -64,7 +66,7 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 			WithHint("move it out of the way, or raise the budgets under [checkpoints] in config.toml")
 	}
 	if !step.Setup && len(writes) == 0 {
-		defer ws.Checkpoints.Protect(ctx, step.Label)()
+		defer ws.Checkpoints.Protect(ctx, cmp.Or(step.Command, step.Label))()
 	}
 	if !step.Setup {
 		defer ws.Checkpoints.Underway(step.Label)()
