@@ -115,17 +115,20 @@ func (p packer) add(dir *os.Root, rel, name string) error {
 }
 
 func (p packer) addDir(parent *os.Root, rel string, h *tar.Header) error {
+	h.Typeflag, h.Name = tar.TypeDir, h.Name+"/"
+	children, err := confined.Names(parent, rel)
+	if err == nil {
+		err = p.archive.WriteHeader(h)
+	}
+	// An empty directory is not entered, so it needs no permission to search.
+	if err != nil || len(children) == 0 {
+		return err
+	}
 	dir, err := confined.Sub(parent, rel)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	h.Typeflag, h.Name = tar.TypeDir, h.Name+"/"
-	children, err := confined.Names(dir, ".")
-	err = cmp.Or(err, p.archive.WriteHeader(h))
-	if err != nil {
-		return err
-	}
 	for _, child := range children {
 		name := path.Join(h.Name, child)
 		err := p.add(dir, child, name)
