@@ -19,6 +19,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/berth/berth/fault"
 )
 
 // Local is the kind of the built-in provider, which works on the host with the
@@ -73,6 +75,14 @@ const (
 	Hibernate Mode = "hibernate" // end its processes and keep its files
 	Destroy   Mode = "destroy"   // leave nothing that the provider made
 )
+
+// Validate fails with invalid for a mode that is none of those.
+func (m Mode) Validate() error {
+	if m != Keep && m != Hibernate && m != Destroy {
+		return fault.New(fault.Invalid, "there is no teardown mode %q", m)
+	}
+	return nil
+}
 
 // Place identifies where one workspace runs.
 type Place struct {

@@ -63,8 +63,8 @@ func (Provider) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 
 // Teardown ends the sandbox and, to destroy it, deletes its files.
 func (Provider) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
-	if mode != provider.Keep && mode != provider.Hibernate && mode != provider.Destroy {
-		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	if err := mode.Validate(); err != nil {
+		return err
 	}
 	_, err := os.Stat(stateFile(at, ""))
 	if mode == provider.Keep || at.Dir == "" || errors.Is(err, fs.ErrNotExist) {

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
+
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // account is who commands run as.
@@ -29,26 +30,21 @@ func (l *launch) account() account {
 	return account{"berth", os.Geteuid(), os.Getegid()}
 }
 
-// enrol names the user in a new container, with the workspace's home: ssh, Java
-// and others refuse a user that the image does not know, or ignore HOME.
+// enrol names the user in a new container, with the workspace's home.
 func (l *launch) enrol(ctx context.Context, id string, user account) error {
 	if strings.ContainsAny(l.spec.Home, ":\n") {
 		return nil
 	}
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for name, entry := range map[string]string{
-		"passwd": fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", user.name, user.uid, user.gid, l.spec.Home),
-		"group":  fmt.Sprintf("%s:x:%d:\n", user.name, user.gid),
-	} {
+	for _, name := range []string{"passwd", "group"} {
 		_, old, err := l.peek(ctx, id, "/etc/"+name)
 		if err != nil && !errdefs.IsNotFound(err) {
 			return err
 		}
-		for line := range strings.Lines(string(old)) {
-			if !strings.HasPrefix(line, user.name+":") {
-				entry += line
-			}
+		entry := hostfs.Group(string(old), user.name, user.gid)
+		if name == "passwd" {
+			entry = hostfs.Passwd(string(old), user.name, user.uid, user.gid, l.spec.Home)
 		}
 		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(entry))}); err != nil {
 			return err

@@ -17,10 +17,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 const kind = "docker"
@@ -87,7 +87,7 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	}
 	defer e.Close()
 	at.Engine, at.Fence = e.address, spec.Fence
-	if err := errors.Join(dir.remember(e.address), at.save()); err != nil {
+	if err := errors.Join(dir.engines().Add(e.address.Host, e.address), at.save()); err != nil {
 		return provider.Instance{}, err
 	}
 	instance, err := (&launch{engine: e, options: p.options, spec: spec, home: dir}).run(ctx)
@@ -121,8 +121,8 @@ func (p *Provider) engineFor(ctx context.Context, at *place) (*engine, error) {
 // Teardown implements [provider.Provider]. Hibernating stops the containers;
 // destroying removes them and their volumes, and leaves the images.
 func (p *Provider) Teardown(ctx context.Context, where provider.Place, mode provider.Mode) error {
-	if !slices.Contains([]provider.Mode{provider.Keep, provider.Hibernate, provider.Destroy}, mode) {
-		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	if err := mode.Validate(); err != nil {
+		return err
 	}
 	if mode == provider.Keep {
 		return nil
@@ -136,7 +136,7 @@ func (p *Provider) Teardown(ctx context.Context, where provider.Place, mode prov
 	if _, err := os.Stat(where.Dir); err != nil { // an orphan, whose engine is not on record
 		return p.eachEngine(ctx, tearDown)
 	}
-	if _, err := os.Stat(placeDir(where)); os.IsNotExist(err) {
+	if _, err := os.Stat(hostfs.StateDir(where)); os.IsNotExist(err) {
 		return nil
 	}
 	at, err := lockPlace(ctx, where)
@@ -181,7 +181,7 @@ func (p *Provider) eachEngine(ctx context.Context, visit func(*engine) error) er
 	if err != nil {
 		return err
 	}
-	addresses, err := dir.engines()
+	addresses, err := dir.engines().List()
 	errs := []error{err}
 	for _, address := range addresses {
 		if e, err := connect(ctx, address); err == nil {

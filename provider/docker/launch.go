@@ -3,7 +3,6 @@ package docker
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/guest"
 	shared "github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // launch is one start of a workspace's containers.
@@ -98,7 +98,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	if err != nil {
 		return "", err
 	}
-	guestDir := filepath.Join(placeDir(l.spec.Place), "guest")
+	guestDir := filepath.Join(hostfs.StateDir(l.spec.Place), "guest")
 	if err := l.home.install(ctx, program, guestDir); err != nil {
 		return "", fmt.Errorf("copying the guest: %w", err)
 	}
@@ -179,8 +179,6 @@ func (l *launch) resources() (r container.Resources, enforced bool) {
 	return r, (r.PidsLimit != nil) == (limits.Processes > 0) && r.Memory == limits.MemoryBytes && (r.NanoCPUs > 0) == (limits.CPUs > 0)
 }
 
-func shortHash(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
-
 // ensure returns a container of a design: the one that there is, if it was made
 // from the same. One that never started may be half made.
 func (l *launch) ensure(ctx context.Context, d client.ContainerCreateOptions) (id string, made bool, err error) {
@@ -188,7 +186,7 @@ func (l *launch) ensure(ctx context.Context, d client.ContainerCreateOptions) (i
 	if err != nil {
 		return "", false, err
 	}
-	d.Config.Labels[designLabel] = shortHash(string(text))
+	d.Config.Labels[designLabel] = shared.Hash(string(text))
 	if old, found := l.existing[d.Config.Labels[serviceLabel]]; found {
 		if old.Labels[designLabel] == d.Config.Labels[designLabel] && old.State == container.StateExited {
 			return old.ID, false, nil

@@ -7,14 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/moby/moby/api/types/mount"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // view is the host's paths that a container has. The engine follows links in a
@@ -37,8 +38,8 @@ func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
 		if subpath.WithinAny(v.writable, path) {
 			continue
 		}
-		if !isReal(path) {
-			return nil, fault.New(fault.Invalid, "the sandbox's path %s is missing, or has a symbolic link in it", path)
+		if !hostfs.IsReal(path) {
+			return nil, hostfs.NotReal(path)
 		}
 		v.writable = append(v.writable, path)
 		v.bind(path, path, false)
@@ -74,11 +75,6 @@ func (v *view) bind(source, target string, readOnly bool) {
 	}
 }
 
-func isReal(path string) bool {
-	resolved, err := filepath.EvalSymlinks(path)
-	return err == nil && resolved == path && filepath.IsAbs(path)
-}
-
 // follow fails for a path that is absent, or there for the sandbox to change.
 func (v *view) follow(path string) (actual string, ok bool) {
 	changeable := func(path string) bool { return subpath.WithinAny(v.writable, path) }
@@ -97,17 +93,17 @@ func (v *view) git(dir provider.GitDir) error {
 	dotGit := filepath.Join(dir.Tree, ".git")
 	info, err := os.Lstat(dotGit)
 	switch {
-	case err != nil || !isReal(dotGit):
+	case err != nil || !hostfs.IsReal(dotGit):
 		return nil
-	case info.IsDir() && isReal(dir.Private):
+	case info.IsDir() && hostfs.IsReal(dir.Private):
 		v.bind(dir.Private, dotGit, false)
 		return nil
 	case !info.Mode().IsRegular():
 		return fault.New(fault.Invalid, "%s is neither a file nor a directory", dotGit).WithHint("delete it")
 	}
-	cover := filepath.Join(placeDir(v.spec.Place), "git", shortHash(dotGit))
+	cover := filepath.Join(hostfs.StateDir(v.spec.Place), "git", container.Hash(dotGit))
 	v.bind(cover, dotGit, true)
-	return replace(cover, 0o644, strings.NewReader("gitdir: "+dir.Private+"\n"))
+	return replace(cover, 0o644, strings.NewReader(hostfs.GitFile(dir.Private)))
 }
 
 // grant shows a path that the operator has allowed, less what must stay hidden.
@@ -117,12 +113,11 @@ func (v *view) grant(path string, readOnly bool) error {
 		return nil
 	}
 	if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev", "/sys"}, actual) {
-		return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
+		return hostfs.TooWide(path)
 	}
 	hidden := realPaths(append(slices.Clone(v.spec.Hide), v.spec.Dir))
 	if subpath.WithinAny(hidden, actual) {
-		return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
-			WithHint("list the file under carry in berth.toml to have it copied in")
+		return hostfs.OffLimits(path)
 	}
 	if v.bind(actual, filepath.Clean(path), readOnly); !readOnly {
 		v.writable = append(v.writable, actual)

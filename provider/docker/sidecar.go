@@ -51,7 +51,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 	// With names, they outlast a container that has to be made anew.
 	for _, path := range volumes {
 		d.HostConfig.Mounts = append(d.HostConfig.Mounts, mount.Mount{
-			Type: mount.TypeVolume, Source: d.Name + "-" + shortHash(path), Target: path,
+			Type: mount.TypeVolume, Source: d.Name + "-" + shared.Hash(path), Target: path,
 			VolumeOptions: &mount.VolumeOptions{Labels: shared.Labels(l.spec.Place)},
 		})
 	}

@@ -2,8 +2,6 @@ package docker
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,14 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/guest"
+	"github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // place is what the provider keeps in a workspace's directory. The fence is here
@@ -27,24 +24,20 @@ type place struct {
 	Engine address `json:"engine"`
 	Fence  int64   `json:"fence"`
 
-	dir  string
-	lock *flock.Flock
+	dir    string
+	unlock func()
 }
-
-func placeDir(at provider.Place) string { return filepath.Join(at.Dir, "provider") }
 
 func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
 	if !filepath.IsAbs(at.Dir) {
 		return nil, fault.New(fault.Invalid, "the workspace's directory %q is not absolute", at.Dir)
 	}
-	p := &place{dir: placeDir(at), lock: flock.New(filepath.Join(placeDir(at), "lock"))}
-	if err := os.MkdirAll(p.dir, 0o700); err != nil {
+	unlock, err := hostfs.Lock(ctx, hostfs.StateDir(at))
+	if err != nil {
 		return nil, err
 	}
-	if _, err := p.lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil, err
-	}
-	err := readJSON(p.file(), p)
+	p := &place{dir: hostfs.StateDir(at), unlock: unlock}
+	err = readJSON(p.file(), p)
 	if p.Fence > at.Fence {
 		err = fault.New(fault.Fenced, "another owner has taken over the workspace's containers")
 	}
@@ -57,17 +50,7 @@ func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
 
 func (p *place) file() string { return filepath.Join(p.dir, "docker.json") }
 
-func (p *place) save() error { return writeJSON(p.file(), p) }
-
-func (p *place) unlock() { _ = p.lock.Unlock() }
-
-func writeJSON[T any](file string, value T) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return replace(file, 0o600, strings.NewReader(string(text)))
-}
+func (p *place) save() error { return container.WriteJSON(p.file(), p) }
 
 // replace writes a file, which no reader sees in part.
 func replace(file string, mode fs.FileMode, content io.Reader) error {
@@ -80,27 +63,8 @@ func replace(file string, mode fs.FileMode, content io.Reader) error {
 // home is [Options.Dir].
 type home string
 
-func (h home) remember(at address) error {
-	return writeJSON(filepath.Join(string(h), "engines", fmt.Sprintf("%.8x.json", sha256.Sum256([]byte(at.Host)))), at)
-}
-
-func (h home) engines() (addresses []address, err error) {
-	dir := filepath.Join(string(h), "engines")
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != ".json" {
-			continue
-		}
-		var at address
-		if err := readJSON(filepath.Join(dir, entry.Name()), &at); err != nil {
-			return nil, err
-		}
-		addresses = append(addresses, at)
-	}
-	return addresses, err
+func (h home) engines() container.Engines[address] {
+	return container.Engines[address](filepath.Join(string(h), "engines"))
 }
 
 // install fills dir with a guest. Its files are links to one copy, so that all
@@ -111,11 +75,11 @@ func (h home) install(ctx context.Context, program guest.Program, dir string) er
 	if err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(string(h), "lock"))
-	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+	unlock, err := hostfs.Lock(ctx, string(h))
+	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	guests := filepath.Join(string(h), "guest")
 	if !exists(filepath.Join(guests, id)) {
 		if err := os.RemoveAll(guests); err != nil {
@@ -151,7 +115,7 @@ func programID(program guest.Program) (string, error) {
 		}
 		fmt.Fprintln(&stamps, f.Name, info.Size(), info.ModTime().UnixNano())
 	}
-	return shortHash(stamps.String()), nil
+	return container.Hash(stamps.String()), nil
 }
 
 func copyProgram(from, to string) error {

@@ -118,12 +118,8 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 
 // Teardown deletes the Pod and, to destroy, the volume claim and the policy.
 func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
-	switch mode {
-	case provider.Keep:
-		return nil
-	case provider.Hibernate, provider.Destroy:
-	default:
-		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	if err := mode.Validate(); err != nil || mode == provider.Keep {
+		return err
 	}
 	clients, err := p.whereabouts(ctx, at)
 	for i := 0; i < len(clients) && err == nil; i++ {

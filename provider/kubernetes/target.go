@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,9 +15,10 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -26,7 +26,7 @@ const probeWait = 10 * time.Second
 
 // pinFile names a workspace's cluster. It is written before anything is made
 // there, so that switching kubectl's context never moves or strands a workspace.
-func pinFile(at provider.Place) string { return filepath.Join(at.Dir, "provider", "kubernetes.json") }
+func pinFile(at provider.Place) string { return filepath.Join(hostfs.StateDir(at), "kubernetes.json") }
 
 func (p *Provider) configured() kube.Target {
 	return kube.Target{Kubeconfig: p.options.Kubeconfig, Context: p.options.Context, Namespace: p.options.Namespace}
@@ -69,9 +69,9 @@ func (p *Provider) pin(ctx context.Context, at provider.Place) (place, error) {
 	}
 	p.markUsed(t)
 	if p.options.Dir != "" {
-		err = writeTarget(filepath.Join(p.options.Dir, fmt.Sprintf("%.8x.json", sha256.Sum256(fmt.Appendf(nil, "%#v", t)))), t)
+		err = container.Engines[kube.Target](p.options.Dir).Add(fmt.Sprintf("%#v", t), t)
 	}
-	return newPlace(client, at), cmp.Or(err, writeTarget(pinFile(at), t))
+	return newPlace(client, at), cmp.Or(err, container.WriteJSON(pinFile(at), t))
 }
 
 func probe(ctx context.Context, client *kube.Client) error {
@@ -79,15 +79,6 @@ func probe(ctx context.Context, client *kube.Client) error {
 		return err
 	}
 	return nil
-}
-
-func writeTarget(file string, t kube.Target) error {
-	data, err := json.Marshal(t)
-	err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o700))
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(file, data, atomicfile.Options{Perm: 0o600})
 }
 
 func readTarget(file string) (t kube.Target, _ error) {
@@ -105,7 +96,7 @@ func unpin(at provider.Place) error {
 	if at.Dir == "" {
 		return nil
 	}
-	return os.RemoveAll(filepath.Dir(pinFile(at)))
+	return os.RemoveAll(hostfs.StateDir(at))
 }
 
 // whereabouts returns where a place may be.
@@ -134,7 +125,8 @@ func (p *Provider) known(ctx context.Context) ([]*kube.Client, error) {
 		clients[t] = newClient(ctx, t)
 	}
 	p.mu.Unlock()
-	for _, t := range p.remembered() {
+	remembered, _ := container.Engines[kube.Target](p.options.Dir).List() // those that can be read
+	for _, t := range remembered {
 		// A cluster of long ago may be gone for good.
 		limited, cancel := context.WithTimeout(ctx, probeWait)
 		if client := newClient(ctx, t); clients[t] == nil && probe(limited, client) == nil {
@@ -143,15 +135,4 @@ func (p *Provider) known(ctx context.Context) ([]*kube.Client, error) {
 		cancel()
 	}
 	return slices.Collect(maps.Values(clients)), nil
-}
-
-// remembered are the targets in [Options.Dir] that can be read.
-func (p *Provider) remembered() (targets []kube.Target) {
-	entries, _ := os.ReadDir(p.options.Dir)
-	for _, entry := range entries {
-		if t, err := readTarget(filepath.Join(p.options.Dir, entry.Name())); err == nil {
-			targets = append(targets, t)
-		}
-	}
-	return targets
 }

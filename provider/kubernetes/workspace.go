@@ -40,7 +40,7 @@ func plain(text string) string {
 	if text != "" && len(text) <= 32 && strings.Trim(text, allowed) == "" && strings.Trim(text, "-") == text {
 		return text
 	}
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text)))
+	return container.Hash(text)
 }
 
 // head has the workspace's identity twice: labels to select by, and annotations

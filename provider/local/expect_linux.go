@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // expected has the first stages that were started ahead of their Provision, by
@@ -45,7 +46,7 @@ func hostMounts() []byte {
 // guest's program need not be waited for. Whatever goes wrong here is left for
 // Provision to meet. Cancel ends a guest that has not been used.
 func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
-	p := &place{dir: providerDir(at)}
+	p := &place{dir: hostfs.StateDir(at)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting == nil {

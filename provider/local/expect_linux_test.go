@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 func TestAnExpectedGuestIsUsedOnlyWhileItIsAsGoodAsANewOne(t *testing.T) {
@@ -48,7 +49,7 @@ func TestAnExpectedGuestIsUsedOnlyWhileItIsAsGoodAsANewOne(t *testing.T) {
 	expect := func() (provider.Spec, waiter, func()) {
 		s := spec()
 		cancel := l.Expect(s.Place, "")
-		return s, l.waiting[identify(providerDir(s.Place))](), cancel
+		return s, l.waiting[identify(hostfs.StateDir(s.Place))](), cancel
 	}
 
 	s, early, cancel := expect()
@@ -72,7 +73,7 @@ func TestAnExpectedGuestIsUsedOnlyWhileItIsAsGoodAsANewOne(t *testing.T) {
 
 	s, early, _ = expect()
 	early.mounts = nil
-	l.waiting[identify(providerDir(s.Place))] = func() waiter { return early }
+	l.waiting[identify(hostfs.StateDir(s.Place))] = func() waiter { return early }
 	if provision(s) == early.stream || early.guest.alive() {
 		t.Error("a guest that has other mounts than the host was kept")
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/tree/gitdir"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // guardedInPrivate are the entries of a private git directory that make git run
@@ -26,7 +27,7 @@ func guardedInPrivate() []sandbox.Guarded {
 func guarded(dirs []provider.GitDir) []sandbox.Guarded {
 	var paths []sandbox.Guarded
 	for _, dir := range dirs {
-		if file := filepath.Join(dir.Tree, ".git"); isReal(file) {
+		if file := filepath.Join(dir.Tree, ".git"); hostfs.IsReal(file) {
 			paths = append(paths, sandbox.Guarded{Path: file})
 		}
 		for _, entry := range guardedInPrivate() {

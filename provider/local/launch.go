@@ -21,6 +21,7 @@ import (
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // launch is one way of starting a guest.
@@ -83,7 +84,7 @@ func newLaunch(p *place, spec provider.Spec, level, stage string) (*launch, erro
 		return nil, err
 	}
 	run := &launch{cmd: cmd, orders: orders{
-		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: p.path(lockFile),
+		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: p.path(hostfs.LockFile),
 		Policy: sandbox.Policy{Ambient: true},
 	}}
 	for _, dir := range spec.Git {

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // Options configure the provider. There are none yet.
@@ -41,9 +42,6 @@ func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 		return provider.Instance{}, err
 	}
 	if err := validate(spec); err != nil {
-		return provider.Instance{}, err
-	}
-	if err := os.MkdirAll(providerDir(spec.Place), 0o700); err != nil {
 		return provider.Instance{}, err
 	}
 	p, err := lockPlace(ctx, spec.Place)
@@ -130,10 +128,10 @@ func validate(spec provider.Spec) error {
 }
 
 func (*local) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
-	if !slices.Contains([]provider.Mode{provider.Keep, provider.Hibernate, provider.Destroy}, mode) {
-		return fault.New(fault.Invalid, "there is no teardown mode %q", mode)
+	if err := mode.Validate(); err != nil {
+		return err
 	}
-	if _, err := os.Stat(providerDir(at)); at.Dir == "" || os.IsNotExist(err) {
+	if _, err := os.Stat(hostfs.StateDir(at)); at.Dir == "" || os.IsNotExist(err) {
 		return nil
 	}
 	p, err := lockPlace(ctx, at)

@@ -6,12 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/base/subpath"
-
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // sight is what one workspace may see of the host, whatever the level. Its
@@ -44,8 +43,8 @@ func survey(spec provider.Spec) (*sight, error) {
 		}
 	}
 	for _, path := range s.write {
-		if !isReal(path) {
-			return nil, fault.New(fault.Invalid, "the sandbox's path %s is missing, or has a symbolic link in it", path)
+		if !hostfs.IsReal(path) {
+			return nil, hostfs.NotReal(path)
 		}
 	}
 	for _, path := range systemPaths() {
@@ -53,7 +52,7 @@ func survey(spec provider.Spec) (*sight, error) {
 			s.system = append(s.system, actual)
 		}
 	}
-	s.conceal(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, providerDir(spec.Place)})...)
+	s.conceal(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, hostfs.StateDir(spec.Place)})...)
 	// System accounts have homes such as /bin.
 	if s.home != "" && !slices.Contains(s.system, s.home) && s.home != "/usr/bin" && s.home != "/usr/sbin" {
 		s.conceal(s.home)
@@ -103,11 +102,10 @@ func (s *sight) grant(list *[]string, paths []string) error {
 			continue
 		}
 		if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev"}, actual) || list == &s.write && subpath.Within("/sys", actual) {
-			return fault.New(fault.Invalid, "%s cannot be granted to a sandbox", path).WithHint("name the directories of files that are needed")
+			return hostfs.TooWide(path)
 		}
 		if s.offLimits(actual) {
-			return fault.New(fault.Denied, "%s cannot be granted to a sandbox: it belongs to your repository or to berth's own state", path).
-				WithHint("list the file under carry in berth.toml to have it copied in")
+			return hostfs.OffLimits(path)
 		}
 		s.hide = slices.DeleteFunc(s.hide, func(hidden string) bool { return hidden == actual })
 		*list = append(*list, actual)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // redirect is a tree whose .git file leads to its private directory on the
@@ -22,14 +23,12 @@ type redirect struct {
 	Private  []byte `json:"private,omitempty"`
 }
 
-func gitFile(private string) string { return "gitdir: " + private + "\n" }
-
 // redirect points each tree at its private directory. No guest is running.
 func (p *place) redirect(dirs []provider.GitDir) error {
 	for _, dir := range dirs {
 		path := filepath.Join(dir.Tree, ".git")
 		info, err := os.Lstat(path)
-		if err != nil || !isReal(dir.Tree) {
+		if err != nil || !hostfs.IsReal(dir.Tree) {
 			continue // a submodule that has been removed
 		}
 		if !info.Mode().IsRegular() {
@@ -46,7 +45,7 @@ func (p *place) redirect(dirs []provider.GitDir) error {
 		return err
 	}
 	for _, r := range p.Redirects {
-		if err := r.write([]byte(gitFile(string(r.Private)))); err != nil {
+		if err := r.write([]byte(hostfs.GitFile(string(r.Private)))); err != nil {
 			return err
 		}
 	}
@@ -61,7 +60,7 @@ func (r redirect) undo() error {
 // write replaces whatever the sandbox has left as .git, without following it.
 func (r redirect) write(content []byte) error {
 	tree := string(r.Tree)
-	if !isReal(tree) {
+	if !hostfs.IsReal(tree) {
 		return nil
 	}
 	path := filepath.Join(tree, ".git")
@@ -84,10 +83,4 @@ func (r redirect) write(content []byte) error {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
-}
-
-// isReal reports whether path exists with no symbolic link in it.
-func isReal(path string) bool {
-	resolved, err := filepath.EvalSymlinks(path)
-	return err == nil && resolved == path
 }

@@ -1,15 +1,14 @@
 package local
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // view is the sight as mounts, with the directory to use as TMPDIR. A
@@ -50,7 +49,7 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 		}
 	}
 	for _, dir := range s.spec.Git {
-		m := sandbox.Mount{Kind: sandbox.Text, Target: filepath.Join(dir.Tree, ".git"), Source: gitFile(dir.Private), Cover: true}
+		m := sandbox.Mount{Kind: sandbox.Text, Target: filepath.Join(dir.Tree, ".git"), Source: hostfs.GitFile(dir.Private), Cover: true}
 		if info, err := os.Lstat(m.Target); err == nil && info.IsDir() {
 			m.Kind, m.Source = sandbox.Writable, dir.Private
 		}
@@ -98,8 +97,7 @@ func (s *sight) temporary(dir, source string, others []sandbox.Mount) []sandbox.
 	return mounts
 }
 
-// accounts name the sandbox's user, with the private home: Java, ssh and others
-// ask the user database rather than HOME, and the host's may be out of reach.
+// accounts name the sandbox's user, with the private home.
 func (s *sight) accounts() []sandbox.Mount {
 	uid, gid := sandbox.Identity()
 	name := s.user(true)
@@ -107,16 +105,12 @@ func (s *sight) accounts() []sandbox.Mount {
 		return nil
 	}
 	passwd, _ := os.ReadFile("/etc/passwd")
-	entries := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, uid, gid, s.spec.Home)
-	for line := range strings.Lines(string(passwd)) {
-		if !strings.HasPrefix(line, name+":") {
-			entries += line
-		}
-	}
+	entries := hostfs.Passwd(string(passwd), name, uid, gid, s.spec.Home)
 	mounts := []sandbox.Mount{{Kind: sandbox.Text, Target: "/etc/passwd", Source: entries, Cover: true}}
 	if gid == sandbox.StandIn {
 		group, _ := os.ReadFile("/etc/group")
-		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Text, Target: "/etc/group", Source: fmt.Sprintf("%s:x:%d:\n%s", name, gid, group), Cover: true})
+		entries = hostfs.Group(string(group), name, gid)
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Text, Target: "/etc/group", Source: entries, Cover: true})
 	}
 	return mounts
 }

@@ -7,19 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/provider"
+	"github.com/berth/berth/provider/internal/hostfs"
 )
 
 // The entries of a workspace's provider directory.
 const (
 	stateFile   = "state.json"
-	lockFile    = "lock"
 	logFile     = "guest.log"
 	stageDir    = "stage"
 	spareTemp   = "tmp"
@@ -29,8 +26,8 @@ const (
 
 // place is a workspace's provider directory, locked, with what it records.
 type place struct {
-	dir  string
-	lock *flock.Flock
+	dir    string
+	unlock func()
 	state
 }
 
@@ -44,14 +41,12 @@ type state struct {
 	Cgroups   []string      `json:"cgroups,omitempty"`
 }
 
-func providerDir(at provider.Place) string { return filepath.Join(at.Dir, "provider") }
-
 func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
-	p := &place{dir: providerDir(at)}
-	p.lock = flock.New(p.path(lockFile))
-	if _, err := p.lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+	unlock, err := hostfs.Lock(ctx, hostfs.StateDir(at))
+	if err != nil {
 		return nil, err
 	}
+	p := &place{dir: hostfs.StateDir(at), unlock: unlock}
 	data, err := os.ReadFile(p.path(stateFile))
 	if err != nil && !os.IsNotExist(err) {
 		p.unlock()
@@ -69,8 +64,6 @@ func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
 	p.Fence = at.Fence
 	return p, nil
 }
-
-func (p *place) unlock() { _ = p.lock.Unlock() }
 
 func (p *place) path(name string) string { return filepath.Join(p.dir, name) }
 

@@ -1,6 +1,11 @@
 package container
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/berth/berth/fault"
@@ -34,5 +39,26 @@ func TestLabelsNameTheWorkspace(t *testing.T) {
 	}
 	if got := PlaceOf(labels); got != (provider.Place{Installation: "i", Tenant: "t", Workspace: "w"}) {
 		t.Errorf("they lead back to %+v", got)
+	}
+}
+
+func TestADamagedAddressHidesNoOther(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "engines")
+	engines := Engines[string](dir)
+	if found, err := engines.List(); found != nil || err != nil {
+		t.Errorf("before the first use it has %q, %v", found, err)
+	}
+	err := errors.Join(
+		engines.Add("key", "old"), engines.Add("key", "new"),
+		os.WriteFile(filepath.Join(dir, "0-damaged.json"), []byte("{"), 0o600),
+		os.WriteFile(filepath.Join(dir, "empty.json"), nil, 0o600),
+		os.WriteFile(filepath.Join(dir, ".unfinished"), []byte(`"half"`), 0o600),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	found, err := engines.List()
+	if !slices.Equal(found, []string{"new"}) || err == nil || !strings.Contains(err.Error(), "0-damaged.json") {
+		t.Errorf("got %q, %v", found, err)
 	}
 }
