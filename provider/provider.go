@@ -28,7 +28,7 @@ import (
 // How to treat a workspace follows from [Capabilities], never from a kind.
 const Local = "local"
 
-// Provider makes places for workspaces.
+// Provider makes sandboxes for workspaces.
 type Provider interface {
 	// Kind is the name that --provider takes.
 	Kind() string
@@ -39,14 +39,14 @@ type Provider interface {
 	// sandbox than the spec demands.
 	Provision(ctx context.Context, spec Spec) (Instance, error)
 	// Teardown returns once the guest's processes are gone, unless the mode
-	// is Keep. A place that does not exist is already torn down.
+	// is Keep. A sandbox that does not exist is already torn down.
 	Teardown(ctx context.Context, place Place, mode Mode) error
 }
 
-// Lister is a provider whose places can outlive their records, so that
+// Lister is a provider whose sandboxes can outlive their records, so that
 // garbage collection has to look for them.
 type Lister interface {
-	// List returns the places that an installation has made.
+	// List returns a Place for each sandbox that an installation has made.
 	List(ctx context.Context, installation string) ([]Place, error)
 }
 
@@ -71,7 +71,7 @@ type Mode string
 
 // The teardown modes.
 const (
-	Keep      Mode = "keep"      // leave the place as it is, for the next owner
+	Keep      Mode = "keep"      // leave the sandbox as it is, for the next owner
 	Hibernate Mode = "hibernate" // end its processes and keep its files
 	Destroy   Mode = "destroy"   // leave nothing that the provider made
 )
@@ -84,14 +84,14 @@ func (m Mode) Validate() error {
 	return nil
 }
 
-// Place identifies where one workspace runs.
+// Place identifies one workspace's sandbox.
 type Place struct {
-	// Installation tells this berth's places from those of another that
+	// Installation tells this berth's sandboxes from those of another that
 	// shares the engine.
 	Installation string
 	Tenant       string
 	Workspace    string
-	// Fence is the caller's fencing token. A provider leaves a place alone
+	// Fence is the caller's fencing token. A provider leaves a sandbox alone
 	// that was provisioned under a higher one, and fails with fenced.
 	Fence int64
 	// Dir is the workspace's directory on the host. The provider may keep
@@ -104,15 +104,16 @@ type Place struct {
 type Spec struct {
 	Place
 	// Root holds the trees. It, Home and Temp are writable and exist already.
+	// They lie in Dir, but for an adopted tree, which only [Local] is given.
 	Root string
 	Home string
 	Temp string
 	Git  []GitDir
-	// Read and Write are further host paths that the operator has granted.
+	// Read and Write are further host paths that the operator shares.
 	Read  []string
 	Write []string
 	// Aliases are other names for those paths, through symbolic links. They
-	// should work inside too, and grant nothing.
+	// should work inside too, and show nothing more.
 	Aliases []string
 	// Hide are host paths that must stay unreadable even when they lie in
 	// something visible, such as the state directory. The workspace's own
@@ -127,11 +128,11 @@ type Spec struct {
 	// and the strongest cannot start. A provider that lacks it ignores it.
 	Fallback string
 	Limits   Limits
-	// Lease is how long the caller keeps the workspace once it has fallen
-	// silent. A guest that can outlive its caller ends after that long.
+	// Lease is how long a caller that has stopped answering still owns the
+	// workspace. A guest that can outlive its caller ends after that long.
 	Lease time.Duration
 	// Visitor asks for a second, one-off guest beside the workspace's own,
-	// for a command that was granted a wider view. It ends with its stream.
+	// for a command that may see more of the host. It ends with its stream.
 	Visitor  bool
 	Image    string
 	Sidecars []Sidecar

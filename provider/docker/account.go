@@ -30,15 +30,15 @@ func (l *launch) account() account {
 	return account{"berth", os.Geteuid(), os.Getegid()}
 }
 
-// enrol names the user in a new container, with the workspace's home.
-func (l *launch) enrol(ctx context.Context, id string, user account) error {
+// addUser names the user in a new container, with the workspace's home.
+func (l *launch) addUser(ctx context.Context, id string, user account) error {
 	if strings.ContainsAny(l.spec.Home, ":\n") {
 		return nil
 	}
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	for _, name := range []string{"passwd", "group"} {
-		_, old, err := l.peek(ctx, id, "/etc/"+name)
+		_, old, err := l.readPath(ctx, id, "/etc/"+name)
 		if err != nil && !errdefs.IsNotFound(err) {
 			return err
 		}
@@ -60,8 +60,8 @@ func (l *launch) enrol(ctx context.Context, id string, user account) error {
 	return err
 }
 
-// peek describes a path in a container, and reads it if it is a small file.
-func (e *engine) peek(ctx context.Context, id, path string) (*tar.Header, []byte, error) {
+// readPath describes a path in a container, and reads it if it is a small file.
+func (e *engine) readPath(ctx context.Context, id, path string) (*tar.Header, []byte, error) {
 	copied, err := e.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: path})
 	if err != nil {
 		return nil, nil, err

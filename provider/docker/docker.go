@@ -19,7 +19,7 @@ import (
 
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/provider"
-	"github.com/berth/berth/provider/internal/container"
+	shared "github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
@@ -57,18 +57,18 @@ func (*Provider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{SharedFiles: true, Images: true}
 }
 
-func (p *Provider) dir() (home, error) {
+func (p *Provider) dir() (cacheDir, error) {
 	if p.options.Dir != "" {
-		return home(p.options.Dir), nil
+		return cacheDir(p.options.Dir), nil
 	}
 	cache, err := os.UserCacheDir()
-	return home(filepath.Join(cache, "berth", kind)), err
+	return cacheDir(filepath.Join(cache, "berth", kind)), err
 }
 
 // Provision implements [provider.Provider]. It starts the workspace's containers
 // again as they were, unless they no longer match the spec.
 func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provider.Instance, err error) {
-	spec, err = container.Accept(kind, spec, p.options.Image)
+	spec, err = shared.Accept(kind, spec, p.options.Image)
 	if err := errors.Join(ctx.Err(), err); err != nil {
 		return provider.Instance{}, err
 	}
@@ -76,21 +76,21 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	at, err := lockPlace(ctx, spec.Place)
+	stored, err := lockState(ctx, spec.Place)
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	defer at.unlock()
-	e, err := p.engineFor(ctx, at)
+	defer stored.unlock()
+	e, err := p.engineFor(ctx, stored)
 	if err != nil {
 		return provider.Instance{}, err
 	}
 	defer e.Close()
-	at.Engine, at.Fence = e.address, spec.Fence
-	if err := errors.Join(dir.engines().Add(e.address.Host, e.address), at.save()); err != nil {
+	stored.Engine, stored.Fence = e.address, spec.Fence
+	if err := errors.Join(dir.engines().Add(e.address.Host, e.address), stored.save()); err != nil {
 		return provider.Instance{}, err
 	}
-	instance, err := (&launch{engine: e, options: p.options, spec: spec, home: dir}).run(ctx)
+	instance, err := (&launch{engine: e, options: p.options, spec: spec, cache: dir}).run(ctx)
 	if err != nil {
 		return provider.Instance{}, errors.Join(err, e.stop(context.WithoutCancel(ctx), spec.Place))
 	}
@@ -99,28 +99,28 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 
 // engineFor keeps a workspace on the engine that has its containers, whatever
 // this caller's environment says, for as long as that engine answers.
-func (p *Provider) engineFor(ctx context.Context, at *place) (*engine, error) {
+func (p *Provider) engineFor(ctx context.Context, stored *state) (*engine, error) {
 	wanted, err := locate(p.options.Host, caller.Env(ctx))
-	if at.Engine.Host == "" {
+	if stored.Engine.Host == "" {
 		if err != nil {
 			return nil, err
 		}
 		return connect(ctx, wanted)
 	}
-	e, gone := connect(ctx, at.Engine)
-	if gone == nil || err != nil || wanted.Host == at.Engine.Host || wanted.Host == defaultHost {
+	e, gone := connect(ctx, stored.Engine)
+	if gone == nil || err != nil || wanted.Host == stored.Engine.Host || wanted.Host == defaultHost {
 		return e, gone
 	}
 	if e, err = connect(ctx, wanted); err != nil {
 		return nil, gone
 	}
-	caller.Note(ctx, "the Docker engine at %s does not answer, so the workspace moves to %s; its services start without their data", at.Engine.Host, wanted.Host)
+	caller.Note(ctx, "the Docker engine at %s does not answer, so the workspace moves to %s; its services start without their data", stored.Engine.Host, wanted.Host)
 	return e, nil
 }
 
 // Teardown implements [provider.Provider]. Hibernating stops the containers;
 // destroying removes them and their volumes, and leaves the images.
-func (p *Provider) Teardown(ctx context.Context, where provider.Place, mode provider.Mode) error {
+func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
 	if err := mode.Validate(); err != nil {
 		return err
 	}
@@ -129,23 +129,23 @@ func (p *Provider) Teardown(ctx context.Context, where provider.Place, mode prov
 	}
 	tearDown := func(e *engine) error {
 		if mode == provider.Destroy {
-			return e.remove(ctx, where)
+			return e.remove(ctx, at)
 		}
-		return e.stop(ctx, where)
+		return e.stop(ctx, at)
 	}
-	if _, err := os.Stat(where.Dir); err != nil { // an orphan, whose engine is not on record
+	if _, err := os.Stat(at.Dir); err != nil { // an orphan, whose engine is not on record
 		return p.eachEngine(ctx, tearDown)
 	}
-	if _, err := os.Stat(hostfs.StateDir(where)); os.IsNotExist(err) {
+	if _, err := os.Stat(hostfs.StateDir(at)); os.IsNotExist(err) {
 		return nil
 	}
-	at, err := lockPlace(ctx, where)
+	stored, err := lockState(ctx, at)
 	if err != nil {
 		return err
 	}
-	defer at.unlock()
-	if at.Engine.Host != "" {
-		e, err := connect(ctx, at.Engine)
+	defer stored.unlock()
+	if stored.Engine.Host != "" {
+		e, err := connect(ctx, stored.Engine)
 		if err != nil {
 			return err
 		}
@@ -155,7 +155,7 @@ func (p *Provider) Teardown(ctx context.Context, where provider.Place, mode prov
 		}
 	}
 	if mode == provider.Destroy {
-		return os.RemoveAll(at.dir)
+		return os.RemoveAll(stored.dir)
 	}
 	return nil
 }
@@ -166,7 +166,7 @@ func (p *Provider) List(ctx context.Context, installation string) (places []prov
 	err = p.eachEngine(ctx, func(e *engine) error {
 		labelled, err := e.labelled(ctx, installation)
 		for _, labels := range labelled {
-			at := container.PlaceOf(labels)
+			at := shared.PlaceOf(labels)
 			if !slices.Contains(places, at) {
 				places = append(places, at)
 			}

@@ -21,8 +21,8 @@ import (
 const (
 	// serviceLabel names a sidecar, and is empty on the guest's container.
 	serviceLabel = "berth.service"
-	// designLabel is a hash of what a container was made from.
-	designLabel = "berth.design"
+	// configLabel is a hash of what a container was made from.
+	configLabel = "berth.design"
 
 	answerTime = 20 * time.Second
 	// stopSeconds is how long a sidecar has to put its data in order.
@@ -97,7 +97,7 @@ func (e *engine) labelled(ctx context.Context, installation string) (labels []ma
 	return labels, err
 }
 
-// stop returns once no process of the place is left.
+// stop returns once no process of the workspace is left.
 func (e *engine) stop(ctx context.Context, at provider.Place) error {
 	return e.each(ctx, at, "stop", func(c container.Summary) error {
 		if c.State == container.StateExited || c.State == container.StateCreated {
@@ -144,7 +144,7 @@ func (e *engine) removeContainer(ctx context.Context, id string) error {
 	}
 }
 
-// each acts on all of a place's containers at once.
+// each acts on all of a workspace's containers at once.
 func (e *engine) each(ctx context.Context, at provider.Place, verb string, act func(container.Summary) error) error {
 	containers, err := e.containers(ctx, at)
 	if err != nil {

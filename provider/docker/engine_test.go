@@ -80,7 +80,7 @@ func TestDockerCommandsAreTheUserWithNoCapabilities(t *testing.T) {
 	r.expect("writing to the repository's objects", r.Sh(ws, "touch "+r.repo+"/.git/objects/x 2>&1 | grep -o Read-only"), "Read-only")
 }
 
-func TestDockerShowsGrantedPathsWithoutTheirCredentials(t *testing.T) {
+func TestDockerShowsSharedPathsWithoutTheirCredentials(t *testing.T) {
 	home, cache := gittest.Dir(t), gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"data": "shown\n", ".ssh/id_ed25519": "secret\n", ".netrc": "secret\n"})
 	r := open(t, fmt.Sprintf("[sandbox]\nread = [%q]\nwrite = [%q]\n", home, cache), "")
@@ -173,7 +173,7 @@ func TestDockerHibernationStopsAndRemovalLeavesNothing(t *testing.T) {
 
 	berthtest.Must(t, ws.Stop(r.Ctx))
 	gittest.Write(t, r.Home, map[string]string{"config.toml": "limits.memory = '1GiB'\n"})
-	r.expect("the data in containers that were made anew", r.Sh(ws, "test ! -e /tmp/outside-the-tree; "+askDatabase+" | wc -l"), "3")
+	r.expect("the data in containers that were recreated", r.Sh(ws, "test ! -e /tmp/outside-the-tree; "+askDatabase+" | wc -l"), "3")
 
 	_, err := ws.Remove(r.Ctx, api.RemoveRequest{})
 	berthtest.Must(t, err)

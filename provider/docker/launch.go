@@ -27,15 +27,15 @@ type launch struct {
 	*engine
 	options Options
 	spec    provider.Spec
-	home    home
+	cache   cacheDir
 
 	info system.Info
-	// existing are the place's containers, by service.
+	// existing are the workspace's containers, by service.
 	existing map[string]container.Summary
 }
 
 func (l *launch) run(ctx context.Context) (provider.Instance, error) {
-	if err := l.survey(ctx); err != nil {
+	if err := l.inspect(ctx); err != nil {
 		return provider.Instance{}, err
 	}
 	id, err := l.guestContainer(ctx)
@@ -63,8 +63,8 @@ func (l *launch) run(ctx context.Context) (provider.Instance, error) {
 	return instance, nil
 }
 
-// survey ends what an earlier owner left running, and learns what there is.
-func (l *launch) survey(ctx context.Context) error {
+// inspect stops what an earlier owner left running, and fills in info and existing.
+func (l *launch) inspect(ctx context.Context) error {
 	if err := l.stop(ctx, l.spec.Place); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 		return "", err
 	}
 	guestDir := filepath.Join(hostfs.StateDir(l.spec.Place), "guest")
-	if err := l.home.install(ctx, program, guestDir); err != nil {
+	if err := l.cache.install(ctx, program, guestDir); err != nil {
 		return "", fmt.Errorf("copying the guest: %w", err)
 	}
 	image, err := l.image(ctx, l.spec.Image, l.spec.Progress)
@@ -107,7 +107,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 		return "", err
 	}
 	user := l.account()
-	d := l.design("", image.ID)
+	d := l.baseConfig("", image.ID)
 	d.Config.User, d.Config.Hostname, d.Config.WorkingDir = fmt.Sprintf("%d:%d", user.uid, user.gid), "berth", "/"
 	d.Config.Entrypoint = program.Argv()
 	// The guest ends with its owner, because its input does.
@@ -129,13 +129,13 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 		return id, err
 	}
 	if old := l.existing[""]; old.ID != "" && old.State != container.StateCreated {
-		caller.Note(ctx, "the container was made anew, because its image, paths or limits changed; only the workspace's tree, home and temp were kept")
+		caller.Note(ctx, "the container was recreated, because its image, paths or limits changed; only the workspace's tree, home and temp were kept")
 	}
-	return id, l.enrol(ctx, id, user)
+	return id, l.addUser(ctx, id, user)
 }
 
-// design is what the guest's container and the sidecars have in common.
-func (l *launch) design(service, image string) client.ContainerCreateOptions {
+// baseConfig is what the guest's container and the sidecars have in common.
+func (l *launch) baseConfig(service, image string) client.ContainerCreateOptions {
 	labels := shared.Labels(l.spec.Place)
 	labels[serviceLabel] = service
 	d := client.ContainerCreateOptions{
@@ -179,16 +179,16 @@ func (l *launch) resources() (r container.Resources, enforced bool) {
 	return r, (r.PidsLimit != nil) == (limits.Processes > 0) && r.Memory == limits.MemoryBytes && (r.NanoCPUs > 0) == (limits.CPUs > 0)
 }
 
-// ensure returns a container of a design: the one that there is, if it was made
-// from the same. One that never started may be half made.
+// ensure reuses the existing container if it was made from the same configuration,
+// and otherwise replaces it. One that never started may be half made.
 func (l *launch) ensure(ctx context.Context, d client.ContainerCreateOptions) (id string, made bool, err error) {
 	text, err := json.Marshal(d)
 	if err != nil {
 		return "", false, err
 	}
-	d.Config.Labels[designLabel] = shared.Hash(string(text))
+	d.Config.Labels[configLabel] = shared.Hash(string(text))
 	if old, found := l.existing[d.Config.Labels[serviceLabel]]; found {
-		if old.Labels[designLabel] == d.Config.Labels[designLabel] && old.State == container.StateExited {
+		if old.Labels[configLabel] == d.Config.Labels[configLabel] && old.State == container.StateExited {
 			return old.ID, false, nil
 		}
 		if err := l.removeContainer(ctx, old.ID); err != nil {

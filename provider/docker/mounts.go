@@ -14,14 +14,14 @@ import (
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
-	"github.com/berth/berth/provider/internal/container"
+	shared "github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
-// view is the host's paths that a container has. The engine follows links in a
+// mountPlan is the host's paths that a container has. The engine follows links in a
 // mount's source with root's rights, so no source may lie where a sandbox could
 // have put one.
-type view struct {
+type mountPlan struct {
 	spec provider.Spec
 	// writable are real paths.
 	writable []string
@@ -29,7 +29,7 @@ type view struct {
 }
 
 func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
-	v := &view{spec: spec, mounts: map[string]mount.Mount{}}
+	v := &mountPlan{spec: spec, mounts: map[string]mount.Mount{}}
 	own := []string{spec.Root, spec.Home, spec.Temp}
 	for _, dir := range spec.Git {
 		own = append(own, dir.Private)
@@ -45,12 +45,12 @@ func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
 		v.bind(path, path, false)
 	}
 	for _, path := range slices.Sorted(slices.Values(spec.Write)) {
-		if err := v.grant(path, false); err != nil {
+		if err := v.share(path, false); err != nil {
 			return nil, err
 		}
 	}
 	for _, path := range spec.Read {
-		if err := v.grant(path, true); err != nil {
+		if err := v.share(path, true); err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +67,7 @@ func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
 	return mounts, nil
 }
 
-func (v *view) bind(source, target string, readOnly bool) {
+func (v *mountPlan) bind(source, target string, readOnly bool) {
 	v.mounts[target] = mount.Mount{
 		Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly,
 		// Before Docker 25, what is mounted beneath a read-only source is writable.
@@ -75,15 +75,15 @@ func (v *view) bind(source, target string, readOnly bool) {
 	}
 }
 
-// follow fails for a path that is absent, or there for the sandbox to change.
-func (v *view) follow(path string) (actual string, ok bool) {
+// follow fails for a path that is absent, or that the sandbox can change.
+func (v *mountPlan) follow(path string) (actual string, ok bool) {
 	changeable := func(path string) bool { return subpath.WithinAny(v.writable, path) }
 	actual, ok = sandbox.Follow(path, changeable, map[string]string{})
 	return actual, ok && !changeable(actual)
 }
 
-// git covers a tree's .git, and lends it the host's objects.
-func (v *view) git(dir provider.GitDir) error {
+// git redirects a tree's .git to its private directory, and mounts the host's objects.
+func (v *mountPlan) git(dir provider.GitDir) error {
 	for _, objects := range dir.Borrowed {
 		if actual, ok := v.follow(objects); ok {
 			v.bind(actual, filepath.Clean(objects), true)
@@ -101,13 +101,13 @@ func (v *view) git(dir provider.GitDir) error {
 	case !info.Mode().IsRegular():
 		return fault.New(fault.Invalid, "%s is neither a file nor a directory", dotGit).WithHint("delete it")
 	}
-	cover := filepath.Join(hostfs.StateDir(v.spec.Place), "git", container.Hash(dotGit))
+	cover := filepath.Join(hostfs.StateDir(v.spec.Place), "git", shared.Hash(dotGit))
 	v.bind(cover, dotGit, true)
 	return replace(cover, 0o644, strings.NewReader(hostfs.GitFile(dir.Private)))
 }
 
-// grant shows a path that the operator has allowed, less what must stay hidden.
-func (v *view) grant(path string, readOnly bool) error {
+// share shows a path that the operator has allowed, less what must stay hidden.
+func (v *mountPlan) share(path string, readOnly bool) error {
 	actual, ok := v.follow(path)
 	if !ok {
 		return nil

@@ -40,7 +40,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 	if err != nil {
 		return err
 	}
-	d := l.design(s.Name, image.ID)
+	d := l.baseConfig(s.Name, image.ID)
 	d.Config.Cmd, d.Config.Env = s.Command, s.Env
 	d.HostConfig.NetworkMode, d.HostConfig.CapAdd = container.NetworkMode("container:"+guest), l.options.ServiceCapabilities
 	d.HostConfig.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m"}}
@@ -48,7 +48,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 	if image.Config != nil {
 		volumes = slices.Sorted(maps.Keys(image.Config.Volumes))
 	}
-	// With names, they outlast a container that has to be made anew.
+	// With names, they outlast a container that has to be recreated.
 	for _, path := range volumes {
 		d.HostConfig.Mounts = append(d.HostConfig.Mounts, mount.Mount{
 			Type: mount.TypeVolume, Source: d.Name + "-" + shared.Hash(path), Target: path,
@@ -72,7 +72,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 // database's image starts as root and changes to that user, which takes
 // capabilities; started as that user, it needs none.
 func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.ContainerCreateOptions) (string, error) {
-	header, _, err := l.peek(ctx, id, data)
+	header, _, err := l.readPath(ctx, id, data)
 	if err != nil || header.Uid == 0 {
 		return id, err
 	}
@@ -83,7 +83,7 @@ func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.Contai
 	return l.create(ctx, d)
 }
 
-// sidecarState is asked after Provision has returned, so it connects anew.
+// sidecarState is asked after Provision has returned, so it makes its own connection.
 func (l *launch) sidecarState(ctx context.Context, name string) (state provider.SidecarState, err error) {
 	e, err := connect(ctx, l.address)
 	if err != nil {

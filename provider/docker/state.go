@@ -14,13 +14,13 @@ import (
 	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/guest"
-	"github.com/berth/berth/provider/internal/container"
+	shared "github.com/berth/berth/provider/internal/container"
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
-// place is what the provider keeps in a workspace's directory. The fence is here
-// because a container's labels cannot change, and it outlasts its owners.
-type place struct {
+// state is what the provider keeps in a workspace's directory. The fence is here
+// because a container outlasts its owners, and its labels cannot change.
+type state struct {
 	Engine address `json:"engine"`
 	Fence  int64   `json:"fence"`
 
@@ -28,7 +28,7 @@ type place struct {
 	unlock func()
 }
 
-func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
+func lockState(ctx context.Context, at provider.Place) (*state, error) {
 	if !filepath.IsAbs(at.Dir) {
 		return nil, fault.New(fault.Invalid, "the workspace's directory %q is not absolute", at.Dir)
 	}
@@ -36,21 +36,21 @@ func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &place{dir: hostfs.StateDir(at), unlock: unlock}
-	err = readJSON(p.file(), p)
-	if p.Fence > at.Fence {
+	s := &state{dir: hostfs.StateDir(at), unlock: unlock}
+	err = readJSON(s.file(), s)
+	if s.Fence > at.Fence {
 		err = fault.New(fault.Fenced, "another owner has taken over the workspace's containers")
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		p.unlock()
+		s.unlock()
 		return nil, err
 	}
-	return p, nil
+	return s, nil
 }
 
-func (p *place) file() string { return filepath.Join(p.dir, "docker.json") }
+func (s *state) file() string { return filepath.Join(s.dir, "docker.json") }
 
-func (p *place) save() error { return container.WriteJSON(p.file(), p) }
+func (s *state) save() error { return shared.WriteJSON(s.file(), s) }
 
 // replace writes a file, which no reader sees in part.
 func replace(file string, mode fs.FileMode, content io.Reader) error {
@@ -60,27 +60,27 @@ func replace(file string, mode fs.FileMode, content io.Reader) error {
 	return atomicfile.Copy(file, content, atomicfile.Options{Perm: mode, Exact: true})
 }
 
-// home is [Options.Dir].
-type home string
+// cacheDir is [Options.Dir].
+type cacheDir string
 
-func (h home) engines() container.Engines[address] {
-	return container.Engines[address](filepath.Join(string(h), "engines"))
+func (c cacheDir) engines() shared.Engines[address] {
+	return shared.Engines[address](filepath.Join(string(c), "engines"))
 }
 
 // install fills dir with a guest. Its files are links to one copy, so that all
 // workspaces share their disk space and memory, while each keeps its guest when
 // a newer berth has replaced that copy.
-func (h home) install(ctx context.Context, program guest.Program, dir string) error {
+func (c cacheDir) install(ctx context.Context, program guest.Program, dir string) error {
 	id, err := programID(program)
 	if err != nil {
 		return err
 	}
-	unlock, err := hostfs.Lock(ctx, string(h))
+	unlock, err := hostfs.Lock(ctx, string(c))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	guests := filepath.Join(string(h), "guest")
+	guests := filepath.Join(string(c), "guest")
 	if !exists(filepath.Join(guests, id)) {
 		if err := os.RemoveAll(guests); err != nil {
 			return err
@@ -90,14 +90,14 @@ func (h home) install(ctx context.Context, program guest.Program, dir string) er
 		return err
 	}
 	for _, f := range program.Files {
-		shared, own := filepath.Join(guests, id, f.Name), filepath.Join(dir, f.Name)
-		if !exists(shared) {
-			if err := copyProgram(f.Source, shared); err != nil {
+		cached, own := filepath.Join(guests, id, f.Name), filepath.Join(dir, f.Name)
+		if !exists(cached) {
+			if err := copyProgram(f.Source, cached); err != nil {
 				return err
 			}
 		}
-		if os.Link(shared, own) != nil { // another file system
-			if err := copyProgram(shared, own); err != nil {
+		if os.Link(cached, own) != nil { // another file system
+			if err := copyProgram(cached, own); err != nil {
 				return err
 			}
 		}
@@ -115,7 +115,7 @@ func programID(program guest.Program) (string, error) {
 		}
 		fmt.Fprintln(&stamps, f.Name, info.Size(), info.ModTime().UnixNano())
 	}
-	return container.Hash(stamps.String()), nil
+	return shared.Hash(stamps.String()), nil
 }
 
 func copyProgram(from, to string) error {

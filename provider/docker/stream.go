@@ -17,10 +17,10 @@ import (
 type stream struct {
 	*io.PipeReader
 	attached client.HijackedResponse
-	stderr   firstWords
+	stderr   firstLine
 }
 
-// start attaches first, so that nothing the guest says is missed.
+// start attaches first, so that no output of the guest is missed.
 func (e *engine) start(ctx context.Context, id string) (*stream, error) {
 	attached, err := e.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
@@ -47,7 +47,7 @@ func (s *stream) Close() error {
 	return s.PipeReader.Close()
 }
 
-// explain adds to an error what the guest said as it died.
+// explain adds to an error what the guest printed as it died.
 func (s *stream) explain(err error) error {
 	if line := s.stderr.line.Load(); line != nil {
 		return fmt.Errorf("%w: %.300q", err, *line)
@@ -55,10 +55,10 @@ func (s *stream) explain(err error) error {
 	return err
 }
 
-// firstWords keeps the first line that is written to it, such as a panic's.
-type firstWords struct{ line atomic.Pointer[string] }
+// firstLine keeps the first line that is written to it, such as a panic's.
+type firstLine struct{ line atomic.Pointer[string] }
 
-func (w *firstWords) Write(p []byte) (int, error) {
+func (w *firstLine) Write(p []byte) (int, error) {
 	line, _, _ := strings.Cut(string(p), "\n")
 	w.line.CompareAndSwap(nil, &line)
 	return len(p), nil

@@ -1,7 +1,7 @@
 // Package kubernetes runs each workspace in a Pod, on Kubernetes 1.30 or later.
 //
-// A place is a NetworkPolicy, which also holds its fencing token; a volume claim,
-// if volumes are asked for; and, while the workspace is awake, a Pod. The Pod's
+// A workspace has a NetworkPolicy, which also holds its fencing token; a volume
+// claim, if volumes are asked for; and, while it is running, a Pod. The Pod's
 // first process is berth's guest, which is copied in over exec, so an image needs
 // only sh, cat, chmod and sleep. The guest is reached over exec too, and never
 // over the network. docs/deploy.md has the rest.
@@ -100,7 +100,7 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	}
 	s.spec.Lease = cmp.Or(spec.Lease, 30*time.Second)
 	var instance provider.Instance
-	if s.place, err = p.pin(ctx, spec.Place); err == nil {
+	if s.workspace, err = p.open(ctx, spec.Place); err == nil {
 		instance, err = s.run(ctx)
 	}
 	if err != nil {
@@ -121,12 +121,12 @@ func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provide
 	if err := mode.Validate(); err != nil || mode == provider.Keep {
 		return err
 	}
-	clients, err := p.whereabouts(ctx, at)
+	clients, err := p.clientsFor(ctx, at)
 	for i := 0; i < len(clients) && err == nil; i++ {
-		err = newPlace(clients[i], at).tearDown(ctx, mode)
+		err = newWorkspace(clients[i], at).tearDown(ctx, mode)
 	}
 	if err == nil && mode == provider.Destroy {
-		err = unpin(at)
+		err = forgetTarget(at)
 	}
 	return explain(ctx, fault.CleanupUnconfirmed, err)
 }

@@ -80,7 +80,7 @@ type (
 		Mounts        []mount    `json:"volumeMounts,omitempty"`
 		Resources     resources  `json:"resources"`
 		RestartPolicy string     `json:"restartPolicy,omitempty"`
-		LastWords     string     `json:"terminationMessagePolicy"`
+		MessagePolicy string     `json:"terminationMessagePolicy"`
 		Security      security   `json:"securityContext"`
 	}
 	security struct {
@@ -139,9 +139,9 @@ const (
 )
 
 // policy allows nothing in or out. The guest's stream does not use the network.
-func (p place) policy() policy {
-	object := policy{Head: p.head(p.name)}
-	object.Spec.PodSelector.MatchLabels = map[string]string{placeLabel: p.name}
+func (w workspace) policy() policy {
+	object := policy{Head: w.head(w.name)}
+	object.Spec.PodSelector.MatchLabels = map[string]string{selectorLabel: w.name}
 	object.Spec.PolicyTypes = []string{"Ingress", "Egress"}
 	return object
 }
@@ -187,7 +187,7 @@ func (s *start) guestArgv(script, flag string) []string {
 }
 
 func (s *start) container(name, image string) podContainer {
-	c := podContainer{Name: name, Image: image, LastWords: "FallbackToLogsOnError", Resources: resources{Limits: map[string]string{}}}
+	c := podContainer{Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError", Resources: resources{Limits: map[string]string{}}}
 	c.Security.Capabilities.Drop = []string{"ALL"}
 	if bytes := s.spec.Limits.MemoryBytes; bytes > 0 {
 		c.Resources.Limits["memory"] = strconv.FormatInt(bytes, 10)

@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/provider/internal/container"
 )
 
-func sidecarName(service string) string { return "service-" + plain(service) }
+func sidecarName(service string) string { return "service-" + labelSafe(service) }
 
 // sidecarState counts a sidecar as ended even after the kubelet has started it
 // again, which it always does: its data have gone, and it may fail for ever.

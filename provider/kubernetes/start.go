@@ -23,22 +23,22 @@ import (
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
-// start is one attempt to give a place a guest.
+// start is one attempt to give a workspace a guest.
 type start struct {
 	Options
-	place
+	workspace
 	spec    provider.Spec
 	program guest.Program
 	podName string
-	// said is the last thing that the caller was told.
-	said string
+	// status is the last progress message.
+	status string
 }
 
-func (s *start) say(message string) {
-	if message != s.said {
+func (s *start) report(message string) {
+	if message != s.status {
 		s.spec.Progress(message)
 	}
-	s.said = message
+	s.status = message
 }
 
 func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
@@ -46,7 +46,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	defer cancel()
 	defer func() {
 		if err != nil && ctx.Err() != nil && outer.Err() == nil {
-			err = fault.New(fault.SandboxUnavailable, "the Pod did not start within %s; the last news was: %s", s.StartWait, s.said).
+			err = fault.New(fault.SandboxUnavailable, "the Pod did not start within %s; its last status was: %s", s.StartWait, s.status).
 				WithHint("if it only needs longer, raise kubernetes.start_wait in config.toml")
 		}
 	}()
@@ -60,7 +60,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 			_ = pods().Delete(context.WithoutCancel(ctx), s.client, s.podName, "") // the next start or teardown tries again
 		}
 	}()
-	s.say("starting a Pod in " + s.client.Target.Namespace)
+	s.report("starting a Pod in " + s.client.Target.Namespace)
 	if _, err := pods().Create(ctx, s.client, object); err != nil {
 		return provider.Instance{}, err
 	}
@@ -71,7 +71,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	if _, err := s.fence(ctx, true); err != nil {
 		return provider.Instance{}, err
 	}
-	s.say("copying berth's guest into the Pod")
+	s.report("copying berth's guest into the Pod")
 	if err := s.install(ctx); err != nil {
 		return provider.Instance{}, err
 	}
@@ -87,7 +87,7 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 
 // prepare makes all that a Pod needs, and ends the earlier ones.
 func (s *start) prepare(ctx context.Context) error {
-	s.say("preparing a Pod in " + s.client.Target.Namespace)
+	s.report("preparing a Pod in " + s.client.Target.Namespace)
 	if _, err := s.fence(ctx, true); err != nil {
 		return err
 	}
@@ -118,14 +118,14 @@ func (s *start) await(ctx context.Context) error {
 		if p.running() && p.Deleted == "" {
 			return true, nil // a sidecar's failure is for the proof of readiness to report
 		}
-		if err := hopeless(p); err != nil {
+		if err := permanentFailure(p); err != nil {
 			return true, err
 		}
-		stuck := s.news(ctx, p, time.Since(began))
+		stuck := s.reportEvents(ctx, p, time.Since(began))
 		if stuck == "" || time.Since(began) < s.ScheduleWait {
 			return false, nil
 		}
-		return false, fault.New(fault.SandboxUnavailable, "the cluster has no place for the Pod: %s", stuck).
+		return false, fault.New(fault.SandboxUnavailable, "the cluster cannot schedule the Pod: %s", stuck).
 			WithHint("see [limits] and [kubernetes] in config.toml; if the cluster adds nodes on demand, raise kubernetes.schedule_wait")
 	})
 }
@@ -139,8 +139,8 @@ func (p pod) ended() bool {
 		slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool { return c.Name == guestContainer && c.State.Terminated != nil })
 }
 
-// hopeless gives the cluster's reason for a failure that waiting will not mend.
-func hopeless(p pod) error {
+// permanentFailure gives the cluster's reason for a failure that waiting will not fix.
+func permanentFailure(p pod) error {
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		waiting := cmp.Or(c.State.Waiting, &state{})
 		switch waiting.Reason {
@@ -179,24 +179,24 @@ func (s *state) String() string {
 	return strings.TrimSuffix(reason+": "+strings.TrimSpace(s.Message), ": ")
 }
 
-// news passes on what the cluster is doing. It returns that too if it is why the
-// Pod has no node or no sandbox.
-func (s *start) news(ctx context.Context, p pod, waited time.Duration) (stuck string) {
+// reportEvents tells the caller what the cluster is doing. It also returns that
+// message if it says why the Pod has no node or no sandbox.
+func (s *start) reportEvents(ctx context.Context, p pod, waited time.Duration) (stuck string) {
 	for _, c := range p.Status.Conditions {
 		if c.Type == "PodScheduled" && c.Status == "False" {
-			s.say(c.Message)
+			s.report(c.Message)
 			return c.Message
 		}
 	}
 	if waited < 2*time.Second {
 		return ""
 	}
-	told, _ := events().List(ctx, s.client, "fieldSelector", "involvedObject.uid="+p.UID) // a role may leave them out
-	if len(told) == 0 {
+	found, _ := events().List(ctx, s.client, "fieldSelector", "involvedObject.uid="+p.UID) // a role may leave them out
+	if len(found) == 0 {
 		return ""
 	}
-	last := told[len(told)-1]
-	if s.say(last.Message); last.Reason == "FailedCreatePodSandBox" {
+	last := found[len(found)-1]
+	if s.report(last.Message); last.Reason == "FailedCreatePodSandBox" {
 		return last.Message
 	}
 	return ""
@@ -228,7 +228,7 @@ func (s *start) install(ctx context.Context) error {
 func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	argv := s.guestArgv(`: >`+readyFile+`; exec "$@"`, container.BridgeFlag)
 	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
-		return nil, errors.Join(resumable.ErrGone, hopeless(p))
+		return nil, errors.Join(resumable.ErrGone, permanentFailure(p))
 	}
 	return s.client.Open(s.process(argv)), nil
 }

@@ -24,9 +24,11 @@ import (
 
 const probeWait = 10 * time.Second
 
-// pinFile names a workspace's cluster. It is written before anything is made
+// targetFile names a workspace's cluster. It is written before anything is made
 // there, so that switching kubectl's context never moves or strands a workspace.
-func pinFile(at provider.Place) string { return filepath.Join(hostfs.StateDir(at), "kubernetes.json") }
+func targetFile(at provider.Place) string {
+	return filepath.Join(hostfs.StateDir(at), "kubernetes.json")
+}
 
 func (p *Provider) configured() kube.Target {
 	return kube.Target{Kubeconfig: p.options.Kubeconfig, Context: p.options.Context, Namespace: p.options.Namespace}
@@ -43,8 +45,8 @@ func (p *Provider) markUsed(t kube.Target) {
 	p.used[t] = true
 }
 
-func (p *Provider) pinned(ctx context.Context, at provider.Place) (*kube.Client, error) {
-	t, err := readTarget(pinFile(at))
+func (p *Provider) recordedClient(ctx context.Context, at provider.Place) (*kube.Client, error) {
+	t, err := readTarget(targetFile(at))
 	if err != nil {
 		return nil, err
 	}
@@ -52,26 +54,26 @@ func (p *Provider) pinned(ctx context.Context, at provider.Place) (*kube.Client,
 	return newClient(ctx, t), nil
 }
 
-// pin returns a workspace's place, and chooses its cluster the first time.
-func (p *Provider) pin(ctx context.Context, at provider.Place) (place, error) {
-	if client, err := p.pinned(ctx, at); !errors.Is(err, fs.ErrNotExist) {
-		return newPlace(client, at), err
+// open returns a workspace in its cluster, which it chooses the first time.
+func (p *Provider) open(ctx context.Context, at provider.Place) (workspace, error) {
+	if client, err := p.recordedClient(ctx, at); !errors.Is(err, fs.ErrNotExist) {
+		return newWorkspace(client, at), err
 	}
 	t, err := p.configured().Resolve(caller.Env(ctx))
 	if err != nil {
-		return place{}, err
+		return workspace{}, err
 	}
-	// A cluster that cannot be used is not pinned, or the workspace could not
-	// even be given up.
+	// A cluster that cannot be used is not recorded, or the workspace could not
+	// even be removed.
 	client := newClient(ctx, t)
 	if err := probe(ctx, client); err != nil {
-		return place{}, err
+		return workspace{}, err
 	}
 	p.markUsed(t)
 	if p.options.Dir != "" {
 		err = container.Engines[kube.Target](p.options.Dir).Add(fmt.Sprintf("%#v", t), t)
 	}
-	return newPlace(client, at), cmp.Or(err, container.WriteJSON(pinFile(at), t))
+	return newWorkspace(client, at), cmp.Or(err, container.WriteJSON(targetFile(at), t))
 }
 
 func probe(ctx context.Context, client *kube.Client) error {
@@ -92,19 +94,19 @@ func readTarget(file string) (t kube.Target, _ error) {
 	return t, nil
 }
 
-func unpin(at provider.Place) error {
+func forgetTarget(at provider.Place) error {
 	if at.Dir == "" {
 		return nil
 	}
 	return os.RemoveAll(hostfs.StateDir(at))
 }
 
-// whereabouts returns where a place may be.
-func (p *Provider) whereabouts(ctx context.Context, at provider.Place) ([]*kube.Client, error) {
+// clientsFor returns a client for each cluster that a workspace may be in.
+func (p *Provider) clientsFor(ctx context.Context, at provider.Place) ([]*kube.Client, error) {
 	if _, err := os.Stat(at.Dir); err != nil {
 		return p.known(ctx)
 	}
-	client, err := p.pinned(ctx, at)
+	client, err := p.recordedClient(ctx, at)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

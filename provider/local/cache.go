@@ -14,7 +14,7 @@ type cache struct {
 	// name is unique, and names the overlay's layer.
 	name   string
 	actual string
-	// link is the place in the private home where the tool looks for it.
+	// link is the path in the private home where the tool looks for it.
 	link string
 	// setting is for a tool that has to be told the path instead.
 	setting string
@@ -46,7 +46,7 @@ func cacheLocations() []location {
 	}
 }
 
-func (s *sight) findCaches() {
+func (s *mountPlan) findCaches() {
 	add := func(path string, c cache) {
 		actual, ok := s.follow(path)
 		if info, err := os.Stat(actual); ok && err == nil && info.IsDir() && s.harmless(actual) {
@@ -80,7 +80,7 @@ const goModules = "go-modules"
 // cacheSettings leads tools to the caches, by variables and by links in the
 // private home. Without overlays the caches are private and start empty, but
 // for those that are of use read-only.
-func (s *sight) cacheSettings(overlaid bool) (env []string) {
+func (s *mountPlan) cacheSettings(overlaid bool) (env []string) {
 	home, err := os.OpenRoot(s.spec.Home)
 	if err != nil {
 		return nil
@@ -107,7 +107,7 @@ func (s *sight) cacheSettings(overlaid bool) (env []string) {
 }
 
 // defaultGoProxy is the setting that the user's Go was shipped with.
-func (s *sight) defaultGoProxy() string {
+func (s *mountPlan) defaultGoProxy() string {
 	for _, dir := range s.path {
 		program, err := filepath.EvalSymlinks(filepath.Join(dir, "go"))
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 
 func TestTheCanaryFailsClosed(t *testing.T) {
 	t.Parallel()
-	o := &orders{Temp: gittest.Dir(t), Forbidden: filepath.Join(gittest.Dir(t), "forbidden")}
+	o := &hello{Temp: gittest.Dir(t), Forbidden: filepath.Join(gittest.Dir(t), "forbidden")}
 	if err := os.WriteFile(o.Forbidden, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,7 @@ import (
 
 // environment is what commands start from. docs/security.md lists it. mounted
 // says whether the level has mounts.
-func (s *sight) environment(temp string, mounted bool) []string {
+func (s *mountPlan) environment(temp string, mounted bool) []string {
 	path := cmp.Or(strings.Join(s.path, ":"), "/usr/local/bin:/usr/bin:/bin")
 	env := sandbox.HomeEnv(path, s.spec.Home, temp)
 	if user := s.user(mounted); user != "" {
@@ -30,7 +30,7 @@ func (s *sight) environment(temp string, mounted bool) []string {
 }
 
 // user is the name that commands run under.
-func (s *sight) user(mounted bool) string {
+func (s *mountPlan) user(mounted bool) string {
 	if mounted && os.Geteuid() == 0 {
 		return "berth"
 	}
@@ -42,7 +42,7 @@ func (s *sight) user(mounted bool) string {
 
 // copyDefaultVersions tells the shims of asdf and mise which versions the user
 // has chosen. Of mise's file only the tools are taken: the rest may hold tokens.
-func (s *sight) copyDefaultVersions() {
+func (s *mountPlan) copyDefaultVersions() {
 	const asdf, mise = ".tool-versions", ".config/mise/config.toml"
 	files := map[string][]byte{}
 	if data, err := os.ReadFile(s.locate(location{usual: asdf})); err == nil {

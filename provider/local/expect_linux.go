@@ -14,8 +14,8 @@ import (
 )
 
 // expected has the first stages that were started ahead of their Provision, by
-// the identity of their provider directory. One does nothing until it is told its
-// view, and ends with its stream, so it needs no record.
+// the identity of their provider directory. One does nothing until it is sent its
+// mounts, and ends with its stream, so it needs no record.
 type expected struct {
 	mu      sync.Mutex
 	waiting map[string]func() waiter
@@ -42,11 +42,11 @@ func hostMounts() []byte {
 	return table
 }
 
-// Expect says that a place is going to be provisioned, so that the start of its
-// guest's program need not be waited for. Whatever goes wrong here is left for
-// Provision to meet. Cancel ends a guest that has not been used.
+// Expect starts the first stage of a guest ahead of its Provision, which then
+// need not wait for the program to load. It reports no failure: Provision tries
+// again. Cancel ends a guest that has not been used.
 func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
-	p := &place{dir: hostfs.StateDir(at)}
+	p := &stateDir{dir: hostfs.StateDir(at)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting == nil {
@@ -65,15 +65,15 @@ func (l *platform) Expect(at provider.Place, level string) (cancel func()) {
 		go l.waiting[key]()
 	}
 	return func() {
-		if unused := l.arrive(key); unused != nil {
+		if unused := l.takeWaiting(key); unused != nil {
 			_ = unused.Close()
 		}
 	}
 }
 
-// arrive takes the first stage that waits in a directory, if it is still as good
+// takeWaiting takes the first stage that waits in a directory, if it is still as good
 // as a new one.
-func (e *expected) arrive(key string) *stream {
+func (e *expected) takeWaiting(key string) *stream {
 	e.mu.Lock()
 	started := e.waiting[key]
 	delete(e.waiting, key)

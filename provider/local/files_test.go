@@ -41,7 +41,7 @@ func TestRenamesAndLinksCrossFolders(t *testing.T) {
 	})
 }
 
-func TestGrantedPathsShowButCredentialsInThemDoNot(t *testing.T) {
+func TestSharedPathsShowButCredentialsInThemDoNot(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
 		gittest.Write(t, m.home, map[string]string{"data/f": "data", "out/keep": "", ".ssh/id": "key", "state/token": "t"})
 		must(t, os.Symlink("out", m.home+"/link"))
@@ -52,12 +52,12 @@ func TestGrantedPathsShowButCredentialsInThemDoNot(t *testing.T) {
 		b.cannotRead(m.home + "/.ssh/id")
 		b.cannotRead(m.home + "/state/token")
 		if got := gittest.Read(t, m.home, "out/f"); got != "x\n" {
-			t.Errorf("the granted file holds %q", got)
+			t.Errorf("the shared file holds %q", got)
 		}
 	})
 }
 
-func TestAGrantCannotOpenTheStateOrFollowTheSandboxesLink(t *testing.T) {
+func TestASharedPathCannotOpenTheStateOrFollowTheSandboxesLink(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
 		gittest.Write(t, m.home, map[string]string{"private/f": "mine", "state/token": "t"})
 		must(t, os.Symlink(m.home+"/private", m.spec.Root+"/link"))
@@ -65,7 +65,7 @@ func TestAGrantCannotOpenTheStateOrFollowTheSandboxesLink(t *testing.T) {
 		m.start().cannotRead(m.home + "/private/f")
 		m.spec.Read = []string{m.home + "/state/token"}
 		if _, err := m.provider.Provision(t.Context(), m.spec); !fault.Is(err, fault.Denied) {
-			t.Errorf("granting the state directory: %v", err)
+			t.Errorf("sharing the state directory: %v", err)
 		}
 	})
 }

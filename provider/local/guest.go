@@ -21,7 +21,7 @@ const (
 	guestName = sandbox.LocalGuest
 
 	stageIdle        = "idle"         // holds a new user namespace open
-	stageMount       = "mount"        // builds the view, then executes stageServe
+	stageMount       = "mount"        // builds the mounts, then executes stageServe
 	stageMountMapped = "mount-mapped" // the same as the real root, with an id map
 	stageServe       = "serve"
 
@@ -29,8 +29,8 @@ const (
 	idmapFD  = 4
 )
 
-// orders tell a guest where it is.
-type orders struct {
+// hello tells a guest its directories and its confinement.
+type hello struct {
 	Root, Temp string
 	Level      string
 	Policy     sandbox.Policy
@@ -39,8 +39,8 @@ type orders struct {
 	Forbidden string
 }
 
-// report is the guest's answer. No command has run yet, so it can be believed.
-type report struct {
+// reply is the guest's answer. No command has run yet, so it can be trusted.
+type reply struct {
 	Failure string
 	Lacks   []provider.Guarantee
 }
@@ -69,35 +69,35 @@ func runStage(stage string) error {
 	file := os.NewFile(streamFD, "owner")
 	if stage != stageServe {
 		err := mountAndExec(file, stage == stageMountMapped)
-		return errors.Join(err, wire.Send(file, report{Failure: err.Error()}))
+		return errors.Join(err, wire.Send(file, reply{Failure: err.Error()}))
 	}
 	owner, err := net.FileConn(file)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	o, err := wire.Receive[orders](owner)
+	h, err := wire.Receive[hello](owner)
 	if err != nil {
 		return err
 	}
-	lacks, err := settle(&o)
+	lacks, err := finishConfinement(&h)
 	if err != nil {
-		return errors.Join(err, wire.Send(owner, report{Failure: err.Error()}))
+		return errors.Join(err, wire.Send(owner, reply{Failure: err.Error()}))
 	}
-	if err := wire.Send(owner, report{Lacks: lacks}); err != nil {
+	if err := wire.Send(owner, reply{Lacks: lacks}); err != nil {
 		return err
 	}
-	return guest.Serve(context.Background(), owner, guest.Options{Root: o.Root, Level: o.Level, Base: &o.Policy})
+	return guest.Serve(context.Background(), owner, guest.Options{Root: h.Root, Level: h.Level, Base: &h.Policy})
 }
 
 // canary fails unless this process is held out of the host's files and can
 // use its own.
-func canary(o *orders) error {
+func canary(h *hello) error {
 	for _, flag := range []int{os.O_RDONLY, os.O_WRONLY} {
-		if file, err := os.OpenFile(o.Forbidden, flag, 0); err == nil {
-			return errors.Join(fmt.Errorf("the canary could open %s", o.Forbidden), file.Close())
+		if file, err := os.OpenFile(h.Forbidden, flag, 0); err == nil {
+			return errors.Join(fmt.Errorf("the canary could open %s", h.Forbidden), file.Close())
 		}
 	}
-	file, err := os.CreateTemp(o.Temp, "canary")
+	file, err := os.CreateTemp(h.Temp, "canary")
 	if err != nil {
 		return fmt.Errorf("the canary cannot write in the sandbox: %w", err)
 	}
@@ -106,9 +106,9 @@ func canary(o *orders) error {
 
 // commandCanary is the canary for a level that confines each command and not
 // the guest. start must run the command under the level's policy.
-func commandCanary(o *orders, start func(*exec.Cmd) error) error {
+func commandCanary(h *hello, start func(*exec.Cmd) error) error {
 	const script = `: > "$1" && rm "$1" || exit 3; (: < "$2") && exit 4; (: >> "$2") && exit 4; exit 42`
-	cmd := exec.Command("/bin/sh", "-c", script, "canary", filepath.Join(o.Temp, "canary"+o.Mark), o.Forbidden)
+	cmd := exec.Command("/bin/sh", "-c", script, "canary", filepath.Join(h.Temp, "canary"+h.Mark), h.Forbidden)
 	cmd.Env = []string{"PATH=/usr/bin:/bin"}
 	if err := start(cmd); err != nil {
 		return err
@@ -118,7 +118,7 @@ func commandCanary(o *orders, start func(*exec.Cmd) error) error {
 	case 42:
 		return nil
 	case 4:
-		return fmt.Errorf("the canary could open %s", o.Forbidden)
+		return fmt.Errorf("the canary could open %s", h.Forbidden)
 	default:
 		return errors.Join(errors.New("the canary cannot run or write in the sandbox"), err)
 	}

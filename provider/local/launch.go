@@ -29,9 +29,9 @@ type launch struct {
 	cmd *exec.Cmd
 	// confine, if set, is the policy under which the guest itself starts.
 	confine *sandbox.Policy
-	// view, if set, is built by a first stage before the guest proper runs.
-	view   *sandbox.View
-	orders orders
+	// rootFS, if set, is built by a first stage before the guest proper runs.
+	rootFS *sandbox.RootFS
+	hello  hello
 	env    []string
 	lacks  []provider.Guarantee
 	// scratch is removed when the guest has ended.
@@ -42,11 +42,11 @@ type launch struct {
 
 // start runs a guest at one level. It fails with sandbox_unavailable when
 // another level is worth trying.
-func (l *local) start(ctx context.Context, p *place, seen *sight, level string) (provider.Instance, error) {
+func (l *local) start(ctx context.Context, p *stateDir, plan *mountPlan, level string) (provider.Instance, error) {
 	if level == sandbox.Namespaces {
-		return l.startInNamespaces(ctx, p, seen)
+		return l.startInNamespaces(ctx, p, plan)
 	}
-	spec := seen.spec
+	spec := plan.spec
 	if !spec.Visitor {
 		if err := p.redirect(spec.Git); err != nil {
 			return provider.Instance{}, err
@@ -56,39 +56,39 @@ func (l *local) start(ctx context.Context, p *place, seen *sight, level string) 
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	run.orders.Mark = rand.Text()
-	run.env = append(seen.environment(spec.Temp, false), markVariable+"="+run.orders.Mark)
+	run.hello.Mark = rand.Text()
+	run.env = append(plan.environment(spec.Temp, false), markVariable+"="+run.hello.Mark)
 	run.lacks = []provider.Guarantee{provider.OwnLocalhost, provider.OwnProcesses, provider.OwnMounts}
-	policy := seen.policy()
+	policy := plan.policy()
 	switch level {
 	case sandbox.Landlock:
 		if program, err := os.Executable(); err == nil {
 			policy.Read = append(policy.Read, program)
 		}
 		run.confine = &policy
-		inside := &run.orders.Policy
+		inside := &run.hello.Policy
 		inside.Write, inside.Hide, inside.Guarded = policy.Write, policy.Hide, policy.Guarded
 	case sandbox.Seatbelt:
 		// Profiles do not nest, so the guest stays outside and each command gets one.
-		policy.Work = run.orders.Policy.Work
-		run.orders.Policy = policy
+		policy.Work = run.hello.Policy.Work
+		run.hello.Policy = policy
 	case sandbox.None:
 		run.lacks = append([]provider.Guarantee{provider.WritesConfined, provider.HomeHidden, provider.NetworkClosed, provider.SocketsHidden}, run.lacks...)
 	}
 	return run.start(ctx, p, spec)
 }
 
-func newLaunch(p *place, spec provider.Spec, level, stage string) (*launch, error) {
+func newLaunch(p *stateDir, spec provider.Spec, level, stage string) (*launch, error) {
 	cmd, err := selfCommand(stage)
 	if err != nil {
 		return nil, err
 	}
-	run := &launch{cmd: cmd, orders: orders{
+	run := &launch{cmd: cmd, hello: hello{
 		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: p.path(hostfs.LockFile),
 		Policy: sandbox.Policy{Ambient: true},
 	}}
 	for _, dir := range spec.Git {
-		run.orders.Policy.Work = append(run.orders.Policy.Work, dir.Private)
+		run.hello.Policy.Work = append(run.hello.Policy.Work, dir.Private)
 	}
 	return run, nil
 }
@@ -102,7 +102,7 @@ func selfCommand(stage string) (*exec.Cmd, error) {
 	}, err
 }
 
-func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ provider.Instance, err error) {
+func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (_ provider.Instance, err error) {
 	s := run.early
 	if s == nil {
 		if s, err = run.fork(p); err != nil {
@@ -115,7 +115,7 @@ func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ p
 			_ = s.Close()
 		}
 	}()
-	// The guest does nothing until it has its orders, so it is on record first.
+	// The guest does nothing until it has its hello, so it is on record first.
 	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool { return g.Mark == "" && !g.alive() }), s.guest)
 	groups := sandbox.Limit(spec.Dir, spec.Limits)
 	p.Cgroups = groups.Dirs()
@@ -125,12 +125,12 @@ func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ p
 	limited := groups.Apply(s.guest.PID)
 
 	stop := context.AfterFunc(ctx, func() { _ = s.SetDeadline(time.Unix(1, 0)) })
-	answer, err := run.greet(s)
+	answer, err := run.handshake(s)
 	if !stop() {
 		return provider.Instance{}, ctx.Err()
 	}
 	if err != nil {
-		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s", err, lastWords(p))
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s", err, firstLogLine(p))
 	}
 	if answer.Failure != "" {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "%s", answer.Failure)
@@ -139,26 +139,26 @@ func (run *launch) start(ctx context.Context, p *place, spec provider.Spec) (_ p
 	if !limited {
 		lacks = append(lacks, provider.ResourceLimits)
 	}
-	return provider.Instance{Stream: s, Level: run.orders.Level, Lacks: lacks, Env: run.env}, nil
+	return provider.Instance{Stream: s, Level: run.hello.Level, Lacks: lacks, Env: run.env}, nil
 }
 
-func (run *launch) greet(s *stream) (report, error) {
+func (run *launch) handshake(s *stream) (reply, error) {
 	var messages bytes.Buffer
-	if run.view != nil {
-		if err := wire.Send(&messages, *run.view); err != nil {
-			return report{}, err
+	if run.rootFS != nil {
+		if err := wire.Send(&messages, *run.rootFS); err != nil {
+			return reply{}, err
 		}
 	}
-	if err := wire.Send(&messages, run.orders); err != nil {
-		return report{}, err
+	if err := wire.Send(&messages, run.hello); err != nil {
+		return reply{}, err
 	}
-	// A guest that fails stops reading, and its report says more than the
+	// A guest that fails stops reading, and its reply says more than the
 	// broken pipe would.
 	_, _ = messages.WriteTo(s)
-	return wire.Receive[report](s)
+	return wire.Receive[reply](s)
 }
 
-func (run *launch) fork(p *place) (*stream, error) {
+func (run *launch) fork(p *stateDir) (*stream, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -179,12 +179,12 @@ func (run *launch) fork(p *place) (*stream, error) {
 	if err != nil {
 		_ = ours.Close()
 		var pathErr *os.PathError
-		if errors.As(err, &pathErr) && run.view != nil {
+		if errors.As(err, &pathErr) && run.rootFS != nil {
 			return nil, fault.New(fault.SandboxUnavailable, "the kernel refuses new namespaces: %w", pathErr.Err)
 		}
 		return nil, fault.New(fault.SandboxUnavailable, "%w", err)
 	}
-	s := &stream{Conn: ours, ended: make(chan struct{}), guest: guestRecord{PID: cmd.Process.Pid, Mark: run.orders.Mark}}
+	s := &stream{Conn: ours, ended: make(chan struct{}), guest: guestRecord{PID: cmd.Process.Pid, Mark: run.hello.Mark}}
 	s.guest.Start, _ = startTime(s.guest.PID)
 	go func() {
 		defer close(s.ended)
@@ -219,8 +219,8 @@ func socketPair() (net.Conn, *os.File, error) {
 	return conn, theirs, nil
 }
 
-// lastWords is the first line that a dead guest printed, such as a panic's.
-func lastWords(p *place) string {
+// firstLogLine is the first line that a dead guest printed, such as a panic's.
+func firstLogLine(p *stateDir) string {
 	file, err := os.Open(filepath.Join(p.dir, logFile))
 	if err != nil {
 		return ""
@@ -240,7 +240,7 @@ type stream struct {
 	ended chan struct{}
 }
 
-// Close returns once the guest has ended. One that does not take the hint,
+// Close returns once the guest has ended. One that does not end by itself,
 // because it is stopped or stuck, is killed.
 func (s *stream) Close() error {
 	_ = s.Conn.Close()

@@ -44,28 +44,28 @@ func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 	if err := validate(spec); err != nil {
 		return provider.Instance{}, err
 	}
-	p, err := lockPlace(ctx, spec.Place)
+	p, err := lockState(ctx, spec.Place)
 	if err != nil {
 		return provider.Instance{}, err
 	}
 	defer p.unlock()
 	if !spec.Visitor {
-		if err := p.vacate(ctx); err != nil {
+		if err := p.endGuests(ctx); err != nil {
 			return provider.Instance{}, err
 		}
 	}
-	seen, err := survey(spec)
+	plan, err := planMounts(spec)
 	if err != nil {
 		return provider.Instance{}, err
 	}
 	var reasons []string
 	for _, level := range levels {
-		instance, err := l.start(ctx, p, seen, level)
+		instance, err := l.start(ctx, p, plan, level)
 		if err == nil {
 			return instance, nil
 		}
 		if !spec.Visitor {
-			err = errors.Join(err, p.vacate(context.WithoutCancel(ctx)))
+			err = errors.Join(err, p.endGuests(context.WithoutCancel(ctx)))
 		}
 		if ctx.Err() != nil {
 			return provider.Instance{}, ctx.Err()
@@ -134,7 +134,7 @@ func (*local) Teardown(ctx context.Context, at provider.Place, mode provider.Mod
 	if _, err := os.Stat(hostfs.StateDir(at)); at.Dir == "" || os.IsNotExist(err) {
 		return nil
 	}
-	p, err := lockPlace(ctx, at)
+	p, err := lockState(ctx, at)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (*local) Teardown(ctx context.Context, at provider.Place, mode provider.Mod
 	if mode == provider.Keep && slices.ContainsFunc(p.Guests, guestRecord.alive) {
 		return nil
 	}
-	if err := p.vacate(ctx); err != nil || mode != provider.Destroy {
+	if err := p.endGuests(ctx); err != nil || mode != provider.Destroy {
 		return err
 	}
 	return removeAll(p.dir)

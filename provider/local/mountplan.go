@@ -13,9 +13,9 @@ import (
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
-// sight is what one workspace may see of the host, whatever the level. Its
-// paths are real: they exist, with no symbolic link in them.
-type sight struct {
+// mountPlan is what one workspace may see of the host. A level without mounts
+// enforces it as a policy. Its paths exist, with no symbolic link in them.
+type mountPlan struct {
 	spec provider.Spec
 	host caller.Environ
 	// home is the user's, or "" if there is none.
@@ -31,8 +31,8 @@ type sight struct {
 	settings []string
 }
 
-func survey(spec provider.Spec) (*sight, error) {
-	s := &sight{spec: spec, host: caller.Pinned(spec.HostEnv), links: map[string]string{}}
+func planMounts(spec provider.Spec) (*mountPlan, error) {
+	s := &mountPlan{spec: spec, host: caller.Pinned(spec.HostEnv), links: map[string]string{}}
 	if home, err := filepath.EvalSymlinks(s.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
 		s.home = home
 	}
@@ -52,12 +52,12 @@ func survey(spec provider.Spec) (*sight, error) {
 			s.system = append(s.system, actual)
 		}
 	}
-	s.conceal(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, hostfs.StateDir(spec.Place)})...)
+	s.hidePaths(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, hostfs.StateDir(spec.Place)})...)
 	// System accounts have homes such as /bin.
 	if s.home != "" && !slices.Contains(s.system, s.home) && s.home != "/usr/bin" && s.home != "/usr/sbin" {
-		s.conceal(s.home)
+		s.hidePaths(s.home)
 	}
-	s.concealIn(s.home, sandbox.Credentials)
+	s.hideIn(s.home, sandbox.Credentials)
 	s.findToolchains()
 	for _, dir := range spec.Git {
 		for _, objects := range dir.Borrowed {
@@ -69,13 +69,13 @@ func survey(spec provider.Spec) (*sight, error) {
 	for _, alias := range spec.Aliases {
 		s.follow(alias)
 	}
-	if err := s.grant(&s.read, spec.Read); err != nil {
+	if err := s.share(&s.read, spec.Read); err != nil {
 		return nil, err
 	}
-	return s, s.grant(&s.write, spec.Write)
+	return s, s.share(&s.write, spec.Write)
 }
 
-func (s *sight) conceal(paths ...string) {
+func (s *mountPlan) hidePaths(paths ...string) {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); err != nil {
 			continue
@@ -86,16 +86,16 @@ func (s *sight) conceal(paths ...string) {
 	}
 }
 
-func (s *sight) concealIn(dir, names string) {
+func (s *mountPlan) hideIn(dir, names string) {
 	for name := range strings.FieldsSeq(names) {
 		if dir != "" {
-			s.conceal(filepath.Join(dir, name))
+			s.hidePaths(filepath.Join(dir, name))
 		}
 	}
 }
 
-// grant adds paths that the operator has allowed. One that is absent is left out.
-func (s *sight) grant(list *[]string, paths []string) error {
+// share adds paths that the operator has allowed. One that is absent is left out.
+func (s *mountPlan) share(list *[]string, paths []string) error {
 	for _, path := range paths {
 		actual, ok := s.follow(path)
 		if !ok || subpath.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
@@ -115,7 +115,7 @@ func (s *sight) grant(list *[]string, paths []string) error {
 
 // offLimits reports whether a real path lies in what the spec hides. A home
 // directory that is itself a checkout does not put its toolchains off limits.
-func (s *sight) offLimits(path string) bool {
+func (s *mountPlan) offLimits(path string) bool {
 	return subpath.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
 		hidden, err := filepath.EvalSymlinks(hidden)
 		return err == nil && subpath.Within(hidden, path) && (!subpath.Within(hidden, s.home) || subpath.Within(path, s.home))
@@ -124,21 +124,21 @@ func (s *sight) offLimits(path string) bool {
 
 // follow resolves a path and remembers the links on the way. It refuses a link
 // that the sandbox could have made.
-func (s *sight) follow(path string) (actual string, ok bool) {
+func (s *mountPlan) follow(path string) (actual string, ok bool) {
 	return sandbox.Follow(path, s.writable, s.links)
 }
 
-func (s *sight) writable(path string) bool {
+func (s *mountPlan) writable(path string) bool {
 	return subpath.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool { return dir != path && subpath.Within(dir, path) })
 }
 
 // visible reports whether a real path shows: the longest entry above it decides.
-func (s *sight) visible(path string) bool {
+func (s *mountPlan) visible(path string) bool {
 	return subpath.LongestAbove(slices.Concat(s.system, s.read, s.write), path) > subpath.LongestAbove(s.hide, path)
 }
 
-// policy is the sight at a level without mounts.
-func (s *sight) policy() sandbox.Policy {
+// policy is the plan for a level without mounts.
+func (s *mountPlan) policy() sandbox.Policy {
 	read, write := devices()
 	for _, c := range s.caches {
 		if c.readable {

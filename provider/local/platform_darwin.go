@@ -34,20 +34,20 @@ func devices() (read, write []string) {
 
 var errNoNamespaces = errors.New("macOS has no namespaces")
 
-func (platform) startInNamespaces(context.Context, *place, *sight) (provider.Instance, error) {
+func (platform) startInNamespaces(context.Context, *stateDir, *mountPlan) (provider.Instance, error) {
 	return provider.Instance{}, errNoNamespaces
 }
 
 func mountAndExec(*os.File, bool) error { return errNoNamespaces }
 
-// settle finishes a guest's confinement and proves it.
-func settle(o *orders) ([]provider.Guarantee, error) {
-	if o.Level == sandbox.None {
+// finishConfinement takes the last steps inside the guest, and tests the result.
+func finishConfinement(h *hello) ([]provider.Guarantee, error) {
+	if h.Level == sandbox.None {
 		return nil, nil
 	}
 	if err := unix.PtraceDenyAttach(); err != nil {
 		return nil, err
 	}
 	// Every port on the host's loopback interface stays open.
-	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(o, func(cmd *exec.Cmd) error { return sandbox.Start(cmd, o.Policy) })
+	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(h, func(cmd *exec.Cmd) error { return sandbox.Start(cmd, h.Policy) })
 }

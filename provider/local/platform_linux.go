@@ -68,24 +68,24 @@ func (l *platform) mapping() *os.File {
 	return l.idmap
 }
 
-func (l *platform) startInNamespaces(ctx context.Context, p *place, seen *sight) (provider.Instance, error) {
+func (l *platform) startInNamespaces(ctx context.Context, p *stateDir, plan *mountPlan) (provider.Instance, error) {
 	idmap := l.mapping()
-	if early := l.arrive(identify(p.dir)); early != nil {
+	if early := l.takeWaiting(identify(p.dir)); early != nil {
 		// It may have been killed as it waited, which says nothing of the level.
-		if instance, err := startUnshared(ctx, p, seen, idmap, early); !fault.Is(err, fault.SandboxUnavailable) {
+		if instance, err := startUnshared(ctx, p, plan, idmap, early); !fault.Is(err, fault.SandboxUnavailable) {
 			return instance, err
 		}
 	}
-	instance, err := startUnshared(ctx, p, seen, idmap, nil)
+	instance, err := startUnshared(ctx, p, plan, idmap, nil)
 	// A mapping takes the real root, and a file system that can be mapped.
 	if idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
-		return startUnshared(ctx, p, seen, nil, nil)
+		return startUnshared(ctx, p, plan, nil, nil)
 	}
 	return instance, err
 }
 
 // firstStage is the launch of the process that builds the mounts.
-func firstStage(p *place, spec provider.Spec, idmap *os.File) (*launch, error) {
+func firstStage(p *stateDir, spec provider.Spec, idmap *os.File) (*launch, error) {
 	stage := stageMount
 	if idmap != nil {
 		stage = stageMountMapped
@@ -101,7 +101,7 @@ func firstStage(p *place, spec provider.Spec, idmap *os.File) (*launch, error) {
 	return run, nil
 }
 
-func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File, early *stream) (_ provider.Instance, err error) {
+func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.File, early *stream) (_ provider.Instance, err error) {
 	if early != nil {
 		defer func() {
 			if err != nil {
@@ -109,7 +109,7 @@ func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File, e
 			}
 		}()
 	}
-	run, err := firstStage(p, seen.spec, idmap)
+	run, err := firstStage(p, plan.spec, idmap)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -119,16 +119,16 @@ func startUnshared(ctx context.Context, p *place, seen *sight, idmap *os.File, e
 			return provider.Instance{}, err
 		}
 	}
-	if seen.spec.Visitor {
+	if plan.spec.Visitor {
 		// Two overlays cannot share an upper layer.
 		_ = os.Mkdir(p.path(visitorsDir), 0o700)
 		if run.scratch, err = os.MkdirTemp(p.path(visitorsDir), ""); err != nil {
 			return provider.Instance{}, err
 		}
 	}
-	view, temp := seen.view(p, run.scratch)
-	run.view, run.env = &view, seen.environment(temp, true)
-	return run.start(ctx, p, seen.spec)
+	rootFS, temp := plan.rootFS(p, run.scratch)
+	run.rootFS, run.env = &rootFS, plan.environment(temp, true)
+	return run.start(ctx, p, plan.spec)
 }
 
 // mountAndExec returns only if it fails.
@@ -139,7 +139,7 @@ func mountAndExec(owner *os.File, mapped bool) error {
 	if err := sandbox.RaiseLoopback(); err != nil {
 		return fmt.Errorf("raising the loopback interface: %w", err)
 	}
-	view, err := wire.Receive[sandbox.View](owner)
+	rootFS, err := wire.Receive[sandbox.RootFS](owner)
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func mountAndExec(owner *os.File, mapped bool) error {
 	if mapped {
 		idmap = idmapFD
 	}
-	return view.Exec([]string{guestName, stageServe}, idmap)
+	return rootFS.Exec([]string{guestName, stageServe}, idmap)
 }
 
 // closeOnExec keeps out of the sandbox any descriptor that the embedding
@@ -159,22 +159,22 @@ func closeOnExec() error {
 	return unix.CloseRange(streamFD+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 }
 
-// settle finishes a guest's confinement and proves it.
-func settle(o *orders) (lacks []provider.Guarantee, err error) {
-	if o.Level == sandbox.None {
+// finishConfinement takes the last steps inside the guest, and tests the result.
+func finishConfinement(h *hello) (lacks []provider.Guarantee, err error) {
+	if h.Level == sandbox.None {
 		return nil, nil
 	}
 	err = errors.Join(
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), closeOnExec(),
-		sandbox.Unprivileged(), sandbox.Filtered(), canary(o),
+		sandbox.Unprivileged(), sandbox.Filtered(), canary(h),
 	)
 	if err != nil {
 		return nil, err
 	}
-	if o.Level == sandbox.Namespaces {
+	if h.Level == sandbox.Namespaces {
 		return nil, nil
 	}
-	closed, err := o.Policy.Supervise(o.Forbidden)
+	closed, err := h.Policy.Supervise(h.Forbidden)
 	if !closed.Files {
 		lacks = append(lacks, provider.WritesConfined)
 	}

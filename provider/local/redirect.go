@@ -24,7 +24,7 @@ type redirect struct {
 }
 
 // redirect points each tree at its private directory. No guest is running.
-func (p *place) redirect(dirs []provider.GitDir) error {
+func (p *stateDir) redirect(dirs []provider.GitDir) error {
 	for _, dir := range dirs {
 		path := filepath.Join(dir.Tree, ".git")
 		info, err := os.Lstat(path)

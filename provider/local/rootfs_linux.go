@@ -11,9 +11,9 @@ import (
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
-// view is the sight as mounts, with the directory to use as TMPDIR. A
+// rootFS is the plan as mounts, with the directory to use as TMPDIR. A
 // visitor's changes to caches go to its scratch directory.
-func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) {
+func (s *mountPlan) rootFS(p *stateDir, scratch string) (_ sandbox.RootFS, temp string) {
 	var mounts []sandbox.Mount
 	for _, path := range s.system {
 		if !slices.Contains(s.write, path) {
@@ -30,7 +30,7 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 	}
 	for _, c := range s.caches {
 		if subpath.LongestAbove(s.write, c.actual) > subpath.LongestAbove(s.hide, c.actual) {
-			continue // the operator has granted the real one
+			continue // the operator shares the real one
 		}
 		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name)}
 		if scratch != "" {
@@ -68,12 +68,12 @@ func (s *sight) view(p *place, scratch string) (view sandbox.View, temp string) 
 	if s.visible(temp) {
 		temp = s.spec.Temp
 	}
-	return sandbox.View{Stage: p.path(stageDir), Mounts: mounts}, temp
+	return sandbox.RootFS{Stage: p.path(stageDir), Mounts: mounts}, temp
 }
 
-// temporary mounts a private directory on dir. The way to any mount beneath it
-// is masked, so that the sandbox cannot rename or replace a part of that way.
-func (s *sight) temporary(dir, source string, others []sandbox.Mount) []sandbox.Mount {
+// temporary mounts a private directory on dir. The directories between dir and any
+// mount beneath it are masked, so that the sandbox cannot rename or replace them.
+func (s *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sandbox.Mount {
 	if s.visible(dir) {
 		return nil
 	}
@@ -84,21 +84,21 @@ func (s *sight) temporary(dir, source string, others []sandbox.Mount) []sandbox.
 			continue
 		}
 		first, _, _ := strings.Cut(rest, "/")
-		way := filepath.Join(dir, first)
-		at := func(m sandbox.Mount) bool { return m.Target == way }
+		top := filepath.Join(dir, first)
+		at := func(m sandbox.Mount) bool { return m.Target == top }
 		// What an earlier guest left there must not stand in for a mount point.
 		if info, err := os.Lstat(filepath.Join(source, first)); err == nil && !info.IsDir() && !s.spec.Visitor {
 			_ = os.Remove(filepath.Join(source, first))
 		}
 		if !slices.ContainsFunc(others, at) && !slices.ContainsFunc(mounts, at) {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Mask, Target: way})
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Mask, Target: top})
 		}
 	}
 	return mounts
 }
 
 // accounts name the sandbox's user, with the private home.
-func (s *sight) accounts() []sandbox.Mount {
+func (s *mountPlan) accounts() []sandbox.Mount {
 	uid, gid := sandbox.Identity()
 	name := s.user(true)
 	if name == "" || strings.ContainsAny(name+s.spec.Home, ":\n") {

@@ -24,8 +24,8 @@ const (
 	visitorsDir = "visitors"
 )
 
-// place is a workspace's provider directory, locked, with what it records.
-type place struct {
+// stateDir is a workspace's provider directory, locked, with what it records.
+type stateDir struct {
 	dir    string
 	unlock func()
 	state
@@ -41,12 +41,12 @@ type state struct {
 	Cgroups   []string      `json:"cgroups,omitempty"`
 }
 
-func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
+func lockState(ctx context.Context, at provider.Place) (*stateDir, error) {
 	unlock, err := hostfs.Lock(ctx, hostfs.StateDir(at))
 	if err != nil {
 		return nil, err
 	}
-	p := &place{dir: hostfs.StateDir(at), unlock: unlock}
+	p := &stateDir{dir: hostfs.StateDir(at), unlock: unlock}
 	data, err := os.ReadFile(p.path(stateFile))
 	if err != nil && !os.IsNotExist(err) {
 		p.unlock()
@@ -65,9 +65,9 @@ func lockPlace(ctx context.Context, at provider.Place) (*place, error) {
 	return p, nil
 }
 
-func (p *place) path(name string) string { return filepath.Join(p.dir, name) }
+func (p *stateDir) path(name string) string { return filepath.Join(p.dir, name) }
 
-func (p *place) save() error {
+func (p *stateDir) save() error {
 	data, err := json.Marshal(p.state)
 	if err != nil {
 		return err
@@ -75,8 +75,8 @@ func (p *place) save() error {
 	return atomicfile.Write(p.path(stateFile), data, atomicfile.Options{Perm: 0o666, Sync: len(p.Redirects) > 0})
 }
 
-// vacate ends the place's guests and undoes what was done for them.
-func (p *place) vacate(ctx context.Context) error {
+// endGuests ends the workspace's guests and undoes what was done for them.
+func (p *stateDir) endGuests(ctx context.Context) error {
 	boot := bootID()
 	if len(p.Guests)+len(p.Redirects)+len(p.Cgroups) == 0 {
 		p.Boot = boot

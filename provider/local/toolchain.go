@@ -46,7 +46,7 @@ func managers() []location {
 const settingsFiles = ".env .netrc .npmrc etc/npmrc .condarc .pypirc pip.conf credentials credentials.toml"
 
 // locate returns a location's path on the host, which may not exist.
-func (s *sight) locate(l location) string {
+func (s *mountPlan) locate(l location) string {
 	if path := s.host.Get(l.variable); path != "" || l.usual == "" || s.home == "" {
 		return path
 	}
@@ -58,7 +58,7 @@ func (s *sight) locate(l location) string {
 	return filepath.Join(s.host.Get("HOME"), l.usual)
 }
 
-func (s *sight) findToolchains() {
+func (s *mountPlan) findToolchains() {
 	for _, manager := range managers() {
 		if path := s.locate(manager); s.reveal(path) {
 			s.settings = append(s.settings, manager.variable+"="+path)
@@ -74,7 +74,7 @@ func (s *sight) findToolchains() {
 
 // reveal makes a toolchain's path readable, and reports whether it now is. It
 // refuses one that would show the home, the repository or credentials.
-func (s *sight) reveal(path string) bool {
+func (s *mountPlan) reveal(path string) bool {
 	actual, ok := s.follow(path)
 	if !ok || s.visible(actual) {
 		return ok
@@ -83,11 +83,11 @@ func (s *sight) reveal(path string) bool {
 		return false
 	}
 	s.read = append(s.read, actual)
-	s.concealIn(actual, settingsFiles)
+	s.hideIn(actual, settingsFiles)
 	return true
 }
 
-func (s *sight) harmless(actual string) bool {
+func (s *mountPlan) harmless(actual string) bool {
 	shared := []string{"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"), filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share")}
 	return !s.offLimits(actual) && !subpath.WithinAny([]string{"/proc", "/dev"}, actual) &&
 		!slices.ContainsFunc(shared, func(dir string) bool { return subpath.Within(actual, dir) }) &&
@@ -96,7 +96,7 @@ func (s *sight) harmless(actual string) bool {
 
 // revealPrograms reveals a directory of programs with the installation that it
 // belongs to, and those that its links lead into, up to a depth.
-func (s *sight) revealPrograms(dir string, depth int) bool {
+func (s *mountPlan) revealPrograms(dir string, depth int) bool {
 	actual, ok := s.follow(dir)
 	if !ok || s.visible(actual) {
 		return ok
@@ -129,7 +129,7 @@ func (s *sight) revealPrograms(dir string, depth int) bool {
 // revealInstallation reveals what the programs in prefix/bin may need. A prefix
 // such as ~/.cargo or ~/.local holds much else, so it is shown whole only when
 // it is plainly one toolchain: Go, a JDK or a conda environment.
-func (s *sight) revealInstallation(prefix string) {
+func (s *mountPlan) revealInstallation(prefix string) {
 	if prefix == s.home {
 		return
 	}

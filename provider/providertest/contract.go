@@ -20,16 +20,16 @@ import (
 
 func contract(t *testing.T, c Config) {
 	for name, test := range map[string]func(*testing.T, Config){
-		"CommandsRunWithTheirOwnHomeAndTemp":        commandsRun,
-		"GuaranteesThatAreClaimedHold":              guaranteesHold,
-		"HibernationEndsProcessesAndKeepsFiles":     hibernation,
-		"ProvisionEndsTheEarlierGuest":              takeover,
-		"AnOlderFenceChangesNothing":                fencing,
-		"DestroyLeavesNothingAndCanBeRepeated":      destruction,
-		"AStartThatCannotBeKeptToIsRefused":         refusals,
-		"SidecarsShareLocalhostOrAreUnsupported":    sidecars,
-		"ASidecarThatEndsIsExplained":               sidecarState,
-		"AListedPlaceCanBeDestroyedWithoutItsFiles": orphans,
+		"CommandsRunWithTheirOwnHomeAndTemp":          commandsRun,
+		"GuaranteesThatAreClaimedHold":                guaranteesHold,
+		"HibernationEndsProcessesAndKeepsFiles":       hibernation,
+		"ProvisionEndsTheEarlierGuest":                takeover,
+		"AnOlderFenceChangesNothing":                  fencing,
+		"DestroyLeavesNothingAndCanBeRepeated":        destruction,
+		"ASpecThatCannotBeMetIsRefused":               refusals,
+		"SidecarsShareLocalhostOrAreUnsupported":      sidecars,
+		"ASidecarThatEndsIsExplained":                 sidecarState,
+		"AListedSandboxCanBeDestroyedWithoutItsFiles": orphans,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -39,7 +39,7 @@ func contract(t *testing.T, c Config) {
 }
 
 func commandsRun(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	g := p.start()
 	if g.Level == "" {
 		t.Error("the instance does not name its level")
@@ -63,12 +63,12 @@ func commandsRun(t *testing.T, c Config) {
 }
 
 func guaranteesHold(t *testing.T, c Config) {
-	p, home := newPlace(t, c), gittest.Dir(t)
+	p, home := newSandbox(t, c), gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"diary": "top secret"})
 	p.spec.HostEnv = append(p.spec.HostEnv, "HOME="+home)
 	server := got(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer server.Close()
-	g, neighbour := p.start(), newPlace(t, c)
+	g, neighbour := p.start(), newSandbox(t, c)
 	gittest.Write(t, neighbour.spec.Root, map[string]string{"work": "top secret"})
 
 	if g.claims(provider.HomeHidden) {
@@ -97,7 +97,7 @@ func guaranteesHold(t *testing.T, c Config) {
 }
 
 func hibernation(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	g := p.start()
 	g.sh(`echo kept >file; echo kept >"$HOME/file"`)
 	g.tick()
@@ -113,11 +113,11 @@ func hibernation(t *testing.T, c Config) {
 }
 
 func takeover(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	old := p.start()
 	old.tick()
 	p.tearDown(provider.Keep)
-	equal(t, "whether the process of a place that is kept runs", old.sh("rm alive; until test -e alive; do sleep 0.05; done; echo yes"), "yes")
+	equal(t, "whether the process of a sandbox that is kept runs", old.sh("rm alive; until test -e alive; do sleep 0.05; done; echo yes"), "yes")
 
 	p.spec.Fence++
 	g := p.start()
@@ -131,7 +131,7 @@ func takeover(t *testing.T, c Config) {
 }
 
 func fencing(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	g := p.start()
 	g.sh("echo kept >file")
 	stale := p.spec
@@ -145,9 +145,9 @@ func fencing(t *testing.T, c Config) {
 }
 
 func destruction(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	for _, mode := range []provider.Mode{provider.Keep, provider.Hibernate, provider.Destroy} {
-		p.tearDown(mode) // of a place that was never made
+		p.tearDown(mode) // of a sandbox that was never made
 	}
 	g := p.start()
 	g.tick()
@@ -156,8 +156,8 @@ func destruction(t *testing.T, c Config) {
 	eventually(t, "the stream ends", g.ended)
 	p.tearDown(provider.Destroy)
 
-	left, _ := places(t, p.Provider, p.spec.Installation)
-	equal(t, "the number of places left", len(left), 0)
+	left, _ := sandboxes(t, p.Provider, p.spec.Installation)
+	equal(t, "the number of sandboxes left", len(left), 0)
 	var names []string
 	for _, entry := range got(os.ReadDir(p.spec.Dir))(t) {
 		names = append(names, entry.Name())
@@ -166,7 +166,7 @@ func destruction(t *testing.T, c Config) {
 }
 
 func refusals(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	demanding := p.spec
 	demanding.Level = "vault"
 	if _, err := p.Provision(t.Context(), demanding); !fault.Is(err, fault.SandboxUnavailable) && !fault.Is(err, fault.Invalid) {
@@ -188,7 +188,7 @@ func refusals(t *testing.T, c Config) {
 }
 
 func sidecars(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	p.spec.Sidecars = []provider.Sidecar{{
 		Name: "web", Image: c.BareImage, Env: []string{"GREETING=from the sidecar"},
 		Command: []string{"sh", "-c", `trap exit TERM; echo "$GREETING" >/tmp/index.html; httpd -f -p 127.0.0.1:8080 -h /tmp & wait`},
@@ -215,7 +215,7 @@ func sidecars(t *testing.T, c Config) {
 }
 
 func sidecarState(t *testing.T, c Config) {
-	p := newPlace(t, c)
+	p := newSandbox(t, c)
 	if !p.Capabilities().Images {
 		t.Skip("it has no sidecars")
 	}
@@ -246,19 +246,19 @@ func sidecarState(t *testing.T, c Config) {
 }
 
 func orphans(t *testing.T, c Config) {
-	p, other := newPlace(t, c), newPlace(t, c)
-	if _, known := places(t, p.Provider, p.spec.Installation); !known {
-		t.Skip("its places do not outlive their records")
+	p, other := newSandbox(t, c), newSandbox(t, c)
+	if _, known := sandboxes(t, p.Provider, p.spec.Installation); !known {
+		t.Skip("its sandboxes do not outlive their records")
 	}
 	p.start()
 	bystander := other.start()
-	found, _ := places(t, p.Provider, p.spec.Installation)
-	equal(t, "the number of the installation's places", len(found), 1)
-	equal(t, "the place", [...]string{found[0].Installation, found[0].Tenant, found[0].Workspace, found[0].Dir},
+	found, _ := sandboxes(t, p.Provider, p.spec.Installation)
+	equal(t, "the number of the installation's sandboxes", len(found), 1)
+	equal(t, "the sandbox", [...]string{found[0].Installation, found[0].Tenant, found[0].Workspace, found[0].Dir},
 		[...]string{p.spec.Installation, p.spec.Tenant, p.spec.Workspace, ""})
 
 	must(t, p.Teardown(t.Context(), found[0], provider.Destroy))
-	found, _ = places(t, p.Provider, p.spec.Installation)
-	equal(t, "the number of places left", len(found), 0)
+	found, _ = sandboxes(t, p.Provider, p.spec.Installation)
+	equal(t, "the number of sandboxes left", len(found), 0)
 	equal(t, "another installation's answer", bystander.sh("echo fine"), "fine")
 }

@@ -37,8 +37,8 @@ type session interface {
 	Call(context.Context, api.ToolCall) (api.ToolResult, error)
 }
 
-// door is a way to a runtime, through which it creates a workspace.
-type door func(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest) (workspace, session)
+// frontEnd creates a workspace in a runtime, through the library or a server.
+type frontEnd func(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest) (workspace, session)
 
 func embedded(ctx context.Context, t *testing.T, rt *berth.Runtime, _ store.Store, req api.CreateRequest) (workspace, session) {
 	ws := got(rt.Create(ctx, req))(t)

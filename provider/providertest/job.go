@@ -18,7 +18,7 @@ import (
 	"github.com/berth/berth/store/sqlite"
 )
 
-func jobs(t *testing.T, c Config, through door) {
+func jobs(t *testing.T, c Config, through frontEnd) {
 	t.Run("AJobWithGitInside", func(t *testing.T) {
 		t.Parallel()
 		j := newJob(t, c, c.Image, through)
@@ -51,7 +51,7 @@ type job struct {
 	repo         string
 }
 
-func newJob(t *testing.T, c Config, image string, through door) *job {
+func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
 	home, files := gittest.Dir(t), map[string]string{"greeting": "hello\n", "src/main.c": "int main;\n", ".gitignore": "*.o\n"}
 	if c.Provider.Capabilities().Images {
 		files["berth.toml"] = fmt.Sprintf("[container]\nimage = %q\n", image)
@@ -182,6 +182,6 @@ func (j *job) remove(req api.RemoveRequest) {
 		j.t.Errorf("%s is still there: %v", path, err)
 	}
 	equal(j.t, "the number of worktrees", strings.Count(gittest.Git(j.t, j.repo, "worktree", "list", "--porcelain"), "worktree "), 1)
-	left, _ := places(j.t, j.provider, j.installation)
-	equal(j.t, "the number of places left", len(left), 0)
+	left, _ := sandboxes(j.t, j.provider, j.installation)
+	equal(j.t, "the number of sandboxes left", len(left), 0)
 }

@@ -79,8 +79,8 @@ func equal[T comparable](t *testing.T, what string, have, want T) {
 	}
 }
 
-// places lists what a provider holds for an installation, if it can tell.
-func places(t *testing.T, p provider.Provider, installation string) (found []provider.Place, known bool) {
+// sandboxes lists what a provider holds for an installation, if it can tell.
+func sandboxes(t *testing.T, p provider.Provider, installation string) (found []provider.Place, known bool) {
 	t.Helper()
 	lister, ok := p.(provider.Lister)
 	if !ok {

@@ -14,16 +14,16 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-// place is a workspace as a provider sees it. It is destroyed with the test.
-type place struct {
+// sandbox is a workspace as a provider sees it. It is destroyed with the test.
+type sandbox struct {
 	t *testing.T
 	provider.Provider
 	spec provider.Spec
 }
 
-func newPlace(t *testing.T, c Config) *place {
+func newSandbox(t *testing.T, c Config) *sandbox {
 	dir := gittest.Dir(t)
-	p := &place{t: t, Provider: c.Provider, spec: provider.Spec{
+	p := &sandbox{t: t, Provider: c.Provider, spec: provider.Spec{
 		Place: provider.Place{Installation: statedir.NewID(), Tenant: "a", Workspace: statedir.NewID(), Fence: 5, Dir: dir},
 		Root:  filepath.Join(dir, "work"), Home: filepath.Join(dir, "home"), Temp: filepath.Join(dir, "tmp"),
 		HostEnv: []string{"PATH=/usr/bin:/bin"},
@@ -38,19 +38,19 @@ func newPlace(t *testing.T, c Config) *place {
 	return p
 }
 
-func (p *place) tearDown(mode provider.Mode) {
+func (p *sandbox) tearDown(mode provider.Mode) {
 	p.t.Helper()
 	must(p.t, p.Teardown(p.t.Context(), p.spec.Place, mode))
 }
 
-// guest is a provisioned place.
+// guest is the running guest of a sandbox.
 type guest struct {
 	t *testing.T
 	provider.Instance
 	*wire.Client
 }
 
-func (p *place) start() *guest {
+func (p *sandbox) start() *guest {
 	p.t.Helper()
 	// The guest must outlive the context of its start.
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)

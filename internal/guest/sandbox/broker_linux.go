@@ -111,8 +111,8 @@ func send(listener int, answer verdict) {
 	_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer))
 }
 
-// ioctl outlasts signals: a verdict that one kept from being sent would leave its
-// caller waiting for good.
+// ioctl retries after a signal: a verdict that is not sent would leave its caller
+// waiting for ever.
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) unix.Errno {
 	for {
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument))

@@ -188,7 +188,7 @@ func (c *fileCall) changeable(t target) (path string, kind uint32, err error) {
 		return "", 0, err
 	}
 	nameless := st.Nlink == 0 && strings.HasSuffix(actual, " (deleted)") || !filepath.IsAbs(actual)
-	if !nameless && !c.policy.writable(actual) || c.policy.guard.holds(&st) {
+	if !nameless && !c.policy.writable(actual) || c.policy.guard.guards(&st) {
 		return "", 0, unix.EPERM
 	}
 	return descriptorPath(fd), st.Mode & unix.S_IFMT, c.pending()
@@ -230,7 +230,7 @@ func (c *fileCall) movable(e entry) error {
 	switch {
 	case !c.policy.writable(filepath.Dir(e.path)):
 		return unix.EACCES
-	case c.policy.guard.fixes(e.path):
+	case c.policy.guard.immovable(e.path):
 		return unix.EPERM
 	}
 	return c.pending()

@@ -50,8 +50,8 @@ func (calls fileCalls) rules() []syscallRule {
 		rules = append(rules, syscallRule{number: number, action: unix.SECCOMP_RET_USER_NOTIF})
 	}
 	if calls[unix.SYS_UNLINKAT] != nil {
-		// The broker is outside a domain that a command makes, and would remove
-		// what that forbids. A command had better know that it cannot have one.
+		// The broker is outside any Landlock domain that a command makes, and would
+		// delete files that the domain protects. So commands cannot make one.
 		rules = append(rules, refuse(unix.ENOSYS, unix.SYS_LANDLOCK_CREATE_RULESET))
 	}
 	// These change a file through a descriptor that is only open for reading.

@@ -29,9 +29,9 @@ const (
 	GuardGitConfig                    // a file in which git may still make harmless settings
 )
 
-// pinned lists the writable directories above guarded paths. To move one would
-// be to move those.
-func (p *Policy) pinned() []string {
+// parents lists the writable directories above guarded paths. Renaming one would
+// move the guarded path with it.
+func (p *Policy) parents() []string {
 	var dirs []string
 	for _, g := range p.Guarded {
 		for dir := filepath.Dir(g.Path); dir != "/" && subpath.WithinAny(p.Write, dir); dir = filepath.Dir(dir) {

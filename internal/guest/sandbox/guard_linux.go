@@ -18,27 +18,27 @@ import (
 // capabilities, so a path without write permission cannot be written; the broker
 // refuses to give that permission back, and to remove or rename the path.
 type guard struct {
-	// mu is held for each call that the broker makes, so that no other can move
-	// what it has judged.
-	mu     sync.Mutex
-	paths  []Guarded
-	pinned []string
+	// mu is held for each call that the broker makes, so that no other call can
+	// move a file between its check and its use.
+	mu      sync.Mutex
+	paths   []Guarded
+	parents []string
 }
 
-// seal takes write permission from the guarded paths. It comes before each
+// protect takes write permission from the guarded paths. It comes before each
 // command, since the guest may have written one anew.
-func (g *guard) seal() error {
+func (g *guard) protect() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, path := range g.paths {
-		if err := skipAbsent(path.seal()); err != nil {
+		if err := skipAbsent(path.protect()); err != nil {
 			return fmt.Errorf("guarding %s: %w", path.Path, err)
 		}
 	}
 	return nil
 }
 
-func (g Guarded) seal() error {
+func (g Guarded) protect() error {
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	dir, err := unix.Openat2(unix.AT_FDCWD, filepath.Dir(g.Path), how)
 	if err != nil {
@@ -85,19 +85,19 @@ func createReadOnly(path string, content []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// holds reports whether a file is a guarded one, under whichever of its names.
-func (g *guard) holds(file *unix.Stat_t) bool {
+// guards reports whether a file is a guarded one, under whichever of its names.
+func (g *guard) guards(file *unix.Stat_t) bool {
 	return file.Mode&0o222 == 0 && slices.ContainsFunc(g.paths, func(guarded Guarded) bool {
 		var st unix.Stat_t
 		return unix.Lstat(guarded.Path, &st) == nil && inodeOf(&st) == inodeOf(file)
 	})
 }
 
-// fixes reports whether a name has to stay what it is. Some file systems ignore
-// case.
-func (g *guard) fixes(path string) bool {
+// immovable reports whether a path must not be removed, renamed or replaced. Some
+// file systems ignore case.
+func (g *guard) immovable(path string) bool {
 	return slices.ContainsFunc(g.paths, func(guarded Guarded) bool { return strings.EqualFold(guarded.Path, path) }) ||
-		slices.ContainsFunc(g.pinned, func(dir string) bool { return strings.EqualFold(dir, path) })
+		slices.ContainsFunc(g.parents, func(dir string) bool { return strings.EqualFold(dir, path) })
 }
 
 func (g *guard) isGitConfig(path string) bool {

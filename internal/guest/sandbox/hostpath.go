@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Credentials are the places in a home directory that stay hidden even when a
-// directory above them is on PATH or has been granted.
+// Credentials are the paths in a home directory that stay hidden even when a
+// directory above them is on PATH or is shared.
 const Credentials = `.ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .password-store
 	.config/gh .config/gcloud .config/git/credentials .cargo/credentials .cargo/credentials.toml .local/share/keyrings`
 

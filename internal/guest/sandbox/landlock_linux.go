@@ -221,7 +221,7 @@ func (r ruleset) allow(path string, access, resolve uint64, except []inode) erro
 	return nil
 }
 
-// skipAbsent forgives a path that this process could not reach anyway.
+// skipAbsent drops the error for a path that this process could not reach anyway.
 func skipAbsent(err error) error {
 	for _, absent := range []error{unix.ENOENT, unix.ENOTDIR, unix.EACCES, unix.ELOOP} {
 		if errors.Is(err, absent) {

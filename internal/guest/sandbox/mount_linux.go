@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// assembly is a view under construction. It lives in a process that is about
+// assembly is a [RootFS] under construction. It lives in a process that is about
 // to execute another program, which closes any descriptors that are left. Few
 // should be: past 64, the kernel takes some 10 ms to grow their table.
 type assembly struct {
@@ -21,24 +21,24 @@ type assembly struct {
 	// stand-in's, or -1.
 	idmap int
 	root  int
-	// sealed are the file systems that turn read-only once they have all
+	// readOnly are the file systems that turn read-only once they have all
 	// their mount points.
-	sealed []int
-	names  int
+	readOnly []int
+	names    int
 }
 
-// enter builds the view and makes it this process's root.
-func (v View) enter(idmap int) error {
+// enter builds the file system and makes it this process's root.
+func (r RootFS) enter(idmap int) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("making mounts private: %w", err)
 	}
 	defer unix.Umask(unix.Umask(0o022))
-	mounts := slices.Clone(v.Mounts)
+	mounts := slices.Clone(r.Mounts)
 	slices.SortStableFunc(mounts, func(a, b Mount) int {
 		return cmp.Or(cmp.Compare(len(a.Target), len(b.Target)), cmp.Compare(a.Kind, b.Kind))
 	})
 	a := &assembly{idmap: idmap}
-	if err := a.stage(v.Stage); err != nil {
+	if err := a.stage(r.Stage); err != nil {
 		return fmt.Errorf("mounting the root: %w", err)
 	}
 	if err := a.kernelMounts(); err != nil {
@@ -49,9 +49,9 @@ func (v View) enter(idmap int) error {
 			return fmt.Errorf("mounting %s: %w", m.Target, err)
 		}
 	}
-	for _, fd := range a.sealed {
+	for _, fd := range a.readOnly {
 		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
-			return fmt.Errorf("sealing the root: %w", err)
+			return fmt.Errorf("making the root read-only: %w", err)
 		}
 	}
 	if err := errors.Join(unix.Fchdir(a.root), unix.PivotRoot(".", ".")); err != nil {
@@ -73,7 +73,7 @@ func (a *assembly) stage(dir string) (err error) {
 		return err
 	}
 	a.root, err = unix.Open("root", unix.O_PATH|unix.O_CLOEXEC, 0)
-	a.sealed = append(a.sealed, a.root)
+	a.readOnly = append(a.readOnly, a.root)
 	return errors.Join(err, unix.Mount("", dir, "", unix.MS_UNBINDABLE, ""))
 }
 
@@ -113,7 +113,7 @@ func (a *assembly) kernelMounts() error {
 	if a.idmap >= 0 || os.Getuid() != StandIn {
 		return nil
 	}
-	// To the kernel this is still root, and these files ask for nothing more.
+	// Without an id map this is still root, who needs no capability to write these.
 	// The price is that no nested sandbox can mount a /proc of its own.
 	for _, name := range []string{"sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi"} {
 		if err := a.bindInPlace("root/proc/"+name, "root/proc/"+name); err != nil && !errors.Is(err, unix.ENOENT) {
@@ -152,7 +152,7 @@ func (a *assembly) add(m Mount) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(a.sealed, tree) {
+	if !slices.Contains(a.readOnly, tree) {
 		defer unix.Close(tree)
 	}
 	if !m.Cover {
@@ -175,7 +175,7 @@ func (a *assembly) detached(m Mount, dir bool) (int, error) {
 			return -1, err
 		}
 		tree, err := a.clone(name, 0, false)
-		a.sealed = append(a.sealed, tree)
+		a.readOnly = append(a.readOnly, tree)
 		return tree, err
 	case m.Kind == Mask, m.Kind == Text:
 		// The stage itself cannot be bound from.
@@ -268,7 +268,7 @@ func (a *assembly) scratchDir() (string, error) {
 	return name, unix.Mkdir(name, 0o755)
 }
 
-// mountPoint opens path in the view, and makes what is missing of it.
+// mountPoint opens path in the new root, and makes what is missing of it.
 func (a *assembly) mountPoint(path string, dir bool) (int, error) {
 	if fd, err := openExact(a.root, "."+path); err == nil {
 		return fd, nil

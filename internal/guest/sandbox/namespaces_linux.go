@@ -13,7 +13,7 @@ import (
 const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWNET
 
 // Unshare makes cmd the first process of new namespaces, with the capabilities
-// that [View.Exec] needs. With mapped, which only root can use, it stays the
+// that [RootFS.Exec] needs. With mapped, which only root can use, it stays the
 // real root until then, in order to make mounts with an [IDMap].
 func Unshare(cmd *exec.Cmd, mapped bool) {
 	attr := cmd.SysProcAttr
@@ -64,11 +64,11 @@ func IDMap(idle *exec.Cmd) (*os.File, error) {
 	return namespace, err
 }
 
-// Exec enters the view, gives up every privilege, and executes this program
+// Exec enters the new root, gives up every privilege, and executes this program
 // again with argv. The caller is the locked main thread of a process that was
 // started with [Unshare]; idmap is the descriptor of an [IDMap], or -1.
-func (v View) Exec(argv []string, idmap int) error {
-	if err := v.enter(idmap); err != nil {
+func (r RootFS) Exec(argv []string, idmap int) error {
+	if err := r.enter(idmap); err != nil {
 		return err
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {

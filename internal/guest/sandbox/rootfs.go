@@ -23,17 +23,17 @@ type Mount struct {
 	// Beneath is another overlay's Layer whose changes show through.
 	Layer   string
 	Beneath string
-	// Cover means that the target is someone's file: if it is absent the
-	// mount is left out, and no mount point is made for it.
+	// Cover means that the mount goes over an existing file: if that is absent
+	// the mount is left out, and no mount point is made.
 	Cover bool
 	// Shared means that the source is the system's and not the user's, so
 	// that root gets no more of it than anyone else.
 	Shared bool
 }
 
-// View is the whole file system of a sandbox, besides /dev and /proc.
-type View struct {
-	// Stage is an empty host directory on which the view is assembled.
+// RootFS is the whole file system of a sandbox, besides /dev and /proc.
+type RootFS struct {
+	// Stage is an empty host directory on which it is assembled.
 	Stage  string
 	Mounts []Mount
 }

@@ -56,7 +56,7 @@ func (p *Policy) seatbeltArgs() []string {
 	for _, guarded := range p.Guarded {
 		add([]string{guarded.Path}, "(deny file-write* file-link %[1]s)\n")
 	}
-	add(p.pinned(), "(deny file-write-unlink %[2]s)\n")
+	add(p.parents(), "(deny file-write-unlink %[2]s)\n")
 
 	var (
 		args    []string

@@ -13,7 +13,7 @@ import (
 // ends.
 func Start(cmd *exec.Cmd, p Policy) error {
 	if p.guard != nil {
-		if err := p.guard.seal(); err != nil {
+		if err := p.guard.protect(); err != nil {
 			return err
 		}
 	}

@@ -45,7 +45,7 @@ func (p *Policy) startThread(s Supervision) error {
 	starter, ready := make(chan func()), make(chan error)
 	p.network, p.guard = &network{brokered: s.Network, starter: starter}, nil
 	if s.Files {
-		p.guard = &guard{paths: p.Guarded, pinned: p.pinned()}
+		p.guard = &guard{paths: p.Guarded, parents: p.parents()}
 	}
 	go func() {
 		ready <- onThrowawayThread(func() error {
