@@ -153,7 +153,7 @@ func TestAProgramThatCannotStartSaysWhy(t *testing.T) {
 func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "[rules]\ndeny = ['Read(secrets/**)', 'Bash(git clean *)', 'Write(a.txt)', 'Net(example.com)']\nask = ['Bash(git push *)']\n")
-	if said := p.ok("StartAgent", start("worker", "sh cat secrets/key")); sandbox.CanVeil(p.rig.Info(p.ws).Sandbox) {
+	if said := p.ok("StartAgent", start("worker", "sh cat secrets/key")); sandbox.CanHide(p.rig.Info(p.ws).Sandbox) {
 		p.has(said, "!private")
 	}
 	for request, want := range map[string]string{

@@ -18,7 +18,7 @@ func TestAReadDenyHidesThePathFromTheShell(t *testing.T) {
 	t.Parallel()
 	b := open(t, files{"secrets/key": "hunter2\n", "a.pem": "hunter2\n", ".gitignore": ".env\n", "sub/open": "plain\n"},
 		"[rules]\ndeny = ['Read(secrets/**)', 'Read(.env)', 'Read(/*.pem)']")
-	if info, err := b.ws.Info(b.ctx); err != nil || !sandbox.CanVeil(info.Sandbox) {
+	if info, err := b.ws.Info(b.ctx); err != nil || !sandbox.CanHide(info.Sandbox) {
 		need.Skip(t, "the %s level cannot hide paths (%v)", info.Sandbox, err)
 	}
 	gittest.Write(t, b.root, files{"sub/.env": "hunter2\n"})

@@ -2,5 +2,5 @@ package sandbox
 
 import "errors"
 
-// RunVeil is never needed here: Seatbelt hides paths by itself.
-func RunVeil() error { return errors.ErrUnsupported }
+// RunHide is never needed here: Seatbelt hides paths by itself.
+func RunHide() error { return errors.ErrUnsupported }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// veilOrders is what the program in between needs to know.
-type veilOrders struct {
+// hideRequest is what [RunHide] needs to know.
+type hideRequest struct {
 	Program, Dir string
 	UID, GID     int
 	Paths        []string
@@ -24,31 +24,31 @@ type veilOrders struct {
 	Scope, Work []string
 }
 
-// startVeiled starts a command in mount and user namespaces of its own, by way
+// startHiding starts a command in mount and user namespaces of its own, by way
 // of a copy of this program that covers the paths. It keeps the workspace's
 // localhost and processes, and nothing is made in the tree.
-func startVeiled(cmd *exec.Cmd, p Policy) error {
-	fd, err := unix.MemfdCreate("veil", unix.MFD_CLOEXEC)
+func startHiding(cmd *exec.Cmd, p Policy) error {
+	fd, err := unix.MemfdCreate("hide", unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
 	}
-	orders := os.NewFile(uintptr(fd), "veil")
-	defer orders.Close()
-	if err := gob.NewEncoder(orders).Encode(veilOrders{cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.veiled, p.narrowed, p.root, p.scope, p.Work}); err != nil {
+	request := os.NewFile(uintptr(fd), "hide")
+	defer request.Close()
+	if err := gob.NewEncoder(request).Encode(hideRequest{cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.hidden, p.narrowed, p.root, p.scope, p.Work}); err != nil {
 		return err
 	}
-	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{VeilProgram}, cmd.Args...), []*os.File{orders}
+	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{HideProgram}, cmd.Args...), []*os.File{request}
 	// A guest is not dumpable, so it cannot write its child's id maps.
 	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
 	return cmd.Start()
 }
 
-// RunVeil covers the paths and executes the command. It returns only if that
+// RunHide covers the paths and executes the command. It returns only if that
 // fails. The caller is the locked main thread.
-func RunVeil() error {
-	var o veilOrders
-	file := os.NewFile(3, "veil")
+func RunHide() error {
+	var o hideRequest
+	file := os.NewFile(3, "hide")
 	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&o), file.Close()); err != nil {
 		return err
 	}

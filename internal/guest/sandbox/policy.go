@@ -44,7 +44,7 @@ type Policy struct {
 	narrowed bool
 	root     string
 	scope    []string
-	veiled   []string
+	hidden   []string
 }
 
 // Narrow returns the policy of a command that may change nothing under root

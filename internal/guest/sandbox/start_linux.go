@@ -17,8 +17,8 @@ func Start(cmd *exec.Cmd, p Policy) error {
 			return err
 		}
 	}
-	if p.Ambient && len(p.veiled) > 0 {
-		return startVeiled(cmd, p)
+	if p.Ambient && len(p.hidden) > 0 {
+		return startHiding(cmd, p)
 	}
 	if p.Ambient && !p.narrowed {
 		if p.network != nil {
