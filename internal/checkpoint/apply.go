@@ -32,10 +32,10 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	if err := l.tree.observe(ctx, l.history.latest().States, false); err != nil {
+	if err := l.tree.update(ctx, l.history.latest().States, false); err != nil {
 		return err
 	}
-	if err := l.writer.makeWay(ctx, source, c.States); err != nil {
+	if err := l.writer.deleteInCaches(ctx, source, c.States); err != nil {
 		return err
 	}
 	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.history.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
@@ -57,7 +57,7 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 		p.edits[e.path] = e
 		delete(source.differs, e.path)
 	}
-	if err := l.writer.dateApply(ctx, &p, c, source); err != nil {
+	if err := l.writer.orderApply(ctx, &p, c, source); err != nil {
 		return err
 	}
 	written, err := l.writer.stage(ctx, p, false, l.writer.fetch)
@@ -77,13 +77,13 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if c.archive.Key == l.archive.Key {
 		h.Step = Revived
 	}
-	_, err = l.saver.take(ctx, h, taking{settle: true, known: written})
+	_, err = l.saver.take(ctx, h, takeOptions{endRestore: true, known: written})
 	return err
 }
 
-// makeWay deletes what a fresh tree was given, in directories that no plan
+// deleteInCaches deletes what a fresh tree was given, in directories that no plan
 // touches, wherever the source is known to have had something else.
-func (wr *writer) makeWay(ctx context.Context, source manifest, states []git.State) error {
+func (wr *writer) deleteInCaches(ctx context.Context, source manifest, states []git.State) error {
 	if !wr.tree.rebuildable {
 		return nil
 	}
@@ -91,28 +91,28 @@ func (wr *writer) makeWay(ctx context.Context, source manifest, states []git.Sta
 	if err != nil {
 		return err
 	}
-	doomed := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
+	toDelete := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
 	for _, path := range slices.Concat(slices.Collect(maps.Keys(wr.history.present.differs)), slices.Collect(maps.Keys(wr.tree.pending))) {
 		// Dependencies that the source merely lacked are worth having.
 		then := source.at(path)
 		if wr.tree.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held && (then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
-			doomed = append(doomed, path)
+			toDelete = append(toDelete, path)
 		}
 	}
-	if len(doomed) == 0 {
+	if len(toDelete) == 0 {
 		return nil
 	}
 	if err := wr.config.Lease.Check(ctx); err != nil {
 		return err
 	}
 	files := wr.config.Guest.Files(wr.config.Lease.Record().Root)
-	for _, path := range doomed {
+	for _, path := range toDelete {
 		if err := files.RemoveAll(ctx, path); err != nil && !errors.Is(err, syscall.ENOTDIR) {
 			return err
 		}
 	}
 	wr.tree.touch(slices.Values([]string{""})) // anywhere, for a path may have led through a link
-	return wr.tree.observe(ctx, wr.history.latest().States, false)
+	return wr.tree.update(ctx, wr.history.latest().States, false)
 }
 
 // seen returns what the last scan found at a path, saved or not.

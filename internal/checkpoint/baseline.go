@@ -97,7 +97,7 @@ func (a Archive) baseline(ctx context.Context, blobs []store.Digest) (*baseline,
 	return decodeBaseline(scan.NewDecoder(data))
 }
 
-// writeCache writes a file that is never synced, with a checksum to make up.
+// writeCache does not sync the file. A checksum lets readCache skip a torn piece.
 func writeCache(path string, data []byte, mode int) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -152,7 +152,7 @@ func openCached(dir record.Dir) (about cached, rest *scan.Decoder) {
 	return about, rest
 }
 
-// serves reports whether the copy is of a tree's bases, and its blobs are there.
+// serves reports whether the copy is for a tree's base commits, and its blobs still exist.
 func (c cached) serves(ctx context.Context, blobs store.Blobs, tree Tree) bool {
 	return slices.Equal(c.Bases, tree.bases()) && !slices.ContainsFunc(c.Blobs, func(d store.Digest) bool {
 		_, err := blobs.Touch(ctx, tree.Tenant, d)
@@ -176,7 +176,7 @@ func ReadAhead(dir record.Dir, scanning bool) Ahead {
 	return a
 }
 
-// take works once, and reads the cache itself after that.
+// take returns what was read ahead. A second call reads the cache again.
 func (a *Ahead) take(dir record.Dir) *baseline {
 	if a.read == nil {
 		return cachedBaseline(dir)
@@ -220,7 +220,7 @@ func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*bas
 	if earlier != nil && earlier.serves(ctx, a.Blobs, tree) {
 		return earlier, nil
 	}
-	b, err := survey(ctx, a, tree, earlier)
+	b, err := buildBaseline(ctx, a, tree, earlier)
 	if err != nil {
 		return nil, err
 	}

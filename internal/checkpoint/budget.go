@@ -15,10 +15,10 @@ const (
 	maxCheckpoints = 2000
 	// recent is how many of the latest checkpoints are never thinned.
 	recent = 10
-	// weighEvery is how much may be stored between two looks at the total.
-	weighEvery = 16 << 20
+	// countEvery is how much may be stored before the total is counted again.
+	countEvery = 16 << 20
 	// reserve is how much a step may store however full the budgets are, so
-	// that a data set cannot put an end to undoing edits.
+	// that edits can still be undone after a large file has used them up.
 	reserve = 1 << 20
 )
 
@@ -27,8 +27,8 @@ const (
 type budget struct {
 	deps
 	history *history
-	// unweighed is how much has been stored since the total was last checked.
-	unweighed int64
+	// uncounted is how much has been stored since the total was last checked.
+	uncounted int64
 }
 
 // leastCost is what storing a file of some size is sure to take. One that was in
@@ -75,16 +75,16 @@ func (bg *budget) admit(ctx context.Context, files []*change, hold []string) (ad
 func (bg *budget) room(ctx context.Context, least, most int64) (int64, error) {
 	budget := int64(bg.config.Limits.WorkspaceBudget)
 	always := min(reserve, budget/8)
-	if most <= always && bg.unweighed+most < weighEvery {
+	if most <= always && bg.uncounted+most < countEvery {
 		return always, nil
 	}
 	// No one step may crowd out the whole history.
 	room := budget / 2
 	if bg.history.used+min(most, room) > budget {
-		room = min(room, budget-bg.history.floor())
+		room = min(room, budget-bg.history.presentSize())
 	}
-	if total := int64(bg.config.Limits.TotalBudget); bg.unweighed+least >= min(weighEvery, total/8) {
-		bg.unweighed = 0
+	if total := int64(bg.config.Limits.TotalBudget); bg.uncounted+least >= min(countEvery, total/8) {
+		bg.uncounted = 0
 		for info, err := range bg.archive.Blobs.All(ctx, bg.archive.Key.Tenant) {
 			if err != nil {
 				return 0, err
@@ -92,7 +92,7 @@ func (bg *budget) room(ctx context.Context, least, most int64) (int64, error) {
 			total -= info.Stored
 		}
 		if room = min(room, total); total < most {
-			bg.unweighed = weighEvery
+			bg.uncounted = countEvery
 			bg.config.reclaim()
 		}
 	}

@@ -78,7 +78,7 @@ func (rs *restorer) putBack(ctx context.Context, folders []string) error {
 		caller.Note(ctx, "put back %s", git.Few(back))
 	}
 	rs.tree.touch(slices.Values(folders))
-	_, err := rs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: putBackStep}, taking{})
+	_, err := rs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: putBackStep}, takeOptions{})
 	return err
 }
 
@@ -99,8 +99,8 @@ func (rs *restorer) prepareWithCaches(ctx context.Context, to goal, walk bool) (
 	return r, err
 }
 
-// inPassing reports whether berth made a checkpoint in the middle of a history,
-// so that it starts nothing anew.
-func (h header) inPassing() bool {
+// midHistory reports whether berth made a checkpoint in the middle of a history,
+// so that undo does not take it for the start.
+func (h header) midHistory() bool {
 	return h.Step == Revived || h.Step == followedStep || h.Step == putBackStep
 }

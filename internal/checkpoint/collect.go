@@ -17,7 +17,7 @@ import (
 // committing the checkpoint that needs it.
 const grace = time.Hour
 
-// Collection is one tenant's checkpoints, with the way to their writers.
+// Collection is one tenant's checkpoints, and how to reach each workspace's [Log].
 type Collection struct {
 	Store  store.Store
 	Blobs  store.Blobs
@@ -92,8 +92,8 @@ type usage struct {
 type marks struct {
 	needed map[store.Digest]int64
 	usage  []usage
-	// horizon is a time before which every blob was stored that is neither
-	// needed nor about to be.
+	// horizon is the time before which a blob that is not needed can be deleted.
+	// A newer one may belong to a checkpoint that is still being written.
 	horizon time.Time
 }
 

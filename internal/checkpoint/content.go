@@ -20,12 +20,12 @@ import (
 
 // Small files share a blob, because each blob has to wait for the disk. But a
 // pack stays for as long as any file in it is needed, so the first few files of
-// middling size, such as a log or a bundle that every step rewrites, stay out.
+// medium size, such as a log or a bundle that every step rewrites, stay out.
 const (
-	middling  = 16 << 10
-	fewBlobs  = 4
-	maxPacked = 256 << 10
-	packSize  = 2 << 20
+	mediumSize = 16 << 10
+	fewBlobs   = 4
+	maxPacked  = 256 << 10
+	packSize   = 2 << 20
 )
 
 // packer stores the bytes of files.
@@ -44,7 +44,7 @@ type packer struct {
 func (p *packer) add(ctx context.Context, v *version, format string, size int64, content io.Reader) error {
 	hash := scan.NewHash(format, size)
 	content = io.TeeReader(content, hash)
-	if size > maxPacked || size > middling && p.alone < fewBlobs {
+	if size > maxPacked || size > mediumSize && p.alone < fewBlobs {
 		p.alone++
 		info, err := p.archive.Blobs.Put(ctx, p.archive.Key.Tenant, content)
 		if err != nil {

@@ -30,7 +30,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := l.tree.observe(ctx, states, false); err != nil {
+	if err := l.tree.update(ctx, states, false); err != nil {
 		return err
 	}
 	target := map[string]version{}
@@ -47,7 +47,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 		}
 	}
 	p := l.writer.newPlan(l.tree.seen, target, true)
-	l.writer.dateUncommitted(&p)
+	l.writer.orderUncommitted(&p)
 	if _, err := l.writer.stage(ctx, p, false, l.writer.readCheckouts); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 	if err := l.writer.restoreGit(ctx, states); err != nil {
 		return err
 	}
-	_, err = l.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: "your uncommitted work"}, taking{})
+	_, err = l.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: "your uncommitted work"}, takeOptions{})
 	return err
 }
 

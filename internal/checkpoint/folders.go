@@ -40,7 +40,8 @@ type savedFolders struct {
 	Home   tarball  `json:"home,omitzero"`
 	Caches tarball  `json:"caches,omitzero"`
 	Paths  [][]byte `json:"paths,omitempty"`
-	// Whole is true while no sandbox has had anything more, or anything newer.
+	// Whole means that all of the last sandbox's folders are here, and that no
+	// sandbox has run since.
 	Whole   bool      `json:"whole,omitempty"`
 	Rebuild bool      `json:"rebuild,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -99,7 +100,7 @@ func (fs *folderStore) fitting(ctx context.Context, f Folders) (parts []part, un
 	if len(f.Caches) > 0 {
 		wanted = append(wanted, part{root: w.Root, paths: f.Caches})
 	}
-	room := int64(fs.config.Limits.WorkspaceBudget) - fs.history.floor()
+	room := int64(fs.config.Limits.WorkspaceBudget) - fs.history.presentSize()
 	for _, p := range wanted {
 		extent, err := wire.MeasureTree.Call(ctx, fs.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
 		switch p.size = max(extent.Bytes, 0); {
@@ -172,7 +173,7 @@ func (fs *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
 	}
 	defer archive.Close()
 	stored, err := fs.archive.putChunks(ctx, archive, nil, p.size+reserve)
-	if stored.added >= weighEvery { // the set that this replaces may be as large
+	if stored.added >= countEvery { // the set that this replaces may be as large
 		fs.config.reclaim()
 	}
 	return tarball{List: stored.list, Blobs: stored.blobs}, err
@@ -185,8 +186,8 @@ type Unpacked struct {
 	// Whole is true if the sandbox has all that the last one had, but for what
 	// Rebuild says that set-up has to make again.
 	Whole, Rebuild bool
-	// Spent has to be written before the sandbox is used. It leaves only the home
-	// saved, for a sandbox that is lost unawares.
+	// Spent has to be written before the sandbox is used. It drops the saved caches,
+	// and keeps the home in case the sandbox is lost before it is saved again.
 	Spent store.Change
 }
 
@@ -231,7 +232,7 @@ func (fs *folderStore) unpackCaches(ctx context.Context, saved savedFolders) (pa
 	if ok, err := fs.unpack(ctx, saved.Caches, fs.config.Lease.Record().Root, paths); !ok {
 		return nil, err
 	}
-	_, err := fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, taking{walk: true})
+	_, err := fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, takeOptions{walk: true})
 	return paths, err
 }
 

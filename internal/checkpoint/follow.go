@@ -9,8 +9,8 @@ import (
 )
 
 // A file that berth writes inside a cache is followed from then on, like one that
-// git tracks. A checkpoint of its own names it and holds it as it was before. That
-// one is never thinned, and speaks for the file in all earlier checkpoints.
+// git tracks. An extra checkpoint names it and holds it as it was before the write.
+// That one is never thinned: a restore to any earlier checkpoint uses its version.
 const followedStep = "saved before an edit in a cache"
 
 // follow starts to follow those of some paths that checkpoints would skip. The
@@ -28,7 +28,7 @@ func (s *saver) follow(ctx context.Context, saved Checkpoint, paths []string) (C
 	}
 	defer func() { s.history.following, s.tree.states = nil, nil }()
 	s.tree.states = nil
-	return s.take(ctx, h, taking{always: true, filesOnly: true, hold: paths})
+	return s.take(ctx, h, takeOptions{always: true, filesOnly: true, hold: paths})
 }
 
 // wouldSkip reports whether a path that is not held lies in a cache, or in a

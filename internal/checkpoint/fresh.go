@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// handOver is how long a watcher stands in for the guest's watcher. That
-	// takes a whole scan to start, which neither a workspace's first commands
-	// nor one that is removed at once should pay for.
+	// handOver is how long the host's watcher stands in for the guest's. Starting
+	// the guest's takes a whole scan, which would slow a workspace's first commands
+	// and be wasted on one that is removed at once.
 	handOver = 2 * time.Second
-	// mostFresh is how many paths are worth scanning again and again instead.
-	mostFresh = 200
+	// maxFresh is how many paths are worth scanning again and again instead.
+	maxFresh = 200
 )
 
-// fresh is all that a tree can differ from its baseline in.
+// fresh narrows the scans of a new tree to the paths that may differ from its baseline.
 type fresh struct {
 	// paths stand for all that is beneath them too. They only grow, since the
 	// watcher does not follow new directories.
@@ -56,29 +56,29 @@ func (t *tracker) touch(paths iter.Seq[string]) {
 	}
 }
 
-// listen adds the paths that the watcher has reported.
-func (t *tracker) listen() {
+// pollWatcher adds the paths that the watcher has reported.
+func (t *tracker) pollWatcher() {
 	if t.fresh == nil || t.fresh.watcher == nil {
 		return
 	}
 	heard, whole := t.fresh.watcher.ChangedIn(t.config.Lease.Record().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
 	t.fresh.changed = t.fresh.changed || len(heard) > 0
-	if t.touch(slices.Values(heard)); !whole || len(t.fresh.paths) > mostFresh {
+	if t.touch(slices.Values(heard)); !whole || len(t.fresh.paths) > maxFresh {
 		t.endFresh()
 	}
 }
 
-// asHandedOut reports whether the watcher shows that nothing has been written,
+// knownUnchanged reports whether the watcher shows that nothing has been written,
 // which it cannot while a process may have a file mapped.
-func (t *tracker) asHandedOut() bool {
-	t.listen()
+func (t *tracker) knownUnchanged() bool {
+	t.pollWatcher()
 	return t.fresh != nil && t.fresh.watcher != nil && !t.fresh.changed
 }
 
 // request says where the next scan has to look.
 func (t *tracker) request() scan.Request {
-	if t.listen(); t.fresh == nil {
+	if t.pollWatcher(); t.fresh == nil {
 		return scan.Request{}
 	}
 	return scan.Request{Partial: true, Paths: slices.Collect(maps.Keys(t.fresh.paths))}
@@ -123,14 +123,14 @@ func (l *Log) Watch(ctx context.Context, watcher *scan.Watcher) {
 	l.tree.endFresh()
 	go func() {
 		defer l.mu.Unlock()
-		l.tree.observeQuietly(ctx)
+		l.tree.updateQuietly(ctx)
 	}()
 }
 
-// observeQuietly ignores a failure, which the next use meets again and reports.
-func (t *tracker) observeQuietly(ctx context.Context) {
+// updateQuietly ignores a failure, which the next use meets again and reports.
+func (t *tracker) updateQuietly(ctx context.Context) {
 	if t.history.headers != nil {
-		_ = t.observe(context.WithoutCancel(ctx), t.history.latest().States, false)
+		_ = t.update(context.WithoutCancel(ctx), t.history.latest().States, false)
 	}
 }
 
@@ -145,6 +145,6 @@ func (l *Log) handOverLater(ctx context.Context) {
 	defer l.mu.Unlock()
 	due := l.tree.fresh != nil && !ended
 	if l.tree.endFresh(); due {
-		l.tree.observeQuietly(ctx)
+		l.tree.updateQuietly(ctx)
 	}
 }

@@ -55,7 +55,7 @@ func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsa
 
 	// Earlier extras do not count against these, which mostly are the same
 	// blobs, and make them needless.
-	room := int64(s.config.Limits.WorkspaceBudget) - s.history.floor()
+	room := int64(s.config.Limits.WorkspaceBudget) - s.history.presentSize()
 	for _, g := range groups {
 		if g.size > room {
 			unsaved = append(unsaved, g.files[0].path)
@@ -97,7 +97,7 @@ func (s *saver) leftOutExtras(ctx context.Context, h *header) (extra []change, e
 	}
 	extra = slices.DeleteFunc(extra, func(c change) bool { return !s.history.leftOut(c.path) || !s.history.beneathSkipped(c.path) })
 	for i := 0; i < len(extra) && err == nil; i++ {
-		err = s.history.borrow(ctx, h, &extra[i])
+		err = s.history.shareBlobs(ctx, h, &extra[i])
 	}
 	if fault.Is(err, fault.Damaged) {
 		caller.Note(ctx, "the large files that were saved of a tree that is gone are damaged: %v", err)

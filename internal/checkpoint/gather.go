@@ -25,7 +25,7 @@ const (
 
 // gather turns the pending changes into a step, and stores its bytes. It also
 // names the files that it could not get hold of, which stay pending.
-func (s *saver) gather(ctx context.Context, h *header, how taking) (changes []change, unsettled []string, err error) {
+func (s *saver) gather(ctx context.Context, h *header, how takeOptions) (changes []change, unsettled []string, err error) {
 	for path, entry := range s.tree.pending {
 		changes = append(changes, change{path: path, before: s.history.present.at(path), after: version{Entry: entry}})
 	}
@@ -112,7 +112,7 @@ func (s *saver) protect(ctx context.Context, h *header, changes []change) error 
 	pinned := map[[2]string]bool{}
 	for _, c := range changes {
 		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != s.history.present.base.at(c.path) {
-			if err := s.history.borrow(ctx, h, &c); err != nil {
+			if err := s.history.shareBlobs(ctx, h, &c); err != nil {
 				return err
 			}
 		}
@@ -126,8 +126,8 @@ func (s *saver) protect(ctx context.Context, h *header, changes []change) error 
 	return nil
 }
 
-// borrow names in h the blobs of a change whose bytes are stored already.
-func (hs *history) borrow(ctx context.Context, h *header, c *change) error {
+// shareBlobs names in h the blobs of a change whose bytes are stored already.
+func (hs *history) shareBlobs(ctx context.Context, h *header, c *change) error {
 	blobs, err := hs.archive.blobsOf(ctx, c.after)
 	if err != nil {
 		return err
@@ -233,7 +233,7 @@ func (s *saver) keep(ctx context.Context, p *transfer, c *change, size int64, co
 	if size > maxWhole {
 		err = s.keepInChunks(ctx, p, c, format, size, content)
 	} else {
-		s.budget.unweighed += size
+		s.budget.uncounted += size
 		err = p.add(ctx, &c.after, format, size, content)
 	}
 	if err != nil {
@@ -250,14 +250,14 @@ func (s *saver) keepInChunks(ctx context.Context, p *transfer, c *change, format
 	allowed, hash := leastCost(c.before, size), scan.NewHash(format, size)
 	stored, err := s.archive.putChunks(ctx, io.TeeReader(content, hash), inherited, allowed+p.spare)
 	if errors.Is(err, errNoRoom) {
-		s.budget.unweighed += allowed + p.spare
+		s.budget.uncounted += allowed + p.spare
 		c.after = overBudget()
 		_, err = io.Copy(io.Discard, content)
 		return err
 	} else if err != nil {
 		return err
 	}
-	s.budget.unweighed += stored.added
+	s.budget.uncounted += stored.added
 	p.spare += allowed - stored.added
 	maps.Copy(p.stored, stored.blobs)
 	c.after.Size, c.after.Content = size, string(hash.Sum(nil))

@@ -140,9 +140,7 @@ func (s *space) restart() {
 		_ = s.config.Guest.Close()
 	}
 	s.config.Guest = guesttest.Start(s.TB, s.root)
-	var err error
-	s.Log, err = checkpoint.Open(s.ctx, s.config)
-	s.must(err)
+	s.Log = checkpoint.NewLog(s.config)
 }
 
 func (s *space) path(name string) string { return filepath.Join(s.root, name) }

@@ -147,8 +147,8 @@ func (hs *history) commit(ctx context.Context, h header, changes []change, times
 	return nil
 }
 
-// floor is what the present needs, and so no thinning can free.
-func (hs *history) floor() (size int64) {
+// presentSize is what the present needs, and so no thinning can free.
+func (hs *history) presentSize() (size int64) {
 	counted := map[string]bool{}
 	for _, v := range hs.present.differs {
 		if d, ok := v.blob(); ok && !counted[v.name] {
@@ -170,13 +170,13 @@ func (hs *history) leftOut(path string) bool {
 		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Worktree) && !hs.config.hasWorktree(s.Worktree) })
 }
 
-// wayBack returns the versions that the checkpoint at an index has, wherever
+// versionsAt returns the versions that the checkpoint at an index has, wherever
 // they differ from the present. The steps since then tell that at the least
 // cost; if they cannot, the steps before it may.
-func (hs *history) wayBack(ctx context.Context, index int) (map[string]version, error) {
+func (hs *history) versionsAt(ctx context.Context, index int) (map[string]version, error) {
 	since := hs.headers[index+1:]
 	if !slices.ContainsFunc(since, func(h header) bool { return h.Afresh }) {
-		if target, err := hs.before(ctx, since); !fault.Is(err, fault.Damaged) {
+		if target, err := hs.versionsBefore(ctx, since); !fault.Is(err, fault.Damaged) {
 			return target, err
 		}
 	}
@@ -190,8 +190,8 @@ func (hs *history) wayBack(ctx context.Context, index int) (map[string]version, 
 	return then.differs, nil
 }
 
-// before returns the versions that a run of steps started from.
-func (hs *history) before(ctx context.Context, run []header) (map[string]version, error) {
+// versionsBefore returns the versions that a run of steps started from.
+func (hs *history) versionsBefore(ctx context.Context, run []header) (map[string]version, error) {
 	changes, err := hs.archive.steps(ctx, run)
 	versions := make(map[string]version, len(changes))
 	for _, c := range changes {

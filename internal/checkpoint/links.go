@@ -130,13 +130,13 @@ func (w words) has(names ...string) bool {
 // deletedBy returns a guess at whether a command line deletes a whole cache.
 func deletedBy(command string) func(folder string, dependencies bool) bool {
 	var (
-		doomed           []string
+		toDelete         []string
 		cleans, gitClean bool
 	)
 	for _, words := range simpleCommands(command) {
 		has := words.has
 		if has("rm", "/bin/rm", "rimraf", "mv", "-delete") {
-			doomed = append(doomed, words...)
+			toDelete = append(toDelete, words...)
 		}
 		takesIgnored := func(word string) bool { return word[0] == '-' && strings.ContainsAny(word, "xX") }
 		cleans = cleans || has("clean", "distclean")
@@ -147,7 +147,7 @@ func deletedBy(command string) func(folder string, dependencies bool) bool {
 			covers := doublestar.MatchUnvalidated(path.Clean(word)+"/**", folder)
 			return covers || path.Base(word) == path.Base(folder)
 		}
-		return gitClean || cleans && !dependencies || slices.ContainsFunc(doomed, names)
+		return gitClean || cleans && !dependencies || slices.ContainsFunc(toDelete, names)
 	}
 }
 

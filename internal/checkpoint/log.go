@@ -86,8 +86,8 @@ type deps struct {
 	archive Archive
 }
 
-// Open does no work: the first use reads the history and loads the guest.
-func Open(_ context.Context, c Config) (*Log, error) {
+// NewLog does no work: the first use reads the history and loads the guest.
+func NewLog(c Config) *Log {
 	if c.Worktrees == nil {
 		c.Worktrees = c.Lease.Record().Worktrees
 	}
@@ -103,7 +103,7 @@ func Open(_ context.Context, c Config) (*Log, error) {
 	l.links = &cacheLinks{deps: d, history: l.history}
 	l.folders = &folderStore{deps: d, history: l.history, saver: l.saver}
 	l.restorer = &restorer{deps: d, history: l.history, tree: l.tree, saver: l.saver, writer: l.writer, links: l.links}
-	return l, nil
+	return l
 }
 
 // Archive is for reading.
@@ -137,7 +137,7 @@ func (l *Log) Baseline(ctx context.Context) error {
 		return err
 	}
 	if !w.Owned {
-		_, err = l.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: "adopted"}, taking{})
+		_, err = l.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: "adopted"}, takeOptions{})
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// storage is the kind of place that has a file's bytes. The values are stored.
+// storage says how a file's bytes are kept. The values are stored.
 type storage uint8
 
 const (
@@ -37,7 +37,7 @@ func (o origin) blob() (store.Digest, bool) {
 	return store.Digest(o.name), o.storage == inBlob || o.storage == inPack || o.storage == inChunks
 }
 
-// version is an entry, with the way to its bytes.
+// version is an entry, and where its bytes are.
 type version struct {
 	scan.Entry
 	origin

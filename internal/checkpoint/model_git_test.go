@@ -41,8 +41,7 @@ func newGitModel(w *world, random *rand.Rand) *gitModel {
 	w.must(err)
 	s.config.Git, err = private.Open(w.ctx, private.Config{Guest: s.config.Guest, Worktrees: []git.Worktree{s.worktree}, Env: gittest.Env(), Dir: w.TempDir()})
 	w.must(err)
-	s.Log, err = checkpoint.Open(w.ctx, s.config)
-	w.must(err)
+	s.Log = checkpoint.NewLog(s.config)
 	w.must(s.Baseline(w.ctx))
 	return &gitModel{space: s, random: random}
 }

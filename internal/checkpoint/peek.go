@@ -52,10 +52,7 @@ func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 // files are taken to be the latest checkpoint's.
 func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) (Checkpoint, error) {
 	c.Limits.Watch = false
-	l, err := Open(ctx, c)
-	if err != nil {
-		return Checkpoint{}, err
-	}
+	l := NewLog(c)
 	if err := l.begin(ctx); err != nil {
 		return Checkpoint{}, err
 	}
@@ -65,7 +62,7 @@ func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) 
 	}
 	if onHost {
 		l.Fresh(nil)
-		if err := l.tree.observe(ctx, states, true); err != nil {
+		if err := l.tree.update(ctx, states, true); err != nil {
 			return Checkpoint{}, err
 		}
 	}
@@ -147,15 +144,15 @@ func (f changingFile) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Stirring reports whether a file has changed since the tree was last looked
+// FilesChanged reports whether a file has changed since the tree was last looked
 // at, by this or by a checkpoint. It stores nothing.
-func (l *Log) Stirring(ctx context.Context) (bool, error) {
+func (l *Log) FilesChanged(ctx context.Context) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.begin(ctx); err != nil {
 		return false, err
 	}
 	before := maps.Clone(l.tree.pending)
-	err := l.tree.observe(ctx, l.history.latest().States, false)
+	err := l.tree.update(ctx, l.history.latest().States, false)
 	return !maps.Equal(before, l.tree.pending), err
 }

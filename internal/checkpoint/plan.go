@@ -148,7 +148,7 @@ func (wr *writer) write(ctx context.Context, p *plan) error {
 	return wr.redate(ctx, p)
 }
 
-// unstage is a courtesy: the guest's next rewrite would also clear it away.
+// unstage drops the staged bytes. If it fails, the guest's next rewrite drops them.
 func (wr *writer) unstage(ctx context.Context) {
 	_, _ = wire.FinishTree.Call(ctx, wr.config.Guest, false)
 }

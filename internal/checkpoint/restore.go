@@ -102,7 +102,7 @@ func (hs *history) lastStep() (int, error) {
 			if changed && outside == 0 {
 				outside = i
 			}
-		case outside > 0 && (h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.inPassing()):
+		case outside > 0 && (h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()):
 			return outside, nil
 		case changed && h.Kind != api.CheckpointCreated:
 			return i, nil
@@ -125,7 +125,7 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 		}
 	}
 	if err != nil {
-		return done, untouched(err)
+		return done, nothingRestored(err)
 	}
 	crashpoint.Reach("restore.staged")
 	h := header{Kind: api.CheckpointRestore, Step: "restore " + r.target.id()}
@@ -144,16 +144,16 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 	if !done.Already {
 		if err := rs.history.setIntent(ctx, next); err != nil {
 			rs.writer.unstage(ctx)
-			return done, untouched(err)
+			return done, nothingRestored(err)
 		}
 		crashpoint.Reach("restore.recorded")
-		err = rs.carryOut(ctx, &r)
+		err = rs.apply(ctx, &r)
 	}
 	if refused := fault.Is(err, fault.Busy) || fault.Is(err, fault.Mismatched); refused && !resumed {
-		return done, errors.Join(untouched(err), rs.history.setIntent(ctx, intent{}))
+		return done, errors.Join(nothingRestored(err), rs.history.setIntent(ctx, intent{}))
 	}
 	if err == nil && (!done.Already || to.undo || rs.history.intent.Target != 0) {
-		result, err = rs.saver.take(ctx, h, taking{always: to.undo, settle: true, known: r.written, filesOnly: slices.Equal(r.states, rs.history.latest().States)})
+		result, err = rs.saver.take(ctx, h, takeOptions{always: to.undo, endRestore: true, known: r.written, filesOnly: slices.Equal(r.states, rs.history.latest().States)})
 	}
 	if err != nil {
 		return done, fault.New(fault.OutcomeUnknown,
@@ -171,7 +171,7 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 	return done, err
 }
 
-func untouched(err error) error {
+func nothingRestored(err error) error {
 	switch f := fault.From(err); f.Code {
 	case fault.NotFound:
 		return err
@@ -206,7 +206,7 @@ func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restorat
 	if rs.history.intent.Target != 0 {
 		saving.Step = "interrupted restore"
 	}
-	if _, err := rs.saver.take(ctx, saving, taking{walk: walk}); err != nil {
+	if _, err := rs.saver.take(ctx, saving, takeOptions{walk: walk}); err != nil {
 		return r, err
 	}
 	crashpoint.Reach("restore.saved")
@@ -220,9 +220,9 @@ func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restorat
 		if r.states, err = rs.undoStates(ctx, rs.history.headers[i-1].States, r.target.States); err != nil {
 			return r, err
 		}
-		target, err = rs.history.before(ctx, rs.history.headers[i:i+1])
+		target, err = rs.history.versionsBefore(ctx, rs.history.headers[i:i+1])
 	} else {
-		target, err = rs.history.wayBack(ctx, i)
+		target, err = rs.history.versionsAt(ctx, i)
 	}
 	if err == nil && !to.undo {
 		err = rs.history.addOriginals(ctx, target, i)
@@ -235,15 +235,15 @@ func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restorat
 	if to.undo {
 		i--
 	}
-	if err := rs.writer.dateRestore(ctx, &r.plan, i); err != nil {
+	if err := rs.writer.orderRestore(ctx, &r.plan, i); err != nil {
 		return r, err
 	}
 	r.written, err = rs.writer.stage(ctx, r.plan, true, rs.writer.fetch)
 	return r, err
 }
 
-// carryOut sets git before the files, because only git can still refuse.
-func (rs *restorer) carryOut(ctx context.Context, r *restoration) error {
+// apply sets git before the files, because only git can still refuse.
+func (rs *restorer) apply(ctx context.Context, r *restoration) error {
 	if !slices.Equal(r.states, rs.history.latest().States) {
 		if err := rs.writer.restoreGit(ctx, r.states); err != nil {
 			rs.writer.unstage(ctx)
@@ -267,19 +267,19 @@ func (hs *history) setIntent(ctx context.Context, next intent) error {
 	return hs.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}}})
 }
 
-// RehearseRestore saves the present and does all else of [Log.Restore] that the
+// CheckRestore saves the present and does all else of [Log.Restore] that the
 // log can refuse, but changes no file. Processes may be running. It returns the
 // states that git would be given, if they are not the present ones.
-func (l *Log) RehearseRestore(ctx context.Context, id string) ([]git.State, error) {
-	return l.rehearse(ctx, goal{id: id})
+func (l *Log) CheckRestore(ctx context.Context, id string) ([]git.State, error) {
+	return l.dryRun(ctx, goal{id: id})
 }
 
-// RehearseUndo is [Log.RehearseRestore] for [Log.Undo].
-func (l *Log) RehearseUndo(ctx context.Context) ([]git.State, error) {
-	return l.rehearse(ctx, goal{undo: true})
+// CheckUndo is [Log.CheckRestore] for [Log.Undo].
+func (l *Log) CheckUndo(ctx context.Context) ([]git.State, error) {
+	return l.dryRun(ctx, goal{undo: true})
 }
 
-func (l *Log) rehearse(ctx context.Context, to goal) ([]git.State, error) {
+func (l *Log) dryRun(ctx context.Context, to goal) ([]git.State, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.begin(ctx); err != nil {
@@ -292,7 +292,7 @@ func (l *Log) rehearse(ctx context.Context, to goal) ([]git.State, error) {
 	l.writer.unstage(ctx)
 	// Files stop changing when the processes have ended.
 	if err != nil && !fault.Is(err, fault.StaleRead) {
-		return nil, untouched(err)
+		return nil, nothingRestored(err)
 	}
 	if slices.Equal(r.states, l.history.latest().States) {
 		return nil, nil

@@ -21,8 +21,8 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// surveyor makes a baseline on the host, from what git says it checked out.
-type surveyor struct {
+// baselineBuilder makes a baseline on the host, from what git says it checked out.
+type baselineBuilder struct {
 	Tree
 	earlier   []scan.Record
 	records   []scan.Record
@@ -31,12 +31,12 @@ type surveyor struct {
 	converted map[string]*version
 }
 
-func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
+func buildBaseline(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
 	var before []scan.Record
 	if earlier != nil {
 		before = earlier.records()
 	}
-	s := surveyor{
+	s := baselineBuilder{
 		Tree: tree, earlier: before, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
 		packer: packer{archive: a, stored: map[store.Digest]int64{}},
 	}
@@ -64,7 +64,7 @@ func survey(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*base
 	return b, nil
 }
 
-func (s *surveyor) addDir(path string) {
+func (s *baselineBuilder) addDir(path string) {
 	for ; !s.dirs[path]; path = scan.Parent(path) {
 		s.dirs[path] = true
 		r, _ := scan.Stat(filepath.Join(s.Root, path))
@@ -109,7 +109,7 @@ func listCommit(ctx context.Context, worktree git.Worktree, commit string) ([]li
 
 // addCheckout adds a fresh tree's files without reading them, except for those
 // that git may have converted.
-func (s *surveyor) addCheckout(ctx context.Context, worktree git.Worktree) error {
+func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree) error {
 	files, err := list(ctx, worktree.Git(), "ls-files", "--stage", "-z")
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func conversions(ctx context.Context, worktree git.Worktree, files []listed) (fu
 }
 
 // keepConverted stores a file unless it is exactly git's blob.
-func (s *surveyor) keepConverted(ctx context.Context, worktree git.Worktree, r *scan.Record) error {
+func (s *baselineBuilder) keepConverted(ctx context.Context, worktree git.Worktree, r *scan.Record) error {
 	file, err := os.Open(filepath.Join(s.Root, r.Path))
 	if err != nil {
 		return err
@@ -204,7 +204,7 @@ func (s *surveyor) keepConverted(ctx context.Context, worktree git.Worktree, r *
 
 // addCommit adds the base's files as git has them, with no stamps. The first
 // scan then reads the tree, and finds whatever differs.
-func (s *surveyor) addCommit(ctx context.Context, worktree git.Worktree) error {
+func (s *baselineBuilder) addCommit(ctx context.Context, worktree git.Worktree) error {
 	files, err := listCommit(ctx, worktree, worktree.Base)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ type Options struct {
 	// watcher says, and holds large files and nested repositories' git
 	// directories too, as far as the budget allows.
 	Full bool
-	// Watched lets a full checkpoint take the watcher's word, for a caller that
+	// Watched lets a full checkpoint trust the watcher, for a caller that
 	// leaves the tree as it is.
 	Watched bool
 	// Hold names paths that berth itself is about to write or has just written.
@@ -70,11 +70,11 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 			return Checkpoint{}, err
 		}
 	}
-	how := taking{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label}
+	how := takeOptions{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label}
 	how.hold = o.Hold
 	if l.history.intent.Target != 0 && h.Kind == api.CheckpointStep {
 		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.history.intent.Saved, l.history.intent.Target)
-		how.settle = true
+		how.endRestore = true
 	}
 	taken, err := l.saver.take(ctx, h, how)
 	if err != nil || h.Kind != api.CheckpointOutside || len(taken.Unsaved) > 0 {
@@ -97,13 +97,13 @@ type saver struct {
 	}
 }
 
-// taking is how to take one checkpoint.
-type taking struct {
+// takeOptions say how to take one checkpoint.
+type takeOptions struct {
 	walk, full bool
 	// always stores a checkpoint even when nothing has changed.
 	always bool
-	// settle drops the intent to restore, in the same write.
-	settle bool
+	// endRestore drops the intent to restore, in the same write.
+	endRestore bool
 	// filesOnly is for right after a checkpoint, when git has not been touched.
 	filesOnly bool
 	// known has versions whose bytes are stored already.
@@ -112,7 +112,7 @@ type taking struct {
 	hold []string
 }
 
-func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, err error) {
+func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoint, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("no checkpoint was taken: %w", err)
@@ -120,7 +120,7 @@ func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, e
 	}()
 	if how.filesOnly {
 		h.States = s.history.latest().States
-		err = s.tree.observe(ctx, h.States, how.walk)
+		err = s.tree.update(ctx, h.States, how.walk)
 	} else {
 		h.States, err = s.tree.look(ctx, how.walk, h.Live)
 	}
@@ -158,7 +158,7 @@ func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, e
 		slices.Sort(unsaved)
 	}
 	var also []store.Change
-	if how.settle && s.history.intent.Target != 0 {
+	if how.endRestore && s.history.intent.Target != 0 {
 		also = []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind}, Delete: true}}
 	}
 	fresh := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) || how.full && h.Extra != s.history.latest().Extra
@@ -173,7 +173,7 @@ func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, e
 	if fresh {
 		s.tree.times = nil
 	}
-	if how.settle {
+	if how.endRestore {
 		s.history.intent = intent{}
 	}
 	for _, c := range changes {
@@ -182,9 +182,9 @@ func (s *saver) take(ctx context.Context, h header, how taking) (_ Checkpoint, e
 		}
 	}
 	taken := s.archive.checkpoint(s.history.latest())
-	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, s.tree.unheld(how.hold)...), s.history.present.base
+	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, s.tree.unsaved(how.hold)...), s.history.present.base
 	if fresh {
-		s.budget.tidy(ctx)
+		s.budget.thinIfNeeded(ctx)
 	}
 	return taken, nil
 }

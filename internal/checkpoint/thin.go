@@ -15,9 +15,9 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// tidy thins a history that has outgrown its bounds, by enough that the next
+// thinIfNeeded thins a history that has outgrown its bounds, by enough that the next
 // steps need not.
-func (bg *budget) tidy(ctx context.Context) {
+func (bg *budget) thinIfNeeded(ctx context.Context) {
 	budget := int64(bg.config.Limits.WorkspaceBudget)
 	if bg.history.restoring || bg.history.used <= budget && len(bg.history.headers) <= maxCheckpoints {
 		return

@@ -74,8 +74,8 @@ func (a Archive) times(ctx context.Context, run []header) (scan.Times, error) {
 	return times, nil
 }
 
-// dating works out the order of a plan's files, and of those that it leaves.
-type dating struct {
+// ordering works out in which order the files get their new modification times.
+type ordering struct {
 	tree *tracker
 	base *baseline
 	plan *plan
@@ -85,9 +85,9 @@ type dating struct {
 	oldest int64
 }
 
-// newDating lists the files that a plan writes and the directories it alters.
-func (wr *writer) newDating(p *plan, then scan.Times) dating {
-	d := dating{tree: wr.tree, base: wr.history.present.base, plan: p, then: then, oldest: math.MaxInt64}
+// newOrdering lists the files that a plan writes and the directories it alters.
+func (wr *writer) newOrdering(p *plan, then scan.Times) ordering {
+	d := ordering{tree: wr.tree, base: wr.history.present.base, plan: p, then: then, oldest: math.MaxInt64}
 	altered := map[string]bool{}
 	for path, c := range p.edits {
 		if c.before.Kind == c.after.Kind && c.before.Content == c.after.Content {
@@ -118,14 +118,14 @@ func (wr *writer) newDating(p *plan, then scan.Times) dating {
 }
 
 // after returns what is at a path once the plan has been carried out.
-func (d dating) after(path string) version {
+func (d ordering) after(path string) version {
 	if c, ok := d.plan.edits[path]; ok {
 		return c.after
 	}
 	return d.tree.seen(path)
 }
 
-func (d dating) timeOf(path string, v version) int64 {
+func (d ordering) timeOf(path string, v version) int64 {
 	if modified, ok := d.then[path]; ok {
 		return max(modified, undated)
 	}
@@ -135,19 +135,19 @@ func (d dating) timeOf(path string, v version) int64 {
 	return undated
 }
 
-func (d dating) add(path string, role scan.Role, modified int64) {
+func (d ordering) add(path string, role scan.Role, modified int64) {
 	tracked := d.base.at(path).Kind != scan.Absent
 	d.plan.dated = append(d.plan.dated, scan.Dated{Path: path, Role: role, Time: modified, Tracked: tracked})
 }
 
 // leaves reports whether the plan leaves the bytes of a file as they are.
-func (d dating) leaves(path string) bool {
+func (d ordering) leaves(path string) bool {
 	c, edited := d.plan.edits[path]
 	return d.after(path).Kind == scan.File && (!edited || c.before.Kind == scan.File && c.before.Content == c.after.Content)
 }
 
 // keep lists a file that the plan leaves, if it came after one that is written.
-func (d dating) keep(path string) {
+func (d ordering) keep(path string) {
 	if !d.leaves(path) {
 		return
 	}
@@ -156,9 +156,9 @@ func (d dating) keep(path string) {
 	}
 }
 
-// dateRestore orders a plan that leads back to the checkpoint at an index, or
+// orderRestore orders a plan that leads back to the checkpoint at an index, or
 // part of the way there.
-func (wr *writer) dateRestore(ctx context.Context, p *plan, index int) error {
+func (wr *writer) orderRestore(ctx context.Context, p *plan, index int) error {
 	resumed := wr.history.intent.Target != 0
 	if len(p.edits) == 0 && !resumed {
 		return nil
@@ -172,11 +172,11 @@ func (wr *writer) dateRestore(ctx context.Context, p *plan, index int) error {
 		return err
 	}
 	maps.Copy(since, wr.tree.times)
-	was, err := wr.history.wayBack(ctx, index)
+	was, err := wr.history.versionsAt(ctx, index)
 	if err != nil && !fault.Is(err, fault.Damaged) {
 		return err
 	}
-	d := wr.newDating(p, then)
+	d := wr.newOrdering(p, then)
 	if resumed {
 		d.oldest = asCreated // an earlier attempt may have written any of them
 	}
@@ -211,8 +211,8 @@ func pathsOf(files map[string]version, times ...scan.Times) map[string]bool {
 	return paths
 }
 
-// dateApply orders a plan that puts a checkpoint onto a fresh tree.
-func (wr *writer) dateApply(ctx context.Context, p *plan, c Checkpoint, source manifest) error {
+// orderApply orders a plan that puts a checkpoint onto a fresh tree.
+func (wr *writer) orderApply(ctx context.Context, p *plan, c Checkpoint, source manifest) error {
 	history, err := c.archive.upTo(ctx, c.ID)
 	if err != nil {
 		return err
@@ -221,7 +221,7 @@ func (wr *writer) dateApply(ctx context.Context, p *plan, c Checkpoint, source m
 	if err != nil {
 		return err
 	}
-	d := wr.newDating(p, then)
+	d := wr.newOrdering(p, then)
 	// Output that no checkpoint holds may come along, and be newer than a spare.
 	d.oldest = asCreated
 	for path := range pathsOf(source.differs, then) {
@@ -230,8 +230,8 @@ func (wr *writer) dateApply(ctx context.Context, p *plan, c Checkpoint, source m
 	return nil
 }
 
-// dateUncommitted gives a plan the order of the checkouts that it copies from.
-func (wr *writer) dateUncommitted(p *plan) {
+// orderUncommitted gives a plan the order of the checkouts that it copies from.
+func (wr *writer) orderUncommitted(p *plan) {
 	then := scan.Times{}
 	look := func(path string) {
 		worktree := worktreeOf(wr.config.Worktrees, path)
@@ -245,7 +245,7 @@ func (wr *writer) dateUncommitted(p *plan) {
 	for path := range p.edits {
 		look(path)
 	}
-	d := wr.newDating(p, then)
+	d := wr.newOrdering(p, then)
 	if len(then) == 0 {
 		return
 	}

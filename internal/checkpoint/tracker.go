@@ -129,29 +129,29 @@ func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
 // The scan depends on git only for what is tracked in a rebuildable directory.
 func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
 	if f := t.fresh; f != nil && f.watcher == nil && !f.gitSet {
-		return t.config.Opened, t.observe(ctx, t.config.Opened, walk)
+		return t.config.Opened, t.update(ctx, t.config.Opened, walk)
 	}
 	if !t.loaded {
 		if states, err = t.sync(ctx); err != nil {
 			return nil, err
 		}
-		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) && t.asHandedOut() {
+		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) && t.knownUnchanged() {
 			return states, nil
 		}
-		return states, t.observe(ctx, states, walk)
+		return states, t.update(ctx, states, walk)
 	}
 	var syncing sync.WaitGroup
 	syncing.Go(func() { states, err = t.sync(ctx) })
-	scanned := t.observe(ctx, t.history.latest().States, walk)
+	scanned := t.update(ctx, t.history.latest().States, walk)
 	syncing.Wait()
 	if err = cmp.Or(err, scanned); err == nil && t.rebuildable && !slices.Equal(states, t.states) {
-		err = t.observe(ctx, states, false)
+		err = t.update(ctx, states, false)
 	}
 	return states, err
 }
 
-// observe scans the tree, and adds what it finds to the pending changes.
-func (t *tracker) observe(ctx context.Context, states []git.State, walk bool) (err error) {
+// update scans the tree, and adds what it finds to the pending changes.
+func (t *tracker) update(ctx context.Context, states []git.State, walk bool) (err error) {
 	// An answer that was lost may have had changes that will not come again.
 	defer func() { t.loaded = err == nil }()
 	if !t.loaded {
@@ -283,17 +283,17 @@ func (t *tracker) sync(ctx context.Context) ([]git.State, error) {
 // hold follows a scan, and adds to the pending changes the files that were
 // passed over although they have to be held: those that the caller names, and
 // those that the log has just written. It costs nothing unless there are some.
-func (t *tracker) hold(ctx context.Context, states []git.State, how taking) error {
+func (t *tracker) hold(ctx context.Context, states []git.State, how takeOptions) error {
 	paths := slices.Clone(how.hold)
 	for _, f := range how.known {
 		paths = append(paths, f.path)
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !t.passedOver(path) })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !t.skippedForSize(path) })
 	if len(paths) == 0 {
 		return nil
 	}
 	if !t.loaded {
-		if err := t.observe(ctx, states, false); err != nil {
+		if err := t.update(ctx, states, false); err != nil {
 			return err
 		}
 	}
@@ -304,14 +304,14 @@ func (t *tracker) hold(ctx context.Context, states []git.State, how taking) erro
 	return err
 }
 
-// passedOver reports whether a file is left out only to save space.
-func (t *tracker) passedOver(path string) bool {
+// skippedForSize reports whether a file is left out only to save space.
+func (t *tracker) skippedForSize(path string) bool {
 	skip := t.seen(path).Skip
 	return skip == scan.TooLarge || skip == scan.OverBudget
 }
 
-// unheld returns those of some paths whose content the latest checkpoint lacks.
-func (t *tracker) unheld(paths []string) (lacking []string) {
+// unsaved returns those of some paths whose content the latest checkpoint lacks.
+func (t *tracker) unsaved(paths []string) (lacking []string) {
 	for _, path := range paths {
 		_, changed := t.pending[path]
 		if changed || irreplaceable(t.history.present.at(path).Skip) {

@@ -13,8 +13,8 @@ import (
 	"syscall"
 )
 
-// largestScript bounds what is read of a file to compare it.
-const largestScript = 1 << 20
+// maxScript bounds what is read of a file to compare it.
+const maxScript = 1 << 20
 
 // Autorun is a file that one of a user's tools runs, or takes commands from,
 // without being asked to: on entering a folder, opening it, or using git there.
@@ -70,7 +70,7 @@ func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) bool {
 	file := filepath.Join(u.Repo.Root, name)
 	info, err := os.Lstat(file)
-	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > largestScript {
+	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > maxScript {
 		return false
 	}
 	var theirs []byte
@@ -89,7 +89,7 @@ func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) b
 		return false
 	}
 	defer content.Close()
-	ours, err := io.ReadAll(io.LimitReader(content, largestScript+1))
+	ours, err := io.ReadAll(io.LimitReader(content, maxScript+1))
 	return err == nil && bytes.Equal(ours, theirs)
 }
 
@@ -198,8 +198,8 @@ func readScript(name string) (content []byte, ok bool) {
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
-	content, err = io.ReadAll(io.LimitReader(file, largestScript+1))
-	return content, err == nil && len(content) <= largestScript
+	content, err = io.ReadAll(io.LimitReader(file, maxScript+1))
+	return content, err == nil && len(content) <= maxScript
 }
 
 // namesCommand reports whether a key's value is a command that git starts in the

@@ -129,20 +129,20 @@ func (c Config) subsections(section, key string) map[string]string {
 	return found
 }
 
-// memory is the configuration that has been read during one operation.
-type memory struct {
+// configCache is the configuration that has been read during one operation.
+type configCache struct {
 	mu sync.Mutex
 	// entries are by common directory, and nil once the operation is over.
 	entries map[string]Entries
 }
 
-type memoryKey struct{}
+type configCacheKey struct{}
 
-// Remember has [Repo.ConfigAt] read each repository's configuration once, until
+// CacheConfig has [Repo.ConfigAt] read each repository's configuration once, until
 // forget is called. It suits a short operation that asks several times.
-func Remember(ctx context.Context) (_ context.Context, forget func()) {
-	m := &memory{entries: map[string]Entries{}}
-	return context.WithValue(ctx, memoryKey{}, m), func() {
+func CacheConfig(ctx context.Context) (_ context.Context, forget func()) {
+	m := &configCache{entries: map[string]Entries{}}
+	return context.WithValue(ctx, configCacheKey{}, m), func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.entries = nil
@@ -152,9 +152,9 @@ func Remember(ctx context.Context) (_ context.Context, forget func()) {
 // ConfigAt lists the configuration of one of the repository's git directories,
 // as git config -z --list does.
 func (r Repo) ConfigAt(ctx context.Context, gitDir string) (Entries, error) {
-	m, ok := ctx.Value(memoryKey{}).(*memory)
+	m, ok := ctx.Value(configCacheKey{}).(*configCache)
 	if !ok {
-		m = &memory{}
+		m = &configCache{}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -16,9 +16,9 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// filterPatience bounds a filter's work on one file, so that one which waits
+// filterTimeout bounds a filter's work on one file, so that one which waits
 // for a passphrase fails creation instead of hanging it.
-const filterPatience = 20 * time.Second
+const filterTimeout = 20 * time.Second
 
 // filterUse is a filter that a commit's attributes name, with its files.
 type filterUse struct {
@@ -82,11 +82,11 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 }
 
 func (f filterUse) try(ctx context.Context, git Runner) error {
-	ctx, cancel := context.WithTimeout(ctx, filterPatience)
+	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
 	defer cancel()
 	err := git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true").Run(ctx, "checkout-index", "--", f.paths[0])
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("it gave no answer in %s: %w", filterPatience, err)
+		return fmt.Errorf("it gave no answer in %s: %w", filterTimeout, err)
 	}
 	return err
 }

@@ -93,12 +93,12 @@ func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool
 	if err != nil || theirs == "" {
 		return false, err
 	}
-	known, err := r.patchIDs(ctx, theirs)
+	known, err := r.Shared().patchIDs(ctx, theirs)
 	if err != nil {
 		return false, err
 	}
 	unknown := func(id string) bool { return !slices.Contains(known, id) }
-	whole, err := r.patchIDs(ctx, tip+" "+base)
+	whole, err := r.Shared().patchIDs(ctx, tip+" "+base)
 	if err != nil || len(whole) == 1 && !unknown(whole[0]) {
 		return err == nil, err
 	}
@@ -107,16 +107,16 @@ func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool
 		return false, err
 	}
 	// A merge or an empty commit has no patch, so the count falls short.
-	each, err := r.patchIDs(ctx, ours)
+	each, err := r.Shared().patchIDs(ctx, ours)
 	return err == nil && len(each) == len(strings.Fields(ours)) && !slices.ContainsFunc(each, unknown), err
 }
 
 // patchIDs takes lines of a commit and, optionally, what to take as its parent.
-func (r Repo) patchIDs(ctx context.Context, commits string) ([]string, error) {
+func (r Runner) patchIDs(ctx context.Context, commits string) ([]string, error) {
 	var ids []string
-	diff := r.Shared().WithLines(commits)
+	diff := r.WithLines(commits)
 	err := diff.pipe(ctx, []string{"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none"}, func(patches io.Reader) error {
-		out, err := r.Shared().WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
+		out, err := r.WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
 		for line := range strings.Lines(out) {
 			id, _, _ := strings.Cut(line, " ")
 			ids = append(ids, id)

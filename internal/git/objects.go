@@ -125,12 +125,13 @@ func (u Worktree) TreeOfBase(ctx context.Context) (string, error) {
 	return u.Repo.TreeOf(ctx, u.Base)
 }
 
-// changedSince is [Repo.changedPaths], which needs no git for the base's tree.
+// changedSince lists the paths at which a tree differs from a commit.
 func (u Worktree) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
-	if commit == u.Base && tree == u.BaseTree {
+	if commit == tree || commit == u.Base && tree == u.BaseTree {
 		return nil, nil
 	}
-	return u.Repo.changedPaths(ctx, commit, tree)
+	return u.Repo.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none",
+		u.Repo.orEmpty(commit), u.Repo.orEmpty(tree))
 }
 
 // IsAncestor counts a commit as its own ancestor, and an unborn branch as
@@ -154,14 +155,6 @@ func (r Repo) mergeBase(ctx context.Context, commit string, others ...string) (s
 		return "", nil
 	}
 	return base, err
-}
-
-// changedPaths lists the paths that differ between two trees or commits.
-func (r Repo) changedPaths(ctx context.Context, from, to string) ([]string, error) {
-	if from == to {
-		return nil, nil
-	}
-	return r.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", r.orEmpty(from), r.orEmpty(to))
 }
 
 // Few names the first paths of a list, for a message.

@@ -17,7 +17,7 @@ func TestOnlyConfigurationThatAllWorktreesShareIsRemembered(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, forget := Remember(plain)
+	ctx, forget := CacheConfig(plain)
 	expect := func(gitDir, want string) {
 		t.Helper()
 		if entries, err := repo.ConfigAt(ctx, gitDir); err != nil || entries.Config()["some.key"] != want {
@@ -33,7 +33,7 @@ func TestOnlyConfigurationThatAllWorktreesShareIsRemembered(t *testing.T) {
 
 	gittest.Write(t, root, map[string]string{".git/extra": "[some]\nkey = side\n"})
 	gittest.Git(t, root, "config", "includeIf.onbranch:side.path", "extra")
-	ctx, forget = Remember(plain)
+	ctx, forget = CacheConfig(plain)
 	defer forget()
 	expect(repo.GitDir, "later")
 	expect(side, "side")

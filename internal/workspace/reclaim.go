@@ -42,11 +42,7 @@ func (m *Manager) CollectCheckpoints(ctx context.Context, tenant string) (checkp
 			if ws := s.Live(); ws != nil {
 				return use(ws.Checkpoints)
 			}
-			log, err := checkpoint.Open(ctx, checkpoint.Config{Lease: s.Lease, Blobs: m.Blobs, Limits: cfg.Checkpoints})
-			if err != nil {
-				return err
-			}
-			return use(log)
+			return use(checkpoint.NewLog(checkpoint.Config{Lease: s.Lease, Blobs: m.Blobs, Limits: cfg.Checkpoints}))
 		},
 	})
 }

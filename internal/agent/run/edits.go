@@ -67,7 +67,7 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 				return
 			}
 			began := time.Now()
-			stirring, err := e.ws.Checkpoints.Stirring(ctx)
+			stirring, err := e.ws.Checkpoints.FilesChanged(ctx)
 			pause = min(max(quiet, idleShare*time.Since(began)), longestWait)
 			if err == nil && (!stirring || time.Since(saved) > longestWait) {
 				err, saved = e.save(ctx, waiting), time.Now()

@@ -39,16 +39,16 @@ func Expire(sites []string, limits Limits, discard func(path string) error) (fre
 	slices.SortFunc(all, func(a, b caches) int { return b.since.Compare(a.since) })
 	room := limits.Budget
 	for i, c := range all {
-		doomed := filepath.Join(c.bin, cachesSection)
-		size := sizeOf(doomed)
+		expired := filepath.Join(c.bin, cachesSection)
+		size := sizeOf(expired)
 		room -= size
 		if time.Since(c.since) < limits.Keep && (i == 0 || room >= 0) {
 			continue
 		}
 		if !exists(filepath.Join(c.bin, homeSection)) {
-			doomed = c.bin
+			expired = c.bin
 		}
-		if failure := discard(doomed); failure != nil {
+		if failure := discard(expired); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
 			freed += size

@@ -19,9 +19,9 @@ func homeCaches() []string {
 		.gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth`)
 }
 
-// homeLitter is what tools write into a home when they are only asked for their
+// homeNoise is what tools write into a home when they are only asked for their
 // version, as berth does. It is no reason to keep the folder that it lies in.
-func homeLitter() []string {
+func homeNoise() []string {
 	return []string{".config/go/telemetry", "Library/Application Support/go/telemetry", ".rustup/settings.toml"}
 }
 
@@ -44,7 +44,7 @@ func Home(dir record.Dir, unwanted []string) (folders []Folder, _ error) {
 		}
 	}
 	var except []string
-	for _, name := range homeLitter() {
+	for _, name := range homeNoise() {
 		except = append(except, filepath.Join(dir.Home(), name))
 	}
 	for _, name := range homeCaches() {

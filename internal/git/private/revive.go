@@ -33,9 +33,9 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 	return states, err
 }
 
-// Stow copies out all that [Syncer.Refill] can bring back. It fails with unsaved
+// SaveForRefill copies out all that [Syncer.Refill] can bring back. It fails with unsaved
 // if something cannot be read.
-func (s *Syncer) Stow(ctx context.Context) error {
+func (s *Syncer) SaveForRefill(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, err := s.flush(ctx)

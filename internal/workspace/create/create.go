@@ -25,7 +25,7 @@ import (
 
 // New makes a workspace, or returns the one that the same request made.
 func New(ctx context.Context, m *workspace.Manager, tenant string, req api.CreateRequest) (record.Workspace, error) {
-	ctx, forget := git.Remember(ctx)
+	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
 	cfg, err := m.Settings.Current()
 	if err != nil {

@@ -21,7 +21,7 @@ func Fork(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fork
 	if err := record.CheckName(req.Name); err != nil {
 		return record.Workspace{}, err
 	}
-	ctx, forget := git.Remember(ctx)
+	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
 	source, err := m.Records.Get(ctx, key)
 	if err != nil {

@@ -26,7 +26,7 @@ func Diff(ctx context.Context, m *workspace.Manager, key store.Key, req api.Diff
 		return api.Diff{}, err
 	}
 	options := git.WorkOptions{Ignored: req.Ignored}
-	ctx, forget := git.Remember(ctx)
+	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
 	var unasked []git.Autorun
 	worksAt := func(id string) (works []git.Work, err error) {

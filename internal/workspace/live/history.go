@@ -33,13 +33,13 @@ func (ws *Workspace) Checkpoint(ctx context.Context, label string) (result api.C
 // Restore ends the processes and goes back to a checkpoint, by id or label.
 func (ws *Workspace) Restore(ctx context.Context, id string) (api.Restoration, error) {
 	return ws.goBack(ctx,
-		func(ctx context.Context) ([]git.State, error) { return ws.Checkpoints.RehearseRestore(ctx, id) },
+		func(ctx context.Context) ([]git.State, error) { return ws.Checkpoints.CheckRestore(ctx, id) },
 		func(ctx context.Context) (api.Restoration, error) { return ws.Checkpoints.Restore(ctx, id) })
 }
 
 // Undo ends the processes and takes back the last step.
 func (ws *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
-	return ws.goBack(ctx, ws.Checkpoints.RehearseUndo, ws.Checkpoints.Undo)
+	return ws.goBack(ctx, ws.Checkpoints.CheckUndo, ws.Checkpoints.Undo)
 }
 
 // goBack runs a restore with the tree to itself. It is rehearsed before any

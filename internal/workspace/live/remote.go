@@ -249,7 +249,7 @@ func (t *remoteTree) SaveRemote(ctx context.Context) (unsaved []string, _ error)
 	if err := t.ws.recordHeads(ctx, c); err != nil {
 		return nil, err
 	}
-	if err = t.ws.Git.Stow(ctx); fault.Is(err, fault.Unsaved) {
+	if err = t.ws.Git.SaveForRefill(ctx); fault.Is(err, fault.Unsaved) {
 		return append(c.Unsaved, err.Error()), nil
 	}
 	return c.Unsaved, err

@@ -174,10 +174,7 @@ func (ws *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err er
 	if ws.Tree.Shared() {
 		history.Discard = ws.opts.Discard
 	}
-	ws.Checkpoints, err = checkpoint.Open(ctx, history)
-	if err != nil {
-		return err
-	}
+	ws.Checkpoints = checkpoint.NewLog(history)
 	return ws.Tree.populate(ctx)
 }
 
