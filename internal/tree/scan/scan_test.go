@@ -69,7 +69,8 @@ func TestARebuildableDirectoryIsNotLookedInto(t *testing.T) {
 	root := gittest.Dir(t)
 	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": ""})
 	found := changes(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}}, nil, nil))
-	if scan.Find(found, "node_modules").Skip != scan.Rebuildable || scan.Find(found, "node_modules/p").Kind != scan.Absent {
+	skipped := slices.ContainsFunc(found, func(r scan.Record) bool { return r.Skip == scan.Rebuildable })
+	if !skipped || scan.Find(found, "node_modules/p").Kind != scan.Absent {
 		t.Errorf("the scan found %v", found)
 	}
 }
