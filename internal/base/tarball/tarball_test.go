@@ -43,7 +43,8 @@ func archiveOf(headers ...*tar.Header) io.Reader {
 }
 
 func TestATreeSurvivesTheRoundTrip(t *testing.T) {
-	from := rootOf(t, `mkdir -p d/e skip/inner; echo text >d/e/file; chmod 751 d/e/file d/e; ln -s /nowhere link; mkfifo fifo`)
+	from := rootOf(t, `mkdir -p d/e skip/inner; echo text >d/e/file; chmod 751 d/e/file d/e
+		ln -s /nowhere link; mkfifo fifo`)
 	to := rootOf(t, `mkdir -p d/e; echo old >d/e/file; echo old >link`)
 	var archive bytes.Buffer
 	must(0, Pack(&archive, from, nil, func(h *tar.Header, _ fs.FileInfo) bool { return h.Name != "skip" }))

@@ -84,7 +84,7 @@ carry = ["./.env"]
 secrets = ["TOKEN"]
 validate_timeout = "90s"
 env = {MODE = "test"}
-setup = [{run = "npm ci", inputs = ["package-lock.json"], outputs = ["node_modules"]}, {run = "make", outputs = ["out"]}]
+setup = [{run = "npm ci", inputs = ["lock"], outputs = ["node_modules"]}, {run = "make", outputs = ["out"]}]
 service = [{name = "db", image = "postgres:17", command = ["postgres"], port = 5432, port_env = "PGPORT"}]
 data = {reset = "true", reset_between_rounds = true}
 sandbox = {hosts = ["API.example.com:443"], read = ["~/data"]}

@@ -50,7 +50,8 @@ func (f fixture) everything() string {
 }
 
 func TestResolveFollowsLinksOnlyAsFarAsTheTreeGoes(t *testing.T) {
-	f := newFixture(t, `mkdir d; echo >d/file; ln -s d rel; ln -s "$(pwd -P)/d" abs; ln -s ../secret out; ln -s loop loop`)
+	f := newFixture(t, `mkdir d; echo >d/file
+		ln -s d rel; ln -s "$(pwd -P)/d" abs; ln -s ../secret out; ln -s loop loop`)
 	file := wire.Resolved{Path: "d/file", Exists: true}
 	for name, want := range map[string]wire.Resolved{
 		".":                  {Path: ".", Exists: true, Dir: true},
@@ -76,7 +77,8 @@ func TestResolveFollowsLinksOnlyAsFarAsTheTreeGoes(t *testing.T) {
 }
 
 func TestAPathThatIsNotCanonicalLeadsNowhere(t *testing.T) {
-	f := newFixture(t, `mkdir d; echo text >d/file; ln -s d dirlink; ln -s d/file link; ln -s ../secret out; mkfifo fifo`)
+	f := newFixture(t, `mkdir d; echo text >d/file
+		ln -s d dirlink; ln -s d/file link; ln -s ../secret out; mkfifo fifo`)
 	before := f.everything()
 	for _, path := range []string{"dirlink/file", "link", "out", "../secret", "fifo", "d"} {
 		view, err := f.View(t.Context(), wire.ViewRequest{Path: path, First: 1, Count: 1})

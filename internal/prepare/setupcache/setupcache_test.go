@@ -93,15 +93,16 @@ func TestBuiltOutputsAreOlderThanTheSourcesUnlessTheyReplaceOthers(t *testing.T)
 	born := must(os.Stat(statedir.CreatedFile(dir))).ModTime()
 	built := born.Add(time.Hour).Truncate(time.Second)
 	e := lock(t, Cache{Dir: t.TempDir(), Budget: 1 << 20}, "key")
-	must(0, e.Fill(archiveOf(map[string]string{"out": "", "node_modules/a": "", "site-packages/a": ""}, built), origin, nil))
+	outputs := map[string]string{"out": "", "node_modules/a": "", "site-packages/a": ""}
+	must(0, e.Fill(archiveOf(outputs, built), origin, nil))
 
 	_, times, err := read(e, dir, false)
 	if err != nil || !times["out"].Before(born) || !times["node_modules/a"].Equal(built) {
 		t.Errorf("in a new tree the times are %v, %v", times, err)
 	}
 	_, times, err = read(e, dir, true)
-	now := times["out"]
-	if err != nil || now.Before(born.Truncate(time.Second)) || !now.Before(built) || !times["site-packages/a"].Equal(built) {
+	recent := !times["out"].Before(born.Truncate(time.Second)) && times["out"].Before(built)
+	if err != nil || !recent || !times["site-packages/a"].Equal(built) {
 		t.Errorf("in place of others the times are %v, %v", times, err)
 	}
 }

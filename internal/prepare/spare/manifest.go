@@ -117,16 +117,12 @@ func (s *recorder) record(dir record.Dir, root *node, watcher *scan.Watcher) err
 	if err := awaitTick(metaDir(dir)); err != nil {
 		return err
 	}
-	return root.write(dir, header())
+	return root.writeTo(manifestFile(dir), header())
 }
 
 // header is what a manifest must begin with to be trusted. The number is raised when
 // trees that an earlier release recorded may be wrong.
 func header() string { return "3 " + bootID() }
-
-func (n *node) write(dir record.Dir, header string) error {
-	return n.writeTo(manifestFile(dir), header)
-}
 
 func (n *node) writeTo(file, header string) error {
 	data := n.encode(scan.AppendString(nil, header))

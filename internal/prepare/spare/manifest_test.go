@@ -19,7 +19,7 @@ func TestManifestOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
 		t.Fatal(err)
 	}
 	for written, want := range map[string]bool{header(): true, bootID(): false, "2 another boot": false} {
-		if err := root.write(dir, written); err != nil {
+		if err := root.writeTo(manifestFile(dir), written); err != nil {
 			t.Fatal(err)
 		}
 		if got := intact(dir); got != want {
