@@ -1,6 +1,8 @@
 // Package workspace decides who may act on a workspace and in what order. Its
 // [Manager] holds what every job shares, and each job that a user can ask for is
 // a package below this one: create, look, ready, land, remove, gc and doctor.
+// Package live is a workspace while its sandbox runs, and packages command and
+// upload work in one.
 //
 // A job that changes a workspace's life holds its [Slot], records its intent
 // before it has an effect, and is safe to repeat. After a crash, the record says

@@ -88,15 +88,13 @@ type Work struct {
 }
 
 // SaveForRemoval ends the processes and saves everything, for the last time:
-// no step is admitted afterwards. Judge may refuse. It is asked before any
-// process is ended, so that a refusal changes nothing, and again if one was.
-// Unless everyName is set, the work's Uncommitted may be only a part of it.
-func (ws *Workspace) SaveForRemoval(ctx context.Context, everyName bool, judge func(Work) error) (work Work, err error) {
-	defer func() {
-		if err != nil {
-			ws.steps.reopen()
-		}
-	}()
+// whatever the outcome, no step is admitted until [Workspace.CancelRemoval].
+// Judge may refuse. It is asked before any process is ended, so that a refusal
+// changes nothing, and again if one was. Unless everyName is set, the work's
+// Uncommitted may be only a part of it.
+func (ws *Workspace) SaveForRemoval(
+	ctx context.Context, everyName bool, judge func(Work) error,
+) (work Work, err error) {
 	quiet := false
 	select {
 	case <-ws.steps.shut():
@@ -117,6 +115,9 @@ func (ws *Workspace) SaveForRemoval(ctx context.Context, everyName bool, judge f
 	}
 	return work, judge(work)
 }
+
+// CancelRemoval admits steps again, after a removal that did not go ahead.
+func (ws *Workspace) CancelRemoval() { ws.steps.reopen() }
 
 func (ws *Workspace) assess(ctx context.Context, everyName bool) (Work, error) {
 	c, err := ws.Capture(ctx, checkpoint.Options{Full: true})

@@ -75,12 +75,7 @@ func listed(paths []string) string {
 	return strings.ToValidUTF8(strings.Join(paths, ", "), "?")
 }
 
-func (t *remoteTree) KeepCaches(ctx context.Context) (err error) {
-	defer func() {
-		if err != nil {
-			t.ws.steps.reopen()
-		}
-	}()
+func (t *remoteTree) KeepCaches(ctx context.Context) error {
 	keep, _, err := t.sortCaches(ctx)
 	if err != nil {
 		return err

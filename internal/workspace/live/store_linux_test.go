@@ -73,6 +73,21 @@ func TestAStopOrForgetThatCannotBeRecordedSaysSoAndCanBeRepeated(t *testing.T) {
 	}
 }
 
+func TestAWorkspaceGoesOnAfterARemovalThatFailedOnceItWasSaved(t *testing.T) {
+	t.Parallel()
+	r, s, ws := openRefusing(t, "")
+	allow := s.refuse(func(b store.Batch) bool { return b.Record != nil && b.Record.State == api.Cleaning })
+	_, err := ws.Remove(r.Ctx, api.RemoveRequest{})
+	berthtest.Fails(t, err, fault.Limit)
+	allow()
+	r.Sh(ws, "true")
+
+	gittest.Git(t, ws.Path(), "worktree", "unlock", ws.Path())
+	gittest.Git(t, ws.Path(), "worktree", "lock", "--reason", "mine", ws.Path())
+	berthtest.Fails(t, ws.Forget(r.Ctx, api.ForgetRequest{Trees: true}), fault.Locked)
+	r.Sh(ws, "true")
+}
+
 func TestAnUndoThatCannotBeRecordedGoesBackOneStepOnly(t *testing.T) {
 	t.Parallel()
 	r, s, ws := openRefusing(t, "")

@@ -27,7 +27,7 @@ type Tree interface {
 	// it goes on as before, and one that can be foreseen has ended no process.
 	SaveForStop(ctx context.Context) error
 	// KeepCaches saves the caches that a removal cannot move to the trash. It
-	// follows [Workspace.SaveForRemoval], which a failure takes back.
+	// follows [Workspace.SaveForRemoval].
 	KeepCaches(ctx context.Context) error
 
 	// populate gives a new sandbox the files, unless it has them.

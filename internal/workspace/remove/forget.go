@@ -37,6 +37,7 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 			return err
 		}
 	}
+	defer cancelRemoval(s) // it is still live only after a failure
 	if !req.Discard {
 		if err := checkMerged(ctx, s); err != nil {
 			return err

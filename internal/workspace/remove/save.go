@@ -71,6 +71,11 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 // save does all of a removal that can be refused, and ends with the work saved
 // and the record in the cleaning state. It returns what was given up.
 func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []string, err error) {
+	defer func() {
+		if err != nil {
+			cancelRemoval(s)
+		}
+	}()
 	w := s.Lease.Record()
 	found, err := inspect(ctx, w, allow)
 	if err != nil {
@@ -119,6 +124,12 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 	})
 	crashpoint.Reach("rm.recorded")
 	return work.Unsaved, err
+}
+
+func cancelRemoval(s *workspace.Slot) {
+	if ws := s.Live(); ws != nil {
+		ws.CancelRemoval()
+	}
 }
 
 func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, allow allowance) (live.Work, error) {
