@@ -57,7 +57,7 @@ func New(tb testing.TB) *Cluster {
 // must be in a package two directories down.
 func (c *Cluster) Manifest(name string) string {
 	c.tb.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "..", "deploy", name))
+	text, err := os.ReadFile(filepath.Join("..", "..", "deploy", name))
 	if err != nil {
 		c.tb.Fatal(err)
 	}
