@@ -17,7 +17,7 @@ func (a *app) daemonCommand() *cobra.Command {
 		Use:   "daemon",
 		Short: "Look at or stop the background server",
 		Long: `One daemon serves each state directory. The first command that needs it starts
-it, and it leaves after ten minutes (daemon.idle in config.toml) with no client
+it, and it exits after ten minutes (daemon.idle in config.toml) with no client
 and no running process.`,
 		Example: "berth daemon status",
 	},

@@ -38,7 +38,7 @@ berth exec fix --detach -- npm run dev`,
 	}, func(ctx context.Context, ws *client.Workspace, argv []string) error {
 		return a.runExec(ctx, ws, o, argv)
 	}))
-	o.addPlaceFlags(cmd)
+	o.addDirAndEnvFlags(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&o.timeout, "timeout", 0, "terminate it after `DURATION`, such as 90s or 5m")
 	flags.BoolVarP(&o.tty, "tty", "t", false, "run it on a terminal")
@@ -47,7 +47,7 @@ berth exec fix --detach -- npm run dev`,
 	return cmd
 }
 
-func (o *execOptions) addPlaceFlags(cmd *cobra.Command) {
+func (o *execOptions) addDirAndEnvFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&o.workdir, "workdir", "w", "", "start in `DIR`, relative to the workspace")
 	cmd.Flags().StringArrayVarP(&o.env, "env", "e", nil, "set `NAME[=VALUE]`; without a value, pass yours")
 }

@@ -81,7 +81,7 @@ type agentOptions struct {
 }
 
 func (o *agentOptions) addFlags(cmd *cobra.Command) {
-	o.addPlaceFlags(cmd)
+	o.addDirAndEnvFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&o.profile, "profile", "", "use the profile of `AGENT` instead of the program's")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "confirm the profile without asking")

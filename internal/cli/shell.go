@@ -31,6 +31,6 @@ reads its commands from it.`,
 		}
 		return a.exitLike(ws, p)
 	}))
-	o.addPlaceFlags(cmd)
+	o.addDirAndEnvFlags(cmd)
 	return cmd
 }

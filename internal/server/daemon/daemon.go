@@ -1,5 +1,5 @@
 // Package daemon runs one server per state directory, on a unix socket. The
-// first command that needs it starts it, and it leaves when nobody does.
+// first command that needs it starts it, and it exits when nobody does.
 //
 // [Serve] is the same server in the foreground, for remote callers.
 //

@@ -77,7 +77,7 @@ func (l Launcher) dialOrStart(ctx context.Context) (net.Conn, card, error) {
 		if err != nil {
 			return nil, card{}, d.unusable(err)
 		}
-		// A daemon that lives and does not answer is starting or leaving,
+		// A daemon that lives and does not answer is starting or exiting,
 		// unless it is this process's sandbox that keeps it out of reach.
 		switch alive, err := d.alive(); {
 		case err != nil:

@@ -41,7 +41,7 @@ const (
 	// maxHeader has room for the largest environment that Linux passes to a
 	// program by default, in base64.
 	maxHeader = 4 << 20
-	// drainWait bounds how long a leaving daemon waits for its last answers.
+	// drainWait bounds how long an exiting daemon waits for its last answers.
 	drainWait = 10 * time.Second
 )
 
@@ -192,9 +192,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == statusPath:
 		httpwire.Reply(w, s.status(true))
 	case r.URL.Path == stopPath && r.Method == http.MethodPost:
-		leaving := !r.URL.Query().Has(ifIdle) || s.listener.withdraw(func() bool { return s.unused(1) })
-		httpwire.Reply(w, s.status(!leaving))
-		if leaving {
+		exiting := !r.URL.Query().Has(ifIdle) || s.listener.withdraw(func() bool { return s.unused(1) })
+		httpwire.Reply(w, s.status(!exiting))
+		if exiting {
 			s.exit(errors.New("told to stop"))
 		}
 	default:
