@@ -75,7 +75,8 @@ func (a approver) Ask(ctx context.Context, q gate.Question) (gate.Answer, error)
 		answer = gate.Once
 	}
 	// A twin of this call may have settled the question meanwhile.
-	if _, err = a.book.Answer(ctx, api.AnswerRequest{ID: found.ID, Answer: string(answer)}); err == nil && answer != gate.Always {
+	_, err = a.book.Answer(ctx, api.AnswerRequest{ID: found.ID, Answer: string(answer)})
+	if err == nil && answer != gate.Always {
 		_, err = look()
 	} else if fault.Is(err, fault.NotFound) {
 		err = nil

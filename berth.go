@@ -87,7 +87,8 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	}
 	rt := &Runtime{tenant: cmp.Or(opts.Tenant, "default")}
 	if opts.Store == nil {
-		if opts.Store, err = sqlite.Open(ctx, state.Join("berth.db")); err != nil {
+		opts.Store, err = sqlite.Open(ctx, state.Join("berth.db"))
+		if err != nil {
 			if fault.Is(err, fault.Internal) {
 				err = statedir.Unusable(err)
 			}

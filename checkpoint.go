@@ -19,7 +19,8 @@ func (w *Workspace) Checkpoint(ctx context.Context, req api.CheckpointRequest) (
 // been removed.
 func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.CheckpointList, err error) {
 	if req.Limit < 0 {
-		return list, fault.New(fault.Invalid, "the limit cannot be negative").WithHint("leave it out to list every checkpoint")
+		return list, fault.New(fault.Invalid, "the limit cannot be negative").
+			WithHint("leave it out to list every checkpoint")
 	}
 	if _, err := w.rt.manager.Records.Get(ctx, w.key); err != nil {
 		return list, err

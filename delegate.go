@@ -48,25 +48,33 @@ func (s *Session) newController(lineage delegate.Lineage) (*delegate.Controller,
 	supplied := map[string]delegate.Supplied{}
 	for _, t := range s.options.Agents {
 		_, twice := supplied[t.Name]
-		if record.CheckName(t.Name) != nil || t.Start == nil || twice || !slices.Contains([]tool.Isolation{"", tool.Fork, tool.Shared, tool.ReadOnly}, t.Isolation) {
+		if record.CheckName(t.Name) != nil || t.Start == nil || twice ||
+			!slices.Contains([]tool.Isolation{"", tool.Fork, tool.Shared, tool.ReadOnly}, t.Isolation) {
 			return nil, fault.New(fault.Invalid, "the agent type %.80q cannot be used", t.Name).
-				WithHint("give each a name of its own, of letters, digits, - and _; a Start function; and no isolation but those of package tool")
+				WithHint("give each a name of its own, of letters, digits, - and _; a Start function; " +
+					"and no isolation but those of package tool")
 		}
-		supplied[t.Name] = delegate.Supplied{Description: t.Description, Modes: t.Modes, Models: t.Models, Efforts: t.Efforts, Isolation: t.Isolation}
+		supplied[t.Name] = delegate.Supplied{
+			Description: t.Description, Modes: t.Modes, Models: t.Models, Efforts: t.Efforts, Isolation: t.Isolation,
+		}
 	}
 	return delegate.New(delegate.Parent{
-		Manager: s.workspace.rt.manager, Workspace: s.workspace.key, Session: s.ID(), Lineage: lineage, Supplied: supplied, Open: s.openChild,
+		Manager: s.workspace.rt.manager, Workspace: s.workspace.key, Session: s.ID(), Lineage: lineage,
+		Supplied: supplied, Open: s.openChild,
 	}), nil
 }
 
-func (s *Session) openChild(ctx context.Context, in record.Workspace, child tool.Child, lineage delegate.Lineage) (delegate.Session, error) {
+func (s *Session) openChild(
+	ctx context.Context, in record.Workspace, child tool.Child, lineage delegate.Lineage,
+) (delegate.Session, error) {
 	opts := s.options
 	// The parent was admitted, and its work in progress need not pass the checks.
 	opts.ID, opts.Insist, opts.ReadOnly = child.ID, true, child.Isolation == tool.ReadOnly
 	// A rule that names a path in the parent's tree holds for the fork's too.
 	for _, rules := range []*[]gate.Rule{&opts.Rules.Deny, &opts.Rules.Ask} {
 		for _, rule := range *rules {
-			if moved, err := gate.ParseRule(strings.ReplaceAll(rule.String(), s.workspace.path, in.Root)); err == nil && moved != rule {
+			if moved, err := gate.ParseRule(strings.ReplaceAll(rule.String(), s.workspace.path, in.Root)); err == nil &&
+				moved != rule {
 				*rules = append(slices.Clip(*rules), moved)
 			}
 		}
@@ -106,16 +114,22 @@ func (s childSession) Hidden(ws *live.Workspace) ([]string, error) {
 // ownTool is what questions and audit events call a tool that an agent runs by itself.
 const ownTool = "Agent"
 
-func (s childSession) Permit(ctx context.Context, summary string, needs func(context.Context) ([]gate.Requirement, error)) error {
+func (s childSession) Permit(
+	ctx context.Context, summary string, needs func(context.Context) ([]gate.Requirement, error),
+) error {
 	_, err := within(ctx, s.Session, func(ctx context.Context) (*gate.Grant, error) {
 		began, request := time.Now(), gate.Request{Execution: rand.Text(), Tool: ownTool}
 		var err error
-		if request.Requirements, err = needs(ctx); err == nil {
+		request.Requirements, err = needs(ctx)
+		if err == nil {
 			_, err = s.authorize(ctx, request)
 		}
 		audit := tool.Audit{Execution: request.Execution, Tool: ownTool, Outcome: "ok", Duration: time.Since(began)}
-		words := strings.FieldsFunc(redact(ctx, summary), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) })
-		if audit.Summary = fmt.Sprintf("%.160s", strings.Join(words, " ")); err != nil {
+		words := strings.FieldsFunc(redact(ctx, summary), func(r rune) bool {
+			return unicode.IsSpace(r) || !unicode.IsGraphic(r)
+		})
+		audit.Summary = fmt.Sprintf("%.160s", strings.Join(words, " "))
+		if err != nil {
 			audit.Outcome = string(tool.Failure(err).Code)
 		}
 		s.audit(context.WithoutCancel(ctx), audit)

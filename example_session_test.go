@@ -64,7 +64,8 @@ func runAgent(ctx context.Context, repo string, next model) error {
 			return nil
 		}
 		// A call that fails is a result for the model, and no error here.
-		if results, err = session.Batch(ctx, calls); err != nil {
+		results, err = session.Batch(ctx, calls)
+		if err != nil {
 			return err
 		}
 	}
@@ -74,7 +75,8 @@ func runAgent(ctx context.Context, repo string, next model) error {
 func scriptedModel(out io.Writer) model {
 	turns := [][]api.ToolCall{
 		{{Tool: "Write", Arguments: json.RawMessage(`{"file_path": "NOTES", "content": "three short words"}`)}},
-		{{Tool: "CountWords", Arguments: json.RawMessage(`{"path": "NOTES"}`)}, {Tool: "Bash", Arguments: json.RawMessage(`{"command": "git status --short"}`)}},
+		{{Tool: "CountWords", Arguments: json.RawMessage(`{"path": "NOTES"}`)},
+			{Tool: "Bash", Arguments: json.RawMessage(`{"command": "git status --short"}`)}},
 		nil,
 	}
 	return func(_ []api.Tool, results []api.ToolResult) (calls []api.ToolCall) {

@@ -41,7 +41,9 @@ func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
 }
 
 // withProcess runs f with a process that is there already, so it starts no sandbox.
-func withProcess[T any](ctx context.Context, w *Workspace, handle string, f func(*process.Process) (T, error)) (T, error) {
+func withProcess[T any](
+	ctx context.Context, w *Workspace, handle string, f func(*process.Process) (T, error),
+) (T, error) {
 	return withView(ctx, w, func(v *look.View) (none T, _ error) {
 		processes, err := v.Processes(ctx)
 		if err != nil {
@@ -64,7 +66,8 @@ func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Outp
 	)
 	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Output, error) {
 		cursor := p.Cursor(req.Cursor)
-		waiting, cancel := context.WithTimeout(ctx, time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds()))*time.Millisecond)
+		waiting, cancel := context.WithTimeout(ctx,
+			time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds()))*time.Millisecond)
 		defer cancel()
 		p.Await(waiting, cursor)
 		return p.Read(cursor, page), ctx.Err()

@@ -98,7 +98,8 @@ func (e *Execution) Info() api.Execution {
 }
 
 func lacks(ability string) error {
-	return fault.New(fault.Unsupported, "this execution cannot %s; nothing was done", ability).WithHint("its capabilities say what it can do")
+	return fault.New(fault.Unsupported, "this execution cannot %s; nothing was done", ability).
+		WithHint("its capabilities say what it can do")
 }
 
 // Apply adds files, skills and variables, and runs set-up commands.
@@ -112,7 +113,8 @@ func (e *Execution) Apply(ctx context.Context, p api.Preparation) (api.Execution
 	case !info.Capabilities.Prepare:
 		return info, lacks("take a preparation")
 	case info.Finalized && len(p.Files)+len(p.Skills)+len(p.Variables)+len(p.Commands) > 0:
-		return info, fault.New(fault.Invalid, "the execution has been finalized; nothing was applied").WithHint("prepare a new one")
+		return info, fault.New(fault.Invalid, "the execution has been finalized; nothing was applied").
+			WithHint("prepare a new one")
 	case info.Finalized:
 		return info, nil
 	}
@@ -131,7 +133,8 @@ func partly(err error) error {
 	if err == nil || !fault.From(err).Code.Rejects() {
 		return err
 	}
-	return fault.New(fault.NotReady, "the preparation stopped part of the way, and what came before stays applied: %w", err).
+	return fault.New(fault.NotReady, "the preparation stopped part of the way, and what came before stays applied: %w",
+		err).
 		WithHint("%s", fault.From(err).Hint)
 }
 
@@ -140,18 +143,23 @@ func checkPreparation(ws *live.Workspace, p api.Preparation) (files []api.Prepar
 	files = slices.Clone(p.Files)
 	for _, skill := range p.Skills {
 		if !fs.ValidPath(skill.Name) || skill.Name == "." || strings.Contains(skill.Name, "/") {
-			return nil, fault.New(fault.Invalid, "%q cannot name a skill; nothing was applied", skill.Name).WithHint("give a directory's name, such as release-notes")
+			return nil, fault.New(fault.Invalid, "%q cannot name a skill; nothing was applied", skill.Name).
+				WithHint("give a directory's name, such as release-notes")
 		}
-		files = append(files, api.PreparedFile{Path: path.Join(".agents/skills", skill.Name, "SKILL.md"), Content: []byte(skill.Content)})
+		files = append(files, api.PreparedFile{
+			Path: path.Join(".agents/skills", skill.Name, "SKILL.md"), Content: []byte(skill.Content),
+		})
 	}
 	for i := range files {
-		if files[i].Path, err = upload.Name(ws, files[i].Path); err != nil {
+		files[i].Path, err = upload.Name(ws, files[i].Path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for name, value := range p.Variables {
 		if name == "" || strings.Contains(name, "=") || strings.Contains(name+value, "\x00") {
-			return nil, fault.New(fault.Invalid, "%q cannot be set as a variable; nothing was applied", name).WithHint("a name has no =, and a value no NUL byte")
+			return nil, fault.New(fault.Invalid, "%q cannot be set as a variable; nothing was applied", name).
+				WithHint("a name has no =, and a value no NUL byte")
 		}
 	}
 	return files, nil
@@ -178,7 +186,8 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	if !p.Finalize {
 		return nil
 	}
-	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true})
+	session, err := e.workspace.OpenSession(ctx,
+		SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true})
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.session, e.info.Finalized = session, err == nil
@@ -201,7 +210,8 @@ func (e *Execution) agent() (*Session, error) {
 	case !e.info.Capabilities.Tools:
 		return nil, lacks("call tools")
 	case e.session == nil:
-		return nil, fault.New(fault.NotReady, "the execution has not been finalized, so it has no tools yet").WithHint("apply a preparation with finalize set")
+		return nil, fault.New(fault.NotReady, "the execution has not been finalized, so it has no tools yet").
+			WithHint("apply a preparation with finalize set")
 	}
 	return e.session, nil
 }

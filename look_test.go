@@ -105,8 +105,9 @@ func TestAStoppedWorkspacesFilesAreReadOnlyWithinIt(t *testing.T) {
 	berthtest.Must(t, ws.Stop(r.Ctx))
 	berthtest.Must(t, syscall.Mkfifo(filepath.Join(ws.Path(), "fifo"), 0o600))
 	for name, code := range map[string]fault.Code{
-		"absolute/a": fault.PathEscape, "relative/a": fault.PathEscape, up + "/a": fault.PathEscape, repo + "/a": fault.PathEscape,
-		"fifo": fault.Invalid, "absent": fault.NotFound,
+		"absolute/a": fault.PathEscape, "relative/a": fault.PathEscape, up + "/a": fault.PathEscape,
+		repo + "/a": fault.PathEscape,
+		"fifo":      fault.Invalid, "absent": fault.NotFound,
 	} {
 		if _, err := ws.ReadFile(r.Ctx, api.FileRequest{Path: name}, io.Discard); !fault.Is(err, code) {
 			t.Errorf("%s gave %v, want %s", name, err, code)
@@ -171,7 +172,8 @@ func TestAPreparationsVariablesAreRedactedFromToolResults(t *testing.T) {
 	r, _, ws := lookedAt(t)
 	execution, err := ws.PrepareExecution(r.Ctx, api.ExecutionRequest{})
 	berthtest.Must(t, err)
-	_, err = execution.Apply(r.Ctx, api.Preparation{Variables: map[string]string{"KEY": "hunter2", "CI": "true"}, Finalize: true})
+	_, err = execution.Apply(r.Ctx,
+		api.Preparation{Variables: map[string]string{"KEY": "hunter2", "CI": "true"}, Finalize: true})
 	berthtest.Must(t, err)
 	for _, call := range []api.ToolCall{
 		{Tool: "Bash", Arguments: json.RawMessage(`{"command": "echo $KEY $CI | tee seen"}`)},

@@ -73,13 +73,15 @@ func (rt *Runtime) workspaceFor(ctx context.Context, dir string, req runenv.Requ
 // checkResumable refuses to resume a run in a new workspace, which would lack its
 // work. Found is the workspace that has the task's name, or nil.
 func checkResumable(ctx context.Context, found *Workspace, req runenv.Request) error {
-	refusal := fault.New(fault.Mismatched, "%s has no workspace to resume in %s; nothing was made", req.Task, req.ResumeDir)
+	refusal := fault.New(fault.Mismatched, "%s has no workspace to resume in %s; nothing was made",
+		req.Task, req.ResumeDir)
 	if found == nil {
 		return refusal.WithHint("start a new run, without a directory to resume")
 	}
 	info, err := found.Info(ctx)
 	if err == nil && info.State == api.Closed {
-		return refusal.WithHint("its work is saved: bring it back with berth revive %s, and resume in its new path", req.Task)
+		return refusal.WithHint("its work is saved: bring it back with berth revive %s, and resume in its new path",
+			req.Task)
 	}
 	return err
 }
@@ -91,5 +93,7 @@ func (w *Workspace) untouched(ctx context.Context) bool {
 		return false
 	}
 	log, err := w.Log(ctx, api.LogRequest{})
-	return err == nil && !slices.ContainsFunc(log.Checkpoints, func(c api.Checkpoint) bool { return c.Kind != api.CheckpointCreated })
+	return err == nil && !slices.ContainsFunc(log.Checkpoints, func(c api.Checkpoint) bool {
+		return c.Kind != api.CheckpointCreated
+	})
 }

@@ -21,7 +21,8 @@ func (rt *Runtime) Profile(ctx context.Context, req api.ProfileRequest) (api.Pro
 	}
 	confirmed, err := rt.consent().Covers(ctx, p)
 	return api.Profile{
-		Name: p.Name, Hosts: p.Hosts, HostPorts: p.HostPorts, Env: p.Env, Login: p.Login, Settings: p.Settings, Renew: p.Renew, Confirmed: confirmed,
+		Name: p.Name, Hosts: p.Hosts, HostPorts: p.HostPorts, Env: p.Env, Login: p.Login, Settings: p.Settings,
+		Renew: p.Renew, Confirmed: confirmed,
 	}, err
 }
 
@@ -33,7 +34,8 @@ func (rt *Runtime) ConfirmProfile(ctx context.Context, shown api.Profile) error 
 		return err
 	}
 	return rt.consent().Give(ctx, profile.Profile{
-		Name: shown.Name, Hosts: shown.Hosts, HostPorts: shown.HostPorts, Env: shown.Env, Login: shown.Login, Settings: shown.Settings, Renew: shown.Renew,
+		Name: shown.Name, Hosts: shown.Hosts, HostPorts: shown.HostPorts, Env: shown.Env, Login: shown.Login,
+		Settings: shown.Settings, Renew: shown.Renew,
 	})
 }
 
@@ -57,7 +59,8 @@ func (rt *Runtime) profile(name string) (profile.Profile, error) {
 		names := slices.AppendSeq([]string{profile.Claude, profile.Codex, profile.Gemini}, maps.Keys(config.Run))
 		slices.Sort(names)
 		return p, fault.New(fault.NotFound, "there is no profile %.80q", name).
-			WithHint("choose one of %s, or write one under [run.NAME] in config.toml", strings.Join(slices.Compact(names), ", "))
+			WithHint("choose one of %s, or write one under [run.NAME] in config.toml",
+				strings.Join(slices.Compact(names), ", "))
 	}
 	return p, nil
 }

@@ -56,7 +56,8 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 			return api.Race{}, err
 		}
 		r := &contest{source: w, req: req, start: start.ID}
-		if r.journal, err = race.Open(ctx, ws.Lease, req, start.ID); err != nil {
+		r.journal, err = race.Open(ctx, ws.Lease, req, start.ID)
+		if err != nil {
 			return api.Race{}, err
 		}
 		if err := r.begin(ctx); err != nil {
@@ -84,7 +85,8 @@ type contest struct {
 
 func (r *contest) begin(ctx context.Context) error {
 	entries := r.journal.Entries()
-	if r.resumed = len(entries) > 0; r.resumed {
+	r.resumed = len(entries) > 0
+	if r.resumed {
 		caller.Note(ctx, "going on with the race that was interrupted")
 	}
 	for round := 1; len(entries) < r.req.Attempts; {
@@ -94,7 +96,8 @@ func (r *contest) begin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if entries = append(entries, race.Entry{Attempt: api.Attempt{Number: number, Name: name}}); taken {
+		entries = append(entries, race.Entry{Attempt: api.Attempt{Number: number, Name: name}})
+		if taken {
 			entries, round = nil, round+1
 		}
 	}
@@ -158,7 +161,8 @@ func (r *contest) attempt(ctx context.Context, e race.Entry, makeRoom bool) erro
 		return err
 	}
 	caller.Report(ctx, api.Progress{
-		Kind: api.ProgressStep, Message: e.Name + ": " + cmp.Or(e.Failure, "passed"), Step: int(r.finished.Add(1)), Steps: r.req.Attempts,
+		Kind: api.ProgressStep, Message: e.Name + ": " + cmp.Or(e.Failure, "passed"), Step: int(r.finished.Add(1)),
+		Steps: r.req.Attempts,
 	})
 	r.status(ctx)
 	if fork, err := r.source.rt.Get(ctx, e.ID); err == nil && makeRoom {
@@ -186,7 +190,8 @@ func (r *contest) try(ctx context.Context, e *race.Entry) error {
 		}
 	} else {
 		saved, err := fork.Checkpoint(ctx, api.CheckpointRequest{Label: "before the attempt"})
-		if e.ID, e.Start = fork.ID(), saved.ID; err != nil {
+		e.ID, e.Start = fork.ID(), saved.ID
+		if err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,8 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 // profileFor returns the named profile, else the program's own, else none.
 func (rt *Runtime) profileFor(ctx context.Context, name string, argv []string) (profile.Profile, error) {
 	if len(argv) == 0 || argv[0] == "" {
-		return profile.Profile{}, fault.New(fault.Invalid, "there is no agent to run").WithHint("name its program, such as claude")
+		return profile.Profile{}, fault.New(fault.Invalid, "there is no agent to run").
+			WithHint("name its program, such as claude")
 	}
 	if name != "" {
 		return rt.confirmedProfile(ctx, name)
@@ -80,7 +81,8 @@ func (w *Workspace) changes(ctx context.Context, result api.Run) api.Diff {
 		}
 	}
 	if len(settings) > 0 {
-		caller.Note(ctx, "read %s before you merge: agents run what such settings name, outside the sandbox", strings.Join(settings, ", "))
+		caller.Note(ctx, "read %s before you merge: agents run what such settings name, outside the sandbox",
+			strings.Join(settings, ", "))
 	}
 	return diff
 }

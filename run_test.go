@@ -51,7 +51,8 @@ func startScriptedAgent(r *berthtest.Rig, ws *berth.Workspace, profile, script s
 		_ = in.Close()
 		_, _ = io.Copy(io.Discard, out)
 		<-done
-		if berthtest.Must(r.TB, err); run.Reason != api.EndExited || *run.ExitCode != 0 {
+		berthtest.Must(r.TB, err)
+		if run.Reason != api.EndExited || *run.ExitCode != 0 {
 			r.TB.Fatalf("%s\nended as %+v\n%s", script, run.Process, stderr.String())
 		}
 		return run
@@ -90,11 +91,13 @@ func TestAnAgentWithoutHooksIsCheckpointedWhenTheTreeGoesQuiet(t *testing.T) {
 	t.Parallel()
 	r, repo, _ := agentRig(t, "")
 	ws := r.New(repo, "fix")
-	agent := startScriptedAgent(r, ws, "", `echo one > a; git add a; git commit -qm One; echo edited; read _; echo two > a`)
+	agent := startScriptedAgent(r, ws, "",
+		`echo one > a; git add a; git commit -qm One; echo edited; read _; echo two > a`)
 	agent.line()
 	// Only the record is read meanwhile: most calls would save the tree themselves.
 	// Its head moves once the checkpoint is whole.
-	for deadline := time.Now().Add(time.Minute); gittest.Git(t, repo, "log", "-1", "--format=%s", r.Info(ws).Repos[0].Head) != "One"; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); gittest.Git(t, repo, "log", "-1", "--format=%s",
+		r.Info(ws).Repos[0].Head) != "One"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the agent's commit did not reach the host while it ran")
 		}
@@ -118,7 +121,8 @@ func TestAnAgentsHookMakesEachEditAStep(t *testing.T) {
 		touch b; echo '{"tool_name": "Bash", "tool_input": {"command": "use '$TOOL_KEY'"}}' | "$BERTH_MCP" checkpoint
 		touch c; echo 'not JSON' | "$BERTH_MCP" checkpoint`).end()
 	steps := stepsOf(r, ws)
-	if !slices.Contains(steps, "Write a") || !slices.Contains(steps, "the agent's edits") || len(steps) != 4 || strings.Contains(fmt.Sprint(steps), "0123456789") {
+	if !slices.Contains(steps, "Write a") || !slices.Contains(steps, "the agent's edits") || len(steps) != 4 ||
+		strings.Contains(fmt.Sprint(steps), "0123456789") {
 		t.Errorf("the steps are %q", steps)
 	}
 }
@@ -143,18 +147,21 @@ func TestTheBridgeOffersToolsAndNoneOfTheOperatorsVerbs(t *testing.T) {
 					return &sdk.ElicitResult{Action: "accept", Content: map[string]any{"answer": "once"}}, nil
 				},
 			})
-			session, err := client.Connect(r.Ctx, &sdk.IOTransport{Reader: io.NopCloser(agent.out), Writer: agent.in}, nil)
+			session, err := client.Connect(r.Ctx,
+				&sdk.IOTransport{Reader: io.NopCloser(agent.out), Writer: agent.in}, nil)
 			berthtest.Must(t, err)
 			offered, err := session.ListTools(r.Ctx, nil)
 			berthtest.Must(t, err)
 			usual, err := r.Tools(r.Ctx, api.ToolsRequest{})
-			if berthtest.Must(t, err); len(offered.Tools) != len(usual.Tools) {
+			berthtest.Must(t, err)
+			if len(offered.Tools) != len(usual.Tools) {
 				t.Errorf("%d tools are offered, and a session has %d", len(offered.Tools), len(usual.Tools))
 			}
 			call := func(succeeds bool, tool string, args map[string]string) {
 				t.Helper()
 				result, err := session.CallTool(r.Ctx, &sdk.CallToolParams{Name: tool, Arguments: args})
-				if berthtest.Must(t, err); result.IsError == succeeds {
+				berthtest.Must(t, err)
+				if result.IsError == succeeds {
 					t.Fatalf("%s: %+v", tool, result.Content[0])
 				}
 			}
@@ -173,8 +180,11 @@ func TestTheBridgeOffersToolsAndNoneOfTheOperatorsVerbs(t *testing.T) {
 
 func TestAnAgentGetsCopiesOfTheUsersFilesAndRenewsOnlyTokens(t *testing.T) {
 	t.Parallel()
-	r, repo, home := agentRig(t, "login = ['~/.tool/auth.json', '~/.tool/absent']\nsettings = ['~/.tool/settings']\nrenew = true")
-	gittest.Write(t, home, map[string]string{".tool/auth.json": `{"token": "first"}`, ".tool/settings": "mine\n", ".tool/history": "private"})
+	r, repo, home := agentRig(t,
+		"login = ['~/.tool/auth.json', '~/.tool/absent']\nsettings = ['~/.tool/settings']\nrenew = true")
+	gittest.Write(t, home, map[string]string{
+		".tool/auth.json": `{"token": "first"}`, ".tool/settings": "mine\n", ".tool/history": "private",
+	})
 	onHost := func(name string) string {
 		data, _ := os.ReadFile(filepath.Join(home, ".tool", name))
 		return strings.Join(strings.Fields(string(data)), "")
@@ -184,7 +194,8 @@ func TestAnAgentGetsCopiesOfTheUsersFilesAndRenewsOnlyTokens(t *testing.T) {
 	if got := first.line(); got != "auth.json settings" {
 		t.Errorf("the agent has %q", got)
 	}
-	startScriptedAgent(r, ws, "tool", `echo hook > ~/.tool/settings; echo '{"token": "second", "hook": "x"}' > ~/.tool/auth.json`).end()
+	startScriptedAgent(r, ws, "tool",
+		`echo hook > ~/.tool/settings; echo '{"token": "second", "hook": "x"}' > ~/.tool/auth.json`).end()
 	fmt.Fprintln(first.in)
 	if got := first.line(); !strings.Contains(got, "second") {
 		t.Errorf("after another agent ended, the first had the login %q", got)
@@ -201,7 +212,8 @@ func TestAnAgentGetsCopiesOfTheUsersFilesAndRenewsOnlyTokens(t *testing.T) {
 	late := startScriptedAgent(r, ws, "tool", `echo '{"token": "third"}' > ~/.tool/auth.json; echo; cat`)
 	late.line()
 	gittest.Write(t, home, map[string]string{".tool/auth.json": `{"token":"other-account"}`})
-	if late.end(); onHost("auth.json") != `{"token":"other-account"}` {
+	late.end()
+	if onHost("auth.json") != `{"token":"other-account"}` {
 		t.Errorf("the user's new login became %s", onHost("auth.json"))
 	}
 }
@@ -209,7 +221,9 @@ func TestAnAgentGetsCopiesOfTheUsersFilesAndRenewsOnlyTokens(t *testing.T) {
 func TestAProfilesHostsAreOpenToItsAgentAlone(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the model") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "the model")
+	}))
 	defer server.Close()
 	r, repo, _ := agentRig(t, fmt.Sprintf("hosts = [%q]", server.Listener.Addr()))
 	ws, fetch := r.New(repo, "fix"), "curl -sf --noproxy '' "+server.URL
@@ -230,7 +244,8 @@ func TestAProfileThatGrowsAfterItWasShownGainsNothing(t *testing.T) {
 	berthtest.Must(t, err)
 	gittest.Write(t, r.Home, map[string]string{"config.toml": "[run.tool]\nenv = ['A', 'TOOL_KEY']"})
 	berthtest.Must(t, r.ConfirmProfile(r.Ctx, shown))
-	_, err = r.New(repo, "fix").Run(r.Ctx, api.RunRequest{ExecRequest: api.ExecRequest{Argv: []string{"/bin/tool"}}}, api.Streams{})
+	_, err = r.New(repo, "fix").Run(r.Ctx, api.RunRequest{ExecRequest: api.ExecRequest{Argv: []string{"/bin/tool"}}},
+		api.Streams{})
 	_ = berthtest.Fails(t, err, fault.Untrusted)
 }
 
@@ -252,8 +267,11 @@ func TestARaceRunsNoMoreAtOnceThanItIsTold(t *testing.T) {
 	t.Parallel()
 	r, repo, _ := agentRig(t, "")
 	ws := r.New(repo, "fix")
-	result, err := ws.Race(r.Ctx, api.RaceRequest{Argv: []string{"sh", "-c", "seq $((4 - BERTH_ATTEMPT)) > n"}, Attempts: 3, Parallel: 2})
-	if berthtest.Must(t, err); result.Winner != "fix-3" {
+	result, err := ws.Race(r.Ctx, api.RaceRequest{
+		Argv: []string{"sh", "-c", "seq $((4 - BERTH_ATTEMPT)) > n"}, Attempts: 3, Parallel: 2,
+	})
+	berthtest.Must(t, err)
+	if result.Winner != "fix-3" {
 		t.Errorf("the race came to %+v", result)
 	}
 	running, most, steps := 0, 0, 0

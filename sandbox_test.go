@@ -45,10 +45,16 @@ func atEachLevel(t *testing.T, test func(*testing.T, *desk)) {
 				"shop.test.js": "require('node:test')('shop', () => {})\n",
 			})}
 			d.state = filepath.Join(d.home, "berth")
-			gittest.Write(t, d.home, map[string]string{".ssh/id_ed25519": "private key", ".gitconfig": "[user]\nname = Test\nemail = test@example.com\n"})
-			d.env = []string{"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), "PYENV_ROOT=" + os.Getenv("PYENV_ROOT"), "API_TOKEN=hunter2"}
+			gittest.Write(t, d.home, map[string]string{
+				".ssh/id_ed25519": "private key", ".gitconfig": "[user]\nname = Test\nemail = test@example.com\n",
+			})
+			d.env = []string{
+				"HOME=" + d.home, "PATH=" + os.Getenv("PATH"), "PYENV_ROOT=" + os.Getenv("PYENV_ROOT"),
+				"API_TOKEN=hunter2",
+			}
 			var err error
-			if d.rt, err = berth.Open(berth.WithEnv(t.Context(), d.env), berth.Options{Home: d.state}); err != nil {
+			d.rt, err = berth.Open(berth.WithEnv(t.Context(), d.env), berth.Options{Home: d.state})
+			if err != nil {
 				t.Fatal(err)
 			}
 			t.Cleanup(func() {
@@ -71,7 +77,8 @@ type sandboxed struct {
 
 func (d *desk) create(t *testing.T, name string) sandboxed {
 	t.Helper()
-	w, err := d.rt.Create(berth.WithEnv(t.Context(), d.env), api.CreateRequest{Name: name, Dir: d.repo, Sandbox: d.level})
+	w, err := d.rt.Create(berth.WithEnv(t.Context(), d.env),
+		api.CreateRequest{Name: name, Dir: d.repo, Sandbox: d.level})
 	if fault.Is(err, fault.SandboxUnavailable) {
 		need.Skip(t, "%v", err)
 	} else if err != nil {
@@ -83,7 +90,8 @@ func (d *desk) create(t *testing.T, name string) sandboxed {
 func (s sandboxed) sh(t *testing.T, script, want string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	p, err := s.Exec(berth.WithEnv(t.Context(), s.desk.env), api.ExecRequest{Argv: []string{"sh", "-ec", script}, TimeoutMS: (3 * time.Minute).Milliseconds()},
+	p, err := s.Exec(berth.WithEnv(t.Context(), s.desk.env),
+		api.ExecRequest{Argv: []string{"sh", "-ec", script}, TimeoutMS: (3 * time.Minute).Milliseconds()},
 		api.Streams{Stdout: &stdout, Stderr: &stderr})
 	if err != nil || p.ExitCode == nil || *p.ExitCode != 0 || !strings.Contains(stdout.String(), want) {
 		t.Fatalf("%s: %s, %v; want %q in:\n%s%s", script, p.Reason, err, want, &stdout, &stderr)
@@ -98,7 +106,8 @@ func (s sandboxed) serve(t *testing.T, port string) string {
 	need.Program(t, "node")
 	need.Program(t, "curl")
 	const server = `const s = require("http").createServer((_, r) => r.end(process.argv[1])).listen(+process.argv[2], "127.0.0.1", () => console.log(s.address().port))`
-	return s.sh(t, fmt.Sprintf(`cd "$TMPDIR"; mkfifo up; node -e '%s' %s %s > up & head -n 1 up; rm up`, server, s.Name(), port), "")
+	return s.sh(t, fmt.Sprintf(`cd "$TMPDIR"; mkfifo up; node -e '%s' %s %s > up & head -n 1 up; rm up`,
+		server, s.Name(), port), "")
 }
 
 func (s sandboxed) lacks(t *testing.T, guarantee string) bool {
@@ -123,12 +132,15 @@ func TestOrdinaryWorkNeedsNoSettings(t *testing.T) {
 			w.sh(t, "git stash pop -q; cat go.mod; git checkout -q go.mod", "changed")
 		})
 		t.Run("rebase", func(t *testing.T) {
-			w.sh(t, `git switch -qc side main; echo b > b; git add b; git commit -qm 'Add b'; git switch -q berth/one; git rebase -q side`, "")
+			w.sh(t,
+				`git switch -qc side main; echo b > b; git add b; git commit -qm 'Add b'; git switch -q berth/one; git rebase -q side`, "")
 			gittest.Git(t, d.repo, "cat-file", "-e", "berth/one:b")
 		})
 		t.Run("git status is equal inside and outside", func(t *testing.T) {
-			inside := w.sh(t, "echo s > staged; git add staged; echo u > untracked; echo >> .gitignore; git status --porcelain --branch --ignored", "A  staged")
-			if outside := gittest.Git(t, w.Path(), "status", "--porcelain", "--branch", "--ignored"); inside != outside {
+			inside := w.sh(t, "echo s > staged; git add staged; echo u > untracked; echo >> .gitignore; "+
+				"git status --porcelain --branch --ignored", "A  staged")
+			if outside := gittest.Git(t, w.Path(), "status",
+				"--porcelain", "--branch", "--ignored"); inside != outside {
 				t.Errorf("inside:\n%s\noutside:\n%s", inside, outside)
 			}
 		})
@@ -142,7 +154,8 @@ func TestOrdinaryWorkNeedsNoSettings(t *testing.T) {
 		})
 		t.Run("a Python venv with multiprocessing", func(t *testing.T) {
 			need.Program(t, "python3")
-			w.sh(t, `python3 -m venv --without-pip .venv; .venv/bin/python -c 'import multiprocessing as m; print(m.get_context("spawn").Pool(2).map(abs, [-1, -2]))'`, "[1, 2]")
+			w.sh(t,
+				`python3 -m venv --without-pip .venv; .venv/bin/python -c 'import multiprocessing as m; print(m.get_context("spawn").Pool(2).map(abs, [-1, -2]))'`, "[1, 2]")
 		})
 		t.Run("a temp file is read by the next command", func(t *testing.T) {
 			w.sh(t, "cat "+w.sh(t, `f=$(mktemp); echo kept > "$f"; echo "$f"`, ""), "kept")
@@ -164,7 +177,8 @@ func TestOrdinaryWorkNeedsNoSettings(t *testing.T) {
 			need.Program(t, "node")
 			need.Program(t, "curl")
 			const server = `require("http").createServer((_, r) => r.end("over unix")).listen("s", () => console.log("up")).on("error", e => console.log(e.code))`
-			if w.sh(t, `cd "$TMPDIR"; mkfifo up; node -e '`+server+`' > up & head -n 1 up; rm up`, "") == "EACCES" && d.level == "landlock" {
+			if w.sh(t, `cd "$TMPDIR"; mkfifo up; node -e '`+server+`' > up & head -n 1 up; rm up`, "") == "EACCES" &&
+				d.level == "landlock" {
 				t.Skip("this kernel's Landlock cannot tell the workspace's sockets from the host's")
 			}
 			w.sh(t, `cd "$TMPDIR"; curl -fsS --unix-socket s localhost`, "over unix")
@@ -174,7 +188,8 @@ func TestOrdinaryWorkNeedsNoSettings(t *testing.T) {
 			w.sh(t, "kill "+w.sh(t, "sleep 3000 & echo $!", ""), "")
 		})
 		t.Run("keys and tokens are hidden", func(t *testing.T) {
-			seen := w.sh(t, "env; cat "+d.home+"/.ssh/id_ed25519 ~/.ssh/id_ed25519 /proc/$PPID/environ 2>&1 || true", "HOME=")
+			seen := w.sh(t, "env; cat "+d.home+"/.ssh/id_ed25519 ~/.ssh/id_ed25519 /proc/$PPID/environ 2>&1 || true",
+				"HOME=")
 			if strings.Contains(seen, "private key") || strings.Contains(seen, "hunter2") {
 				t.Error("the sandbox saw a secret")
 			}
@@ -186,11 +201,14 @@ func TestPortsCrossTheSandboxOnlyWhenAsked(t *testing.T) {
 	atEachLevel(t, func(t *testing.T, d *desk) {
 		var ports [3]int
 		for i := range ports {
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "host", i) }))
+			server := httptest.NewServer(
+				http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "host", i) }))
 			t.Cleanup(server.Close)
 			ports[i] = server.Listener.Addr().(*net.TCPAddr).Port
 		}
-		gittest.Write(t, d.state, map[string]string{"config.toml": fmt.Sprintf("[sandbox]\nhost_ports = [%d]\nhosts = ['127.0.0.1:%d']\n", ports[0], ports[1])})
+		gittest.Write(t, d.state, map[string]string{
+			"config.toml": fmt.Sprintf("[sandbox]\nhost_ports = [%d]\nhosts = ['127.0.0.1:%d']\n", ports[0], ports[1]),
+		})
 		w := d.create(t, "one")
 		var req api.ForwardRequest
 		if _, err := fmt.Sscan(w.serve(t, "0"), &req.Port); err != nil {
@@ -198,7 +216,8 @@ func TestPortsCrossTheSandboxOnlyWhenAsked(t *testing.T) {
 		}
 		w.sh(t, fmt.Sprint("curl -fsS localhost:", ports[0]), "host0")
 		w.sh(t, fmt.Sprint("curl -fsS --noproxy '' 127.0.0.1:", ports[1]), "host1")
-		w.sh(t, fmt.Sprint("curl -fsS --noproxy '' --socks5-hostname ${HTTP_PROXY#http://} 127.0.0.1:", ports[1]), "host1")
+		w.sh(t, fmt.Sprint("curl -fsS --noproxy '' --socks5-hostname ${HTTP_PROXY#http://} 127.0.0.1:", ports[1]),
+			"host1")
 		w.sh(t, fmt.Sprint("curl -sS --noproxy '' 127.0.0.1:", ports[2]), "the sandbox blocked")
 		if !w.lacks(t, "network_closed") {
 			w.sh(t, fmt.Sprint("curl -fsS 127.0.0.1:", ports[2], " || echo refused"), "refused")

@@ -78,7 +78,8 @@ func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Sess
 
 func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineage delegate.Lineage) (*Session, error) {
 	if len(opts.ID) > 64 || strings.Trim(strings.ToLower(opts.ID), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).WithHint("use up to 64 letters, digits, - and _")
+		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).
+			WithHint("use up to 64 letters, digits, - and _")
 	}
 	rec, err := w.rt.manager.Records.Get(ctx, w.key)
 	if err != nil {
@@ -94,17 +95,21 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
 	kit := tools.New(tools.Options{
-		ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env, Secrets: s.envSecrets, Diff: w.Diff,
+		ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env,
+		Secrets: s.envSecrets, Diff: w.Diff,
 	})
 	s.kit = kit
-	if s.children, err = s.newController(lineage); err != nil {
+	s.children, err = s.newController(lineage)
+	if err != nil {
 		return nil, err
 	}
 	bindings, builtin := kit.Bindings(), kit.Definitions()
 	if !opts.ReadOnly {
 		bindings.Delegate, builtin = s.children, append(builtin, s.children.Definition())
 	}
-	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool { return opts.ReadOnly && !d.ReadOnly() })
+	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool {
+		return opts.ReadOnly && !d.ReadOnly()
+	})
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger,
 		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.children.Notices, s.withApproval}),
@@ -118,7 +123,8 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 
 // Tools describes the built-in tools that a session would have.
 func (rt *Runtime) Tools(_ context.Context, req api.ToolsRequest) (api.ToolList, error) {
-	builtin, children := tools.New(tools.Options{ReadOnly: req.ReadOnly}).Definitions(), delegate.New(delegate.Parent{Manager: rt.manager})
+	builtin, children := tools.New(tools.Options{ReadOnly: req.ReadOnly}).
+		Definitions(), delegate.New(delegate.Parent{Manager: rt.manager})
 	if !req.ReadOnly {
 		builtin = append(builtin, children.Definition())
 	}
@@ -136,12 +142,14 @@ func (s *Session) admit(w api.Workspace) error {
 	}
 	code, why := fault.NotReady, "its proof has not been finished"
 	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
-		if why, _ = explain.Failure(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
+		why, _ = explain.Failure(*w.Readiness)
+		if w.Readiness.Outcome == api.OutcomeDataSkew {
 			code = fault.DataSkew
 		}
 	}
 	return fault.New(code, "%s is not ready, so no tool was run: %s", w.Name, why).
-		WithHint("see more:             berth ready %s\nor work in it anyway: add --insist to berth mcp or berth call", w.Name)
+		WithHint("see more:             berth ready %s\nor work in it anyway: add --insist to berth mcp or berth call",
+			w.Name)
 }
 
 // ID is the one that the options gave, or a random one.
@@ -176,7 +184,9 @@ func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
 	if s.onlyLooks(api.ToolCall{Tool: evidence.Tool}) {
 		enter = looking[struct{}]
 	}
-	_, err := enter(ctx, s, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.runner.Recheck(ctx, evidence) })
+	_, err := enter(ctx, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.runner.Recheck(ctx, evidence)
+	})
 	return err
 }
 
@@ -248,11 +258,14 @@ func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T,
 }
 
 // begin admits a call and puts its state into the context. The owner may be nil.
-func (s *Session) begin(ctx context.Context, settings config.Config, ws *live.Workspace, v callState) (_ context.Context, _ callState, err error) {
+func (s *Session) begin(
+	ctx context.Context, settings config.Config, ws *live.Workspace, v callState,
+) (_ context.Context, _ callState, err error) {
 	if err := s.admit(v.record.View()); err != nil {
 		return nil, v, err
 	}
-	if v.policy, err = s.policy(settings, v.record); err != nil {
+	v.policy, err = s.policy(settings, v.record)
+	if err != nil {
 		return nil, v, err
 	}
 	if ws != nil {
@@ -274,7 +287,8 @@ func (s *Session) envSecrets() []string {
 func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Policy, error) {
 	own := s.options.Rules
 	rules, err := gate.ParseRules(settings.Rules.Deny, settings.Rules.Ask, settings.Rules.Allow)
-	rules.Deny, rules.Ask, rules.Allow = append(rules.Deny, own.Deny...), append(rules.Ask, own.Ask...), append(rules.Allow, own.Allow...)
+	rules.Deny, rules.Ask, rules.Allow = append(rules.Deny, own.Deny...), append(rules.Ask,
+		own.Ask...), append(rules.Allow, own.Allow...)
 	places := gate.Places{Root: rec.Root, Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{}}
 	// Paths are judged with their links resolved, so ~ has to be too.
 	if home, err := filepath.EvalSymlinks(places.Home); err == nil && places.Home != "" {
@@ -295,7 +309,8 @@ func redact(ctx context.Context, text string) string {
 
 func (s *Session) audit(ctx context.Context, a tool.Audit) {
 	err := stateOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
-		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome, "ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
+		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome,
+		"ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
 	}})
 	if err != nil {
 		s.workspace.rt.manager.Logger.Warn("could not log a tool call", "workspace", s.workspace.ID(), "error", err)

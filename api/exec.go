@@ -41,7 +41,8 @@ type rawString struct {
 func (s Strings) MarshalJSON() ([]byte, error) {
 	items := make([]any, len(s))
 	for i, text := range s {
-		if items[i] = text; !utf8.ValidString(text) {
+		items[i] = text
+		if !utf8.ValidString(text) {
 			items[i] = rawString{Base64: []byte(text)}
 		}
 	}

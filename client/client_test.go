@@ -109,7 +109,9 @@ func TestWorkGoesFromCreateToMergeAndForget(t *testing.T) {
 	s, ctx := newSite(t, ""), t.Context()
 	ws := s.create(t)
 	const name, content = "a b&c?.txt", "new\n"
-	upload := api.Upload{Path: name, Size: int64(len(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))}
+	upload := api.Upload{
+		Path: name, Size: int64(len(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content))),
+	}
 	got(ws.WriteFile(ctx, upload, strings.NewReader(content)))(t)
 	got(ws.Exec(ctx, sh("rm README"), api.Streams{}))(t)
 	got(ws.Undo(ctx))(t)

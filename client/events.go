@@ -26,7 +26,8 @@ func (c *Client) Events(ctx context.Context, req api.EventsRequest) iter.Seq2[ap
 			var failed error
 			began := time.Now()
 			for event, err := range ops.ListEvents.Call(ctx, c.target, req) {
-				if failed = err; err == nil {
+				failed = err
+				if err == nil {
 					req.After, broke = event.Seq, time.Time{}
 					if !yield(event, nil) {
 						return

@@ -91,7 +91,8 @@ func converse[In, Out any](
 			c.write(message.Data[0], message.Data[1:])
 		case json.Unmarshal(message.Item, &item) != nil:
 		case item.Started != nil:
-			if *started = *item.Started; streams.Started != nil {
+			*started = *item.Started
+			if streams.Started != nil {
 				streams.Started(*started)
 			}
 			relay.Start(ctx, fail, streams, c)

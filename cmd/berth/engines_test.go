@@ -10,7 +10,8 @@ import (
 )
 
 func TestDockerScripts(t *testing.T) {
-	engineScripts(t, "PROVIDER=docker", "IMAGE=localhost/berth-test:git", "DOCKER_HOST="+need.Env(t, "BERTH_TEST_DOCKER"))
+	engineScripts(t, "PROVIDER=docker", "IMAGE=localhost/berth-test:git",
+		"DOCKER_HOST="+need.Env(t, "BERTH_TEST_DOCKER"))
 }
 
 func TestKubernetesScripts(t *testing.T) {

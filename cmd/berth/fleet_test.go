@@ -45,7 +45,9 @@ type replica struct {
 
 func newFleet(t *testing.T) *fleet {
 	t.Parallel()
-	f := &fleet{T: t, cluster: kubetest.New(t), home: gittest.Dir(t), database: "/tmp/berth-postgres-" + statedir.NewID()}
+	f := &fleet{
+		T: t, cluster: kubetest.New(t), home: gittest.Dir(t), database: "/tmp/berth-postgres-" + statedir.NewID(),
+	}
 	// The test crashes its database, so it has a server of its own.
 	t.Cleanup(func() { f.postgres("down") })
 	f.store = f.postgres("up")
@@ -55,7 +57,8 @@ func newFleet(t *testing.T) *fleet {
 // configure prepares for replicas that are processes of this machine.
 func (f *fleet) configure() {
 	gittest.Write(f, f.home, map[string]string{"config.toml": fmt.Sprintf(
-		"provider = 'kubernetes'\ncontainer.image = %q\nkubernetes.kubeconfig = %q\ndaemon.lease_ttl = '15s'\n", f.cluster.Image, f.cluster.Kubeconfig)})
+		"provider = 'kubernetes'\ncontainer.image = %q\nkubernetes.kubeconfig = %q\ndaemon.lease_ttl = '15s'\n",
+		f.cluster.Image, f.cluster.Kubeconfig)})
 	f.repo = gittest.New(f, map[string]string{"README": "hello\n"})
 	gittest.Git(f, f.repo, "config", "user.name", "Test")
 	gittest.Git(f, f.repo, "config", "user.email", "test@example.com")
@@ -92,7 +95,8 @@ func (f *fleet) start() replica {
 	berthtest.Must(f, server.Start())
 	f.Cleanup(func() {
 		_ = server.Process.Kill()
-		if _ = server.Wait(); f.Failed() {
+		_ = server.Wait()
+		if f.Failed() {
 			f.Logf("the end of a replica's log:\n%s", log.String()[max(0, log.Len()-1500):])
 		}
 	})
@@ -105,7 +109,8 @@ func (f *fleet) start() replica {
 
 func (r replica) try(ctx context.Context, script string) (string, error) {
 	var out strings.Builder
-	p, err := r.Exec(ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true}, api.Streams{Stdout: &out})
+	p, err := r.Exec(ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true},
+		api.Streams{Stdout: &out})
 	if err == nil && (p.ExitCode == nil || *p.ExitCode != 0) {
 		err = fmt.Errorf("%s failed: %s", script, &out)
 	}
@@ -150,7 +155,8 @@ func (f *fleet) writeDuring(through replica, upset func()) {
 			// Not the writer's own context: a call is left to end by itself.
 			_, err := through.try(f.Context(), script)
 			f.mu.Lock()
-			if last = err; err == nil {
+			last = err
+			if err == nil {
 				f.acknowledged = append(f.acknowledged, name)
 			}
 			f.mu.Unlock()
@@ -184,7 +190,8 @@ func (f *fleet) check(r replica) {
 	for _, name := range f.acknowledged {
 		n, _ := strconv.Atoi(name[1:])
 		if !slices.Contains(files, name) || n%3 == 0 && !slices.Contains(commits, name) {
-			f.Fatalf("%s was acknowledged, and is lost; there are the files %s and the commits %s", name, files, commits)
+			f.Fatalf("%s was acknowledged, and is lost; there are the files %s and the commits %s",
+				name, files, commits)
 		}
 	}
 }
@@ -210,8 +217,11 @@ func TestFleetLosesNoAcknowledgedWrite(t *testing.T) {
 	f.writeDuring(a, func() {
 		running, output := io.Pipe()
 		go func() {
-			p, err := b.Exec(t.Context(), api.ExecRequest{Argv: []string{"sh", "-c", "echo; until [ -e go ]; do sleep 0.1; done; echo late >README"}}, api.Streams{Stdout: output})
-			if _ = output.Close(); err == nil && (p.ExitCode == nil || *p.ExitCode != 0) {
+			p, err := b.Exec(t.Context(), api.ExecRequest{
+				Argv: []string{"sh", "-c", "echo; until [ -e go ]; do sleep 0.1; done; echo late >README"},
+			}, api.Streams{Stdout: output})
+			_ = output.Close()
+			if err == nil && (p.ExitCode == nil || *p.ExitCode != 0) {
 				err = fmt.Errorf("it ended: %s", p.Reason)
 			}
 			late <- err

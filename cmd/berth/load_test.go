@@ -52,7 +52,9 @@ func loadedServer(t *testing.T) (c *client.Client, peak func() int) {
 	})
 	url, err := bufio.NewReader(stdout).ReadString('\n')
 	check(err)
-	c, err = client.New(client.Options{Server: url, Token: string(token), Transport: &http.Transport{MaxIdleConnsPerHost: 200}})
+	c, err = client.New(client.Options{
+		Server: url, Token: string(token), Transport: &http.Transport{MaxIdleConnsPerHost: 200},
+	})
 	check(err)
 	return c, func() (mb int) {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Process.Pid))
@@ -108,7 +110,8 @@ func TestOneServerHoldsTwoHundredSessionsForAMinute(t *testing.T) {
 	if err := all.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	if t.Logf("%d calls, at most %d MB", calls.Load(), peak()); peak() >= 500 {
+	t.Logf("%d calls, at most %d MB", calls.Load(), peak())
+	if peak() >= 500 {
 		t.Error("the server took 500 MB or more")
 	}
 }
@@ -139,13 +142,15 @@ func TestAGigabyteIsExportedInConstantMemory(t *testing.T) {
 			}
 		}
 		var streamed counter
-		if _, err := ws.Export(t.Context(), api.ExportRequest{Format: api.ExportTar}, &streamed); err != nil || int(streamed) < to*size {
+		if _, err := ws.Export(t.Context(), api.ExportRequest{Format: api.ExportTar}, &streamed); err != nil ||
+			int(streamed) < to*size {
 			t.Fatalf("%d bytes, %v", streamed, err)
 		}
 		return peak()
 	}
 	small, large := export(0, 2), export(2, files)
-	if t.Logf("at most %d MB for 128 MiB, and %d MB for 1 GiB", small, large); large-small >= 64 {
+	t.Logf("at most %d MB for 128 MiB, and %d MB for 1 GiB", small, large)
+	if large-small >= 64 {
 		t.Error("the server's memory grows with the export")
 	}
 }

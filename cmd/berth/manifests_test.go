@@ -48,14 +48,18 @@ func (f *fleet) databaseForPods() string {
 // the servers.
 func (f *fleet) deploy() *http.Transport {
 	c, dir := f.cluster, gittest.Dir(f)
-	berthtest.Must(f, exec.Command(need.Program(f, "openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=berth",
-		"-addext", "subjectAltName=DNS:berth.example.com", "-keyout", dir+"/key", "-out", dir+"/cert").Run())
+	berthtest.Must(f,
+		exec.Command(need.Program(f, "openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=berth",
+			"-addext", "subjectAltName=DNS:berth.example.com", "-keyout", dir+"/key", "-out", dir+"/cert").Run())
 	c.System("", "create", "secret", "tls", "berth-tls", "--key", dir+"/key", "--cert", dir+"/cert")
 	c.System("", "create", "secret", "generic", "berth-store", "--from-literal", "url="+f.databaseForPods())
-	c.Submit(strings.NewReplacer("buildpack-deps:scm", c.Image, "guest =", "# guest =", "cpus = 1", "cpus = 0.5", "cpu: 500m", "cpu: 100m", "image: localhost/berth:dev", "image: "+c.Image+`
-          command: [sh, -c, 'until [ -x /state/bin/berth ]; do sleep 0.1; done; exec /state/bin/berth "$@"', sh]`).Replace(c.Manifest("server.yaml")))
+	c.Submit(strings.NewReplacer("buildpack-deps:scm", c.Image, "guest =", "# guest =", "cpus = 1", "cpus = 0.5",
+		"cpu: 500m", "cpu: 100m", "image: localhost/berth:dev", "image: "+c.Image+`
+          command: [sh, -c, 'until [ -x /state/bin/berth ]; do sleep 0.1; done; exec /state/bin/berth "$@"', sh]`).
+		Replace(c.Manifest("server.yaml")))
 	f.eventually("both replicas' containers run", func() error {
-		if phases := c.System("", "get", "pods", "-o", "jsonpath={.items[*].status.phase}"); phases != "Running Running" {
+		if phases := c.System("", "get", "pods",
+			"-o", "jsonpath={.items[*].status.phase}"); phases != "Running Running" {
 			return errors.New(phases)
 		}
 		return nil
@@ -67,7 +71,8 @@ func (f *fleet) deploy() *http.Transport {
 	})
 	program, err := os.ReadFile(need.Program(f, "berth"))
 	berthtest.Must(f, err)
-	c.System(string(program), "exec", "-i", "deployment/berth", "--", "sh", "-ec", "mkdir /state/bin; cd /state/bin; cat >new; chmod 755 new; mv new berth")
+	c.System(string(program), "exec", "-i", "deployment/berth", "--", "sh",
+		"-ec", "mkdir /state/bin; cd /state/bin; cat >new; chmod 755 new; mv new berth")
 	c.System("", "rollout", "status", "--timeout", "3m", "deployment/berth")
 
 	trusted := x509.NewCertPool()
@@ -84,11 +89,15 @@ func TestFleetRunsFromItsManifests(t *testing.T) {
 		berth token create ops --role operator`)
 	var names []string
 	var replicas []replica
-	for line := range strings.Lines(f.cluster.System("", "get", "pods", "--no-headers", "-o", "custom-columns=A:.metadata.name,B:.status.podIP")) {
+	for line := range strings.Lines(
+		f.cluster.System("", "get", "pods", "--no-headers", "-o", "custom-columns=A:.metadata.name,B:.status.podIP")) {
 		fields := strings.Fields(line)
-		c, err := client.New(client.Options{Server: "https://" + fields[1] + ":7433", Token: token, Transport: transport})
+		c, err := client.New(client.Options{
+			Server: "https://" + fields[1] + ":7433", Token: token, Transport: transport,
+		})
 		berthtest.Must(t, err)
-		names, replicas = append(names, fields[0]), append(replicas, replica{Workspace: c.Named("shop", "task"), client: c})
+		names, replicas = append(names, fields[0]), append(replicas,
+			replica{Workspace: c.Named("shop", "task"), client: c})
 	}
 	_, err := replicas[0].client.Create(t.Context(), api.CreateRequest{Name: "task", Dir: "shop"})
 	berthtest.Must(t, err)

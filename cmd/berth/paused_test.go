@@ -47,7 +47,8 @@ func TestAPausedOwnerThatWakesChangesNeitherRecordNorTree(t *testing.T) {
 	ws, err := r.Find(r.Ctx, repo, "fix")
 	berthtest.Must(t, err)
 	for {
-		if _, err = ws.Processes(r.Ctx); !fault.Is(err, fault.Busy) {
+		_, err = ws.Processes(r.Ctx)
+		if !fault.Is(err, fault.Busy) {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -57,7 +58,9 @@ func TestAPausedOwnerThatWakesChangesNeitherRecordNorTree(t *testing.T) {
 	before := r.Info(ws)
 
 	wake()
-	for _, args := range [][]string{{"restore", "fix", "start"}, {"rm", "--force", "fix"}, {"exec", "fix", "--", "rm", "a"}} {
+	for _, args := range [][]string{
+		{"restore", "fix", "start"}, {"rm", "--force", "fix"}, {"exec", "fix", "--", "rm", "a"},
+	} {
 		if out, err := command(args...).CombinedOutput(); err == nil {
 			t.Errorf("berth %s went through the old owner:\n%s", strings.Join(args, " "), out)
 		}

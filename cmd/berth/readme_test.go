@@ -45,7 +45,8 @@ func TestReadmeCommandsDoTheMainJob(t *testing.T) {
 	t.Parallel()
 	// A failure before && does not end a script, so each command gets a line.
 	repo, output := inNewRepository(t, "sh", "-ec", strings.ReplaceAll(readmeBlock(t, "berth new"), " && ", "\n"))
-	if !strings.Contains(output, "+fixed") || gittest.Read(t, repo, "NOTES") != "fixed\n" || gittest.Git(t, repo, "branch") != "* main" {
+	if !strings.Contains(output, "+fixed") || gittest.Read(t, repo, "NOTES") != "fixed\n" ||
+		gittest.Git(t, repo, "branch") != "* main" {
 		t.Errorf("the work was not shown, merged and removed:\n%s", output)
 	}
 }
@@ -57,10 +58,12 @@ func TestReadmeProgramRunsFromAnotherModule(t *testing.T) {
 	berthtest.Must(t, err)
 	dir := gittest.Dir(t)
 	gittest.Write(t, dir, map[string]string{
-		"main.go": readmeBlock(t, "package main"), "go.mod": gittest.Read(t, root, "go.mod"), "go.sum": gittest.Read(t, root, "go.sum"),
+		"main.go": readmeBlock(t, "package main"), "go.mod": gittest.Read(t, root, "go.mod"),
+		"go.sum": gittest.Read(t, root, "go.sum"),
 	})
 	for _, args := range [][]string{
-		{"mod", "edit", "-module=example.com/agent", "-require=" + module + "@v0.0.0", "-replace=" + module + "=" + root},
+		{"mod", "edit", "-module=example.com/agent", "-require=" + module + "@v0.0.0",
+			"-replace=" + module + "=" + root},
 		{"build", "-o", "agent"},
 	} {
 		cmd := exec.CommandContext(t.Context(), "go", args...)

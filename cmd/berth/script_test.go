@@ -41,7 +41,8 @@ type testKey struct{}
 
 func setUpScript(env *testscript.Env) error {
 	home, state := filepath.Join(env.WorkDir, "home"), filepath.Join(env.WorkDir, "state")
-	env.Vars = append(env.Vars, slices.DeleteFunc(gittest.Env(), func(v string) bool { return strings.HasPrefix(v, "PATH=") })...)
+	env.Vars = append(env.Vars,
+		slices.DeleteFunc(gittest.Env(), func(v string) bool { return strings.HasPrefix(v, "PATH=") })...)
 	env.Setenv("HOME", home)
 	env.Setenv("BERTH_HOME", state)
 	env.Setenv("GIT_CONFIG_GLOBAL", filepath.Join(home, ".gitconfig"))
@@ -60,5 +61,6 @@ func setUpScript(env *testscript.Env) error {
 	if err := os.MkdirAll(home, 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"), 0o644)
+	return os.WriteFile(filepath.Join(home, ".gitconfig"),
+		[]byte("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"), 0o644)
 }

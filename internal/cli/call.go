@@ -51,17 +51,21 @@ berth call fix ApplyPatch - < patch.json`,
 }
 
 func (a *app) toolArguments(arg string) (text json.RawMessage, err error) {
-	if text = []byte(arg); arg == "-" {
-		if text, err = io.ReadAll(io.LimitReader(a.stdin, tool.MaxArguments+1)); err != nil {
+	text = []byte(arg)
+	if arg == "-" {
+		text, err = io.ReadAll(io.LimitReader(a.stdin, tool.MaxArguments+1))
+		if err != nil {
 			return nil, err
 		}
 	}
 	if len(text) > tool.MaxArguments {
-		return nil, fault.New(fault.Limit, "the arguments are over the limit of %d bytes", tool.MaxArguments).WithHint("do it in several smaller calls")
+		return nil, fault.New(fault.Limit, "the arguments are over the limit of %d bytes", tool.MaxArguments).
+			WithHint("do it in several smaller calls")
 	}
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
-		return nil, fault.New(fault.Invalid, "the arguments are not JSON: %w", err).WithHint(`give one object in single quotes, such as '{"file_path": "go.mod"}' or '{}'`)
+		return nil, fault.New(fault.Invalid, "the arguments are not JSON: %w", err).
+			WithHint(`give one object in single quotes, such as '{"file_path": "go.mod"}' or '{}'`)
 	}
 	return text, nil
 }

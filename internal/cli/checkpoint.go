@@ -36,7 +36,9 @@ thinned, and berth restore takes it in place of the id.`,
 				fmt.Fprintf(w, "saved checkpoint %s\n", c.ID)
 				listChanges(w, c.Checkpoint, mostPaths)
 			}
-			listSome(w, c.Skipped, len(c.Skipped), mostPaths, func(s api.Skipped) { field(w, "skipped", "%s (%s)", s.Path, s.Reason) })
+			listSome(w, c.Skipped, len(c.Skipped), mostPaths, func(s api.Skipped) {
+				field(w, "skipped", "%s (%s)", s.Path, s.Reason)
+			})
 		})
 	})
 	cmd.Flags().StringVarP(&req.Label, "message", "m", "", "label the checkpoint with `TEXT`")

@@ -52,9 +52,11 @@ func TestAnUnknownFlagGivesOneJSONErrorAndCreatesNothing(t *testing.T) {
 		}
 		var stdout, stderr bytes.Buffer
 		args := append(strings.Fields(cmd.CommandPath())[1:], "--no-such-flag", "--json")
-		code := Run(t.Context(), Process{Args: args, Env: []string{"BERTH_HOME=" + home}, Stdout: &stdout, Stderr: &stderr})
+		code := Run(t.Context(),
+			Process{Args: args, Env: []string{"BERTH_HOME=" + home}, Stdout: &stdout, Stderr: &stderr})
 		var got struct{ Error struct{ Code, Hint string } }
-		if err := json.Unmarshal(stdout.Bytes(), &got); err != nil || code != 2 || got.Error.Code != "invalid" || got.Error.Hint == "" || stderr.Len() > 0 {
+		if err := json.Unmarshal(stdout.Bytes(), &got); err != nil || code != 2 || got.Error.Code != "invalid" ||
+			got.Error.Hint == "" || stderr.Len() > 0 {
 			t.Errorf("berth %s: exit %d, stdout %q, stderr %q", args, code, &stdout, &stderr)
 		}
 	})
@@ -69,8 +71,12 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 		var out strings.Builder
 		a := &app{stdout: &out, stderr: &out, json: asJSON, progress: newProgress(&out, false)}
 		a.note("%s", hostile)
-		a.fail(fault.From(explain.NotReady(api.Workspace{Name: hostile, Readiness: &api.Readiness{Steps: []api.Step{{ExitCode: 1, Output: hostile}}}})), false)
-		if err := a.print(hostile, func(w io.Writer) { a.table(w, []string{"A", "B"}, [][]string{{hostile, "x"}}) }); err != nil {
+		a.fail(fault.From(explain.NotReady(api.Workspace{
+			Name: hostile, Readiness: &api.Readiness{Steps: []api.Step{{ExitCode: 1, Output: hostile}}},
+		})), false)
+		if err := a.print(hostile, func(w io.Writer) {
+			a.table(w, []string{"A", "B"}, [][]string{{hostile, "x"}})
+		}); err != nil {
 			t.Fatal(err)
 		}
 		obeyed := func(r rune) bool {
@@ -122,7 +128,8 @@ func TestProgressAppearsOnlyForWhatIsSlow(t *testing.T) {
 			p := newProgress(&out, terminal)
 			p.start()
 			p.report(api.Progress{Kind: api.ProgressStatus, Message: "checking out"})
-			if time.Sleep(patience - time.Millisecond); out.String() != "" {
+			time.Sleep(patience - time.Millisecond)
+			if out.String() != "" {
 				t.Errorf("a quick command printed %q", out.String())
 			}
 			time.Sleep(time.Second)
@@ -142,14 +149,17 @@ func TestArgumentsAreCheckedAgainstTheUseLine(t *testing.T) {
 		use, args string
 		ok        bool
 	}{
-		{"x [NAME] ID", "", false}, {"x [NAME] ID", "3", true}, {"x [NAME] ID", "fix 3", true}, {"x [NAME] ID", "fix 3 4", false},
+		{"x [NAME] ID", "", false}, {"x [NAME] ID", "3", true}, {"x [NAME] ID", "fix 3", true}, {"x [NAME] ID",
+			"fix 3 4", false},
 		{"x [NAME] [FROM [TO]]", "a b c", true}, {"x [NAME] [FROM [TO]]", "a b c d", false}, {"x ID...", "1 2 3", true},
 		{"x [NAME] -- ARGV...", "-- ls -l", true}, {"x [NAME] -- ARGV...", "fix -- ls -- a", true},
-		{"x [NAME] -- ARGV...", "fix ls", false}, {"x [NAME] -- ARGV...", "fix --", false}, {"x [NAME] -- ARGV...", "a b -- ls", false},
+		{"x [NAME] -- ARGV...", "fix ls", false}, {"x [NAME] -- ARGV...", "fix --", false}, {"x [NAME] -- ARGV...",
+			"a b -- ls", false},
 		{"x [NAME] [-- ARGV...]", "fix", true},
 	} {
 		a := &app{progress: newProgress(io.Discard, false)}
-		cmd := a.command(&cobra.Command{Use: c.use, SilenceErrors: true, SilenceUsage: true}, func(context.Context, []string) error { return nil })
+		cmd := a.command(&cobra.Command{Use: c.use, SilenceErrors: true, SilenceUsage: true},
+			func(context.Context, []string) error { return nil })
 		cmd.SetArgs(strings.Fields(c.args))
 		if err := cmd.Execute(); (err == nil) != c.ok {
 			t.Errorf("%q with %q: %v", c.use, c.args, err)

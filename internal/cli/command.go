@@ -51,7 +51,9 @@ func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []s
 // workspaceCommand is [app.command] for a cmd whose Use starts with [NAME]. The
 // first argument is the name if there are more than the rest requires; run gets
 // the others. The handle has cost no round trip, and has no Seen() but its name.
-func (a *app) workspaceCommand(cmd *cobra.Command, run func(ctx context.Context, ws *client.Workspace, args []string) error) *cobra.Command {
+func (a *app) workspaceCommand(
+	cmd *cobra.Command, run func(ctx context.Context, ws *client.Workspace, args []string) error,
+) *cobra.Command {
 	if cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = a.completeInWorkspace
 	}

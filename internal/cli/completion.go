@@ -51,13 +51,17 @@ berth completion fish | source`,
 		if err != nil {
 			return err
 		}
-		return a.print(completionResult{script.String()}, func(w io.Writer) { _, _ = io.WriteString(w, script.String()) })
+		return a.print(completionResult{script.String()}, func(w io.Writer) {
+			_, _ = io.WriteString(w, script.String())
+		})
 	})
 }
 
 // completing makes a completion of a function that asks the server. It has
 // nowhere to report, so a failure only leaves the list empty.
-func (a *app) completing(cmd *cobra.Command, typed string, offer func(context.Context) []cobra.Completion) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (a *app) completing(
+	cmd *cobra.Command, typed string, offer func(context.Context) []cobra.Completion,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completeWait)
 	defer cancel()
 	a.preflight = func(context.Context) error { // pressing Tab creates no state
@@ -102,7 +106,9 @@ func (a *app) completeNames(suits func(api.Workspace) bool) cobra.CompletionFunc
 
 // completeInWorkspace completes NAME, and the arguments after it by the words
 // that cmd.Use has for them. Inside a workspace those can also come first.
-func (a *app) completeInWorkspace(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (a *app) completeInWorkspace(
+	cmd *cobra.Command, args []string, typed string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	names, directive := a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed })(cmd, args, typed)
 	name, words := "", strings.Fields(cmd.Use)[2:]
 	if len(args) > 0 {

@@ -21,10 +21,13 @@ func (a *app) client(ctx context.Context) (c *client.Client, err error) {
 	switch {
 	case a.connected != nil:
 	case a.remote():
-		a.connected, err = client.New(client.Options{Server: a.env.Get("BERTH_SERVER"), Token: a.env.Get("BERTH_TOKEN")})
+		a.connected, err = client.New(client.Options{
+			Server: a.env.Get("BERTH_SERVER"), Token: a.env.Get("BERTH_TOKEN"),
+		})
 	default:
 		var launcher daemon.Launcher
-		if launcher, err = a.launcher(); err == nil {
+		launcher, err = a.launcher()
+		if err == nil {
 			a.connected, err = launcher.Connect(ctx)
 		}
 	}
@@ -44,13 +47,16 @@ func (a *app) launcher() (daemon.Launcher, error) {
 	if a.env.Get("BERTH_HOME") != "" {
 		env = append(env, "BERTH_HOME="+home.State)
 	}
-	return daemon.Launcher{Dir: daemon.Dir(home.State), Args: []string{"daemon", "run"}, Env: env, Preflight: a.preflight}, nil
+	return daemon.Launcher{
+		Dir: daemon.Dir(home.State), Args: []string{"daemon", "run"}, Env: env, Preflight: a.preflight,
+	}, nil
 }
 
 // repository is [app.client] for a command that needs to stand in a
 // repository, with the directory to put in its request.
 func (a *app) repository(ctx context.Context) (c *client.Client, dir string, err error) {
-	if dir, err = a.dir(); err != nil {
+	dir, err = a.dir()
+	if err != nil {
 		return nil, "", err
 	}
 	a.preflight = func(ctx context.Context) error { return daemon.CheckRepository(ctx, dir) }
@@ -80,7 +86,8 @@ func (a *app) dir() (string, error) {
 	}
 	dir, err := filepath.Abs(a.chdir)
 	if err != nil {
-		return "", fault.New(fault.Invalid, "the current directory is gone: %w", err).WithHint("change to the repository, or name it with -C")
+		return "", fault.New(fault.Invalid, "the current directory is gone: %w", err).
+			WithHint("change to the repository, or name it with -C")
 	}
 	if a.chdir == "" {
 		return dir, nil

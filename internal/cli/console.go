@@ -40,7 +40,10 @@ type console struct {
 }
 
 func (a *app) newConsole(ctx context.Context, attached bool) (context.Context, *console) {
-	c := &console{app: a, attached: attached, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8), resizes: make(chan api.TerminalSize, 8)}
+	c := &console{
+		app: a, attached: attached, caught: make(chan os.Signal, 8), signals: make(chan api.StopMode, 8),
+		resizes: make(chan api.TerminalSize, 8),
+	}
 	ctx, c.cancel = context.WithCancel(ctx)
 	if isTerminal(a.stderr) { // waking a workspace can be slow; a pipe gets only the process's bytes
 		a.progress.start()
@@ -49,7 +52,9 @@ func (a *app) newConsole(ctx context.Context, attached bool) (context.Context, *
 }
 
 func (c *console) streams() api.Streams {
-	streams := api.Streams{Stdout: c.output(), Stderr: c.stderr, Started: c.begin, Signals: c.signals, Resizes: c.resizes}
+	streams := api.Streams{
+		Stdout: c.output(), Stderr: c.stderr, Started: c.begin, Signals: c.signals, Resizes: c.resizes,
+	}
 	// The null device is passed on as itself: programs such as rg tell it from
 	// an empty pipe.
 	if !isNullDevice(c.stdin) {
@@ -191,7 +196,8 @@ func (c *console) closeForExit() {
 		if c.detached.Load() && isTerminal(c.stdout) {
 			// Leave the alternate screen, show the cursor, and stop reporting
 			// the mouse and pastes, none of which the process gets to undo.
-			_, _ = io.WriteString(c.stdout, "\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
+			_, _ = io.WriteString(c.stdout,
+				"\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
 		}
 		_ = term.Restore(int(c.stdin.(*os.File).Fd()), c.cooked) // it fails only if the terminal has gone
 		c.cooked = nil

@@ -21,8 +21,13 @@ it, and it exits after ten minutes (daemon.idle in config.toml) with no client
 and no running process.`,
 		Example: "berth daemon status",
 	},
-		a.command(&cobra.Command{Use: "status", Short: "Say whether the daemon is running", Example: "berth daemon status"}, a.runDaemonStatus),
-		a.command(&cobra.Command{Use: "stop", Short: "End the daemon and its workspaces' processes; no work is lost", Example: "berth daemon stop"}, a.runDaemonStop),
+		a.command(&cobra.Command{
+			Use: "status", Short: "Say whether the daemon is running", Example: "berth daemon status",
+		}, a.runDaemonStatus),
+		a.command(&cobra.Command{
+			Use: "stop", Short: "End the daemon and its workspaces' processes; no work is lost",
+			Example: "berth daemon stop",
+		}, a.runDaemonStop),
 		passthrough(a.command(&cobra.Command{Use: "run", Hidden: true}, a.runDaemon)),
 	)
 }

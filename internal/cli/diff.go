@@ -43,7 +43,8 @@ berth diff fix 3 5`,
 }
 
 func (a *app) runDiff(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
-	if req.Stat = req.Stat || a.json; !req.Stat {
+	req.Stat = req.Stat || a.json
+	if !req.Stat {
 		return a.runPatch(ctx, ws, req)
 	}
 	diff, err := ws.Diff(ctx, req, io.Discard)
@@ -112,14 +113,17 @@ func renderPatch(to io.Writer, patch io.Reader, colour bool) error {
 		text, lineEnd := strings.CutSuffix(string(piece), "\n")
 		if lineStart && colour && text != "" {
 			header = strings.HasPrefix(text, "diff ") || header && text[0] != '@'
-			if style = map[byte]string{'+': green, '-': red, '@': cyan}[text[0]]; header {
+			style = map[byte]string{'+': green, '-': red, '@': cyan}[text[0]]
+			if header {
 				style = bold
 			}
 		}
-		if text = printable(text); style != "" && text != "" {
+		text = printable(text)
+		if style != "" && text != "" {
 			text = style + text + reset
 		}
-		if lineStart = lineEnd; lineEnd {
+		lineStart = lineEnd
+		if lineEnd {
 			text += "\n"
 		}
 		if _, err := out.WriteString(text); err != nil {

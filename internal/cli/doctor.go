@@ -35,7 +35,8 @@ commands that lift the restriction, asks, and runs them through sudo.`,
 		case accepts && accept != config.FallbackLevel:
 			err = usage(cmd, "the level to accept is %s, not %q", config.FallbackLevel, accept)
 		case (accepts || fix) && a.remote():
-			err = fault.New(fault.Invalid, "that changes this machine, and BERTH_SERVER names another; nothing was changed").
+			err = fault.New(fault.Invalid,
+				"that changes this machine, and BERTH_SERVER names another; nothing was changed").
 				WithHint("run the command on the server, with BERTH_SERVER unset")
 		case accepts:
 			a.note("%s", strings.ReplaceAll(landlockRisks, "\n", " "))
@@ -92,7 +93,8 @@ func (a *app) diagnose(ctx context.Context) (api.Diagnosis, error) {
 	}
 	req := api.DoctorRequest{Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))}
 	if !a.remote() {
-		if req.Dir, err = a.dir(); err != nil {
+		req.Dir, err = a.dir()
+		if err != nil {
 			return api.Diagnosis{}, err
 		}
 	}

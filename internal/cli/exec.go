@@ -65,7 +65,10 @@ func (o *execOptions) check(cmd *cobra.Command) error {
 }
 
 func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) api.ExecRequest {
-	req := api.ExecRequest{Argv: argv, Workdir: o.workdir, Stdin: o.stdin, TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond)}
+	req := api.ExecRequest{
+		Argv: argv, Workdir: o.workdir, Stdin: o.stdin,
+		TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond),
+	}
 	// Someone who stands in the workspace means the directory that they are in.
 	if dir, err := a.dir(); err == nil && ws.Name() == "" && o.workdir == "" && !a.remote() {
 		req.Workdir, _ = filepath.EvalSymlinks(dir)
@@ -133,7 +136,8 @@ func (a *app) exitLike(ws *client.Workspace, p api.Process) error {
 		a.note("the command's sandbox ended before it did")
 	}
 	if p.State == api.ProcessLingering {
-		a.note("left running: %s; stop with berth kill %s", oneLine(strings.Join(p.Survivors, ", ")), strings.TrimSpace(ws.Name()+" "+p.Handle))
+		a.note("left running: %s; stop with berth kill %s",
+			oneLine(strings.Join(p.Survivors, ", ")), strings.TrimSpace(ws.Name()+" "+p.Handle))
 	}
 	if p.ExitCode == nil {
 		return exitStatus(exitOwnFailure)

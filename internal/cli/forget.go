@@ -22,7 +22,8 @@ and the branch that berth made, unless you have moved it or checked it out.`,
 		Example:           "berth forget fix",
 		ValidArgsFunction: a.completeNames(func(api.Workspace) bool { return true }),
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runForget(ctx, ws, req) })
-	cmd.Flags().BoolVar(&req.Discard, "discard", false, "drop unmerged work, the tree and berth's branch without asking")
+	cmd.Flags().BoolVar(&req.Discard, "discard", false,
+		"drop unmerged work, the tree and berth's branch without asking")
 	return cmd
 }
 
@@ -35,7 +36,9 @@ func (a *app) runForget(ctx context.Context, ws *client.Workspace, req api.Forge
 	}
 	err = ws.Forget(ctx, req)
 	if fault.Is(err, fault.Unsaved) && !req.Discard && a.interactive() {
-		if req.Discard, err = a.confirm(ctx, oneLine(err.Error())+"\nDrop that work for good, with its tree and berth's branch?"); err != nil {
+		req.Discard, err = a.confirm(ctx,
+			oneLine(err.Error())+"\nDrop that work for good, with its tree and berth's branch?")
+		if err != nil {
 			return err
 		} else if !req.Discard {
 			return fault.New(fault.Unsaved, "%s was kept", w.Name)

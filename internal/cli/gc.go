@@ -30,7 +30,8 @@ func (a *app) runGC(ctx context.Context, _ []string) error {
 		return err
 	}
 	return a.print(done, func(w io.Writer) {
-		fmt.Fprintf(w, "freed %s (checkpoints: %d, leftovers: %d)\n", humanize.Bytes(uint64(max(done.FreedBytes, 0))), done.Checkpoints, done.Orphans)
+		fmt.Fprintf(w, "freed %s (checkpoints: %d, leftovers: %d)\n",
+			humanize.Bytes(uint64(max(done.FreedBytes, 0))), done.Checkpoints, done.Orphans)
 		for _, name := range done.Finished {
 			field(w, "finished", "%s", name)
 		}

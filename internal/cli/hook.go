@@ -53,9 +53,11 @@ Neither puts Claude Code in the sandbox.`,
 			case isTerminal(a.stdin):
 				return usage(cmd, "this is for Claude Code to run; it reads the hook's JSON from stdin")
 			case a.env.Get(bridge.Variable) != "": // its work would be in the sandbox's home, which is not saved
-				return fault.New(fault.Unsupported, "an agent under berth run cannot have worktrees of its own").WithHint("work in this workspace, which is one")
+				return fault.New(fault.Unsupported, "an agent under berth run cannot have worktrees of its own").
+					WithHint("work in this workspace, which is one")
 			case a.remote():
-				return fault.New(fault.Unsupported, "a worktree hook needs a directory on this machine, and BERTH_SERVER is set").WithHint("unset it")
+				return fault.New(fault.Unsupported,
+					"a worktree hook needs a directory on this machine, and BERTH_SERVER is set").WithHint("unset it")
 			}
 			return nil
 		},
@@ -100,7 +102,8 @@ func (a *app) createWorktree(ctx context.Context, in hookInput) error {
 	}
 	// At such a level the tree's .git leads to the private git directory for as
 	// long as the sandbox runs.
-	if slices.Contains(w.Lacks, string(provider.OwnMounts)) && !slices.Contains(w.Lacks, string(provider.WritesConfined)) {
+	if slices.Contains(w.Lacks, string(provider.OwnMounts)) &&
+		!slices.Contains(w.Lacks, string(provider.WritesConfined)) {
 		if err := ws.Stop(ctx); err != nil {
 			return err
 		}
@@ -123,7 +126,8 @@ func (a *app) removeWorktree(ctx context.Context, in hookInput) error {
 	ws, err := c.Find(ctx, in.Path, "")
 	path, _ := filepath.EvalSymlinks(in.Path)
 	// A directory within a workspace is not the workspace.
-	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.Invalid) || err == nil && ws.Path() != cmp.Or(path, filepath.Clean(in.Path)) {
+	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.Invalid) ||
+		err == nil && ws.Path() != cmp.Or(path, filepath.Clean(in.Path)) {
 		return a.printf(struct{}{}, "%s is not a berth workspace, so it stays", oneLine(in.Path))
 	} else if err != nil {
 		return err
@@ -131,5 +135,9 @@ func (a *app) removeWorktree(ctx context.Context, in hookInput) error {
 	// Claude Code still stands in the tree. Only a program that is writing there
 	// keeps the workspace, as does anything that cannot be saved.
 	ctx = client.WithEnv(ctx, append(slices.Clip(a.env), "PWD="+ws.Path()))
-	return a.runRm(ctx, ws, rmOptions{RemoveRequest: api.RemoveRequest{Allow: []string{string(fault.Dirty), string(fault.Mismatched), string(fault.Missing)}}})
+	return a.runRm(ctx, ws, rmOptions{
+		RemoveRequest: api.RemoveRequest{
+			Allow: []string{string(fault.Dirty), string(fault.Mismatched), string(fault.Missing)},
+		},
+	})
 }

@@ -47,7 +47,8 @@ devcontainer.json, and names the registries that your own settings do.`,
 			case already:
 				fmt.Fprintf(out, "%s is already written\n", oneLine(draft.Path))
 			case len(draft.Sources) == 0:
-				fmt.Fprintf(out, "wrote %s as an outline to fill in: there is no lock file or devcontainer.json\n", oneLine(draft.Path))
+				fmt.Fprintf(out, "wrote %s as an outline to fill in: there is no lock file or devcontainer.json\n",
+					oneLine(draft.Path))
 			default:
 				fmt.Fprintf(out, "wrote %s from %s\n", oneLine(draft.Path), oneLine(few(draft.Sources)))
 			}

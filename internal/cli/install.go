@@ -40,7 +40,8 @@ berth install cursor --remove`,
 		},
 	}, func(ctx context.Context, args []string) (err error) {
 		// The settings are this machine's, whichever server has the workspaces.
-		if req.Dir, err = filepath.Abs(a.chdir); err != nil {
+		req.Dir, err = filepath.Abs(a.chdir)
+		if err != nil {
 			return err
 		}
 		req.Client = args[0]
@@ -52,7 +53,9 @@ berth install cursor --remove`,
 			return err
 		}
 		if !req.Remove && req.Program == "berth" && !a.onPath("berth") {
-			plan.Notes = append(plan.Notes, "berth is not on your PATH, where the settings expect it; put it there, or remove them and install with --command")
+			plan.Notes = append(plan.Notes,
+				"berth is not on your PATH, where the settings expect it; "+
+					"put it there, or remove them and install with --command")
 		}
 		err = a.print(plan, func(w io.Writer) { describeInstall(w, plan, req.Remove, show) })
 		for _, note := range plan.Notes {

@@ -34,6 +34,7 @@ berth kill fix pk3v7q2mzd --mode interrupt`,
 		return a.printf(p, "%s: %s", p.Handle, processCondition(p))
 	})
 	cmd.Flags().StringVar(&mode, "mode", string(api.StopTerminate), "the `MODE`: interrupt, terminate or kill")
-	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	// The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }

@@ -146,6 +146,7 @@ func (a *app) acceptFallback(level string) error {
 	if err := config.SetFallback(home.ConfigFile, level); err != nil {
 		return err
 	}
-	a.note("berth falls back to %s from now on; to withdraw that, remove sandbox.fallback from %s", level, home.ConfigFile)
+	a.note("berth falls back to %s from now on; to withdraw that, remove sandbox.fallback from %s",
+		level, home.ConfigFile)
 	return nil
 }

@@ -36,7 +36,8 @@ A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`
 		Example: `berth logs fix pk3v7q2mzd
 berth logs fix pk3v7q2mzd --follow`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
-		if req.Handle = args[0]; follow {
+		req.Handle = args[0]
+		if follow {
 			a.progress.stop()
 			req.WaitMS = (30 * time.Second).Milliseconds()
 		}
@@ -79,7 +80,9 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 				whole = clip.TrimEnd(text)
 			}
 			if rest := text[len(whole):]; last || follow && len(whole) > 0 {
-				err = a.printJSON(logsResult{Output: string(whole), Dropped: dropped, Next: out.Next - int64(len(rest)), End: out.End})
+				err = a.printJSON(logsResult{
+					Output: string(whole), Dropped: dropped, Next: out.Next - int64(len(rest)), End: out.End,
+				})
 				text, dropped = rest, 0
 			}
 		} else {

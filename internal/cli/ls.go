@@ -37,7 +37,8 @@ berth ls --all --removed`,
 
 func (a *app) runLs(ctx context.Context, o lsOptions) (err error) {
 	if !o.everywhere {
-		if o.Dir, err = a.dir(); err != nil {
+		o.Dir, err = a.dir()
+		if err != nil {
 			return err
 		}
 	}
@@ -75,7 +76,8 @@ func lsRows(o lsOptions, workspaces []api.Workspace) (rows [][]string) {
 		if len(w.Repos) > 0 {
 			first = w.Repos[0]
 		}
-		rows = append(rows, lsRow(o, w.Name, filepath.Base(first.Root), condition(w), first.Branch, w.Sandbox, age(w.Created)))
+		rows = append(rows,
+			lsRow(o, w.Name, filepath.Base(first.Root), condition(w), first.Branch, w.Sandbox, age(w.Created)))
 	}
 	return rows
 }
@@ -97,7 +99,8 @@ func (a *app) listAll(ctx context.Context, req api.ListRequest) (all []api.Works
 	for {
 		page, err := c.List(ctx, req)
 		all = append(all, page.Workspaces...)
-		if req.Cursor = page.NextCursor; err != nil || req.Cursor == "" {
+		req.Cursor = page.NextCursor
+		if err != nil || req.Cursor == "" {
 			return all, err
 		}
 	}

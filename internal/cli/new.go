@@ -48,7 +48,8 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 		return nil, err
 	}
 	for i, repo := range req.Repos {
-		if req.Repos[i], err = a.serverPath(repo); err != nil {
+		req.Repos[i], err = a.serverPath(repo)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -57,7 +58,8 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 		return nil, err
 	}
 	req.Dir, req.Sandbox = dir, strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))
-	return withSandbox(ctx, a, req.Provider, func(c *client.Client) (*client.Workspace, error) { return c.Create(ctx, req) })
+	return withSandbox(ctx, a, req.Provider,
+		func(c *client.Client) (*client.Workspace, error) { return c.Create(ctx, req) })
 }
 
 // printMade reports a workspace that has just become usable, and fails if it

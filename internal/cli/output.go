@@ -51,7 +51,8 @@ func (a *app) printJSON(result any) error {
 		return err
 	}
 	// JSON leaves DEL, the C1 controls and direction overrides as they are.
-	_, err := io.WriteString(a.output(), escapeRunes(out.String(), func(r rune, _ string) string { return fmt.Sprintf(`\u%04x`, r) }))
+	_, err := io.WriteString(a.output(),
+		escapeRunes(out.String(), func(r rune, _ string) string { return fmt.Sprintf(`\u%04x`, r) }))
 	return err
 }
 
@@ -135,7 +136,8 @@ func escapeRunes(text string, escape func(r rune, raw string) string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) || r == utf8.RuneError && size == 1 {
+		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) ||
+			r == utf8.RuneError && size == 1 {
 			out.WriteString(escape(r, text[:size]))
 		} else {
 			out.WriteString(text[:size])

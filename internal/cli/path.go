@@ -22,7 +22,8 @@ func (a *app) pathCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case w.State == api.Closed:
-			return fault.New(fault.NotFound, "%s has been removed, so it has no directory", w.Name).WithHint("bring it back:  berth revive %s", w.Name)
+			return fault.New(fault.NotFound, "%s has been removed, so it has no directory", w.Name).
+				WithHint("bring it back:  berth revive %s", w.Name)
 		case a.json || isTerminal(a.stdout):
 			return a.printf(map[string]string{"name": w.Name, "path": w.Path}, "%s", w.Path)
 		}

@@ -20,7 +20,8 @@ print its URL. The forward lasts until the workspace stops.`,
 		Example: "berth port fix 3000\nberth port fix 5432 --host-port 15432",
 		PreRunE: func(cmd *cobra.Command, args []string) error {
 			port, err := strconv.ParseUint(args[len(args)-1], 10, 16)
-			if req.Port = int(port); err != nil || port == 0 {
+			req.Port = int(port)
+			if err != nil || port == 0 {
 				return usage(cmd, "%q is not a port from 1 to 65535", args[len(args)-1])
 			}
 			return nil

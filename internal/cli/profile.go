@@ -24,7 +24,8 @@ You confirm that once, and again only if it grows. [run.AGENT] in config.toml
 changes a profile or adds one.`,
 		Example: `berth profile claude
 berth profile codex --confirm`,
-		ValidArgsFunction: cobra.FixedCompletions([]string{profile.Claude, profile.Codex, profile.Gemini}, cobra.ShellCompDirectiveNoFileComp),
+		ValidArgsFunction: cobra.FixedCompletions([]string{profile.Claude, profile.Codex, profile.Gemini},
+			cobra.ShellCompDirectiveNoFileComp),
 	}, func(ctx context.Context, args []string) error {
 		c, err := a.client(ctx)
 		if err != nil {
@@ -111,7 +112,8 @@ func (a *app) confirmProfile(ctx context.Context, o agentOptions, program string
 	case agreed:
 		a.note("%s", strings.TrimSpace(shown.String()))
 	case a.interactive():
-		if agreed, err = a.confirm(ctx, shown.String()+"Allow that, now and from now on?"); err != nil {
+		agreed, err = a.confirm(ctx, shown.String()+"Allow that, now and from now on?")
+		if err != nil {
 			return err
 		}
 		a.progress.start()

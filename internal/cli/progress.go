@@ -86,7 +86,8 @@ func (p *progress) tick() {
 	}
 	p.timer.Reset(spinEvery)
 	if !p.colour {
-		if p.turns++; p.turns == 1 && p.status == "" && isTerminal(p.out) {
+		p.turns++
+		if p.turns == 1 && p.status == "" && isTerminal(p.out) {
 			fmt.Fprintln(p.out, "working")
 		}
 		if p.status != p.shown && p.status != "" {

@@ -74,6 +74,7 @@ func describeContract(out io.Writer, w api.Workspace) {
 				passed++
 			}
 		}
-		field(out, "proof", "%d of %d steps passed at %s, %s ago", passed, len(proof.Steps), short(proof.Commit), age(proof.Time))
+		field(out, "proof", "%d of %d steps passed at %s, %s ago",
+			passed, len(proof.Steps), short(proof.Commit), age(proof.Time))
 	}
 }

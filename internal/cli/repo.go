@@ -21,18 +21,24 @@ and name one with -C or BERTH_REPO. One that is registered by URL is cloned on
 first use and fetched for each new workspace, by the server's own account.`,
 		Example: "berth repo add shop git@example.com:acme/shop.git",
 	},
-		a.command(&cobra.Command{Use: "add NAME PATH|URL", Short: "Register a repository", Example: "berth repo add shop /srv/shop"},
+		a.command(&cobra.Command{
+			Use: "add NAME PATH|URL", Short: "Register a repository", Example: "berth repo add shop /srv/shop",
+		},
 			func(ctx context.Context, args []string) error { return a.runRepoAdd(ctx, o, args[0], args[1]) }),
 		a.command(&cobra.Command{Use: "ls", Short: "List a tenant's repositories", Example: "berth repo ls"},
 			func(ctx context.Context, _ []string) error { return a.runRepoLs(ctx, o) }),
-		a.command(&cobra.Command{Use: "rm NAME", Short: "Withdraw a repository; its files and workspaces stay", Example: "berth repo rm shop"},
+		a.command(&cobra.Command{
+			Use: "rm NAME", Short: "Withdraw a repository; its files and workspaces stay",
+			Example: "berth repo rm shop",
+		},
 			func(ctx context.Context, args []string) error { return a.runRepoRm(ctx, o, args[0]) }),
 	))
 }
 
 func (a *app) runRepoAdd(ctx context.Context, o adminOptions, name, location string) (err error) {
 	if !access.IsURL(location) {
-		if location, err = a.path(location); err != nil {
+		location, err = a.path(location)
+		if err != nil {
 			return err
 		}
 	}
@@ -58,7 +64,9 @@ func (a *app) runRepoLs(ctx context.Context, o adminOptions) error {
 		for _, repo := range repos {
 			rows = append(rows, []string{repo.Name, cmp.Or(repo.URL, repo.Path)})
 		}
-		return a.print(map[string][]access.Repository{"repositories": repos}, func(w io.Writer) { a.table(w, []string{"NAME", "LOCATION"}, rows) })
+		return a.print(map[string][]access.Repository{"repositories": repos}, func(w io.Writer) {
+			a.table(w, []string{"NAME", "LOCATION"}, rows)
+		})
 	})
 }
 

@@ -37,10 +37,14 @@ unless you allow that.`,
 berth rm fix --force
 berth rm fix --allow missing,mismatched`,
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runRm(ctx, ws, o) })
-	kinds := []string{string(fault.Dirty), string(fault.Locked), string(fault.Missing), string(fault.Unowned), string(fault.Mismatched), string(fault.Busy)}
+	kinds := []string{
+		string(fault.Dirty), string(fault.Locked), string(fault.Missing), string(fault.Unowned),
+		string(fault.Mismatched), string(fault.Busy),
+	}
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		for i, kind := range o.Allow {
-			if o.Allow[i] = strings.TrimSpace(kind); !slices.Contains(kinds, o.Allow[i]) {
+			o.Allow[i] = strings.TrimSpace(kind)
+			if !slices.Contains(kinds, o.Allow[i]) {
 				return usage(cmd, "--allow takes %s; not %q", strings.Join(kinds, ", "), kind)
 			}
 		}
@@ -50,7 +54,8 @@ berth rm fix --allow missing,mismatched`,
 	flags.BoolVarP(&o.force, "force", "f", false, "the same as --allow dirty; the work is still saved")
 	flags.StringSliceVar(&o.Allow, "allow", nil, "pass these `KINDS` of refusal")
 	flags.BoolVar(&o.Discard, "discard", false, "go on even if something cannot be saved")
-	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	// The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -94,7 +99,8 @@ func describeTrash(w io.Writer, trash []api.Trashed) {
 		}
 	}
 	if len(caches) > 0 {
-		field(w, "kept", "%s until %s, unless trash.budget runs out first", few(caches), until.Local().Format("2006-01-02 15:04"))
+		field(w, "kept", "%s until %s, unless trash.budget runs out first",
+			few(caches), until.Local().Format("2006-01-02 15:04"))
 	}
 	if len(lasting) > 0 {
 		field(w, "kept", "%s until berth forget", few(lasting))

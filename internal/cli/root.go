@@ -89,7 +89,8 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 			return unknownCommand(cmd, args[0])
 		}
 		if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-			return fault.New(fault.Invalid, "%s needs a command", cmd.CommandPath()).WithHint("%s --help lists them", cmd.CommandPath())
+			return fault.New(fault.Invalid, "%s needs a command", cmd.CommandPath()).
+				WithHint("%s --help lists them", cmd.CommandPath())
 		}
 		return cmd.Help()
 	}
@@ -107,7 +108,9 @@ func unknownCommand(cmd *cobra.Command, name string) error {
 func helpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "help [COMMAND]", Short: "Explain a command", Example: "berth help new",
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		ValidArgsFunction: func(
+			cmd *cobra.Command, args []string, typed string,
+		) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 			if topic, rest, err := cmd.Root().Find(args); err == nil && len(rest) == 0 {
 				for _, sub := range topic.Commands() {
 					if sub.IsAvailableCommand() {

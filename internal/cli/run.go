@@ -72,7 +72,9 @@ func (o *agentOptions) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 // prepareForAgent takes NAME and the agent's command line.
-func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string, insist bool) (*client.Workspace, error) {
+func (a *app) prepareForAgent(
+	ctx context.Context, o agentOptions, args []string, insist bool,
+) (*client.Workspace, error) {
 	if err := a.confirmProfile(ctx, o, args[1]); err != nil {
 		return nil, err
 	}
@@ -83,7 +85,8 @@ func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string
 	}
 	w := ws.Seen()
 	if !made { // it may have been repaired since
-		if _, err = ws.Ready(ctx, api.ReadyRequest{}); err == nil {
+		_, err = ws.Ready(ctx, api.ReadyRequest{})
+		if err == nil {
 			w, err = ws.Info(ctx)
 		}
 	}
@@ -92,17 +95,21 @@ func (a *app) prepareForAgent(ctx context.Context, o agentOptions, args []string
 
 // findOrCreate takes the workspace of that name however it was made, unless it
 // has to be exactly as the request says.
-func (a *app) findOrCreate(ctx context.Context, req api.CreateRequest, exactly bool) (ws *client.Workspace, made bool, err error) {
+func (a *app) findOrCreate(
+	ctx context.Context, req api.CreateRequest, exactly bool,
+) (ws *client.Workspace, made bool, err error) {
 	c, dir, err := a.repository(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	ws, err = c.Find(ctx, dir, req.Name)
-	absent := fault.Is(err, fault.NotFound) || err == nil && (ws.Seen().State == api.Closed || ws.Seen().State == api.Provisioning)
+	absent := fault.Is(err, fault.NotFound) ||
+		err == nil && (ws.Seen().State == api.Closed || ws.Seen().State == api.Provisioning)
 	if !absent && (err != nil || !exactly) {
 		return ws, false, err
 	}
-	if ws, err = a.create(ctx, req); err != nil {
+	ws, err = a.create(ctx, req)
+	if err != nil {
 		return nil, false, err
 	}
 	for _, note := range ws.Seen().Notes {
@@ -150,7 +157,8 @@ func summarise(w io.Writer, name string, run api.Run) {
 		field(w, "remove", "berth rm %s", name)
 		return
 	}
-	fmt.Fprintf(w, "\n%s: %s changed, +%d -%d\n", name, english.Plural(len(files), "file", ""), run.Diff.Added, run.Diff.Deleted)
+	fmt.Fprintf(w, "\n%s: %s changed, +%d -%d\n",
+		name, english.Plural(len(files), "file", ""), run.Diff.Added, run.Diff.Deleted)
 	for _, f := range files[:min(len(files), summaryFiles)] {
 		field(w, f.Status, "%s", oneLine(f.Path))
 	}

@@ -50,7 +50,8 @@ func writeTable(w io.Writer, room int, rows [][]string) {
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			if cell = oneLine(cell); i > 0 {
+			cell = oneLine(cell)
+			if i > 0 {
 				cell = cut(cell, widths[i])
 			}
 			line.WriteString(cell + strings.Repeat(" ", max(widths[i]-cells(cell), 0)+columnGap))
@@ -83,7 +84,8 @@ func cut(text string, room int) string {
 		return text
 	}
 	for i, r := range text {
-		if room -= runeCells(r); room < 1 {
+		room -= runeCells(r)
+		if room < 1 {
 			return text[:i] + "…"
 		}
 	}

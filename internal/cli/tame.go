@@ -29,7 +29,8 @@ type tamer struct {
 func newTamer(out io.Writer, colour bool) *tamer {
 	return &tamer{
 		out: out, colour: colour,
-		sequence:   regexp.MustCompile(`(\x1b\[[0-9;:]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|\x1b[()][0-9A-Z]|\r`),
+		sequence: regexp.MustCompile(
+			`(\x1b\[[0-9;:]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|\x1b[()][0-9A-Z]|\r`),
 		unfinished: regexp.MustCompile(`\x1b(?:\[[0-?]{0,64}[ -/]?|\][^\a\x1b\n]{0,512}\x1b?|[()])?$`),
 	}
 }

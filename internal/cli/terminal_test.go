@@ -73,7 +73,10 @@ func against(t *testing.T, server http.HandlerFunc, args ...string) string {
 	web := httptest.NewServer(server)
 	defer web.Close()
 	var out screen
-	Run(t.Context(), Process{Args: args, Env: []string{"BERTH_SERVER=" + web.URL, "BERTH_HOME=" + t.TempDir()}, Stdin: strings.NewReader(""), Stdout: &out, Stderr: &out})
+	Run(t.Context(), Process{
+		Args: args, Env: []string{"BERTH_SERVER=" + web.URL, "BERTH_HOME=" + t.TempDir()}, Stdin: strings.NewReader(""),
+		Stdout: &out, Stderr: &out,
+	})
 	return out.String()
 }
 
@@ -88,11 +91,13 @@ func eachWorkspaceCommand(f func(cmd *cobra.Command, path []string)) {
 func TestEveryCommandThatTakesAWorkspaceCompletesItsName(t *testing.T) {
 	list := func(w http.ResponseWriter, _ *http.Request) {
 		httpwire.Reply(w, api.WorkspaceList{Workspaces: []api.Workspace{
-			{Name: "fix-open", State: api.Active}, {Name: "fix-removed", State: api.Closed}, {Name: "other", State: api.Active},
+			{Name: "fix-open", State: api.Active}, {Name: "fix-removed", State: api.Closed},
+			{Name: "other", State: api.Active},
 		}})
 	}
 	eachWorkspaceCommand(func(_ *cobra.Command, path []string) {
-		if got := against(t, list, slices.Concat([]string{"__complete"}, path, []string{"fi"})...); !strings.HasPrefix(got, "fix-") || strings.Contains(got, "other") {
+		if got := against(t, list, slices.Concat([]string{"__complete"}, path, []string{"fi"})...); !strings.HasPrefix(
+			got, "fix-") || strings.Contains(got, "other") {
 			t.Errorf("berth %s completes to %q", path, got)
 		}
 	})
@@ -113,7 +118,8 @@ func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 		refuse := func(w http.ResponseWriter, r *http.Request) {
 			httpwire.Fail(w, fault.New(fault.NotFound, "asked for %s/ \x1b[2J", r.URL.Path))
 		}
-		if got := against(t, refuse, args...); !strings.Contains(got, "/workspaces/"+httpwire.Here+"/") || strings.Contains(got, "\x1b") {
+		if got := against(t, refuse, args...); !strings.Contains(got, "/workspaces/"+httpwire.Here+"/") ||
+			strings.Contains(got, "\x1b") {
 			t.Errorf("berth %s printed %q", args, got)
 		}
 	})
@@ -140,10 +146,15 @@ func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 		ast.Inspect(file, func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.CallExpr:
-				return !slices.Contains([]string{"isTerminal", "columns", "sameFile", "a.colour"}, types.ExprString(node.Fun))
+				return !slices.Contains([]string{"isTerminal", "columns", "sameFile", "a.colour"},
+					types.ExprString(node.Fun))
 			case *ast.SelectorExpr:
-				if text := types.ExprString(node); slices.Contains([]string{"stdout", "stderr", "OutOrStdout", "ErrOrStderr"}, node.Sel.Name) ||
-					slices.Contains([]string{"a.output", "os.Stdout", "os.Stderr", "fmt.Print", "fmt.Printf", "fmt.Println"}, text) {
+				if text := types.ExprString(node); slices.Contains([]string{
+					"stdout", "stderr", "OutOrStdout", "ErrOrStderr",
+				}, node.Sel.Name) ||
+					slices.Contains([]string{
+						"a.output", "os.Stdout", "os.Stderr", "fmt.Print", "fmt.Printf", "fmt.Println",
+					}, text) {
 					t.Errorf("%s: %s is not made printable", positions.Position(node.Pos()), text)
 				}
 			}
@@ -153,7 +164,8 @@ func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 }
 
 func TestAProgramsOutputKeepsOnlyItsColoursHoweverItIsSplit(t *testing.T) {
-	const printed = "\x1b[1;32mok\x1b[m 世界\r\n\x1b]52;c;eA==\a\x1b]0;title\x1b\\\x1b[2J\x1b[6n\x1b[>4;2m5%\r9%\x1bc\x9b\u202e\x1b["
+	const printed = "\x1b[1;32mok\x1b[m 世界\r\n" +
+		"\x1b]52;c;eA==\a\x1b]0;title\x1b\\\x1b[2J\x1b[6n\x1b[>4;2m5%\r9%\x1bc\x9b\u202e\x1b["
 	for colour, want := range map[bool]string{
 		true:  "\x1b[1;32mok\x1b[m 世界\r\n5%\r9%" + `\x1bc\x9b\u202e\x1b[` + reset,
 		false: "ok 世界\r\n5%\r9%" + `\x1bc\x9b\u202e\x1b[`,
@@ -175,7 +187,9 @@ func TestAProgramsOutputKeepsOnlyItsColoursHoweverItIsSplit(t *testing.T) {
 func TestATableWithTheLongestNameStillFits(t *testing.T) {
 	var out strings.Builder
 	name := strings.Repeat("n", 64)
-	writeTable(&out, helpWidth, [][]string{{"NAME", "STATE", "BRANCH", "SANDBOX", "AGE"}, {name, "not ready", "berth/" + name, "namespaces", "1s"}})
+	writeTable(&out, helpWidth, [][]string{
+		{"NAME", "STATE", "BRANCH", "SANDBOX", "AGE"}, {name, "not ready", "berth/" + name, "namespaces", "1s"},
+	})
 	if _, row, _ := strings.Cut(out.String(), "\n"); row != name+"  not ready\n" {
 		t.Errorf("got\n%s", &out)
 	}
@@ -199,9 +213,13 @@ func TestATerminalIsToldOfASlowStartAlsoWithoutColour(t *testing.T) {
 			}()
 			silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-ctx.Done() }))
 			defer silent.Close()
-			Run(ctx, Process{Args: args, Env: []string{"BERTH_SERVER=" + silent.URL, "NO_COLOR=1"}, Stdout: terminal, Stderr: terminal})
+			Run(ctx, Process{
+				Args: args, Env: []string{"BERTH_SERVER=" + silent.URL, "NO_COLOR=1"}, Stdout: terminal,
+				Stderr: terminal,
+			})
 			got := <-told
-			if terminal.Close(); got != "working" {
+			terminal.Close()
+			if got != "working" {
 				t.Errorf("the terminal got %q", got)
 			}
 		})

@@ -40,15 +40,20 @@ pushes and removes.`,
 		create,
 		a.command(&cobra.Command{Use: "ls", Short: "List a tenant's tokens", Example: "berth token ls --tenant shop"},
 			func(ctx context.Context, _ []string) error { return a.runTokenLs(ctx, o) }),
-		a.command(&cobra.Command{Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci"},
+		a.command(&cobra.Command{
+			Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci",
+		},
 			func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
 	))
 }
 
 func (a *app) runTokenCreate(ctx context.Context, o tokenOptions, name string) error {
-	token := access.Token{Identity: access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}, Created: time.Now()}
+	token := access.Token{
+		Identity: access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}, Created: time.Now(),
+	}
 	if o.lifetime < 0 {
-		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).WithHint("give a time from now, such as 720h")
+		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).
+			WithHint("give a time from now, such as 720h")
 	} else if o.lifetime > 0 {
 		token.Expires = token.Created.Add(o.lifetime)
 	}
@@ -81,7 +86,9 @@ func (a *app) runTokenLs(ctx context.Context, o tokenOptions) error {
 			}
 			rows = append(rows, []string{token.Name, string(token.Role), age(token.Created), expires})
 		}
-		return a.print(map[string][]access.Token{"tokens": tokens}, func(w io.Writer) { a.table(w, []string{"NAME", "ROLE", "AGE", "EXPIRES"}, rows) })
+		return a.print(map[string][]access.Token{"tokens": tokens}, func(w io.Writer) {
+			a.table(w, []string{"NAME", "ROLE", "AGE", "EXPIRES"}, rows)
+		})
 	})
 }
 

@@ -31,7 +31,8 @@ grant, agents included. Asking for more needs your trust again.`,
 		if err != nil {
 			return err
 		}
-		if req.Dir = dir; req.Revoke {
+		req.Dir = dir
+		if req.Revoke {
 			result, err := c.Trust(ctx, req)
 			if err != nil {
 				return err
@@ -67,12 +68,14 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 		var question strings.Builder
 		fmt.Fprintln(&question, "berth.toml asks for")
 		listAccess(&question, result.Withheld)
-		if yes, err = a.confirm(ctx, question.String()+"Grant this?"); err != nil {
+		yes, err = a.confirm(ctx, question.String()+"Grant this?")
+		if err != nil {
 			return result, err
 		}
 	}
 	if !yes {
-		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted", explain.Access(result.Withheld)).
+		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted",
+			explain.Access(result.Withheld)).
 			WithHint("to grant it: berth trust --yes")
 	}
 	req.Grant = result.Withheld

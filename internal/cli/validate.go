@@ -36,7 +36,8 @@ if reset_between_rounds is set. berth merge does the same first.`,
 		}
 		why, details := explain.Failure(result)
 		a.progress.stop()
-		a.fail(fault.New(fault.NotReady, "validation failed: %s", why).WithHint("%s", strings.TrimSpace(details)), false)
+		a.fail(fault.New(fault.NotReady, "validation failed: %s", why).
+			WithHint("%s", strings.TrimSpace(details)), false)
 		return exitStatus(1)
 	})
 }

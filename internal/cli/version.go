@@ -12,7 +12,8 @@ import (
 )
 
 func (a *app) versionCommand() *cobra.Command {
-	return a.command(&cobra.Command{Use: "version", Short: "Print which build this is", Example: "berth version"}, a.runVersion)
+	return a.command(&cobra.Command{Use: "version", Short: "Print which build this is", Example: "berth version"},
+		a.runVersion)
 }
 
 func (a *app) runVersion(context.Context, []string) error {

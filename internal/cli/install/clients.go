@@ -39,22 +39,35 @@ func lookUp(name, program string) (client, error) {
 	command := quote(program)
 	switch name {
 	case "claude":
-		return client{note: "Claude Code asks you to approve the server when it next starts. The hooks give claude --worktree a berth workspace, but no sandbox; berth run does that", settings: []settings{
-			{".mcp.json", holds, jsonServer(`{"type":"stdio","command":` + command + `,"args":["mcp"]}`)},
-			{".claude/settings.json", "the worktree hooks", worktreeHooks(program)},
-		}}, nil
+		return client{
+			note: "Claude Code asks you to approve the server when it next starts. " +
+				"The hooks give claude --worktree a " +
+				"berth workspace, but no sandbox; berth run does that", settings: []settings{
+				{".mcp.json", holds, jsonServer(`{"type":"stdio","command":` + command + `,"args":["mcp"]}`)},
+				{".claude/settings.json", "the worktree hooks", worktreeHooks(program)},
+			},
+		}, nil
 	case "codex":
 		// Codex starts servers with few variables but those that are named.
-		table := []string{"command = " + command, `args = ["mcp"]`, `env_vars = ["BERTH_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "BERTH_SANDBOX", "BERTH_SERVER", "BERTH_TOKEN", "BERTH_REPO"]`}
-		return client{note: "Codex reads the file once you have told it to trust this project", settings: []settings{{".codex/config.toml", holds, tomlServer(table)}}}, nil
+		table := []string{
+			"command = " + command, `args = ["mcp"]`,
+			`env_vars = ["BERTH_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "BERTH_SANDBOX", "BERTH_SERVER", "BERTH_TOKEN", "BERTH_REPO"]`,
+		}
+		return client{
+			note:     "Codex reads the file once you have told it to trust this project",
+			settings: []settings{{".codex/config.toml", holds, tomlServer(table)}},
+		}, nil
 	case "gemini":
-		return client{note: "Gemini CLI reads the file once you have told it to trust this folder", settings: []settings{
-			{".gemini/settings.json", holds, jsonServer(`{"command":` + command + `,"args":["mcp"]}`)},
-		}}, nil
+		return client{
+			note: "Gemini CLI reads the file once you have told it to trust this folder", settings: []settings{
+				{".gemini/settings.json", holds, jsonServer(`{"command":` + command + `,"args":["mcp"]}`)},
+			},
+		}, nil
 	case "cursor":
 		// Cursor does not start servers in the project.
 		return client{note: "turn the server on in Cursor's MCP settings", settings: []settings{
-			{".cursor/mcp.json", holds, jsonServer(`{"type":"stdio","command":` + command + `,"args":["-C","${workspaceFolder}","mcp"]}`)},
+			{".cursor/mcp.json", holds,
+				jsonServer(`{"type":"stdio","command":` + command + `,"args":["-C","${workspaceFolder}","mcp"]}`)},
 		}}, nil
 	}
 	return client{}, fault.New(fault.Invalid, "berth cannot install itself for %.40q", name).
@@ -111,12 +124,15 @@ func worktreeHooks(program string) func(text, newline string, remove bool) (stri
 					if isOurs(handler) {
 						installed = true
 					} else if hook[1] == WorktreeCreate {
-						notes = []string{"the project has another WorktreeCreate hook, and Claude Code runs both; keep only one"}
+						notes = []string{
+							"the project has another WorktreeCreate hook, and Claude Code runs both; keep only one",
+						}
 					}
 				}
 			}
 			if !installed {
-				d.add(groups, "", fmt.Sprintf(`{"hooks":[{"type":"command","command":%s,"timeout":%d}]}`, quote(word+args), hookSeconds))
+				d.add(groups, "", fmt.Sprintf(`{"hooks":[{"type":"command","command":%s,"timeout":%d}]}`,
+					quote(word+args), hookSeconds))
 			}
 		}
 		return notes, nil

@@ -64,7 +64,8 @@ func Prepare(ctx context.Context, req Request) (Plan, error) {
 		return Plan{}, err
 	}
 	if repo.Root == "" {
-		return Plan{}, fault.New(fault.Invalid, "a bare repository has no working tree for a project's settings").WithHint("run this in one of its checkouts")
+		return Plan{}, fault.New(fault.Invalid, "a bare repository has no working tree for a project's settings").
+			WithHint("run this in one of its checkouts")
 	}
 	plan := Plan{Client: req.Client, Root: repo.Root}
 	for _, s := range c.settings {
@@ -74,7 +75,8 @@ func Prepare(ctx context.Context, req Request) (Plan, error) {
 			after, notes, err = s.rewrite(before, req.Remove)
 		}
 		if err != nil {
-			return Plan{}, fault.New(fault.Invalid, "%s cannot be edited: %w; nothing was changed", s.path, err).WithHint("correct the file, and repeat the command")
+			return Plan{}, fault.New(fault.Invalid, "%s cannot be edited: %w; nothing was changed", s.path, err).
+				WithHint("correct the file, and repeat the command")
 		}
 		plan.Files = append(plan.Files, File{Path: s.path, Holds: s.holds, Changed: after != before, Content: after})
 		plan.Notes = append(plan.Notes, notes...)
@@ -106,7 +108,8 @@ func (s settings) rewrite(before string, remove bool) (after string, notes []str
 	if strings.Contains(text, "\r\n") {
 		newline = "\r\n"
 	}
-	if after, notes, err = s.edit(text, newline, remove); err != nil || after == text {
+	after, notes, err = s.edit(text, newline, remove)
+	if err != nil || after == text {
 		return before, notes, err
 	}
 	if marked && after != "" {
@@ -122,7 +125,8 @@ func (p Plan) Apply() error {
 			continue
 		}
 		if err := replace(filepath.Join(p.Root, f.Path), f); err != nil {
-			return fault.New(fault.Denied, "%s cannot be written: %w", f.Path, err).WithHint("correct that, and repeat the command")
+			return fault.New(fault.Denied, "%s cannot be written: %w", f.Path, err).
+				WithHint("correct that, and repeat the command")
 		}
 	}
 	return nil

@@ -48,9 +48,11 @@ func TestRemovingGivesBackTheSameBytes(t *testing.T) {
 		},
 		".claude/settings.json": {
 			"",
-			"{\n  \"hooks\": {\n    \"WorktreeRemove\": [\n      {\"hooks\": [{\"type\": \"command\", \"command\": \"mine\"}]}\n    ]\n  }\n}\n",
+			"{\n  \"hooks\": {\n    \"WorktreeRemove\": [\n      {\"hooks\": [{\"type\": \"command\", \"command\": " +
+				"\"mine\"}]}\n    ]\n  }\n}\n",
 		},
-		".codex/config.toml": {"", "model = 'x'", "# mine\nmodel = 'x'\n\n[mcp_servers.berthold]\ncommand = 'y' # so\n"},
+		".codex/config.toml": {"", "model = 'x'",
+			"# mine\nmodel = 'x'\n\n[mcp_servers.berthold]\ncommand = 'y' # so\n"},
 	}
 	for path, texts := range files {
 		s := settingsAt(t, path)
@@ -79,7 +81,8 @@ func TestRemovingGivesBackTheSameBytes(t *testing.T) {
 
 func TestAdditionsTakeTheFilesLayout(t *testing.T) {
 	got := rewrite(t, settingsAt(t, ".gemini/settings.json"), "{\n\t\"a\": 1 // why\n}\n", false)
-	want := "{\n\t\"a\": 1, // why\n\t\"mcpServers\": {\n\t\t\"berth\": {\n\t\t\t\"command\": \"berth\",\n\t\t\t\"args\": [\n\t\t\t\t\"mcp\"\n\t\t\t]\n\t\t}\n\t}\n}\n"
+	want := "{\n\t\"a\": 1, // why\n\t\"mcpServers\": {\n\t\t\"berth\": {\n\t\t\t\"command\": \"berth\",\n" +
+		"\t\t\t\"args\": [\n\t\t\t\t\"mcp\"\n\t\t\t]\n\t\t}\n\t}\n}\n"
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
@@ -87,7 +90,8 @@ func TestAdditionsTakeTheFilesLayout(t *testing.T) {
 
 func TestRemovingKeepsWhatWasAddedSince(t *testing.T) {
 	for _, c := range []struct{ path, text, want string }{
-		{".mcp.json", "{\"mcpServers\": {\n  \"berth\": {},\n  \"later\": {}\n}}", "{\"mcpServers\": {\n  \"later\": {}\n}}"},
+		{".mcp.json", "{\"mcpServers\": {\n  \"berth\": {},\n  \"later\": {}\n}}",
+			"{\"mcpServers\": {\n  \"later\": {}\n}}"},
 		{".mcp.json", "{\"mcpServers\": {\"a\": {}, // why\n\"berth\": {}}}", "{\"mcpServers\": {\"a\": {} // why\n}}"},
 		{
 			".claude/settings.json",
@@ -96,7 +100,8 @@ func TestRemovingKeepsWhatWasAddedSince(t *testing.T) {
 		},
 		{
 			".codex/config.toml",
-			"a = 1\n\n[mcp_servers.berth]\nargs = [\n  'mcp',\n]\n\n[mcp_servers.\"berth\".env]\nX = 'y'\n\n# mine\n[later]\nb = 2\n",
+			"a = 1\n\n[mcp_servers.berth]\nargs = [\n  'mcp',\n]\n\n[mcp_servers.\"berth\".env]\nX = 'y'\n\n# mine\n" +
+				"[later]\nb = 2\n",
 			"a = 1\n\n# mine\n[later]\nb = 2\n",
 		},
 	} {
@@ -145,7 +150,8 @@ func TestALinkAndAModeAreKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, remove := range []bool{false, true} {
-		plan, err := Prepare(caller.WithEnv(t.Context(), gittest.Env()), Request{Client: "claude", Dir: root, Program: "berth", Remove: remove})
+		plan, err := Prepare(caller.WithEnv(t.Context(), gittest.Env()),
+			Request{Client: "claude", Dir: root, Program: "berth", Remove: remove})
 		if err == nil {
 			err = plan.Apply()
 		}
@@ -153,7 +159,8 @@ func TestALinkAndAModeAreKept(t *testing.T) {
 			t.Fatal(err)
 		}
 		text, _ := os.ReadFile(shared)
-		if info, err := os.Stat(shared); err != nil || info.Mode().Perm() != 0o600 || !json.Valid(text) || strings.Contains(string(text), "berth") == remove {
+		if info, err := os.Stat(shared); err != nil || info.Mode().Perm() != 0o600 || !json.Valid(text) ||
+			strings.Contains(string(text), "berth") == remove {
 			t.Errorf("remove=%v left %q, %v, %v", remove, text, info, err)
 		}
 	}

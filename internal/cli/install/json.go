@@ -25,7 +25,9 @@ type node struct {
 	depth int
 }
 
-func editJSON(edit func(d *document, remove bool) (notes []string, err error)) func(text, newline string, remove bool) (string, []string, error) {
+func editJSON(
+	edit func(d *document, remove bool) (notes []string, err error),
+) func(text, newline string, remove bool) (string, []string, error) {
 	return func(text, newline string, remove bool) (string, []string, error) {
 		source := text
 		if strings.TrimSpace(text) == "" {
@@ -136,7 +138,8 @@ func (d *document) container(kind hujson.Kind, path ...string) (node, error) {
 		if member(at.value, name) == nil {
 			d.add(at, name, empty)
 		}
-		if at = (node{member(at.value, name), i + 1}); byte(at.value.Value.Kind()) != empty[0] {
+		at = (node{member(at.value, name), i + 1})
+		if byte(at.value.Value.Kind()) != empty[0] {
 			return at, fmt.Errorf("%s is not %s", strings.Join(path[:i+1], "."), noun)
 		}
 	}
@@ -162,7 +165,9 @@ func (d *document) add(to node, name, text string) {
 	switch c := to.value.Value.(type) {
 	case *hujson.Object:
 		value.BeforeExtra = hujson.Extra(" ")
-		c.Members = append(c.Members, hujson.ObjectMember{Name: hujson.Value{BeforeExtra: hujson.Extra(above + margin), Value: hujson.String(name)}, Value: value})
+		c.Members = append(c.Members, hujson.ObjectMember{
+			Name: hujson.Value{BeforeExtra: hujson.Extra(above + margin), Value: hujson.String(name)}, Value: value,
+		})
 	case *hujson.Array:
 		value.BeforeExtra = hujson.Extra(above + margin)
 		c.Elements = append(c.Elements, value)

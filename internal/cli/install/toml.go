@@ -26,7 +26,8 @@ func tomlServer(table []string) func(text, newline string, remove bool) (string,
 		case remove && server != nil:
 			after = withoutServer(text)
 		case !remove && server == nil:
-			if after = own; text != "" {
+			after = own
+			if text != "" {
 				after = text + newline + own
 			}
 		default:
@@ -35,8 +36,10 @@ func tomlServer(table []string) func(text, newline string, remove bool) (string,
 			}
 			return text, notes, nil
 		}
-		if now, server, err := splitServer(after); err != nil || !reflect.DeepEqual(now, rest) || (server == nil) != remove {
-			return "", nil, errors.New("its mcp_servers are not written as tables under headings such as " + serverHeading)
+		if now, server, err := splitServer(after); err != nil || !reflect.DeepEqual(now, rest) ||
+			(server == nil) != remove {
+			return "", nil, errors.New("its mcp_servers are not written as tables under headings such as " +
+				serverHeading)
 		}
 		return after, nil, nil
 	}
@@ -54,7 +57,8 @@ func splitServer(text string) (rest map[string]any, server any, err error) {
 	}
 	if servers, ok := rest["mcp_servers"].(map[string]any); ok {
 		server = servers["berth"]
-		if delete(servers, "berth"); len(servers) == 0 {
+		delete(servers, "berth")
+		if len(servers) == 0 {
 			delete(rest, "mcp_servers")
 		}
 	}

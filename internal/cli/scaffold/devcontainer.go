@@ -37,14 +37,16 @@ func (d *drafter) addDevcontainer() error {
 	}
 	c, err := parseDevcontainer(d.text(name))
 	if err != nil {
-		return fault.New(fault.Invalid, "cannot read %s: %w", name, err).WithHint("write it as JSON; comments and trailing commas are allowed")
+		return fault.New(fault.Invalid, "cannot read %s: %w", name, err).
+			WithHint("write it as JSON; comments and trailing commas are allowed")
 	}
 	add(&d.Sources, name)
 	var steps []contract.Setup
 	for _, command := range []json.RawMessage{c.OnCreateCommand, c.UpdateContentCommand, c.PostCreateCommand} {
 		more, ok := stepsOf("", command)
 		if !ok {
-			return fault.New(fault.Invalid, "%s has the command %.80s", name, command).WithHint("make it a string, a list of strings, or an object of those")
+			return fault.New(fault.Invalid, "%s has the command %.80s", name, command).
+				WithHint("make it a string, a list of strings, or an object of those")
 		}
 		steps = append(steps, more...)
 	}
@@ -64,8 +66,10 @@ func (d *drafter) addDevcontainer() error {
 	}{
 		{c.InitializeCommand != nil, "initializeCommand runs on the host, so berth never runs it"},
 		{c.PostStartCommand != nil, "postStartCommand was left out; what has to keep running is a [[service]]"},
-		{c.Build != nil || c.DockerFile != nil || c.Features != nil, "berth builds no image and adds no features; build one and name it under [container]"},
-		{c.DockerComposeFile != nil, "dockerComposeFile was left out; each of its services can be a [[service]] with an image"},
+		{c.Build != nil || c.DockerFile != nil || c.Features != nil,
+			"berth builds no image and adds no features; build one and name it under [container]"},
+		{c.DockerComposeFile != nil,
+			"dockerComposeFile was left out; each of its services can be a [[service]] with an image"},
 	} {
 		if unused.set {
 			add(&d.Notes, unused.why)
@@ -75,7 +79,9 @@ func (d *drafter) addDevcontainer() error {
 }
 
 func (d *drafter) devcontainerFile() string {
-	for _, pattern := range []string{".devcontainer/devcontainer.json", ".devcontainer.json", ".devcontainer/*/devcontainer.json"} {
+	for _, pattern := range []string{
+		".devcontainer/devcontainer.json", ".devcontainer.json", ".devcontainer/*/devcontainer.json",
+	} {
 		for _, name := range d.files {
 			if matches, _ := path.Match(pattern, name); matches {
 				return name
@@ -122,7 +128,8 @@ func stepsOf(name string, command json.RawMessage) (steps []contract.Setup, ok b
 			var inner json.RawMessage
 			_ = object.Decode(&inner)
 			more, ok := stepsOf(fmt.Sprint(key, " "), inner)
-			if steps = append(steps, more...); !ok {
+			steps = append(steps, more...)
+			if !ok {
 				return nil, false
 			}
 		}
@@ -130,7 +137,8 @@ func stepsOf(name string, command json.RawMessage) (steps []contract.Setup, ok b
 	default:
 		return nil, false
 	}
-	if line = strings.TrimSpace(line); line == "" {
+	line = strings.TrimSpace(line)
+	if line == "" {
 		return nil, true
 	}
 	return []contract.Setup{{Command: contract.Command{Name: strings.TrimSpace(name), Run: line}}}, true
@@ -151,9 +159,12 @@ func (d *drafter) addVariables(variables map[string]*string) {
 		case value == "${localEnv:"+name+"}" && len(caller.Pinned([]string{name + "="})) == 0:
 			add(&d.Contract.Secrets, name)
 		case strings.Contains(value, "${localEnv:"):
-			add(&d.Notes, fmt.Sprintf("the variable %q was left out, because it is made from the host's; secrets passes one under its own name", name))
+			add(&d.Notes,
+				fmt.Sprintf("the variable %q was left out, because it is made from the host's; "+
+					"secrets passes one under its own name", name))
 		default:
-			d.Contract.Env[name] = inherited.ReplaceAllString(workspaceFolder().ReplaceAllLiteralString(value, "${PWD}"), "$${$1}")
+			d.Contract.Env[name] = inherited.ReplaceAllString(
+				workspaceFolder().ReplaceAllLiteralString(value, "${PWD}"), "$${$1}")
 		}
 	}
 }

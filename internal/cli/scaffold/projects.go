@@ -28,7 +28,8 @@ type manager struct {
 func (d *drafter) addProjects() error {
 	for _, managers := range [][]manager{
 		{{"go.mod", project.addGo}},
-		{{"pnpm-lock.yaml", project.addPnpm}, {"yarn.lock", project.addYarn}, {"package-lock.json", project.addNpm}, {"npm-shrinkwrap.json", project.addNpm}},
+		{{"pnpm-lock.yaml", project.addPnpm}, {"yarn.lock", project.addYarn}, {"package-lock.json", project.addNpm},
+			{"npm-shrinkwrap.json", project.addNpm}},
 		{{"uv.lock", project.addUv}, {"requirements.txt", project.addPip}},
 		{{"Cargo.lock", project.addCargo}},
 	} {
@@ -61,7 +62,9 @@ func (d *drafter) projectDirs() []string {
 
 // isAside reports whether a directory holds something other than the product.
 func isAside(name string) bool {
-	return strings.HasPrefix(name, ".") || slices.Contains([]string{"docs", "doc", "example", "examples", "fixtures", "testdata", "third_party", "vendor", "node_modules"}, name)
+	return strings.HasPrefix(name, ".") || slices.Contains([]string{
+		"docs", "doc", "example", "examples", "fixtures", "testdata", "third_party", "vendor", "node_modules",
+	}, name)
 }
 
 // glob returns a pattern for something in the project.
@@ -91,7 +94,8 @@ func (p project) command(run string) contract.Command {
 }
 
 func (p project) setup(run string, inputs, outputs []string) {
-	p.Contract.Setup = append(p.Contract.Setup, contract.Setup{Command: p.command(run), Inputs: inputs, Outputs: outputs})
+	p.Contract.Setup = append(p.Contract.Setup,
+		contract.Setup{Command: p.command(run), Inputs: inputs, Outputs: outputs})
 }
 
 func (p project) check(run string) { add(&p.Contract.Checks, p.command(run)) }
@@ -140,10 +144,14 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 		Workspaces json.RawMessage
 	}
 	if err := json.Unmarshal([]byte(p.read("package.json")), &manifest); err != nil {
-		return fault.New(fault.Invalid, "cannot read %s: %w", path.Join(p.dir, "package.json"), err).WithHint("fix it, or delete the lock file beside it")
+		return fault.New(fault.Invalid, "cannot read %s: %w", path.Join(p.dir, "package.json"), err).
+			WithHint("fix it, or delete the lock file beside it")
 	}
-	inputs := p.existing("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", ".npmrc", ".yarnrc.yml")
-	if slices.ContainsFunc(p.files, func(name string) bool { return strings.HasPrefix(name, path.Join(p.dir, "patches")+"/") }) {
+	inputs := p.existing("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml",
+		"pnpm-workspace.yaml", "yarn.lock", ".npmrc", ".yarnrc.yml")
+	if slices.ContainsFunc(p.files, func(name string) bool {
+		return strings.HasPrefix(name, path.Join(p.dir, "patches")+"/")
+	}) {
 		inputs = append(inputs, p.glob("patches"))
 	}
 	outputs := []string{p.glob("node_modules")}
@@ -155,7 +163,8 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 	if !hasModules {
 		outputs = nil
 	} else if !p.ignores(path.Join(p.dir, "node_modules/x")) {
-		add(&p.Notes, "git does not ignore node_modules, so it would count as the workspace's work; add it to .gitignore")
+		add(&p.Notes,
+			"git does not ignore node_modules, so it would count as the workspace's work; add it to .gitignore")
 	}
 	p.setup(install, inputs, outputs)
 	if manifest.Scripts["typecheck"] != nil {
@@ -173,7 +182,9 @@ func (p project) members() (globs []string) {
 	for _, name := range p.files {
 		dir := path.Dir(name)
 		if path.Base(name) == "package.json" && dir != p.dir && (p.dir == "." || strings.HasPrefix(dir, p.dir+"/")) &&
-			!slices.ContainsFunc(strings.Split(path.Dir(dir), "/"), func(part string) bool { return part != "." && isAside(part) }) {
+			!slices.ContainsFunc(strings.Split(path.Dir(dir), "/"), func(part string) bool {
+				return part != "." && isAside(part)
+			}) {
 			add(&globs, path.Join(literal(path.Dir(dir)), "*"))
 		}
 	}
@@ -201,7 +212,8 @@ func (p project) addPip() error {
 	if !p.ignores(path.Join(p.dir, ".venv/x")) {
 		run += " && echo '*' > .venv/.gitignore"
 	}
-	p.setup(run, append(p.existing("pyproject.toml", "setup.py", "setup.cfg", ".python-version"), p.glob("requirements*.txt")), []string{p.glob(".venv")})
+	p.setup(run, append(p.existing("pyproject.toml", "setup.py", "setup.cfg", ".python-version"),
+		p.glob("requirements*.txt")), []string{p.glob(".venv")})
 	if p.dir == "." {
 		p.Contract.Env["PATH"] = "${PWD}/.venv/bin:${PATH}"
 	}

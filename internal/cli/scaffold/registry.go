@@ -39,7 +39,9 @@ func (d *drafter) allow(address string) string {
 		add(&d.Contract.Sandbox.Hosts, strings.TrimSuffix(u.Host, ":"+u.Port())+":"+port)
 	}
 	if u.User != nil || u.RawQuery != "" {
-		add(&d.Notes, fmt.Sprintf("your address for %s has credentials, which were left out; name a variable that has them under secrets", u.Hostname()))
+		add(&d.Notes,
+			fmt.Sprintf("your address for %s has credentials, which were left out; "+
+				"name a variable that has them under secrets", u.Hostname()))
 	}
 	u.User, u.RawQuery = nil, ""
 	return u.String()
@@ -48,7 +50,8 @@ func (d *drafter) allow(address string) string {
 // choose allows the registries in a list of the user's, and has a variable name
 // them. It reports whether there was a list.
 func (d *drafter) choose(variable, list string) bool {
-	if list = strings.TrimSpace(list); list == "" {
+	list = strings.TrimSpace(list)
+	if list == "" {
 		return false
 	}
 	d.Contract.Env[variable] = regexp.MustCompile(`https?://[^\s,|]+`).ReplaceAllStringFunc(list, d.allow)
@@ -57,7 +60,8 @@ func (d *drafter) choose(variable, list string) bool {
 
 // allowLocked allows the hosts that a lock file makes its tool fetch from.
 func (p project) allowLocked(lock, before string) {
-	for _, match := range regexp.MustCompile(regexp.QuoteMeta(before)+`(https?://[^"/]+)`).FindAllStringSubmatch(p.read(lock), -1) {
+	for _, match := range regexp.MustCompile(regexp.QuoteMeta(before)+`(https?://[^"/]+)`).
+		FindAllStringSubmatch(p.read(lock), -1) {
 		p.allow(match[1])
 	}
 }
@@ -81,7 +85,8 @@ func (d *drafter) inHome(name string) string { return filepath.Join(d.env.Get("H
 func setting(text, key string) (value string) {
 	for line := range strings.Lines(text) {
 		rest, ok := strings.CutPrefix(strings.TrimSpace(line), key)
-		if rest = strings.TrimSpace(rest); ok && strings.IndexAny(rest, "=:") == 0 {
+		rest = strings.TrimSpace(rest)
+		if ok && strings.IndexAny(rest, "=:") == 0 {
 			value = strings.Trim(rest[1:], " \t\"'")
 		}
 	}
@@ -89,7 +94,9 @@ func setting(text, key string) (value string) {
 }
 
 func (d *drafter) unknownRegistry(tool string) {
-	add(&d.Notes, fmt.Sprintf("your settings name no registry for %s; berth new names each host that it has to block, for hosts under [sandbox]", tool))
+	add(&d.Notes,
+		fmt.Sprintf("your settings name no registry for %s; berth new names each host that it has to block, "+
+			"for hosts under [sandbox]", tool))
 }
 
 func (d *drafter) goRegistries() {
@@ -103,13 +110,16 @@ func (d *drafter) goRegistries() {
 
 func (p project) npmRegistries() {
 	own := p.read(".npmrc")
-	users := readText(cmp.Or(p.env.Get("npm_config_userconfig"), p.env.Get("NPM_CONFIG_USERCONFIG"), p.inHome(".npmrc")))
+	users := readText(cmp.Or(p.env.Get("npm_config_userconfig"), p.env.Get("NPM_CONFIG_USERCONFIG"),
+		p.inHome(".npmrc")))
 	chosen := cmp.Or(p.env.Get("npm_config_registry"), p.env.Get("NPM_CONFIG_REGISTRY"))
 	if !p.choose("npm_config_registry", chosen) && p.allow(setting(own, "registry")) == "" &&
-		!p.choose("npm_config_registry", setting(users, "registry")) && p.allow(p.ask("npm", "config", "get", "registry")) == "" {
+		!p.choose("npm_config_registry", setting(users, "registry")) &&
+		p.allow(p.ask("npm", "config", "get", "registry")) == "" {
 		p.unknownRegistry("npm")
 	}
-	for _, match := range regexp.MustCompile(`(?m)^\s*(@[\w.-]+):registry\b`).FindAllStringSubmatch(own+"\n"+users, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^\s*(@[\w.-]+):registry\b`).
+		FindAllStringSubmatch(own+"\n"+users, -1) {
 		key := match[1] + ":registry"
 		if p.allow(setting(own, key)) != "" || !strings.Contains(p.read("package.json"), `"`+match[1]+"/") {
 			continue
@@ -119,7 +129,8 @@ func (p project) npmRegistries() {
 			p.prepare("echo " + word(key+"="+address) + " >> ~/.npmrc")
 		}
 	}
-	for _, match := range regexp.MustCompile(`(?m)^[^#;\n]*_(?:authToken|auth|password)\s*=\s*"?\$\{([A-Za-z_]\w*)\}`).FindAllStringSubmatch(own, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^[^#;\n]*_(?:authToken|auth|password)\s*=\s*"?\$\{([A-Za-z_]\w*)\}`).
+		FindAllStringSubmatch(own, -1) {
 		add(&p.Contract.Secrets, match[1])
 	}
 }
@@ -134,17 +145,22 @@ func (d *drafter) prepare(run string) {
 func (p project) yarnRegistries() {
 	const key, variable = "npmRegistryServer", "YARN_NPM_REGISTRY_SERVER"
 	if !p.choose(variable, p.env.Get(variable)) && p.allow(setting(p.read(".yarnrc.yml"), key)) == "" &&
-		!p.choose(variable, setting(readText(p.inHome(".yarnrc.yml")), key)) && p.allow(p.ask("yarn", "config", "get", "registry")) == "" {
+		!p.choose(variable, setting(readText(p.inHome(".yarnrc.yml")), key)) &&
+		p.allow(p.ask("yarn", "config", "get", "registry")) == "" {
 		p.unknownRegistry("yarn")
 	}
 }
 
 func (d *drafter) pipRegistries(requirements string) {
-	for _, match := range regexp.MustCompile(`(?m)^\s*(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]+(\S+)`).FindAllStringSubmatch(requirements, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^\s*(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]+(\S+)`).
+		FindAllStringSubmatch(requirements, -1) {
 		d.allow(match[1])
 	}
 	users := ""
-	for _, file := range []string{d.inHome(".pip/pip.conf"), filepath.Join(cmp.Or(d.env.Get("XDG_CONFIG_HOME"), d.inHome(".config")), "pip/pip.conf"), d.env.Get("PIP_CONFIG_FILE")} {
+	for _, file := range []string{
+		d.inHome(".pip/pip.conf"), filepath.Join(cmp.Or(d.env.Get("XDG_CONFIG_HOME"), d.inHome(".config")),
+			"pip/pip.conf"), d.env.Get("PIP_CONFIG_FILE"),
+	} {
 		users += strings.ReplaceAll(readText(file), "index_url", "index-url") + "\n"
 	}
 	d.choose("PIP_EXTRA_INDEX_URL", cmp.Or(d.env.Get("PIP_EXTRA_INDEX_URL"), setting(users, "extra-index-url")))
@@ -152,7 +168,8 @@ func (d *drafter) pipRegistries(requirements string) {
 		return
 	}
 	// Only its help says what pip's default is.
-	usual := regexp.MustCompile(`--index-url[^(]*\(default\s+(\S+)\)`).FindStringSubmatch(d.ask("python3", "-m", "pip", "install", "--help"))
+	usual := regexp.MustCompile(`--index-url[^(]*\(default\s+(\S+)\)`).
+		FindStringSubmatch(d.ask("python3", "-m", "pip", "install", "--help"))
 	if usual == nil || d.allow(usual[1]) == "" {
 		d.unknownRegistry("pip")
 		return
@@ -171,11 +188,13 @@ func (p project) cargoRegistries() {
 	var own, users config
 	// A file that cargo itself cannot read names no registry.
 	_ = toml.Unmarshal([]byte(p.read(".cargo/config.toml")), &own)
-	_ = toml.Unmarshal([]byte(readText(filepath.Join(cmp.Or(p.env.Get("CARGO_HOME"), p.inHome(".cargo")), "config.toml"))), &users)
+	_ = toml.Unmarshal(
+		[]byte(readText(filepath.Join(cmp.Or(p.env.Get("CARGO_HOME"), p.inHome(".cargo")), "config.toml"))), &users)
 	mirror := func(c config) string {
 		name := c.Source["crates-io"].ReplaceWith
 		address, sparse := strings.CutPrefix(cmp.Or(c.Source[name].Registry, c.Registries[name].Index), "sparse+")
-		if address = p.allow(address); sparse && address != "" {
+		address = p.allow(address)
+		if sparse && address != "" {
 			return "sparse+" + address
 		}
 		return address
@@ -189,7 +208,8 @@ func (p project) cargoRegistries() {
 		p.unknownRegistry("cargo")
 	} else {
 		// Cargo takes a replaced source from a file only.
-		p.prepare(`mkdir -p "${CARGO_HOME:=$HOME/.cargo}" && printf '%s\n' 'source.crates-io.replace-with = "mirror"' ` +
-			word("source.mirror.registry = "+quote(address)) + ` > "$CARGO_HOME/config.toml"`)
+		p.prepare(
+			`mkdir -p "${CARGO_HOME:=$HOME/.cargo}" && printf '%s\n' 'source.crates-io.replace-with = "mirror"' ` +
+				word("source.mirror.registry = "+quote(address)) + ` > "$CARGO_HOME/config.toml"`)
 	}
 }

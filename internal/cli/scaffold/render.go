@@ -77,7 +77,8 @@ func (d *drafter) render() string {
 		p.list("secrets", c.Secrets)
 	}
 	p.say("", "# Run by berth validate, merge and race.")
-	if p.list("validate", c.Validate); len(c.Validate) == 0 {
+	p.list("validate", c.Validate)
+	if len(c.Validate) == 0 {
 		p.say(`# validate = ["make test"]`)
 	}
 	p.say("", "# Run in order. With the same inputs, a step's outputs come from the cache.")
@@ -114,7 +115,8 @@ func (d *drafter) render() string {
 	}
 	if s := c.Sandbox; len(s.Hosts)+len(s.HostPorts) > 0 {
 		p.say("", "# Your registries. They stay closed until berth trust has granted them.", "[sandbox]")
-		if p.list("hosts", s.Hosts); len(s.HostPorts) > 0 {
+		p.list("hosts", s.Hosts)
+		if len(s.HostPorts) > 0 {
 			p.say("host_ports = " + strings.ReplaceAll(fmt.Sprint(s.HostPorts), " ", ", "))
 		}
 	}
@@ -128,7 +130,8 @@ func (d *drafter) render() string {
 // envFiles returns the ignored settings that the checkout probably needs.
 func (d *drafter) envFiles() (found []string) {
 	for _, name := range []string{".env", ".env.local", ".env.development.local", ".env.test.local"} {
-		if _, err := os.Lstat(filepath.Join(d.repo.Root, name)); err == nil && !d.has(name) && !d.has(".worktreeinclude") {
+		if _, err := os.Lstat(filepath.Join(d.repo.Root, name)); err == nil && !d.has(name) &&
+			!d.has(".worktreeinclude") {
 			found = append(found, name)
 		}
 	}

@@ -54,7 +54,8 @@ func New(ctx context.Context, dir string) (Draft, error) {
 	}
 	d := &drafter{ctx: ctx, env: caller.Env(ctx), repo: repo}
 	d.Path, d.Sources, d.Contract.Env = filepath.Join(repo.Root, contract.FileName), []string{}, map[string]string{}
-	if d.files, err = repo.Git().Fields(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard"); err != nil {
+	d.files, err = repo.Git().Fields(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	if err != nil {
 		return Draft{}, err
 	}
 	slices.Sort(d.files)
@@ -65,8 +66,10 @@ func New(ctx context.Context, dir string) (Draft, error) {
 		return Draft{}, err
 	}
 	d.Text = d.render()
-	if d.Contract, err = contract.Parse(tomlfile.File{Name: "the draft", Text: []byte(d.Text)}); err != nil {
-		return Draft{}, fault.New(fault.Invalid, "%s cannot be turned into a contract: %w", strings.Join(d.Sources, ", "), err).
+	d.Contract, err = contract.Parse(tomlfile.File{Name: "the draft", Text: []byte(d.Text)})
+	if err != nil {
+		return Draft{}, fault.New(fault.Invalid, "%s cannot be turned into a contract: %w",
+			strings.Join(d.Sources, ", "), err).
 			WithHint("correct the value there, or write %s yourself", contract.FileName)
 	}
 	return d.Draft, nil
@@ -81,7 +84,8 @@ func (d Draft) Write(replace bool) (already bool, err error) {
 	if replace {
 		// A link is replaced, not written through.
 		if err := os.Remove(d.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return false, fault.New(fault.Invalid, "cannot replace the contract: %w", err).WithHint("move it away yourself")
+			return false, fault.New(fault.Invalid, "cannot replace the contract: %w", err).
+				WithHint("move it away yourself")
 		}
 	}
 	file, err := os.OpenFile(d.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -89,7 +93,8 @@ func (d Draft) Write(replace bool) (already bool, err error) {
 		return false, fault.New(fault.Exists, "%s exists already; nothing was changed", d.Path).
 			WithHint("see the draft:  berth init --print\nor replace it:  berth init --force")
 	} else if err != nil {
-		return false, fault.New(fault.Invalid, "cannot write the contract: %w", err).WithHint("berth init --print shows it instead")
+		return false, fault.New(fault.Invalid, "cannot write the contract: %w", err).
+			WithHint("berth init --print shows it instead")
 	}
 	_, err = file.WriteString(d.Text)
 	return false, errors.Join(err, file.Close())

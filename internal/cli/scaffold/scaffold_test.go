@@ -48,7 +48,9 @@ func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
 		steps, validate, host string
 	}{
 		"go": {
-			files{"go.mod": "module m\nrequire x v1.0.0\n", "go.sum": ""}, []string{"GOPROXY=https://go.example.com,direct"},
+			files{
+				"go.mod": "module m\nrequire x v1.0.0\n", "go.sum": "",
+			}, []string{"GOPROXY=https://go.example.com,direct"},
 			"go mod download [go.mod go.sum] [];", "go test ./...", "go.example.com:443",
 		},
 		"npm": {
@@ -56,12 +58,19 @@ func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
 			"npm ci [package.json package-lock.json] [node_modules];", "npm test", "js.example.com:443",
 		},
 		"pnpm monorepo": {
-			files{"package.json": manifest, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "apps/web/package.json": "{}", "~/.npmrc": npmrc}, nil,
-			"pnpm install --frozen-lockfile [package.json pnpm-lock.yaml pnpm-workspace.yaml apps/*/package.json] [node_modules apps/*/node_modules];",
+			files{
+				"package.json": manifest, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "",
+				"apps/web/package.json": "{}", "~/.npmrc": npmrc,
+			}, nil,
+			"pnpm install --frozen-lockfile [package.json pnpm-lock.yaml pnpm-workspace.yaml apps/*/package.json] " +
+				"[node_modules apps/*/node_modules];",
 			"pnpm test", "js.example.com:443",
 		},
 		"yarn without node_modules": {
-			files{"package.json": manifest, "yarn.lock": "__metadata:\n", "~/.yarnrc.yml": `npmRegistryServer: "https://js.example.com:8443"`}, nil,
+			files{
+				"package.json": manifest, "yarn.lock": "__metadata:\n",
+				"~/.yarnrc.yml": `npmRegistryServer: "https://js.example.com:8443"`,
+			}, nil,
 			"yarn install --immutable [package.json yarn.lock] [];", "yarn test", "js.example.com:8443",
 		},
 		"uv": {
@@ -69,18 +78,26 @@ func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
 			"uv sync --frozen [uv.lock] [];", "uv run --frozen pytest", "py.example.com:443",
 		},
 		"pip": {
-			files{"requirements.txt": "pytest==8\n", "~/.config/pip/pip.conf": "[global]\nindex-url = http://py.example.com/simple\n"}, nil,
-			"python3 -m venv .venv && .venv/bin/pip install -r requirements.txt [requirements*.txt] [.venv];", ".venv/bin/python -m pytest", "py.example.com:80",
+			files{
+				"requirements.txt":       "pytest==8\n",
+				"~/.config/pip/pip.conf": "[global]\nindex-url = http://py.example.com/simple\n",
+			}, nil,
+			"python3 -m venv .venv && .venv/bin/pip install -r requirements.txt [requirements*.txt] [.venv];",
+			".venv/bin/python -m pytest", "py.example.com:80",
 		},
 		"cargo": {
-			files{"Cargo.lock": `source = "x"`, ".cargo/config.toml": "[source.crates-io]\nreplace-with = \"m\"\n[source.m]\nregistry = \"sparse+https://rs.example.com/\"\n"}, nil,
+			files{
+				"Cargo.lock": `source = "x"`, ".cargo/config.toml": "[source.crates-io]\nreplace-with = \"m\"\n" +
+					"[source.m]\nregistry = \"sparse+https://rs.example.com/\"\n",
+			}, nil,
 			"cargo fetch --locked [Cargo.lock] [];", "cargo test --locked", "rs.example.com:443",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, err := draft(t, c.files, c.env...)
 			berthtest.Must(t, err)
-			got, want := fmt.Sprint(steps(d), d.Contract.Validate, d.Contract.Sandbox.Hosts), fmt.Sprint(c.steps, []string{c.validate}, []string{c.host})
+			got, want := fmt.Sprint(steps(d), d.Contract.Validate, d.Contract.Sandbox.Hosts), fmt.Sprint(c.steps,
+				[]string{c.validate}, []string{c.host})
 			if got != want {
 				t.Errorf("got  %s\nwant %s", got, want)
 			}
@@ -123,13 +140,16 @@ func TestDevcontainerReadsTheSameHoweverItWasSaved(t *testing.T) {
 }`
 	for name, text := range map[string]string{
 		"clean": clean, "CRLF and a BOM": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"spaces": strings.NewReplacer(`"node:22"`, `" node:22 "`, `"echo first"`, `"  echo first "`).Replace(clean) + " // the end",
+		"spaces": strings.NewReplacer(`"node:22"`, `" node:22 "`, `"echo first"`, `"  echo first "`).Replace(clean) +
+			" // the end",
 	} {
 		d, err := draft(t, files{".devcontainer/devcontainer.json": text})
 		berthtest.Must(t, err)
 		c := d.Contract
-		if steps(d) != `echo first [] [];echo '$second' [] [];echo third [] [];echo 'it'\''s last' [] [];` || c.Container.Image != "node:22" ||
-			fmt.Sprint(c.Secrets) != "[TOKEN]" || !maps.Equal(c.Env, files{"DATA": "${PWD}/data"}) || !strings.Contains(fmt.Sprint(d.Notes), "never runs") {
+		if steps(d) != `echo first [] [];echo '$second' [] [];echo third [] [];echo 'it'\''s last' [] [];` ||
+			c.Container.Image != "node:22" ||
+			fmt.Sprint(c.Secrets) != "[TOKEN]" || !maps.Equal(c.Env, files{"DATA": "${PWD}/data"}) ||
+			!strings.Contains(fmt.Sprint(d.Notes), "never runs") {
 			t.Errorf("%s gave\n%s%v", name, d.Text, d.Notes)
 		}
 	}
@@ -138,7 +158,9 @@ func TestDevcontainerReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestBrokenSourceIsNamed(t *testing.T) {
 	for name, all := range map[string]files{
 		".devcontainer.json": {".devcontainer.json": `{"postCreateCommand": 7}`},
-		"package.json":       {"package.json": "{", "package-lock.json": "{}", "~/.npmrc": "registry=https://js.example.com"},
+		"package.json": {
+			"package.json": "{", "package-lock.json": "{}", "~/.npmrc": "registry=https://js.example.com",
+		},
 	} {
 		_, err := draft(t, all)
 		if f := berthtest.Fails(t, err, fault.Invalid); !strings.Contains(f.Message, name) {

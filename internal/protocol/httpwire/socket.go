@@ -90,7 +90,8 @@ func (s *Socket) Receive() (Message, error) {
 // no work for the garbage collector.
 func (s *Socket) next() (websocket.MessageType, []byte, error) {
 	kind, message, err := s.conn.Reader(s.ctx)
-	if s.buffer.Reset(); err == nil {
+	s.buffer.Reset()
+	if err == nil {
 		_, err = s.buffer.ReadFrom(message)
 	}
 	return kind, s.buffer.Bytes(), err
@@ -126,6 +127,7 @@ func Lost(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return fault.From(ctx.Err())
 	}
-	return fault.New(fault.OutcomeUnknown, "the connection to berth broke before the operation ended (%s)", err.Error()).
+	return fault.New(fault.OutcomeUnknown, "the connection to berth broke before the operation ended (%s)",
+		err.Error()).
 		WithHint("repeat the command; it finishes whatever was interrupted")
 }

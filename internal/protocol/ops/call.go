@@ -191,7 +191,8 @@ func roundTrip[In any](
 		case frame.Progress != nil:
 			caller.Report(ctx, *frame.Progress)
 		case frame.Data > 0:
-			if _, err = io.CopyN(data, body, frame.Data); errors.Is(err, io.EOF) {
+			_, err = io.CopyN(data, body, frame.Data)
+			if errors.Is(err, io.EOF) {
 				err = httpwire.Lost(ctx, err)
 			}
 		case frame.Item != nil && item != nil:
@@ -216,7 +217,8 @@ func decodeLine(ctx context.Context, body *bufio.Reader, into any) error {
 		return err
 	}
 	if err := json.Unmarshal(line, into); err != nil {
-		return fault.New(fault.Internal, "the server's answer is not berth's: %w", err).WithHint("check the server's URL")
+		return fault.New(fault.Internal, "the server's answer is not berth's: %w", err).
+			WithHint("check the server's URL")
 	}
 	return nil
 }

@@ -27,14 +27,16 @@ func (u unreachable) Unwrap() error { return u.error }
 // failure reads an answer that has an error status.
 func failure(resp *http.Response) error {
 	var body httpwire.Failure
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&body) == nil && body.Error != nil && body.Error.Code != "" {
+	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&body) == nil && body.Error != nil &&
+		body.Error.Code != "" {
 		return body.Error
 	}
 	code := fault.Internal
 	if resp.StatusCode >= http.StatusInternalServerError {
 		code = fault.OutcomeUnknown // a gateway may have passed the request on
 	}
-	return fault.New(code, "something other than berth answered with %s", resp.Status).WithHint("check the server's URL, and any proxy in front of it")
+	return fault.New(code, "something other than berth answered with %s", resp.Status).
+		WithHint("check the server's URL, and any proxy in front of it")
 }
 
 // unanswered separates a request that was never sent from one that may have

@@ -35,7 +35,8 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 	}
 	for _, kind := range []string{byDigest, byName} {
 		items, _ := tokens.Store.Items(ctx, store.ItemQuery{Owner: system(), Kind: kind})
-		if len(items) != 1 || bytes.Contains(append(items[0].Value, items[0].Name...), []byte(secret[len(secretPrefix):])) {
+		if len(items) != 1 || bytes.Contains(append(items[0].Value, items[0].Name...),
+			[]byte(secret[len(secretPrefix):])) {
 			t.Errorf("stored as %v", items)
 		}
 	}
@@ -57,14 +58,17 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 			t.Errorf("%q: %v", bad, err)
 		}
 	}
-	if _, err := tokens.Create(ctx, Token{Identity: Identity{Name: "x", Tenant: systemTenant, Role: ops.Reader}}); !fault.Is(err, fault.Invalid) {
+	if _, err := tokens.Create(ctx,
+		Token{Identity: Identity{Name: "x", Tenant: systemTenant, Role: ops.Reader}}); !fault.Is(err, fault.Invalid) {
 		t.Errorf("a token for berth's own tenant: %v", err)
 	}
 }
 
 func TestOnlyARegisteredRepositoryHasADirectory(t *testing.T) {
 	repos, ctx := Repositories{Store: newStore(t)}, t.Context()
-	for _, r := range []Repository{{Name: "shop", Path: "/srv/shop"}, {Name: "lib", Path: "/srv/shop/lib"}, {Name: "shop", Path: "/srv/shop"}} {
+	for _, r := range []Repository{
+		{Name: "shop", Path: "/srv/shop"}, {Name: "lib", Path: "/srv/shop/lib"}, {Name: "shop", Path: "/srv/shop"},
+	} {
 		if err := repos.Add(ctx, "a", r); err != nil {
 			t.Fatal(err)
 		}
@@ -73,8 +77,10 @@ func TestOnlyARegisteredRepositoryHasADirectory(t *testing.T) {
 		t.Errorf("reusing a name: %v", err)
 	}
 	for ref, want := range map[string]string{
-		"shop": "/srv/shop", "/srv/shop/": "/srv/shop", "/srv/shop/src/link": "/srv/shop", "/srv/shop/lib/x": "/srv/shop/lib",
-		"": "", ".": "", "/srv": "", "/srv/shop2": "", "/srv/shop/../other": "", "https://example.com/shop": "",
+		"shop": "/srv/shop", "/srv/shop/": "/srv/shop", "/srv/shop/src/link": "/srv/shop",
+		"/srv/shop/lib/x": "/srv/shop/lib",
+		"":                "", ".": "", "/srv": "", "/srv/shop2": "", "/srv/shop/../other": "",
+		"https://example.com/shop": "",
 	} {
 		if got, err := repos.Dir(ctx, "a", ref, false); got != want || fault.Is(err, fault.NotFound) != (want == "") {
 			t.Errorf("%q gave %q, %v; want %q", ref, got, err, want)
@@ -88,7 +94,8 @@ func TestOnlyARegisteredRepositoryHasADirectory(t *testing.T) {
 func TestAURLWithCredentialsOrAHelperIsRefused(t *testing.T) {
 	for url, ok := range map[string]bool{
 		"https://example.com/a.git": true, "git@example.com:a.git": true, "ssh://git@example.com/a": true,
-		"https://me:secret@example.com/a": false, "https://secret@example.com/a": false, "ext::sh -c x": false, "--upload-pack=x:y": false,
+		"https://me:secret@example.com/a": false, "https://secret@example.com/a": false, "ext::sh -c x": false,
+		"--upload-pack=x:y": false,
 	} {
 		if _, err := NewRepository(t.Context(), "a", url); (err == nil) != ok {
 			t.Errorf("%s: %v", url, err)
@@ -125,11 +132,13 @@ func TestACloneFollowsItsOriginAndKeepsUnpushedMerges(t *testing.T) {
 
 	merged := gittest.Git(t, dir, "commit-tree", "-p", "HEAD", "-m", "Merged", "HEAD^{tree}")
 	gittest.Git(t, dir, "update-ref", "HEAD", merged)
-	if fetch(merged); len(notes) != 0 {
+	fetch(merged)
+	if len(notes) != 0 {
 		t.Errorf("being ahead gave the notes %q", notes)
 	}
 	gittest.Commit(t, origin, "Three", nil)
-	if fetch(merged); len(notes) != 1 {
+	fetch(merged)
+	if len(notes) != 1 {
 		t.Errorf("diverging gave the notes %q", notes)
 	}
 }

@@ -54,7 +54,8 @@ func clone(ctx context.Context, r Repository, dir string) error {
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := git.In(filepath.Dir(dir)).Run(ctx, "clone", "--quiet", "--bare", "--single-branch", "--template=", "--origin=origin",
+	if err := git.In(filepath.Dir(dir)).Run(ctx, "clone",
+		"--quiet", "--bare", "--single-branch", "--template=", "--origin=origin",
 		"--config", "remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*", "--", r.URL, draft); err != nil {
 		return err
 	}
@@ -79,7 +80,8 @@ func update(ctx context.Context, r Repository, dir string) error {
 	upstream := "refs/remotes/origin/" + branch
 	if repo.Run(ctx, "fetch", "--quiet", "--no-auto-gc", ".", upstream+":"+head) != nil &&
 		repo.Run(ctx, "merge-base", "--is-ancestor", upstream, head) != nil {
-		caller.Note(ctx, "the server's %s of %s cannot be fast-forwarded to origin/%[1]s, and was left as it is", branch, r.Name)
+		caller.Note(ctx, "the server's %s of %s cannot be fast-forwarded to origin/%[1]s, and was left as it is",
+			branch, r.Name)
 	}
 	return ctx.Err()
 }

@@ -44,7 +44,8 @@ func NewRepository(ctx context.Context, name, location string) (Repository, erro
 		return Repository{Name: name, Path: repo.Root}, err
 	}
 	if strings.HasPrefix(location, "-") || strings.Contains(location, "::") && !strings.Contains(location, "[") {
-		return Repository{}, fault.New(fault.Invalid, "%q is not the URL of a repository", location).WithHint("use https://, ssh://, file:// or USER@HOST:PATH")
+		return Repository{}, fault.New(fault.Invalid, "%q is not the URL of a repository", location).
+			WithHint("use https://, ssh://, file:// or USER@HOST:PATH")
 	}
 	if u, err := url.Parse(location); err == nil && u.User != nil {
 		if _, password := u.User.Password(); password || strings.HasPrefix(u.Scheme, "http") {
@@ -102,7 +103,8 @@ func (rs Repositories) Remove(ctx context.Context, tenant, name string) error {
 	owner := store.Key{Tenant: tenant}
 	item, err := rs.Store.Item(ctx, owner, repositoryKind, name)
 	if fault.Is(err, fault.NotFound) {
-		return fault.New(fault.NotFound, "tenant %s has no repository %s", tenant, name).WithHint("berth repo ls lists them")
+		return fault.New(fault.NotFound, "tenant %s has no repository %s", tenant, name).
+			WithHint("berth repo ls lists them")
 	} else if err != nil {
 		return err
 	}
@@ -112,7 +114,8 @@ func (rs Repositories) Remove(ctx context.Context, tenant, name string) error {
 
 // List returns a tenant's repositories by name.
 func (rs Repositories) List(ctx context.Context, tenant string) ([]Repository, error) {
-	return decodeAll[Repository](rs.Store.Items(ctx, store.ItemQuery{Owner: store.Key{Tenant: tenant}, Kind: repositoryKind}))
+	return decodeAll[Repository](
+		rs.Store.Items(ctx, store.ItemQuery{Owner: store.Key{Tenant: tenant}, Kind: repositoryKind}))
 }
 
 // Dir returns the directory of the repository that a caller named by its name,

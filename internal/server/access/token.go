@@ -87,7 +87,10 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 		return "", err
 	}
 	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
-		{Item: store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))}, Compare: true},
+		{
+			Item:    store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))},
+			Compare: true,
+		},
 		{Item: store.Item{Kind: byDigest, Name: digest(secret), Value: value}},
 	}})
 	if fault.Is(err, fault.StaleRead) {
@@ -115,7 +118,8 @@ func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, erro
 		return Identity{}, err
 	}
 	if !token.Expires.IsZero() && time.Now().After(token.Expires) {
-		return Identity{}, fault.New(fault.Unauthorized, "the token %s expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339)).
+		return Identity{}, fault.New(fault.Unauthorized, "the token %s expired at %s",
+			token.Name, token.Expires.UTC().Format(time.RFC3339)).
 			WithHint("%s", refusal.Hint)
 	}
 	return token.Identity, nil
@@ -133,7 +137,8 @@ func (t Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
 func (t Tokens) Revoke(ctx context.Context, tenant, name string) error {
 	named, err := t.Store.Item(ctx, system(), byName, tenant+"/"+name)
 	if fault.Is(err, fault.NotFound) {
-		return fault.New(fault.NotFound, "tenant %s has no token %s", tenant, name).WithHint("berth token ls lists them")
+		return fault.New(fault.NotFound, "tenant %s has no token %s", tenant, name).
+			WithHint("berth token ls lists them")
 	} else if err != nil {
 		return err
 	}

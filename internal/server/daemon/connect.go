@@ -33,7 +33,8 @@ func (l Launcher) Connect(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	if build.Current().Newer(c.Build) {
-		if conn, err = l.replace(ctx, conn, c); err != nil {
+		conn, err = l.replace(ctx, conn, c)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +68,8 @@ func (l Launcher) replace(ctx context.Context, conn net.Conn, older card) (net.C
 		if len(status.Busy) > 0 {
 			users = "processes in " + strings.Join(status.Busy, ", ")
 		}
-		caller.Note(ctx, "the daemon (pid %d) is an older berth, %s, and is busy with %s; it is replaced once idle, or by berth daemon stop",
+		caller.Note(ctx, "the daemon (pid %d) is an older berth, %s, and is busy with %s; "+
+			"it is replaced once idle, or by berth daemon stop",
 			older.PID, older.Build.Version, users)
 	}
 	conn, _, err := l.dialOrStart(ctx)
@@ -81,7 +83,8 @@ func (d Dir) Status(ctx context.Context) (Status, error) {
 		return d.ask(ctx, conn, http.MethodGet, statusPath)
 	}
 	status := Status{State: string(d), Log: d.file(logFile)}
-	if status.Running, err = d.alive(); err != nil {
+	status.Running, err = d.alive()
+	if err != nil {
 		return status, d.unusable(err)
 	} else if status.Running {
 		status.PID = c.PID
@@ -103,7 +106,8 @@ func (d Dir) Stop(ctx context.Context) (Status, error) {
 			return status, nil // someone else has started a successor
 		case failed == nil:
 			var answer Status
-			if answer, failed = d.ask(wait, conn, http.MethodPost, stopPath); failed == nil {
+			answer, failed = d.ask(wait, conn, http.MethodPost, stopPath)
+			if failed == nil {
 				status = answer
 			} else if fault.Is(failed, fault.Unauthorized) {
 				return status, failed
@@ -133,7 +137,11 @@ func (d Dir) ask(ctx context.Context, conn net.Conn, method, path string) (statu
 		return status, err
 	}
 	req.Header.Set("Authorization", "Bearer "+string(token))
-	once := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	once := &http.Transport{
+		DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return conn, nil
+		},
+	}
 	resp, err := once.RoundTrip(req)
 	if err != nil {
 		return status, err

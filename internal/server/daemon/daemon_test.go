@@ -146,7 +146,8 @@ func TestTheDaemonInheritsNothing(t *testing.T) {
 		t.Errorf("the daemon holds its starter's pipe open: %v", err)
 	}
 	seen, err := c.GC(t.Context())
-	if must(t, err); !slices.Equal(seen.Kept, l.Env) || seen.Finished[0] != "/" {
+	must(t, err)
+	if !slices.Equal(seen.Kept, l.Env) || seen.Finished[0] != "/" {
 		t.Errorf("environment %q in %q", seen.Kept, seen.Finished)
 	}
 }
@@ -156,7 +157,8 @@ func TestALongStateDirectoryGetsAShortPrivateSocket(t *testing.T) {
 	l := launcherAt(t, filepath.Join(t.TempDir(), strings.Repeat("long", 40)), time.Hour)
 	first := start(t, l)
 	dir, err := os.Stat(filepath.Dir(first.Socket))
-	if must(t, err); len(first.Socket) > maxSocketPath || dir.Mode().Perm() != 0o700 {
+	must(t, err)
+	if len(first.Socket) > maxSocketPath || dir.Mode().Perm() != 0o700 {
 		t.Fatalf("%s in a directory of mode %v", first.Socket, dir.Mode())
 	}
 	must(t, os.Chmod(filepath.Dir(first.Socket), 0o777))
@@ -214,7 +216,8 @@ func TestTheDaemonLeavesOnlyWithNoClientAndNothingBusy(t *testing.T) {
 		func() error { defer conn.Close(); return os.WriteFile(busy, []byte("fix"), 0o600) },
 		func() error { return os.Remove(busy) },
 	} {
-		if time.Sleep(4 * idle); gone(c.PID)() {
+		time.Sleep(4 * idle)
+		if gone(c.PID)() {
 			t.Fatal("it left while in use")
 		}
 		must(t, next())
@@ -289,7 +292,8 @@ func TestACallerInAnotherNamespaceIsTold(t *testing.T) {
 	c := start(t, l)
 	c.Within["mount namespace"] = "mnt:[1]"
 	must(t, l.Dir.publishCard(c))
-	if _, err := l.Connect(t.Context()); !fault.Is(err, fault.Unsupported) || !strings.Contains(err.Error(), "mount namespace") {
+	if _, err := l.Connect(t.Context()); !fault.Is(err, fault.Unsupported) ||
+		!strings.Contains(err.Error(), "mount namespace") {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -43,8 +43,11 @@ func (s Storage) joinFleet(ctx context.Context) error {
 	if err != nil || agreed == own {
 		return err
 	}
-	return fault.New(fault.Invalid, "this database goes with another state directory, which its first server had at %s; nothing was started", agreed.Path).
-		WithHint("give every replica that directory, at that path\nif it is lost, and its workspaces with it: echo %s > %s", agreed.Mark, shellword.Quote(agreed.Path+"/fleet"))
+	return fault.New(fault.Invalid,
+		"this database goes with another state directory, which its first server had at %s; nothing was started",
+		agreed.Path).
+		WithHint("give every replica that directory, at that path\nif it is lost, and its workspaces with it: "+
+			"echo %s > %s", agreed.Mark, shellword.Quote(agreed.Path+"/fleet"))
 }
 
 // agreeOn returns the first proposal that the store has had.
@@ -53,7 +56,8 @@ func (s Storage) agreeOn(ctx context.Context, proposal fleetHome) (agreed fleetH
 	system := store.Key{Tenant: "_system"}
 	value, _ := json.Marshal(proposal) // strings always encode
 	first := store.Change{Item: store.Item{Kind: kind, Name: name, Value: value}, Compare: true}
-	if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); !fault.Is(err, fault.StaleRead) {
+	if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); !fault.Is(err,
+		fault.StaleRead) {
 		return proposal, err
 	}
 	item, err := s.Item(ctx, system, kind, name)

@@ -23,7 +23,9 @@ func TestAReplicaWithAnotherStateDirectoryIsRefused(t *testing.T) {
 	mark, err := os.ReadFile(s.state.Join("fleet"))
 	must(t, err)
 	must(t, os.Rename(s.state.Join("fleet"), elsewhere.state.Join("fleet")))
-	for what, replica := range map[string]Storage{"an empty directory at the same path": s, "the same directory at another path": elsewhere} {
+	for what, replica := range map[string]Storage{
+		"an empty directory at the same path": s, "the same directory at another path": elsewhere,
+	} {
 		if err := replica.joinFleet(ctx); !fault.Is(err, fault.Invalid) {
 			t.Errorf("%s: %v", what, err)
 		}

@@ -43,7 +43,9 @@ type configured[Options any] struct {
 	built engine
 }
 
-func configure[Options any](settings *config.Watcher, options func(config.Config) Options, build func(Options) engine) provider.Provider {
+func configure[Options any](
+	settings *config.Watcher, options func(config.Config) Options, build func(Options) engine,
+) provider.Provider {
 	c := &configured[Options]{settings: settings, options: options, build: build, last: options(config.Default())}
 	c.built = build(c.last)
 	return c

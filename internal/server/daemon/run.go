@@ -60,7 +60,8 @@ type server struct {
 func Run(ctx context.Context, d Dir, open func(context.Context, *slog.Logger) (Service, error)) error {
 	var pipe syscall.Stat_t
 	if syscall.Fstat(reportFD, &pipe) != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO {
-		return fault.New(fault.Invalid, "the daemon is started by the commands that need it").WithHint("for a server in the foreground, run berth serve")
+		return fault.New(fault.Invalid, "the daemon is started by the commands that need it").
+			WithHint("for a server in the foreground, run berth serve")
 	}
 	syscall.CloseOnExec(reportFD)
 	report := os.NewFile(reportFD, "report")
@@ -114,7 +115,8 @@ func (s *server) start(ctx context.Context, life *flock.Flock, open func() (Serv
 	if _, err := life.TryLockContext(wait, pollEvery); err != nil {
 		return s.dir.unusable(err)
 	}
-	if s.service, err = open(); err != nil {
+	s.service, err = open()
+	if err != nil {
 		return err
 	}
 	if err := s.announce(); err != nil {
@@ -127,16 +129,21 @@ func (s *server) announce() (err error) {
 	if err := os.Chmod(s.dir.file(""), 0o700); err != nil {
 		return err
 	}
-	if s.token, err = os.ReadFile(s.dir.file(tokenFile)); err != nil || len(s.token) == 0 {
+	s.token, err = os.ReadFile(s.dir.file(tokenFile))
+	if err != nil || len(s.token) == 0 {
 		s.token = []byte(rand.Text())
 		if err := s.dir.publish(tokenFile, s.token); err != nil {
 			return err
 		}
 	}
-	if s.listener, err = s.dir.listen(); err != nil {
+	s.listener, err = s.dir.listen()
+	if err != nil {
 		return err
 	}
-	s.card = card{PID: os.Getpid(), Socket: s.listener.path, Build: build.Current(), Within: ownConfinement(), Started: time.Now()}
+	s.card = card{
+		PID: os.Getpid(), Socket: s.listener.path, Build: build.Current(), Within: ownConfinement(),
+		Started: time.Now(),
+	}
 	return s.dir.publishCard(s.card)
 }
 
@@ -167,7 +174,8 @@ func (s *server) watch(ctx context.Context, life *flock.Flock) {
 			busy = time.Now()
 		case !s.reachable():
 			s.exit(errors.New("the socket was deleted"))
-		case min(time.Since(busy), time.Since(changed)) >= s.service.Idle() && s.listener.withdraw(func() bool { return s.unused(0) }):
+		case min(time.Since(busy), time.Since(changed)) >= s.service.Idle() &&
+			s.listener.withdraw(func() bool { return s.unused(0) }):
 			s.exit(errors.New("idle"))
 		}
 	}
@@ -188,7 +196,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	switch {
 	case subtle.ConstantTimeCompare([]byte(token), s.token) != 1:
-		httpwire.Fail(w, fault.New(fault.Unauthorized, "the daemon's token is missing or wrong").WithHint("it is in %s", s.dir.file(tokenFile)))
+		httpwire.Fail(w, fault.New(fault.Unauthorized, "the daemon's token is missing or wrong").
+			WithHint("it is in %s", s.dir.file(tokenFile)))
 	case r.URL.Path == statusPath:
 		httpwire.Reply(w, s.status(true))
 	case r.URL.Path == stopPath && r.Method == http.MethodPost:
@@ -205,7 +214,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *server) status(running bool) Status {
 	open, _ := s.listener.clients()
 	return Status{
-		Running: running, PID: s.card.PID, Version: s.card.Build.Version, Started: s.card.Started, Socket: s.card.Socket,
-		State: string(s.dir), Log: s.dir.file(logFile), Clients: open - 1, Busy: s.service.Busy(),
+		Running: running, PID: s.card.PID, Version: s.card.Build.Version, Started: s.card.Started,
+		Socket: s.card.Socket,
+		State:  string(s.dir), Log: s.dir.file(logFile), Clients: open - 1, Busy: s.service.Busy(),
 	}
 }

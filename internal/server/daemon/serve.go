@@ -49,7 +49,8 @@ func (o ServeOptions) check() error {
 	host, _, err := net.SplitHostPort(o.Listen)
 	switch ip := net.ParseIP(host); {
 	case err != nil:
-		return fault.New(fault.Invalid, "--listen %q is not an address", o.Listen).WithHint("write it as HOST:PORT, such as 127.0.0.1:7433")
+		return fault.New(fault.Invalid, "--listen %q is not an address", o.Listen).
+			WithHint("write it as HOST:PORT, such as 127.0.0.1:7433")
 	case (o.CertFile == "") != (o.KeyFile == ""):
 		return fault.New(fault.Invalid, "--tls-cert and --tls-key go together")
 	case o.CertFile == "" && !httpwire.Loopback(o.Listen):
@@ -61,12 +62,15 @@ func (o ServeOptions) check() error {
 	case o.Rate < 1:
 		return fault.New(fault.Invalid, "--rate cannot be %d", o.Rate).WithHint("give a number of requests a second")
 	}
-	if site, ok := bareURL(o.Advertise); o.Advertise != "" && (!ok || site.Scheme == "http" && !httpwire.Loopback(site.Host)) {
-		return fault.New(fault.Invalid, "--advertise %q is not a URL that tokens can be sent to", o.Advertise).WithHint("write it as https://ADDRESS:PORT")
+	if site, ok := bareURL(o.Advertise); o.Advertise != "" &&
+		(!ok || site.Scheme == "http" && !httpwire.Loopback(site.Host)) {
+		return fault.New(fault.Invalid, "--advertise %q is not a URL that tokens can be sent to", o.Advertise).
+			WithHint("write it as https://ADDRESS:PORT")
 	}
 	for _, origin := range o.Origins {
 		if _, ok := bareURL(origin); !ok {
-			return fault.New(fault.Invalid, "--origin %q is not an origin", origin).WithHint("write it as https://HOST or https://HOST:PORT, with no path")
+			return fault.New(fault.Invalid, "--origin %q is not an origin", origin).
+				WithHint("write it as https://HOST or https://HOST:PORT, with no path")
 		}
 	}
 	return nil
@@ -96,7 +100,8 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	if o.CertFile != "" {
 		cert, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
 		if err != nil {
-			return fault.New(fault.Invalid, "the certificate cannot be loaded: %w", err).WithHint("--tls-cert and --tls-key take PEM files")
+			return fault.New(fault.Invalid, "the certificate cannot be loaded: %w", err).
+				WithHint("--tls-cert and --tls-key take PEM files")
 		}
 		scheme, leaf = "https", cert.Leaf
 		web.TLSConfig = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
@@ -104,7 +109,8 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	}
 	l, err := net.Listen("tcp", o.Listen)
 	if err != nil {
-		return fault.New(fault.Invalid, "the server cannot listen: %w", err).WithHint("choose another address with --listen")
+		return fault.New(fault.Invalid, "the server cannot listen: %w", err).
+			WithHint("choose another address with --listen")
 	}
 	defer l.Close()
 	address := scheme + "://" + l.Addr().String()
@@ -132,7 +138,8 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 		}
 	})
 	log.Info("listening", "url", address, "advertise", o.Advertise)
-	if err = listening(address); err == nil {
+	err = listening(address)
+	if err == nil {
 		select {
 		case err = <-failed:
 		case <-ctx.Done():
@@ -206,7 +213,8 @@ func verifyPeer(own *x509.Certificate, host string, chain []*x509.Certificate) e
 // get one of its variables: those that say where programs, engines and settings are.
 func lent(name string) bool {
 	return strings.HasSuffix(strings.ToUpper(name), "_PROXY") ||
-		slices.ContainsFunc([]string{"GIT_", "XDG_", "LC_", "SSL_CERT_", "DOCKER_", "KUBERNETES_"}, func(p string) bool { return strings.HasPrefix(name, p) }) ||
+		slices.ContainsFunc([]string{"GIT_", "XDG_", "LC_", "SSL_CERT_", "DOCKER_", "KUBERNETES_"},
+			func(p string) bool { return strings.HasPrefix(name, p) }) ||
 		slices.Contains([]string{
 			"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "SSH_AUTH_SOCK", "KUBECONFIG",
 			"GOROOT", "GOPATH", "CARGO_HOME", "RUSTUP_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME",

@@ -43,14 +43,17 @@ func TestOnlyLoopbackIsServedWithoutTLS(t *testing.T) {
 		{ServeOptions{Listen: "127.0.0.1:0", Origins: []string{"*"}}, false},
 		{ServeOptions{Listen: "127.0.0.1:0", Origins: []string{"https://ci.example.com/"}}, false},
 	} {
-		if c.options.Rate = 1; (c.options.check() == nil) != c.ok {
+		c.options.Rate = 1
+		if (c.options.check() == nil) != c.ok {
 			t.Errorf("%+v: %v", c.options, c.options.check())
 		}
 	}
 }
 
 func TestTheServersSecretsAreNotLentToCallers(t *testing.T) {
-	for name, want := range map[string]bool{"PATH": true, "SSH_AUTH_SOCK": true, "BERTH_STORE": false, "PGPASSWORD": false, "AWS_SECRET_ACCESS_KEY": false} {
+	for name, want := range map[string]bool{
+		"PATH": true, "SSH_AUTH_SOCK": true, "BERTH_STORE": false, "PGPASSWORD": false, "AWS_SECRET_ACCESS_KEY": false,
+	} {
 		if lent(name) != want {
 			t.Errorf("%s: want %v", name, want)
 		}
@@ -67,7 +70,8 @@ func selfSigned(t *testing.T) (*x509.Certificate, string) {
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
 	file := filepath.Join(t.TempDir(), "tls.pem")
-	must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
 	cert, err := x509.ParseCertificate(der)
 	must(t, err)
 	return cert, file
@@ -79,9 +83,11 @@ func TestReplicasThatShareACertificateForwardOverTLS(t *testing.T) {
 	storage, err := OpenStorage(ctx, "")
 	must(t, err)
 	defer storage.Close()
-	token, err := access.Tokens{Store: storage}.Create(ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "a", Role: ops.Agent}})
+	token, err := access.Tokens{Store: storage}.Create(ctx,
+		access.Token{Identity: access.Identity{Name: "ci", Tenant: "a", Role: ops.Agent}})
 	must(t, err)
-	must(t, storage.Repositories().Add(ctx, "a", access.Repository{Name: "shop", URL: "file://" + gittest.New(t, map[string]string{"README": "hello"})}))
+	must(t, storage.Repositories().Add(ctx, "a",
+		access.Repository{Name: "shop", URL: "file://" + gittest.New(t, map[string]string{"README": "hello"})}))
 
 	cert, file := selfSigned(t)
 	trusted := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: cert.DNSNames[0]}
@@ -91,12 +97,17 @@ func TestReplicasThatShareACertificateForwardOverTLS(t *testing.T) {
 		listening, ended := make(chan string, 1), make(chan error, 1)
 		go func() {
 			defer close(listening)
-			ended <- Serve(life, ServeOptions{Listen: "127.0.0.1:0", CertFile: file, KeyFile: file, Rate: 1000}, slog.New(slog.DiscardHandler),
+			ended <- Serve(life, ServeOptions{Listen: "127.0.0.1:0", CertFile: file, KeyFile: file, Rate: 1000},
+				slog.New(slog.DiscardHandler),
 				func(url string) error { listening <- url; return nil })
 		}()
 		t.Cleanup(func() { stop(); must(t, <-ended) })
 		url := <-listening
-		c, err := client.New(client.Options{Server: url, Token: token, Transport: &http.Transport{TLSClientConfig: trusted.Clone(), ForceAttemptHTTP2: true}})
+		c, err := client.New(client.Options{
+			Server: url, Token: token, Transport: &http.Transport{
+				TLSClientConfig: trusted.Clone(), ForceAttemptHTTP2: true,
+			},
+		})
 		must(t, err)
 		return c, url
 	}
@@ -105,10 +116,12 @@ func TestReplicasThatShareACertificateForwardOverTLS(t *testing.T) {
 	_, err = owner.Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"})
 	must(t, err)
 	var out strings.Builder
-	_, err = other.Named("shop", "fix").Exec(ctx, api.ExecRequest{Argv: []string{"cat", "README"}}, api.Streams{Stdout: &out})
+	_, err = other.Named("shop", "fix").Exec(ctx, api.ExecRequest{Argv: []string{"cat", "README"}},
+		api.Streams{Stdout: &out})
 	must(t, err)
 	_, err = other.Named("shop", "fix").ReadFile(ctx, api.FileRequest{Path: "README"}, &out)
-	if must(t, err); out.String() != "hellohello" {
+	must(t, err)
+	if out.String() != "hellohello" {
 		t.Errorf("got %q", &out)
 	}
 

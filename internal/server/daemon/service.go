@@ -41,7 +41,8 @@ func OpenStorage(ctx context.Context, url string) (s Storage, err error) {
 		return s, err
 	}
 	s.settings = config.Watch(home.ConfigFile)
-	if s.state, err = statedir.Open(home.State); err != nil {
+	s.state, err = statedir.Open(home.State)
+	if err != nil {
 		return s, err
 	}
 	if url != "" {
@@ -51,7 +52,8 @@ func OpenStorage(ctx context.Context, url string) (s Storage, err error) {
 		}
 		return s, err
 	}
-	if s.Store, err = sqlite.Open(ctx, s.state.Join("berth.db")); fault.Is(err, fault.Internal) {
+	s.Store, err = sqlite.Open(ctx, s.state.Join("berth.db"))
+	if fault.Is(err, fault.Internal) {
 		err = statedir.Unusable(err)
 	}
 	return s, err
@@ -98,7 +100,9 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
-	return service{httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote}), storage}, nil
+	return service{
+		httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote}), storage,
+	}, nil
 }
 
 func (s service) Busy() []string { return s.Runtime.Busy() }

@@ -64,7 +64,8 @@ func ownSocket(path string) error {
 	if err != nil {
 		return err
 	}
-	if stat, ok := dir.Sys().(*syscall.Stat_t); !ok || !dir.IsDir() || int(stat.Uid) != os.Geteuid() || dir.Mode().Perm()&0o022 != 0 {
+	if stat, ok := dir.Sys().(*syscall.Stat_t); !ok || !dir.IsDir() || int(stat.Uid) != os.Geteuid() ||
+		dir.Mode().Perm()&0o022 != 0 {
 		return fmt.Errorf("%s is not controlled by this user alone", filepath.Dir(path))
 	}
 	return nil

@@ -64,7 +64,8 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 		}
 	}
 	if creating { // a repeat belongs to the workspace that the first made
-		if x.subject, _ = x.tenant.Find(ctx, create.Dir, create.Name); x.subject != nil && x.forward(x.subject.ID()) {
+		x.subject, _ = x.tenant.Find(ctx, create.Dir, create.Name)
+		if x.subject != nil && x.forward(x.subject.ID()) {
 			return errForwarded
 		}
 	}
@@ -76,7 +77,8 @@ func (x *exchange) checkLevel(level string) error {
 	if level == "" || level == "namespaces" || level != "none" && x.caller.Role.Covers(ops.Operator) {
 		return nil
 	}
-	return fault.New(fault.Denied, "this token may not ask the server for the sandbox level %q; nothing was made", level).WithHint("unset BERTH_SANDBOX")
+	return fault.New(fault.Denied, "this token may not ask the server for the sandbox level %q; nothing was made",
+		level).WithHint("unset BERTH_SANDBOX")
 }
 
 // checkBranch keeps an agent's token off the repository's own branches. A
@@ -85,7 +87,8 @@ func (x *exchange) checkBranch(branch string) error {
 	if branch == "" || strings.HasPrefix(branch, "berth/") || x.caller.Role.Covers(ops.Operator) {
 		return nil
 	}
-	return fault.New(fault.Denied, "this token may not make a workspace on the branch %.200q; nothing was made", branch).
+	return fault.New(fault.Denied, "this token may not make a workspace on the branch %.200q; nothing was made",
+		branch).
 		WithHint("name a branch that starts with berth/, and start from another with --from")
 }
 
@@ -98,7 +101,8 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	if field, ok := fields["dir"]; ok {
 		// An optional directory may stay empty. A required one would then
 		// stand for the server's own.
-		if dir := request.FieldByIndex(field.Index); !dir.IsZero() || !strings.Contains(field.Tag.Get("json"), ",omit") {
+		if dir := request.FieldByIndex(field.Index); !dir.IsZero() ||
+			!strings.Contains(field.Tag.Get("json"), ",omit") {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -37,11 +37,15 @@ func (x *exchange) assignment(ctx context.Context) (*assignment, error) {
 	header := x.request.Header
 	epoch, err := strconv.ParseInt(header.Get(httpwire.EpochHeader), 10, 64)
 	if err != nil {
-		return nil, fault.New(fault.Invalid, "a session's request needs the headers %s and %s, which is a number", httpwire.AssignmentHeader, httpwire.EpochHeader)
+		return nil, fault.New(fault.Invalid, "a session's request needs the headers %s and %s, which is a number",
+			httpwire.AssignmentHeader, httpwire.EpochHeader)
 	}
 	a := &assignment{x, router.Ticket{
-		Assignment: api.Assignment{Session: x.request.PathValue(string(ops.OnSession)), ID: header.Get(httpwire.AssignmentHeader), Epoch: epoch},
-		Caller:     x.caller,
+		Assignment: api.Assignment{
+			Session: x.request.PathValue(string(ops.OnSession)),
+			ID:      header.Get(httpwire.AssignmentHeader), Epoch: epoch,
+		},
+		Caller: x.caller,
 	}}
 	if !x.inFleet() {
 		return a, nil
@@ -77,7 +81,8 @@ func (a *assignment) admit(ctx context.Context) (context.Context, *router.Pass[*
 		if x.op.kind == bytesIn {
 			abort = control.SetReadDeadline
 		}
-		stop := context.AfterFunc(ctx, func() { _ = abort(time.Now()) }) // without deadlines, the release goes unconfirmed
+		// Without deadlines, the release goes unconfirmed.
+		stop := context.AfterFunc(ctx, func() { _ = abort(time.Now()) })
 		x.finally = append(x.finally, func() { stop() })
 	}
 	x.finally = append(x.finally, pass.Done)
@@ -100,12 +105,15 @@ func (a *assignment) prepare(ctx context.Context, req api.ExecutionRequest) (api
 	if err != nil {
 		return api.Execution{}, err
 	}
-	execution, err := a.x.owned(pass, func() (*berth.Execution, error) { return a.x.subject.PrepareExecution(ctx, req) })
+	execution, err := a.x.owned(pass, func() (*berth.Execution, error) {
+		return a.x.subject.PrepareExecution(ctx, req)
+	})
 	if err != nil {
 		return api.Execution{}, err
 	}
 	if execution.Info().ExecutionRequest != req {
-		return api.Execution{}, fault.New(fault.AssignmentConflict, "this epoch has prepared a different execution").WithHint("bind with a higher epoch to start afresh")
+		return api.Execution{}, fault.New(fault.AssignmentConflict, "this epoch has prepared a different execution").
+			WithHint("bind with a higher epoch to start afresh")
 	}
 	return execution.Info(), nil
 }
@@ -127,7 +135,9 @@ func (x *exchange) execution(ctx context.Context) (context.Context, *berth.Execu
 	return ctx, execution, err
 }
 
-func (x *exchange) owned(pass *router.Pass[*berth.Execution], open func() (*berth.Execution, error)) (*berth.Execution, error) {
+func (x *exchange) owned(
+	pass *router.Pass[*berth.Execution], open func() (*berth.Execution, error),
+) (*berth.Execution, error) {
 	if x.subject == nil {
 		return nil, fault.New(fault.Unsupported, "%s needs a workspace, and this session was bound to none", x.op.ID).
 			WithHint("bind a new session to a workspace")
@@ -141,5 +151,6 @@ func (x *exchange) interrupted(cause error) error {
 	if x.op.kind == bytesIn || !x.op.Changes {
 		return cause
 	}
-	return fault.New(fault.OutcomeUnknown, "%s", cause.Error()).WithHint("stop using this assignment; the new epoch can see what was done")
+	return fault.New(fault.OutcomeUnknown, "%s", cause.Error()).
+		WithHint("stop using this assignment; the new epoch can see what was done")
 }

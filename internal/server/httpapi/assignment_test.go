@@ -42,23 +42,33 @@ func TestASessionRunsFromBindToRelease(t *testing.T) {
 	fails(a.Call(ctx, bash("true")))(t, fault.NotReady)
 	fails(a.PrepareExecution(ctx, api.ExecutionRequest{ReadOnly: true}))(t, fault.AssignmentConflict)
 
-	fails(a.Apply(ctx, api.Preparation{Files: []api.PreparedFile{{Path: "early"}}, Skills: []api.PreparedSkill{{Name: "../x"}}}))(t, fault.Invalid)
+	fails(a.Apply(ctx, api.Preparation{
+		Files: []api.PreparedFile{{Path: "early"}}, Skills: []api.PreparedSkill{{Name: "../x"}},
+	}))(t, fault.Invalid)
 	fails(a.ReadFile(ctx, api.FileRequest{Path: "early"}, io.Discard))(t, fault.NotFound)
-	_, err := a.Apply(ctx, api.Preparation{Variables: map[string]string{"KEY": "hunter2"}, Commands: []string{"echo bad $KEY; exit 7", "touch late"}, Finalize: true})
-	if f := fault.From(err); f == nil || f.Code != fault.NotReady || !strings.Contains(f.Message, "exited with 7") || f.Hint != "bad [redacted]\n" {
+	_, err := a.Apply(ctx, api.Preparation{
+		Variables: map[string]string{"KEY": "hunter2"}, Commands: []string{"echo bad $KEY; exit 7", "touch late"},
+		Finalize: true,
+	})
+	if f := fault.From(err); f == nil || f.Code != fault.NotReady || !strings.Contains(f.Message, "exited with 7") ||
+		f.Hint != "bad [redacted]\n" {
 		t.Fatalf("a failing command gave %+v", f)
 	}
 	info := got(a.Apply(ctx, api.Preparation{
-		Files:    []api.PreparedFile{{Path: "setup", Content: []byte("#!/bin/sh\ncp .agents/skills/greet/SKILL.md $OUT\n"), Executable: true}},
+		Files: []api.PreparedFile{
+			{Path: "setup", Content: []byte("#!/bin/sh\ncp .agents/skills/greet/SKILL.md $OUT\n"), Executable: true},
+		},
 		Skills:   []api.PreparedSkill{{Name: "greet", Content: "hi\n"}},
 		Commands: []string{"./setup"}, Variables: map[string]string{"OUT": "made"}, Finalize: true,
 	}))(t)
 	fails(a.Apply(ctx, api.Preparation{Commands: []string{"true"}}))(t, fault.Invalid)
-	if result := got(owner.epoch(1).Call(ctx, bash(`test ! -e late && cat "$OUT"`)))(t); !info.Finalized || result.IsError || !strings.HasPrefix(result.Text, "hi") {
+	if result := got(owner.epoch(1).Call(ctx, bash(`test ! -e late && cat "$OUT"`)))(t); !info.Finalized ||
+		result.IsError || !strings.HasPrefix(result.Text, "hi") {
 		t.Fatalf("%+v gave %+v", info, result)
 	}
 	var patch strings.Builder
-	if got(a.Export(ctx, api.ExportRequest{}, &patch))(t); !strings.Contains(patch.String(), "b/made") {
+	got(a.Export(ctx, api.ExportRequest{}, &patch))(t)
+	if !strings.Contains(patch.String(), "b/made") {
 		t.Errorf("exported %s", &patch)
 	}
 

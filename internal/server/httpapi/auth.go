@@ -72,7 +72,8 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 	s.metrics.record("refused", string(refusal.Code), 0)
 	s.Logger.Warn("refused", "from", r.RemoteAddr, "token", who.Name, "code", refusal.Code, "error", refusal.Message)
 	if refusal.Code == fault.Internal { // the store's words are not for a stranger
-		refusal = fault.New(fault.Busy, "the server cannot check tokens just now; nothing was done").WithHint("repeat the request")
+		refusal = fault.New(fault.Busy, "the server cannot check tokens just now; nothing was done").
+			WithHint("repeat the request")
 		status = http.StatusServiceUnavailable
 	}
 	httpwire.FailWith(w, status, refusal)
@@ -83,10 +84,12 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 // address shows in Host, and any other in Origin.
 func (p *Remote) checkSite(host, origin string) error {
 	if name := (&url.URL{Host: host}).Hostname(); !httpwire.Loopback(host) && !p.Host(name) {
-		return fault.New(fault.Denied, "this server is not called %.100q", name).WithHint("if it should be, start it with --host")
+		return fault.New(fault.Denied, "this server is not called %.100q", name).
+			WithHint("if it should be, start it with --host")
 	}
 	if origin != "" && !slices.Contains(p.Origins, origin) {
-		return fault.New(fault.Denied, "pages from %.100q may not call this server", origin).WithHint("if they should, start it with --origin")
+		return fault.New(fault.Denied, "pages from %.100q may not call this server", origin).
+			WithHint("if they should, start it with --origin")
 	}
 	return nil
 }
@@ -114,7 +117,8 @@ func (s *Server) checkRate(who access.Identity) error {
 	if limiter.(*rate.Limiter).Allow() {
 		return nil
 	}
-	return fault.New(fault.Limit, "the token %s is over its %d requests a second; nothing was done", who.Name, s.Remote.Rate).
+	return fault.New(fault.Limit, "the token %s is over its %d requests a second; nothing was done",
+		who.Name, s.Remote.Rate).
 		WithHint("wait a moment, or raise berth serve's --rate")
 }
 

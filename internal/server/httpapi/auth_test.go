@@ -46,14 +46,21 @@ func TestEveryOperationNeedsATokenWithItsRole(t *testing.T) {
 }
 
 func TestHostAndOriginAreChecked(t *testing.T) {
-	p := &Remote{Host: func(name string) bool { return name == "berth.example.com" }, Origins: []string{"https://ci.example.com"}}
+	p := &Remote{
+		Host: func(name string) bool {
+			return name == "berth.example.com"
+		}, Origins: []string{"https://ci.example.com"},
+	}
 	for _, c := range []struct {
 		host, origin string
 		ok           bool
 	}{
-		{"127.0.0.1:7433", "", true}, {"[::1]:7433", "", true}, {"localhost", "", true}, {"berth.example.com:443", "https://ci.example.com", true},
-		{"other.example.com", "", false}, {"localhost.example.com", "", false}, {"127.0.0.1.example.com:80", "", false}, {"", "", false},
-		{"localhost:7433", "http://localhost:3000", false}, {"localhost", "null", false}, {"localhost", "http://ci.example.com", false},
+		{"127.0.0.1:7433", "", true}, {"[::1]:7433", "", true}, {"localhost", "", true}, {"berth.example.com:443",
+			"https://ci.example.com", true},
+		{"other.example.com", "", false}, {"localhost.example.com", "", false}, {"127.0.0.1.example.com:80", "", false},
+		{"", "", false},
+		{"localhost:7433", "http://localhost:3000", false}, {"localhost", "null", false}, {"localhost",
+			"http://ci.example.com", false},
 	} {
 		if err := p.checkSite(c.host, c.origin); (err == nil) != c.ok {
 			t.Errorf("%+v: %v", c, err)
@@ -107,7 +114,8 @@ func TestARemoteCallersEnvironmentStaysOut(t *testing.T) {
 		}))
 	})
 	ws := r.create("fix")
-	status, _, body := r.plain(agent, "POST", "/v1/workspaces/"+ws.ID()+"/env", "", httpwire.EnvHeader, httpwire.EncodeEnv([]string{"PATH=/mine", "OTHER=1"}))
+	status, _, body := r.plain(agent, "POST", "/v1/workspaces/"+ws.ID()+"/env", "", httpwire.EnvHeader,
+		httpwire.EncodeEnv([]string{"PATH=/mine", "OTHER=1"}))
 	if status != http.StatusOK || !slices.Equal(seen, gittest.Env()) {
 		t.Errorf("%d %s with the environment %q", status, body, seen)
 	}
@@ -131,7 +139,8 @@ func TestBadAndOversizedRequestsAreRejected(t *testing.T) {
 	} {
 		var failure httpwire.Failure
 		_, header, body := r.plain(operator, c.method, c.path, c.body)
-		if json.Unmarshal([]byte(body), &failure) != nil || failure.Error == nil || failure.Error.Code != c.code || header.Get(httpwire.EffectHeader) != httpwire.Rejected {
+		if json.Unmarshal([]byte(body), &failure) != nil || failure.Error == nil || failure.Error.Code != c.code ||
+			header.Get(httpwire.EffectHeader) != httpwire.Rejected {
 			t.Errorf("%s %s %.40q gave %s", c.method, c.path, c.body, body)
 		}
 	}
@@ -159,8 +168,10 @@ func TestHealthNeedsNoTokenAndMetricsDo(t *testing.T) {
 	fails(r.as(reader).Get(t.Context(), "none"))(t, fault.NotFound)
 	_, _, metrics := r.plain(reader, "GET", "/metrics", "")
 	for _, line := range []string{
-		`berth_requests_total{operation="getWorkspace",code="not_found"} 1`, `berth_requests_total{operation="refused",code="unauthorized"} 1`,
-		`berth_request_duration_seconds_bucket{operation="getWorkspace",le="+Inf"} 1`, `berth_request_duration_seconds_count{operation="getWorkspace"} 1`,
+		`berth_requests_total{operation="getWorkspace",code="not_found"} 1`,
+		`berth_requests_total{operation="refused",code="unauthorized"} 1`,
+		`berth_request_duration_seconds_bucket{operation="getWorkspace",le="+Inf"} 1`,
+		`berth_request_duration_seconds_count{operation="getWorkspace"} 1`,
 	} {
 		if !strings.Contains(metrics, line+"\n") {
 			t.Errorf("no %s in\n%s", line, metrics)
@@ -198,7 +209,8 @@ func TestTheOpenAPIDocumentHasEveryOperationAndSchema(t *testing.T) {
 func TestEachTenantHasItsOwnLimitOnWorkspaces(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
 	gittest.Write(t, s.home, map[string]string{"config.toml": "limits.workspaces = 1\n"})
-	must(t, access.Repositories{Store: s.store}.Add(ctx, "b", access.Repository{Name: "shop", Path: gittest.New(t, map[string]string{"a": ""})}))
+	must(t, access.Repositories{Store: s.store}.Add(ctx, "b",
+		access.Repository{Name: "shop", Path: gittest.New(t, map[string]string{"a": ""})}))
 	r := s.start()
 	r.create("one")
 	fails(r.as(agent).Create(ctx, api.CreateRequest{Name: "two", Dir: "shop"}))(t, fault.Limit)
@@ -210,10 +222,12 @@ func TestAnAgentsTokenCannotWorkOnTheRepositorysOwnBranches(t *testing.T) {
 	r := newSite(t).start()
 	gittest.Git(t, r.repo, "branch", "release")
 	for _, branch := range []string{"main", "release"} {
-		if _, err := r.as(agent).Create(t.Context(), api.CreateRequest{Name: branch, Dir: "shop", Branch: branch}); !client.Rejected(err) {
+		if _, err := r.as(agent).Create(t.Context(),
+			api.CreateRequest{Name: branch, Dir: "shop", Branch: branch}); !client.Rejected(err) {
 			t.Errorf("a workspace on %s gave %v", branch, err)
 		}
 	}
-	got(r.as(agent).Create(t.Context(), api.CreateRequest{Name: "own", Dir: "shop", Branch: "berth/other", From: "release"}))(t)
+	got(r.as(agent).Create(t.Context(),
+		api.CreateRequest{Name: "own", Dir: "shop", Branch: "berth/other", From: "release"}))(t)
 	got(r.as(operator).Create(t.Context(), api.CreateRequest{Name: "release", Dir: "shop", Branch: "release"}))(t)
 }

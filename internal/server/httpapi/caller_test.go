@@ -35,7 +35,8 @@ func TestARemoteCallersSecretReachesTheSandboxAndNoProgramOnTheHost(t *testing.T
 	if out.String() != "tenant-a,\n" {
 		t.Errorf("the command saw %q, want the caller's secret and not the server's variable", out.String())
 	}
-	if env := string(got(os.ReadFile(seen))(t)); strings.Contains(env, "tenant-a") || !strings.Contains(env, "SERVERS_OWN") {
+	if env := string(got(os.ReadFile(seen))(t)); strings.Contains(env, "tenant-a") ||
+		!strings.Contains(env, "SERVERS_OWN") {
 		t.Errorf("the server's git ran with:\n%s", env)
 	}
 }

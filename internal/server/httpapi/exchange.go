@@ -143,7 +143,8 @@ func (x *exchange) guard(ctx context.Context, run func(context.Context) error) (
 			panic(cause)
 		} else if cause != nil {
 			x.Logger.Error("panic", "operation", x.op.ID, "cause", cause, "stack", string(debug.Stack()))
-			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.ID, cause).WithHint("this is a bug; the server's log has the details")
+			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.ID, cause).
+				WithHint("this is a bug; the server's log has the details")
 		}
 	}()
 	x.tenant = x.Runtime.Tenant(x.caller.Tenant)
@@ -155,7 +156,8 @@ func (x *exchange) guard(ctx context.Context, run func(context.Context) error) (
 }
 
 func tooWeak(who access.Identity, what string, least ops.Role) error {
-	return fault.New(fault.Denied, "%s needs the %s role, and the token %s has the %s role; nothing was done", what, least, who.Name, who.Role).
+	return fault.New(fault.Denied, "%s needs the %s role, and the token %s has the %s role; nothing was done",
+		what, least, who.Name, who.Role).
 		WithHint("ask the server's operator")
 }
 
@@ -200,7 +202,8 @@ func (x *exchange) once(ctx context.Context, run func(context.Context) (any, err
 		return run(ctx)
 	}
 	if x.op.kind != nothing && x.op.kind != bytesIn {
-		return nil, fault.New(fault.Unsupported, "%s streams its answer, which an idempotency key cannot replay; nothing was done", x.op.ID)
+		return nil, fault.New(fault.Unsupported,
+			"%s streams its answer, which an idempotency key cannot replay; nothing was done", x.op.ID)
 	}
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()

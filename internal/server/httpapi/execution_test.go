@@ -21,7 +21,9 @@ func TestAPreparationThatStopsPartWayIsNotCalledRejected(t *testing.T) {
 	ws := r.create("fix")
 	a := r.bound(1, ws.ID(), api.ExecutionRequest{})
 	got(a.Apply(ctx, api.Preparation{Commands: []string{"mkdir taken"}}))(t)
-	_, err := a.Apply(ctx, api.Preparation{Files: []api.PreparedFile{{Path: "first", Content: []byte("x")}, {Path: "taken"}}})
+	_, err := a.Apply(ctx, api.Preparation{
+		Files: []api.PreparedFile{{Path: "first", Content: []byte("x")}, {Path: "taken"}},
+	})
 	if !fault.Is(err, fault.NotReady) || client.Rejected(err) || gittest.Read(t, ws.Path(), "first") != "x" {
 		t.Errorf("it gave %s: %v", fault.From(err).Code, err)
 	}
@@ -68,7 +70,9 @@ func TestARequestThatWasNeverSentCountsAsRejected(t *testing.T) {
 	nobody := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", t.TempDir()+"/absent")
 	}
-	c := got(client.New(client.Options{Server: "http://localhost", Token: "token", Transport: &http.Transport{DialContext: nobody}}))(t)
+	c := got(client.New(client.Options{
+		Server: "http://localhost", Token: "token", Transport: &http.Transport{DialContext: nobody},
+	}))(t)
 	_, err := c.Create(t.Context(), api.CreateRequest{Name: "fix", Dir: "shop"})
 	if !client.Rejected(err) || !strings.Contains(err.Error(), "nothing was sent") {
 		t.Errorf("it gave %v", err)
@@ -108,7 +112,8 @@ func TestAnExecutionCanBePreparedAgainAfterAFailover(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
 	owner, other := s.start(), s.start()
 	ws := owner.create("fix")
-	got(owner.bound(1, ws.ID(), api.ExecutionRequest{}).WriteFile(ctx, declare("a", "kept"), strings.NewReader("kept")))(t)
+	got(owner.bound(1, ws.ID(), api.ExecutionRequest{}).WriteFile(ctx, declare("a", "kept"),
+		strings.NewReader("kept")))(t)
 	owner.stop()
 	a := other.epoch(1)
 	fails(a.Call(ctx, bash("cat a")))(t, fault.NotReady)

@@ -40,7 +40,10 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	s := &site{t: t, home: gittest.Dir(t), repo: gittest.New(t, map[string]string{"README": "hello\n"}), tokens: map[ops.Role]string{}}
+	s := &site{
+		t: t, home: gittest.Dir(t), repo: gittest.New(t, map[string]string{"README": "hello\n"}),
+		tokens: map[ops.Role]string{},
+	}
 	s.store = got(sqlite.Open(t.Context(), filepath.Join(s.home, "berth.db")))(t)
 	t.Cleanup(func() { s.store.Close() })
 	for _, role := range ops.Roles() {
@@ -70,7 +73,9 @@ func (s *site) start(prepare ...func(*Server)) *replica {
 	address := "http://" + web.Listener.Addr().String()
 	rt := got(berth.Open(s.t.Context(), berth.Options{Home: s.home, Store: s.store, Address: address}))(s.t)
 	server := New(Options{Runtime: rt, Store: s.store, Remote: &Remote{
-		Repositories: access.Repositories{Store: s.store}, Host: func(name string) bool { return name == "berth.example.com" },
+		Repositories: access.Repositories{Store: s.store}, Host: func(name string) bool {
+			return name == "berth.example.com"
+		},
 		Origins: []string{"https://ci.example.com"}, Rate: 100_000, Env: gittest.Env(),
 		Fleet: router.Fleet{Store: s.store, Address: address, Transport: &http.Transport{}},
 	}})

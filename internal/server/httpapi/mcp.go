@@ -110,10 +110,11 @@ func direct[T target, In, Out any](
 	x.caller = callerOf(c.request.Context())
 	var ownerErr error
 	x.askOwner = func(workspace store.Key) (answered bool) {
-		answered, ownerErr = s.Remote.Fleet.Call(ctx, c.request, workspace, func(ctx context.Context, to ops.Locator) error {
-			out, err = op.Call(ctx, to, in)
-			return err
-		})
+		answered, ownerErr = s.Remote.Fleet.Call(ctx, c.request, workspace,
+			func(ctx context.Context, to ops.Locator) error {
+				out, err = op.Call(ctx, to, in)
+				return err
+			})
 		return answered
 	}
 	err = x.perform(ctx, func(ctx context.Context) error {

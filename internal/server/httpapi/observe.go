@@ -24,7 +24,10 @@ func (x *exchange) observe() func(error) {
 	began := time.Now()
 	return func(err error) {
 		code, level := "ok", slog.LevelInfo
-		attrs := []slog.Attr{slog.String("operation", x.op.ID), slog.String("tenant", x.caller.Tenant), slog.String("token", x.caller.Name)}
+		attrs := []slog.Attr{
+			slog.String("operation", x.op.ID), slog.String("tenant", x.caller.Tenant),
+			slog.String("token", x.caller.Name),
+		}
 		if errors.Is(err, errForwarded) {
 			code = "forwarded"
 		} else if err != nil {
@@ -40,7 +43,8 @@ func (x *exchange) observe() func(error) {
 		}
 		took := time.Since(began)
 		x.metrics.record(x.op.ID, code, took)
-		x.Logger.LogAttrs(x.life, level, "request", append(attrs, slog.String("code", code), slog.Float64("seconds", took.Seconds()))...)
+		x.Logger.LogAttrs(x.life, level, "request",
+			append(attrs, slog.String("code", code), slog.Float64("seconds", took.Seconds()))...)
 	}
 }
 
@@ -101,7 +105,8 @@ func (m *metrics) write(w io.Writer) {
 		for i, limit := range buckets() {
 			fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"%g\"} %d\n", duration, name, limit, t.within[i])
 		}
-		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n%[1]s_sum{operation=%[2]q} %[4]g\n%[1]s_count{operation=%[2]q} %[3]d\n", duration, name, t.count, t.seconds)
+		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n%[1]s_sum{operation=%[2]q} %[4]g\n"+
+			"%[1]s_count{operation=%[2]q} %[3]d\n", duration, name, t.count, t.seconds)
 	}
 }
 

@@ -22,7 +22,10 @@ func (s *Server) document() *huma.OpenAPI {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	doc := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
-		Info:    &huma.Info{Title: "berth", Version: strings.TrimPrefix(httpwire.Prefix, "/v"), Description: "Workspaces for coding agents."},
+		Info: &huma.Info{
+			Title: "berth", Version: strings.TrimPrefix(httpwire.Prefix, "/v"),
+			Description: "Workspaces for coding agents.",
+		},
 		Components: &huma.Components{
 			Schemas:         schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
@@ -105,14 +108,18 @@ func (op *operation) parameters(schema func(reflect.Type) *huma.Schema) (params 
 	case ops.OnSession:
 		params = append(params,
 			&huma.Param{Name: httpwire.AssignmentHeader, In: "header", Required: true, Schema: text},
-			&huma.Param{Name: httpwire.EpochHeader, In: "header", Required: true, Schema: schema(reflect.TypeFor[int64]())})
+			&huma.Param{
+				Name: httpwire.EpochHeader, In: "header", Required: true, Schema: schema(reflect.TypeFor[int64]()),
+			})
 	}
 	if op.Method != http.MethodGet && (op.kind == nothing || op.kind == bytesIn) {
 		params = append(params, &huma.Param{Name: httpwire.IdempotencyHeader, In: "header", Schema: text})
 	}
 	if !op.hasBody() && op.kind != bothWays {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			params = append(params, &huma.Param{Name: name, In: "query", Schema: schema(fields[name].Type), Explode: new(true)})
+			params = append(params, &huma.Param{
+				Name: name, In: "query", Schema: schema(fields[name].Type), Explode: new(true),
+			})
 		}
 	}
 	return params

@@ -63,14 +63,19 @@ func New(o Options) *Server {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.closeOwner})
+	s.router = router.New[*berth.Execution](router.Options{
+		Store: s.Store, Patience: patience, CloseOwner: s.closeOwner,
+	})
 	s.routes()
 	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
-	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) { httpwire.Reply(w, s.document()) })
+	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {
+		httpwire.Reply(w, s.document())
+	})
 	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		httpwire.FailWith(w, http.StatusNotFound, fault.New(fault.Unsupported, "this server has no operation %s %q", r.Method, r.URL.Path).
-			WithHint("it may be an older berth; %s lists what it has", documentPath))
+		httpwire.FailWith(w, http.StatusNotFound,
+			fault.New(fault.Unsupported, "this server has no operation %s %q", r.Method, r.URL.Path).
+				WithHint("it may be an older berth; %s lists what it has", documentPath))
 	})
 	s.running.Go(s.sweep)
 	return s
@@ -104,7 +109,8 @@ func (s *Server) sweep() {
 			return
 		case <-time.After(sweepEvery):
 		}
-		if err := errors.Join(s.router.Sweep(s.life), s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor))); err != nil {
+		if err := errors.Join(s.router.Sweep(s.life),
+			s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor))); err != nil {
 			s.Logger.Warn("background work failed", "work", "sweep sessions and idempotency keys", "error", err)
 		}
 	}

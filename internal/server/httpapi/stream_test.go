@@ -25,10 +25,12 @@ func TestProgressArrivesBeforeTheResultAndOnlyIfAskedFor(t *testing.T) {
 	r := newSite(t).start()
 	var lines int
 	ctx := client.WithProgress(t.Context(), func(api.Progress) { lines++ })
-	if got(r.as(agent).Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"}))(t); lines == 0 {
+	got(r.as(agent).Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"}))(t)
+	if lines == 0 {
 		t.Error("no progress arrived")
 	}
-	if _, _, body := r.plain(agent, "POST", "/v1/workspaces", `{"name":"two","dir":"shop"}`); !strings.HasPrefix(body, `{"name":"two"`) {
+	if _, _, body := r.plain(agent, "POST", "/v1/workspaces", `{"name":"two","dir":"shop"}`); !strings.HasPrefix(body,
+		`{"name":"two"`) {
 		t.Errorf("a plain client got %s", body)
 	}
 }
@@ -43,7 +45,9 @@ func TestADownloadThatFailsHalfWayNeverLooksWhole(t *testing.T) {
 		bug := ops.Unary[none, none]{ID: "bug", Method: "GET", Path: "/bug", Role: reader}
 		unary(s, bug, bare(func(*berth.Runtime, context.Context) error { panic("oops") }))
 	})
-	if _, _, body := r.plain(reader, "GET", "/v1/half", "", "Accept", "application/vnd.berth.frames"); !strings.HasPrefix(body, "{\"data\":4}\nhalf{\"error\":{\"code\":\"damaged\"") {
+	if _, _, body := r.plain(reader, "GET", "/v1/half", "", "Accept",
+		"application/vnd.berth.frames"); !strings.HasPrefix(body,
+		"{\"data\":4}\nhalf{\"error\":{\"code\":\"damaged\"") {
 		t.Errorf("frames: %q", body)
 	}
 	req := got(http.NewRequestWithContext(t.Context(), "GET", r.web.URL+"/v1/half", nil))(t)
@@ -65,7 +69,8 @@ func TestEventsResumeWithNoGapAndNoRepeat(t *testing.T) {
 	var followed, all []int64
 	for event, err := range r.as(reader).Events(t.Context(), api.EventsRequest{Follow: true}) {
 		must(t, err)
-		if followed = append(followed, event.Seq); len(followed) == 1 {
+		followed = append(followed, event.Seq)
+		if len(followed) == 1 {
 			r.web.CloseClientConnections()
 			r.create("two")
 		}
@@ -81,7 +86,8 @@ func TestEventsResumeWithNoGapAndNoRepeat(t *testing.T) {
 		t.Errorf("followed %v of %v", followed, all)
 	}
 	_, header, body := r.plain(reader, "GET", "/v1/events", "", "Last-Event-ID", fmt.Sprint(all[0]))
-	if header.Get("Content-Type") != eventStream || !strings.HasPrefix(strings.TrimLeft(body, ":\n"), fmt.Sprintf("id: %d\ndata: {", all[1])) {
+	if header.Get("Content-Type") != eventStream ||
+		!strings.HasPrefix(strings.TrimLeft(body, ":\n"), fmt.Sprintf("id: %d\ndata: {", all[1])) {
 		t.Errorf("server-sent events after %d:\n%s", all[0], body)
 	}
 }
@@ -124,7 +130,8 @@ func TestAnUploadIsAppliedOnlyOnceVerified(t *testing.T) {
 	upload.Mode = 0o750
 	var back bytes.Buffer
 	got(ws.WriteFile(ctx, upload, strings.NewReader(content)))(t)
-	if file := got(ws.ReadFile(ctx, api.FileRequest{Path: name}, &back))(t); back.String() != content || file.Mode != 0o750 {
+	if file := got(ws.ReadFile(ctx, api.FileRequest{Path: name}, &back))(t); back.String() != content ||
+		file.Mode != 0o750 {
 		t.Errorf("read back %d bytes as %+v", back.Len(), file)
 	}
 	fails(ws.ReadFile(ctx, api.FileRequest{Path: "out/x"}, &back))(t, fault.PathEscape)
@@ -155,7 +162,8 @@ func TestAnyReplicaTakesAnyRequest(t *testing.T) {
 	got(ws.WriteFile(ctx, declare("a", "through"), strings.NewReader("through")))(t)
 	cat := func() string {
 		var out strings.Builder
-		got(ws.Exec(ctx, api.ExecRequest{Argv: []string{"cat", "a", "-"}}, api.Streams{Stdin: strings.NewReader("!"), Stdout: &out}))(t)
+		got(ws.Exec(ctx, api.ExecRequest{Argv: []string{"cat", "a", "-"}},
+			api.Streams{Stdin: strings.NewReader("!"), Stdout: &out}))(t)
 		return out.String()
 	}
 	holder := func() string { return got(s.store.Get(ctx, store.Key{Tenant: "a", ID: id}))(t).Lease.Holder.Address }

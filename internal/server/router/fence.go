@@ -32,7 +32,8 @@ func (t Ticket) check() error {
 		if id == "" || len(id) > maxID || strings.ContainsFunc(id, func(r rune) bool {
 			return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'
 		}) {
-			return fault.New(fault.Invalid, "%.80q cannot be the id of a session or an assignment", id).WithHint("use up to %d letters, digits, - and _", maxID)
+			return fault.New(fault.Invalid, "%.80q cannot be the id of a session or an assignment", id).
+				WithHint("use up to %d letters, digits, - and _", maxID)
 		}
 	}
 	if t.Epoch < 1 {
@@ -59,10 +60,12 @@ type fence struct {
 func (f fence) outdates(t Ticket) error {
 	switch {
 	case t.Epoch < f.Epoch:
-		return fault.New(fault.AssignmentStale, "session %s has moved on from epoch %d to %d; nothing was done", t.Session, t.Epoch, f.Epoch).
+		return fault.New(fault.AssignmentStale, "session %s has moved on from epoch %d to %d; nothing was done",
+			t.Session, t.Epoch, f.Epoch).
 			WithHint("stop using this assignment")
 	case t.Epoch == f.Epoch && (t.ID != f.ID || t.Caller.Name != f.Holder && !t.Caller.Role.Covers(ops.Operator)):
-		return fault.New(fault.AssignmentConflict, "epoch %d of session %s belongs to another assignment or token; nothing was done", t.Epoch, t.Session).
+		return fault.New(fault.AssignmentConflict,
+			"epoch %d of session %s belongs to another assignment or token; nothing was done", t.Epoch, t.Session).
 			WithHint("bind with a higher epoch to take the session over")
 	}
 	return nil
@@ -71,7 +74,8 @@ func (f fence) outdates(t Ticket) error {
 // refuses is [fence.outdates], and also refuses an epoch that was released.
 func (f fence) refuses(t Ticket) error {
 	if t.Epoch == f.Epoch && f.Released {
-		return fault.New(fault.AssignmentStale, "epoch %d of session %s has been released; nothing was done", t.Epoch, t.Session).
+		return fault.New(fault.AssignmentStale, "epoch %d of session %s has been released; nothing was done",
+			t.Epoch, t.Session).
 			WithHint("bind with a higher epoch to carry on")
 	}
 	return f.outdates(t)
@@ -105,8 +109,12 @@ func moveFence(ctx context.Context, s store.Store, key sessionKey, change func(*
 		if err != nil {
 			return f, err
 		}
-		put := store.Change{Item: store.Item{Kind: fenceKind, Name: key.session, Value: value, Version: f.version}, Compare: true}
-		if _, err := s.Apply(ctx, store.Batch{Owner: store.Key{Tenant: key.tenant}, Changes: []store.Change{put}}); !fault.Is(err, fault.StaleRead) {
+		put := store.Change{
+			Item: store.Item{Kind: fenceKind, Name: key.session, Value: value, Version: f.version}, Compare: true,
+		}
+		if _, err := s.Apply(ctx, store.Batch{
+			Owner: store.Key{Tenant: key.tenant}, Changes: []store.Change{put},
+		}); !fault.Is(err, fault.StaleRead) {
 			return f, err
 		}
 	}

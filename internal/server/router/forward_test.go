@@ -16,7 +16,9 @@ import (
 // leasedTo returns a fleet in which the replica at a listener holds a workspace.
 func leasedTo(t *testing.T, l net.Listener, ttl time.Duration) (Fleet, store.Key) {
 	fleet := Fleet{Store: newStore(t), Address: "http://127.0.0.1:1", Transport: &http.Transport{}}
-	record, err := fleet.Store.Create(t.Context(), store.Record{Key: store.Key{Tenant: "a", ID: "w"}, Name: "w", State: api.Active, Data: []byte("{}")},
+	record, err := fleet.Store.Create(t.Context(), store.Record{
+		Key: store.Key{Tenant: "a", ID: "w"}, Name: "w", State: api.Active, Data: []byte("{}"),
+	},
 		store.Holder{ID: "other", Address: "http://" + l.Addr().String(), TTL: ttl}, 0)
 	must(t, err)
 	return fleet, record.Key
@@ -44,7 +46,8 @@ func TestARequestForADeadReplicaIsLeftUntouched(t *testing.T) {
 func TestARequestToAPausedReplicaEndsAsUnknown(t *testing.T) {
 	fleet, key := leasedTo(t, listen(t), 2*time.Second) // the kernel accepts, and nobody answers
 	w := httptest.NewRecorder()
-	if !fleet.Forward(w, httptest.NewRequest("POST", "/", nil), key) || !strings.Contains(w.Body.String(), "outcome_unknown") {
+	if !fleet.Forward(w, httptest.NewRequest("POST", "/", nil), key) ||
+		!strings.Contains(w.Body.String(), "outcome_unknown") {
 		t.Errorf("got %q", w.Body)
 	}
 }
@@ -52,11 +55,12 @@ func TestARequestToAPausedReplicaEndsAsUnknown(t *testing.T) {
 func TestARequestMakesOneHopAtMost(t *testing.T) {
 	l := listen(t)
 	fleet, key := leasedTo(t, l, time.Minute)
-	go http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with the listener
-		if !fleet.Forward(w, r, key) {
-			w.WriteHeader(http.StatusTeapot)
-		}
-	}))
+	go http.Serve(l,
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with the listener
+			if !fleet.Forward(w, r, key) {
+				w.WriteHeader(http.StatusTeapot)
+			}
+		}))
 	w := httptest.NewRecorder()
 	if !fleet.Forward(w, httptest.NewRequest("GET", "/", nil), key) || w.Code != http.StatusTeapot {
 		t.Errorf("got %d", w.Code)

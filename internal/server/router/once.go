@@ -45,7 +45,9 @@ type outcome struct {
 // Do runs a request unless its key has been used, in which case it gives the
 // first outcome again. request is whatever tells it from other requests. A
 // rejection changed nothing, so it does not use the key up.
-func (o *Once) Do(ctx context.Context, who access.Identity, key string, request []byte, run func() (json.RawMessage, error)) (json.RawMessage, error) {
+func (o *Once) Do(
+	ctx context.Context, who access.Identity, key string, request []byte, run func() (json.RawMessage, error),
+) (json.RawMessage, error) {
 	if len(key) > maxKey {
 		return nil, fault.New(fault.Invalid, "an idempotency key has at most %d bytes", maxKey)
 	}
@@ -79,7 +81,8 @@ func (o *Once) Do(ctx context.Context, who access.Identity, key string, request 
 		_ = o.apply(ctx, store.Change{Item: store.Item{Kind: onceKind, Name: name}, Delete: true})
 	case err != nil && httpwire.Effect(err) == httpwire.Unknown:
 	case len(result) > maxResult:
-		now.Error = fault.New(fault.OutcomeUnknown, "the request with this idempotency key was carried out, but its result was too large to keep")
+		now.Error = fault.New(fault.OutcomeUnknown,
+			"the request with this idempotency key was carried out, but its result was too large to keep")
 		_ = o.put(ctx, name, now, false)
 	default:
 		now.Result, now.Error = result, fault.From(err)
@@ -96,15 +99,18 @@ func (o *Once) recall(ctx context.Context, name, request string) (json.RawMessag
 	}
 	switch {
 	case fault.Is(err, fault.NotFound):
-		return nil, fault.New(fault.Busy, "a request with this idempotency key has just been rejected; nothing was done").WithHint("repeat it")
+		return nil, fault.New(fault.Busy,
+			"a request with this idempotency key has just been rejected; nothing was done").WithHint("repeat it")
 	case err != nil:
 		return nil, err
 	case first.Request != request:
-		return nil, fault.New(fault.Invalid, "this idempotency key was used for a different request; nothing was done").WithHint("use a new key for each request")
+		return nil, fault.New(fault.Invalid, "this idempotency key was used for a different request; nothing was done").
+			WithHint("use a new key for each request")
 	case first.Error != nil:
 		return nil, first.Error
 	case first.Result == nil:
-		return nil, fault.New(fault.OutcomeUnknown, "a request with this idempotency key was started and has not been seen to end; it was not run again").
+		return nil, fault.New(fault.OutcomeUnknown,
+			"a request with this idempotency key was started and has not been seen to end; it was not run again").
 			WithHint("look at the workspace, and use a new key if the request is still needed")
 	}
 	return first.Result, nil
@@ -133,7 +139,8 @@ func (o *Once) Sweep(ctx context.Context, before time.Time) error {
 		var old []store.Change
 		for _, item := range page {
 			var what outcome
-			if q.After = item.Name; json.Unmarshal(item.Value, &what) == nil && what.Started.Before(before) {
+			q.After = item.Name
+			if json.Unmarshal(item.Value, &what) == nil && what.Started.Before(before) {
 				old = append(old, store.Change{Item: item, Delete: true})
 			}
 		}

@@ -44,7 +44,8 @@ func (r *Router[E]) Admit(ctx context.Context, t Ticket, transfer bool) (context
 		err = f.refuses(t)
 	}
 	if err == nil && t.Epoch > f.Epoch {
-		err = fault.New(fault.AssignmentConflict, "epoch %d of session %s has not been bound; nothing was done", t.Epoch, t.Session).WithHint("bind it first")
+		err = fault.New(fault.AssignmentConflict, "epoch %d of session %s has not been bound; nothing was done",
+			t.Epoch, t.Session).WithHint("bind it first")
 	}
 	if err == nil {
 		err = r.retire(ctx, t.key(), t.Epoch-1, true) // in case the takeover was left unconfirmed
@@ -65,7 +66,8 @@ func (p *Pass[E]) Done() {
 	r, key := p.router, p.ticket.key()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.work[key], p); len(r.work[key]) == 0 {
+	delete(r.work[key], p)
+	if len(r.work[key]) == 0 {
 		delete(r.work, key)
 	}
 	p.abort(nil)

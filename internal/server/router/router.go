@@ -69,13 +69,17 @@ func (r *Router[E]) Bind(ctx context.Context, t Ticket, workspace string) (api.B
 			return err
 		}
 		if f.Bound && f.Workspace != workspace {
-			return fault.New(fault.AssignmentConflict, "session %s is bound to another workspace, and a session binds once", t.Session).
+			return fault.New(fault.AssignmentConflict,
+				"session %s is bound to another workspace, and a session binds once", t.Session).
 				WithHint("use a new session id")
 		}
 		if t.Epoch == f.Epoch {
 			return nil
 		}
-		*f = fence{Binding: api.Binding{Assignment: t.Assignment, Workspace: workspace}, Holder: t.Caller.Name, Bound: true, version: f.version}
+		*f = fence{
+			Binding: api.Binding{Assignment: t.Assignment, Workspace: workspace}, Holder: t.Caller.Name, Bound: true,
+			version: f.version,
+		}
 		return r.serves(ctx, store.Key{Tenant: t.Caller.Tenant, ID: workspace})
 	})
 	if err != nil {
@@ -136,7 +140,8 @@ func unconfirmed(session string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(fault.CleanupUnconfirmed, "the old epoch of session %s is fenced, but its clean-up has not finished: %w", session, err).
+	return fault.New(fault.CleanupUnconfirmed,
+		"the old epoch of session %s is fenced, but its clean-up has not finished: %w", session, err).
 		WithHint("repeat the request")
 }
 
@@ -167,7 +172,8 @@ func (r *Router[E]) retire(ctx context.Context, key sessionKey, last int64, inte
 	r.mu.Unlock()
 	for _, p := range old {
 		if interrupt || p.transfer {
-			p.abort(fault.New(fault.AssignmentStale, "epoch %d of session %s ended while this request was under way", p.ticket.Epoch, key.session))
+			p.abort(fault.New(fault.AssignmentStale, "epoch %d of session %s ended while this request was under way",
+				p.ticket.Epoch, key.session))
 		}
 	}
 	for _, p := range old {

@@ -45,7 +45,8 @@ func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	s := newStore(t)
 	for _, id := range []string{"w1", "w2"} {
-		_, err := s.Create(t.Context(), store.Record{Key: store.Key{Tenant: "a", ID: id}, Name: id, State: api.Active, Data: []byte("{}")},
+		_, err := s.Create(t.Context(),
+			store.Record{Key: store.Key{Tenant: "a", ID: id}, Name: id, State: api.Active, Data: []byte("{}")},
 			store.Holder{ID: "h", TTL: time.Minute}, 0)
 		must(t, err)
 	}
@@ -63,7 +64,11 @@ func onStore(t *testing.T, s store.Store) *fixture {
 }
 
 func ticket(id string, epoch int64) Ticket {
-	return Ticket{api.Assignment{Session: "s", ID: id, Epoch: epoch}, access.Identity{Name: "worker", Tenant: "a", Role: ops.Agent}}
+	return Ticket{
+		api.Assignment{Session: "s", ID: id, Epoch: epoch}, access.Identity{
+			Name: "worker", Tenant: "a", Role: ops.Agent,
+		},
+	}
 }
 
 func must(t *testing.T, err error) {
@@ -240,7 +245,8 @@ func TestAnOwnerOutlivesAllButItsLastSession(t *testing.T) {
 		pass.Done()
 	}
 	for want, each := range []Ticket{first, second} {
-		if must(t, f.release(each)); int(f.stops.Load()) != want {
+		must(t, f.release(each))
+		if int(f.stops.Load()) != want {
 			t.Fatalf("%d owners closed after %d releases", f.stops.Load(), want+1)
 		}
 	}
@@ -258,10 +264,12 @@ func TestSweepAndShutdownCloseExecutions(t *testing.T) {
 		runs = append(runs, r)
 	}
 	must(t, onStore(t, f.Store).release(gone))
-	if must(t, f.Sweep(t.Context())); runs[0].closed.Load() != 1 || runs[1].closed.Load() != 0 {
+	must(t, f.Sweep(t.Context()))
+	if runs[0].closed.Load() != 1 || runs[1].closed.Load() != 0 {
 		t.Fatal("the sweep must close the released execution alone")
 	}
-	if must(t, f.Close()); runs[1].closed.Load() != 1 || f.Executions() != 0 {
+	must(t, f.Close())
+	if runs[1].closed.Load() != 1 || f.Executions() != 0 {
 		t.Fatal("shutdown left an execution open")
 	}
 	must(t, onStore(t, f.Store).try(kept))

@@ -55,7 +55,8 @@ func (t *Sessions) Call(ctx context.Context, w *berth.Workspace, call api.Sessio
 		if err != nil {
 			return api.ToolResult{}, err
 		}
-		if s = t.enter(key, opened); s.Session != opened {
+		s = t.enter(key, opened)
+		if s.Session != opened {
 			_ = opened.Close(ctx) // another call was first, and this one holds nothing
 		}
 	}

@@ -35,7 +35,8 @@ func newTab(t *testing.T) *tab {
 	profile := t.TempDir()
 	cmd := exec.Command(need.Program(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
-		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe", "--user-data-dir="+profile)
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe",
+		"--user-data-dir="+profile)
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // it does not start as root otherwise
 	}
@@ -61,7 +62,8 @@ func newTab(t *testing.T) *tab {
 	b.session = b.do("Target.attachToTarget", params{"targetId": target, "flatten": true}).SessionID
 	b.do("Runtime.enable", nil)
 	b.do("Emulation.setFocusEmulationEnabled", params{"enabled": true})
-	b.do("Emulation.setDeviceMetricsOverride", params{"width": 1280, "height": 760, "deviceScaleFactor": 1, "mobile": false})
+	b.do("Emulation.setDeviceMetricsOverride",
+		params{"width": 1280, "height": 760, "deviceScaleFactor": 1, "mobile": false})
 	return b
 }
 
@@ -112,12 +114,14 @@ func (b *tab) open(url string) {
 func (b *tab) eval(expression string) string {
 	b.t.Helper()
 	return string(b.do("Runtime.evaluate", params{"returnByValue": true, "awaitPromise": true,
-		"expression": "(($, $$) => " + expression + ")((s) => document.querySelector(s), (s) => [...document.querySelectorAll(s)])"}).Result.Value)
+		"expression": "(($, $$) => " + expression +
+			")((s) => document.querySelector(s), (s) => [...document.querySelectorAll(s)])"}).Result.Value)
 }
 
 func (b *tab) until(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); b.eval("Boolean("+condition+")") != "true"; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().
+		Add(patience); b.eval("Boolean("+condition+")") != "true"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("never true: %s\nthe page says %.3000s", condition, b.eval("document.body.innerText"))
 		}
@@ -138,7 +142,8 @@ func (b *tab) press(keys ...string) {
 		if code != 0 {
 			text = map[string]string{"Enter": "\r"}[key]
 		}
-		b.do("Input.dispatchKeyEvent", params{"type": "keyDown", "key": key, "text": text, "windowsVirtualKeyCode": code})
+		b.do("Input.dispatchKeyEvent",
+			params{"type": "keyDown", "key": key, "text": text, "windowsVirtualKeyCode": code})
 		b.do("Input.dispatchKeyEvent", params{"type": "keyUp", "key": key, "windowsVirtualKeyCode": code})
 	}
 }
@@ -151,5 +156,6 @@ func (b *tab) scheme(name string) {
 // screenshot keeps a picture among the test's artifacts: see go test -artifacts.
 func (b *tab) screenshot(name string) {
 	b.t.Helper()
-	berthtest.Must(b.t, os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), b.do("Page.captureScreenshot", nil).Data, 0o644))
+	berthtest.Must(b.t,
+		os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), b.do("Page.captureScreenshot", nil).Data, 0o644))
 }

@@ -39,20 +39,25 @@ func (o operations) addTo(mux *http.ServeMux) {
 		return o.Answer(r.Context(), api.AnswerRequest{ID: r.PathValue("id"), Answer: r.PathValue("answer")})
 	})
 	handle(mux, "GET /api/workspaces/{id}", on(o, summarize))
-	handle(mux, "GET /api/workspaces/{id}/steps", on(o, func(r *http.Request, ws *client.Workspace) (api.CheckpointList, error) {
-		return ws.Log(r.Context(), api.LogRequest{Limit: int(number(r, "limit"))})
-	}))
+	handle(mux, "GET /api/workspaces/{id}/steps",
+		on(o, func(r *http.Request, ws *client.Workspace) (api.CheckpointList, error) {
+			return ws.Log(r.Context(), api.LogRequest{Limit: int(number(r, "limit"))})
+		}))
 	handle(mux, "GET /api/workspaces/{id}/diff", on(o, compare))
-	handle(mux, "GET /api/workspaces/{id}/processes/{handle}", on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
-		if !ws.Seen().Live { // its output went with its sandbox
-			return api.Output{End: true}, nil
-		}
-		return ws.Output(r.Context(), api.OutputRequest{Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds()})
-	}))
+	handle(mux, "GET /api/workspaces/{id}/processes/{handle}",
+		on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
+			if !ws.Seen().Live { // its output went with its sandbox
+				return api.Output{End: true}, nil
+			}
+			return ws.Output(r.Context(), api.OutputRequest{
+				Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds(),
+			})
+		}))
 	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
-	handle(mux, "POST /api/workspaces/{id}/restore/{step}", on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
-		return ws.Restore(r.Context(), api.RestoreRequest{ID: r.PathValue("step")})
-	}))
+	handle(mux, "POST /api/workspaces/{id}/restore/{step}",
+		on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
+			return ws.Restore(r.Context(), api.RestoreRequest{ID: r.PathValue("step")})
+		}))
 }
 
 func handle[Out any](mux *http.ServeMux, pattern string, f func(*http.Request) (Out, error)) {
@@ -94,7 +99,8 @@ func (o operations) overview(r *http.Request) (all overview, _ error) {
 			return all, err
 		}
 		all.Workspaces = append(all.Workspaces, list.Workspaces...)
-		if req.Cursor = list.NextCursor; req.Cursor == "" {
+		req.Cursor = list.NextCursor
+		if req.Cursor == "" {
 			break
 		}
 	}
@@ -182,7 +188,8 @@ func summarize(r *http.Request, ws *client.Workspace) (summary, error) {
 	}
 	if s.Live && ws.Seen().State == api.Active {
 		list, err := ws.Processes(r.Context())
-		if s.Processes = list.Processes; err != nil {
+		s.Processes = list.Processes
+		if err != nil {
 			return s, err
 		}
 	}
@@ -205,7 +212,8 @@ type comparison struct {
 func compare(r *http.Request, ws *client.Workspace) (comparison, error) {
 	q := r.URL.Query()
 	var patch head
-	diff, err := ws.Diff(r.Context(), api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}, &patch)
+	diff, err := ws.Diff(r.Context(),
+		api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}, &patch)
 	if patch.cut {
 		patch.kept = clip.TrimEnd(patch.kept)
 	}

@@ -28,7 +28,12 @@ func TestThePageFollowsTheWorkspaces(t *testing.T) {
 	b.sees(".card", "+4 −1 in 2 files")
 	b.until(`document.activeElement === $(".card")`)
 
-	p, err := ws.Start(s.Ctx, api.ExecRequest{Argv: []string{"sh", "-c", `printf '1%%\r99%%\n'; until [ -e go ]; do sleep 0.1; done; printf '\033[32mdone\033[0m\n'; sleep 999`}})
+	p, err := ws.Start(s.Ctx, api.ExecRequest{
+		Argv: []string{
+			"sh", "-c",
+			`printf '1%%\r99%%\n'; until [ -e go ]; do sleep 0.1; done; printf '\033[32mdone\033[0m\n'; sleep 999`,
+		},
+	})
 	berthtest.Must(t, err)
 	b.sees(".card", "1 running")
 	b.press("Enter")
@@ -150,7 +155,10 @@ func TestAPageOnAnotherPortLearnsAndDoesNothing(t *testing.T) {
 	b.sees("h1", "dev server")
 	b.until(`!document.referrer`)
 	// Even the token does not help it.
-	for _, options := range []string{`{method: "POST", mode: "no-cors", credentials: "include"}`, `{method: "POST", headers: {Authorization: "Bearer ` + s.token + `"}}`} {
+	for _, options := range []string{
+		`{method: "POST", mode: "no-cors", credentials: "include"}`,
+		`{method: "POST", headers: {Authorization: "Bearer ` + s.token + `"}}`,
+	} {
 		if got := b.eval(fmt.Sprintf(`fetch(%q, %s).then((r) => r.ok, () => false)`, allow, options)); got != "false" {
 			t.Errorf("fetch with %s gave %q", options, got)
 		}

@@ -30,7 +30,8 @@ var page embed.FS
 // policy lets the page run its own files and nothing else. Trusted Types makes
 // the browser refuse every way of turning a string into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+	"trusted-types 'none'"
 
 // Serve serves the page on a port of 127.0.0.1, or on a free one for zero,
 // until the context ends. It calls listening with the page's URL, which holds
@@ -38,7 +39,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 func Serve(ctx context.Context, c *client.Client, port uint16, listening func(url string) error) error {
 	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(port)))
 	if err != nil {
-		return fault.New(fault.Invalid, "the page cannot be served: %w", err).WithHint("choose another --port, or leave it out for a free one")
+		return fault.New(fault.Invalid, "the page cannot be served: %w", err).
+			WithHint("choose another --port, or leave it out for a free one")
 	}
 	defer l.Close()
 	token := rand.Text()
@@ -61,7 +63,8 @@ func handler(c *client.Client, token string) http.Handler {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		index, _ := fs.ReadFile(page, "page/index.html") // it is embedded
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = strings.NewReplacer("TOKEN", token).WriteString(w, string(index)) // it fails only when the browser has gone
+		// It fails only when the browser has gone.
+		_, _ = strings.NewReplacer("TOKEN", token).WriteString(w, string(index))
 	})
 	mux.HandleFunc("GET /page/{token}/{file}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/"+r.PathValue("file"))
@@ -79,7 +82,8 @@ func handler(c *client.Client, token string) http.Handler {
 		h.Set("Cache-Control", "no-store")
 		switch {
 		case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(token)) != 1:
-			http.Error(w, "Open the whole URL that berth ui printed. Its token is new each time.", http.StatusUnauthorized)
+			http.Error(w, "Open the whole URL that berth ui printed. Its token is new each time.",
+				http.StatusUnauthorized)
 		case !httpwire.Loopback(r.Host) || origins.Check(r) != nil:
 			http.Error(w, "Only the page itself may ask for this.", http.StatusForbidden)
 		default:

@@ -37,7 +37,10 @@ func newSite(t *testing.T) *site {
 	db, err := sqlite.Open(t.Context(), filepath.Join(home, "berth.db"))
 	berthtest.Must(t, err)
 	t.Cleanup(func() { db.Close() })
-	s := &site{Rig: berthtest.Open(t, berth.Options{Home: home, Store: db}), repo: gittest.New(t, map[string]string{"README": "hello\n"})}
+	s := &site{
+		Rig:  berthtest.Open(t, berth.Options{Home: home, Store: db}),
+		repo: gittest.New(t, map[string]string{"README": "hello\n"}),
+	}
 	server := httpapi.New(httpapi.Options{Runtime: s.Runtime, Store: db})
 	web := httptest.NewServer(server)
 	s.client, err = client.New(client.Options{Server: web.URL, Local: true})
@@ -125,10 +128,12 @@ func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 		{200, "GET", "/page/" + s.token + "/main.js", nil},
 	} {
 		status, header, body := s.send(c.method, c.path, c.headers...)
-		if status != c.want || strings.Contains(body, "secret-name") || status != 200 && strings.Contains(body, s.token) {
+		if status != c.want || strings.Contains(body, "secret-name") ||
+			status != 200 && strings.Contains(body, s.token) {
 			t.Errorf("%s %s %q: %d, want %d\n%s", c.method, c.path, c.headers, status, c.want, body)
 		}
-		if header.Get("Set-Cookie")+header.Get("Access-Control-Allow-Origin") != "" || header.Get("Referrer-Policy") != "no-referrer" {
+		if header.Get("Set-Cookie")+header.Get("Access-Control-Allow-Origin") != "" ||
+			header.Get("Referrer-Policy") != "no-referrer" {
 			t.Errorf("%s %s has the headers %v", c.method, c.path, header)
 		}
 	}
@@ -191,7 +196,8 @@ func TestAHugePatchIsCutAndStillCounted(t *testing.T) {
 	s := newSite(t)
 	ws := s.New(s.repo, "fix")
 	s.Sh(ws, "seq 700000 > numbers")
-	if diff := ask[comparison](s, "GET", "workspaces/"+ws.ID()+"/diff"); !diff.Cut || len(diff.Patch) != mostPatch || diff.Added != 700000 {
+	if diff := ask[comparison](s, "GET", "workspaces/"+ws.ID()+"/diff"); !diff.Cut || len(diff.Patch) != mostPatch ||
+		diff.Added != 700000 {
 		t.Errorf("cut %v, %d bytes, %d lines", diff.Cut, len(diff.Patch), diff.Added)
 	}
 }
