@@ -14,7 +14,8 @@ import (
 func TestWrappingKeepsCodeHintAndCause(t *testing.T) {
 	inner := fault.New(fault.Missing, "no tree: %w", fs.ErrNotExist).WithHint("berth rm --allow missing %s", "fix")
 	got := fault.From(fmt.Errorf("resume: %w", inner))
-	if got.Code != fault.Missing || got.Hint != "berth rm --allow missing fix" || got.Message != "resume: no tree: file does not exist" {
+	if got.Code != fault.Missing || got.Hint != "berth rm --allow missing fix" ||
+		got.Message != "resume: no tree: file does not exist" {
 		t.Errorf("got %+v", got)
 	}
 	if !errors.Is(got, fs.ErrNotExist) {
@@ -39,7 +40,8 @@ func TestForeignErrorsAreClassified(t *testing.T) {
 
 func TestExitCodes(t *testing.T) {
 	for code, want := range map[fault.Code]int{
-		fault.NotFound: 1, fault.Invalid: 2, fault.Dirty: 3, fault.MergeConflict: 3, fault.DataSkew: 4, "from_a_newer_server": 1,
+		fault.NotFound: 1, fault.Invalid: 2, fault.Dirty: 3, fault.MergeConflict: 3, fault.DataSkew: 4,
+		"from_a_newer_server": 1,
 	} {
 		if got := code.ExitCode(); got != want {
 			t.Errorf("%s exits %d, want %d", code, got, want)

@@ -33,13 +33,16 @@ type Placement struct {
 // would override; with path_escape an environment outside Root; with
 // unsupported one that lacks the isolation asked for; and with mismatched one
 // that is not at Dir or ResumeDir.
-func (p Placement) Prepare(ctx context.Context, req Request, acquire ...func(context.Context, *Run) error) (*Run, error) {
+func (p Placement) Prepare(
+	ctx context.Context, req Request, acquire ...func(context.Context, *Run) error,
+) (*Run, error) {
 	if p.Factory != nil && p.Root == "" {
 		return nil, fault.New(fault.Invalid, "the placement has a factory but no root; nothing was made").
 			WithHint("set Root to the directory that the factory's environments lie in")
 	}
 	if req.Dir != "" && req.ResumeDir != "" && resolve(req.Dir) != resolve(req.ResumeDir) {
-		return nil, fault.New(fault.Invalid, "the run was asked to be in %s, but resumes one in %s; nothing was made", req.Dir, req.ResumeDir).
+		return nil, fault.New(fault.Invalid, "the run was asked to be in %s, but resumes one in %s; nothing was made",
+			req.Dir, req.ResumeDir).
 			WithHint("leave out the directory to resume, or start a new run")
 	}
 	run := &Run{stack: unwind.Stack{Timeout: cmp.Or(p.StepTimeout, time.Minute), Incident: p.Incident}}
@@ -70,7 +73,8 @@ func (p Placement) choose(ctx context.Context, req Request, run *Run) (err error
 	isolated := false
 	switch {
 	case p.Factory != nil:
-		if isolated, err = p.fromFactory(ctx, req, run); err != nil {
+		isolated, err = p.fromFactory(ctx, req, run)
+		if err != nil {
 			return err
 		}
 	case p.Static != nil:
@@ -84,7 +88,8 @@ func (p Placement) choose(ctx context.Context, req Request, run *Run) (err error
 			WithHint("use a factory that isolates, or do not ask for isolation")
 	}
 	if want := cmp.Or(req.ResumeDir, req.Dir); want != "" && resolve(want) != resolve(run.Path()) {
-		return fault.New(fault.Mismatched, "%s has to run in %s, but was placed in %s", req.Task, want, cmp.Or(run.Path(), "no directory")).
+		return fault.New(fault.Mismatched, "%s has to run in %s, but was placed in %s",
+			req.Task, want, cmp.Or(run.Path(), "no directory")).
 			WithHint("use a placement that gives that directory, or start a new run without one")
 	}
 	return nil
@@ -113,7 +118,8 @@ func (p Placement) fromFactory(ctx context.Context, req Request, run *Run) (isol
 			WithHint("return an environment that has a path, or an error")
 	}
 	if inside := root != allowed && subpath.Within(allowed, root); !inside && root != resolve(req.ParentDir) {
-		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s", req.Task, root, allowed).
+		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s",
+			req.Task, root, allowed).
 			WithHint("make environments inside the placement's Root")
 	}
 	return made.Isolated && !borrowed, nil

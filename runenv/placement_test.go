@@ -80,7 +80,8 @@ func TestSomeRequestsAreRefusedBeforeTheFactoryIsCalled(t *testing.T) {
 	}
 	_, err := runenv.Placement{Factory: factory}.Prepare(t.Context(), runenv.Request{})
 	_ = berthtest.Fails(t, err, fault.Invalid)
-	_, err = runenv.Placement{Factory: factory, Root: "/runs"}.Prepare(t.Context(), runenv.Request{Dir: "/runs/a", ResumeDir: "/runs/b"})
+	_, err = runenv.Placement{Factory: factory, Root: "/runs"}.Prepare(t.Context(),
+		runenv.Request{Dir: "/runs/a", ResumeDir: "/runs/b"})
 	_ = berthtest.Fails(t, err, fault.Invalid)
 }
 
@@ -92,19 +93,30 @@ func TestARefusalDestroysWhatWasMadeAndNothingOfAnothers(t *testing.T) {
 		code      fault.Code
 		destroyed bool
 	}{
-		"outside the fence":       {path: "elsewhere/a", code: fault.PathEscape, destroyed: true},
-		"a sibling of the fence":  {path: "runs-2/a", code: fault.PathEscape, destroyed: true},
-		"through a link":          {path: "runs/link/a", code: fault.PathEscape, destroyed: true},
-		"the fence itself":        {path: "runs", code: fault.PathEscape},
-		"not isolated":            {path: "runs/a", shared: true, req: runenv.Request{Isolated: true}, code: fault.Unsupported, destroyed: true},
-		"the parent's":            {path: "runs/a", req: runenv.Request{Isolated: true, ParentDir: "runs/a"}, code: fault.Unsupported},
-		"around the parent's":     {path: "runs/a", req: runenv.Request{Isolated: true, ParentDir: "runs/a/b"}, code: fault.Unsupported},
-		"the parent's, by a link": {path: "runs/link", req: runenv.Request{Isolated: true, ParentDir: "elsewhere"}, code: fault.Unsupported},
-		"not where it resumes":    {path: "runs/a", req: runenv.Request{ResumeDir: "runs/b"}, code: fault.Mismatched, destroyed: true},
+		"outside the fence":      {path: "elsewhere/a", code: fault.PathEscape, destroyed: true},
+		"a sibling of the fence": {path: "runs-2/a", code: fault.PathEscape, destroyed: true},
+		"through a link":         {path: "runs/link/a", code: fault.PathEscape, destroyed: true},
+		"the fence itself":       {path: "runs", code: fault.PathEscape},
+		"not isolated": {
+			path: "runs/a", shared: true, req: runenv.Request{Isolated: true}, code: fault.Unsupported, destroyed: true,
+		},
+		"the parent's": {
+			path: "runs/a", req: runenv.Request{Isolated: true, ParentDir: "runs/a"}, code: fault.Unsupported,
+		},
+		"around the parent's": {
+			path: "runs/a", req: runenv.Request{Isolated: true, ParentDir: "runs/a/b"}, code: fault.Unsupported,
+		},
+		"the parent's, by a link": {
+			path: "runs/link", req: runenv.Request{Isolated: true, ParentDir: "elsewhere"}, code: fault.Unsupported,
+		},
+		"not where it resumes": {
+			path: "runs/a", req: runenv.Request{ResumeDir: "runs/b"}, code: fault.Mismatched, destroyed: true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(gittest.Dir(t))
-			berthtest.Must(t, errors.Join(os.Mkdir("runs", 0o755), os.Mkdir("elsewhere", 0o755), os.Symlink("../elsewhere", "runs/link")))
+			berthtest.Must(t, errors.Join(os.Mkdir("runs", 0o755), os.Mkdir("elsewhere", 0o755),
+				os.Symlink("../elsewhere", "runs/link")))
 			_, err := runenv.Placement{Root: "runs", Factory: claiming(c.path, !c.shared)}.Prepare(t.Context(), c.req)
 			_ = berthtest.Fails(t, err, c.code)
 			if exists(c.path) == c.destroyed {
@@ -140,7 +152,8 @@ func TestAFailureUnwindsInReverseAndStaysTheError(t *testing.T) {
 	if !errors.Is(err, first) {
 		t.Errorf("got %v, want the first error", err)
 	}
-	if order := []string{<-released, <-released, <-released}; !slices.Equal(order, []string{"broken", "stuck", "fine"}) {
+	if order := []string{<-released, <-released, <-released}; !slices.Equal(order,
+		[]string{"broken", "stuck", "fine"}) {
 		t.Errorf("released in the order %v", order)
 	}
 	if !slices.Equal(incidents, []string{"broken", "stuck"}) || exists(filepath.Join(root, "a")) {

@@ -74,10 +74,12 @@ func (a Agents) check(f tomlfile.File, run Run) error {
 
 func (h Harness) check(f tomlfile.File, key string, run Run) error {
 	if len(h.Command) == 0 || h.Command[0] == "" || strings.Contains(strings.Join(h.Command, ""), "\x00") {
-		return f.Invalid(key+".command", "%s has no command", key).WithHint(`give the program and its arguments, such as ["gemini", "--acp"]`)
+		return f.Invalid(key+".command", "%s has no command", key).
+			WithHint(`give the program and its arguments, such as ["gemini", "--acp"]`)
 	}
 	if _, known := run.Profile(h.Profile); h.Profile != "" && !known {
-		return f.Invalid(key+".profile", "there is no profile %q", h.Profile).WithHint("name claude, codex or gemini, or add a [run.%s] table", h.Profile)
+		return f.Invalid(key+".profile", "there is no profile %q", h.Profile).
+			WithHint("name claude, codex or gemini, or add a [run.%s] table", h.Profile)
 	}
 	return nil
 }
@@ -85,15 +87,18 @@ func (h Harness) check(f tomlfile.File, key string, run Run) error {
 func (t AgentType) check(f tomlfile.File, key string, harnesses map[string]Harness) error {
 	known := func(name string) bool { _, ok := harnesses[name]; return ok }
 	if len(t.Harnesses) == 0 {
-		return f.Invalid(key+".harnesses", "%s names no harnesses", key).WithHint("list at least one that has an [agents.harnesses.NAME] table")
+		return f.Invalid(key+".harnesses", "%s names no harnesses", key).
+			WithHint("list at least one that has an [agents.harnesses.NAME] table")
 	}
 	for _, name := range t.Harnesses {
 		if !known(name) {
-			return f.Invalid(key+".harnesses", "there is no harness %q", name).WithHint("add an [agents.harnesses.%s] table with its command", name)
+			return f.Invalid(key+".harnesses", "there is no harness %q", name).
+				WithHint("add an [agents.harnesses.%s] table with its command", name)
 		}
 	}
 	if !slices.Contains([]tool.Isolation{"", tool.Fork, tool.Shared, tool.ReadOnly}, t.Isolation) {
-		return f.Invalid(key+".isolation", "%q is not an isolation", t.Isolation).WithHint(`choose "fork", "shared" or "read_only"`)
+		return f.Invalid(key+".isolation", "%q is not an isolation", t.Isolation).
+			WithHint(`choose "fork", "shared" or "read_only"`)
 	}
 	offered := func(what, value string, values []string) error {
 		if value == "" || slices.Contains(values, value) {
@@ -103,5 +108,6 @@ func (t AgentType) check(f tomlfile.File, key string, harnesses map[string]Harne
 			WithHint("add it to %ss in [agents.harnesses.%s]", what, t.Harnesses[0])
 	}
 	first := harnesses[t.Harnesses[0]]
-	return cmp.Or(offered("mode", t.Mode, first.Modes), offered("model", t.Model, first.Models), offered("effort", t.Effort, first.Efforts))
+	return cmp.Or(offered("mode", t.Mode, first.Modes), offered("model", t.Model, first.Models),
+		offered("effort", t.Effort, first.Efforts))
 }

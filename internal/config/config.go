@@ -36,8 +36,10 @@ type Config struct {
 // Default is the configuration of an empty file.
 func Default() Config {
 	return Config{
-		Provider:    provider.Local,
-		Limits:      Limits{Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256},
+		Provider: provider.Local,
+		Limits: Limits{
+			Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256,
+		},
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},
 		Trash:       Trash{Keep: tomlfile.Duration(7 * 24 * time.Hour), Budget: 10 << 30},

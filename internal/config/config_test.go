@@ -87,7 +87,8 @@ func TestValuesThatCannotWorkAreRefusedAtTheirLine(t *testing.T) {
 		"[daemon]\nlease = '1m'",
 	} {
 		_, err := load(t, text)
-		if !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "config.toml:2: ") || fault.From(err).Hint == "" {
+		if !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "config.toml:2: ") ||
+			fault.From(err).Hint == "" {
 			t.Errorf("%q: got %v, want invalid at line 2, with a hint", text, err)
 		}
 	}
@@ -132,7 +133,8 @@ func TestLocate(t *testing.T) {
 		{"BERTH_HOME=link/../x/", "/real/x", "/real/x", ""},
 		{"BERTH_HOME=~/b HOME=@", "/b", "/b", ""},
 		{"BERTH_HOME= XDG_STATE_HOME=@/s XDG_CONFIG_HOME=@/c", "/s/berth", "/c/berth", ""},
-		{"XDG_STATE_HOME=relative HOME=@/link", "/real/inner/.local/state/berth", "/real/inner/.config/berth", dir + "/link"},
+		{"XDG_STATE_HOME=relative HOME=@/link", "/real/inner/.local/state/berth", "/real/inner/.config/berth",
+			dir + "/link"},
 	} {
 		got, err := config.Locate(strings.Fields(strings.ReplaceAll(c.env, "@", dir)))
 		want := config.Home{State: dir + c.state, ConfigFile: dir + c.settings + "/config.toml", User: c.user}
@@ -153,9 +155,11 @@ func TestRootsAreComparedAfterResolvingLinks(t *testing.T) {
 	env, roots := caller.Environ{"HOME=" + dir}, config.Roots{Repositories: []string{"~/dangling", "~/link"}}
 	for path, admitted := range map[string]bool{
 		"/real/inner": true, "/link/new/app": true, "/link/..app": true,
-		"/real": false, "/real/inner2": false, "/link/out/app": false, "/link/out/../app": false, "/link/new/../out": false,
+		"/real": false, "/real/inner2": false, "/link/out/app": false, "/link/out/../app": false,
+		"/link/new/../out": false,
 	} {
-		if err := roots.AdmitRepository(env, dir+path); admitted && err != nil || !admitted && !fault.Is(err, fault.PathEscape) {
+		if err := roots.AdmitRepository(env, dir+path); admitted && err != nil ||
+			!admitted && !fault.Is(err, fault.PathEscape) {
 			t.Errorf("%s: got %v", path, err)
 		}
 		check(t, roots.AdmitTree(env, dir+path))

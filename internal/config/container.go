@@ -17,7 +17,8 @@ type Container struct {
 
 func (c Container) check(f tomlfile.File) error {
 	if c.Guest != "" && !filepath.IsAbs(c.Guest) {
-		return f.Invalid("container.guest", "container.guest has the relative path %q", c.Guest).WithHint("start it with /")
+		return f.Invalid("container.guest", "container.guest has the relative path %q", c.Guest).
+			WithHint("start it with /")
 	}
 	return nil
 }

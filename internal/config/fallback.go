@@ -37,7 +37,8 @@ func SetFallback(path, level string) error {
 		}
 	}
 	if err != nil {
-		return fault.New(fault.Invalid, "%s was not changed: %w", path, err).WithHint("add this under [sandbox] yourself: %s", line)
+		return fault.New(fault.Invalid, "%s was not changed: %w", path, err).
+			WithHint("add this under [sandbox] yourself: %s", line)
 	}
 	return nil
 }

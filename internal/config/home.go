@@ -66,9 +66,11 @@ func ExpandHome(env caller.Environ, path string) string {
 // A leading ~ stands for the environment's HOME.
 func Resolve(env caller.Environ, path string) (string, error) {
 	if inHome(path) && !filepath.IsAbs(env.Get("HOME")) {
-		return "", fault.New(fault.Invalid, "%s needs HOME, which is not set to an absolute path", path).WithHint("set HOME")
+		return "", fault.New(fault.Invalid, "%s needs HOME, which is not set to an absolute path", path).
+			WithHint("set HOME")
 	}
-	if path = ExpandHome(env, path); !filepath.IsAbs(path) {
+	path = ExpandHome(env, path)
+	if !filepath.IsAbs(path) {
 		dir, err := filepath.Abs(".")
 		if err != nil {
 			return "", err
@@ -84,7 +86,8 @@ func Resolve(env caller.Environ, path string) (string, error) {
 		if errors.Is(err, fs.ErrNotExist) && !isLink(next) {
 			target = next
 		} else if err != nil {
-			return "", fault.New(fault.Invalid, "cannot resolve %s: %w", path, err).WithHint("check each directory and link on the way")
+			return "", fault.New(fault.Invalid, "cannot resolve %s: %w", path, err).
+				WithHint("check each directory and link on the way")
 		}
 		resolved = target
 	}

@@ -30,11 +30,14 @@ type Kubernetes struct {
 func (k Kubernetes) check(f tomlfile.File) error {
 	switch {
 	case k.Kubeconfig != "" && !filepath.IsAbs(k.Kubeconfig):
-		return f.Invalid("kubernetes.kubeconfig", "kubernetes.kubeconfig has the relative path %q", k.Kubeconfig).WithHint("start it with /")
+		return f.Invalid("kubernetes.kubeconfig", "kubernetes.kubeconfig has the relative path %q", k.Kubeconfig).
+			WithHint("start it with /")
 	case !slices.Contains([]string{"", "amd64", "arm64"}, k.Architecture):
-		return f.Invalid("kubernetes.architecture", "there is no architecture %q", k.Architecture).WithHint("choose from: amd64, arm64")
+		return f.Invalid("kubernetes.architecture", "there is no architecture %q", k.Architecture).
+			WithHint("choose from: amd64, arm64")
 	case k.StorageClass != "" && k.Volume == 0:
-		return f.Invalid("kubernetes.storage_class", "kubernetes.storage_class does nothing without a volume").WithHint(`add a size, such as volume = "10GiB"`)
+		return f.Invalid("kubernetes.storage_class", "kubernetes.storage_class does nothing without a volume").
+			WithHint(`add a size, such as volume = "10GiB"`)
 	}
 	const least, most = tomlfile.Duration(time.Second), tomlfile.Duration(time.Hour)
 	return cmp.Or(

@@ -18,7 +18,8 @@ const (
 func CheckRace(req api.RaceRequest) error {
 	switch {
 	case req.Attempts < 1 || req.Attempts > MaxAttempts:
-		return fault.New(fault.Invalid, "a race cannot have %d attempts", req.Attempts).WithHint("choose from 1 to %d", MaxAttempts)
+		return fault.New(fault.Invalid, "a race cannot have %d attempts", req.Attempts).
+			WithHint("choose from 1 to %d", MaxAttempts)
 	case req.Parallel < 0:
 		return fault.New(fault.Invalid, "%d attempts cannot run at once", req.Parallel).WithHint("choose 1 or more")
 	case req.TimeoutMS < 0:

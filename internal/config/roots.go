@@ -24,7 +24,8 @@ func (r Roots) check(f tomlfile.File) error {
 func checkPaths(f tomlfile.File, key string, paths []string) error {
 	for i, path := range paths {
 		if !filepath.IsAbs(path) && !inHome(path) {
-			return f.Invalid(fmt.Sprintf("%s.%d", key, i), "%s has the relative path %q", key, path).WithHint("start it with / or ~/")
+			return f.Invalid(fmt.Sprintf("%s.%d", key, i), "%s has the relative path %q", key, path).
+				WithHint("start it with / or ~/")
 		}
 	}
 	return nil

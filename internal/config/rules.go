@@ -17,7 +17,8 @@ type Rules struct {
 }
 
 func (r Rules) check(f tomlfile.File) error {
-	return cmp.Or(checkRules(f, "rules.deny", r.Deny), checkRules(f, "rules.ask", r.Ask), checkRules(f, "rules.allow", r.Allow))
+	return cmp.Or(checkRules(f, "rules.deny", r.Deny), checkRules(f, "rules.ask", r.Ask),
+		checkRules(f, "rules.allow", r.Allow))
 }
 
 func checkRules(f tomlfile.File, key string, rules []string) error {

@@ -51,7 +51,8 @@ func (r Run) check(f tomlfile.File) error {
 		key := func(field string, i int) string { return fmt.Sprintf("run.%s.%s.%d", name, field, i) }
 		for i, host := range p.Hosts {
 			if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
-				return f.Invalid(key("hosts", i), "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
+				return f.Invalid(key("hosts", i), "%q is not a host", host).
+					WithHint(`write it like "api.example.com:443"`)
 			}
 		}
 		for i, port := range p.HostPorts {
@@ -61,13 +62,15 @@ func (r Run) check(f tomlfile.File) error {
 		}
 		for i, variable := range p.Env {
 			if variable == "" || strings.ContainsAny(variable, "= \x00") {
-				return f.Invalid(key("env", i), "this is not the name of a variable").WithHint("give the name alone; its value comes from your environment")
+				return f.Invalid(key("env", i), "this is not the name of a variable").
+					WithHint("give the name alone; its value comes from your environment")
 			}
 		}
 		for j, files := range [][]string{p.Login, p.Settings} {
 			for i, file := range files {
 				if !strings.HasPrefix(file, "~/") || !filepath.IsLocal(profile.Inside(file)) {
-					return f.Invalid(key([]string{"login", "settings"}[j], i), "%q is not a file in your home", file).WithHint(`write it like "~/.tool/auth.json"`)
+					return f.Invalid(key([]string{"login", "settings"}[j], i), "%q is not a file in your home", file).
+						WithHint(`write it like "~/.tool/auth.json"`)
 				}
 			}
 		}

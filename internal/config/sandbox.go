@@ -31,8 +31,11 @@ type Sandbox struct {
 }
 
 func (s Sandbox) check(f tomlfile.File) error {
-	if levels := []string{"namespaces", "landlock", "seatbelt", "container", "none"}; s.Require != "" && !slices.Contains(levels, s.Require) {
-		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).WithHint("choose one of %s", strings.Join(levels, ", "))
+	if levels := []string{
+		"namespaces", "landlock", "seatbelt", "container", "none",
+	}; s.Require != "" && !slices.Contains(levels, s.Require) {
+		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).
+			WithHint("choose one of %s", strings.Join(levels, ", "))
 	}
 	if s.Fallback != "" && s.Fallback != FallbackLevel {
 		return f.Invalid("sandbox.fallback", "%q cannot be a fallback", s.Fallback).
@@ -40,12 +43,14 @@ func (s Sandbox) check(f tomlfile.File) error {
 	}
 	for i, host := range s.Hosts {
 		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
-			return f.Invalid(fmt.Sprint("sandbox.hosts.", i), "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
+			return f.Invalid(fmt.Sprint("sandbox.hosts.", i), "%q is not a host", host).
+				WithHint(`write it like "api.example.com:443"`)
 		}
 	}
 	for i, port := range s.HostPorts {
 		if port < 1 || port > 65535 {
-			return f.Invalid(fmt.Sprint("sandbox.host_ports.", i), "%d is not a port", port).WithHint("choose one from 1 to 65535")
+			return f.Invalid(fmt.Sprint("sandbox.host_ports.", i), "%d is not a port", port).
+				WithHint("choose one from 1 to 65535")
 		}
 	}
 	return cmp.Or(checkPaths(f, "sandbox.read", s.Read), checkPaths(f, "sandbox.write", s.Write))

@@ -50,7 +50,8 @@ func (b *blobs) Put(ctx context.Context, tenant string, content io.Reader) (stor
 	}
 	info, err := b.Touch(ctx, tenant, d)
 	if err != nil || blob.Verify(ctx, b, tenant, d) != nil {
-		if info, err = b.write(ctx, tenant, content); err != nil {
+		info, err = b.write(ctx, tenant, content)
+		if err != nil {
 			return store.BlobInfo{}, err
 		}
 	}
@@ -83,7 +84,8 @@ func (b *blobs) write(ctx context.Context, tenant string, content io.Reader) (in
 		return info, err
 	}
 	err = locked(filepath.Dir(path), unix.LOCK_SH, func() (err error) {
-		if info, err = touch(temp.Name(), d); err != nil {
+		info, err = touch(temp.Name(), d)
+		if err != nil {
 			return err
 		}
 		return os.Rename(temp.Name(), path)

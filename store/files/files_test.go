@@ -77,7 +77,8 @@ func TestLargeContentIsStreamedAndLeavesNoMemoryBehind(t *testing.T) {
 	}
 	check(t, content.Close())
 	after := measure()
-	if used, kept := after.TotalAlloc-before.TotalAlloc, int64(after.HeapAlloc-before.HeapAlloc); used > size/4 || kept > 512<<10 {
+	if used, kept := after.TotalAlloc-before.TotalAlloc, int64(after.HeapAlloc-before.HeapAlloc); used > size/4 ||
+		kept > 512<<10 {
 		t.Fatalf("allocated %d bytes and kept %d", used, kept)
 	}
 	runtime.KeepAlive(blobs)

@@ -24,7 +24,8 @@ func (b *blobs) All(ctx context.Context, tenant string) iter.Seq2[store.BlobInfo
 					return
 				}
 				d := store.Digest(stat.Name())
-				if blob.Valid(d) && !yield(store.BlobInfo{Digest: d, Stored: stat.Size(), Touched: stat.ModTime()}, nil) {
+				if blob.Valid(d) && !yield(store.BlobInfo{Digest: d, Stored: stat.Size(), Touched: stat.ModTime()},
+					nil) {
 					return
 				}
 			}
@@ -52,11 +53,14 @@ func entries(ctx context.Context, dir string) iter.Seq2[fs.FileInfo, error] {
 	}
 }
 
-func (b *blobs) Sweep(ctx context.Context, tenant string, before time.Time, keep func(store.Digest) bool) (freed int64, err error) {
+func (b *blobs) Sweep(
+	ctx context.Context, tenant string, before time.Time, keep func(store.Digest) bool,
+) (freed int64, err error) {
 	removeIfOld := func(path string) error {
 		stat, err := os.Stat(path)
 		if err == nil && stat.ModTime().Before(before) {
-			if err = os.Remove(path); err == nil {
+			err = os.Remove(path)
+			if err == nil {
 				freed += stat.Size()
 			}
 		}

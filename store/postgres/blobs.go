@@ -65,7 +65,8 @@ func (d *download) Read(p []byte) (int, error) {
 		if d.left <= 0 {
 			return 0, io.EOF
 		}
-		chunks, err := sqlstore.Query(d.ctx, d.db, sqlstore.Column[[]byte], `SELECT data FROM chunks WHERE upload = $1 AND n = $2`, d.upload, d.next)
+		chunks, err := sqlstore.Query(d.ctx, d.db, sqlstore.Column[[]byte],
+			`SELECT data FROM chunks WHERE upload = $1 AND n = $2`, d.upload, d.next)
 		if err != nil {
 			return 0, err
 		}
@@ -93,7 +94,8 @@ func (b *blobs) Touch(ctx context.Context, tenant string, d store.Digest) (store
 	return touched[0], nil
 }
 
-const touchBlob = `UPDATE uploads SET touched = greatest(touched, $3) WHERE tenant = $1 AND digest = $2 RETURNING ` + infoColumns
+const touchBlob = `UPDATE uploads SET touched = greatest(touched, $3) WHERE tenant = $1 AND digest = $2 RETURNING ` +
+	infoColumns
 
 // page is how many blobs are listed or deleted by one statement.
 const page = 500
@@ -102,7 +104,8 @@ func (b *blobs) All(ctx context.Context, tenant string) iter.Seq2[store.BlobInfo
 	return func(yield func(store.BlobInfo, error) bool) {
 		for after := ""; ; {
 			infos, err := sqlstore.Query(ctx, b.db, scanInfo,
-				`SELECT `+infoColumns+` FROM uploads WHERE tenant = $1 AND digest > $2 ORDER BY digest LIMIT $3`, tenant, after, page)
+				`SELECT `+infoColumns+` FROM uploads WHERE tenant = $1 AND digest > $2 ORDER BY digest LIMIT $3`,
+				tenant, after, page)
 			if err != nil {
 				yield(store.BlobInfo{}, err)
 				return
@@ -120,7 +123,9 @@ func (b *blobs) All(ctx context.Context, tenant string) iter.Seq2[store.BlobInfo
 	}
 }
 
-func (b *blobs) Sweep(ctx context.Context, tenant string, before time.Time, keep func(store.Digest) bool) (freed int64, err error) {
+func (b *blobs) Sweep(
+	ctx context.Context, tenant string, before time.Time, keep func(store.Digest) bool,
+) (freed int64, err error) {
 	// The statement looks at the time again, and so spares what has been touched
 	// since it was listed.
 	var unused []string
@@ -136,7 +141,8 @@ func (b *blobs) Sweep(ctx context.Context, tenant string, before time.Time, keep
 	}
 	for info, err := range b.All(ctx, tenant) {
 		if err == nil && info.Touched.Before(before) && !keep(info.Digest) {
-			if unused = append(unused, string(info.Digest)); len(unused) == page {
+			unused = append(unused, string(info.Digest))
+			if len(unused) == page {
 				err = remove()
 			}
 		}

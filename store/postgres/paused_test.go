@@ -19,7 +19,8 @@ func TestReplicaPausedInATransactionDoesNotBlockATakeover(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	r, err := s.Create(t.Context(), store.Record{Key: store.Key{ID: "a"}}, store.Holder{ID: "paused", TTL: time.Microsecond}, 0)
+	r, err := s.Create(t.Context(), store.Record{Key: store.Key{ID: "a"}},
+		store.Holder{ID: "paused", TTL: time.Microsecond}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

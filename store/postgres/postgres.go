@@ -88,7 +88,8 @@ func begin(ctx context.Context, conn *sql.Conn, _ sqlstore.Durability) (*sql.Tx,
 		now     time.Time
 		timeout string
 	)
-	if err := tx.QueryRowContext(ctx, `SELECT now(), set_config('idle_in_transaction_session_timeout', '5s', true)`).Scan(&now, &timeout); err != nil {
+	if err := tx.QueryRowContext(ctx, `SELECT now(), set_config('idle_in_transaction_session_timeout', '5s', true)`).
+		Scan(&now, &timeout); err != nil {
 		_ = tx.Rollback()
 		return nil, time.Time{}, err
 	}
@@ -135,14 +136,16 @@ func explain(err error) (passing bool, explained error) {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
 		is := func(prefix string) bool { return strings.HasPrefix(failure.Code, prefix) }
 		switch {
-		case is("08"), is("40"), is("57P"), is("25P03"), is("53300"): // lost, rolled back, restarting, ended while idle, crowded
+		// Lost, rolled back, restarting, ended while idle, crowded.
+		case is("08"), is("40"), is("57P"), is("25P03"), is("53300"):
 			return true, unreachable
 		case is("53"), is("54"):
 			return false, fault.New(fault.Limit, "PostgreSQL has reached a limit: %w", err).
 				WithHint("check the server's disk and memory, then repeat the command")
 		case is("28"), is("3D"), is("3F"), is("42501"):
 			return false, fault.New(fault.Invalid, "PostgreSQL refused berth: %w", err).
-				WithHint("check the URL's user, password and database; its schema must exist and let that user create tables")
+				WithHint("check the URL's user, password and database; " +
+					"its schema must exist and let that user create tables")
 		}
 		return false, err
 	}

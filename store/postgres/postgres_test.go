@@ -63,7 +63,8 @@ func TestBlobs(t *testing.T) {
 		url := pgtest.URL(t)
 		return open(t, url).Blobs(), func(d store.Digest, edit func([]byte) []byte) {
 			const first = ` WHERE n = 0 AND upload = (SELECT id FROM uploads WHERE digest = $1)`
-			pgtest.Exec(t, url, `UPDATE chunks SET data = $2`+first, d, edit(column[[]byte](t, url, `SELECT data FROM chunks`+first, d)))
+			pgtest.Exec(t, url, `UPDATE chunks SET data = $2`+first, d,
+				edit(column[[]byte](t, url, `SELECT data FROM chunks`+first, d)))
 		}
 	})
 }
@@ -78,8 +79,10 @@ func TestSweepGoesPastOnePage(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
 	blobs := open(t, url).Blobs()
-	pgtest.Exec(t, url, `INSERT INTO uploads SELECT i, 'acme', md5(i::text) || md5(i::text), 1, 0 FROM generate_series(1, 1234) i`)
-	if freed, err := blobs.Sweep(t.Context(), "acme", time.Now(), func(store.Digest) bool { return false }); err != nil || freed != 1234 {
+	pgtest.Exec(t, url,
+		`INSERT INTO uploads SELECT i, 'acme', md5(i::text) || md5(i::text), 1, 0 FROM generate_series(1, 1234) i`)
+	if freed, err := blobs.Sweep(t.Context(), "acme", time.Now(),
+		func(store.Digest) bool { return false }); err != nil || freed != 1234 {
 		t.Fatal(freed, err)
 	}
 }
@@ -157,7 +160,8 @@ func TestServerCrashLosesNothingThatWasAcknowledged(t *testing.T) {
 		writers.Go(func() {
 			for i := 0; writing.Err() == nil; i++ {
 				id := fmt.Sprint(w, "-", i)
-				_, err := s.Apply(t.Context(), store.Batch{Owner: r.Key, Token: r.Lease.Token, Events: []api.Event{{ID: id}}})
+				_, err := s.Apply(t.Context(),
+					store.Batch{Owner: r.Key, Token: r.Lease.Token, Events: []api.Event{{ID: id}}})
 				if err == nil {
 					acknowledged.Store(id, true)
 				} else if !fault.Is(err, fault.OutcomeUnknown) {
@@ -170,7 +174,8 @@ func TestServerCrashLosesNothingThatWasAcknowledged(t *testing.T) {
 	content := make([]byte, 6<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	half := len(content) / 2
-	info, err := s.Blobs().Put(t.Context(), "", io.MultiReader(bytes.NewReader(content[:half]), onRead(restart), bytes.NewReader(content[half:])))
+	info, err := s.Blobs().Put(t.Context(), "",
+		io.MultiReader(bytes.NewReader(content[:half]), onRead(restart), bytes.NewReader(content[half:])))
 	check(t, err)
 	stored, err := s.Blobs().Open(t.Context(), "", info.Digest)
 	check(t, err)

@@ -24,7 +24,8 @@ func (b *blobs) Put(ctx context.Context, tenant string, content io.Reader) (stor
 	defer u.discard()
 	small := d != ""
 	if !small {
-		if d, err = b.codec.Compress(ctx, u, content); err != nil {
+		d, err = b.codec.Compress(ctx, u, content)
+		if err != nil {
 			return store.BlobInfo{}, err
 		}
 	}
@@ -77,11 +78,14 @@ func (u *upload) commit(write func(sqlstore.Tx) error) error {
 
 func (u *upload) send(tx sqlstore.Tx) error {
 	if u.sent == 0 {
-		if _, err := tx.Exec(`INSERT INTO uploads (id, tenant, stored, touched) VALUES ($1, $2, 0, 0) ON CONFLICT DO NOTHING`, u.id, u.tenant); err != nil {
+		if _, err := tx.Exec(
+			`INSERT INTO uploads (id, tenant, stored, touched) VALUES ($1, $2, 0, 0) ON CONFLICT DO NOTHING`, u.id,
+			u.tenant); err != nil {
 			return err
 		}
 	}
-	found, err := tx.Exec(`UPDATE uploads SET stored = $2, touched = $3 WHERE id = $1`, u.id, u.stored, time.Now().UnixMicro())
+	found, err := tx.Exec(`UPDATE uploads SET stored = $2, touched = $3 WHERE id = $1`, u.id, u.stored,
+		time.Now().UnixMicro())
 	if err != nil {
 		return err
 	}
@@ -89,7 +93,8 @@ func (u *upload) send(tx sqlstore.Tx) error {
 		return blob.Swept()
 	}
 	if len(u.chunk) > 0 {
-		_, err = tx.Exec(`INSERT INTO chunks (upload, n, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, u.id, u.sent, u.chunk)
+		_, err = tx.Exec(`INSERT INTO chunks (upload, n, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, u.id,
+			u.sent, u.chunk)
 	}
 	return err
 }
@@ -103,18 +108,21 @@ func (u *upload) publish(d store.Digest, replace bool) (info store.BlobInfo, err
 		if replace {
 			// Another put may have repaired it already, and that copy may have
 			// readers. As an unfinished put it lasts until a later sweep.
-			if _, err := tx.Exec(`UPDATE uploads SET digest = NULL WHERE tenant = $1 AND digest = $2`, u.tenant, string(d)); err != nil {
+			if _, err := tx.Exec(`UPDATE uploads SET digest = NULL WHERE tenant = $1 AND digest = $2`, u.tenant,
+				string(d)); err != nil {
 				return err
 			}
 		}
 		var found bool
-		if info, found, err = sqlstore.First(tx.Session, scanInfo, touchBlob, u.tenant, string(d), time.Now().UnixMicro()); err != nil || found {
+		info, found, err = sqlstore.First(tx.Session, scanInfo, touchBlob, u.tenant, string(d), time.Now().UnixMicro())
+		if err != nil || found {
 			return err
 		}
 		if err := u.send(tx); err != nil {
 			return err
 		}
-		info, _, err = sqlstore.First(tx.Session, scanInfo, `UPDATE uploads SET digest = $2 WHERE id = $1 RETURNING `+infoColumns, u.id, string(d))
+		info, _, err = sqlstore.First(tx.Session, scanInfo,
+			`UPDATE uploads SET digest = $2 WHERE id = $1 RETURNING `+infoColumns, u.id, string(d))
 		return err
 	})
 	return info, err

@@ -182,7 +182,8 @@ func TestAcknowledgedEventsSurviveAKill(t *testing.T) {
 	check(t, writer.Start())
 	acknowledged := 0
 	for lines := bufio.NewScanner(out); lines.Scan() && lines.Text() == "logged"; {
-		if acknowledged++; acknowledged == 200 {
+		acknowledged++
+		if acknowledged == 200 {
 			check(t, writer.Process.Kill())
 		}
 	}
@@ -211,7 +212,8 @@ func TestFullDiskIsALimitAndLosesNothing(t *testing.T) {
 		t.Errorf("a put gave %v, want limit", err)
 	}
 	check(t, create(t.Context(), s, "b")) // the put has given its space back
-	if _, err := s.Apply(t.Context(), store.Batch{Changes: []store.Change{{Item: store.Item{Value: content}}}}); !fault.Is(err, fault.Limit) {
+	if _, err := s.Apply(t.Context(),
+		store.Batch{Changes: []store.Change{{Item: store.Item{Value: content}}}}); !fault.Is(err, fault.Limit) {
 		t.Errorf("a batch gave %v, want limit", err)
 	}
 	check(t, create(t.Context(), s, "c"))

@@ -49,7 +49,8 @@ type keeper struct {
 func (k *keeper) set(ctx context.Context, pragma string) (err error) {
 	if pragma != k.pragma {
 		k.pragma = ""
-		if _, err = k.connection.ExecContext(ctx, pragma, nil); err == nil {
+		_, err = k.connection.ExecContext(ctx, pragma, nil)
+		if err == nil {
 			k.pragma = pragma
 		}
 	}

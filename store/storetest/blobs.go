@@ -186,7 +186,9 @@ func failedPut(s blobSuite) {
 			equal(s.T, errors.Is(err, broken), true)
 		}
 		ctx, cancel := context.WithCancel(s.Context())
-		fails(s.T, fault.Canceled, errorOf(s.Put(ctx, tenant, io.MultiReader(bytes.NewReader(noise(size)), onRead(cancel), strings.NewReader("more")))))
+		fails(s.T, fault.Canceled,
+			errorOf(s.Put(ctx, tenant,
+				io.MultiReader(bytes.NewReader(noise(size)), onRead(cancel), strings.NewReader("more")))))
 	}
 	equal(s.T, len(s.sizes(tenant)), 0)
 	equal(s.T, s.sweep(moment(), nothing), 0)
@@ -198,7 +200,9 @@ func sweepBlobs(s blobSuite) {
 	recent := s.put([]byte("recent"))
 	check(s.T, errorOf(s.Touch(s.Context(), tenant, touched.Digest)))
 	equal(s.T, s.sweep(before, func(d store.Digest) bool { return d == kept.Digest }), old.Stored)
-	equal(s.T, s.sizes(tenant), map[store.Digest]int64{kept.Digest: kept.Stored, touched.Digest: touched.Stored, recent.Digest: recent.Stored})
+	equal(s.T, s.sizes(tenant), map[store.Digest]int64{
+		kept.Digest: kept.Stored, touched.Digest: touched.Stored, recent.Digest: recent.Stored,
+	})
 	fails(s.T, fault.NotFound, errorOf(s.Touch(s.Context(), tenant, old.Digest)))
 }
 
@@ -215,7 +219,8 @@ func sweepStalledPut(s blobSuite) {
 	var freed int64
 	putSweeping := func(before time.Time) error {
 		sweep := onRead(func() { freed = s.sweep(before, everything) })
-		return errorOf(s.Put(s.Context(), tenant, io.MultiReader(bytes.NewReader(noise(large)), sweep, bytes.NewReader(noise(large)))))
+		return errorOf(s.Put(s.Context(), tenant,
+			io.MultiReader(bytes.NewReader(noise(large)), sweep, bytes.NewReader(noise(large)))))
 	}
 	fails(s.T, fault.Busy, putSweeping(time.Now().Add(time.Hour)))
 	equal(s.T, freed > 0, true)

@@ -68,7 +68,9 @@ func followEvents(f fixture) {
 		if i < writers {
 			defer finished.Add(1)
 			for n := range each {
-				b := store.Batch{Owner: owners[i].Key, Token: owners[i].Lease.Token, Events: events(fmt.Sprint(i, "-", n))}
+				b := store.Batch{
+					Owner: owners[i].Key, Token: owners[i].Lease.Token, Events: events(fmt.Sprint(i, "-", n)),
+				}
 				if _, err := s.Apply(f.Context(), b); err != nil {
 					f.Error(err)
 				}

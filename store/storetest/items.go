@@ -29,7 +29,8 @@ func itemVersions(f fixture) {
 			f.Helper()
 			item, err := f.Item(f.Context(), owner.Key, "note", oddBytes)
 			check(f.T, err)
-			equal(f.T, []any{item.Kind, item.Name, string(item.Value), item.Version}, []any{"note", oddBytes, value, version})
+			equal(f.T, []any{item.Kind, item.Name, string(item.Value), item.Version},
+				[]any{"note", oddBytes, value, version})
 		}
 		check(f.T, change("", 0, false, true))
 		fails(f.T, fault.StaleRead, change("", 1, true, false))
@@ -66,7 +67,8 @@ func atomicBatch(f fixture) {
 	r := f.create(draft("a", "fix"))
 	stale := put("y", "")
 	stale.Compare, stale.Version = true, 3
-	fails(f.T, fault.StaleRead, f.apply(r, store.Batch{Record: &r, Changes: []store.Change{put("x", ""), stale}, Events: events("e")}))
+	fails(f.T, fault.StaleRead,
+		f.apply(r, store.Batch{Record: &r, Changes: []store.Change{put("x", ""), stale}, Events: events("e")}))
 	equal(f.T, f.get(r.Key), r)
 	equal(f.T, f.items(store.ItemQuery{Owner: r.Key, Kind: "note"}), nil)
 	equal(f.T, f.events(r.Key, 0, 0), nil)
@@ -81,7 +83,8 @@ func racingComparisons(f fixture) {
 			count, _ := strconv.Atoi(string(item.Value))
 			next := put("count", strconv.Itoa(count+1))
 			next.Compare, next.Version = true, item.Version
-			if _, err := s.Apply(f.Context(), store.Batch{Owner: owner, Changes: []store.Change{next}}); !fault.Is(err, fault.StaleRead) {
+			if _, err := s.Apply(f.Context(), store.Batch{Owner: owner, Changes: []store.Change{next}}); !fault.Is(err,
+				fault.StaleRead) {
 				return
 			}
 		}

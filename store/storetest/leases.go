@@ -102,7 +102,9 @@ func (s leaseState) step(c leaseCall) (bool, leaseState) {
 	current := s.held && c.token == s.token
 	switch {
 	case c.op == opAcquire && c.code == "":
-		return (!s.held || s.brief) && c.token > s.token, leaseState{token: c.token, held: true, brief: c.brief, value: s.value}
+		return (!s.held || s.brief) && c.token > s.token, leaseState{
+			token: c.token, held: true, brief: c.brief, value: s.value,
+		}
 	case c.op == opAcquire:
 		return s.held && c.code == fault.Busy, s
 	case c.op == opReadLease:
@@ -131,10 +133,13 @@ func linearizableLeases(f fixture) {
 	f.race(callers, func(i int, s store.Store) {
 		random, mine := rand.New(rand.NewPCG(1, uint64(i))), r.Lease
 		for n := range calls {
-			call := leaseCall{op: leaseOp(random.IntN(int(opCount))), brief: random.IntN(4) > 0, value: numbered(i*calls + n)}
+			call := leaseCall{
+				op: leaseOp(random.IntN(int(opCount))), brief: random.IntN(4) > 0, value: numbered(i*calls + n),
+			}
 			start := clock.Add(1)
 			call = f.perform(s, call, &mine)
-			histories[i] = append(histories[i], porcupine.Operation{ClientId: i, Input: call, Call: start, Return: clock.Add(1)})
+			histories[i] = append(histories[i],
+				porcupine.Operation{ClientId: i, Input: call, Call: start, Return: clock.Add(1)})
 		}
 	})
 
@@ -159,7 +164,8 @@ func (f fixture) perform(s store.Store, c leaseCall, mine *store.Lease) leaseCal
 			h.TTL = time.Microsecond
 		}
 		var lease store.Lease
-		if lease, err = s.Acquire(ctx, mine.Key, h); err == nil {
+		lease, err = s.Acquire(ctx, mine.Key, h)
+		if err == nil {
 			*mine, c.token = lease, lease.Token
 		}
 	case opRenew:
@@ -167,7 +173,9 @@ func (f fixture) perform(s store.Store, c leaseCall, mine *store.Lease) leaseCal
 	case opRelease:
 		err = s.Release(ctx, *mine)
 	case opWrite:
-		_, err = s.Apply(ctx, store.Batch{Owner: mine.Key, Token: mine.Token, Changes: []store.Change{put("x", c.value)}})
+		_, err = s.Apply(ctx, store.Batch{
+			Owner: mine.Key, Token: mine.Token, Changes: []store.Change{put("x", c.value)},
+		})
 	case opReadLease:
 		var r store.Record
 		r, err = s.Get(ctx, mine.Key)

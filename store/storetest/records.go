@@ -127,7 +127,8 @@ func racingRevival(f fixture) {
 	var outcomes tally
 	f.race(2*len(closed), func(i int, s store.Store) {
 		r := closed[i/2]
-		if r.State = api.Active; i%2 == 0 {
+		r.State = api.Active
+		if i%2 == 0 {
 			outcomes.add(errorOf(s.Apply(f.Context(), store.Batch{Owner: r.Key, Token: r.Lease.Token, Record: &r})))
 		} else {
 			outcomes.add(errorOf(s.Create(f.Context(), draft("new"+r.ID, r.Name), holder("h"), 0)))

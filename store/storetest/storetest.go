@@ -71,7 +71,9 @@ func holder(id string) store.Holder {
 }
 
 func draft(id, name string) store.Record {
-	return store.Record{Key: store.Key{Tenant: tenant, ID: id}, Scope: scope, Name: name, State: api.Active, Data: []byte(`{}`)}
+	return store.Record{
+		Key: store.Key{Tenant: tenant, ID: id}, Scope: scope, Name: name, State: api.Active, Data: []byte(`{}`),
+	}
 }
 
 func (f fixture) create(r store.Record) store.Record {

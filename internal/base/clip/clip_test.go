@@ -18,7 +18,9 @@ func TestEveryCutKeepsAllTheWholeCharactersThatFit(t *testing.T) {
 			}
 		}
 		heads := []string{clip.Head(text, limit), string(clip.Head([]byte(text), limit)), clip.TrimEnd(text[:limit])}
-		tails := []string{clip.Tail(text, limit), string(clip.Tail([]byte(text), limit)), clip.TrimStart(text[len(text)-limit:])}
+		tails := []string{
+			clip.Tail(text, limit), string(clip.Tail([]byte(text), limit)), clip.TrimStart(text[len(text)-limit:]),
+		}
 		for i := range heads {
 			if heads[i] != head || tails[i] != tail {
 				t.Errorf("to %d bytes: got %q and %q, want %q and %q", limit, heads[i], tails[i], head, tail)

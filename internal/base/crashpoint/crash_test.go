@@ -62,7 +62,8 @@ func checkTrash(w *world) {
 }
 
 func checkFresh(w *world) {
-	w.expect("the tree", w.sh("fix", "git status --porcelain; git branch --show-current; cat a.txt lib/l.txt"), "berth/fix\na\nl")
+	w.expect("the tree", w.sh("fix", "git status --porcelain; git branch --show-current; cat a.txt lib/l.txt"),
+		"berth/fix\na\nl")
 }
 
 func scenarios() []scenario {
@@ -109,7 +110,9 @@ func scenarios() []scenario {
 			withWork(w)
 			gittest.Commit(w.t, w.repo, "Meanwhile", map[string]string{"other.txt": "other\n"})
 			return func() {
-				for name, want := range map[string]string{"a.txt": "committed\n", "dir/b.txt": "edited\n", "new.txt": "untracked\n", "other.txt": "other\n"} {
+				for name, want := range map[string]string{
+					"a.txt": "committed\n", "dir/b.txt": "edited\n", "new.txt": "untracked\n", "other.txt": "other\n",
+				} {
 					w.expect(name, gittest.Read(w.t, w.repo, name), want)
 				}
 				w.expect("merges", gittest.Git(w.t, w.repo, "rev-list", "--count", "--merges", "main"), "1")
@@ -147,7 +150,9 @@ func scenarios() []scenario {
 					}
 				}
 			},
-			between: func(*world) { late = os.WriteFile(filepath.Join(path, "late.txt"), []byte("late\n"), 0o644) == nil },
+			between: func(*world) {
+				late = os.WriteFile(filepath.Join(path, "late.txt"), []byte("late\n"), 0o644) == nil
+			},
 		},
 		{command: []string{"revive", "fix"}, prepare: func(w *world) func() {
 			withTrash(w)
@@ -185,7 +190,8 @@ func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 	marks := t.TempDir()
 	berth := filepath.Join(t.TempDir(), "berth")
 	const module = "github.com/berth/berth"
-	build := exec.Command("go", "build", "-tags=crashtest", "-o", berth, "-ldflags=-s -X "+module+"/internal/base/crashpoint.Dir="+marks, module+"/cmd/berth")
+	build := exec.Command("go", "build", "-tags=crashtest", "-o", berth,
+		"-ldflags=-s -X "+module+"/internal/base/crashpoint.Dir="+marks, module+"/cmd/berth")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

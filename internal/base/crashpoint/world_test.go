@@ -90,7 +90,8 @@ func (w *world) checkNothingLeaked(names ...string) {
 	w.run("daemon", "stop")
 	for _, repo := range []string{w.repo, w.lib} {
 		gittest.Git(w.t, repo, "fsck", "--strict", "--no-dangling")
-		for ref := range strings.FieldsSeq(gittest.Git(w.t, repo, "for-each-ref", "--format=%(refname)", "refs/berth", "refs/berth-*")) {
+		for ref := range strings.FieldsSeq(gittest.Git(w.t, repo, "for-each-ref", "--format=%(refname)",
+			"refs/berth", "refs/berth-*")) {
 			// A merged pointer needs its submodule commit for good.
 			if repo != w.lib || !strings.HasPrefix(ref, "refs/berth/merged/") {
 				w.t.Errorf("a ref is left: %s", ref)
@@ -102,12 +103,13 @@ func (w *world) checkNothingLeaked(names ...string) {
 	}
 	w.expect("the checkout's status", gittest.Git(w.t, w.repo, "status", "--porcelain"), "")
 	w.expect("the config", gittest.Read(w.t, w.repo, ".git/config"), w.config)
-	berthtest.Must(w.t, filepath.WalkDir(filepath.Join(w.repo, ".git"), func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".lock") {
-			w.t.Errorf("a lock is left: %s", path)
-		}
-		return err
-	}))
+	berthtest.Must(w.t,
+		filepath.WalkDir(filepath.Join(w.repo, ".git"), func(path string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(path, ".lock") {
+				w.t.Errorf("a lock is left: %s", path)
+			}
+			return err
+		}))
 	for _, pattern := range []string{"trees/*", "spares/*", "trash/*", "removed/*", "names/*/*"} {
 		if left, _ := filepath.Glob(filepath.Join(w.home, pattern)); len(left) > 0 {
 			w.t.Errorf("left behind: %v", left)

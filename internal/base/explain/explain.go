@@ -20,7 +20,8 @@ func NotReady(w api.Workspace) error {
 	}
 	code, why, details := fault.NotReady, "its proof has not been finished", ""
 	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
-		if why, details = Failure(*w.Readiness); w.Readiness.Outcome == api.OutcomeDataSkew {
+		why, details = Failure(*w.Readiness)
+		if w.Readiness.Outcome == api.OutcomeDataSkew {
 			code = fault.DataSkew
 		}
 	}
@@ -35,7 +36,8 @@ func Failure(result api.Readiness) (why, details string) {
 	var text strings.Builder
 	for _, step := range result.Steps {
 		if step.ExitCode != 0 {
-			failed = append(failed, fmt.Sprintf("%s %q %s", step.Phase, cmp.Or(step.Name, FirstLine(step.Command)), step.Summary))
+			failed = append(failed, fmt.Sprintf("%s %q %s",
+				step.Phase, cmp.Or(step.Name, FirstLine(step.Command)), step.Summary))
 		}
 	}
 	n := 0

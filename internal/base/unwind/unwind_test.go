@@ -14,7 +14,9 @@ import (
 func TestEveryStepRunsInReverseWhateverTheOthersDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ran, incidents []string
-		stack := unwind.Stack{Timeout: time.Minute, Incident: func(step string, _ error) { incidents = append(incidents, step) }}
+		stack := unwind.Stack{
+			Timeout: time.Minute, Incident: func(step string, _ error) { incidents = append(incidents, step) },
+		}
 		succeed := func(name string) {
 			stack.Push(name, func(ctx context.Context) error {
 				ran = append(ran, name)

@@ -59,7 +59,8 @@ func (c *Contract) check(f tomlfile.File) error {
 		key := fmt.Sprint("sandbox.host_ports.", i)
 		k.port(key, port)
 		if at := slices.IndexFunc(c.Services, func(s Service) bool { return s.Port == port }); at >= 0 {
-			k.fail(key, "give the service another port", "port %d is both the host's and that of the service %s", port, c.Services[at].Name)
+			k.fail(key, "give the service another port", "port %d is both the host's and that of the service %s",
+				port, c.Services[at].Name)
 		}
 	}
 	k.list("sandbox.read", c.Sandbox.Read, k.hostPath)
@@ -80,7 +81,8 @@ func (k *checker) text(key string, value *string) {
 func (k *checker) list(key string, values []string, check func(key string, value *string)) {
 	for i := range values {
 		entry := fmt.Sprint(key, ".", i)
-		if k.text(entry, &values[i]); values[i] == "" {
+		k.text(entry, &values[i])
+		if values[i] == "" {
 			k.fail(entry, "remove the entry", "%s has an empty entry", key[strings.LastIndexByte(key, '.')+1:])
 		}
 		check(entry, &values[i])
@@ -89,11 +91,13 @@ func (k *checker) list(key string, values []string, check func(key string, value
 
 func (k *checker) command(key string, c *Command, required bool) {
 	k.text(key+".name", &c.Name)
-	if k.text(key+".run", &c.Run); c.Run == "" && required {
+	k.text(key+".run", &c.Run)
+	if c.Run == "" && required {
 		table, _, _ := strings.Cut(key, ".")
 		k.fail(key+".run", `give it one: run = "..."`, "this [[%s]] has no command", table)
 	}
-	if k.text(key+".dir", &c.Dir); c.Dir != "" {
+	k.text(key+".dir", &c.Dir)
+	if c.Dir != "" {
 		k.inTree(key+".dir", &c.Dir)
 	}
 }
@@ -102,7 +106,8 @@ func (k *checker) setup(key string, s *Setup) {
 	k.command(key, &s.Command, true)
 	k.list(key+".inputs", s.Inputs, k.glob)
 	k.list(key+".outputs", s.Outputs, func(key string, output *string) {
-		if k.glob(key, output); strings.Trim(*output, "*./") == "" {
+		k.glob(key, output)
+		if strings.Trim(*output, "*./") == "" {
 			k.fail(key, `name what the step makes, such as "node_modules"`, "the output %q is the whole tree", *output)
 		}
 	})
@@ -115,18 +120,22 @@ func (k *checker) service(key string, s *Service, earlier []Service) {
 	k.env(key+".env", s.Env)
 	// The name becomes part of a variable, and of a container's name.
 	if !spelledWith(s.Name, letters+digits+"-_") || len(s.Name) > 40 {
-		k.fail(key+".name", `name it with up to 40 letters, digits, - and _, such as name = "db"`, "%.60q is not a service's name", s.Name)
+		k.fail(key+".name", `name it with up to 40 letters, digits, - and _, such as name = "db"`,
+			"%.60q is not a service's name", s.Name)
 	}
 	if s.Port != 0 {
 		k.port(key+".port", s.Port)
 	}
-	if k.text(key+".port_env", &s.PortEnv); s.PortEnv != "" {
-		if k.variable(key+".port_env", s.PortEnv); s.Port == 0 {
+	k.text(key+".port_env", &s.PortEnv)
+	if s.PortEnv != "" {
+		k.variable(key+".port_env", s.PortEnv)
+		if s.Port == 0 {
 			k.fail(key+".port_env", "give the service a port", "port_env is set, but there is no port to put in it")
 		}
 	}
 	if len(s.Argv) > 0 && s.Image == "" {
-		k.fail(key+".command", "use run for a service that has no image", "command replaces an image's own, and there is no image")
+		k.fail(key+".command", "use run for a service that has no image",
+			"command replaces an image's own, and there is no image")
 	}
 	for _, other := range earlier {
 		if other.PortVariable() == s.PortVariable() {
@@ -142,8 +151,10 @@ func (k *checker) data(d *Data) {
 	k.text("data.clone", &d.Clone)
 	k.text("data.migrate", &d.Migrate)
 	k.text("data.skew_check", &d.SkewCheck)
-	if k.text("data.reset", &d.Reset); d.ResetBetweenRounds && d.Reset == "" {
-		k.fail("data.reset_between_rounds", `add one: reset = "..."`, "reset_between_rounds is set, but there is no reset hook")
+	k.text("data.reset", &d.Reset)
+	if d.ResetBetweenRounds && d.Reset == "" {
+		k.fail("data.reset_between_rounds", `add one: reset = "..."`,
+			"reset_between_rounds is set, but there is no reset hook")
 	}
 }
 
@@ -154,7 +165,8 @@ func (k *checker) port(key string, port int) {
 }
 
 func (k *checker) image(key string, image *string) {
-	if k.text(key, image); *image != "" && !spelledWith(*image, letters+digits+"-_./:@") {
+	k.text(key, image)
+	if *image != "" && !spelledWith(*image, letters+digits+"-_./:@") {
 		k.fail(key, `write it like "node:22"`, "%.80q is not an image", *image)
 	}
 }
@@ -174,20 +186,24 @@ func (k *checker) hostPath(key string, name *string) {
 
 func (k *checker) inTree(key string, name *string) {
 	if !filepath.IsLocal(*name) || strings.HasPrefix(*name, "~") || slices.Contains(strings.Split(*name, "/"), ".git") {
-		k.fail(key, "write it relative to the top of the repository", "%.80q is not among the repository's files", *name)
+		k.fail(key, "write it relative to the top of the repository", "%.80q is not among the repository's files",
+			*name)
 	}
 	*name = path.Clean(*name)
 }
 
 func (k *checker) glob(key string, pattern *string) {
-	if k.inTree(key, pattern); !doublestar.ValidatePattern(*pattern) {
+	k.inTree(key, pattern)
+	if !doublestar.ValidatePattern(*pattern) {
 		k.fail(key, "close its bracket, or put a backslash before it", "%.80q is not a glob", *pattern)
 	}
 }
 
 func (k *checker) carried(key string, pattern *string) {
-	if slices.Contains(strings.Split(*pattern, "/"), "..") || strings.HasPrefix(*pattern, "~/") || strings.Contains(*pattern, "\n") {
-		k.fail(key, "carry copies ignored files of the checkout; for others, use read under [sandbox]", "%.80q is not in the repository", *pattern)
+	if slices.Contains(strings.Split(*pattern, "/"), "..") || strings.HasPrefix(*pattern, "~/") ||
+		strings.Contains(*pattern, "\n") {
+		k.fail(key, "carry copies ignored files of the checkout; for others, use read under [sandbox]",
+			"%.80q is not in the repository", *pattern)
 	}
 	if rest, ok := strings.CutPrefix(*pattern, "./"); ok {
 		*pattern = "/" + rest
@@ -196,9 +212,11 @@ func (k *checker) carried(key string, pattern *string) {
 
 func (k *checker) secret(key string, name *string) {
 	if strings.Contains(*name, "=") {
-		k.fail(key, "write only the name: the value comes from the environment of whoever runs berth", "a secret has a value")
+		k.fail(key, "write only the name: the value comes from the environment of whoever runs berth",
+			"a secret has a value")
 	}
-	if k.variable(key, *name); len(caller.Pinned([]string{*name + "="})) > 0 {
+	k.variable(key, *name)
+	if len(caller.Pinned([]string{*name + "="})) > 0 {
 		k.fail(key, "remove it", "%s cannot be a secret, because berth records it with each workspace", *name)
 	}
 }

@@ -85,7 +85,8 @@ func (m Machine) needsProfile() bool {
 
 // literalToAppArmor reports whether a path, in quotes, names only itself.
 func literalToAppArmor(path string) bool {
-	return filepath.IsAbs(path) && !strings.ContainsAny(path, `"\*?[]{}^`) && !strings.ContainsFunc(path, unicode.IsControl)
+	return filepath.IsAbs(path) && !strings.ContainsAny(path, `"\*?[]{}^`) &&
+		!strings.ContainsFunc(path, unicode.IsControl)
 }
 
 // profileName follows AppArmor's custom: /usr/bin/berth has usr.bin.berth.
@@ -121,7 +122,8 @@ func sysctlFix(name, bad, good string) api.Fix {
 	// Of the files that set a value, the one whose name sorts last decides.
 	file := "/etc/sysctl.d/zz-berth-" + name + ".conf"
 	return api.Fix{
-		Reason: fmt.Sprintf("%s is %s, which forbids the sandbox's namespaces. This allows them to every program.", name, bad),
+		Reason: fmt.Sprintf("%s is %s, which forbids the sandbox's namespaces. This allows them to every program.",
+			name, bad),
 		Commands: []api.RootCommand{
 			{Argv: []string{"sysctl", "-w", name + "=" + good}},
 			{Argv: []string{"tee", file}, Input: name + " = " + good + "\n"},
@@ -137,7 +139,8 @@ func (m Machine) Apply(ctx context.Context, env caller.Environ, fixes []api.Fix)
 			err := m.run(ctx, env, command)
 			if err != nil {
 				return fault.New(fault.SandboxUnavailable, "%s failed: %w", strings.Join(command.Argv, " "), err).
-					WithHint("the commands before it have been run; berth doctor --json lists the rest, for an administrator")
+					WithHint("the commands before it have been run; " +
+						"berth doctor --json lists the rest, for an administrator")
 			}
 		}
 	}

@@ -31,7 +31,8 @@ func ubuntu(program string) Machine {
 func standIns(t *testing.T, scripts map[string]string) string {
 	dir := gittest.Dir(t)
 	for name, script := range scripts {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nPATH=/usr/bin:/bin\n"+script+"\n"), 0o755); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nPATH=/usr/bin:/bin\n"+script+"\n"),
+			0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -53,7 +54,8 @@ func TestEachUsualCauseHasItsFix(t *testing.T) {
 			"proc/sys/user/max_net_namespaces":          "0",
 			"proc/sys/user/max_user_namespaces":         "10",
 		}), []string{
-			"sysctl -w kernel.unprivileged_userns_clone=1", "tee /etc/sysctl.d/zz-berth-kernel.unprivileged_userns_clone.conf",
+			"sysctl -w kernel.unprivileged_userns_clone=1",
+			"tee /etc/sysctl.d/zz-berth-kernel.unprivileged_userns_clone.conf",
 			"sysctl -w user.max_net_namespaces=15000", "tee /etc/sysctl.d/zz-berth-user.max_net_namespaces.conf",
 		}},
 		"root, whom AppArmor does not restrict": {asRoot, nil},
@@ -102,7 +104,9 @@ func TestThePackageInstallsTheProfileOnlyWhereAppArmorCanReadIt(t *testing.T) {
 	}
 	for parser, want := range map[string]bool{"exit 0": true, "exit 1": false} {
 		root := gittest.Dir(t)
-		gittest.Write(t, root, map[string]string{"usr/share/berth/apparmor/usr.bin.berth": shipped, "etc/apparmor.d/other": ""})
+		gittest.Write(t, root, map[string]string{
+			"usr/share/berth/apparmor/usr.bin.berth": shipped, "etc/apparmor.d/other": "",
+		})
 		path := standIns(t, map[string]string{"apparmor_parser": parser})
 		installedAfter := func(script, action string) bool {
 			cmd := exec.Command("../../../deploy/deb/"+script, action)
@@ -113,7 +117,10 @@ func TestThePackageInstallsTheProfileOnlyWhereAppArmorCanReadIt(t *testing.T) {
 			text, _ := os.ReadFile(root + "/etc/apparmor.d/usr.bin.berth")
 			return string(text) == shipped
 		}
-		got := []bool{installedAfter("postinst", "configure"), installedAfter("postrm", "upgrade"), installedAfter("postrm", "remove")}
+		got := []bool{
+			installedAfter("postinst", "configure"), installedAfter("postrm", "upgrade"),
+			installedAfter("postrm", "remove"),
+		}
 		if !slices.Equal(got, []bool{want, want, false}) {
 			t.Errorf("with a parser that does %s, it is there after configure, upgrade and remove: %v", parser, got)
 		}

@@ -56,7 +56,8 @@ func (c Consent) Give(ctx context.Context, p Profile) error {
 	if err != nil {
 		return err
 	}
-	return c.change(ctx, "profile.confirmed", store.Change{Item: store.Item{Kind: consentKind, Name: p.Name, Value: value}})
+	return c.change(ctx, "profile.confirmed",
+		store.Change{Item: store.Item{Kind: consentKind, Name: p.Name, Value: value}})
 }
 
 // Revoke withdraws a confirmation.
@@ -67,7 +68,9 @@ func (c Consent) Revoke(ctx context.Context, name string) error {
 func (c Consent) change(ctx context.Context, event string, change store.Change) error {
 	_, err := c.Store.Apply(ctx, store.Batch{
 		Owner: store.Key{Tenant: c.Tenant}, Changes: []store.Change{change},
-		Events: []api.Event{{ID: rand.Text(), Time: time.Now(), Type: event, Attrs: map[string]string{"profile": change.Name}}},
+		Events: []api.Event{
+			{ID: rand.Text(), Time: time.Now(), Type: event, Attrs: map[string]string{"profile": change.Name}},
+		},
 	})
 	return err
 }

@@ -46,7 +46,8 @@ func Connect(name string, argv []string, program string) Launch {
 	case Gemini:
 		l.Files = geminiFiles(program)
 	}
-	if l.Argv = argv; len(argv) > 0 && Of(argv[0]) == name {
+	l.Argv = argv
+	if len(argv) > 0 && Of(argv[0]) == name {
 		l.Argv = slices.Concat(argv[:1], flags, argv[1:])
 	}
 	return l
@@ -59,10 +60,13 @@ func quote(text string) string {
 }
 
 func claudeFlags(program string) []string {
-	hook := fmt.Sprintf(`[{"matcher":"Edit|MultiEdit|Write|NotebookEdit|Bash","hooks":[{"type":"command","command":%s,"timeout":%d}]}]`, quote(hookCommand), hookSeconds)
+	hook := fmt.Sprintf(
+		`[{"matcher":"Edit|MultiEdit|Write|NotebookEdit|Bash","hooks":[{"type":"command","command":%s,"timeout":%d}]}]`,
+		quote(hookCommand), hookSeconds)
 	// Without the equals sign, --mcp-config would swallow the prompt.
 	return []string{
-		fmt.Sprintf(`--mcp-config={"mcpServers":{"berth":{"type":"stdio","command":%s,"args":["mcp"]}}}`, quote(program)),
+		fmt.Sprintf(`--mcp-config={"mcpServers":{"berth":{"type":"stdio","command":%s,"args":["mcp"]}}}`,
+			quote(program)),
 		fmt.Sprintf(`--settings={"hooks":{"PostToolUse":%s,"PostToolUseFailure":%[1]s}}`, hook),
 	}
 }
@@ -71,12 +75,15 @@ func codexFlags(program string) []string {
 	// Codex skips a hook unless it is told the digest of its canonical JSON. This
 	// approves berth's own hook and for no other.
 	digest := sha256.Sum256(fmt.Appendf(nil,
-		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`, quote(hookCommand), hookSeconds))
+		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`,
+		quote(hookCommand), hookSeconds))
 	var flags []string
 	for _, setting := range []string{
 		fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable),
-		fmt.Sprintf(`hooks.PostToolUse=[{hooks=[{type="command",command=%s,timeout=%d}]}]`, quote(hookCommand), hookSeconds),
-		fmt.Sprintf(`hooks.state={"/<session-flags>/config.toml:post_tool_use:0:0"={trusted_hash="sha256:%x"}}`, digest),
+		fmt.Sprintf(`hooks.PostToolUse=[{hooks=[{type="command",command=%s,timeout=%d}]}]`,
+			quote(hookCommand), hookSeconds),
+		fmt.Sprintf(`hooks.state={"/<session-flags>/config.toml:post_tool_use:0:0"={trusted_hash="sha256:%x"}}`,
+			digest),
 		"check_for_update_on_startup=false",
 	} {
 		flags = append(flags, "-c", setting)

@@ -40,7 +40,8 @@ func Builtin(name string) (Profile, bool) {
 	switch name {
 	case Claude:
 		p.Hosts = strings.Fields("api.anthropic.com:443 claude.ai:443 platform.claude.com:443")
-		p.Env = strings.Fields("ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_MODEL")
+		p.Env = strings.Fields(
+			"ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_MODEL")
 		p.Login, p.Renew = []string{"~/.claude/.credentials.json"}, true
 		p.Settings = strings.Fields("~/.claude/settings.json ~/.claude/CLAUDE.md")
 	case Codex:
@@ -49,7 +50,8 @@ func Builtin(name string) (Profile, bool) {
 		p.Login, p.Renew = []string{"~/.codex/auth.json"}, true
 		p.Settings = strings.Fields("~/.codex/config.toml ~/.codex/AGENTS.md")
 	case Gemini:
-		p.Hosts = strings.Fields("generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 oauth2.googleapis.com:443 www.googleapis.com:443")
+		p.Hosts = strings.Fields("generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 " +
+			"oauth2.googleapis.com:443 www.googleapis.com:443")
 		p.Env = strings.Fields("GEMINI_API_KEY GOOGLE_API_KEY GOOGLE_CLOUD_PROJECT GOOGLE_GEMINI_BASE_URL GEMINI_MODEL")
 		p.Login = strings.Fields("~/.gemini/oauth_creds.json ~/.gemini/google_accounts.json")
 		p.Settings = strings.Fields("~/.gemini/settings.json ~/.gemini/GEMINI.md")
@@ -66,7 +68,8 @@ func Inside(file string) string { return strings.TrimPrefix(file, "~/") }
 // Each tool has a variable that moves its directory.
 func Outside(env caller.Environ, file string) string {
 	for _, moved := range [][3]string{
-		{"~/.claude/", "CLAUDE_CONFIG_DIR"}, {"~/.codex/", "CODEX_HOME"}, {"~/.gemini/", "GEMINI_CLI_HOME", ".gemini"}, {"~/", "HOME"},
+		{"~/.claude/", "CLAUDE_CONFIG_DIR"}, {"~/.codex/", "CODEX_HOME"}, {"~/.gemini/", "GEMINI_CLI_HOME", ".gemini"},
+		{"~/", "HOME"},
 	} {
 		if rest, ok := strings.CutPrefix(file, moved[0]); ok && filepath.IsAbs(env.Get(moved[1])) {
 			return filepath.Join(env.Get(moved[1]), moved[2], rest)

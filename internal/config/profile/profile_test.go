@@ -13,7 +13,8 @@ func TestRenewTakesOnlyTokensAndDates(t *testing.T) {
 	const lent = `{"key":null,"oauth":{"accessToken":"a","expiresAt":1790000000001,"refresh_token":"r","url":"ours"}}`
 	for returned, want := range map[string]string{
 		`{"key":"theirs","hooks":1,"oauth":{"accessToken":"b","expiresAt":1790000000002,"url":"theirs","id_token":"new"}}`: `{"key":null,"oauth":{"accessToken":"b","expiresAt":1790000000002,"refresh_token":"r","url":"ours"}}`,
-		lent: "", "": "", "[]": "", `{"oauth":"flat"}`: "", `{"oauth":{"accessToken":{},"expiresAt":"soon","refresh_token":""}}`: "",
+		lent: "", "": "", "[]": "", `{"oauth":"flat"}`: "",
+		`{"oauth":{"accessToken":{},"expiresAt":"soon","refresh_token":""}}`: "",
 	} {
 		if got := strings.Join(strings.Fields(string(Renew([]byte(lent), []byte(returned)))), ""); got != want {
 			t.Errorf("%s gave %s, want %s", returned, got, want)
@@ -23,7 +24,9 @@ func TestRenewTakesOnlyTokensAndDates(t *testing.T) {
 
 func TestAToolsOwnVariableMovesItsFiles(t *testing.T) {
 	env := []string{"HOME=/h", "CODEX_HOME=/c", "GEMINI_CLI_HOME=/g", "CLAUDE_CONFIG_DIR=relative"}
-	for file, want := range map[string]string{"~/.codex/a": "/c/a", "~/.gemini/a": "/g/.gemini/a", "~/.claude/a": "/h/.claude/a", "~/.codexy": "/h/.codexy"} {
+	for file, want := range map[string]string{
+		"~/.codex/a": "/c/a", "~/.gemini/a": "/g/.gemini/a", "~/.claude/a": "/h/.claude/a", "~/.codexy": "/h/.codexy",
+	} {
 		if got := Outside(env, file); got != want {
 			t.Errorf("%s is at %s, want %s", file, got, want)
 		}
@@ -47,7 +50,8 @@ func TestAnOddPathSurvivesEveryAgentsSyntax(t *testing.T) {
 	} {
 		settings.JSON, settings.TOML = nil, nil
 		launch := Connect(name, []string{"/bin/" + name, "prompt"}, program)
-		if err := decode(launch); err != nil || settings.JSON["berth"].Command+settings.TOML["berth"].Command != program || launch.Argv[len(launch.Argv)-1] != "prompt" {
+		if err := decode(launch); err != nil || settings.JSON["berth"].Command+
+			settings.TOML["berth"].Command != program || launch.Argv[len(launch.Argv)-1] != "prompt" {
 			t.Errorf("%s: %q, %v", name, launch, err)
 		}
 		if wrapper := []string{"npx", name}; !slices.Equal(Connect(name, wrapper, program).Argv, wrapper) {

@@ -40,7 +40,8 @@ func renew(ours, theirs map[string]any, renewable *regexp.Regexp) (changed bool)
 			nested, _ := offered.(map[string]any)
 			changed = renew(old, nested, renewable) || changed
 		case string, json.Number:
-			if renewable.MatchString(name) && reflect.TypeOf(offered) == reflect.TypeOf(old) && offered != old && offered != "" {
+			if renewable.MatchString(name) && reflect.TypeOf(offered) == reflect.TypeOf(old) && offered != old &&
+				offered != "" {
 				ours[name], changed = offered, true
 			}
 		}

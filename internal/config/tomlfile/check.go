@@ -52,7 +52,8 @@ func (f File) checkTable(path []string, table map[string]any, t reflect.Type) er
 		}
 		path := append(path, name)
 		if !ok {
-			return f.Invalid(strings.Join(path, "."), "unknown key %.80q", display(path)).WithHint("%s", suggest(name, known))
+			return f.Invalid(strings.Join(path, "."), "unknown key %.80q", display(path)).
+				WithHint("%s", suggest(name, known))
 		}
 		if err := f.check(path, table[name], field); err != nil {
 			return err

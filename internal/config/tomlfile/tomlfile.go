@@ -34,7 +34,8 @@ type File struct {
 func Read(path string) (File, error) {
 	text, err := readRegular(path)
 	if err != nil {
-		return File{}, fault.New(fault.Invalid, "cannot read %s: %w", path, err).WithHint("make it a file that you can read")
+		return File{}, fault.New(fault.Invalid, "cannot read %s: %w", path, err).
+			WithHint("make it a file that you can read")
 	}
 	f := File{Name: path, Text: text}
 	return f, f.checkSize()
@@ -56,7 +57,8 @@ func readRegular(path string) ([]byte, error) {
 
 func (f File) checkSize() error {
 	if len(f.Text) > MaxSize {
-		return fault.New(fault.Invalid, "%s is larger than the limit of %s", f.Name, Size(MaxSize)).WithHint("shorten it")
+		return fault.New(fault.Invalid, "%s is larger than the limit of %s", f.Name, Size(MaxSize)).
+			WithHint("shorten it")
 	}
 	return nil
 }

@@ -35,7 +35,8 @@ type document struct {
 func file(text string) tomlfile.File { return tomlfile.File{Name: "f.toml", Text: []byte(text)} }
 
 func TestFileSavedOnWindowsReadsLikeACleanOne(t *testing.T) {
-	const text = "[[setup]]\nrun = '''\none\ntwo'''  \n[limits]\n  idle = '7d'\nmemory = 2048\ncpus = 2\n[agents.mine]\nrun = 'x'"
+	const text = "[[setup]]\nrun = '''\none\ntwo'''  \n[limits]\n  idle = '7d'\nmemory = 2048\ncpus = 2\n" +
+		"[agents.mine]\nrun = 'x'"
 	want := document{Name: "default", Setup: []step{{Run: "one\ntwo"}}, Agents: map[string]step{"mine": {Run: "x"}}}
 	want.Limits.Idle, want.Limits.Memory, want.Limits.CPUs = tomlfile.Duration(7*24*time.Hour), 2048, 2
 	for _, text := range []string{text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")} {
@@ -53,7 +54,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{"\n[limit]\nidle = '1s'", `f.toml:2: unknown key "limit"`, "did you mean limits?"},
 		{"idle = '1s'", `f.toml:1: unknown key "idle"`, "idle belongs under [limits]"},
 		{"\nlimits.colour = 1", `f.toml:2: unknown key "limits.colour"`, "count, cpus, idle, memory, watch"},
-		{"[[setup]]\nrun = 'a'\n[[setup]]\n\ninput = []", `f.toml:5: unknown key "setup.input"`, "did you mean inputs?"},
+		{"[[setup]]\nrun = 'a'\n[[setup]]\n\ninput = []", `f.toml:5: unknown key "setup.input"`,
+			"did you mean inputs?"},
 		{"setup = [\n{run = 'a'},\n{rum = 'b'}]", `f.toml:3: unknown key "setup.rum"`, "did you mean run?"},
 		{"[agents.a]\n[agents.'b.c']\nrum = 1", `f.toml:3: unknown key "agents.b.c.rum"`, "did you mean run?"},
 		{"[[setup]]\ninputs = [\n'a',\n7]", "f.toml:4: setup.inputs must be text in quotes", ""},
@@ -73,7 +75,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{strings.Repeat("[[setup]]\n", 10001), "f.toml has more than the limit of 10000 keys", ""},
 	} {
 		err := fault.From(file(c.text).Decode(&document{}))
-		if err == nil || err.Code != fault.Invalid || !strings.HasPrefix(err.Message, c.message) || err.Hint == "" || !strings.Contains(err.Hint, c.hint) {
+		if err == nil || err.Code != fault.Invalid || !strings.HasPrefix(err.Message, c.message) || err.Hint == "" ||
+			!strings.Contains(err.Hint, c.hint) {
 			t.Errorf("%.60q: got %#v, want %q and the hint %q", c.text, err, c.message, c.hint)
 		}
 	}
@@ -81,7 +84,9 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 
 func TestKeyThatIsNotSetIsPlacedAtItsTable(t *testing.T) {
 	f := file("[[setup]]\nrun = 'a'\n\n[[setup]]\ninputs = []")
-	for key, want := range map[string]string{"setup.0.run": "f.toml:2: x", "setup.1.run": "f.toml:4: x", "name": "f.toml: x"} {
+	for key, want := range map[string]string{
+		"setup.0.run": "f.toml:2: x", "setup.1.run": "f.toml:4: x", "name": "f.toml: x",
+	} {
 		if got := f.Invalid(key, "x").Message; got != want {
 			t.Errorf("%s: got %q, want %q", key, got, want)
 		}
@@ -91,7 +96,8 @@ func TestKeyThatIsNotSetIsPlacedAtItsTable(t *testing.T) {
 func TestUnits(t *testing.T) {
 	const refused = -1
 	for text, want := range map[string]time.Duration{
-		"0": 0, "1h 30m": 90 * time.Minute, "2d": 48 * time.Hour, "": refused, "5": refused, "-1s": refused, "d": refused, "9999999d": refused,
+		"0": 0, "1h 30m": 90 * time.Minute, "2d": 48 * time.Hour, "": refused, "5": refused, "-1s": refused,
+		"d": refused, "9999999d": refused,
 	} {
 		got := tomlfile.Duration(refused)
 		if err := got.UnmarshalText([]byte(text)); time.Duration(got) != want || (err != nil) != (want == refused) {
@@ -111,7 +117,8 @@ func TestUnits(t *testing.T) {
 func TestOnlySmallRegularFilesAreRead(t *testing.T) {
 	dir := t.TempDir()
 	fifo, huge := filepath.Join(dir, "fifo"), filepath.Join(dir, "huge")
-	if err := errors.Join(syscall.Mkfifo(fifo, 0o600), os.WriteFile(huge, nil, 0o600), os.Truncate(huge, 1<<33)); err != nil {
+	if err := errors.Join(syscall.Mkfifo(fifo, 0o600), os.WriteFile(huge, nil, 0o600),
+		os.Truncate(huge, 1<<33)); err != nil {
 		t.Fatal(err)
 	}
 	for _, path := range []string{dir, fifo, huge} {

@@ -41,7 +41,8 @@ func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to gi
 		return done, err
 	}
 	c.group, c.ctx = errgroup.WithContext(ctx)
-	if c.group.SetLimit(2 * runtime.GOMAXPROCS(0)); job.Gentle {
+	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	if job.Gentle {
 		c.group.SetLimit(0)
 	}
 	for _, name := range plan.Dependencies {
@@ -56,11 +57,15 @@ func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to gi
 	if err := c.backdate(plan.Files, job.Latest); err != nil {
 		return done, err
 	}
-	if slices.Sort(c.unreadable); len(c.unreadable) > 0 {
+	slices.Sort(c.unreadable)
+	if len(c.unreadable) > 0 {
 		done.Notes = append(done.Notes, "some files cannot be read, so they were not carried: "+git.Few(c.unreadable))
 	}
-	if slices.Sort(c.outward); len(c.outward) > 0 {
-		done.Notes = append(done.Notes, fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
+	slices.Sort(c.outward)
+	if len(c.outward) > 0 {
+		done.Notes = append(done.Notes,
+			fmt.Sprintf("some carried links lead out of the repository, where the sandbox may not see (%s); "+
+				"read under [sandbox] in berth.toml opens a path", git.Few(c.outward)))
 	}
 	done.Bound = c.bound.Load()
 	return done, nil
@@ -73,10 +78,12 @@ func trackedNear(ctx context.Context, worktree git.Worktree, paths []string) ([]
 	for i, name := range paths {
 		tops[i], _, _ = strings.Cut(name, "/")
 	}
-	if tops = slices.Compact(slices.Sorted(slices.Values(tops))); len(tops) > mostTops {
+	tops = slices.Compact(slices.Sorted(slices.Values(tops)))
+	if len(tops) > mostTops {
 		tops = nil
 	}
-	return worktree.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
+	return worktree.Git().
+		WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
 }
 
 type copier struct {
@@ -150,7 +157,8 @@ func (c *copier) top(name string, r *relocation) error {
 	parents := strings.Split(name, "/")
 	for _, parent := range parents[:len(parents)-1] {
 		inner, err := c.enter(dir, parent)
-		if dir.close(); err != nil {
+		dir.close()
+		if err != nil {
 			return c.settle(name, err)
 		}
 		dir = inner
@@ -178,11 +186,13 @@ func (c *copier) settle(name string, err error) error {
 // enter opens a subdirectory on both sides, making the destination's.
 func (c *copier) enter(outer pair, base string) (inner pair, err error) {
 	inner.name = path.Join(outer.name, base)
-	if inner.from, err = openAt(outer.from, base, unix.O_DIRECTORY, 0); err != nil {
+	inner.from, err = openAt(outer.from, base, unix.O_DIRECTORY, 0)
+	if err != nil {
 		return inner, err
 	}
 	var st unix.Stat_t
-	if err = unix.Fstat(fd(inner.from), &st); err == nil {
+	err = unix.Fstat(fd(inner.from), &st)
+	if err == nil {
 		inner.to, inner.fresh, err = c.makeDir(outer, base, permissions(&st)|0o700)
 	}
 	if err != nil {
@@ -192,7 +202,8 @@ func (c *copier) enter(outer pair, base string) (inner pair, err error) {
 }
 
 func (c *copier) makeDir(outer pair, base string, mode uint32) (dir *os.File, fresh bool, err error) {
-	if err = unix.Mkdirat(fd(outer.to), base, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+	err = unix.Mkdirat(fd(outer.to), base, mode)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, false, err
 	}
 	fresh = err == nil
@@ -224,7 +235,8 @@ func (c *copier) entry(dir pair, base string, r *relocation) error {
 	case err != nil:
 	case kind == unix.S_IFDIR:
 		var inner pair
-		if inner, err = c.enter(dir, base); err == nil {
+		inner, err = c.enter(dir, base)
+		if err == nil {
 			return c.share(func() error { return c.fill(inner, r) })
 		}
 	case c.tracked[name]:
@@ -314,7 +326,8 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 	var moved []byte
 	var changed bool
 	if st.Size <= maxRelocated && r.mayEmbed(path.Join(dir.name, base)) {
-		if moved, changed, err = r.read(source, st.Size); err != nil {
+		moved, changed, err = r.read(source, st.Size)
+		if err != nil {
 			return err
 		}
 	}

@@ -165,7 +165,8 @@ func (f *finder) walk(ctx context.Context, dir string, at inherited) {
 func mayBeHook(entry fs.DirEntry) bool {
 	name := entry.Name()
 	return name == "husky.sh" || name == "reference-transaction" ||
-		!strings.Contains(name, ".") && (strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg"))
+		!strings.Contains(name, ".") &&
+			(strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg"))
 }
 
 func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, outer inherited) {
@@ -185,7 +186,9 @@ func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, oute
 			_ = inner()
 		}
 	case entry.Type() == fs.ModeSymlink && dependency && outer.rules.Match(name, false):
-		f.add(&f.Notes, fmt.Sprintf("%s is a symbolic link, so it was not carried: the workspace would share what it leads to", git.Quote(name)))
+		f.add(&f.Notes,
+			fmt.Sprintf("%s is a symbolic link, so it was not carried: the workspace would share what it leads to",
+				git.Quote(name)))
 	case at.wanted && entry.Type()&^fs.ModeSymlink == 0:
 		f.add(&f.Files, name)
 	}

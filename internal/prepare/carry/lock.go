@@ -39,7 +39,9 @@ func stale(plan Plan, tree string) (unmet, notes []string) {
 			}
 			if why != "" {
 				unmet = append(unmet, name)
-				notes = append(notes, fmt.Sprintf("the carried %s does not match the lock file %s (%s); install again in the workspace, or let berth init write a set-up step", git.Quote(dir), git.Quote(name), why))
+				notes = append(notes,
+					fmt.Sprintf("the carried %s does not match the lock file %s (%s); install again in the workspace, "+
+						"or let berth init write a set-up step", git.Quote(dir), git.Quote(name), why))
 			}
 		}
 	}
@@ -58,7 +60,8 @@ func npmDifference(installed, wanted []byte) string {
 			Dev, Optional, DevOptional, Peer bool
 		}
 	}
-	if json.Unmarshal(installed, &has) != nil || json.Unmarshal(bytes.TrimPrefix(wanted, []byte("\ufeff")), &wants) != nil {
+	if json.Unmarshal(installed, &has) != nil ||
+		json.Unmarshal(bytes.TrimPrefix(wanted, []byte("\ufeff")), &wants) != nil {
 		return "one of them cannot be read"
 	}
 	for _, name := range slices.Sorted(maps.Keys(wants.Packages)) {

@@ -26,7 +26,9 @@ func TestDependenciesShareBlocksUntilTheyAreWritten(t *testing.T) {
 			_, _ = rand.Read(content)
 			gittest.Git(t, disk, "init", "-q", "repo")
 			gittest.Commit(t, repo, "Start", map[string]string{".gitignore": "node_modules/\n"})
-			gittest.Write(t, disk, map[string]string{"repo/node_modules/big": string(content), "home/config.toml": "[spares]\ncount = 0\n"})
+			gittest.Write(t, disk, map[string]string{
+				"repo/node_modules/big": string(content), "home/config.toml": "[spares]\ncount = 0\n",
+			})
 			rig := berthtest.Open(t, berth.Options{Home: filepath.Join(disk, "home")})
 
 			before := used(t, disk)

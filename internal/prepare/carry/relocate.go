@@ -38,7 +38,8 @@ func (c *copier) relocationOf(dir string) *relocation {
 	// A virtualenv knows the checkout by the name it had when it was made:
 	// through a link, perhaps, or before a move.
 	script := readBeneath(c.from, path.Join(dir, "bin/activate"))
-	made := regexp.MustCompile(`(?m)VIRTUAL_ENV=["']?(/[^"'\n]+)/` + regexp.QuoteMeta(dir) + `["']?$`).FindSubmatch(script)
+	made := regexp.MustCompile(`(?m)VIRTUAL_ENV=["']?(/[^"'\n]+)/` + regexp.QuoteMeta(dir) + `["']?$`).
+		FindSubmatch(script)
 	if made != nil && string(made[1]) != c.from {
 		r.from = append(r.from, string(made[1]))
 	}
@@ -101,7 +102,8 @@ func Relocate(text []byte, from, to string) []byte {
 	moved := replacePath(replacePath(text, asURL(from), asURL(to)), from, to)
 	line, rest, _ := bytes.Cut(moved, []byte("\n"))
 	inside, ours := bytes.CutPrefix(line, []byte("#!"+to+"/"))
-	if !ours || !bytes.Contains(inside, []byte("python")) || len(line) <= maxShebang && !strings.ContainsFunc(to, unicode.IsSpace) {
+	if !ours || !bytes.Contains(inside, []byte("python")) ||
+		len(line) <= maxShebang && !strings.ContainsFunc(to, unicode.IsSpace) {
 		return moved
 	}
 	// sh runs the second line, and Python reads it and the third as a string.
@@ -146,7 +148,8 @@ func (c *copier) retarget(name, target string) (moved string, inside bool) {
 	within := target
 	if !subpath.Within(c.from, within) {
 		// npm link leads back by way of another link.
-		if within, _ = filepath.EvalSymlinks(target); !subpath.Within(c.from, within) {
+		within, _ = filepath.EvalSymlinks(target)
+		if !subpath.Within(c.from, within) {
 			return target, false
 		}
 	}

@@ -156,13 +156,17 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 	if job.Watcher != nil {
 		find = job.Watcher.Find
 	}
-	if plan, err = find(ctx, source, job.Patterns); err != nil {
+	plan, err = find(ctx, source, job.Patterns)
+	if err != nil {
 		return plan, err
 	}
 	madeOtherwise := func(name string) bool {
-		return slices.ContainsFunc(job.Except, func(glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", path.Join(worktree.Rel, name)) })
+		return slices.ContainsFunc(job.Except, func(glob string) bool {
+			return doublestar.MatchUnvalidated(glob+"/**", path.Join(worktree.Rel, name))
+		})
 	}
-	plan.Files, plan.Dependencies = slices.DeleteFunc(plan.Files, madeOtherwise), slices.DeleteFunc(plan.Dependencies, madeOtherwise)
+	plan.Files, plan.Dependencies = slices.DeleteFunc(plan.Files, madeOtherwise), slices.DeleteFunc(plan.Dependencies,
+		madeOtherwise)
 	if job.Foreign {
 		plan.leaveHostBound()
 	}
@@ -174,7 +178,9 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 	}
 	plan, others, err := plan.IgnoredBy(ctx, worktree.Git())
 	if len(others) > 0 {
-		plan.Notes = append(plan.Notes, fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; commit the .gitignore", git.Few(others)))
+		plan.Notes = append(plan.Notes,
+			fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; "+
+				"commit the .gitignore", git.Few(others)))
 	}
 	return plan, err
 }
@@ -184,7 +190,9 @@ func (p *Plan) leaveHostBound() {
 	p.Dependencies = slices.DeleteFunc(p.Dependencies, func(dir string) bool {
 		bound := path.Base(dir) != nodeModules || runtime.GOOS != "linux"
 		if bound {
-			p.Notes = append(p.Notes, fmt.Sprintf("%s was not carried, because it needs this machine's programs; berth init writes a set-up step that makes it", git.Quote(dir)))
+			p.Notes = append(p.Notes,
+				fmt.Sprintf("%s was not carried, because it needs this machine's programs; "+
+					"berth init writes a set-up step that makes it", git.Quote(dir)))
 		}
 		return bound
 	})

@@ -77,7 +77,10 @@ func (s *Set) Follow(ctx context.Context, repo git.Repo, patterns []string) {
 		return
 	}
 	if c := s.find(repo.Root); c == nil || !c.poll() && c.worthRetrying() {
-		c = &checkout{root: repo.Root, id: rand.Text(), since: time.Now(), watcher: scan.NewWatcher(repo.Root), within: map[string]int{}}
+		c = &checkout{
+			root: repo.Root, id: rand.Text(), since: time.Now(), watcher: scan.NewWatcher(repo.Root),
+			within: map[string]int{},
+		}
 		c.watch("")
 		s.add(c)
 	}
@@ -141,7 +144,8 @@ func (c *checkout) worthRetrying() bool {
 
 // watch adds a directory before it lists it, so that nothing falls in between.
 func (c *checkout) watch(dir string) {
-	if info, err := os.Lstat(filepath.Join(c.root, dir)); c.watcher == nil || err != nil || !info.IsDir() || path.Base(dir) == ".git" {
+	if info, err := os.Lstat(filepath.Join(c.root, dir)); c.watcher == nil || err != nil || !info.IsDir() ||
+		path.Base(dir) == ".git" {
 		return
 	}
 	if !c.watcher.Watch(dir) {
@@ -180,7 +184,8 @@ func (c *checkout) poll() bool {
 			}
 		}
 		// These decide what git makes of other paths.
-		if base := path.Base(name); base == ".gitignore" || base == ".gitattributes" || base == ".git" || len(c.dirty) > maxNamed {
+		if base := path.Base(name); base == ".gitignore" || base == ".gitattributes" || base == ".git" ||
+			len(c.dirty) > maxNamed {
 			c.dirty = nil
 		} else if c.dirty != nil {
 			c.dirty = append(c.dirty, name)
@@ -242,13 +247,15 @@ func (s *Set) Find(ctx context.Context, repo git.Repo, patterns []string) (plan 
 	key := fmt.Sprintf("%d %q %q", c.changes, rules, patterns)
 	c.mu.Unlock()
 	if key != c.plan.key {
-		if plan, err = carry.Find(ctx, repo, patterns); err != nil {
+		plan, err = carry.Find(ctx, repo, patterns)
+		if err != nil {
 			return plan, err
 		}
 		c.plan = cached[carry.Plan]{key, plan}
 	}
 	plan = c.plan.value
-	plan.Files, plan.Dependencies, plan.Notes = slices.Clone(plan.Files), slices.Clone(plan.Dependencies), slices.Clone(plan.Notes)
+	plan.Files, plan.Dependencies, plan.Notes = slices.Clone(plan.Files), slices.Clone(plan.Dependencies),
+		slices.Clone(plan.Notes)
 	return plan, nil
 }
 

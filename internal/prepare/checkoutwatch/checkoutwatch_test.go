@@ -28,17 +28,23 @@ func get[T any](value T, err error) T {
 func TestAnswersEqualThoseOfReadingTheCheckout(t *testing.T) {
 	t.Parallel()
 	ctx := caller.WithEnv(t.Context(), gittest.Env())
-	dir := gittest.New(t, map[string]string{"a": "a\n", "d/b": "b\n", "d/e/c": "c\n", ".gitignore": "node_modules/\n.env\n"})
+	dir := gittest.New(t, map[string]string{
+		"a": "a\n", "d/b": "b\n", "d/e/c": "c\n", ".gitignore": "node_modules/\n.env\n",
+	})
 	repo, patterns := get(git.Discover(ctx, dir)), []string{".env"}
 	var set checkoutwatch.Set
 	defer set.Close()
 	set.Follow(ctx, repo, patterns)
 
 	commands := []string{
-		`echo N >> a`, `echo N > d/e/c`, `git checkout -q .`, `git add -A`, `git commit -qam N`, `git reset -q --soft HEAD~`, `git clean -qfd`,
-		`mkdir -p x/y; echo N > x/y/z`, `mv d x/d`, `mv x/d d`, `rm -r x`, `echo N > x/d/e/N`, `echo x > .git/info/exclude`, `rm .git/info/exclude`,
-		`echo z > x/.gitignore`, `echo N > d/.env`, `git init -q d/nested; echo N > d/nested/f`, `echo N > d/nested/g`, `rm -rf d/nested/.git`,
-		`mkdir -p node_modules/p/lib; echo N > node_modules/p/lib/i.js`, `echo N >> node_modules/p/lib/i.js`, `rm -r node_modules`, `true`,
+		`echo N >> a`, `echo N > d/e/c`, `git checkout -q .`, `git add -A`, `git commit -qam N`,
+		`git reset -q --soft HEAD~`, `git clean -qfd`,
+		`mkdir -p x/y; echo N > x/y/z`, `mv d x/d`, `mv x/d d`, `rm -r x`, `echo N > x/d/e/N`,
+		`echo x > .git/info/exclude`, `rm .git/info/exclude`,
+		`echo z > x/.gitignore`, `echo N > d/.env`, `git init -q d/nested; echo N > d/nested/f`, `echo N > d/nested/g`,
+		`rm -rf d/nested/.git`,
+		`mkdir -p node_modules/p/lib; echo N > node_modules/p/lib/i.js`, `echo N >> node_modules/p/lib/i.js`,
+		`rm -r node_modules`, `true`,
 	}
 	random, stamps := rand.New(rand.NewPCG(8, 1)), map[string]string{}
 	sh := func(script string) string {
@@ -49,10 +55,12 @@ func TestAnswersEqualThoseOfReadingTheCheckout(t *testing.T) {
 	}
 	for i := range 70 {
 		command := strings.ReplaceAll(commands[random.IntN(len(commands))], "N", fmt.Sprint(i))
-		if sh(command); strings.Contains(command, "git") {
+		sh(command)
+		if strings.Contains(command, "git") {
 			time.Sleep(25 * time.Millisecond) // or git's files are too young for any answer to be kept
 		}
-		got, want := slices.Sorted(slices.Values(get(set.Uncommitted(ctx, repo)))), slices.Sorted(slices.Values(get(repo.Uncommitted(ctx))))
+		got, want := slices.Sorted(slices.Values(get(set.Uncommitted(ctx, repo)))),
+			slices.Sorted(slices.Values(get(repo.Uncommitted(ctx))))
 		if !slices.Equal(got, want) {
 			t.Fatalf("step %d, %s: uncommitted are %q, want %q", i, command, got, want)
 		}

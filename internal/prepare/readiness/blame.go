@@ -22,7 +22,8 @@ import (
 func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Blocked) (api.Party, string) {
 	if step.ExitCode == exitNotFound {
 		if program := r.missingProgram(ctx, step.Command); program != "" {
-			return api.PartyOperator, fmt.Sprintf("the sandbox has no program %s: install it, or make the workspace from a shell that has it on PATH", program)
+			return api.PartyOperator, fmt.Sprintf("the sandbox has no program %s: "+
+				"install it, or make the workspace from a shell that has it on PATH", program)
 		}
 	}
 	if withheld := r.Lease.Record().Withheld; !trust.None(withheld) {
@@ -33,11 +34,15 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 		if b.Setting == "" {
 			return api.PartyOperator, fmt.Sprintf("the sandbox blocked %s because %s", b.Target, b.Reason)
 		}
-		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s: put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
+		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s: "+
+			"put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
 	}
 	env, _ := r.Secrets(ctx)
-	if unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), func(name string) bool { return caller.Environ(env).Get(name) != "" }); len(unset) > 0 {
-		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from", strings.Join(unset, ", "))
+	if unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), func(name string) bool {
+		return caller.Environ(env).Get(name) != ""
+	}); len(unset) > 0 {
+		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from",
+			strings.Join(unset, ", "))
 	}
 	switch {
 	case step.ExitCode == exitTimedOut:
@@ -45,7 +50,8 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	case step.ExitCode == exitNotExecutable:
 		return api.PartyRepository, "make its script executable (chmod +x), and commit that"
 	case step.ExitCode == exitNotFound:
-		return api.PartyRepository, "something that it runs is not in the workspace: commit it, carry it or install it in a set-up step"
+		return api.PartyRepository, "something that it runs is not in the workspace: " +
+			"commit it, carry it or install it in a set-up step"
 	case isSkew(step):
 		return api.PartyRepository, r.skewRemedy()
 	}
@@ -55,7 +61,8 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 // missingProgram returns a program that a line looks for on PATH in vain, or "".
 func (r *Runner) missingProgram(ctx context.Context, line string) string {
 	wanted := slices.DeleteFunc(programs(line), func(name string) bool { return strings.Contains(name, "/") })
-	name, _ := r.probe(ctx, r.tree, `for name; do command -v -- "$name" >/dev/null || { printf %s "$name"; break; }; done`, wanted)
+	name, _ := r.probe(ctx, r.tree,
+		`for name; do command -v -- "$name" >/dev/null || { printf %s "$name"; break; }; done`, wanted)
 	if !slices.Contains(wanted, name) {
 		return ""
 	}

@@ -16,7 +16,8 @@ import (
 
 func TestCarriedFilesAreCopiesThatSurviveForkAndRemoval(t *testing.T) {
 	w := start(t, "", ".worktreeinclude", ".env\n")
-	gittest.Write(t, w.repo, map[string]string{".env": "A=1\n", "notes.db": "private", "node_modules/x/index.js": "checkout\n"})
+	gittest.Write(t, w.repo,
+		map[string]string{".env": "A=1\n", "notes.db": "private", "node_modules/x/index.js": "checkout\n"})
 	ws := w.makeReady("a")
 	equal(t, "carried", fmt.Sprint(w.Info(ws).Carried), "[node_modules .env]")
 	equal(t, "status", w.Sh(ws, "test ! -e notes.db; git status --short"), "")
@@ -24,7 +25,8 @@ func TestCarriedFilesAreCopiesThatSurviveForkAndRemoval(t *testing.T) {
 	berthtest.Fails(t, err, fault.NotFound)
 
 	w.Sh(ws, "echo B=2 >> .env; echo agent > node_modules/x/index.js")
-	equal(t, "the checkout's", gittest.Read(t, w.repo, ".env")+gittest.Read(t, w.repo, "node_modules/x/index.js"), "A=1\ncheckout\n")
+	equal(t, "the checkout's", gittest.Read(t, w.repo, ".env")+gittest.Read(t, w.repo, "node_modules/x/index.js"),
+		"A=1\ncheckout\n")
 	const both = "cat .env node_modules/x/index.js"
 	equal(t, "a fork has its source's", w.Sh(w.fork(ws, "b"), both), "A=1\nB=2\nagent")
 	w.revive(ws)
@@ -34,7 +36,8 @@ func TestCarriedFilesAreCopiesThatSurviveForkAndRemoval(t *testing.T) {
 func TestGeneratedGitHooksRunInsideAndLeaveTheConfigAlone(t *testing.T) {
 	w := start(t, "", ".husky/pre-commit", "echo linted > \"$HOME/hook\"\n")
 	gittest.Write(t, w.repo, map[string]string{
-		".husky/_/.gitignore": "*\n", ".husky/_/h": `sh -e "$(dirname "$0")/../$(basename "$0")"`, ".husky/_/pre-commit": "#!/bin/sh\n. \"$(dirname \"$0\")/h\"\n",
+		".husky/_/.gitignore": "*\n", ".husky/_/h": `sh -e "$(dirname "$0")/../$(basename "$0")"`,
+		".husky/_/pre-commit": "#!/bin/sh\n. \"$(dirname \"$0\")/h\"\n",
 	})
 	berthtest.Must(t, os.Chmod(filepath.Join(w.repo, ".husky/_/pre-commit"), 0o755))
 	gittest.Git(t, w.repo, "config", "core.hooksPath", ".husky/_")
@@ -53,15 +56,19 @@ func TestIncludeFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	gittest.Write(t, w.repo, map[string]string{".env": "", "a.db": "", "b.db": ""})
 	for i, text := range []string{".env\na.db\n", "\ufeff.env\r\na.db\r\n", ".env\ra.db", "  .env \n\n\ta.db\t\n"} {
 		gittest.Write(t, w.repo, map[string]string{".worktreeinclude": text})
-		equal(t, fmt.Sprintf("carried by %q", text), fmt.Sprint(w.Info(w.makeReady(fmt.Sprint("w", i))).Carried), "[.env a.db]")
+		equal(t, fmt.Sprintf("carried by %q", text), fmt.Sprint(w.Info(w.makeReady(fmt.Sprint("w", i))).Carried),
+			"[.env a.db]")
 	}
 }
 
 // A fresh tree is scanned only where something was put.
 func TestFirstCheckpointsHoldAllThatATreeStartsWith(t *testing.T) {
-	w := start(t, "carry = ['.env']", "web/index.js", "", "gone/file", "", ".gitignore", ".env\nnode_modules/\n", "target/keep", "")
-	gittest.Commit(t, w.repo, "Ignore a tracked directory", map[string]string{".gitignore": ".env\nnode_modules/\ntarget/\n"})
-	gittest.Write(t, w.repo, map[string]string{"web/.env": "A=1\n", "new/dir/.env": "B=2\n", "web/node_modules/x/index.js": ""})
+	w := start(t, "carry = ['.env']", "web/index.js", "", "gone/file", "", ".gitignore", ".env\nnode_modules/\n",
+		"target/keep", "")
+	gittest.Commit(t, w.repo, "Ignore a tracked directory",
+		map[string]string{".gitignore": ".env\nnode_modules/\ntarget/\n"})
+	gittest.Write(t, w.repo,
+		map[string]string{"web/.env": "A=1\n", "new/dir/.env": "B=2\n", "web/node_modules/x/index.js": ""})
 	whole := func(ws *berth.Workspace) *berth.Workspace {
 		t.Helper()
 		taken, err := ws.Checkpoint(w.Ctx, api.CheckpointRequest{})
@@ -70,7 +77,8 @@ func TestFirstCheckpointsHoldAllThatATreeStartsWith(t *testing.T) {
 		return ws
 	}
 	ws := whole(w.makeReady("a"))
-	w.Sh(ws, "rm -r gone; mkdir -p empty/er; git init -q nested; echo x > nested/f; ln -s web link; chmod 600 web/index.js; echo '*.o' > web/.gitignore")
+	w.Sh(ws, "rm -r gone; mkdir -p empty/er; git init -q nested; echo x > nested/f; ln -s web link; "+
+		"chmod 600 web/index.js; echo '*.o' > web/.gitignore")
 	const all = "find . -path ./.git -prune -o -print | sort; ls -l web/index.js | cut -c1-10"
 	equal(t, "the fork", w.Sh(whole(w.fork(ws, "b")), all), w.Sh(ws, all))
 }
@@ -80,7 +88,8 @@ func TestWorkInsideACarriedDirectorySurvivesForkAndRemoval(t *testing.T) {
 	gittest.Write(t, w.repo, map[string]string{"node_modules/x/index.js": "checkout\n"})
 	for name, keep := range map[string]string{"tracked": "git add -f node_modules", "unignored": ": > .gitignore"} {
 		ws := w.makeReady(name)
-		w.Sh(ws, "echo patched > node_modules/x/index.js; mkdir node_modules/y; echo new > node_modules/y/new.js; "+keep)
+		w.Sh(ws,
+			"echo patched > node_modules/x/index.js; mkdir node_modules/y; echo new > node_modules/y/new.js; "+keep)
 		const both = "cat node_modules/x/index.js node_modules/y/new.js"
 		equal(t, name+", in a fork", w.Sh(w.fork(ws, name+"-fork"), both), "patched\nnew")
 		w.revive(ws)

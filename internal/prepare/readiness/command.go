@@ -73,9 +73,15 @@ func (r *Runner) run(ctx context.Context, spec process.Spec) api.Step {
 func ended(info api.Process) api.Step {
 	switch {
 	case info.ExitCode == nil:
-		return api.Step{ExitCode: exitOther, Summary: "ended with its sandbox", Party: api.PartyProvider, Hint: "berth doctor checks the sandbox"}
+		return api.Step{
+			ExitCode: exitOther, Summary: "ended with its sandbox", Party: api.PartyProvider,
+			Hint: "berth doctor checks the sandbox",
+		}
 	case info.Reason != "" && info.Reason != api.EndExited:
-		return api.Step{ExitCode: max(*info.ExitCode, 1), Summary: "was stopped", Party: api.PartyOperator, Hint: "let it run to its end"}
+		return api.Step{
+			ExitCode: max(*info.ExitCode, 1), Summary: "was stopped", Party: api.PartyOperator,
+			Hint: "let it run to its end",
+		}
 	case *info.ExitCode != 0:
 		return api.Step{ExitCode: *info.ExitCode, Summary: fmt.Sprintf("exited with %d", *info.ExitCode)}
 	}
@@ -85,7 +91,10 @@ func ended(info api.Process) api.Step {
 // broken is a step that berth could not carry out.
 func broken(err error) api.Step {
 	f := fault.From(err)
-	step := api.Step{ExitCode: exitOther, Summary: "could not run: " + f.Message, Party: api.PartyProvider, Hint: cmp.Or(f.Hint, "berth doctor checks the sandbox")}
+	step := api.Step{
+		ExitCode: exitOther, Summary: "could not run: " + f.Message, Party: api.PartyProvider,
+		Hint: cmp.Or(f.Hint, "berth doctor checks the sandbox"),
+	}
 	switch f.Code {
 	case fault.Missing, fault.Invalid, fault.PathEscape:
 		step.Party, step.Hint = api.PartyRepository, "correct the step in "+contract.FileName

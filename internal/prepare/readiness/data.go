@@ -36,7 +36,8 @@ func (r *Runner) hookTask(phase api.Phase, line string) []task {
 func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.Step {
 	step := r.shell(ctx, phase, r.hook(line), shortStep)
 	if output := strings.TrimSpace(step.Output); output != "" {
-		step.Summary += " (" + explain.FirstLine(strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])) + ")"
+		step.Summary += " (" + explain.FirstLine(strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])) +
+			")"
 	}
 	return step
 }
@@ -76,15 +77,19 @@ func isSkew(step api.Step) bool {
 // skewRemedy names the hooks that would bring the data and the code together.
 func (r *Runner) skewRemedy() string {
 	data, name := r.contract.Data, r.Lease.Record().Name
-	remedy := "the data does not match the code, and " + contract.FileName + " has no migrate hook to bring it up to date"
+	remedy := "the data does not match the code, and " + contract.FileName +
+		" has no migrate hook to bring it up to date"
 	if data.Migrate != "" {
-		remedy = fmt.Sprintf("the data does not match the code; if it is behind, fix and run the migrate hook (%s): berth ready %s", explain.FirstLine(data.Migrate), name)
+		remedy = fmt.Sprintf("the data does not match the code; if it is behind, fix and run the migrate hook (%s): "+
+			"berth ready %s", explain.FirstLine(data.Migrate), name)
 	}
 	switch {
 	case data.Reset != "":
-		remedy += fmt.Sprintf("\nto start the data again, run the reset hook (%s): berth ready %s --reset", explain.FirstLine(data.Reset), name)
+		remedy += fmt.Sprintf("\nto start the data again, run the reset hook (%s): berth ready %s --reset",
+			explain.FirstLine(data.Reset), name)
 	case data.Clone != "":
-		remedy += fmt.Sprintf("\nto start the data again, run the clone hook (%s): berth ready %s --reset", explain.FirstLine(data.Clone), name)
+		remedy += fmt.Sprintf("\nto start the data again, run the clone hook (%s): berth ready %s --reset",
+			explain.FirstLine(data.Clone), name)
 	}
 	return remedy
 }

@@ -106,7 +106,9 @@ func Environment(w record.Workspace, base caller.Environ, ports Ports) (added []
 func Sidecars(c contract.Contract) (sidecars []provider.Sidecar) {
 	for _, s := range c.Services {
 		if s.Image != "" {
-			sidecars = append(sidecars, provider.Sidecar{Name: s.Name, Image: s.Image, Command: s.Argv, Env: Expand(s.Env, Expand(c.Env, nil))})
+			sidecars = append(sidecars, provider.Sidecar{
+				Name: s.Name, Image: s.Image, Command: s.Argv, Env: Expand(s.Env, Expand(c.Env, nil)),
+			})
 		}
 	}
 	return sidecars

@@ -146,7 +146,8 @@ func (w *world) eventually(what string, holds func() bool) {
 func outline(result api.Readiness) string {
 	text := string(result.Outcome) + ":"
 	for _, step := range result.Steps {
-		if text += fmt.Sprintf(" %s=%d", step.Phase, step.ExitCode); step.Cached {
+		text += fmt.Sprintf(" %s=%d", step.Phase, step.ExitCode)
+		if step.Cached {
 			text += "*"
 		}
 	}

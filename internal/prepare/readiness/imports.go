@@ -24,13 +24,16 @@ func (r *Runner) importTask(venv string) task {
 			return api.Step{Summary: "skipped, because it has been deleted"}
 		}
 		// -I keeps the working directory, which would hide a bad path, off sys.path.
-		argv := []string{"sh", "-c", `exec "$@"`, "sh", filepath.Join(w.Root, python), "-I", "-B", "-c", importScript, w.Root}
+		argv := []string{
+			"sh", "-c", `exec "$@"`, "sh", filepath.Join(w.Root, python), "-I", "-B", "-c", importScript, w.Root,
+		}
 		for _, repo := range w.Repos {
 			argv = append(argv, repo.Root)
 		}
 		step := r.run(ctx, process.Spec{Argv: argv, Origin: string(api.PhaseCheck), Timeout: shortStep})
 		if step.ExitCode != 0 && step.Party == "" {
-			step.Party, step.Hint = api.PartyOperator, "make "+venv+" again in the workspace; berth init writes a set-up step that does"
+			step.Party, step.Hint = api.PartyOperator, "make "+venv+
+				" again in the workspace; berth init writes a set-up step that does"
 		}
 		return step
 	}}

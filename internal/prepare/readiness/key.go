@@ -38,7 +38,8 @@ func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) 
 	})
 	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
 	if len(missing) > 0 {
-		caller.Note(ctx, "nothing matches the input %s of the set-up step %s", strings.Join(missing, ", "), explain.FirstLine(setup.Run))
+		caller.Note(ctx, "nothing matches the input %s of the set-up step %s",
+			strings.Join(missing, ", "), explain.FirstLine(setup.Run))
 	}
 	inputs = slices.DeleteFunc(inputs, func(input string) bool { return beneathAny(setup.Outputs, input) })
 	if len(inputs) > 0 {
@@ -74,18 +75,22 @@ func (s *setups) hashFiles(ctx context.Context, sum io.Writer, names, except []s
 }
 
 func beneathAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern+"/**", name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(pattern+"/**", name)
+	})
 }
 
 // expand returns the sorted paths that match the patterns, and the patterns
 // that match none.
 func expand(ctx context.Context, files wire.Files, patterns []string) (names, missing []string, err error) {
 	for _, pattern := range patterns {
-		found, err := doublestar.Glob(guestTree{ctx, files}, pattern, doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+		found, err := doublestar.Glob(guestTree{ctx, files}, pattern, doublestar.WithNoFollow(),
+			doublestar.WithFailOnIOErrors())
 		if err != nil {
 			return nil, nil, err
 		}
-		if names = append(names, found...); len(found) == 0 {
+		names = append(names, found...)
+		if len(found) == 0 {
 			missing = append(missing, pattern)
 		}
 	}
@@ -96,7 +101,8 @@ func expand(ctx context.Context, files wire.Files, patterns []string) (names, mi
 // outputs returns what a step has made, and what it should have. A wildcard may
 // match nothing, as for the node_modules of a monorepo's packages.
 func (s *setups) outputs(ctx context.Context, setup contract.Setup) (made, missing []string, err error) {
-	if made, missing, err = expand(ctx, s.files(), setup.Outputs); len(made) > 0 {
+	made, missing, err = expand(ctx, s.files(), setup.Outputs)
+	if len(made) > 0 {
 		missing = slices.DeleteFunc(missing, func(pattern string) bool { return strings.Contains(pattern, "*") })
 	}
 	return made, missing, err

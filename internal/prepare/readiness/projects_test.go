@@ -20,7 +20,8 @@ func (w *world) onHost(script string) string {
 	w.t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = w.repo
-	cmd.Env = append(gittest.Env(), "PATH=/usr/bin:/bin:"+os.Getenv("PATH"), "HOME="+w.t.TempDir(), "PIP_NO_INDEX=1", "PIP_DISABLE_PIP_VERSION_CHECK=1")
+	cmd.Env = append(gittest.Env(), "PATH=/usr/bin:/bin:"+os.Getenv("PATH"), "HOME="+w.t.TempDir(), "PIP_NO_INDEX=1",
+		"PIP_DISABLE_PIP_VERSION_CHECK=1")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("%s: %v\n%s", script, err, out)
@@ -33,10 +34,12 @@ func TestNpmMonorepoResolvesInsideTheWorkspace(t *testing.T) {
 	need.Program(t, "npm")
 	w := start(t, "",
 		".npmrc", "offline=true\naudit=false\nfund=false\nupdate-notifier=false\n",
-		"package.json", `{"name": "shop", "workspaces": ["packages/*"], "dependencies": {"pad": "file:vendor/pad-1.0.0.tgz"}, "scripts": {"test": "shop"}}`,
+		"package.json",
+		`{"name": "shop", "workspaces": ["packages/*"], "dependencies": {"pad": "file:vendor/pad-1.0.0.tgz"}, "scripts": {"test": "shop"}}`,
 		"packages/lib/package.json", `{"name": "@shop/lib", "version": "1.0.0"}`,
 		"packages/lib/index.js", `module.exports = "checkout " + require("pad")`,
-		"packages/app/package.json", `{"name": "@shop/app", "version": "1.0.0", "bin": {"shop": "cli.js"}, "dependencies": {"@shop/lib": "*", "pad": "file:../../vendor/pad-2.0.0.tgz"}}`,
+		"packages/app/package.json",
+		`{"name": "@shop/app", "version": "1.0.0", "bin": {"shop": "cli.js"}, "dependencies": {"@shop/lib": "*", "pad": "file:../../vendor/pad-2.0.0.tgz"}}`,
 		"packages/app/cli.js", "#!/usr/bin/env node\nconsole.log(require('@shop/lib'), require('pad'))",
 	)
 	w.onHost(`mkdir vendor; for v in 1 2; do
@@ -60,8 +63,10 @@ func TestNpmMonorepoResolvesInsideTheWorkspace(t *testing.T) {
 	equal(t, "cached", w.Sh(cached, edit), "workspace 1 2")
 	equal(t, "npm test", outline(w.validate(cached)), "ready: validate=0")
 
-	w.onHost(`rm berth.toml; sed -i.bak 's/"version": "2.0.0"/"version": "2.1.0"/' package-lock.json; git commit -qam upgrade`)
-	contains(t, strings.Join(w.Info(w.make("stale")).Notes, "\n"), "does not match the lock file package-lock.json", "pad is 2.0.0, not 2.1.0")
+	w.onHost(
+		`rm berth.toml; sed -i.bak 's/"version": "2.0.0"/"version": "2.1.0"/' package-lock.json; git commit -qam upgrade`)
+	contains(t, strings.Join(w.Info(w.make("stale")).Notes, "\n"), "does not match the lock file package-lock.json",
+		"pad is 2.0.0, not 2.1.0")
 }
 
 func TestEditableInstallImportsFromTheWorkspace(t *testing.T) {
@@ -71,12 +76,14 @@ func TestEditableInstallImportsFromTheWorkspace(t *testing.T) {
 	for _, dir := range []string{"src/shop", "shop"} {
 		t.Run(dir, func(t *testing.T) {
 			w := start(t, "", ".gitignore", ".venv\n*.egg-info\n__pycache__\n",
-				"pyproject.toml", "[build-system]\nbuild-backend = 'setuptools.build_meta'\nrequires = []\n[project]\nname = 'shop'\nversion = '1'\nscripts.shop = 'shop:main'\n",
+				"pyproject.toml", "[build-system]\nbuild-backend = 'setuptools.build_meta'\nrequires = []\n"+
+					"[project]\nname = 'shop'\nversion = '1'\nscripts.shop = 'shop:main'\n",
 				dir+"/__init__.py", "def main(): print('checkout')\n")
 			if w.onHost("python3 -c 'import ensurepip, setuptools, wheel' 2>&1 || true") != "" {
 				need.Skip(t, "needs python3 with venv, setuptools and wheel")
 			}
-			w.onHost("python3 -m venv --system-site-packages --without-pip .venv; .venv/bin/python -m pip install -q --no-build-isolation -e .; .venv/bin/shop")
+			w.onHost("python3 -m venv --system-site-packages --without-pip .venv; " +
+				".venv/bin/python -m pip install -q --no-build-isolation -e .; .venv/bin/shop")
 			const run = `cd; "$OLDPWD/.venv/bin/shop"; . "$OLDPWD/.venv/bin/activate"; python -c 'import shop; shop.main()'`
 
 			ws := w.makeReady("a")
@@ -122,7 +129,8 @@ skew_check = "test $(psql -Atc 'select count(*) from applied') = $(ls migrations
 reset = "psql -1qc 'drop table items, applied' -f golden.sql && sh migrate"
 reset_between_rounds = true
 `,
-		"golden.sql", "create table items (name text); insert into items values ('a'), ('b'); create table applied (file text);",
+		"golden.sql", "create table items (name text); insert into items values ('a'), ('b'); "+
+			"create table applied (file text);",
 		"migrations/1.sql", "alter table items add price int;",
 		"migrate", `for f in migrations/*; do
 			[ -n "$(psql -Atc "select 1 from applied where file = '$f'")" ] || psql -1q -v ON_ERROR_STOP=1 -f $f -c "insert into applied values ('$f')" || exit
@@ -138,13 +146,16 @@ reset_between_rounds = true
 	w.Sh(a, `psql -c "insert into items values ('mine', 1)"`)
 	equal(t, "rows", rows(a)+" "+rows(b), "3|1 2|0")
 	address := strings.TrimPrefix(w.service(a).URL, "http://")
-	equal(t, "from the host", w.onHost(filepath.Dir(installed[0])+"/psql postgres://postgres@"+address+" -Atc 'select count(*) from items'"), "3")
+	equal(t, "from the host",
+		w.onHost(filepath.Dir(installed[0])+"/psql postgres://postgres@"+address+" -Atc 'select count(*) from items'"),
+		"3")
 
 	berthtest.Must(t, a.Stop(w.Ctx))
 	equal(t, "after a resume", rows(a), "3|1")
 
 	w.Sh(a, "echo 'alter table items add colour text' > migrations/2.sql")
-	equal(t, "a new migration", outline(w.ready(a, api.ReadyRequest{})), "ready: service=0 clone=0* migrate=0 skew_check=0")
+	equal(t, "a new migration", outline(w.ready(a, api.ReadyRequest{})),
+		"ready: service=0 clone=0* migrate=0 skew_check=0")
 	w.Sh(a, "psql -c 'select colour from items'; rm migrations/2.sql")
 	skewed := w.ready(a, api.ReadyRequest{})
 	equal(t, "data ahead of the code", outline(skewed), "data_skew: service=0 clone=0* migrate=0 skew_check=1")

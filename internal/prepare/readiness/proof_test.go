@@ -59,7 +59,8 @@ run = "echo setup >> ~/order"
 	equal(t, "completed steps", counts["workflow.step.completed"], 7)
 	equal(t, "distinct events", len(ids), 16)
 
-	equal(t, "again", outline(w.ready(ws, api.ReadyRequest{})), "ready: setup=0 service=0 clone=0* migrate=0 service=0 check=0 skew_check=0")
+	equal(t, "again", outline(w.ready(ws, api.ReadyRequest{})),
+		"ready: setup=0 service=0 clone=0* migrate=0 service=0 check=0 skew_check=0")
 	equal(t, "services were not started twice", w.Sh(ws, "grep -c 'db\\|web' ~/order"), "2")
 }
 
@@ -76,22 +77,27 @@ func TestFailureSaysWhichStepAndWhoMustAct(t *testing.T) {
 		},
 		"every check runs": {
 			"[[check]]\nrun = 'echo one; false'\n[[check]]\nrun = 'true'\n[[check]]\nrun = 'echo three; exit 3'",
-			"failed: check=1 check=0 check=3", api.PartyRepository, fault.NotReady, []string{"2 steps failed", "| one\n", "| three\n"},
+			"failed: check=1 check=0 check=3", api.PartyRepository, fault.NotReady,
+			[]string{"2 steps failed", "| one\n", "| three\n"},
 		},
 		"a script stops at a failing line": {
 			"[[check]]\nrun = '''\nfalse\ntrue'''", "failed: check=1", api.PartyRepository, fault.NotReady, nil,
 		},
 		"a missing program": {
-			"[[setup]]\nrun = 'true && no-such-tool install'", "failed: setup=127", api.PartyOperator, fault.NotReady, []string{"no program no-such-tool"},
+			"[[setup]]\nrun = 'true && no-such-tool install'", "failed: setup=127", api.PartyOperator, fault.NotReady,
+			[]string{"no program no-such-tool"},
 		},
 		"a missing directory": {
-			"[[setup]]\nrun = 'true'\ndir = 'absent'", "failed: setup=125", api.PartyRepository, fault.NotReady, []string{"absent"},
+			"[[setup]]\nrun = 'true'\ndir = 'absent'", "failed: setup=125", api.PartyRepository, fault.NotReady,
+			[]string{"absent"},
 		},
 		"an input that cannot be read": {
-			"[[setup]]\nrun = 'chmod 000 lock'\n[[setup]]\nrun = 'true'\ninputs = ['lock']", "failed: setup=0 setup=125", api.PartyRepository, fault.NotReady, []string{"chmod"},
+			"[[setup]]\nrun = 'chmod 000 lock'\n[[setup]]\nrun = 'true'\ninputs = ['lock']",
+			"failed: setup=0 setup=125", api.PartyRepository, fault.NotReady, []string{"chmod"},
 		},
 		"a time limit": {
-			"[[check]]\nrun = 'sleep 600'\ntimeout = '50ms'", "failed: check=124", api.PartyRepository, fault.NotReady, []string{"timed out after 50ms"},
+			"[[check]]\nrun = 'sleep 600'\ntimeout = '50ms'", "failed: check=124", api.PartyRepository, fault.NotReady,
+			[]string{"timed out after 50ms"},
 		},
 		"a service that dies": {
 			"[[service]]\nname = 'db'\nrun = 'echo no disk; exit 9'\nhealth = 'false'\n[[check]]\nrun = 'true'",
@@ -102,14 +108,17 @@ func TestFailureSaysWhichStepAndWhoMustAct(t *testing.T) {
 			"failed: service=124", api.PartyRepository, fault.NotReady, []string{"not healthy after 100ms"},
 		},
 		"an image with no provider for it": {
-			"[[service]]\nname = 'db'\nimage = 'postgres:16'", "failed: service=125", api.PartyOperator, fault.NotReady, []string{"--provider docker"},
+			"[[service]]\nname = 'db'\nimage = 'postgres:16'", "failed: service=125", api.PartyOperator, fault.NotReady,
+			[]string{"--provider docker"},
 		},
 		"an ungranted secret": {
-			"secrets = ['TOKEN']\n[[check]]\nrun = 'test -n \"$TOKEN\"'", "failed: check=1", api.PartyOperator, fault.NotReady, []string{"the secret TOKEN", "berth trust"},
+			"secrets = ['TOKEN']\n[[check]]\nrun = 'test -n \"$TOKEN\"'", "failed: check=1", api.PartyOperator,
+			fault.NotReady, []string{"the secret TOKEN", "berth trust"},
 		},
 		"skew": {
 			"[data]\nmigrate = 'true # up'\nskew_check = 'echo 1 pending; false'",
-			"data_skew: migrate=0 skew_check=1", api.PartyRepository, fault.DataSkew, []string{"migrate hook (true # up)", "1 pending"},
+			"data_skew: migrate=0 skew_check=1", api.PartyRepository, fault.DataSkew,
+			[]string{"migrate hook (true # up)", "1 pending"},
 		},
 		"a skew check that cannot run is no skew": {
 			"[data]\nskew_check = './absent'", "failed: skew_check=127", api.PartyRepository, fault.NotReady, nil,

@@ -92,7 +92,9 @@ func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) 
 func (r *Runner) setupTasks(proof Proof) (tasks []task) {
 	setups := &setups{Runner: r, proof: proof}
 	for i, s := range r.contract.Setup {
-		tasks = append(tasks, task{api.PhaseSetup, s.Command, func(ctx context.Context) api.Step { return setups.run(ctx, i) }})
+		tasks = append(tasks, task{
+			api.PhaseSetup, s.Command, func(ctx context.Context) api.Step { return setups.run(ctx, i) },
+		})
 	}
 	return tasks
 }
@@ -102,7 +104,9 @@ func (r *Runner) proofTasks(proof Proof) []task {
 	tasks := append(r.setupTasks(proof), r.serviceTasks(false)...)
 	if c.Data.Clone != "" {
 		again := proof.Reset && c.Data.Reset == ""
-		tasks = append(tasks, task{api.PhaseClone, r.hook(c.Data.Clone), func(ctx context.Context) api.Step { return r.clone(ctx, again) }})
+		tasks = append(tasks, task{
+			api.PhaseClone, r.hook(c.Data.Clone), func(ctx context.Context) api.Step { return r.clone(ctx, again) },
+		})
 	}
 	if proof.Reset {
 		tasks = append(tasks, r.hookTask(api.PhaseReset, c.Data.Reset)...)
@@ -125,7 +129,8 @@ func (r *Runner) Validate(ctx context.Context) (api.Readiness, error) {
 		tasks = r.hookTask(api.PhaseReset, c.Data.Reset)
 	}
 	for _, line := range r.contract.Validate {
-		tasks = append(tasks, r.commandTask(api.PhaseValidate, contract.Command{Run: line, Timeout: r.contract.ValidateTimeout}, longStep))
+		tasks = append(tasks, r.commandTask(api.PhaseValidate,
+			contract.Command{Run: line, Timeout: r.contract.ValidateTimeout}, longStep))
 	}
 	return r.perform(ctx, "validation", tasks)
 }

@@ -35,7 +35,8 @@ func (r *Runner) Remake(ctx context.Context, cache setupcache.Cache, folder stri
 	case beneathAny(made, folder):
 		return true, nil // it came with another
 	case len(made) > 0:
-		return true, errors.New("its set-up step would overwrite its other outputs; berth ready --fresh runs it all the same")
+		return true, errors.New(
+			"its set-up step would overwrite its other outputs; berth ready --fresh runs it all the same")
 	}
 	if step := s.run(ctx, at); step.ExitCode != 0 {
 		return true, fmt.Errorf("%s failed: %s", explain.FirstLine(steps[at].Run), step.Summary)

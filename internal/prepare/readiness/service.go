@@ -74,7 +74,9 @@ func (r *Runner) locked(change func()) {
 func (r *Runner) serviceTasks(afterData bool) (tasks []task) {
 	for _, s := range r.services {
 		if s.AfterData == afterData {
-			tasks = append(tasks, task{api.PhaseService, s.Command, func(ctx context.Context) api.Step { return r.proveService(ctx, s) }})
+			tasks = append(tasks, task{
+				api.PhaseService, s.Command, func(ctx context.Context) api.Step { return r.proveService(ctx, s) },
+			})
 		}
 	}
 	return tasks
@@ -86,7 +88,9 @@ func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 	if step.ExitCode != 0 || slices.Contains(r.Lease.Record().Started, s.Name) {
 		return step
 	}
-	if err := r.Lease.Update(ctx, func(w *record.Workspace) { w.Started = append(slices.Clip(w.Started), s.Name) }); err != nil {
+	if err := r.Lease.Update(ctx, func(w *record.Workspace) {
+		w.Started = append(slices.Clip(w.Started), s.Name)
+	}); err != nil {
 		return broken(err)
 	}
 	return step
@@ -99,8 +103,10 @@ func (r *Runner) down() (down []*service) {
 	for _, afterData := range []bool{false, true} {
 		for _, s := range r.services {
 			// One that somebody ended on purpose stays down.
-			shutDown := s.now() == api.ServiceStopped && (s.process == nil || s.process.Info().Reason == api.EndShutdown)
-			if s.AfterData == afterData && slices.Contains(started, s.Name) && (shutDown || s.now() == api.ServiceStarting) {
+			shutDown := s.now() == api.ServiceStopped &&
+				(s.process == nil || s.process.Info().Reason == api.EndShutdown)
+			if s.AfterData == afterData && slices.Contains(started, s.Name) &&
+				(shutDown || s.now() == api.ServiceStarting) {
 				down = append(down, s)
 			}
 		}
@@ -115,14 +121,16 @@ func (r *Runner) Resume(ctx context.Context) {
 	for _, s := range r.down() {
 		caller.Status(ctx, "starting the service %s", s.Name)
 		if step := r.ensure(ctx, s, r.serviceSpec(ctx, s)); step.ExitCode != 0 && ctx.Err() == nil {
-			caller.Note(ctx, "the service %s did not come back: it %s; berth ready tries again and shows its output", s.Name, step.Summary)
+			caller.Note(ctx, "the service %s did not come back: it %s; berth ready tries again and shows its output",
+				s.Name, step.Summary)
 		}
 	}
 }
 
 func (r *Runner) serviceSpec(ctx context.Context, s *service) process.Spec {
 	spec := r.spec(ctx, api.PhaseService, s.Command)
-	if spec.Background = true; s.port != 0 {
+	spec.Background = true
+	if s.port != 0 {
 		spec.Env = append(spec.Env, "PORT="+strconv.Itoa(s.port))
 	}
 	spec.Env = append(spec.Env, Expand(s.Env, slices.Concat(r.Env, spec.Env, []string{"PWD=" + r.tree}))...)
@@ -152,7 +160,8 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 	}
 	state, url := api.ServiceRunning, ""
 	if step.ExitCode != 0 {
-		if state = api.ServiceFailed; ctx.Err() != nil {
+		state = api.ServiceFailed
+		if ctx.Err() != nil {
 			state = api.ServiceStopped
 		}
 		if p != nil {
@@ -160,16 +169,19 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 		}
 	} else if s.port != 0 {
 		forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
-		if url = forward.URL; err != nil {
+		url = forward.URL
+		if err != nil {
 			caller.Note(ctx, "the service %s has no URL: %v", s.Name, err)
 		}
 	}
 	r.locked(func() {
-		if s.state, s.url = state, url; state == api.ServiceStopped {
+		s.state, s.url = state, url
+		if state == api.ServiceStopped {
 			s.process, s.restarts = nil, 0
 		}
 	})
-	if step.Command = cmp.Or(s.Run, s.Image); p != nil {
+	step.Command = cmp.Or(s.Run, s.Image)
+	if p != nil {
 		step.Output = tail(p, step.ExitCode) + step.Output
 	} else if r.Images {
 		step.Command = cmp.Or(s.Image, s.Run)
@@ -180,7 +192,8 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 // launch returns the service's running process, or nil if it has no command.
 func (r *Runner) launch(ctx context.Context, s *service, spec process.Spec) (p *process.Process, err error) {
 	r.locked(func() {
-		if p = s.process; s.now() != api.ServiceRunning {
+		p = s.process
+		if s.now() != api.ServiceRunning {
 			p, s.process, s.state = nil, nil, api.ServiceStarting
 		}
 	})
@@ -192,7 +205,8 @@ func (r *Runner) launch(ctx context.Context, s *service, spec process.Spec) (p *
 		return nil, err
 	}
 	defer leave()
-	if p, err = r.Processes.Start(ctx, spec); err != nil {
+	p, err = r.Processes.Start(ctx, spec)
+	if err != nil {
 		return nil, err
 	}
 	r.locked(func() { s.process = p })
@@ -217,7 +231,8 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 		if info.Ended.Sub(info.Started) > steady {
 			s.restarts = 0
 		}
-		if s.restarts++; s.restarts > maxRestarts {
+		s.restarts++
+		if s.restarts > maxRestarts {
 			s.state = api.ServiceFailed
 			return
 		}
@@ -229,7 +244,8 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 	}
 	select {
 	case <-time.After(wait):
-		_ = r.Lease.Log(context.Background(), api.Event{Type: "service.restarted", Attrs: map[string]string{"service": s.Name}})
+		_ = r.Lease.Log(context.Background(),
+			api.Event{Type: "service.restarted", Attrs: map[string]string{"service": s.Name}})
 		r.ensure(context.Background(), s, spec)
 	case <-r.Guest.Done():
 	}

@@ -82,7 +82,9 @@ func TestTwoWorkspacesWithOneDevPortEachReachTheirOwnServer(t *testing.T) {
 	for _, level := range levels {
 		t.Run("level "+level, func(t *testing.T) {
 			port := freePort(t)
-			w := start(t, fmt.Sprintf("[[service]]\nname = 'web'\nrun = 'exec python3 -m http.server --bind 127.0.0.1 $PORT'\nport = %d\nport_env = 'WEB_PORT'", port))
+			w := start(t,
+				fmt.Sprintf("[[service]]\nname = 'web'\nrun = 'exec python3 -m http.server --bind 127.0.0.1 $PORT'\n"+
+					"port = %d\nport_env = 'WEB_PORT'", port))
 			w.setEnv(fmt.Sprint("PORT=", port), fmt.Sprint("WEB_PORT=", port))
 			var all []*berth.Workspace
 			for _, name := range []string{"a", "b"} {
@@ -93,7 +95,9 @@ func TestTwoWorkspacesWithOneDevPortEachReachTheirOwnServer(t *testing.T) {
 			}
 			for _, ws := range all {
 				equal(t, "from the host", get(t, w.service(ws).URL+"/who"), ws.Name())
-				equal(t, "from inside", w.Sh(ws, `python3 -c "import urllib.request as r; print(r.urlopen('http://127.0.0.1:$WEB_PORT/who').read().decode())"`), ws.Name())
+				equal(t, "from inside",
+					w.Sh(ws,
+						`python3 -c "import urllib.request as r; print(r.urlopen('http://127.0.0.1:$WEB_PORT/who').read().decode())"`), ws.Name())
 			}
 		})
 	}

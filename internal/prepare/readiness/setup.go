@@ -65,7 +65,8 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 // remember records the key for which a step's outputs are in the tree.
 func (s *setups) remember(ctx context.Context, i int, key string) error {
 	keys := make([]string, len(s.contract.Setup))
-	if copy(keys, s.Lease.Record().SetUp); keys[i] == key {
+	copy(keys, s.Lease.Record().SetUp)
+	if keys[i] == key {
 		return nil
 	}
 	keys[i] = key
@@ -83,11 +84,14 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	// An entry would bring another commit's version of them.
 	if tracked, err := s.tracked(ctx, setup.Outputs); err != nil || len(tracked) > 0 {
 		if len(tracked) > 0 {
-			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", explain.FirstLine(setup.Run), git.Few(tracked))
+			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)",
+				explain.FirstLine(setup.Run), git.Few(tracked))
 		}
 		return run()
 	}
-	entry, err := s.proof.Cache.Lock(ctx, key, func() { caller.Status(ctx, "waiting for another workspace to finish %s", explain.FirstLine(setup.Run)) })
+	entry, err := s.proof.Cache.Lock(ctx, key, func() {
+		caller.Status(ctx, "waiting for another workspace to finish %s", explain.FirstLine(setup.Run))
+	})
 	if err != nil {
 		if ctx.Err() == nil {
 			caller.Note(ctx, "the set-up cache cannot be used: %v", err)

@@ -61,7 +61,8 @@ func TestSetUpIsNotSharedAcrossToolchains(t *testing.T) {
 func TestToolchainIsAskedAfterTheStepsBefore(t *testing.T) {
 	for name, inputs := range map[string]string{"with inputs": "inputs = ['lock']", "without": ""} {
 		t.Run(name, func(t *testing.T) {
-			w := start(t, "[[setup]]\nrun = 'cp node-version ~/chosen'\n"+inputs+install, "install", installer, "node-version", "v20")
+			w := start(t, "[[setup]]\nrun = 'cp node-version ~/chosen'\n"+inputs+install, "install", installer,
+				"node-version", "v20")
 			bin := filepath.Join(gittest.Dir(t), "bin")
 			berthtest.Must(t, os.Mkdir(bin, 0o755))
 			berthtest.Must(t, os.WriteFile(filepath.Join(bin, "node"), []byte("#!/bin/sh\ncat ~/chosen"), 0o755))
@@ -77,7 +78,8 @@ func TestToolchainIsAskedAfterTheStepsBefore(t *testing.T) {
 func TestAskingForTheToolchainStartsNoHelper(t *testing.T) {
 	w := start(t, "[[setup]]\nrun = 'true'\ninputs = ['go.sum']", "go.sum", "")
 	// Go takes this token just before it starts its telemetry helper.
-	equal(t, "tokens", w.Sh(w.makeReady("a"), `find "$HOME" -name telemetry | grep -q .; find "$HOME" -name upload.token`), "")
+	equal(t, "tokens",
+		w.Sh(w.makeReady("a"), `find "$HOME" -name telemetry | grep -q .; find "$HOME" -name upload.token`), "")
 }
 
 func TestOnlyAnUntouchedTreeFillsTheCache(t *testing.T) {
@@ -121,9 +123,14 @@ func TestConcurrentWorkspacesBuildAnEntryOnce(t *testing.T) {
 
 func TestWhatMustNotBeCachedRunsEveryTime(t *testing.T) {
 	for name, c := range map[string]struct{ config, contract, script, note string }{
-		"no budget":        {config: "[setup]\ncache_budget = 0", script: installer},
-		"over the budget":  {config: "[setup]\ncache_budget = '1KiB'", script: installer + "; head -c 9999 /dev/urandom > out/big", note: "cache_budget"},
-		"a secret in it":   {contract: "secrets = ['TOKEN']", script: installer + "; echo $TOKEN > out/token", note: "value of a secret"},
+		"no budget": {config: "[setup]\ncache_budget = 0", script: installer},
+		"over the budget": {
+			config: "[setup]\ncache_budget = '1KiB'", script: installer + "; head -c 9999 /dev/urandom > out/big",
+			note: "cache_budget",
+		},
+		"a secret in it": {
+			contract: "secrets = ['TOKEN']", script: installer + "; echo $TOKEN > out/token", note: "value of a secret",
+		},
 		"no output at all": {script: "true", note: "did not make"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -37,7 +37,9 @@ func (r *Runner) toolchain(ctx context.Context, setup contract.Setup) (string, e
 	text := strings.ToLower(strings.Join(slices.Concat([]string{setup.Run}, setup.Inputs, setup.Outputs), " "))
 	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
 	asked := slices.DeleteFunc(runtimes(), func(r runtime) bool {
-		return !slices.ContainsFunc(strings.Fields(r.hints), func(hint string) bool { return slices.Contains(words, hint) })
+		return !slices.ContainsFunc(strings.Fields(r.hints), func(hint string) bool {
+			return slices.Contains(words, hint)
+		})
 	})
 	if len(asked) == 0 {
 		asked = runtimes()
@@ -52,7 +54,8 @@ func (r *Runner) toolchain(ctx context.Context, setup contract.Setup) (string, e
 	script += `for name; do program=$(command -v -- "$name") && [ -f "$program" ] && cksum "$program"; done; wait`
 	// What the step itself makes is no part of its toolchain.
 	used := slices.DeleteFunc(programs(setup.Run), func(program string) bool {
-		return beneathAny(setup.Outputs, path.Join(setup.Dir, program)) || slices.ContainsFunc(asked, func(r runtime) bool { return strings.HasPrefix(r.ask, program+" ") })
+		return beneathAny(setup.Outputs, path.Join(setup.Dir, program)) ||
+			slices.ContainsFunc(asked, func(r runtime) bool { return strings.HasPrefix(r.ask, program+" ") })
 	})
 	answers, err := r.probe(ctx, r.dir(setup.Command), script, used)
 	return strings.Join(slices.Sorted(strings.Lines(answers)), ""), err

@@ -39,7 +39,8 @@ func TestSecretNeedsBothTheContractAndTheOperator(t *testing.T) {
 	w.setEnv()
 	session, err := ws.OpenSession(w.Ctx, berth.SessionOptions{})
 	berthtest.Must(t, err)
-	result, err := session.Call(w.Ctx, api.ToolCall{Tool: "Bash", Arguments: json.RawMessage(`{"command": "cat ~/leak; rm ~/leak"}`)})
+	result, err := session.Call(w.Ctx,
+		api.ToolCall{Tool: "Bash", Arguments: json.RawMessage(`{"command": "cat ~/leak; rm ~/leak"}`)})
 	berthtest.Must(t, err)
 	contains(t, result.Text, "[redacted]")
 	berthtest.Must(t, session.Close(w.Ctx))
@@ -62,12 +63,14 @@ func TestSecretNeedsBothTheContractAndTheOperator(t *testing.T) {
 func TestAskingForMoreNeedsTrustAgain(t *testing.T) {
 	w := start(t, "secrets = ['ONE']\n[sandbox]\nhosts = ['a.example.com:443']")
 	shown := w.trust(api.TrustRequest{})
-	gittest.Write(t, w.repo, map[string]string{"berth.toml": "secrets = ['ONE', 'TWO']\n[sandbox]\nhosts = ['a.example.com:443']"})
+	gittest.Write(t, w.repo,
+		map[string]string{"berth.toml": "secrets = ['ONE', 'TWO']\n[sandbox]\nhosts = ['a.example.com:443']"})
 	after := w.trust(api.TrustRequest{Grant: shown.Withheld})
 	equal(t, "trusted", after.Trusted, false)
 	equal(t, "withheld", explain.Access(after.Withheld), "the secret TWO")
 
-	other, err := w.Trust(w.Ctx, api.TrustRequest{Dir: gittest.New(t, map[string]string{"berth.toml": "secrets = ['ONE']"})})
+	other, err := w.Trust(w.Ctx,
+		api.TrustRequest{Dir: gittest.New(t, map[string]string{"berth.toml": "secrets = ['ONE']"})})
 	berthtest.Must(t, err)
 	equal(t, "another repository", other.Trusted, false)
 	other, err = w.Tenant("other").Trust(w.Ctx, api.TrustRequest{Dir: w.repo})
@@ -77,7 +80,8 @@ func TestAskingForMoreNeedsTrustAgain(t *testing.T) {
 
 func TestPathsAndPortsOpenWithTrustAndCloseWithoutIt(t *testing.T) {
 	need.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "served") }))
+	server := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "served") }))
 	t.Cleanup(server.Close)
 	port, home := server.Listener.Addr().(*net.TCPAddr).Port, gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"one/data": "first\n", "two/data": "second\n"})
@@ -86,7 +90,8 @@ func TestPathsAndPortsOpenWithTrustAndCloseWithoutIt(t *testing.T) {
 	w.setEnv("HOME=" + home)
 	ws := w.makeReady("a")
 	reach := func() string {
-		return w.Sh(ws, fmt.Sprintf("cat %s/one/data %[1]s/two/data 2>/dev/null || true; curl -s http://127.0.0.1:%d || true", home, port))
+		return w.Sh(ws, fmt.Sprintf(
+			"cat %s/one/data %[1]s/two/data 2>/dev/null || true; curl -s http://127.0.0.1:%d || true", home, port))
 	}
 	equal(t, "ungranted", reach(), "")
 	w.trustAll()
@@ -103,14 +108,17 @@ func TestPathsAndPortsOpenWithTrustAndCloseWithoutIt(t *testing.T) {
 
 func TestHostOpensWithTrust(t *testing.T) {
 	need.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "served") }))
+	server := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "served") }))
 	t.Cleanup(server.Close)
 	host := server.Listener.Addr().String()
 	w := start(t, fmt.Sprintf("[[check]]\nrun = \"curl -fsS --noproxy '' http://%s\"", host))
 	ws := w.make("a")
 	contains(t, w.proof(ws).Steps[0].Hint, "blocked "+host, "berth.toml")
 
-	gittest.Write(t, w.repo, map[string]string{"berth.toml": gittest.Read(t, w.repo, "berth.toml") + "\n[sandbox]\nhosts = ['" + host + "']"})
+	gittest.Write(t, w.repo, map[string]string{
+		"berth.toml": gittest.Read(t, w.repo, "berth.toml") + "\n[sandbox]\nhosts = ['" + host + "']",
+	})
 	contains(t, w.ready(ws, api.ReadyRequest{Reload: true}).Steps[0].Hint, "without the host "+host)
 	w.trustAll()
 	equal(t, "granted", w.ready(ws, api.ReadyRequest{}).Steps[0].Output, "served\n")

@@ -52,15 +52,19 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 			step.Party, step.Hint = r.blame(ctx, step, blocked())
 		}
 		result.Steps = append(result.Steps, step)
-		caller.Report(ctx, api.Progress{Kind: api.ProgressStep, Message: label + ": " + step.Summary, Step: i + 1, Steps: len(tasks)})
+		caller.Report(ctx, api.Progress{
+			Kind: api.ProgressStep, Message: label + ": " + step.Summary, Step: i + 1, Steps: len(tasks),
+		})
 		flow.note("step.completed", i+1, map[string]string{
-			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode), "cached": strconv.FormatBool(step.Cached),
+			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode),
+			"cached": strconv.FormatBool(step.Cached),
 		})
 		if step.ExitCode == 0 {
 			continue
 		}
 		// Skew comes last and outranks failed checks, which it may explain.
-		if result.Outcome = api.OutcomeFailed; isSkew(step) {
+		result.Outcome = api.OutcomeFailed
+		if isSkew(step) {
 			result.Outcome = api.OutcomeDataSkew
 		}
 		if !judges(t.phase) || step.Party == api.PartyProvider {
@@ -88,7 +92,8 @@ func (w *workflow) note(what string, step int, attrs map[string]string) {
 		ID: fmt.Sprintf("workflow-%s-%d-%s", w.id, step, what), Type: "workflow." + what,
 		Attrs: map[string]string{"workflow": w.name, "run": w.id, "steps": strconv.Itoa(w.steps)},
 	}
-	if maps.Copy(event.Attrs, attrs); step > 0 {
+	maps.Copy(event.Attrs, attrs)
+	if step > 0 {
 		event.Attrs["step"] = strconv.Itoa(step)
 	}
 	w.noted = append(w.noted, event)

@@ -85,7 +85,9 @@ func (e *Entry) Fill(archive io.Reader, origin string, secrets []string) error {
 		return err
 	}
 	label := tar.NewWriter(packed)
-	err = errors.Join(label.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{originRecord: origin}}), label.Flush())
+	err = errors.Join(label.WriteHeader(&tar.Header{
+		Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{originRecord: origin},
+	}), label.Flush())
 	if err == nil {
 		_, err = io.Copy(io.MultiWriter(&secretCheck{secrets: secrets}, packed), archive)
 	}
@@ -105,7 +107,8 @@ type bounded struct {
 }
 
 func (b *bounded) Write(p []byte) (int, error) {
-	if b.left -= int64(len(p)); b.left < 0 {
+	b.left -= int64(len(p))
+	if b.left < 0 {
 		return 0, fault.New(fault.Limit, "they are larger than setup.cache_budget in config.toml")
 	}
 	return b.w.Write(p)
@@ -122,7 +125,8 @@ func (s *secretCheck) Write(p []byte) (int, error) {
 	longest := 0
 	for _, secret := range s.secrets {
 		secret = strings.TrimSpace(secret)
-		if longest = max(longest, len(secret)); secret != "" && bytes.Contains(s.window, []byte(secret)) {
+		longest = max(longest, len(secret))
+		if secret != "" && bytes.Contains(s.window, []byte(secret)) {
 			return 0, fault.New(fault.Denied, "they hold the value of a secret")
 		}
 	}

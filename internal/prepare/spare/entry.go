@@ -71,7 +71,8 @@ func (p *Pool) locate(id string) record.Dir {
 // read takes a torn entry for one that is not ready.
 func (e *entry) read(file *os.File) {
 	data, _ := io.ReadAll(file)
-	if e.about = (about{}); json.Unmarshal(data, &e.about) != nil {
+	e.about = (about{})
+	if json.Unmarshal(data, &e.about) != nil {
 		e.about = about{}
 	}
 	if info, err := file.Stat(); err == nil {
@@ -89,7 +90,8 @@ func (e *entry) lock() bool {
 		return false
 	}
 	var st syscall.Stat_t
-	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil || syscall.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
+	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil ||
+		syscall.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
 		_ = file.Close()
 		return false
 	}

@@ -152,7 +152,8 @@ func (p *Pool) Fill(ctx context.Context, r Recipe, count int) (spares []api.Spar
 		default:
 			caller.Status(ctx, "bringing a spare up to date")
 			p.warn("update a spare", p.prepare(ctx, e, &job{Recipe: r, config: cfg}, func(j *job) (err error) {
-				if j.root, err = readManifest(j.dir); err == nil {
+				j.root, err = readManifest(j.dir)
+				if err == nil {
 					j.held, err = readContents(j.dir)
 				}
 				return err
@@ -191,7 +192,8 @@ func (p *Pool) grow(ctx context.Context, cfg config.Config, r Recipe, count int,
 			return err
 		}
 		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, root: &node{}, gentle: gentle}, func(j *job) error {
-			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700), statedir.MarkCreated(j.dir))
+			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700),
+				statedir.MarkCreated(j.dir))
 		})
 		if err != nil {
 			return err
@@ -213,14 +215,17 @@ func (p *Pool) checkRoom(cfg config.Config, pool string, have []*entry) error {
 	}
 	var disk unix.Statfs_t
 	site := string(p.Site())
-	if unix.Statfs(site, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(next)+min(reserve, disk.Blocks*uint64(disk.Bsize)/10) {
-		return fault.New(fault.Limit, "the disk that holds %s is too full for another spare", site).WithHint("free some disk space")
+	if unix.Statfs(site, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(next)+
+		min(reserve, disk.Blocks*uint64(disk.Bsize)/10) {
+		return fault.New(fault.Limit, "the disk that holds %s is too full for another spare", site).
+			WithHint("free some disk space")
 	}
 	return nil
 }
 
 func overBudget(cfg config.Config, size int64) error {
-	return fault.New(fault.Limit, "another spare, of %v, does not fit in the budget of %v", tomlfile.Size(size), cfg.Spares.Budget).
+	return fault.New(fault.Limit, "another spare, of %v, does not fit in the budget of %v",
+		tomlfile.Size(size), cfg.Spares.Budget).
 		WithHint("ask for fewer, or raise spares.budget in config.toml")
 }
 
@@ -268,7 +273,8 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 // before the removal does not make every later removal a waste.
 func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	cfg, err := p.Settings.Current()
-	if _, missing := os.Lstat(manifestFile(old)); err != nil || missing != nil || cfg.Spares.Count == 0 || !Recyclable(string(old)) {
+	if _, missing := os.Lstat(manifestFile(old)); err != nil || missing != nil || cfg.Spares.Count == 0 ||
+		!Recyclable(string(old)) {
 		return
 	}
 	have := p.entries(r.pool())
@@ -288,7 +294,8 @@ func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 		// The next claim has no need to wait for this while another is ready.
 		gentle := slices.ContainsFunc(have, func(e *entry) bool { return e.Ready })
 		err := p.prepare(ctx, e, &job{Recipe: r, config: cfg, gentle: gentle}, (*job).clean)
-		if errors.Is(err, git.ErrUnfit) || errors.Is(err, errOccupied) || errors.Is(err, errNoManifest) || fault.Is(err, fault.Limit) {
+		if errors.Is(err, git.ErrUnfit) || errors.Is(err, errOccupied) || errors.Is(err, errNoManifest) ||
+			fault.Is(err, fault.Limit) {
 			return
 		}
 		p.warn("recycle a tree", err)
@@ -308,7 +315,9 @@ func move(from, to record.Dir) error {
 		return err
 	}
 	crashpoint.Reach("rm.recycled")
-	for _, file := range []func(record.Dir) string{metaDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.CreatedFile} {
+	for _, file := range []func(record.Dir) string{
+		metaDir, checkpoint.BaselineFile, record.Dir.Carried, statedir.CreatedFile,
+	} {
 		if err := os.Rename(file(from), file(to)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -136,7 +136,8 @@ func describe(t *testing.T, r *berthtest.Rig, ws *berth.Workspace) []string {
 		}
 		info, _ := entry.Info()
 		st := info.Sys().(*syscall.Stat_t)
-		line := fmt.Sprint(path, " ", info.Mode(), " ", st.Uid, ":", st.Gid, " forged=", info.ModTime().Unix() == forged)
+		line := fmt.Sprint(path, " ", info.Mode(), " ", st.Uid, ":", st.Gid, " forged=",
+			info.ModTime().Unix() == forged)
 		if target, err := os.Readlink(path); err == nil {
 			line += " -> " + target
 		} else if info.Mode().IsRegular() {
@@ -147,7 +148,8 @@ func describe(t *testing.T, r *berthtest.Rig, ws *berth.Workspace) []string {
 		lines = append(lines, line+fmt.Sprintf(" %q%s", names[:max(n, 0)], flagsOf(path, info)))
 		return nil
 	}))
-	lines = append(lines, strings.Split(r.Sh(ws, `git status --porcelain --ignored; git rev-parse HEAD; git ls-files -v --stage; git stash list
+	lines = append(lines, strings.Split(
+		r.Sh(ws, `git status --porcelain --ignored; git rev-parse HEAD; git ls-files -v --stage; git stash list
 		git branch --list 'side*'; git config task.mark || true; git submodule status; cd; find . "$TMPDIR/" -name 'left*'`), "\n")...)
 	lines = append(lines, "outside: "+gittest.Git(t, tree, "status", "--porcelain"))
 	for i := range lines {

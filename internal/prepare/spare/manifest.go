@@ -39,7 +39,9 @@ type node struct {
 func (n *node) isDir() bool { return n.mode&unix.S_IFMT == unix.S_IFDIR }
 
 func (n *node) child(name string) *node {
-	i, ok := slices.BinarySearchFunc(n.children, name, func(c node, name string) int { return strings.Compare(c.name, name) })
+	i, ok := slices.BinarySearchFunc(n.children, name, func(c node, name string) int {
+		return strings.Compare(c.name, name)
+	})
 	if !ok {
 		return nil
 	}
@@ -194,7 +196,8 @@ func awaitTick(dir string) error {
 	}
 	err := touch(&first)
 	for err == nil {
-		if err = touch(&now); now.Ctim != first.Ctim {
+		err = touch(&now)
+		if now.Ctim != first.Ctim {
 			break
 		}
 		time.Sleep(time.Millisecond)

@@ -46,7 +46,8 @@ func stepID(step contract.Setup) string {
 // suits reports whether the output is for the same step and, if there are keys,
 // for the same key.
 func (o output) suits(c contract.Contract, keys []string) bool {
-	return o.Index < len(c.Setup) && stepID(c.Setup[o.Index]) == o.Step && (keys == nil || o.Index < len(keys) && keys[o.Index] == o.Key)
+	return o.Index < len(c.Setup) && stepID(c.Setup[o.Index]) == o.Step &&
+		(keys == nil || o.Index < len(keys) && keys[o.Index] == o.Key)
 }
 
 // contents is what has to be known of a spare tree besides its manifest.
@@ -111,7 +112,8 @@ func (p *Pool) dropUnsuited(held *contents, tree string, c contract.Contract, ke
 
 func (p *Pool) dropOutput(tree string, o output) (err error) {
 	for _, top := range o.Tops {
-		if top = filepath.Join(tree, top); isRealDir(filepath.Dir(top)) {
+		top = filepath.Join(tree, top)
+		if isRealDir(filepath.Dir(top)) {
 			err = errors.Join(err, p.Discard(top))
 		}
 	}
@@ -161,12 +163,16 @@ func (u *unpacker) unpack(ctx context.Context, archive io.Reader) error {
 }
 
 func (u *unpacker) admit(h *tar.Header) error {
-	if !fs.ValidPath(h.Name) || h.Name == "." || !utf8.ValidString(h.Name) || strings.EqualFold(path.Base(h.Name), ".git") {
+	if !fs.ValidPath(h.Name) || h.Name == "." || !utf8.ValidString(h.Name) ||
+		strings.EqualFold(path.Base(h.Name), ".git") {
 		return errUnsuitable
 	}
 	if !u.dirs[path.Dir(h.Name)] && !slices.Contains(u.Tops, h.Name) {
-		declared := slices.ContainsFunc(u.globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, h.Name) })
-		if _, err := u.tree.Lstat(h.Name); !declared || err == nil || !isRealDir(filepath.Join(u.tree.Name(), path.Dir(h.Name))) {
+		declared := slices.ContainsFunc(u.globs, func(glob string) bool {
+			return doublestar.MatchUnvalidated(glob, h.Name)
+		})
+		if _, err := u.tree.Lstat(h.Name); !declared || err == nil ||
+			!isRealDir(filepath.Join(u.tree.Name(), path.Dir(h.Name))) {
 			return errUnsuitable
 		}
 		u.Tops = append(u.Tops, h.Name)

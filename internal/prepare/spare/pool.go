@@ -86,8 +86,10 @@ type Pool struct {
 // New does no work.
 func New(opts Options) *Pool {
 	p := &Pool{
-		Options: opts, building: make(chan struct{}, 1), watchers: map[record.Dir]*scan.Watcher{}, expected: map[record.Dir]func(){},
-		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{}, tasks: map[*task]bool{},
+		Options: opts, building: make(chan struct{}, 1), watchers: map[record.Dir]*scan.Watcher{},
+		expected: map[record.Dir]func(){},
+		refills:  map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{},
+		tasks: map[*task]bool{},
 	}
 	p.life, p.close = context.WithCancel(context.Background())
 	return p
@@ -244,7 +246,8 @@ func (p *Pool) unexpect(dir record.Dir) (cancel func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer delete(p.expected, dir)
-	if cancel = p.expected[dir]; cancel == nil {
+	cancel = p.expected[dir]
+	if cancel == nil {
 		return func() {}
 	}
 	return cancel
@@ -255,7 +258,8 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 	owned := written == nil
 	if !owned {
 		var err error
-		if owned, err = p.Owns(ctx, e.Claimant, e.dir); err != nil {
+		owned, err = p.Owns(ctx, e.Claimant, e.dir)
+		if err != nil {
 			e.unlock() // a sweep asks again
 			return
 		}

@@ -76,10 +76,12 @@ func (j *job) clean() (err error) {
 	if occupant.Any(j.dir.Work()) {
 		return errOccupied
 	}
-	if j.root, err = readManifest(j.dir); err != nil {
+	j.root, err = readManifest(j.dir)
+	if err != nil {
 		return err
 	}
-	if j.held, err = readContents(j.dir); err != nil {
+	j.held, err = readContents(j.dir)
+	if err != nil {
 		return err
 	}
 	for i, o := range j.held.Outputs {
@@ -123,7 +125,8 @@ func (j *job) missing(name string) bool {
 
 // fill writes all that the tree lacks, and writes its manifest.
 func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err error) {
-	if done.Base, err = j.Repo.Head(ctx); err != nil {
+	done.Base, err = j.Repo.Head(ctx)
+	if err != nil {
 		return done, nil, err
 	}
 	dropped, err := j.dropUnsuited(&j.held, j.tree(), j.Contract, j.SetUp)
@@ -131,7 +134,8 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 		return done, nil, err
 	}
 	missing := func(name string) bool { return dropped || j.missing(name) }
-	worktrees, err := j.Repo.CheckOutSpare(ctx, git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, SpareDir: GitMetaDir(j.dir)}, missing)
+	worktrees, err := j.Repo.CheckOutSpare(ctx,
+		git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, SpareDir: GitMetaDir(j.dir)}, missing)
 	if err != nil {
 		return done, nil, err
 	}
@@ -146,24 +150,30 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 	if err := j.addOutputs(ctx, worktrees[0]); err != nil {
 		return done, nil, err
 	}
-	if j.held.Rewritten += len(j.lost); j.held.Rewritten > maxRewritten || j.wholeDirectoryLost() {
+	j.held.Rewritten += len(j.lost)
+	if j.held.Rewritten > maxRewritten || j.wholeDirectoryLost() {
 		j.held.Rewritten = 0
 		if err := os.RemoveAll(checkpoint.BaselineFile(j.dir)); err != nil {
 			return done, nil, err
 		}
 	}
 	err = checkpoint.Prepare(ctx, j.Blobs, checkpoint.Tree{
-		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Worktrees: worktrees, MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
+		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Worktrees: worktrees,
+		MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
 	})
 	if err = errors.Join(err, j.held.write(j.dir)); err != nil {
 		return done, nil, err
 	}
 	// One from the tree's last use saves watching each directory again.
 	watcher = j.TakeWatcher(j.dir)
-	s := recorder{walker: walker{gentle: j.gentle}, watched: j.config.Checkpoints.Watch && !j.dirsRemoved && watcher.Follow(j.dir.Work())}
+	s := recorder{
+		walker:  walker{gentle: j.gentle},
+		watched: j.config.Checkpoints.Watch && !j.dirsRemoved && watcher.Follow(j.dir.Work()),
+	}
 	if !s.watched {
 		watcher.Close()
-		if watcher = nil; j.config.Checkpoints.Watch {
+		watcher = nil
+		if j.config.Checkpoints.Watch {
 			watcher = scan.NewWatcher(j.dir.Work())
 		}
 	}
@@ -172,7 +182,8 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 		return done, nil, err
 	}
 	done.Size = j.root.size()
-	done.Movable = !carried.Bound && !slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
+	done.Movable = !carried.Bound &&
+		!slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
 	return done, watcher, nil
 }
 
@@ -197,7 +208,9 @@ func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 		case at >= 0:
 			u.output = j.held.Outputs[at]
 		case i < len(j.SetUp) && j.SetUp[i] != "" && step.Cacheable() && cache.Budget > 0:
-			u.output, u.wanted = output{Index: i, Step: stepID(step), Key: j.SetUp[i]}, func(string) bool { return true }
+			u.output, u.wanted = output{Index: i, Step: stepID(step), Key: j.SetUp[i]}, func(string) bool {
+				return true
+			}
 		default:
 			continue
 		}
@@ -209,7 +222,8 @@ func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 			continue
 		}
 		// Outputs among tracked files could not be taken out again.
-		tracked, err := worktree.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
+		tracked, err := worktree.Git().
+			WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
 		if err != nil || len(tracked) > 0 {
 			return errors.Join(errUnsuitable, err)
 		}
@@ -246,11 +260,13 @@ func (j *job) unpack(ctx context.Context, cache setupcache.Cache, u *unpacker) (
 		return err
 	}
 	archive, err := entry.Open(j.dir, false)
-	if entry.Unlock(); err != nil {
+	entry.Unlock()
+	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	if u.tree, err = os.OpenRoot(j.tree()); err != nil {
+	u.tree, err = os.OpenRoot(j.tree())
+	if err != nil {
 		return err
 	}
 	defer u.tree.Close()

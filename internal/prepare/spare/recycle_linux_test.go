@@ -40,9 +40,12 @@ func inside() []string {
 		`cp -a D t; rm -rf D; mv t D`,
 		`chmod 600 F`, `chmod +x F`, `chmod 700 D`, `chmod 1777 D`, `chmod 555 D`, `chmod 000 D`, `chmod 750 .`,
 		`touch -d @1000000000 F`, `touch -d @1000000000 D`, `touch -h -d @1000000000 link`,
-		`echo x > D/left.log`, `echo secret > .env`, `mkdir -p D/left/empty`, `mkdir D/shut; echo x > D/shut/x; chmod 000 D/shut`,
-		`ln F D/second`, `ln -sfn / link`, `rm -rf D; ln -s "$HOME" D`, `rm -rf D; echo file > D`, `rm F; mkdir F; echo x > F/x`,
-		`mkfifo D/pipe`, `git init -q D`, `echo '*' > D/.gitignore`, `echo '* text eol=crlf' > .gitattributes; rm F; git checkout F`,
+		`echo x > D/left.log`, `echo secret > .env`, `mkdir -p D/left/empty`,
+		`mkdir D/shut; echo x > D/shut/x; chmod 000 D/shut`,
+		`ln F D/second`, `ln -sfn / link`, `rm -rf D; ln -s "$HOME" D`, `rm -rf D; echo file > D`,
+		`rm F; mkdir F; echo x > F/x`,
+		`mkfifo D/pipe`, `git init -q D`, `echo '*' > D/.gitignore`,
+		`echo '* text eol=crlf' > .gitattributes; rm F; git checkout F`,
 		`echo x > ~/left; echo x > "$TMPDIR/left"`, `git config task.mark 1; git branch side`,
 		`echo x >> F; git add -A; git commit -qm Work`, `echo x >> a.txt; git stash`,
 		`git update-index --assume-unchanged a.txt; echo hidden >> a.txt`, `mkdir -p gone/since`,
@@ -65,7 +68,8 @@ func outside() []func(file, dir string) {
 		func(_, dir string) { flag(dir) },
 		func(file, _ string) {
 			if f, err := os.OpenFile(file, os.O_RDWR, 0); err == nil {
-				if page, err := unix.Mmap(int(f.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
+				if page, err := unix.Mmap(int(f.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE,
+					unix.MAP_SHARED); err == nil {
 					page[0]++
 					_ = unix.Munmap(page)
 				}
@@ -81,17 +85,26 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 	w := start(t, "", map[string]string{"berth.toml": building, "gone/since/x": "x\n"})
 	w.needRecycling()
 	berthtest.Must(t, os.Symlink("a.txt", filepath.Join(w.repo, "link")))
-	gittest.Git(t, w.repo, "submodule", "add", "-q", gittest.New(t, map[string]string{"l.txt": "l\n", "in/m.txt": "m\n"}), "lib")
+	gittest.Git(t, w.repo, "submodule", "add",
+		"-q", gittest.New(t, map[string]string{"l.txt": "l\n", "in/m.txt": "m\n"}), "lib")
 	gittest.Commit(t, w.repo, "Add lib", nil)
-	gittest.Write(t, w.repo, map[string]string{".env": "mine\n", "node_modules/p/index.js": "p\n", "node_modules/q/lib/q.js": "q\n"})
+	gittest.Write(t, w.repo,
+		map[string]string{".env": "mine\n", "node_modules/p/index.js": "p\n", "node_modules/q/lib/q.js": "q\n"})
 	var (
-		files = []string{"a.txt", "dir/b.txt", "dir/sub/c.txt", "other/c.txt", "lib/l.txt", "lib/in/m.txt", "node_modules/p/index.js", "node_modules/q/lib/q.js", "built/from", "built/deep/er/same"}
-		dirs  = []string{"dir", "dir/sub", "other", "lib/in", "node_modules", "node_modules/p", "node_modules/q/lib", "built", "built/deep", "built/empty"}
+		files = []string{
+			"a.txt", "dir/b.txt", "dir/sub/c.txt", "other/c.txt", "lib/l.txt", "lib/in/m.txt",
+			"node_modules/p/index.js", "node_modules/q/lib/q.js", "built/from", "built/deep/er/same",
+		}
+		dirs = []string{
+			"dir", "dir/sub", "other", "lib/in", "node_modules", "node_modules/p", "node_modules/q/lib", "built",
+			"built/deep", "built/empty",
+		}
 	)
 	upstream := []func(string){
 		func(string) {},
 		func(n string) {
-			gittest.Commit(t, w.repo, "Edit", map[string]string{"dir/b.txt": n, "dir/new" + n: n, "new" + n + "/file": n})
+			gittest.Commit(t, w.repo, "Edit",
+				map[string]string{"dir/b.txt": n, "dir/new" + n: n, "new" + n + "/file": n})
 		},
 		func(n string) { gittest.Commit(t, w.repo, "Bump", map[string]string{"lock": n}) },
 		func(n string) {
@@ -122,7 +135,8 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 			if len(deeds) == 0 {
 				deeds = random.Perm(len(inside()))
 			}
-			names := strings.NewReplacer("$HOME", "$HOME", "$TMPDIR", "$TMPDIR", "-A", "-A", "F", pick(files), "G", pick(files), "D", pick(dirs), "E", pick(dirs))
+			names := strings.NewReplacer("$HOME", "$HOME", "$TMPDIR", "$TMPDIR", "-A", "-A", "F", pick(files), "G",
+				pick(files), "D", pick(dirs), "E", pick(dirs))
 			script, deeds = append(script, names.Replace(inside()[deeds[0]])), deeds[1:]
 		}
 		if random.IntN(2) == 0 {
@@ -137,7 +151,8 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 		}
 		w.warm(0) // a refill could be claimed in place of the recycled tree
 		w.remove(ws)
-		if w.settle(); !early {
+		w.settle()
+		if !early {
 			change(fmt.Sprint(round))
 		}
 		ws, tree = w.next(w.Rig)
@@ -145,7 +160,8 @@ func TestRecycledTreeEqualsAFreshOne(t *testing.T) {
 			t.Errorf("the earlier task's path is still there")
 		}
 		equal(t, "the file that no task touches", witness(t, tree), before)
-		if w.equalsFresh(ws); t.Failed() {
+		w.equalsFresh(ws)
+		if t.Failed() {
 			t.Fatalf("round %d, after:\n%s", round, strings.Join(script, "\n"))
 		}
 	}
@@ -166,7 +182,8 @@ func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
 	for i := range 6 {
 		files := map[string]string{"lock": fmt.Sprint(i)}
 		for _, name := range names {
-			if berthtest.Must(t, os.RemoveAll(filepath.Join(w.repo, name))); random.IntN(2) == 0 {
+			berthtest.Must(t, os.RemoveAll(filepath.Join(w.repo, name)))
+			if random.IntN(2) == 0 {
 				files[name+shapes[random.IntN(len(shapes))]] = fmt.Sprint(random.IntN(2))
 			}
 		}
@@ -182,11 +199,14 @@ func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
 		}
 		ws, tree := w.next(w.Rig)
 		equal(t, "the file that no task touches", witness(t, tree), before)
-		if w.equalsFresh(ws); t.Failed() {
+		w.equalsFresh(ws)
+		if t.Failed() {
 			t.Fatalf("round %d", round)
 		}
 		for _, name := range names {
-			deeds := []string{"true", "rm -rf N", "rm -rf N", "rm -rf N/*", "rm -rf N; mkdir N", "rm -rf N; echo task > N"}
+			deeds := []string{
+				"true", "rm -rf N", "rm -rf N", "rm -rf N/*", "rm -rf N; mkdir N", "rm -rf N; echo task > N",
+			}
 			w.Sh(ws, strings.ReplaceAll(deeds[random.IntN(len(deeds))], "N", name))
 		}
 		if random.IntN(3) == 0 {
@@ -202,7 +222,8 @@ func TestRecyclingFollowsTheCheckoutThroughItsHistory(t *testing.T) {
 // task has deleted that, neither the manifest nor the tree has it.
 func TestFilesThatCameWithTheClaimOutliveTheirDeletion(t *testing.T) {
 	for _, deed := range []string{
-		"rm added", "rm dir/added", "rm -r pkg", "git mv pkg moved; git commit -qm Move", "rm lib/added", "rm -r node_modules/r", "rm node_modules/p/added.js",
+		"rm added", "rm dir/added", "rm -r pkg", "git mv pkg moved; git commit -qm Move", "rm lib/added",
+		"rm -r node_modules/r", "rm node_modules/p/added.js",
 	} {
 		t.Run(deed, func(t *testing.T) {
 			w := start(t, "", nil)
@@ -213,7 +234,8 @@ func TestFilesThatCameWithTheClaimOutliveTheirDeletion(t *testing.T) {
 			w.warm()
 			before := witness(t, w.trees()[0])
 			gittest.Commit(t, filepath.Join(w.repo, "lib"), "Inner", map[string]string{"added": "1\n"})
-			gittest.Commit(t, w.repo, "Add", map[string]string{"added": "2\n", "dir/added": "3\n", "pkg/in/added": "4\n"})
+			gittest.Commit(t, w.repo, "Add",
+				map[string]string{"added": "2\n", "dir/added": "3\n", "pkg/in/added": "4\n"})
 			gittest.Write(t, w.repo, map[string]string{"node_modules/r/r.js": "5\n", "node_modules/p/added.js": "6\n"})
 
 			ws, _ := w.next(w.Rig)
@@ -288,7 +310,8 @@ func TestTheCheckoutsWorkReachesOnlyTheTaskThatAskedForIt(t *testing.T) {
 	ws, err := w.Create(w.Ctx, api.CreateRequest{Dir: w.repo, Name: "dirty", Dirty: true})
 	berthtest.Must(t, err)
 	equal(t, "the tree", witness(t, w.Info(ws).Path), was)
-	equal(t, "the files", w.Sh(ws, "cat a.txt dir/b.txt new.txt node_modules/p/index.js"), "edited\nstaged\nuntracked\np")
+	equal(t, "the files", w.Sh(ws, "cat a.txt dir/b.txt new.txt node_modules/p/index.js"),
+		"edited\nstaged\nuntracked\np")
 	equal(t, "what is staged", w.Sh(ws, "git diff --cached --name-only"), "dir/b.txt")
 
 	w.remove(ws)

@@ -41,7 +41,8 @@ func scrub(dir record.Dir, root *node, discards string, gentle bool) (lost []str
 	}
 	var st unix.Stat_t
 	err = s.walk(discards, func(f *os.File) (err error) {
-		if err = unix.Fstat(int(f.Fd()), &st); err == nil {
+		err = unix.Fstat(int(f.Fd()), &st)
+		if err == nil {
 			s.plain, err = attributes(int(f.Fd()), &st)
 		}
 		return err
@@ -152,7 +153,8 @@ func (s *scrubber) remove(dir *os.File, rel string, parent *node, name string) e
 	fd := int(dir.Fd())
 	s.note(&s.lost, path.Join(rel, name))
 	if parent.stamp != 0 {
-		if parent.stamp = 0; parent.mode&0o200 == 0 {
+		parent.stamp = 0
+		if parent.mode&0o200 == 0 {
 			_ = unix.Fchmod(fd, 0o700) // if this fails, so does what follows
 		}
 	}
@@ -164,7 +166,8 @@ func (s *scrubber) remove(dir *os.File, rel string, parent *node, name string) e
 		err = unix.Unlinkat(fd, name, 0)
 	default:
 		_ = unix.Fchmodat(fd, name, 0o700, 0) // moving a directory writes to it
-		err = unix.Renameat(fd, name, unix.AT_FDCWD, filepath.Join(s.discards, strconv.FormatInt(s.discarded.Add(1), 10)))
+		err = unix.Renameat(fd, name, unix.AT_FDCWD,
+			filepath.Join(s.discards, strconv.FormatInt(s.discarded.Add(1), 10)))
 	}
 	if err != nil {
 		return &os.PathError{Op: "remove", Path: path.Join(rel, name), Err: err}

@@ -64,9 +64,13 @@ func TestClaimWritesOnlyWhatDiffersBetweenCommits(t *testing.T) {
 func TestSpareNeverDiffersFromAFreshTree(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(w *world, spare string){
-		"edited file":  func(w *world, spare string) { gittest.Write(w.t, spare, map[string]string{"dir/b.txt": "X\n"}) },
-		"added file":   func(w *world, spare string) { gittest.Write(w.t, spare, map[string]string{"x.log": "x\n"}) },
-		"deleted tree": func(w *world, spare string) { berthtest.Must(w.t, os.RemoveAll(filepath.Dir(filepath.Dir(spare)))) },
+		"edited file": func(w *world, spare string) {
+			gittest.Write(w.t, spare, map[string]string{"dir/b.txt": "X\n"})
+		},
+		"added file": func(w *world, spare string) { gittest.Write(w.t, spare, map[string]string{"x.log": "x\n"}) },
+		"deleted tree": func(w *world, spare string) {
+			berthtest.Must(w.t, os.RemoveAll(filepath.Dir(filepath.Dir(spare))))
+		},
 		"line endings": func(w *world, _ string) { gittest.Git(w.t, w.repo, "config", "core.autocrlf", "true") },
 		"attributes": func(w *world, _ string) {
 			gittest.Commit(w.t, w.repo, "Attributes", map[string]string{".gitattributes": "*.txt eol=crlf\n"})
@@ -75,9 +79,12 @@ func TestSpareNeverDiffersFromAFreshTree(t *testing.T) {
 		"edited dependency": func(w *world, _ string) {
 			gittest.Write(w.t, w.repo, map[string]string{"node_modules/p/lib/index.js": "patched\n"})
 		},
-		"no dependencies": func(w *world, _ string) { berthtest.Must(w.t, os.RemoveAll(filepath.Join(w.repo, "node_modules"))) },
+		"no dependencies": func(w *world, _ string) {
+			berthtest.Must(w.t, os.RemoveAll(filepath.Join(w.repo, "node_modules")))
+		},
 		"new submodule": func(w *world, _ string) {
-			gittest.Git(w.t, w.repo, "submodule", "add", "-q", gittest.New(w.t, map[string]string{"l.txt": "l\n"}), "lib")
+			gittest.Git(w.t, w.repo, "submodule", "add",
+				"-q", gittest.New(w.t, map[string]string{"l.txt": "l\n"}), "lib")
 			gittest.Commit(w.t, w.repo, "Add lib", nil)
 		},
 	} {
@@ -128,13 +135,16 @@ func TestRacingClaimsGetATreeEach(t *testing.T) {
 		paths[i] = witness(t, paths[i])
 	}
 	slices.Sort(paths)
-	if len(slices.Compact(slices.Clone(paths))) != 4 || !slices.Contains(paths, spares[0]) || !slices.Contains(paths, spares[1]) {
+	if len(slices.Compact(slices.Clone(paths))) != 4 || !slices.Contains(paths, spares[0]) ||
+		!slices.Contains(paths, spares[1]) {
 		t.Errorf("the spares %v went to %v", spares, paths)
 	}
 }
 
 func TestSpareHasTheSetUpAndTheChecksStillRun(t *testing.T) {
-	w := start(t, "", map[string]string{"berth.toml": building + "[[check]]\nrun = 'test -s built/from && touch checked.log'\n"})
+	w := start(t, "", map[string]string{
+		"berth.toml": building + "[[check]]\nrun = 'test -s built/from && touch checked.log'\n",
+	})
 	gittest.Write(t, w.repo, map[string]string{".env": "secret\n"})
 	w.warm(2)
 	for _, spare := range w.trees() {
@@ -158,7 +168,9 @@ func TestSpareHasTheSetUpAndTheChecksStillRun(t *testing.T) {
 }
 
 func TestWarmReportsASetUpThatFails(t *testing.T) {
-	w := start(t, "", map[string]string{"berth.toml": "[[setup]]\nrun = 'echo broken; false'\ninputs = ['lock']\noutputs = ['built']\n"})
+	w := start(t, "", map[string]string{
+		"berth.toml": "[[setup]]\nrun = 'echo broken; false'\ninputs = ['lock']\noutputs = ['built']\n",
+	})
 	_, err := w.Warm(w.Ctx, api.WarmRequest{Dir: w.repo})
 	if f := berthtest.Fails(t, err, fault.NotReady); !strings.Contains(f.Hint, "broken") {
 		t.Errorf("the step's output is missing: %s", f.Hint)
@@ -177,7 +189,8 @@ func TestForkAndRevivalClaimSpares(t *testing.T) {
 		if path := w.Info(fork).Path; !slices.Contains(spares, path) {
 			t.Errorf("%s was no spare", path)
 		}
-		equal(t, "the work", w.Sh(fork, `cat a.txt new.txt built/from; test "$(cat built/where)" = "$PWD"`), "edited\nnew\n1")
+		equal(t, "the work", w.Sh(fork, `cat a.txt new.txt built/from; test "$(cat built/where)" = "$PWD"`),
+			"edited\nnew\n1")
 		w.remove(fork)
 		w.settle()
 		spares = w.trees()

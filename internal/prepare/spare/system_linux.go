@@ -38,7 +38,8 @@ func attributes(fd int, st *unix.Stat_t) (string, error) {
 		return "", err
 	}
 	for _, name := range slices.Sorted(strings.FieldsFuncSeq(string(buffer[:n]), func(r rune) bool { return r == 0 })) {
-		if n, err = unix.Fgetxattr(fd, name, buffer); err != nil {
+		n, err = unix.Fgetxattr(fd, name, buffer)
+		if err != nil {
 			return "", err
 		}
 		text += fmt.Sprintf(" %q=%q", name, buffer[:n])

@@ -55,7 +55,8 @@ func (r Repository) read(ctx context.Context) (granted api.Access, version int64
 	}
 	var e entry
 	if err := json.Unmarshal(item.Value, &e); err != nil {
-		return granted, 0, fault.New(fault.Damaged, "the repository's trust cannot be read: %w", err).WithHint("start again: berth trust --revoke")
+		return granted, 0, fault.New(fault.Damaged, "the repository's trust cannot be read: %w", err).
+			WithHint("start again: berth trust --revoke")
 	}
 	if git.SameFingerprint(e.Fingerprint, r.Fingerprint) || git.SameFingerprint(r.Fingerprint, e.Fingerprint) {
 		granted = e.Granted
@@ -75,7 +76,8 @@ func (r Repository) Grant(ctx context.Context, more api.Access) error {
 		if err != nil {
 			return err
 		}
-		err = r.change(ctx, "trust.granted", store.Change{Item: store.Item{Value: value, Version: version}, Compare: true})
+		err = r.change(ctx, "trust.granted",
+			store.Change{Item: store.Item{Value: value, Version: version}, Compare: true})
 		if !fault.Is(err, fault.StaleRead) {
 			return err
 		}
@@ -102,7 +104,9 @@ type Verdict struct{ Given, Withheld api.Access }
 // Judge decides on what a contract asks for. Paths are judged by where they
 // lead for env, so a link that has been changed needs trust again. What the
 // operator's configuration gives every sandbox needs none.
-func (r Repository) Judge(ctx context.Context, asked api.Access, env caller.Environ, everyone config.Sandbox) (Verdict, error) {
+func (r Repository) Judge(
+	ctx context.Context, asked api.Access, env caller.Environ, everyone config.Sandbox,
+) (Verdict, error) {
 	if None(asked) {
 		return Verdict{}, nil
 	}
@@ -110,10 +114,13 @@ func (r Repository) Judge(ctx context.Context, asked api.Access, env caller.Envi
 	if err != nil {
 		return Verdict{}, err
 	}
-	if asked, err = Resolve(env, asked); err != nil {
+	asked, err = Resolve(env, asked)
+	if err != nil {
 		return Verdict{}, err
 	}
-	common, err := Resolve(env, api.Access{Hosts: everyone.Hosts, HostPorts: everyone.HostPorts, Read: everyone.Read, Write: everyone.Write})
+	common, err := Resolve(env, api.Access{
+		Hosts: everyone.Hosts, HostPorts: everyone.HostPorts, Read: everyone.Read, Write: everyone.Write,
+	})
 	withheld := Without(asked, join(granted, common))
 	return Verdict{Given: Without(asked, withheld), Withheld: withheld}, err
 }
@@ -123,7 +130,8 @@ func Resolve(env caller.Environ, a api.Access) (_ api.Access, err error) {
 	a.Read, a.Write = slices.Clone(a.Read), slices.Clone(a.Write)
 	for _, paths := range [][]string{a.Read, a.Write} {
 		for i, path := range paths {
-			if paths[i], err = config.Resolve(env, path); err != nil {
+			paths[i], err = config.Resolve(env, path)
+			if err != nil {
 				return api.Access{}, err
 			}
 		}
@@ -139,8 +147,9 @@ func None(a api.Access) bool {
 // Without returns what a has and b lacks, each thing once.
 func Without(a, b api.Access) api.Access {
 	return api.Access{
-		Secrets: minus(a.Secrets, b.Secrets), Hosts: minus(a.Hosts, b.Hosts), HostPorts: minus(a.HostPorts, b.HostPorts),
-		Read: minus(a.Read, b.Read), Write: minus(a.Write, b.Write),
+		Secrets: minus(a.Secrets, b.Secrets), Hosts: minus(a.Hosts, b.Hosts),
+		HostPorts: minus(a.HostPorts, b.HostPorts),
+		Read:      minus(a.Read, b.Read), Write: minus(a.Write, b.Write),
 	}
 }
 
@@ -159,7 +168,8 @@ func minus[T comparable](all, taken []T) (left []T) {
 
 func join(a, b api.Access) api.Access {
 	return api.Access{
-		Secrets: slices.Concat(a.Secrets, b.Secrets), Hosts: slices.Concat(a.Hosts, b.Hosts), HostPorts: slices.Concat(a.HostPorts, b.HostPorts),
-		Read: slices.Concat(a.Read, b.Read), Write: slices.Concat(a.Write, b.Write),
+		Secrets: slices.Concat(a.Secrets, b.Secrets), Hosts: slices.Concat(a.Hosts, b.Hosts),
+		HostPorts: slices.Concat(a.HostPorts, b.HostPorts),
+		Read:      slices.Concat(a.Read, b.Read), Write: slices.Concat(a.Write, b.Write),
 	}
 }

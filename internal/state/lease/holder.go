@@ -63,7 +63,8 @@ func (h *Holder) Create(ctx context.Context, w record.Workspace, terms Terms) (*
 		return nil, tooLarge(w.Name, size, terms.MaxRecord)
 	}
 	asked := time.Now()
-	if w.Record, err = h.store.Create(ctx, r, h.as(terms), terms.MaxWorkspaces); err != nil {
+	w.Record, err = h.store.Create(ctx, r, h.as(terms), terms.MaxWorkspaces)
+	if err != nil {
 		return nil, err
 	}
 	return Hold(h.store, w, asked, terms.MaxRecord), nil
@@ -74,7 +75,8 @@ func (h *Holder) Acquire(ctx context.Context, key store.Key, terms Terms) (*Leas
 	asked := time.Now()
 	granted, err := h.store.Acquire(ctx, key, h.as(terms))
 	if fault.Is(err, fault.Busy) {
-		if err = h.evictDead(ctx, key); err == nil {
+		err = h.evictDead(ctx, key)
+		if err == nil {
 			granted, err = h.store.Acquire(ctx, key, h.as(terms))
 		}
 	}

@@ -86,7 +86,8 @@ func (l *Lease) noteFenced(err error) error {
 func (l *Lease) Check(ctx context.Context) error {
 	name := l.Record().Name
 	if l.life.Err() != nil {
-		return fault.New(fault.Fenced, "this process no longer owns %s; it changed nothing", name).WithHint("repeat the command")
+		return fault.New(fault.Fenced, "this process no longer owns %s; it changed nothing", name).
+			WithHint("repeat the command")
 	}
 	// The monotonic clock stops while a laptop sleeps, and the wall clock can
 	// be set back, so both have to agree.
@@ -95,7 +96,8 @@ func (l *Lease) Check(ctx context.Context) error {
 		return nil
 	}
 	if err := l.renew(ctx); err != nil {
-		return fault.New(fault.Fenced, "the lease on %s cannot be renewed, so nothing was changed: %w", name, err).WithHint("repeat the command")
+		return fault.New(fault.Fenced, "the lease on %s cannot be renewed, so nothing was changed: %w", name, err).
+			WithHint("repeat the command")
 	}
 	return nil
 }
@@ -152,7 +154,8 @@ func (l *Lease) Update(ctx context.Context, change func(*record.Workspace), even
 	if size := weight(after); !step && l.maxRecord > 0 && size > l.maxRecord && size > weight(before) {
 		return tooLarge(w.Name, size, l.maxRecord)
 	}
-	if w.Record, err = l.apply(ctx, store.Batch{Record: &after, Events: events}); err != nil {
+	w.Record, err = l.apply(ctx, store.Batch{Record: &after, Events: events})
+	if err != nil {
 		return err
 	}
 	l.current.Store(&w)

@@ -65,7 +65,9 @@ func (l *link) Apply(ctx context.Context, b store.Batch) (store.Record, error) {
 }
 
 func draft() record.Workspace {
-	return record.Workspace{Record: store.Record{Key: store.Key{Tenant: "acme", ID: "w1"}, Name: "fix", State: api.Active}}
+	return record.Workspace{
+		Record: store.Record{Key: store.Key{Tenant: "acme", ID: "w1"}, Name: "fix", State: api.Active},
+	}
 }
 
 // holding runs a test on a fake clock, with a lease on a record of some size.
@@ -174,7 +176,9 @@ func TestRecordMayShrinkButNotGrowPastItsLimit(t *testing.T) {
 func TestRecordAtItsLimitCanStillBeRemoved(t *testing.T) {
 	holding(t, 1000, func(t *testing.T, _ *link, l *lease.Lease) {
 		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.Intent.Op = "remove" }))
-		check(t, l.Update(t.Context(), func(w *record.Workspace) { w.State, w.Notes = api.Closed, []string{"branch kept"} }))
+		check(t, l.Update(t.Context(), func(w *record.Workspace) {
+			w.State, w.Notes = api.Closed, []string{"branch kept"}
+		}))
 	})
 }
 

@@ -75,7 +75,8 @@ func (w Workspace) Usable() error {
 	case api.Active, api.Stopped:
 		return nil
 	case api.Closed:
-		return fault.New(fault.NotFound, "%s has been removed", w.Name).WithHint("bring it back: berth revive %s", w.Name)
+		return fault.New(fault.NotFound, "%s has been removed", w.Name).
+			WithHint("bring it back: berth revive %s", w.Name)
 	case api.Provisioning:
 		return fault.New(fault.Missing, "berth %s was interrupted before %s was complete", w.Intent.Op, w.Name).
 			WithHint("repeat that command to finish it, or drop it: berth rm %s", w.Name)
@@ -94,20 +95,23 @@ func (w Workspace) WorktreeOf(r Repo) git.Worktree {
 func (w Workspace) Mismatch(r Repo, status git.Status) *fault.Error {
 	switch {
 	case status.Main:
-		return fault.New(fault.MainWorktree, "%s has become the repository's main checkout, which berth never touches", r.Path).
+		return fault.New(fault.MainWorktree, "%s has become the repository's main checkout, which berth never touches",
+			r.Path).
 			WithHint("drop the record and leave the files: berth forget %s", w.Name)
 	case status.Missing:
 		return w.MissingTree(r.Path)
 	case status.Unregistered, status.Unlinked:
 		return fault.New(fault.Unowned, "%s is there, but is not the worktree that git has for %s", r.Path, w.Name).
-			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: berth rm --allow unowned %s", w.ID)
+			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: "+
+				"berth rm --allow unowned %s", w.ID)
 	case status.Branch != r.Branch:
 		on := "a detached HEAD"
 		if status.Branch != "" {
 			on = "the branch " + status.Branch
 		}
 		return fault.New(fault.Mismatched, "the tree of %s is on %s, not on %s", w.Name, on, r.Branch).
-			WithHint("go back:      git -C %s switch %s\nor remove it: berth rm --allow mismatched %s", shellword.Quote(r.Path), shellword.Quote(r.Branch), w.Name)
+			WithHint("go back:      git -C %s switch %s\nor remove it: berth rm --allow mismatched %s",
+				shellword.Quote(r.Path), shellword.Quote(r.Branch), w.Name)
 	}
 	return nil
 }

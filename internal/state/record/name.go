@@ -29,7 +29,8 @@ func CheckName(name string) error {
 		return nil
 	}
 	return fault.New(fault.Invalid, "the workspace name %q %s", name, problem).
-		WithHint("use up to %d letters, digits, '-', '_' and '.', such as fix-login; --branch takes any branch name", maxName)
+		WithHint("use up to %d letters, digits, '-', '_' and '.', such as fix-login; --branch takes any branch name",
+			maxName)
 }
 
 func alphanumeric(r rune) bool {

@@ -163,7 +163,8 @@ func (w Workspace) View() api.Workspace {
 	view := api.Workspace{
 		Name: w.Name, ID: w.ID, State: w.State, Path: w.Root,
 		Provider: w.Provider, Sandbox: w.Level, Lacks: w.Lacks,
-		Ready:     w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady && (w.State == api.Active || w.State == api.Stopped),
+		Ready: w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady &&
+			(w.State == api.Active || w.State == api.Stopped),
 		Readiness: w.Readiness, Owned: w.Owned,
 		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
 		Secrets: w.Secrets, Withheld: w.Withheld, Carried: w.Carried, Parent: w.Parent, Notes: w.Notes,
@@ -183,5 +184,6 @@ func (w Workspace) View() api.Workspace {
 // MissingTree is the error for a tree that has been deleted behind berth's back.
 func (w Workspace) MissingTree(path string) *fault.Error {
 	return fault.New(fault.Missing, "the tree of %s is missing from %s", w.Name, path).
-		WithHint("close the record:          berth rm --allow missing %s\nthen, for its saved work:  berth revive %s", w.Name, w.Name)
+		WithHint("close the record:          berth rm --allow missing %s\nthen, for its saved work:  berth revive %s",
+			w.Name, w.Name)
 }

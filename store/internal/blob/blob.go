@@ -45,7 +45,8 @@ func NotFound(d store.Digest) error {
 
 // Swept is the error for a put that stalled for so long that a sweep took it.
 func Swept() error {
-	return fault.New(fault.Busy, "garbage collection removed content while it was being saved").WithHint("repeat the command")
+	return fault.New(fault.Busy, "garbage collection removed content while it was being saved").
+		WithHint("repeat the command")
 }
 
 // Peek returns the digest of content that is small, and "" for any other, so
@@ -68,8 +69,9 @@ func digest(h hash.Hash) store.Digest { return store.Digest(hex.EncodeToString(h
 func (c *Codec) Compress(ctx context.Context, stored io.Writer, content io.Reader) (d store.Digest, err error) {
 	encoder, ok := c.encoders.Get().(*zstd.Encoder)
 	if !ok {
-		if encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(window), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true)); err != nil {
+		encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+			zstd.WithWindowSize(window), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
+		if err != nil {
 			return "", err
 		}
 	}
@@ -97,7 +99,8 @@ type source struct {
 }
 
 func (s *source) Read(p []byte) (n int, err error) {
-	if err = s.ctx.Err(); err == nil {
+	err = s.ctx.Err()
+	if err == nil {
 		n, err = s.from.Read(p)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -111,11 +114,15 @@ func (s *source) Read(p []byte) (n int, err error) {
 func (c *Codec) Expand(ctx context.Context, stored io.ReadCloser, want store.Digest) (_ io.ReadCloser, err error) {
 	decoder, ok := c.decoders.Get().(*zstd.Decoder)
 	if !ok {
-		if decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow)); err != nil {
+		decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		if err != nil {
 			return nil, errors.Join(err, stored.Close())
 		}
 	}
-	r := &reader{codec: c, decoder: decoder, stored: stored, source: source{ctx: ctx, from: stored}, sum: sha256.New(), want: want}
+	r := &reader{
+		codec: c, decoder: decoder, stored: stored, source: source{ctx: ctx, from: stored},
+		sum: sha256.New(), want: want,
+	}
 	if err := decoder.Reset(&r.source); err != nil {
 		return nil, errors.Join(err, stored.Close())
 	}

@@ -56,7 +56,8 @@ func Race[S store.Store](t *testing.T, fresh func() string, open func(context.Co
 			t.Fatal(err)
 		}
 		records, _, err := s.List(t.Context(), store.Query{})
-		if _ = s.Close(); err != nil || len(records) != processes {
+		_ = s.Close()
+		if err != nil || len(records) != processes {
 			t.Fatalf("found %d of %d records: %v", len(records), processes, err)
 		}
 	}
@@ -80,7 +81,9 @@ func start(t *testing.T, id string) (io.Writer, io.Reader) {
 	return in, out
 }
 
-func enter[S store.Store](ctx context.Context, open func(context.Context, string) (S, error), database, id string) error {
+func enter[S store.Store](
+	ctx context.Context, open func(context.Context, string) (S, error), database, id string,
+) error {
 	s, err := open(ctx, database)
 	if err != nil {
 		return err

@@ -76,7 +76,8 @@ func (s *Store) PruneEvents(ctx context.Context, tenant string, before time.Time
 	for deleted := int64(round); deleted == round; {
 		if err := s.db.Write(ctx, ProcessEnd, func(tx Tx) (err error) {
 			deleted, err = tx.Exec(`DELETE FROM events WHERE tenant = $1 AND seq IN
-				(SELECT seq FROM events WHERE tenant = $1 AND time < $2 ORDER BY seq LIMIT $3)`, tenant, before.UnixMicro(), round)
+				(SELECT seq FROM events WHERE tenant = $1 AND time < $2 ORDER BY seq LIMIT $3)`, tenant,
+				before.UnixMicro(), round)
 			return err
 		}); err != nil {
 			return err

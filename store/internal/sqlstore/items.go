@@ -27,7 +27,8 @@ func (s *Store) Apply(ctx context.Context, b store.Batch) (stored store.Record, 
 			return err
 		}
 		if b.Record != nil {
-			if stored, err = tx.replace(b.Owner, *b.Record); err != nil {
+			stored, err = tx.replace(b.Owner, *b.Record)
+			if err != nil {
 				return err
 			}
 		}
@@ -64,7 +65,8 @@ func (tx Tx) change(owner store.Key, c store.Change) error {
 			return err
 		}
 		if version != c.Version {
-			return fault.New(fault.StaleRead, "the %s %q has changed since it was read", c.Kind, c.Name).WithHint("repeat the command")
+			return fault.New(fault.StaleRead, "the %s %q has changed since it was read", c.Kind, c.Name).
+				WithHint("repeat the command")
 		}
 	}
 	if c.Delete {

@@ -44,7 +44,8 @@ func (s *Store) lock(tx Tx, key store.Key) (store.Lease, bool, error) {
 func (s *Store) fence(tx Tx, key store.Key, token int64) (store.Lease, error) {
 	lease, found, err := s.lock(tx, key)
 	if err == nil && (!found || lease.Token != token || lease.Holder.ID == "") {
-		return store.Lease{}, fault.New(fault.Fenced, "this process no longer owns the workspace %s; it changed nothing", key.ID).
+		return store.Lease{}, fault.New(fault.Fenced,
+			"this process no longer owns the workspace %s; it changed nothing", key.ID).
 			WithHint("repeat the command")
 	}
 	return lease, err
@@ -59,7 +60,8 @@ func (tx Tx) grant(key store.Key, holder store.Holder) (store.Lease, error) {
 		return store.Lease{}, err
 	}
 	lease := storedLease{token: token, holder: holder, expires: tx.Now.Add(holder.TTL).UnixMicro()}
-	_, err = tx.Exec(`UPDATE records SET token = $3, holder = $4, address = $5, ttl = $6, expires = $7 WHERE tenant = $1 AND id = $2`,
+	_, err = tx.Exec(
+		`UPDATE records SET token = $3, holder = $4, address = $5, ttl = $6, expires = $7 WHERE tenant = $1 AND id = $2`,
 		key.Tenant, key.ID, token, holder.ID, holder.Address, int64(holder.TTL), lease.expires)
 	return lease.of(key), err
 }
@@ -74,7 +76,8 @@ func (s *Store) Acquire(ctx context.Context, key store.Key, holder store.Holder)
 		case !found:
 			return noRecord(key)
 		case held.Expires.After(tx.Now):
-			return fault.New(fault.Busy, "the workspace %s is in use by another berth process (%s)", key.ID, held.Holder.ID).
+			return fault.New(fault.Busy, "the workspace %s is in use by another berth process (%s)",
+				key.ID, held.Holder.ID).
 				WithHint("try again when that is done; if it has died, its lease ends within %s", held.Holder.TTL)
 		}
 		lease, err = tx.grant(key, holder)
@@ -87,14 +90,16 @@ func (s *Store) Acquire(ctx context.Context, key store.Key, holder store.Holder)
 // holder of a local lease outlives a power cut.
 func (s *Store) Renew(ctx context.Context, lease store.Lease) (renewed store.Lease, err error) {
 	err = s.db.Write(ctx, ProcessEnd, func(tx Tx) (err error) {
-		if renewed, err = s.fence(tx, lease.Key, lease.Token); err != nil {
+		renewed, err = s.fence(tx, lease.Key, lease.Token)
+		if err != nil {
 			return err
 		}
 		// Renewals can overtake each other, and none may take back time that
 		// another has promised.
 		expires := max(renewed.Expires.UnixMicro(), tx.Now.Add(renewed.Holder.TTL).UnixMicro())
 		renewed.Expires = time.UnixMicro(expires)
-		_, err = tx.Exec(`UPDATE records SET expires = $3 WHERE tenant = $1 AND id = $2`, lease.Tenant, lease.ID, expires)
+		_, err = tx.Exec(`UPDATE records SET expires = $3 WHERE tenant = $1 AND id = $2`, lease.Tenant,
+			lease.ID, expires)
 		return err
 	})
 	return renewed, err
@@ -104,7 +109,8 @@ func (s *Store) Renew(ctx context.Context, lease store.Lease) (renewed store.Lea
 // lease whose release is lost runs out.
 func (s *Store) Release(ctx context.Context, lease store.Lease) error {
 	return s.db.Write(ctx, ProcessEnd, func(tx Tx) error {
-		_, err := tx.Exec(`UPDATE records SET holder = '', address = '', ttl = 0, expires = 0 WHERE tenant = $1 AND id = $2 AND token = $3`,
+		_, err := tx.Exec(
+			`UPDATE records SET holder = '', address = '', ttl = 0, expires = 0 WHERE tenant = $1 AND id = $2 AND token = $3`,
 			lease.Tenant, lease.ID, lease.Token)
 		return err
 	})

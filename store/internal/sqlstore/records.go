@@ -48,7 +48,8 @@ func scanRecord(rows *sql.Rows) (row, error) {
 }
 
 func (s Session) record(key store.Key) (row, error) {
-	r, found, err := First(s, scanRecord, `SELECT `+recordColumns+` FROM records WHERE tenant = $1 AND id = $2`, key.Tenant, key.ID)
+	r, found, err := First(s, scanRecord, `SELECT `+recordColumns+` FROM records WHERE tenant = $1 AND id = $2`,
+		key.Tenant, key.ID)
 	if err == nil && !found {
 		err = noRecord(key)
 	}
@@ -56,7 +57,8 @@ func (s Session) record(key store.Key) (row, error) {
 }
 
 func noRecord(key store.Key) error {
-	return fault.New(fault.NotFound, "there is no workspace with the id %q", key.ID).WithHint("berth ls lists the workspaces")
+	return fault.New(fault.NotFound, "there is no workspace with the id %q", key.ID).
+		WithHint("berth ls lists the workspaces")
 }
 
 // Create implements [store.Store].
@@ -107,7 +109,8 @@ func (tx Tx) checkLimit(tenant string, limit int) error {
 	if limit <= 0 {
 		return nil
 	}
-	open, _, err := First(tx.Session, Column[int], `SELECT count(*) FROM records WHERE tenant = $1 AND closed = 0`, tenant)
+	open, _, err := First(tx.Session, Column[int],
+		`SELECT count(*) FROM records WHERE tenant = $1 AND closed = 0`, tenant)
 	if err == nil && open > limit {
 		return fault.New(fault.Limit, "the limit of %d workspaces has been reached; nothing was created", limit).
 			WithHint("remove one with berth rm, or raise limits.workspaces in config.toml")
@@ -155,7 +158,8 @@ func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
 		if _, err := tx.advance(key.Tenant, recordCounter, 0); err != nil {
 			return store.Record{}, err
 		}
-		if closed, err = tx.rank(r); err != nil {
+		closed, err = tx.rank(r)
+		if err != nil {
 			return store.Record{}, err
 		}
 	}
@@ -185,8 +189,10 @@ func (s *Store) Find(ctx context.Context, tenant, scope, name string) (store.Rec
 	var r row
 	err := s.db.Read(ctx, func(db Session) (err error) {
 		var found bool
-		if r, found, err = db.named(tenant, scope, name); err == nil && !found {
-			return fault.New(fault.NotFound, "there is no workspace named %q", name).WithHint("berth ls lists the workspaces")
+		r, found, err = db.named(tenant, scope, name)
+		if err == nil && !found {
+			return fault.New(fault.NotFound, "there is no workspace named %q", name).
+				WithHint("berth ls lists the workspaces")
 		}
 		return err
 	})
@@ -197,7 +203,8 @@ func (s *Store) Find(ctx context.Context, tenant, scope, name string) (store.Rec
 func (s *Store) List(ctx context.Context, q store.Query) (page []store.Record, next string, err error) {
 	var after uint64
 	if q.Cursor != "" {
-		if after, err = strconv.ParseUint(q.Cursor, 10, 63); err != nil {
+		after, err = strconv.ParseUint(q.Cursor, 10, 63)
+		if err != nil {
 			return nil, "", fault.New(fault.Invalid, "%.80q is not a cursor", q.Cursor).
 				WithHint("pass the next_cursor of the page before, or none to start again")
 		}
@@ -235,7 +242,8 @@ func listQuery(q store.Query, after int64) (string, []any) {
 	var scans []string
 	for _, state := range slices.Compact(slices.Sorted(slices.Values(q.States))) {
 		args = append(args, string(state))
-		scans = append(scans, fmt.Sprintf(`SELECT * FROM (SELECT seq FROM records WHERE %s AND state = $%d%s) AS one_state`, where, len(args), order))
+		scans = append(scans, fmt.Sprintf(
+			`SELECT * FROM (SELECT seq FROM records WHERE %s AND state = $%d%s) AS one_state`, where, len(args), order))
 	}
 	return `SELECT ` + recordColumns + ` FROM records WHERE tenant = $1 AND seq IN (` +
 		strings.Join(scans, ` UNION ALL `) + order + `) ORDER BY seq`, args

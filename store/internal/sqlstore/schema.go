@@ -33,11 +33,13 @@ func (s Schema) Current(ctx context.Context, db *sql.DB, name string) (bool, err
 	if err := db.QueryRowContext(ctx, s.HasTable, versionTable).Scan(&tables); err != nil || tables == 0 {
 		return false, err
 	}
-	if err := db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version); err != nil {
+	if err := db.QueryRowContext(ctx,
+		`SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version); err != nil {
 		return false, err
 	}
 	if version > len(known) {
-		return false, fault.New(fault.Unsupported, "%s was written by a newer berth (schema %d; this one knows %d); nothing was changed",
+		return false, fault.New(fault.Unsupported,
+			"%s was written by a newer berth (schema %d; this one knows %d); nothing was changed",
 			name, version, len(known)).WithHint("upgrade berth")
 	}
 	return version == len(known), nil
@@ -52,7 +54,8 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB, name string) error {
 	if err != nil {
 		return err
 	}
-	migrations, err := goose.NewProvider(s.Dialect, db, files, goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
+	migrations, err := goose.NewProvider(s.Dialect, db, files, goose.WithTableName(versionTable),
+		goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}

@@ -103,11 +103,13 @@ func (e *Engine) Write(ctx context.Context, d Durability, write func(Tx) error) 
 		if err := write(Tx{Session{ctx: ctx, db: tx}, time.UnixMicro(now.UnixMicro())}); err != nil {
 			return err
 		}
-		if err = tx.Commit(); err == nil {
+		err = tx.Commit()
+		if err == nil {
 			return nil
 		}
 		if passing, _ := e.Explain(err); passing || ctx.Err() != nil {
-			return fault.New(fault.OutcomeUnknown, "the database did not confirm a write, which may have been made: %w", err).
+			return fault.New(fault.OutcomeUnknown, "the database did not confirm a write, which may have been made: %w",
+				err).
 				WithHint("repeat the command")
 		}
 		return err
@@ -164,7 +166,9 @@ func Select[T any](s Session, scan func(*sql.Rows) (T, error), query string, arg
 }
 
 // Query is a [Select] that stands alone.
-func Query[T any](ctx context.Context, e *Engine, scan func(*sql.Rows) (T, error), query string, args ...any) (rows []T, err error) {
+func Query[T any](
+	ctx context.Context, e *Engine, scan func(*sql.Rows) (T, error), query string, args ...any,
+) (rows []T, err error) {
 	err = e.Read(ctx, func(s Session) error {
 		rows, err = Select(s, scan, query, args...)
 		return err
@@ -173,7 +177,9 @@ func Query[T any](ctx context.Context, e *Engine, scan func(*sql.Rows) (T, error
 }
 
 // First returns the first row of a query, and whether there was one.
-func First[T any](s Session, scan func(*sql.Rows) (T, error), query string, args ...any) (row T, found bool, err error) {
+func First[T any](
+	s Session, scan func(*sql.Rows) (T, error), query string, args ...any,
+) (row T, found bool, err error) {
 	rows, err := Select(s, scan, query, args...)
 	if err != nil || len(rows) == 0 {
 		return row, false, err
@@ -191,7 +197,8 @@ func Column[T any](rows *sql.Rows) (value T, err error) {
 func checkText(args []any) error {
 	for _, arg := range args {
 		if text, ok := arg.(string); ok && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
-			return fault.New(fault.Invalid, "%.80q cannot be an identifier", text).WithHint("use UTF-8 text with no NUL")
+			return fault.New(fault.Invalid, "%.80q cannot be an identifier", text).
+				WithHint("use UTF-8 text with no NUL")
 		}
 	}
 	return nil
