@@ -36,7 +36,8 @@ func (p Policy) judgeCommand(r Requirement, fallback Effect) []verdict {
 		if !path.IsAbs(file.Target) {
 			file.Target = path.Join(r.Dir, file.Target)
 		}
-		if file.Target = path.Clean(file.Target); !path.IsAbs(file.Target) || strings.HasPrefix(file.Target, "/dev/") {
+		file.Target = path.Clean(file.Target)
+		if !path.IsAbs(file.Target) || strings.HasPrefix(file.Target, "/dev/") {
 			continue
 		}
 		if v := p.judge(file)[0]; v.effect != Allow {
@@ -146,17 +147,21 @@ func compileCommand(pattern string) (string, error) {
 		call, _ = file.Stmts[0].Cmd.(*syntax.CallExpr)
 	}
 	if call == nil || len(call.Args) == 0 {
-		return "", errors.New("commands are judged one at a time, so a rule is one program and its arguments, with no &&, |, ; or redirection")
+		return "", errors.New("commands are judged one at a time, so a rule is one program and its arguments, " +
+			"with no &&, |, ; or redirection")
 	}
 	if len(call.Assigns) > 0 {
 		return "", errors.New("a rule starts with the program, not with an assignment")
 	}
 	words := make([]string, len(call.Args))
 	for i, arg := range call.Args {
-		if words[i] = flatten(arg.Parts, func(c byte) string { return string([]byte{c}) }); !known(words[i]) {
+		words[i] = flatten(arg.Parts, func(c byte) string { return string([]byte{c}) })
+		if !known(words[i]) {
 			return "", errors.New("variables and substitutions are not expanded; write * for any text")
 		}
-		words[i] = flatten(arg.Parts, func(c byte) string { return strings.ReplaceAll(string([]byte{c}), "*", anyWords) })
+		words[i] = flatten(arg.Parts, func(c byte) string {
+			return strings.ReplaceAll(string([]byte{c}), "*", anyWords)
+		})
 	}
 	words[0] = installedName(words[0])
 	return strings.Join(words, gap), nil

@@ -151,7 +151,12 @@ func (p Policy) judge(r Requirement) []verdict {
 	fallback := p.Profile.effect(r)
 	switch {
 	case fallback == Deny:
-		return []verdict{{effect: Deny, reason: fmt.Sprintf("%s %s: the profile denies every %s", r.Kind, excerpt(r.Target), r.Kind)}}
+		return []verdict{
+			{
+				effect: Deny, reason: fmt.Sprintf("%s %s: the profile denies every %s",
+					r.Kind, excerpt(r.Target), r.Kind),
+			},
+		}
 	case r.Kind == Command:
 		return p.judgeCommand(r, fallback)
 	case r.Kind == Network:

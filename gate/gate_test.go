@@ -48,7 +48,9 @@ func TestWorkInsideTheSandboxNeedsNoQuestion(t *testing.T) {
 		t.Errorf("got %+v", d)
 	}
 	p.Profile = gate.Profile{Read: gate.Allow, Write: gate.Allow}
-	for _, r := range []gate.Requirement{{Kind: gate.Network, Target: "example.com:443"}, {Kind: gate.Write, Target: "/srv", Outside: true}} {
+	for _, r := range []gate.Requirement{
+		{Kind: gate.Network, Target: "example.com:443"}, {Kind: gate.Write, Target: "/srv", Outside: true},
+	} {
 		if d := p.Judge(r); d.Effect != gate.Ask {
 			t.Errorf("%v: got %+v", r, d)
 		}
@@ -58,11 +60,14 @@ func TestWorkInsideTheSandboxNeedsNoQuestion(t *testing.T) {
 func TestADenyAnywhereInACommandLineWins(t *testing.T) {
 	p := policy(t, []string{"Bash(git clean *)"}, nil, []string{"Bash"})
 	expect(t, p, gate.Deny,
-		"git clean", "make && git status; git clean -fd", "true | git clean -n", "echo $(git clean -f)", "echo `git clean -f`",
+		"git clean", "make && git status; git clean -fd", "true | git clean -n", "echo $(git clean -f)",
+		"echo `git clean -f`",
 		"(cd x && git clean -f) &", "if true; then git clean -f; fi", "for d in a b; do git clean -f $d; done",
-		"f() { git clean -f; }", "cat <(git clean -f)", "cat <<E\n$(git clean -f)\nE", "X=$(git clean -f)", "time git clean",
+		"f() { git clean -f; }", "cat <(git clean -f)", "cat <<E\n$(git clean -f)\nE", "X=$(git clean -f)",
+		"time git clean",
 		`g"it" 'clean'`, `\git cl\ean`, "git clean -f\nif", "git \\\n clean", `trap 'git clean -f' EXIT`)
-	expect(t, p, gate.Allow, "echo git clean", "git cleanup", "git commit -m 'git clean'", "git log --grep clean", "git add $F *.go", "[ -f x ]")
+	expect(t, p, gate.Allow, "echo git clean", "git cleanup", "git commit -m 'git clean'", "git log --grep clean",
+		"git add $F *.go", "[ -f x ]")
 }
 
 func TestOptionsPathsAndWrappersDoNotHideACommand(t *testing.T) {
@@ -72,13 +77,15 @@ func TestOptionsPathsAndWrappersDoNotHideACommand(t *testing.T) {
 		"env -u X A=b git push", "timeout -s KILL 5 nice -n 3 git push", "sudo -u me git push", "command git push",
 		"bash -lc 'cd x && git push'", "bash -euo pipefail -c 'git push'", `sh -c "sh -c 'git push'"`, "eval git push",
 		"echo a | xargs -n 1 git push", `find . -exec git push {} \;`, "kubectl -n prod delete pod x")
-	expect(t, p, gate.Allow, "git -C push status", "git --no-pager log push", "bash build.sh", "bash --version", `find . -exec wc {} +`)
+	expect(t, p, gate.Allow, "git -C push status", "git --no-pager log push", "bash build.sh", "bash --version",
+		`find . -exec wc {} +`)
 }
 
 func TestACommandThatCannotBeDeterminedIsAskedAbout(t *testing.T) {
 	p := policy(t, []string{"Bash(git push *)"}, nil, nil)
 	lines := []string{
-		"$GIT push", `git "$verb"`, "git pu*", "git pus[h]", "git {push,origin}", `eval "$x"`, "echo git push | sh", `sh -c "$x"`,
+		"$GIT push", `git "$verb"`, "git pu*", "git pus[h]", "git {push,origin}", `eval "$x"`,
+		"echo git push | sh", `sh -c "$x"`,
 		"git -c alias.p=push p", "echo push | xargs git", "env -S 'git push'", `git $'\x70ush'`, "if", `"$@"`,
 		strings.Repeat("(", 100_000), strings.Repeat("env ", 50) + "git push",
 	}
@@ -93,8 +100,10 @@ func TestACommandThatCannotBeDeterminedIsAskedAbout(t *testing.T) {
 func TestAnAllowRuleMatchesTheRealProgram(t *testing.T) {
 	p := policy(t, nil, nil, []string{"Bash(make *)", "Bash(git status)"})
 	p.Profile.Command = gate.Ask
-	expect(t, p, gate.Allow, "make", "CI=1 make test", "make -j$N \"$T\"", "V=1; make", "timeout 5 /usr/bin/make", "git -C sub status && make")
-	expect(t, p, gate.Ask, "PATH=. make", "env LD_PRELOAD=x make", "export PATH=.; make", "PATH=.; make", "./make", "./env make",
+	expect(t, p, gate.Allow, "make", "CI=1 make test", "make -j$N \"$T\"", "V=1; make", "timeout 5 /usr/bin/make",
+		"git -C sub status && make")
+	expect(t, p, gate.Ask, "PATH=. make", "env LD_PRELOAD=x make", "export PATH=.; make", "PATH=.; make",
+		"./make", "./env make",
 		"sudo make", "make && rm x", "make $(rm x)", "git -c core.fsmonitor=x status", "git status $X", "maker")
 	if d := p.Judge(run("PATH=. make")); !strings.Contains(d.Reasons[0], "sets PATH") {
 		t.Errorf("reasons: %q", d.Reasons)
@@ -124,8 +133,10 @@ func TestEverySpellingOfAPathRuleMatches(t *testing.T) {
 
 func TestRulesThatCannotMatchAreRefused(t *testing.T) {
 	for _, text := range []string{
-		"", "bash(ls)", "Bash(", "Bash()", "Bash(a && b)", "Bash(a > b)", "Bash(X=1 make)", "Bash(echo $X)", "Bash('a)", "Grep(x)",
-		"Read([)", "Read(../x)", "Read($HOME/x)", "Read(~bob/x)", "Read(!x)", "Net(https://example.com)", "Net(a:0)", "Net(a*b)", "Net(a b)",
+		"", "bash(ls)", "Bash(", "Bash()", "Bash(a && b)", "Bash(a > b)", "Bash(X=1 make)", "Bash(echo $X)",
+		"Bash('a)", "Grep(x)",
+		"Read([)", "Read(../x)", "Read($HOME/x)", "Read(~bob/x)", "Read(!x)", "Net(https://example.com)", "Net(a:0)",
+		"Net(a*b)", "Net(a b)",
 		"Read(a\x00)", "Read(" + strings.Repeat("a", 5000) + ")",
 	} {
 		if _, err := gate.ParseRule(text); !fault.Is(err, fault.Invalid) {
@@ -138,10 +149,13 @@ func TestAGrantNeverOverridesADeny(t *testing.T) {
 	p := policy(t, []string{"Read(~/.ssh/**)", "Net(*.example.org)"}, nil, []string{"Net", "Read(~)", "Write(~)"})
 	for _, r := range []gate.Requirement{
 		{Kind: gate.Read, Target: "/home/me", Outside: true}, {Kind: gate.Write, Target: "/home", Outside: true},
-		{Kind: gate.Read, Target: "/home/me/.ssh/id", Outside: true}, {Kind: gate.Network, Target: "A.Example.org.:0443"},
+		{
+			Kind: gate.Read, Target: "/home/me/.ssh/id", Outside: true,
+		}, {Kind: gate.Network, Target: "A.Example.org.:0443"},
 		{Kind: gate.Network, Target: "*.org:443"}, {Kind: gate.Read, Target: "/home/me/x/../.ssh"}, {Kind: "other"},
 	} {
-		if _, err := p.Authorize(t.Context(), gate.Request{Requirements: []gate.Requirement{r}}, &person{answer: gate.Always}); !fault.Is(err, fault.Denied) {
+		if _, err := p.Authorize(t.Context(), gate.Request{Requirements: []gate.Requirement{r}},
+			&person{answer: gate.Always}); !fault.Is(err, fault.Denied) {
 			t.Errorf("%+v: got %v", r, err)
 		}
 	}
@@ -169,14 +183,19 @@ func (p *person) Ask(_ context.Context, q gate.Question) (gate.Answer, error) {
 
 func TestOpenPointsBecomeOneQuestionAndAlwaysSettlesExactlyThem(t *testing.T) {
 	p := policy(t, nil, []string{"Bash(git push *)"}, nil)
-	request := gate.Request{Requirements: []gate.Requirement{run("make && git push origin '*'"), {Kind: gate.Network, Target: "example.com:443"}}}
+	request := gate.Request{
+		Requirements: []gate.Requirement{
+			run("make && git push origin '*'"), {Kind: gate.Network, Target: "example.com:443"},
+		},
+	}
 	user := &person{answer: gate.Always}
 	for range 2 {
 		if _, err := p.Authorize(t.Context(), request, user); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got := fmt.Sprint(user.saved); len(user.asked) != 1 || got != "[Bash(git push origin '*') Net(example.com:443)]" {
+	if got := fmt.Sprint(user.saved); len(user.asked) != 1 ||
+		got != "[Bash(git push origin '*') Net(example.com:443)]" {
 		t.Errorf("asked %d times, saved %s", len(user.asked), got)
 	}
 	p.Rules.Always = user.saved
@@ -185,8 +204,11 @@ func TestOpenPointsBecomeOneQuestionAndAlwaysSettlesExactlyThem(t *testing.T) {
 
 func TestAnythingButYesDenies(t *testing.T) {
 	request := gate.Request{Requirements: []gate.Requirement{{Kind: gate.Network, Target: "example.com:443"}}}
-	for _, user := range []*person{{answer: gate.No}, {answer: "maybe"}, {answer: gate.Once, err: errors.New("password hunter2")}} {
-		if _, err := (gate.Policy{}).Authorize(t.Context(), request, user); !fault.Is(err, fault.Denied) || strings.Contains(err.Error(), "hunter2") {
+	for _, user := range []*person{
+		{answer: gate.No}, {answer: "maybe"}, {answer: gate.Once, err: errors.New("password hunter2")},
+	} {
+		if _, err := (gate.Policy{}).Authorize(t.Context(), request, user); !fault.Is(err, fault.Denied) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", user, err)
 		}
 	}
@@ -201,7 +223,8 @@ func TestAnythingButYesDenies(t *testing.T) {
 func TestAGrantIsBoundSingleUseExpiringAndUnprintable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mint := func() *gate.Grant {
-			g, err := gate.Policy{}.Authorize(t.Context(), gate.Request{Execution: "e1", Requirements: []gate.Requirement{run("ls")}}, nil)
+			g, err := gate.Policy{}.Authorize(t.Context(),
+				gate.Request{Execution: "e1", Requirements: []gate.Requirement{run("ls")}}, nil)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -228,7 +251,10 @@ func TestAGrantIsBoundSingleUseExpiringAndUnprintable(t *testing.T) {
 }
 
 func FuzzParseRule(f *testing.F) {
-	for _, seed := range []string{"Bash(git push *)", "Bash(a:*)", "Read(~/{a,b/c}/**)", "Edit(/x)", "Net([::1]:80)", "Net(*.example.com)", "Read"} {
+	for _, seed := range []string{
+		"Bash(git push *)", "Bash(a:*)", "Read(~/{a,b/c}/**)", "Edit(/x)", "Net([::1]:80)",
+		"Net(*.example.com)", "Read",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -240,18 +266,22 @@ func FuzzParseRule(f *testing.F) {
 			t.Fatalf("%q does not survive being saved: %v", text, err)
 		}
 		p := policy(t, []string{text}, nil, nil)
-		p.Judge(run("a $b"), file(gate.Read, "a"), gate.Requirement{Kind: gate.Write, Target: "/a", Outside: true}, gate.Requirement{Kind: gate.Network, Target: "a:1"})
+		p.Judge(run("a $b"), file(gate.Read, "a"), gate.Requirement{Kind: gate.Write, Target: "/a", Outside: true},
+			gate.Requirement{Kind: gate.Network, Target: "a:1"})
 	})
 }
 
 func FuzzAlwaysRulesSettleTheirQuestion(f *testing.F) {
-	for _, seed := range []string{"make a:*", "a 'b c' | env X=1 d > f", `sh -c 'x "*"'`, "find . -exec a {} +", "'if' x=y", "a ''"} {
+	for _, seed := range []string{
+		"make a:*", "a 'b c' | env X=1 d > f", `sh -c 'x "*"'`, "find . -exec a {} +", "'if' x=y", "a ''",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		p := policy(t, []string{"Bash(git clean *)"}, nil, nil)
 		p.Profile = gate.Profile{Command: gate.Ask, Write: gate.Ask}
-		if p.Rules.Always = p.Judge(run(line)).Always; p.Rules.Always != nil {
+		p.Rules.Always = p.Judge(run(line)).Always
+		if p.Rules.Always != nil {
 			expect(t, p, gate.Allow, line)
 		}
 		expect(t, p, gate.Deny, "git clean -f\n"+strings.Map(func(r rune) rune { return max(r, ' ') }, line))

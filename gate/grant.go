@@ -43,7 +43,8 @@ func (g *Grant) Covers(execution string, requirements ...Requirement) bool {
 // for what the grant covers; otherwise it fails with denied.
 func (g *Grant) Redeem(execution string, requirements ...Requirement) error {
 	if !g.Covers(execution, requirements...) || g.spent.Swap(true) {
-		return fault.New(fault.Denied, "the approval has been used, has expired or was for something else; nothing was run").
+		return fault.New(fault.Denied,
+			"the approval has been used, has expired or was for something else; nothing was run").
 			WithHint("repeat the call")
 	}
 	return nil

@@ -19,7 +19,8 @@ func (p Policy) judgeHost(r Requirement, fallback Effect) verdict {
 		}
 		hosts, ports, _ := strings.Cut(rule.compiled, " ")
 		suffix, wild := strings.CutPrefix(hosts, "*")
-		return rule.pattern == "" || (hosts == host || wild && strings.HasSuffix(host, suffix)) && (ports == port || ports == "*")
+		return rule.pattern == "" ||
+			(hosts == host || wild && strings.HasSuffix(host, suffix)) && (ports == port || ports == "*")
 	}
 	return p.weigh(subject{name: name, restricts: match, permits: match, always: "Net(" + r.Target + ")"}, fallback)
 }

@@ -151,7 +151,9 @@ func (p Policy) judgePath(r Requirement, fallback Effect) verdict {
 		s.name += " outside the sandbox"
 	}
 	s.permits = func(rule Rule) bool {
-		return rule.kind == r.Kind && slices.ContainsFunc(p.Places.globs(rule, false), func(glob string) bool { return within(glob, r.Target) })
+		return rule.kind == r.Kind && slices.ContainsFunc(p.Places.globs(rule, false), func(glob string) bool {
+			return within(glob, r.Target)
+		})
 	}
 	// A path that is opened to a command is opened whole, and for reading too,
 	// so a rule about anything beneath it counts.

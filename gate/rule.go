@@ -71,16 +71,20 @@ func parseRule(text string) (Rule, error) {
 	if len(text) > maxRule {
 		return Rule{}, errors.New("it is longer than 4096 bytes")
 	}
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\t' }) {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsGraphic(r) && r != '\t'
+	}) {
 		return Rule{}, errors.New("it has a control character")
 	}
 	name, pattern, bracketed := strings.Cut(text, "(")
 	if bracketed {
 		var closed bool
-		if pattern, closed = strings.CutSuffix(pattern, ")"); !closed {
+		pattern, closed = strings.CutSuffix(pattern, ")")
+		if !closed {
 			return Rule{}, errors.New("it does not end with )")
 		}
-		if pattern = strings.TrimSpace(pattern); pattern == "" {
+		pattern = strings.TrimSpace(pattern)
+		if pattern == "" {
 			return Rule{}, errors.New("its pattern is empty")
 		}
 	}

@@ -47,7 +47,8 @@ func (s *script) parse(line string, depth int) {
 	// The loop must not be left early: the parser can yield again after an error.
 	valid := true
 	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(line)) {
-		if valid = valid && err == nil; valid {
+		valid = valid && err == nil
+		if valid {
 			syntax.Walk(statement, func(node syntax.Node) bool {
 				s.visit(node, line, depth)
 				return true
@@ -127,7 +128,8 @@ func (s *script) command(c piece, words []string, depth int) {
 		}
 		transparent = transparent && w.transparent && written[0] == name
 		var caveat string
-		if words, caveat = w.unwrap(words[1:]); caveat != "" {
+		words, caveat = w.unwrap(words[1:])
+		if caveat != "" {
 			c.caveat = caveat
 		}
 	}
@@ -156,7 +158,9 @@ func (s *script) embedded(source, program string, args []string, depth int) {
 	case "sh", "bash", "dash", "zsh", "ksh":
 		operands, options := wrapper{valued: "-o +o -O +O --rcfile --init-file"}.operands(args)
 		has := func(letter string) bool {
-			return slices.ContainsFunc(options, func(o string) bool { return !strings.HasPrefix(o, "--") && strings.Contains(o, letter) })
+			return slices.ContainsFunc(options, func(o string) bool {
+				return !strings.HasPrefix(o, "--") && strings.Contains(o, letter)
+			})
 		}
 		switch {
 		case has("c") && len(operands) > 0:
@@ -191,10 +195,11 @@ func (s *script) embedded(source, program string, args []string, depth int) {
 
 // expand gives a word's value, with marks for what only running it can tell.
 func expand(word *syntax.Word) string {
-	if braced := *word; syntax.SplitBraces(&braced) && slices.ContainsFunc(braced.Parts, func(part syntax.WordPart) bool {
-		_, is := part.(*syntax.BraceExp)
-		return is
-	}) {
+	if braced := *word; syntax.SplitBraces(&braced) &&
+		slices.ContainsFunc(braced.Parts, func(part syntax.WordPart) bool {
+			_, is := part.(*syntax.BraceExp)
+			return is
+		}) {
 		word = &braced
 	}
 	if word.Lit() == "[" {
@@ -286,12 +291,15 @@ func assigns(name string) string {
 }
 
 func changesWhatRuns(name string) bool {
-	const names = "PATH IFS ENV BASH_ENV SHELL SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND HOME XDG_CONFIG_HOME EDITOR VISUAL PAGER " +
+	const names = "PATH IFS ENV BASH_ENV SHELL SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND HOME XDG_CONFIG_HOME EDITOR " +
+		"VISUAL PAGER " +
 		"CC CXX MAKE MAKEFLAGS MAKEFILES GOFLAGS NODE_OPTIONS NODE_PATH PYTHONPATH PYTHONHOME PYTHONSTARTUP " +
 		"PERL5OPT PERL5LIB RUBYOPT RUBYLIB RUSTC RUSTC_WRAPPER JAVA_TOOL_OPTIONS " +
 		"GIT_SSH GIT_SSH_COMMAND GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_PAGER GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_ASKPASS"
 	return !known(name) || listed(names, name) ||
-		slices.ContainsFunc([]string{"LD_", "DYLD_", "GIT_CONFIG", "BASH_FUNC_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		slices.ContainsFunc([]string{"LD_", "DYLD_", "GIT_CONFIG", "BASH_FUNC_"}, func(prefix string) bool {
+			return strings.HasPrefix(name, prefix)
+		})
 }
 
 func listed(list, word string) bool {

@@ -45,7 +45,9 @@ func wrapperNamed(name string) (wrapper, bool) {
 	case "busybox":
 		return wrapper{}, true
 	case "xargs":
-		return wrapper{valued: "-a --arg-file -d --delimiter -E -I -L -n --max-args -P --max-procs -s --max-chars", appends: true}, true
+		return wrapper{
+			valued: "-a --arg-file -d --delimiter -E -I -L -n --max-args -P --max-procs -s --max-chars", appends: true,
+		}, true
 	}
 	return wrapper{}, false
 }
@@ -68,7 +70,9 @@ func (w wrapper) operands(args []string) (operands, options []string) {
 // unwrap returns the command inside, and why it cannot be taken at its word.
 func (w wrapper) unwrap(args []string) (words []string, caveat string) {
 	words, options := w.operands(args)
-	if w.assigns && slices.ContainsFunc(options, func(o string) bool { return strings.HasPrefix(o, "-S") || strings.HasPrefix(o, "--split-string") }) {
+	if w.assigns && slices.ContainsFunc(options, func(o string) bool {
+		return strings.HasPrefix(o, "-S") || strings.HasPrefix(o, "--split-string")
+	}) {
 		return []string{anyWords}, "it builds a command as it runs"
 	}
 	words = words[min(w.skip, len(words)):]
@@ -92,7 +96,8 @@ func subcommands(program string, args []string) []string {
 	forms := []string{strings.Join(append([]string{program}, args...), gap)}
 	for i := 1; i < len(args); i++ {
 		option := strings.HasPrefix(args[i-1], "-") || strings.HasPrefix(args[i-1], "+")
-		value := i > 1 && strings.HasPrefix(args[i-2], "-") && !strings.Contains(args[i-2], "=") && (program != "git" || gitOptionHasValue(args[i-2]))
+		value := i > 1 && strings.HasPrefix(args[i-2], "-") && !strings.Contains(args[i-2], "=") &&
+			(program != "git" || gitOptionHasValue(args[i-2]))
 		if !option && !value {
 			break
 		}

@@ -100,8 +100,10 @@ func (t *turn) await(ctx context.Context, requires []gate.Requirement) error {
 func conflict(these, those []gate.Requirement) bool {
 	for _, a := range these {
 		for _, b := range those {
-			writes := a.Kind == gate.Write && (b.Kind == gate.Write || b.Kind == gate.Read) || a.Kind == gate.Read && b.Kind == gate.Write
-			if writes && (strings.HasPrefix(a.Target+"/", b.Target+"/") || strings.HasPrefix(b.Target+"/", a.Target+"/")) {
+			writes := a.Kind == gate.Write && (b.Kind == gate.Write || b.Kind == gate.Read) ||
+				a.Kind == gate.Read && b.Kind == gate.Write
+			if writes &&
+				(strings.HasPrefix(a.Target+"/", b.Target+"/") || strings.HasPrefix(b.Target+"/", a.Target+"/")) {
 				return true
 			}
 		}

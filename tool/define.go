@@ -58,7 +58,9 @@ func (d Definition) ReadOnly() bool { return d.evidence }
 
 // Func defines a tool from a function; see [New] for the schema. The tool
 // requires nothing up front, so it can do only what needs no question.
-func Func[Args any](name, description string, needs Need, run func(context.Context, Bindings, Args) (string, error)) Definition {
+func Func[Args any](
+	name, description string, needs Need, run func(context.Context, Bindings, Args) (string, error),
+) Definition {
 	return Define([]string{name}, needs, func(b Bindings) ([]Tool, error) {
 		return []Tool{New(name, description, func(_ context.Context, args Args) (Plan, error) {
 			return Plan{Run: func(ctx context.Context) (Result, error) {
@@ -145,7 +147,8 @@ func (d Definition) build(all Bindings) ([]*built, error) {
 }
 
 func validName(name string) bool {
-	return name != "" && len(name) <= 64 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") == ""
+	return name != "" && len(name) <= 64 &&
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") == ""
 }
 
 func (d Definition) hints(t Tool) api.ToolHints {
@@ -160,7 +163,8 @@ func (d Definition) hints(t Tool) api.ToolHints {
 func (d Definition) bind(all Bindings) (Bindings, error) {
 	if d.evidence && (d.needs&(NeedWorkspace|NeedDelegation) != 0 ||
 		slices.ContainsFunc(d.kinds, func(k gate.Kind) bool { return k != gate.Read && k != gate.Command })) {
-		return Bindings{}, fmt.Errorf("%w: an evidence tool cannot write, delegate or use the network", ErrMissingBinding)
+		return Bindings{}, fmt.Errorf("%w: an evidence tool cannot write, delegate or use the network",
+			ErrMissingBinding)
 	}
 	if all.Reader == nil && all.Workspace != nil {
 		all.Reader = all.Workspace

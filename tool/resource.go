@@ -19,13 +19,16 @@ import (
 // it is first asked for, with a directory of its own on the host that no
 // sandbox sees, and a failed opening is tried again. It is closed, and the
 // directory deleted, when the session ends.
-func Resource[T io.Closer](b Bindings, key string, open func(ctx context.Context, dir string) (T, error)) func(context.Context) (T, error) {
+func Resource[T io.Closer](
+	b Bindings, key string, open func(ctx context.Context, dir string) (T, error),
+) func(context.Context) (T, error) {
 	return func(ctx context.Context) (T, error) {
 		var none T
 		if b.resources == nil {
 			return none, errors.New("tool: these bindings did not come from a runner")
 		}
-		value, err := b.resources.get(ctx, key, func(ctx context.Context, dir string) (io.Closer, error) { return open(ctx, dir) })
+		value, err := b.resources.get(ctx, key,
+			func(ctx context.Context, dir string) (io.Closer, error) { return open(ctx, dir) })
 		if err != nil {
 			return none, err
 		}
@@ -54,7 +57,9 @@ type resource struct {
 
 func errClosed() error { return fault.New(fault.Canceled, "the session has ended") }
 
-func (r *resources) get(ctx context.Context, key string, open func(context.Context, string) (io.Closer, error)) (io.Closer, error) {
+func (r *resources) get(
+	ctx context.Context, key string, open func(context.Context, string) (io.Closer, error),
+) (io.Closer, error) {
 	entry, dir, err := r.entry(key)
 	if err != nil {
 		return nil, err
@@ -96,7 +101,8 @@ func (r *resources) entry(key string) (entry *resource, dir string, err error) {
 				return nil, "", err
 			}
 		}
-		if r.dir, err = os.MkdirTemp(r.parent, "resources-"); err != nil {
+		r.dir, err = os.MkdirTemp(r.parent, "resources-")
+		if err != nil {
 			return nil, "", err
 		}
 	}

@@ -82,7 +82,8 @@ func NewRunner(config Config, definitions ...Definition) (*Runner, error) {
 	r.life, r.end = context.WithCancel(context.Background())
 	for _, d := range definitions {
 		if err := r.add(d); err != nil {
-			return nil, errors.Join(fault.New(fault.Invalid, "cannot build %s: %w", cmp.Or(strings.Join(d.names, ", "), "a definition"), err), r.Close())
+			return nil, errors.Join(fault.New(fault.Invalid, "cannot build %s: %w",
+				cmp.Or(strings.Join(d.names, ", "), "a definition"), err), r.Close())
 		}
 	}
 	return r, nil
@@ -174,8 +175,10 @@ func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
 func (r *Runner) guard(handle func(context.Context, Call) (Result, error)) Handler {
 	return func(ctx context.Context, call Call) (result Result) {
 		fail := func(err error) {
-			if result = Failure(err); result.Code == fault.Internal {
-				r.config.Logger.ErrorContext(ctx, "a tool failed", "tool", call.Tool, "error", r.config.Redact(ctx, err.Error()))
+			result = Failure(err)
+			if result.Code == fault.Internal {
+				r.config.Logger.ErrorContext(ctx, "a tool failed", "tool", call.Tool, "error",
+					r.config.Redact(ctx, err.Error()))
 			}
 		}
 		defer func() {
@@ -201,7 +204,8 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 		for i, t := range r.tools {
 			names[i] = t.spec.Name
 		}
-		return Result{}, fault.New(fault.NotFound, "there is no tool %.64q", call.Tool).WithHint("the tools are %s", strings.Join(names, ", "))
+		return Result{}, fault.New(fault.NotFound, "there is no tool %.64q", call.Tool).
+			WithHint("the tools are %s", strings.Join(names, ", "))
 	}
 	arguments, err := t.schema.check(call.Tool, call.Arguments)
 	if err != nil {
@@ -226,7 +230,9 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 	if plan.Identity != "" {
 		digest = sha256.Sum256([]byte(plan.Identity))
 	}
-	e.Grant, err = r.config.Authorize(ctx, gate.Request{Execution: e.ID, Tool: e.Tool, Requirements: requires, Digest: hex.EncodeToString(digest[:])})
+	e.Grant, err = r.config.Authorize(ctx, gate.Request{
+		Execution: e.ID, Tool: e.Tool, Requirements: requires, Digest: hex.EncodeToString(digest[:]),
+	})
 	if err != nil {
 		return Result{}, err
 	}
@@ -257,7 +263,8 @@ func (t *built) vet(plan Plan) error {
 	}
 	for _, r := range plan.Requires {
 		if t.from.evidence && (r.Widens() || !slices.Contains(t.from.kinds, r.Kind)) {
-			return fault.New(fault.Denied, "%s is read-only and cannot be given %s access to %.200q; nothing was run", t.spec.Name, r.Kind, r.Target)
+			return fault.New(fault.Denied, "%s is read-only and cannot be given %s access to %.200q; nothing was run",
+				t.spec.Name, r.Kind, r.Target)
 		}
 	}
 	return nil
@@ -283,7 +290,10 @@ func Failure(err error) Result {
 	default:
 		known = fault.New(fault.Internal, "the tool failed for a reason of its own, which has been logged")
 	}
-	return Result{Text: strings.TrimSpace(fmt.Sprintf("%s: %s\n%s", known.Code, known.Message, known.Hint)), IsError: true, Code: known.Code}
+	return Result{
+		Text: strings.TrimSpace(fmt.Sprintf("%s: %s\n%s", known.Code, known.Message, known.Hint)), IsError: true,
+		Code: known.Code,
+	}
 }
 
 func bound(text string) string {
@@ -298,5 +308,7 @@ func oneLine(text string, most int) string {
 	if len(text) > most {
 		text = clip.Head(text, most) + "…"
 	}
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || !unicode.IsGraphic(r)
+	}), " ")
 }

@@ -36,7 +36,8 @@ func flatten(s *jsonschema.Schema, t reflect.Type) {
 	if s == nil {
 		return
 	}
-	if types := slices.DeleteFunc(slices.Clone(s.Types), func(name string) bool { return name == "null" }); len(types) == 1 {
+	if types := slices.DeleteFunc(slices.Clone(s.Types),
+		func(name string) bool { return name == "null" }); len(types) == 1 {
 		s.Type, s.Types = types[0], nil
 	}
 	for t.Kind() == reflect.Pointer {
@@ -85,7 +86,8 @@ func compile(text json.RawMessage) (*schema, error) {
 // check returns arguments that match the schema, in a canonical form.
 func (s *schema) check(tool string, arguments json.RawMessage) (json.RawMessage, error) {
 	if len(arguments) > MaxArguments {
-		return nil, fault.New(fault.Limit, "the arguments take %d bytes, over the limit of %d", len(arguments), MaxArguments).
+		return nil, fault.New(fault.Limit, "the arguments take %d bytes, over the limit of %d",
+			len(arguments), MaxArguments).
 			WithHint("do it in several smaller calls")
 	}
 	var (
@@ -103,7 +105,8 @@ func (s *schema) check(tool string, arguments json.RawMessage) (json.RawMessage,
 		err = cmp.Or(explain(s.root, value), s.resolved.Validate(value))
 	}
 	if err != nil {
-		return nil, fault.New(fault.Invalid, "the arguments of %s are not valid: %.300s", tool, err).WithHint("%s", s.usage(tool))
+		return nil, fault.New(fault.Invalid, "the arguments of %s are not valid: %.300s", tool, err).
+			WithHint("%s", s.usage(tool))
 	}
 	return json.Marshal(value)
 }
@@ -170,8 +173,10 @@ func coerce(s *jsonschema.Schema, value any) any {
 	case map[string]any:
 		for key, item := range value {
 			property := cmp.Or(s.Properties[key], s.AdditionalProperties)
-			blank := item == "" && property != nil && (property.Type != "" && property.Type != "string" || property.Enum != nil && !slices.Contains(property.Enum, item))
-			if item = coerce(property, item); blank || item == nil {
+			blank := item == "" && property != nil && (property.Type != "" && property.Type != "string" ||
+				property.Enum != nil && !slices.Contains(property.Enum, item))
+			item = coerce(property, item)
+			if blank || item == nil {
 				delete(value, key)
 			} else {
 				value[key] = item
@@ -192,7 +197,8 @@ func explain(s *jsonschema.Schema, value any) error {
 			return fmt.Errorf("%s is missing", name)
 		}
 	}
-	if closed := s.AdditionalProperties != nil && s.AdditionalProperties.Not != nil && s.PatternProperties == nil; closed {
+	if closed := s.AdditionalProperties != nil && s.AdditionalProperties.Not != nil &&
+		s.PatternProperties == nil; closed {
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if s.Properties[name] == nil {
 				return fmt.Errorf("there is no argument %q", name)

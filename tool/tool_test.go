@@ -78,17 +78,22 @@ func TestArgumentsAreCoercedByDeclaredType(t *testing.T) {
 		}
 	}
 	for given, want := range map[string]string{
-		`{"text":null}`: "text is missing", `{"text":"","txet":1}`: `no argument "txet"`, `{"text":5}`: "text", `[]`: "not a JSON object",
-		`{"text":"","count":"many"}`: "count", `{"text":"","mode":"c"}`: "mode", `{"text"`: "not JSON", `{"text":"","count":1e40}`: "count",
+		`{"text":null}`: "text is missing", `{"text":"","txet":1}`: `no argument "txet"`, `{"text":5}`: "text",
+		`[]`:                         "not a JSON object",
+		`{"text":"","count":"many"}`: "count", `{"text":"","mode":"c"}`: "mode", `{"text"`: "not JSON",
+		`{"text":"","count":1e40}`: "count",
 	} {
-		if got := r.Call(t.Context(), call("Echo", given)); got.Code != fault.Invalid || !strings.Contains(got.Text, want) {
+		if got := r.Call(t.Context(), call("Echo", given)); got.Code != fault.Invalid ||
+			!strings.Contains(got.Text, want) {
 			t.Errorf("%s: got %+v", given, got)
 		}
 	}
-	if got := r.Call(t.Context(), call("Echo", `{"text":"`+strings.Repeat("x", tool.MaxArguments)+`"}`)); got.Code != fault.Limit {
+	if got := r.Call(t.Context(),
+		call("Echo", `{"text":"`+strings.Repeat("x", tool.MaxArguments)+`"}`)); got.Code != fault.Limit {
 		t.Errorf("oversized arguments: got %.80s", got.Text)
 	}
-	if got := r.Call(t.Context(), call("Echo", `{"text":"`+strings.Repeat("é", tool.MaxText)+`"}`)); len(got.Text) > tool.MaxText || !strings.Contains(got.Text, "cut off") {
+	if got := r.Call(t.Context(), call("Echo", `{"text":"`+strings.Repeat("é", tool.MaxText)+`"}`)); len(
+		got.Text) > tool.MaxText || !strings.Contains(got.Text, "cut off") {
 		t.Errorf("a long result has %d bytes", len(got.Text))
 	}
 }
@@ -115,10 +120,12 @@ func TestBuildingFailsWithATypedError(t *testing.T) {
 		"writing witness": {[]tool.Definition{needing(tool.NeedWorkspace).Evidence()}, tool.ErrMissingBinding},
 		"nil":             {[]tool.Definition{define(nil, "A")}, tool.ErrNilTool},
 		"nil pointer":     {[]tool.Definition{define((*handWritten)(nil), "A")}, tool.ErrNilTool},
-		"not an object":   {[]tool.Definition{define(&handWritten{schema: `{"type":"string"}`}, "A")}, tool.ErrBadSchema},
-		"underivable":     {[]tool.Definition{define(tool.New[struct{ C chan int }]("A", "", nil), "A")}, tool.ErrBadSchema},
-		"other name":      {[]tool.Definition{define(planned("B", tool.Plan{}), "A")}, tool.ErrNames},
-		"twice":           {[]tool.Definition{good, good}, tool.ErrNames},
+		"not an object": {[]tool.Definition{define(&handWritten{schema: `{"type":"string"}`}, "A")},
+			tool.ErrBadSchema},
+		"underivable": {[]tool.Definition{define(tool.New[struct{ C chan int }]("A", "", nil), "A")},
+			tool.ErrBadSchema},
+		"other name": {[]tool.Definition{define(planned("B", tool.Plan{}), "A")}, tool.ErrNames},
+		"twice":      {[]tool.Definition{good, good}, tool.ErrNames},
 	} {
 		_, err := tool.NewRunner(tool.Config{Bindings: tool.Bindings{Workspace: &world{}}}, c.definitions...)
 		if !errors.Is(err, c.want) || !fault.Is(err, fault.Invalid) {
@@ -139,17 +146,24 @@ func (w *world) Run(_ context.Context, c tool.Command) (tool.Output, error) {
 
 func TestAnEvidenceToolGetsNoWayToWrite(t *testing.T) {
 	w := &world{}
-	look := tool.Func("Look", "", tool.NeedReader|tool.NeedProcesses, func(ctx context.Context, b tool.Bindings, _ none) (string, error) {
-		_, writable := b.Reader.(tool.Workspace)
-		_, err := b.Processes.Run(ctx, tool.Command{Line: "ls"})
-		return fmt.Sprint(writable, b.Workspace, b.Delegate), err
-	}).Evidence(gate.Command)
+	look := tool.Func("Look", "", tool.NeedReader|tool.NeedProcesses,
+		func(ctx context.Context, b tool.Bindings, _ none) (string, error) {
+			_, writable := b.Reader.(tool.Workspace)
+			_, err := b.Processes.Run(ctx, tool.Command{Line: "ls"})
+			return fmt.Sprint(writable, b.Workspace, b.Delegate), err
+		}).Evidence(gate.Command)
 	r := runner(t, tool.Config{Bindings: tool.Bindings{Workspace: w, Processes: w}}, look)
-	if got := r.Call(t.Context(), call("Look", "")); got.Text != "false <nil> <nil>" || !w.ran.ReadOnly || !r.Specs()[0].Hints.ReadOnly {
+	if got := r.Call(t.Context(), call("Look", "")); got.Text != "false <nil> <nil>" || !w.ran.ReadOnly ||
+		!r.Specs()[0].Hints.ReadOnly {
 		t.Errorf("got %+v, ran %+v", got, w.ran)
 	}
-	for _, more := range []gate.Requirement{{Kind: gate.Write, Target: "/a"}, {Kind: gate.Command, Target: "ls"}, {Kind: gate.Read, Target: "/a", Outside: true}} {
-		r := runner(t, tool.Config{}, define(planned("A", tool.Plan{Requires: []gate.Requirement{more}, Run: done}), "A").Evidence(gate.Read))
+	for _, more := range []gate.Requirement{
+		{Kind: gate.Write, Target: "/a"}, {Kind: gate.Command, Target: "ls"}, {
+			Kind: gate.Read, Target: "/a", Outside: true,
+		},
+	} {
+		r := runner(t, tool.Config{},
+			define(planned("A", tool.Plan{Requires: []gate.Requirement{more}, Run: done}), "A").Evidence(gate.Read))
 		if got := r.Call(t.Context(), call("A", "")); got.Code != fault.Denied {
 			t.Errorf("%+v: got %+v", more, got)
 		}
@@ -198,9 +212,11 @@ func TestOnlySafeErrorsReachTheModel(t *testing.T) {
 	} {
 		for _, run := range run {
 			var log bytes.Buffer
-			r := runner(t, tool.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, define(planned("A", tool.Plan{Run: run}), "A"))
+			r := runner(t, tool.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))},
+				define(planned("A", tool.Plan{Run: run}), "A"))
 			got := r.Call(t.Context(), call("A", ""))
-			if !got.IsError || got.Code != want || strings.Contains(got.Text, "hunter2") || (log.Len() > 0) != (want == fault.Internal) {
+			if !got.IsError || got.Code != want || strings.Contains(got.Text, "hunter2") ||
+				(log.Len() > 0) != (want == fault.Internal) {
 				t.Errorf("got %+v, logged %q", got, &log)
 			}
 		}
@@ -227,10 +243,13 @@ func TestACallGoesThroughMiddlewareAndTheGateAndIsAudited(t *testing.T) {
 	fetch := tool.New("Fetch", "", func(_ context.Context, a args) (tool.Plan, error) {
 		trace = append(trace, "prepare")
 		need := gate.Requirement{Kind: gate.Network, Target: a.Host}
-		return tool.Plan{Requires: []gate.Requirement{need}, Summary: "as\n\x1bhunter2", Run: func(ctx context.Context) (tool.Result, error) {
-			kept, trace = tool.Current(ctx), append(trace, "run")
-			return tool.Result{Text: fmt.Sprint("hunter2 ", kept.Grant.Covers(kept.ID, need))}, nil
-		}}, nil
+		return tool.Plan{
+			Requires: []gate.Requirement{need}, Summary: "as\n\x1bhunter2",
+			Run: func(ctx context.Context) (tool.Result, error) {
+				kept, trace = tool.Current(ctx), append(trace, "run")
+				return tool.Result{Text: fmt.Sprint("hunter2 ", kept.Grant.Covers(kept.ID, need))}, nil
+			},
+		}, nil
 	})
 	rules, _ := gate.ParseRules([]string{"Net(example.org)"}, nil, []string{"Net"})
 	r := runner(t, tool.Config{
@@ -242,7 +261,8 @@ func TestACallGoesThroughMiddlewareAndTheGateAndIsAudited(t *testing.T) {
 		Redact: func(_ context.Context, text string) string { return strings.ReplaceAll(text, "hunter2", "***") },
 		Audit:  func(_ context.Context, a tool.Audit) { audits = append(audits, a) },
 	}, define(fetch, "Fetch"))
-	if got := r.Call(t.Context(), call("Fetch", `{"host":"example.com:1"}`)); got.Text != "*** true" || kept.Grant.Covers(kept.ID) {
+	if got := r.Call(t.Context(), call("Fetch", `{"host":"example.com:1"}`)); got.Text != "*** true" ||
+		kept.Grant.Covers(kept.ID) {
 		t.Errorf("got %+v, or the grant outlived the call", got)
 	}
 	r.Call(t.Context(), call("Fetch", `{"host":"example.org:1"}`))
@@ -263,16 +283,21 @@ func TestABatchRunsInParallelExceptWhereOrderMatters(t *testing.T) {
 		began := time.Now()
 		slow := func(name string, kind gate.Kind) tool.Tool {
 			return tool.New(name, "", func(_ context.Context, a struct{ P string }) (tool.Plan, error) {
-				return tool.Plan{Requires: []gate.Requirement{{Kind: kind, Target: a.P}}, Run: func(context.Context) (tool.Result, error) {
-					time.Sleep(time.Second)
-					return tool.Result{Text: time.Since(began).String()}, nil
-				}}, nil
+				return tool.Plan{
+					Requires: []gate.Requirement{{Kind: kind, Target: a.P}},
+					Run: func(context.Context) (tool.Result, error) {
+						time.Sleep(time.Second)
+						return tool.Result{Text: time.Since(began).String()}, nil
+					},
+				}, nil
 			})
 		}
-		r := runner(t, tool.Config{}, define(slow("R", gate.Read), "R"), define(slow("W", gate.Write), "W"), define(alone{slow("S", gate.Read)}, "S"))
+		r := runner(t, tool.Config{}, define(slow("R", gate.Read), "R"), define(slow("W", gate.Write), "W"),
+			define(alone{slow("S", gate.Read)}, "S"))
 		var ends []string
 		for _, result := range r.Batch(t.Context(), []tool.Call{
-			call("R", `{"P":"/a"}`), call("R", `{"P":"/a"}`), call("W", `{"P":"/ab"}`), call("W", `{}`), call("W", `{"P":"/a"}`), call("W", `{"P":"/a"}`),
+			call("R", `{"P":"/a"}`), call("R", `{"P":"/a"}`), call("W", `{"P":"/ab"}`), call("W", `{}`),
+			call("W", `{"P":"/a"}`), call("W", `{"P":"/a"}`),
 			call("S", `{"P":"/z"}`), call("R", `{"P":"/y"}`),
 		}) {
 			ends = append(ends, result.Text[:2])
@@ -308,18 +333,20 @@ func TestAResourceIsOpenedOnceOnFirstUseAndClosedWithTheSession(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, err := io.WriteString(opened[0], "x")
-	if left, _ := os.ReadDir(dir); !errors.Is(err, os.ErrClosed) || len(left) > 0 || r.Call(t.Context(), call("A", "")).Code != fault.Canceled {
+	if left, _ := os.ReadDir(dir); !errors.Is(err, os.ErrClosed) || len(left) > 0 ||
+		r.Call(t.Context(), call("A", "")).Code != fault.Canceled {
 		t.Errorf("after Close: %v, %v", err, left)
 	}
 }
 
 func TestCloseCancelsCallsUnderWay(t *testing.T) {
 	started := make(chan struct{})
-	r := runner(t, tool.Config{}, tool.Func("Wait", "", 0, func(ctx context.Context, _ tool.Bindings, _ none) (string, error) {
-		close(started)
-		<-ctx.Done()
-		return "", ctx.Err()
-	}))
+	r := runner(t, tool.Config{},
+		tool.Func("Wait", "", 0, func(ctx context.Context, _ tool.Bindings, _ none) (string, error) {
+			close(started)
+			<-ctx.Done()
+			return "", ctx.Err()
+		}))
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() {

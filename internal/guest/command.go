@@ -24,9 +24,11 @@ import (
 // `git rebase --continue` needs.
 func unattended() []string {
 	return []string{
-		"PAGER=cat", "GIT_PAGER=cat", "GH_PAGER=cat", "MANPAGER=cat", "PSQL_PAGER=cat", "AWS_PAGER=", "SYSTEMD_PAGER=cat",
+		"PAGER=cat", "GIT_PAGER=cat", "GH_PAGER=cat", "MANPAGER=cat", "PSQL_PAGER=cat", "AWS_PAGER=",
+		"SYSTEMD_PAGER=cat",
 		"EDITOR=true", "VISUAL=true", "GIT_EDITOR=true", "GIT_SEQUENCE_EDITOR=true", "GIT_MERGE_AUTOEDIT=no",
-		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "GH_PROMPT_DISABLED=1",
+		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
+		"GH_PROMPT_DISABLED=1",
 		"DEBIAN_FRONTEND=noninteractive", "PIP_NO_INPUT=1",
 	}
 }
@@ -41,8 +43,9 @@ func newCommand(o Options, r wire.StartRequest) (*exec.Cmd, error) {
 	}
 	dir := cmp.Or(r.Dir, o.Root)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, wire.WorkdirMissing.Because(fault.New(fault.Missing, "the working directory %s does not exist, or is not a directory", dir).
-			WithHint("name another one, or none to start in the workspace's root"))
+		return nil, wire.WorkdirMissing.Because(
+			fault.New(fault.Missing, "the working directory %s does not exist, or is not a directory", dir).
+				WithHint("name another one, or none to start in the workspace's root"))
 	}
 	env := append(slices.Clip(r.Env), "PWD="+dir)
 	if r.Terminal == nil {
@@ -91,7 +94,8 @@ func findProgram(name, dir string, env caller.Environ) (string, error) {
 	case strings.ContainsAny(name, " |;&"):
 		missing = missing.WithHint("that looks like a shell line: run it with sh -c")
 	case strings.Contains(name, "/"):
-		missing = missing.WithHint("the sandbox shows only the workspace, system directories and toolchains; a relative path starts at %s", dir)
+		missing = missing.WithHint("the sandbox shows only the workspace, system directories and toolchains; "+
+			"a relative path starts at %s", dir)
 	default:
 		missing = missing.WithHint("it was looked for in %s", search)
 	}
@@ -128,16 +132,19 @@ func startFault(name string, err error) error {
 	case errors.As(err, &known):
 		return wire.NotConfined.Because(known)
 	case errors.Is(err, fs.ErrNotExist):
-		return wire.NotExecutable.Because(fault.New(fault.NotFound, "%s cannot be run: its interpreter does not exist in the workspace", name).
-			WithHint("check its #! line, which must not end in CRLF"))
+		return wire.NotExecutable.Because(
+			fault.New(fault.NotFound, "%s cannot be run: its interpreter does not exist in the workspace", name).
+				WithHint("check its #! line, which must not end in CRLF"))
 	case errors.Is(err, syscall.ENOEXEC):
 		return wire.NotExecutable.Because(fault.New(fault.Invalid, "%s is not a program for this machine", name).
 			WithHint("if it is a script, give it a #! line"))
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ETXTBSY):
 		return wire.NotExecutable.Because(fault.New(fault.Denied, "%s cannot be run: %w", name, err))
 	case errors.Is(err, syscall.E2BIG):
-		return wire.NoResources.Because(fault.New(fault.Limit, "the arguments of %s are too long", name).WithHint("pass them in a file or on stdin"))
-	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return wire.NoResources.Because(fault.New(fault.Limit, "the arguments of %s are too long", name).
+			WithHint("pass them in a file or on stdin"))
+	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EMFILE),
+		errors.Is(err, syscall.ENFILE):
 		return wire.NoResources.Because(fault.New(fault.Limit, "%s cannot start: %w", name, err).
 			WithHint("the workspace is at a limit on processes, memory or open files; stop something that runs in it"))
 	}

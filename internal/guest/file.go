@@ -43,7 +43,8 @@ func registerFiles(s *wire.Server, o Options) {
 		var file *os.File
 		info, err := beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
 			opened, info, err := confined.Open(root, name)
-			if file = opened; err != nil {
+			file = opened
+			if err != nil {
 				return wire.FileInfo{}, err
 			}
 			return describeFile(root, name, r.Path, info), nil
@@ -106,7 +107,8 @@ func (o Options) openRoot(dir string) (*os.Root, error) {
 	top, rest := dir, "."
 	if o.Base != nil {
 		for _, writable := range o.Base.Write {
-			if rel, err := filepath.Rel(writable, dir); err == nil && filepath.IsLocal(rel) && len(writable) < len(top) {
+			if rel, err := filepath.Rel(writable, dir); err == nil && filepath.IsLocal(rel) &&
+				len(writable) < len(top) {
 				top, rest = writable, rel
 			}
 		}
@@ -145,7 +147,8 @@ func fileFault(path string, err error) error {
 	case !errors.As(err, &errno):
 		// An escape is the only failure of an open os.Root that is not an errno.
 		if errors.As(err, &pathErr) || errors.As(err, &linkErr) {
-			return fault.New(fault.PathEscape, "%s leads outside its directory, or through a link with an absolute target", path)
+			return fault.New(fault.PathEscape,
+				"%s leads outside its directory, or through a link with an absolute target", path)
 		}
 		return err
 	}

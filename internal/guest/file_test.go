@@ -53,7 +53,8 @@ func TestFilesAreWrittenReadListedAndRemoved(t *testing.T) {
 	refuse(t, files.Remove(ctx, "dir"), fault.Exists)
 	succeed(t, files.RemoveAll(ctx, "dir"))
 	_, _, err = files.Open(ctx, name, 0)
-	if refuse(t, err, fault.NotFound); !errors.Is(err, fs.ErrNotExist) {
+	refuse(t, err, fault.NotFound)
+	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v does not match fs.ErrNotExist", err)
 	}
 }
@@ -62,7 +63,8 @@ func TestAFailedWriteLeavesTheOldContent(t *testing.T) {
 	c, root := startGuest(t)
 	files := c.Files(root)
 	succeed(t, os.WriteFile(filepath.Join(root, "f"), []byte("old"), 0o644))
-	_, err := files.Write(t.Context(), "f", 0, io.MultiReader(strings.NewReader("new"), iotest.ErrReader(fault.New(fault.Damaged, "bad blob"))))
+	_, err := files.Write(t.Context(), "f", 0,
+		io.MultiReader(strings.NewReader("new"), iotest.ErrReader(fault.New(fault.Damaged, "bad blob"))))
 	refuse(t, err, fault.Damaged)
 	if entries, _ := os.ReadDir(root); len(entries) != 1 || readBack(t, files, "f", 0) != "old" {
 		t.Errorf("left %v", entries)
@@ -124,7 +126,8 @@ func TestATreeSurvivesTarAndUntar(t *testing.T) {
 
 	got, err := files.Lstat(ctx, "to/sub/large", "to/empty", "to/link", "to/fifo", "from/sub/large")
 	succeed(t, err)
-	if got[0].Mode != 0o600 || !got[0].ModTime.Equal(got[4].ModTime) || got[1].Mode != fs.ModeDir|0o700 || got[2].Target != "/absolute" || got[3].Exists {
+	if got[0].Mode != 0o600 || !got[0].ModTime.Equal(got[4].ModTime) || got[1].Mode != fs.ModeDir|0o700 ||
+		got[2].Target != "/absolute" || got[3].Exists {
 		t.Errorf("got %+v", got)
 	}
 	if readBack(t, files, "to/sub/large", 0) != large {

@@ -35,7 +35,9 @@ func (s lockSweeper) sweep(d *gitdir.Dir) {
 		return
 	}
 	if len(ours) > 0 {
-		newest := slices.MaxFunc(locks, func(a, b gitdir.LockFile) int { return a.Info.ModTime().Compare(b.Info.ModTime()) })
+		newest := slices.MaxFunc(locks, func(a, b gitdir.LockFile) int {
+			return a.Info.ModTime().Compare(b.Info.ModTime())
+		})
 		time.Sleep(min(libraryLockLife, libraryLockLife-time.Since(newest.Info.ModTime())))
 	}
 	open := openLocks()

@@ -47,13 +47,15 @@ func (l *listeners) listen(_ context.Context, at wire.Endpoint) (wire.Listening,
 	l.last++
 	id := l.last
 	l.open[id] = socket
-	return wire.Listening{ID: id, Bound: wire.Endpoint{Net: at.Net, Address: socket.Addr().String()}}, func(stream net.Conn) {
-		_, _ = stream.Read(make([]byte, 1))
-		_ = socket.Close()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.open, id)
-	}, nil
+	return wire.Listening{
+			ID: id, Bound: wire.Endpoint{Net: at.Net, Address: socket.Addr().String()},
+		}, func(stream net.Conn) {
+			_, _ = stream.Read(make([]byte, 1))
+			_ = socket.Close()
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			delete(l.open, id)
+		}, nil
 }
 
 // removeDeadSocket clears away what an earlier guest left.

@@ -68,9 +68,11 @@ func TestHTTPIsServedThroughTheGuest(t *testing.T) {
 	c, _ := startGuest(t)
 	listener, err := c.Listen(t.Context(), "tcp", "127.0.0.1:0")
 	succeed(t, err)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.WriteString(w, r.URL.Path)
-	})}
+	server := &http.Server{
+		ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(w, r.URL.Path)
+		}),
+	}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 	client := http.Client{Transport: &http.Transport{DialContext: c.Dial}}
@@ -78,7 +80,8 @@ func TestHTTPIsServedThroughTheGuest(t *testing.T) {
 		response, err := client.Get("http://" + listener.Addr().String() + path)
 		succeed(t, err)
 		body, err := io.ReadAll(response.Body)
-		if succeed(t, errors.Join(err, response.Body.Close())); string(body) != path {
+		succeed(t, errors.Join(err, response.Body.Close()))
+		if string(body) != path {
 			t.Errorf("got %q for %s", body, path)
 		}
 	}

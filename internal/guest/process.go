@@ -35,7 +35,9 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	}
 	wire.ProcessStart.HandleStream(s, c.start)
 	wire.ProcessControl.Handle(s, c.control)
-	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]wire.Member, error) { return jobs.members(id), nil })
+	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]wire.Member, error) {
+		return jobs.members(id), nil
+	})
 }
 
 func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
@@ -58,7 +60,8 @@ func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func
 	if err == nil {
 		j, err = c.jobs.start(r.Helper, func() (int, error) { return fork(cmd, policy) })
 	}
-	if closeFiles(streams.theirs...); err != nil {
+	closeFiles(streams.theirs...)
+	if err != nil {
 		closeFiles(streams.in, streams.out, streams.err)
 		return 0, nil, err
 	}
@@ -127,7 +130,8 @@ func (c *commands) control(_ context.Context, r wire.Control) (wire.None, error)
 	case wire.Kill:
 		c.jobs.signal(r.ID, syscall.SIGKILL)
 	default:
-		return wire.None{}, fault.New(fault.Invalid, "%q is not a way to stop a process", r.Signal).WithHint("use interrupt, terminate or kill")
+		return wire.None{}, fault.New(fault.Invalid, "%q is not a way to stop a process", r.Signal).
+			WithHint("use interrupt, terminate or kill")
 	}
 	if r.CloseStdout {
 		go closeFiles(streams.out) // which waits for a pump that may be waiting for the host

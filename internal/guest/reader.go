@@ -17,7 +17,8 @@ func Reader(root string) (*wire.Client, error) {
 	registerFiles(s, options)
 	registerTools(s, options)
 	s.Only(string(wire.FileList), string(wire.FileRead),
-		string(wire.ToolResolve), string(wire.ToolView), string(wire.ToolOpen), string(wire.ToolFind), string(wire.ToolLines))
+		string(wire.ToolResolve), string(wire.ToolView), string(wire.ToolOpen), string(wire.ToolFind),
+		string(wire.ToolLines))
 	near, far := net.Pipe()
 	client, err := wire.NewClient(near)
 	if err == nil {

@@ -51,7 +51,8 @@ func TestRunStreamsBothWaysAndReportsTheExit(t *testing.T) {
 	})
 	succeed(t, err)
 	if !bytes.Equal(output.Bytes(), input) || result.ExitCode != 7 || len(result.Stderr) != 64<<10 {
-		t.Errorf("%d of %d bytes, exit %d, %d bytes of stderr", output.Len(), len(input), result.ExitCode, len(result.Stderr))
+		t.Errorf("%d of %d bytes, exit %d, %d bytes of stderr",
+			output.Len(), len(input), result.ExitCode, len(result.Stderr))
 	}
 }
 
@@ -88,10 +89,12 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func TestRunIsCancelledWhileInputAndOutputAreBacklogged(t *testing.T) {
 	c, _ := startGuest(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := wire.Run(ctx, c, wire.Command{Argv: []string{"yes"}, Stdin: endless{}, Stdout: writerFunc(func(p []byte) (int, error) {
-		cancel()
-		return len(p), nil
-	})})
+	_, err := wire.Run(ctx, c, wire.Command{
+		Argv: []string{"yes"}, Stdin: endless{}, Stdout: writerFunc(func(p []byte) (int, error) {
+			cancel()
+			return len(p), nil
+		}),
+	})
 	refuse(t, err, fault.Canceled)
 }
 

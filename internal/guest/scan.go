@@ -38,7 +38,8 @@ func registerScans(s *wire.Server, options Options) {
 	}))
 	wire.MeasureTree.Handle(s, measure)
 	wire.FinishTree.Handle(s, t.finish)
-	wire.ReadTree.HandleStream(s, producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
+	wire.ReadTree.HandleStream(s,
+		producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
 	wire.ListTree.HandleStream(s, producing(t, func(path string, w io.Writer) error {
 		records, err := scan.List(t.root, path)
 		if err != nil {
@@ -56,7 +57,9 @@ func measure(_ context.Context, r wire.MeasureRequest) (scan.Extent, error) {
 	return extent, nil
 }
 
-func consuming[Request any](t *tree, read func(Request, io.Reader) error) func(context.Context, Request) (wire.None, func(net.Conn), error) {
+func consuming[Request any](
+	t *tree, read func(Request, io.Reader) error,
+) func(context.Context, Request) (wire.None, func(net.Conn), error) {
 	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) {
 			wire.Consume(stream, func(r io.Reader) (wire.None, error) {
@@ -69,7 +72,9 @@ func consuming[Request any](t *tree, read func(Request, io.Reader) error) func(c
 	}
 }
 
-func producing[Request any](t *tree, write func(Request, io.Writer) error) func(context.Context, Request) (wire.None, func(net.Conn), error) {
+func producing[Request any](
+	t *tree, write func(Request, io.Writer) error,
+) func(context.Context, Request) (wire.None, func(net.Conn), error) {
 	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
 		return wire.None{}, func(stream net.Conn) {
 			wire.Produce(stream, func(w io.Writer) error {
@@ -122,17 +127,20 @@ func (t *tree) stage(check bool, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if t.staged, err = t.scanner.Rewrite(edits); err != nil {
+	t.staged, err = t.scanner.Rewrite(edits)
+	if err != nil {
 		return err
 	}
 	for err == nil {
 		var index int64
-		if err = binary.Read(r, binary.BigEndian, &index); err == nil {
+		err = binary.Read(r, binary.BigEndian, &index)
+		if err == nil {
 			err = t.staged.Stage(int(index), r)
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		if err = nil; check {
+		err = nil
+		if check {
 			err = t.staged.Check()
 		}
 	}

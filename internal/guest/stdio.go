@@ -31,7 +31,8 @@ func (s *stdio) openPipes(cmd *exec.Cmd, r wire.StartRequest) error {
 	}
 	s.out, s.theirs, cmd.Stdout, cmd.Stderr = out, append(s.theirs, w), w, w
 	if !r.MergeOutput {
-		if s.err, w, err = os.Pipe(); err != nil {
+		s.err, w, err = os.Pipe()
+		if err != nil {
 			return err
 		}
 		s.theirs, cmd.Stderr = append(s.theirs, w), w
@@ -49,7 +50,8 @@ func (s *stdio) openPipes(cmd *exec.Cmd, r wire.StartRequest) error {
 func (s *stdio) openTerminal(cmd *exec.Cmd, size wire.Size) error {
 	master, slave, err := pty.Open()
 	if err != nil {
-		return wire.NoTerminal.Because(fault.New(fault.Unsupported, "the workspace cannot open a terminal: %w", err).WithHint("run the command without one"))
+		return wire.NoTerminal.Because(fault.New(fault.Unsupported, "the workspace cannot open a terminal: %w", err).
+			WithHint("run the command without one"))
 	}
 	defer master.Close()
 	s.theirs = append(s.theirs, slave)
@@ -155,7 +157,8 @@ func (p *pump) flush() {
 	_ = p.from.Control(func(fd uintptr) {
 		for left := largestPipe; left > 0; {
 			n, _ := p.pass(fd)
-			if left -= n; n == 0 {
+			left -= n
+			if n == 0 {
 				return
 			}
 		}

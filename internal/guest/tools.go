@@ -17,7 +17,8 @@ func registerTools(s *wire.Server, o Options) {
 		return inTree(o, ".", func(tree workfile.Tree) (all []wire.Resolved, err error) {
 			all = make([]wire.Resolved, len(names))
 			for i, name := range names {
-				if all[i], err = tree.Resolve(o.Root, name.Path, name.KeepLink); err != nil {
+				all[i], err = tree.Resolve(o.Root, name.Path, name.KeepLink)
+				if err != nil {
 					return nil, fileFault(name.Path, err)
 				}
 			}

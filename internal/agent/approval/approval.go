@@ -87,7 +87,10 @@ func (q question) expired() bool { return time.Now().After(q.Expires) }
 // change puts or deletes the question, provided that nobody else has.
 func (q question) change(remove bool) store.Change {
 	value, _ := json.Marshal(q) // strings and times
-	return store.Change{Item: store.Item{Kind: questionKind, Name: q.ID, Value: value, Version: q.version}, Delete: remove, Compare: true}
+	return store.Change{
+		Item: store.Item{Kind: questionKind, Name: q.ID, Value: value, Version: q.version}, Delete: remove,
+		Compare: true,
+	}
 }
 
 func (q question) event(kind string) api.Event {
@@ -110,7 +113,8 @@ func (b Book) commit(ctx context.Context, plan func([]question) (store.Batch, er
 			return err
 		}
 		batch.Owner = b.key()
-		if _, err = b.Store.Apply(ctx, batch); !fault.Is(err, fault.StaleRead) {
+		_, err = b.Store.Apply(ctx, batch)
+		if !fault.Is(err, fault.StaleRead) {
 			return err
 		}
 	}
@@ -119,7 +123,9 @@ func (b Book) commit(ctx context.Context, plan func([]question) (store.Batch, er
 // Ask returns the answer that waits for this very call, and uses it up.
 // Otherwise it returns the question, open. Text that is stored goes through
 // redact.
-func (b Book) Ask(ctx context.Context, w record.Workspace, asked gate.Question, redact func(string) string) (found api.Approval, err error) {
+func (b Book) Ask(
+	ctx context.Context, w record.Workspace, asked gate.Question, redact func(string) string,
+) (found api.Approval, err error) {
 	fresh, err := newQuestion(w, asked, redact)
 	if err != nil {
 		return found, err
@@ -133,7 +139,8 @@ func (b Book) Ask(ctx context.Context, w record.Workspace, asked gate.Question, 
 			case q.expired():
 				batch.Changes = append(batch.Changes, q.change(true))
 			case q.Digest == fresh.Digest:
-				if found = q.Approval; q.Answer != "" {
+				found = q.Approval
+				if q.Answer != "" {
 					return store.Batch{Changes: []store.Change{q.change(true)}}, nil
 				}
 				return store.Batch{}, nil
@@ -144,11 +151,14 @@ func (b Book) Ask(ctx context.Context, w record.Workspace, asked gate.Question, 
 			}
 		}
 		if open >= maxOpen {
-			return batch, fault.New(fault.ApprovalRequired, "this needs approval, but %d questions from %s are open already; nothing was run", open, w.Name).
+			return batch, fault.New(fault.ApprovalRequired,
+				"this needs approval, but %d questions from %s are open already; nothing was run", open, w.Name).
 				WithHint("ask the user to go through berth approvals")
 		}
 		found = fresh.Approval
-		return store.Batch{Changes: append(batch.Changes, fresh.change(false)), Events: []api.Event{fresh.event("approval.requested")}}, nil
+		return store.Batch{
+			Changes: append(batch.Changes, fresh.change(false)), Events: []api.Event{fresh.event("approval.requested")},
+		}, nil
 	})
 	return found, err
 }
@@ -156,7 +166,8 @@ func (b Book) Ask(ctx context.Context, w record.Workspace, asked gate.Question, 
 func newQuestion(w record.Workspace, asked gate.Question, redact func(string) string) (question, error) {
 	now := time.Now()
 	q := question{Scope: w.Scope, Repo: w.Repos[0].Root, Approval: api.Approval{
-		Workspace: w.ID, Name: w.Name, Tool: asked.Tool, Always: []string{}, Created: now, Expires: now.Add(questionLife),
+		Workspace: w.ID, Name: w.Name, Tool: asked.Tool, Always: []string{}, Created: now,
+		Expires: now.Add(questionLife),
 	}}
 	parts := []string{w.ID, asked.Tool, asked.Digest}
 	for _, r := range asked.Requirements {
@@ -165,7 +176,8 @@ func newQuestion(w record.Workspace, asked gate.Question, redact func(string) st
 	}
 	// A person must be able to see all that they agree to.
 	if len(strings.Join(q.Needs, "")) > maxNeeds {
-		return q, fault.New(fault.ApprovalRequired, "this needs approval, but is too long to be shown; nothing was run").WithHint("split it")
+		return q, fault.New(fault.ApprovalRequired,
+			"this needs approval, but is too long to be shown; nothing was run").WithHint("split it")
 	}
 	q.Digest = digest(parts...)
 	q.ID = q.Digest[:idLength]
@@ -237,7 +249,8 @@ func (b Book) List(ctx context.Context) (api.ApprovalList, error) {
 func (b Book) Answer(ctx context.Context, r api.AnswerRequest) (answered api.Approval, err error) {
 	answer := gate.Answer(r.Answer)
 	if !slices.Contains([]gate.Answer{gate.Once, gate.Always, gate.No}, answer) {
-		return answered, fault.New(fault.Invalid, "%.40q is not an answer", r.Answer).WithHint("give once, always or no")
+		return answered, fault.New(fault.Invalid, "%.40q is not an answer", r.Answer).
+			WithHint("give once, always or no")
 	}
 	var withdrawn *rule
 	if err := all(ctx, b, ruleKind, func(saved rule, _ store.Item) {
@@ -249,7 +262,9 @@ func (b Book) Answer(ctx context.Context, r api.AnswerRequest) (answered api.App
 	}
 	err = b.commit(ctx, func(questions []question) (batch store.Batch, err error) {
 		if withdrawn != nil {
-			answered = api.Approval{ID: r.ID, Answer: r.Answer, Needs: []string{}, Reasons: []string{}, Always: []string{withdrawn.Rule}}
+			answered = api.Approval{
+				ID: r.ID, Answer: r.Answer, Needs: []string{}, Reasons: []string{}, Always: []string{withdrawn.Rule},
+			}
 			return store.Batch{
 				Changes: []store.Change{{Item: store.Item{Kind: ruleKind, Name: r.ID}, Delete: true}},
 				Events:  []api.Event{question{Approval: answered}.event("approval.withdrawn")},
@@ -257,20 +272,26 @@ func (b Book) Answer(ctx context.Context, r api.AnswerRequest) (answered api.App
 		}
 		i := slices.IndexFunc(questions, func(q question) bool { return q.ID == r.ID && !q.expired() })
 		if i < 0 {
-			return batch, fault.New(fault.NotFound, "there is no open question %.40q", r.ID).WithHint("berth approvals lists them; one that has expired comes back when the call is repeated")
+			return batch, fault.New(fault.NotFound, "there is no open question %.40q", r.ID).
+				WithHint("berth approvals lists them; one that has expired comes back when the call is repeated")
 		}
 		q := questions[i]
 		if answer == gate.Always && len(q.Always) == 0 {
-			return batch, fault.New(fault.Invalid, "no rule can describe this call exactly, so it cannot be approved for good").WithHint("berth approve %s", q.ID)
+			return batch, fault.New(fault.Invalid,
+				"no rule can describe this call exactly, so it cannot be approved for good").
+				WithHint("berth approve %s", q.ID)
 		}
 		q.Answer, q.Expires = r.Answer, time.Now().Add(answerLife)
 		// The rules let the call through, so nothing would use the answer up.
 		answered, batch.Changes = q.Approval, []store.Change{q.change(answer == gate.Always)}
 		for _, text := range slices.Compact(slices.Sorted(slices.Values(q.Always))) {
 			if answer == gate.Always {
-				saved := rule{api.SavedRule{ID: "r" + digest(q.Scope, text)[:idLength], Rule: text, Repo: q.Repo}, q.Scope}
+				saved := rule{
+					api.SavedRule{ID: "r" + digest(q.Scope, text)[:idLength], Rule: text, Repo: q.Repo}, q.Scope,
+				}
 				value, _ := json.Marshal(saved) // strings
-				batch.Changes = append(batch.Changes, store.Change{Item: store.Item{Kind: ruleKind, Name: saved.ID, Value: value}})
+				batch.Changes = append(batch.Changes,
+					store.Change{Item: store.Item{Kind: ruleKind, Name: saved.ID, Value: value}})
 			}
 		}
 		batch.Events = []api.Event{q.event("approval.answered")}

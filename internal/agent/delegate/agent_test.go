@@ -57,8 +57,16 @@ type rpc struct {
 }
 
 func serveACP(steers bool, name string) {
-	a := &acpAgent{out: json.NewEncoder(os.Stdout), settings: map[string]string{}, steered: make(chan string, 1), answers: make(chan json.RawMessage, 1)}
-	options := []args{{"id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": "small", "options": []args{{"value": "small", "name": "Small"}}}}
+	a := &acpAgent{
+		out: json.NewEncoder(os.Stdout), settings: map[string]string{}, steered: make(chan string, 1),
+		answers: make(chan json.RawMessage, 1),
+	}
+	options := []args{
+		{
+			"id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": "small",
+			"options": []args{{"value": "small", "name": "Small"}},
+		},
+	}
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
 		var m rpc
 		if err := json.Unmarshal(in.Bytes(), &m); err != nil {
@@ -69,14 +77,21 @@ func serveACP(steers bool, name string) {
 		case "":
 			a.answers <- m.Result
 		case "initialize":
-			reply(args{"protocolVersion": 1, "agentInfo": args{"name": name, "version": "1"}, "_meta": args{"steering": args{"supported": steers}}})
+			reply(args{
+				"protocolVersion": 1, "agentInfo": args{"name": name, "version": "1"},
+				"_meta": args{"steering": args{"supported": steers}},
+			})
 		case "session/new":
 			server := m.Params.MCPServers[0]
 			a.server = exec.Command(server.Command, server.Args...)
 			for _, v := range server.Env {
 				a.server.Env = append(a.server.Env, v.Name+"="+v.Value)
 			}
-			reply(args{"sessionId": "s", "configOptions": options, "modes": args{"currentModeId": "plan", "availableModes": []args{{"id": "plan", "name": "Plan"}}}})
+			reply(args{
+				"sessionId": "s", "configOptions": options, "modes": args{
+					"currentModeId": "plan", "availableModes": []args{{"id": "plan", "name": "Plan"}},
+				},
+			})
 		case "session/set_config_option":
 			a.settings[m.Params.ConfigID] = m.Params.Value
 			reply(args{"configOptions": options})
@@ -94,7 +109,8 @@ func serveACP(steers bool, name string) {
 			}
 		case "_session/steering":
 			outcome := m.Params.Prompt[0].Text
-			if reply(args{"outcome": outcome}); outcome == "injected" {
+			reply(args{"outcome": outcome})
+			if outcome == "injected" {
 				a.steered <- outcome
 			}
 		}
@@ -131,7 +147,9 @@ func (a *acpAgent) obey(prompt string, cancelled chan struct{}) (stopReason stri
 				"sessionId": "s", "toolCall": json.RawMessage(`{"toolCallId": "c", ` + rest + `}`),
 				"options": []args{
 					{"optionId": "always", "name": "Always", "kind": "allow_always"},
-					{"optionId": "yes", "name": "Yes", "kind": "allow_once"}, {"optionId": "no", "name": "No", "kind": "reject_once"},
+					{
+						"optionId": "yes", "name": "Yes", "kind": "allow_once",
+					}, {"optionId": "no", "name": "No", "kind": "reject_once"},
 				},
 			}})
 			var answer struct{ Outcome struct{ OptionID string } }
@@ -159,7 +177,8 @@ func (a *acpAgent) obey(prompt string, cancelled chan struct{}) (stopReason stri
 func (a *acpAgent) callTool(name, arguments string, _ bool) (string, error) {
 	ctx, server := context.Background(), exec.Command(a.server.Path, a.server.Args[1:]...)
 	server.Env = a.server.Env
-	session, err := mcp.NewClient(&mcp.Implementation{Name: agentProgram}, nil).Connect(ctx, &mcp.CommandTransport{Command: server}, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: agentProgram}, nil).Connect(ctx,
+		&mcp.CommandTransport{Command: server}, nil)
 	if err != nil {
 		return "", err
 	}

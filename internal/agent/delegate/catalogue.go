@@ -41,7 +41,8 @@ type entry struct {
 }
 
 func (c Catalogue) names() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Types)), maps.Keys(c.Supplied)))))
+	return slices.Compact(
+		slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Types)), maps.Keys(c.Supplied)))))
 }
 
 func (c Catalogue) lookup(name string) (t config.AgentType, harnesses map[string]config.Harness, found bool) {
@@ -68,14 +69,19 @@ func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 		return entry{}, notOffered("berth", "agent type", wish.Type, names)
 	}
 	e := entry{AgentChoice: wish, instructions: t.Instructions}
-	for _, given := range [][2]string{{"harness", wish.Harness}, {"mode", wish.Mode}, {"model", wish.Model}, {"effort", wish.Effort}, {"isolation", string(wish.Isolation)}} {
+	for _, given := range [][2]string{
+		{"harness", wish.Harness}, {"mode", wish.Mode}, {"model", wish.Model}, {"effort", wish.Effort}, {"isolation",
+			string(wish.Isolation)},
+	} {
 		if given[1] != "" {
 			e.explicit = append(e.explicit, given[0])
 		}
 	}
 	if e.Harness == "" {
 		// A model that only one of the harnesses has is a way to choose that one.
-		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, func(h string) bool { return slices.Contains(harnesses[h].Models, wish.Model) }))]
+		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, func(h string) bool {
+			return slices.Contains(harnesses[h].Models, wish.Model)
+		}))]
 	} else if !slices.Contains(t.Harnesses, e.Harness) {
 		return entry{}, notOffered(wish.Type, "harness", e.Harness, t.Harnesses)
 	}
@@ -86,7 +92,10 @@ func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 		value    *string
 		fallback string
 		offered  []string
-	}{{"mode", &e.Mode, t.Mode, h.Modes}, {"model", &e.Model, t.Model, h.Models}, {"effort", &e.Effort, t.Effort, h.Efforts}} {
+	}{
+		{"mode", &e.Mode, t.Mode, h.Modes}, {"model", &e.Model, t.Model, h.Models}, {"effort", &e.Effort,
+			t.Effort, h.Efforts},
+	} {
 		if *field.value != "" && !slices.Contains(field.offered, *field.value) {
 			return entry{}, notOffered(wish.Type+" on "+e.Harness, field.what, *field.value, field.offered)
 		}
@@ -98,7 +107,8 @@ func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 	if t.Isolation == tool.ReadOnly {
 		isolations = []string{string(tool.ReadOnly)}
 	}
-	if e.Isolation = cmp.Or(e.Isolation, t.Isolation, tool.Fork); !slices.Contains(isolations, string(e.Isolation)) {
+	e.Isolation = cmp.Or(e.Isolation, t.Isolation, tool.Fork)
+	if !slices.Contains(isolations, string(e.Isolation)) {
 		return entry{}, notOffered(wish.Type, "isolation", string(e.Isolation), isolations)
 	}
 	return e, nil
@@ -116,7 +126,8 @@ func notOffered(by, what, value string, offered []string) error {
 func (c Catalogue) describe() (lines []string) {
 	for _, name := range c.names() {
 		t, harnesses, _ := c.lookup(name)
-		line := fmt.Sprintf("- %s (%s): %s", name, cmp.Or(t.Isolation, tool.Fork), strings.Join(strings.Fields(t.Description), " "))
+		line := fmt.Sprintf("- %s (%s): %s",
+			name, cmp.Or(t.Isolation, tool.Fork), strings.Join(strings.Fields(t.Description), " "))
 		for _, harness := range t.Harnesses {
 			h, parts := harnesses[harness], []string{"harness " + harness}
 			for i, values := range [][]string{h.Modes, h.Models, h.Efforts} {

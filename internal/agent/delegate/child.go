@@ -120,7 +120,8 @@ func (ch *child) warn(what string, err error) {
 func (ch *child) log(kind string, attrs map[string]string) {
 	attrs["agent"], attrs["session"] = ch.id, ch.parent.Session
 	if !ch.home.Ended() {
-		ch.warn("could not log an agent's event", ch.home.Lease.Log(context.WithoutCancel(ch.life), api.Event{Type: kind, Attrs: attrs}))
+		ch.warn("could not log an agent's event",
+			ch.home.Lease.Log(context.WithoutCancel(ch.life), api.Event{Type: kind, Attrs: attrs}))
 	}
 }
 
@@ -150,7 +151,9 @@ func (ch *child) live() {
 	seat.leave(ch)
 	_, dismissed := errors.AsType[dismissal](context.Cause(ch.life))
 	ch.tidy(dismissed || !started)
-	ch.log("agent.ended", map[string]string{"crashed": strconv.FormatBool(!dismissed), "workspace": ch.view().Workspace})
+	ch.log("agent.ended", map[string]string{
+		"crashed": strconv.FormatBool(!dismissed), "workspace": ch.view().Workspace,
+	})
 }
 
 func (ch *child) serve(seat *seat) {

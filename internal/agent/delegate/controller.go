@@ -119,9 +119,11 @@ func (c *Controller) resolve(name string, wish tool.AgentChoice, first tool.Mess
 	switch {
 	case err != nil:
 	case c.parent.Lineage.depth >= catalogue.MaxDepth:
-		err = fault.New(fault.Limit, "agents can be nested only %d deep; no agent was started", catalogue.MaxDepth).WithHint("do the task yourself")
+		err = fault.New(fault.Limit, "agents can be nested only %d deep; no agent was started", catalogue.MaxDepth).
+			WithHint("do the task yourself")
 	case name != "" && record.CheckName(name) != nil:
-		err = fault.New(fault.Invalid, "%.80q cannot name an agent", name).WithHint("use up to 64 letters, digits, - and _")
+		err = fault.New(fault.Invalid, "%.80q cannot name an agent", name).
+			WithHint("use up to 64 letters, digits, - and _")
 	default:
 		err = catalogue.check(first)
 	}
@@ -133,7 +135,8 @@ func (c Catalogue) check(m tool.Message) error {
 	case m.Timeout < 0:
 		return fault.New(fault.Invalid, "the time-out cannot be negative").WithHint("leave it out for no limit")
 	case len(m.Text) > int(c.MaxMessage):
-		return fault.New(fault.Limit, "the message has %d bytes, over the limit of %d", len(m.Text), int(c.MaxMessage)).WithHint("put the details in a file, and name that")
+		return fault.New(fault.Limit, "the message has %d bytes, over the limit of %d", len(m.Text), int(c.MaxMessage)).
+			WithHint("put the details in a file, and name that")
 	case strings.TrimSpace(m.Text) == "":
 		return fault.New(fault.Invalid, "the message is empty").WithHint("say what the agent is to do")
 	}
@@ -141,19 +144,25 @@ func (c Catalogue) check(m tool.Message) error {
 }
 
 // Start implements [tool.Delegate].
-func (c *Controller) Start(ctx context.Context, name string, wish tool.AgentChoice, first tool.Message) (tool.Reply, error) {
+func (c *Controller) Start(
+	ctx context.Context, name string, wish tool.AgentChoice, first tool.Message,
+) (tool.Reply, error) {
 	return c.start(ctx, name, wish, first, nil)
 }
 
 // start trusts nothing that was resolved earlier: it resolves the wish again,
 // and refuses if that gives anything but what was prepared.
-func (c *Controller) start(ctx context.Context, name string, wish tool.AgentChoice, first tool.Message, prepared *entry) (tool.Reply, error) {
+func (c *Controller) start(
+	ctx context.Context, name string, wish tool.AgentChoice, first tool.Message, prepared *entry,
+) (tool.Reply, error) {
 	catalogue, e, err := c.resolve(name, wish, first)
 	if err != nil {
 		return tool.Reply{}, err
 	}
 	if prepared != nil && !e.same(*prepared) {
-		return tool.Reply{}, fault.New(fault.StaleRead, "the operator changed the agent type %s meanwhile; no agent was started", e.Type).WithHint("repeat the call")
+		return tool.Reply{}, fault.New(fault.StaleRead,
+			"the operator changed the agent type %s meanwhile; no agent was started", e.Type).
+			WithHint("repeat the call")
 	}
 	call, err := tools.CallOf(ctx)
 	if err == nil {
@@ -169,7 +178,8 @@ func (c *Controller) start(ctx context.Context, name string, wish tool.AgentChoi
 	}
 	ch := &child{
 		parent: c.parent, home: home, entry: e, id: "a" + strings.ToLower(rand.Text()[:6]), name: name,
-		idle: time.Duration(catalogue.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1), done: make(chan struct{}),
+		idle: time.Duration(catalogue.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
+		done: make(chan struct{}),
 	}
 	// It outlives the call, of which it keeps only the caller.
 	ch.life, ch.end = context.WithCancelCause(caller.With(context.Background(), caller.From(ctx)))
@@ -193,8 +203,11 @@ func (c *Controller) add(ch *child, most int) error {
 	switch {
 	case c.closed:
 		return fault.New(fault.Canceled, "the session has ended")
-	case slices.ContainsFunc(c.children, func(other *child) bool { return other.called(ch.name) && other.life.Err() == nil }):
-		return fault.New(fault.Exists, "there is already an agent called %s", ch.name).WithHint("use MessageAgent, or choose another name")
+	case slices.ContainsFunc(c.children, func(other *child) bool {
+		return other.called(ch.name) && other.life.Err() == nil
+	}):
+		return fault.New(fault.Exists, "there is already an agent called %s", ch.name).
+			WithHint("use MessageAgent, or choose another name")
 	}
 	if err := c.parent.Lineage.family.admit(ch.life, most); err != nil {
 		return err
@@ -219,7 +232,8 @@ func (c *Controller) find(id string) (*child, error) {
 			return ch, nil
 		}
 	}
-	return nil, fault.New(fault.NotFound, "you have no agent %.80q", id).WithHint("ListAgents names those that you have started")
+	return nil, fault.New(fault.NotFound, "you have no agent %.80q", id).
+		WithHint("ListAgents names those that you have started")
 }
 
 // Send implements [tool.Delegate].

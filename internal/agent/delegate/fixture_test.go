@@ -42,8 +42,9 @@ type parent struct {
 func newParent(t *testing.T, config string, env ...string) *parent {
 	t.Helper()
 	p := &parent{
-		T: t, rig: berthtest.New(t, config), held: make(chan struct{}, 16), release: make(chan struct{}), closed: make(chan string, 16),
-		repo: gittest.New(t, files{"a.txt": "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "secrets/key": "private\n"}),
+		T: t, rig: berthtest.New(t, config), held: make(chan struct{}, 16), release: make(chan struct{}),
+		closed: make(chan string, 16),
+		repo:   gittest.New(t, files{"a.txt": "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "secrets/key": "private\n"}),
 	}
 	p.rig.Ctx = berth.WithEnv(p.rig.Ctx, append(gittest.Env(), env...))
 	p.ws = p.rig.New(p.repo, "fix")
@@ -57,7 +58,10 @@ func (p *parent) with(options berth.SessionOptions) *parent {
 		return puppet{p, s, c}, nil
 	}
 	options.Agents = append(options.Agents,
-		berth.AgentType{Name: "helper", Description: "Helps.", Models: []string{"small", "large"}, Efforts: []string{"low", "high"}, Start: start},
+		berth.AgentType{
+			Name: "helper", Description: "Helps.", Models: []string{"small", "large"},
+			Efforts: []string{"low", "high"}, Start: start,
+		},
 		berth.AgentType{Name: "reviewer", Description: "Reviews.", Isolation: tool.ReadOnly, Start: start})
 	other := *p
 	var err error

@@ -55,11 +55,15 @@ func (s *seat) launch(ch *child) (Agent, error) {
 
 	p := &program{child: ch}
 	fromAgent, stdout := io.Pipe()
-	spec := process.Spec{Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout, Stderr: (*complaints)(p)}
+	spec := process.Spec{
+		Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout,
+		Stderr: (*complaints)(p),
+	}
 	if e.Isolation == tool.ReadOnly {
 		spec.Confine = &wire.Confinement{}
 	}
-	if spec.Hide, err = s.session.Hidden(ws); err != nil {
+	spec.Hide, err = s.session.Hidden(ws)
+	if err != nil {
 		return nil, err
 	}
 	if err := p.start(ctx, s, spec); err != nil {
@@ -86,11 +90,14 @@ func (s *seat) launch(ch *child) (Agent, error) {
 
 	opening, cancel := context.WithTimeout(ctx, openWithin)
 	defer cancel()
-	if err = p.Open(opening); err == nil {
+	err = p.Open(opening)
+	if err == nil {
 		return p, nil
 	}
-	if p.checkAlive(); opening.Err() != nil {
-		err = fault.New(fault.Unsupported, "%s did not answer within %s", e.command[0], openWithin).WithHint("the operator can check that this command speaks ACP")
+	p.checkAlive()
+	if opening.Err() != nil {
+		err = fault.New(fault.Unsupported, "%s did not answer within %s", e.command[0], openWithin).
+			WithHint("the operator can check that this command speaks ACP")
 	}
 	ch.end(err)
 	ch.warn("could not stop an agent", p.Close())
@@ -113,7 +120,8 @@ func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
 func (p *program) equipAndStart(ctx context.Context, ws *live.Workspace, spec process.Spec) (err error) {
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
-	if p.blocked, err = run.Equip(ctx, ws, &spec, profile); err != nil {
+	p.blocked, err = run.Equip(ctx, ws, &spec, profile)
+	if err != nil {
 		return err
 	}
 	p.child.mu.Lock()

@@ -44,7 +44,8 @@ func newEmployer(t *testing.T, config string) *parent {
 		berthtest.Must(t, err)
 		berthtest.Must(t, os.WriteFile(program, content, 0o755))
 	}
-	return newParent(t, config+programs, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"), "AGENT_KEY=key-0123456789", "OTHER_KEY=other-0123456789")
+	return newParent(t, config+programs, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"),
+		"AGENT_KEY=key-0123456789", "OTHER_KEY=other-0123456789")
 }
 
 // await waits for a file that a child makes in the parent's workspace.
@@ -76,7 +77,8 @@ func TestAProgramIsOneProcessForItsLifeAndGetsWhatWasChosen(t *testing.T) {
 	p := newEmployer(t, "")
 	started := p.ok("StartAgent", start("worker", "settings\nsh echo $PPID > pid; echo own > own", "model", "large"),
 		"harness: plain\nmode: build\nmodel: large (chosen)", "briefed", "map[mode:build model:large]")
-	p.ok("MessageAgent", tell(`sh test $PPID = $(cat pid) && echo same process; echo "$AGENT_KEY" ${#AGENT_KEY} "[$OTHER_KEY]"`),
+	p.ok("MessageAgent",
+		tell(`sh test $PPID = $(cat pid) && echo same process; echo "$AGENT_KEY" ${#AGENT_KEY} "[$OTHER_KEY]"`),
 		"same process", " 14 []", "!0123456789", "!briefed")
 	p.ok("MessageAgent", tell("mcp "+line("Write", args{"file_path": "through", "content": "MCP"})), "through")
 	p.fails("", "MessageAgent", tell("stop max_tokens"), "end: failed", "max_tokens", "state: idle")
@@ -116,7 +118,8 @@ func TestAMessageToAWorkingProgramSaysWhatBecameOfIt(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "")
 	// The agent answers an attempt to steer it with the message's own text.
-	p.ok("StartAgent", start("worker", "sh touch begun\nhold", "wait", false, "isolation", "shared", "model", "other"), "harness: steering\n")
+	p.ok("StartAgent", start("worker", "sh touch begun\nhold", "wait", false, "isolation", "shared", "model", "other"),
+		"harness: steering\n")
 	p.await("begun")
 	p.ok("MessageAgent", tell("startedNewTurn"), "delivery: untrackable", "!response:")
 	p.ok("MessageAgent", tell("nonsense"), "delivery: unknown", "not sent again")
@@ -145,14 +148,16 @@ func TestAProgramThatCannotStartSaysWhy(t *testing.T) {
 		"please log in":             {"harness", "mute"},
 		"no setting for the effort": {"effort", "high"},
 	} {
-		p.fails("", "StartAgent", start("worker", "say hi", append(choice, "isolation", "shared")...), want, "delivery: rejected")
+		p.fails("", "StartAgent", start("worker", "say hi", append(choice, "isolation", "shared")...), want,
+			"delivery: rejected")
 		p.noAgentRuns(p.ok("StopAgent", kid()))
 	}
 }
 
 func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 	t.Parallel()
-	p := newEmployer(t, "[rules]\ndeny = ['Read(secrets/**)', 'Bash(git clean *)', 'Write(a.txt)', 'Net(example.com)']\nask = ['Bash(git push *)']\n")
+	p := newEmployer(t, "[rules]\ndeny = ['Read(secrets/**)', 'Bash(git clean *)', 'Write(a.txt)', "+
+		"'Net(example.com)']\nask = ['Bash(git push *)']\n")
 	if said := p.ok("StartAgent", start("worker", "sh cat secrets/key")); sandbox.CanHide(p.rig.Info(p.ws).Sandbox) {
 		p.has(said, "!private")
 	}
@@ -168,7 +173,8 @@ func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 		`"kind": "switch_mode"`:                                                    "no",
 		`"kind": "think"`:                                                          "yes",
 	} {
-		if text := p.ok("MessageAgent", tell("ask "+request)); !strings.Contains(text, "answer: "+want) || strings.Contains(text, "was refused") != (want == "no") {
+		if text := p.ok("MessageAgent", tell("ask "+request)); !strings.Contains(text, "answer: "+want) ||
+			strings.Contains(text, "was refused") != (want == "no") {
 			t.Errorf("%s: want %s in:\n%s", request, want, text)
 		}
 	}
@@ -191,7 +197,8 @@ func TestAProgramsRequestsGoThroughTheGate(t *testing.T) {
 func TestGeminiCLIsCallsAreToldByTheirTitlesAndServers(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "[rules]\ndeny = ['Bash(git clean *)']\n")
-	p.ok("StartAgent", start("worker", `ask "kind": "execute", "title": "ls"`, "harness", "gemini", "isolation", "shared"), "answer: yes")
+	p.ok("StartAgent", start("worker", `ask "kind": "execute", "title": "ls"`, "harness", "gemini", "isolation",
+		"shared"), "answer: yes")
 	p.ok("MessageAgent", tell(`ask "kind": "execute", "title": "git clean -f"`), "answer: no", "denied by the rule")
 	const mcp = `ask "kind": "other", "title": "Diff", "_meta": {"gemini-cli": {"mcp": {"server_name": %q}}}`
 	p.ok("MessageAgent", tell(fmt.Sprintf(mcp, "berth")), "answer: yes")
@@ -201,7 +208,9 @@ func TestGeminiCLIsCallsAreToldByTheirTitlesAndServers(t *testing.T) {
 func TestTheKernelKeepsAReadOnlyProgramFromWriting(t *testing.T) {
 	t.Parallel()
 	p := newEmployer(t, "")
-	p.ok("StartAgent", start("worker", "sh head -1 a.txt; echo x > a.txt; touch new; echo home > ~/state && cat ~/state\n"+`ask "kind": "edit", "locations": [{"path": "new"}]`, "isolation", "read_only"),
+	p.ok("StartAgent",
+		start("worker", "sh head -1 a.txt; echo x > a.txt; touch new; echo home > ~/state && cat ~/state\n"+
+			`ask "kind": "edit", "locations": [{"path": "new"}]`, "isolation", "read_only"),
 		"1\n", "home", "answer: no", "it is read-only")
 	p.ok("MessageAgent", tell("mcp "+line("Write", args{"file_path": "new", "content": "x"})), "unknown tool")
 	p.holds(files{"a.txt": "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "new": "-"})

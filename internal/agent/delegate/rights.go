@@ -26,7 +26,9 @@ func (e entry) requires(root string) []gate.Requirement {
 	if len(e.command) == 0 {
 		return nil
 	}
-	needs := []gate.Requirement{{Kind: gate.Command, Target: shellLine(e.command), Dir: root}, {Kind: gate.Read, Target: root}}
+	needs := []gate.Requirement{
+		{Kind: gate.Command, Target: shellLine(e.command), Dir: root}, {Kind: gate.Read, Target: root},
+	}
 	if e.Isolation == tool.Shared {
 		needs = append(needs, gate.Requirement{Kind: gate.Write, Target: root})
 	}
@@ -34,7 +36,8 @@ func (e entry) requires(root string) []gate.Requirement {
 }
 
 func (e entry) same(other entry) bool {
-	return e.AgentChoice == other.AgentChoice && e.instructions == other.instructions && e.profile == other.profile && slices.Equal(e.command, other.command)
+	return e.AgentChoice == other.AgentChoice && e.instructions == other.instructions && e.profile == other.profile &&
+		slices.Equal(e.command, other.command)
 }
 
 func shellLine(argv []string) string {
@@ -113,7 +116,9 @@ func fetchNeeds(policy gate.Policy, address string) []gate.Requirement {
 	if u.Scheme == "http" {
 		port = "80"
 	}
-	r := gate.Requirement{Kind: gate.Network, Target: net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))}
+	r := gate.Requirement{
+		Kind: gate.Network, Target: net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port)),
+	}
 	if policy.Judge(r).Effect != gate.Deny {
 		return nil
 	}

@@ -35,7 +35,8 @@ func TestASessionSeesOnlyItsDirectChildren(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
 	nested := line("StartAgent", start("reviewer", "say hi", "name", "grandchild"))
-	id := p.field(p.ok("StartAgent", start("helper", nested+"\nListAgents {}", "isolation", "shared"), "name: grandchild"), "agent_id")
+	id := p.field(p.ok("StartAgent", start("helper", nested+"\nListAgents {}", "isolation", "shared"),
+		"name: grandchild"), "agent_id")
 	p.ok("ListAgents", nil, "name: kid", "!grandchild")
 	p.fails(fault.NotFound, "StopAgent", args{"agent_id": "grandchild"})
 	p.ok("MessageAgent", tell(line("StopAgent", args{"agent_id": id})), "not_found")
@@ -52,7 +53,8 @@ func TestDepthAndCountAreLimitedForTheWholeFamily(t *testing.T) {
 	shared := func(instructions string, more ...any) args {
 		return start("helper", instructions, append(more, "isolation", "shared")...)
 	}
-	p.ok("StartAgent", shared(line("StartAgent", shared("tools\n"+line("StartAgent", shared("say too deep"))))), "nested only 2 deep", "!TakeAgentWork", "!too deep")
+	p.ok("StartAgent", shared(line("StartAgent", shared("tools\n"+line("StartAgent", shared("say too deep"))))),
+		"nested only 2 deep", "!TakeAgentWork", "!too deep")
 	p.fails(fault.Limit, "StartAgent", shared("say hi", "name", "third"), "2 agents are running")
 	p.ok("StopAgent", kid())
 	p.ok("StartAgent", shared("say hi", "name", "third"))
@@ -102,7 +104,8 @@ func TestChoicesAreResolvedAgainstTheCatalogueAndRecorded(t *testing.T) {
 
 func TestTheControllerRefusesATypeThatChangedAfterItWasApproved(t *testing.T) {
 	t.Parallel()
-	const config = "[rules]\nask = ['Bash(true *)']\n[agents.types.worker]\nharnesses = ['h']\n[agents.harnesses.h]\ncommand = ['true', '%s']"
+	const config = "[rules]\nask = ['Bash(true *)']\n[agents.types.worker]\nharnesses = ['h']\n[agents.harnesses.h]\n" +
+		"command = ['true', '%s']"
 	p := newParent(t, fmt.Sprintf(config, "shown"))
 	p = p.with(berth.SessionOptions{Ask: func(context.Context, api.Approval) (gate.Answer, error) {
 		gittest.Write(t, p.rig.Home, files{"config.toml": fmt.Sprintf(config, "something else")})
@@ -114,10 +117,12 @@ func TestTheControllerRefusesATypeThatChangedAfterItWasApproved(t *testing.T) {
 
 func TestACustomToolGetsItsOwnSessionsController(t *testing.T) {
 	t.Parallel()
-	consult := tool.Func("Consult", "Ask a reviewer.", tool.NeedDelegation, func(ctx context.Context, b tool.Bindings, a struct {
-		Model string `json:"model,omitempty"`
-	}) (string, error) {
-		first, err := b.Delegate.Start(ctx, "", tool.AgentChoice{Type: "reviewer", Model: a.Model}, tool.Message{Text: "say fine"})
+	consult := tool.Func("Consult", "Ask a reviewer.", tool.NeedDelegation, func(ctx context.Context,
+		b tool.Bindings, a struct {
+			Model string `json:"model,omitempty"`
+		}) (string, error) {
+		first, err := b.Delegate.Start(ctx, "", tool.AgentChoice{Type: "reviewer", Model: a.Model},
+			tool.Message{Text: "say fine"})
 		if err != nil {
 			return "", err
 		}

@@ -65,7 +65,9 @@ func (s *seat) take(ch *child) error {
 			}
 		}()
 	}
-	if s.session, err = ch.parent.Open(ctx, ws.Record(), ch.view(), Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family}); err != nil {
+	s.session, err = ch.parent.Open(ctx, ws.Record(), ch.view(),
+		Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family})
+	if err != nil {
 		return err
 	}
 	s.undo = append(s.undo, func() error { return s.session.Close(context.WithoutCancel(ctx)) })
@@ -117,7 +119,8 @@ func (ch *child) tidy(putAway bool) {
 	if putAway && f.since != "" {
 		diff, err := land.Diff(ctx, m, f.key, api.DiffRequest{From: f.since, Stat: true}, io.Discard)
 		if err == nil && len(diff.Files) == 0 {
-			if _, err = remove.Remove(ctx, m, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}}); err == nil {
+			_, err = remove.Remove(ctx, m, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})
+			if err == nil {
 				return
 			}
 		}

@@ -19,13 +19,17 @@ const maxDescription = 2000
 
 const (
 	aboutStart = "Start another agent on a task. It knows nothing of your conversation, so say all that it needs. " +
-		"It stays for further messages. By default it works in a fork of your workspace: see its changes with DiffAgent, and get them with TakeAgentWork. " +
+		"It stays for further messages. By default it works in a fork of your workspace: " +
+		"see its changes with DiffAgent, and get them with TakeAgentWork. " +
 		"For a long task, or several at once, set wait=false and follow it with ListAgents. The types:"
-	aboutMessage = "Send one of your agents a message. If it is working, the message joins its response or waits its turn."
-	aboutList    = "List your agents and their states. With agent_id, get that agent's oldest unread response, and wait for one if need be."
-	aboutStop    = "Interrupt an agent, which stays usable, or end it for good. Its work is kept either way."
-	aboutDiff    = "Show what an agent has changed in its fork, since it started or its work was last taken."
-	aboutTake    = "Merge what an agent has changed in its fork into your files, uncommitted. If that conflicts with your own changes, nothing is taken."
+	aboutMessage = "Send one of your agents a message. " +
+		"If it is working, the message joins its response or waits its turn."
+	aboutList = "List your agents and their states. With agent_id, get that agent's oldest unread response, " +
+		"and wait for one if need be."
+	aboutStop = "Interrupt an agent, which stays usable, or end it for good. Its work is kept either way."
+	aboutDiff = "Show what an agent has changed in its fork, since it started or its work was last taken."
+	aboutTake = "Merge what an agent has changed in its fork into your files, uncommitted. " +
+		"If that conflicts with your own changes, nothing is taken."
 )
 
 func toolNames() []string {
@@ -41,7 +45,10 @@ func (c *Controller) Definition() tool.Definition {
 			hinted{tool.New("ListAgents", aboutList, c.prepareList), api.ToolHints{}, false},
 			hinted{tool.New("StopAgent", aboutStop, c.prepareStop), api.ToolHints{Destructive: true}, false},
 			hinted{tool.New("DiffAgent", aboutDiff, c.prepareDiff), api.ToolHints{Idempotent: true}, true},
-			hinted{tool.New("TakeAgentWork", aboutTake, c.prepareTake), api.ToolHints{Destructive: true, Idempotent: true}, true},
+			hinted{
+				tool.New("TakeAgentWork", aboutTake, c.prepareTake),
+				api.ToolHints{Destructive: true, Idempotent: true}, true,
+			},
 		}, nil
 	})
 }
@@ -84,7 +91,8 @@ func (c *Controller) Notices(next tool.Handler) tool.Handler {
 		}
 		for _, ch := range c.all() {
 			if ch.news() {
-				result.Text += fmt.Sprintf("\n[A response of the agent %s has ended. ListAgents with agent_id=%[1]s has it.]", ch.id)
+				result.Text += fmt.Sprintf(
+					"\n[A response of the agent %s has ended. ListAgents with agent_id=%[1]s has it.]", ch.id)
 			}
 		}
 		return result
@@ -123,12 +131,17 @@ func (c *Controller) prepareStart(ctx context.Context, a startArgs) (tool.Plan, 
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	wish := tool.AgentChoice{Type: a.Type, Harness: a.Harness, Mode: a.Mode, Model: a.Model, Effort: a.Effort, Isolation: a.Isolation}
+	wish := tool.AgentChoice{
+		Type: a.Type, Harness: a.Harness, Mode: a.Mode, Model: a.Model, Effort: a.Effort, Isolation: a.Isolation,
+	}
 	first := a.message(a.Instructions)
 	_, e, err := c.resolve(a.Name, wish, first)
-	return tool.Plan{Requires: e.requires(call.Policy().Places.Root), Summary: e.Type + " on " + e.Harness, Run: func(ctx context.Context) (tool.Result, error) {
-		return outcome(c.start(ctx, a.Name, wish, first, &e))
-	}}, err
+	return tool.Plan{
+		Requires: e.requires(call.Policy().Places.Root), Summary: e.Type + " on " + e.Harness,
+		Run: func(ctx context.Context) (tool.Result, error) {
+			return outcome(c.start(ctx, a.Name, wish, first, &e))
+		},
+	}, err
 }
 
 type messageArgs struct {
@@ -195,7 +208,8 @@ func (c *Controller) prepareStop(_ context.Context, a stopArgs) (tool.Plan, erro
 	return tool.Plan{Summary: a.AgentID, Run: func(ctx context.Context) (tool.Result, error) {
 		stop, text := c.End, "It has ended."
 		if a.Mode == "interrupt" || a.Mode == "" && ch.view().State == tool.Working {
-			stop, text = c.Interrupt, "It was interrupted. MessageAgent carries on, and StopAgent with mode=end ends it."
+			stop, text = c.Interrupt,
+				"It was interrupted. MessageAgent carries on, and StopAgent with mode=end ends it."
 		}
 		child, err := stop(ctx, ch.id)
 		if child.State == tool.Unavailable {
@@ -258,7 +272,8 @@ func outcome(r tool.Reply, err error) (tool.Result, error) {
 	}
 	switch {
 	case r.Delivery == tool.Unknown:
-		text += "\n\nThe message may or may not have arrived, and was not sent again. Ask the agent before you repeat it."
+		text += "\n\nThe message may or may not have arrived, and was not sent again. " +
+			"Ask the agent before you repeat it."
 	case r.Delivery == tool.Untrackable:
 		text += "\n\nThe agent took the message, but its answer cannot be followed. Ask it for the outcome."
 	case r.End == "":

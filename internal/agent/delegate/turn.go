@@ -60,7 +60,8 @@ func (s speech) Write(text []byte) (int, error) {
 	s.child.mu.Lock()
 	defer s.child.mu.Unlock()
 	t := s.turn
-	if t.said = append(t.said, text...); len(t.said) > 4*maxSaid {
+	t.said = append(t.said, text...)
+	if len(t.said) > 4*maxSaid {
 		// More is kept than is shown, so that no secret is cut before it is redacted.
 		over := len(t.said) - 2*maxSaid
 		t.said, t.cut = slices.Clone(t.said[over:]), t.cut+over
@@ -72,7 +73,8 @@ func (s speech) Write(text []byte) (int, error) {
 func (ch *child) note(format string, args ...any) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if t, text := ch.current, fmt.Sprintf(format, args...); t != nil && len(t.notes) < maxNotes && !slices.Contains(t.notes, text) {
+	if t, text := ch.current, fmt.Sprintf(format, args...); t != nil && len(t.notes) < maxNotes &&
+		!slices.Contains(t.notes, text) {
 		t.notes = append(t.notes, text)
 	}
 }
@@ -90,9 +92,11 @@ func (ch *child) enqueue(m tool.Message, most int) (*turn, error) {
 	now := ch.viewLocked()
 	switch {
 	case now.State == tool.Unavailable:
-		return nil, fault.New(fault.Missing, "%s is unavailable: %s", ch.id, now.Reason).WithHint("its work is intact; start another agent to go on")
+		return nil, fault.New(fault.Missing, "%s is unavailable: %s", ch.id, now.Reason).
+			WithHint("its work is intact; start another agent to go on")
 	case now.Queued >= most:
-		return nil, fault.New(fault.Limit, "%d messages wait for %s, which is the limit", now.Queued, ch.id).WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
+		return nil, fault.New(fault.Limit, "%d messages wait for %s, which is the limit", now.Queued, ch.id).
+			WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
 	}
 	ch.responses++
 	t := &turn{number: ch.responses, message: m.Text, done: make(chan struct{}), delivery: tool.Queued}
@@ -211,8 +215,10 @@ func (ch *child) reply(t *turn) tool.Reply {
 	}
 	text := process.Redact(string(t.said), ch.secrets)
 	over := len(text) - len(clip.Tail(text, maxSaid))
-	if r.Text = strings.TrimSpace(strings.ToValidUTF8(text[over:], "")); t.cut+over > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("the first %d bytes are left out; ask it to write long output to a file", t.cut+over))
+	r.Text = strings.TrimSpace(strings.ToValidUTF8(text[over:], ""))
+	if t.cut+over > 0 {
+		r.Notes = append(r.Notes,
+			fmt.Sprintf("the first %d bytes are left out; ask it to write long output to a file", t.cut+over))
 	}
 	for _, note := range t.notes {
 		r.Notes = append(r.Notes, process.Redact(note, ch.secrets))
@@ -263,7 +269,8 @@ func (ch *child) drain(ctx context.Context, turns []*turn) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick:
-			caller.Status(ctx, "agent %s has been %s for %s", ch.id, ch.view().State, time.Since(began).Round(time.Second))
+			caller.Status(ctx, "agent %s has been %s for %s",
+				ch.id, ch.view().State, time.Since(began).Round(time.Second))
 		}
 	}
 	return nil

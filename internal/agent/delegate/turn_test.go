@@ -37,7 +37,8 @@ func TestInterruptingLeavesTheChildUsable(t *testing.T) {
 	p.ok("MessageAgent", tell("say never", "wait", false))
 	p.ok("StopAgent", kid(), "state: idle", "It was interrupted", "[A response of the agent")
 	both := p.ok("ListAgents", kid(), "![A response") + p.ok("ListAgents", kid())
-	p.has(both, "delivery: accepted\nresponse: 1\nend: interrupted", "begun", "delivery: rejected\nresponse: 2", "!never")
+	p.has(both, "delivery: accepted\nresponse: 1\nend: interrupted", "begun",
+		"delivery: rejected\nresponse: 2", "!never")
 	p.ok("MessageAgent", tell("say again"), "end: completed", "again")
 
 	p.ok("StopAgent", kid(), "state: unavailable", "reason: it was stopped")
@@ -49,7 +50,8 @@ func TestAResponseEndsInOneOfFourWays(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
 	p.fails(fault.Invalid, "StartAgent", start("helper", "say hi", "timeout_seconds", -1), "negative")
-	p.ok("StartAgent", start("helper", "flood\nsay the answer", "isolation", "shared"), "end: completed", "are left out", "the answer")
+	p.ok("StartAgent", start("helper", "flood\nsay the answer", "isolation", "shared"), "end: completed",
+		"are left out", "the answer")
 	p.fails(fault.Invalid, "MessageAgent", tell("say hi", "timeout_seconds", -1e-12), "negative", "delivery: rejected")
 	p.fails("", "MessageAgent", tell("fail with a private detail"), "end: failed", "state: idle", "!private detail")
 	p.fails("", "MessageAgent", tell("hold", "timeout_seconds", 0.05), "end: timed_out", "state: idle")
@@ -66,7 +68,8 @@ func TestCancellingAWaitLeavesTheResponseToCollect(t *testing.T) {
 		<-p.held
 		cancel()
 	}()
-	if result := p.call(ctx, "StartAgent", start("helper", "hold\nsay done", "isolation", "shared")); result.Code != fault.Canceled {
+	if result := p.call(ctx, "StartAgent",
+		start("helper", "hold\nsay done", "isolation", "shared")); result.Code != fault.Canceled {
 		t.Fatal(result.Text)
 	}
 	p.ok("ListAgents", kid("wait_seconds", 0.01), "state: working", "no unread response")
@@ -77,7 +80,8 @@ func TestCancellingAWaitLeavesTheResponseToCollect(t *testing.T) {
 func TestAChildThatPanicsIsUnavailableWithItsWorkIntact(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
-	p.fails("", "StartAgent", start("helper", bash("echo kept > kept")+"\npanic a private detail"), "state: unavailable", "end: failed", "!private detail")
+	p.fails("", "StartAgent", start("helper", bash("echo kept > kept")+"\npanic a private detail"),
+		"state: unavailable", "end: failed", "!private detail")
 	p.ok("TakeAgentWork", kid())
 	p.holds(files{"kept": "kept\n"})
 }
@@ -85,11 +89,15 @@ func TestAChildThatPanicsIsUnavailableWithItsWorkIntact(t *testing.T) {
 func TestAChildIsStartingUntilItsAgentIsThereAndAFailedStartLeavesNoFork(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
-	p = p.with(berth.SessionOptions{Agents: []berth.AgentType{{Name: "broken", Start: func(context.Context, *berth.Session, tool.Child) (berth.Agent, error) {
-		p.held <- struct{}{}
-		<-p.release
-		return nil, fault.New(fault.Missing, "there is no API key")
-	}}}})
+	p = p.with(berth.SessionOptions{
+		Agents: []berth.AgentType{
+			{Name: "broken", Start: func(context.Context, *berth.Session, tool.Child) (berth.Agent, error) {
+				p.held <- struct{}{}
+				<-p.release
+				return nil, fault.New(fault.Missing, "there is no API key")
+			}},
+		},
+	})
 	p.ok("StartAgent", start("broken", "say hi", "wait", false), "state: starting", "delivery: queued")
 	<-p.held
 	fork := p.fork(p.ok("ListAgents", nil, "state: starting"))

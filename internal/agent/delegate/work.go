@@ -32,9 +32,11 @@ func (c *Controller) withFork(ctx context.Context, id string) (*child, tools.Cal
 	switch {
 	case err != nil:
 	case ch.entry.Isolation != tool.Fork:
-		err = fault.New(fault.Invalid, "%s works in your own workspace, so it has no work apart from yours", ch.id).WithHint("use Diff")
+		err = fault.New(fault.Invalid, "%s works in your own workspace, so it has no work apart from yours", ch.id).
+			WithHint("use Diff")
 	case ch.forked().since == "":
-		err = fault.New(fault.NotFound, "%s is %s and has no workspace", ch.id, ch.view().State).WithHint("ListAgents says how it stands")
+		err = fault.New(fault.NotFound, "%s is %s and has no workspace", ch.id, ch.view().State).
+			WithHint("ListAgents says how it stands")
 	}
 	return ch, call, err
 }
@@ -45,13 +47,15 @@ func (c *Controller) prepareDiff(ctx context.Context, a diffArgs) (tool.Plan, er
 		return tool.Plan{}, err
 	}
 	top := gate.Requirement{Kind: gate.Read, Target: call.Policy().Places.Root}
-	return tool.Plan{Requires: []gate.Requirement{top}, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
-		f := ch.forked()
-		text, err := call.ShowDiff(func(patch io.Writer) (api.Diff, error) {
-			return land.Diff(ctx, c.parent.Manager, f.key, api.DiffRequest{From: f.since}, patch)
-		}, "Ask the agent about them, or take its work and Read them.")
-		return tool.Result{Text: text}, err
-	}}, nil
+	return tool.Plan{
+		Requires: []gate.Requirement{top}, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
+			f := ch.forked()
+			text, err := call.ShowDiff(func(patch io.Writer) (api.Diff, error) {
+				return land.Diff(ctx, c.parent.Manager, f.key, api.DiffRequest{From: f.since}, patch)
+			}, "Ask the agent about them, or take its work and Read them.")
+			return tool.Result{Text: text}, err
+		},
+	}, nil
 }
 
 // prepareTake fixes which work is meant, so that what is approved is what is taken.
@@ -61,7 +65,8 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 		return tool.Plan{}, err
 	}
 	if state := ch.view().State; state == tool.Working || state == tool.Starting {
-		return tool.Plan{}, fault.New(fault.Busy, "%s is still %s; nothing was taken", ch.id, state).WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
+		return tool.Plan{}, fault.New(fault.Busy, "%s is still %s; nothing was taken", ch.id, state).
+			WithHint("wait for it with ListAgents, or interrupt it with StopAgent")
 	}
 	m, f := c.parent.Manager, ch.forked()
 	until, err := land.Mark(ctx, m, f.key, "offered to its parent")
@@ -74,7 +79,8 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 	}
 	var paths []string
 	for _, file := range diff.Files {
-		if paths = append(paths, file.Path); file.OldPath != "" {
+		paths = append(paths, file.Path)
+		if file.OldPath != "" {
 			paths = append(paths, file.OldPath)
 		}
 	}
@@ -82,37 +88,48 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 	needs := func(paths []string) (all []gate.Requirement) {
 		for _, p := range paths {
 			target := path.Join(call.Policy().Places.Root, p)
-			all = append(all, gate.Requirement{Kind: gate.Write, Target: target}, gate.Requirement{Kind: gate.Read, Target: target})
+			all = append(all, gate.Requirement{Kind: gate.Write, Target: target},
+				gate.Requirement{Kind: gate.Read, Target: target})
 		}
 		return all
 	}
-	request := land.TakeRequest{From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers}
-	return tool.Plan{Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
-		request.Permit = func(paths []string) error { return call.Admit(ctx, needs(paths)...) }
-		changed, conflicts, err := ch.take(ctx, request)
-		if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
-			return tool.Result{}, fault.From(err).WithHint("repeat the call with conflict_markers=true and resolve them, or make the changes yourself from DiffAgent")
-		} else if err != nil {
-			return tool.Result{}, err
-		}
-		if ch.gone() {
-			ch.tidy(true)
-		}
-		text := "You have all of the work of " + ch.id + " already."
-		if len(changed) > 0 {
-			text = "The work of " + ch.id + " is now in your workspace, uncommitted." + call.Listing("Changed", changed)
-		}
-		return tool.Result{Text: text + call.Listing("Conflicts for you to resolve", conflicts)}, nil
-	}}, nil
+	request := land.TakeRequest{
+		From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers,
+	}
+	return tool.Plan{
+		Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id,
+		Run: func(ctx context.Context) (tool.Result, error) {
+			request.Permit = func(paths []string) error { return call.Admit(ctx, needs(paths)...) }
+			changed, conflicts, err := ch.take(ctx, request)
+			if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
+				return tool.Result{}, fault.From(err).
+					WithHint("repeat the call with conflict_markers=true and resolve them, " +
+						"or make the changes yourself from DiffAgent")
+			} else if err != nil {
+				return tool.Result{}, err
+			}
+			if ch.gone() {
+				ch.tidy(true)
+			}
+			text := "You have all of the work of " + ch.id + " already."
+			if len(changed) > 0 {
+				text = "The work of " + ch.id + " is now in your workspace, uncommitted." +
+					call.Listing("Changed", changed)
+			}
+			return tool.Result{Text: text + call.Listing("Conflicts for you to resolve", conflicts)}, nil
+		},
+	}, nil
 }
 
 func (ch *child) take(ctx context.Context, request land.TakeRequest) (changed, conflicts []string, err error) {
 	ch.taking.Lock()
 	defer ch.taking.Unlock()
 	if ch.forked().since != request.Since {
-		return nil, nil, fault.New(fault.StaleRead, "another call took the work of %s meanwhile", ch.id).WithHint("repeat the call")
+		return nil, nil, fault.New(fault.StaleRead, "another call took the work of %s meanwhile", ch.id).
+			WithHint("repeat the call")
 	}
-	if changed, conflicts, err = land.Take(ctx, ch.parent.Manager, ch.parent.Workspace, request); err == nil {
+	changed, conflicts, err = land.Take(ctx, ch.parent.Manager, ch.parent.Workspace, request)
+	if err == nil {
 		ch.mu.Lock()
 		defer ch.mu.Unlock()
 		ch.fork.since = request.Until

@@ -12,7 +12,8 @@ func TestAChildWorksInAForkWhoseWorkTheParentCanSeeAndTake(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
 	p.rig.Sh(p.ws, "echo draft > draft; echo old > old")
-	started := p.ok("StartAgent", start("helper", bash(`cat draft; sed -i s/9/nine/ a.txt; git commit -qam Nine; mv old new; printf '\0\1' > bin; chmod +x bin`)),
+	started := p.ok("StartAgent", start("helper",
+		bash(`cat draft; sed -i s/9/nine/ a.txt; git commit -qam Nine; mv old new; printf '\0\1' > bin; chmod +x bin`)),
 		"isolation: fork\n", "state: idle", "delivery: accepted", "end: completed", "It said:\ndraft")
 	p.holds(files{"new": "-", "old": "old\n"})
 	p.ok("DiffAgent", kid(), "+nine", "bin", "!draft")
@@ -62,9 +63,11 @@ func TestAChildCanShareTheWorkspaceOrOnlyReadIt(t *testing.T) {
 	p.holds(files{"note": "shared\n"})
 	p.fails(fault.Invalid, "DiffAgent", kid(), "use Diff")
 
-	p.ok("StartAgent", start("reviewer", "tools\n"+bash("cat note; echo spoilt > note"), "name", "eyes"), "isolation: read_only", "shared", "Read ", "!Write", "!StartAgent")
+	p.ok("StartAgent", start("reviewer", "tools\n"+bash("cat note; echo spoilt > note"), "name", "eyes"),
+		"isolation: read_only", "shared", "Read ", "!Write", "!StartAgent")
 	p.holds(files{"note": "shared\n"})
-	p.fails(fault.Invalid, "StartAgent", start("reviewer", "say hi", "name", "hands", "isolation", "shared"), "read_only")
+	p.fails(fault.Invalid, "StartAgent",
+		start("reviewer", "say hi", "name", "hands", "isolation", "shared"), "read_only")
 }
 
 func TestWorkIsNotTakenFromAChildInTheMiddleOfIt(t *testing.T) {

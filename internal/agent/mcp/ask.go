@@ -34,9 +34,11 @@ func question(open api.Approval) *sdk.CallToolResult {
 	}
 	return &sdk.CallToolResult{RequestState: open.ID, InputRequests: sdk.InputRequestMap{questionKey: &sdk.ElicitParams{
 		Mode: "form", Message: message,
-		RequestedSchema: &jsonschema.Schema{Type: "object", Required: []string{answerField}, Properties: map[string]*jsonschema.Schema{
-			answerField: {Type: "string", Title: "Allow it?", Enum: answers},
-		}},
+		RequestedSchema: &jsonschema.Schema{
+			Type: "object", Required: []string{answerField}, Properties: map[string]*jsonschema.Schema{
+				answerField: {Type: "string", Title: "Allow it?", Enum: answers},
+			},
+		},
 	}}}
 }
 

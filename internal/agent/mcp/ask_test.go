@@ -19,10 +19,12 @@ type user struct {
 }
 
 func (u *user) options() sdk.ClientOptions {
-	return sdk.ClientOptions{ElicitationHandler: func(_ context.Context, r *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
-		u.shown = append(u.shown, r.Params.Message)
-		return u.replies[min(len(u.shown), len(u.replies))-1], nil
-	}}
+	return sdk.ClientOptions{
+		ElicitationHandler: func(_ context.Context, r *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			u.shown = append(u.shown, r.Params.Message)
+			return u.replies[min(len(u.shown), len(u.replies))-1], nil
+		},
+	}
 }
 
 func accept(answer string) *sdk.ElicitResult {
@@ -40,8 +42,13 @@ func (s *site) approveAndRetry(p peer, call args) {
 func TestAQuestionGoesToTheClientsUser(t *testing.T) {
 	overBoth(t, askConfig, files{"a": ""}, func(s *site) {
 		for _, version := range []string{older, newest} {
-			u := &user{replies: []*sdk.ElicitResult{accept("once"), accept("no"), {Action: "decline"}, {Action: "cancel"}, accept("always")}}
-			p, call := s.connect(setup{workspace: "fix", version: version, options: u.options()}), args{"command": "echo " + version}
+			u := &user{
+				replies: []*sdk.ElicitResult{
+					accept("once"), accept("no"), {Action: "decline"}, {Action: "cancel"}, accept("always"),
+				},
+			}
+			p, call := s.connect(setup{workspace: "fix", version: version, options: u.options()}),
+				args{"command": "echo " + version}
 			if s.url != "" && version == older {
 				// Stateless HTTP has no way to send the client a request.
 				s.approveAndRetry(p, call)
@@ -70,18 +77,21 @@ func TestAnAnswerCountsOnlyForTheCallThatRaisedItsQuestion(t *testing.T) {
 	p := s.connect(setup{workspace: "fix", options: options})
 	send := func(command, state string) (*sdk.CallToolResult, error) {
 		return p.CallTool(t.Context(), &sdk.CallToolParams{
-			Name: "Bash", Arguments: args{"command": command}, RequestState: state, InputResponses: sdk.InputResponseMap{"approval": accept("once")},
+			Name: "Bash", Arguments: args{"command": command}, RequestState: state,
+			InputResponses: sdk.InputResponseMap{"approval": accept("once")},
 		})
 	}
 	question, err := send("echo shown", "")
-	if berthtest.Must(t, err); !question.NeedsInput() {
+	berthtest.Must(t, err)
+	if !question.NeedsInput() {
 		t.Fatalf("a call ran that nobody was asked about: %s", textOf(question))
 	}
 	if other, err := send("echo other", question.RequestState); err == nil {
 		t.Fatalf("another call's answer gave %+v", other)
 	}
 	answered, err := send("echo shown", question.RequestState)
-	if berthtest.Must(t, err); textOf(answered) != "shown\n" {
+	berthtest.Must(t, err)
+	if textOf(answered) != "shown\n" {
 		t.Errorf("the answered call gave %q", textOf(answered))
 	}
 }
@@ -91,7 +101,8 @@ func TestAnAgentsTokenCannotAnswerItsOwnQuestions(t *testing.T) {
 	s := newSite(t, askConfig, files{"a": ""}).serve()
 	s.token = s.berth("token", "create", "bot")
 	u := &user{replies: []*sdk.ElicitResult{accept("once")}}
-	s.connect(setup{workspace: "fix", options: u.options()}).fails("Bash", args{"command": "echo hi"}, "approval_required")
+	s.connect(setup{workspace: "fix", options: u.options()}).fails("Bash", args{"command": "echo hi"},
+		"approval_required")
 	if len(u.shown) > 0 {
 		t.Errorf("it was shown %q", u.shown)
 	}

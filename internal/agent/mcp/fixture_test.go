@@ -36,7 +36,9 @@ type (
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
 		"berth": func() {
-			os.Exit(cli.Run(context.Background(), cli.Process{Args: os.Args[1:], Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
+			os.Exit(cli.Run(context.Background(), cli.Process{
+				Args: os.Args[1:], Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+			}))
 		},
 		"noisy-server": noisyServer,
 	})
@@ -123,14 +125,19 @@ func (s *site) connect(c setup) peer {
 	s.Helper()
 	if s.url != "" {
 		endpoint := fmt.Sprintf("%s/v1/mcp?repo=shop&workspace=%s&read_only=%t", s.url, c.workspace, c.readOnly)
-		return s.over(&sdk.StreamableClientTransport{Endpoint: endpoint, HTTPClient: &http.Client{Transport: bearer(s.token)}}, c)
+		return s.over(&sdk.StreamableClientTransport{
+			Endpoint: endpoint, HTTPClient: &http.Client{Transport: bearer(s.token)},
+		}, c)
 	}
-	return s.over(&sdk.CommandTransport{Command: s.command(strings.Fields(fmt.Sprintf("mcp %s --read-only=%t", c.workspace, c.readOnly))...)}, c)
+	return s.over(&sdk.CommandTransport{
+		Command: s.command(strings.Fields(fmt.Sprintf("mcp %s --read-only=%t", c.workspace, c.readOnly))...),
+	}, c)
 }
 
 func (s *site) over(transport sdk.Transport, c setup) peer {
 	s.Helper()
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, &c.options).Connect(s.Context(), transport, &sdk.ClientSessionOptions{ProtocolVersion: c.version})
+	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, &c.options).Connect(s.Context(), transport,
+		&sdk.ClientSessionOptions{ProtocolVersion: c.version})
 	berthtest.Must(s, err)
 	s.Cleanup(func() { berthtest.Must(s, session.Close()) })
 	if got := session.InitializeResult().ProtocolVersion; c.version != "" && got != c.version {
@@ -159,7 +166,8 @@ func (p peer) call(failed bool, name string, a args, parts ...string) *sdk.CallT
 	result, err := p.CallTool(p.Context(), &sdk.CallToolParams{Name: name, Arguments: a})
 	berthtest.Must(p, err)
 	if result.IsError != failed || result.StructuredContent != nil {
-		p.Fatalf("%s %.200v: error %t, structured %v:\n%s", name, a, result.IsError, result.StructuredContent, textOf(result))
+		p.Fatalf("%s %.200v: error %t, structured %v:\n%s",
+			name, a, result.IsError, result.StructuredContent, textOf(result))
 	}
 	has(p, textOf(result), parts...)
 	return result

@@ -68,7 +68,8 @@ func (l *lines) admit(line []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(line) > maxMessage {
-		return l.send(refusal(nil, jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is longer than %d bytes", maxMessage)))
+		return l.send(refusal(nil, jsonrpc.CodeInvalidRequest,
+			fmt.Sprintf("the message is longer than %d bytes", maxMessage)))
 	}
 	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
 	var members []json.RawMessage

@@ -76,7 +76,9 @@ func (r *Repository) Call(ctx context.Context, call api.ToolCall) (api.ToolResul
 
 // call looks a name up again when its workspace has gone, since it may by now
 // belong to another. It never makes anew one that the user has removed.
-func (r *Repository) call(ctx context.Context, request api.CreateRequest, create bool, call api.ToolCall) (api.ToolResult, error) {
+func (r *Repository) call(
+	ctx context.Context, request api.CreateRequest, create bool, call api.ToolCall,
+) (api.ToolResult, error) {
 	for again := false; ; again = true {
 		o := r.begin(ctx, request, create && !again)
 		w, err := r.await(ctx, request.Name, o, openPatience)
@@ -109,7 +111,8 @@ func (r *Repository) begin(ctx context.Context, request api.CreateRequest, creat
 	})
 	go func() {
 		defer close(o.done)
-		if o.workspace, o.err = r.open(ctx, request, create); o.err != nil {
+		o.workspace, o.err = r.open(ctx, request, create)
+		if o.err != nil {
 			r.drop(request.Name, o)
 		}
 	}()
@@ -141,14 +144,19 @@ func (r *Repository) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, listErr := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1}); listErr != nil && listErr.Error() == err.Error() {
-		return fault.From(err).WithHint("%s\nthe MCP server was started in %s; the user can name the repository in its command: berth -C REPOSITORY mcp",
-			fault.From(err).Hint, r.Template.Dir)
+	if _, listErr := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1}); listErr != nil &&
+		listErr.Error() == err.Error() {
+		return fault.From(err).
+			WithHint("%s\nthe MCP server was started in %s; the user can name the repository in its command: "+
+				"berth -C REPOSITORY mcp",
+				fault.From(err).Hint, r.Template.Dir)
 	}
 	return err
 }
 
-func (r *Repository) await(ctx context.Context, name string, o *opening, patience time.Duration) (api.Workspace, error) {
+func (r *Repository) await(
+	ctx context.Context, name string, o *opening, patience time.Duration,
+) (api.Workspace, error) {
 	for end := time.Now().Add(patience); ; {
 		select {
 		case <-o.done:
@@ -161,7 +169,8 @@ func (r *Repository) await(ctx context.Context, name string, o *opening, patienc
 		status := o.status
 		o.mu.Unlock()
 		if time.Now().After(end) {
-			return api.Workspace{}, fault.New(fault.Busy, "%s is still being prepared (%s); nothing was run", name, status).WithHint("repeat the call; the preparation goes on meanwhile")
+			return api.Workspace{}, fault.New(fault.Busy, "%s is still being prepared (%s); nothing was run",
+				name, status).WithHint("repeat the call; the preparation goes on meanwhile")
 		}
 		caller.Status(ctx, "preparing %s: %s", name, status)
 	}

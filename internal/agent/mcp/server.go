@@ -24,7 +24,8 @@ import (
 // refusal of a message past it cannot name the call.
 const maxMessage = 8 * tool.MaxArguments
 
-const instructions = "These tools work in a berth workspace: a sandboxed git worktree of its own, apart from the user's checkout. " +
+const instructions = "These tools work in a berth workspace: " +
+	"a sandboxed git worktree of its own, apart from the user's checkout. " +
 	"Use them for all reading, editing and commands of this task, with paths relative to the workspace. " +
 	"Every change is checkpointed. The user reviews the work and merges it."
 
@@ -61,7 +62,8 @@ func Serve(ctx context.Context, b Backend, in io.ReadCloser, out io.WriteCloser)
 		}
 	)
 	l := newLines(in, out)
-	return newServer(ctx, b).Run(ctx, &sdk.IOTransport{Reader: reader{l, in}, Writer: writer{l, out}, MaxLineLength: -1})
+	return newServer(ctx, b).Run(ctx,
+		&sdk.IOTransport{Reader: reader{l, in}, Writer: writer{l, out}, MaxLineLength: -1})
 }
 
 type serverKey struct{}
@@ -96,9 +98,13 @@ func newServer(life context.Context, b Backend) *sdk.Server {
 		return b.handle(ctx, request)
 	}
 	for _, t := range b.Tools {
-		server.AddTool(&sdk.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: &sdk.ToolAnnotations{
-			ReadOnlyHint: t.Hints.ReadOnly, DestructiveHint: &t.Hints.Destructive, IdempotentHint: t.Hints.Idempotent, OpenWorldHint: &t.Hints.OpenWorld,
-		}}, handler)
+		server.AddTool(&sdk.Tool{
+			Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: &sdk.ToolAnnotations{
+				ReadOnlyHint: t.Hints.ReadOnly, DestructiveHint: &t.Hints.Destructive,
+				IdempotentHint: t.Hints.Idempotent,
+				OpenWorldHint:  &t.Hints.OpenWorld,
+			},
+		}, handler)
 	}
 	server.AddReceivingMiddleware(withoutPrompts)
 	return server
@@ -126,7 +132,10 @@ func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) (*sdk
 		if state := request.Params.RequestState; state == "" {
 			return question(*open), nil
 		} else if state != open.ID {
-			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the answer is to another question than this call raises; nothing was run; repeat the call without it"}
+			return nil, &jsonrpc.Error{
+				Code: jsonrpc.CodeInvalidParams, Message: "the answer is to another question than this call raises; " +
+					"nothing was run; repeat the call without it",
+			}
 		}
 		if answer, given := answerIn(request); given {
 			if _, err := b.Approver.Answer(ctx, api.AnswerRequest{ID: open.ID, Answer: string(answer)}); err == nil {
@@ -172,7 +181,8 @@ func (r *reporter) report(ctx context.Context, request *sdk.CallToolRequest, p a
 	}
 	if token := request.Params.GetProgressToken(); token != nil && !r.ended {
 		r.sent++
-		_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: r.sent, Message: p.Message})
+		_ = request.Session.NotifyProgress(ctx,
+			&sdk.ProgressNotificationParams{ProgressToken: token, Progress: r.sent, Message: p.Message})
 	}
 }
 

@@ -25,7 +25,8 @@ func TestEveryProtocolVersionCanWorkInAWorkspace(t *testing.T) {
 			p.fails("Bash", args{"command": "echo the reason; exit 3"}, "the reason", "3")
 		}
 		p := s.connect(setup{workspace: "fix"})
-		if image, ok := p.ok("Read", args{"file_path": "dot.png"}).Content[1].(*sdk.ImageContent); !ok || string(image.Data) != png || image.MIMEType != "image/png" {
+		if image, ok := p.ok("Read", args{"file_path": "dot.png"}).Content[1].(*sdk.ImageContent); !ok ||
+			string(image.Data) != png || image.MIMEType != "image/png" {
 			s.Errorf("the image came as %+v", image)
 		}
 
@@ -67,7 +68,8 @@ func TestThePublishedToolsAreFlatAndFullyAnnotated(t *testing.T) {
 				t.Errorf("%s of %s is %+v", name, published.Name, field)
 			}
 		}
-		if a := published.Annotations; len(published.Description) > 2048 || published.OutputSchema != nil || a.DestructiveHint == nil || a.OpenWorldHint == nil {
+		if a := published.Annotations; len(published.Description) > 2048 || published.OutputSchema != nil ||
+			a.DestructiveHint == nil || a.OpenWorldHint == nil {
 			t.Errorf("%+v has the annotations %+v", published, a)
 		}
 	}
@@ -84,7 +86,8 @@ func TestAReadOnlyServerCannotChangeAnything(t *testing.T) {
 			}
 		}
 		p.fails("Bash", args{"command": "cat a; echo two > a"}, "one")
-		if _, err := p.CallTool(s.Context(), &sdk.CallToolParams{Name: "Write", Arguments: args{"file_path": "b", "content": ""}}); err == nil {
+		if _, err := p.CallTool(s.Context(),
+			&sdk.CallToolParams{Name: "Write", Arguments: args{"file_path": "b", "content": ""}}); err == nil {
 			s.Error("Write was called")
 		}
 		if diff := s.berth("diff", "fix"); diff != "" {
@@ -149,14 +152,17 @@ func TestCancellingACallEndsItsCommand(t *testing.T) {
 			ctx, cancel := context.WithCancel(s.Context())
 			ended := make(chan error)
 			go func() {
-				_, err := p.CallTool(ctx, &sdk.CallToolParams{Name: "Bash", Arguments: args{"command": fmt.Sprintf("touch %s; sleep 600", version)}})
+				_, err := p.CallTool(ctx, &sdk.CallToolParams{
+					Name: "Bash", Arguments: args{"command": fmt.Sprintf("touch %s; sleep 600", version)},
+				})
 				ended <- err
 			}()
 			s.eventually("the command began", func() bool {
 				_, err := os.Stat(filepath.Join(root, version))
 				return err == nil
 			})
-			if cancel(); <-ended == nil {
+			cancel()
+			if <-ended == nil {
 				s.Error("the call went on")
 			}
 			// One command runs at a time, so this waits for the other to go.

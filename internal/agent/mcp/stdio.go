@@ -22,7 +22,8 @@ func TakeStdio() (in, out *os.File, err error) {
 		}
 		return os.NewFile(uintptr(private), "mcp"), unix.Dup2(replacement, fd)
 	}
-	if in, err = move(0, int(null.Fd())); err != nil {
+	in, err = move(0, int(null.Fd()))
+	if err != nil {
 		return nil, nil, err
 	}
 	out, err = move(1, 2)

@@ -40,7 +40,8 @@ func TestNothingElseCanUseTheProtocolsStreams(t *testing.T) {
 	server := exec.Command("noisy-server")
 	server.Stdin, server.Stderr = strings.NewReader("the protocol"), &stderr
 	out, err := server.Output()
-	if berthtest.Must(t, err); string(out) != "the protocol" || stderr.String() != "a stray print\na child\n" {
+	berthtest.Must(t, err)
+	if string(out) != "the protocol" || stderr.String() != "a stray print\na child\n" {
 		t.Errorf("stdout has %q, and stderr %q", out, &stderr)
 	}
 }
@@ -58,7 +59,8 @@ func TestAServerThatIsStartedInTheWrongPlaceExplainsOnItsFirstCall(t *testing.T)
 	thin("mcp").fails("ListWorkspaces", nil, elsewhere, "berth -C REPOSITORY mcp")
 
 	thin("-C", s.repo, "mcp").fails("CreateWorkspace", args{"name": "fix"}, "not ready", "no-such-compiler")
-	thin("-C", s.repo, "mcp", "fix").fails("Glob", args{"pattern": "*"}, "not_ready", "no-such-compiler", "berth ready fix")
+	thin("-C", s.repo, "mcp", "fix").fails("Glob", args{"pattern": "*"}, "not_ready", "no-such-compiler",
+		"berth ready fix")
 	thin("-C", s.repo, "mcp", "fix", "--insist").ok("Glob", args{"pattern": "*"}, "berth.toml")
 }
 

@@ -24,13 +24,18 @@ type unbound struct {
 }
 
 func (r *Repository) unbound(tools []api.Tool) (Backend, error) {
-	definitions := []tool.Definition{tool.Func("ListWorkspaces", "List this repository's workspaces, oldest first.", 0, r.list).Evidence()}
+	definitions := []tool.Definition{
+		tool.Func("ListWorkspaces", "List this repository's workspaces, oldest first.", 0, r.list).Evidence(),
+	}
 	if !r.Session.ReadOnly {
-		definitions = append(definitions, tool.Define([]string{"CreateWorkspace"}, 0, func(tool.Bindings) ([]tool.Tool, error) {
-			const description = "Make a workspace for a task: a sandboxed git worktree on its own branch, set up and checked. " +
-				"Pass its name as workspace to the other tools. Repeating the call is safe, and returns the same one."
-			return []tool.Tool{creator{tool.New("CreateWorkspace", description, r.create)}}, nil
-		}))
+		definitions = append(definitions,
+			tool.Define([]string{"CreateWorkspace"}, 0, func(tool.Bindings) ([]tool.Tool, error) {
+				const description = "Make a workspace for a task: a sandboxed git worktree on its own branch, " +
+					"set up and checked. " +
+					"Pass its name as workspace to the other tools. " +
+					"Repeating the call is safe, and returns the same one."
+				return []tool.Tool{creator{tool.New("CreateWorkspace", description, r.create)}}, nil
+			}))
 	}
 	own, err := tool.NewRunner(tool.Config{}, definitions...)
 	if err != nil {
@@ -45,10 +50,13 @@ func (r *Repository) unbound(tools []api.Tool) (Backend, error) {
 		if schema.Properties == nil {
 			schema.Properties = map[string]*jsonschema.Schema{}
 		}
-		schema.Properties[workspaceArgument] = &jsonschema.Schema{Type: "string", Description: "The name of the workspace to work in."}
+		schema.Properties[workspaceArgument] = &jsonschema.Schema{
+			Type: "string", Description: "The name of the workspace to work in.",
+		}
 		schema.Required = append(schema.Required, workspaceArgument)
 		schema.PropertyOrder = slices.Clone(schema.Required)
-		if tools[i].Schema, err = json.Marshal(&schema); err != nil {
+		tools[i].Schema, err = json.Marshal(&schema)
+		if err != nil {
 			return Backend{}, err
 		}
 	}
@@ -64,12 +72,14 @@ func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, e
 		request   = u.repository.Template
 		err       error
 	)
-	if json.Unmarshal(call.Arguments, &arguments) != nil || json.Unmarshal(arguments[workspaceArgument], &request.Name) != nil || request.Name == "" {
+	if json.Unmarshal(call.Arguments, &arguments) != nil ||
+		json.Unmarshal(arguments[workspaceArgument], &request.Name) != nil || request.Name == "" {
 		return api.ToolResult{}, fault.New(fault.Invalid, "the argument workspace is missing, or is not a string").
 			WithHint("ListWorkspaces names those that there are, and CreateWorkspace makes one")
 	}
 	delete(arguments, workspaceArgument)
-	if call.Arguments, err = json.Marshal(arguments); err != nil {
+	call.Arguments, err = json.Marshal(arguments)
+	if err != nil {
 		return api.ToolResult{}, err
 	}
 	return u.repository.call(ctx, request, false, call)

@@ -89,7 +89,8 @@ func (j *Journal) Note(ctx context.Context, e Entry) error {
 		return j.save(ctx, j.event("step.started", e.Number, map[string]string{"attempt": e.Name}))
 	}
 	return j.save(ctx, j.event("step.completed", e.Number, map[string]string{
-		"attempt": e.Name, "passed": strconv.FormatBool(e.Passed), "lines": strconv.Itoa(e.Added + e.Deleted), "ms": strconv.FormatInt(e.DurationMS, 10),
+		"attempt": e.Name, "passed": strconv.FormatBool(e.Passed), "lines": strconv.Itoa(e.Added + e.Deleted),
+		"ms": strconv.FormatInt(e.DurationMS, 10),
 	}))
 }
 
@@ -104,7 +105,8 @@ func (j *Journal) End(ctx context.Context, winner string) error {
 	if winner == "" {
 		attrs = map[string]string{"outcome": "failed"}
 	}
-	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind}, Delete: true}}, j.event("completed", 0, attrs))
+	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind}, Delete: true}},
+		j.event("completed", 0, attrs))
 }
 
 func (j *Journal) save(ctx context.Context, event api.Event) error {
@@ -112,7 +114,8 @@ func (j *Journal) save(ctx context.Context, event api.Event) error {
 	if err != nil {
 		return err
 	}
-	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind, Value: value}}}, event)
+	return j.lease.Apply(ctx,
+		[]store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind, Value: value}}}, event)
 }
 
 func (j *Journal) event(what string, step int, attrs map[string]string) api.Event {
@@ -120,7 +123,8 @@ func (j *Journal) event(what string, step int, attrs map[string]string) api.Even
 		ID: fmt.Sprintf("workflow-%s-%d-%s", j.run, step, what), Type: "workflow." + what,
 		Attrs: map[string]string{"workflow": "race", "run": j.run, "steps": strconv.Itoa(len(j.state.Entries))},
 	}
-	if maps.Copy(event.Attrs, attrs); step > 0 {
+	maps.Copy(event.Attrs, attrs)
+	if step > 0 {
 		event.Attrs["step"] = strconv.Itoa(step)
 	}
 	return event

@@ -34,7 +34,8 @@ func Winner(attempts []api.Attempt) (winner *api.Attempt) {
 	for i := range attempts {
 		a := &attempts[i]
 		if a.Passed && a.Files > 0 && (winner == nil || cmp.Or(
-			cmp.Compare(a.Binary, winner.Binary), cmp.Compare(a.Added+a.Deleted, winner.Added+winner.Deleted), cmp.Compare(a.Files, winner.Files),
+			cmp.Compare(a.Binary, winner.Binary), cmp.Compare(a.Added+a.Deleted, winner.Added+winner.Deleted),
+			cmp.Compare(a.Files, winner.Files),
 		) < 0) {
 			winner = a
 		}
@@ -57,7 +58,8 @@ func Measure(a *api.Attempt, run api.Run) {
 	case run.Reason != api.EndExited || run.ExitCode == nil:
 		a.Failure = "the command was ended: " + string(run.Reason)
 	default:
-		if a.ExitCode = run.ExitCode; *a.ExitCode != 0 {
+		a.ExitCode = run.ExitCode
+		if *a.ExitCode != 0 {
 			a.Failure = fmt.Sprintf("the command exited with %d", *a.ExitCode)
 		}
 	}

@@ -18,7 +18,8 @@ func TestTheSmallestPassingChangeWins(t *testing.T) {
 		{Name: "binary", Passed: true, Files: 1, Binary: 1},
 	}
 	for i, better := range ranked {
-		for _, worse := range append(ranked[i+1:len(ranked):len(ranked)], api.Attempt{Name: "failed", Files: 1}, api.Attempt{Name: "idle", Passed: true}) {
+		for _, worse := range append(ranked[i+1:len(ranked):len(ranked)], api.Attempt{Name: "failed", Files: 1},
+			api.Attempt{Name: "idle", Passed: true}) {
 			for _, field := range [][]api.Attempt{{better, worse}, {worse, better}} {
 				if got := Winner(field); got == nil || got.Name != better.Name {
 					t.Errorf("%q did not beat %q", better.Name, worse.Name)

@@ -34,7 +34,9 @@ type Agent struct {
 // Run runs an agent as a step, within which its own edits become steps. Like
 // [command.Exec] it takes no permit: the agent's calls through the bridge need them.
 // The result has no Diff.
-func (agent Agent) Run(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (result api.Run, err error) {
+func (agent Agent) Run(
+	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
+) (result api.Run, err error) {
 	spec, err := command.Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
@@ -47,12 +49,14 @@ func (agent Agent) Run(ctx context.Context, ws *live.Workspace, req api.ExecRequ
 			return err
 		}
 		result.From = before.ID
-		if result.Process, err = agent.supervise(ctx, ws, spec, streams); err != nil {
+		result.Process, err = agent.supervise(ctx, ws, spec, streams)
+		if err != nil {
 			return err
 		}
 		// A stop that ended the agent has waited for this step, so it can still be saved.
 		after, err := ws.Capture(ctx, checkpoint.Options{Step: label})
-		if result.To = after.ID; err != nil {
+		result.To = after.ID
+		if err != nil {
 			caller.Note(ctx, "what the agent changed last is in no checkpoint: %v", err)
 		}
 		return nil
@@ -61,9 +65,12 @@ func (agent Agent) Run(ctx context.Context, ws *live.Workspace, req api.ExecRequ
 }
 
 // supervise starts the agent, and returns when nothing of it is left.
-func (agent Agent) supervise(ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams) (api.Process, error) {
+func (agent Agent) supervise(
+	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams,
+) (api.Process, error) {
 	edits := &edits{ws: ws}
-	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
+	link, err := ws.OpenBridge(ctx,
+		map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -94,7 +101,8 @@ func (agent Agent) supervise(ctx context.Context, ws *live.Workspace, spec proce
 	if end.State != api.ProcessEnded {
 		err = errors.Join(err, p.Stop(context.WithoutCancel(ctx), api.StopTerminate))
 		lingered := end.State == api.ProcessLingering
-		if end = p.Info(); lingered {
+		end = p.Info()
+		if lingered {
 			end.Reason = api.EndExited
 		}
 	}
@@ -114,7 +122,8 @@ func noteBlocked(ctx context.Context, blocked []proxy.Blocked) {
 		}
 	}
 	if len(hosts) > 0 {
-		caller.Note(ctx, "the sandbox blocked %s; if the work needs one, add it to hosts under [sandbox] in config.toml", strings.Join(hosts, ", "))
+		caller.Note(ctx, "the sandbox blocked %s; "+
+			"if the work needs one, add it to hosts under [sandbox] in config.toml", strings.Join(hosts, ", "))
 	}
 }
 
@@ -140,7 +149,9 @@ func writeLaunchFiles(ctx context.Context, home wire.Files, launch profile.Launc
 // Equip changes spec so that its command gets what an agent's profile names, for
 // as long as it runs. Variables and files are the caller's. The function that is
 // returned lists the hosts that have been blocked meanwhile.
-func Equip(ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile) (blocked func() []proxy.Blocked, err error) {
+func Equip(
+	ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile,
+) (blocked func() []proxy.Blocked, err error) {
 	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
 		return nil, err
 	}
@@ -151,7 +162,8 @@ func Equip(ctx context.Context, ws *live.Workspace, spec *process.Spec, p profil
 	if err != nil {
 		return nil, err
 	}
-	if blocked, err = ws.Widen(ctx, spec, live.ExtraAccess{Hosts: p.Hosts}); err != nil {
+	blocked, err = ws.Widen(ctx, spec, live.ExtraAccess{Hosts: p.Hosts})
+	if err != nil {
 		giveBack()
 		return nil, err
 	}

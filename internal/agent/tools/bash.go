@@ -44,19 +44,22 @@ type bashArgs struct {
 	WritePaths []string `json:"write_paths,omitempty" jsonschema:"Absolute paths outside the sandbox that it must write. The user is asked."`
 }
 
-const aboutBash = "Each call starts a new shell at the top of the workspace, with no input; cd and variables do not carry over. " +
+const aboutBash = "Each call starts a new shell at the top of the workspace, with no input; " +
+	"cd and variables do not carry over. " +
 	"The result is stdout and stderr together, without the middle if it is long. " +
 	"A command that takes long goes on in the background, and you get a handle for ProcessOutput. "
 
 func (s *shell) newBash() tool.Tool {
 	const description = "Run a shell command in the workspace's sandbox. " + aboutBash +
-		"The sandbox can write the workspace, $HOME and $TMPDIR, and reaches only approved hosts. If that blocks a command, repeat it with hosts, read_paths or write_paths. " +
+		"The sandbox can write the workspace, $HOME and $TMPDIR, and reaches only approved hosts. " +
+		"If that blocks a command, repeat it with hosts, read_paths or write_paths. " +
 		"Git works, on this workspace's own branch. Prefer Read, Edit, Glob and Grep to cat, sed, find and grep."
 	return acting("Bash", description, s.prepare).hinted(api.ToolHints{Destructive: true, OpenWorld: true}).sequential()
 }
 
 func (s *shell) newReadOnlyBash() tool.Tool {
-	const description = "Run a shell command in the workspace's sandbox, where the kernel keeps it from changing the workspace. " + aboutBash
+	const description = "Run a shell command in the workspace's sandbox, " +
+		"where the kernel keeps it from changing the workspace. " + aboutBash
 	return acting("Bash", description, func(ctx context.Context, w workspace, a commandArgs) (tool.Plan, error) {
 		return s.prepare(ctx, w, bashArgs{commandArgs: a})
 	}).hinted(api.ToolHints{OpenWorld: true})
@@ -78,14 +81,17 @@ func prepareCommand(ctx context.Context, w workspace, line, workdir string) (com
 	case strings.TrimSpace(line) == "" || strings.Contains(line, "\x00"):
 		return c, fault.New(fault.Invalid, "the command is empty, or has a NUL in it")
 	case len(line) > maxCommand:
-		return c, fault.New(fault.Limit, "the command has %d bytes, over the limit of %d", len(line), maxCommand).WithHint("Write it to a file, and run that")
+		return c, fault.New(fault.Limit, "the command has %d bytes, over the limit of %d", len(line), maxCommand).
+			WithHint("Write it to a file, and run that")
 	case workdir != "":
 		at, err := w.resolve(ctx, workdir)
 		if err != nil {
 			return c, err
 		}
-		if c.dir = at.abs; !at.Dir {
-			return c, fault.New(fault.NotFound, "the workdir %s is not there, or is not a directory", at).WithHint("leave workdir out to start at the top of the workspace")
+		c.dir = at.abs
+		if !at.Dir {
+			return c, fault.New(fault.NotFound, "the workdir %s is not there, or is not a directory", at).
+				WithHint("leave workdir out to start at the top of the workspace")
 		}
 	}
 	c.requires = []gate.Requirement{{Kind: gate.Command, Target: line, Dir: c.dir}}
@@ -109,17 +115,20 @@ func (s *shell) prepare(ctx context.Context, w workspace, a bashArgs) (tool.Plan
 	}
 	// Whether it can be typed into is part of what is approved.
 	identity := fmt.Sprint(c.background || c.terminal)
-	return tool.Plan{Requires: c.requires, Identity: identity, Summary: a.Command, Run: func(ctx context.Context) (tool.Result, error) {
-		e := tool.Current(ctx)
-		if err := e.Grant.Redeem(e.ID, c.requires...); err != nil {
-			return tool.Result{}, err
-		}
-		j, err := s.run(ctx, w, c, time.Now().Add(s.options.Patience))
-		if err != nil {
-			return tool.Result{}, err
-		}
-		return s.outcome(j), nil
-	}}, nil
+	return tool.Plan{
+		Requires: c.requires, Identity: identity, Summary: a.Command,
+		Run: func(ctx context.Context) (tool.Result, error) {
+			e := tool.Current(ctx)
+			if err := e.Grant.Redeem(e.ID, c.requires...); err != nil {
+				return tool.Result{}, err
+			}
+			j, err := s.run(ctx, w, c, time.Now().Add(s.options.Patience))
+			if err != nil {
+				return tool.Result{}, err
+			}
+			return s.outcome(j), nil
+		},
+	}, nil
 }
 
 func milliseconds(n int64) time.Duration {
@@ -138,9 +147,11 @@ func (c *command) widen(v view, a bashArgs) error {
 			host += ":443"
 		}
 		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil || strings.Contains(host, "*") {
-			return fault.New(fault.Invalid, "%.80q is not one host and port", host).WithHint("write it as api.example.com:443")
+			return fault.New(fault.Invalid, "%.80q is not one host and port", host).
+				WithHint("write it as api.example.com:443")
 		}
-		c.extra.Hosts, c.requires = append(c.extra.Hosts, host), append(c.requires, gate.Requirement{Kind: gate.Network, Target: host})
+		c.extra.Hosts, c.requires = append(c.extra.Hosts, host), append(c.requires,
+			gate.Requirement{Kind: gate.Network, Target: host})
 	}
 	for _, list := range []struct {
 		kind  gate.Kind
@@ -158,8 +169,10 @@ func (c *command) widen(v view, a bashArgs) error {
 			if resolved, err := filepath.EvalSymlinks(name); err == nil {
 				name = resolved
 			}
-			if name = path.Clean(name); !strings.HasPrefix(name+"/", v.root()+"/") {
-				*list.into, c.requires = append(*list.into, name), append(c.requires, gate.Requirement{Kind: list.kind, Target: name, Outside: true})
+			name = path.Clean(name)
+			if !strings.HasPrefix(name+"/", v.root()+"/") {
+				*list.into, c.requires = append(*list.into, name), append(c.requires,
+					gate.Requirement{Kind: list.kind, Target: name, Outside: true})
 			}
 		}
 	}

@@ -54,7 +54,8 @@ func TestBashFallsBackToTheSystemShell(t *testing.T) {
 func TestALongCommandHandsBackAHandle(t *testing.T) {
 	t.Parallel()
 	b := open(t, files{"f": ""}, "").with(berth.SessionOptions{Patience: 100 * time.Millisecond})
-	handle := b.handle(b.ok("Bash", run("until [ -e go ]; do sleep 0.02; done; echo finished; exit 4"), "Still running"))
+	handle := b.handle(b.ok("Bash", run("until [ -e go ]; do sleep 0.02; done; echo finished; exit 4"),
+		"Still running"))
 	text := b.ok("Write", args{"file_path": "go", "content": ""})
 	if notice := handle + " has ended: exit code 4"; !strings.Contains(text, notice) {
 		b.until(notice, "Glob", args{"pattern": "f"})
@@ -75,7 +76,8 @@ func TestProcessesTakeInput(t *testing.T) {
 			b.until(want, "ProcessOutput", args{"handle": handle})
 		}
 	}
-	say(b.handle(b.ok("Bash", args{"command": "sort", "run_in_background": true})), "a\nb\n", args{"data": "b\na\n", "eof": true})
+	say(b.handle(b.ok("Bash", args{"command": "sort", "run_in_background": true})), "a\nb\n",
+		args{"data": "b\na\n", "eof": true})
 	handle := b.handle(b.ok("Bash", args{"command": "read x; stty size; exec sleep 300", "tty": true}))
 	say(handle, "11 77\n", args{"data": "\n", "rows": 11, "cols": 77})
 	b.ok("ProcessStop", args{"handle": handle, "mode": "kill"}, "Ended: killed")
@@ -111,7 +113,9 @@ func TestAReadOnlySessionCannotChangeTheWorkspace(t *testing.T) {
 		b.fails("", "Bash", run(line))
 	}
 	b.fails(fault.Invalid, "Bash", args{"command": "true", "write_paths": []string{"/"}})
-	b.fails(fault.Ownership, "ProcessStop", args{"handle": b.handle(writer.ok("Bash", args{"command": "sleep 300", "run_in_background": true}))})
+	b.fails(fault.Ownership, "ProcessStop", args{
+		"handle": b.handle(writer.ok("Bash", args{"command": "sleep 300", "run_in_background": true})),
+	})
 	b.holds(files{"f": "kept\n", "g": "-"})
 }
 
@@ -123,7 +127,8 @@ func TestCheckpointDiffAndRestoreCoverCommandsAndEdits(t *testing.T) {
 	b.ok("Bash", run("rm a; seq 20000 > big"))
 	b.check(os.WriteFile(b.path("secret é"), []byte("hunter2\n"), 0o644))
 	b.ok("Write", args{"file_path": `né "w"`, "content": "3\n"})
-	b.ok("Diff", args{"from": "before"}, "deleted a (+0 -1)", "\n-1\n", "\n+3", "added big", "1 file did not fit", "!hunter2", "!secret")
+	b.ok("Diff", args{"from": "before"}, "deleted a (+0 -1)", "\n-1\n", "\n+3", "added big", "1 file did not fit",
+		"!hunter2", "!secret")
 	log, err := b.ws.Log(b.ctx, api.LogRequest{})
 	b.check(err)
 	b.has(fmt.Sprint(log), "Bash rm a;", "Write né")

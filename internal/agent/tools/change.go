@@ -22,15 +22,17 @@ type writeArgs struct {
 }
 
 func newWrite(s *seen) tool.Tool {
-	const description = "Create a file, with any missing directories, or replace one that you have read. To change part of a file, use Edit."
+	const description = "Create a file, with any missing directories, or replace one that you have read. " +
+		"To change part of a file, use Edit."
 	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
-		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content}, func(at resolvedPath, done wire.Changed) string {
-			verb := "Replaced"
-			if done.Created {
-				verb = "Created"
-			}
-			return fmt.Sprintf("%s %s (%s)%s.", verb, at, count(len(a.Content), "byte"), remarks(done))
-		})
+		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content},
+			func(at resolvedPath, done wire.Changed) string {
+				verb := "Replaced"
+				if done.Created {
+					verb = "Created"
+				}
+				return fmt.Sprintf("%s %s (%s)%s.", verb, at, count(len(a.Content), "byte"), remarks(done))
+			})
 	})
 }
 
@@ -42,12 +44,14 @@ type editArgs struct {
 }
 
 func newEdit(s *seen) tool.Tool {
-	const description = "Replace text in a file that you have read. old_string must match exactly, white space included, and only once unless replace_all is set. " +
+	const description = "Replace text in a file that you have read. " +
+		"old_string must match exactly, white space included, and only once unless replace_all is set. " +
 		"The file's line endings, encoding and mode are kept."
 	return acting("Edit", description, func(ctx context.Context, w workspace, a editArgs) (tool.Plan, error) {
 		change := wire.Change{Operation: wire.OpReplace, Old: a.OldString, Text: a.NewString, All: a.ReplaceAll}
 		return planOne(ctx, w, s, a.FilePath, change, func(at resolvedPath, done wire.Changed) string {
-			return fmt.Sprintf("Edited %s (%s)%s:\n%s", at, count(done.Count, "replacement"), remarks(done), done.Excerpt)
+			return fmt.Sprintf("Edited %s (%s)%s:\n%s",
+				at, count(done.Count, "replacement"), remarks(done), done.Excerpt)
 		})
 	})
 }
@@ -56,19 +60,24 @@ func remarks(done wire.Changed) string {
 	return strings.Join(append([]string{""}, done.Notes...), "; ")
 }
 
-func planOne(ctx context.Context, w workspace, s *seen, name string, change wire.Change, report func(resolvedPath, wire.Changed) string) (tool.Plan, error) {
+func planOne(
+	ctx context.Context, w workspace, s *seen, name string, change wire.Change,
+	report func(resolvedPath, wire.Changed) string,
+) (tool.Plan, error) {
 	at, err := w.resolve(ctx, name)
 	if err != nil {
 		return tool.Plan{}, err
 	}
 	change.Path = at.Path
-	return tool.Plan{Requires: changeNeeds(at, change), Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
-		done, err := w.change(ctx, s, []wire.Change{change})
-		if err != nil {
-			return tool.Result{}, err
-		}
-		return tool.Result{Text: report(at, done[0])}, nil
-	}}, at.changeable()
+	return tool.Plan{
+		Requires: changeNeeds(at, change), Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
+			done, err := w.change(ctx, s, []wire.Change{change})
+			if err != nil {
+				return tool.Result{}, err
+			}
+			return tool.Result{Text: report(at, done[0])}, nil
+		},
+	}, at.changeable()
 }
 
 // changeNeeds counts an edit as a read too: its result and its errors quote the
@@ -85,7 +94,8 @@ func changeNeeds(at resolvedPath, c wire.Change) []gate.Requirement {
 func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (done []wire.Changed, err error) {
 	var paths []string
 	for _, c := range changes {
-		if paths = append(paths, c.Path); c.MoveTo != "" {
+		paths = append(paths, c.Path)
+		if c.MoveTo != "" {
 			paths = append(paths, c.MoveTo)
 		}
 	}
@@ -95,7 +105,8 @@ func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (
 			changes[i].Seen = s.version(changes[i].Path)
 		}
 		// The guest does not stop half-way, so neither may the permit end early.
-		if done, err = wire.ToolChange.Call(context.WithoutCancel(ctx), w.guest, changes); err != nil {
+		done, err = wire.ToolChange.Call(context.WithoutCancel(ctx), w.guest, changes)
+		if err != nil {
 			return err
 		}
 		if len(done) != len(changes) {
@@ -165,7 +176,9 @@ func newApplyPatch(s *seen) tool.Tool {
 	})
 }
 
-func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes []wire.Change, requires []gate.Requirement, err error) {
+func resolvePatch(
+	ctx context.Context, v view, files []edit.FilePatch,
+) (changes []wire.Change, requires []gate.Requirement, err error) {
 	var names []wire.Name
 	for _, f := range files {
 		names = append(names, wire.Name{Path: f.Path, KeepLink: f.Action == edit.Delete})
@@ -186,7 +199,9 @@ func resolvePatch(ctx context.Context, v view, files []edit.FilePatch) (changes 
 			return nil, nil, err
 		}
 	}
-	operations := map[edit.Action]wire.Operation{edit.Add: wire.OpCreate, edit.Update: wire.OpPatch, edit.Delete: wire.OpRemove}
+	operations := map[edit.Action]wire.Operation{
+		edit.Add: wire.OpCreate, edit.Update: wire.OpPatch, edit.Delete: wire.OpRemove,
+	}
 	for _, f := range files {
 		c := wire.Change{Operation: operations[f.Action], Path: paths[0].Path, Text: f.Content, Hunks: f.Hunks}
 		requires, paths = append(requires, changeNeeds(paths[0], c)...), paths[1:]

@@ -45,7 +45,8 @@ func openRepo(tb testing.TB, repo, config string, env ...string) *bench {
 	gittest.Write(tb, state, files{"config.toml": config})
 	b.ctx = berth.WithEnv(tb.Context(), append(append(gittest.Env(), "HOME="+b.home), env...))
 	var err error
-	if b.rt, err = berth.Open(b.ctx, berth.Options{Home: state}); err != nil {
+	b.rt, err = berth.Open(b.ctx, berth.Options{Home: state})
+	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { b.check(b.rt.Close()) })

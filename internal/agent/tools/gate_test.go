@@ -64,9 +64,11 @@ func TestAnApprovalIsForOneExactCall(t *testing.T) {
 	var log strings.Builder
 	for event, err := range b.rt.Events(b.ctx, api.EventsRequest{Workspace: b.ws.ID()}) {
 		b.check(err)
-		fmt.Fprintln(&log, event.Type, event.Attrs["tool"], event.Attrs["summary"], event.Attrs["outcome"], event.Attrs["answer"])
+		fmt.Fprintln(&log, event.Type, event.Attrs["tool"], event.Attrs["summary"], event.Attrs["outcome"],
+			event.Attrs["answer"])
 	}
-	b.has(log.String(), "tool.called Bash touch x ok", "tool.called Write a.lock approval_required", "approval.answered Bash   always")
+	b.has(log.String(), "tool.called Bash touch x ok", "tool.called Write a.lock approval_required",
+		"approval.answered Bash   always")
 }
 
 func TestAReadDenyHoldsForEveryToolAndThroughLinks(t *testing.T) {
@@ -123,19 +125,24 @@ func TestCustomToolsAreHeldToThePolicy(t *testing.T) {
 	declared := tool.Define([]string{"Declared"}, tool.NeedWorkspace, func(b tool.Bindings) ([]tool.Tool, error) {
 		return []tool.Tool{tool.New("Declared", "", func(ctx context.Context, a copyArgs) (tool.Plan, error) {
 			to, err := b.Workspace.Resolve(ctx, a.To)
-			return tool.Plan{Requires: []gate.Requirement{{Kind: gate.Write, Target: to}}, Run: func(ctx context.Context) (tool.Result, error) {
-				text, err := copyFile(ctx, b, a)
-				return tool.Result{Text: text}, err
-			}}, err
+			return tool.Plan{
+				Requires: []gate.Requirement{{Kind: gate.Write, Target: to}},
+				Run: func(ctx context.Context) (tool.Result, error) {
+					text, err := copyFile(ctx, b, a)
+					return tool.Result{Text: text}, err
+				},
+			}, err
 		})}, nil
 	})
-	look := tool.Func("Look", "", tool.NeedProcesses|tool.NeedReader, func(ctx context.Context, b tool.Bindings, a struct{ Line string }) (string, error) {
-		names, _ := b.Reader.Glob(ctx, "*")
-		out, err := b.Processes.Run(ctx, tool.Command{Line: a.Line})
-		return fmt.Sprint(names, out.ExitCode, " ", out.Text), err
-	}).Evidence(gate.Command)
+	look := tool.Func("Look", "", tool.NeedProcesses|tool.NeedReader,
+		func(ctx context.Context, b tool.Bindings, a struct{ Line string }) (string, error) {
+			names, _ := b.Reader.Glob(ctx, "*")
+			out, err := b.Processes.Run(ctx, tool.Command{Line: a.Line})
+			return fmt.Sprint(names, out.ExitCode, " ", out.Text), err
+		}).Evidence(gate.Command)
 	custom := []tool.Definition{tool.Func("Copy", "", tool.NeedWorkspace, copyFile), declared, look}
-	b := open(t, files{"a": "1", "key": "2"}, "[rules]\ndeny = ['Read(key)', 'Bash(id)']\nask = ['Write(*.lock)']").asking(func() {}, custom...)
+	b := open(t, files{"a": "1", "key": "2"},
+		"[rules]\ndeny = ['Read(key)', 'Bash(id)']\nask = ['Write(*.lock)']").asking(func() {}, custom...)
 	b.ok("Look", args{"Line": "cat a; rm -f a"}, "[a] 1 1rm")
 	b.fails(fault.Denied, "Look", args{"Line": "id"})
 	b.ok("Copy", args{"From": "a", "To": "b"})
@@ -154,7 +161,8 @@ func TestPublishedSchemasAreFlatAndShort(t *testing.T) {
 	}
 	for _, tool := range tools {
 		var schema jsonschema.Schema
-		if err := json.Unmarshal(tool.Schema, &schema); err != nil || len(tool.Description) == 0 || len(tool.Description) > 2000 {
+		if err := json.Unmarshal(tool.Schema, &schema); err != nil || len(tool.Description) == 0 ||
+			len(tool.Description) > 2000 {
 			t.Errorf("%s: %v, description of %d bytes", tool.Name, err, len(tool.Description))
 		}
 		for _, word := range []string{`"$ref"`, `"$defs"`, `Of"`, `"null"`, `"type":[`} {

@@ -29,29 +29,35 @@ func newGlob() tool.Tool {
 		"What git ignores is left out unless the pattern or path starts inside it."
 	return looking("Glob", description, func(ctx context.Context, v view, a globArgs) (tool.Plan, error) {
 		start, glob, err := v.splitGlob(ctx, a.Path, a.Pattern)
-		return tool.Plan{Requires: start.needs(gate.Read), Summary: start.Path, Run: func(ctx context.Context) (tool.Result, error) {
-			found, err := v.glob(ctx, start, glob)
-			if err != nil {
-				return tool.Result{}, err
-			}
-			page := listPage(found.Files, 0, globPage)
-			switch {
-			case page.More:
-				page.Lines = append(page.Lines, fmt.Sprintf("[These are the first %d of %s. Narrow the pattern or the path for the rest.]", len(page.Lines), total(found)))
-			case len(found.Files) == 0 && !strings.Contains(a.Pattern, "/"):
-				page.Lines = []string{"No files match. To look in subdirectories too, start the pattern with **/."}
-			case len(found.Files) == 0:
-				page.Lines = []string{"No files match."}
-			}
-			return tool.Result{Text: strings.Join(append(page.Lines, v.unsearched(start, found)...), "\n")}, nil
-		}}, err
+		return tool.Plan{
+			Requires: start.needs(gate.Read), Summary: start.Path, Run: func(ctx context.Context) (tool.Result, error) {
+				found, err := v.glob(ctx, start, glob)
+				if err != nil {
+					return tool.Result{}, err
+				}
+				page := listPage(found.Files, 0, globPage)
+				switch {
+				case page.More:
+					page.Lines = append(page.Lines,
+						fmt.Sprintf("[These are the first %d of %s. Narrow the pattern or the path for the rest.]",
+							len(page.Lines), total(found)))
+				case len(found.Files) == 0 && !strings.Contains(a.Pattern, "/"):
+					page.Lines = []string{"No files match. To look in subdirectories too, start the pattern with **/."}
+				case len(found.Files) == 0:
+					page.Lines = []string{"No files match."}
+				}
+				return tool.Result{Text: strings.Join(append(page.Lines, v.unsearched(start, found)...), "\n")}, nil
+			},
+		}, err
 	})
 }
 
 func checkGlob(pattern string) error {
 	// Matching tries every combination of choices.
-	if len(pattern) > 1024 || strings.Count(pattern, "{") > 8 || strings.Count(pattern, "**") > 8 || pattern == "" || !doublestar.ValidatePattern(pattern) {
-		return fault.New(fault.Invalid, "%.80q is not a glob, or is too complex", pattern).WithHint(`put \ before a [ or { that is meant literally`)
+	if len(pattern) > 1024 || strings.Count(pattern, "{") > 8 || strings.Count(pattern, "**") > 8 || pattern == "" ||
+		!doublestar.ValidatePattern(pattern) {
+		return fault.New(fault.Invalid, "%.80q is not a glob, or is too complex", pattern).
+			WithHint(`put \ before a [ or { that is meant literally`)
 	}
 	return nil
 }
@@ -69,7 +75,8 @@ func (v view) splitGlob(ctx context.Context, dir, pattern string) (start resolve
 	if dir != "" && !path.IsAbs(base) {
 		base = dir + "/" + base
 	}
-	if start, err = v.resolve(ctx, base); start.Dir {
+	start, err = v.resolve(ctx, base)
+	if start.Dir {
 		rest = cmp.Or(rest, "**")
 	}
 	return start, rest, err
@@ -127,7 +134,8 @@ func (v view) unsearched(start resolvedPath, found wire.Found) (notes []string) 
 		if more := found.Ignored - len(names); more > 0 {
 			names = append(names, fmt.Sprintf("and %d more", more))
 		}
-		notes = append(notes, fmt.Sprintf("[Ignored by git and not searched: %s. Give one as path to search it.]", strings.Join(names, ", ")))
+		notes = append(notes, fmt.Sprintf("[Ignored by git and not searched: %s. Give one as path to search it.]",
+			strings.Join(names, ", ")))
 	}
 	if len(v.filter(start).Hidden) > 0 {
 		notes = append(notes, "[Paths that the operator's Read rules restrict are left out.]")

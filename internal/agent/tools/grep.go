@@ -51,7 +51,8 @@ type grep struct {
 }
 
 func newGrep() tool.Tool {
-	const description = "Search the contents of files with a regular expression. Use it instead of grep or rg in Bash. " +
+	const description = "Search the contents of files with a regular expression. " +
+		"Use it instead of grep or rg in Bash. " +
 		"Dotfiles are searched; binary files and what git ignores are not, unless path names an ignored place. " +
 		`Escape literal brackets, as in interface\{\}. Results are sorted by path and come in pages.`
 	return looking("Grep", description, func(ctx context.Context, v view, a grepArgs) (tool.Plan, error) {
@@ -73,15 +74,18 @@ func prepareGrep(ctx context.Context, v view, a grepArgs) (g grep, err error) {
 		Pattern: pattern, Count: a.OutputMode == "count", Numbers: a.Numbers == nil || *a.Numbers,
 		Before: cmp.Or(a.Before, a.Around), After: cmp.Or(a.After, a.Around), Offset: a.Offset, Limit: limit,
 	}}
-	if g.canonical, err = search.Canonical(pattern); err != nil {
+	g.canonical, err = search.Canonical(pattern)
+	if err != nil {
 		return g, err
 	}
-	if g.start, err = v.resolve(ctx, cmp.Or(a.Path, ".")); err != nil {
+	g.start, err = v.resolve(ctx, cmp.Or(a.Path, "."))
+	if err != nil {
 		return g, err
 	}
 	g.query = wire.Query{Filter: v.filter(g.start), Pattern: &pattern}
 	if a.Type != "" {
-		if g.query.Names, err = search.TypeNames(a.Type); err != nil {
+		g.query.Names, err = search.TypeNames(a.Type)
+		if err != nil {
 			return g, err
 		}
 	}
@@ -133,13 +137,16 @@ func (g grep) run(ctx context.Context) (tool.Result, error) {
 	if !g.namesOnly && len(found.Files) > 0 {
 		// Every file gives a line or more, so no further ones can be needed.
 		g.lines.Files = found.Files[:min(len(found.Files), min(g.lines.Offset, search.MaxFiles)+2*g.lines.Limit+1)]
-		if page, err = wire.ToolLines.Call(ctx, g.guest, g.lines); err != nil {
+		page, err = wire.ToolLines.Call(ctx, g.guest, g.lines)
+		if err != nil {
 			return tool.Result{}, err
 		}
 	}
 	switch {
 	case page.More:
-		page.Lines = append(page.Lines, fmt.Sprintf("[There is more, in %s in all. Continue with offset=%d, or narrow the search.]", total(found), g.lines.Offset+len(page.Lines)))
+		page.Lines = append(page.Lines,
+			fmt.Sprintf("[There is more, in %s in all. Continue with offset=%d, or narrow the search.]",
+				total(found), g.lines.Offset+len(page.Lines)))
 	case len(page.Lines) > 0:
 	case len(found.Files) > 0:
 		page.Lines = []string{fmt.Sprintf("The results, in %s, end before offset %d.", total(found), g.lines.Offset)}
@@ -156,9 +163,11 @@ func (g grep) run(ctx context.Context) (tool.Result, error) {
 func (g grep) find(ctx context.Context) (wire.Found, error) {
 	switch {
 	case !g.start.Exists:
-		return wire.Found{}, fault.New(fault.NotFound, "there is no file or directory %s", g.start).WithHint("paths are relative to %s", g.root())
+		return wire.Found{}, fault.New(fault.NotFound, "there is no file or directory %s", g.start).
+			WithHint("paths are relative to %s", g.root())
 	case !g.start.Dir:
-		page, err := wire.ToolLines.Call(ctx, g.guest, wire.LinesRequest{Pattern: g.lines.Pattern, Files: []string{g.start.Path}})
+		page, err := wire.ToolLines.Call(ctx, g.guest,
+			wire.LinesRequest{Pattern: g.lines.Pattern, Files: []string{g.start.Path}})
 		if !page.More {
 			return wire.Found{}, err
 		}
@@ -185,7 +194,8 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 		return err
 	})
 	argv := []string{
-		"rg", "--no-config", "--files-with-matches", "--null", "--hidden", "--crlf", "--no-messages", "--no-ignore-messages",
+		"rg", "--no-config", "--files-with-matches", "--null", "--hidden", "--crlf", "--no-messages",
+		"--no-ignore-messages",
 		"--no-ignore-global", "--no-ignore-dot", "--no-ignore-exclude", "--glob=!.git", "--regexp=" + g.canonical,
 	}
 	if g.start.Path != "." && survey.Wait() == nil && found.DirIgnored {
@@ -196,7 +206,9 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 		argv = append(argv, "--type-add=wanted:"+name, "--type=wanted")
 	}
 	names := &nameList{filter: g.query.Filter}
-	result, err := wire.Run(ctx, g.guest, wire.Command{Argv: append(argv, "--", "./"+g.start.Path), Dir: g.root(), Env: g.env, Stdout: names})
+	result, err := wire.Run(ctx, g.guest, wire.Command{
+		Argv: append(argv, "--", "./"+g.start.Path), Dir: g.root(), Env: g.env, Stdout: names,
+	})
 	overflow := errors.Is(err, errEnough)
 	switch surveyErr := survey.Wait(); {
 	case surveyErr != nil:
@@ -204,7 +216,8 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 	case overflow:
 	case fault.Is(err, fault.Unsupported): // there is no sandbox to run it in
 		return found, errNoRipgrep
-	case fault.Is(err, fault.NotFound), err == nil && (result.ExitCode > 2 || result.ExitCode == 2 && len(result.Stderr) > 0):
+	case fault.Is(err, fault.NotFound),
+		err == nil && (result.ExitCode > 2 || result.ExitCode == 2 && len(result.Stderr) > 0):
 		return found, errNoRipgrep
 	case err != nil:
 		return found, err

@@ -25,7 +25,8 @@ type checkpointArgs struct {
 }
 
 func newCheckpoint() tool.Tool {
-	const description = "Save the workspace's files and git state, and get an id for Restore and Diff. It is quick; take one before anything risky."
+	const description = "Save the workspace's files and git state, and get an id for Restore and Diff. It is quick; " +
+		"take one before anything risky."
 	return acting("Checkpoint", description, func(_ context.Context, w workspace, a checkpointArgs) (tool.Plan, error) {
 		return tool.Plan{Summary: a.Label, Run: func(ctx context.Context) (tool.Result, error) {
 			saved, err := w.live.Checkpoint(ctx, a.Label)
@@ -49,29 +50,34 @@ type restoreArgs struct {
 }
 
 func newRestore() tool.Tool {
-	const description = "Put the workspace's files and git state back as they were at a checkpoint, undoing commands as well as edits. " +
+	const description = "Put the workspace's files and git state back as they were at a checkpoint, " +
+		"undoing commands as well as edits. " +
 		"Running processes are stopped. The present is saved first, so this can be undone too."
 	return acting("Restore", description, func(_ context.Context, w workspace, a restoreArgs) (tool.Plan, error) {
-		return tool.Plan{Requires: w.top().needs(gate.Write), Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
-			done, err := w.live.Restore(ctx, a.ID)
-			text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.", done.Target.ID, done.Saved)
-			if done.Already {
-				text = fmt.Sprintf("The workspace was already as at checkpoint %s.", done.Target.ID)
-			}
-			var changed, left []string
-			for _, f := range done.Checkpoint.Files {
-				if !w.hides(f.Path) && !done.Already {
-					changed = append(changed, f.Status+" "+search.Name(f.Path))
+		return tool.Plan{
+			Requires: w.top().needs(gate.Write), Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
+				done, err := w.live.Restore(ctx, a.ID)
+				text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.",
+					done.Target.ID, done.Saved)
+				if done.Already {
+					text = fmt.Sprintf("The workspace was already as at checkpoint %s.", done.Target.ID)
 				}
-			}
-			for _, name := range done.Left {
-				if !w.hides(name) {
-					left = append(left, search.Name(name))
+				var changed, left []string
+				for _, f := range done.Checkpoint.Files {
+					if !w.hides(f.Path) && !done.Already {
+						changed = append(changed, f.Status+" "+search.Name(f.Path))
+					}
 				}
-			}
-			text += listing("Changed", changed, done.Checkpoint.Changed-len(done.Checkpoint.Files)) + listing("Left as they are, since no checkpoint holds them", left, 0)
-			return tool.Result{Text: text}, err
-		}}, nil
+				for _, name := range done.Left {
+					if !w.hides(name) {
+						left = append(left, search.Name(name))
+					}
+				}
+				text += listing("Changed", changed, done.Checkpoint.Changed-len(done.Checkpoint.Files)) +
+					listing("Left as they are, since no checkpoint holds them", left, 0)
+				return tool.Result{Text: text}, err
+			},
+		}, nil
 	}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
 }
 
@@ -101,7 +107,8 @@ type diffArgs struct {
 }
 
 func newDiff(differ Differ) tool.Tool {
-	const description = "Show what has changed, as a unified diff: by default all of the work, whether committed, uncommitted or untracked."
+	const description = "Show what has changed, as a unified diff: by default all of the work, whether committed, " +
+		"uncommitted or untracked."
 	return looking("Diff", description, func(_ context.Context, v view, a diffArgs) (tool.Plan, error) {
 		return tool.Plan{Requires: v.top().needs(gate.Read), Run: func(ctx context.Context) (tool.Result, error) {
 			text, err := Call{v}.ShowDiff(func(patch io.Writer) (api.Diff, error) {
@@ -136,7 +143,8 @@ func (v view) showDiff(diff api.Diff, patch, rest string) string {
 		if search.Hides(filter, f.Path) || search.Hides(filter, old) {
 			continue
 		}
-		if visible["a/"+old+" b/"+f.Path] = true; len(visible) <= filesShown && out.Len() < maxPatch/2 {
+		visible["a/"+old+" b/"+f.Path] = true
+		if len(visible) <= filesShown && out.Len() < maxPatch/2 {
 			fmt.Fprintf(&out, "%s %s (+%d -%d)\n", f.Status, search.Name(f.Path), f.Added, f.Deleted)
 		}
 	}
@@ -148,7 +156,8 @@ func (v view) showDiff(diff api.Diff, patch, rest string) string {
 	room, shown := maxPatch, map[string]bool{}
 	for section := range strings.SplitSeq(strings.TrimPrefix(strings.TrimSuffix(patch, "\n"), header), "\n"+header) {
 		names, _, _ := strings.Cut(section, "\n")
-		if names = unquoteNames(names); visible[names] && len(section) < room {
+		names = unquoteNames(names)
+		if visible[names] && len(section) < room {
 			room, shown[names] = room-len(section), true
 			out.WriteString("\n" + header + section)
 		}

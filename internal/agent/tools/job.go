@@ -45,7 +45,8 @@ func (j *job) ends(cursor int64) (text string, next int64) {
 	head, from := j.page(cursor, headShare)
 	start := max(from, j.Cursor(headShare-maxOutput))
 	tail, next := j.page(start, maxOutput-headShare)
-	gap := fmt.Sprintf("[%d bytes are left out. For them: ProcessOutput with handle=%s and cursor=%d.]\n", start-from, j.Handle(), from)
+	gap := fmt.Sprintf("[%d bytes are left out. For them: ProcessOutput with handle=%s and cursor=%d.]\n",
+		start-from, j.Handle(), from)
 	return withLine(head, gap) + tail, next
 }
 
@@ -78,7 +79,8 @@ func (j *job) page(cursor int64, limit int) (text string, next int64) {
 // plainText drops the colours and cursor movements that a model cannot use.
 func plainText(text string, terminal bool) string {
 	if strings.Contains(text, "\x1b") {
-		text = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|[ -/]*[0-~])`).ReplaceAllString(text, "")
+		text = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|[ -/]*[0-~])`).
+			ReplaceAllString(text, "")
 	}
 	if terminal {
 		text = strings.ReplaceAll(text, "\r\n", "\n")
@@ -90,7 +92,8 @@ func (j *job) progress(ctx context.Context) {
 	info := j.Info()
 	tail, _ := j.page(max(info.OutputBytes-200, 0), 200)
 	tail = strings.TrimSpace(tail)
-	caller.Status(ctx, "running for %s: %s", time.Since(info.Started).Round(time.Second), strings.ToValidUTF8(tail[strings.LastIndexAny(tail, "\r\n")+1:], ""))
+	caller.Status(ctx, "running for %s: %s", time.Since(info.Started).Round(time.Second),
+		strings.ToValidUTF8(tail[strings.LastIndexAny(tail, "\r\n")+1:], ""))
 }
 
 func (j *job) state(info api.Process) string {
@@ -98,14 +101,16 @@ func (j *job) state(info api.Process) string {
 	case api.ProcessEnded:
 		return "[Ended: " + j.ending(info) + ".]"
 	case api.ProcessLingering:
-		return fmt.Sprintf("[The shell has ended (%s), and left running: %s. Their handle, for ProcessOutput and ProcessStop, is %s.]",
+		return fmt.Sprintf(
+			"[The shell has ended (%s), and left running: %s. Their handle, for ProcessOutput and ProcessStop, is %s.]",
 			j.ending(info), strings.Join(info.Survivors, ", "), info.Handle)
 	}
 	text := fmt.Sprintf("[Still running, with the handle %s. ProcessOutput waits for more", info.Handle)
 	if j.TakesInput() {
 		text += ", ProcessInput types into it"
 	}
-	if text += " and ProcessStop ends it."; j.timeout > 0 {
+	text += " and ProcessStop ends it."
+	if j.timeout > 0 {
 		text += fmt.Sprintf(" Its time limit is %s.", j.timeout)
 	}
 	return text + "]"

@@ -17,7 +17,8 @@ func TestReadingPartOfAHugeFileTakesLittleMemory(t *testing.T) {
 	need.Env(t, "BERTH_TEST_LONG")
 	b := open(t, files{".gitignore": "huge.log"}, "")
 	info, err := b.ws.Info(b.ctx)
-	if b.check(err); info.Sandbox != "namespaces" {
+	b.check(err)
+	if info.Sandbox != "namespaces" {
 		need.Skip(t, "needs a sandbox in which the guest is process 1")
 	}
 	// Line 2001 is a hole, and so takes no room on the disk.
@@ -35,10 +36,12 @@ func TestReadingPartOfAHugeFileTakesLittleMemory(t *testing.T) {
 	b.ok("Read", args{"file_path": "huge.log", "offset": 2001}, "more bytes]", "2002\tthe last line")
 	runtime.ReadMemStats(&after)
 
-	peak, err := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(b.ok("Bash", args{"command": "grep VmHWM /proc/1/status"})))
+	peak, err := strconv.Atoi(
+		regexp.MustCompile(`\d+`).FindString(b.ok("Bash", args{"command": "grep VmHWM /proc/1/status"})))
 	b.check(err)
 	guest, owner := float64(peak<<10), float64(after.TotalAlloc-before.TotalAlloc)
-	if t.Logf("the guest's peak is %.0f MB, and the owner allocated %.1f MB", guest/1e6, owner/1e6); guest+owner > most {
+	t.Logf("the guest's peak is %.0f MB, and the owner allocated %.1f MB", guest/1e6, owner/1e6)
+	if guest+owner > most {
 		t.Fail()
 	}
 }

@@ -29,7 +29,8 @@ func (p resolvedPath) String() string { return search.Name(p.Path) }
 // a link.
 func (p resolvedPath) needs(kinds ...gate.Kind) (all []gate.Requirement) {
 	for _, kind := range kinds {
-		if all = append(all, gate.Requirement{Kind: kind, Target: p.abs}); p.alias != "" {
+		all = append(all, gate.Requirement{Kind: kind, Target: p.abs})
+		if p.alias != "" {
 			all = append(all, gate.Requirement{Kind: kind, Target: p.alias})
 		}
 	}
@@ -49,7 +50,8 @@ func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath
 	for _, name := range names {
 		switch {
 		case name.Path == "" || len(name.Path) > maxPath || strings.Contains(name.Path, "\x00"):
-			return nil, fault.New(fault.Invalid, "%.80q is not a path", name.Path).WithHint("give one relative to %s", v.root())
+			return nil, fault.New(fault.Invalid, "%.80q is not a path", name.Path).
+				WithHint("give one relative to %s", v.root())
 		case name.Path == "~" || strings.HasPrefix(name.Path, "~/"):
 			return nil, v.escape(name.Path, path.Join(v.policy.Places.Home, name.Path[1:]))
 		}
@@ -81,11 +83,13 @@ func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath
 func (v view) escape(name, leadsTo string) error {
 	err := fault.New(fault.PathEscape, "%s is outside the workspace", search.Name(name))
 	if !path.IsAbs(name) {
-		err = fault.New(fault.PathEscape, "%s leads to %s, outside the workspace", search.Name(name), search.Name(leadsTo))
+		err = fault.New(fault.PathEscape, "%s leads to %s, outside the workspace",
+			search.Name(name), search.Name(leadsTo))
 	}
 	for tree, checkout := range v.policy.Places.Checkouts {
 		if strings.HasPrefix(leadsTo+"/", checkout+"/") {
-			return err.WithHint("that is the user's own checkout; your copy is %s", search.Name(tree+leadsTo[len(checkout):]))
+			return err.WithHint("that is the user's own checkout; your copy is %s",
+				search.Name(tree+leadsTo[len(checkout):]))
 		}
 	}
 	return err.WithHint("the workspace is %s; use Bash for its temporary directory and the system's files", v.root())
@@ -94,7 +98,9 @@ func (v view) escape(name, leadsTo string) error {
 // changeable refuses git's own files. On the host git trusts them, and where
 // the sandbox has no mounts the guest could write them.
 func (p resolvedPath) changeable() error {
-	if slices.ContainsFunc(strings.Split(p.Path, "/"), func(name string) bool { return strings.EqualFold(name, ".git") }) {
+	if slices.ContainsFunc(strings.Split(p.Path, "/"), func(name string) bool {
+		return strings.EqualFold(name, ".git")
+	}) {
 		return fault.New(fault.Denied, "%s belongs to git; nothing was changed", p).WithHint("use git commands")
 	}
 	return nil

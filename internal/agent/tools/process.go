@@ -23,31 +23,35 @@ type outputArgs struct {
 }
 
 func (s *shell) newOutput() tool.Tool {
-	const description = "Get a process's output and state. It waits until the process ends, or prints something and pauses."
-	return acting("ProcessOutput", description, func(ctx context.Context, w workspace, a outputArgs) (tool.Plan, error) {
-		wait := defaultWait
-		if a.WaitMS != nil {
-			wait = milliseconds(max(*a.WaitMS, -1))
-		}
-		if wait < 0 || a.Cursor != nil && *a.Cursor < 0 {
-			return tool.Plan{}, fault.New(fault.Invalid, "cursor and wait_ms cannot be negative")
-		}
-		j, err := s.find(ctx, w, a.Handle)
-		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
-			if a.Cursor == nil {
-				return s.unseen(ctx, j, wait)
+	const description = "Get a process's output and state. " +
+		"It waits until the process ends, or prints something and pauses."
+	return acting("ProcessOutput", description,
+		func(ctx context.Context, w workspace, a outputArgs) (tool.Plan, error) {
+			wait := defaultWait
+			if a.WaitMS != nil {
+				wait = milliseconds(max(*a.WaitMS, -1))
 			}
-			if err := j.awaitPause(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
-				return tool.Result{}, err
+			if wait < 0 || a.Cursor != nil && *a.Cursor < 0 {
+				return tool.Plan{}, fault.New(fault.Invalid, "cursor and wait_ms cannot be negative")
 			}
-			info := s.report(j)
-			text, next := j.page(*a.Cursor, maxOutput)
-			if s.advance(j, max(next, s.cursor(j))); next < info.OutputBytes {
-				text = withLine(text, fmt.Sprintf("[There are %d more bytes. Continue with cursor=%d.]", info.OutputBytes-next, next))
-			}
-			return tool.Result{Text: withLine(text, j.state(info))}, nil
-		}}, err
-	}).hinted(api.ToolHints{})
+			j, err := s.find(ctx, w, a.Handle)
+			return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
+				if a.Cursor == nil {
+					return s.unseen(ctx, j, wait)
+				}
+				if err := j.awaitPause(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
+					return tool.Result{}, err
+				}
+				info := s.report(j)
+				text, next := j.page(*a.Cursor, maxOutput)
+				s.advance(j, max(next, s.cursor(j)))
+				if next < info.OutputBytes {
+					text = withLine(text, fmt.Sprintf("[There are %d more bytes. Continue with cursor=%d.]",
+						info.OutputBytes-next, next))
+				}
+				return tool.Result{Text: withLine(text, j.state(info))}, nil
+			}}, err
+		}).hinted(api.ToolHints{})
 }
 
 // unseen returns the output that the session has not seen, and the state.
@@ -75,7 +79,8 @@ func (j *job) awaitPause(ctx context.Context, cursor int64, wait time.Duration) 
 		case <-time.After(min(quiet, time.Until(end))):
 		}
 		before := size
-		if size = j.Info().OutputBytes; size > cursor && size == before {
+		size = j.Info().OutputBytes
+		if size > cursor && size == before {
 			break
 		}
 		if time.Since(told) >= progressEvery {
@@ -95,7 +100,8 @@ type inputArgs struct {
 }
 
 func (s *shell) newInput() tool.Tool {
-	const description = "Send input to a process that Bash started with run_in_background or tty, and get what it prints in reply."
+	const description = "Send input to a process that Bash started with run_in_background or tty, " +
+		"and get what it prints in reply."
 	return acting("ProcessInput", description, func(ctx context.Context, w workspace, a inputArgs) (tool.Plan, error) {
 		j, err := s.find(ctx, w, a.Handle)
 		switch {
@@ -110,7 +116,9 @@ func (s *shell) newInput() tool.Tool {
 			sending, cancel := context.WithTimeout(ctx, defaultWait)
 			defer cancel()
 			if err := j.send(sending, a); err != nil && sending.Err() != nil && ctx.Err() == nil {
-				return tool.Result{}, fault.New(fault.Busy, "%s is not reading its input, and may yet get what was sent", a.Handle).WithHint("look at it with ProcessOutput")
+				return tool.Result{}, fault.New(fault.Busy,
+					"%s is not reading its input, and may yet get what was sent", a.Handle).
+					WithHint("look at it with ProcessOutput")
 			} else if err != nil {
 				return tool.Result{}, err
 			}
@@ -138,16 +146,17 @@ type stopArgs struct {
 }
 
 func (s *shell) newStop() tool.Tool {
-	return acting("ProcessStop", "Stop a process and all that it started, and get its last output.", func(ctx context.Context, w workspace, a stopArgs) (tool.Plan, error) {
-		j, err := s.find(ctx, w, a.Handle)
-		if err == nil && s.options.ReadOnly && !j.own {
-			err = fault.New(fault.Ownership, "a read-only session can stop only the processes that it started")
-		}
-		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
-			if err := j.Stop(ctx, a.Mode); err != nil {
-				return tool.Result{}, err
+	return acting("ProcessStop", "Stop a process and all that it started, and get its last output.",
+		func(ctx context.Context, w workspace, a stopArgs) (tool.Plan, error) {
+			j, err := s.find(ctx, w, a.Handle)
+			if err == nil && s.options.ReadOnly && !j.own {
+				err = fault.New(fault.Ownership, "a read-only session can stop only the processes that it started")
 			}
-			return s.unseen(ctx, j, 0)
-		}}, err
-	}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
+			return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
+				if err := j.Stop(ctx, a.Mode); err != nil {
+					return tool.Result{}, err
+				}
+				return s.unseen(ctx, j, 0)
+			}}, err
+		}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
 }

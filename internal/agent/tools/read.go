@@ -30,7 +30,8 @@ type readTool struct{ tool.Tool }
 
 func newRead(s *seen) tool.Tool {
 	const description = "Read a file. Lines are numbered; the number and the tab after it are not part of the file. " +
-		"A long file comes in parts, and the result says how to get the next. PNG, JPEG, GIF and WebP files are shown as images. " +
+		"A long file comes in parts, and the result says how to get the next. " +
+		"PNG, JPEG, GIF and WebP files are shown as images. " +
 		"A file must be read before Write, Edit or ApplyPatch will change it."
 	return readTool{looking("Read", description, func(ctx context.Context, v view, a readArgs) (tool.Plan, error) {
 		if a.Offset < 0 || a.Limit < 0 {
@@ -38,22 +39,26 @@ func newRead(s *seen) tool.Tool {
 		}
 		at, err := v.resolve(ctx, a.FilePath)
 		request := wire.ViewRequest{Path: at.Path, First: max(a.Offset, 1), Count: cmp.Or(a.Limit, defaultLines)}
-		return tool.Plan{Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
-			part, err := wire.ToolView.Call(ctx, v.guest, request)
-			if fault.Is(err, fault.NotFound) {
-				return tool.Result{}, fault.New(fault.NotFound, "there is no file %s", at).WithHint("look for it with Glob; paths are relative to %s", v.root())
-			} else if err != nil {
-				return tool.Result{}, err
-			}
-			s.note(at.Path, part.Version)
-			result := tool.Result{Evidence: &api.Evidence{Token: part.Version + " " + strconv.Quote(at.Path)}}
-			if len(part.Binary) > 0 {
-				result.Text, result.Images = showBinary(at, part)
-			} else {
-				result.Text = showLines(at, part, request.First)
-			}
-			return result, nil
-		}}, err
+		return tool.Plan{
+			Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path,
+			Run: func(ctx context.Context) (tool.Result, error) {
+				part, err := wire.ToolView.Call(ctx, v.guest, request)
+				if fault.Is(err, fault.NotFound) {
+					return tool.Result{}, fault.New(fault.NotFound, "there is no file %s", at).
+						WithHint("look for it with Glob; paths are relative to %s", v.root())
+				} else if err != nil {
+					return tool.Result{}, err
+				}
+				s.note(at.Path, part.Version)
+				result := tool.Result{Evidence: &api.Evidence{Token: part.Version + " " + strconv.Quote(at.Path)}}
+				if len(part.Binary) > 0 {
+					result.Text, result.Images = showBinary(at, part)
+				} else {
+					result.Text = showLines(at, part, request.First)
+				}
+				return result, nil
+			},
+		}, err
 	})}
 }
 
@@ -78,7 +83,8 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 	}
 	// A denied file always counts as changed, or tokens could test guesses.
 	if err != nil || now.Version != version || v.policy.Judge(at.needs(gate.Read)...).Effect == gate.Deny {
-		return fault.New(fault.StaleRead, "%s has changed since it was read", at).WithHint("Read it again, and decide anew")
+		return fault.New(fault.StaleRead, "%s has changed since it was read", at).
+			WithHint("Read it again, and decide anew")
 	}
 	return nil
 }
@@ -89,7 +95,8 @@ func showBinary(at resolvedPath, part wire.View) (string, []api.Image) {
 	case !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, kind):
 		return fmt.Sprintf("%s is not UTF-8 text (%s, %d bytes). Look at it with a command.", at, kind, part.Size), nil
 	case part.Size > workfile.MaxImage:
-		return fmt.Sprintf("%s is an image (%s) of %d bytes, and at most %d can be shown. Make a smaller copy with a command.", at, kind, part.Size, workfile.MaxImage), nil
+		return fmt.Sprintf("%s is an image (%s) of %d bytes, and at most %d can be shown. "+
+			"Make a smaller copy with a command.", at, kind, part.Size, workfile.MaxImage), nil
 	}
 	return fmt.Sprintf("%s (%s, %d bytes)", at, kind, part.Size), []api.Image{{MediaType: kind, Data: part.Binary}}
 }
@@ -113,10 +120,12 @@ func showLines(at resolvedPath, part wire.View, first int) string {
 		fmt.Fprintf(&out, "%6d\t%s\n", first+i, line.Text)
 	}
 	if cut {
-		fmt.Fprintf(&out, "[Lines are cut at %d bytes. Grep shows the text around a match, and cut -b any part.]\n", workfile.MaxLine)
+		fmt.Fprintf(&out, "[Lines are cut at %d bytes. Grep shows the text around a match, and cut -b any part.]\n",
+			workfile.MaxLine)
 	}
 	if garbled {
-		out.WriteString("[The file is not UTF-8; � stands for other bytes. Edit keeps them if its own text is ASCII.]\n")
+		out.WriteString(
+			"[The file is not UTF-8; � stands for other bytes. Edit keeps them if its own text is ASCII.]\n")
 	}
 	if part.CRLF {
 		out.WriteString("[Lines end in CRLF. Edit and ApplyPatch keep that.]\n")

@@ -30,7 +30,9 @@ func TestAReadDenyHidesThePathFromTheShell(t *testing.T) {
 	b.ok("Bash", args{"command": "test -t 0 && echo terminal", "tty": true})
 
 	// What is hidden must not look deleted or empty, to git or to a checkpoint.
-	b.ok("Bash", run("echo more >> sub/open; git add -A; git commit -qam all; git add sub/open && git commit -qm one; git show --stat"), "sub/open", "1 file changed")
+	b.ok("Bash",
+		run("echo more >> sub/open; git add -A; git commit -qam all; git add sub/open && git commit -qm one; "+
+			"git show --stat"), "sub/open", "1 file changed")
 	b.ok("Diff", nil, "modified sub/open", "!deleted")
 	b.holds(files{"secrets/key": "hunter2\n", "a.pem": "hunter2\n", "sub/.env": "hunter2\n", "new": "-"})
 }
@@ -40,7 +42,9 @@ func TestGrantedPathsAreOpenToThatCommandAlone(t *testing.T) {
 	b := open(t, files{"f": ""}, "[rules]\ndeny = ['Read(~/private/key)']")
 	gittest.Write(t, b.home, files{"data/set": "rows\n", "out/.keep": "", "private/key": "hunter2"})
 	line := fmt.Sprintf("cat %s/data/set > %[1]s/out/copy && echo copied > f && ! touch %[1]s/data/new", b.home)
-	wide := args{"command": line, "read_paths": []string{"~/data"}, "write_paths": []string{filepath.Join(b.home, "out")}}
+	wide := args{
+		"command": line, "read_paths": []string{"~/data"}, "write_paths": []string{filepath.Join(b.home, "out")},
+	}
 	b.fails("", "Bash", run(line))
 	b.answer(b.fails(fault.ApprovalRequired, "Bash", wide, "outside the sandbox").Approval.ID, "once")
 	b.ok("Bash", wide)
@@ -50,13 +54,15 @@ func TestGrantedPathsAreOpenToThatCommandAlone(t *testing.T) {
 	}
 	b.fails("", "Bash", run(line))
 	b.fails(fault.ApprovalRequired, "Bash", wide)
-	b.asking(func() {}).fails(fault.Denied, "Bash", args{"command": "true", "read_paths": []string{"~/private"}}, "Read(~/private/key)")
+	b.asking(func() {}).fails(fault.Denied, "Bash", args{"command": "true", "read_paths": []string{"~/private"}},
+		"Read(~/private/key)")
 }
 
 func TestGrantedHostsAreOpenToThatCommandAlone(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
+	server := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
 	defer server.Close()
 	b, host := open(t, files{"f": ""}, "").asking(func() {}), server.Listener.Addr().String()
 	line := "curl -fsS --noproxy '' " + server.URL

@@ -30,9 +30,12 @@ func searchTree(t *testing.T, env ...string) *bench {
 		fmt.Fprintf(&long, "row %d\n", i)
 	}
 	b := open(t, files{
-		".gitignore": "build/\n*.log\n", ".github/workflows/ci.yml": "needle: 1\n", "a.go": "one\nneedle(x)\nthree\nfour\nfive\nNeedle\n",
-		"src/b.ts": "\xef\xbb\xbfneedle\r\ntwo\r\n", "src/deep/c.go": "x needle", "src/.gitignore": "!keep.log\n", "src/keep.log": "needle\n", "bin": "needle\x00",
-		"min.js": strings.Repeat("a", 500_000) + "haystack" + strings.Repeat("b", 500_000), "rows": long.String(), "secrets/key": "needle\n", "-odd\nname": "odd\n",
+		".gitignore": "build/\n*.log\n", ".github/workflows/ci.yml": "needle: 1\n",
+		"a.go":     "one\nneedle(x)\nthree\nfour\nfive\nNeedle\n",
+		"src/b.ts": "\xef\xbb\xbfneedle\r\ntwo\r\n", "src/deep/c.go": "x needle", "src/.gitignore": "!keep.log\n",
+		"src/keep.log": "needle\n", "bin": "needle\x00",
+		"min.js": strings.Repeat("a", 500_000) + "haystack" + strings.Repeat("b", 500_000), "rows": long.String(),
+		"secrets/key": "needle\n", "-odd\nname": "odd\n",
 	}, "[rules]\ndeny = ['Read(secrets/**)']", env...)
 	gittest.Write(t, b.root, files{"build/out.go": "needle\n", "build/x.log": "needle\n", "run.log": "needle\n"})
 	return b
@@ -44,7 +47,8 @@ func TestGrepGivesTheSameWithAndWithoutRipgrep(t *testing.T) {
 		t.Parallel()
 		// The wrapper shows that ripgrep ran, and took every pattern.
 		dir := gittest.Dir(t)
-		script := fmt.Sprintf("#!/bin/sh\n%s \"$@\"\ns=$?\necho status $s >> \"$TMPDIR/rg\"\nexit $s\n", need.Program(t, "rg"))
+		script := fmt.Sprintf("#!/bin/sh\n%s \"$@\"\ns=$?\necho status $s >> \"$TMPDIR/rg\"\nexit $s\n",
+			need.Program(t, "rg"))
 		if err := os.WriteFile(filepath.Join(dir, "rg"), []byte(script), 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -79,10 +83,12 @@ func grepCases(b *bench) {
 		{args{"pattern": `\bx\s+\w+|\/nothing`}, "src/deep/c.go"},
 		{args{"pattern": "odd"}, `"-odd\nname"`},
 		{args{"pattern": "NEEDLE", "-i": true, "output_mode": "count", "glob": "a.go"}, "a.go:2"},
-		{content(args{"pattern": `needle\(|Needle`, "-C": 1}), "a.go-1-one\na.go:2:needle(x)\na.go-3-three\n--\na.go-5-five\na.go:6:Needle"},
+		{content(args{"pattern": `needle\(|Needle`, "-C": 1}),
+			"a.go-1-one\na.go:2:needle(x)\na.go-3-three\n--\na.go-5-five\na.go:6:Needle"},
 		{content(args{"pattern": "^t[^x]o$", "-n": false, "-B": 5}), "src/b.ts-needle\nsrc/b.ts:two"},
 		{content(args{"pattern": `needle\ntwo`, "multiline": true}), "src/b.ts:1:needle\nsrc/b.ts:2:two"},
-		{content(args{"pattern": "^row 59999$", "-A": 3, "-B": 1}), "rows-59998-row 59998\nrows:59999:row 59999\nrows-60000-row 60000"},
+		{content(args{"pattern": "^row 59999$", "-A": 3, "-B": 1}),
+			"rows-59998-row 59998\nrows:59999:row 59999\nrows-60000-row 60000"},
 		{content(args{"pattern": "^row", "offset": 50_000, "head_limit": 1}), "rows:50001:row 50001"},
 	} {
 		if got, _, _ := strings.Cut(b.ok("Grep", c.args), "\n["); got != c.want {
@@ -92,7 +98,8 @@ func grepCases(b *bench) {
 	if text := b.ok("Grep", content(args{"pattern": "haystack"}), "aaahaystackbbb", "of 1000008"); len(text) > 1000 {
 		b.Errorf("a huge line gave %d bytes", len(text))
 	}
-	if text := b.ok("Grep", content(args{"pattern": "row", "head_limit": 0}), "Continue with offset="); len(text) > 32_000 {
+	if text := b.ok("Grep", content(args{"pattern": "row", "head_limit": 0}),
+		"Continue with offset="); len(text) > 32_000 {
 		b.Errorf("an unlimited search gave %d bytes", len(text))
 	}
 	b.ok("Grep", args{"pattern": "absent"}, "No matches", "not searched: build/, run.log")
@@ -106,7 +113,8 @@ func TestGlobIncludesDotfilesAndSaysWhatItLeftOut(t *testing.T) {
 	t.Parallel()
 	b := searchTree(t)
 	b.ok("Glob", args{"pattern": ".github/workflows/*.yml"}, ".github/workflows/ci.yml")
-	b.ok("Glob", args{"pattern": "**/*.{go,yml}"}, ".github/workflows/ci.yml\na.go\nsrc/deep/c.go\n", "not searched: build/.")
+	b.ok("Glob", args{"pattern": "**/*.{go,yml}"}, ".github/workflows/ci.yml\na.go\nsrc/deep/c.go\n",
+		"not searched: build/.")
 	b.ok("Glob", args{"pattern": "**"}, "!secrets", "!.git\n", "Read rules")
 	b.ok("Glob", args{"pattern": "*/*.go", "path": "src"}, "src/deep/c.go")
 	b.ok("Glob", args{"pattern": b.path("build/*")}, "build/out.go\nbuild/x.log")

@@ -46,14 +46,17 @@ func (s *seen) version(path string) string {
 func (s *seen) note(path, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.load(); s.versions[path] == version {
+	s.load()
+	if s.versions[path] == version {
 		return
 	}
-	if s.versions[path] = version; s.journal == "" {
+	s.versions[path] = version
+	if s.journal == "" {
 		return
 	}
 	write, flags := map[string]string{path: version}, os.O_APPEND
-	if s.entries++; s.entries > 1000+2*len(s.versions) {
+	s.entries++
+	if s.entries > 1000+2*len(s.versions) {
 		write, flags, s.entries = s.versions, os.O_TRUNC, len(s.versions)
 	}
 	var text []byte

@@ -43,7 +43,8 @@ type shell struct {
 // is one, has passed. A command that is waited for has the workspace to itself.
 func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.Time) (j *job, err error) {
 	startAndWait := func() (err error) {
-		if j, err = s.start(ctx, w, c); err != nil {
+		j, err = s.start(ctx, w, c)
+		if err != nil {
 			return err
 		}
 		if c.background {
@@ -74,13 +75,16 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 	}
 	err = w.live.Step(queued, step, func(context.Context) error { return startAndWait() })
 	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
-		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").WithHint("repeat the call")
+		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").
+			WithHint("repeat the call")
 	}
 	return j, err
 }
 
 func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error) {
-	spec := process.Spec{Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal}
+	spec := process.Spec{
+		Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal,
+	}
 	spec.Hide = w.policy.Places.Globs(gate.Read, w.policy.Rules.Deny)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())
@@ -241,8 +245,10 @@ func (s *shell) notices() (text string) {
 	for _, handle := range slices.Sorted(maps.Keys(s.jobs)) {
 		j := s.jobs[handle]
 		if info := j.Info(); !j.reported && info.State == api.ProcessEnded && (info.Background || !j.own) {
-			if j.reported = true; j.own {
-				text += fmt.Sprintf("\n[The background process %s has ended: %s. ProcessOutput has its output.]", handle, j.ending(info))
+			j.reported = true
+			if j.own {
+				text += fmt.Sprintf("\n[The background process %s has ended: %s. ProcessOutput has its output.]",
+					handle, j.ending(info))
 			}
 		} else if info.State == api.ProcessEnded {
 			j.reported = true

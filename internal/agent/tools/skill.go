@@ -25,7 +25,8 @@ type skillArgs struct {
 }
 
 func newSkill() tool.Tool {
-	const description = "Load a skill: the project's own instructions for a kind of task, from NAME/SKILL.md in .agents/skills, .claude/skills or .skills. " +
+	const description = "Load a skill: the project's own instructions for a kind of task, " +
+		"from NAME/SKILL.md in .agents/skills, .claude/skills or .skills. " +
 		"Files that it mentions are beside it. With an empty name, list the skills and when to use each."
 	return looking("Skill", description, func(ctx context.Context, v view, a skillArgs) (tool.Plan, error) {
 		name := strings.TrimPrefix(strings.TrimSpace(a.Name), "/")
@@ -34,12 +35,17 @@ func newSkill() tool.Tool {
 		}
 		at, text, err := v.findSkill(ctx, name)
 		if fault.Is(err, fault.NotFound) && name == "" {
-			return tool.Plan{Run: func(context.Context) (tool.Result, error) { return tool.Result{Text: fault.From(err).Hint}, nil }}, nil
+			return tool.Plan{
+				Run: func(context.Context) (tool.Result, error) { return tool.Result{Text: fault.From(err).Hint}, nil },
+			}, nil
 		}
 		// What was approved is these bytes, whatever becomes of the file.
-		return tool.Plan{Requires: at.needs(gate.Read), Identity: text, Summary: at.Path, Run: func(context.Context) (tool.Result, error) {
-			return tool.Result{Text: text}, nil
-		}}, err
+		return tool.Plan{
+			Requires: at.needs(gate.Read), Identity: text, Summary: at.Path,
+			Run: func(context.Context) (tool.Result, error) {
+				return tool.Result{Text: text}, nil
+			},
+		}, err
 	})
 }
 
@@ -106,7 +112,8 @@ func (v view) readSkill(ctx context.Context, at resolvedPath) (string, error) {
 	case err != nil:
 		return "", err
 	case len(text) > maxSkill:
-		return "", fault.New(fault.Limit, "%s is over the limit of %d bytes for a skill", at, maxSkill).WithHint("Read it in parts")
+		return "", fault.New(fault.Limit, "%s is over the limit of %d bytes for a skill", at, maxSkill).
+			WithHint("Read it in parts")
 	case len(text) == 0 || !utf8.Valid(text):
 		return "", fault.New(fault.Invalid, "%s is empty, or not UTF-8", at)
 	}

@@ -60,9 +60,12 @@ func (k *Kit) Definitions() []tool.Definition {
 		}
 		return tool.Define(names, 0, func(tool.Bindings) ([]tool.Tool, error) { return tools, nil })
 	}
-	evidence := bundle(newRead(k.seen), newGlob(), newGrep(), newSkill(), newDiff(k.shell.options.Diff)).Evidence(gate.Read)
+	evidence := bundle(newRead(k.seen), newGlob(), newGrep(), newSkill(),
+		newDiff(k.shell.options.Diff)).Evidence(gate.Read)
 	if k.shell.options.ReadOnly {
-		return []tool.Definition{evidence, bundle(k.shell.newReadOnlyBash(), k.shell.newOutput(), k.shell.newStop()).Evidence(gate.Command)}
+		return []tool.Definition{
+			evidence, bundle(k.shell.newReadOnlyBash(), k.shell.newOutput(), k.shell.newStop()).Evidence(gate.Command),
+		}
 	}
 	return []tool.Definition{
 		evidence,
@@ -122,8 +125,12 @@ func Looks(name string) bool {
 }
 
 // WithReader is [With] for a workspace that has no sandbox, and a tool that [Looks].
-func WithReader(ctx context.Context, reader *wire.Client, processes func(context.Context) (*process.Supervisor, error), policy gate.Policy) context.Context {
-	return context.WithValue(ctx, workspaceKey{}, workspace{view: view{guest: reader, policy: policy}, processes: processes})
+func WithReader(
+	ctx context.Context, reader *wire.Client, processes func(context.Context) (*process.Supervisor, error),
+	policy gate.Policy,
+) context.Context {
+	return context.WithValue(ctx, workspaceKey{},
+		workspace{view: view{guest: reader, policy: policy}, processes: processes})
 }
 
 func workspaceOf(ctx context.Context) (workspace, error) {
@@ -159,14 +166,19 @@ func (b builtin) Hints() api.ToolHints { return b.hints }
 
 func (b builtin) Sequential() bool { return b.alone }
 
-func acting[Args any](name, description string, prepare func(context.Context, workspace, Args) (tool.Plan, error)) builtin {
-	return builtin{hints: api.ToolHints{Destructive: true}, Tool: tool.New(name, description, func(ctx context.Context, args Args) (tool.Plan, error) {
-		w, err := workspaceOf(ctx)
-		if err != nil {
-			return tool.Plan{}, err
-		}
-		return prepare(ctx, w, args)
-	})}
+func acting[Args any](
+	name, description string, prepare func(context.Context, workspace, Args) (tool.Plan, error),
+) builtin {
+	return builtin{
+		hints: api.ToolHints{Destructive: true},
+		Tool: tool.New(name, description, func(ctx context.Context, args Args) (tool.Plan, error) {
+			w, err := workspaceOf(ctx)
+			if err != nil {
+				return tool.Plan{}, err
+			}
+			return prepare(ctx, w, args)
+		}),
+	}
 }
 
 func looking[Args any](name, description string, prepare func(context.Context, view, Args) (tool.Plan, error)) builtin {

@@ -34,13 +34,15 @@ func TestReplaceRefusesToGuess(t *testing.T) {
 		code                   fault.Code
 		says                   string
 	}{
-		"wrong indentation": {"x\n\tif a {\n\t\tb()\n", "  if a {\n    b()", "c", fault.NotFound, "white space differs from:\n     2\t\tif a {\n     3\t\t\tb()"},
-		"a typo":            {"x\nreturn total(items)\n", "return totals(items)", "c", fault.NotFound, "     2\treturn total(items)"},
-		"twice":             {"a\nb\n\na\n", "a", "c", fault.Invalid, "lines 1, 4"},
-		"overlapping":       {"aaa", "aa", "c", fault.Invalid, "more than once"},
-		"unknown encoding":  {"caf\xe9 x", "x", "ü", fault.Unsupported, "not UTF-8"},
-		"binary":            {"a\x00b", "a", "c", fault.Unsupported, "binary"},
-		"no old text":       {"a", "", "c", fault.Invalid, "Write"},
+		"wrong indentation": {"x\n\tif a {\n\t\tb()\n", "  if a {\n    b()", "c", fault.NotFound,
+			"white space differs from:\n     2\t\tif a {\n     3\t\t\tb()"},
+		"a typo": {"x\nreturn total(items)\n", "return totals(items)", "c", fault.NotFound,
+			"     2\treturn total(items)"},
+		"twice":            {"a\nb\n\na\n", "a", "c", fault.Invalid, "lines 1, 4"},
+		"overlapping":      {"aaa", "aa", "c", fault.Invalid, "more than once"},
+		"unknown encoding": {"caf\xe9 x", "x", "ü", fault.Unsupported, "not UTF-8"},
+		"binary":           {"a\x00b", "a", "c", fault.Unsupported, "binary"},
+		"no old text":      {"a", "", "c", fault.Invalid, "Write"},
 	} {
 		_, err := Replace(c.file, c.old, c.replacement, false)
 		if f := fault.From(err); f == nil || f.Code != c.code || !strings.Contains(f.Message+f.Hint, c.says) {
@@ -84,7 +86,8 @@ func TestHunksApply(t *testing.T) {
 }
 
 func FuzzPatch(f *testing.F) {
-	f.Add("a\r\nb\n", "*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ a\n-b\n+c\n*** End of File\n*** Add File: h\n+x\n*** Delete File: i\n*** End Patch")
+	f.Add("a\r\nb\n", "*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ a\n-b\n+c\n*** End of File\n"+
+		"*** Add File: h\n+x\n*** Delete File: i\n*** End Patch")
 	f.Add("a\n\nb", "<<'EOF'\n*** Begin Patch\n*** Update File: f\n a\n\n-b\n@@\n+c\n*** End Patch\nEOF")
 	f.Fuzz(func(t *testing.T, file, patch string) {
 		files, err := ParsePatch(patch)
@@ -110,7 +113,8 @@ func FuzzReplaceAgreesWithPlainReplacement(f *testing.F) {
 	f.Add("a\r\nb\nab", "a\nb", "x\ny")
 	f.Fuzz(func(t *testing.T, file, old, replacement string) {
 		got, err := Replace(file, old, replacement, true)
-		if all := toLF(file) + toLF(old) + toLF(replacement); err != nil || strings.Contains(all, "\r") || strings.Contains(all, bom) || toLF(old) == toLF(replacement) {
+		if all := toLF(file) + toLF(old) + toLF(replacement); err != nil || strings.Contains(all, "\r") ||
+			strings.Contains(all, bom) || toLF(old) == toLF(replacement) {
 			return
 		}
 		if want := strings.ReplaceAll(toLF(file), toLF(old), toLF(replacement)); toLF(got.Text) != want && old != "" {

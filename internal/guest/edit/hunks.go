@@ -38,8 +38,10 @@ func ApplyHunks(file string, hunks []wire.Hunk) (Outcome, error) {
 			known := fault.From(err)
 			return Outcome{}, fault.New(known.Code, "hunk %d: %s", i+1, known.Message).WithHint("%s", known.Hint)
 		}
-		if out.Line = cmp.Or(out.Line, at+1); loose {
-			out.Notes = append(out.Notes, fmt.Sprintf("hunk %d matched at line %d only with white space at the ends of lines ignored", i+1, at+1))
+		out.Line = cmp.Or(out.Line, at+1)
+		if loose {
+			out.Notes = append(out.Notes,
+				fmt.Sprintf("hunk %d matched at line %d only with white space at the ends of lines ignored", i+1, at+1))
 		}
 		text.WriteString(strings.Join(d.lines[done:at], ""))
 		done = at
@@ -55,7 +57,8 @@ func ApplyHunks(file string, hunks []wire.Hunk) (Outcome, error) {
 			done++
 		}
 	}
-	if out.Text = mark + text.String() + strings.Join(d.lines[done:], ""); unended {
+	out.Text = mark + text.String() + strings.Join(d.lines[done:], "")
+	if unended {
 		out.Text = withoutEnding(out.Text)
 	}
 	return out, Encodable(file, added.String())
@@ -84,7 +87,8 @@ type document struct {
 }
 
 func (d *document) ending(line int) string {
-	if line = min(line, len(d.lines)-1); line >= 0 && strings.HasSuffix(d.lines[line], "\r\n") {
+	line = min(line, len(d.lines)-1)
+	if line >= 0 && strings.HasSuffix(d.lines[line], "\r\n") {
 		return "\r\n"
 	}
 	return "\n"
@@ -99,11 +103,16 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 	for _, anchor := range h.Anchors {
 		found := slices.IndexFunc(d.lines[start:], func(line string) bool { return strings.TrimSpace(line) == anchor })
 		if found < 0 {
-			found = slices.IndexFunc(d.lines[start:], func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), anchor) })
+			found = slices.IndexFunc(d.lines[start:], func(line string) bool {
+				return strings.HasPrefix(strings.TrimSpace(line), anchor)
+			})
 		}
 		// Two hunks in one function both name it, and the first has passed it.
-		if found < 0 && !slices.ContainsFunc(d.lines[:start], func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), anchor) }) {
-			return 0, false, miss(fmt.Sprintf("the line %.100q that @@ names is not in the file", anchor), d.exact.flat[1:], anchor)
+		if found < 0 && !slices.ContainsFunc(d.lines[:start], func(line string) bool {
+			return strings.HasPrefix(strings.TrimSpace(line), anchor)
+		}) {
+			return 0, false, miss(fmt.Sprintf("the line %.100q that @@ names is not in the file", anchor),
+				d.exact.flat[1:], anchor)
 		}
 		start += found + 1
 	}
@@ -118,7 +127,8 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 		start = max(start, len(d.lines)-len(old))
 	}
 	index := d.exact
-	if at = index.find(old, start); at < 0 {
+	at = index.find(old, start)
+	if at < 0 {
 		if d.loose == nil {
 			d.loose = newLineIndex(d.lines, func(line string) string { return strings.TrimRight(line, " \t\r\n") })
 		}
@@ -127,13 +137,17 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 	}
 	switch {
 	case at < 0 && index.find(old, 0) >= 0:
-		return 0, false, fault.New(fault.NotFound, "its lines are at line %d, before where it can apply", index.find(old, 0)+1).
+		return 0, false, fault.New(fault.NotFound, "its lines are at line %d, before where it can apply",
+			index.find(old, 0)+1).
 			WithHint("put hunks in the order of the file, without overlap, and after the line that @@ names")
 	case at < 0:
-		return 0, false, miss("its context and removed lines are not in the file", d.exact.flat[1:], strings.Join(old, "\n"))
+		return 0, false, miss("its context and removed lines are not in the file", d.exact.flat[1:],
+			strings.Join(old, "\n"))
 	}
 	again := index.find(old, at+1)
-	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, func(next wire.Hunk) bool { return slices.Equal(oldLines(next), old) }) {
+	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, func(next wire.Hunk) bool {
+		return slices.Equal(oldLines(next), old)
+	}) {
 		return 0, false, fault.New(fault.Invalid, "it matches at line %d and again at line %d", at+1, again+1).
 			WithHint("add context, or name the enclosing function after @@")
 	}

@@ -56,7 +56,8 @@ func ParsePatch(patch string) ([]FilePatch, error) {
 			return nil, malformed(i+2+skipped, problem)
 		}
 		if len(p.files) > maxFiles || p.hunks > maxHunks {
-			return nil, fault.New(fault.Limit, "a patch can have at most %d files and %d hunks", maxFiles, maxHunks).WithHint("split it")
+			return nil, fault.New(fault.Limit, "a patch can have at most %d files and %d hunks", maxFiles, maxHunks).
+				WithHint("split it")
 		}
 	}
 	problem := p.finish()
@@ -93,7 +94,8 @@ func (p *parser) line(line string) (problem string) {
 	p.blanks = 0
 	for _, action := range []Action{Add, Delete, Update} {
 		if path, ok := strings.CutPrefix(line, "*** "+string(action)+" File:"); ok {
-			if problem = p.finish(); strings.TrimSpace(path) == "" {
+			problem = p.finish()
+			if strings.TrimSpace(path) == "" {
 				problem = "the path is missing"
 			}
 			p.files = append(p.files, FilePatch{Action: action, Path: strings.TrimSpace(path)})
@@ -132,7 +134,8 @@ func (p *parser) update(file *FilePatch, line string, blanks int) (problem strin
 		if _, rest, numbered := strings.Cut(header, "@@"); numbered && strings.HasPrefix(header, " -") {
 			header = rest // a unified diff's line numbers mean nothing here
 		}
-		if header = strings.TrimSpace(header); header != "" {
+		header = strings.TrimSpace(header)
+		if header != "" {
 			hunk.Anchors = append(hunk.Anchors, header)
 		}
 	case strings.TrimSpace(line) == "*** End of File":
@@ -152,7 +155,8 @@ func (p *parser) finish() (problem string) {
 	file := &p.files[len(p.files)-1]
 	file.Content = p.content.String()
 	p.content.Reset()
-	if file.Action == Update && (len(file.Hunks) == 0 && file.MoveTo == "" || slices.ContainsFunc(file.Hunks, func(h wire.Hunk) bool { return len(h.Lines) == 0 })) {
+	if file.Action == Update && (len(file.Hunks) == 0 && file.MoveTo == "" ||
+		slices.ContainsFunc(file.Hunks, func(h wire.Hunk) bool { return len(h.Lines) == 0 })) {
 		return fmt.Sprintf("the update of %.200q before it has an empty hunk, or none", file.Path)
 	}
 	return ""

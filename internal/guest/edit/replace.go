@@ -51,7 +51,8 @@ func Replace(file, old, replacement string, all bool) (Outcome, error) {
 	}
 	if old == "" {
 		if body != "" {
-			return Outcome{}, fault.New(fault.Invalid, "old_string is empty but the file is not").WithHint("use Write to replace the whole file")
+			return Outcome{}, fault.New(fault.Invalid, "old_string is empty but the file is not").
+				WithHint("use Write to replace the whole file")
 		}
 		return Outcome{Text: mark + replacement, Changes: 1, Line: 1}, nil
 	}
@@ -64,7 +65,8 @@ func Replace(file, old, replacement string, all bool) (Outcome, error) {
 	case first < 0:
 		return Outcome{}, miss("old_string is not in the file", flat, old)
 	case !all && strings.Contains(flat[first+1:], old):
-		return Outcome{}, fault.New(fault.Invalid, "old_string is in the file more than once (%s)", lineNumbers(flat, old)).
+		return Outcome{}, fault.New(fault.Invalid, "old_string is in the file more than once (%s)",
+			lineNumbers(flat, old)).
 			WithHint("add the lines around it until it is unique, or set replace_all")
 	}
 	out := Outcome{Changes: strings.Count(flat, old), Line: 1 + strings.Count(flat[:first], "\n")}
@@ -134,7 +136,8 @@ func (c *cursor) seek(flat int) int {
 		return flat
 	}
 	for ; c.flat < flat; c.flat++ {
-		if c.raw++; c.body[c.raw-1] == '\r' && strings.HasPrefix(c.body[c.raw:], "\n") {
+		c.raw++
+		if c.body[c.raw-1] == '\r' && strings.HasPrefix(c.body[c.raw:], "\n") {
 			c.raw++
 		}
 	}
@@ -148,11 +151,13 @@ func (c *cursor) ending() string {
 	}
 	if c.style == "" || c.raw > c.lineEnd {
 		at := strings.LastIndexByte(c.body, '\n')
-		if c.lineEnd = len(c.body); at >= c.raw {
+		c.lineEnd = len(c.body)
+		if at >= c.raw {
 			at = c.raw + strings.IndexByte(c.body[c.raw:], '\n')
 			c.lineEnd = at
 		}
-		if c.style = "\n"; at > 0 && c.body[at-1] == '\r' {
+		c.style = "\n"
+		if at > 0 && c.body[at-1] == '\r' {
 			c.style = "\r\n"
 		}
 	}
@@ -161,7 +166,8 @@ func (c *cursor) ending() string {
 
 func editable(file string) error {
 	if strings.Contains(file[:min(len(file), 8192)], "\x00") {
-		return fault.New(fault.Unsupported, "it is a binary file, or text in UTF-16").WithHint("change it with a command")
+		return fault.New(fault.Unsupported, "it is a binary file, or text in UTF-16").
+			WithHint("change it with a command")
 	}
 	return nil
 }
@@ -172,7 +178,8 @@ func Encodable(file, text string) error {
 	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) || utf8.ValidString(file) {
 		return nil
 	}
-	return fault.New(fault.Unsupported, "the file is not UTF-8 and the new text is not plain ASCII, so its encoding cannot be settled").
+	return fault.New(fault.Unsupported,
+		"the file is not UTF-8 and the new text is not plain ASCII, so its encoding cannot be settled").
 		WithHint("keep the change to ASCII, or convert the file first (iconv)")
 }
 
@@ -197,7 +204,8 @@ func lineNumbers(flat, old string) string {
 func miss(what, flat, old string) error {
 	err := fault.New(fault.NotFound, "%s", what)
 	if strings.ContainsRune(old, utf8.RuneError) && !utf8.ValidString(flat) {
-		return err.WithHint("the file is not UTF-8, and � stands for bytes that cannot be matched; use only the ASCII around them")
+		return err.WithHint(
+			"the file is not UTF-8, and � stands for bytes that cannot be matched; use only the ASCII around them")
 	}
 	lines, wanted := strings.Split(flat, "\n"), strings.Split(strings.TrimSuffix(old, "\n"), "\n")
 	start, agreeing := nearest(lines, wanted)
@@ -236,7 +244,8 @@ func nearest(lines, wanted []string) (start, agreeing int) {
 		key := squeeze(line)
 		for _, offset := range offsets[key] {
 			from := max(at-offset, 0)
-			if votes[from]++; votes[from] > most {
+			votes[from]++
+			if votes[from] > most {
 				start, most = from, votes[from]
 			}
 		}
@@ -261,10 +270,12 @@ func Excerpt(text string, first, count int) string {
 	var out strings.Builder
 	number := 0
 	for line := range strings.Lines(strings.TrimPrefix(text, bom)) {
-		if number++; number >= first+count {
+		number++
+		if number >= first+count {
 			break
 		}
-		if line = strings.TrimRight(line, "\r\n"); len(line) > 300 {
+		line = strings.TrimRight(line, "\r\n")
+		if len(line) > 300 {
 			line = clip.Head(line, 300) + "…"
 		}
 		if number >= first {

@@ -71,7 +71,8 @@ func Find(ctx context.Context, tree workfile.Tree, q wire.Query) (wire.Found, er
 	var m *matcher
 	if q.Pattern != nil {
 		var err error
-		if m, err = compile(*q.Pattern); err != nil {
+		m, err = compile(*q.Pattern)
+		if err != nil {
 			return wire.Found{}, err
 		}
 	}
@@ -102,7 +103,8 @@ func rulesAbove(tree workfile.Tree, target string) (rules *ignore.Rules, ignored
 			rules = rulesIn(dir, at, rules)
 			_ = dir.Close()
 		}
-		if at = path.Join(at, name); rules.Match(at, true) {
+		at = path.Join(at, name)
+		if rules.Match(at, true) {
 			return nil, true
 		}
 	}
@@ -138,7 +140,9 @@ type walk struct {
 func (w *walk) visit(dir workfile.Tree, rel string, rules *ignore.Rules, s *scanner) {
 	defer dir.Close()
 	entries, _ := dir.Entries() // like ripgrep, it searches what it can read
-	if !w.found.DirIgnored && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }) {
+	if !w.found.DirIgnored && slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return e.Name() == ".git" || e.Name() == ".gitignore"
+	}) {
 		rules = rulesIn(dir, rel, rules)
 	}
 	prefix, fd := strings.TrimPrefix(rel+"/", "./"), dir.FD()
@@ -186,7 +190,8 @@ func (w *walk) descend(parent workfile.Tree, base, rel string, rules *ignore.Rul
 func (w *walk) add(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.bytes += len(name); len(w.found.Files) == MaxFiles || w.bytes > maxNameBytes {
+	w.bytes += len(name)
+	if len(w.found.Files) == MaxFiles || w.bytes > maxNameBytes {
 		w.found.Overflow = true
 		return
 	}

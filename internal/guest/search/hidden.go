@@ -25,7 +25,8 @@ func Hidden(ctx context.Context, tree workfile.Tree, root string, globs []string
 	for _, glob := range globs {
 		base, rest := doublestar.SplitPattern(strings.TrimSuffix(glob, "/**"))
 		named := path.Join(base, rest)
-		if !strings.ContainsAny(rest, `*?[{\`) && !strings.HasPrefix(named+"/", root+"/") && !strings.HasPrefix(root, strings.TrimSuffix(named, "/")+"/") {
+		if !strings.ContainsAny(rest, `*?[{\`) && !strings.HasPrefix(named+"/", root+"/") &&
+			!strings.HasPrefix(root, strings.TrimSuffix(named, "/")+"/") {
 			if resolved, err := filepath.EvalSymlinks(named); err == nil {
 				found = append(found, resolved)
 			}
@@ -52,8 +53,10 @@ func Hidden(ctx context.Context, tree workfile.Tree, root string, globs []string
 	if Hides(wire.Filter{Root: root, Hidden: globs}, ".") {
 		return []string{root}, nil
 	}
-	if walk(tree, root); len(found) > maxHidden {
-		return nil, fault.New(fault.Limit, "the Read rules match more than %d separate paths, which cannot all be hidden from a command", maxHidden).
+	walk(tree, root)
+	if len(found) > maxHidden {
+		return nil, fault.New(fault.Limit,
+			"the Read rules match more than %d separate paths, which cannot all be hidden from a command", maxHidden).
 			WithHint("the operator can deny their directories instead")
 	}
 	// Covering a directory comes after covering what is in it.

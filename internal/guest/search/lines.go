@@ -63,7 +63,8 @@ func Lines(ctx context.Context, tree workfile.Tree, r wire.LinesRequest) (wire.P
 			continue // it has gone since it was listed
 		}
 		err = p.file(ctx, int(file.Fd()), Name(name))
-		if _ = file.Close(); err != nil || p.page.More {
+		_ = file.Close()
+		if err != nil || p.page.More {
 			return p.page.Page, err
 		}
 	}
@@ -91,7 +92,8 @@ func (p *printer) file(ctx context.Context, fd int, name string) error {
 	err := p.chunks(ctx, fd, func(chunk []byte) bool {
 		from := 0
 		p.matches(chunk, func(start, column int) bool {
-			if count++; p.request.Count {
+			count++
+			if p.request.Count {
 				return true
 			}
 			p.pass(chunk[from:start])

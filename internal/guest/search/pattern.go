@@ -28,7 +28,8 @@ func parse(p wire.Pattern) (*syntax.Regexp, error) {
 	tree, err := syntax.Parse(p.Text, flags)
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "%.300s", err).
-			WithHint(`put \ before any of ( ) [ ] { } . * + ? | ^ $ that is meant literally; there is no look-around and no back-reference`)
+			WithHint(
+				`put \ before any of ( ) [ ] { } . * + ? | ^ $ that is meant literally; there is no look-around and no back-reference`)
 	}
 	return tree, nil
 }
@@ -60,7 +61,8 @@ func compile(p wire.Pattern) (*matcher, error) {
 		return nil, err
 	}
 	m := &matcher{multiline: p.Multiline}
-	if m.re, err = regexp.Compile(tree.String()); err != nil {
+	m.re, err = regexp.Compile(tree.String())
+	if err != nil {
 		return nil, fault.New(fault.Invalid, "%.300s", err)
 	}
 	literals := required(tree)
@@ -90,7 +92,8 @@ func required(re *syntax.Regexp) []*syntax.Regexp {
 		// Bytes cannot stand for a letter that has another case outside ASCII,
 		// as k and s do, so the longest run without one is taken.
 		for run := range strings.FieldsFuncSeq(string(re.Rune), func(r rune) bool {
-			return r == utf8.RuneError || re.Flags&syntax.FoldCase != 0 && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
+			return r == utf8.RuneError ||
+				re.Flags&syntax.FoldCase != 0 && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
 		}) {
 			if runes := []rune(run); len(runes) > shortest(found) {
 				found = []*syntax.Regexp{{Op: syntax.OpLiteral, Flags: re.Flags, Rune: runes}}
@@ -107,7 +110,8 @@ func required(re *syntax.Regexp) []*syntax.Regexp {
 	case syntax.OpAlternate:
 		for _, sub := range re.Sub {
 			set := required(sub)
-			if found = append(found, set...); set == nil || len(found) > maxNeedles {
+			found = append(found, set...)
+			if set == nil || len(found) > maxNeedles {
 				return nil
 			}
 		}
@@ -137,7 +141,9 @@ type needle struct {
 
 func newNeedle(text []byte) needle {
 	const commonFirst = " \t\net0raniso,lcd/u.fpx()\"m=_1gh:bv2yAS{}TREI-CwOP4k3NDL68MF5"
-	rarity := func(c byte) uint { return uint(strings.IndexByte(commonFirst, c)) } //nolint:gosec // what is not listed wraps to the rarest
+	rarity := func(c byte) uint {
+		return uint(strings.IndexByte(commonFirst, c))
+	} //nolint:gosec // what is not listed wraps to the rarest
 	n := needle{text: text}
 	for i, c := range text {
 		if rarity(c) > rarity(text[n.rare]) {
@@ -161,7 +167,8 @@ func (n needle) index(text []byte, from int) int {
 		if i < 0 {
 			break
 		}
-		if at += i; bytes.HasPrefix(text[at:], n.text) {
+		at += i
+		if bytes.HasPrefix(text[at:], n.text) {
 			return at
 		}
 	}

@@ -45,7 +45,8 @@ func (s *scanner) chunks(ctx context.Context, fd int, visit func(chunk []byte) b
 			return nil
 		}
 		if !last {
-			if end = bytes.LastIndexByte(s.buffer, '\n') + 1; (end == 0 || s.multiline) && filled < maxChunk {
+			end = bytes.LastIndexByte(s.buffer, '\n') + 1
+			if (end == 0 || s.multiline) && filled < maxChunk {
 				s.buffer = slices.Grow(s.buffer, filled)[:2*filled]
 				continue
 			} else if end == 0 {

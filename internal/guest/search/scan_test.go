@@ -15,7 +15,9 @@ import (
 // The search skips to literals that every match must hold. That may never lose
 // a line that the expression itself matches.
 func FuzzSkippingFindsWhatTheExpressionDoes(f *testing.F) {
-	for _, pattern := range []string{"needle", "a+(bc|d)e?", "^two$", "x*", "(?i:one)|Two", "kiss", "é", `\bne{2}\w+`, "a|", "e\r"} {
+	for _, pattern := range []string{
+		"needle", "a+(bc|d)e?", "^two$", "x*", "(?i:one)|Two", "kiss", "é", `\bne{2}\w+`, "a|", "e\r",
+	} {
 		for _, ignoreCase := range []bool{false, true} {
 			f.Add(pattern, ignoreCase, []byte("ONE needle\r\ntwo\r\n\naabce\nCAFÉ \xff\n\u212ai\u017fs\nNeedle ad"))
 		}
@@ -63,7 +65,10 @@ func TestContextAndNumbersCrossTheEndOfAChunk(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer file.Close()
-		p := &printer{scanner: scanner{matcher: m}, request: wire.LinesRequest{Numbers: true, Before: 2, After: 1}, page: NewPager(0, 10)}
+		p := &printer{
+			scanner: scanner{matcher: m}, request: wire.LinesRequest{Numbers: true, Before: 2, After: 1},
+			page: NewPager(0, 10),
+		}
 		var want []string
 		for i, mark := range "--:-" {
 			want = append(want, fmt.Sprintf("rows%c%d%[1]c%015[2]d", mark, n-2+i))

@@ -59,11 +59,13 @@ func TypeNames(fileType string) ([]string, error) {
 		patterns := strings.Fields(endings)
 		for i, ending := range patterns {
 			var whole bool
-			if patterns[i], whole = strings.CutPrefix(ending, "="); !whole {
+			patterns[i], whole = strings.CutPrefix(ending, "=")
+			if !whole {
 				patterns[i] = "*." + ending
 			}
 		}
 		return patterns, nil
 	}
-	return nil, fault.New(fault.Invalid, "there is no file type %.40q", fileType).WithHint("use glob, or one of: %s", strings.Join(known, " "))
+	return nil, fault.New(fault.Invalid, "there is no file type %.40q", fileType).
+		WithHint("use glob, or one of: %s", strings.Join(known, " "))
 }

@@ -22,7 +22,8 @@ func (t Tree) Apply(changes []wire.Change) ([]wire.Changed, error) {
 	results := make([]wire.Changed, len(changes))
 	for i, c := range changes {
 		var err error
-		if results[i], err = t.stage(&tx, c); err != nil {
+		results[i], err = t.stage(&tx, c)
+		if err != nil {
 			return nil, unchanged(c.Path, err)
 		}
 	}
@@ -74,14 +75,17 @@ func (t Tree) load(c wire.Change) (present, error) {
 		}
 		now.text, version = string(content), contentVersion(content)
 	case c.Operation == wire.OpReplace || c.Operation == wire.OpPatch:
-		return now, fault.New(fault.Limit, "it has %d bytes, and at most %d can be edited", info.Size(), edit.MaxFile).WithHint("change it with a command")
+		return now, fault.New(fault.Limit, "it has %d bytes, and at most %d can be edited", info.Size(), edit.MaxFile).
+			WithHint("change it with a command")
 	}
 	switch {
 	case c.Blind:
 	case c.Seen == "":
-		return now, fault.New(fault.StaleRead, "it has not been read in this session").WithHint("Read it, then repeat the call")
+		return now, fault.New(fault.StaleRead, "it has not been read in this session").
+			WithHint("Read it, then repeat the call")
 	case c.Seen != version:
-		return now, fault.New(fault.StaleRead, "it has changed since it was read").WithHint("Read it again, then repeat the call")
+		return now, fault.New(fault.StaleRead, "it has changed since it was read").
+			WithHint("Read it again, then repeat the call")
 	}
 	return now, nil
 }
@@ -113,7 +117,9 @@ func (t Tree) stage(tx *transaction, c wire.Change) (wire.Changed, error) {
 	if err != nil {
 		return wire.Changed{}, err
 	}
-	done := wire.Changed{Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Count: out.Changes, Notes: out.Notes}
+	done := wire.Changed{
+		Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Count: out.Changes, Notes: out.Notes,
+	}
 	if c.Operation == wire.OpReplace {
 		done.Excerpt = edit.Excerpt(out.Text, max(out.Line-2, 1), min(strings.Count(c.Text, "\n")+5, 12))
 	}
@@ -129,7 +135,8 @@ func (t Tree) stage(tx *transaction, c wire.Change) (wire.Changed, error) {
 		}
 		// Writing in place would change a package store that shares the file.
 		if stat, _ := now.info.Sys().(*syscall.Stat_t); stat.Nlink > 1 {
-			done.Notes = append(done.Notes, fmt.Sprintf("it was one of %d hard links, and the others keep the old content", stat.Nlink))
+			done.Notes = append(done.Notes,
+				fmt.Sprintf("it was one of %d hard links, and the others keep the old content", stat.Nlink))
 		}
 	}
 	return done, tx.write(c.Path, out.Text, now.info, now.info != nil)

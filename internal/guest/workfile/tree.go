@@ -48,7 +48,8 @@ func (t Tree) descend(rel string, made *[]string) (Tree, error) {
 		}
 		next, err := confined.OpenDirAt(at, name)
 		if errors.Is(err, unix.ENOENT) && made != nil {
-			if err = unix.Mkdirat(at, name, 0o777); err == nil {
+			err = unix.Mkdirat(at, name, 0o777)
+			if err == nil {
 				*made = append(*made, path.Join(walked, name))
 			}
 			if err == nil || errors.Is(err, unix.EEXIST) {
@@ -75,7 +76,8 @@ func (t Tree) Open(rel string) (*os.File, fs.FileInfo, error) {
 	defer parent.Close()
 	fd, err := confined.OpenAt(parent.FD(), path.Base(rel), unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, unix.ELOOP) {
-		return nil, nil, fault.New(fault.PathEscape, "%s was replaced by a link during the call", rel).WithHint("repeat the call")
+		return nil, nil, fault.New(fault.PathEscape, "%s was replaced by a link during the call", rel).
+			WithHint("repeat the call")
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -122,10 +124,12 @@ func (t Tree) Resolve(root, name string, keepLink bool) (wire.Resolved, error) {
 			at, out = next, wire.Resolved{Exists: err == nil, Dir: mode == unix.S_IFDIR}
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return out, unix.ELOOP
 		}
-		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			at = "/"
 		}
 	}
@@ -148,7 +152,8 @@ func (t Tree) lstat(rel string) (kind uint32, target string, err error) {
 	if err := unix.Fstatat(parent.FD(), path.Base(rel), &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return 0, "", err
 	}
-	if kind = uint32(stat.Mode) & unix.S_IFMT; kind != unix.S_IFLNK { //nolint:unconvert // its type differs between platforms
+	kind = uint32(stat.Mode) & unix.S_IFMT
+	if kind != unix.S_IFLNK { //nolint:unconvert // its type differs between platforms
 		return kind, "", nil
 	}
 	target, err = confined.ReadlinkAt(parent.FD(), path.Base(rel))

@@ -54,7 +54,9 @@ func (t Tree) View(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
 		return wire.View{}, err
 	}
 	defer file.Close()
-	view, hash, hashed := wire.View{Size: info.Size(), Version: statVersion(info)}, sha256.New(), info.Size() <= edit.MaxFile
+	view, hash, hashed := wire.View{
+		Size: info.Size(), Version: statVersion(info),
+	}, sha256.New(), info.Size() <= edit.MaxFile
 	source := io.LimitReader(file, info.Size())
 	if hashed {
 		source = io.TeeReader(source, hash)
@@ -109,7 +111,8 @@ func readLines(ctx context.Context, v *wire.View, in *bufio.Reader, r wire.ViewR
 			}
 			keep := min(len(part), MaxLine-len(line.Text))
 			line.Text += string(part[:keep])
-			if line.Cut += int64(len(part) - keep); ended {
+			line.Cut += int64(len(part) - keep)
+			if ended {
 				v.Lines, used, line = append(v.Lines, whole(line)), used+len(line.Text)+8, wire.Line{}
 			}
 		}

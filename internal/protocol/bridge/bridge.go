@@ -59,7 +59,9 @@ type Bridge struct {
 // Open serves the verbs on a listener until Close, which calls closed. Program
 // is the path of [Program] inside. Handlers get the context's values, but not
 // its end.
-func Open(ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func()) *Bridge {
+func Open(
+	ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func(),
+) *Bridge {
 	b := &Bridge{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
 	ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	b.serving.Go(func() {

@@ -46,7 +46,8 @@ func greet(ctx context.Context, dial Dialer, h hello) (_ io.ReadWriteCloser, rec
 		return nil, 0, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err = binary.Write(conn, binary.BigEndian, h); err == nil {
+	err = binary.Write(conn, binary.BigEndian, h)
+	if err == nil {
 		err = binary.Read(conn, binary.BigEndian, &received)
 	}
 	if !stop() {
@@ -74,7 +75,8 @@ func (s *Stream) redial(dial Dialer, h hello, gone <-chan struct{}) {
 		ctx, cancel := context.WithTimeout(context.Background(), s.lease/3)
 		h.Received = s.detach()
 		conn, received, err := greet(ctx, dial, h)
-		if cancel(); errors.Is(err, ErrGone) {
+		cancel()
+		if errors.Is(err, ErrGone) {
 			s.fail(err)
 		} else if err == nil {
 			gone, pause = s.attach(conn, received), 0
@@ -103,7 +105,8 @@ func Accept(ctx context.Context, l net.Listener) (*Stream, error) {
 			s, secret = newStream(h.Lease), h.Secret
 			first <- s
 		}
-		if subtle.ConstantTimeCompare(secret[:], h.Secret[:]) != 1 || binary.Write(conn, binary.BigEndian, s.detach()) != nil {
+		if subtle.ConstantTimeCompare(secret[:], h.Secret[:]) != 1 ||
+			binary.Write(conn, binary.BigEndian, s.detach()) != nil {
 			return false
 		}
 		_ = conn.SetDeadline(time.Time{})

@@ -106,7 +106,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	n, err := s.in.Read(p)
-	if s.consumed += uint64(n); s.carrier != nil && s.owesCount(s.carrier) {
+	s.consumed += uint64(n)
+	if s.carrier != nil && s.owesCount(s.carrier) {
 		s.changed.Broadcast()
 	}
 	return n, err
@@ -210,7 +211,8 @@ func (s *Stream) lose(c *carrier) {
 func (s *Stream) send(c *carrier) {
 	frame := make([]byte, 0, headerSize+maxChunk)
 	for last := false; !last; {
-		if frame, last = s.nextFrame(c, frame[:0]); len(frame) == 0 {
+		frame, last = s.nextFrame(c, frame[:0])
+		if len(frame) == 0 {
 			return
 		}
 		if _, err := c.conn.Write(frame); err != nil {

@@ -15,7 +15,9 @@ import (
 )
 
 // pair connects two ends. Each connection of the dialling one goes through wrap.
-func pair(t *testing.T, lease time.Duration, wrap func(net.Conn) (io.ReadWriteCloser, error)) (dialled, accepted *Stream, address string) {
+func pair(
+	t *testing.T, lease time.Duration, wrap func(net.Conn) (io.ReadWriteCloser, error),
+) (dialled, accepted *Stream, address string) {
 	t.Parallel()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -50,7 +52,8 @@ type brittle struct {
 }
 
 func (b *brittle) Write(p []byte) (int, error) {
-	if b.left -= len(p); b.left >= 0 {
+	b.left -= len(p)
+	if b.left >= 0 {
 		return b.Conn.Write(p)
 	}
 	n, _ := b.Conn.Write(p[:max(0, len(p)+b.left)])
@@ -105,7 +108,9 @@ func TestASilentConnectionIsReplaced(t *testing.T) {
 
 func TestBothEndsGiveUpAfterALeaseOfSilence(t *testing.T) {
 	var mute atomic.Bool
-	near, far, _ := pair(t, 200*time.Millisecond, func(conn net.Conn) (io.ReadWriteCloser, error) { return muted{conn, &mute}, nil })
+	near, far, _ := pair(t, 200*time.Millisecond, func(conn net.Conn) (io.ReadWriteCloser, error) {
+		return muted{conn, &mute}, nil
+	})
 	mute.Store(true)
 	for _, s := range []*Stream{near, far} {
 		if _, err := s.Read(make([]byte, 1)); !errors.Is(err, ErrSilent) {
@@ -139,7 +144,9 @@ func TestClosingDeliversWhatWasWrittenAndEndsTheOtherEnd(t *testing.T) {
 
 func TestAnotherCallerIsTurnedAway(t *testing.T) {
 	near, far, address := pair(t, time.Hour, plain)
-	if _, err := Dial(t.Context(), time.Hour, func(context.Context) (io.ReadWriteCloser, error) { return net.Dial("tcp", address) }); err == nil {
+	if _, err := Dial(t.Context(), time.Hour, func(context.Context) (io.ReadWriteCloser, error) {
+		return net.Dial("tcp", address)
+	}); err == nil {
 		t.Fatal("a second caller took the stream over")
 	}
 	_, _ = near.Write([]byte("x"))
@@ -150,7 +157,8 @@ func TestAnotherCallerIsTurnedAway(t *testing.T) {
 
 func TestAnEndThatBreaksTheProtocolIsCutOff(t *testing.T) {
 	frame := func(count uint64, size uint32, data int) []byte {
-		return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, count), size), make([]byte, data)...)
+		return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, count), size),
+			make([]byte, data)...)
 	}
 	for name, sent := range map[string][]byte{
 		"confirms what was never sent": frame(1, 0, 0),

@@ -14,10 +14,12 @@ const maxDecoded = 256 << 20
 // checkLists refuses a frame that could decode to more than that. Gob ends every
 // struct with a zero byte, so a frame has no more structs than zeros.
 func checkLists[T any](frame []byte) error {
-	if len(frame) <= smallMessage || bytes.Count(frame, []byte{0})*widestItem(reflect.TypeFor[T](), map[reflect.Type]bool{}) <= maxDecoded {
+	if len(frame) <= smallMessage ||
+		bytes.Count(frame, []byte{0})*widestItem(reflect.TypeFor[T](), map[reflect.Type]bool{}) <= maxDecoded {
 		return nil
 	}
-	return fault.New(fault.Limit, "the sandbox answered with a list that is too long to take in").WithHint("ask for a smaller part")
+	return fault.New(fault.Limit, "the sandbox answered with a list that is too long to take in").
+		WithHint("ask for a smaller part")
 }
 
 // widestItem returns the size of the largest struct that a type has a list of.
@@ -34,7 +36,8 @@ func widestItem(t reflect.Type, seen map[reflect.Type]bool) (widest int) {
 			}
 		}
 	case reflect.Slice, reflect.Map, reflect.Pointer:
-		if widest = widestItem(t.Elem(), seen); t.Elem().Kind() == reflect.Struct {
+		widest = widestItem(t.Elem(), seen)
+		if t.Elem().Kind() == reflect.Struct {
 			widest = max(widest, int(t.Elem().Size()))
 		}
 	}

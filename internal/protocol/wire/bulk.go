@@ -76,7 +76,8 @@ func (w *Writer) chunk(kind byte, body []byte) error {
 	w.frame = append(w.frame, body...)
 	// A failure sticks, because part of the chunk may have left.
 	_, err := w.stream.Write(w.frame)
-	if w.err = err; err == nil && kind == chunkEnd {
+	w.err = err
+	if err == nil && kind == chunkEnd {
 		w.err = io.ErrClosedPipe
 	}
 	return err
@@ -110,7 +111,8 @@ func (r *Reader) Read(p []byte) (int, error) {
 func (r *Reader) next() (byte, error) {
 	for r.err == nil && r.left == 0 {
 		n, err := io.ReadFull(r.stream, r.header[r.filled:])
-		if r.filled = (r.filled + n) % chunkHeader; err != nil {
+		r.filled = (r.filled + n) % chunkHeader
+		if err != nil {
 			return 0, r.fail(err)
 		}
 		r.left = int(binary.BigEndian.Uint32(r.header[1:]))
@@ -137,7 +139,8 @@ func (r *Reader) end() error {
 
 func receiveChunk[T any](r *Reader) (T, error) {
 	message, err := Receive[T](io.LimitReader(r.stream, int64(r.left)))
-	if r.left = 0; err != nil {
+	r.left = 0
+	if err != nil {
 		return message, r.fail(err)
 	}
 	return message, nil
@@ -145,7 +148,8 @@ func receiveChunk[T any](r *Reader) (T, error) {
 
 func (r *Reader) body(p []byte) (int, error) {
 	n, err := r.stream.Read(p[:min(len(p), r.left)])
-	if r.left -= n; err != nil {
+	r.left -= n
+	if err != nil {
 		return n, r.fail(err)
 	}
 	return n, nil

@@ -95,7 +95,9 @@ func (c *Client) stream() (net.Conn, error) {
 
 // Download makes a call that the guest answers with [Produce]. The context
 // bounds the reading too. The caller may close the reader early.
-func (m Method[Request, Response]) Download(ctx context.Context, c *Client, request Request) (Response, io.ReadCloser, error) {
+func (m Method[Request, Response]) Download(
+	ctx context.Context, c *Client, request Request,
+) (Response, io.ReadCloser, error) {
 	response, stream, err := m.Open(ctx, c, request)
 	if err != nil {
 		return response, nil, err
@@ -129,7 +131,9 @@ func (d *download) Close() error {
 
 // Upload makes a call that the guest answers with [Consume]. If content fails,
 // the guest's reader fails too.
-func Upload[Result, Request any](ctx context.Context, c *Client, m Method[Request, None], request Request, content io.Reader) (Result, error) {
+func Upload[Result, Request any](
+	ctx context.Context, c *Client, m Method[Request, None], request Request, content io.Reader,
+) (Result, error) {
 	var result Result
 	_, stream, err := m.Open(ctx, c, request)
 	if err != nil {

@@ -27,7 +27,8 @@ func (c *coalescer) Write(p []byte) (int, error) {
 	c.bodyDue = header && p[1] == muxData && binary.BigEndian.Uint32(p[8:]) > 0
 	// A stream is opened only to be written to at once.
 	opens := header && p[1] == muxWindow && p[3]&muxOpens != 0
-	if c.held = append(c.held, p...); c.bodyDue || opens {
+	c.held = append(c.held, p...)
+	if c.bodyDue || opens {
 		return len(p), nil
 	}
 	_, err := c.ReadWriteCloser.Write(c.held)

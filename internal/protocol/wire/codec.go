@@ -53,7 +53,8 @@ func (c *codec[T]) append(frame []byte, message T) ([]byte, error) {
 	if err := e.Encode(message); err != nil {
 		return nil, err
 	}
-	if frame = append(append(frame, e.primer...), e.out.Bytes()...); len(frame) <= smallMessage {
+	frame = append(append(frame, e.primer...), e.out.Bytes()...)
+	if len(frame) <= smallMessage {
 		c.encoders.Put(e)
 	}
 	return frame, nil
@@ -85,7 +86,8 @@ func (c *codec[T]) decode(frame []byte) (message T, err error) {
 	if err := d.Decode(&message); err != nil {
 		return message, err
 	}
-	if d.uses++; d.uses < mostUses && len(frame) <= smallMessage {
+	d.uses++
+	if d.uses < mostUses && len(frame) <= smallMessage {
 		c.decoders.Put(d)
 	}
 	return message, nil

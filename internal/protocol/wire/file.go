@@ -49,7 +49,9 @@ func (i FileInfo) Describe() api.File {
 	case fs.ModeSymlink:
 		kind = "symlink"
 	}
-	return api.File{Name: i.Name, Kind: kind, Mode: uint32(i.Mode.Perm()), Size: i.Size, Modified: i.ModTime, Target: i.Target}
+	return api.File{
+		Name: i.Name, Kind: kind, Mode: uint32(i.Mode.Perm()), Size: i.Size, Modified: i.ModTime, Target: i.Target,
+	}
 }
 
 // LstatRequest is the request of [Files.Lstat].

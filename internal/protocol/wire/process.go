@@ -250,7 +250,9 @@ type Result struct {
 // exit code other than zero is no error; a program that is not there is
 // not_found. As with os/exec, it waits for a read of Stdin that is under way.
 func Run(ctx context.Context, c *Client, command Command) (Result, error) {
-	p, err := c.Start(ctx, StartRequest{Argv: command.Argv, Dir: command.Dir, Env: command.Env, Stdin: command.Stdin != nil, Helper: true})
+	p, err := c.Start(ctx, StartRequest{
+		Argv: command.Argv, Dir: command.Dir, Env: command.Env, Stdin: command.Stdin != nil, Helper: true,
+	})
 	if err != nil {
 		return Result{}, err
 	}
@@ -273,7 +275,9 @@ func Run(ctx context.Context, c *Client, command Command) (Result, error) {
 		_ = p.CloseStdin()
 	}()
 	var result Result
-	err = p.Copy(cmp.Or(command.Stdout, io.Discard), (*prefix)(&result.Stderr), func(exit Exit) { result.ExitCode = exit.Code })
+	err = p.Copy(cmp.Or(command.Stdout, io.Discard), (*prefix)(&result.Stderr), func(exit Exit) {
+		result.ExitCode = exit.Code
+	})
 	if !stop() {
 		err = context.Cause(ctx)
 	}

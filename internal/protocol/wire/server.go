@@ -47,7 +47,9 @@ func (m Method[Request, Response]) Handle(s *Server, handler func(context.Contex
 // HandleStream answers a method that has bulk data. Unless the handler fails,
 // the function that it returns is always called, after the response, with the
 // stream; the stream is closed when that returns.
-func (m Method[Request, Response]) HandleStream(s *Server, handler func(context.Context, Request) (Response, func(net.Conn), error)) {
+func (m Method[Request, Response]) HandleStream(
+	s *Server, handler func(context.Context, Request) (Response, func(net.Conn), error),
+) {
 	m.handle(s, func(ctx context.Context, request Request, stream *line) {
 		response, bulk, err := handler(ctx, request)
 		_ = respond(stream, response, err)
@@ -73,7 +75,9 @@ func (m Method[Request, Response]) handle(s *Server, serve func(context.Context,
 
 // Only withdraws every method but those named.
 func (s *Server) Only(methods ...string) {
-	maps.DeleteFunc(s.handlers, func(name string, _ func(context.Context, *line)) bool { return !slices.Contains(methods, name) })
+	maps.DeleteFunc(s.handlers, func(name string, _ func(context.Context, *line)) bool {
+		return !slices.Contains(methods, name)
+	})
 }
 
 func respond[Response any](stream io.Writer, response Response, err error) error {
@@ -130,7 +134,8 @@ func (s *Server) attend(ctx context.Context, stream *line) {
 	_, err := io.ReadFull(stream, size[:])
 	for open := err == nil; open; size[0], open = <-stream.next {
 		stream.next = nil
-		if s.dispatch(ctx, stream, size[0]); stream.next == nil {
+		s.dispatch(ctx, stream, size[0])
+		if stream.next == nil {
 			return
 		}
 	}

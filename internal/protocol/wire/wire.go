@@ -37,7 +37,8 @@ type None struct{}
 func Send[T any](w io.Writer, message T) (err error) {
 	frame := make([]byte, 4, 1024)
 	if _, empty := any(message).(None); !empty {
-		if frame, err = codecOf[T]().append(frame, message); err != nil {
+		frame, err = codecOf[T]().append(frame, message)
+		if err != nil {
 			return err
 		}
 	}
@@ -111,7 +112,8 @@ func (f Failure) Err() error {
 	if f.Errno != 0 {
 		err = fault.New(f.Code, "%w", f.Errno)
 	}
-	if err.Message, err.Hint = f.Message, f.Hint; f.Start != "" {
+	err.Message, err.Hint = f.Message, f.Hint
+	if f.Start != "" {
 		return f.Start.Because(err)
 	}
 	return err

@@ -150,7 +150,8 @@ func TestAFrameTakesMemoryOnlyAsItsBytesArrive(t *testing.T) {
 			t.Errorf("%q gave %v", frame, err)
 		}
 	}
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 4<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 4<<20 {
 		t.Errorf("took %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }
@@ -162,7 +163,8 @@ func FuzzReaderEndsCleanlyOnlyAtAnEndChunk(f *testing.F) {
 	f.Add([]byte("\x01\x00\x00\x00\x04\x00\x00\x00\x00"))
 	f.Add([]byte("\x07\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		if _, err := io.ReadAll(NewReader(bytes.NewReader(stream))); err == nil && !bytes.Contains(stream, []byte("\x01\x00\x00\x00\x00")) {
+		if _, err := io.ReadAll(NewReader(bytes.NewReader(stream))); err == nil &&
+			!bytes.Contains(stream, []byte("\x01\x00\x00\x00\x00")) {
 			t.Errorf("%q passed for complete", stream)
 		}
 	})

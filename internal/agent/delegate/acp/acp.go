@@ -81,13 +81,16 @@ func (a *Agent) Done() <-chan struct{} { return a.conn.Done() }
 // Open makes the session. It fails if the agent cannot do what was chosen.
 func (a *Agent) Open(ctx context.Context) error {
 	hello, err := a.conn.Initialize(ctx, sdk.InitializeRequest{
-		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "berth", Version: build.Current().Version},
+		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{
+			Name: "berth", Version: build.Current().Version,
+		},
 	})
 	if err != nil {
 		return refused("to be initialised", err)
 	}
 	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
-		return fault.New(fault.Unsupported, "it speaks version %d of ACP, and berth version %d", hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+		return fault.New(fault.Unsupported, "it speaks version %d of ACP, and berth version %d",
+			hello.ProtocolVersion, sdk.ProtocolVersionNumber)
 	}
 	if hello.AgentInfo != nil {
 		a.name = hello.AgentInfo.Name
@@ -95,12 +98,15 @@ func (a *Agent) Open(ctx context.Context) error {
 	var steering struct{ Supported bool }
 	a.steers = json.Unmarshal(hello.Meta["steering"], &steering) == nil && steering.Supported
 
-	server := &sdk.McpServerStdio{Name: serverName, Command: a.options.MCP[0], Args: a.options.MCP[1:], Env: []sdk.EnvVariable{}}
+	server := &sdk.McpServerStdio{
+		Name: serverName, Command: a.options.MCP[0], Args: a.options.MCP[1:], Env: []sdk.EnvVariable{},
+	}
 	for _, entry := range a.options.MCPEnv {
 		name, value, _ := strings.Cut(entry, "=")
 		server.Env = append(server.Env, sdk.EnvVariable{Name: name, Value: value})
 	}
-	session, err := a.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: a.options.Dir, McpServers: []sdk.McpServer{{Stdio: server}}})
+	session, err := a.conn.NewSession(ctx,
+		sdk.NewSessionRequest{Cwd: a.options.Dir, McpServers: []sdk.McpServer{{Stdio: server}}})
 	if err != nil {
 		return refused("to open a session", err)
 	}
@@ -127,14 +133,18 @@ func (a *Agent) configure(ctx context.Context, session sdk.NewSessionResponse) e
 		case want.value == "":
 		case setting != nil:
 			var set sdk.SetSessionConfigOptionResponse
-			set, err = a.conn.SetSessionConfigOption(ctx, sdk.SetSessionConfigOptionRequest{ValueId: &sdk.SetSessionConfigOptionValueId{
-				SessionId: a.session, ConfigId: setting.Id, Value: sdk.SessionConfigValueId(want.value),
-			}})
+			set, err = a.conn.SetSessionConfigOption(ctx, sdk.SetSessionConfigOptionRequest{
+				ValueId: &sdk.SetSessionConfigOptionValueId{
+					SessionId: a.session, ConfigId: setting.Id, Value: sdk.SessionConfigValueId(want.value),
+				},
+			})
 			settings = set.ConfigOptions
 		case want.category == sdk.SessionConfigOptionCategoryMode && session.Modes != nil:
-			_, err = a.conn.SetSessionMode(ctx, sdk.SetSessionModeRequest{SessionId: a.session, ModeId: sdk.SessionModeId(want.value)})
+			_, err = a.conn.SetSessionMode(ctx,
+				sdk.SetSessionModeRequest{SessionId: a.session, ModeId: sdk.SessionModeId(want.value)})
 		default:
-			return fault.New(fault.Unsupported, "it has no setting for the %s, so it cannot use %q", want.what, want.value)
+			return fault.New(fault.Unsupported, "it has no setting for the %s, so it cannot use %q",
+				want.what, want.value)
 		}
 		if err != nil {
 			return refused("the "+want.what+" "+want.value, err)
@@ -157,7 +167,8 @@ func find(settings []sdk.SessionConfigOption, category sdk.SessionConfigOptionCa
 func refused(what string, err error) error {
 	why := err.Error()
 	if answer, ok := errors.AsType[*sdk.RequestError](err); ok {
-		if why = answer.Message; answer.Data != nil {
+		why = answer.Message
+		if answer.Data != nil {
 			data, _ := json.Marshal(answer.Data) // it came from JSON
 			why += " " + string(data)
 		}
@@ -190,7 +201,8 @@ func (a *Agent) Respond(ctx context.Context, message string, reply io.Writer) er
 		}
 	})
 
-	response, err := a.conn.Prompt(over, sdk.PromptRequest{SessionId: a.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(message)}})
+	response, err := a.conn.Prompt(over,
+		sdk.PromptRequest{SessionId: a.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(message)}})
 	switch {
 	case err != nil:
 		return refused("the message", err)

@@ -97,9 +97,11 @@ func (c *call) action(agent string) Action {
 	}
 	_ = json.Unmarshal(c.input, &input)
 	a := Action{Title: cmp.Or(c.title, c.name), URL: input.URL}
-	a.Paths = slices.DeleteFunc(append(slices.Clone(c.paths), input.Path, input.FilePath), func(p string) bool { return p == "" })
+	a.Paths = slices.DeleteFunc(append(slices.Clone(c.paths), input.Path, input.FilePath),
+		func(p string) bool { return p == "" })
 	slices.Sort(a.Paths)
-	if a.Paths = slices.Compact(a.Paths); json.Unmarshal(input.Command, &a.Line) != nil && json.Unmarshal(input.Command, &a.Argv) != nil {
+	a.Paths = slices.Compact(a.Paths)
+	if json.Unmarshal(input.Command, &a.Line) != nil && json.Unmarshal(input.Command, &a.Argv) != nil {
 		a.Argv = nil
 	}
 	switch c.kind {
@@ -108,7 +110,8 @@ func (c *call) action(agent string) Action {
 	case sdk.ToolKindEdit, sdk.ToolKindDelete, sdk.ToolKindMove:
 		a.Kind = Writes
 	case sdk.ToolKindExecute:
-		if a.Kind = Runs; agent == geminiCLI && len(c.input) == 0 {
+		a.Kind = Runs
+		if agent == geminiCLI && len(c.input) == 0 {
 			a.Line = c.title
 		}
 	case sdk.ToolKindFetch:
@@ -133,7 +136,8 @@ type client struct{ *Agent }
 func (t *turn) note(u sdk.ToolCallUpdate) *call {
 	c := t.calls[u.ToolCallId]
 	if c == nil {
-		if c = new(call); len(t.calls) < maxOpenCalls {
+		c = new(call)
+		if len(t.calls) < maxOpenCalls {
 			t.calls[u.ToolCallId] = c
 		}
 	}
@@ -161,13 +165,15 @@ func (c client) SessionUpdate(_ context.Context, n sdk.SessionNotification) erro
 	case u.ToolCall != nil:
 		s := u.ToolCall
 		t.note(sdk.ToolCallUpdate{
-			ToolCallId: s.ToolCallId, Kind: sdk.PatchSet(s.Kind), Name: sdk.PatchFromPtr(s.Name), Title: sdk.PatchSet(s.Title), Status: sdk.PatchSet(s.Status),
+			ToolCallId: s.ToolCallId, Kind: sdk.PatchSet(s.Kind), Name: sdk.PatchFromPtr(s.Name),
+			Title: sdk.PatchSet(s.Title), Status: sdk.PatchSet(s.Status),
 			RawInput: sdk.PatchSet(s.RawInput), Locations: sdk.PatchSet(s.Locations), Content: sdk.PatchSet(s.Content),
 		})
 	case u.ToolCallUpdate != nil:
 		s := u.ToolCallUpdate
 		t.note(sdk.ToolCallUpdate{
-			ToolCallId: s.ToolCallId, Kind: s.Kind, Name: s.Name, Title: s.Title, Status: s.Status, RawInput: s.RawInput, Locations: s.Locations, Content: s.Content,
+			ToolCallId: s.ToolCallId, Kind: s.Kind, Name: s.Name, Title: s.Title, Status: s.Status,
+			RawInput: s.RawInput, Locations: s.Locations, Content: s.Content,
 		})
 	}
 	return nil
@@ -175,7 +181,9 @@ func (c client) SessionUpdate(_ context.Context, n sdk.SessionNotification) erro
 
 // RequestPermission never picks an "always": the agent would remember it, and
 // stop asking.
-func (c client) RequestPermission(_ context.Context, r sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
+func (c client) RequestPermission(
+	_ context.Context, r sdk.RequestPermissionRequest,
+) (sdk.RequestPermissionResponse, error) {
 	cancelled := sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeCancelled()}
 	c.mu.Lock()
 	t := c.turn
@@ -225,7 +233,9 @@ func (client) ReleaseTerminal(context.Context, sdk.ReleaseTerminalRequest) (sdk.
 	return unoffered[sdk.ReleaseTerminalResponse](sdk.ClientMethodTerminalRelease)
 }
 
-func (client) WaitForTerminalExit(context.Context, sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
+func (client) WaitForTerminalExit(
+	context.Context, sdk.WaitForTerminalExitRequest,
+) (sdk.WaitForTerminalExitResponse, error) {
 	return unoffered[sdk.WaitForTerminalExitResponse](sdk.ClientMethodTerminalWaitForExit)
 }
 
