@@ -24,7 +24,7 @@ import (
 func (l *Log) followEdits(ctx context.Context, command string) {
 	root := l.config.Lease.Record().Root
 	var files []string
-	for _, name := range writtenBy(command) {
+	for name, creates := range writtenBy(command) {
 		name = strings.TrimPrefix(name, root+"/")
 		if !fs.ValidPath(name) || !l.history.wouldSkip(name) {
 			continue
@@ -36,16 +36,19 @@ func (l *Log) followEdits(ctx context.Context, command string) {
 			continue
 		}
 		info, err := os.Lstat(filepath.Join(root, name))
-		if os.IsNotExist(err) || err == nil && info.Mode().IsRegular() && info.Size() <= int64(l.config.Limits.MaxFileSize) {
+		fits := err == nil && info.Mode().IsRegular() && info.Size() <= int64(l.config.Limits.MaxFileSize)
+		if fits || creates && os.IsNotExist(err) {
 			files = append(files, name)
 		}
 	}
+	slices.Sort(files)
 	_, _ = l.saver.follow(ctx, Checkpoint{}, files)
 }
 
 // writtenBy returns a guess at the files that a command line changes or deletes.
-func writtenBy(command string) (names []string) {
-	dir := ""
+// Those that it makes if they are missing map to true.
+func writtenBy(command string) map[string]bool {
+	dir, names := "", map[string]bool{}
 	resolve := func(word string) string {
 		if path.IsAbs(word) {
 			return path.Clean(word)
@@ -63,7 +66,8 @@ func writtenBy(command string) (names []string) {
 				dir = resolve(words[i])
 			case words[i][0] == '-', strings.ContainsAny(words[i], ">*?$"):
 			case writesAll, words[i-1] == ">", i == len(words)-1 && has("cp"):
-				names = append(names, resolve(words[i]))
+				name := resolve(words[i])
+				names[name] = names[name] || words[i-1] == ">" || has("tee")
 			}
 		}
 	}
