@@ -143,7 +143,9 @@ func TestKubernetesADroppedStreamReconnectsWithoutEndingACommand(t *testing.T) {
 	before := r.pod("{.metadata.uid}")
 	// The bridge is the far end of the exec stream.
 	got := r.Sh(ws, `for round in 1 2 3; do
-		until bridge=$(grep -la 'guest.br[i]dge' /proc/[0-9]*/cmdline); do sleep 0.05; done
+		until bridge=$(grep -la -e '--br[i]dge' /proc/[0-9]*/cmdline); do
+			[ $((tries += 1)) -lt 1200 ] || exit 1; sleep 0.05
+		done
 		seq 20000; kill -9 $(echo "$bridge" | cut -d/ -f3) || :; seq 20000; sleep 0.1
 	done 2>/dev/null`)
 	var want strings.Builder
