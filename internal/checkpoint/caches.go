@@ -17,12 +17,7 @@ const putBackStep = "put back a cache"
 
 // Caches returns the folders that the latest checkpoint skips as rebuildable.
 func (l *Log) Caches(ctx context.Context) ([]string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return nil, err
-	}
-	return l.history.caches(), nil
+	return locked(ctx, l, func() ([]string, error) { return l.history.caches(), nil })
 }
 
 func (hs *history) caches() (folders []string) {

@@ -119,13 +119,10 @@ func (fs *folderStore) fitting(ctx context.Context, f Folders) (parts []part, un
 
 // CheckFolders names what [Log.SaveFolders] could not save. It stores nothing.
 func (l *Log) CheckFolders(ctx context.Context, f Folders) (unsaved []string, _ error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return nil, err
-	}
-	_, unsaved, err := l.folders.fitting(ctx, f)
-	return unsaved, err
+	return locked(ctx, l, func() ([]string, error) {
+		_, unsaved, err := l.folders.fitting(ctx, f)
+		return unsaved, err
+	})
 }
 
 // SaveFolders saves what there is room for and names the rest. No process may be

@@ -97,8 +97,8 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 				return nil, err
 			}
 			for _, f := range files {
-				if _, ok := held[key{worktree.Rel, f.object}]; !ok {
-					held[key{worktree.Rel, f.object}] = origin{storage: inCommit, name: state.Commit}
+				if _, ok := held[key{worktree.Rel, rawID(f)}]; !ok {
+					held[key{worktree.Rel, rawID(f)}] = origin{storage: inCommit, name: state.Commit}
 				}
 			}
 		}

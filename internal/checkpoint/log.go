@@ -142,6 +142,17 @@ func (l *Log) Baseline(ctx context.Context) error {
 	return err
 }
 
+// locked runs one use of the log, after [Log.begin].
+func locked[T any](ctx context.Context, l *Log, use func() (T, error)) (none T, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.begin(ctx)
+	if err != nil {
+		return none, err
+	}
+	return use()
+}
+
 // begin makes sure that the lease is held and the history has been read.
 func (l *Log) begin(ctx context.Context) error {
 	if err := l.config.Lease.Check(ctx); err != nil || l.history.headers != nil {
@@ -153,12 +164,7 @@ func (l *Log) begin(ctx context.Context) error {
 
 // Latest is [Archive.Latest], from memory.
 func (l *Log) Latest(ctx context.Context) (Checkpoint, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return Checkpoint{}, err
-	}
-	return l.archive.checkpoint(l.history.latest()), nil
+	return locked(ctx, l, func() (Checkpoint, error) { return l.archive.checkpoint(l.history.latest()), nil })
 }
 
 // Skipped lists what ordinary checkpoints leave out, as of the last one taken.

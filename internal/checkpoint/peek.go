@@ -32,19 +32,16 @@ type unstored struct {
 // [Checkpoint.Snapshot]. It stores nothing, and leaves those changes to the next
 // checkpoint. Live is as in [Options].
 func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return Checkpoint{}, err
-	}
-	states, err := l.tree.look(ctx, false, live)
-	if err != nil {
-		return Checkpoint{}, err
-	}
-	return l.peeked(states, func(ctx context.Context, path string) (io.ReadCloser, error) {
-		_, stream, err := wire.ReadTree.Download(ctx, l.config.Guest, []string{path})
-		return stream, err
-	}), nil
+	return locked(ctx, l, func() (Checkpoint, error) {
+		states, err := l.tree.look(ctx, false, live)
+		if err != nil {
+			return Checkpoint{}, err
+		}
+		return l.peeked(states, func(ctx context.Context, path string) (io.ReadCloser, error) {
+			_, stream, err := wire.ReadTree.Download(ctx, l.config.Guest, []string{path})
+			return stream, err
+		}), nil
+	})
 }
 
 // PeekOnHost is [Log.Peek] for a workspace that has no guest and no process, and
@@ -147,12 +144,9 @@ func (f changingFile) Read(p []byte) (int, error) {
 // FilesChanged reports whether a file has changed since the tree was last looked
 // at, by this or by a checkpoint. It stores nothing.
 func (l *Log) FilesChanged(ctx context.Context) (bool, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return false, err
-	}
-	before := maps.Clone(l.tree.pending)
-	err := l.tree.update(ctx, l.history.latest().States, false)
-	return !maps.Equal(before, l.tree.pending), err
+	return locked(ctx, l, func() (bool, error) {
+		before := maps.Clone(l.tree.pending)
+		err := l.tree.update(ctx, l.history.latest().States, false)
+		return !maps.Equal(before, l.tree.pending), err
+	})
 }

@@ -280,22 +280,19 @@ func (l *Log) CheckUndo(ctx context.Context) ([]git.State, error) {
 }
 
 func (l *Log) dryRun(ctx context.Context, to goal) ([]git.State, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return nil, err
-	}
-	l.history.restoring = true
-	defer func() { l.history.restoring = false }()
+	return locked(ctx, l, func() ([]git.State, error) {
+		l.history.restoring = true
+		defer func() { l.history.restoring = false }()
 
-	r, err := l.restorer.prepare(ctx, to, false)
-	l.writer.unstage(ctx)
-	// Files stop changing when the processes have ended.
-	if err != nil && !fault.Is(err, fault.StaleRead) {
-		return nil, nothingRestored(err)
-	}
-	if slices.Equal(r.states, l.history.latest().States) {
-		return nil, nil
-	}
-	return r.states, nil
+		r, err := l.restorer.prepare(ctx, to, false)
+		l.writer.unstage(ctx)
+		// Files stop changing when the processes have ended.
+		if err != nil && !fault.Is(err, fault.StaleRead) {
+			return nil, nothingRestored(err)
+		}
+		if slices.Equal(r.states, l.history.latest().States) {
+			return nil, nil
+		}
+		return r.states, nil
+	})
 }

@@ -75,48 +75,29 @@ func (s *baselineBuilder) addDir(path string) {
 	}
 }
 
-// listed is a line of git ls-files or ls-tree.
-type listed struct {
-	// name is the path in the worktree, and object is raw.
-	name, mode, object string
+// rawID returns a file's object id as [scan.Entry.Content] has it.
+func rawID(f git.File) string {
+	raw, _ := hex.DecodeString(f.Object) // it is git's own output
+	return string(raw)
 }
 
-const (
-	modeExecutable = "100755"
-	modeLink       = "120000"
-	modeSubmodule  = "160000"
-)
-
-func list(ctx context.Context, run git.Runner, args ...string) ([]listed, error) {
-	lines, err := run.Fields(ctx, args...)
-	files := make([]listed, len(lines))
-	for i, line := range lines {
-		about, name, _ := strings.Cut(line, "\t")
-		mode, about, _ := strings.Cut(about, " ")
-		object, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(about, "blob "), "commit "), " ")
-		raw, _ := hex.DecodeString(object)
-		files[i] = listed{name: name, mode: mode, object: string(raw)}
-	}
-	return files, err
-}
-
-func listCommit(ctx context.Context, worktree git.Worktree, commit string) ([]listed, error) {
+func listCommit(ctx context.Context, worktree git.Worktree, commit string) ([]git.File, error) {
 	if commit == "" {
 		return nil, nil
 	}
-	return list(ctx, worktree.Repo.Shared(), "ls-tree", "-r", "-z", "--full-tree", commit)
+	return worktree.Repo.Shared().Files(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
 }
 
 // addCheckout adds a fresh tree's files without reading them, except for those
 // that git may have converted.
 func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree) error {
-	files, err := list(ctx, worktree.Git(), "ls-files", "--stage", "-z")
+	files, err := worktree.Git().Files(ctx, "ls-files", "--stage", "-z")
 	if err != nil {
 		return err
 	}
-	files = slices.DeleteFunc(files, func(f listed) bool {
-		r := scan.Find(s.earlier, inWorktree(worktree, f.name))
-		same := r.Content == f.object && r.Kind == scan.File && f.mode != modeLink && (r.Mode&0o100 != 0) == (f.mode == modeExecutable)
+	files = slices.DeleteFunc(files, func(f git.File) bool {
+		r := scan.Find(s.earlier, inWorktree(worktree, f.Name))
+		same := r.Content == rawID(f) && r.Kind == scan.File && f.Mode != git.ModeSymlink && (r.Mode&0o100 != 0) == (f.Mode == git.ModeExecutable)
 		if same {
 			s.records = append(s.records, r)
 			s.addDir(scan.Parent(r.Path))
@@ -133,7 +114,7 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 	})
 	found := make([]scan.Record, len(files))
 	for i, f := range files {
-		if found[i], err = scan.Stat(worktree.Tree + "/" + f.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if found[i], err = scan.Stat(worktree.Tree + "/" + f.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return errors.Join(err, group.Wait())
 		}
 	}
@@ -141,14 +122,14 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 		return err
 	}
 	for i, r := range found {
-		switch r.Path = inWorktree(worktree, files[i].name); r.Kind {
+		switch r.Path = inWorktree(worktree, files[i].Name); r.Kind {
 		case scan.Absent: // outside a sparse checkout
 			continue
 		case scan.Dir:
 			s.addDir(r.Path)
 			continue
 		case scan.File:
-			if r.Content = files[i].object; suspect(files[i].name) {
+			if r.Content = rawID(files[i]); suspect(files[i].Name) {
 				if err := s.keepConverted(ctx, worktree, &r); err != nil {
 					return err
 				}
@@ -162,14 +143,14 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 
 // conversions returns a test for the files whose checkout may differ from their
 // blob; see "Checking-out and checking-in" in gitattributes(5).
-func conversions(ctx context.Context, worktree git.Worktree, files []listed) (func(name string) bool, error) {
+func conversions(ctx context.Context, worktree git.Worktree, files []git.File) (func(name string) bool, error) {
 	config, err := worktree.Git().Config(ctx)
 	if err != nil || config.Bool("core.autocrlf") || strings.EqualFold(config["core.eol"], "crlf") {
 		return func(string) bool { return true }, err
 	}
 	var names strings.Builder
 	for _, f := range files {
-		names.WriteString(f.name + "\x00")
+		names.WriteString(f.Name + "\x00")
 	}
 	// Without GIT_FLUSH=0 git makes a write for each line.
 	fields, err := worktree.Git().WithEnv("GIT_FLUSH=0").WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
@@ -215,17 +196,17 @@ func (s *baselineBuilder) addCommit(ctx context.Context, worktree git.Worktree) 
 	}
 	slices.Sort(tagged)
 	var objects []string
-	files = slices.DeleteFunc(files, func(f listed) bool {
-		if f.mode == modeSubmodule {
-			s.addDir(inWorktree(worktree, f.name))
+	files = slices.DeleteFunc(files, func(f git.File) bool {
+		if f.Mode == git.ModeGitlink {
+			s.addDir(inWorktree(worktree, f.Name))
 			return true
 		}
-		if _, sparse := slices.BinarySearch(tagged, "S "+f.name); sparse {
-			if _, err := os.Lstat(worktree.Tree + "/" + f.name); err != nil {
+		if _, sparse := slices.BinarySearch(tagged, "S "+f.Name); sparse {
+			if _, err := os.Lstat(worktree.Tree + "/" + f.Name); err != nil {
 				return true
 			}
 		}
-		objects = append(objects, hex.EncodeToString([]byte(f.object)))
+		objects = append(objects, f.Object)
 		return false
 	})
 	out, err := worktree.Repo.Shared().WithLines(objects...).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
@@ -234,20 +215,20 @@ func (s *baselineBuilder) addCommit(ctx context.Context, worktree git.Worktree) 
 	}
 	for i, size := range strings.SplitN(out, "\n", len(files)) {
 		f := files[i]
-		r := scan.Record{Path: inWorktree(worktree, f.name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: f.object}}
+		r := scan.Record{Path: inWorktree(worktree, f.Name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: rawID(f)}}
 		if r.Size, err = strconv.ParseInt(size, 10, 64); err != nil {
-			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.name)).WithHint("run git fsck there")
+			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.Name)).WithHint("run git fsck there")
 		}
-		if f.mode == modeExecutable {
+		if f.Mode == git.ModeExecutable {
 			r.Mode = 0o755
 		}
 		// Git knows only the executable bit. The rest is the user's umask.
-		if now, _ := scan.Stat(worktree.Tree + "/" + f.name); now.Kind == scan.File && now.Mode&0o100 == r.Mode&0o100 {
+		if now, _ := scan.Stat(worktree.Tree + "/" + f.Name); now.Kind == scan.File && now.Mode&0o100 == r.Mode&0o100 {
 			r.Mode = now.Mode
 		}
-		if f.mode == modeLink {
+		if f.Mode == git.ModeSymlink {
 			var target strings.Builder
-			if err := worktree.Repo.Shared().Stream(ctx, &target, "cat-file", "blob", hex.EncodeToString([]byte(f.object))); err != nil {
+			if err := worktree.Repo.Shared().Stream(ctx, &target, "cat-file", "blob", f.Object); err != nil {
 				return err
 			}
 			r.Entry = scan.Entry{Kind: scan.Link, Content: target.String()}

@@ -43,14 +43,14 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 // repoint returns the tree with its submodule at dir, if it has one, moved.
 func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (string, error) {
 	entries, err := r.listTree(ctx, tree, dir)
-	if err != nil || entries[dir].mode != modeGitlink {
+	if err != nil || entries[dir].mode != ModeGitlink {
 		return tree, err
 	}
 	if entries[dir].object != head {
 		return "", fault.New(fault.Mismatched, "the submodule %s has edits, but is not at the commit that its parent names", Quote(dir)).
 			WithHint("in the workspace, run git submodule update, or git add the submodule to keep it where it is")
 	}
-	return r.editTree(ctx, tree, map[string]entry{dir: {mode: modeGitlink, object: commit}})
+	return r.editTree(ctx, tree, map[string]entry{dir: {mode: ModeGitlink, object: commit}})
 }
 
 // commitTree commits as the user, or as berth if git does not know the user.

@@ -160,7 +160,7 @@ func (a *fastForward) inspect() (present, blocked []string, err error) {
 			present = append(present, name)
 		case !info.IsDir():
 			blocked = append(blocked, name)
-		case arriving && after.mode != modeGitlink:
+		case arriving && after.mode != ModeGitlink:
 			return filepath.WalkDir(filepath.Join(root, name), func(path string, d fs.DirEntry, err error) error {
 				inside := strings.TrimPrefix(path, root+"/")
 				if _, leaving := a.before[inside]; err == nil && !d.IsDir() && !leaving {

@@ -15,14 +15,15 @@ import (
 // The modes of tree entries.
 const (
 	modeFile       = "100644"
-	modeExecutable = "100755"
-	modeGitlink    = "160000"
+	ModeExecutable = "100755"
+	ModeSymlink    = "120000"
+	ModeGitlink    = "160000"
 )
 
 // entry is what a tree or an index has at a path.
 type entry struct{ mode, object string }
 
-func (e entry) regular() bool { return e.mode == modeFile || e.mode == modeExecutable }
+func (e entry) regular() bool { return e.mode == modeFile || e.mode == ModeExecutable }
 
 // listTree returns the files, links and submodules of a tree or commit by path:
 // those at or beneath the given paths, or else all.
@@ -31,25 +32,40 @@ func (r Repo) listTree(ctx context.Context, tree string, paths ...string) (map[s
 }
 
 func (r Repo) lsTree(ctx context.Context, args ...string) (map[string]entry, error) {
-	lines, err := r.Shared().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-tree", "-z", "--full-tree"}, args...)...)
-	if err != nil {
-		return nil, err
-	}
-	entries := make(map[string]entry, len(lines))
-	for _, line := range lines {
-		meta, path, _ := strings.Cut(line, "\t")
-		entries[path] = entry{mode: meta[:len(modeFile)], object: meta[strings.LastIndexByte(meta, ' ')+1:]}
-	}
-	return entries, nil
+	args = append([]string{"ls-tree", "-z", "--full-tree"}, args...)
+	return byName(r.Shared().WithEnv("GIT_LITERAL_PATHSPECS=1").Files(ctx, args...))
 }
 
 func (r Runner) listIndex(ctx context.Context) (map[string]entry, error) {
-	lines, err := r.Fields(ctx, "ls-files", "-z", "--stage")
-	entries := make(map[string]entry, len(lines))
-	for _, line := range lines {
-		meta, name, _ := strings.Cut(line, "\t")
-		fields := strings.Fields(meta)
-		entries[name] = entry{mode: fields[0], object: fields[1]}
+	return byName(r.Files(ctx, "ls-files", "-z", "--stage"))
+}
+
+// File is an entry of a tree or an index.
+type File struct{ Name, Mode, Object string }
+
+// Files runs git ls-tree -z or git ls-files -z --stage.
+func (r Runner) Files(ctx context.Context, args ...string) ([]File, error) {
+	lines, err := r.Fields(ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	files := make([]File, len(lines))
+	for i, line := range lines {
+		about, name, _ := strings.Cut(line, "\t")
+		mode, about, _ := strings.Cut(about, " ")
+		object, rest, _ := strings.Cut(about, " ")
+		if len(rest) > len(object) { // a type and the id, not the id and a stage
+			object = rest
+		}
+		files[i] = File{Name: name, Mode: mode, Object: object}
+	}
+	return files, nil
+}
+
+func byName(files []File, err error) (map[string]entry, error) {
+	entries := make(map[string]entry, len(files))
+	for _, f := range files {
+		entries[f.Name] = entry{mode: f.Mode, object: f.Object}
 	}
 	return entries, err
 }

@@ -151,7 +151,7 @@ func (s *stage) load(ctx context.Context) error {
 			replaced[name] = true
 		}
 	}
-	maps.DeleteFunc(s.untouched, func(name string, e entry) bool { return e.mode == modeGitlink || within(replaced, name) })
+	maps.DeleteFunc(s.untouched, func(name string, e entry) bool { return e.mode == ModeGitlink || within(replaced, name) })
 	return nil
 }
 
@@ -181,7 +181,7 @@ func (s *stage) updateTracked(ctx context.Context) (files []string, err error) {
 	for name, e := range s.index {
 		original, untouched := s.untouched[name]
 		switch {
-		case e.mode == modeGitlink:
+		case e.mode == ModeGitlink:
 			if err := s.updateGitlink(ctx, name); err != nil {
 				return nil, err
 			}
@@ -211,7 +211,7 @@ func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 	}
 	if head, ok := s.inner[dir]; ok {
 		if head != "" && head != s.index[dir].object {
-			s.edits[dir] = entry{mode: modeGitlink, object: head}
+			s.edits[dir] = entry{mode: ModeGitlink, object: head}
 		}
 		return nil
 	}

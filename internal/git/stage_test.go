@@ -112,7 +112,7 @@ func TestANestedRepositorysFilesAreTaken(t *testing.T) {
 	s.git("submodule", "add", "-q", gittest.New(t, files{"f": ""}), "proper")
 	work := s.works()[0]
 	equalList(t, "foreign", work.Foreign, "proper")
-	contains(t, s.stored("ls-tree", work.Tree, "proper"), modeGitlink)
+	contains(t, s.stored("ls-tree", work.Tree, "proper"), ModeGitlink)
 }
 
 func TestSkippedPathsComeFromTheIndexAndAreNamed(t *testing.T) {

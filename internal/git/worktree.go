@@ -146,7 +146,7 @@ func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 func gitlinks(entries map[string]entry) []string {
 	var dirs []string
 	for dir, e := range entries {
-		if e.mode == modeGitlink {
+		if e.mode == ModeGitlink {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -129,7 +129,7 @@ func TestUndoStopsAtADeletionThatItCannotTakeBack(t *testing.T) {
 func TestWhatBerthPutThereIsNotKept(t *testing.T) {
 	eachOrigin(t, func(t *testing.T, r *berthtest.Rig, ws *berth.Workspace) {
 		if !spare.Recyclable(r.Home) {
-			need.Skip(t, "needs a file system on which trees are sealed")
+			need.Skip(t, "needs a file system on which trees get a manifest")
 		}
 		r.Sh(ws, "cat node_modules/p/index.js; touch x.o; rm *.o")
 		equal(t, "anything is kept", trashOf(remove(r, ws)) != "", strings.HasSuffix(t.Name(), "inside"))
