@@ -99,7 +99,8 @@ func TestUndoGivesDeletedDependenciesBack(t *testing.T) {
 		r.Sh(ws, "echo patched > node_modules/p/index.js")
 		r.Sh(ws, "rm -rf node_modules")
 		undo("edited\npatched\nother")
-		undo("a\npatched\nother")
+		undo("edited\noriginal\nother")
+		undo("a\noriginal\nother")
 	})
 }
 
