@@ -74,9 +74,6 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m.Spares = spare.New(spare.Options{
 		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher, Logger: m.Logger,
 		Discard: m.Dirs.Discard, Owns: m.owns,
-		Expect: func(dir record.Dir, cfg config.Config) func() {
-			return m.Expect(provider.Local, provider.Place{Dir: string(dir)}, cfg.Sandbox.Require)
-		},
 	})
 	m.close = sync.OnceValue(m.shutDown)
 	var err error
@@ -182,17 +179,6 @@ func (m *Manager) owns(ctx context.Context, key store.Key, dir record.Dir) (bool
 		return false, nil
 	}
 	return w.Dir == dir, err
-}
-
-// Expect lets a provider that can do so start a guest ahead of time.
-func (m *Manager) Expect(kind string, at provider.Place, level string) (cancel func()) {
-	p, ok := m.Providers[kind].(interface {
-		Expect(at provider.Place, level string) (cancel func())
-	})
-	if !ok {
-		return func() {}
-	}
-	return p.Expect(at, level)
 }
 
 // Capabilities are those of a workspace's provider. One that this runtime lacks

@@ -36,8 +36,6 @@ type launch struct {
 	lacks  []provider.Guarantee
 	// scratch is removed when the guest has ended.
 	scratch string
-	// early, if set, is the guest that cmd would start, and runs already.
-	early *stream
 }
 
 // start runs a guest at one level. It fails with sandbox_unavailable when
@@ -103,11 +101,9 @@ func selfCommand(stage string) (*exec.Cmd, error) {
 }
 
 func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (_ provider.Instance, err error) {
-	s := run.early
-	if s == nil {
-		if s, err = run.fork(p); err != nil {
-			return provider.Instance{}, err
-		}
+	s, err := run.fork(p)
+	if err != nil {
+		return provider.Instance{}, err
 	}
 	defer func() {
 		if err != nil {

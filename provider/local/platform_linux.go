@@ -21,7 +21,6 @@ type platform struct {
 	once sync.Once
 	// idmap is set when root can make mapped mounts.
 	idmap *os.File
-	expected
 }
 
 // nativeLevels are this system's, strongest first.
@@ -70,50 +69,28 @@ func (l *platform) mapping() *os.File {
 
 func (l *platform) startInNamespaces(ctx context.Context, p *stateDir, plan *mountPlan) (provider.Instance, error) {
 	idmap := l.mapping()
-	if early := l.takeWaiting(identify(p.dir)); early != nil {
-		// It may have been killed as it waited, which says nothing of the level.
-		if instance, err := startUnshared(ctx, p, plan, idmap, early); !fault.Is(err, fault.SandboxUnavailable) {
-			return instance, err
-		}
-	}
-	instance, err := startUnshared(ctx, p, plan, idmap, nil)
+	instance, err := startUnshared(ctx, p, plan, idmap)
 	// A mapping takes the real root, and a file system that can be mapped.
 	if idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
-		return startUnshared(ctx, p, plan, nil, nil)
+		return startUnshared(ctx, p, plan, nil)
 	}
 	return instance, err
 }
 
-// firstStage is the launch of the process that builds the mounts.
-func firstStage(p *stateDir, spec provider.Spec, idmap *os.File) (*launch, error) {
+// startUnshared starts the process that builds the mounts and then becomes the guest.
+func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.File) (provider.Instance, error) {
 	stage := stageMount
 	if idmap != nil {
 		stage = stageMountMapped
 	}
-	run, err := newLaunch(p, spec, sandbox.Namespaces, stage)
+	run, err := newLaunch(p, plan.spec, sandbox.Namespaces, stage)
 	if err != nil {
-		return nil, err
+		return provider.Instance{}, err
 	}
 	sandbox.Unshare(run.cmd, idmap != nil)
 	if idmap != nil {
 		run.cmd.ExtraFiles = []*os.File{idmap}
 	}
-	return run, nil
-}
-
-func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.File, early *stream) (_ provider.Instance, err error) {
-	if early != nil {
-		defer func() {
-			if err != nil {
-				_ = early.Close()
-			}
-		}()
-	}
-	run, err := firstStage(p, plan.spec, idmap)
-	if err != nil {
-		return provider.Instance{}, err
-	}
-	run.early = early
 	for _, dir := range []string{stageDir, spareTemp} {
 		if err := os.MkdirAll(p.path(dir), 0o700); err != nil {
 			return provider.Instance{}, err

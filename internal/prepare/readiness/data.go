@@ -12,8 +12,8 @@ import (
 	"github.com/berth/berth/internal/state/record"
 )
 
-// ClonedMarker, in the sandbox's home, says that the clone hook has passed. It
-// is kept there rather than in the record so that it is lost when the data is.
+// ClonedMarker is the file in the sandbox's home that says that the clone hook has passed.
+// It is kept there rather than in the record so that it is lost when the data is.
 const ClonedMarker = ".berth/data-cloned"
 
 // ForgetData makes the next proof clone the data again, for a sandbox that has

@@ -2,7 +2,6 @@ package readiness
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,10 +24,12 @@ import (
 // key identifies all that a step's outputs are taken to depend on. It is the
 // same in every workspace of a repository for which that is the same.
 func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
-	query := s.queryFor(ctx, setup)
+	toolchain, err := s.toolchain(ctx, setup)
+	if err != nil {
+		return "", err
+	}
 	inputs, missing, err := expand(ctx, s.files(), setup.Inputs)
-	toolchain, unanswered := query.wait(ctx)
-	if err := cmp.Or(unanswered, err); err != nil {
+	if err != nil {
 		return "", err
 	}
 	w, sum := s.Lease.Record(), sha256.New()

@@ -7,7 +7,6 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -59,8 +58,6 @@ type Runner struct {
 	// starting is held, as a semaphore, while services are being started.
 	starting chan struct{}
 	mu       sync.Mutex
-	// prefetched is what [Runner.PrefetchToolchain] has started, until a proof takes it.
-	prefetched atomic.Pointer[toolchainQuery]
 }
 
 // New starts nothing.

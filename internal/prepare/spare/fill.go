@@ -259,7 +259,6 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 		return overBudget(j.config, done.Size)
 	}
 	crashpoint.Reach("spare.recorded")
-	p.expect(e.dir, j.config)
 	done.Ready, done.Repo, done.Mode = true, j.Repo.CommonDir, creationMode(e.dir)
 	return e.write(done)
 }

@@ -57,9 +57,6 @@ type Options struct {
 	Discard func(path string) error
 	// Owns reports whether a workspace's record names a directory.
 	Owns func(context.Context, store.Key, record.Dir) (bool, error)
-	// Expect is told of a tree that is ready. Cancel is called unless a workspace
-	// of this process gets the tree.
-	Expect func(record.Dir, config.Config) (cancel func())
 }
 
 // Pool is the spares of one state directory, which other processes may share.
@@ -74,7 +71,6 @@ type Pool struct {
 
 	mu       sync.Mutex
 	watchers map[record.Dir]*scan.Watcher
-	expected map[record.Dir]func()
 	// refills and tooLarge are by pool. The latter has a size that did not fit.
 	refills  map[string]*time.Timer
 	tooLarge map[string]int64
@@ -87,8 +83,7 @@ type Pool struct {
 func New(opts Options) *Pool {
 	p := &Pool{
 		Options: opts, building: make(chan struct{}, 1), watchers: map[record.Dir]*scan.Watcher{},
-		expected: map[record.Dir]func(){},
-		refills:  map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{},
+		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{},
 		tasks: map[*task]bool{},
 	}
 	p.life, p.close = context.WithCancel(context.Background())
@@ -156,13 +151,10 @@ func (p *Pool) assign(e *entry, claimant store.Key, wanted record.Dir) error {
 	if err := os.Rename(string(e.dir), string(wanted)); err != nil {
 		return err
 	}
-	watcher, cancel := p.TakeWatcher(e.dir), p.unexpect(e.dir)
+	watcher := p.TakeWatcher(e.dir)
 	e.dir = wanted
 	watcher.Moved(wanted.Work())
 	p.KeepWatcher(wanted, watcher)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.expected[wanted] = cancel
 	return nil
 }
 
@@ -225,34 +217,6 @@ func (p *Pool) KeepWatcher(dir record.Dir, watcher *scan.Watcher) {
 	p.watchers[dir] = watcher
 }
 
-// expect keeps to as many trees as can have watchers. An older one may have gone
-// to another process.
-func (p *Pool) expect(dir record.Dir, cfg config.Config) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.expected[dir] != nil || p.life.Err() != nil {
-		return
-	}
-	for other, cancel := range p.expected {
-		if len(p.expected) >= mostWatchers {
-			go cancel()
-			delete(p.expected, other)
-		}
-	}
-	p.expected[dir] = p.Expect(dir, cfg)
-}
-
-func (p *Pool) unexpect(dir record.Dir) (cancel func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer delete(p.expected, dir)
-	cancel = p.expected[dir]
-	if cancel == nil {
-		return func() {}
-	}
-	return cancel
-}
-
 // settle ends a claim. A write that failed may have been committed all the same.
 func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 	owned := written == nil
@@ -269,16 +233,12 @@ func (p *Pool) settle(ctx context.Context, e *entry, written error) {
 		return
 	}
 	crashpoint.Reach("claim.recorded")
-	if cancel := p.unexpect(e.dir); written != nil {
-		cancel()
-	}
 	p.warn("hand over a spare", e.remove())
 }
 
 // drop deletes a locked entry with its tree.
 func (p *Pool) drop(e *entry) {
 	p.TakeWatcher(e.dir).Close()
-	p.unexpect(e.dir)()
 	if err := p.Discard(string(e.dir)); err != nil {
 		p.warn("drop a spare", errors.Join(err, e.write(about{})))
 		e.unlock()
@@ -345,9 +305,5 @@ func (p *Pool) Close() {
 	for dir, watcher := range p.watchers {
 		watcher.Close()
 		delete(p.watchers, dir)
-	}
-	for dir, cancel := range p.expected {
-		cancel()
-		delete(p.expected, dir)
 	}
 }

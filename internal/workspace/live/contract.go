@@ -47,12 +47,8 @@ func newContract(ws *Workspace, env []string) *Contract {
 }
 
 // MarkPristine says that no agent has had a hand in the tree, so that its first
-// set-up may fill the cache. That set-up gets a head start in the sandbox, so the
-// host must have finished scanning the tree.
-func (c *Contract) MarkPristine(ctx context.Context) {
-	c.pristine.Store(true)
-	c.runner.PrefetchToolchain(ctx)
-}
+// set-up may fill the cache.
+func (c *Contract) MarkPristine() { c.pristine.Store(true) }
 
 func (c *Contract) setupCache() setupcache.Cache {
 	return setupcache.Cache{Dir: c.ws.opts.State.Join("setup"), Budget: int64(c.ws.Config().Setup.CacheBudget)}

@@ -101,7 +101,7 @@ func settleCarried(ctx context.Context, ws *live.Workspace) error {
 		}
 	}
 	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
-		ws.Contract.MarkPristine(ctx)
+		ws.Contract.MarkPristine()
 	}
 	return nil
 }

@@ -42,7 +42,6 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 			return err
 		}
 	}
-	defer m.Expect(s.Lease.Record().Provider, s.Place(), s.Lease.Record().Level)()
 	leftOut := leftOut(ctx, m, s.Lease.Record())
 	err := checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
