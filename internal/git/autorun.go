@@ -54,7 +54,8 @@ func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 		}
 		if _, known := rules[u]; !known {
 			var err error
-			if rules[u], err = u.autorunRules(ctx); err != nil {
+			rules[u], err = u.autorunRules(ctx)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -105,7 +106,9 @@ type autorunRules struct {
 var autorunFiles = []struct{ tool, paths string }{
 	{"git", ".husky .pre-commit-config.yaml .lefthook* lefthook.* lefthook-local.*"},
 	{"direnv", ".envrc"},
-	{"mise", "mise.toml .mise.toml mise.*.toml .mise.*.toml .config/mise.toml .config/mise mise/config.toml .mise/config.toml"},
+	{"mise",
+		"mise.toml .mise.toml mise.*.toml .mise.*.toml .config/mise.toml .config/mise mise/config.toml " +
+			".mise/config.toml"},
 	{"VS Code", ".vscode/tasks.json .vscode/settings.json .vscode/mcp.json *.code-workspace"},
 	{"dev containers", ".devcontainer .devcontainer.json"},
 	{"JetBrains IDEs", ".idea/workspace.xml .idea/watcherTasks.xml .idea/startup.xml"},
@@ -136,7 +139,9 @@ func (u Worktree) autorunRules(ctx context.Context) (rules autorunRules, err err
 
 // filesNamed returns the words of a shell command that may be a tree's files.
 func filesNamed(command string) (names []string) {
-	for word := range strings.FieldsFuncSeq(command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>'\"=!", r) }) {
+	for word := range strings.FieldsFuncSeq(command, func(r rune) bool {
+		return strings.ContainsRune(" \t\n;&|()<>'\"=!", r)
+	}) {
 		if filepath.IsLocal(word) {
 			names = append(names, path.Clean(word))
 		}
@@ -244,7 +249,8 @@ func holds(parts []string, pattern string) bool {
 		for _, part := range parts[start:] {
 			var want string
 			want, rest, _ = strings.Cut(rest, "/")
-			if matched, _ = path.Match(want, part); !matched || rest == "" {
+			matched, _ = path.Match(want, part)
+			if !matched || rest == "" {
 				break
 			}
 		}

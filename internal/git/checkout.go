@@ -29,7 +29,8 @@ func (r Repo) branchAt(ctx context.Context, gitDir string) (string, error) {
 	ref := strings.TrimPrefix(readLine(filepath.Join(gitDir, "HEAD")), "ref: ")
 	if r.reftable() {
 		var err error
-		if ref, err = at(gitDir).Line(ctx, "symbolic-ref", "-q", "HEAD"); err != nil && !Exited(err, 1) {
+		ref, err = at(gitDir).Line(ctx, "symbolic-ref", "-q", "HEAD")
+		if err != nil && !Exited(err, 1) {
 			return "", err
 		}
 	}
@@ -117,7 +118,8 @@ func (r Repo) holders(ctx context.Context, branch string) ([]Repo, error) {
 			continue
 		}
 		if dir == r.CommonDir {
-			if holder, err = r.mainCheckout(ctx); err != nil {
+			holder, err = r.mainCheckout(ctx)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -137,12 +139,16 @@ func (r Repo) Uncommitted(ctx context.Context, only ...string) ([]string, error)
 	git, submodules := r.Git(), "none"
 	if r.Sandboxed() {
 		var err error
-		if git, err = r.confineFilters(ctx, git); err != nil {
+		git, err = r.confineFilters(ctx, git)
+		if err != nil {
 			return nil, err
 		}
 		submodules = "all"
 	}
-	status := []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=" + submodules, "--"}
+	status := []string{
+		"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
+		"--ignore-submodules=" + submodules, "--",
+	}
 	entries, err := git.WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append(status, only...)...)
 	var paths []string
 	for _, entry := range entries {

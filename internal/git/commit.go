@@ -28,11 +28,13 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 			continue
 		}
 		head := w.State.Commit
-		if w.State.Commit, err = w.Worktree.commitTree(ctx, w.Tree, message, head); err != nil {
+		w.State.Commit, err = w.Worktree.commitTree(ctx, w.Tree, message, head)
+		if err != nil {
 			return nil, err
 		}
 		if parent, dir := owning(byRel, w.Worktree.Rel); parent != nil {
-			if parent.Tree, err = parent.Worktree.Repo.repoint(ctx, parent.Tree, dir, head, w.State.Commit); err != nil {
+			parent.Tree, err = parent.Worktree.Repo.repoint(ctx, parent.Tree, dir, head, w.State.Commit)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -47,7 +49,8 @@ func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (stri
 		return tree, err
 	}
 	if entries[dir].object != head {
-		return "", fault.New(fault.Mismatched, "the submodule %s has edits, but is not at the commit that its parent names", Quote(dir)).
+		return "", fault.New(fault.Mismatched,
+			"the submodule %s has edits, but is not at the commit that its parent names", Quote(dir)).
 			WithHint("in the workspace, run git submodule update, or git add the submodule to keep it where it is")
 	}
 	return r.editTree(ctx, tree, map[string]entry{dir: {mode: ModeGitlink, object: commit}})
@@ -65,7 +68,8 @@ func (u Worktree) commitTree(ctx context.Context, tree, message string, parents 
 }
 
 func (r Runner) asBerth() Runner {
-	return r.WithEnv("GIT_AUTHOR_NAME=berth", "GIT_AUTHOR_EMAIL=berth@localhost", "GIT_COMMITTER_NAME=berth", "GIT_COMMITTER_EMAIL=berth@localhost")
+	return r.WithEnv("GIT_AUTHOR_NAME=berth", "GIT_AUTHOR_EMAIL=berth@localhost", "GIT_COMMITTER_NAME=berth",
+		"GIT_COMMITTER_EMAIL=berth@localhost")
 }
 
 func (r Runner) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {

@@ -85,7 +85,8 @@ func (r Repo) confineFilters(ctx context.Context, git Runner) (Runner, error) {
 // streamConfined is [Runner.Stream] in a tree that a sandbox may have written.
 func (r Runner) streamConfined(ctx context.Context, stdout io.Writer, args []string) (err error) {
 	if !r.confined.filters && !inert(args) {
-		if r, err = r.confined.repo.confineFilters(ctx, r); err != nil {
+		r, err = r.confined.repo.confineFilters(ctx, r)
+		if err != nil {
 			return err
 		}
 	}
@@ -101,7 +102,8 @@ func (r Runner) streamConfined(ctx context.Context, stdout io.Writer, args []str
 	}
 	defer side.remove()
 	if fetches {
-		if r, err = r.fetchingFrom(ctx, *confined.repo, side.dir); err != nil {
+		r, err = r.fetchingFrom(ctx, *confined.repo, side.dir)
+		if err != nil {
 			return err
 		}
 	}
@@ -135,11 +137,13 @@ func (r Runner) fetchingFrom(ctx context.Context, repo Repo, dir string) (Runner
 			script += "export " + name + "=" + shQuote(value) + "\n"
 		}
 	}
-	script += fmt.Sprintf("case \" $* \" in *' fetch '*) %s;; esac\nexec %s \"$@\"\n", enter(trusted.home()), shQuote(program))
+	script += fmt.Sprintf("case \" $* \" in *' fetch '*) %s;; esac\nexec %s \"$@\"\n",
+		enter(trusted.home()), shQuote(program))
 	// A child that was forked meanwhile would hold the file open, and so busy.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return r.WithEnv("GIT_EXEC_PATH="+dir, "GIT_ALLOW_PROTOCOL=none"), os.WriteFile(filepath.Join(dir, "git"), []byte(script), 0o700)
+	return r.WithEnv("GIT_EXEC_PATH="+dir, "GIT_ALLOW_PROTOCOL=none"), os.WriteFile(filepath.Join(dir, "git"),
+		[]byte(script), 0o700)
 }
 
 // inert reports whether a command, as berth uses it, writes no index and no ref
@@ -162,7 +166,9 @@ func (r Runner) hooksOff(ctx context.Context) (Runner, error) {
 		return r, err
 	}
 	// These are the events of githooks(5) that berth's commands can cause.
-	names := []string{"post-index-change", "reference-transaction", "post-checkout", "post-merge", "pre-push", "pre-auto-gc"}
+	names := []string{
+		"post-index-change", "reference-transaction", "post-checkout", "post-merge", "pre-push", "pre-auto-gc",
+	}
 	if strings.HasPrefix(version, "2.54.") { // it can turn off only a hook, not an event
 		config, err := r.Config(ctx)
 		if err != nil {

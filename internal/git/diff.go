@@ -35,7 +35,8 @@ func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([
 	for i, w := range works {
 		var err error
 		if parent, name := owning(byRel, w.Worktree.Rel); parent != nil {
-			points[i], err = w.Worktree.pointerIn(ctx, works[*parent].Worktree.Repo, points[*parent], name, w.State.Commit)
+			points[i], err = w.Worktree.pointerIn(ctx, works[*parent].Worktree.Repo, points[*parent], name,
+				w.State.Commit)
 		} else {
 			points[i], err = w.Worktree.forkPoint(ctx, w.State.Commit, targets[w.Worktree.Rel])
 		}
@@ -69,7 +70,8 @@ func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, e
 		}
 		others = append(others, squashed...)
 	}
-	if others = slices.DeleteFunc(others, func(commit string) bool { return commit == "" }); len(others) == 0 {
+	others = slices.DeleteFunc(others, func(commit string) bool { return commit == "" })
+	if len(others) == 0 {
 		return "", nil
 	}
 	base, err := u.Repo.mergeBase(ctx, head, others...)
@@ -96,7 +98,8 @@ func (u Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head 
 // git apply would refuse, or into a call of a program.
 func (c Comparison) run(args ...string) (Runner, []string) {
 	r := c.Worktree.Repo
-	return r.Shared(), slices.Concat([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, args, []string{r.orEmpty(c.From), r.orEmpty(c.To)})
+	return r.Shared(), slices.Concat([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, args,
+		[]string{r.orEmpty(c.From), r.orEmpty(c.To)})
 }
 
 // Patch writes a unified diff whose paths are relative to the workspace's root.
@@ -108,7 +111,8 @@ func (c Comparison) Patch(ctx context.Context, out io.Writer, binary bool) error
 	}
 	if c.Worktree.Rel != "." {
 		// The lines that describe a rename take no prefix.
-		options = append(options, "--no-renames", "--src-prefix=a/"+c.Worktree.Rel+"/", "--dst-prefix=b/"+c.Worktree.Rel+"/")
+		options = append(options, "--no-renames", "--src-prefix=a/"+c.Worktree.Rel+"/",
+			"--dst-prefix=b/"+c.Worktree.Rel+"/")
 	}
 	git, args := c.run(options...)
 	return git.withConfig("diff.suppressBlankEmpty", "false").Stream(ctx, out, args...)

@@ -31,7 +31,8 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 		return Repo{}, err
 	}
 	if failed, ok := errors.AsType[*Error](err); ok {
-		return Repo{}, fault.New(fault.Invalid, "%s is not in a git repository that can be used (%s)", dir, strings.TrimPrefix(failed.Stderr, "fatal: ")).
+		return Repo{}, fault.New(fault.Invalid, "%s is not in a git repository that can be used (%s)",
+			dir, strings.TrimPrefix(failed.Stderr, "fatal: ")).
 			WithHint("run berth inside a repository, name one with -C DIR, or start one with git init")
 	} else if err != nil {
 		return Repo{}, err
@@ -76,8 +77,10 @@ func Version(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var major, minor int
-	if _, err := fmt.Sscanf(out, "git version %d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
-		return "", fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).WithHint("put a newer git first on PATH")
+	if _, err := fmt.Sscanf(out, "git version %d.%d",
+		&major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
+		return "", fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).
+			WithHint("put a newer git first on PATH")
 	}
 	return strings.TrimPrefix(out, "git version "), nil
 }
@@ -89,7 +92,8 @@ func realDir(dir string) (string, error) {
 		resolved, err = filepath.EvalSymlinks(resolved + "/.")
 	}
 	if err != nil {
-		return "", fault.New(fault.Invalid, "%s is not a directory that can be used: %w", dir, err).WithHint("name a directory inside a git repository")
+		return "", fault.New(fault.Invalid, "%s is not a directory that can be used: %w", dir, err).
+			WithHint("name a directory inside a git repository")
 	}
 	return resolved, nil
 }

@@ -29,14 +29,16 @@ func (u Worktree) Bundle(ctx context.Context, out io.Writer, head, since string)
 	if r.Format != "sha1" {
 		header = "# v3 git bundle\n@object-format=" + r.Format + "\n"
 	}
-	if since != "" && (exists(filepath.Join(r.CommonDir, "shallow")) || len(config.subsections("remote", "promisor")) > 0) {
+	if since != "" &&
+		(exists(filepath.Join(r.CommonDir, "shallow")) || len(config.subsections("remote", "promisor")) > 0) {
 		header += "-" + since + " \n"
 		revisions += "^" + since + "\n"
 	}
 	if _, err := fmt.Fprintf(out, "%s%s %s\n%s HEAD\n\n", header, head, branchPrefix+u.Branch, head); err != nil {
 		return err
 	}
-	return r.Shared().WithStdin(strings.NewReader(revisions)).Stream(ctx, out, "pack-objects", "--quiet", "--stdout", "--revs", "--delta-base-offset")
+	return r.Shared().WithStdin(strings.NewReader(revisions)).Stream(ctx, out, "pack-objects",
+		"--quiet", "--stdout", "--revs", "--delta-base-offset")
 }
 
 // Tar writes the works' files as a checkout would have them, with the
@@ -52,7 +54,10 @@ func (s Snapshot) Tar(ctx context.Context, out io.Writer, works []Work) error {
 	for _, w := range works {
 		err := w.archive(ctx, func(header *tar.Header, content io.Reader) error {
 			name := path.Join(w.Worktree.Rel, header.Name)
-			own := tar.Header{Typeflag: header.Typeflag, Name: name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode, ModTime: header.ModTime}
+			own := tar.Header{
+				Typeflag: header.Typeflag, Name: name, Linkname: header.Linkname, Size: header.Size, Mode: header.Mode,
+				ModTime: header.ModTime,
+			}
 			if mode, ok := modes[name]; ok {
 				own.Mode = int64(mode)
 			}
@@ -82,13 +87,15 @@ func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) err
 	if err := w.writeAttributes(ctx, side.tree); err != nil {
 		return err
 	}
-	git, err := r.confineFilters(ctx, side.git.withConfig("tar.umask", "022").withConfig("lfs.skipDownloadErrors", "true"))
+	git, err := r.confineFilters(ctx,
+		side.git.withConfig("tar.umask", "022").withConfig("lfs.skipDownloadErrors", "true"))
 	if err != nil {
 		return err
 	}
-	return git.pipe(ctx, []string{"archive", "--format=tar", "--worktree-attributes", w.Tree}, func(stream io.Reader) error {
-		return tarball.Each(stream, each)
-	})
+	return git.pipe(ctx, []string{"archive", "--format=tar", "--worktree-attributes", w.Tree},
+		func(stream io.Reader) error {
+			return tarball.Each(stream, each)
+		})
 }
 
 // writeAttributes copies the tree's attribute files to dir, less the rules that
@@ -111,7 +118,8 @@ func (w Work) writeAttributes(ctx context.Context, dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, []byte(rules+"\n* -export-ignore -export-subst\n"), 0o600)); err != nil {
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700),
+			root.WriteFile(name, []byte(rules+"\n* -export-ignore -export-subst\n"), 0o600)); err != nil {
 			return err
 		}
 	}

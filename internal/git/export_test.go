@@ -29,7 +29,10 @@ func TestComparisonCountsOnlyTheWorkspacesOwnWork(t *testing.T) {
 	works := s.works()
 	equalList(t, "fork point", must(ForkPoints(ctx, works, files{".": "main"})), newer)
 	c := Comparison{Worktree: s.Worktree, From: newer, To: works[0].Tree}
-	want := []FileDiff{{Path: "a", Status: 'M', Added: 2, Deleted: 1}, {Path: "bin", Status: 'A', Binary: true}, {Path: "new", OldPath: "old", Status: 'R'}}
+	want := []FileDiff{
+		{Path: "a", Status: 'M', Added: 2, Deleted: 1}, {Path: "bin", Status: 'A', Binary: true},
+		{Path: "new", OldPath: "old", Status: 'R'},
+	}
 	if got := must(c.Files(ctx)); !slices.Equal(got, want) {
 		t.Errorf("files = %v, want %v", got, want)
 	}
@@ -60,7 +63,9 @@ func TestABundleCanBeClonedOrFetched(t *testing.T) {
 func TestATarHoldsEveryFileThatIsNotIgnored(t *testing.T) {
 	t.Parallel()
 	dir := withSubmodule(t)
-	gittest.Commit(t, dir, "More", files{".gitattributes": "t export-ignore\n*.bat eol=crlf", ".gitignore": ".env", "t": "test", "x.bat": "x\n"})
+	gittest.Commit(t, dir, "More", files{
+		".gitattributes": "t export-ignore\n*.bat eol=crlf", ".gitignore": ".env", "t": "test", "x.bat": "x\n",
+	})
 	s := newSpace(t, dir)
 	s.write(files{".env": "secret", "key": "k", "lib/l": "edited"})
 	check(t, os.Chmod(s.Tree+"/key", 0o600))
@@ -73,7 +78,10 @@ func TestATarHoldsEveryFileThatIsNotIgnored(t *testing.T) {
 			got[header.Name] = fmt.Sprintf("%o %s", header.Mode, must(io.ReadAll(archive)))
 		}
 	}
-	want := files{"a": "644 a\n", "t": "644 test", "x.bat": "644 x\r\n", "key": "600 k", "lib/l": "644 edited", "lib/deep/d": "644 deep\n"}
+	want := files{
+		"a": "644 a\n", "t": "644 test", "x.bat": "644 x\r\n", "key": "600 k", "lib/l": "644 edited",
+		"lib/deep/d": "644 deep\n",
+	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -38,10 +38,12 @@ func (a *fastForward) check(ctx context.Context) error {
 		return err
 	}
 	var err error
-	if a.config, err = a.repo.Git().Config(ctx); err != nil {
+	a.config, err = a.repo.Git().Config(ctx)
+	if err != nil {
 		return err
 	}
-	if a.diff, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to); err != nil {
+	a.diff, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to)
+	if err != nil {
 		return err
 	}
 	a.before, a.after = sides(a.diff)
@@ -78,7 +80,8 @@ func (a *fastForward) check(ctx context.Context) error {
 		return nil
 	}
 	slices.Sort(blocked)
-	return fault.New(fault.Dirty, "the merge would overwrite local files in %s (%s); nothing was merged", a.repo.Root, Few(slices.Compact(blocked))).
+	return fault.New(fault.Dirty, "the merge would overwrite local files in %s (%s); nothing was merged",
+		a.repo.Root, Few(slices.Compact(blocked))).
 		WithHint("commit them or move them away, then repeat the command")
 }
 
@@ -89,12 +92,16 @@ func (a *fastForward) checkIdle(ctx context.Context) error {
 			WithHint("name another branch with --into, or run git merge inside that workspace")
 	}
 	if !exists(root) {
-		return fault.New(fault.Missing, "%s is checked out at %s, which is not there; nothing was merged", a.branch, root).
+		return fault.New(fault.Missing, "%s is checked out at %s, which is not there; nothing was merged",
+			a.branch, root).
 			WithHint("if that worktree is gone for good, run git worktree prune")
 	}
-	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply"} {
+	for _, name := range []string{
+		"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
+	} {
 		if exists(filepath.Join(a.repo.GitDir, name)) {
-			return fault.New(fault.Busy, "%s is in the middle of a git operation on %s; nothing was merged", root, a.branch).
+			return fault.New(fault.Busy, "%s is in the middle of a git operation on %s; nothing was merged",
+				root, a.branch).
 				WithHint("finish or abort it (git status says how), then repeat the command")
 		}
 	}
@@ -199,7 +206,8 @@ func (a *fastForward) hash(ctx context.Context, names []string) (map[string]entr
 	if err := a.repo.setEntries(ctx, git, a.before); err != nil {
 		return nil, err
 	}
-	if err := git.guardingLFS(a.config).withList(names...).Run(ctx, "update-index", "--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
+	if err := git.guardingLFS(a.config).withList(names...).Run(ctx, "update-index",
+		"--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
 		return nil, err
 	}
 	return git.listIndex(ctx)

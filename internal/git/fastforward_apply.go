@@ -79,7 +79,8 @@ func (a *fastForward) rollBack(ctx context.Context, j journal, cause error) erro
 	moved, err := j.recover(ctx, anySize)
 	switch {
 	case err != nil:
-		return fault.New(fault.OutcomeUnknown, "%s is half-way through the merge: %w", a.repo.Root, errors.Join(cause, err)).
+		return fault.New(fault.OutcomeUnknown, "%s is half-way through the merge: %w",
+			a.repo.Root, errors.Join(cause, err)).
 			WithHint("remove the cause, such as a full disk, and repeat the command before you use git there")
 	case moved:
 		return nil

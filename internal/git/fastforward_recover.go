@@ -50,7 +50,8 @@ func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error)
 	}
 	a := fastForward{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
 	a.before, a.after = sides(in.Diff)
-	if a.config, err = a.repo.Git().Config(ctx); err != nil {
+	a.config, err = a.repo.Git().Config(ctx)
+	if err != nil {
 		return false, err
 	}
 	if err := clearStaleLocks(ctx, a.repo.refLocks(a.branch)); err != nil {

@@ -40,7 +40,8 @@ func wantMerged(t *testing.T, dir string, s *space) {
 	t.Helper()
 	equal(t, "main", s.git("rev-parse", "main"), s.git("rev-parse", "HEAD"))
 	equal(t, "status", gittest.Git(t, dir, "status", "--porcelain"), " M mine")
-	equal(t, "the lock or the journal is left", exists(dir+"/.git/index.lock") || exists(dir+"/.git/berth-merge"), false)
+	equal(t, "the lock or the journal is left",
+		exists(dir+"/.git/index.lock") || exists(dir+"/.git/berth-merge"), false)
 }
 
 func TestAMergeThatFailsHalfWayLeavesTheCheckoutAsItWas(t *testing.T) {

@@ -51,7 +51,8 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 	if err := side.git.Run(ctx, "read-tree", u.Base); err != nil {
 		return nil, err
 	}
-	fields, err := side.git.WithEnv("GIT_FLUSH=0").withList(files...).Fields(ctx, "check-attr", "--cached", "-z", "--stdin", "filter")
+	fields, err := side.git.WithEnv("GIT_FLUSH=0").withList(files...).Fields(ctx, "check-attr",
+		"--cached", "-z", "--stdin", "filter")
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +72,11 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 				return nil, ctx.Err()
 			}
 			if failure != nil && (required || errors.Is(failure, context.DeadlineExceeded)) {
-				return nil, fault.New(fault.Invalid, "the checkout filter %q does not work in a new worktree (tried on %s): %s", name, Quote(use.paths[0]), failure.Error()).
-					WithHint("install the filter's program, or make its key available to linked worktrees; git config --get-regexp ^filter shows what runs")
+				return nil, fault.New(fault.Invalid,
+					"the checkout filter %q does not work in a new worktree (tried on %s): %s",
+					name, Quote(use.paths[0]), failure.Error()).
+					WithHint("install the filter's program, or make its key available to linked worktrees; " +
+						"git config --get-regexp ^filter shows what runs")
 			}
 			use.broken = failure != nil
 		}
@@ -84,7 +88,8 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 func (f filterUse) try(ctx context.Context, git Runner) error {
 	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
 	defer cancel()
-	err := git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true").Run(ctx, "checkout-index", "--", f.paths[0])
+	err := git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true").Run(ctx,
+		"checkout-index", "--", f.paths[0])
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("it gave no answer in %s: %w", filterTimeout, err)
 	}
@@ -131,7 +136,8 @@ func (f filterUse) unconverted(tree string) string {
 	}
 	switch {
 	case len(pointers) > 0:
-		return "these files are Git LFS pointers, not their content (git lfs install, then git lfs fetch): " + Few(pointers)
+		return "these files are Git LFS pointers, not their content (git lfs install, then git lfs fetch): " +
+			Few(pointers)
 	case len(encrypted) > 0:
 		return "these files are git-crypt ciphertext: " + Few(encrypted)
 	case f.broken:

@@ -74,8 +74,9 @@ func request(t *testing.T, dir, name, from string) (Repo, WorktreeSpec) {
 	home := gittest.Dir(t)
 	return r, WorktreeSpec{
 		Path: filepath.Join(home, "tree"), Rel: ".", Branch: plan.Branch, Base: plan.Base,
-		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"), RefPrefix: "refs/berth/" + name + "/",
-		Stores: filepath.Join(home, "stores"),
+		Reason: "berth workspace " + name, PrivateRoot: filepath.Join(home, "git"),
+		RefPrefix: "refs/berth/" + name + "/",
+		Stores:    filepath.Join(home, "stores"),
 	}
 }
 
@@ -95,7 +96,10 @@ func namedSpace(t *testing.T, dir, name string) *space {
 	r, w := request(t, dir, name, "")
 	worktrees, notes, err := r.AddWorktree(testContext(t), w)
 	check(t, err)
-	return &space{Worktree: worktrees[0], t: t, worktrees: worktrees, notes: strings.Join(notes, "\n"), created: readRaw(t, w.Path)}
+	return &space{
+		Worktree: worktrees[0], t: t, worktrees: worktrees, notes: strings.Join(notes, "\n"),
+		created: readRaw(t, w.Path),
+	}
 }
 
 type rawFile struct {
@@ -147,9 +151,11 @@ func (s *space) snapshot() Snapshot {
 	snapshot, now := Snapshot{Worktrees: s.worktrees}, readRaw(s.t, s.Tree)
 	for name, file := range now {
 		if file != s.created[name] {
-			snapshot.Changes = append(snapshot.Changes, Change{Path: name, Mode: file.mode, Open: func(context.Context) (io.ReadCloser, error) {
-				return io.NopCloser(strings.NewReader(file.content)), nil
-			}})
+			snapshot.Changes = append(snapshot.Changes, Change{
+				Path: name, Mode: file.mode, Open: func(context.Context) (io.ReadCloser, error) {
+					return io.NopCloser(strings.NewReader(file.content)), nil
+				},
+			})
 		}
 	}
 	for name := range s.created {
@@ -177,7 +183,8 @@ func (s *space) addAll() string {
 // withSubmodule returns a repository that has lib, which in turn has deep.
 func withSubmodule(t *testing.T) string {
 	t.Helper()
-	deep, lib, dir := gittest.New(t, files{"d": "deep\n"}), gittest.New(t, files{"l": "lib\n"}), gittest.New(t, files{"a": "a\n"})
+	deep, lib, dir := gittest.New(t, files{"d": "deep\n"}), gittest.New(t, files{"l": "lib\n"}), gittest.New(t,
+		files{"a": "a\n"})
 	gittest.Git(t, lib, "submodule", "add", "-q", deep, "deep")
 	gittest.Commit(t, lib, "Add deep", nil)
 	gittest.Git(t, dir, "submodule", "add", "-q", lib, "lib")
@@ -191,7 +198,9 @@ func withSubmodule(t *testing.T) string {
 func stateOf(t *testing.T, u Worktree) State {
 	t.Helper()
 	ctx := testContext(t)
-	state := State{Worktree: u.Rel, Commit: must(u.Git().Resolve(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree")}
+	state := State{
+		Worktree: u.Rel, Commit: must(u.Git().Resolve(ctx, "HEAD")), Index: gittest.Git(t, u.Tree, "write-tree"),
+	}
 	ix := must(index.Parse(must(os.ReadFile(filepath.Join(u.Admin, "index"))), index.Format(u.Repo.Format), nil))
 	state.IndexExtra = must(u.Repo.writeMarks(ctx, ix.Extra()))
 	return state

@@ -52,7 +52,8 @@ func (u Worktree) Inspect(ctx context.Context) (Status, error) {
 	s.Unlinked = !s.Missing && link != u.Admin && link != u.Private
 	lock := filepath.Join(u.Admin, "locked")
 	s.Locked, s.Reason = exists(lock), readLine(lock)
-	if s.Branch, err = u.Repo.branchAt(ctx, u.Admin); err != nil {
+	s.Branch, err = u.Repo.branchAt(ctx, u.Admin)
+	if err != nil {
 		return Status{}, err
 	}
 	s.Branch = cmp.Or(s.Branch, suspendedBranch(u.Admin))
@@ -75,20 +76,25 @@ func Describe(ctx context.Context, w WorktreeSpec) ([]Worktree, error) {
 	case err != nil:
 		return nil, err
 	case r.GitDir == r.CommonDir:
-		return nil, fault.New(fault.MainWorktree, "%s is the repository's main checkout, which berth never takes over", w.Path).
+		return nil, fault.New(fault.MainWorktree, "%s is the repository's main checkout, which berth never takes over",
+			w.Path).
 			WithHint("berth new --dirty NAME starts a workspace from its present state")
 	case r.Root != dir:
-		return nil, fault.New(fault.Invalid, "%s is not the top of a worktree", w.Path).WithHint("git worktree list shows them")
+		return nil, fault.New(fault.Invalid, "%s is not the top of a worktree", w.Path).
+			WithHint("git worktree list shows them")
 	case linkedTree(r.GitDir) != dir:
-		return nil, fault.New(fault.Unowned, "git has this worktree at %s, not at %s", linkedTree(r.GitDir), dir).WithHint("run git worktree repair in it")
+		return nil, fault.New(fault.Unowned, "git has this worktree at %s, not at %s", linkedTree(r.GitDir), dir).
+			WithHint("run git worktree repair in it")
 	case r.Sandboxed():
 		return nil, fault.New(fault.Exists, "%s belongs to a workspace already", w.Path).WithHint("berth ls shows them")
 	}
-	if w.Branch, err = r.branchAt(ctx, r.GitDir); err != nil {
+	w.Branch, err = r.branchAt(ctx, r.GitDir)
+	if err != nil {
 		return nil, err
 	}
 	if w.Branch == "" {
-		return nil, fault.New(fault.Mismatched, "%s is not on a branch", w.Path).WithHint("run git switch -c BRANCH in it")
+		return nil, fault.New(fault.Mismatched, "%s is not on a branch", w.Path).
+			WithHint("run git switch -c BRANCH in it")
 	}
 	w.Path = dir
 	return describe(ctx, r, w)
@@ -99,11 +105,13 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 	owner := Repo{CommonDir: r.CommonDir, GitDir: r.CommonDir, Format: r.Format}
 	var err error
 	if r.GitDir != r.CommonDir {
-		if owner, err = r.mainCheckout(ctx); err != nil {
+		owner, err = r.mainCheckout(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if w.Base, err = at(r.GitDir).Resolve(ctx, "HEAD"); err != nil {
+	w.Base, err = at(r.GitDir).Resolve(ctx, "HEAD")
+	if err != nil {
 		return nil, err
 	}
 	u := w.worktree(owner)
@@ -163,7 +171,8 @@ func (u Worktree) SaveStray(ctx context.Context, head string) (State, error) {
 	index, err := u.Git().StagedTree(ctx, u.indexFile())
 	if err != nil {
 		// An index with conflicts makes no tree. Their markers are in the files.
-		if index, err = u.Repo.TreeOf(ctx, head); err != nil {
+		index, err = u.Repo.TreeOf(ctx, head)
+		if err != nil {
 			return State{}, err
 		}
 	}

@@ -76,7 +76,8 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 		return false, err
 	}
 	defer side.remove()
-	merged, err := r.Quarantined(side.tree).Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
+	merged, err := r.Quarantined(side.tree).Fields(ctx, "merge-tree",
+		"--write-tree", "-z", "--no-messages", target, tip)
 	if err != nil && !Exited(err, 1) {
 		return false, err
 	}
@@ -115,7 +116,9 @@ func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool
 func (r Runner) patchIDs(ctx context.Context, commits string) ([]string, error) {
 	var ids []string
 	diff := r.WithLines(commits)
-	err := diff.pipe(ctx, []string{"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none"}, func(patches io.Reader) error {
+	err := diff.pipe(ctx, []string{
+		"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none",
+	}, func(patches io.Reader) error {
 		out, err := r.WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
 		for line := range strings.Lines(out) {
 			id, _, _ := strings.Cut(line, " ")

@@ -29,7 +29,8 @@ func lockDir(ctx context.Context, path string) (dirLock, error) {
 			return dirLock{dir}, nil
 		case !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR):
 		case time.Now().After(deadline):
-			err = fault.New(fault.Busy, "another process has been working in %s for over %s", path, lockTimeout).WithHint("repeat the command when it has ended")
+			err = fault.New(fault.Busy, "another process has been working in %s for over %s", path, lockTimeout).
+				WithHint("repeat the command when it has ended")
 		default:
 			err = sleep(ctx, pause)
 		}

@@ -74,7 +74,8 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	if req.Into == u.Branch {
-		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).WithHint("name another with --into")
+		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).
+			WithHint("name another with --into")
 	}
 	holders, err := r.holders(ctx, req.Into)
 	if err != nil {
@@ -103,19 +104,22 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 	if len(holders) > 0 {
 		checkout = holders[0]
 	}
-	if checkout, err = checkout.Trusted(ctx); err != nil {
+	checkout, err = checkout.Trusted(ctx)
+	if err != nil {
 		return nil, err
 	}
 	checkout.Store = r.Store
 	m := &Merge{MergeRequest: req, Before: tip, worktree: u}
-	if m.After, err = m.compute(ctx, checkout.Git()); err != nil {
+	m.After, err = m.compute(ctx, checkout.Git())
+	if err != nil {
 		return nil, err
 	}
 	if m.After == m.Before || len(holders) == 0 {
 		return m, nil
 	}
 	if len(holders) > 1 {
-		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged", req.Into, holders[0].Root, holders[1].Root).
+		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged",
+			req.Into, holders[0].Root, holders[1].Root).
 			WithHint("switch one of them to another branch")
 	}
 	m.checkout = &fastForward{repo: userCheckout{holders[0]}, branch: req.Into, from: m.Before, to: m.After}
@@ -191,7 +195,8 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	}
 	message := m.Message
 	if message == "" {
-		if message, err = m.squashMessage(ctx, ours); err != nil {
+		message, err = m.squashMessage(ctx, ours)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -205,10 +210,12 @@ func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string
 		return "", err
 	}
 	if base == "" && u.Base != "" {
-		return "", fault.New(fault.MergeConflict, "%s and %s have no commit in common; nothing was merged", u.Branch, m.Into).
+		return "", fault.New(fault.MergeConflict, "%s and %s have no commit in common; nothing was merged",
+			u.Branch, m.Into).
 			WithHint("name another branch with --into; in a shallow clone, fetch more history with git fetch --deepen")
 	}
-	out, err := git.Fields(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
+	out, err := git.Fields(ctx, "merge-tree",
+		"--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
 	if Exited(err, 1) && len(out) > 0 {
 		conflict := &ConflictError{Into: m.Into}
 		for _, name := range out[1:] {
@@ -235,7 +242,8 @@ func (e *ConflictError) Error() string {
 
 // squashMessage is the message of a lone commit, or else a list of subjects.
 func (m *Merge) squashMessage(ctx context.Context, ours string) (string, error) {
-	messages, err := m.worktree.Repo.Shared().Fields(ctx, "log", "-z", "--no-merges", "--no-show-signature", "--reverse", "--format=%B", m.Head, "^"+m.worktree.Repo.orEmpty(ours), "--")
+	messages, err := m.worktree.Repo.Shared().Fields(ctx, "log", "-z", "--no-merges", "--no-show-signature",
+		"--reverse", "--format=%B", m.Head, "^"+m.worktree.Repo.orEmpty(ours), "--")
 	if err != nil || len(messages) == 1 {
 		return strings.Join(messages, ""), err
 	}
@@ -276,14 +284,17 @@ func (m *Merge) Apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) || m.checkout != nil && holders[0] != m.checkout.repo.Repo {
-		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).WithHint("repeat the command")
+	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) ||
+		m.checkout != nil && holders[0] != m.checkout.repo.Repo {
+		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).
+			WithHint("repeat the command")
 	}
 	reason := "berth merge " + u.Branch
 	if m.checkout != nil {
 		return m.checkout.apply(ctx, reason)
 	}
-	return r.updateRefs(ctx, r.Shared(), reason, RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
+	return r.updateRefs(ctx, r.Shared(), reason,
+		RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
 }
 
 // MergedRefs is the prefix of the refs that [Worktree.KeepMerged] makes.

@@ -56,14 +56,16 @@ func TestMergeRefusesToOverwriteLocalFiles(t *testing.T) {
 		after  []string
 		path   string
 	}{
-		"edited":                  {local: files{"a": "local"}, path: "a"},
-		"staged":                  {local: files{"a": "local"}, after: []string{"add", "a"}, path: "a"},
-		"removed from the index":  {after: []string{"rm", "-q", "--cached", "a"}, path: "a"},
-		"hidden by skip-worktree": {before: []string{"update-index", "--skip-worktree", "a"}, local: files{"a": "local"}, path: "a"},
-		"untracked":               {local: files{"new": "local"}, path: "new"},
-		"ignored":                 {local: files{".git/info/exclude": "new\n", "new": "local"}, path: "new"},
-		"ignored in a directory":  {local: files{".git/info/exclude": "new\n", "new/db": "local"}, path: "new/db"},
-		"where a directory goes":  {local: files{".git/info/exclude": "dir\n", "dir": "local"}, path: "dir"},
+		"edited":                 {local: files{"a": "local"}, path: "a"},
+		"staged":                 {local: files{"a": "local"}, after: []string{"add", "a"}, path: "a"},
+		"removed from the index": {after: []string{"rm", "-q", "--cached", "a"}, path: "a"},
+		"hidden by skip-worktree": {
+			before: []string{"update-index", "--skip-worktree", "a"}, local: files{"a": "local"}, path: "a",
+		},
+		"untracked":              {local: files{"new": "local"}, path: "new"},
+		"ignored":                {local: files{".git/info/exclude": "new\n", "new": "local"}, path: "new"},
+		"ignored in a directory": {local: files{".git/info/exclude": "new\n", "new/db": "local"}, path: "new/db"},
+		"where a directory goes": {local: files{".git/info/exclude": "dir\n", "dir": "local"}, path: "dir"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -103,7 +105,9 @@ func TestMergeRefusesWhatItCannotDoSafely(t *testing.T) {
 	gittest.Git(t, dir, "branch", "free")
 	s, other := newSpace(t, dir), namedSpace(t, dir, "other")
 	s.commit(files{"a": "2", "b": "2"})
-	for into, code := range map[string]fault.Code{"typo": fault.NotFound, "-x": fault.Invalid, s.Branch: fault.Invalid, other.Branch: fault.Busy} {
+	for into, code := range map[string]fault.Code{
+		"typo": fault.NotFound, "-x": fault.Invalid, s.Branch: fault.Invalid, other.Branch: fault.Busy,
+	} {
 		_, err := prepare(t, s, MergeRequest{Into: into})
 		wantFault(t, err, code, into)
 	}
@@ -172,7 +176,8 @@ func TestLandedSeesThroughSquashesAndRebases(t *testing.T) {
 		"squashed, then changed":    {"merge --squash work; commit -m x; rm b; commit -m y", true},
 		"rebased, then changed":     {"rm other; commit -m x; cherry-pick ..work; rm b; commit -m y", true},
 		"partly taken":              {"rm other; commit -m x; cherry-pick work~", false},
-		"only upstream":             {"merge --squash work; commit -m x; branch up; reset --hard HEAD~; rm other; commit -m y; branch -u up", true},
+		"only upstream": {"merge --squash work; commit -m x; branch up; reset --hard HEAD~; rm other; " +
+			"commit -m y; branch -u up", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

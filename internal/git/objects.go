@@ -109,7 +109,8 @@ func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry)
 // that is not a file there is [fs.ErrNotExist].
 func (r Repo) ReadFile(ctx context.Context, commit, path string) ([]byte, error) {
 	var out bytes.Buffer
-	if err := r.Shared().withList(r.orEmpty(commit)+":"+path).Stream(ctx, &out, "cat-file", "--batch=%(objecttype)", "--follow-symlinks", "-z"); err != nil {
+	if err := r.Shared().withList(r.orEmpty(commit)+":"+path).Stream(ctx, &out, "cat-file", "--batch=%(objecttype)",
+		"--follow-symlinks", "-z"); err != nil {
 		return nil, err
 	}
 	content, ok := bytes.CutPrefix(out.Bytes(), []byte("blob\n"))
@@ -146,7 +147,8 @@ func (u Worktree) changedSince(ctx context.Context, commit, tree string) ([]stri
 	if commit == tree || commit == u.Base && tree == u.BaseTree {
 		return nil, nil
 	}
-	return u.Repo.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none",
+	return u.Repo.Shared().Fields(ctx, "diff-tree",
+		"-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none",
 		u.Repo.orEmpty(commit), u.Repo.orEmpty(tree))
 }
 

@@ -58,7 +58,8 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 	group.Go(func() (err error) { entries, err = r.ConfigAt(ctx, r.CommonDir); return })
 	group.Go(func() (err error) { refs, err = r.listRefs(ctx, branchPrefix, remoteHeads); return })
 	group.Go(func() (err error) {
-		if current, err = r.branchAt(ctx, r.GitDir); err == nil && (req.From != "" || current == "") {
+		current, err = r.branchAt(ctx, r.GitDir)
+		if err == nil && (req.From != "" || current == "") {
 			base, fromRef, err = r.resolveStart(ctx, cmp.Or(req.From, "HEAD"))
 		}
 		return
@@ -66,7 +67,10 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 	if err := group.Wait(); err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Base: cmp.Or(base, refs[branchPrefix+current].object), Branch: req.Branch, Fingerprint: fingerprint(entries.Config(), refs)}
+	plan := Plan{
+		Base: cmp.Or(base, refs[branchPrefix+current].object), Branch: req.Branch,
+		Fingerprint: fingerprint(entries.Config(), refs),
+	}
 	for _, target := range []string{localBranch(fromRef, refs), current} {
 		if plan.Target == "" && target != req.Branch {
 			plan.Target = target
@@ -78,14 +82,16 @@ func (r Repo) Plan(ctx context.Context, req PlanRequest) (Plan, error) {
 	name := branchPrefix + req.Branch
 	if existing, ok := refs[name]; ok {
 		if req.From != "" && base != existing.object {
-			return Plan{}, fault.New(fault.Exists, "the branch %s exists already, and is not at %s", req.Branch, req.From).
+			return Plan{}, fault.New(fault.Exists, "the branch %s exists already, and is not at %s",
+				req.Branch, req.From).
 				WithHint("leave out --from to go on with that branch, or name another with --branch")
 		}
 		plan.Base, plan.Exists = existing.object, true
 	}
 	for other := range refs {
 		if strings.HasPrefix(name, other+"/") || strings.HasPrefix(other, name+"/") {
-			return Plan{}, fault.New(fault.Exists, "git cannot have a branch %s beside the branch %s", req.Branch, strings.TrimPrefix(other, branchPrefix)).
+			return Plan{}, fault.New(fault.Exists, "git cannot have a branch %s beside the branch %s",
+				req.Branch, strings.TrimPrefix(other, branchPrefix)).
 				WithHint("name another with --branch")
 		}
 	}
@@ -148,7 +154,8 @@ func trackingRefs(entries Entries, source string) map[string]string {
 }
 
 func (r Repo) checkBranchName(ctx context.Context, branch string) error {
-	invalid := fault.New(fault.Invalid, "%q is not a valid branch name", branch).WithHint("git help check-ref-format has the rules")
+	invalid := fault.New(fault.Invalid, "%q is not a valid branch name", branch).
+		WithHint("git help check-ref-format has the rules")
 	if branch == "HEAD" || branch == "@" || strings.HasPrefix(branch, "-") || strings.ContainsRune(branch, 0) {
 		return invalid
 	}
@@ -241,7 +248,8 @@ func fingerprint(config Config, refs map[string]ref) string {
 		return ""
 	}
 	prefix := "refs/remotes/" + remote + "/"
-	return digest(remoteIdentity(config["remote."+remote+".url"])) + ":" + strings.TrimPrefix(refs[prefix+"HEAD"].symbolic, prefix)
+	return digest(remoteIdentity(config["remote."+remote+".url"])) + ":" +
+		strings.TrimPrefix(refs[prefix+"HEAD"].symbolic, prefix)
 }
 
 func defaultRemote(config Config) string {
@@ -260,7 +268,8 @@ func remoteIdentity(address string) string {
 	host, path := "", address
 	if u, err := url.Parse(address); err == nil && strings.Contains(address, "://") {
 		host, path = u.Hostname(), u.Path
-	} else if before, after, ok := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ":"); ok && !strings.Contains(before, "/") {
+	} else if before, after, ok := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ":"); ok &&
+		!strings.Contains(before, "/") {
 		host, path = before, after
 	}
 	return strings.ToLower(host) + "/" + strings.TrimSuffix(strings.Trim(path, "/"), ".git")

@@ -37,9 +37,11 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, err
 	}
 	branch := "branch." + u.Branch
-	remote = cmp.Or(req.Remote, config[branch+".pushremote"], config["remote.pushdefault"], config[branch+".remote"], defaultRemote(config))
+	remote = cmp.Or(req.Remote, config[branch+".pushremote"], config["remote.pushdefault"], config[branch+".remote"],
+		defaultRemote(config))
 	if remotes := config.subsections("remote", "url"); len(remotes) == 0 {
-		return "", false, fault.New(fault.Invalid, "%s has no remote to push to", cmp.Or(checkout.Root, checkout.CommonDir)).WithHint("add one with git remote add")
+		return "", false, fault.New(fault.Invalid, "%s has no remote to push to",
+			cmp.Or(checkout.Root, checkout.CommonDir)).WithHint("add one with git remote add")
 	} else if remotes[remote] == "" {
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
@@ -62,7 +64,8 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 	}
 	if outcome.flag == "!" {
 		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, outcome.summary).
-			WithHint("repeat the command if someone pushed at the same moment; otherwise see the remote's rules for that branch")
+			WithHint("repeat the command if someone pushed at the same moment; " +
+				"otherwise see the remote's rules for that branch")
 	}
 	return remote, outcome.flag == "=", u.Store().Pin(ctx, pushedPrefix+digest(remote), req.Head)
 }
@@ -82,7 +85,9 @@ func (o pushOutcome) diverged() bool {
 // that refused or was forced.
 func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
 	out, err := git.Line(ctx, slices.Concat(
-		[]string{"-c", "core.abbrev=no", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"},
+		[]string{
+			"-c", "core.abbrev=no", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
+		},
 		options, []string{"--", remote, head + ":" + branchPrefix + u.Branch})...)
 	var outcome pushOutcome
 	for line := range strings.Lines(out) {
@@ -96,7 +101,8 @@ func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, o
 		}
 	}
 	if failed, ok := errors.AsType[*Error](err); ok {
-		return outcome, fault.From(failed).WithHint("berth cannot ask for a password: use an SSH agent or a credential helper")
+		return outcome, fault.From(failed).
+			WithHint("berth cannot ask for a password: use an SSH agent or a credential helper")
 	}
 	return outcome, err
 }
@@ -120,12 +126,15 @@ func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req 
 		return trial, err
 	}
 	if !had {
-		return trial, fault.New(fault.Mismatched, "%s on %s has commits that this workspace has never had; nothing was pushed", u.Branch, remote).
+		return trial, fault.New(fault.Mismatched,
+			"%s on %s has commits that this workspace has never had; nothing was pushed", u.Branch, remote).
 			WithHint("in your checkout:  git fetch %s %s\nin the workspace:  git merge %.12s\nthen push again",
 				shellword.Quote(remote), shellword.Quote(u.Branch), theirs)
 	}
 	if !req.Force {
-		return trial, fault.New(fault.Mismatched, "%s on %s has commits that this workspace has since rewritten or dropped; nothing was pushed", u.Branch, remote).
+		return trial, fault.New(fault.Mismatched,
+			"%s on %s has commits that this workspace has since rewritten or dropped; nothing was pushed",
+			u.Branch, remote).
 			WithHint("to replace them, add --force")
 	}
 	return u.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+u.Branch+":"+theirs)

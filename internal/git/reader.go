@@ -65,11 +65,13 @@ func (r *Reader) start(ctx context.Context) (err error) {
 			b.kill()
 		}
 	}()
-	if b.cmd, err = r.Repo.Shared().WithEnv("GIT_NO_REPLACE_OBJECTS=1").Command(ctx, "cat-file", "--batch=%(objectsize)"); err != nil {
+	b.cmd, err = r.Repo.Shared().WithEnv("GIT_NO_REPLACE_OBJECTS=1").Command(ctx, "cat-file", "--batch=%(objectsize)")
+	if err != nil {
 		return err
 	}
 	b.cmd.Stderr = &b.stderr
-	if b.in, err = b.cmd.StdinPipe(); err != nil {
+	b.in, err = b.cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	out, err := b.cmd.StdoutPipe()
@@ -84,7 +86,9 @@ func (r *Reader) start(ctx context.Context) (err error) {
 }
 
 // Read hands each object to use, in order. Use may leave some of it unread.
-func (r *Reader) Read(ctx context.Context, objects []string, use func(i int, size int64, content io.Reader) error) error {
+func (r *Reader) Read(
+	ctx context.Context, objects []string, use func(i int, size int64, content io.Reader) error,
+) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// One that was kept may have been ended meanwhile, which costs no read.
@@ -98,7 +102,8 @@ func (r *Reader) Read(ctx context.Context, objects []string, use func(i int, siz
 		if stop() && err == nil {
 			return nil
 		}
-		if r.end(); ctx.Err() != nil {
+		r.end()
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		lacking, ok := errors.AsType[*ObjectError](err)

@@ -34,13 +34,15 @@ func TestReaderOutlastsItsGitAndAFailedRead(t *testing.T) {
 	many := slices.Repeat([]string{"HEAD:small"}, 20_000)
 	works := func(when string) {
 		t.Helper()
-		if got, err := read(append([]string{"HEAD:large"}, many...)...); err != nil || len(got) != len(many)+1 || got[0] != "large" || got[len(many)] != "small" {
+		if got, err := read(append([]string{"HEAD:large"}, many...)...); err != nil || len(got) != len(many)+1 ||
+			got[0] != "large" || got[len(many)] != "small" {
 			t.Fatalf("%s: %d objects, %v", when, len(got), err)
 		}
 	}
 	works("at first")
 	first := r.git
-	if works("again"); r.git != first {
+	works("again")
+	if r.git != first {
 		t.Error("git was started again")
 	}
 	if err := r.git.cmd.Process.Kill(); err != nil {

@@ -70,7 +70,9 @@ func (r Repo) updateRefs(ctx context.Context, git Runner, reason string, updates
 type ref struct{ object, symbolic, upstream string }
 
 func (r Repo) listRefs(ctx context.Context, patterns ...string) (map[string]ref, error) {
-	out, err := r.Shared().Line(ctx, append([]string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(upstream)", "--"}, patterns...)...)
+	out, err := r.Shared().Line(ctx,
+		append([]string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(upstream)", "--"},
+			patterns...)...)
 	refs := map[string]ref{}
 	for line := range strings.SplitSeq(out, "\n") {
 		if f := strings.Split(line, " "); len(f) == 4 {
@@ -99,7 +101,8 @@ func (r Repo) DeleteBranch(ctx context.Context, branch, expect string) (bool, er
 		return false, err
 	}
 	if len(holders) == 0 && expect != "" {
-		if err = r.updateOwnRefs(ctx, r.Shared().holding(lock), []RefUpdate{{Name: branchPrefix + branch, Old: expect}}); err == nil {
+		err = r.updateOwnRefs(ctx, r.Shared().holding(lock), []RefUpdate{{Name: branchPrefix + branch, Old: expect}})
+		if err == nil {
 			return true, nil
 		}
 	}

@@ -29,7 +29,8 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
 			return false, err
 		}
-		if madeBranch = u.Base != ""; madeBranch {
+		madeBranch = u.Base != ""
+		if madeBranch {
 			updates = append(updates, RefUpdate{Name: branchPrefix + u.Branch, New: u.Base, Create: true})
 		}
 	}
@@ -45,7 +46,8 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 	}
 	if !u.registered() {
 		staged := u.stagingDir()
-		if err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin), os.MkdirAll(filepath.Dir(u.Admin), 0o777)); err != nil {
+		if err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin),
+			os.MkdirAll(filepath.Dir(u.Admin), 0o777)); err != nil {
 			return madeBranch, err
 		}
 		if err := u.writeAdminDir(ctx, staged, source, reason); err != nil {
@@ -99,7 +101,8 @@ func (u Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, re
 	if _, ok := files["config.worktree"]; ok {
 		const notSet = 5
 		for _, key := range []string{"core.bare", "core.worktree"} {
-			if err := u.Repo.Shared().Run(ctx, "config", "--file", filepath.Join(dir, "config.worktree"), "--unset-all", key); err != nil && !Exited(err, notSet) {
+			if err := u.Repo.Shared().Run(ctx, "config", "--file", filepath.Join(dir, "config.worktree"),
+				"--unset-all", key); err != nil && !Exited(err, notSet) {
 				return err
 			}
 		}

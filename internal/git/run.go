@@ -55,7 +55,9 @@ func inTree(gitDir, tree string) Runner {
 // Shared returns a runner for what all worktrees share: refs and objects. It
 // keeps working when the checkout that a workspace was made from is gone.
 func (r Repo) Shared() Runner {
-	return r.withStore(Runner{dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir}})
+	return r.withStore(Runner{
+		dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir},
+	})
 }
 
 // Git returns a runner for the worktree's tree and real git directory. Once a

@@ -33,7 +33,8 @@ type Change struct {
 
 // is reports whether the change is a file that git stores as that very entry.
 func (c Change) is(e entry) bool {
-	return c.Object == e.object && c.Mode.IsRegular() && e.regular() && (c.Mode&0o100 != 0) == (e.mode == ModeExecutable)
+	return c.Object == e.object && c.Mode.IsRegular() && e.regular() &&
+		(c.Mode&0o100 != 0) == (e.mode == ModeExecutable)
 }
 
 // Snapshot is a workspace at one checkpoint. It is all that is needed to turn
@@ -57,7 +58,8 @@ func (s Snapshot) Under(rel string) Snapshot {
 		Worktrees: under(rel, s.Worktrees, func(u *Worktree) *string { return &u.Rel }),
 		States:    under(rel, s.States, func(state *State) *string { return &state.Worktree }),
 		Skipped:   under(rel, s.Skipped, func(name *string) *string { return name }),
-		Changes:   slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }), func(c Change) bool { return c.Path == "." }),
+		Changes: slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }),
+			func(c Change) bool { return c.Path == "." }),
 	}
 }
 
@@ -113,7 +115,8 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 	works := make([]Work, len(stages))
 	for i, st := range stages {
 		works[i] = st.Work
-		if works[i].Tree, err = st.Worktree.Repo.editTree(ctx, st.Tree, st.edits); err != nil {
+		works[i].Tree, err = st.Worktree.Repo.editTree(ctx, st.Tree, st.edits)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -132,14 +135,16 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
 		byRel[u.Rel] = &stages[i]
 		if parent, name := owning(byRel, u.Rel); parent != nil {
-			if parent.inner[name] = state.Commit; parent.inner[name] == u.Base {
+			parent.inner[name] = state.Commit
+			if parent.inner[name] == u.Base {
 				parent.inner[name] = ""
 			}
 		}
 	}
 	for _, change := range s.Changes {
 		if !validPath(change.Path) {
-			return nil, fault.New(fault.PathEscape, "the checkpoint holds the path %q, which is not inside the workspace", change.Path)
+			return nil, fault.New(fault.PathEscape,
+				"the checkpoint holds the path %q, which is not inside the workspace", change.Path)
 		}
 		if st, name := owning(byRel, change.Path); st != nil && !inGitDir(name) {
 			st.changes[name] = change
@@ -232,7 +237,9 @@ func validPath(name string) bool {
 }
 
 func inGitDir(name string) bool {
-	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return strings.EqualFold(part, ".git") })
+	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
+		return strings.EqualFold(part, ".git")
+	})
 }
 
 // indexFlags are the paths that a State's IndexExtra marks. skipWorktree may
@@ -288,7 +295,8 @@ func (w Work) Committed(ctx context.Context) (State, error) {
 	state.Index = w.Tree
 	extra, err := r.ReadExtra(ctx, state.IndexExtra)
 	if err == nil {
-		state.IndexExtra, err = r.writeMarks(ctx, slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" }))
+		state.IndexExtra, err = r.writeMarks(ctx,
+			slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" }))
 	}
 	return state, err
 }

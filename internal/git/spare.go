@@ -101,7 +101,9 @@ func (s spareCheckout) save() error {
 }
 
 // checkOut gives a worktree its files and index, and returns its submodules.
-func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s spareCheckout) (submodules [][2][]byte, err error) {
+func (b *builder) checkOut(
+	ctx context.Context, u *Worktree, config Config, s spareCheckout,
+) (submodules [][2][]byte, err error) {
 	settings := u.settings(ctx, config)
 	if s.known() {
 		if s.Settings != settings || s.Moving {
@@ -123,10 +125,13 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 	if err != nil {
 		return nil, err
 	}
-	if u.BaseTree, err = u.TreeOfBase(ctx); err != nil {
+	u.BaseTree, err = u.TreeOfBase(ctx)
+	if err != nil {
 		return nil, err
 	}
-	next := spareCheckout{dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree}
+	next := spareCheckout{
+		dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree,
+	}
 	for _, dir := range gitlinks(entries) {
 		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
 	}
@@ -139,7 +144,8 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 	if err != nil {
 		return nil, err
 	}
-	if u.Absent, err = u.fill(ctx, config); err != nil {
+	u.Absent, err = u.fill(ctx, config)
+	if err != nil {
 		return nil, err
 	}
 	for _, filter := range filters {
@@ -150,7 +156,8 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 			}
 		}
 	}
-	if next.Plain = len(filters) == 0 && !config.Bool("core.sparsecheckout"); s.dir != "" {
+	next.Plain = len(filters) == 0 && !config.Bool("core.sparsecheckout")
+	if s.dir != "" {
 		err = shareIndex(u.indexFile(), s.index())
 	}
 	return next.Submodules, errors.Join(err, next.save())
@@ -194,7 +201,8 @@ func (s spareCheckout) prepareMove(tree string, next spareCheckout) error {
 	if s.Attributes != next.Attributes || !slices.EqualFunc(s.Submodules, next.Submodules, samePath) {
 		return ErrUnfit
 	}
-	if s.Moving = true; len(s.Doubtful) == 0 {
+	s.Moving = true
+	if len(s.Doubtful) == 0 {
 		return s.save()
 	}
 	root, err := os.OpenRoot(tree)
@@ -240,8 +248,11 @@ func attributesOf(entries map[string]entry) string {
 // settings identifies what a checkout depends on outside its commit.
 func (u Worktree) settings(ctx context.Context, config Config) string {
 	env := caller.Env(ctx)
-	facts := []string{u.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE")}
-	const core = "autocrlf eol symlinks filemode ignorecase precomposeunicode ignorestat sparsecheckout sparsecheckoutcone"
+	facts := []string{
+		u.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE"),
+	}
+	const core = "autocrlf eol symlinks filemode ignorecase precomposeunicode ignorestat sparsecheckout " +
+		"sparsecheckoutcone"
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		switch section, name, _ := strings.Cut(key, "."); {
 		case section == "filter", section == "index", section == "attr", strings.HasPrefix(key, "lfs.fetch"),

@@ -48,7 +48,8 @@ func (s *stage) build(ctx context.Context) (err error) {
 	if err := s.load(ctx); err != nil || len(s.index)+len(s.untouched)+len(s.changes)+len(s.skipped) == 0 {
 		return err
 	}
-	if s.side, err = u.Repo.scratchFor(u.configDir()); err != nil {
+	s.side, err = u.Repo.scratchFor(u.configDir())
+	if err != nil {
 		return err
 	}
 	defer s.side.remove()
@@ -103,7 +104,8 @@ func (s *stage) load(ctx context.Context) error {
 	)
 	group.Go(func() (err error) { seen, err = s.Worktree.changedSince(ctx, s.Worktree.Base, s.Tree); return })
 	group.Go(func() (err error) { s.flags, err = s.indexFlags(ctx); return })
-	if s.sparse = s.Worktree.Absent != ""; s.sparse {
+	s.sparse = s.Worktree.Absent != ""
+	if s.sparse {
 		group.Go(func() (err error) {
 			absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Worktree.Absent)
 			return
@@ -113,7 +115,8 @@ func (s *stage) load(ctx context.Context) error {
 		return err
 	}
 	s.Conflicts = slices.Collect(maps.Keys(s.flags.unmerged))
-	seen = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(seen, maps.Keys(s.changes)), maps.Keys(s.skipped)), maps.Keys(s.inner))
+	seen = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(seen, maps.Keys(s.changes)), maps.Keys(s.skipped)),
+		maps.Keys(s.inner))
 	if len(seen) == 0 && !s.sparse {
 		return nil
 	}
@@ -126,7 +129,10 @@ func (s *stage) load(ctx context.Context) error {
 	if s.sparse || len(seen) > maxLookups {
 		seen = nil
 	} else if len(dirs) > 1 {
-		group.Go(func() (err error) { above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...); return })
+		group.Go(func() (err error) {
+			above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...)
+			return
+		})
 	}
 	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree, seen...); return })
 	unstaged := s.Tree == s.Worktree.BaseTree
@@ -147,11 +153,14 @@ func (s *stage) load(ctx context.Context) error {
 	}
 	replaced := map[string]bool{}
 	for name, change := range s.changes {
-		if delete(s.untouched, name); change.Deleted || !change.Mode.IsDir() {
+		delete(s.untouched, name)
+		if change.Deleted || !change.Mode.IsDir() {
 			replaced[name] = true
 		}
 	}
-	maps.DeleteFunc(s.untouched, func(name string, e entry) bool { return e.mode == ModeGitlink || within(replaced, name) })
+	maps.DeleteFunc(s.untouched, func(name string, e entry) bool {
+		return e.mode == ModeGitlink || within(replaced, name)
+	})
 	return nil
 }
 
@@ -187,7 +196,8 @@ func (s *stage) updateTracked(ctx context.Context) (files []string, err error) {
 			}
 		case within(inner, name) || s.skipped[name]:
 		case within(s.skipped, name) && !s.changed(name) && !s.changes[name].Deleted:
-		case s.flags.assumed[name] || within(s.flags.skipWorktree, name) && (!s.sparse || !untouched && !s.changed(name)):
+		case s.flags.assumed[name] ||
+			within(s.flags.skipWorktree, name) && (!s.sparse || !untouched && !s.changed(name)):
 			// A sparse checkout drops the mark from a file that is present.
 			if s.changed(name) {
 				s.Hidden = append(s.Hidden, name)
@@ -225,7 +235,8 @@ func (s *stage) updateGitlink(ctx context.Context, dir string) error {
 	var modules Config
 	if blob, ok := s.index[".gitmodules"]; ok {
 		var err error
-		if modules, err = s.Worktree.Repo.Shared().Config(ctx, "--no-includes", "--blob", blob.object); Exited(err, 128) {
+		modules, err = s.Worktree.Repo.Shared().Config(ctx, "--no-includes", "--blob", blob.object)
+		if Exited(err, 128) {
 			modules = nil // git could not follow it either
 		} else if err != nil {
 			return err
@@ -266,7 +277,8 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 	if s.options.namesOnly {
 		args = slices.Insert(args, 1, "--info-only")
 	}
-	if err = git.withList(all...).Run(ctx, args...); err == nil {
+	err = git.withList(all...).Run(ctx, args...)
+	if err == nil {
 		entries, err = s.side.git.listIndex(ctx)
 	} else if s.options.namesOnly && Exited(err, 128) {
 		// What git cannot convert is not known to be committed.
@@ -351,7 +363,8 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 	if err := s.side.writeFiles(ctx, s.Worktree.Repo, files); err != nil {
 		return nil, err
 	}
-	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore", "--no-index", "-z", "--stdin")
+	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore",
+		"--no-index", "-z", "--stdin")
 	if err != nil && !Exited(err, 1) {
 		return nil, err
 	}

@@ -16,15 +16,20 @@ import (
 
 func TestWorkIsWhatGitAddWouldStage(t *testing.T) {
 	t.Parallel()
-	names := []string{"a", "b.log", "d", "d/a", "d/e", "d/e/f.txt", "out/x", ":(top)odd *\n", "-n", ".gitignore", "d/.gitignore", ".gitattributes"}
+	names := []string{
+		"a", "b.log", "d", "d/a", "d/e", "d/e/f.txt", "out/x", ":(top)odd *\n", "-n", ".gitignore", "d/.gitignore",
+		".gitattributes",
+	}
 	contents := map[string][]string{
-		".gitignore": {"*.log\n", "out/\n", "a\n!d/a\n", ""}, "d/.gitignore": {"e\n", "*\n", "!a\n"}, ".gitattributes": {"*.txt text\n", "*.txt text\n# again\n"},
+		".gitignore": {"*.log\n", "out/\n", "a\n!d/a\n", ""}, "d/.gitignore": {"e\n", "*\n", "!a\n"},
+		".gitattributes": {"*.txt text\n", "*.txt text\n# again\n"},
 	}
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 1))
-			s := newSpace(t, gittest.New(t, files{"a": "a\n", "b.log": "b\n", "d/a": "a\n", "d/e/f.txt": "f\n", "out/x": "x\n"}))
+			s := newSpace(t,
+				gittest.New(t, files{"a": "a\n", "b.log": "b\n", "d/a": "a\n", "d/e/f.txt": "f\n", "out/x": "x\n"}))
 			for step := range 30 {
 				name := names[random.IntN(len(names))]
 				path := filepath.Join(s.Tree, name)
@@ -58,7 +63,8 @@ func TestWorkIsWhatGitAddWouldStage(t *testing.T) {
 					got := s.works()[0].Tree
 					s.git("read-tree", s.git("write-tree")) // so that git converts every file afresh
 					s.git("add", "-A")
-					if want := s.git("write-tree"); got != want && !exists(s.Tree+"/.gitattributes") || s.git("diff", "--ignore-cr-at-eol", got, want) != "" {
+					if want := s.git("write-tree"); got != want && !exists(s.Tree+"/.gitattributes") ||
+						s.git("diff", "--ignore-cr-at-eol", got, want) != "" {
 						t.Fatalf("step %d:\n%s", step, s.git("diff", got, want))
 					}
 				}
@@ -91,14 +97,18 @@ func TestEveryKindOfLeftoverIsUncommitted(t *testing.T) {
 	s.write(files{"staged": "2", "meant.log": "x"})
 	s.git("add", "staged")
 	s.git("add", "-fN", "meant.log")
-	s.write(files{"a": "edit", "new": "", "x.log": "", "skip": "mine", "assume": "mine", "staged": "1", "lib/deep/d": "edit"})
+	s.write(files{
+		"a": "edit", "new": "", "x.log": "", "skip": "mine", "assume": "mine", "staged": "1", "lib/deep/d": "edit",
+	})
 	check(t, os.Chmod(s.Tree+"/same", 0o600))
-	equalList(t, "uncommitted", must(s.snapshot().Uncommitted(ctx)), "a", "assume", "lib/deep/d", "meant.log", "new", "skip", "staged")
+	equalList(t, "uncommitted", must(s.snapshot().Uncommitted(ctx)), "a", "assume", "lib/deep/d", "meant.log", "new",
+		"skip", "staged")
 	equalList(t, "some of them", must(s.snapshot().SomeUncommitted(ctx)), "lib/deep/d", "meant.log", "new", "staged")
 	work := s.works()[0]
 	equalList(t, "hidden", work.Hidden, "assume", "skip")
 	equal(t, "tree", work.Tree, s.addAll())
-	contains(t, must(s.Repo.Shared().Line(ctx, "ls-tree", must(s.snapshot().Work(ctx, WorkOptions{Ignored: true}))[0].Tree)), "x.log")
+	contains(t, must(s.Repo.Shared().Line(ctx, "ls-tree",
+		must(s.snapshot().Work(ctx, WorkOptions{Ignored: true}))[0].Tree)), "x.log")
 }
 
 func TestANestedRepositorysFilesAreTaken(t *testing.T) {
@@ -124,7 +134,8 @@ func TestSkippedPathsComeFromTheIndexAndAreNamed(t *testing.T) {
 	snapshot.Changes = []Change{{Path: "cache/edited", Object: s.git("rev-parse", ":big")}}
 	snapshot.Skipped = []string{"big", "cache", "data.csv"}
 	work := must(snapshot.Work(testContext(t), WorkOptions{}))[0]
-	equal(t, "difference from the index", s.stored("diff", "--name-status", work.State.Index, work.Tree), "M\tcache/edited")
+	equal(t, "difference from the index", s.stored("diff", "--name-status", work.State.Index, work.Tree),
+		"M\tcache/edited")
 	equalList(t, "uncaptured", work.Uncaptured, "big", "data.csv")
 }
 

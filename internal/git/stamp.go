@@ -36,7 +36,8 @@ func (r Repo) StatusStamp(ctx context.Context) string {
 	}
 	tip := readLine(filepath.Join(r.CommonDir, strings.TrimPrefix(head, "ref: ")))
 	if tip == "" && strings.HasPrefix(head, "ref: ") {
-		if tip = stampFiles(filepath.Join(r.CommonDir, "packed-refs")); tip == "" {
+		tip = stampFiles(filepath.Join(r.CommonDir, "packed-refs"))
+		if tip == "" {
 			return ""
 		}
 	}

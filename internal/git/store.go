@@ -78,7 +78,8 @@ func (r Repo) Quarantined(dir string) Runner {
 func writingTo(git Runner, dir string, borrowed ...string) Runner {
 	list := make([]string, len(borrowed))
 	for i, path := range borrowed {
-		if list[i] = path; strings.ContainsRune(path, filepath.ListSeparator) {
+		list[i] = path
+		if strings.ContainsRune(path, filepath.ListSeparator) {
 			list[i] = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
 		}
 	}
@@ -175,7 +176,8 @@ var errNoIndex = errors.New("not the index of a pack")
 func (s Store) readPack(path string) (p pack, err error) {
 	const magic, idsAt = "\xfftOc\x00\x00\x00\x02", 8 + 256*4
 	p = pack{path: path, size: len(s.repo.nullID()) / 2}
-	if p.info, err = os.Stat(path + ".pack"); err != nil {
+	p.info, err = os.Stat(path + ".pack")
+	if err != nil {
 		return p, err
 	}
 	data, err := os.ReadFile(path + ".idx")

@@ -37,7 +37,8 @@ func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, e
 			err := u.Store().Pin(ctx, name, ref.object)
 			if _, unreadable := errors.AsType[*Error](err); unreadable {
 				// The ref goes on keeping what is left of it.
-				if err = u.Store().writePin(name, ref.object); err == nil {
+				err = u.Store().writePin(name, ref.object)
+				if err == nil {
 					continue
 				}
 			}

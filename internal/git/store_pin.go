@@ -86,7 +86,8 @@ func (s Store) Pins() (map[string]string, error) {
 		if err != nil {
 			continue
 		}
-		if pins[name], err = s.Pinned(name); err != nil {
+		pins[name], err = s.Pinned(name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -148,7 +149,8 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 	}
 	revisions := slices.Concat([]string{object}, s.withoutBase(), Without(slices.Collect(maps.Values(pins))...))
 	borrowed, err := s.reachable(ctx, s.repo.Shared(), revisions)
-	if borrowed = slices.DeleteFunc(borrowed, stored.has); err != nil || len(borrowed) == 0 {
+	borrowed = slices.DeleteFunc(borrowed, stored.has)
+	if err != nil || len(borrowed) == 0 {
 		return err
 	}
 	theirs, err := s.usersCommits(ctx, revisions, stored)
@@ -159,7 +161,8 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 		if err := s.keepUsersCommits(ctx, theirs, pins); err != nil {
 			return err
 		}
-		if borrowed, err = s.reachable(ctx, s.repo.Shared(), append(revisions, Without(theirs...)...)); err != nil {
+		borrowed, err = s.reachable(ctx, s.repo.Shared(), append(revisions, Without(theirs...)...))
+		if err != nil {
 			return err
 		}
 	}
@@ -185,7 +188,8 @@ func (s Store) usersCommits(ctx context.Context, revisions []string, stored cont
 		return nil, nil
 	}
 	others, err := git.WithLines(revisions...).Line(ctx,
-		"rev-list", "--ignore-missing", "--stdin", "--not", "--exclude="+s.worktree.Branch, "--branches", "--tags", "--remotes")
+		"rev-list", "--ignore-missing", "--stdin", "--not", "--exclude="+
+			s.worktree.Branch, "--branches", "--tags", "--remotes")
 	if err != nil {
 		return nil, err
 	}

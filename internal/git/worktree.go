@@ -125,14 +125,16 @@ func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
 	}
 	config := entries.Config()
 	submodules, err := b.checkOut(ctx, &u, config, spare)
-	if b.worktrees[slot] = u; err != nil {
+	b.worktrees[slot] = u
+	if err != nil {
 		return err
 	}
 	// One that is ignored is carried in later.
 	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
 		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) &&
 		source.Git().Run(ctx, "check-ignore", "-q", "--", "./"+hooks+"/pre-commit") != nil {
-		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree run no hooks", Quote(hooks))
+		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree "+
+			"run no hooks", Quote(hooks))
 	}
 	for _, link := range submodules {
 		dir, commit := string(link[0]), string(link[1])
@@ -169,7 +171,8 @@ func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string,
 		}
 	}
 	if !exists(sub.CommonDir) {
-		b.note(parent, "the submodule %s is empty because your checkout has not initialised it (git submodule update --init)", Quote(dir))
+		b.note(parent, "the submodule %s is empty because your checkout has not initialised it (git submodule "+
+			"update --init)", Quote(dir))
 		return nil
 	}
 	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").Resolve(ctx, w.Base+"^{commit}")
@@ -177,7 +180,8 @@ func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string,
 		return err
 	}
 	if commit == "" {
-		b.note(parent, "the submodule %s is empty because your copy of it lacks commit %.12s (git submodule update)", Quote(dir), w.Base)
+		b.note(parent, "the submodule %s is empty because your copy of it lacks commit %.12s (git submodule update)",
+			Quote(dir), w.Base)
 		return nil
 	}
 	return b.add(ctx, sub, w)
@@ -232,7 +236,8 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 		return "", err
 	}
 	defer release()
-	if err := git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
+	if err := git.Run(ctx, "read-tree",
+		"--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
 		return "", err
 	}
 	if !config.Bool("core.sparsecheckout") || u.spareIndex != "" {
@@ -248,7 +253,8 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 	if err != nil || len(left) == 0 {
 		return "", err
 	}
-	if absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin"); err != nil {
+	absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin")
+	if err != nil {
 		return "", err
 	}
 	return absent, u.Store().Pin(ctx, "absent", absent)

@@ -54,7 +54,8 @@ func TestAnOldOrMissingGitIsNamed(t *testing.T) {
 	_, err := Discover(ctx, dir)
 	wantFault(t, err, fault.Invalid, "not on PATH")
 	// Another process writes the script, so that no fork here holds it open.
-	gittest.Git(t, dir, "-c", `alias.old=!printf '#!/bin/sh\necho git version 2.34.1\n' >`+bin+"/git; chmod +x "+bin+"/git", "old")
+	gittest.Git(t, dir, "-c",
+		`alias.old=!printf '#!/bin/sh\necho git version 2.34.1\n' >`+bin+"/git; chmod +x "+bin+"/git", "old")
 	_, err = Discover(ctx, dir)
 	wantFault(t, err, fault.Invalid, "2.39", "2.34.1")
 }
@@ -83,9 +84,11 @@ func TestPlanStartsFromTheCallersHead(t *testing.T) {
 		equal(t, fmt.Sprint(req), must(r.Plan(ctx, req)), want)
 	}
 	for req, code := range map[PlanRequest]fault.Code{
-		{Branch: "a..b"}: fault.Invalid, {Branch: "-x"}: fault.Invalid, {Branch: "HEAD"}: fault.Invalid, {}: fault.Invalid,
-		{Branch: "b", From: "nope"}: fault.Invalid, {Branch: "b", From: "--all"}: fault.Invalid, {Branch: "b", From: "HEAD:a"}: fault.Invalid,
-		{Branch: "b", From: "@{u}"}: fault.Invalid, {Branch: "b", From: "^HEAD"}: fault.Invalid,
+		{Branch: "a..b"}: fault.Invalid, {Branch: "-x"}: fault.Invalid, {Branch: "HEAD"}: fault.Invalid,
+		{}:                          fault.Invalid,
+		{Branch: "b", From: "nope"}: fault.Invalid, {Branch: "b", From: "--all"}: fault.Invalid,
+		{Branch: "b", From: "HEAD:a"}: fault.Invalid,
+		{Branch: "b", From: "@{u}"}:   fault.Invalid, {Branch: "b", From: "^HEAD"}: fault.Invalid,
 		{Branch: "topic"}: fault.Exists, {Branch: "old", From: "topic"}: fault.Exists, {Branch: "old/x"}: fault.Exists,
 	} {
 		if _, err := r.Plan(ctx, req); !fault.Is(err, code) {
@@ -147,7 +150,8 @@ func TestParallelCreationLeavesConfigAloneAndRunsNoHook(t *testing.T) {
 	for i, made := range worktrees {
 		u := made[0]
 		contains(t, gittest.Git(t, dir, "worktree", "list", "--porcelain"),
-			fmt.Sprintf("worktree %s\nHEAD %s\nbranch refs/heads/berth/w%d\nlocked berth workspace w%[3]d", u.Tree, u.Base, i))
+			fmt.Sprintf("worktree %s\nHEAD %s\nbranch refs/heads/berth/w%d\nlocked berth workspace w%[3]d",
+				u.Tree, u.Base, i))
 		equal(t, "status", gittest.Git(t, u.Tree, "status", "--porcelain"), "")
 		equal(t, "deleted while checked out", must(u.Repo.DeleteBranch(ctx, u.Branch, u.Base)), false)
 		for range 2 {

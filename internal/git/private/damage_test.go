@@ -26,7 +26,8 @@ func TestAWreckedDirectoryIsMended(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := start(t)
-			state := w.step(commit("a", "one") + "git branch side; echo s > a; git stash -q; echo staged > b; git add b")
+			state := w.step(commit("a", "one") +
+				"git branch side; echo s > a; git stash -q; echo staged > b; git add b")
 			w.inside(script)
 			equal(t, w.sync(), state)
 			w.said("was damaged")
@@ -79,7 +80,8 @@ func TestWhatGitWouldRejectNeverReachesTheHost(t *testing.T) {
 func TestAPartialCloneRefusesDanglingLinksToo(t *testing.T) {
 	t.Parallel()
 	w := open(t, clone(t, upstream(t), "git clone -q --filter=blob:none $UP repo"), options{})
-	w.inside(`git update-ref HEAD $(git commit-tree -p HEAD -m bad $(printf '100644 blob %040d\tx\n' 1 | GIT_ALLOW_PROTOCOL=none git mktree --missing))`)
+	w.inside(
+		`git update-ref HEAD $(git commit-tree -p HEAD -m bad $(printf '100644 blob %040d\tx\n' 1 | GIT_ALLOW_PROTOCOL=none git mktree --missing))`)
 	equal(t, w.sync().Commit, w.worktree().Base)
 	w.said("could not be copied out")
 }
@@ -113,7 +115,9 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 	must(gitdir.With(u.hostDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
 		return d.LockIndex(&index.Index{Format: u.format()}, u.Host.Look.IndexDigest)
 	}))
-	must(gitdir.With(u.privateDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) { return d.LockIndex(&index.Index{Format: u.format()}, "") }))
+	must(gitdir.With(u.privateDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
+		return d.LockIndex(&index.Index{Format: u.format()}, "")
+	}))
 	w.outside("test -e $A/index.lock -a -e " + u.Private + "/index.lock")
 	w.reopen()
 	w.quiet()
@@ -162,13 +166,20 @@ func TestNamesAndIDsFromTheGuestAreChecked(t *testing.T) {
 	t.Parallel()
 	id, u := strings.Repeat("a", 40), newPair(git.Worktree{}, nil).sandbox
 	equal(t, checkLook(gitdir.Look{Head: "refs/heads/ok", Commit: id}, "sha1"), nil)
-	for _, bad := range []string{"--all", "HEAD", id + "\n", id[1:], id[2:] + "^0", strings.Repeat("0", 40), strings.ToUpper(id)} {
-		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil || u.checkSavedRefs(gitdir.SavedRefs{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {
+	for _, bad := range []string{
+		"--all", "HEAD", id + "\n", id[1:], id[2:] + "^0", strings.Repeat("0", 40), strings.ToUpper(id),
+	} {
+		if checkLook(gitdir.Look{Commit: bad}, "sha1") == nil ||
+			u.checkSavedRefs(gitdir.SavedRefs{Stash: []gitdir.Stashed{{Commit: bad}}}) == nil {
 			t.Errorf("the id %q was accepted", bad)
 		}
 	}
-	for _, bad := range []string{"-x", "refs/../config", "refs/heads/a\nb", "refs/heads/\x1b[2J", "refs/heads/a.lock", "refs//a", "refs/heads/a b"} {
-		if checkLook(gitdir.Look{Head: bad, Commit: id}, "sha1") == nil || u.checkSavedRefs(gitdir.SavedRefs{Refs: gitdir.Refs{bad: id}}) == nil {
+	for _, bad := range []string{
+		"-x", "refs/../config", "refs/heads/a\nb", "refs/heads/\x1b[2J", "refs/heads/a.lock", "refs//a",
+		"refs/heads/a b",
+	} {
+		if checkLook(gitdir.Look{Head: bad, Commit: id}, "sha1") == nil ||
+			u.checkSavedRefs(gitdir.SavedRefs{Refs: gitdir.Refs{bad: id}}) == nil {
 			t.Errorf("the name %q was accepted", bad)
 		}
 	}
@@ -179,6 +190,7 @@ func TestRefsMadeInsideNeverBecomeTheHosts(t *testing.T) {
 	w := start(t)
 	const refs = "git for-each-ref | grep -v refs/heads/task"
 	before := w.user(refs)
-	w.step(commit("a", "one") + "for r in berth/other/0/base replace/$(git rev-parse main) heads/-x heads/main; do git update-ref refs/$r HEAD; done")
+	w.step(commit("a", "one") + "for r in berth/other/0/base replace/$(git rev-parse main) heads/-x heads/main; " +
+		"do git update-ref refs/$r HEAD; done")
 	equal(t, w.user(refs), before)
 }

@@ -61,11 +61,12 @@ func open(t testing.TB, repo string, o options) *workspace {
 	w := &workspace{t: t, repo: repo, name: o.name}
 	// Git's background work would race with the test's own git gc and clean-up.
 	noMaintenance := []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false"}
-	w.ctx = caller.WithProgress(caller.WithEnv(t.Context(), slices.Concat(gittest.Env(), noMaintenance, o.env)), func(p api.Progress) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.notes = append(w.notes, p.Message)
-	})
+	w.ctx = caller.WithProgress(caller.WithEnv(t.Context(), slices.Concat(gittest.Env(), noMaintenance, o.env)),
+		func(p api.Progress) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.notes = append(w.notes, p.Message)
+		})
 	dir := gittest.Dir(t)
 	source := must(git.Discover(w.ctx, repo))
 	base, _ := source.Git().Line(w.ctx, "rev-parse", "-q", "--verify", "HEAD")
@@ -81,7 +82,10 @@ func open(t testing.TB, repo string, o options) *workspace {
 			w.check(os.RemoveAll(u.Private))
 		}
 	}
-	w.config = Config{Guest: guesttest.Start(t, dir), Worktrees: worktrees, Env: insideEnv(), Dir: filepath.Join(dir, "sync"), SeparateFiles: o.separate}
+	w.config = Config{
+		Guest: guesttest.Start(t, dir), Worktrees: worktrees, Env: insideEnv(), Dir: filepath.Join(dir, "sync"),
+		SeparateFiles: o.separate,
+	}
 	w.reopen()
 	return w
 }
@@ -179,7 +183,8 @@ func (w *workspace) said(want ...string) {
 }
 
 // summary leaves out the marks that hide gitlinks, which only the host has.
-const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=v2 -uall --ignore-submodules; git ls-files -s -v | sed s/^h.160000/H\\ 160000/"
+const summary = "git rev-parse -q --verify HEAD || true; git status --porcelain=v2 -uall --ignore-submodules; " +
+	"git ls-files -s -v | sed s/^h.160000/H\\ 160000/"
 
 // agree checks that git sees the same on both sides.
 func (w *workspace) agree() {

@@ -70,11 +70,14 @@ func foreignRepository(dir string, worktrees []git.Worktree) bool {
 		target = dir + "/" + target
 	}
 	target, err = filepath.EvalSymlinks(target)
-	return !isLink || err != nil || !slices.ContainsFunc(worktrees, func(u git.Worktree) bool { return u.Admin == target })
+	return !isLink || err != nil ||
+		!slices.ContainsFunc(worktrees, func(u git.Worktree) bool { return u.Admin == target })
 }
 
 func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
-	_, err := gitdir.With((&worktree{Worktree: u}).hostDir(), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
+	_, err := gitdir.With((&worktree{Worktree: u}).hostDir(), func(d *gitdir.Dir) (struct{}, error) {
+		return struct{}{}, change(d)
+	})
 	return err
 }
 
@@ -97,7 +100,9 @@ func (u *hostSide) holdIndex(ctx context.Context) {
 	// This fails only while the user's git has the lock.
 	if onHost(u.Worktree, (*gitdir.Dir).HoldIndex) == nil && hook != u.HeldFor {
 		u.HeldFor = hook
-		caller.Note(ctx, "%s is not as in your checkout, and your own git status in the tree would run it; until it is, "+
-			"berth holds index.lock there, so stage and commit inside the workspace", git.Quote(filepath.Join(u.Rel, hook)))
+		caller.Note(ctx,
+			"%s is not as in your checkout, and your own git status in the tree would run it; until it is, "+
+				"berth holds index.lock there, so stage and commit inside the workspace",
+			git.Quote(filepath.Join(u.Rel, hook)))
 	}
 }

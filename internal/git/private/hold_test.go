@@ -10,7 +10,8 @@ func TestTheUsersStatusRunsNoHookThatTheSandboxWrote(t *testing.T) {
 	t.Parallel()
 	for hook, settings := range map[string]string{
 		".husky/_/post-index-change": "git config core.hooksPath .husky/_",
-		"tools/h.sh":                 "git config hook.h.command 'sh ./tools/h.sh'; git config hook.h.event post-index-change",
+		"tools/h.sh": "git config hook.h.command 'sh ./tools/h.sh'; " +
+			"git config hook.h.event post-index-change",
 	} {
 		w := start(t)
 		w.user(settings)

@@ -51,10 +51,12 @@ func (u *hostSide) look(ctx context.Context) (gitdir.Look, error) {
 		tables, _ := os.ReadFile(filepath.Join(dir, "reftable", "tables.list"))
 		look.Refs += string(tables)
 	}
-	if look.Head, look.Commit = last.Head, last.Commit; look.Refs != "" && look.Refs == last.Refs {
+	look.Head, look.Commit = last.Head, last.Commit
+	if look.Refs != "" && look.Refs == last.Refs {
 		return look, nil
 	}
-	if look.Head, err = u.worktreeGit().Line(ctx, "symbolic-ref", "-q", "HEAD"); err != nil && !git.Exited(err, 1) {
+	look.Head, err = u.worktreeGit().Line(ctx, "symbolic-ref", "-q", "HEAD")
+	if err != nil && !git.Exited(err, 1) {
 		return look, err
 	}
 	look.Commit, err = u.worktreeGit().Resolve(ctx, "HEAD")
@@ -77,7 +79,8 @@ func (u *hostSide) refresh(ctx context.Context) error {
 		if digest := ix.Digest(); digest != look.IndexDigest {
 			look.IndexStamp, look.IndexDigest = "", digest
 		}
-		if state.Index, state.IndexExtra, err = u.objects.storeIndex(ctx, ix); err != nil {
+		state.Index, state.IndexExtra, err = u.objects.storeIndex(ctx, ix)
+		if err != nil {
 			return err
 		}
 	}
@@ -95,7 +98,8 @@ func (u *hostSide) refresh(ctx context.Context) error {
 // appeared is gone: editors take it for a moment all the time.
 func (u *hostSide) await(ctx context.Context) error {
 	for u.Host.Look.Locked {
-		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil && time.Since(lock.ModTime()).Abs() > time.Second {
+		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil &&
+			time.Since(lock.ModTime()).Abs() > time.Second {
 			break
 		}
 		select {

@@ -102,7 +102,8 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 		look     gitdir.Look
 	)
 	group.Go(func() (err error) {
-		if config, u.Sources, err = readSettings(ctx, from); err == nil {
+		config, u.Sources, err = readSettings(ctx, from)
+		if err == nil {
 			u.Mirror = u.sandbox.stampMirror()
 			mirror.Refs, err = u.sandbox.hostRefs(ctx)
 		}
@@ -113,7 +114,8 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	})
 	group.Go(func() (err error) { baseTree, err = u.TreeOfBase(ctx); return err })
 	group.Go(func() (err error) {
-		if first, err = u.hostSide.readFirstIndex(ctx); err == nil {
+		first, err = u.hostSide.readFirstIndex(ctx)
+		if err == nil {
 			u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = first.stamp, first.digest
 			look, err = u.hostSide.look(ctx)
 		}
@@ -122,7 +124,10 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	state := git.State{Worktree: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra, Refs: git.NoRefs}
+	state := git.State{
+		Worktree: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra,
+		Refs: git.NoRefs,
+	}
 	if u.Branch != "" {
 		state.Head = u.branch()
 	}
@@ -146,7 +151,9 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 	inside, err := gitdir.With(dir, func(d *gitdir.Dir) (gitdir.Look, error) {
 		_, err := d.Mirror(mirror)
 		if err == nil {
-			err = cmp.Or(d.CreateIndex(first.file), d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}, nil))
+			err = cmp.Or(d.CreateIndex(first.file),
+				d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"},
+					nil))
 		}
 		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})

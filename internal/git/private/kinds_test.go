@@ -30,22 +30,25 @@ func TestEveryKindOfRepositoryWorks(t *testing.T) {
 	t.Parallel()
 	const sparse = "git clone -q $UP repo; cd repo; git sparse-checkout set "
 	for name, script := range map[string]string{
-		"shallow":        "git clone -q --depth 1 $UP repo",
-		"partial":        "git clone -q --filter=blob:none $UP repo",
-		"treeless":       "git clone -q --filter=tree:0 $UP repo",
-		"partial sparse": "git clone -q --filter=blob:none --no-checkout $UP repo; cd repo; git sparse-checkout set --no-cone /a /dir; git checkout -q",
-		"cone":           sparse + "--cone dir",
-		"sparse index":   sparse + "--sparse-index dir",
-		"split index":    "git clone -q -c core.splitIndex=true -c index.version=4 $UP repo",
-		"borrowing":      "git clone -q --shared ${UP#file://} repo",
-		"crlf":           "git clone -q -c core.autocrlf=true -c core.safecrlf=false $UP repo",
-		"reftable":       "git clone -q --ref-format=reftable $UP repo",
-		"bare":           "git clone -q --bare $UP repo",
-		"sha256":         "git init -q -b main --object-format=sha256 repo; cd repo; mkdir dir;" + commit("dir/c", "c") + commit("a", "a"),
+		"shallow":  "git clone -q --depth 1 $UP repo",
+		"partial":  "git clone -q --filter=blob:none $UP repo",
+		"treeless": "git clone -q --filter=tree:0 $UP repo",
+		"partial sparse": "git clone -q --filter=blob:none --no-checkout $UP repo; cd repo; " +
+			"git sparse-checkout set --no-cone /a /dir; git checkout -q",
+		"cone":         sparse + "--cone dir",
+		"sparse index": sparse + "--sparse-index dir",
+		"split index":  "git clone -q -c core.splitIndex=true -c index.version=4 $UP repo",
+		"borrowing":    "git clone -q --shared ${UP#file://} repo",
+		"crlf":         "git clone -q -c core.autocrlf=true -c core.safecrlf=false $UP repo",
+		"reftable":     "git clone -q --ref-format=reftable $UP repo",
+		"bare":         "git clone -q --bare $UP repo",
+		"sha256": "git init -q -b main --object-format=sha256 repo; cd repo; mkdir dir;" +
+			commit("dir/c", "c") + commit("a", "a"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "reftable" && exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
+			if name == "reftable" &&
+				exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
 				t.Skip("reftable came with git 2.45")
 			}
 			w := open(t, clone(t, upstream(t), script), options{})
@@ -71,7 +74,8 @@ func TestEveryKindOfRepositoryWorks(t *testing.T) {
 
 func TestASparseCheckoutCanGrowInside(t *testing.T) {
 	t.Parallel()
-	w := open(t, clone(t, upstream(t), "git clone -q $UP repo; cd repo; git sparse-checkout set --sparse-index dir"), options{})
+	w := open(t, clone(t, upstream(t), "git clone -q $UP repo; cd repo; git sparse-checkout set --sparse-index dir"),
+		options{})
 	equal(t, w.inside("git sparse-checkout list; ls"), "dir\na\nb\ndir")
 	equal(t, w.step("git sparse-checkout add other").IndexExtra, "")
 	equal(t, w.outside("git status --porcelain; cat other/deep/d"), "d")
@@ -104,8 +108,9 @@ func TestLargeFilesCrossOver(t *testing.T) {
 	need.Program(t, "git-lfs")
 	global := filepath.Join(gittest.Dir(t), "gitconfig")
 	env := []string{"GIT_CONFIG_GLOBAL=" + global}
-	up := clone(t, "", "git init -q -b main repo; cd repo; git lfs install --skip-repo; git lfs track '*.bin'; git add .;"+
-		commit("x.bin", "old")+commit("x.bin", "new"), env...)
+	up := clone(t, "",
+		"git init -q -b main repo; cd repo; git lfs install --skip-repo; git lfs track '*.bin'; git add .;"+
+			commit("x.bin", "old")+commit("x.bin", "new"), env...)
 	w := open(t, clone(t, up, "git clone -q $UP repo", env...), options{env: env})
 	config := w.user("cat .git/config; ls .git/hooks")
 	w.step("git remote set-url origin /nonexistent; touch -t 200101010101 x.bin")
@@ -113,7 +118,8 @@ func TestLargeFilesCrossOver(t *testing.T) {
 	equal(t, w.inside("git checkout -q HEAD~ x.bin; cat x.bin; git reset -q --hard; cat x.bin"), "old\nnew")
 
 	forged := strings.Repeat("ab", 32)
-	w.step("mkdir -p $P/lfs/objects/ab/ab; echo forged > $P/lfs/objects/ab/ab/" + forged + ";" + commit("y.bin", "agent"))
+	w.step("mkdir -p $P/lfs/objects/ab/ab; echo forged > $P/lfs/objects/ab/ab/" + forged + ";" +
+		commit("y.bin", "agent"))
 	equal(t, w.user("cat .git/config; ls .git/hooks"), config)
 	equal(t, w.user("git merge -q task; cat y.bin; find .git/lfs -name "+forged), "agent")
 }
@@ -136,7 +142,8 @@ func TestCommitsInNestedSubmodulesAreKept(t *testing.T) {
 	w.agree()
 	const status = "git submodule status --recursive | cut -d'(' -f1"
 	equal(t, w.inside(status), w.outside(status))
-	w.step("cd lib/inner; git switch -q main;" + commit("a", "deep") + "cd ..; git commit -qam inner; cd ..; git add lib")
+	w.step("cd lib/inner; git switch -q main;" + commit("a", "deep") +
+		"cd ..; git commit -qam inner; cd ..; git add lib")
 	w.agree()
 	equal(t, w.user(theirs), before)
 
@@ -157,7 +164,8 @@ func TestASubmoduleClonedInsideComesBackAfterARemoval(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	const submodule = "git -c protocol.file.allow=always submodule -q "
-	state := w.step(submodule + "add " + newRepo(t) + " lib; cd lib; git -c user.name=x -c user.email=x@example.com commit -q --allow-empty -m unique; cd ..; git commit -qam lib")
+	state := w.step(submodule + "add " + newRepo(t) + " lib; cd lib; " +
+		"git -c user.name=x -c user.email=x@example.com commit -q --allow-empty -m unique; cd ..; git commit -qam lib")
 	w.check(w.Save(w.ctx))
 	w.remove()
 	w.collect()
@@ -171,7 +179,9 @@ func TestASubmoduleClonedInsideComesBackAfterARemoval(t *testing.T) {
 
 func TestAGuestWithFilesOfItsOwnIsSentTheObjects(t *testing.T) {
 	t.Parallel()
-	for name, script := range map[string]string{"whole": "git clone -q $UP repo", "shallow": "git clone -q --depth 1 $UP repo"} {
+	for name, script := range map[string]string{
+		"whole": "git clone -q $UP repo", "shallow": "git clone -q --depth 1 $UP repo",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := open(t, clone(t, upstream(t), script), options{separate: true})
@@ -231,17 +241,25 @@ remote = https://secret@example.com/r.git
 		"GIT_AUTHOR_NAME=Author", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=", "GIT_COMMITTER_EMAIL=",
 	}})
 	equal(t, w.inside("grep -r secret $P || true"), "")
-	equal(t, w.inside("git remote -v; git config --get-all remote.origin.fetch | wc -l | tr -d ' '; git config user.name x; git config user.name"),
+	equal(t,
+		w.inside("git remote -v; git config --get-all remote.origin.fetch | wc -l | tr -d ' '; "+
+			"git config user.name x; git config user.name"),
 		"origin\thttps://example.com/r.git (fetch)\norigin\tssh://git@example.com/r.git (push)\n2\nx")
 	equal(t, w.inside("touch x.swp; git status --porcelain; git check-attr text x.txt"), "x.txt: text: set")
 
-	again := open(t, repo, options{name: "again", env: []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(home, "gitconfig"), "GIT_COMMITTER_NAME=", "GIT_COMMITTER_EMAIL="}})
+	again := open(t, repo, options{
+		name: "again", env: []string{
+			"GIT_CONFIG_GLOBAL=" + filepath.Join(home, "gitconfig"), "GIT_COMMITTER_NAME=", "GIT_COMMITTER_EMAIL=",
+		},
+	})
 	equal(t, again.inside(commit("a", "x")+"git log -1 --format='%an|%cn|%ce'"), `Test|Quo"te \ ; #|user@example.com`)
 }
 
 func TestACommitNeedsNoIdentity(t *testing.T) {
 	t.Parallel()
-	w := open(t, newRepo(t), options{env: []string{"GIT_AUTHOR_NAME=", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=", "GIT_COMMITTER_EMAIL="}})
+	w := open(t, newRepo(t), options{
+		env: []string{"GIT_AUTHOR_NAME=", "GIT_AUTHOR_EMAIL=", "GIT_COMMITTER_NAME=", "GIT_COMMITTER_EMAIL="},
+	})
 	w.step(commit("a", "x"))
 	equal(t, w.user("git log -1 --format='%an <%ae>' task"), "berth <berth@localhost>")
 }
@@ -249,7 +267,9 @@ func TestACommitNeedsNoIdentity(t *testing.T) {
 func TestInheritedGitVariablesAimNothingElsewhere(t *testing.T) {
 	t.Parallel()
 	other := newRepo(t)
-	aimed := []string{"GIT_DIR=" + filepath.Join(other, ".git"), "GIT_INDEX_FILE=" + filepath.Join(other, ".git", "index")}
+	aimed := []string{
+		"GIT_DIR=" + filepath.Join(other, ".git"), "GIT_INDEX_FILE=" + filepath.Join(other, ".git", "index"),
+	}
 	const listing = "find .git -type f | sort | xargs cksum"
 	before := shell(t, other, gittest.Env(), listing)
 	w := open(t, newRepo(t), options{env: aimed})

@@ -41,7 +41,8 @@ func (u *transfer) receiveLargeFiles(ctx context.Context) error {
 	paths = slices.DeleteFunc(paths, func(inside string) bool {
 		name, ok := largeFile(path.Base(inside))
 		return !ok || inside != "lfs/"+name ||
-			exists(filepath.Join(u.Sources.LargeFiles, name)) || exists(filepath.Join(u.objects.storedLargeFiles(), name))
+			exists(filepath.Join(u.Sources.LargeFiles, name)) ||
+			exists(filepath.Join(u.objects.storedLargeFiles(), name))
 	})
 	if len(paths) == 0 {
 		return nil

@@ -78,7 +78,8 @@ func TestALockThatAProgramHasOpenStaysWhileOthersGo(t *testing.T) {
 		t.Skip("open files are known only through /proc")
 	}
 	w := start(t)
-	finish := w.hold("exec 3> $GIT_DIR/config.lock; touch -t 200101010101 $GIT_DIR/config.lock $GIT_DIR/index.lock; echo open; cat")
+	finish := w.hold(
+		"exec 3> $GIT_DIR/config.lock; touch -t 200101010101 $GIT_DIR/config.lock $GIT_DIR/index.lock; echo open; cat")
 	w.quiet()
 	w.inside("test -e $P/config.lock -a ! -e $P/index.lock")
 	equal(t, finish(), 0)

@@ -43,7 +43,8 @@ func mirroredRefs() []string {
 // workspace's own branch is not among them.
 func (u *sandboxSide) stampMirror() (m mirrored) {
 	common := u.Repo.CommonDir
-	files := append(slices.Sorted(maps.Values(u.mirrorSources())), filepath.Join(common, "packed-refs"), filepath.Join(common, "reftable", "tables.list"))
+	files := append(slices.Sorted(maps.Values(u.mirrorSources())), filepath.Join(common, "packed-refs"),
+		filepath.Join(common, "reftable", "tables.list"))
 	m.folders = slices.Clone(files)
 	began := time.Now()
 	for _, top := range mirroredRefs() {
@@ -130,11 +131,13 @@ func mirrorDigest(m gitdir.Mirror) string {
 func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	last, using := u.Mirror, look.Head+" "+look.Operation
 	catchUp := last.Behind != "" && last.Behind != using
-	if look.Damage != 0 || !catchUp && last.foldersStamp != "" && last.foldersStamp == stampOf(last.folders, time.Now()) {
+	if look.Damage != 0 || !catchUp && last.foldersStamp != "" &&
+		last.foldersStamp == stampOf(last.folders, time.Now()) {
 		return nil
 	}
 	next := u.stampMirror()
-	if next.Digest, next.Behind = last.Digest, last.Behind; !catchUp && next.Stamp != "" && next.Stamp == last.Stamp {
+	next.Digest, next.Behind = last.Digest, last.Behind
+	if !catchUp && next.Stamp != "" && next.Stamp == last.Stamp {
 		u.Mirror = next
 		return nil
 	}
@@ -156,7 +159,8 @@ func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error
 		if err != nil {
 			return err
 		}
-		if next.Behind = ""; behind {
+		next.Behind = ""
+		if behind {
 			next.Behind = using
 		}
 	}

@@ -63,9 +63,12 @@ func (u *objectStore) commit(ctx context.Context, tree, message string, parents 
 	return u.commitAt(ctx, time.Now().Unix(), tree, message, parents)
 }
 
-func (u *objectStore) commitAt(ctx context.Context, when int64, tree, message string, parents []string) (string, error) {
+func (u *objectStore) commitAt(
+	ctx context.Context, when int64, tree, message string, parents []string,
+) (string, error) {
 	who := fmt.Sprintf("berth <berth@localhost> %d +0000", when)
-	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n", tree, lines("parent ", set(parents...)), who, who, message))
+	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n",
+		tree, lines("parent ", set(parents...)), who, who, message))
 }
 
 // tree makes a tree that holds other trees and blobs, each under its own id,
@@ -120,7 +123,8 @@ func (u *objectStore) storeIndex(ctx context.Context, ix *index.Index) (tree, ex
 	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
 		defer os.Remove(merged)
-		tree, err = u.git().WithEnv("GIT_INDEX_FILE="+merged).Line(ctx, append(plainIndex(), "write-tree", "--missing-ok")...)
+		tree, err = u.git().
+			WithEnv("GIT_INDEX_FILE="+merged).Line(ctx, append(plainIndex(), "write-tree", "--missing-ok")...)
 	}
 	if err == nil {
 		extra, err = u.storeExtra(ctx, ix.Extra())
@@ -159,7 +163,8 @@ func (u *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, er
 	}
 	extra, err := u.Repo.ReadExtra(ctx, s.Extra)
 	if info := extra.IndexInfo(); err == nil && len(info) > 0 {
-		err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex(), "update-index", "-z", "--index-info")...)
+		err = git.WithStdin(bytes.NewReader(info)).Run(ctx,
+			append(plainIndex(), "update-index", "-z", "--index-info")...)
 	}
 	if err != nil {
 		return nil, err

@@ -17,7 +17,8 @@ func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 	for i, u := range s.worktrees {
 		states[i] = u.Inside.State
 		// As in a sync, a host's side that cannot be followed is left out.
-		if states[i].Operation != "" || u.hostSide.refresh(ctx) != nil || u.hostSide.inUse() != nil || u.Host.State.Commit == "" {
+		if states[i].Operation != "" || u.hostSide.refresh(ctx) != nil || u.hostSide.inUse() != nil ||
+			u.Host.State.Commit == "" {
 			continue
 		}
 		target, _, err := u.combine(ctx, contentOf(states[i]), contentOf(u.Host.State))
@@ -38,7 +39,8 @@ func (s *Syncer) Unsynced() bool {
 			return true
 		}
 		for _, name := range []string{"HEAD", "index", "logs/HEAD"} {
-			if info, err := os.Lstat(filepath.Join(u.Private, name)); err == nil && info.ModTime().After(synced.ModTime()) {
+			if info, err := os.Lstat(filepath.Join(u.Private, name)); err == nil &&
+				info.ModTime().After(synced.ModTime()) {
 				return true
 			}
 		}

@@ -38,7 +38,8 @@ func (u *objectStore) extendChain(ctx context.Context, keepEarlier bool, states 
 		parents = append(parents, earlier)
 	}
 	for _, s := range states {
-		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress, savedRefsCommit(s.Refs))
+		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress,
+			savedRefsCommit(s.Refs))
 	}
 	tree, err := u.tree(ctx, trees, nil, "", nil)
 	if err != nil {

@@ -36,7 +36,9 @@ type transfer struct {
 // receive copies objects out of the private directory, with all that they
 // reach, and returns their types. Those that are needed must turn out to have
 // the given types; the optional ones may not exist at all.
-func (u *transfer) receive(ctx context.Context, needed map[string]string, optional []string) (map[string]string, error) {
+func (u *transfer) receive(
+	ctx context.Context, needed map[string]string, optional []string,
+) (map[string]string, error) {
 	wanted := set(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
 	types, err := u.objects.types(ctx, wanted)
 	if err != nil {
@@ -49,7 +51,8 @@ func (u *transfer) receive(ctx context.Context, needed map[string]string, option
 		if err := u.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
 		}
-		if types, err = u.objects.types(ctx, wanted); err != nil {
+		types, err = u.objects.types(ctx, wanted)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -217,7 +220,8 @@ func (u *objectStore) acceptPack(ctx context.Context, stream io.Reader, check pa
 	}
 	runner := u.Repo.Quarantined(quarantine).Offline()
 	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check.option, "--index-version=2")
-	if err = cmp.Or(bounded.failure, err); err == nil && check.links {
+	err = cmp.Or(bounded.failure, err)
+	if err == nil && check.links {
 		err = u.checkLinks(ctx, runner, quarantine, check.have)
 	}
 	if err != nil {
@@ -250,7 +254,8 @@ func (u *objectStore) checkLinks(ctx context.Context, runner git.Runner, quarant
 			revisions = append(revisions, strings.Fields(line)[1])
 		}
 	}
-	return runner.WithLines(revisions...).Run(ctx, "rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
+	return runner.WithLines(revisions...).Run(ctx, "rev-list",
+		"--objects", "--quiet", "--missing=allow-promisor", "--stdin")
 }
 
 // gitInside runs git on the private directory, with [gitdir.MergedIndex] for
@@ -258,10 +263,12 @@ func (u *objectStore) checkLinks(ctx context.Context, runner git.Runner, quarant
 func (u *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
 	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
-		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}, plainIndex(), args),
-		Dir:  u.Private,
+		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"},
+			plainIndex(), args),
+		Dir: u.Private,
 		Env: slices.Concat([]string(env), git.OfflineEnv(), []string{
-			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private, "GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
+			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private,
+			"GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
 		}),
 		Stdin: stdin, Stdout: stdout,
 	})
@@ -314,7 +321,8 @@ type boundedReader struct {
 
 func (b *boundedReader) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
-	if b.read += int64(n); b.read > b.most {
+	b.read += int64(n)
+	if b.read > b.most {
 		b.failure = &tooLarge{b.what, b.most, "bytes"}
 		return 0, b.failure
 	}

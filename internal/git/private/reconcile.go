@@ -51,26 +51,34 @@ func (u *pair) reconcile(ctx context.Context) error {
 	}
 	kept, overruled := "", ""
 	if inside.Commit != target.Commit && inside.Commit != u.Agreed.Commit {
-		if overruled, err = u.keepOverruled(ctx, inside.Commit); err != nil {
+		overruled, err = u.keepOverruled(ctx, inside.Commit)
+		if err != nil {
 			return err
 		}
 	}
 	if displaced {
-		if kept, err = u.keep(ctx, host); err != nil {
+		kept, err = u.keep(ctx, host)
+		if err != nil {
 			return err
 		}
 	}
 	if target != inside {
-		if err := u.sandbox.move(ctx, target.in(u.Inside.State), nil, false, "berth: changed outside the sandbox"); err != nil {
+		if err := u.sandbox.move(ctx, target.in(u.Inside.State), nil, false,
+			"berth: changed outside the sandbox"); err != nil {
 			return err
 		}
 		crashpoint.Reach("sync.inside")
 	}
 	if overruled != "" {
-		caller.Note(ctx, "%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, with the inside's changes staged, and the inside's version is kept as %s", u.messagePrefix(), u.Branch, overruled)
+		caller.Note(ctx,
+			"%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, "+
+				"with the inside's changes staged, and the inside's version is kept as %s",
+			u.messagePrefix(), u.Branch, overruled)
 	}
-	if u.Agreed = host; displaced {
-		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; the workspace goes on from the inside's version, and the other is kept as %s", u.messagePrefix(), kept)
+	u.Agreed = host
+	if displaced {
+		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; "+
+			"the workspace goes on from the inside's version, and the other is kept as %s", u.messagePrefix(), kept)
 	}
 	if target != host {
 		if err := u.hostSide.move(ctx, target); err != nil {
@@ -91,7 +99,8 @@ func (u *pair) combine(ctx context.Context, inside, host content) (target conten
 		target.Commit = host.Commit
 	default:
 		err = u.git().Run(ctx, "merge-base", "--is-ancestor", host.Commit, inside.Commit)
-		if displaced = git.Exited(err, 1); err != nil && !displaced {
+		displaced = git.Exited(err, 1)
+		if err != nil && !displaced {
 			return target, false, err
 		}
 		if displaced && u.usersBranch() {
@@ -104,7 +113,8 @@ func (u *pair) combine(ctx context.Context, inside, host content) (target conten
 		target.staged = host.staged
 	default:
 		var clean bool
-		if target.staged, clean, err = u.objects.mergeStaged(ctx, inside.staged, host.staged); err != nil {
+		target.staged, clean, err = u.objects.mergeStaged(ctx, inside.staged, host.staged)
+		if err != nil {
 			return target, false, err
 		}
 		displaced = displaced || !clean
@@ -118,7 +128,8 @@ func (u *pair) combine(ctx context.Context, inside, host content) (target conten
 func (u *objectStore) mergeStaged(ctx context.Context, inside, host staged) (merged staged, clean bool, err error) {
 	var versions [3]*index.Index
 	for i, s := range []staged{u.Agreed.staged, inside, host} {
-		if versions[i], err = u.loadIndex(ctx, s); err != nil {
+		versions[i], err = u.loadIndex(ctx, s)
+		if err != nil {
 			return merged, false, err
 		}
 	}
@@ -137,9 +148,11 @@ func (u *pair) keep(ctx context.Context, c content) (string, error) {
 	commit, name := c.Commit, fmt.Sprintf("%s%.12s", keptPrefix, c.Commit)
 	if tree != c.Index || commit == "" {
 		name += fmt.Sprintf("+%.12s", c.Index)
-		if commit, err = u.objects.commit(ctx, c.Index, "Staged outside the sandbox", c.Commit); err != nil {
+		commit, err = u.objects.commit(ctx, c.Index, "Staged outside the sandbox", c.Commit)
+		if err != nil {
 			return "", err
 		}
 	}
-	return "commit " + commit + ", which git inside the workspace can show", errors.Join(u.Store().Pin(ctx, name, commit), u.transfer.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", errors.Join(
+		u.Store().Pin(ctx, name, commit), u.transfer.send(ctx, commit))
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-const refsView = "git for-each-ref refs/heads refs/tags refs/notes refs/stash; git stash list --format='%H %gs'; git symbolic-ref -q HEAD || true"
+const refsView = "git for-each-ref refs/heads refs/tags refs/notes refs/stash; git stash list --format='%H %gs'; " +
+	"git symbolic-ref -q HEAD || true"
 
 func TestRefsAndStashesAreRestoredWithTheirState(t *testing.T) {
 	t.Parallel()
@@ -17,7 +18,8 @@ func TestRefsAndStashesAreRestoredWithTheirState(t *testing.T) {
 			w := open(t, newRepo(t), options{separate: separate})
 			states, views := []git.State{w.quiet()}, []string{w.inside(refsView)}
 			for _, script := range []string{
-				"echo 1 > a; git stash -qm one; echo 2 > a; git stash -qm two; git tag -am note v1; git notes add -m note",
+				"echo 1 > a; git stash -qm one; echo 2 > a; git stash -qm two; git tag -am note v1; " +
+					"git notes add -m note",
 				"git stash drop -q 'stash@{1}'; git switch -qc side;" + commit("b", "side"),
 				"git switch -q task; git branch -m side side/deep; git branch -qD main; git pack-refs --all",
 				"git switch -q side/deep; git branch main; git branch -f task; git stash clear; git tag -d v1",
@@ -54,7 +56,9 @@ func TestUndoingRefsKeepsWhatWasMadeSince(t *testing.T) {
 	present := w.step("echo y > a; git stash -qm later; git tag later")
 	present.Refs = must(w.UndoRefs(w.ctx, present, before, after))
 	w.restore(present)
-	equal(t, w.inside("git stash list --format=%gs | cut -d' ' -f3; git for-each-ref --format='%(refname:short)' refs/heads refs/tags"),
+	equal(t,
+		w.inside("git stash list --format=%gs | cut -d' ' -f3; "+
+			"git for-each-ref --format='%(refname:short)' refs/heads refs/tags"),
 		"later\n3\n2\n1\nmain\nold\ntask\nlater")
 }
 
@@ -180,7 +184,8 @@ func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
 	w.reopen()
 	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.worktree().Base
 	old := gitdir.SavedRefs{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
-	must(w.worktrees[0].objects.pinSavedRefs(w.ctx, removedRefsPin, old, map[string]string{base: "commit", state.Commit: "commit"}))
+	must(w.worktrees[0].objects.pinSavedRefs(w.ctx, removedRefsPin, old,
+		map[string]string{base: "commit", state.Commit: "commit"}))
 	w.remove()
 
 	again := open(t, w.repo, options{})

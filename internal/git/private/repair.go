@@ -35,10 +35,12 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if err := u.save(); err != nil {
 		return failed, err
 	}
-	if _, err := wire.GitRepair.Call(ctx, u.config.Guest, request(u.worktree, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
+	if _, err := wire.GitRepair.Call(ctx, u.config.Guest,
+		request(u.worktree, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
 		return failed, err
 	}
-	if u.Mirror = (mirrored{}); u.server != nil {
+	u.Mirror = (mirrored{})
+	if u.server != nil {
 		u.server.announced = false
 	}
 	if err := u.refreshMirror(ctx, gitdir.Look{}); err != nil {
@@ -59,8 +61,10 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if looks[0].Damage != 0 {
 		return looks[0], fmt.Errorf("%s is damaged and could not be repaired", u.Private)
 	}
-	if u.Repairing = 0; !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
-		caller.Note(ctx, "%sthe sandbox's git directory was damaged; what was missing has been put back as of the last command", u.messagePrefix())
+	u.Repairing = 0
+	if !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
+		caller.Note(ctx, "%sthe sandbox's git directory was damaged; "+
+			"what was missing has been put back as of the last command", u.messagePrefix())
 	}
 	return looks[0], nil
 }
@@ -84,8 +88,11 @@ func (u *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 		}
 		encoded, u.Inside.Look.IndexStamp, u.Inside.Look.IndexDigest = ix.Encode(), "", ix.Digest()
 	}
-	move := gitdir.Move{SetHead: damage&gitdir.DamagedHead != 0, Head: last.Head, Commit: last.Commit, KeepBranch: true, Reason: reason}
-	_, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move), bytes.NewReader(encoded))
+	move := gitdir.Move{
+		SetHead: damage&gitdir.DamagedHead != 0, Head: last.Head, Commit: last.Commit, KeepBranch: true, Reason: reason,
+	}
+	_, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move),
+		bytes.NewReader(encoded))
 	return err
 }
 

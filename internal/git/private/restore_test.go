@@ -11,7 +11,8 @@ import (
 func TestEveryStateCanBeRestoredAfterTheUsersGC(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	const view = "git symbolic-ref -q HEAD || true; git rev-parse HEAD; git ls-files -s -v; git diff --cached --name-status"
+	const view = "git symbolic-ref -q HEAD || true; git rev-parse HEAD; git ls-files -s -v; " +
+		"git diff --cached --name-status"
 	var (
 		states []git.State
 		views  []string
@@ -47,7 +48,8 @@ func TestPruneKeepsOnlyTheGivenStates(t *testing.T) {
 	w.age()
 	w.check(Prune(w.ctx, w.worktree(), w.config.Dir, []git.State{kept}))
 	w.collect()
-	equal(t, w.stored("for t in "+kept.Index+" "+dropped.Index+" "+present.Index+"; do git show $t:a || echo gone; done"), "kept\ngone\npresent")
+	equal(t, w.stored("for t in "+kept.Index+" "+dropped.Index+" "+present.Index+
+		"; do git show $t:a || echo gone; done"), "kept\ngone\npresent")
 }
 
 func TestAForkTakesAStateUnderItsOwnBranch(t *testing.T) {
@@ -59,7 +61,8 @@ func TestAForkTakesAStateUnderItsOwnBranch(t *testing.T) {
 	fork.restore(state)
 	source.step("git reset -q --hard main")
 	source.check(source.Prune(source.ctx, nil))
-	equal(t, fork.inside("git symbolic-ref HEAD; git rev-parse HEAD; git show :b"), "refs/heads/fork\n"+state.Commit+"\nstaged")
+	equal(t, fork.inside("git symbolic-ref HEAD; git rev-parse HEAD; git show :b"),
+		"refs/heads/fork\n"+state.Commit+"\nstaged")
 	fork.agree()
 	equal(t, source.user("git rev-parse task"), source.worktree().Base)
 }
@@ -70,7 +73,8 @@ func TestARebaseCanBeUndoneAndTakenUpElsewhere(t *testing.T) {
 	w.user(commit("a", "user"))
 	before := w.step(commit("a", "agent") + commit("b", "after"))
 	stopped := w.step("! git rebase main")
-	const finish = "git checkout -q HEAD b; echo both > a; git add a; git rebase --continue >&2; git symbolic-ref HEAD; git log --format=%s"
+	const finish = "git checkout -q HEAD b; echo both > a; git add a; git rebase --continue >&2; " +
+		"git symbolic-ref HEAD; git log --format=%s"
 	finished := w.inside(finish)
 	w.quiet()
 
@@ -117,7 +121,8 @@ func TestRestoreWaitsForTheUsersGit(t *testing.T) {
 func TestPrivateWorkComesBackAfterARemoval(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	w.step(commit("a", "own") + "git branch merged; git switch -qc idea;" + commit("a", "idea") + "git tag -am note v1;" +
+	w.step(commit("a", "own") + "git branch merged; git switch -qc idea;" + commit("a", "idea") +
+		"git tag -am note v1;" +
 		"git switch -qc present task; echo 1 > b; git stash -qm first; touch new; git stash -qum second")
 	const view = "git for-each-ref refs/heads refs/tags refs/stash; git stash list; git symbolic-ref HEAD"
 	before, state := w.inside(view), w.quiet()

@@ -60,7 +60,8 @@ func (s *Syncer) Save(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx)); err != nil {
+		if err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx),
+			u.transfer.saveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -78,7 +79,8 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		}
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx)); err != nil {
+		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin),
+			u.transfer.reviveModules(ctx)); err != nil {
 			return err
 		}
 	}
@@ -121,7 +123,9 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 	maps.DeleteFunc(work, func(_, id string) bool { return id == "" })
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(work)) {
-		args := append([]string{"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, set(commit)...)
+		args := append([]string{
+			"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs,
+		}, set(commit)...)
 		unique, err := u.git().Line(ctx, append(args, "--")...)
 		if err != nil {
 			return nil, err

@@ -58,10 +58,12 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 	)
 	fresh := look.IndexDigest != last.Look.IndexDigest || look.Progress != last.Look.Progress
 	if fresh {
-		if snapshot, extra, err = u.snapshot(ctx); err != nil {
+		snapshot, extra, err = u.snapshot(ctx)
+		if err != nil {
 			return err
 		}
-		if state.Index = snapshot.Tree; snapshot.IndexDigest != look.IndexDigest {
+		state.Index = snapshot.Tree
+		if snapshot.IndexDigest != look.IndexDigest {
 			look.IndexStamp, look.IndexDigest = "", snapshot.IndexDigest
 		}
 	}
@@ -85,10 +87,12 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 		}
 		if fresh {
 			named = slices.DeleteFunc(named, func(id string) bool { return types[id] != "commit" })
-			if state.IndexExtra, err = u.objects.storeExtra(ctx, extra); err != nil {
+			state.IndexExtra, err = u.objects.storeExtra(ctx, extra)
+			if err != nil {
 				return err
 			}
-			if state.Progress, err = u.objects.storeProgress(ctx, snapshot.Progress, named); err != nil {
+			state.Progress, err = u.objects.storeProgress(ctx, snapshot.Progress, named)
+			if err != nil {
 				return err
 			}
 		}
@@ -145,16 +149,22 @@ func idsIn(text []byte, format index.Format) []string {
 // move gives the private directory a state, and a set of saved refs unless that is nil.
 // Unless it is forced, it moves only what differs from u.Inside, and only if that
 // is still what is there.
-func (u *sandboxSide) move(ctx context.Context, to git.State, saved *gitdir.SavedRefs, forced bool, reason string) error {
+func (u *sandboxSide) move(
+	ctx context.Context, to git.State, saved *gitdir.SavedRefs, forced bool, reason string,
+) error {
 	last := u.Inside
-	move := gitdir.Move{SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced, Reason: reason}
+	move := gitdir.Move{
+		SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced,
+		Reason: reason,
+	}
 	if !forced {
 		move.From = &last.Look
 	}
 	if err := u.transfer.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
 		return err
 	}
-	if move.SavedRefs = saved; saved != nil {
+	move.SavedRefs = saved
+	if saved != nil {
 		if err := u.transfer.send(ctx, savedObjects(*saved)...); err != nil {
 			return err
 		}
@@ -170,11 +180,13 @@ func (u *sandboxSide) move(ctx context.Context, to git.State, saved *gitdir.Save
 	}
 	if to.Progress != "" {
 		var err error
-		if move.Progress, err = u.objects.readFile(ctx, to.Progress, progressFile); err != nil {
+		move.Progress, err = u.objects.readFile(ctx, to.Progress, progressFile)
+		if err != nil {
 			return err
 		}
 	}
-	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move), bytes.NewReader(encoded))
+	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move),
+		bytes.NewReader(encoded))
 	if err != nil {
 		return err
 	}
@@ -189,5 +201,6 @@ func (u *sandboxSide) move(ctx context.Context, to git.State, saved *gitdir.Save
 }
 
 func errGitInside() error {
-	return fault.New(fault.Busy, "git is running inside the sandbox, and holds a lock").WithHint("let that git command finish, or stop it")
+	return fault.New(fault.Busy, "git is running inside the sandbox, and holds a lock").
+		WithHint("let that git command finish, or stop it")
 }

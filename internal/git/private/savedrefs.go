@@ -81,7 +81,8 @@ func (u *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) e
 		return err
 	}
 	now := refsCopy{Digest: savedRefsDigest(saved), Own: withoutBroken(saved, types).Own}
-	if now.ID, err = u.objects.pinSavedRefs(ctx, liveRefsPin, saved, types); err != nil {
+	now.ID, err = u.objects.pinSavedRefs(ctx, liveRefsPin, saved, types)
+	if err != nil {
 		return err
 	}
 	if now.ID != git.NoRefs {
@@ -119,7 +120,9 @@ func (u *sandboxSide) checkSavedRefs(saved gitdir.SavedRefs) error {
 func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.SavedRefs {
 	saved.Refs, saved.Stash = maps.Clone(saved.Refs), slices.Clone(saved.Stash)
 	maps.DeleteFunc(saved.Refs, func(_, id string) bool { return id != "" && types[id] == "" })
-	saved.Stash = slices.DeleteFunc(saved.Stash, func(entry gitdir.Stashed) bool { return types[entry.Commit] != "commit" })
+	saved.Stash = slices.DeleteFunc(saved.Stash, func(entry gitdir.Stashed) bool {
+		return types[entry.Commit] != "commit"
+	})
 	if types[saved.Own] != "commit" {
 		saved.Own = ""
 	}
@@ -128,7 +131,9 @@ func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.Saved
 
 // writeSavedRefs returns the commit of some saved refs, or [git.NoRefs]. It pins only the
 // objects that a commit cannot lead to.
-func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types map[string]string) (string, error) {
+func (u *objectStore) writeSavedRefs(
+	ctx context.Context, saved gitdir.SavedRefs, types map[string]string,
+) (string, error) {
 	if err := u.owns(ctx); err != nil {
 		return "", err
 	}
@@ -161,7 +166,9 @@ func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs
 }
 
 // pinSavedRefs is [objectStore.writeSavedRefs] under a pin's name.
-func (u *objectStore) pinSavedRefs(ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string) (string, error) {
+func (u *objectStore) pinSavedRefs(
+	ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string,
+) (string, error) {
 	id, err := u.writeSavedRefs(ctx, saved, types)
 	if err != nil {
 		return "", err
@@ -236,7 +243,8 @@ func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	}
 	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
 	if pins[liveRefsPin] != "" {
-		if saved, err = u.pinnedRefs(ctx, liveRefsPin); err != nil {
+		saved, err = u.pinnedRefs(ctx, liveRefsPin)
+		if err != nil {
 			return err
 		}
 	}
@@ -248,7 +256,8 @@ func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	}
 	types := map[string]string{}
 	if ids := savedObjects(saved); len(ids) > 0 {
-		if types, err = u.types(ctx, ids); err != nil {
+		types, err = u.types(ctx, ids)
+		if err != nil {
 			return err
 		}
 	} else if pins[removedRefsPin] == "" {
@@ -271,7 +280,8 @@ func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State)
 	var versions [3]gitdir.SavedRefs
 	for i, state := range []git.State{present, before, after} {
 		var err error
-		if versions[i], err = u.objects.readSavedRefs(ctx, state.Refs); err != nil {
+		versions[i], err = u.objects.readSavedRefs(ctx, state.Refs)
+		if err != nil {
 			return "", err
 		}
 	}

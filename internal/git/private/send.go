@@ -17,7 +17,8 @@ func (u *transfer) startSending(ctx context.Context) error {
 	if err := os.RemoveAll(u.file("sent")); err != nil {
 		return err
 	}
-	_, err := u.config.Guest.Files("/").Write(ctx, filepath.Join(u.Tree, ".git"), 0o644, strings.NewReader("gitdir: "+u.Private+"\n"))
+	_, err := u.config.Guest.Files("/").Write(ctx, filepath.Join(u.Tree, ".git"), 0o644,
+		strings.NewReader("gitdir: "+u.Private+"\n"))
 	return err
 }
 
@@ -33,7 +34,8 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 	for _, line := range strings.Fields(string(record)) {
 		sent[line] = true
 	}
-	if ids = slices.DeleteFunc(set(ids...), func(id string) bool { return sent["^"+id] }); len(ids) == 0 {
+	ids = slices.DeleteFunc(set(ids...), func(id string) bool { return sent["^"+id] })
+	if len(ids) == 0 {
 		return nil
 	}
 	// Git writes a pack among the objects, and can only rename it from there.
@@ -46,7 +48,8 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 	err = pipe(func(list io.Writer) error {
 		return u.git().WithStdin(strings.NewReader(lines("", ids)+string(record))).Stream(ctx, list, listObjects()...)
 	}, func(list io.Reader) (err error) {
-		names, err = u.git().WithStdin(list).Line(ctx, "pack-objects", "-q", "--non-empty", "--delta-base-offset", filepath.Join(dir, "pack"))
+		names, err = u.git().WithStdin(list).Line(ctx, "pack-objects",
+			"-q", "--non-empty", "--delta-base-offset", filepath.Join(dir, "pack"))
 		return err
 	})
 	for _, name := range strings.Fields(names) {

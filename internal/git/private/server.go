@@ -63,10 +63,13 @@ func (u *sandboxSide) serveObjects(ctx context.Context) error {
 		secret := "/" + rand.Text()
 		u.server = &objectServer{repo: u.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
 		u.server.env.Store(&env)
-		server := &http.Server{Handler: u.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		server := &http.Server{
+			Handler: u.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+		}
 		go func() { _ = server.Serve(listener) }()
 	}
-	if u.server.env.Store(&env); u.server.announced {
+	u.server.env.Store(&env)
+	if u.server.announced {
 		return nil
 	}
 	var settings []setting
@@ -125,7 +128,9 @@ func (s sideband) Write(p []byte) (int, error) {
 
 func (s *objectServer) advertise(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
-	for _, line := range []string{"version 2\n", "ls-refs\n", "fetch=shallow filter\n", "object-format=" + s.repo.Format + "\n", ""} {
+	for _, line := range []string{
+		"version 2\n", "ls-refs\n", "fetch=shallow filter\n", "object-format=" + s.repo.Format + "\n", "",
+	} {
 		_ = packet(w, line)
 	}
 }
@@ -192,7 +197,9 @@ func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 	}
 	for i, object := range batch.Objects {
 		batch.Objects[i].Authenticated = true
-		batch.Objects[i].Actions = map[string]largeAction{"download": {fmt.Sprintf("%s/large/%s/%d", s.address, object.ID, object.Size)}}
+		batch.Objects[i].Actions = map[string]largeAction{
+			"download": {fmt.Sprintf("%s/large/%s/%d", s.address, object.ID, object.Size)},
+		}
 	}
 	batch.Operation = ""
 	_ = json.NewEncoder(w).Encode(batch)
@@ -206,7 +213,9 @@ func (s *objectServer) sendLargeFile(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", r.PathValue("id"), size)
+	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n",
+		r.PathValue("id"), size)
 	w.Header().Set("Content-Type", "application/octet-stream")
-	_ = s.repo.Shared().WithEnv("GIT_LFS_SKIP_SMUDGE=0").WithStdin(strings.NewReader(pointer)).Stream(s.context(r), w, "lfs", "smudge")
+	_ = s.repo.Shared().WithEnv("GIT_LFS_SKIP_SMUDGE=0").
+		WithStdin(strings.NewReader(pointer)).Stream(s.context(r), w, "lfs", "smudge")
 }

@@ -133,14 +133,16 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 			from.LargeFiles = value
 		case key == "lfs.storage":
 			from.LargeFiles = filepath.Join(u.Repo.CommonDir, value)
-		case key == "extensions.partialclone", section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
+		case key == "extensions.partialclone",
+			section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
 			from.Partial = true
 		}
 		if name == "url" || name == "pushurl" || name == "remote" {
 			value = withoutCredentials(value)
 		}
 		config[key] = value
-		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' && !strings.HasPrefix(value, ".git/")
+		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' &&
+			!strings.HasPrefix(value, ".git/")
 		if (inTree || allowed(section, subsection, name)) && withoutCredentials(subsection) == subsection {
 			settings = append(settings, setting{key, value})
 		}

@@ -100,7 +100,8 @@ func (u *worktree) save() error {
 	if err != nil || bytes.Equal(data, u.written) {
 		return err
 	}
-	if err = u.write(u.file("json")); err == nil {
+	err = u.write(u.file("json"))
+	if err == nil {
 		u.written = data
 	}
 	return err

@@ -37,7 +37,8 @@ func (w *workspace) count(pattern string) int {
 
 // kinds are repositories in which origin/pr is one commit beside main.
 func kinds(t *testing.T, test func(*testing.T, *workspace)) {
-	const pr = "git switch -qc pr; mkdir -p new;" + "echo pr > new/file; git add new; git commit -qm pr; git switch -q main"
+	const pr = "git switch -qc pr; mkdir -p new;" +
+		"echo pr > new/file; git add new; git commit -qm pr; git switch -q main"
 	for name, script := range map[string]string{
 		"whole":    "git clone -q $UP repo",
 		"separate": "git clone -q $UP repo",
@@ -45,12 +46,14 @@ func kinds(t *testing.T, test func(*testing.T, *workspace)) {
 		"partial":  "git clone -q --filter=blob:none $UP repo; git -C repo show origin/pr >/dev/null",
 		"reftable": "git clone -q --ref-format=reftable $UP repo",
 		"colon":    "git clone -q $UP a:b; ln -s a:b repo",
-		"sha256": "git init -q -b main --object-format=sha256 repo; cd repo;" + commit("a", "a") + commit("b", "b") + pr +
+		"sha256": "git init -q -b main --object-format=sha256 repo; cd repo;" + commit("a", "a") +
+			commit("b", "b") + pr +
 			"; git update-ref refs/remotes/origin/pr pr; git branch -qD pr",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "reftable" && exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
+			if name == "reftable" &&
+				exec.Command("git", "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
 				t.Skip("reftable came with git 2.45")
 			}
 			up := upstream(t)
@@ -87,11 +90,13 @@ func TestTheRepositoryGetsOnlyTheBranchAndTheIndex(t *testing.T) {
 	t.Parallel()
 	kinds(t, func(t *testing.T, w *workspace) {
 		before := w.user("git rev-list --all | sort")
-		w.step("git switch -q --detach origin/pr;" + commit("b", "side") + "git branch side; git tag -am tag v1; git switch -q task")
+		w.step("git switch -q --detach origin/pr;" + commit("b", "side") +
+			"git branch side; git tag -am tag v1; git switch -q task")
 		w.step("echo stashed > a; echo untracked > u; git stash -qu")
 		w.step("echo staged > a; git add a")
 		has := func(text string) string {
-			return w.user("GIT_ALLOW_PROTOCOL=none git cat-file -e $(echo " + text + " | git hash-object --stdin) 2>/dev/null && echo yes || echo no")
+			return w.user("GIT_ALLOW_PROTOCOL=none git cat-file -e $(echo " + text +
+				" | git hash-object --stdin) 2>/dev/null && echo yes || echo no")
 		}
 		equal(t, has("side")+has("stashed")+has("untracked")+has("staged"), "nononoyes")
 		equal(t, w.user("git rev-list --all | sort"), before)
@@ -130,7 +135,8 @@ func TestTheUsersCommitsArePinnedAndNotCopied(t *testing.T) {
 	}
 	tip := w.user("git rev-parse main")
 	equal(t, w.user("git for-each-ref --format='%(refname)' 'refs/berth-*' | grep -v base"), "refs/berth-task-0-"+tip)
-	equal(t, w.user("GIT_OBJECT_DIRECTORY="+w.worktree().Store().Objects()+" git cat-file -e main~ 2>/dev/null || echo no"), "no")
+	equal(t, w.user("GIT_OBJECT_DIRECTORY="+w.worktree().Store().Objects()+
+		" git cat-file -e main~ 2>/dev/null || echo no"), "no")
 	w.step("git reset -q --hard " + w.worktree().Base)
 	w.user("git reset -q --hard " + w.worktree().Base)
 	w.check(w.worktree().Unregister(w.ctx))
@@ -158,13 +164,15 @@ func TestAForkOutlivesItsSourcesStore(t *testing.T) {
 
 func TestATransferPastTheBoundsIsRefusedAndCanBeUndone(t *testing.T) {
 	t.Parallel()
-	const large = "for n in 1 2 3; do id=$(printf %064d $n); mkdir -p $P/lfs/objects/00/00; echo 123456789 > $P/lfs/objects/00/00/$id; done;"
+	const large = "for n in 1 2 3; do id=$(printf %064d $n); mkdir -p $P/lfs/objects/00/00; " +
+		"echo 123456789 > $P/lfs/objects/00/00/$id; done;"
 	for name, c := range map[string]struct {
 		bounds       bounds
 		script, said string
 	}{
-		"objects":       {bounds{2, 1 << 20, 9, 99}, "", "more than the 2 objects"},
-		"bytes":         {bounds{99, 5000, 9, 99}, "head -c 300000 /dev/urandom > big; git add big;", "more than the 5000 bytes"},
+		"objects": {bounds{2, 1 << 20, 9, 99}, "", "more than the 2 objects"},
+		"bytes": {bounds{99, 5000, 9, 99}, "head -c 300000 /dev/urandom > big; git add big;",
+			"more than the 5000 bytes"},
 		"large objects": {bounds{99, 1 << 20, 2, 99}, large, "LFS objects come to more than the 2 objects"},
 		"large bytes":   {bounds{99, 1 << 20, 9, 25}, large, "LFS objects come to more than the 25 bytes"},
 	} {
@@ -191,7 +199,8 @@ func TestALargeFileInAStashOutlivesGitLFSPrune(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "git-lfs")
 	env := []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(gittest.Dir(t), "gitconfig")}
-	repo := clone(t, "", "git init -q -b main repo; cd repo; git lfs install --skip-repo; git lfs track '*.bin'; git add .;"+commit("x.bin", "old"), env...)
+	repo := clone(t, "", "git init -q -b main repo; cd repo; git lfs install --skip-repo; "+
+		"git lfs track '*.bin'; git add .;"+commit("x.bin", "old"), env...)
 	w := open(t, repo, options{env: env})
 	w.step("echo stashed > x.bin; git stash -q")
 	w.check(w.Save(w.ctx))

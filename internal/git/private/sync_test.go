@@ -180,15 +180,19 @@ func TestTheHostsRefsStayFreshInside(t *testing.T) {
 	t.Parallel()
 	repo := newRepo(t)
 	shell(t, repo, gittest.Env(), "git branch gone; git branch theirs; echo x > a; git stash -q;"+
-		"git update-ref refs/remotes/origin/main HEAD; git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/main")
+		"git update-ref refs/remotes/origin/main HEAD; "+
+		"git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/main")
 	w := open(t, repo, options{})
 	w.step("git switch -q theirs;" + commit("b", "agent") + "git switch -q task")
 	mine := w.inside("git rev-parse theirs")
 
-	main := w.user(commit("a", "today") + "git branch -qD gone; git branch -f theirs; git branch new/deep; git tag -am v1 v1;" +
-		"git update-ref refs/remotes/origin/main HEAD; mkdir -p .git/info; echo junk > .git/info/exclude; git rev-parse HEAD")
+	main := w.user(commit("a", "today") +
+		"git branch -qD gone; git branch -f theirs; git branch new/deep; git tag -am v1 v1;" +
+		"git update-ref refs/remotes/origin/main HEAD; mkdir -p .git/info; echo junk > .git/info/exclude; " +
+		"git rev-parse HEAD")
 	w.quiet()
-	equal(t, w.inside("git for-each-ref --format='%(refname:short)' refs/heads refs/tags refs/stash refs/berth"), "main\nnew/deep\ntask\ntheirs\nv1")
+	equal(t, w.inside("git for-each-ref --format='%(refname:short)' refs/heads refs/tags refs/stash refs/berth"),
+		"main\nnew/deep\ntask\ntheirs\nv1")
 	equal(t, w.inside("git rev-parse main v1^{} origin/HEAD theirs"), strings.Repeat(main+"\n", 3)+mine)
 	equal(t, w.step("touch junk; git rebase -q main; test -z \"$(git status --porcelain)\"").Commit, main)
 
@@ -202,9 +206,11 @@ func TestTheHostsRefsStayFreshInside(t *testing.T) {
 func TestGitInsideCannotHarmTheRepository(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	const repository = "cat .git/config; git rev-parse main; git status --porcelain; git stash list; git tag; ls .git/hooks 2>/dev/null || true"
+	const repository = "cat .git/config; git rev-parse main; git status --porcelain; git stash list; git tag; " +
+		"ls .git/hooks 2>/dev/null || true"
 	before := w.user(repository)
-	w.step("git branch -qD main; git tag v1; git config core.editor x; touch $P/hooks/pre-commit; echo x > a; git stash -q;" +
+	w.step("git branch -qD main; git tag v1; git config core.editor x; touch $P/hooks/pre-commit; echo x > a; " +
+		"git stash -q;" +
 		commit("b", "agent") + "git reflog expire --expire=now --all; git gc -q --prune=now")
 	equal(t, w.user(repository), before)
 	w.collect()
@@ -257,7 +263,8 @@ func TestNoGitRunsWhenNothingChanged(t *testing.T) {
 	env := caller.Env(w.ctx)
 	// A stamp is not trusted until the clock has moved on from it.
 	for range 200 {
-		if w.quiet(); w.worktrees[0].Mirror.foldersStamp != "" {
+		w.quiet()
+		if w.worktrees[0].Mirror.foldersStamp != "" {
 			break
 		}
 		time.Sleep(25 * time.Millisecond)

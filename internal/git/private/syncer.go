@@ -132,7 +132,8 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 	states, err := s.sync(ctx)
 	for _, u := range s.worktrees {
 		if err == nil && u.unread != nil {
-			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w", u.messagePrefix(), u.unread).
+			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w",
+				u.messagePrefix(), u.unread).
 				WithHint("repair it in berth shell, or go back with berth undo")
 		}
 	}
@@ -190,7 +191,8 @@ func (u *pair) sync(ctx context.Context, first gitdir.Look) error {
 	obstacle, err := u.attempt(ctx, first)
 	if obstacle != "" && obstacle != u.Obstacle {
 		var looks []gitdir.Look
-		if looks, err = lookInside(ctx, u.config.Guest, u.worktree); err == nil {
+		looks, err = lookInside(ctx, u.config.Guest, u.worktree)
+		if err == nil {
 			obstacle, err = u.attempt(ctx, looks[0])
 		}
 	}
@@ -209,7 +211,8 @@ func (u *pair) sync(ctx context.Context, first gitdir.Look) error {
 func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, refsErr error
 	u.lockedInside = look.AnyLock
-	if look.Damage |= u.Repairing; look.Damage != 0 {
+	look.Damage |= u.Repairing
+	if look.Damage != 0 {
 		look, readErr = u.sandbox.repair(ctx, look.Damage)
 	}
 	if readErr == nil {

@@ -80,7 +80,8 @@ func (u *pair) followBranch(ctx context.Context) error {
 		return err
 	}
 	host := contentOf(u.Host.State)
-	if host.Commit != u.Agreed.Commit && host.Commit != tip || host.staged != u.Agreed.staged && host.staged != target.staged {
+	if host.Commit != u.Agreed.Commit && host.Commit != tip ||
+		host.staged != u.Agreed.staged && host.staged != target.staged {
 		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", u.Branch)
 	}
 	if err := u.hostSide.move(ctx, target); err != nil {
@@ -159,7 +160,8 @@ func (u *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 		return false, err
 	}
 	countBeyond := func(commits ...string) (string, error) {
-		return u.git().Line(ctx, slices.Concat([]string{"rev-list", "--count", u.Host.State.Commit, "--not"}, set(commits...), []string{"--"})...)
+		return u.git().Line(ctx, slices.Concat([]string{"rev-list", "--count", u.Host.State.Commit, "--not"},
+			set(commits...), []string{"--"})...)
 	}
 	dropped, err := countBeyond(tip)
 	if err != nil || dropped == "0" {
