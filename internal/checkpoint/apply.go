@@ -38,7 +38,8 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if err := l.writer.deleteInCaches(ctx, source, c.States); err != nil {
 		return err
 	}
-	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)), slices.Collect(maps.Keys(l.history.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
+	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)),
+		slices.Collect(maps.Keys(l.history.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
 	// Another umask or line ending makes another baseline of the same commit.
 	if source.base != l.history.present.base {
 		for _, r := range slices.Concat(source.base.records(), l.history.present.base.records()) {
@@ -51,7 +52,8 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	}
 	p := l.writer.newPlan(l.tree.seen, target, true)
 	for _, e := range extra {
-		if e.before = l.tree.seen(e.path); e.before.Skip != scan.Held {
+		e.before = l.tree.seen(e.path)
+		if e.before.Skip != scan.Held {
 			e.before = version{}
 		}
 		p.edits[e.path] = e
@@ -92,10 +94,12 @@ func (wr *writer) deleteInCaches(ctx context.Context, source manifest, states []
 		return err
 	}
 	toDelete := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
-	for _, path := range slices.Concat(slices.Collect(maps.Keys(wr.history.present.differs)), slices.Collect(maps.Keys(wr.tree.pending))) {
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(wr.history.present.differs)),
+		slices.Collect(maps.Keys(wr.tree.pending))) {
 		// Dependencies that the source merely lacked are worth having.
 		then := source.at(path)
-		if wr.tree.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held && (then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
+		if wr.tree.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held &&
+			(then.Kind != scan.Absent || source.base.at(path).Kind != scan.Absent) {
 			toDelete = append(toDelete, path)
 		}
 	}
@@ -130,7 +134,8 @@ func noteLacking(ctx context.Context, c Checkpoint, m manifest) {
 			lacking = append(lacking, path)
 		}
 	}
-	if slices.Sort(lacking); len(lacking) > 0 {
+	slices.Sort(lacking)
+	if len(lacking) > 0 {
 		caller.Note(ctx, "checkpoint %s does not hold %s", c.ID, git.Few(lacking))
 	}
 }

@@ -95,7 +95,8 @@ func (a Archive) headers(ctx context.Context, limit int) ([]header, error) {
 	headers := make([]header, len(items))
 	for i, item := range items {
 		if err := json.Unmarshal(item.Value, &headers[len(items)-1-i]); err != nil {
-			return nil, fault.New(fault.Damaged, "checkpoint %s cannot be read: %w", strings.TrimLeft(item.Name, "0"), err)
+			return nil, fault.New(fault.Damaged, "checkpoint %s cannot be read: %w",
+				strings.TrimLeft(item.Name, "0"), err)
 		}
 	}
 	return headers, err
@@ -106,7 +107,9 @@ func (a Archive) headers(ctx context.Context, limit int) ([]header, error) {
 func find(history []header, id string) (int, error) {
 	id = strings.TrimSpace(id)
 	if n, err := strconv.ParseInt(id, 10, 64); err == nil {
-		if i, ok := slices.BinarySearchFunc(history, n, func(h header, n int64) int { return cmp.Compare(h.ID, n) }); ok {
+		if i, ok := slices.BinarySearchFunc(history, n, func(h header, n int64) int {
+			return cmp.Compare(h.ID, n)
+		}); ok {
 			return i, nil
 		}
 	}
@@ -115,7 +118,8 @@ func find(history []header, id string) (int, error) {
 			return i, nil
 		}
 	}
-	return 0, fault.New(fault.NotFound, "there is no checkpoint %q", id).WithHint("berth log NAME lists the checkpoints")
+	return 0, fault.New(fault.NotFound, "there is no checkpoint %q", id).
+		WithHint("berth log NAME lists the checkpoints")
 }
 
 func (a Archive) open(ctx context.Context, d store.Digest) (io.ReadCloser, error) {
@@ -194,7 +198,8 @@ func (a Archive) setStep(ctx context.Context, h *header, changes []change) (err 
 // manifest returns the tree at the end of a history.
 func (a Archive) manifest(ctx context.Context, history []header, base *baseline) (m manifest, err error) {
 	if base == nil {
-		if base, err = a.baseline(ctx, history[0].Baseline); err != nil {
+		base, err = a.baseline(ctx, history[0].Baseline)
+		if err != nil {
 			return m, err
 		}
 	}

@@ -146,7 +146,8 @@ func openCached(dir record.Dir) (about cached, rest *scan.Decoder) {
 	if len(pieces) != 1 {
 		return about, nil
 	}
-	if rest = scan.NewDecoder(pieces[0]); json.Unmarshal([]byte(rest.Text()), &about) != nil || len(about.Blobs) == 0 {
+	rest = scan.NewDecoder(pieces[0])
+	if json.Unmarshal([]byte(rest.Text()), &about) != nil || len(about.Blobs) == 0 {
 		return about, nil
 	}
 	return about, rest
@@ -169,7 +170,8 @@ func ReadAhead(dir record.Dir, scanning bool) Ahead {
 	a := Ahead{make(chan *baseline, 1)}
 	go func() {
 		b := cachedBaseline(dir)
-		if a.read <- b; b != nil && scanning {
+		a.read <- b
+		if b != nil && scanning {
 			b.records()
 		}
 	}()
@@ -233,5 +235,6 @@ func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*bas
 	if err != nil {
 		return nil, err
 	}
-	return b, writeCache(BaselineFile(tree.Dir), append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
+	return b, writeCache(BaselineFile(tree.Dir),
+		append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
 }

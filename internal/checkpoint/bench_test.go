@@ -36,7 +36,9 @@ func BenchmarkSteps(b *testing.B) {
 				times[name] = append(times[name], time.Since(start))
 			}
 			var s *space
-			measure("checkout", func() { s = w.checkout(gittest.Dir(b), true, func(c *checkpoint.Config) { c.Limits.Watch = watch }) })
+			measure("checkout", func() {
+				s = w.checkout(gittest.Dir(b), true, func(c *checkpoint.Config) { c.Limits.Watch = watch })
+			})
 			measure("baseline", func() { w.must(s.Baseline(w.ctx)) })
 			measure("first-scan", func() { s.step(nil) })
 			last := s.step(map[string]string{"edited": "start"})

@@ -45,7 +45,9 @@ func overBudget() version { return version{Entry: scan.Entry{Kind: scan.File, Sk
 // admit returns the files that the budgets have room for at their least cost, and
 // how much room that leaves. It marks the others as skipped. Those that have to
 // be held go first, and then the cheapest.
-func (bg *budget) admit(ctx context.Context, files []*change, hold []string) (admitted []*change, spare int64, _ error) {
+func (bg *budget) admit(
+	ctx context.Context, files []*change, hold []string,
+) (admitted []*change, spare int64, _ error) {
 	cost := func(c *change) int64 { return leastCost(c.before, c.after.Size) }
 	var least, most int64
 	for _, c := range files {
@@ -61,7 +63,9 @@ func (bg *budget) admit(ctx context.Context, files []*change, hold []string) (ad
 		}
 		return cost(c)
 	}
-	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int { return cmp.Compare(rank(a), rank(b)) }) {
+	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int {
+		return cmp.Compare(rank(a), rank(b))
+	}) {
 		if cost(c) > room {
 			c.after = overBudget()
 		} else {
@@ -91,7 +95,8 @@ func (bg *budget) room(ctx context.Context, least, most int64) (int64, error) {
 			}
 			total -= info.Stored
 		}
-		if room = min(room, total); total < most {
+		room = min(room, total)
+		if total < most {
 			bg.uncounted = countEvery
 			bg.config.reclaim()
 		}
@@ -107,7 +112,8 @@ func noteOverBudget(ctx context.Context, files []*change) {
 		}
 	}
 	if len(skipped) > 0 {
-		caller.Note(ctx, "checkpoints leave out %s: storing that would overrun a budget in the [checkpoints] table of config.toml", git.Few(skipped))
+		caller.Note(ctx, "checkpoints leave out %s: "+
+			"storing that would overrun a budget in the [checkpoints] table of config.toml", git.Few(skipped))
 	}
 }
 

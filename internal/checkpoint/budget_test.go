@@ -50,7 +50,8 @@ func TestOldAutomaticCheckpointsAreThinnedAndLabelledOnesStay(t *testing.T) {
 		t.Fatalf("%d checkpoints stay, the second labelled %q", len(timeline), timeline[1].Label)
 	}
 	done, err := s.collect(s.config.Limits, s)
-	if s.must(err); done.FreedBytes < 20*20_000 || s.stored() > budget+1000 {
+	s.must(err)
+	if done.FreedBytes < 20*20_000 || s.stored() > budget+1000 {
 		t.Errorf("freed %d bytes and left %d", done.FreedBytes, s.stored())
 	}
 	s.config.Limits.WorkspaceBudget *= 100
@@ -63,11 +64,14 @@ func TestOldAutomaticCheckpointsAreThinnedAndLabelledOnesStay(t *testing.T) {
 
 func TestDataSetOverTheBudgetIsSkippedAndEditsStayUndoable(t *testing.T) {
 	t.Parallel()
-	s := newWorld(t, map[string]string{"a": "0"}).space(func(c *checkpoint.Config) { c.Limits.WorkspaceBudget = 100_000 })
+	s := newWorld(t, map[string]string{"a": "0"}).space(func(c *checkpoint.Config) {
+		c.Limits.WorkspaceBudget = 100_000
+	})
 	data := map[string]string{"a": "1", "data/1": noise(40_000), "data/2": noise(41_000), "data/3": noise(42_000)}
 	s.step(data)
 	s.skips("data/2:over_budget data/3:over_budget")
-	if s.restart(); s.step(nil).New && s.stored() > 100_000 {
+	s.restart()
+	if s.step(nil).New && s.stored() > 100_000 {
 		t.Errorf("%d bytes are stored", s.stored())
 	}
 	s.step(map[string]string{"a": "2"})
@@ -152,7 +156,8 @@ func TestManyCheckpointsOfOneEditStaySmall(t *testing.T) {
 	for i := range 1000 {
 		s.step(map[string]string{"edited": noise(2000) + strconv.Itoa(i)})
 	}
-	if t.Logf("1,000 checkpoints take %d bytes", size()); size() > 5<<20 {
+	t.Logf("1,000 checkpoints take %d bytes", size())
+	if size() > 5<<20 {
 		t.Error("too large")
 	}
 

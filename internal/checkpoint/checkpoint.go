@@ -90,7 +90,8 @@ func (a Archive) List(ctx context.Context, limit int) ([]api.Checkpoint, error) 
 	history, err := a.headers(ctx, limit)
 	views := make([]api.Checkpoint, len(history))
 	for i := 0; i < len(history) && err == nil; i++ {
-		if views[i], err = a.checkpoint(history[i]).View(ctx); fault.Is(err, fault.Damaged) {
+		views[i], err = a.checkpoint(history[i]).View(ctx)
+		if fault.Is(err, fault.Damaged) {
 			views[i].Label, err = views[i].Label+" (damaged)", nil
 		}
 	}
@@ -126,7 +127,9 @@ func (c Checkpoint) View(ctx context.Context) (api.Checkpoint, error) {
 
 // contents returns the checkpoint's tree, and its extras. A baseline that is
 // at hand, and is stored as blobs, is not read again.
-func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *baseline) (m manifest, extra []change, err error) {
+func (c Checkpoint) contents(
+	ctx context.Context, blobs []store.Digest, base *baseline,
+) (m manifest, extra []change, err error) {
 	history, err := c.archive.upTo(ctx, c.ID)
 	if err != nil {
 		return m, nil, err
@@ -134,7 +137,8 @@ func (c Checkpoint) contents(ctx context.Context, blobs []store.Digest, base *ba
 	if !slices.Equal(history[0].Baseline, blobs) {
 		base = c.base
 	}
-	if m, err = c.archive.manifest(ctx, history, base); err != nil {
+	m, err = c.archive.manifest(ctx, history, base)
+	if err != nil {
 		return m, nil, err
 	}
 	extra, err = c.archive.readChanges(ctx, c.header.Extra)
@@ -159,13 +163,15 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 		out := git.Change{Path: path, Mode: fs.FileMode(v.Mode).Perm()}
 		switch dir := scan.Parent(path); {
 		case dir != "" && v.Kind != scan.Absent && m.at(dir).Kind != scan.Dir:
-			return snapshot, fault.New(fault.Damaged, "checkpoint %s has %s beneath what is no directory", c.ID, git.Quote(path))
+			return snapshot, fault.New(fault.Damaged, "checkpoint %s has %s beneath what is no directory",
+				c.ID, git.Quote(path))
 		case v.Skip != scan.Held || v.storage == nowhere:
 			snapshot.Skipped = append(snapshot.Skipped, path)
 			if was := m.base.at(path).Kind; was == scan.Absent || was == v.Kind {
 				continue
 			}
-			if out.Deleted = v.Kind != scan.Dir; !out.Deleted {
+			out.Deleted = v.Kind != scan.Dir
+			if !out.Deleted {
 				out.Mode = fs.ModeDir
 			}
 		case v.Kind == scan.Absent:
@@ -174,7 +180,9 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 			out.Mode |= fs.ModeDir
 		case v.Kind == scan.Link:
 			out.Mode = fs.ModeSymlink
-			out.Open = func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(v.Content)), nil }
+			out.Open = func(context.Context) (io.ReadCloser, error) {
+				return io.NopCloser(strings.NewReader(v.Content)), nil
+			}
 		case c.unstored.has(path):
 			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return c.unstored.open(ctx, path) }
 		case v.Size > 0 && (v.storage == inBase || v.storage == inCommit):

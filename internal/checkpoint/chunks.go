@@ -56,7 +56,9 @@ type chunked struct {
 
 // putChunks stores content, apart from the chunks that it is told the store has.
 // It fails with errNoRoom, and stops reading, when the others exceed room.
-func (a Archive) putChunks(ctx context.Context, content io.Reader, have map[store.Digest]int64, room int64) (c chunked, err error) {
+func (a Archive) putChunks(
+	ctx context.Context, content io.Reader, have map[store.Digest]int64, room int64,
+) (c chunked, err error) {
 	var (
 		list  bytes.Buffer
 		seen  = map[store.Digest]bool{}
@@ -83,7 +85,8 @@ func (a Archive) putChunks(ctx context.Context, content io.Reader, have map[stor
 			c.stored += size
 			return nil
 		}
-		if c.added += int64(len(data)); c.added > room {
+		c.added += int64(len(data))
+		if c.added > room {
 			return errNoRoom
 		}
 		data = slices.Clone(data)
@@ -107,7 +110,8 @@ func digestOf(data []byte) store.Digest { return store.Digest(fmt.Sprintf("%x", 
 
 // split hands each chunk to use, which must not keep it.
 func split(content io.Reader, use func([]byte) error) error {
-	cutter := chunker.New(strictReader{content}, polynomial, chunker.WithBoundaries(minChunk, maxChunk), chunker.WithAverageBits(chunkBits))
+	cutter := chunker.New(strictReader{content}, polynomial, chunker.WithBoundaries(minChunk, maxChunk),
+		chunker.WithAverageBits(chunkBits))
 	buffer := make([]byte, maxChunk)
 	for {
 		chunk, err := cutter.Next(buffer)
@@ -185,7 +189,9 @@ func (a Archive) openChunks(ctx context.Context, list store.Digest) (io.ReadClos
 	if err != nil {
 		return nil, err
 	}
-	return io.NopCloser(&chunkReader{chunks: chunks, read: func(d store.Digest) (string, error) { return a.read(ctx, d) }}), nil
+	return io.NopCloser(&chunkReader{
+		chunks: chunks, read: func(d store.Digest) (string, error) { return a.read(ctx, d) },
+	}), nil
 }
 
 // chunkReader has one chunk in memory, which has passed its checksum.

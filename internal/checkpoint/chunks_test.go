@@ -36,7 +36,8 @@ func TestAStepCostsWhatItChangedInALargeFile(t *testing.T) {
 			t.Errorf("five more bytes stored %d", cost)
 		}
 	}
-	if s.skips(""); len(s.timeline()) != 4 {
+	s.skips("")
+	if len(s.timeline()) != 4 {
 		t.Errorf("%d checkpoints stay", len(s.timeline()))
 	}
 	s.restore(first.ID)
@@ -68,8 +69,10 @@ func TestChunksOutliveThinningAndCollection(t *testing.T) {
 			}
 			timeline := s.timeline()
 			done, err := w.collect(s.config.Limits, s)
-			if w.must(err); len(timeline) > 30 || done.FreedBytes == 0 || w.stored() > budget+1000 {
-				t.Fatalf("%d checkpoints stay; %d bytes were freed and %d left", len(timeline), done.FreedBytes, w.stored())
+			w.must(err)
+			if len(timeline) > 30 || done.FreedBytes == 0 || w.stored() > budget+1000 {
+				t.Fatalf("%d checkpoints stay; %d bytes were freed and %d left",
+					len(timeline), done.FreedBytes, w.stored())
 			}
 			s.config.Limits.WorkspaceBudget *= 100
 			s.restart()

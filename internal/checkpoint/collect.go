@@ -73,7 +73,8 @@ func Collect(ctx context.Context, c Collection) (done Collected, err error) {
 		}
 	}
 	if done.Checkpoints > 0 {
-		if found, err = c.mark(ctx); err != nil {
+		found, err = c.mark(ctx)
+		if err != nil {
 			return done, err
 		}
 	}
@@ -126,7 +127,8 @@ func (c Collection) mark(ctx context.Context) (marks, error) {
 				return m, err
 			}
 		}
-		if query.Cursor = next; next == "" {
+		query.Cursor = next
+		if next == "" {
 			return m, nil
 		}
 	}

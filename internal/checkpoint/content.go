@@ -57,12 +57,14 @@ func (p *packer) add(ctx context.Context, v *version, format string, size int64,
 			p.pack.Truncate(start)
 			return err
 		}
-		if v.origin = (origin{}); size > 0 {
+		v.origin = (origin{})
+		if size > 0 {
 			v.origin = origin{storage: inPack, offset: int64(start)}
 			p.waiting = append(p.waiting, v)
 		}
 	}
-	if v.Size, v.Content = size, string(hash.Sum(nil)); p.pack.Len() >= packSize {
+	v.Size, v.Content = size, string(hash.Sum(nil))
+	if p.pack.Len() >= packSize {
 		return p.flush(ctx)
 	}
 	return nil
@@ -104,7 +106,8 @@ func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
 	pack, ok := r.packs[v.name]
 	if !ok {
 		var err error
-		if pack, err = r.archive.read(ctx, store.Digest(v.name)); err != nil {
+		pack, err = r.archive.read(ctx, store.Digest(v.name))
+		if err != nil {
 			return nil, err
 		}
 		if r.packs == nil || len(r.packs) == 16 {
@@ -179,13 +182,16 @@ func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use fu
 	}
 	defer content.Close()
 	if size != f.Size {
-		return fault.New(fault.NotFound, "git no longer checks %s out as it did, so nothing was restored", git.Quote(f.path)).
+		return fault.New(fault.NotFound, "git no longer checks %s out as it did, so nothing was restored",
+			git.Quote(f.path)).
 			WithHint("for Git LFS, run git lfs fetch in your checkout; then repeat the command")
 	}
 	return use(f, content)
 }
 
-func (wr *writer) fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error) error {
+func (wr *writer) fetchFromGit(
+	ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error,
+) error {
 	objects := make([]string, len(files))
 	for i, f := range files {
 		objects[i] = hex.EncodeToString([]byte(f.Content))
@@ -197,7 +203,8 @@ func (wr *writer) fetchFromGit(ctx context.Context, worktree git.Worktree, files
 		return use(files[i], content)
 	})
 	if lacking, ok := errors.AsType[*git.ObjectError](err); ok {
-		return fault.New(fault.Damaged, "%s no longer has the content of %s: %w", worktree.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
+		return fault.New(fault.Damaged, "%s no longer has the content of %s: %w",
+			worktree.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
 	}
 	return err
 }

@@ -68,7 +68,9 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 		return err
 	}
 	if worktree.Branch != "" && head != worktree.Base {
-		return fault.New(fault.Invalid, "the uncommitted work in %s belongs to commit %.10s, but the workspace would start from %.10s", worktree.Repo.Root, head, worktree.Base).
+		return fault.New(fault.Invalid,
+			"the uncommitted work in %s belongs to commit %.10s, but the workspace would start from %.10s",
+			worktree.Repo.Root, head, worktree.Base).
 			WithHint("leave out --from and choose a branch that does not exist yet, or leave out --dirty")
 	}
 	state.Commit = head
@@ -92,7 +94,8 @@ func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, tar
 	if base == "" {
 		base = worktree.Repo.EmptyTree()
 	}
-	changed, err := worktree.Repo.Git().Fields(ctx, "diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
+	changed, err := worktree.Repo.Git().Fields(ctx, "diff-index",
+		"-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
 	if err != nil {
 		return err
 	}
@@ -148,7 +151,8 @@ func (wr *writer) readCheckouts(_ context.Context, files []wanted, use func(want
 			return err
 		}
 		if now, _ := scan.Stat(source); now.Size != f.Size {
-			return fault.New(fault.Busy, "%s changed while it was being copied", git.Quote(source)).WithHint("repeat the command")
+			return fault.New(fault.Busy, "%s changed while it was being copied", git.Quote(source)).
+				WithHint("repeat the command")
 		}
 	}
 	return nil

@@ -56,7 +56,9 @@ func (f Files) List(_ context.Context, dir string) ([]wire.FileInfo, error) {
 	for _, r := range f.tree.base.records() {
 		paths = append(paths, r.Path)
 	}
-	paths = slices.DeleteFunc(paths, func(p string) bool { return scan.Parent(p) != at || f.tree.at(p).Kind == scan.Absent })
+	paths = slices.DeleteFunc(paths, func(p string) bool {
+		return scan.Parent(p) != at || f.tree.at(p).Kind == scan.Absent
+	})
 	slices.Sort(paths)
 	var infos []wire.FileInfo
 	for _, p := range slices.Compact(paths) {
@@ -90,10 +92,11 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 	content, w := io.Pipe()
 	go func() {
 		defer objects.Close()
-		w.CloseWithError(objects.Read(ctx, []string{hex.EncodeToString([]byte(v.Content))}, func(_ int, _ int64, blob io.Reader) error {
-			_, err := io.Copy(w, blob)
-			return err
-		}))
+		w.CloseWithError(objects.Read(ctx, []string{hex.EncodeToString([]byte(v.Content))},
+			func(_ int, _ int64, blob io.Reader) error {
+				_, err := io.Copy(w, blob)
+				return err
+			}))
 	}()
 	return content, nil
 }
@@ -101,7 +104,8 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 // resolve follows a name's links as far as they stay in the tree.
 func (f Files) resolve(name string) (at string, v version, _ error) {
 	const maxLinks = 40
-	escape := fault.New(fault.PathEscape, "%s leads outside the workspace, or through a link with an absolute target", name)
+	escape := fault.New(fault.PathEscape, "%s leads outside the workspace, or through a link with an absolute target",
+		name)
 	rel := path.Clean(name)
 	if path.IsAbs(rel) {
 		rel, _ = filepath.Rel(f.workspace.Root, rel) // both are absolute
@@ -110,7 +114,8 @@ func (f Files) resolve(name string) (at string, v version, _ error) {
 	v = top
 	for rest, links := strings.Split(rel, "/"), 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
-		if rest = rest[1:]; next == ".." {
+		rest = rest[1:]
+		if next == ".." {
 			return "", v, escape
 		} else if next == "." || next == "" {
 			at, v = "", top
@@ -130,7 +135,8 @@ func (f Files) resolve(name string) (at string, v version, _ error) {
 			rest, links = append(strings.Split(found.Content, "/"), rest...), links+1
 		}
 		if v.Skip != scan.Held || v.storage == nowhere {
-			return "", v, fault.New(fault.NotReady, "%s is not running, and its checkpoints do not hold %s", f.workspace.Name, git.Quote(at)).
+			return "", v, fault.New(fault.NotReady, "%s is not running, and its checkpoints do not hold %s",
+				f.workspace.Name, git.Quote(at)).
 				WithHint("start it: berth ready %s", f.workspace.Name)
 		}
 	}

@@ -205,8 +205,10 @@ func (l *Log) UnpackFolders(ctx context.Context) (done Unpacked, _ error) {
 	if err != nil {
 		return done, err
 	}
-	if done.Whole, done.Rebuild = saved.Whole && home, saved.Rebuild; saved.Whole && len(saved.Paths) > 0 {
-		if done.Caches, err = l.folders.unpackCaches(ctx, saved); err != nil {
+	done.Whole, done.Rebuild = saved.Whole && home, saved.Rebuild
+	if saved.Whole && len(saved.Paths) > 0 {
+		done.Caches, err = l.folders.unpackCaches(ctx, saved)
+		if err != nil {
 			return done, err
 		}
 		done.Whole = done.Whole && len(done.Caches) > 0

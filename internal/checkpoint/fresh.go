@@ -64,7 +64,8 @@ func (t *tracker) pollWatcher() {
 	heard, whole := t.fresh.watcher.ChangedIn(t.config.Lease.Record().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
 	t.fresh.changed = t.fresh.changed || len(heard) > 0
-	if t.touch(slices.Values(heard)); !whole || len(t.fresh.paths) > maxFresh {
+	t.touch(slices.Values(heard))
+	if !whole || len(t.fresh.paths) > maxFresh {
 		t.endFresh()
 	}
 }
@@ -78,7 +79,8 @@ func (t *tracker) knownUnchanged() bool {
 
 // request says where the next scan has to look.
 func (t *tracker) request() scan.Request {
-	if t.pollWatcher(); t.fresh == nil {
+	t.pollWatcher()
+	if t.fresh == nil {
 		return scan.Request{}
 	}
 	return scan.Request{Partial: true, Paths: slices.Collect(maps.Keys(t.fresh.paths))}
@@ -144,7 +146,8 @@ func (l *Log) handOverLater(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	due := l.tree.fresh != nil && !ended
-	if l.tree.endFresh(); due {
+	l.tree.endFresh()
+	if due {
 		l.tree.updateQuietly(ctx)
 	}
 }

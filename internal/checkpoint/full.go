@@ -40,7 +40,8 @@ func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsa
 		var g group
 		for _, r := range records {
 			if r.Kind != scan.Other && within(r.Path, path) {
-				g.files, g.size = append(g.files, change{path: r.Path, after: version{Entry: r.Entry}}), plus(g.size, r.Size)
+				g.files, g.size = append(g.files,
+					change{path: r.Path, after: version{Entry: r.Entry}}), plus(g.size, r.Size)
 			}
 		}
 		if len(g.files) > 0 {
@@ -77,7 +78,8 @@ func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsa
 		}
 		extra, room = append(extra, g.files...), room-g.size
 	}
-	if sortChanges(extra); len(extra) > 0 {
+	sortChanges(extra)
+	if len(extra) > 0 {
 		h.Extra, err = s.archive.write(ctx, h, encodeChanges(extra))
 	}
 	return unsaved, err
@@ -95,7 +97,9 @@ func (s *saver) leftOutExtras(ctx context.Context, h *header) (extra []change, e
 			break
 		}
 	}
-	extra = slices.DeleteFunc(extra, func(c change) bool { return !s.history.leftOut(c.path) || !s.history.beneathSkipped(c.path) })
+	extra = slices.DeleteFunc(extra, func(c change) bool {
+		return !s.history.leftOut(c.path) || !s.history.beneathSkipped(c.path)
+	})
 	for i := 0; i < len(extra) && err == nil; i++ {
 		err = s.history.shareBlobs(ctx, h, &extra[i])
 	}

@@ -25,7 +25,9 @@ const (
 
 // gather turns the pending changes into a step, and stores its bytes. It also
 // names the files that it could not get hold of, which stay pending.
-func (s *saver) gather(ctx context.Context, h *header, how takeOptions) (changes []change, unsettled []string, err error) {
+func (s *saver) gather(
+	ctx context.Context, h *header, how takeOptions,
+) (changes []change, unsettled []string, err error) {
 	for path, entry := range s.tree.pending {
 		changes = append(changes, change{path: path, before: s.history.present.at(path), after: version{Entry: entry}})
 	}
@@ -42,7 +44,8 @@ func (s *saver) gather(ctx context.Context, h *header, how takeOptions) (changes
 	noteOverBudget(ctx, needed)
 	for _, c := range failed {
 		// What is beneath the path has gone whatever became of the file.
-		if c.after = c.before; c.before.Kind == scan.Dir {
+		c.after = c.before
+		if c.before.Kind == scan.Dir {
 			c.after = version{}
 		}
 		unsettled = append(unsettled, c.path)
@@ -78,7 +81,8 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 			c := &changes[i]
 			if base := s.history.present.base.at(c.path); c.after.Entry == base.Entry {
 				c.after = base
-			} else if o, ok := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]; ok && c.after.HasBytes() {
+			} else if o, ok := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]; ok &&
+				c.after.HasBytes() {
 				c.after.origin = o
 			} else if c.after.Size > 0 {
 				needed, size = append(needed, c), size+c.after.Size
@@ -89,7 +93,9 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 	if sort() >= worthAsking {
 		for _, state := range h.States {
 			worktree := worktreeOf(s.config.Worktrees, state.Worktree)
-			if !slices.ContainsFunc(needed, func(c *change) bool { return worktree.Rel == state.Worktree && within(c.path, worktree.Rel) }) {
+			if !slices.ContainsFunc(needed, func(c *change) bool {
+				return worktree.Rel == state.Worktree && within(c.path, worktree.Rel)
+			}) {
 				continue
 			}
 			files, err := listCommit(ctx, worktree, state.Commit)
@@ -116,7 +122,8 @@ func (s *saver) protect(ctx context.Context, h *header, changes []change) error 
 				return err
 			}
 		}
-		if worktree := worktreeOf(s.config.Worktrees, c.path); c.after.storage == inCommit && !pinned[[2]string{worktree.Rel, c.after.name}] {
+		if worktree := worktreeOf(s.config.Worktrees, c.path); c.after.storage == inCommit &&
+			!pinned[[2]string{worktree.Rel, c.after.name}] {
 			pinned[[2]string{worktree.Rel, c.after.name}] = true
 			if err := worktree.Store().Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
@@ -188,7 +195,8 @@ func (s *saver) download(ctx context.Context, h *header, files []*change, spare 
 		}
 		in := bufio.NewReader(stream)
 		for i := 0; i < len(batch) && err == nil; i++ {
-			if err = s.downloadOne(ctx, &p, in, batch[i]); errors.Is(err, scan.ErrChanged) {
+			err = s.downloadOne(ctx, &p, in, batch[i])
+			if errors.Is(err, scan.ErrChanged) {
 				failed, err = append(failed, batch[i]), nil
 			}
 		}
@@ -206,7 +214,8 @@ func (s *saver) enclosed(c *change) []byte {
 			continue
 		}
 		hash := scan.NewHash(worktreeOf(s.config.Worktrees, c.path).Repo.Format, c.after.Size)
-		if hash.Write(data); string(hash.Sum(nil)) == c.after.Content {
+		hash.Write(data)
+		if string(hash.Sum(nil)) == c.after.Content {
 			return data
 		}
 	}
@@ -242,7 +251,9 @@ func (s *saver) keep(ctx context.Context, p *transfer, c *change, size int64, co
 	return nil
 }
 
-func (s *saver) keepInChunks(ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader) error {
+func (s *saver) keepInChunks(
+	ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader,
+) error {
 	inherited, err := s.history.inherited(ctx, c)
 	if err != nil {
 		return err

@@ -46,7 +46,10 @@ func newWorld(tb testing.TB, tracked map[string]string) *world {
 
 func worldOf(tb testing.TB, repo, blobDir string) *world {
 	tb.Helper()
-	w := &world{TB: tb, ctx: caller.WithEnv(tb.Context(), gittest.Env()), repo: repo, blobDir: blobDir, blobs: files.Open(blobDir)}
+	w := &world{
+		TB: tb, ctx: caller.WithEnv(tb.Context(), gittest.Env()), repo: repo, blobDir: blobDir,
+		blobs: files.Open(blobDir),
+	}
 	db, err := sqlite.Open(w.ctx, filepath.Join(tb.TempDir(), "state.db"))
 	w.must(err)
 	tb.Cleanup(func() { _ = db.Close() })
@@ -110,8 +113,9 @@ func (w *world) checkout(dir string, owned bool, adjust ...func(*checkpoint.Conf
 	w.must(err)
 	base := gittest.Git(w, w.repo, "rev-parse", "HEAD")
 	worktrees, _, err := repo.AddWorktree(w.ctx, git.WorktreeSpec{
-		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir, RefPrefix: "refs/berth/" + id + "/",
-		Stores: filepath.Join(gittest.Dir(w), "stores"),
+		Path: s.root, Rel: ".", Branch: id, Base: base, Reason: "test", PrivateRoot: dir,
+		RefPrefix: "refs/berth/" + id + "/",
+		Stores:    filepath.Join(gittest.Dir(w), "stores"),
 	})
 	w.must(err)
 	s.worktree, s.git = worktrees[0], &heldGit{states: []git.State{{Worktree: ".", Commit: base}}}

@@ -42,13 +42,15 @@ func (hs *history) load(ctx context.Context) error {
 		return err
 	}
 	if len(history) == 0 {
-		return fault.New(fault.NotFound, "%s has no checkpoint yet", hs.config.Lease.Record().Name).WithHint("repeat berth new to finish making it")
+		return fault.New(fault.NotFound, "%s has no checkpoint yet", hs.config.Lease.Record().Name).
+			WithHint("repeat berth new to finish making it")
 	}
 	base := cachedBaseline(hs.config.Lease.Record().Dir)
 	if base != nil && !slices.Equal(base.Blobs, history[0].Baseline) {
 		base = nil
 	}
-	if hs.intent, err = hs.readIntent(ctx); err != nil {
+	hs.intent, err = hs.readIntent(ctx)
+	if err != nil {
 		return err
 	}
 	present, err := hs.archive.manifest(ctx, history, base)
@@ -91,7 +93,8 @@ func (hs *history) count(h header) {
 		hs.used += size - hs.blobs[d]
 		hs.blobs[d] = size
 	}
-	if hs.churn += 1 + h.Paths; h.Snapshot != "" {
+	hs.churn += 1 + h.Paths
+	if h.Snapshot != "" {
 		hs.churn = 0
 	}
 }
@@ -99,7 +102,9 @@ func (hs *history) count(h header) {
 func (hs *history) latest() header { return hs.headers[len(hs.headers)-1] }
 
 // commit appends a checkpoint whose bytes are stored, with other items.
-func (hs *history) commit(ctx context.Context, h header, changes []change, times scan.Times, also ...store.Change) (err error) {
+func (hs *history) commit(
+	ctx context.Context, h header, changes []change, times scan.Times, also ...store.Change,
+) (err error) {
 	defer func() {
 		if err != nil {
 			hs.headers = nil
@@ -124,7 +129,8 @@ func (hs *history) commit(ctx context.Context, h header, changes []change, times
 	hs.present.apply(changes)
 	// Each snapshot is paid for by steps of twice its size.
 	if hs.churn+h.Paths > 2*len(hs.present.differs)+1024 {
-		if h.Snapshot, err = hs.archive.write(ctx, &h, encodeChanges(hs.present.changes())); err != nil {
+		h.Snapshot, err = hs.archive.write(ctx, &h, encodeChanges(hs.present.changes()))
+		if err != nil {
 			return err
 		}
 	}
@@ -133,14 +139,17 @@ func (hs *history) commit(ctx context.Context, h header, changes []change, times
 		return err
 	}
 	item.Compare = true
-	event := api.Event{Type: "checkpoint.created", Attrs: map[string]string{"checkpoint": h.id(), "kind": string(h.Kind)}}
+	event := api.Event{
+		Type: "checkpoint.created", Attrs: map[string]string{"checkpoint": h.id(), "kind": string(h.Kind)},
+	}
 	if err := hs.config.Lease.Apply(ctx, append(also, item), event); err != nil {
 		return err
 	}
 	hs.headers, hs.afresh = append(hs.headers, h), false
 	hs.count(h)
 	for _, c := range changes {
-		if delete(hs.skipped, c.path); c.after.Skip != scan.Held {
+		delete(hs.skipped, c.path)
+		if c.after.Skip != scan.Held {
 			hs.skipped[c.path] = c.after.Skip
 		}
 	}
@@ -167,7 +176,9 @@ func (hs *history) presentSize() (size int64) {
 func (hs *history) leftOut(path string) bool {
 	states := hs.latest().States
 	return len(states) > len(hs.config.Worktrees) &&
-		slices.ContainsFunc(states, func(s git.State) bool { return within(path, s.Worktree) && !hs.config.hasWorktree(s.Worktree) })
+		slices.ContainsFunc(states, func(s git.State) bool {
+			return within(path, s.Worktree) && !hs.config.hasWorktree(s.Worktree)
+		})
 }
 
 // versionsAt returns the versions that the checkpoint at an index has, wherever

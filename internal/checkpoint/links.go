@@ -170,7 +170,8 @@ func (cl *cacheLinks) link(ctx context.Context, folder, stamp string) *links {
 	if err == nil {
 		err = os.WriteFile(cl.dir(name, "stamp"), []byte(stamp), 0o600)
 	}
-	if made.complete = err == nil; ctx.Err() == nil {
+	made.complete = err == nil
+	if ctx.Err() == nil {
 		made.stamp = stamp
 	}
 	return made

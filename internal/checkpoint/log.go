@@ -121,19 +121,23 @@ func (l *Log) Baseline(ctx context.Context) error {
 		return err
 	}
 	base, err := prepare(ctx, l.archive, Tree{
-		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Worktrees: l.config.Worktrees, MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
+		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Worktrees: l.config.Worktrees,
+		MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
 	}, l.config.Ahead.take(w.Dir))
 	if err != nil || len(earlier) > 0 {
 		return err
 	}
 	states := l.config.Opened
 	if l.tree.fresh == nil {
-		if states, err = l.config.Git.Sync(ctx); err != nil {
+		states, err = l.config.Git.Sync(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	l.history.adopt([]header{}, manifest{base: base, differs: map[string]version{}})
-	if err := l.history.commit(ctx, header{Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs}, nil, nil); err != nil {
+	if err := l.history.commit(ctx, header{
+		Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs,
+	}, nil, nil); err != nil {
 		return err
 	}
 	if !w.Owned {

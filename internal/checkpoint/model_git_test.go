@@ -39,7 +39,9 @@ func newGitModel(w *world, random *rand.Rand) *gitModel {
 	s := w.checkout(gittest.Dir(w.TB), true)
 	_, err := private.Init(w.ctx, s.worktree)
 	w.must(err)
-	s.config.Git, err = private.Open(w.ctx, private.Config{Guest: s.config.Guest, Worktrees: []git.Worktree{s.worktree}, Env: gittest.Env(), Dir: w.TempDir()})
+	s.config.Git, err = private.Open(w.ctx, private.Config{
+		Guest: s.config.Guest, Worktrees: []git.Worktree{s.worktree}, Env: gittest.Env(), Dir: w.TempDir(),
+	})
 	w.must(err)
 	s.Log = checkpoint.NewLog(s.config)
 	w.must(s.Baseline(w.ctx))
@@ -73,9 +75,12 @@ func (m *gitModel) change(n int) (script string) {
 	choose := func(from ...string) string { return from[m.random.IntN(len(from))] }
 	side, edit := choose("side", "side/deep", "side2"), fmt.Sprintf("echo %d > %s;", n, choose("a", "b"))
 	script = choose(
-		edit+"git commit -qam work", edit+"git add .", edit+"git stash", edit+"git stash", "git stash pop", "git stash drop",
-		"git branch -f "+side, "git branch -D "+side, "git switch -C "+side, "git switch -f $OWN", "git switch --detach",
-		"git tag -fam note "+side, "git tag -d "+side, "git reset --hard HEAD~", "git reflog expire --expire=now HEAD; git gc --prune=now",
+		edit+"git commit -qam work", edit+"git add .", edit+"git stash", edit+
+			"git stash", "git stash pop", "git stash drop",
+		"git branch -f "+side, "git branch -D "+side, "git switch -C "+
+			side, "git switch -f $OWN", "git switch --detach",
+		"git tag -fam note "+side, "git tag -d "+
+			side, "git reset --hard HEAD~", "git reflog expire --expire=now HEAD; git gc --prune=now",
 	)
 	_, _ = m.inside(script)
 	return script
@@ -92,7 +97,8 @@ func runGitModel(t *testing.T, seed uint64) {
 	now := m.view()
 	expect := func(m *gitModel, want string) {
 		t.Helper()
-		if now = m.view(); now != want {
+		now = m.view()
+		if now != want {
 			t.Fatalf("after %q git shows:\n%s\nwant:\n%s", done, now, want)
 		}
 	}

@@ -35,7 +35,8 @@ func TestMain(m *testing.M) {
 	}
 	memory, err := mapFile(os.Args[2])
 	for b := make([]byte, 1); err == nil; {
-		if _, err = os.Stdin.Read(b); err == nil {
+		_, err = os.Stdin.Read(b)
+		if err == nil {
 			memory[0] = b[0]
 			_, err = os.Stdout.Write(b)
 		}
@@ -61,7 +62,9 @@ func TestTreeEqualsItsModelWithAndWithoutTheWatcher(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			walked := runModel(t, seed, -1)
-			for name, watches := range map[string]int{"a watcher": 1000, "too few watches": 3, "a watcher on the host": onHost} {
+			for name, watches := range map[string]int{
+				"a watcher": 1000, "too few watches": 3, "a watcher on the host": onHost,
+			} {
 				for i, line := range runModel(t, seed, watches) {
 					if line != walked[i] {
 						t.Fatalf("with %s: %s\nwithout: %s", name, line, walked[i])
@@ -85,7 +88,8 @@ type model struct {
 // runModel returns the timeline that the operations made.
 func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 	w := newWorld(t, map[string]string{
-		"w/a": "one", "w/b/a": "two", "w/b/c/a": "three", "w/c": "", "db": "0", "flood": "", ".gitignore": "node_modules\n*.log\n", "big": "small",
+		"w/a": "one", "w/b/a": "two", "w/b/c/a": "three", "w/c": "", "db": "0", "flood": "",
+		".gitignore": "node_modules\n*.log\n", "big": "small",
 		"node_modules/.keep": "", "package.json": "{}", "target/a": "",
 	})
 	gittest.Git(t, w.repo, "add", "-f", "node_modules")
@@ -116,7 +120,8 @@ func runModel(t *testing.T, seed uint64, watches int) (timeline []string) {
 		case n < 86 || len(ids) == 0:
 			remember(m.take(checkpoint.Options{Step: "step", Live: m.mapper != nil}).ID)
 		case n < 88:
-			if m.unmap(); watches != onHost {
+			m.unmap()
+			if watches != onHost {
 				m.restart()
 			}
 		default:
@@ -200,7 +205,9 @@ func pick[T any](m *model, from ...T) T { return from[m.random.IntN(len(from))] 
 
 // some returns a path beneath w, or w itself if nothing else fits.
 func (m *model) some(fits func(file) bool) string {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(m.now)), func(name string) bool { return !strings.HasPrefix(name, "w/") || !fits(m.now[name]) })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(m.now)), func(name string) bool {
+		return !strings.HasPrefix(name, "w/") || !fits(m.now[name])
+	})
 	return pick(m, append(names, "w")...)
 }
 
@@ -213,12 +220,15 @@ func (m *model) name() string {
 	if runtime.GOOS == "linux" && m.random.IntN(12) == 0 {
 		return "\xff\xfe"
 	}
-	return pick(m, "a", "a", "b", "b", "c", "x.log", "-rf", "new\nline", " *? ", `back\slash`, "日本語", "a.b", strings.Repeat("n", 100))
+	return pick(m, "a", "a", "b", "b", "c", "x.log", "-rf", "new\nline", " *? ", `back\slash`, "日本語", "a.b",
+		strings.Repeat("n", 100))
 }
 
 func (m *model) remove(name string) {
 	m.must(os.RemoveAll(m.path(name)))
-	maps.DeleteFunc(m.now, func(other string, _ file) bool { return other == name || strings.HasPrefix(other, name+"/") })
+	maps.DeleteFunc(m.now, func(other string, _ file) bool {
+		return other == name || strings.HasPrefix(other, name+"/")
+	})
 }
 
 func (m *model) put(name string, f file) {
@@ -233,7 +243,8 @@ func (m *model) put(name string, f file) {
 	default:
 		m.must(os.WriteFile(m.path(name), []byte(f.data), 0o600))
 	}
-	if m.now[name] = f; f.mode != fs.ModeSymlink {
+	m.now[name] = f
+	if f.mode != fs.ModeSymlink {
 		m.must(os.Chmod(m.path(name), f.mode))
 	}
 }
@@ -263,7 +274,8 @@ func (m *model) change() {
 	case n < 65:
 		name := m.some(func(f file) bool { return f.mode != fs.ModeSymlink })
 		f := m.now[name]
-		if f.mode = fileMode; m.now[name].mode.IsDir() {
+		f.mode = fileMode
+		if m.now[name].mode.IsDir() {
 			f.mode = dirMode
 		}
 		m.must(os.Chmod(m.path(name), f.mode))
@@ -273,7 +285,8 @@ func (m *model) change() {
 	case n < 74:
 		m.put("target/"+pick(m, "a", "run.csv"), file{fileMode, m.text(4)})
 	case n < 76:
-		if m.remove("package.json"); m.random.IntN(3) > 0 {
+		m.remove("package.json")
+		if m.random.IntN(3) > 0 {
 			m.put("package.json", file{0o644, "{}"})
 		}
 	case n < 80:
@@ -283,7 +296,8 @@ func (m *model) change() {
 	case n < 90:
 		m.put("big", file{0o644, m.text(pick(m, modelLimit, modelLimit+1))})
 	case n < 92:
-		if m.remove("pipe"); m.random.IntN(2) == 0 {
+		m.remove("pipe")
+		if m.random.IntN(2) == 0 {
 			m.put("pipe", file{mode: fs.ModeNamedPipe | 0o600})
 		}
 	case n < 99:
@@ -338,7 +352,9 @@ func (m *model) startMapper() {
 	output, stdout := io.Pipe()
 	ended := make(chan error)
 	go func() {
-		_, err := wire.Run(m.ctx, m.config.Guest, wire.Command{Argv: []string{self, mapperName, m.path("db")}, Dir: m.root, Stdin: stdin, Stdout: stdout})
+		_, err := wire.Run(m.ctx, m.config.Guest, wire.Command{
+			Argv: []string{self, mapperName, m.path("db")}, Dir: m.root, Stdin: stdin, Stdout: stdout,
+		})
 		_ = stdout.Close()
 		ended <- err
 	}()

@@ -73,7 +73,8 @@ next:
 		// A new tree is worth more than a file that git could not convert for it.
 		if from.Skip != scan.Held || to.Skip != scan.Held || unused && to.storage == nowhere {
 			// What is there now can still go if it is of another kind.
-			if p.left = append(p.left, path); from.Skip != scan.Held || from.Kind == to.Kind || from.Kind == scan.Absent {
+			p.left = append(p.left, path)
+			if from.Skip != scan.Held || from.Kind == to.Kind || from.Kind == scan.Absent {
 				continue
 			}
 			to = version{}
@@ -82,7 +83,9 @@ next:
 			p.edits[path] = change{path: path, before: from, after: to}
 		}
 		for _, dir := range lacking {
-			p.edits[dir] = change{path: dir, before: present(dir), after: version{Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}}
+			p.edits[dir] = change{
+				path: dir, before: present(dir), after: version{Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}},
+			}
 		}
 	}
 	return p
@@ -157,5 +160,6 @@ func (wr *writer) restoreGit(ctx context.Context, states []git.State) error {
 	if wr.tree.fresh != nil {
 		wr.tree.fresh.gitSet = true
 	}
-	return wr.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !wr.config.hasWorktree(s.Worktree) }))
+	return wr.config.Git.Restore(ctx,
+		slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !wr.config.hasWorktree(s.Worktree) }))
 }

@@ -31,7 +31,8 @@ func (s *saver) verify(ctx context.Context) error {
 		}
 	}
 	for _, h := range slices.Backward(s.history.headers) {
-		if needed[h.Snapshot], needed[h.Delta] = true, true; h.Snapshot != "" || h.Afresh {
+		needed[h.Snapshot], needed[h.Delta] = true, true
+		if h.Snapshot != "" || h.Afresh {
 			break
 		}
 	}

@@ -102,7 +102,8 @@ func (hs *history) lastStep() (int, error) {
 			if changed && outside == 0 {
 				outside = i
 			}
-		case outside > 0 && (h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()):
+		case outside > 0 &&
+			(h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()):
 			return outside, nil
 		case changed && h.Kind != api.CheckpointCreated:
 			return i, nil
@@ -120,7 +121,8 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 	go rs.writer.objects(rs.config.Worktrees[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
-		if r, err = rs.prepareWithCaches(ctx, to, attempt > 0); !fault.Is(err, fault.StaleRead) {
+		r, err = rs.prepareWithCaches(ctx, to, attempt > 0)
+		if !fault.Is(err, fault.StaleRead) {
 			break
 		}
 	}
@@ -153,7 +155,10 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 		return done, errors.Join(nothingRestored(err), rs.history.setIntent(ctx, intent{}))
 	}
 	if err == nil && (!done.Already || to.undo || rs.history.intent.Target != 0) {
-		result, err = rs.saver.take(ctx, h, takeOptions{always: to.undo, endRestore: true, known: r.written, filesOnly: slices.Equal(r.states, rs.history.latest().States)})
+		result, err = rs.saver.take(ctx, h, takeOptions{
+			always: to.undo, endRestore: true, known: r.written,
+			filesOnly: slices.Equal(r.states, rs.history.latest().States),
+		})
 	}
 	if err != nil {
 		return done, fault.New(fault.OutcomeUnknown,
@@ -165,7 +170,8 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 	for _, path := range slices.Compact(r.left) {
 		done.Left = append(done.Left, shown(path))
 	}
-	if done.Checkpoint, err = result.View(ctx); err == nil {
+	done.Checkpoint, err = result.View(ctx)
+	if err == nil {
 		done.Target, err = rs.archive.checkpoint(r.target).View(ctx)
 	}
 	return done, err
@@ -176,9 +182,11 @@ func nothingRestored(err error) error {
 	case fault.NotFound:
 		return err
 	case fault.StaleRead:
-		return fault.New(fault.Busy, "something keeps writing to the workspace (%v); nothing was restored", err).WithHint("stop it, then repeat the command")
+		return fault.New(fault.Busy, "something keeps writing to the workspace (%v); nothing was restored", err).
+			WithHint("stop it, then repeat the command")
 	case fault.Damaged:
-		return fault.New(fault.Damaged, "the checkpoint is damaged, so nothing was restored: %w", err).WithHint("restore another; berth log NAME lists them")
+		return fault.New(fault.Damaged, "the checkpoint is damaged, so nothing was restored: %w", err).
+			WithHint("restore another; berth log NAME lists them")
 	default:
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
@@ -217,7 +225,8 @@ func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restorat
 	r.target, r.states = rs.history.headers[i], fillRefs(rs.history.headers[i].States, rs.history.latest().States)
 	var target map[string]version
 	if to.undo {
-		if r.states, err = rs.undoStates(ctx, rs.history.headers[i-1].States, r.target.States); err != nil {
+		r.states, err = rs.undoStates(ctx, rs.history.headers[i-1].States, r.target.States)
+		if err != nil {
 			return r, err
 		}
 		target, err = rs.history.versionsBefore(ctx, rs.history.headers[i:i+1])
@@ -264,7 +273,9 @@ func (hs *history) setIntent(ctx context.Context, next intent) error {
 		return err
 	}
 	hs.intent = next
-	return hs.config.Lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}}})
+	return hs.config.Lease.Apply(ctx, []store.Change{
+		{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}},
+	})
 }
 
 // CheckRestore saves the present and does all else of [Log.Restore] that the

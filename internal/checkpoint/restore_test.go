@@ -41,9 +41,12 @@ func TestRestoreWritesOnlyThePathsThatDiffer(t *testing.T) {
 
 func TestRestoreNeverDeletesWhatNoCheckpointHolds(t *testing.T) {
 	t.Parallel()
-	s := newWorld(t, map[string]string{".gitignore": "", "Cargo.toml": ""}).space(func(c *checkpoint.Config) { c.Limits.MaxFileSize = 100 })
+	s := newWorld(t, map[string]string{".gitignore": "", "Cargo.toml": ""}).
+		space(func(c *checkpoint.Config) { c.Limits.MaxFileSize = 100 })
 	big := noise(101)
-	s.write(map[string]string{".gitignore": "data\ntarget\n", "data/notes": "ignored", "data/big": big, "target/out": "built"})
+	s.write(map[string]string{
+		".gitignore": "data\ntarget\n", "data/notes": "ignored", "data/big": big, "target/out": "built",
+	})
 	done := s.restore("1")
 	s.has(map[string]string{".gitignore": "", "data/notes": "", "data/big": big, "target/out": "built"})
 	if !slices.Equal(done.Left, []string{"data/big", "target"}) {
@@ -66,11 +69,14 @@ func TestSkippedFileKeepsADirectoryFromBecomingAFile(t *testing.T) {
 
 func TestRestoreGivesRawBytesWhateverGitConverts(t *testing.T) {
 	t.Parallel()
-	for name, setting := range map[string][2]string{"attributes": {"core.autocrlf", "false"}, "autocrlf": {"core.autocrlf", "true"}} {
+	for name, setting := range map[string][2]string{
+		"attributes": {"core.autocrlf", "false"}, "autocrlf": {"core.autocrlf", "true"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, map[string]string{
-				".gitattributes": "*.bat eol=crlf\n*.up filter=upper\n*.id ident\n", "a.bat": "x\ny\n", "a.up": "abc", "a.id": "$Id$", "a.txt": "x\n",
+				".gitattributes": "*.bat eol=crlf\n*.up filter=upper\n*.id ident\n", "a.bat": "x\ny\n", "a.up": "abc",
+				"a.id": "$Id$", "a.txt": "x\n",
 			})
 			gittest.Git(t, w.repo, "config", "filter.upper.smudge", "tr a-z A-Z")
 			gittest.Git(t, w.repo, "config", "filter.upper.clean", "tr A-Z a-z")
@@ -248,7 +254,8 @@ func TestDamageCostsOldCheckpointsButNeverThePresent(t *testing.T) {
 // smallDisk mounts a file system of one megabyte.
 func smallDisk(t *testing.T) string {
 	t.Helper()
-	if need.Root(t); runtime.GOOS != "linux" {
+	need.Root(t)
+	if runtime.GOOS != "linux" {
 		t.Skip("needs tmpfs")
 	}
 	dir := gittest.Dir(t)
@@ -318,7 +325,8 @@ func TestClosedFilesAndDirectoriesAreHeld(t *testing.T) {
 		s.must(os.Chmod(s.path(m.name), m.mode))
 	}
 	closed := s.step(nil)
-	if s.skips(""); s.step(nil).New {
+	s.skips("")
+	if s.step(nil).New {
 		t.Error("reading closed files changed them")
 	}
 	s.restore("1")

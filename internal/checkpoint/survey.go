@@ -58,7 +58,8 @@ func buildBaseline(ctx context.Context, a Archive, tree Tree, earlier *baseline)
 	for path, v := range s.converted {
 		b.converted[path] = *v
 	}
-	if scan.Sort(s.records); !tree.Used {
+	scan.Sort(s.records)
+	if !tree.Used {
 		scan.StampListings(tree.Root, s.records)
 	}
 	return b, nil
@@ -97,7 +98,8 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 	}
 	files = slices.DeleteFunc(files, func(f git.File) bool {
 		r := scan.Find(s.earlier, inWorktree(worktree, f.Name))
-		same := r.Content == rawID(f) && r.Kind == scan.File && f.Mode != git.ModeSymlink && (r.Mode&0o100 != 0) == (f.Mode == git.ModeExecutable)
+		same := r.Content == rawID(f) && r.Kind == scan.File && f.Mode != git.ModeSymlink &&
+			(r.Mode&0o100 != 0) == (f.Mode == git.ModeExecutable)
 		if same {
 			s.records = append(s.records, r)
 			s.addDir(scan.Parent(r.Path))
@@ -114,7 +116,8 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 	})
 	found := make([]scan.Record, len(files))
 	for i, f := range files {
-		if found[i], err = scan.Stat(worktree.Tree + "/" + f.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		found[i], err = scan.Stat(worktree.Tree + "/" + f.Name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return errors.Join(err, group.Wait())
 		}
 	}
@@ -129,7 +132,8 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 			s.addDir(r.Path)
 			continue
 		case scan.File:
-			if r.Content = rawID(files[i]); suspect(files[i].Name) {
+			r.Content = rawID(files[i])
+			if suspect(files[i].Name) {
 				if err := s.keepConverted(ctx, worktree, &r); err != nil {
 					return err
 				}
@@ -153,7 +157,8 @@ func conversions(ctx context.Context, worktree git.Worktree, files []git.File) (
 		names.WriteString(f.Name + "\x00")
 	}
 	// Without GIT_FLUSH=0 git makes a write for each line.
-	fields, err := worktree.Git().WithEnv("GIT_FLUSH=0").WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
+	fields, err := worktree.Git().WithEnv("GIT_FLUSH=0").
+		WithStdin(strings.NewReader(names.String())).Fields(ctx, "check-attr", "--all", "--stdin", "-z")
 	suspects := map[string]bool{}
 	for ; len(fields) >= 3; fields = fields[3:] {
 		switch name, attribute, value := fields[0], fields[1], fields[2]; attribute {
@@ -177,7 +182,8 @@ func (s *baselineBuilder) keepConverted(ctx context.Context, worktree git.Worktr
 	}
 	r.Content = string(hash.Sum(nil))
 	v := &version{r.Entry, origin{storage: nowhere}}
-	if s.converted[r.Path] = v; s.MaxFileSize > 0 && r.Size > s.MaxFileSize {
+	s.converted[r.Path] = v
+	if s.MaxFileSize > 0 && r.Size > s.MaxFileSize {
 		return nil
 	}
 	return s.packer.add(ctx, v, worktree.Repo.Format, r.Size, io.NewSectionReader(file, 0, r.Size))
@@ -209,15 +215,20 @@ func (s *baselineBuilder) addCommit(ctx context.Context, worktree git.Worktree) 
 		objects = append(objects, f.Object)
 		return false
 	})
-	out, err := worktree.Repo.Shared().WithLines(objects...).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
+	out, err := worktree.Repo.Shared().
+		WithLines(objects...).Line(ctx, "cat-file", "--batch-check=%(objectsize)", "--buffer")
 	if err != nil {
 		return err
 	}
 	for i, size := range strings.SplitN(out, "\n", len(files)) {
 		f := files[i]
-		r := scan.Record{Path: inWorktree(worktree, f.Name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: rawID(f)}}
-		if r.Size, err = strconv.ParseInt(size, 10, 64); err != nil {
-			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.Name)).WithHint("run git fsck there")
+		r := scan.Record{
+			Path: inWorktree(worktree, f.Name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: rawID(f)},
+		}
+		r.Size, err = strconv.ParseInt(size, 10, 64)
+		if err != nil {
+			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.Name)).
+				WithHint("run git fsck there")
 		}
 		if f.Mode == git.ModeExecutable {
 			r.Mode = 0o755

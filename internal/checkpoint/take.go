@@ -50,7 +50,8 @@ type Options struct {
 func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 	h := header{Kind: api.CheckpointOutside, Label: strings.TrimSpace(o.Label), Step: oneLine(o.Step), Live: o.Live}
 	if len(h.Label) > maxLabel || strings.ContainsFunc(h.Label, unicode.IsControl) {
-		return Checkpoint{}, fault.New(fault.Invalid, "a checkpoint's label is one line of at most %d bytes", maxLabel).WithHint("give a shorter label")
+		return Checkpoint{}, fault.New(fault.Invalid, "a checkpoint's label is one line of at most %d bytes", maxLabel).
+			WithHint("give a shorter label")
 	}
 	switch {
 	case o.Setup:
@@ -70,10 +71,13 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 			return Checkpoint{}, err
 		}
 	}
-	how := takeOptions{walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label}
+	how := takeOptions{
+		walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label,
+	}
 	how.hold = o.Hold
 	if l.history.intent.Target != 0 && h.Kind == api.CheckpointStep {
-		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; restore one of them", l.history.intent.Saved, l.history.intent.Target)
+		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; "+
+			"restore one of them", l.history.intent.Saved, l.history.intent.Target)
 		how.endRestore = true
 	}
 	taken, err := l.saver.take(ctx, h, how)
@@ -131,7 +135,8 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 		return Checkpoint{}, err
 	}
 	if h.Kind == api.CheckpointOutside && h.Step == "" {
-		if h.Step = s.runningStep(); h.Step != "" {
+		h.Step = s.runningStep()
+		if h.Step != "" {
 			h.Kind = api.CheckpointStep
 		} else if how.full && len(s.tree.pending) == 0 {
 			h.Step = "saved in full"
@@ -151,7 +156,8 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 	}
 	var unsaved []string
 	if how.full {
-		if unsaved, err = s.keepSkipped(ctx, &h, changes); err != nil {
+		unsaved, err = s.keepSkipped(ctx, &h, changes)
+		if err != nil {
 			return Checkpoint{}, err
 		}
 		unsaved = append(unsaved, unsettled...)
@@ -161,7 +167,8 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 	if how.endRestore && s.history.intent.Target != 0 {
 		also = []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind}, Delete: true}}
 	}
-	fresh := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) || how.full && h.Extra != s.history.latest().Extra
+	fresh := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) ||
+		how.full && h.Extra != s.history.latest().Extra
 	if fresh {
 		err = s.history.commit(ctx, h, changes, s.tree.times, also...)
 	} else if also != nil {

@@ -47,7 +47,8 @@ func TestOnlyIgnoredRebuildableDirectoriesAreSkipped(t *testing.T) {
 		"web/package.json": "{}", "Cargo.toml": "", "src/Cargo.toml": "",
 		"__pycache__/x.pyc": "1", "env/pyvenv.cfg": "", "env/.gitignore": "*\n",
 	})
-	s.skips("__pycache__:rebuildable env:rebuildable gen:rebuildable pipe:special target:rebuildable web/node_modules:rebuildable")
+	s.skips("__pycache__:rebuildable env:rebuildable gen:rebuildable pipe:special target:rebuildable " +
+		"web/node_modules:rebuildable")
 	s.step(map[string]string{"cache/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55"})
 	s.restore("1")
 	s.has(map[string]string{"cache/x": "1", "web/node_modules/x": "1", "plain/x": "", "src/target/x": ""})
@@ -77,7 +78,8 @@ func TestWriteThroughASecondNameIsSeen(t *testing.T) {
 	s.must(os.Link(s.path("one/a"), s.path("two/link")))
 	for _, text := range []string{"1", "2"} {
 		view, err := s.step(map[string]string{"two/link": text}).View(s.ctx)
-		if s.must(err); view.Changed != 2 {
+		s.must(err)
+		if view.Changed != 2 {
 			t.Errorf("write %s changed %v", text, view.Files)
 		}
 	}
@@ -163,7 +165,8 @@ func TestSnapshotNeedsNoTree(t *testing.T) {
 	s.must(err)
 	got := map[string]string{}
 	for _, change := range snapshot.Changes {
-		if got[change.Path] = "deleted"; !change.Deleted {
+		got[change.Path] = "deleted"
+		if !change.Deleted {
 			r, err := change.Open(s.ctx)
 			s.must(err)
 			data, err := io.ReadAll(r)
@@ -171,7 +174,9 @@ func TestSnapshotNeedsNoTree(t *testing.T) {
 			got[change.Path] = fmt.Sprint(change.Mode.Type() == fs.ModeSymlink, " ", string(data))
 		}
 	}
-	if want := map[string]string{"gone": "deleted", "link": "true same", "new": "false 1", "empty": "false "}; !maps.Equal(got, want) {
+	if want := map[string]string{
+		"gone": "deleted", "link": "true same", "new": "false 1", "empty": "false ",
+	}; !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -205,7 +210,9 @@ func TestPreparedBaselineFollowsItsTreeToAnotherCommit(t *testing.T) {
 	spare := s.worktree
 	spare.Base = earlier
 	gittest.Git(t, s.root, "reset", "-q", "--hard", earlier)
-	s.must(checkpoint.Prepare(s.ctx, s.blobs, checkpoint.Tree{Tenant: tenant, Dir: s.config.Lease.Record().Dir, Root: s.root, Worktrees: []git.Worktree{spare}}))
+	s.must(checkpoint.Prepare(s.ctx, s.blobs, checkpoint.Tree{
+		Tenant: tenant, Dir: s.config.Lease.Record().Dir, Root: s.root, Worktrees: []git.Worktree{spare},
+	}))
 	gittest.Git(t, s.root, "reset", "-q", "--hard", s.worktree.Base)
 	s.must(s.Baseline(s.ctx))
 	if s.take(checkpoint.Options{Full: true}).New {

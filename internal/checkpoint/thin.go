@@ -43,7 +43,8 @@ func (bg *budget) thin(ctx context.Context, size int64) (dropped int, _ error) {
 			if excess <= 0 && len(drop) >= count {
 				break
 			}
-			if h.Label == "" && h.ID != bg.history.intent.Target && h.ID != bg.history.intent.Saved && (h.Kind != api.CheckpointCreated || h.Step == Revived || h.Step == putBackStep) {
+			if h.Label == "" && h.ID != bg.history.intent.Target && h.ID != bg.history.intent.Saved &&
+				(h.Kind != api.CheckpointCreated || h.Step == Revived || h.Step == putBackStep) {
 				drop[h.ID] = true
 				for _, stored := range h.Blobs {
 					excess -= stored
@@ -74,12 +75,15 @@ func (bg *budget) drop(ctx context.Context, ids map[int64]bool) error {
 	)
 	for i, h := range bg.history.headers {
 		if ids[h.ID] {
-			batch = append(batch, store.Change{Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true})
+			batch = append(batch, store.Change{
+				Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true,
+			})
 			continue
 		}
 		if start < i && !h.Afresh {
 			var err error
-			if h, err = bg.merge(ctx, bg.history.headers[start:i+1]); err != nil {
+			h, err = bg.merge(ctx, bg.history.headers[start:i+1])
+			if err != nil {
 				return err
 			}
 			h.Git = gitChanged(kept[len(kept)-1].States, h.States)

@@ -143,7 +143,8 @@ func (d ordering) add(path string, role scan.Role, modified int64) {
 // leaves reports whether the plan leaves the bytes of a file as they are.
 func (d ordering) leaves(path string) bool {
 	c, edited := d.plan.edits[path]
-	return d.after(path).Kind == scan.File && (!edited || c.before.Kind == scan.File && c.before.Content == c.after.Content)
+	return d.after(path).Kind == scan.File &&
+		(!edited || c.before.Kind == scan.File && c.before.Content == c.after.Content)
 }
 
 // keep lists a file that the plan leaves, if it came after one that is written.
@@ -238,7 +239,8 @@ func (wr *writer) orderUncommitted(p *plan) {
 		if worktree.Repo.Root == "" {
 			return
 		}
-		if modified, ok := scan.Modified(filepath.Join(worktree.Repo.Root, strings.TrimPrefix(path, inWorktree(worktree, "")))); ok {
+		if modified, ok := scan.Modified(
+			filepath.Join(worktree.Repo.Root, strings.TrimPrefix(path, inWorktree(worktree, "")))); ok {
 			then[path] = modified
 		}
 	}

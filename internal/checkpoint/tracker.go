@@ -60,7 +60,8 @@ func (t *tracker) load(ctx context.Context) error {
 		return err
 	}
 	options := t.config.cacheOptions()
-	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(t.config.Limits.MaxFileSize), t.config.watches
+	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(t.config.Limits.MaxFileSize),
+		t.config.watches
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range t.history.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
@@ -98,7 +99,9 @@ func (t *tracker) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree,
 		if err != nil {
 			return nil, err
 		}
-		worktrees = append(worktrees, scan.Worktree{Path: strings.TrimSuffix(inWorktree(worktree, ""), "/"), Format: worktree.Repo.Format, Excludes: rules})
+		worktrees = append(worktrees, scan.Worktree{
+			Path: strings.TrimSuffix(inWorktree(worktree, ""), "/"), Format: worktree.Repo.Format, Excludes: rules,
+		})
 	}
 	if t.fresh != nil {
 		t.fresh.worktrees = worktrees
@@ -132,10 +135,12 @@ func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State
 		return t.config.Opened, t.update(ctx, t.config.Opened, walk)
 	}
 	if !t.loaded {
-		if states, err = t.sync(ctx); err != nil {
+		states, err = t.sync(ctx)
+		if err != nil {
 			return nil, err
 		}
-		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) && t.knownUnchanged() {
+		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) &&
+			t.knownUnchanged() {
 			return states, nil
 		}
 		return states, t.update(ctx, states, walk)
@@ -144,7 +149,8 @@ func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State
 	syncing.Go(func() { states, err = t.sync(ctx) })
 	scanned := t.update(ctx, t.history.latest().States, walk)
 	syncing.Wait()
-	if err = cmp.Or(err, scanned); err == nil && t.rebuildable && !slices.Equal(states, t.states) {
+	err = cmp.Or(err, scanned)
+	if err == nil && t.rebuildable && !slices.Equal(states, t.states) {
 		err = t.update(ctx, states, false)
 	}
 	return states, err
@@ -182,7 +188,8 @@ func (t *tracker) retrack(ctx context.Context, states []git.State, request *scan
 	if !t.rebuildable || slices.Equal(states, t.states) {
 		return nil
 	}
-	if request.Tracked, err = t.addedFiles(ctx, states); err == nil {
+	request.Tracked, err = t.addedFiles(ctx, states)
+	if err == nil {
 		request.Tracked = append(request.Tracked, t.history.followed()...)
 		request.Retrack = !slices.Equal(request.Tracked, t.tracked)
 		t.tracked, t.states = request.Tracked, states
@@ -222,7 +229,8 @@ func (t *tracker) scanInside(ctx context.Context, request scan.Request, times sc
 	if err != nil {
 		return nil, err
 	}
-	if t.enclosed = changes.Files; !changes.Long {
+	t.enclosed = changes.Files
+	if !changes.Long {
 		return decodeScan(changes.List, times)
 	}
 	_, list, err := wire.ListChanges.Download(ctx, t.config.Guest, wire.None{})
@@ -252,7 +260,9 @@ func (t *tracker) addedFiles(ctx context.Context, states []git.State) (added []s
 		if worktree.Rel != state.Worktree || state.Index == "" || state.Index == worktree.BaseTree {
 			continue
 		}
-		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", worktree.Base, state.Index}
+		args := []string{
+			"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", worktree.Base, state.Index,
+		}
 		if worktree.Base == "" {
 			args = []string{"ls-tree", "-r", "-z", "--name-only", "--full-tree", state.Index}
 		}

@@ -89,7 +89,9 @@ func (b Bin) Fill(folders []Folder) error {
 	}
 	// Caches go first, because one may lie inside a folder that lasts.
 	for _, section := range []string{cachesSection, homeSection} {
-		own := slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool { return f.Lasting != (section == homeSection) })
+		own := slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool {
+			return f.Lasting != (section == homeSection)
+		})
 		if len(own) == 0 {
 			continue
 		}
@@ -227,7 +229,9 @@ func readIndex(section string) (folders []Folder, _ error) {
 		return names
 	}
 	for d.More() {
-		folders = append(folders, Folder{Path: d.Path(), Moved: paths(), Deleted: paths(), Lasting: path.Base(section) == homeSection})
+		folders = append(folders, Folder{
+			Path: d.Path(), Moved: paths(), Deleted: paths(), Lasting: path.Base(section) == homeSection,
+		})
 	}
 	if err = errors.Join(err, d.Err()); err != nil {
 		return nil, fmt.Errorf("read the index of %s: %w", section, err)

@@ -31,7 +31,9 @@ func TestTakingOutFollowsNoLink(t *testing.T) {
 	bin, dir := newBin(t, map[string]string{"work/deps/p/a": "patched"})
 	outside := gittest.Dir(t)
 	gittest.Write(t, outside, map[string]string{"a": "mine", "b": "mine"})
-	must(t, bin.Fill([]trash.Folder{{Path: "work/deps", Moved: []string{"work/deps/p/a"}, Deleted: []string{"work/deps/p/b"}}}))
+	must(t, bin.Fill([]trash.Folder{
+		{Path: "work/deps", Moved: []string{"work/deps/p/a"}, Deleted: []string{"work/deps/p/b"}},
+	}))
 	must(t, os.Remove(dir+"/work/deps/p"))
 	must(t, os.Symlink(outside, dir+"/work/deps/p"))
 
@@ -69,7 +71,9 @@ func TestLinksFollowTheirFolder(t *testing.T) {
 	must(t, trash.Link(t.Context(), dir, "deps", links))
 
 	must(t, os.RemoveAll(dir+"/deps"))
-	gittest.Write(t, dir, map[string]string{"deps/replaced": "2", "deps/dir": "2", "deps/file/x": "2", "deps/link/x": "2"})
+	gittest.Write(t, dir, map[string]string{
+		"deps/replaced": "2", "deps/dir": "2", "deps/file/x": "2", "deps/link/x": "2",
+	})
 	must(t, trash.Link(t.Context(), dir, "deps", links))
 	must(t, os.RemoveAll(dir+"/deps"))
 	must(t, trash.MoveIn(links, dir, "deps"))

@@ -46,12 +46,15 @@ type Dir struct {
 // the sandbox's reach.
 func With[T any](at Location, use func(*Dir) (T, error)) (result T, err error) {
 	d := &Dir{Location: at}
-	if d.root, err = os.OpenRoot(at.Path + "/."); err != nil {
+	d.root, err = os.OpenRoot(at.Path + "/.")
+	if err != nil {
 		return result, err
 	}
 	defer d.root.Close()
-	if d.common = d.root; at.Common != "" {
-		if d.common, err = os.OpenRoot(at.Common); err != nil {
+	d.common = d.root
+	if at.Common != "" {
+		d.common, err = os.OpenRoot(at.Common)
+		if err != nil {
 			return result, err
 		}
 		defer d.common.Close()

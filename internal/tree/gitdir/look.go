@@ -88,7 +88,8 @@ func (d *Dir) Look(last Look) Look {
 		look Look
 		err  error
 	)
-	if look.Head, look.Commit, err = d.head(); err != nil {
+	look.Head, look.Commit, err = d.head()
+	if err != nil {
 		look.Damage |= DamagedHead
 	}
 	top := d.top()
@@ -99,7 +100,8 @@ func (d *Dir) Look(last Look) Look {
 	}
 	d.unlockOwn(look.Head)
 	look.Locked, look.Operation = top.file("index.lock"), d.operation(top)
-	if look.IndexStamp = d.IndexStamp(); look.IndexStamp != "" && look.IndexStamp == last.IndexStamp {
+	look.IndexStamp = d.IndexStamp()
+	if look.IndexStamp != "" && look.IndexStamp == last.IndexStamp {
 		look.IndexDigest = last.IndexDigest
 	} else if ix, err := d.ReadIndex(); err == nil {
 		look.IndexDigest = ix.Digest()

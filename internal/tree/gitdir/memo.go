@@ -30,7 +30,8 @@ func (m *Memo) Look(at Location, last Look) (Look, error) {
 		look := d.Look(last)
 		// A path that changed during the look is too young for a stamp.
 		stamps := stampAll(d.consulted, began)
-		if look.Damage == 0 && look.Operation == "" && !look.Locked && !look.AnyLock && !slices.Contains(stamps, 0) && scan.KeepsTimes(at.Path) {
+		if look.Damage == 0 && look.Operation == "" && !look.Locked && !look.AnyLock && !slices.Contains(stamps, 0) &&
+			scan.KeepsTimes(at.Path) {
 			*m = Memo{at: at, look: look, paths: d.consulted, stamps: stamps}
 		}
 		return look, nil

@@ -50,7 +50,8 @@ func TestMemoNoticesWhateverALookWould(t *testing.T) {
 		{"mv .git/objects/info/alternates aside", "mv aside .git/objects/info/alternates"},
 	} {
 		for deadline := time.Now().Add(time.Minute); memo.paths == nil; time.Sleep(10 * time.Millisecond) {
-			if look(); time.Now().After(deadline) {
+			look()
+			if time.Now().After(deadline) {
 				t.Fatal("nothing is remembered")
 			}
 		}

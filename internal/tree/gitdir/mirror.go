@@ -81,7 +81,8 @@ func (d *Dir) updateRefs(changes Refs) error {
 	}
 	packed, loose := d.readRefs("packed-refs"), d.looseRefs(func(string) bool { return true })
 	for name, value := range changes {
-		if packed[name] = value; value == "" || strings.HasPrefix(value, Symbolic) {
+		packed[name] = value
+		if value == "" || strings.HasPrefix(value, Symbolic) {
 			delete(packed, name)
 		}
 	}
@@ -115,7 +116,9 @@ func Repair(at Location, damage Damage, files map[string][]byte) error {
 	}
 	_ = os.Chmod(at.Path, 0o755) // a mount that is not ours is still usable
 	_, err := With(at, func(d *Dir) (_ struct{}, err error) {
-		for _, dir := range []string{Scratch, "objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "info", "hooks"} {
+		for _, dir := range []string{
+			Scratch, "objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags", "info", "hooks",
+		} {
 			if info, missing := d.root.Lstat(dir); missing != nil || !info.IsDir() {
 				err = errors.Join(err, d.root.RemoveAll(dir), d.root.Mkdir(dir, 0o777))
 			} else if info.Mode()&0o700 != 0o700 && dir != "hooks" { // a sandbox may keep that one read-only

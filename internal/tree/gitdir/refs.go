@@ -35,10 +35,12 @@ func (d *Dir) head() (branch, commit string, err error) {
 	data, err := read(d.root, "HEAD")
 	value := strings.TrimSpace(string(data))
 	for depth := 0; err == nil && strings.HasPrefix(value, Symbolic); depth++ {
-		if branch = strings.TrimPrefix(value, Symbolic); !ValidRef(branch) || depth == 5 {
+		branch = strings.TrimPrefix(value, Symbolic)
+		if !ValidRef(branch) || depth == 5 {
 			return "", "", errBadRef
 		}
-		if value, err = d.ref(branch); err == nil && value == "" {
+		value, err = d.ref(branch)
+		if err == nil && value == "" {
 			return branch, "", nil
 		}
 	}
@@ -60,7 +62,8 @@ func (d *Dir) ref(name string) (string, error) {
 		return strings.TrimSpace(string(data)), err
 	}
 	d.consult(common, "packed-refs")
-	if data, err = read(d.common, "packed-refs"); err != nil && !absent(err) {
+	data, err = read(d.common, "packed-refs")
+	if err != nil && !absent(err) {
 		return "", err
 	}
 	before, _, found := bytes.Cut(data, []byte(" "+name+"\n"))
@@ -119,5 +122,6 @@ func (d *Dir) isWork(head string) func(string) bool {
 }
 
 func (d *Dir) refsStamp(head string) string {
-	return digest(fmt.Append(d.looseRefs(d.isWork(head)).Encode(), head == d.Branch, d.stamp("packed-refs"), d.stamp(stashLog), d.stamp(mirrorBase)))
+	return digest(fmt.Append(d.looseRefs(d.isWork(head)).Encode(), head == d.Branch, d.stamp("packed-refs"),
+		d.stamp(stashLog), d.stamp(mirrorBase)))
 }

@@ -40,8 +40,10 @@ func TestRandomRulesAgreeWithGitCheckIgnore(t *testing.T) {
 	}
 
 	parts := []string{
-		"a", "a", "b", "b", "c", "logs", "*", "**", "**", "***", "*.log", "?", "??", "a*", "*b", "*a*b", "l*s", "[a-c]", "[!a]", "[^a-b]*",
-		"[]]", "[a-]", "[c-a]", "[[:upper:]][[:digit:]]", "[[:punct:]]*", "[[:nope:]]", "[a", `\#n`, "#n", `\!n`, `sp\ `, "sp ", `\*`, `c\`, "ß", "",
+		"a", "a", "b", "b", "c", "logs", "*", "**", "**", "***", "*.log", "?", "??", "a*", "*b", "*a*b", "l*s", "[a-c]",
+		"[!a]", "[^a-b]*",
+		"[]]", "[a-]", "[c-a]", "[[:upper:]][[:digit:]]", "[[:punct:]]*", "[[:nope:]]", "[a", `\#n`, "#n", `\!n`,
+		`sp\ `, "sp ", `\*`, `c\`, "ß", "",
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
@@ -69,7 +71,8 @@ func TestRandomRulesAgreeWithGitCheckIgnore(t *testing.T) {
 			want[name] = true
 		}
 		ignoredSome += min(1, len(want))
-		tree := ignore.NewTree((*ignore.Rules)(nil).With("", []byte(files[".git/info/exclude"])), func(name string) ([]byte, error) {
+		tree := ignore.NewTree((*ignore.Rules)(nil).
+			With("", []byte(files[".git/info/exclude"])), func(name string) ([]byte, error) {
 			return os.ReadFile(filepath.Join(dir, name))
 		})
 		for name, isDir := range isDir {

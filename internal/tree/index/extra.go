@@ -97,7 +97,8 @@ func ParseExtra(data []byte, format Format) (Extra, error) {
 			return nil, ErrCorrupt
 		}
 		id = strings.TrimPrefix(id, "x")
-		if path == "" || e.Flags&^content != 0 || e.inTree() != (id == "") || id != "" && (!format.ValidID(id) || !validMode(e.Mode)) {
+		if path == "" || e.Flags&^content != 0 || e.inTree() != (id == "") ||
+			id != "" && (!format.ValidID(id) || !validMode(e.Mode)) {
 			return nil, ErrCorrupt
 		}
 		raw, _ := hex.DecodeString(id)

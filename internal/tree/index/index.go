@@ -126,7 +126,8 @@ func newDigester() *digester { return &digester{sum: sha256.New(), waiting: make
 
 func add[T string | []byte](d *digester, mode uint32, flags Flags, id, path T) {
 	d.waiting = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(d.waiting, mode), uint32(flags))
-	if d.waiting = append(append(append(d.waiting, id...), path...), 0); len(d.waiting) > 16<<10 {
+	d.waiting = append(append(append(d.waiting, id...), path...), 0)
+	if len(d.waiting) > 16<<10 {
 		d.sum.Write(d.waiting)
 		d.waiting = d.waiting[:0]
 	}
@@ -155,7 +156,8 @@ func (ix *Index) Merged() *Index {
 	merged := &Index{Format: ix.Format, Entries: make([]Entry, 0, len(ix.Entries))}
 	for _, e := range ix.Entries {
 		if e.inTree() {
-			merged.Entries = append(merged.Entries, Entry{Path: e.Path, ID: e.ID, Mode: e.Mode, Flags: e.Flags & SkipWorktree})
+			merged.Entries = append(merged.Entries,
+				Entry{Path: e.Path, ID: e.ID, Mode: e.Mode, Flags: e.Flags & SkipWorktree})
 		}
 	}
 	if len(merged.Entries) == len(ix.Entries) {

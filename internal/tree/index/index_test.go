@@ -46,7 +46,8 @@ func TestGitReadsBackWhatItWrote(t *testing.T) {
 				gittest.Git(t, repo, strings.Fields(command)...)
 			}
 			view := func() string {
-				return gittest.Git(t, repo, "ls-files", "-s", "-v", "--sparse") + gittest.Git(t, repo, "diff-files") + gittest.Git(t, repo, "write-tree")
+				return gittest.Git(t, repo, "ls-files", "-s", "-v", "--sparse") + gittest.Git(t, repo, "diff-files") +
+					gittest.Git(t, repo, "write-tree")
 			}
 			ix, want := load(t, repo), view()
 			gittest.Write(t, repo, map[string]string{".git/index": string(ix.Encode())})
@@ -72,7 +73,10 @@ func TestASparseIndexHasTheSameExtraAsAFullOne(t *testing.T) {
 func TestAnExtraThatGitCouldNotHaveMadeIsRefused(t *testing.T) {
 	t.Parallel()
 	id := strings.Repeat("a", 40)
-	for _, bad := range []string{"x", "0 x 4000\t", "0 x 1\ta", "100644 x 10000000\ta", "100644 xzz 10000000\ta", "40000 x" + id + " 10000000\ta", "100644 x" + id + " 0\ta"} {
+	for _, bad := range []string{
+		"x", "0 x 4000\t", "0 x 1\ta", "100644 x 10000000\ta", "100644 xzz 10000000\ta",
+		"40000 x" + id + " 10000000\ta", "100644 x" + id + " 0\ta",
+	} {
 		if _, err := ParseExtra([]byte(bad), "sha1"); err == nil {
 			t.Errorf("%q was accepted", bad)
 		}
@@ -88,7 +92,11 @@ func FuzzParse(f *testing.F) {
 			f.Add(data[:len(data)-n])
 		}
 	}
-	shared := (&Index{Format: "sha1", Entries: []Entry{{Path: "a", ID: strings.Repeat("a", 20)}, {Path: "b", ID: strings.Repeat("b", 20)}}}).Encode()
+	shared := (&Index{
+		Format: "sha1", Entries: []Entry{
+			{Path: "a", ID: strings.Repeat("a", 20)}, {Path: "b", ID: strings.Repeat("b", 20)},
+		},
+	}).Encode()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		ix, err := Parse(data, "sha1", func(string) ([]byte, error) { return shared, nil })
 		if err != nil {

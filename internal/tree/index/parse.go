@@ -67,7 +67,8 @@ func parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 	ix := &Index{Format: format, Entries: make([]Entry, count)}
 	previous, text := "", string(c.rest)
 	for i := range ix.Entries {
-		if c.entry(&ix.Entries[i], format, version, previous, text); c.short {
+		c.entry(&ix.Entries[i], format, version, previous, text)
+		if c.short {
 			return nil, ErrCorrupt
 		}
 		previous = ix.Entries[i].Path
@@ -107,7 +108,8 @@ func (c *cursor) entry(e *Entry, format Format, version uint32, previous, text s
 	e.Mode = binary.BigEndian.Uint32(e.stat[modeAt:])
 	e.ID = share(c.take(format.Size()))
 	first := c.uint16()
-	if e.Flags = Flags(first) << 16; first&extended != 0 {
+	e.Flags = Flags(first) << 16
+	if first&extended != 0 {
 		e.Flags |= Flags(c.uint16())
 	}
 	e.Flags &= content
@@ -120,7 +122,8 @@ func (c *cursor) entry(e *Entry, format Format, version uint32, previous, text s
 		c.short = true
 		return
 	}
-	if e.Path = previous[:kept] + name; version == 4 {
+	e.Path = previous[:kept] + name
+	if version == 4 {
 		c.take(1)
 	} else {
 		c.take(8 - (before-len(c.rest))%8)

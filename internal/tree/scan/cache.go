@@ -130,7 +130,8 @@ func InstalledAt(dir string) (latest time.Time) {
 			look(".")
 		}
 	default:
-		if look(venvMarker); !latest.IsZero() {
+		look(venvMarker)
+		if !latest.IsZero() {
 			pythons, _ := os.ReadDir(filepath.Join(dir, "lib"))
 			for _, python := range pythons {
 				look(filepath.Join("lib", python.Name(), "site-packages"))

@@ -69,7 +69,8 @@ func TestNoFolderHidesAFileThatGitDoesNotIgnore(t *testing.T) {
 		"pkg/target/debug/d.o": "1", ".berth-restore/x.go": "1",
 	})
 	lines := []string{
-		"*", "!*/", "!*.go", "target", "target/", "**/target/*", "pkg/target/**", "!pkg/target/t.go", "!**/debug", "debug/",
+		"*", "!*/", "!*.go", "target", "target/", "**/target/*", "pkg/target/**", "!pkg/target/t.go",
+		"!**/debug", "debug/",
 		"?", "[!a-z]*", "**/target/?", "!pkg/*/*.o", "*/", "!pkg/**", "!/t.go",
 	}
 	random, skipped := rand.New(rand.NewPCG(3, 0)), 0

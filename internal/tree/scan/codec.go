@@ -135,7 +135,9 @@ func (d *Decoder) Path() string {
 
 // Entry reads what AppendEntry wrote.
 func (d *Decoder) Entry() Entry {
-	e := Entry{Kind: Kind(d.Uint()), Skip: Skip(d.Uint()), Mode: uint16(d.Uint()), Size: int64(d.Uint()), Content: d.Text()}
+	e := Entry{
+		Kind: Kind(d.Uint()), Skip: Skip(d.Uint()), Mode: uint16(d.Uint()), Size: int64(d.Uint()), Content: d.Text(),
+	}
 	d.require(e.Kind <= Other && e.Skip <= OverBudget && e.Mode <= 0o7777 && e.Size >= 0)
 	return e
 }
@@ -148,7 +150,8 @@ func SendList(w io.Writer, data []byte) error {
 
 // ListReader yields what SendList would write, without a copy of it.
 func ListReader(data string) io.Reader {
-	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))), io.LimitReader(strings.NewReader(data), maxList))
+	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))),
+		io.LimitReader(strings.NewReader(data), maxList))
 }
 
 // ReceiveList reads what the host wrote with SendList, and not a byte more.

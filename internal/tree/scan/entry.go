@@ -79,7 +79,9 @@ func Sort(records []Record) {
 
 // Find looks a path up in sorted records. One that is not there is absent.
 func Find(records []Record, path string) Record {
-	i, ok := slices.BinarySearchFunc(records, path, func(r Record, path string) int { return strings.Compare(r.Path, path) })
+	i, ok := slices.BinarySearchFunc(records, path, func(r Record, path string) int {
+		return strings.Compare(r.Path, path)
+	})
 	if !ok {
 		return Record{Path: path}
 	}

@@ -31,7 +31,8 @@ func KeepsTimes(dir string) bool {
 	const zfs = 0x2fc12fc1
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && slices.Contains([]uint32{
-		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.OVERLAYFS_SUPER_MAGIC, zfs,
 	}, uint32(fs.Type))
 }
 
@@ -43,7 +44,8 @@ func newNotifier(root string, limit int) *notifier {
 		return nil
 	}
 	switch uint32(fs.Type) {
-	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC:
+	case unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
+		unix.CEPH_SUPER_MAGIC:
 		return nil
 	}
 	if limit == 0 {
@@ -65,10 +67,12 @@ func (w *notifier) close() { go unix.Close(w.fd) }
 // the path had. It returns zero when it cannot.
 func (w *notifier) add(absolute, path string, had int) int {
 	// A write through a mapping raises only IN_CLOSE_WRITE, when it is unmapped.
-	const events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
+	const events = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MODIFY | unix.IN_ATTRIB |
+		unix.IN_CLOSE_WRITE
 	watch, err := 0, error(unix.ENOSPC)
 	if known, ok := w.paths[had]; ok && known == path || len(w.paths) < w.limit {
-		watch, err = unix.InotifyAddWatch(w.fd, absolute, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
+		watch, err = unix.InotifyAddWatch(w.fd, absolute,
+			events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
 	}
 	if watch != had {
 		w.remove(had, path)
@@ -93,7 +97,8 @@ func (w *notifier) drain(hints *hint) {
 	queued, err := unix.IoctlGetInt(w.fd, unix.TIOCINQ) // FIONREAD
 	for queued > 0 && (err == nil || errors.Is(err, unix.EINTR)) {
 		var n int
-		if n, err = unix.Read(w.fd, w.buffer); err != nil {
+		n, err = unix.Read(w.fd, w.buffer)
+		if err != nil {
 			continue
 		}
 		queued -= n

@@ -37,7 +37,8 @@ func SendFiles(w io.Writer, root string, paths []string) error {
 		}
 		for err = number(left); err == nil && left > 0; {
 			n, _ := file.Read(buffer[:min(left, chunkSize)])
-			if err = number(int64(n)); n == 0 || err != nil {
+			err = number(int64(n))
+			if n == 0 || err != nil {
 				break
 			}
 			_, err = out.Write(buffer[:n])
@@ -97,7 +98,8 @@ func (p *pieces) Read(b []byte) (n int, _ error) {
 		return 0, io.EOF
 	}
 	if p.err == nil && p.piece == 0 {
-		if p.err = binary.Read(p.from, binary.BigEndian, &p.piece); p.err == nil && p.piece <= 0 {
+		p.err = binary.Read(p.from, binary.BigEndian, &p.piece)
+		if p.err == nil && p.piece <= 0 {
 			p.err = ErrChanged
 		}
 	}
@@ -157,7 +159,8 @@ func ReadFew(root string, changes []Record) (files [][]byte) {
 	room := int64(mostBytes)
 	for _, r := range changes {
 		if r.HasBytes() && r.Size > 0 {
-			if few, room = append(few, r), room-r.Size; room < 0 || len(few) > most {
+			few, room = append(few, r), room-r.Size
+			if room < 0 || len(few) > most {
 				return nil
 			}
 		}
@@ -198,7 +201,9 @@ func StampListings(root string, records []Record) {
 		var st unix.Stat_t
 		if unix.Fstat(dir.fd, &st) == nil {
 			names, err := dir.names(buffer)
-			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, func(name string) bool { return Find(records, join(r.Path, name)).Kind == Absent }) {
+			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, func(name string) bool {
+				return Find(records, join(r.Path, name)).Kind == Absent
+			}) {
 				records[i].Stamp = stamp.Settled(&st, now)
 			}
 		}
@@ -226,7 +231,8 @@ func Measure(root string, paths []string) (total Extent, _ error) {
 	defer top.close()
 	buffer := make([]byte, 8<<10)
 	if len(paths) == 0 {
-		if paths, err = top.names(buffer); err != nil {
+		paths, err = top.names(buffer)
+		if err != nil {
 			return total, err
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 func TestAGuestsListOfFilesIsBounded(t *testing.T) {
-	if _, err := scan.Receive(bytes.NewReader(binary.BigEndian.AppendUint64(nil, 128<<20+1))); !fault.Is(err, fault.Limit) {
+	if _, err := scan.Receive(bytes.NewReader(binary.BigEndian.AppendUint64(nil, 128<<20+1))); !fault.Is(err,
+		fault.Limit) {
 		t.Errorf("a list of too many bytes gave %v", err)
 	}
 	many := string(bytes.Repeat(scan.Encode([]scan.Record{{Path: "a"}}), 1_000_001))

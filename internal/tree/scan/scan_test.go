@@ -35,7 +35,8 @@ func settled(t *testing.T, path string) scan.Record {
 	t.Helper()
 	for {
 		r, err := scan.Stat(path)
-		if must(t, err); r.Stamp != 0 {
+		must(t, err)
+		if r.Stamp != 0 {
 			return r
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -67,7 +68,9 @@ func TestFileIsReadOnlyWhenItsStampChanges(t *testing.T) {
 func TestARebuildableDirectoryIsNotLookedInto(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
-	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": ""})
+	gittest.Write(t, root, map[string]string{
+		".gitignore": "node_modules\n", "node_modules/p/index.js": "1", "package.json": "",
+	})
 	found := changes(t, scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}}, nil, nil))
 	skipped := slices.ContainsFunc(found, func(r scan.Record) bool { return r.Skip == scan.Rebuildable })
 	if !skipped || scan.Find(found, "node_modules/p").Kind != scan.Absent {
@@ -106,19 +109,24 @@ func TestLinksAreNeverFollowed(t *testing.T) {
 		t.Errorf("reading gave %v", err)
 	}
 
-	r, err := s.Rewrite([]scan.Edit{{Path: "dir/file", From: scan.Entry{Kind: scan.File}}, {Path: "dir/new", To: scan.Entry{Kind: scan.Dir}}})
+	r, err := s.Rewrite([]scan.Edit{
+		{Path: "dir/file", From: scan.Entry{Kind: scan.File}}, {Path: "dir/new", To: scan.Entry{Kind: scan.Dir}},
+	})
 	must(t, err)
 	defer r.Close()
 	left, err := r.Commit()
 	must(t, err)
-	if entries, _ := os.ReadDir(outside); len(entries) != 1 || entries[0].Name() != "file" || !slices.Equal(left, []string{"dir/new"}) {
+	if entries, _ := os.ReadDir(outside); len(entries) != 1 || entries[0].Name() != "file" ||
+		!slices.Equal(left, []string{"dir/new"}) {
 		t.Errorf("outside has %v, and %q were left", entries, left)
 	}
 }
 
 func TestMalformedListsAreRefused(t *testing.T) {
 	t.Parallel()
-	good := scan.Encode([]scan.Record{{Path: "a/\xff", Entry: scan.Entry{Kind: scan.File, Size: 1 << 40, Content: "id"}, Stamp: 7}})
+	good := scan.Encode([]scan.Record{
+		{Path: "a/\xff", Entry: scan.Entry{Kind: scan.File, Size: 1 << 40, Content: "id"}, Stamp: 7},
+	})
 	if records, err := scan.Decode(string(good)); err != nil || !bytes.Equal(scan.Encode(records), good) {
 		t.Fatalf("got %v, %v", records, err)
 	}
@@ -157,7 +165,9 @@ func TestFileThatIsCutOffIsNotTakenForWhole(t *testing.T) {
 func TestPartialScanKeepsTheIgnoreRulesAndHidesNothingFromTheNext(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
-	gittest.Write(t, root, map[string]string{".gitignore": "node_modules/\n", "web/node_modules/.package-lock.json": "", "web/.env": "", "other": ""})
+	gittest.Write(t, root, map[string]string{
+		".gitignore": "node_modules/\n", "web/node_modules/.package-lock.json": "", "web/.env": "", "other": "",
+	})
 	base := []scan.Record{{Path: "web", Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}}
 	s := scan.New(scan.Options{Root: root, Watches: 10}, base, nil)
 	defer s.Close()
@@ -179,13 +189,18 @@ func TestPartialScanKeepsTheIgnoreRulesAndHidesNothingFromTheNext(t *testing.T) 
 func TestDirectoryIsListedWheneverItMayHaveOtherEntries(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)
-	gittest.Write(t, root, map[string]string{"a/x": "", "a.txt": "", "a/b/y": "", "extra/known": "", "extra/unknown": "", "wrong/z": ""})
+	gittest.Write(t, root, map[string]string{
+		"a/x": "", "a.txt": "", "a/b/y": "", "extra/known": "", "extra/unknown": "", "wrong/z": "",
+	})
 	settled(t, filepath.Join(root, "wrong/z"))
-	for scan.Stamp(filepath.Join(root, "a"), time.Now()) == 0 || scan.Stamp(filepath.Join(root, "extra"), time.Now()) == 0 {
+	for scan.Stamp(filepath.Join(root, "a"), time.Now()) == 0 ||
+		scan.Stamp(filepath.Join(root, "extra"), time.Now()) == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
-	base := slices.DeleteFunc(changes(t, scan.New(scan.Options{Root: root, Watches: -1}, nil, nil)), func(r scan.Record) bool { return r.Path == "extra/unknown" || r.Skip != scan.Held })
-	if scan.StampListings(root, base); scan.Find(base, "a").Stamp == 0 {
+	base := slices.DeleteFunc(changes(t, scan.New(scan.Options{Root: root, Watches: -1}, nil, nil)),
+		func(r scan.Record) bool { return r.Path == "extra/unknown" || r.Skip != scan.Held })
+	scan.StampListings(root, base)
+	if scan.Find(base, "a").Stamp == 0 {
 		t.Fatal("a directory that is as its records say has no stamp")
 	}
 	s := scan.New(scan.Options{Root: root, Watches: -1}, base, []scan.Record{{Path: "wrong/z"}})
@@ -212,7 +227,8 @@ func TestOnlyCleanPathsAreDecoded(t *testing.T) {
 	t.Parallel()
 	for path, clean := range map[string]bool{
 		"a": true, "...": true, ".a/..b/c.": true, "a/.b": true,
-		"": false, ".": false, "..": false, "/a": false, "a/": false, "a//b": false, "a/./b": false, "a/..": false, "../a": false, "a\x00": false,
+		"": false, ".": false, "..": false, "/a": false, "a/": false, "a//b": false, "a/./b": false, "a/..": false,
+		"../a": false, "a\x00": false,
 	} {
 		if _, err := scan.Decode(string(scan.Encode([]scan.Record{{Path: path}}))); (err == nil) != clean {
 			t.Errorf("%q gave %v", path, err)

@@ -276,7 +276,8 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 			hints.add(path).written = true
 		}
 	}
-	if s.partial = request.Partial && s.notifier == nil; s.partial {
+	s.partial = request.Partial && s.notifier == nil
+	if s.partial {
 		hints.deep = request.Walk
 		for _, path := range slices.AppendSeq(request.Paths, maps.Keys(s.unheard)) {
 			hints.add(path).deep = true

@@ -244,7 +244,8 @@ func spread(files []ranked, start time.Time) []time.Time {
 		case i > 0 && compareRanked(f, files[i-1]) != 0:
 			at = at.Add(time.Microsecond)
 		}
-		if times[i] = at; f.class != ignored {
+		times[i] = at
+		if f.class != ignored {
 			lastSource = i
 		}
 	}

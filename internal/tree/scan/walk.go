@@ -58,11 +58,13 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		skip = Rebuildable
 	}
 	hinted = hinted && skip == n.Skip
-	if n.dir.listed = true; hinted {
+	n.dir.listed = true
+	if hinted {
 		w.visitHinted(f, path, n.dir, h)
 		return skip
 	}
-	if n.dir.stamp = listing; n.dir.trackedOnly {
+	n.dir.stamp = listing
+	if n.dir.trackedOnly {
 		n.dir.stamp = 0
 	}
 	found := 0
@@ -275,7 +277,8 @@ func (w *walk) watch(path string, d *directory) {
 		return
 	}
 	watch := w.notifier.add(filepath.Join(w.options.Root, path), path, d.watch)
-	if d.watch = watch; watch == 0 {
+	d.watch = watch
+	if watch == 0 {
 		w.unheard[path] = true
 	} else {
 		delete(w.unheard, path)

@@ -66,15 +66,18 @@ func Sweep(root string) error { return os.RemoveAll(filepath.Join(root, stagingD
 // Rewrite starts on edits that are sorted by path. The caller must Close it.
 func (s *Scanner) Rewrite(edits []Edit) (_ *Rewrite, err error) {
 	r := &Rewrite{scanner: s, edits: edits, staging: folder{fd: -1}}
-	if r.root, err = openRoot(s.options.Root); err != nil {
+	r.root, err = openRoot(s.options.Root)
+	if err != nil {
 		return nil, err
 	}
-	if err = Sweep(s.options.Root); err == nil {
+	err = Sweep(s.options.Root)
+	if err == nil {
 		err = unix.Mkdirat(r.root.fd, s.staging, 0o700)
 	}
 	if err == nil {
 		var staging folder
-		if staging, err = r.root.enter(s.staging, mayAlter); err == nil {
+		staging, err = r.root.enter(s.staging, mayAlter)
+		if err == nil {
 			r.staging = staging
 		}
 	}
@@ -110,7 +113,8 @@ func (r *Rewrite) Stage(index int, content io.Reader) error {
 		return &os.PathError{Op: "write", Path: e.Path, Err: err}
 	}
 	file := os.NewFile(uintptr(fd), e.Path)
-	if _, err = io.CopyN(file, content, e.To.Size); err == nil {
+	_, err = io.CopyN(file, content, e.To.Size)
+	if err == nil {
 		err = unix.Fchmod(fd, uint32(e.To.Mode))
 	} else if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
@@ -127,7 +131,8 @@ func (r *Rewrite) Check() error {
 	for _, e := range r.edits {
 		var now Record
 		err := r.root.at(e.Path, mayList, func(dir folder, name string) (err error) {
-			if now, err = dir.stat(name); err != nil || now.Kind != File {
+			now, err = dir.stat(name)
+			if err != nil || now.Kind != File {
 				return err
 			}
 			if n := s.find(e.Path); n != nil && n.stamp != 0 && n.stamp == now.Stamp {
@@ -169,14 +174,18 @@ func (r *Rewrite) Commit() (left []string, err error) {
 	}
 	for _, e := range slices.Backward(r.edits) {
 		if e.From.Kind == Dir && e.To.Kind != Dir {
-			step(e, mayAlter, func(dir folder, name string) error { return unix.Unlinkat(dir.fd, name, unix.AT_REMOVEDIR) })
+			step(e, mayAlter, func(dir folder, name string) error {
+				return unix.Unlinkat(dir.fd, name, unix.AT_REMOVEDIR)
+			})
 		} else if e.From.Kind != Absent && e.From.Kind != Dir && (e.To.Kind == Absent || e.To.Kind == Dir) {
 			step(e, mayAlter, func(dir folder, name string) error { return unix.Unlinkat(dir.fd, name, 0) })
 		}
 	}
 	for i, e := range r.edits {
 		if e.To.Kind != Absent && !e.inPlace() {
-			step(e, mayAlter, func(dir folder, name string) error { return unix.Renameat(r.staging.fd, strconv.Itoa(i), dir.fd, name) })
+			step(e, mayAlter, func(dir folder, name string) error {
+				return unix.Renameat(r.staging.fd, strconv.Itoa(i), dir.fd, name)
+			})
 		}
 	}
 	for _, e := range slices.Backward(r.edits) {
