@@ -114,7 +114,8 @@ func hostRules(hosts []string) ([]gate.Rule, error) {
 	for _, host := range hosts {
 		rule, err := gate.ParseRule("Net(" + host + ")")
 		if err != nil {
-			return nil, fault.New(fault.Invalid, "%q is not a host", host).WithHint(`write it like "api.example.com:443"`)
+			return nil, fault.New(fault.Invalid, "%q is not a host", host).
+				WithHint(`write it like "api.example.com:443"`)
 		}
 		rules = append(rules, rule)
 	}
@@ -202,7 +203,8 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 	}
 	listener, err := net.Listen("tcp", localhost(req.HostPort)[0])
 	if err != nil {
-		return api.Forward{}, fault.New(fault.Busy, "cannot forward port %d: %w", req.Port, err).WithHint("choose another host port, or leave it out for a free one")
+		return api.Forward{}, fault.New(fault.Busy, "cannot forward port %d: %w", req.Port, err).
+			WithHint("choose another host port, or leave it out for a free one")
 	}
 	n.forwards[req.Port] = append(n.forwards[req.Port], listener)
 	go relayTo(listener, n.opts.Guest.Dial, req.Port)
@@ -214,7 +216,9 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 }
 
 // relayTo joins a listener's connections to a port on the far side's localhost.
-func relayTo(listener net.Listener, dial func(ctx context.Context, network, address string) (net.Conn, error), port int) {
+func relayTo(
+	listener net.Listener, dial func(ctx context.Context, network, address string) (net.Conn, error), port int,
+) {
 	proxy.Accept(listener, func(ctx context.Context, conn net.Conn) {
 		for _, address := range localhost(port) {
 			if server, err := dial(ctx, "tcp", address); err == nil {

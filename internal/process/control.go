@@ -56,7 +56,8 @@ func (p *Process) input(ctx context.Context, send func() error) error {
 		return p.ended()
 	}
 	if !p.TakesInput() {
-		return fault.New(fault.Invalid, "%s was started without input", p.handle).WithHint("start it in the background or on a terminal")
+		return fault.New(fault.Invalid, "%s was started without input", p.handle).
+			WithHint("start it in the background or on a terminal")
 	}
 	select {
 	case p.writing <- struct{}{}:
@@ -131,7 +132,8 @@ func reasonOf(mode api.StopMode) (api.StopMode, api.EndReason, error) {
 	case api.StopKill:
 		return mode, api.EndKilled, nil
 	}
-	return "", "", fault.New(fault.Invalid, "%q is not a way to stop a process", mode).WithHint("use interrupt, terminate or kill")
+	return "", "", fault.New(fault.Invalid, "%q is not a way to stop a process", mode).
+		WithHint("use interrupt, terminate or kill")
 }
 
 func (p *Process) stopAndWait(ctx context.Context, mode api.StopMode, reason api.EndReason) error {
@@ -170,7 +172,9 @@ func (p *Process) stop(ctx context.Context, mode api.StopMode, reason api.EndRea
 		p.interrupted = time.Now()
 	} else if p.stopping == "" {
 		p.stopping = reason
-		p.after(p.supervisor.options.Grace, func() { _ = p.remote.Control(context.Background(), wire.Control{Signal: wire.Kill}) })
+		p.after(p.supervisor.options.Grace, func() {
+			_ = p.remote.Control(context.Background(), wire.Control{Signal: wire.Kill})
+		})
 	}
 	p.stops++
 	p.supervisor.tryLog(stopEvent(p.info, p.stops, mode, reason))

@@ -24,13 +24,17 @@ const (
 )
 
 func event(p api.Process, what string, attrs map[string]string) api.Event {
-	e := api.Event{ID: p.Handle + "." + what, Type: "process." + what, Attrs: map[string]string{"handle": p.Handle, "origin": p.Origin}}
+	e := api.Event{
+		ID: p.Handle + "." + what, Type: "process." + what,
+		Attrs: map[string]string{"handle": p.Handle, "origin": p.Origin},
+	}
 	maps.Copy(e.Attrs, attrs)
 	return e
 }
 
 func startedEvent(p api.Process) api.Event {
-	return event(p, "started", map[string]string{"tty": strconv.FormatBool(p.TTY), "background": strconv.FormatBool(p.Background)})
+	return event(p, "started",
+		map[string]string{"tty": strconv.FormatBool(p.TTY), "background": strconv.FormatBool(p.Background)})
 }
 
 func stopEvent(p api.Process, nth int, mode api.StopMode, reason api.EndReason) api.Event {
@@ -54,7 +58,8 @@ func completedEvent(p api.Process) api.Event {
 func failedEvent(p api.Process, err error) api.Event {
 	class := wire.StartFailed
 	errors.As(err, &class)
-	return event(p, "completed", map[string]string{"reason": string(api.EndFailed), "failure": string(class[:min(len(class), 32)])})
+	return event(p, "completed",
+		map[string]string{"reason": string(api.EndFailed), "failure": string(class[:min(len(class), 32)])})
 }
 
 func (s *Supervisor) log(ctx context.Context, events ...api.Event) error {
@@ -121,21 +126,26 @@ func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.K
 				delete(open, e.Attrs["handle"])
 			}
 		}
-		if searched += len(page); len(page) < eventPage {
+		searched += len(page)
+		if len(page) < eventPage {
 			break
 		}
 	}
-	for _, started := range slices.SortedFunc(maps.Values(open), func(a, b api.Event) int { return int(a.Seq - b.Seq) }) {
+	for _, started := range slices.SortedFunc(maps.Values(open),
+		func(a, b api.Event) int { return int(a.Seq - b.Seq) }) {
 		s.add(s.lost(started))
 	}
 	if searched < eventPage {
 		return nil, nil
 	}
-	return []store.Change{{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}}}, nil
+	return []store.Change{
+		{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}},
+	}, nil
 }
 
 func (s *Supervisor) lost(started api.Event) *Process {
-	p := newProcess(s, started.Attrs["handle"], Spec{Origin: started.Attrs["origin"], Background: started.Attrs["background"] == "true"})
+	p := newProcess(s, started.Attrs["handle"],
+		Spec{Origin: started.Attrs["origin"], Background: started.Attrs["background"] == "true"})
 	p.info.TTY = started.Attrs["tty"] == "true"
 	p.info.State, p.info.Reason, p.info.Started, p.info.Ended = api.ProcessEnded, api.EndLost, started.Time, time.Now()
 	p.spool.close()

@@ -26,12 +26,15 @@ func leases(t *testing.T) func() *lease.Lease {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	holder := store.Holder{ID: "test", TTL: time.Hour}
-	r, err := s.Create(t.Context(), store.Record{Key: store.Key{Tenant: "t", ID: "w"}, Name: "w", State: api.Active, Data: []byte("{}")}, holder, 0)
+	r, err := s.Create(t.Context(), store.Record{
+		Key: store.Key{Tenant: "t", ID: "w"}, Name: "w", State: api.Active, Data: []byte("{}"),
+	}, holder, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return func() *lease.Lease {
-		if err = s.Release(t.Context(), r.Lease); err == nil {
+		err = s.Release(t.Context(), r.Lease)
+		if err == nil {
 			r.Lease, err = s.Acquire(t.Context(), r.Key, holder)
 		}
 		if err != nil {
@@ -92,7 +95,8 @@ func TestTheNextOwnerRecordsUnfinishedProcessesAsLostOnce(t *testing.T) {
 		s := process.New(f.client, process.Options{Lease: l})
 		f.must(s.Recover(t.Context()))
 		list := s.List()
-		if len(list) != lost || lost == 1 && (list[0].Handle != running.Handle() || list[0].Reason != api.EndLost || list[0].Origin != "exec") {
+		if len(list) != lost || lost == 1 &&
+			(list[0].Handle != running.Handle() || list[0].Reason != api.EndLost || list[0].Origin != "exec") {
 			t.Errorf("listed %+v", list)
 		}
 		if got, _ := f.story(l); !slices.Equal(got[2:], []string{"process.started", "process.lost lost"}) {

@@ -34,7 +34,8 @@ func (p *Process) Cursor(cursor int64) int64 {
 func (p *Process) Follow(ctx context.Context, cursor int64, w io.Writer) error {
 	for cursor = p.Cursor(cursor); ctx.Err() == nil; p.Await(ctx, cursor) {
 		out := p.Read(cursor, readSize)
-		if cursor = out.Next; out.Dropped > 0 {
+		cursor = out.Next
+		if out.Dropped > 0 {
 			caller.Note(ctx, "%d bytes of output are no longer kept", out.Dropped)
 		}
 		if len(out.Data) > 0 {

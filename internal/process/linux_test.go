@@ -30,12 +30,14 @@ func TestAConfinedCommandIsNarrowedAloneAndOutlivesTheThreadThatForkedIt(t *test
 	}
 	f.must(err)
 	free := f.sh(script, process.Spec{})
-	if f.wait(free); output(free) != "in\nout\n" {
+	f.wait(free)
+	if output(free) != "in\nout\n" {
 		t.Errorf("an ordinary command got %q", output(free))
 	}
 	// By now the thread that forked the first has ended, and it must not care.
 	f.must(scoped.CloseStdin(t.Context()))
-	if f.wait(scoped); output(scoped) != "in\nalive\n" {
+	f.wait(scoped)
+	if output(scoped) != "in\nalive\n" {
 		t.Errorf("a scoped command got %q", output(scoped))
 	}
 }
@@ -69,7 +71,8 @@ func TestManyCommandsLeakNoDescriptorGoroutineOrZombie(t *testing.T) {
 	f.eventually("the guest's descriptors are closed", func() bool { return descriptors() <= fds })
 	f.eventually("the goroutines have ended", func() bool { return runtime.NumGoroutine() <= goroutines })
 	p := f.sh("grep -l '^PPid:.'$PPID'$' /proc/[0-9]*/status 2>/dev/null | wc -l", process.Spec{})
-	if f.wait(p); output(p) != "1\n" {
+	f.wait(p)
+	if output(p) != "1\n" {
 		t.Errorf("the guest has %s children, counting this one", output(p))
 	}
 }

@@ -81,7 +81,8 @@ func (p *Process) request() wire.StartRequest {
 	spec := p.spec
 	r := wire.StartRequest{
 		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.options.Env, spec.Env),
-		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide, MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
+		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide, MergeOutput: spec.Combined ||
+			spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {
 		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}
@@ -96,12 +97,14 @@ func (p *Process) start(ctx context.Context) error {
 	case len(spec.Argv) == 0 || spec.Argv[0] == "":
 		return fault.New(fault.Invalid, "there is no command to run")
 	case spec.Timeout < 0:
-		return fault.New(fault.Invalid, "the time limit %s is negative", spec.Timeout).WithHint("leave it out for no limit")
+		return fault.New(fault.Invalid, "the time limit %s is negative", spec.Timeout).
+			WithHint("leave it out for no limit")
 	case spec.OutputLimit < 0:
 		return fault.New(fault.Invalid, "the output limit %d is negative", spec.OutputLimit).
 			WithHint("leave it out for no limit")
 	case s.Running() >= maxRunning:
-		return fault.New(fault.Limit, "the workspace already runs %d commands", maxRunning).WithHint("berth ps lists them, and berth kill stops one")
+		return fault.New(fault.Limit, "the workspace already runs %d commands", maxRunning).
+			WithHint("berth ps lists them, and berth kill stops one")
 	}
 	// The event comes first, so that a crash cannot leave a process unrecorded.
 	p.info.Started = time.Now()
@@ -180,7 +183,8 @@ func (p *Process) finish(failure error) {
 		p.info.Reason = p.stopping
 	case failure != nil:
 		p.info.Reason, p.failure = api.EndFailed, failure
-	case !p.interrupted.IsZero() && (p.info.Signal == "SIGINT" || time.Since(p.interrupted) < p.supervisor.options.Grace):
+	case !p.interrupted.IsZero() &&
+		(p.info.Signal == "SIGINT" || time.Since(p.interrupted) < p.supervisor.options.Grace):
 		// One that shrugged an interrupt off and ended much later just exited.
 		p.info.Reason = api.EndInterrupted
 	default:

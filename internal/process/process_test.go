@@ -102,7 +102,8 @@ func TestStreamsAndExitCodePassThroughUntouched(t *testing.T) {
 	f := parallel(t)
 	var stdout, stderr bytes.Buffer
 	input := bytes.Repeat([]byte("\x00\xff token\r\n"), 1<<18)
-	p := f.sh("cat; printf oops >&2; exit 42", process.Spec{Stdin: true, Stdout: &stdout, Stderr: &stderr, Secrets: []string{"token"}})
+	p := f.sh("cat; printf oops >&2; exit 42",
+		process.Spec{Stdin: true, Stdout: &stdout, Stderr: &stderr, Secrets: []string{"token"}})
 	f.must(p.Write(t.Context(), input))
 	f.must(p.CloseStdin(t.Context()))
 	f.ends(p, api.EndExited, 42)
@@ -151,7 +152,8 @@ func TestAChildThatHoldsThePipeDoesNotHoldUpTheCall(t *testing.T) {
 	p := f.sh("mkfifo go; (read line < go; head -c 300000 /dev/zero; echo still heard) & echo done",
 		process.Spec{Stdout: io.Discard, Notify: func(p api.Process) { notified <- p }})
 	info := f.wait(p)
-	if info.State != api.ProcessLingering || *info.ExitCode != 0 || !slices.Equal(info.Survivors, []string{"sh"}) || output(p) != "done\n" || f.Running() != 1 {
+	if info.State != api.ProcessLingering || *info.ExitCode != 0 || !slices.Equal(info.Survivors, []string{"sh"}) ||
+		output(p) != "done\n" || f.Running() != 1 {
 		t.Fatalf("got %+v with %q", info, output(p))
 	}
 	f.ends(f.sh("echo > go", process.Spec{}), api.EndExited, 0)
@@ -169,7 +171,8 @@ func TestAnEndlessPrinterKeepsHeadAndTailAndReportsTheGap(t *testing.T) {
 	head := p.Read(0, 1<<30)
 	tail := p.Read(head.Next, 1<<30)
 	kept := int64(len(head.Data) + len(tail.Data))
-	if !bytes.HasPrefix(head.Data, []byte("first\n")) || !bytes.HasSuffix(tail.Data, []byte("last\n")) || kept > 2<<20 || kept+tail.Dropped != 20000011 || !tail.End {
+	if !bytes.HasPrefix(head.Data, []byte("first\n")) || !bytes.HasSuffix(tail.Data, []byte("last\n")) ||
+		kept > 2<<20 || kept+tail.Dropped != 20000011 || !tail.End {
 		t.Errorf("kept %d bytes and dropped %d", kept, tail.Dropped)
 	}
 }
@@ -177,19 +180,23 @@ func TestAnEndlessPrinterKeepsHeadAndTailAndReportsTheGap(t *testing.T) {
 func TestAnOutputLimitEndsTheProcess(t *testing.T) {
 	f := parallel(t)
 	p := f.sh("yes", process.Spec{OutputLimit: 1000})
-	if f.ends(p, api.EndOutputLimit, 137); len(output(p)) != 1000 {
+	f.ends(p, api.EndOutputLimit, 137)
+	if len(output(p)) != 1000 {
 		t.Errorf("kept %d bytes", len(output(p)))
 	}
 }
 
 func TestNothingWaitsForAPersonWithoutATerminal(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, process.Options{Env: []string{"EDITOR=false", "GIT_EDITOR=false", "PAGER=false", "GIT_TERMINAL_PROMPT=1"}})
+	f := setUp(t, process.Options{
+		Env: []string{"EDITOR=false", "GIT_EDITOR=false", "PAGER=false", "GIT_TERMINAL_PROMPT=1"},
+	})
 	p := f.sh(`cat; (: < /dev/tty) 2>/dev/null || echo no terminal
 		git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -e -m edited && git var GIT_PAGER
 		printf 'protocol=https\nhost=example.com\n' | git credential fill 2>&1 | grep -o 'prompts disabled'`,
 		process.Spec{Dir: gittest.New(t, map[string]string{"f": ""})})
-	if f.wait(p); output(p) != "no terminal\ncat\nprompts disabled\n" {
+	f.wait(p)
+	if output(p) != "no terminal\ncat\nprompts disabled\n" {
 		t.Errorf("got %q", output(p))
 	}
 	if err := f.sh("sleep 600", process.Spec{}).Write(t.Context(), []byte("x")); !fault.Is(err, fault.Invalid) {
@@ -201,7 +208,8 @@ func TestADeletedDirectoryDoesNotBreakLaterCommands(t *testing.T) {
 	f := parallel(t)
 	f.ends(f.sh("mkdir sub && cd sub && rmdir ../sub", process.Spec{}), api.EndExited, 0)
 	p := f.sh("pwd", process.Spec{})
-	if f.wait(p); output(p) != f.root+"\n" {
+	f.wait(p)
+	if output(p) != f.root+"\n" {
 		t.Errorf("started in %q", output(p))
 	}
 	_, err := f.Start(t.Context(), process.Spec{Argv: []string{"pwd"}, Dir: f.root + "/sub"})
@@ -213,7 +221,8 @@ func TestADeletedDirectoryDoesNotBreakLaterCommands(t *testing.T) {
 func TestATerminalIsResizedTakesEOFAndDeliversCtrlC(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, process.Options{Env: []string{"PAGER=less"}})
-	p := f.sh(`stty size; echo "$PAGER $TERM"; cat > typed; stty size; echo again; exec cat`, process.Spec{Terminal: &api.TerminalSize{}})
+	p := f.sh(`stty size; echo "$PAGER $TERM"; cat > typed; stty size; echo again; exec cat`,
+		process.Spec{Terminal: &api.TerminalSize{}})
 	f.expect(p, "24 80\r\nless xterm-256color")
 	f.must(p.Resize(t.Context(), api.TerminalSize{Rows: 50, Cols: 132}))
 	f.must(p.Write(t.Context(), []byte("no newline")))
@@ -233,7 +242,10 @@ func TestInputIsClosedOnce(t *testing.T) {
 	p := f.sh("cat; echo eof; sleep 600", process.Spec{Stdin: true})
 	f.must(errors.Join(p.CloseStdin(t.Context()), p.CloseStdin(t.Context())))
 	f.expect(p, "eof")
-	for _, err := range []error{p.Write(t.Context(), []byte("late")), p.Resize(t.Context(), api.TerminalSize{Rows: 1, Cols: 1}), p.Stop(t.Context(), "explode")} {
+	for _, err := range []error{
+		p.Write(t.Context(), []byte("late")), p.Resize(t.Context(), api.TerminalSize{Rows: 1, Cols: 1}),
+		p.Stop(t.Context(), "explode"),
+	} {
 		if !fault.Is(err, fault.Invalid) {
 			t.Errorf("got %v", err)
 		}
@@ -249,7 +261,8 @@ func TestAReaderThatLeavesBreaksThePipe(t *testing.T) {
 
 func TestFinishedProcessesAreBoundedAndBackgroundOnesLastLonger(t *testing.T) {
 	f := parallel(t)
-	running, background, first := f.sh("sleep 600", process.Spec{}), f.sh("true", process.Spec{Background: true}), f.sh("true", process.Spec{})
+	running, background, first := f.sh("sleep 600", process.Spec{}), f.sh("true",
+		process.Spec{Background: true}), f.sh("true", process.Spec{})
 	for range 80 {
 		f.wait(f.sh("true", process.Spec{}))
 	}

@@ -46,7 +46,8 @@ func newRedactor(secrets []string) *redactor {
 	r := &redactor{}
 	for _, secret := range secrets {
 		// A value read from a file ends in a newline that a shell drops.
-		if secret = strings.TrimSpace(secret); len(secret) < shortestSecret {
+		secret = strings.TrimSpace(secret)
+		if len(secret) < shortestSecret {
 			continue
 		}
 		r.secrets = append(r.secrets, []byte(secret))
@@ -89,7 +90,8 @@ func (r *redactor) release(n int) []byte {
 	for _, secret := range r.secrets {
 		for at, end := 0, 0; ; at++ {
 			found := bytes.Index(r.held[at:], secret)
-			if at += found; found < 0 || at >= n {
+			at += found
+			if found < 0 || at >= n {
 				break
 			}
 			hide(max(at, end), at+len(secret))

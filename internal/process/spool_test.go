@@ -20,13 +20,17 @@ func TestTheSpoolAgreesWithTheWholeStream(t *testing.T) {
 		_, _ = source.Read(data)
 		s.write(data)
 		all = append(all, data...)
-		for _, cursor := range []int{0, spoolHead, random.IntN(len(all) + 1), max(0, len(all)-random.IntN(2*spoolTail))} {
+		for _, cursor := range []int{
+			0, spoolHead, random.IntN(len(all) + 1), max(0, len(all)-random.IntN(2*spoolTail)),
+		} {
 			cursor, limit := min(cursor, len(all)), 1+random.IntN(2*spoolTail)
 			out := s.read(int64(cursor), limit)
 			from := cursor + int(out.Dropped)
 			kept := cursor < spoolHead || cursor >= len(all)-spoolTail
-			if !bytes.Equal(out.Data, all[from:out.Next]) || len(out.Data) > limit || kept != (out.Dropped == 0) || len(out.Data) == 0 && cursor < len(all) {
-				t.Fatalf("from %d of %d: %d bytes, dropped %d, next %d", cursor, len(all), len(out.Data), out.Dropped, out.Next)
+			if !bytes.Equal(out.Data, all[from:out.Next]) || len(out.Data) > limit || kept != (out.Dropped == 0) ||
+				len(out.Data) == 0 && cursor < len(all) {
+				t.Fatalf("from %d of %d: %d bytes, dropped %d, next %d",
+					cursor, len(all), len(out.Data), out.Dropped, out.Next)
 			}
 		}
 	}
@@ -64,7 +68,8 @@ func TestRedactionDoesNotDependOnHowWritesAreSplit(t *testing.T) {
 			got.Write(r.next([]byte(rest[:n])))
 			rest = rest[n:]
 		}
-		if got.Write(r.flush()); got.String() != want.String() {
+		got.Write(r.flush())
+		if got.String() != want.String() {
 			t.Fatalf("%q without %q: got %q, want %q", text, secrets, got.String(), want.String())
 		}
 	}

@@ -61,7 +61,9 @@ func (f *fixture) eventually(what string, holds func() bool) {
 }
 
 func TestAStopReachesTheWholeTreeAndNoOther(t *testing.T) {
-	for mode, reason := range map[api.StopMode]api.EndReason{api.StopTerminate: api.EndTerminated, api.StopKill: api.EndKilled} {
+	for mode, reason := range map[api.StopMode]api.EndReason{
+		api.StopTerminate: api.EndTerminated, api.StopKill: api.EndKilled,
+	} {
 		for _, then := range []string{"wait", "exit"} {
 			t.Run(string(mode)+" after "+then, func(t *testing.T) {
 				t.Parallel()
@@ -74,7 +76,8 @@ func TestAStopReachesTheWholeTreeAndNoOther(t *testing.T) {
 				}
 				began := time.Now()
 				f.must(p.Stop(t.Context(), mode))
-				if alive(pids) != 0 || alive(bystanders) != 3 || p.Info().Reason != reason || time.Since(began) > time.Minute {
+				if alive(pids) != 0 || alive(bystanders) != 3 || p.Info().Reason != reason ||
+					time.Since(began) > time.Minute {
 					t.Errorf("%d of its own and %d others are alive: %+v", alive(pids), alive(bystanders), p.Info())
 				}
 			})
@@ -85,11 +88,13 @@ func TestAStopReachesTheWholeTreeAndNoOther(t *testing.T) {
 func TestAnInterruptReachesAChildInAnotherSession(t *testing.T) {
 	f := parallel(t)
 	need.Program(t, "setsid")
-	p := f.sh(`setsid -w sh -c 'trap "echo caught; exit" INT; echo ready; while :; do sleep 0.05; done'; true`, process.Spec{})
+	p := f.sh(`setsid -w sh -c 'trap "echo caught; exit" INT; echo ready; while :; do sleep 0.05; done'; true`,
+		process.Spec{})
 	f.expect(p, "ready")
 	f.must(p.Stop(t.Context(), api.StopInterrupt))
 	f.expect(p, "caught")
-	if <-p.Done(); p.Info().Reason != api.EndInterrupted {
+	<-p.Done()
+	if p.Info().Reason != api.EndInterrupted {
 		t.Errorf("got %+v", p.Info())
 	}
 }
@@ -108,7 +113,8 @@ func TestAProcessThatSurvivesAnInterruptLaterJustExits(t *testing.T) {
 func TestATimeOutKillsWhatIgnoresTerminateAndKeepsForking(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, process.Options{Grace: 50 * time.Millisecond})
-	p := f.sh(`trap "" TERM; while :; do (sleep 600 &); sleep 0.01; done | cat`, process.Spec{Timeout: 300 * time.Millisecond})
+	p := f.sh(`trap "" TERM; while :; do (sleep 600 &); sleep 0.01; done | cat`,
+		process.Spec{Timeout: 300 * time.Millisecond})
 	if info := f.wait(p); info.Reason != api.EndTimedOut || f.Running() != 0 {
 		t.Errorf("got %+v", info)
 	}
@@ -145,7 +151,8 @@ func TestNoProcessSurvivesTheEndOfTheStream(t *testing.T) {
 
 func TestTheGuestSurvivesSignalsAndItsCommandsStillGetThem(t *testing.T) {
 	f := parallel(t)
-	f.ends(f.sh("for s in HUP INT QUIT ILL ABRT BUS FPE SEGV USR1 PIPE ALRM TERM TSTP SYS; do kill -$s $PPID; done", process.Spec{}), api.EndExited, 0)
+	f.ends(f.sh("for s in HUP INT QUIT ILL ABRT BUS FPE SEGV USR1 PIPE ALRM TERM TSTP SYS; do kill -$s $PPID; done",
+		process.Spec{}), api.EndExited, 0)
 	f.ends(f.sh("kill -TERM 0", process.Spec{}), api.EndExited, 143)
 	f.ends(f.sh("kill -HUP $$", process.Spec{}), api.EndExited, 129)
 }

@@ -17,12 +17,14 @@ func (m *Manager) Attach(ctx context.Context, key store.Key, artifacts []api.Art
 	artifacts = slices.Clone(artifacts)
 	for i, a := range artifacts {
 		if a.Name == "" || a.URI == "" || strings.HasPrefix(strings.ToLower(a.URI), "data:") {
-			return fault.New(fault.Invalid, "the artifact %q needs a name, and a URI that refers to its content without holding it", a.Name).
+			return fault.New(fault.Invalid,
+				"the artifact %q needs a name, and a URI that refers to its content without holding it", a.Name).
 				WithHint("store the content elsewhere and attach its address")
 		}
 		artifacts[i].URI = record.WithoutCredentials(a.URI)
 		if artifacts[i].URI != a.URI {
-			caller.Note(ctx, "the URI of %q is recorded without its credentials, because every reader can see it", a.Name)
+			caller.Note(ctx, "the URI of %q is recorded without its credentials, because every reader can see it",
+				a.Name)
 		}
 	}
 	s, err := m.Hold(ctx, key)
@@ -32,7 +34,8 @@ func (m *Manager) Attach(ctx context.Context, key store.Key, artifacts []api.Art
 	defer s.Leave()
 	return s.Lease.Update(ctx, func(w *record.Workspace) {
 		for _, a := range artifacts {
-			w.Artifacts = append(slices.DeleteFunc(w.Artifacts, func(old api.Artifact) bool { return old.Name == a.Name }), a)
+			w.Artifacts = append(slices.DeleteFunc(w.Artifacts,
+				func(old api.Artifact) bool { return old.Name == a.Name }), a)
 		}
 	}, api.Event{Type: "workspace.attached"})
 }

@@ -29,7 +29,8 @@ func TestCreateMakesALockedWorktreeOnItsBranch(t *testing.T) {
 	equal(t, "branch", gittest.Git(t, info.Path, "branch", "--show-current"), "berth/fix")
 	equal(t, "content", gittest.Read(t, info.Path, "a.txt"), "a\n")
 	equal(t, "config", gittest.Read(t, repo, ".git/config"), config)
-	if list := gittest.Git(t, repo, "worktree", "list", "--porcelain"); !strings.Contains(list, "locked berth workspace fix") {
+	if list := gittest.Git(t, repo, "worktree", "list", "--porcelain"); !strings.Contains(list,
+		"locked berth workspace fix") {
 		t.Errorf("the worktree is not locked in its workspace's name:\n%s", list)
 	}
 	if notes := strings.Join(info.Notes, "\n"); !strings.Contains(notes, "left out (a.txt)") {
@@ -50,7 +51,9 @@ func TestRepeatedCreateRunsNoGitAndAConflictingOneIsRefused(t *testing.T) {
 	berthtest.Must(t, err)
 	equal(t, "id", again.ID(), first.ID())
 
-	for _, req := range []api.CreateRequest{{Branch: "other"}, {From: "HEAD~0"}, {Dirty: true}, {Repos: []string{project(t)}}} {
+	for _, req := range []api.CreateRequest{
+		{Branch: "other"}, {From: "HEAD~0"}, {Dirty: true}, {Repos: []string{project(t)}},
+	} {
 		req.Dir, req.Name = repo, "fix"
 		_, err := r.Create(r.Ctx, req)
 		berthtest.Fails(t, err, fault.Exists)
@@ -132,7 +135,8 @@ func TestSeveralRepositoriesAreMadeTogetherOrNotAtAll(t *testing.T) {
 	gittest.Git(t, broken, "config", "filter.crypt.required", "true")
 	before := footprint(t, repo) + footprint(t, second)
 
-	if _, err := r.Create(r.Ctx, api.CreateRequest{Dir: repo, Name: "all", Repos: []string{second, broken}}); err == nil {
+	if _, err := r.Create(r.Ctx,
+		api.CreateRequest{Dir: repo, Name: "all", Repos: []string{second, broken}}); err == nil {
 		t.Fatal("a repository whose filter fails was checked out")
 	}
 	equal(t, "repositories", footprint(t, repo)+footprint(t, second), before)
@@ -157,7 +161,8 @@ func TestLimitsAreEnforced(t *testing.T) {
 	first := r.New(repo, "first")
 	_, err = r.Create(r.Ctx, api.CreateRequest{Dir: repo, Name: "second"})
 	berthtest.Fails(t, err, fault.Limit)
-	berthtest.Fails(t, first.Attach(r.Ctx, api.Artifact{Name: "log", URI: "file:///" + strings.Repeat("x", 8<<20)}), fault.Limit)
+	berthtest.Fails(t, first.Attach(r.Ctx, api.Artifact{Name: "log", URI: "file:///" + strings.Repeat("x", 8<<20)}),
+		fault.Limit)
 
 	remove(r, first)
 	r.New(repo, "second")
@@ -168,7 +173,8 @@ func TestArtifactsAreReferencesReplacedByName(t *testing.T) {
 	r, repo := start(t, "")
 	ws := r.New(repo, "fix")
 	berthtest.Fails(t, ws.Attach(r.Ctx, api.Artifact{Name: "log", URI: "data:,content"}), fault.Invalid)
-	berthtest.Must(t, ws.Attach(r.Ctx, api.Artifact{Name: "log", URI: "s3://logs/1"}, api.Artifact{Name: "log", URI: "s3://logs/2"}))
+	berthtest.Must(t,
+		ws.Attach(r.Ctx, api.Artifact{Name: "log", URI: "s3://logs/1"}, api.Artifact{Name: "log", URI: "s3://logs/2"}))
 	equal(t, "artifacts", fmt.Sprint(r.Info(ws).Artifacts), "[{log s3://logs/2 }]")
 }
 

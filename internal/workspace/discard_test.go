@@ -45,7 +45,8 @@ func TestANewWorkspaceDoesNotStartOnDiscardedCommits(t *testing.T) {
 	equal(t, "the branch", gittest.Git(t, repo, "rev-parse", "berth/fix"), kept)
 
 	berthtest.Must(t, first.Forget(r.Ctx, api.ForgetRequest{Discard: true}))
-	equal(t, "the third's start", r.Sh(r.New(repo, "fix"), "git rev-parse HEAD"), gittest.Git(t, repo, "rev-parse", "HEAD"))
+	equal(t, "the third's start", r.Sh(r.New(repo, "fix"), "git rev-parse HEAD"),
+		gittest.Git(t, repo, "rev-parse", "HEAD"))
 }
 
 func TestDiscardingLeavesABranchThatIsTheUsers(t *testing.T) {
@@ -80,7 +81,8 @@ func TestAFailedPlacementDoesNotHideTheSavedWorkspace(t *testing.T) {
 		t.Errorf("the hint is %q", hint)
 	}
 	failure := errors.New("no model")
-	_, err = r.Placement(repo).Prepare(r.Ctx, runenv.Request{Task: "fix"}, func(context.Context, *runenv.Run) error { return failure })
+	_, err = r.Placement(repo).Prepare(r.Ctx, runenv.Request{Task: "fix"},
+		func(context.Context, *runenv.Run) error { return failure })
 	equal(t, "the later step failed", errors.Is(err, failure), true)
 
 	found, err := r.Find(r.Ctx, repo, "fix")

@@ -72,15 +72,18 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m := &Manager{Options: opts, Records: Records{opts.Store, opts.State}, slots: map[store.Key]*Slot{}}
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{
-		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher, Logger: m.Logger,
+		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher,
+		Logger:  m.Logger,
 		Discard: m.Dirs.Discard, Owns: m.owns,
 	})
 	m.close = sync.OnceValue(m.shutDown)
 	var err error
-	if m.Installation, err = installation(ctx, opts.Store); err != nil {
+	m.Installation, err = installation(ctx, opts.Store)
+	if err != nil {
 		return nil, err
 	}
-	if m.Holder, err = lease.NewHolder(opts.Store, opts.State.Join("holders"), opts.Address); err != nil {
+	m.Holder, err = lease.NewHolder(opts.Store, opts.State.Join("holders"), opts.Address)
+	if err != nil {
 		return nil, statedir.Unusable(err)
 	}
 	return m, nil
@@ -95,8 +98,11 @@ func installation(ctx context.Context, s store.Store) (string, error) {
 		if !fault.Is(err, fault.NotFound) {
 			return string(item.Value), err
 		}
-		first := store.Change{Item: store.Item{Kind: "installation", Name: "id", Value: []byte(statedir.NewID())}, Compare: true}
-		if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); err != nil && !fault.Is(err, fault.StaleRead) {
+		first := store.Change{
+			Item: store.Item{Kind: "installation", Name: "id", Value: []byte(statedir.NewID())}, Compare: true,
+		}
+		if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); err != nil &&
+			!fault.Is(err, fault.StaleRead) {
 			return "", err
 		}
 	}

@@ -50,7 +50,9 @@ func (s *Slot) openStores(ctx context.Context) error {
 	if !moved {
 		return nil
 	}
-	return s.Lease.Update(ctx, func(now *record.Workspace) { now.Worktrees, now.Intent.Like = w.Worktrees, w.Intent.Like })
+	return s.Lease.Update(ctx, func(now *record.Workspace) {
+		now.Worktrees, now.Intent.Like = w.Worktrees, w.Intent.Like
+	})
 }
 
 // moveOldPins gives stores, in the background, to the tenant's workspaces that

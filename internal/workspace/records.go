@@ -76,7 +76,8 @@ func (rs Records) Find(ctx context.Context, tenant, dir, name string) (record.Wo
 	scope, err := rs.Scope(ctx, tenant, dir)
 	if err == nil {
 		var w record.Workspace
-		if w, err = rs.Named(ctx, tenant, scope, name); !fault.Is(err, fault.NotFound) {
+		w, err = rs.Named(ctx, tenant, scope, name)
+		if !fault.Is(err, fault.NotFound) {
 			return w, err
 		}
 		err = rs.noSuchName(ctx, tenant, scope, name)
@@ -98,7 +99,9 @@ func (rs Records) pointToStranded(ctx context.Context, tenant, name string, fail
 			continue
 		}
 		if _, err := os.Stat(r.Scope); errors.Is(err, fs.ErrNotExist) {
-			return fault.From(failure).WithHint("there is a %s whose repository is gone from %s\nmove it back, or give the id %s in place of the name", name, r.Scope, r.ID)
+			return fault.From(failure).
+				WithHint("there is a %s whose repository is gone from %s\n"+
+					"move it back, or give the id %s in place of the name", name, r.Scope, r.ID)
 		}
 	}
 	return failure
@@ -138,7 +141,9 @@ func (rs Records) Containing(ctx context.Context, tenant, dir string) (record.Wo
 		if err != nil {
 			return record.Workspace{}, err
 		}
-		if i := slices.IndexFunc(all, func(w record.Workspace) bool { return !w.Owned && subpath.Within(w.Root, dir) }); i >= 0 {
+		if i := slices.IndexFunc(all, func(w record.Workspace) bool {
+			return !w.Owned && subpath.Within(w.Root, dir)
+		}); i >= 0 {
 			return all[i], nil
 		}
 	}
@@ -151,7 +156,8 @@ func (rs Records) All(ctx context.Context, q store.Query) ([]record.Workspace, e
 	var all []record.Workspace
 	for q.Limit = MaxPage; ; {
 		page, next, err := rs.Page(ctx, q)
-		if all = append(all, page...); err != nil || next == "" {
+		all = append(all, page...)
+		if err != nil || next == "" {
 			return all, err
 		}
 		q.Cursor = next
@@ -175,16 +181,20 @@ func RealPath(dir string) (string, error) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fault.New(fault.Invalid, "the directory %s does not exist", dir).WithHint("name a directory in a git repository")
+		return "", fault.New(fault.Invalid, "the directory %s does not exist", dir).
+			WithHint("name a directory in a git repository")
 	} else if err != nil {
-		return "", fault.New(fault.Invalid, "the directory %s cannot be used: %w", dir, err).WithHint("name a directory in a git repository")
+		return "", fault.New(fault.Invalid, "the directory %s cannot be used: %w", dir, err).
+			WithHint("name a directory in a git repository")
 	}
 	return path, nil
 }
 
 // ContractOf reads the contract of a checkout, else of a commit. Where the
 // checkout is itself a workspace, its record answers.
-func (rs Records) ContractOf(ctx context.Context, tenant string, source git.Repo, commit string) (contract.Contract, error) {
+func (rs Records) ContractOf(
+	ctx context.Context, tenant string, source git.Repo, commit string,
+) (contract.Contract, error) {
 	if source.Sandboxed() {
 		if w, err := rs.Containing(ctx, tenant, source.Root); err == nil && w.Scope == source.CommonDir {
 			return w.Contract, nil

@@ -36,12 +36,16 @@ func TestForcedRemovalKeepsEveryKindOfWork(t *testing.T) {
 		{"an untracked file", "echo kept > new.txt", "cat new.txt", true},
 		{"an ignored file", "echo kept > .env", "cat .env", false},
 		{"an unmerged commit", "git commit -q --allow-empty -m kept", "git log -1 --format=%s", false},
-		{"a detached commit", "git switch -q --detach; git commit -q --allow-empty -m kept", "git log -1 --format=%s", false},
+		{"a detached commit", "git switch -q --detach; git commit -q --allow-empty -m kept",
+			"git log -1 --format=%s", false},
 		{"a skip-worktree edit", "git update-index --skip-worktree a.txt; echo kept > a.txt", "cat a.txt", true},
-		{"a hidden untracked file", "git config status.showUntrackedFiles no; echo kept > new.txt", "cat new.txt", true},
+		{"a hidden untracked file", "git config status.showUntrackedFiles no; echo kept > new.txt",
+			"cat new.txt", true},
 		{"a submodule's commit", "git -C lib commit -q --allow-empty -m kept", "git -C lib log -1 --format=%s", true},
 		{"what only the index has", "echo kept > a.txt; git add a.txt; echo a > a.txt", "git show :a.txt", true},
-		{"a nested repository", "git init -q inner; git -C inner -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m kept; echo x > inner/x", "git -C inner log -1 --format=%s", true},
+		{"a nested repository",
+			"git init -q inner; git -C inner -c user.name=T -c user.email=t@example.com commit -q " +
+				"--allow-empty -m kept; echo x > inner/x", "git -C inner log -1 --format=%s", true},
 	} {
 		for _, where := range []string{"inside", "outside"} {
 			t.Run(c.name+" "+where, func(t *testing.T) {
@@ -62,7 +66,8 @@ func TestForcedRemovalKeepsEveryKindOfWork(t *testing.T) {
 				}
 				remove(r, ws, "dirty", "mismatched")
 				equal(t, "the tree is left", exists(ws.Path()), false)
-				onHost(t, repo, "for r in . lib; do [ ! -d $r ] || { git -C $r reflog expire --expire=now --all; git -C $r gc -q --prune=now; }; done")
+				onHost(t, repo, "for r in . lib; do [ ! -d $r ] || { git -C $r reflog expire --expire=now --all; "+
+					"git -C $r gc -q --prune=now; }; done")
 				revive(r, ws)
 				equal(t, "after the revival", r.Sh(ws, c.read), "kept")
 			})
@@ -88,9 +93,10 @@ func TestBranchIsDeletedOnlyOnceItsWorkHasLanded(t *testing.T) {
 		land string
 		kept bool
 	}{
-		"unmerged":                  {"true", true},
-		"merged":                    {"git merge -q berth/fix", false},
-		"squashed and then changed": {"git merge -q --squash berth/fix; git commit -qm Squash; echo later > a.txt; git commit -qam Later", false},
+		"unmerged": {"true", true},
+		"merged":   {"git merge -q berth/fix", false},
+		"squashed and then changed": {"git merge -q --squash berth/fix; git commit -qm Squash; echo later > a.txt; " +
+			"git commit -qam Later", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, repo := start(t, "")
@@ -184,7 +190,8 @@ func TestRemovalWaitsForOtherUsersOfTheTree(t *testing.T) {
 func TestWhatCannotBeSavedNeedsDiscard(t *testing.T) {
 	r, repo := start(t, "[checkpoints]\nmax_file_size = \"1 MiB\"\nworkspace_budget = \"4 MiB\"\n")
 	ws := r.New(repo, "fix")
-	r.Sh(ws, "head -c 8000000 /dev/urandom > huge.bin; head -c 2000000 /dev/urandom > large.bin; mkdir node_modules; echo x > node_modules/x")
+	r.Sh(ws, "head -c 8000000 /dev/urandom > huge.bin; head -c 2000000 /dev/urandom > large.bin; mkdir node_modules; "+
+		"echo x > node_modules/x")
 	_, err := ws.Remove(r.Ctx, allow("dirty"))
 	if f := berthtest.Fails(t, err, fault.Unsaved); !strings.Contains(f.Message, "(huge.bin)") {
 		t.Errorf("it does not name just the one file: %s", f.Message)
@@ -206,7 +213,8 @@ func TestPartialRemovalIsUnknownUntilRepeated(t *testing.T) {
 	_, err = ws.Remove(r.Ctx, allow())
 	berthtest.Fails(t, err, fault.CleanupUnconfirmed)
 	info := r.Info(ws)
-	equal(t, "states", fmt.Sprint(info.State, " ", info.Repos[0].State, " ", info.Repos[1].State), "unknown removed unknown")
+	equal(t, "states", fmt.Sprint(info.State, " ", info.Repos[0].State, " ", info.Repos[1].State),
+		"unknown removed unknown")
 
 	berthtest.Must(t, os.Remove(obstacle))
 	done, err := r.GC(r.Ctx)

@@ -35,7 +35,9 @@ func TestARepeatedRemovalOfSeveralRepositoriesSavesWhatIsStillThere(t *testing.T
 	t.Parallel()
 	home := gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"config.toml": "[checkpoints]\nmax_file_size = \"1KB\"\n"})
-	r := berthtest.Open(t, berth.Options{Home: home, Providers: []provider.Provider{&stubborn{Provider: local.New(local.Options{})}}})
+	r := berthtest.Open(t, berth.Options{
+		Home: home, Providers: []provider.Provider{&stubborn{Provider: local.New(local.Options{})}},
+	})
 	ws, err := r.Create(r.Ctx, api.CreateRequest{Dir: project(t), Name: "fix", Repos: []string{project(t), project(t)}})
 	berthtest.Must(t, err)
 	repos := r.Info(ws).Repos

@@ -22,7 +22,8 @@ func (m *Manager) Use(ctx context.Context, key store.Key) (ws *live.Workspace, r
 	if err != nil {
 		return nil, nil, err
 	}
-	if ws, err = s.Resume(ctx); err != nil {
+	ws, err = s.Resume(ctx)
+	if err != nil {
 		s.Leave()
 		return nil, nil, err
 	}

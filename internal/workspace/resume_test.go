@@ -79,7 +79,8 @@ func TestForkIsIndependentOfItsSource(t *testing.T) {
 	r, repo := start(t, "")
 	source := r.New(repo, "source")
 	const state = "git log --format=%s; git status --porcelain; cat a.txt .env"
-	want := r.Sh(source, "git commit -q --allow-empty -m Work; echo staged > b.txt; git add b.txt; echo edited > a.txt; echo x > .env; "+state)
+	want := r.Sh(source, "git commit -q --allow-empty -m Work; echo staged > b.txt; git add b.txt; "+
+		"echo edited > a.txt; echo x > .env; "+state)
 	fork, err := source.Fork(r.Ctx, api.ForkRequest{Name: "copy"})
 	berthtest.Must(t, err)
 	equal(t, "the fork", r.Sh(fork, state), want)

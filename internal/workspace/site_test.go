@@ -80,7 +80,9 @@ func TestDefaultTreesLieOutsideDotFoldersAndBearTheirName(t *testing.T) {
 func TestSpareThatNamesItsPathIsNotRenamed(t *testing.T) {
 	t.Parallel()
 	home, repo := gittest.Dir(t), gittest.New(t, map[string]string{".gitignore": ".venv/\n"})
-	gittest.Write(t, repo, map[string]string{".venv/pyvenv.cfg": "home = /usr/bin\n", ".venv/bin/where": repo + "/.venv"})
+	gittest.Write(t, repo, map[string]string{
+		".venv/pyvenv.cfg": "home = /usr/bin\n", ".venv/bin/where": repo + "/.venv",
+	})
 	r := asUser(t, home)
 	warmUp(t, r, repo)
 	warmUp(t, r, repo) // which has nothing to copy
@@ -100,7 +102,9 @@ func TestTreesInTheStateDirectoryKeepWorking(t *testing.T) {
 	berthtest.Must(t, earlier.Close())
 	equal(t, "folders beside BERTH_HOME", matching(home+"/berth*"), 0)
 
-	gittest.Write(t, home, map[string]string{".config/berth/config.toml": "[sandbox]\nread = ['~']\n", "notes": "granted"})
+	gittest.Write(t, home, map[string]string{
+		".config/berth/config.toml": "[sandbox]\nread = ['~']\n", "notes": "granted",
+	})
 	r := asUser(t, home)
 	old, err := r.Find(r.Ctx, repo, "old")
 	berthtest.Must(t, err)

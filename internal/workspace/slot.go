@@ -94,7 +94,8 @@ func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config
 	if err != nil || s.Lease != nil {
 		return s, err
 	}
-	if s.Lease, err = m.Holder.Acquire(ctx, key, s.Terms()); err != nil {
+	s.Lease, err = m.Holder.Acquire(ctx, key, s.Terms())
+	if err != nil {
 		s.Leave()
 		return nil, err
 	}
@@ -155,7 +156,8 @@ func (s *Slot) unuse() {
 	m := s.Manager
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		return
 	}
 	if s.idle != nil {
@@ -202,7 +204,8 @@ func (s *Slot) CloseLive(ctx context.Context, mode provider.Mode) error {
 
 func (s *Slot) releaseLease() error {
 	l := s.Lease
-	if s.Lease = nil; l == nil {
+	s.Lease = nil
+	if l == nil {
 		return nil
 	}
 	return l.Release(context.Background())

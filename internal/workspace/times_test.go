@@ -52,10 +52,12 @@ type builder struct {
 func newBuilder(t *testing.T, seed uint64, contract string) *builder {
 	need.Program(t, "make")
 	t.Parallel()
-	return &builder{Rig: berthtest.New(t, ""), Rand: rand.New(rand.NewPCG(seed, 0)), t: t, repo: gittest.New(t, map[string]string{
-		"Makefile": makefile, "a.src": "0\n", "b.src": "0\n", "generated": "0\n", "berth.toml": contract,
-		".gitignore": "/obj\n/target\n/dist\n*.conf\n",
-	})}
+	return &builder{
+		Rig: berthtest.New(t, ""), Rand: rand.New(rand.NewPCG(seed, 0)), t: t, repo: gittest.New(t, map[string]string{
+			"Makefile": makefile, "a.src": "0\n", "b.src": "0\n", "generated": "0\n", "berth.toml": contract,
+			".gitignore": "/obj\n/target\n/dist\n*.conf\n",
+		}),
+	}
 }
 
 func (b *builder) onHost(dir, script string, args ...string) {

@@ -48,7 +48,9 @@ func (d *Dirs) EmptyBin(w record.Workspace) error {
 	outputs := w.Contract.Outputs(w.Repos[0].Rel)
 	return bin.TakeOut(func(f trash.Folder) bool {
 		name, ok := InTree(w, f)
-		return !ok || !slices.ContainsFunc(outputs, func(glob string) bool { return doublestar.MatchUnvalidated(glob+"/**", name) })
+		return !ok || !slices.ContainsFunc(outputs, func(glob string) bool {
+			return doublestar.MatchUnvalidated(glob+"/**", name)
+		})
 	})
 }
 

@@ -26,12 +26,16 @@ outputs = ["node_modules"]
 func eachOrigin(t *testing.T, test func(t *testing.T, r *berthtest.Rig, ws *berth.Workspace)) {
 	t.Helper()
 	t.Parallel()
-	for _, origin := range []string{"installed inside", "carried", "carried into a spare", "set up", "set up in a spare"} {
+	for _, origin := range []string{
+		"installed inside", "carried", "carried into a spare", "set up", "set up in a spare",
+	} {
 		t.Run(origin, func(t *testing.T) {
 			r, repo := startWithCaches(t, "")
 			switch {
 			case strings.HasPrefix(origin, "carried"):
-				gittest.Write(t, repo, map[string]string{"node_modules/p/index.js": "original\n", "node_modules/p/other.js": "other\n"})
+				gittest.Write(t, repo, map[string]string{
+					"node_modules/p/index.js": "original\n", "node_modules/p/other.js": "other\n",
+				})
 			case strings.HasPrefix(origin, "set up"):
 				gittest.Commit(t, repo, "Contract", map[string]string{"berth.toml": installing})
 			}
@@ -52,7 +56,8 @@ func startWithCaches(t *testing.T, config string) (*berthtest.Rig, string) {
 	t.Helper()
 	r, repo := start(t, config)
 	gittest.Commit(t, repo, "Manifests", map[string]string{
-		"package.json": "{}", "rust/Cargo.toml": "", ".gitignore": "node_modules/\ntarget/\n", "wipe.sh": "rm -rf node_modules\n",
+		"package.json": "{}", "rust/Cargo.toml": "", ".gitignore": "node_modules/\ntarget/\n",
+		"wipe.sh": "rm -rf node_modules\n",
 	})
 	return r, repo
 }
@@ -145,7 +150,8 @@ func TestOnlyProvenCachesExpire(t *testing.T) {
 		echo token > ~/.claude/.credentials.json; echo "$PWD" > rust/target/where`)
 	const files = `for f in target/run.csv rust/target/out ~/.cache/tool/x ~/.cargo/registry/x ~/.cargo/config ~/notes "$TMPDIR/t" ~/.claude/.credentials.json
 		do cat "$f" 2>/dev/null || echo gone; done | xargs`
-	equal(t, "the trash", trashOf(remove(r, ws)), "rust/target:7d ~/.cache:7d ~/.cargo/registry:7d $TMPDIR:7d ~/.cargo ~/notes")
+	equal(t, "the trash", trashOf(remove(r, ws)),
+		"rust/target:7d ~/.cache:7d ~/.cargo/registry:7d $TMPDIR:7d ~/.cargo ~/notes")
 	path := revive(r, ws)
 	equal(t, "revived", r.Sh(ws, files), "kept kept kept kept kept kept kept gone")
 	equal(t, "the path in the build results", r.Sh(ws, "cat rust/target/where"), path)

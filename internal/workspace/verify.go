@@ -28,7 +28,8 @@ func (m *Manager) Verify(ctx context.Context, key store.Key, req api.VerifyReque
 	}
 	for id := range req.Heads {
 		if id != "" && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return r.ID == id }) {
-			return fault.New(fault.Invalid, "%s has no repository %q", w.Name, id).WithHint("berth show %s lists them", w.Name)
+			return fault.New(fault.Invalid, "%s has no repository %q", w.Name, id).
+				WithHint("berth show %s lists them", w.Name)
 		}
 	}
 	if err := s.verify(ctx, req); err != nil {
@@ -58,7 +59,8 @@ func (s *Slot) verify(ctx context.Context, req api.VerifyRequest) error {
 			return err
 		}
 		if !req.Accept && !git.SameFingerprint(r.Fingerprint, fingerprint) {
-			return fault.New(fault.Fingerprint, "the remote or default branch of %s has changed since %s was made", r.Root, w.Name).
+			return fault.New(fault.Fingerprint, "the remote or default branch of %s has changed since %s was made",
+				r.Root, w.Name).
 				WithHint("if it is still the same project: berth verify --accept %s", w.Name)
 		}
 		want := req.Heads[r.ID]
@@ -67,7 +69,8 @@ func (s *Slot) verify(ctx context.Context, req api.VerifyRequest) error {
 		}
 		const shortest = 7
 		if want != "" && (len(want) < shortest || !strings.HasPrefix(head, want)) {
-			return fault.New(fault.Mismatched, "%s of %s is at %s, not at %s", r.ID, w.Name, cmp.Or(head, "no commit"), want).
+			return fault.New(fault.Mismatched, "%s of %s is at %s, not at %s",
+				r.ID, w.Name, cmp.Or(head, "no commit"), want).
 				WithHint("berth log %s shows what happened", w.Name)
 		}
 		changed = changed || r.Head != head || r.Fingerprint != fingerprint
@@ -108,7 +111,8 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 		failure = ws.Git.Recover(ctx)
 	}
 	s.Warn("recover git objects from the sandbox", failure)
-	if err = check(); !missing(err) {
+	err = check()
+	if !missing(err) {
 		return err
 	}
 	return fault.New(fault.Damaged, "%s needs git objects that are gone (%w); its files are as they were", w.Name, err).

@@ -72,6 +72,7 @@ func onlyRequest(request *http.Request, rest io.Reader) io.ReadCloser {
 
 func reply(w io.Writer, status int, message string) {
 	body := "berth: " + message + "\n"
-	fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s",
+	fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\n"+
+		"Content-Length: %d\r\n\r\n%s",
 		status, http.StatusText(status), len(body), body)
 }

@@ -30,7 +30,8 @@ func (b *Blocked) Error() string {
 	if b.Setting == "" {
 		return text
 	}
-	return fmt.Sprintf("%s; to allow it, add %s under [sandbox] in config.toml, or in berth.toml for new workspaces", text, b.Setting)
+	return fmt.Sprintf("%s; to allow it, add %s under [sandbox] in config.toml, or in berth.toml for new workspaces",
+		text, b.Setting)
 }
 
 // target is a host and port that the gate's grammar accepts.
@@ -87,11 +88,15 @@ func judgeAddress(policy gate.Policy, t target, address netip.Addr) *Blocked {
 		address.IsLoopback() && t.host == "localhost" && judge(t.String()).Effect == gate.Allow:
 		return nil
 	}
-	return allowable(t, fmt.Sprintf("it leads to %s, a %s address, which needs permission of its own", address, kind), resolved)
+	return allowable(t, fmt.Sprintf("it leads to %s, a %s address, which needs permission of its own",
+		address, kind), resolved)
 }
 
 func allowable(t target, reason, entry string) *Blocked {
-	return &Blocked{Target: t.String(), Reason: reason, Setting: fmt.Sprintf("hosts = [%q]", entry), Hosts: slices.Compact([]string{t.String(), entry})}
+	return &Blocked{
+		Target: t.String(), Reason: reason, Setting: fmt.Sprintf("hosts = [%q]",
+			entry), Hosts: slices.Compact([]string{t.String(), entry}),
+	}
 }
 
 func denial(d gate.Decision) string {
@@ -116,7 +121,8 @@ func classify(address netip.Addr) string {
 	}
 	// This network, carrier-grade NAT, protocol assignments, benchmarking,
 	// future use, and the Teredo and 6to4 tunnels.
-	for prefix := range strings.FieldsSeq("0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 2001::/32 2002::/16") {
+	for prefix := range strings.FieldsSeq(
+		"0.0.0.0/8 100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 2001::/32 2002::/16") {
 		if netip.MustParsePrefix(prefix).Contains(address) {
 			return "reserved"
 		}

@@ -166,7 +166,8 @@ func dialAny(ctx context.Context, addresses []netip.Addr, port uint16) (net.Conn
 		}
 		select {
 		case o := <-outcomes:
-			if pending, failure = pending-1, o.err; o.err == nil {
+			pending, failure = pending-1, o.err
+			if o.err == nil {
 				return o.conn, nil
 			}
 		case <-impatient:

@@ -31,7 +31,8 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 	asked := target{"api.example.com", 443}
 	wide := policyOf(t, "", "Net Net(*) Net(*:443) Net(api.example.com)")
 	wide.Profile.Network = gate.Allow
-	for text := range strings.FieldsSeq(`127.0.0.1 127.9.9.9 ::1 0.0.0.0 :: 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 fe80::1 fd00::1
+	for text := range strings.FieldsSeq(
+		`127.0.0.1 127.9.9.9 ::1 0.0.0.0 :: 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 fe80::1 fd00::1
 		::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:a00:1:: 100.64.0.1 224.0.0.1 255.255.255.255 0.1.2.3`) {
 		address := netip.MustParseAddr(text)
 		blocked := judgeAddress(wide, asked, address)
@@ -39,7 +40,8 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 			t.Errorf("%s was allowed", text)
 			continue
 		}
-		if again := judgeAddress(policyOf(t, "", "Net("+blocked.Hosts[1]+")"), asked, address); again != nil || !strings.Contains(blocked.Setting, blocked.Hosts[1]) {
+		if again := judgeAddress(policyOf(t, "", "Net("+blocked.Hosts[1]+")"), asked, address); again != nil ||
+			!strings.Contains(blocked.Setting, blocked.Hosts[1]) {
 			t.Errorf("%s: the advice %s does not help: %v", text, blocked.Setting, again)
 		}
 	}
@@ -48,7 +50,8 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 			t.Errorf("%s: %v", text, blocked)
 		}
 	}
-	if blocked := judgeAddress(policyOf(t, "Net(203.0.113.7)", "Net"), asked, netip.MustParseAddr("::ffff:203.0.113.7")); blocked == nil || blocked.Setting != "" {
+	if blocked := judgeAddress(policyOf(t, "Net(203.0.113.7)", "Net"), asked,
+		netip.MustParseAddr("::ffff:203.0.113.7")); blocked == nil || blocked.Setting != "" {
 		t.Errorf("a denied address behind an allowed name: %v", blocked)
 	}
 }
@@ -56,13 +59,17 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 func TestNamesAreJudgedInOneSpelling(t *testing.T) {
 	policy := policyOf(t, "Net(bad.example.com)", "Net(*.example.com:443)")
 	for text, allowed := range map[string]bool{
-		"API.example.com.:443": true, "api.example.com:80": false, "BAD.example.com.:0443": false, "notexample.com:443": false,
+		"API.example.com.:443": true, "api.example.com:80": false, "BAD.example.com.:0443": false,
+		"notexample.com:443": false,
 	} {
 		if asked, ok := parseTarget(text); !ok || (judgeName(policy, asked) == nil) != allowed {
 			t.Errorf("%s: parsed %v, want allowed %v", text, ok, allowed)
 		}
 	}
-	for _, text := range []string{"", "a", "a:0", ":80", "*.example.com:443", "a\x1b[2J:80", " a:80", "[fe80::1%eth0]:80", strings.Repeat("a", 300) + ":80"} {
+	for _, text := range []string{
+		"", "a", "a:0", ":80", "*.example.com:443", "a\x1b[2J:80", " a:80", "[fe80::1%eth0]:80",
+		strings.Repeat("a", 300) + ":80",
+	} {
 		if _, ok := parseTarget(text); ok {
 			t.Errorf("%q was accepted", text)
 		}
@@ -92,7 +99,8 @@ func newRig(t *testing.T, allow string) *rig {
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 	}
 	var err error
-	if r.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	r.listener, err = net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = r.listener.Close() })
@@ -101,9 +109,14 @@ func newRig(t *testing.T, allow string) *rig {
 }
 
 func (r *rig) post(scheme, host string, size int) (string, error) {
-	transport := &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: scheme, Host: r.listener.Addr().String(), User: url.UserPassword("u", "p")})}
+	transport := &http.Transport{
+		Proxy: http.ProxyURL(&url.URL{
+			Scheme: scheme, Host: r.listener.Addr().String(), User: url.UserPassword("u", "p"),
+		}),
+	}
 	defer transport.CloseIdleConnections()
-	response, err := (&http.Client{Transport: transport}).Post("http://"+host+":"+r.port+"/a%2Fb?q", "", strings.NewReader(strings.Repeat("x", size)))
+	response, err := (&http.Client{Transport: transport}).Post("http://"+host+":"+r.port+"/a%2Fb?q",
+		"", strings.NewReader(strings.Repeat("x", size)))
 	if err != nil {
 		return "", err
 	}
@@ -137,7 +150,8 @@ func TestAllowedHostsAreReachedByEachProtocol(t *testing.T) {
 	if n := r.lookups.Load(); n != 3 {
 		t.Errorf("%d lookups for 3 connections: the address that is dialled must be the one that was judged", n)
 	}
-	got, _ = io.ReadAll(r.send(t, "GET http://api.example.com:PORT/one HTTP/1.1\r\n\r\nGET http://other.example.com:PORT/two HTTP/1.1\r\n\r\n"))
+	got, _ = io.ReadAll(r.send(t,
+		"GET http://api.example.com:PORT/one HTTP/1.1\r\n\r\nGET http://other.example.com:PORT/two HTTP/1.1\r\n\r\n"))
 	if !strings.HasSuffix(string(got), "/one 0 ") {
 		t.Errorf("a second request on one connection: %q", got)
 	}
@@ -147,7 +161,8 @@ func TestBlockedHostsAreExplainedAndRemembered(t *testing.T) {
 	r := newRig(t, "Net(api.example.com)")
 	_, _ = r.post("http", "earlier.example.com", 0)
 	blocked := r.Watch()
-	if got, err := r.post("http", "other.example.com", 0); !strings.HasPrefix(got, "403 ") || !strings.Contains(got, `hosts = ["other.example.com:`+r.port+`"]`) {
+	if got, err := r.post("http", "other.example.com", 0); !strings.HasPrefix(got, "403 ") ||
+		!strings.Contains(got, `hosts = ["other.example.com:`+r.port+`"]`) {
 		t.Errorf("HTTP: %q, %v", got, err)
 	}
 	if got, err := r.post("socks5", "other.example.com", 0); err == nil {
@@ -156,7 +171,8 @@ func TestBlockedHostsAreExplainedAndRemembered(t *testing.T) {
 	if r.lookups.Load() != 0 {
 		t.Error("a blocked name was looked up")
 	}
-	if got, _ := r.post("http", "api.example.com", 0); !strings.HasPrefix(got, "403 ") || !strings.Contains(got, "loopback") {
+	if got, _ := r.post("http", "api.example.com", 0); !strings.HasPrefix(got, "403 ") ||
+		!strings.Contains(got, "loopback") {
 		t.Errorf("an allowed name with a loopback address: %q", got)
 	}
 	var targets []string
@@ -171,8 +187,10 @@ func TestBlockedHostsAreExplainedAndRemembered(t *testing.T) {
 func TestMalformedRequestsAreRefused(t *testing.T) {
 	r := newRig(t, "Net Net(127.0.0.1:PORT)")
 	for request, want := range map[string]string{
-		"nonsense\r\n\r\n": "HTTP/1.1 400", "GET / HTTP/1.1\r\nHost: a\r\n\r\n": "HTTP/1.1 400", "GET ftp://a/ HTTP/1.1\r\n\r\n": "HTTP/1.1 400",
-		"\x05\x01\x02": "\x05\xff", "\x05\x01\x00\x05\x02\x00\x03\x01a\x00\x50": "\x05\x00\x05\x07", "\x05\x01\x00\x05\x01\x00\x03\x00\x00\x50": "\x05\x00\x05\x08",
+		"nonsense\r\n\r\n": "HTTP/1.1 400", "GET / HTTP/1.1\r\nHost: a\r\n\r\n": "HTTP/1.1 400",
+		"GET ftp://a/ HTTP/1.1\r\n\r\n": "HTTP/1.1 400",
+		"\x05\x01\x02":                  "\x05\xff", "\x05\x01\x00\x05\x02\x00\x03\x01a\x00\x50": "\x05\x00\x05\x07",
+		"\x05\x01\x00\x05\x01\x00\x03\x00\x00\x50": "\x05\x00\x05\x08",
 	} {
 		if got, _ := io.ReadAll(r.send(t, request)); !strings.HasPrefix(string(got), want) {
 			t.Errorf("%q got %q", request, got)

@@ -45,7 +45,9 @@ func Of(root string) []Process {
 func Any(root string) bool {
 	for _, name := range processes() {
 		dir := "/proc/" + name
-		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), func(fd string) bool { return leadsInto(dir+"/fd/"+fd, root) }) {
+		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), func(fd string) bool {
+			return leadsInto(dir+"/fd/"+fd, root)
+		}) {
 			return true
 		}
 	}
@@ -62,7 +64,9 @@ func processes() []string {
 			kernel[pid] = true
 		}
 	}
-	return slices.DeleteFunc(names("/proc"), func(name string) bool { return name[0] < '0' || name[0] > '9' || kernel[name] })
+	return slices.DeleteFunc(names("/proc"), func(name string) bool {
+		return name[0] < '0' || name[0] > '9' || kernel[name]
+	})
 }
 
 func names(dir string) []string {

@@ -81,8 +81,10 @@ func TestWhatMayRunTogether(t *testing.T) {
 
 func TestSpellingsOfOnePathQueue(t *testing.T) {
 	for path, want := range map[string]string{
-		"./src//a.go": "waiting", "x/../src/": "waiting", "SRC/A.go": "waiting", ".": "waiting", "src/a.go/inner": "waiting",
-		"src/a.go.bak": "held", "sr": "held", "\xff": "held", "../src": "path_escape", "/src": "path_escape", "": "path_escape",
+		"./src//a.go": "waiting", "x/../src/": "waiting", "SRC/A.go": "waiting", ".": "waiting",
+		"src/a.go/inner": "waiting",
+		"src/a.go.bak":   "held", "sr": "held", "\xff": "held", "../src": "path_escape", "/src": "path_escape",
+		"": "path_escape",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			c := New(healthy)
@@ -97,7 +99,8 @@ func TestSpellingsOfOnePathQueue(t *testing.T) {
 func TestWritesDoNotStarveACheckpoint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, ctx := New(healthy), t.Context()
-		early, checkpoint, late := try(ctx, c, write("a")), try(ctx, c, Request{Exclusive: true}), try(ctx, c, write("b"))
+		early, checkpoint, late := try(ctx, c, write("a")), try(ctx, c, Request{Exclusive: true}), try(ctx,
+			c, write("b"))
 		expect(t, "held waiting waiting held", early, checkpoint, late, try(ctx, c, Request{}))
 		early.release()
 		expect(t, "held waiting", checkpoint, late)

@@ -28,7 +28,9 @@ func newActor(random *rand.Rand) (a actor, r Request) {
 
 func (a actor) collides(b actor) bool {
 	return slices.ContainsFunc(a.changes, func(p string) bool {
-		return slices.ContainsFunc(b.changes, func(q string) bool { return strings.HasPrefix(p, q) || strings.HasPrefix(q, p) })
+		return slices.ContainsFunc(b.changes, func(q string) bool {
+			return strings.HasPrefix(p, q) || strings.HasPrefix(q, p)
+		})
 	})
 }
 
@@ -49,7 +51,8 @@ func TestRandomCallsAreSafeFairAndNeverStuck(t *testing.T) {
 					actors = append(actors, a)
 				} else {
 					i := random.IntN(len(actors))
-					if actors[i].cancel(); actors[i].state() == "held" {
+					actors[i].cancel()
+					if actors[i].state() == "held" {
 						actors[i].release()
 					}
 					actors = slices.Delete(actors, i, i+1)

@@ -22,7 +22,9 @@ import (
 
 // Exec runs a command and waits for it. It takes no permit, so that a shell
 // left open never stalls an agent.
-func Exec(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (result api.Process, err error) {
+func Exec(
+	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
+) (result api.Process, err error) {
 	spec, err := Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
@@ -36,7 +38,8 @@ func Exec(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams 
 		ctx, fail := context.WithCancelCause(ctx)
 		defer fail(nil)
 		relay.Start(ctx, fail, streams, p)
-		if result, err = p.Wait(ctx); err != nil && ctx.Err() != nil {
+		result, err = p.Wait(ctx)
+		if err != nil && ctx.Err() != nil {
 			err = errors.Join(context.Cause(ctx), p.Stop(context.WithoutCancel(ctx), api.StopTerminate))
 			result = p.Info()
 		}
@@ -67,7 +70,9 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 }
 
 // Foreground describes a command that is connected to the caller's streams.
-func Foreground(ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams) (process.Spec, error) {
+func Foreground(
+	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
+) (process.Spec, error) {
 	spec, err := specOf(ctx, ws, req)
 	spec.Stdin, spec.Started = streams.Stdin != nil, streams.Started
 	spec.Stdout, spec.Stderr, spec.Combined = cmp.Or(streams.Stdout, io.Discard), streams.Stderr, req.Combined
@@ -76,8 +81,10 @@ func Foreground(ctx context.Context, ws *live.Workspace, req api.ExecRequest, st
 
 func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (process.Spec, error) {
 	spec := process.Spec{
-		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal, OutputLimit: req.OutputLimit,
-		Timeout: time.Duration(min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
+		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal,
+		OutputLimit: req.OutputLimit,
+		Timeout: time.Duration(
+			min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
 	}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)

@@ -22,7 +22,9 @@ const (
 // Prepare runs one command of an [api.Preparation]. The values of its
 // variables may be secrets, so they are kept out of what is reported.
 func Prepare(ctx context.Context, ws *live.Workspace, command string, env []string) error {
-	spec, err := specOf(ctx, ws, api.ExecRequest{Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds()})
+	spec, err := specOf(ctx, ws, api.ExecRequest{
+		Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds(),
+	})
 	if err != nil {
 		return err
 	}
@@ -30,23 +32,24 @@ func Prepare(ctx context.Context, ws *live.Workspace, command string, env []stri
 	spec.Secrets = append(spec.Secrets, process.SecretValues(env)...)
 	shown := process.Redact(command, spec.Secrets)
 	caller.Status(ctx, "running %s", shown)
-	return ws.Step(ctx, live.Step{Label: "prepare " + shown, Access: permit.Request{Exclusive: true}, Setup: true}, func(ctx context.Context) error {
-		p, err := ws.Processes.Start(ctx, spec)
-		if err != nil {
-			return err
-		}
-		end, err := p.Wait(ctx)
-		if err != nil {
-			return errors.Join(err, p.Stop(context.WithoutCancel(ctx), api.StopTerminate))
-		}
-		how := "ended: " + string(end.Reason)
-		if end.ExitCode != nil && (end.Reason == api.EndExited || end.State == api.ProcessLingering) {
-			if *end.ExitCode == 0 {
-				return nil
+	return ws.Step(ctx, live.Step{Label: "prepare " + shown, Access: permit.Request{Exclusive: true}, Setup: true},
+		func(ctx context.Context) error {
+			p, err := ws.Processes.Start(ctx, spec)
+			if err != nil {
+				return err
 			}
-			how = fmt.Sprintf("exited with %d", *end.ExitCode)
-		}
-		return fault.New(fault.NotReady, "the set-up command %q %s", shown, how).
-			WithHint("%s", p.Read(p.Cursor(-preparationTail), preparationTail).Data)
-	})
+			end, err := p.Wait(ctx)
+			if err != nil {
+				return errors.Join(err, p.Stop(context.WithoutCancel(ctx), api.StopTerminate))
+			}
+			how := "ended: " + string(end.Reason)
+			if end.ExitCode != nil && (end.Reason == api.EndExited || end.State == api.ProcessLingering) {
+				if *end.ExitCode == 0 {
+					return nil
+				}
+				how = fmt.Sprintf("exited with %d", *end.ExitCode)
+			}
+			return fault.New(fault.NotReady, "the set-up command %q %s", shown, how).
+				WithHint("%s", p.Read(p.Cursor(-preparationTail), preparationTail).Data)
+		})
 }

@@ -52,7 +52,9 @@ func Adopt(ctx context.Context, m *workspace.Manager, tenant string, req api.Ado
 	})
 }
 
-func draftAdopted(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant, name, dir string) (record.Workspace, error) {
+func draftAdopted(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant, name, dir string,
+) (record.Workspace, error) {
 	env := caller.Env(ctx)
 	w := blank(m, tenant, name, record.OpAdopt)
 	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, caller.Pinned(env)

@@ -31,7 +31,8 @@ func New(ctx context.Context, m *workspace.Manager, tenant string, req api.Creat
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	if req, err = normalize(ctx, m, cfg, tenant, req); err != nil {
+	req, err = normalize(ctx, m, cfg, tenant, req)
+	if err != nil {
 		return record.Workspace{}, err
 	}
 	scope, err := m.Records.Scope(ctx, tenant, req.Dir)
@@ -46,7 +47,9 @@ func New(ctx context.Context, m *workspace.Manager, tenant string, req api.Creat
 }
 
 // normalize checks a request and resolves its paths, without running git.
-func normalize(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest) (api.CreateRequest, error) {
+func normalize(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest,
+) (api.CreateRequest, error) {
 	if err := record.CheckName(req.Name); err != nil {
 		return req, err
 	}
@@ -54,10 +57,12 @@ func normalize(ctx context.Context, m *workspace.Manager, cfg config.Config, ten
 		return req, err
 	}
 	if need := cfg.Sandbox.Require; need != "" && req.Sandbox != "" && req.Sandbox != need {
-		return req, fault.New(fault.SandboxUnavailable, "the %s sandbox was asked for, but the operator requires %s", req.Sandbox, need).
+		return req, fault.New(fault.SandboxUnavailable, "the %s sandbox was asked for, but the operator requires %s",
+			req.Sandbox, need).
 			WithHint("unset BERTH_SANDBOX, or change sandbox.require in config.toml")
 	}
-	tooMany := fault.New(fault.Limit, "a workspace can span at most %d repositories; nothing was created", cfg.Limits.Repositories).
+	tooMany := fault.New(fault.Limit, "a workspace can span at most %d repositories; nothing was created",
+		cfg.Limits.Repositories).
 		WithHint("split the task, or raise limits.repositories in config.toml (up to %d)", config.MaxRepositories)
 	if len(req.Repos) > cfg.Limits.Repositories {
 		return req, tooMany
@@ -103,14 +108,17 @@ func difference(w record.Workspace, req api.CreateRequest) string {
 		return fmt.Sprintf("has the %s sandbox, not %s", w.Level, req.Sandbox)
 	case req.Dirty && !w.Request.Dirty:
 		return "was made without your uncommitted changes"
-	case len(req.Repos) > 0 && !slices.Equal(slices.Sorted(slices.Values(req.Repos)), slices.Sorted(slices.Values(w.Request.Repos))):
+	case len(req.Repos) > 0 &&
+		!slices.Equal(slices.Sorted(slices.Values(req.Repos)), slices.Sorted(slices.Values(w.Request.Repos))):
 		return "spans other repositories"
 	}
 	return ""
 }
 
 // draft plans a workspace's record. It writes nothing.
-func draft(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest) (record.Workspace, error) {
+func draft(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest,
+) (record.Workspace, error) {
 	env := caller.Env(ctx)
 	if err := cfg.Roots.AdmitTree(env, m.Dirs.Site().Trees()); err != nil {
 		return record.Workspace{}, err
@@ -137,7 +145,8 @@ func draft(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant 
 			return w, err
 		}
 		if plan.Exists {
-			w.Notes = append(w.Notes, fmt.Sprintf("the branch %s exists already, so the workspace goes on from its last commit", plan.Branch))
+			w.Notes = append(w.Notes,
+				fmt.Sprintf("the branch %s exists already, so the workspace goes on from its last commit", plan.Branch))
 		}
 		if plan.Remote != "" {
 			w.Notes = append(w.Notes, fmt.Sprintf("the branch %s starts from %s", plan.Branch, plan.Remote))
@@ -158,7 +167,9 @@ func draft(ctx context.Context, m *workspace.Manager, cfg config.Config, tenant 
 
 func blank(m *workspace.Manager, tenant, name, op string) record.Workspace {
 	return record.Workspace{
-		Record:  store.Record{Key: store.Key{Tenant: tenant, ID: statedir.NewID()}, Name: name, State: api.Provisioning, Owned: true},
+		Record: store.Record{
+			Key: store.Key{Tenant: tenant, ID: statedir.NewID()}, Name: name, State: api.Provisioning, Owned: true,
+		},
 		Details: record.Details{Intent: record.Intent{Op: op, Step: record.StepCheckout}},
 	}
 }
@@ -170,7 +181,8 @@ func admit(ctx context.Context, m *workspace.Manager, cfg config.Config, source 
 	home, _ := filepath.EvalSymlinks(caller.Env(ctx).Get("HOME"))
 	root, site := cmp.Or(source.Root, source.CommonDir), string(m.Dirs.Site())
 	if root != home && subpath.Within(root, site) {
-		return fault.New(fault.Invalid, "berth's directory %s is inside the repository, and so would the workspace be", site).
+		return fault.New(fault.Invalid, "berth's directory %s is inside the repository, and so would the workspace be",
+			site).
 			WithHint("set BERTH_HOME to a directory outside the repository")
 	}
 	return cfg.Roots.AdmitRepository(caller.Env(ctx), source.CommonDir)

@@ -35,15 +35,18 @@ func ensure(ctx context.Context, m *workspace.Manager, want wanted) (record.Work
 		case err != nil:
 			return w, err
 		case want.differs(w) != "" && w.Intent.Op != record.OpRemove:
-			return w, fault.New(fault.Exists, "the workspace %s exists already, and %s; nothing was changed", w.Name, want.differs(w)).
+			return w, fault.New(fault.Exists, "the workspace %s exists already, and %s; nothing was changed",
+				w.Name, want.differs(w)).
 				WithHint("choose another name, or remove it first: berth rm %s", w.Name)
 		case w.State == api.Active || w.State == api.Stopped:
-			if w, err = ready.Prove(ctx, m, w); err == nil {
+			w, err = ready.Prove(ctx, m, w)
+			if err == nil {
 				provision.Refill(ctx, m, w)
 			}
 			return w, err
 		default:
-			if s, err = m.Hold(ctx, w.Key); fault.Is(err, fault.NotFound) {
+			s, err = m.Hold(ctx, w.Key)
+			if fault.Is(err, fault.NotFound) {
 				continue // the attempt that we waited for failed
 			}
 		}
@@ -89,7 +92,8 @@ func begin(ctx context.Context, m *workspace.Manager, want wanted) (*workspace.S
 	}
 	settle := provision.Claim(ctx, s, &w)
 	s.Lease, err = m.Holder.Create(ctx, w, s.Terms())
-	if settle(err); err != nil {
+	settle(err)
+	if err != nil {
 		s.Leave()
 		if fault.Is(err, fault.Exists) {
 			return nil, nil

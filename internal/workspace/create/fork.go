@@ -39,28 +39,35 @@ func Fork(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fork
 	})
 }
 
-func draftFork(ctx context.Context, m *workspace.Manager, source record.Workspace, req api.ForkRequest) (record.Workspace, error) {
+func draftFork(
+	ctx context.Context, m *workspace.Manager, source record.Workspace, req api.ForkRequest,
+) (record.Workspace, error) {
 	from, err := forkPoint(ctx, m, source, req.Checkpoint)
 	if err != nil {
 		return record.Workspace{}, err
 	}
 	w := blank(m, source.Tenant, req.Name, record.OpFork)
 	w.Scope, w.Parent, w.ForkedAt = source.Scope, source.ID, req.Checkpoint
-	w.Request = api.CreateRequest{Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox}
+	w.Request = api.CreateRequest{
+		Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox,
+	}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
 	w.DataInTree = source.DataInTree
 	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Worktrees
 	if len(from.Unsaved) > 0 {
-		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s", english.Plural(len(from.Unsaved), "file", ""), git.Few(from.Unsaved)))
+		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s",
+			english.Plural(len(from.Unsaved), "file", ""), git.Few(from.Unsaved)))
 	}
 	for _, r := range source.Repos {
-		r.Branch, r.NewBranch, r.BranchKept, r.Merged, r.Stray = record.DefaultBranch(req.Name), true, false, nil, git.State{}
+		r.Branch, r.NewBranch, r.BranchKept, r.Merged, r.Stray = record.DefaultBranch(req.Name), true, false,
+			nil, git.State{}
 		plan, err := r.PlanBranch(ctx)
 		if err != nil {
 			return w, err
 		}
 		if plan.Exists {
-			return w, fault.New(fault.Exists, "the branch %s exists already; nothing was forked", r.Branch).WithHint("choose another name")
+			return w, fault.New(fault.Exists, "the branch %s exists already; nothing was forked", r.Branch).
+				WithHint("choose another name")
 		}
 		if i := slices.IndexFunc(from.States, func(s git.State) bool { return s.Worktree == r.Rel }); i >= 0 {
 			r.Head = from.States[i].Commit
@@ -71,7 +78,9 @@ func draftFork(ctx context.Context, m *workspace.Manager, source record.Workspac
 	return w, nil
 }
 
-func forkPoint(ctx context.Context, m *workspace.Manager, source record.Workspace, id string) (checkpoint.Checkpoint, error) {
+func forkPoint(
+	ctx context.Context, m *workspace.Manager, source record.Workspace, id string,
+) (checkpoint.Checkpoint, error) {
 	if id != "" {
 		return m.Archive(source.Key).Get(ctx, id)
 	}

@@ -54,7 +54,8 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	if limit := s.Config.Limits.Workspaces; len(others) >= limit {
-		return fault.New(fault.Limit, "the limit of %s is reached; nothing was revived", english.Plural(limit, "workspace", "")).
+		return fault.New(fault.Limit, "the limit of %s is reached; nothing was revived",
+			english.Plural(limit, "workspace", "")).
 			WithHint("remove one, or raise limits.workspaces in config.toml")
 	}
 	repos, notes := slices.Clone(w.Repos), []string(nil)
@@ -76,11 +77,14 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 		settle = provision.Claim(ctx, s, &again)
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
-		w.Intent = record.Intent{Op: record.OpRevive, Step: record.StepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Worktrees}
+		w.Intent = record.Intent{
+			Op: record.OpRevive, Step: record.StepCheckout, Source: w.ID, Checkpoint: w.Saved, Like: w.Worktrees,
+		}
 		w.State, w.Owned, w.Repos, w.Notes, w.Prepared = api.Provisioning, true, repos, notes, record.Prepared{}
 		w.SetDir(again.Dir)
 	})
-	if settle(err); fault.Is(err, fault.Exists) {
+	settle(err)
+	if fault.Is(err, fault.Exists) {
 		return fault.New(fault.Exists, "another workspace is called %s now; nothing was changed", w.Name).
 			WithHint("remove that one first (berth rm %s), then: berth revive %s", w.Name, w.ID)
 	} else if err != nil {
@@ -106,7 +110,8 @@ func reviveBranch(ctx context.Context, r *record.Repo) (note string, err error) 
 	}
 	old := r.Branch
 	r.Branch, r.NewBranch = old+"-"+statedir.NewID()[:4], true
-	return fmt.Sprintf("the branch %s has moved or is checked out elsewhere, so the work is now on %s", old, r.Branch), nil
+	return fmt.Sprintf("the branch %s has moved or is checked out elsewhere, so the work is now on %s",
+		old, r.Branch), nil
 }
 
 // restoreOutputs takes the rest out of the trash, once the set-up has run.

@@ -22,7 +22,9 @@ import (
 const warmName = "berth-warm"
 
 // Warm fills a repository's pool of spares, and waits for all background work.
-func Warm(ctx context.Context, m *workspace.Manager, tenant string, req api.WarmRequest) (result api.Spares, err error) {
+func Warm(
+	ctx context.Context, m *workspace.Manager, tenant string, req api.WarmRequest,
+) (result api.Spares, err error) {
 	cfg, err := m.Settings.Current()
 	if err != nil {
 		return result, err
@@ -31,7 +33,8 @@ func Warm(ctx context.Context, m *workspace.Manager, tenant string, req api.Warm
 	if err != nil {
 		return result, err
 	}
-	create, err := normalize(ctx, m, cfg, tenant, api.CreateRequest{Name: warmName, Dir: req.Dir, Provider: provider.Local, Sandbox: req.Sandbox})
+	create, err := normalize(ctx, m, cfg, tenant,
+		api.CreateRequest{Name: warmName, Dir: req.Dir, Provider: provider.Local, Sandbox: req.Sandbox})
 	if err != nil {
 		return result, err
 	}
@@ -66,9 +69,11 @@ func spareCount(cfg config.Config, req api.WarmRequest) (int, error) {
 	case req.Count == nil:
 		return cfg.Spares.Count, nil
 	case *req.Count < 0 || *req.Count > config.MaxSpares:
-		return 0, fault.New(fault.Invalid, "a repository cannot have %d spares", *req.Count).WithHint("ask for 0 to %d", config.MaxSpares)
+		return 0, fault.New(fault.Invalid, "a repository cannot have %d spares", *req.Count).
+			WithHint("ask for 0 to %d", config.MaxSpares)
 	case *req.Count > 0 && cfg.Spares.Count == 0:
-		return 0, fault.New(fault.Denied, "the operator has turned spares off").WithHint("set spares.count in config.toml to 1 or more")
+		return 0, fault.New(fault.Denied, "the operator has turned spares off").
+			WithHint("set spares.count in config.toml to 1 or more")
 	}
 	return *req.Count, nil
 }
@@ -76,12 +81,15 @@ func spareCount(cfg config.Config, req api.WarmRequest) (int, error) {
 // addContract completes a recipe. Only a sandbox can tell the keys of the
 // cacheable set-up steps, so it runs those in a workspace, which fills the cache
 // too. That workspace's tree is then recycled like any other.
-func addContract(ctx context.Context, m *workspace.Manager, cfg config.Config, req api.CreateRequest, r *spare.Recipe) error {
+func addContract(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, req api.CreateRequest, r *spare.Recipe,
+) error {
 	head, err := r.Repo.Head(ctx)
 	if err != nil {
 		return err
 	}
-	if r.Contract, err = workspace.ReadContract(ctx, r.Repo, head); err != nil {
+	r.Contract, err = workspace.ReadContract(ctx, r.Repo, head)
+	if err != nil {
 		return err
 	}
 	steps := slices.Clone(r.Contract.Setup)
@@ -105,9 +113,11 @@ func addContract(ctx context.Context, m *workspace.Manager, cfg config.Config, r
 		return err
 	}
 	w, err := ensure(ctx, m, want)
-	if r.SetUp = w.SetUp; err == nil && !w.View().Ready {
+	r.SetUp = w.SetUp
+	if err == nil && !w.View().Ready {
 		why, details := explain.Failure(*w.Readiness)
-		err = fault.New(fault.NotReady, "no spare was prepared: %s", why).WithHint("%sto look into it: berth new NAME", details)
+		err = fault.New(fault.NotReady, "no spare was prepared: %s", why).
+			WithHint("%sto look into it: berth new NAME", details)
 	}
 	return errors.Join(err, dropWarming(context.WithoutCancel(ctx), m, want))
 }
@@ -121,9 +131,11 @@ func dropWarming(ctx context.Context, m *workspace.Manager, want wanted) error {
 	case err != nil:
 		return err
 	case !w.Warming:
-		return fault.New(fault.Exists, "berth warm needs the name %s, which a workspace has", warmName).WithHint("remove it first: berth rm %s", warmName)
+		return fault.New(fault.Exists, "berth warm needs the name %s, which a workspace has", warmName).
+			WithHint("remove it first: berth rm %s", warmName)
 	}
-	if _, err = remove.Remove(ctx, m, w.Key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}, Discard: true}); err == nil {
+	_, err = remove.Remove(ctx, m, w.Key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}, Discard: true})
+	if err == nil {
 		err = remove.Forget(ctx, m, w.Key, api.ForgetRequest{Discard: true})
 	}
 	if fault.Is(err, fault.NotFound) {

@@ -26,14 +26,18 @@ import (
 )
 
 // examine fails only when it cannot look. What it finds wrong is in the result.
-func examine(ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest) (api.Diagnosis, error) {
+func examine(
+	ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest,
+) (api.Diagnosis, error) {
 	demanded := cmp.Or(cfg.Sandbox.Require, req.Sandbox)
 	instance, err := trial(ctx, local, site, demanded, cfg.Sandbox.Fallback)
 	if err != nil && !fault.Is(err, fault.SandboxUnavailable) {
 		return api.Diagnosis{}, err
 	}
 	gitCheck := checkGit(ctx)
-	d := api.Diagnosis{Usable: err == nil && gitCheck.OK, Sandbox: instance.Level, Guarantees: guarantees(instance, cfg.Limits)}
+	d := api.Diagnosis{
+		Usable: err == nil && gitCheck.OK, Sandbox: instance.Level, Guarantees: guarantees(instance, cfg.Limits),
+	}
 	level := api.Finding{Name: "sandbox", Detail: instance.Level}
 	switch {
 	case err != nil:
@@ -64,7 +68,9 @@ func examine(ctx context.Context, local provider.Provider, site statedir.Site, c
 }
 
 // trial starts and ends a sandbox on the file system that workspaces use.
-func trial(ctx context.Context, local provider.Provider, site statedir.Site, level, fallback string) (_ provider.Instance, err error) {
+func trial(
+	ctx context.Context, local provider.Provider, site statedir.Site, level, fallback string,
+) (_ provider.Instance, err error) {
 	path, err := os.MkdirTemp(string(site), "doctor-")
 	if err != nil {
 		return provider.Instance{}, statedir.Unusable(err)
@@ -76,9 +82,11 @@ func trial(ctx context.Context, local provider.Provider, site statedir.Site, lev
 		Hide: []string{string(site)}, HostEnv: caller.Pinned(caller.Env(ctx)), Level: level, Fallback: fallback,
 	}
 	defer func() {
-		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy), os.RemoveAll(path))
+		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy),
+			os.RemoveAll(path))
 	}()
-	if err := errors.Join(os.Mkdir(spec.Root, 0o700), os.Mkdir(spec.Home, 0o700), os.Mkdir(spec.Temp, 0o700)); err != nil {
+	if err := errors.Join(os.Mkdir(spec.Root, 0o700), os.Mkdir(spec.Home, 0o700),
+		os.Mkdir(spec.Temp, 0o700)); err != nil {
 		return provider.Instance{}, err
 	}
 	instance, err := local.Provision(ctx, spec)
@@ -128,7 +136,8 @@ func guarantees(instance provider.Instance, limits config.Limits) []api.Finding 
 		{provider.SocketsHidden, "the host's unix sockets are out of reach", "the host's unix sockets can be used"},
 		{provider.OwnLocalhost, "each workspace has its own ports", "ports are shared with the host"},
 		{provider.OwnProcesses, "other processes cannot be seen", "other processes can be seen"},
-		{provider.OwnMounts, "private /tmp, warm caches, .git left alone", "no /tmp; your own git reads the sandbox's index"},
+		{provider.OwnMounts, "private /tmp, warm caches, .git left alone",
+			"no /tmp; your own git reads the sandbox's index"},
 	} {
 		finding := api.Finding{Name: string(g.name), OK: true, Detail: g.held}
 		if instance.Level == "" || slices.Contains(instance.Lacks, g.name) {
@@ -174,7 +183,8 @@ func checkHooks(ctx context.Context, dir string) []api.Finding {
 	var details, remedies []string
 	if hooks := settings["core.hookspath"]; hooks != "" && !filepath.IsAbs(hooks) && !strings.HasPrefix(hooks, "~") {
 		details = append(details, fmt.Sprintf(
-			"core.hooksPath is relative (%s): your own git commit in a workspace runs hooks that the sandbox can write", hooks))
+			"core.hooksPath is relative (%s): your own git commit in a workspace runs hooks that the sandbox can write",
+			hooks))
 		remedies = append(remedies, "commit there with berth exec NAME -- git commit, or read the hooks first")
 	}
 	if keys := strings.Join(settings.RunsFromTree(repo.Root), ", "); keys != "" {

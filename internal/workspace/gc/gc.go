@@ -46,8 +46,10 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 			}
 			list = &done.Expired
 		}
-		if operations++; operations > cfg.Limits.CleanupOperations {
-			return done, fault.New(fault.Limit, "gc stopped after %s; more are waiting", english.Plural(cfg.Limits.CleanupOperations, "clean-up", "")).
+		operations++
+		if operations > cfg.Limits.CleanupOperations {
+			return done, fault.New(fault.Limit, "gc stopped after %s; more are waiting",
+				english.Plural(cfg.Limits.CleanupOperations, "clean-up", "")).
 				WithHint("run it again, or raise limits.cleanup_operations in config.toml")
 		}
 		if err := tidy(ctx, m, w.Key, lifetime); err != nil {
@@ -67,7 +69,8 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	}
 	thinned, err := m.CollectCheckpoints(ctx, tenant)
 	thinned.FreedBytes += expiredBytes
-	if done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes; err != nil {
+	done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes
+	if err != nil {
 		return done, err
 	}
 	if err := collectStores(ctx, m, tenant, &done.Kept); err != nil {
@@ -136,7 +139,8 @@ func destroyOrphans(ctx context.Context, m *workspace.Manager, tenant string, ke
 // collectStores prunes the stores of the workspaces that are not live. A live one
 // prunes its own when it thins its checkpoints.
 func collectStores(ctx context.Context, m *workspace.Manager, tenant string, kept *[]string) error {
-	all, err := m.Records.All(ctx, store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Closed}})
+	all, err := m.Records.All(ctx,
+		store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Closed}})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,8 @@ import (
 func HideGitlinks(m *workspace.Manager, tenant string) {
 	m.Later("keep git out of nested repositories", func() error {
 		ctx := context.Background()
-		all, err := m.Records.All(ctx, store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Unknown}})
+		all, err := m.Records.All(ctx,
+			store.Query{Tenant: tenant, States: []api.State{api.Active, api.Stopped, api.Unknown}})
 		for _, w := range all {
 			if slices.ContainsFunc(w.Worktrees, exposed) {
 				err = errors.Join(err, hideGitlinks(ctx, m, w.Key))

@@ -20,7 +20,9 @@ import (
 
 // Diff counts what differs between two points and, unless only that is asked
 // for, writes the patch. Like any look, it changes nothing.
-func Diff(ctx context.Context, m *workspace.Manager, key store.Key, req api.DiffRequest, patch io.Writer) (api.Diff, error) {
+func Diff(
+	ctx context.Context, m *workspace.Manager, key store.Key, req api.DiffRequest, patch io.Writer,
+) (api.Diff, error) {
 	w, err := m.WithStores(ctx, key)
 	if err != nil {
 		return api.Diff{}, err
@@ -75,7 +77,9 @@ func Diff(ctx context.Context, m *workspace.Manager, key store.Key, req api.Diff
 		unasked = append(unasked, found...)
 		for _, f := range files {
 			status := cmp.Or(map[byte]string{'A': "added", 'D': "deleted", 'R': "renamed"}[f.Status], "modified")
-			diff.Files = append(diff.Files, api.FileDiff{Path: f.Path, Status: status, OldPath: f.OldPath, Added: f.Added, Deleted: f.Deleted, Binary: f.Binary})
+			diff.Files = append(diff.Files, api.FileDiff{
+				Path: f.Path, Status: status, OldPath: f.OldPath, Added: f.Added, Deleted: f.Deleted, Binary: f.Binary,
+			})
 			diff.Added, diff.Deleted = diff.Added+f.Added, diff.Deleted+f.Deleted
 		}
 	}
@@ -85,7 +89,9 @@ func Diff(ctx context.Context, m *workspace.Manager, key store.Key, req api.Diff
 
 // lookAt hands use the checkpoint with an id or, for none, the present. The
 // present of a removed workspace is what its removal saved.
-func lookAt(ctx context.Context, m *workspace.Manager, w record.Workspace, id string, use func(checkpoint.Checkpoint) error) error {
+func lookAt(
+	ctx context.Context, m *workspace.Manager, w record.Workspace, id string, use func(checkpoint.Checkpoint) error,
+) error {
 	if id == "" && w.State == api.Closed {
 		id = w.Saved
 	}

@@ -17,7 +17,9 @@ import (
 )
 
 // Export streams a workspace's work, also after the workspace was removed.
-func Export(ctx context.Context, m *workspace.Manager, key store.Key, req api.ExportRequest, out io.Writer) (api.Export, error) {
+func Export(
+	ctx context.Context, m *workspace.Manager, key store.Key, req api.ExportRequest, out io.Writer,
+) (api.Export, error) {
 	w, err := m.WithStores(ctx, key)
 	if err != nil {
 		return api.Export{}, err
@@ -57,11 +59,13 @@ func Export(ctx context.Context, m *workspace.Manager, key store.Key, req api.Ex
 // target branches by the Rel that their repositories have there.
 func exportScope(w record.Workspace, req api.ExportRequest) (rel string, branches map[string]string, err error) {
 	if !slices.Contains([]api.ExportFormat{api.ExportPatch, api.ExportBundle, api.ExportTar}, req.Format) {
-		return "", nil, fault.New(fault.Invalid, "there is no export format %q", req.Format).WithHint("choose from: patch, bundle, tar")
+		return "", nil, fault.New(fault.Invalid, "there is no export format %q", req.Format).
+			WithHint("choose from: patch, bundle, tar")
 	}
 	var ids []string
 	for _, r := range w.Repos {
-		if ids = append(ids, r.ID); r.ID == req.Repo {
+		ids = append(ids, r.ID)
+		if r.ID == req.Repo {
 			return r.Rel, map[string]string{".": r.Target}, nil
 		}
 	}
@@ -70,7 +74,8 @@ func exportScope(w record.Workspace, req api.ExportRequest) (rel string, branche
 	case req.Repo != "":
 		return "", nil, fault.New(fault.Invalid, "%s has no repository %q", w.Name, req.Repo).WithHint("%s", hint)
 	case req.Format == api.ExportBundle && len(ids) > 1:
-		return "", nil, fault.New(fault.Invalid, "a bundle holds one repository, and %s has %d", w.Name, len(ids)).WithHint("%s", hint)
+		return "", nil, fault.New(fault.Invalid, "a bundle holds one repository, and %s has %d", w.Name, len(ids)).
+			WithHint("%s", hint)
 	}
 	return ".", targets(w), nil
 }
@@ -84,7 +89,8 @@ func bundle(ctx context.Context, out io.Writer, w record.Workspace, works []git.
 		return fault.New(fault.NotFound, "%s has no commits and no files, so there is nothing to bundle", w.Name)
 	}
 	if moved := movedSubmodules(works); len(moved) > 0 {
-		caller.Note(ctx, "a bundle holds only the pointer to a submodule's commits (%s); a patch or a tar holds their files", git.Few(moved))
+		caller.Note(ctx, "a bundle holds only the pointer to a submodule's commits (%s); "+
+			"a patch or a tar holds their files", git.Few(moved))
 	}
 	return works[0].Worktree.Bundle(ctx, out, works[0].State.Commit, start)
 }

@@ -26,7 +26,9 @@ import (
 //
 // The workspace takes the new commits before any target does. A repeat after a
 // crash therefore finds the same heads, and merges those that are still missing.
-func Merge(ctx context.Context, m *workspace.Manager, key store.Key, req api.MergeRequest) (result api.Merge, err error) {
+func Merge(
+	ctx context.Context, m *workspace.Manager, key store.Key, req api.MergeRequest,
+) (result api.Merge, err error) {
 	if strings.ContainsRune(req.Message, 0) {
 		return result, fault.New(fault.Invalid, "a commit message cannot hold a NUL byte")
 	}
@@ -36,13 +38,15 @@ func Merge(ctx context.Context, m *workspace.Manager, key store.Key, req api.Mer
 		return result, err
 	}
 	defer release()
-	if req.NoValidate = req.NoValidate || len(ws.Record().Contract.Validate) == 0; !req.NoValidate {
+	req.NoValidate = req.NoValidate || len(ws.Record().Contract.Validate) == 0
+	if !req.NoValidate {
 		ws.Contract.ResumeServices(ctx)
 	}
-	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: permit.Request{Exclusive: true}}, func(ctx context.Context) error {
-		result, err = merge(ctx, ws, req)
-		return err
-	})
+	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: permit.Request{Exclusive: true}},
+		func(ctx context.Context) error {
+			result, err = merge(ctx, ws, req)
+			return err
+		})
 	return result, err
 }
 
@@ -66,7 +70,8 @@ func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.M
 			return api.Merge{}, err
 		}
 	}
-	if works, err = git.Commit(ctx, works, cmp.Or(req.Message, workMessage(w))); err != nil {
+	works, err = git.Commit(ctx, works, cmp.Or(req.Message, workMessage(w)))
+	if err != nil {
 		return api.Merge{}, err
 	}
 	var repos []git.Repo
@@ -86,22 +91,27 @@ func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.M
 	if now, err := ws.Git.Sync(ctx); err != nil {
 		return api.Merge{}, err
 	} else if !slices.Equal(now, point.States) {
-		return api.Merge{}, fault.New(fault.Busy, "git was used in %s during the merge; nothing was merged", w.Name).WithHint("repeat the command")
+		return api.Merge{}, fault.New(fault.Busy, "git was used in %s during the merge; nothing was merged", w.Name).
+			WithHint("repeat the command")
 	}
 	noteLeftOut(ctx, works)
 	result := api.Merge{Name: w.Name, Already: w.Intent.Op != record.OpMerge}
-	if result.Autoruns, err = mergedAutoruns(ctx, w, works, req.Into); err != nil {
+	result.Autoruns, err = mergedAutoruns(ctx, w, works, req.Into)
+	if err != nil {
 		return api.Merge{}, err
 	}
 	for i, m := range merges {
 		result.Already = result.Already && m.After == m.Before
-		result.Repos = append(result.Repos, api.RepoMerge{ID: w.Repos[i].ID, Into: m.Into, Head: m.Head, Before: m.Before, After: m.After})
+		result.Repos = append(result.Repos,
+			api.RepoMerge{ID: w.Repos[i].ID, Into: m.Into, Head: m.Head, Before: m.Before, After: m.After})
 	}
 	return result, applyMerges(context.WithoutCancel(ctx), ws, works, merges, result.Already)
 }
 
 // prepareMerges returns a merge for each repository, or all of their conflicts.
-func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, req api.MergeRequest) ([]*git.Merge, error) {
+func prepareMerges(
+	ctx context.Context, w record.Workspace, works []git.Work, req api.MergeRequest,
+) ([]*git.Merge, error) {
 	var (
 		merges    []*git.Merge
 		conflicts *git.ConflictError
@@ -109,7 +119,8 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 	for _, r := range w.Repos {
 		work, into := workOf(works, r.Rel), cmp.Or(req.Into, r.Target)
 		if into == "" {
-			return nil, fault.New(fault.Invalid, "%s was not started from a branch of %s, so it has none to go back to", w.Name, r.Root).
+			return nil, fault.New(fault.Invalid, "%s was not started from a branch of %s, so it has none to go back to",
+				w.Name, r.Root).
 				WithHint("name one: berth merge %s --into BRANCH", w.Name)
 		}
 		m, err := work.Worktree.PrepareMerge(ctx, git.MergeRequest{
@@ -128,21 +139,25 @@ func prepareMerges(ctx context.Context, w record.Workspace, works []git.Work, re
 	}
 	if conflicts != nil {
 		return nil, fault.New(fault.MergeConflict, "%s %w; nothing was merged", w.Name, conflicts).
-			WithHint("resolve it in the workspace: commit there, then\n  berth exec %s -- git merge %s", w.Name, shellword.Quote(conflicts.Into))
+			WithHint("resolve it in the workspace: commit there, then\n  berth exec %s -- git merge %s",
+				w.Name, shellword.Quote(conflicts.Into))
 	}
 	return merges, nil
 }
 
 func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merges []*git.Merge, already bool) error {
 	lease := ws.Lease
-	if err := lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{Op: record.OpMerge} }); err != nil {
+	if err := lease.Update(ctx, func(w *record.Workspace) {
+		w.Intent = record.Intent{Op: record.OpMerge}
+	}); err != nil {
 		return err
 	}
 	crashpoint.Reach("merge.recorded")
 	states := make([]git.State, len(works))
 	for i, work := range works {
 		var err error
-		if states[i], err = work.Committed(ctx); err == nil && work.Worktree.Branch == "" {
+		states[i], err = work.Committed(ctx)
+		if err == nil && work.Worktree.Branch == "" {
 			err = work.Worktree.KeepMerged(ctx, work.State.Commit)
 		}
 		if err != nil {
@@ -165,7 +180,9 @@ func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merg
 	}
 	var events []api.Event
 	if !already {
-		events = append(events, api.Event{Type: "workspace.merged", Attrs: map[string]string{"into": merges[0].Into, "commit": merges[0].After}})
+		events = append(events, api.Event{
+			Type: "workspace.merged", Attrs: map[string]string{"into": merges[0].Into, "commit": merges[0].After},
+		})
 	}
 	err := lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{}
@@ -190,7 +207,8 @@ func unfinished(w record.Workspace, applied []*git.Merge, cause error) error {
 	if len(moved) == 0 {
 		return cause
 	}
-	return fault.New(fault.OutcomeUnknown, "%s was merged in %s, but not in %s: %w", w.Name, git.Few(moved), w.Repos[len(applied)].ID, cause).
+	return fault.New(fault.OutcomeUnknown, "%s was merged in %s, but not in %s: %w",
+		w.Name, git.Few(moved), w.Repos[len(applied)].ID, cause).
 		WithHint("remove the cause, then repeat the command to merge the rest")
 }
 

@@ -37,7 +37,8 @@ func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.Push
 	}
 	for _, r := range w.Repos {
 		if !r.NewBranch && !workOf(works, r.Rel).State.OnBranch() {
-			return api.Push{}, fault.New(fault.Mismatched, "HEAD in %s is not on %s; nothing was pushed", w.Name, r.Branch).
+			return api.Push{}, fault.New(fault.Mismatched, "HEAD in %s is not on %s; nothing was pushed",
+				w.Name, r.Branch).
 				WithHint("go back to it: berth exec %s -- git switch %s", w.Name, shellword.Quote(r.Branch))
 		}
 	}
@@ -50,10 +51,12 @@ func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.Push
 		return api.Push{}, err
 	}
 	if len(uncommitted) > 0 {
-		caller.Note(ctx, "only commits are pushed, which leaves out %s (%s)", english.Plural(len(uncommitted), "uncommitted file", ""), git.Few(uncommitted))
+		caller.Note(ctx, "only commits are pushed, which leaves out %s (%s)",
+			english.Plural(len(uncommitted), "uncommitted file", ""), git.Few(uncommitted))
 	}
 	if moved := movedSubmodules(works); len(moved) > 0 {
-		caller.Note(ctx, "commits in a submodule are not pushed (%s); push them from your own copy of it", git.Few(moved))
+		caller.Note(ctx, "commits in a submodule are not pushed (%s); push them from your own copy of it",
+			git.Few(moved))
 	}
 	var result api.Push
 	for _, r := range w.Repos {
@@ -72,7 +75,8 @@ func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.Push
 		result.Repos = append(result.Repos, pushed)
 	}
 	if len(result.Repos) == 0 {
-		return api.Push{}, fault.New(fault.NotFound, "%s has no commits to push", w.Name).WithHint("commit its work first: berth exec %s -- git commit", w.Name)
+		return api.Push{}, fault.New(fault.NotFound, "%s has no commits to push", w.Name).
+			WithHint("commit its work first: berth exec %s -- git commit", w.Name)
 	}
 	err = ws.Lease.Log(ctx, api.Event{Type: "workspace.pushed"})
 	return result, record.Unrecorded(err, "%s was pushed", w.Name)

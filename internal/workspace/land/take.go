@@ -51,7 +51,9 @@ type TakeRequest struct {
 // Take merges a fork's changes into a workspace's files, as one step that
 // commits and stages nothing. It returns the paths that changed and those with
 // conflicts. It fails with merge_conflict, and then has changed nothing.
-func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequest) (changed, conflicts []string, err error) {
+func Take(
+	ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequest,
+) (changed, conflicts []string, err error) {
 	changes, err := between(ctx, m, req)
 	if err != nil {
 		return nil, nil, err
@@ -64,13 +66,16 @@ func Take(ctx context.Context, m *workspace.Manager, key store.Key, req TakeRequ
 	var patch boundedPatch
 	step := live.Step{Label: req.Label, Access: permit.Request{Exclusive: true}}
 	step.Writes = func(ctx context.Context) (_ []string, err error) {
-		if conflicts, err = transplant(ctx, ws, changes); err != nil {
+		conflicts, err = transplant(ctx, ws, changes)
+		if err != nil {
 			return nil, err
 		}
 		if len(conflicts) > 0 && !req.Markers {
-			return nil, fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken", git.Few(conflicts))
+			return nil, fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken",
+				git.Few(conflicts))
 		}
-		if changed, err = patch.gather(ctx, changes); err != nil || len(changed) == 0 {
+		changed, err = patch.gather(ctx, changes)
+		if err != nil || len(changed) == 0 {
 			return nil, err
 		}
 		return changed, req.Permit(changed)
@@ -95,7 +100,8 @@ func between(ctx context.Context, m *workspace.Manager, req TakeRequest) (change
 		if err != nil {
 			return nil, err
 		}
-		if _, ends[i], err = worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{}); err != nil {
+		_, ends[i], err = worksOf(ctx, point, w.Worktrees, ".", git.WorkOptions{})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -146,7 +152,8 @@ type boundedPatch struct {
 }
 
 func (p *boundedPatch) Write(data []byte) (int, error) {
-	if p.over = p.over || p.text.Len()+len(data) > maxTaken; p.over {
+	p.over = p.over || p.text.Len()+len(data) > maxTaken
+	if p.over {
 		return 0, bytes.ErrTooLarge
 	}
 	return p.text.Write(data)
@@ -159,12 +166,14 @@ func (p *boundedPatch) gather(ctx context.Context, changes []git.Comparison) (pa
 			err = c.Patch(ctx, p, true)
 		}
 		if p.over {
-			return nil, fault.New(fault.Limit, "the changes come to more than %d MiB; nothing was taken", maxTaken>>20).WithHint("the user can merge that workspace with berth merge")
+			return nil, fault.New(fault.Limit, "the changes come to more than %d MiB; nothing was taken", maxTaken>>20).
+				WithHint("the user can merge that workspace with berth merge")
 		} else if err != nil {
 			return nil, err
 		}
 		for _, f := range files {
-			if paths = append(paths, f.Path); f.OldPath != "" {
+			paths = append(paths, f.Path)
+			if f.OldPath != "" {
 				paths = append(paths, f.OldPath)
 			}
 		}
@@ -176,7 +185,8 @@ func (p *boundedPatch) gather(ctx context.Context, changes []git.Comparison) (pa
 // git checks all of it before it writes anything.
 func applyPatch(ctx context.Context, ws *live.Workspace, patch []byte) error {
 	p, err := ws.Processes.Start(ctx, process.Spec{
-		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: ws.Record().Root, Origin: "take", Stdin: true,
+		Argv: []string{"git", "apply", "--whitespace=nowarn", "--no-ignore-whitespace"}, Dir: ws.Record().Root,
+		Origin: "take", Stdin: true,
 	})
 	if err != nil {
 		return err
@@ -188,7 +198,8 @@ func applyPatch(ctx context.Context, ws *live.Workspace, patch []byte) error {
 	_ = p.CloseStdin(ctx)
 	info, err := p.Wait(ctx)
 	if err == nil && (info.ExitCode == nil || *info.ExitCode != 0) {
-		err = fault.New(fault.MergeConflict, "the changes do not fit the files: %s", strings.TrimSpace(string(p.Read(0, 2000).Data)))
+		err = fault.New(fault.MergeConflict, "the changes do not fit the files: %s",
+			strings.TrimSpace(string(p.Read(0, 2000).Data)))
 	}
 	return err
 }

@@ -50,7 +50,9 @@ func present(ctx context.Context, ws *live.Workspace, full bool) (checkpoint.Che
 }
 
 // worksOf turns the part of a checkpoint that lies under rel into git trees.
-func worksOf(ctx context.Context, point checkpoint.Checkpoint, worktrees []git.Worktree, rel string, options git.WorkOptions) (git.Snapshot, []git.Work, error) {
+func worksOf(
+	ctx context.Context, point checkpoint.Checkpoint, worktrees []git.Worktree, rel string, options git.WorkOptions,
+) (git.Snapshot, []git.Work, error) {
 	snapshot, err := point.Snapshot(ctx, worktrees)
 	if err != nil {
 		return snapshot, nil, err
@@ -77,13 +79,16 @@ func workOf(works []git.Work, rel string) git.Work {
 func noteLeftOut(ctx context.Context, works []git.Work) {
 	for _, work := range works {
 		if len(work.Hidden) > 0 {
-			caller.Note(ctx, "edits to files marked skip-worktree or assume-unchanged are left out: %s", git.Few(work.Hidden))
+			caller.Note(ctx, "edits to files marked skip-worktree or assume-unchanged are left out: %s",
+				git.Few(work.Hidden))
 		}
 		if len(work.Uncaptured) > 0 {
-			caller.Note(ctx, "what the checkpoint does not hold is left out (berth checkpoint says why): %s", git.Few(work.Uncaptured))
+			caller.Note(ctx, "what the checkpoint does not hold is left out (berth checkpoint says why): %s",
+				git.Few(work.Uncaptured))
 		}
 		if len(work.Foreign) > 0 {
-			caller.Note(ctx, "of a submodule that was cloned inside the workspace only the pointer is taken, so push its commits: %s", git.Few(work.Foreign))
+			caller.Note(ctx, "of a submodule that was cloned inside the workspace only the pointer is taken, "+
+				"so push its commits: %s", git.Few(work.Foreign))
 		}
 	}
 }
@@ -104,7 +109,8 @@ func workMessage(w record.Workspace) string { return "Add the work from " + w.Na
 func checkSettled(w record.Workspace, works []git.Work, verb string) error {
 	for _, work := range works {
 		if len(work.Conflicts) > 0 {
-			return fault.New(fault.MergeConflict, "%s has unresolved conflicts (%s); nothing was %s", w.Name, git.Few(work.Conflicts), verb).
+			return fault.New(fault.MergeConflict, "%s has unresolved conflicts (%s); nothing was %s",
+				w.Name, git.Few(work.Conflicts), verb).
 				WithHint("resolve them and git add them: berth shell %s", w.Name)
 		}
 		if op := work.State.Operation; op != "" {

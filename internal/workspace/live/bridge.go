@@ -27,7 +27,8 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 	ws.bridges.mu.Lock()
 	defer ws.bridges.mu.Unlock()
 	if ws.bridges.open == 0 {
-		if _, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Location{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
+		if _, err := wire.CopyProgram.Call(ctx, ws.Guest,
+			wire.Location{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
 	}
@@ -39,9 +40,12 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 	closed := sync.OnceFunc(func() {
 		ws.bridges.mu.Lock()
 		defer ws.bridges.mu.Unlock()
-		if ws.bridges.open--; ws.bridges.open == 0 {
-			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program) // the next bridge replaces it
+		ws.bridges.open--
+		if ws.bridges.open == 0 {
+			// The next bridge replaces it.
+			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program)
 		}
 	})
-	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
+	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(ws.spec.Temp, bridge.Program),
+		handlers, closed), nil
 }

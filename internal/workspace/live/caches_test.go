@@ -30,13 +30,17 @@ func TestFileToolsEditInACacheIsCheckpointed(t *testing.T) {
 	for _, change := range []func(){
 		func() {
 			r.call(s, "Read", map[string]string{"file_path": "node_modules/p/edited"})
-			r.call(s, "Edit", map[string]string{"file_path": "node_modules/p/edited", "old_string": "original", "new_string": "patched"})
+			r.call(s, "Edit", map[string]string{
+				"file_path": "node_modules/p/edited", "old_string": "original", "new_string": "patched",
+			})
 		},
 		func() { r.call(s, "Write", map[string]string{"file_path": "node_modules/q/new", "content": "new"}) },
 		func() { r.call(s, "Write", map[string]string{"file_path": "web/node_modules/first", "content": "new"}) },
 		func() {
 			r.call(s, "Read", map[string]string{"file_path": "node_modules/p/deleted"})
-			r.call(s, "ApplyPatch", map[string]string{"patch": "*** Begin Patch\n*** Delete File: node_modules/p/deleted\n*** End Patch"})
+			r.call(s, "ApplyPatch", map[string]string{
+				"patch": "*** Begin Patch\n*** Delete File: node_modules/p/deleted\n*** End Patch",
+			})
 		},
 		func() { berthtest.Must(t, r.put("node_modules/p/put", "put")) },
 	} {

@@ -101,7 +101,8 @@ func (ws *Workspace) SaveForRemoval(
 		quiet = ws.Processes.Running() == 0
 	default:
 	}
-	if work, err = ws.assess(ctx, everyName); err != nil {
+	work, err = ws.assess(ctx, everyName)
+	if err != nil {
 		return work, err
 	}
 	if err := judge(work); err != nil || quiet {
@@ -110,7 +111,8 @@ func (ws *Workspace) SaveForRemoval(
 	if err := ws.quiesce(ctx); err != nil {
 		return work, err
 	}
-	if work, err = ws.assess(ctx, everyName); err != nil {
+	work, err = ws.assess(ctx, everyName)
+	if err != nil {
 		return work, err
 	}
 	return work, judge(work)
@@ -142,7 +144,8 @@ func (ws *Workspace) assess(ctx context.Context, everyName bool) (Work, error) {
 		work.Uncommitted, err = list(ctx)
 		return err
 	})
-	if err = ws.Git.Save(ctx); fault.Is(err, fault.Unsaved) {
+	err = ws.Git.Save(ctx)
+	if fault.Is(err, fault.Unsaved) {
 		work.Unsaved, err = append(work.Unsaved, err.Error()), nil
 	}
 	err = cmp.Or(listing.Wait(), err)

@@ -97,7 +97,10 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 	}
 	switch {
 	case !c.runner.Idle():
-		err = c.ws.Step(ctx, Step{Label: "berth ready", Access: permit.Request{Exclusive: true}, Setup: once && earlier == nil, contractOnly: true}, run)
+		err = c.ws.Step(ctx, Step{
+			Label: "berth ready", Access: permit.Request{Exclusive: true}, Setup: once && earlier == nil,
+			contractOnly: true,
+		}, run)
 	case once:
 		err = run(ctx) // there is nothing to run: the sandbox has passed its self-test
 	default:
@@ -116,7 +119,8 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 	if ctx.Err() == nil {
 		c.lapsed.Store(false)
 	}
-	return result, errors.Join(err, c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
+	return result, errors.Join(err,
+		c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
 }
 
 // stamp says what a result is evidence of.
@@ -138,10 +142,11 @@ func (c *Contract) changes(ctx context.Context, label string, f func()) bool {
 
 // Validate runs one round of the contract's validation, as a step.
 func (c *Contract) Validate(ctx context.Context) (result api.Readiness, err error) {
-	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Exclusive: true}}, func(ctx context.Context) error {
-		result, err = c.ValidateWithin(ctx)
-		return err
-	})
+	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Exclusive: true}},
+		func(ctx context.Context) error {
+			result, err = c.ValidateWithin(ctx)
+			return err
+		})
 	return result, err
 }
 
@@ -157,7 +162,8 @@ func (c *Contract) ValidateWithin(ctx context.Context) (api.Readiness, error) {
 func (c *Contract) ResumeServices(ctx context.Context) {
 	if c.lapsed.Load() {
 		if result, err := c.EnsureReady(ctx); err != nil || result.Outcome != api.OutcomeReady {
-			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why", c.ws.Record().Name)
+			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why",
+				c.ws.Record().Name)
 		}
 	}
 	c.runner.Resume(ctx)

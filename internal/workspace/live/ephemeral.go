@@ -58,8 +58,11 @@ func (t *ephemeralTree) refuseToLose(unsaved []string, err error) error {
 	if len(unsaved) == 0 {
 		return nil
 	}
-	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s), and its sandbox keeps no files; it was not stopped", name, git.Few(unsaved)).
-		WithHint("delete what you can do without in berth shell %s, or raise the budget under [checkpoints] in config.toml", name)
+	return fault.New(fault.Unsaved,
+		"%s has work that cannot be saved (%s), and its sandbox keeps no files; it was not stopped",
+		name, git.Few(unsaved)).
+		WithHint("delete what you can do without in berth shell %s, "+
+			"or raise the budget under [checkpoints] in config.toml", name)
 }
 
 // rehearse names what saveAll would leave unsaved. It stores none of the home,
@@ -101,7 +104,8 @@ func (t *ephemeralTree) saveAll(ctx context.Context) ([]string, error) {
 	}
 	caller.Status(ctx, "saving the home and the caches of %s", t.ws.Record().Name)
 	more, err := t.ws.Checkpoints.SaveFolders(ctx, folders)
-	if unsaved = append(unsaved, more...); err != nil || len(unsaved) > 0 {
+	unsaved = append(unsaved, more...)
+	if err != nil || len(unsaved) > 0 {
 		return unsaved, err
 	}
 	t.saved = true
@@ -126,6 +130,7 @@ func (t *ephemeralTree) afterStep(ctx context.Context) {
 		}
 	}
 	if len(paths) > 0 {
-		caller.Note(ctx, "checkpoints leave out %s: berth stop saves that, but losing the sandbox loses it", git.Few(paths))
+		caller.Note(ctx, "checkpoints leave out %s: berth stop saves that, but losing the sandbox loses it",
+			git.Few(paths))
 	}
 }

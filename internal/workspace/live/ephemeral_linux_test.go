@@ -32,7 +32,8 @@ const byHand = "mkdir -p web/node_modules; echo {} > web/package.json; echo mine
 func (r remoteRig) event(kind string) (attrs map[string]string) {
 	r.TB.Helper()
 	for e, err := range r.Events(r.Ctx, api.EventsRequest{}) {
-		if berthtest.Must(r.TB, err); e.Type == kind {
+		berthtest.Must(r.TB, err)
+		if e.Type == kind {
 			attrs = e.Attrs
 		}
 	}
@@ -98,7 +99,8 @@ func TestAWorkspaceIsNotReadyWithoutWhatItDropped(t *testing.T) {
 	ws := r.New(r.repo, "task")
 	r.Sh(ws, "touch broken")
 	berthtest.Must(t, ws.Stop(r.Ctx))
-	if r.Sh(ws, "true"); r.Info(ws).Ready {
+	r.Sh(ws, "true")
+	if r.Info(ws).Ready {
 		t.Error("set-up has failed, but the workspace is ready")
 	}
 }
@@ -106,7 +108,9 @@ func TestAWorkspaceIsNotReadyWithoutWhatItDropped(t *testing.T) {
 func TestAFailedSaveKeepsTheSandboxAndItsProcesses(t *testing.T) {
 	t.Parallel()
 	p, home, blobs := newRemoteProvider(t, true), gittest.Dir(t), &fillable{Blobs: files.Open(t.TempDir())}
-	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"remote\"\n[checkpoints]\nworkspace_budget = \"4MB\"\n"})
+	gittest.Write(t, home, map[string]string{
+		"config.toml": "provider = \"remote\"\n[checkpoints]\nworkspace_budget = \"4MB\"\n",
+	})
 	// It is closed below, with an error.
 	ctx := berth.WithEnv(t.Context(), gittest.Env())
 	rt, err := berth.Open(ctx, berth.Options{Home: home, Providers: []provider.Provider{p}, Blobs: blobs})
@@ -122,7 +126,9 @@ func TestAFailedSaveKeepsTheSandboxAndItsProcesses(t *testing.T) {
 	r.Sh(ws, "rm ~/huge")
 
 	// What a process writes as it ends is saved only after the first look.
-	_, err = ws.Start(r.Ctx, api.ExecRequest{Argv: []string{"sh", "-c", "trap 'echo last > last; exit' TERM; : > ~/up; sleep 100 & wait"}})
+	_, err = ws.Start(r.Ctx, api.ExecRequest{
+		Argv: []string{"sh", "-c", "trap 'echo last > last; exit' TERM; : > ~/up; sleep 100 & wait"},
+	})
 	berthtest.Must(t, err)
 	r.Sh(ws, "until test -e ~/up; do sleep 0.01; done")
 	blobs.full.Store(true)

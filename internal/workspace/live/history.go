@@ -79,7 +79,8 @@ func (ws *Workspace) goBack(
 			return done, err
 		}
 	}
-	if done, err = restore(ctx); err != nil {
+	done, err = restore(ctx)
+	if err != nil {
 		return done, err
 	}
 	// The restore is complete, and an error would invite a second undo. The next

@@ -13,17 +13,21 @@ import (
 func TestAStoppedWorkspaceWhoseFilesAreElsewhereIsReadFromItsCheckpoint(t *testing.T) {
 	r := openRemote(t, false, "")
 	ws := r.New(r.repo, "fix")
-	r.Sh(ws, "echo changed > a; echo new > dir/c; ln -s ../dir dir/same; ln -s ../.. dir/out; ln -s /etc dir/root; rm caf*")
+	r.Sh(ws,
+		"echo changed > a; echo new > dir/c; ln -s ../dir dir/same; ln -s ../.. dir/out; ln -s /etc dir/root; rm caf*")
 	berthtest.Must(t, ws.Stop(r.Ctx))
 
-	for name, want := range map[string]string{"a": "changed\n", "dir/b": "b\n", "dir/same/c": "new\n", ws.Path() + "/a": "changed\n"} {
+	for name, want := range map[string]string{
+		"a": "changed\n", "dir/b": "b\n", "dir/same/c": "new\n", ws.Path() + "/a": "changed\n",
+	} {
 		var content strings.Builder
 		if _, err := ws.ReadFile(r.Ctx, api.FileRequest{Path: name}, &content); content.String() != want {
 			t.Errorf("%s has %q, %v", name, content.String(), err)
 		}
 	}
 	for name, code := range map[string]fault.Code{
-		"dir/out/a": fault.PathEscape, "dir/root/passwd": fault.PathEscape, "../a": fault.PathEscape, "caf\xe9": fault.NotFound, "dir": fault.Invalid,
+		"dir/out/a": fault.PathEscape, "dir/root/passwd": fault.PathEscape, "../a": fault.PathEscape,
+		"caf\xe9": fault.NotFound, "dir": fault.Invalid,
 	} {
 		if _, err := ws.ReadFile(r.Ctx, api.FileRequest{Path: name}, io.Discard); !fault.Is(err, code) {
 			t.Errorf("%s gave %v, want %s", name, err, code)

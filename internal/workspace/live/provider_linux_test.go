@@ -26,7 +26,8 @@ func init() {
 		return
 	}
 	disk, dir, root := os.Args[1], os.Args[2], os.Args[3]
-	err := cmp.Or(syscall.Mount(disk, dir, "", syscall.MS_BIND, ""), os.MkdirAll(root, 0o755), os.MkdirAll(dir+"/home", 0o755))
+	err := cmp.Or(syscall.Mount(disk, dir, "", syscall.MS_BIND, ""), os.MkdirAll(root, 0o755),
+		os.MkdirAll(dir+"/home", 0o755))
 	if err == nil { // where the guest finds the processes to end
 		err = syscall.Mount("proc", "/proc", "proc", 0, "")
 	}
@@ -64,7 +65,8 @@ func ownNamespaces() *syscall.SysProcAttr {
 
 func newRemoteProvider(t *testing.T, ephemeral bool) *remoteProvider {
 	probe := exec.Command("mount", "-t", "proc", "proc", t.TempDir())
-	if probe.SysProcAttr = ownNamespaces(); probe.Run() != nil {
+	probe.SysProcAttr = ownNamespaces()
+	if probe.Run() != nil {
 		need.Skip(t, "needs user namespaces that may mount")
 	}
 	return &remoteProvider{disks: gittest.Dir(t), ephemeral: ephemeral, guests: map[string]*exec.Cmd{}}
@@ -79,7 +81,8 @@ func (a *remoteProvider) Capabilities() provider.Capabilities {
 func (a *remoteProvider) disk(workspace string) string { return filepath.Join(a.disks, workspace) }
 
 func (a *remoteProvider) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
-	if err := cmp.Or(a.Teardown(ctx, spec.Place, provider.Hibernate), os.MkdirAll(a.disk(spec.Workspace), 0o755)); err != nil {
+	if err := cmp.Or(a.Teardown(ctx, spec.Place, provider.Hibernate),
+		os.MkdirAll(a.disk(spec.Workspace), 0o755)); err != nil {
 		return provider.Instance{}, err
 	}
 	cmd := &exec.Cmd{

@@ -176,7 +176,8 @@ func (t *remoteTree) refill(ctx context.Context) (spent store.Change, _ api.Even
 		return spent, event, err
 	}
 	// A commit that the user has made on the host since then is taken in.
-	if last.States, err = t.ws.Git.Refill(ctx, last.States); err != nil {
+	last.States, err = t.ws.Git.Refill(ctx, last.States)
+	if err != nil {
 		return spent, event, err
 	}
 	if err := t.ws.Checkpoints.Apply(ctx, last); err != nil {
@@ -191,7 +192,8 @@ func (t *remoteTree) refill(ctx context.Context) (spent store.Change, _ api.Even
 	if !back.Whole {
 		lost := append([]string{"the latest changes to ~"}, without(had, back.Caches)...)
 		event.Attrs["lost"] = listed(lost)
-		caller.Note(ctx, "the sandbox of %s was lost, and with it %s; set-up runs again", t.ws.Record().Name, git.Few(lost))
+		caller.Note(ctx, "the sandbox of %s was lost, and with it %s; set-up runs again",
+			t.ws.Record().Name, git.Few(lost))
 	}
 	if !back.Whole || back.Rebuild {
 		t.ws.Contract.lapsed.Store(true)
@@ -249,7 +251,8 @@ func (t *remoteTree) SaveRemote(ctx context.Context) (unsaved []string, _ error)
 	if err := t.ws.recordHeads(ctx, c); err != nil {
 		return nil, err
 	}
-	if err = t.ws.Git.SaveForRefill(ctx); fault.Is(err, fault.Unsaved) {
+	err = t.ws.Git.SaveForRefill(ctx)
+	if fault.Is(err, fault.Unsaved) {
 		return append(c.Unsaved, err.Error()), nil
 	}
 	return c.Unsaved, err

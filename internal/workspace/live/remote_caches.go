@@ -34,7 +34,8 @@ func (t *remoteTree) afterReady(ctx context.Context) {
 		return
 	}
 	caches, err := t.ws.Checkpoints.Caches(ctx)
-	if caches = without(caches, t.unpacked); err != nil || len(caches) == 0 {
+	caches = without(caches, t.unpacked)
+	if err != nil || len(caches) == 0 {
 		return
 	}
 	if changed, err := t.lastChange(ctx, caches); err == nil {
@@ -86,7 +87,8 @@ func (t *remoteTree) KeepCaches(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%s could not be saved, so nothing was removed: %w", git.Few(keep), err)
 	case len(unsaved) > 0:
-		caller.Note(ctx, "the budget for checkpoints has no room for these caches, so they are not kept: %s", git.Few(unsaved))
+		caller.Note(ctx, "the budget for checkpoints has no room for these caches, so they are not kept: %s",
+			git.Few(unsaved))
 	case len(keep) > 0:
 		caller.Note(ctx, "berth revive brings back %s until %s", git.Few(keep), expires.Format(time.DateOnly))
 	}

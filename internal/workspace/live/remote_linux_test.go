@@ -27,7 +27,9 @@ func openRemote(t *testing.T, ephemeral bool, config string) remoteRig {
 	t.Parallel()
 	p, home := newRemoteProvider(t, ephemeral), gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"config.toml": "provider = \"remote\"\n" + config})
-	repo := gittest.New(t, map[string]string{"a": "a\n", "dir/b": "b\n", "caf\xe9": "latin\n", ".gitignore": "node_modules\n.env\n"})
+	repo := gittest.New(t, map[string]string{
+		"a": "a\n", "dir/b": "b\n", "caf\xe9": "latin\n", ".gitignore": "node_modules\n.env\n",
+	})
 	gittest.Git(t, repo, "config", "user.name", "Test")
 	gittest.Git(t, repo, "config", "user.email", "test@example.com")
 	return remoteRig{berthtest.Open(t, berth.Options{Home: home, Providers: []provider.Provider{p}}), p, repo}
@@ -73,9 +75,11 @@ func TestAGuestWithItsOwnFilesGetsTheTreeUnchanged(t *testing.T) {
 	// As on a volume that a group shares.
 	berthtest.Must(t, os.Chmod(r.Home, 0o770|os.ModeSetgid))
 	ws := r.New(r.repo, "task")
-	r.expect(ws, "git status --porcelain; cat to-b caf* sub/s; test -x run; git -C sub log --format=%s", "b\nlatin\ns\nStart")
+	r.expect(ws, "git status --porcelain; cat to-b caf* sub/s; test -x run; git -C sub log --format=%s",
+		"b\nlatin\ns\nStart")
 	log, err := ws.Log(r.Ctx, api.LogRequest{})
-	if berthtest.Must(t, err); len(log.Checkpoints) != 1 {
+	berthtest.Must(t, err)
+	if len(log.Checkpoints) != 1 {
 		t.Errorf("sending the tree changed it: %+v", log.Checkpoints)
 	}
 	r.Sh(ws, "echo inside > a; cd sub; echo t > s; git commit -qam deeper")
@@ -111,7 +115,8 @@ func TestALostSandboxKeepsARebaseAndTheUsersOwnCommit(t *testing.T) {
 	gittest.Commit(t, r.repo, "theirs", map[string]string{"a": "theirs\n"})
 	r.Sh(ws, "! git rebase main")
 	r.lose(ws)
-	r.expect(ws, "echo both > a; git add a; GIT_EDITOR=true git rebase --continue >&2; git log --format=%s", "reworded\ntheirs\nStart")
+	r.expect(ws, "echo both > a; git add a; GIT_EDITOR=true git rebase --continue >&2; git log --format=%s",
+		"reworded\ntheirs\nStart")
 }
 
 func TestWorkLeavesAGuestWithItsOwnFiles(t *testing.T) {
@@ -125,7 +130,8 @@ func TestWorkLeavesAGuestWithItsOwnFiles(t *testing.T) {
 	berthtest.Must(t, err)
 	_, err = ws.Export(r.Ctx, api.ExportRequest{Format: api.ExportTar}, &archive)
 	berthtest.Must(t, err)
-	if !strings.Contains(patch.String(), "+unstaged") || !strings.Contains(patch.String(), "+committed") || !strings.Contains(archive.String(), "staged\nunstaged\n") {
+	if !strings.Contains(patch.String(), "+unstaged") || !strings.Contains(patch.String(), "+committed") ||
+		!strings.Contains(archive.String(), "staged\nunstaged\n") {
 		t.Errorf("the diff or the export lacks work:\n%s", &patch)
 	}
 	fork, err := ws.Fork(r.Ctx, api.ForkRequest{Name: "twin"})
@@ -155,7 +161,9 @@ func TestWorkLeavesAGuestWithItsOwnFiles(t *testing.T) {
 func TestUncommittedWorkReachesAGuestWithItsOwnFiles(t *testing.T) {
 	r := openRemote(t, true, "")
 	gittest.Write(t, r.repo, map[string]string{"a": "edited\n", "untracked": "u\n"})
-	ws, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task", Dirty: true, Repos: []string{gittest.New(t, map[string]string{"z": "z\n"})}})
+	ws, err := r.Create(r.Ctx, api.CreateRequest{
+		Dir: r.repo, Name: "task", Dirty: true, Repos: []string{gittest.New(t, map[string]string{"z": "z\n"})},
+	})
 	berthtest.Must(t, err)
 	r.lose(ws)
 	r.expect(ws, "cat repo/a repo-2/z; git -C repo status --porcelain", "edited\nz\n M a\n?? untracked")

@@ -28,7 +28,9 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	spec = provider.Spec{
 		Place: ws.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
 		Hide: slices.Clone(ws.opts.Hide), HostEnv: w.Env, Level: level, Fallback: fallback,
-		Limits:   provider.Limits{Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs},
+		Limits: provider.Limits{
+			Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs,
+		},
 		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
 		Progress: func(message string) { caller.Status(ctx, "%s", message) },
 	}
@@ -44,14 +46,18 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	}
 	ws.trusted.atStart = given
 	ws.trusted.now.Store(&given)
-	if spec.Read, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Read, given.Read)); err != nil {
+	spec.Read, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Read, given.Read))
+	if err != nil {
 		return spec, err
 	}
-	if spec.Write, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Write, given.Write)); err != nil {
+	spec.Write, err = resolveAll(w.Env, slices.Concat(cfg.Sandbox.Write, given.Write))
+	if err != nil {
 		return spec, err
 	}
-	for _, name := range slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read, w.Contract.Sandbox.Write) {
-		if actual, err := config.Resolve(w.Env, name); err == nil && slices.Contains(slices.Concat(spec.Read, spec.Write), actual) {
+	for _, name := range slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read,
+		w.Contract.Sandbox.Write) {
+		if actual, err := config.Resolve(w.Env, name); err == nil &&
+			slices.Contains(slices.Concat(spec.Read, spec.Write), actual) {
 			spec.Aliases = append(spec.Aliases, config.ExpandHome(w.Env, name))
 		}
 	}
@@ -80,7 +86,8 @@ func resolveAll(env caller.Environ, paths []string) ([]string, error) {
 	resolved := make([]string, len(paths))
 	for i, path := range paths {
 		var err error
-		if resolved[i], err = config.Resolve(env, path); err != nil {
+		resolved[i], err = config.Resolve(env, path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +103,8 @@ func chooseLevel(w record.Workspace, cfg config.Sandbox) (level, fallback string
 	case fellBack && (cfg.Require == sandbox.Namespaces || cfg.Require == sandbox.Landlock):
 		return cfg.Require, "", nil
 	case cfg.Require != "" && w.Level != "" && w.Level != cfg.Require:
-		return "", "", fault.New(fault.SandboxUnavailable, "%s has the %s sandbox, but the operator now requires %s", w.Name, w.Level, cfg.Require).
+		return "", "", fault.New(fault.SandboxUnavailable, "%s has the %s sandbox, but the operator now requires %s",
+			w.Name, w.Level, cfg.Require).
 			WithHint("to get at its work, lift sandbox.require in config.toml for a moment")
 	case fellBack && w.Obtained.IsZero():
 		return "", cfg.Fallback, nil // a fork is a new workspace, and needs the operator's consent

@@ -65,7 +65,8 @@ func (r savingRig) call(s *berth.Session, tool string, args map[string]string) {
 	data, err := json.Marshal(args)
 	berthtest.Must(r.TB, err)
 	result, err := s.Call(r.Ctx, api.ToolCall{Tool: tool, Arguments: data})
-	if berthtest.Must(r.TB, err); result.IsError {
+	berthtest.Must(r.TB, err)
+	if result.IsError {
 		r.TB.Fatalf("%s: %v", tool, result.Text)
 	}
 }
@@ -98,7 +99,8 @@ func TestARefusedUndoOrRestoreEndsNoProcess(t *testing.T) {
 	started, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
-		_, _ = r.ws.Exec(ctx, api.ExecRequest{Argv: []string{"sleep", "100"}}, api.Streams{Started: func(api.Process) { close(started) }})
+		_, _ = r.ws.Exec(ctx, api.ExecRequest{Argv: []string{"sleep", "100"}},
+			api.Streams{Started: func(api.Process) { close(started) }})
 	}()
 	defer func() {
 		cancel()
@@ -124,7 +126,8 @@ func TestARefusedUndoOrRestoreEndsNoProcess(t *testing.T) {
 	r.Sh(r.ws, "echo two > new")
 	r.blobs.full.Store(true)
 	gittest.Write(t, r.ws.Path(), map[string]string{"unsaved": "u"})
-	if _, err = r.ws.Undo(r.Ctx); err == nil {
+	_, err = r.ws.Undo(r.Ctx)
+	if err == nil {
 		t.Fatal("undo went ahead without saving")
 	}
 	r.running(1)
@@ -151,7 +154,9 @@ func TestBerthsOwnWritesKeepACopyWhateverTheSize(t *testing.T) {
 			r.call(s, "Edit", map[string]string{"file_path": path, "old_string": "first", "new_string": "FIRST"})
 		},
 		"patch": func(path string) {
-			r.call(s, "ApplyPatch", map[string]string{"patch": "*** Begin Patch\n*** Delete File: " + path + "\n*** End Patch"})
+			r.call(s, "ApplyPatch", map[string]string{
+				"patch": "*** Begin Patch\n*** Delete File: " + path + "\n*** End Patch",
+			})
 		},
 		"put": func(path string) { berthtest.Must(t, r.put(path, strings.Repeat("other\n", 1000))) },
 	} {

@@ -53,7 +53,8 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 
 	writes := step.Access.Paths
 	if step.Writes != nil {
-		if writes, err = step.Writes(ctx); err != nil {
+		writes, err = step.Writes(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -169,7 +170,8 @@ func (ws *Workspace) Admit() (leave func(), err error) {
 
 func (ws *Workspace) admit() (leave func(), err error) {
 	if !ws.steps.enter() {
-		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", ws.Record().Name).WithHint("repeat the command")
+		return nil, fault.New(fault.Busy, "%s is being stopped or removed; nothing was done", ws.Record().Name).
+			WithHint("repeat the command")
 	}
 	return sync.OnceFunc(ws.steps.leave), nil
 }

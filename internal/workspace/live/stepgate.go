@@ -23,7 +23,8 @@ func (g *stepGate) enter() bool {
 func (g *stepGate) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running--; g.running == 0 && g.drained != nil {
+	g.running--
+	if g.running == 0 && g.drained != nil {
 		close(g.drained)
 	}
 }
@@ -33,7 +34,8 @@ func (g *stepGate) shut() <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.drained == nil {
-		if g.drained = make(chan struct{}); g.running == 0 {
+		g.drained = make(chan struct{})
+		if g.running == 0 {
 			close(g.drained)
 		}
 	}

@@ -43,7 +43,9 @@ func withEvent(kind string) func(store.Batch) bool {
 	}
 }
 
-func openRefusing(t *testing.T, config string, providers ...provider.Provider) (*berthtest.Rig, *refusing, *berth.Workspace) {
+func openRefusing(
+	t *testing.T, config string, providers ...provider.Provider,
+) (*berthtest.Rig, *refusing, *berth.Workspace) {
 	home := gittest.Dir(t)
 	gittest.Write(t, home, map[string]string{"config.toml": config})
 	db, err := sqlite.Open(t.Context(), filepath.Join(home, "berth.db"))
@@ -104,13 +106,15 @@ func TestAnUndoThatCannotBeRecordedGoesBackOneStepOnly(t *testing.T) {
 	_, err := ws.Undo(r.Ctx)
 	berthtest.Fails(t, err, fault.OutcomeUnknown)
 	allow()
-	if _, err = ws.Undo(r.Ctx); err != nil || read() != "two\n" {
+	_, err = ws.Undo(r.Ctx)
+	if err != nil || read() != "two\n" {
 		t.Fatalf("repeating the undo gave %q, %v", read(), err)
 	}
 
 	// Only the record's head is left to write, and the undo itself is complete.
 	allow = s.refuse(func(b store.Batch) bool { return b.Record != nil })
-	if _, err = ws.Undo(r.Ctx); err != nil || read() != "one\n" {
+	_, err = ws.Undo(r.Ctx)
+	if err != nil || read() != "one\n" {
 		t.Fatalf("the next undo gave %q, %v", read(), err)
 	}
 	allow()

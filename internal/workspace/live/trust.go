@@ -29,7 +29,9 @@ func ApplyTrust(ctx context.Context, l *lease.Lease, everyone config.Sandbox) (g
 	if err != nil || slices.Equal(w.Secrets, verdict.Given.Secrets) && reflect.DeepEqual(w.Withheld, verdict.Withheld) {
 		return verdict.Given, err
 	}
-	return verdict.Given, l.Update(ctx, func(w *record.Workspace) { w.Secrets, w.Withheld = verdict.Given.Secrets, verdict.Withheld })
+	return verdict.Given, l.Update(ctx, func(w *record.Workspace) {
+		w.Secrets, w.Withheld = verdict.Given.Secrets, verdict.Withheld
+	})
 }
 
 // FollowTrust follows a change of trust. Secrets, hosts and new ports take effect

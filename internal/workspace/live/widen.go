@@ -49,7 +49,8 @@ func (ws *Workspace) Widen(
 // own guest at the latest.
 func (ws *Workspace) startSecondGuest(ctx context.Context, extra ExtraAccess) (*wire.Client, []string, error) {
 	if !ws.opts.Provider.Capabilities().Visitors {
-		return nil, nil, fault.New(fault.Unsupported, "the %s provider cannot show the host's paths to one command", ws.opts.Provider.Kind())
+		return nil, nil, fault.New(fault.Unsupported, "the %s provider cannot show the host's paths to one command",
+			ws.opts.Provider.Kind())
 	}
 	spec := ws.spec
 	spec.Visitor, spec.Level, spec.Progress = true, ws.Instance.Level, nil

@@ -89,14 +89,18 @@ type Workspace struct {
 
 // Open provisions a workspace whose trees exist, and takes charge of its guest.
 func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
-	ws := &Workspace{Lease: opts.Lease, opts: opts, permits: permit.New(opts.Lease.Check), racing: make(chan struct{}, 1)}
-	if ws.opened, err = opts.Settings.Current(); err != nil {
+	ws := &Workspace{
+		Lease: opts.Lease, opts: opts, permits: permit.New(opts.Lease.Check), racing: make(chan struct{}, 1),
+	}
+	ws.opened, err = opts.Settings.Current()
+	if err != nil {
 		return nil, err
 	}
 	if err := opts.Lease.Check(ctx); err != nil {
 		return nil, err
 	}
-	if ws.spec, err = ws.describe(ctx); err != nil {
+	ws.spec, err = ws.describe(ctx)
+	if err != nil {
 		return nil, err
 	}
 	var (
@@ -105,16 +109,19 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	)
 	filling.SetLimit(runtime.GOMAXPROCS(0))
 	defer func() { _ = filling.Wait() }() // after a failure too, nothing is left running
-	if ws.spec.Git, err = ws.privateGit(ctx, &filling); err != nil {
+	ws.spec.Git, err = ws.privateGit(ctx, &filling)
+	if err != nil {
 		return nil, err
 	}
 	if w := ws.Record(); w.State == api.Provisioning {
 		ahead = checkpoint.ReadAhead(w.Dir, len(w.Carried)+len(w.SetUp) > 0 || w.Intent.Checkpoint != "")
 	}
-	if ws.Instance, err = opts.Provider.Provision(ctx, ws.spec); err != nil {
+	ws.Instance, err = opts.Provider.Provision(ctx, ws.spec)
+	if err != nil {
 		return nil, err
 	}
-	if err = filling.Wait(); err == nil {
+	err = filling.Wait()
+	if err == nil {
 		err = ws.attach(ctx, ahead)
 	}
 	if err != nil {
@@ -125,7 +132,8 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 
 // attach starts the parts that work through the guest.
 func (ws *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) {
-	if ws.Guest, err = wire.NewClient(ws.Instance.Stream); err != nil {
+	ws.Guest, err = wire.NewClient(ws.Instance.Stream)
+	if err != nil {
 		return err
 	}
 	go func() {

@@ -52,7 +52,8 @@ func readUserFile(path string) (content []byte, modified time.Time, err error) {
 	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxFile):
 		err = errors.New(path + " is not a file of at most 1 MiB")
 	case err == nil:
-		if content, err = os.ReadFile(path); err == nil {
+		content, err = os.ReadFile(path)
+		if err == nil {
 			return content, info.ModTime(), nil
 		}
 	}
@@ -90,7 +91,8 @@ func (h *Home) Lend(ctx context.Context, p profile.Profile) (giveBack func(), er
 		}
 	})
 	for _, file := range p.Login {
-		lent, err := h.borrow(ctx, profile.Inside(file), loan{source: profile.Outside(caller.Env(ctx), file), renew: p.Renew})
+		lent, err := h.borrow(ctx, profile.Inside(file),
+			loan{source: profile.Outside(caller.Env(ctx), file), renew: p.Renew})
 		if err != nil {
 			giveBack()
 			return nil, err
@@ -106,7 +108,8 @@ func (h *Home) borrow(ctx context.Context, name string, l loan) (lent bool, err 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.loans[name] == nil {
-		if l.content, _, err = readUserFile(l.source); l.content == nil {
+		l.content, _, err = readUserFile(l.source)
+		if l.content == nil {
 			return false, err
 		}
 		if _, err := h.Write(ctx, name, 0o600, bytes.NewReader(l.content)); err != nil {
@@ -125,7 +128,8 @@ func (h *Home) giveBack(ctx context.Context, name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l := h.loans[name]
-	if l.borrowers--; l.borrowers > 0 {
+	l.borrowers--
+	if l.borrowers > 0 {
 		return
 	}
 	delete(h.loans, name)

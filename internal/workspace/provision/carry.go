@@ -38,12 +38,14 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 	can := m.Capabilities(w)
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
-		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(), Watcher: &m.CheckoutWatcher,
-		Latest: statedir.BeforeCheckout(w.Dir),
+		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(),
+		Watcher: &m.CheckoutWatcher,
+		Latest:  statedir.BeforeCheckout(w.Dir),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && can.SharedFiles {
-		if source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil && source.Usable() == nil {
+		if source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil &&
+			source.Usable() == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Worktrees, nil, false, source.SetUp
 			ws := m.Live(source.Key)
 			job.Nothing = ws != nil && !ws.Checkpoints.HasRebuildable()
@@ -69,7 +71,8 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 		added = append(added, strings.TrimPrefix(path.Clean("/"+glob), "/"))
 	}
 	few := func(names []string) []string { return names[:min(len(names), maxCarriedNames)] }
-	carried, notes := slices.Concat(few(result.Dependencies), few(result.Files)), slices.Concat(result.Notes, unusedContracts(w))
+	carried, notes := slices.Concat(few(result.Dependencies), few(result.Files)), slices.Concat(result.Notes,
+		unusedContracts(w))
 	if len(carried)+len(notes)+len(w.Carried) == 0 && slices.Equal(setUp, w.SetUp) {
 		return added, nil
 	}
@@ -82,7 +85,9 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 func unusedContracts(w record.Workspace) (notes []string) {
 	for _, r := range w.Repos[1:] {
 		if _, err := os.Lstat(filepath.Join(r.Path, contract.FileName)); err == nil {
-			notes = append(notes, fmt.Sprintf("the %s of %s is not used: a workspace follows that of its first repository, %s", contract.FileName, r.ID, w.Repos[0].ID))
+			notes = append(notes,
+				fmt.Sprintf("the %s of %s is not used: a workspace follows that of its first repository, %s",
+					contract.FileName, r.ID, w.Repos[0].ID))
 		}
 	}
 	return notes
@@ -100,7 +105,8 @@ func settleCarried(ctx context.Context, ws *live.Workspace) error {
 			return err
 		}
 	}
-	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
+	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty &&
+		!slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
 		ws.Contract.MarkPristine()
 	}
 	return nil
@@ -115,6 +121,7 @@ func accepted(ctx context.Context, w record.Workspace, r record.Repo) bool {
 	if w.Request.From == "" && r.NewBranch {
 		return true
 	}
-	beyond, err := r.Git.Git().Line(ctx, "rev-list", "-n1", r.Base, "--not", "HEAD", "--remotes=*/HEAD", "--remotes=*/main", "--remotes=*/master", "--")
+	beyond, err := r.Git.Git().Line(ctx, "rev-list", "-n1", r.Base, "--not", "HEAD",
+		"--remotes=*/HEAD", "--remotes=*/main", "--remotes=*/master", "--")
 	return err == nil && beyond == ""
 }

@@ -45,7 +45,8 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	leftOut := leftOut(ctx, m, s.Lease.Record())
 	err := checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
-		if err = startOver(ctx, s); err == nil {
+		err = startOver(ctx, s)
+		if err == nil {
 			err = checkOut(ctx, s)
 		}
 	}
@@ -79,7 +80,9 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	notes := <-leftOut
-	event := map[string]string{record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived"}[op]
+	event := map[string]string{
+		record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived",
+	}[op]
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent, w.Obtained, w.Saved, w.Unmerged = api.Active, record.Intent{}, time.Now(), "", false
 		w.Notes = append(w.Notes, notes...)
@@ -87,7 +90,11 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		for i := range w.Repos {
 			w.Repos[i].State = api.RepoActive
 		}
-	}, api.Event{Type: "workspace." + event, Attrs: map[string]string{"provider": ws.Record().Provider, "sandbox": ws.Instance.Level}})
+	}, api.Event{
+		Type: "workspace." + event, Attrs: map[string]string{
+			"provider": ws.Record().Provider, "sandbox": ws.Instance.Level,
+		},
+	})
 	crashpoint.Reach(op + ".active")
 	ws.Checkpoints.Watch(ctx, m.Spares.TakeWatcher(ws.Record().Dir))
 	return err
@@ -109,9 +116,12 @@ func leftOut(ctx context.Context, m *workspace.Manager, w record.Workspace) <-ch
 			}
 			switch paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git); {
 			case err != nil:
-				notes = append(notes, fmt.Sprintf("any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
+				notes = append(notes, fmt.Sprintf(
+					"any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
 			case len(paths) > 0:
-				notes = append(notes, fmt.Sprintf("uncommitted changes in %s were left out (%s); berth new --dirty starts from them", r.Root, git.Few(paths)))
+				notes = append(notes,
+					fmt.Sprintf("uncommitted changes in %s were left out (%s); berth new --dirty starts from them",
+						r.Root, git.Few(paths)))
 			}
 		}
 	}()

@@ -83,7 +83,8 @@ func reviveGit(ctx context.Context, ws *live.Workspace) error {
 			return err
 		}
 		if !ahead {
-			caller.Note(ctx, "the files are back on %s, but the tree had been on another commit; to go there: git reset %s", r.Branch, r.Stray.Commit)
+			caller.Note(ctx, "the files are back on %s, but the tree had been on another commit; to go there: "+
+				"git reset %s", r.Branch, r.Stray.Commit)
 			continue
 		}
 		r.Stray.Head = "refs/heads/" + r.Branch

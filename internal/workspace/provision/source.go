@@ -81,13 +81,15 @@ func fromSpare(ctx context.Context, m *workspace.Manager, w record.Workspace) (m
 		source, _ := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent})
 		keys = append([]string{}, source.SetUp...)
 	}
-	if made.setUp, err = m.Spares.Fit(w.Dir, r.Path, w.Contract, keys); err != nil {
+	made.setUp, err = m.Spares.Fit(w.Dir, r.Path, w.Contract, keys)
+	if err != nil {
 		return trees{}, git.ErrUnfit
 	}
 	caller.Status(ctx, "checking out %s", r.ID)
 	tree := WorktreeSpec(m, w, r)
 	tree.SpareDir = spare.GitMetaDir(w.Dir)
-	if made.worktrees, made.notes, err = r.Git.AddWorktree(ctx, tree); err == nil {
+	made.worktrees, made.notes, err = r.Git.AddWorktree(ctx, tree)
+	if err == nil {
 		err = spare.WriteManifest(w.Dir)
 	}
 	return made, err
@@ -106,7 +108,8 @@ func fromAdopted(ctx context.Context, _ *workspace.Manager, w record.Workspace) 
 func WorktreeSpec(m *workspace.Manager, w record.Workspace, r record.Repo) git.WorktreeSpec {
 	return git.WorktreeSpec{
 		Path: r.Path, Rel: r.Rel, Branch: r.Branch, Base: r.Base, Reason: w.LockReason(),
-		PrivateRoot: w.Dir.Git(), RefPrefix: "refs/berth/" + w.ID + "/", Stores: m.ObjectStores(w.ID), Like: w.Intent.Like,
+		PrivateRoot: w.Dir.Git(), RefPrefix: "refs/berth/" + w.ID + "/", Stores: m.ObjectStores(w.ID),
+		Like: w.Intent.Like,
 	}
 }
 

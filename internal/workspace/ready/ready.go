@@ -54,18 +54,22 @@ func refresh(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 	}
 	pinned := w.Contract
 	if req.Reload {
-		if pinned, err = m.Records.ContractOf(ctx, w.Tenant, w.Repos[0].Git, w.Repos[0].Base); err != nil {
+		pinned, err = m.Records.ContractOf(ctx, w.Tenant, w.Repos[0].Git, w.Repos[0].Base)
+		if err != nil {
 			return err
 		}
 	}
 	if req.Reset && pinned.Data.Clone == "" && pinned.Data.Reset == "" {
-		return fault.New(fault.Invalid, "the contract of %s has no data to reset", w.Name).WithHint("give it a clone or a reset hook under [data] in %s", contract.FileName)
+		return fault.New(fault.Invalid, "the contract of %s has no data to reset", w.Name).
+			WithHint("give it a clone or a reset hook under [data] in %s", contract.FileName)
 	}
 	if pinned.Digest() != w.Contract.Digest() {
 		if err := s.Restart(ctx, "its new contract"); err != nil {
 			return err
 		}
-		return s.Lease.Update(ctx, func(w *record.Workspace) { w.Contract, w.Readiness, w.Started = pinned, nil, nil }, api.Event{Type: "workspace.reloaded"})
+		return s.Lease.Update(ctx, func(w *record.Workspace) {
+			w.Contract, w.Readiness, w.Started = pinned, nil, nil
+		}, api.Event{Type: "workspace.reloaded"})
 	}
 	if ws := s.Live(); ws != nil {
 		if outdated, err := ws.FollowTrust(ctx); err != nil || !outdated {

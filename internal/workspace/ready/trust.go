@@ -14,7 +14,9 @@ import (
 
 // Trust changes what is granted as the request says, and reports how things
 // then stand.
-func Trust(ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest) (result api.Trust, err error) {
+func Trust(
+	ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest,
+) (result api.Trust, err error) {
 	cfg, err := m.Settings.Current()
 	if err != nil {
 		return result, err
@@ -42,13 +44,16 @@ func Trust(ctx context.Context, m *workspace.Manager, tenant string, req api.Tru
 		return result, err
 	}
 	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
-	if result.Asked, err = trust.Resolve(env, asked); err == nil {
+	result.Asked, err = trust.Resolve(env, asked)
+	if err == nil {
 		result.Granted, err = repo.Granted(ctx)
 	}
 	return result, err
 }
 
-func askedBy(ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest) (repo trust.Repository, asked api.Access, err error) {
+func askedBy(
+	ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest,
+) (repo trust.Repository, asked api.Access, err error) {
 	dir, err := workspace.RealPath(req.Dir)
 	if err != nil {
 		return repo, asked, err
@@ -61,7 +66,8 @@ func askedBy(ctx context.Context, m *workspace.Manager, tenant string, req api.T
 		return repo, asked, err
 	}
 	repo = trust.Repository{Store: m.Store, Tenant: tenant, Scope: source.CommonDir}
-	if repo.Fingerprint, err = source.Fingerprint(ctx); err != nil {
+	repo.Fingerprint, err = source.Fingerprint(ctx)
+	if err != nil {
 		return repo, asked, err
 	}
 	c, err := m.Records.ContractOf(ctx, tenant, source, "HEAD")
@@ -75,7 +81,8 @@ func askedBy(ctx context.Context, m *workspace.Manager, tenant string, req api.T
 
 // followTrust brings a repository's workspaces in line with its grants.
 func followTrust(ctx context.Context, m *workspace.Manager, repo trust.Repository, revoked bool) error {
-	all, err := m.Records.All(ctx, store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}})
+	all, err := m.Records.All(ctx,
+		store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}})
 	for _, w := range all {
 		if trust.None(w.Contract.Asks()) {
 			continue
@@ -103,7 +110,8 @@ func rejudge(ctx context.Context, m *workspace.Manager, key store.Key, revoked b
 		return err
 	}
 	if ws.Busy() && !revoked {
-		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s", ws.Record().Name)
+		caller.Note(ctx, "%s gets the paths with its next sandbox; to start that now: berth ready %[1]s",
+			ws.Record().Name)
 		return nil
 	}
 	return s.Restart(ctx, "a change of trust")

@@ -88,7 +88,8 @@ func discardBranch(ctx context.Context, r record.Repo) error {
 	}
 	_, err = r.PlanBranch(ctx)
 	if tip != r.Head || fault.Is(err, fault.Exists) {
-		caller.Note(ctx, "the branch %s stays, because it has been moved or checked out outside the workspace", r.Branch)
+		caller.Note(ctx, "the branch %s stays, because it has been moved or checked out outside the workspace",
+			r.Branch)
 		return nil
 	} else if err != nil {
 		return err

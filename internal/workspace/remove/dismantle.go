@@ -51,13 +51,15 @@ func dismantle(ctx context.Context, s *workspace.Slot) error {
 		event.Type = "workspace.removal_failed"
 	}
 	err := s.Lease.Update(ctx, func(w *record.Workspace) {
-		if w.Repos, w.State = repos, api.Unknown; failure == nil {
+		w.Repos, w.State = repos, api.Unknown
+		if failure == nil {
 			w.MarkClosed()
 		}
 	}, event)
 	if failure != nil {
 		name := s.Lease.Record().Name
-		return fault.New(fault.CleanupUnconfirmed, "the work of %s is saved, but its removal did not finish: %w", name, failure).
+		return fault.New(fault.CleanupUnconfirmed, "the work of %s is saved, but its removal did not finish: %w",
+			name, failure).
 			WithHint("remove the cause, then repeat: berth rm %s", name)
 	}
 	crashpoint.Reach("rm.closed")
@@ -93,13 +95,16 @@ func deleteAll(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 	var errs []error
 	for i := range repos {
 		r := &repos[i]
-		worktrees := slices.DeleteFunc(slices.Clone(w.Worktrees), func(u git.Worktree) bool { return !subpath.Within(r.Path, u.Tree) })
+		worktrees := slices.DeleteFunc(slices.Clone(w.Worktrees), func(u git.Worktree) bool {
+			return !subpath.Within(r.Path, u.Tree)
+		})
 		err := provision.Unregister(ctx, w, worktrees)
 		crashpoint.Reach("rm.unregistered")
 		if err == nil && w.Owned {
 			err = settleBranch(ctx, r, slices.Contains(w.Intent.Keep, r.ID))
 		}
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			r.State = api.RepoRemoved
 		}
 	}
@@ -138,7 +143,8 @@ func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
 		}
 	}
 	tip, err := r.Git.Tip(ctx, r.Branch)
-	if r.BranchKept = tip != ""; err != nil || tip == "" {
+	r.BranchKept = tip != ""
+	if err != nil || tip == "" {
 		return err
 	}
 	r.Head = tip

@@ -78,7 +78,8 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 func checkMerged(ctx context.Context, s *workspace.Slot) error {
 	name := s.Lease.Record().Name
 	refusal := fault.New(fault.Unsaved, "%s has work that has not been merged; nothing was forgotten", name).
-		WithHint("see it:      berth revive %s && berth diff %s\nor drop it:  berth forget --discard %s", name, name, name)
+		WithHint("see it:      berth revive %s && berth diff %s\nor drop it:  berth forget --discard %s",
+			name, name, name)
 	judge := func(loose bool) error {
 		if loose || !allLanded(ctx, s.Lease.Record()) {
 			return refusal
@@ -88,7 +89,8 @@ func checkMerged(ctx context.Context, s *workspace.Slot) error {
 	if w := s.Lease.Record(); w.State == api.Closed {
 		return judge(w.Unmerged)
 	}
-	refusal = refusal.WithHint("keep it:     berth merge %s\nor drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
+	refusal = refusal.WithHint("keep it:     berth merge %s\n"+
+		"or drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
 	ws, err := s.Resume(ctx)
 	if err != nil {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()
@@ -104,7 +106,8 @@ func allLanded(ctx context.Context, w record.Workspace) bool {
 	for _, u := range w.Worktrees {
 		head := ""
 		if i := slices.IndexFunc(w.Repos, func(r record.Repo) bool { return r.Rel == u.Rel }); i >= 0 {
-			if head = w.Repos[i].Head; !landed(ctx, w.Repos[i], head) {
+			head = w.Repos[i].Head
+			if !landed(ctx, w.Repos[i], head) {
 				return false
 			}
 		}

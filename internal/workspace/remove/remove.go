@@ -71,7 +71,8 @@ func remove(ctx context.Context, s *workspace.Slot, allow allowance) (removal ap
 		err = Reconcile(ctx, s)
 	}
 	if err == nil && s.Lease.Record().Usable() == nil {
-		if removal.Discarded, err = save(ctx, s, allow); err == nil {
+		removal.Discarded, err = save(ctx, s, allow)
+		if err == nil {
 			err = dismantle(ctx, s)
 		}
 	}

@@ -39,7 +39,8 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			return found, err
 		}
 		if w.Owned && status.Locked && status.Reason != w.LockReason() && !allow.has(fault.Locked) {
-			return found, fault.New(fault.Locked, "somebody else has locked the tree of %s (%q); nothing was removed", w.Name, status.Reason).
+			return found, fault.New(fault.Locked, "somebody else has locked the tree of %s (%q); nothing was removed",
+				w.Name, status.Reason).
 				WithHint("if that no longer holds: berth rm --allow locked %s", w.Name)
 		}
 		problem := w.Mismatch(r, status)
@@ -105,7 +106,8 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 	}
 	strays := map[string]git.State{}
 	for worktree, head := range found.strays {
-		if strays[worktree.Rel], err = worktree.SaveStray(ctx, head); err != nil {
+		strays[worktree.Rel], err = worktree.SaveStray(ctx, head)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +138,8 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 	w, ws := s.Lease.Record(), s.Live()
 	if ws == nil {
 		var err error
-		if ws, err = s.Start(ctx, worktrees); err != nil {
+		ws, err = s.Start(ctx, worktrees)
+		if err != nil {
 			return live.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
 		}
 	}
@@ -150,8 +153,10 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 		case !w.Owned:
 			return nil // the files stay where they are
 		case len(work.Uncommitted) > 0 && !allow.has(fault.Dirty):
-			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed", w.Name, english.Plural(len(work.Uncommitted), "uncommitted file", ""), git.Few(work.Uncommitted)).
-				WithHint("keep them:    berth merge %s\nor remove it: berth rm --force %s   (berth revive brings them back)", w.Name, w.Name)
+			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed",
+				w.Name, english.Plural(len(work.Uncommitted), "uncommitted file", ""), git.Few(work.Uncommitted)).
+				WithHint("keep them:    berth merge %s\n"+
+					"or remove it: berth rm --force %s   (berth revive brings them back)", w.Name, w.Name)
 		case len(work.Unsaved) > 0 && !allow.discard:
 			return cannotSave(w, work.Unsaved)
 		}
@@ -164,8 +169,10 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 }
 
 func cannotSave(w record.Workspace, unsaved []string) error {
-	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s); nothing was removed", w.Name, git.Few(unsaved)).
-		WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\nor lose them:  add --discard", w.Root)
+	return fault.New(fault.Unsaved, "%s has work that cannot be saved (%s); nothing was removed",
+		w.Name, git.Few(unsaved)).
+		WithHint("keep them:     move them out of %s, or raise the budget under [checkpoints] in config.toml\n"+
+			"or lose them:  add --discard", w.Root)
 }
 
 // saveRemote saves a sandbox that has files of its own, which it still has when
@@ -210,6 +217,7 @@ func checkVacant(ctx context.Context, w record.Workspace) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fault.New(fault.Busy, "%s is in use outside its sandbox, by %s; nothing was removed", w.Name, git.Few(names)).
+	return fault.New(fault.Busy, "%s is in use outside its sandbox, by %s; nothing was removed",
+		w.Name, git.Few(names)).
 		WithHint("close them first, or go ahead: berth rm --allow busy %s", w.Name)
 }

@@ -57,19 +57,22 @@ func Receive(ctx context.Context, ws *live.Workspace, req api.Upload, content io
 }
 
 func badUpload(req api.Upload, format string, args ...any) error {
-	return fault.New(fault.Invalid, "the upload of %s "+format+"; nothing was written", append([]any{req.Path}, args...)...).
+	return fault.New(fault.Invalid, "the upload of %s "+format+"; nothing was written",
+		append([]any{req.Path}, args...)...).
 		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
 }
 
 func check(ws *live.Workspace, req api.Upload) (name string, err error) {
 	switch digest, err := hex.DecodeString(req.SHA256); {
 	case req.Size > MaxSize:
-		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written", req.Path, humanize.IBytes(MaxSize)).
+		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written",
+			req.Path, humanize.IBytes(MaxSize)).
 			WithHint("split it, or fetch it from inside the workspace")
 	case req.Size < 0, err != nil, len(digest) != sha256.Size:
 		return "", badUpload(req, "has no valid size and SHA-256")
 	case fs.FileMode(req.Mode)&^fs.ModePerm != 0:
-		return "", fault.New(fault.Invalid, "%#o is not a file's mode; nothing was written", req.Mode).WithHint("give permission bits in decimal: 420 for 0644, 493 for 0755")
+		return "", fault.New(fault.Invalid, "%#o is not a file's mode; nothing was written", req.Mode).
+			WithHint("give permission bits in decimal: 420 for 0644, 493 for 0755")
 	}
 	return Name(ws, req.Path)
 }
@@ -83,16 +86,20 @@ func Name(ws *live.Workspace, given string) (string, error) {
 	}
 	switch {
 	case !filepath.IsLocal(name):
-		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).WithHint("give a path relative to %s", ws.Record().Root)
+		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).
+			WithHint("give a path relative to %s", ws.Record().Root)
 	case name == ".", strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
-		return "", fault.New(fault.Invalid, "%q is not a file that can be written", given).WithHint("name a file in the workspace, outside .git")
+		return "", fault.New(fault.Invalid, "%q is not a file that can be written", given).
+			WithHint("name a file in the workspace, outside .git")
 	}
 	return name, nil
 }
 
 // Write writes a file as one step. The name is from [Name]. Setup is as in
 // [live.Step].
-func Write(ctx context.Context, ws *live.Workspace, name string, mode fs.FileMode, content io.Reader, setup bool) (api.File, error) {
+func Write(
+	ctx context.Context, ws *live.Workspace, name string, mode fs.FileMode, content io.Reader, setup bool,
+) (api.File, error) {
 	var written wire.FileInfo
 	// An exclusive permit, because a link on the way could lead to any path.
 	step := live.Step{Label: "write " + name, Access: permit.Request{Exclusive: true}, Setup: setup}
