@@ -20,23 +20,21 @@ func (a *app) adoptCommand() *cobra.Command {
 stays yours: berth rm releases it, and never deletes it or its branch.`,
 		Example:           "berth adopt spike ../shop-spike",
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-	}, a.runAdopt)
-}
-
-func (a *app) runAdopt(ctx context.Context, args []string) error {
-	if err := record.CheckName(args[0]); err != nil {
-		return err
-	}
-	dir, err := a.serverPath(args[1])
-	if err != nil {
-		return err
-	}
-	a.preflight = func(ctx context.Context) error { return daemon.CheckRepository(ctx, dir) }
-	ws, err := withSandbox(ctx, a, provider.Local, func(c *client.Client) (*client.Workspace, error) {
-		return c.Adopt(ctx, api.AdoptRequest{Name: args[0], Dir: dir})
+	}, func(ctx context.Context, args []string) error {
+		if err := record.CheckName(args[0]); err != nil {
+			return err
+		}
+		dir, err := a.serverPath(args[1])
+		if err != nil {
+			return err
+		}
+		a.preflight = func(ctx context.Context) error { return daemon.CheckRepository(ctx, dir) }
+		ws, err := a.withSandbox(ctx, provider.Local, func(c *client.Client) (*client.Workspace, error) {
+			return c.Adopt(ctx, api.AdoptRequest{Name: args[0], Dir: dir})
+		})
+		if err != nil {
+			return err
+		}
+		return a.printMade(ws.Seen())
 	})
-	if err != nil {
-		return err
-	}
-	return a.printMade(ws.Seen())
 }

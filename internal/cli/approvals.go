@@ -9,18 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {
-	return a.command(&cobra.Command{
+	return a.clientCommand(&cobra.Command{
 		Use:     "approvals",
 		Short:   "List the tool calls that wait for you, and the saved rules",
 		Example: "berth approvals",
-	}, func(ctx context.Context, _ []string) error {
-		c, err := a.client(ctx)
-		if err != nil {
-			return err
-		}
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		list, err := c.Approvals(ctx)
 		if err != nil {
 			return err
@@ -54,7 +51,7 @@ func labelled(w io.Writer, label string, lines []string) {
 
 func (a *app) approveCommand() *cobra.Command {
 	var always bool
-	cmd := a.command(&cobra.Command{
+	cmd := a.clientCommand(&cobra.Command{
 		Use:   "approve ID",
 		Short: "Allow a tool call that waits for you",
 		Long: `Allow the call once: it runs when the agent repeats it, within an hour. With
@@ -62,30 +59,28 @@ func (a *app) approveCommand() *cobra.Command {
 repository.`,
 		Example:           "berth approve 3f9a1c07be\nberth approve 3f9a1c07be --always",
 		ValidArgsFunction: a.completeApprovals(false),
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, c *client.Client, args []string) error {
 		if always {
-			return a.answer(ctx, args[0], "always", "approved")
+			return a.answer(ctx, c, args[0], "always", "approved")
 		}
-		return a.answer(ctx, args[0], "once", "approved")
+		return a.answer(ctx, c, args[0], "once", "approved")
 	})
 	cmd.Flags().BoolVar(&always, "always", false, "do not ask about the same again")
 	return cmd
 }
 
 func (a *app) denyCommand() *cobra.Command {
-	return a.command(&cobra.Command{
+	return a.clientCommand(&cobra.Command{
 		Use:               "deny ID",
 		Short:             "Refuse a tool call, or withdraw a saved rule",
 		Example:           "berth deny 3f9a1c07be",
 		ValidArgsFunction: a.completeApprovals(true),
-	}, func(ctx context.Context, args []string) error { return a.answer(ctx, args[0], "no", "denied") })
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		return a.answer(ctx, c, args[0], "no", "denied")
+	})
 }
 
-func (a *app) answer(ctx context.Context, id, answer, done string) error {
-	c, err := a.client(ctx)
-	if err != nil {
-		return err
-	}
+func (a *app) answer(ctx context.Context, c *client.Client, id, answer, done string) error {
 	answered, err := c.Answer(ctx, api.AnswerRequest{ID: strings.TrimSpace(id), Answer: answer})
 	if err != nil {
 		return err

@@ -128,7 +128,7 @@ func TestProgressAppearsOnlyForWhatIsSlow(t *testing.T) {
 			p := newProgress(&out, terminal)
 			p.start()
 			p.report(api.Progress{Kind: api.ProgressStatus, Message: "checking out"})
-			time.Sleep(patience - time.Millisecond)
+			time.Sleep(quietFor - time.Millisecond)
 			if out.String() != "" {
 				t.Errorf("a quick command printed %q", out.String())
 			}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/signal"
 	"slices"
 	"strings"
@@ -48,6 +47,19 @@ func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []s
 	return cmd
 }
 
+// clientCommand is [app.command] for a cmd that connects before anything else.
+func (a *app) clientCommand(
+	cmd *cobra.Command, run func(ctx context.Context, c *client.Client, args []string) error,
+) *cobra.Command {
+	return a.command(cmd, func(ctx context.Context, args []string) error {
+		c, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, args)
+	})
+}
+
 // workspaceCommand is [app.command] for a cmd whose Use starts with [NAME]. The
 // first argument is the name if there are more than the rest requires; run gets
 // the others. The handle has cost no round trip, and has no Seen() but its name.
@@ -80,10 +92,7 @@ func (a *app) workspaceCommand(
 // command stands in one.
 func (a *app) takesForName(ctx context.Context, word string) bool {
 	exists := func(name string) bool {
-		ws, err := a.workspace(ctx, name)
-		if err == nil {
-			_, err = ws.Info(ctx)
-		}
+		_, err := a.find(ctx, name)
 		return err == nil
 	}
 	return word == "" || exists(word) || !exists("")
@@ -157,8 +166,8 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
-// usage is the error for a mistake in the command line.
+// usage is a [usageError] that shows how cmd is called.
 func usage(cmd *cobra.Command, format string, args ...any) error {
-	return usageError{fault.New(fault.Invalid, "%s", fmt.Sprintf(format, args...)).
+	return usageError{fault.New(fault.Invalid, format, args...).
 		WithHint("usage:  %s\nmore:   %s --help", synopsis(cmd), cmd.CommandPath())}
 }

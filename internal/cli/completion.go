@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -21,10 +22,6 @@ const (
 	offeredSteps = 20
 )
 
-type completionResult struct {
-	Script string `json:"script"`
-}
-
 func (a *app) completionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "completion SHELL",
@@ -34,7 +31,7 @@ processes, tools and approvals. Load it from your shell's start-up file.`,
 		Example: `source <(berth completion bash)
 source <(berth completion zsh)
 berth completion fish | source`,
-		ValidArgsFunction: cobra.FixedCompletions([]string{"bash", "zsh", "fish"}, cobra.ShellCompDirectiveNoFileComp),
+		ValidArgsFunction: oneOf("bash", "zsh", "fish"),
 	}
 	return a.command(cmd, func(_ context.Context, args []string) (err error) {
 		var script strings.Builder
@@ -51,13 +48,16 @@ berth completion fish | source`,
 		if err != nil {
 			return err
 		}
-		return a.print(completionResult{script.String()}, func(w io.Writer) {
-			_, _ = io.WriteString(w, script.String())
-		})
+		return a.print(map[string]string{"script": script.String()}, func(w io.Writer) { fmt.Fprint(w, &script) })
 	})
 }
 
-// completing makes a completion of a function that asks the server. It has
+// oneOf completes with fixed words.
+func oneOf(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// completing completes with what offer gets from the server. It has
 // nowhere to report, so a failure only leaves the list empty.
 func (a *app) completing(
 	cmd *cobra.Command, typed string, offer func(context.Context) []cobra.Completion,
@@ -83,6 +83,9 @@ func described(value, text string) cobra.Completion {
 	return cobra.CompletionWithDesc(oneLine(value), cut(oneLine(text), helpWidth/2))
 }
 
+func inUse(w api.Workspace) bool    { return w.State != api.Closed }
+func inAnyState(api.Workspace) bool { return true }
+
 // completeNames completes the first argument with the workspaces that suit.
 func (a *app) completeNames(suits func(api.Workspace) bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -93,11 +96,16 @@ func (a *app) completeNames(suits func(api.Workspace) bool) cobra.CompletionFunc
 		}
 		return a.completing(cmd, typed, func(ctx context.Context) (names []cobra.Completion) {
 			dir, _ := a.dir()
-			workspaces, _ := a.listAll(ctx, api.ListRequest{Dir: dir, Closed: true})
-			for _, w := range workspaces {
-				if suits(w) && !slices.Contains(names, w.Name) {
-					names = append(names, w.Name)
+			req := api.ListRequest{Dir: dir, Closed: true}
+			c, err := a.client(ctx)
+			for more := err == nil; more; more = req.Cursor != "" {
+				page, _ := c.List(ctx, req)
+				for _, w := range page.Workspaces {
+					if suits(w) && !slices.Contains(names, w.Name) {
+						names = append(names, w.Name)
+					}
 				}
+				req.Cursor = page.NextCursor
 			}
 			return names
 		})
@@ -109,7 +117,7 @@ func (a *app) completeNames(suits func(api.Workspace) bool) cobra.CompletionFunc
 func (a *app) completeInWorkspace(
 	cmd *cobra.Command, args []string, typed string,
 ) ([]cobra.Completion, cobra.ShellCompDirective) {
-	names, directive := a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed })(cmd, args, typed)
+	names, directive := a.completeNames(inUse)(cmd, args, typed)
 	name, words := "", strings.Fields(cmd.Use)[2:]
 	if len(args) > 0 {
 		name, words = args[0], words[min(len(args)-1, len(words)):]
@@ -118,10 +126,7 @@ func (a *app) completeInWorkspace(
 		return names, directive
 	}
 	return a.completing(cmd, typed, func(ctx context.Context) []cobra.Completion {
-		ws, err := a.workspace(ctx, name)
-		if err == nil {
-			_, err = ws.Info(ctx)
-		}
+		ws, err := a.find(ctx, name)
 		if err != nil {
 			return names
 		}

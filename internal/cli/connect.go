@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
@@ -15,15 +16,17 @@ import (
 
 func (a *app) remote() bool { return a.env.Get("BERTH_SERVER") != "" }
 
+// sandboxLevel is the level that the user asks for, or "".
+func (a *app) sandboxLevel() string { return strings.TrimSpace(a.env.Get("BERTH_SANDBOX")) }
+
 // client connects to BERTH_SERVER, else to the daemon, which it starts if need
 // be. Check the arguments first, so that a mistake starts nothing.
 func (a *app) client(ctx context.Context) (c *client.Client, err error) {
+	server, token := a.env.Get("BERTH_SERVER"), a.env.Get("BERTH_TOKEN")
 	switch {
 	case a.connected != nil:
 	case a.remote():
-		a.connected, err = client.New(client.Options{
-			Server: a.env.Get("BERTH_SERVER"), Token: a.env.Get("BERTH_TOKEN"),
-		})
+		a.connected, err = client.New(client.Options{Server: server, Token: token})
 	default:
 		var launcher daemon.Launcher
 		launcher, err = a.launcher()
@@ -78,6 +81,15 @@ func (a *app) workspace(ctx context.Context, name string) (*client.Workspace, er
 	return c.Named(dir, name), nil
 }
 
+// find is [app.workspace], and fails at once if there is no such workspace.
+func (a *app) find(ctx context.Context, name string) (*client.Workspace, error) {
+	ws, err := a.workspace(ctx, name)
+	if err == nil {
+		_, err = ws.Info(ctx)
+	}
+	return ws, err
+}
+
 // dir is the directory that the command acts in. A remote server has its own
 // files, so there it is a registered repository's name, path or URL.
 func (a *app) dir() (string, error) {
@@ -89,10 +101,7 @@ func (a *app) dir() (string, error) {
 		return "", fault.New(fault.Invalid, "the current directory is gone: %w", err).
 			WithHint("change to the repository, or name it with -C")
 	}
-	if a.chdir == "" {
-		return dir, nil
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if info, err := os.Stat(dir); a.chdir != "" && (err != nil || !info.IsDir()) {
 		return "", fault.New(fault.Invalid, "-C %s: there is no such directory", a.chdir)
 	}
 	return dir, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -196,8 +197,7 @@ func (c *console) closeForExit() {
 		if c.detached.Load() && isTerminal(c.stdout) {
 			// Leave the alternate screen, show the cursor, and stop reporting
 			// the mouse and pastes, none of which the process gets to undo.
-			_, _ = io.WriteString(c.stdout,
-				"\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
+			fmt.Fprint(c.stdout, "\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
 		}
 		_ = term.Restore(int(c.stdin.(*os.File).Fd()), c.cooked) // it fails only if the terminal has gone
 		c.cooked = nil

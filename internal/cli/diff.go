@@ -15,12 +15,6 @@ import (
 	"github.com/berth/berth/client"
 )
 
-const (
-	bold  = "\x1b[1m"
-	green = "\x1b[32m"
-	cyan  = "\x1b[36m"
-)
-
 func (a *app) diffCommand() *cobra.Command {
 	var req api.DiffRequest
 	cmd := a.workspaceCommand(&cobra.Command{
@@ -35,18 +29,18 @@ berth diff fix 3 5`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
 		points := append(args, "", "")
 		req.From, req.To = points[0], points[1]
-		return a.runDiff(ctx, ws, req)
+		req.Stat = req.Stat || a.json
+		if req.Stat {
+			return a.runStat(ctx, ws, req)
+		}
+		return a.runPatch(ctx, ws, req)
 	})
 	cmd.Flags().BoolVar(&req.Stat, "stat", false, "show only each file's counts of lines")
 	cmd.Flags().BoolVar(&req.Ignored, "ignored", false, "take in the files that git ignores")
 	return cmd
 }
 
-func (a *app) runDiff(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
-	req.Stat = req.Stat || a.json
-	if !req.Stat {
-		return a.runPatch(ctx, ws, req)
-	}
+func (a *app) runStat(ctx context.Context, ws *client.Workspace, req api.DiffRequest) error {
 	diff, err := ws.Diff(ctx, req, io.Discard)
 	if err != nil {
 		return err
@@ -79,8 +73,8 @@ func (a *app) runPatch(ctx context.Context, ws *client.Workspace, req api.DiffRe
 	}
 	var list strings.Builder
 	listAutoruns(&list, diff.Autoruns)
-	_, err = io.WriteString(a.stderr, printable(list.String()))
-	return err
+	a.show(list.String())
+	return nil
 }
 
 // listAutoruns names them all, or many harmless ones could hide another.

@@ -15,12 +15,9 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	var (
-		cmd      *cobra.Command
-		fix, yes bool
-		accept   string
-	)
-	cmd = a.command(&cobra.Command{
+	var fix, yes bool
+	var accept string
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what the sandbox enforces here, and how to get the rest",
 		Long: `Start a real sandbox, and show its level and each guarantee held or lacking.
@@ -30,7 +27,8 @@ workspace can be made.
 Where the system restricts user namespaces, as Ubuntu does, --fix shows the
 commands that lift the restriction, asks, and runs them through sudo.`,
 		Example: "berth doctor\nberth doctor --fix\nberth doctor --accept landlock",
-	}, func(ctx context.Context, _ []string) (err error) {
+	}
+	a.command(cmd, func(ctx context.Context, _ []string) (err error) {
 		switch accepts := cmd.Flags().Changed("accept"); {
 		case accepts && accept != config.FallbackLevel:
 			err = usage(cmd, "the level to accept is %s, not %q", config.FallbackLevel, accept)
@@ -91,7 +89,7 @@ func (a *app) diagnose(ctx context.Context) (api.Diagnosis, error) {
 	if err != nil {
 		return api.Diagnosis{}, err
 	}
-	req := api.DoctorRequest{Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))}
+	req := api.DoctorRequest{Sandbox: a.sandboxLevel()}
 	if !a.remote() {
 		req.Dir, err = a.dir()
 		if err != nil {

@@ -23,7 +23,7 @@ func (a *app) eventsCommand() *cobra.Command {
 as one object; with --follow too, as one object to a line.`,
 		Example: `berth events fix
 berth events --follow --json`,
-		ValidArgsFunction: a.completeNames(func(api.Workspace) bool { return true }),
+		ValidArgsFunction: a.completeNames(inAnyState),
 	}, func(ctx context.Context, args []string) error { return a.runEvents(ctx, req, args) })
 	cmd.Flags().BoolVarP(&req.Follow, "follow", "f", false, "wait for new events")
 	cmd.Flags().Int64Var(&req.After, "after", 0, "skip the events up to and including `SEQ`")
@@ -32,15 +32,11 @@ berth events --follow --json`,
 
 func (a *app) runEvents(ctx context.Context, req api.EventsRequest, args []string) error {
 	if len(args) > 0 {
-		ws, err := a.workspace(ctx, args[0])
+		ws, err := a.find(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		w, err := ws.Info(ctx)
-		if err != nil {
-			return err
-		}
-		req.Workspace = w.ID
+		req.Workspace = ws.ID()
 	}
 	c, err := a.client(ctx)
 	if err != nil {

@@ -34,9 +34,21 @@ stderr and exit code pass through. The exit code is 124 after a time-out, and
 		Example: `berth exec fix -- make test
 berth exec fix --tty -- vim README.md
 berth exec fix --detach -- npm run dev`,
-		PreRunE: func(cmd *cobra.Command, _ []string) error { return o.check(cmd) },
+		PreRunE: o.check,
 	}, func(ctx context.Context, ws *client.Workspace, argv []string) error {
-		return a.runExec(ctx, ws, o, argv)
+		req := a.execRequest(ws, o, argv)
+		if o.detach {
+			p, err := ws.Start(ctx, req)
+			if err != nil {
+				return err
+			}
+			return a.printf(p, "%s", p.Handle)
+		}
+		p, err := a.foreground(ctx, ws, req)
+		if err != nil {
+			return err
+		}
+		return a.exitLike(ws, p)
 	}))
 	o.addDirAndEnvFlags(cmd)
 	flags := cmd.Flags()
@@ -52,7 +64,7 @@ func (o *execOptions) addDirAndEnvFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&o.env, "env", "e", nil, "set `NAME[=VALUE]`; without a value, pass yours")
 }
 
-func (o *execOptions) check(cmd *cobra.Command) error {
+func (o *execOptions) check(cmd *cobra.Command, _ []string) error {
 	if o.timeout < 0 {
 		return usage(cmd, "--timeout %s is negative", o.timeout)
 	}
@@ -86,22 +98,6 @@ func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) ap
 		}
 	}
 	return req
-}
-
-func (a *app) runExec(ctx context.Context, ws *client.Workspace, o execOptions, argv []string) error {
-	req := a.execRequest(ws, o, argv)
-	if o.detach {
-		p, err := ws.Start(ctx, req)
-		if err != nil {
-			return err
-		}
-		return a.printf(p, "%s", p.Handle)
-	}
-	p, err := a.foreground(ctx, ws, req)
-	if err != nil {
-		return err
-	}
-	return a.exitLike(ws, p)
 }
 
 // foreground runs a command on this process's own streams.

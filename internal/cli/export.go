@@ -52,8 +52,7 @@ berth export fix --format tar --ignored | gzip >fix.tar.gz`,
 	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE` instead of stdout")
 	flags.StringVar(&o.Repo, "repo", "", "export only the repository `ID`")
 	flags.BoolVar(&o.Ignored, "ignored", false, "take in the files that git ignores")
-	// The flag exists.
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("format", oneOf(formats...)) // the flag exists
 	return cmd
 }
 

@@ -20,7 +20,7 @@ merged, a tree that is still there stays, as an ordinary worktree. Otherwise it
 asks first, and with nobody to ask it refuses. Discarding also deletes the tree
 and the branch that berth made, unless you have moved it or checked it out.`,
 		Example:           "berth forget fix",
-		ValidArgsFunction: a.completeNames(func(api.Workspace) bool { return true }),
+		ValidArgsFunction: a.completeNames(inAnyState),
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runForget(ctx, ws, req) })
 	cmd.Flags().BoolVar(&req.Discard, "discard", false,
 		"drop unmerged work, the tree and berth's branch without asking")

@@ -45,7 +45,7 @@ worktree-create makes a workspace and prints its path. worktree-remove saves
 everything in the workspace and removes it, so berth revive brings it back.
 Neither puts Claude Code in the sandbox.`,
 		Example:           `echo '{"name": "fix"}' | berth hook worktree-create`,
-		ValidArgsFunction: cobra.FixedCompletions(events, cobra.ShellCompDirectiveNoFileComp),
+		ValidArgsFunction: oneOf(events...),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case !slices.Contains(events, args[0]):
@@ -100,10 +100,10 @@ func (a *app) createWorktree(ctx context.Context, in hookInput) error {
 	if !w.Ready { // the agent may be just the one to repair it
 		a.note("%s is not ready; berth ready %[1]s says why", w.Name)
 	}
-	// At such a level the tree's .git leads to the private git directory for as
-	// long as the sandbox runs.
-	if slices.Contains(w.Lacks, string(provider.OwnMounts)) &&
-		!slices.Contains(w.Lacks, string(provider.WritesConfined)) {
+	// While a sandbox without mounts of its own runs, the tree's .git leads to the
+	// private git directory.
+	sharesMounts := slices.Contains(w.Lacks, string(provider.OwnMounts))
+	if sharesMounts && !slices.Contains(w.Lacks, string(provider.WritesConfined)) {
 		if err := ws.Stop(ctx); err != nil {
 			return err
 		}
@@ -125,9 +125,8 @@ func (a *app) removeWorktree(ctx context.Context, in hookInput) error {
 	}
 	ws, err := c.Find(ctx, in.Path, "")
 	path, _ := filepath.EvalSymlinks(in.Path)
-	// A directory within a workspace is not the workspace.
-	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.Invalid) ||
-		err == nil && ws.Path() != cmp.Or(path, filepath.Clean(in.Path)) {
+	subdirectory := err == nil && ws.Path() != cmp.Or(path, filepath.Clean(in.Path))
+	if subdirectory || fault.Is(err, fault.NotFound) || fault.Is(err, fault.Invalid) {
 		return a.printf(struct{}{}, "%s is not a berth workspace, so it stays", oneLine(in.Path))
 	} else if err != nil {
 		return err
@@ -135,9 +134,6 @@ func (a *app) removeWorktree(ctx context.Context, in hookInput) error {
 	// Claude Code still stands in the tree. Only a program that is writing there
 	// keeps the workspace, as does anything that cannot be saved.
 	ctx = client.WithEnv(ctx, append(slices.Clip(a.env), "PWD="+ws.Path()))
-	return a.runRm(ctx, ws, rmOptions{
-		RemoveRequest: api.RemoveRequest{
-			Allow: []string{string(fault.Dirty), string(fault.Mismatched), string(fault.Missing)},
-		},
-	})
+	allow := []string{string(fault.Dirty), string(fault.Mismatched), string(fault.Missing)}
+	return a.runRm(ctx, ws, api.RemoveRequest{Allow: allow})
 }

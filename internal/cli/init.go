@@ -32,9 +32,7 @@ devcontainer.json, and names the registries that your own settings do.`,
 		if err != nil {
 			return err
 		}
-		for _, note := range draft.Notes {
-			a.note("%s", note)
-		}
+		a.notes(draft.Notes)
 		if show {
 			return a.printf(draft, "%s", strings.TrimSpace(draft.Text))
 		}

@@ -31,7 +31,7 @@ The agent itself stays outside the sandbox; berth run puts it inside.`,
 		Example: `berth install claude
 berth install codex --print
 berth install cursor --remove`,
-		ValidArgsFunction: cobra.FixedCompletions(install.Clients(), cobra.ShellCompDirectiveNoFileComp),
+		ValidArgsFunction: oneOf(install.Clients()...),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if strings.TrimSpace(req.Program) == "" {
 				return usage(cmd, "--command is empty")
@@ -53,14 +53,11 @@ berth install cursor --remove`,
 			return err
 		}
 		if !req.Remove && req.Program == "berth" && !a.onPath("berth") {
-			plan.Notes = append(plan.Notes,
-				"berth is not on your PATH, where the settings expect it; "+
-					"put it there, or remove them and install with --command")
+			plan.Notes = append(plan.Notes, "berth is not on your PATH, where the settings expect it; "+
+				"put it there, or remove them and install with --command")
 		}
 		err = a.print(plan, func(w io.Writer) { describeInstall(w, plan, req.Remove, show) })
-		for _, note := range plan.Notes {
-			a.note("%s", note)
-		}
+		a.notes(plan.Notes)
 		return err
 	})
 	flags := cmd.Flags()

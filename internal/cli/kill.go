@@ -34,7 +34,6 @@ berth kill fix pk3v7q2mzd --mode interrupt`,
 		return a.printf(p, "%s: %s", p.Handle, processCondition(p))
 	})
 	cmd.Flags().StringVar(&mode, "mode", string(api.StopTerminate), "the `MODE`: interrupt, terminate or kill")
-	// The flag exists.
-	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("mode", oneOf(modes...)) // the flag exists
 	return cmd
 }

@@ -24,24 +24,24 @@ ports, terminals and /dev/shm with you.`
 // withSandbox makes a request that starts a sandbox on a kind of provider, "" being the
 // configured one. Where this machine refuses the full sandbox and there is a
 // person to ask, it offers the ways out, and repeats the request after one.
-func withSandbox[T any](
-	ctx context.Context, a *app, kind string, request func(*client.Client) (T, error),
-) (result T, err error) {
+func (a *app) withSandbox(
+	ctx context.Context, kind string, request func(*client.Client) (*client.Workspace, error),
+) (*client.Workspace, error) {
 	c, err := a.client(ctx)
 	if err != nil {
-		return result, err
+		return nil, err
 	}
-	result, refusal := request(c)
+	ws, refusal := request(c)
 	if !fault.Is(refusal, fault.SandboxUnavailable) || !a.interactive() || !a.runsLocally(kind) {
-		return result, refusal
+		return ws, refusal
 	}
 	settled, err := a.offerSandbox(ctx)
 	if !settled || err != nil {
-		return result, cmp.Or(err, refusal)
+		return nil, cmp.Or(err, refusal)
 	}
 	c, err = a.client(ctx) // the daemon may have been replaced
 	if err != nil {
-		return result, err
+		return nil, err
 	}
 	return request(c)
 }

@@ -65,43 +65,25 @@ func (a *app) runLs(ctx context.Context, o lsOptions) (err error) {
 	}()
 	return a.print(list, func(w io.Writer) {
 		if len(list.Workspaces) > 0 {
-			a.table(w, lsRow(o, "NAME", "REPOSITORY", "STATE", "BRANCH", "SANDBOX", "AGE"), lsRows(o, list.Workspaces))
+			a.listWorkspaces(w, list.Workspaces, o.Dir == "")
 		}
 	})
 }
 
-func lsRows(o lsOptions, workspaces []api.Workspace) (rows [][]string) {
+func (a *app) listWorkspaces(out io.Writer, workspaces []api.Workspace, withRepository bool) {
+	rows := [][]string{{"NAME", "REPOSITORY", "STATE", "BRANCH", "SANDBOX", "AGE"}}
 	for _, w := range workspaces {
 		var first api.Repo
 		if len(w.Repos) > 0 {
 			first = w.Repos[0]
 		}
-		rows = append(rows,
-			lsRow(o, w.Name, filepath.Base(first.Root), condition(w), first.Branch, w.Sandbox, age(w.Created)))
+		repository := filepath.Base(first.Root)
+		rows = append(rows, []string{w.Name, repository, condition(w), first.Branch, w.Sandbox, age(w.Created)})
 	}
-	return rows
-}
-
-// lsRow leaves the repository out when it is the same for all.
-func lsRow(o lsOptions, row ...string) []string {
-	if o.Dir != "" {
-		return slices.Delete(row, 1, 2)
-	}
-	return row
-}
-
-// listAll follows a list through all its pages.
-func (a *app) listAll(ctx context.Context, req api.ListRequest) (all []api.Workspace, err error) {
-	c, err := a.client(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		page, err := c.List(ctx, req)
-		all = append(all, page.Workspaces...)
-		req.Cursor = page.NextCursor
-		if err != nil || req.Cursor == "" {
-			return all, err
+	if !withRepository {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 1, 2)
 		}
 	}
+	a.table(out, rows[0], rows[1:])
 }

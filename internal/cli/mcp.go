@@ -35,22 +35,18 @@ outside the project: then name the repository with -C.`,
 		Example: `berth mcp fix
 berth mcp fix --read-only
 berth -C ~/src/shop mcp`,
+		ValidArgsFunction: a.completeNames(inUse),
 	}, func(ctx context.Context, args []string) error {
+		name := strings.Join(args, "")
+		if err := record.CheckName(name); err != nil && len(args) > 0 {
+			return usageError{err}
+		}
 		// An agent under berth run finds this command in the project's settings.
 		if socket := a.env.Get(bridge.Variable); socket != "" && len(args) == 0 && session == (api.SessionRequest{}) {
 			return bridge.Dial(nil, socket, a.stdin, a.stdout)
 		}
-		return a.serveMCP(ctx, strings.Join(args, ""), session)
+		return a.serveMCP(ctx, name, session)
 	}))
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			if err := record.CheckName(args[0]); err != nil {
-				return usageError{err}
-			}
-		}
-		return nil
-	}
-	cmd.ValidArgsFunction = a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed })
 	sessionFlags(cmd, &session, "")
 	return cmd
 }
@@ -98,7 +94,7 @@ func (a *app) serveMCP(ctx context.Context, name string, session api.SessionRequ
 	workspaces := &mcpClient{Client: c}
 	repository := &mcp.Repository{
 		Workspaces: workspaces,
-		Template:   api.CreateRequest{Name: name, Dir: dir, Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))},
+		Template:   api.CreateRequest{Name: name, Dir: dir, Sandbox: a.sandboxLevel()},
 		Session:    session,
 	}
 	backend, err := repository.Backend(list.Tools)

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -57,20 +57,17 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 	if err != nil {
 		return nil, err
 	}
-	req.Dir, req.Sandbox = dir, strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))
-	return withSandbox(ctx, a, req.Provider,
-		func(c *client.Client) (*client.Workspace, error) { return c.Create(ctx, req) })
+	req.Dir, req.Sandbox = dir, a.sandboxLevel()
+	return a.withSandbox(ctx, req.Provider, func(c *client.Client) (*client.Workspace, error) {
+		return c.Create(ctx, req)
+	})
 }
 
 // printMade reports a workspace that has just become usable, and fails if it
 // is not ready.
 func (a *app) printMade(w api.Workspace) error {
-	for _, note := range w.Notes {
-		a.note("%s", note)
-	}
+	a.notes(w.Notes)
 	a.noteWithheld(w)
-	if err := a.print(w, func(out io.Writer) { describe(out, w) }); err != nil {
-		return err
-	}
-	return explain.NotReady(w)
+	err := a.print(w, func(out io.Writer) { describe(out, w) })
+	return cmp.Or(err, explain.NotReady(w))
 }

@@ -21,6 +21,9 @@ import (
 
 const (
 	red       = "\x1b[31m"
+	green     = "\x1b[32m"
+	cyan      = "\x1b[36m"
+	bold      = "\x1b[1m"
 	dim       = "\x1b[2m"
 	reset     = "\x1b[0m"
 	clearLine = "\r\x1b[K"
@@ -51,8 +54,8 @@ func (a *app) printJSON(result any) error {
 		return err
 	}
 	// JSON leaves DEL, the C1 controls and direction overrides as they are.
-	_, err := io.WriteString(a.output(),
-		escapeRunes(out.String(), func(r rune, _ string) string { return fmt.Sprintf(`\u%04x`, r) }))
+	text := escapeRunes(out.String(), func(r rune, _ string) string { return fmt.Sprintf(`\u%04x`, r) })
+	_, err := io.WriteString(a.output(), text)
 	return err
 }
 
@@ -73,6 +76,12 @@ func (a *app) note(format string, args ...any) {
 	a.progress.report(api.Progress{Kind: api.ProgressNote, Message: fmt.Sprintf(format, args...)})
 }
 
+func (a *app) notes(notes []string) {
+	for _, note := range notes {
+		a.note("%s", note)
+	}
+}
+
 // show tells the user several lines on stderr, and ends the display of progress.
 func (a *app) show(text string) {
 	a.progress.stop()
@@ -84,8 +93,7 @@ func (a *app) interactive() bool { return !a.json && isTerminal(a.stdin) && isTe
 
 // confirm asks a question whose answer is no unless the user types yes.
 func (a *app) confirm(ctx context.Context, question string) (bool, error) {
-	a.progress.stop()
-	fmt.Fprintf(a.stderr, "%s [y/N] ", printable(question))
+	a.show(question + " [y/N] ")
 	typed := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of input is a no
@@ -136,8 +144,8 @@ func escapeRunes(text string, escape func(r rune, raw string) string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) ||
-			r == utf8.RuneError && size == 1 {
+		control := r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control)
+		if broken := r == utf8.RuneError && size == 1; control || broken {
 			out.WriteString(escape(r, text[:size]))
 		} else {
 			out.WriteString(text[:size])
@@ -149,3 +157,17 @@ func escapeRunes(text string, escape func(r rune, raw string) string) string {
 
 // short abbreviates a commit.
 func short(commit string) string { return commit[:min(len(commit), 10)] }
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+func numerals(numbers []int) (texts []string) {
+	for _, n := range numbers {
+		texts = append(texts, strconv.Itoa(n))
+	}
+	return texts
+}

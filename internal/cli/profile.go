@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config/profile"
 )
 
 func (a *app) profileCommand() *cobra.Command {
 	var confirm, revoke bool
-	cmd := a.command(&cobra.Command{
+	cmd := a.clientCommand(&cobra.Command{
 		Use:   "profile AGENT",
 		Short: "Show or confirm what an agent gets of yours",
 		Long: `Show the hosts, variables and files that berth run and berth race give an agent.
@@ -24,13 +25,8 @@ You confirm that once, and again only if it grows. [run.AGENT] in config.toml
 changes a profile or adds one.`,
 		Example: `berth profile claude
 berth profile codex --confirm`,
-		ValidArgsFunction: cobra.FixedCompletions([]string{profile.Claude, profile.Codex, profile.Gemini},
-			cobra.ShellCompDirectiveNoFileComp),
-	}, func(ctx context.Context, args []string) error {
-		c, err := a.client(ctx)
-		if err != nil {
-			return err
-		}
+		ValidArgsFunction: oneOf(profile.Claude, profile.Codex, profile.Gemini),
+	}, func(ctx context.Context, c *client.Client, args []string) error {
 		req := api.ProfileRequest{Name: args[0]}
 		if revoke {
 			if err := c.RevokeProfile(ctx, req); err != nil {
@@ -46,7 +42,7 @@ berth profile codex --confirm`,
 		}
 		return a.print(p, func(w io.Writer) {
 			describeProfile(w, p)
-			field(w, "confirmed", "%s", map[bool]string{true: "yes", false: "no"}[p.Confirmed])
+			field(w, "confirmed", "%s", yesOrNo(p.Confirmed))
 		})
 	})
 	cmd.Flags().BoolVar(&confirm, "confirm", false, "agree to it")
@@ -59,11 +55,11 @@ func describeProfile(w io.Writer, p api.Profile) {
 	fmt.Fprintf(w, "%s, and every command that it runs in the sandbox, gets:\n", oneLine(p.Name))
 	list := func(name string, values []string, remark string) {
 		if len(values) > 0 {
-			field(w, name, "%s%s", oneLine(strings.Join(values, ", ")), remark)
+			field(w, name, "%s%s", strings.Join(values, ", "), remark)
 		}
 	}
 	list("hosts", p.Hosts, "")
-	list("ports", strings.Fields(strings.Trim(fmt.Sprint(p.HostPorts), "[]")), " of your localhost")
+	list("ports", numerals(p.HostPorts), " of your localhost")
 	list("variables", p.Env, "")
 	if p.Renew {
 		list("login", p.Login, " (a copy; tokens that it renews are written back)")

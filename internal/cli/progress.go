@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// patience is how long a command may take before it says what it is doing.
-	patience  = time.Second
+	// quietFor is how long a command may take before it says what it is doing.
+	quietFor  = time.Second
 	spinEvery = 100 * time.Millisecond
 )
 
@@ -42,7 +42,7 @@ func (p *progress) start() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.timer == nil {
-		p.timer, p.turns = time.AfterFunc(patience, p.tick), 0
+		p.timer, p.turns = time.AfterFunc(quietFor, p.tick), 0
 	}
 }
 
@@ -97,7 +97,7 @@ func (p *progress) tick() {
 		return
 	}
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-	elapsed := (patience + time.Duration(p.turns)*spinEvery).Truncate(time.Second)
+	elapsed := (quietFor + time.Duration(p.turns)*spinEvery).Truncate(time.Second)
 	line := fmt.Sprintf("%c %s (%s)", frames[p.turns%len(frames)], cmp.Or(p.status, "working"), elapsed)
 	fmt.Fprint(p.out, clearLine, dim, cut(line, cmp.Or(columns(p.out), helpWidth)-1), reset)
 	p.turns++

@@ -46,7 +46,7 @@ berth race fix -n 8 --parallel 2 --timeout 10m --merge -- ./try.sh`,
 			}
 			return o.checkArgs(cmd, args)
 		},
-		ValidArgsFunction: a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed }),
+		ValidArgsFunction: a.completeNames(inUse),
 	}, func(ctx context.Context, args []string) error { return a.runRace(ctx, o, args) })
 	o.addFlags(cmd)
 	flags := cmd.Flags()
@@ -95,10 +95,7 @@ func (a *app) runRace(ctx context.Context, o raceOptions, args []string) error {
 func (a *app) describeRace(w io.Writer, result api.Race) {
 	var rows [][]string
 	for _, t := range result.Attempts {
-		passed, size, remark := "no", "none", t.Failure
-		if t.Passed {
-			passed = "yes"
-		}
+		size, remark := "none", t.Failure
 		if t.Files > 0 {
 			size = fmt.Sprintf("+%d -%d in %s", t.Added, t.Deleted, english.Plural(t.Files, "file", ""))
 		}
@@ -106,7 +103,7 @@ func (a *app) describeRace(w io.Writer, result api.Race) {
 			remark = "winner"
 		}
 		took := (time.Duration(t.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
-		rows = append(rows, []string{t.Name, passed, size, took.String(), remark})
+		rows = append(rows, []string{t.Name, yesOrNo(t.Passed), size, took.String(), remark})
 	}
 	a.table(w, []string{"ATTEMPT", "PASSED", "DIFF", "TIME", ""}, rows)
 	fmt.Fprintln(w)
@@ -127,12 +124,12 @@ func (a *app) describeRace(w io.Writer, result api.Race) {
 // noWinner shows the end of what the first attempt to fail printed.
 func noWinner(attempts []api.Attempt) *fault.Error {
 	i := slices.IndexFunc(attempts, func(t api.Attempt) bool { return !t.Passed })
-	failure := fault.New(fault.Internal, "no attempt both changed something and passed")
 	t := attempts[max(i, 0)]
 	lines := slices.Collect(strings.Lines(t.Output))
 	tail := ""
 	for _, line := range lines[max(len(lines)-10, 0):] {
 		tail += "\n| " + strings.TrimRight(line, "\r\n")
 	}
-	return failure.WithHint("%s: %s%s", t.Name, cmp.Or(t.Failure, "changed nothing"), tail)
+	return fault.New(fault.Internal, "no attempt both changed something and passed").
+		WithHint("%s: %s%s", t.Name, cmp.Or(t.Failure, "changed nothing"), tail)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -34,13 +35,11 @@ made. After editing that file in your checkout, use --reload.`,
 		}
 		a.noteWithheld(w)
 		w.Ready, w.Readiness = result.Outcome == api.OutcomeReady, &result
-		if err := a.print(result, func(out io.Writer) {
+		err = a.print(result, func(out io.Writer) {
 			fmt.Fprintf(out, "%s is %s\n", w.Name, condition(w))
 			describeContract(out, w)
-		}); err != nil {
-			return err
-		}
-		return explain.NotReady(w)
+		})
+		return cmp.Or(err, explain.NotReady(w))
 	})
 	flags := cmd.Flags()
 	flags.BoolVar(&req.Reload, "reload", false, "first take the berth.toml that your checkout has now")

@@ -23,15 +23,14 @@ first use and fetched for each new workspace, by the server's own account.`,
 	},
 		a.command(&cobra.Command{
 			Use: "add NAME PATH|URL", Short: "Register a repository", Example: "berth repo add shop /srv/shop",
-		},
-			func(ctx context.Context, args []string) error { return a.runRepoAdd(ctx, o, args[0], args[1]) }),
-		a.command(&cobra.Command{Use: "ls", Short: "List a tenant's repositories", Example: "berth repo ls"},
-			func(ctx context.Context, _ []string) error { return a.runRepoLs(ctx, o) }),
+		}, func(ctx context.Context, args []string) error { return a.runRepoAdd(ctx, o, args[0], args[1]) }),
+		a.command(&cobra.Command{
+			Use: "ls", Short: "List a tenant's repositories", Example: "berth repo ls",
+		}, func(ctx context.Context, _ []string) error { return a.runRepoLs(ctx, o) }),
 		a.command(&cobra.Command{
 			Use: "rm NAME", Short: "Withdraw a repository; its files and workspaces stay",
 			Example: "berth repo rm shop",
-		},
-			func(ctx context.Context, args []string) error { return a.runRepoRm(ctx, o, args[0]) }),
+		}, func(ctx context.Context, args []string) error { return a.runRepoRm(ctx, o, args[0]) }),
 	))
 }
 

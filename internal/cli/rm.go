@@ -15,13 +15,9 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-type rmOptions struct {
-	api.RemoveRequest
-	force bool
-}
-
 func (a *app) rmCommand() *cobra.Command {
-	var o rmOptions
+	var req api.RemoveRequest
+	var force bool
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:        "rm [NAME]",
 		SuggestFor: []string{"remove", "delete"},
@@ -36,34 +32,35 @@ unless you allow that.`,
 		Example: `berth rm fix
 berth rm fix --force
 berth rm fix --allow missing,mismatched`,
-	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runRm(ctx, ws, o) })
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		if force {
+			req.Allow = append(req.Allow, string(fault.Dirty))
+		}
+		return a.runRm(ctx, ws, req)
+	})
 	kinds := []string{
 		string(fault.Dirty), string(fault.Locked), string(fault.Missing), string(fault.Unowned),
 		string(fault.Mismatched), string(fault.Busy),
 	}
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		for i, kind := range o.Allow {
-			o.Allow[i] = strings.TrimSpace(kind)
-			if !slices.Contains(kinds, o.Allow[i]) {
+		for i, kind := range req.Allow {
+			req.Allow[i] = strings.TrimSpace(kind)
+			if !slices.Contains(kinds, req.Allow[i]) {
 				return usage(cmd, "--allow takes %s; not %q", strings.Join(kinds, ", "), kind)
 			}
 		}
 		return nil
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&o.force, "force", "f", false, "the same as --allow dirty; the work is still saved")
-	flags.StringSliceVar(&o.Allow, "allow", nil, "pass these `KINDS` of refusal")
-	flags.BoolVar(&o.Discard, "discard", false, "go on even if something cannot be saved")
-	// The flag exists.
-	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(kinds, cobra.ShellCompDirectiveNoFileComp))
+	flags.BoolVarP(&force, "force", "f", false, "the same as --allow dirty; the work is still saved")
+	flags.StringSliceVar(&req.Allow, "allow", nil, "pass these `KINDS` of refusal")
+	flags.BoolVar(&req.Discard, "discard", false, "go on even if something cannot be saved")
+	_ = cmd.RegisterFlagCompletionFunc("allow", oneOf(kinds...)) // the flag exists
 	return cmd
 }
 
-func (a *app) runRm(ctx context.Context, ws *client.Workspace, o rmOptions) error {
-	if o.force {
-		o.Allow = append(o.Allow, string(fault.Dirty))
-	}
-	removal, err := ws.Remove(ctx, o.RemoveRequest)
+func (a *app) runRm(ctx context.Context, ws *client.Workspace, req api.RemoveRequest) error {
+	removal, err := ws.Remove(ctx, req)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
@@ -131,10 +132,7 @@ func helpCommand() *cobra.Command {
 }
 
 func writeHelp(w io.Writer, cmd *cobra.Command, groups []group) {
-	about := cmd.Long
-	if about == "" {
-		about = cmd.Short + "."
-	}
+	about := cmp.Or(cmd.Long, cmd.Short+".")
 	fmt.Fprintf(w, "%s\n\nUsage:\n  %s\n", strings.TrimSpace(about), synopsis(cmd))
 	if cmd.Example != "" {
 		fmt.Fprintln(w, "\nExamples:")

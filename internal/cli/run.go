@@ -38,8 +38,8 @@ claude, codex and gemini have profiles, which give them their hosts, variables
 and a copy of your login; you confirm each once. Any other command runs too.`,
 		Example: `berth run fix -- claude
 berth run fix -- codex exec "make the failing test pass"`,
-		PreRunE:           func(cmd *cobra.Command, args []string) error { return o.checkArgs(cmd, args) },
-		ValidArgsFunction: a.completeNames(func(w api.Workspace) bool { return w.State != api.Closed }),
+		PreRunE:           o.checkArgs,
+		ValidArgsFunction: a.completeNames(inUse),
 	}, func(ctx context.Context, args []string) error {
 		preparing, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 		a.progress.start()
@@ -68,7 +68,7 @@ func (o *agentOptions) checkArgs(cmd *cobra.Command, args []string) error {
 	if args[1] == "" {
 		return usage(cmd, "the agent's program is empty")
 	}
-	return o.check(cmd)
+	return o.check(cmd, args)
 }
 
 // prepareForAgent takes NAME and the agent's command line.
@@ -112,9 +112,7 @@ func (a *app) findOrCreate(
 	if err != nil {
 		return nil, false, err
 	}
-	for _, note := range ws.Seen().Notes {
-		a.note("%s", note)
-	}
+	a.notes(ws.Seen().Notes)
 	a.noteWithheld(ws.Seen())
 	return ws, true, nil
 }
@@ -143,7 +141,7 @@ func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions
 	} else {
 		var summary strings.Builder
 		summarise(&summary, ws.Name(), run)
-		fmt.Fprint(a.stderr, printable(summary.String()))
+		a.show(summary.String())
 	}
 	return a.exitLike(ws, run.Process)
 }
@@ -160,7 +158,7 @@ func summarise(w io.Writer, name string, run api.Run) {
 	fmt.Fprintf(w, "\n%s: %s changed, +%d -%d\n",
 		name, english.Plural(len(files), "file", ""), run.Diff.Added, run.Diff.Deleted)
 	for _, f := range files[:min(len(files), summaryFiles)] {
-		field(w, f.Status, "%s", oneLine(f.Path))
+		field(w, f.Status, "%s", f.Path)
 	}
 	if more := len(files) - summaryFiles; more > 0 {
 		fmt.Fprintf(w, "  and %d more\n", more)

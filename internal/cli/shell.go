@@ -19,7 +19,7 @@ func (a *app) shellCommand() *cobra.Command {
 in it is one step that can be undone. When stdin is not a terminal, the shell
 reads its commands from it.`,
 		Example: "berth shell fix",
-		PreRunE: func(cmd *cobra.Command, _ []string) error { return o.check(cmd) },
+		PreRunE: o.check,
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
 		o.tty = isTerminal(a.stdin)
 		p, err := a.foreground(ctx, ws, a.execRequest(ws, o, []string{cmp.Or(a.env.Get("SHELL"), "bash")}))

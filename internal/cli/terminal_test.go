@@ -129,7 +129,7 @@ func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 // terminal. Only the files named here may go round them.
 func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 	raw := map[string]string{
-		"cli.go": "failures", "output.go": "results", "root.go": "help", "tame.go": "a program's output",
+		"cli.go": "failures", "output.go": "results", "root.go": "help", "filter.go": "a program's output",
 		"console.go": "lends the streams to a process", "mcp.go": "a protocol", "serve.go": "logs, in JSON",
 		"diff.go": "a patch, for a pipe", "path.go": "a path, for a pipe",
 		"hook.go": "a path, for a program", "run.go": "an agent that has the terminal",
@@ -172,12 +172,12 @@ func TestAProgramsOutputKeepsOnlyItsColoursHoweverItIsSplit(t *testing.T) {
 	} {
 		for size := 1; size <= len(printed); size++ {
 			var out bytes.Buffer
-			tame := newTamer(&out, colour)
+			filter := newEscapeFilter(&out, colour)
 			for piece := range slices.Chunk([]byte(printed), size) {
-				_, err := tame.Write(piece)
+				_, err := filter.Write(piece)
 				berthtest.Must(t, err)
 			}
-			if err := tame.Close(); err != nil || out.String() != want {
+			if err := filter.Close(); err != nil || out.String() != want {
 				t.Errorf("in pieces of %d: %q, %v", size, &out, err)
 			}
 		}
@@ -204,7 +204,7 @@ func TestATerminalIsToldOfASlowStartAlsoWithoutColour(t *testing.T) {
 			berthtest.Must(t, err)
 			defer person.Close()
 			told := make(chan string, 1)
-			ctx, cancel := context.WithTimeout(t.Context(), 60*patience)
+			ctx, cancel := context.WithTimeout(t.Context(), 60*quietFor)
 			go func() {
 				defer cancel()
 				text := make([]byte, len("working"))

@@ -38,19 +38,18 @@ pushes and removes.`,
 		Example: "berth token create ci --role agent",
 	},
 		create,
-		a.command(&cobra.Command{Use: "ls", Short: "List a tenant's tokens", Example: "berth token ls --tenant shop"},
-			func(ctx context.Context, _ []string) error { return a.runTokenLs(ctx, o) }),
+		a.command(&cobra.Command{
+			Use: "ls", Short: "List a tenant's tokens", Example: "berth token ls --tenant shop",
+		}, func(ctx context.Context, _ []string) error { return a.runTokenLs(ctx, o) }),
 		a.command(&cobra.Command{
 			Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci",
-		},
-			func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
+		}, func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
 	))
 }
 
 func (a *app) runTokenCreate(ctx context.Context, o tokenOptions, name string) error {
-	token := access.Token{
-		Identity: access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}, Created: time.Now(),
-	}
+	who := access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}
+	token := access.Token{Identity: who, Created: time.Now()}
 	if o.lifetime < 0 {
 		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).
 			WithHint("give a time from now, such as 720h")
@@ -94,7 +93,8 @@ func (a *app) runTokenLs(ctx context.Context, o tokenOptions) error {
 
 func (a *app) runTokenRevoke(ctx context.Context, o tokenOptions, name string) error {
 	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
-		if err := (access.Tokens{Store: s.Store}).Revoke(ctx, o.tenant, name); err != nil {
+		err := access.Tokens{Store: s.Store}.Revoke(ctx, o.tenant, name)
+		if err != nil {
 			return err
 		}
 		return a.printf(map[string]string{"name": name, "tenant": o.tenant}, "revoked %s", name)

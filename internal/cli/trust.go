@@ -75,19 +75,15 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	}
 	if !yes {
 		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted",
-			explain.Access(result.Withheld)).
-			WithHint("to grant it: berth trust --yes")
+			explain.Access(result.Withheld)).WithHint("to grant it: berth trust --yes")
 	}
 	req.Grant = result.Withheld
 	return c.Trust(ctx, req)
 }
 
 func listAccess(out io.Writer, access api.Access) {
-	var ports []string
-	for _, port := range access.HostPorts {
-		ports = append(ports, fmt.Sprint(port))
-	}
 	names := []string{"secret", "host", "host port", "read", "write"}
+	ports := numerals(access.HostPorts)
 	for i, values := range [][]string{access.Secrets, access.Hosts, ports, access.Read, access.Write} {
 		for _, value := range values {
 			field(out, names[i], "%s", value)

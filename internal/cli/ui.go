@@ -12,7 +12,7 @@ import (
 
 func (a *app) uiCommand() *cobra.Command {
 	var port uint16
-	cmd := a.command(&cobra.Command{
+	cmd := a.clientCommand(&cobra.Command{
 		Use:        "ui",
 		SuggestFor: []string{"dashboard", "web"},
 		Short:      "Watch every workspace in a browser",
@@ -20,17 +20,13 @@ func (a *app) uiCommand() *cobra.Command {
 workspace with its steps, diffs, processes and services, and the calls that wait
 for approval. Whoever has the URL can read all that, restore and approve.`,
 		Example: "berth ui\nberth ui --port 7434",
-	}, func(ctx context.Context, _ []string) error {
-		c, err := a.client(ctx)
-		if err != nil {
-			return err
-		}
+	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		// A server that is away, or a wrong token, is better told here than in the page.
 		if _, err := c.List(ctx, api.ListRequest{Limit: 1}); err != nil {
 			return err
 		}
 		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, port, func(url string) error {
-			err := a.printf(uiResult{URL: url}, "%s", url)
+			err := a.printf(map[string]string{"url": url}, "%s", url)
 			if a.interactive() {
 				a.note("open it in a browser; Ctrl-C ends it")
 			}
@@ -39,8 +35,4 @@ for approval. Whoever has the URL can read all that, restore and approve.`,
 	})
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on `PORT` instead of a free one")
 	return cmd
-}
-
-type uiResult struct {
-	URL string `json:"url"`
 }

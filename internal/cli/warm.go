@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -13,11 +12,8 @@ import (
 )
 
 func (a *app) warmCommand() *cobra.Command {
-	var (
-		cmd   *cobra.Command
-		count int
-	)
-	cmd = a.command(&cobra.Command{
+	var count int
+	cmd := &cobra.Command{
 		Use:   "warm",
 		Short: "Prepare spare trees, so that new is instant",
 		Long: `Prepare spares: trees at your HEAD, with your dependencies and the outputs of
@@ -26,12 +22,14 @@ and no background work is left. A repository in use keeps one without it.`,
 		Example: `berth warm
 berth warm --count 4
 berth warm --count 0`,
-	}, func(ctx context.Context, _ []string) error {
+	}
+	cmd.Flags().IntVar(&count, "count", 0, "have at least `N` instead of spares.count; 0 deletes them")
+	return a.command(cmd, func(ctx context.Context, _ []string) error {
 		c, dir, err := a.repository(ctx)
 		if err != nil {
 			return err
 		}
-		req := api.WarmRequest{Dir: dir, Sandbox: strings.TrimSpace(a.env.Get("BERTH_SANDBOX"))}
+		req := api.WarmRequest{Dir: dir, Sandbox: a.sandboxLevel()}
 		if cmd.Flags().Changed("count") {
 			req.Count = &count
 		}
@@ -48,6 +46,4 @@ berth warm --count 0`,
 			}
 		})
 	})
-	cmd.Flags().IntVar(&count, "count", 0, "have at least `N` instead of spares.count; 0 deletes them")
-	return cmd
 }

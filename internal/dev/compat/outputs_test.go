@@ -40,7 +40,7 @@ func describeOutputs(s source) facts {
 		for call := range callsOf(function, "parent") {
 			path += o.nameIn(call.Args[0]) + " "
 		}
-		for call := range callsOf(function, "command", "workspaceCommand") {
+		for call := range callsOf(function, "command", "clientCommand", "workspaceCommand") {
 			if name := cmp.Or(o.nameIn(call.Args[0]), o.nameIn(function)); name != "" {
 				o.follow(path+name, call.Args[1], map[types.Object]bool{})
 			}

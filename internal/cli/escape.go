@@ -13,10 +13,11 @@ func (a *app) programOutput() io.WriteCloser {
 	if !isTerminal(a.stdout) || a.json {
 		return nopWriteCloser{a.output()}
 	}
-	return newTamer(a.output(), a.colour(a.stdout))
+	return newEscapeFilter(a.output(), a.colour(a.stdout))
 }
 
-type tamer struct {
+// escapeFilter drops escape sequences other than colours, and spells out other control characters.
+type escapeFilter struct {
 	out              io.Writer
 	colour, coloured bool
 	// sequence matches a whole escape sequence, with a colour's as its group,
@@ -26,8 +27,8 @@ type tamer struct {
 	held string
 }
 
-func newTamer(out io.Writer, colour bool) *tamer {
-	return &tamer{
+func newEscapeFilter(out io.Writer, colour bool) *escapeFilter {
+	return &escapeFilter{
 		out: out, colour: colour,
 		sequence: regexp.MustCompile(
 			`(\x1b\[[0-9;:]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)|\x1b[()][0-9A-Z]|\r`),
@@ -35,10 +36,10 @@ func newTamer(out io.Writer, colour bool) *tamer {
 	}
 }
 
-func (t *tamer) Write(p []byte) (int, error) {
-	text := t.held + string(p)
+func (f *escapeFilter) Write(p []byte) (int, error) {
+	text := f.held + string(p)
 	end := len(text)
-	if open := t.unfinished.FindStringIndex(text); open != nil {
+	if open := f.unfinished.FindStringIndex(text); open != nil {
 		end = open[0]
 	}
 	for i := max(end-utf8.UTFMax+1, 0); i < end; i++ {
@@ -46,28 +47,28 @@ func (t *tamer) Write(p []byte) (int, error) {
 			end = i
 		}
 	}
-	text, t.held = text[:end], text[end:]
+	text, f.held = text[:end], text[end:]
 
-	var tame []byte
+	var safe []byte
 	done := 0
-	for _, match := range t.sequence.FindAllStringSubmatchIndex(text, -1) {
-		tame = append(tame, printable(text[done:match[0]])...)
-		code, isColour := text[match[0]:match[1]], t.colour && match[2] >= 0
+	for _, match := range f.sequence.FindAllStringSubmatchIndex(text, -1) {
+		safe = append(safe, printable(text[done:match[0]])...)
+		code, isColour := text[match[0]:match[1]], f.colour && match[2] >= 0
 		if isColour || code == "\r" {
-			tame, t.coloured = append(tame, code...), t.coloured || isColour
+			safe, f.coloured = append(safe, code...), f.coloured || isColour
 		}
 		done = match[1]
 	}
-	_, err := t.out.Write(append(tame, printable(text[done:])...))
+	_, err := f.out.Write(append(safe, printable(text[done:])...))
 	return len(p), err
 }
 
 // Close puts the terminal's colours back.
-func (t *tamer) Close() error {
-	rest := printable(t.held)
-	if t.coloured {
+func (f *escapeFilter) Close() error {
+	rest := printable(f.held)
+	if f.coloured {
 		rest += reset
 	}
-	_, err := io.WriteString(t.out, rest)
+	_, err := io.WriteString(f.out, rest)
 	return err
 }
