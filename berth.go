@@ -88,10 +88,9 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	rt := &Runtime{tenant: cmp.Or(opts.Tenant, "default")}
 	if opts.Store == nil {
 		opts.Store, err = sqlite.Open(ctx, state.Join("berth.db"))
-		if err != nil {
-			if fault.Is(err, fault.Internal) {
-				err = statedir.Unusable(err)
-			}
+		if fault.Is(err, fault.Internal) {
+			return nil, statedir.Unusable(err)
+		} else if err != nil {
 			return nil, err
 		}
 		rt.opened = opts.Store

@@ -73,8 +73,8 @@ func (s *Session) openChild(
 	// A rule that names a path in the parent's tree holds for the fork's too.
 	for _, rules := range []*[]gate.Rule{&opts.Rules.Deny, &opts.Rules.Ask} {
 		for _, rule := range *rules {
-			if moved, err := gate.ParseRule(strings.ReplaceAll(rule.String(), s.workspace.path, in.Root)); err == nil &&
-				moved != rule {
+			moved, err := gate.ParseRule(strings.ReplaceAll(rule.String(), s.workspace.path, in.Root))
+			if err == nil && moved != rule {
 				*rules = append(slices.Clip(*rules), moved)
 			}
 		}
@@ -102,14 +102,12 @@ func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Age
 	return closingAgent{agent}, err
 }
 
+// Bridge offers the session's tools inside the sandbox.
 func (s childSession) Bridge(ctx context.Context, ws *live.Workspace) (*bridge.Bridge, error) {
-	return s.openBridge(ctx, ws)
+	return ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{bridge.MCP: s.serveMCP})
 }
 
-func (s childSession) Hidden(ws *live.Workspace) ([]string, error) {
-	policy, err := s.policy(ws.Config(), ws.Record())
-	return policy.Places.Globs(gate.Read, policy.Rules.Deny), err
-}
+func (s childSession) Hidden(ws *live.Workspace) ([]string, error) { return s.hidden(ws) }
 
 // ownTool is what questions and audit events call a tool that an agent runs by itself.
 const ownTool = "Agent"

@@ -66,8 +66,8 @@ func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Outp
 	)
 	return withProcess(ctx, w, req.Handle, func(p *process.Process) (api.Output, error) {
 		cursor := p.Cursor(req.Cursor)
-		waiting, cancel := context.WithTimeout(ctx,
-			time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds()))*time.Millisecond)
+		wait := time.Duration(min(max(req.WaitMS, 0), longestWait.Milliseconds())) * time.Millisecond
+		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		p.Await(waiting, cursor)
 		return p.Read(cursor, page), ctx.Err()

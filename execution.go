@@ -28,8 +28,8 @@ type Execution struct {
 	workspace *Workspace
 	// applying keeps preparations in the order of their arrival.
 	applying sync.Mutex
-	// letRest lets the workspace hibernate when it is idle.
-	letRest func()
+	// release lets the workspace hibernate when it is idle.
+	release func()
 
 	mu        sync.Mutex
 	info      api.Execution
@@ -45,12 +45,14 @@ const awakeFor = 12 * time.Hour
 // insists, it fails with not_ready if the workspace is. A read-only execution
 // starts nothing, and needs no ready workspace.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
-	hold := w.wake
-	if req.ReadOnly {
-		hold = w.keep
-	}
 	// Either holds the lease, by which the other replicas of a fleet find the execution.
-	release, err := hold(ctx)
+	var release func()
+	var err error
+	if req.ReadOnly {
+		release, err = w.rt.manager.Keep(ctx, w.key)
+	} else {
+		_, release, err = w.resume(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -73,21 +75,9 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 	}
 	abandoned := time.AfterFunc(awakeFor, release)
 	return &Execution{
-		workspace: w, variables: map[string]string{}, letRest: func() { abandoned.Stop(); release() },
+		workspace: w, variables: map[string]string{}, release: func() { abandoned.Stop(); release() },
 		info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
 	}, nil
-}
-
-func (w *Workspace) wake(ctx context.Context) (release func(), err error) {
-	ws, release, err := w.rt.manager.Use(ctx, w.key)
-	if err == nil {
-		ws.Contract.ResumeServices(ctx)
-	}
-	return release, err
-}
-
-func (w *Workspace) keep(ctx context.Context) (release func(), err error) {
-	return w.rt.manager.Keep(ctx, w.key)
 }
 
 // Info describes the execution.
@@ -134,8 +124,7 @@ func partly(err error) error {
 		return err
 	}
 	return fault.New(fault.NotReady, "the preparation stopped part of the way, and what came before stays applied: %w",
-		err).
-		WithHint("%s", fault.From(err).Hint)
+		err).WithHint("%s", fault.From(err).Hint)
 }
 
 // checkPreparation returns every file to write, under its proper name.
@@ -186,8 +175,8 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	if !p.Finalize {
 		return nil
 	}
-	session, err := e.workspace.OpenSession(ctx,
-		SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true})
+	options := SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true}
+	session, err := e.workspace.OpenSession(ctx, options)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.session, e.info.Finalized = session, err == nil
@@ -269,7 +258,7 @@ func (e *Execution) Export(ctx context.Context, req api.ExportRequest, out io.Wr
 // Close ends the agent's session and the processes that its tools left running,
 // and leaves the workspace running. It is idempotent.
 func (e *Execution) Close(ctx context.Context) error {
-	defer e.letRest()
+	defer e.release()
 	e.mu.Lock()
 	session := e.session
 	e.mu.Unlock()

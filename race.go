@@ -55,7 +55,7 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 		if err != nil {
 			return api.Race{}, err
 		}
-		r := &contest{source: w, req: req, start: start.ID}
+		r := &racer{source: w, req: req, start: start.ID}
 		r.journal, err = race.Open(ctx, ws.Lease, req, start.ID)
 		if err != nil {
 			return api.Race{}, err
@@ -71,8 +71,8 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 	})
 }
 
-// contest is a race that is under way.
-type contest struct {
+// racer runs one race.
+type racer struct {
 	source   *Workspace
 	req      api.RaceRequest
 	start    string
@@ -83,7 +83,7 @@ type contest struct {
 	unvalidated atomic.Bool
 }
 
-func (r *contest) begin(ctx context.Context) error {
+func (r *racer) begin(ctx context.Context) error {
 	entries := r.journal.Entries()
 	r.resumed = len(entries) > 0
 	if r.resumed {
@@ -104,7 +104,7 @@ func (r *contest) begin(ctx context.Context) error {
 	return r.journal.Begin(ctx, entries)
 }
 
-func (r *contest) run(ctx context.Context) (result api.Race, _ error) {
+func (r *racer) run(ctx context.Context) (result api.Race, _ error) {
 	group, racing := errgroup.WithContext(ctx)
 	parallel := cmp.Or(r.req.Parallel, config.DefaultParallel)
 	group.SetLimit(parallel)
@@ -138,7 +138,7 @@ func (r *contest) run(ctx context.Context) (result api.Race, _ error) {
 }
 
 // attempt fails only if the whole race has to stop.
-func (r *contest) attempt(ctx context.Context, e race.Entry, makeRoom bool) error {
+func (r *racer) attempt(ctx context.Context, e race.Entry, makeRoom bool) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -171,11 +171,11 @@ func (r *contest) attempt(ctx context.Context, e race.Entry, makeRoom bool) erro
 	return nil
 }
 
-func (r *contest) status(ctx context.Context) {
+func (r *racer) status(ctx context.Context) {
 	caller.Status(ctx, "racing: %d of %d attempts have finished", r.finished.Load(), r.req.Attempts)
 }
 
-func (r *contest) try(ctx context.Context, e *race.Entry) error {
+func (r *racer) try(ctx context.Context, e *race.Entry) error {
 	fork, err := r.source.Fork(ctx, api.ForkRequest{Name: e.Name, Checkpoint: r.start})
 	if err != nil {
 		return err
@@ -220,7 +220,7 @@ func (r *contest) try(ctx context.Context, e *race.Entry) error {
 	return nil
 }
 
-func (r *contest) remove(ctx context.Context, a api.Attempt) bool {
+func (r *racer) remove(ctx context.Context, a api.Attempt) bool {
 	fork, err := r.source.rt.Get(ctx, a.ID)
 	if err == nil {
 		_, err = fork.Remove(ctx, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})
@@ -231,7 +231,7 @@ func (r *contest) remove(ctx context.Context, a api.Attempt) bool {
 	return err == nil
 }
 
-func (r *contest) merge(ctx context.Context, winner api.Attempt) (*api.Merge, *fault.Error) {
+func (r *racer) merge(ctx context.Context, winner api.Attempt) (*api.Merge, *fault.Error) {
 	if r.req.Merge == nil {
 		return nil, nil
 	}

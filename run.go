@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/agent/mcp"
 	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
@@ -36,17 +36,24 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 			return result, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
-		policy, err := s.policy(ws.Config(), ws.Record())
+		hidden, err := s.hidden(ws)
 		if err != nil {
 			return result, err
 		}
-		agent := run.Agent{Profile: p, Tools: s.serveMCP, Hide: policy.Places.Globs(gate.Read, policy.Rules.Deny)}
+		agent := run.Agent{Profile: p, Tools: s.serveMCP, Hide: hidden}
 		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)
 		if err == nil {
 			result.Diff = w.changes(ctx, result)
 		}
 		return result, err
 	})
+}
+
+// serveMCP offers the session's tools inside the sandbox. Its client is not the
+// operator, and so is never asked to approve a call.
+func (s *Session) serveMCP(ctx context.Context, in io.Reader, out io.Writer) {
+	// A client that breaks the protocol has only itself to tell.
+	_ = mcp.Serve(ctx, mcp.Backend{Tools: s.Tools(), Session: s}, in, out)
 }
 
 // profileFor returns the named profile, else the program's own, else none.

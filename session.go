@@ -94,26 +94,25 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		journal = filepath.Join(dir, opts.ID+".seen")
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
-	kit := tools.New(tools.Options{
+	s.kit = tools.New(tools.Options{
 		ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env,
 		Secrets: s.envSecrets, Diff: w.Diff,
 	})
-	s.kit = kit
 	s.children, err = s.newController(lineage)
 	if err != nil {
 		return nil, err
 	}
-	bindings, builtin := kit.Bindings(), kit.Definitions()
+	bindings, builtin := s.kit.Bindings(), s.kit.Definitions()
 	if !opts.ReadOnly {
 		bindings.Delegate, builtin = s.children, append(builtin, s.children.Definition())
 	}
 	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool {
 		return opts.ReadOnly && !d.ReadOnly()
 	})
+	middleware := append(slices.Clip(opts.Middleware), s.kit.Notices, s.children.Notices, s.withApproval)
 	s.runner, err = tool.NewRunner(tool.Config{
-		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger,
-		Middleware: slices.Concat(opts.Middleware, []tool.Middleware{kit.Notices, s.children.Notices, s.withApproval}),
-		Authorize:  s.authorize, Redact: redact, Audit: s.audit,
+		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger, Middleware: middleware,
+		Authorize: s.authorize, Redact: redact, Audit: s.audit,
 	}, append(builtin, custom...)...)
 	if err != nil {
 		return nil, err
@@ -123,8 +122,8 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 
 // Tools describes the built-in tools that a session would have.
 func (rt *Runtime) Tools(_ context.Context, req api.ToolsRequest) (api.ToolList, error) {
-	builtin, children := tools.New(tools.Options{ReadOnly: req.ReadOnly}).
-		Definitions(), delegate.New(delegate.Parent{Manager: rt.manager})
+	builtin := tools.New(tools.Options{ReadOnly: req.ReadOnly}).Definitions()
+	children := delegate.New(delegate.Parent{Manager: rt.manager})
 	if !req.ReadOnly {
 		builtin = append(builtin, children.Definition())
 	}
@@ -162,29 +161,22 @@ func (s *Session) Tools() []api.Tool { return s.children.Offer(s.runner.Specs())
 // Call makes one tool call. A call that the tool or the gate refuses is a
 // result for the model; an error means that the workspace cannot be used.
 func (s *Session) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
-	run := func(ctx context.Context) (api.ToolResult, error) { return s.runner.Call(ctx, call), nil }
-	if s.onlyLooks(call) {
-		return looking(ctx, s, run)
-	}
-	return within(ctx, s, run)
+	return enter(ctx, s, s.onlyLooks(call), func(ctx context.Context) (api.ToolResult, error) {
+		return s.runner.Call(ctx, call), nil
+	})
 }
 
 // Batch makes the calls of one model turn; see [tool.Runner.Batch].
 func (s *Session) Batch(ctx context.Context, calls []api.ToolCall) ([]api.ToolResult, error) {
-	run := func(ctx context.Context) ([]api.ToolResult, error) { return s.runner.Batch(ctx, calls), nil }
-	if s.onlyLooks(calls...) {
-		return looking(ctx, s, run)
-	}
-	return within(ctx, s, run)
+	return enter(ctx, s, s.onlyLooks(calls...), func(ctx context.Context) ([]api.ToolResult, error) {
+		return s.runner.Batch(ctx, calls), nil
+	})
 }
 
 // Recheck fails with stale_read when what an evidence tool saw has changed.
 func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
-	enter := within[struct{}]
-	if s.onlyLooks(api.ToolCall{Tool: evidence.Tool}) {
-		enter = looking[struct{}]
-	}
-	_, err := enter(ctx, s, func(ctx context.Context) (struct{}, error) {
+	onlyLooks := s.onlyLooks(api.ToolCall{Tool: evidence.Tool})
+	_, err := enter(ctx, s, onlyLooks, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, s.runner.Recheck(ctx, evidence)
 	})
 	return err
@@ -231,8 +223,11 @@ func (s *Session) onlyLooks(calls ...api.ToolCall) bool {
 	return len(s.options.Middleware) == 0 && !slices.ContainsFunc(calls, acts)
 }
 
-// looking is [within] for calls that need no sandbox, unless the files are in it.
-func looking[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
+// enter is [within], but starts no sandbox for calls that only look, unless the files are in it.
+func enter[T any](ctx context.Context, s *Session, onlyLooks bool, f func(context.Context) (T, error)) (T, error) {
+	if !onlyLooks {
+		return within(ctx, s, f)
+	}
 	return withView(ctx, s.workspace, func(view *look.View) (none T, err error) {
 		if view.Away() {
 			return within(ctx, s, f)
@@ -285,10 +280,10 @@ func (s *Session) envSecrets() []string {
 }
 
 func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Policy, error) {
-	own := s.options.Rules
 	rules, err := gate.ParseRules(settings.Rules.Deny, settings.Rules.Ask, settings.Rules.Allow)
-	rules.Deny, rules.Ask, rules.Allow = append(rules.Deny, own.Deny...), append(rules.Ask,
-		own.Ask...), append(rules.Allow, own.Allow...)
+	rules.Deny = append(rules.Deny, s.options.Rules.Deny...)
+	rules.Ask = append(rules.Ask, s.options.Rules.Ask...)
+	rules.Allow = append(rules.Allow, s.options.Rules.Allow...)
 	places := gate.Places{Root: rec.Root, Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{}}
 	// Paths are judged with their links resolved, so ~ has to be too.
 	if home, err := filepath.EvalSymlinks(places.Home); err == nil && places.Home != "" {
@@ -298,6 +293,12 @@ func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Pol
 		places.Checkouts[repo.Path] = repo.Root
 	}
 	return gate.Policy{Profile: gate.Profile(settings.Profile), Rules: rules, Places: places}, err
+}
+
+// hidden returns globs for what the rules keep an agent from reading.
+func (s *Session) hidden(ws *live.Workspace) ([]string, error) {
+	policy, err := s.policy(ws.Config(), ws.Record())
+	return policy.Places.Globs(gate.Read, policy.Rules.Deny), err
 }
 
 func redact(ctx context.Context, text string) string {

@@ -67,23 +67,29 @@ func (w *Workspace) Attach(ctx context.Context, artifacts ...api.Artifact) error
 	return w.rt.manager.Attach(ctx, w.key, artifacts)
 }
 
-// use runs f with the workspace's owner, resuming the workspace if need be.
-func use[T any](ctx context.Context, w *Workspace, f func(*live.Workspace) (T, error)) (T, error) {
-	ws, release, err := w.rt.manager.Use(ctx, w.key)
+// resume starts the sandbox and its services if need be, and keeps them until release.
+func (w *Workspace) resume(ctx context.Context) (ws *live.Workspace, release func(), err error) {
+	ws, release, err = w.rt.manager.Use(ctx, w.key)
+	if err == nil {
+		ws.Contract.ResumeServices(ctx)
+	}
+	return ws, release, err
+}
+
+// use runs f with the live workspace.
+func use[T any](ctx context.Context, w *Workspace, f func(*live.Workspace) (T, error)) (none T, _ error) {
+	ws, release, err := w.resume(ctx)
 	if err != nil {
-		var none T
 		return none, err
 	}
 	defer release()
-	ws.Contract.ResumeServices(ctx)
 	return f(ws)
 }
 
 // withView runs f with a view of the workspace, which it leaves as it is.
-func withView[T any](ctx context.Context, w *Workspace, f func(*look.View) (T, error)) (T, error) {
+func withView[T any](ctx context.Context, w *Workspace, f func(*look.View) (T, error)) (none T, _ error) {
 	v, err := look.Open(ctx, w.rt.manager, w.key)
 	if err != nil {
-		var none T
 		return none, err
 	}
 	defer v.Close()

@@ -128,7 +128,7 @@ func (c *conversation) Write(ctx context.Context, data []byte) error {
 	}
 }
 
-func (c *conversation) CloseStdin(context.Context) error { return c.socket.CloseWrite() }
+func (c *conversation) CloseStdin(context.Context) error { return c.socket.SendData(nil) }
 
 func (c *conversation) Signal(_ context.Context, mode api.StopMode) error {
 	return c.socket.Send(httpwire.ProcessItem{Signal: mode})

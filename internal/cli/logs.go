@@ -57,8 +57,8 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 		text    []byte
 		dropped int64
 	)
-	printed := a.programOutput()
-	defer printed.Close()
+	printed, finish := a.programOutput()
+	defer finish()
 	// Without follow it stops at what there was at first, or a process that
 	// prints without end would keep it for ever.
 	for until := int64(math.MaxInt64); ; {

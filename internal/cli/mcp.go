@@ -20,8 +20,8 @@ import (
 	"github.com/berth/berth/internal/state/record"
 )
 
-// mcpFarewell is how long the server may stay after its client has left.
-const mcpFarewell = 5 * time.Second
+// mcpCloseWait is how long the server may stay after its client has left.
+const mcpCloseWait = 5 * time.Second
 
 func (a *app) mcpCommand() *cobra.Command {
 	var session api.SessionRequest
@@ -58,18 +58,13 @@ func sessionFlags(cmd *cobra.Command, session *api.SessionRequest, id string) {
 	flags.BoolVar(&session.Insist, "insist", false, "work in a workspace that is not ready")
 }
 
-type nopWriteCloser struct{ io.Writer }
-
-func (nopWriteCloser) Close() error { return nil }
-
 func (a *app) serveMCP(ctx context.Context, name string, session api.SessionRequest) (err error) {
-	in, out := io.NopCloser(a.stdin), a.stdout
-	if a.stdin == io.Reader(os.Stdin) {
-		private, output, err := mcp.TakeStdio()
+	in, out := a.stdin, a.stdout
+	if in == io.Reader(os.Stdin) {
+		in, out, err = mcp.TakeStdio()
 		if err != nil {
 			return err
 		}
-		in, out = io.NopCloser(private), output
 	}
 	if isTerminal(out) {
 		a.note("waiting for an MCP client on standard input; Ctrl-D ends it")
@@ -103,15 +98,15 @@ func (a *app) serveMCP(ctx context.Context, name string, session api.SessionRequ
 	}
 	backend.Approver = c
 	repository.Begin(ctx)
-	err = mcp.Serve(ctx, backend, in, nopWriteCloser{out})
+	err = mcp.Serve(ctx, backend, in, out)
 	if ctx.Err() != nil {
 		err = nil
 	}
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpFarewell)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpCloseWait)
 	defer cancel()
-	repository.Wait(farewell)
+	repository.Wait(closing)
 	for _, w := range workspaces.handles.Range {
-		_ = w.(*client.Workspace).Session(session).Close(farewell) // the server drops an idle session by itself
+		_ = w.(*client.Workspace).Session(session).Close(closing) // the server drops an idle session by itself
 	}
 	return err
 }

@@ -50,21 +50,15 @@ type Backend struct {
 
 // Serve speaks to one client, a message to a line, until its input ends. It
 // answers a malformed line with an error, and goes on.
-func Serve(ctx context.Context, b Backend, in io.ReadCloser, out io.WriteCloser) error {
-	type (
-		reader struct {
-			io.Reader
-			io.Closer
-		}
-		writer struct {
-			io.Writer
-			io.Closer
-		}
-	)
-	l := newLines(in, out)
-	return newServer(ctx, b).Run(ctx,
-		&sdk.IOTransport{Reader: reader{l, in}, Writer: writer{l, out}, MaxLineLength: -1})
+func Serve(ctx context.Context, b Backend, in io.Reader, out io.Writer) error {
+	l := unclosed{newLines(in, out)}
+	return newServer(ctx, b).Run(ctx, &sdk.IOTransport{Reader: l, Writer: l, MaxLineLength: -1})
 }
+
+// unclosed leaves the streams to their owner.
+type unclosed struct{ io.ReadWriter }
+
+func (unclosed) Close() error { return nil }
 
 type serverKey struct{}
 

@@ -31,8 +31,11 @@ type client struct {
 // settings is a file, and how berth gets into it and out again.
 type settings struct {
 	path, holds string
-	edit        func(text, newline string, remove bool) (after string, notes []string, err error)
+	edit        editor
 }
+
+// editor adds berth to a file's text, or removes it.
+type editor func(text, newline string, remove bool) (after string, notes []string, err error)
 
 func lookUp(name, program string) (client, error) {
 	const holds = "the MCP server"
@@ -41,8 +44,8 @@ func lookUp(name, program string) (client, error) {
 	case "claude":
 		return client{
 			note: "Claude Code asks you to approve the server when it next starts. " +
-				"The hooks give claude --worktree a " +
-				"berth workspace, but no sandbox; berth run does that", settings: []settings{
+				"The hooks give claude --worktree a berth workspace, but no sandbox; berth run does that",
+			settings: []settings{
 				{".mcp.json", holds, jsonServer(`{"type":"stdio","command":` + command + `,"args":["mcp"]}`)},
 				{".claude/settings.json", "the worktree hooks", worktreeHooks(program)},
 			},
@@ -51,24 +54,26 @@ func lookUp(name, program string) (client, error) {
 		// Codex starts servers with few variables but those that are named.
 		table := []string{
 			"command = " + command, `args = ["mcp"]`,
-			`env_vars = ["BERTH_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "BERTH_SANDBOX", "BERTH_SERVER", "BERTH_TOKEN", "BERTH_REPO"]`,
+			`env_vars = ["BERTH_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "BERTH_SANDBOX", ` +
+				`"BERTH_SERVER", "BERTH_TOKEN", "BERTH_REPO"]`,
 		}
 		return client{
 			note:     "Codex reads the file once you have told it to trust this project",
 			settings: []settings{{".codex/config.toml", holds, tomlServer(table)}},
 		}, nil
 	case "gemini":
+		server := `{"command":` + command + `,"args":["mcp"]}`
 		return client{
-			note: "Gemini CLI reads the file once you have told it to trust this folder", settings: []settings{
-				{".gemini/settings.json", holds, jsonServer(`{"command":` + command + `,"args":["mcp"]}`)},
-			},
+			note:     "Gemini CLI reads the file once you have told it to trust this folder",
+			settings: []settings{{".gemini/settings.json", holds, jsonServer(server)}},
 		}, nil
 	case "cursor":
 		// Cursor does not start servers in the project.
-		return client{note: "turn the server on in Cursor's MCP settings", settings: []settings{
-			{".cursor/mcp.json", holds,
-				jsonServer(`{"type":"stdio","command":` + command + `,"args":["-C","${workspaceFolder}","mcp"]}`)},
-		}}, nil
+		server := `{"type":"stdio","command":` + command + `,"args":["-C","${workspaceFolder}","mcp"]}`
+		return client{
+			note:     "turn the server on in Cursor's MCP settings",
+			settings: []settings{{".cursor/mcp.json", holds, jsonServer(server)}},
+		}, nil
 	}
 	return client{}, fault.New(fault.Invalid, "berth cannot install itself for %.40q", name).
 		WithHint("choose one of %s; give any other client the command berth mcp", strings.Join(Clients(), ", "))
@@ -79,9 +84,12 @@ func quote(text string) string {
 	return string(quoted)
 }
 
-const keptServer = "a server named berth is there already, and stays as it is; --remove takes it out"
+const (
+	keptServer = "a server named berth is there already, and stays as it is; --remove takes it out"
+	otherHook  = "the project has another WorktreeCreate hook, and Claude Code runs both; keep only one"
+)
 
-func jsonServer(server string) func(text, newline string, remove bool) (string, []string, error) {
+func jsonServer(server string) editor {
 	return editJSON(func(d *document, remove bool) (notes []string, err error) {
 		if remove {
 			d.removeMember("mcpServers", "berth")
@@ -100,7 +108,7 @@ func jsonServer(server string) func(text, newline string, remove bool) (string, 
 	})
 }
 
-func worktreeHooks(program string) func(text, newline string, remove bool) (string, []string, error) {
+func worktreeHooks(program string) editor {
 	return editJSON(func(d *document, remove bool) (notes []string, err error) {
 		word := shellword.Quote(program)
 		for _, hook := range [][2]string{{"WorktreeCreate", WorktreeCreate}, {"WorktreeRemove", WorktreeRemove}} {
@@ -124,9 +132,7 @@ func worktreeHooks(program string) func(text, newline string, remove bool) (stri
 					if isOurs(handler) {
 						installed = true
 					} else if hook[1] == WorktreeCreate {
-						notes = []string{
-							"the project has another WorktreeCreate hook, and Claude Code runs both; keep only one",
-						}
+						notes = []string{otherHook}
 					}
 				}
 			}

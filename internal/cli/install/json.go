@@ -25,9 +25,7 @@ type node struct {
 	depth int
 }
 
-func editJSON(
-	edit func(d *document, remove bool) (notes []string, err error),
-) func(text, newline string, remove bool) (string, []string, error) {
+func editJSON(edit func(d *document, remove bool) (notes []string, err error)) editor {
 	return func(text, newline string, remove bool) (string, []string, error) {
 		source := text
 		if strings.TrimSpace(text) == "" {
@@ -138,7 +136,7 @@ func (d *document) container(kind hujson.Kind, path ...string) (node, error) {
 		if member(at.value, name) == nil {
 			d.add(at, name, empty)
 		}
-		at = (node{member(at.value, name), i + 1})
+		at = node{member(at.value, name), i + 1}
 		if byte(at.value.Value.Kind()) != empty[0] {
 			return at, fmt.Errorf("%s is not %s", strings.Join(path[:i+1], "."), noun)
 		}

@@ -15,7 +15,7 @@ const serverHeading = "[mcp_servers.berth]"
 
 // tomlServer edits by the line, and then proves by parsing that nothing but
 // berth's own table has changed.
-func tomlServer(table []string) func(text, newline string, remove bool) (string, []string, error) {
+func tomlServer(table []string) editor {
 	return func(text, newline string, remove bool) (after string, notes []string, err error) {
 		rest, server, err := splitServer(text)
 		if err != nil {
@@ -36,8 +36,8 @@ func tomlServer(table []string) func(text, newline string, remove bool) (string,
 			}
 			return text, notes, nil
 		}
-		if now, server, err := splitServer(after); err != nil || !reflect.DeepEqual(now, rest) ||
-			(server == nil) != remove {
+		now, server, err := splitServer(after)
+		if err != nil || !reflect.DeepEqual(now, rest) || (server == nil) != remove {
 			return "", nil, errors.New("its mcp_servers are not written as tables under headings such as " +
 				serverHeading)
 		}

@@ -54,26 +54,23 @@ func (d *drafter) addDevcontainer() error {
 		d.Contract.Setup = steps
 	}
 	if image := strings.TrimSpace(c.Image); strings.Contains(image, "${") {
-		add(&d.Notes, "the image of "+name+" depends on a variable; name one under [container]")
+		d.note("the image of %s depends on a variable; name one under [container]", name)
 	} else {
 		d.Contract.Container.Image = image
 	}
 	d.addVariables(c.ContainerEnv)
 	d.addVariables(c.RemoteEnv)
-	for _, unused := range []struct {
-		set bool
-		why string
-	}{
-		{c.InitializeCommand != nil, "initializeCommand runs on the host, so berth never runs it"},
-		{c.PostStartCommand != nil, "postStartCommand was left out; what has to keep running is a [[service]]"},
-		{c.Build != nil || c.DockerFile != nil || c.Features != nil,
-			"berth builds no image and adds no features; build one and name it under [container]"},
-		{c.DockerComposeFile != nil,
-			"dockerComposeFile was left out; each of its services can be a [[service]] with an image"},
-	} {
-		if unused.set {
-			add(&d.Notes, unused.why)
-		}
+	if c.InitializeCommand != nil {
+		d.note("initializeCommand runs on the host, so berth never runs it")
+	}
+	if c.PostStartCommand != nil {
+		d.note("postStartCommand was left out; what has to keep running is a [[service]]")
+	}
+	if c.Build != nil || c.DockerFile != nil || c.Features != nil {
+		d.note("berth builds no image and adds no features; build one and name it under [container]")
+	}
+	if c.DockerComposeFile != nil {
+		d.note("dockerComposeFile was left out; each of its services can be a [[service]] with an image")
 	}
 	return nil
 }
@@ -159,12 +156,11 @@ func (d *drafter) addVariables(variables map[string]*string) {
 		case value == "${localEnv:"+name+"}" && len(caller.Pinned([]string{name + "="})) == 0:
 			add(&d.Contract.Secrets, name)
 		case strings.Contains(value, "${localEnv:"):
-			add(&d.Notes,
-				fmt.Sprintf("the variable %q was left out, because it is made from the host's; "+
-					"secrets passes one under its own name", name))
+			d.note("the variable %q was left out, because it is made from the host's; "+
+				"secrets passes one under its own name", name)
 		default:
-			d.Contract.Env[name] = inherited.ReplaceAllString(
-				workspaceFolder().ReplaceAllLiteralString(value, "${PWD}"), "$${$1}")
+			value = workspaceFolder().ReplaceAllLiteralString(value, "${PWD}")
+			d.Contract.Env[name] = inherited.ReplaceAllString(value, "$${$1}")
 		}
 	}
 }

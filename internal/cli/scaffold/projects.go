@@ -62,7 +62,7 @@ func (d *drafter) projectDirs() []string {
 
 // isAside reports whether a directory holds something other than the product.
 func isAside(name string) bool {
-	return strings.HasPrefix(name, ".") || slices.Contains([]string{
+	return strings.HasPrefix(name, ".") && name != "." || slices.Contains([]string{
 		"docs", "doc", "example", "examples", "fixtures", "testdata", "third_party", "vendor", "node_modules",
 	}, name)
 }
@@ -149,9 +149,8 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 	}
 	inputs := p.existing("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml",
 		"pnpm-workspace.yaml", "yarn.lock", ".npmrc", ".yarnrc.yml")
-	if slices.ContainsFunc(p.files, func(name string) bool {
-		return strings.HasPrefix(name, path.Join(p.dir, "patches")+"/")
-	}) {
+	patches := path.Join(p.dir, "patches") + "/"
+	if slices.ContainsFunc(p.files, func(name string) bool { return strings.HasPrefix(name, patches) }) {
 		inputs = append(inputs, p.glob("patches"))
 	}
 	outputs := []string{p.glob("node_modules")}
@@ -163,8 +162,7 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 	if !hasModules {
 		outputs = nil
 	} else if !p.ignores(path.Join(p.dir, "node_modules/x")) {
-		add(&p.Notes,
-			"git does not ignore node_modules, so it would count as the workspace's work; add it to .gitignore")
+		p.note("git does not ignore node_modules, so it would count as the workspace's work; add it to .gitignore")
 	}
 	p.setup(install, inputs, outputs)
 	if manifest.Scripts["typecheck"] != nil {
@@ -181,10 +179,9 @@ func (p project) addNode(tool, install string, hasModules bool) error {
 func (p project) members() (globs []string) {
 	for _, name := range p.files {
 		dir := path.Dir(name)
-		if path.Base(name) == "package.json" && dir != p.dir && (p.dir == "." || strings.HasPrefix(dir, p.dir+"/")) &&
-			!slices.ContainsFunc(strings.Split(path.Dir(dir), "/"), func(part string) bool {
-				return part != "." && isAside(part)
-			}) {
+		below := dir != p.dir && (p.dir == "." || strings.HasPrefix(dir, p.dir+"/"))
+		if path.Base(name) == "package.json" && below &&
+			!slices.ContainsFunc(strings.Split(path.Dir(dir), "/"), isAside) {
 			add(&globs, path.Join(literal(path.Dir(dir)), "*"))
 		}
 	}

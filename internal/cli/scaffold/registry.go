@@ -3,7 +3,6 @@ package scaffold
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/url"
 	"os/exec"
@@ -39,9 +38,8 @@ func (d *drafter) allow(address string) string {
 		add(&d.Contract.Sandbox.Hosts, strings.TrimSuffix(u.Host, ":"+u.Port())+":"+port)
 	}
 	if u.User != nil || u.RawQuery != "" {
-		add(&d.Notes,
-			fmt.Sprintf("your address for %s has credentials, which were left out; "+
-				"name a variable that has them under secrets", u.Hostname()))
+		d.note("your address for %s has credentials, which were left out; "+
+			"name a variable that has them under secrets", u.Hostname())
 	}
 	u.User, u.RawQuery = nil, ""
 	return u.String()
@@ -60,10 +58,17 @@ func (d *drafter) choose(variable, list string) bool {
 
 // allowLocked allows the hosts that a lock file makes its tool fetch from.
 func (p project) allowLocked(lock, before string) {
-	for _, match := range regexp.MustCompile(regexp.QuoteMeta(before)+`(https?://[^"/]+)`).
-		FindAllStringSubmatch(p.read(lock), -1) {
-		p.allow(match[1])
+	for _, address := range captures(regexp.QuoteMeta(before)+`(https?://[^"/]+)`, p.read(lock)) {
+		p.allow(address)
 	}
+}
+
+// captures returns what a pattern's group matches, at each place in text.
+func captures(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
 }
 
 // ask returns what one of the user's tools prints, or "". It runs outside the
@@ -94,9 +99,8 @@ func setting(text, key string) (value string) {
 }
 
 func (d *drafter) unknownRegistry(tool string) {
-	add(&d.Notes,
-		fmt.Sprintf("your settings name no registry for %s; berth new names each host that it has to block, "+
-			"for hosts under [sandbox]", tool))
+	d.note("your settings name no registry for %s; berth new names each host that it has to block, "+
+		"for hosts under [sandbox]", tool)
 }
 
 func (d *drafter) goRegistries() {
@@ -118,10 +122,9 @@ func (p project) npmRegistries() {
 		p.allow(p.ask("npm", "config", "get", "registry")) == "" {
 		p.unknownRegistry("npm")
 	}
-	for _, match := range regexp.MustCompile(`(?m)^\s*(@[\w.-]+):registry\b`).
-		FindAllStringSubmatch(own+"\n"+users, -1) {
-		key := match[1] + ":registry"
-		if p.allow(setting(own, key)) != "" || !strings.Contains(p.read("package.json"), `"`+match[1]+"/") {
+	for _, scope := range captures(`(?m)^\s*(@[\w.-]+):registry\b`, own+"\n"+users) {
+		key := scope + ":registry"
+		if p.allow(setting(own, key)) != "" || !strings.Contains(p.read("package.json"), `"`+scope+"/") {
 			continue
 		}
 		// A scope cannot be named in a variable.
@@ -129,10 +132,8 @@ func (p project) npmRegistries() {
 			p.prepare("echo " + word(key+"="+address) + " >> ~/.npmrc")
 		}
 	}
-	for _, match := range regexp.MustCompile(`(?m)^[^#;\n]*_(?:authToken|auth|password)\s*=\s*"?\$\{([A-Za-z_]\w*)\}`).
-		FindAllStringSubmatch(own, -1) {
-		add(&p.Contract.Secrets, match[1])
-	}
+	secrets := captures(`(?m)^[^#;\n]*_(?:authToken|auth|password)\s*=\s*"?\$\{([A-Za-z_]\w*)\}`, own)
+	add(&p.Contract.Secrets, secrets...)
 }
 
 // prepare adds a step that sets up the sandbox's home, once.
@@ -152,15 +153,12 @@ func (p project) yarnRegistries() {
 }
 
 func (d *drafter) pipRegistries(requirements string) {
-	for _, match := range regexp.MustCompile(`(?m)^\s*(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]+(\S+)`).
-		FindAllStringSubmatch(requirements, -1) {
-		d.allow(match[1])
+	for _, address := range captures(`(?m)^\s*(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]+(\S+)`, requirements) {
+		d.allow(address)
 	}
 	users := ""
-	for _, file := range []string{
-		d.inHome(".pip/pip.conf"), filepath.Join(cmp.Or(d.env.Get("XDG_CONFIG_HOME"), d.inHome(".config")),
-			"pip/pip.conf"), d.env.Get("PIP_CONFIG_FILE"),
-	} {
+	xdg := filepath.Join(cmp.Or(d.env.Get("XDG_CONFIG_HOME"), d.inHome(".config")), "pip/pip.conf")
+	for _, file := range []string{d.inHome(".pip/pip.conf"), xdg, d.env.Get("PIP_CONFIG_FILE")} {
 		users += strings.ReplaceAll(readText(file), "index_url", "index-url") + "\n"
 	}
 	d.choose("PIP_EXTRA_INDEX_URL", cmp.Or(d.env.Get("PIP_EXTRA_INDEX_URL"), setting(users, "extra-index-url")))
@@ -168,13 +166,12 @@ func (d *drafter) pipRegistries(requirements string) {
 		return
 	}
 	// Only its help says what pip's default is.
-	usual := regexp.MustCompile(`--index-url[^(]*\(default\s+(\S+)\)`).
-		FindStringSubmatch(d.ask("python3", "-m", "pip", "install", "--help"))
-	if usual == nil || d.allow(usual[1]) == "" {
+	usual := captures(`--index-url[^(]*\(default\s+(\S+)\)`, d.ask("python3", "-m", "pip", "install", "--help"))
+	if usual == nil || d.allow(usual[0]) == "" {
 		d.unknownRegistry("pip")
 		return
 	}
-	add(&d.Notes, "pip's index may keep its files on a second host; berth new names it if it has to block it")
+	d.note("pip's index may keep its files on a second host; berth new names it if it has to block it")
 }
 
 func (p project) cargoRegistries() {
@@ -188,8 +185,8 @@ func (p project) cargoRegistries() {
 	var own, users config
 	// A file that cargo itself cannot read names no registry.
 	_ = toml.Unmarshal([]byte(p.read(".cargo/config.toml")), &own)
-	_ = toml.Unmarshal(
-		[]byte(readText(filepath.Join(cmp.Or(p.env.Get("CARGO_HOME"), p.inHome(".cargo")), "config.toml"))), &users)
+	home := cmp.Or(p.env.Get("CARGO_HOME"), p.inHome(".cargo"))
+	_ = toml.Unmarshal([]byte(readText(filepath.Join(home, "config.toml"))), &users)
 	mirror := func(c config) string {
 		name := c.Source["crates-io"].ReplaceWith
 		address, sparse := strings.CutPrefix(cmp.Or(c.Source[name].Registry, c.Registries[name].Index), "sparse+")

@@ -130,8 +130,8 @@ func (d *drafter) render() string {
 // envFiles returns the ignored settings that the checkout probably needs.
 func (d *drafter) envFiles() (found []string) {
 	for _, name := range []string{".env", ".env.local", ".env.development.local", ".env.test.local"} {
-		if _, err := os.Lstat(filepath.Join(d.repo.Root, name)); err == nil && !d.has(name) &&
-			!d.has(".worktreeinclude") {
+		_, err := os.Lstat(filepath.Join(d.repo.Root, name))
+		if err == nil && !d.has(name) && !d.has(".worktreeinclude") {
 			found = append(found, name)
 		}
 	}

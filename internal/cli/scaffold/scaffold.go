@@ -6,6 +6,7 @@ package scaffold
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -122,6 +123,10 @@ func (d *drafter) ignores(name string) bool {
 	return d.repo.Git().Run(d.ctx, "check-ignore", "-q", "--no-index", "--", "./"+name) == nil
 }
 
+// note tells the user something, once.
+func (d *drafter) note(format string, args ...any) { add(&d.Notes, fmt.Sprintf(format, args...)) }
+
+// add appends the values that a list does not have yet.
 func add[T comparable](list *[]T, values ...T) {
 	for _, v := range values {
 		if !slices.Contains(*list, v) {

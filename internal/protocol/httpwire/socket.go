@@ -97,19 +97,8 @@ func (s *Socket) next() (websocket.MessageType, []byte, error) {
 	return kind, s.buffer.Bytes(), err
 }
 
-// Result skips to the end of the operation and decodes its result.
-func (s *Socket) Result(into any) error {
-	for {
-		if _, err := s.Receive(); s.result != nil {
-			return json.Unmarshal(s.result, into)
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-// CloseWrite ends the stream of bytes in this direction, with an empty message.
-func (s *Socket) CloseWrite() error { return s.SendData(nil) }
+// Result decodes the operation's result, once Receive has returned io.EOF.
+func (s *Socket) Result(into any) error { return json.Unmarshal(s.result, into) }
 
 // Close drops the connection.
 func (s *Socket) Close() error { return s.conn.CloseNow() }
@@ -128,6 +117,5 @@ func Lost(ctx context.Context, err error) error {
 		return fault.From(ctx.Err())
 	}
 	return fault.New(fault.OutcomeUnknown, "the connection to berth broke before the operation ended (%s)",
-		err.Error()).
-		WithHint("repeat the command; it finishes whatever was interrupted")
+		err.Error()).WithHint("repeat the command; it finishes whatever was interrupted")
 }

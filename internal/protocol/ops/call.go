@@ -180,7 +180,7 @@ func roundTrip[In any](
 	if resp.StatusCode != http.StatusOK {
 		return failure(resp)
 	}
-	body := bufio.NewReader(unbroken{ctx, resp.Body})
+	body := bufio.NewReader(responseBody{ctx, resp.Body})
 	if resp.Header.Get("Content-Type") != httpwire.Frames {
 		return decodeLine(ctx, body, out)
 	}
@@ -223,16 +223,17 @@ func decodeLine(ctx context.Context, body *bufio.Reader, into any) error {
 	return nil
 }
 
-// unbroken tells a broken connection from a failure of the caller's writer.
-type unbroken struct {
+// responseBody reports a broken connection as one, so that it cannot pass for a
+// failure of the caller's writer.
+type responseBody struct {
 	ctx  context.Context
 	body io.Reader
 }
 
-func (u unbroken) Read(p []byte) (int, error) {
-	n, err := u.body.Read(p)
+func (r responseBody) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = httpwire.Lost(u.ctx, err)
+		err = httpwire.Lost(r.ctx, err)
 	}
 	return n, err
 }

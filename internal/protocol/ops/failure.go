@@ -27,8 +27,8 @@ func (u unreachable) Unwrap() error { return u.error }
 // failure reads an answer that has an error status.
 func failure(resp *http.Response) error {
 	var body httpwire.Failure
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&body) == nil && body.Error != nil &&
-		body.Error.Code != "" {
+	err := json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&body)
+	if err == nil && body.Error != nil && body.Error.Code != "" {
 		return body.Error
 	}
 	code := fault.Internal

@@ -54,9 +54,10 @@ func clone(ctx context.Context, r Repository, dir string) error {
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := git.In(filepath.Dir(dir)).Run(ctx, "clone",
+	err := git.In(filepath.Dir(dir)).Run(ctx, "clone",
 		"--quiet", "--bare", "--single-branch", "--template=", "--origin=origin",
-		"--config", "remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*", "--", r.URL, draft); err != nil {
+		"--config", "remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*", "--", r.URL, draft)
+	if err != nil {
 		return err
 	}
 	if err := update(ctx, r, draft); err != nil { // a bare clone has no origin/ branches yet

@@ -114,8 +114,8 @@ func (rs Repositories) Remove(ctx context.Context, tenant, name string) error {
 
 // List returns a tenant's repositories by name.
 func (rs Repositories) List(ctx context.Context, tenant string) ([]Repository, error) {
-	return decodeAll[Repository](
-		rs.Store.Items(ctx, store.ItemQuery{Owner: store.Key{Tenant: tenant}, Kind: repositoryKind}))
+	query := store.ItemQuery{Owner: store.Key{Tenant: tenant}, Kind: repositoryKind}
+	return decodeAll[Repository](rs.Store.Items(ctx, query))
 }
 
 // Dir returns the directory of the repository that a caller named by its name,

@@ -6,8 +6,8 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -47,10 +47,7 @@ type Token struct {
 type Tokens struct{ Store store.Store }
 
 // A secret is 130 random bits, so a fast hash with no salt protects it.
-func digest(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
-}
+func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 func system() store.Key { return store.Key{Tenant: systemTenant} }
 
@@ -86,11 +83,9 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 	if err != nil {
 		return "", err
 	}
+	named := store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))}
 	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
-		{
-			Item:    store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))},
-			Compare: true,
-		},
+		{Item: named, Compare: true},
 		{Item: store.Item{Kind: byDigest, Name: digest(secret), Value: value}},
 	}})
 	if fault.Is(err, fault.StaleRead) {
@@ -119,8 +114,7 @@ func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, erro
 	}
 	if !token.Expires.IsZero() && time.Now().After(token.Expires) {
 		return Identity{}, fault.New(fault.Unauthorized, "the token %s expired at %s",
-			token.Name, token.Expires.UTC().Format(time.RFC3339)).
-			WithHint("%s", refusal.Hint)
+			token.Name, token.Expires.UTC().Format(time.RFC3339)).WithHint("%s", refusal.Hint)
 	}
 	return token.Identity, nil
 }

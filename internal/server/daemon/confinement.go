@@ -42,10 +42,8 @@ func (c confinement) admit(daemon card) error {
 	if differ == nil {
 		return nil
 	}
-	return fault.New(fault.Unsupported,
-		"this command and berth's daemon (pid %d) are in different sandboxes: they do not share their %s; "+
-			"nothing was done",
-		daemon.PID, strings.Join(differ, ", ")).
+	return fault.New(fault.Unsupported, "this command and berth's daemon (pid %d) are in different sandboxes: "+
+		"they do not share their %s; nothing was done", daemon.PID, strings.Join(differ, ", ")).
 		WithHint("if this command is the sandboxed one:  run it outside, or give it a BERTH_HOME of its own\n" +
 			"if the daemon is:                      berth daemon stop, then repeat the command")
 }

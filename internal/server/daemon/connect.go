@@ -69,8 +69,7 @@ func (l Launcher) replace(ctx context.Context, conn net.Conn, older card) (net.C
 			users = "processes in " + strings.Join(status.Busy, ", ")
 		}
 		caller.Note(ctx, "the daemon (pid %d) is an older berth, %s, and is busy with %s; "+
-			"it is replaced once idle, or by berth daemon stop",
-			older.PID, older.Build.Version, users)
+			"it is replaced once idle, or by berth daemon stop", older.PID, older.Build.Version, users)
 	}
 	conn, _, err := l.dialOrStart(ctx)
 	return conn, err
@@ -137,11 +136,8 @@ func (d Dir) ask(ctx context.Context, conn net.Conn, method, path string) (statu
 		return status, err
 	}
 	req.Header.Set("Authorization", "Bearer "+string(token))
-	once := &http.Transport{
-		DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return conn, nil
-		},
-	}
+	dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	once := &http.Transport{DisableKeepAlives: true, DialContext: dial}
 	resp, err := once.RoundTrip(req)
 	if err != nil {
 		return status, err

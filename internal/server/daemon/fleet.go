@@ -56,8 +56,8 @@ func (s Storage) agreeOn(ctx context.Context, proposal fleetHome) (agreed fleetH
 	system := store.Key{Tenant: "_system"}
 	value, _ := json.Marshal(proposal) // strings always encode
 	first := store.Change{Item: store.Item{Kind: kind, Name: name, Value: value}, Compare: true}
-	if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); !fault.Is(err,
-		fault.StaleRead) {
+	_, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}})
+	if !fault.Is(err, fault.StaleRead) {
 		return proposal, err
 	}
 	item, err := s.Item(ctx, system, kind, name)

@@ -134,7 +134,7 @@ func (l Launcher) start(ctx context.Context) error {
 		return err
 	}
 	defer report.Close()
-	keepDescriptors()
+	closeOnExec()
 	cmd := exec.Command(program, l.Args...)
 	cmd.Env, cmd.Dir = append([]string{}, l.Env...), "/"
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{reporter}
@@ -170,9 +170,9 @@ func (d Dir) openLog() (*os.File, error) {
 	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 }
 
-// keepDescriptors stops what this process inherited from passing to the
+// closeOnExec stops what this process inherited from passing to the
 // daemon, where a pipe or a lock would stay open long after the command.
-func keepDescriptors() {
+func closeOnExec() {
 	open, _ := os.ReadDir("/dev/fd") // with no listing there is nothing to go by
 	for _, entry := range open {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/docker"
+	"github.com/berth/berth/provider/kubernetes"
 )
 
 // providers are offered beside the local one. They are wired here so that a
@@ -15,13 +17,27 @@ import (
 // None of them may reach for its engine before a workspace needs it.
 func (s Storage) providers() []provider.Provider {
 	return []provider.Provider{
-		configure(s.settings, func(c config.Config) docker.Options {
-			return docker.Options{
-				Host: c.Docker.Host, ServiceCapabilities: c.Docker.ServiceCapabilities,
-				Image: c.Container.Image, Guest: c.Container.Guest, Dir: s.state.Join("docker"),
-			}
-		}, func(o docker.Options) engine { return docker.New(o) }),
-		s.kubernetes(),
+		configure(s.settings, s.dockerOptions, func(o docker.Options) engine { return docker.New(o) }),
+		configure(s.settings, s.kubernetesOptions, func(o kubernetes.Options) engine { return kubernetes.New(o) }),
+	}
+}
+
+func (s Storage) dockerOptions(c config.Config) docker.Options {
+	return docker.Options{
+		Host: c.Docker.Host, ServiceCapabilities: c.Docker.ServiceCapabilities,
+		Image: c.Container.Image, Guest: c.Container.Guest, Dir: s.state.Join("docker"),
+	}
+}
+
+func (s Storage) kubernetesOptions(c config.Config) kubernetes.Options {
+	k := c.Kubernetes
+	return kubernetes.Options{
+		Kubeconfig: k.Kubeconfig, Context: k.Context, Namespace: k.Namespace,
+		Image: c.Container.Image, Guest: c.Container.Guest, Architecture: k.Architecture,
+		RuntimeClass: k.RuntimeClass, NodeSelector: k.NodeSelector, PullSecrets: k.PullSecrets,
+		ServiceCapabilities: k.ServiceCapabilities, PolicyEnforced: k.PolicyEnforced,
+		VolumeBytes: int64(k.Volume), StorageClass: k.StorageClass, Dir: s.state.Join("kubernetes"),
+		ScheduleWait: time.Duration(k.ScheduleWait), StartWait: time.Duration(k.StartWait),
 	}
 }
 
@@ -64,16 +80,17 @@ func (c *configured[Options]) current() engine {
 	return c.built
 }
 
-// known answers what does not depend on the options, without reading the file.
-func (c *configured[Options]) known() engine {
+// latest does not read the file, so that the capabilities which are asked for
+// after Provision are those of the sandbox that it made.
+func (c *configured[Options]) latest() engine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.built
 }
 
-func (c *configured[Options]) Kind() string { return c.known().Kind() }
+func (c *configured[Options]) Kind() string { return c.latest().Kind() }
 
-func (c *configured[Options]) Capabilities() provider.Capabilities { return c.known().Capabilities() }
+func (c *configured[Options]) Capabilities() provider.Capabilities { return c.latest().Capabilities() }
 
 func (c *configured[Options]) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
 	return c.current().Provision(ctx, spec)

@@ -167,6 +167,7 @@ func (s *server) watch(ctx context.Context, life *flock.Flock) {
 		case <-tick.C:
 		}
 		_, changed := s.listener.clients()
+		idle := min(time.Since(busy), time.Since(changed))
 		switch {
 		case !current(life):
 			s.exit(errors.New("the state directory was deleted"))
@@ -174,8 +175,7 @@ func (s *server) watch(ctx context.Context, life *flock.Flock) {
 			busy = time.Now()
 		case !s.reachable():
 			s.exit(errors.New("the socket was deleted"))
-		case min(time.Since(busy), time.Since(changed)) >= s.service.Idle() &&
-			s.listener.withdraw(func() bool { return s.unused(0) }):
+		case idle >= s.service.Idle() && s.withdraw(0):
 			s.exit(errors.New("idle"))
 		}
 	}
@@ -187,9 +187,23 @@ func (s *server) reachable() bool {
 	return socketErr == nil && cardErr == nil
 }
 
-func (s *server) unused(butFor int) bool {
+// unused reports whether nothing runs, and at most own connections are open.
+func (s *server) unused(own int) bool {
 	open, _ := s.listener.clients()
-	return open <= butFor && len(s.service.Busy()) == 0
+	return open <= own && len(s.service.Busy()) == 0
+}
+
+// withdraw takes the socket out of reach if the daemon is still unused once no
+// new client can arrive. Otherwise a client that had just connected would be cut
+// off, so it puts the socket back.
+func (s *server) withdraw(own int) bool {
+	const backlogWait = 50 * time.Millisecond // from connect to Accept
+	path := s.card.Socket
+	if !s.unused(own) || os.Rename(path, path+withdrawn) != nil {
+		return false
+	}
+	time.Sleep(backlogWait)
+	return s.unused(own) || os.Rename(path+withdrawn, path) != nil
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -201,7 +215,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == statusPath:
 		httpwire.Reply(w, s.status(true))
 	case r.URL.Path == stopPath && r.Method == http.MethodPost:
-		exiting := !r.URL.Query().Has(ifIdle) || s.listener.withdraw(func() bool { return s.unused(1) })
+		exiting := !r.URL.Query().Has(ifIdle) || s.withdraw(1)
 		httpwire.Reply(w, s.status(!exiting))
 		if exiting {
 			s.exit(errors.New("told to stop"))
@@ -215,7 +229,7 @@ func (s *server) status(running bool) Status {
 	open, _ := s.listener.clients()
 	return Status{
 		Running: running, PID: s.card.PID, Version: s.card.Build.Version, Started: s.card.Started,
-		Socket: s.card.Socket,
-		State:  string(s.dir), Log: s.dir.file(logFile), Clients: open - 1, Busy: s.service.Busy(),
+		Socket: s.card.Socket, State: string(s.dir), Log: s.dir.file(logFile),
+		Clients: open - 1, Busy: s.service.Busy(),
 	}
 }

@@ -39,6 +39,8 @@ type ServeOptions struct {
 const (
 	headerWait = 10 * time.Second
 	keepIdle   = 2 * time.Minute
+	// finishWait is how long a request may go on after the signal to shut down.
+	finishWait = 3 * time.Second
 	// remoteHeader has room for a workspace's secrets.
 	remoteHeader = 256 << 10
 )
@@ -62,8 +64,8 @@ func (o ServeOptions) check() error {
 	case o.Rate < 1:
 		return fault.New(fault.Invalid, "--rate cannot be %d", o.Rate).WithHint("give a number of requests a second")
 	}
-	if site, ok := bareURL(o.Advertise); o.Advertise != "" &&
-		(!ok || site.Scheme == "http" && !httpwire.Loopback(site.Host)) {
+	site, ok := bareURL(o.Advertise)
+	if o.Advertise != "" && (!ok || site.Scheme == "http" && !httpwire.Loopback(site.Host)) {
 		return fault.New(fault.Invalid, "--advertise %q is not a URL that tokens can be sent to", o.Advertise).
 			WithHint("write it as https://ADDRESS:PORT")
 	}
@@ -119,7 +121,7 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	}
 	service, err := openService(ctx, o.Store, log, &httpapi.Remote{
 		Host: o.isCalled(leaf), Origins: o.Origins, Rate: o.Rate,
-		Env:   caller.Env(ctx).Filter(lent),
+		Env:   caller.Env(ctx).Filter(inherited),
 		Fleet: router.Fleet{Address: o.Advertise, Transport: peers},
 	})
 	if err != nil {
@@ -155,9 +157,6 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	}
 	return err
 }
-
-// finishWait is how long a request may go on after the signal to shut down.
-const finishWait = 3 * time.Second
 
 // isCalled returns the test of whether a name is this server's.
 func (o ServeOptions) isCalled(leaf *x509.Certificate) func(string) bool {
@@ -209,14 +208,14 @@ func verifyPeer(own *x509.Certificate, host string, chain []*x509.Certificate) e
 	return err
 }
 
-// lent reports whether the programs that the server starts for remote callers
+// inherited reports whether the programs that the server starts for remote callers
 // get one of its variables: those that say where programs, engines and settings are.
-func lent(name string) bool {
-	return strings.HasSuffix(strings.ToUpper(name), "_PROXY") ||
-		slices.ContainsFunc([]string{"GIT_", "XDG_", "LC_", "SSL_CERT_", "DOCKER_", "KUBERNETES_"},
-			func(p string) bool { return strings.HasPrefix(name, p) }) ||
-		slices.Contains([]string{
-			"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "SSH_AUTH_SOCK", "KUBECONFIG",
-			"GOROOT", "GOPATH", "CARGO_HOME", "RUSTUP_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME",
-		}, name)
+func inherited(name string) bool {
+	prefixes := []string{"GIT_", "XDG_", "LC_", "SSL_CERT_", "DOCKER_", "KUBERNETES_"}
+	names := []string{
+		"PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "SSH_AUTH_SOCK", "KUBECONFIG",
+		"GOROOT", "GOPATH", "CARGO_HOME", "RUSTUP_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME",
+	}
+	return slices.Contains(names, name) || strings.HasSuffix(strings.ToUpper(name), "_PROXY") ||
+		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }

@@ -54,7 +54,7 @@ func TestTheServersSecretsAreNotLentToCallers(t *testing.T) {
 	for name, want := range map[string]bool{
 		"PATH": true, "SSH_AUTH_SOCK": true, "BERTH_STORE": false, "PGPASSWORD": false, "AWS_SECRET_ACCESS_KEY": false,
 	} {
-		if lent(name) != want {
+		if inherited(name) != want {
 			t.Errorf("%s: want %v", name, want)
 		}
 	}

@@ -100,9 +100,8 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
-	return service{
-		httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote}), storage,
-	}, nil
+	server := httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote})
+	return service{server, storage}, nil
 }
 
 func (s service) Busy() []string { return s.Runtime.Busy() }

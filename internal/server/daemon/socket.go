@@ -13,6 +13,8 @@ import (
 
 const (
 	socketName = "sock"
+	// withdrawn ends the socket's name while the daemon checks that it can exit.
+	withdrawn = ".leaving"
 	// maxSocketPath leaves room for the terminator in macOS's 104 bytes.
 	maxSocketPath = 103
 	shortParent   = "/tmp"
@@ -51,7 +53,7 @@ func bind(path string) (*listener, error) {
 // removeSocket is best effort: what stays behind refuses connections.
 func removeSocket(path string) {
 	_ = os.Remove(path)
-	_ = os.Remove(path + hidden)
+	_ = os.Remove(path + withdrawn)
 	if dir := filepath.Dir(path); strings.HasPrefix(dir, filepath.Join(shortParent, shortPrefix)) {
 		_ = os.Remove(dir)
 	}
@@ -64,8 +66,8 @@ func ownSocket(path string) error {
 	if err != nil {
 		return err
 	}
-	if stat, ok := dir.Sys().(*syscall.Stat_t); !ok || !dir.IsDir() || int(stat.Uid) != os.Geteuid() ||
-		dir.Mode().Perm()&0o022 != 0 {
+	stat, ok := dir.Sys().(*syscall.Stat_t)
+	if !ok || !dir.IsDir() || int(stat.Uid) != os.Geteuid() || dir.Mode().Perm()&0o022 != 0 {
 		return fmt.Errorf("%s is not controlled by this user alone", filepath.Dir(path))
 	}
 	return nil
@@ -101,23 +103,6 @@ func (l *listener) clients() (open int, changed time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.open, l.changed
-}
-
-const (
-	hidden = ".leaving"
-	// backlogWait is how long a connection may take from connect to Accept.
-	backlogWait = 50 * time.Millisecond
-)
-
-// withdraw takes the socket out of reach if unused still holds once no new
-// client can arrive. Otherwise a client that had just connected would be cut
-// off, so it puts the socket back.
-func (l *listener) withdraw(unused func() bool) bool {
-	if !unused() || os.Rename(l.path, l.path+hidden) != nil {
-		return false
-	}
-	time.Sleep(backlogWait)
-	return unused() || os.Rename(l.path+hidden, l.path) != nil
 }
 
 type countedConn struct {

@@ -44,24 +44,21 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 	if x.Remote == nil {
 		return nil
 	}
+	var refusal error
+	switch in := in.(type) {
+	case *api.CreateRequest:
+		refusal = cmp.Or(x.checkLevel(in.Sandbox), x.checkBranch(in.Branch))
+	case *api.WarmRequest:
+		refusal = x.checkLevel(in.Sandbox)
+	case *api.ForgetRequest:
+		in.Trees = true // nobody could reach one that was left here
+	}
+	if refusal != nil || x.op.Scope() != ops.OnRuntime {
+		return refusal
+	}
 	create, creating := in.(*api.CreateRequest)
-	if creating {
-		if err := cmp.Or(x.checkLevel(create.Sandbox), x.checkBranch(create.Branch)); err != nil {
-			return err
-		}
-	}
-	if warm, ok := in.(*api.WarmRequest); ok {
-		if err := x.checkLevel(warm.Sandbox); err != nil {
-			return err
-		}
-	}
-	if forget, ok := in.(*api.ForgetRequest); ok {
-		forget.Trees = true // nobody could reach one that was left here
-	}
-	if x.op.Scope() == ops.OnRuntime {
-		if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
-			return err
-		}
+	if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
+		return err
 	}
 	if creating { // a repeat belongs to the workspace that the first made
 		x.subject, _ = x.tenant.Find(ctx, create.Dir, create.Name)
@@ -88,8 +85,7 @@ func (x *exchange) checkBranch(branch string) error {
 		return nil
 	}
 	return fault.New(fault.Denied, "this token may not make a workspace on the branch %.200q; nothing was made",
-		branch).
-		WithHint("name a branch that starts with berth/, and start from another with --from")
+		branch).WithHint("name a branch that starts with berth/, and start from another with --from")
 }
 
 // registered replaces the directories that a request for the whole runtime
@@ -101,8 +97,8 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	if field, ok := fields["dir"]; ok {
 		// An optional directory may stay empty. A required one would then
 		// stand for the server's own.
-		if dir := request.FieldByIndex(field.Index); !dir.IsZero() ||
-			!strings.Contains(field.Tag.Get("json"), ",omit") {
+		dir := request.FieldByIndex(field.Index)
+		if !dir.IsZero() || !strings.Contains(field.Tag.Get("json"), ",omit") {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -21,9 +21,9 @@ import (
 const (
 	// heartbeat keeps proxies from dropping an answer that has nothing to say.
 	heartbeat = 15 * time.Second
-	// lastWords is how long a socket outlives its operation's context, so that
+	// socketGrace is how long a socket outlives its operation's context, so that
 	// the client can be told why it ends.
-	lastWords = 2 * time.Second
+	socketGrace = 2 * time.Second
 
 	eventStream = "text/event-stream"
 	octetStream = "application/octet-stream"
@@ -42,7 +42,7 @@ type answer struct {
 
 	mu             sync.Mutex
 	started, ended bool
-	pulse          *time.Timer
+	keepAlive      *time.Timer
 }
 
 func newAnswer(w http.ResponseWriter, r *http.Request, k kind) *answer {
@@ -71,7 +71,7 @@ func (a *answer) accept(ctx context.Context, r *http.Request) ([]byte, error) {
 	}
 	a.conn, a.socket = conn, httpwire.NewSocket(context.WithoutCancel(ctx), conn)
 	drop := func() { a.socket.Close() }
-	context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, drop) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(socketGrace, drop) })
 	defer time.AfterFunc(bodyWait, drop).Stop()
 	first, err := a.socket.Receive()
 	if err == nil && first.Item == nil {
@@ -91,11 +91,11 @@ func (a *answer) begin(ctx context.Context) context.Context {
 	if a.media == eventStream {
 		first = time.Second // until then its client cannot tell that it is connected
 	}
-	a.pulse = time.AfterFunc(first, func() {
+	a.keepAlive = time.AfterFunc(first, func() {
 		if a.send(httpwire.Frame{}, "", nil) == nil {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			a.pulse.Reset(heartbeat)
+			a.keepAlive.Reset(heartbeat)
 		}
 	})
 	return berth.WithProgress(ctx, func(p api.Progress) {
@@ -183,8 +183,8 @@ func (a *answer) handOver(other func(http.ResponseWriter) bool) bool {
 func (a *answer) end(result any, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.pulse != nil {
-		a.pulse.Stop()
+	if a.keepAlive != nil {
+		a.keepAlive.Stop()
 	}
 	if a.ended {
 		return

@@ -15,7 +15,8 @@ import (
 	"github.com/berth/berth/store"
 )
 
-func (s *Server) closeOwner(ctx context.Context, key store.Key) error {
+// stop ends the processes of a workspace, if it has any.
+func (s *Server) stop(ctx context.Context, key store.Key) error {
 	record, err := s.Store.Get(ctx, key)
 	if fault.Is(err, fault.NotFound) || err == nil && record.State != api.Active {
 		return nil

@@ -118,8 +118,7 @@ func (s *Server) checkRate(who access.Identity) error {
 		return nil
 	}
 	return fault.New(fault.Limit, "the token %s is over its %d requests a second; nothing was done",
-		who.Name, s.Remote.Rate).
-		WithHint("wait a moment, or raise berth serve's --rate")
+		who.Name, s.Remote.Rate).WithHint("wait a moment, or raise berth serve's --rate")
 }
 
 func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"reflect"
 	"runtime/debug"
+	"time"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/fault"
@@ -117,14 +118,14 @@ func refOf(r *http.Request) workspaceRef {
 
 // perform takes an operation from the check of the role to its line in the log.
 func (x *exchange) perform(ctx context.Context, run func(context.Context) error) error {
-	done := x.observe()
+	began := time.Now()
 	err := x.guard(ctx, run)
 	// Another replica may have taken the lease since this one looked.
 	replayable := x.op.kind != bytesIn && x.op.kind != bothWays
 	if replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
 		err = errForwarded
 	}
-	done(err)
+	x.observe(err, time.Since(began))
 	return err
 }
 
@@ -157,8 +158,7 @@ func (x *exchange) guard(ctx context.Context, run func(context.Context) error) (
 
 func tooWeak(who access.Identity, what string, least ops.Role) error {
 	return fault.New(fault.Denied, "%s needs the %s role, and the token %s has the %s role; nothing was done",
-		what, least, who.Name, who.Role).
-		WithHint("ask the server's operator")
+		what, least, who.Name, who.Role).WithHint("ask the server's operator")
 }
 
 // resolve finds what the request's path names.

@@ -18,34 +18,26 @@ import (
 	"github.com/berth/berth/internal/base/build"
 )
 
-// observe starts timing an exchange. The function that it returns counts and
-// logs it: never its query, headers or body, which may hold secrets.
-func (x *exchange) observe() func(error) {
-	began := time.Now()
-	return func(err error) {
-		code, level := "ok", slog.LevelInfo
-		attrs := []slog.Attr{
-			slog.String("operation", x.op.ID), slog.String("tenant", x.caller.Tenant),
-			slog.String("token", x.caller.Name),
-		}
-		if errors.Is(err, errForwarded) {
-			code = "forwarded"
-		} else if err != nil {
-			code = string(fault.From(err).Code)
-		}
-		if x.subject != nil {
-			attrs = append(attrs, slog.String("workspace", x.subject.ID()))
-		}
-		if code == string(fault.Internal) {
-			attrs, level = append(attrs, slog.Any("error", err)), slog.LevelError
-		} else if x.Remote == nil {
-			level = slog.LevelDebug
-		}
-		took := time.Since(began)
-		x.metrics.record(x.op.ID, code, took)
-		x.Logger.LogAttrs(x.life, level, "request",
-			append(attrs, slog.String("code", code), slog.Float64("seconds", took.Seconds()))...)
+// observe counts and logs an exchange that has ended: never its query, headers
+// or body, which may hold secrets.
+func (x *exchange) observe(err error, took time.Duration) {
+	code, level := "ok", slog.LevelInfo
+	attrs := []any{"operation", x.op.ID, "tenant", x.caller.Tenant, "token", x.caller.Name}
+	if errors.Is(err, errForwarded) {
+		code = "forwarded"
+	} else if err != nil {
+		code = string(fault.From(err).Code)
 	}
+	if x.subject != nil {
+		attrs = append(attrs, "workspace", x.subject.ID())
+	}
+	if code == string(fault.Internal) {
+		attrs, level = append(attrs, "error", err), slog.LevelError
+	} else if x.Remote == nil {
+		level = slog.LevelDebug
+	}
+	x.metrics.record(x.op.ID, code, took)
+	x.Logger.Log(x.life, level, "request", append(attrs, "code", code, "seconds", took.Seconds())...)
 }
 
 func buckets() [8]float64 { return [...]float64{0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600} }
@@ -105,8 +97,9 @@ func (m *metrics) write(w io.Writer) {
 		for i, limit := range buckets() {
 			fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"%g\"} %d\n", duration, name, limit, t.within[i])
 		}
-		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n%[1]s_sum{operation=%[2]q} %[4]g\n"+
-			"%[1]s_count{operation=%[2]q} %[3]d\n", duration, name, t.count, t.seconds)
+		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n", duration, name, t.count)
+		fmt.Fprintf(w, "%s_sum{operation=%q} %g\n", duration, name, t.seconds)
+		fmt.Fprintf(w, "%s_count{operation=%q} %d\n", duration, name, t.count)
 	}
 }
 

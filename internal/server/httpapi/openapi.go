@@ -106,11 +106,10 @@ func (op *operation) parameters(schema func(reflect.Type) *huma.Schema) (params 
 			Description: "A repository. With it the workspace is given by name; without it, by id.",
 		})
 	case ops.OnSession:
+		number := schema(reflect.TypeFor[int64]())
 		params = append(params,
 			&huma.Param{Name: httpwire.AssignmentHeader, In: "header", Required: true, Schema: text},
-			&huma.Param{
-				Name: httpwire.EpochHeader, In: "header", Required: true, Schema: schema(reflect.TypeFor[int64]()),
-			})
+			&huma.Param{Name: httpwire.EpochHeader, In: "header", Required: true, Schema: number})
 	}
 	if op.Method != http.MethodGet && (op.kind == nothing || op.kind == bytesIn) {
 		params = append(params, &huma.Param{Name: httpwire.IdempotencyHeader, In: "header", Schema: text})

@@ -63,9 +63,7 @@ func New(o Options) *Server {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.router = router.New[*berth.Execution](router.Options{
-		Store: s.Store, Patience: patience, CloseOwner: s.closeOwner,
-	})
+	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.stop})
 	s.routes()
 	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {
@@ -109,8 +107,8 @@ func (s *Server) sweep() {
 			return
 		case <-time.After(sweepEvery):
 		}
-		if err := errors.Join(s.router.Sweep(s.life),
-			s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor))); err != nil {
+		err := errors.Join(s.router.Sweep(s.life), s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor)))
+		if err != nil {
 			s.Logger.Warn("background work failed", "work", "sweep sessions and idempotency keys", "error", err)
 		}
 	}

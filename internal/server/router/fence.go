@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	fenceKind = "assignment"
-	maxID     = 64
+	fenceKind    = "assignment"
+	maxID        = 64
+	idCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 )
 
 // Ticket is who asks, and under which assignment.
@@ -29,9 +30,7 @@ func (t Ticket) key() sessionKey { return sessionKey{t.Caller.Tenant, t.Session}
 
 func (t Ticket) check() error {
 	for _, id := range []string{t.Session, t.ID} {
-		if id == "" || len(id) > maxID || strings.ContainsFunc(id, func(r rune) bool {
-			return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_'
-		}) {
+		if id == "" || len(id) > maxID || strings.Trim(id, idCharacters) != "" {
 			return fault.New(fault.Invalid, "%.80q cannot be the id of a session or an assignment", id).
 				WithHint("use up to %d letters, digits, - and _", maxID)
 		}
@@ -61,8 +60,7 @@ func (f fence) outdates(t Ticket) error {
 	switch {
 	case t.Epoch < f.Epoch:
 		return fault.New(fault.AssignmentStale, "session %s has moved on from epoch %d to %d; nothing was done",
-			t.Session, t.Epoch, f.Epoch).
-			WithHint("stop using this assignment")
+			t.Session, t.Epoch, f.Epoch).WithHint("stop using this assignment")
 	case t.Epoch == f.Epoch && (t.ID != f.ID || t.Caller.Name != f.Holder && !t.Caller.Role.Covers(ops.Operator)):
 		return fault.New(fault.AssignmentConflict,
 			"epoch %d of session %s belongs to another assignment or token; nothing was done", t.Epoch, t.Session).
@@ -75,8 +73,7 @@ func (f fence) outdates(t Ticket) error {
 func (f fence) refuses(t Ticket) error {
 	if t.Epoch == f.Epoch && f.Released {
 		return fault.New(fault.AssignmentStale, "epoch %d of session %s has been released; nothing was done",
-			t.Epoch, t.Session).
-			WithHint("bind with a higher epoch to carry on")
+			t.Epoch, t.Session).WithHint("bind with a higher epoch to carry on")
 	}
 	return f.outdates(t)
 }
@@ -109,12 +106,10 @@ func moveFence(ctx context.Context, s store.Store, key sessionKey, change func(*
 		if err != nil {
 			return f, err
 		}
-		put := store.Change{
-			Item: store.Item{Kind: fenceKind, Name: key.session, Value: value, Version: f.version}, Compare: true,
-		}
-		if _, err := s.Apply(ctx, store.Batch{
-			Owner: store.Key{Tenant: key.tenant}, Changes: []store.Change{put},
-		}); !fault.Is(err, fault.StaleRead) {
+		item := store.Item{Kind: fenceKind, Name: key.session, Value: value, Version: f.version}
+		put := []store.Change{{Item: item, Compare: true}}
+		_, err = s.Apply(ctx, store.Batch{Owner: store.Key{Tenant: key.tenant}, Changes: put})
+		if !fault.Is(err, fault.StaleRead) {
 			return f, err
 		}
 	}

@@ -68,7 +68,8 @@ func (o *Once) Do(
 	defer o.running.Delete(name)
 
 	now := outcome{Request: fmt.Sprintf("%x", sha256.Sum256(request)), Started: time.Now()}
-	if err := o.put(ctx, name, now, true); fault.Is(err, fault.StaleRead) {
+	err := o.put(ctx, name, now, true)
+	if fault.Is(err, fault.StaleRead) {
 		return o.recall(ctx, name, now.Request)
 	} else if err != nil {
 		return nil, err
@@ -131,7 +132,8 @@ func (o *Once) apply(ctx context.Context, changes ...store.Change) error {
 
 // Sweep forgets the keys that were first used before a time.
 func (o *Once) Sweep(ctx context.Context, before time.Time) error {
-	for q := (store.ItemQuery{Owner: store.Key{Tenant: onceTenant}, Kind: onceKind, Limit: sweepPage}); ; {
+	q := store.ItemQuery{Owner: store.Key{Tenant: onceTenant}, Kind: onceKind, Limit: sweepPage}
+	for {
 		page, err := o.Store.Items(ctx, q)
 		if err != nil || len(page) == 0 {
 			return err

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,13 +31,10 @@ func (r *Router[E]) Admit(ctx context.Context, t Ticket, transfer bool) (context
 	}
 	p := &Pass[E]{router: r, ticket: t, transfer: transfer, done: make(chan struct{})}
 	ctx, p.abort = context.WithCancelCause(ctx)
-	// The request signs in before it reads the fence, and a release writes the
-	// fence before it looks who has signed in, so one always sees the other.
+	// The request registers before it reads the fence, and a release writes the
+	// fence before it lists the requests, so one always sees the other.
 	r.mu.Lock()
-	if r.work[t.key()] == nil {
-		r.work[t.key()] = map[*Pass[E]]struct{}{}
-	}
-	r.work[t.key()][p] = struct{}{}
+	r.work[t.key()] = append(r.work[t.key()], p)
 	r.mu.Unlock()
 
 	f, err := loadFence(ctx, r.Store, t.key())
@@ -66,7 +64,7 @@ func (p *Pass[E]) Done() {
 	r, key := p.router, p.ticket.key()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.work[key], p)
+	r.work[key] = slices.DeleteFunc(r.work[key], func(other *Pass[E]) bool { return other == p })
 	if len(r.work[key]) == 0 {
 		delete(r.work, key)
 	}

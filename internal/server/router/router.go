@@ -9,6 +9,9 @@ package router
 import (
 	"context"
 	"errors"
+	"maps"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,13 +40,13 @@ type Router[E Execution] struct {
 	Options
 
 	mu   sync.Mutex
-	work map[sessionKey]map[*Pass[E]]struct{}
+	work map[sessionKey][]*Pass[E]
 	open map[sessionKey]*opened[E]
 }
 
 // New returns a router.
 func New[E Execution](o Options) *Router[E] {
-	return &Router[E]{Options: o, work: map[sessionKey]map[*Pass[E]]struct{}{}, open: map[sessionKey]*opened[E]{}}
+	return &Router[E]{Options: o, work: map[sessionKey][]*Pass[E]{}, open: map[sessionKey]*opened[E]{}}
 }
 
 // Workspace returns the id of the workspace that a ticket's session is bound
@@ -76,10 +79,8 @@ func (r *Router[E]) Bind(ctx context.Context, t Ticket, workspace string) (api.B
 		if t.Epoch == f.Epoch {
 			return nil
 		}
-		*f = fence{
-			Binding: api.Binding{Assignment: t.Assignment, Workspace: workspace}, Holder: t.Caller.Name, Bound: true,
-			version: f.version,
-		}
+		binding := api.Binding{Assignment: t.Assignment, Workspace: workspace}
+		*f = fence{Binding: binding, Holder: t.Caller.Name, Bound: true, version: f.version}
 		return r.serves(ctx, store.Key{Tenant: t.Caller.Tenant, ID: workspace})
 	})
 	if err != nil {
@@ -124,7 +125,8 @@ func (r *Router[E]) Release(ctx context.Context, t Ticket) (api.Binding, error) 
 	if err != nil || f.Clean {
 		return f.Binding, err
 	}
-	if workspace := (store.Key{Tenant: t.Caller.Tenant, ID: f.Workspace}); f.Workspace != "" && !r.inUse(workspace) {
+	workspace := store.Key{Tenant: t.Caller.Tenant, ID: f.Workspace}
+	if f.Workspace != "" && !r.inUse(workspace) {
 		if err := r.CloseOwner(ctx, workspace); err != nil {
 			return f.Binding, unconfirmed(t.Session, err)
 		}
@@ -162,13 +164,8 @@ func (r *Router[E]) inUse(workspace store.Key) bool {
 func (r *Router[E]) retire(ctx context.Context, key sessionKey, last int64, interrupt bool) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Patience)
 	defer cancel()
-	var old []*Pass[E]
 	r.mu.Lock()
-	for p := range r.work[key] {
-		if p.ticket.Epoch <= last {
-			old = append(old, p)
-		}
-	}
+	old := slices.DeleteFunc(slices.Clone(r.work[key]), func(p *Pass[E]) bool { return p.ticket.Epoch > last })
 	r.mu.Unlock()
 	for _, p := range old {
 		if interrupt || p.transfer {
@@ -204,13 +201,10 @@ func (r *Router[E]) closeExecution(ctx context.Context, key sessionKey, last int
 	return nil
 }
 
-func (r *Router[E]) sessions() (keys []sessionKey) {
+func (r *Router[E]) sessions() []sessionKey {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for key := range r.open {
-		keys = append(keys, key)
-	}
-	return keys
+	return slices.Collect(maps.Keys(r.open))
 }
 
 // Executions counts the sessions that have one open here.
@@ -243,9 +237,8 @@ func (r *Router[E]) Sweep(ctx context.Context) (errs error) {
 // Close ends every session's work and execution. The assignments stay valid,
 // for the next server to honour.
 func (r *Router[E]) Close() (errs error) {
-	const everyEpoch = 1<<63 - 1
 	for _, key := range r.sessions() {
-		errs = errors.Join(errs, r.retire(context.Background(), key, everyEpoch, true))
+		errs = errors.Join(errs, r.retire(context.Background(), key, math.MaxInt64, true))
 	}
 	return errs
 }

@@ -93,16 +93,14 @@ type overview struct {
 }
 
 func (o operations) overview(r *http.Request) (all overview, _ error) {
-	for req := (api.ListRequest{Limit: 1000}); ; {
+	req := api.ListRequest{Limit: 1000}
+	for more := true; more; more = req.Cursor != "" {
 		list, err := o.List(r.Context(), req)
 		if err != nil {
 			return all, err
 		}
 		all.Workspaces = append(all.Workspaces, list.Workspaces...)
 		req.Cursor = list.NextCursor
-		if req.Cursor == "" {
-			break
-		}
 	}
 	open, err := o.Approvals(r.Context())
 	all.Approvals = open.Approvals
@@ -147,12 +145,6 @@ func sizeOf(diff api.Diff) size {
 	return size{Files: len(diff.Files), Added: diff.Added, Deleted: diff.Deleted}
 }
 
-// measure counts all the work up to a checkpoint.
-func measure(ctx context.Context, ws *client.Workspace, checkpoint string) (size, error) {
-	diff, err := ws.Diff(ctx, api.DiffRequest{To: checkpoint, Stat: true}, io.Discard)
-	return sizeOf(diff), err
-}
-
 // present measures all the work, with the edits that no checkpoint has yet.
 type present struct {
 	Size size `json:"size"`
@@ -194,8 +186,8 @@ func summarize(r *http.Request, ws *client.Workspace) (summary, error) {
 		}
 	}
 	if n := len(s.Recent); n > 0 && s.Recent[n-1].ID != r.URL.Query().Get("measured") {
-		work, err := measure(r.Context(), ws, s.Recent[n-1].ID)
-		s.Size = &work
+		diff, err := ws.Diff(r.Context(), api.DiffRequest{To: s.Recent[n-1].ID, Stat: true}, io.Discard)
+		s.Size = new(sizeOf(diff))
 		return s, err
 	}
 	return s, nil

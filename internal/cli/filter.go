@@ -6,17 +6,18 @@ import (
 	"unicode/utf8"
 )
 
-// programOutput is stdout for what a program has printed. A pipe gets the bytes.
-// A terminal gets the text with its colours and carriage returns, which cannot
-// reach beyond their own line. The caller must close it.
-func (a *app) programOutput() io.WriteCloser {
+// programOutput is stdout for what a program has printed: the exact bytes for a
+// pipe, and an [escapeFilter] for a terminal. The caller must call finish.
+func (a *app) programOutput() (out io.Writer, finish func()) {
 	if !isTerminal(a.stdout) || a.json {
-		return nopWriteCloser{a.output()}
+		return a.output(), func() {}
 	}
-	return newEscapeFilter(a.output(), a.colour(a.stdout))
+	filter := newEscapeFilter(a.output(), a.colour(a.stdout))
+	return filter, func() { filter.Close() }
 }
 
-// escapeFilter drops escape sequences other than colours, and spells out other control characters.
+// escapeFilter makes what a program has printed safe for a terminal. It keeps
+// colours and carriage returns, which cannot reach beyond their own line.
 type escapeFilter struct {
 	out              io.Writer
 	colour, coloured bool
