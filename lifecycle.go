@@ -67,3 +67,14 @@ func (w *Workspace) Revive(ctx context.Context) error {
 func (w *Workspace) Forget(ctx context.Context, req api.ForgetRequest) error {
 	return remove.Forget(ctx, w.rt.manager, w.key, req)
 }
+
+// Warm prepares spares: trees at the checkout's HEAD, with its dependencies and
+// the outputs of cacheable set-up steps, which [Runtime.Create] claims instead of
+// checking one out. It returns when they are complete and no background work is
+// left. A repository in use keeps a spare without it.
+//
+// It fails with limit when they do not fit the operator's budget, and with
+// not_ready when a set-up step fails.
+func (rt *Runtime) Warm(ctx context.Context, req api.WarmRequest) (api.Spares, error) {
+	return create.Warm(ctx, rt.manager, rt.tenant, req)
+}

@@ -62,3 +62,102 @@ func listSome[T any](w io.Writer, items []T, total, most int, show func(T)) {
 		field(w, "", "and %d more", total-len(items))
 	}
 }
+
+func (a *app) logCommand() *cobra.Command {
+	var req api.LogRequest
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:        "log [NAME]",
+		SuggestFor: []string{"history", "timeline"},
+		Short:      "List the checkpoints: which step changed which files",
+		Long: `List a workspace's checkpoints, oldest first, with the files that each step
+changed. berth diff NAME FROM TO shows the changes between two of them.`,
+		Example: `berth log fix
+berth log fix -n 5`,
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		list, err := ws.Log(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.print(list, func(w io.Writer) {
+			widest := 0
+			for _, c := range list.Checkpoints {
+				widest = max(widest, len(c.ID))
+			}
+			for _, c := range list.Checkpoints {
+				start, label := fmt.Sprintf("%-*s  %3s ago  ", widest, c.ID, age(c.Time)), oneLine(c.Label)
+				if room := columns(a.stdout); room > 0 {
+					label = cut(label, max(room-len(start)-len(marks(c)), narrowest))
+				}
+				fmt.Fprintln(w, start+label+marks(c))
+				listChanges(w, c, mostPaths/2)
+			}
+		})
+	})
+	cmd.Flags().IntVarP(&req.Limit, "limit", "n", 0, "list only the latest `N`")
+	return cmd
+}
+
+func marks(c api.Checkpoint) (text string) {
+	if c.Pinned {
+		text += " [labelled]"
+	}
+	if c.Live {
+		text += " [live]"
+	}
+	return text
+}
+
+func (a *app) undoCommand() *cobra.Command {
+	return a.workspaceCommand(&cobra.Command{
+		Use:        "undo [NAME]",
+		SuggestFor: []string{"revert"},
+		Short:      "Take back the last step that changed something",
+		Long: `Take back what the last command or tool call did to the files, HEAD, the index,
+and the workspace's own branches, tags and stash. Repeat it to go further back.
+Edits that you made to other files stay.
+
+The workspace's processes are stopped and the present is saved first, so berth
+restore can take an undo back.`,
+		Example: "berth undo fix",
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		done, err := ws.Undo(ctx)
+		if err != nil {
+			return err
+		}
+		return a.printRestoration(ws, "undid step", done)
+	})
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	return a.workspaceCommand(&cobra.Command{
+		Use:        "restore [NAME] ID",
+		SuggestFor: []string{"rewind", "rollback", "redo"},
+		Short:      "Go back to a checkpoint",
+		Long: `Take the files and git back to a checkpoint, given by its id or label. The
+workspace's processes are stopped and the present is saved first.
+Only what differs is written, and what checkpoints skip is never touched.`,
+		Example: `berth restore fix 4
+berth restore fix "tests pass"`,
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		done, err := ws.Restore(ctx, api.RestoreRequest{ID: args[0]})
+		if err != nil {
+			return err
+		}
+		return a.printRestoration(ws, "restored checkpoint", done)
+	})
+}
+
+func (a *app) printRestoration(ws *client.Workspace, did string, done api.Restoration) error {
+	return a.print(done, func(w io.Writer) {
+		fmt.Fprintf(w, "%s %s (%s)\n", did, done.Target.ID, oneLine(done.Target.Label))
+		if !done.Already {
+			listChanges(w, done.Checkpoint, mostPaths)
+		}
+		listSome(w, done.Left, len(done.Left), mostPaths, func(path string) { field(w, "left", "%s", path) })
+		if done.Already {
+			fmt.Fprintln(w, "nothing had to change")
+		} else {
+			fmt.Fprintf(w, "to take this back: berth restore %s %s\n", ws.Seen().Name, done.Saved)
+		}
+	})
+}

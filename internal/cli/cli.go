@@ -1,6 +1,6 @@
 // Package cli is the berth command. It is a client of the HTTP API and has no
-// logic of its own: each command, in a file of its name, turns arguments into a
-// request and the result into text or JSON. commands.go lists them.
+// logic of its own: each command turns arguments into a request, and the result
+// into text or JSON. commands.go lists them, and those for one job share a file.
 package cli
 
 import (

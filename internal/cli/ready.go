@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/explain"
 )
 
@@ -76,4 +78,67 @@ func describeContract(out io.Writer, w api.Workspace) {
 		field(out, "proof", "%d of %d steps passed at %s, %s ago",
 			passed, len(proof.Steps), short(proof.Commit), age(proof.Time))
 	}
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return a.workspaceCommand(&cobra.Command{
+		Use:   "validate [NAME]",
+		Short: "Run the repository's validation on a workspace's work",
+		Long: `Run every validate command of berth.toml in the workspace, after the reset hook
+if reset_between_rounds is set. berth merge does the same first.`,
+		Example: "berth validate fix",
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		result, err := ws.Validate(ctx)
+		switch {
+		case err != nil:
+			return err
+		case len(result.Steps) == 0:
+			return a.printf(result, "nothing to run: the workspace's contract has no validate commands")
+		case result.Outcome == api.OutcomeReady:
+			return a.printf(result, "validation passed")
+		}
+		if a.json {
+			if err := a.printJSON(result); err != nil {
+				return err
+			}
+		}
+		why, details := explain.Failure(result)
+		a.progress.stop()
+		a.fail(fault.New(fault.NotReady, "validation failed: %s", why).
+			WithHint("%s", strings.TrimSpace(details)), false)
+		return exitStatus(1)
+	})
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	var heads []string
+	req := api.VerifyRequest{Heads: map[string]string{}}
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "verify [NAME]",
+		Short: "Check that a workspace is still what its record says",
+		Long: `Check that each tree is there, known to git, on its branch, and in the
+repository that was recorded. Look for missing git objects, and put back those
+that berth or the sandbox still has.`,
+		Example: `berth verify fix
+berth verify fix --head "$(git rev-parse berth/fix)"`,
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		for _, head := range heads {
+			repo, commit, named := strings.Cut(head, "=")
+			if !named {
+				repo, commit = "", head
+			}
+			req.Heads[repo] = commit
+		}
+		if err := ws.Verify(ctx, req); err != nil {
+			return err
+		}
+		w, err := ws.Info(ctx)
+		if err != nil {
+			return err
+		}
+		return a.printf(w, "%s matches its record", w.Name)
+	})
+	cmd.Flags().StringArrayVar(&heads, "head", nil, "demand exactly `[REPO=]COMMIT`; may be repeated")
+	cmd.Flags().BoolVar(&req.Accept, "accept", false, "record a changed remote as the right one")
+	return cmd
 }

@@ -8,9 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/daemon"
-	"github.com/berth/berth/internal/server/httpapi"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -48,29 +46,4 @@ const storeUsage = "keep state in PostgreSQL at `URL` (or $BERTH_STORE)"
 
 func (a *app) storeURL(flag string) string {
 	return strings.TrimSpace(cmp.Or(flag, a.env.Get("BERTH_STORE")))
-}
-
-// adminOptions are the flags of the commands that set a server up. They work on
-// its store directly, so they need no token and no running server.
-type adminOptions struct{ store, tenant string }
-
-func (o *adminOptions) addTo(cmd *cobra.Command) *cobra.Command {
-	cmd.PersistentFlags().StringVar(&o.store, "store", "", storeUsage)
-	cmd.PersistentFlags().StringVar(&o.tenant, "tenant", httpapi.DefaultTenant, "the `TENANT` to act on")
-	return cmd
-}
-
-func (a *app) withStorage(ctx context.Context, o adminOptions, f func(daemon.Storage) error) error {
-	if err := access.CheckName("tenant", o.tenant); err != nil {
-		return err
-	}
-	if a.remote() {
-		a.note("this command works on the store of this machine, whatever BERTH_SERVER says")
-	}
-	storage, err := daemon.OpenStorage(ctx, a.storeURL(o.store))
-	if err != nil {
-		return err
-	}
-	defer storage.Close()
-	return f(storage)
 }

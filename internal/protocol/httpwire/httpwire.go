@@ -5,6 +5,8 @@ package httpwire
 import (
 	"encoding/base64"
 	"encoding/json"
+	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/berth/berth/api"
@@ -75,4 +77,12 @@ func DecodeEnv(header string) ([]string, error) {
 			WithHint("join NAME=value entries with NUL bytes and encode the whole in base64")
 	}
 	return strings.FieldsFunc(string(packed), func(r rune) bool { return r == 0 }), nil
+}
+
+// Loopback reports whether a host, with or without a port, can only mean this
+// machine. It resolves no name.
+func Loopback(hostport string) bool {
+	host := (&url.URL{Host: hostport}).Hostname()
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }

@@ -30,3 +30,24 @@ func reply(w http.ResponseWriter, status int, body any) {
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // it fails only when the client has gone
 }
+
+// The effects that a failed request can have had, as EffectHeader spells them.
+const (
+	EffectHeader = "Berth-Effect"
+
+	Rejected = "rejected" // nothing happened
+	Failed   = "failed"   // it ran, and the error says how far it got
+	Unknown  = "unknown"  // it may or may not have happened
+)
+
+// Effect classifies an error.
+func Effect(err error) string {
+	switch code := fault.From(err).Code; {
+	case code == fault.OutcomeUnknown, code == fault.CleanupUnconfirmed, code == fault.Canceled:
+		return Unknown
+	case code.Rejects():
+		return Rejected
+	default:
+		return Failed
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 )
@@ -118,4 +119,28 @@ func Lost(ctx context.Context, err error) error {
 	}
 	return fault.New(fault.OutcomeUnknown, "the connection to berth broke before the operation ended (%s)",
 		err.Error()).WithHint("repeat the command; it finishes whatever was interrupted")
+}
+
+// On a process's socket the client's data is stdin, and an empty message its
+// EOF. The first byte of the server's data says which stream the rest is.
+const (
+	Stdout byte = 1
+	Stderr byte = 2
+)
+
+// InputWindow is how many data messages a client may send ahead of their
+// receipts. Within it, a process that reads nothing still gets its signals.
+const InputWindow = 8
+
+// ProcessItem is a message on a process's socket. One field is set.
+type ProcessItem struct {
+	// The server sends Started before any output, and a Receipt for each data
+	// message that it has passed on.
+	Started *api.Process `json:"started,omitempty"`
+	Receipt bool         `json:"receipt,omitempty"`
+
+	// The client sends the rest. CloseStdout says that nobody reads it any more.
+	Signal      api.StopMode      `json:"signal,omitempty"`
+	Resize      *api.TerminalSize `json:"resize,omitempty"`
+	CloseStdout bool              `json:"close_stdout,omitempty"`
 }

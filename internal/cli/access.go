@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -11,7 +12,33 @@ import (
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/daemon"
+	"github.com/berth/berth/internal/server/httpapi"
 )
+
+// adminOptions are the flags of the commands that set a server up. They work on
+// its store directly, so they need no token and no running server.
+type adminOptions struct{ store, tenant string }
+
+func (o *adminOptions) addTo(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().StringVar(&o.store, "store", "", storeUsage)
+	cmd.PersistentFlags().StringVar(&o.tenant, "tenant", httpapi.DefaultTenant, "the `TENANT` to act on")
+	return cmd
+}
+
+func (a *app) withStorage(ctx context.Context, o adminOptions, f func(daemon.Storage) error) error {
+	if err := access.CheckName("tenant", o.tenant); err != nil {
+		return err
+	}
+	if a.remote() {
+		a.note("this command works on the store of this machine, whatever BERTH_SERVER says")
+	}
+	storage, err := daemon.OpenStorage(ctx, a.storeURL(o.store))
+	if err != nil {
+		return err
+	}
+	defer storage.Close()
+	return f(storage)
+}
 
 type tokenOptions struct {
 	adminOptions
@@ -98,5 +125,72 @@ func (a *app) runTokenRevoke(ctx context.Context, o tokenOptions, name string) e
 			return err
 		}
 		return a.printf(map[string]string{"name": name, "tenant": o.tenant}, "revoked %s", name)
+	})
+}
+
+func (a *app) repoCommand() *cobra.Command {
+	var o adminOptions
+	return o.addTo(parent(&cobra.Command{
+		Use:   "repo",
+		Short: "Manage the repositories that berth serve offers",
+		Long: `A server's callers can use only the repositories registered for their tenant,
+and name one with -C or BERTH_REPO. One that is registered by URL is cloned on
+first use and fetched for each new workspace, by the server's own account.`,
+		Example: "berth repo add shop git@example.com:acme/shop.git",
+	},
+		a.command(&cobra.Command{
+			Use: "add NAME PATH|URL", Short: "Register a repository", Example: "berth repo add shop /srv/shop",
+		}, func(ctx context.Context, args []string) error { return a.runRepoAdd(ctx, o, args[0], args[1]) }),
+		a.command(&cobra.Command{
+			Use: "ls", Short: "List a tenant's repositories", Example: "berth repo ls",
+		}, func(ctx context.Context, _ []string) error { return a.runRepoLs(ctx, o) }),
+		a.command(&cobra.Command{
+			Use: "rm NAME", Short: "Withdraw a repository; its files and workspaces stay",
+			Example: "berth repo rm shop",
+		}, func(ctx context.Context, args []string) error { return a.runRepoRm(ctx, o, args[0]) }),
+	))
+}
+
+func (a *app) runRepoAdd(ctx context.Context, o adminOptions, name, location string) (err error) {
+	if !access.IsURL(location) {
+		location, err = a.path(location)
+		if err != nil {
+			return err
+		}
+	}
+	repo, err := access.NewRepository(ctx, name, location)
+	if err != nil {
+		return err
+	}
+	return a.withStorage(ctx, o, func(s daemon.Storage) error {
+		if err := s.Repositories().Add(ctx, o.tenant, repo); err != nil {
+			return err
+		}
+		return a.printf(repo, "registered %s for tenant %s", name, o.tenant)
+	})
+}
+
+func (a *app) runRepoLs(ctx context.Context, o adminOptions) error {
+	return a.withStorage(ctx, o, func(s daemon.Storage) error {
+		repos, err := s.Repositories().List(ctx, o.tenant)
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		for _, repo := range repos {
+			rows = append(rows, []string{repo.Name, cmp.Or(repo.URL, repo.Path)})
+		}
+		return a.print(map[string][]access.Repository{"repositories": repos}, func(w io.Writer) {
+			a.table(w, []string{"NAME", "LOCATION"}, rows)
+		})
+	})
+}
+
+func (a *app) runRepoRm(ctx context.Context, o adminOptions, name string) error {
+	return a.withStorage(ctx, o, func(s daemon.Storage) error {
+		if err := s.Repositories().Remove(ctx, o.tenant, name); err != nil {
+			return err
+		}
+		return a.printf(map[string]string{"name": name, "tenant": o.tenant}, "withdrew %s", name)
 	})
 }

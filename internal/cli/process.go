@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/base/clip"
+)
+
+func (a *app) psCommand() *cobra.Command {
+	var all bool
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "ps [NAME]",
+		Short: "List a workspace's processes",
+		Long: `List what is running, and the background or lost processes that ended lately.
+A command that has exited and left others running is lingering.`,
+		Example: "berth ps fix",
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		list, err := ws.Processes(ctx)
+		if err != nil {
+			return err
+		}
+		list.Processes = slices.DeleteFunc(list.Processes, func(p api.Process) bool {
+			return !all && p.State == api.ProcessEnded && !p.Background && p.Reason != api.EndLost
+		})
+		return a.print(list, func(w io.Writer) {
+			var rows [][]string
+			for _, p := range list.Processes {
+				command := strings.Join(p.Command, " ")
+				if len(p.Survivors) > 0 {
+					command = strings.Join(p.Survivors, ", ") + " (left by " + command + ")"
+				}
+				rows = append(rows, []string{p.Handle, processCondition(p), age(p.Started), p.Origin, command})
+			}
+			if len(rows) == 0 {
+				a.note("nothing is running")
+				return
+			}
+			a.table(w, []string{"HANDLE", "STATE", "AGE", "ORIGIN", "COMMAND"}, rows)
+		})
+	})
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "include foreground commands that ended lately")
+	return cmd
+}
+
+func processCondition(p api.Process) string {
+	switch {
+	case p.State != api.ProcessEnded:
+		return string(p.State)
+	case p.Reason == api.EndExited && p.ExitCode != nil:
+		return fmt.Sprintf("exited %d", *p.ExitCode)
+	}
+	return strings.ReplaceAll(string(p.Reason), "_", " ")
+}
+
+// logsResult is what logs prints under --json.
+type logsResult struct {
+	Output  string `json:"output"`
+	Dropped int64  `json:"dropped"`
+	Next    int64  `json:"next"`
+	End     bool   `json:"end"`
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var (
+		req    api.OutputRequest
+		follow bool
+	)
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "logs [NAME] HANDLE",
+		Short: "Print a process's output",
+		Long: `Print a process's stdout and stderr together. The first 64 KiB and the last MiB
+are kept, and a note says how much is missing between them. With --json and
+--follow, the output comes as one object to a line.
+
+A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`,
+		Example: `berth logs fix pk3v7q2mzd
+berth logs fix pk3v7q2mzd --follow`,
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		req.Handle = args[0]
+		if follow {
+			a.progress.stop()
+			req.WaitMS = (30 * time.Second).Milliseconds()
+		}
+		err := a.runLogs(ctx, ws, req, follow)
+		if follow && ctx.Err() != nil {
+			return exitStatus(exitInterrupted) // the usual way to end, so it needs no words
+		}
+		return err
+	})
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "wait for more until the process ends")
+	cmd.Flags().Int64Var(&req.Cursor, "cursor", 0, "start at byte `N`; if negative, count from the end")
+	return cmd
+}
+
+func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputRequest, follow bool) error {
+	var (
+		text    []byte
+		dropped int64
+	)
+	printed, finish := a.programOutput()
+	defer finish()
+	// Without follow it stops at what there was at first, or a process that
+	// prints without end would keep it for ever.
+	for until := int64(math.MaxInt64); ; {
+		out, err := ws.Output(ctx, req)
+		if err != nil {
+			return err
+		}
+		req.Cursor, until = out.Next, min(until, out.Total)
+		last := out.End || !follow && out.Next >= until
+		if a.json {
+			if out.Dropped > 0 {
+				out.Dropped += int64(len(text) - len(clip.TrimEnd(text)))
+				text = clip.TrimEnd(text)
+			}
+			text, dropped = append(text, out.Data...), dropped+out.Dropped
+			// JSON cannot hold half a character, so that waits for the next result.
+			whole := text
+			if !out.End {
+				whole = clip.TrimEnd(text)
+			}
+			if rest := text[len(whole):]; last || follow && len(whole) > 0 {
+				err = a.printJSON(logsResult{
+					Output: string(whole), Dropped: dropped, Next: out.Next - int64(len(rest)), End: out.End,
+				})
+				text, dropped = rest, 0
+			}
+		} else {
+			if out.Dropped > 0 {
+				a.note("%d bytes of output are no longer kept", out.Dropped)
+			}
+			_, err = printed.Write(out.Data)
+		}
+		if last || err != nil {
+			return err
+		}
+	}
+}
+
+// replayed is how much earlier output attach shows: enough to redraw a screen.
+const replayed = 64 << 10
+
+func (a *app) attachCommand() *cobra.Command {
+	return passthrough(a.workspaceCommand(&cobra.Command{
+		Use:   "attach [NAME] HANDLE",
+		Short: "Connect to a background process",
+		Long: `Show a process's latest output, pass input and Ctrl-C on to it, and exit with
+its exit code. To leave it running, type Ctrl-] if it has a terminal, and
+Ctrl-\ if not.`,
+		Example: "berth attach fix pk3v7q2mzd",
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		ctx, c := a.newConsole(ctx, true)
+		p, err := ws.Join(ctx, api.JoinRequest{Handle: args[0], Cursor: -replayed}, c.streams())
+		switch c.close(); {
+		case c.detached.Load():
+			a.note("detached from %s", args[0])
+			return nil
+		case err != nil:
+			return err
+		}
+		return a.exitLike(ws, p)
+	}))
+}
+
+func (a *app) killCommand() *cobra.Command {
+	var mode string
+	modes := []string{string(api.StopInterrupt), string(api.StopTerminate), string(api.StopKill)}
+	cmd := a.workspaceCommand(&cobra.Command{
+		Use:   "kill [NAME] HANDLE",
+		Short: "Stop a process and all that it started",
+		Long: `Stop a process and all that it started. terminate sends SIGTERM, and SIGKILL two
+seconds later; interrupt sends SIGINT, which the process may survive.`,
+		Example: `berth kill fix pk3v7q2mzd
+berth kill fix pk3v7q2mzd --mode interrupt`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if !slices.Contains(modes, mode) {
+				return usage(cmd, "--mode %s is not interrupt, terminate or kill", mode)
+			}
+			return nil
+		},
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		p, err := ws.Kill(ctx, api.KillRequest{Handle: args[0], Mode: api.StopMode(mode)})
+		if err != nil {
+			return err
+		}
+		return a.printf(p, "%s: %s", p.Handle, processCondition(p))
+	})
+	cmd.Flags().StringVar(&mode, "mode", string(api.StopTerminate), "the `MODE`: interrupt, terminate or kill")
+	_ = cmd.RegisterFlagCompletionFunc("mode", oneOf(modes...)) // the flag exists
+	return cmd
+}
