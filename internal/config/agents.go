@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/berth/berth/internal/config/tomlfile"
 	"github.com/berth/berth/tool"
@@ -51,17 +50,13 @@ type AgentType struct {
 	Isolation tool.Isolation `toml:"isolation"`
 }
 
-func defaultAgents() Agents {
-	return Agents{MaxDepth: 2, MaxChildren: 8, MaxQueue: 8, MaxMessage: 128 << 10, Idle: tomlfile.Duration(time.Hour)}
-}
-
 func (a Agents) check(f tomlfile.File, run Run) error {
 	errs := []error{
 		within(f, "agents.max_depth", a.MaxDepth, 1, 8),
 		within(f, "agents.max_children", a.MaxChildren, 1, 64),
 		within(f, "agents.max_queue", a.MaxQueue, 1, 64),
 		within(f, "agents.max_message", a.MaxMessage, 1<<10, 1<<20),
-		within(f, "agents.idle", a.Idle, tomlfile.Duration(100*time.Millisecond), tomlfile.Duration(365*24*time.Hour)),
+		within(f, "agents.idle", a.Idle, second/10, 365*day),
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Harnesses)) {
 		errs = append(errs, a.Harnesses[name].check(f, "agents.harnesses."+name, run))
@@ -85,13 +80,12 @@ func (h Harness) check(f tomlfile.File, key string, run Run) error {
 }
 
 func (t AgentType) check(f tomlfile.File, key string, harnesses map[string]Harness) error {
-	known := func(name string) bool { _, ok := harnesses[name]; return ok }
 	if len(t.Harnesses) == 0 {
 		return f.Invalid(key+".harnesses", "%s names no harnesses", key).
 			WithHint("list at least one that has an [agents.harnesses.NAME] table")
 	}
 	for _, name := range t.Harnesses {
-		if !known(name) {
+		if _, known := harnesses[name]; !known {
 			return f.Invalid(key+".harnesses", "there is no harness %q", name).
 				WithHint("add an [agents.harnesses.%s] table with its command", name)
 		}

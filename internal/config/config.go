@@ -1,7 +1,7 @@
 // Package config finds berth's home and reads the operator's config.toml.
 //
-// A section is a struct with a check method, in a file of its own, and has one
-// line each in [Config], [Default] and Config.check.
+// A section is a struct with a check method, and has one line each in [Config],
+// [Default] and Config.check.
 package config
 
 import (
@@ -33,6 +33,12 @@ type Config struct {
 	Kubernetes  Kubernetes  `toml:"kubernetes"`
 }
 
+const (
+	second = tomlfile.Duration(time.Second)
+	hour   = tomlfile.Duration(time.Hour)
+	day    = 24 * hour
+)
+
 // Default is the configuration of an empty file.
 func Default() Config {
 	return Config{
@@ -42,10 +48,10 @@ func Default() Config {
 		},
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},
-		Trash:       Trash{Keep: tomlfile.Duration(7 * 24 * time.Hour), Budget: 10 << 30},
+		Trash:       Trash{Keep: 7 * day, Budget: 10 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
-		Agents:      defaultAgents(),
-		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: tomlfile.Duration(30 * time.Second)},
+		Agents:      Agents{MaxDepth: 2, MaxChildren: 8, MaxQueue: 8, MaxMessage: 128 << 10, Idle: hour},
+		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: 30 * second},
 	}
 }
 
@@ -93,8 +99,8 @@ type Daemon struct {
 
 func (d Daemon) check(f tomlfile.File) error {
 	return cmp.Or(
-		within(f, "daemon.idle", d.Idle, tomlfile.Duration(100*time.Millisecond), tomlfile.Duration(365*24*time.Hour)),
-		within(f, "daemon.lease_ttl", d.LeaseTTL, tomlfile.Duration(time.Second), tomlfile.Duration(time.Hour)),
+		within(f, "daemon.idle", d.Idle, second/10, 365*day),
+		within(f, "daemon.lease_ttl", d.LeaseTTL, second, hour),
 	)
 }
 

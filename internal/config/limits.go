@@ -58,3 +58,42 @@ func (c Checkpoints) check(f tomlfile.File) error {
 		within(f, "checkpoints.total_budget", c.TotalBudget, 1, maxSize),
 	)
 }
+
+// Setup is about the set-up steps of contracts.
+type Setup struct {
+	// CacheBudget bounds the stored outputs. Zero turns the cache off.
+	CacheBudget tomlfile.Size `toml:"cache_budget"`
+}
+
+func (s Setup) check(f tomlfile.File) error {
+	return offOrWithin(f, "setup.cache_budget", s.CacheBudget, 1, maxSize)
+}
+
+// MaxSpares is the most spares that one repository can be asked to have.
+const MaxSpares = 100
+
+// Spares is about the trees that are prepared ahead of time.
+type Spares struct {
+	// Count is how many a repository in use keeps. Zero turns spares off.
+	Count int `toml:"count"`
+	// Budget bounds the size of all repositories' spares together.
+	Budget tomlfile.Size `toml:"budget"`
+}
+
+func (s Spares) check(f tomlfile.File) error {
+	return cmp.Or(within(f, "spares.count", s.Count, 0, MaxSpares), within(f, "spares.budget", s.Budget, 1, maxSize))
+}
+
+// Trash bounds the caches that removed workspaces leave for their revival.
+type Trash struct {
+	Keep tomlfile.Duration `toml:"keep"`
+	// Budget is for those of all workspaces together.
+	Budget tomlfile.Size `toml:"budget"`
+}
+
+func (t Trash) check(f tomlfile.File) error {
+	return cmp.Or(
+		within(f, "trash.keep", t.Keep, 0, 10*365*day),
+		within(f, "trash.budget", t.Budget, 1, maxSize),
+	)
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config/tomlfile"
 )
 
@@ -52,10 +53,8 @@ func admit(env caller.Environ, key string, roots []string, path string) error {
 	}
 	for _, root := range roots {
 		// A root that cannot be resolved admits nothing, and spoils no other.
-		if root, err := Resolve(env, root); err == nil {
-			if rel, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(rel) {
-				return nil
-			}
+		if root, err := Resolve(env, root); err == nil && subpath.Within(root, path) {
+			return nil
 		}
 	}
 	return fault.New(fault.PathEscape, "%s is outside the approved roots (%s)", path, strings.Join(roots, ", ")).

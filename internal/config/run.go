@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/config/tomlfile"
 )
@@ -49,16 +48,8 @@ func (r Run) check(f tomlfile.File) error {
 	for _, name := range slices.Sorted(maps.Keys(r)) {
 		p, _ := r.Profile(name)
 		key := func(field string, i int) string { return fmt.Sprintf("run.%s.%s.%d", name, field, i) }
-		for i, host := range p.Hosts {
-			if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
-				return f.Invalid(key("hosts", i), "%q is not a host", host).
-					WithHint(`write it like "api.example.com:443"`)
-			}
-		}
-		for i, port := range p.HostPorts {
-			if port < 1 || port > 65535 {
-				return f.Invalid(key("host_ports", i), "%d is not a port", port).WithHint("choose one from 1 to 65535")
-			}
+		if err := checkNetwork(f, "run."+name, p.Hosts, p.HostPorts); err != nil {
+			return err
 		}
 		for i, variable := range p.Env {
 			if variable == "" || strings.ContainsAny(variable, "= \x00") {

@@ -31,9 +31,8 @@ type Sandbox struct {
 }
 
 func (s Sandbox) check(f tomlfile.File) error {
-	if levels := []string{
-		"namespaces", "landlock", "seatbelt", "container", "none",
-	}; s.Require != "" && !slices.Contains(levels, s.Require) {
+	levels := []string{"namespaces", "landlock", "seatbelt", "container", "none"}
+	if s.Require != "" && !slices.Contains(levels, s.Require) {
 		return f.Invalid("sandbox.require", "%q is not a sandbox level", s.Require).
 			WithHint("choose one of %s", strings.Join(levels, ", "))
 	}
@@ -41,17 +40,26 @@ func (s Sandbox) check(f tomlfile.File) error {
 		return f.Invalid("sandbox.fallback", "%q cannot be a fallback", s.Fallback).
 			WithHint(`write "landlock", or remove the line`)
 	}
-	for i, host := range s.Hosts {
+	return cmp.Or(
+		checkNetwork(f, "sandbox", s.Hosts, s.HostPorts),
+		checkPaths(f, "sandbox.read", s.Read),
+		checkPaths(f, "sandbox.write", s.Write),
+	)
+}
+
+// checkNetwork checks the hosts and host_ports of a table.
+func checkNetwork(f tomlfile.File, table string, hosts []string, ports []int) error {
+	for i, host := range hosts {
 		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil {
-			return f.Invalid(fmt.Sprint("sandbox.hosts.", i), "%q is not a host", host).
+			return f.Invalid(fmt.Sprint(table, ".hosts.", i), "%q is not a host", host).
 				WithHint(`write it like "api.example.com:443"`)
 		}
 	}
-	for i, port := range s.HostPorts {
+	for i, port := range ports {
 		if port < 1 || port > 65535 {
-			return f.Invalid(fmt.Sprint("sandbox.host_ports.", i), "%d is not a port", port).
+			return f.Invalid(fmt.Sprint(table, ".host_ports.", i), "%d is not a port", port).
 				WithHint("choose one from 1 to 65535")
 		}
 	}
-	return cmp.Or(checkPaths(f, "sandbox.read", s.Read), checkPaths(f, "sandbox.write", s.Write))
+	return nil
 }

@@ -2,6 +2,7 @@
 package build
 
 import (
+	"cmp"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -24,9 +25,7 @@ const unversioned = "(devel)"
 func Current() Info {
 	b := Info{Version: unversioned}
 	if stamp, ok := debug.ReadBuildInfo(); ok {
-		if stamp.Main.Version != "" {
-			b.Version = stamp.Main.Version
-		}
+		b.Version = cmp.Or(stamp.Main.Version, unversioned)
 		for _, setting := range stamp.Settings {
 			switch setting.Key {
 			case "vcs.revision":

@@ -121,15 +121,9 @@ func WithProgress(ctx context.Context, sink func(api.Progress)) context.Context 
 	return context.WithValue(ctx, progressKey{}, sink)
 }
 
-// Sink returns the caller's progress sink, or nil.
-func Sink(ctx context.Context) func(api.Progress) {
-	sink, _ := ctx.Value(progressKey{}).(func(api.Progress))
-	return sink
-}
-
 // Report tells the caller's sink, if there is one.
 func Report(ctx context.Context, p api.Progress) {
-	if sink := Sink(ctx); sink != nil {
+	if sink, _ := ctx.Value(progressKey{}).(func(api.Progress)); sink != nil {
 		sink(p)
 	}
 }

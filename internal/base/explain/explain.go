@@ -32,32 +32,22 @@ func NotReady(w api.Workspace) error {
 // Failure says in a phrase which steps failed, and in whole lines what each
 // printed and who has to act.
 func Failure(result api.Readiness) (why, details string) {
-	var failed []string
+	failed := slices.DeleteFunc(slices.Clone(result.Steps), func(step api.Step) bool { return step.ExitCode == 0 })
 	var text strings.Builder
-	for _, step := range result.Steps {
-		if step.ExitCode != 0 {
-			failed = append(failed, fmt.Sprintf("%s %q %s",
-				step.Phase, cmp.Or(step.Name, FirstLine(step.Command)), step.Summary))
-		}
-	}
-	n := 0
-	for _, step := range result.Steps {
-		if step.ExitCode == 0 {
-			continue
-		}
+	for _, step := range failed {
+		why = fmt.Sprintf("%s %q %s", step.Phase, cmp.Or(step.Name, FirstLine(step.Command)), step.Summary)
 		if len(failed) > 1 {
-			fmt.Fprintln(&text, failed[n])
+			fmt.Fprintln(&text, why)
 		}
 		for line := range strings.Lines(step.Output) {
 			fmt.Fprintln(&text, "|", strings.TrimRight(line, "\r\n"))
 		}
 		fmt.Fprintf(&text, "the %s must act: %s\n", step.Party, step.Hint)
-		n++
 	}
-	if len(failed) == 1 {
-		return failed[0], text.String()
+	if len(failed) != 1 {
+		why = fmt.Sprintf("%d steps failed", len(failed))
 	}
-	return fmt.Sprintf("%d steps failed", len(failed)), text.String()
+	return why, text.String()
 }
 
 // Access lists the access for a message. It returns "" when there is none.

@@ -186,8 +186,8 @@ func (k *checker) hostPath(key string, name *string) {
 
 func (k *checker) inTree(key string, name *string) {
 	if !filepath.IsLocal(*name) || strings.HasPrefix(*name, "~") || slices.Contains(strings.Split(*name, "/"), ".git") {
-		k.fail(key, "write it relative to the top of the repository", "%.80q is not among the repository's files",
-			*name)
+		k.fail(key, "write it relative to the top of the repository",
+			"%.80q is not among the repository's files", *name)
 	}
 	*name = path.Clean(*name)
 }

@@ -33,7 +33,7 @@ type Launch struct {
 // or in the copies of the user's settings is changed. Flags go only to the
 // agent's own program, since a wrapper would not know them.
 func Connect(name string, argv []string, program string) Launch {
-	l := Launch{Env: []string{ProgramVariable + "=" + program}}
+	l := Launch{Argv: argv, Env: []string{ProgramVariable + "=" + program}}
 	var flags []string
 	switch name {
 	case Claude:
@@ -46,7 +46,6 @@ func Connect(name string, argv []string, program string) Launch {
 	case Gemini:
 		l.Files = geminiFiles(program)
 	}
-	l.Argv = argv
 	if len(argv) > 0 && Of(argv[0]) == name {
 		l.Argv = slices.Concat(argv[:1], flags, argv[1:])
 	}
@@ -73,7 +72,7 @@ func claudeFlags(program string) []string {
 
 func codexFlags(program string) []string {
 	// Codex skips a hook unless it is told the digest of its canonical JSON. This
-	// approves berth's own hook and for no other.
+	// approves berth's own hook and no other.
 	digest := sha256.Sum256(fmt.Appendf(nil,
 		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`,
 		quote(hookCommand), hookSeconds))

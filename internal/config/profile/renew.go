@@ -40,8 +40,8 @@ func renew(ours, theirs map[string]any, renewable *regexp.Regexp) (changed bool)
 			nested, _ := offered.(map[string]any)
 			changed = renew(old, nested, renewable) || changed
 		case string, json.Number:
-			if renewable.MatchString(name) && reflect.TypeOf(offered) == reflect.TypeOf(old) && offered != old &&
-				offered != "" {
+			renewed := reflect.TypeOf(offered) == reflect.TypeOf(old) && offered != old && offered != ""
+			if renewed && renewable.MatchString(name) {
 				ours[name], changed = offered, true
 			}
 		}

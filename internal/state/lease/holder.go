@@ -104,9 +104,7 @@ func (h *Holder) evictDead(ctx context.Context, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	// A lease of our own is one whose release did not reach the store.
-	other := r.Lease.Holder.ID
-	if other == "" || other == h.id || h.dead(other) {
+	if h.abandoned(r.Lease) {
 		return h.store.Release(ctx, r.Lease)
 	}
 	return inUse(r)
@@ -114,11 +112,16 @@ func (h *Holder) evictDead(ctx context.Context, key store.Key) error {
 
 // CheckFree fails with busy if [Holder.Acquire] would, and takes no lease.
 func (h *Holder) CheckFree(r store.Record) error {
-	other := r.Lease.Holder.ID
-	if other == "" || other == h.id || time.Now().After(r.Lease.Expires) || h.dead(other) {
+	if time.Now().After(r.Lease.Expires) || h.abandoned(r.Lease) {
 		return nil
 	}
 	return inUse(r)
+}
+
+// abandoned reports whether a lease has no live holder. One of our own is a lease
+// whose release did not reach the store.
+func (h *Holder) abandoned(l store.Lease) bool {
+	return l.Holder.ID == "" || l.Holder.ID == h.id || h.dead(l.Holder.ID)
 }
 
 func inUse(r store.Record) error {

@@ -44,10 +44,7 @@ func Hold(s store.Store, w record.Workspace, asked time.Time, maxRecord int) *Le
 	return l
 }
 
-func (l *Lease) extend(asked time.Time) {
-	good := asked.Add(l.lease.Holder.TTL * 9 / 10)
-	l.good.Store(&good)
-}
+func (l *Lease) extend(asked time.Time) { l.good.Store(new(asked.Add(l.lease.Holder.TTL * 9 / 10))) }
 
 func (l *Lease) keep() {
 	period := l.lease.Holder.TTL / 3

@@ -10,7 +10,8 @@ import (
 
 // secretParameter matches a parameter by the end of its name, or by all of it.
 var secretParameter = sync.OnceValue(func() *regexp.Regexp {
-	const ends, names = `token|secret|passw(or)?d|credentials?|signature|(api|access)[-_]?key(id)?`, `sig|pwd|jwt|auth(orization)?`
+	const ends = `token|secret|passw(or)?d|credentials?|signature|(api|access)[-_]?key(id)?`
+	const names = `sig|pwd|jwt|auth(orization)?`
 	return regexp.MustCompile(`(?i)^([^=]*(` + ends + `)|` + names + `)=`)
 })
 

@@ -95,8 +95,8 @@ func (w Workspace) WorktreeOf(r Repo) git.Worktree {
 func (w Workspace) Mismatch(r Repo, status git.Status) *fault.Error {
 	switch {
 	case status.Main:
-		return fault.New(fault.MainWorktree, "%s has become the repository's main checkout, which berth never touches",
-			r.Path).
+		return fault.New(fault.MainWorktree,
+			"%s has become the repository's main checkout, which berth never touches", r.Path).
 			WithHint("drop the record and leave the files: berth forget %s", w.Name)
 	case status.Missing:
 		return w.MissingTree(r.Path)
@@ -114,4 +114,25 @@ func (w Workspace) Mismatch(r Repo, status git.Status) *fault.Error {
 				shellword.Quote(r.Path), shellword.Quote(r.Branch), w.Name)
 	}
 	return nil
+}
+
+// UsersBranches names, by Rel, the repositories whose branch berth did not make.
+func (w Workspace) UsersBranches() (rels []string) {
+	for _, r := range w.Repos {
+		if !r.NewBranch {
+			rels = append(rels, r.Rel)
+		}
+	}
+	return rels
+}
+
+// Unrecorded is the error of an operation that has had its effect, and then
+// failed to write that down. The cause's own code, such as a full disk's, would
+// tell the caller that nothing has changed. It returns nil for nil.
+func Unrecorded(err error, effect string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.OutcomeUnknown, "%s, but that could not be recorded: %w", fmt.Sprintf(effect, args...), err).
+		WithHint("remove the cause, then repeat the command")
 }

@@ -21,6 +21,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/state/record"
@@ -106,4 +107,29 @@ func (d Dir) link(w record.Workspace) string {
 	scope := sha256.Sum256([]byte(w.Tenant + "\x00" + w.Scope))
 	site := d.siteAt(string(w.Dir))
 	return filepath.Join(string(site), "names", fmt.Sprintf("%s-%x", w.Repos[0].ID, scope[:4]), w.Name)
+}
+
+// CreatedFile is older than every file that was checked out in a directory. It
+// has to move with the trees.
+func CreatedFile(dir record.Dir) string { return filepath.Join(dir.Host(), "born") }
+
+// MarkCreated is for before the first checkout. Repeating it changes nothing.
+func MarkCreated(dir record.Dir) error {
+	file, err := os.OpenFile(CreatedFile(dir), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// BeforeCheckout returns a time that is older than every file that was checked out
+// in a directory, also for a tool that counts whole seconds; or zero if that is
+// not known. Output that was built elsewhere must be no newer, or a build tool
+// would take it to be made from these sources.
+func BeforeCheckout(dir record.Dir) time.Time {
+	info, err := os.Stat(CreatedFile(dir))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime().Add(-2 * time.Second)
 }
