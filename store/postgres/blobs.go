@@ -36,17 +36,14 @@ func (b *blobs) Open(ctx context.Context, tenant string, d store.Digest) (io.Rea
 	if !blob.Valid(d) {
 		return nil, blob.NotFound(d)
 	}
-	found, err := sqlstore.Query(ctx, b.db, func(rows *sql.Rows) (*download, error) {
+	found, err := sqlstore.QueryRow(ctx, b.db, blob.NotFound(d), func(rows *sql.Rows) (*download, error) {
 		r := &download{ctx: ctx, db: b.db}
 		return r, rows.Scan(&r.upload, &r.left)
 	}, `SELECT id, stored FROM uploads WHERE tenant = $1 AND digest = $2`, tenant, string(d))
 	if err != nil {
 		return nil, err
 	}
-	if len(found) == 0 {
-		return nil, blob.NotFound(d)
-	}
-	return b.codec.Expand(ctx, io.NopCloser(found[0]), d)
+	return b.codec.Expand(ctx, io.NopCloser(found), d)
 }
 
 // download reads an upload's chunks. A missing one ends it early, which the
@@ -65,15 +62,12 @@ func (d *download) Read(p []byte) (int, error) {
 		if d.left <= 0 {
 			return 0, io.EOF
 		}
-		chunks, err := sqlstore.Query(d.ctx, d.db, sqlstore.Column[[]byte],
+		chunk, err := sqlstore.QueryRow(d.ctx, d.db, io.EOF, sqlstore.Column[[]byte],
 			`SELECT data FROM chunks WHERE upload = $1 AND n = $2`, d.upload, d.next)
 		if err != nil {
 			return 0, err
 		}
-		if len(chunks) == 0 {
-			return 0, io.EOF
-		}
-		d.chunk, d.next, d.left = chunks[0], d.next+1, d.left-int64(len(chunks[0]))
+		d.chunk, d.next, d.left = chunk, d.next+1, d.left-int64(len(chunk))
 	}
 	n := copy(p, d.chunk)
 	d.chunk = d.chunk[n:]
@@ -84,14 +78,8 @@ func (b *blobs) Touch(ctx context.Context, tenant string, d store.Digest) (store
 	if !blob.Valid(d) {
 		return store.BlobInfo{}, blob.NotFound(d)
 	}
-	touched, err := sqlstore.Query(ctx, b.db, scanInfo, touchBlob, tenant, string(d), time.Now().UnixMicro())
-	if err != nil {
-		return store.BlobInfo{}, err
-	}
-	if len(touched) == 0 {
-		return store.BlobInfo{}, blob.NotFound(d)
-	}
-	return touched[0], nil
+	now := time.Now().UnixMicro()
+	return sqlstore.QueryRow(ctx, b.db, blob.NotFound(d), scanInfo, touchBlob, tenant, string(d), now)
 }
 
 const touchBlob = `UPDATE uploads SET touched = greatest(touched, $3) WHERE tenant = $1 AND digest = $2 RETURNING ` +
@@ -130,8 +118,8 @@ func (b *blobs) Sweep(
 	// since it was listed.
 	var unused []string
 	remove := func() error {
-		sizes, err := sqlstore.Query(ctx, b.db, sqlstore.Column[int64],
-			`DELETE FROM uploads WHERE tenant = $1 AND touched < $2 AND (digest IS NULL OR digest = ANY($3)) RETURNING stored`,
+		sizes, err := sqlstore.Query(ctx, b.db, sqlstore.Column[int64], `DELETE FROM uploads
+			WHERE tenant = $1 AND touched < $2 AND (digest IS NULL OR digest = ANY($3)) RETURNING stored`,
 			tenant, before.UnixMicro(), unused)
 		for _, size := range sizes {
 			freed += size

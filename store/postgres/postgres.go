@@ -88,8 +88,9 @@ func begin(ctx context.Context, conn *sql.Conn, _ sqlstore.Durability) (*sql.Tx,
 		now     time.Time
 		timeout string
 	)
-	if err := tx.QueryRowContext(ctx, `SELECT now(), set_config('idle_in_transaction_session_timeout', '5s', true)`).
-		Scan(&now, &timeout); err != nil {
+	err = tx.QueryRowContext(ctx, `SELECT now(), set_config('idle_in_transaction_session_timeout', '5s', true)`).
+		Scan(&now, &timeout)
+	if err != nil {
 		_ = tx.Rollback()
 		return nil, time.Time{}, err
 	}
@@ -117,8 +118,8 @@ func migrate(ctx context.Context, config *pgxpool.Config) error {
 		return err
 	}
 	defer lock.Close()
-	locked, err := lock.ExecContext(ctx,
-		`SELECT pg_advisory_lock(hashtextextended('berth migration ' || nspname, 0)) FROM pg_namespace WHERE nspname = current_schema()`)
+	locked, err := lock.ExecContext(ctx, `SELECT pg_advisory_lock(hashtextextended('berth migration ' || nspname, 0))
+		FROM pg_namespace WHERE nspname = current_schema()`)
 	if err != nil {
 		return err
 	}

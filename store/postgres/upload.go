@@ -78,14 +78,14 @@ func (u *upload) commit(write func(sqlstore.Tx) error) error {
 
 func (u *upload) send(tx sqlstore.Tx) error {
 	if u.sent == 0 {
-		if _, err := tx.Exec(
-			`INSERT INTO uploads (id, tenant, stored, touched) VALUES ($1, $2, 0, 0) ON CONFLICT DO NOTHING`, u.id,
-			u.tenant); err != nil {
+		_, err := tx.Exec(`INSERT INTO uploads (id, tenant, stored, touched) VALUES ($1, $2, 0, 0)
+			ON CONFLICT DO NOTHING`, u.id, u.tenant)
+		if err != nil {
 			return err
 		}
 	}
-	found, err := tx.Exec(`UPDATE uploads SET stored = $2, touched = $3 WHERE id = $1`, u.id, u.stored,
-		time.Now().UnixMicro())
+	found, err := tx.Exec(`UPDATE uploads SET stored = $2, touched = $3 WHERE id = $1`,
+		u.id, u.stored, time.Now().UnixMicro())
 	if err != nil {
 		return err
 	}
@@ -93,8 +93,8 @@ func (u *upload) send(tx sqlstore.Tx) error {
 		return blob.Swept()
 	}
 	if len(u.chunk) > 0 {
-		_, err = tx.Exec(`INSERT INTO chunks (upload, n, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, u.id,
-			u.sent, u.chunk)
+		_, err = tx.Exec(`INSERT INTO chunks (upload, n, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+			u.id, u.sent, u.chunk)
 	}
 	return err
 }
@@ -108,8 +108,8 @@ func (u *upload) publish(d store.Digest, replace bool) (info store.BlobInfo, err
 		if replace {
 			// Another put may have repaired it already, and that copy may have
 			// readers. As an unfinished put it lasts until a later sweep.
-			if _, err := tx.Exec(`UPDATE uploads SET digest = NULL WHERE tenant = $1 AND digest = $2`, u.tenant,
-				string(d)); err != nil {
+			_, err := tx.Exec(`UPDATE uploads SET digest = NULL WHERE tenant = $1 AND digest = $2`, u.tenant, string(d))
+			if err != nil {
 				return err
 			}
 		}

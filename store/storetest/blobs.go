@@ -186,9 +186,8 @@ func failedPut(s blobSuite) {
 			equal(s.T, errors.Is(err, broken), true)
 		}
 		ctx, cancel := context.WithCancel(s.Context())
-		fails(s.T, fault.Canceled,
-			errorOf(s.Put(ctx, tenant,
-				io.MultiReader(bytes.NewReader(noise(size)), onRead(cancel), strings.NewReader("more")))))
+		content := io.MultiReader(bytes.NewReader(noise(size)), onRead(cancel), strings.NewReader("more"))
+		fails(s.T, fault.Canceled, errorOf(s.Put(ctx, tenant, content)))
 	}
 	equal(s.T, len(s.sizes(tenant)), 0)
 	equal(s.T, s.sweep(moment(), nothing), 0)

@@ -83,8 +83,8 @@ func racingComparisons(f fixture) {
 			count, _ := strconv.Atoi(string(item.Value))
 			next := put("count", strconv.Itoa(count+1))
 			next.Compare, next.Version = true, item.Version
-			if _, err := s.Apply(f.Context(), store.Batch{Owner: owner, Changes: []store.Change{next}}); !fault.Is(err,
-				fault.StaleRead) {
+			_, err := s.Apply(f.Context(), store.Batch{Owner: owner, Changes: []store.Change{next}})
+			if !fault.Is(err, fault.StaleRead) {
 				return
 			}
 		}

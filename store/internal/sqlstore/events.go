@@ -32,11 +32,12 @@ func (tx Tx) log(owner store.Key, events []api.Event) error {
 		if e.Time.IsZero() {
 			e.Time = tx.Now
 		}
-		if _, err := tx.Exec(`
-			INSERT INTO events (tenant, seq, id, time, type, workspace, name, attrs) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-			ON CONFLICT (tenant, id) DO NOTHING`,
+		_, err = tx.Exec(`
+			INSERT INTO events (tenant, seq, id, time, type, workspace, name, attrs)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (tenant, id) DO NOTHING`,
 			owner.Tenant, first+int64(i), cmp.Or(e.ID, rand.Text()), e.Time.UnixMicro(), e.Type,
-			cmp.Or(owner.ID, e.Workspace), binary(e.Name), string(attrs)); err != nil {
+			cmp.Or(owner.ID, e.Workspace), binary(e.Name), string(attrs))
+		if err != nil {
 			return err
 		}
 	}
@@ -74,12 +75,13 @@ func (s *Store) PruneEvents(ctx context.Context, tenant string, before time.Time
 	// In rounds, so that lease renewals get SQLite's one write lock in between.
 	const round = 2000
 	for deleted := int64(round); deleted == round; {
-		if err := s.db.Write(ctx, ProcessEnd, func(tx Tx) (err error) {
+		err := s.db.Write(ctx, ProcessEnd, func(tx Tx) (err error) {
 			deleted, err = tx.Exec(`DELETE FROM events WHERE tenant = $1 AND seq IN
-				(SELECT seq FROM events WHERE tenant = $1 AND time < $2 ORDER BY seq LIMIT $3)`, tenant,
-				before.UnixMicro(), round)
+				(SELECT seq FROM events WHERE tenant = $1 AND time < $2 ORDER BY seq LIMIT $3)`,
+				tenant, before.UnixMicro(), round)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}

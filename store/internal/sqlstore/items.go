@@ -82,14 +82,9 @@ func (tx Tx) change(owner store.Key, c store.Change) error {
 
 // Item implements [store.Store].
 func (s *Store) Item(ctx context.Context, owner store.Key, kind, name string) (store.Item, error) {
-	items, err := Query(ctx, s.db, scanItem, `SELECT `+itemColumns+oneItem, owner.Tenant, owner.ID, kind, binary(name))
-	if err != nil {
-		return store.Item{}, err
-	}
-	if len(items) == 0 {
-		return store.Item{}, fault.New(fault.NotFound, "there is no %s %q", kind, name)
-	}
-	return items[0], nil
+	missing := fault.New(fault.NotFound, "there is no %s %q", kind, name)
+	const query = `SELECT ` + itemColumns + oneItem
+	return QueryRow(ctx, s.db, missing, scanItem, query, owner.Tenant, owner.ID, kind, binary(name))
 }
 
 // Items implements [store.Store].

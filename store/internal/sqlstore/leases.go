@@ -60,8 +60,8 @@ func (tx Tx) grant(key store.Key, holder store.Holder) (store.Lease, error) {
 		return store.Lease{}, err
 	}
 	lease := storedLease{token: token, holder: holder, expires: tx.Now.Add(holder.TTL).UnixMicro()}
-	_, err = tx.Exec(
-		`UPDATE records SET token = $3, holder = $4, address = $5, ttl = $6, expires = $7 WHERE tenant = $1 AND id = $2`,
+	_, err = tx.Exec(`UPDATE records SET token = $3, holder = $4, address = $5, ttl = $6, expires = $7
+		WHERE tenant = $1 AND id = $2`,
 		key.Tenant, key.ID, token, holder.ID, holder.Address, int64(holder.TTL), lease.expires)
 	return lease.of(key), err
 }
@@ -98,8 +98,8 @@ func (s *Store) Renew(ctx context.Context, lease store.Lease) (renewed store.Lea
 		// another has promised.
 		expires := max(renewed.Expires.UnixMicro(), tx.Now.Add(renewed.Holder.TTL).UnixMicro())
 		renewed.Expires = time.UnixMicro(expires)
-		_, err = tx.Exec(`UPDATE records SET expires = $3 WHERE tenant = $1 AND id = $2`, lease.Tenant,
-			lease.ID, expires)
+		_, err = tx.Exec(`UPDATE records SET expires = $3 WHERE tenant = $1 AND id = $2`,
+			lease.Tenant, lease.ID, expires)
 		return err
 	})
 	return renewed, err
@@ -109,9 +109,8 @@ func (s *Store) Renew(ctx context.Context, lease store.Lease) (renewed store.Lea
 // lease whose release is lost runs out.
 func (s *Store) Release(ctx context.Context, lease store.Lease) error {
 	return s.db.Write(ctx, ProcessEnd, func(tx Tx) error {
-		_, err := tx.Exec(
-			`UPDATE records SET holder = '', address = '', ttl = 0, expires = 0 WHERE tenant = $1 AND id = $2 AND token = $3`,
-			lease.Tenant, lease.ID, lease.Token)
+		_, err := tx.Exec(`UPDATE records SET holder = '', address = '', ttl = 0, expires = 0
+			WHERE tenant = $1 AND id = $2 AND token = $3`, lease.Tenant, lease.ID, lease.Token)
 		return err
 	})
 }

@@ -27,6 +27,13 @@ type row struct {
 const recordColumns = `tenant, id, seq, scope, name, closed, state, owned, artifacts, data,
 	version, created, updated, ` + leaseColumns
 
+const (
+	recordByID = `SELECT ` + recordColumns + ` FROM records WHERE tenant = $1 AND id = $2`
+	// recordByName prefers the record that has the name now, and then the one that was closed last.
+	recordByName = `SELECT ` + recordColumns + ` FROM records WHERE tenant = $1 AND scope = $2 AND name = $3
+		ORDER BY closed = 0 DESC, closed DESC LIMIT 1`
+)
+
 func scanRecord(rows *sql.Rows) (row, error) {
 	var (
 		r                row
@@ -34,10 +41,11 @@ func scanRecord(rows *sql.Rows) (row, error) {
 		artifacts        []byte
 		created, updated int64
 	)
-	if err := rows.Scan(append([]any{
+	fields := []any{
 		&r.Tenant, &r.ID, &r.seq, &r.Scope, &r.Name, &r.closed, &r.State, &r.Owned, &artifacts, (*[]byte)(&r.Data),
 		&r.Version, &created, &updated,
-	}, lease.fields()...)...); err != nil {
+	}
+	if err := rows.Scan(append(fields, lease.fields()...)...); err != nil {
 		return row{}, err
 	}
 	if err := json.Unmarshal(artifacts, &r.Artifacts); err != nil {
@@ -48,8 +56,7 @@ func scanRecord(rows *sql.Rows) (row, error) {
 }
 
 func (s Session) record(key store.Key) (row, error) {
-	r, found, err := First(s, scanRecord, `SELECT `+recordColumns+` FROM records WHERE tenant = $1 AND id = $2`,
-		key.Tenant, key.ID)
+	r, found, err := First(s, scanRecord, recordByID, key.Tenant, key.ID)
 	if err == nil && !found {
 		err = noRecord(key)
 	}
@@ -81,7 +88,8 @@ func (s *Store) Create(ctx context.Context, r store.Record, holder store.Holder,
 			return err
 		}
 		added, err := tx.Exec(`
-			INSERT INTO records (tenant, id, seq, scope, name, closed, state, owned, artifacts, data, version, created, updated)
+			INSERT INTO records
+				(tenant, id, seq, scope, name, closed, state, owned, artifacts, data, version, created, updated)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 1, $11, $11) ON CONFLICT (tenant, id) DO NOTHING`,
 			r.Tenant, r.ID, seq, binary(r.Scope), binary(r.Name), closed, string(r.State), r.Owned,
 			string(artifacts), binary(r.Data), tx.Now.UnixMicro())
@@ -121,7 +129,7 @@ func (tx Tx) checkLimit(tenant string, limit int) error {
 // rank returns the closed column of a record that is being created, closed or
 // opened again. The caller holds the record counter.
 func (tx Tx) rank(r store.Record) (int64, error) {
-	last, found, err := tx.named(r.Tenant, r.Scope, r.Name)
+	last, found, err := First(tx.Session, scanRecord, recordByName, r.Tenant, binary(r.Scope), binary(r.Name))
 	switch {
 	case err != nil:
 		return 0, err
@@ -135,11 +143,6 @@ func (tx Tx) rank(r store.Record) (int64, error) {
 			WithHint("choose another name, or remove that one with berth rm %s", r.Name)
 	}
 	return 0, nil
-}
-
-func (s Session) named(tenant, scope, name string) (row, bool, error) {
-	return First(s, scanRecord, `SELECT `+recordColumns+` FROM records WHERE tenant = $1 AND scope = $2 AND name = $3
-		ORDER BY closed = 0 DESC, closed DESC LIMIT 1`, tenant, binary(scope), binary(name))
 }
 
 // replace stores a new version of a record whose row the caller has locked.
@@ -168,7 +171,8 @@ func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
 		return store.Record{}, err
 	}
 	stored, _, err := First(tx.Session, scanRecord, `
-		UPDATE records SET closed = $3, state = $4, owned = $5, artifacts = $6, data = $7, version = version + 1, updated = $8
+		UPDATE records SET closed = $3, state = $4, owned = $5, artifacts = $6, data = $7,
+			version = version + 1, updated = $8
 		WHERE tenant = $1 AND id = $2 RETURNING `+recordColumns,
 		key.Tenant, key.ID, closed, string(r.State), r.Owned, string(artifacts), binary(r.Data), tx.Now.UnixMicro())
 	return stored.Record, err
@@ -176,26 +180,15 @@ func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, key store.Key) (store.Record, error) {
-	var r row
-	err := s.db.Read(ctx, func(db Session) (err error) {
-		r, err = db.record(key)
-		return err
-	})
+	r, err := QueryRow(ctx, s.db, noRecord(key), scanRecord, recordByID, key.Tenant, key.ID)
 	return r.Record, err
 }
 
 // Find implements [store.Store].
 func (s *Store) Find(ctx context.Context, tenant, scope, name string) (store.Record, error) {
-	var r row
-	err := s.db.Read(ctx, func(db Session) (err error) {
-		var found bool
-		r, found, err = db.named(tenant, scope, name)
-		if err == nil && !found {
-			return fault.New(fault.NotFound, "there is no workspace named %q", name).
-				WithHint("berth ls lists the workspaces")
-		}
-		return err
-	})
+	missing := fault.New(fault.NotFound, "there is no workspace named %q", name).
+		WithHint("berth ls lists the workspaces")
+	r, err := QueryRow(ctx, s.db, missing, scanRecord, recordByName, tenant, binary(scope), binary(name))
 	return r.Record, err
 }
 

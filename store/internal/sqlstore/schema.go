@@ -33,8 +33,8 @@ func (s Schema) Current(ctx context.Context, db *sql.DB, name string) (bool, err
 	if err := db.QueryRowContext(ctx, s.HasTable, versionTable).Scan(&tables); err != nil || tables == 0 {
 		return false, err
 	}
-	if err := db.QueryRowContext(ctx,
-		`SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version); err != nil {
+	err = db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version)
+	if err != nil {
 		return false, err
 	}
 	if version > len(known) {

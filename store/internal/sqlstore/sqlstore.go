@@ -8,6 +8,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -81,11 +82,6 @@ func (e *Engine) Retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// Read runs queries, again from the start after a passing failure.
-func (e *Engine) Read(ctx context.Context, read func(Session) error) error {
-	return e.Retry(ctx, func() error { return read(Session{ctx: ctx, db: e.Reader}) })
-}
-
 // Write runs a transaction, again from the start after a passing failure. A
 // commit whose answer is lost is not repeated: it fails with outcome_unknown.
 func (e *Engine) Write(ctx context.Context, d Durability, write func(Tx) error) error {
@@ -108,8 +104,8 @@ func (e *Engine) Write(ctx context.Context, d Durability, write func(Tx) error) 
 			return nil
 		}
 		if passing, _ := e.Explain(err); passing || ctx.Err() != nil {
-			return fault.New(fault.OutcomeUnknown, "the database did not confirm a write, which may have been made: %w",
-				err).
+			return fault.New(fault.OutcomeUnknown,
+				"the database did not confirm a write, which may have been made: %w", err).
 				WithHint("repeat the command")
 		}
 		return err
@@ -144,8 +140,8 @@ func (s Session) Exec(statement string, args ...any) (int64, error) {
 	return result.RowsAffected()
 }
 
-// Select returns the rows of a query, each decoded by scan.
-func Select[T any](s Session, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+// selectRows returns the rows of a query, each decoded by scan.
+func selectRows[T any](s Session, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
 	if err := checkText(args); err != nil {
 		return nil, err
 	}
@@ -165,22 +161,33 @@ func Select[T any](s Session, scan func(*sql.Rows) (T, error), query string, arg
 	return all, rows.Err()
 }
 
-// Query is a [Select] that stands alone.
+// Query returns the rows of a query that is no part of a transaction.
 func Query[T any](
 	ctx context.Context, e *Engine, scan func(*sql.Rows) (T, error), query string, args ...any,
 ) (rows []T, err error) {
-	err = e.Read(ctx, func(s Session) error {
-		rows, err = Select(s, scan, query, args...)
+	err = e.Retry(ctx, func() error {
+		rows, err = selectRows(Session{ctx: ctx, db: e.Reader}, scan, query, args...)
 		return err
 	})
 	return rows, err
+}
+
+// QueryRow is [Query] for one row. It fails with missing if there is none.
+func QueryRow[T any](
+	ctx context.Context, e *Engine, missing error, scan func(*sql.Rows) (T, error), query string, args ...any,
+) (row T, err error) {
+	rows, err := Query(ctx, e, scan, query, args...)
+	if err != nil || len(rows) == 0 {
+		return row, cmp.Or(err, missing)
+	}
+	return rows[0], nil
 }
 
 // First returns the first row of a query, and whether there was one.
 func First[T any](
 	s Session, scan func(*sql.Rows) (T, error), query string, args ...any,
 ) (row T, found bool, err error) {
-	rows, err := Select(s, scan, query, args...)
+	rows, err := selectRows(s, scan, query, args...)
 	if err != nil || len(rows) == 0 {
 		return row, false, err
 	}
