@@ -27,7 +27,7 @@ import (
 // tracks. It follows no link on either side, so the source may be a sandbox's
 // tree; the destination must not be in a sandbox's hands.
 func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Worktree) (done given, err error) {
-	c := &copier{from: plan.Root, to: to.Tree, tracked: map[string]bool{}}
+	c := newCopier(ctx, plan.Root, to.Tree)
 	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
 		return done, err
@@ -40,8 +40,6 @@ func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to gi
 	if err := c.drop(unwanted); err != nil {
 		return done, err
 	}
-	c.group, c.ctx = errgroup.WithContext(ctx)
-	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
 	if job.Gentle {
 		c.group.SetLimit(0)
 	}
@@ -82,8 +80,13 @@ func trackedNear(ctx context.Context, worktree git.Worktree, paths []string) ([]
 	if len(tops) > mostTops {
 		tops = nil
 	}
-	return worktree.Git().
-		WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, tops...)...)
+	return Tracked(ctx, worktree, tops)
+}
+
+// Tracked lists the tracked files at or beneath some paths, or all if there are none.
+func Tracked(ctx context.Context, worktree git.Worktree, paths []string) ([]string, error) {
+	args := append([]string{"ls-files", "-z", "--"}, paths...)
+	return worktree.Git().WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, args...)
 }
 
 type copier struct {
@@ -99,6 +102,13 @@ type copier struct {
 
 	mu                  sync.Mutex
 	unreadable, outward []string
+}
+
+func newCopier(ctx context.Context, from, to string) *copier {
+	c := &copier{from: from, to: to, tracked: map[string]bool{}}
+	c.group, c.ctx = errgroup.WithContext(ctx)
+	c.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	return c
 }
 
 // share hands work to another goroutine if one is free, and else does it.
@@ -127,7 +137,7 @@ func (c *copier) drop(names []string) error {
 	return err
 }
 
-func (c *copier) remark(list *[]string, name string) {
+func (c *copier) note(list *[]string, name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	*list = append(*list, name)
@@ -147,7 +157,7 @@ func (p pair) close() { _, _ = p.from.Close(), p.to.Close() }
 func (c *copier) top(name string, r *relocation) error {
 	from, err := os.Open(c.from)
 	if err != nil {
-		return c.settle(name, err)
+		return c.tolerate(name, err)
 	}
 	to, err := os.Open(c.to)
 	if err != nil {
@@ -159,7 +169,7 @@ func (c *copier) top(name string, r *relocation) error {
 		inner, err := c.enter(dir, parent)
 		dir.close()
 		if err != nil {
-			return c.settle(name, err)
+			return c.tolerate(name, err)
 		}
 		dir = inner
 	}
@@ -170,14 +180,14 @@ func (c *copier) top(name string, r *relocation) error {
 // errTracked says that the destination has something of its own at a path.
 var errTracked = errors.New("the path is tracked")
 
-// settle passes over what vanished or changed kind under the copy, as it may in
+// tolerate passes over what vanished or changed kind under the copy, as it may in
 // a tree that is in use.
-func (c *copier) settle(name string, err error) error {
+func (c *copier) tolerate(name string, err error) error {
 	switch {
 	case err == nil, errors.Is(err, errTracked), errors.Is(err, fs.ErrNotExist), confined.NotDir(err):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
-		c.remark(&c.unreadable, name)
+		c.note(&c.unreadable, name)
 		return nil
 	}
 	return fmt.Errorf("carry %s: %w", git.Quote(name), err)
@@ -245,7 +255,7 @@ func (c *copier) entry(dir pair, base string, r *relocation) error {
 	case kind == unix.S_IFREG:
 		err = c.file(dir, base, &st, r)
 	}
-	return c.settle(name, err)
+	return c.tolerate(name, err)
 }
 
 // fill makes a directory's entries equal on both sides, and closes it.
@@ -253,7 +263,7 @@ func (c *copier) fill(dir pair, r *relocation) error {
 	defer dir.close()
 	names, err := dir.from.Readdirnames(-1)
 	if err != nil {
-		return c.settle(dir.name, err)
+		return c.tolerate(dir.name, err)
 	}
 	if path.Base(dir.name) == nodeModules {
 		// Bundlers keep results here that are full of the checkout's paths.
@@ -261,7 +271,7 @@ func (c *copier) fill(dir pair, r *relocation) error {
 	}
 	if !dir.fresh {
 		if err := c.prune(dir, names); err != nil {
-			return c.settle(dir.name, err)
+			return c.tolerate(dir.name, err)
 		}
 	}
 	for _, base := range names {
@@ -291,7 +301,7 @@ func (c *copier) link(dir pair, base string, r *relocation) error {
 	name := path.Join(dir.name, base)
 	target, inside := c.retarget(name, target)
 	if !inside && !r.isInterpreter(name) {
-		c.remark(&c.outward, name)
+		c.note(&c.outward, name)
 	}
 	if !dir.fresh {
 		if held, err := confined.ReadlinkAt(fd(dir.to), base); err == nil && held == target {
@@ -325,7 +335,7 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 	}
 	var moved []byte
 	var changed bool
-	if st.Size <= maxRelocated && r.mayEmbed(path.Join(dir.name, base)) {
+	if st.Size <= MaxRelocated && r.mayEmbed(path.Join(dir.name, base)) {
 		moved, changed, err = r.read(source, st.Size)
 		if err != nil {
 			return err

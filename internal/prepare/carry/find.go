@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -67,7 +68,7 @@ func Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, erro
 	if err := errors.Join(f.group.Wait(), ctx.Err()); err != nil {
 		return Plan{}, err
 	}
-	if f.sawHooks {
+	if f.sawHooks.Load() {
 		if err := f.addHooks(ctx, checkout); err != nil {
 			return Plan{}, err
 		}
@@ -76,7 +77,7 @@ func Find(ctx context.Context, checkout git.Repo, patterns []string) (Plan, erro
 	slices.Sort(f.Dependencies)
 	slices.Sort(f.Notes)
 	f.Files = slices.Compact(f.Files)
-	plan, _, err := f.IgnoredBy(ctx, checkout.Git())
+	plan, _, err := f.ignoredBy(ctx, checkout.Git())
 	return plan, err
 }
 
@@ -108,11 +109,11 @@ func readAtMost(name string, limit int64) ([]byte, error) {
 type finder struct {
 	wanted *ignore.Rules
 	group  errgroup.Group
+	// sawHooks is true once a directory might hold git hooks.
+	sawHooks atomic.Bool
 
 	mu sync.Mutex
 	Plan
-	// sawHooks is true once a directory might hold git hooks.
-	sawHooks bool
 }
 
 // inherited is what a directory inherits from those above it.
@@ -143,9 +144,7 @@ func (f *finder) walk(ctx context.Context, dir string, at inherited) {
 		f.addDependency(dir, at)
 		return
 	case slices.ContainsFunc(entries, mayBeHook):
-		f.mu.Lock()
-		f.sawHooks = true
-		f.mu.Unlock()
+		f.sawHooks.Store(true)
 	}
 	if at.ignored && f.wanted == nil {
 		return
@@ -224,9 +223,9 @@ func (f *finder) addHooks(ctx context.Context, checkout git.Repo) error {
 	return f.group.Wait()
 }
 
-// IgnoredBy divides a plan into what a tree ignores, and the paths that it does
+// ignoredBy divides a plan into what a tree ignores, and the paths that it does
 // not. Carrying those would make them part of the work.
-func (p Plan) IgnoredBy(ctx context.Context, tree git.Runner) (ignored Plan, others []string, err error) {
+func (p Plan) ignoredBy(ctx context.Context, tree git.Runner) (ignored Plan, others []string, err error) {
 	if p.Empty() {
 		return p, nil, nil
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxRelocated is the size of the largest file that is searched for paths.
-	maxRelocated = 4 << 20
+	// MaxRelocated is the size of the largest file that is searched for paths.
+	MaxRelocated = 4 << 20
 	// maxShebang is the longest first line that every kernel reads whole.
 	maxShebang = 127
 )

@@ -1,6 +1,7 @@
 package carry
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -84,29 +86,29 @@ type given struct {
 type manifest map[string]given
 
 func readManifest(file string) manifest {
-	l := manifest{}
+	m := manifest{}
 	text, _ := os.ReadFile(file)
-	_ = json.Unmarshal(text, &l) // without it everything is compared
-	return l
+	_ = json.Unmarshal(text, &m) // without it everything is compared
+	return m
 }
 
-func (l manifest) write(file string) error {
-	text, _ := json.Marshal(l) // it holds only strings
+func (m manifest) write(file string) error {
+	text, _ := json.Marshal(m) // it holds only strings
 	return os.WriteFile(file, text, 0o600)
 }
 
 // Invalidate makes the next [Run] compare every file, for trees that were changed.
 func Invalidate(manifestFile string) error {
-	l := readManifest(manifestFile)
-	for rel, g := range l {
-		l[rel] = given{Paths: g.Paths}
+	m := readManifest(manifestFile)
+	for rel, g := range m {
+		m[rel] = given{Paths: g.Paths}
 	}
-	return l.write(manifestFile)
+	return m.write(manifestFile)
 }
 
 // Run brings the trees up to date with their sources.
 func Run(ctx context.Context, job Job) (result Result, err error) {
-	l := readManifest(job.Manifest)
+	m := readManifest(job.Manifest)
 	for i, worktree := range job.Worktrees {
 		if i > 0 {
 			job.Patterns = nil
@@ -115,7 +117,7 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		if err != nil {
 			return result, err
 		}
-		notes, err := job.fill(ctx, l, plan, worktree)
+		notes, err := job.fill(ctx, m, plan, worktree)
 		if err != nil {
 			return result, err
 		}
@@ -128,7 +130,7 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		result.Files = append(result.Files, within(plan.Files)...)
 		result.Dependencies = append(result.Dependencies, within(plan.Dependencies)...)
 		result.Editable = append(result.Editable, within(Editable(plan))...)
-		result.Bound = result.Bound || l[worktree.Rel].Bound
+		result.Bound = result.Bound || m[worktree.Rel].Bound
 		result.Notes = slices.Concat(result.Notes, plan.Notes, notes)
 		if job.From == nil {
 			locks, notes := stale(plan, worktree.Tree)
@@ -165,8 +167,8 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 			return doublestar.MatchUnvalidated(glob+"/**", path.Join(worktree.Rel, name))
 		})
 	}
-	plan.Files, plan.Dependencies = slices.DeleteFunc(plan.Files, madeOtherwise), slices.DeleteFunc(plan.Dependencies,
-		madeOtherwise)
+	plan.Files = slices.DeleteFunc(plan.Files, madeOtherwise)
+	plan.Dependencies = slices.DeleteFunc(plan.Dependencies, madeOtherwise)
 	if job.Foreign {
 		plan.leaveHostBound()
 	}
@@ -176,7 +178,7 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 	if job.From != nil {
 		return plan, nil // the source's ignore rules come with its checkpoint
 	}
-	plan, others, err := plan.IgnoredBy(ctx, worktree.Git())
+	plan, others, err := plan.ignoredBy(ctx, worktree.Git())
 	if len(others) > 0 {
 		plan.Notes = append(plan.Notes,
 			fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; "+
@@ -198,18 +200,17 @@ func (p *Plan) leaveHostBound() {
 	})
 }
 
-func (job Job) fill(ctx context.Context, l manifest, plan Plan, worktree git.Worktree) (notes []string, err error) {
-	before, paths := l[worktree.Rel], slices.Concat(plan.Files, plan.Dependencies)
+func (job Job) fill(ctx context.Context, m manifest, plan Plan, worktree git.Worktree) (notes []string, err error) {
+	before, paths := m[worktree.Rel], slices.Concat(plan.Files, plan.Dependencies)
 	slices.Sort(paths)
 	unwanted := slices.DeleteFunc(slices.Clone(before.Paths), func(name string) bool {
 		_, wanted := slices.BinarySearch(paths, name)
 		return wanted
 	})
-	stamp := ""
+	stamp, bound := "", false
 	if job.Watcher != nil {
 		stamp = job.Watcher.Stamp(plan)
 	}
-	bound := false
 	if stamp != "" && stamp == before.Stamp {
 		plan.Dependencies, notes, bound = nil, before.Notes, before.Bound
 	}
@@ -217,8 +218,8 @@ func (job Job) fill(ctx context.Context, l manifest, plan Plan, worktree git.Wor
 		return notes, nil
 	}
 	caller.Status(ctx, "copying %s", git.Few(slices.Concat(plan.Files, plan.Dependencies)))
-	l[worktree.Rel] = given{Paths: slices.Concat(paths, unwanted)}
-	if err := l.write(job.Manifest); err != nil {
+	m[worktree.Rel] = given{Paths: slices.Concat(paths, unwanted)}
+	if err := m.write(job.Manifest); err != nil {
 		return nil, err
 	}
 	copied, err := job.copyPlan(ctx, plan, unwanted, worktree)
@@ -226,6 +227,20 @@ func (job Job) fill(ctx context.Context, l manifest, plan Plan, worktree git.Wor
 		return nil, err
 	}
 	notes = append(notes, copied.Notes...)
-	l[worktree.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
-	return notes, l.write(job.Manifest)
+	m[worktree.Rel] = given{Stamp: stamp, Paths: paths, Notes: notes, Bound: bound || copied.Bound}
+	return notes, m.write(job.Manifest)
+}
+
+// Again copies one dependency directory of a worktree's checkout to the same path
+// beneath an empty directory, as the worktree's tree should have it. That is for a
+// tree that is in a sandbox's hands, which the copy can then be renamed into.
+func Again(ctx context.Context, worktree git.Worktree, dir, scratch string) error {
+	if _, err := os.Lstat(filepath.Join(worktree.Repo.Root, dir)); err != nil {
+		return err
+	}
+	c := newCopier(ctx, worktree.Repo.Root, scratch)
+	r := c.relocationOf(dir)
+	r.to = worktree.Tree
+	err := c.top(dir, r)
+	return cmp.Or(c.group.Wait(), err)
 }

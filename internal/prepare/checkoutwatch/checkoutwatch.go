@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/carry"
 	"github.com/berth/berth/internal/tree/scan"
@@ -144,8 +144,8 @@ func (c *checkout) worthRetrying() bool {
 
 // watch adds a directory before it lists it, so that nothing falls in between.
 func (c *checkout) watch(dir string) {
-	if info, err := os.Lstat(filepath.Join(c.root, dir)); c.watcher == nil || err != nil || !info.IsDir() ||
-		path.Base(dir) == ".git" {
+	info, err := os.Lstat(filepath.Join(c.root, dir))
+	if c.watcher == nil || err != nil || !info.IsDir() || path.Base(dir) == ".git" {
 		return
 	}
 	if !c.watcher.Watch(dir) {
@@ -153,7 +153,7 @@ func (c *checkout) watch(dir string) {
 		c.stop()
 		return
 	}
-	entries, _ := fs.ReadDir(os.DirFS(filepath.Join(c.root, dir)), ".") // what berth cannot list, git cannot either
+	entries, _ := os.ReadDir(filepath.Join(c.root, dir)) // what berth cannot list, git cannot either
 	for _, entry := range entries {
 		if entry.IsDir() {
 			c.watch(path.Join(dir, entry.Name()))
@@ -179,13 +179,12 @@ func (c *checkout) poll() bool {
 		c.watch(name)
 		c.changes++
 		for dir := range c.within {
-			if beneath(name, dir) || beneath(dir, name) {
+			if subpath.Within(dir, name) || subpath.Within(name, dir) {
 				c.within[dir]++
 			}
 		}
-		// These decide what git makes of other paths.
-		if base := path.Base(name); base == ".gitignore" || base == ".gitattributes" || base == ".git" ||
-			len(c.dirty) > maxNamed {
+		affectsOthers := slices.Contains([]string{".gitignore", ".gitattributes", ".git"}, path.Base(name))
+		if affectsOthers || len(c.dirty) > maxNamed {
 			c.dirty = nil
 		} else if c.dirty != nil {
 			c.dirty = append(c.dirty, name)
@@ -193,8 +192,6 @@ func (c *checkout) poll() bool {
 	}
 	return c.watcher != nil
 }
-
-func beneath(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
 
 // Uncommitted is [git.Repo.Uncommitted], in order. Git is asked only about what
 // has changed.
@@ -226,7 +223,7 @@ func (s *Set) Uncommitted(ctx context.Context, repo git.Repo) ([]string, error) 
 		return nil, err
 	}
 	for _, old := range last.value {
-		if !slices.ContainsFunc(changed, func(name string) bool { return beneath(old, name) }) {
+		if !subpath.WithinAny(changed, old) {
 			paths = append(paths, old)
 		}
 	}
@@ -254,8 +251,8 @@ func (s *Set) Find(ctx context.Context, repo git.Repo, patterns []string) (plan 
 		c.plan = cached[carry.Plan]{key, plan}
 	}
 	plan = c.plan.value
-	plan.Files, plan.Dependencies, plan.Notes = slices.Clone(plan.Files), slices.Clone(plan.Dependencies),
-		slices.Clone(plan.Notes)
+	plan.Files, plan.Dependencies = slices.Clone(plan.Files), slices.Clone(plan.Dependencies)
+	plan.Notes = slices.Clone(plan.Notes)
 	return plan, nil
 }
 

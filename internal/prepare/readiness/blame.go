@@ -38,13 +38,12 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 			"put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
 	}
 	env, _ := r.Secrets(ctx)
-	if unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), func(name string) bool {
-		return caller.Environ(env).Get(name) != ""
-	}); len(unset) > 0 {
+	isSet := func(name string) bool { return caller.Environ(env).Get(name) != "" }
+	unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), isSet)
+	switch {
+	case len(unset) > 0:
 		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from",
 			strings.Join(unset, ", "))
-	}
-	switch {
 	case step.ExitCode == exitTimedOut:
 		return api.PartyRepository, "if it needs longer, raise its time limit in " + contract.FileName
 	case step.ExitCode == exitNotExecutable:

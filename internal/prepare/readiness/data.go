@@ -36,8 +36,8 @@ func (r *Runner) hookTask(phase api.Phase, line string) []task {
 func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.Step {
 	step := r.shell(ctx, phase, r.hook(line), shortStep)
 	if output := strings.TrimSpace(step.Output); output != "" {
-		step.Summary += " (" + explain.FirstLine(strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])) +
-			")"
+		last := strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])
+		step.Summary += " (" + explain.FirstLine(last) + ")"
 	}
 	return step
 }
@@ -83,13 +83,13 @@ func (r *Runner) skewRemedy() string {
 		remedy = fmt.Sprintf("the data does not match the code; if it is behind, fix and run the migrate hook (%s): "+
 			"berth ready %s", explain.FirstLine(data.Migrate), name)
 	}
-	switch {
-	case data.Reset != "":
-		remedy += fmt.Sprintf("\nto start the data again, run the reset hook (%s): berth ready %s --reset",
-			explain.FirstLine(data.Reset), name)
-	case data.Clone != "":
-		remedy += fmt.Sprintf("\nto start the data again, run the clone hook (%s): berth ready %s --reset",
-			explain.FirstLine(data.Clone), name)
+	hook, line := "reset", data.Reset
+	if line == "" {
+		hook, line = "clone", data.Clone
+	}
+	if line != "" {
+		remedy += fmt.Sprintf("\nto start the data again, run the %s hook (%s): berth ready %s --reset",
+			hook, explain.FirstLine(line), name)
 	}
 	return remedy
 }

@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -11,11 +12,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/gofrs/flock"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
@@ -78,12 +78,7 @@ func (p Ports) Release() {
 }
 
 // Of returns a service's port, or zero if it has none.
-func (p Ports) Of(s contract.Service) int {
-	if port, ok := p.leased[s.Name]; ok {
-		return port
-	}
-	return s.Port
-}
+func (p Ports) Of(s contract.Service) int { return cmp.Or(p.leased[s.Name], s.Port) }
 
 // Environment returns what a workspace's contract adds to the environment of
 // every command.

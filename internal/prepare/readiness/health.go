@@ -52,10 +52,8 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 		if p == nil && (!healthy || s.Health == "" && s.port == 0) {
 			state := r.sidecar(ctx, s)
 			if state.Ended {
-				return api.Step{
-					ExitCode: cmp.Or(state.ExitCode, exitOther), Summary: fmt.Sprintf(
-						"exited with %d, but a service has to keep running", state.ExitCode), Output: state.Output,
-				}
+				summary := fmt.Sprintf("exited with %d, but a service has to keep running", state.ExitCode)
+				return api.Step{ExitCode: cmp.Or(state.ExitCode, exitOther), Summary: summary, Output: state.Output}
 			}
 			if ctx.Err() == nil {
 				said = state.Output + said
@@ -70,9 +68,8 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 		case <-r.Guest.Done():
 			return ended(api.Process{})
 		case <-ctx.Done():
-			return explainPort(s, api.Step{
-				ExitCode: exitTimedOut, Summary: fmt.Sprintf("was not healthy after %s", limit), Output: said,
-			})
+			summary := fmt.Sprintf("was not healthy after %s", limit)
+			return explainPort(s, api.Step{ExitCode: exitTimedOut, Summary: summary, Output: said})
 		}
 	}
 }
@@ -109,8 +106,8 @@ func (r *Runner) healthy(ctx context.Context, s *service, spec process.Spec, beg
 		// Only whole lines are kept, since a secret that was cut is not redacted.
 		said := process.Redact(string(result.Stderr), spec.Secrets)
 		said = said[:min(len(said), tailOfPassed)]
-		return err == nil && result.ExitCode == 0, strings.ToValidUTF8(said[:strings.LastIndexByte(said, '\n')+1],
-			"\ufffd")
+		said = said[:strings.LastIndexByte(said, '\n')+1]
+		return err == nil && result.ExitCode == 0, strings.ToValidUTF8(said, "\ufffd")
 	case s.port != 0:
 		for _, host := range []string{"127.0.0.1", "[::1]"} {
 			if conn, err := r.Guest.Dial(ctx, "tcp", host+":"+strconv.Itoa(s.port)); err == nil {

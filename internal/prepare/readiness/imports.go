@@ -32,8 +32,8 @@ func (r *Runner) importTask(venv string) task {
 		}
 		step := r.run(ctx, process.Spec{Argv: argv, Origin: string(api.PhaseCheck), Timeout: shortStep})
 		if step.ExitCode != 0 && step.Party == "" {
-			step.Party, step.Hint = api.PartyOperator, "make "+venv+
-				" again in the workspace; berth init writes a set-up step that does"
+			step.Party = api.PartyOperator
+			step.Hint = "make " + venv + " again in the workspace; berth init writes a set-up step that does"
 		}
 		return step
 	}}

@@ -21,9 +21,14 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// key identifies all that a step's outputs are taken to depend on. It is the
-// same in every workspace of a repository for which that is the same.
-func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) {
+// nextKey identifies all that the next step's outputs are taken to depend on, the earlier
+// steps included. It is the same in every workspace of a repository for which that is
+// the same. A step without inputs has no key.
+func (s *setups) nextKey(ctx context.Context, setup contract.Setup) (string, error) {
+	if len(setup.Inputs) == 0 {
+		s.earlier += "\x00" + setup.Run
+		return "", nil
+	}
 	toolchain, err := s.toolchain(ctx, setup)
 	if err != nil {
 		return "", err
@@ -46,7 +51,8 @@ func (s *setups) key(ctx context.Context, setup contract.Setup) (string, error) 
 	if len(inputs) > 0 {
 		err = s.hashFiles(ctx, sum, inputs, setup.Outputs)
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)), err
+	s.earlier = fmt.Sprintf("%x", sum.Sum(nil))
+	return s.earlier, err
 }
 
 // hashFiles hashes names, kinds and content, but no times.

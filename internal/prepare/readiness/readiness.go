@@ -86,24 +86,17 @@ func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) 
 	return r.perform(ctx, "readiness", r.proofTasks(proof))
 }
 
-func (r *Runner) setupTasks(proof Proof) (tasks []task) {
-	setups := &setups{Runner: r, proof: proof}
-	for i, s := range r.contract.Setup {
-		tasks = append(tasks, task{
-			api.PhaseSetup, s.Command, func(ctx context.Context) api.Step { return setups.run(ctx, i) },
-		})
+func (r *Runner) proofTasks(proof Proof) (tasks []task) {
+	c, setups := r.contract, &setups{Runner: r, proof: proof}
+	for i, step := range c.Setup {
+		run := func(ctx context.Context) api.Step { return setups.run(ctx, i) }
+		tasks = append(tasks, task{api.PhaseSetup, step.Command, run})
 	}
-	return tasks
-}
-
-func (r *Runner) proofTasks(proof Proof) []task {
-	c := r.contract
-	tasks := append(r.setupTasks(proof), r.serviceTasks(false)...)
+	tasks = append(tasks, r.serviceTasks(false)...)
 	if c.Data.Clone != "" {
 		again := proof.Reset && c.Data.Reset == ""
-		tasks = append(tasks, task{
-			api.PhaseClone, r.hook(c.Data.Clone), func(ctx context.Context) api.Step { return r.clone(ctx, again) },
-		})
+		run := func(ctx context.Context) api.Step { return r.clone(ctx, again) }
+		tasks = append(tasks, task{api.PhaseClone, r.hook(c.Data.Clone), run})
 	}
 	if proof.Reset {
 		tasks = append(tasks, r.hookTask(api.PhaseReset, c.Data.Reset)...)
@@ -126,8 +119,8 @@ func (r *Runner) Validate(ctx context.Context) (api.Readiness, error) {
 		tasks = r.hookTask(api.PhaseReset, c.Data.Reset)
 	}
 	for _, line := range r.contract.Validate {
-		tasks = append(tasks, r.commandTask(api.PhaseValidate,
-			contract.Command{Run: line, Timeout: r.contract.ValidateTimeout}, longStep))
+		command := contract.Command{Run: line, Timeout: r.contract.ValidateTimeout}
+		tasks = append(tasks, r.commandTask(api.PhaseValidate, command, longStep))
 	}
 	return r.perform(ctx, "validation", tasks)
 }

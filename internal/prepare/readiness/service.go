@@ -74,9 +74,8 @@ func (r *Runner) locked(change func()) {
 func (r *Runner) serviceTasks(afterData bool) (tasks []task) {
 	for _, s := range r.services {
 		if s.AfterData == afterData {
-			tasks = append(tasks, task{
-				api.PhaseService, s.Command, func(ctx context.Context) api.Step { return r.proveService(ctx, s) },
-			})
+			run := func(ctx context.Context) api.Step { return r.proveService(ctx, s) }
+			tasks = append(tasks, task{api.PhaseService, s.Command, run})
 		}
 	}
 	return tasks
@@ -88,9 +87,8 @@ func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 	if step.ExitCode != 0 || slices.Contains(r.Lease.Record().Started, s.Name) {
 		return step
 	}
-	if err := r.Lease.Update(ctx, func(w *record.Workspace) {
-		w.Started = append(slices.Clip(w.Started), s.Name)
-	}); err != nil {
+	err := r.Lease.Update(ctx, func(w *record.Workspace) { w.Started = append(w.Started, s.Name) })
+	if err != nil {
 		return broken(err)
 	}
 	return step

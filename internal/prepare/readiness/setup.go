@@ -3,6 +3,7 @@ package readiness
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -29,15 +30,13 @@ func (s *setups) files() wire.Files { return s.Guest.Files(s.tree) }
 
 func (s *setups) run(ctx context.Context, i int) api.Step {
 	setup := s.contract.Setup[i]
-	if len(setup.Inputs) == 0 {
-		s.earlier += "\x00" + setup.Run
-		return s.shell(ctx, api.PhaseSetup, setup.Command, longStep)
-	}
-	key, err := s.key(ctx, setup)
+	key, err := s.nextKey(ctx, setup)
 	if err != nil {
 		return broken(err)
 	}
-	s.earlier = key
+	if key == "" {
+		return s.shell(ctx, api.PhaseSetup, setup.Command, longStep)
+	}
 	if done := s.Lease.Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
 		if _, missing, err := s.outputs(ctx, setup); err == nil && len(missing) == 0 {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
@@ -82,15 +81,17 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 		return run()
 	}
 	// An entry would bring another commit's version of them.
-	if tracked, err := s.tracked(ctx, setup.Outputs); err != nil || len(tracked) > 0 {
-		if len(tracked) > 0 {
-			caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)",
-				explain.FirstLine(setup.Run), git.Few(tracked))
-		}
+	tracked, err := s.Lease.Record().Worktrees[0].Git().Fields(ctx, "ls-files", "-z")
+	tracked = slices.DeleteFunc(tracked, func(file string) bool { return !beneathAny(setup.Outputs, file) })
+	name := explain.FirstLine(setup.Run)
+	if len(tracked) > 0 {
+		caller.Note(ctx, "%s is not cached, because git tracks some of its outputs (%s)", name, git.Few(tracked))
+	}
+	if err != nil || len(tracked) > 0 {
 		return run()
 	}
 	entry, err := s.proof.Cache.Lock(ctx, key, func() {
-		caller.Status(ctx, "waiting for another workspace to finish %s", explain.FirstLine(setup.Run))
+		caller.Status(ctx, "waiting for another workspace to finish %s", name)
 	})
 	if err != nil {
 		if ctx.Err() == nil {
@@ -105,7 +106,7 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	case ctx.Err() != nil:
 		return broken(err)
 	case !errors.Is(err, errNoEntry):
-		caller.Note(ctx, "the cached outputs of %s could not be used: %v", explain.FirstLine(setup.Run), err)
+		caller.Note(ctx, "the cached outputs of %s could not be used: %v", name, err)
 		entry.Drop()
 		if err := s.clear(ctx, setup); err != nil {
 			return broken(err)
@@ -118,15 +119,10 @@ func (s *setups) obtain(ctx context.Context, setup contract.Setup, key string) a
 	step := run()
 	if step.ExitCode == 0 {
 		if err := s.fill(ctx, setup, entry); err != nil && ctx.Err() == nil {
-			caller.Note(ctx, "the outputs of %s were not cached: %v", explain.FirstLine(setup.Run), err)
+			caller.Note(ctx, "the outputs of %s were not cached: %v", name, err)
 		}
 	}
 	return step
-}
-
-func (s *setups) tracked(ctx context.Context, outputs []string) ([]string, error) {
-	names, err := s.Lease.Record().Worktrees[0].Git().Fields(ctx, "ls-files", "-z")
-	return slices.DeleteFunc(names, func(name string) bool { return !beneathAny(outputs, name) }), err
 }
 
 var errNoEntry = errors.New("the cache has no such entry")
@@ -181,4 +177,36 @@ func (s *setups) fill(ctx context.Context, setup contract.Setup, entry *setupcac
 		return errors.New("another command ran in the workspace meanwhile")
 	}
 	return nil
+}
+
+// Remake takes the outputs of the cacheable step that makes a folder from the
+// cache, or runs that step. It reports false if there is no such step. It refuses
+// while some of the step's outputs are there, which it would overwrite.
+func (r *Runner) Remake(ctx context.Context, cache setupcache.Cache, folder string) (found bool, err error) {
+	steps := r.contract.Setup
+	at := slices.IndexFunc(steps, func(s contract.Setup) bool { return s.Cacheable() && beneathAny(s.Outputs, folder) })
+	if at < 0 {
+		return false, nil
+	}
+	s := &setups{Runner: r, proof: Proof{Cache: cache}}
+	for _, earlier := range steps[:at] {
+		_, err := s.nextKey(ctx, earlier)
+		if err != nil {
+			return true, err
+		}
+	}
+	made, _, err := s.outputs(ctx, steps[at])
+	switch {
+	case err != nil:
+		return true, err
+	case beneathAny(made, folder):
+		return true, nil // it came with another
+	case len(made) > 0:
+		return true, errors.New(
+			"its set-up step would overwrite its other outputs; berth ready --fresh runs it all the same")
+	}
+	if step := s.run(ctx, at); step.ExitCode != 0 {
+		return true, fmt.Errorf("%s failed: %s", explain.FirstLine(steps[at].Run), step.Summary)
+	}
+	return true, nil
 }

@@ -31,8 +31,6 @@ const (
 	suffix = ".tar.zst"
 	// originRecord is the PAX record that says where an archive was made.
 	originRecord = "BERTH.origin"
-	// MaxRelocated is the size of the largest file whose paths are moved.
-	MaxRelocated = 4 << 20
 )
 
 // Cache is a directory of entries.
@@ -207,7 +205,7 @@ func relocate(out *tar.Writer, header *tar.Header, content io.Reader, from, to s
 		header.Linkname = to + "/" + rest
 		delete(header.PAXRecords, "linkpath")
 	}
-	if header.Size <= MaxRelocated {
+	if header.Size <= carry.MaxRelocated {
 		text := make([]byte, header.Size)
 		if _, err := io.ReadFull(content, text); err != nil {
 			return err

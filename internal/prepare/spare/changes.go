@@ -28,14 +28,9 @@ type Manifest struct {
 
 // ReadManifest proves nothing in a tree that has no manifest.
 func ReadManifest(dir record.Dir) Manifest {
-	s := Manifest{dir: dir}
-	if root, err := readManifest(dir); err == nil {
-		s.root = root
-	}
-	if given, err := readNodes(givenFile(dir)); err == nil {
-		s.given = given
-	}
-	return s
+	root, _ := readManifest(dir)
+	given, _ := readNodes(givenFile(dir))
+	return Manifest{dir: dir, root: root, given: given}
 }
 
 // givenFile stays behind when the tree is recycled, for it says nothing of what
@@ -110,11 +105,9 @@ func (c *comparer) visit(dir *os.File, rel string, n *node) error {
 		return err
 	}
 	if stamp.Of(&st) != n.stamp {
-		names, err := dir.Readdirnames(-1)
-		for i := 0; i < len(names) && err == nil; i++ {
-			if n.child(names[i]) == nil {
-				err = c.note(&c.changed, path.Join(rel, names[i]))
-			}
+		names, err := n.extra(dir)
+		for _, name := range names {
+			err = cmp.Or(err, c.note(&c.changed, path.Join(rel, name)))
 		}
 		if err != nil {
 			return err

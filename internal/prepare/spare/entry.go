@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -43,7 +44,7 @@ type entry struct {
 	file     *os.File
 }
 
-// entries reads a pool's entries without locking them. The pool may be a glob.
+// entries reads a pool's entries, newest first, without locking them. The pool may be a glob.
 func (p *Pool) entries(pool string) (all []*entry) {
 	names, _ := fs.Glob(os.DirFS(p.State.Join("spares")), pool+"/*") // the pattern is well formed
 	for _, name := range names {
@@ -54,6 +55,7 @@ func (p *Pool) entries(pool string) (all []*entry) {
 			all = append(all, e)
 		}
 	}
+	slices.SortStableFunc(all, func(a, b *entry) int { return b.modified.Compare(a.modified) })
 	return all
 }
 
@@ -61,8 +63,8 @@ func (p *Pool) entries(pool string) (all []*entry) {
 // is in the site for new trees.
 func (p *Pool) locate(id string) record.Dir {
 	for _, site := range p.State.Sites() {
-		if _, err := os.Lstat(filepath.Join(site.Trees(), id)); err == nil {
-			return record.Dir(filepath.Join(site.Trees(), id))
+		if dir := filepath.Join(site.Trees(), id); exists(dir) {
+			return record.Dir(dir)
 		}
 	}
 	return record.Dir(filepath.Join(p.Site().Trees(), id))
@@ -71,14 +73,14 @@ func (p *Pool) locate(id string) record.Dir {
 // read takes a torn entry for one that is not ready.
 func (e *entry) read(file *os.File) {
 	data, _ := io.ReadAll(file)
-	e.about = (about{})
+	e.about = about{}
 	if json.Unmarshal(data, &e.about) != nil {
 		e.about = about{}
 	}
 	if info, err := file.Stat(); err == nil {
 		e.modified = info.ModTime()
 	}
-	if _, err := os.Lstat(string(e.Renamed)); err == nil {
+	if exists(string(e.Renamed)) {
 		e.dir = e.Renamed
 	}
 }
@@ -140,7 +142,7 @@ func (p *Pool) newEntry(pool string) (*entry, error) {
 		if e.lock() {
 			return e, nil
 		}
-		if _, err := os.Lstat(e.path); err == nil {
+		if exists(e.path) {
 			return nil, errors.Join(errors.New("a new spare cannot be locked"), os.Remove(e.path))
 		}
 	}

@@ -151,13 +151,7 @@ func (p *Pool) Fill(ctx context.Context, r Recipe, count int) (spares []api.Spar
 			p.drop(e)
 		default:
 			caller.Status(ctx, "bringing a spare up to date")
-			p.warn("update a spare", p.prepare(ctx, e, &job{Recipe: r, config: cfg}, func(j *job) (err error) {
-				j.root, err = readManifest(j.dir)
-				if err == nil {
-					j.held, err = readContents(j.dir)
-				}
-				return err
-			}))
+			p.warn("update a spare", p.prepare(ctx, e, &job{Recipe: r, config: cfg}, (*job).load))
 		}
 	}
 	err = p.grow(ctx, cfg, r, count, false)
@@ -191,10 +185,7 @@ func (p *Pool) grow(ctx context.Context, cfg config.Config, r Recipe, count int,
 		if err != nil {
 			return err
 		}
-		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, root: &node{}, gentle: gentle}, func(j *job) error {
-			return errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700),
-				statedir.MarkCreated(j.dir))
-		})
+		err = p.prepare(ctx, e, &job{Recipe: r, config: cfg, gentle: gentle}, (*job).create)
 		if err != nil {
 			return err
 		}
@@ -215,8 +206,9 @@ func (p *Pool) checkRoom(cfg config.Config, pool string, have []*entry) error {
 	}
 	var disk unix.Statfs_t
 	site := string(p.Site())
-	if unix.Statfs(site, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < uint64(next)+
-		min(reserve, disk.Blocks*uint64(disk.Bsize)/10) {
+	err := unix.Statfs(site, &disk)
+	free, size := disk.Bavail*uint64(disk.Bsize), disk.Blocks*uint64(disk.Bsize)
+	if err == nil && free < uint64(next)+min(reserve, size/10) {
 		return fault.New(fault.Limit, "the disk that holds %s is too full for another spare", site).
 			WithHint("free some disk space")
 	}
@@ -229,7 +221,7 @@ func overBudget(cfg config.Config, size int64) error {
 		WithHint("ask for fewer, or raise spares.budget in config.toml")
 }
 
-// prepare makes a locked entry ready, or drops it. Begin readies the job.
+// prepare makes a locked entry ready, or drops it. Begin is the job's first step: create, load or clean.
 func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) error) (err error) {
 	defer func() {
 		if err != nil {
@@ -272,8 +264,7 @@ func (p *Pool) prepare(ctx context.Context, e *entry, j *job, begin func(*job) e
 // before the removal does not make every later removal a waste.
 func (p *Pool) Recycle(ctx context.Context, r Recipe, old record.Dir) {
 	cfg, err := p.Settings.Current()
-	if _, missing := os.Lstat(manifestFile(old)); err != nil || missing != nil || cfg.Spares.Count == 0 ||
-		!Recyclable(string(old)) {
+	if err != nil || cfg.Spares.Count == 0 || !exists(manifestFile(old)) || !Recyclable(string(old)) {
 		return
 	}
 	have := p.entries(r.pool())

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -46,6 +45,12 @@ func (n *node) child(name string) *node {
 		return nil
 	}
 	return &n.children[i]
+}
+
+// extra lists the entries of an open directory that its node lacks.
+func (n *node) extra(dir *os.File) ([]string, error) {
+	names, err := dir.Readdirnames(-1)
+	return slices.DeleteFunc(names, func(name string) bool { return n.child(name) != nil }), err
 }
 
 func (n *node) size() int64 {
@@ -171,17 +176,17 @@ func (n *node) relist(dir *os.File) error {
 		if err := lstat(dir, name, &st); err != nil {
 			return &os.PathError{Op: "lstat", Path: name, Err: err}
 		}
-		switch c, old := (node{name: name, mode: modeOf(&st)}), n.child(name); {
+		c, old := node{name: name, mode: modeOf(&st)}, n.child(name)
+		switch {
 		case name == ".git":
 			n.stamp = 0 // the link to a repository goes with its workspace
+			continue
 		case !c.isDir():
 			c.stamp, c.bytes = stamp.Of(&st), st.Blocks*512
-			children = append(children, c)
 		case old != nil && old.isDir():
-			children = append(children, *old)
-		default:
-			children = append(children, c)
+			c = *old
 		}
+		children = append(children, c)
 	}
 	n.children = children
 	return err
@@ -191,9 +196,7 @@ func (n *node) relist(dir *os.File) error {
 // change cannot get the time of an earlier one.
 func awaitTick(dir string) error {
 	var first, now unix.Stat_t
-	touch := func(st *unix.Stat_t) error {
-		return errors.Join(os.Chmod(dir, 0o700), unix.Stat(dir, st))
-	}
+	touch := func(st *unix.Stat_t) error { return errors.Join(os.Chmod(dir, 0o700), unix.Stat(dir, st)) }
 	err := touch(&first)
 	for err == nil {
 		err = touch(&now)
@@ -243,31 +246,31 @@ func readNodes(file string) (*node, error) {
 		return nil, errNoManifest
 	}
 	root.decode(d)
-	return root, d.Err()
+	if err := d.Err(); err != nil {
+		return nil, err
+	}
+	return root, nil
 }
 
 // intact reports whether a tree is exactly what its manifest says.
 func intact(dir record.Dir) bool {
 	root, err := readManifest(dir)
-	if err != nil {
-		return false
-	}
-	var (
-		w       walker
-		changed atomic.Bool
-		visit   func(f *os.File, n *node) error
-	)
-	visit = func(f *os.File, n *node) error {
-		var st unix.Stat_t
-		for i := 0; i < len(n.children) && !changed.Load(); i++ {
-			switch c := &n.children[i]; {
-			case lstat(f, c.name, &st) != nil || stamp.Of(&st) != c.stamp:
-				changed.Store(true)
-			case c.isDir() && w.enter(f, c.name, func(inner *os.File) error { return visit(inner, c) }) != nil:
-				changed.Store(true)
+	var w walker
+	return err == nil && w.walk(dir.Work(), func(top *os.File) error { return w.verify(top, root) }) == nil
+}
+
+func (w *walker) verify(dir *os.File, n *node) error {
+	var st unix.Stat_t
+	for i := range n.children {
+		c := &n.children[i]
+		if lstat(dir, c.name, &st) != nil || stamp.Of(&st) != c.stamp {
+			return errors.New("the tree has changed")
+		}
+		if c.isDir() {
+			if err := w.enter(dir, c.name, func(inner *os.File) error { return w.verify(inner, c) }); err != nil {
+				return err
 			}
 		}
-		return nil
 	}
-	return w.walk(dir.Work(), func(f *os.File) error { return visit(f, root) }) == nil && !changed.Load()
+	return nil
 }

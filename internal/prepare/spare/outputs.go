@@ -22,7 +22,7 @@ import (
 	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/tarball"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/prepare/setupcache"
+	"github.com/berth/berth/internal/prepare/carry"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -85,12 +85,12 @@ func (p *Pool) Fit(dir record.Dir, tree string, c contract.Contract, keys []stri
 	if err != nil || len(held.Outputs) == 0 {
 		return nil, err
 	}
-	if dropped, err := p.dropUnsuited(&held, tree, c, keys); err != nil {
+	dropped, err := p.dropUnsuited(&held, tree, c, keys)
+	if dropped && err == nil {
+		err = held.write(dir)
+	}
+	if err != nil {
 		return nil, err
-	} else if dropped {
-		if err := held.write(dir); err != nil {
-			return nil, err
-		}
 	}
 	for _, o := range held.Outputs {
 		kept = append(kept, make([]string, len(c.Setup)-len(kept))...)
@@ -148,7 +148,7 @@ func (u *unpacker) unpack(ctx context.Context, archive io.Reader) error {
 		if err != nil || !u.wanted(h.Name) {
 			return nil, err
 		}
-		head := make([]byte, min(h.Size, setupcache.MaxRelocated))
+		head := make([]byte, min(h.Size, carry.MaxRelocated))
 		_, err = io.ReadFull(content, head)
 		if bytes.Contains(head, []byte(u.dir)) || strings.Contains(h.Linkname, string(u.dir)) {
 			u.Bound = append(u.Bound, h.Name)
@@ -168,11 +168,9 @@ func (u *unpacker) admit(h *tar.Header) error {
 		return errUnsuitable
 	}
 	if !u.dirs[path.Dir(h.Name)] && !slices.Contains(u.Tops, h.Name) {
-		declared := slices.ContainsFunc(u.globs, func(glob string) bool {
-			return doublestar.MatchUnvalidated(glob, h.Name)
-		})
-		if _, err := u.tree.Lstat(h.Name); !declared || err == nil ||
-			!isRealDir(filepath.Join(u.tree.Name(), path.Dir(h.Name))) {
+		matches := func(glob string) bool { return doublestar.MatchUnvalidated(glob, h.Name) }
+		top := filepath.Join(u.tree.Name(), h.Name)
+		if !slices.ContainsFunc(u.globs, matches) || exists(top) || !isRealDir(filepath.Dir(top)) {
 			return errUnsuitable
 		}
 		u.Tops = append(u.Tops, h.Name)

@@ -13,14 +13,12 @@
 package spare
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -119,17 +117,17 @@ func (p *Pool) Claim(
 		// This comes first, or a recycling could end unnoticed in between.
 		recycling := p.underway(func(t *task) bool { return t.pool == r.pool() && t.recycles })
 		found := p.entries(r.pool())
-		slices.SortStableFunc(found, func(a, b *entry) int {
-			return cmp.Or(compareBools(a.Base != base, b.Base != base), b.modified.Compare(a.modified))
-		})
-		for _, e := range found {
-			if e.Ready && p.take(e) {
-				if p.assign(e, claimant, wanted) == nil {
-					crashpoint.Reach("claim.taken")
-					return e.dir, func(err error) { p.settle(context.WithoutCancel(ctx), e, err) }
-				}
-				p.drop(e)
+		atBase := slices.DeleteFunc(slices.Clone(found), func(e *entry) bool { return e.Base != base })
+		others := slices.DeleteFunc(found, func(e *entry) bool { return e.Base == base })
+		for _, e := range append(atBase, others...) {
+			if !e.Ready || !p.take(e) {
+				continue
 			}
+			if p.assign(e, claimant, wanted) == nil {
+				crashpoint.Reach("claim.taken")
+				return e.dir, func(err error) { p.settle(context.WithoutCancel(ctx), e, err) }
+			}
+			p.drop(e)
 		}
 		if len(recycling) == 0 || await(ctx, recycling[:1]) != nil {
 			return "", func(error) {}
@@ -156,16 +154,6 @@ func (p *Pool) assign(e *entry, claimant store.Key, wanted record.Dir) error {
 	watcher.Moved(wanted.Work())
 	p.KeepWatcher(wanted, watcher)
 	return nil
-}
-
-func compareBools(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }
 
 // take locks a ready spare, if it is still what was recorded.
@@ -219,21 +207,19 @@ func (p *Pool) KeepWatcher(dir record.Dir, watcher *scan.Watcher) {
 
 // settle ends a claim. A write that failed may have been committed all the same.
 func (p *Pool) settle(ctx context.Context, e *entry, written error) {
-	owned := written == nil
-	if !owned {
-		var err error
+	owned, err := true, error(nil)
+	if written != nil {
 		owned, err = p.Owns(ctx, e.Claimant, e.dir)
-		if err != nil {
-			e.unlock() // a sweep asks again
-			return
-		}
 	}
-	if !owned {
+	switch {
+	case err != nil:
+		e.unlock() // a sweep asks again
+	case !owned:
 		p.drop(e)
-		return
+	default:
+		crashpoint.Reach("claim.recorded")
+		p.warn("hand over a spare", e.remove())
 	}
-	crashpoint.Reach("claim.recorded")
-	p.warn("hand over a spare", e.remove())
 }
 
 // drop deletes a locked entry with its tree.
@@ -261,10 +247,8 @@ func (p *Pool) Sweep(ctx context.Context) (swept int) {
 	if err != nil {
 		return 0
 	}
-	all := p.entries("*")
-	slices.SortFunc(all, func(a, b *entry) int { return b.modified.Compare(a.modified) })
 	room := int64(cfg.Spares.Budget)
-	for _, e := range all {
+	for _, e := range p.entries("*") {
 		wanted := func() bool {
 			_, gone := os.Stat(e.Repo)
 			fits := cfg.Spares.Count > 0 && e.Size <= room && p.Site().Holds(e.dir)
@@ -286,7 +270,7 @@ func (p *Pool) Sweep(ctx context.Context) (swept int) {
 	}
 	pools, _ := os.ReadDir(p.State.Join("spares"))
 	for _, pool := range pools {
-		_ = os.Remove(filepath.Join(p.State.Join("spares"), pool.Name())) // it goes only if it is empty
+		_ = os.Remove(p.State.Join("spares", pool.Name())) // it goes only if it is empty
 	}
 	return swept
 }

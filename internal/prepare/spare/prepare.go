@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/internal/prepare/setupcache"
 	"github.com/berth/berth/internal/process/occupant"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/tree/scan"
 )
 
@@ -33,15 +34,17 @@ func metaDir(dir record.Dir) string { return filepath.Join(dir.Host(), "stock") 
 func GitMetaDir(dir record.Dir) string { return filepath.Join(metaDir(dir), "git") }
 
 // HasMeta reports whether a tree has been checked out with its [GitMetaDir].
-func HasMeta(dir record.Dir) bool {
-	_, err := os.Lstat(metaDir(dir))
+func HasMeta(dir record.Dir) bool { return exists(metaDir(dir)) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
 	return err == nil
 }
 
 // WriteManifest makes a tree that has just been checked out fit for [Pool.Recycle]. One
 // that was a spare has its manifest already.
 func WriteManifest(dir record.Dir) error {
-	if _, err := os.Lstat(manifestFile(dir)); err == nil || !Recyclable(string(dir)) {
+	if exists(manifestFile(dir)) || !Recyclable(string(dir)) {
 		return nil
 	}
 	return new(recorder).record(dir, &node{}, nil)
@@ -67,21 +70,32 @@ type job struct {
 
 func (j *job) tree() string { return filepath.Join(j.dir.Work(), j.Name) }
 
+// create begins a tree from nothing.
+func (j *job) create() error {
+	j.root = &node{}
+	err := errors.Join(os.MkdirAll(j.dir.Work(), 0o700), os.MkdirAll(metaDir(j.dir), 0o700))
+	return errors.Join(err, statedir.MarkCreated(j.dir))
+}
+
+// load reads what was recorded of the tree.
+func (j *job) load() (err error) {
+	j.root, err = readManifest(j.dir)
+	if err == nil {
+		j.held, err = readContents(j.dir)
+	}
+	return err
+}
+
 var errOccupied = errors.New("a process still has the tree")
 
 // clean is the first half of recycling. The tree has just come from another
 // directory.
-func (j *job) clean() (err error) {
+func (j *job) clean() error {
 	// Whatever stood in the tree has moved with it.
 	if occupant.Any(j.dir.Work()) {
 		return errOccupied
 	}
-	j.root, err = readManifest(j.dir)
-	if err != nil {
-		return err
-	}
-	j.held, err = readContents(j.dir)
-	if err != nil {
+	if err := j.load(); err != nil {
 		return err
 	}
 	for i, o := range j.held.Outputs {
@@ -161,7 +175,8 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 		Tenant: j.Tenant, Dir: j.dir, Root: j.tree(), Worktrees: worktrees,
 		MaxFileSize: int64(j.config.Checkpoints.MaxFileSize),
 	})
-	if err = errors.Join(err, j.held.write(j.dir)); err != nil {
+	err = errors.Join(err, j.held.write(j.dir))
+	if err != nil {
 		return done, nil, err
 	}
 	// One from the tree's last use saves watching each directory again.
@@ -208,9 +223,8 @@ func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 		case at >= 0:
 			u.output = j.held.Outputs[at]
 		case i < len(j.SetUp) && j.SetUp[i] != "" && step.Cacheable() && cache.Budget > 0:
-			u.output, u.wanted = output{Index: i, Step: stepID(step), Key: j.SetUp[i]}, func(string) bool {
-				return true
-			}
+			u.output = output{Index: i, Step: stepID(step), Key: j.SetUp[i]}
+			u.wanted = func(string) bool { return true }
 		default:
 			continue
 		}
@@ -222,8 +236,7 @@ func (j *job) addOutputs(ctx context.Context, worktree git.Worktree) error {
 			continue
 		}
 		// Outputs among tracked files could not be taken out again.
-		tracked, err := worktree.Git().
-			WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append([]string{"ls-files", "-z", "--"}, u.Tops...)...)
+		tracked, err := carry.Tracked(ctx, worktree, u.Tops)
 		if err != nil || len(tracked) > 0 {
 			return errors.Join(errUnsuitable, err)
 		}

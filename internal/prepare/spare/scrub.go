@@ -91,15 +91,13 @@ func (s *scrubber) note(list *[]string, rel string) {
 // visit cleans an open directory, whose node has no stamp if it has changed.
 func (s *scrubber) visit(dir *os.File, rel string, n *node) error {
 	if n.stamp == 0 {
-		names, err := dir.Readdirnames(-1)
+		names, err := n.extra(dir)
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
-			if n.child(name) == nil {
-				if err := s.remove(dir, rel, n, name); err != nil {
-					return err
-				}
+			if err := s.remove(dir, rel, n, name); err != nil {
+				return err
 			}
 		}
 	}

@@ -148,8 +148,7 @@ func None(a api.Access) bool {
 func Without(a, b api.Access) api.Access {
 	return api.Access{
 		Secrets: minus(a.Secrets, b.Secrets), Hosts: minus(a.Hosts, b.Hosts),
-		HostPorts: minus(a.HostPorts, b.HostPorts),
-		Read:      minus(a.Read, b.Read), Write: minus(a.Write, b.Write),
+		HostPorts: minus(a.HostPorts, b.HostPorts), Read: minus(a.Read, b.Read), Write: minus(a.Write, b.Write),
 	}
 }
 
