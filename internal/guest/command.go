@@ -25,11 +25,9 @@ import (
 func unattended() []string {
 	return []string{
 		"PAGER=cat", "GIT_PAGER=cat", "GH_PAGER=cat", "MANPAGER=cat", "PSQL_PAGER=cat", "AWS_PAGER=",
-		"SYSTEMD_PAGER=cat",
 		"EDITOR=true", "VISUAL=true", "GIT_EDITOR=true", "GIT_SEQUENCE_EDITOR=true", "GIT_MERGE_AUTOEDIT=no",
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
-		"GH_PROMPT_DISABLED=1",
-		"DEBIAN_FRONTEND=noninteractive", "PIP_NO_INPUT=1",
+		"GH_PROMPT_DISABLED=1", "SYSTEMD_PAGER=cat", "DEBIAN_FRONTEND=noninteractive", "PIP_NO_INPUT=1",
 	}
 }
 
@@ -127,9 +125,8 @@ func fork(cmd *exec.Cmd, policy *sandbox.Policy) (pid int, err error) {
 }
 
 func startFault(name string, err error) error {
-	var known *fault.Error
-	switch {
-	case errors.As(err, &known):
+	switch known, ok := errors.AsType[*fault.Error](err); {
+	case ok:
 		return wire.NotConfined.Because(known)
 	case errors.Is(err, fs.ErrNotExist):
 		return wire.NotExecutable.Because(

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"net"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -26,11 +26,6 @@ func registerFiles(s *wire.Server, o Options) {
 	wire.FileList.Handle(s, func(_ context.Context, at wire.Location) ([]wire.FileInfo, error) {
 		return beneath(o, at, listDir)
 	})
-	wire.FileMkdir.Handle(s, func(_ context.Context, r wire.MkdirRequest) (wire.None, error) {
-		return beneath(o, r.Location, func(root *os.Root, name string) (wire.None, error) {
-			return wire.None{}, root.MkdirAll(name, cmp.Or(r.Mode.Perm(), 0o777))
-		})
-	})
 	wire.FileRemove.Handle(s, func(_ context.Context, r wire.RemoveRequest) (wire.None, error) {
 		return beneath(o, r.Location, func(root *os.Root, name string) (wire.None, error) {
 			if r.All {
@@ -39,45 +34,41 @@ func registerFiles(s *wire.Server, o Options) {
 			return wire.None{}, root.Remove(name)
 		})
 	})
-	wire.FileRead.HandleStream(s, func(_ context.Context, r wire.ReadRequest) (wire.FileInfo, func(net.Conn), error) {
+	wire.FileRead.HandleDownload(s, func(r wire.ReadRequest) (wire.FileInfo, wire.Content, error) {
 		var file *os.File
 		info, err := beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
 			opened, info, err := confined.Open(root, name)
+			if err != nil {
+				return wire.FileInfo{}, err
+			}
 			file = opened
+			return describeFile(root, name, r.Path, info), nil
+		})
+		return info, contentOf(file, r.Offset), err
+	})
+	wire.HandleUpload(s, wire.FileWrite, func(r wire.WriteRequest, content io.Reader) (wire.FileInfo, error) {
+		return beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
+			err := replaceFile(root, name, r.Mode, content)
+			if err != nil {
+				return wire.FileInfo{}, err
+			}
+			info, err := root.Lstat(name)
 			if err != nil {
 				return wire.FileInfo{}, err
 			}
 			return describeFile(root, name, r.Path, info), nil
 		})
-		return info, func(stream net.Conn) {
-			defer file.Close()
-			wire.Produce(stream, func(w io.Writer) error {
-				if _, err := file.Seek(r.Offset, io.SeekStart); err != nil {
-					return fileFault(r.Path, err)
-				}
-				_, err := io.Copy(w, file)
-				return err
-			})
-		}, err
-	})
-	wire.FileWrite.HandleStream(s, func(_ context.Context, r wire.WriteRequest) (wire.None, func(net.Conn), error) {
-		return wire.None{}, func(stream net.Conn) {
-			wire.Consume(stream, func(content io.Reader) (wire.FileInfo, error) {
-				return beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {
-					err := replaceFile(root, name, r.Mode, content)
-					if err != nil {
-						return wire.FileInfo{}, err
-					}
-					info, err := root.Lstat(name)
-					if err != nil {
-						return wire.FileInfo{}, err
-					}
-					return describeFile(root, name, r.Path, info), nil
-				})
-			})
-		}, nil
 	})
 	registerTar(s, o)
+}
+
+// contentOf sends a file from an offset, and closes it.
+func contentOf(file *os.File, offset int64) wire.Content {
+	return func(w io.Writer) error {
+		defer file.Close()
+		_, err := io.Copy(w, io.NewSectionReader(file, offset, math.MaxInt64))
+		return err
+	}
 }
 
 // beneath runs a file operation inside a location's root, and classifies its error.
@@ -107,8 +98,8 @@ func (o Options) openRoot(dir string) (*os.Root, error) {
 	top, rest := dir, "."
 	if o.Base != nil {
 		for _, writable := range o.Base.Write {
-			if rel, err := filepath.Rel(writable, dir); err == nil && filepath.IsLocal(rel) &&
-				len(writable) < len(top) {
+			rel, err := filepath.Rel(writable, dir)
+			if err == nil && filepath.IsLocal(rel) && len(writable) < len(top) {
 				top, rest = writable, rel
 			}
 		}
@@ -167,9 +158,6 @@ func fileFault(path string, err error) error {
 
 func describeFile(root *os.Root, name, as string, info fs.FileInfo) wire.FileInfo {
 	described := wire.FileInfo{Name: as, Exists: true, Mode: info.Mode(), Size: info.Size(), ModTime: info.ModTime()}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		described.Links = uint64(stat.Nlink) //nolint:unconvert // its type differs between platforms
-	}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		described.Target, _ = root.Readlink(name)
 	}

@@ -44,7 +44,7 @@ func TestFilesAreWrittenReadListedAndRemoved(t *testing.T) {
 	if infos[0].Target != "elsewhere" || infos[1].Exists || infos[2].Exists {
 		t.Errorf("got %+v", infos)
 	}
-	succeed(t, files.Mkdir(ctx, "dir/a/b", 0))
+	succeed(t, os.MkdirAll(filepath.Join(root, "dir/a/b"), 0o755))
 	entries, err := files.List(ctx, "dir")
 	succeed(t, err)
 	if len(entries) != 3 || !entries[0].Mode.IsDir() || entries[1].Name != "link" {
@@ -116,7 +116,7 @@ func TestATreeSurvivesTarAndUntar(t *testing.T) {
 	large := strings.Repeat("0123456789", 1<<19)
 	_, err := files.Write(ctx, "from/sub/large", 0o600, strings.NewReader(large))
 	succeed(t, err)
-	succeed(t, files.Mkdir(ctx, "from/empty", 0o700))
+	succeed(t, os.Mkdir(filepath.Join(root, "from/empty"), 0o700))
 	succeed(t, os.Symlink("/absolute", filepath.Join(root, "from/link")))
 	succeed(t, syscall.Mkfifo(filepath.Join(root, "from/fifo"), 0o644))
 	archive, err := files.Tar(ctx, "from")

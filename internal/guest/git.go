@@ -3,7 +3,6 @@ package guest
 import (
 	"context"
 	"io"
-	"net"
 	"sync"
 
 	"github.com/berth/berth/internal/protocol/wire"
@@ -26,12 +25,7 @@ func registerGit(s *wire.Server, locks lockSweeper) {
 	wire.GitRepair.Handle(s, func(_ context.Context, r wire.GitRequest[wire.GitParts]) (wire.None, error) {
 		return wire.None{}, gitdir.Repair(r.Dir, r.Arg.Damage, r.Arg.Files)
 	})
-	wire.GitMove.HandleStream(s,
-		func(_ context.Context, r wire.GitRequest[gitdir.Move]) (wire.None, func(net.Conn), error) {
-			return wire.None{}, func(stream net.Conn) {
-				wire.Consume(stream, func(content io.Reader) (gitdir.Look, error) { return moveGit(r, content) })
-			}, nil
-		})
+	wire.HandleUpload(s, wire.GitMove, moveGit)
 }
 
 func inGitDir[T any](method func(*gitdir.Dir) (T, error)) func(context.Context, gitdir.Location) (T, error) {

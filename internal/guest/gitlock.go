@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 

@@ -39,9 +39,8 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	s := &wire.Server{}
 	registerFiles(s, options)
 	registerGit(s, lockSweeper{root: options.Root, jobs: jobs})
-	registerNet(s)
+	registerNet(s, options)
 	registerProgram(s, options)
-	registerHostPorts(s, options)
 	registerScans(s, options)
 	registerTools(s, options)
 	registerProcesses(s, options, jobs)

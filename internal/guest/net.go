@@ -21,11 +21,15 @@ type listeners struct {
 	open map[uint64]net.Listener
 }
 
-func registerNet(s *wire.Server) {
+func registerNet(s *wire.Server, o Options) {
 	l := &listeners{open: map[uint64]net.Listener{}}
 	wire.NetDial.HandleStream(s, dialInside)
 	wire.NetListen.HandleStream(s, l.listen)
 	wire.NetAccept.HandleStream(s, l.accept)
+	wire.AllowHostPort.Handle(s, func(_ context.Context, port uint16) (wire.None, error) {
+		o.Base.AllowPort(port)
+		return wire.None{}, nil
+	})
 }
 
 func dialInside(ctx context.Context, at wire.Endpoint) (wire.None, func(net.Conn), error) {
@@ -47,15 +51,14 @@ func (l *listeners) listen(_ context.Context, at wire.Endpoint) (wire.Listening,
 	l.last++
 	id := l.last
 	l.open[id] = socket
-	return wire.Listening{
-			ID: id, Bound: wire.Endpoint{Net: at.Net, Address: socket.Addr().String()},
-		}, func(stream net.Conn) {
-			_, _ = stream.Read(make([]byte, 1))
-			_ = socket.Close()
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			delete(l.open, id)
-		}, nil
+	at.Address = socket.Addr().String()
+	return wire.Listening{ID: id, Bound: at}, func(stream net.Conn) {
+		wire.AwaitClose(stream)
+		_ = socket.Close()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.open, id)
+	}, nil
 }
 
 // removeDeadSocket clears away what an earlier guest left.

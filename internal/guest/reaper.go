@@ -189,15 +189,15 @@ func (r *reaper) byJob() map[*job][]task {
 	return members
 }
 
-func living(tasks []task) []wire.Member {
+// living names the first few tasks that have not ended.
+func living(tasks []task) (names []string) {
 	const most = 100
-	var members []wire.Member
 	for _, t := range tasks {
-		if !t.zombie && len(members) < most {
-			members = append(members, wire.Member{Name: t.name})
+		if !t.zombie && len(names) < most {
+			names = append(names, t.name)
 		}
 	}
-	return members
+	return names
 }
 
 // signal reaches each member once. The job's own process group gets it as a
@@ -243,7 +243,7 @@ func (r *reaper) signal(id uint64, signals ...syscall.Signal) {
 	}
 }
 
-func (r *reaper) members(id uint64) []wire.Member {
+func (r *reaper) members(id uint64) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if j := r.jobs[id]; j != nil {

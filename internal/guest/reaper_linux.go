@@ -30,9 +30,8 @@ func adoptOrphans() (marks, error) {
 	if err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit); err != nil {
 		return marks{}, err
 	}
-	return marks{
-		base: min(limit.Max, 1<<40+rand.Uint64N(1<<50)), hard: limit.Max,
-	}, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	m := marks{base: min(limit.Max, 1<<40+rand.Uint64N(1<<50)), hard: limit.Max}
+	return m, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
 
 // set labels the children forked from now on. Should it fail, a job is still

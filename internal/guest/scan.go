@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"sync"
 
 	"github.com/berth/berth/fault"
@@ -28,25 +27,26 @@ type tree struct {
 func registerScans(s *wire.Server, options Options) {
 	t := &tree{root: options.Root}
 	t.scanner = scan.New(scan.Options{Root: t.root}, nil, nil)
-	wire.LoadTree.HandleStream(s, consuming(t, t.load))
-	wire.StageTree.HandleStream(s, consuming(t, t.stage))
-	wire.RedateTree.HandleStream(s, consuming(t, t.redate))
+	handleUpload(s, t, wire.LoadTree, t.load)
+	handleUpload(s, t, wire.StageTree, t.stage)
+	handleUpload(s, t, wire.RedateTree, t.redate)
 	wire.ScanTree.Handle(s, t.scan)
-	wire.ListChanges.HandleStream(s, producing(t, func(_ wire.None, w io.Writer) error {
-		defer func() { t.long = nil }()
-		return scan.SendList(w, t.long)
-	}))
 	wire.MeasureTree.Handle(s, measure)
 	wire.FinishTree.Handle(s, t.finish)
-	wire.ReadTree.HandleStream(s,
-		producing(t, func(paths []string, w io.Writer) error { return scan.SendFiles(w, t.root, paths) }))
-	wire.ListTree.HandleStream(s, producing(t, func(path string, w io.Writer) error {
+	handleDownload(s, t, wire.ListChanges, func(_ wire.None, w io.Writer) error {
+		defer func() { t.long = nil }()
+		return scan.SendList(w, t.long)
+	})
+	handleDownload(s, t, wire.ReadTree, func(paths []string, w io.Writer) error {
+		return scan.SendFiles(w, t.root, paths)
+	})
+	handleDownload(s, t, wire.ListTree, func(path string, w io.Writer) error {
 		records, err := scan.List(t.root, path)
 		if err != nil {
 			return fault.New(fault.Unsaved, "%q cannot be listed: %w", path, err)
 		}
 		return scan.SendList(w, scan.Encode(records))
-	}))
+	})
 }
 
 func measure(_ context.Context, r wire.MeasureRequest) (scan.Extent, error) {
@@ -57,33 +57,25 @@ func measure(_ context.Context, r wire.MeasureRequest) (scan.Extent, error) {
 	return extent, nil
 }
 
-func consuming[Request any](
-	t *tree, read func(Request, io.Reader) error,
-) func(context.Context, Request) (wire.None, func(net.Conn), error) {
-	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
-		return wire.None{}, func(stream net.Conn) {
-			wire.Consume(stream, func(r io.Reader) (wire.None, error) {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				t.unstage()
-				return wire.None{}, read(request, bufio.NewReader(r))
-			})
-		}, nil
-	}
+// handleUpload runs read with the tree locked, and drops any rewrite that was staged before.
+func handleUpload[R any](s *wire.Server, t *tree, m wire.Method[R, wire.None], read func(R, io.Reader) error) {
+	wire.HandleUpload(s, m, func(request R, r io.Reader) (wire.None, error) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.unstage()
+		return wire.None{}, read(request, bufio.NewReader(r))
+	})
 }
 
-func producing[Request any](
-	t *tree, write func(Request, io.Writer) error,
-) func(context.Context, Request) (wire.None, func(net.Conn), error) {
-	return func(_ context.Context, request Request) (wire.None, func(net.Conn), error) {
-		return wire.None{}, func(stream net.Conn) {
-			wire.Produce(stream, func(w io.Writer) error {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				return write(request, w)
-			})
+// handleDownload runs write with the tree locked.
+func handleDownload[R any](s *wire.Server, t *tree, m wire.Method[R, wire.None], write func(R, io.Writer) error) {
+	m.HandleDownload(s, func(request R) (wire.None, wire.Content, error) {
+		return wire.None{}, func(w io.Writer) error {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			return write(request, w)
 		}, nil
-	}
+	})
 }
 
 func (t *tree) load(options scan.Options, r io.Reader) error {

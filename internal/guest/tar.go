@@ -1,10 +1,8 @@
 package guest
 
 import (
-	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 
 	"github.com/berth/berth/fault"
@@ -14,26 +12,25 @@ import (
 )
 
 func registerTar(s *wire.Server, o Options) {
-	wire.FileTar.HandleStream(s, func(_ context.Context, r wire.TarRequest) (wire.None, func(net.Conn), error) {
+	wire.FileTar.HandleDownload(s, func(r wire.TarRequest) (wire.None, wire.Content, error) {
 		dir, err := beneath(o, r.Location, confined.Sub)
-		return wire.None{}, func(stream net.Conn) {
+		return wire.None{}, func(w io.Writer) error {
 			defer dir.Close()
-			wire.Produce(stream, func(w io.Writer) error { return tarFault(tarball.Pack(w, dir, r.Names, nil)) })
+			return tarFault(tarball.Pack(w, dir, r.Names, nil))
 		}, err
 	})
-	wire.FileUntar.HandleStream(s, func(_ context.Context, at wire.Location) (wire.None, func(net.Conn), error) {
+	wire.HandleUpload(s, wire.FileUntar, func(at wire.Location, archive io.Reader) (wire.None, error) {
 		dir, err := beneath(o, at, func(root *os.Root, name string) (*os.Root, error) {
 			if err := root.MkdirAll(name, 0o777); err != nil {
 				return nil, err
 			}
 			return confined.Sub(root, name)
 		})
-		return wire.None{}, func(stream net.Conn) {
-			defer dir.Close()
-			wire.Consume(stream, func(r io.Reader) (wire.None, error) {
-				return wire.None{}, tarFault(tarball.Unpack(dir, r, tarball.Options{}))
-			})
-		}, err
+		if err != nil {
+			return wire.None{}, err
+		}
+		defer dir.Close()
+		return wire.None{}, tarFault(tarball.Unpack(dir, archive, tarball.Options{}))
 	})
 }
 

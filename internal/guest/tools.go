@@ -2,8 +2,6 @@ package guest
 
 import (
 	"context"
-	"io"
-	"net"
 	"os"
 
 	"github.com/berth/berth/internal/guest/sandbox"
@@ -28,18 +26,12 @@ func registerTools(s *wire.Server, o Options) {
 	wire.ToolView.Handle(s, func(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
 		return inTree(o, r.Path, func(tree workfile.Tree) (wire.View, error) { return tree.View(ctx, r) })
 	})
-	wire.ToolOpen.HandleStream(s, func(_ context.Context, path string) (wire.None, func(net.Conn), error) {
+	wire.ToolOpen.HandleDownload(s, func(path string) (wire.None, wire.Content, error) {
 		file, err := inTree(o, path, func(tree workfile.Tree) (*os.File, error) {
 			file, _, err := tree.Open(path)
 			return file, err
 		})
-		return wire.None{}, func(stream net.Conn) {
-			defer file.Close()
-			wire.Produce(stream, func(w io.Writer) error {
-				_, err := io.Copy(w, file)
-				return err
-			})
-		}, err
+		return wire.None{}, contentOf(file, 0), err
 	})
 	wire.ToolChange.Handle(s, func(_ context.Context, changes []wire.Change) ([]wire.Changed, error) {
 		return inTree(o, ".", func(tree workfile.Tree) ([]wire.Changed, error) { return tree.Apply(changes) })

@@ -153,7 +153,7 @@ func (p *Process) exit(exit wire.Exit) {
 	// Under a stop the survivors are about to end too, and the answer waits.
 	lingers := len(exit.Survivors) > 0 && p.stopping == ""
 	if lingers {
-		p.info.State, p.info.Survivors = api.ProcessLingering, names(exit.Survivors)
+		p.info.State, p.info.Survivors = api.ProcessLingering, exit.Survivors
 	}
 	p.mu.Unlock()
 	if lingers {
@@ -163,14 +163,6 @@ func (p *Process) exit(exit wire.Exit) {
 }
 
 func (p *Process) lingers() bool { return p.Info().State == api.ProcessLingering }
-
-func names(members []wire.Member) []string {
-	var list []string
-	for _, m := range members {
-		list = append(list, m.Name)
-	}
-	return list
-}
 
 func (p *Process) finish(failure error) {
 	p.mu.Lock()
@@ -227,7 +219,7 @@ func (p *Process) refresh(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil && p.info.State == api.ProcessLingering {
-		p.info.Survivors = names(members)
+		p.info.Survivors = members
 	}
 }
 

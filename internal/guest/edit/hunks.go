@@ -27,6 +27,7 @@ func ApplyHunks(file string, hunks []wire.Hunk) (Outcome, error) {
 	if unended {
 		d.lines[len(d.lines)-1] += d.ending(len(d.lines) - 2)
 	}
+	d.exact = newLineIndex(d.lines, withoutEnding)
 	var (
 		out         = Outcome{Changes: len(hunks)}
 		text, added strings.Builder
@@ -96,21 +97,15 @@ func (d *document) ending(line int) string {
 
 // locate returns the line, from or after a given one, at which a hunk applies.
 func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loose bool, err error) {
-	if d.exact == nil {
-		d.exact = newLineIndex(d.lines, withoutEnding)
-	}
 	old, start := oldLines(h), from
 	for _, anchor := range h.Anchors {
+		begins := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), anchor) }
 		found := slices.IndexFunc(d.lines[start:], func(line string) bool { return strings.TrimSpace(line) == anchor })
 		if found < 0 {
-			found = slices.IndexFunc(d.lines[start:], func(line string) bool {
-				return strings.HasPrefix(strings.TrimSpace(line), anchor)
-			})
+			found = slices.IndexFunc(d.lines[start:], begins)
 		}
 		// Two hunks in one function both name it, and the first has passed it.
-		if found < 0 && !slices.ContainsFunc(d.lines[:start], func(line string) bool {
-			return strings.HasPrefix(strings.TrimSpace(line), anchor)
-		}) {
+		if found < 0 && !slices.ContainsFunc(d.lines[:start], begins) {
 			return 0, false, miss(fmt.Sprintf("the line %.100q that @@ names is not in the file", anchor),
 				d.exact.flat[1:], anchor)
 		}
@@ -145,9 +140,8 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 			strings.Join(old, "\n"))
 	}
 	again := index.find(old, at+1)
-	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, func(next wire.Hunk) bool {
-		return slices.Equal(oldLines(next), old)
-	}) {
+	same := func(next wire.Hunk) bool { return slices.Equal(oldLines(next), old) }
+	if again >= 0 && len(h.Anchors) == 0 && !slices.ContainsFunc(later, same) {
 		return 0, false, fault.New(fault.Invalid, "it matches at line %d and again at line %d", at+1, again+1).
 			WithHint("add context, or name the enclosing function after @@")
 	}

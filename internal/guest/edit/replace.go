@@ -66,8 +66,7 @@ func Replace(file, old, replacement string, all bool) (Outcome, error) {
 		return Outcome{}, miss("old_string is not in the file", flat, old)
 	case !all && strings.Contains(flat[first+1:], old):
 		return Outcome{}, fault.New(fault.Invalid, "old_string is in the file more than once (%s)",
-			lineNumbers(flat, old)).
-			WithHint("add the lines around it until it is unique, or set replace_all")
+			lineNumbers(flat, old)).WithHint("add the lines around it until it is unique, or set replace_all")
 	}
 	out := Outcome{Changes: strings.Count(flat, old), Line: 1 + strings.Count(flat[:first], "\n")}
 	if len(file)+out.Changes*(len(replacement)-len(old)) > 2*MaxFile {

@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -25,8 +26,7 @@ func Hidden(ctx context.Context, tree workfile.Tree, root string, globs []string
 	for _, glob := range globs {
 		base, rest := doublestar.SplitPattern(strings.TrimSuffix(glob, "/**"))
 		named := path.Join(base, rest)
-		if !strings.ContainsAny(rest, `*?[{\`) && !strings.HasPrefix(named+"/", root+"/") &&
-			!strings.HasPrefix(root, strings.TrimSuffix(named, "/")+"/") {
+		if !strings.ContainsAny(rest, `*?[{\`) && !subpath.Within(root, named) && !subpath.Within(named, root) {
 			if resolved, err := filepath.EvalSymlinks(named); err == nil {
 				found = append(found, resolved)
 			}

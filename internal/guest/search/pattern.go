@@ -27,9 +27,8 @@ func parse(p wire.Pattern) (*syntax.Regexp, error) {
 	}
 	tree, err := syntax.Parse(p.Text, flags)
 	if err != nil {
-		return nil, fault.New(fault.Invalid, "%.300s", err).
-			WithHint(
-				`put \ before any of ( ) [ ] { } . * + ? | ^ $ that is meant literally; there is no look-around and no back-reference`)
+		return nil, fault.New(fault.Invalid, "%.300s", err).WithHint(`put \ before any of ( ) [ ] { } . * + ? | ^ $ ` +
+			"that is meant literally; there is no look-around and no back-reference")
 	}
 	return tree, nil
 }
@@ -141,9 +140,8 @@ type needle struct {
 
 func newNeedle(text []byte) needle {
 	const commonFirst = " \t\net0raniso,lcd/u.fpx()\"m=_1gh:bv2yAS{}TREI-CwOP4k3NDL68MF5"
-	rarity := func(c byte) uint {
-		return uint(strings.IndexByte(commonFirst, c))
-	} //nolint:gosec // what is not listed wraps to the rarest
+	// What is not listed wraps around, to be the rarest.
+	rarity := func(c byte) uint { return uint(strings.IndexByte(commonFirst, c)) }
 	n := needle{text: text}
 	for i, c := range text {
 		if rarity(c) > rarity(text[n.rare]) {

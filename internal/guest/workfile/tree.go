@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/confined"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -110,7 +111,7 @@ func (t Tree) Resolve(root, name string, keepLink bool) (wire.Resolved, error) {
 		rest = rest[1:]
 		rel, inside := strings.CutPrefix(next, root+"/")
 		if !inside {
-			if !strings.HasPrefix(root+"/", strings.TrimSuffix(next, "/")+"/") {
+			if !subpath.Within(next, root) {
 				return wire.Resolved{Path: path.Join(next, path.Join(rest...)), Outside: true}, nil
 			}
 			at, out = next, wire.Resolved{Exists: true, Dir: true}
@@ -152,8 +153,8 @@ func (t Tree) lstat(rel string) (kind uint32, target string, err error) {
 	if err := unix.Fstatat(parent.FD(), path.Base(rel), &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return 0, "", err
 	}
-	kind = uint32(stat.Mode) & unix.S_IFMT
-	if kind != unix.S_IFLNK { //nolint:unconvert // its type differs between platforms
+	kind = uint32(stat.Mode) & unix.S_IFMT //nolint:unconvert // its type differs between platforms
+	if kind != unix.S_IFLNK {
 		return kind, "", nil
 	}
 	target, err = confined.ReadlinkAt(parent.FD(), path.Base(rel))

@@ -5,8 +5,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"strings"
@@ -37,8 +37,7 @@ func whole(l wire.Line) wire.Line {
 }
 
 func contentVersion(content []byte) string {
-	sum := sha256.Sum256(content)
-	return hex.EncodeToString(sum[:])
+	return fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
 // statVersion stands in for the hash of a file that is too large to edit,
@@ -54,9 +53,8 @@ func (t Tree) View(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
 		return wire.View{}, err
 	}
 	defer file.Close()
-	view, hash, hashed := wire.View{
-		Size: info.Size(), Version: statVersion(info),
-	}, sha256.New(), info.Size() <= edit.MaxFile
+	view := wire.View{Size: info.Size(), Version: statVersion(info)}
+	hash, hashed := sha256.New(), info.Size() <= edit.MaxFile
 	source := io.LimitReader(file, info.Size())
 	if hashed {
 		source = io.TeeReader(source, hash)
@@ -75,7 +73,7 @@ func (t Tree) View(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
 	}
 	if err == nil && hashed {
 		_, err = io.Copy(io.Discard, source)
-		view.Version = hex.EncodeToString(hash.Sum(nil))
+		view.Version = fmt.Sprintf("%x", hash.Sum(nil))
 	}
 	return view, err
 }

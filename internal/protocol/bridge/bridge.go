@@ -107,13 +107,10 @@ func (b *Bridge) serve(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// Command is the command line, inside, that uses a verb.
-func (b *Bridge) Command(verb Verb) []string { return []string{b.program, string(verb)} }
-
 // MCP is the command line of an MCP server on standard input and output.
-func (b *Bridge) MCP() []string { return b.Command(MCP) }
+func (b *Bridge) MCP() []string { return []string{b.program, string(MCP)} }
 
-// Env is what those commands need in their environment.
+// Env is what [Program] needs in its environment.
 func (b *Bridge) Env() []string {
 	return []string{Variable + "=" + b.listener.Addr().String() + "/" + b.token}
 }

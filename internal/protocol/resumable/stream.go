@@ -196,9 +196,8 @@ func (s *Stream) attach(conn io.ReadWriteCloser, received uint64) <-chan struct{
 		s.end(errNonsense)
 		return c.gone
 	}
-	for _, pump := range []func(*carrier){s.send, s.receive} {
-		go pump(c)
-	}
+	go s.send(c)
+	go s.receive(c)
 	return c.gone
 }
 

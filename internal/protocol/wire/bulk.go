@@ -55,7 +55,7 @@ func (w *Writer) End(cause error) error {
 	if cause == nil {
 		return w.chunk(chunkEnd, nil)
 	}
-	return sendChunk(w, chunkEnd, Fail(cause))
+	return sendChunk(w, chunkEnd, failureOf(cause))
 }
 
 func sendChunk[T any](w *Writer, kind byte, message T) error {
@@ -127,14 +127,11 @@ func (r *Reader) end() error {
 	if r.left == 0 {
 		return io.EOF
 	}
-	failure, err := receiveChunk[Failure](r)
+	failed, err := receiveChunk[failure](r)
 	if err != nil {
 		return err
 	}
-	if failure.Code == "" {
-		return lost(io.ErrUnexpectedEOF)
-	}
-	return failure.Err()
+	return failed.err()
 }
 
 func receiveChunk[T any](r *Reader) (T, error) {
@@ -162,25 +159,6 @@ func (r *Reader) fail(err error) error {
 	}
 	r.err = lost(err)
 	return r.err
-}
-
-// Produce is the guest's side of a download: it sends what write writes, and
-// then its error. Writing fails once the host has stopped listening.
-func Produce(stream net.Conn, write func(io.Writer) error) {
-	go func() {
-		_, _ = stream.Read(make([]byte, 1))
-		_ = stream.Close()
-	}()
-	w := NewWriter(stream)
-	_ = w.End(write(w))
-}
-
-// Consume is the guest's side of an upload: it hands the data to read, and
-// reports read's outcome.
-func Consume[Result any](stream net.Conn, read func(io.Reader) (Result, error)) {
-	result, err := read(NewReader(stream))
-	_ = respond(stream, result, err)
-	abandon(stream)
 }
 
 // abandon ends both directions of a stream. What is still on its way is read

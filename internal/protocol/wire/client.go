@@ -14,22 +14,15 @@ import (
 )
 
 // Client is the host's end of the stream.
-type Client struct {
-	mux *yamux.Session
-	// idle has the streams of calls that are over, for the next ones.
-	idle chan net.Conn
-}
-
-// mostIdle is enough for the calls that one step makes side by side.
-const mostIdle = 2
+type Client struct{ mux *yamux.Session }
 
 // NewClient takes over a stream to a guest.
 func NewClient(stream io.ReadWriteCloser) (*Client, error) {
-	mux, err := yamux.Client(&coalescer{ReadWriteCloser: stream}, muxConfig())
+	mux, err := yamux.Client(stream, muxConfig())
 	if err != nil {
 		return nil, err
 	}
-	return &Client{mux: mux, idle: make(chan net.Conn, mostIdle)}, nil
+	return &Client{mux}, nil
 }
 
 // Close ends the stream, and with it the guest.
@@ -42,11 +35,7 @@ func (c *Client) Done() <-chan struct{} { return c.mux.CloseChan() }
 func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request Request) (Response, error) {
 	response, stream, err := m.Open(ctx, c, request)
 	if err == nil {
-		select {
-		case c.idle <- stream:
-		default:
-			_ = stream.Close()
-		}
+		_ = stream.Close()
 	}
 	return response, err
 }
@@ -56,24 +45,25 @@ func (m Method[Request, Response]) Call(ctx context.Context, c *Client, request 
 // close the stream, which ends its own direction: reading goes on to EOF, for at
 // most five minutes. [Method.Download] and [Upload] suit most bulk data better.
 func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request Request) (Response, net.Conn, error) {
-	var (
-		response Response
-		hello    bytes.Buffer
-	)
+	var response Response
 	if err := ctx.Err(); err != nil {
 		return response, nil, err
 	}
-	hello.WriteByte(byte(len(m)))
-	hello.WriteString(string(m))
-	if err := Send(&hello, request); err != nil {
+	hello := bytes.NewBuffer(append([]byte{byte(len(m))}, m...))
+	if err := Send(hello, request); err != nil {
 		return response, nil, err
 	}
-	stream, err := c.stream()
+	stream, err := c.mux.Open()
 	if err != nil {
 		return response, nil, lost(err)
 	}
 	stop := interruptOn(ctx, stream)
-	response, err = exchange[Response](stream, hello.Bytes())
+	_, err = stream.Write(hello.Bytes())
+	if err != nil {
+		err = lost(err)
+	} else {
+		response, err = answer[Response](stream)
+	}
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -84,17 +74,8 @@ func (m Method[Request, Response]) Open(ctx context.Context, c *Client, request 
 	return response, stream, nil
 }
 
-func (c *Client) stream() (net.Conn, error) {
-	select {
-	case stream := <-c.idle:
-		return stream, nil
-	default:
-		return c.mux.Open()
-	}
-}
-
-// Download makes a call that the guest answers with [Produce]. The context
-// bounds the reading too. The caller may close the reader early.
+// Download makes a call that the guest answers with [Method.HandleDownload]. The
+// context bounds the reading too. The caller may close the reader early.
 func (m Method[Request, Response]) Download(
 	ctx context.Context, c *Client, request Request,
 ) (Response, io.ReadCloser, error) {
@@ -129,7 +110,7 @@ func (d *download) Close() error {
 	return nil
 }
 
-// Upload makes a call that the guest answers with [Consume]. If content fails,
+// Upload makes a call that the guest answers with [HandleUpload]. If content fails,
 // the guest's reader fails too.
 func Upload[Result, Request any](
 	ctx context.Context, c *Client, m Method[Request, None], request Request, content io.Reader,
@@ -166,24 +147,17 @@ func interruptOn(ctx context.Context, stream net.Conn) (stop func() bool) {
 	})
 }
 
-func exchange[Response any](stream io.ReadWriter, hello []byte) (response Response, err error) {
-	if _, err := stream.Write(hello); err != nil {
-		return response, lost(err)
-	}
-	return answer[Response](stream)
-}
-
 func answer[Response any](stream io.Reader) (response Response, err error) {
 	var status [1]byte
 	if _, err := io.ReadFull(stream, status[:]); err != nil {
 		return response, lost(err)
 	}
 	if status[0] != statusOK {
-		failure, err := Receive[Failure](stream)
-		if err != nil || failure.Code == "" {
+		failed, err := Receive[failure](stream)
+		if err != nil {
 			return response, lost(io.ErrUnexpectedEOF)
 		}
-		return response, failure.Err()
+		return response, failed.err()
 	}
 	response, err = receive[Response](stream, checkLists[Response])
 	if err != nil && !fault.Is(err, fault.Limit) {

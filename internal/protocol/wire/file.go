@@ -14,12 +14,15 @@ const (
 	FileLstat  Method[LstatRequest, []FileInfo] = "file.lstat"
 	FileRead   Method[ReadRequest, FileInfo]    = "file.read"
 	FileWrite  Method[WriteRequest, None]       = "file.write"
-	FileMkdir  Method[MkdirRequest, None]       = "file.mkdir"
 	FileRemove Method[RemoveRequest, None]      = "file.remove"
 	FileList   Method[Location, []FileInfo]     = "file.list"
 	FileTar    Method[TarRequest, None]         = "file.tar"
 	FileUntar  Method[Location, None]           = "file.untar"
 )
+
+// CopyProgram has the guest put a copy of its own program at a path, where
+// commands can run it. They cannot reach the original.
+const CopyProgram Method[Location, None] = "program.copy"
 
 // Location is a path that must stay beneath a root.
 type Location struct{ Root, Path string }
@@ -34,8 +37,6 @@ type FileInfo struct {
 	ModTime time.Time
 	// Target is where a symbolic link points.
 	Target string
-	// Links counts hard links.
-	Links uint64
 }
 
 // Describe returns what callers see.
@@ -68,12 +69,6 @@ type ReadRequest struct {
 
 // WriteRequest is the request of [Files.Write].
 type WriteRequest struct {
-	Location
-	Mode fs.FileMode
-}
-
-// MkdirRequest is the request of [Files.Mkdir].
-type MkdirRequest struct {
 	Location
 	Mode fs.FileMode
 }
@@ -124,12 +119,6 @@ func (f Files) Open(ctx context.Context, path string, offset int64) (FileInfo, i
 // gives a new one the default.
 func (f Files) Write(ctx context.Context, path string, mode fs.FileMode, content io.Reader) (FileInfo, error) {
 	return Upload[FileInfo](ctx, f.c, FileWrite, WriteRequest{Location: f.at(path), Mode: mode}, content)
-}
-
-// Mkdir makes a directory and its missing parents.
-func (f Files) Mkdir(ctx context.Context, path string, mode fs.FileMode) error {
-	_, err := FileMkdir.Call(ctx, f.c, MkdirRequest{Location: f.at(path), Mode: mode})
-	return err
 }
 
 // Remove deletes a file, a link or an empty directory.

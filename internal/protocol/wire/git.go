@@ -9,8 +9,8 @@ const (
 	GitSnapshot     Method[gitdir.Location, gitdir.Snapshot]         = "git.snapshot"
 	GitMirror       Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
 	GitRepair       Method[GitRequest[GitParts], None]               = "git.repair"
-	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.savedrefs"
-	GitAddSavedRefs Method[GitRequest[gitdir.SavedRefs], None]       = "git.unshelve"
+	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.saved-refs"
+	GitAddSavedRefs Method[GitRequest[gitdir.SavedRefs], None]       = "git.add-saved-refs"
 	GitLargeFiles   Method[gitdir.Location, []string]                = "git.large-files"
 	GitReown        Method[gitdir.Location, None]                    = "git.reown"
 	// GitMove is an [Upload] of the new index, or of nothing to leave it alone.

@@ -18,6 +18,9 @@ const (
 	NetDial   Method[Endpoint, None]      = "net.dial"
 	NetListen Method[Endpoint, Listening] = "net.listen"
 	NetAccept Method[uint64, None]        = "net.accept"
+	// AllowHostPort lets commands connect to a port of the host's localhost, at a
+	// level where that is their localhost too.
+	AllowHostPort Method[uint16, None] = "net.allow"
 )
 
 // Endpoint is an address inside the sandbox.
@@ -68,10 +71,9 @@ type listener struct {
 
 func (l *listener) Accept() (net.Conn, error) {
 	_, stream, err := NetAccept.Open(context.Background(), l.c, l.listening.ID)
-	if err != nil {
-		if l.closed.Load() {
-			return nil, net.ErrClosed
-		}
+	if err != nil && l.closed.Load() {
+		return nil, net.ErrClosed
+	} else if err != nil {
 		return nil, err
 	}
 	return NewConn(stream, l.listening.Bound), nil
@@ -87,7 +89,7 @@ func (l *listener) Close() error {
 	}
 	err := l.stream.Close()
 	_ = l.stream.SetReadDeadline(time.Now().Add(5 * time.Second))
-	_, _ = l.stream.Read(make([]byte, 1))
+	AwaitClose(l.stream)
 	return err
 }
 

@@ -17,7 +17,7 @@ import (
 const (
 	ProcessStart   Method[StartRequest, uint64] = "process.start"
 	ProcessControl Method[Control, None]        = "process.control"
-	ProcessMembers Method[uint64, []Member]     = "process.members"
+	ProcessMembers Method[uint64, []string]     = "process.members"
 )
 
 // StartRequest describes a command.
@@ -74,17 +74,14 @@ type Control struct {
 	CloseStdout bool
 }
 
-// Member is one live process of a command.
-type Member struct{ Name string }
-
 // Exit is how a command's first process ended.
 type Exit struct {
 	// Code is the exit status, or 128 plus the signal's number as in a shell.
 	Code int
 	// Signal is the name of the signal that ended it, such as SIGKILL.
 	Signal string
-	// Survivors are the processes that it left running.
-	Survivors []Member
+	// Survivors name the processes that it left running.
+	Survivors []string
 }
 
 // StartFailure says why a command did not start.
@@ -162,8 +159,8 @@ func (p *Process) Control(ctx context.Context, control Control) error {
 	return err
 }
 
-// Members lists the command's live processes.
-func (p *Process) Members(ctx context.Context) ([]Member, error) {
+// Members names the command's live processes.
+func (p *Process) Members(ctx context.Context) ([]string, error) {
 	return ProcessMembers.Call(ctx, p.c, p.id)
 }
 

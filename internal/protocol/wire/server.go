@@ -21,49 +21,82 @@ const (
 
 // Server is the guest's end of the stream. The zero value has no methods.
 type Server struct {
-	handlers map[string]func(context.Context, *line)
+	handlers map[string]handler
 }
 
-// line is a stream, which may serve one call after another.
-type line struct {
-	net.Conn
-	// next, if the call that is under way may be followed by another, gets the
-	// first byte of that or is closed.
-	next chan byte
-}
+// handler serves a call whose name has been read from its stream.
+type handler func(context.Context, net.Conn)
 
 // Handle answers a method that has no bulk data. The handler's context ends
 // when the caller gives up.
-func (m Method[Request, Response]) Handle(s *Server, handler func(context.Context, Request) (Response, error)) {
-	m.handle(s, func(ctx context.Context, request Request, stream *line) {
+func (m Method[Request, Response]) Handle(s *Server, serve func(context.Context, Request) (Response, error)) {
+	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stream.await(cancel)
-		response, err := handler(ctx, request)
+		go func() {
+			AwaitClose(stream)
+			cancel()
+		}()
+		response, err := serve(ctx, request)
 		_ = respond(stream, response, err)
 	})
 }
 
-// HandleStream answers a method that has bulk data. Unless the handler fails,
-// the function that it returns is always called, after the response, with the
+// HandleStream answers a method that has bulk data. Unless serve fails, the
+// function that it returns is always called, after the response, with the
 // stream; the stream is closed when that returns.
 func (m Method[Request, Response]) HandleStream(
-	s *Server, handler func(context.Context, Request) (Response, func(net.Conn), error),
+	s *Server, serve func(context.Context, Request) (Response, func(net.Conn), error),
 ) {
-	m.handle(s, func(ctx context.Context, request Request, stream *line) {
-		response, bulk, err := handler(ctx, request)
+	m.handle(s, func(ctx context.Context, request Request, stream net.Conn) {
+		response, bulk, err := serve(ctx, request)
 		_ = respond(stream, response, err)
 		if err == nil {
-			bulk(stream.Conn)
+			bulk(stream)
 		}
 	})
 }
 
-func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, *line)) {
+// Content writes the data of a download. Writing fails once the host has stopped listening.
+type Content func(io.Writer) error
+
+// HandleDownload answers [Method.Download]. Unless open fails, its content is always called.
+func (m Method[Request, Response]) HandleDownload(s *Server, open func(Request) (Response, Content, error)) {
+	m.handle(s, func(_ context.Context, request Request, stream net.Conn) {
+		response, content, err := open(request)
+		_ = respond(stream, response, err)
+		if err != nil {
+			return
+		}
+		go func() {
+			AwaitClose(stream)
+			_ = stream.Close()
+		}()
+		w := NewWriter(stream)
+		_ = w.End(content(w))
+	})
+}
+
+// HandleUpload answers [Upload] with what read makes of the data.
+func HandleUpload[Request, Result any](
+	s *Server, m Method[Request, None], read func(Request, io.Reader) (Result, error),
+) {
+	m.handle(s, func(_ context.Context, request Request, stream net.Conn) {
+		_ = respond(stream, None{}, nil)
+		result, err := read(request, NewReader(stream))
+		_ = respond(stream, result, err)
+		abandon(stream)
+	})
+}
+
+// AwaitClose returns when the other end closes a stream on which it has nothing more to send.
+func AwaitClose(stream io.Reader) { _, _ = stream.Read(make([]byte, 1)) }
+
+func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, net.Conn)) {
 	if s.handlers == nil {
-		s.handlers = map[string]func(context.Context, *line){}
+		s.handlers = map[string]handler{}
 	}
-	s.handlers[string(m)] = func(ctx context.Context, stream *line) {
+	s.handlers[string(m)] = func(ctx context.Context, stream net.Conn) {
 		request, err := Receive[Request](stream)
 		if err != nil {
 			_ = respond(stream, None{}, err)
@@ -75,9 +108,7 @@ func (m Method[Request, Response]) handle(s *Server, serve func(context.Context,
 
 // Only withdraws every method but those named.
 func (s *Server) Only(methods ...string) {
-	maps.DeleteFunc(s.handlers, func(name string, _ func(context.Context, *line)) bool {
-		return !slices.Contains(methods, name)
-	})
+	maps.DeleteFunc(s.handlers, func(name string, _ handler) bool { return !slices.Contains(methods, name) })
 }
 
 func respond[Response any](stream io.Writer, response Response, err error) error {
@@ -87,7 +118,7 @@ func respond[Response any](stream io.Writer, response Response, err error) error
 	}
 	if err != nil {
 		reply = bytes.NewBuffer([]byte{statusFailed})
-		if err := Send(reply, Fail(err)); err != nil {
+		if err := Send(reply, failureOf(err)); err != nil {
 			return err
 		}
 	}
@@ -98,7 +129,7 @@ func respond[Response any](stream io.Writer, response Response, err error) error
 // Serve answers calls until the stream ends, which also ends every handler's
 // context.
 func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
-	mux, err := yamux.Server(&coalescer{ReadWriteCloser: stream}, muxConfig())
+	mux, err := yamux.Server(stream, muxConfig())
 	if err != nil {
 		return err
 	}
@@ -110,46 +141,24 @@ func (s *Server) Serve(ctx context.Context, stream io.ReadWriteCloser) error {
 		if err != nil {
 			return ctx.Err()
 		}
-		go s.attend(ctx, &line{Conn: call})
+		go s.dispatch(ctx, call)
 	}
 }
 
-// await reads on, and calls then when the caller has closed or called again.
-func (l *line) await(then func()) {
-	next := make(chan byte, 1)
-	l.next = next
-	go func() {
-		defer close(next)
-		defer then()
-		var first [1]byte
-		if _, err := io.ReadFull(l, first[:]); err == nil {
-			next <- first[0]
-		}
-	}()
-}
-
-func (s *Server) attend(ctx context.Context, stream *line) {
+// dispatch serves a call, which starts with the length of its method's name and the name.
+func (s *Server) dispatch(ctx context.Context, stream net.Conn) {
 	defer stream.Close()
 	var size [1]byte
 	_, err := io.ReadFull(stream, size[:])
-	for open := err == nil; open; size[0], open = <-stream.next {
-		stream.next = nil
-		s.dispatch(ctx, stream, size[0])
-		if stream.next == nil {
-			return
-		}
+	name := make([]byte, size[0])
+	if err == nil {
+		_, err = io.ReadFull(stream, name)
 	}
-}
-
-func (s *Server) dispatch(ctx context.Context, stream *line, size byte) {
-	name := make([]byte, size)
-	if _, err := io.ReadFull(stream, name); err != nil {
-		return
-	}
-	handler, ok := s.handlers[string(name)]
-	if !ok {
+	switch serve := s.handlers[string(name)]; {
+	case err != nil:
+	case serve == nil:
 		_ = respond(stream, None{}, fault.New(fault.Unsupported, "the guest has no method %q", name))
-		return
+	default:
+		serve(ctx, stream)
 	}
-	handler(ctx, stream)
 }

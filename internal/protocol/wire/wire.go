@@ -3,8 +3,7 @@
 // One byte stream is multiplexed into many. Each call has a stream of its own:
 // the method's name and the request go one way, an error or the response comes
 // back, and then the stream is free for whatever bulk data the method defines.
-// Closing it cancels the call. A stream that carried no bulk data may carry
-// another call, since opening one costs more than most do. Messages are gob, which unlike JSON keeps file
+// Closing it cancels the call. Messages are gob, which unlike JSON keeps file
 // names and arguments that are not UTF-8, in frames of a bounded size, because
 // what a guest sends is untrusted.
 //
@@ -81,8 +80,8 @@ func receive[T any](r io.Reader, check func(frame []byte) error) (T, error) {
 	return codecOf[T]().decode(frame.Bytes())
 }
 
-// Failure is an error on its way across the stream. The zero value is success.
-type Failure struct {
+// failure is an error on its way across the stream.
+type failure struct {
 	Code    fault.Code
 	Message string
 	Hint    string
@@ -90,23 +89,19 @@ type Failure struct {
 	Start   StartFailure
 }
 
-// Fail prepares an error, or nil, for sending.
-func Fail(err error) Failure {
-	if err == nil {
-		return Failure{}
-	}
+func failureOf(err error) failure {
 	f := fault.From(err)
-	out := Failure{Code: f.Code, Message: f.Message, Hint: f.Hint}
+	out := failure{Code: f.Code, Message: f.Message, Hint: f.Hint}
 	errors.As(err, &out.Errno)
 	errors.As(err, &out.Start)
 	return out
 }
 
-// Err restores the error, so that both its fault code and its errno can be
+// err restores the error, so that both its fault code and its errno can be
 // tested for.
-func (f Failure) Err() error {
+func (f failure) err() error {
 	if f.Code == "" {
-		return nil
+		return lost(io.ErrUnexpectedEOF)
 	}
 	err := &fault.Error{Code: f.Code}
 	if f.Errno != 0 {

@@ -49,39 +49,22 @@ func TestConcurrentCallsKeepTheirBytesAndLeaveNoStream(t *testing.T) {
 	awaitNoStreams(t, c)
 }
 
-func TestAStreamServesOneCallAfterAnother(t *testing.T) {
+func TestMessagesOfAnySizeComeBackWhole(t *testing.T) {
 	var s Server
-	ctx, cancel := context.WithCancel(t.Context())
-	cancelled := make(chan struct{})
-	echo.Handle(&s, func(ctx context.Context, text string) (string, error) {
-		if text == "wait" {
-			cancel()
-			<-ctx.Done()
-			close(cancelled)
-		}
-		return text, ctx.Err()
-	})
+	echo.Handle(&s, func(ctx context.Context, text string) (string, error) { return text, ctx.Err() })
 	c := connect(t, &s)
-	// Twelve bytes are also the size of a frame's header.
 	for _, size := range []int{0, 1, 12, 3 << 20, 5, 200 << 10, 7} {
 		want := string(make([]byte, size))
-		if got, err := echo.Call(ctx, c, want); got != want || err != nil || c.mux.NumStreams() != 1 {
-			t.Fatalf("%d bytes came back as %d, with %v and %d streams", size, len(got), err, c.mux.NumStreams())
+		if got, err := echo.Call(t.Context(), c, want); got != want || err != nil {
+			t.Fatalf("%d bytes came back as %d, with %v", size, len(got), err)
 		}
 	}
-	if _, err := echo.Call(ctx, c, "wait"); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
-	<-cancelled
-	if got, err := echo.Call(t.Context(), c, "next"); got != "next" || err != nil {
-		t.Errorf("after a call that was given up: %q, %v", got, err)
-	}
+	awaitNoStreams(t, c)
 }
 
-// awaitNoStreams allows for those that are kept for another call.
 func awaitNoStreams(t *testing.T, c *Client) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); c.mux.NumStreams() > len(c.idle); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); c.mux.NumStreams() > 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%d streams are left", c.mux.NumStreams())
 		}
@@ -123,14 +106,12 @@ func TestGivingUpCancelsTheHandler(t *testing.T) {
 
 func TestClosingADownloadStopsItsSender(t *testing.T) {
 	var s Server
-	flood.HandleStream(&s, func(context.Context, None) (None, func(net.Conn), error) {
-		return None{}, func(stream net.Conn) {
-			Produce(stream, func(w io.Writer) (err error) {
-				for err == nil {
-					_, err = w.Write(make([]byte, 4096))
-				}
-				return err
-			})
+	flood.HandleDownload(&s, func(None) (None, Content, error) {
+		return None{}, func(w io.Writer) (err error) {
+			for err == nil {
+				_, err = w.Write(make([]byte, 4096))
+			}
+			return err
 		}, nil
 	})
 	c := connect(t, &s)
