@@ -166,7 +166,7 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io
 	}
 	for _, worktree := range worktrees {
 		if files := inGit[worktree.Rel]; len(files) > 0 {
-			if err := wr.fetchFromGit(ctx, worktree, files, check); err != nil {
+			if err := fetchFromGit(ctx, worktree, files, check); err != nil {
 				return err
 			}
 		}
@@ -189,14 +189,14 @@ func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use fu
 	return use(f, content)
 }
 
-func (wr *writer) fetchFromGit(
+func fetchFromGit(
 	ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error,
 ) error {
 	objects := make([]string, len(files))
 	for i, f := range files {
 		objects[i] = hex.EncodeToString([]byte(f.Content))
 	}
-	err := wr.objects(worktree).Read(ctx, objects, func(i int, size int64, content io.Reader) error {
+	err := worktree.Repo.ReadObjects(ctx, objects, func(i int, size int64, content io.Reader) error {
 		if size != files[i].Size {
 			return &git.ObjectError{Index: i}
 		}
@@ -207,20 +207,6 @@ func (wr *writer) fetchFromGit(
 			worktree.Repo.CommonDir, git.Quote(files[lacking.Index].path), err)
 	}
 	return err
-}
-
-// objects returns the reader of a worktree's repository, which lasts as long as the guest.
-func (wr *writer) objects(worktree git.Worktree) *git.Reader {
-	reader := wr.readers[worktree.Rel]
-	if reader == nil {
-		reader = &git.Reader{Repo: worktree.Repo}
-		wr.readers[worktree.Rel] = reader
-		go func() {
-			<-wr.config.Guest.Done()
-			reader.Close()
-		}()
-	}
-	return reader
 }
 
 // worktreeOf returns the innermost worktree that holds a path.

@@ -88,11 +88,10 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 	if v.Size == 0 || v.storage != inBase && v.storage != inCommit {
 		return (&reader{archive: f.archive}).open(ctx, v)
 	}
-	objects := &git.Reader{Repo: worktreeOf(f.workspace.Worktrees, at).Repo}
+	repo := worktreeOf(f.workspace.Worktrees, at).Repo
 	content, w := io.Pipe()
 	go func() {
-		defer objects.Close()
-		w.CloseWithError(objects.Read(ctx, []string{hex.EncodeToString([]byte(v.Content))},
+		w.CloseWithError(repo.ReadObjects(ctx, []string{hex.EncodeToString([]byte(v.Content))},
 			func(_ int, _ int64, blob io.Reader) error {
 				_, err := io.Copy(w, blob)
 				return err

@@ -99,7 +99,7 @@ func NewLog(c Config) *Log {
 	l.tree = &tracker{deps: d, history: l.history}
 	l.budget = &budget{deps: d, history: l.history}
 	l.saver = &saver{deps: d, history: l.history, tree: l.tree, budget: l.budget}
-	l.writer = &writer{deps: d, history: l.history, tree: l.tree, readers: map[string]*git.Reader{}}
+	l.writer = &writer{deps: d, history: l.history, tree: l.tree}
 	l.links = &cacheLinks{deps: d, history: l.history}
 	l.folders = &folderStore{deps: d, history: l.history, saver: l.saver}
 	l.restorer = &restorer{deps: d, history: l.history, tree: l.tree, saver: l.saver, writer: l.writer, links: l.links}

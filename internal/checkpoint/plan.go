@@ -19,8 +19,6 @@ type writer struct {
 	deps
 	history *history
 	tree    *tracker
-	// readers are by worktree.
-	readers map[string]*git.Reader
 }
 
 // plan is the edits that take the tree to a target. It is fixed before anything

@@ -117,8 +117,6 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 	rs.history.restoring = true // saving the present must not thin the checkpoint that is wanted
 	defer func() { rs.history.restoring = false }()
 
-	// Old content is mostly git's, which can start while the present is saved.
-	go rs.writer.objects(rs.config.Worktrees[0]).Prepare(ctx)
 	var r restoration
 	for attempt := range attempts {
 		r, err = rs.prepareWithCaches(ctx, to, attempt > 0)

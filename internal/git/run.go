@@ -122,7 +122,7 @@ func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) er
 	if r.copyConfig {
 		return r.streamWithConfigCopy(ctx, stdout, args)
 	}
-	cmd, err := r.Command(ctx, args...)
+	cmd, err := r.command(ctx, args...)
 	if err != nil {
 		return err
 	}
@@ -142,9 +142,8 @@ func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) er
 	}
 }
 
-// Command prepares git, for callers that hold a conversation with it. It is not
-// for a tree that a sandbox can write.
-func (r Runner) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
+// command prepares git. Unlike [Runner.Stream], it is not for a tree that a sandbox can write.
+func (r Runner) command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	program, err := lookPath(caller.Env(ctx).Get("PATH"))
 	if err == nil && !inert(args) {
 		r, err = r.hooksOff(ctx)

@@ -86,9 +86,7 @@ func (s scratch) writeFiles(ctx context.Context, repo Repo, files map[string]Cha
 	if len(names) == 0 {
 		return nil
 	}
-	reader := &Reader{Repo: repo}
-	defer reader.Close()
-	err = reader.Read(ctx, objects, func(i int, _ int64, content io.Reader) error {
+	err = repo.ReadObjects(ctx, objects, func(i int, _ int64, content io.Reader) error {
 		return create(root, names[i], files[names[i]].Mode, content)
 	})
 	if lacking, ok := errors.AsType[*ObjectError](err); ok {
