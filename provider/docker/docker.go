@@ -111,10 +111,12 @@ func (p *Provider) engineFor(ctx context.Context, stored *state) (*engine, error
 	if gone == nil || err != nil || wanted.Host == stored.Engine.Host || wanted.Host == defaultHost {
 		return e, gone
 	}
-	if e, err = connect(ctx, wanted); err != nil {
+	e, err = connect(ctx, wanted)
+	if err != nil {
 		return nil, gone
 	}
-	caller.Note(ctx, "the Docker engine at %s does not answer, so the workspace moves to %s; its services start without their data", stored.Engine.Host, wanted.Host)
+	caller.Note(ctx, "the Docker engine at %s does not answer, so the workspace moves to %s; "+
+		"its services start without their data", stored.Engine.Host, wanted.Host)
 	return e, nil
 }
 

@@ -39,7 +39,8 @@ type engine struct {
 func connect(ctx context.Context, at address) (*engine, error) {
 	if !strings.HasPrefix(at.Host, "unix://") && !strings.HasPrefix(at.Host, "tcp://") {
 		return nil, fault.New(fault.SandboxUnavailable, "berth cannot use the Docker engine at %s", at.Host).
-			WithHint("name a unix:// or tcp:// engine that sees this machine's files; for another machine, run berth serve there")
+			WithHint("name a unix:// or tcp:// engine that sees this machine's files; " +
+				"for another machine, run berth serve there")
 	}
 	options := []client.Opt{client.WithHost(at.Host)}
 	if at.Certificates != "" {
@@ -55,7 +56,8 @@ func connect(ctx context.Context, at address) (*engine, error) {
 	if err == nil {
 		limited, cancel := context.WithTimeout(ctx, answerTime)
 		defer cancel()
-		if _, err = c.Ping(limited, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
+		_, err = c.Ping(limited, client.PingOptions{NegotiateAPIVersion: true})
+		if err == nil {
 			return &engine{c, at}, nil
 		}
 		_ = c.Close()
@@ -64,7 +66,8 @@ func connect(ctx context.Context, at address) (*engine, error) {
 		return nil, ctx.Err()
 	}
 	return nil, fault.New(fault.SandboxUnavailable, "the Docker engine at %s cannot be used: %w", at.Host, err).
-		WithHint("start it and check that docker version works for you, or name another with DOCKER_HOST or docker context use")
+		WithHint("start it and check that docker version works for you, " +
+			"or name another with DOCKER_HOST or docker context use")
 }
 
 func withLabels(labels map[string]string) client.Filters {
@@ -114,7 +117,9 @@ func (e *engine) stop(ctx context.Context, at provider.Place) error {
 }
 
 func (e *engine) remove(ctx context.Context, at provider.Place) error {
-	if err := e.each(ctx, at, "remove", func(c container.Summary) error { return e.removeContainer(ctx, c.ID) }); err != nil {
+	if err := e.each(ctx, at, "remove", func(c container.Summary) error {
+		return e.removeContainer(ctx, c.ID)
+	}); err != nil {
 		return err
 	}
 	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: withLabels(shared.Labels(at))})

@@ -54,7 +54,8 @@ func TestDockerRunsASeparateGuest(t *testing.T) {
 	rig := berthtest.Open(t, berth.Options{Home: r.Home, Providers: []provider.Provider{docker.New(r.options)}})
 	rig.Ctx, r.Rig = r.Ctx, rig
 	_, err := r.create("task")
-	r.contains("the hint while it is missing", berthtest.Fails(t, err, fault.SandboxUnavailable).Hint, "./cmd/berth-guest")
+	r.contains("the hint while it is missing", berthtest.Fails(t, err, fault.SandboxUnavailable).Hint,
+		"./cmd/berth-guest")
 
 	file := strings.Replace(r.options.Guest, "ARCH", runtime.GOARCH, 1)
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", file, "../../cmd/berth-guest")
@@ -67,8 +68,10 @@ func TestDockerRunsASeparateGuest(t *testing.T) {
 func TestDockerCommandsAreTheUserWithNoCapabilities(t *testing.T) {
 	r := open(t, "", "")
 	ws := r.workspace("task")
-	r.expect("the capabilities", r.Sh(ws, "grep -E '^(Cap(Prm|Eff|Bnd|Amb)|Seccomp):' /proc/self/status | cut -f2 | sort -u"), "0000000000000000\n2")
-	r.expect("the account", r.Sh(ws, `mkdir made; : >made/file; test "$(id -un)" = "$USER"; grep "^$USER:" /etc/passwd | cut -d: -f3,6`),
+	r.expect("the capabilities", r.Sh(ws,
+		"grep -E '^(Cap(Prm|Eff|Bnd|Amb)|Seccomp):' /proc/self/status | cut -f2 | sort -u"), "0000000000000000\n2")
+	r.expect("the account",
+		r.Sh(ws, `mkdir made; : >made/file; test "$(id -un)" = "$USER"; grep "^$USER:" /etc/passwd | cut -d: -f3,6`),
 		fmt.Sprint(os.Geteuid(), ":", r.Sh(ws, "echo $HOME")))
 	for _, name := range []string{"made", "made/file"} {
 		info, err := os.Stat(filepath.Join(ws.Path(), name))
@@ -77,7 +80,8 @@ func TestDockerCommandsAreTheUserWithNoCapabilities(t *testing.T) {
 		r.expect("the owner of "+name, fmt.Sprint(owner.Uid, owner.Gid), fmt.Sprint(os.Geteuid(), os.Getegid()))
 	}
 	r.Sh(ws, fmt.Sprintf("test ! -e %[1]s/a; test ! -e %[1]s/.git/config; test ! -e %s/config.toml", r.repo, r.Home))
-	r.expect("writing to the repository's objects", r.Sh(ws, "touch "+r.repo+"/.git/objects/x 2>&1 | grep -o Read-only"), "Read-only")
+	r.expect("writing to the repository's objects",
+		r.Sh(ws, "touch "+r.repo+"/.git/objects/x 2>&1 | grep -o Read-only"), "Read-only")
 }
 
 func TestDockerShowsSharedPathsWithoutTheirCredentials(t *testing.T) {
@@ -91,7 +95,9 @@ func TestDockerShowsSharedPathsWithoutTheirCredentials(t *testing.T) {
 	r.Sh(ws, "echo cached >"+cache+"/file")
 	r.expect("the file in the writable path", gittest.Read(t, cache, "file"), "cached\n")
 
-	gittest.Write(t, r.Home, map[string]string{"config.toml": fmt.Sprintf("provider = 'docker'\nsandbox.write = [%q]\n", r.repo+"/.git")})
+	gittest.Write(t, r.Home, map[string]string{
+		"config.toml": fmt.Sprintf("provider = 'docker'\nsandbox.write = [%q]\n", r.repo+"/.git"),
+	})
 	_, err := r.create("greedy")
 	berthtest.Fails(t, err, fault.Denied)
 }
@@ -103,16 +109,21 @@ func TestDockerEnforcesLimits(t *testing.T) {
 		t.Fatalf("it lacks %q", lacks)
 	}
 	// The kernel's own account, from either version of control groups.
-	r.expect("the CPU quota", r.Sh(ws, "cd /sys/fs/cgroup; cat cpu.max 2>/dev/null || echo $(cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us)"), "50000 100000")
+	r.expect("the CPU quota",
+		r.Sh(ws, "cd /sys/fs/cgroup; "+
+			"cat cpu.max 2>/dev/null || echo $(cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us)"), "50000 100000")
 	r.expect("taking 300 MB", r.Sh(ws, "dd if=/dev/zero of=/dev/null bs=300M count=1 2>/dev/null || echo $?"), "137")
-	r.contains("starting 100 processes", r.Sh(ws, "sh -c 'for i in $(seq 100); do sleep 2 & done' 2>&1 || :"), "can't fork")
+	r.contains("starting 100 processes",
+		r.Sh(ws, "sh -c 'for i in $(seq 100); do sleep 2 & done' 2>&1 || :"), "can't fork")
 	r.expect("the next command", r.Sh(ws, "echo fine"), "fine")
 }
 
 func TestDockerEgressIsOnlyByTheProxy(t *testing.T) {
 	var ports [3]int // a host port, an allowed host, and neither
 	for i := range ports {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "server ", i) }))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, "server ", i)
+		}))
 		t.Cleanup(server.Close)
 		ports[i] = server.Listener.Addr().(*net.TCPAddr).Port
 	}
@@ -173,7 +184,8 @@ func TestDockerHibernationStopsAndRemovalLeavesNothing(t *testing.T) {
 
 	berthtest.Must(t, ws.Stop(r.Ctx))
 	gittest.Write(t, r.Home, map[string]string{"config.toml": "limits.memory = '1GiB'\n"})
-	r.expect("the data in containers that were recreated", r.Sh(ws, "test ! -e /tmp/outside-the-tree; "+askDatabase+" | wc -l"), "3")
+	r.expect("the data in containers that were recreated",
+		r.Sh(ws, "test ! -e /tmp/outside-the-tree; "+askDatabase+" | wc -l"), "3")
 
 	_, err := ws.Remove(r.Ctx, api.RemoveRequest{})
 	berthtest.Must(t, err)
@@ -181,7 +193,9 @@ func TestDockerHibernationStopsAndRemovalLeavesNothing(t *testing.T) {
 }
 
 func TestDockerSaysWhyAServiceEnded(t *testing.T) {
-	r := open(t, "", fmt.Sprintf("[[service]]\nname = 'db'\nimage = %q\nport = 5432\nrun = 'on-the-host'\ncommand = ['sh', '-c', 'echo no password is set >&2; exit 3']\n", bareImage))
+	r := open(t, "",
+		fmt.Sprintf("[[service]]\nname = 'db'\nimage = %q\nport = 5432\nrun = 'on-the-host'\n"+
+			"command = ['sh', '-c', 'echo no password is set >&2; exit 3']\n", bareImage))
 	ws, _ := r.create("task")
 	if ws == nil || r.Info(ws).Ready {
 		t.Fatal("the workspace is ready, or was not kept")
@@ -212,8 +226,11 @@ func TestDockerOrphansAreCollected(t *testing.T) {
 	own, dir := r.containers(ws.ID(), "{{.ID}} {{.State}}"), gittest.Dir(t)
 	gittest.Write(t, dir, map[string]string{"work/a": "", "home/a": "", "tmp/a": ""})
 	spec := provider.Spec{
-		Place: provider.Place{Installation: r.containers(ws.ID(), `{{.Label "berth.installation"}}`), Tenant: "default", Workspace: statedir.NewID(), Dir: dir},
-		Root:  dir + "/work", Home: dir + "/home", Temp: dir + "/tmp",
+		Place: provider.Place{
+			Installation: r.containers(ws.ID(), `{{.Label "berth.installation"}}`), Tenant: "default",
+			Workspace: statedir.NewID(), Dir: dir,
+		},
+		Root: dir + "/work", Home: dir + "/home", Temp: dir + "/tmp",
 		Sidecars: []provider.Sidecar{{Name: "db", Image: r.build("VOLUME /data"), Command: []string{"true"}}},
 	}
 	t.Cleanup(func() { r.sweep(spec.Workspace) })
@@ -223,7 +240,8 @@ func TestDockerOrphansAreCollected(t *testing.T) {
 	r.contains("the orphan's volumes", r.volumes(spec.Workspace), "-db-")
 
 	done, err := r.GC(r.Ctx)
-	if berthtest.Must(t, err); done.Orphans != 1 || len(done.Kept) > 0 {
+	berthtest.Must(t, err)
+	if done.Orphans != 1 || len(done.Kept) > 0 {
 		t.Errorf("gc did %+v", done)
 	}
 	r.expect("what is left of the orphan", r.containers(spec.Workspace, "{{.Names}}")+r.volumes(spec.Workspace), "")

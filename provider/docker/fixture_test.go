@@ -91,7 +91,8 @@ func (r rig) volumes(workspace string) string {
 // build makes an image from the bare one and further lines of a Dockerfile.
 func (r rig) build(lines string) (image string) {
 	dir, image := gittest.Dir(r.TB), "localhost/berth-test:"+statedir.NewID()
-	gittest.Write(r.TB, dir, map[string]string{"Dockerfile": fmt.Sprintf("FROM %s\nLABEL name=%s\n%s\n", bareImage, image, lines)})
+	gittest.Write(r.TB, dir,
+		map[string]string{"Dockerfile": fmt.Sprintf("FROM %s\nLABEL name=%s\n%s\n", bareImage, image, lines)})
 	r.docker("build", "--quiet", "--network", "none", "--tag", image, dir)
 	r.TB.Cleanup(func() { r.docker("rmi", image) })
 	return image

@@ -20,14 +20,16 @@ import (
 func (e *engine) image(ctx context.Context, name string, progress func(string)) (image.InspectResponse, error) {
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
-		return image.InspectResponse{}, fault.New(fault.Invalid, "%q is not an image's name: %w", name, err).WithHint(`write it like "node:22"`)
+		return image.InspectResponse{}, fault.New(fault.Invalid, "%q is not an image's name: %w", name, err).
+			WithHint(`write it like "node:22"`)
 	}
 	found, err := e.ImageInspect(ctx, name)
 	if errdefs.IsNotFound(err) {
 		if err := e.pull(ctx, name, reference.Domain(named), progress); ctx.Err() != nil {
 			return image.InspectResponse{}, ctx.Err()
 		} else if err != nil {
-			return image.InspectResponse{}, fault.New(fault.SandboxUnavailable, "the image %s cannot be pulled: %w", name, err).
+			return image.InspectResponse{}, fault.New(fault.SandboxUnavailable, "the image %s cannot be pulled: %w",
+				name, err).
 				WithHint("check its name, and docker login if it is private; or build it under that name")
 		}
 		found, err = e.ImageInspect(ctx, name)

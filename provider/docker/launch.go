@@ -72,8 +72,10 @@ func (l *launch) inspect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.info = answer.Info; l.info.OSType != "linux" {
-		return fault.New(fault.SandboxUnavailable, "the Docker engine runs %s containers", l.info.OSType).WithHint("switch it to Linux containers")
+	l.info = answer.Info
+	if l.info.OSType != "linux" {
+		return fault.New(fault.SandboxUnavailable, "the Docker engine runs %s containers", l.info.OSType).
+			WithHint("switch it to Linux containers")
 	}
 	containers, err := l.containers(ctx, l.spec.Place)
 	l.existing = map[string]container.Summary{}
@@ -113,7 +115,8 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	// The guest ends with its owner, because its input does.
 	d.Config.OpenStdin, d.Config.StdinOnce, d.Config.AttachStdin = true, true, true
 	d.HostConfig.LogConfig.Type, d.HostConfig.Init = "none", new(false)
-	d.HostConfig.Mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: guestDir, Target: guest.Dir, ReadOnly: true})
+	d.HostConfig.Mounts = append(mounts,
+		mount.Mount{Type: mount.TypeBind, Source: guestDir, Target: guest.Dir, ReadOnly: true})
 	// SELinux would otherwise have to relabel the user's repository.
 	d.HostConfig.SecurityOpt = append(d.HostConfig.SecurityOpt, "label=disable")
 	// Even a bridge that is "internal" reaches the host, and an engine has
@@ -124,12 +127,15 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	}
 	id, made, err := l.ensure(ctx, d)
 	if errdefs.IsInvalidArgument(err) {
-		return "", fault.From(err).WithHint("the engine must see %s and the repository at the same paths as berth: share them with its virtual machine, if it has one", l.spec.Dir)
+		return "", fault.From(err).
+			WithHint("the engine must see %s and the repository at the same paths as berth: "+
+				"share them with its virtual machine, if it has one", l.spec.Dir)
 	} else if err != nil || !made {
 		return id, err
 	}
 	if old := l.existing[""]; old.ID != "" && old.State != container.StateCreated {
-		caller.Note(ctx, "the container was recreated, because its image, paths or limits changed; only the workspace's tree, home and temp were kept")
+		caller.Note(ctx, "the container was recreated, because its image, paths or limits changed; "+
+			"only the workspace's tree, home and temp were kept")
 	}
 	return id, l.addUser(ctx, id, user)
 }
@@ -139,8 +145,10 @@ func (l *launch) baseConfig(service, image string) client.ContainerCreateOptions
 	labels := shared.Labels(l.spec.Place)
 	labels[serviceLabel] = service
 	d := client.ContainerCreateOptions{
-		Name:   l.name(service),
-		Config: &container.Config{Image: image, Labels: labels, Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}},
+		Name: l.name(service),
+		Config: &container.Config{
+			Image: image, Labels: labels, Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		},
 		HostConfig: &container.HostConfig{
 			CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"}, IpcMode: "private",
 			ShmSize: 1 << 30, // browsers and databases fail in the default 64 MB
@@ -176,7 +184,8 @@ func (l *launch) resources() (r container.Resources, enforced bool) {
 	if l.info.CPUCfsQuota {
 		r.NanoCPUs = int64(min(limits.CPUs, float64(l.info.NCPU)) * 1e9)
 	}
-	return r, (r.PidsLimit != nil) == (limits.Processes > 0) && r.Memory == limits.MemoryBytes && (r.NanoCPUs > 0) == (limits.CPUs > 0)
+	return r, (r.PidsLimit != nil) == (limits.Processes > 0) && r.Memory == limits.MemoryBytes &&
+		(r.NanoCPUs > 0) == (limits.CPUs > 0)
 }
 
 // ensure reuses the existing container if it was made from the same configuration,

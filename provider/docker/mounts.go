@@ -119,7 +119,8 @@ func (v *mountPlan) share(path string, readOnly bool) error {
 	if subpath.WithinAny(hidden, actual) {
 		return hostfs.OffLimits(path)
 	}
-	if v.bind(actual, filepath.Clean(path), readOnly); !readOnly {
+	v.bind(actual, filepath.Clean(path), readOnly)
+	if !readOnly {
 		v.writable = append(v.writable, actual)
 	}
 	for name := range strings.FieldsSeq(sandbox.Credentials) {
@@ -134,7 +135,9 @@ func (v *mountPlan) share(path string, readOnly bool) error {
 		}
 		masked = append(masked, secret)
 		if info, err := os.Stat(secret); err == nil && info.IsDir() {
-			v.mounts[target] = mount.Mount{Type: mount.TypeTmpfs, Target: target, TmpfsOptions: &mount.TmpfsOptions{SizeBytes: 1 << 20}}
+			v.mounts[target] = mount.Mount{
+				Type: mount.TypeTmpfs, Target: target, TmpfsOptions: &mount.TmpfsOptions{SizeBytes: 1 << 20},
+			}
 		} else {
 			v.bind(os.DevNull, target, true)
 		}

@@ -42,8 +42,10 @@ func (r rig) registry() (address string) {
 		content[digest(text)] = text
 		return fmt.Sprintf(`{"mediaType": %q, "size": %d, "digest": %q}`, kind+mediaType, len(text), digest(text))
 	}
-	config := fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, runtime.GOARCH, digest(layer))
-	manifest := fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`, kind+"distribution.manifest.v2+json",
+	config := fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": [%q]}}`,
+		runtime.GOARCH, digest(layer))
+	manifest := fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
+		kind+"distribution.manifest.v2+json",
 		describe("container.image.v1+json", config), describe("image.rootfs.diff.tar.gzip", packed.String()))
 	content["v2"], content["1"], content[digest(manifest)] = "{}", manifest, manifest
 
@@ -72,25 +74,32 @@ func TestDockerPullsWithTheCallersLoginAndShowsProgress(t *testing.T) {
 	r.contract("container.image = %q\n", image)
 
 	_, err := r.create("task")
-	r.contains("the failure without a login", berthtest.Fails(t, err, fault.SandboxUnavailable).Message, "the image "+image+" cannot be pulled")
+	r.contains("the failure without a login", berthtest.Fails(t, err, fault.SandboxUnavailable).Message,
+		"the image "+image+" cannot be pulled")
 	r.expect("the branches left", gittest.Git(t, r.repo, "branch", "--list", "berth/*"), "")
 
 	settings := gittest.Dir(t)
 	gittest.Write(t, settings, map[string]string{
-		"config.json": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("me:sesame"))),
+		"config.json": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`,
+			address, base64.StdEncoding.EncodeToString([]byte("me:sesame"))),
 	})
 	var mu sync.Mutex
 	var said []string
-	r.Ctx = berth.WithProgress(berth.WithEnv(r.Ctx, append(gittest.Env(), "DOCKER_HOST="+r.host, "DOCKER_CONFIG="+settings)), func(p api.Progress) {
-		mu.Lock()
-		defer mu.Unlock()
-		said = append(said, p.Message)
-	})
+	r.Ctx = berth.WithProgress(
+		berth.WithEnv(r.Ctx, append(gittest.Env(), "DOCKER_HOST="+r.host, "DOCKER_CONFIG="+settings)), func(
+			p api.Progress,
+		) {
+			mu.Lock()
+			defer mu.Unlock()
+			said = append(said, p.Message)
+		})
 	t.Cleanup(func() { r.docker("rmi", "--force", image) })
 	r.expect("a command in it", r.Sh(r.workspace("task"), "cat a"), "a")
 	mu.Lock()
 	defer mu.Unlock()
-	if !slices.ContainsFunc(said, func(s string) bool { return strings.HasPrefix(s, "pulling "+image+": ") && strings.HasSuffix(s, " MB") }) {
+	if !slices.ContainsFunc(said, func(s string) bool {
+		return strings.HasPrefix(s, "pulling "+image+": ") && strings.HasSuffix(s, " MB")
+	}) {
 		t.Errorf("the progress was %q", said)
 	}
 }

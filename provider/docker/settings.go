@@ -46,7 +46,8 @@ func settingsDir(env caller.Environ) string {
 }
 
 func readSettings(env caller.Environ) (s settings, err error) {
-	if err = readJSON(filepath.Join(settingsDir(env), "config.json"), &s); errors.Is(err, fs.ErrNotExist) {
+	err = readJSON(filepath.Join(settingsDir(env), "config.json"), &s)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	return s, err
@@ -54,7 +55,8 @@ func readSettings(env caller.Environ) (s settings, err error) {
 
 func readJSON[T any](file string, into *T) error {
 	text, err := os.ReadFile(file)
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); err != nil || len(text) == 0 {
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if err != nil || len(text) == 0 {
 		return err
 	}
 	if err := json.Unmarshal(text, into); err != nil {
@@ -66,7 +68,8 @@ func readJSON[T any](file string, into *T) error {
 // locate finds the engine: the given one, DOCKER_HOST, or the current context's.
 func locate(host string, env caller.Environ) (address, error) {
 	dir := settingsDir(env)
-	if host = strings.TrimSpace(cmp.Or(host, env.Get("DOCKER_HOST"))); host != "" {
+	host = strings.TrimSpace(cmp.Or(host, env.Get("DOCKER_HOST")))
+	if host != "" {
 		if env.Get("DOCKER_TLS_VERIFY") != "" && strings.HasPrefix(host, "tcp://") {
 			return address{host, cmp.Or(env.Get("DOCKER_CERT_PATH"), dir)}, nil
 		}
@@ -84,7 +87,8 @@ func locate(host string, env caller.Environ) (address, error) {
 		Endpoints struct{ Docker struct{ Host string } }
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil &&
+		!errors.Is(err, fs.ErrNotExist) {
 		return address{}, err
 	}
 	found := address{Host: meta.Endpoints.Docker.Host}

@@ -42,7 +42,8 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 	}
 	d := l.baseConfig(s.Name, image.ID)
 	d.Config.Cmd, d.Config.Env = s.Command, s.Env
-	d.HostConfig.NetworkMode, d.HostConfig.CapAdd = container.NetworkMode("container:"+guest), l.options.ServiceCapabilities
+	d.HostConfig.NetworkMode, d.HostConfig.CapAdd = container.NetworkMode("container:"+guest),
+		l.options.ServiceCapabilities
 	d.HostConfig.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m"}}
 	var volumes []string
 	if image.Config != nil {
@@ -63,7 +64,8 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 		return err
 	}
 	if _, err := l.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
-		return fault.New(fault.SandboxUnavailable, "%s cannot start: %w", s.Image, err).WithHint("check its image and command in berth.toml")
+		return fault.New(fault.SandboxUnavailable, "%s cannot start: %w", s.Image, err).
+			WithHint("check its image and command in berth.toml")
 	}
 	return nil
 }

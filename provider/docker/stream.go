@@ -22,7 +22,8 @@ type stream struct {
 
 // start attaches first, so that no output of the guest is missed.
 func (e *engine) start(ctx context.Context, id string) (*stream, error) {
-	attached, err := e.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := e.ContainerAttach(ctx, id,
+		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,8 @@ func Find(arch, named string) (Program, error) {
 
 func fromFile(file, arch string) (Program, error) {
 	if err := checkFile(file, arch); err != nil {
-		return Program{}, fault.New(fault.SandboxUnavailable, "a linux/%s container needs a guest built for it, and %s %w", arch, file, err).
+		return Program{}, fault.New(fault.SandboxUnavailable,
+			"a linux/%s container needs a guest built for it, and %s %w", arch, file, err).
 			WithHint("take berth-guest-linux-%s from this version's release archive, or build it in berth's source:\n"+
 				"CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build -o %s ./cmd/berth-guest", arch, file)
 	}
@@ -156,7 +157,8 @@ func running() (Program, error) {
 				return err == nil
 			})
 			if at < 0 {
-				return Program{}, fault.New(fault.SandboxUnavailable, "this program cannot be copied into a container, because its library %s was not found", name).
+				return Program{}, fault.New(fault.SandboxUnavailable,
+					"this program cannot be copied into a container, because its library %s was not found", name).
 					WithHint("build it with CGO_ENABLED=0")
 			}
 			p.Files = append(p.Files, File{name, filepath.Join(dirs[at], name)})

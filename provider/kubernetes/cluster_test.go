@@ -26,7 +26,9 @@ func TestKubernetesPassesTheSuiteOfEveryProvider(t *testing.T) {
 	for name, volume := range map[string]int64{"WithoutAVolume": 0, "WithAVolume": 1 << 30} {
 		t.Run(name, func(t *testing.T) {
 			c := kubetest.New(t)
-			p := kubernetes.New(kubernetes.Options{Kubeconfig: c.Kubeconfig, Image: c.Image, VolumeBytes: volume, ScheduleWait: 2 * time.Minute})
+			p := kubernetes.New(kubernetes.Options{
+				Kubeconfig: c.Kubeconfig, Image: c.Image, VolumeBytes: volume, ScheduleWait: 2 * time.Minute,
+			})
 			providertest.Run(t, providertest.Config{Provider: p, Image: c.Image, BareImage: c.BareImage})
 		})
 	}
@@ -78,7 +80,8 @@ func (r rig) deletePod(ws *berth.Workspace) {
 	ctx, cancel := context.WithTimeout(r.Ctx, 3*time.Minute)
 	defer cancel()
 	for {
-		if _, err := ws.Exec(ctx, api.ExecRequest{Argv: []string{"true"}}, api.Streams{}); !fault.Is(err, fault.OutcomeUnknown) {
+		if _, err := ws.Exec(ctx, api.ExecRequest{Argv: []string{"true"}}, api.Streams{}); !fault.Is(err,
+			fault.OutcomeUnknown) {
 			berthtest.Must(r.TB, err)
 			return
 		}
@@ -87,11 +90,15 @@ func (r rig) deletePod(ws *berth.Workspace) {
 
 func TestKubernetesADeletedPodComesBackFromItsLastCheckpoint(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
-	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": "[[setup]]\nrun = \"mkdir node_modules && echo built >node_modules/x\"\ninputs = [\"berth.toml\"]\noutputs = [\"node_modules\"]\n"})
+	gittest.Commit(t, r.repo, "Contract", map[string]string{
+		"berth.toml": "[[setup]]\nrun = \"mkdir node_modules && echo built >node_modules/x\"\n" +
+			"inputs = [\"berth.toml\"]\noutputs = [\"node_modules\"]\n",
+	})
 	ws := r.workspace()
 	r.Sh(ws, "echo committed >a; git commit -qam work; echo staged >b; git add b; echo loose >c")
 	r.deletePod(ws)
-	r.expect("the work", r.Sh(ws, "git log -1 --format=%s; git status --porcelain; cat a b c node_modules/x"), "work\nA  b\n?? c\ncommitted\nstaged\nloose\nbuilt")
+	r.expect("the work", r.Sh(ws, "git log -1 --format=%s; git status --porcelain; cat a b c node_modules/x"),
+		"work\nA  b\n?? c\ncommitted\nstaged\nloose\nbuilt")
 }
 
 func TestKubernetesAVolumeKeepsWhatCheckpointsDoNot(t *testing.T) {
@@ -124,7 +131,8 @@ clone = "wget -qO- -Y off http://127.0.0.1:8080 >>~/clones"
 func TestKubernetesSaysWhyAServiceEndsAtOnce(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "")
 	gittest.Commit(t, r.repo, "Contract", map[string]string{"berth.toml": fmt.Sprintf(
-		"[[service]]\nname = 'db'\nimage = %q\nport = 5432\ncommand = ['sh', '-c', 'echo no password is set; exit 3']\n", r.BareImage)})
+		"[[service]]\nname = 'db'\nimage = %q\nport = 5432\n"+
+			"command = ['sh', '-c', 'echo no password is set; exit 3']\n", r.BareImage)})
 	// The kubelet starts the guest only if it happens to see the sidecar running.
 	ws, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
 	said := fmt.Sprint(err)
@@ -162,10 +170,13 @@ func TestKubernetesAPodIsConfinedAndSaysWhatItLacks(t *testing.T) {
 	r := open(t, kubernetes.Options{}, "[limits]\nmemory = \"512MiB\"\ncpus = 0.5\n")
 	r.Kubectl("label", "namespace", r.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=restricted")
 	ws := r.workspace()
-	r.expect("inside", r.Sh(ws, "id -u; test ! -e /var/run/secrets; grep -E '^(Seccomp|CapBnd):' /proc/self/status | cut -f2"), "65530\n0000000000000000\n2")
+	r.expect("inside",
+		r.Sh(ws, "id -u; test ! -e /var/run/secrets; grep -E '^(Seccomp|CapBnd):' /proc/self/status | cut -f2"),
+		"65530\n0000000000000000\n2")
 	r.expect("the limits", r.pod("{.spec.containers[0].resources.limits}"), `{"cpu":"500m","memory":"536870912"}`)
 	r.expect("the policy", r.Kubectl("get", "networkpolicies", "-o", "jsonpath={.items[*].spec}"),
-		fmt.Sprintf(`{"podSelector":{"matchLabels":{"berth.place":%q}},"policyTypes":["Ingress","Egress"]}`, r.pod(`{.metadata.labels.berth\.place}`)))
+		fmt.Sprintf(`{"podSelector":{"matchLabels":{"berth.place":%q}},"policyTypes":["Ingress","Egress"]}`,
+			r.pod(`{.metadata.labels.berth\.place}`)))
 	if lacks := r.Info(ws).Lacks; !slices.Equal(lacks, []string{string(provider.NetworkClosed)}) {
 		t.Errorf("it lacks %q", lacks)
 	}
@@ -176,12 +187,22 @@ func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 		options      kubernetes.Options
 		config, says string
 	}{
-		"missing image":         {options: kubernetes.Options{Image: "localhost/absent:test"}, says: "cannot get the image localhost/absent:test: "},
-		"not an image":          {options: kubernetes.Options{Image: "NOT::AN::IMAGE"}, says: "InvalidImageName"},
-		"too large":             {config: "[limits]\ncpus = 4000\n", says: "Insufficient cpu"},
-		"no such node":          {options: kubernetes.Options{NodeSelector: map[string]string{"pool": "absent"}}, says: "didn't match Pod's node"},
-		"no such runtime":       {options: kubernetes.Options{RuntimeClass: "absent"}, says: `RuntimeClass "absent" not found`},
-		"no such storage":       {options: kubernetes.Options{VolumeBytes: 1 << 30, StorageClass: "absent"}, says: "PersistentVolumeClaims"},
+		"missing image": {
+			options: kubernetes.Options{Image: "localhost/absent:test"},
+			says:    "cannot get the image localhost/absent:test: ",
+		},
+		"not an image": {options: kubernetes.Options{Image: "NOT::AN::IMAGE"}, says: "InvalidImageName"},
+		"too large":    {config: "[limits]\ncpus = 4000\n", says: "Insufficient cpu"},
+		"no such node": {
+			options: kubernetes.Options{NodeSelector: map[string]string{"pool": "absent"}},
+			says:    "didn't match Pod's node",
+		},
+		"no such runtime": {
+			options: kubernetes.Options{RuntimeClass: "absent"}, says: `RuntimeClass "absent" not found`,
+		},
+		"no such storage": {
+			options: kubernetes.Options{VolumeBytes: 1 << 30, StorageClass: "absent"}, says: "PersistentVolumeClaims",
+		},
 		"a forbidden namespace": {options: kubernetes.Options{Namespace: "default"}, says: "is forbidden"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -192,7 +213,8 @@ func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 			}
 			r := open(t, c.options, c.config)
 			_, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "task"})
-			if f := berthtest.Fails(t, err, fault.SandboxUnavailable); !strings.Contains(f.Message, c.says) || strings.Contains(f.Message, "did not start within") {
+			if f := berthtest.Fails(t, err, fault.SandboxUnavailable); !strings.Contains(f.Message, c.says) ||
+				strings.Contains(f.Message, "did not start within") {
 				t.Errorf("got %q, want %q in it", f.Message, c.says)
 			}
 			r.expect("what is left", r.objects()+gittest.Git(t, r.repo, "branch", "--list", "berth/*"), "")
@@ -219,13 +241,17 @@ func TestKubernetesAWorkspaceStaysOnItsClusterAndGCFindsOrphans(t *testing.T) {
 
 	dir := gittest.Dir(t)
 	orphan, err := r.provider.Provision(berth.WithEnv(r.Ctx, []string{"KUBECONFIG=" + r.Kubeconfig}), provider.Spec{
-		Place: provider.Place{Installation: r.pod(`{.metadata.labels.berth\.installation}`), Tenant: "default", Workspace: "Not A Label!", Fence: 3, Dir: dir},
-		Root:  dir + "/work", Home: dir + "/home", Temp: dir + "/tmp",
+		Place: provider.Place{
+			Installation: r.pod(`{.metadata.labels.berth\.installation}`), Tenant: "default", Workspace: "Not A Label!",
+			Fence: 3, Dir: dir,
+		},
+		Root: dir + "/work", Home: dir + "/home", Temp: dir + "/tmp",
 	})
 	berthtest.Must(t, err)
 	defer orphan.Stream.Close()
 	done, err := r.GC(r.Ctx)
-	if berthtest.Must(t, err); done.Orphans == 0 || len(done.Kept) > 0 {
+	berthtest.Must(t, err)
+	if done.Orphans == 0 || len(done.Kept) > 0 {
 		t.Errorf("gc did %+v", done)
 	}
 	r.expect("what is left", r.objects(), own)
@@ -238,7 +264,8 @@ func TestKubernetesOrphansAreFoundByALaterProcess(t *testing.T) {
 	installation := r.pod(`{.metadata.labels.berth\.installation}`)
 	gittest.Write(t, options.Dir, map[string]string{"gone.json": fmt.Sprintf(`{"kubeconfig": %q}`, r.Home+"/deleted")})
 	found, err := kubernetes.New(options).List(t.Context(), installation)
-	if berthtest.Must(t, err); len(found) != 1 || found[0].Workspace != ws.ID() {
+	berthtest.Must(t, err)
+	if len(found) != 1 || found[0].Workspace != ws.ID() {
 		t.Errorf("it found %+v", found)
 	}
 }
@@ -251,7 +278,8 @@ func TestKubernetesTheManifestsAreValidAndGrantNothingElse(t *testing.T) {
 		"create pods": "yes", "get secrets": "no", "update pods": "no", "list nodes": "no",
 		"create pods --namespace " + c.Namespace + "-system": "no",
 	} {
-		out, _ := exec.Command("kubectl", append([]string{"--kubeconfig", c.Kubeconfig, "auth", "can-i"}, strings.Fields(question)...)...).Output()
+		out, _ := exec.Command("kubectl",
+			append([]string{"--kubeconfig", c.Kubeconfig, "auth", "can-i"}, strings.Fields(question)...)...).Output()
 		if got := strings.TrimSpace(string(out)); got != want {
 			t.Errorf("may it %s? %q", question, got)
 		}
@@ -264,5 +292,7 @@ func BenchmarkKubernetesCommand(b *testing.B) {
 	r := open(b, kubernetes.Options{}, "")
 	ws := r.workspace()
 	pod := r.pod("{.metadata.name}")
-	berthtest.Compare(b, func() { r.Sh(ws, "true") }, "kubectl", func() { r.Kubectl("exec", pod, "--", "sh", "-ec", "true") })
+	berthtest.Compare(b, func() { r.Sh(ws, "true") }, "kubectl", func() {
+		r.Kubectl("exec", pod, "--", "sh", "-ec", "true")
+	})
 }

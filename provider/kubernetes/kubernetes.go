@@ -100,7 +100,8 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	}
 	s.spec.Lease = cmp.Or(spec.Lease, 30*time.Second)
 	var instance provider.Instance
-	if s.workspace, err = p.open(ctx, spec.Place); err == nil {
+	s.workspace, err = p.open(ctx, spec.Place)
+	if err == nil {
 		instance, err = s.run(ctx)
 	}
 	if err != nil {
@@ -152,11 +153,14 @@ func explain(ctx context.Context, code fault.Code, err error) error {
 	case ctx.Err() != nil && code != fault.CleanupUnconfirmed:
 		return ctx.Err()
 	case kube.Is(err, http.StatusForbidden):
-		return fault.New(code, "the cluster refused: %w", err).WithHint("deploy/rbac.yaml in berth's source lists what berth must be allowed")
+		return fault.New(code, "the cluster refused: %w", err).
+			WithHint("deploy/rbac.yaml in berth's source lists what berth must be allowed")
 	case unreachable:
-		return fault.New(code, "the cluster cannot be reached: %w", err).WithHint("check that kubectl works, then repeat the command")
+		return fault.New(code, "the cluster cannot be reached: %w", err).
+			WithHint("check that kubectl works, then repeat the command")
 	default:
-		return fault.New(code, "the cluster says: %w", err).WithHint("see [kubernetes] in config.toml, and kubectl get events")
+		return fault.New(code, "the cluster says: %w", err).
+			WithHint("see [kubernetes] in config.toml, and kubectl get events")
 	}
 }
 

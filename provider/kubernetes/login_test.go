@@ -39,7 +39,9 @@ users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1
 	}
 	p := kubernetes.New(kubernetes.Options{Kubeconfig: kubeconfig})
 	for _, who := range []string{"first", "second", "second"} {
-		c := caller.Caller{Env: []string{"HOME=/nonexistent", "WHO=" + who}, Secrets: caller.NewSecrets([]string{"WHOSE_KEY=x"})}
+		c := caller.Caller{
+			Env: []string{"HOME=/nonexistent", "WHO=" + who}, Secrets: caller.NewSecrets([]string{"WHOSE_KEY=x"}),
+		}
 		if _, err := p.List(caller.With(t.Context(), c), "installation"); err != nil {
 			t.Fatal(err)
 		}

@@ -161,7 +161,9 @@ func (s *start) pod() pod {
 	c.Mounts = []mount{{"guest", guest.Dir}, {"files", s.spec.Dir}}
 	c.Security.User, c.Security.Group, c.Security.NonRoot = guestUser, guestUser, true
 	spec := podSpec{
-		Containers: []podContainer{c}, Volumes: []volume{{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}}},
+		Containers: []podContainer{c}, Volumes: []volume{
+			{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}},
+		},
 		RestartPolicy: "Never", GraceSeconds: 1, RuntimeClass: s.RuntimeClass,
 		NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
 	}
@@ -187,7 +189,10 @@ func (s *start) guestArgv(script, flag string) []string {
 }
 
 func (s *start) container(name, image string) podContainer {
-	c := podContainer{Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError", Resources: resources{Limits: map[string]string{}}}
+	c := podContainer{
+		Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError",
+		Resources: resources{Limits: map[string]string{}},
+	}
 	c.Security.Capabilities.Drop = []string{"ALL"}
 	if bytes := s.spec.Limits.MemoryBytes; bytes > 0 {
 		c.Resources.Limits["memory"] = strconv.FormatInt(bytes, 10)

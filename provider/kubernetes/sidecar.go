@@ -19,7 +19,9 @@ func (s *start) sidecarState(ctx context.Context, name string) (provider.Sidecar
 	if err != nil {
 		return provider.SidecarState{}, err
 	}
-	at := slices.IndexFunc(p.Status.InitContainerStatuses, func(c containerStatus) bool { return c.Name == sidecarName(name) })
+	at := slices.IndexFunc(p.Status.InitContainerStatuses, func(c containerStatus) bool {
+		return c.Name == sidecarName(name)
+	})
 	if at < 0 {
 		return provider.SidecarState{}, fault.New(fault.NotFound, "the Pod %s has no service %s", s.podName, name)
 	}

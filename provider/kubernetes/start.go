@@ -46,7 +46,8 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	defer cancel()
 	defer func() {
 		if err != nil && ctx.Err() != nil && outer.Err() == nil {
-			err = fault.New(fault.SandboxUnavailable, "the Pod did not start within %s; its last status was: %s", s.StartWait, s.status).
+			err = fault.New(fault.SandboxUnavailable, "the Pod did not start within %s; its last status was: %s",
+				s.StartWait, s.status).
 				WithHint("if it only needs longer, raise kubernetes.start_wait in config.toml")
 		}
 	}()
@@ -57,7 +58,8 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	s.podName = object.Name
 	defer func() {
 		if err != nil {
-			_ = pods().Delete(context.WithoutCancel(ctx), s.client, s.podName, "") // the next start or teardown tries again
+			// The next start or teardown tries again.
+			_ = pods().Delete(context.WithoutCancel(ctx), s.client, s.podName, "")
 		}
 	}()
 	s.report("starting a Pod in " + s.client.Target.Namespace)
@@ -77,7 +79,8 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	}
 	stream, err := resumable.Dial(ctx, s.spec.Lease, s.connect)
 	if err != nil {
-		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err).
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w",
+			err).
 			WithHint("check that kubernetes.architecture in config.toml is the image's")
 	}
 	instance, err := guest.Handshake(ctx, stream, s.spec)
@@ -126,17 +129,22 @@ func (s *start) await(ctx context.Context) error {
 			return false, nil
 		}
 		return false, fault.New(fault.SandboxUnavailable, "the cluster cannot schedule the Pod: %s", stuck).
-			WithHint("see [limits] and [kubernetes] in config.toml; if the cluster adds nodes on demand, raise kubernetes.schedule_wait")
+			WithHint("see [limits] and [kubernetes] in config.toml; " +
+				"if the cluster adds nodes on demand, raise kubernetes.schedule_wait")
 	})
 }
 
 func (p pod) running() bool {
-	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool { return c.Name == guestContainer && c.State.Running != nil })
+	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
+		return c.Name == guestContainer && c.State.Running != nil
+	})
 }
 
 func (p pod) ended() bool {
 	return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" ||
-		slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool { return c.Name == guestContainer && c.State.Terminated != nil })
+		slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
+			return c.Name == guestContainer && c.State.Terminated != nil
+		})
 }
 
 // permanentFailure gives the cluster's reason for a failure that waiting will not fix.
@@ -157,18 +165,21 @@ func permanentFailure(p pod) error {
 		}
 	}
 	if p.ended() || p.Deleted != "" {
-		return fault.New(fault.SandboxUnavailable, "the Pod was ended as it started: %s", cmp.Or(p.Status.Message, p.Status.Reason, "somebody deleted it")).
+		return fault.New(fault.SandboxUnavailable, "the Pod was ended as it started: %s",
+			cmp.Or(p.Status.Message, p.Status.Reason, "somebody deleted it")).
 			WithHint("repeat the command")
 	}
 	return nil
 }
 
 func cannotRun(c containerStatus, why *state) error {
-	hint := "check the service in berth.toml; an image that steps down from root needs kubernetes.service_capabilities in config.toml"
+	hint := "check the service in berth.toml; " +
+		"an image that steps down from root needs kubernetes.service_capabilities in config.toml"
 	if c.Name == guestContainer {
 		hint = "the image needs sh, cat, chmod and sleep"
 	}
-	return fault.New(fault.SandboxUnavailable, "the container %s cannot run %s: %s", c.Name, c.Image, why).WithHint("%s", hint)
+	return fault.New(fault.SandboxUnavailable, "the container %s cannot run %s: %s", c.Name, c.Image, why).
+		WithHint("%s", hint)
 }
 
 func (s *state) String() string {
@@ -196,7 +207,8 @@ func (s *start) reportEvents(ctx context.Context, p pod, waited time.Duration) (
 		return ""
 	}
 	last := found[len(found)-1]
-	if s.report(last.Message); last.Reason == "FailedCreatePodSandBox" {
+	s.report(last.Message)
+	if last.Reason == "FailedCreatePodSandBox" {
 		return last.Message
 	}
 	return ""
@@ -227,7 +239,8 @@ func (s *start) install(ctx context.Context) error {
 // connect makes one connection to the guest, which the first one starts.
 func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
 	argv := s.guestArgv(`: >`+readyFile+`; exec "$@"`, container.BridgeFlag)
-	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) || err == nil && (p.ended() || p.Deleted != "") {
+	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) ||
+		err == nil && (p.ended() || p.Deleted != "") {
 		return nil, errors.Join(resumable.ErrGone, permanentFailure(p))
 	}
 	return s.client.Open(s.process(argv)), nil

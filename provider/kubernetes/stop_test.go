@@ -17,7 +17,8 @@ inputs = ["berth.toml"]
 outputs = ["node_modules"]
 `})
 	ws := r.workspace()
-	r.Sh(ws, "mkdir -p web/node_modules; echo {} >web/package.json; echo mine >web/node_modules/x; echo history >~/notes")
+	r.Sh(ws,
+		"mkdir -p web/node_modules; echo {} >web/package.json; echo mine >web/node_modules/x; echo history >~/notes")
 
 	r.Sh(ws, "head -c 9000000 /dev/zero >~/huge")
 	before := r.pod("{.metadata.uid}")

@@ -89,7 +89,8 @@ func readTarget(file string) (t kube.Target, _ error) {
 		return t, err
 	}
 	if err := json.Unmarshal(data, &t); err != nil {
-		return t, fault.New(fault.Damaged, "%s cannot be read: %w", file, err).WithHint("delete it, to use the configured cluster")
+		return t, fault.New(fault.Damaged, "%s cannot be read: %w", file, err).
+			WithHint("delete it, to use the configured cluster")
 	}
 	return t, nil
 }

@@ -30,12 +30,16 @@ func TestAClusterIsNotContactedUnaskedAndOneThatFailsLeavesNothing(t *testing.T)
 	defer down.Close()
 	home, repo := gittest.Dir(t), gittest.New(t, map[string]string{"a": "a\n"})
 	gittest.Write(t, home, map[string]string{
-		"kubeconfig": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: k}}]\nclusters: [{name: k, cluster: {server: %q}}]\n", down.URL),
+		"kubeconfig": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: k}}]\n"+
+			"clusters: [{name: k, cluster: {server: %q}}]\n", down.URL),
 	})
-	r := berthtest.Open(t, berth.Options{Home: home, Providers: []provider.Provider{kubernetes.New(kubernetes.Options{Image: "any"})}})
+	r := berthtest.Open(t, berth.Options{
+		Home: home, Providers: []provider.Provider{kubernetes.New(kubernetes.Options{Image: "any"})},
+	})
 	r.Ctx = berth.WithEnv(r.Ctx, append(gittest.Env(), "KUBECONFIG="+filepath.Join(home, "kubeconfig")))
 	_, err := r.GC(r.Ctx)
-	if berthtest.Must(t, err); requests.Load() != 0 {
+	berthtest.Must(t, err)
+	if requests.Load() != 0 {
 		t.Error("gc contacted a cluster that berth has never used")
 	}
 	_, err = r.Create(r.Ctx, api.CreateRequest{Dir: repo, Name: "task", Provider: "kubernetes"})

@@ -66,7 +66,8 @@ func (w workspace) checkFence(h kube.Head) error {
 	if fenceOf(h) <= w.Fence {
 		return nil
 	}
-	return fault.New(fault.Fenced, "another berth has taken over the Pod of this workspace; nothing was changed").WithHint("repeat the command")
+	return fault.New(fault.Fenced, "another berth has taken over the Pod of this workspace; nothing was changed").
+		WithHint("repeat the command")
 }
 
 // fence raises the workspace's fencing token to the caller's, and returns the
@@ -99,7 +100,8 @@ func (w workspace) endPods(ctx context.Context) error {
 	return until(ctx, "the Pod "+w.name+" has gone", func() (bool, error) {
 		found, err := pods().List(ctx, w.client, "labelSelector", selectorLabel+"="+w.name)
 		for i := 0; i < len(found) && err == nil; i++ {
-			if err = w.checkFence(found[i].Head); err == nil && found[i].Deleted == "" {
+			err = w.checkFence(found[i].Head)
+			if err == nil && found[i].Deleted == "" {
 				err = pods().Delete(ctx, w.client, found[i].Name, "")
 			}
 		}
@@ -142,7 +144,9 @@ func noClaims(err error) bool {
 // list finds a workspace by any of its objects.
 func list(ctx context.Context, client *kube.Client, installation string) (places []provider.Place, _ error) {
 	index := map[provider.Place]int{}
-	for _, r := range []kube.Resource[kube.Head]{kube.Resource[kube.Head](policies()), kube.Resource[kube.Head](pods()), kube.Resource[kube.Head](claims())} {
+	for _, r := range []kube.Resource[kube.Head]{
+		kube.Resource[kube.Head](policies()), kube.Resource[kube.Head](pods()), kube.Resource[kube.Head](claims()),
+	} {
 		found, err := r.List(ctx, client, "labelSelector", container.InstallationLabel+"="+labelSafe(installation))
 		if err != nil && (r.Plural != claims().Plural || !noClaims(err)) {
 			return nil, err

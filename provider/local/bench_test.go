@@ -17,7 +17,8 @@ func BenchmarkStart(b *testing.B) {
 		b.Run(level, func(b *testing.B) {
 			p := local.New(local.Options{})
 			spec := provider.Spec{
-				Place: provider.Place{Dir: gittest.Dir(b)}, Root: gittest.Dir(b), Home: gittest.Dir(b), Temp: gittest.Dir(b),
+				Place: provider.Place{Dir: gittest.Dir(b)}, Root: gittest.Dir(b), Home: gittest.Dir(b),
+				Temp:    gittest.Dir(b),
 				HostEnv: os.Environ(), Level: level,
 			}
 			for b.Loop() {
@@ -37,7 +38,8 @@ func BenchmarkStart(b *testing.B) {
 	b.Run("bubblewrap", func(b *testing.B) {
 		bwrap := need.Program(b, "bwrap")
 		for b.Loop() {
-			if err := exec.Command(bwrap, "--unshare-all", "--ro-bind", "/", "/", "sh", "-c", "true").Run(); err != nil {
+			if err := exec.Command(bwrap, "--unshare-all", "--ro-bind", "/", "/", "sh",
+				"-c", "true").Run(); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -69,8 +69,10 @@ func (s *mountPlan) findCaches() {
 		}
 		for _, part := range strings.Split(l.parts, " ") {
 			link := filepath.Join(l.usual, part)
-			readable := l.variable == "UV_PYTHON_INSTALL_DIR" || l.variable == "PLAYWRIGHT_BROWSERS_PATH" || link == ".local/lib"
-			add(filepath.Join(base, part), cache{name: strings.ReplaceAll(link[1:], "/", "-"), link: link, readable: readable})
+			readable := l.variable == "UV_PYTHON_INSTALL_DIR" || l.variable == "PLAYWRIGHT_BROWSERS_PATH" ||
+				link == ".local/lib"
+			add(filepath.Join(base, part),
+				cache{name: strings.ReplaceAll(link[1:], "/", "-"), link: link, readable: readable})
 		}
 	}
 }

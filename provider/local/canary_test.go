@@ -21,7 +21,8 @@ func TestTheCanaryFailsClosed(t *testing.T) {
 	under := func(read, write []string) func(*exec.Cmd) error {
 		_, nodes := devices()
 		return func(cmd *exec.Cmd) error {
-			return sandbox.Start(cmd, sandbox.Policy{Read: append(systemPaths(), read...), Write: append(nodes, write...)})
+			return sandbox.Start(cmd,
+				sandbox.Policy{Read: append(systemPaths(), read...), Write: append(nodes, write...)})
 		}
 	}
 	if err := commandCanary(o, under(nil, []string{o.Temp})); fault.Is(err, fault.SandboxUnavailable) {

@@ -23,8 +23,12 @@ func (s *mountPlan) environment(temp string, mounted bool) []string {
 	if shell, err := filepath.EvalSymlinks(s.host.Get("SHELL")); err == nil && s.visible(shell) {
 		env = append(env, "SHELL="+shell)
 	}
-	verbatim := []string{"LANG", "LANGUAGE", "TZ", "GOTOOLCHAIN", "CGO_ENABLED", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"}
-	env = append(env, s.host.Filter(func(name string) bool { return slices.Contains(verbatim, name) || strings.HasPrefix(name, "LC_") })...)
+	verbatim := []string{
+		"LANG", "LANGUAGE", "TZ", "GOTOOLCHAIN", "CGO_ENABLED", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION",
+	}
+	env = append(env, s.host.Filter(func(name string) bool {
+		return slices.Contains(verbatim, name) || strings.HasPrefix(name, "LC_")
+	})...)
 	s.copyDefaultVersions()
 	return slices.Concat(env, s.settings, s.cacheSettings(mounted))
 }

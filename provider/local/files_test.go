@@ -14,7 +14,9 @@ import (
 
 func TestOnlyTheWorkspaceIsWritableAndTheHomeIsHidden(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
-		hidden := map[string]string{".ssh/id": "key", "notes": "mine", "state/token": "t", "state/other/work/f": "f", "state/ws/host/f": "f"}
+		hidden := map[string]string{
+			".ssh/id": "key", "notes": "mine", "state/token": "t", "state/other/work/f": "f", "state/ws/host/f": "f",
+		}
 		gittest.Write(t, m.home, hidden)
 		m.spec.HostEnv = append(m.spec.HostEnv, "API_TOKEN=hunter2", "LANG=C")
 		b := m.start()
@@ -43,7 +45,8 @@ func TestRenamesAndLinksCrossFolders(t *testing.T) {
 
 func TestSharedPathsShowButCredentialsInThemDoNot(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
-		gittest.Write(t, m.home, map[string]string{"data/f": "data", "out/keep": "", ".ssh/id": "key", "state/token": "t"})
+		gittest.Write(t, m.home,
+			map[string]string{"data/f": "data", "out/keep": "", ".ssh/id": "key", "state/token": "t"})
 		must(t, os.Symlink("out", m.home+"/link"))
 		m.spec.Read, m.spec.Write = []string{m.home, m.home + "/absent"}, []string{m.home + "/link"}
 		b := m.start()
@@ -95,7 +98,9 @@ func TestNarrowedCommandsKeepToTheirScope(t *testing.T) {
 			}
 		}
 		must(t, os.Symlink("src", m.spec.Root+"/alias"))
-		_, err := b.client.Start(t.Context(), wire.StartRequest{Argv: []string{"true"}, Env: b.Env, Confine: &wire.Confinement{Write: []string{m.spec.Root + "/alias"}}})
+		_, err := b.client.Start(t.Context(), wire.StartRequest{
+			Argv: []string{"true"}, Env: b.Env, Confine: &wire.Confinement{Write: []string{m.spec.Root + "/alias"}},
+		})
 		if err == nil && m.spec.Level != "seatbelt" {
 			t.Error("a scope followed a link to another part of the tree")
 		}
@@ -118,7 +123,10 @@ func TestToolchainsWorkWithoutTheCredentialsBesideThem(t *testing.T) {
 			".local/share/pipx/venvs/lint/lib/rules": "lint\n",
 			".config/mise/config.toml":               "[tools]\nnode = '20'\n[env]\nTOKEN = 'hunter2'\n",
 		})
-		secrets := []string{".cargo/credentials.toml", ".npmrc", ".nvm/.npmrc", ".local/share/app/session", "diary", "opt/sdk/licence-key"}
+		secrets := []string{
+			".cargo/credentials.toml", ".npmrc", ".nvm/.npmrc", ".local/share/app/session", "diary",
+			"opt/sdk/licence-key",
+		}
 		for _, name := range secrets {
 			gittest.Write(t, m.home, map[string]string{name: "secret"})
 		}
@@ -141,8 +149,12 @@ func TestToolchainsWorkWithoutTheCredentialsBesideThem(t *testing.T) {
 func TestTheTreeLeadsToItsPrivateGitDirectoryOnlyWhileAGuestRuns(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
 		const original = "gitdir: /somewhere/else\n"
-		gittest.Write(t, m.home, map[string]string{"repo/.git/objects/o": "object", "repo/.git/config": "config", "victim/.git": "untouched"})
-		gittest.Write(t, m.spec.Dir, map[string]string{"work/.git": original, "work/lib/sub/.git": original, "git/top/HEAD": "", "git/sub/HEAD": ""})
+		gittest.Write(t, m.home, map[string]string{
+			"repo/.git/objects/o": "object", "repo/.git/config": "config", "victim/.git": "untouched",
+		})
+		gittest.Write(t, m.spec.Dir, map[string]string{
+			"work/.git": original, "work/lib/sub/.git": original, "git/top/HEAD": "", "git/sub/HEAD": "",
+		})
 		objects := m.home + "/repo/.git/objects"
 		m.spec.Hide = append(m.spec.Hide, m.home+"/repo")
 		m.spec.Git = []provider.GitDir{
@@ -161,10 +173,12 @@ func TestTheTreeLeadsToItsPrivateGitDirectoryOnlyWhileAGuestRuns(t *testing.T) {
 		}
 
 		// A command leaves links where the files were, and the guest is never torn down.
-		b.try("ln -sf "+m.home+"/victim/.git .git || true; mv lib moved; mkdir lib; ln -s "+m.home+"/victim lib/sub", nil)
+		b.try("ln -sf "+m.home+"/victim/.git .git || true; mv lib moved; mkdir lib; ln -s "+m.home+"/victim lib/sub",
+			nil)
 		m.start()
 		must(t, m.provider.Teardown(t.Context(), m.spec.Place, provider.Hibernate))
-		if got := gittest.Read(t, m.spec.Root, ".git") + gittest.Read(t, m.home, "victim/.git"); got != original+"untouched" {
+		if got := gittest.Read(t, m.spec.Root, ".git") +
+			gittest.Read(t, m.home, "victim/.git"); got != original+"untouched" {
 			t.Errorf("after teardown the files hold %q", got)
 		}
 		if _, err := os.Lstat(m.spec.Root + "/removed"); !os.IsNotExist(err) {

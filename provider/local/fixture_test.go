@@ -108,7 +108,8 @@ func (b *box) try(script string, confine *wire.Confinement) (string, int) {
 
 func (b *box) spawn(script string, confine *wire.Confinement) *wire.Process {
 	b.t.Helper()
-	process, err := b.client.Start(b.t.Context(), wire.StartRequest{Argv: []string{"sh", "-ec", script}, Env: b.Env, MergeOutput: true, Confine: confine})
+	process, err := b.client.Start(b.t.Context(),
+		wire.StartRequest{Argv: []string{"sh", "-ec", script}, Env: b.Env, MergeOutput: true, Confine: confine})
 	must(b.t, err)
 	b.t.Cleanup(func() { _ = process.Close() })
 	return process

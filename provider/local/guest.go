@@ -48,7 +48,8 @@ type reply struct {
 //nolint:gochecknoinits // the one way to take over a copy of a program whose main is not ours
 func init() {
 	if len(os.Args) > 1 && os.Args[0] == sandbox.HideProgram {
-		fmt.Fprintln(os.Stderr, "berth: the command was not run, because the paths that rules deny could not be hidden from it:", sandbox.RunHide())
+		fmt.Fprintln(os.Stderr, "berth: the command was not run, because the paths that rules deny could not be "+
+			"hidden from it:", sandbox.RunHide())
 		os.Exit(126)
 	}
 	if len(os.Args) != 2 || os.Args[0] != guestName {

@@ -71,7 +71,9 @@ func (l *local) start(ctx context.Context, p *stateDir, plan *mountPlan, level s
 		policy.Work = run.hello.Policy.Work
 		run.hello.Policy = policy
 	case sandbox.None:
-		run.lacks = append([]provider.Guarantee{provider.WritesConfined, provider.HomeHidden, provider.NetworkClosed, provider.SocketsHidden}, run.lacks...)
+		run.lacks = append([]provider.Guarantee{
+			provider.WritesConfined, provider.HomeHidden, provider.NetworkClosed, provider.SocketsHidden,
+		}, run.lacks...)
 	}
 	return run.start(ctx, p, spec)
 }
@@ -112,7 +114,9 @@ func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (
 		}
 	}()
 	// The guest does nothing until it has its hello, so it is on record first.
-	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool { return g.Mark == "" && !g.alive() }), s.guest)
+	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool {
+		return g.Mark == "" && !g.alive()
+	}), s.guest)
 	groups := sandbox.Limit(spec.Dir, spec.Limits)
 	p.Cgroups = groups.Dirs()
 	if err := p.save(); err != nil {
@@ -126,7 +130,8 @@ func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (
 		return provider.Instance{}, ctx.Err()
 	}
 	if err != nil {
-		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s", err, firstLogLine(p))
+		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s",
+			err, firstLogLine(p))
 	}
 	if answer.Failure != "" {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "%s", answer.Failure)

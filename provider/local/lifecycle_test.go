@@ -30,7 +30,9 @@ func TestProcessesEndWithTheirGuest(t *testing.T) {
 		for name, end := range map[string]func(*box){
 			"closing the stream": func(b *box) { must(t, b.Stream.Close()) },
 			"provisioning again": func(*box) { m.start() },
-			"hibernating":        func(*box) { must(t, m.provider.Teardown(t.Context(), m.spec.Place, provider.Hibernate)) },
+			"hibernating": func(*box) {
+				must(t, m.provider.Teardown(t.Context(), m.spec.Place, provider.Hibernate))
+			},
 		} {
 			b := m.start()
 			running := witness(m, b)
@@ -38,7 +40,8 @@ func TestProcessesEndWithTheirGuest(t *testing.T) {
 			if !running() {
 				t.Fatal("the process did not last")
 			}
-			if end(b); running() {
+			end(b)
+			if running() {
 				t.Errorf("a process survived %s", name)
 			}
 		}
@@ -86,7 +89,8 @@ func TestNoSandboxIsGivenOnlyWhenAskedForAndSaysSo(t *testing.T) {
 	gittest.Write(t, m.home, map[string]string{"notes": "mine"})
 	b := m.start()
 	b.prints("cat "+m.home+"/notes", "mine")
-	if b.Level != "none" || !slices.Contains(b.Lacks, provider.HomeHidden) || !slices.Contains(b.Lacks, provider.WritesConfined) {
+	if b.Level != "none" || !slices.Contains(b.Lacks, provider.HomeHidden) ||
+		!slices.Contains(b.Lacks, provider.WritesConfined) {
 		t.Errorf("got %s, lacking %v", b.Level, b.Lacks)
 	}
 	m.spec.Level = "chroot"

@@ -23,10 +23,12 @@ import (
 func TestCommandsHaveNoPrivileges(t *testing.T) {
 	eachLevel(t, func(_ *testing.T, m *machine) {
 		b := m.start()
-		b.prints(`awk '/^(CapPrm|CapEff|CapAmb|NoNewPrivs|Seccomp):/ {print $2 + 0}' /proc/self/status | xargs`, "0 0 0 1 2")
+		b.prints(`awk '/^(CapPrm|CapEff|CapAmb|NoNewPrivs|Seccomp):/ {print $2 + 0}' /proc/self/status | xargs`,
+			"0 0 0 1 2")
 		b.refuses("cat /proc/$PPID/environ")
 		if m.spec.Level == "namespaces" {
-			b.prints(`echo $PPID; test $(id -u) != 0; test ! -w /proc/sys/kernel/core_pattern; test ! -w /usr; test ! -w /; getent passwd $(id -u) | cut -d: -f6`, "1\n"+m.spec.Home)
+			b.prints(
+				`echo $PPID; test $(id -u) != 0; test ! -w /proc/sys/kernel/core_pattern; test ! -w /usr; test ! -w /; getent passwd $(id -u) | cut -d: -f6`, "1\n"+m.spec.Home)
 			b.prints(`awk -F: 'NR > 2 {print $1}' /proc/net/dev | xargs -n 1 | grep -x 'lo\|eth.*\|en.*'`, "lo")
 		}
 	})
@@ -36,7 +38,8 @@ func TestNoSignalThatCanBeCaughtEndsTheGuest(t *testing.T) {
 	eachLevel(t, func(_ *testing.T, m *machine) {
 		b := m.start()
 		// All but SIGKILL, SIGSTOP and the three that C libraries keep for themselves.
-		b.run("for s in $(seq 1 8) $(seq 10 18) $(seq 20 31) $(seq 35 64); do kill -$s $PPID 2>/dev/null || :; done; sleep 0.1")
+		b.run("for s in $(seq 1 8) $(seq 10 18) $(seq 20 31) $(seq 35 64); do kill -$s $PPID 2>/dev/null || :; " +
+			"done; sleep 0.1")
 		b.prints("echo still here", "still here")
 	})
 }
@@ -45,7 +48,8 @@ func TestTemporarySpaceSharedMemoryAndTerminalsWork(t *testing.T) {
 	eachLevel(t, func(t *testing.T, m *machine) {
 		m.spec.HostEnv = append(m.spec.HostEnv, "TMPDIR=/nonexistent")
 		b := m.start()
-		b.run(`rm "$(mktemp -p /dev/shm)"; echo x > /dev/stdout; head -c 1 /dev/urandom > /dev/null; echo x > "$TMPPREFIX"`)
+		b.run(
+			`rm "$(mktemp -p /dev/shm)"; echo x > /dev/stdout; head -c 1 /dev/urandom > /dev/null; echo x > "$TMPPREFIX"`)
 		file := b.run(`f=$(mktemp); echo kept > "$f"; echo "$f"`)
 		b = m.start()
 		b.prints("cat "+file, "kept")
@@ -61,11 +65,14 @@ func TestCachesAreWarmAndWritableAndStayTheUsersOwn(t *testing.T) {
 	m := newMachine(t, "namespaces")
 	gittest.Write(t, m.home, map[string]string{
 		".cache/go-build/a/old": "warm", ".cache/go-build/gone": "gone", "go/pkg/mod/m/f": "module",
-		".cargo/registry/crate": "crate", ".cargo/credentials.toml": "secret", ".npm/_cacache/p": "package", ".npm/_logs/log": "secret",
+		".cargo/registry/crate": "crate", ".cargo/credentials.toml": "secret", ".npm/_cacache/p": "package",
+		".npm/_logs/log": "secret",
 	})
 	b := m.start()
-	b.prints(`cat "$GOCACHE/a/old" "$GOMODCACHE/m/f" ~/.cargo/registry/crate ~/.npm/_cacache/p`, "warmmodulecratepackage")
-	b.run(`cd "$GOCACHE"; printf er >> a/old; printf new > a/new; rm gone; mkdir "$GOMODCACHE/n"; touch "$GOMODCACHE/n/f"; chmod a-w "$GOMODCACHE/n"`)
+	b.prints(`cat "$GOCACHE/a/old" "$GOMODCACHE/m/f" ~/.cargo/registry/crate ~/.npm/_cacache/p`,
+		"warmmodulecratepackage")
+	b.run(
+		`cd "$GOCACHE"; printf er >> a/old; printf new > a/new; rm gone; mkdir "$GOMODCACHE/n"; touch "$GOMODCACHE/n/f"; chmod a-w "$GOMODCACHE/n"`)
 	b.cannotRead(m.home + "/.cargo/credentials.toml")
 	b.cannotRead(m.home + "/.npm/_logs/log")
 	const changed = `cd "$GOCACHE"; test ! -e gone; cat a/old a/new`
@@ -82,9 +89,13 @@ func TestWithoutMountsGoModulesComeFromTheUsersCache(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "go")
 	m := newMachine(t, "landlock")
-	gittest.Write(t, m.home, map[string]string{"go/pkg/mod/cache/download/example.com/m/@v/v1.0.0.info": `{"Version":"v1.0.0"}`, "go/pkg/mod/cache/download/example.com/m/@v/v1.0.0.mod": "module example.com/m\n"})
+	gittest.Write(t, m.home, map[string]string{
+		"go/pkg/mod/cache/download/example.com/m/@v/v1.0.0.info": `{"Version":"v1.0.0"}`,
+		"go/pkg/mod/cache/download/example.com/m/@v/v1.0.0.mod":  "module example.com/m\n",
+	})
 	b := m.start()
-	b.prints(`GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=${GOPROXY%%,*} go list -m example.com/m@v1.0.0`, "example.com/m v1.0.0")
+	b.prints(`GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=${GOPROXY%%,*} go list -m example.com/m@v1.0.0`,
+		"example.com/m v1.0.0")
 	b.refuses("echo x > " + m.home + "/go/pkg/mod/new")
 }
 
@@ -95,7 +106,10 @@ func TestTheHostsSocketsAreOutOfReach(t *testing.T) {
 		must(t, err)
 		t.Cleanup(func() { _ = os.RemoveAll(dir) })
 		b := m.start()
-		for address, script := range map[string]string{dir + "/s": `"` + dir + `/s"`, "@" + strings.Repeat("s", 107-len(dir)) + dir: `"\0` + strings.Repeat("s", 107-len(dir)) + dir + `"`} {
+		for address, script := range map[string]string{
+			dir + "/s": `"` + dir + `/s"`,
+			"@" + strings.Repeat("s", 107-len(dir)) + dir: `"\0` + strings.Repeat("s", 107-len(dir)) + dir + `"`,
+		} {
 			listener, err := net.Listen("unix", address)
 			must(t, err)
 			t.Cleanup(func() { _ = listener.Close() })
@@ -122,7 +136,8 @@ func TestNestedSandboxesRun(t *testing.T) {
 		need.Env(t, "BERTH_TEST_LONG")
 		need.Program(t, "chromium")
 		b.prints(`echo '<script>document.write(6 * 7)</script>' > page.html
-			timeout 120 chromium --headless --dump-dom "file://$PWD/page.html" 2> log | grep -o '>42' || cat log`, ">42")
+			timeout 120 chromium --headless --dump-dom "file://$PWD/page.html" 2> log | grep -o '>42' || cat log`,
+			">42")
 	})
 }
 
@@ -177,12 +192,14 @@ func TestTheLevelIsWhatReallyStarts(t *testing.T) {
 		if !fault.Is(err, fault.SandboxUnavailable) {
 			t.Fatalf("with no fallback accepted: %v", err)
 		}
-		if hint := fault.From(err).Hint; !strings.Contains(hint, "doctor --fix") || !strings.Contains(hint, "doctor --accept landlock") {
+		if hint := fault.From(err).Hint; !strings.Contains(hint, "doctor --fix") ||
+			!strings.Contains(hint, "doctor --accept landlock") {
 			t.Errorf("the hint is %q", hint)
 		}
 		m.spec.Fallback = "landlock"
 		b := m.start()
-		if b.cannotRead(filepath.Join(m.home, "notes")); b.Level != "landlock" || !slices.Contains(b.Lacks, provider.OwnLocalhost) {
+		b.cannotRead(filepath.Join(m.home, "notes"))
+		if b.Level != "landlock" || !slices.Contains(b.Lacks, provider.OwnLocalhost) {
 			t.Errorf("got %s, lacking %v", b.Level, b.Lacks)
 		}
 		m.spec.Level = "namespaces"

@@ -102,12 +102,14 @@ func candidates(level, fallback string) ([]string, error) {
 	case level == sandbox.None, slices.Contains(nativeLevels(), level):
 		return []string{level}, nil
 	case level == sandbox.Container:
-		return nil, fault.New(fault.SandboxUnavailable, "the local provider has no %s sandbox", level).WithHint("use --provider docker or kubernetes")
+		return nil, fault.New(fault.SandboxUnavailable, "the local provider has no %s sandbox", level).
+			WithHint("use --provider docker or kubernetes")
 	case slices.Contains(known, level):
 		return nil, fault.New(fault.SandboxUnavailable, "this system has no %s sandbox", level).
 			WithHint("its levels are: %s", strings.Join(nativeLevels(), ", "))
 	}
-	return nil, fault.New(fault.Invalid, "there is no sandbox level %q", level).WithHint("the levels are: %s", strings.Join(known, ", "))
+	return nil, fault.New(fault.Invalid, "there is no sandbox level %q", level).
+		WithHint("the levels are: %s", strings.Join(known, ", "))
 }
 
 func validate(spec provider.Spec) error {

@@ -65,20 +65,26 @@ func metadataCalls(path string, fd int) map[string]func() error {
 		"lchown":        func() error { return unix.Lchown(path, os.Geteuid(), -1) },
 		"fchown":        func() error { return unix.Fchown(fd, -1, os.Getegid()) },
 		"empty path":    func() error { return unix.Fchownat(fd, "", -1, os.Getegid(), unix.AT_EMPTY_PATH) },
-		"utimensat":     modified(3e9+4, func() error { return unix.UtimesNano(path, []unix.Timespec{{Sec: 1}, {Sec: 3, Nsec: 4}}) }),
+		"utimensat": modified(3e9+4, func() error {
+			return unix.UtimesNano(path, []unix.Timespec{{Sec: 1}, {Sec: 3, Nsec: 4}})
+		}),
 		"setxattr": attribute(func() error { return unix.Setxattr(path, "user.a", []byte("v"), 0) },
 			func() error { return unix.Removexattr(path, "user.a") }),
 		"lsetxattr": attribute(func() error { return unix.Lsetxattr(path, "user.a", []byte("v"), 0) },
 			func() error { return unix.Lremovexattr(path, "user.a") }),
 		"fsetxattr": attribute(func() error { return unix.Fsetxattr(fd, "user.a", []byte("v"), 0) },
 			func() error { return unix.Fremovexattr(fd, "user.a") }),
-		"truncate": stat(func(st unix.Stat_t) bool { return st.Size == 1 }, func() error { return unix.Truncate(path, 1) }),
+		"truncate": stat(func(st unix.Stat_t) bool { return st.Size == 1 }, func() error {
+			return unix.Truncate(path, 1)
+		}),
 	}
 	if runtime.GOARCH == "amd64" {
 		const chmod, utime, utimes = 90, 132, 235
 		calls["old chmod"] = mode(0o620, func(m uint32) error { return raw(chmod, nil, uintptr(m)) })
 		calls["utime"] = modified(6e9, func() error { return raw(utime, unsafe.Pointer(&[2]int64{5, 6}), 0) })
-		calls["utimes"] = modified(7e9+8e3, func() error { return raw(utimes, unsafe.Pointer(&[4]int64{0, 0, 7, 8}), 0) })
+		calls["utimes"] = modified(7e9+8e3, func() error {
+			return raw(utimes, unsafe.Pointer(&[4]int64{0, 0, 7, 8}), 0)
+		})
 	}
 	return calls
 }
@@ -139,7 +145,8 @@ func TestAtLandlockMetadataChangesOnlyInsideTheWorkspace(t *testing.T) {
 	gittest.Write(t, m.spec.Root, map[string]string{"src/f": "", "dist/f": ""})
 	m.spec.Read, m.spec.Write = []string{m.home + "/data"}, []string{m.home + "/out"}
 	m.spec.Hide = append(m.spec.Hide, m.home+"/out/hole")
-	check := untouched(t, m.home+"/data/f", m.home+"/repo", m.home+"/repo/f", m.home+"/out/hole/f", m.spec.Root+"/src/f")
+	check := untouched(t, m.home+"/data/f", m.home+"/repo", m.home+"/repo/f", m.home+"/out/hole/f",
+		m.spec.Root+"/src/f")
 	b := m.start()
 	if slices.Contains(b.Lacks, provider.WritesConfined) {
 		t.Fatalf("it lacks %v", b.Lacks)
@@ -153,7 +160,9 @@ func TestAtLandlockMetadataChangesOnlyInsideTheWorkspace(t *testing.T) {
 	b.refuses("touch -c " + m.home + "/out/hole/f")
 	b.prints("touch -h -d @5 link; stat -c %Y link; chmod 700 "+m.home+"/out/f; touch /dev/null", "5")
 	scoped := &wire.Confinement{Write: []string{m.spec.Root + "/dist"}}
-	for script, allowed := range map[string]bool{"chmod 000 src/f": false, `chmod +x dist/f; chmod 700 "$TMPDIR"`: true} {
+	for script, allowed := range map[string]bool{
+		"chmod 000 src/f": false, `chmod +x dist/f; chmod 700 "$TMPDIR"`: true,
+	} {
 		if output, code := b.try(script, scoped); (code == 0) != allowed {
 			t.Errorf("%s in a scope: exit %d\n%s", script, code, output)
 		}

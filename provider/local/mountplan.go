@@ -101,7 +101,8 @@ func (s *mountPlan) share(list *[]string, paths []string) error {
 		if !ok || subpath.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
 			continue
 		}
-		if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev"}, actual) || list == &s.write && subpath.Within("/sys", actual) {
+		if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev"}, actual) ||
+			list == &s.write && subpath.Within("/sys", actual) {
 			return hostfs.TooWide(path)
 		}
 		if s.offLimits(actual) {
@@ -118,7 +119,8 @@ func (s *mountPlan) share(list *[]string, paths []string) error {
 func (s *mountPlan) offLimits(path string) bool {
 	return subpath.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
 		hidden, err := filepath.EvalSymlinks(hidden)
-		return err == nil && subpath.Within(hidden, path) && (!subpath.Within(hidden, s.home) || subpath.Within(path, s.home))
+		return err == nil && subpath.Within(hidden, path) &&
+			(!subpath.Within(hidden, s.home) || subpath.Within(path, s.home))
 	})
 }
 
@@ -129,7 +131,9 @@ func (s *mountPlan) follow(path string) (actual string, ok bool) {
 }
 
 func (s *mountPlan) writable(path string) bool {
-	return subpath.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool { return dir != path && subpath.Within(dir, path) })
+	return subpath.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool {
+		return dir != path && subpath.Within(dir, path)
+	})
 }
 
 // visible reports whether a real path shows: the longest entry above it decides.

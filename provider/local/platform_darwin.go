@@ -29,7 +29,9 @@ func systemPaths() []string {
 func systemSecrets() []string { return []string{"/Library/Keychains", "/private/etc/master.passwd"} }
 
 func devices() (read, write []string) {
-	return []string{"/dev/random", "/dev/urandom"}, []string{"/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper"}
+	return []string{"/dev/random", "/dev/urandom"}, []string{
+		"/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper",
+	}
 }
 
 var errNoNamespaces = errors.New("macOS has no namespaces")
@@ -49,5 +51,7 @@ func finishConfinement(h *hello) ([]provider.Guarantee, error) {
 		return nil, err
 	}
 	// Every port on the host's loopback interface stays open.
-	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(h, func(cmd *exec.Cmd) error { return sandbox.Start(cmd, h.Policy) })
+	return []provider.Guarantee{provider.NetworkClosed}, commandCanary(h, func(cmd *exec.Cmd) error {
+		return sandbox.Start(cmd, h.Policy)
+	})
 }

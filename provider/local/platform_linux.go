@@ -32,7 +32,8 @@ func selfPath() (string, error) { return "/proc/self/exe", nil }
 func systemPaths() []string {
 	return []string{
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys",
-		"/snap", "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/run/current-system", "/home/linuxbrew/.linuxbrew",
+		"/snap", "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/run/current-system",
+		"/home/linuxbrew/.linuxbrew",
 		"/var/cache/fontconfig", "/var/lib/ca-certificates", "/var/lib/dpkg",
 	}
 }
@@ -53,7 +54,8 @@ func systemSecrets() []string {
 // devices are the host's own, for a level that cannot mount new ones.
 func devices() (read, write []string) {
 	return []string{"/proc"}, []string{
-		"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm",
+		"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx",
+		"/dev/pts", "/dev/shm",
 	}
 }
 
@@ -99,7 +101,8 @@ func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.
 	if plan.spec.Visitor {
 		// Two overlays cannot share an upper layer.
 		_ = os.Mkdir(p.path(visitorsDir), 0o700)
-		if run.scratch, err = os.MkdirTemp(p.path(visitorsDir), ""); err != nil {
+		run.scratch, err = os.MkdirTemp(p.path(visitorsDir), "")
+		if err != nil {
 			return provider.Instance{}, err
 		}
 	}

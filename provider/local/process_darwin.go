@@ -26,7 +26,9 @@ func processTable() map[int]processEntry {
 	all, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	for _, info := range all {
 		if info.Proc.P_stat != zombie {
-			table[int(info.Proc.P_pid)] = processEntry{parent: int(info.Eproc.Ppid), start: uint64(info.Proc.P_starttime.Nano())}
+			table[int(info.Proc.P_pid)] = processEntry{
+				parent: int(info.Eproc.Ppid), start: uint64(info.Proc.P_starttime.Nano()),
+			}
 		}
 	}
 	return table

@@ -32,14 +32,16 @@ func (p *stateDir) redirect(dirs []provider.GitDir) error {
 			continue // a submodule that has been removed
 		}
 		if !info.Mode().IsRegular() {
-			return fault.New(fault.Unsupported, "%s is not a worktree's .git file, and only the namespaces level can keep a sandbox out of it", path).
+			return fault.New(fault.Unsupported,
+				"%s is not a worktree's .git file, and only the namespaces level can keep a sandbox out of it", path).
 				WithHint("make a workspace from it with berth new --dirty")
 		}
 		original, err := os.ReadFile(path)
 		if err != nil {
 			return err
 		}
-		p.Redirects = append(p.Redirects, redirect{Tree: []byte(dir.Tree), Original: original, Private: []byte(dir.Private)})
+		p.Redirects = append(p.Redirects,
+			redirect{Tree: []byte(dir.Tree), Original: original, Private: []byte(dir.Private)})
 	}
 	if err := p.save(); err != nil {
 		return err

@@ -32,7 +32,9 @@ func (s *mountPlan) rootFS(p *stateDir, scratch string) (_ sandbox.RootFS, temp 
 		if subpath.LongestAbove(s.write, c.actual) > subpath.LongestAbove(s.hide, c.actual) {
 			continue // the operator shares the real one
 		}
-		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name)}
+		m := sandbox.Mount{
+			Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name),
+		}
 		if scratch != "" {
 			m.Layer, m.Beneath = filepath.Join(scratch, c.name), m.Layer
 		}
@@ -49,7 +51,10 @@ func (s *mountPlan) rootFS(p *stateDir, scratch string) (_ sandbox.RootFS, temp 
 		}
 	}
 	for _, dir := range s.spec.Git {
-		m := sandbox.Mount{Kind: sandbox.Text, Target: filepath.Join(dir.Tree, ".git"), Source: hostfs.GitFile(dir.Private), Cover: true}
+		m := sandbox.Mount{
+			Kind: sandbox.Text, Target: filepath.Join(dir.Tree, ".git"),
+			Source: hostfs.GitFile(dir.Private), Cover: true,
+		}
 		if info, err := os.Lstat(m.Target); err == nil && info.IsDir() {
 			m.Kind, m.Source = sandbox.Writable, dir.Private
 		}

@@ -59,7 +59,8 @@ func lockState(ctx context.Context, at provider.Place) (*stateDir, error) {
 	}
 	if p.Fence > at.Fence {
 		p.unlock()
-		return nil, fault.New(fault.Fenced, "the workspace's sandbox has passed to a newer owner").WithHint("repeat the command")
+		return nil, fault.New(fault.Fenced, "the workspace's sandbox has passed to a newer owner").
+			WithHint("repeat the command")
 	}
 	p.Fence = at.Fence
 	return p, nil

@@ -50,7 +50,9 @@ func (s *mountPlan) locate(l location) string {
 	if path := s.host.Get(l.variable); path != "" || l.usual == "" || s.home == "" {
 		return path
 	}
-	for prefix, variable := range map[string]string{".cache/": "XDG_CACHE_HOME", ".local/share/": "XDG_DATA_HOME", ".config/": "XDG_CONFIG_HOME"} {
+	for prefix, variable := range map[string]string{
+		".cache/": "XDG_CACHE_HOME", ".local/share/": "XDG_DATA_HOME", ".config/": "XDG_CONFIG_HOME",
+	} {
 		if rest, ok := strings.CutPrefix(l.usual, prefix); ok && s.host.Get(variable) != "" {
 			return filepath.Join(s.host.Get(variable), rest)
 		}
@@ -88,7 +90,10 @@ func (s *mountPlan) reveal(path string) bool {
 }
 
 func (s *mountPlan) harmless(actual string) bool {
-	shared := []string{"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"), filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share")}
+	shared := []string{
+		"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"),
+		filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share"),
+	}
 	return !s.offLimits(actual) && !subpath.WithinAny([]string{"/proc", "/dev"}, actual) &&
 		!slices.ContainsFunc(shared, func(dir string) bool { return subpath.Within(actual, dir) }) &&
 		subpath.LongestAbove(s.hide, actual) <= len(s.home)

@@ -44,12 +44,14 @@ func commandsRun(t *testing.T, c Config) {
 	if g.Level == "" {
 		t.Error("the instance does not name its level")
 	}
-	equal(t, "the directory and home", g.sh(`: >"$HOME/a"; : >"$TMPDIR/b"; echo mine >file; echo "$PWD $HOME"`), p.spec.Root+" "+p.spec.Home)
+	equal(t, "the directory and home", g.sh(`: >"$HOME/a"; : >"$TMPDIR/b"; echo mine >file; echo "$PWD $HOME"`),
+		p.spec.Root+" "+p.spec.Home)
 
 	sent, back := make([]byte, 4<<20), new(bytes.Buffer)
 	_, _ = rand.Read(sent)
 	result := got(wire.Run(t.Context(), g.Client, wire.Command{
-		Argv: []string{"sh", "-c", "cat; echo said >&2; exit 7"}, Env: g.Env, Stdin: bytes.NewReader(sent), Stdout: back,
+		Argv: []string{"sh", "-c", "cat; echo said >&2; exit 7"}, Env: g.Env,
+		Stdin: bytes.NewReader(sent), Stdout: back,
 	}))(t)
 	if !bytes.Equal(back.Bytes(), sent) || result.ExitCode != 7 || string(result.Stderr) != "said\n" {
 		t.Errorf("cat gave %d of %d bytes, exit code %d and %q", back.Len(), len(sent), result.ExitCode, result.Stderr)
@@ -72,7 +74,8 @@ func guaranteesHold(t *testing.T, c Config) {
 	gittest.Write(t, neighbour.spec.Root, map[string]string{"work": "top secret"})
 
 	if g.claims(provider.HomeHidden) {
-		if seen, _ := g.try(`cat "$1/diary" "$2/work" || :`, home, neighbour.spec.Root); strings.Contains(seen, "top secret") {
+		if seen, _ := g.try(`cat "$1/diary" "$2/work" || :`, home, neighbour.spec.Root); strings.Contains(seen,
+			"top secret") {
 			t.Errorf("a command read the user's home or another workspace: %s", seen)
 		}
 	}
@@ -91,7 +94,8 @@ func guaranteesHold(t *testing.T, c Config) {
 		if seen := g.sh(`cat /proc/[0-9]*/cmdline || :`); strings.Contains(seen, "-test.") {
 			t.Errorf("a command sees the host's processes: %q", seen)
 		}
-		equal(t, "what a command may do", strings.Join(strings.Fields(g.sh(`grep -E '^(CapEff|NoNewPrivs)' /proc/self/status`)), " "),
+		equal(t, "what a command may do",
+			strings.Join(strings.Fields(g.sh(`grep -E '^(CapEff|NoNewPrivs)' /proc/self/status`)), " "),
 			"CapEff: 0000000000000000 NoNewPrivs: 1")
 	}
 }
@@ -117,7 +121,8 @@ func takeover(t *testing.T, c Config) {
 	old := p.start()
 	old.tick()
 	p.tearDown(provider.Keep)
-	equal(t, "whether the process of a sandbox that is kept runs", old.sh("rm alive; until test -e alive; do sleep 0.05; done; echo yes"), "yes")
+	equal(t, "whether the process of a sandbox that is kept runs",
+		old.sh("rm alive; until test -e alive; do sleep 0.05; done; echo yes"), "yes")
 
 	p.spec.Fence++
 	g := p.start()
@@ -169,7 +174,8 @@ func refusals(t *testing.T, c Config) {
 	p := newSandbox(t, c)
 	demanding := p.spec
 	demanding.Level = "vault"
-	if _, err := p.Provision(t.Context(), demanding); !fault.Is(err, fault.SandboxUnavailable) && !fault.Is(err, fault.Invalid) {
+	if _, err := p.Provision(t.Context(), demanding); !fault.Is(err, fault.SandboxUnavailable) &&
+		!fault.Is(err, fault.Invalid) {
 		t.Errorf("demanding a level that it does not have gave %v", err)
 	}
 	if !p.Capabilities().Visitors {
@@ -191,7 +197,9 @@ func sidecars(t *testing.T, c Config) {
 	p := newSandbox(t, c)
 	p.spec.Sidecars = []provider.Sidecar{{
 		Name: "web", Image: c.BareImage, Env: []string{"GREETING=from the sidecar"},
-		Command: []string{"sh", "-c", `trap exit TERM; echo "$GREETING" >/tmp/index.html; httpd -f -p 127.0.0.1:8080 -h /tmp & wait`},
+		Command: []string{
+			"sh", "-c", `trap exit TERM; echo "$GREETING" >/tmp/index.html; httpd -f -p 127.0.0.1:8080 -h /tmp & wait`,
+		},
 	}}
 	if !p.Capabilities().Images {
 		_, err := p.Provision(t.Context(), p.spec)
@@ -220,7 +228,9 @@ func sidecarState(t *testing.T, c Config) {
 		t.Skip("it has no sidecars")
 	}
 	p.spec.Sidecars = []provider.Sidecar{{
-		Name: "db", Image: c.BareImage, Command: []string{"sh", "-c", "echo starting; nc -l -p 9000; echo no password is set >&2; exit 3"},
+		Name: "db", Image: c.BareImage, Command: []string{
+			"sh", "-c", "echo starting; nc -l -p 9000; echo no password is set >&2; exit 3",
+		},
 	}}
 	g := p.start()
 	if g.Sidecar == nil {

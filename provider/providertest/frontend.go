@@ -38,17 +38,24 @@ type session interface {
 }
 
 // frontEnd creates a workspace in a runtime, through the library or a server.
-type frontEnd func(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest) (workspace, session)
+type frontEnd func(
+	ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest,
+) (workspace, session)
 
-func embedded(ctx context.Context, t *testing.T, rt *berth.Runtime, _ store.Store, req api.CreateRequest) (workspace, session) {
+func embedded(
+	ctx context.Context, t *testing.T, rt *berth.Runtime, _ store.Store, req api.CreateRequest,
+) (workspace, session) {
 	ws := got(rt.Create(ctx, req))(t)
 	return ws, got(ws.OpenSession(ctx, berth.SessionOptions{}))(t)
 }
 
-func served(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest) (workspace, session) {
+func served(
+	ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest,
+) (workspace, session) {
 	repositories := access.Repositories{Store: s}
 	must(t, repositories.Add(ctx, "default", access.Repository{Name: "shop", Path: req.Dir}))
-	token := got(access.Tokens{Store: s}.Create(ctx, access.Token{Identity: access.Identity{Name: "suite", Tenant: "default", Role: ops.Operator}}))(t)
+	token := got(access.Tokens{Store: s}.Create(ctx,
+		access.Token{Identity: access.Identity{Name: "suite", Tenant: "default", Role: ops.Operator}}))(t)
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: s, Remote: &httpapi.Remote{
 		Repositories: repositories, Host: func(string) bool { return false }, Rate: 100_000, Env: gittest.Env(),
 	}})
@@ -58,6 +65,7 @@ func served(ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store,
 		must(t, server.Close())
 	})
 	req.Dir = "shop"
-	ws := got(got(client.New(client.Options{Server: web.URL, Token: token, Transport: &http.Transport{}}))(t).Create(ctx, req))(t)
+	ws := got(got(client.New(client.Options{Server: web.URL, Token: token, Transport: &http.Transport{}}))(t).
+		Create(ctx, req))(t)
 	return ws, ws.Session(api.SessionRequest{ID: "suite"})
 }

@@ -52,7 +52,9 @@ type job struct {
 }
 
 func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
-	home, files := gittest.Dir(t), map[string]string{"greeting": "hello\n", "src/main.c": "int main;\n", ".gitignore": "*.o\n"}
+	home, files := gittest.Dir(t), map[string]string{
+		"greeting": "hello\n", "src/main.c": "int main;\n", ".gitignore": "*.o\n",
+	}
 	if c.Provider.Capabilities().Images {
 		files["berth.toml"] = fmt.Sprintf("[container]\nimage = %q\n", image)
 	}
@@ -72,7 +74,8 @@ func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
 			}
 		}
 	})
-	j.workspace, j.session = through(j.ctx, t, rt, s, api.CreateRequest{Name: "fix", Dir: j.repo, Provider: c.Provider.Kind()})
+	j.workspace, j.session = through(j.ctx, t, rt, s,
+		api.CreateRequest{Name: "fix", Dir: j.repo, Provider: c.Provider.Kind()})
 	info := got(j.Info(j.ctx))(t)
 	if info.Provider != c.Provider.Kind() || info.Sandbox == "" || !info.Ready {
 		t.Fatalf("the new workspace is %+v", info)
@@ -84,7 +87,8 @@ func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
 func (j *job) sh(script string) string {
 	j.t.Helper()
 	var output strings.Builder
-	p := got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true}, api.Streams{Stdout: &output}))(j.t)
+	p := got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true},
+		api.Streams{Stdout: &output}))(j.t)
 	if p.ExitCode == nil || *p.ExitCode != 0 {
 		j.t.Fatalf("%s\nfailed: %s", script, output.String())
 	}
@@ -102,12 +106,15 @@ func (j *job) call(tool, arguments, says string) {
 
 func (j *job) commands() {
 	var stdout, stderr strings.Builder
-	p := got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sh", "-c", `cat; echo "$WORD" >&2; exit 3`}, Env: []string{"WORD=err"}},
+	p := got(j.Exec(j.ctx, api.ExecRequest{
+		Argv: []string{"sh", "-c", `cat; echo "$WORD" >&2; exit 3`}, Env: []string{"WORD=err"},
+	},
 		api.Streams{Stdin: strings.NewReader("in\x00\xff"), Stdout: &stdout, Stderr: &stderr}))(j.t)
 	equal(j.t, "a command's outcome", fmt.Sprintf("%s|%s|%d", &stdout, &stderr, *p.ExitCode), "in\x00\xff|err\n|3")
 
 	stdout.Reset()
-	got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"stty", "size"}, Terminal: &api.TerminalSize{Rows: 31, Cols: 97}}, api.Streams{Stdout: &stdout}))(j.t)
+	got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"stty", "size"}, Terminal: &api.TerminalSize{Rows: 31, Cols: 97}},
+		api.Streams{Stdout: &stdout}))(j.t)
 	equal(j.t, "the terminal's size", strings.TrimSpace(stdout.String()), "31 97")
 
 	p = got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sleep", "600"}, TimeoutMS: 50}, api.Streams{}))(j.t)
@@ -127,9 +134,11 @@ func (j *job) tools() {
 // commit shows that a commit inside reaches the host, and that nothing else does.
 func (j *job) commit() {
 	main := gittest.Git(j.t, j.repo, "rev-parse", "main")
-	head := j.sh("git commit -qam 'Greet the world'; git branch -qD main; git config core.fsmonitor false; git rev-parse HEAD")
+	head := j.sh(
+		"git commit -qam 'Greet the world'; git branch -qD main; git config core.fsmonitor false; git rev-parse HEAD")
 	equal(j.t, "the host's branches", gittest.Git(j.t, j.repo, "rev-parse", "berth/fix", "main"), head+"\n"+main)
-	equal(j.t, "whether the host's configuration changed", strings.Contains(gittest.Read(j.t, j.repo, ".git/config"), "fsmonitor"), false)
+	equal(j.t, "whether the host's configuration changed",
+		strings.Contains(gittest.Read(j.t, j.repo, ".git/config"), "fsmonitor"), false)
 }
 
 // history leaves the files as it found them.
@@ -164,11 +173,13 @@ func (j *job) revive() {
 func (j *job) finish() {
 	var patch strings.Builder
 	diff := got(j.Diff(j.ctx, api.DiffRequest{}, &patch))(j.t)
-	if len(diff.Files) != 2 || !strings.Contains(patch.String(), "+hello, world") || !strings.Contains(patch.String(), "+remember") {
+	if len(diff.Files) != 2 || !strings.Contains(patch.String(), "+hello, world") ||
+		!strings.Contains(patch.String(), "+remember") {
 		j.t.Fatalf("the diff is %+v\n%s", diff, &patch)
 	}
 	got(j.Merge(j.ctx, api.MergeRequest{Message: "Keep notes"}))(j.t)
-	equal(j.t, "the user's checkout", gittest.Read(j.t, j.repo, "greeting")+gittest.Read(j.t, j.repo, "notes"), "hello, world\nremember\n")
+	equal(j.t, "the user's checkout", gittest.Read(j.t, j.repo, "greeting")+gittest.Read(j.t, j.repo, "notes"),
+		"hello, world\nremember\n")
 	equal(j.t, "its status", gittest.Git(j.t, j.repo, "status", "--porcelain"), "")
 	j.remove(api.RemoveRequest{})
 	gittest.Git(j.t, j.repo, "fsck", "--strict")
@@ -181,7 +192,8 @@ func (j *job) remove(req api.RemoveRequest) {
 	if _, err := os.Lstat(path); !os.IsNotExist(err) {
 		j.t.Errorf("%s is still there: %v", path, err)
 	}
-	equal(j.t, "the number of worktrees", strings.Count(gittest.Git(j.t, j.repo, "worktree", "list", "--porcelain"), "worktree "), 1)
+	equal(j.t, "the number of worktrees",
+		strings.Count(gittest.Git(j.t, j.repo, "worktree", "list", "--porcelain"), "worktree "), 1)
 	left, _ := sandboxes(j.t, j.provider, j.installation)
 	equal(j.t, "the number of sandboxes left", len(left), 0)
 }

@@ -24,8 +24,10 @@ type sandbox struct {
 func newSandbox(t *testing.T, c Config) *sandbox {
 	dir := gittest.Dir(t)
 	p := &sandbox{t: t, Provider: c.Provider, spec: provider.Spec{
-		Place: provider.Place{Installation: statedir.NewID(), Tenant: "a", Workspace: statedir.NewID(), Fence: 5, Dir: dir},
-		Root:  filepath.Join(dir, "work"), Home: filepath.Join(dir, "home"), Temp: filepath.Join(dir, "tmp"),
+		Place: provider.Place{
+			Installation: statedir.NewID(), Tenant: "a", Workspace: statedir.NewID(), Fence: 5, Dir: dir,
+		},
+		Root: filepath.Join(dir, "work"), Home: filepath.Join(dir, "home"), Temp: filepath.Join(dir, "tmp"),
 		HostEnv: []string{"PATH=/usr/bin:/bin"},
 	}}
 	if c.Provider.Capabilities().Images {
@@ -96,7 +98,8 @@ func (g *guest) ended() bool {
 // tick leaves a process that keeps making the file alive.
 func (g *guest) tick() {
 	g.t.Helper()
-	got(g.Start(g.t.Context(), wire.StartRequest{Argv: []string{"sh", "-c", "while :; do : >alive; sleep 0.05; done"}, Env: g.Env}))(g.t)
+	got(g.Start(g.t.Context(),
+		wire.StartRequest{Argv: []string{"sh", "-c", "while :; do : >alive; sleep 0.05; done"}, Env: g.Env}))(g.t)
 	eventually(g.t, "the process runs", func() bool { _, ok := g.try("test -e alive"); return ok })
 }
 

@@ -105,7 +105,8 @@ done
 
 // worktree adds a plain linked worktree, and returns a way to remove it.
 func (l *lab) worktree(repo, path string) (remove func()) {
-	l.run(repo, "git", "worktree", "add", "-q", "-b", "plain-"+filepath.Base(filepath.Dir(path))+"-"+filepath.Base(path), path)
+	l.run(repo, "git", "worktree", "add",
+		"-q", "-b", "plain-"+filepath.Base(filepath.Dir(path))+"-"+filepath.Base(path), path)
 	return func() { l.run(repo, "git", "worktree", "remove", "--force", path) }
 }
 

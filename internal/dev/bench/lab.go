@@ -66,7 +66,8 @@ func (l *lab) open() {
 		return strings.HasPrefix(entry, "BERTH_") || strings.HasPrefix(entry, "GIT_")
 	})
 	l.env = append(l.env, "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1",
-		"GIT_AUTHOR_NAME=Bench", "GIT_AUTHOR_EMAIL=bench@example.com", "GIT_COMMITTER_NAME=Bench", "GIT_COMMITTER_EMAIL=bench@example.com")
+		"GIT_AUTHOR_NAME=Bench", "GIT_AUTHOR_EMAIL=bench@example.com", "GIT_COMMITTER_NAME=Bench",
+		"GIT_COMMITTER_EMAIL=bench@example.com")
 	if l.berth == "" {
 		l.berth = filepath.Join(l.dir, "berth")
 		l.run("", "env", "CGO_ENABLED=0", "go", "build", "-o", l.berth, "github.com/berth/berth/cmd/berth")
@@ -75,7 +76,8 @@ func (l *lab) open() {
 	processor, _ := os.ReadFile("/proc/cpuinfo")
 	_, model, _ := strings.Cut(string(processor), "model name\t: ")
 	model, _, _ = strings.Cut(model, "\n")
-	l.machine = fmt.Sprintf("%d cores of %s, %s, %s, uid %d. The corpus has %d files.", runtime.NumCPU(), cmp.Or(model, runtime.GOARCH),
+	l.machine = fmt.Sprintf("%d cores of %s, %s, %s, uid %d. The corpus has %d files.",
+		runtime.NumCPU(), cmp.Or(model, runtime.GOARCH),
 		l.run("", "uname", "-sr"), l.run("", "git", "version"), os.Geteuid(), len(l.files(l.corpus())))
 }
 

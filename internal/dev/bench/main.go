@@ -80,7 +80,8 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	l := &lab{ctx: ctx, berth: *binary, origin: *corpus}
-	if l.dir, err = os.MkdirTemp(*dir, "berth-bench-"); err != nil {
+	l.dir, err = os.MkdirTemp(*dir, "berth-bench-")
+	if err != nil {
 		return err
 	}
 	defer removeAll(l.dir)
@@ -95,7 +96,8 @@ func run() error {
 		}
 		err := l.attempt(func() {
 			for _, result := range r.run(l, r.runs) {
-				if fmt.Println(result); result.missed() {
+				fmt.Println(result)
+				if result.missed() {
 					problems = append(problems, fmt.Errorf("missed: %s", result.title))
 				}
 			}
@@ -117,6 +119,8 @@ func choose(prefixes []string) ([]row, error) {
 		}
 	}
 	return slices.DeleteFunc(all, func(r row) bool {
-		return len(prefixes) > 0 && !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.name, prefix) })
+		return len(prefixes) > 0 && !slices.ContainsFunc(prefixes, func(prefix string) bool {
+			return strings.HasPrefix(r.name, prefix)
+		})
 	}), nil
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-const tableHead = "| berth | median (quartiles) | baseline | median (quartiles) | ratio | target | |\n|---|---|---|---|---|---|---|\n"
+const tableHead = "| berth | median (quartiles) | baseline | median (quartiles) | ratio | target | |\n" +
+	"|---|---|---|---|---|---|---|\n"
 
 // samples are measurements in one unit: milliseconds unless a result says otherwise.
 type samples []float64
@@ -101,14 +102,16 @@ func (r result) String() string {
 		theirs, got = r.theirs.show(r.unit), ratio(r.value())
 	}
 	if r.most > 0 {
-		if target, verdict = ratio(r.most), "met"; r.theirs == nil {
+		target, verdict = ratio(r.most), "met"
+		if r.theirs == nil {
 			target = number(r.most) + " " + r.unit
 		}
 	}
 	if r.missed() {
 		verdict = "**missed**"
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s | %s | %s | %s |", r.title, r.ours.show(r.unit), r.baseline, theirs, got, target, verdict)
+	return fmt.Sprintf("| %s | %s | %s | %s | %s | %s | %s |",
+		r.title, r.ours.show(r.unit), r.baseline, theirs, got, target, verdict)
 }
 
 func ratio(x float64) string {

@@ -25,7 +25,8 @@ func scaleSteps(l *lab, runs int) []result {
 func scaleTrees(l *lab, runs int) []result {
 	large, usual := l.user(l.tenfold(), ""), l.user(l.corpus(), "")
 	return []result{
-		interleave(runs, large.create("true"), usual.create("true")).against("`new` with a spare, ten times the files", onceTitle, 10),
+		interleave(runs, large.create("true"), usual.create("true")).against("`new` with a spare, ten times the files",
+			onceTitle, 10),
 		interleave(runs, large.remove(), usual.remove()).against("`rm`, ten times the files", onceTitle, 10),
 		interleave(runs, large.fork(), usual.fork()).against("`fork`, ten times the files", onceTitle, 10),
 	}
@@ -44,8 +45,10 @@ func scaleLive(l *lab, _ int) []result {
 	memory, before := memoryOf(daemon), cpuOf(daemon)
 	l.run("", "sleep", fmt.Sprint(idle.Seconds()))
 	return []result{
-		figure(fmt.Sprintf("memory (PSS) for each of %d live workspaces, the daemon's included", count), memory/count, "MB", 15),
-		figure("their CPU time together, for each idle second", (cpuOf(daemon)-before).Seconds()*1000/idle.Seconds(), "ms", 5),
+		figure(fmt.Sprintf("memory (PSS) for each of %d live workspaces, the daemon's included", count),
+			memory/count, "MB", 15),
+		figure("their CPU time together, for each idle second",
+			(cpuOf(daemon)-before).Seconds()*1000/idle.Seconds(), "ms", 5),
 	}
 }
 
@@ -62,7 +65,10 @@ func scaleList(l *lab, runs int) []result {
 			return took
 		}
 	}
-	return []result{interleave(runs, listing(10_000), listing(100)).against("`ls` with 10,000 records, one page", "the same with 100", 2)}
+	return []result{
+		interleave(runs, listing(10_000), listing(100)).against("`ls` with 10,000 records, one page",
+			"the same with 100", 2),
+	}
 }
 
 // multiply copies the one record in the store until there are count.

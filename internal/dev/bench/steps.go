@@ -54,7 +54,10 @@ func checkpoint(l *lab, runs int) []result {
 			l.run(tree, "git", "commit-tree", "-m", "Checkpoint", l.run(tree, "git", "write-tree"))
 		})
 	}
-	return []result{interleave(runs, a.checkpoint(), plain).against("Checkpoint over MCP, after one edit", "`git add -A` and `commit-tree`", 1.0/10)}
+	return []result{
+		interleave(runs, a.checkpoint(), plain).against("Checkpoint over MCP, after one edit",
+			"`git add -A` and `commit-tree`", 1.0/10),
+	}
 }
 
 // restore goes back over an edit that no checkpoint has yet, so it has to save
@@ -77,12 +80,15 @@ func restore(l *lab, runs int) []result {
 		edit(tree, i)
 		return timed(func() { l.run(tree, "git", "reset", "-q", "--hard") })
 	}
-	return []result{interleave(runs, a.restore(), plain).against("Restore over MCP, one file", "`git reset --hard`", 1.0/5)}
+	return []result{
+		interleave(runs, a.restore(), plain).against("Restore over MCP, one file", "`git reset --hard`", 1.0/5),
+	}
 }
 
 func (l *lab) bwrap(int) time.Duration {
 	return timed(func() {
-		l.run("", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "sh", "-c", "true")
+		l.run("", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
+			"sh", "-c", "true")
 	})
 }
 
@@ -138,7 +144,8 @@ func build(l *lab, runs int) []result {
 	u.settled("task")
 	skipFirst := func(f func()) trial {
 		return func(i int) time.Duration {
-			if settle(); i == 0 {
+			settle()
+			if i == 0 {
 				return 0
 			}
 			return timed(f)

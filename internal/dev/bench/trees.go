@@ -49,14 +49,18 @@ func (u *user) sparesOnDisk(title string) result {
 func newWarm(l *lab, runs int) []result {
 	u := l.user(l.corpus(), "")
 	return []result{
-		interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new` with a spare", addTitle, 1.0/15),
+		interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new` with a spare",
+			addTitle, 1.0/15),
 		u.sparesOnDisk("disk for one spare"),
 	}
 }
 
 func newCold(l *lab, runs int) []result {
 	u := l.user(l.corpus(), noSpares)
-	return []result{interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new`, cold", addTitle, 1.15)}
+	return []result{
+		interleave(runs, u.create("test -s src/go.mod"), l.addWorktree(u.repo, nil)).against("`new`, cold",
+			addTitle, 1.15),
+	}
 }
 
 func newCarried(l *lab, runs int) []result {
@@ -73,7 +77,8 @@ func newWithDependencies(l *lab, runs int, repo, how string) []result {
 	copying := func() trial { return l.addWorktree(repo, func(path string) { l.run("", "cp", "-a", modules, path) }) }
 	warm := l.user(repo, "")
 	results := []result{
-		interleave(runs, warm.create(check), copying()).against("`new` with a spare, 30,000 files "+how, baseline, 1.0/40),
+		interleave(runs, warm.create(check), copying()).against("`new` with a spare, 30,000 files "+how,
+			baseline, 1.0/40),
 		warm.sparesOnDisk("disk for one such spare"),
 	}
 	cold := l.user(repo, noSpares)
@@ -131,7 +136,10 @@ func (u *user) fork() trial {
 
 func fork(l *lab, runs int) []result {
 	u := l.user(l.corpus(), "")
-	return []result{interleave(runs, u.fork(), l.addWorktree(u.repo, nil)).against("`fork` with a spare, after three edits", addTitle, 1.0/10)}
+	return []result{
+		interleave(runs, u.fork(), l.addWorktree(u.repo, nil)).against("`fork` with a spare, after three edits",
+			addTitle, 1.0/10),
+	}
 }
 
 func (u *user) remove() trial {

@@ -77,7 +77,8 @@ func (u *user) agent(name string) *agent {
 	a := &agent{in: in, out: bufio.NewReader(get(cmd.StdoutPipe())), tree: u.do("path", name)}
 	must(cmd.Start())
 	u.cleanups = append(u.cleanups, func() { _, _ = in.Close(), cmd.Wait() })
-	a.request("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"0"}}`)
+	a.request("initialize",
+		`{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"0"}}`)
 	get(fmt.Fprintln(in, `{"jsonrpc":"2.0","method":"notifications/initialized"}`))
 	return a
 }
@@ -89,7 +90,8 @@ func (a *agent) call(tool, arguments string) string {
 		IsError bool
 	}
 	raw := a.request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, tool, arguments))
-	if must(json.Unmarshal(raw, &result)); result.IsError || len(result.Content) == 0 {
+	must(json.Unmarshal(raw, &result))
+	if result.IsError || len(result.Content) == 0 {
 		must(fmt.Errorf("%s failed: %s", tool, raw))
 	}
 	return result.Content[0].Text
@@ -103,7 +105,8 @@ func (a *agent) request(method, params string) json.RawMessage {
 			ID            int
 			Result, Error json.RawMessage
 		}
-		if must(json.Unmarshal(get(a.out.ReadBytes('\n')), &reply)); reply.Error != nil {
+		must(json.Unmarshal(get(a.out.ReadBytes('\n')), &reply))
+		if reply.Error != nil {
 			must(fmt.Errorf("%s: %s", method, reply.Error))
 		}
 		if reply.ID == a.id {

@@ -65,7 +65,8 @@ func (r *Rig) Info(ws *berth.Workspace) api.Workspace {
 func (r *Rig) Sh(ws *berth.Workspace, script string) string {
 	r.TB.Helper()
 	var stdout, stderr strings.Builder
-	p, err := ws.Exec(r.Ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}}, api.Streams{Stdout: &stdout, Stderr: &stderr})
+	p, err := ws.Exec(r.Ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}},
+		api.Streams{Stdout: &stdout, Stderr: &stderr})
 	if err != nil || p.ExitCode == nil || *p.ExitCode != 0 {
 		r.TB.Fatalf("%s\nfailed: %v\n%s%s", script, err, stdout.String(), stderr.String())
 	}

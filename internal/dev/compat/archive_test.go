@@ -90,14 +90,17 @@ func relocateDatabase(t *testing.T, file, from, to string) {
 	db, err := sql.Open("sqlite", file)
 	berthtest.Must(t, err)
 	defer db.Close()
-	rows, err := db.QueryContext(t.Context(), `SELECT t.name, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c
+	rows, err := db.QueryContext(t.Context(),
+		`SELECT t.name, c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c
 		WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')`)
 	berthtest.Must(t, err)
 	var updates []string
 	for rows.Next() {
 		var table, column, kind string
 		berthtest.Must(t, rows.Scan(&table, &column, &kind))
-		updates = append(updates, fmt.Sprintf(`UPDATE %q SET %q = CAST(replace(%[2]q, ?1, ?2) AS %s) WHERE instr(%[2]q, ?1)`, table, column, kind))
+		updates = append(updates,
+			fmt.Sprintf(`UPDATE %q SET %q = CAST(replace(%[2]q, ?1, ?2) AS %s) WHERE instr(%[2]q, ?1)`,
+				table, column, kind))
 	}
 	berthtest.Must(t, rows.Err())
 	for _, statement := range updates {

@@ -40,14 +40,16 @@ func describeCommand(f facts, cmd *cobra.Command) {
 
 func describeArguments(f facts, subject string, words []string) {
 	if dash := slices.IndexFunc(words, func(w string) bool { return strings.HasSuffix(w, "--") }); dash >= 0 {
-		if f.add(subject, "takes a command after --"); words[dash] == "--" {
+		f.add(subject, "takes a command after --")
+		if words[dash] == "--" {
 			f.add(subject, "requires a command after --")
 		}
 		words = words[:dash]
 	}
 	least := 0
 	for i, word := range words {
-		if f.add(subject, "has %s as argument %d", strings.Trim(word, "[]."), i+1); word[0] != '[' {
+		f.add(subject, "has %s as argument %d", strings.Trim(word, "[]."), i+1)
+		if word[0] != '[' {
 			least++
 		}
 	}
@@ -71,7 +73,8 @@ func TestEachKindOfBreakInACommandIsCaught(t *testing.T) {
 			case flag[2] == "list":
 				cmd.Flags().StringArrayP(flag[0], flag[1], nil, "")
 			default:
-				if cmd.Flags().StringP(flag[0], flag[1], flag[3], ""); flag[2] == "required" {
+				cmd.Flags().StringP(flag[0], flag[1], flag[3], "")
+				if flag[2] == "required" {
 					berthtest.Must(t, cmd.MarkFlagRequired(flag[0]))
 				}
 			}

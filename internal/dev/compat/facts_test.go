@@ -42,7 +42,8 @@ func breaks(promised, now facts) (found []string) {
 	for fact := range now {
 		subject, claim, _ := strings.Cut(fact, ": ")
 		old, known := claims[subject]
-		if known && strings.HasPrefix(claim, "requires ") && !slices.ContainsFunc(old, func(was string) bool { return implies(was, claim) }) {
+		if known && strings.HasPrefix(claim, "requires ") &&
+			!slices.ContainsFunc(old, func(was string) bool { return implies(was, claim) }) {
 			found = append(found, "new: "+fact)
 		}
 	}
@@ -62,7 +63,8 @@ func implies(was, is string) bool {
 			return was == is
 		}
 	}
-	return sides[0] == sides[1] && things[0] == things[1] && (bounds[0] == bounds[1] || bounds[0] < bounds[1] == (sides[0] == "most"))
+	return sides[0] == sides[1] && things[0] == things[1] &&
+		(bounds[0] == bounds[1] || bounds[0] < bounds[1] == (sides[0] == "most"))
 }
 
 // edit is one change to a sample, and whether it breaks the sample's users.
@@ -79,7 +81,8 @@ func judge(t *testing.T, sample string, describe func(string) facts, edits []edi
 		if !strings.Contains(sample, e.old) {
 			t.Fatalf("%s: the sample has no %q", e.name, e.old)
 		}
-		if found := breaks(promised, describe(strings.Replace(sample, e.old, e.new, 1))); (len(found) > 0) != e.breaking {
+		if found := breaks(promised,
+			describe(strings.Replace(sample, e.old, e.new, 1))); (len(found) > 0) != e.breaking {
 			t.Errorf("%s: breaking is %v, but the check found %q", e.name, e.breaking, found)
 		}
 	}

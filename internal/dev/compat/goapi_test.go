@@ -27,7 +27,8 @@ func describePackage(f facts, pkg *types.Package) {
 		case *types.Const:
 			f.add(subject, "const %s", typeText(object.Type()))
 			// A number is a limit that may be tuned, unless it has a type of its own.
-			if _, named := object.Type().(*types.Named); object.Val().Kind() == constant.String || named && object.Type().String() != "time.Duration" {
+			if _, named := object.Type().(*types.Named); object.Val().Kind() == constant.String ||
+				named && object.Type().String() != "time.Duration" {
 				f.add(subject, "= %s", object.Val().ExactString())
 			}
 		case *types.Var:
@@ -109,7 +110,8 @@ func typeText(t types.Type) string {
 		}
 		return strings.Join(texts, ", ")
 	}
-	return fmt.Sprintf("func%s(%s) %s", typeParams(signature.TypeParams()), list(signature.Params(), signature.Variadic()), cmp.Or(list(signature.Results(), false), "()"))
+	return fmt.Sprintf("func%s(%s) %s", typeParams(signature.TypeParams()),
+		list(signature.Params(), signature.Variadic()), cmp.Or(list(signature.Results(), false), "()"))
 }
 
 func typeParams(list *types.TypeParamList) (text string) {
@@ -156,7 +158,8 @@ func Map[T any](T) {}
 		{"change a constant", `"active"`, `"running"`, true},
 		{"change a variable's type", "Default Options", "Default *Options", true},
 		{"narrow a type parameter", "T any", "T comparable", true},
-		{"add a function, a type and an interface", "func Open", "func Close() {}\ntype T int\ntype I interface{ M() }\nfunc Open", false},
+		{"add a function, a type and an interface", "func Open",
+			"func Close() {}\ntype T int\ntype I interface{ M() }\nfunc Open", false},
 		{"add a field", "secret int", "secret int; More []int", false},
 		{"add a method", "type Store", "func (Options) More() {}\ntype Store", false},
 		{"move a method to the value", "(o *Options)", "(o Options)", false},

@@ -33,7 +33,8 @@ type listed struct {
 }
 
 func loadModule(t *testing.T) module {
-	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-deps", "-json=ImportPath,Name,Dir,Export,GoFiles", "./...")
+	list := exec.CommandContext(t.Context(), "go", "list",
+		"-export", "-deps", "-json=ImportPath,Name,Dir,Export,GoFiles", "./...")
 	list.Dir, list.Stderr = "../../..", t.Output()
 	out, err := list.Output()
 	berthtest.Must(t, err)
@@ -43,7 +44,9 @@ func loadModule(t *testing.T) module {
 		berthtest.Must(t, decoder.Decode(&p))
 		m.packages[p.ImportPath] = p
 	}
-	m.Importer = importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(m.packages[path].Export) })
+	m.Importer = importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(m.packages[path].Export)
+	})
 	return m
 }
 
@@ -57,7 +60,8 @@ func (m module) load(t *testing.T, importPath string) *types.Package {
 
 func (m module) public(t *testing.T) (public []*types.Package) {
 	for path, p := range m.packages {
-		if strings.HasPrefix(path+"/", modulePath+"/") && !strings.Contains(path+"/", "/internal/") && p.Name != "main" && len(p.GoFiles) > 0 {
+		if strings.HasPrefix(path+"/", modulePath+"/") && !strings.Contains(path+"/", "/internal/") &&
+			p.Name != "main" && len(p.GoFiles) > 0 {
 			public = append(public, m.load(t, path))
 		}
 	}
@@ -85,7 +89,12 @@ func (m module) source(t *testing.T, dir string) source {
 func check(t *testing.T, imports types.Importer, texts ...string) source {
 	t.Helper()
 	positions := token.NewFileSet()
-	s := source{info: &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{}}}
+	s := source{
+		info: &types.Info{
+			Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{},
+			Uses: map[*ast.Ident]types.Object{},
+		},
+	}
 	for _, text := range texts {
 		file, err := parser.ParseFile(positions, "", text, parser.SkipObjectResolution)
 		berthtest.Must(t, err)

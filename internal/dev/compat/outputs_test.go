@@ -63,7 +63,8 @@ func callsOf(within ast.Node, names ...string) func(func(*ast.CallExpr) bool) {
 // nameIn returns the first word of the first Use in some code.
 func (o outputs) nameIn(code ast.Node) string {
 	for node := range ast.Preorder(code) {
-		if pair, ok := node.(*ast.KeyValueExpr); ok && types.ExprString(pair.Key) == "Use" && o.info.Types[pair.Value].Value != nil {
+		if pair, ok := node.(*ast.KeyValueExpr); ok && types.ExprString(pair.Key) == "Use" &&
+			o.info.Types[pair.Value].Value != nil {
 			return strings.Fields(constant.StringVal(o.info.Types[pair.Value].Value))[0]
 		}
 	}
@@ -93,7 +94,8 @@ func (o outputs) describeValue(subject string, value ast.Expr) {
 		o.add(subject, "object")
 		for _, element := range literal.Elts {
 			pair := element.(*ast.KeyValueExpr)
-			describeJSON(o.facts, subject+"."+constant.StringVal(o.info.Types[pair.Key].Value), o.info.TypeOf(pair.Value), nil)
+			describeJSON(o.facts, subject+"."+constant.StringVal(o.info.Types[pair.Key].Value),
+				o.info.TypeOf(pair.Value), nil)
 		}
 	} else if _, isStruct := pointee(t).Underlying().(*types.Struct); isStruct {
 		describeJSON(o.facts, subject, t, nil)
@@ -108,7 +110,11 @@ func describeJSON(f facts, subject string, t types.Type, within []types.Type) {
 	t = pointee(t)
 	switch under := t.Underlying().(type) {
 	case *types.Basic:
-		f.add(subject, "%s", map[types.BasicInfo]string{types.IsBoolean: "boolean", types.IsString: "string", types.IsInteger: "integer", types.IsFloat: "number"}[under.Info()&^types.IsUnsigned])
+		f.add(subject, "%s",
+			map[types.BasicInfo]string{
+				types.IsBoolean: "boolean", types.IsString: "string", types.IsInteger: "integer",
+				types.IsFloat: "number",
+			}[under.Info()&^types.IsUnsigned])
 	case *types.Slice:
 		if types.Identical(under.Elem(), types.Typ[types.Byte]) {
 			f.add(subject, "%s", cmp.Or(map[string]string{"[]byte": "base64"}[t.String()], "JSON"))
@@ -138,7 +144,8 @@ func describeJSONFields(f facts, subject string, s *types.Struct, within []types
 			describeJSONFields(f, subject, inner, within)
 		} else if field.Exported() && name != "-" {
 			of := subject + "." + cmp.Or(name, field.Name())
-			if describeJSON(f, of, field.Type(), within); strings.Contains(options, "omit") {
+			describeJSON(f, of, field.Type(), within)
+			if strings.Contains(options, "omit") {
 				f.add(of, "requires its reader to do without it")
 			}
 			if pointee(field.Type()) != field.Type() && !strings.Contains(options, "omit") {
@@ -151,8 +158,10 @@ func describeJSONFields(f facts, subject string, s *types.Struct, within []types
 // checkEveryOutputIsKnown keeps a command from escaping the snapshot unnoticed.
 func checkEveryOutputIsKnown(t *testing.T, f facts, cmd *cobra.Command) {
 	subject := cmd.CommandPath() + " $: "
-	if printsJSON := !cmd.HasSubCommands() && cmd.Annotations["passthrough"] == ""; f[subject+unknownOutput] || printsJSON && !f[subject+"object"] {
-		t.Errorf("the JSON of %s cannot be read from its code: pass app.print a struct or a map literal", cmd.CommandPath())
+	if printsJSON := !cmd.HasSubCommands() && cmd.Annotations["passthrough"] == ""; f[subject+unknownOutput] ||
+		printsJSON && !f[subject+"object"] {
+		t.Errorf("the JSON of %s cannot be read from its code: pass app.print a struct or a map literal",
+			cmd.CommandPath())
 	}
 	for _, sub := range cmd.Commands() {
 		checkEveryOutputIsKnown(t, f, sub)
@@ -160,7 +169,8 @@ func checkEveryOutputIsKnown(t *testing.T, f facts, cmd *cobra.Command) {
 }
 
 func describeFailure(t *testing.T, f facts, m module) {
-	describeJSON(f, "failure $", m.load(t, modulePath+"/internal/protocol/httpwire").Scope().Lookup("Failure").Type(), nil)
+	describeJSON(f, "failure $",
+		m.load(t, modulePath+"/internal/protocol/httpwire").Scope().Lookup("Failure").Type(), nil)
 	scope := m.load(t, modulePath+"/fault").Scope()
 	for _, name := range scope.Names() {
 		if c, ok := scope.Lookup(name).(*types.Const); ok && c.Type() == scope.Lookup("Code").Type() {

@@ -27,7 +27,8 @@ type schemas struct {
 }
 
 func (d schemas) describe(way direction, subject string, s *jsonschema.Schema) {
-	if d.add(subject, "exists"); s == nil {
+	d.add(subject, "exists")
+	if s == nil {
 		return
 	}
 	if s.Ref != "" {
@@ -76,7 +77,10 @@ func (d schemas) describeLimits(subject string, s *jsonschema.Schema) {
 			d.add(subject, "requires at "+form, *bound)
 		}
 	}
-	for form, bound := range map[string]*int{"least %d characters": s.MinLength, "most %d characters": s.MaxLength, "least %d items": s.MinItems, "most %d items": s.MaxItems} {
+	for form, bound := range map[string]*int{
+		"least %d characters": s.MinLength, "most %d characters": s.MaxLength, "least %d items": s.MinItems,
+		"most %d items": s.MaxItems,
+	} {
 		if bound != nil {
 			d.add(subject, "requires at "+form, *bound)
 		}
@@ -150,7 +154,8 @@ func (d schemas) describeOperation(subject string, op operation) {
 		}
 	}
 	for _, p := range op.Parameters {
-		if d.describe(request, subject+" "+p.In+" "+p.Name, p.Schema); p.Required {
+		d.describe(request, subject+" "+p.In+" "+p.Name, p.Schema)
+		if p.Required {
 			d.add(subject, "requires the %s %s", p.In, p.Name)
 		}
 	}
@@ -218,11 +223,13 @@ func TestEachKindOfBreakInTheHTTPAPIIsCaught(t *testing.T) {
 		{"leave a result's field out at times", `["id"]`, `[]`, true},
 		{"change a result's type", `"integer"`, `"string"`, true},
 		{"make a result nullable", `"integer"`, `["integer", "null"]`, true},
-		{"add a route", `"/w"`, `"/x": {"get": {"parameters": [{"name": "a", "in": "query", "required": true}]}}, "/w"`, false},
+		{"add a route", `"/w"`, `"/x": {"get": {"parameters": [{"name": "a", "in": "query", "required": true}]}}, "/w"`,
+			false},
 		{"admit a lower role", "agent", "reader", false},
 		{"add a parameter", `"parameters": [`, `"parameters": [{"name": "all", "in": "query"}, `, false},
 		{"add a request's field", `"from"`, `"dirty": {"type": "boolean"}, "from"`, false},
 		{"make a request's field optional", `["name"]`, `[]`, false},
-		{"add a result's field", `["id"], "properties": {`, `["id", "n"], "properties": {"n": {"type": "integer"}, `, false},
+		{"add a result's field", `["id"], "properties": {`,
+			`["id", "n"], "properties": {"n": {"type": "integer"}, `, false},
 	})
 }

@@ -75,7 +75,9 @@ func newAPI(t *testing.T) *httpapi.Server {
 	db, err := sqlite.Open(t.Context(), filepath.Join(home, "berth.db"))
 	berthtest.Must(t, err)
 	t.Cleanup(func() { db.Close() })
-	server := httpapi.New(httpapi.Options{Runtime: berthtest.Open(t, berth.Options{Home: home, Store: db}).Runtime, Store: db})
+	server := httpapi.New(httpapi.Options{
+		Runtime: berthtest.Open(t, berth.Options{Home: home, Store: db}).Runtime, Store: db,
+	})
 	t.Cleanup(func() { server.Close() })
 	return server
 }
@@ -84,7 +86,9 @@ func TestTheHTTPAPIOnlyGrows(t *testing.T) {
 	t.Parallel()
 	answer := httptest.NewRecorder()
 	newAPI(t).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, httpwire.Prefix+"/openapi.json", nil))
-	keep(t, "openapi.json", indented(t, json.RawMessage(answer.Body.Bytes())), func(text []byte) facts { return describeOpenAPI(t, text) })
+	keep(t, "openapi.json", indented(t, json.RawMessage(answer.Body.Bytes())), func(text []byte) facts {
+		return describeOpenAPI(t, text)
+	})
 }
 
 func TestTheToolsOnlyGrow(t *testing.T) {

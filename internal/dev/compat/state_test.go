@@ -42,7 +42,10 @@ func openWorld(t *testing.T, root string) world {
 	db, err := sqlite.Open(t.Context(), filepath.Join(root, database))
 	berthtest.Must(t, err)
 	t.Cleanup(func() { db.Close() })
-	return world{berthtest.Open(t, berth.Options{Home: filepath.Join(root, "state"), Store: db}), root, filepath.Join(root, "shop"), db}
+	return world{
+		berthtest.Open(t, berth.Options{Home: filepath.Join(root, "state"), Store: db}), root,
+		filepath.Join(root, "shop"), db,
+	}
 }
 
 // notes are what the version that stored a state saw in it.
@@ -63,8 +66,10 @@ func makeState(t *testing.T, root string) {
 	w := openWorld(t, root)
 	w.Ctx = berth.WithEnv(t.Context(), append(gittest.Env()[1:], "PATH=/usr/local/bin:/usr/bin:/bin"))
 	gittest.Git(t, w.repo, "init", "-q", "-b", "main", "--template=")
-	gittest.Commit(t, w.repo, "Start", map[string]string{"README": "hello\n", "old": "old\n", ".gitignore": ".env\n", "berth.toml": contract})
-	_, err := w.Trust(w.Ctx, api.TrustRequest{Dir: w.repo, Grant: must(w.Trust(w.Ctx, api.TrustRequest{Dir: w.repo}))(t).Withheld})
+	gittest.Commit(t, w.repo, "Start",
+		map[string]string{"README": "hello\n", "old": "old\n", ".gitignore": ".env\n", "berth.toml": contract})
+	_, err := w.Trust(w.Ctx,
+		api.TrustRequest{Dir: w.repo, Grant: must(w.Trust(w.Ctx, api.TrustRequest{Dir: w.repo}))(t).Withheld})
 	berthtest.Must(t, err)
 	create := func(name string) *berth.Workspace {
 		return must(w.Create(w.Ctx, api.CreateRequest{Dir: w.repo, Name: name, Sandbox: "none"}))(t)
@@ -79,7 +84,8 @@ func makeState(t *testing.T, root string) {
 		"rm long && echo staged >staged && git add staged && echo KEY=changed >.env",
 	} {
 		w.Sh(fix, step)
-		n.Files[must(fix.Checkpoint(w.Ctx, api.CheckpointRequest{Label: fmt.Sprint("step ", len(n.Files))}))(t).ID] = filesIn(t, fix.Path())
+		n.Files[must(fix.Checkpoint(w.Ctx, api.CheckpointRequest{Label: fmt.Sprint("step ", len(n.Files))}))(t).
+			ID] = filesIn(t, fix.Path())
 	}
 	berthtest.Must(t, fix.Attach(w.Ctx, api.Artifact{Name: "review", URI: "https://example.com/1"}))
 	must(w.Answer(w.Ctx, api.AnswerRequest{ID: touch(t, w, fix).Approval.ID, Answer: "always"}))(t)
@@ -89,10 +95,13 @@ func makeState(t *testing.T, root string) {
 	w.Sh(removed, "echo kept >kept && git add kept && git commit -qm Keep && echo draft >draft && echo KEY=mine >.env")
 	n.Removed = filesIn(t, removed.Path())
 	must(removed.Remove(w.Ctx, api.RemoveRequest{Allow: []string{"dirty"}}))(t)
-	w.Sh(w.New(w.repo, "sandboxed"), "echo inside >inside && git add inside && git commit -qm Inside && git branch private")
+	w.Sh(w.New(w.repo, "sandboxed"),
+		"echo inside >inside && git add inside && git commit -qm Inside && git branch private")
 
-	n.Token = must(access.Tokens{Store: w.store}.Create(w.Ctx, access.Token{Identity: access.Identity{Name: "ci", Tenant: "default", Role: ops.Agent}}))(t)
-	berthtest.Must(t, access.Repositories{Store: w.store}.Add(w.Ctx, "default", access.Repository{Name: "shop", Path: w.repo}))
+	n.Token = must(access.Tokens{Store: w.store}.Create(w.Ctx,
+		access.Token{Identity: access.Identity{Name: "ci", Tenant: "default", Role: ops.Agent}}))(t)
+	berthtest.Must(t,
+		access.Repositories{Store: w.store}.Add(w.Ctx, "default", access.Repository{Name: "shop", Path: w.repo}))
 	berthtest.Must(t, w.Close())
 	n.Seen = look(t, openWorld(t, root))
 	gittest.Write(t, root, map[string]string{"notes.json": string(indented(t, n))})
@@ -102,7 +111,8 @@ func makeState(t *testing.T, root string) {
 func touch(t *testing.T, w world, ws *berth.Workspace) api.ToolResult {
 	session := must(ws.OpenSession(w.Ctx, berth.SessionOptions{}))(t)
 	defer session.Close(w.Ctx)
-	return must(session.Call(w.Ctx, api.ToolCall{Tool: "Bash", Arguments: json.RawMessage(`{"command": "touch README"}`)}))(t)
+	return must(session.Call(w.Ctx,
+		api.ToolCall{Tool: "Bash", Arguments: json.RawMessage(`{"command": "touch README"}`)}))(t)
 }
 
 func look(t *testing.T, w world) json.RawMessage {
@@ -196,7 +206,8 @@ func useState(t *testing.T, w world, n notes) {
 	}
 
 	// A workspace demands the level that it was made at.
-	if sandboxed := find("sandboxed"); w.Info(sandboxed).Sandbox == must(w.Doctor(w.Ctx, api.DoctorRequest{}))(t).Sandbox {
+	if sandboxed := find("sandboxed"); w.Info(sandboxed).
+		Sandbox == must(w.Doctor(w.Ctx, api.DoctorRequest{}))(t).Sandbox {
 		prints(sandboxed, "git status --porcelain; git show private:inside", "inside")
 	} else {
 		t.Logf("not resumed: this machine has no sandbox of the level %s", w.Info(sandboxed).Sandbox)
@@ -211,7 +222,8 @@ func filesIn(t *testing.T, dir string) map[string]string {
 		case entry.Type() == fs.ModeSymlink:
 			files[name] = "-> " + must(os.Readlink(filepath.Join(dir, name)))(t)
 		case name != ".git":
-			files[name] = fmt.Sprintf("%o %.8x", must(entry.Info())(t).Mode()&0o100, sha256.Sum256([]byte(gittest.Read(t, dir, name))))
+			files[name] = fmt.Sprintf("%o %.8x",
+				must(entry.Info())(t).Mode()&0o100, sha256.Sum256([]byte(gittest.Read(t, dir, name))))
 		}
 	}
 	return files
@@ -228,7 +240,8 @@ func same(t *testing.T, at string, was, now json.RawMessage) {
 		for name, value := range objects[0] {
 			same(t, at+"."+name, value, objects[1][name])
 		}
-	case cmp.Or(json.Unmarshal(was, &lists[0]), json.Unmarshal(now, &lists[1])) == nil && len(lists[0]) == len(lists[1]):
+	case cmp.Or(json.Unmarshal(was, &lists[0]), json.Unmarshal(now, &lists[1])) == nil &&
+		len(lists[0]) == len(lists[1]):
 		for i, value := range lists[0] {
 			same(t, fmt.Sprintf("%s[%d]", at, i), value, lists[1][i])
 		}

@@ -24,7 +24,8 @@ func init() {
 	}
 	file := os.NewFile(3, "stream")
 	stream, err := net.FileConn(file)
-	if _ = file.Close(); err == nil {
+	_ = file.Close()
+	if err == nil {
 		err = guest.Serve(context.Background(), stream, guest.Options{Root: os.Args[1], Level: "none"})
 	}
 	if err != nil {

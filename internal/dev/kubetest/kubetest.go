@@ -61,7 +61,8 @@ func (c *Cluster) Manifest(name string) string {
 	if err != nil {
 		c.tb.Fatal(err)
 	}
-	return strings.NewReplacer("berth-workspaces", c.Namespace, "berth-system", c.Namespace+"-system").Replace(string(text))
+	return strings.NewReplacer("berth-workspaces", c.Namespace, "berth-system",
+		c.Namespace+"-system").Replace(string(text))
 }
 
 // Kubectl acts in the namespace as the administrator, and must succeed.

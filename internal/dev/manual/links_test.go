@@ -11,7 +11,8 @@ import (
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("../../../docs/*.md")
-	link, heading, punctuation := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	link, heading, punctuation := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`),
+		regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
 	for _, page := range append(pages, "../../../README.md", "../../../CONTRIBUTING.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
@@ -20,7 +21,8 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 		for _, match := range link.FindAllStringSubmatch(string(text), -1) {
 			target := text
 			if match[1] != "" {
-				if target, err = os.ReadFile(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+				target, err = os.ReadFile(filepath.Join(filepath.Dir(page), match[1]))
+				if err != nil {
 					t.Errorf("%s: %v", page, err)
 					continue
 				}

@@ -41,7 +41,8 @@ func manPage(cmd *cobra.Command) string {
 		synopsis += " COMMAND"
 	}
 	fmt.Fprintf(&w, ".TH %s 1 \"\" berth \"berth manual\"\n.nh\n.ad l\n", strings.ToUpper(pageName(cmd)))
-	fmt.Fprintf(&w, ".SH NAME\n%s \\- %s\n.SH SYNOPSIS\n.B %s\n.SH DESCRIPTION\n", roff(pageName(cmd)), roff(cmd.Short), roff(synopsis))
+	fmt.Fprintf(&w, ".SH NAME\n%s \\- %s\n.SH SYNOPSIS\n.B %s\n.SH DESCRIPTION\n",
+		roff(pageName(cmd)), roff(cmd.Short), roff(synopsis))
 	for paragraph := range strings.SplitSeq(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")), "\n\n") {
 		if laidOut(paragraph) {
 			fmt.Fprintf(&w, ".PP\n.nf\n%s\n.fi\n", roff(paragraph))
@@ -82,6 +83,7 @@ func listPages(w io.Writer, heading string, commands []*cobra.Command) {
 
 // roff escapes text, so that it is shown and can be pasted as it was written.
 func roff(text string) string {
-	escape := strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.")
+	escape := strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`,
+		"\n.", "\n\\&.")
 	return escape.Replace("\n" + text)[1:]
 }

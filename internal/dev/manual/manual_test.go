@@ -24,7 +24,9 @@ func TestAManPageShowsItsHelpAsItWasWritten(t *testing.T) {
 	const example = `berth x --a-b '{"c": "\n"}' <in >~/out
 .starts with a dot
 'and with a quote`
-	root, cmd := &cobra.Command{Use: "berth"}, &cobra.Command{Use: "x [NAME] -- ARGV...", Short: "Try", Example: example}
+	root, cmd := &cobra.Command{Use: "berth"}, &cobra.Command{
+		Use: "x [NAME] -- ARGV...", Short: "Try", Example: example,
+	}
 	root.AddCommand(cmd)
 	groff := exec.Command(need.Program(t, "groff"), "-man", "-Tutf8", "-P-cbou", "-ww")
 	var warnings strings.Builder
@@ -45,7 +47,9 @@ func TestEveryCommandButTheHiddenHasAManPage(t *testing.T) {
 	if err := writeManPages(dir); err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]bool{"berth.1": true, "berth-new.1": true, "berth-daemon-stop.1": true, "berth-daemon-run.1": false} {
+	for name, want := range map[string]bool{
+		"berth.1": true, "berth-new.1": true, "berth-daemon-stop.1": true, "berth-daemon-run.1": false,
+	} {
 		if _, err := os.Stat(filepath.Join(dir, name)); (err == nil) != want {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -14,7 +14,8 @@ import (
 
 const regenerate = "go run ./internal/dev/manual docs/commands.md"
 
-const conventions = `Results go to stdout and progress to stderr. With ` + "`--json`" + ` a command prints one object, and a failure is ` +
+const conventions = `Results go to stdout and progress to stderr. With ` + "`--json`" +
+	` a command prints one object, and a failure is ` +
 	"`" + `{"error": {"code", "message", "hint"}}` + "`" + `.
 
 | exit code | meaning |
@@ -31,7 +32,8 @@ const conventions = `Results go to stdout and progress to stderr. With ` + "`--j
 func reference() string {
 	var w strings.Builder
 	root := cli.Root()
-	fmt.Fprintf(&w, "<!-- Generated from the help by: %s -->\n\n# Commands\n\n%s\n\n| group | commands |\n|---|---|\n", regenerate, prose(root.Long))
+	fmt.Fprintf(&w, "<!-- Generated from the help by: %s -->\n\n# Commands\n\n%s\n\n| group | commands |\n|---|---|\n",
+		regenerate, prose(root.Long))
 	for title, commands := range cli.Commands() {
 		var links []string
 		for _, cmd := range commands {
@@ -57,7 +59,8 @@ func writeCommand(w io.Writer, cmd *cobra.Command) {
 	if cmd.Hidden {
 		return
 	}
-	fmt.Fprintf(w, "\n### %s\n\n`%s %s`\n\n%s\n", cmd.CommandPath(), cmd.Parent().CommandPath(), cmd.Use, prose(cmp.Or(cmd.Long, cmd.Short+".")))
+	fmt.Fprintf(w, "\n### %s\n\n`%s %s`\n\n%s\n",
+		cmd.CommandPath(), cmd.Parent().CommandPath(), cmd.Use, prose(cmp.Or(cmd.Long, cmd.Short+".")))
 	writeFlags(w, cmd.LocalFlags())
 	if !cmd.HasAvailableSubCommands() {
 		fmt.Fprintf(w, "\n```sh\n%s\n```\n", strings.TrimSpace(cmd.Example))
@@ -98,7 +101,8 @@ func prose(text string) string {
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "<", `\<`, "|", `\|`, "`", "\\`")
 	paragraphs := strings.Split(strings.TrimSpace(text), "\n\n")
 	for i, p := range paragraphs {
-		if paragraphs[i] = strings.ReplaceAll(escape.Replace(p), "\n", " "); laidOut(p) {
+		paragraphs[i] = strings.ReplaceAll(escape.Replace(p), "\n", " ")
+		if laidOut(p) {
 			paragraphs[i] = "```\n" + p + "\n```"
 		}
 	}

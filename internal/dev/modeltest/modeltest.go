@@ -124,7 +124,8 @@ func openAI(w io.Writer, id string, next *call) {
 	case next.input[0] == '"':
 		item = fmt.Sprintf(`"type":"custom_tool_call","call_id":%q,"name":%q,"input":%s`, id, next.tool, next.input)
 	default:
-		item = fmt.Sprintf(`"type":"function_call","call_id":%q,"name":%q,"arguments":%s`, id, next.tool, quote(next.input))
+		item = fmt.Sprintf(`"type":"function_call","call_id":%q,"name":%q,"arguments":%s`,
+			id, next.tool, quote(next.input))
 		if next.server != "" {
 			item += fmt.Sprintf(`,"namespace":"mcp__%s"`, next.server)
 		}
@@ -144,7 +145,8 @@ func anthropic(w io.Writer, id string, next *call) {
 		block = fmt.Sprintf(`"type":"tool_use","id":%q,"name":%q,"input":{}`, id, name)
 		delta, reason = fmt.Sprintf(`"type":"input_json_delta","partial_json":%s`, quote(next.input)), "tool_use"
 	}
-	event(w, "message_start", `,"message":{"id":%q,"type":"message","role":"assistant","model":"scripted","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, id)
+	event(w, "message_start",
+		`,"message":{"id":%q,"type":"message","role":"assistant","model":"scripted","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, id)
 	event(w, "content_block_start", `,"index":0,"content_block":{%s}`, block)
 	event(w, "content_block_delta", `,"index":0,"delta":{%s}`, delta)
 	event(w, "content_block_stop", `,"index":0`)
@@ -161,5 +163,6 @@ func google(w io.Writer, _ string, next *call) {
 		}
 		part = fmt.Sprintf(`"functionCall":{"name":%q,"args":%s}`, name, next.input)
 	}
-	fmt.Fprintf(w, `data: {"candidates":[{"content":{"role":"model","parts":[{%s}]},"finishReason":"STOP"}]}`+"\n\n", part)
+	fmt.Fprintf(w, `data: {"candidates":[{"content":{"role":"model","parts":[{%s}]},"finishReason":"STOP"}]}`+"\n\n",
+		part)
 }

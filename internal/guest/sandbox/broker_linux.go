@@ -140,7 +140,8 @@ func (n *network) perform(listener int, call *notification) (result unix.Errno, 
 	local := []unix.Iovec{{Base: &raw[0]}}
 	size := int(min(uint32(call.arguments[2]), uint32(len(raw))))
 	local[0].SetLen(size)
-	read, _ := unix.ProcessVMReadv(int(call.thread), local, []unix.RemoteIovec{{Base: uintptr(call.arguments[1]), Len: size}}, 0)
+	read, _ := unix.ProcessVMReadv(int(call.thread), local,
+		[]unix.RemoteIovec{{Base: uintptr(call.arguments[1]), Len: size}}, 0)
 	// While the call is pending, its thread id cannot have gone to another.
 	if read != size || ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) != 0 {
 		return 0, false
@@ -229,7 +230,8 @@ func (n *network) admits(port uint16) bool {
 		entries, _ := os.ReadDir("/proc/self/fd")
 		for _, entry := range entries {
 			var st unix.Stat_t
-			if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &st) == nil &&
+				st.Mode&unix.S_IFMT == unix.S_IFSOCK {
 				delete(live, st.Ino)
 			}
 		}

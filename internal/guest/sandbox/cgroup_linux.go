@@ -47,13 +47,19 @@ func planGroups(mount, membership, name string, limits provider.Limits) Cgroups 
 		controller string
 		v1, v2     []setting
 	}{
-		{limits.Processes > 0, "pids", []setting{{file: "pids.max", value: processes}}, []setting{{file: "pids.max", value: processes}}},
+		{limits.Processes > 0, "pids", []setting{{file: "pids.max", value: processes}},
+			[]setting{{file: "pids.max", value: processes}}},
 		{
 			limits.MemoryBytes > 0, "memory",
-			[]setting{{file: "memory.limit_in_bytes", value: memory}, {file: "memory.memsw.limit_in_bytes", value: memory, optional: true}},
+			[]setting{
+				{
+					file: "memory.limit_in_bytes", value: memory,
+				}, {file: "memory.memsw.limit_in_bytes", value: memory, optional: true},
+			},
 			[]setting{{file: "memory.max", value: memory}, {file: "memory.swap.max", value: "0", optional: true}},
 		},
-		{limits.CPUs > 0, "cpu", []setting{{file: "cpu.cfs_quota_us", value: quota}}, []setting{{file: "cpu.max", value: quota}}},
+		{limits.CPUs > 0, "cpu", []setting{{file: "cpu.cfs_quota_us", value: quota}},
+			[]setting{{file: "cpu.max", value: quota}}},
 	} {
 		if !limit.wanted {
 			continue

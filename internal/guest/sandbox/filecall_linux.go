@@ -118,7 +118,8 @@ func (c *fileCall) resolve(dir int, path string, flags int) (start int, err erro
 	default:
 		start, err = c.descriptor(dir)
 	}
-	if path = strings.TrimLeft(path, "/"); path == "" || err != nil {
+	path = strings.TrimLeft(path, "/")
+	if path == "" || err != nil {
 		return start, err
 	}
 	return c.openAt(start, path, flags)
@@ -214,10 +215,12 @@ func (c *fileCall) entry(dir, argument int) (e entry, err error) {
 		return e, unix.ENOENT
 	}
 	cut := strings.LastIndexByte(strings.TrimRight(path, "/"), '/') + 1
-	if e.name = path[cut:]; filepath.IsAbs(e.name) {
+	e.name = path[cut:]
+	if filepath.IsAbs(e.name) {
 		return e, unix.EBUSY // it is the root
 	}
-	if e.dir, err = c.resolve(dir, path[:cut], 0); err != nil {
+	e.dir, err = c.resolve(dir, path[:cut], 0)
+	if err != nil {
 		return e, err
 	}
 	parent, err := os.Readlink(descriptorPath(e.dir))

@@ -37,7 +37,9 @@ func (p *Policy) fileCalls() fileCalls {
 	}
 	if len(p.Guarded) > 0 {
 		calls[unix.SYS_UNLINKAT] = func(c *fileCall) error { return c.remove(c.integer(0), 1, c.integer(2)) }
-		calls[unix.SYS_RENAMEAT2] = func(c *fileCall) error { return c.rename(c.integer(0), 1, c.integer(2), 3, c.integer(4)) }
+		calls[unix.SYS_RENAMEAT2] = func(c *fileCall) error {
+			return c.rename(c.integer(0), 1, c.integer(2), 3, c.integer(4))
+		}
 		maps.Copy(calls, legacyNameCalls())
 	}
 	return calls
@@ -69,7 +71,8 @@ func (calls fileCalls) rules() []syscallRule {
 		// a filter cannot see the flags of openat2.
 		for number, flags := range openCalls() {
 			for _, mode := range []uint32{unix.O_RDONLY, unix.O_ACCMODE} {
-				rules = append(rules, refuse(unix.EACCES, number, condition{flags, unix.O_ACCMODE | unix.O_TRUNC, mode | unix.O_TRUNC}))
+				rules = append(rules,
+					refuse(unix.EACCES, number, condition{flags, unix.O_ACCMODE | unix.O_TRUNC, mode | unix.O_TRUNC}))
 			}
 		}
 		rules = append(rules, refuse(unix.ENOSYS, unix.SYS_OPENAT2), refuse(unix.EACCES, unix.SYS_TRUNCATE))

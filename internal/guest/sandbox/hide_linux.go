@@ -34,10 +34,13 @@ func startHiding(cmd *exec.Cmd, p Policy) error {
 	}
 	request := os.NewFile(uintptr(fd), "hide")
 	defer request.Close()
-	if err := gob.NewEncoder(request).Encode(hideRequest{cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.hidden, p.narrowed, p.root, p.scope, p.Work}); err != nil {
+	if err := gob.NewEncoder(request).Encode(hideRequest{
+		cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.hidden, p.narrowed, p.root, p.scope, p.Work,
+	}); err != nil {
 		return err
 	}
-	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{HideProgram}, cmd.Args...), []*os.File{request}
+	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{HideProgram},
+		cmd.Args...), []*os.File{request}
 	// A guest is not dumpable, so it cannot write its child's id maps.
 	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
@@ -49,7 +52,8 @@ func startHiding(cmd *exec.Cmd, p Policy) error {
 func RunHide() error {
 	var o hideRequest
 	file := os.NewFile(3, "hide")
-	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&o), file.Close()); err != nil {
+	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&o),
+		file.Close()); err != nil {
 		return err
 	}
 	if err := errors.Join(
@@ -93,14 +97,16 @@ func cover(path string) error {
 	}
 	defer unix.Close(target)
 	if isDirAt(target) {
-		return unix.Mount("tmpfs", fmt.Sprintf("/proc/self/fd/%d", target), "tmpfs", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0")
+		return unix.Mount("tmpfs", fmt.Sprintf("/proc/self/fd/%d", target), "tmpfs",
+			unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0")
 	}
 	null, err := unix.OpenTree(unix.AT_FDCWD, os.DevNull, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(null)
-	if err := unix.MountSetattr(null, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV}); err != nil {
+	if err := unix.MountSetattr(null, "", unix.AT_EMPTY_PATH,
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV}); err != nil {
 		return err
 	}
 	return unix.MoveMount(null, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)

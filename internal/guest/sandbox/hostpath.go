@@ -32,11 +32,13 @@ func Follow(path string, writable func(path string) bool, links map[string]strin
 			continue
 		}
 		target, err := os.Readlink(next)
-		if hops++; err != nil || hops > mostLinks || writable(next) {
+		hops++
+		if err != nil || hops > mostLinks || writable(next) {
 			return "", false
 		}
 		links[next] = target
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
 			actual = "/"
 		}
 	}

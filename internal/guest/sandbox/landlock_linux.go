@@ -54,7 +54,8 @@ type ruleset struct {
 func newRuleset(attr unix.LandlockRulesetAttr) (ruleset, error) {
 	abi := LandlockABI()
 	if abi < abiRefer {
-		return ruleset{}, fault.New(fault.SandboxUnavailable, "this kernel offers Landlock ABI %d, and confining a command takes %d or later", abi, abiRefer).
+		return ruleset{}, fault.New(fault.SandboxUnavailable,
+			"this kernel offers Landlock ABI %d, and confining a command takes %d or later", abi, abiRefer).
 			WithHint("use Linux 5.19 or later, with landlock in its list of security modules")
 	}
 	if abi < abiTruncate {
@@ -69,7 +70,8 @@ func newRuleset(attr unix.LandlockRulesetAttr) (ruleset, error) {
 	if abi < abiUnixSockets {
 		attr.Handled_access_fs &^= accessResolveUnix
 	}
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)),
+		unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return ruleset{}, fault.New(fault.SandboxUnavailable, "creating a Landlock ruleset: %w", errno)
 	}
@@ -106,7 +108,9 @@ func (p *Policy) restrictFiles() error {
 		return nil
 	}
 	const all = accessRead | accessChange | accessResolveUnix
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: all, Scoped: unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET}
+	attr := unix.LandlockRulesetAttr{
+		Handled_access_fs: all, Scoped: unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET,
+	}
 	return restrict(attr, func(r ruleset) error {
 		return errors.Join(r.allowAround(p.Read, p.Hide, accessRead), r.allowAround(p.Write, p.Hide, all))
 	})
@@ -126,7 +130,9 @@ func (p *Policy) narrowRules(r ruleset) error {
 		writable = []string{"/"}
 	}
 	frozen := p.frozen()
-	writable = slices.DeleteFunc(slices.Clone(writable), func(path string) bool { return subpath.WithinAny(frozen, path) })
+	writable = slices.DeleteFunc(slices.Clone(writable), func(path string) bool {
+		return subpath.WithinAny(frozen, path)
+	})
 	if err := r.allowAround(writable, frozen, accessChange); err != nil {
 		return err
 	}
@@ -196,7 +202,9 @@ func (r ruleset) allowAround(paths, holes []string, access uint64) error {
 
 type inode struct{ device, number uint64 }
 
-func inodeOf(st *unix.Stat_t) inode { return inode{uint64(st.Dev), st.Ino} } //nolint:unconvert // Dev is narrower on some architectures
+func inodeOf(st *unix.Stat_t) inode {
+	return inode{uint64(st.Dev), st.Ino}
+} //nolint:unconvert // Dev is narrower on some architectures
 
 func (r ruleset) allow(path string, access, resolve uint64, except []inode) error {
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve})
@@ -211,11 +219,13 @@ func (r ruleset) allow(path string, access, resolve uint64, except []inode) erro
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		access &= accessOnFiles
 	}
-	if access &= r.handled; access == 0 || slices.Contains(except, inodeOf(&st)) {
+	access &= r.handled
+	if access == 0 || slices.Contains(except, inodeOf(&st)) {
 		return nil
 	}
 	attr := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
-	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
+	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
 		return fmt.Errorf("adding a Landlock rule: %w", errno)
 	}
 	return nil

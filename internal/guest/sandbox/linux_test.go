@@ -26,7 +26,8 @@ func TestOnlyLoopbackAddressesAreBrokered(t *testing.T) {
 		if address.Addr().Is6() {
 			family, flow = unix.AF_INET6, make([]byte, 4)
 		}
-		raw := slices.Concat(binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, family), address.Port()), flow, address.Addr().AsSlice())
+		raw := slices.Concat(binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, family),
+			address.Port()), flow, address.Addr().AsSlice())
 		if port, ok := loopbackPort(raw); ok != want || port != address.Port() {
 			t.Errorf("%s: port %d, %v", text, port, ok)
 		}
@@ -38,7 +39,8 @@ func TestOnlyLoopbackAddressesAreBrokered(t *testing.T) {
 
 func TestASharedNetworkAllowsOnlyTCPSockets(t *testing.T) {
 	err := onThrowawayThread(func() error {
-		if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), (&Policy{network: new(network)}).supervise()); err != nil {
+		if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+			(&Policy{network: new(network)}).supervise()); err != nil {
 			return err
 		}
 		for _, c := range []struct {
@@ -79,13 +81,18 @@ func TestLimitsGoWhereCgroupsAreDelegated(t *testing.T) {
 	}{
 		"version 2 takes a sibling": {
 			"0::/app/term\n",
-			map[string]string{"app/cgroup.procs": "", "app/cgroup.subtree_control": "memory pids\n", "app/term/cgroup.procs": ""},
+			map[string]string{
+				"app/cgroup.procs": "", "app/cgroup.subtree_control": "memory pids\n", "app/term/cgroup.procs": "",
+			},
 			[]string{"app/w/pids.max=9", "app/w/memory.max=4096", "app/w/memory.swap.max=0"},
 		},
 		"version 1 takes a child in each hierarchy": {
 			"8:pids:/\n4:memory:/job\n0::/\n",
 			map[string]string{"pids/cgroup.procs": "", "memory/job/cgroup.procs": ""},
-			[]string{"pids/w/pids.max=9", "memory/job/w/memory.limit_in_bytes=4096", "memory/job/w/memory.memsw.limit_in_bytes=4096"},
+			[]string{
+				"pids/w/pids.max=9", "memory/job/w/memory.limit_in_bytes=4096",
+				"memory/job/w/memory.memsw.limit_in_bytes=4096",
+			},
 		},
 		"a missing controller is noticed": {
 			"0::/\n",

@@ -50,7 +50,8 @@ func (r RootFS) enter(idmap int) error {
 		}
 	}
 	for _, fd := range a.readOnly {
-		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH,
+			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return fmt.Errorf("making the root read-only: %w", err)
 		}
 	}
@@ -96,7 +97,8 @@ func (a *assembly) kernelMounts() error {
 	_ = os.WriteFile("root/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
 
 	errs := []error{
-		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"),
+		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC,
+			"newinstance,ptmxmode=0666,mode=0620"),
 		mountTmpfs("root/dev/shm", "1777"),
 	}
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
@@ -144,7 +146,8 @@ func (a *assembly) add(m Mount) error {
 	target := -1
 	if m.Cover {
 		var err error
-		if target, err = openExact(a.root, "."+m.Target); err != nil {
+		target, err = openExact(a.root, "."+m.Target)
+		if err != nil {
 			return skipAbsent(err)
 		}
 	}
@@ -156,7 +159,8 @@ func (a *assembly) add(m Mount) error {
 		defer unix.Close(tree)
 	}
 	if !m.Cover {
-		if target, err = a.mountPoint(m.Target, isDirAt(tree)); err != nil {
+		target, err = a.mountPoint(m.Target, isDirAt(tree))
+		if err != nil {
 			return err
 		}
 	}
@@ -180,7 +184,8 @@ func (a *assembly) detached(m Mount, dir bool) (int, error) {
 	case m.Kind == Mask, m.Kind == Text:
 		// The stage itself cannot be bound from.
 		name, err := a.scratchDir()
-		if err = errors.Join(err, mountTmpfs(name, "0755"), os.WriteFile(name+"/file", []byte(m.Source), 0o644)); err != nil {
+		if err = errors.Join(err, mountTmpfs(name, "0755"),
+			os.WriteFile(name+"/file", []byte(m.Source), 0o644)); err != nil {
 			return -1, err
 		}
 		// git refuses a .git file that is another user's.
@@ -211,7 +216,8 @@ func (a *assembly) clone(path string, attr uint64, owned bool) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(source)
-	tree, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+	tree, err := unix.OpenTree(source, "",
+		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return -1, err
 	}
@@ -240,9 +246,11 @@ func (a *assembly) overlay(m Mount) (int, error) {
 		}
 	}
 	merged, err := a.scratchDir()
-	if err = errors.Join(err, layerErr, lowerErr); err == nil {
+	err = errors.Join(err, layerErr, lowerErr)
+	if err == nil {
 		// Unless it is volatile, unmounting it syncs the whole disk.
-		options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,userxattr,index=off,volatile", lower, layer)
+		options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,userxattr,index=off,volatile",
+			lower, layer)
 		err = unix.Mount("overlay", merged, "overlay", 0, options)
 	}
 	if err != nil {
@@ -300,7 +308,8 @@ func (a *assembly) mountPoint(path string, dir bool) (int, error) {
 
 // openExact opens a path that has no symbolic link in it.
 func openExact(dir int, path string) (int, error) {
-	return unix.Openat2(dir, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return unix.Openat2(dir, path,
+		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
 func isDirAt(fd int) bool {

@@ -47,8 +47,10 @@ func (p *Policy) seatbeltArgs() []string {
 	}
 	add(p.Read, "(allow file-read* file-map-executable %[1]s)\n")
 	add(p.Write, "(allow file-read* file-map-executable file-write* %[1]s)\n"+
-		"(allow network-bind network-inbound (local unix-socket %[1]s))\n(allow network-outbound (remote unix-socket %[1]s))\n")
-	add(p.Hide, "(deny file-read* file-write* %[1]s)\n(allow file-read-metadata %[1]s)\n(deny network-outbound (remote unix-socket %[1]s))\n")
+		"(allow network-bind network-inbound (local unix-socket %[1]s))\n"+
+		"(allow network-outbound (remote unix-socket %[1]s))\n")
+	add(p.Hide, "(deny file-read* file-write* %[1]s)\n(allow file-read-metadata %[1]s)\n"+
+		"(deny network-outbound (remote unix-socket %[1]s))\n")
 	// The last rule that matches decides, so longer paths go later.
 	slices.SortStableFunc(rules, func(a, b rule) int { return len(a.path) - len(b.path) })
 	add(p.frozen(), "(deny file-write* %[1]s)\n")

@@ -26,7 +26,8 @@ func TestSeatbeltProfiles(t *testing.T) {
 		"ordinary": base,
 		"scoped":   base.Narrow("/Users/u/state/w/work", []string{"/Users/u/state/w/work/dist"}),
 	} {
-		path, got := "testdata/"+name+".sb", strings.ReplaceAll(strings.Join(policy.seatbeltArgs(), "\n"), "-D\n", "-D ")
+		path, got := "testdata/"+name+".sb", strings.ReplaceAll(strings.Join(policy.seatbeltArgs(), "\n"),
+			"-D\n", "-D ")
 		if *update {
 			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
 				t.Fatal(err)

@@ -61,14 +61,17 @@ func baseRules() []syscallRule {
 // installFilter adds a filter to this thread. It returns the listener, if the
 // flags ask for one.
 func installFilter(rules []syscallRule, flags uintptr) (int, error) {
-	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64}[runtime.GOARCH]
+	arch, ok := map[string]uint32{
+		"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64,
+	}[runtime.GOARCH]
 	if !ok {
 		return -1, fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)
 	}
 	program := compile(arch, rules)
 	header := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
 	// Without SPEC_ALLOW, kernels before 5.16 slow every filtered process down.
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&header)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&header)))
 	if errno != 0 {
 		return -1, fmt.Errorf("installing the seccomp filter: %w", errno)
 	}
@@ -101,7 +104,8 @@ func compile(arch uint32, rules []syscallRule) []unix.SockFilter {
 		if rule.andAbove {
 			matches = least
 		}
-		program = append(program, unix.SockFilter{Code: load, K: numberAt}, unix.SockFilter{Code: matches, K: rule.number, Jf: rest})
+		program = append(program, unix.SockFilter{Code: load, K: numberAt},
+			unix.SockFilter{Code: matches, K: rule.number, Jf: rest})
 		for _, c := range rule.when {
 			rest -= 3
 			program = append(program,

@@ -74,7 +74,8 @@ func (p *Policy) supervise() error {
 		_, err := installFilter(rules, 0)
 		return err
 	}
-	listener, err := installFilter(rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	listener, err := installFilter(rules,
+		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if err == nil {
 		go p.broker(listener, calls)
 	}

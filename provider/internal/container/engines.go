@@ -43,7 +43,8 @@ func (dir Engines[Address]) List() (addresses []Address, _ error) {
 			err = json.Unmarshal(text, &address)
 		}
 		if err != nil {
-			errs = append(errs, fault.New(fault.Invalid, "%s cannot be read: %w", file, err).WithHint("repair or delete it"))
+			errs = append(errs, fault.New(fault.Invalid, "%s cannot be read: %w", file, err).
+				WithHint("repair or delete it"))
 			continue
 		}
 		addresses = append(addresses, address)

@@ -181,7 +181,8 @@ func (c *Client) withLogin(ctx context.Context, do func(context.Context, *login)
 		case !Is(err, http.StatusUnauthorized):
 			return err
 		case refused != nil:
-			return fault.New(fault.SandboxUnavailable, "%s does not accept berth's credentials: %w", l.config.Host, err).
+			return fault.New(fault.SandboxUnavailable, "%s does not accept berth's credentials: %w",
+				l.config.Host, err).
 				WithHint(logInAgain)
 		}
 		refused = l

@@ -45,7 +45,8 @@ func config(cluster, user string) string {
 func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 	t.Parallel()
 	url, ca := server(t)
-	inline := fmt.Sprintf("server: %q, certificate-authority-data: %s", url, base64.StdEncoding.EncodeToString([]byte(ca)))
+	inline := fmt.Sprintf("server: %q, certificate-authority-data: %s",
+		url, base64.StdEncoding.EncodeToString([]byte(ca)))
 	// The first login is refused, as one is that has been revoked.
 	const login = `#!/bin/sh
 		case $KUBERNETES_EXEC_INFO in *'"server":"https'*) ;; *) exit 1;; esac
@@ -59,23 +60,51 @@ func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 		want string
 		code fault.Code
 	}{
-		"a token":               {files: map[string]string{"a": config(inline, "token: good, username: ''")}, want: "team"},
-		"CRLF and a BOM":        {files: map[string]string{"a": "\ufeff" + strings.ReplaceAll(config(inline, "token: good"), "\n", "\r\n")}, want: "team"},
-		"a namespace is chosen": {files: map[string]string{"a": config(inline, "token: good")}, target: Target{Namespace: "other"}, want: "other"},
+		"a token": {
+			files: map[string]string{"a": config(inline, "token: good, username: ''")}, want: "team",
+		},
+		"CRLF and a BOM": {
+			files: map[string]string{
+				"a": "\ufeff" + strings.ReplaceAll(config(inline, "token: good"), "\n", "\r\n"),
+			}, want: "team",
+		},
+		"a namespace is chosen": {
+			files: map[string]string{"a": config(inline, "token: good")}, target: Target{Namespace: "other"},
+			want: "other",
+		},
 		"files beside it": {want: "team", files: map[string]string{
-			"a": config(fmt.Sprintf("server: %q, certificate-authority: ca", url), "tokenFile: token"), "ca": ca, "token": "good\n"}},
+			"a": config(fmt.Sprintf("server: %q, certificate-authority: ca", url), "tokenFile: token"), "ca": ca,
+			"token": "good\n"}},
 		"the first file wins": {want: "team", files: map[string]string{
 			"a": "users:\n- {name: u, user: {token: good}}\n", "b": config(inline, "token: bad")}},
 		"a login program on the caller's PATH": {want: "team", files: map[string]string{
-			"a": config(inline, "exec: {"+version+", command: log-in, args: [go], env: [{name: REST, value: od}], provideClusterInfo: true}")}},
-		"a missing login program": {code: fault.SandboxUnavailable, want: "login program absent failed", files: map[string]string{"a": config(inline, "exec: {"+version+", command: absent}")}},
-		"a refused token":         {code: fault.SandboxUnavailable, want: "does not accept", files: map[string]string{"a": config(inline, "token: bad")}},
-		"an unknown context":      {code: fault.SandboxUnavailable, want: `no context "prod"`, target: Target{Context: "prod"}, files: map[string]string{"a": config(inline, "")}},
-		"impersonation":           {files: map[string]string{"a": config(inline, "token: good, as: somebody")}, want: "somebody"},
+			"a": config(inline, "exec: {"+version+
+				", command: log-in, args: [go], env: [{name: REST, value: od}], provideClusterInfo: true}")}},
+		"a missing login program": {
+			code: fault.SandboxUnavailable, want: "login program absent failed",
+			files: map[string]string{"a": config(inline, "exec: {"+version+", command: absent}")},
+		},
+		"a refused token": {
+			code: fault.SandboxUnavailable, want: "does not accept",
+			files: map[string]string{"a": config(inline, "token: bad")},
+		},
+		"an unknown context": {
+			code: fault.SandboxUnavailable, want: `no context "prod"`, target: Target{Context: "prod"},
+			files: map[string]string{"a": config(inline, "")},
+		},
+		"impersonation": {
+			files: map[string]string{"a": config(inline, "token: good, as: somebody")}, want: "somebody",
+		},
 		"a login of a retired kind": {code: fault.SandboxUnavailable, want: "cannot be used", files: map[string]string{
 			"a": config(inline, "auth-provider: {name: gcp}")}},
-		"not YAML":            {code: fault.SandboxUnavailable, want: "cannot be read", files: map[string]string{"a": "\tusers: ["}},
-		"an untrusted server": {code: fault.Internal, want: "certificate", files: map[string]string{"a": config(fmt.Sprintf("server: %q", url), "token: good")}},
+		"not YAML": {
+			code: fault.SandboxUnavailable, want: "cannot be read", files: map[string]string{"a": "\tusers: ["},
+		},
+		"an untrusted server": {
+			code: fault.Internal, want: "certificate", files: map[string]string{
+				"a": config(fmt.Sprintf("server: %q", url), "token: good"),
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -83,7 +112,9 @@ func TestKubeconfigsAreReadAsKubectlDoes(t *testing.T) {
 			if err := os.WriteFile(filepath.Join(dir, "log-in"), []byte(login), 0o755); err != nil {
 				t.Fatal(err)
 			}
-			env := caller.Environ{"HOME=" + dir, "PWD=" + dir, "PATH=" + dir, "KUBECONFIG=a::" + filepath.Join(dir, "b")}
+			env := caller.Environ{
+				"HOME=" + dir, "PWD=" + dir, "PATH=" + dir, "KUBECONFIG=a::" + filepath.Join(dir, "b"),
+			}
 			target, err := c.target.Resolve(env)
 			var got Head
 			if err == nil {
@@ -102,7 +133,10 @@ func TestAListHasEveryPage(t *testing.T) {
 	t.Parallel()
 	url, ca := server(t)
 	home := t.TempDir()
-	gittest.Write(t, home, map[string]string{".kube/ca": ca, ".kube/config": config(fmt.Sprintf("server: %q, certificate-authority: ca", url), "token: good")})
+	gittest.Write(t, home, map[string]string{
+		".kube/ca": ca, ".kube/config": config(fmt.Sprintf("server: %q, certificate-authority: ca", url),
+			"token: good"),
+	})
 	target, err := Target{}.Resolve(caller.Environ{"HOME=" + home})
 	if err != nil {
 		t.Fatal(err)
@@ -121,7 +155,8 @@ func TestAProcessThatCannotStartGivesTheReasonToItsReader(t *testing.T) {
 			return
 		}
 		w.WriteHeader(http.StatusForbidden)
-		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": "not yours"}`)
+		fmt.Fprint(w,
+			`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": "not yours"}`)
 	}))
 	defer s.Close()
 	dir := t.TempDir()

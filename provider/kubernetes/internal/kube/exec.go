@@ -42,7 +42,8 @@ func (c *Client) Run(ctx context.Context, p Process, stdin io.Reader, stdout io.
 			return err
 		}
 		var stderr head
-		err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+		err = executor.StreamWithContext(ctx,
+			remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
 		if exit, ok := errors.AsType[exec.CodeExitError](err); ok {
 			return &ExitError{cmp.Or(stderr.String(), exit.Error())}
 		}
@@ -53,7 +54,8 @@ func (c *Client) Run(ctx context.Context, p Process, stdin io.Reader, stdout io.
 		case statusCode(refused.Cause) != 0:
 			return refused.Cause
 		}
-		return fault.New(fault.SandboxUnavailable, "%s cannot run a command in a Pod: %w", l.config.Host, refused.Cause).
+		return fault.New(fault.SandboxUnavailable, "%s cannot run a command in a Pod: %w",
+			l.config.Host, refused.Cause).
 			WithHint("berth needs Kubernetes 1.30 or later, and any proxy on the way must pass WebSockets")
 	})
 }
