@@ -8,6 +8,7 @@ linters:
     - depguard
     - errorlint
     - gochecknoinits
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -20,6 +21,9 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - github.com/berth/berth/internal/dev/berthtest.Fails # an assertion, which returns the error that it has checked
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -155,6 +159,9 @@ linters:
             - {pkg: k8s.io/api/, desc: the generated types register themselves at start-up}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A struct tag or a raw string cannot be broken.
+      - {linters: [lll], source: "`"}
 
 formatters:
   enable: [gofmt]
