@@ -31,7 +31,7 @@ func TestAnArtifactsCredentialsAreNeitherStoredNorShown(t *testing.T) {
 		"ssh://git:pw@example.com/x":                                     "ssh://git@example.com/x",
 		"https://example.com/x?v=1&X-Amz-Credential=a&X-Amz-Signature=b": "https://example.com/x?v=1",
 		"https://example.com/x?sig=a#access_token=b":                     "https://example.com/x",
-		"https://example.com/x?tokens=3&key=logs/a#L10":                  "https://example.com/x?tokens=3&key=logs/a#L10",
+		"https://example.com/x?tokens=3&key=a/b#L10":                     "https://example.com/x?tokens=3&key=a/b#L10",
 		"oci://example.com/image@sha256:00":                              "oci://example.com/image@sha256:00",
 		"mailto:someone@example.com":                                     "mailto:someone@example.com",
 	} {

@@ -156,7 +156,8 @@ func TestRefusalLeavesProcessesRunningAndRemovalSavesTheirLastWords(t *testing.T
 	r, repo := start(t, "")
 	ws := r.New(repo, "fix")
 	r.Sh(ws, `echo x > a.txt; mkfifo "$TMPDIR/up"
-		(trap 'echo last > last.txt; exit' TERM; echo > "$TMPDIR/up"; while :; do sleep 1 & wait; done) >/dev/null 2>&1 &
+		(trap 'echo last > last.txt; exit' TERM; echo > "$TMPDIR/up"
+			while :; do sleep 1 & wait; done) >/dev/null 2>&1 &
 		cat "$TMPDIR/up"`)
 	_, err := ws.Remove(r.Ctx, allow())
 	berthtest.Fails(t, err, fault.Dirty)

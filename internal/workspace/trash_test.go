@@ -146,7 +146,8 @@ func TestOnlyProvenCachesExpire(t *testing.T) {
 	r, repo := startWithCaches(t, "")
 	ws := r.New(repo, "fix")
 	r.Sh(ws, `mkdir -p target rust/target ~/.cache/tool ~/.claude ~/.cargo/registry
-		for f in target/run.csv rust/target/out ~/.cache/tool/x ~/.cargo/registry/x ~/.cargo/config ~/notes "$TMPDIR/t"; do echo kept > "$f"; done
+		for f in target/run.csv rust/target/out ~/.cache/tool/x ~/.cargo/registry/x ~/.cargo/config ~/notes "$TMPDIR/t"
+		do echo kept > "$f"; done
 		echo token > ~/.claude/.credentials.json; echo "$PWD" > rust/target/where`)
 	const files = `for f in target/run.csv rust/target/out ~/.cache/tool/x ~/.cargo/registry/x ~/.cargo/config ~/notes "$TMPDIR/t" ~/.claude/.credentials.json
 		do cat "$f" 2>/dev/null || echo gone; done | xargs`

@@ -31,7 +31,8 @@ func TestALoginProgramGetsNoSecretAndItsTokenServesOneCaller(t *testing.T) {
 	text := fmt.Sprintf(`current-context: c
 contexts: [{name: c, context: {cluster: k, user: u}}]
 clusters: [{name: k, cluster: {server: %q, insecure-skip-tls-verify: true}}]
-users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: /bin/sh, args: [-c, %q, %q]}}}]
+users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1,
+  command: /bin/sh, args: [-c, %q, %q]}}}]
 `, cluster.URL, `printf . >>"$0"; echo "{\"status\": {\"token\": \"for-$WHO$WHOSE_KEY$(cat "$0")\"}}"`,
 		kubeconfig+".logins")
 	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {

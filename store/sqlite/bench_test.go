@@ -17,9 +17,10 @@ func BenchmarkList(b *testing.B) {
 		s := open(b, path)
 		raw(b, path, fmt.Sprintf(`
 			WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %[1]d)
-			INSERT INTO records (tenant, id, seq, scope, name, closed, state, owned, version, created, updated, artifacts, data)
-			SELECT '', i, i, CAST('app' AS BLOB), CAST(i AS BLOB), i <= %[1]d - 50, iif(i <= %[1]d - 50, 'closed', 'active'),
-				1, 1, 0, 0, '[]', zeroblob(2000) FROM n`, n))
+			INSERT INTO records
+				(tenant, id, seq, scope, name, closed, state, owned, version, created, updated, artifacts, data)
+			SELECT '', i, i, CAST('app' AS BLOB), CAST(i AS BLOB), i <= %[1]d - 50,
+				iif(i <= %[1]d - 50, 'closed', 'active'), 1, 1, 0, 0, '[]', zeroblob(2000) FROM n`, n))
 		return s
 	}
 	stores := []store.Store{fill(100), fill(10_000)}

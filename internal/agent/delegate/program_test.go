@@ -20,8 +20,14 @@ const programs = `
 [run.keyed]
 env = ["AGENT_KEY"]
 
+[agents.harnesses.plain]
+command = ["scripted-agent"]
+profile = "keyed"
+modes   = ["plan", "build"]
+models  = ["small", "large"]
+efforts = ["high"]
+
 [agents.harnesses]
-plain    = { command = ["scripted-agent"], profile = "keyed", modes = ["plan", "build"], models = ["small", "large"], efforts = ["high"] }
 steering = { command = ["scripted-agent", "--steers"], models = ["other"] }
 gemini   = { command = ["env", "AGENT_NAME=gemini-cli", "scripted-agent"] }
 absent   = { command = ["no-such-agent"] }

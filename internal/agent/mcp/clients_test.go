@@ -68,7 +68,8 @@ func TestRealConformanceSuite(t *testing.T) {
 	conforms(t, fixtures, "2025-11-25", calls)
 	conforms(t, fixtures, newest,
 		calls+` server-stateless input-required-result-request-state input-required-result-tampered-state
-		input-required-result-missing-input-response input-required-result-result-type input-required-result-unsupported-methods
+		input-required-result-missing-input-response input-required-result-result-type
+		input-required-result-unsupported-methods
 		input-required-result-ignore-extra-params input-required-result-validate-input`)
 }
 

@@ -187,7 +187,8 @@ type Command struct{ Use string }
 func (a *app) command(*Command, func()) {}
 func (a *app) print(any) {}
 type repo struct { Head string "json:\"head\"" }
-type workspace struct { repo; Size int "json:\"size\""; Repos []repo "json:\"repos,omitempty\""; Fork *workspace "json:\"fork,omitempty\"" }
+type workspace struct { repo; Size int "json:\"size\""; Repos []repo "json:\"repos,omitempty\"";
+	Fork *workspace "json:\"fork,omitempty\"" }
 func (a *app) show() { a.command(&Command{Use: "show [NAME]"}, func() { a.describe() }) }
 func (a *app) describe() { a.print(workspace{}) }
 func (a *app) path() { a.command(&Command{Use: "path"}, func() { a.print(map[string]string{"path": ""}) }) }

@@ -206,7 +206,8 @@ func TestEachKindOfBreakInTheHTTPAPIIsCaught(t *testing.T) {
 		"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/In"}}}},
 		"responses": {"200": {"content": {"text/json": {"schema": {"$ref": "#/components/schemas/Out"}}}}}}}},
 	"components": {"schemas": {
-		"In": {"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}, "from": {"type": "string"}}},
+		"In": {"type": "object", "required": ["name"],
+			"properties": {"name": {"type": "string"}, "from": {"type": "string"}}},
 		"Out": {"type": "object", "required": ["id"], "properties": {"id": {"type": "integer"}, "parent": {"$ref": "#/components/schemas/Out"}}}}}}`
 	judge(t, sample, func(text string) facts { return describeOpenAPI(t, []byte(text)) }, []edit{
 		{"move a route", `"/w"`, `"/x"`, true},

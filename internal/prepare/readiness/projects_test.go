@@ -43,7 +43,8 @@ func TestNpmMonorepoResolvesInsideTheWorkspace(t *testing.T) {
 		"packages/app/cli.js", "#!/usr/bin/env node\nconsole.log(require('@shop/lib'), require('pad'))",
 	)
 	w.onHost(`mkdir vendor; for v in 1 2; do
-		mkdir package; echo "{\"name\": \"pad\", \"version\": \"$v.0.0\"}" > package/package.json; echo "module.exports = $v" > package/index.js
+		mkdir package; echo "{\"name\": \"pad\", \"version\": \"$v.0.0\"}" > package/package.json
+		echo "module.exports = $v" > package/index.js
 		tar czf vendor/pad-$v.0.0.tgz package; rm -r package
 	done; git rm -q berth.toml; npm install; git add -A; git commit -qm install`)
 	const edit = "sed -i.bak s/checkout/workspace/ packages/lib/index.js; node_modules/.bin/shop"
@@ -133,7 +134,8 @@ reset_between_rounds = true
 			"create table applied (file text);",
 		"migrations/1.sql", "alter table items add price int;",
 		"migrate", `for f in migrations/*; do
-			[ -n "$(psql -Atc "select 1 from applied where file = '$f'")" ] || psql -1q -v ON_ERROR_STOP=1 -f $f -c "insert into applied values ('$f')" || exit
+			[ -n "$(psql -Atc "select 1 from applied where file = '$f'")" ] ||
+				psql -1q -v ON_ERROR_STOP=1 -f $f -c "insert into applied values ('$f')" || exit
 		done`,
 	)
 	w.setEnv("PATH=" + filepath.Dir(installed[0]) + ":/usr/bin:/bin")
