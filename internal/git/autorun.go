@@ -78,8 +78,11 @@ func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) b
 	if change.Mode&fs.ModeSymlink != 0 {
 		target, _ := os.Readlink(file) // no link has an empty target
 		theirs = []byte(target)
-	} else if theirs, err = os.ReadFile(file); err != nil || info.Mode()&0o100 != change.Mode&0o100 {
-		return false
+	} else {
+		theirs, err = os.ReadFile(file)
+		if err != nil || info.Mode()&0o100 != change.Mode&0o100 {
+			return false
+		}
 	}
 	if change.Open == nil {
 		id, err := u.Repo.Shared().WithStdin(bytes.NewReader(theirs)).Line(ctx, "hash-object", "--stdin")

@@ -84,7 +84,7 @@ func open(t testing.TB, repo string, o options) *workspace {
 	}
 	w.config = Config{
 		Guest: guesttest.Start(t, dir), Worktrees: worktrees, Env: insideEnv(), Dir: filepath.Join(dir, "sync"),
-		SeparateFiles: o.separate,
+		RemoteTree: o.separate,
 	}
 	w.reopen()
 	return w

@@ -112,7 +112,7 @@ func listObjects() []string {
 func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
 	have := set(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
 	revisions := lines("", wanted) + lines("^", have)
-	if u.config.SeparateFiles {
+	if u.config.RemoteTree {
 		sent, _ := os.ReadFile(u.file("sent"))
 		revisions += string(sent)
 	}

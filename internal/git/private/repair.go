@@ -22,7 +22,7 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	}
 	u.Sources = from
 	var borrowed []string
-	if !u.config.SeparateFiles {
+	if !u.config.RemoteTree {
 		borrowed = borrowedDirectories(u.Worktree)
 	} else if damage&gitdir.DamagedObjects != 0 {
 		if err := u.transfer.startSending(ctx); err != nil {
@@ -62,7 +62,7 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 		return looks[0], fmt.Errorf("%s is damaged and could not be repaired", u.Private)
 	}
 	u.Repairing = 0
-	if !u.config.SeparateFiles || damage != gitdir.DamagedWhole {
+	if !u.config.RemoteTree || damage != gitdir.DamagedWhole {
 		caller.Note(ctx, "%sthe sandbox's git directory was damaged; "+
 			"what was missing has been put back as of the last command", u.messagePrefix())
 	}
@@ -102,7 +102,7 @@ func (u *sandboxSide) addStoreAlternate(ctx context.Context) error {
 	if u.Stored {
 		return nil
 	}
-	if !u.config.SeparateFiles {
+	if !u.config.RemoteTree {
 		list := u.skeleton(nil, borrowedDirectories(u.Worktree))[gitdir.Alternates]
 		_, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list))
 		if err != nil {

@@ -73,7 +73,7 @@ func (s *Syncer) Save(ctx context.Context) error {
 func (s *Syncer) Revive(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.config.SeparateFiles {
+	if s.config.RemoteTree {
 		if _, err := s.sync(ctx); err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ func (u *transfer) startSending(ctx context.Context) error {
 // shares the host's files borrows them already. Any other gets a pack with its
 // index, which needs no git there.
 func (u *transfer) send(ctx context.Context, ids ...string) error {
-	if !u.config.SeparateFiles {
+	if !u.config.RemoteTree {
 		return nil
 	}
 	record, _ := os.ReadFile(u.file("sent"))

@@ -78,7 +78,7 @@ func TestWhatASandboxSeesOutlivesTheUsersGC(t *testing.T) {
 		w.check(w.worktree().Unregister(w.ctx))
 		w.remove()
 		w.collect()
-		again := open(t, w.repo, options{separate: w.config.SeparateFiles})
+		again := open(t, w.repo, options{separate: w.config.RemoteTree})
 		again.restore(state)
 		again.check(again.Revive(again.ctx))
 		equal(t, again.inside("git show side:new/file side:b; git log --format=%s -2 side"), "pr\nside\nside\npr")

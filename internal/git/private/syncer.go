@@ -26,9 +26,9 @@ type Config struct {
 	Env []string
 	// Dir is for the syncer's own files. No sandbox may be able to write it.
 	Dir string
-	// SeparateFiles means that the guest does not share the host's files, so
-	// that objects have to be sent to it.
-	SeparateFiles bool
+	// RemoteTree means that the sandbox has its own copy of the files. It cannot
+	// borrow the host's objects then, so they are sent to it.
+	RemoteTree bool
 	// Owns, if set, fails once the workspace is another's. It is asked between
 	// hearing from the guest and changing anything on the host.
 	Owns func(context.Context) error

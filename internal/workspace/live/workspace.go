@@ -169,7 +169,7 @@ func (ws *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err er
 	}
 	ws.Git, err = private.Open(ctx, private.Config{
 		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
-		SeparateFiles: !ws.Tree.Shared(), Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
+		RemoteTree: !ws.Tree.Shared(), Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
 	})
 	if err != nil {
 		return err

@@ -62,7 +62,7 @@ func (v *View) peekOnHost(ctx context.Context, s *workspace.Slot) (none checkpoi
 			return none, problem
 		}
 	}
-	syncer, err := private.Open(ctx, private.Config{Worktrees: w.Worktrees, Dir: w.Dir.Host(), SeparateFiles: v.Away()})
+	syncer, err := private.Open(ctx, private.Config{Worktrees: w.Worktrees, Dir: w.Dir.Host(), RemoteTree: v.Away()})
 	if err != nil {
 		return none, err
 	}
