@@ -63,6 +63,13 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 	if err != nil {
 		return nil, err
 	}
+	// A forget that failed has not checked the work that is done from now on.
+	if s.Lease.Record().Intent.Op == record.OpForget {
+		err = s.Lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{} })
+		if err != nil {
+			return nil, err
+		}
+	}
 	// A revival may have been interrupted just before this.
 	if err := m.Dirs.EmptyBin(s.Lease.Record()); err != nil {
 		caller.Note(ctx, "some files are still in the trash: %v", err)

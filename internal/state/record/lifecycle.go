@@ -20,6 +20,8 @@ const (
 	OpRevive = "revive"
 	OpRemove = "rm"
 	OpMerge  = "merge"
+	// OpForget found all of the work merged, and no sandbox has started since.
+	OpForget = "forget"
 )
 
 // The steps that an [Intent] can have reached. Nobody has a workspace's path

@@ -61,7 +61,7 @@ func openRefusing(
 
 func TestAStopOrForgetThatCannotBeRecordedSaysSoAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
-	for _, req := range []api.ForgetRequest{{}, {Discard: true}} {
+	for _, req := range []api.ForgetRequest{{}, {Trees: true}, {Discard: true}} {
 		r, s, ws := openRefusing(t, "")
 		allow := s.refuse(withEvent("workspace.stopped"))
 		berthtest.Fails(t, ws.Stop(r.Ctx), fault.OutcomeUnknown)
@@ -73,6 +73,33 @@ func TestAStopOrForgetThatCannotBeRecordedSaysSoAndCanBeRepeated(t *testing.T) {
 		allow()
 		berthtest.Must(t, ws.Forget(r.Ctx, req))
 	}
+}
+
+func TestAFailedDiscardDoesNotLetAForgetSkipItsCheck(t *testing.T) {
+	t.Parallel()
+	r, s, ws := openRefusing(t, "")
+	r.Sh(ws, "echo unmerged > a")
+	allow := s.refuse(withEvent("workspace.forgotten"))
+	berthtest.Fails(t, ws.Forget(r.Ctx, api.ForgetRequest{Discard: true}), fault.OutcomeUnknown)
+	allow()
+	berthtest.Fails(t, ws.Forget(r.Ctx, api.ForgetRequest{Trees: true}), fault.Unsaved)
+}
+
+func TestAForgetThatFailedChecksLaterWorkAgain(t *testing.T) {
+	t.Parallel()
+	r, _, ws := openRefusing(t, "")
+	trash := filepath.Join(r.Home, "trash")
+	berthtest.Must(t, os.RemoveAll(trash))
+	berthtest.Must(t, os.WriteFile(trash, nil, 0o600))
+	if err := ws.Forget(r.Ctx, api.ForgetRequest{Trees: true}); err == nil {
+		t.Fatal("the tree was deleted without a trash")
+	}
+	berthtest.Must(t, os.Remove(trash))
+
+	r.Sh(ws, "echo later > a")
+	berthtest.Must(t, ws.Stop(r.Ctx))
+	berthtest.Must(t, os.RemoveAll(ws.Path()))
+	berthtest.Fails(t, ws.Forget(r.Ctx, api.ForgetRequest{Trees: true}), fault.Unsaved)
 }
 
 func TestAWorkspaceGoesOnAfterARemovalThatFailedOnceItWasSaved(t *testing.T) {

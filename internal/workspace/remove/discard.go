@@ -15,7 +15,8 @@ import (
 
 // deleteTrees ends a workspace that is in use and deletes its trees unsaved, so
 // it needs no sandbox. Trees that are not surely berth's go to the user instead.
-func deleteTrees(ctx context.Context, s *workspace.Slot) error {
+// With merged, the caller has found that all of the work has landed.
+func deleteTrees(ctx context.Context, s *workspace.Slot, merged bool) error {
 	w := s.Lease.Record()
 	if !w.Owned {
 		return handOver(ctx, s)
@@ -29,7 +30,7 @@ func deleteTrees(ctx context.Context, s *workspace.Slot) error {
 	if err := s.Destroy(ctx); err != nil {
 		return err
 	}
-	if err := recordTips(ctx, s, found); err != nil {
+	if err := recordForget(ctx, s, found, merged); err != nil {
 		return err
 	}
 	if err := s.Manager.State.Unlink(w); err != nil {
@@ -41,9 +42,9 @@ func deleteTrees(ctx context.Context, s *workspace.Slot) error {
 	return provision.Unregister(ctx, w, w.Worktrees)
 }
 
-// recordTips counts as the workspace's own what was committed in its trees from
-// outside the sandbox.
-func recordTips(ctx context.Context, s *workspace.Slot, found survey) error {
+// recordForget counts as the workspace's own what was committed in its trees from
+// outside the sandbox, and notes for a repeat whether the work had landed.
+func recordForget(ctx context.Context, s *workspace.Slot, found survey, merged bool) error {
 	w := s.Lease.Record()
 	repos := slices.Clone(w.Repos)
 	for i, r := range repos {
@@ -57,7 +58,12 @@ func recordTips(ctx context.Context, s *workspace.Slot, found survey) error {
 		}
 		repos[i].Head = tip
 	}
-	err := s.Lease.Update(ctx, func(w *record.Workspace) { w.Repos = repos })
+	err := s.Lease.Update(ctx, func(w *record.Workspace) {
+		w.Repos = repos
+		if merged {
+			w.Intent = record.Intent{Op: record.OpForget}
+		}
+	})
 	return record.Unrecorded(err, "the sandbox of %s was deleted", w.Name)
 }
 

@@ -38,16 +38,19 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 		}
 	}
 	defer cancelRemoval(s) // it is still live only after a failure
-	if !req.Discard {
+	// Once the trees have gone the check cannot be made again, so a repeat relies on the first.
+	w := s.Lease.Record()
+	repeated := req.Trees && w.Intent.Op == record.OpForget && !treeRemains(w)
+	if !req.Discard && !repeated {
 		if err := checkMerged(ctx, s); err != nil {
 			return err
 		}
 	}
-	w := s.Lease.Record()
+	w = s.Lease.Record()
 	switch {
 	case w.State == api.Closed:
 	case req.Discard || req.Trees:
-		err = deleteTrees(ctx, s)
+		err = deleteTrees(ctx, s, !req.Discard)
 	default:
 		err = handOver(ctx, s)
 	}
