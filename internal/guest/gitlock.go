@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/tree/gitdir"
 )
@@ -50,10 +51,10 @@ func (r *reaper) descendants() map[int]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pids := map[int]bool{}
-	for _, tasks := range r.byJob() {
-		for _, t := range tasks {
-			if !t.zombie {
-				pids[t.pid] = true
+	for _, processes := range r.byJob() {
+		for _, p := range processes {
+			if !p.Zombie {
+				pids[p.PID] = true
 			}
 		}
 	}
@@ -61,28 +62,28 @@ func (r *reaper) descendants() map[int]bool {
 }
 
 func (s lockSweeper) gitIsRunning(ours map[int]bool, private string) bool {
-	return slices.ContainsFunc(processTable(), func(t task) bool {
-		isGit := t.name == "git" || strings.HasPrefix(t.name, "git-")
-		return isGit && !t.zombie && (ours[t.pid] || mayWorkIn(t.pid, s.root, private))
+	return slices.ContainsFunc(proc.Table(), func(p proc.Entry) bool {
+		isGit := p.Name == "git" || strings.HasPrefix(p.Name, "git-")
+		return isGit && !p.Zombie && (ours[p.PID] || mayWorkIn(p.PID, s.root, private))
 	})
 }
 
 // mayWorkIn judges a git that the guest did not start: one of docker exec, or the
 // user's own where the sandbox has no mounts. Git changes to the top of its tree.
 // Where that cannot be seen, any git of this user's counts.
-func mayWorkIn(pid int, dirs ...string) bool {
+func mayWorkIn(pid int, roots ...string) bool {
 	if runtime.GOOS != "linux" {
 		return true
 	}
-	proc := "/proc/" + strconv.Itoa(pid)
-	cwd, err := os.Readlink(proc + "/cwd")
+	dir := "/proc/" + strconv.Itoa(pid)
+	cwd, err := os.Readlink(dir + "/cwd")
 	if err == nil {
-		return slices.ContainsFunc(dirs, func(dir string) bool { return subpath.Within(dir, cwd) })
+		return subpath.WithinAny(roots, cwd)
 	}
 	if !os.IsPermission(err) {
 		return false
 	}
-	info, err := os.Stat(proc)
+	info, err := os.Stat(dir)
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
 }
 

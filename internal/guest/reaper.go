@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -29,15 +30,6 @@ type job struct {
 	reaped   *wire.Exit
 	reported bool
 	killed   bool
-}
-
-// A task is an operating system process, as the process table shows it.
-type task struct {
-	pid, parent, group, session int
-	// born tells it from a later process with the same pid.
-	born   uint64
-	name   string
-	zombie bool
 }
 
 // The reaper collects every child of the guest, orphans included, and knows
@@ -116,7 +108,7 @@ func (r *reaper) collect() bool {
 // settle reaps, and tells the jobs whose leader or last member has ended.
 func (r *reaper) settle() {
 	populated := r.collect() || !adoptsOrphans
-	var members map[*job][]task
+	var members map[*job][]proc.Entry
 	for _, j := range r.jobs {
 		if j.reaped == nil {
 			continue
@@ -150,15 +142,15 @@ func (r *reaper) pollSoon() {
 }
 
 // byJob sorts the guest's descendants by job. Those of no job come under nil.
-func (r *reaper) byJob() map[*job][]task {
+func (r *reaper) byJob() map[*job][]proc.Entry {
 	var (
-		table     = processTable()
+		table     = proc.Table()
 		self      = os.Getpid()
-		children  = map[int][]task{}
+		children  = map[int][]proc.Entry{}
 		bySession = map[int]*job{}
-		members   = map[*job][]task{}
+		members   = map[*job][]proc.Entry{}
 		seen      = map[int]bool{}
-		claim     func(*job, task)
+		claim     func(*job, proc.Entry)
 	)
 	for _, j := range r.jobs {
 		// Of two jobs with one leader's pid, the older has long lost it.
@@ -166,35 +158,35 @@ func (r *reaper) byJob() map[*job][]task {
 			bySession[j.leader] = j
 		}
 	}
-	for _, t := range table {
-		children[t.parent] = append(children[t.parent], t)
+	for _, p := range table {
+		children[p.Parent] = append(children[p.Parent], p)
 	}
-	claim = func(j *job, t task) {
-		if !seen[t.pid] {
-			seen[t.pid], members[j] = true, append(members[j], t)
-			for _, child := range children[t.pid] {
+	claim = func(j *job, p proc.Entry) {
+		if !seen[p.PID] {
+			seen[p.PID], members[j] = true, append(members[j], p)
+			for _, child := range children[p.PID] {
 				claim(j, child)
 			}
 		}
 	}
-	for _, t := range table {
-		j := bySession[t.session]
+	for _, p := range table {
+		j := bySession[p.Session]
 		switch {
-		case t.parent == self && j == nil:
-			claim(r.jobs[r.marks.of(t.pid)], t)
-		case t.parent == self, j != nil && !adoptsOrphans:
-			claim(j, t)
+		case p.Parent == self && j == nil:
+			claim(r.jobs[r.marks.of(p.PID)], p)
+		case p.Parent == self, j != nil && !adoptsOrphans:
+			claim(j, p)
 		}
 	}
 	return members
 }
 
-// living names the first few tasks that have not ended.
-func living(tasks []task) (names []string) {
+// living names the first few processes that have not ended.
+func living(processes []proc.Entry) (names []string) {
 	const most = 100
-	for _, t := range tasks {
-		if !t.zombie && len(names) < most {
-			names = append(names, t.name)
+	for _, p := range processes {
+		if !p.Zombie && len(names) < most {
+			names = append(names, p.Name)
 		}
 	}
 	return names
@@ -202,29 +194,16 @@ func living(tasks []task) (names []string) {
 
 // signal reaches each member once. The job's own process group gets it as a
 // whole, which also covers a member that is forked meanwhile.
-func (j *job) signal(members []task, s syscall.Signal) {
+func (j *job) signal(members []proc.Entry, s syscall.Signal) {
 	grouped := false
-	for _, t := range members {
+	for _, p := range members {
 		switch {
-		case t.group != j.leader:
-			t.signal(s)
+		case p.Group != j.leader:
+			p.Signal(s)
 		case !grouped:
 			grouped = true
 			_ = syscall.Kill(-j.leader, s)
 		}
-	}
-}
-
-// signal does nothing if the pid has passed to another process. Where there
-// are pidfds, holding one across the check leaves no gap at all.
-func (t task) signal(s syscall.Signal) {
-	p, err := os.FindProcess(t.pid)
-	if err != nil {
-		return
-	}
-	defer func() { _ = p.Release() }()
-	if now, ok := readTask(t.pid); ok && now.born == t.born {
-		_ = p.Signal(s)
 	}
 }
 
@@ -266,9 +245,9 @@ func (r *reaper) shutDown() {
 		if len(members) == 0 {
 			return
 		}
-		for _, tasks := range members {
-			for _, t := range tasks {
-				t.signal(syscall.SIGKILL)
+		for _, processes := range members {
+			for _, p := range processes {
+				p.Signal(syscall.SIGKILL)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -50,48 +49,6 @@ func (m marks) of(pid int) uint64 {
 		return 0
 	}
 	return m.base - mark
-}
-
-func processTable() []task {
-	proc, err := os.Open("/proc")
-	if err != nil {
-		return nil
-	}
-	defer proc.Close()
-	names, _ := proc.Readdirnames(-1)
-	var table []task
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			if t, ok := readTask(pid); ok {
-				table = append(table, t)
-			}
-		}
-	}
-	return table
-}
-
-// readTask parses /proc/pid/stat, which proc_pid_stat(5) describes.
-func readTask(pid int) (task, bool) {
-	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return task{}, false
-	}
-	defer unix.Close(fd)
-	var buffer [1024]byte
-	n, _ := unix.Read(fd, buffer[:])
-	stat := buffer[:max(n, 0)]
-	// The name is the process's own choice, and may hold brackets and spaces.
-	from, to := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	fields := strings.Fields(string(stat[to+1:]))
-	if from < 0 || to < from || len(fields) < 20 {
-		return task{}, false
-	}
-	t := task{pid: pid, name: string(stat[from+1 : to]), zombie: fields[0] == "Z"}
-	t.parent, _ = strconv.Atoi(fields[1])
-	t.group, _ = strconv.Atoi(fields[2])
-	t.session, _ = strconv.Atoi(fields[3])
-	t.born, _ = strconv.ParseUint(fields[19], 10, 64)
-	return t, true
 }
 
 func platformSignals() []os.Signal { return []os.Signal{syscall.SIGSTKFLT} }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
@@ -185,8 +186,8 @@ func (run *launch) fork(p *stateDir) (*stream, error) {
 		}
 		return nil, fault.New(fault.SandboxUnavailable, "%w", err)
 	}
-	s := &stream{Conn: ours, ended: make(chan struct{}), guest: guestRecord{PID: cmd.Process.Pid, Mark: run.hello.Mark}}
-	s.guest.Start, _ = startTime(s.guest.PID)
+	started, _ := proc.Read(cmd.Process.Pid)
+	s := &stream{ours, guestRecord{cmd.Process.Pid, started.Start, run.hello.Mark}, make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		if cmd.Wait() != nil {

@@ -3,10 +3,12 @@ package local
 import (
 	"context"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/proc"
 )
 
 // markVariable is in the environment of every command at a level without a PID
@@ -22,8 +24,8 @@ type guestRecord struct {
 }
 
 func (g guestRecord) alive() bool {
-	start, running := startTime(g.PID)
-	return running && start == g.Start
+	now, ok := proc.Read(g.PID)
+	return ok && !now.Ended && now.Start == g.Start
 }
 
 // end returns once the guest and its processes are gone.
@@ -57,7 +59,7 @@ func (g guestRecord) kill() bool {
 		}
 		if found := strays(ancestor, markVariable+"="+g.Mark); len(found) > 0 {
 			for _, stray := range found {
-				stray.signal()
+				stray.Signal(syscall.SIGKILL)
 			}
 			return true
 		}
@@ -68,37 +70,21 @@ func (g guestRecord) kill() bool {
 	return alive
 }
 
-// signal kills the process. On Linux the handle pins it, so that its id cannot
-// pass to another between the check and the signal.
-func (g guestRecord) signal() {
-	process, err := os.FindProcess(g.PID)
-	if err != nil {
-		return
-	}
-	if g.alive() {
-		_ = process.Signal(syscall.SIGKILL)
-	}
-	_ = process.Release()
-}
-
-// processEntry is one row of the system's process table.
-type processEntry struct {
-	parent int
-	start  uint64
-}
+func (g guestRecord) signal() { proc.Entry{PID: g.PID, Start: g.Start}.Signal(syscall.SIGKILL) }
 
 // strays lists the live processes that descend from ancestor or carry mark.
-func strays(ancestor int, mark string) []guestRecord {
-	table := processTable()
-	var found []guestRecord
-	for pid, entry := range table {
-		up := entry.parent
-		for hops := 0; up > 1 && up != ancestor && hops < len(table); hops++ {
-			up = table[up].parent
-		}
-		if ancestor != 0 && up == ancestor || pid != os.Getpid() && hasVariable(pid, mark) {
-			found = append(found, guestRecord{PID: pid, Start: entry.start})
-		}
+func strays(ancestor int, mark string) []proc.Entry {
+	live := slices.DeleteFunc(proc.Table(), func(e proc.Entry) bool { return e.Ended })
+	parents := map[int]int{}
+	for _, e := range live {
+		parents[e.PID] = e.Parent
 	}
-	return found
+	return slices.DeleteFunc(live, func(e proc.Entry) bool {
+		up := e.Parent
+		for hops := 0; up > 1 && up != ancestor && hops < len(parents); hops++ {
+			up = parents[up]
+		}
+		descends := ancestor != 0 && up == ancestor
+		return !descends && (e.PID == os.Getpid() || !proc.HasVariable(e.PID, mark))
+	})
 }

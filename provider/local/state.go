@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/internal/hostfs"
 )
@@ -78,7 +79,7 @@ func (p *stateDir) save() error {
 
 // endGuests ends the workspace's guests and undoes what was done for them.
 func (p *stateDir) endGuests(ctx context.Context) error {
-	boot := bootID()
+	boot := proc.BootID()
 	if len(p.Guests)+len(p.Redirects)+len(p.Cgroups) == 0 {
 		p.Boot = boot
 		return nil

@@ -1,0 +1,31 @@
+// Package proc reads the system's process table.
+package proc
+
+import (
+	"os"
+	"syscall"
+)
+
+// Entry is a process as the table showed it.
+type Entry struct {
+	PID, Parent, Group, Session int
+	// Start tells it from a later process with the same id.
+	Start uint64
+	Name  string
+	// Zombie means that its first thread has ended, and Ended that all have. The
+	// last may take a while, for example to empty a PID namespace.
+	Zombie, Ended bool
+}
+
+// Signal does nothing if the id has passed to another process. Where there are
+// pidfds, holding one across the check leaves no gap at all.
+func (e Entry) Signal(s syscall.Signal) {
+	p, err := os.FindProcess(e.PID)
+	if err != nil {
+		return
+	}
+	if now, ok := Read(e.PID); ok && now.Start == e.Start {
+		_ = p.Signal(s)
+	}
+	_ = p.Release()
+}
