@@ -26,6 +26,30 @@ type notification struct {
 	arguments [6]uint64
 }
 
+// pending fails unless the caller still waits, in which case its thread id has
+// not gone to another process.
+func (n *notification) pending(listener int) error {
+	if errno := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// memory copies bytes from the caller.
+func (n *notification) memory(address uint64, size int) ([]byte, error) {
+	data := make([]byte, size)
+	if size == 0 {
+		return data, nil
+	}
+	local := []unix.Iovec{{Base: &data[0]}}
+	local[0].SetLen(size)
+	read, err := unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
+	if err == nil && read != size {
+		err = unix.EFAULT
+	}
+	return data, err
+}
+
 // verdict is struct seccomp_notif_resp.
 type verdict struct {
 	id    uint64
@@ -84,8 +108,8 @@ func (p *Policy) broker(listener int, calls fileCalls) {
 			continue
 		}
 		if perform := calls[uint32(call.number)]; perform != nil {
-			answer := verdict{id: call.id, errno: -int32(p.answer(listener, &call, perform))}
-			send(listener, answer)
+			errno := p.answer(listener, &call, perform)
+			send(listener, verdict{id: call.id, errno: -int32(errno)})
 			continue
 		}
 		// A blocking connect must not hold up the others, and its answer may
@@ -136,17 +160,11 @@ func (n *network) perform(listener int, call *notification) (result unix.Errno, 
 		n.remember(socket)
 		return 0, false
 	}
-	var raw [unix.SizeofSockaddrInet6]byte
-	local := []unix.Iovec{{Base: &raw[0]}}
-	size := int(min(uint32(call.arguments[2]), uint32(len(raw))))
-	local[0].SetLen(size)
-	read, _ := unix.ProcessVMReadv(int(call.thread), local,
-		[]unix.RemoteIovec{{Base: uintptr(call.arguments[1]), Len: size}}, 0)
-	// While the call is pending, its thread id cannot have gone to another.
-	if read != size || ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) != 0 {
+	raw, err := call.memory(call.arguments[1], int(min(uint32(call.arguments[2]), unix.SizeofSockaddrInet6)))
+	if err != nil || call.pending(listener) != nil {
 		return 0, false
 	}
-	port, ok := loopbackPort(raw[:size])
+	port, ok := loopbackPort(raw)
 	if !ok {
 		return 0, false
 	}
@@ -154,7 +172,7 @@ func (n *network) perform(listener int, call *notification) (result unix.Errno, 
 		// A command that waits for its server to come up expects this.
 		return unix.ECONNREFUSED, true
 	}
-	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&raw)), uintptr(size))
+	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(socket), uintptr(unsafe.Pointer(&raw[0])), uintptr(len(raw)))
 	return errno, true
 }
 
@@ -202,9 +220,6 @@ func (n *network) remember(socket int) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.sockets == nil {
-		n.sockets = map[uint64]bool{}
-	}
 	if len(n.sockets) >= most {
 		if live, err := listeners(); err == nil {
 			maps.DeleteFunc(n.sockets, func(inode uint64, _ bool) bool { _, ok := live[inode]; return !ok })
@@ -230,8 +245,8 @@ func (n *network) admits(port uint16) bool {
 		entries, _ := os.ReadDir("/proc/self/fd")
 		for _, entry := range entries {
 			var st unix.Stat_t
-			if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &st) == nil &&
-				st.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			fd, err := strconv.Atoi(entry.Name())
+			if err == nil && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK {
 				delete(live, st.Ino)
 			}
 		}

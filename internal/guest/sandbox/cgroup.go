@@ -14,7 +14,8 @@ import (
 	"github.com/berth/berth/provider"
 )
 
-// Cgroups are the settings that would enforce a workspace's limits.
+// Cgroups are the settings that would enforce a workspace's limits. macOS has
+// no controller for any.
 type Cgroups struct {
 	settings []setting
 	// incomplete is set when a limit has no delegated controller.
@@ -38,45 +39,34 @@ func Limit(dir string, limits provider.Limits) Cgroups {
 }
 
 func planGroups(mount, membership, name string, limits provider.Limits) Cgroups {
-	const period = 100_000 // microseconds, the kernel's default
-	processes, memory := strconv.FormatInt(limits.Processes, 10), strconv.FormatInt(limits.MemoryBytes, 10)
-	quota := strconv.Itoa(max(1000, int(limits.CPUs*period)))
 	var c Cgroups
-	for _, limit := range []struct {
-		wanted     bool
-		controller string
-		v1, v2     []setting
-	}{
-		{limits.Processes > 0, "pids", []setting{{file: "pids.max", value: processes}},
-			[]setting{{file: "pids.max", value: processes}}},
-		{
-			limits.MemoryBytes > 0, "memory",
-			[]setting{
-				{
-					file: "memory.limit_in_bytes", value: memory,
-				}, {file: "memory.memsw.limit_in_bytes", value: memory, optional: true},
-			},
-			[]setting{{file: "memory.max", value: memory}, {file: "memory.swap.max", value: "0", optional: true}},
-		},
-		{limits.CPUs > 0, "cpu", []setting{{file: "cpu.cfs_quota_us", value: quota}},
-			[]setting{{file: "cpu.max", value: quota}}},
-	} {
-		if !limit.wanted {
-			continue
-		}
-		parent, unified := delegated(mount, membership, limit.controller)
+	add := func(controller string, v1, v2 setting) {
+		parent, unified := delegated(mount, membership, controller)
 		if parent == "" {
 			c.incomplete = true
-			continue
+			return
 		}
-		settings := limit.v1
+		s := v1
 		if unified {
-			settings = limit.v2
+			s = v2
 		}
-		for _, s := range settings {
-			s.dir = filepath.Join(parent, name)
-			c.settings = append(c.settings, s)
-		}
+		s.dir = filepath.Join(parent, name)
+		c.settings = append(c.settings, s)
+	}
+	if limits.Processes > 0 {
+		most := setting{file: "pids.max", value: strconv.FormatInt(limits.Processes, 10)}
+		add("pids", most, most)
+	}
+	if limits.MemoryBytes > 0 {
+		most := strconv.FormatInt(limits.MemoryBytes, 10)
+		add("memory", setting{file: "memory.limit_in_bytes", value: most}, setting{file: "memory.max", value: most})
+		add("memory", setting{file: "memory.memsw.limit_in_bytes", value: most, optional: true},
+			setting{file: "memory.swap.max", value: "0", optional: true})
+	}
+	if limits.CPUs > 0 {
+		const period = 100_000 // microseconds, the kernel's default
+		quota := strconv.Itoa(max(1000, int(limits.CPUs*period)))
+		add("cpu", setting{file: "cpu.cfs_quota_us", value: quota}, setting{file: "cpu.max", value: quota})
 	}
 	return c
 }
@@ -113,8 +103,7 @@ func delegated(mount, membership, controller string) (dir string, unified bool) 
 func (c Cgroups) Delegated() bool { return !c.incomplete }
 
 // Dirs lists the groups, which are for the caller to remove once they are empty.
-func (c Cgroups) Dirs() []string {
-	var dirs []string
+func (c Cgroups) Dirs() (dirs []string) {
 	for _, s := range c.settings {
 		dirs = append(dirs, s.dir)
 	}

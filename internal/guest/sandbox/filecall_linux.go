@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,30 +40,6 @@ func (p *Policy) answer(listener int, n *notification, perform func(*fileCall) e
 
 // integer returns an argument of type int.
 func (c *fileCall) integer(argument int) int { return int(int32(c.arguments[argument])) }
-
-// pending fails unless the caller still waits, in which case its thread id has
-// not gone to another process.
-func (c *fileCall) pending() error {
-	if errno := ioctl(c.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id)); errno != 0 {
-		return errno
-	}
-	return nil
-}
-
-// memory copies bytes from the caller.
-func (c *fileCall) memory(address uint64, size int) ([]byte, error) {
-	data := make([]byte, size)
-	if size == 0 {
-		return data, nil
-	}
-	local := []unix.Iovec{{Base: &data[0]}}
-	local[0].SetLen(size)
-	read, err := unix.ProcessVMReadv(int(c.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
-	if err == nil && read != size {
-		err = unix.EFAULT
-	}
-	return data, err
-}
 
 // text returns an argument that is a string.
 func (c *fileCall) text(argument int) (string, error) {
@@ -192,7 +167,7 @@ func (c *fileCall) changeable(t target) (path string, kind uint32, err error) {
 	if !nameless && !c.policy.writable(actual) || c.policy.guard.guards(&st) {
 		return "", 0, unix.EPERM
 	}
-	return descriptorPath(fd), st.Mode & unix.S_IFMT, c.pending()
+	return descriptorPath(fd), st.Mode & unix.S_IFMT, c.pending(c.listener)
 }
 
 // entry is a name in a directory that the broker has open.
@@ -236,7 +211,7 @@ func (c *fileCall) movable(e entry) error {
 	case c.policy.guard.immovable(e.path):
 		return unix.EPERM
 	}
-	return c.pending()
+	return c.pending(c.listener)
 }
 
 // removable is movable for an entry that has to exist. Programs such as rm -f

@@ -46,8 +46,7 @@ func (p *Policy) fileCalls() fileCalls {
 }
 
 // rules send the calls to the broker, and refuse other ways to the same ends.
-func (calls fileCalls) rules() []syscallRule {
-	var rules []syscallRule
+func (calls fileCalls) rules() (rules []syscallRule) {
 	for _, number := range slices.Sorted(maps.Keys(calls)) {
 		rules = append(rules, syscallRule{number: number, action: unix.SECCOMP_RET_USER_NOTIF})
 	}
@@ -71,8 +70,8 @@ func (calls fileCalls) rules() []syscallRule {
 		// a filter cannot see the flags of openat2.
 		for number, flags := range openCalls() {
 			for _, mode := range []uint32{unix.O_RDONLY, unix.O_ACCMODE} {
-				rules = append(rules,
-					refuse(unix.EACCES, number, condition{flags, unix.O_ACCMODE | unix.O_TRUNC, mode | unix.O_TRUNC}))
+				truncates := condition{flags, unix.O_ACCMODE | unix.O_TRUNC, mode | unix.O_TRUNC}
+				rules = append(rules, refuse(unix.EACCES, number, truncates))
 			}
 		}
 		rules = append(rules, refuse(unix.ENOSYS, unix.SYS_OPENAT2), refuse(unix.EACCES, unix.SYS_TRUNCATE))

@@ -39,8 +39,7 @@ func (g *guard) protect() error {
 }
 
 func (g Guarded) protect() error {
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	dir, err := unix.Openat2(unix.AT_FDCWD, filepath.Dir(g.Path), how)
+	dir, err := openExact(unix.AT_FDCWD, filepath.Dir(g.Path))
 	if err != nil {
 		return err
 	}

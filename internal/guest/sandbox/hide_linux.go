@@ -32,15 +32,14 @@ func startHiding(cmd *exec.Cmd, p Policy) error {
 	if err != nil {
 		return err
 	}
-	request := os.NewFile(uintptr(fd), "hide")
-	defer request.Close()
-	if err := gob.NewEncoder(request).Encode(hideRequest{
-		cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.hidden, p.narrowed, p.root, p.scope, p.Work,
-	}); err != nil {
+	file := os.NewFile(uintptr(fd), "hide")
+	defer file.Close()
+	r := hideRequest{cmd.Path, cmd.Dir, os.Geteuid(), os.Getegid(), p.hidden, p.narrowed, p.root, p.scope, p.Work}
+	if err := gob.NewEncoder(file).Encode(r); err != nil {
 		return err
 	}
-	cmd.Path, cmd.Args, cmd.ExtraFiles = "/proc/self/exe", append([]string{HideProgram},
-		cmd.Args...), []*os.File{request}
+	cmd.Path, cmd.ExtraFiles = "/proc/self/exe", []*os.File{file}
+	cmd.Args = append([]string{HideProgram}, cmd.Args...)
 	// A guest is not dumpable, so it cannot write its child's id maps.
 	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
@@ -50,21 +49,22 @@ func startHiding(cmd *exec.Cmd, p Policy) error {
 // RunHide covers the paths and executes the command. It returns only if that
 // fails. The caller is the locked main thread.
 func RunHide() error {
-	var o hideRequest
+	var r hideRequest
 	file := os.NewFile(3, "hide")
-	if err := errors.Join(gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&o),
-		file.Close()); err != nil {
+	err := gob.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&r)
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	if err := errors.Join(
+	err = errors.Join(
 		unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0),
 		os.WriteFile("/proc/self/setgroups", []byte("deny"), 0),
-		os.WriteFile("/proc/self/uid_map", fmt.Appendf(nil, "%d %[1]d 1", o.UID), 0),
-		os.WriteFile("/proc/self/gid_map", fmt.Appendf(nil, "%d %[1]d 1", o.GID), 0),
-	); err != nil {
+		os.WriteFile("/proc/self/uid_map", fmt.Appendf(nil, "%d %[1]d 1", r.UID), 0),
+		os.WriteFile("/proc/self/gid_map", fmt.Appendf(nil, "%d %[1]d 1", r.GID), 0),
+	)
+	if err != nil {
 		return err
 	}
-	for _, path := range o.Paths {
+	for _, path := range r.Paths {
 		if err := cover(path); err != nil {
 			return fmt.Errorf("hiding %s: %w", path, err)
 		}
@@ -74,16 +74,16 @@ func RunHide() error {
 		return err
 	}
 	// The directory that it started in may be one that is now covered.
-	if err := os.Chdir(o.Dir); err != nil {
+	if err := os.Chdir(r.Dir); err != nil {
 		return err
 	}
-	if o.Narrowed {
-		narrow := (&Policy{Ambient: true, Work: o.Work}).Narrow(o.Root, o.Scope)
+	if r.Narrowed {
+		narrow := (&Policy{Ambient: true, Work: r.Work}).Narrow(r.Root, r.Scope)
 		if err := narrow.restrictFiles(); err != nil {
 			return err
 		}
 	}
-	return unix.Exec(o.Program, os.Args[1:], os.Environ())
+	return unix.Exec(r.Program, os.Args[1:], os.Environ())
 }
 
 // cover makes a path fail to open, rather than look empty: git would commit the
@@ -97,17 +97,17 @@ func cover(path string) error {
 	}
 	defer unix.Close(target)
 	if isDirAt(target) {
-		return unix.Mount("tmpfs", fmt.Sprintf("/proc/self/fd/%d", target), "tmpfs",
-			unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "mode=0")
+		const flags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+		return unix.Mount("tmpfs", descriptorPath(target), "tmpfs", flags, "mode=0")
 	}
 	null, err := unix.OpenTree(unix.AT_FDCWD, os.DevNull, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(null)
-	if err := unix.MountSetattr(null, "", unix.AT_EMPTY_PATH,
-		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV}); err != nil {
+	attr := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV}
+	if err := unix.MountSetattr(null, "", unix.AT_EMPTY_PATH, attr); err != nil {
 		return err
 	}
-	return unix.MoveMount(null, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	return attach(null, target)
 }

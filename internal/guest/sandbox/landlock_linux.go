@@ -8,11 +8,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 // The Landlock ABI versions that brought what berth relies on.
@@ -70,8 +69,8 @@ func newRuleset(attr unix.LandlockRulesetAttr) (ruleset, error) {
 	if abi < abiUnixSockets {
 		attr.Handled_access_fs &^= accessResolveUnix
 	}
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)),
-		unsafe.Sizeof(attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return ruleset{}, fault.New(fault.SandboxUnavailable, "creating a Landlock ruleset: %w", errno)
 	}
@@ -125,14 +124,11 @@ func (p *Policy) writable(path string) bool {
 }
 
 func (p *Policy) narrowRules(r ruleset) error {
-	writable := p.Write
+	writable, frozen := slices.Clone(p.Write), p.frozen()
 	if len(writable) == 0 {
 		writable = []string{"/"}
 	}
-	frozen := p.frozen()
-	writable = slices.DeleteFunc(slices.Clone(writable), func(path string) bool {
-		return subpath.WithinAny(frozen, path)
-	})
+	writable = slices.DeleteFunc(writable, func(path string) bool { return subpath.WithinAny(frozen, path) })
 	if err := r.allowAround(writable, frozen, accessChange); err != nil {
 		return err
 	}
@@ -203,8 +199,8 @@ func (r ruleset) allowAround(paths, holes []string, access uint64) error {
 type inode struct{ device, number uint64 }
 
 func inodeOf(st *unix.Stat_t) inode {
-	return inode{uint64(st.Dev), st.Ino}
-} //nolint:unconvert // Dev is narrower on some architectures
+	return inode{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on some architectures
+}
 
 func (r ruleset) allow(path string, access, resolve uint64, except []inode) error {
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve})
@@ -224,8 +220,9 @@ func (r ruleset) allow(path string, access, resolve uint64, except []inode) erro
 		return nil
 	}
 	attr := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
-	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH,
-		uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE,
+		uintptr(r.fd), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&attr)), 0, 0, 0)
+	if errno != 0 {
 		return fmt.Errorf("adding a Landlock rule: %w", errno)
 	}
 	return nil

@@ -50,8 +50,8 @@ func (r RootFS) enter(idmap int) error {
 		}
 	}
 	for _, fd := range a.readOnly {
-		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH,
-			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		if err != nil {
 			return fmt.Errorf("making the root read-only: %w", err)
 		}
 	}
@@ -165,37 +165,22 @@ func (a *assembly) add(m Mount) error {
 		}
 	}
 	defer unix.Close(target)
+	return attach(tree, target)
+}
+
+// attach puts a detached mount on an open file or directory.
+func attach(tree, target int) error {
 	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
 // detached returns what m mounts, not yet attached anywhere.
 func (a *assembly) detached(m Mount, dir bool) (int, error) {
-	switch {
-	case m.Kind == Overlay:
+	switch m.Kind {
+	case Overlay:
 		return a.overlay(m)
-	case m.Kind == Mask && dir:
-		name, err := a.scratchDir()
-		if err = errors.Join(err, mountTmpfs(name, "0755")); err != nil {
-			return -1, err
-		}
-		tree, err := a.clone(name, 0, false)
-		a.readOnly = append(a.readOnly, tree)
-		return tree, err
-	case m.Kind == Mask, m.Kind == Text:
-		// The stage itself cannot be bound from.
-		name, err := a.scratchDir()
-		if err = errors.Join(err, mountTmpfs(name, "0755"),
-			os.WriteFile(name+"/file", []byte(m.Source), 0o644)); err != nil {
-			return -1, err
-		}
-		// git refuses a .git file that is another user's.
-		if uid, gid := Identity(); a.idmap >= 0 {
-			if err := os.Chown(name+"/file", uid, gid); err != nil {
-				return -1, err
-			}
-		}
-		return a.clone(name+"/file", unix.MOUNT_ATTR_RDONLY, false)
-	case m.Kind == Writable:
+	case Mask, Text:
+		return a.generate(m.Source, m.Kind == Mask && dir)
+	case Writable:
 		return a.clone(m.Source, 0, true)
 	}
 	tree, err := a.clone(m.Source, unix.MOUNT_ATTR_RDONLY, !m.Shared)
@@ -207,6 +192,29 @@ func (a *assembly) detached(m Mount, dir bool) (int, error) {
 		}
 	}
 	return tree, err
+}
+
+// generate returns a mount of a file that holds text, or of an empty directory.
+func (a *assembly) generate(text string, dir bool) (int, error) {
+	// The stage itself cannot be bound from.
+	name, err := a.scratchDir()
+	err = errors.Join(err, mountTmpfs(name, "0755"))
+	if err != nil {
+		return -1, err
+	}
+	if dir {
+		tree, err := a.clone(name, 0, false)
+		a.readOnly = append(a.readOnly, tree)
+		return tree, err
+	}
+	err = os.WriteFile(name+"/file", []byte(text), 0o644)
+	if uid, gid := Identity(); err == nil && a.idmap >= 0 {
+		err = os.Chown(name+"/file", uid, gid) // git refuses a .git file that is another user's
+	}
+	if err != nil {
+		return -1, err
+	}
+	return a.clone(name+"/file", unix.MOUNT_ATTR_RDONLY, false)
 }
 
 // clone copies the mounts at and beneath path.
@@ -308,8 +316,8 @@ func (a *assembly) mountPoint(path string, dir bool) (int, error) {
 
 // openExact opens a path that has no symbolic link in it.
 func openExact(dir int, path string) (int, error) {
-	return unix.Openat2(dir, path,
-		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	return unix.Openat2(dir, path, &how)
 }
 
 func isDirAt(fd int) bool {

@@ -24,11 +24,7 @@ func (p *Policy) AllowPort(port uint16) {
 	if p == nil || p.network == nil {
 		return
 	}
-	n := p.network
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.ports == nil {
-		n.ports = map[uint16]bool{}
-	}
-	n.ports[port] = true
+	p.network.mu.Lock()
+	defer p.network.mu.Unlock()
+	p.network.ports[port] = true
 }

@@ -31,8 +31,8 @@ func (n *network) restrict() ([]syscallRule, error) {
 	} else {
 		// One end of a datagram pair can still send to any path.
 		rules = append(rules, permit(unix.SYS_SOCKETPAIR, stream),
-			permit(unix.SYS_SOCKETPAIR, condition{1, typeMask, unix.SOCK_SEQPACKET}), refuse(unix.EACCES,
-				unix.SYS_SOCKETPAIR))
+			permit(unix.SYS_SOCKETPAIR, condition{1, typeMask, unix.SOCK_SEQPACKET}),
+			refuse(unix.EACCES, unix.SYS_SOCKETPAIR))
 	}
 	rules = append(rules,
 		refuse(unix.EACCES, unix.SYS_SOCKET),

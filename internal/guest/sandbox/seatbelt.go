@@ -60,19 +60,15 @@ func (p *Policy) seatbeltArgs() []string {
 	}
 	add(p.parents(), "(deny file-write-unlink %[2]s)\n")
 
-	var (
-		args    []string
-		profile strings.Builder
-	)
+	profile := seatbeltBase
 	if p.Ambient {
-		profile.WriteString("(version 1)\n(allow default)\n")
-	} else {
-		profile.WriteString(seatbeltBase)
+		profile = "(version 1)\n(allow default)\n"
 	}
+	var args, texts []string
 	for i, rule := range rules {
 		args = append(args, "-D", fmt.Sprintf("P%d=%s", i, rule.path))
 		param := fmt.Sprintf(`(param "P%d")`, i)
-		fmt.Fprintf(&profile, rule.text, "(subpath "+param+")", "(literal "+param+")")
+		texts = append(texts, fmt.Sprintf(rule.text, "(subpath "+param+")", "(literal "+param+")"))
 	}
-	return append(args, "-p", profile.String())
+	return append(args, "-p", profile+strings.Join(texts, ""))
 }

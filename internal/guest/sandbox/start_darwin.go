@@ -1,17 +1,23 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 
-	"github.com/berth/berth/internal/base/subpath"
-
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 const sandboxExec = "/usr/bin/sandbox-exec"
+
+// guard is for Landlock. Seatbelt's profile guards paths by itself.
+type guard struct{}
+
+// RunHide is never needed here: Seatbelt hides paths by itself.
+func RunHide() error { return errors.ErrUnsupported }
 
 // Start starts cmd under the policy, or not at all: it fails with
 // sandbox_unavailable when the policy cannot be enforced.

@@ -43,7 +43,8 @@ func (p *Policy) Supervise(forbidden string) (Supervision, error) {
 // puts them in one Landlock domain, so that one can signal another.
 func (p *Policy) startThread(s Supervision) error {
 	starter, ready := make(chan func()), make(chan error)
-	p.network, p.guard = &network{brokered: s.Network, starter: starter}, nil
+	p.network = &network{brokered: s.Network, starter: starter, ports: map[uint16]bool{}, sockets: map[uint64]bool{}}
+	p.guard = nil
 	if s.Files {
 		p.guard = &guard{paths: p.Guarded, parents: p.parents()}
 	}
@@ -74,8 +75,8 @@ func (p *Policy) supervise() error {
 		_, err := installFilter(rules, 0)
 		return err
 	}
-	listener, err := installFilter(rules,
-		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	listener, err := installFilter(rules, flags)
 	if err == nil {
 		go p.broker(listener, calls)
 	}

@@ -1,4 +1,0 @@
-package sandbox
-
-// guard is for Landlock. Seatbelt's profile guards paths by itself.
-type guard struct{}
