@@ -126,24 +126,10 @@ func relativeName(at wire.Location) (string, error) {
 
 // fileFault gives a file operation's error its code.
 func fileFault(path string, err error) error {
-	var (
-		known   *fault.Error
-		errno   syscall.Errno
-		pathErr *fs.PathError
-		linkErr *os.LinkError
-	)
-	switch {
-	case err == nil, errors.As(err, &known):
-		return err
-	case !errors.As(err, &errno):
-		// An escape is the only failure of an open os.Root that is not an errno.
-		if errors.As(err, &pathErr) || errors.As(err, &linkErr) {
-			return fault.New(fault.PathEscape,
-				"%s leads outside its directory, or through a link with an absolute target", path)
-		}
+	if _, known := errors.AsType[*fault.Error](err); err == nil || known {
 		return err
 	}
-	switch errno {
+	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
 	case syscall.ENOENT:
 		return fault.New(fault.NotFound, "%s: %w", path, errno)
 	case syscall.EEXIST, syscall.ENOTEMPTY:
@@ -152,6 +138,12 @@ func fileFault(path string, err error) error {
 		return fault.New(fault.Denied, "%s: %w", path, errno)
 	case syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL:
 		return fault.New(fault.Invalid, "%s: %w", path, errno)
+	case 0:
+		// An escape is the only failure of an open os.Root that is not an errno.
+		if errors.As(err, new(*fs.PathError)) || errors.As(err, new(*os.LinkError)) {
+			return fault.New(fault.PathEscape,
+				"%s leads outside its directory, or through a link with an absolute target", path)
+		}
 	}
 	return err
 }

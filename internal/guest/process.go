@@ -51,11 +51,7 @@ func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func
 		return 0, nil, err
 	}
 	streams := &stdio{}
-	if r.Terminal != nil {
-		err = streams.openTerminal(cmd, *r.Terminal)
-	} else if err = streams.openPipes(cmd, r); err != nil {
-		err = startFault(r.Argv[0], err)
-	}
+	err = streams.open(cmd, r)
 	var j *job
 	if err == nil {
 		j, err = c.jobs.start(r.Helper, func() (int, error) { return fork(cmd, policy) })

@@ -6,11 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -57,10 +57,7 @@ func openProgram(self []string) (io.ReadCloser, error) {
 		}
 		return io.NopCloser(strings.NewReader(script + " " + scripted + ` "$@"` + "\n")), nil
 	}
-	if runtime.GOOS == "linux" { // where the program's own path is not in the view
-		return os.Open("/proc/self/exe")
-	}
-	path, err := os.Executable()
+	path, err := proc.Self()
 	if err != nil {
 		return nil, err
 	}

@@ -143,24 +143,19 @@ func (r *reaper) pollSoon() {
 
 // byJob sorts the guest's descendants by job. Those of no job come under nil.
 func (r *reaper) byJob() map[*job][]proc.Entry {
-	var (
-		table     = proc.Table()
-		self      = os.Getpid()
-		children  = map[int][]proc.Entry{}
-		bySession = map[int]*job{}
-		members   = map[*job][]proc.Entry{}
-		seen      = map[int]bool{}
-		claim     func(*job, proc.Entry)
-	)
+	bySession := map[int]*job{}
 	for _, j := range r.jobs {
 		// Of two jobs with one leader's pid, the older has long lost it.
 		if other := bySession[j.leader]; other == nil || other.id < j.id {
 			bySession[j.leader] = j
 		}
 	}
+	table, children := proc.Table(), map[int][]proc.Entry{}
 	for _, p := range table {
 		children[p.Parent] = append(children[p.Parent], p)
 	}
+	self, members, seen := os.Getpid(), map[*job][]proc.Entry{}, map[int]bool{}
+	var claim func(*job, proc.Entry)
 	claim = func(j *job, p proc.Entry) {
 		if !seen[p.PID] {
 			seen[p.PID], members[j] = true, append(members[j], p)

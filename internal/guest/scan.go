@@ -132,9 +132,9 @@ func (t *tree) stage(check bool, r io.Reader) error {
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
-		if check {
-			err = t.staged.Check()
-		}
+	}
+	if err == nil && check {
+		err = t.staged.Check()
 	}
 	if err != nil {
 		t.unstage()

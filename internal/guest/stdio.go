@@ -24,6 +24,17 @@ type stdio struct {
 	theirs []*os.File
 }
 
+// open gives a command its streams.
+func (s *stdio) open(cmd *exec.Cmd, r wire.StartRequest) error {
+	if r.Terminal != nil {
+		return s.openTerminal(cmd, *r.Terminal)
+	}
+	if err := s.openPipes(cmd, r); err != nil {
+		return startFault(r.Argv[0], err)
+	}
+	return nil
+}
+
 func (s *stdio) openPipes(cmd *exec.Cmd, r wire.StartRequest) error {
 	out, w, err := os.Pipe()
 	if err != nil {

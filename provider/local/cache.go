@@ -30,9 +30,9 @@ func cacheLocations() []location {
 		{variable: "npm_config_cache", usual: ".npm", parts: "_cacache _npx"},
 		{variable: "PIP_CACHE_DIR", usual: ".cache/pip"},
 		{variable: "UV_CACHE_DIR", usual: ".cache/uv"},
-		{variable: "UV_PYTHON_INSTALL_DIR", usual: ".local/share/uv/python"},
+		{variable: "UV_PYTHON_INSTALL_DIR", usual: ".local/share/uv/python", readable: true},
 		{variable: "PNPM_HOME", usual: ".local/share/pnpm", parts: "store"},
-		{variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright"},
+		{variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright", readable: true},
 		{usual: ".cache/yarn"},
 		{usual: ".cache/node/corepack"},
 		{usual: ".cache/deno"},
@@ -42,37 +42,35 @@ func cacheLocations() []location {
 		{usual: ".m2/repository"},
 		{usual: ".gradle", parts: "caches wrapper"},
 		{usual: ".nuget/packages"},
-		{usual: ".local/lib"}, // what pip install --user has installed
+		{usual: ".local/lib", readable: true}, // what pip install --user has installed
 	}
 }
 
-func (s *mountPlan) findCaches() {
+func (p *mountPlan) findCaches() {
 	add := func(path string, c cache) {
-		actual, ok := s.follow(path)
-		if info, err := os.Stat(actual); ok && err == nil && info.IsDir() && s.harmless(actual) {
+		actual, ok := p.follow(path)
+		if info, err := os.Stat(actual); ok && err == nil && info.IsDir() && p.harmless(actual) {
 			c.actual = actual
-			s.caches = append(s.caches, c)
+			p.caches = append(p.caches, c)
 		}
 	}
-	gopath, _, _ := strings.Cut(s.locate(location{variable: "GOPATH", usual: "go"}), ":")
-	modules := cmp.Or(s.host.Get("GOMODCACHE"), filepath.Join(gopath, "pkg/mod"))
-	builds := s.locate(location{variable: "GOCACHE", usual: ".cache/go-build"})
+	gopath, _, _ := strings.Cut(p.locate(location{variable: "GOPATH", usual: "go"}), ":")
+	modules := cmp.Or(p.host.Get("GOMODCACHE"), filepath.Join(gopath, "pkg/mod"))
+	builds := p.locate(location{variable: "GOCACHE", usual: ".cache/go-build"})
 	add(modules, cache{name: goModules, setting: "GOMODCACHE=" + modules, readable: true})
 	add(builds, cache{name: "go-build", setting: "GOCACHE=" + builds})
 	for _, l := range cacheLocations() {
-		base := s.locate(l)
+		base := p.locate(l)
 		if l.variable == "npm_config_cache" {
-			base = cmp.Or(s.host.Get("NPM_CONFIG_CACHE"), base)
+			base = cmp.Or(p.host.Get("NPM_CONFIG_CACHE"), base)
 		}
 		if base == "" {
 			continue
 		}
 		for _, part := range strings.Split(l.parts, " ") {
 			link := filepath.Join(l.usual, part)
-			readable := l.variable == "UV_PYTHON_INSTALL_DIR" || l.variable == "PLAYWRIGHT_BROWSERS_PATH" ||
-				link == ".local/lib"
-			add(filepath.Join(base, part),
-				cache{name: strings.ReplaceAll(link[1:], "/", "-"), link: link, readable: readable})
+			name := strings.ReplaceAll(link[1:], "/", "-")
+			add(filepath.Join(base, part), cache{name: name, link: link, readable: l.readable})
 		}
 	}
 }
@@ -82,13 +80,13 @@ const goModules = "go-modules"
 // cacheSettings leads tools to the caches, by variables and by links in the
 // private home. Without overlays the caches are private and start empty, but
 // for those that are of use read-only.
-func (s *mountPlan) cacheSettings(overlaid bool) (env []string) {
-	home, err := os.OpenRoot(s.spec.Home)
+func (p *mountPlan) cacheSettings(overlaid bool) (env []string) {
+	home, err := os.OpenRoot(p.spec.Home)
 	if err != nil {
 		return nil
 	}
 	defer home.Close()
-	for _, c := range s.caches {
+	for _, c := range p.caches {
 		switch {
 		case c.link != "" && (overlaid || c.readable):
 			// Whatever the sandbox has put there stays, at the cost of a cold cache.
@@ -99,7 +97,7 @@ func (s *mountPlan) cacheSettings(overlaid bool) (env []string) {
 			env = append(env, c.setting)
 		case c.name == goModules && !strings.ContainsAny(c.actual, ",|%?#"):
 			// Its download directory has the layout of a module proxy.
-			env = append(env, "GOPROXY=file://"+c.actual+"/cache/download,"+s.defaultGoProxy())
+			env = append(env, "GOPROXY=file://"+c.actual+"/cache/download,"+p.defaultGoProxy())
 		}
 	}
 	if overlaid {
@@ -109,8 +107,8 @@ func (s *mountPlan) cacheSettings(overlaid bool) (env []string) {
 }
 
 // defaultGoProxy is the setting that the user's Go was shipped with.
-func (s *mountPlan) defaultGoProxy() string {
-	for _, dir := range s.path {
+func (p *mountPlan) defaultGoProxy() string {
+	for _, dir := range p.path {
 		program, err := filepath.EvalSymlinks(filepath.Join(dir, "go"))
 		if err != nil {
 			continue

@@ -14,31 +14,31 @@ import (
 
 // environment is what commands start from. docs/security.md lists it. mounted
 // says whether the level has mounts.
-func (s *mountPlan) environment(temp string, mounted bool) []string {
-	path := cmp.Or(strings.Join(s.path, ":"), "/usr/local/bin:/usr/bin:/bin")
-	env := sandbox.HomeEnv(path, s.spec.Home, temp)
-	if user := s.user(mounted); user != "" {
+func (p *mountPlan) environment(temp string, mounted bool) []string {
+	path := cmp.Or(strings.Join(p.path, ":"), "/usr/local/bin:/usr/bin:/bin")
+	env := sandbox.HomeEnv(path, p.spec.Home, temp)
+	if user := p.user(mounted); user != "" {
 		env = append(env, "USER="+user, "LOGNAME="+user)
 	}
-	if shell, err := filepath.EvalSymlinks(s.host.Get("SHELL")); err == nil && s.visible(shell) {
+	if shell, err := filepath.EvalSymlinks(p.host.Get("SHELL")); err == nil && p.visible(shell) {
 		env = append(env, "SHELL="+shell)
 	}
 	verbatim := []string{
 		"LANG", "LANGUAGE", "TZ", "GOTOOLCHAIN", "CGO_ENABLED", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION",
 	}
-	env = append(env, s.host.Filter(func(name string) bool {
+	env = append(env, p.host.Filter(func(name string) bool {
 		return slices.Contains(verbatim, name) || strings.HasPrefix(name, "LC_")
 	})...)
-	s.copyDefaultVersions()
-	return slices.Concat(env, s.settings, s.cacheSettings(mounted))
+	p.copyDefaultVersions()
+	return slices.Concat(env, p.settings, p.cacheSettings(mounted))
 }
 
 // user is the name that commands run under.
-func (s *mountPlan) user(mounted bool) string {
+func (p *mountPlan) user(mounted bool) string {
 	if mounted && os.Geteuid() == 0 {
 		return "berth"
 	}
-	if name := cmp.Or(s.host.Get("USER"), s.host.Get("LOGNAME")); name != "" || !mounted {
+	if name := cmp.Or(p.host.Get("USER"), p.host.Get("LOGNAME")); name != "" || !mounted {
 		return name
 	}
 	return "berth"
@@ -46,13 +46,13 @@ func (s *mountPlan) user(mounted bool) string {
 
 // copyDefaultVersions tells the shims of asdf and mise which versions the user
 // has chosen. Of mise's file only the tools are taken: the rest may hold tokens.
-func (s *mountPlan) copyDefaultVersions() {
+func (p *mountPlan) copyDefaultVersions() {
 	const asdf, mise = ".tool-versions", ".config/mise/config.toml"
 	files := map[string][]byte{}
-	if data, err := os.ReadFile(s.locate(location{usual: asdf})); err == nil {
+	if data, err := os.ReadFile(p.locate(location{usual: asdf})); err == nil {
 		files[asdf] = data
 	}
-	if data, err := os.ReadFile(s.locate(location{usual: mise})); err == nil {
+	if data, err := os.ReadFile(p.locate(location{usual: mise})); err == nil {
 		var config struct {
 			Tools map[string]any `toml:"tools"`
 		}
@@ -60,7 +60,7 @@ func (s *mountPlan) copyDefaultVersions() {
 			files[mise], _ = toml.Marshal(config)
 		}
 	}
-	home, err := os.OpenRoot(s.spec.Home)
+	home, err := os.OpenRoot(p.spec.Home)
 	if err != nil {
 		return
 	}

@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,7 +26,9 @@ import (
 
 // launch is one way of starting a guest.
 type launch struct {
-	cmd *exec.Cmd
+	state *stateDir
+	spec  provider.Spec
+	cmd   *exec.Cmd
 	// confine, if set, is the policy under which the guest itself starts.
 	confine *sandbox.Policy
 	// rootFS, if set, is built by a first stage before the guest proper runs.
@@ -41,17 +42,17 @@ type launch struct {
 
 // start runs a guest at one level. It fails with sandbox_unavailable when
 // another level is worth trying.
-func (l *local) start(ctx context.Context, p *stateDir, plan *mountPlan, level string) (provider.Instance, error) {
+func (l *local) start(ctx context.Context, state *stateDir, plan *mountPlan, level string) (provider.Instance, error) {
 	if level == sandbox.Namespaces {
-		return l.startInNamespaces(ctx, p, plan)
+		return l.startInNamespaces(ctx, state, plan)
 	}
 	spec := plan.spec
 	if !spec.Visitor {
-		if err := p.redirect(spec.Git); err != nil {
+		if err := state.redirect(spec.Git); err != nil {
 			return provider.Instance{}, err
 		}
 	}
-	run, err := newLaunch(p, spec, level, stageServe)
+	run, err := newLaunch(state, spec, level, stageServe)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -76,16 +77,16 @@ func (l *local) start(ctx context.Context, p *stateDir, plan *mountPlan, level s
 			provider.WritesConfined, provider.HomeHidden, provider.NetworkClosed, provider.SocketsHidden,
 		}, run.lacks...)
 	}
-	return run.start(ctx, p, spec)
+	return run.start(ctx)
 }
 
-func newLaunch(p *stateDir, spec provider.Spec, level, stage string) (*launch, error) {
+func newLaunch(state *stateDir, spec provider.Spec, level, stage string) (*launch, error) {
 	cmd, err := selfCommand(stage)
 	if err != nil {
 		return nil, err
 	}
-	run := &launch{cmd: cmd, hello: hello{
-		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: p.path(hostfs.LockFile),
+	run := &launch{state: state, spec: spec, cmd: cmd, hello: hello{
+		Root: spec.Root, Temp: spec.Temp, Level: level, Forbidden: state.path(hostfs.LockFile),
 		Policy: sandbox.Policy{Ambient: true},
 	}}
 	for _, dir := range spec.Git {
@@ -96,15 +97,15 @@ func newLaunch(p *stateDir, spec provider.Spec, level, stage string) (*launch, e
 
 // selfCommand runs this program as a stage of a guest, with nothing inherited.
 func selfCommand(stage string) (*exec.Cmd, error) {
-	path, err := selfPath()
+	path, err := proc.Self()
 	return &exec.Cmd{
 		Path: path, Args: []string{guestName, stage}, Env: []string{}, Dir: "/",
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}, err
 }
 
-func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (_ provider.Instance, err error) {
-	s, err := run.fork(p)
+func (run *launch) start(ctx context.Context) (_ provider.Instance, err error) {
+	s, err := run.fork()
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -115,12 +116,10 @@ func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (
 		}
 	}()
 	// The guest does nothing until it has its hello, so it is on record first.
-	p.Guests = append(slices.DeleteFunc(p.Guests, func(g guestRecord) bool {
-		return g.Mark == "" && !g.alive()
-	}), s.guest)
-	groups := sandbox.Limit(spec.Dir, spec.Limits)
-	p.Cgroups = groups.Dirs()
-	if err := p.save(); err != nil {
+	needed := slices.DeleteFunc(run.state.Guests, func(g guestRecord) bool { return g.Mark == "" && !g.alive() })
+	groups := sandbox.Limit(run.spec.Dir, run.spec.Limits)
+	run.state.Guests, run.state.Cgroups = append(needed, s.guest), groups.Dirs()
+	if err := run.state.save(); err != nil {
 		return provider.Instance{}, err
 	}
 	limited := groups.Apply(s.guest.PID)
@@ -132,7 +131,7 @@ func (run *launch) start(ctx context.Context, p *stateDir, spec provider.Spec) (
 	}
 	if err != nil {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "the guest ended as it started: %w%s",
-			err, firstLogLine(p))
+			err, firstLine(run.state.path(logFile)))
 	}
 	if answer.Failure != "" {
 		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "%s", answer.Failure)
@@ -160,13 +159,13 @@ func (run *launch) handshake(s *stream) (reply, error) {
 	return wire.Receive[reply](s)
 }
 
-func (run *launch) fork(p *stateDir) (*stream, error) {
+func (run *launch) fork() (*stream, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	log, err := os.OpenFile(p.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(run.state.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
@@ -180,8 +179,7 @@ func (run *launch) fork(p *stateDir) (*stream, error) {
 	}
 	if err != nil {
 		_ = ours.Close()
-		var pathErr *os.PathError
-		if errors.As(err, &pathErr) && run.rootFS != nil {
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok && run.rootFS != nil {
 			return nil, fault.New(fault.SandboxUnavailable, "the kernel refuses new namespaces: %w", pathErr.Err)
 		}
 		return nil, fault.New(fault.SandboxUnavailable, "%w", err)
@@ -221,9 +219,9 @@ func socketPair() (net.Conn, *os.File, error) {
 	return conn, theirs, nil
 }
 
-// firstLogLine is the first line that a dead guest printed, such as a panic's.
-func firstLogLine(p *stateDir) string {
-	file, err := os.Open(filepath.Join(p.dir, logFile))
+// firstLine quotes the start of a dead guest's log, such as a panic.
+func firstLine(log string) string {
+	file, err := os.Open(log)
 	if err != nil {
 		return ""
 	}

@@ -44,13 +44,13 @@ func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 	if err := validate(spec); err != nil {
 		return provider.Instance{}, err
 	}
-	p, err := lockState(ctx, spec.Place)
+	state, err := lockState(ctx, spec.Place)
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	defer p.unlock()
+	defer state.unlock()
 	if !spec.Visitor {
-		if err := p.endGuests(ctx); err != nil {
+		if err := state.endGuests(ctx); err != nil {
 			return provider.Instance{}, err
 		}
 	}
@@ -60,12 +60,12 @@ func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Ins
 	}
 	var reasons []string
 	for _, level := range levels {
-		instance, err := l.start(ctx, p, plan, level)
+		instance, err := l.start(ctx, state, plan, level)
 		if err == nil {
 			return instance, nil
 		}
 		if !spec.Visitor {
-			err = errors.Join(err, p.endGuests(context.WithoutCancel(ctx)))
+			err = errors.Join(err, state.endGuests(context.WithoutCancel(ctx)))
 		}
 		if ctx.Err() != nil {
 			return provider.Instance{}, ctx.Err()
@@ -136,18 +136,18 @@ func (*local) Teardown(ctx context.Context, at provider.Place, mode provider.Mod
 	if _, err := os.Stat(hostfs.StateDir(at)); at.Dir == "" || os.IsNotExist(err) {
 		return nil
 	}
-	p, err := lockState(ctx, at)
+	state, err := lockState(ctx, at)
 	if err != nil {
 		return err
 	}
-	defer p.unlock()
+	defer state.unlock()
 	// A guest ends with its stream, so there is seldom one to keep, and then
 	// the trees' .git files should not wait for the next owner.
-	if mode == provider.Keep && slices.ContainsFunc(p.Guests, guestRecord.alive) {
+	if mode == provider.Keep && slices.ContainsFunc(state.Guests, guestRecord.alive) {
 		return nil
 	}
-	if err := p.endGuests(ctx); err != nil || mode != provider.Destroy {
+	if err := state.endGuests(ctx); err != nil || mode != provider.Destroy {
 		return err
 	}
-	return removeAll(p.dir)
+	return removeAll(state.dir)
 }

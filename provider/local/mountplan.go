@@ -32,83 +32,83 @@ type mountPlan struct {
 }
 
 func planMounts(spec provider.Spec) (*mountPlan, error) {
-	s := &mountPlan{spec: spec, host: caller.Pinned(spec.HostEnv), links: map[string]string{}}
-	if home, err := filepath.EvalSymlinks(s.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
-		s.home = home
+	p := &mountPlan{spec: spec, host: caller.Pinned(spec.HostEnv), links: map[string]string{}}
+	if home, err := filepath.EvalSymlinks(p.host.Get("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
+		p.home = home
 	}
-	s.write = []string{spec.Root, spec.Home, spec.Temp}
+	p.write = []string{spec.Root, spec.Home, spec.Temp}
 	for _, dir := range spec.Git {
-		if !subpath.WithinAny(s.write, dir.Private) {
-			s.write = append(s.write, dir.Private)
+		if !subpath.WithinAny(p.write, dir.Private) {
+			p.write = append(p.write, dir.Private)
 		}
 	}
-	for _, path := range s.write {
+	for _, path := range p.write {
 		if !hostfs.IsReal(path) {
 			return nil, hostfs.NotReal(path)
 		}
 	}
 	for _, path := range systemPaths() {
-		if actual, ok := s.follow(path); ok && !subpath.WithinAny(s.system, actual) {
-			s.system = append(s.system, actual)
+		if actual, ok := p.follow(path); ok && !subpath.WithinAny(p.system, actual) {
+			p.system = append(p.system, actual)
 		}
 	}
-	s.hidePaths(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, hostfs.StateDir(spec.Place)})...)
+	p.hidePaths(slices.Concat(spec.Hide, systemSecrets(), []string{spec.Dir, hostfs.StateDir(spec.Place)})...)
 	// System accounts have homes such as /bin.
-	if s.home != "" && !slices.Contains(s.system, s.home) && s.home != "/usr/bin" && s.home != "/usr/sbin" {
-		s.hidePaths(s.home)
+	if p.home != "" && !slices.Contains(p.system, p.home) && p.home != "/usr/bin" && p.home != "/usr/sbin" {
+		p.hidePaths(p.home)
 	}
-	s.hideIn(s.home, sandbox.Credentials)
-	s.findToolchains()
+	p.hideIn(p.home, sandbox.Credentials)
+	p.findToolchains()
 	for _, dir := range spec.Git {
 		for _, objects := range dir.Borrowed {
-			if actual, ok := s.follow(objects); ok {
-				s.read = append(s.read, actual)
+			if actual, ok := p.follow(objects); ok {
+				p.read = append(p.read, actual)
 			}
 		}
 	}
 	for _, alias := range spec.Aliases {
-		s.follow(alias)
+		p.follow(alias)
 	}
-	if err := s.share(&s.read, spec.Read); err != nil {
+	if err := p.share(&p.read, spec.Read); err != nil {
 		return nil, err
 	}
-	return s, s.share(&s.write, spec.Write)
+	return p, p.share(&p.write, spec.Write)
 }
 
-func (s *mountPlan) hidePaths(paths ...string) {
+func (p *mountPlan) hidePaths(paths ...string) {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); err != nil {
 			continue
 		}
-		if actual, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(s.hide, actual) {
-			s.hide = append(s.hide, actual)
+		if actual, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(p.hide, actual) {
+			p.hide = append(p.hide, actual)
 		}
 	}
 }
 
-func (s *mountPlan) hideIn(dir, names string) {
+func (p *mountPlan) hideIn(dir, names string) {
 	for name := range strings.FieldsSeq(names) {
 		if dir != "" {
-			s.hidePaths(filepath.Join(dir, name))
+			p.hidePaths(filepath.Join(dir, name))
 		}
 	}
 }
 
 // share adds paths that the operator has allowed. One that is absent is left out.
-func (s *mountPlan) share(list *[]string, paths []string) error {
+func (p *mountPlan) share(list *[]string, paths []string) error {
 	for _, path := range paths {
-		actual, ok := s.follow(path)
-		if !ok || subpath.WithinAny(s.write, actual) && !slices.Contains(s.hide, actual) {
+		actual, ok := p.follow(path)
+		if !ok || subpath.WithinAny(p.write, actual) && !slices.Contains(p.hide, actual) {
 			continue
 		}
 		if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev"}, actual) ||
-			list == &s.write && subpath.Within("/sys", actual) {
+			list == &p.write && subpath.Within("/sys", actual) {
 			return hostfs.TooWide(path)
 		}
-		if s.offLimits(actual) {
+		if p.offLimits(actual) {
 			return hostfs.OffLimits(path)
 		}
-		s.hide = slices.DeleteFunc(s.hide, func(hidden string) bool { return hidden == actual })
+		p.hide = slices.DeleteFunc(p.hide, func(hidden string) bool { return hidden == actual })
 		*list = append(*list, actual)
 	}
 	return nil
@@ -116,41 +116,41 @@ func (s *mountPlan) share(list *[]string, paths []string) error {
 
 // offLimits reports whether a real path lies in what the spec hides. A home
 // directory that is itself a checkout does not put its toolchains off limits.
-func (s *mountPlan) offLimits(path string) bool {
-	return subpath.Within(s.spec.Dir, path) || slices.ContainsFunc(s.spec.Hide, func(hidden string) bool {
+func (p *mountPlan) offLimits(path string) bool {
+	return subpath.Within(p.spec.Dir, path) || slices.ContainsFunc(p.spec.Hide, func(hidden string) bool {
 		hidden, err := filepath.EvalSymlinks(hidden)
 		return err == nil && subpath.Within(hidden, path) &&
-			(!subpath.Within(hidden, s.home) || subpath.Within(path, s.home))
+			(!subpath.Within(hidden, p.home) || subpath.Within(path, p.home))
 	})
 }
 
 // follow resolves a path and remembers the links on the way. It refuses a link
 // that the sandbox could have made.
-func (s *mountPlan) follow(path string) (actual string, ok bool) {
-	return sandbox.Follow(path, s.writable, s.links)
+func (p *mountPlan) follow(path string) (actual string, ok bool) {
+	return sandbox.Follow(path, p.writable, p.links)
 }
 
-func (s *mountPlan) writable(path string) bool {
-	return subpath.WithinAny(s.write, path) || slices.ContainsFunc(s.spec.Write, func(dir string) bool {
+func (p *mountPlan) writable(path string) bool {
+	return subpath.WithinAny(p.write, path) || slices.ContainsFunc(p.spec.Write, func(dir string) bool {
 		return dir != path && subpath.Within(dir, path)
 	})
 }
 
 // visible reports whether a real path shows: the longest entry above it decides.
-func (s *mountPlan) visible(path string) bool {
-	return subpath.LongestAbove(slices.Concat(s.system, s.read, s.write), path) > subpath.LongestAbove(s.hide, path)
+func (p *mountPlan) visible(path string) bool {
+	return subpath.LongestAbove(slices.Concat(p.system, p.read, p.write), path) > subpath.LongestAbove(p.hide, path)
 }
 
 // policy is the plan for a level without mounts.
-func (s *mountPlan) policy() sandbox.Policy {
+func (p *mountPlan) policy() sandbox.Policy {
 	read, write := devices()
-	for _, c := range s.caches {
+	for _, c := range p.caches {
 		if c.readable {
 			read = append(read, c.actual)
 		}
 	}
 	return sandbox.Policy{
-		Read: slices.Concat(s.system, s.read, read), Write: slices.Concat(s.write, write),
-		Hide: s.hide, Guarded: guarded(s.spec.Git),
+		Read: slices.Concat(p.system, p.read, read), Write: slices.Concat(p.write, write),
+		Hide: p.hide, Guarded: guarded(p.spec.Git),
 	}
 }

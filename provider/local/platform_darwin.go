@@ -16,8 +16,6 @@ type platform struct{}
 
 func nativeLevels() []string { return []string{sandbox.Seatbelt} }
 
-func selfPath() (string, error) { return os.Executable() }
-
 func systemPaths() []string {
 	return []string{
 		"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/usr", "/bin", "/sbin", "/opt",
@@ -29,9 +27,8 @@ func systemPaths() []string {
 func systemSecrets() []string { return []string{"/Library/Keychains", "/private/etc/master.passwd"} }
 
 func devices() (read, write []string) {
-	return []string{"/dev/random", "/dev/urandom"}, []string{
-		"/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper",
-	}
+	return []string{"/dev/random", "/dev/urandom"},
+		[]string{"/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper"}
 }
 
 var errNoNamespaces = errors.New("macOS has no namespaces")

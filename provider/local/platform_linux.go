@@ -26,9 +26,6 @@ type platform struct {
 // nativeLevels are this system's, strongest first.
 func nativeLevels() []string { return []string{sandbox.Namespaces, sandbox.Landlock} }
 
-// selfPath still names this program after an upgrade has replaced its file.
-func selfPath() (string, error) { return "/proc/self/exe", nil }
-
 func systemPaths() []string {
 	return []string{
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys",
@@ -59,33 +56,27 @@ func devices() (read, write []string) {
 	}
 }
 
-// mapping returns the id map, or nil where it cannot be made.
-func (l *platform) mapping() *os.File {
+func (l *platform) startInNamespaces(ctx context.Context, state *stateDir, plan *mountPlan) (provider.Instance, error) {
 	l.once.Do(func() {
 		if idle, err := selfCommand(stageIdle); err == nil && os.Geteuid() == 0 {
 			l.idmap, _ = sandbox.IDMap(idle)
 		}
 	})
-	return l.idmap
-}
-
-func (l *platform) startInNamespaces(ctx context.Context, p *stateDir, plan *mountPlan) (provider.Instance, error) {
-	idmap := l.mapping()
-	instance, err := startUnshared(ctx, p, plan, idmap)
+	instance, err := startUnshared(ctx, state, plan, l.idmap)
 	// A mapping takes the real root, and a file system that can be mapped.
-	if idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
-		return startUnshared(ctx, p, plan, nil)
+	if l.idmap != nil && fault.Is(err, fault.SandboxUnavailable) {
+		return startUnshared(ctx, state, plan, nil)
 	}
 	return instance, err
 }
 
 // startUnshared starts the process that builds the mounts and then becomes the guest.
-func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.File) (provider.Instance, error) {
+func startUnshared(ctx context.Context, state *stateDir, plan *mountPlan, idmap *os.File) (provider.Instance, error) {
 	stage := stageMount
 	if idmap != nil {
 		stage = stageMountMapped
 	}
-	run, err := newLaunch(p, plan.spec, sandbox.Namespaces, stage)
+	run, err := newLaunch(state, plan.spec, sandbox.Namespaces, stage)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -94,21 +85,21 @@ func startUnshared(ctx context.Context, p *stateDir, plan *mountPlan, idmap *os.
 		run.cmd.ExtraFiles = []*os.File{idmap}
 	}
 	for _, dir := range []string{stageDir, spareTemp} {
-		if err := os.MkdirAll(p.path(dir), 0o700); err != nil {
+		if err := os.MkdirAll(state.path(dir), 0o700); err != nil {
 			return provider.Instance{}, err
 		}
 	}
 	if plan.spec.Visitor {
 		// Two overlays cannot share an upper layer.
-		_ = os.Mkdir(p.path(visitorsDir), 0o700)
-		run.scratch, err = os.MkdirTemp(p.path(visitorsDir), "")
+		_ = os.Mkdir(state.path(visitorsDir), 0o700)
+		run.scratch, err = os.MkdirTemp(state.path(visitorsDir), "")
 		if err != nil {
 			return provider.Instance{}, err
 		}
 	}
-	rootFS, temp := plan.rootFS(p, run.scratch)
+	rootFS, temp := plan.rootFS(state, run.scratch)
 	run.rootFS, run.env = &rootFS, plan.environment(temp, true)
-	return run.start(ctx, p, plan.spec)
+	return run.start(ctx)
 }
 
 // mountAndExec returns only if it fails.
@@ -148,11 +139,8 @@ func finishConfinement(h *hello) (lacks []provider.Guarantee, err error) {
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), closeOnExec(),
 		sandbox.Unprivileged(), sandbox.Filtered(), canary(h),
 	)
-	if err != nil {
+	if err != nil || h.Level == sandbox.Namespaces {
 		return nil, err
-	}
-	if h.Level == sandbox.Namespaces {
-		return nil, nil
 	}
 	closed, err := h.Policy.Supervise(h.Forbidden)
 	if !closed.Files {

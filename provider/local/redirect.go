@@ -24,7 +24,7 @@ type redirect struct {
 }
 
 // redirect points each tree at its private directory. No guest is running.
-func (p *stateDir) redirect(dirs []provider.GitDir) error {
+func (s *stateDir) redirect(dirs []provider.GitDir) error {
 	for _, dir := range dirs {
 		path := filepath.Join(dir.Tree, ".git")
 		info, err := os.Lstat(path)
@@ -40,13 +40,12 @@ func (p *stateDir) redirect(dirs []provider.GitDir) error {
 		if err != nil {
 			return err
 		}
-		p.Redirects = append(p.Redirects,
-			redirect{Tree: []byte(dir.Tree), Original: original, Private: []byte(dir.Private)})
+		s.Redirects = append(s.Redirects, redirect{[]byte(dir.Tree), original, []byte(dir.Private)})
 	}
-	if err := p.save(); err != nil {
+	if err := s.save(); err != nil {
 		return err
 	}
-	for _, r := range p.Redirects {
+	for _, r := range s.Redirects {
 		if err := r.write([]byte(hostfs.GitFile(string(r.Private)))); err != nil {
 			return err
 		}
@@ -65,19 +64,15 @@ func (r redirect) write(content []byte) error {
 	if !hostfs.IsReal(tree) {
 		return nil
 	}
-	path := filepath.Join(tree, ".git")
-	if info, err := os.Stat(tree); err != nil || !info.IsDir() {
+	info, err := os.Stat(tree)
+	if err != nil || !info.IsDir() {
 		return err
-	} else if info.Mode()&0o300 != 0o300 {
+	}
+	if info.Mode()&0o300 != 0o300 {
 		_ = os.Chmod(tree, info.Mode()|0o300)
 	}
-	var err error
-	if info, statErr := os.Lstat(path); statErr == nil && info.IsDir() {
-		// Someone ran git init there, and may have committed to it.
-		err = os.Rename(path, filepath.Join(tree, "git-dir-"+strings.ToLower(rand.Text()[:6])))
-	} else if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
+	path := filepath.Join(tree, ".git")
+	err = clearGitPath(path)
 	if err == nil {
 		err = os.WriteFile(path, content, 0o644)
 	}
@@ -85,4 +80,17 @@ func (r redirect) write(content []byte) error {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
+}
+
+// clearGitPath removes a .git file. A directory is set aside: someone ran git init
+// there, and may have committed to it.
+func clearGitPath(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return os.Rename(path, filepath.Join(filepath.Dir(path), "git-dir-"+strings.ToLower(rand.Text()[:6])))
+	}
+	err := os.Remove(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -13,73 +13,69 @@ import (
 
 // rootFS is the plan as mounts, with the directory to use as TMPDIR. A
 // visitor's changes to caches go to its scratch directory.
-func (s *mountPlan) rootFS(p *stateDir, scratch string) (_ sandbox.RootFS, temp string) {
+func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, temp string) {
 	var mounts []sandbox.Mount
-	for _, path := range s.system {
-		if !slices.Contains(s.write, path) {
+	for _, path := range p.system {
+		if !slices.Contains(p.write, path) {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Target: path, Source: path, Shared: true})
 		}
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(s.read))) {
-		if !slices.Contains(s.write, path) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(p.read))) {
+		if !slices.Contains(p.write, path) {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Target: path, Source: path})
 		}
 	}
-	for _, path := range s.write {
+	for _, path := range p.write {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Target: path, Source: path})
 	}
-	for _, c := range s.caches {
-		if subpath.LongestAbove(s.write, c.actual) > subpath.LongestAbove(s.hide, c.actual) {
+	for _, c := range p.caches {
+		if subpath.LongestAbove(p.write, c.actual) > subpath.LongestAbove(p.hide, c.actual) {
 			continue // the operator shares the real one
 		}
-		m := sandbox.Mount{
-			Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: filepath.Join(p.path(cachesDir), c.name),
-		}
+		layer := filepath.Join(state.path(cachesDir), c.name)
+		m := sandbox.Mount{Kind: sandbox.Overlay, Target: c.actual, Source: c.actual, Layer: layer}
 		if scratch != "" {
 			m.Layer, m.Beneath = filepath.Join(scratch, c.name), m.Layer
 		}
 		mounts = append(mounts, m)
 	}
-	for _, path := range s.hide {
-		if s.visible(filepath.Dir(path)) {
+	for _, path := range p.hide {
+		if p.visible(filepath.Dir(path)) {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Mask, Target: path, Cover: true})
 		}
 	}
-	for path, target := range s.links {
-		if !s.visible(path) {
+	for path, target := range p.links {
+		if !p.visible(path) {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Link, Target: path, Source: target})
 		}
 	}
-	for _, dir := range s.spec.Git {
-		m := sandbox.Mount{
-			Kind: sandbox.Text, Target: filepath.Join(dir.Tree, ".git"),
-			Source: hostfs.GitFile(dir.Private), Cover: true,
-		}
+	for _, dir := range p.spec.Git {
+		m := coverWith(filepath.Join(dir.Tree, ".git"), hostfs.GitFile(dir.Private))
 		if info, err := os.Lstat(m.Target); err == nil && info.IsDir() {
 			m.Kind, m.Source = sandbox.Writable, dir.Private
 		}
 		mounts = append(mounts, m)
 	}
-	mounts = append(mounts, s.accounts()...)
+	mounts = append(mounts, p.accounts()...)
 
 	// Landlock's rules stick to inodes. Were Temp mounted above the tree, a
 	// read-only command could not have the one without the other.
 	temp, other := "/tmp", "/var/tmp"
-	if subpath.Within(temp, s.spec.Root) || subpath.Within(temp, s.spec.Dir) {
+	if subpath.Within(temp, p.spec.Root) || subpath.Within(temp, p.spec.Dir) {
 		temp, other = other, temp
 	}
-	mounts = append(mounts, s.temporary(temp, s.spec.Temp, mounts)...)
-	mounts = append(mounts, s.temporary(other, p.path(spareTemp), mounts)...)
-	if s.visible(temp) {
-		temp = s.spec.Temp
+	mounts = append(mounts, p.temporary(temp, p.spec.Temp, mounts)...)
+	mounts = append(mounts, p.temporary(other, state.path(spareTemp), mounts)...)
+	if p.visible(temp) {
+		temp = p.spec.Temp
 	}
-	return sandbox.RootFS{Stage: p.path(stageDir), Mounts: mounts}, temp
+	return sandbox.RootFS{Stage: state.path(stageDir), Mounts: mounts}, temp
 }
 
 // temporary mounts a private directory on dir. The directories between dir and any
 // mount beneath it are masked, so that the sandbox cannot rename or replace them.
-func (s *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sandbox.Mount {
-	if s.visible(dir) {
+func (p *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sandbox.Mount {
+	if p.visible(dir) {
 		return nil
 	}
 	mounts := []sandbox.Mount{{Kind: sandbox.Writable, Target: dir, Source: source}}
@@ -92,7 +88,7 @@ func (s *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sand
 		top := filepath.Join(dir, first)
 		at := func(m sandbox.Mount) bool { return m.Target == top }
 		// What an earlier guest left there must not stand in for a mount point.
-		if info, err := os.Lstat(filepath.Join(source, first)); err == nil && !info.IsDir() && !s.spec.Visitor {
+		if info, err := os.Lstat(filepath.Join(source, first)); err == nil && !info.IsDir() && !p.spec.Visitor {
 			_ = os.Remove(filepath.Join(source, first))
 		}
 		if !slices.ContainsFunc(others, at) && !slices.ContainsFunc(mounts, at) {
@@ -103,19 +99,21 @@ func (s *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sand
 }
 
 // accounts name the sandbox's user, with the private home.
-func (s *mountPlan) accounts() []sandbox.Mount {
+func (p *mountPlan) accounts() []sandbox.Mount {
 	uid, gid := sandbox.Identity()
-	name := s.user(true)
-	if name == "" || strings.ContainsAny(name+s.spec.Home, ":\n") {
+	name := p.user(true)
+	if name == "" || strings.ContainsAny(name+p.spec.Home, ":\n") {
 		return nil
 	}
 	passwd, _ := os.ReadFile("/etc/passwd")
-	entries := hostfs.Passwd(string(passwd), name, uid, gid, s.spec.Home)
-	mounts := []sandbox.Mount{{Kind: sandbox.Text, Target: "/etc/passwd", Source: entries, Cover: true}}
+	mounts := []sandbox.Mount{coverWith("/etc/passwd", hostfs.Passwd(string(passwd), name, uid, gid, p.spec.Home))}
 	if gid == sandbox.StandIn {
 		group, _ := os.ReadFile("/etc/group")
-		entries = hostfs.Group(string(group), name, gid)
-		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Text, Target: "/etc/group", Source: entries, Cover: true})
+		mounts = append(mounts, coverWith("/etc/group", hostfs.Group(string(group), name, gid)))
 	}
 	return mounts
+}
+
+func coverWith(file, text string) sandbox.Mount {
+	return sandbox.Mount{Kind: sandbox.Text, Target: file, Source: text, Cover: true}
 }

@@ -29,11 +29,11 @@ const (
 type stateDir struct {
 	dir    string
 	unlock func()
-	state
+	record
 }
 
-// state is what must be undone after a crash. It is stored before each effect.
-type state struct {
+// record is what must be undone after a crash. It is stored before each effect.
+type record struct {
 	Fence int64 `json:"fence"`
 	// Boot tells whether the guests' process ids can still mean anything.
 	Boot      string        `json:"boot,omitempty"`
@@ -47,65 +47,65 @@ func lockState(ctx context.Context, at provider.Place) (*stateDir, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &stateDir{dir: hostfs.StateDir(at), unlock: unlock}
-	data, err := os.ReadFile(p.path(stateFile))
+	s := &stateDir{dir: hostfs.StateDir(at), unlock: unlock}
+	data, err := os.ReadFile(s.path(stateFile))
 	if err != nil && !os.IsNotExist(err) {
-		p.unlock()
+		s.unlock()
 		return nil, err
 	}
 	// Only a power cut tears the file, and only when it names nothing that
 	// outlasts one: see save.
-	if json.Unmarshal(data, &p.state) != nil {
-		p.state = state{}
+	if json.Unmarshal(data, &s.record) != nil {
+		s.record = record{}
 	}
-	if p.Fence > at.Fence {
-		p.unlock()
+	if s.Fence > at.Fence {
+		s.unlock()
 		return nil, fault.New(fault.Fenced, "the workspace's sandbox has passed to a newer owner").
 			WithHint("repeat the command")
 	}
-	p.Fence = at.Fence
-	return p, nil
+	s.Fence = at.Fence
+	return s, nil
 }
 
-func (p *stateDir) path(name string) string { return filepath.Join(p.dir, name) }
+func (s *stateDir) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (p *stateDir) save() error {
-	data, err := json.Marshal(p.state)
+func (s *stateDir) save() error {
+	data, err := json.Marshal(s.record)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(p.path(stateFile), data, atomicfile.Options{Perm: 0o666, Sync: len(p.Redirects) > 0})
+	return atomicfile.Write(s.path(stateFile), data, atomicfile.Options{Perm: 0o666, Sync: len(s.Redirects) > 0})
 }
 
 // endGuests ends the workspace's guests and undoes what was done for them.
-func (p *stateDir) endGuests(ctx context.Context) error {
+func (s *stateDir) endGuests(ctx context.Context) error {
 	boot := proc.BootID()
-	if len(p.Guests)+len(p.Redirects)+len(p.Cgroups) == 0 {
-		p.Boot = boot
+	if len(s.Guests)+len(s.Redirects)+len(s.Cgroups) == 0 {
+		s.Boot = boot
 		return nil
 	}
-	if p.Boot != boot {
+	if s.Boot != boot {
 		// The machine went down under a guest, whose caches are never synced.
-		if err := removeAll(p.path(cachesDir)); err != nil {
+		if err := removeAll(s.path(cachesDir)); err != nil {
 			return err
 		}
-		p.Guests = nil
+		s.Guests = nil
 	}
-	for _, guest := range p.Guests {
+	for _, guest := range s.Guests {
 		if err := guest.end(ctx); err != nil {
 			return err
 		}
 	}
-	for _, r := range p.Redirects {
+	for _, r := range s.Redirects {
 		if err := r.undo(); err != nil {
 			return err
 		}
 	}
-	for _, dir := range p.Cgroups {
+	for _, dir := range s.Cgroups {
 		_ = os.Remove(dir) // an empty cgroup that stays behind is used again
 	}
-	p.state = state{Fence: p.Fence, Boot: boot}
-	return errors.Join(removeAll(p.path(visitorsDir)), p.save())
+	s.record = record{Fence: s.Fence, Boot: boot}
+	return errors.Join(removeAll(s.path(visitorsDir)), s.save())
 }
 
 // removeAll also removes directories that forbid it, as those of Go's module

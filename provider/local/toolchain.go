@@ -16,6 +16,8 @@ type location struct {
 	variable, usual string
 	// parts are the entries in it that are needed; none means all of it.
 	parts string
+	// readable becomes that of its [cache].
+	readable bool
 }
 
 // managers are the version managers, whose shims look beyond their own directory.
@@ -46,70 +48,70 @@ func managers() []location {
 const settingsFiles = ".env .netrc .npmrc etc/npmrc .condarc .pypirc pip.conf credentials credentials.toml"
 
 // locate returns a location's path on the host, which may not exist.
-func (s *mountPlan) locate(l location) string {
-	if path := s.host.Get(l.variable); path != "" || l.usual == "" || s.home == "" {
+func (p *mountPlan) locate(l location) string {
+	if path := p.host.Get(l.variable); path != "" || l.usual == "" || p.home == "" {
 		return path
 	}
 	for prefix, variable := range map[string]string{
 		".cache/": "XDG_CACHE_HOME", ".local/share/": "XDG_DATA_HOME", ".config/": "XDG_CONFIG_HOME",
 	} {
-		if rest, ok := strings.CutPrefix(l.usual, prefix); ok && s.host.Get(variable) != "" {
-			return filepath.Join(s.host.Get(variable), rest)
+		if rest, ok := strings.CutPrefix(l.usual, prefix); ok && p.host.Get(variable) != "" {
+			return filepath.Join(p.host.Get(variable), rest)
 		}
 	}
-	return filepath.Join(s.host.Get("HOME"), l.usual)
+	return filepath.Join(p.host.Get("HOME"), l.usual)
 }
 
-func (s *mountPlan) findToolchains() {
+func (p *mountPlan) findToolchains() {
 	for _, manager := range managers() {
-		if path := s.locate(manager); s.reveal(path) {
-			s.settings = append(s.settings, manager.variable+"="+path)
+		if path := p.locate(manager); p.reveal(path) {
+			p.settings = append(p.settings, manager.variable+"="+path)
 		}
 	}
-	for _, dir := range filepath.SplitList(s.host.Get("PATH")) {
-		if !slices.Contains(s.path, dir) && s.revealPrograms(dir, 3) {
-			s.path = append(s.path, dir)
+	for _, dir := range filepath.SplitList(p.host.Get("PATH")) {
+		if !slices.Contains(p.path, dir) && p.revealPrograms(dir, 3) {
+			p.path = append(p.path, dir)
 		}
 	}
-	s.findCaches()
+	p.findCaches()
 }
 
 // reveal makes a toolchain's path readable, and reports whether it now is. It
 // refuses one that would show the home, the repository or credentials.
-func (s *mountPlan) reveal(path string) bool {
-	actual, ok := s.follow(path)
-	if !ok || s.visible(actual) {
+func (p *mountPlan) reveal(path string) bool {
+	actual, ok := p.follow(path)
+	if !ok || p.visible(actual) {
 		return ok
 	}
-	if !s.harmless(actual) {
+	if !p.harmless(actual) {
 		return false
 	}
-	s.read = append(s.read, actual)
-	s.hideIn(actual, settingsFiles)
+	p.read = append(p.read, actual)
+	p.hideIn(actual, settingsFiles)
 	return true
 }
 
-func (s *mountPlan) harmless(actual string) bool {
+func (p *mountPlan) harmless(actual string) bool {
 	shared := []string{
-		"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(s.home, "/"),
-		filepath.Join(s.home, ".config"), filepath.Join(s.home, ".local/share"),
+		"/tmp", "/var/tmp", "/run", "/home", "/Users", "/private/tmp", cmp.Or(p.home, "/"),
+		filepath.Join(p.home, ".config"), filepath.Join(p.home, ".local/share"),
 	}
-	return !s.offLimits(actual) && !subpath.WithinAny([]string{"/proc", "/dev"}, actual) &&
+	return !p.offLimits(actual) && !subpath.WithinAny([]string{"/proc", "/dev"}, actual) &&
 		!slices.ContainsFunc(shared, func(dir string) bool { return subpath.Within(actual, dir) }) &&
-		subpath.LongestAbove(s.hide, actual) <= len(s.home)
+		subpath.LongestAbove(p.hide, actual) <= len(p.home)
 }
 
 // revealPrograms reveals a directory of programs with the installation that it
 // belongs to, and those that its links lead into, up to a depth.
-func (s *mountPlan) revealPrograms(dir string, depth int) bool {
-	actual, ok := s.follow(dir)
-	if !ok || s.visible(actual) {
+func (p *mountPlan) revealPrograms(dir string, depth int) bool {
+	actual, ok := p.follow(dir)
+	if !ok || p.visible(actual) {
 		return ok
 	}
 	if name := filepath.Base(actual); name == "bin" || name == "sbin" {
-		s.revealInstallation(filepath.Dir(actual))
+		p.revealInstallation(filepath.Dir(actual))
 	}
-	if !s.reveal(actual) {
+	if !p.reveal(actual) {
 		return false
 	}
 	entries, _ := os.ReadDir(actual)
@@ -117,16 +119,16 @@ func (s *mountPlan) revealPrograms(dir string, depth int) bool {
 		if entry.Type()&os.ModeSymlink == 0 || depth == 0 {
 			continue
 		}
-		program, ok := s.follow(filepath.Join(actual, entry.Name()))
+		program, ok := p.follow(filepath.Join(actual, entry.Name()))
 		if info, err := os.Stat(program); !ok || err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 			continue
 		}
 		if modules, _, ok := strings.Cut(program, "/node_modules/"); ok {
-			s.reveal(modules + "/node_modules")
+			p.reveal(modules + "/node_modules")
 		} else if filepath.Base(filepath.Dir(program)) == "bin" {
-			s.revealPrograms(filepath.Dir(program), depth-1)
+			p.revealPrograms(filepath.Dir(program), depth-1)
 		}
-		s.reveal(program)
+		p.reveal(program)
 	}
 	return true
 }
@@ -134,16 +136,16 @@ func (s *mountPlan) revealPrograms(dir string, depth int) bool {
 // revealInstallation reveals what the programs in prefix/bin may need. A prefix
 // such as ~/.cargo or ~/.local holds much else, so it is shown whole only when
 // it is plainly one toolchain: Go, a JDK or a conda environment.
-func (s *mountPlan) revealInstallation(prefix string) {
-	if prefix == s.home {
+func (p *mountPlan) revealInstallation(prefix string) {
+	if prefix == p.home {
 		return
 	}
 	for _, marker := range []string{"pkg/tool", "lib/modules", "conda-meta"} {
-		if _, err := os.Stat(filepath.Join(prefix, marker)); err == nil && s.reveal(prefix) {
+		if _, err := os.Stat(filepath.Join(prefix, marker)); err == nil && p.reveal(prefix) {
 			return
 		}
 	}
 	for _, name := range []string{"lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"} {
-		s.reveal(filepath.Join(prefix, name))
+		p.reveal(filepath.Join(prefix, name))
 	}
 }

@@ -3,6 +3,7 @@ package proc
 
 import (
 	"os"
+	"runtime"
 	"syscall"
 )
 
@@ -28,4 +29,13 @@ func (e Entry) Signal(s syscall.Signal) {
 		_ = p.Signal(s)
 	}
 	_ = p.Release()
+}
+
+// Self is a path to this program. On Linux it works even after an upgrade has
+// replaced the file, and in a sandbox that does not show it.
+func Self() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
 }

@@ -72,8 +72,7 @@ func withoutEnding(line string) string {
 	return line
 }
 
-func oldLines(h wire.Hunk) []string {
-	var lines []string
+func oldLines(h wire.Hunk) (lines []string) {
 	for _, line := range h.Lines {
 		if line[0] != '+' {
 			lines = append(lines, line[1:])
@@ -97,7 +96,7 @@ func (d *document) ending(line int) string {
 
 // locate returns the line, from or after a given one, at which a hunk applies.
 func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loose bool, err error) {
-	old, start := oldLines(h), from
+	text, old, start := d.exact.flat[1:], oldLines(h), from
 	for _, anchor := range h.Anchors {
 		begins := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), anchor) }
 		found := slices.IndexFunc(d.lines[start:], func(line string) bool { return strings.TrimSpace(line) == anchor })
@@ -106,8 +105,7 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 		}
 		// Two hunks in one function both name it, and the first has passed it.
 		if found < 0 && !slices.ContainsFunc(d.lines[:start], begins) {
-			return 0, false, miss(fmt.Sprintf("the line %.100q that @@ names is not in the file", anchor),
-				d.exact.flat[1:], anchor)
+			return 0, false, miss(fmt.Sprintf("the line %.100q that @@ names is not in the file", anchor), text, anchor)
 		}
 		start += found + 1
 	}
@@ -130,14 +128,12 @@ func (d *document) locate(h wire.Hunk, from int, later []wire.Hunk) (at int, loo
 		index, loose = d.loose, true
 		at = index.find(old, start)
 	}
-	switch {
-	case at < 0 && index.find(old, 0) >= 0:
-		return 0, false, fault.New(fault.NotFound, "its lines are at line %d, before where it can apply",
-			index.find(old, 0)+1).
-			WithHint("put hunks in the order of the file, without overlap, and after the line that @@ names")
-	case at < 0:
-		return 0, false, miss("its context and removed lines are not in the file", d.exact.flat[1:],
-			strings.Join(old, "\n"))
+	if at < 0 {
+		if line := index.find(old, 0) + 1; line > 0 {
+			return 0, false, fault.New(fault.NotFound, "its lines are at line %d, before where it can apply", line).
+				WithHint("put hunks in the order of the file, without overlap, and after the line that @@ names")
+		}
+		return 0, false, miss("its context and removed lines are not in the file", text, strings.Join(old, "\n"))
 	}
 	again := index.find(old, at+1)
 	same := func(next wire.Hunk) bool { return slices.Equal(oldLines(next), old) }

@@ -140,9 +140,8 @@ type walk struct {
 func (w *walk) visit(dir workfile.Tree, rel string, rules *ignore.Rules, s *scanner) {
 	defer dir.Close()
 	entries, _ := dir.Entries() // like ripgrep, it searches what it can read
-	if !w.found.DirIgnored && slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		return e.Name() == ".git" || e.Name() == ".gitignore"
-	}) {
+	changesRules := func(e fs.DirEntry) bool { return e.Name() == ".git" || e.Name() == ".gitignore" }
+	if !w.found.DirIgnored && slices.ContainsFunc(entries, changesRules) {
 		rules = rulesIn(dir, rel, rules)
 	}
 	prefix, fd := strings.TrimPrefix(rel+"/", "./"), dir.FD()

@@ -90,10 +90,11 @@ func required(re *syntax.Regexp) []*syntax.Regexp {
 	case syntax.OpLiteral:
 		// Bytes cannot stand for a letter that has another case outside ASCII,
 		// as k and s do, so the longest run without one is taken.
-		for run := range strings.FieldsFuncSeq(string(re.Rune), func(r rune) bool {
-			return r == utf8.RuneError ||
-				re.Flags&syntax.FoldCase != 0 && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
-		}) {
+		folded := re.Flags&syntax.FoldCase != 0
+		unfit := func(r rune) bool {
+			return r == utf8.RuneError || folded && (r >= utf8.RuneSelf || strings.ContainsRune("KkSs", r))
+		}
+		for run := range strings.FieldsFuncSeq(string(re.Rune), unfit) {
 			if runes := []rune(run); len(runes) > shortest(found) {
 				found = []*syntax.Regexp{{Op: syntax.OpLiteral, Flags: re.Flags, Rune: runes}}
 			}

@@ -33,8 +33,7 @@ func (t Tree) Apply(changes []wire.Change) ([]wire.Changed, error) {
 // unchanged words an error for the model, which may read any errno.
 func unchanged(path string, err error) error {
 	known := fault.From(err)
-	var errno syscall.Errno
-	if errors.As(err, &errno) && known.Code == fault.Internal {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && known.Code == fault.Internal {
 		known = fault.New(fault.Invalid, "%w", errno)
 		if errors.Is(errno, fs.ErrPermission) || errno == syscall.EROFS {
 			known.Code = fault.Denied

@@ -36,15 +36,11 @@ func whole(l wire.Line) wire.Line {
 	return wire.Line{Text: text, Cut: l.Cut + int64(len(l.Text)-len(text))}
 }
 
-func contentVersion(content []byte) string {
-	return fmt.Sprintf("%x", sha256.Sum256(content))
-}
+func contentVersion(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
 // statVersion stands in for the hash of a file that is too large to edit,
 // which would take seconds to hash.
-func statVersion(info fs.FileInfo) string {
-	return strings.ReplaceAll(stamp.Text(info), " ", "-")
-}
+func statVersion(info fs.FileInfo) string { return strings.ReplaceAll(stamp.Text(info), " ", "-") }
 
 // View reads lines in constant memory.
 func (t Tree) View(ctx context.Context, r wire.ViewRequest) (wire.View, error) {
