@@ -87,10 +87,12 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	}
 	defer e.Close()
 	stored.Engine, stored.Fence = e.address, spec.Fence
-	if err := errors.Join(dir.engines().Add(e.address.Host, e.address), stored.save()); err != nil {
+	err = errors.Join(dir.engines().Add(e.address.Host, e.address), shared.WriteJSON(stored.file(), stored))
+	if err != nil {
 		return provider.Instance{}, err
 	}
-	instance, err := (&launch{engine: e, options: p.options, spec: spec, cache: dir}).run(ctx)
+	l := &launch{engine: e, options: p.options, spec: spec, cache: dir}
+	instance, err := l.run(ctx)
 	if err != nil {
 		return provider.Instance{}, errors.Join(err, e.stop(context.WithoutCancel(ctx), spec.Place))
 	}
@@ -123,11 +125,8 @@ func (p *Provider) engineFor(ctx context.Context, stored *state) (*engine, error
 // Teardown implements [provider.Provider]. Hibernating stops the containers;
 // destroying removes them and their volumes, and leaves the images.
 func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provider.Mode) error {
-	if err := mode.Validate(); err != nil {
+	if err := mode.Validate(); err != nil || mode == provider.Keep {
 		return err
-	}
-	if mode == provider.Keep {
-		return nil
 	}
 	tearDown := func(e *engine) error {
 		if mode == provider.Destroy {
@@ -166,9 +165,8 @@ func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provide
 // are running, and so none on a machine where Docker has never been asked for.
 func (p *Provider) List(ctx context.Context, installation string) (places []provider.Place, err error) {
 	err = p.eachEngine(ctx, func(e *engine) error {
-		labelled, err := e.labelled(ctx, installation)
-		for _, labels := range labelled {
-			at := shared.PlaceOf(labels)
+		found, err := e.places(ctx, installation)
+		for _, at := range found {
 			if !slices.Contains(places, at) {
 				places = append(places, at)
 			}

@@ -83,21 +83,21 @@ func (e *engine) containers(ctx context.Context, at provider.Place) ([]container
 	return list.Items, err
 }
 
-// labelled returns the labels of each container and volume of an installation.
-func (e *engine) labelled(ctx context.Context, installation string) (labels []map[string]string, err error) {
+// places returns the workspace of each container and volume of an installation.
+func (e *engine) places(ctx context.Context, installation string) (places []provider.Place, err error) {
 	filters := withLabels(map[string]string{shared.InstallationLabel: installation})
 	containers, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range containers.Items {
-		labels = append(labels, c.Labels)
+		places = append(places, shared.PlaceOf(c.Labels))
 	}
 	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	for _, v := range volumes.Items {
-		labels = append(labels, v.Labels)
+		places = append(places, shared.PlaceOf(v.Labels))
 	}
-	return labels, err
+	return places, err
 }
 
 // stop returns once no process of the workspace is left.
@@ -117,9 +117,8 @@ func (e *engine) stop(ctx context.Context, at provider.Place) error {
 }
 
 func (e *engine) remove(ctx context.Context, at provider.Place) error {
-	if err := e.each(ctx, at, "remove", func(c container.Summary) error {
-		return e.removeContainer(ctx, c.ID)
-	}); err != nil {
+	err := e.each(ctx, at, "remove", func(c container.Summary) error { return e.removeContainer(ctx, c.ID) })
+	if err != nil {
 		return err
 	}
 	volumes, err := e.VolumeList(ctx, client.VolumeListOptions{Filters: withLabels(shared.Labels(at))})

@@ -17,33 +17,34 @@ import (
 )
 
 // image describes an image, after pulling it if the engine lacks it.
-func (e *engine) image(ctx context.Context, name string, progress func(string)) (image.InspectResponse, error) {
+func (l *launch) image(ctx context.Context, name string) (none image.InspectResponse, _ error) {
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
-		return image.InspectResponse{}, fault.New(fault.Invalid, "%q is not an image's name: %w", name, err).
+		return none, fault.New(fault.Invalid, "%q is not an image's name: %w", name, err).
 			WithHint(`write it like "node:22"`)
 	}
-	found, err := e.ImageInspect(ctx, name)
-	if errdefs.IsNotFound(err) {
-		if err := e.pull(ctx, name, reference.Domain(named), progress); ctx.Err() != nil {
-			return image.InspectResponse{}, ctx.Err()
-		} else if err != nil {
-			return image.InspectResponse{}, fault.New(fault.SandboxUnavailable, "the image %s cannot be pulled: %w",
-				name, err).
-				WithHint("check its name, and docker login if it is private; or build it under that name")
-		}
-		found, err = e.ImageInspect(ctx, name)
+	found, err := l.ImageInspect(ctx, name)
+	if !errdefs.IsNotFound(err) {
+		return found.InspectResponse, err
 	}
+	err = l.pull(ctx, name, reference.Domain(named))
+	if ctx.Err() != nil {
+		return none, ctx.Err()
+	} else if err != nil {
+		return none, fault.New(fault.SandboxUnavailable, "the image %s cannot be pulled: %w", name, err).
+			WithHint("check its name, and docker login if it is private; or build it under that name")
+	}
+	found, err = l.ImageInspect(ctx, name)
 	return found.InspectResponse, err
 }
 
-func (e *engine) pull(ctx context.Context, name, domain string, progress func(string)) error {
-	progress("pulling " + name)
+func (l *launch) pull(ctx context.Context, name, domain string) error {
+	l.spec.Progress("pulling " + name)
 	auth, err := authconfig.Encode(credentials(ctx, caller.Env(ctx), domain))
 	if err != nil {
 		return err
 	}
-	pulling, err := e.ImagePull(ctx, name, client.ImagePullOptions{RegistryAuth: auth})
+	pulling, err := l.ImagePull(ctx, name, client.ImagePullOptions{RegistryAuth: auth})
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,7 @@ func (e *engine) pull(ctx context.Context, name, domain string, progress func(st
 		}
 		if all.note(message) && time.Since(told) > 500*time.Millisecond {
 			told = time.Now()
-			progress(fmt.Sprintf("pulling %s: %s", name, all))
+			l.spec.Progress(fmt.Sprintf("pulling %s: %s", name, all))
 		}
 	}
 	return nil

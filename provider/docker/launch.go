@@ -85,18 +85,14 @@ func (l *launch) inspect(ctx context.Context) error {
 	return err
 }
 
-// architecture is the engine's, as Go names it. The guest runs natively even in
-// an image that is emulated.
-func (l *launch) architecture() string {
-	return cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[l.info.Architecture], l.info.Architecture)
-}
-
 func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	mounts, err := mountsOf(l.spec)
 	if err != nil {
 		return "", err
 	}
-	program, err := guest.Find(l.architecture(), l.options.Guest)
+	// The guest runs natively even in an image that is emulated.
+	goNames := map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
+	program, err := guest.Find(cmp.Or(goNames[l.info.Architecture], l.info.Architecture), l.options.Guest)
 	if err != nil {
 		return "", err
 	}
@@ -104,28 +100,28 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 	if err := l.cache.install(ctx, program, guestDir); err != nil {
 		return "", fmt.Errorf("copying the guest: %w", err)
 	}
-	image, err := l.image(ctx, l.spec.Image, l.spec.Progress)
+	image, err := l.image(ctx, l.spec.Image)
 	if err != nil {
 		return "", err
 	}
 	user := l.account()
-	d := l.baseConfig("", image.ID)
-	d.Config.User, d.Config.Hostname, d.Config.WorkingDir = fmt.Sprintf("%d:%d", user.uid, user.gid), "berth", "/"
-	d.Config.Entrypoint = program.Argv()
+	c := l.baseConfig("", image.ID)
+	c.Config.User, c.Config.Hostname, c.Config.WorkingDir = fmt.Sprintf("%d:%d", user.uid, user.gid), "berth", "/"
+	c.Config.Entrypoint = program.Argv()
 	// The guest ends with its owner, because its input does.
-	d.Config.OpenStdin, d.Config.StdinOnce, d.Config.AttachStdin = true, true, true
-	d.HostConfig.LogConfig.Type, d.HostConfig.Init = "none", new(false)
-	d.HostConfig.Mounts = append(mounts,
+	c.Config.OpenStdin, c.Config.StdinOnce, c.Config.AttachStdin = true, true, true
+	c.HostConfig.LogConfig.Type, c.HostConfig.Init = "none", new(false)
+	c.HostConfig.Mounts = append(mounts,
 		mount.Mount{Type: mount.TypeBind, Source: guestDir, Target: guest.Dir, ReadOnly: true})
 	// SELinux would otherwise have to relabel the user's repository.
-	d.HostConfig.SecurityOpt = append(d.HostConfig.SecurityOpt, "label=disable")
+	c.HostConfig.SecurityOpt = append(c.HostConfig.SecurityOpt, "label=disable")
 	// Even a bridge that is "internal" reaches the host, and an engine has
 	// addresses for only 30 of them.
-	d.HostConfig.NetworkMode, d.HostConfig.ExtraHosts = "none", []string{"berth:127.0.0.1"}
+	c.HostConfig.NetworkMode, c.HostConfig.ExtraHosts = "none", []string{"berth:127.0.0.1"}
 	for _, s := range l.spec.Sidecars {
-		d.HostConfig.ExtraHosts = append(d.HostConfig.ExtraHosts, s.Name+":127.0.0.1")
+		c.HostConfig.ExtraHosts = append(c.HostConfig.ExtraHosts, s.Name+":127.0.0.1")
 	}
-	id, made, err := l.ensure(ctx, d)
+	id, made, err := l.ensure(ctx, c)
 	if errdefs.IsInvalidArgument(err) {
 		return "", fault.From(err).
 			WithHint("the engine must see %s and the repository at the same paths as berth: "+
@@ -144,7 +140,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 func (l *launch) baseConfig(service, image string) client.ContainerCreateOptions {
 	labels := shared.Labels(l.spec.Place)
 	labels[serviceLabel] = service
-	d := client.ContainerCreateOptions{
+	c := client.ContainerCreateOptions{
 		Name: l.name(service),
 		Config: &container.Config{
 			Image: image, Labels: labels, Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
@@ -154,11 +150,11 @@ func (l *launch) baseConfig(service, image string) client.ContainerCreateOptions
 			ShmSize: 1 << 30, // browsers and databases fail in the default 64 MB
 		},
 	}
-	d.HostConfig.Resources, _ = l.resources()
+	c.HostConfig.Resources, _ = l.resources()
 	if slices.Contains(l.info.SecurityOptions, "name=userns") {
-		d.HostConfig.UsernsMode = "host" // remapped, nobody inside could own the user's files
+		c.HostConfig.UsernsMode = "host" // remapped, nobody inside could own the user's files
 	}
-	return d
+	return c
 }
 
 func (l *launch) name(service string) string {
@@ -190,28 +186,28 @@ func (l *launch) resources() (r container.Resources, enforced bool) {
 
 // ensure reuses the existing container if it was made from the same configuration,
 // and otherwise replaces it. One that never started may be half made.
-func (l *launch) ensure(ctx context.Context, d client.ContainerCreateOptions) (id string, made bool, err error) {
-	text, err := json.Marshal(d)
+func (l *launch) ensure(ctx context.Context, c client.ContainerCreateOptions) (id string, made bool, err error) {
+	text, err := json.Marshal(c)
 	if err != nil {
 		return "", false, err
 	}
-	d.Config.Labels[configLabel] = shared.Hash(string(text))
-	if old, found := l.existing[d.Config.Labels[serviceLabel]]; found {
-		if old.Labels[configLabel] == d.Config.Labels[configLabel] && old.State == container.StateExited {
+	c.Config.Labels[configLabel] = shared.Hash(string(text))
+	if old, found := l.existing[c.Config.Labels[serviceLabel]]; found {
+		if old.Labels[configLabel] == c.Config.Labels[configLabel] && old.State == container.StateExited {
 			return old.ID, false, nil
 		}
 		if err := l.removeContainer(ctx, old.ID); err != nil {
 			return "", false, err
 		}
 	}
-	id, err = l.create(ctx, d)
+	id, err = l.create(ctx, c)
 	return id, true, err
 }
 
 // create waits for the answer even if the caller has given up: the engine goes
 // on, and a teardown must find what it makes.
-func (l *launch) create(ctx context.Context, d client.ContainerCreateOptions) (string, error) {
-	created, err := l.ContainerCreate(context.WithoutCancel(ctx), d)
+func (l *launch) create(ctx context.Context, c client.ContainerCreateOptions) (string, error) {
+	created, err := l.ContainerCreate(context.WithoutCancel(ctx), c)
 	if err != nil {
 		return "", fault.New(fault.SandboxUnavailable, "the container cannot be made: %w", err)
 	}

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,46 +30,42 @@ type mountPlan struct {
 }
 
 func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
-	v := &mountPlan{spec: spec, mounts: map[string]mount.Mount{}}
+	p := &mountPlan{spec: spec, mounts: map[string]mount.Mount{}}
 	own := []string{spec.Root, spec.Home, spec.Temp}
 	for _, dir := range spec.Git {
 		own = append(own, dir.Private)
 	}
 	for _, path := range slices.Sorted(slices.Values(own)) {
-		if subpath.WithinAny(v.writable, path) {
+		if subpath.WithinAny(p.writable, path) {
 			continue
 		}
 		if !hostfs.IsReal(path) {
 			return nil, hostfs.NotReal(path)
 		}
-		v.writable = append(v.writable, path)
-		v.bind(path, path, false)
+		p.writable = append(p.writable, path)
+		p.bind(path, path, false)
 	}
 	for _, path := range slices.Sorted(slices.Values(spec.Write)) {
-		if err := v.share(path, false); err != nil {
+		if err := p.share(path, false); err != nil {
 			return nil, err
 		}
 	}
 	for _, path := range spec.Read {
-		if err := v.share(path, true); err != nil {
+		if err := p.share(path, true); err != nil {
 			return nil, err
 		}
 	}
 	for _, dir := range spec.Git {
-		if err := v.git(dir); err != nil {
+		if err := p.git(dir); err != nil {
 			return nil, err
 		}
 	}
-	var mounts []mount.Mount
-	for _, m := range v.mounts {
-		mounts = append(mounts, m)
-	}
-	slices.SortFunc(mounts, func(a, b mount.Mount) int { return cmp.Compare(a.Target, b.Target) })
-	return mounts, nil
+	byTarget := func(a, b mount.Mount) int { return cmp.Compare(a.Target, b.Target) }
+	return slices.SortedFunc(maps.Values(p.mounts), byTarget), nil
 }
 
-func (v *mountPlan) bind(source, target string, readOnly bool) {
-	v.mounts[target] = mount.Mount{
+func (p *mountPlan) bind(source, target string, readOnly bool) {
+	p.mounts[target] = mount.Mount{
 		Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly,
 		// Before Docker 25, what is mounted beneath a read-only source is writable.
 		BindOptions: &mount.BindOptions{NonRecursive: readOnly},
@@ -76,17 +73,17 @@ func (v *mountPlan) bind(source, target string, readOnly bool) {
 }
 
 // follow fails for a path that is absent, or that the sandbox can change.
-func (v *mountPlan) follow(path string) (actual string, ok bool) {
-	changeable := func(path string) bool { return subpath.WithinAny(v.writable, path) }
+func (p *mountPlan) follow(path string) (actual string, ok bool) {
+	changeable := func(path string) bool { return subpath.WithinAny(p.writable, path) }
 	actual, ok = sandbox.Follow(path, changeable, map[string]string{})
 	return actual, ok && !changeable(actual)
 }
 
 // git redirects a tree's .git to its private directory, and mounts the host's objects.
-func (v *mountPlan) git(dir provider.GitDir) error {
+func (p *mountPlan) git(dir provider.GitDir) error {
 	for _, objects := range dir.Borrowed {
-		if actual, ok := v.follow(objects); ok {
-			v.bind(actual, filepath.Clean(objects), true)
+		if actual, ok := p.follow(objects); ok {
+			p.bind(actual, filepath.Clean(objects), true)
 		}
 	}
 	// The engine would make a missing mount point, in the user's tree.
@@ -96,57 +93,58 @@ func (v *mountPlan) git(dir provider.GitDir) error {
 	case err != nil || !hostfs.IsReal(dotGit):
 		return nil
 	case info.IsDir() && hostfs.IsReal(dir.Private):
-		v.bind(dir.Private, dotGit, false)
+		p.bind(dir.Private, dotGit, false)
 		return nil
 	case !info.Mode().IsRegular():
 		return fault.New(fault.Invalid, "%s is neither a file nor a directory", dotGit).WithHint("delete it")
 	}
-	cover := filepath.Join(hostfs.StateDir(v.spec.Place), "git", shared.Hash(dotGit))
-	v.bind(cover, dotGit, true)
+	cover := filepath.Join(hostfs.StateDir(p.spec.Place), "git", shared.Hash(dotGit))
+	p.bind(cover, dotGit, true)
 	return replace(cover, 0o644, strings.NewReader(hostfs.GitFile(dir.Private)))
 }
 
 // share shows a path that the operator has allowed, less what must stay hidden.
-func (v *mountPlan) share(path string, readOnly bool) error {
-	actual, ok := v.follow(path)
+func (p *mountPlan) share(path string, readOnly bool) error {
+	actual, ok := p.follow(path)
 	if !ok {
 		return nil
 	}
 	if actual == "/" || subpath.WithinAny([]string{"/proc", "/dev", "/sys"}, actual) {
 		return hostfs.TooWide(path)
 	}
-	hidden := realPaths(append(slices.Clone(v.spec.Hide), v.spec.Dir))
+	hidden := append(realPaths(p.spec.Hide...), realPaths(p.spec.Dir)...)
 	if subpath.WithinAny(hidden, actual) {
 		return hostfs.OffLimits(path)
 	}
-	v.bind(actual, filepath.Clean(path), readOnly)
+	p.bind(actual, filepath.Clean(path), readOnly)
 	if !readOnly {
-		v.writable = append(v.writable, actual)
+		p.writable = append(p.writable, actual)
 	}
+	home := caller.Environ(p.spec.HostEnv).Get("HOME")
 	for name := range strings.FieldsSeq(sandbox.Credentials) {
-		hidden = append(hidden, realPaths([]string{filepath.Join(caller.Environ(v.spec.HostEnv).Get("HOME"), name)})...)
+		hidden = append(hidden, realPaths(filepath.Join(home, name))...)
 	}
 	var masked []string
 	for _, secret := range slices.Sorted(slices.Values(hidden)) {
 		rest, beneath := strings.CutPrefix(secret, actual+"/")
 		target := filepath.Join(path, rest)
-		if _, shown := v.mounts[target]; !beneath || shown || subpath.WithinAny(masked, secret) {
+		if _, shown := p.mounts[target]; !beneath || shown || subpath.WithinAny(masked, secret) {
 			continue
 		}
 		masked = append(masked, secret)
 		if info, err := os.Stat(secret); err == nil && info.IsDir() {
-			v.mounts[target] = mount.Mount{
+			p.mounts[target] = mount.Mount{
 				Type: mount.TypeTmpfs, Target: target, TmpfsOptions: &mount.TmpfsOptions{SizeBytes: 1 << 20},
 			}
 		} else {
-			v.bind(os.DevNull, target, true)
+			p.bind(os.DevNull, target, true)
 		}
 	}
 	return nil
 }
 
 // realPaths resolves those that exist.
-func realPaths(paths []string) (actual []string) {
+func realPaths(paths ...string) (actual []string) {
 	for _, path := range paths {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(resolved) {
 			actual = append(actual, resolved)

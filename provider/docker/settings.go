@@ -45,16 +45,12 @@ func settingsDir(env caller.Environ) string {
 	return cmp.Or(env.Get("DOCKER_CONFIG"), filepath.Join(cmp.Or(env.Get("HOME"), "/"), ".docker"))
 }
 
-func readSettings(env caller.Environ) (s settings, err error) {
-	err = readJSON(filepath.Join(settingsDir(env), "config.json"), &s)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return s, err
-}
-
+// readJSON leaves into as it is if the file is absent or empty.
 func readJSON[T any](file string, into *T) error {
 	text, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
 	if err != nil || len(text) == 0 {
 		return err
@@ -75,8 +71,8 @@ func locate(host string, env caller.Environ) (address, error) {
 		}
 		return address{Host: host}, nil
 	}
-	s, err := readSettings(env)
-	if err != nil {
+	var s settings
+	if err := readJSON(filepath.Join(dir, "config.json"), &s); err != nil {
 		return address{}, err
 	}
 	name := cmp.Or(env.Get("DOCKER_CONTEXT"), s.CurrentContext, "default")
@@ -87,8 +83,7 @@ func locate(host string, env caller.Environ) (address, error) {
 		Endpoints struct{ Docker struct{ Host string } }
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil &&
-		!errors.Is(err, fs.ErrNotExist) {
+	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil {
 		return address{}, err
 	}
 	found := address{Host: meta.Endpoints.Docker.Host}
@@ -114,7 +109,8 @@ func credentials(ctx context.Context, env caller.Environ, domain string) registr
 	if domain == "docker.io" {
 		server = "https://index.docker.io/v1/"
 	}
-	s, _ := readSettings(env)
+	var s settings
+	_ = readJSON(filepath.Join(settingsDir(env), "config.json"), &s)
 	if helper := cmp.Or(s.CredHelpers[server], s.CredsStore); helper != "" {
 		return askHelper(ctx, env, "docker-credential-"+helper, server)
 	}

@@ -36,29 +36,29 @@ func (l *launch) startSidecars(ctx context.Context, guest string) error {
 }
 
 func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Sidecar) error {
-	image, err := l.image(ctx, s.Image, l.spec.Progress)
+	image, err := l.image(ctx, s.Image)
 	if err != nil {
 		return err
 	}
-	d := l.baseConfig(s.Name, image.ID)
-	d.Config.Cmd, d.Config.Env = s.Command, s.Env
-	d.HostConfig.NetworkMode, d.HostConfig.CapAdd = container.NetworkMode("container:"+guest),
-		l.options.ServiceCapabilities
-	d.HostConfig.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m"}}
+	c := l.baseConfig(s.Name, image.ID)
+	c.Config.Cmd, c.Config.Env = s.Command, s.Env
+	c.HostConfig.NetworkMode = container.NetworkMode("container:" + guest)
+	c.HostConfig.CapAdd = l.options.ServiceCapabilities
+	c.HostConfig.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m"}}
 	var volumes []string
 	if image.Config != nil {
 		volumes = slices.Sorted(maps.Keys(image.Config.Volumes))
 	}
 	// With names, they outlast a container that has to be recreated.
 	for _, path := range volumes {
-		d.HostConfig.Mounts = append(d.HostConfig.Mounts, mount.Mount{
-			Type: mount.TypeVolume, Source: d.Name + "-" + shared.Hash(path), Target: path,
+		c.HostConfig.Mounts = append(c.HostConfig.Mounts, mount.Mount{
+			Type: mount.TypeVolume, Source: c.Name + "-" + shared.Hash(path), Target: path,
 			VolumeOptions: &mount.VolumeOptions{Labels: shared.Labels(l.spec.Place)},
 		})
 	}
-	id, made, err := l.ensure(ctx, d)
-	if err == nil && made && len(volumes) > 0 && image.Config.User == "" && len(d.HostConfig.CapAdd) == 0 {
-		id, err = l.asOwnerOf(ctx, volumes[0], id, d)
+	id, made, err := l.ensure(ctx, c)
+	if err == nil && made && len(volumes) > 0 && image.Config.User == "" && len(c.HostConfig.CapAdd) == 0 {
+		id, err = l.asOwnerOf(ctx, volumes[0], id, c)
 	}
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (l *launch) startSidecar(ctx context.Context, guest string, s provider.Side
 // asOwnerOf makes a new container again, to run as whoever owns its data. A
 // database's image starts as root and changes to that user, which takes
 // capabilities; started as that user, it needs none.
-func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.ContainerCreateOptions) (string, error) {
+func (l *launch) asOwnerOf(ctx context.Context, data, id string, c client.ContainerCreateOptions) (string, error) {
 	header, _, err := l.readPath(ctx, id, data)
 	if err != nil || header.Uid == 0 {
 		return id, err
@@ -81,8 +81,8 @@ func (l *launch) asOwnerOf(ctx context.Context, data, id string, d client.Contai
 	if err := l.removeContainer(ctx, id); err != nil {
 		return "", err
 	}
-	d.Config.User = fmt.Sprintf("%d:%d", header.Uid, header.Gid)
-	return l.create(ctx, d)
+	c.Config.User = fmt.Sprintf("%d:%d", header.Uid, header.Gid)
+	return l.create(ctx, c)
 }
 
 // sidecarState is asked after Provision has returned, so it makes its own connection.

@@ -41,7 +41,7 @@ func lockState(ctx context.Context, at provider.Place) (*state, error) {
 	if s.Fence > at.Fence {
 		err = fault.New(fault.Fenced, "another owner has taken over the workspace's containers")
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		s.unlock()
 		return nil, err
 	}
@@ -49,8 +49,6 @@ func lockState(ctx context.Context, at provider.Place) (*state, error) {
 }
 
 func (s *state) file() string { return filepath.Join(s.dir, "docker.json") }
-
-func (s *state) save() error { return shared.WriteJSON(s.file(), s) }
 
 // replace writes a file, which no reader sees in part.
 func replace(file string, mode fs.FileMode, content io.Reader) error {

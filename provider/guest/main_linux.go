@@ -79,7 +79,8 @@ func stdio() (io.ReadWriteCloser, error) {
 			return nil, err
 		}
 		// Only a descriptor that does not block can be closed under a reader.
-		if err := errors.Join(unix.SetNonblock(private, true), unix.Dup3(int(null.Fd()), fd, 0)); err != nil {
+		err = errors.Join(unix.SetNonblock(private, true), unix.Dup3(int(null.Fd()), fd, 0))
+		if err != nil {
 			return nil, err
 		}
 		files[fd] = os.NewFile(uintptr(private), "owner")
@@ -109,8 +110,9 @@ func answerHandshake(stream io.ReadWriter) (server.Options, error) {
 	options := server.Options{Root: h.Root, Level: sandbox.Container, Base: base}
 	// The kernel's record of the command line has the loader too, if there is one.
 	line, _ := os.ReadFile("/proc/self/cmdline")
-	if argv := strings.Split(string(line), "\x00"); slices.Contains(argv, os.Args[0]) {
-		options.Self = argv[:slices.Index(argv, os.Args[0])+1]
+	argv := strings.Split(string(line), "\x00")
+	if at := slices.Index(argv, os.Args[0]); at >= 0 {
+		options.Self = argv[:at+1]
 	}
 	return options, wire.Send(stream, reply{Env: os.Environ()})
 }

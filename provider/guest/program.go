@@ -86,26 +86,21 @@ func checkFile(file, arch string) error {
 	} else if err != nil {
 		return fmt.Errorf("is not one: %w", err)
 	}
-	if built := setting(info, "GOOS") + "/" + setting(info, "GOARCH"); built != "linux/"+arch {
+	settings := map[string]string{}
+	for _, s := range info.Settings {
+		settings[s.Key] = s.Value
+	}
+	if built := settings["GOOS"] + "/" + settings["GOARCH"]; built != "linux/"+arch {
 		return fmt.Errorf("is for %s", built)
 	}
 	own, _ := debug.ReadBuildInfo()
 	if theirs, ours := version(info), version(own); theirs != "" && ours != "" && theirs != ours {
 		return fmt.Errorf("is from berth %s, not %s", theirs, ours)
 	}
-	if loader, err := loaderOf(file); err != nil || loader != "" {
+	if loader, _, err := linkage(file); err != nil || loader != "" {
 		return errors.Join(errors.New("is not statically linked"), err)
 	}
 	return nil
-}
-
-func setting(info *debug.BuildInfo, key string) string {
-	for _, s := range info.Settings {
-		if s.Key == key {
-			return s.Value
-		}
-	}
-	return ""
 }
 
 // version is that of berth in a program, which may only embed it. It is empty
@@ -127,7 +122,7 @@ func version(info *debug.BuildInfo) string {
 // and libraries go along.
 func running() (Program, error) {
 	p := Program{Files: []File{{programName, self}}}
-	loader, err := loaderOf(self)
+	loader, _, err := linkage(self)
 	if err != nil || loader == "" {
 		return p, err
 	}
@@ -144,7 +139,7 @@ func running() (Program, error) {
 		}
 	}
 	for i := 0; i < len(p.Files); i++ {
-		needed, err := librariesOf(p.Files[i].Source)
+		_, needed, err := linkage(p.Files[i].Source)
 		if err != nil {
 			return Program{}, err
 		}
@@ -167,29 +162,22 @@ func running() (Program, error) {
 	return p, nil
 }
 
-// loaderOf is empty for a static program.
-func loaderOf(file string) (string, error) {
+// linkage returns a program's loader, which is empty if it is static, and the
+// libraries that it names.
+func linkage(file string) (loader string, libraries []string, err error) {
 	program, err := elf.Open(file)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer program.Close()
+	libraries, err = program.ImportedLibraries()
 	for _, segment := range program.Progs {
-		if segment.Type == elf.PT_INTERP {
+		if segment.Type == elf.PT_INTERP && err == nil {
 			name, err := io.ReadAll(segment.Open())
-			return strings.TrimRight(string(name), "\x00"), err
+			return strings.TrimRight(string(name), "\x00"), libraries, err
 		}
 	}
-	return "", nil
-}
-
-func librariesOf(file string) ([]string, error) {
-	program, err := elf.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer program.Close()
-	return program.ImportedLibraries()
+	return "", libraries, err
 }
 
 // Argv is the command line that starts the guest, inside the sandbox.

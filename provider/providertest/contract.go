@@ -74,8 +74,8 @@ func guaranteesHold(t *testing.T, c Config) {
 	gittest.Write(t, neighbour.spec.Root, map[string]string{"work": "top secret"})
 
 	if g.claims(provider.HomeHidden) {
-		if seen, _ := g.try(`cat "$1/diary" "$2/work" || :`, home, neighbour.spec.Root); strings.Contains(seen,
-			"top secret") {
+		seen, _ := g.try(`cat "$1/diary" "$2/work" || :`, home, neighbour.spec.Root)
+		if strings.Contains(seen, "top secret") {
 			t.Errorf("a command read the user's home or another workspace: %s", seen)
 		}
 	}
@@ -94,9 +94,8 @@ func guaranteesHold(t *testing.T, c Config) {
 		if seen := g.sh(`cat /proc/[0-9]*/cmdline || :`); strings.Contains(seen, "-test.") {
 			t.Errorf("a command sees the host's processes: %q", seen)
 		}
-		equal(t, "what a command may do",
-			strings.Join(strings.Fields(g.sh(`grep -E '^(CapEff|NoNewPrivs)' /proc/self/status`)), " "),
-			"CapEff: 0000000000000000 NoNewPrivs: 1")
+		status := strings.Fields(g.sh(`grep -E '^(CapEff|NoNewPrivs)' /proc/self/status`))
+		equal(t, "what a command may do", strings.Join(status, " "), "CapEff: 0000000000000000 NoNewPrivs: 1")
 	}
 }
 
@@ -174,8 +173,8 @@ func refusals(t *testing.T, c Config) {
 	p := newSandbox(t, c)
 	demanding := p.spec
 	demanding.Level = "vault"
-	if _, err := p.Provision(t.Context(), demanding); !fault.Is(err, fault.SandboxUnavailable) &&
-		!fault.Is(err, fault.Invalid) {
+	_, err := p.Provision(t.Context(), demanding)
+	if !fault.Is(err, fault.SandboxUnavailable) && !fault.Is(err, fault.Invalid) {
 		t.Errorf("demanding a level that it does not have gave %v", err)
 	}
 	if !p.Capabilities().Visitors {
@@ -227,11 +226,8 @@ func sidecarState(t *testing.T, c Config) {
 	if !p.Capabilities().Images {
 		t.Skip("it has no sidecars")
 	}
-	p.spec.Sidecars = []provider.Sidecar{{
-		Name: "db", Image: c.BareImage, Command: []string{
-			"sh", "-c", "echo starting; nc -l -p 9000; echo no password is set >&2; exit 3",
-		},
-	}}
+	const script = "echo starting; nc -l -p 9000; echo no password is set >&2; exit 3"
+	p.spec.Sidecars = []provider.Sidecar{{Name: "db", Image: c.BareImage, Command: []string{"sh", "-c", script}}}
 	g := p.start()
 	if g.Sidecar == nil {
 		t.Skip("it cannot tell how its sidecars are doing")

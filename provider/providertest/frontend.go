@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"testing"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
@@ -37,25 +36,20 @@ type session interface {
 	Call(context.Context, api.ToolCall) (api.ToolResult, error)
 }
 
-// frontEnd creates a workspace in a runtime, through the library or a server.
-type frontEnd func(
-	ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest,
-) (workspace, session)
+// frontEnd gives a job its workspace and session, through the library or a server.
+type frontEnd func(j *job, rt *berth.Runtime, s store.Store, req api.CreateRequest)
 
-func embedded(
-	ctx context.Context, t *testing.T, rt *berth.Runtime, _ store.Store, req api.CreateRequest,
-) (workspace, session) {
-	ws := got(rt.Create(ctx, req))(t)
-	return ws, got(ws.OpenSession(ctx, berth.SessionOptions{}))(t)
+func embedded(j *job, rt *berth.Runtime, _ store.Store, req api.CreateRequest) {
+	ws := got(rt.Create(j.ctx, req))(j.t)
+	j.workspace, j.session = ws, got(ws.OpenSession(j.ctx, berth.SessionOptions{}))(j.t)
 }
 
-func served(
-	ctx context.Context, t *testing.T, rt *berth.Runtime, s store.Store, req api.CreateRequest,
-) (workspace, session) {
+func served(j *job, rt *berth.Runtime, s store.Store, req api.CreateRequest) {
+	t, ctx := j.t, j.ctx
 	repositories := access.Repositories{Store: s}
 	must(t, repositories.Add(ctx, "default", access.Repository{Name: "shop", Path: req.Dir}))
-	token := got(access.Tokens{Store: s}.Create(ctx,
-		access.Token{Identity: access.Identity{Name: "suite", Tenant: "default", Role: ops.Operator}}))(t)
+	operator := access.Identity{Name: "suite", Tenant: "default", Role: ops.Operator}
+	token := got(access.Tokens{Store: s}.Create(ctx, access.Token{Identity: operator}))(t)
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: s, Remote: &httpapi.Remote{
 		Repositories: repositories, Host: func(string) bool { return false }, Rate: 100_000, Env: gittest.Env(),
 	}})
@@ -65,7 +59,7 @@ func served(
 		must(t, server.Close())
 	})
 	req.Dir = "shop"
-	ws := got(got(client.New(client.Options{Server: web.URL, Token: token, Transport: &http.Transport{}}))(t).
-		Create(ctx, req))(t)
-	return ws, ws.Session(api.SessionRequest{ID: "suite"})
+	remote := got(client.New(client.Options{Server: web.URL, Token: token, Transport: &http.Transport{}}))(t)
+	ws := got(remote.Create(ctx, req))(t)
+	j.workspace, j.session = ws, ws.Session(api.SessionRequest{ID: "suite"})
 }

@@ -52,9 +52,8 @@ type job struct {
 }
 
 func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
-	home, files := gittest.Dir(t), map[string]string{
-		"greeting": "hello\n", "src/main.c": "int main;\n", ".gitignore": "*.o\n",
-	}
+	home := gittest.Dir(t)
+	files := map[string]string{"greeting": "hello\n", "src/main.c": "int main;\n", ".gitignore": "*.o\n"}
 	if c.Provider.Capabilities().Images {
 		files["berth.toml"] = fmt.Sprintf("[container]\nimage = %q\n", image)
 	}
@@ -74,8 +73,7 @@ func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
 			}
 		}
 	})
-	j.workspace, j.session = through(j.ctx, t, rt, s,
-		api.CreateRequest{Name: "fix", Dir: j.repo, Provider: c.Provider.Kind()})
+	through(j, rt, s, api.CreateRequest{Name: "fix", Dir: j.repo, Provider: c.Provider.Kind()})
 	info := got(j.Info(j.ctx))(t)
 	if info.Provider != c.Provider.Kind() || info.Sandbox == "" || !info.Ready {
 		t.Fatalf("the new workspace is %+v", info)
@@ -87,8 +85,8 @@ func newJob(t *testing.T, c Config, image string, through frontEnd) *job {
 func (j *job) sh(script string) string {
 	j.t.Helper()
 	var output strings.Builder
-	p := got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true},
-		api.Streams{Stdout: &output}))(j.t)
+	req := api.ExecRequest{Argv: []string{"sh", "-ec", script}, Combined: true}
+	p := got(j.Exec(j.ctx, req, api.Streams{Stdout: &output}))(j.t)
 	if p.ExitCode == nil || *p.ExitCode != 0 {
 		j.t.Fatalf("%s\nfailed: %s", script, output.String())
 	}
@@ -106,15 +104,14 @@ func (j *job) call(tool, arguments, says string) {
 
 func (j *job) commands() {
 	var stdout, stderr strings.Builder
-	p := got(j.Exec(j.ctx, api.ExecRequest{
-		Argv: []string{"sh", "-c", `cat; echo "$WORD" >&2; exit 3`}, Env: []string{"WORD=err"},
-	},
-		api.Streams{Stdin: strings.NewReader("in\x00\xff"), Stdout: &stdout, Stderr: &stderr}))(j.t)
+	req := api.ExecRequest{Argv: []string{"sh", "-c", `cat; echo "$WORD" >&2; exit 3`}, Env: []string{"WORD=err"}}
+	streams := api.Streams{Stdin: strings.NewReader("in\x00\xff"), Stdout: &stdout, Stderr: &stderr}
+	p := got(j.Exec(j.ctx, req, streams))(j.t)
 	equal(j.t, "a command's outcome", fmt.Sprintf("%s|%s|%d", &stdout, &stderr, *p.ExitCode), "in\x00\xff|err\n|3")
 
 	stdout.Reset()
-	got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"stty", "size"}, Terminal: &api.TerminalSize{Rows: 31, Cols: 97}},
-		api.Streams{Stdout: &stdout}))(j.t)
+	req = api.ExecRequest{Argv: []string{"stty", "size"}, Terminal: &api.TerminalSize{Rows: 31, Cols: 97}}
+	got(j.Exec(j.ctx, req, api.Streams{Stdout: &stdout}))(j.t)
 	equal(j.t, "the terminal's size", strings.TrimSpace(stdout.String()), "31 97")
 
 	p = got(j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sleep", "600"}, TimeoutMS: 50}, api.Streams{}))(j.t)

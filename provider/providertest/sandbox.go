@@ -98,8 +98,8 @@ func (g *guest) ended() bool {
 // tick leaves a process that keeps making the file alive.
 func (g *guest) tick() {
 	g.t.Helper()
-	got(g.Start(g.t.Context(),
-		wire.StartRequest{Argv: []string{"sh", "-c", "while :; do : >alive; sleep 0.05; done"}, Env: g.Env}))(g.t)
+	argv := []string{"sh", "-c", "while :; do : >alive; sleep 0.05; done"}
+	got(g.Start(g.t.Context(), wire.StartRequest{Argv: argv, Env: g.Env}))(g.t)
 	eventually(g.t, "the process runs", func() bool { _, ok := g.try("test -e alive"); return ok })
 }
 
