@@ -87,19 +87,9 @@ func (s *Session) openChild(
 // childSession is a child's session, as its parent's controller uses it.
 type childSession struct{ *Session }
 
-type closingAgent struct{ Agent }
-
-func (a closingAgent) Close() error {
-	if closer, ok := a.Agent.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
-}
-
 func (s childSession) Begin(ctx context.Context, child tool.Child) (delegate.Agent, error) {
 	i := slices.IndexFunc(s.options.Agents, func(t AgentType) bool { return t.Name == child.Type })
-	agent, err := s.options.Agents[i].Start(ctx, s.Session, child)
-	return closingAgent{agent}, err
+	return s.options.Agents[i].Start(ctx, s.Session, child)
 }
 
 // Bridge offers the session's tools inside the sandbox.

@@ -109,7 +109,8 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 	custom := slices.DeleteFunc(slices.Clone(opts.Tools), func(d tool.Definition) bool {
 		return opts.ReadOnly && !d.ReadOnly()
 	})
-	middleware := append(slices.Clip(opts.Middleware), s.kit.Notices, s.children.Notices, s.withApproval)
+	middleware := append(slices.Clip(opts.Middleware),
+		tools.Notices(s.kit.News), tools.Notices(s.children.News), s.withApproval)
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger, Middleware: middleware,
 		Authorize: s.authorize, Redact: redact, Audit: s.audit,

@@ -12,8 +12,8 @@ import (
 	"github.com/berth/berth/tool"
 )
 
-// InProcess is the harness of the types that a library user supplies.
-const InProcess = "in-process"
+// inProcess is the harness of the types that a library user supplies.
+const inProcess = "in-process"
 
 // Supplied is a type of agent that runs in this process. The first of each list
 // is its default.
@@ -23,8 +23,8 @@ type Supplied struct {
 	Isolation              tool.Isolation
 }
 
-// Catalogue is what a session can start.
-type Catalogue struct {
+// catalogue is what a session can start.
+type catalogue struct {
 	config.Agents
 	// Supplied hide the operator's types of the same names.
 	Supplied map[string]Supplied
@@ -40,27 +40,28 @@ type entry struct {
 	profile string
 }
 
-func (c Catalogue) names() []string {
-	return slices.Compact(
-		slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Types)), maps.Keys(c.Supplied)))))
+func (c catalogue) names() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(c.Types)), maps.Keys(c.Supplied))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (c Catalogue) lookup(name string) (t config.AgentType, harnesses map[string]config.Harness, found bool) {
+func (c catalogue) lookup(name string) (t config.AgentType, harnesses map[string]config.Harness, found bool) {
 	s, supplied := c.Supplied[name]
 	if !supplied {
 		t, found = c.Types[name]
 		return t, c.Harnesses, found
 	}
 	t = config.AgentType{
-		Description: s.Description, Harnesses: []string{InProcess}, Isolation: s.Isolation,
+		Description: s.Description, Harnesses: []string{inProcess}, Isolation: s.Isolation,
 		Mode: cmp.Or(s.Modes...), Model: cmp.Or(s.Models...), Effort: cmp.Or(s.Efforts...),
 	}
-	return t, map[string]config.Harness{InProcess: {Modes: s.Modes, Models: s.Models, Efforts: s.Efforts}}, true
+	return t, map[string]config.Harness{inProcess: {Modes: s.Modes, Models: s.Models, Efforts: s.Efforts}}, true
 }
 
 // resolve fills in the defaults. It never puts another value in the place of
 // one that was asked for.
-func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
+func (c catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 	t, harnesses, found := c.lookup(wish.Type)
 	if names := c.names(); len(names) == 0 {
 		return entry{}, fault.New(fault.Unsupported, "no agents are configured, so there is nobody to delegate to").
@@ -69,19 +70,16 @@ func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 		return entry{}, notOffered("berth", "agent type", wish.Type, names)
 	}
 	e := entry{AgentChoice: wish, instructions: t.Instructions}
-	for _, given := range [][2]string{
-		{"harness", wish.Harness}, {"mode", wish.Mode}, {"model", wish.Model}, {"effort", wish.Effort}, {"isolation",
-			string(wish.Isolation)},
-	} {
-		if given[1] != "" {
-			e.explicit = append(e.explicit, given[0])
+	given := []string{wish.Harness, wish.Mode, wish.Model, wish.Effort, string(wish.Isolation)}
+	for i, what := range []string{"harness", "mode", "model", "effort", "isolation"} {
+		if given[i] != "" {
+			e.explicit = append(e.explicit, what)
 		}
 	}
 	if e.Harness == "" {
 		// A model that only one of the harnesses has is a way to choose that one.
-		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, func(h string) bool {
-			return slices.Contains(harnesses[h].Models, wish.Model)
-		}))]
+		hasModel := func(h string) bool { return slices.Contains(harnesses[h].Models, wish.Model) }
+		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, hasModel))]
 	} else if !slices.Contains(t.Harnesses, e.Harness) {
 		return entry{}, notOffered(wish.Type, "harness", e.Harness, t.Harnesses)
 	}
@@ -93,8 +91,9 @@ func (c Catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 		fallback string
 		offered  []string
 	}{
-		{"mode", &e.Mode, t.Mode, h.Modes}, {"model", &e.Model, t.Model, h.Models}, {"effort", &e.Effort,
-			t.Effort, h.Efforts},
+		{"mode", &e.Mode, t.Mode, h.Modes},
+		{"model", &e.Model, t.Model, h.Models},
+		{"effort", &e.Effort, t.Effort, h.Efforts},
 	} {
 		if *field.value != "" && !slices.Contains(field.offered, *field.value) {
 			return entry{}, notOffered(wish.Type+" on "+e.Harness, field.what, *field.value, field.offered)
@@ -123,7 +122,7 @@ func notOffered(by, what, value string, offered []string) error {
 }
 
 // describe lists the types for a model, a line each.
-func (c Catalogue) describe() (lines []string) {
+func (c catalogue) describe() (lines []string) {
 	for _, name := range c.names() {
 		t, harnesses, _ := c.lookup(name)
 		line := fmt.Sprintf("- %s (%s): %s",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -26,7 +27,7 @@ type dismissal string
 
 func (d dismissal) Error() string { return string(d) }
 
-// child is one agent. Its goroutine, live, starts it, hands it one message at a
+// child is one agent. Its goroutine, run, starts it, hands it one message at a
 // time, and clears up after it.
 type child struct {
 	parent Parent
@@ -47,6 +48,11 @@ type child struct {
 	done chan struct{}
 	// taking keeps apart what reads and what moves fork.since.
 	taking sync.Mutex
+
+	// These are set while it starts. Its cleanups run from the last to the first.
+	ws       *live.Workspace
+	session  Session
+	cleanups []func() error
 
 	mu        sync.Mutex
 	agent     Agent
@@ -125,44 +131,46 @@ func (ch *child) log(kind string, attrs map[string]string) {
 	}
 }
 
-func (ch *child) live() {
-	go func() {
-		select {
-		case <-ch.home.Done():
-			ch.end(dismissal("its parent's workspace was stopped"))
-		case <-ch.life.Done():
-		}
-	}()
+func (ch *child) run() {
+	go ch.endWith(ch.home, dismissal("its parent's workspace was stopped"))
 	e := ch.entry
 	ch.log("agent.started", map[string]string{
 		"type": e.Type, "harness": e.Harness, "mode": e.Mode, "model": e.Model, "effort": e.Effort,
 		"isolation": string(e.Isolation), "explicit": strings.Join(e.explicit, ","),
 	})
-	var seat seat
-	err := ch.shielded(func() error { return seat.take(ch) })
+	var agent Agent
+	err := ch.shielded(func() (err error) {
+		agent, err = ch.start()
+		return err
+	})
 	started := err == nil
 	if started {
-		ch.serve(&seat)
+		ch.serve(agent)
 	} else {
 		ch.warn("an agent did not start", err)
 		ch.end(err)
 	}
 	_ = ch.drain(context.Background(), ch.open()) // they have all been cancelled
-	seat.leave(ch)
+	for _, cleanup := range slices.Backward(ch.cleanups) {
+		ch.warn("could not clear up after an agent", ch.shielded(cleanup))
+	}
 	_, dismissed := errors.AsType[dismissal](context.Cause(ch.life))
-	ch.tidy(dismissed || !started)
+	ch.releaseFork(dismissed || !started)
 	ch.log("agent.ended", map[string]string{
 		"crashed": strconv.FormatBool(!dismissed), "workspace": ch.view().Workspace,
 	})
 }
 
-func (ch *child) serve(seat *seat) {
+func (ch *child) serve(agent Agent) {
+	if closer, ok := agent.(io.Closer); ok {
+		ch.cleanups = append(ch.cleanups, closer.Close)
+	}
 	ch.mu.Lock()
-	ch.agent = seat.agent
+	ch.agent = agent
 	ch.mu.Unlock()
 	preamble := ch.entry.instructions
 	for t := ch.next(); t != nil; t, preamble = ch.next(), "" {
-		ch.respond(seat, t, strings.TrimSpace(preamble+"\n\n"+t.message))
+		ch.respond(agent, t, strings.TrimSpace(preamble+"\n\n"+t.message))
 	}
 }
 
@@ -200,10 +208,10 @@ func (ch *child) next() *turn {
 	}
 }
 
-func (ch *child) respond(seat *seat, t *turn, message string) {
+func (ch *child) respond(agent Agent, t *turn, message string) {
 	answered := make(chan error, 1)
 	go func() {
-		answered <- ch.shielded(func() error { return seat.agent.Respond(t.ctx, message, speech{ch, t}) })
+		answered <- ch.shielded(func() error { return agent.Respond(t.ctx, message, replyWriter{ch, t}) })
 	}()
 	var err error
 	select {
@@ -217,7 +225,7 @@ func (ch *child) respond(seat *seat, t *turn, message string) {
 		}
 	}
 	ch.warn("an agent's response failed", err)
-	seat.settle(ch, t)
+	ch.saveEdits(t)
 
 	ch.mu.Lock()
 	ch.conclude(t, err)

@@ -31,11 +31,10 @@ import (
 // included. A forgotten child's fork is still a workspace.
 const maxRemembered = 128
 
-// Agent is a running child.
+// Agent is a running child. If it is an [io.Closer], it is closed when it ends.
 type Agent interface {
 	// Respond answers one message. It is never called twice at once.
 	Respond(ctx context.Context, message string, reply io.Writer) error
-	Close() error
 }
 
 // Session is a child's own session.
@@ -62,7 +61,7 @@ type Parent struct {
 	Open func(ctx context.Context, in record.Workspace, child tool.Child, lineage Lineage) (Session, error)
 }
 
-// Lineage is a session's place among its relatives. The zero value is that of a
+// Lineage says how deep a session is nested, and under which top session. The zero value is that of a
 // top session.
 type Lineage struct {
 	depth  int
@@ -104,33 +103,33 @@ func New(parent Parent) *Controller {
 	return &Controller{parent: parent}
 }
 
-func (c *Controller) catalogue() (Catalogue, error) {
+func (c *Controller) catalogue() (catalogue, error) {
 	cfg, err := c.parent.Manager.Settings.Current()
-	return Catalogue{cfg.Agents, c.parent.Supplied}, err
+	return catalogue{cfg.Agents, c.parent.Supplied}, err
 }
 
 // resolve checks all that can be checked before a child is started.
-func (c *Controller) resolve(name string, wish tool.AgentChoice, first tool.Message) (Catalogue, entry, error) {
-	catalogue, err := c.catalogue()
+func (c *Controller) resolve(name string, wish tool.AgentChoice, first tool.Message) (catalogue, entry, error) {
+	agents, err := c.catalogue()
 	if err != nil {
-		return catalogue, entry{}, err
+		return agents, entry{}, err
 	}
-	e, err := catalogue.resolve(wish)
+	e, err := agents.resolve(wish)
 	switch {
 	case err != nil:
-	case c.parent.Lineage.depth >= catalogue.MaxDepth:
-		err = fault.New(fault.Limit, "agents can be nested only %d deep; no agent was started", catalogue.MaxDepth).
+	case c.parent.Lineage.depth >= agents.MaxDepth:
+		err = fault.New(fault.Limit, "agents can be nested only %d deep; no agent was started", agents.MaxDepth).
 			WithHint("do the task yourself")
 	case name != "" && record.CheckName(name) != nil:
 		err = fault.New(fault.Invalid, "%.80q cannot name an agent", name).
 			WithHint("use up to 64 letters, digits, - and _")
 	default:
-		err = catalogue.check(first)
+		err = agents.check(first)
 	}
-	return catalogue, e, err
+	return agents, e, err
 }
 
-func (c Catalogue) check(m tool.Message) error {
+func (c catalogue) check(m tool.Message) error {
 	switch {
 	case m.Timeout < 0:
 		return fault.New(fault.Invalid, "the time-out cannot be negative").WithHint("leave it out for no limit")
@@ -155,7 +154,7 @@ func (c *Controller) Start(
 func (c *Controller) start(
 	ctx context.Context, name string, wish tool.AgentChoice, first tool.Message, prepared *entry,
 ) (tool.Reply, error) {
-	catalogue, e, err := c.resolve(name, wish, first)
+	agents, e, err := c.resolve(name, wish, first)
 	if err != nil {
 		return tool.Reply{}, err
 	}
@@ -164,27 +163,27 @@ func (c *Controller) start(
 			"the operator changed the agent type %s meanwhile; no agent was started", e.Type).
 			WithHint("repeat the call")
 	}
-	call, err := tools.CallOf(ctx)
+	v, err := tools.ViewOf(ctx)
 	if err == nil {
-		err = call.Admit(ctx, e.requires(call.Policy().Places.Root)...)
+		err = v.Admit(ctx, e.requires(v.Root())...)
 	}
 	if err != nil {
 		return tool.Reply{}, err
 	}
-	// While it has children, the parent's workspace does not rest.
+	// While it has children, the parent's workspace is not stopped for being idle.
 	home, release, err := c.parent.Manager.Use(ctx, c.parent.Workspace)
 	if err != nil {
 		return tool.Reply{}, err
 	}
 	ch := &child{
 		parent: c.parent, home: home, entry: e, id: "a" + strings.ToLower(rand.Text()[:6]), name: name,
-		idle: time.Duration(catalogue.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
+		idle: time.Duration(agents.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
 		done: make(chan struct{}),
 	}
 	// It outlives the call, of which it keeps only the caller.
 	ch.life, ch.end = context.WithCancelCause(caller.With(context.Background(), caller.From(ctx)))
 	t, _ := ch.enqueue(first, 1) // the queue is empty
-	if err := c.add(ch, catalogue.MaxChildren); err != nil {
+	if err := c.add(ch, agents.MaxChildren); err != nil {
 		ch.end(err)
 		release()
 		return tool.Reply{}, err
@@ -192,7 +191,7 @@ func (c *Controller) start(
 	go func() {
 		defer close(ch.done)
 		defer release()
-		ch.live()
+		ch.run()
 	}()
 	return ch.await(ctx, t, first.Wait)
 }
@@ -200,12 +199,11 @@ func (c *Controller) start(
 func (c *Controller) add(ch *child, most int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	hasName := func(other *child) bool { return other.called(ch.name) && other.life.Err() == nil }
 	switch {
 	case c.closed:
 		return fault.New(fault.Canceled, "the session has ended")
-	case slices.ContainsFunc(c.children, func(other *child) bool {
-		return other.called(ch.name) && other.life.Err() == nil
-	}):
+	case slices.ContainsFunc(c.children, hasName):
 		return fault.New(fault.Exists, "there is already an agent called %s", ch.name).
 			WithHint("use MessageAgent, or choose another name")
 	}
@@ -242,14 +240,14 @@ func (c *Controller) Send(ctx context.Context, id string, m tool.Message) (tool.
 	if err != nil {
 		return tool.Reply{}, err
 	}
-	catalogue, err := c.catalogue()
+	agents, err := c.catalogue()
 	if err == nil {
-		err = catalogue.check(m)
+		err = agents.check(m)
 	}
 	if err != nil {
 		return tool.Reply{Child: ch.view(), Delivery: tool.Rejected}, err
 	}
-	return ch.send(ctx, m, catalogue.MaxQueue)
+	return ch.send(ctx, m, agents.MaxQueue)
 }
 
 // Children implements [tool.Delegate].

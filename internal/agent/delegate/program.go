@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +26,8 @@ const (
 	openWithin = 3 * time.Minute
 	// exitWithin is how long after its output a dying process gets to end.
 	exitWithin = 2 * time.Second
-	lastWords  = 1500
+	// stderrShown is how much of its standard error explains a crash.
+	stderrShown = 1500
 )
 
 // program is an agent that runs in the sandbox and speaks ACP.
@@ -40,42 +40,39 @@ type program struct {
 	told []proxy.Blocked
 	// died makes the child unavailable, and says how its process ended.
 	died func()
-
-	mu     sync.Mutex
+	// stderr belongs to the child's lock.
 	stderr []byte
 }
 
-func (s *seat) launch(ch *child) (Agent, error) {
-	ctx, ws, e := ch.life, s.live, ch.entry
-	bridge, err := s.session.Bridge(ctx, ws)
+func (ch *child) launch() (Agent, error) {
+	ctx, ws, e := ch.life, ch.ws, ch.entry
+	bridge, err := ch.session.Bridge(ctx, ws)
 	if err != nil {
 		return nil, err
 	}
-	s.undo = append(s.undo, func() error { bridge.Close(); return nil })
+	ch.cleanups = append(ch.cleanups, func() error { bridge.Close(); return nil })
 
 	p := &program{child: ch}
 	fromAgent, stdout := io.Pipe()
 	spec := process.Spec{
 		Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout,
-		Stderr: (*complaints)(p),
+		Stderr: stderrWriter{p},
 	}
 	if e.Isolation == tool.ReadOnly {
 		spec.Confine = &wire.Confinement{}
 	}
-	spec.Hide, err = s.session.Hidden(ws)
+	spec.Hide, err = ch.session.Hidden(ws)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.start(ctx, s, spec); err != nil {
+	if err := p.start(ctx, spec); err != nil {
 		return nil, err
 	}
-	p.Agent = acp.Connect(input{p.process}, fromAgent, acp.Options{
+	p.Agent = acp.Connect(stdinWriter{p.process}, fromAgent, acp.Options{
 		Dir: spec.Dir, MCP: bridge.MCP(), MCPEnv: bridge.Env(), Mode: e.Mode, Model: e.Model, Effort: e.Effort,
-		Permit: func(ctx context.Context, a acp.Action) bool { return ch.permit(ctx, s.session, a) },
-		// The SDK would log the lines that it cannot parse, secrets and all.
-		Logger: slog.New(slog.DiscardHandler),
+		Permit: ch.permit,
 	})
-	p.died = sync.OnceFunc(func() { ch.end(p.obituary()) })
+	p.died = sync.OnceFunc(func() { ch.end(p.causeOfExit()) })
 	go func() {
 		select {
 		case <-p.process.Exited():
@@ -104,20 +101,21 @@ func (s *seat) launch(ch *child) (Agent, error) {
 	return nil, err
 }
 
-func (p *program) start(ctx context.Context, s *seat, spec process.Spec) error {
+func (p *program) start(ctx context.Context, spec process.Spec) error {
 	if spec.Confine == nil {
 		step := live.Step{Label: "start agent " + p.child.id}
-		return s.live.Step(ctx, step, func(ctx context.Context) error { return p.equipAndStart(ctx, s.live, spec) })
+		return p.child.ws.Step(ctx, step, func(ctx context.Context) error { return p.equipAndStart(ctx, spec) })
 	}
-	leave, err := s.live.Admit()
+	leave, err := p.child.ws.Admit()
 	if err != nil {
 		return err
 	}
 	defer leave()
-	return p.equipAndStart(ctx, s.live, spec)
+	return p.equipAndStart(ctx, spec)
 }
 
-func (p *program) equipAndStart(ctx context.Context, ws *live.Workspace, spec process.Spec) (err error) {
+func (p *program) equipAndStart(ctx context.Context, spec process.Spec) (err error) {
+	ws := p.child.ws
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
 	p.blocked, err = run.Equip(ctx, ws, &spec, profile)
@@ -140,7 +138,7 @@ func (p *program) checkAlive() {
 	}
 }
 
-func (p *program) obituary() error {
+func (p *program) causeOfExit() error {
 	select {
 	case <-p.process.Exited():
 	case <-p.child.life.Done():
@@ -153,14 +151,11 @@ func (p *program) obituary() error {
 	case info.ExitCode != nil:
 		how = fmt.Sprintf("its process exited with code %d", *info.ExitCode)
 	}
-	p.mu.Lock()
-	said := string(p.stderr)
-	p.mu.Unlock()
 	p.child.mu.Lock()
-	said = strings.TrimSpace(process.Redact(said, p.child.secrets))
+	said := strings.TrimSpace(process.Redact(string(p.stderr), p.child.secrets))
 	p.child.mu.Unlock()
 	if said != "" {
-		how += fmt.Sprintf(", after printing %q", clip.Tail(said, lastWords))
+		how += fmt.Sprintf(", after printing %q", clip.Tail(said, stderrShown))
 	}
 	return fault.New(fault.Missing, "%s", how)
 }
@@ -184,21 +179,21 @@ func (p *program) Close() error {
 	return p.process.Stop(context.WithoutCancel(p.child.life), api.StopTerminate)
 }
 
-// complaints keeps the end of a program's standard error.
-type complaints program
+// stderrWriter keeps the end of a program's standard error.
+type stderrWriter struct{ *program }
 
-func (c *complaints) Write(text []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stderr = append(c.stderr, text...)
-	c.stderr = c.stderr[max(0, len(c.stderr)-8*lastWords):]
+func (w stderrWriter) Write(text []byte) (int, error) {
+	w.child.mu.Lock()
+	defer w.child.mu.Unlock()
+	w.stderr = append(w.stderr, text...)
+	w.stderr = w.stderr[max(0, len(w.stderr)-8*stderrShown):]
 	return len(text), nil
 }
 
-type input struct{ process *process.Process }
+type stdinWriter struct{ process *process.Process }
 
-func (i input) Write(data []byte) (int, error) {
-	if err := i.process.Write(context.Background(), data); err != nil {
+func (w stdinWriter) Write(data []byte) (int, error) {
+	if err := w.process.Write(context.Background(), data); err != nil {
 		return 0, err
 	}
 	return len(data), nil

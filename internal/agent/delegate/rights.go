@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/agent/delegate/acp"
 	"github.com/berth/berth/internal/agent/tools"
+	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/tool"
 )
 
@@ -44,23 +43,19 @@ func shellLine(argv []string) string {
 	words := make([]string, len(argv))
 	for i, arg := range argv {
 		// Only a NUL cannot be quoted, and no program can be given one.
-		words[i], _ = syntax.Quote(strings.ReplaceAll(arg, "\x00", ""), syntax.LangBash)
+		words[i] = shellword.Quote(strings.ReplaceAll(arg, "\x00", ""))
 	}
 	return strings.Join(words, " ")
 }
 
 // permit takes a program's request for permission through its session's gate.
 // The parent is told of a refusal, and so of any question that it left open.
-func (ch *child) permit(ctx context.Context, session Session, a acp.Action) bool {
+func (ch *child) permit(ctx context.Context, a acp.Action) bool {
 	if a.Kind == acp.Harmless {
 		return true
 	}
-	err := session.Permit(ctx, a.Title, func(ctx context.Context) ([]gate.Requirement, error) {
-		call, err := tools.CallOf(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return ch.needs(ctx, call, a)
+	err := ch.session.Permit(ctx, a.Title, func(ctx context.Context) ([]gate.Requirement, error) {
+		return ch.needs(ctx, a)
 	})
 	if err != nil && ctx.Err() == nil {
 		ch.note("it was refused %.200q: %.1500s", a.Title, strings.ReplaceAll(tool.Failure(err).Text, "\n", "; "))
@@ -68,10 +63,13 @@ func (ch *child) permit(ctx context.Context, session Session, a acp.Action) bool
 	return err == nil
 }
 
-func (ch *child) needs(ctx context.Context, call tools.Call, a acp.Action) (needs []gate.Requirement, err error) {
-	root := call.Policy().Places.Root
+func (ch *child) needs(ctx context.Context, a acp.Action) (needs []gate.Requirement, err error) {
+	v, err := tools.ViewOf(ctx)
+	if err != nil {
+		return nil, err
+	}
 	command := func(line string) []gate.Requirement {
-		return []gate.Requirement{{Kind: gate.Command, Target: line, Dir: root}}
+		return []gate.Requirement{{Kind: gate.Command, Target: line, Dir: v.Root()}}
 	}
 	switch {
 	case a.Kind == acp.SwitchesMode:
@@ -83,7 +81,7 @@ func (ch *child) needs(ctx context.Context, call tools.Call, a acp.Action) (need
 	case a.Kind == acp.Runs && (a.Line != "" || len(a.Argv) > 0):
 		return command(cmp.Or(a.Line, shellLine(a.Argv))), nil
 	case a.Kind == acp.Fetches:
-		return fetchNeeds(call.Policy(), a.URL), nil
+		return fetchNeeds(v.Policy, a.URL), nil
 	case a.Kind == acp.Reads, a.Kind == acp.Writes:
 		kind, names := gate.Read, a.Paths
 		if a.Kind == acp.Writes {
@@ -93,7 +91,7 @@ func (ch *child) needs(ctx context.Context, call tools.Call, a acp.Action) (need
 			names = []string{"."}
 		}
 		for _, name := range names {
-			more, err := call.Needs(ctx, kind, name)
+			more, err := v.Needs(ctx, kind, name)
 			if err != nil {
 				return nil, err
 			}
@@ -101,12 +99,12 @@ func (ch *child) needs(ctx context.Context, call tools.Call, a acp.Action) (need
 		}
 		return needs, nil
 	}
-	// What cannot be told is judged as a command that cannot be.
+	// An action of an unknown kind is judged as a command that is not known in advance.
 	return command("$UNKNOWN_TOOL " + shellLine([]string{a.Title})), nil
 }
 
-// fetchNeeds has only a denial to find. No answer here could open a host: the
-// proxy decides that, when the agent connects.
+// fetchNeeds requires a host only if it is denied, and so never asks. No answer
+// here could open a host: the proxy decides that, when the agent connects.
 func fetchNeeds(policy gate.Policy, address string) []gate.Requirement {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -26,87 +25,72 @@ type fork struct {
 	since string
 }
 
-// seat is what a child holds while it lives.
-type seat struct {
-	live    *live.Workspace
-	session Session
-	agent   Agent
-	// undo gives it back, when run from the last to the first.
-	undo []func() error
-}
-
-func (s *seat) take(ch *child) error {
+// start gives the child its workspace and its session, and starts its agent.
+func (ch *child) start() (agent Agent, err error) {
 	ctx, m, key := ch.life, ch.parent.Manager, ch.parent.Workspace
 	if ch.entry.Isolation == tool.Fork {
 		w, err := create.Fork(ctx, m, key, api.ForkRequest{Name: fmt.Sprintf("%.50s-%s", ch.home.Record().Name, ch.id)})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		// From here on it is tidied away, however the start ends.
+		// From here on releaseFork deals with it, however the start ends.
 		since, err := land.Mark(context.WithoutCancel(ctx), m, w.Key, "handed to agent "+ch.id)
 		ch.mu.Lock()
 		key, ch.fork = w.Key, fork{w.Key, w.Name, since}
 		ch.mu.Unlock()
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 	ws, release, err := m.Use(ctx, key)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.live, s.undo = ws, append(s.undo, func() error { release(); return nil })
+	ch.ws = ws
+	ch.cleanups = append(ch.cleanups, func() error { release(); return nil })
 	if ws != ch.home {
-		go func() {
-			select {
-			case <-ws.Done():
-				ch.end(fault.New(fault.Missing, "its workspace was stopped"))
-			case <-ctx.Done():
-			}
-		}()
+		go ch.endWith(ws, fault.New(fault.Missing, "its workspace was stopped"))
 	}
-	s.session, err = ch.parent.Open(ctx, ws.Record(), ch.view(),
-		Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family})
+	lineage := Lineage{ch.parent.Lineage.depth + 1, ch.parent.Lineage.family}
+	ch.session, err = ch.parent.Open(ctx, ws.Record(), ch.view(), lineage)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.undo = append(s.undo, func() error { return s.session.Close(context.WithoutCancel(ctx)) })
+	ch.cleanups = append(ch.cleanups, func() error { return ch.session.Close(context.WithoutCancel(ctx)) })
 	if len(ch.entry.command) == 0 {
-		s.agent, err = s.session.Begin(ctx, ch.view())
-	} else {
-		s.agent, err = s.launch(ch)
+		return ch.session.Begin(ctx, ch.view())
 	}
-	if err == nil {
-		s.undo = append(s.undo, s.agent.Close)
-	}
-	return err
+	return ch.launch()
 }
 
-// settle checkpoints what a program changed with its own tools. While a command
+// endWith ends the child when a workspace stops.
+func (ch *child) endWith(ws *live.Workspace, cause error) {
+	select {
+	case <-ws.Done():
+		ch.end(cause)
+	case <-ch.life.Done():
+	}
+}
+
+// saveEdits checkpoints what a program changed with its own tools. While a command
 // has the workspace, that command's checkpoint will hold it, as will a stop's.
-func (s *seat) settle(ch *child, t *turn) {
+func (ch *child) saveEdits(t *turn) {
 	if len(ch.entry.command) == 0 || ch.entry.Isolation == tool.ReadOnly {
 		return
 	}
 	ctx := context.WithoutCancel(ch.life)
 	brief, cancel := context.WithTimeout(ctx, obeyWithin/10)
 	defer cancel()
-	if release, err := s.live.Acquire(brief, permit.Request{Exclusive: true}); err == nil {
+	if release, err := ch.ws.Acquire(brief, permit.Request{Exclusive: true}); err == nil {
 		defer release()
-		_, err = s.live.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
+		_, err = ch.ws.Capture(ctx, checkpoint.Options{Step: fmt.Sprintf("agent %s, response %d", ch.id, t.number)})
 		ch.warn("could not checkpoint an agent's work", err)
 	}
 }
 
-func (s *seat) leave(ch *child) {
-	for _, undo := range slices.Backward(s.undo) {
-		ch.warn("could not clear up after an agent", ch.shielded(undo))
-	}
-}
-
-// tidy stops the fork of a child that has ended. With putAway it removes one
-// that holds nothing which the parent lacks; even that can be revived.
-func (ch *child) tidy(putAway bool) {
+// releaseFork stops the fork of a child that has ended. With mayRemove it removes
+// one that holds nothing which the parent lacks; even that can be revived.
+func (ch *child) releaseFork(mayRemove bool) {
 	ch.taking.Lock()
 	defer ch.taking.Unlock()
 	ctx, m, f := context.WithoutCancel(ch.life), ch.parent.Manager, ch.forked()
@@ -116,7 +100,7 @@ func (ch *child) tidy(putAway bool) {
 	if w, err := m.Records.Get(ctx, f.key); err != nil || w.State == api.Closed {
 		return
 	}
-	if putAway && f.since != "" {
+	if mayRemove && f.since != "" {
 		diff, err := land.Diff(ctx, m, f.key, api.DiffRequest{From: f.since, Stat: true}, io.Discard)
 		if err == nil && len(diff.Files) == 0 {
 			_, err = remove.Remove(ctx, m, f.key, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})
@@ -124,7 +108,7 @@ func (ch *child) tidy(putAway bool) {
 				return
 			}
 		}
-		ch.warn("could not put an agent's workspace away", err)
+		ch.warn("could not remove an agent's workspace", err)
 	}
 	ch.warn("could not stop an agent's workspace", m.Stop(ctx, f.key))
 }

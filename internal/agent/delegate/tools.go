@@ -32,48 +32,33 @@ const (
 		"If that conflicts with your own changes, nothing is taken."
 )
 
-func toolNames() []string {
-	return []string{"StartAgent", "MessageAgent", "ListAgents", "StopAgent", "DiffAgent", "TakeAgentWork"}
-}
+var toolNames = []string{"StartAgent", "MessageAgent", "ListAgents", "StopAgent", "DiffAgent", "TakeAgentWork"}
 
 // Definition is the bundle of delegation tools.
 func (c *Controller) Definition() tool.Definition {
-	return tool.Define(toolNames(), 0, func(tool.Bindings) ([]tool.Tool, error) {
-		return []tool.Tool{
-			tool.New("StartAgent", aboutStart, c.prepareStart),
-			tool.New("MessageAgent", aboutMessage, c.prepareMessage),
-			hinted{tool.New("ListAgents", aboutList, c.prepareList), api.ToolHints{}, false},
-			hinted{tool.New("StopAgent", aboutStop, c.prepareStop), api.ToolHints{Destructive: true}, false},
-			hinted{tool.New("DiffAgent", aboutDiff, c.prepareDiff), api.ToolHints{Idempotent: true}, true},
-			hinted{
-				tool.New("TakeAgentWork", aboutTake, c.prepareTake),
-				api.ToolHints{Destructive: true, Idempotent: true}, true,
-			},
-		}, nil
-	})
+	return tools.Bundle(
+		tools.Viewing("StartAgent", aboutStart, c.prepareStart).
+			WithHints(api.ToolHints{Destructive: true, OpenWorld: true}),
+		tool.New("MessageAgent", aboutMessage, c.prepareMessage),
+		tools.Viewing("ListAgents", aboutList, c.prepareList).WithHints(api.ToolHints{}),
+		tools.Viewing("StopAgent", aboutStop, c.prepareStop).WithHints(api.ToolHints{Destructive: true}),
+		tools.Viewing("DiffAgent", aboutDiff, c.prepareDiff).Alone(),
+		tools.Viewing("TakeAgentWork", aboutTake, c.prepareTake).
+			WithHints(api.ToolHints{Destructive: true, Idempotent: true}).Alone(),
+	)
 }
-
-type hinted struct {
-	tool.Tool
-	hints api.ToolHints
-	alone bool
-}
-
-func (h hinted) Hints() api.ToolHints { return h.hints }
-
-func (h hinted) Sequential() bool { return h.alone }
 
 // Offer brings a session's tools into line with the catalogue as it is now: it
 // lists the types, or leaves the bundle out when no child can be started.
 func (c *Controller) Offer(specs []tool.Spec) []tool.Spec {
-	catalogue, err := c.catalogue()
-	types := catalogue.describe()
-	if err != nil || len(types) == 0 || c.parent.Lineage.depth >= catalogue.MaxDepth {
-		return slices.DeleteFunc(specs, func(s tool.Spec) bool { return slices.Contains(toolNames(), s.Name) })
+	agents, err := c.catalogue()
+	types := agents.describe()
+	if err != nil || len(types) == 0 || c.parent.Lineage.depth >= agents.MaxDepth {
+		return slices.DeleteFunc(specs, func(s tool.Spec) bool { return slices.Contains(toolNames, s.Name) })
 	}
 	text := aboutStart + "\n" + strings.Join(types, "\n")
 	if len(text) > maxDescription {
-		text = fmt.Sprintf("%s %.1400s. ListAgents describes them.", aboutStart, strings.Join(catalogue.names(), ", "))
+		text = fmt.Sprintf("%s %.1400s. ListAgents describes them.", aboutStart, strings.Join(agents.names(), ", "))
 	}
 	if i := slices.IndexFunc(specs, func(s tool.Spec) bool { return s.Name == "StartAgent" }); i >= 0 {
 		specs[i].Description = text
@@ -81,22 +66,15 @@ func (c *Controller) Offer(specs []tool.Spec) []tool.Spec {
 	return specs
 }
 
-// Notices is middleware that tells the model, once, of responses that it has
-// not read.
-func (c *Controller) Notices(next tool.Handler) tool.Handler {
-	return func(ctx context.Context, call tool.Call) tool.Result {
-		result := next(ctx, call)
-		if !tools.TakesNotices(ctx, call, result) {
-			return result
+// News names, once each, the children that have a response which the model has not read.
+func (c *Controller) News() (text string) {
+	const notice = "\n[A response of the agent %s has ended. ListAgents with agent_id=%[1]s has it.]"
+	for _, ch := range c.all() {
+		if ch.news() {
+			text += fmt.Sprintf(notice, ch.id)
 		}
-		for _, ch := range c.all() {
-			if ch.news() {
-				result.Text += fmt.Sprintf(
-					"\n[A response of the agent %s has ended. ListAgents with agent_id=%[1]s has it.]", ch.id)
-			}
-		}
-		return result
 	}
+	return text
 }
 
 type waitArgs struct {
@@ -126,22 +104,14 @@ type startArgs struct {
 	waitArgs
 }
 
-func (c *Controller) prepareStart(ctx context.Context, a startArgs) (tool.Plan, error) {
-	call, err := tools.CallOf(ctx)
-	if err != nil {
-		return tool.Plan{}, err
-	}
+func (c *Controller) prepareStart(_ context.Context, v tools.View, a startArgs) (tool.Plan, error) {
 	wish := tool.AgentChoice{
 		Type: a.Type, Harness: a.Harness, Mode: a.Mode, Model: a.Model, Effort: a.Effort, Isolation: a.Isolation,
 	}
 	first := a.message(a.Instructions)
 	_, e, err := c.resolve(a.Name, wish, first)
-	return tool.Plan{
-		Requires: e.requires(call.Policy().Places.Root), Summary: e.Type + " on " + e.Harness,
-		Run: func(ctx context.Context) (tool.Result, error) {
-			return outcome(c.start(ctx, a.Name, wish, first, &e))
-		},
-	}, err
+	run := func(ctx context.Context) (tool.Result, error) { return outcome(c.start(ctx, a.Name, wish, first, &e)) }
+	return tool.Plan{Requires: e.requires(v.Root()), Summary: e.Type + " on " + e.Harness, Run: run}, err
 }
 
 type messageArgs struct {
@@ -161,7 +131,7 @@ type listArgs struct {
 	Wait    float64 `json:"wait_seconds,omitempty" jsonschema:"How long to wait for its response; 30 by default. The agent goes on in any case."`
 }
 
-func (c *Controller) prepareList(_ context.Context, a listArgs) (tool.Plan, error) {
+func (c *Controller) prepareList(_ context.Context, _ tools.View, a listArgs) (tool.Plan, error) {
 	if a.Wait < 0 {
 		return tool.Plan{}, fault.New(fault.Invalid, "wait_seconds cannot be negative")
 	}
@@ -173,9 +143,10 @@ func (c *Controller) prepareList(_ context.Context, a listArgs) (tool.Plan, erro
 		for _, child := range c.Children() {
 			lines = append(lines, describe(child))
 		}
-		catalogue, err := c.catalogue()
-		return tool.Result{Text: cmp.Or(strings.Join(lines, "\n\n"), "You have started no agents.") +
-			"\n\nThe types that can be started:\n" + cmp.Or(strings.Join(catalogue.describe(), "\n"), "none")}, err
+		agents, err := c.catalogue()
+		started := cmp.Or(strings.Join(lines, "\n\n"), "You have started no agents.")
+		types := cmp.Or(strings.Join(agents.describe(), "\n"), "none")
+		return tool.Result{Text: started + "\n\nThe types that can be started:\n" + types}, err
 	}}, nil
 }
 
@@ -203,13 +174,13 @@ type stopArgs struct {
 	Mode    string `json:"mode,omitempty" enum:"interrupt,end" jsonschema:"By default one that is working is interrupted, and any other is ended."`
 }
 
-func (c *Controller) prepareStop(_ context.Context, a stopArgs) (tool.Plan, error) {
+func (c *Controller) prepareStop(_ context.Context, _ tools.View, a stopArgs) (tool.Plan, error) {
 	ch, err := c.find(a.AgentID)
 	return tool.Plan{Summary: a.AgentID, Run: func(ctx context.Context) (tool.Result, error) {
 		stop, text := c.End, "It has ended."
 		if a.Mode == "interrupt" || a.Mode == "" && ch.view().State == tool.Working {
-			stop, text = c.Interrupt,
-				"It was interrupted. MessageAgent carries on, and StopAgent with mode=end ends it."
+			stop = c.Interrupt
+			text = "It was interrupted. MessageAgent carries on, and StopAgent with mode=end ends it."
 		}
 		child, err := stop(ctx, ch.id)
 		if child.State == tool.Unavailable {

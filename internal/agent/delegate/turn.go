@@ -50,13 +50,13 @@ type turn struct {
 	told bool
 }
 
-// speech keeps what a child says in a turn.
-type speech struct {
+// replyWriter keeps what a child says in a turn.
+type replyWriter struct {
 	child *child
 	turn  *turn
 }
 
-func (s speech) Write(text []byte) (int, error) {
+func (s replyWriter) Write(text []byte) (int, error) {
 	s.child.mu.Lock()
 	defer s.child.mu.Unlock()
 	t := s.turn
@@ -73,8 +73,8 @@ func (s speech) Write(text []byte) (int, error) {
 func (ch *child) note(format string, args ...any) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if t, text := ch.current, fmt.Sprintf(format, args...); t != nil && len(t.notes) < maxNotes &&
-		!slices.Contains(t.notes, text) {
+	t, text := ch.current, fmt.Sprintf(format, args...)
+	if t != nil && len(t.notes) < maxNotes && !slices.Contains(t.notes, text) {
 		t.notes = append(t.notes, text)
 	}
 }
@@ -146,11 +146,6 @@ func (ch *child) conclude(t *turn, err error) {
 	close(t.done)
 }
 
-// steerer is an agent that may take a message in the middle of a response.
-type steerer interface {
-	Steer(ctx context.Context, message string) tool.Delivery
-}
-
 func (ch *child) send(ctx context.Context, m tool.Message, most int) (tool.Reply, error) {
 	t, delivery, err := ch.deliver(ctx, m, most)
 	if t == nil {
@@ -172,7 +167,7 @@ func (ch *child) deliver(ctx context.Context, m tool.Message, most int) (*turn, 
 		return nil, tool.Rejected, ctx.Err()
 	}
 	ch.mu.Lock()
-	agent, steers := ch.agent.(steerer)
+	agent, steers := ch.agent.(*program) // only it can take a message in the middle of a response
 	current, overtakes := ch.current, len(ch.queue) > 0
 	ch.mu.Unlock()
 	if steers && current != nil && current.ctx.Err() == nil && !overtakes {
@@ -260,6 +255,7 @@ func (ch *child) interrupt() []*turn {
 	return turns
 }
 
+// drain waits for turns to end, and reports progress meanwhile.
 func (ch *child) drain(ctx context.Context, turns []*turn) error {
 	began, tick := time.Now(), time.Tick(progressEvery)
 	for len(turns) > 0 {

@@ -23,11 +23,7 @@ type takeArgs struct {
 }
 
 // withFork finds a child that has work of its own.
-func (c *Controller) withFork(ctx context.Context, id string) (*child, tools.Call, error) {
-	call, err := tools.CallOf(ctx)
-	if err != nil {
-		return nil, call, err
-	}
+func (c *Controller) withFork(id string) (*child, error) {
 	ch, err := c.find(id)
 	switch {
 	case err != nil:
@@ -38,29 +34,27 @@ func (c *Controller) withFork(ctx context.Context, id string) (*child, tools.Cal
 		err = fault.New(fault.NotFound, "%s is %s and has no workspace", ch.id, ch.view().State).
 			WithHint("ListAgents says how it stands")
 	}
-	return ch, call, err
+	return ch, err
 }
 
-func (c *Controller) prepareDiff(ctx context.Context, a diffArgs) (tool.Plan, error) {
-	ch, call, err := c.withFork(ctx, a.AgentID)
+func (c *Controller) prepareDiff(_ context.Context, v tools.View, a diffArgs) (tool.Plan, error) {
+	ch, err := c.withFork(a.AgentID)
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	top := gate.Requirement{Kind: gate.Read, Target: call.Policy().Places.Root}
-	return tool.Plan{
-		Requires: []gate.Requirement{top}, Summary: ch.id, Run: func(ctx context.Context) (tool.Result, error) {
-			f := ch.forked()
-			text, err := call.ShowDiff(func(patch io.Writer) (api.Diff, error) {
-				return land.Diff(ctx, c.parent.Manager, f.key, api.DiffRequest{From: f.since}, patch)
-			}, "Ask the agent about them, or take its work and Read them.")
-			return tool.Result{Text: text}, err
-		},
-	}, nil
+	run := func(ctx context.Context) (tool.Result, error) {
+		var patch tools.Patch
+		f := ch.forked()
+		diff, err := land.Diff(ctx, c.parent.Manager, f.key, api.DiffRequest{From: f.since}, &patch)
+		const rest = "Ask the agent about them, or take its work and Read them."
+		return tool.Result{Text: v.ShowDiff(diff, &patch, rest)}, err
+	}
+	return tool.Plan{Requires: []gate.Requirement{{Kind: gate.Read, Target: v.Root()}}, Summary: ch.id, Run: run}, nil
 }
 
 // prepareTake fixes which work is meant, so that what is approved is what is taken.
-func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, error) {
-	ch, call, err := c.withFork(ctx, a.AgentID)
+func (c *Controller) prepareTake(ctx context.Context, v tools.View, a takeArgs) (tool.Plan, error) {
+	ch, err := c.withFork(a.AgentID)
 	if err != nil {
 		return tool.Plan{}, err
 	}
@@ -87,38 +81,33 @@ func (c *Controller) prepareTake(ctx context.Context, a takeArgs) (tool.Plan, er
 	// A change counts as a read too, or a rename would uncover a denied file.
 	needs := func(paths []string) (all []gate.Requirement) {
 		for _, p := range paths {
-			target := path.Join(call.Policy().Places.Root, p)
+			target := path.Join(v.Root(), p)
 			all = append(all, gate.Requirement{Kind: gate.Write, Target: target},
 				gate.Requirement{Kind: gate.Read, Target: target})
 		}
 		return all
 	}
-	request := land.TakeRequest{
-		From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers,
+	run := func(ctx context.Context) (tool.Result, error) {
+		changed, conflicts, err := ch.take(ctx, land.TakeRequest{
+			From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers,
+			Permit: func(paths []string) error { return v.Admit(ctx, needs(paths)...) },
+		})
+		if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
+			return tool.Result{}, fault.From(err).WithHint("repeat the call with conflict_markers=true " +
+				"and resolve them, or make the changes yourself from DiffAgent")
+		} else if err != nil {
+			return tool.Result{}, err
+		}
+		if ch.gone() {
+			ch.releaseFork(true)
+		}
+		text := "You have all of the work of " + ch.id + " already."
+		if len(changed) > 0 {
+			text = "The work of " + ch.id + " is now in your workspace, uncommitted." + v.ListPaths("Changed", changed)
+		}
+		return tool.Result{Text: text + v.ListPaths("Conflicts for you to resolve", conflicts)}, nil
 	}
-	return tool.Plan{
-		Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id,
-		Run: func(ctx context.Context) (tool.Result, error) {
-			request.Permit = func(paths []string) error { return call.Admit(ctx, needs(paths)...) }
-			changed, conflicts, err := ch.take(ctx, request)
-			if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
-				return tool.Result{}, fault.From(err).
-					WithHint("repeat the call with conflict_markers=true and resolve them, " +
-						"or make the changes yourself from DiffAgent")
-			} else if err != nil {
-				return tool.Result{}, err
-			}
-			if ch.gone() {
-				ch.tidy(true)
-			}
-			text := "You have all of the work of " + ch.id + " already."
-			if len(changed) > 0 {
-				text = "The work of " + ch.id + " is now in your workspace, uncommitted." +
-					call.Listing("Changed", changed)
-			}
-			return tool.Result{Text: text + call.Listing("Conflicts for you to resolve", conflicts)}, nil
-		},
-	}, nil
+	return tool.Plan{Requires: needs(paths), Identity: f.key.ID + " " + until, Summary: ch.id, Run: run}, nil
 }
 
 func (ch *child) take(ctx context.Context, request land.TakeRequest) (changed, conflicts []string, err error) {

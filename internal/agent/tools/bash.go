@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
@@ -54,7 +55,7 @@ func (s *shell) newBash() tool.Tool {
 		"The sandbox can write the workspace, $HOME and $TMPDIR, and reaches only approved hosts. " +
 		"If that blocks a command, repeat it with hosts, read_paths or write_paths. " +
 		"Git works, on this workspace's own branch. Prefer Read, Edit, Glob and Grep to cat, sed, find and grep."
-	return acting("Bash", description, s.prepare).hinted(api.ToolHints{Destructive: true, OpenWorld: true}).sequential()
+	return acting("Bash", description, s.prepare).WithHints(api.ToolHints{Destructive: true, OpenWorld: true}).Alone()
 }
 
 func (s *shell) newReadOnlyBash() tool.Tool {
@@ -62,7 +63,7 @@ func (s *shell) newReadOnlyBash() tool.Tool {
 		"where the kernel keeps it from changing the workspace. " + aboutBash
 	return acting("Bash", description, func(ctx context.Context, w workspace, a commandArgs) (tool.Plan, error) {
 		return s.prepare(ctx, w, bashArgs{commandArgs: a})
-	}).hinted(api.ToolHints{OpenWorld: true})
+	}).WithHints(api.ToolHints{OpenWorld: true})
 }
 
 // command is a prepared command.
@@ -76,7 +77,7 @@ type command struct {
 }
 
 func prepareCommand(ctx context.Context, w workspace, line, workdir string) (command, error) {
-	c := command{line: line, dir: w.root()}
+	c := command{line: line, dir: w.Root()}
 	switch {
 	case strings.TrimSpace(line) == "" || strings.Contains(line, "\x00"):
 		return c, fault.New(fault.Invalid, "the command is empty, or has a NUL in it")
@@ -110,25 +111,23 @@ func (s *shell) prepare(ctx context.Context, w workspace, a bashArgs) (tool.Plan
 	if !c.background && !c.terminal {
 		c.timeout = cmp.Or(c.timeout, defaultTimeout)
 	}
-	if err := c.widen(w.view, a); err != nil {
+	if err := c.widen(w.View, a); err != nil {
 		return tool.Plan{}, err
+	}
+	run := func(ctx context.Context) (tool.Result, error) {
+		e := tool.Current(ctx)
+		if err := e.Grant.Redeem(e.ID, c.requires...); err != nil {
+			return tool.Result{}, err
+		}
+		j, err := s.run(ctx, w, c, time.Now().Add(s.options.Patience))
+		if err != nil {
+			return tool.Result{}, err
+		}
+		return s.outcome(j), nil
 	}
 	// Whether it can be typed into is part of what is approved.
 	identity := fmt.Sprint(c.background || c.terminal)
-	return tool.Plan{
-		Requires: c.requires, Identity: identity, Summary: a.Command,
-		Run: func(ctx context.Context) (tool.Result, error) {
-			e := tool.Current(ctx)
-			if err := e.Grant.Redeem(e.ID, c.requires...); err != nil {
-				return tool.Result{}, err
-			}
-			j, err := s.run(ctx, w, c, time.Now().Add(s.options.Patience))
-			if err != nil {
-				return tool.Result{}, err
-			}
-			return s.outcome(j), nil
-		},
-	}, nil
+	return tool.Plan{Requires: c.requires, Identity: identity, Summary: a.Command, Run: run}, nil
 }
 
 func milliseconds(n int64) time.Duration {
@@ -137,7 +136,7 @@ func milliseconds(n int64) time.Duration {
 }
 
 // widen adds what the command asks for beyond its sandbox.
-func (c *command) widen(v view, a bashArgs) error {
+func (c *command) widen(v View, a bashArgs) error {
 	if len(a.Hosts)+len(a.ReadPaths)+len(a.WritePaths) > maxExtra {
 		return fault.New(fault.Limit, "a command can ask for at most %d hosts and paths", maxExtra)
 	}
@@ -150,40 +149,41 @@ func (c *command) widen(v view, a bashArgs) error {
 			return fault.New(fault.Invalid, "%.80q is not one host and port", host).
 				WithHint("write it as api.example.com:443")
 		}
-		c.extra.Hosts, c.requires = append(c.extra.Hosts, host), append(c.requires,
-			gate.Requirement{Kind: gate.Network, Target: host})
+		c.extra.Hosts = append(c.extra.Hosts, host)
+		c.requires = append(c.requires, gate.Requirement{Kind: gate.Network, Target: host})
 	}
-	for _, list := range []struct {
-		kind  gate.Kind
-		names []string
-		into  *[]string
-	}{{gate.Read, a.ReadPaths, &c.extra.Read}, {gate.Write, a.WritePaths, &c.extra.Write}} {
-		for _, name := range list.names {
-			if name == "~" || strings.HasPrefix(name, "~/") {
-				name = v.policy.Places.Home + name[1:]
-			}
-			if !path.IsAbs(name) {
-				name = path.Join(c.dir, name)
-			}
-			// Whether a path exists is for the sandbox to say, after the gate.
-			if resolved, err := filepath.EvalSymlinks(name); err == nil {
-				name = resolved
-			}
-			name = path.Clean(name)
-			if !strings.HasPrefix(name+"/", v.root()+"/") {
-				*list.into, c.requires = append(*list.into, name), append(c.requires,
-					gate.Requirement{Kind: list.kind, Target: name, Outside: true})
-			}
+	c.extra.Read = c.requireOutside(v, gate.Read, a.ReadPaths)
+	c.extra.Write = c.requireOutside(v, gate.Write, a.WritePaths)
+	return nil
+}
+
+// requireOutside requires and returns those of the paths that are not in the workspace.
+func (c *command) requireOutside(v View, kind gate.Kind, names []string) (outside []string) {
+	for _, name := range names {
+		if name == "~" || strings.HasPrefix(name, "~/") {
+			name = v.Policy.Places.Home + name[1:]
+		}
+		if !path.IsAbs(name) {
+			name = path.Join(c.dir, name)
+		}
+		// Whether a path exists is for the sandbox to say, after the gate.
+		if resolved, err := filepath.EvalSymlinks(name); err == nil {
+			name = resolved
+		}
+		name = path.Clean(name)
+		if !subpath.Within(v.Root(), name) {
+			outside = append(outside, name)
+			c.requires = append(c.requires, gate.Requirement{Kind: kind, Target: name, Outside: true})
 		}
 	}
-	return nil
+	return outside
 }
 
 // outcome describes how a command stands when its call returns.
 func (s *shell) outcome(j *job) tool.Result {
 	info := s.report(j)
 	text, next := j.ends(0)
-	s.advance(j, next)
+	j.cursor.Store(next)
 	failed := info.Reason != "" && info.Reason != api.EndExited || info.ExitCode != nil && *info.ExitCode != 0
 	if text == "" && !failed && info.State == api.ProcessEnded {
 		text = "(no output)"

@@ -24,9 +24,10 @@ func (k *Kit) Bindings() tool.Bindings {
 }
 
 // admit lets through what the call's grant covers, or what needs no question.
+// Any needs after the first are the same access under another name.
 // While a call is prepared it may also read what would be asked about, since
 // nothing reaches the model before the gate.
-func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
+func (v View) admit(ctx context.Context, needs ...gate.Requirement) error {
 	e, r := tool.Current(ctx), needs[0]
 	if e.Grant == nil && r.Kind != gate.Read {
 		return fault.New(fault.Denied, "%s tried to act before it had passed the gate", e.Tool)
@@ -34,7 +35,7 @@ func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
 	if e.Grant != nil && !e.Grant.Covers(e.ID) {
 		return fault.New(fault.Denied, "the call of %s is over", e.Tool)
 	}
-	d := v.policy.Judge(needs...)
+	d := v.Policy.Judge(needs...)
 	granted := e.Grant.Covers(e.ID, r) && (r.Kind != gate.Command || e.Grant.Redeem(e.ID, r) == nil)
 	if d.Effect == gate.Allow || d.Effect == gate.Ask && (granted || e.Grant == nil) {
 		return nil
@@ -44,6 +45,17 @@ func (v view) admit(ctx context.Context, needs ...gate.Requirement) error {
 		return err.WithHint("%s did not say beforehand that it needs this, so the user could not be asked", e.Tool)
 	}
 	return err
+}
+
+// Admit fails with denied unless each requirement has been approved for the
+// call, or needs no approval.
+func (v View) Admit(ctx context.Context, needs ...gate.Requirement) error {
+	for _, r := range needs {
+		if err := v.admit(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, resolvedPath, error) {
@@ -61,7 +73,7 @@ func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, r
 type reader struct{}
 
 func (reader) Resolve(ctx context.Context, name string) (string, error) {
-	v, err := viewOf(ctx)
+	v, err := ViewOf(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -79,7 +91,7 @@ func (reader) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 }
 
 func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
-	v, err := viewOf(ctx)
+	v, err := ViewOf(ctx)
 	if err != nil {
 		return nil, err
 	}

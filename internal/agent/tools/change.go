@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -25,14 +26,14 @@ func newWrite(s *seen) tool.Tool {
 	const description = "Create a file, with any missing directories, or replace one that you have read. " +
 		"To change part of a file, use Edit."
 	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
-		return planOne(ctx, w, s, a.FilePath, wire.Change{Operation: wire.OpPut, Text: a.Content},
-			func(at resolvedPath, done wire.Changed) string {
-				verb := "Replaced"
-				if done.Created {
-					verb = "Created"
-				}
-				return fmt.Sprintf("%s %s (%s)%s.", verb, at, count(len(a.Content), "byte"), remarks(done))
-			})
+		change := wire.Change{Operation: wire.OpPut, Text: a.Content}
+		return planOne(ctx, w, s, a.FilePath, change, func(at resolvedPath, done wire.Changed) string {
+			verb := "Replaced"
+			if done.Created {
+				verb = "Created"
+			}
+			return fmt.Sprintf("%s %s (%s)%s.", verb, at, count(len(a.Content), "byte"), remarks(done))
+		})
 	})
 }
 
@@ -69,15 +70,14 @@ func planOne(
 		return tool.Plan{}, err
 	}
 	change.Path = at.Path
-	return tool.Plan{
-		Requires: changeNeeds(at, change), Summary: at.Path, Run: func(ctx context.Context) (tool.Result, error) {
-			done, err := w.change(ctx, s, []wire.Change{change})
-			if err != nil {
-				return tool.Result{}, err
-			}
-			return tool.Result{Text: report(at, done[0])}, nil
-		},
-	}, at.changeable()
+	run := func(ctx context.Context) (tool.Result, error) {
+		done, err := w.change(ctx, s, []wire.Change{change})
+		if err != nil {
+			return tool.Result{}, err
+		}
+		return tool.Result{Text: report(at, done[0])}, nil
+	}
+	return tool.Plan{Requires: changeNeeds(at, change), Summary: at.Path, Run: run}, at.changeable()
 }
 
 // changeNeeds counts an edit as a read too: its result and its errors quote the
@@ -113,11 +113,8 @@ func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (
 			return io.ErrUnexpectedEOF
 		}
 		for i, c := range changes {
-			if c.MoveTo != "" {
-				c.Path = c.MoveTo
-			}
 			if !c.Blind {
-				s.note(c.Path, done[i].Version)
+				s.note(cmp.Or(c.MoveTo, c.Path), done[i].Version)
 			}
 		}
 		return nil
@@ -150,7 +147,7 @@ func newApplyPatch(s *seen) tool.Tool {
 		if err != nil {
 			return tool.Plan{}, err
 		}
-		changes, requires, err := resolvePatch(ctx, w.view, files)
+		changes, requires, err := resolvePatch(ctx, w.View, files)
 		if err != nil {
 			return tool.Plan{}, err
 		}
@@ -177,7 +174,7 @@ func newApplyPatch(s *seen) tool.Tool {
 }
 
 func resolvePatch(
-	ctx context.Context, v view, files []edit.FilePatch,
+	ctx context.Context, v View, files []edit.FilePatch,
 ) (changes []wire.Change, requires []gate.Requirement, err error) {
 	var names []wire.Name
 	for _, f := range files {

@@ -27,28 +27,26 @@ type globArgs struct {
 func newGlob() tool.Tool {
 	const description = "List the files whose paths match a pattern, in order. Dotfiles are included. " +
 		"What git ignores is left out unless the pattern or path starts inside it."
-	return looking("Glob", description, func(ctx context.Context, v view, a globArgs) (tool.Plan, error) {
+	return Viewing("Glob", description, func(ctx context.Context, v View, a globArgs) (tool.Plan, error) {
 		start, glob, err := v.splitGlob(ctx, a.Path, a.Pattern)
-		return tool.Plan{
-			Requires: start.needs(gate.Read), Summary: start.Path, Run: func(ctx context.Context) (tool.Result, error) {
-				found, err := v.glob(ctx, start, glob)
-				if err != nil {
-					return tool.Result{}, err
-				}
-				page := listPage(found.Files, 0, globPage)
-				switch {
-				case page.More:
-					page.Lines = append(page.Lines,
-						fmt.Sprintf("[These are the first %d of %s. Narrow the pattern or the path for the rest.]",
-							len(page.Lines), total(found)))
-				case len(found.Files) == 0 && !strings.Contains(a.Pattern, "/"):
-					page.Lines = []string{"No files match. To look in subdirectories too, start the pattern with **/."}
-				case len(found.Files) == 0:
-					page.Lines = []string{"No files match."}
-				}
-				return tool.Result{Text: strings.Join(append(page.Lines, v.unsearched(start, found)...), "\n")}, nil
-			},
-		}, err
+		run := func(ctx context.Context) (tool.Result, error) {
+			found, err := v.glob(ctx, start, glob)
+			if err != nil {
+				return tool.Result{}, err
+			}
+			page := listPage(found.Files, 0, globPage)
+			switch {
+			case page.More:
+				const note = "[These are the first %d of %s. Narrow the pattern or the path for the rest.]"
+				page.Lines = append(page.Lines, fmt.Sprintf(note, len(page.Lines), total(found)))
+			case len(found.Files) == 0 && !strings.Contains(a.Pattern, "/"):
+				page.Lines = []string{"No files match. To look in subdirectories too, start the pattern with **/."}
+			case len(found.Files) == 0:
+				page.Lines = []string{"No files match."}
+			}
+			return tool.Result{Text: strings.Join(append(page.Lines, v.unsearched(start, found)...), "\n")}, nil
+		}
+		return tool.Plan{Requires: start.needs(gate.Read), Summary: start.Path, Run: run}, err
 	})
 }
 
@@ -64,7 +62,7 @@ func checkGlob(pattern string) error {
 
 // splitGlob resolves the part of a pattern that is a plain path. The rest is
 // empty when the whole pattern names a file.
-func (v view) splitGlob(ctx context.Context, dir, pattern string) (start resolvedPath, rest string, err error) {
+func (v View) splitGlob(ctx context.Context, dir, pattern string) (start resolvedPath, rest string, err error) {
 	if err := checkGlob(pattern); err != nil {
 		return resolvedPath{}, "", err
 	}
@@ -82,7 +80,7 @@ func (v view) splitGlob(ctx context.Context, dir, pattern string) (start resolve
 	return start, rest, err
 }
 
-func (v view) glob(ctx context.Context, start resolvedPath, glob string) (wire.Found, error) {
+func (v View) glob(ctx context.Context, start resolvedPath, glob string) (wire.Found, error) {
 	switch {
 	case start.Dir:
 		filter := v.filter(start)
@@ -96,9 +94,9 @@ func (v view) glob(ctx context.Context, start resolvedPath, glob string) (wire.F
 
 // filter hides what the Read rules deny. It also hides what they would ask
 // about, unless the search starts inside that and so has been asked about.
-func (v view) filter(start resolvedPath) wire.Filter {
-	f := wire.Filter{Dir: start.Path, Root: v.root(), Hidden: v.policy.Places.Globs(gate.Read, v.policy.Rules.Deny)}
-	for _, glob := range v.policy.Places.Globs(gate.Read, v.policy.Rules.Ask) {
+func (v View) filter(start resolvedPath) wire.Filter {
+	f := wire.Filter{Dir: start.Path, Root: v.Root(), Hidden: v.Policy.Places.Globs(gate.Read, v.Policy.Rules.Deny)}
+	for _, glob := range v.Policy.Places.Globs(gate.Read, v.Policy.Rules.Ask) {
 		if !search.Hides(wire.Filter{Root: f.Root, Hidden: []string{glob}}, start.Path) {
 			f.Hidden = append(f.Hidden, glob)
 		}
@@ -125,7 +123,7 @@ func total(found wire.Found) string {
 
 // unsearched says what may have hidden results. It does not say whether a rule
 // did, which would tell what a denied file holds.
-func (v view) unsearched(start resolvedPath, found wire.Found) (notes []string) {
+func (v View) unsearched(start resolvedPath, found wire.Found) (notes []string) {
 	if found.Ignored > 0 {
 		names := slices.Clone(found.Skipped)
 		for i, name := range names {

@@ -42,7 +42,7 @@ type grepArgs struct {
 
 // grep is a prepared search.
 type grep struct {
-	view
+	View
 	start     resolvedPath
 	query     wire.Query
 	canonical string
@@ -55,13 +55,13 @@ func newGrep() tool.Tool {
 		"Use it instead of grep or rg in Bash. " +
 		"Dotfiles are searched; binary files and what git ignores are not, unless path names an ignored place. " +
 		`Escape literal brackets, as in interface\{\}. Results are sorted by path and come in pages.`
-	return looking("Grep", description, func(ctx context.Context, v view, a grepArgs) (tool.Plan, error) {
+	return Viewing("Grep", description, func(ctx context.Context, v View, a grepArgs) (tool.Plan, error) {
 		g, err := prepareGrep(ctx, v, a)
 		return tool.Plan{Requires: g.start.needs(gate.Read), Summary: g.start.Path, Run: g.run}, err
 	})
 }
 
-func prepareGrep(ctx context.Context, v view, a grepArgs) (g grep, err error) {
+func prepareGrep(ctx context.Context, v View, a grepArgs) (g grep, err error) {
 	limit := grepPage
 	if a.HeadLimit != nil {
 		limit = cmp.Or(min(*a.HeadLimit, search.MaxPage), search.MaxPage)
@@ -70,7 +70,7 @@ func prepareGrep(ctx context.Context, v view, a grepArgs) (g grep, err error) {
 		return g, fault.New(fault.Invalid, "no number can be negative, and -A, -B and -C can be at most %d", maxContext)
 	}
 	pattern := wire.Pattern{Text: a.Pattern, IgnoreCase: a.IgnoreCase, Multiline: a.Multiline}
-	g = grep{view: v, namesOnly: a.OutputMode != "content" && a.OutputMode != "count", lines: wire.LinesRequest{
+	g = grep{View: v, namesOnly: a.OutputMode != "content" && a.OutputMode != "count", lines: wire.LinesRequest{
 		Pattern: pattern, Count: a.OutputMode == "count", Numbers: a.Numbers == nil || *a.Numbers,
 		Before: cmp.Or(a.Before, a.Around), After: cmp.Or(a.After, a.Around), Offset: a.Offset, Limit: limit,
 	}}
@@ -144,9 +144,8 @@ func (g grep) run(ctx context.Context) (tool.Result, error) {
 	}
 	switch {
 	case page.More:
-		page.Lines = append(page.Lines,
-			fmt.Sprintf("[There is more, in %s in all. Continue with offset=%d, or narrow the search.]",
-				total(found), g.lines.Offset+len(page.Lines)))
+		const note = "[There is more, in %s in all. Continue with offset=%d, or narrow the search.]"
+		page.Lines = append(page.Lines, fmt.Sprintf(note, total(found), g.lines.Offset+len(page.Lines)))
 	case len(page.Lines) > 0:
 	case len(found.Files) > 0:
 		page.Lines = []string{fmt.Sprintf("The results, in %s, end before offset %d.", total(found), g.lines.Offset)}
@@ -164,7 +163,7 @@ func (g grep) find(ctx context.Context) (wire.Found, error) {
 	switch {
 	case !g.start.Exists:
 		return wire.Found{}, fault.New(fault.NotFound, "there is no file or directory %s", g.start).
-			WithHint("paths are relative to %s", g.root())
+			WithHint("paths are relative to %s", g.Root())
 	case !g.start.Dir:
 		page, err := wire.ToolLines.Call(ctx, g.guest,
 			wire.LinesRequest{Pattern: g.lines.Pattern, Files: []string{g.start.Path}})
@@ -194,8 +193,8 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 		return err
 	})
 	argv := []string{
-		"rg", "--no-config", "--files-with-matches", "--null", "--hidden", "--crlf", "--no-messages",
-		"--no-ignore-messages",
+		"rg", "--no-config", "--files-with-matches", "--null", "--hidden", "--crlf",
+		"--no-messages", "--no-ignore-messages",
 		"--no-ignore-global", "--no-ignore-dot", "--no-ignore-exclude", "--glob=!.git", "--regexp=" + g.canonical,
 	}
 	if g.start.Path != "." && survey.Wait() == nil && found.DirIgnored {
@@ -207,16 +206,15 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 	}
 	names := &nameList{filter: g.query.Filter}
 	result, err := wire.Run(ctx, g.guest, wire.Command{
-		Argv: append(argv, "--", "./"+g.start.Path), Dir: g.root(), Env: g.env, Stdout: names,
+		Argv: append(argv, "--", "./"+g.start.Path), Dir: g.Root(), Env: g.env, Stdout: names,
 	})
 	overflow := errors.Is(err, errEnough)
 	switch surveyErr := survey.Wait(); {
 	case surveyErr != nil:
 		return found, surveyErr
 	case overflow:
-	case fault.Is(err, fault.Unsupported): // there is no sandbox to run it in
-		return found, errNoRipgrep
-	case fault.Is(err, fault.NotFound),
+	case fault.Is(err, fault.Unsupported), // there is no sandbox to run it in
+		fault.Is(err, fault.NotFound),
 		err == nil && (result.ExitCode > 2 || result.ExitCode == 2 && len(result.Stderr) > 0):
 		return found, errNoRipgrep
 	case err != nil:
@@ -229,17 +227,16 @@ func (g grep) ripgrep(ctx context.Context) (found wire.Found, err error) {
 
 // baseNames returns patterns that the base name of every wanted file matches,
 // or nil. They only save ripgrep work: the filter has the last word.
-func (g grep) baseNames() []string {
-	var names []string
-	for _, glob := range g.query.Globs {
-		name := path.Base(glob)
-		if strings.ContainsAny(name, ":") || strings.Contains(name, "**") || checkGlob(name) != nil {
-			return g.query.Names
-		}
-		names = append(names, name)
-	}
+func (g grep) baseNames() (names []string) {
 	if g.query.Names != nil {
 		return g.query.Names
+	}
+	for _, glob := range g.query.Globs {
+		name := path.Base(glob)
+		if strings.Contains(name, ":") || strings.Contains(name, "**") || checkGlob(name) != nil {
+			return nil
+		}
+		names = append(names, name)
 	}
 	return names
 }

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -42,7 +43,7 @@ func newCheckpoint() tool.Tool {
 			}
 			return tool.Result{Text: text + listing("Not saved, and left alone by Restore", skipped, 0)}, err
 		}}, nil
-	}).hinted(api.ToolHints{Idempotent: true}).sequential()
+	}).WithHints(api.ToolHints{Idempotent: true}).Alone()
 }
 
 type restoreArgs struct {
@@ -54,31 +55,36 @@ func newRestore() tool.Tool {
 		"undoing commands as well as edits. " +
 		"Running processes are stopped. The present is saved first, so this can be undone too."
 	return acting("Restore", description, func(_ context.Context, w workspace, a restoreArgs) (tool.Plan, error) {
-		return tool.Plan{
-			Requires: w.top().needs(gate.Write), Summary: a.ID, Run: func(ctx context.Context) (tool.Result, error) {
-				done, err := w.live.Restore(ctx, a.ID)
-				text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.",
-					done.Target.ID, done.Saved)
-				if done.Already {
-					text = fmt.Sprintf("The workspace was already as at checkpoint %s.", done.Target.ID)
+		run := func(ctx context.Context) (tool.Result, error) {
+			done, err := w.live.Restore(ctx, a.ID)
+			text := fmt.Sprintf("Restored checkpoint %s. To take this back, restore %s.", done.Target.ID, done.Saved)
+			if done.Already {
+				text = fmt.Sprintf("The workspace was already as at checkpoint %s.", done.Target.ID)
+			}
+			var changed []string
+			for _, f := range done.Checkpoint.Files {
+				if !w.hides(f.Path) && !done.Already {
+					changed = append(changed, f.Status+" "+search.Name(f.Path))
 				}
-				var changed, left []string
-				for _, f := range done.Checkpoint.Files {
-					if !w.hides(f.Path) && !done.Already {
-						changed = append(changed, f.Status+" "+search.Name(f.Path))
-					}
-				}
-				for _, name := range done.Left {
-					if !w.hides(name) {
-						left = append(left, search.Name(name))
-					}
-				}
-				text += listing("Changed", changed, done.Checkpoint.Changed-len(done.Checkpoint.Files)) +
-					listing("Left as they are, since no checkpoint holds them", left, 0)
-				return tool.Result{Text: text}, err
-			},
-		}, nil
-	}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
+			}
+			text += listing("Changed", changed, done.Checkpoint.Changed-len(done.Checkpoint.Files))
+			text += w.ListPaths("Left as they are, since no checkpoint holds them", done.Left)
+			return tool.Result{Text: text}, err
+		}
+		return tool.Plan{Requires: w.top().needs(gate.Write), Summary: a.ID, Run: run}, nil
+	}).WithHints(api.ToolHints{Destructive: true, Idempotent: true}).Alone()
+}
+
+// ListPaths names the first few of some paths on a line of their own, less those
+// that a rule hides. It is empty when there are none.
+func (v View) ListPaths(title string, paths []string) string {
+	var names []string
+	for _, p := range paths {
+		if !v.hides(p) {
+			names = append(names, search.Name(p))
+		}
+	}
+	return listing(title, names, 0)
 }
 
 func listing(title string, names []string, unlisted int) string {
@@ -92,11 +98,11 @@ func listing(title string, names []string, unlisted int) string {
 	return text
 }
 
-func (v view) top() resolvedPath {
-	return resolvedPath{Resolved: wire.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.root()}
+func (v View) top() resolvedPath {
+	return resolvedPath{Resolved: wire.Resolved{Path: ".", Exists: true, Dir: true}, abs: v.Root()}
 }
 
-func (v view) hides(rel string) bool { return search.Hides(v.filter(v.top()), rel) }
+func (v View) hides(rel string) bool { return search.Hides(v.filter(v.top()), rel) }
 
 // Differ compares two points of a workspace, and writes the patch.
 type Differ func(context.Context, api.DiffRequest, io.Writer) (api.Diff, error)
@@ -109,37 +115,33 @@ type diffArgs struct {
 func newDiff(differ Differ) tool.Tool {
 	const description = "Show what has changed, as a unified diff: by default all of the work, whether committed, " +
 		"uncommitted or untracked."
-	return looking("Diff", description, func(_ context.Context, v view, a diffArgs) (tool.Plan, error) {
+	return Viewing("Diff", description, func(_ context.Context, v View, a diffArgs) (tool.Plan, error) {
 		return tool.Plan{Requires: v.top().needs(gate.Read), Run: func(ctx context.Context) (tool.Result, error) {
-			text, err := Call{v}.ShowDiff(func(patch io.Writer) (api.Diff, error) {
-				return differ(ctx, api.DiffRequest{From: a.From, To: a.To}, patch)
-			}, "Read those files, or run git diff on one in Bash.")
-			return tool.Result{Text: text}, err
+			var patch Patch
+			diff, err := differ(ctx, api.DiffRequest{From: a.From, To: a.To}, &patch)
+			return tool.Result{Text: v.ShowDiff(diff, &patch, "Read those files, or run git diff on one in Bash.")}, err
 		}}, nil
-	}).sequential()
+	}).Alone()
 }
 
-// leading keeps the start of what is written to it.
-type leading struct{ strings.Builder }
+// Patch keeps the start of a patch that is written to it.
+type Patch struct{ text strings.Builder }
 
-func (l *leading) Write(data []byte) (int, error) {
+func (p *Patch) Write(data []byte) (int, error) {
 	const most = 4 << 20
-	_, _ = l.Builder.Write(data[:min(len(data), max(most-l.Len(), 0))])
+	p.text.Write(data[:min(len(data), most-p.text.Len())])
 	return len(data), nil
 }
 
-// showDiff lists the files, and adds as many whole patches as fit. A patch is
+// ShowDiff lists the files, and adds as many whole patches as fit. A patch is
 // shown only if its header is that of a file which no rule hides. Rest
 // says how to see the others.
-func (v view) showDiff(diff api.Diff, patch, rest string) string {
+func (v View) ShowDiff(diff api.Diff, patch *Patch, rest string) string {
 	const header = "diff --git "
 	filter, visible := v.filter(v.top()), map[string]bool{}
 	var out strings.Builder
 	for _, f := range diff.Files {
-		old := f.Path
-		if f.OldPath != "" {
-			old = f.OldPath
-		}
+		old := cmp.Or(f.OldPath, f.Path)
 		if search.Hides(filter, f.Path) || search.Hides(filter, old) {
 			continue
 		}
@@ -154,7 +156,8 @@ func (v view) showDiff(diff api.Diff, patch, rest string) string {
 		out.WriteString("No changes.\n")
 	}
 	room, shown := maxPatch, map[string]bool{}
-	for section := range strings.SplitSeq(strings.TrimPrefix(strings.TrimSuffix(patch, "\n"), header), "\n"+header) {
+	sections := strings.TrimPrefix(strings.TrimSuffix(patch.text.String(), "\n"), header)
+	for section := range strings.SplitSeq(sections, "\n"+header) {
 		names, _, _ := strings.Cut(section, "\n")
 		names = unquoteNames(names)
 		if visible[names] && len(section) < room {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -27,10 +28,12 @@ type job struct {
 	// own is true when the session started it.
 	own     bool
 	timeout time.Duration
-	blocked func() []proxy.Blocked
+	// cursor is how far the session has read its output.
+	cursor atomic.Int64
 
 	// These belong to the shell's lock.
-	cursor   int64
+	blocked func() []proxy.Blocked
+	// reported is set once a result has told of its end.
 	reported bool
 	// told holds the blocked hosts that a result has named.
 	told []string
@@ -99,11 +102,11 @@ func (j *job) progress(ctx context.Context) {
 func (j *job) state(info api.Process) string {
 	switch info.State {
 	case api.ProcessEnded:
-		return "[Ended: " + j.ending(info) + ".]"
+		return "[Ended: " + ending(info) + ".]"
 	case api.ProcessLingering:
 		return fmt.Sprintf(
 			"[The shell has ended (%s), and left running: %s. Their handle, for ProcessOutput and ProcessStop, is %s.]",
-			j.ending(info), strings.Join(info.Survivors, ", "), info.Handle)
+			ending(info), strings.Join(info.Survivors, ", "), info.Handle)
 	}
 	text := fmt.Sprintf("[Still running, with the handle %s. ProcessOutput waits for more", info.Handle)
 	if j.TakesInput() {
@@ -116,7 +119,7 @@ func (j *job) state(info api.Process) string {
 	return text + "]"
 }
 
-func (j *job) ending(info api.Process) string {
+func ending(info api.Process) string {
 	switch {
 	case info.Reason == api.EndTimedOut:
 		return "its time limit passed; set a larger timeout, or run_in_background"

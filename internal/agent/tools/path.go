@@ -38,7 +38,7 @@ func (p resolvedPath) needs(kinds ...gate.Kind) (all []gate.Requirement) {
 }
 
 // resolve is the one way from a model's name to a path, for every tool.
-func (v view) resolve(ctx context.Context, name string) (resolvedPath, error) {
+func (v View) resolve(ctx context.Context, name string) (resolvedPath, error) {
 	paths, err := v.resolveAll(ctx, []wire.Name{{Path: name}})
 	if err != nil {
 		return resolvedPath{}, err
@@ -46,14 +46,14 @@ func (v view) resolve(ctx context.Context, name string) (resolvedPath, error) {
 	return paths[0], nil
 }
 
-func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath, error) {
+func (v View) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath, error) {
 	for _, name := range names {
 		switch {
 		case name.Path == "" || len(name.Path) > maxPath || strings.Contains(name.Path, "\x00"):
 			return nil, fault.New(fault.Invalid, "%.80q is not a path", name.Path).
-				WithHint("give one relative to %s", v.root())
+				WithHint("give one relative to %s", v.Root())
 		case name.Path == "~" || strings.HasPrefix(name.Path, "~/"):
-			return nil, v.escape(name.Path, path.Join(v.policy.Places.Home, name.Path[1:]))
+			return nil, v.escape(name.Path, path.Join(v.Policy.Places.Home, name.Path[1:]))
 		}
 	}
 	resolved, err := wire.ToolResolve.Call(ctx, v.guest, names)
@@ -68,39 +68,52 @@ func (v view) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath
 		if r.Outside || r.Path != path.Clean(r.Path) || path.IsAbs(r.Path) || strings.HasPrefix(r.Path+"/", "../") {
 			return nil, v.escape(names[i].Path, r.Path)
 		}
-		paths[i] = resolvedPath{Resolved: r, abs: path.Join(v.root(), r.Path)}
-		given := path.Clean(names[i].Path)
-		if !path.IsAbs(given) {
-			given = path.Join(v.root(), given)
-		}
-		if given != paths[i].abs {
+		paths[i] = resolvedPath{Resolved: r, abs: path.Join(v.Root(), r.Path)}
+		if given := v.absolute(names[i].Path); given != paths[i].abs {
 			paths[i].alias = given
 		}
 	}
 	return paths, nil
 }
 
-func (v view) escape(name, leadsTo string) error {
+// absolute follows no links.
+func (v View) absolute(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(v.Root(), name)
+}
+
+// Needs returns what it takes to read or write a name. One that is not in the
+// workspace is judged as it stands, and left to the sandbox.
+func (v View) Needs(ctx context.Context, kind gate.Kind, name string) ([]gate.Requirement, error) {
+	at, err := v.resolve(ctx, name)
+	if fault.Is(err, fault.PathEscape) {
+		return []gate.Requirement{{Kind: kind, Target: v.absolute(name)}}, nil
+	}
+	return at.needs(kind), err
+}
+
+func (v View) escape(name, leadsTo string) error {
 	err := fault.New(fault.PathEscape, "%s is outside the workspace", search.Name(name))
 	if !path.IsAbs(name) {
 		err = fault.New(fault.PathEscape, "%s leads to %s, outside the workspace",
 			search.Name(name), search.Name(leadsTo))
 	}
-	for tree, checkout := range v.policy.Places.Checkouts {
+	for tree, checkout := range v.Policy.Places.Checkouts {
 		if strings.HasPrefix(leadsTo+"/", checkout+"/") {
 			return err.WithHint("that is the user's own checkout; your copy is %s",
 				search.Name(tree+leadsTo[len(checkout):]))
 		}
 	}
-	return err.WithHint("the workspace is %s; use Bash for its temporary directory and the system's files", v.root())
+	return err.WithHint("the workspace is %s; use Bash for its temporary directory and the system's files", v.Root())
 }
 
 // changeable refuses git's own files. On the host git trusts them, and where
 // the sandbox has no mounts the guest could write them.
 func (p resolvedPath) changeable() error {
-	if slices.ContainsFunc(strings.Split(p.Path, "/"), func(name string) bool {
-		return strings.EqualFold(name, ".git")
-	}) {
+	isGit := func(name string) bool { return strings.EqualFold(name, ".git") }
+	if slices.ContainsFunc(strings.Split(p.Path, "/"), isGit) {
 		return fault.New(fault.Denied, "%s belongs to git; nothing was changed", p).WithHint("use git commands")
 	}
 	return nil

@@ -25,44 +25,44 @@ type outputArgs struct {
 func (s *shell) newOutput() tool.Tool {
 	const description = "Get a process's output and state. " +
 		"It waits until the process ends, or prints something and pauses."
-	return acting("ProcessOutput", description,
-		func(ctx context.Context, w workspace, a outputArgs) (tool.Plan, error) {
-			wait := defaultWait
-			if a.WaitMS != nil {
-				wait = milliseconds(max(*a.WaitMS, -1))
-			}
-			if wait < 0 || a.Cursor != nil && *a.Cursor < 0 {
-				return tool.Plan{}, fault.New(fault.Invalid, "cursor and wait_ms cannot be negative")
-			}
-			j, err := s.find(ctx, w, a.Handle)
-			return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
-				if a.Cursor == nil {
-					return s.unseen(ctx, j, wait)
-				}
-				if err := j.awaitPause(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
-					return tool.Result{}, err
-				}
-				info := s.report(j)
-				text, next := j.page(*a.Cursor, maxOutput)
-				s.advance(j, max(next, s.cursor(j)))
-				if next < info.OutputBytes {
-					text = withLine(text, fmt.Sprintf("[There are %d more bytes. Continue with cursor=%d.]",
-						info.OutputBytes-next, next))
-				}
-				return tool.Result{Text: withLine(text, j.state(info))}, nil
-			}}, err
-		}).hinted(api.ToolHints{})
+	return acting("ProcessOutput", description, s.prepareOutput).WithHints(api.ToolHints{})
+}
+
+func (s *shell) prepareOutput(ctx context.Context, w workspace, a outputArgs) (tool.Plan, error) {
+	wait := defaultWait
+	if a.WaitMS != nil {
+		wait = milliseconds(max(*a.WaitMS, -1))
+	}
+	if wait < 0 || a.Cursor != nil && *a.Cursor < 0 {
+		return tool.Plan{}, fault.New(fault.Invalid, "cursor and wait_ms cannot be negative")
+	}
+	j, err := s.find(ctx, w, a.Handle)
+	return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
+		if a.Cursor == nil {
+			return s.unseen(ctx, j, wait)
+		}
+		if err := j.awaitPause(ctx, *a.Cursor, min(wait, s.options.Patience)); err != nil {
+			return tool.Result{}, err
+		}
+		info := s.report(j)
+		text, next := j.page(*a.Cursor, maxOutput)
+		j.cursor.Store(max(next, j.cursor.Load()))
+		if more := info.OutputBytes - next; more > 0 {
+			text = withLine(text, fmt.Sprintf("[There are %d more bytes. Continue with cursor=%d.]", more, next))
+		}
+		return tool.Result{Text: withLine(text, j.state(info))}, nil
+	}}, err
 }
 
 // unseen returns the output that the session has not seen, and the state.
 func (s *shell) unseen(ctx context.Context, j *job, wait time.Duration) (tool.Result, error) {
-	cursor := s.cursor(j)
+	cursor := j.cursor.Load()
 	if err := j.awaitPause(ctx, cursor, min(wait, s.options.Patience)); err != nil {
 		return tool.Result{}, err
 	}
 	info := s.report(j)
 	text, next := j.ends(cursor)
-	s.advance(j, next)
+	j.cursor.Store(next)
 	return tool.Result{Text: withLine(withLine(text, j.state(info)), s.blocked(j))}, nil
 }
 
@@ -115,16 +115,17 @@ func (s *shell) newInput() tool.Tool {
 		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
 			sending, cancel := context.WithTimeout(ctx, defaultWait)
 			defer cancel()
-			if err := j.send(sending, a); err != nil && sending.Err() != nil && ctx.Err() == nil {
-				return tool.Result{}, fault.New(fault.Busy,
-					"%s is not reading its input, and may yet get what was sent", a.Handle).
+			err := j.send(sending, a)
+			if err != nil && sending.Err() != nil && ctx.Err() == nil {
+				err = fault.New(fault.Busy, "%s is not reading its input, and may yet get what was sent", a.Handle).
 					WithHint("look at it with ProcessOutput")
-			} else if err != nil {
+			}
+			if err != nil {
 				return tool.Result{}, err
 			}
 			return s.unseen(ctx, j, 2*time.Second)
 		}}, err
-	}).hinted(api.ToolHints{Destructive: true, OpenWorld: true}).sequential()
+	}).WithHints(api.ToolHints{Destructive: true, OpenWorld: true}).Alone()
 }
 
 func (j *job) send(ctx context.Context, a inputArgs) (err error) {
@@ -146,17 +147,17 @@ type stopArgs struct {
 }
 
 func (s *shell) newStop() tool.Tool {
-	return acting("ProcessStop", "Stop a process and all that it started, and get its last output.",
-		func(ctx context.Context, w workspace, a stopArgs) (tool.Plan, error) {
-			j, err := s.find(ctx, w, a.Handle)
-			if err == nil && s.options.ReadOnly && !j.own {
-				err = fault.New(fault.Ownership, "a read-only session can stop only the processes that it started")
+	const description = "Stop a process and all that it started, and get its last output."
+	return acting("ProcessStop", description, func(ctx context.Context, w workspace, a stopArgs) (tool.Plan, error) {
+		j, err := s.find(ctx, w, a.Handle)
+		if err == nil && s.options.ReadOnly && !j.own {
+			err = fault.New(fault.Ownership, "a read-only session can stop only the processes that it started")
+		}
+		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
+			if err := j.Stop(ctx, a.Mode); err != nil {
+				return tool.Result{}, err
 			}
-			return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
-				if err := j.Stop(ctx, a.Mode); err != nil {
-					return tool.Result{}, err
-				}
-				return s.unseen(ctx, j, 0)
-			}}, err
-		}).hinted(api.ToolHints{Destructive: true, Idempotent: true}).sequential()
+			return s.unseen(ctx, j, 0)
+		}}, err
+	}).WithHints(api.ToolHints{Destructive: true, Idempotent: true}).Alone()
 }

@@ -33,38 +33,36 @@ func newRead(s *seen) tool.Tool {
 		"A long file comes in parts, and the result says how to get the next. " +
 		"PNG, JPEG, GIF and WebP files are shown as images. " +
 		"A file must be read before Write, Edit or ApplyPatch will change it."
-	return readTool{looking("Read", description, func(ctx context.Context, v view, a readArgs) (tool.Plan, error) {
+	return readTool{Viewing("Read", description, func(ctx context.Context, v View, a readArgs) (tool.Plan, error) {
 		if a.Offset < 0 || a.Limit < 0 {
 			return tool.Plan{}, fault.New(fault.Invalid, "offset and limit cannot be negative")
 		}
 		at, err := v.resolve(ctx, a.FilePath)
 		request := wire.ViewRequest{Path: at.Path, First: max(a.Offset, 1), Count: cmp.Or(a.Limit, defaultLines)}
-		return tool.Plan{
-			Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path,
-			Run: func(ctx context.Context) (tool.Result, error) {
-				part, err := wire.ToolView.Call(ctx, v.guest, request)
-				if fault.Is(err, fault.NotFound) {
-					return tool.Result{}, fault.New(fault.NotFound, "there is no file %s", at).
-						WithHint("look for it with Glob; paths are relative to %s", v.root())
-				} else if err != nil {
-					return tool.Result{}, err
-				}
-				s.note(at.Path, part.Version)
-				result := tool.Result{Evidence: &api.Evidence{Token: part.Version + " " + strconv.Quote(at.Path)}}
-				if len(part.Binary) > 0 {
-					result.Text, result.Images = showBinary(at, part)
-				} else {
-					result.Text = showLines(at, part, request.First)
-				}
-				return result, nil
-			},
-		}, err
+		run := func(ctx context.Context) (tool.Result, error) {
+			part, err := wire.ToolView.Call(ctx, v.guest, request)
+			if fault.Is(err, fault.NotFound) {
+				return tool.Result{}, fault.New(fault.NotFound, "there is no file %s", at).
+					WithHint("look for it with Glob; paths are relative to %s", v.Root())
+			} else if err != nil {
+				return tool.Result{}, err
+			}
+			s.note(at.Path, part.Version)
+			result := tool.Result{Evidence: &api.Evidence{Token: part.Version + " " + strconv.Quote(at.Path)}}
+			if len(part.Binary) > 0 {
+				result.Text, result.Images = showBinary(at, part)
+			} else {
+				result.Text = showLines(at, part, request.First)
+			}
+			return result, nil
+		}
+		return tool.Plan{Requires: at.needs(gate.Read), Identity: at.abs, Summary: at.Path, Run: run}, err
 	})}
 }
 
 // Recheck implements [tool.Witness].
 func (readTool) Recheck(ctx context.Context, token string) error {
-	v, err := viewOf(ctx)
+	v, err := ViewOf(ctx)
 	if err != nil {
 		return err
 	}
@@ -82,7 +80,7 @@ func (readTool) Recheck(ctx context.Context, token string) error {
 		return err
 	}
 	// A denied file always counts as changed, or tokens could test guesses.
-	if err != nil || now.Version != version || v.policy.Judge(at.needs(gate.Read)...).Effect == gate.Deny {
+	if err != nil || now.Version != version || v.Policy.Judge(at.needs(gate.Read)...).Effect == gate.Deny {
 		return fault.New(fault.StaleRead, "%s has changed since it was read", at).
 			WithHint("Read it again, and decide anew")
 	}
@@ -108,10 +106,8 @@ func showLines(at resolvedPath, part wire.View, first int) string {
 	case len(part.Lines) == 0:
 		return fmt.Sprintf("%s has only %s.", at, count(part.Total, "line"))
 	}
-	var (
-		out          strings.Builder
-		cut, garbled bool
-	)
+	var out strings.Builder
+	var cut, garbled bool
 	for i, line := range part.Lines {
 		if line.Cut > 0 {
 			cut, line.Text = true, fmt.Sprintf("%s [%d more bytes]", line.Text, line.Cut)

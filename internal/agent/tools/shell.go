@@ -42,7 +42,8 @@ type shell struct {
 // run starts a command and waits until it has exited or the deadline, if there
 // is one, has passed. A command that is waited for has the workspace to itself.
 func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.Time) (j *job, err error) {
-	startAndWait := func() (err error) {
+	// The command runs under the call's context: the step's only bounds the wait for a permit.
+	startAndWait := func(context.Context) (err error) {
 		j, err = s.start(ctx, w, c)
 		if err != nil {
 			return err
@@ -60,7 +61,7 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 			return nil, err
 		}
 		defer leave()
-		err = startAndWait()
+		err = startAndWait(ctx)
 		return j, err
 	}
 	queued := ctx
@@ -70,10 +71,10 @@ func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.T
 		defer cancel()
 	}
 	step := live.Step{Label: label(ctx), Command: c.line, Access: permit.Request{Exclusive: !c.background}}
-	if c.dir != w.root() {
+	if c.dir != w.Root() {
 		step.Command = "cd " + c.dir + "\n" + c.line
 	}
-	err = w.live.Step(queued, step, func(context.Context) error { return startAndWait() })
+	err = w.live.Step(queued, step, startAndWait)
 	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
 		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").
 			WithHint("repeat the call")
@@ -85,7 +86,7 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 	spec := process.Spec{
 		Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal,
 	}
-	spec.Hide = w.policy.Places.Globs(gate.Read, w.policy.Rules.Deny)
+	spec.Hide = w.Policy.Places.Globs(gate.Read, w.Policy.Rules.Deny)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())
 	}
@@ -200,18 +201,6 @@ func (s *shell) report(j *job) api.Process {
 	return info
 }
 
-func (s *shell) cursor(j *job) int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return j.cursor
-}
-
-func (s *shell) advance(j *job, cursor int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	j.cursor = cursor
-}
-
 // blocked names, once each, the hosts that were refused while a command ran.
 func (s *shell) blocked(j *job) (text string) {
 	const most = 10
@@ -239,20 +228,37 @@ func (s *shell) blocked(j *job) (text string) {
 	return text
 }
 
-func (s *shell) notices() (text string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, handle := range slices.Sorted(maps.Keys(s.jobs)) {
-		j := s.jobs[handle]
-		if info := j.Info(); !j.reported && info.State == api.ProcessEnded && (info.Background || !j.own) {
-			j.reported = true
-			if j.own {
-				text += fmt.Sprintf("\n[The background process %s has ended: %s. ProcessOutput has its output.]",
-					handle, j.ending(info))
-			}
-		} else if info.State == api.ProcessEnded {
-			j.reported = true
+// News names, once each, the session's background processes that have ended.
+func (k *Kit) News() (text string) {
+	k.shell.mu.Lock()
+	defer k.shell.mu.Unlock()
+	for _, handle := range slices.Sorted(maps.Keys(k.shell.jobs)) {
+		j := k.shell.jobs[handle]
+		info := j.Info()
+		if j.reported || info.State != api.ProcessEnded {
+			continue
+		}
+		j.reported = true
+		if j.own && info.Background {
+			text += fmt.Sprintf("\n[The background process %s has ended: %s. ProcessOutput has its output.]",
+				handle, ending(info))
 		}
 	}
 	return text
+}
+
+// Drain ends the processes that the session started and left running.
+func (k *Kit) Drain(ctx context.Context) error {
+	k.shell.mu.Lock()
+	jobs := slices.Collect(maps.Values(k.shell.jobs))
+	k.shell.mu.Unlock()
+	errs := make([]error, len(jobs))
+	var stopping sync.WaitGroup
+	for i, j := range jobs {
+		if j.own && j.Info().State != api.ProcessEnded {
+			stopping.Go(func() { errs[i] = j.Stop(ctx, api.StopTerminate) })
+		}
+	}
+	stopping.Wait()
+	return errors.Join(errs...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -28,32 +29,24 @@ func newSkill() tool.Tool {
 	const description = "Load a skill: the project's own instructions for a kind of task, " +
 		"from NAME/SKILL.md in .agents/skills, .claude/skills or .skills. " +
 		"Files that it mentions are beside it. With an empty name, list the skills and when to use each."
-	return looking("Skill", description, func(ctx context.Context, v view, a skillArgs) (tool.Plan, error) {
+	return Viewing("Skill", description, func(ctx context.Context, v View, a skillArgs) (tool.Plan, error) {
 		name := strings.TrimPrefix(strings.TrimSpace(a.Name), "/")
 		if strings.ContainsAny(name, `/\`) || strings.HasPrefix(name, ".") {
 			return tool.Plan{}, fault.New(fault.Invalid, "%.80q is not a skill's name", name)
 		}
 		at, text, err := v.findSkill(ctx, name)
+		run := func(context.Context) (tool.Result, error) { return tool.Result{Text: text}, nil }
 		if fault.Is(err, fault.NotFound) && name == "" {
-			return tool.Plan{
-				Run: func(context.Context) (tool.Result, error) { return tool.Result{Text: fault.From(err).Hint}, nil },
-			}, nil
+			text = fault.From(err).Hint
+			return tool.Plan{Run: run}, nil
 		}
 		// What was approved is these bytes, whatever becomes of the file.
-		return tool.Plan{
-			Requires: at.needs(gate.Read), Identity: text, Summary: at.Path,
-			Run: func(context.Context) (tool.Result, error) {
-				return tool.Result{Text: text}, nil
-			},
-		}, err
+		return tool.Plan{Requires: at.needs(gate.Read), Identity: text, Summary: at.Path, Run: run}, err
 	})
 }
 
-func (v view) skillDirs() (dirs []string) {
-	tops := []string{v.root()}
-	for tree := range v.policy.Places.Checkouts {
-		tops = append(tops, tree)
-	}
+func (v View) skillDirs() (dirs []string) {
+	tops := slices.AppendSeq([]string{v.Root()}, maps.Keys(v.Policy.Places.Checkouts))
 	slices.Sort(tops)
 	for _, top := range slices.Compact(tops) {
 		dirs = append(dirs, top+"/.agents/skills", top+"/.claude/skills", top+"/.skills")
@@ -63,9 +56,10 @@ func (v view) skillDirs() (dirs []string) {
 
 // findSkill goes by the directory's name, and then by the name in the front
 // matter. When it finds none, its hint lists those that there are.
-func (v view) findSkill(ctx context.Context, name string) (resolvedPath, string, error) {
+func (v View) findSkill(ctx context.Context, name string) (resolvedPath, string, error) {
 	for _, dir := range v.skillDirs() {
-		if at, err := v.resolve(ctx, path.Join(dir, name, "SKILL.md")); name != "" && err == nil && at.Exists {
+		at, err := v.resolve(ctx, path.Join(dir, name, "SKILL.md"))
+		if name != "" && err == nil && at.Exists {
 			text, err := v.readSkill(ctx, at)
 			return at, text, err
 		}
@@ -76,13 +70,13 @@ func (v view) findSkill(ctx context.Context, name string) (resolvedPath, string,
 		if err != nil || !start.Dir {
 			continue
 		}
-		entries, err := v.guest.Files(v.root()).List(ctx, start.Path)
+		entries, err := v.guest.Files(v.Root()).List(ctx, start.Path)
 		if err != nil {
 			return resolvedPath{}, "", err
 		}
 		for _, entry := range entries {
 			at, err := v.resolve(ctx, path.Join(start.Path, entry.Name, "SKILL.md"))
-			if err != nil || !at.Exists || v.policy.Judge(at.needs(gate.Read)...).Effect != gate.Allow {
+			if err != nil || !at.Exists || v.Policy.Judge(at.needs(gate.Read)...).Effect != gate.Allow {
 				continue
 			}
 			text, err := v.readSkill(ctx, at)
@@ -101,7 +95,7 @@ func (v view) findSkill(ctx context.Context, name string) (resolvedPath, string,
 	return resolvedPath{}, "", err.WithHint("The skills are:\n%s", strings.Join(list, "\n"))
 }
 
-func (v view) readSkill(ctx context.Context, at resolvedPath) (string, error) {
+func (v View) readSkill(ctx context.Context, at resolvedPath) (string, error) {
 	_, file, err := wire.ToolOpen.Download(ctx, v.guest, at.Path)
 	if err != nil {
 		return "", err

@@ -53,59 +53,58 @@ func New(opts Options) *Kit {
 
 // Definitions returns the tools, in the order in which a model is shown them.
 func (k *Kit) Definitions() []tool.Definition {
-	bundle := func(tools ...tool.Tool) tool.Definition {
-		names := make([]string, len(tools))
-		for i, t := range tools {
-			names[i] = t.Spec().Name
-		}
-		return tool.Define(names, 0, func(tool.Bindings) ([]tool.Tool, error) { return tools, nil })
-	}
-	evidence := bundle(newRead(k.seen), newGlob(), newGrep(), newSkill(),
-		newDiff(k.shell.options.Diff)).Evidence(gate.Read)
-	if k.shell.options.ReadOnly {
-		return []tool.Definition{
-			evidence, bundle(k.shell.newReadOnlyBash(), k.shell.newOutput(), k.shell.newStop()).Evidence(gate.Command),
-		}
+	s := k.shell
+	evidence := Bundle(newRead(k.seen), newGlob(), newGrep(), newSkill(), newDiff(s.options.Diff)).Evidence(gate.Read)
+	if s.options.ReadOnly {
+		commands := Bundle(s.newReadOnlyBash(), s.newOutput(), s.newStop()).Evidence(gate.Command)
+		return []tool.Definition{evidence, commands}
 	}
 	return []tool.Definition{
 		evidence,
-		bundle(newWrite(k.seen), newEdit(k.seen), newApplyPatch(k.seen)),
-		bundle(k.shell.newOutput()).Evidence(),
-		bundle(k.shell.newBash(), k.shell.newInput(), k.shell.newStop()),
-		bundle(newCheckpoint(), newRestore()),
+		Bundle(newWrite(k.seen), newEdit(k.seen), newApplyPatch(k.seen)),
+		Bundle(s.newOutput()).Evidence(),
+		Bundle(s.newBash(), s.newInput(), s.newStop()),
+		Bundle(newCheckpoint(), newRestore()),
 	}
 }
 
-// Notices is middleware that tells the model, once, of each of its background
-// processes that has ended.
-func (k *Kit) Notices(next tool.Handler) tool.Handler {
-	return func(ctx context.Context, call tool.Call) tool.Result {
-		result := next(ctx, call)
-		if TakesNotices(ctx, call, result) {
-			result.Text += k.shell.notices()
+// Bundle defines tools that need no bindings.
+func Bundle(tools ...tool.Tool) tool.Definition {
+	names := make([]string, len(tools))
+	for i, t := range tools {
+		names[i] = t.Spec().Name
+	}
+	return tool.Define(names, 0, func(tool.Bindings) ([]tool.Tool, error) { return tools, nil })
+}
+
+// Notices returns middleware that adds news to a result that has room for it. It
+// spares a skill, which is exactly its bytes, and a cancelled call, which nobody reads.
+func Notices(news func() string) tool.Middleware {
+	return func(next tool.Handler) tool.Handler {
+		return func(ctx context.Context, call tool.Call) tool.Result {
+			result := next(ctx, call)
+			hasRoom := len(result.Text) < tool.MaxText*7/8
+			if hasRoom && call.Tool != "Skill" && ctx.Err() == nil && result.Approval == nil {
+				result.Text += news()
+			}
+			return result
 		}
-		return result
 	}
 }
 
-// TakesNotices reports whether news may be added to a result. A skill is exactly
-// its bytes, and a cancelled call is read by nobody.
-func TakesNotices(ctx context.Context, call tool.Call, result tool.Result) bool {
-	return call.Tool != "Skill" && ctx.Err() == nil && result.Approval == nil && len(result.Text) < tool.MaxText*7/8
-}
-
-// view is a workspace for looking at.
-type view struct {
+// View is the workspace of a call under way, for looking at.
+type View struct {
 	guest  *wire.Client
 	env    []string
-	policy gate.Policy
+	Policy gate.Policy
 }
 
-func (v view) root() string { return v.policy.Places.Root }
+// Root is the top of the workspace.
+func (v View) Root() string { return v.Policy.Places.Root }
 
 // workspace is a workspace for changing, and for running commands in.
 type workspace struct {
-	view
+	View
 	// live is nil only in a call of a tool that [Looks].
 	live      *live.Workspace
 	processes func(context.Context) (*process.Supervisor, error)
@@ -116,7 +115,7 @@ type workspaceKey struct{}
 // With returns the context for a call.
 func With(ctx context.Context, ws *live.Workspace, policy gate.Policy) context.Context {
 	processes := func(context.Context) (*process.Supervisor, error) { return ws.Processes, nil }
-	return context.WithValue(ctx, workspaceKey{}, workspace{view{ws.Guest, ws.Instance.Env, policy}, ws, processes})
+	return context.WithValue(ctx, workspaceKey{}, workspace{View{ws.Guest, ws.Instance.Env, policy}, ws, processes})
 }
 
 // Looks reports whether a built-in tool works while there is no sandbox.
@@ -129,8 +128,7 @@ func WithReader(
 	ctx context.Context, reader *wire.Client, processes func(context.Context) (*process.Supervisor, error),
 	policy gate.Policy,
 ) context.Context {
-	return context.WithValue(ctx, workspaceKey{},
-		workspace{view: view{guest: reader, policy: policy}, processes: processes})
+	return context.WithValue(ctx, workspaceKey{}, workspace{View{reader, nil, policy}, nil, processes})
 }
 
 func workspaceOf(ctx context.Context) (workspace, error) {
@@ -141,9 +139,10 @@ func workspaceOf(ctx context.Context) (workspace, error) {
 	return w, nil
 }
 
-func viewOf(ctx context.Context) (view, error) {
+// ViewOf fails outside a call.
+func ViewOf(ctx context.Context) (View, error) {
 	w, err := workspaceOf(ctx)
-	return w.view, err
+	return w.View, err
 }
 
 // label names the call's step in the log.
@@ -155,44 +154,42 @@ func label(ctx context.Context) string {
 	return e.Tool + " " + e.Summary
 }
 
-// builtin is a tool with its optional abilities.
-type builtin struct {
+// Builtin is a tool that gives its own hints, and says whether it runs alone in a batch.
+type Builtin struct {
 	tool.Tool
 	hints api.ToolHints
 	alone bool
 }
 
-func (b builtin) Hints() api.ToolHints { return b.hints }
+// Hints implements [tool.Hinted].
+func (b Builtin) Hints() api.ToolHints { return b.hints }
 
-func (b builtin) Sequential() bool { return b.alone }
+// Sequential implements [tool.Sequential].
+func (b Builtin) Sequential() bool { return b.alone }
 
+// WithHints returns a copy that has other hints.
+func (b Builtin) WithHints(hints api.ToolHints) Builtin { return Builtin{b.Tool, hints, b.alone} }
+
+// Alone returns a copy that runs alone in a batch.
+func (b Builtin) Alone() Builtin { return Builtin{b.Tool, b.hints, true} }
+
+// acting makes a tool that is handed the workspace. It is hinted to be destructive.
 func acting[Args any](
 	name, description string, prepare func(context.Context, workspace, Args) (tool.Plan, error),
-) builtin {
-	return builtin{
-		hints: api.ToolHints{Destructive: true},
-		Tool: tool.New(name, description, func(ctx context.Context, args Args) (tool.Plan, error) {
-			w, err := workspaceOf(ctx)
-			if err != nil {
-				return tool.Plan{}, err
-			}
-			return prepare(ctx, w, args)
-		}),
-	}
+) Builtin {
+	t := tool.New(name, description, func(ctx context.Context, args Args) (tool.Plan, error) {
+		w, err := workspaceOf(ctx)
+		if err != nil {
+			return tool.Plan{}, err
+		}
+		return prepare(ctx, w, args)
+	})
+	return Builtin{Tool: t, hints: api.ToolHints{Destructive: true}}
 }
 
-func looking[Args any](name, description string, prepare func(context.Context, view, Args) (tool.Plan, error)) builtin {
+// Viewing makes a tool that is handed only a view. It is hinted to be idempotent.
+func Viewing[Args any](name, description string, prepare func(context.Context, View, Args) (tool.Plan, error)) Builtin {
 	return acting(name, description, func(ctx context.Context, w workspace, args Args) (tool.Plan, error) {
-		return prepare(ctx, w.view, args)
-	}).hinted(api.ToolHints{Idempotent: true})
-}
-
-func (b builtin) hinted(hints api.ToolHints) builtin {
-	b.hints = hints
-	return b
-}
-
-func (b builtin) sequential() builtin {
-	b.alone = true
-	return b
+		return prepare(ctx, w.View, args)
+	}).WithHints(api.ToolHints{Idempotent: true})
 }

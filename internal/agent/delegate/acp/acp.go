@@ -38,9 +38,8 @@ type Options struct {
 	MCP, MCPEnv []string
 	// Mode, Model and Effort are left to the agent when they are empty.
 	Mode, Model, Effort string
-	// Permit decides what the agent asks leave to do.
+	// Permit decides what the agent asks permission to do.
 	Permit func(context.Context, Action) bool
-	Logger *slog.Logger
 }
 
 // Agent is one session of an agent.
@@ -71,7 +70,8 @@ type turn struct {
 func Connect(toAgent io.Writer, fromAgent io.Reader, options Options) *Agent {
 	a := &Agent{options: options}
 	a.conn = sdk.NewClientSideConnection(client{a}, toAgent, fromAgent)
-	a.conn.SetLogger(options.Logger)
+	// The SDK would log the lines that it cannot parse, secrets and all.
+	a.conn.SetLogger(slog.New(slog.DiscardHandler))
 	return a
 }
 
@@ -81,9 +81,8 @@ func (a *Agent) Done() <-chan struct{} { return a.conn.Done() }
 // Open makes the session. It fails if the agent cannot do what was chosen.
 func (a *Agent) Open(ctx context.Context) error {
 	hello, err := a.conn.Initialize(ctx, sdk.InitializeRequest{
-		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{
-			Name: "berth", Version: build.Current().Version,
-		},
+		ProtocolVersion: sdk.ProtocolVersionNumber,
+		ClientInfo:      &sdk.Implementation{Name: "berth", Version: build.Current().Version},
 	})
 	if err != nil {
 		return refused("to be initialised", err)
@@ -125,10 +124,8 @@ func (a *Agent) configure(ctx context.Context, session sdk.NewSessionResponse) e
 		{"effort", a.options.Effort, sdk.SessionConfigOptionCategoryThoughtLevel},
 		{"mode", a.options.Mode, sdk.SessionConfigOptionCategoryMode},
 	} {
-		var (
-			setting = find(settings, want.category)
-			err     error
-		)
+		var err error
+		setting := find(settings, want.category)
 		switch {
 		case want.value == "":
 		case setting != nil:

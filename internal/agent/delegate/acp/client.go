@@ -34,7 +34,7 @@ const (
 	Harmless
 )
 
-// Action is what an agent asks leave to do, as far as it has said.
+// Action is what an agent asks permission to do, as far as it has said.
 type Action struct {
 	Kind  Kind
 	Title string
@@ -97,10 +97,9 @@ func (c *call) action(agent string) Action {
 	}
 	_ = json.Unmarshal(c.input, &input)
 	a := Action{Title: cmp.Or(c.title, c.name), URL: input.URL}
-	a.Paths = slices.DeleteFunc(append(slices.Clone(c.paths), input.Path, input.FilePath),
-		func(p string) bool { return p == "" })
-	slices.Sort(a.Paths)
-	a.Paths = slices.Compact(a.Paths)
+	paths := append([]string{input.Path, input.FilePath}, c.paths...)
+	slices.Sort(paths)
+	a.Paths = slices.DeleteFunc(slices.Compact(paths), func(p string) bool { return p == "" })
 	if json.Unmarshal(input.Command, &a.Line) != nil && json.Unmarshal(input.Command, &a.Argv) != nil {
 		a.Argv = nil
 	}
