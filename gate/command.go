@@ -24,7 +24,8 @@ func (p Policy) judgeCommand(r Requirement, fallback Effect) []verdict {
 	if fallback == Allow && len(p.Rules.Deny)+len(p.Rules.Ask) == 0 {
 		return []verdict{{effect: Allow, reason: "run " + excerpt(r.Target) + ": allowed by the profile"}}
 	}
-	s := split(r.Target)
+	var s script
+	s.parse(r.Target, 0)
 	if len(s.pieces) == 0 {
 		s.pieces = []piece{{source: r.Target, forms: []string{""}}}
 	}
@@ -74,7 +75,7 @@ func (c piece) subject() subject {
 	if c.caveat != "" {
 		s.unmatched = " (" + c.caveat + ")"
 	}
-	if len(c.plain) > 0 && !slices.ContainsFunc(c.forms, func(form string) bool { return !known(form) }) {
+	if len(c.plain) > 0 && known(strings.Join(c.forms, gap)) {
 		s.always = exactRule(c.plain[0])
 	}
 	return s

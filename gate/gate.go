@@ -151,12 +151,8 @@ func (p Policy) judge(r Requirement) []verdict {
 	fallback := p.Profile.effect(r)
 	switch {
 	case fallback == Deny:
-		return []verdict{
-			{
-				effect: Deny, reason: fmt.Sprintf("%s %s: the profile denies every %s",
-					r.Kind, excerpt(r.Target), r.Kind),
-			},
-		}
+		reason := fmt.Sprintf("%s %s: the profile denies every %[1]s", r.Kind, excerpt(r.Target))
+		return []verdict{{effect: Deny, reason: reason}}
 	case r.Kind == Command:
 		return p.judgeCommand(r, fallback)
 	case r.Kind == Network:

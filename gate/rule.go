@@ -71,9 +71,8 @@ func parseRule(text string) (Rule, error) {
 	if len(text) > maxRule {
 		return Rule{}, errors.New("it is longer than 4096 bytes")
 	}
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool {
-		return !unicode.IsGraphic(r) && r != '\t'
-	}) {
+	isControl := func(r rune) bool { return !unicode.IsGraphic(r) && r != '\t' }
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, isControl) {
 		return Rule{}, errors.New("it has a control character")
 	}
 	name, pattern, bracketed := strings.Cut(text, "(")

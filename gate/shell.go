@@ -23,12 +23,6 @@ type script struct {
 	files []Requirement
 }
 
-func split(line string) script {
-	var s script
-	s.parse(line, 0)
-	return s
-}
-
 func (s *script) opaque(source, why string) {
 	s.pieces = append(s.pieces, piece{source: source, forms: []string{anyWords}, caveat: why})
 }
@@ -122,7 +116,7 @@ func (s *script) command(c piece, words []string, depth int) {
 			}
 		}
 		s.embedded(c.source, name, words[1:], depth)
-		w, wraps := wrapperNamed(name)
+		w, wraps := wrappers[name]
 		if !wraps {
 			break
 		}
@@ -195,11 +189,12 @@ func (s *script) embedded(source, program string, args []string, depth int) {
 
 // expand gives a word's value, with marks for what only running it can tell.
 func expand(word *syntax.Word) string {
-	if braced := *word; syntax.SplitBraces(&braced) &&
-		slices.ContainsFunc(braced.Parts, func(part syntax.WordPart) bool {
-			_, is := part.(*syntax.BraceExp)
-			return is
-		}) {
+	isBraces := func(part syntax.WordPart) bool {
+		_, is := part.(*syntax.BraceExp)
+		return is
+	}
+	braced := *word
+	if syntax.SplitBraces(&braced) && slices.ContainsFunc(braced.Parts, isBraces) {
 		word = &braced
 	}
 	if word.Lit() == "[" {
@@ -291,15 +286,13 @@ func assigns(name string) string {
 }
 
 func changesWhatRuns(name string) bool {
-	const names = "PATH IFS ENV BASH_ENV SHELL SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND HOME XDG_CONFIG_HOME EDITOR " +
-		"VISUAL PAGER " +
-		"CC CXX MAKE MAKEFLAGS MAKEFILES GOFLAGS NODE_OPTIONS NODE_PATH PYTHONPATH PYTHONHOME PYTHONSTARTUP " +
-		"PERL5OPT PERL5LIB RUBYOPT RUBYLIB RUSTC RUSTC_WRAPPER JAVA_TOOL_OPTIONS " +
+	const names = "PATH IFS ENV BASH_ENV SHELL SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND HOME XDG_CONFIG_HOME " +
+		"EDITOR VISUAL PAGER CC CXX MAKE MAKEFLAGS MAKEFILES GOFLAGS NODE_OPTIONS NODE_PATH " +
+		"PYTHONPATH PYTHONHOME PYTHONSTARTUP PERL5OPT PERL5LIB RUBYOPT RUBYLIB RUSTC RUSTC_WRAPPER JAVA_TOOL_OPTIONS " +
 		"GIT_SSH GIT_SSH_COMMAND GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_PAGER GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_ASKPASS"
+	starts := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	return !known(name) || listed(names, name) ||
-		slices.ContainsFunc([]string{"LD_", "DYLD_", "GIT_CONFIG", "BASH_FUNC_"}, func(prefix string) bool {
-			return strings.HasPrefix(name, prefix)
-		})
+		starts("LD_") || starts("DYLD_") || starts("GIT_CONFIG") || starts("BASH_FUNC_")
 }
 
 func listed(list, word string) bool {

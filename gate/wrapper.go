@@ -20,36 +20,25 @@ type wrapper struct {
 	transparent bool
 }
 
-func wrapperNamed(name string) (wrapper, bool) {
-	switch name {
-	case "command", "builtin", "nohup", "setsid":
-		return wrapper{transparent: true}, true
-	case "exec":
-		return wrapper{valued: "-a", transparent: true}, true
-	case "env":
-		return wrapper{valued: "-u --unset -C --chdir", assigns: true, transparent: true}, true
-	case "nice":
-		return wrapper{valued: "-n --adjustment", transparent: true}, true
-	case "ionice":
-		return wrapper{valued: "-c --class -n --classdata", transparent: true}, true
-	case "stdbuf":
-		return wrapper{valued: "-i -o -e --input --output --error", transparent: true}, true
-	case "timeout":
-		return wrapper{valued: "-s --signal -k --kill-after", skip: 1, transparent: true}, true
-	case "time":
-		return wrapper{valued: "-f --format -o --output"}, true
-	case "sudo", "doas":
-		return wrapper{valued: "-u --user -g --group -C -D --chdir -h --host -p --prompt -R -T -U", assigns: true}, true
-	case "flock":
-		return wrapper{valued: "-w --timeout -E --conflict-exit-code", skip: 1}, true
-	case "busybox":
-		return wrapper{}, true
-	case "xargs":
-		return wrapper{
-			valued: "-a --arg-file -d --delimiter -E -I -L -n --max-args -P --max-procs -s --max-chars", appends: true,
-		}, true
-	}
-	return wrapper{}, false
+var wrappers = map[string]wrapper{
+	"command": {transparent: true},
+	"builtin": {transparent: true},
+	"nohup":   {transparent: true},
+	"setsid":  {transparent: true},
+	"exec":    {valued: "-a", transparent: true},
+	"env":     {valued: "-u --unset -C --chdir", assigns: true, transparent: true},
+	"nice":    {valued: "-n --adjustment", transparent: true},
+	"ionice":  {valued: "-c --class -n --classdata", transparent: true},
+	"stdbuf":  {valued: "-i -o -e --input --output --error", transparent: true},
+	"timeout": {valued: "-s --signal -k --kill-after", skip: 1, transparent: true},
+	"time":    {valued: "-f --format -o --output"},
+	"sudo":    {valued: "-u --user -g --group -C -D --chdir -h --host -p --prompt -R -T -U", assigns: true},
+	"doas":    {valued: "-u --user -g --group -C -D --chdir -h --host -p --prompt -R -T -U", assigns: true},
+	"flock":   {valued: "-w --timeout -E --conflict-exit-code", skip: 1},
+	"busybox": {},
+	"xargs": {
+		valued: "-a --arg-file -d --delimiter -E -I -L -n --max-args -P --max-procs -s --max-chars", appends: true,
+	},
 }
 
 func (w wrapper) operands(args []string) (operands, options []string) {
@@ -70,9 +59,8 @@ func (w wrapper) operands(args []string) (operands, options []string) {
 // unwrap returns the command inside, and why it cannot be taken at its word.
 func (w wrapper) unwrap(args []string) (words []string, caveat string) {
 	words, options := w.operands(args)
-	if w.assigns && slices.ContainsFunc(options, func(o string) bool {
-		return strings.HasPrefix(o, "-S") || strings.HasPrefix(o, "--split-string")
-	}) {
+	splits := func(o string) bool { return strings.HasPrefix(o, "-S") || strings.HasPrefix(o, "--split-string") }
+	if w.assigns && slices.ContainsFunc(options, splits) {
 		return []string{anyWords}, "it builds a command as it runs"
 	}
 	words = words[min(w.skip, len(words)):]

@@ -42,8 +42,7 @@ func (p Placement) Prepare(
 	}
 	if req.Dir != "" && req.ResumeDir != "" && resolve(req.Dir) != resolve(req.ResumeDir) {
 		return nil, fault.New(fault.Invalid, "the run was asked to be in %s, but resumes one in %s; nothing was made",
-			req.Dir, req.ResumeDir).
-			WithHint("leave out the directory to resume, or start a new run")
+			req.Dir, req.ResumeDir).WithHint("leave out the directory to resume, or start a new run")
 	}
 	run := &Run{stack: unwind.Stack{Timeout: cmp.Or(p.StepTimeout, time.Minute), Incident: p.Incident}}
 	if p.Incident == nil {
@@ -119,8 +118,7 @@ func (p Placement) fromFactory(ctx context.Context, req Request, run *Run) (isol
 	}
 	if inside := root != allowed && subpath.Within(allowed, root); !inside && root != resolve(req.ParentDir) {
 		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s",
-			req.Task, root, allowed).
-			WithHint("make environments inside the placement's Root")
+			req.Task, root, allowed).WithHint("make environments inside the placement's Root")
 	}
 	return made.Isolated && !borrowed, nil
 }

@@ -3,10 +3,10 @@ package tool
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/subpath"
 )
 
 const maxParallel = 16
@@ -51,7 +51,7 @@ func (r *Runner) sequential(name string) bool {
 	return false
 }
 
-// turn is a call's place in a batch. A nil turn waits for nothing.
+// turn is a call's position in a batch. A nil turn waits for nothing.
 type turn struct {
 	earlier        []*turn
 	once           sync.Once
@@ -102,8 +102,7 @@ func conflict(these, those []gate.Requirement) bool {
 		for _, b := range those {
 			writes := a.Kind == gate.Write && (b.Kind == gate.Write || b.Kind == gate.Read) ||
 				a.Kind == gate.Read && b.Kind == gate.Write
-			if writes &&
-				(strings.HasPrefix(a.Target+"/", b.Target+"/") || strings.HasPrefix(b.Target+"/", a.Target+"/")) {
+			if writes && (subpath.Within(a.Target, b.Target) || subpath.Within(b.Target, a.Target)) {
 				return true
 			}
 		}

@@ -118,10 +118,8 @@ func (d Definition) build(all Bindings) ([]*built, error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		out   []*built
-		names []string
-	)
+	var out []*built
+	var names []string
 	for _, t := range tools {
 		if v := reflect.ValueOf(t); t == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 			return nil, ErrNilTool

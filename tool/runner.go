@@ -82,8 +82,8 @@ func NewRunner(config Config, definitions ...Definition) (*Runner, error) {
 	r.life, r.end = context.WithCancel(context.Background())
 	for _, d := range definitions {
 		if err := r.add(d); err != nil {
-			return nil, errors.Join(fault.New(fault.Invalid, "cannot build %s: %w",
-				cmp.Or(strings.Join(d.names, ", "), "a definition"), err), r.Close())
+			what := cmp.Or(strings.Join(d.names, ", "), "a definition")
+			return nil, errors.Join(fault.New(fault.Invalid, "cannot build %s: %w", what, err), r.Close())
 		}
 	}
 	return r, nil
@@ -157,7 +157,7 @@ func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
 		handler = r.guard(func(ctx context.Context, call Call) (Result, error) { return wrap(inner)(ctx, call), nil })
 	}
 	result := handler(ctx, call)
-	result.Text = bound(r.config.Redact(ctx, result.Text))
+	result.Text = truncate(r.config.Redact(ctx, result.Text))
 
 	if r.config.Audit != nil {
 		noting.Lock()
@@ -177,8 +177,8 @@ func (r *Runner) guard(handle func(context.Context, Call) (Result, error)) Handl
 		fail := func(err error) {
 			result = Failure(err)
 			if result.Code == fault.Internal {
-				r.config.Logger.ErrorContext(ctx, "a tool failed", "tool", call.Tool, "error",
-					r.config.Redact(ctx, err.Error()))
+				why := r.config.Redact(ctx, err.Error())
+				r.config.Logger.ErrorContext(ctx, "a tool failed", "tool", call.Tool, "error", why)
 			}
 		}
 		defer func() {
@@ -217,7 +217,7 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 		return Result{}, err
 	}
 	requires := slices.Clone(plan.Requires)
-	if err := t.vet(plan); err != nil {
+	if err := t.checkPlan(plan); err != nil {
 		return Result{}, err
 	}
 	e.Summary = oneLine(r.config.Redact(ctx, plan.Summary), 160)
@@ -257,7 +257,8 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 	return result, err
 }
 
-func (t *built) vet(plan Plan) error {
+// checkPlan holds an evidence tool to the access that its definition allows.
+func (t *built) checkPlan(plan Plan) error {
 	if plan.Run == nil {
 		return errors.New("its plan has nothing to run")
 	}
@@ -290,13 +291,11 @@ func Failure(err error) Result {
 	default:
 		known = fault.New(fault.Internal, "the tool failed for a reason of its own, which has been logged")
 	}
-	return Result{
-		Text: strings.TrimSpace(fmt.Sprintf("%s: %s\n%s", known.Code, known.Message, known.Hint)), IsError: true,
-		Code: known.Code,
-	}
+	text := fmt.Sprintf("%s: %s\n%s", known.Code, known.Message, known.Hint)
+	return Result{Text: strings.TrimSpace(text), IsError: true, Code: known.Code}
 }
 
-func bound(text string) string {
+func truncate(text string) string {
 	if len(text) > MaxText {
 		head := clip.Head(text, MaxText-100)
 		text = fmt.Sprintf("%s\n[%d more bytes were cut off; ask for a smaller part]", head, len(text)-len(head))

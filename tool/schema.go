@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -36,8 +35,8 @@ func flatten(s *jsonschema.Schema, t reflect.Type) {
 	if s == nil {
 		return
 	}
-	if types := slices.DeleteFunc(slices.Clone(s.Types),
-		func(name string) bool { return name == "null" }); len(types) == 1 {
+	types := slices.DeleteFunc(slices.Clone(s.Types), func(name string) bool { return name == "null" })
+	if len(types) == 1 {
 		s.Type, s.Types = types[0], nil
 	}
 	for t.Kind() == reflect.Pointer {
@@ -87,13 +86,10 @@ func compile(text json.RawMessage) (*schema, error) {
 func (s *schema) check(tool string, arguments json.RawMessage) (json.RawMessage, error) {
 	if len(arguments) > MaxArguments {
 		return nil, fault.New(fault.Limit, "the arguments take %d bytes, over the limit of %d",
-			len(arguments), MaxArguments).
-			WithHint("do it in several smaller calls")
+			len(arguments), MaxArguments).WithHint("do it in several smaller calls")
 	}
-	var (
-		value any
-		err   error
-	)
+	var value any
+	var err error
 	if len(bytes.TrimSpace(arguments)) > 0 {
 		value, err = decode(arguments)
 	}
@@ -132,7 +128,7 @@ func numbers(value any) any {
 		if n, err := strconv.ParseUint(value.String(), 10, 64); err == nil {
 			return n
 		}
-		if f, err := value.Float64(); err == nil && !math.IsInf(f, 0) {
+		if f, err := value.Float64(); err == nil {
 			return f
 		}
 	case []any:
@@ -197,8 +193,8 @@ func explain(s *jsonschema.Schema, value any) error {
 			return fmt.Errorf("%s is missing", name)
 		}
 	}
-	if closed := s.AdditionalProperties != nil && s.AdditionalProperties.Not != nil &&
-		s.PatternProperties == nil; closed {
+	closed := s.AdditionalProperties != nil && s.AdditionalProperties.Not != nil && s.PatternProperties == nil
+	if closed {
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if s.Properties[name] == nil {
 				return fmt.Errorf("there is no argument %q", name)

@@ -55,15 +55,13 @@ type rule struct {
 	Scope string `json:"scope"`
 }
 
-func (b Book) key() store.Key { return store.Key{Tenant: b.Tenant} }
-
 func digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:])
 }
 
 func all[T any](ctx context.Context, b Book, kind string, each func(T, store.Item)) error {
-	items, err := b.Store.Items(ctx, store.ItemQuery{Owner: b.key(), Kind: kind})
+	items, err := b.Store.Items(ctx, store.ItemQuery{Owner: store.Key{Tenant: b.Tenant}, Kind: kind})
 	for _, item := range items {
 		var value T
 		if err := json.Unmarshal(item.Value, &value); err != nil {
@@ -87,10 +85,8 @@ func (q question) expired() bool { return time.Now().After(q.Expires) }
 // change puts or deletes the question, provided that nobody else has.
 func (q question) change(remove bool) store.Change {
 	value, _ := json.Marshal(q) // strings and times
-	return store.Change{
-		Item: store.Item{Kind: questionKind, Name: q.ID, Value: value, Version: q.version}, Delete: remove,
-		Compare: true,
-	}
+	item := store.Item{Kind: questionKind, Name: q.ID, Value: value, Version: q.version}
+	return store.Change{Item: item, Delete: remove, Compare: true}
 }
 
 func (q question) event(kind string) api.Event {
@@ -112,7 +108,7 @@ func (b Book) commit(ctx context.Context, plan func([]question) (store.Batch, er
 		if err != nil || len(batch.Changes) == 0 {
 			return err
 		}
-		batch.Owner = b.key()
+		batch.Owner = store.Key{Tenant: b.Tenant}
 		_, err = b.Store.Apply(ctx, batch)
 		if !fault.Is(err, fault.StaleRead) {
 			return err
@@ -156,9 +152,9 @@ func (b Book) Ask(
 				WithHint("ask the user to go through berth approvals")
 		}
 		found = fresh.Approval
-		return store.Batch{
-			Changes: append(batch.Changes, fresh.change(false)), Events: []api.Event{fresh.event("approval.requested")},
-		}, nil
+		batch.Changes = append(batch.Changes, fresh.change(false))
+		batch.Events = []api.Event{fresh.event("approval.requested")}
+		return batch, nil
 	})
 	return found, err
 }
@@ -253,11 +249,12 @@ func (b Book) Answer(ctx context.Context, r api.AnswerRequest) (answered api.App
 			WithHint("give once, always or no")
 	}
 	var withdrawn *rule
-	if err := all(ctx, b, ruleKind, func(saved rule, _ store.Item) {
+	err = all(ctx, b, ruleKind, func(saved rule, _ store.Item) {
 		if saved.ID == r.ID && answer == gate.No {
 			withdrawn = &saved
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		return answered, err
 	}
 	err = b.commit(ctx, func(questions []question) (batch store.Batch, err error) {
@@ -284,18 +281,20 @@ func (b Book) Answer(ctx context.Context, r api.AnswerRequest) (answered api.App
 		q.Answer, q.Expires = r.Answer, time.Now().Add(answerLife)
 		// The rules let the call through, so nothing would use the answer up.
 		answered, batch.Changes = q.Approval, []store.Change{q.change(answer == gate.Always)}
-		for _, text := range slices.Compact(slices.Sorted(slices.Values(q.Always))) {
-			if answer == gate.Always {
-				saved := rule{
-					api.SavedRule{ID: "r" + digest(q.Scope, text)[:idLength], Rule: text, Repo: q.Repo}, q.Scope,
-				}
-				value, _ := json.Marshal(saved) // strings
-				batch.Changes = append(batch.Changes,
-					store.Change{Item: store.Item{Kind: ruleKind, Name: saved.ID, Value: value}})
-			}
+		if answer == gate.Always {
+			batch.Changes = append(batch.Changes, q.saveRules()...)
 		}
 		batch.Events = []api.Event{q.event("approval.answered")}
 		return batch, nil
 	})
 	return answered, err
+}
+
+func (q question) saveRules() (changes []store.Change) {
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(q.Always))) {
+		id := "r" + digest(q.Scope, text)[:idLength]
+		value, _ := json.Marshal(rule{api.SavedRule{ID: id, Rule: text, Repo: q.Repo}, q.Scope}) // strings
+		changes = append(changes, store.Change{Item: store.Item{Kind: ruleKind, Name: id, Value: value}})
+	}
+	return changes
 }

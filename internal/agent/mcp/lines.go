@@ -33,9 +33,8 @@ type batch struct {
 	owed      int
 }
 
-func newLines(in io.Reader, out io.Writer) *lines {
-	return &lines{in: bufio.NewReader(in), out: out, batches: map[jsonrpc.ID]*batch{}}
-}
+// Close leaves the streams open, for their owner.
+func (*lines) Close() error { return nil }
 
 // Read gives the SDK the client's next messages.
 func (l *lines) Read(p []byte) (int, error) {
@@ -68,8 +67,8 @@ func (l *lines) admit(line []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(line) > maxMessage {
-		return l.send(refusal(nil, jsonrpc.CodeInvalidRequest,
-			fmt.Sprintf("the message is longer than %d bytes", maxMessage)))
+		why := fmt.Sprintf("the message is longer than %d bytes", maxMessage)
+		return l.send(refusal(nil, jsonrpc.CodeInvalidRequest, why))
 	}
 	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
 	var members []json.RawMessage

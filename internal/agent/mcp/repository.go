@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -48,9 +49,8 @@ type opening struct {
 	done      chan struct{}
 	workspace api.Workspace
 	err       error
-
-	mu     sync.Mutex
-	status string
+	// status is the last message of its progress.
+	status atomic.Pointer[string]
 }
 
 // Backend offers a session's tools. It does not look at the repository, so that
@@ -81,7 +81,7 @@ func (r *Repository) call(
 ) (api.ToolResult, error) {
 	for again := false; ; again = true {
 		o := r.begin(ctx, request, create && !again)
-		w, err := r.await(ctx, request.Name, o, openPatience)
+		w, err := o.await(ctx, request.Name, openPatience)
 		if err != nil {
 			return api.ToolResult{}, err
 		}
@@ -104,11 +104,8 @@ func (r *Repository) begin(ctx context.Context, request api.CreateRequest, creat
 	}
 	o := &opening{done: make(chan struct{})}
 	r.opened[request.Name] = o
-	ctx = caller.WithProgress(context.WithoutCancel(ctx), func(p api.Progress) {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.status = p.Message
-	})
+	o.status.Store(new(""))
+	ctx = caller.WithProgress(context.WithoutCancel(ctx), func(p api.Progress) { o.status.Store(&p.Message) })
 	go func() {
 		defer close(o.done)
 		o.workspace, o.err = r.open(ctx, request, create)
@@ -144,19 +141,16 @@ func (r *Repository) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, listErr := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1}); listErr != nil &&
-		listErr.Error() == err.Error() {
-		return fault.From(err).
-			WithHint("%s\nthe MCP server was started in %s; the user can name the repository in its command: "+
-				"berth -C REPOSITORY mcp",
-				fault.From(err).Hint, r.Template.Dir)
+	_, listErr := r.Workspaces.List(ctx, api.ListRequest{Dir: r.Template.Dir, Limit: 1})
+	if listErr == nil || listErr.Error() != err.Error() {
+		return err
 	}
-	return err
+	known := fault.From(err)
+	return known.WithHint("%s\nthe MCP server was started in %s; the user can name the repository in its command: "+
+		"berth -C REPOSITORY mcp", known.Hint, r.Template.Dir)
 }
 
-func (r *Repository) await(
-	ctx context.Context, name string, o *opening, patience time.Duration,
-) (api.Workspace, error) {
+func (o *opening) await(ctx context.Context, name string, patience time.Duration) (api.Workspace, error) {
 	for end := time.Now().Add(patience); ; {
 		select {
 		case <-o.done:
@@ -165,9 +159,7 @@ func (r *Repository) await(
 			return api.Workspace{}, ctx.Err()
 		case <-time.After(time.Second):
 		}
-		o.mu.Lock()
-		status := o.status
-		o.mu.Unlock()
+		status := *o.status.Load()
 		if time.Now().After(end) {
 			return api.Workspace{}, fault.New(fault.Busy, "%s is still being prepared (%s); nothing was run",
 				name, status).WithHint("repeat the call; the preparation goes on meanwhile")

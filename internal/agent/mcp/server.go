@@ -4,6 +4,7 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net/http"
@@ -29,12 +30,12 @@ const instructions = "These tools work in a berth workspace: " +
 	"Use them for all reading, editing and commands of this task, with paths relative to the workspace. " +
 	"Every change is checkpointed. The user reviews the work and merges it."
 
-// Session makes calls. The library's sessions and the client's are one.
+// Session makes calls. The library's sessions and the client's both implement it.
 type Session interface {
 	Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error)
 }
 
-// Approver answers questions. The library's runtime and the client are one.
+// Approver answers questions. The library's runtime and the client both implement it.
 type Approver interface {
 	Answer(ctx context.Context, request api.AnswerRequest) (api.Approval, error)
 }
@@ -51,14 +52,9 @@ type Backend struct {
 // Serve speaks to one client, a message to a line, until its input ends. It
 // answers a malformed line with an error, and goes on.
 func Serve(ctx context.Context, b Backend, in io.Reader, out io.Writer) error {
-	l := unclosed{newLines(in, out)}
+	l := &lines{in: bufio.NewReader(in), out: out, batches: map[jsonrpc.ID]*batch{}}
 	return newServer(ctx, b).Run(ctx, &sdk.IOTransport{Reader: l, Writer: l, MaxLineLength: -1})
 }
-
-// unclosed leaves the streams to their owner.
-type unclosed struct{ io.ReadWriter }
-
-func (unclosed) Close() error { return nil }
 
 type serverKey struct{}
 
@@ -92,13 +88,12 @@ func newServer(life context.Context, b Backend) *sdk.Server {
 		return b.handle(ctx, request)
 	}
 	for _, t := range b.Tools {
-		server.AddTool(&sdk.Tool{
-			Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: &sdk.ToolAnnotations{
-				ReadOnlyHint: t.Hints.ReadOnly, DestructiveHint: &t.Hints.Destructive,
-				IdempotentHint: t.Hints.Idempotent,
-				OpenWorldHint:  &t.Hints.OpenWorld,
-			},
-		}, handler)
+		hints := &sdk.ToolAnnotations{
+			ReadOnlyHint: t.Hints.ReadOnly, DestructiveHint: &t.Hints.Destructive,
+			IdempotentHint: t.Hints.Idempotent, OpenWorldHint: &t.Hints.OpenWorld,
+		}
+		offered := &sdk.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: hints}
+		server.AddTool(offered, handler)
 	}
 	server.AddReceivingMiddleware(withoutPrompts)
 	return server
@@ -121,18 +116,20 @@ func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) (*sdk
 	call := api.ToolCall{Tool: request.Params.Name, Arguments: request.Params.Arguments}
 	result := b.call(ctx, call)
 	if open := result.Approval; open != nil && b.Approver != nil && canAsk(request) {
+		state := request.Params.RequestState
+		if state == "" {
+			return question(*open), nil
+		}
 		// The state came back through the client, so it counts only if this
 		// very call has just raised the question that it names.
-		if state := request.Params.RequestState; state == "" {
-			return question(*open), nil
-		} else if state != open.ID {
-			return nil, &jsonrpc.Error{
-				Code: jsonrpc.CodeInvalidParams, Message: "the answer is to another question than this call raises; " +
-					"nothing was run; repeat the call without it",
-			}
+		if state != open.ID {
+			const why = "the answer is to another question than this call raises; " +
+				"nothing was run; repeat the call without it"
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: why}
 		}
 		if answer, given := answerIn(request); given {
-			if _, err := b.Approver.Answer(ctx, api.AnswerRequest{ID: open.ID, Answer: string(answer)}); err == nil {
+			_, err := b.Approver.Answer(ctx, api.AnswerRequest{ID: open.ID, Answer: string(answer)})
+			if err == nil {
 				result = b.call(ctx, call)
 			} else {
 				result.Text += "\nThe answer given was not accepted: " + tool.Failure(err).Text

@@ -23,26 +23,25 @@ type unbound struct {
 	own        *tool.Runner
 }
 
-func (r *Repository) unbound(tools []api.Tool) (Backend, error) {
+func (r *Repository) unbound(specs []api.Tool) (Backend, error) {
 	definitions := []tool.Definition{
 		tool.Func("ListWorkspaces", "List this repository's workspaces, oldest first.", 0, r.list).Evidence(),
 	}
 	if !r.Session.ReadOnly {
-		definitions = append(definitions,
-			tool.Define([]string{"CreateWorkspace"}, 0, func(tool.Bindings) ([]tool.Tool, error) {
-				const description = "Make a workspace for a task: a sandboxed git worktree on its own branch, " +
-					"set up and checked. " +
-					"Pass its name as workspace to the other tools. " +
-					"Repeating the call is safe, and returns the same one."
-				return []tool.Tool{creator{tool.New("CreateWorkspace", description, r.create)}}, nil
-			}))
+		const description = "Make a workspace for a task: a sandboxed git worktree on its own branch, " +
+			"set up and checked. Pass its name as workspace to the other tools. " +
+			"Repeating the call is safe, and returns the same one."
+		build := func(tool.Bindings) ([]tool.Tool, error) {
+			return []tool.Tool{idempotent{tool.New("CreateWorkspace", description, r.create)}}, nil
+		}
+		definitions = append(definitions, tool.Define([]string{"CreateWorkspace"}, 0, build))
 	}
 	own, err := tool.NewRunner(tool.Config{}, definitions...)
 	if err != nil {
 		return Backend{}, err
 	}
-	tools = slices.Clone(tools)
-	for i, t := range tools {
+	specs = slices.Clone(specs)
+	for i, t := range specs {
 		var schema jsonschema.Schema
 		if err := json.Unmarshal(t.Schema, &schema); err != nil {
 			return Backend{}, err
@@ -55,33 +54,27 @@ func (r *Repository) unbound(tools []api.Tool) (Backend, error) {
 		}
 		schema.Required = append(schema.Required, workspaceArgument)
 		schema.PropertyOrder = slices.Clone(schema.Required)
-		tools[i].Schema, err = json.Marshal(&schema)
+		specs[i].Schema, err = json.Marshal(&schema)
 		if err != nil {
 			return Backend{}, err
 		}
 	}
-	return Backend{Tools: append(own.Specs(), tools...), Session: unbound{r, own}}, nil
+	return Backend{Tools: append(own.Specs(), specs...), Session: unbound{r, own}}, nil
 }
 
 func (u unbound) Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error) {
 	if call.Tool == "ListWorkspaces" || call.Tool == "CreateWorkspace" {
 		return u.own.Call(ctx, call), nil
 	}
-	var (
-		arguments map[string]json.RawMessage
-		request   = u.repository.Template
-		err       error
-	)
+	var arguments map[string]json.RawMessage
+	request := u.repository.Template
 	if json.Unmarshal(call.Arguments, &arguments) != nil ||
 		json.Unmarshal(arguments[workspaceArgument], &request.Name) != nil || request.Name == "" {
 		return api.ToolResult{}, fault.New(fault.Invalid, "the argument workspace is missing, or is not a string").
 			WithHint("ListWorkspaces names those that there are, and CreateWorkspace makes one")
 	}
 	delete(arguments, workspaceArgument)
-	call.Arguments, err = json.Marshal(arguments)
-	if err != nil {
-		return api.ToolResult{}, err
-	}
+	call.Arguments, _ = json.Marshal(arguments) // it came from JSON
 	return u.repository.call(ctx, request, false, call)
 }
 
@@ -90,9 +83,9 @@ type createArgs struct {
 	From string `json:"from,omitempty" jsonschema:"The branch or commit to start from; the user's HEAD by default."`
 }
 
-type creator struct{ tool.Tool }
+type idempotent struct{ tool.Tool }
 
-func (creator) Hints() api.ToolHints { return api.ToolHints{Idempotent: true} }
+func (idempotent) Hints() api.ToolHints { return api.ToolHints{Idempotent: true} }
 
 func (r *Repository) create(_ context.Context, a createArgs) (tool.Plan, error) {
 	request := r.Template
@@ -105,7 +98,7 @@ func (r *Repository) create(_ context.Context, a createArgs) (tool.Plan, error) 
 			o = r.begin(ctx, request, true)
 		default:
 		}
-		w, err := r.await(ctx, a.Name, o, createPatience)
+		w, err := o.await(ctx, a.Name, createPatience)
 		if err != nil {
 			return tool.Result{}, err
 		}

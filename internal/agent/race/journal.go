@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,7 +25,7 @@ const journalKind = "race"
 // it publishes each step as a workflow event. It is safe for concurrent use.
 type Journal struct {
 	lease *lease.Lease
-	// run tells this go at the race from an interrupted one, in the events.
+	// run tells this run of the race from an interrupted one, in the events.
 	run string
 
 	mu    sync.Mutex
@@ -69,14 +70,14 @@ func Open(ctx context.Context, l *lease.Lease, req api.RaceRequest, checkpoint s
 func (j *Journal) Entries() []Entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return append([]Entry(nil), j.state.Entries...)
+	return slices.Clone(j.state.Entries)
 }
 
 // Begin records the attempts, before any of them is made.
 func (j *Journal) Begin(ctx context.Context, entries []Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.state.Entries = append([]Entry(nil), entries...)
+	j.state.Entries = slices.Clone(entries)
 	return j.save(ctx, j.event("started", 0, nil))
 }
 

@@ -1,4 +1,4 @@
-// Package race keeps the books of a race: what is asked, how far each attempt
+// Package race records a race: what is asked, how far each attempt
 // has come, and who has won. The library does the forking and the running.
 package race
 
@@ -31,12 +31,11 @@ func Name(source string, round, number int) string {
 // changed nothing is no change, or doing nothing would win whenever validation
 // passed to begin with. Binary files have no lines, and count for more than any.
 func Winner(attempts []api.Attempt) (winner *api.Attempt) {
+	smaller := func(a, b *api.Attempt) bool {
+		return cmp.Or(a.Binary-b.Binary, a.Added+a.Deleted-b.Added-b.Deleted, a.Files-b.Files) < 0
+	}
 	for i := range attempts {
-		a := &attempts[i]
-		if a.Passed && a.Files > 0 && (winner == nil || cmp.Or(
-			cmp.Compare(a.Binary, winner.Binary), cmp.Compare(a.Added+a.Deleted, winner.Added+winner.Deleted),
-			cmp.Compare(a.Files, winner.Files),
-		) < 0) {
+		if a := &attempts[i]; a.Passed && a.Files > 0 && (winner == nil || smaller(a, winner)) {
 			winner = a
 		}
 	}

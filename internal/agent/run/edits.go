@@ -67,9 +67,9 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 				return
 			}
 			began := time.Now()
-			stirring, err := e.ws.Checkpoints.FilesChanged(ctx)
+			changing, err := e.ws.Checkpoints.FilesChanged(ctx)
 			pause = min(max(quiet, idleShare*time.Since(began)), longestWait)
-			if err == nil && (!stirring || time.Since(saved) > longestWait) {
+			if err == nil && (!changing || time.Since(saved) > longestWait) {
 				err, saved = e.save(ctx, waiting), time.Now()
 			}
 			e.report(waiting, err)
