@@ -2,14 +2,11 @@ package race
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/berth/berth/api"
@@ -25,8 +22,7 @@ const journalKind = "race"
 // it publishes each step as a workflow event. It is safe for concurrent use.
 type Journal struct {
 	lease *lease.Lease
-	// run tells this run of the race from an interrupted one, in the events.
-	run string
+	flow  lease.Workflow
 
 	mu    sync.Mutex
 	state state
@@ -59,7 +55,7 @@ func Open(ctx context.Context, l *lease.Lease, req api.RaceRequest, checkpoint s
 	if err != nil && !fault.Is(err, fault.NotFound) {
 		return nil, err
 	}
-	j := &Journal{lease: l, run: strings.ToLower(rand.Text()[:12])}
+	j := &Journal{lease: l, flow: lease.NewWorkflow("race", req.Attempts)}
 	if json.Unmarshal(item.Value, &j.state) != nil || j.state.Request != digest {
 		j.state = state{Request: digest}
 	}
@@ -78,7 +74,7 @@ func (j *Journal) Begin(ctx context.Context, entries []Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.state.Entries = slices.Clone(entries)
-	return j.save(ctx, j.event("started", 0, nil))
+	return j.save(ctx, j.flow.Event("started", 0, nil))
 }
 
 // Note records that an attempt's command is about to start, or that it is done.
@@ -87,9 +83,9 @@ func (j *Journal) Note(ctx context.Context, e Entry) error {
 	defer j.mu.Unlock()
 	j.state.Entries[e.Number-1] = e
 	if !e.Done {
-		return j.save(ctx, j.event("step.started", e.Number, map[string]string{"attempt": e.Name}))
+		return j.save(ctx, j.flow.Event("step.started", e.Number, map[string]string{"attempt": e.Name}))
 	}
-	return j.save(ctx, j.event("step.completed", e.Number, map[string]string{
+	return j.save(ctx, j.flow.Event("step.completed", e.Number, map[string]string{
 		"attempt": e.Name, "passed": strconv.FormatBool(e.Passed), "lines": strconv.Itoa(e.Added + e.Deleted),
 		"ms": strconv.FormatInt(e.DurationMS, 10),
 	}))
@@ -97,7 +93,7 @@ func (j *Journal) Note(ctx context.Context, e Entry) error {
 
 // Interrupt publishes that the race has stopped short, and keeps the journal.
 func (j *Journal) Interrupt(ctx context.Context) error {
-	return j.lease.Log(ctx, j.event("completed", 0, map[string]string{"outcome": "interrupted"}))
+	return j.lease.Log(ctx, j.flow.Event("completed", 0, map[string]string{"outcome": "interrupted"}))
 }
 
 // End deletes the journal, so that the same request is a new race.
@@ -107,7 +103,7 @@ func (j *Journal) End(ctx context.Context, winner string) error {
 		attrs = map[string]string{"outcome": "failed"}
 	}
 	return j.lease.Apply(ctx, []store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind}, Delete: true}},
-		j.event("completed", 0, attrs))
+		j.flow.Event("completed", 0, attrs))
 }
 
 func (j *Journal) save(ctx context.Context, event api.Event) error {
@@ -117,16 +113,4 @@ func (j *Journal) save(ctx context.Context, event api.Event) error {
 	}
 	return j.lease.Apply(ctx,
 		[]store.Change{{Item: store.Item{Kind: journalKind, Name: journalKind, Value: value}}}, event)
-}
-
-func (j *Journal) event(what string, step int, attrs map[string]string) api.Event {
-	event := api.Event{
-		ID: fmt.Sprintf("workflow-%s-%d-%s", j.run, step, what), Type: "workflow." + what,
-		Attrs: map[string]string{"workflow": "race", "run": j.run, "steps": strconv.Itoa(len(j.state.Entries))},
-	}
-	maps.Copy(event.Attrs, attrs)
-	if step > 0 {
-		event.Attrs["step"] = strconv.Itoa(step)
-	}
-	return event
 }

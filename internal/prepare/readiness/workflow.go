@@ -3,17 +3,14 @@ package readiness
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"fmt"
-	"maps"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/state/lease"
 )
 
 // A task is a step that has not run yet. Run fills in how it ended.
@@ -32,18 +29,23 @@ func judges(phase api.Phase) bool {
 // perform runs tasks in order, and tells the caller and the event log.
 func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Readiness, error) {
 	result := api.Readiness{Outcome: api.OutcomeReady, Steps: []api.Step{}, Contract: r.contract.Digest()}
-	flow := workflow{runner: r, name: name, id: strings.ToLower(rand.Text()[:12]), steps: len(tasks)}
-	defer flow.flush(ctx)
-	flow.note("started", 0, nil)
+	flow := lease.NewWorkflow(name, len(tasks))
+	// The events hold no command and no output.
+	log := func(what string, step int, attrs map[string]string) {
+		if len(tasks) > 0 {
+			// A store that fails here fails the next command's own event too.
+			_ = r.Lease.Log(context.WithoutCancel(ctx), flow.Event(what, step, attrs))
+		}
+	}
+	log("started", 0, nil)
 	for i, t := range tasks {
 		label := string(t.phase) + ": " + cmp.Or(t.command.Name, explain.FirstLine(t.command.Run))
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
-		flow.note("step.started", i+1, map[string]string{"phase": string(t.phase)})
-		flow.flush(ctx)
+		log("step.started", i+1, map[string]string{"phase": string(t.phase)})
 		began, blocked := time.Now(), r.Network.Proxy.Watch()
 		step := t.run(ctx)
 		if ctx.Err() != nil {
-			flow.note("completed", 0, map[string]string{"outcome": "interrupted"})
+			log("completed", 0, map[string]string{"outcome": "interrupted"})
 			return result, context.Cause(ctx)
 		}
 		step.Phase, step.Name, step.Command = t.phase, t.command.Name, cmp.Or(step.Command, t.command.Run)
@@ -55,7 +57,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 		caller.Report(ctx, api.Progress{
 			Kind: api.ProgressStep, Message: label + ": " + step.Summary, Step: i + 1, Steps: len(tasks),
 		})
-		flow.note("step.completed", i+1, map[string]string{
+		log("step.completed", i+1, map[string]string{
 			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode),
 			"cached": strconv.FormatBool(step.Cached),
 		})
@@ -71,38 +73,6 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 			break
 		}
 	}
-	flow.note("completed", 0, map[string]string{"outcome": string(result.Outcome)})
+	log("completed", 0, map[string]string{"outcome": string(result.Outcome)})
 	return result, nil
-}
-
-// workflow logs one run. Its events hold no command and no output.
-type workflow struct {
-	runner   *Runner
-	name, id string
-	steps    int
-	// noted are the events between two steps, which share one write.
-	noted []api.Event
-}
-
-func (w *workflow) note(what string, step int, attrs map[string]string) {
-	if w.steps == 0 {
-		return
-	}
-	event := api.Event{
-		ID: fmt.Sprintf("workflow-%s-%d-%s", w.id, step, what), Type: "workflow." + what,
-		Attrs: map[string]string{"workflow": w.name, "run": w.id, "steps": strconv.Itoa(w.steps)},
-	}
-	maps.Copy(event.Attrs, attrs)
-	if step > 0 {
-		event.Attrs["step"] = strconv.Itoa(step)
-	}
-	w.noted = append(w.noted, event)
-}
-
-func (w *workflow) flush(ctx context.Context) {
-	if len(w.noted) > 0 {
-		// A store that fails here fails the next command's own event too.
-		_ = w.runner.Lease.Log(context.WithoutCancel(ctx), w.noted...)
-		w.noted = nil
-	}
 }
