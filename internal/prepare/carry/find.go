@@ -10,7 +10,6 @@ package carry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -163,9 +162,8 @@ func (f *finder) walk(ctx context.Context, dir string, at inherited) {
 // mayBeHook goes by the names in githooks(5), and husky's.
 func mayBeHook(entry fs.DirEntry) bool {
 	name := entry.Name()
-	return name == "husky.sh" || name == "reference-transaction" ||
-		!strings.Contains(name, ".") &&
-			(strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg"))
+	hookLike := strings.HasPrefix(name, "pre-") || strings.HasPrefix(name, "post-") || strings.HasSuffix(name, "-msg")
+	return name == "husky.sh" || name == "reference-transaction" || hookLike && !strings.Contains(name, ".")
 }
 
 func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, outer inherited) {
@@ -185,9 +183,8 @@ func (f *finder) visit(ctx context.Context, name string, entry fs.DirEntry, oute
 			_ = inner()
 		}
 	case entry.Type() == fs.ModeSymlink && dependency && outer.rules.Match(name, false):
-		f.add(&f.Notes,
-			fmt.Sprintf("%s is a symbolic link, so it was not carried: the workspace would share what it leads to",
-				git.Quote(name)))
+		const why = " is a symbolic link, so it was not carried: the workspace would share what it leads to"
+		f.add(&f.Notes, git.Quote(name)+why)
 	case at.wanted && entry.Type()&^fs.ModeSymlink == 0:
 		f.add(&f.Files, name)
 	}

@@ -38,8 +38,8 @@ func (c *copier) relocationOf(dir string) *relocation {
 	// A virtualenv knows the checkout by the name it had when it was made:
 	// through a link, perhaps, or before a move.
 	script := readBeneath(c.from, path.Join(dir, "bin/activate"))
-	made := regexp.MustCompile(`(?m)VIRTUAL_ENV=["']?(/[^"'\n]+)/` + regexp.QuoteMeta(dir) + `["']?$`).
-		FindSubmatch(script)
+	assignment := regexp.MustCompile(`(?m)VIRTUAL_ENV=["']?(/[^"'\n]+)/` + regexp.QuoteMeta(dir) + `["']?$`)
+	made := assignment.FindSubmatch(script)
 	if made != nil && string(made[1]) != c.from {
 		r.from = append(r.from, string(made[1]))
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -180,9 +179,8 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 	}
 	plan, others, err := plan.ignoredBy(ctx, worktree.Git())
 	if len(others) > 0 {
-		plan.Notes = append(plan.Notes,
-			fmt.Sprintf("the workspace's commit does not ignore %s, so that was not carried: it would count as work; "+
-				"commit the .gitignore", git.Few(others)))
+		plan.Notes = append(plan.Notes, "the workspace's commit does not ignore "+git.Few(others)+
+			", so that was not carried: it would count as work; commit the .gitignore")
 	}
 	return plan, err
 }
@@ -192,9 +190,8 @@ func (p *Plan) leaveHostBound() {
 	p.Dependencies = slices.DeleteFunc(p.Dependencies, func(dir string) bool {
 		bound := path.Base(dir) != nodeModules || runtime.GOOS != "linux"
 		if bound {
-			p.Notes = append(p.Notes,
-				fmt.Sprintf("%s was not carried, because it needs this machine's programs; "+
-					"berth init writes a set-up step that makes it", git.Quote(dir)))
+			p.Notes = append(p.Notes, git.Quote(dir)+" was not carried, because it needs this machine's programs; "+
+				"berth init writes a set-up step that makes it")
 		}
 		return bound
 	})

@@ -80,8 +80,8 @@ type Proof struct {
 // Idle reports whether a proof would have nothing to run.
 func (r *Runner) Idle() bool { return len(r.proofTasks(Proof{})) == 0 }
 
-// Prove runs the contract. A step that fails is no error: that is for a proof
-// that was cut short, and so is evidence of nothing.
+// Prove runs the contract. A step that fails is part of the result. An error
+// means that the proof was cut short, and so is evidence of nothing.
 func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) {
 	return r.perform(ctx, "readiness", r.proofTasks(proof))
 }

@@ -65,6 +65,13 @@ func (s *service) now() api.ServiceState {
 	}
 }
 
+// resumable is false for a service that runs, has failed or was ended on purpose.
+func (s *service) resumable() bool {
+	state := s.now()
+	shutDown := s.process == nil || s.process.Info().Reason == api.EndShutdown
+	return state == api.ServiceStarting || state == api.ServiceStopped && shutDown
+}
+
 func (r *Runner) locked(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -94,17 +101,14 @@ func (r *Runner) proveService(ctx context.Context, s *service) api.Step {
 	return step
 }
 
+// down returns the services that Resume has to start, in the order of a proof.
 func (r *Runner) down() (down []*service) {
 	started := r.Lease.Record().Started
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, afterData := range []bool{false, true} {
 		for _, s := range r.services {
-			// One that somebody ended on purpose stays down.
-			shutDown := s.now() == api.ServiceStopped &&
-				(s.process == nil || s.process.Info().Reason == api.EndShutdown)
-			if s.AfterData == afterData && slices.Contains(started, s.Name) &&
-				(shutDown || s.now() == api.ServiceStarting) {
+			if s.AfterData == afterData && slices.Contains(started, s.Name) && s.resumable() {
 				down = append(down, s)
 			}
 		}
@@ -118,7 +122,8 @@ func (r *Runner) down() (down []*service) {
 func (r *Runner) Resume(ctx context.Context) {
 	for _, s := range r.down() {
 		caller.Status(ctx, "starting the service %s", s.Name)
-		if step := r.ensure(ctx, s, r.serviceSpec(ctx, s)); step.ExitCode != 0 && ctx.Err() == nil {
+		step := r.ensure(ctx, s, r.serviceSpec(ctx, s))
+		if step.ExitCode != 0 && ctx.Err() == nil {
 			caller.Note(ctx, "the service %s did not come back: it %s; berth ready tries again and shows its output",
 				s.Name, step.Summary)
 		}

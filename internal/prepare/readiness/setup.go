@@ -37,13 +37,14 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 	if key == "" {
 		return s.shell(ctx, api.PhaseSetup, setup.Command, longStep)
 	}
-	if done := s.Lease.Record().SetUp; !s.proof.Fresh && slices.Contains(done, key) {
+	done := s.Lease.Record().SetUp
+	if !s.proof.Fresh && slices.Contains(done, key) {
 		if _, missing, err := s.outputs(ctx, setup); err == nil && len(missing) == 0 {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
 		}
 	}
 	// What a spare was given for other inputs must not find its way into the cache.
-	if done := s.Lease.Record().SetUp; i < len(done) && done[i] != "" && s.Pristine() {
+	if i < len(done) && done[i] != "" && s.Pristine() {
 		if err := s.clear(ctx, setup); err != nil {
 			return broken(err)
 		}

@@ -20,15 +20,13 @@ type runtime struct {
 	hints string
 }
 
-func runtimes() []runtime {
-	return []runtime{
-		{"node --version", "node npm npx pnpm yarn corepack"},
-		{"python3 -VV", "python pip uv venv poetry pdm pyproject requirements"},
-		{"go version", "go"},
-		{"rustc --version", "cargo rustc"},
-		{"ruby --version", "ruby bundle gemfile"},
-		{"java --version", "java gradle gradlew mvn mvnw"},
-	}
+var runtimes = []runtime{
+	{"node --version", "node npm npx pnpm yarn corepack"},
+	{"python3 -VV", "python pip uv venv poetry pdm pyproject requirements"},
+	{"go version", "go"},
+	{"rustc --version", "cargo rustc"},
+	{"ruby --version", "ruby bundle gemfile"},
+	{"java --version", "java gradle gradlew mvn mvnw"},
 }
 
 // toolchain describes the platform, the runtimes that a step hints at or all of
@@ -36,13 +34,11 @@ func runtimes() []runtime {
 func (r *Runner) toolchain(ctx context.Context, setup contract.Setup) (string, error) {
 	text := strings.ToLower(strings.Join(slices.Concat([]string{setup.Run}, setup.Inputs, setup.Outputs), " "))
 	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
-	asked := slices.DeleteFunc(runtimes(), func(r runtime) bool {
-		return !slices.ContainsFunc(strings.Fields(r.hints), func(hint string) bool {
-			return slices.Contains(words, hint)
-		})
-	})
+	mentioned := func(hint string) bool { return slices.Contains(words, hint) }
+	unhinted := func(r runtime) bool { return !slices.ContainsFunc(strings.Fields(r.hints), mentioned) }
+	asked := slices.DeleteFunc(slices.Clone(runtimes), unhinted)
 	if len(asked) == 0 {
-		asked = runtimes()
+		asked = runtimes
 	}
 	// Each answer is one write, so sorting undoes the order of their arrival. The
 	// runtimes take longest, and start first.

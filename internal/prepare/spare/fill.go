@@ -217,8 +217,7 @@ func (p *Pool) checkRoom(cfg config.Config, pool string, have []*entry) error {
 
 func overBudget(cfg config.Config, size int64) error {
 	return fault.New(fault.Limit, "another spare, of %v, does not fit in the budget of %v",
-		tomlfile.Size(size), cfg.Spares.Budget).
-		WithHint("ask for fewer, or raise spares.budget in config.toml")
+		tomlfile.Size(size), cfg.Spares.Budget).WithHint("ask for fewer, or raise spares.budget in config.toml")
 }
 
 // prepare makes a locked entry ready, or drops it. Begin is the job's first step: create, load or clean.

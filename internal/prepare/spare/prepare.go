@@ -126,9 +126,9 @@ func (j *job) lacks(name string) bool {
 	return j.lost["."]
 }
 
-// missing reports whether a tracked file has to be written. A claim at another
-// commit adds files that the manifest lacks, and no scrub sees one that the task has
-// deleted. But a scrub leaves only what is recorded, so all of them are gone.
+// missing reports whether a tracked file has to be written. One that the manifest
+// lacks always has: a scrub leaves only what is recorded, and cannot report a file
+// that a claim at another commit added and the task then deleted.
 func (j *job) missing(name string) bool {
 	if j.root.find(j.Name+"/"+name) == nil {
 		j.held.Rewritten++
@@ -148,8 +148,8 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 		return done, nil, err
 	}
 	missing := func(name string) bool { return dropped || j.missing(name) }
-	worktrees, err := j.Repo.CheckOutSpare(ctx,
-		git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, SpareDir: GitMetaDir(j.dir)}, missing)
+	spec := git.WorktreeSpec{Path: j.tree(), Rel: ".", Base: done.Base, SpareDir: GitMetaDir(j.dir)}
+	worktrees, err := j.Repo.CheckOutSpare(ctx, spec, missing)
 	if err != nil {
 		return done, nil, err
 	}
@@ -197,8 +197,8 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 		return done, nil, err
 	}
 	done.Size = j.root.size()
-	done.Movable = !carried.Bound &&
-		!slices.ContainsFunc(j.held.Outputs, func(o output) bool { return len(o.Bound) > 0 })
+	isBound := func(o output) bool { return len(o.Bound) > 0 }
+	done.Movable = !carried.Bound && !slices.ContainsFunc(j.held.Outputs, isBound)
 	return done, watcher, nil
 }
 

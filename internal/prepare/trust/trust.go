@@ -25,7 +25,7 @@ type Repository struct {
 	Store  store.Store
 	Tenant string
 	// Scope is its common git directory. Fingerprint keeps another repository
-	// that is cloned to the same place from inheriting the trust.
+	// that is cloned to the same path from inheriting the trust.
 	Scope, Fingerprint string
 }
 

@@ -34,7 +34,7 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 		t.Fatalf("got %+v, %v", who, err)
 	}
 	for _, kind := range []string{byDigest, byName} {
-		items, _ := tokens.Store.Items(ctx, store.ItemQuery{Owner: system(), Kind: kind})
+		items, _ := tokens.Store.Items(ctx, store.ItemQuery{Owner: System, Kind: kind})
 		if len(items) != 1 || bytes.Contains(append(items[0].Value, items[0].Name...),
 			[]byte(secret[len(secretPrefix):])) {
 			t.Errorf("stored as %v", items)
@@ -59,7 +59,7 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 		}
 	}
 	if _, err := tokens.Create(ctx,
-		Token{Identity: Identity{Name: "x", Tenant: systemTenant, Role: ops.Reader}}); !fault.Is(err, fault.Invalid) {
+		Token{Identity: Identity{Name: "x", Tenant: System.Tenant, Role: ops.Reader}}); !fault.Is(err, fault.Invalid) {
 		t.Errorf("a token for berth's own tenant: %v", err)
 	}
 }

@@ -20,9 +20,8 @@ import (
 // Tokens are kept outside every tenant, because a request's tenant is known
 // only once its token has been found: once by digest, and once by name.
 const (
-	systemTenant = "_system"
-	byDigest     = "token"
-	byName       = "token-name"
+	byDigest = "token"
+	byName   = "token-name"
 	// secretPrefix lets scanners recognise a token that has leaked.
 	secretPrefix = "berth_"
 	maxName      = 63
@@ -49,7 +48,8 @@ type Tokens struct{ Store store.Store }
 // A secret is 130 random bits, so a fast hash with no salt protects it.
 func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-func system() store.Key { return store.Key{Tenant: systemTenant} }
+// System owns the stored items that belong to no tenant.
+var System = store.Key{Tenant: "_system"}
 
 // CheckName refuses what cannot be the name of a tenant, token or repository.
 func CheckName(what, name string) error {
@@ -84,7 +84,7 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 		return "", err
 	}
 	named := store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))}
-	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
+	_, err = t.Store.Apply(ctx, store.Batch{Owner: System, Changes: []store.Change{
 		{Item: named, Compare: true},
 		{Item: store.Item{Kind: byDigest, Name: digest(secret), Value: value}},
 	}})
@@ -102,7 +102,7 @@ func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, erro
 	if !strings.HasPrefix(secret, secretPrefix) {
 		return Identity{}, refusal
 	}
-	item, err := t.Store.Item(ctx, system(), byDigest, digest(secret))
+	item, err := t.Store.Item(ctx, System, byDigest, digest(secret))
 	if fault.Is(err, fault.NotFound) {
 		return Identity{}, refusal
 	} else if err != nil {
@@ -121,7 +121,7 @@ func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, erro
 
 // List returns a tenant's tokens by name.
 func (t Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
-	all, err := decodeAll[Token](t.Store.Items(ctx, store.ItemQuery{Owner: system(), Kind: byDigest}))
+	all, err := decodeAll[Token](t.Store.Items(ctx, store.ItemQuery{Owner: System, Kind: byDigest}))
 	all = slices.DeleteFunc(all, func(token Token) bool { return token.Tenant != tenant })
 	slices.SortFunc(all, func(a, b Token) int { return strings.Compare(a.Name, b.Name) })
 	return all, err
@@ -129,14 +129,14 @@ func (t Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
 
 // Revoke deletes a token. It fails with not_found.
 func (t Tokens) Revoke(ctx context.Context, tenant, name string) error {
-	named, err := t.Store.Item(ctx, system(), byName, tenant+"/"+name)
+	named, err := t.Store.Item(ctx, System, byName, tenant+"/"+name)
 	if fault.Is(err, fault.NotFound) {
 		return fault.New(fault.NotFound, "tenant %s has no token %s", tenant, name).
 			WithHint("berth token ls lists them")
 	} else if err != nil {
 		return err
 	}
-	_, err = t.Store.Apply(ctx, store.Batch{Owner: system(), Changes: []store.Change{
+	_, err = t.Store.Apply(ctx, store.Batch{Owner: System, Changes: []store.Change{
 		{Item: named, Delete: true, Compare: true},
 		{Item: store.Item{Kind: byDigest, Name: string(named.Value)}, Delete: true},
 	}})

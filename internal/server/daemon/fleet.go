@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/shellword"
+	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/store"
 )
@@ -53,14 +54,13 @@ func (s Storage) joinFleet(ctx context.Context) error {
 // agreeOn returns the first proposal that the store has had.
 func (s Storage) agreeOn(ctx context.Context, proposal fleetHome) (agreed fleetHome, _ error) {
 	const kind, name = "installation", "state"
-	system := store.Key{Tenant: "_system"}
 	value, _ := json.Marshal(proposal) // strings always encode
 	first := store.Change{Item: store.Item{Kind: kind, Name: name, Value: value}, Compare: true}
-	_, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}})
+	_, err := s.Apply(ctx, store.Batch{Owner: access.System, Changes: []store.Change{first}})
 	if !fault.Is(err, fault.StaleRead) {
 		return proposal, err
 	}
-	item, err := s.Item(ctx, system, kind, name)
+	item, err := s.Item(ctx, access.System, kind, name)
 	if err == nil {
 		err = json.Unmarshal(item.Value, &agreed)
 	}

@@ -40,7 +40,7 @@ func (x *exchange) observe(err error, took time.Duration) {
 	x.Logger.Log(x.life, level, "request", append(attrs, "code", code, "seconds", took.Seconds())...)
 }
 
-func buckets() [8]float64 { return [...]float64{0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600} }
+var buckets = [...]float64{0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600}
 
 // metrics counts requests by operation. Its labels come from the routes and the
 // error codes, so their number is bounded and they name no tenant.
@@ -54,7 +54,7 @@ type tally struct {
 	count   int64
 	seconds float64
 	// within counts the requests that took at most each of the buckets.
-	within [8]int64
+	within [len(buckets)]int64
 }
 
 func (m *metrics) record(operation, code string, took time.Duration) {
@@ -68,7 +68,7 @@ func (m *metrics) record(operation, code string, took time.Duration) {
 	t.codes[code]++
 	t.count++
 	t.seconds += took.Seconds()
-	for i, limit := range buckets() {
+	for i, limit := range buckets {
 		if took.Seconds() <= limit {
 			t.within[i]++
 		}
@@ -94,7 +94,7 @@ func (m *metrics) write(w io.Writer) {
 	family(w, duration, "histogram", "How long requests took.")
 	for _, name := range names {
 		t := m.operations[name]
-		for i, limit := range buckets() {
+		for i, limit := range buckets {
 			fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"%g\"} %d\n", duration, name, limit, t.within[i])
 		}
 		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n", duration, name, t.count)

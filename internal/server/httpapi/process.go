@@ -36,7 +36,7 @@ func converse[Out any](
 	}
 	go func() { cancel(c.listen(stdin)) }()
 	streams := api.Streams{
-		Stdout: &outlet{c: c, stream: httpwire.Stdout}, Stderr: &outlet{c: c, stream: httpwire.Stderr},
+		Stdout: &outputWriter{c: c, stream: httpwire.Stdout}, Stderr: &outputWriter{c: c, stream: httpwire.Stderr},
 		Signals: c.signals, Resizes: c.resizes,
 		Started: func(p api.Process) { _ = socket.Send(httpwire.ProcessItem{Started: &p}) }, // listen notices a failure
 	}
@@ -94,14 +94,14 @@ func (c *conversation) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// An outlet sends one of a process's outputs to the client.
-type outlet struct {
+// An outputWriter sends one of a process's outputs to the client.
+type outputWriter struct {
 	c       *conversation
 	stream  byte
 	message []byte
 }
 
-func (o *outlet) Write(p []byte) (int, error) {
+func (o *outputWriter) Write(p []byte) (int, error) {
 	o.message = append(append(o.message[:0], o.stream), p...)
 	if o.stream == httpwire.Stdout && o.c.stdoutClosed.Load() || o.c.socket.SendData(o.message) != nil {
 		return 0, io.ErrClosedPipe

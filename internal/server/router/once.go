@@ -15,9 +15,8 @@ import (
 )
 
 const (
+	// onceKind is kept outside the tenants, so that one sweep finds every key.
 	onceKind = "idempotency"
-	// onceTenant holds every tenant's keys, so that one sweep finds them all.
-	onceTenant = "_system"
 	// OnceFor is how long an outcome is remembered, at the least.
 	OnceFor   = 24 * time.Hour
 	maxKey    = 255
@@ -94,7 +93,7 @@ func (o *Once) Do(
 
 func (o *Once) recall(ctx context.Context, name, request string) (json.RawMessage, error) {
 	var first outcome
-	item, err := o.Store.Item(ctx, store.Key{Tenant: onceTenant}, onceKind, name)
+	item, err := o.Store.Item(ctx, access.System, onceKind, name)
 	if err == nil {
 		err = json.Unmarshal(item.Value, &first)
 	}
@@ -126,13 +125,13 @@ func (o *Once) put(ctx context.Context, name string, what outcome, first bool) e
 }
 
 func (o *Once) apply(ctx context.Context, changes ...store.Change) error {
-	_, err := o.Store.Apply(ctx, store.Batch{Owner: store.Key{Tenant: onceTenant}, Changes: changes})
+	_, err := o.Store.Apply(ctx, store.Batch{Owner: access.System, Changes: changes})
 	return err
 }
 
 // Sweep forgets the keys that were first used before a time.
 func (o *Once) Sweep(ctx context.Context, before time.Time) error {
-	q := store.ItemQuery{Owner: store.Key{Tenant: onceTenant}, Kind: onceKind, Limit: sweepPage}
+	q := store.ItemQuery{Owner: access.System, Kind: onceKind, Limit: sweepPage}
 	for {
 		page, err := o.Store.Items(ctx, q)
 		if err != nil || len(page) == 0 {
