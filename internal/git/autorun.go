@@ -23,7 +23,7 @@ type Autorun struct {
 	Path, Tool string
 }
 
-// Autoruns picks them from the comparison's files. A deleted file runs no more.
+// Autoruns picks the autorun files among those of the comparison, but for deleted ones.
 func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, error) {
 	if len(files) == 0 {
 		return nil, nil
@@ -38,7 +38,7 @@ func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, 
 	return found, err
 }
 
-// Autoruns picks those that are not as the user's checkout has them, whether git
+// Autoruns picks the autorun files that differ from the user's checkout, whether git
 // ignores them or not: they run where they are, without a merge.
 func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 	byRel := map[string]*Worktree{}
@@ -97,7 +97,7 @@ func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) b
 	return err == nil && bytes.Equal(ours, theirs)
 }
 
-// autorunRules has what git's configuration adds to autorunFiles, as paths from
+// autorunRules are what git's configuration adds to autorunFiles, as paths from
 // the worktree's top in lower case: the file system may fold case.
 type autorunRules struct {
 	hooks    string
@@ -109,9 +109,8 @@ type autorunRules struct {
 var autorunFiles = []struct{ tool, paths string }{
 	{"git", ".husky .pre-commit-config.yaml .lefthook* lefthook.* lefthook-local.*"},
 	{"direnv", ".envrc"},
-	{"mise",
-		"mise.toml .mise.toml mise.*.toml .mise.*.toml .config/mise.toml .config/mise mise/config.toml " +
-			".mise/config.toml"},
+	{"mise", "mise.toml .mise.toml mise.*.toml .mise.*.toml .config/mise.toml .config/mise mise/config.toml " +
+		".mise/config.toml"},
 	{"VS Code", ".vscode/tasks.json .vscode/settings.json .vscode/mcp.json *.code-workspace"},
 	{"dev containers", ".devcontainer .devcontainer.json"},
 	{"JetBrains IDEs", ".idea/workspace.xml .idea/watcherTasks.xml .idea/startup.xml"},
@@ -142,9 +141,8 @@ func (u Worktree) autorunRules(ctx context.Context) (rules autorunRules, err err
 
 // filesNamed returns the words of a shell command that may be a tree's files.
 func filesNamed(command string) (names []string) {
-	for word := range strings.FieldsFuncSeq(command, func(r rune) bool {
-		return strings.ContainsRune(" \t\n;&|()<>'\"=!", r)
-	}) {
+	separates := func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>'\"=!", r) }
+	for word := range strings.FieldsFuncSeq(command, separates) {
 		if filepath.IsLocal(word) {
 			names = append(names, path.Clean(word))
 		}
@@ -236,7 +234,7 @@ func (r autorunRules) tool(name string) string {
 	parts := strings.Split(name, "/")
 	for _, files := range autorunFiles {
 		for pattern := range strings.FieldsSeq(strings.ToLower(files.paths)) {
-			if holds(parts, pattern) {
+			if matchesAnywhere(parts, pattern) {
 				return files.tool
 			}
 		}
@@ -244,9 +242,9 @@ func (r autorunRules) tool(name string) string {
 	return ""
 }
 
-// holds reports whether a pattern's parts follow each other in a path, up to the
-// end of either. Only a tool's own dot-folder counts by its name alone.
-func holds(parts []string, pattern string) bool {
+// matchesAnywhere reports whether a pattern's parts follow each other in a path, up to
+// the end of either. Only a tool's own dot-folder counts by its name alone.
+func matchesAnywhere(parts []string, pattern string) bool {
 	for start := range parts {
 		rest, matched := pattern, true
 		for _, part := range parts[start:] {

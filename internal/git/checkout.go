@@ -2,10 +2,9 @@ package git
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -29,8 +28,8 @@ func (r Repo) branchAt(ctx context.Context, gitDir string) (string, error) {
 	ref := strings.TrimPrefix(readLine(filepath.Join(gitDir, "HEAD")), "ref: ")
 	if r.reftable() {
 		var err error
-		ref, err = at(gitDir).Line(ctx, "symbolic-ref", "-q", "HEAD")
-		if err != nil && !Exited(err, 1) {
+		ref, err = at(gitDir).Lookup(ctx, "symbolic-ref", "-q", "HEAD")
+		if err != nil {
 			return "", err
 		}
 	}
@@ -97,7 +96,7 @@ func (r Repo) present() bool { return exists(r.GitDir) && (r.Root == "" || exist
 // rebasing or bisecting it.
 func (r Repo) holders(ctx context.Context, branch string) ([]Repo, error) {
 	linked, err := os.ReadDir(filepath.Join(r.CommonDir, "worktrees"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if ignoreMissing(err) != nil {
 		return nil, err
 	}
 	dirs := []string{r.CommonDir}
@@ -137,12 +136,7 @@ func (r Repo) Uncommitted(ctx context.Context, only ...string) ([]string, error)
 		return nil, nil
 	}
 	git, submodules := r.Git(), "none"
-	if r.Sandboxed() {
-		var err error
-		git, err = r.confineFilters(ctx, git)
-		if err != nil {
-			return nil, err
-		}
+	if git.confined.repo != nil { // a sandbox writes the configuration of its nested repositories
 		submodules = "all"
 	}
 	status := []string{
@@ -152,11 +146,9 @@ func (r Repo) Uncommitted(ctx context.Context, only ...string) ([]string, error)
 	entries, err := git.WithEnv("GIT_LITERAL_PATHSPECS=1").Fields(ctx, append(status, only...)...)
 	var paths []string
 	for _, entry := range entries {
-		if path := strings.TrimSuffix(entry[len("XY "):], "/"); len(paths) == 0 || paths[len(paths)-1] != path {
-			paths = append(paths, path)
-		}
+		paths = append(paths, strings.TrimSuffix(entry[len("XY "):], "/"))
 	}
-	return paths, err
+	return slices.Compact(paths), err
 }
 
 // Head returns the commit that a checkout is on; "" on an unborn branch.

@@ -107,23 +107,18 @@ func userFile(ctx context.Context, name string) string {
 
 // Bool reads a key as git reads a boolean.
 func (c Config) Bool(key string) bool {
-	switch value := strings.ToLower(c[key]); value {
-	case "true", "yes", "on":
-		return true
-	default:
-		n, _ := strconv.Atoi(value)
-		return n != 0
-	}
+	value := strings.ToLower(c[key])
+	n, _ := strconv.Atoi(value)
+	return value == "true" || value == "yes" || value == "on" || n != 0
 }
 
 // subsections maps each NAME to the value of section.NAME.key.
 func (c Config) subsections(section, key string) map[string]string {
 	found := map[string]string{}
 	for full, value := range c {
-		if rest, ok := strings.CutPrefix(full, section+"."); ok {
-			if name, ok := strings.CutSuffix(rest, "."+key); ok {
-				found[name] = value
-			}
+		rest, inSection := strings.CutPrefix(full, section+".")
+		if name, ok := strings.CutSuffix(rest, "."+key); inSection && ok {
+			found[name] = value
 		}
 	}
 	return found

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,7 +49,7 @@ func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
 			if command == "" {
 				continue
 			}
-			prefix := enter(trusted.home()) + "unset GIT_CONFIG; "
+			prefix := enter(shQuote(trusted.home())) + "unset GIT_CONFIG; "
 			if name == "lfs" || isLFS(command) {
 				prefix, git.confined.lfs = enter(`"${`+emptyDir+`:?}"`), true
 			}
@@ -61,8 +62,8 @@ func withFiltersAt(git Runner, config Config, trusted Repo) Runner {
 	return git.guardingLFS(config)
 }
 
-// home is the shell's word for the checkout, or for a bare repository itself.
-func (r Repo) home() string { return shQuote(cmp.Or(r.Root, r.CommonDir)) }
+// home is the top of the checkout, or a bare repository itself.
+func (r Repo) home() string { return cmp.Or(r.Root, r.CommonDir) }
 
 // shQuote makes any text one word for a POSIX shell.
 func shQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
@@ -138,12 +139,12 @@ func (r Runner) fetchingFrom(ctx context.Context, repo Repo, dir string) (Runner
 		}
 	}
 	script += fmt.Sprintf("case \" $* \" in *' fetch '*) %s;; esac\nexec %s \"$@\"\n",
-		enter(trusted.home()), shQuote(program))
+		enter(shQuote(trusted.home())), shQuote(program))
 	// A child that was forked meanwhile would hold the file open, and so busy.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return r.WithEnv("GIT_EXEC_PATH="+dir, "GIT_ALLOW_PROTOCOL=none"), os.WriteFile(filepath.Join(dir, "git"),
-		[]byte(script), 0o700)
+	err = os.WriteFile(filepath.Join(dir, "git"), []byte(script), 0o700)
+	return r.WithEnv("GIT_EXEC_PATH="+dir, "GIT_ALLOW_PROTOCOL=none"), err
 }
 
 // inert reports whether a command, as berth uses it, writes no index and no ref
@@ -174,9 +175,7 @@ func (r Runner) hooksOff(ctx context.Context) (Runner, error) {
 		if err != nil {
 			return r, err
 		}
-		for name := range config.subsections("hook", "event") {
-			names = append(names, name)
-		}
+		names = slices.AppendSeq(names, maps.Keys(config.subsections("hook", "event")))
 	}
 	for _, name := range names {
 		r = r.withConfig("hook."+name+".enabled", "false")
@@ -207,6 +206,9 @@ func withoutRelativePaths(env []string) []string {
 }
 
 func isLFS(command string) bool { return strings.HasPrefix(command, "git-lfs ") }
+
+// keepingLFSPointers has Git LFS write the pointer of an object that it cannot download.
+func (r Runner) keepingLFSPointers() Runner { return r.withConfig("lfs.skipDownloadErrors", "true") }
 
 // guardingLFS keeps Git LFS, if it is installed, from writing the repository's
 // configuration, as it does on its first run and when a server wants a login.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -70,15 +69,12 @@ func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, e
 		}
 		others = append(others, squashed...)
 	}
-	others = slices.DeleteFunc(others, func(commit string) bool { return commit == "" })
+	others = nonEmpty(others)
 	if len(others) == 0 {
 		return "", nil
 	}
 	base, err := u.Repo.mergeBase(ctx, head, others...)
-	if base == "" {
-		return u.Base, err
-	}
-	return base, err
+	return cmp.Or(base, u.Base), err
 }
 
 // pointerIn returns where this submodule's head left the commit that a commit
@@ -94,12 +90,12 @@ func (u Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head 
 	return cmp.Or(pointer, u.Base), err
 }
 
-// run uses plumbing, which no setting of the user's turns into something that
+// command uses plumbing, which no setting of the user's turns into something that
 // git apply would refuse, or into a call of a program.
-func (c Comparison) run(args ...string) (Runner, []string) {
+func (c Comparison) command(options ...string) []string {
 	r := c.Worktree.Repo
-	return r.Shared(), slices.Concat([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, args,
-		[]string{r.orEmpty(c.From), r.orEmpty(c.To)})
+	args := append([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, options...)
+	return append(args, r.orEmpty(c.From), r.orEmpty(c.To))
 }
 
 // Patch writes a unified diff whose paths are relative to the workspace's root.
@@ -109,19 +105,17 @@ func (c Comparison) Patch(ctx context.Context, out io.Writer, binary bool) error
 	if binary {
 		options = append(options, "--binary", "--full-index")
 	}
-	if c.Worktree.Rel != "." {
+	if rel := c.Worktree.Rel; rel != "." {
 		// The lines that describe a rename take no prefix.
-		options = append(options, "--no-renames", "--src-prefix=a/"+c.Worktree.Rel+"/",
-			"--dst-prefix=b/"+c.Worktree.Rel+"/")
+		options = append(options, "--no-renames", "--src-prefix=a/"+rel+"/", "--dst-prefix=b/"+rel+"/")
 	}
-	git, args := c.run(options...)
-	return git.withConfig("diff.suppressBlankEmpty", "false").Stream(ctx, out, args...)
+	git := c.Worktree.Repo.Shared().withConfig("diff.suppressBlankEmpty", "false")
+	return git.Stream(ctx, out, c.command(options...)...)
 }
 
 // Files lists the files that differ, with their counts of lines.
 func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
-	git, args := c.run("-z", "--raw", "--numstat")
-	fields, err := git.Fields(ctx, args...)
+	fields, err := c.Worktree.Repo.Shared().Fields(ctx, c.command("-z", "--raw", "--numstat")...)
 	if err != nil {
 		return nil, err
 	}
@@ -179,11 +173,8 @@ func (c Comparison) Transplant(ctx context.Context, onto string) (result string,
 	if len(out) == 0 || err != nil && !Exited(err, 1) {
 		return "", nil, err
 	}
-	for _, name := range out[1:] {
-		conflicts = append(conflicts, path.Join(c.Worktree.Rel, name))
+	if err != nil && len(out) == 1 {
+		return out[0], []string{"renamed directories"}, nil
 	}
-	if err != nil && conflicts == nil {
-		conflicts = []string{"renamed directories"}
-	}
-	return out[0], conflicts, nil
+	return out[0], c.Worktree.fromRoot(out[1:]), nil
 }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -23,13 +22,11 @@ func Discover(ctx context.Context, dir string) (Repo, error) {
 	if err != nil {
 		return Repo{}, err
 	}
-	var version errgroup.Group
-	version.Go(func() error { _, err := installed(ctx); return err })
-	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
-		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
-	if err := version.Wait(); err != nil {
+	if _, err := installed(ctx); err != nil {
 		return Repo{}, err
 	}
+	out, err := In(dir).Line(ctx, "rev-parse", "--show-object-format", "--is-inside-work-tree",
+		"--path-format=absolute", "--git-common-dir", "--git-dir", "--show-cdup")
 	if failed, ok := errors.AsType[*Error](err); ok {
 		return Repo{}, fault.New(fault.Invalid, "%s is not in a git repository that can be used (%s)",
 			dir, strings.TrimPrefix(failed.Stderr, "fatal: ")).
@@ -77,8 +74,8 @@ func Version(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var major, minor int
-	if _, err := fmt.Sscanf(out, "git version %d.%d",
-		&major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
+	_, err = fmt.Sscanf(out, "git version %d.%d", &major, &minor)
+	if err != nil || major < 2 || major == 2 && minor < 39 {
 		return "", fault.New(fault.Invalid, "berth needs git 2.39 or later, and found %q", out).
 			WithHint("put a newer git first on PATH")
 	}
@@ -106,8 +103,8 @@ func CommonDir(ctx context.Context, dir string) (string, error) {
 		return "", err
 	}
 	for at := dir; caller.Env(ctx).Get("GIT_CEILING_DIRECTORIES") == ""; at = filepath.Dir(at) {
-		if _, common, ok := checkoutAt(at); ok {
-			return common, nil
+		if r, ok := checkoutAt(at, ""); ok {
+			return r.CommonDir, nil
 		}
 		if common, ok := commonOf(at); ok {
 			return common, nil
@@ -120,18 +117,19 @@ func CommonDir(ctx context.Context, dir string) (string, error) {
 	return r.CommonDir, err
 }
 
-// checkoutAt follows root/.git, which is a directory or a file that names one.
-func checkoutAt(root string) (gitDir, common string, ok bool) {
-	gitDir = filepath.Join(root, ".git")
+// checkoutAt follows root/.git, which is a directory or a file that names one, to a
+// repository whose object format the caller knows.
+func checkoutAt(root, format string) (_ Repo, ok bool) {
+	gitDir := filepath.Join(root, ".git")
 	if target, isLink := strings.CutPrefix(readLine(gitDir), "gitdir: "); isLink {
 		gitDir = resolve(root, target)
 	}
 	gitDir, err := filepath.EvalSymlinks(gitDir)
 	if err != nil {
-		return "", "", false
+		return Repo{}, false
 	}
-	common, ok = commonOf(gitDir)
-	return gitDir, common, ok
+	common, ok := commonOf(gitDir)
+	return Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: format}, ok
 }
 
 // commonOf recognises a git directory as gitrepository-layout(5) describes it.
@@ -158,12 +156,7 @@ func (r Repo) EmptyTree() string {
 }
 
 // orEmpty lets the empty tree stand for the commit of an unborn branch.
-func (r Repo) orEmpty(commit string) string {
-	if commit == "" {
-		return r.EmptyTree()
-	}
-	return commit
-}
+func (r Repo) orEmpty(commit string) string { return cmp.Or(commit, r.EmptyTree()) }
 
 func (r Repo) nullID() string { return strings.Repeat("0", len(r.EmptyTree())) }
 
@@ -189,9 +182,12 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func removeIfThere(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func removeIfThere(path string) error { return ignoreMissing(os.Remove(path)) }
+
+// ignoreMissing drops the error that says that a file does not exist.
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }

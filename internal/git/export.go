@@ -3,7 +3,6 @@ package git
 import (
 	"archive/tar"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -25,20 +24,20 @@ func (u Worktree) Bundle(ctx context.Context, out io.Writer, head, since string)
 	if err != nil {
 		return err
 	}
-	header, revisions := "# v2 git bundle\n", head+"\n"
+	header, revisions := "# v2 git bundle\n", []string{head}
 	if r.Format != "sha1" {
 		header = "# v3 git bundle\n@object-format=" + r.Format + "\n"
 	}
-	if since != "" &&
-		(exists(filepath.Join(r.CommonDir, "shallow")) || len(config.subsections("remote", "promisor")) > 0) {
+	incomplete := exists(filepath.Join(r.CommonDir, "shallow")) || len(config.subsections("remote", "promisor")) > 0
+	if since != "" && incomplete {
 		header += "-" + since + " \n"
-		revisions += "^" + since + "\n"
+		revisions = append(revisions, "^"+since)
 	}
 	if _, err := fmt.Fprintf(out, "%s%s %s\n%s HEAD\n\n", header, head, branchPrefix+u.Branch, head); err != nil {
 		return err
 	}
-	return r.Shared().WithStdin(strings.NewReader(revisions)).Stream(ctx, out, "pack-objects",
-		"--quiet", "--stdout", "--revs", "--delta-base-offset")
+	git := r.Shared().WithLines(revisions...)
+	return git.Stream(ctx, out, "pack-objects", "--quiet", "--stdout", "--revs", "--delta-base-offset")
 }
 
 // Tar writes the works' files as a checkout would have them, with the
@@ -87,15 +86,12 @@ func (w Work) archive(ctx context.Context, each func(*tar.Header, io.Reader) err
 	if err := w.writeAttributes(ctx, side.tree); err != nil {
 		return err
 	}
-	git, err := r.confineFilters(ctx,
-		side.git.withConfig("tar.umask", "022").withConfig("lfs.skipDownloadErrors", "true"))
+	git, err := r.confineFilters(ctx, side.git.withConfig("tar.umask", "022").keepingLFSPointers())
 	if err != nil {
 		return err
 	}
-	return git.pipe(ctx, []string{"archive", "--format=tar", "--worktree-attributes", w.Tree},
-		func(stream io.Reader) error {
-			return tarball.Each(stream, each)
-		})
+	args := []string{"archive", "--format=tar", "--worktree-attributes", w.Tree}
+	return git.pipe(ctx, args, func(stream io.Reader) error { return tarball.Each(stream, each) })
 }
 
 // writeAttributes copies the tree's attribute files to dir, less the rules that
@@ -105,7 +101,7 @@ func (w Work) writeAttributes(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir)
+	root, err := os.OpenRoot(dir) // a path in a tree may hold ".."
 	if err != nil {
 		return err
 	}
@@ -118,8 +114,7 @@ func (w Work) writeAttributes(ctx context.Context, dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700),
-			root.WriteFile(name, []byte(rules+"\n* -export-ignore -export-subst\n"), 0o600)); err != nil {
+		if err := create(root, name, 0, strings.NewReader(rules+"\n* -export-ignore -export-subst\n")); err != nil {
 			return err
 		}
 	}

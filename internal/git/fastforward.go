@@ -34,10 +34,10 @@ type fastForward struct {
 
 // check refuses if anything of the user's is in the way, ignored or not.
 func (a *fastForward) check(ctx context.Context) error {
-	if err := a.checkIdle(ctx); err != nil {
+	err := a.checkIdle(ctx)
+	if err != nil {
 		return err
 	}
-	var err error
 	a.config, err = a.repo.Git().Config(ctx)
 	if err != nil {
 		return err
@@ -206,8 +206,7 @@ func (a *fastForward) hash(ctx context.Context, names []string) (map[string]entr
 	if err := a.repo.setEntries(ctx, git, a.before); err != nil {
 		return nil, err
 	}
-	if err := git.guardingLFS(a.config).withList(names...).Run(ctx, "update-index",
-		"--add", "--replace", "--info-only", "-z", "--stdin"); err != nil {
+	if err := git.guardingLFS(a.config).addToIndex(ctx, names, "--info-only"); err != nil {
 		return nil, err
 	}
 	return git.listIndex(ctx)

@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -21,10 +20,8 @@ func (a *fastForward) apply(ctx context.Context, reason string) error {
 		return err
 	}
 	defer j.lock.release()
-	err = j.begin(ctx, intent{
-		Branch: a.branch, From: a.from, To: a.to, Reason: reason, Diff: a.diff, Arrived: a.arrived,
-	})
-	if err != nil {
+	in := intent{Branch: a.branch, From: a.from, To: a.to, Reason: reason, Diff: a.diff, Arrived: a.arrived}
+	if err := j.begin(ctx, in); err != nil {
 		return errors.Join(err, j.end())
 	}
 	if err := a.write(ctx, j, reason); err != nil {
@@ -40,13 +37,12 @@ func (a *fastForward) apply(ctx context.Context, reason string) error {
 // write brings the files, the journal's index and the ref to the new commit.
 func (a *fastForward) write(ctx context.Context, j journal, reason string) error {
 	err := os.Link(filepath.Join(a.repo.GitDir, "index"), j.index())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if ignoreMissing(err) != nil {
 		return err
 	}
 	git := a.checkingOut().WithEnv("GIT_INDEX_FILE=" + j.index())
 	if len(a.arrived) > 0 {
-		err := git.withList(a.arrived...).Run(ctx, "update-index", "--add", "--replace", "-z", "--stdin")
-		if err != nil {
+		if err := git.addToIndex(ctx, a.arrived); err != nil {
 			return err
 		}
 	}
@@ -70,7 +66,7 @@ func (a *fastForward) write(ctx context.Context, j journal, reason string) error
 }
 
 func (a *fastForward) checkingOut() Runner {
-	return a.repo.Git().guardingLFS(a.config).withConfig("lfs.skipDownloadErrors", "true")
+	return a.repo.Git().guardingLFS(a.config).keepingLFSPointers()
 }
 
 // rollBack recovers from a fast-forward that has just failed. It returns nil if the ref had
@@ -106,17 +102,16 @@ func (a *fastForward) finish(ctx context.Context, j journal, reason string) erro
 // followSubmodule moves a submodule's checkout along with its pointer, where that is
 // just as safe. Left behind, it would show as a change that undoes the merge.
 func (a *fastForward) followSubmodule(ctx context.Context, dir, reason string) error {
-	root := filepath.Join(a.repo.Root, dir)
-	gitDir, common, ok := checkoutAt(root)
+	checkout, ok := checkoutAt(filepath.Join(a.repo.Root, dir), a.repo.Format)
 	if !ok {
 		return nil
 	}
-	repo := userCheckout{Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: a.repo.Format}}
+	repo := userCheckout{checkout}
 	if err := repo.recoverFastForward(ctx); err != nil {
 		return err
 	}
 	sub := fastForward{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
-	head, err := at(gitDir).Resolve(ctx, "HEAD")
+	head, err := repo.Head(ctx)
 	if err != nil || head == sub.to {
 		return err
 	}

@@ -168,7 +168,7 @@ func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutA
 	}
 	defer file.Close()
 	args := []string{"cat-file", "--filters", "--path=" + name, e.object}
-	return nil == a.checkingOut().pipe(ctx, args, func(content io.Reader) error {
+	err = a.checkingOut().pipe(ctx, args, func(content io.Reader) error {
 		have, want := bufio.NewReader(file), bufio.NewReader(content)
 		for {
 			got, haveErr := have.ReadByte()
@@ -181,6 +181,7 @@ func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutA
 			}
 		}
 	})
+	return err == nil
 }
 
 // refLocks are the files with which git locks a branch, and the HEAD that may
@@ -253,10 +254,8 @@ func (j journal) begin(ctx context.Context, in intent) error {
 // read reports false when no whole intent was written, and so nothing was done.
 func (j journal) read() (in intent, begun bool, _ error) {
 	file, err := os.Open(j.intentFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return in, false, nil
-	} else if err != nil {
-		return in, false, err
+	if err != nil {
+		return in, false, ignoreMissing(err)
 	}
 	defer file.Close()
 	err = gob.NewDecoder(file).Decode(&in)

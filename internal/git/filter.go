@@ -51,8 +51,8 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 	if err := side.git.Run(ctx, "read-tree", u.Base); err != nil {
 		return nil, err
 	}
-	fields, err := side.git.WithEnv("GIT_FLUSH=0").withList(files...).Fields(ctx, "check-attr",
-		"--cached", "-z", "--stdin", "filter")
+	git := side.git.WithEnv("GIT_FLUSH=0").withList(files...)
+	fields, err := git.Fields(ctx, "check-attr", "--cached", "-z", "--stdin", "filter")
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +88,8 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 func (f filterUse) try(ctx context.Context, git Runner) error {
 	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
 	defer cancel()
-	err := git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true").Run(ctx,
-		"checkout-index", "--", f.paths[0])
+	git = git.WithEnv("GIT_LFS_SKIP_SMUDGE=1").withConfig("filter."+f.name+".required", "true")
+	err := git.Run(ctx, "checkout-index", "--", f.paths[0])
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("it gave no answer in %s: %w", filterTimeout, err)
 	}
@@ -98,20 +98,20 @@ func (f filterUse) try(ctx context.Context, git Runner) error {
 
 // OpenConverted returns a file of Base as a checkout writes it, through its filters.
 func (u Worktree) OpenConverted(ctx context.Context, name string) (_ io.ReadCloser, size int64, _ error) {
-	side, err := newScratch(u.Admin)
+	side, err := u.Repo.scratchFor(u.Admin)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer side.remove() // an open file outlasts its name
-	git, err := u.Repo.confineFilters(ctx, u.Repo.withStore(side.git).withConfig("lfs.skipDownloadErrors", "true"))
+	git, err := u.Repo.confineFilters(ctx, side.git.keepingLFSPointers())
 	if err != nil {
 		return nil, 0, err
 	}
-	for _, args := range [][]string{{"read-tree", u.Base}, {"checkout-index", "--", name}} {
-		err := git.Run(ctx, args...)
-		if err != nil {
-			return nil, 0, err
-		}
+	if err := git.Run(ctx, "read-tree", u.Base); err != nil {
+		return nil, 0, err
+	}
+	if err := git.Run(ctx, "checkout-index", "--", name); err != nil {
+		return nil, 0, err
 	}
 	path := filepath.Join(side.tree, name)
 	info, err := os.Stat(path)

@@ -3,7 +3,10 @@
 // writes a repository's configuration.
 package git
 
-import "slices"
+import (
+	"path"
+	"slices"
+)
 
 // Repo is a repository on the host, as seen from one of its checkouts.
 type Repo struct {
@@ -54,6 +57,14 @@ type Worktree struct {
 	// spareIndex is the index of a spare, which git has not registered yet. Admin is then
 	// that of the checkout whose settings the spare uses.
 	spareIndex string
+}
+
+// fromRoot turns paths in the worktree into paths from the workspace's root.
+func (u Worktree) fromRoot(names []string) (paths []string) {
+	for _, name := range names {
+		paths = append(paths, path.Join(u.Rel, name))
+	}
+	return paths
 }
 
 // State is a worktree's HEAD and index at one moment. Every object that it names

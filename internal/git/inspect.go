@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,7 +34,7 @@ type Status struct {
 // Inspect reads the worktree's status. Git never looks at the tree for it.
 func (u Worktree) Inspect(ctx context.Context) (Status, error) {
 	info, err := os.Lstat(u.Tree)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if ignoreMissing(err) != nil {
 		return Status{}, err
 	}
 	dotGit := filepath.Join(u.Tree, ".git")
@@ -110,7 +109,7 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 			return nil, err
 		}
 	}
-	w.Base, err = at(r.GitDir).Resolve(ctx, "HEAD")
+	w.Base, err = r.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -123,12 +122,12 @@ func describe(ctx context.Context, r Repo, w WorktreeSpec) ([]Worktree, error) {
 	worktrees := []Worktree{u}
 	for _, dir := range gitlinks(entries) {
 		sub := w.submodule(dir, "")
-		gitDir, common, ok := checkoutAt(sub.Path)
+		checkout, ok := checkoutAt(sub.Path, r.Format)
 		// A git directory inside the tree would be the sandbox's to configure.
-		if !ok || !isRealDir(sub.Path) || strings.HasPrefix(common, w.Path+"/") {
+		if !ok || !isRealDir(sub.Path) || strings.HasPrefix(checkout.CommonDir, w.Path+"/") {
 			continue
 		}
-		inner, err := describe(ctx, Repo{CommonDir: common, GitDir: gitDir, Root: sub.Path, Format: r.Format}, sub)
+		inner, err := describe(ctx, checkout, sub)
 		if err != nil {
 			return nil, err
 		}
@@ -143,10 +142,8 @@ func (u Worktree) Adopt(ctx context.Context) error {
 	if err := u.Store().Make(); err != nil {
 		return err
 	}
-	if u.Base != "" {
-		if err := u.Repo.UpdateRefs(ctx, u.keepBase()); err != nil {
-			return err
-		}
+	if err := u.Repo.UpdateRefs(ctx, u.keepBase()...); err != nil {
+		return err
 	}
 	return writeFiles(u.Admin, map[string]string{markerFile: ""})
 }

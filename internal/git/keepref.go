@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -21,29 +20,26 @@ func (u Worktree) keepRef(name string) string {
 	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.RefPrefix, "refs/"), "/", "-") + name
 }
 
-// keepBase is the update that makes the keep ref of the worktree's base.
-func (u Worktree) keepBase() RefUpdate { return RefUpdate{Name: u.keepRef("base"), New: u.Base} }
+// keepBase is the update that makes the keep ref of the worktree's base, if it has one.
+func (u Worktree) keepBase() []RefUpdate {
+	if u.Base == "" {
+		return nil
+	}
+	return []RefUpdate{{Name: u.keepRef("base"), New: u.Base}}
+}
 
 // keepUsersCommits adds keep refs, and drops those that the new ones make needless.
 func (s Store) keepUsersCommits(ctx context.Context, commits []string, pins map[string]string) error {
-	var earlier []string
-	for name, id := range pins {
-		if strings.HasPrefix(name, keepRefPins) && id != "" {
-			earlier = append(earlier, id)
-		}
-	}
-	var (
-		updates []RefUpdate
-		covered []string
-	)
-	if len(earlier) > 0 {
-		beyond, err := s.repo.Shared().Offline().WithLines(append(Without(commits...), earlier...)...).
-			Line(ctx, "rev-list", "--ignore-missing", "--stdin")
+	covered := pinnedUnder(pins, keepRefPins)
+	if len(covered) > 0 {
+		git := s.repo.Shared().Offline().WithLines(append(Without(commits...), covered...)...)
+		beyond, err := git.Line(ctx, "rev-list", "--ignore-missing", "--stdin")
 		if err != nil {
 			return err
 		}
-		covered = slices.DeleteFunc(earlier, func(id string) bool { return strings.Contains(beyond, id) })
+		covered = slices.DeleteFunc(covered, func(id string) bool { return strings.Contains(beyond, id) })
 	}
+	var updates []RefUpdate
 	for _, id := range commits {
 		updates = append(updates, RefUpdate{Name: s.worktree.keepRef(id), New: id})
 	}
@@ -63,14 +59,7 @@ func (s Store) keepUsersCommits(ctx context.Context, commits []string, pins map[
 	return errors.Join(errs...)
 }
 
-// dropKeepRefs deletes all of the worktree's refs. A repository that is gone has none.
-func (u Worktree) dropKeepRefs(ctx context.Context) error {
-	if !strings.HasPrefix(u.RefPrefix, "refs/berth/") || u.RefPrefix == "refs/berth/" {
-		return fault.New(fault.Damaged, "%q is not a prefix of a workspace's refs", u.RefPrefix)
-	}
-	return u.Repo.dropRefs(ctx, u.keepRef("*"), u.RefPrefix)
-}
-
+// dropRefs deletes the refs that match. A repository that is gone has none.
 func (r Repo) dropRefs(ctx context.Context, patterns ...string) error {
 	if !exists(r.CommonDir) {
 		return nil
@@ -103,7 +92,7 @@ func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
 	}
 	path := filepath.Join(u.Admin, shownLog)
 	log, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if ignoreMissing(err) != nil {
 		return err
 	}
 	known, before := map[string]bool{}, len(log)
@@ -142,12 +131,12 @@ func (u Worktree) keepShownByRefs(ctx context.Context, tips []string) error {
 	for _, tip := range tips {
 		next[shown+tip] = tip
 	}
-	var updates []RefUpdate
 	for name, ref := range refs {
 		if strings.HasPrefix(name, shown) && next[name] == "" {
 			next[gone+ref.object] = ref.object
 		}
 	}
+	var updates []RefUpdate
 	for name := range refs {
 		if next[name] == "" {
 			updates = append(updates, RefUpdate{Name: name})

@@ -18,10 +18,8 @@ func (r Repo) Landed(ctx context.Context, tip string, targets []string) (bool, e
 		return true, nil
 	}
 	var names []string
-	for _, target := range targets {
-		if target != "" {
-			names = append(names, branchPrefix+target, "refs/remotes/origin/"+target)
-		}
+	for _, target := range nonEmpty(targets) {
+		names = append(names, branchPrefix+target, "refs/remotes/origin/"+target)
 	}
 	if len(names) == 0 {
 		return false, nil
@@ -41,8 +39,7 @@ func (r Repo) Landed(ctx context.Context, tip string, targets []string) (bool, e
 			commits = append(commits, commit)
 		}
 	}
-	slices.Sort(commits)
-	commits = slices.DeleteFunc(slices.Compact(commits), func(commit string) bool { return commit == "" })
+	commits = Distinct(commits...)
 	for _, test := range []func(context.Context, string, string) (bool, error){r.IsAncestor, r.contentLanded} {
 		for _, commit := range commits {
 			if landed, err := test(ctx, tip, commit); landed || err != nil {
@@ -76,8 +73,8 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 		return false, err
 	}
 	defer side.remove()
-	merged, err := r.Quarantined(side.tree).Fields(ctx, "merge-tree",
-		"--write-tree", "-z", "--no-messages", target, tip)
+	git := r.Quarantined(side.tree)
+	merged, err := git.Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
 	if err != nil && !Exited(err, 1) {
 		return false, err
 	}
@@ -115,10 +112,8 @@ func (r Repo) patchesLanded(ctx context.Context, base, tip, target string) (bool
 // patchIDs takes lines of a commit and, optionally, what to take as its parent.
 func (r Runner) patchIDs(ctx context.Context, commits string) ([]string, error) {
 	var ids []string
-	diff := r.WithLines(commits)
-	err := diff.pipe(ctx, []string{
-		"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none",
-	}, func(patches io.Reader) error {
+	diff := []string{"diff-tree", "--stdin", "-p", "--full-index", "--no-renames", "--ignore-submodules=none"}
+	err := r.WithLines(commits).pipe(ctx, diff, func(patches io.Reader) error {
 		out, err := r.WithStdin(patches).Line(ctx, "patch-id", "--verbatim")
 		for line := range strings.Lines(out) {
 			id, _, _ := strings.Cut(line, " ")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -96,7 +95,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	if tip == "" && u.Base != "" && len(holders) == 0 {
-		return nil, fault.New(fault.NotFound, "%s has no branch %s", cmp.Or(r.Root, r.CommonDir), req.Into).
+		return nil, fault.New(fault.NotFound, "%s has no branch %s", r.home(), req.Into).
 			WithHint("name another with --into, or make it with git branch")
 	}
 	// Attributes, and so merge drivers, come from a checkout of the user's.
@@ -217,11 +216,7 @@ func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string
 	out, err := git.Fields(ctx, "merge-tree",
 		"--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
 	if Exited(err, 1) && len(out) > 0 {
-		conflict := &ConflictError{Into: m.Into}
-		for _, name := range out[1:] {
-			conflict.Paths = append(conflict.Paths, path.Join(u.Rel, name))
-		}
-		return "", conflict
+		return "", &ConflictError{Into: m.Into, Paths: u.fromRoot(out[1:])}
 	} else if err != nil {
 		return "", err
 	}
@@ -268,11 +263,10 @@ func (m *Merge) Apply(ctx context.Context) error {
 	}
 	if m.Squash {
 		// These count only while the target has the result, so they can come first.
-		prefix := squashPins + m.Head
-		if err := u.Store().Pin(ctx, prefix+"/head", m.Head); err != nil {
+		if err := u.Store().Pin(ctx, squashPins+m.Head+"/head", m.Head); err != nil {
 			return err
 		}
-		if err := u.Store().Pin(ctx, prefix+"/result", m.After); err != nil {
+		if err := u.Store().Pin(ctx, squashPins+m.Head+"/result", m.After); err != nil {
 			return err
 		}
 	}
@@ -293,8 +287,8 @@ func (m *Merge) Apply(ctx context.Context) error {
 	if m.checkout != nil {
 		return m.checkout.apply(ctx, reason)
 	}
-	return r.updateRefs(ctx, r.Shared(), reason,
-		RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""})
+	update := RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""}
+	return r.updateRefs(ctx, r.Shared(), reason, update)
 }
 
 // MergedRefs is the prefix of the refs that [Worktree.KeepMerged] makes.

@@ -86,6 +86,12 @@ func (r Repo) setEntries(ctx context.Context, git Runner, edits map[string]entry
 	return git.withList(append(removals, additions...)...).Run(ctx, "update-index", "-z", "--index-info")
 }
 
+// addToIndex stages files of the work tree.
+func (r Runner) addToIndex(ctx context.Context, names []string, options ...string) error {
+	args := append([]string{"update-index", "--add", "--replace"}, options...)
+	return r.withList(names...).Run(ctx, append(args, "-z", "--stdin")...)
+}
+
 // editTree returns a tree with the edits of setEntries made.
 func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry) (string, error) {
 	if len(edits) == 0 {
@@ -108,12 +114,12 @@ func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry)
 // ReadFile returns a file of a commit as git stores it. The error for a path
 // that is not a file there is [fs.ErrNotExist].
 func (r Repo) ReadFile(ctx context.Context, commit, path string) ([]byte, error) {
-	var out bytes.Buffer
-	if err := r.Shared().withList(r.orEmpty(commit)+":"+path).Stream(ctx, &out, "cat-file", "--batch=%(objecttype)",
-		"--follow-symlinks", "-z"); err != nil {
+	git := r.Shared().withList(r.orEmpty(commit) + ":" + path)
+	out, err := git.Output(ctx, "cat-file", "--batch=%(objecttype)", "--follow-symlinks", "-z")
+	if err != nil {
 		return nil, err
 	}
-	content, ok := bytes.CutPrefix(out.Bytes(), []byte("blob\n"))
+	content, ok := bytes.CutPrefix(out, []byte("blob\n"))
 	if !ok {
 		return nil, fmt.Errorf("%s in commit %s: %w", path, commit, fs.ErrNotExist)
 	}
@@ -122,11 +128,7 @@ func (r Repo) ReadFile(ctx context.Context, commit, path string) ([]byte, error)
 
 // Resolve returns the object that a revision names, or "" when it names none.
 func (r Runner) Resolve(ctx context.Context, revision string) (string, error) {
-	object, err := r.Line(ctx, "rev-parse", "-q", "--verify", "--end-of-options", revision)
-	if Exited(err, 1) {
-		return "", nil
-	}
-	return object, err
+	return r.Lookup(ctx, "rev-parse", "-q", "--verify", "--end-of-options", revision)
 }
 
 // TreeOf returns a commit's tree; the empty one for an unborn branch.
@@ -168,11 +170,17 @@ func (r Repo) IsAncestor(ctx context.Context, ancestor, commit string) (bool, er
 // mergeBase returns the best ancestor that a commit shares with any of the
 // others, or "" when there is none.
 func (r Repo) mergeBase(ctx context.Context, commit string, others ...string) (string, error) {
-	base, err := r.Shared().Line(ctx, append([]string{"merge-base", commit}, others...)...)
-	if Exited(err, 1) {
-		return "", nil
-	}
-	return base, err
+	return r.Shared().Lookup(ctx, append([]string{"merge-base", commit}, others...)...)
+}
+
+// nonEmpty returns a copy of a list without its empty strings.
+func nonEmpty(list []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return item == "" })
+}
+
+// Distinct returns ids sorted, without repeats or empty ones.
+func Distinct(ids ...string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(nonEmpty(ids))))
 }
 
 // Few names the first paths of a list, for a message.
@@ -209,8 +217,7 @@ func (r Runner) StagedTree(ctx context.Context, index string) (string, error) {
 	}
 	defer side.remove()
 	copied := filepath.Join(side.dir, "index")
-	err = os.WriteFile(copied, content, 0o600)
-	if err != nil {
+	if err := os.WriteFile(copied, content, 0o600); err != nil {
 		return "", err
 	}
 	return r.WithEnv("GIT_INDEX_FILE="+copied).withConfig("core.splitIndex", "false").Line(ctx, "write-tree")

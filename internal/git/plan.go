@@ -160,9 +160,10 @@ func (r Repo) checkBranchName(ctx context.Context, branch string) error {
 		return invalid
 	}
 	// None of git's rules is about letters, digits, - and _.
-	if !slices.ContainsFunc(strings.Split(strings.ToLower(branch), "/"), func(part string) bool {
+	unusual := func(part string) bool {
 		return part == "" || strings.Trim(part, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
-	}) {
+	}
+	if !slices.ContainsFunc(strings.Split(strings.ToLower(branch), "/"), unusual) {
 		return nil
 	}
 	err := r.Shared().Run(ctx, "check-ref-format", branchPrefix+branch)
@@ -196,7 +197,7 @@ func (r Repo) resolveStart(ctx context.Context, from string) (commit, fullName s
 		return "", "", err
 	}
 	if commit == "" {
-		return "", "", fault.New(fault.Invalid, "%q names no commit in %s", from, cmp.Or(r.Root, r.CommonDir)).
+		return "", "", fault.New(fault.Invalid, "%q names no commit in %s", from, r.home()).
 			WithHint("give --from a branch, tag or commit; fetch it first if it is only on a remote")
 	}
 	fullName, err = git.Line(ctx, "rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", from)
@@ -208,12 +209,9 @@ func localBranch(fullName string, refs map[string]ref) string {
 	if branch, ok := strings.CutPrefix(fullName, branchPrefix); ok {
 		return branch
 	}
-	remote, ok := strings.CutPrefix(fullName, "refs/remotes/")
-	if !ok {
-		return ""
-	}
+	remote, tracking := strings.CutPrefix(fullName, "refs/remotes/")
 	_, namesake, _ := strings.Cut(remote, "/")
-	if _, ok := refs[branchPrefix+namesake]; ok {
+	if _, ok := refs[branchPrefix+namesake]; tracking && ok {
 		return namesake
 	}
 	return ""
@@ -222,13 +220,9 @@ func localBranch(fullName string, refs map[string]ref) string {
 // Fingerprint identifies the repository's remote and that remote's default
 // branch. It holds no credentials, and is the same over SSH and HTTPS.
 func (r Repo) Fingerprint(ctx context.Context) (string, error) {
-	var (
-		group  errgroup.Group
-		config Config
-	)
-	group.Go(func() (err error) { config, err = r.Shared().Config(ctx); return })
+	config, configErr := r.Shared().Config(ctx)
 	refs, err := r.listRefs(ctx, remoteHeads)
-	if err := cmp.Or(group.Wait(), err); err != nil {
+	if err := cmp.Or(configErr, err); err != nil {
 		return "", err
 	}
 	return fingerprint(config, refs), nil
@@ -266,10 +260,10 @@ func defaultRemote(config Config) string {
 // remoteIdentity reduces a remote's address to its host and path.
 func remoteIdentity(address string) string {
 	host, path := "", address
+	before, after, hasColon := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ":")
 	if u, err := url.Parse(address); err == nil && strings.Contains(address, "://") {
 		host, path = u.Hostname(), u.Path
-	} else if before, after, ok := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ":"); ok &&
-		!strings.Contains(before, "/") {
+	} else if hasColon && !strings.Contains(before, "/") { // as in user@host:path
 		host, path = before, after
 	}
 	return strings.ToLower(host) + "/" + strings.TrimSuffix(strings.Trim(path, "/"), ".git")

@@ -39,9 +39,10 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 	branch := "branch." + u.Branch
 	remote = cmp.Or(req.Remote, config[branch+".pushremote"], config["remote.pushdefault"], config[branch+".remote"],
 		defaultRemote(config))
-	if remotes := config.subsections("remote", "url"); len(remotes) == 0 {
-		return "", false, fault.New(fault.Invalid, "%s has no remote to push to",
-			cmp.Or(checkout.Root, checkout.CommonDir)).WithHint("add one with git remote add")
+	remotes := config.subsections("remote", "url")
+	if len(remotes) == 0 {
+		return "", false, fault.New(fault.Invalid, "%s has no remote to push to", checkout.home()).
+			WithHint("add one with git remote add")
 	} else if remotes[remote] == "" {
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
@@ -84,11 +85,9 @@ func (o pushOutcome) diverged() bool {
 // pushTo runs git push. Of a remote with several addresses it reports the first
 // that refused or was forced.
 func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
-	out, err := git.Line(ctx, slices.Concat(
-		[]string{
-			"-c", "core.abbrev=no", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
-		},
-		options, []string{"--", remote, head + ":" + branchPrefix + u.Branch})...)
+	args := []string{"push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"}
+	args = append(append(args, options...), "--", remote, head+":"+branchPrefix+u.Branch)
+	out, err := git.withConfig("core.abbrev", "no").Line(ctx, args...)
 	var outcome pushOutcome
 	for line := range strings.Lines(out) {
 		fields := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
@@ -152,12 +151,7 @@ func (u Worktree) inHistory(ctx context.Context, commit string, tips []string) (
 	if err != nil {
 		return false, err
 	}
-	tips = append(slices.Clone(tips), u.Base)
-	for name, id := range pins {
-		if strings.HasPrefix(name, pushedPrefix) {
-			tips = append(tips, id)
-		}
-	}
+	tips = slices.Concat(tips, []string{u.Base}, pinnedUnder(pins, pushedPrefix))
 	beyond, err := git.WithLines(Without(tips...)...).Line(ctx, "rev-list", "-1", "--ignore-missing", commit, "--stdin")
 	return err == nil && beyond == "", err
 }

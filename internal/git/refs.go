@@ -3,7 +3,6 @@ package git
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
 	"strings"
 )
@@ -40,8 +39,7 @@ func (r Repo) updateOwnRefs(ctx context.Context, git Runner, updates []RefUpdate
 	if len(locks) == 0 {
 		return err
 	}
-	err = clearStaleLocks(ctx, locks)
-	if err != nil {
+	if err := clearStaleLocks(ctx, locks); err != nil {
 		return err
 	}
 	return r.updateRefs(ctx, git, "berth", updates...)
@@ -52,27 +50,24 @@ func (r Repo) updateRefs(ctx context.Context, git Runner, reason string, updates
 		return nil
 	}
 	// Without the closing commit, input that a crash cut short changes nothing.
-	var script strings.Builder
-	script.WriteString("start\x00")
+	script := []string{"start"}
 	for _, u := range updates {
 		if u.Create {
 			u.Old = r.nullID()
 		}
-		fmt.Fprintf(&script, "update %s\x00%s\x00%s\x00", u.Name, cmp.Or(u.New, r.nullID()), u.Old)
+		script = append(script, "update "+u.Name, cmp.Or(u.New, r.nullID()), u.Old)
 	}
-	script.WriteString("commit\x00")
 	// Without the store, git refuses a ref to what the user's git could not read.
-	return writingTo(git, filepath.Join(r.CommonDir, "objects")).WithStdin(strings.NewReader(script.String())).
-		Run(ctx, "-c", "core.packedRefsTimeout=10000", "update-ref", "-m", reason, "-z", "--stdin")
+	git = writingTo(git, filepath.Join(r.CommonDir, "objects")).withList(append(script, "commit")...)
+	return git.Run(ctx, "-c", "core.packedRefsTimeout=10000", "update-ref", "-m", reason, "-z", "--stdin")
 }
 
 // ref is a line of git for-each-ref.
 type ref struct{ object, symbolic, upstream string }
 
 func (r Repo) listRefs(ctx context.Context, patterns ...string) (map[string]ref, error) {
-	out, err := r.Shared().Line(ctx,
-		append([]string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(upstream)", "--"},
-			patterns...)...)
+	const format = "--format=%(refname) %(objectname) %(symref) %(upstream)"
+	out, err := r.Shared().Line(ctx, append([]string{"for-each-ref", format, "--"}, patterns...)...)
 	refs := map[string]ref{}
 	for line := range strings.SplitSeq(out, "\n") {
 		if f := strings.Split(line, " "); len(f) == 4 {

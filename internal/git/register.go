@@ -21,10 +21,7 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 		return false, err
 	}
 	defer lock.release()
-	var updates []RefUpdate
-	if u.Base != "" {
-		updates = append(updates, u.keepBase())
-	}
+	updates := u.keepBase()
 	if u.Branch != "" {
 		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
 			return false, err
@@ -38,7 +35,7 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 	if err != nil && madeBranch {
 		// Asking first would cost every new branch a process.
 		if tip, _ := r.Tip(ctx, u.Branch); tip != "" {
-			madeBranch, err = false, r.updateOwnRefs(ctx, r.Shared().holding(lock), updates[:1])
+			madeBranch, err = false, r.updateOwnRefs(ctx, r.Shared().holding(lock), u.keepBase())
 		}
 	}
 	if err != nil {
@@ -46,8 +43,8 @@ func (u Worktree) register(ctx context.Context, source Repo, reason string) (mad
 	}
 	if !u.registered() {
 		staged := u.stagingDir()
-		if err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin),
-			os.MkdirAll(filepath.Dir(u.Admin), 0o777)); err != nil {
+		err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin), os.MkdirAll(filepath.Dir(u.Admin), 0o777))
+		if err != nil {
 			return madeBranch, err
 		}
 		if err := u.writeAdminDir(ctx, staged, source, reason); err != nil {
@@ -101,8 +98,8 @@ func (u Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, re
 	if _, ok := files["config.worktree"]; ok {
 		const notSet = 5
 		for _, key := range []string{"core.bare", "core.worktree"} {
-			if err := u.Repo.Shared().Run(ctx, "config", "--file", filepath.Join(dir, "config.worktree"),
-				"--unset-all", key); err != nil && !Exited(err, notSet) {
+			err := u.Repo.Shared().Run(ctx, "config", "--file", dir+"/config.worktree", "--unset-all", key)
+			if err != nil && !Exited(err, notSet) {
 				return err
 			}
 		}
@@ -133,10 +130,8 @@ func (u Worktree) Unregister(ctx context.Context) error {
 		return nil
 	}
 	lock, err := lockDir(ctx, u.Repo.CommonDir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		return ignoreMissing(err)
 	}
 	defer lock.release()
 	if err := u.releaseShown(ctx); err != nil {
@@ -150,7 +145,7 @@ func (u Worktree) Unregister(ctx context.Context) error {
 		if err := os.MkdirAll(filepath.Dir(stagingDir), 0o777); err != nil {
 			return err
 		}
-		if err := os.Rename(u.Admin, stagingDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(u.Admin, stagingDir); ignoreMissing(err) != nil {
 			return err
 		}
 	}

@@ -54,11 +54,7 @@ func inTree(gitDir, tree string) Runner {
 
 // Shared returns a runner for what all worktrees share: refs and objects. It
 // keeps working when the checkout that a workspace was made from is gone.
-func (r Repo) Shared() Runner {
-	return r.withStore(Runner{
-		dir: r.CommonDir, env: []string{"GIT_DIR=" + r.CommonDir, "GIT_WORK_TREE=" + r.CommonDir},
-	})
-}
+func (r Repo) Shared() Runner { return r.withStore(inTree(r.CommonDir, r.CommonDir)) }
 
 // Git returns a runner for the worktree's tree and real git directory. Once a
 // sandbox has had the tree, use it only for commands that do not enter nested
@@ -92,26 +88,37 @@ func (r Runner) WithStdin(stdin io.Reader) Runner {
 }
 
 // Run runs git for its effect.
-func (r Runner) Run(ctx context.Context, args ...string) error {
-	return r.Stream(ctx, nil, args...)
+func (r Runner) Run(ctx context.Context, args ...string) error { return r.Stream(ctx, nil, args...) }
+
+// Output returns what git printed, with an error too.
+func (r Runner) Output(ctx context.Context, args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	err := r.Stream(ctx, &out, args...)
+	return out.Bytes(), err
 }
 
-// Line returns git's output without its final newline. What was printed is
-// returned with an error too.
+// Line is [Runner.Output] without the final newline.
 func (r Runner) Line(ctx context.Context, args ...string) (string, error) {
-	var out strings.Builder
-	err := r.Stream(ctx, &out, args...)
-	return strings.TrimSuffix(out.String(), "\n"), err
+	out, err := r.Output(ctx, args...)
+	return strings.TrimSuffix(string(out), "\n"), err
+}
+
+// Lookup is [Runner.Line] for a command that exits with 1 when it finds nothing. The answer is then "".
+func (r Runner) Lookup(ctx context.Context, args ...string) (string, error) {
+	line, err := r.Line(ctx, args...)
+	if Exited(err, 1) {
+		return "", nil
+	}
+	return line, err
 }
 
 // Fields returns git's NUL-terminated output, for commands run with -z.
 func (r Runner) Fields(ctx context.Context, args ...string) ([]string, error) {
-	var out strings.Builder
-	err := r.Stream(ctx, &out, args...)
-	if out.Len() == 0 {
+	out, err := r.Output(ctx, args...)
+	if len(out) == 0 {
 		return nil, err
 	}
-	return strings.Split(strings.TrimSuffix(out.String(), "\x00"), "\x00"), err
+	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00"), err
 }
 
 // Stream copies git's output to stdout.
@@ -151,7 +158,7 @@ func (r Runner) command(ctx context.Context, args ...string) (*exec.Cmd, error) 
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program, slices.Concat(hardening(), r.options, args)...)
+	cmd := exec.CommandContext(ctx, program, slices.Concat(hardening, r.options, args)...)
 	if r.inherit != nil {
 		cmd.ExtraFiles = []*os.File{r.inherit}
 	}
@@ -178,16 +185,14 @@ func subcommand(args []string) string {
 
 // hardening overrides whatever in the user's configuration would run a
 // program, prompt, or start background work on berth's behalf.
-func hardening() []string {
-	return []string{
-		"--no-pager",
-		"-c", "core.hooksPath=/dev/null",
-		"-c", "core.fsmonitor=false",
-		"-c", "commit.gpgSign=false",
-		"-c", "gc.auto=0",
-		"-c", "maintenance.auto=false",
-		"-c", "submodule.recurse=false",
-	}
+var hardening = []string{
+	"--no-pager",
+	"-c", "core.hooksPath=/dev/null",
+	"-c", "core.fsmonitor=false",
+	"-c", "commit.gpgSign=false",
+	"-c", "gc.auto=0",
+	"-c", "maintenance.auto=false",
+	"-c", "submodule.recurse=false",
 }
 
 // harmless rejects the variables that would aim git at another repository
@@ -238,21 +243,16 @@ func Exited(err error, status int) bool {
 }
 
 // WithLines sets git's standard input to one item a line.
-func (r Runner) WithLines(items ...string) Runner {
+func (r Runner) WithLines(items ...string) Runner { return r.withItems(items, "\n") }
+
+// withList sets git's standard input to NUL-terminated items.
+func (r Runner) withList(items ...string) Runner { return r.withItems(items, "\x00") }
+
+func (r Runner) withItems(items []string, end string) Runner {
 	if len(items) == 0 {
 		return r.WithStdin(nil)
 	}
-	return r.WithStdin(strings.NewReader(strings.Join(items, "\n") + "\n"))
-}
-
-// withList sets git's standard input to NUL-terminated items.
-func (r Runner) withList(items ...string) Runner {
-	var list strings.Builder
-	for _, item := range items {
-		list.WriteString(item)
-		list.WriteByte(0)
-	}
-	return r.WithStdin(strings.NewReader(list.String()))
+	return r.WithStdin(strings.NewReader(strings.Join(items, end) + end))
 }
 
 // pipe runs git while consume reads its output.

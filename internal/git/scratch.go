@@ -99,7 +99,7 @@ func create(root *os.Root, name string, mode fs.FileMode, content io.Reader) err
 	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
 		return err
 	}
-	if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := root.Remove(name); ignoreMissing(err) != nil {
 		return err
 	}
 	if mode&fs.ModeSymlink != 0 {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"iter"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -101,7 +100,7 @@ type WorkOptions struct {
 
 	// namesOnly asks which paths differ and not how, so no object is written.
 	namesOnly bool
-	// some is content with a part of them, as long as that is not none.
+	// some means that any of those paths will do for an answer.
 	some bool
 }
 
@@ -136,7 +135,7 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 		byRel[u.Rel] = &stages[i]
 		if parent, name := owning(byRel, u.Rel); parent != nil {
 			parent.inner[name] = state.Commit
-			if parent.inner[name] == u.Base {
+			if state.Commit == u.Base {
 				parent.inner[name] = ""
 			}
 		}
@@ -187,13 +186,10 @@ func (s Snapshot) uncommitted(ctx context.Context, options WorkOptions) ([]strin
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range slices.AppendSeq(append(staged, st.unhashed...), maps.Keys(st.edits)) {
-			paths = append(paths, path.Join(st.Worktree.Rel, name))
-		}
-		paths = slices.Concat(paths, st.Conflicts, st.Hidden)
+		names := slices.AppendSeq(append(staged, st.unhashed...), maps.Keys(st.edits))
+		paths = slices.Concat(paths, st.Worktree.fromRoot(names), st.Conflicts, st.Hidden)
 	}
-	slices.Sort(paths)
-	return slices.Compact(paths), nil
+	return Distinct(paths...), nil
 }
 
 // owning finds the innermost worktree above a path, and the path's name in it.
@@ -253,12 +249,11 @@ func (r Repo) ReadExtra(ctx context.Context, id string) (index.Extra, error) {
 	if id == "" {
 		return nil, nil
 	}
-	var encoded bytes.Buffer
-	err := r.Shared().Offline().Stream(ctx, &encoded, "cat-file", "blob", id+":"+index.ExtraFile)
+	encoded, err := r.Shared().Offline().Output(ctx, "cat-file", "blob", id+":"+index.ExtraFile)
 	if err != nil {
 		return nil, err
 	}
-	return index.ParseExtra(encoded.Bytes(), index.Format(r.Format))
+	return index.ParseExtra(encoded, index.Format(r.Format))
 }
 
 // writeMarks makes an IndexExtra of entries that name no object.
@@ -295,8 +290,8 @@ func (w Work) Committed(ctx context.Context) (State, error) {
 	state.Index = w.Tree
 	extra, err := r.ReadExtra(ctx, state.IndexExtra)
 	if err == nil {
-		state.IndexExtra, err = r.writeMarks(ctx,
-			slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" }))
+		marks := slices.DeleteFunc(extra, func(e index.Entry) bool { return e.ID != "" })
+		state.IndexExtra, err = r.writeMarks(ctx, marks)
 	}
 	return state, err
 }

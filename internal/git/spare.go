@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,21 +33,23 @@ var ErrUnfit = errors.New("the tree was checked out under other settings, attrib
 // An AddWorktree with the same Path and SpareDir takes the files as they are.
 func (r Repo) CheckOutSpare(ctx context.Context, w WorktreeSpec, missing func(name string) bool) ([]Worktree, error) {
 	b := builder{spare: true, missing: missing}
-	return b.result(w, b.add(ctx, r, w))
+	err := b.build(ctx, r, w)
+	return b.worktrees, err
 }
 
-// result also fails if the spare has a submodule that is not wanted any more.
-func (b *builder) result(w WorktreeSpec, err error) ([]Worktree, error) {
-	if err != nil || w.SpareDir == "" {
-		return b.worktrees, err
+// build adds a worktree and its submodules. It also fails if the spare has a submodule
+// that is not wanted any more.
+func (b *builder) build(ctx context.Context, r Repo, w WorktreeSpec) error {
+	if err := b.add(ctx, r, w); err != nil || w.SpareDir == "" {
+		return err
 	}
 	entries, err := os.ReadDir(w.SpareDir)
 	for _, entry := range entries {
 		if !slices.ContainsFunc(b.worktrees, func(u Worktree) bool { return digest(u.Rel) == entry.Name() }) {
-			return nil, ErrUnfit
+			return ErrUnfit
 		}
 	}
-	return b.worktrees, err
+	return err
 }
 
 // spareCheckout is what is known of the files of one worktree, beside a copy of its index.
@@ -58,17 +61,19 @@ type spareCheckout struct {
 	Attributes string `json:"attributes"`
 	// Base is the commit that the files are at, and Tree its tree. Moving says
 	// that they may be part of the way to another.
-	Base   string `json:"base"`
-	Tree   string `json:"tree,omitempty"`
-	Moving bool   `json:"moving,omitempty"`
-	// Submodules are pairs of a path and a commit. Bytes keep any name intact.
-	Submodules [][2][]byte `json:"submodules,omitempty"`
+	Base       string    `json:"base"`
+	Tree       string    `json:"tree,omitempty"`
+	Moving     bool      `json:"moving,omitempty"`
+	Submodules []gitlink `json:"submodules,omitempty"`
 	// Plain is false when there is more to a checkout than its files: a filter
 	// to try, or sparse patterns to record.
 	Plain bool `json:"plain,omitempty"`
 	// Doubtful are the files of filters that did not convert all of them.
 	Doubtful [][]byte `json:"doubtful,omitempty"`
 }
+
+// gitlink is a submodule's path and commit. Bytes keep any name intact in JSON.
+type gitlink [2][]byte
 
 // readSpare returns a zero value, which keeps nothing, when w has no SpareDir.
 func (w WorktreeSpec) readSpare() (s spareCheckout, err error) {
@@ -101,9 +106,7 @@ func (s spareCheckout) save() error {
 }
 
 // checkOut gives a worktree its files and index, and returns its submodules.
-func (b *builder) checkOut(
-	ctx context.Context, u *Worktree, config Config, s spareCheckout,
-) (submodules [][2][]byte, err error) {
+func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s spareCheckout) ([]gitlink, error) {
 	settings := u.settings(ctx, config)
 	if s.known() {
 		if s.Settings != settings || s.Moving {
@@ -116,9 +119,9 @@ func (b *builder) checkOut(
 		}
 		if s.Base == u.Base {
 			u.BaseTree = s.Tree
-		}
-		if s.Base == u.Base && s.Plain {
-			return s.Submodules, u.restoreMissing(ctx, config, b.missing)
+			if s.Plain {
+				return s.Submodules, u.restoreMissing(ctx, config, b.missing)
+			}
 		}
 	}
 	entries, err := u.Repo.listTree(ctx, u.Base)
@@ -133,7 +136,7 @@ func (b *builder) checkOut(
 		dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree,
 	}
 	for _, dir := range gitlinks(entries) {
-		next.Submodules = append(next.Submodules, [2][]byte{[]byte(dir), []byte(entries[dir].object)})
+		next.Submodules = append(next.Submodules, gitlink{[]byte(dir), []byte(entries[dir].object)})
 	}
 	if s.known() {
 		if err := s.prepareMove(u.Tree, next); err != nil {
@@ -178,9 +181,10 @@ func (u Worktree) restoreMissing(ctx context.Context, config Config, missing fun
 		return errors.Join(ErrUnfit, err)
 	}
 	var files []string
-	for prefix, i := strings.TrimPrefix(u.Rel+"/", "./"), 0; i < len(ix.Entries); i++ {
-		if name := ix.Entries[i].Path; missing(prefix + name) {
-			files = append(files, name)
+	prefix := strings.TrimPrefix(u.Rel+"/", "./")
+	for _, e := range ix.Entries {
+		if missing(prefix + e.Path) {
+			files = append(files, e.Path)
 		}
 	}
 	if len(files) == 0 {
@@ -197,7 +201,7 @@ func (u Worktree) restoreMissing(ctx context.Context, config Config, missing fun
 // prepareMove marks the spare as moving, and deletes its doubtful files so that git
 // writes them again. It fails with [ErrUnfit] if attributes or submodules differ.
 func (s spareCheckout) prepareMove(tree string, next spareCheckout) error {
-	samePath := func(a, b [2][]byte) bool { return slices.Equal(a[0], b[0]) }
+	samePath := func(a, b gitlink) bool { return slices.Equal(a[0], b[0]) }
 	if s.Attributes != next.Attributes || !slices.EqualFunc(s.Submodules, next.Submodules, samePath) {
 		return ErrUnfit
 	}
@@ -271,9 +275,4 @@ func (u Worktree) settings(ctx context.Context, config Config) string {
 	return digest(fmt.Sprintf("%q", facts))
 }
 
-func (u Worktree) indexFile() string {
-	if u.spareIndex != "" {
-		return u.spareIndex
-	}
-	return filepath.Join(u.Admin, "index")
-}
+func (u Worktree) indexFile() string { return cmp.Or(u.spareIndex, filepath.Join(u.Admin, "index")) }

@@ -78,9 +78,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 	err = s.hash(ctx, files)
 	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
 	for _, list := range []*[]string{&s.Conflicts, &s.Hidden, &s.Uncaptured, &s.Foreign} {
-		for i, name := range *list {
-			(*list)[i] = path.Join(u.Rel, name)
-		}
+		*list = u.fromRoot(*list)
 		slices.Sort(*list)
 	}
 	return err
@@ -115,8 +113,9 @@ func (s *stage) load(ctx context.Context) error {
 		return err
 	}
 	s.Conflicts = slices.Collect(maps.Keys(s.flags.unmerged))
-	seen = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(seen, maps.Keys(s.changes)), maps.Keys(s.skipped)),
-		maps.Keys(s.inner))
+	seen = slices.AppendSeq(seen, maps.Keys(s.changes))
+	seen = slices.AppendSeq(seen, maps.Keys(s.skipped))
+	seen = slices.AppendSeq(seen, maps.Keys(s.inner))
 	if len(seen) == 0 && !s.sparse {
 		return nil
 	}
@@ -129,10 +128,8 @@ func (s *stage) load(ctx context.Context) error {
 	if s.sparse || len(seen) > maxLookups {
 		seen = nil
 	} else if len(dirs) > 1 {
-		group.Go(func() (err error) {
-			above, err = r.lsTree(ctx, slices.Concat([]string{s.Tree, "--"}, dirs)...)
-			return
-		})
+		args := append([]string{s.Tree, "--"}, dirs...)
+		group.Go(func() (err error) { above, err = r.lsTree(ctx, args...); return })
 	}
 	group.Go(func() (err error) { s.index, err = r.listTree(ctx, s.Tree, seen...); return })
 	unstaged := s.Tree == s.Worktree.BaseTree
@@ -154,9 +151,7 @@ func (s *stage) load(ctx context.Context) error {
 	replaced := map[string]bool{}
 	for name, change := range s.changes {
 		delete(s.untouched, name)
-		if change.Deleted || !change.Mode.IsDir() {
-			replaced[name] = true
-		}
+		replaced[name] = change.Deleted || !change.Mode.IsDir()
 	}
 	maps.DeleteFunc(s.untouched, func(name string, e entry) bool {
 		return e.mode == ModeGitlink || within(replaced, name)
@@ -273,11 +268,11 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 		return err
 	}
 	slices.Sort(all)
-	args := []string{"update-index", "--add", "--replace", "-z", "--stdin"}
+	var options []string
 	if s.options.namesOnly {
-		args = slices.Insert(args, 1, "--info-only")
+		options = []string{"--info-only"}
 	}
-	err = git.withList(all...).Run(ctx, args...)
+	err = git.addToIndex(ctx, all, options...)
 	if err == nil {
 		entries, err = s.side.git.listIndex(ctx)
 	} else if s.options.namesOnly && Exited(err, 128) {
@@ -363,8 +358,8 @@ func (s *stage) ignored(ctx context.Context, names []string) (map[string]bool, e
 	if err := s.side.writeFiles(ctx, s.Worktree.Repo, files); err != nil {
 		return nil, err
 	}
-	matches, err := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...).Fields(ctx, "check-ignore",
-		"--no-index", "-z", "--stdin")
+	git := s.side.git.WithEnv("GIT_FLUSH=0").withList(asked...)
+	matches, err := git.Fields(ctx, "check-ignore", "--no-index", "-z", "--stdin")
 	if err != nil && !Exited(err, 1) {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sort"
 	"strings"
 )
@@ -76,9 +77,8 @@ func (r Repo) Quarantined(dir string) Runner {
 }
 
 func writingTo(git Runner, dir string, borrowed ...string) Runner {
-	list := make([]string, len(borrowed))
-	for i, path := range borrowed {
-		list[i] = path
+	list := slices.Clone(borrowed)
+	for i, path := range list {
 		if strings.ContainsRune(path, filepath.ListSeparator) {
 			list[i] = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
 		}
@@ -91,29 +91,28 @@ func writingTo(git Runner, dir string, borrowed ...string) Runner {
 // links, so they take no room and outlive the other.
 func (s Store) Inherit(ctx context.Context, other string) error {
 	lock, err := lockDir(ctx, other)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // its objects are still in the repository
-	} else if err != nil {
-		return err
+	if err != nil {
+		return ignoreMissing(err) // without a store, its objects are still in the repository
 	}
 	defer lock.release()
 	patterns := []string{"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*"}
 	for _, pattern := range patterns {
-		names, err := fs.Glob(os.DirFS(other), pattern)
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
+		for _, name := range glob(other, pattern) {
 			if strings.HasPrefix(filepath.Base(name), "tmp_") {
 				continue
 			}
-			err := LinkOrCopy(filepath.Join(other, name), filepath.Join(s.repo.Store, name))
-			if err != nil {
+			if err := LinkOrCopy(filepath.Join(other, name), filepath.Join(s.repo.Store, name)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// glob lists the paths in dir that match a constant pattern. Only a malformed one makes [fs.Glob] fail.
+func glob(dir, pattern string) []string {
+	names, _ := fs.Glob(os.DirFS(dir), pattern)
+	return names
 }
 
 // LinkOrCopy gives a file that never changes a second name, unless that exists.
@@ -202,11 +201,7 @@ type contents struct {
 // contents passes over a pack that git could not use either.
 func (s Store) contents() (contents, error) {
 	c := contents{dir: s.Objects()}
-	names, err := fs.Glob(os.DirFS(c.dir), "pack/pack-*.idx")
-	if err != nil {
-		return c, err
-	}
-	for _, name := range names {
+	for _, name := range glob(c.dir, "pack/pack-*.idx") {
 		p, err := s.readPack(filepath.Join(c.dir, strings.TrimSuffix(name, ".idx")))
 		if err == nil {
 			c.packs = append(c.packs, p)
@@ -220,18 +215,12 @@ func (s Store) contents() (contents, error) {
 func (c contents) loosePath(id string) string { return filepath.Join(c.dir, id[:2], id[2:]) }
 
 func (c contents) has(id string) bool {
-	for _, p := range c.packs {
-		if p.has(id) {
-			return true
-		}
-	}
-	return exists(c.loosePath(id))
+	return slices.ContainsFunc(c.packs, func(p pack) bool { return p.has(id) }) || exists(c.loosePath(id))
 }
 
 // loose lists the objects that are in no pack.
 func (c contents) loose() (ids []string) {
-	names, _ := fs.Glob(os.DirFS(c.dir), "??/*") // the pattern is sound
-	for _, name := range names {
+	for _, name := range glob(c.dir, "??/*") {
 		if id := strings.Replace(name, "/", "", 1); isHex(id) {
 			ids = append(ids, id)
 		}

@@ -2,8 +2,6 @@ package git
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -19,9 +17,7 @@ const keepRefPins = "pin/"
 
 func (s Store) pinDir() string { return filepath.Join(s.repo.Store, "anchors") }
 
-func (s Store) pinFile(name string) string {
-	return filepath.Join(s.pinDir(), url.PathEscape(name))
-}
+func (s Store) pinFile(name string) string { return filepath.Join(s.pinDir(), url.PathEscape(name)) }
 
 // Pin keeps an object, and all that it reaches, under a name in the worktree's
 // store. An empty object drops the name.
@@ -61,13 +57,10 @@ func (s Store) Pinned(name string) (string, error) {
 		return "", nil
 	}
 	content, err := os.ReadFile(s.pinFile(name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
 	if id := strings.TrimSpace(string(content)); len(id) == len(s.repo.nullID()) && isHex(id) {
 		return id, nil
 	}
-	return "", err
+	return "", ignoreMissing(err)
 }
 
 // Pins returns the worktree's pinned objects by name. The object is empty
@@ -78,7 +71,7 @@ func (s Store) Pins() (map[string]string, error) {
 		return pins, nil
 	}
 	entries, err := os.ReadDir(s.pinDir())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if ignoreMissing(err) != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
@@ -94,9 +87,23 @@ func (s Store) Pins() (map[string]string, error) {
 	return pins, nil
 }
 
+// pinnedUnder returns the objects of the pins whose names start with a prefix.
+func pinnedUnder(pins map[string]string, prefix string) (ids []string) {
+	for name, id := range pins {
+		if strings.HasPrefix(name, prefix) && id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // Drop deletes the worktree's refs in the repository, and its store.
 func (s Store) Drop(ctx context.Context) error {
-	if err := s.worktree.dropKeepRefs(ctx); err != nil || s.repo.Store == "" {
+	prefix := s.worktree.RefPrefix
+	if !strings.HasPrefix(prefix, "refs/berth/") || prefix == "refs/berth/" {
+		return fault.New(fault.Damaged, "%q is not a prefix of a workspace's refs", prefix)
+	}
+	if err := s.repo.dropRefs(ctx, s.worktree.keepRef("*"), prefix); err != nil || s.repo.Store == "" {
 		return err
 	}
 	if err := os.RemoveAll(s.repo.Store); err != nil {
@@ -108,10 +115,8 @@ func (s Store) Drop(ctx context.Context) error {
 
 // Without turns objects into the revisions that leave them out of a git rev-list.
 func Without(objects ...string) (revisions []string) {
-	for _, object := range objects {
-		if object != "" {
-			revisions = append(revisions, "^"+object)
-		}
+	for _, object := range nonEmpty(objects) {
+		revisions = append(revisions, "^"+object)
 	}
 	return revisions
 }
@@ -127,12 +132,12 @@ func (s Store) withoutBase() []string {
 
 // reachable lists the objects that revisions reach. It fails if one is missing,
 // except from a partial clone.
-func (s Store) reachable(ctx context.Context, git Runner, revisions []string, options ...string) ([]string, error) {
+func (s Store) reachable(ctx context.Context, revisions []string) ([]string, error) {
 	args := []string{"rev-list", "--objects", "--no-object-names", "--ignore-missing"}
-	if promised, _ := fs.Glob(os.DirFS(s.repo.CommonDir), "objects/pack/*.promisor"); len(promised) > 0 {
+	if len(glob(s.repo.CommonDir, "objects/pack/*.promisor")) > 0 {
 		args = append(args, "--missing=allow-any")
 	}
-	out, err := git.Offline().WithLines(revisions...).Line(ctx, slices.Concat(args, options, []string{"--stdin"})...)
+	out, err := s.repo.Shared().Offline().WithLines(revisions...).Line(ctx, append(args, "--stdin")...)
 	return strings.Fields(out), err
 }
 
@@ -148,7 +153,7 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 		return err
 	}
 	revisions := slices.Concat([]string{object}, s.withoutBase(), Without(slices.Collect(maps.Values(pins))...))
-	borrowed, err := s.reachable(ctx, s.repo.Shared(), revisions)
+	borrowed, err := s.reachable(ctx, revisions)
 	borrowed = slices.DeleteFunc(borrowed, stored.has)
 	if err != nil || len(borrowed) == 0 {
 		return err
@@ -161,7 +166,7 @@ func (s Store) makeIndependent(ctx context.Context, object string) error {
 		if err := s.keepUsersCommits(ctx, theirs, pins); err != nil {
 			return err
 		}
-		borrowed, err = s.reachable(ctx, s.repo.Shared(), append(revisions, Without(theirs...)...))
+		borrowed, err = s.reachable(ctx, append(revisions, Without(theirs...)...))
 		if err != nil {
 			return err
 		}
@@ -187,9 +192,8 @@ func (s Store) usersCommits(ctx context.Context, revisions []string, stored cont
 	if len(parents) == 0 {
 		return nil, nil
 	}
-	others, err := git.WithLines(revisions...).Line(ctx,
-		"rev-list", "--ignore-missing", "--stdin", "--not", "--exclude="+
-			s.worktree.Branch, "--branches", "--tags", "--remotes")
+	others, err := git.WithLines(revisions...).Line(ctx, "rev-list", "--ignore-missing", "--stdin",
+		"--not", "--exclude="+s.worktree.Branch, "--branches", "--tags", "--remotes")
 	if err != nil {
 		return nil, err
 	}
@@ -217,10 +221,7 @@ func (s Store) Verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var keepRefs []RefUpdate
-	if s.worktree.Base != "" {
-		keepRefs = append(keepRefs, s.worktree.keepBase())
-	}
+	keepRefs := s.worktree.keepBase()
 	for name, id := range pins {
 		if id == "" {
 			return &Error{Args: []string{"pin"}, Status: 128, Stderr: s.pinFile(name) + " is garbled"}

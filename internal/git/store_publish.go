@@ -33,7 +33,7 @@ func (s Store) Publish(ctx context.Context, objects []string, have ...string) er
 	if len(objects) == 0 {
 		return nil
 	}
-	ids, err := s.reachable(ctx, s.repo.Shared(), slices.Concat(objects, s.withoutBase(), Without(have...)))
+	ids, err := s.reachable(ctx, slices.Concat(objects, s.withoutBase(), Without(have...)))
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -24,8 +23,8 @@ const (
 // is twice as large as all smaller ones together stays, so that no byte is
 // written again more than a few times. The store must be locked.
 func (s Store) rollUp(ctx context.Context) error {
-	if names, err := fs.Glob(os.DirFS(s.Objects()), "pack/pack-*.idx"); len(names) <= maxPacks {
-		return err
+	if len(glob(s.Objects(), "pack/pack-*.idx")) <= maxPacks {
+		return nil
 	}
 	stored, err := s.contents()
 	if err != nil {
@@ -94,10 +93,7 @@ func (s Store) Prune(ctx context.Context) error {
 	if slices.Contains(roots, "") {
 		return nil // nobody knows what a garbled pin kept
 	}
-	var (
-		packs []pack
-		loose []string
-	)
+	var packs []pack
 	for _, p := range stored.packs {
 		if withinGrace(p.path + ".pack") {
 			roots = slices.AppendSeq(roots, p.all)
@@ -105,6 +101,7 @@ func (s Store) Prune(ctx context.Context) error {
 			packs = append(packs, p)
 		}
 	}
+	var loose []string
 	for _, id := range stored.loose() {
 		if withinGrace(stored.loosePath(id)) {
 			roots = append(roots, id)
@@ -115,7 +112,7 @@ func (s Store) Prune(ctx context.Context) error {
 	if len(packs)+len(loose) == 0 {
 		return s.finishPruning()
 	}
-	reached, err := s.reachable(ctx, s.repo.Shared(), append(roots, Without(s.worktree.Base)...))
+	reached, err := s.reachable(ctx, append(roots, Without(s.worktree.Base)...))
 	if Exited(err, 128) {
 		return nil // a check that fails means keep
 	} else if err != nil {
@@ -157,9 +154,7 @@ func (s Store) prunedFile() string { return filepath.Join(s.repo.Store, "pruned"
 func (s Store) finishPruning() error {
 	var errs []error
 	for _, pattern := range []string{"objects/tmp_*", "objects/*/tmp_*"} {
-		names, err := fs.Glob(os.DirFS(s.repo.Store), pattern)
-		errs = append(errs, err)
-		for _, name := range names {
+		for _, name := range glob(s.repo.Store, pattern) {
 			if path := filepath.Join(s.repo.Store, name); !withinGrace(path) {
 				errs = append(errs, os.RemoveAll(path))
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -64,7 +63,7 @@ func (r Repo) AddWorktree(ctx context.Context, w WorktreeSpec) (worktrees []Work
 	for _, u := range w.Like {
 		b.revived[u.Rel] = strings.HasPrefix(u.RefPrefix, w.RefPrefix)
 	}
-	if _, err := b.result(w, b.add(ctx, r, w)); err != nil {
+	if err := b.build(ctx, r, w); err != nil {
 		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx)))
 	}
 	return b.worktrees, b.notes, nil
@@ -165,9 +164,9 @@ func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string,
 	var sub Repo
 	if i := slices.IndexFunc(w.Like, func(u Worktree) bool { return u.Rel == w.Rel }); i >= 0 {
 		sub = w.Like[i].Repo.Plain()
-	} else if root := filepath.Join(parent.Repo.Root, dir); w.Like == nil && parent.Repo.Root != "" {
-		if gitDir, common, ok := checkoutAt(root); ok {
-			sub = Repo{CommonDir: common, GitDir: gitDir, Root: root, Format: parent.Repo.Format}
+	} else if w.Like == nil && parent.Repo.Root != "" {
+		if checkout, ok := checkoutAt(filepath.Join(parent.Repo.Root, dir), parent.Repo.Format); ok {
+			sub = checkout
 		}
 	}
 	if !exists(sub.CommonDir) {
@@ -220,8 +219,8 @@ func (u Worktree) checkingOut(ctx context.Context, config Config) (git Runner, r
 		lock.release()
 		return git, nil, err
 	}
-	git = withFiltersAt(u.Git(), config, u.Repo).holding(lock).
-		withConfig("core.splitIndex", "false").withConfig("lfs.skipDownloadErrors", "true")
+	git = withFiltersAt(u.Git(), config, u.Repo).holding(lock).keepingLFSPointers()
+	git = git.withConfig("core.splitIndex", "false")
 	if _, set := config["checkout.workers"]; !set {
 		git = git.withConfig("checkout.workers", "0") // one for each core
 	}
@@ -236,24 +235,21 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 		return "", err
 	}
 	defer release()
-	if err := git.Run(ctx, "read-tree",
-		"--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base)); err != nil {
+	err = git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base))
+	if err != nil || !config.Bool("core.sparsecheckout") || u.spareIndex != "" {
 		return "", err
 	}
-	if !config.Bool("core.sparsecheckout") || u.spareIndex != "" {
-		return "", nil
-	}
 	tagged, err := git.Fields(ctx, "ls-files", "-z", "-t")
-	left := map[string]bool{}
+	var left []string
 	for _, line := range tagged {
 		if name, ok := strings.CutPrefix(line, "S "); ok {
-			left[name] = true
+			left = append(left, name)
 		}
 	}
 	if err != nil || len(left) == 0 {
 		return "", err
 	}
-	absent, err = u.Repo.Shared().withList(slices.Sorted(maps.Keys(left))...).Line(ctx, "hash-object", "-w", "--stdin")
+	absent, err = u.Repo.Shared().withList(Distinct(left...)...).Line(ctx, "hash-object", "-w", "--stdin")
 	if err != nil {
 		return "", err
 	}
