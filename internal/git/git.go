@@ -59,6 +59,22 @@ type Worktree struct {
 	spareIndex string
 }
 
+// BranchRef is the full name of the workspace's branch; empty in a submodule.
+func (u Worktree) BranchRef() string {
+	if u.Branch == "" {
+		return ""
+	}
+	return branchPrefix + u.Branch
+}
+
+// MessagePrefix starts a message about the worktree, unless that is the workspace's root.
+func (u Worktree) MessagePrefix() string {
+	if u.Rel == "." {
+		return ""
+	}
+	return "in " + Quote(u.Rel) + ", "
+}
+
 // fromRoot turns paths in the worktree into paths from the workspace's root.
 func (u Worktree) fromRoot(names []string) (paths []string) {
 	for _, name := range names {

@@ -243,16 +243,16 @@ func Exited(err error, status int) bool {
 }
 
 // WithLines sets git's standard input to one item a line.
-func (r Runner) WithLines(items ...string) Runner { return r.withItems(items, "\n") }
+func (r Runner) WithLines(items ...string) Runner { return r.WithStdin(Lines(items)) }
 
 // withList sets git's standard input to NUL-terminated items.
-func (r Runner) withList(items ...string) Runner { return r.withItems(items, "\x00") }
+func (r Runner) withList(items ...string) Runner { return r.WithStdin(terminated(items, "\x00")) }
 
-func (r Runner) withItems(items []string, end string) Runner {
-	if len(items) == 0 {
-		return r.WithStdin(nil)
-	}
-	return r.WithStdin(strings.NewReader(strings.Join(items, end) + end))
+// Lines returns input with one item a line.
+func Lines(items []string) io.Reader { return terminated(items, "\n") }
+
+func terminated(items []string, end string) io.Reader {
+	return strings.NewReader(strings.Join(append(slices.Clip(items), ""), end))
 }
 
 // pipe runs git while consume reads its output.

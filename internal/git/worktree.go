@@ -82,11 +82,7 @@ type builder struct {
 }
 
 func (b *builder) note(u Worktree, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	if u.Rel != "." {
-		text = "in " + Quote(u.Rel) + ", " + text
-	}
-	b.notes = append(b.notes, text)
+	b.notes = append(b.notes, u.MessagePrefix()+fmt.Sprintf(format, args...))
 }
 
 func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {

@@ -112,7 +112,7 @@ func TestALockThatAKilledSyncLeftIsCleared(t *testing.T) {
 	w.quiet()
 	u := w.worktrees[0]
 	tip := w.inside(commit("a", "agent") + "git rev-parse HEAD")
-	must(gitdir.With(u.hostDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) {
+	must(gitdir.With(hostDir(u.Worktree), func(d *gitdir.Dir) (*gitdir.Lock, error) {
 		return d.LockIndex(&index.Index{Format: u.format()}, u.Host.Look.IndexDigest)
 	}))
 	must(gitdir.With(u.privateDir(), func(d *gitdir.Dir) (*gitdir.Lock, error) {

@@ -20,7 +20,7 @@ import (
 // real submodule. So on the host all gitlinks are hidden, for as long as berth
 // has the tree.
 
-// hideGitlinks covers the gitlinks that the user's git has written since the last time.
+// hideGitlinks hides the gitlinks that the user's git has written since the last time.
 // It fails only while that git is at work, and the next sync tries again.
 func (u *hostSide) hideGitlinks() {
 	if stamp := u.Host.Look.IndexStamp; stamp != u.hiddenAt && HideGitlinks(u.Worktree) == nil {
@@ -30,7 +30,7 @@ func (u *hostSide) hideGitlinks() {
 
 // GitlinksHidden reports whether [HideGitlinks] has nothing to do. It changes nothing.
 func GitlinksHidden(u git.Worktree) (bool, error) {
-	return gitdir.With((&worktree{Worktree: u}).hostDir(), (*gitdir.Dir).GitlinksHidden)
+	return gitdir.With(hostDir(u), (*gitdir.Dir).GitlinksHidden)
 }
 
 // HideGitlinks keeps the host's git out of the worktree's gitlinks. A [Syncer] does that
@@ -74,13 +74,6 @@ func foreignRepository(dir string, worktrees []git.Worktree) bool {
 		!slices.ContainsFunc(worktrees, func(u git.Worktree) bool { return u.Admin == target })
 }
 
-func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
-	_, err := gitdir.With((&worktree{Worktree: u}).hostDir(), func(d *gitdir.Dir) (struct{}, error) {
-		return struct{}{}, change(d)
-	})
-	return err
-}
-
 // holdIndex keeps the user's git status from running a hook of the sandbox's.
 // That command saves the index if it can lock it, and then runs the hooks for
 // post-index-change. So while the tree has such a hook that the user's checkout
@@ -100,9 +93,8 @@ func (u *hostSide) holdIndex(ctx context.Context) {
 	// This fails only while the user's git has the lock.
 	if onHost(u.Worktree, (*gitdir.Dir).HoldIndex) == nil && hook != u.HeldFor {
 		u.HeldFor = hook
-		caller.Note(ctx,
-			"%s is not as in your checkout, and your own git status in the tree would run it; until it is, "+
-				"berth holds index.lock there, so stage and commit inside the workspace",
+		caller.Note(ctx, "%s is not as in your checkout, and your own git status in the tree would run it; "+
+			"until it is, berth holds index.lock there, so stage and commit inside the workspace",
 			git.Quote(filepath.Join(u.Rel, hook)))
 	}
 }

@@ -1,6 +1,7 @@
 package private
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,18 @@ type hostSide struct {
 	hiddenAt string
 }
 
+func hostDir(u git.Worktree) gitdir.Location {
+	return gitdir.Location{
+		Path: u.Admin, Common: u.Repo.CommonDir, Format: index.Format(u.Repo.Format), Branch: u.BranchRef(),
+	}
+}
+
+// onHost opens the worktree's real git directory for a change.
+func onHost(u git.Worktree, change func(*gitdir.Dir) error) error {
+	_, err := gitdir.With(hostDir(u), func(d *gitdir.Dir) (struct{}, error) { return struct{}{}, change(d) })
+	return err
+}
+
 // worktreeGit also sees the worktree's own HEAD.
 func (u *hostSide) worktreeGit() git.Runner {
 	return u.Repo.Plain().Shared().Offline().WithEnv("GIT_DIR=" + u.Admin)
@@ -34,7 +47,7 @@ func (u *hostSide) worktreeGit() git.Runner {
 
 func (u *hostSide) look(ctx context.Context) (gitdir.Look, error) {
 	last := u.Host.Look
-	look, err := u.memo.Look(u.hostDir(), last)
+	look, err := u.memo.Look(hostDir(u.Worktree), last)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return look, fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
@@ -55,8 +68,8 @@ func (u *hostSide) look(ctx context.Context) (gitdir.Look, error) {
 	if look.Refs != "" && look.Refs == last.Refs {
 		return look, nil
 	}
-	look.Head, err = u.worktreeGit().Line(ctx, "symbolic-ref", "-q", "HEAD")
-	if err != nil && !git.Exited(err, 1) {
+	look.Head, err = u.worktreeGit().Lookup(ctx, "symbolic-ref", "-q", "HEAD")
+	if err != nil {
 		return look, err
 	}
 	look.Commit, err = u.worktreeGit().Resolve(ctx, "HEAD")
@@ -72,7 +85,7 @@ func (u *hostSide) refresh(ctx context.Context) error {
 	state := u.Host.State
 	state.Commit = look.Commit
 	if look.IndexDigest != u.Host.Look.IndexDigest {
-		ix, err := gitdir.With(u.hostDir(), (*gitdir.Dir).ReadIndex)
+		ix, err := gitdir.With(hostDir(u.Worktree), (*gitdir.Dir).ReadIndex)
 		if err != nil {
 			return err
 		}
@@ -98,8 +111,8 @@ func (u *hostSide) refresh(ctx context.Context) error {
 // appeared is gone: editors take it for a moment all the time.
 func (u *hostSide) await(ctx context.Context) error {
 	for u.Host.Look.Locked {
-		if lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock")); err == nil &&
-			time.Since(lock.ModTime()).Abs() > time.Second {
+		lock, err := os.Lstat(filepath.Join(u.Admin, "index.lock"))
+		if err == nil && time.Since(lock.ModTime()).Abs() > time.Second {
 			break
 		}
 		select {
@@ -120,7 +133,7 @@ func (u *hostSide) inUse() error {
 	case look.Operation != "":
 		return fault.New(fault.Busy, "git %s is under way in the tree outside the sandbox", look.Operation).
 			WithHint("finish or abort it in %s", u.Tree)
-	case u.Branch != "" && look.Head != u.branch():
+	case u.Branch != "" && look.Head != u.BranchRef():
 		return fault.New(fault.Mismatched, "outside the sandbox the tree is not on %s", u.Branch).
 			WithHint("git -C %s switch %s", shellword.Quote(u.Tree), shellword.Quote(u.Branch))
 	case look.Locked:
@@ -130,7 +143,13 @@ func (u *hostSide) inUse() error {
 	return nil
 }
 
-// move gives the worktree new content, if it still has that of u.Host.
+// ready reads the host's side, and fails unless berth may move it now.
+func (u *hostSide) ready(ctx context.Context) error {
+	return cmp.Or(u.refresh(ctx), u.await(ctx), u.inUse())
+}
+
+// move gives the worktree new content, if it still has that of u.Host. Both sides
+// then agree on that content.
 func (u *hostSide) move(ctx context.Context, to content) error {
 	if err := u.owns(ctx); err != nil {
 		return err
@@ -138,31 +157,33 @@ func (u *hostSide) move(ctx context.Context, to content) error {
 	if err := u.objects.publish(ctx, to); err != nil {
 		return err
 	}
-	_, err := gitdir.With(u.hostDir(), func(d *gitdir.Dir) (done bool, err error) {
-		from := contentOf(u.Host.State)
-		if to.staged == from.staged {
-			return true, u.moveHead(ctx, to.Commit)
+	err := onHost(u.Worktree, func(d *gitdir.Dir) error {
+		if to.staged == contentOf(u.Host.State).staged {
+			return u.moveHead(ctx, to.Commit)
 		}
 		ix, err := u.objects.loadIndex(ctx, to.staged)
 		if err != nil {
-			return false, err
+			return err
 		}
 		ix.HideGitlinks(index.All)
 		lock, err := d.LockIndex(ix, u.Host.Look.IndexDigest)
 		if err != nil {
-			return false, err
+			return err
 		}
 		defer lock.Release()
 		if err := u.moveHead(ctx, to.Commit); err != nil {
-			return false, err
+			return err
 		}
 		crashpoint.Reach("sync.branch")
 		if err := lock.Commit(); err != nil {
-			return false, err
+			return err
 		}
 		u.Host.State, u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = to.in(u.Host.State), "", ix.Digest()
-		return true, nil
+		return nil
 	})
+	if err == nil {
+		u.Agreed = to
+	}
 	return err
 }
 
@@ -175,7 +196,7 @@ func (u *hostSide) moveHead(ctx context.Context, commit string) error {
 	}
 	var err error
 	if u.Branch != "" {
-		err = u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.branch(), New: commit, Old: old, Create: old == ""})
+		err = u.Repo.UpdateRefs(ctx, git.RefUpdate{Name: u.BranchRef(), New: commit, Old: old, Create: old == ""})
 	} else {
 		err = u.worktreeGit().Run(ctx, "update-ref", "--no-deref", "-m", "berth", "HEAD", commit, old)
 	}

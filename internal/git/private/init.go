@@ -36,7 +36,7 @@ import (
 // guest does not share the host's files, do not copy the directory to it: the
 // first sync makes one there.
 func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
-	dir, objects := describe(u)
+	dir := describe(u)
 	if _, err := os.Lstat(u.Private); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
@@ -44,10 +44,7 @@ func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
 	if err := os.RemoveAll(draft); err != nil {
 		return dir, err
 	}
-	first, err := build(ctx, u, draft, objects)
-	if err == nil {
-		err = first.write(seedPath(u))
-	}
+	err := build(ctx, u, draft)
 	if err == nil {
 		err = os.Rename(draft, u.Private)
 	}
@@ -61,37 +58,29 @@ func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
 // that is interrupted. It returns once the directory can be mounted. Nothing may
 // run in the sandbox before fill has succeeded.
 func Begin(u git.Worktree) (dir provider.GitDir, fill func(context.Context) error, err error) {
-	dir, objects := describe(u)
 	if err := os.RemoveAll(u.Private); err != nil {
 		return dir, nil, err
 	}
-	return dir, func(ctx context.Context) error {
-		first, err := build(ctx, u, u.Private, objects)
-		if err != nil {
-			return err
-		}
-		return first.write(seedPath(u))
-	}, os.MkdirAll(u.Private, 0o755)
+	fill = func(ctx context.Context) error { return build(ctx, u, u.Private) }
+	return describe(u), fill, os.MkdirAll(u.Private, 0o755)
 }
 
-// describe also returns the directories of git objects that are borrowed.
-func describe(u git.Worktree) (dir provider.GitDir, objects []string) {
-	objects = objectDirectories(u)
-	dir = provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: slices.Clone(objects)}
-	for _, borrowed := range objects {
+// describe says what a sandbox has to be given for its git to work.
+func describe(u git.Worktree) provider.GitDir {
+	borrowed := objectDirectories(u)
+	for _, objects := range borrowed {
 		// Git LFS looks here, beside each alternate.
-		if large := filepath.Join(borrowed, "..", "lfs", "objects"); isDir(large) {
-			dir.Borrowed = append(dir.Borrowed, large)
+		if large := filepath.Join(objects, "..", "lfs", "objects"); isDir(large) {
+			borrowed = append(borrowed, large)
 		}
 	}
-	dir.Borrowed = append(dir.Borrowed, u.Repo.Store)
-	return dir, borrowedDirectories(u)
+	return provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: append(borrowed, u.Repo.Store)}
 }
 
-// build writes a copy of the host's side at draft, and returns the sync state that
-// says so.
-func build(ctx context.Context, from git.Worktree, draft string, objects []string) (*syncState, error) {
-	u := newPair(from, nil)
+// build writes a copy of the host's side at draft, and at [seedPath] the sync state
+// that says so.
+func build(ctx context.Context, from git.Worktree, draft string) error {
+	u := newPair(from, &Config{})
 	u.Stored = true
 	var (
 		group    errgroup.Group
@@ -122,44 +111,41 @@ func build(ctx context.Context, from git.Worktree, draft string, objects []strin
 		return err
 	})
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return err
 	}
-	state := git.State{
-		Worktree: u.Rel, Head: look.Head, Commit: look.Commit, Index: first.Index, IndexExtra: first.Extra,
-		Refs: git.NoRefs,
-	}
-	if u.Branch != "" {
-		state.Head = u.branch()
-	}
+	u.Agreed = content{Commit: look.Commit, staged: first.staged}
+	state := u.Agreed.in(git.State{Worktree: u.Rel, Head: cmp.Or(u.BranchRef(), look.Head), Refs: git.NoRefs})
 	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
 		if err := u.objects.pinState(ctx, state); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if look.IndexDigest != first.digest {
 		look.IndexStamp, look.IndexDigest = "", first.digest
 	}
-	u.Host, u.Agreed = side{Look: look, State: state}, contentOf(state)
+	u.Host = side{Look: look, State: state}
 
 	mirror.Files = u.sandbox.mirrorFiles()
 	u.Mirror.Digest = mirrorDigest(mirror)
 	dir := u.privateDir()
 	dir.Path = draft
-	if err := gitdir.Repair(dir, 0, u.sandbox.skeleton(config, objects)); err != nil {
-		return nil, err
+	if err := gitdir.Repair(dir, 0, skeleton(config, borrowedDirectories(from))); err != nil {
+		return err
 	}
 	inside, err := gitdir.With(dir, func(d *gitdir.Dir) (gitdir.Look, error) {
 		_, err := d.Mirror(mirror)
 		if err == nil {
-			err = cmp.Or(d.CreateIndex(first.file),
-				d.Move(gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"},
-					nil))
+			move := gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}
+			err = cmp.Or(d.CreateIndex(first.file), d.Move(move, nil))
 		}
 		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})
+	if err != nil {
+		return err
+	}
 	u.Inside = side{Look: inside, State: state}
 	u.SavedRefs = refsCopy{Stamp: inside.Refs, Digest: savedRefsDigest(gitdir.SavedRefs{}), ID: git.NoRefs}
-	return &u.syncState, err
+	return u.write(seedPath(from))
 }
 
 // firstIndex is the host's index, and a copy that needs no other file.
@@ -170,7 +156,7 @@ type firstIndex struct {
 }
 
 func (u *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
-	return gitdir.With(u.hostDir(), func(d *gitdir.Dir) (first firstIndex, _ error) {
+	return gitdir.With(hostDir(u.Worktree), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
 		if index.MayHaveGitlinks(first.file.Data) {

@@ -56,7 +56,7 @@ func (u *transfer) receiveLargeFiles(ctx context.Context) error {
 		return err
 	}
 	if len(infos) != len(paths) {
-		return errBadAnswer()
+		return errBadAnswer
 	}
 	left := most.largeBytes
 	for _, info := range infos {

@@ -35,9 +35,7 @@ type mirrored struct {
 
 // mirroredRefs leave out berth's own refs, and the stash that all of the user's
 // worktrees share.
-func mirroredRefs() []string {
-	return []string{"refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"}
-}
+var mirroredRefs = []string{"refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"}
 
 // stampMirror says how the files that the mirror is made from are now. The
 // workspace's own branch is not among them.
@@ -47,12 +45,12 @@ func (u *sandboxSide) stampMirror() (m mirrored) {
 		filepath.Join(common, "reftable", "tables.list"))
 	m.folders = slices.Clone(files)
 	began := time.Now()
-	for _, top := range mirroredRefs() {
+	for _, top := range mirroredRefs {
 		top = filepath.Join(common, top)
 		m.folders = append(m.folders, top)
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			switch {
-			case err != nil || path == top || path == filepath.Join(common, u.branch()):
+			case err != nil || path == top || path == filepath.Join(common, u.BranchRef()):
 			case entry.IsDir():
 				m.folders = append(m.folders, path)
 			default:
@@ -83,9 +81,9 @@ func stampOf(paths []string, since time.Time) string {
 
 func (u *sandboxSide) hostRefs(ctx context.Context) (gitdir.Refs, error) {
 	const format = "--format=%(if)%(symref)%(then)" + gitdir.Symbolic + "%(symref)%(else)%(objectname)%(end) %(refname)"
-	out, err := u.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs()...)...)
+	out, err := u.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs...)...)
 	refs := gitdir.ParseRefs([]byte(out))
-	delete(refs, u.branch())
+	delete(refs, u.BranchRef())
 	return refs, err
 }
 
@@ -131,8 +129,8 @@ func mirrorDigest(m gitdir.Mirror) string {
 func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error {
 	last, using := u.Mirror, look.Head+" "+look.Operation
 	catchUp := last.Behind != "" && last.Behind != using
-	if look.Damage != 0 || !catchUp && last.foldersStamp != "" &&
-		last.foldersStamp == stampOf(last.folders, time.Now()) {
+	unchanged := last.foldersStamp != "" && last.foldersStamp == stampOf(last.folders, time.Now())
+	if look.Damage != 0 || unchanged && !catchUp {
 		return nil
 	}
 	next := u.stampMirror()

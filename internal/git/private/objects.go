@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
 	"github.com/berth/berth/internal/tree/index"
 )
@@ -23,29 +23,15 @@ type objectStore struct{ *worktree }
 const progressFile = "operation.tar"
 
 // plainIndex keeps git from splitting or thinning a scratch index.
-func plainIndex() []string {
-	return []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "index.sparse=false"}
-}
+var plainIndex = []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "index.sparse=false"}
 
-// set returns ids sorted, without repeats or blanks.
-func set(ids ...string) []string {
-	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" })
-	slices.Sort(ids)
-	return slices.Compact(ids)
-}
-
-func lines(prefix string, ids []string) string {
-	var out strings.Builder
-	for _, id := range ids {
-		out.WriteString(prefix + id + "\n")
-	}
-	return out.String()
-}
+// objectTypes maps ids to commit, tree, blob or tag.
+type objectTypes map[string]string
 
 // types returns the type of each object that the host has.
-func (u *objectStore) types(ctx context.Context, ids []string) (map[string]string, error) {
+func (u *objectStore) types(ctx context.Context, ids []string) (objectTypes, error) {
 	out, err := u.git().WithLines(ids...).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
-	types := map[string]string{}
+	types := objectTypes{}
 	for line := range strings.SplitSeq(out, "\n") {
 		if id, kind, ok := strings.Cut(line, " "); ok && kind != "missing" {
 			types[id] = kind
@@ -63,22 +49,23 @@ func (u *objectStore) commit(ctx context.Context, tree, message string, parents 
 	return u.commitAt(ctx, time.Now().Unix(), tree, message, parents)
 }
 
-func (u *objectStore) commitAt(
-	ctx context.Context, when int64, tree, message string, parents []string,
-) (string, error) {
-	who := fmt.Sprintf("berth <berth@localhost> %d +0000", when)
-	return u.store(ctx, "commit", fmt.Appendf(nil, "tree %s\n%sauthor %s\ncommitter %s\n\n%s\n",
-		tree, lines("parent ", set(parents...)), who, who, message))
+func (u *objectStore) commitAt(ctx context.Context, at int64, tree, message string, parents []string) (string, error) {
+	text := []byte("tree " + tree + "\n")
+	for _, parent := range git.Distinct(parents...) {
+		text = fmt.Appendf(text, "parent %s\n", parent)
+	}
+	who := fmt.Sprintf("berth <berth@localhost> %d +0000", at)
+	return u.store(ctx, "commit", fmt.Appendf(text, "author %s\ncommitter %s\n\n%s\n", who, who, message))
 }
 
 // tree makes a tree that holds other trees and blobs, each under its own id,
 // and a file if it is given a name for one.
 func (u *objectStore) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
 	var list bytes.Buffer
-	for _, id := range set(trees...) {
+	for _, id := range git.Distinct(trees...) {
 		fmt.Fprintf(&list, "040000 tree %s\t%s\n", id, id)
 	}
-	for _, id := range set(blobs...) {
+	for _, id := range git.Distinct(blobs...) {
 		fmt.Fprintf(&list, "100644 blob %s\t%s\n", id, id)
 	}
 	if name != "" {
@@ -92,9 +79,7 @@ func (u *objectStore) tree(ctx context.Context, trees, blobs []string, name stri
 }
 
 func (u *objectStore) readFile(ctx context.Context, tree, name string) ([]byte, error) {
-	var out bytes.Buffer
-	err := u.git().Stream(ctx, &out, "cat-file", "blob", tree+":"+name)
-	return out.Bytes(), err
+	return u.git().Output(ctx, "cat-file", "blob", tree+":"+name)
 }
 
 // storeExtra makes a State's IndexExtra: a tree, so that it keeps the versions
@@ -119,12 +104,12 @@ func (u *objectStore) storeProgress(ctx context.Context, archive []byte, commits
 
 // storeIndex turns an index of the host's into objects.
 func (u *objectStore) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
-	tree, err = gitdir.With(u.hostDir(), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
+	tree, err = gitdir.With(hostDir(u.Worktree), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
 	if err == nil && tree == "" {
 		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
 		defer os.Remove(merged)
-		tree, err = u.git().
-			WithEnv("GIT_INDEX_FILE="+merged).Line(ctx, append(plainIndex(), "write-tree", "--missing-ok")...)
+		git := u.git().WithEnv("GIT_INDEX_FILE=" + merged)
+		tree, err = git.Line(ctx, append(plainIndex, "write-tree", "--missing-ok")...)
 	}
 	if err == nil {
 		extra, err = u.storeExtra(ctx, ix.Extra())
@@ -158,13 +143,12 @@ func (u *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, er
 	}
 	defer os.Remove(scratch)
 	git := u.git().WithEnv("GIT_INDEX_FILE=" + scratch)
-	if err := git.Run(ctx, append(plainIndex(), "read-tree", s.Index)...); err != nil {
+	if err := git.Run(ctx, append(plainIndex, "read-tree", s.Index)...); err != nil {
 		return nil, err
 	}
 	extra, err := u.Repo.ReadExtra(ctx, s.Extra)
 	if info := extra.IndexInfo(); err == nil && len(info) > 0 {
-		err = git.WithStdin(bytes.NewReader(info)).Run(ctx,
-			append(plainIndex(), "update-index", "-z", "--index-info")...)
+		err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex, "update-index", "-z", "--index-info")...)
 	}
 	if err != nil {
 		return nil, err

@@ -39,8 +39,8 @@ func (s *Syncer) Unsynced() bool {
 			return true
 		}
 		for _, name := range []string{"HEAD", "index", "logs/HEAD"} {
-			if info, err := os.Lstat(filepath.Join(u.Private, name)); err == nil &&
-				info.ModTime().After(synced.ModTime()) {
+			info, err := os.Lstat(filepath.Join(u.Private, name))
+			if err == nil && info.ModTime().After(synced.ModTime()) {
 				return true
 			}
 		}

@@ -14,7 +14,7 @@ const (
 	statesPin = "states"
 	// liveRefsPin follows the private branches and the stash.
 	liveRefsPin = "private"
-	// removedRefsPin is the set of saved refs of a removed tree, which the first syncs of a new
+	// removedRefsPin holds the saved refs of a removed tree, which the first syncs of a new
 	// tree must not overwrite.
 	removedRefsPin = "saved"
 	// keptPrefix starts the pins of what the host had when both sides moved.
@@ -25,21 +25,21 @@ const (
 
 // pinState keeps a state's objects.
 func (u *objectStore) pinState(ctx context.Context, state git.State) error {
-	return u.extendChain(ctx, true, state)
-}
-
-func (u *objectStore) extendChain(ctx context.Context, keepEarlier bool, states ...git.State) error {
 	earlier, err := u.Store().Pinned(statesPin)
 	if err != nil {
 		return err
 	}
-	var trees, parents []string
-	if keepEarlier {
-		parents = append(parents, earlier)
-	}
+	return u.pinStates(ctx, earlier, state)
+}
+
+// pinStates points [statesPin] at a new commit that reaches the states' objects and
+// an earlier such commit, if one is given.
+func (u *objectStore) pinStates(ctx context.Context, earlier string, states ...git.State) error {
+	var trees []string
+	parents := []string{earlier}
 	for _, s := range states {
-		trees, parents = append(trees, s.Index, s.IndexExtra), append(parents, s.Commit, s.Progress,
-			savedRefsCommit(s.Refs))
+		trees = append(trees, s.Index, s.IndexExtra)
+		parents = append(parents, s.Commit, s.Progress, savedRefsCommit(s.Refs))
 	}
 	tree, err := u.tree(ctx, trees, nil, "", nil)
 	if err != nil {
@@ -81,7 +81,7 @@ func Prune(ctx context.Context, of git.Worktree, dir string, keep []git.State) e
 func (u *objectStore) prune(ctx context.Context, keep []git.State) error {
 	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Worktree != u.Rel })
 	keep = append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))
-	if err := u.extendChain(ctx, false, keep...); err != nil {
+	if err := u.pinStates(ctx, "", keep...); err != nil {
 		return err
 	}
 	return u.Store().Prune(ctx)

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -29,17 +28,17 @@ import (
 type transfer struct {
 	*worktree
 	objects *objectStore
-	// refused is the last transfer that was too large.
-	refused refusal
+	// refusedObjects were the last to be too large, and refusal says so. They are
+	// remembered so that each sync does not read up to the limit again.
+	refusedObjects string
+	refusal        error
 }
 
 // receive copies objects out of the private directory, with all that they
 // reach, and returns their types. Those that are needed must turn out to have
 // the given types; the optional ones may not exist at all.
-func (u *transfer) receive(
-	ctx context.Context, needed map[string]string, optional []string,
-) (map[string]string, error) {
-	wanted := set(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
+func (u *transfer) receive(ctx context.Context, needed objectTypes, optional []string) (objectTypes, error) {
+	wanted := git.Distinct(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
 	types, err := u.objects.types(ctx, wanted)
 	if err != nil {
 		return nil, err
@@ -66,8 +65,8 @@ func (u *transfer) receive(
 
 func (u *transfer) receiveLacking(ctx context.Context, lacking []string) error {
 	key := strings.Join(lacking, " ")
-	if key == u.refused.objects {
-		return u.refused.reason
+	if key == u.refusedObjects {
+		return u.refusal
 	}
 	// First, so that the host never has a pointer without its content.
 	if err := u.receiveLargeFiles(ctx); err != nil {
@@ -75,7 +74,7 @@ func (u *transfer) receiveLacking(ctx context.Context, lacking []string) error {
 	}
 	err := u.receivePack(ctx, lacking)
 	if _, refused := errors.AsType[*tooLarge](err); refused {
-		u.refused = refusal{objects: key, reason: err}
+		u.refusedObjects, u.refusal = key, err
 	}
 	return err
 }
@@ -105,16 +104,13 @@ func pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
 
 // listObjects is the git command that names what a pack must hold. It passes
 // over objects that are absent, as they may be from a partial clone.
-func listObjects() []string {
-	return []string{"rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"}
-}
+var listObjects = []string{"rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"}
 
 func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
-	have := set(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
-	revisions := lines("", wanted) + lines("^", have)
+	have := git.Distinct(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
+	revisions := slices.Concat(wanted, git.Without(have...))
 	if u.config.RemoteTree {
-		sent, _ := os.ReadFile(u.file("sent"))
-		revisions += string(sent)
+		revisions = append(revisions, u.sent()...)
 	}
 	// --strict insists on every object that the pack refers to, which a partial
 	// clone need not have. There the links are checked as git fetch does it.
@@ -123,7 +119,7 @@ func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
 		check = packCheck{option: "--fsck-objects", links: true, have: have}
 	}
 	return u.copyPack(ctx, check, func(list io.Writer) error {
-		return u.gitInside(ctx, strings.NewReader(revisions), list, listObjects()...)
+		return u.gitInside(ctx, git.Lines(revisions), list, listObjects...)
 	})
 }
 
@@ -140,7 +136,7 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 		if u.unread == nil {
 			continue
 		}
-		err := u.transfer.gitInside(ctx, strings.NewReader(lines("^", set(u.Base))), io.Discard,
+		err := u.transfer.gitInside(ctx, git.Lines(git.Without(u.Base)), io.Discard,
 			"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--all", "--stdin")
 		if err != nil {
 			return err
@@ -167,7 +163,7 @@ func (s *Syncer) Recover(ctx context.Context) error {
 }
 
 // packCheck says how a pack is checked: by an option of git index-pack, and
-// perhaps by [objectStore.checkLinks].
+// perhaps by [checkLinks].
 type packCheck struct {
 	option string
 	links  bool
@@ -220,57 +216,48 @@ func (u *objectStore) acceptPack(ctx context.Context, stream io.Reader, check pa
 	}
 	runner := u.Repo.Quarantined(quarantine).Offline()
 	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check.option, "--index-version=2")
+	report, _, _ = strings.Cut(report, "\n")
+	name := "/pack/pack-" + strings.TrimPrefix(report, "pack\t")
 	err = cmp.Or(bounded.failure, err)
 	if err == nil && check.links {
-		err = u.checkLinks(ctx, runner, quarantine, check.have)
+		err = checkLinks(ctx, runner, quarantine+name+".idx", check.have)
 	}
 	if err != nil {
 		return err
 	}
 	crashpoint.Reach("sync.pack")
-	report, _, _ = strings.Cut(report, "\n")
-	name := "pack-" + strings.TrimPrefix(report, "pack\t")
-	return errors.Join(
-		os.Rename(filepath.Join(quarantine, "pack", name+".pack"), filepath.Join(objects, "pack", name+".pack")),
-		os.Rename(filepath.Join(quarantine, "pack", name+".idx"), filepath.Join(objects, "pack", name+".idx")),
-	)
+	admit := func(file string) error { return os.Rename(quarantine+file, objects+file) }
+	return errors.Join(admit(name+".pack"), admit(name+".idx"))
 }
 
-// checkLinks demands that whatever the objects in quarantine refer to is either
+// checkLinks demands that whatever the objects of a pack refer to is either
 // there or promised by the remote.
-func (u *objectStore) checkLinks(ctx context.Context, runner git.Runner, quarantine string, have []string) error {
-	indexes, _ := fs.Glob(os.DirFS(quarantine), "pack/*.idx")
-	revisions := git.Without(have...)
-	for _, name := range indexes {
-		data, err := os.ReadFile(filepath.Join(quarantine, name))
-		if err != nil {
-			return err
-		}
-		listing, err := runner.WithStdin(bytes.NewReader(data)).Line(ctx, "show-index")
-		if err != nil {
-			return err
-		}
-		for line := range strings.Lines(listing) {
-			revisions = append(revisions, strings.Fields(line)[1])
-		}
+func checkLinks(ctx context.Context, runner git.Runner, packIndex string, have []string) error {
+	data, err := os.ReadFile(packIndex)
+	if err != nil {
+		return err
 	}
-	return runner.WithLines(revisions...).Run(ctx, "rev-list",
-		"--objects", "--quiet", "--missing=allow-promisor", "--stdin")
+	listing, err := runner.WithStdin(bytes.NewReader(data)).Line(ctx, "show-index")
+	if err != nil {
+		return err
+	}
+	revisions := git.Without(have...)
+	for line := range strings.Lines(listing) {
+		revisions = append(revisions, strings.Fields(line)[1])
+	}
+	runner = runner.WithLines(revisions...)
+	return runner.Run(ctx, "rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
 }
 
 // gitInside runs git on the private directory, with [gitdir.MergedIndex] for
 // its index. It never looks at the tree or the network.
 func (u *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
+	env = append(append(env, git.OfflineEnv()...), "GIT_DIR="+u.Private, "GIT_WORK_TREE="+u.Private,
+		"GIT_INDEX_FILE="+path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C")
+	program := []string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
-		Argv: slices.Concat([]string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"},
-			plainIndex(), args),
-		Dir: u.Private,
-		Env: slices.Concat([]string(env), git.OfflineEnv(), []string{
-			"GIT_DIR=" + u.Private, "GIT_WORK_TREE=" + u.Private,
-			"GIT_INDEX_FILE=" + path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C",
-		}),
-		Stdin: stdin, Stdout: stdout,
+		Argv: slices.Concat(program, plainIndex, args), Dir: u.Private, Env: env, Stdin: stdin, Stdout: stdout,
 	})
 	if err == nil && result.ExitCode != 0 {
 		stderr, _, _ := bytes.Cut(clip.Head(result.Stderr, 300), []byte("\n"))
@@ -303,12 +290,6 @@ type tooLarge struct {
 
 func (e *tooLarge) Error() string {
 	return fmt.Sprintf("%s come to more than the %d %s that berth takes at once", e.what, e.most, e.unit)
-}
-
-// refusal is remembered, so that each sync does not read up to the limit again.
-type refusal struct {
-	objects string
-	reason  error
 }
 
 // boundedReader fails once more than most bytes have been read.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/index"
@@ -13,7 +12,7 @@ import (
 
 // reconcile gives both sides the same commit and index.
 func (u *pair) reconcile(ctx context.Context) error {
-	if state := u.Inside.State; u.usersBranch() && !state.OnBranch() && state.Operation == "" {
+	if u.offUsersBranch(u.Inside.State) && u.Inside.State.Operation == "" {
 		return u.followBranch(ctx)
 	}
 	inside := contentOf(u.Inside.State)
@@ -63,30 +62,25 @@ func (u *pair) reconcile(ctx context.Context) error {
 		}
 	}
 	if target != inside {
-		if err := u.sandbox.move(ctx, target.in(u.Inside.State), nil, false,
-			"berth: changed outside the sandbox"); err != nil {
+		err := u.sandbox.move(ctx, target.in(u.Inside.State), nil, false, "berth: changed outside the sandbox")
+		if err != nil {
 			return err
 		}
 		crashpoint.Reach("sync.inside")
 	}
 	if overruled != "" {
-		caller.Note(ctx,
-			"%s%s was moved both inside and outside the sandbox; it goes on from the outside's commit, "+
-				"with the inside's changes staged, and the inside's version is kept as %s",
-			u.messagePrefix(), u.Branch, overruled)
+		u.note(ctx, "%s was moved both inside and outside the sandbox; it goes on from the outside's commit, "+
+			"with the inside's changes staged, and the inside's version is kept as %s", u.Branch, overruled)
 	}
 	u.Agreed = host
 	if displaced {
-		caller.Note(ctx, "%sgit was used both inside and outside the sandbox; "+
-			"the workspace goes on from the inside's version, and the other is kept as %s", u.messagePrefix(), kept)
+		u.note(ctx, "git was used both inside and outside the sandbox; "+
+			"the workspace goes on from the inside's version, and the other is kept as %s", kept)
 	}
-	if target != host {
-		if err := u.hostSide.move(ctx, target); err != nil {
-			return err
-		}
+	if target == host {
+		return nil
 	}
-	u.Agreed = target
-	return nil
+	return u.hostSide.move(ctx, target)
 }
 
 // combine decides what both sides are to have, and whether that leaves out
@@ -153,6 +147,6 @@ func (u *pair) keep(ctx context.Context, c content) (string, error) {
 			return "", err
 		}
 	}
-	return "commit " + commit + ", which git inside the workspace can show", errors.Join(
-		u.Store().Pin(ctx, name, commit), u.transfer.send(ctx, commit))
+	err = errors.Join(u.Store().Pin(ctx, name, commit), u.transfer.send(ctx, commit))
+	return "commit " + commit + ", which git inside the workspace can show", err
 }

@@ -184,8 +184,7 @@ func TestABranchThatWasRemovedAheadBeforeAnUpgradeStaysAhead(t *testing.T) {
 	w.reopen()
 	state, base := w.step("git switch -qc topic;"+commit("b", "topic")), w.worktree().Base
 	old := gitdir.SavedRefs{Refs: gitdir.Refs{"refs/heads/task": base, "refs/heads/topic": state.Commit}}
-	must(w.worktrees[0].objects.pinSavedRefs(w.ctx, removedRefsPin, old,
-		map[string]string{base: "commit", state.Commit: "commit"}))
+	w.check(w.worktree().Store().Pin(w.ctx, removedRefsPin, must(w.worktrees[0].objects.storeSavedRefs(w.ctx, old))))
 	w.remove()
 
 	again := open(t, w.repo, options{})

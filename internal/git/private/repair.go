@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/gitdir"
 )
@@ -35,11 +34,11 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if err := u.save(); err != nil {
 		return failed, err
 	}
-	if _, err := wire.GitRepair.Call(ctx, u.config.Guest,
-		request(u.worktree, wire.GitParts{Damage: damage, Files: u.skeleton(config, borrowed)})); err != nil {
+	parts := wire.GitParts{Damage: damage, Files: skeleton(config, borrowed)}
+	if _, err := wire.GitRepair.Call(ctx, u.config.Guest, request(u.worktree, parts)); err != nil {
 		return failed, err
 	}
-	u.Mirror = (mirrored{})
+	u.Mirror = mirrored{}
 	if u.server != nil {
 		u.server.announced = false
 	}
@@ -63,8 +62,8 @@ func (u *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	}
 	u.Repairing = 0
 	if !u.config.RemoteTree || damage != gitdir.DamagedWhole {
-		caller.Note(ctx, "%sthe sandbox's git directory was damaged; "+
-			"what was missing has been put back as of the last command", u.messagePrefix())
+		u.note(ctx, "the sandbox's git directory was damaged; "+
+			"what was missing has been put back as of the last command")
 	}
 	return looks[0], nil
 }
@@ -91,8 +90,8 @@ func (u *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 	move := gitdir.Move{
 		SetHead: damage&gitdir.DamagedHead != 0, Head: last.Head, Commit: last.Commit, KeepBranch: true, Reason: reason,
 	}
-	_, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move),
-		bytes.NewReader(encoded))
+	content := bytes.NewReader(encoded)
+	_, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move), content)
 	return err
 }
 
@@ -103,7 +102,7 @@ func (u *sandboxSide) addStoreAlternate(ctx context.Context) error {
 		return nil
 	}
 	if !u.config.RemoteTree {
-		list := u.skeleton(nil, borrowedDirectories(u.Worktree))[gitdir.Alternates]
+		list := skeleton(nil, borrowedDirectories(u.Worktree))[gitdir.Alternates]
 		_, err := u.config.Guest.Files(u.Private).Write(ctx, gitdir.Alternates, 0o644, bytes.NewReader(list))
 		if err != nil {
 			return err
@@ -124,7 +123,7 @@ func (u *sandboxSide) reown(ctx context.Context, look gitdir.Look) {
 }
 
 // skeleton is the files that git cannot do without.
-func (u *sandboxSide) skeleton(config []byte, objects []string) map[string][]byte {
+func skeleton(config []byte, objects []string) map[string][]byte {
 	var alternates []byte
 	for _, dir := range objects {
 		if strings.ContainsAny(dir, "\n") {

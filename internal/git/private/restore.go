@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/gitdir"
@@ -38,7 +37,7 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 			return err
 		}
 		defer u.hostSide.holdIndex(ctx) // reading the host lets it go
-		if err := cmp.Or(u.hostSide.refresh(ctx), u.hostSide.await(ctx), u.hostSide.inUse()); err != nil {
+		if err := u.hostSide.ready(ctx); err != nil {
 			return err
 		}
 		targets[u] = to
@@ -55,10 +54,10 @@ func (s *Syncer) Restore(ctx context.Context, states []git.State) error {
 
 // localize turns a state of any workspace into one of this worktree.
 func (u *pair) localize(state git.State) git.State {
-	if state.Head != "" && !state.Aside {
-		state.Head = u.branch()
+	if state.OnBranch() {
+		state.Head = u.BranchRef()
 	}
-	state.Aside = state.Head != "" && state.Head != u.branch()
+	state.Aside = state.Head != "" && state.Head != u.BranchRef()
 	state.Refs = cmp.Or(state.Refs, u.Inside.State.Refs)
 	if state.Progress == "" {
 		state.Operation = ""
@@ -66,34 +65,20 @@ func (u *pair) localize(state git.State) git.State {
 	return state
 }
 
-// restoration is what a restore is to set.
-type restoration struct {
-	state git.State
-	// refs is nil when the private refs and the stash stay as they are.
-	refs *gitdir.SavedRefs
-}
-
-func (u *pair) planRestore(ctx context.Context, to git.State) (restoration, error) {
-	r := restoration{state: to}
+func (u *pair) restore(ctx context.Context, to git.State) error {
+	var refs *gitdir.SavedRefs // nil leaves the private refs and the stash as they are
+	needed := to.Refs != u.Inside.State.Refs || u.offUsersBranch(to)
 	// Refs that could not be copied out are in no checkpoint, and so must stay.
-	needed := to.Refs != u.Inside.State.Refs || u.usersBranch() && !to.OnBranch()
 	if needed && !u.refsUnread {
 		saved, err := u.objects.readSavedRefs(ctx, to.Refs)
 		if err != nil {
-			return r, err
+			return err
 		}
-		r.refs = &saved
+		refs = &saved
 	}
-	err := u.spareUsersCommits(ctx, &r)
-	return r, err
-}
-
-func (u *pair) restore(ctx context.Context, to git.State) error {
-	r, err := u.planRestore(ctx, to)
-	if err != nil {
+	if err := u.spareUsersCommits(ctx, &to, refs); err != nil {
 		return err
 	}
-	to = r.state
 	if err := u.objects.pinState(ctx, to); err != nil {
 		return err
 	}
@@ -105,12 +90,12 @@ func (u *pair) restore(ctx context.Context, to git.State) error {
 	if err := u.save(); err != nil {
 		return err
 	}
-	if err := u.sandbox.move(ctx, to, r.refs, true, "berth: restored"); err != nil {
+	if err := u.sandbox.move(ctx, to, refs, true, "berth: restored"); err != nil {
 		return err
 	}
 	crashpoint.Reach("sync.restored")
-	if r.refs != nil {
-		// At once, because a directory that is lost is repaired from the last set of saved refs.
+	if refs != nil {
+		// At once, because a directory that is lost is repaired from the last saved refs.
 		if err := u.sandbox.saveRefs(ctx, ""); err != nil {
 			return err
 		}
@@ -118,34 +103,27 @@ func (u *pair) restore(ctx context.Context, to git.State) error {
 	if to.Aside {
 		u.Mirror.Behind = to.Head + " " + to.Operation // it may be a copy that the host is ahead of
 	}
-	if u.usersBranch() && !to.OnBranch() {
-		return u.restoreBranchOnly(ctx, r)
+	if u.offUsersBranch(to) {
+		return u.restoreBranchOnly(ctx, refs)
 	}
-	if to.Operation != "" || to.Commit == "" && to.Head != u.branch() {
+	if to.Operation != "" || to.Commit == "" && to.Head != u.BranchRef() {
 		return nil
 	}
-	if err := u.hostSide.move(ctx, contentOf(to)); err != nil {
-		return err
-	}
-	u.Agreed = contentOf(to)
-	return nil
+	return u.hostSide.move(ctx, contentOf(to))
 }
 
 // restoreBranchOnly gives the host the user's branch as it is inside, while HEAD
 // there is elsewhere.
-func (u *pair) restoreBranchOnly(ctx context.Context, r restoration) error {
+func (u *pair) restoreBranchOnly(ctx context.Context, refs *gitdir.SavedRefs) error {
 	tip := u.Host.State.Commit
-	if r.refs != nil {
-		tip = cmp.Or(r.refs.Own, tip)
+	if refs != nil {
+		tip = cmp.Or(refs.Own, tip)
 	}
 	target, err := u.objects.cleanAt(ctx, tip)
-	if err == nil {
-		err = u.hostSide.move(ctx, target)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		u.Agreed = target
-	}
-	return err
+	return u.hostSide.move(ctx, target)
 }
 
 // keepUnsynced keeps what was done on the host and has not gone inside yet.
@@ -156,7 +134,7 @@ func (u *pair) keepUnsynced(ctx context.Context) error {
 	}
 	ref, err := u.keep(ctx, host)
 	if err == nil {
-		caller.Note(ctx, "%swhat was committed or staged outside the sandbox is kept as %s", u.messagePrefix(), ref)
+		u.note(ctx, "what was committed or staged outside the sandbox is kept as %s", ref)
 	}
 	return err
 }
@@ -171,7 +149,7 @@ func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
 		if !ok || u.localize(state) == u.Inside.State {
 			continue
 		}
-		if err := cmp.Or(u.hostSide.refresh(ctx), u.hostSide.await(ctx), u.hostSide.inUse()); err != nil {
+		if err := u.hostSide.ready(ctx); err != nil {
 			return err
 		}
 	}

@@ -60,8 +60,8 @@ func (s *Syncer) Save(ctx context.Context) error {
 		return err
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx),
-			u.transfer.saveModules(ctx)); err != nil {
+		err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx))
+		if err != nil {
 			return err
 		}
 	}
@@ -79,8 +79,8 @@ func (s *Syncer) Revive(ctx context.Context) error {
 		}
 	}
 	for _, u := range s.worktrees {
-		if err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin),
-			u.transfer.reviveModules(ctx)); err != nil {
+		err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx))
+		if err != nil {
 			return err
 		}
 	}
@@ -99,12 +99,12 @@ func (s *Syncer) Revive(ctx context.Context) error {
 // hold a commit which neither the given one (if any) nor a branch or tag of the
 // user's does. It needs no guest, and works after a removal.
 func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
-	u := newPair(of, nil)
-	saved, err := u.objects.pinnedRefs(ctx, removedRefsPin, liveRefsPin)
+	u := newPair(of, &Config{})
+	pins, err := u.Store().Pins()
 	if err != nil {
 		return nil, err
 	}
-	pins, err := u.Store().Pins()
+	saved, err := u.objects.readSavedRefs(ctx, cmp.Or(pins[removedRefsPin], pins[liveRefsPin]))
 	if err != nil {
 		return nil, err
 	}
@@ -121,11 +121,10 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 		}
 	}
 	maps.DeleteFunc(work, func(_, id string) bool { return id == "" })
+	merged := append([]string{"--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs}, git.Distinct(commit)...)
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(work)) {
-		args := append([]string{
-			"rev-list", "-1", work[name], "--not", "--branches", "--tags", "--remotes", "--glob=" + git.MergedRefs,
-		}, set(commit)...)
+		args := append([]string{"rev-list", "-1", work[name], "--not"}, merged...)
 		unique, err := u.git().Line(ctx, append(args, "--")...)
 		if err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package private
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,9 +24,7 @@ type sandboxSide struct {
 	server   *objectServer
 }
 
-func errBadAnswer() error {
-	return errors.New("the sandbox gave an answer that git could not have given")
-}
+var errBadAnswer = errors.New("the sandbox gave an answer that git could not have given")
 
 // checkLook admits only what is safe to put on git's command line, in a
 // checkpoint and on a terminal.
@@ -35,7 +34,7 @@ func checkLook(look gitdir.Look, format index.Format) error {
 		look.Commit != "" && !format.ValidID(look.Commit),
 		look.Head == "" && look.Commit == "",
 		!slices.Contains([]string{"", "rebase", "merge", "bisect", "cherry-pick", "revert", "am"}, look.Operation):
-		return errBadAnswer()
+		return errBadAnswer
 	}
 	return nil
 }
@@ -49,7 +48,7 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 	last := u.Inside
 	state := last.State
 	state.Head, state.Commit, state.Operation = look.Head, look.Commit, look.Operation
-	state.Aside = look.Head != "" && look.Head != u.branch()
+	state.Aside = look.Head != "" && look.Head != u.BranchRef()
 
 	var (
 		snapshot gitdir.Snapshot
@@ -68,17 +67,15 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 		}
 	}
 	if fresh || state.Commit != last.State.Commit {
-		needed := map[string]string{state.Index: "tree"}
+		needed := objectTypes{state.Index: "tree"}
 		if state.Commit != "" {
 			if needed[state.Commit] != "" {
-				return errBadAnswer()
+				return errBadAnswer
 			}
 			needed[state.Commit] = "commit"
 		}
 		for _, blob := range extra.Blobs() {
-			if needed[blob] == "" {
-				needed[blob] = "blob"
-			}
+			needed[blob] = cmp.Or(needed[blob], "blob")
 		}
 		named := idsIn(snapshot.Progress, u.format())
 		types, err := u.transfer.receive(ctx, needed, named)
@@ -117,7 +114,7 @@ func (u *sandboxSide) snapshot(ctx context.Context) (gitdir.Snapshot, index.Extr
 		return snapshot, nil, err
 	}
 	if !u.format().ValidID(snapshot.Tree) {
-		return snapshot, nil, errBadAnswer()
+		return snapshot, nil, errBadAnswer
 	}
 	extra, err := index.ParseExtra(snapshot.Extra, u.format())
 	return snapshot, extra, err
@@ -128,7 +125,7 @@ type limited []byte
 
 func (l *limited) Write(p []byte) (int, error) {
 	if len(*l)+len(p) > cap(*l) {
-		return 0, errBadAnswer()
+		return 0, errBadAnswer
 	}
 	*l = append(*l, p...)
 	return len(p), nil
@@ -142,20 +139,17 @@ func idsIn(text []byte, format index.Format) []string {
 			ids = append(ids, string(word))
 		}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return git.Distinct(ids...)
 }
 
-// move gives the private directory a state, and a set of saved refs unless that is nil.
+// move gives the private directory a state, and saved refs unless those are nil.
 // Unless it is forced, it moves only what differs from u.Inside, and only if that
 // is still what is there.
-func (u *sandboxSide) move(
-	ctx context.Context, to git.State, saved *gitdir.SavedRefs, forced bool, reason string,
-) error {
+func (u *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.SavedRefs, forced bool, why string) error {
 	last := u.Inside
 	move := gitdir.Move{
 		SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced,
-		Reason: reason,
+		SavedRefs: refs, Reason: why,
 	}
 	if !forced {
 		move.From = &last.Look
@@ -163,9 +157,8 @@ func (u *sandboxSide) move(
 	if err := u.transfer.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
 		return err
 	}
-	move.SavedRefs = saved
-	if saved != nil {
-		if err := u.transfer.send(ctx, savedObjects(*saved)...); err != nil {
+	if refs != nil {
+		if err := u.transfer.send(ctx, savedObjects(*refs)...); err != nil {
 			return err
 		}
 	}
@@ -185,8 +178,8 @@ func (u *sandboxSide) move(
 			return err
 		}
 	}
-	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move),
-		bytes.NewReader(encoded))
+	content := bytes.NewReader(encoded)
+	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move), content)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func savedObjects(saved gitdir.SavedRefs) []string {
 	for _, entry := range saved.Stash {
 		ids = append(ids, entry.Commit)
 	}
-	return set(ids...)
+	return git.Distinct(ids...)
 }
 
 // saveRefs copies out the private refs and the stash, unless the stamp of a look
@@ -81,8 +81,11 @@ func (u *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) e
 		return err
 	}
 	now := refsCopy{Digest: savedRefsDigest(saved), Own: withoutBroken(saved, types).Own}
-	now.ID, err = u.objects.pinSavedRefs(ctx, liveRefsPin, saved, types)
+	now.ID, err = u.objects.writeSavedRefs(ctx, saved, types)
 	if err != nil {
+		return err
+	}
+	if err := u.Store().Pin(ctx, liveRefsPin, savedRefsCommit(now.ID)); err != nil {
 		return err
 	}
 	if now.ID != git.NoRefs {
@@ -101,28 +104,26 @@ func (u *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) e
 
 func (u *sandboxSide) checkSavedRefs(saved gitdir.SavedRefs) error {
 	if saved.Own != "" && !u.format().ValidID(saved.Own) {
-		return errBadAnswer()
+		return errBadAnswer
 	}
 	for name, id := range saved.Refs {
 		if !gitdir.ValidRef(name) || id != "" && !u.format().ValidID(id) {
-			return errBadAnswer()
+			return errBadAnswer
 		}
 	}
 	for _, entry := range saved.Stash {
 		if !u.format().ValidID(entry.Commit) || strings.Contains(entry.Log, "\n") {
-			return errBadAnswer()
+			return errBadAnswer
 		}
 	}
 	return nil
 }
 
 // withoutBroken leaves out what points to no object, and so is broken inside too.
-func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.SavedRefs {
+func withoutBroken(saved gitdir.SavedRefs, types objectTypes) gitdir.SavedRefs {
 	saved.Refs, saved.Stash = maps.Clone(saved.Refs), slices.Clone(saved.Stash)
 	maps.DeleteFunc(saved.Refs, func(_, id string) bool { return id != "" && types[id] == "" })
-	saved.Stash = slices.DeleteFunc(saved.Stash, func(entry gitdir.Stashed) bool {
-		return types[entry.Commit] != "commit"
-	})
+	saved.Stash = slices.DeleteFunc(saved.Stash, func(s gitdir.Stashed) bool { return types[s.Commit] != "commit" })
 	if types[saved.Own] != "commit" {
 		saved.Own = ""
 	}
@@ -131,9 +132,7 @@ func withoutBroken(saved gitdir.SavedRefs, types map[string]string) gitdir.Saved
 
 // writeSavedRefs returns the commit of some saved refs, or [git.NoRefs]. It pins only the
 // objects that a commit cannot lead to.
-func (u *objectStore) writeSavedRefs(
-	ctx context.Context, saved gitdir.SavedRefs, types map[string]string,
-) (string, error) {
+func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types objectTypes) (string, error) {
 	if err := u.owns(ctx); err != nil {
 		return "", err
 	}
@@ -165,17 +164,6 @@ func (u *objectStore) writeSavedRefs(
 	return u.commitAt(ctx, 4102444800, tree, "berth: branches and stashes made inside the sandbox", commits)
 }
 
-// pinSavedRefs is [objectStore.writeSavedRefs] under a pin's name.
-func (u *objectStore) pinSavedRefs(
-	ctx context.Context, name string, saved gitdir.SavedRefs, types map[string]string,
-) (string, error) {
-	id, err := u.writeSavedRefs(ctx, saved, types)
-	if err != nil {
-		return "", err
-	}
-	return id, u.Store().Pin(ctx, name, savedRefsCommit(id))
-}
-
 // savedRefsCommit is the object behind a state's Refs, or "".
 func savedRefsCommit(refs string) string {
 	if refs == git.NoRefs {
@@ -184,7 +172,7 @@ func savedRefsCommit(refs string) string {
 	return refs
 }
 
-// readSavedRefs reads the set of saved refs behind a state's Refs.
+// readSavedRefs reads the saved refs behind a state's Refs, or a pin.
 func (u *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
 	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
 	if savedRefsCommit(refs) == "" {
@@ -205,28 +193,25 @@ func (u *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.Sa
 	return saved, err
 }
 
-// pinnedRefs reads the first of the named sets of saved refs that exists.
-func (u *objectStore) pinnedRefs(ctx context.Context, names ...string) (gitdir.SavedRefs, error) {
-	for _, name := range names {
-		commit, err := u.Store().Pinned(name)
+// addSavedRefs gives the private directory the saved refs of the first of the pins that exists.
+func (u *sandboxSide) addSavedRefs(ctx context.Context, pins ...string) (err error) {
+	var commit string
+	for _, name := range pins {
+		commit, err = u.Store().Pinned(name)
 		if err != nil {
-			return gitdir.SavedRefs{}, err
+			return err
 		}
 		if commit != "" {
-			return u.readSavedRefs(ctx, commit)
+			break
 		}
 	}
-	return u.readSavedRefs(ctx, git.NoRefs)
-}
-
-func (u *sandboxSide) addSavedRefs(ctx context.Context, names ...string) error {
-	saved, err := u.objects.pinnedRefs(ctx, names...)
+	saved, err := u.objects.readSavedRefs(ctx, commit)
 	delete(saved.Refs, "HEAD")
 	if err != nil || len(encodeSavedRefs(saved)) == 0 {
 		return err
 	}
-	// Only a set of saved refs from before there was an Own has the branch by its name.
-	if err := u.keepLead(ctx, saved.Refs[u.branch()]); err != nil {
+	// Only saved refs from before there was an Own have the branch by its name.
+	if err := u.keepLead(ctx, saved.Refs[u.BranchRef()]); err != nil {
 		return err
 	}
 	if err := u.transfer.send(ctx, savedObjects(saved)...); err != nil {
@@ -241,12 +226,9 @@ func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
-	if pins[liveRefsPin] != "" {
-		saved, err = u.pinnedRefs(ctx, liveRefsPin)
-		if err != nil {
-			return err
-		}
+	saved, err := u.readSavedRefs(ctx, pins[liveRefsPin])
+	if err != nil {
+		return err
 	}
 	// No branch on the host shows a submodule's commits, or follows a HEAD that
 	// was detached from one of the user's.
@@ -254,17 +236,23 @@ func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
 	if commit := u.Inside.State.Commit; unshown && commit != "" && commit != u.Base {
 		saved.Refs["HEAD"] = commit
 	}
-	types := map[string]string{}
-	if ids := savedObjects(saved); len(ids) > 0 {
-		types, err = u.types(ctx, ids)
-		if err != nil {
-			return err
-		}
-	} else if pins[removedRefsPin] == "" {
+	if len(savedObjects(saved)) == 0 && pins[removedRefsPin] == "" {
 		return nil
 	}
-	_, err = u.pinSavedRefs(ctx, removedRefsPin, saved, types)
-	return err
+	id, err := u.storeSavedRefs(ctx, saved)
+	if err != nil {
+		return err
+	}
+	return u.Store().Pin(ctx, removedRefsPin, savedRefsCommit(id))
+}
+
+// storeSavedRefs is [objectStore.writeSavedRefs] for objects that have been received.
+func (u *objectStore) storeSavedRefs(ctx context.Context, saved gitdir.SavedRefs) (string, error) {
+	types, err := u.types(ctx, savedObjects(saved))
+	if err != nil {
+		return "", err
+	}
+	return u.writeSavedRefs(ctx, saved, types)
 }
 
 // UndoRefs returns the Refs of a worktree's present state, less the changes that a
@@ -285,12 +273,7 @@ func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State)
 			return "", err
 		}
 	}
-	saved := undoSavedRefs(versions[0], versions[1], versions[2])
-	types, err := u.objects.types(ctx, savedObjects(saved))
-	if err != nil {
-		return "", err
-	}
-	return u.objects.writeSavedRefs(ctx, saved, types)
+	return u.objects.storeSavedRefs(ctx, undoSavedRefs(versions[0], versions[1], versions[2]))
 }
 
 func undoSavedRefs(present, before, after gitdir.SavedRefs) gitdir.SavedRefs {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/git"
 )
 
 // startSending prepares a guest that has none of the host's files or objects.
@@ -29,12 +30,12 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 	if !u.config.RemoteTree {
 		return nil
 	}
-	record, _ := os.ReadFile(u.file("sent"))
-	sent := map[string]bool{}
-	for _, line := range strings.Fields(string(record)) {
-		sent[line] = true
-	}
-	ids = slices.DeleteFunc(set(ids...), func(id string) bool { return sent["^"+id] })
+	earlier := u.sent()
+	sorted := slices.Sorted(slices.Values(earlier))
+	ids = slices.DeleteFunc(git.Distinct(ids...), func(id string) bool {
+		_, sent := slices.BinarySearch(sorted, "^"+id)
+		return sent
+	})
 	if len(ids) == 0 {
 		return nil
 	}
@@ -46,7 +47,7 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 	defer os.RemoveAll(dir)
 	var names string
 	err = pipe(func(list io.Writer) error {
-		return u.git().WithStdin(strings.NewReader(lines("", ids)+string(record))).Stream(ctx, list, listObjects()...)
+		return u.git().WithLines(slices.Concat(ids, earlier)...).Stream(ctx, list, listObjects...)
 	}, func(list io.Reader) (err error) {
 		names, err = u.git().WithStdin(list).Line(ctx, "pack-objects",
 			"-q", "--non-empty", "--delta-base-offset", filepath.Join(dir, "pack"))
@@ -58,7 +59,14 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(u.file("sent"), append(record, lines("^", ids)...), atomicfile.Options{Perm: 0o600})
+	record := git.Lines(append(earlier, git.Without(ids...)...))
+	return atomicfile.Copy(u.file("sent"), record, atomicfile.Options{Perm: 0o600})
+}
+
+// sent returns the revisions that leave out all that the guest has been sent.
+func (u *transfer) sent() []string {
+	record, _ := os.ReadFile(u.file("sent"))
+	return strings.Fields(string(record))
 }
 
 // sendPack marks the pack as kept, so that git gc inside cannot drop what the

@@ -39,56 +39,39 @@ type sources struct {
 
 type setting struct{ key, value string }
 
-// allowed reports whether a key is on the allow-list. Nothing on it holds a
+// allowList has, by section, the keys that are copied from the host. None holds a
 // credential, apart from addresses, or makes git sign, prompt or reach for a
 // file of the host's.
+var allowList = map[string]string{
+	"user":      "name email",
+	"author":    "name email",
+	"committer": "name email",
+	"core": "autocrlf eol safecrlf checkroundtripencoding filemode symlinks ignorecase precomposeunicode " +
+		"trustctime ignorestat whitespace quotepath abbrev commentchar sparsecheckout sparsecheckoutcone",
+	"index":       "sparse",
+	"sparse":      "expectfilesoutsideofpatterns",
+	"extensions":  "partialclone",
+	"init":        "defaultbranch",
+	"status":      "showuntrackedfiles renames renamelimit relativepaths submodulesummary short branch showstash",
+	"diff":        "renames renamelimit algorithm ignoresubmodules submodule",
+	"merge":       "conflictstyle ff renames renormalize directoryrenames autostash",
+	"merge.*":     "name driver recursive",
+	"rebase":      "autosquash autostash updaterefs",
+	"pull":        "rebase ff",
+	"push":        "default autosetupremote",
+	"remote.*":    "url pushurl fetch tagopt promisor partialclonefilter",
+	"branch.*":    "remote merge rebase",
+	"submodule":   "active",
+	"submodule.*": "url active ignore branch",
+	"filter.*":    "clean smudge process required",
+	"lfs":         "pushurl fetchinclude fetchexclude",
+}
+
 func allowed(section, subsection, name string) bool {
 	if subsection != "" {
 		section += ".*"
 	}
-	var names string
-	switch section {
-	case "user", "author", "committer":
-		names = "name email"
-	case "core":
-		names = "autocrlf eol safecrlf checkroundtripencoding filemode symlinks ignorecase precomposeunicode " +
-			"trustctime ignorestat whitespace quotepath abbrev commentchar sparsecheckout sparsecheckoutcone"
-	case "index":
-		names = "sparse"
-	case "sparse":
-		names = "expectfilesoutsideofpatterns"
-	case "extensions":
-		names = "partialclone"
-	case "init":
-		names = "defaultbranch"
-	case "status":
-		names = "showuntrackedfiles renames renamelimit relativepaths submodulesummary short branch showstash"
-	case "diff":
-		names = "renames renamelimit algorithm ignoresubmodules submodule"
-	case "merge":
-		names = "conflictstyle ff renames renormalize directoryrenames autostash"
-	case "merge.*":
-		names = "name driver recursive"
-	case "rebase":
-		names = "autosquash autostash updaterefs"
-	case "pull":
-		names = "rebase ff"
-	case "push":
-		names = "default autosetupremote"
-	case "remote.*":
-		names = "url pushurl fetch tagopt promisor partialclonefilter"
-	case "branch.*":
-		names = "remote merge rebase"
-	case "submodule":
-		names = "active"
-	case "submodule.*":
-		names = "url active ignore branch"
-	case "filter.*":
-		names = "clean smudge process required"
-	case "lfs":
-		names = "pushurl fetchinclude fetchexclude"
-	}
-	return slices.Contains(strings.Fields(names), name)
+	return slices.Contains(strings.Fields(allowList[section]), name)
 }
 
 // withoutCredentials drops an address's password, its query, and any user name

@@ -130,7 +130,7 @@ func (u *worktree) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base := git.State{Worktree: u.Rel, Head: u.branch(), Commit: u.Base, Index: tree}
+	base := git.State{Worktree: u.Rel, Head: u.BranchRef(), Commit: u.Base, Index: tree}
 	u.syncState = syncState{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
 	_, u.Sources, err = readSettings(ctx, u.Worktree)
 	return err

@@ -49,7 +49,6 @@ type Syncer struct {
 type worktree struct {
 	git.Worktree
 	syncState
-	// config is nil where there is no syncer.
 	config *Config
 	// written is the sync state as it is on disk.
 	written []byte
@@ -133,7 +132,7 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 	for _, u := range s.worktrees {
 		if err == nil && u.unread != nil {
 			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w",
-				u.messagePrefix(), u.unread).
+				u.MessagePrefix(), u.unread).
 				WithHint("repair it in berth shell, or go back with berth undo")
 		}
 	}
@@ -174,7 +173,7 @@ func lookInside(ctx context.Context, guest *wire.Client, worktrees ...*worktree)
 	}
 	looks, err := wire.GitLook.Call(ctx, guest, requests)
 	if err == nil && len(looks) != len(worktrees) {
-		err = errBadAnswer()
+		err = errBadAnswer
 	}
 	return looks, err
 }
@@ -261,43 +260,28 @@ func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		case fault.Is(step.err, fault.OutcomeUnknown), fault.Is(step.err, fault.Limit):
 			return "", step.err
 		default:
-			obstacle = fmt.Sprintf("%s%s: %s", u.messagePrefix(), step.text, git.Quote(step.err.Error()))
+			obstacle = fmt.Sprintf("%s%s: %s", u.MessagePrefix(), step.text, git.Quote(step.err.Error()))
 		}
 	}
 	return obstacle, nil
 }
 
 func (u *worktree) owns(ctx context.Context) error {
-	if u.config == nil || u.config.Owns == nil { // there is no syncer yet, or no other owner
+	if u.config.Owns == nil {
 		return nil
 	}
 	return u.config.Owns(ctx)
 }
 
-// messagePrefix starts a message about a worktree.
-func (u *worktree) messagePrefix() string {
-	if u.Rel == "." {
-		return ""
-	}
-	return "in " + git.Quote(u.Rel) + ", "
-}
-
-// branch is the full name of the workspace's branch; empty in a submodule.
-func (u *worktree) branch() string {
-	if u.Branch == "" {
-		return ""
-	}
-	return "refs/heads/" + u.Branch
+// note tells the caller something about the worktree.
+func (u *worktree) note(ctx context.Context, format string, args ...any) {
+	caller.Note(ctx, "%s%s", u.MessagePrefix(), fmt.Sprintf(format, args...))
 }
 
 func (u *worktree) format() index.Format { return index.Format(u.Repo.Format) }
 
 func (u *worktree) privateDir() gitdir.Location {
-	return gitdir.Location{Path: u.Private, Format: u.format(), Branch: u.branch()}
-}
-
-func (u *worktree) hostDir() gitdir.Location {
-	return gitdir.Location{Path: u.Admin, Common: u.Repo.CommonDir, Format: u.format(), Branch: u.branch()}
+	return gitdir.Location{Path: u.Private, Format: u.format(), Branch: u.BranchRef()}
 }
 
 // git runs on the repository's objects and refs. Its work tree is never the

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/tree/gitdir"
 )
 
 // A branch that berth made follows HEAD inside, wherever that goes. One of the
@@ -20,8 +20,11 @@ const outsidePin = "outside"
 
 // usersBranch reports whether the workspace's branch is one that berth did not make.
 func (u *worktree) usersBranch() bool {
-	return u.config != nil && u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
+	return u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
 }
+
+// offUsersBranch reports whether the branch is the user's, and a state's HEAD is elsewhere.
+func (u *worktree) offUsersBranch(state git.State) bool { return u.usersBranch() && !state.OnBranch() }
 
 // markOutside adds the host's commit to [outsidePin], if the user put it there.
 func (u *hostSide) markOutside(ctx context.Context) error {
@@ -84,11 +87,7 @@ func (u *pair) followBranch(ctx context.Context) error {
 		host.staged != u.Agreed.staged && host.staged != target.staged {
 		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", u.Branch)
 	}
-	if err := u.hostSide.move(ctx, target); err != nil {
-		return err
-	}
-	u.Agreed = target
-	return nil
+	return u.hostSide.move(ctx, target)
 }
 
 // keepLead is for work that an earlier release stored. The user's branch followed
@@ -114,16 +113,16 @@ func (u *pair) keepOverruled(ctx context.Context, commit string) (string, error)
 	return u.keep(ctx, c)
 }
 
-// spareUsersCommits changes a restore that would take a commit off the user's
-// branch which the workspace did not make, so that the branch stays where it is.
-func (u *pair) spareUsersCommits(ctx context.Context, r *restoration) error {
-	host, tip := contentOf(u.Host.State), r.state.Commit
-	if !u.usersBranch() || !r.state.OnBranch() && r.refs == nil {
+// spareUsersCommits changes the state and the refs of a restore that would take a commit
+// off the user's branch which the workspace did not make, so that the branch stays where it is.
+func (u *pair) spareUsersCommits(ctx context.Context, to *git.State, refs *gitdir.SavedRefs) error {
+	host, tip := contentOf(u.Host.State), to.Commit
+	if !u.usersBranch() || !to.OnBranch() && refs == nil {
 		return nil
 	}
-	if !r.state.OnBranch() {
-		r.refs.Own = cmp.Or(r.refs.Own, host.Commit)
-		tip = r.refs.Own
+	if !to.OnBranch() {
+		refs.Own = cmp.Or(refs.Own, host.Commit)
+		tip = refs.Own
 	}
 	if host.Commit == "" || host.Commit == tip {
 		return nil
@@ -132,21 +131,18 @@ func (u *pair) spareUsersCommits(ctx context.Context, r *restoration) error {
 	if err != nil || !drops {
 		return err
 	}
-	if r.state.OnBranch() || r.state.Operation != "" {
-		r.state = host.in(git.State{Worktree: u.Rel, Head: u.branch(), Refs: r.state.Refs})
+	if to.OnBranch() || to.Operation != "" {
+		*to = host.in(git.State{Worktree: u.Rel, Head: u.BranchRef(), Refs: to.Refs})
 	} else {
-		r.refs.Own = host.Commit
+		refs.Own = host.Commit
 	}
-	caller.Note(ctx, "%sonly the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
-		u.messagePrefix(), u.Branch, host.Commit, revisionRange(tip, u.Branch))
+	dropped := u.Branch
+	if tip != "" {
+		dropped = fmt.Sprintf("%.12s..%s", tip, u.Branch)
+	}
+	u.note(ctx, "only the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
+		u.Branch, host.Commit, dropped)
 	return nil
-}
-
-func revisionRange(from, to string) string {
-	if from == "" {
-		return to
-	}
-	return fmt.Sprintf("%.12s..%s", from, to)
 }
 
 // dropsUsersCommits reports whether moving the host's branch to tip would take
@@ -159,9 +155,9 @@ func (u *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 	if err != nil {
 		return false, err
 	}
+	host := u.Host.State.Commit
 	countBeyond := func(commits ...string) (string, error) {
-		return u.git().Line(ctx, slices.Concat([]string{"rev-list", "--count", u.Host.State.Commit, "--not"},
-			set(commits...), []string{"--"})...)
+		return u.git().WithLines(git.Without(commits...)...).Line(ctx, "rev-list", "--count", "--stdin", host, "--")
 	}
 	dropped, err := countBeyond(tip)
 	if err != nil || dropped == "0" {
