@@ -42,24 +42,24 @@ func (c Comparison) Autoruns(ctx context.Context, files []FileDiff) ([]Autorun, 
 // ignores them or not: they run where they are, without a merge.
 func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 	byRel := map[string]*Worktree{}
-	for i, u := range s.Worktrees {
-		byRel[u.Rel] = &s.Worktrees[i]
+	for i, w := range s.Worktrees {
+		byRel[w.Rel] = &s.Worktrees[i]
 	}
 	var found []Autorun
 	rules := map[*Worktree]autorunRules{}
 	for _, change := range s.Changes {
-		u, name := owning(byRel, change.Path)
-		if u == nil || change.Deleted || change.Mode.IsDir() {
+		w, name := owning(byRel, change.Path)
+		if w == nil || change.Deleted || change.Mode.IsDir() {
 			continue
 		}
-		if _, known := rules[u]; !known {
+		if _, known := rules[w]; !known {
 			var err error
-			rules[u], err = u.autorunRules(ctx)
+			rules[w], err = w.autorunRules(ctx)
 			if err != nil {
 				return nil, err
 			}
 		}
-		if tool := rules[u].tool(name); tool != "" && !u.checkoutHas(ctx, name, change) {
+		if tool := rules[w].tool(name); tool != "" && !w.checkoutHas(ctx, name, change) {
 			found = append(found, Autorun{Path: change.Path, Tool: tool})
 		}
 	}
@@ -68,10 +68,10 @@ func (s Snapshot) Autoruns(ctx context.Context) ([]Autorun, error) {
 
 // checkoutHas reports whether the user's checkout is known to have that very
 // file or link.
-func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) bool {
-	file := filepath.Join(u.Repo.Root, name)
+func (w Worktree) checkoutHas(ctx context.Context, name string, change Change) bool {
+	file := filepath.Join(w.Repo.Root, name)
 	info, err := os.Lstat(file)
-	if u.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > maxScript {
+	if w.Repo.Root == "" || err != nil || info.Mode().Type() != change.Mode.Type() || info.Size() > maxScript {
 		return false
 	}
 	var theirs []byte
@@ -85,7 +85,7 @@ func (u Worktree) checkoutHas(ctx context.Context, name string, change Change) b
 		}
 	}
 	if change.Open == nil {
-		id, err := u.Repo.Shared().WithStdin(bytes.NewReader(theirs)).Line(ctx, "hash-object", "--stdin")
+		id, err := w.Repo.Shared().WithStdin(bytes.NewReader(theirs)).Line(ctx, "hash-object", "--stdin")
 		return err == nil && id == change.Object
 	}
 	content, err := change.Open(ctx)
@@ -125,8 +125,8 @@ var autorunFiles = []struct{ tool, paths string }{
 	{"OpenCode", "opencode.json opencode.jsonc .opencode/plugin .opencode/plugins"},
 }
 
-func (u Worktree) autorunRules(ctx context.Context) (rules autorunRules, err error) {
-	entries, err := u.Repo.ConfigAt(ctx, u.configDir())
+func (w Worktree) autorunRules(ctx context.Context) (rules autorunRules, err error) {
+	entries, err := w.Repo.ConfigAt(ctx, w.configDir())
 	for key, value := range entries.Config() {
 		value = strings.ToLower(value)
 		if key == "core.hookspath" && filepath.IsLocal(value) {
@@ -184,14 +184,14 @@ func (e Entries) IndexHooks() (names []string) {
 
 // UnlikeCheckout reports whether the tree has a file there, or a link to one, that
 // the user's checkout is not known to have too.
-func (u Worktree) UnlikeCheckout(name string) bool {
-	file := filepath.Join(u.Tree, name)
+func (w Worktree) UnlikeCheckout(name string) bool {
+	file := filepath.Join(w.Tree, name)
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
 	ours, ok := readScript(file)
-	theirs, has := readScript(filepath.Join(u.Repo.Root, name))
-	return !ok || !has || u.Repo.Root == "" || !bytes.Equal(ours, theirs)
+	theirs, has := readScript(filepath.Join(w.Repo.Root, name))
+	return !ok || !has || w.Repo.Root == "" || !bytes.Equal(ours, theirs)
 }
 
 // readScript reads a small regular file, and waits for nothing else.

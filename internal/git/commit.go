@@ -58,8 +58,8 @@ func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (stri
 
 // commitTree commits as the user, or as berth if git does not know the user.
 // An empty parent is left out.
-func (u Worktree) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
-	git := u.Repo.withStore(at(u.configDir()))
+func (w Worktree) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	git := w.Repo.withStore(at(w.configDir()))
 	if err := git.Run(ctx, "var", "GIT_COMMITTER_IDENT"); Exited(err, 128) {
 		caller.Note(ctx, "git has no user.name and user.email here, so the commit is by berth")
 		git = git.asBerth()

@@ -136,29 +136,29 @@ type configCacheKey struct{}
 // CacheConfig has [Repo.ConfigAt] read each repository's configuration once, until
 // forget is called. It suits a short operation that asks several times.
 func CacheConfig(ctx context.Context) (_ context.Context, forget func()) {
-	m := &configCache{entries: map[string]Entries{}}
-	return context.WithValue(ctx, configCacheKey{}, m), func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.entries = nil
+	cache := &configCache{entries: map[string]Entries{}}
+	return context.WithValue(ctx, configCacheKey{}, cache), func() {
+		cache.mu.Lock()
+		defer cache.mu.Unlock()
+		cache.entries = nil
 	}
 }
 
 // ConfigAt lists the configuration of one of the repository's git directories,
 // as git config -z --list does.
 func (r Repo) ConfigAt(ctx context.Context, gitDir string) (Entries, error) {
-	m, ok := ctx.Value(configCacheKey{}).(*configCache)
+	cache, ok := ctx.Value(configCacheKey{}).(*configCache)
 	if !ok {
-		m = &configCache{}
+		cache = &configCache{}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if entries, ok := m.entries[r.CommonDir]; ok {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if entries, ok := cache.entries[r.CommonDir]; ok {
 		return entries, nil
 	}
 	entries, err := at(gitDir).entries(ctx)
-	if err == nil && m.entries != nil && !slices.ContainsFunc(entries, variesByWorktree) {
-		m.entries[r.CommonDir] = entries
+	if err == nil && cache.entries != nil && !slices.ContainsFunc(entries, variesByWorktree) {
+		cache.entries[r.CommonDir] = entries
 	}
 	return entries, err
 }

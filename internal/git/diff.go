@@ -47,14 +47,14 @@ func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([
 	return points, nil
 }
 
-func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, error) {
-	if head == u.Base || head == "" {
-		return u.Base, nil
+func (w Worktree) forkPoint(ctx context.Context, head, target string) (string, error) {
+	if head == w.Base || head == "" {
+		return w.Base, nil
 	}
-	others := []string{u.Base}
+	others := []string{w.Base}
 	if target != "" {
 		name := branchPrefix + target
-		refs, err := u.Repo.listRefs(ctx, name, "refs/remotes/*/"+target)
+		refs, err := w.Repo.listRefs(ctx, name, "refs/remotes/*/"+target)
 		if err != nil {
 			return "", err
 		}
@@ -63,7 +63,7 @@ func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, e
 				others = append(others, ref.object)
 			}
 		}
-		squashed, err := u.squashedInto(ctx, refs[name].object)
+		squashed, err := w.squashedInto(ctx, refs[name].object)
 		if err != nil {
 			return "", err
 		}
@@ -73,21 +73,21 @@ func (u Worktree) forkPoint(ctx context.Context, head, target string) (string, e
 	if len(others) == 0 {
 		return "", nil
 	}
-	base, err := u.Repo.mergeBase(ctx, head, others...)
-	return cmp.Or(base, u.Base), err
+	base, err := w.Repo.mergeBase(ctx, head, others...)
+	return cmp.Or(base, w.Base), err
 }
 
 // pointerIn returns where this submodule's head left the commit that a commit
 // of its parent names, or Base if there is no such commit here.
-func (u Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head string) (string, error) {
+func (w Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head string) (string, error) {
 	pointer, err := parent.Shared().Resolve(ctx, parent.orEmpty(commit)+":"+dir)
-	if pointer != "" && pointer != u.Base {
-		pointer, err = u.Repo.Shared().Resolve(ctx, pointer+"^{commit}")
+	if pointer != "" && pointer != w.Base {
+		pointer, err = w.Repo.Shared().Resolve(ctx, pointer+"^{commit}")
 	}
 	if pointer != "" && pointer != head && head != "" {
-		pointer, err = u.Repo.mergeBase(ctx, pointer, head)
+		pointer, err = w.Repo.mergeBase(ctx, pointer, head)
 	}
-	return cmp.Or(pointer, u.Base), err
+	return cmp.Or(pointer, w.Base), err
 }
 
 // command uses plumbing, which no setting of the user's turns into something that

@@ -143,8 +143,8 @@ func commonOf(gitDir string) (string, bool) {
 
 // AsRepo returns the worktree's repository as seen from the worktree's own tree,
 // without consulting the tree.
-func (u Worktree) AsRepo() Repo {
-	return Repo{CommonDir: u.Repo.CommonDir, GitDir: u.Admin, Root: u.Tree, Format: u.Repo.Format}
+func (w Worktree) AsRepo() Repo {
+	return Repo{CommonDir: w.Repo.CommonDir, GitDir: w.Admin, Root: w.Tree, Format: w.Repo.Format}
 }
 
 // EmptyTree returns the id of the tree with no entries, which git always has.

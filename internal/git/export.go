@@ -18,8 +18,8 @@ import (
 // the name of the worktree's branch. git bundle create could name only a real ref.
 // The bundle can be cloned, unless the repository is shallow or partial: then
 // it starts at since, which its reader must have.
-func (u Worktree) Bundle(ctx context.Context, out io.Writer, head, since string) error {
-	r := u.Repo
+func (w Worktree) Bundle(ctx context.Context, out io.Writer, head, since string) error {
+	r := w.Repo
 	config, err := r.Shared().Config(ctx)
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func (u Worktree) Bundle(ctx context.Context, out io.Writer, head, since string)
 		header += "-" + since + " \n"
 		revisions = append(revisions, "^"+since)
 	}
-	if _, err := fmt.Fprintf(out, "%s%s %s\n%s HEAD\n\n", header, head, branchPrefix+u.Branch, head); err != nil {
+	if _, err := fmt.Fprintf(out, "%s%s %s\n%s HEAD\n\n", header, head, branchPrefix+w.Branch, head); err != nil {
 		return err
 	}
 	git := r.Shared().WithLines(revisions...)

@@ -35,45 +35,45 @@ type fastForward struct {
 }
 
 // check refuses if anything of the user's is in the way, ignored or not.
-func (a *fastForward) check(ctx context.Context) error {
-	err := a.checkIdle(ctx)
+func (f *fastForward) check(ctx context.Context) error {
+	err := f.checkIdle(ctx)
 	if err != nil {
 		return err
 	}
-	a.config, err = a.repo.Git().Config(ctx)
+	f.config, err = f.repo.Git().Config(ctx)
 	if err != nil {
 		return err
 	}
-	a.diff, err = a.repo.rawDiff(ctx, "diff-tree", "-r", a.repo.orEmpty(a.from), a.to)
+	f.diff, err = f.repo.rawDiff(ctx, "diff-tree", "-r", f.repo.orEmpty(f.from), f.to)
 	if err != nil {
 		return err
 	}
-	a.before, a.after = sides(a.diff)
-	present, blocked, err := a.inspect()
+	f.before, f.after = sides(f.diff)
+	present, blocked, err := f.inspect()
 	if err != nil {
 		return err
 	}
-	disk, err := a.hash(ctx, present)
+	disk, err := f.hash(ctx, present)
 	if err != nil {
 		return err
 	}
 	for _, name := range present {
 		switch disk[name] {
-		case a.before[name]:
-		case a.after[name]:
-			a.arrived = append(a.arrived, name)
+		case f.before[name]:
+		case f.after[name]:
+			f.arrived = append(f.arrived, name)
 		default:
 			blocked = append(blocked, name)
 		}
 	}
-	diff, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.repo.orEmpty(a.from))
+	diff, err := f.repo.rawDiff(ctx, "diff-index", "--cached", f.repo.orEmpty(f.from))
 	if err != nil {
 		return err
 	}
 	unstaged, staged := sides(diff)
 	for _, side := range []map[string]entry{unstaged, staged} {
 		for name := range side {
-			if a.before[name] != a.after[name] && staged[name] != a.after[name] {
+			if f.before[name] != f.after[name] && staged[name] != f.after[name] {
 				blocked = append(blocked, name)
 			}
 		}
@@ -83,31 +83,31 @@ func (a *fastForward) check(ctx context.Context) error {
 	}
 	slices.Sort(blocked)
 	return fault.New(fault.Dirty, "the merge would overwrite local files in %s (%s); nothing was merged",
-		a.repo.Root, Few(slices.Compact(blocked))).
+		f.repo.Root, Few(slices.Compact(blocked))).
 		WithHint("commit them or move them away, then repeat the command")
 }
 
-func (a *fastForward) checkIdle(ctx context.Context) error {
-	root := a.repo.Root
-	if a.repo.Sandboxed() {
-		return fault.New(fault.Busy, "%s belongs to another workspace, at %s; nothing was merged", a.branch, root).
+func (f *fastForward) checkIdle(ctx context.Context) error {
+	root := f.repo.Root
+	if f.repo.Sandboxed() {
+		return fault.New(fault.Busy, "%s belongs to another workspace, at %s; nothing was merged", f.branch, root).
 			WithHint("name another branch with --into, or run git merge inside that workspace")
 	}
 	if !exists(root) {
 		return fault.New(fault.Missing, "%s is checked out at %s, which is not there; nothing was merged",
-			a.branch, root).
+			f.branch, root).
 			WithHint("if that worktree is gone for good, run git worktree prune")
 	}
 	for _, name := range []string{
 		"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
 	} {
-		if exists(filepath.Join(a.repo.GitDir, name)) {
+		if exists(filepath.Join(f.repo.GitDir, name)) {
 			return fault.New(fault.Busy, "%s is in the middle of a git operation on %s; nothing was merged",
-				root, a.branch).
+				root, f.branch).
 				WithHint("finish or abort it (git status says how), then repeat the command")
 		}
 	}
-	return a.repo.awaitIndex(ctx)
+	return f.repo.awaitIndex(ctx)
 }
 
 // awaitIndex waits for the index's lock to go. An editor takes it for a moment
@@ -149,19 +149,19 @@ func sides(diff []string) (before, after map[string]entry) {
 
 // inspect returns the files that are at paths which will change, and whatever
 // else stands where a file or a directory is needed.
-func (a *fastForward) inspect() (present, blocked []string, err error) {
-	root := a.repo.Root
+func (f *fastForward) inspect() (present, blocked []string, err error) {
+	root := f.repo.Root
 	visit := func(name string) error {
 		for _, dir := range slices.Backward(slices.Collect(parents(name))) {
 			if info, err := os.Lstat(filepath.Join(root, dir)); err != nil || !info.IsDir() {
-				if _, leaving := a.before[dir]; err == nil && !leaving && a.after[name] != (entry{}) {
+				if _, leaving := f.before[dir]; err == nil && !leaving && f.after[name] != (entry{}) {
 					blocked = append(blocked, dir)
 				}
 				return nil
 			}
 		}
 		info, err := os.Lstat(filepath.Join(root, name))
-		switch after, arriving := a.after[name]; {
+		switch after, arriving := f.after[name]; {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return err
@@ -172,7 +172,7 @@ func (a *fastForward) inspect() (present, blocked []string, err error) {
 		case arriving && after.mode != ModeGitlink:
 			return filepath.WalkDir(filepath.Join(root, name), func(path string, d fs.DirEntry, err error) error {
 				inside := strings.TrimPrefix(path, root+"/")
-				if _, leaving := a.before[inside]; err == nil && !d.IsDir() && !leaving {
+				if _, leaving := f.before[inside]; err == nil && !d.IsDir() && !leaving {
 					blocked = append(blocked, inside)
 				}
 				return err
@@ -180,11 +180,11 @@ func (a *fastForward) inspect() (present, blocked []string, err error) {
 		}
 		return nil
 	}
-	for name := range a.after {
+	for name := range f.after {
 		err = errors.Join(err, visit(name))
 	}
-	for name := range a.before {
-		if _, seen := a.after[name]; !seen {
+	for name := range f.before {
+		if _, seen := f.after[name]; !seen {
 			err = errors.Join(err, visit(name))
 		}
 	}
@@ -194,21 +194,21 @@ func (a *fastForward) inspect() (present, blocked []string, err error) {
 
 // hash returns the entries that git add would make of the checkout's files. It
 // uses an index of its own, which has no marks that would hide an edit.
-func (a *fastForward) hash(ctx context.Context, names []string) (map[string]entry, error) {
+func (f *fastForward) hash(ctx context.Context, names []string) (map[string]entry, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	side, err := newScratch(a.repo.GitDir)
+	side, err := newScratch(f.repo.GitDir)
 	if err != nil {
 		return nil, err
 	}
 	defer side.remove()
-	git := side.git.WithEnv("GIT_WORK_TREE=" + a.repo.Root)
-	git.dir = a.repo.Root
-	if err := a.repo.setEntries(ctx, git, a.before); err != nil {
+	git := side.git.WithEnv("GIT_WORK_TREE=" + f.repo.Root)
+	git.dir = f.repo.Root
+	if err := f.repo.setEntries(ctx, git, f.before); err != nil {
 		return nil, err
 	}
-	if err := git.guardingLFS(a.config).addToIndex(ctx, names, "--info-only"); err != nil {
+	if err := git.guardingLFS(f.config).addToIndex(ctx, names, "--info-only"); err != nil {
 		return nil, err
 	}
 	return git.listIndex(ctx)
@@ -217,85 +217,85 @@ func (a *fastForward) hash(ctx context.Context, names []string) (map[string]entr
 // apply does what git merge --ff-only does, in steps that a journal makes
 // recoverable: the files, then the ref, then the index. A failure before the
 // ref has moved takes the files back.
-func (a *fastForward) apply(ctx context.Context, reason string) error {
-	j, err := a.repo.openJournal(ctx)
+func (f *fastForward) apply(ctx context.Context, reason string) error {
+	j, err := f.repo.openJournal(ctx)
 	if err != nil {
 		return err
 	}
 	defer j.lock.release()
-	in := intent{Branch: a.branch, From: a.from, To: a.to, Reason: reason, Diff: a.diff, Arrived: a.arrived}
+	in := intent{Branch: f.branch, From: f.from, To: f.to, Reason: reason, Diff: f.diff, Arrived: f.arrived}
 	if err := j.begin(ctx, in); err != nil {
 		return errors.Join(err, j.end())
 	}
-	if err := a.write(ctx, j, reason); err != nil {
-		return a.rollBack(ctx, j, err)
+	if err := f.write(ctx, j, reason); err != nil {
+		return f.rollBack(ctx, j, err)
 	}
 	crashpoint.Reach("merge.advanced")
-	if err := os.Rename(j.index(), filepath.Join(a.repo.GitDir, "index")); err != nil {
-		return a.rollBack(ctx, j, err)
+	if err := os.Rename(j.index(), filepath.Join(f.repo.GitDir, "index")); err != nil {
+		return f.rollBack(ctx, j, err)
 	}
-	return a.finish(ctx, j, reason)
+	return f.finish(ctx, j, reason)
 }
 
 // write brings the files, the journal's index and the ref to the new commit.
-func (a *fastForward) write(ctx context.Context, j journal, reason string) error {
-	err := os.Link(filepath.Join(a.repo.GitDir, "index"), j.index())
+func (f *fastForward) write(ctx context.Context, j journal, reason string) error {
+	err := os.Link(filepath.Join(f.repo.GitDir, "index"), j.index())
 	if ignoreMissing(err) != nil {
 		return err
 	}
-	git := a.checkingOut().WithEnv("GIT_INDEX_FILE=" + j.index())
-	if len(a.arrived) > 0 {
-		if err := git.addToIndex(ctx, a.arrived); err != nil {
+	git := f.checkingOut().WithEnv("GIT_INDEX_FILE=" + j.index())
+	if len(f.arrived) > 0 {
+		if err := git.addToIndex(ctx, f.arrived); err != nil {
 			return err
 		}
 	}
 	if err := git.Run(ctx, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
 		return err
 	}
-	if err := j.share(git).Run(ctx, "read-tree", "-m", "-u", a.repo.orEmpty(a.from), a.to); err != nil {
+	if err := j.share(git).Run(ctx, "read-tree", "-m", "-u", f.repo.orEmpty(f.from), f.to); err != nil {
 		return err
 	}
 	crashpoint.Reach("merge.written")
-	git = j.share(a.repo.Git())
-	if a.branch == "" {
-		return git.Run(ctx, "update-ref", "-m", reason, "--no-deref", "HEAD", a.to, a.from)
+	git = j.share(f.repo.Git())
+	if f.branch == "" {
+		return git.Run(ctx, "update-ref", "-m", reason, "--no-deref", "HEAD", f.to, f.from)
 	}
-	if a.from != "" {
-		if err := git.Run(ctx, "update-ref", "ORIG_HEAD", a.from); err != nil {
+	if f.from != "" {
+		if err := git.Run(ctx, "update-ref", "ORIG_HEAD", f.from); err != nil {
 			return err
 		}
 	}
-	return git.Run(ctx, "update-ref", "-m", reason, branchPrefix+a.branch, a.to, a.from)
+	return git.Run(ctx, "update-ref", "-m", reason, branchPrefix+f.branch, f.to, f.from)
 }
 
-func (a *fastForward) checkingOut() Runner {
-	return a.repo.Git().guardingLFS(a.config).keepingLFSPointers()
+func (f *fastForward) checkingOut() Runner {
+	return f.repo.Git().guardingLFS(f.config).keepingLFSPointers()
 }
 
 // rollBack recovers from a fast-forward that has just failed. It returns nil if the ref had
 // moved after all.
-func (a *fastForward) rollBack(ctx context.Context, j journal, cause error) error {
+func (f *fastForward) rollBack(ctx context.Context, j journal, cause error) error {
 	moved, err := j.recover(ctx, anySize)
 	switch {
 	case err != nil:
 		return fault.New(fault.OutcomeUnknown, "%s is half-way through the merge: %w",
-			a.repo.Root, errors.Join(cause, err)).
+			f.repo.Root, errors.Join(cause, err)).
 			WithHint("remove the cause, such as a full disk, and repeat the command before you use git there")
 	case moved:
 		return nil
 	}
-	return fault.New(fault.Internal, "%s could not be updated, and is as it was: %w", a.repo.Root, cause).
+	return fault.New(fault.Internal, "%s could not be updated, and is as it was: %w", f.repo.Root, cause).
 		WithHint("remove the cause, such as a full disk, then repeat the command")
 }
 
 // finish follows the ref and the index with the submodules.
-func (a *fastForward) finish(ctx context.Context, j journal, reason string) error {
+func (f *fastForward) finish(ctx context.Context, j journal, reason string) error {
 	if err := j.unlockIndex(); err != nil {
 		return err
 	}
-	for _, dir := range gitlinks(a.after) {
-		if err := a.followSubmodule(ctx, dir, reason); err != nil {
-			root := Quote(filepath.Join(a.repo.Root, dir))
+	for _, dir := range gitlinks(f.after) {
+		if err := f.followSubmodule(ctx, dir, reason); err != nil {
+			root := Quote(filepath.Join(f.repo.Root, dir))
 			caller.Note(ctx, "the submodule at %s was not moved (%v); git submodule update does that", root, err)
 		}
 	}
@@ -304,8 +304,8 @@ func (a *fastForward) finish(ctx context.Context, j journal, reason string) erro
 
 // followSubmodule moves a submodule's checkout along with its pointer, where that is
 // just as safe. Left behind, it would show as a change that undoes the merge.
-func (a *fastForward) followSubmodule(ctx context.Context, dir, reason string) error {
-	checkout, ok := checkoutAt(filepath.Join(a.repo.Root, dir), a.repo.Format)
+func (f *fastForward) followSubmodule(ctx context.Context, dir, reason string) error {
+	checkout, ok := checkoutAt(filepath.Join(f.repo.Root, dir), f.repo.Format)
 	if !ok {
 		return nil
 	}
@@ -313,7 +313,7 @@ func (a *fastForward) followSubmodule(ctx context.Context, dir, reason string) e
 	if err := repo.recoverFastForward(ctx); err != nil {
 		return err
 	}
-	sub := fastForward{repo: repo, from: a.before[dir].object, to: a.after[dir].object}
+	sub := fastForward{repo: repo, from: f.before[dir].object, to: f.after[dir].object}
 	head, err := repo.Head(ctx)
 	if err != nil || head == sub.to {
 		return err

@@ -48,27 +48,27 @@ func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error)
 	if !begun {
 		return false, j.end()
 	}
-	a := fastForward{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
-	a.before, a.after = sides(in.Diff)
-	a.config, err = a.repo.Git().Config(ctx)
+	f := fastForward{repo: j.repo, branch: in.Branch, from: in.From, to: in.To, arrived: in.Arrived}
+	f.before, f.after = sides(in.Diff)
+	f.config, err = f.repo.Git().Config(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := clearStaleLocks(ctx, a.repo.refLocks(a.branch)); err != nil {
+	if err := clearStaleLocks(ctx, f.repo.refLocks(f.branch)); err != nil {
 		return false, err
 	}
-	head, err := a.repo.Git().Resolve(ctx, "HEAD")
+	head, err := f.repo.Git().Resolve(ctx, "HEAD")
 	if err != nil {
 		return false, err
 	}
 	switch head {
-	case a.to:
-		if err := a.catchUpIndex(ctx, j); err != nil {
+	case f.to:
+		if err := f.catchUpIndex(ctx, j); err != nil {
 			return true, err
 		}
-		return true, a.finish(ctx, j, in.Reason)
-	case a.from:
-		if err := a.revertFiles(ctx, cutAt); err != nil {
+		return true, f.finish(ctx, j, in.Reason)
+	case f.from:
+		if err := f.revertFiles(ctx, cutAt); err != nil {
 			return false, err
 		}
 	}
@@ -77,73 +77,73 @@ func (j journal) recover(ctx context.Context, cutAt int64) (moved bool, _ error)
 
 // catchUpIndex stages the paths that the ref has moved past. The journal's index
 // will not do: the user may have deleted the lock and staged more since.
-func (a *fastForward) catchUpIndex(ctx context.Context, j journal) error {
+func (f *fastForward) catchUpIndex(ctx context.Context, j journal) error {
 	if err := j.unlockIndex(); err != nil {
 		return err
 	}
-	diff, err := a.repo.rawDiff(ctx, "diff-index", "--cached", a.to)
+	diff, err := f.repo.rawDiff(ctx, "diff-index", "--cached", f.to)
 	if err != nil {
 		return err
 	}
 	_, staged := sides(diff)
 	var behind []string
 	for pair := range slices.Chunk(diff, 2) {
-		if name := pair[1]; a.before[name] != a.after[name] && staged[name] == a.before[name] {
+		if name := pair[1]; f.before[name] != f.after[name] && staged[name] == f.before[name] {
 			behind = append(behind, name)
 		}
 	}
 	if len(behind) == 0 {
 		return nil
 	}
-	git := a.checkingOut().WithEnv("GIT_LITERAL_PATHSPECS=1").withList(behind...)
+	git := f.checkingOut().WithEnv("GIT_LITERAL_PATHSPECS=1").withList(behind...)
 	return git.Run(ctx, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
 }
 
 // revertFiles deletes the files that git wrote, which also frees their room, and
 // checks out those that it replaced. The index still has them.
-func (a *fastForward) revertFiles(ctx context.Context, cutAt int64) error {
-	written, err := a.written(ctx, cutAt)
+func (f *fastForward) revertFiles(ctx context.Context, cutAt int64) error {
+	written, err := f.written(ctx, cutAt)
 	if err != nil {
 		return err
 	}
 	for _, name := range written {
-		if err := os.Remove(filepath.Join(a.repo.Root, name)); err != nil {
+		if err := os.Remove(filepath.Join(f.repo.Root, name)); err != nil {
 			return err
 		}
 		for dir := range parents(name) {
-			if os.Remove(filepath.Join(a.repo.Root, dir)) != nil {
+			if os.Remove(filepath.Join(f.repo.Root, dir)) != nil {
 				break // it is not empty
 			}
 		}
 	}
-	deleted, err := a.repo.Git().Fields(ctx, "ls-files", "-z", "--deleted")
+	deleted, err := f.repo.Git().Fields(ctx, "ls-files", "-z", "--deleted")
 	if err != nil {
 		return err
 	}
-	deleted = slices.DeleteFunc(deleted, func(name string) bool { return a.before[name] == a.after[name] })
+	deleted = slices.DeleteFunc(deleted, func(name string) bool { return f.before[name] == f.after[name] })
 	if len(deleted) == 0 {
 		return nil
 	}
-	return a.checkingOut().withList(deleted...).Run(ctx, "checkout-index", "-z", "--stdin")
+	return f.checkingOut().withList(deleted...).Run(ctx, "checkout-index", "-z", "--stdin")
 }
 
 // written lists the files that hold nothing but what git was writing: all of the
 // new content, or the start of either side's.
-func (a *fastForward) written(ctx context.Context, cutAt int64) (names []string, _ error) {
-	present, _, err := a.inspect()
+func (f *fastForward) written(ctx context.Context, cutAt int64) (names []string, _ error) {
+	present, _, err := f.inspect()
 	if err != nil {
 		return nil, err
 	}
 	// A clean filter may reject a file that was cut. All are then compared by their bytes.
-	disk, _ := a.hash(ctx, present)
+	disk, _ := f.hash(ctx, present)
 	for _, name := range present {
 		found, hashed := disk[name]
-		_, users := slices.BinarySearch(a.arrived, name)
-		if users || hashed && found == a.before[name] {
+		_, users := slices.BinarySearch(f.arrived, name)
+		if users || hashed && found == f.before[name] {
 			continue
 		}
-		if hashed && found == a.after[name] ||
-			a.startsLike(ctx, name, a.after[name], cutAt) || a.startsLike(ctx, name, a.before[name], cutAt) {
+		if hashed && found == f.after[name] ||
+			f.startsLike(ctx, name, f.after[name], cutAt) || f.startsLike(ctx, name, f.before[name], cutAt) {
 			names = append(names, name)
 		}
 	}
@@ -153,8 +153,8 @@ func (a *fastForward) written(ctx context.Context, cutAt int64) (names []string,
 var errDiffers = errors.New("the file has other content")
 
 // startsLike reports whether a file is an entry's checkout, whole or cut short.
-func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutAt int64) bool {
-	path := filepath.Join(a.repo.Root, name)
+func (f *fastForward) startsLike(ctx context.Context, name string, e entry, cutAt int64) bool {
+	path := filepath.Join(f.repo.Root, name)
 	info, err := os.Lstat(path)
 	if err != nil || !info.Mode().IsRegular() || !e.regular() {
 		return false
@@ -168,7 +168,7 @@ func (a *fastForward) startsLike(ctx context.Context, name string, e entry, cutA
 	}
 	defer file.Close()
 	args := []string{"cat-file", "--filters", "--path=" + name, e.object}
-	err = a.checkingOut().pipe(ctx, args, func(content io.Reader) error {
+	err = f.checkingOut().pipe(ctx, args, func(content io.Reader) error {
 		have, want := bufio.NewReader(file), bufio.NewReader(content)
 		for {
 			got, haveErr := have.ReadByte()

@@ -30,9 +30,9 @@ type filterUse struct {
 
 // checkFilters tries each filter that Base uses on one file, off to the side,
 // and fails if a required one does.
-func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[string]entry) ([]filterUse, error) {
+func (w Worktree) checkFilters(ctx context.Context, config Config, entries map[string]entry) ([]filterUse, error) {
 	var files []string
-	attributes := config["core.attributesfile"] != "" || exists(filepath.Join(u.Repo.CommonDir, "info", "attributes"))
+	attributes := config["core.attributesfile"] != "" || exists(filepath.Join(w.Repo.CommonDir, "info", "attributes"))
 	for name, e := range entries {
 		if e.regular() {
 			files = append(files, name)
@@ -43,12 +43,12 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 		return nil, nil
 	}
 	slices.Sort(files)
-	side, err := newScratch(u.Admin)
+	side, err := newScratch(w.Admin)
 	if err != nil {
 		return nil, err
 	}
 	defer side.remove()
-	if err := side.git.Run(ctx, "read-tree", u.Base); err != nil {
+	if err := side.git.Run(ctx, "read-tree", w.Base); err != nil {
 		return nil, err
 	}
 	git := side.git.WithEnv("GIT_FLUSH=0").withList(files...)
@@ -67,7 +67,7 @@ func (u Worktree) checkFilters(ctx context.Context, config Config, entries map[s
 		use, key := filterUse{name: name, paths: paths[name]}, "filter."+name+"."
 		required := config.Bool(key + "required")
 		if required || config[key+"smudge"] != "" || config[key+"process"] != "" {
-			failure := use.try(ctx, withFiltersAt(side.git, config, u.Repo))
+			failure := use.try(ctx, withFiltersAt(side.git, config, w.Repo))
 			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
@@ -97,17 +97,17 @@ func (f filterUse) try(ctx context.Context, git Runner) error {
 }
 
 // OpenConverted returns a file of Base as a checkout writes it, through its filters.
-func (u Worktree) OpenConverted(ctx context.Context, name string) (_ io.ReadCloser, size int64, _ error) {
-	side, err := u.Repo.scratchFor(u.Admin)
+func (w Worktree) OpenConverted(ctx context.Context, name string) (_ io.ReadCloser, size int64, _ error) {
+	side, err := w.Repo.scratchFor(w.Admin)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer side.remove() // an open file outlasts its name
-	git, err := u.Repo.confineFilters(ctx, side.git.keepingLFSPointers())
+	git, err := w.Repo.confineFilters(ctx, side.git.keepingLFSPointers())
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := git.Run(ctx, "read-tree", u.Base); err != nil {
+	if err := git.Run(ctx, "read-tree", w.Base); err != nil {
 		return nil, 0, err
 	}
 	if err := git.Run(ctx, "checkout-index", "--", name); err != nil {

@@ -60,25 +60,25 @@ type Worktree struct {
 }
 
 // BranchRef is the full name of the workspace's branch; empty in a submodule.
-func (u Worktree) BranchRef() string {
-	if u.Branch == "" {
+func (w Worktree) BranchRef() string {
+	if w.Branch == "" {
 		return ""
 	}
-	return branchPrefix + u.Branch
+	return branchPrefix + w.Branch
 }
 
 // MessagePrefix starts a message about the worktree, unless that is the workspace's root.
-func (u Worktree) MessagePrefix() string {
-	if u.Rel == "." {
+func (w Worktree) MessagePrefix() string {
+	if w.Rel == "." {
 		return ""
 	}
-	return "in " + Quote(u.Rel) + ", "
+	return "in " + Quote(w.Rel) + ", "
 }
 
 // fromRoot turns paths in the worktree into paths from the workspace's root.
-func (u Worktree) fromRoot(names []string) (paths []string) {
+func (w Worktree) fromRoot(names []string) (paths []string) {
 	for _, name := range names {
-		paths = append(paths, path.Join(u.Rel, name))
+		paths = append(paths, path.Join(w.Rel, name))
 	}
 	return paths
 }

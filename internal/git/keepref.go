@@ -16,16 +16,16 @@ import (
 
 // keepRef names a ref that keeps one of the user's own commits from git gc. It
 // lies directly in refs/, as the stash does, where git push --mirror ignores it.
-func (u Worktree) keepRef(name string) string {
-	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(u.RefPrefix, "refs/"), "/", "-") + name
+func (w Worktree) keepRef(name string) string {
+	return "refs/" + strings.ReplaceAll(strings.TrimPrefix(w.RefPrefix, "refs/"), "/", "-") + name
 }
 
 // keepBase is the update that makes the keep ref of the worktree's base, if it has one.
-func (u Worktree) keepBase() []RefUpdate {
-	if u.Base == "" {
+func (w Worktree) keepBase() []RefUpdate {
+	if w.Base == "" {
 		return nil
 	}
-	return []RefUpdate{{Name: u.keepRef("base"), New: u.Base}}
+	return []RefUpdate{{Name: w.keepRef("base"), New: w.Base}}
 }
 
 // keepUsersCommits adds keep refs, and drops those that the new ones make needless.
@@ -86,11 +86,11 @@ const endOfTime uint64 = math.MaxUint64
 // KeepShown keeps from the user's git gc the tips that a sandbox is about to be
 // shown, since a command may build on one after the user has deleted its ref.
 // It starts no git unless the repository keeps its refs in tables.
-func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
-	if u.Repo.reftable() {
-		return u.keepShownByRefs(ctx, tips)
+func (w Worktree) KeepShown(ctx context.Context, tips []string) error {
+	if w.Repo.reftable() {
+		return w.keepShownByRefs(ctx, tips)
 	}
-	path := filepath.Join(u.Admin, shownLog)
+	path := filepath.Join(w.Admin, shownLog)
 	log, err := os.ReadFile(path)
 	if ignoreMissing(err) != nil {
 		return err
@@ -103,15 +103,15 @@ func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
 	}
 	for _, tip := range tips {
 		if !known[tip] {
-			log = fmt.Appendf(log, "%s %s berth <berth@localhost> %d +0000\n", u.Repo.nullID(), tip, endOfTime)
+			log = fmt.Appendf(log, "%s %s berth <berth@localhost> %d +0000\n", w.Repo.nullID(), tip, endOfTime)
 			known[tip] = true
 		}
 	}
 	if len(log) == before {
 		return nil
 	}
-	if !exists(u.Admin) {
-		return fault.New(fault.Unowned, "the tree is no longer a worktree of %s", u.Repo.CommonDir)
+	if !exists(w.Admin) {
+		return fault.New(fault.Unowned, "the tree is no longer a worktree of %s", w.Repo.CommonDir)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -121,9 +121,9 @@ func (u Worktree) KeepShown(ctx context.Context, tips []string) error {
 
 // keepShownByRefs holds on to a tip for one more change after its ref has gone,
 // by when a sync has seen whatever was built on it.
-func (u Worktree) keepShownByRefs(ctx context.Context, tips []string) error {
-	shown, gone := u.keepRef("shown-"), u.keepRef("gone-")
-	refs, err := u.Repo.listRefs(ctx, shown+"*", gone+"*")
+func (w Worktree) keepShownByRefs(ctx context.Context, tips []string) error {
+	shown, gone := w.keepRef("shown-"), w.keepRef("gone-")
+	refs, err := w.Repo.listRefs(ctx, shown+"*", gone+"*")
 	if err != nil {
 		return err
 	}
@@ -147,16 +147,16 @@ func (u Worktree) keepShownByRefs(ctx context.Context, tips []string) error {
 			updates = append(updates, RefUpdate{Name: name, New: id})
 		}
 	}
-	return u.Repo.UpdateRefs(ctx, updates...)
+	return w.Repo.UpdateRefs(ctx, updates...)
 }
 
 // releaseShown is for a tree that no sandbox will have again.
-func (u Worktree) releaseShown(ctx context.Context) error {
-	if u.Repo.reftable() {
-		return u.Repo.dropRefs(ctx, u.keepRef("shown-*"), u.keepRef("gone-*"))
+func (w Worktree) releaseShown(ctx context.Context) error {
+	if w.Repo.reftable() {
+		return w.Repo.dropRefs(ctx, w.keepRef("shown-*"), w.keepRef("gone-*"))
 	}
-	if !u.registered() {
+	if !w.registered() {
 		return nil // the directory has gone, or is another tree's
 	}
-	return removeIfThere(filepath.Join(u.Admin, shownLog))
+	return removeIfThere(filepath.Join(w.Admin, shownLog))
 }

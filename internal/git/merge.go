@@ -67,12 +67,12 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 // PrepareMerge computes the merge off to the side, and checks that the checkout
 // which holds the target can take it. It recovers from a merge that was interrupted
 // there, adds objects, and changes nothing else.
-func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
-	r := u.Repo
+func (w Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, error) {
+	r := w.Repo
 	if err := r.checkBranchName(ctx, req.Into); err != nil {
 		return nil, err
 	}
-	if req.Into == u.Branch {
+	if req.Into == w.Branch {
 		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).
 			WithHint("name another with --into")
 	}
@@ -94,7 +94,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 	if err != nil {
 		return nil, err
 	}
-	if tip == "" && u.Base != "" && len(holders) == 0 {
+	if tip == "" && w.Base != "" && len(holders) == 0 {
 		return nil, fault.New(fault.NotFound, "%s has no branch %s", r.home(), req.Into).
 			WithHint("name another with --into, or make it with git branch")
 	}
@@ -108,7 +108,7 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	checkout.Store = r.Store
-	m := &Merge{MergeRequest: req, Before: tip, worktree: u}
+	m := &Merge{MergeRequest: req, Before: tip, worktree: w}
 	m.After, err = m.compute(ctx, checkout.Git())
 	if err != nil {
 		return nil, err
@@ -130,11 +130,11 @@ func (u Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 }
 
 // squashedInto returns the heads whose squashes are in a commit's history.
-func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, error) {
+func (w Worktree) squashedInto(ctx context.Context, commit string) ([]string, error) {
 	if commit == "" {
 		return nil, nil
 	}
-	pins, err := u.Store().Pins()
+	pins, err := w.Store().Pins()
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 		if !ok || pins[name] == "" {
 			continue
 		}
-		merged, err := u.Repo.IsAncestor(ctx, pins[name], commit)
+		merged, err := w.Repo.IsAncestor(ctx, pins[name], commit)
 		if err != nil {
 			return nil, err
 		}
@@ -156,7 +156,7 @@ func (u Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 }
 
 func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
-	u, r := m.worktree, m.worktree.Repo
+	w, r := m.worktree, m.worktree.Repo
 	// Merging against a stand-in that descends from earlier squashed heads
 	// keeps their changes from conflicting with their own continuation.
 	ours := m.Before
@@ -164,7 +164,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	squashed, err := u.squashedInto(ctx, m.Before)
+	squashed, err := w.squashedInto(ctx, m.Before)
 	if err == nil && len(squashed) > 0 {
 		ours, err = git.asBerth().commitTree(ctx, oursTree, "stand-in", append(squashed, m.Before)...)
 	}
@@ -188,7 +188,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	case err != nil:
 		return "", err
 	case !m.Squash:
-		return u.commitTree(ctx, tree, cmp.Or(m.Message, "Merge branch '"+u.Branch+"' into "+m.Into), m.Before, m.Head)
+		return w.commitTree(ctx, tree, cmp.Or(m.Message, "Merge branch '"+w.Branch+"' into "+m.Into), m.Before, m.Head)
 	case tree == oursTree:
 		return m.Before, nil
 	}
@@ -199,24 +199,24 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 			return "", err
 		}
 	}
-	return u.commitTree(ctx, tree, message, m.Before)
+	return w.commitTree(ctx, tree, message, m.Before)
 }
 
 func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string, error) {
-	u := m.worktree
-	base, err := u.Repo.mergeBase(ctx, ours, m.Head)
+	w := m.worktree
+	base, err := w.Repo.mergeBase(ctx, ours, m.Head)
 	if err != nil {
 		return "", err
 	}
-	if base == "" && u.Base != "" {
+	if base == "" && w.Base != "" {
 		return "", fault.New(fault.MergeConflict, "%s and %s have no commit in common; nothing was merged",
-			u.Branch, m.Into).
+			w.Branch, m.Into).
 			WithHint("name another branch with --into; in a shallow clone, fetch more history with git fetch --deepen")
 	}
 	out, err := git.Fields(ctx, "merge-tree",
 		"--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
 	if Exited(err, 1) && len(out) > 0 {
-		return "", &ConflictError{Into: m.Into, Paths: u.fromRoot(out[1:])}
+		return "", &ConflictError{Into: m.Into, Paths: w.fromRoot(out[1:])}
 	} else if err != nil {
 		return "", err
 	}
@@ -257,16 +257,16 @@ func (m *Merge) Apply(ctx context.Context) error {
 		return nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	u, r := m.worktree, m.worktree.Repo
-	if err := u.Store().Publish(ctx, []string{m.After}, m.Before); err != nil {
+	w, r := m.worktree, m.worktree.Repo
+	if err := w.Store().Publish(ctx, []string{m.After}, m.Before); err != nil {
 		return err
 	}
 	if m.Squash {
 		// These count only while the target has the result, so they can come first.
-		if err := u.Store().Pin(ctx, squashPins+m.Head+"/head", m.Head); err != nil {
+		if err := w.Store().Pin(ctx, squashPins+m.Head+"/head", m.Head); err != nil {
 			return err
 		}
-		if err := u.Store().Pin(ctx, squashPins+m.Head+"/result", m.After); err != nil {
+		if err := w.Store().Pin(ctx, squashPins+m.Head+"/result", m.After); err != nil {
 			return err
 		}
 	}
@@ -283,7 +283,7 @@ func (m *Merge) Apply(ctx context.Context) error {
 		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).
 			WithHint("repeat the command")
 	}
-	reason := "berth merge " + u.Branch
+	reason := "berth merge " + w.Branch
 	if m.checkout != nil {
 		return m.checkout.apply(ctx, reason)
 	}
@@ -296,12 +296,12 @@ const MergedRefs = "refs/berth/merged/"
 
 // KeepMerged makes a submodule's commit outlive the workspace's own pins,
 // for a branch of the user's is about to point at it.
-func (u Worktree) KeepMerged(ctx context.Context, commit string) error {
-	if commit == u.Base || commit == "" {
+func (w Worktree) KeepMerged(ctx context.Context, commit string) error {
+	if commit == w.Base || commit == "" {
 		return nil
 	}
-	if err := u.Store().Publish(ctx, []string{commit}); err != nil {
+	if err := w.Store().Publish(ctx, []string{commit}); err != nil {
 		return err
 	}
-	return u.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})
+	return w.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})
 }

@@ -142,21 +142,21 @@ func (r Repo) TreeOf(ctx context.Context, commit string) (string, error) {
 }
 
 // TreeOfBase is [Repo.TreeOf] for the worktree's base.
-func (u Worktree) TreeOfBase(ctx context.Context) (string, error) {
-	if u.BaseTree != "" {
-		return u.BaseTree, nil
+func (w Worktree) TreeOfBase(ctx context.Context) (string, error) {
+	if w.BaseTree != "" {
+		return w.BaseTree, nil
 	}
-	return u.Repo.TreeOf(ctx, u.Base)
+	return w.Repo.TreeOf(ctx, w.Base)
 }
 
 // changedSince lists the paths at which a tree differs from a commit.
-func (u Worktree) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
-	if commit == tree || commit == u.Base && tree == u.BaseTree {
+func (w Worktree) changedSince(ctx context.Context, commit, tree string) ([]string, error) {
+	if commit == tree || commit == w.Base && tree == w.BaseTree {
 		return nil, nil
 	}
-	return u.Repo.Shared().Fields(ctx, "diff-tree",
+	return w.Repo.Shared().Fields(ctx, "diff-tree",
 		"-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none",
-		u.Repo.orEmpty(commit), u.Repo.orEmpty(tree))
+		w.Repo.orEmpty(commit), w.Repo.orEmpty(tree))
 }
 
 // IsAncestor counts a commit as its own ancestor, and an unborn branch as

@@ -26,8 +26,8 @@ type PushRequest struct {
 
 // Push runs with the caller's credentials. It sets no upstream, for that is
 // configuration. It returns the remote, and whether that had the commit already.
-func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
-	checkout, err := u.Repo.Trusted(ctx)
+func (w Worktree) Push(ctx context.Context, req PushRequest) (remote string, already bool, err error) {
+	checkout, err := w.Repo.Trusted(ctx)
 	if err != nil {
 		return "", false, err
 	}
@@ -36,7 +36,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 	if err != nil {
 		return "", false, err
 	}
-	branch := "branch." + u.Branch
+	branch := "branch." + w.Branch
 	remote = cmp.Or(req.Remote, config[branch+".pushremote"], config["remote.pushdefault"], config[branch+".remote"],
 		defaultRemote(config))
 	remotes := config.subsections("remote", "url")
@@ -47,7 +47,7 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 		return "", false, fault.New(fault.Invalid, "there is no remote %q", remote).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(remotes)), ", "))
 	}
-	if err := u.Store().Publish(ctx, []string{req.Head}); err != nil {
+	if err := w.Store().Publish(ctx, []string{req.Head}); err != nil {
 		return "", false, err
 	}
 	// Git LFS uploads from a pre-push hook, and hooks do not run here.
@@ -56,19 +56,19 @@ func (u Worktree) Push(ctx context.Context, req PushRequest) (remote string, alr
 			return "", false, err
 		}
 	}
-	outcome, err := u.pushTo(ctx, git, remote, req.Head)
+	outcome, err := w.pushTo(ctx, git, remote, req.Head)
 	if err == nil && outcome.diverged() {
-		outcome, err = u.forcePush(ctx, git, remote, req)
+		outcome, err = w.forcePush(ctx, git, remote, req)
 	}
 	if err != nil {
 		return "", false, err
 	}
 	if outcome.flag == "!" {
-		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, u.Branch, outcome.summary).
+		return "", false, fault.New(fault.Mismatched, "%s did not take %s: %s", remote, w.Branch, outcome.summary).
 			WithHint("repeat the command if someone pushed at the same moment; " +
 				"otherwise see the remote's rules for that branch")
 	}
-	return remote, outcome.flag == "=", u.Store().Pin(ctx, pushedPrefix+digest(remote), req.Head)
+	return remote, outcome.flag == "=", w.Store().Pin(ctx, pushedPrefix+digest(remote), req.Head)
 }
 
 // pushedPrefix starts the pins of what was last pushed to each remote.
@@ -84,9 +84,9 @@ func (o pushOutcome) diverged() bool {
 
 // pushTo runs git push. Of a remote with several addresses it reports the first
 // that refused or was forced.
-func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
+func (w Worktree) pushTo(ctx context.Context, git Runner, remote, head string, options ...string) (pushOutcome, error) {
 	args := []string{"push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"}
-	args = append(append(args, options...), "--", remote, head+":"+branchPrefix+u.Branch)
+	args = append(append(args, options...), "--", remote, head+":"+branchPrefix+w.Branch)
 	out, err := git.withConfig("core.abbrev", "no").Line(ctx, args...)
 	var outcome pushOutcome
 	for line := range strings.Lines(out) {
@@ -111,47 +111,47 @@ func (u Worktree) pushTo(ctx context.Context, git Runner, remote, head string, o
 // A plain --force-with-lease would trust the remote-tracking branch, which any
 // fetch brings up to date. So the remote is asked what it has, and the lease
 // names that commit.
-func (u Worktree) forcePush(ctx context.Context, git Runner, remote string, req PushRequest) (pushOutcome, error) {
-	trial, err := u.pushTo(ctx, git, remote, req.Head, "--dry-run", "--force")
+func (w Worktree) forcePush(ctx context.Context, git Runner, remote string, req PushRequest) (pushOutcome, error) {
+	trial, err := w.pushTo(ctx, git, remote, req.Head, "--dry-run", "--force")
 	if err != nil {
 		return trial, err
 	}
 	theirs, _, forced := strings.Cut(trial.summary, "...")
 	if !forced { // the remote's branch has moved since it refused
-		return u.pushTo(ctx, git, remote, req.Head)
+		return w.pushTo(ctx, git, remote, req.Head)
 	}
-	had, err := u.inHistory(ctx, theirs, req.Had)
+	had, err := w.inHistory(ctx, theirs, req.Had)
 	if err != nil {
 		return trial, err
 	}
 	if !had {
 		return trial, fault.New(fault.Mismatched,
-			"%s on %s has commits that this workspace has never had; nothing was pushed", u.Branch, remote).
+			"%s on %s has commits that this workspace has never had; nothing was pushed", w.Branch, remote).
 			WithHint("in your checkout:  git fetch %s %s\nin the workspace:  git merge %.12s\nthen push again",
-				shellword.Quote(remote), shellword.Quote(u.Branch), theirs)
+				shellword.Quote(remote), shellword.Quote(w.Branch), theirs)
 	}
 	if !req.Force {
 		return trial, fault.New(fault.Mismatched,
 			"%s on %s has commits that this workspace has since rewritten or dropped; nothing was pushed",
-			u.Branch, remote).
+			w.Branch, remote).
 			WithHint("to replace them, add --force")
 	}
-	return u.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+u.Branch+":"+theirs)
+	return w.pushTo(ctx, git, remote, req.Head, "--force-with-lease="+branchPrefix+w.Branch+":"+theirs)
 }
 
 // inHistory reports whether a commit is in the history of the worktree's base, of what
 // it has pushed, or of one of the tips.
-func (u Worktree) inHistory(ctx context.Context, commit string, tips []string) (bool, error) {
-	git := u.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
+func (w Worktree) inHistory(ctx context.Context, commit string, tips []string) (bool, error) {
+	git := w.Repo.Shared().WithEnv("GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1")
 	commit, err := git.Resolve(ctx, commit+"^{commit}")
 	if err != nil || commit == "" {
 		return false, err
 	}
-	pins, err := u.Store().Pins()
+	pins, err := w.Store().Pins()
 	if err != nil {
 		return false, err
 	}
-	tips = slices.Concat(tips, []string{u.Base}, pinnedUnder(pins, pushedPrefix))
+	tips = slices.Concat(tips, []string{w.Base}, pinnedUnder(pins, pushedPrefix))
 	beyond, err := git.WithLines(Without(tips...)...).Line(ctx, "rev-list", "-1", "--ignore-missing", commit, "--stdin")
 	return err == nil && beyond == "", err
 }

@@ -14,72 +14,72 @@ import (
 // The worktree's git directory is laid out as gitrepository-layout(5) gives it
 // and appears by one rename. git worktree add would start three more processes,
 // show other gits a half-made entry, and refuse a tree that has files already.
-func (u Worktree) register(ctx context.Context, source Repo, reason string) (madeBranch bool, err error) {
-	r := u.Repo
+func (w Worktree) register(ctx context.Context, source Repo, reason string) (madeBranch bool, err error) {
+	r := w.Repo
 	lock, err := lockDir(ctx, r.CommonDir)
 	if err != nil {
 		return false, err
 	}
 	defer lock.release()
-	updates := u.keepBase()
-	if u.Branch != "" {
-		if err := r.checkFree(ctx, u.Branch, u.Admin); err != nil {
+	updates := w.keepBase()
+	if w.Branch != "" {
+		if err := r.checkFree(ctx, w.Branch, w.Admin); err != nil {
 			return false, err
 		}
-		madeBranch = u.Base != ""
+		madeBranch = w.Base != ""
 		if madeBranch {
-			updates = append(updates, RefUpdate{Name: branchPrefix + u.Branch, New: u.Base, Create: true})
+			updates = append(updates, RefUpdate{Name: branchPrefix + w.Branch, New: w.Base, Create: true})
 		}
 	}
 	err = r.updateOwnRefs(ctx, r.Shared().holding(lock), updates)
 	if err != nil && madeBranch {
 		// Asking first would cost every new branch a process.
-		if tip, _ := r.Tip(ctx, u.Branch); tip != "" {
-			madeBranch, err = false, r.updateOwnRefs(ctx, r.Shared().holding(lock), u.keepBase())
+		if tip, _ := r.Tip(ctx, w.Branch); tip != "" {
+			madeBranch, err = false, r.updateOwnRefs(ctx, r.Shared().holding(lock), w.keepBase())
 		}
 	}
 	if err != nil {
 		return false, err
 	}
-	if !u.registered() {
-		staged := u.stagingDir()
-		err := errors.Join(os.RemoveAll(staged), os.RemoveAll(u.Admin), os.MkdirAll(filepath.Dir(u.Admin), 0o777))
+	if !w.registered() {
+		staged := w.stagingDir()
+		err := errors.Join(os.RemoveAll(staged), os.RemoveAll(w.Admin), os.MkdirAll(filepath.Dir(w.Admin), 0o777))
 		if err != nil {
 			return madeBranch, err
 		}
-		if err := u.writeAdminDir(ctx, staged, source, reason); err != nil {
+		if err := w.writeAdminDir(ctx, staged, source, reason); err != nil {
 			return madeBranch, err
 		}
-		if err := os.Rename(staged, u.Admin); err != nil {
+		if err := os.Rename(staged, w.Admin); err != nil {
 			return madeBranch, err
 		}
 		_ = os.Remove(filepath.Dir(staged)) // goes only if it is empty
 	}
-	return madeBranch, writeFiles(u.Tree, map[string]string{".git": "gitdir: " + u.Admin + "\n"})
+	return madeBranch, writeFiles(w.Tree, map[string]string{".git": "gitdir: " + w.Admin + "\n"})
 }
 
 // registered also holds for an adopted submodule, whose git directory is a
 // repository of its own.
-func (u Worktree) registered() bool {
-	return linkedTree(u.Admin) == u.Tree || u.Branch == "" && u.Admin == u.Repo.CommonDir && exists(u.Admin)
+func (w Worktree) registered() bool {
+	return linkedTree(w.Admin) == w.Tree || w.Branch == "" && w.Admin == w.Repo.CommonDir && exists(w.Admin)
 }
 
 // stagingDir is where the git directory is while it is made or deleted. It is as
 // deep as Admin, so that the same relative commondir serves in both places.
-func (u Worktree) stagingDir() string {
-	return filepath.Join(u.Repo.CommonDir, "berth", filepath.Base(u.Admin))
+func (w Worktree) stagingDir() string {
+	return filepath.Join(w.Repo.CommonDir, "berth", filepath.Base(w.Admin))
 }
 
-func (u Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, reason string) error {
-	head, setHead := u.Base, []string{"update-ref", "--no-deref", "HEAD", u.Base}
-	if u.Branch != "" {
-		head, setHead = "ref: "+branchPrefix+u.Branch, []string{"symbolic-ref", "HEAD", branchPrefix + u.Branch}
+func (w Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, reason string) error {
+	head, setHead := w.Base, []string{"update-ref", "--no-deref", "HEAD", w.Base}
+	if w.Branch != "" {
+		head, setHead = "ref: "+branchPrefix+w.Branch, []string{"symbolic-ref", "HEAD", branchPrefix + w.Branch}
 	}
 	files := map[string]string{
-		"HEAD": head + "\n", "commondir": "../..\n", "gitdir": filepath.Join(u.Tree, ".git") + "\n",
+		"HEAD": head + "\n", "commondir": "../..\n", "gitdir": filepath.Join(w.Tree, ".git") + "\n",
 		"locked": reason, markerFile: "",
 	}
-	reftable := u.Repo.reftable()
+	reftable := w.Repo.reftable()
 	if reftable {
 		files["HEAD"], files["refs/heads"], files["reftable/tables.list"] = "ref: refs/heads/.invalid\n", "", ""
 	}
@@ -98,7 +98,7 @@ func (u Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, re
 	if _, ok := files["config.worktree"]; ok {
 		const notSet = 5
 		for _, key := range []string{"core.bare", "core.worktree"} {
-			err := u.Repo.Shared().Run(ctx, "config", "--file", dir+"/config.worktree", "--unset-all", key)
+			err := w.Repo.Shared().Run(ctx, "config", "--file", dir+"/config.worktree", "--unset-all", key)
 			if err != nil && !Exited(err, notSet) {
 				return err
 			}
@@ -125,33 +125,33 @@ func writeFiles(dir string, files map[string]string) error {
 
 // Unregister makes git forget the worktree. It leaves the tree, the branch and
 // the pins, and any entry that has come to name another tree.
-func (u Worktree) Unregister(ctx context.Context) error {
-	if filepath.Dir(u.Admin) != filepath.Join(u.Repo.CommonDir, "worktrees") {
+func (w Worktree) Unregister(ctx context.Context) error {
+	if filepath.Dir(w.Admin) != filepath.Join(w.Repo.CommonDir, "worktrees") {
 		return nil
 	}
-	lock, err := lockDir(ctx, u.Repo.CommonDir)
+	lock, err := lockDir(ctx, w.Repo.CommonDir)
 	if err != nil {
 		return ignoreMissing(err)
 	}
 	defer lock.release()
-	if err := u.releaseShown(ctx); err != nil {
+	if err := w.releaseShown(ctx); err != nil {
 		return err
 	}
-	stagingDir := u.stagingDir()
+	stagingDir := w.stagingDir()
 	if err := os.RemoveAll(stagingDir); err != nil {
 		return err
 	}
-	if tree := linkedTree(u.Admin); tree == u.Tree || tree == "" {
+	if tree := linkedTree(w.Admin); tree == w.Tree || tree == "" {
 		if err := os.MkdirAll(filepath.Dir(stagingDir), 0o777); err != nil {
 			return err
 		}
-		if err := os.Rename(u.Admin, stagingDir); ignoreMissing(err) != nil {
+		if err := os.Rename(w.Admin, stagingDir); ignoreMissing(err) != nil {
 			return err
 		}
 	}
 	err = os.RemoveAll(stagingDir)
 	// These two go only if they are empty.
 	_ = os.Remove(filepath.Dir(stagingDir))
-	_ = os.Remove(filepath.Dir(u.Admin))
+	_ = os.Remove(filepath.Dir(w.Admin))
 	return err
 }

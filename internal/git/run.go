@@ -59,11 +59,11 @@ func (r Repo) Shared() Runner { return r.withStore(inTree(r.CommonDir, r.CommonD
 // Git returns a runner for the worktree's tree and real git directory. Once a
 // sandbox has had the tree, use it only for commands that do not enter nested
 // repositories, whose configuration the sandbox controls.
-func (u Worktree) Git() Runner {
-	git := inTree(u.Admin, u.Tree)
-	git.confined.repo = &u.Repo
-	if u.spareIndex != "" {
-		return git.WithEnv("GIT_INDEX_FILE=" + u.spareIndex)
+func (w Worktree) Git() Runner {
+	git := inTree(w.Admin, w.Tree)
+	git.confined.repo = &w.Repo
+	if w.spareIndex != "" {
+		return git.WithEnv("GIT_INDEX_FILE=" + w.spareIndex)
 	}
 	return git
 }

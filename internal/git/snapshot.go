@@ -54,7 +54,7 @@ func (s Snapshot) Under(rel string) Snapshot {
 		return s
 	}
 	return Snapshot{
-		Worktrees: under(rel, s.Worktrees, func(u *Worktree) *string { return &u.Rel }),
+		Worktrees: under(rel, s.Worktrees, func(w *Worktree) *string { return &w.Rel }),
 		States:    under(rel, s.States, func(state *State) *string { return &state.Worktree }),
 		Skipped:   under(rel, s.Skipped, func(name *string) *string { return name }),
 		Changes: slices.DeleteFunc(under(rel, s.Changes, func(c *Change) *string { return &c.Path }),
@@ -125,17 +125,17 @@ func (s Snapshot) Work(ctx context.Context, options WorkOptions) ([]Work, error)
 func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, error) {
 	stages := make([]stage, len(s.Worktrees))
 	byRel := map[string]*stage{}
-	for i, u := range s.Worktrees {
-		state, ok := StateOf(s.States, u.Rel)
+	for i, w := range s.Worktrees {
+		state, ok := StateOf(s.States, w.Rel)
 		if !ok {
-			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(u.Rel))
+			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(w.Rel))
 		}
-		stages[i] = stage{Work: Work{Worktree: u, State: state}, options: options,
+		stages[i] = stage{Work: Work{Worktree: w, State: state}, options: options,
 			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
-		byRel[u.Rel] = &stages[i]
-		if parent, name := owning(byRel, u.Rel); parent != nil {
+		byRel[w.Rel] = &stages[i]
+		if parent, name := owning(byRel, w.Rel); parent != nil {
 			parent.inner[name] = state.Commit
-			if state.Commit == u.Base {
+			if state.Commit == w.Base {
 				parent.inner[name] = ""
 			}
 		}

@@ -31,21 +31,21 @@ var ErrUnfit = errors.New("the tree was checked out under other settings, attrib
 // and no more.
 //
 // An AddWorktree with the same Path and SpareDir takes the files as they are.
-func (r Repo) CheckOutSpare(ctx context.Context, w WorktreeSpec, missing func(name string) bool) ([]Worktree, error) {
+func (r Repo) CheckOutSpare(ctx context.Context, spec WorktreeSpec, missing func(string) bool) ([]Worktree, error) {
 	b := builder{spare: true, missing: missing}
-	err := b.build(ctx, r, w)
+	err := b.build(ctx, r, spec)
 	return b.worktrees, err
 }
 
 // build adds a worktree and its submodules. It also fails if the spare has a submodule
 // that is not wanted any more.
-func (b *builder) build(ctx context.Context, r Repo, w WorktreeSpec) error {
-	if err := b.add(ctx, r, w); err != nil || w.SpareDir == "" {
+func (b *builder) build(ctx context.Context, r Repo, spec WorktreeSpec) error {
+	if err := b.add(ctx, r, spec); err != nil || spec.SpareDir == "" {
 		return err
 	}
-	entries, err := os.ReadDir(w.SpareDir)
+	entries, err := os.ReadDir(spec.SpareDir)
 	for _, entry := range entries {
-		if !slices.ContainsFunc(b.worktrees, func(u Worktree) bool { return digest(u.Rel) == entry.Name() }) {
+		if !slices.ContainsFunc(b.worktrees, func(w Worktree) bool { return digest(w.Rel) == entry.Name() }) {
 			return ErrUnfit
 		}
 	}
@@ -75,12 +75,12 @@ type spareCheckout struct {
 // gitlink is a submodule's path and commit. Bytes keep any name intact in JSON.
 type gitlink [2][]byte
 
-// readSpare returns a zero value, which keeps nothing, when w has no SpareDir.
-func (w WorktreeSpec) readSpare() (s spareCheckout, err error) {
-	if w.SpareDir == "" {
+// readSpare returns a zero value, which keeps nothing, when spec has no SpareDir.
+func (spec WorktreeSpec) readSpare() (s spareCheckout, err error) {
+	if spec.SpareDir == "" {
 		return s, nil
 	}
-	s.dir = filepath.Join(w.SpareDir, digest(w.Rel))
+	s.dir = filepath.Join(spec.SpareDir, digest(spec.Rel))
 	data, err := os.ReadFile(filepath.Join(s.dir, "about.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, os.MkdirAll(s.dir, 0o700)
@@ -106,54 +106,54 @@ func (s spareCheckout) save() error {
 }
 
 // checkOut gives a worktree its files and index, and returns its submodules.
-func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s spareCheckout) ([]gitlink, error) {
-	settings := u.settings(ctx, config)
+func (b *builder) checkOut(ctx context.Context, w *Worktree, config Config, s spareCheckout) ([]gitlink, error) {
+	settings := w.settings(ctx, config)
 	if s.known() {
 		if s.Settings != settings || s.Moving {
 			return nil, ErrUnfit
 		}
 		// Git reads every file that is as young as the index, in case it was
 		// changed in the same second. None has been until now.
-		if err := errors.Join(unix.Utimes(s.index(), nil), shareIndex(s.index(), u.indexFile())); err != nil {
+		if err := errors.Join(unix.Utimes(s.index(), nil), shareIndex(s.index(), w.indexFile())); err != nil {
 			return nil, errors.Join(ErrUnfit, err)
 		}
-		if s.Base == u.Base {
-			u.BaseTree = s.Tree
+		if s.Base == w.Base {
+			w.BaseTree = s.Tree
 			if s.Plain {
-				return s.Submodules, u.restoreMissing(ctx, config, b.missing)
+				return s.Submodules, w.restoreMissing(ctx, config, b.missing)
 			}
 		}
 	}
-	entries, err := u.Repo.listTree(ctx, u.Base)
+	entries, err := w.Repo.listTree(ctx, w.Base)
 	if err != nil {
 		return nil, err
 	}
-	u.BaseTree, err = u.TreeOfBase(ctx)
+	w.BaseTree, err = w.TreeOfBase(ctx)
 	if err != nil {
 		return nil, err
 	}
 	next := spareCheckout{
-		dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: u.Base, Tree: u.BaseTree,
+		dir: s.dir, Settings: settings, Attributes: attributesOf(entries), Base: w.Base, Tree: w.BaseTree,
 	}
 	for _, dir := range gitlinks(entries) {
 		next.Submodules = append(next.Submodules, gitlink{[]byte(dir), []byte(entries[dir].object)})
 	}
 	if s.known() {
-		if err := s.prepareMove(u.Tree, next); err != nil {
+		if err := s.prepareMove(w.Tree, next); err != nil {
 			return nil, err
 		}
 	}
-	filters, err := u.checkFilters(ctx, config, entries)
+	filters, err := w.checkFilters(ctx, config, entries)
 	if err != nil {
 		return nil, err
 	}
-	u.Absent, err = u.fill(ctx, config)
+	w.Absent, err = w.fill(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	for _, filter := range filters {
-		if text := filter.unconverted(u.Tree); text != "" {
-			b.note(*u, "%s", text)
+		if text := filter.unconverted(w.Tree); text != "" {
+			b.note(*w, "%s", text)
 			for _, name := range filter.paths {
 				next.Doubtful = append(next.Doubtful, []byte(name))
 			}
@@ -161,27 +161,27 @@ func (b *builder) checkOut(ctx context.Context, u *Worktree, config Config, s sp
 	}
 	next.Plain = len(filters) == 0 && !config.Bool("core.sparsecheckout")
 	if s.dir != "" {
-		err = shareIndex(u.indexFile(), s.index())
+		err = shareIndex(w.indexFile(), s.index())
 	}
 	return next.Submodules, errors.Join(err, next.save())
 }
 
 // restoreMissing writes again the worktree's files that are missing, by their paths in the
 // workspace. Unlike [Worktree.fill] it looks at no other.
-func (u Worktree) restoreMissing(ctx context.Context, config Config, missing func(name string) bool) error {
+func (w Worktree) restoreMissing(ctx context.Context, config Config, missing func(name string) bool) error {
 	if missing == nil {
 		return nil
 	}
-	data, err := os.ReadFile(u.indexFile())
+	data, err := os.ReadFile(w.indexFile())
 	if err != nil {
 		return err
 	}
-	ix, err := index.Parse(data, index.Format(u.Repo.Format), nil)
+	ix, err := index.Parse(data, index.Format(w.Repo.Format), nil)
 	if err != nil {
 		return errors.Join(ErrUnfit, err)
 	}
 	var files []string
-	prefix := strings.TrimPrefix(u.Rel+"/", "./")
+	prefix := strings.TrimPrefix(w.Rel+"/", "./")
 	for _, e := range ix.Entries {
 		if missing(prefix + e.Path) {
 			files = append(files, e.Path)
@@ -190,7 +190,7 @@ func (u Worktree) restoreMissing(ctx context.Context, config Config, missing fun
 	if len(files) == 0 {
 		return nil
 	}
-	git, release, err := u.checkingOut(ctx, config)
+	git, release, err := w.checkingOut(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -250,10 +250,10 @@ func attributesOf(entries map[string]entry) string {
 }
 
 // settings identifies what a checkout depends on outside its commit.
-func (u Worktree) settings(ctx context.Context, config Config) string {
+func (w Worktree) settings(ctx context.Context, config Config) string {
 	env := caller.Env(ctx)
 	facts := []string{
-		u.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE"),
+		w.Repo.CommonDir, env.Get("GIT_LFS_SKIP_SMUDGE"), env.Get("GIT_ATTR_NOSYSTEM"), env.Get("GIT_ATTR_SOURCE"),
 	}
 	const core = "autocrlf eol symlinks filemode ignorecase precomposeunicode ignorestat sparsecheckout " +
 		"sparsecheckoutcone"
@@ -266,8 +266,8 @@ func (u Worktree) settings(ctx context.Context, config Config) string {
 	}
 	global := config.UserFile(ctx, "core.attributesfile", "attributes")
 	for _, file := range []string{
-		resolve(u.Tree, global), "/etc/gitattributes",
-		filepath.Join(u.Repo.CommonDir, "info", "attributes"), filepath.Join(u.Admin, "info", "sparse-checkout"),
+		resolve(w.Tree, global), "/etc/gitattributes",
+		filepath.Join(w.Repo.CommonDir, "info", "attributes"), filepath.Join(w.Admin, "info", "sparse-checkout"),
 	} {
 		content, _ := os.ReadFile(file) // git too goes on without it
 		facts = append(facts, string(content))
@@ -275,4 +275,4 @@ func (u Worktree) settings(ctx context.Context, config Config) string {
 	return digest(fmt.Sprintf("%q", facts))
 }
 
-func (u Worktree) indexFile() string { return cmp.Or(u.spareIndex, filepath.Join(u.Admin, "index")) }
+func (w Worktree) indexFile() string { return cmp.Or(w.spareIndex, filepath.Join(w.Admin, "index")) }

@@ -43,12 +43,12 @@ type stage struct {
 }
 
 func (s *stage) build(ctx context.Context) (err error) {
-	u := s.Worktree
-	s.Tree = u.Repo.orEmpty(s.State.Index)
+	w := s.Worktree
+	s.Tree = w.Repo.orEmpty(s.State.Index)
 	if err := s.load(ctx); err != nil || len(s.index)+len(s.untouched)+len(s.changes)+len(s.skipped) == 0 {
 		return err
 	}
-	s.side, err = u.Repo.scratchFor(u.configDir())
+	s.side, err = w.Repo.scratchFor(w.configDir())
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 	err = s.hash(ctx, files)
 	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
 	for _, list := range []*[]string{&s.Conflicts, &s.Hidden, &s.Uncaptured, &s.Foreign} {
-		*list = u.fromRoot(*list)
+		*list = w.fromRoot(*list)
 		slices.Sort(*list)
 	}
 	return err
@@ -86,11 +86,11 @@ func (s *stage) build(ctx context.Context) (err error) {
 
 // configDir is a git directory with the worktree's configuration, also after the
 // worktree has been removed.
-func (u Worktree) configDir() string {
-	if exists(u.Admin) {
-		return u.Admin
+func (w Worktree) configDir() string {
+	if exists(w.Admin) {
+		return w.Admin
 	}
-	return u.Repo.CommonDir
+	return w.Repo.CommonDir
 }
 
 // load reads the entries that the changes can concern.

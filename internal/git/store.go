@@ -29,8 +29,8 @@ type Store struct {
 	repo     Repo
 }
 
-// Store returns the worktree's store, which is in the directory u.Repo.Store.
-func (u Worktree) Store() Store { return Store{u, u.Repo} }
+// Store returns the worktree's store, which is in the directory w.Repo.Store.
+func (w Worktree) Store() Store { return Store{w, w.Repo} }
 
 // StoreIn names the store of the worktree at rel in a workspace's directory of stores.
 func StoreIn(dir, rel string) string {

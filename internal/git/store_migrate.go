@@ -10,48 +10,48 @@ import (
 )
 
 // MoveIntoStore gives a store to a worktree from before there were any, whose
-// pins are refs under u.RefPrefix in the repository. It copies what they hold,
+// pins are refs under w.RefPrefix in the repository. It copies what they hold,
 // deletes them, and returns the worktree to record. It is safe to repeat at any
 // point. While the repository is missing, it returns the worktree as it is.
-func (u Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, error) {
-	if !exists(u.Repo.CommonDir) {
-		return u, nil
+func (w Worktree) MoveIntoStore(ctx context.Context, stores string) (Worktree, error) {
+	if !exists(w.Repo.CommonDir) {
+		return w, nil
 	}
-	refs, err := u.Repo.listRefs(ctx, u.RefPrefix)
+	refs, err := w.Repo.listRefs(ctx, w.RefPrefix)
 	if err != nil {
-		return u, err
+		return w, err
 	}
-	u.Repo.Store = StoreIn(stores, u.Rel)
-	if err := u.Store().Make(); err != nil {
-		return u, err
+	w.Repo.Store = StoreIn(stores, w.Rel)
+	if err := w.Store().Make(); err != nil {
+		return w, err
 	}
 	var updates []RefUpdate
 	for full, ref := range refs {
-		name := strings.TrimPrefix(full, u.RefPrefix)
+		name := strings.TrimPrefix(full, w.RefPrefix)
 		switch {
 		case name == "base":
-			updates = append(updates, RefUpdate{Name: u.keepRef(name), New: ref.object})
+			updates = append(updates, RefUpdate{Name: w.keepRef(name), New: ref.object})
 		case strings.HasPrefix(name, "sub/"):
 			continue // a submodule's, which may be the same repository
 		default:
-			err := u.Store().Pin(ctx, name, ref.object)
+			err := w.Store().Pin(ctx, name, ref.object)
 			if _, unreadable := errors.AsType[*Error](err); unreadable {
 				// The ref goes on keeping what is left of it.
-				err = u.Store().writePin(name, ref.object)
+				err = w.Store().writePin(name, ref.object)
 				if err == nil {
 					continue
 				}
 			}
 			if err != nil {
-				return u, err
+				return w, err
 			}
 		}
 		updates = append(updates, RefUpdate{Name: full, Old: ref.object})
 	}
-	if err := syncTree(u.Repo.Store); err != nil {
-		return u, err
+	if err := syncTree(w.Repo.Store); err != nil {
+		return w, err
 	}
-	return u, u.Repo.UpdateRefs(ctx, updates...)
+	return w, w.Repo.UpdateRefs(ctx, updates...)
 }
 
 // syncTree flushes a directory with all that is in it, and its name.

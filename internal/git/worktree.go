@@ -35,20 +35,20 @@ type WorktreeSpec struct {
 	SpareDir string
 }
 
-func (w WorktreeSpec) worktree(r Repo) Worktree {
-	r.Store = StoreIn(w.Stores, w.Rel)
+func (spec WorktreeSpec) worktree(r Repo) Worktree {
+	r.Store = StoreIn(spec.Stores, spec.Rel)
 	return Worktree{
-		Rel: w.Rel, Repo: r, Tree: w.Path, Branch: w.Branch, Base: w.Base, RefPrefix: w.RefPrefix,
-		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(w.Path)),
-		Private: filepath.Join(w.PrivateRoot, digest(w.Rel)),
+		Rel: spec.Rel, Repo: r, Tree: spec.Path, Branch: spec.Branch, Base: spec.Base, RefPrefix: spec.RefPrefix,
+		Admin:   filepath.Join(r.CommonDir, "worktrees", "berth-"+digest(spec.Path)),
+		Private: filepath.Join(spec.PrivateRoot, digest(spec.Rel)),
 	}
 }
 
-func (w WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
-	w.Path, w.Rel = filepath.Join(w.Path, dir), path.Join(w.Rel, dir)
-	w.Branch, w.Base = "", commit
-	w.RefPrefix += "sub/" + digest(dir) + "/"
-	return w
+func (spec WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
+	spec.Path, spec.Rel = filepath.Join(spec.Path, dir), path.Join(spec.Rel, dir)
+	spec.Branch, spec.Base = "", commit
+	spec.RefPrefix += "sub/" + digest(dir) + "/"
+	return spec
 }
 
 // AddWorktree checks out a linked worktree and, from local objects, those of
@@ -56,14 +56,14 @@ func (w WorktreeSpec) submodule(dir, commit string) WorktreeSpec {
 // each before those inside it, and what the user should know about the tree.
 //
 // Repeating it finishes an attempt that was killed. When it fails it takes back
-// its registrations, its refs and a branch that it made; deleting w.Path is left
+// its registrations, its refs and a branch that it made; deleting spec.Path is left
 // to the caller. No sandbox may have had the tree yet.
-func (r Repo) AddWorktree(ctx context.Context, w WorktreeSpec) (worktrees []Worktree, notes []string, err error) {
+func (r Repo) AddWorktree(ctx context.Context, spec WorktreeSpec) (worktrees []Worktree, notes []string, err error) {
 	b := builder{revived: map[string]bool{}}
-	for _, u := range w.Like {
-		b.revived[u.Rel] = strings.HasPrefix(u.RefPrefix, w.RefPrefix)
+	for _, w := range spec.Like {
+		b.revived[w.Rel] = strings.HasPrefix(w.RefPrefix, spec.RefPrefix)
 	}
-	if err := b.build(ctx, r, w); err != nil {
+	if err := b.build(ctx, r, spec); err != nil {
 		return nil, nil, errors.Join(err, b.undo(context.WithoutCancel(ctx)))
 	}
 	return b.worktrees, b.notes, nil
@@ -81,59 +81,59 @@ type builder struct {
 	missing func(name string) bool
 }
 
-func (b *builder) note(u Worktree, format string, args ...any) {
-	b.notes = append(b.notes, u.MessagePrefix()+fmt.Sprintf(format, args...))
+func (b *builder) note(w Worktree, format string, args ...any) {
+	b.notes = append(b.notes, w.MessagePrefix()+fmt.Sprintf(format, args...))
 }
 
-func (b *builder) add(ctx context.Context, r Repo, w WorktreeSpec) error {
+func (b *builder) add(ctx context.Context, r Repo, spec WorktreeSpec) error {
 	source, err := r.Trusted(ctx)
 	if err != nil {
 		return err
 	}
-	u, slot := w.worktree(source), len(b.worktrees)
-	b.worktrees = append(b.worktrees, u)
-	if err := u.Store().Make(); err != nil {
+	w, slot := spec.worktree(source), len(b.worktrees)
+	b.worktrees = append(b.worktrees, w)
+	if err := w.Store().Make(); err != nil {
 		return err
 	}
 	if !r.present() {
 		r = source
 	}
-	spare, err := w.readSpare()
+	spare, err := spec.readSpare()
 	if err != nil {
 		return err
 	}
 	if b.spare {
 		// A new worktree would have this one's settings and sparse patterns.
-		u.Admin, u.spareIndex = r.GitDir, spare.index()
-		err = os.MkdirAll(u.Tree, 0o777)
+		w.Admin, w.spareIndex = r.GitDir, spare.index()
+		err = os.MkdirAll(w.Tree, 0o777)
 	} else {
 		var made bool
-		made, err = u.register(ctx, r, w.Reason)
+		made, err = w.register(ctx, r, spec.Reason)
 		b.madeBranch = b.madeBranch || made
 	}
 	if err != nil {
 		return err
 	}
-	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
+	entries, err := w.Repo.ConfigAt(ctx, w.Admin)
 	if err != nil {
 		return err
 	}
 	config := entries.Config()
-	submodules, err := b.checkOut(ctx, &u, config, spare)
-	b.worktrees[slot] = u
+	submodules, err := b.checkOut(ctx, &w, config, spare)
+	b.worktrees[slot] = w
 	if err != nil {
 		return err
 	}
 	// One that is ignored is carried in later.
 	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
-		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(u.Tree, hooks)) &&
+		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(w.Tree, hooks)) &&
 		source.Git().Run(ctx, "check-ignore", "-q", "--", "./"+hooks+"/pre-commit") != nil {
-		b.note(u, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree "+
+		b.note(w, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree "+
 			"run no hooks", Quote(hooks))
 	}
 	for _, link := range submodules {
 		dir, commit := string(link[0]), string(link[1])
-		if err := b.addSubmodule(ctx, u, dir, w.submodule(dir, commit)); err != nil {
+		if err := b.addSubmodule(ctx, w, dir, spec.submodule(dir, commit)); err != nil {
 			return err
 		}
 	}
@@ -151,16 +151,16 @@ func gitlinks(entries map[string]entry) []string {
 	return dirs
 }
 
-func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string, w WorktreeSpec) error {
+func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string, spec WorktreeSpec) error {
 	// A sparse checkout may have left it out, and where names fold case a
 	// committed link may stand in its place.
-	if !isRealDir(w.Path) {
+	if !isRealDir(spec.Path) {
 		return nil
 	}
 	var sub Repo
-	if i := slices.IndexFunc(w.Like, func(u Worktree) bool { return u.Rel == w.Rel }); i >= 0 {
-		sub = w.Like[i].Repo.Plain()
-	} else if w.Like == nil && parent.Repo.Root != "" {
+	if i := slices.IndexFunc(spec.Like, func(w Worktree) bool { return w.Rel == spec.Rel }); i >= 0 {
+		sub = spec.Like[i].Repo.Plain()
+	} else if spec.Like == nil && parent.Repo.Root != "" {
 		if checkout, ok := checkoutAt(filepath.Join(parent.Repo.Root, dir), parent.Repo.Format); ok {
 			sub = checkout
 		}
@@ -170,16 +170,16 @@ func (b *builder) addSubmodule(ctx context.Context, parent Worktree, dir string,
 			"update --init)", Quote(dir))
 		return nil
 	}
-	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").Resolve(ctx, w.Base+"^{commit}")
+	commit, err := sub.Shared().WithEnv("GIT_NO_LAZY_FETCH=1").Resolve(ctx, spec.Base+"^{commit}")
 	if err != nil {
 		return err
 	}
 	if commit == "" {
 		b.note(parent, "the submodule %s is empty because your copy of it lacks commit %.12s (git submodule update)",
-			Quote(dir), w.Base)
+			Quote(dir), spec.Base)
 		return nil
 	}
-	return b.add(ctx, sub, w)
+	return b.add(ctx, sub, spec)
 }
 
 func isRealDir(dir string) bool {
@@ -190,15 +190,15 @@ func isRealDir(dir string) bool {
 // undo spares the pins of a tree that is made again: saved work needs them.
 func (b *builder) undo(ctx context.Context) error {
 	var errs []error
-	for _, u := range slices.Backward(b.worktrees) {
-		errs = append(errs, u.Unregister(ctx))
-		if !b.revived[u.Rel] {
-			errs = append(errs, u.Store().Drop(ctx))
+	for _, w := range slices.Backward(b.worktrees) {
+		errs = append(errs, w.Unregister(ctx))
+		if !b.revived[w.Rel] {
+			errs = append(errs, w.Store().Drop(ctx))
 		}
 	}
 	if b.madeBranch {
-		u := b.worktrees[0]
-		_, err := u.Repo.Plain().DeleteBranch(ctx, u.Branch, u.Base)
+		w := b.worktrees[0]
+		_, err := w.Repo.Plain().DeleteBranch(ctx, w.Branch, w.Base)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -206,16 +206,16 @@ func (b *builder) undo(ctx context.Context) error {
 
 // checkingOut returns a runner for writing the worktree's files and index, which
 // nobody else does until release is called.
-func (u Worktree) checkingOut(ctx context.Context, config Config) (git Runner, release func(), err error) {
-	lock, err := lockDir(ctx, filepath.Dir(u.indexFile()))
+func (w Worktree) checkingOut(ctx context.Context, config Config) (git Runner, release func(), err error) {
+	lock, err := lockDir(ctx, filepath.Dir(w.indexFile()))
 	if err != nil {
 		return git, nil, err
 	}
-	if err := removeIfThere(u.indexFile() + ".lock"); err != nil {
+	if err := removeIfThere(w.indexFile() + ".lock"); err != nil {
 		lock.release()
 		return git, nil, err
 	}
-	git = withFiltersAt(u.Git(), config, u.Repo).holding(lock).keepingLFSPointers()
+	git = withFiltersAt(w.Git(), config, w.Repo).holding(lock).keepingLFSPointers()
 	git = git.withConfig("core.splitIndex", "false")
 	if _, set := config["checkout.workers"]; !set {
 		git = git.withConfig("checkout.workers", "0") // one for each core
@@ -225,14 +225,14 @@ func (u Worktree) checkingOut(ctx context.Context, config Config) (git Runner, r
 
 // fill sets the files and the index to Base, and returns the worktree's Absent. If
 // the index describes the tree, only what differs is written.
-func (u Worktree) fill(ctx context.Context, config Config) (absent string, err error) {
-	git, release, err := u.checkingOut(ctx, config)
+func (w Worktree) fill(ctx context.Context, config Config) (absent string, err error) {
+	git, release, err := w.checkingOut(ctx, config)
 	if err != nil {
 		return "", err
 	}
 	defer release()
-	err = git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", u.Repo.orEmpty(u.Base))
-	if err != nil || !config.Bool("core.sparsecheckout") || u.spareIndex != "" {
+	err = git.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", w.Repo.orEmpty(w.Base))
+	if err != nil || !config.Bool("core.sparsecheckout") || w.spareIndex != "" {
 		return "", err
 	}
 	tagged, err := git.Fields(ctx, "ls-files", "-z", "-t")
@@ -245,9 +245,9 @@ func (u Worktree) fill(ctx context.Context, config Config) (absent string, err e
 	if err != nil || len(left) == 0 {
 		return "", err
 	}
-	absent, err = u.Repo.Shared().withList(Distinct(left...)...).Line(ctx, "hash-object", "-w", "--stdin")
+	absent, err = w.Repo.Shared().withList(Distinct(left...)...).Line(ctx, "hash-object", "-w", "--stdin")
 	if err != nil {
 		return "", err
 	}
-	return absent, u.Store().Pin(ctx, "absent", absent)
+	return absent, w.Store().Pin(ctx, "absent", absent)
 }

@@ -22,28 +22,28 @@ import (
 
 // hideGitlinks hides the gitlinks that the user's git has written since the last time.
 // It fails only while that git is at work, and the next sync tries again.
-func (u *hostSide) hideGitlinks() {
-	if stamp := u.Host.Look.IndexStamp; stamp != u.hiddenAt && HideGitlinks(u.Worktree) == nil {
-		u.hiddenAt = stamp
+func (h *hostSide) hideGitlinks() {
+	if stamp := h.Host.Look.IndexStamp; stamp != h.hiddenAt && HideGitlinks(h.Worktree) == nil {
+		h.hiddenAt = stamp
 	}
 }
 
 // GitlinksHidden reports whether [HideGitlinks] has nothing to do. It changes nothing.
-func GitlinksHidden(u git.Worktree) (bool, error) {
-	return gitdir.With(hostDir(u), (*gitdir.Dir).GitlinksHidden)
+func GitlinksHidden(w git.Worktree) (bool, error) {
+	return gitdir.With(hostDir(w), (*gitdir.Dir).GitlinksHidden)
 }
 
 // HideGitlinks keeps the host's git out of the worktree's gitlinks. A [Syncer] does that
 // itself, and none may be at work.
-func HideGitlinks(u git.Worktree) error { return onHost(u, (*gitdir.Dir).HideGitlinks) }
+func HideGitlinks(w git.Worktree) error { return onHost(w, (*gitdir.Dir).HideGitlinks) }
 
 // ExposeGitlinks is for a tree that goes back to the user, when no sandbox has it any
 // more. A gitlink stays hidden if its folder has a .git that is not a worktree's.
 func ExposeGitlinks(worktrees []git.Worktree) error {
 	var errs []error
-	for _, u := range worktrees {
-		foreign := func(path string) bool { return foreignRepository(filepath.Join(u.Tree, path), worktrees) }
-		err := onHost(u, func(d *gitdir.Dir) error {
+	for _, w := range worktrees {
+		foreign := func(path string) bool { return foreignRepository(filepath.Join(w.Tree, path), worktrees) }
+		err := onHost(w, func(d *gitdir.Dir) error {
 			d.FreeIndex()
 			return d.HideOnly(foreign)
 		})
@@ -71,30 +71,30 @@ func foreignRepository(dir string, worktrees []git.Worktree) bool {
 	}
 	target, err = filepath.EvalSymlinks(target)
 	return !isLink || err != nil ||
-		!slices.ContainsFunc(worktrees, func(u git.Worktree) bool { return u.Admin == target })
+		!slices.ContainsFunc(worktrees, func(w git.Worktree) bool { return w.Admin == target })
 }
 
 // holdIndex keeps the user's git status from running a hook of the sandbox's.
 // That command saves the index if it can lock it, and then runs the hooks for
 // post-index-change. So while the tree has such a hook that the user's checkout
 // does not, berth leaves a lock of its own, which its next look clears.
-func (u *hostSide) holdIndex(ctx context.Context) {
-	if u.AsRepo().RulesStamp(ctx) != u.Sources.Stamp || u.Sources.Stamp == "" {
-		if _, now, err := readSettings(ctx, u.Worktree); err == nil { // or else what was known stands
-			u.Sources.Stamp, u.Sources.IndexHooks = now.Stamp, now.IndexHooks
+func (h *hostSide) holdIndex(ctx context.Context) {
+	if h.AsRepo().RulesStamp(ctx) != h.Sources.Stamp || h.Sources.Stamp == "" {
+		if _, now, err := readSettings(ctx, h.Worktree); err == nil { // or else what was known stands
+			h.Sources.Stamp, h.Sources.IndexHooks = now.Stamp, now.IndexHooks
 		}
 	}
-	at := slices.IndexFunc(u.Sources.IndexHooks, u.UnlikeCheckout)
+	at := slices.IndexFunc(h.Sources.IndexHooks, h.UnlikeCheckout)
 	if at < 0 {
-		u.HeldFor = ""
+		h.HeldFor = ""
 		return
 	}
-	hook := u.Sources.IndexHooks[at]
+	hook := h.Sources.IndexHooks[at]
 	// This fails only while the user's git has the lock.
-	if onHost(u.Worktree, (*gitdir.Dir).HoldIndex) == nil && hook != u.HeldFor {
-		u.HeldFor = hook
+	if onHost(h.Worktree, (*gitdir.Dir).HoldIndex) == nil && hook != h.HeldFor {
+		h.HeldFor = hook
 		caller.Note(ctx, "%s is not as in your checkout, and your own git status in the tree would run it; "+
 			"until it is, berth holds index.lock there, so stage and commit inside the workspace",
-			git.Quote(filepath.Join(u.Rel, hook)))
+			git.Quote(filepath.Join(h.Rel, hook)))
 	}
 }

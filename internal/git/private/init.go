@@ -35,18 +35,18 @@ import (
 // sandbox needs in order to use it. Call it before every provisioning. When the
 // guest does not share the host's files, do not copy the directory to it: the
 // first sync makes one there.
-func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
-	dir := describe(u)
-	if _, err := os.Lstat(u.Private); !errors.Is(err, fs.ErrNotExist) {
+func Init(ctx context.Context, w git.Worktree) (provider.GitDir, error) {
+	dir := describe(w)
+	if _, err := os.Lstat(w.Private); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
-	draft := u.Private + ".new"
+	draft := w.Private + ".new"
 	if err := os.RemoveAll(draft); err != nil {
 		return dir, err
 	}
-	err := build(ctx, u, draft)
+	err := build(ctx, w, draft)
 	if err == nil {
-		err = os.Rename(draft, u.Private)
+		err = os.Rename(draft, w.Private)
 	}
 	if err != nil {
 		_ = os.RemoveAll(draft)
@@ -57,31 +57,31 @@ func Init(ctx context.Context, u git.Worktree) (provider.GitDir, error) {
 // Begin is [Init] for a workspace that is being built, and is thrown away if
 // that is interrupted. It returns once the directory can be mounted. Nothing may
 // run in the sandbox before fill has succeeded.
-func Begin(u git.Worktree) (dir provider.GitDir, fill func(context.Context) error, err error) {
-	if err := os.RemoveAll(u.Private); err != nil {
+func Begin(w git.Worktree) (dir provider.GitDir, fill func(context.Context) error, err error) {
+	if err := os.RemoveAll(w.Private); err != nil {
 		return dir, nil, err
 	}
-	fill = func(ctx context.Context) error { return build(ctx, u, u.Private) }
-	return describe(u), fill, os.MkdirAll(u.Private, 0o755)
+	fill = func(ctx context.Context) error { return build(ctx, w, w.Private) }
+	return describe(w), fill, os.MkdirAll(w.Private, 0o755)
 }
 
 // describe says what a sandbox has to be given for its git to work.
-func describe(u git.Worktree) provider.GitDir {
-	borrowed := objectDirectories(u)
+func describe(w git.Worktree) provider.GitDir {
+	borrowed := objectDirectories(w)
 	for _, objects := range borrowed {
 		// Git LFS looks here, beside each alternate.
 		if large := filepath.Join(objects, "..", "lfs", "objects"); isDir(large) {
 			borrowed = append(borrowed, large)
 		}
 	}
-	return provider.GitDir{Tree: u.Tree, Private: u.Private, Borrowed: append(borrowed, u.Repo.Store)}
+	return provider.GitDir{Tree: w.Tree, Private: w.Private, Borrowed: append(borrowed, w.Repo.Store)}
 }
 
 // build writes a copy of the host's side at draft, and at [seedPath] the sync state
 // that says so.
 func build(ctx context.Context, from git.Worktree, draft string) error {
-	u := newPair(from, &Config{})
-	u.Stored = true
+	p := newPair(from, &Config{})
+	p.Stored = true
 	var (
 		group    errgroup.Group
 		config   []byte
@@ -91,43 +91,43 @@ func build(ctx context.Context, from git.Worktree, draft string) error {
 		look     gitdir.Look
 	)
 	group.Go(func() (err error) {
-		config, u.Sources, err = readSettings(ctx, from)
+		config, p.Sources, err = readSettings(ctx, from)
 		if err == nil {
-			u.Mirror = u.sandbox.stampMirror()
-			mirror.Refs, err = u.sandbox.hostRefs(ctx)
+			p.Mirror = p.sandbox.stampMirror()
+			mirror.Refs, err = p.sandbox.hostRefs(ctx)
 		}
 		if err == nil {
-			err = u.KeepShown(ctx, tipsOf(mirror.Refs))
+			err = p.KeepShown(ctx, tipsOf(mirror.Refs))
 		}
 		return err
 	})
-	group.Go(func() (err error) { baseTree, err = u.TreeOfBase(ctx); return err })
+	group.Go(func() (err error) { baseTree, err = p.TreeOfBase(ctx); return err })
 	group.Go(func() (err error) {
-		first, err = u.hostSide.readFirstIndex(ctx)
+		first, err = p.hostSide.readFirstIndex(ctx)
 		if err == nil {
-			u.Host.Look.IndexStamp, u.Host.Look.IndexDigest = first.stamp, first.digest
-			look, err = u.hostSide.look(ctx)
+			p.Host.Look.IndexStamp, p.Host.Look.IndexDigest = first.stamp, first.digest
+			look, err = p.hostSide.look(ctx)
 		}
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	u.Agreed = content{Commit: look.Commit, staged: first.staged}
-	state := u.Agreed.in(git.State{Worktree: u.Rel, Head: cmp.Or(u.BranchRef(), look.Head), Refs: git.NoRefs})
-	if state.Commit != u.Base || state.Index != baseTree || state.IndexExtra != "" {
-		if err := u.objects.pinState(ctx, state); err != nil {
+	p.Agreed = content{Commit: look.Commit, staged: first.staged}
+	state := p.Agreed.in(git.State{Worktree: p.Rel, Head: cmp.Or(p.BranchRef(), look.Head), Refs: git.NoRefs})
+	if state.Commit != p.Base || state.Index != baseTree || state.IndexExtra != "" {
+		if err := p.objects.pinState(ctx, state); err != nil {
 			return err
 		}
 	}
 	if look.IndexDigest != first.digest {
 		look.IndexStamp, look.IndexDigest = "", first.digest
 	}
-	u.Host = side{Look: look, State: state}
+	p.Host = side{Look: look, State: state}
 
-	mirror.Files = u.sandbox.mirrorFiles()
-	u.Mirror.Digest = mirrorDigest(mirror)
-	dir := u.privateDir()
+	mirror.Files = p.sandbox.mirrorFiles()
+	p.Mirror.Digest = mirrorDigest(mirror)
+	dir := p.privateDir()
 	dir.Path = draft
 	if err := gitdir.Repair(dir, 0, skeleton(config, borrowedDirectories(from))); err != nil {
 		return err
@@ -143,9 +143,9 @@ func build(ctx context.Context, from git.Worktree, draft string) error {
 	if err != nil {
 		return err
 	}
-	u.Inside = side{Look: inside, State: state}
-	u.SavedRefs = refsCopy{Stamp: inside.Refs, Digest: savedRefsDigest(gitdir.SavedRefs{}), ID: git.NoRefs}
-	return u.write(seedPath(from))
+	p.Inside = side{Look: inside, State: state}
+	p.SavedRefs = refsCopy{Stamp: inside.Refs, Digest: savedRefsDigest(gitdir.SavedRefs{}), ID: git.NoRefs}
+	return p.write(seedPath(from))
 }
 
 // firstIndex is the host's index, and a copy that needs no other file.
@@ -155,8 +155,8 @@ type firstIndex struct {
 	file gitdir.IndexFile
 }
 
-func (u *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
-	return gitdir.With(hostDir(u.Worktree), func(d *gitdir.Dir) (first firstIndex, _ error) {
+func (h *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
+	return gitdir.With(hostDir(h.Worktree), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
 		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
 		if index.MayHaveGitlinks(first.file.Data) {
@@ -164,7 +164,7 @@ func (u *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
 				return first, err
 			}
 		}
-		if plain, ok := index.ReadPlain(first.file.Data, u.format()); ok {
+		if plain, ok := index.ReadPlain(first.file.Data, h.format()); ok {
 			first.digest, first.Index = plain.Digest, plain.Tree
 			return first, nil
 		}
@@ -173,15 +173,15 @@ func (u *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
 			return first, err
 		}
 		first.digest, first.file = ix.Digest(), gitdir.IndexFile{Data: ix.Encode(), Written: ix.Written}
-		first.Index, first.Extra, err = u.objects.storeIndex(ctx, ix)
+		first.Index, first.Extra, err = h.objects.storeIndex(ctx, ix)
 		return first, err
 	})
 }
 
 // objectDirectories are the repository's own and all that it borrows from.
-func objectDirectories(u git.Worktree) []string {
+func objectDirectories(w git.Worktree) []string {
 	var dirs []string
-	for queue := []string{filepath.Join(u.Repo.CommonDir, "objects")}; len(queue) > 0; queue = queue[1:] {
+	for queue := []string{filepath.Join(w.Repo.CommonDir, "objects")}; len(queue) > 0; queue = queue[1:] {
 		dir, err := filepath.EvalSymlinks(queue[0])
 		if err != nil || slices.Contains(dirs, dir) {
 			continue
@@ -205,8 +205,8 @@ func objectDirectories(u git.Worktree) []string {
 }
 
 // borrowedDirectories are all that git inside reads objects from, besides its own.
-func borrowedDirectories(u git.Worktree) []string {
-	return append(objectDirectories(u), u.Store().Objects())
+func borrowedDirectories(w git.Worktree) []string {
+	return append(objectDirectories(w), w.Store().Objects())
 }
 
 func isDir(path string) bool {

@@ -29,29 +29,29 @@ func largeFile(id string) (string, bool) {
 
 // storedLargeFiles is the store's own storage directory for Git LFS. Git LFS
 // inside finds it beside the objects that it borrows.
-func (u *objectStore) storedLargeFiles() string { return filepath.Join(u.Repo.Store, "lfs") }
+func (o *objectStore) storedLargeFiles() string { return filepath.Join(o.Repo.Store, "lfs") }
 
 // receiveLargeFiles copies out the Git LFS objects that were added inside.
-func (u *transfer) receiveLargeFiles(ctx context.Context) error {
+func (t *transfer) receiveLargeFiles(ctx context.Context) error {
 	const what = "the new Git LFS objects"
-	paths, err := wire.GitLargeFiles.Call(ctx, u.config.Guest, u.privateDir())
+	paths, err := wire.GitLargeFiles.Call(ctx, t.config.Guest, t.privateDir())
 	if err != nil {
 		return err
 	}
 	paths = slices.DeleteFunc(paths, func(inside string) bool {
 		name, ok := largeFile(path.Base(inside))
 		return !ok || inside != "lfs/"+name ||
-			exists(filepath.Join(u.Sources.LargeFiles, name)) ||
-			exists(filepath.Join(u.objects.storedLargeFiles(), name))
+			exists(filepath.Join(t.Sources.LargeFiles, name)) ||
+			exists(filepath.Join(t.objects.storedLargeFiles(), name))
 	})
 	if len(paths) == 0 {
 		return nil
 	}
-	most := u.bounds()
+	most := t.bounds()
 	if int64(len(paths)) > most.largeObjects {
 		return &tooLarge{what, most.largeObjects, "objects"}
 	}
-	infos, err := u.config.Guest.Files(u.Private).Lstat(ctx, paths...)
+	infos, err := t.config.Guest.Files(t.Private).Lstat(ctx, paths...)
 	if err != nil {
 		return err
 	}
@@ -66,21 +66,21 @@ func (u *transfer) receiveLargeFiles(ctx context.Context) error {
 		left -= info.Size
 	}
 	for i, inside := range paths {
-		if err := u.receiveLargeFile(ctx, strings.TrimPrefix(inside, "lfs/"), infos[i].Size); err != nil {
+		if err := t.receiveLargeFile(ctx, strings.TrimPrefix(inside, "lfs/"), infos[i].Size); err != nil {
 			return err
 		}
 	}
-	return u.objects.publishLargeFiles()
+	return t.objects.publishLargeFiles()
 }
 
 // receiveLargeFile drops an object whose content does not match its name.
-func (u *transfer) receiveLargeFile(ctx context.Context, name string, size int64) error {
-	_, content, err := u.config.Guest.Files(u.Private).Open(ctx, "lfs/"+name, 0)
+func (t *transfer) receiveLargeFile(ctx context.Context, name string, size int64) error {
+	_, content, err := t.config.Guest.Files(t.Private).Open(ctx, "lfs/"+name, 0)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	file, err := os.CreateTemp(u.Store().Objects(), "tmp_large-")
+	file, err := os.CreateTemp(t.Store().Objects(), "tmp_large-")
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (u *transfer) receiveLargeFile(ctx context.Context, name string, size int64
 	if err != nil || hex.EncodeToString(sum.Sum(nil)) != path.Base(name) {
 		return err
 	}
-	final := filepath.Join(u.objects.storedLargeFiles(), name)
+	final := filepath.Join(t.objects.storedLargeFiles(), name)
 	if err := os.MkdirAll(filepath.Dir(final), 0o777); err != nil {
 		return err
 	}
@@ -101,13 +101,13 @@ func (u *transfer) receiveLargeFile(ctx context.Context, name string, size int64
 // publishLargeFiles gives the repository's Git LFS the store's objects, also
 // those that git lfs prune has taken from it. It uploads only what a pushed
 // commit points to.
-func (u *objectStore) publishLargeFiles() error {
-	names, err := fs.Glob(os.DirFS(u.storedLargeFiles()), "objects/*/*/*")
+func (o *objectStore) publishLargeFiles() error {
+	names, err := fs.Glob(os.DirFS(o.storedLargeFiles()), "objects/*/*/*")
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		err := git.LinkOrCopy(filepath.Join(u.storedLargeFiles(), name), filepath.Join(u.Sources.LargeFiles, name))
+		err := git.LinkOrCopy(filepath.Join(o.storedLargeFiles(), name), filepath.Join(o.Sources.LargeFiles, name))
 		if err != nil {
 			return err
 		}

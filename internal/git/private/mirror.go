@@ -39,9 +39,9 @@ var mirroredRefs = []string{"refs/heads", "refs/tags", "refs/remotes", "refs/not
 
 // stampMirror says how the files that the mirror is made from are now. The
 // workspace's own branch is not among them.
-func (u *sandboxSide) stampMirror() (m mirrored) {
-	common := u.Repo.CommonDir
-	files := append(slices.Sorted(maps.Values(u.mirrorSources())), filepath.Join(common, "packed-refs"),
+func (s *sandboxSide) stampMirror() (m mirrored) {
+	common := s.Repo.CommonDir
+	files := append(slices.Sorted(maps.Values(s.mirrorSources())), filepath.Join(common, "packed-refs"),
 		filepath.Join(common, "reftable", "tables.list"))
 	m.folders = slices.Clone(files)
 	began := time.Now()
@@ -50,7 +50,7 @@ func (u *sandboxSide) stampMirror() (m mirrored) {
 		m.folders = append(m.folders, top)
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			switch {
-			case err != nil || path == top || path == filepath.Join(common, u.BranchRef()):
+			case err != nil || path == top || path == filepath.Join(common, s.BranchRef()):
 			case entry.IsDir():
 				m.folders = append(m.folders, path)
 			default:
@@ -79,11 +79,11 @@ func stampOf(paths []string, since time.Time) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-func (u *sandboxSide) hostRefs(ctx context.Context) (gitdir.Refs, error) {
+func (s *sandboxSide) hostRefs(ctx context.Context) (gitdir.Refs, error) {
 	const format = "--format=%(if)%(symref)%(then)" + gitdir.Symbolic + "%(symref)%(else)%(objectname)%(end) %(refname)"
-	out, err := u.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs...)...)
+	out, err := s.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs...)...)
 	refs := gitdir.ParseRefs([]byte(out))
-	delete(refs, u.BranchRef())
+	delete(refs, s.BranchRef())
 	return refs, err
 }
 
@@ -93,23 +93,23 @@ func tipsOf(refs gitdir.Refs) []string {
 }
 
 // mirrorSources gives the host's file for each mirrored one.
-func (u *sandboxSide) mirrorSources() map[string]string {
+func (s *sandboxSide) mirrorSources() map[string]string {
 	files := map[string]string{
-		"shallow":              filepath.Join(u.Repo.CommonDir, "shallow"),
-		"info/exclude":         filepath.Join(u.Repo.CommonDir, "info", "exclude"),
-		"info/attributes":      filepath.Join(u.Repo.CommonDir, "info", "attributes"),
-		"info/grafts":          filepath.Join(u.Repo.CommonDir, "info", "grafts"),
-		"info/sparse-checkout": filepath.Join(u.Admin, "info", "sparse-checkout"),
-		globalExcludes:         u.Sources.Excludes,
-		globalAttributes:       u.Sources.Attributes,
+		"shallow":              filepath.Join(s.Repo.CommonDir, "shallow"),
+		"info/exclude":         filepath.Join(s.Repo.CommonDir, "info", "exclude"),
+		"info/attributes":      filepath.Join(s.Repo.CommonDir, "info", "attributes"),
+		"info/grafts":          filepath.Join(s.Repo.CommonDir, "info", "grafts"),
+		"info/sparse-checkout": filepath.Join(s.Admin, "info", "sparse-checkout"),
+		globalExcludes:         s.Sources.Excludes,
+		globalAttributes:       s.Sources.Attributes,
 	}
 	maps.DeleteFunc(files, func(_, source string) bool { return !filepath.IsAbs(source) })
 	return files
 }
 
-func (u *sandboxSide) mirrorFiles() map[string][]byte {
+func (s *sandboxSide) mirrorFiles() map[string][]byte {
 	files := map[string][]byte{}
-	for name, source := range u.mirrorSources() {
+	for name, source := range s.mirrorSources() {
 		files[name], _ = os.ReadFile(source)
 	}
 	return files
@@ -126,34 +126,34 @@ func mirrorDigest(m gitdir.Mirror) string {
 
 // refreshMirror keeps the host's other refs, its ignore rules and the like
 // fresh inside.
-func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error {
-	last, using := u.Mirror, look.Head+" "+look.Operation
+func (s *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error {
+	last, using := s.Mirror, look.Head+" "+look.Operation
 	catchUp := last.Behind != "" && last.Behind != using
 	unchanged := last.foldersStamp != "" && last.foldersStamp == stampOf(last.folders, time.Now())
 	if look.Damage != 0 || unchanged && !catchUp {
 		return nil
 	}
-	next := u.stampMirror()
+	next := s.stampMirror()
 	next.Digest, next.Behind = last.Digest, last.Behind
 	if !catchUp && next.Stamp != "" && next.Stamp == last.Stamp {
-		u.Mirror = next
+		s.Mirror = next
 		return nil
 	}
-	refs, err := u.hostRefs(ctx)
+	refs, err := s.hostRefs(ctx)
 	if err != nil {
 		return err
 	}
-	mirror := gitdir.Mirror{Refs: refs, Files: u.mirrorFiles()}
+	mirror := gitdir.Mirror{Refs: refs, Files: s.mirrorFiles()}
 	next.Digest = mirrorDigest(mirror)
 	if catchUp || next.Digest != last.Digest {
 		tips := tipsOf(refs)
-		if err := u.KeepShown(ctx, tips); err != nil {
+		if err := s.KeepShown(ctx, tips); err != nil {
 			return err
 		}
-		if err := u.transfer.send(ctx, tips...); err != nil {
+		if err := s.transfer.send(ctx, tips...); err != nil {
 			return err
 		}
-		behind, err := wire.GitMirror.Call(ctx, u.config.Guest, request(u.worktree, mirror))
+		behind, err := wire.GitMirror.Call(ctx, s.config.Guest, request(s.worktree, mirror))
 		if err != nil {
 			return err
 		}
@@ -162,6 +162,6 @@ func (u *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error
 			next.Behind = using
 		}
 	}
-	u.Mirror = next
+	s.Mirror = next
 	return nil
 }

@@ -30,8 +30,8 @@ var plainIndex = []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheck
 type objectTypes map[string]string
 
 // types returns the type of each object that the host has.
-func (u *objectStore) types(ctx context.Context, ids []string) (objectTypes, error) {
-	out, err := u.git().WithLines(ids...).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
+func (o *objectStore) types(ctx context.Context, ids []string) (objectTypes, error) {
+	out, err := o.git().WithLines(ids...).Line(ctx, "cat-file", "--batch-check=%(objectname) %(objecttype)")
 	types := objectTypes{}
 	for line := range strings.SplitSeq(out, "\n") {
 		if id, kind, ok := strings.Cut(line, " "); ok && kind != "missing" {
@@ -41,27 +41,27 @@ func (u *objectStore) types(ctx context.Context, ids []string) (objectTypes, err
 	return types, err
 }
 
-func (u *objectStore) store(ctx context.Context, kind string, data []byte) (string, error) {
-	return u.git().WithStdin(bytes.NewReader(data)).Line(ctx, "hash-object", "-w", "-t", kind, "--stdin")
+func (o *objectStore) store(ctx context.Context, kind string, data []byte) (string, error) {
+	return o.git().WithStdin(bytes.NewReader(data)).Line(ctx, "hash-object", "-w", "-t", kind, "--stdin")
 }
 
 // commit makes a commit of berth's own, whoever the user is.
-func (u *objectStore) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
-	return u.commitAt(ctx, time.Now().Unix(), tree, message, parents)
+func (o *objectStore) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	return o.commitAt(ctx, time.Now().Unix(), tree, message, parents)
 }
 
-func (u *objectStore) commitAt(ctx context.Context, at int64, tree, message string, parents []string) (string, error) {
+func (o *objectStore) commitAt(ctx context.Context, at int64, tree, message string, parents []string) (string, error) {
 	text := []byte("tree " + tree + "\n")
 	for _, parent := range git.Distinct(parents...) {
 		text = fmt.Appendf(text, "parent %s\n", parent)
 	}
 	who := fmt.Sprintf("berth <berth@localhost> %d +0000", at)
-	return u.store(ctx, "commit", fmt.Appendf(text, "author %s\ncommitter %s\n\n%s\n", who, who, message))
+	return o.store(ctx, "commit", fmt.Appendf(text, "author %s\ncommitter %s\n\n%s\n", who, who, message))
 }
 
 // tree makes a tree that holds other trees and blobs, each under its own id,
 // and a file if it is given a name for one.
-func (u *objectStore) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
+func (o *objectStore) tree(ctx context.Context, trees, blobs []string, name string, file []byte) (string, error) {
 	var list bytes.Buffer
 	for _, id := range git.Distinct(trees...) {
 		fmt.Fprintf(&list, "040000 tree %s\t%s\n", id, id)
@@ -70,84 +70,84 @@ func (u *objectStore) tree(ctx context.Context, trees, blobs []string, name stri
 		fmt.Fprintf(&list, "100644 blob %s\t%s\n", id, id)
 	}
 	if name != "" {
-		id, err := u.store(ctx, "blob", file)
+		id, err := o.store(ctx, "blob", file)
 		if err != nil {
 			return "", err
 		}
 		fmt.Fprintf(&list, "100644 blob %s\t%s\n", id, name)
 	}
-	return u.git().WithStdin(&list).Line(ctx, "mktree")
+	return o.git().WithStdin(&list).Line(ctx, "mktree")
 }
 
-func (u *objectStore) readFile(ctx context.Context, tree, name string) ([]byte, error) {
-	return u.git().Output(ctx, "cat-file", "blob", tree+":"+name)
+func (o *objectStore) readFile(ctx context.Context, tree, name string) ([]byte, error) {
+	return o.git().Output(ctx, "cat-file", "blob", tree+":"+name)
 }
 
 // storeExtra makes a State's IndexExtra: a tree, so that it keeps the versions
 // in conflict alive.
-func (u *objectStore) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
+func (o *objectStore) storeExtra(ctx context.Context, extra index.Extra) (string, error) {
 	if len(extra) == 0 {
 		return "", nil
 	}
-	return u.tree(ctx, nil, extra.Blobs(), index.ExtraFile, extra.Encode())
+	return o.tree(ctx, nil, extra.Blobs(), index.ExtraFile, extra.Encode())
 }
 
-func (u *objectStore) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
+func (o *objectStore) storeProgress(ctx context.Context, archive []byte, commits []string) (string, error) {
 	if len(archive) == 0 {
 		return "", nil
 	}
-	tree, err := u.tree(ctx, nil, nil, progressFile, archive)
+	tree, err := o.tree(ctx, nil, nil, progressFile, archive)
 	if err != nil {
 		return "", err
 	}
-	return u.commit(ctx, tree, "berth: an operation under way", commits...)
+	return o.commit(ctx, tree, "berth: an operation under way", commits...)
 }
 
 // storeIndex turns an index of the host's into objects.
-func (u *objectStore) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
-	tree, err = gitdir.With(hostDir(u.Worktree), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
+func (o *objectStore) storeIndex(ctx context.Context, ix *index.Index) (tree, extra string, err error) {
+	tree, err = gitdir.With(hostDir(o.Worktree), func(d *gitdir.Dir) (string, error) { return d.PrepareTree(ix) })
 	if err == nil && tree == "" {
-		merged := filepath.Join(u.Admin, gitdir.MergedIndex)
+		merged := filepath.Join(o.Admin, gitdir.MergedIndex)
 		defer os.Remove(merged)
-		git := u.git().WithEnv("GIT_INDEX_FILE=" + merged)
+		git := o.git().WithEnv("GIT_INDEX_FILE=" + merged)
 		tree, err = git.Line(ctx, append(plainIndex, "write-tree", "--missing-ok")...)
 	}
 	if err == nil {
-		extra, err = u.storeExtra(ctx, ix.Extra())
+		extra, err = o.storeExtra(ctx, ix.Extra())
 	}
 	return tree, extra, err
 }
 
 // publish gives the repository what the worktree needs in order to have content.
-func (u *objectStore) publish(ctx context.Context, c content) error {
-	host := u.Host.State
+func (o *objectStore) publish(ctx context.Context, c content) error {
+	host := o.Host.State
 	objects := []string{c.Commit, c.Index}
 	if c.Extra != host.IndexExtra {
-		extra, err := u.Repo.ReadExtra(ctx, c.Extra)
+		extra, err := o.Repo.ReadExtra(ctx, c.Extra)
 		if err != nil {
 			return err
 		}
 		objects = append(objects, extra.Blobs()...)
 	}
-	if err := u.publishLargeFiles(); err != nil {
+	if err := o.publishLargeFiles(); err != nil {
 		return err
 	}
-	return u.Store().Publish(ctx, objects, host.Commit)
+	return o.Store().Publish(ctx, objects, host.Commit)
 }
 
 // loadIndex turns objects into an index. Every path in it has passed git's own
 // checks, wherever the objects came from.
-func (u *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
-	scratch := u.file("index")
+func (o *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, error) {
+	scratch := o.file("index")
 	if err := errors.Join(os.RemoveAll(scratch), os.RemoveAll(scratch+".lock")); err != nil {
 		return nil, err
 	}
 	defer os.Remove(scratch)
-	git := u.git().WithEnv("GIT_INDEX_FILE=" + scratch)
+	git := o.git().WithEnv("GIT_INDEX_FILE=" + scratch)
 	if err := git.Run(ctx, append(plainIndex, "read-tree", s.Index)...); err != nil {
 		return nil, err
 	}
-	extra, err := u.Repo.ReadExtra(ctx, s.Extra)
+	extra, err := o.Repo.ReadExtra(ctx, s.Extra)
 	if info := extra.IndexInfo(); err == nil && len(info) > 0 {
 		err = git.WithStdin(bytes.NewReader(info)).Run(ctx, append(plainIndex, "update-index", "-z", "--index-info")...)
 	}
@@ -158,7 +158,7 @@ func (u *objectStore) loadIndex(ctx context.Context, s staged) (*index.Index, er
 	if err != nil {
 		return nil, err
 	}
-	ix, err := index.Parse(data, u.format(), nil)
+	ix, err := index.Parse(data, o.format(), nil)
 	if err == nil {
 		ix.Mark(extra)
 	}
@@ -182,35 +182,35 @@ const (
 )
 
 // pinState keeps a state's objects.
-func (u *objectStore) pinState(ctx context.Context, state git.State) error {
-	earlier, err := u.Store().Pinned(statesPin)
+func (o *objectStore) pinState(ctx context.Context, state git.State) error {
+	earlier, err := o.Store().Pinned(statesPin)
 	if err != nil {
 		return err
 	}
-	return u.pinStates(ctx, earlier, state)
+	return o.pinStates(ctx, earlier, state)
 }
 
 // pinStates points [statesPin] at a new commit that reaches the states' objects and
 // an earlier such commit, if one is given.
-func (u *objectStore) pinStates(ctx context.Context, earlier string, states ...git.State) error {
+func (o *objectStore) pinStates(ctx context.Context, earlier string, states ...git.State) error {
 	var trees []string
 	parents := []string{earlier}
 	for _, s := range states {
 		trees = append(trees, s.Index, s.IndexExtra)
 		parents = append(parents, s.Commit, s.Progress, savedRefsCommit(s.Refs))
 	}
-	tree, err := u.tree(ctx, trees, nil, "", nil)
+	tree, err := o.tree(ctx, trees, nil, "", nil)
 	if err != nil {
 		return err
 	}
-	commit, err := u.commit(ctx, tree, "berth: keep what checkpoints depend on", parents...)
+	commit, err := o.commit(ctx, tree, "berth: keep what checkpoints depend on", parents...)
 	if err != nil {
 		return err
 	}
-	if err := u.owns(ctx); err != nil {
+	if err := o.owns(ctx); err != nil {
 		return err
 	}
-	return u.Store().Pin(ctx, statesPin, commit)
+	return o.Store().Pin(ctx, statesPin, commit)
 }
 
 // Prune lets go of every state that was ever returned, except
@@ -218,8 +218,8 @@ func (u *objectStore) pinStates(ctx context.Context, earlier string, states ...g
 func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.worktrees {
-		if err := u.objects.prune(ctx, keep); err != nil {
+	for _, p := range s.worktrees {
+		if err := p.objects.prune(ctx, keep); err != nil {
 			return err
 		}
 	}
@@ -229,18 +229,18 @@ func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 // Prune is [Syncer.Prune] for one worktree of a workspace that is not running. Dir is
 // the syncer's, or empty once the tree has been removed.
 func Prune(ctx context.Context, of git.Worktree, dir string, keep []git.State) error {
-	u := newPair(of, &Config{Dir: dir})
-	if dir != "" && !u.read(seedPath(of)) {
-		u.read(u.file("json"))
+	p := newPair(of, &Config{Dir: dir})
+	if dir != "" && !p.read(seedPath(of)) {
+		p.read(p.file("json"))
 	}
-	return u.objects.prune(ctx, keep)
+	return p.objects.prune(ctx, keep)
 }
 
-func (u *objectStore) prune(ctx context.Context, keep []git.State) error {
-	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Worktree != u.Rel })
-	keep = append(keep, u.Inside.State, u.Host.State, u.Agreed.in(git.State{}))
-	if err := u.pinStates(ctx, "", keep...); err != nil {
+func (o *objectStore) prune(ctx context.Context, keep []git.State) error {
+	keep = slices.DeleteFunc(slices.Clone(keep), func(s git.State) bool { return s.Worktree != o.Rel })
+	keep = append(keep, o.Inside.State, o.Host.State, o.Agreed.in(git.State{}))
+	if err := o.pinStates(ctx, "", keep...); err != nil {
 		return err
 	}
-	return u.Store().Prune(ctx)
+	return o.Store().Prune(ctx)
 }

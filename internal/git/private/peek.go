@@ -14,14 +14,14 @@ func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	states := make([]git.State, len(s.worktrees))
-	for i, u := range s.worktrees {
-		states[i] = u.Inside.State
+	for i, p := range s.worktrees {
+		states[i] = p.Inside.State
 		// As in a sync, a host's side that cannot be followed is left out.
-		if states[i].Operation != "" || u.hostSide.refresh(ctx) != nil || u.hostSide.inUse() != nil ||
-			u.Host.State.Commit == "" {
+		if states[i].Operation != "" || p.hostSide.refresh(ctx) != nil || p.hostSide.inUse() != nil ||
+			p.Host.State.Commit == "" {
 			continue
 		}
-		target, _, err := u.combine(ctx, contentOf(states[i]), contentOf(u.Host.State))
+		target, _, err := p.combine(ctx, contentOf(states[i]), contentOf(p.Host.State))
 		if err != nil {
 			return nil, err
 		}
@@ -33,13 +33,13 @@ func (s *Syncer) Peek(ctx context.Context) ([]git.State, error) {
 // Unsynced reports whether git may have been used inside since the last sync. It
 // goes by times alone, since the host reads nothing that a sandbox wrote there.
 func (s *Syncer) Unsynced() bool {
-	for _, u := range s.worktrees {
-		synced, err := os.Stat(u.file("json"))
+	for _, p := range s.worktrees {
+		synced, err := os.Stat(p.file("json"))
 		if err != nil {
 			return true
 		}
 		for _, name := range []string{"HEAD", "index", "logs/HEAD"} {
-			info, err := os.Lstat(filepath.Join(u.Private, name))
+			info, err := os.Lstat(filepath.Join(p.Private, name))
 			if err == nil && info.ModTime().After(synced.ModTime()) {
 				return true
 			}
@@ -50,9 +50,9 @@ func (s *Syncer) Unsynced() bool {
 
 // Obstacles says why the last sync could not move everything, if it could not.
 func (s *Syncer) Obstacles() (said []string) {
-	for _, u := range s.worktrees {
-		if u.Obstacle != "" {
-			said = append(said, u.Obstacle)
+	for _, p := range s.worktrees {
+		if p.Obstacle != "" {
+			said = append(said, p.Obstacle)
 		}
 	}
 	return said

@@ -20,16 +20,16 @@ import (
 func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.worktrees {
-		if state, ok := git.StateOf(states, u.Rel); ok {
-			u.Inside = side{State: u.localize(state)}
+	for _, p := range s.worktrees {
+		if state, ok := git.StateOf(states, p.Rel); ok {
+			p.Inside = side{State: p.localize(state)}
 		}
-		u.Repairing = gitdir.DamagedWhole
+		p.Repairing = gitdir.DamagedWhole
 	}
 	states, err := s.flush(ctx)
-	for _, u := range s.worktrees {
+	for _, p := range s.worktrees {
 		if err == nil {
-			err = u.transfer.reviveModules(ctx)
+			err = p.transfer.reviveModules(ctx)
 		}
 	}
 	return states, err
@@ -41,9 +41,9 @@ func (s *Syncer) SaveForRefill(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, err := s.flush(ctx)
-	for _, u := range s.worktrees {
+	for _, p := range s.worktrees {
 		if err == nil {
-			err = u.transfer.saveModules(ctx)
+			err = p.transfer.saveModules(ctx)
 		}
 	}
 	return err
@@ -59,8 +59,8 @@ func (s *Syncer) Save(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.worktrees {
-		err := errors.Join(u.keepUnsynced(ctx), u.objects.saveRefsForRemoval(ctx), u.transfer.saveModules(ctx))
+	for _, p := range s.worktrees {
+		err := errors.Join(p.keepUnsynced(ctx), p.objects.saveRefsForRemoval(ctx), p.transfer.saveModules(ctx))
 		if err != nil {
 			return err
 		}
@@ -78,8 +78,8 @@ func (s *Syncer) Revive(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, u := range s.worktrees {
-		err := errors.Join(u.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), u.transfer.reviveModules(ctx))
+	for _, p := range s.worktrees {
+		err := errors.Join(p.sandbox.addSavedRefs(ctx, removedRefsPin, liveRefsPin), p.transfer.reviveModules(ctx))
 		if err != nil {
 			return err
 		}
@@ -87,8 +87,8 @@ func (s *Syncer) Revive(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.worktrees {
-		if err := u.Store().Pin(ctx, removedRefsPin, ""); err != nil {
+	for _, p := range s.worktrees {
+		if err := p.Store().Pin(ctx, removedRefsPin, ""); err != nil {
 			return err
 		}
 	}
@@ -99,16 +99,16 @@ func (s *Syncer) Revive(ctx context.Context) error {
 // hold a commit which neither the given one (if any) nor a branch or tag of the
 // user's does. It needs no guest, and works after a removal.
 func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, error) {
-	u := newPair(of, &Config{})
-	pins, err := u.Store().Pins()
+	p := newPair(of, &Config{})
+	pins, err := p.Store().Pins()
 	if err != nil {
 		return nil, err
 	}
-	saved, err := u.objects.readSavedRefs(ctx, cmp.Or(pins[removedRefsPin], pins[liveRefsPin]))
+	saved, err := p.objects.readSavedRefs(ctx, cmp.Or(pins[removedRefsPin], pins[liveRefsPin]))
 	if err != nil {
 		return nil, err
 	}
-	work := map[string]string{u.Branch: saved.Own}
+	work := map[string]string{p.Branch: saved.Own}
 	for name, id := range saved.Refs {
 		work[strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/")] = id
 	}
@@ -125,7 +125,7 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(work)) {
 		args := append([]string{"rev-list", "-1", work[name], "--not"}, merged...)
-		unique, err := u.git().Line(ctx, append(args, "--")...)
+		unique, err := p.git().Line(ctx, append(args, "--")...)
 		if err != nil {
 			return nil, err
 		}
@@ -144,8 +144,8 @@ func Unmerged(ctx context.Context, of git.Worktree, commit string) ([]string, er
 // an archive that it never unpacks, under a pin of the same name.
 const modulesDir = "modules"
 
-func (u *transfer) saveModules(ctx context.Context) error {
-	files := u.config.Guest.Files(u.Private)
+func (t *transfer) saveModules(ctx context.Context) error {
+	files := t.config.Guest.Files(t.Private)
 	found, err := files.Lstat(ctx, modulesDir)
 	if err != nil || !found[0].Mode.IsDir() {
 		return err
@@ -155,25 +155,25 @@ func (u *transfer) saveModules(ctx context.Context) error {
 		return err
 	}
 	defer archive.Close()
-	limited := &boundedReader{from: archive, most: u.bounds().packBytes, what: "the submodules that were cloned inside"}
-	blob, err := u.git().WithStdin(limited).Line(ctx, "hash-object", "-w", "--stdin")
+	limited := &boundedReader{from: archive, most: t.bounds().packBytes, what: "the submodules that were cloned inside"}
+	blob, err := t.git().WithStdin(limited).Line(ctx, "hash-object", "-w", "--stdin")
 	if err := cmp.Or(limited.failure, err); err != nil {
 		return err
 	}
-	return u.Store().Pin(ctx, modulesDir, blob)
+	return t.Store().Pin(ctx, modulesDir, blob)
 }
 
-func (u *transfer) reviveModules(ctx context.Context) error {
-	blob, err := u.Store().Pinned(modulesDir)
+func (t *transfer) reviveModules(ctx context.Context) error {
+	blob, err := t.Store().Pinned(modulesDir)
 	if err != nil || blob == "" {
 		return err
 	}
 	err = pipe(
-		func(archive io.Writer) error { return u.git().Stream(ctx, archive, "cat-file", "blob", blob) },
-		func(archive io.Reader) error { return u.config.Guest.Files(u.Private).Untar(ctx, modulesDir, archive) },
+		func(archive io.Writer) error { return t.git().Stream(ctx, archive, "cat-file", "blob", blob) },
+		func(archive io.Reader) error { return t.config.Guest.Files(t.Private).Untar(ctx, modulesDir, archive) },
 	)
 	if err != nil {
 		return err
 	}
-	return u.Store().Pin(ctx, modulesDir, "")
+	return t.Store().Pin(ctx, modulesDir, "")
 }

@@ -39,16 +39,16 @@ func checkLook(look gitdir.Look, format index.Format) error {
 	return nil
 }
 
-// refresh makes u.Inside the state behind a look, once the host has and
+// refresh makes s.Inside the state behind a look, once the host has and
 // pins all of its objects.
-func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
-	if err := checkLook(look, u.format()); err != nil {
+func (s *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
+	if err := checkLook(look, s.format()); err != nil {
 		return err
 	}
-	last := u.Inside
+	last := s.Inside
 	state := last.State
 	state.Head, state.Commit, state.Operation = look.Head, look.Commit, look.Operation
-	state.Aside = look.Head != "" && look.Head != u.BranchRef()
+	state.Aside = look.Head != "" && look.Head != s.BranchRef()
 
 	var (
 		snapshot gitdir.Snapshot
@@ -57,7 +57,7 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 	)
 	fresh := look.IndexDigest != last.Look.IndexDigest || look.Progress != last.Look.Progress
 	if fresh {
-		snapshot, extra, err = u.snapshot(ctx)
+		snapshot, extra, err = s.snapshot(ctx)
 		if err != nil {
 			return err
 		}
@@ -77,46 +77,46 @@ func (u *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 		for _, blob := range extra.Blobs() {
 			needed[blob] = cmp.Or(needed[blob], "blob")
 		}
-		named := idsIn(snapshot.Progress, u.format())
-		types, err := u.transfer.receive(ctx, needed, named)
+		named := idsIn(snapshot.Progress, s.format())
+		types, err := s.transfer.receive(ctx, needed, named)
 		if err != nil {
 			return err
 		}
 		if fresh {
 			named = slices.DeleteFunc(named, func(id string) bool { return types[id] != "commit" })
-			state.IndexExtra, err = u.objects.storeExtra(ctx, extra)
+			state.IndexExtra, err = s.objects.storeExtra(ctx, extra)
 			if err != nil {
 				return err
 			}
-			state.Progress, err = u.objects.storeProgress(ctx, snapshot.Progress, named)
+			state.Progress, err = s.objects.storeProgress(ctx, snapshot.Progress, named)
 			if err != nil {
 				return err
 			}
 		}
 	}
 	if contentOf(state) != contentOf(last.State) || state.Progress != last.State.Progress {
-		if err := u.objects.pinState(ctx, state); err != nil {
+		if err := s.objects.pinState(ctx, state); err != nil {
 			return err
 		}
 	}
-	u.Inside = side{Look: look, State: state}
+	s.Inside = side{Look: look, State: state}
 	return nil
 }
 
-func (u *sandboxSide) snapshot(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
-	snapshot, err := wire.GitSnapshot.Call(ctx, u.config.Guest, u.privateDir())
+func (s *sandboxSide) snapshot(ctx context.Context) (gitdir.Snapshot, index.Extra, error) {
+	snapshot, err := wire.GitSnapshot.Call(ctx, s.config.Guest, s.privateDir())
 	if err == nil && snapshot.Tree == "" {
-		tree := make(limited, 0, 2*u.format().Size()+1)
-		err = u.transfer.gitInside(ctx, nil, &tree, "write-tree", "--missing-ok")
+		tree := make(limited, 0, 2*s.format().Size()+1)
+		err = s.transfer.gitInside(ctx, nil, &tree, "write-tree", "--missing-ok")
 		snapshot.Tree = strings.TrimSpace(string(tree))
 	}
 	if err != nil {
 		return snapshot, nil, err
 	}
-	if !u.format().ValidID(snapshot.Tree) {
+	if !s.format().ValidID(snapshot.Tree) {
 		return snapshot, nil, errBadAnswer
 	}
-	extra, err := index.ParseExtra(snapshot.Extra, u.format())
+	extra, err := index.ParseExtra(snapshot.Extra, s.format())
 	return snapshot, extra, err
 }
 
@@ -143,10 +143,10 @@ func idsIn(text []byte, format index.Format) []string {
 }
 
 // move gives the private directory a state, and saved refs unless those are nil.
-// Unless it is forced, it moves only what differs from u.Inside, and only if that
+// Unless it is forced, it moves only what differs from s.Inside, and only if that
 // is still what is there.
-func (u *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.SavedRefs, forced bool, why string) error {
-	last := u.Inside
+func (s *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.SavedRefs, forced bool, why string) error {
+	last := s.Inside
 	move := gitdir.Move{
 		SetHead: forced || to.Commit != last.State.Commit, Head: to.Head, Commit: to.Commit, SetOperation: forced,
 		SavedRefs: refs, Reason: why,
@@ -154,18 +154,18 @@ func (u *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.Saved
 	if !forced {
 		move.From = &last.Look
 	}
-	if err := u.transfer.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
+	if err := s.transfer.send(ctx, to.Commit, to.Index, to.IndexExtra, to.Progress); err != nil {
 		return err
 	}
 	if refs != nil {
-		if err := u.transfer.send(ctx, savedObjects(*refs)...); err != nil {
+		if err := s.transfer.send(ctx, savedObjects(*refs)...); err != nil {
 			return err
 		}
 	}
 	var encoded []byte
 	digest := last.Look.IndexDigest
 	if forced || contentOf(to).staged != contentOf(last.State).staged {
-		ix, err := u.objects.loadIndex(ctx, contentOf(to).staged)
+		ix, err := s.objects.loadIndex(ctx, contentOf(to).staged)
 		if err != nil {
 			return err
 		}
@@ -173,22 +173,22 @@ func (u *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.Saved
 	}
 	if to.Progress != "" {
 		var err error
-		move.Progress, err = u.objects.readFile(ctx, to.Progress, progressFile)
+		move.Progress, err = s.objects.readFile(ctx, to.Progress, progressFile)
 		if err != nil {
 			return err
 		}
 	}
 	content := bytes.NewReader(encoded)
-	after, err := wire.Upload[gitdir.Look](ctx, u.config.Guest, wire.GitMove, request(u.worktree, move), content)
+	after, err := wire.Upload[gitdir.Look](ctx, s.config.Guest, wire.GitMove, request(s.worktree, move), content)
 	if err != nil {
 		return err
 	}
 	// What was asked for, not what was seen: git may have gone on since.
-	u.Inside = side{State: to, Look: gitdir.Look{
+	s.Inside = side{State: to, Look: gitdir.Look{
 		Head: to.Head, Commit: to.Commit, IndexDigest: digest, Operation: to.Operation, Progress: after.Progress,
 	}}
 	if after.IndexDigest == digest {
-		u.Inside.Look.IndexStamp = after.IndexStamp
+		s.Inside.Look.IndexStamp = after.IndexStamp
 	}
 	return nil
 }

@@ -56,63 +56,63 @@ func savedObjects(saved gitdir.SavedRefs) []string {
 
 // saveRefs copies out the private refs and the stash, unless the stamp of a look
 // says that they have not changed, and makes them part of the state.
-func (u *sandboxSide) saveRefs(ctx context.Context, stamp string) error {
-	if stamp == "" || stamp != u.SavedRefs.Stamp || u.SavedRefs.ID == "" {
-		saved, err := wire.GitSavedRefs.Call(ctx, u.config.Guest, u.privateDir())
+func (s *sandboxSide) saveRefs(ctx context.Context, stamp string) error {
+	if stamp == "" || stamp != s.SavedRefs.Stamp || s.SavedRefs.ID == "" {
+		saved, err := wire.GitSavedRefs.Call(ctx, s.config.Guest, s.privateDir())
 		if err != nil {
 			return err
 		}
-		if savedRefsDigest(saved) != u.SavedRefs.Digest || u.SavedRefs.ID == "" {
-			if err := u.receiveRefs(ctx, saved); err != nil {
+		if savedRefsDigest(saved) != s.SavedRefs.Digest || s.SavedRefs.ID == "" {
+			if err := s.receiveRefs(ctx, saved); err != nil {
 				return err
 			}
 		}
 	}
-	u.SavedRefs.Stamp, u.Inside.State.Refs = stamp, u.SavedRefs.ID
+	s.SavedRefs.Stamp, s.Inside.State.Refs = stamp, s.SavedRefs.ID
 	return nil
 }
 
-func (u *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) error {
-	if err := u.checkSavedRefs(saved); err != nil {
+func (s *sandboxSide) receiveRefs(ctx context.Context, saved gitdir.SavedRefs) error {
+	if err := s.checkSavedRefs(saved); err != nil {
 		return err
 	}
-	types, err := u.transfer.receive(ctx, nil, savedObjects(saved))
+	types, err := s.transfer.receive(ctx, nil, savedObjects(saved))
 	if err != nil {
 		return err
 	}
 	now := refsCopy{Digest: savedRefsDigest(saved), Own: withoutBroken(saved, types).Own}
-	now.ID, err = u.objects.writeSavedRefs(ctx, saved, types)
+	now.ID, err = s.objects.writeSavedRefs(ctx, saved, types)
 	if err != nil {
 		return err
 	}
-	if err := u.Store().Pin(ctx, liveRefsPin, savedRefsCommit(now.ID)); err != nil {
+	if err := s.Store().Pin(ctx, liveRefsPin, savedRefsCommit(now.ID)); err != nil {
 		return err
 	}
 	if now.ID != git.NoRefs {
-		if err := u.objects.pinState(ctx, git.State{Refs: now.ID}); err != nil {
+		if err := s.objects.pinState(ctx, git.State{Refs: now.ID}); err != nil {
 			return err
 		}
 	}
-	if u.SavedRefs.ID == "" {
-		if err := u.keepLead(ctx, now.Own); err != nil {
+	if s.SavedRefs.ID == "" {
+		if err := s.keepLead(ctx, now.Own); err != nil {
 			return err
 		}
 	}
-	u.SavedRefs = now
+	s.SavedRefs = now
 	return nil
 }
 
-func (u *sandboxSide) checkSavedRefs(saved gitdir.SavedRefs) error {
-	if saved.Own != "" && !u.format().ValidID(saved.Own) {
+func (s *sandboxSide) checkSavedRefs(saved gitdir.SavedRefs) error {
+	if saved.Own != "" && !s.format().ValidID(saved.Own) {
 		return errBadAnswer
 	}
 	for name, id := range saved.Refs {
-		if !gitdir.ValidRef(name) || id != "" && !u.format().ValidID(id) {
+		if !gitdir.ValidRef(name) || id != "" && !s.format().ValidID(id) {
 			return errBadAnswer
 		}
 	}
 	for _, entry := range saved.Stash {
-		if !u.format().ValidID(entry.Commit) || strings.Contains(entry.Log, "\n") {
+		if !s.format().ValidID(entry.Commit) || strings.Contains(entry.Log, "\n") {
 			return errBadAnswer
 		}
 	}
@@ -132,8 +132,8 @@ func withoutBroken(saved gitdir.SavedRefs, types objectTypes) gitdir.SavedRefs {
 
 // writeSavedRefs returns the commit of some saved refs, or [git.NoRefs]. It pins only the
 // objects that a commit cannot lead to.
-func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types objectTypes) (string, error) {
-	if err := u.owns(ctx); err != nil {
+func (o *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs, types objectTypes) (string, error) {
+	if err := o.owns(ctx); err != nil {
 		return "", err
 	}
 	saved = withoutBroken(saved, types)
@@ -147,21 +147,21 @@ func (u *objectStore) writeSavedRefs(ctx context.Context, saved gitdir.SavedRefs
 			commits = append(commits, id)
 			continue
 		}
-		pinned, err := u.Store().Pinned(taggedPrefix + id)
+		pinned, err := o.Store().Pinned(taggedPrefix + id)
 		if err == nil && pinned == "" {
-			err = u.Store().Pin(ctx, taggedPrefix+id, id)
+			err = o.Store().Pin(ctx, taggedPrefix+id, id)
 		}
 		if err != nil {
 			return "", err
 		}
 	}
-	tree, err := u.tree(ctx, nil, nil, savedRefsFile, list)
+	tree, err := o.tree(ctx, nil, nil, savedRefsFile, list)
 	if err != nil {
 		return "", err
 	}
 	// The time is fixed, so that the id follows from the list. It is a late one,
 	// because git walks all newer history before it gets to an early commit.
-	return u.commitAt(ctx, 4102444800, tree, "berth: branches and stashes made inside the sandbox", commits)
+	return o.commitAt(ctx, 4102444800, tree, "berth: branches and stashes made inside the sandbox", commits)
 }
 
 // savedRefsCommit is the object behind a state's Refs, or "".
@@ -173,12 +173,12 @@ func savedRefsCommit(refs string) string {
 }
 
 // readSavedRefs reads the saved refs behind a state's Refs, or a pin.
-func (u *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
+func (o *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.SavedRefs, error) {
 	saved := gitdir.SavedRefs{Refs: gitdir.Refs{}}
 	if savedRefsCommit(refs) == "" {
 		return saved, nil
 	}
-	list, err := u.readFile(ctx, refs, savedRefsFile)
+	list, err := o.readFile(ctx, refs, savedRefsFile)
 	for line := range strings.SplitSeq(string(list), "\n") {
 		switch fields := strings.SplitN(line, " ", 3); {
 		case len(fields) < 3:
@@ -194,10 +194,10 @@ func (u *objectStore) readSavedRefs(ctx context.Context, refs string) (gitdir.Sa
 }
 
 // addSavedRefs gives the private directory the saved refs of the first of the pins that exists.
-func (u *sandboxSide) addSavedRefs(ctx context.Context, pins ...string) (err error) {
+func (s *sandboxSide) addSavedRefs(ctx context.Context, pins ...string) (err error) {
 	var commit string
 	for _, name := range pins {
-		commit, err = u.Store().Pinned(name)
+		commit, err = s.Store().Pinned(name)
 		if err != nil {
 			return err
 		}
@@ -205,54 +205,54 @@ func (u *sandboxSide) addSavedRefs(ctx context.Context, pins ...string) (err err
 			break
 		}
 	}
-	saved, err := u.objects.readSavedRefs(ctx, commit)
+	saved, err := s.objects.readSavedRefs(ctx, commit)
 	delete(saved.Refs, "HEAD")
 	if err != nil || len(encodeSavedRefs(saved)) == 0 {
 		return err
 	}
 	// Only saved refs from before there was an Own have the branch by its name.
-	if err := u.keepLead(ctx, saved.Refs[u.BranchRef()]); err != nil {
+	if err := s.keepLead(ctx, saved.Refs[s.BranchRef()]); err != nil {
 		return err
 	}
-	if err := u.transfer.send(ctx, savedObjects(saved)...); err != nil {
+	if err := s.transfer.send(ctx, savedObjects(saved)...); err != nil {
 		return err
 	}
-	_, err = wire.GitAddSavedRefs.Call(ctx, u.config.Guest, request(u.worktree, saved))
+	_, err = wire.GitAddSavedRefs.Call(ctx, s.config.Guest, request(s.worktree, saved))
 	return err
 }
 
-func (u *objectStore) saveRefsForRemoval(ctx context.Context) error {
-	pins, err := u.Store().Pins()
+func (o *objectStore) saveRefsForRemoval(ctx context.Context) error {
+	pins, err := o.Store().Pins()
 	if err != nil {
 		return err
 	}
-	saved, err := u.readSavedRefs(ctx, pins[liveRefsPin])
+	saved, err := o.readSavedRefs(ctx, pins[liveRefsPin])
 	if err != nil {
 		return err
 	}
 	// No branch on the host shows a submodule's commits, or follows a HEAD that
 	// was detached from one of the user's.
-	unshown := u.Branch == "" || u.usersBranch() && u.Inside.State.Head == ""
-	if commit := u.Inside.State.Commit; unshown && commit != "" && commit != u.Base {
+	unshown := o.Branch == "" || o.usersBranch() && o.Inside.State.Head == ""
+	if commit := o.Inside.State.Commit; unshown && commit != "" && commit != o.Base {
 		saved.Refs["HEAD"] = commit
 	}
 	if len(savedObjects(saved)) == 0 && pins[removedRefsPin] == "" {
 		return nil
 	}
-	id, err := u.storeSavedRefs(ctx, saved)
+	id, err := o.storeSavedRefs(ctx, saved)
 	if err != nil {
 		return err
 	}
-	return u.Store().Pin(ctx, removedRefsPin, savedRefsCommit(id))
+	return o.Store().Pin(ctx, removedRefsPin, savedRefsCommit(id))
 }
 
 // storeSavedRefs is [objectStore.writeSavedRefs] for objects that have been received.
-func (u *objectStore) storeSavedRefs(ctx context.Context, saved gitdir.SavedRefs) (string, error) {
-	types, err := u.types(ctx, savedObjects(saved))
+func (o *objectStore) storeSavedRefs(ctx context.Context, saved gitdir.SavedRefs) (string, error) {
+	types, err := o.types(ctx, savedObjects(saved))
 	if err != nil {
 		return "", err
 	}
-	return u.writeSavedRefs(ctx, saved, types)
+	return o.writeSavedRefs(ctx, saved, types)
 }
 
 // UndoRefs returns the Refs of a worktree's present state, less the changes that a
@@ -260,20 +260,20 @@ func (u *objectStore) storeSavedRefs(ctx context.Context, saved gitdir.SavedRefs
 func (s *Syncer) UndoRefs(ctx context.Context, present, before, after git.State) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := slices.IndexFunc(s.worktrees, func(u *pair) bool { return u.Rel == present.Worktree })
+	at := slices.IndexFunc(s.worktrees, func(p *pair) bool { return p.Rel == present.Worktree })
 	if at < 0 {
 		return present.Refs, nil
 	}
-	u := s.worktrees[at]
+	p := s.worktrees[at]
 	var versions [3]gitdir.SavedRefs
 	for i, state := range []git.State{present, before, after} {
 		var err error
-		versions[i], err = u.objects.readSavedRefs(ctx, state.Refs)
+		versions[i], err = p.objects.readSavedRefs(ctx, state.Refs)
 		if err != nil {
 			return "", err
 		}
 	}
-	return u.objects.storeSavedRefs(ctx, undoSavedRefs(versions[0], versions[1], versions[2]))
+	return p.objects.storeSavedRefs(ctx, undoSavedRefs(versions[0], versions[1], versions[2]))
 }
 
 func undoSavedRefs(present, before, after gitdir.SavedRefs) gitdir.SavedRefs {

@@ -43,50 +43,50 @@ type objectServer struct {
 }
 
 // serveObjects starts the worktree's object server if it needs one.
-func (u *sandboxSide) serveObjects(ctx context.Context) error {
-	if u.server == nil && u.Sources.LargeFilter {
-		if err := u.objects.publishLargeFiles(); err != nil {
+func (s *sandboxSide) serveObjects(ctx context.Context) error {
+	if s.server == nil && s.Sources.LargeFilter {
+		if err := s.objects.publishLargeFiles(); err != nil {
 			return err
 		}
 	}
 	env := caller.Env(ctx)
-	large := u.Sources.LargeFilter && isDir(filepath.Join(u.Sources.LargeFiles, "objects"))
-	if u.server == nil {
-		if !u.Sources.Partial && !large {
+	large := s.Sources.LargeFilter && isDir(filepath.Join(s.Sources.LargeFiles, "objects"))
+	if s.server == nil {
+		if !s.Sources.Partial && !large {
 			return nil
 		}
-		listener, err := u.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
+		listener, err := s.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
 		}
 		// Without a localhost of its own the port is open to the whole machine.
 		secret := "/" + rand.Text()
-		u.server = &objectServer{repo: u.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
-		u.server.env.Store(&env)
+		s.server = &objectServer{repo: s.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
+		s.server.env.Store(&env)
 		server := &http.Server{
-			Handler: u.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+			Handler: s.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
 		}
 		go func() { _ = server.Serve(listener) }()
 	}
-	u.server.env.Store(&env)
-	if u.server.announced {
+	s.server.env.Store(&env)
+	if s.server.announced {
 		return nil
 	}
 	var settings []setting
-	if u.Sources.Partial {
+	if s.Sources.Partial {
 		settings = append(settings,
-			setting{"remote.berth-host.url", u.server.address}, setting{"remote.berth-host.proxy", ""},
+			setting{"remote.berth-host.url", s.server.address}, setting{"remote.berth-host.proxy", ""},
 			setting{"remote.berth-host.promisor", "true"}, setting{"remote.berth-host.partialclonefilter", "blob:none"},
 			setting{"remote.berth-host.skipfetchall", "true"})
 	}
 	if large {
-		settings = append(settings, setting{"lfs.url", u.server.address})
-		if u.Sources.LargeUploads != "" {
-			settings = append(settings, setting{"lfs.pushurl", u.Sources.LargeUploads})
+		settings = append(settings, setting{"lfs.url", s.server.address})
+		if s.Sources.LargeUploads != "" {
+			settings = append(settings, setting{"lfs.pushurl", s.Sources.LargeUploads})
 		}
 	}
-	_, err := u.config.Guest.Files(u.Private).Write(ctx, serverConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
-	u.server.announced = err == nil
+	_, err := s.config.Guest.Files(s.Private).Write(ctx, serverConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
+	s.server.announced = err == nil
 	return err
 }
 

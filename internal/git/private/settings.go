@@ -94,14 +94,14 @@ func withoutCredentials(address string) string {
 }
 
 // readSettings returns the private directory's config file.
-func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) {
-	stamp := u.AsRepo().RulesStamp(ctx)
-	entries, err := u.Repo.ConfigAt(ctx, u.Admin)
+func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) {
+	stamp := w.AsRepo().RulesStamp(ctx)
+	entries, err := w.Repo.ConfigAt(ctx, w.Admin)
 	if err != nil {
 		return nil, sources{}, err
 	}
 	env := caller.Env(ctx)
-	from := sources{LargeFiles: filepath.Join(u.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
+	from := sources{LargeFiles: filepath.Join(w.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
 	config := git.Config{}
 	settings := []setting{
 		// First, so that the object server is asked before the remote itself.
@@ -115,7 +115,7 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 		case key == "lfs.storage" && filepath.IsAbs(value):
 			from.LargeFiles = value
 		case key == "lfs.storage":
-			from.LargeFiles = filepath.Join(u.Repo.CommonDir, value)
+			from.LargeFiles = filepath.Join(w.Repo.CommonDir, value)
 		case key == "extensions.partialclone",
 			section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
 			from.Partial = true
@@ -135,7 +135,7 @@ func readSettings(ctx context.Context, u git.Worktree) ([]byte, sources, error) 
 	from.Excludes = config.UserFile(ctx, "core.excludesfile", "ignore")
 	from.Attributes = config.UserFile(ctx, "core.attributesfile", "attributes")
 	from.LargeFilter, from.LargeUploads = config["filter.lfs.clean"] != "", largeUploads(config)
-	return encodeSettings(append(settings, fixedSettings(u, env, from)...)), from, nil
+	return encodeSettings(append(settings, fixedSettings(w, env, from)...)), from, nil
 }
 
 // largeUploads follows Git LFS's rule for finding its server.
@@ -148,12 +148,12 @@ func largeUploads(config git.Config) string {
 }
 
 // fixedSettings come last, and so win.
-func fixedSettings(u git.Worktree, env caller.Environ, from sources) []setting {
+func fixedSettings(w git.Worktree, env caller.Environ, from sources) []setting {
 	inside := func(source, copied string) string {
 		if source != "" && !filepath.IsAbs(source) {
 			return source
 		}
-		return path.Join(u.Private, copied)
+		return path.Join(w.Private, copied)
 	}
 	settings := []setting{
 		{"core.bare", "false"},
@@ -166,7 +166,7 @@ func fixedSettings(u git.Worktree, env caller.Environ, from sources) []setting {
 		{"maintenance.auto", "false"},
 		{"core.repositoryformatversion", "0"},
 	}
-	if u.Repo.Format == "sha256" {
+	if w.Repo.Format == "sha256" {
 		settings[len(settings)-1].value = "1"
 		settings = append(settings, setting{"extensions.objectformat", "sha256"})
 	}

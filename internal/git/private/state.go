@@ -69,17 +69,17 @@ func (c content) in(s git.State) git.State {
 
 // seedPath is where [Init] leaves the first sync state of a new private directory,
 // which replaces that of any earlier tree.
-func seedPath(u git.Worktree) string {
-	return filepath.Join(u.Admin, gitdir.Scratch, "first-ledger.json")
+func seedPath(w git.Worktree) string {
+	return filepath.Join(w.Admin, gitdir.Scratch, "first-ledger.json")
 }
 
 // file names something of the worktree's in the syncer's directory.
-func (u *worktree) file(suffix string) string {
-	return filepath.Join(u.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(u.Rel)), suffix))
+func (w *worktree) file(suffix string) string {
+	return filepath.Join(w.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(w.Rel)), suffix))
 }
 
-func (l *syncState) write(path string) error {
-	data, err := json.Marshal(l)
+func (s *syncState) write(path string) error {
+	data, err := json.Marshal(s)
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o777)
 	}
@@ -89,49 +89,49 @@ func (l *syncState) write(path string) error {
 	return atomicfile.Write(path, data, atomicfile.Options{Perm: 0o600})
 }
 
-func (l *syncState) read(path string) bool {
+func (s *syncState) read(path string) bool {
 	data, err := os.ReadFile(path)
-	return err == nil && json.Unmarshal(data, l) == nil && l.Inside.State.Worktree != ""
+	return err == nil && json.Unmarshal(data, s) == nil && s.Inside.State.Worktree != ""
 }
 
 // save writes the sync state if it has changed.
-func (u *worktree) save() error {
-	data, err := json.Marshal(&u.syncState)
-	if err != nil || bytes.Equal(data, u.written) {
+func (w *worktree) save() error {
+	data, err := json.Marshal(&w.syncState)
+	if err != nil || bytes.Equal(data, w.written) {
 		return err
 	}
-	err = u.write(u.file("json"))
+	err = w.write(w.file("json"))
 	if err == nil {
-		u.written = data
+		w.written = data
 	}
 	return err
 }
 
-func (u *worktree) load(ctx context.Context) error {
-	if u.read(seedPath(u.Worktree)) {
-		if err := u.save(); err != nil {
+func (w *worktree) load(ctx context.Context) error {
+	if w.read(seedPath(w.Worktree)) {
+		if err := w.save(); err != nil {
 			return err
 		}
-		if err := os.Remove(seedPath(u.Worktree)); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(seedPath(w.Worktree)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
 	}
-	if u.read(u.file("json")) {
+	if w.read(w.file("json")) {
 		// Version 0.1 took a gitlink's hiding mark for content, so its digest may be off.
-		for _, s := range []*side{&u.Inside, &u.Host} {
+		for _, s := range []*side{&w.Inside, &w.Host} {
 			if s.State.IndexExtra != "" {
 				s.Look.IndexStamp = ""
 			}
 		}
 		return nil
 	}
-	tree, err := u.TreeOfBase(ctx)
+	tree, err := w.TreeOfBase(ctx)
 	if err != nil {
 		return err
 	}
-	base := git.State{Worktree: u.Rel, Head: u.BranchRef(), Commit: u.Base, Index: tree}
-	u.syncState = syncState{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
-	_, u.Sources, err = readSettings(ctx, u.Worktree)
+	base := git.State{Worktree: w.Rel, Head: w.BranchRef(), Commit: w.Base, Index: tree}
+	w.syncState = syncState{Inside: side{State: base}, Host: side{State: base}, Agreed: contentOf(base)}
+	_, w.Sources, err = readSettings(ctx, w.Worktree)
 	return err
 }

@@ -72,11 +72,11 @@ type pair struct {
 }
 
 func newPair(of git.Worktree, config *Config) *pair {
-	u := &worktree{Worktree: of, config: config}
-	p := &pair{worktree: u, objects: &objectStore{u}}
-	p.transfer = &transfer{worktree: u, objects: p.objects}
-	p.hostSide = &hostSide{worktree: u, objects: p.objects}
-	p.sandbox = &sandboxSide{worktree: u, objects: p.objects, transfer: p.transfer}
+	w := &worktree{Worktree: of, config: config}
+	p := &pair{worktree: w, objects: &objectStore{w}}
+	p.transfer = &transfer{worktree: w, objects: p.objects}
+	p.hostSide = &hostSide{worktree: w, objects: p.objects}
+	p.sandbox = &sandboxSide{worktree: w, objects: p.objects, transfer: p.transfer}
 	return p
 }
 
@@ -87,11 +87,11 @@ func Open(ctx context.Context, config Config) (*Syncer, error) {
 	}
 	s := &Syncer{config: config}
 	for _, from := range config.Worktrees {
-		u := newPair(from, &s.config)
-		if err := u.load(ctx); err != nil {
+		p := newPair(from, &s.config)
+		if err := p.load(ctx); err != nil {
 			return nil, err
 		}
-		s.worktrees = append(s.worktrees, u)
+		s.worktrees = append(s.worktrees, p)
 	}
 	return s, nil
 }
@@ -113,8 +113,8 @@ func (s *Syncer) Sync(ctx context.Context) ([]git.State, error) {
 func (s *Syncer) States() (states []git.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.worktrees {
-		states = append(states, u.Inside.State)
+	for _, p := range s.worktrees {
+		states = append(states, p.Inside.State)
 	}
 	return states
 }
@@ -129,10 +129,10 @@ func (s *Syncer) Flush(ctx context.Context) ([]git.State, error) {
 
 func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 	states, err := s.sync(ctx)
-	for _, u := range s.worktrees {
-		if err == nil && u.unread != nil {
+	for _, p := range s.worktrees {
+		if err == nil && p.unread != nil {
 			return nil, fault.New(fault.Unsaved, "%sthe workspace's git data cannot be copied out: %w",
-				u.MessagePrefix(), u.unread).
+				p.MessagePrefix(), p.unread).
 				WithHint("repair it in berth shell, or go back with berth undo")
 		}
 	}
@@ -141,23 +141,23 @@ func (s *Syncer) flush(ctx context.Context) ([]git.State, error) {
 
 func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
 	all := make([]*worktree, len(s.worktrees))
-	for i, u := range s.worktrees {
-		all[i] = u.worktree
+	for i, p := range s.worktrees {
+		all[i] = p.worktree
 	}
 	looks, err := lookInside(ctx, s.config.Guest, all...)
 	if err != nil {
 		return nil, err
 	}
 	states := make([]git.State, len(s.worktrees))
-	for i, u := range s.worktrees {
-		failure := u.sync(ctx, looks[i])
-		if err := u.owns(ctx); err != nil {
+	for i, p := range s.worktrees {
+		failure := p.sync(ctx, looks[i])
+		if err := p.owns(ctx); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(failure, u.save()); err != nil {
+		if err := errors.Join(failure, p.save()); err != nil {
 			return nil, err
 		}
-		states[i] = u.Inside.State
+		states[i] = p.Inside.State
 	}
 	return states, nil
 }
@@ -168,8 +168,8 @@ func lookInside(ctx context.Context, guest *wire.Client, worktrees ...*worktree)
 		return nil, nil
 	}
 	requests := make([]wire.GitRequest[gitdir.Look], len(worktrees))
-	for i, u := range worktrees {
-		requests[i] = request(u, u.Inside.Look)
+	for i, w := range worktrees {
+		requests[i] = request(w, w.Inside.Look)
 	}
 	looks, err := wire.GitLook.Call(ctx, guest, requests)
 	if err == nil && len(looks) != len(worktrees) {
@@ -178,71 +178,71 @@ func lookInside(ctx context.Context, guest *wire.Client, worktrees ...*worktree)
 	return looks, err
 }
 
-func request[T any](u *worktree, arg T) wire.GitRequest[T] {
-	return wire.GitRequest[T]{Dir: u.privateDir(), Arg: arg}
+func request[T any](w *worktree, arg T) wire.GitRequest[T] {
+	return wire.GitRequest[T]{Dir: w.privateDir(), Arg: arg}
 }
 
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
-func (u *pair) sync(ctx context.Context, first gitdir.Look) error {
-	defer u.hostSide.holdIndex(ctx)
-	u.sandbox.reown(ctx, first)
-	obstacle, err := u.attempt(ctx, first)
-	if obstacle != "" && obstacle != u.Obstacle {
+func (p *pair) sync(ctx context.Context, first gitdir.Look) error {
+	defer p.hostSide.holdIndex(ctx)
+	p.sandbox.reown(ctx, first)
+	obstacle, err := p.attempt(ctx, first)
+	if obstacle != "" && obstacle != p.Obstacle {
 		var looks []gitdir.Look
-		looks, err = lookInside(ctx, u.config.Guest, u.worktree)
+		looks, err = lookInside(ctx, p.config.Guest, p.worktree)
 		if err == nil {
-			obstacle, err = u.attempt(ctx, looks[0])
+			obstacle, err = p.attempt(ctx, looks[0])
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if obstacle != "" && obstacle != u.Obstacle {
+	if obstacle != "" && obstacle != p.Obstacle {
 		caller.Note(ctx, "%s", obstacle)
 	}
-	u.Obstacle = obstacle
+	p.Obstacle = obstacle
 	return nil
 }
 
 // attempt goes as far as it can, and says what stopped it. It fails only for
 // what is not git's doing.
-func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
+func (p *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, err error) {
 	var readErr, refsErr error
-	u.lockedInside = look.AnyLock
-	look.Damage |= u.Repairing
+	p.lockedInside = look.AnyLock
+	look.Damage |= p.Repairing
 	if look.Damage != 0 {
-		look, readErr = u.sandbox.repair(ctx, look.Damage)
+		look, readErr = p.sandbox.repair(ctx, look.Damage)
 	}
 	if readErr == nil {
-		readErr = u.sandbox.addStoreAlternate(ctx)
+		readErr = p.sandbox.addStoreAlternate(ctx)
 	}
 	if readErr == nil {
-		readErr = u.sandbox.refresh(ctx, look)
+		readErr = p.sandbox.refresh(ctx, look)
 	}
 	// Before the mirror, which may drop a ref that private work was built on.
 	if look.Damage == 0 {
-		refsErr = u.sandbox.saveRefs(ctx, look.Refs)
+		refsErr = p.sandbox.saveRefs(ctx, look.Refs)
 	}
-	before := u.Mirror
-	mirrorErr := u.sandbox.refreshMirror(ctx, look)
+	before := p.Mirror
+	mirrorErr := p.sandbox.refreshMirror(ctx, look)
 	// A new mirror changes which refs count as private. Saving them now keeps that
 	// change out of the next step.
-	if look.Damage == 0 && refsErr == nil && (u.Mirror.Digest != before.Digest || u.Mirror.Behind != before.Behind) {
-		refsErr = u.sandbox.saveRefs(ctx, "")
+	if look.Damage == 0 && refsErr == nil && (p.Mirror.Digest != before.Digest || p.Mirror.Behind != before.Behind) {
+		refsErr = p.sandbox.saveRefs(ctx, "")
 	}
-	u.refsUnread = look.Damage != 0 || refsErr != nil
+	p.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, u.sandbox.serveObjects(ctx))
+		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx))
 	}
-	moveErr := u.hostSide.refresh(ctx)
+	moveErr := p.hostSide.refresh(ctx)
 	if moveErr == nil {
-		moveErr = u.hostSide.markOutside(ctx)
+		moveErr = p.hostSide.markOutside(ctx)
 	}
 	if moveErr == nil && readErr == nil {
-		moveErr = u.reconcile(ctx)
+		moveErr = p.reconcile(ctx)
 	}
-	u.unread = errors.Join(readErr, refsErr)
+	p.unread = errors.Join(readErr, refsErr)
 
 	for _, step := range []struct {
 		err  error
@@ -260,30 +260,30 @@ func (u *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		case fault.Is(step.err, fault.OutcomeUnknown), fault.Is(step.err, fault.Limit):
 			return "", step.err
 		default:
-			obstacle = fmt.Sprintf("%s%s: %s", u.MessagePrefix(), step.text, git.Quote(step.err.Error()))
+			obstacle = fmt.Sprintf("%s%s: %s", p.MessagePrefix(), step.text, git.Quote(step.err.Error()))
 		}
 	}
 	return obstacle, nil
 }
 
-func (u *worktree) owns(ctx context.Context) error {
-	if u.config.Owns == nil {
+func (w *worktree) owns(ctx context.Context) error {
+	if w.config.Owns == nil {
 		return nil
 	}
-	return u.config.Owns(ctx)
+	return w.config.Owns(ctx)
 }
 
 // note tells the caller something about the worktree.
-func (u *worktree) note(ctx context.Context, format string, args ...any) {
-	caller.Note(ctx, "%s%s", u.MessagePrefix(), fmt.Sprintf(format, args...))
+func (w *worktree) note(ctx context.Context, format string, args ...any) {
+	caller.Note(ctx, "%s%s", w.MessagePrefix(), fmt.Sprintf(format, args...))
 }
 
-func (u *worktree) format() index.Format { return index.Format(u.Repo.Format) }
+func (w *worktree) format() index.Format { return index.Format(w.Repo.Format) }
 
-func (u *worktree) privateDir() gitdir.Location {
-	return gitdir.Location{Path: u.Private, Format: u.format(), Branch: u.BranchRef()}
+func (w *worktree) privateDir() gitdir.Location {
+	return gitdir.Location{Path: w.Private, Format: w.format(), Branch: w.BranchRef()}
 }
 
 // git runs on the repository's objects and refs. Its work tree is never the
 // sandbox's, so no file there can make it run a filter.
-func (u *worktree) git() git.Runner { return u.Repo.Shared().Offline() }
+func (w *worktree) git() git.Runner { return w.Repo.Shared().Offline() }

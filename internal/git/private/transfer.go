@@ -38,20 +38,20 @@ type transfer struct {
 // receive copies objects out of the private directory, with all that they
 // reach, and returns their types. Those that are needed must turn out to have
 // the given types; the optional ones may not exist at all.
-func (u *transfer) receive(ctx context.Context, needed objectTypes, optional []string) (objectTypes, error) {
+func (t *transfer) receive(ctx context.Context, needed objectTypes, optional []string) (objectTypes, error) {
 	wanted := git.Distinct(slices.AppendSeq(slices.Clone(optional), maps.Keys(needed))...)
-	types, err := u.objects.types(ctx, wanted)
+	types, err := t.objects.types(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
 	// After a failure the host may have an object and lack what that reaches.
-	whole := func(id string) bool { return types[id] != "" && u.unread == nil }
+	whole := func(id string) bool { return types[id] != "" && t.unread == nil }
 	lacking := slices.DeleteFunc(slices.Clone(wanted), whole)
 	if len(lacking) > 0 {
-		if err := u.receiveLacking(ctx, lacking); err != nil {
+		if err := t.receiveLacking(ctx, lacking); err != nil {
 			return nil, err
 		}
-		types, err = u.objects.types(ctx, wanted)
+		types, err = t.objects.types(ctx, wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -64,18 +64,18 @@ func (u *transfer) receive(ctx context.Context, needed objectTypes, optional []s
 	return types, nil
 }
 
-func (u *transfer) receiveLacking(ctx context.Context, lacking []string) error {
+func (t *transfer) receiveLacking(ctx context.Context, lacking []string) error {
 	key := strings.Join(lacking, " ")
-	if key == u.refusedObjects {
-		return u.refusal
+	if key == t.refusedObjects {
+		return t.refusal
 	}
 	// First, so that the host never has a pointer without its content.
-	if err := u.receiveLargeFiles(ctx); err != nil {
+	if err := t.receiveLargeFiles(ctx); err != nil {
 		return err
 	}
-	err := u.receivePack(ctx, lacking)
+	err := t.receivePack(ctx, lacking)
 	if _, refused := errors.AsType[*tooLarge](err); refused {
-		u.refusedObjects, u.refusal = key, err
+		t.refusedObjects, t.refusal = key, err
 	}
 	return err
 }
@@ -107,20 +107,20 @@ func pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
 // over objects that are absent, as they may be from a partial clone.
 var listObjects = []string{"rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"}
 
-func (u *transfer) receivePack(ctx context.Context, wanted []string) error {
-	have := git.Distinct(u.Base, u.Inside.State.Commit, u.Inside.State.Index, u.Inside.State.Progress, u.Agreed.Commit)
+func (t *transfer) receivePack(ctx context.Context, wanted []string) error {
+	have := git.Distinct(t.Base, t.Inside.State.Commit, t.Inside.State.Index, t.Inside.State.Progress, t.Agreed.Commit)
 	revisions := slices.Concat(wanted, git.Without(have...))
-	if u.config.RemoteTree {
-		revisions = append(revisions, u.sent()...)
+	if t.config.RemoteTree {
+		revisions = append(revisions, t.sent()...)
 	}
 	// --strict insists on every object that the pack refers to, which a partial
 	// clone need not have. There the links are checked as git fetch does it.
 	check := packCheck{option: "--strict"}
-	if u.Sources.Partial {
+	if t.Sources.Partial {
 		check = packCheck{option: "--fsck-objects", links: true, have: have}
 	}
-	return u.copyPack(ctx, check, func(list io.Writer) error {
-		return u.gitInside(ctx, git.Lines(revisions), list, listObjects...)
+	return t.copyPack(ctx, check, func(list io.Writer) error {
+		return t.gitInside(ctx, git.Lines(revisions), list, listObjects...)
 	})
 }
 
@@ -132,12 +132,12 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 	if _, err := s.sync(ctx); err != nil {
 		return err
 	}
-	for _, u := range s.worktrees {
+	for _, p := range s.worktrees {
 		// Nothing is unread where git was not used, and the image may have no git.
-		if u.unread == nil {
+		if p.unread == nil {
 			continue
 		}
-		err := u.transfer.gitInside(ctx, git.Lines(git.Without(u.Base)), io.Discard,
+		err := p.transfer.gitInside(ctx, git.Lines(git.Without(p.Base)), io.Discard,
 			"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--all", "--stdin")
 		if err != nil {
 			return err
@@ -151,9 +151,9 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 func (s *Syncer) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, u := range s.worktrees {
-		err := u.transfer.copyPack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
-			return u.transfer.gitInside(ctx, nil, list,
+	for _, p := range s.worktrees {
+		err := p.transfer.copyPack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
+			return p.transfer.gitInside(ctx, nil, list,
 				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 		})
 		if err != nil {
@@ -172,17 +172,17 @@ type packCheck struct {
 }
 
 // copyPack has the guest pack the objects that it lists, and admits them.
-func (u *transfer) copyPack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
+func (t *transfer) copyPack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var refused error
 	err := pipe(func(pack io.Writer) error {
 		// With --local, what is borrowed from the host stays out.
 		return pipe(list, func(ids io.Reader) error {
-			return u.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
+			return t.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
 		})
 	}, func(pack io.Reader) error {
-		err := u.objects.acceptPack(ctx, pack, check)
+		err := t.objects.acceptPack(ctx, pack, check)
 		if _, over := errors.AsType[*tooLarge](err); over {
 			refused = err
 			cancel()
@@ -194,9 +194,9 @@ func (u *transfer) copyPack(ctx context.Context, check packCheck, list func(io.W
 
 // acceptPack checks a pack off to the side, and adds it to the store only if it is
 // sound and within bounds.
-func (u *objectStore) acceptPack(ctx context.Context, stream io.Reader, check packCheck) error {
+func (o *objectStore) acceptPack(ctx context.Context, stream io.Reader, check packCheck) error {
 	const what = "the new git objects"
-	bounded := &boundedReader{from: stream, most: u.bounds().packBytes, what: what}
+	bounded := &boundedReader{from: stream, most: o.bounds().packBytes, what: what}
 	pack := bufio.NewReader(bounded)
 	header, err := pack.Peek(12)
 	if err != nil {
@@ -206,16 +206,16 @@ func (u *objectStore) acceptPack(ctx context.Context, stream io.Reader, check pa
 	if count == 0 {
 		return nil
 	}
-	if most := u.bounds().packObjects; count > most {
+	if most := o.bounds().packObjects; count > most {
 		return &tooLarge{what, most, "objects"}
 	}
-	objects := u.Store().Objects()
+	objects := o.Store().Objects()
 	quarantine := filepath.Join(objects, "tmp_incoming")
 	defer os.RemoveAll(quarantine)
 	if err := errors.Join(os.RemoveAll(quarantine), os.MkdirAll(filepath.Join(quarantine, "pack"), 0o777)); err != nil {
 		return err
 	}
-	runner := u.Repo.Quarantined(quarantine).Offline()
+	runner := o.Repo.Quarantined(quarantine).Offline()
 	report, err := runner.WithStdin(pack).Line(ctx, "index-pack", "--stdin", check.option, "--index-version=2")
 	report, _, _ = strings.Cut(report, "\n")
 	name := "/pack/pack-" + strings.TrimPrefix(report, "pack\t")
@@ -252,13 +252,13 @@ func checkLinks(ctx context.Context, runner git.Runner, packIndex string, have [
 
 // gitInside runs git on the private directory, with [gitdir.MergedIndex] for
 // its index. It never looks at the tree or the network.
-func (u *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
-	env := caller.Environ(u.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
-	env = append(append(env, git.OfflineEnv()...), "GIT_DIR="+u.Private, "GIT_WORK_TREE="+u.Private,
-		"GIT_INDEX_FILE="+path.Join(u.Private, gitdir.MergedIndex), "LC_ALL=C")
+func (t *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	env := caller.Environ(t.config.Env).Filter(func(name string) bool { return !strings.HasPrefix(name, "GIT_") })
+	env = append(append(env, git.OfflineEnv()...), "GIT_DIR="+t.Private, "GIT_WORK_TREE="+t.Private,
+		"GIT_INDEX_FILE="+path.Join(t.Private, gitdir.MergedIndex), "LC_ALL=C")
 	program := []string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
-	result, err := wire.Run(ctx, u.config.Guest, wire.Command{
-		Argv: slices.Concat(program, plainIndex, args), Dir: u.Private, Env: env, Stdin: stdin, Stdout: stdout,
+	result, err := wire.Run(ctx, t.config.Guest, wire.Command{
+		Argv: slices.Concat(program, plainIndex, args), Dir: t.Private, Env: env, Stdin: stdin, Stdout: stdout,
 	})
 	if err == nil && result.ExitCode != 0 {
 		stderr, _, _ := bytes.Cut(clip.Head(result.Stderr, 300), []byte("\n"))
@@ -274,9 +274,9 @@ type bounds struct {
 	largeObjects, largeBytes int64
 }
 
-func (u *worktree) bounds() bounds {
-	if u.config.bounds != nil {
-		return *u.config.bounds
+func (w *worktree) bounds() bounds {
+	if w.config.bounds != nil {
+		return *w.config.bounds
 	}
 	return bounds{packObjects: 4_000_000, packBytes: 4 << 30, largeObjects: 100_000, largeBytes: 16 << 30}
 }
@@ -312,23 +312,23 @@ func (b *boundedReader) Read(p []byte) (int, error) {
 }
 
 // startSending prepares a guest that has none of the host's files or objects.
-func (u *transfer) startSending(ctx context.Context) error {
-	if err := os.RemoveAll(u.file("sent")); err != nil {
+func (t *transfer) startSending(ctx context.Context) error {
+	if err := os.RemoveAll(t.file("sent")); err != nil {
 		return err
 	}
-	_, err := u.config.Guest.Files("/").Write(ctx, filepath.Join(u.Tree, ".git"), 0o644,
-		strings.NewReader("gitdir: "+u.Private+"\n"))
+	_, err := t.config.Guest.Files("/").Write(ctx, filepath.Join(t.Tree, ".git"), 0o644,
+		strings.NewReader("gitdir: "+t.Private+"\n"))
 	return err
 }
 
 // send makes objects, and all that they reach, available inside. A guest that
 // shares the host's files borrows them already. Any other gets a pack with its
 // index, which needs no git there.
-func (u *transfer) send(ctx context.Context, ids ...string) error {
-	if !u.config.RemoteTree {
+func (t *transfer) send(ctx context.Context, ids ...string) error {
+	if !t.config.RemoteTree {
 		return nil
 	}
-	earlier := u.sent()
+	earlier := t.sent()
 	sorted := slices.Sorted(slices.Values(earlier))
 	ids = slices.DeleteFunc(git.Distinct(ids...), func(id string) bool {
 		_, sent := slices.BinarySearch(sorted, "^"+id)
@@ -338,40 +338,40 @@ func (u *transfer) send(ctx context.Context, ids ...string) error {
 		return nil
 	}
 	// Git writes a pack among the objects, and can only rename it from there.
-	dir, err := os.MkdirTemp(u.Store().Objects(), "tmp_send-")
+	dir, err := os.MkdirTemp(t.Store().Objects(), "tmp_send-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	var names string
 	err = pipe(func(list io.Writer) error {
-		return u.git().WithLines(slices.Concat(ids, earlier)...).Stream(ctx, list, listObjects...)
+		return t.git().WithLines(slices.Concat(ids, earlier)...).Stream(ctx, list, listObjects...)
 	}, func(list io.Reader) (err error) {
-		names, err = u.git().WithStdin(list).Line(ctx, "pack-objects",
+		names, err = t.git().WithStdin(list).Line(ctx, "pack-objects",
 			"-q", "--non-empty", "--delta-base-offset", filepath.Join(dir, "pack"))
 		return err
 	})
 	for _, name := range strings.Fields(names) {
-		err = errors.Join(err, u.sendPack(ctx, dir, "pack-"+name))
+		err = errors.Join(err, t.sendPack(ctx, dir, "pack-"+name))
 	}
 	if err != nil {
 		return err
 	}
 	record := git.Lines(append(earlier, git.Without(ids...)...))
-	return atomicfile.Copy(u.file("sent"), record, atomicfile.Options{Perm: 0o600})
+	return atomicfile.Copy(t.file("sent"), record, atomicfile.Options{Perm: 0o600})
 }
 
 // sent returns the revisions that leave out all that the guest has been sent.
-func (u *transfer) sent() []string {
-	record, _ := os.ReadFile(u.file("sent"))
+func (t *transfer) sent() []string {
+	record, _ := os.ReadFile(t.file("sent"))
 	return strings.Fields(string(record))
 }
 
 // sendPack marks the pack as kept, so that git gc inside cannot drop what the
 // host believes to be there.
-func (u *transfer) sendPack(ctx context.Context, dir, name string) error {
-	files, marks := u.config.Guest.Files(u.Private), []string{".keep"}
-	if u.Sources.Partial {
+func (t *transfer) sendPack(ctx context.Context, dir, name string) error {
+	files, marks := t.config.Guest.Files(t.Private), []string{".keep"}
+	if t.Sources.Partial {
 		marks = append(marks, ".promisor")
 	}
 	for _, suffix := range marks {

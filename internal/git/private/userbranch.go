@@ -19,105 +19,105 @@ import (
 const outsidePin = "outside"
 
 // usersBranch reports whether the workspace's branch is one that berth did not make.
-func (u *worktree) usersBranch() bool {
-	return u.Branch != "" && slices.Contains(u.config.UsersBranches, u.Rel)
+func (w *worktree) usersBranch() bool {
+	return w.Branch != "" && slices.Contains(w.config.UsersBranches, w.Rel)
 }
 
 // offUsersBranch reports whether the branch is the user's, and a state's HEAD is elsewhere.
-func (u *worktree) offUsersBranch(state git.State) bool { return u.usersBranch() && !state.OnBranch() }
+func (w *worktree) offUsersBranch(state git.State) bool { return w.usersBranch() && !state.OnBranch() }
 
 // markOutside adds the host's commit to [outsidePin], if the user put it there.
-func (u *hostSide) markOutside(ctx context.Context) error {
-	commit := u.Host.State.Commit
-	if !u.usersBranch() || slices.Contains([]string{"", u.Outside, u.Agreed.Commit, u.branchInside()}, commit) {
+func (h *hostSide) markOutside(ctx context.Context) error {
+	commit := h.Host.State.Commit
+	if !h.usersBranch() || slices.Contains([]string{"", h.Outside, h.Agreed.Commit, h.branchInside()}, commit) {
 		return nil
 	}
-	earlier, err := u.Store().Pinned(outsidePin)
+	earlier, err := h.Store().Pinned(outsidePin)
 	if err != nil {
 		return err
 	}
-	empty, err := u.objects.tree(ctx, nil, nil, "", nil)
+	empty, err := h.objects.tree(ctx, nil, nil, "", nil)
 	if err != nil {
 		return err
 	}
-	link, err := u.objects.commit(ctx, empty, "berth: committed outside the sandbox", earlier, commit)
+	link, err := h.objects.commit(ctx, empty, "berth: committed outside the sandbox", earlier, commit)
 	if err != nil {
 		return err
 	}
-	if err := u.Store().Pin(ctx, outsidePin, link); err != nil {
+	if err := h.Store().Pin(ctx, outsidePin, link); err != nil {
 		return err
 	}
-	u.Outside = commit
+	h.Outside = commit
 	return nil
 }
 
 // branchInside is the commit of the workspace's branch inside, or "".
-func (u *worktree) branchInside() string {
-	if u.Inside.State.OnBranch() {
-		return u.Inside.State.Commit
+func (w *worktree) branchInside() string {
+	if w.Inside.State.OnBranch() {
+		return w.Inside.State.Commit
 	}
-	return u.SavedRefs.Own
+	return w.SavedRefs.Own
 }
 
 // cleanAt is a commit with nothing staged.
-func (u *objectStore) cleanAt(ctx context.Context, commit string) (content, error) {
-	tree, err := u.Repo.TreeOf(ctx, commit)
+func (o *objectStore) cleanAt(ctx context.Context, commit string) (content, error) {
+	tree, err := o.Repo.TreeOf(ctx, commit)
 	return content{Commit: commit, staged: staged{Index: tree}}, err
 }
 
 // followBranch is all that crosses over while HEAD inside is off the user's
 // branch: a move of that branch itself, as by git commit && git switch main.
-func (u *pair) followBranch(ctx context.Context) error {
-	tip := u.SavedRefs.Own
-	if u.refsUnread || tip == "" || tip == u.Agreed.Commit {
+func (p *pair) followBranch(ctx context.Context) error {
+	tip := p.SavedRefs.Own
+	if p.refsUnread || tip == "" || tip == p.Agreed.Commit {
 		return nil
 	}
-	target, err := u.objects.cleanAt(ctx, tip)
+	target, err := p.objects.cleanAt(ctx, tip)
 	if err != nil {
 		return err
 	}
-	if err := u.hostSide.await(ctx); err != nil {
+	if err := p.hostSide.await(ctx); err != nil {
 		return err
 	}
-	if err := u.hostSide.inUse(); err != nil {
+	if err := p.hostSide.inUse(); err != nil {
 		return err
 	}
-	host := contentOf(u.Host.State)
-	if host.Commit != u.Agreed.Commit && host.Commit != tip ||
-		host.staged != u.Agreed.staged && host.staged != target.staged {
-		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", u.Branch)
+	host := contentOf(p.Host.State)
+	if host.Commit != p.Agreed.Commit && host.Commit != tip ||
+		host.staged != p.Agreed.staged && host.staged != target.staged {
+		return fmt.Errorf("%s has changed both inside and outside the sandbox, and HEAD inside is not on it", p.Branch)
 	}
-	return u.hostSide.move(ctx, target)
+	return p.hostSide.move(ctx, target)
 }
 
 // keepLead is for work that an earlier release stored. The user's branch followed
 // HEAD then, so it may be ahead of the branch inside. The commits by which it is
 // ahead count as the user's.
-func (u *sandboxSide) keepLead(ctx context.Context, own string) error {
-	if !u.usersBranch() || own == "" {
+func (s *sandboxSide) keepLead(ctx context.Context, own string) error {
+	if !s.usersBranch() || own == "" {
 		return nil
 	}
-	ahead, err := u.Repo.IsAncestor(ctx, own, u.Agreed.Commit)
+	ahead, err := s.Repo.IsAncestor(ctx, own, s.Agreed.Commit)
 	if ahead {
-		u.Agreed.Commit = own
+		s.Agreed.Commit = own
 	}
 	return err
 }
 
 // keepOverruled pins a commit that was made inside, before the user's replaces it.
-func (u *pair) keepOverruled(ctx context.Context, commit string) (string, error) {
-	c, err := u.objects.cleanAt(ctx, commit)
+func (p *pair) keepOverruled(ctx context.Context, commit string) (string, error) {
+	c, err := p.objects.cleanAt(ctx, commit)
 	if err != nil {
 		return "", err
 	}
-	return u.keep(ctx, c)
+	return p.keep(ctx, c)
 }
 
 // spareUsersCommits changes the state and the refs of a restore that would take a commit
 // off the user's branch which the workspace did not make, so that the branch stays where it is.
-func (u *pair) spareUsersCommits(ctx context.Context, to *git.State, refs *gitdir.SavedRefs) error {
-	host, tip := contentOf(u.Host.State), to.Commit
-	if !u.usersBranch() || !to.OnBranch() && refs == nil {
+func (p *pair) spareUsersCommits(ctx context.Context, to *git.State, refs *gitdir.SavedRefs) error {
+	host, tip := contentOf(p.Host.State), to.Commit
+	if !p.usersBranch() || !to.OnBranch() && refs == nil {
 		return nil
 	}
 	if !to.OnBranch() {
@@ -127,42 +127,42 @@ func (u *pair) spareUsersCommits(ctx context.Context, to *git.State, refs *gitdi
 	if host.Commit == "" || host.Commit == tip {
 		return nil
 	}
-	drops, err := u.hostSide.dropsUsersCommits(ctx, tip)
+	drops, err := p.hostSide.dropsUsersCommits(ctx, tip)
 	if err != nil || !drops {
 		return err
 	}
 	if to.OnBranch() || to.Operation != "" {
-		*to = host.in(git.State{Worktree: u.Rel, Head: u.BranchRef(), Refs: to.Refs})
+		*to = host.in(git.State{Worktree: p.Rel, Head: p.BranchRef(), Refs: to.Refs})
 	} else {
 		refs.Own = host.Commit
 	}
-	dropped := u.Branch
+	dropped := p.Branch
 	if tip != "" {
-		dropped = fmt.Sprintf("%.12s..%s", tip, u.Branch)
+		dropped = fmt.Sprintf("%.12s..%s", tip, p.Branch)
 	}
-	u.note(ctx, "only the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
-		u.Branch, host.Commit, dropped)
+	p.note(ctx, "only the files go back: %s stays at %.12s, because not all of %s was made in this workspace",
+		p.Branch, host.Commit, dropped)
 	return nil
 }
 
 // dropsUsersCommits reports whether moving the host's branch to tip would take
 // off a commit that it had at the start, or was given from outside the sandbox.
-func (u *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
-	if err := u.markOutside(ctx); err != nil {
+func (h *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, error) {
+	if err := h.markOutside(ctx); err != nil {
 		return false, err
 	}
-	outside, err := u.Store().Pinned(outsidePin)
+	outside, err := h.Store().Pinned(outsidePin)
 	if err != nil {
 		return false, err
 	}
-	host := u.Host.State.Commit
+	host := h.Host.State.Commit
 	countBeyond := func(commits ...string) (string, error) {
-		return u.git().WithLines(git.Without(commits...)...).Line(ctx, "rev-list", "--count", "--stdin", host, "--")
+		return h.git().WithLines(git.Without(commits...)...).Line(ctx, "rev-list", "--count", "--stdin", host, "--")
 	}
 	dropped, err := countBeyond(tip)
 	if err != nil || dropped == "0" {
 		return false, err
 	}
-	ours, err := countBeyond(tip, outside, u.Base)
+	ours, err := countBeyond(tip, outside, h.Base)
 	return ours != dropped, err
 }
