@@ -26,8 +26,6 @@ import (
 type baseline struct {
 	// records returns them, sorted.
 	records func() []scan.Record
-	// encoded is what the records were read from, if they were. They share it.
-	encoded string
 	// converted has the files whose bytes are not the ones that git holds.
 	converted map[string]version
 	cached
@@ -45,13 +43,6 @@ func (b *baseline) at(path string) version {
 	return version{scan.Find(b.records(), path).Entry, b.converted[path].origin}
 }
 
-func (b *baseline) encodedRecords() string {
-	if b.encoded != "" {
-		return b.encoded
-	}
-	return string(scan.Encode(b.records()))
-}
-
 func (b *baseline) encode(stamps bool) []byte {
 	records := b.records()
 	if !stamps {
@@ -64,25 +55,13 @@ func (b *baseline) encode(stamps bool) []byte {
 	return append(scan.AppendString(nil, string(converted)), scan.Encode(records)...)
 }
 
+// decodeBaseline reads all but the records, which it leaves in d.
 func decodeBaseline(d *scan.Decoder) (*baseline, error) {
 	converted, err := decodeChanges(d.Text())
-	if err != nil {
-		return nil, err
-	}
 	b := &baseline{converted: map[string]version{}}
 	for _, c := range converted {
 		b.converted[c.path] = c.after
 	}
-	b.encoded = d.Rest()
-	if d.Own { // so they are whole, and a workspace may never need them
-		b.records = sync.OnceValue(func() []scan.Record {
-			records, _ := d.Records()
-			return records
-		})
-		return b, nil
-	}
-	records, err := d.Records()
-	b.records = func() []scan.Record { return records }
 	return b, err
 }
 
@@ -94,7 +73,14 @@ func (a Archive) baseline(ctx context.Context, blobs []store.Digest) (*baseline,
 	if err != nil {
 		return nil, err
 	}
-	return decodeBaseline(scan.NewDecoder(data))
+	d := scan.NewDecoder(data)
+	b, err := decodeBaseline(d)
+	if err != nil {
+		return nil, err
+	}
+	records, err := d.Records()
+	b.records = func() []scan.Record { return records }
+	return b, err
 }
 
 // writeCache does not sync the file. A checksum lets readCache skip a torn piece.
@@ -127,30 +113,22 @@ func BaselineFile(dir record.Dir) string { return filepath.Join(dir.Host(), "bas
 
 // cachedBaseline returns nil when there is no whole copy.
 func cachedBaseline(dir record.Dir) *baseline {
-	about, rest := openCached(dir)
-	if rest == nil {
-		return nil
-	}
-	rest.Own = true
-	b, err := decodeBaseline(rest)
-	if err != nil {
-		return nil
-	}
-	b.cached = about
-	return b
-}
-
-// openCached reads what the copy says of itself. Rest is nil if it is not whole.
-func openCached(dir record.Dir) (about cached, rest *scan.Decoder) {
 	pieces := readCache(BaselineFile(dir))
 	if len(pieces) != 1 {
-		return about, nil
+		return nil
 	}
-	rest = scan.NewDecoder(pieces[0])
-	if json.Unmarshal([]byte(rest.Text()), &about) != nil || len(about.Blobs) == 0 {
-		return about, nil
+	d := scan.NewDecoder(pieces[0])
+	about := d.Text()
+	b, err := decodeBaseline(d)
+	if err != nil || json.Unmarshal([]byte(about), &b.cached) != nil || len(b.Blobs) == 0 {
+		return nil
 	}
-	return about, rest
+	// The checksum has shown the records to be whole, and a workspace may never need them.
+	b.records = sync.OnceValue(func() []scan.Record {
+		records, _ := d.Records()
+		return records
+	})
+	return b
 }
 
 // serves reports whether the copy is for a tree's base commits, and its blobs still exist.
@@ -159,32 +137,6 @@ func (c cached) serves(ctx context.Context, blobs store.Blobs, tree Tree) bool {
 		_, err := blobs.Touch(ctx, tree.Tenant, d)
 		return err != nil
 	})
-}
-
-// Ahead is a tree's cached baseline, on its way from the disk.
-type Ahead struct{ read chan *baseline }
-
-// ReadAhead starts to read what [Log.Baseline] will need, and what a scan will
-// if one is soon to follow.
-func ReadAhead(dir record.Dir, scanning bool) Ahead {
-	a := Ahead{make(chan *baseline, 1)}
-	go func() {
-		b := cachedBaseline(dir)
-		a.read <- b
-		if b != nil && scanning {
-			b.records()
-		}
-	}()
-	return a
-}
-
-// take returns what was read ahead. A second call reads the cache again.
-func (a *Ahead) take(dir record.Dir) *baseline {
-	if a.read == nil {
-		return cachedBaseline(dir)
-	}
-	defer func() { a.read = nil }()
-	return <-a.read
 }
 
 // Tree is a checkout that no sandbox has had yet.
@@ -211,14 +163,12 @@ func (t Tree) bases() (bases []string) {
 // Call it again after moving the tree to another commit: it then looks only at
 // the files that differ.
 func Prepare(ctx context.Context, blobs store.Blobs, tree Tree) error {
-	if about, rest := openCached(tree.Dir); rest != nil && about.serves(ctx, blobs, tree) {
-		return nil
-	}
-	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree, cachedBaseline(tree.Dir))
+	_, err := prepare(ctx, Archive{Blobs: blobs, Key: store.Key{Tenant: tree.Tenant}}, tree)
 	return err
 }
 
-func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
+func prepare(ctx context.Context, a Archive, tree Tree) (*baseline, error) {
+	earlier := cachedBaseline(tree.Dir)
 	if earlier != nil && earlier.serves(ctx, a.Blobs, tree) {
 		return earlier, nil
 	}
@@ -235,6 +185,6 @@ func prepare(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*bas
 	if err != nil {
 		return nil, err
 	}
-	return b, writeCache(BaselineFile(tree.Dir),
-		append(scan.AppendString(nil, string(about)), b.encode(true)...), os.O_TRUNC)
+	stamped := append(scan.AppendString(nil, string(about)), b.encode(true)...)
+	return b, writeCache(BaselineFile(tree.Dir), stamped, os.O_TRUNC)
 }

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -176,15 +175,7 @@ func (s *saver) download(ctx context.Context, h *header, files []*change, spare 
 	for _, c := range files {
 		p.slack += c.after.Size
 	}
-	var unread []*change
-	for _, c := range files {
-		if data := s.enclosed(c); data == nil {
-			unread = append(unread, c)
-		} else if err := s.keep(ctx, &p, c, int64(len(data)), bytes.NewReader(data)); err != nil {
-			return nil, err
-		}
-	}
-	for batch := range slices.Chunk(unread, readBatch) {
+	for batch := range slices.Chunk(files, readBatch) {
 		paths := make([]string, len(batch))
 		for i, c := range batch {
 			paths[i] = c.path
@@ -207,21 +198,6 @@ func (s *saver) download(ctx context.Context, h *header, files []*change, spare 
 	return failed, p.flush(ctx)
 }
 
-// enclosed returns the bytes of a file if they came with its scan.
-func (s *saver) enclosed(c *change) []byte {
-	for _, data := range s.tree.enclosed {
-		if int64(len(data)) != c.after.Size {
-			continue
-		}
-		hash := scan.NewHash(worktreeOf(s.config.Worktrees, c.path).Repo.Format, c.after.Size)
-		hash.Write(data)
-		if string(hash.Sum(nil)) == c.after.Content {
-			return data
-		}
-	}
-	return nil
-}
-
 func (s *saver) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *change) error {
 	content, size, err := scan.NextFile(in)
 	if err != nil {
@@ -234,10 +210,6 @@ func (s *saver) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *c
 		return scan.ErrChanged
 	}
 	p.slack -= size - c.after.Size
-	return s.keep(ctx, p, c, size, content)
-}
-
-func (s *saver) keep(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) (err error) {
 	format := worktreeOf(s.config.Worktrees, c.path).Repo.Format
 	if size > maxWhole {
 		err = s.keepInChunks(ctx, p, c, format, size, content)

@@ -48,9 +48,7 @@ type Config struct {
 	Discard func(path string) error
 	// Reclaim, if set, is told when it would pay to [Collect]. It must not wait.
 	Reclaim func()
-	// Ahead is optional. Opened is the worktrees' states before any sync, which are
-	// those of a tree that is [Log.Fresh].
-	Ahead  Ahead
+	// Opened is the worktrees' states before any sync, which are those of a tree that is [Log.Fresh].
 	Opened []git.State
 
 	// These let tests choose [scan.Options.Watches], and how long the host's watcher serves.
@@ -123,7 +121,7 @@ func (l *Log) Baseline(ctx context.Context) error {
 	base, err := prepare(ctx, l.archive, Tree{
 		Tenant: w.Tenant, Dir: w.Dir, Root: w.Root, Worktrees: l.config.Worktrees,
 		MaxFileSize: int64(l.config.Limits.MaxFileSize), Used: !w.Owned,
-	}, l.config.Ahead.take(w.Dir))
+	})
 	if err != nil || len(earlier) > 0 {
 		return err
 	}

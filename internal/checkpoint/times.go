@@ -282,7 +282,7 @@ func (wr *writer) redate(ctx context.Context, p *plan) error {
 		}
 	}
 	wr.tree.touch(slices.Values(paths))
-	list := scan.ListReader(string(scan.EncodeDated(p.dated)))
+	list := scan.ListReader(scan.EncodeDated(p.dated))
 	_, err := wire.Upload[wire.None](ctx, wr.config.Guest, wire.RedateTree, wire.None{}, list)
 	return err
 }

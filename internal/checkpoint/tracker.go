@@ -43,8 +43,6 @@ type view struct {
 	// rebuildable is false until the tree has had a directory of that kind,
 	// which is the only place where it matters what is tracked.
 	rebuildable bool
-	// enclosed has the bytes of files that came with the last scan.
-	enclosed [][]byte
 }
 
 // stampsFile keeps the stamps of files that were read, so that a new guest need
@@ -84,7 +82,8 @@ func (t *tracker) load(ctx context.Context) error {
 	if len(stamps) > 2*len(since) {
 		_ = writeCache(t.stampsFile(), list, os.O_TRUNC)
 	}
-	upload := io.MultiReader(scan.ListReader(t.history.present.base.encodedRecords()), scan.ListReader(string(list)))
+	base := scan.Encode(t.history.present.base.records())
+	upload := io.MultiReader(scan.ListReader(base), scan.ListReader(list))
 	_, err = wire.Upload[wire.None](ctx, t.config.Guest, wire.LoadTree, options, upload)
 	return err
 }
@@ -229,7 +228,6 @@ func (t *tracker) scanInside(ctx context.Context, request scan.Request, times sc
 	if err != nil {
 		return nil, err
 	}
-	t.enclosed = changes.Files
 	if !changes.Long {
 		return decodeScan(changes.List, times)
 	}

@@ -107,7 +107,7 @@ func (t *tree) scan(ctx context.Context, request scan.Request) (wire.Changes, er
 		t.long = list
 		return wire.Changes{Long: true}, err
 	}
-	return wire.Changes{List: string(list), Files: scan.ReadFew(t.root, changes)}, err
+	return wire.Changes{List: string(list)}, err
 }
 
 func (t *tree) stage(check bool, r io.Reader) error {

@@ -42,6 +42,4 @@ type Changes struct {
 	// unless Long is true.
 	List string
 	Long bool
-	// Files has the bytes of a small step's files, which saves a call.
-	Files [][]byte
 }

@@ -68,8 +68,6 @@ func tooMany(format string, limit int) error {
 type Decoder struct {
 	rest string
 	bad  bool
-	// Own says that berth itself wrote the data, so that paths need no check.
-	Own bool
 }
 
 // NewDecoder starts at the beginning of data.
@@ -77,9 +75,6 @@ func NewDecoder(data string) *Decoder { return &Decoder{rest: data} }
 
 // More reports whether anything is left.
 func (d *Decoder) More() bool { return d.rest != "" }
-
-// Rest returns what is left, without reading it.
-func (d *Decoder) Rest() string { return d.rest }
 
 // Err fails with damaged if a value was malformed.
 func (d *Decoder) Err() error {
@@ -122,7 +117,7 @@ func (d *Decoder) Text() (text string) {
 func (d *Decoder) Path() string {
 	path := d.Text()
 	start := 0
-	for i := 0; i <= len(path) && !d.Own; i++ {
+	for i := 0; i <= len(path); i++ {
 		if i == len(path) || path[i] == '/' {
 			d.require(i-start > 2 || path[start:i] != ".."[:i-start]) // nor "." or ""
 			start = i + 1
@@ -142,16 +137,16 @@ func (d *Decoder) Entry() Entry {
 	return e
 }
 
-// SendList writes encoded data with its length in front.
+// SendList writes what [ListReader] yields.
 func SendList(w io.Writer, data []byte) error {
-	_, err := w.Write(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(data)), uint64(len(data))), data...))
+	_, err := io.Copy(w, ListReader(data))
 	return err
 }
 
-// ListReader yields what SendList would write, without a copy of it.
-func ListReader(data string) io.Reader {
-	return io.MultiReader(bytes.NewReader(binary.BigEndian.AppendUint64(nil, uint64(len(data)))),
-		io.LimitReader(strings.NewReader(data), maxList))
+// ListReader yields encoded data with its length in front.
+func ListReader(data []byte) io.Reader {
+	size := binary.BigEndian.AppendUint64(nil, uint64(len(data)))
+	return io.MultiReader(bytes.NewReader(size), bytes.NewReader(data))
 }
 
 // ReceiveList reads what the host wrote with SendList, and not a byte more.

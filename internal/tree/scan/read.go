@@ -151,37 +151,6 @@ func List(root, path string) ([]Record, error) {
 	return records, err
 }
 
-// ReadFew returns the bytes of the files among some changes, if they are few and
-// small. They may have changed again since.
-func ReadFew(root string, changes []Record) (files [][]byte) {
-	const most, mostBytes = 4, 128 << 10
-	var few []Record
-	room := int64(mostBytes)
-	for _, r := range changes {
-		if r.HasBytes() && r.Size > 0 {
-			few, room = append(few, r), room-r.Size
-			if room < 0 || len(few) > most {
-				return nil
-			}
-		}
-	}
-	if len(few) == 0 {
-		return nil
-	}
-	top, err := openRoot(root)
-	if err != nil {
-		return nil
-	}
-	defer top.close()
-	for _, r := range few {
-		data, err := top.readPath(r.Path, r.Size)
-		if err == nil {
-			files = append(files, data)
-		}
-	}
-	return files
-}
-
 // StampListings gives each directory among sorted records a stamp, if on disk it
 // has just what they say. A scan then need not list it.
 func StampListings(root string, records []Record) {

@@ -14,7 +14,7 @@ func TestAGuestsListOfFilesIsBounded(t *testing.T) {
 		fault.Limit) {
 		t.Errorf("a list of too many bytes gave %v", err)
 	}
-	many := string(bytes.Repeat(scan.Encode([]scan.Record{{Path: "a"}}), 1_000_001))
+	many := bytes.Repeat(scan.Encode([]scan.Record{{Path: "a"}}), 1_000_001)
 	if _, err := scan.Receive(scan.ListReader(many)); !fault.Is(err, fault.Limit) {
 		t.Errorf("a list of too many paths gave %v", err)
 	}

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
@@ -103,18 +102,12 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		filling errgroup.Group
-		ahead   checkpoint.Ahead
-	)
+	var filling errgroup.Group
 	filling.SetLimit(runtime.GOMAXPROCS(0))
 	defer func() { _ = filling.Wait() }() // after a failure too, nothing is left running
 	ws.spec.Git, err = ws.privateGit(ctx, &filling)
 	if err != nil {
 		return nil, err
-	}
-	if w := ws.Record(); w.State == api.Provisioning {
-		ahead = checkpoint.ReadAhead(w.Dir, len(w.Carried)+len(w.SetUp) > 0 || w.Intent.Checkpoint != "")
 	}
 	ws.Instance, err = opts.Provider.Provision(ctx, ws.spec)
 	if err != nil {
@@ -122,7 +115,7 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	}
 	err = filling.Wait()
 	if err == nil {
-		err = ws.attach(ctx, ahead)
+		err = ws.attach(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, ws.tearDown(ctx, provider.Hibernate))
@@ -131,7 +124,7 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 }
 
 // attach starts the parts that work through the guest.
-func (ws *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err error) {
+func (ws *Workspace) attach(ctx context.Context) (err error) {
 	ws.Guest, err = wire.NewClient(ws.Instance.Stream)
 	if err != nil {
 		return err
@@ -176,7 +169,7 @@ func (ws *Workspace) attach(ctx context.Context, ahead checkpoint.Ahead) (err er
 	}
 	history := checkpoint.Config{
 		Guest: ws.Guest, Lease: ws.Lease, Blobs: ws.opts.Blobs, Git: ws.Git, Worktrees: ws.opts.Worktrees,
-		Limits: ws.opened.Checkpoints, Reclaim: ws.opts.Reclaim, Ahead: ahead, Opened: ws.Git.States(),
+		Limits: ws.opened.Checkpoints, Reclaim: ws.opts.Reclaim, Opened: ws.Git.States(),
 		Rebuildable: w.Contract.Outputs(w.Repos[0].Rel), Rebuild: ws.Contract.rebuild,
 	}
 	if ws.Tree.Shared() {
