@@ -136,7 +136,7 @@ func build(ctx context.Context, from git.Worktree, draft string) error {
 		_, err := d.Mirror(mirror)
 		if err == nil {
 			move := gitdir.Move{SetHead: true, Head: state.Head, Commit: state.Commit, Reason: "berth: created"}
-			err = cmp.Or(d.CreateIndex(first.file), d.Move(move, nil))
+			err = cmp.Or(d.CreateIndex(first.index), d.Move(move, nil))
 		}
 		return d.Look(gitdir.Look{IndexStamp: d.IndexStamp(), IndexDigest: first.digest}), err
 	})
@@ -148,31 +148,24 @@ func build(ctx context.Context, from git.Worktree, draft string) error {
 	return p.write(seedPath(from))
 }
 
-// firstIndex is the host's index, and a copy that needs no other file.
+// firstIndex is the host's index.
 type firstIndex struct {
 	stamp, digest string
 	staged
-	file gitdir.IndexFile
+	index *index.Index
 }
 
 func (h *hostSide) readFirstIndex(ctx context.Context) (firstIndex, error) {
 	return gitdir.With(hostDir(h.Worktree), func(d *gitdir.Dir) (first firstIndex, _ error) {
 		first.stamp = d.IndexStamp()
-		first.file, _ = d.ReadIndexFile() // ReadIndex knows what a failure means
-		if index.MayHaveGitlinks(first.file.Data) {
-			if err := d.HideGitlinks(); err != nil {
-				return first, err
-			}
-		}
-		if plain, ok := index.ReadPlain(first.file.Data, h.format()); ok {
-			first.digest, first.Index = plain.Digest, plain.Tree
-			return first, nil
-		}
 		ix, err := d.ReadIndex()
+		if err == nil && ix.Exposed {
+			err = d.HideGitlinks()
+		}
 		if err != nil {
 			return first, err
 		}
-		first.digest, first.file = ix.Digest(), gitdir.IndexFile{Data: ix.Encode(), Written: ix.Written}
+		first.digest, first.index = ix.Digest(), ix
 		first.Index, first.Extra, err = h.objects.storeIndex(ctx, ix)
 		return first, err
 	})

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"syscall"
-	"time"
 
 	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/stamp"
@@ -135,22 +134,7 @@ func (d *Dir) ReadIndex() (*index.Index, error) {
 	return ix, err
 }
 
-// IndexFile is an index as it is on disk.
-type IndexFile struct {
-	Data    []byte
-	Written time.Time
-}
-
-// ReadIndexFile does not look into the index.
-func (d *Dir) ReadIndexFile() (IndexFile, error) {
-	data, info, err := confined.ReadFile(d.root, "index", maxFile)
-	if err != nil {
-		return IndexFile{}, err
-	}
-	return IndexFile{data, info.ModTime()}, nil
-}
-
 // CreateIndex is for a directory that no git has yet, and so takes no lock.
-func (d *Dir) CreateIndex(file IndexFile) error {
-	return cmp.Or(d.create("index", file.Data), d.root.Chtimes("index", file.Written, file.Written))
+func (d *Dir) CreateIndex(ix *index.Index) error {
+	return cmp.Or(d.create("index", ix.Encode()), d.root.Chtimes("index", ix.Written, ix.Written))
 }

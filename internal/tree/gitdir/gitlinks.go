@@ -1,12 +1,11 @@
 package gitdir
 
-import (
-	"github.com/berth/berth/internal/tree/index"
-)
+import "github.com/berth/berth/internal/tree/index"
 
 // withGitlinks returns the index, unless it is plain that it has none.
 func (d *Dir) withGitlinks() (*index.Index, error) {
-	if file, err := d.ReadIndexFile(); absent(err) || err == nil && !index.MayHaveGitlinks(file.Data) {
+	data, err := read(d.root, "index")
+	if absent(err) || err == nil && !index.MayHaveGitlinks(data) {
 		return nil, nil
 	}
 	return d.ReadIndex()

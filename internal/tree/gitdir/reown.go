@@ -26,7 +26,7 @@ func (d *Dir) Reown() error {
 		return err
 	}
 	// LockIndex would have it inherit the old owner again.
-	ix.Reown(0, owner.Uid, owner.Gid)
+	ix.Reown(owner.Uid, owner.Gid)
 	return commit(d.lockIndex(ix, stamp))
 }
 

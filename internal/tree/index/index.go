@@ -6,11 +6,11 @@ package index
 
 import (
 	"cmp"
-	"crypto/sha1"
+	"crypto"
+	_ "crypto/sha1" // for crypto.SHA1
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"hash"
 	"slices"
 	"strings"
 	"time"
@@ -19,20 +19,15 @@ import (
 // Format is an object format: sha1 or sha256.
 type Format string
 
-func (f Format) hash() hash.Hash {
+func (f Format) hash() crypto.Hash {
 	if f == "sha256" {
-		return sha256.New()
+		return crypto.SHA256
 	}
-	return sha1.New()
+	return crypto.SHA1
 }
 
 // Size is the length of an object id in bytes.
-func (f Format) Size() int {
-	if f == "sha256" {
-		return sha256.Size
-	}
-	return sha1.Size
-}
+func (f Format) Size() int { return f.hash().Size() }
 
 // Zero is the id that stands for no object.
 func (f Format) Zero() string { return strings.Repeat("0", 2*f.Size()) }
@@ -108,34 +103,14 @@ type Index struct {
 
 // Digest identifies the content, whatever the cached stat data says.
 func (ix *Index) Digest() string {
-	sum := newDigester()
-	for i := range ix.Entries {
-		e := &ix.Entries[i]
-		add(sum, e.Mode, e.Flags, e.ID, e.Path)
+	sum := sha256.New()
+	var entry []byte
+	for _, e := range ix.Entries {
+		entry = binary.BigEndian.AppendUint64(entry[:0], uint64(e.Mode)<<32|uint64(e.Flags))
+		entry = append(append(append(entry, e.ID...), e.Path...), 0)
+		sum.Write(entry)
 	}
-	return sum.digest()
-}
-
-// digester hashes entries in batches, which is faster than one by one.
-type digester struct {
-	sum     hash.Hash
-	waiting []byte
-}
-
-func newDigester() *digester { return &digester{sum: sha256.New(), waiting: make([]byte, 0, 32<<10)} }
-
-func add[T string | []byte](d *digester, mode uint32, flags Flags, id, path T) {
-	d.waiting = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(d.waiting, mode), uint32(flags))
-	d.waiting = append(append(append(d.waiting, id...), path...), 0)
-	if len(d.waiting) > 16<<10 {
-		d.sum.Write(d.waiting)
-		d.waiting = d.waiting[:0]
-	}
-}
-
-func (d *digester) digest() string {
-	d.sum.Write(d.waiting)
-	return hex.EncodeToString(d.sum.Sum(nil))
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // Tree is the tree that git has cached for the whole index, or "".
@@ -177,10 +152,10 @@ func (ix *Index) Inherit(old *Index) {
 	}
 }
 
-// Reown gives the cached stat data of one user's files another owner.
-func (ix *Index) Reown(from, uid, gid uint32) {
+// Reown gives the cached stat data of root's files another owner.
+func (ix *Index) Reown(uid, gid uint32) {
 	for i := range ix.Entries {
-		if stat := ix.Entries[i].stat[:]; binary.BigEndian.Uint32(stat[uidAt:]) == from {
+		if stat := ix.Entries[i].stat[:]; binary.BigEndian.Uint32(stat[uidAt:]) == 0 {
 			binary.BigEndian.PutUint32(stat[uidAt:], uid)
 			binary.BigEndian.PutUint32(stat[gidAt:], gid)
 		}
@@ -216,7 +191,7 @@ func (ix *Index) Encode() []byte {
 	if sparse {
 		out = append(out, "sdir\x00\x00\x00\x00"...)
 	}
-	sum := ix.Format.hash()
+	sum := ix.Format.hash().New()
 	sum.Write(out)
 	return sum.Sum(out)
 }

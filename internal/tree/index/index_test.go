@@ -108,29 +108,3 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
-
-func TestAPlainIndexReadsAsItParses(t *testing.T) {
-	t.Parallel()
-	repo := manyFiles(t)
-	file := func() []byte { return []byte(gittest.Read(t, repo, ".git/index")) }
-	data, ix := file(), load(t, repo)
-	want := Plain{Digest: ix.Digest(), Tree: gittest.Git(t, repo, "rev-parse", "HEAD^{tree}")}
-	if got, ok := ReadPlain(data, "sha1"); !ok || got != want {
-		t.Errorf("got %v, %t; want %v", got, ok, want)
-	}
-	for size := 0; size < len(data); size += 37 {
-		if _, ok := ReadPlain(data[:size], "sha1"); ok {
-			t.Fatalf("the first %d bytes passed", size)
-		}
-	}
-	for _, command := range []string{
-		"update-index --assume-unchanged d0/009", "update-index --skip-worktree d0/000", "rm -q --cached d0/000",
-		"update-index --split-index", "update-index --index-version 4", "update-index --untracked-cache",
-	} {
-		gittest.Write(t, repo, map[string]string{".git/index": string(data)})
-		gittest.Git(t, repo, strings.Fields(command)...)
-		if _, ok := ReadPlain(file(), "sha1"); ok {
-			t.Errorf("it passed after git %s", command)
-		}
-	}
-}
