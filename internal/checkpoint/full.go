@@ -125,10 +125,9 @@ func irreplaceable(skip scan.Skip) bool {
 }
 
 func (t *tracker) listTree(ctx context.Context, path string) ([]scan.Record, error) {
-	_, list, err := wire.ListTree.Download(ctx, t.config.Guest, path)
+	list, err := downloadList(ctx, t.config.Guest, wire.ListTree, path)
 	if err != nil {
 		return nil, err
 	}
-	defer list.Close()
-	return scan.Receive(list)
+	return scan.Decode(list)
 }

@@ -1,10 +1,13 @@
 package checkpoint_test
 
 import (
+	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +19,8 @@ import (
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/tree/scan"
 )
 
 func watched(c *checkpoint.Config) { *c = c.WithWatches(1000) }
@@ -257,4 +262,29 @@ func TestCheckpointsBesideABusyWriterAllSucceed(t *testing.T) {
 	}
 	s.restore(last.ID)
 	s.equals(want)
+}
+
+func TestAScanThatIsTooLongIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t, map[string]string{"a": "a"}).space()
+	var guest wire.Server
+	wire.HandleUpload(&guest, wire.LoadTree, func(_ scan.Options, r io.Reader) (wire.None, error) {
+		_, err := io.Copy(io.Discard, r)
+		return wire.None{}, err
+	})
+	wire.ScanTree.Handle(&guest, func(context.Context, scan.Request) (wire.Changes, error) {
+		return wire.Changes{Long: true}, nil
+	})
+	wire.ListChanges.HandleDownload(&guest, func(wire.None) (wire.None, wire.Content, error) {
+		return wire.None{}, func(w io.Writer) error { return binary.Write(w, binary.BigEndian, int64(129<<20)) }, nil
+	})
+	ours, theirs := net.Pipe()
+	go func() { _ = guest.Serve(t.Context(), theirs) }()
+	var err error
+	s.config.Guest, err = wire.NewClient(ours)
+	s.must(err)
+	defer s.config.Guest.Close()
+
+	_, err = checkpoint.NewLog(s.config).Take(s.ctx, checkpoint.Options{})
+	s.fails(err, fault.Limit)
 }

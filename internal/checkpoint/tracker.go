@@ -198,13 +198,13 @@ func (t *tracker) retrack(ctx context.Context, states []git.State, request *scan
 
 func (t *tracker) scan(ctx context.Context, request scan.Request) (err error) {
 	var records []scan.Record
-	times := scan.Times{}
+	var times scan.Times
 	defer func() { t.noteTimes(times) }() // which needs the records to have been noted
 	if t.fresh != nil && t.fresh.scanner != nil {
 		records, err = t.fresh.scanner.Scan(ctx, request)
 		times = t.fresh.scanner.TakeTimes()
 	} else {
-		records, err = t.scanInside(ctx, request, times)
+		times, records, err = t.scanInside(ctx, request)
 	}
 	if err != nil || len(records) == 0 {
 		return err
@@ -222,33 +222,24 @@ func (t *tracker) scan(ctx context.Context, request scan.Request) (err error) {
 	return nil
 }
 
-// scanInside also adds to times.
-func (t *tracker) scanInside(ctx context.Context, request scan.Request, times scan.Times) ([]scan.Record, error) {
+func (t *tracker) scanInside(ctx context.Context, request scan.Request) (scan.Times, []scan.Record, error) {
 	changes, err := wire.ScanTree.Call(ctx, t.config.Guest, request)
+	if err == nil && changes.Long {
+		changes.List, err = downloadList(ctx, t.config.Guest, wire.ListChanges, wire.None{})
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if !changes.Long {
-		return decodeScan(changes.List, times)
-	}
-	_, list, err := wire.ListChanges.Download(ctx, t.config.Guest, wire.None{})
-	if err != nil {
-		return nil, err
-	}
-	defer list.Close()
-	long, err := scan.ReceiveList(list)
-	if err != nil {
-		return nil, err
-	}
-	return decodeScan(long, times)
+	return scan.DecodeScan(changes.List)
 }
 
-func decodeScan(list string, times scan.Times) ([]scan.Record, error) {
-	d := scan.NewDecoder(list)
-	if err := times.Decode(d.Text()); err != nil {
-		return nil, err
+func downloadList[R any](ctx context.Context, guest *wire.Client, m wire.Method[R, wire.None], arg R) (string, error) {
+	_, list, err := m.Download(ctx, guest, arg)
+	if err != nil {
+		return "", err
 	}
-	return d.Records()
+	defer list.Close()
+	return scan.ReceiveReport(list)
 }
 
 // addedFiles lists what the indexes have and the baseline lacks.

@@ -102,7 +102,7 @@ func (t *tree) scan(ctx context.Context, request scan.Request) (wire.Changes, er
 		return wire.Changes{}, err
 	}
 	changes, err := t.scanner.Scan(ctx, request)
-	list := append(scan.AppendString(nil, string(t.scanner.TakeTimes().Encode())), scan.Encode(changes)...)
+	list := scan.EncodeScan(t.scanner.TakeTimes(), changes)
 	if len(list) > maxShort {
 		t.long = list
 		return wire.Changes{Long: true}, err

@@ -38,8 +38,7 @@ type MeasureRequest struct {
 
 // Changes are what a scan found.
 type Changes struct {
-	// List has the encoded times as one text and then the encoded records,
-	// unless Long is true.
+	// List is from [scan.EncodeScan], unless Long is true.
 	List string
 	Long bool
 }

@@ -166,16 +166,25 @@ func receiveList(r io.Reader, most int) (string, error) {
 	return data.String(), err
 }
 
-// Receive reads a list of records that a guest reports.
-func Receive(r io.Reader) ([]Record, error) {
-	data, err := receiveList(r, maxReport)
-	if err != nil {
-		return nil, err
-	}
-	return Decode(data)
+// ReceiveReport is [ReceiveList] for what a guest sends.
+func ReceiveReport(r io.Reader) (string, error) { return receiveList(r, maxReport) }
+
+// EncodeScan encodes what a scan has found.
+func EncodeScan(times Times, changes []Record) []byte {
+	return append(AppendString(nil, string(times.Encode())), Encode(changes)...)
 }
 
-// ReceiveFromHost is [Receive] for a guest, which is told of the whole tree.
+// DecodeScan reverses EncodeScan, for no more paths than a guest may report.
+func DecodeScan(data string) (Times, []Record, error) {
+	d, times := NewDecoder(data), Times{}
+	if err := times.decode(d.Text(), maxReportPaths); err != nil {
+		return nil, nil, err
+	}
+	changes, err := d.records(maxReportPaths)
+	return times, changes, err
+}
+
+// ReceiveFromHost reads a list of records for a guest, which is told of the whole tree.
 func ReceiveFromHost(r io.Reader) ([]Record, error) {
 	data, err := ReceiveList(r)
 	if err != nil {

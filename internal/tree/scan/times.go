@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -28,9 +29,14 @@ func (t Times) Encode() (b []byte) {
 }
 
 // Decode adds what Encode wrote.
-func (t Times) Decode(data string) error {
+func (t Times) Decode(data string) error { return t.decode(data, math.MaxInt) }
+
+func (t Times) decode(data string, most int) error {
 	d := NewDecoder(data)
 	for d.More() {
+		if len(t) == most {
+			return tooMany("has over %d paths", most)
+		}
 		path, modified := d.Path(), d.Uint()
 		t[path] = int64(modified)
 	}
