@@ -38,8 +38,7 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 	if err := l.writer.deleteInCaches(ctx, source, c.States); err != nil {
 		return err
 	}
-	paths := slices.Concat(slices.Collect(maps.Keys(source.differs)),
-		slices.Collect(maps.Keys(l.history.present.differs)), slices.Collect(maps.Keys(l.tree.pending)))
+	paths := slices.AppendSeq(l.tree.changedPaths(), maps.Keys(source.differs))
 	// Another umask or line ending makes another baseline of the same commit.
 	if source.base != l.history.present.base {
 		for _, r := range slices.Concat(source.base.records(), l.history.present.base.records()) {
@@ -74,7 +73,10 @@ func (l *Log) Apply(ctx context.Context, c Checkpoint) error {
 		return err
 	}
 	crashpoint.Reach("apply.git")
-	noteLacking(ctx, c, source)
+	lacking := pathsWhere(source.differs, func(v version) bool { return irreplaceable(v.Skip) })
+	if len(lacking) > 0 {
+		caller.Note(ctx, "checkpoint %s does not hold %s", c.ID, git.Few(lacking))
+	}
 	h := header{Kind: api.CheckpointCreated, Step: "forked at checkpoint " + c.ID}
 	if c.archive.Key == l.archive.Key {
 		h.Step = Revived
@@ -94,8 +96,7 @@ func (wr *writer) deleteInCaches(ctx context.Context, source manifest, states []
 		return err
 	}
 	toDelete := slices.DeleteFunc(added, func(path string) bool { return source.at(path).Kind != scan.Absent })
-	for _, path := range slices.Concat(slices.Collect(maps.Keys(wr.history.present.differs)),
-		slices.Collect(maps.Keys(wr.tree.pending))) {
+	for _, path := range wr.tree.changedPaths() {
 		// Dependencies that the source merely lacked are worth having.
 		then := source.at(path)
 		if wr.tree.seen(path).Skip == scan.Rebuildable && then.Skip == scan.Held &&
@@ -115,27 +116,6 @@ func (wr *writer) deleteInCaches(ctx context.Context, source manifest, states []
 			return err
 		}
 	}
-	wr.tree.touch(slices.Values([]string{""})) // anywhere, for a path may have led through a link
+	wr.tree.touch("") // anywhere, for a path may have led through a link
 	return wr.tree.update(ctx, wr.history.latest().States, false)
-}
-
-// seen returns what the last scan found at a path, saved or not.
-func (t *tracker) seen(path string) version {
-	if entry, ok := t.pending[path]; ok {
-		return version{Entry: entry}
-	}
-	return t.history.present.at(path)
-}
-
-func noteLacking(ctx context.Context, c Checkpoint, m manifest) {
-	var lacking []string
-	for path, v := range m.differs {
-		if irreplaceable(v.Skip) {
-			lacking = append(lacking, path)
-		}
-	}
-	slices.Sort(lacking)
-	if len(lacking) > 0 {
-		caller.Note(ctx, "checkpoint %s does not hold %s", c.ID, git.Few(lacking))
-	}
 }

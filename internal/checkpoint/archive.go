@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -76,13 +75,15 @@ func (h header) id() string { return strconv.FormatInt(h.ID, 10) }
 
 func (h header) itemName() string { return fmt.Sprintf("%012d", h.ID) }
 
-func (h header) put() (store.Change, error) {
-	value, err := json.Marshal(h)
-	return store.Change{Item: store.Item{Kind: checkpointKind, Name: h.itemName(), Value: value}}, err
+func (h header) put() (store.Change, error) { return putItem(checkpointKind, h.itemName(), h) }
+
+func putItem[T header | intent | savedFolders](kind, name string, v T) (store.Change, error) {
+	value, err := json.Marshal(v)
+	return store.Change{Item: store.Item{Kind: kind, Name: name, Value: value}}, err
 }
 
 // Archive is a workspace's checkpoints as they are stored. Reading it takes no
-// view, guest or lease.
+// tree, guest or lease.
 type Archive struct {
 	Store store.Store
 	Blobs store.Blobs
@@ -107,9 +108,7 @@ func (a Archive) headers(ctx context.Context, limit int) ([]header, error) {
 func find(history []header, id string) (int, error) {
 	id = strings.TrimSpace(id)
 	if n, err := strconv.ParseInt(id, 10, 64); err == nil {
-		if i, ok := slices.BinarySearchFunc(history, n, func(h header, n int64) int {
-			return cmp.Compare(h.ID, n)
-		}); ok {
+		if i := slices.IndexFunc(history, func(h header) bool { return h.ID == n }); i >= 0 {
 			return i, nil
 		}
 	}
@@ -135,14 +134,19 @@ func missingIsDamage(err error, d store.Digest) error {
 	return err
 }
 
-func (a Archive) read(ctx context.Context, d store.Digest) (string, error) {
+func (a Archive) copyBlob(ctx context.Context, w io.Writer, d store.Digest) error {
 	r, err := a.open(ctx, d)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer r.Close()
+	_, err = io.Copy(w, r)
+	return err
+}
+
+func (a Archive) read(ctx context.Context, d store.Digest) (string, error) {
 	var data strings.Builder
-	_, err = io.Copy(&data, r)
+	err := a.copyBlob(ctx, &data, d)
 	return data.String(), err
 }
 

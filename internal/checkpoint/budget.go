@@ -45,9 +45,7 @@ func overBudget() version { return version{Entry: scan.Entry{Kind: scan.File, Sk
 // admit returns the files that the budgets have room for at their least cost, and
 // how much room that leaves. It marks the others as skipped. Those that have to
 // be held go first, and then the cheapest.
-func (bg *budget) admit(
-	ctx context.Context, files []*change, hold []string,
-) (admitted []*change, spare int64, _ error) {
+func (bg *budget) admit(ctx context.Context, files []*change, hold []string) ([]*change, int64, error) {
 	cost := func(c *change) int64 { return leastCost(c.before, c.after.Size) }
 	var least, most int64
 	for _, c := range files {
@@ -63,9 +61,8 @@ func (bg *budget) admit(
 		}
 		return cost(c)
 	}
-	for _, c := range slices.SortedStableFunc(slices.Values(files), func(a, b *change) int {
-		return cmp.Compare(rank(a), rank(b))
-	}) {
+	byRank := func(a, b *change) int { return cmp.Compare(rank(a), rank(b)) }
+	for _, c := range slices.SortedStableFunc(slices.Values(files), byRank) {
 		if cost(c) > room {
 			c.after = overBudget()
 		} else {

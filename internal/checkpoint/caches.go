@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/berth/berth/api"
@@ -20,32 +19,23 @@ func (l *Log) Caches(ctx context.Context) ([]string, error) {
 	return locked(ctx, l, func() ([]string, error) { return l.history.caches(), nil })
 }
 
-func (hs *history) caches() (folders []string) {
-	for path, skip := range hs.skipped {
-		if skip == scan.Rebuildable {
-			folders = append(folders, path)
-		}
-	}
-	slices.Sort(folders)
-	return folders
+func (hs *history) caches() []string {
+	return pathsWhere(hs.skipped, func(skip scan.Skip) bool { return skip == scan.Rebuildable })
 }
+
+func isCache(v version) bool { return v.Skip == scan.Rebuildable }
 
 // Caches returns the folders that the checkpoint skips as rebuildable.
 func (c Checkpoint) Caches(ctx context.Context) ([]string, error) {
 	m, _, err := c.contents(ctx, nil, nil)
-	folders := slices.Collect(maps.Keys(m.differs))
-	return slices.DeleteFunc(folders, func(path string) bool { return m.differs[path].Skip != scan.Rebuildable }), err
+	return pathsWhere(m.differs, isCache), err
 }
 
 // missingCaches returns the caches that a target has and the tree lacks.
-func (hs *history) missingCaches(target map[string]version) (folders []string) {
-	for path, v := range target {
-		if v.Skip == scan.Rebuildable && hs.present.at(path).Kind == scan.Absent && !hs.leftOut(path) {
-			folders = append(folders, path)
-		}
-	}
-	slices.Sort(folders)
-	return folders
+func (hs *history) missingCaches(target map[string]version) []string {
+	return slices.DeleteFunc(pathsWhere(target, isCache), func(path string) bool {
+		return hs.present.at(path).Kind != scan.Absent || hs.leftOut(path)
+	})
 }
 
 // ErrCannotRebuild is what [Config.Rebuild] says of a folder that berth did not make.
@@ -72,12 +62,12 @@ func (rs *restorer) putBack(ctx context.Context, folders []string) error {
 	if len(back) > 0 {
 		caller.Note(ctx, "put back %s", git.Few(back))
 	}
-	rs.tree.touch(slices.Values(folders))
+	rs.tree.touch(folders...)
 	_, err := rs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: putBackStep}, takeOptions{})
 	return err
 }
 
-// prepareWithCaches is prepareRestore that first puts back the caches that the
+// prepareWithCaches is prepare that first puts back the caches that the
 // target has and the tree lacks.
 func (rs *restorer) prepareWithCaches(ctx context.Context, to goal, walk bool) (restoration, error) {
 	r, err := rs.prepare(ctx, to, walk)

@@ -15,7 +15,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"io"
 	"io/fs"
 	"slices"
@@ -153,7 +152,7 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 		return snapshot, err
 	}
 	for _, e := range extra {
-		if v := m.differs[e.path]; v.Skip == scan.TooLarge || v.Skip == scan.OverBudget {
+		if forSize(m.differs[e.path].Skip) {
 			m.differs[e.path] = e.after
 		}
 	}
@@ -186,7 +185,7 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 		case c.unstored.has(path):
 			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return c.unstored.open(ctx, path) }
 		case v.Size > 0 && (v.storage == inBase || v.storage == inCommit):
-			out.Object = hex.EncodeToString([]byte(v.Content))
+			out.Object = v.objectID()
 		default:
 			out.Open = func(ctx context.Context) (io.ReadCloser, error) { return files.open(ctx, v) }
 		}

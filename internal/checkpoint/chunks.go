@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -100,7 +99,7 @@ func (a Archive) putChunks(
 		return chunked{}, err
 	}
 	c.list = digestOf(list.Bytes())
-	for size := range maps.Values(c.blobs) {
+	for _, size := range c.blobs {
 		c.stored += size
 	}
 	return c, nil
@@ -138,12 +137,16 @@ func (r strictReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// chunksOf returns a version's chunks in order, or none if it is stored otherwise.
-func (a Archive) chunksOf(ctx context.Context, v version) ([]store.Digest, error) {
-	if v.storage != inChunks {
+// blobsOf returns every blob that a version needs. A list comes after its chunks.
+func (a Archive) blobsOf(ctx context.Context, v version) (blobs []store.Digest, err error) {
+	d, ok := v.blob()
+	if !ok {
 		return nil, nil
 	}
-	return a.readList(ctx, store.Digest(v.name))
+	if v.storage == inChunks {
+		blobs, err = a.readList(ctx, d)
+	}
+	return append(blobs, d), err
 }
 
 func (a Archive) readList(ctx context.Context, list store.Digest) (chunks []store.Digest, _ error) {
@@ -157,20 +160,13 @@ func (a Archive) readList(ctx context.Context, list store.Digest) (chunks []stor
 	return chunks, nil
 }
 
-// blobsOf returns every blob that a version needs.
-func (a Archive) blobsOf(ctx context.Context, v version) ([]store.Digest, error) {
-	d, ok := v.blob()
-	if !ok {
-		return nil, nil
-	}
-	chunks, err := a.chunksOf(ctx, v)
-	return append(chunks, d), err
-}
-
 // inherited returns the chunks, with their stored sizes, that a change need
 // neither store nor name because the file had them before.
 func (hs *history) inherited(ctx context.Context, c *change) (map[store.Digest]int64, error) {
-	chunks, err := hs.archive.chunksOf(ctx, c.before)
+	if c.before.storage != inChunks {
+		return nil, nil
+	}
+	chunks, err := hs.archive.readList(ctx, store.Digest(c.before.name))
 	if err != nil && !fault.Is(err, fault.Damaged) {
 		return nil, err
 	}
@@ -189,26 +185,16 @@ func (a Archive) openChunks(ctx context.Context, list store.Digest) (io.ReadClos
 	if err != nil {
 		return nil, err
 	}
-	return io.NopCloser(&chunkReader{
-		chunks: chunks, read: func(d store.Digest) (string, error) { return a.read(ctx, d) },
-	}), nil
-}
-
-// chunkReader has one chunk in memory, which has passed its checksum.
-type chunkReader struct {
-	chunks  []store.Digest
-	read    func(store.Digest) (string, error)
-	current strings.Reader
-}
-
-func (r *chunkReader) Read(p []byte) (int, error) {
-	for r.current.Len() == 0 && len(r.chunks) > 0 {
-		data, err := r.read(r.chunks[0])
-		if err != nil {
-			return 0, err
+	return piped(func(w io.Writer) error {
+		for _, d := range chunks {
+			data, err := a.read(ctx, d) // whole, so that it has passed its checksum
+			if err == nil {
+				_, err = io.WriteString(w, data)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		r.current.Reset(data)
-		r.chunks = r.chunks[1:]
-	}
-	return r.current.Read(p)
+		return nil
+	}), nil
 }

@@ -151,7 +151,7 @@ func (m *marks) add(ctx context.Context, a Archive) error {
 	for _, h := range history {
 		maps.Copy(own, h.Blobs)
 		for _, d := range h.Baseline {
-			m.needed[d] += 0
+			m.needed[d] += 0 // needed, though it counts against no budget
 		}
 	}
 	u := usage{key: a.Key}

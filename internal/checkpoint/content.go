@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
@@ -57,7 +57,7 @@ func (p *packer) add(ctx context.Context, v *version, format string, size int64,
 			p.pack.Truncate(start)
 			return err
 		}
-		v.origin = (origin{})
+		v.origin = origin{}
 		if size > 0 {
 			v.origin = origin{storage: inPack, offset: int64(start)}
 			p.waiting = append(p.waiting, v)
@@ -92,13 +92,12 @@ type reader struct {
 }
 
 func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
-	if v.Size == 0 {
+	switch {
+	case v.Size == 0:
 		return io.NopCloser(strings.NewReader("")), nil
-	}
-	if v.storage == inBlob {
+	case v.storage == inBlob:
 		return r.archive.open(ctx, store.Digest(v.name))
-	}
-	if v.storage == inChunks {
+	case v.storage == inChunks:
 		return r.archive.openChunks(ctx, store.Digest(v.name))
 	}
 	r.mu.Lock()
@@ -118,6 +117,13 @@ func (r *reader) open(ctx context.Context, v version) (io.ReadCloser, error) {
 	return io.NopCloser(io.NewSectionReader(strings.NewReader(pack), v.offset, v.Size)), nil
 }
 
+// piped yields what write writes, and then its error. Closing it makes the writing fail.
+func piped(write func(io.Writer) error) io.ReadCloser {
+	r, w := io.Pipe()
+	go func() { w.CloseWithError(write(w)) }()
+	return r
+}
+
 // wanted is a file whose bytes are to be fetched.
 type wanted struct {
 	index int
@@ -125,10 +131,13 @@ type wanted struct {
 	version
 }
 
+// consumer reads the bytes of a file.
+type consumer func(wanted, io.Reader) error
+
 // fetch hands the bytes of each file to use, in the order that reads each blob
 // once. It fails with damaged when they are not what the checkpoint says, but
 // only after use has had them.
-func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+func (wr *writer) fetch(ctx context.Context, files []wanted, use consumer) error {
 	worktrees := wr.config.Worktrees
 	check := func(f wanted, content io.Reader) error {
 		hash := scan.NewHash(worktreeOf(worktrees, f.path).Repo.Format, f.Size)
@@ -145,8 +154,7 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io
 	for _, f := range files {
 		worktree := worktreeOf(worktrees, f.path)
 		if f.storage == nowhere {
-			err := fetchConverted(ctx, worktree, f, check)
-			if err != nil {
+			if err := fetchConverted(ctx, worktree, f, check); err != nil {
 				return err
 			}
 			continue
@@ -175,8 +183,8 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use func(wanted, io
 }
 
 // fetchConverted has git check a file of the baseline out again.
-func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use func(wanted, io.Reader) error) error {
-	content, size, err := worktree.OpenConverted(ctx, strings.TrimPrefix(f.path, inWorktree(worktree, "")))
+func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use consumer) error {
+	content, size, err := worktree.OpenConverted(ctx, nameIn(worktree, f.path))
 	if err != nil {
 		return fmt.Errorf("%s: %w", git.Quote(f.path), err)
 	}
@@ -189,12 +197,10 @@ func fetchConverted(ctx context.Context, worktree git.Worktree, f wanted, use fu
 	return use(f, content)
 }
 
-func fetchFromGit(
-	ctx context.Context, worktree git.Worktree, files []wanted, use func(wanted, io.Reader) error,
-) error {
+func fetchFromGit(ctx context.Context, worktree git.Worktree, files []wanted, use consumer) error {
 	objects := make([]string, len(files))
 	for i, f := range files {
-		objects[i] = hex.EncodeToString([]byte(f.Content))
+		objects[i] = f.objectID()
 	}
 	err := worktree.Repo.ReadObjects(ctx, objects, func(i int, size int64, content io.Reader) error {
 		if size != files[i].Size {
@@ -220,10 +226,7 @@ func worktreeOf(worktrees []git.Worktree, path string) git.Worktree {
 }
 
 // within reports whether a path is dir, or lies beneath it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return dir == "." || ok && (rest == "" || rest[0] == '/')
-}
+func within(path, dir string) bool { return dir == "." || subpath.Within(dir, path) }
 
 // inWorktree turns a path in a worktree into one in the workspace.
 func inWorktree(worktree git.Worktree, path string) string {
@@ -231,4 +234,9 @@ func inWorktree(worktree git.Worktree, path string) string {
 		return path
 	}
 	return worktree.Rel + "/" + path
+}
+
+// nameIn reverses inWorktree.
+func nameIn(worktree git.Worktree, path string) string {
+	return strings.TrimPrefix(path, inWorktree(worktree, ""))
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -74,7 +75,8 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 			WithHint("leave out --from and choose a branch that does not exist yet, or leave out --dirty")
 	}
 	state.Commit = head
-	if unmerged, err := worktree.Repo.Git().Fields(ctx, "ls-files", "--unmerged", "-z"); err != nil {
+	unmerged, err := worktree.Repo.Git().Fields(ctx, "ls-files", "--unmerged", "-z")
+	if err != nil {
 		return err
 	} else if len(unmerged) > 0 {
 		return fault.New(fault.MergeConflict, "%s has unresolved conflicts; nothing was created", worktree.Repo.Root).
@@ -90,10 +92,7 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 // addUncommitted adds to target each path at which a checkout may differ from
 // the worktree's base, with the directories above it.
 func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, target map[string]version) error {
-	base := worktree.Base
-	if base == "" {
-		base = worktree.Repo.EmptyTree()
-	}
+	base := cmp.Or(worktree.Base, worktree.Repo.EmptyTree())
 	changed, err := worktree.Repo.Git().Fields(ctx, "diff-index",
 		"-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
 	if err != nil {
@@ -138,10 +137,10 @@ func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, tar
 	return nil
 }
 
-func (wr *writer) readCheckouts(_ context.Context, files []wanted, use func(wanted, io.Reader) error) error {
+func (wr *writer) readCheckouts(_ context.Context, files []wanted, use consumer) error {
 	for _, f := range files {
 		worktree := worktreeOf(wr.config.Worktrees, f.path)
-		source := filepath.Join(worktree.Repo.Root, strings.TrimPrefix(f.path, inWorktree(worktree, "")))
+		source := filepath.Join(worktree.Repo.Root, nameIn(worktree, f.path))
 		file, err := os.Open(source)
 		if err != nil {
 			return err

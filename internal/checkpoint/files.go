@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"encoding/hex"
 	"io"
 	"io/fs"
 	"maps"
@@ -21,7 +20,7 @@ import (
 )
 
 // Files reads a checkpoint as [wire.Files] reads a tree, for a workspace whose
-// view is out of reach. Every file has the checkpoint's time.
+// tree is out of reach. Every file has the checkpoint's time.
 type Files struct {
 	archive   Archive
 	workspace record.Workspace
@@ -89,15 +88,12 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 		return (&reader{archive: f.archive}).open(ctx, v)
 	}
 	repo := worktreeOf(f.workspace.Worktrees, at).Repo
-	content, w := io.Pipe()
-	go func() {
-		w.CloseWithError(repo.ReadObjects(ctx, []string{hex.EncodeToString([]byte(v.Content))},
-			func(_ int, _ int64, blob io.Reader) error {
-				_, err := io.Copy(w, blob)
-				return err
-			}))
-	}()
-	return content, nil
+	return piped(func(w io.Writer) error {
+		return repo.ReadObjects(ctx, []string{v.objectID()}, func(_ int, _ int64, blob io.Reader) error {
+			_, err := io.Copy(w, blob)
+			return err
+		})
+	}), nil
 }
 
 // resolve follows a name's links as far as they stay in the tree.

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -52,12 +53,9 @@ type tarball struct {
 	Blobs map[store.Digest]int64 `json:"blobs"`
 }
 
-func (s savedFolders) put() (store.Change, error) {
-	value, err := json.Marshal(s)
-	return store.Change{Item: store.Item{Kind: foldersKind, Name: foldersKind, Value: value}}, err
-}
+func (s savedFolders) put() (store.Change, error) { return putItem(foldersKind, foldersKind, s) }
 
-// folders returns nothing for a workspace that has none, or whose have expired.
+// folders returns nothing for a workspace that has none, or whose folders have expired.
 func (a Archive) folders(ctx context.Context) (saved savedFolders, _ error) {
 	item, err := a.Store.Item(ctx, a.Key, foldersKind, foldersKind)
 	if fault.Is(err, fault.NotFound) {
@@ -74,7 +72,7 @@ func (a Archive) folders(ctx context.Context) (saved savedFolders, _ error) {
 	return saved, nil
 }
 
-// folderStore saves and unpacks them.
+// folderStore saves and unpacks a workspace's [Folders].
 type folderStore struct {
 	deps
 	history *history
@@ -149,11 +147,8 @@ func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ e
 		}
 		if len(p.paths) == 0 {
 			saved.Home = stored
-			continue
-		}
-		saved.Caches = stored
-		for _, path := range p.paths {
-			saved.Paths = append(saved.Paths, []byte(path))
+		} else {
+			saved.Caches, saved.Paths = stored, convert[[]byte](p.paths)
 		}
 	}
 	item, err := saved.put()
@@ -224,14 +219,13 @@ func (a Archive) HasRemovedFolders(ctx context.Context) bool {
 	return !saved.Expires.IsZero() && len(saved.Paths) > 0
 }
 
-func (fs *folderStore) unpackCaches(ctx context.Context, saved savedFolders) (paths []string, _ error) {
-	for _, path := range saved.Paths {
-		paths = append(paths, string(path))
-	}
-	if ok, err := fs.unpack(ctx, saved.Caches, fs.config.Lease.Record().Root, paths); !ok {
+func (fs *folderStore) unpackCaches(ctx context.Context, saved savedFolders) ([]string, error) {
+	paths := convert[string](saved.Paths)
+	ok, err := fs.unpack(ctx, saved.Caches, fs.config.Lease.Record().Root, paths)
+	if !ok {
 		return nil, err
 	}
-	_, err := fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, takeOptions{walk: true})
+	_, err = fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, takeOptions{walk: true})
 	return paths, err
 }
 
@@ -241,13 +235,12 @@ func (fs *folderStore) unpack(ctx context.Context, t tarball, root string, paths
 	if t.List == "" {
 		return false, nil
 	}
-	for d := range t.Blobs {
-		if err := fs.archive.verify(ctx, d); fault.Is(err, fault.Damaged) {
-			caller.Note(ctx, "what was saved of %s outside checkpoints is damaged, and was left out: %v", root, err)
-			return false, nil
-		} else if err != nil {
-			return false, err
-		}
+	err := fs.archive.verify(ctx, slices.Collect(maps.Keys(t.Blobs))...)
+	if fault.Is(err, fault.Damaged) {
+		caller.Note(ctx, "what was saved of %s outside checkpoints is damaged, and was left out: %v", root, err)
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
 	archive, err := fs.archive.openChunks(ctx, t.List)
 	if err != nil {
@@ -262,4 +255,12 @@ func (fs *folderStore) unpack(ctx context.Context, t tarball, root string, paths
 	}
 	err = files.Untar(ctx, ".", archive)
 	return err == nil, err
+}
+
+// convert is for paths, which are stored as bytes because JSON would mangle a string that is not UTF-8.
+func convert[To, From string | []byte](paths []From) (converted []To) {
+	for _, path := range paths {
+		converted = append(converted, To(path))
+	}
+	return converted
 }

@@ -46,15 +46,11 @@ func (hs *history) wouldSkip(path string) bool {
 	return false
 }
 
-func (hs *history) followed() []string { return append(followedIn(hs.headers), hs.following...) }
-
-func followedIn(history []header) (paths []string) {
-	for _, h := range history {
-		for _, path := range h.Followed {
-			paths = append(paths, string(path))
-		}
+func (hs *history) followed() (paths []string) {
+	for _, h := range hs.headers {
+		paths = append(paths, convert[string](h.Followed)...)
 	}
-	return paths
+	return append(paths, hs.following...)
 }
 
 // withParents returns some paths and the directories above them.
@@ -71,12 +67,7 @@ func withParents(paths []string) map[string]bool {
 // addOriginals gives a target the first known version of each file that was not
 // yet followed at the checkpoint with an index.
 func (hs *history) addOriginals(ctx context.Context, target map[string]version, index int) error {
-	wanted := func(path string) version {
-		if v, ok := target[path]; ok {
-			return v
-		}
-		return hs.present.at(path)
-	}
+	wanted := overlay(target, hs.present.at)
 	inCache := func(path string) bool {
 		for dir := scan.Parent(path); dir != ""; dir = scan.Parent(dir) {
 			// A cache that the target lacks stays, and so must be left whole.
@@ -87,12 +78,12 @@ func (hs *history) addOriginals(ctx context.Context, target map[string]version, 
 		}
 		return false
 	}
-	for i := index + 1; i < len(hs.headers); i++ {
-		own := withParents(followedIn(hs.headers[i : i+1]))
+	for _, h := range hs.headers[index+1:] {
+		own := withParents(convert[string](h.Followed))
 		if len(own) == 0 {
 			continue
 		}
-		changes, err := hs.archive.step(ctx, hs.headers[i])
+		changes, err := hs.archive.step(ctx, h)
 		if err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -44,13 +43,13 @@ func (l *Log) Fresh(written []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tree.fresh = &fresh{paths: map[string]bool{}}
-	l.tree.touch(slices.Values(written))
+	l.tree.touch(written...)
 }
 
 // touch adds to the paths at which a fresh tree may differ.
-func (t *tracker) touch(paths iter.Seq[string]) {
+func (t *tracker) touch(paths ...string) {
 	if t.fresh != nil {
-		for path := range paths {
+		for _, path := range paths {
 			t.fresh.paths[path] = true
 		}
 	}
@@ -64,7 +63,7 @@ func (t *tracker) pollWatcher() {
 	heard, whole := t.fresh.watcher.ChangedIn(t.config.Lease.Record().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
 	t.fresh.changed = t.fresh.changed || len(heard) > 0
-	t.touch(slices.Values(heard))
+	t.touch(heard...)
 	if !whole || len(t.fresh.paths) > maxFresh {
 		t.endFresh()
 	}

@@ -26,8 +26,8 @@ func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsa
 		size  int64
 	}
 	var groups []group
-	for _, path := range slices.Sorted(maps.Keys(skipped)) {
-		if !irreplaceable(skipped[path]) || s.history.leftOut(path) {
+	for _, path := range pathsWhere(skipped, irreplaceable) {
+		if s.history.leftOut(path) {
 			continue
 		}
 		records, err := s.tree.listTree(ctx, path)
@@ -40,8 +40,8 @@ func (s *saver) keepSkipped(ctx context.Context, h *header, step []change) (unsa
 		var g group
 		for _, r := range records {
 			if r.Kind != scan.Other && within(r.Path, path) {
-				g.files, g.size = append(g.files,
-					change{path: r.Path, after: version{Entry: r.Entry}}), plus(g.size, r.Size)
+				g.files = append(g.files, change{path: r.Path, after: version{Entry: r.Entry}})
+				g.size = plus(g.size, r.Size)
 			}
 		}
 		if len(g.files) > 0 {
@@ -118,6 +118,9 @@ func (hs *history) beneathSkipped(path string) bool {
 	}
 	return false
 }
+
+// forSize reports whether a file is skipped only to save space.
+func forSize(skip scan.Skip) bool { return skip == scan.TooLarge || skip == scan.OverBudget }
 
 // irreplaceable reports whether a path that is skipped may be somebody's work.
 func irreplaceable(skip scan.Skip) bool {

@@ -74,14 +74,15 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 		hold(c.path, c.before)
 		hold(c.path, s.history.present.base.at(c.path))
 	}
-	sort := func() (size int64) {
+	match := func() (size int64) {
 		needed = needed[:0]
 		for i := range changes {
 			c := &changes[i]
-			if base := s.history.present.base.at(c.path); c.after.Entry == base.Entry {
+			base := s.history.present.base.at(c.path)
+			o, isHeld := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]
+			if c.after.Entry == base.Entry {
 				c.after = base
-			} else if o, ok := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]; ok &&
-				c.after.HasBytes() {
+			} else if isHeld && c.after.HasBytes() {
 				c.after.origin = o
 			} else if c.after.Size > 0 {
 				needed, size = append(needed, c), size+c.after.Size
@@ -89,12 +90,11 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 		}
 		return size
 	}
-	if sort() >= worthAsking {
+	if match() >= worthAsking {
 		for _, state := range h.States {
 			worktree := worktreeOf(s.config.Worktrees, state.Worktree)
-			if !slices.ContainsFunc(needed, func(c *change) bool {
-				return worktree.Rel == state.Worktree && within(c.path, worktree.Rel)
-			}) {
+			inside := func(c *change) bool { return within(c.path, worktree.Rel) }
+			if worktree.Rel != state.Worktree || !slices.ContainsFunc(needed, inside) {
 				continue
 			}
 			files, err := listCommit(ctx, worktree, state.Commit)
@@ -107,13 +107,13 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 				}
 			}
 		}
-		sort()
+		match()
 	}
-	return needed, s.protect(ctx, h, changes)
+	return needed, s.keepBorrowed(ctx, h, changes)
 }
 
-// protect protects the blobs and commits that a step borrows from others.
-func (s *saver) protect(ctx context.Context, h *header, changes []change) error {
+// keepBorrowed keeps the blobs and commits that a step borrows from being deleted.
+func (s *saver) keepBorrowed(ctx context.Context, h *header, changes []change) error {
 	pinned := map[[2]string]bool{}
 	for _, c := range changes {
 		if d, ok := c.after.blob(); ok && h.Blobs[d] == 0 && c.after != s.history.present.base.at(c.path) {
@@ -121,9 +121,9 @@ func (s *saver) protect(ctx context.Context, h *header, changes []change) error 
 				return err
 			}
 		}
-		if worktree := worktreeOf(s.config.Worktrees, c.path); c.after.storage == inCommit &&
-			!pinned[[2]string{worktree.Rel, c.after.name}] {
-			pinned[[2]string{worktree.Rel, c.after.name}] = true
+		worktree := worktreeOf(s.config.Worktrees, c.path)
+		if pin := [2]string{worktree.Rel, c.after.name}; c.after.storage == inCommit && !pinned[pin] {
+			pinned[pin] = true
 			if err := worktree.Store().Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
 				return err
 			}

@@ -117,9 +117,6 @@ func (hs *history) commit(
 	if hs.afresh {
 		h.Afresh, h.Kind, h.Step = true, api.CheckpointCreated, "saved afresh after damage"
 	}
-	if h.Blobs == nil {
-		h.Blobs = map[store.Digest]int64{}
-	}
 	if err := hs.archive.setStep(ctx, &h, changes); err != nil {
 		return err
 	}
@@ -139,9 +136,8 @@ func (hs *history) commit(
 		return err
 	}
 	item.Compare = true
-	event := api.Event{
-		Type: "checkpoint.created", Attrs: map[string]string{"checkpoint": h.id(), "kind": string(h.Kind)},
-	}
+	attrs := map[string]string{"checkpoint": h.id(), "kind": string(h.Kind)}
+	event := api.Event{Type: "checkpoint.created", Attrs: attrs}
 	if err := hs.config.Lease.Apply(ctx, append(also, item), event); err != nil {
 		return err
 	}

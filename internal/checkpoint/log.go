@@ -133,9 +133,8 @@ func (l *Log) Baseline(ctx context.Context) error {
 		}
 	}
 	l.history.adopt([]header{}, manifest{base: base, differs: map[string]version{}})
-	if err := l.history.commit(ctx, header{
-		Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs,
-	}, nil, nil); err != nil {
+	first := header{Kind: api.CheckpointCreated, Step: "created", States: states, Baseline: base.Blobs}
+	if err := l.history.commit(ctx, first, nil, nil); err != nil {
 		return err
 	}
 	if !w.Owned {

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"maps"
 	"slices"
 	"strings"
@@ -42,6 +43,9 @@ type version struct {
 	scan.Entry
 	origin
 }
+
+// objectID is that of the git blob with a file's bytes.
+func (v version) objectID() string { return hex.EncodeToString([]byte(v.Content)) }
 
 // change is one path's part in a step. It has both sides, so that going back
 // takes only the steps in between.
@@ -108,12 +112,7 @@ type manifest struct {
 	differs map[string]version
 }
 
-func (m manifest) at(path string) version {
-	if v, ok := m.differs[path]; ok {
-		return v
-	}
-	return m.base.at(path)
-}
+func (m manifest) at(path string) version { return overlay(m.differs, m.base.at)(path) }
 
 func (m manifest) apply(changes []change) {
 	for _, c := range changes {
@@ -122,6 +121,27 @@ func (m manifest) apply(changes []change) {
 		} else {
 			m.differs[c.path] = c.after
 		}
+	}
+}
+
+// pathsWhere returns, in order, the paths whose values pass a test.
+func pathsWhere[V any](all map[string]V, test func(V) bool) (paths []string) {
+	for path, v := range all {
+		if test(v) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// overlay looks a path up in top, and then in what is under it.
+func overlay(top map[string]version, under func(path string) version) func(path string) version {
+	return func(path string) version {
+		if v, ok := top[path]; ok {
+			return v
+		}
+		return under(path)
 	}
 }
 

@@ -64,9 +64,7 @@ func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) 
 		}
 	}
 	return l.peeked(states, func(_ context.Context, path string) (io.ReadCloser, error) {
-		stream, w := io.Pipe()
-		go func() { w.CloseWithError(scan.SendFiles(w, c.Lease.Record().Root, []string{path})) }()
-		return stream, nil
+		return piped(func(w io.Writer) error { return scan.SendFiles(w, c.Lease.Record().Root, []string{path}) }), nil
 	}), nil
 }
 
@@ -79,11 +77,7 @@ func (l *Log) peeked(states []git.State, send func(context.Context, string) (io.
 		c.unstored.tree.apply([]change{{path: path, after: version{Entry: entry}}})
 	}
 	c.unstored.room.Store(int64(l.config.Limits.WorkspaceBudget))
-	for path, skip := range l.history.skipped {
-		if skip == scan.TooLarge || skip == scan.OverBudget {
-			c.Unsaved = append(c.Unsaved, path)
-		}
-	}
+	c.Unsaved = pathsWhere(l.history.skipped, forSize)
 	return c
 }
 

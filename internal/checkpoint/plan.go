@@ -35,12 +35,7 @@ type plan struct {
 // unused, what a rebuildable directory has is nobody's work, and is overwritten.
 func (wr *writer) newPlan(present func(path string) version, target map[string]version, unused bool) plan {
 	p := plan{edits: map[string]change{}}
-	wanted := func(path string) version {
-		if v, ok := target[path]; ok {
-			return v
-		}
-		return present(path)
-	}
+	wanted := overlay(target, present)
 	// Beneath a skipped directory, absence says nothing unless git tracks the path
 	// or it is followed.
 	followed := withParents(wr.history.followed())
@@ -81,16 +76,15 @@ next:
 			p.edits[path] = change{path: path, before: from, after: to}
 		}
 		for _, dir := range lacking {
-			p.edits[dir] = change{
-				path: dir, before: present(dir), after: version{Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}},
-			}
+			made := version{Entry: scan.Entry{Kind: scan.Dir, Mode: 0o755}}
+			p.edits[dir] = change{path: dir, before: present(dir), after: made}
 		}
 	}
 	return p
 }
 
 // supplier hands the bytes of each file to use.
-type supplier func(ctx context.Context, files []wanted, use func(wanted, io.Reader) error) error
+type supplier func(ctx context.Context, files []wanted, use consumer) error
 
 // stage sends a plan's bytes to the guest, which changes nothing in the tree
 // yet. With check, it fails with stale_read if the tree is not what the plan
@@ -139,7 +133,7 @@ func (wr *writer) write(ctx context.Context, p *plan) error {
 		return err
 	}
 	if len(p.edits) > 0 {
-		wr.tree.touch(maps.Keys(p.edits))
+		wr.tree.touch(slices.Collect(maps.Keys(p.edits))...)
 		left, err := wire.FinishTree.Call(ctx, wr.config.Guest, true)
 		p.left = append(p.left, left...)
 		if err != nil {
@@ -158,6 +152,6 @@ func (wr *writer) restoreGit(ctx context.Context, states []git.State) error {
 	if wr.tree.fresh != nil {
 		wr.tree.fresh.gitSet = true
 	}
-	return wr.config.Git.Restore(ctx,
-		slices.DeleteFunc(slices.Clone(states), func(s git.State) bool { return !wr.config.hasWorktree(s.Worktree) }))
+	leftOut := func(s git.State) bool { return !wr.config.hasWorktree(s.Worktree) }
+	return wr.config.Git.Restore(ctx, slices.DeleteFunc(slices.Clone(states), leftOut))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/berth/berth/fault"
@@ -37,25 +38,22 @@ func (s *saver) verify(ctx context.Context) error {
 		}
 	}
 	delete(needed, "")
-	for d := range needed {
-		if err := s.archive.verify(ctx, d); fault.Is(err, fault.Damaged) {
-			s.startAfresh(ctx, err)
-			return nil
-		} else if err != nil {
+	err = s.archive.verify(ctx, slices.Collect(maps.Keys(needed))...)
+	if fault.Is(err, fault.Damaged) {
+		s.startAfresh(ctx, err)
+		return nil
+	}
+	return err
+}
+
+// verify reads blobs, which checks their digests.
+func (a Archive) verify(ctx context.Context, blobs ...store.Digest) error {
+	for _, d := range blobs {
+		if err := a.copyBlob(ctx, io.Discard, d); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (a Archive) verify(ctx context.Context, d store.Digest) error {
-	r, err := a.open(ctx, d)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
-	return err
 }
 
 // startAfresh also has the guest told of the tree again, as it now differs from the baseline.

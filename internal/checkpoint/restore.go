@@ -33,14 +33,6 @@ type goal struct {
 	undo bool
 }
 
-// locate returns the index of a goal's checkpoint.
-func (hs *history) locate(to goal) (int, error) {
-	if to.undo {
-		return hs.lastStep()
-	}
-	return find(hs.headers, to.id)
-}
-
 // intent is a restore or an undo that has begun to write.
 type intent struct {
 	Target int64 `json:"target"`
@@ -95,6 +87,7 @@ func (hs *history) lastStep() (int, error) {
 	undone, outside := map[int64]bool{}, 0
 	for i, h := range slices.Backward(hs.headers) {
 		changed := (h.Changed > 0 || h.Git) && !undone[h.ID]
+		start := h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()
 		switch {
 		case h.Kind == api.CheckpointUndo:
 			undone[h.Undid] = true
@@ -102,8 +95,7 @@ func (hs *history) lastStep() (int, error) {
 			if changed && outside == 0 {
 				outside = i
 			}
-		case outside > 0 &&
-			(h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()):
+		case outside > 0 && start:
 			return outside, nil
 		case changed && h.Kind != api.CheckpointCreated:
 			return i, nil
@@ -176,7 +168,7 @@ func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err
 }
 
 func nothingRestored(err error) error {
-	switch f := fault.From(err); f.Code {
+	switch fault.From(err).Code {
 	case fault.NotFound:
 		return err
 	case fault.StaleRead:
@@ -203,10 +195,8 @@ type restoration struct {
 }
 
 func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restoration, err error) {
-	if !to.undo {
-		if _, err := rs.history.locate(to); err != nil {
-			return r, err
-		}
+	if _, err := find(rs.history.headers, to.id); err != nil && !to.undo {
+		return r, err
 	}
 	saving := header{Kind: api.CheckpointOutside}
 	if rs.history.intent.Target != 0 {
@@ -216,32 +206,32 @@ func (rs *restorer) prepare(ctx context.Context, to goal, walk bool) (r restorat
 		return r, err
 	}
 	crashpoint.Reach("restore.saved")
-	i, err := rs.history.locate(to)
+	i, err := find(rs.history.headers, to.id)
+	if to.undo {
+		i, err = rs.history.lastStep()
+	}
 	if err != nil {
 		return r, err
 	}
 	r.target, r.states = rs.history.headers[i], fillRefs(rs.history.headers[i].States, rs.history.latest().States)
 	var target map[string]version
 	if to.undo {
-		r.states, err = rs.undoStates(ctx, rs.history.headers[i-1].States, r.target.States)
-		if err != nil {
-			return r, err
+		i--
+		r.states, err = rs.undoStates(ctx, rs.history.headers[i].States, r.target.States)
+		if err == nil {
+			target, err = rs.history.versionsBefore(ctx, []header{r.target})
 		}
-		target, err = rs.history.versionsBefore(ctx, rs.history.headers[i:i+1])
 	} else {
 		target, err = rs.history.versionsAt(ctx, i)
-	}
-	if err == nil && !to.undo {
-		err = rs.history.addOriginals(ctx, target, i)
+		if err == nil {
+			err = rs.history.addOriginals(ctx, target, i)
+		}
 	}
 	if err != nil {
 		return r, err
 	}
 	r.missing = rs.history.missingCaches(target)
 	r.plan = rs.writer.newPlan(rs.history.present.at, target, false)
-	if to.undo {
-		i--
-	}
 	if err := rs.writer.orderRestore(ctx, &r.plan, i); err != nil {
 		return r, err
 	}
@@ -266,14 +256,12 @@ func (rs *restorer) apply(ctx context.Context, r *restoration) error {
 }
 
 func (hs *history) setIntent(ctx context.Context, next intent) error {
-	value, err := json.Marshal(next)
+	item, err := putItem(intentKind, intentKind, next)
 	if err != nil {
 		return err
 	}
-	hs.intent = next
-	return hs.config.Lease.Apply(ctx, []store.Change{
-		{Item: store.Item{Kind: intentKind, Name: intentKind, Value: value}, Delete: next == intent{}},
-	})
+	hs.intent, item.Delete = next, next == intent{}
+	return hs.config.Lease.Apply(ctx, []store.Change{item})
 }
 
 // CheckRestore saves the present and does all else of [Log.Restore] that the

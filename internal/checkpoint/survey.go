@@ -32,13 +32,12 @@ type baselineBuilder struct {
 }
 
 func buildBaseline(ctx context.Context, a Archive, tree Tree, earlier *baseline) (*baseline, error) {
-	var before []scan.Record
-	if earlier != nil {
-		before = earlier.records()
-	}
 	s := baselineBuilder{
-		Tree: tree, earlier: before, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
+		Tree: tree, dirs: map[string]bool{"": true, ".": true}, converted: map[string]*version{},
 		packer: packer{archive: a, stored: map[store.Digest]int64{}},
+	}
+	if earlier != nil {
+		s.earlier = earlier.records()
 	}
 	for _, worktree := range tree.Worktrees {
 		s.addDir(worktree.Rel)
@@ -106,10 +105,8 @@ func (s *baselineBuilder) addCheckout(ctx context.Context, worktree git.Worktree
 		}
 		return same
 	})
-	var (
-		group   errgroup.Group
-		suspect func(name string) bool
-	)
+	var group errgroup.Group
+	var suspect func(name string) bool
 	group.Go(func() (err error) {
 		suspect, err = conversions(ctx, worktree, files)
 		return err
@@ -222,9 +219,8 @@ func (s *baselineBuilder) addCommit(ctx context.Context, worktree git.Worktree) 
 	}
 	for i, size := range strings.SplitN(out, "\n", len(files)) {
 		f := files[i]
-		r := scan.Record{
-			Path: inWorktree(worktree, f.Name), Entry: scan.Entry{Kind: scan.File, Mode: 0o644, Content: rawID(f)},
-		}
+		r := scan.Record{Path: inWorktree(worktree, f.Name)}
+		r.Entry = scan.Entry{Kind: scan.File, Mode: 0o644, Content: rawID(f)}
 		r.Size, err = strconv.ParseInt(size, 10, 64)
 		if err != nil {
 			return fault.New(fault.Damaged, "%s lacks the content of %s", worktree.Repo.CommonDir, git.Quote(f.Name)).

@@ -71,10 +71,8 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 			return Checkpoint{}, err
 		}
 	}
-	how := takeOptions{
-		walk: o.Full && !o.Watched, full: o.Full, always: h.Label != "" && h.Label != l.history.latest().Label,
-	}
-	how.hold = o.Hold
+	how := takeOptions{walk: o.Full && !o.Watched, full: o.Full, hold: o.Hold}
+	how.always = h.Label != "" && h.Label != l.history.latest().Label
 	if l.history.intent.Target != 0 && h.Kind == api.CheckpointStep {
 		caller.Note(ctx, "a restore was interrupted, so the files may be a mix of checkpoints %d and %d; "+
 			"restore one of them", l.history.intent.Saved, l.history.intent.Target)
@@ -167,18 +165,15 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 	if how.endRestore && s.history.intent.Target != 0 {
 		also = []store.Change{{Item: store.Item{Kind: intentKind, Name: intentKind}, Delete: true}}
 	}
-	fresh := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) ||
+	isNew := how.always || s.history.afresh || len(changes) > 0 || !slices.Equal(h.States, s.history.latest().States) ||
 		how.full && h.Extra != s.history.latest().Extra
-	if fresh {
+	if isNew {
 		err = s.history.commit(ctx, h, changes, s.tree.times, also...)
 	} else if also != nil {
 		err = s.config.Lease.Apply(ctx, also)
 	}
 	if err != nil {
 		return Checkpoint{}, err
-	}
-	if fresh {
-		s.tree.times = nil
 	}
 	if how.endRestore {
 		s.history.intent = intent{}
@@ -189,8 +184,9 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 		}
 	}
 	taken := s.archive.checkpoint(s.history.latest())
-	taken.New, taken.Unsaved, taken.base = fresh, append(unsaved, s.tree.unsaved(how.hold)...), s.history.present.base
-	if fresh {
+	taken.New, taken.Unsaved, taken.base = isNew, append(unsaved, s.tree.unsaved(how.hold)...), s.history.present.base
+	if isNew {
+		s.tree.times = nil
 		s.budget.thinIfNeeded(ctx)
 	}
 	return taken, nil

@@ -75,9 +75,8 @@ func (bg *budget) drop(ctx context.Context, ids map[int64]bool) error {
 	)
 	for i, h := range bg.history.headers {
 		if ids[h.ID] {
-			batch = append(batch, store.Change{
-				Item: store.Item{Kind: checkpointKind, Name: h.itemName()}, Delete: true,
-			})
+			item := store.Item{Kind: checkpointKind, Name: h.itemName()}
+			batch = append(batch, store.Change{Item: item, Delete: true})
 			continue
 		}
 		if start < i && !h.Afresh {

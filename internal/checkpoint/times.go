@@ -6,7 +6,6 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth/berth/fault"
@@ -30,9 +29,6 @@ const (
 
 // noteTimes keeps what a scan has found for the next checkpoint.
 func (t *tracker) noteTimes(found scan.Times) {
-	if len(found) == 0 {
-		return
-	}
 	if t.times == nil {
 		t.times = scan.Times{}
 	}
@@ -184,7 +180,7 @@ func (wr *writer) orderRestore(ctx context.Context, p *plan, index int) error {
 	if d.oldest == math.MaxInt64 {
 		return nil
 	}
-	for path := range pathsOf(wr.history.present.differs, then, since) {
+	for _, path := range pathsOf(wr.history.present.differs, then, since) {
 		modified, touched := since[path]
 		now := d.after(path)
 		earlier, changed := was[path]
@@ -199,17 +195,13 @@ func (wr *writer) orderRestore(ctx context.Context, p *plan, index int) error {
 	return nil
 }
 
-func pathsOf(files map[string]version, times ...scan.Times) map[string]bool {
-	paths := map[string]bool{}
-	for path := range files {
-		paths[path] = true
-	}
+func pathsOf(files map[string]version, times ...scan.Times) []string {
+	paths := slices.Collect(maps.Keys(files))
 	for _, t := range times {
-		for path := range t {
-			paths[path] = true
-		}
+		paths = slices.AppendSeq(paths, maps.Keys(t))
 	}
-	return paths
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 // orderApply orders a plan that puts a checkpoint onto a fresh tree.
@@ -225,7 +217,7 @@ func (wr *writer) orderApply(ctx context.Context, p *plan, c Checkpoint, source 
 	d := wr.newOrdering(p, then)
 	// Output that no checkpoint holds may come along, and be newer than a spare.
 	d.oldest = asCreated
-	for path := range pathsOf(source.differs, then) {
+	for _, path := range pathsOf(source.differs, then) {
 		d.keep(path)
 	}
 	return nil
@@ -239,8 +231,7 @@ func (wr *writer) orderUncommitted(p *plan) {
 		if worktree.Repo.Root == "" {
 			return
 		}
-		if modified, ok := scan.Modified(
-			filepath.Join(worktree.Repo.Root, strings.TrimPrefix(path, inWorktree(worktree, "")))); ok {
+		if modified, ok := scan.Modified(filepath.Join(worktree.Repo.Root, nameIn(worktree, path))); ok {
 			then[path] = modified
 		}
 	}
@@ -252,17 +243,11 @@ func (wr *writer) orderUncommitted(p *plan) {
 		return
 	}
 	// No directory's time is needed here, where every file's is known.
-	d.oldest = math.MaxInt64
-	for _, modified := range then {
-		d.oldest = min(d.oldest, modified)
-	}
+	d.oldest = slices.Min(slices.Collect(maps.Values(then)))
 	for _, r := range wr.history.present.base.records() {
 		look(r.Path)
 	}
-	for path := range pathsOf(wr.history.present.differs) {
-		look(path)
-	}
-	for path := range wr.tree.pending {
+	for _, path := range wr.tree.changedPaths() {
 		look(path)
 	}
 	for path := range then {
@@ -275,13 +260,11 @@ func (wr *writer) redate(ctx context.Context, p *plan) error {
 	if len(p.dated) == 0 {
 		return nil
 	}
-	var paths []string
 	for _, d := range p.dated {
 		if d.Role != scan.Altered {
-			paths = append(paths, d.Path)
+			wr.tree.touch(d.Path)
 		}
 	}
-	wr.tree.touch(slices.Values(paths))
 	list := scan.ListReader(scan.EncodeDated(p.dated))
 	_, err := wire.Upload[wire.None](ctx, wr.config.Guest, wire.RedateTree, wire.None{}, list)
 	return err

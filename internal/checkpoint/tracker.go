@@ -58,14 +58,14 @@ func (t *tracker) load(ctx context.Context) error {
 		return err
 	}
 	options := t.config.cacheOptions()
-	options.Worktrees, options.MaxFileSize, options.Watches = worktrees, int64(t.config.Limits.MaxFileSize),
-		t.config.watches
+	options.Worktrees, options.Watches = worktrees, t.config.watches
+	options.MaxFileSize = int64(t.config.Limits.MaxFileSize)
 	since, rebuildable := map[string]scan.Record{}, false
 	for path, v := range t.history.present.differs {
 		rebuildable = rebuildable || v.Skip == scan.Rebuildable
 		since[path] = scan.Record{Path: path, Entry: v.Entry}
+		t.touch(path) // an attempt that was killed may have left checkpoints of another tree
 	}
-	t.touch(maps.Keys(since)) // an attempt that was killed may have left checkpoints of another tree
 	stamps, _ := scan.Decode(strings.Join(readCache(t.stampsFile()), ""))
 	for _, r := range stamps {
 		if t.history.present.at(r.Path).Entry == r.Entry {
@@ -73,17 +73,17 @@ func (t *tracker) load(ctx context.Context) error {
 		}
 	}
 	t.view = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
+	base, newer := t.history.present.base.records(), slices.Collect(maps.Values(since))
 	if t.fresh != nil && t.fresh.watcher == nil {
 		options.Root, options.Vacant = t.config.Lease.Record().Root, true
-		t.fresh.scanner = scan.New(options, t.history.present.base.records(), slices.Collect(maps.Values(since)))
+		t.fresh.scanner = scan.New(options, base, newer)
 		return nil
 	}
-	list := scan.Encode(slices.Collect(maps.Values(since)))
+	list := scan.Encode(newer)
 	if len(stamps) > 2*len(since) {
 		_ = writeCache(t.stampsFile(), list, os.O_TRUNC)
 	}
-	base := scan.Encode(t.history.present.base.records())
-	upload := io.MultiReader(scan.ListReader(base), scan.ListReader(list))
+	upload := io.MultiReader(scan.ListReader(scan.Encode(base)), scan.ListReader(list))
 	_, err = wire.Upload[wire.None](ctx, t.config.Guest, wire.LoadTree, options, upload)
 	return err
 }
@@ -138,8 +138,8 @@ func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State
 		if err != nil {
 			return nil, err
 		}
-		if !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States) &&
-			t.knownUnchanged() {
+		maySkip := !walk && !live && !t.history.restoring && slices.Equal(states, t.history.latest().States)
+		if maySkip && t.knownUnchanged() {
 			return states, nil
 		}
 		return states, t.update(ctx, states, walk)
@@ -287,7 +287,7 @@ func (t *tracker) hold(ctx context.Context, states []git.State, how takeOptions)
 	for _, f := range how.known {
 		paths = append(paths, f.path)
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !t.skippedForSize(path) })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !forSize(t.seen(path).Skip) })
 	if len(paths) == 0 {
 		return nil
 	}
@@ -303,10 +303,17 @@ func (t *tracker) hold(ctx context.Context, states []git.State, how takeOptions)
 	return err
 }
 
-// skippedForSize reports whether a file is left out only to save space.
-func (t *tracker) skippedForSize(path string) bool {
-	skip := t.seen(path).Skip
-	return skip == scan.TooLarge || skip == scan.OverBudget
+// seen returns what the last scan found at a path, saved or not.
+func (t *tracker) seen(path string) version {
+	if entry, ok := t.pending[path]; ok {
+		return version{Entry: entry}
+	}
+	return t.history.present.at(path)
+}
+
+// changedPaths lists where the tree may differ from its baseline. A path may come twice.
+func (t *tracker) changedPaths() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(t.history.present.differs)), maps.Keys(t.pending))
 }
 
 // unsaved returns those of some paths whose content the latest checkpoint lacks.
