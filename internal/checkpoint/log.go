@@ -94,7 +94,7 @@ func NewLog(c Config) *Log {
 	}
 	d := deps{&c, Archive{Store: c.Lease.Store(), Blobs: c.Blobs, Key: c.Lease.Key()}}
 	l := &Log{deps: d, history: &history{deps: d}, commandAt: time.Now()}
-	l.tree = &tracker{deps: d, history: l.history}
+	l.tree = &tracker{deps: d, history: l.history, times: scan.Times{}}
 	l.budget = &budget{deps: d, history: l.history}
 	l.saver = &saver{deps: d, history: l.history, tree: l.tree, budget: l.budget}
 	l.writer = &writer{deps: d, history: l.history, tree: l.tree}

@@ -186,7 +186,7 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 	taken := s.archive.checkpoint(s.history.latest())
 	taken.New, taken.Unsaved, taken.base = isNew, append(unsaved, s.tree.unsaved(how.hold)...), s.history.present.base
 	if isNew {
-		s.tree.times = nil
+		clear(s.tree.times)
 		s.budget.thinIfNeeded(ctx)
 	}
 	return taken, nil

@@ -29,9 +29,6 @@ const (
 
 // noteTimes keeps what a scan has found for the next checkpoint.
 func (t *tracker) noteTimes(found scan.Times) {
-	if t.times == nil {
-		t.times = scan.Times{}
-	}
 	const tick = 10 * time.Millisecond // by which a file's time can lag the clock
 	created := t.history.headers[0].Time.Add(-tick).UnixNano()
 	for path, modified := range found {

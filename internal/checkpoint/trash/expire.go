@@ -65,20 +65,12 @@ func sizeOf(section string) int64 {
 	if err == nil {
 		return size
 	}
-	_ = filepath.WalkDir(filepath.Join(section, filesDir), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			size += diskUse(entry)
+	_ = filepath.Walk(filepath.Join(section, filesDir), func(_ string, info fs.FileInfo, _ error) error {
+		if info != nil {
+			size += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 		return nil
 	})
 	_ = os.WriteFile(note, strconv.AppendInt(nil, size, 10), 0o600)
 	return size
-}
-
-func diskUse(entry fs.DirEntry) int64 {
-	info, err := entry.Info()
-	if err != nil {
-		return 0
-	}
-	return info.Sys().(*syscall.Stat_t).Blocks * 512
 }

@@ -14,16 +14,12 @@ import (
 
 // homeCaches are where, by their own documentation, tools keep in a home only
 // what they can download or build again; and berth's own notes.
-func homeCaches() []string {
-	return strings.Fields(`.cache Library/Caches .npm go/pkg .cargo/registry .cargo/git .m2/repository .gradle/caches
-		.gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth`)
-}
+var homeCaches = strings.Fields(`.cache Library/Caches .npm go/pkg .cargo/registry .cargo/git .m2/repository
+	.gradle/caches .gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth`)
 
 // homeNoise is what tools write into a home when they are only asked for their
 // version, as berth does. It is no reason to keep the folder that it lies in.
-func homeNoise() []string {
-	return []string{".config/go/telemetry", "Library/Application Support/go/telemetry", ".rustup/settings.toml"}
-}
+var homeNoise = []string{".config/go/telemetry", "Library/Application Support/go/telemetry", ".rustup/settings.toml"}
 
 // Home lists what is worth keeping of a sandbox's home and temporary directory,
 // which no sandbox may have any more. It first deletes the given files of the
@@ -44,10 +40,10 @@ func Home(dir record.Dir, unwanted []string) (folders []Folder, _ error) {
 		}
 	}
 	var except []string
-	for _, name := range homeNoise() {
+	for _, name := range homeNoise {
 		except = append(except, filepath.Join(dir.Home(), name))
 	}
-	for _, name := range homeCaches() {
+	for _, name := range homeCaches {
 		cache := filepath.Join(dir.Home(), name)
 		if isRealDir(cache) && holdsFiles(cache, nil) {
 			except = append(except, cache)

@@ -89,9 +89,8 @@ func (b Bin) Fill(folders []Folder) error {
 	}
 	// Caches go first, because one may lie inside a folder that lasts.
 	for _, section := range []string{cachesSection, homeSection} {
-		own := slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool {
-			return f.Lasting != (section == homeSection)
-		})
+		elsewhere := func(f Folder) bool { return f.Lasting != (section == homeSection) }
+		own := slices.DeleteFunc(slices.Clone(folders), elsewhere)
 		if len(own) == 0 {
 			continue
 		}

@@ -156,14 +156,12 @@ func (d *Dir) lockNames(top listing, folders ...string) (names []string) {
 }
 
 // lockedAlone are the folders in which git may hold a lock and no other.
-func lockedAlone() []string {
-	return []string{"refs", "rebase-merge", "rebase-apply", "sequencer", "modules", "worktrees"}
-}
+var lockedAlone = []string{"refs", "rebase-merge", "rebase-apply", "sequencer", "modules", "worktrees"}
 
 // LockFiles lists the locks in a private directory, with those of the
 // submodules and worktrees that were made inside.
 func (d *Dir) LockFiles() (locks []LockFile) {
-	for _, name := range d.lockNames(d.top(), append(lockedAlone(), "logs", "info", "objects")...) {
+	for _, name := range d.lockNames(d.top(), append([]string{"logs", "info", "objects"}, lockedAlone...)...) {
 		if info, err := d.root.Lstat(name); err == nil {
 			locks = append(locks, LockFile{Name: name, Info: info})
 		}

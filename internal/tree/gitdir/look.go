@@ -2,7 +2,6 @@ package gitdir
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"os"
@@ -84,11 +83,8 @@ func (l listing) dir(name string) bool { return l[name].IsDir() }
 // Look summarises the directory. It parses the index only if the file has
 // changed since the last look, and clears the locks of a berth that was killed.
 func (d *Dir) Look(last Look) Look {
-	var (
-		look Look
-		err  error
-	)
-	look.Head, look.Commit, err = d.head()
+	head, commit, err := d.head()
+	look := Look{Head: head, Commit: commit}
 	if err != nil {
 		look.Damage |= DamagedHead
 	}
@@ -112,7 +108,7 @@ func (d *Dir) Look(last Look) Look {
 		return look
 	}
 	look.Damage |= d.damage(top)
-	look.AnyLock = len(d.lockNames(top, lockedAlone()...)) > 0
+	look.AnyLock = len(d.lockNames(top, lockedAlone...)) > 0
 	look.Refs = d.refsStamp(look.Head)
 	if look.Operation != "" {
 		look.Progress = digest(d.packOperation(top))
@@ -154,10 +150,7 @@ func (d *Dir) IndexStamp() string {
 	return fmt.Sprintf("%s %x", stamp.Text(info), sum)
 }
 
-func digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // MergedIndex is where [Dir.PrepareTree] leaves an index for git write-tree.
 const MergedIndex = Scratch + "/merged-index"

@@ -85,8 +85,7 @@ func ParseRefs(data []byte) Refs {
 }
 
 // Encode writes the lines that [ParseRefs] reads, sorted by name.
-func (r Refs) Encode() []byte {
-	var out []byte
+func (r Refs) Encode() (out []byte) {
 	for _, name := range slices.Sorted(maps.Keys(r)) {
 		out = fmt.Appendf(out, "%s %s\n", r[name], name)
 	}

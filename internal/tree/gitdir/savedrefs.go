@@ -56,8 +56,8 @@ func (d *Dir) SavedRefs() (SavedRefs, error) {
 	}
 	log, _ := read(d.root, stashLog)
 	for line := range strings.Lines(string(log)) {
-		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3); len(fields) == 3 &&
-			d.Format.ValidID(fields[1]) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3)
+		if len(fields) == 3 && d.Format.ValidID(fields[1]) {
 			saved.Stash = append(saved.Stash, Stashed{Commit: fields[1], Log: fields[2]})
 		}
 	}

@@ -96,8 +96,8 @@ func NewTree(base *Rules, read func(name string) ([]byte, error)) *Tree {
 	return &Tree{base: base, read: read, dirs: map[string]*Rules{}}
 }
 
-// In returns the rules that apply to the entries of a directory.
-func (t *Tree) In(dir string) *Rules {
+// in returns the rules that apply to the entries of a directory.
+func (t *Tree) in(dir string) *Rules {
 	dir = path.Clean(dir)
 	rules, ok := t.dirs[dir]
 	if ok {
@@ -105,7 +105,7 @@ func (t *Tree) In(dir string) *Rules {
 	}
 	rules = t.base
 	if parent := path.Dir(dir); parent != dir {
-		rules = t.In(parent)
+		rules = t.in(parent)
 	}
 	if text, err := t.read(path.Join(dir, ".gitignore")); err == nil {
 		rules = rules.With(dir, text)
@@ -116,5 +116,5 @@ func (t *Tree) In(dir string) *Rules {
 
 // Ignored reports whether git would ignore the path, were it untracked.
 func (t *Tree) Ignored(name string, isDir bool) bool {
-	return t.In(path.Dir(name)).Ignored(name, isDir)
+	return t.in(path.Dir(name)).Ignored(name, isDir)
 }

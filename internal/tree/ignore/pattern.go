@@ -196,7 +196,7 @@ func matchSet(text string, c byte) (string, bool) {
 			return text[1:], found != negated
 		}
 		if end := strings.IndexByte(text, ']'); strings.HasPrefix(text, "[:") && end > 2 && text[end-1] == ':' {
-			ranges := class(text[2 : end-1])
+			ranges := classes[text[2:end-1]]
 			if ranges == "" {
 				return "", false
 			}
@@ -223,33 +223,18 @@ func setByte(text string) (byte, string) {
 	return text[0], text[1:]
 }
 
-// class returns a POSIX class as pairs of first and last byte.
-func class(name string) string {
-	switch name {
-	case "alnum":
-		return "09AZaz"
-	case "alpha":
-		return "AZaz"
-	case "blank":
-		return "  \t\t"
-	case "cntrl":
-		return "\x00\x1f\x7f\x7f"
-	case "digit":
-		return "09"
-	case "graph":
-		return "!~"
-	case "lower":
-		return "az"
-	case "print":
-		return " ~"
-	case "punct":
-		return "!/:@[`{~"
-	case "space":
-		return "  \t\n\r\r"
-	case "upper":
-		return "AZ"
-	case "xdigit":
-		return "09AFaf"
-	}
-	return ""
+// classes has each POSIX class as pairs of first and last byte.
+var classes = map[string]string{
+	"alnum":  "09AZaz",
+	"alpha":  "AZaz",
+	"blank":  "  \t\t",
+	"cntrl":  "\x00\x1f\x7f\x7f",
+	"digit":  "09",
+	"graph":  "!~",
+	"lower":  "az",
+	"print":  " ~",
+	"punct":  "!/:@[`{~",
+	"space":  "  \t\n\r\r",
+	"upper":  "AZ",
+	"xdigit": "09AFaf",
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"sync"
 )
 
 // Extra is what a tree cannot hold of an index: whole entries for conflicts
@@ -28,11 +29,8 @@ func parents(path string) iter.Seq[string] {
 
 // Extra is the same for a sparse index as for its expanded form, and its size
 // does not grow with what a sparse checkout leaves out.
-func (ix *Index) Extra() Extra {
-	var (
-		extra   Extra
-		present map[string]bool
-	)
+func (ix *Index) Extra() (extra Extra) {
+	present := sync.OnceValue(ix.presentDirectories)
 	for _, e := range ix.Entries {
 		if e.Flags == 0 {
 			continue
@@ -41,11 +39,8 @@ func (ix *Index) Extra() Extra {
 		if !e.inTree() {
 			mark.ID, mark.Mode = e.ID, e.Mode
 		} else if e.Flags == SkipWorktree {
-			if present == nil {
-				present = ix.presentDirectories()
-			}
 			for dir := range parents(e.Path) {
-				if !present[dir] {
+				if !present()[dir] {
 					mark.Path = dir
 					break
 				}
@@ -72,8 +67,7 @@ func (ix *Index) presentDirectories() map[string]bool {
 }
 
 // Encode returns the stored form: "mode xid flags<TAB>path<NUL>" for each entry.
-func (x Extra) Encode() []byte {
-	var out []byte
+func (x Extra) Encode() (out []byte) {
 	for _, e := range x {
 		out = fmt.Appendf(out, "%o x%x %x\t%s\x00", e.Mode, e.ID, uint32(e.Flags), e.Path)
 	}
@@ -88,10 +82,8 @@ func ParseExtra(data []byte, format Format) (Extra, error) {
 		if record == "" {
 			continue
 		}
-		var (
-			e  Entry
-			id string
-		)
+		var e Entry
+		var id string
 		fields, path, _ := strings.Cut(record, "\t")
 		if _, err := fmt.Sscanf(fields, "%o %s %x", &e.Mode, &id, &e.Flags); err != nil {
 			return nil, ErrCorrupt
@@ -113,8 +105,7 @@ func validMode(mode uint32) bool {
 }
 
 // Blobs are the ids of the conflicting versions.
-func (x Extra) Blobs() []string {
-	var ids []string
+func (x Extra) Blobs() (ids []string) {
 	for _, e := range x {
 		if e.Stage() != 0 && e.Mode != modeGitlink {
 			ids = append(ids, hex.EncodeToString([]byte(e.ID)))
@@ -125,8 +116,7 @@ func (x Extra) Blobs() []string {
 
 // IndexInfo is the input with which git update-index -z --index-info adds the
 // entries that are not in the tree.
-func (x Extra) IndexInfo() []byte {
-	var out []byte
+func (x Extra) IndexInfo() (out []byte) {
 	for _, e := range x {
 		if e.ID != "" {
 			out = fmt.Appendf(out, "%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage(), e.Path)

@@ -131,8 +131,8 @@ func (ix *Index) Merged() *Index {
 	merged := &Index{Format: ix.Format, Entries: make([]Entry, 0, len(ix.Entries))}
 	for _, e := range ix.Entries {
 		if e.inTree() {
-			merged.Entries = append(merged.Entries,
-				Entry{Path: e.Path, ID: e.ID, Mode: e.Mode, Flags: e.Flags & SkipWorktree})
+			bare := Entry{Path: e.Path, ID: e.ID, Mode: e.Mode, Flags: e.Flags & SkipWorktree}
+			merged.Entries = append(merged.Entries, bare)
 		}
 	}
 	if len(merged.Entries) == len(ix.Entries) {

@@ -51,11 +51,10 @@ func (c *cursor) offset() int {
 // for the file that holds the shared part; a nil sibling refuses one.
 func Parse(data []byte, format Format, sibling func(name string) ([]byte, error)) (*Index, error) {
 	ix, err := parse(data, format, sibling)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		ix.Exposed = ix.dropHiding()
 	}
-	ix.Exposed = ix.dropHiding()
-	return ix, nil
+	return ix, err
 }
 
 func parse(data []byte, format Format, sibling func(name string) ([]byte, error)) (*Index, error) {

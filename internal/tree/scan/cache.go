@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,9 +22,7 @@ const (
 
 // installMarkers are what npm, pnpm and the two kinds of Yarn write into
 // node_modules at the end of each install.
-func installMarkers() []string {
-	return []string{".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"}
-}
+var installMarkers = []string{".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"}
 
 // buildFolder is the folders that a tool writes beside one of its manifests.
 type buildFolder struct{ names, manifests []string }
@@ -90,7 +87,7 @@ func (s *Scanner) isCache(f folder, path string, names []string) bool {
 		return true
 	case name == bytecodeDir:
 		return !slices.ContainsFunc(names, func(file string) bool { return !isBytecode(file) })
-	case name == nodeModules && slices.ContainsFunc(installMarkers(), has):
+	case name == nodeModules && slices.ContainsFunc(installMarkers, has):
 		return true
 	default:
 		return slices.ContainsFunc(manifestsOf(name), beside)
@@ -103,12 +100,7 @@ func isBytecode(name string) bool {
 }
 
 func (f folder) isTagged() bool {
-	file, _, err := f.openFile(cacheTag)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, int64(len(cacheSignature))))
+	head, _ := f.readPath(cacheTag, int64(len(cacheSignature)))
 	return string(head) == cacheSignature
 }
 
@@ -123,7 +115,7 @@ func InstalledAt(dir string) (latest time.Time) {
 	switch filepath.Base(dir) {
 	case bytecodeDir:
 	case nodeModules:
-		for _, marker := range installMarkers() {
+		for _, marker := range installMarkers {
 			look(marker)
 		}
 		if latest.IsZero() {

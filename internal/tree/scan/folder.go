@@ -95,6 +95,39 @@ func (f folder) at(path string, need uint32, do func(dir folder, name string) er
 	return inner.at(rest, need, do)
 }
 
+// each calls visit for the entries of a directory in f, until it fails.
+func (f folder) each(name string, buffer []byte, visit func(dir folder, name string) error) error {
+	inner, err := f.enter(name, mayList)
+	if err != nil {
+		return err
+	}
+	defer inner.close()
+	names, err := inner.names(buffer)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = visit(inner, names[i])
+	}
+	return err
+}
+
+// openPath is [folder.openFile] at any depth.
+func (f folder) openPath(path string) (file *os.File, size int64, err error) {
+	err = f.at(path, mayList, func(dir folder, name string) (err error) {
+		file, size, err = dir.openFile(name)
+		return err
+	})
+	return file, size, err
+}
+
+// readPath returns a file's bytes, up to a limit.
+func (f folder) readPath(path string, limit int64) ([]byte, error) {
+	file, _, err := f.openPath(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
 // openFile opens a regular file, and returns its size at that moment.
 func (f folder) openFile(name string) (*os.File, int64, error) {
 	st, err := f.lstat(name)

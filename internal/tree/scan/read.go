@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -54,27 +53,6 @@ func SendFiles(w io.Writer, root string, paths []string) error {
 	return out.Flush()
 }
 
-// openPath is [folder.openFile] at any depth.
-func (f folder) openPath(path string) (file *os.File, size int64, err error) {
-	err = f.at(path, mayList, func(dir folder, name string) (err error) {
-		file, size, err = dir.openFile(name)
-		return err
-	})
-	return file, size, err
-}
-
-// readPath returns a file's bytes, up to a limit.
-func (f folder) readPath(path string, limit int64) ([]byte, error) {
-	file, size, err := f.openPath(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data := make([]byte, min(size, limit))
-	n, err := io.ReadFull(file, data)
-	return data[:n], err
-}
-
 // NextFile returns the next file from SendFiles, which has to be read to its
 // end or to ErrChanged. After ErrChanged, from either, the next file follows.
 func NextFile(r io.Reader) (content io.Reader, size int64, err error) {
@@ -115,36 +93,23 @@ func (p *pieces) Read(b []byte) (n int, _ error) {
 
 // List describes a path beneath root and all that is in it, with no limits and
 // without reading any file. It fails if a part cannot be listed.
-func List(root, path string) ([]Record, error) {
+func List(root, path string) (records []Record, _ error) {
 	top, err := openRoot(root)
 	if err != nil {
 		return nil, err
 	}
 	defer top.close()
-	var (
-		records []Record
-		list    func(dir folder, path string) error
-	)
 	buffer := make([]byte, 8<<10)
+	var list func(dir folder, path string) error
 	list = func(dir folder, path string) error {
 		r, err := dir.stat(baseName(path))
-		if err != nil {
-			return err
-		}
 		records = append(records, Record{Path: path, Entry: r.Entry})
-		if r.Kind != Dir {
-			return nil
-		}
-		inner, err := dir.enter(baseName(path), mayList)
-		if err != nil {
+		if err != nil || r.Kind != Dir {
 			return err
 		}
-		defer inner.close()
-		names, err := inner.names(buffer)
-		for i := 0; err == nil && i < len(names); i++ {
-			err = list(inner, join(path, names[i]))
-		}
-		return err
+		return dir.each(baseName(path), buffer, func(inner folder, name string) error {
+			return list(inner, join(path, name))
+		})
 	}
 	err = top.at(path, mayList, func(dir folder, _ string) error { return list(dir, path) })
 	Sort(records)
@@ -170,9 +135,8 @@ func StampListings(root string, records []Record) {
 		var st unix.Stat_t
 		if unix.Fstat(dir.fd, &st) == nil {
 			names, err := dir.names(buffer)
-			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, func(name string) bool {
-				return Find(records, join(r.Path, name)).Kind == Absent
-			}) {
+			unknown := func(name string) bool { return Find(records, join(r.Path, name)).Kind == Absent }
+			if err == nil && len(names) == counts[r.Path] && !slices.ContainsFunc(names, unknown) {
 				records[i].Stamp = stamp.Settled(&st, now)
 			}
 		}
@@ -216,16 +180,7 @@ func Measure(root string, paths []string) (total Extent, _ error) {
 		if outline(&st).Kind != Dir {
 			return nil
 		}
-		inner, err := dir.open(name, &st, mayList, unix.O_DIRECTORY)
-		if err != nil {
-			return unlessGone(err)
-		}
-		defer inner.close()
-		names, err := inner.names(buffer)
-		for i := 0; err == nil && i < len(names); i++ {
-			err = add(inner, names[i])
-		}
-		return unlessGone(err)
+		return unlessGone(dir.each(name, buffer, add))
 	}
 	for _, path := range paths {
 		if err := unlessGone(top.at(path, mayList, add)); err != nil {

@@ -138,7 +138,7 @@ func New(options Options, base, since []Record) *Scanner {
 	s := &Scanner{
 		options: options, base: base, root: &node{}, size: len(base) + len(since),
 		worktrees: map[string]Worktree{}, unheard: map[string]bool{}, buffer: make([]byte, 64<<10),
-		staging: stagingDir(options.Root),
+		staging: stagingDir(options.Root), times: Times{},
 	}
 	for _, worktree := range options.Worktrees {
 		s.worktrees[worktree.Path] = worktree
@@ -271,10 +271,8 @@ func (s *Scanner) hints(request Request) (hints *hint, unwatched bool) {
 		s.mapped = mappedFiles(s.options.Root)
 	}
 	s.hold = request.Hold
-	for _, paths := range [][]string{before, s.mapped, s.hold} {
-		for _, path := range paths {
-			hints.add(path).written = true
-		}
+	for _, path := range slices.Concat(before, s.mapped, s.hold) {
+		hints.add(path).written = true
 	}
 	s.partial = request.Partial && s.notifier == nil
 	if s.partial {
@@ -354,10 +352,10 @@ func (h *hint) add(path string) *hint {
 		return h
 	}
 	for name := range strings.SplitSeq(path, "/") {
+		if h.children == nil {
+			h.children = map[string]*hint{}
+		}
 		if h.children[name] == nil {
-			if h.children == nil {
-				h.children = map[string]*hint{}
-			}
 			h.children[name] = &hint{}
 		}
 		h = h.children[name]

@@ -49,19 +49,15 @@ func (s *Scanner) TakeTimes() Times {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	times := s.times
-	s.times = nil
+	s.times = Times{}
 	return times
 }
 
 func (s *Scanner) noteTime(n *node, path string, st *unix.Stat_t) {
 	modified := st.Mtim.Nano()
-	if n == nil || n.Kind != File || n.modified == modified {
-		return
+	if n != nil && n.Kind == File && n.modified != modified {
+		n.modified, s.times[path] = modified, modified
 	}
-	if s.times == nil {
-		s.times = Times{}
-	}
-	n.modified, s.times[path] = modified, modified
 }
 
 // Modified returns the time of the regular file at an absolute path.
@@ -87,7 +83,7 @@ const (
 	Altered
 )
 
-// Dated is a path's place in the order that [Scanner.Redate] brings about.
+// Dated is a path's rank in the order that [Scanner.Redate] brings about.
 type Dated struct {
 	Path string
 	Role Role
@@ -227,11 +223,11 @@ func startTime(root folder, files []ranked) time.Time {
 		st, err = dir.lstat(name)
 		return err
 	})
-	switch written := time.Unix(st.Ctim.Unix()); {
+	switch {
 	case err != nil:
 		return time.Now()
 	case st.Ctim.Nsec == 0:
-		return written
+		return time.Unix(st.Ctim.Unix())
 	default:
 		return time.Unix(st.Mtim.Unix()).Add(time.Microsecond)
 	}

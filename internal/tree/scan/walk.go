@@ -41,7 +41,7 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 	if w.err != nil {
 		return n.Skip
 	}
-	hinted := !h.deep && !slices.ContainsFunc(markers(), func(name string) bool { return h.children[name] != nil })
+	hinted := !h.deep && !slices.ContainsFunc(markers, func(name string) bool { return h.children[name] != nil })
 	if hinted && n.dir.listed && baseName(path) != bytecodeDir {
 		w.visitHinted(f, path, n.dir, h)
 		return n.Skip
@@ -118,11 +118,12 @@ func (w *walk) visitHinted(f folder, path string, d *directory, h *hint) {
 }
 
 // markers are the files that decide what is scanned around them.
-func markers() []string { return append(installMarkers(), ".gitignore", cacheTag, venvMarker) }
+var markers = append([]string{".gitignore", cacheTag, venvMarker}, installMarkers...)
 
 func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope {
 	s := outer
-	if worktree, ok := w.worktrees[path]; ok {
+	worktree, isWorktree := w.worktrees[path]
+	if isWorktree {
 		s = scope{format: worktree.Format}
 		s.rules = s.rules.With(path, worktree.Excludes)
 	} else if path != "" && !s.ignored {
@@ -138,7 +139,7 @@ func (w *walk) scopeOf(f folder, path string, names []string, outer scope) scope
 			s.rules = s.rules.With(path, text)
 		}
 	}
-	if _, isWorktree := w.worktrees[path]; !isWorktree && path != "" && !s.trackedOnly {
+	if !isWorktree && path != "" && !s.trackedOnly {
 		s.cache = s.cache || w.isCache(f, path, names)
 		// A virtualenv ignores itself from within, and some people write
 		// target/* for target/.
@@ -276,9 +277,8 @@ func (w *walk) watch(path string, d *directory) {
 	if w.notifier == nil {
 		return
 	}
-	watch := w.notifier.add(filepath.Join(w.options.Root, path), path, d.watch)
-	d.watch = watch
-	if watch == 0 {
+	d.watch = w.notifier.add(filepath.Join(w.options.Root, path), path, d.watch)
+	if d.watch == 0 {
 		w.unheard[path] = true
 	} else {
 		delete(w.unheard, path)
