@@ -173,3 +173,31 @@ func TestManyCheckpointsOfOneEditStaySmall(t *testing.T) {
 	s.restore(timeline[1].ID)
 	s.has(many)
 }
+
+// noDeletes is a store in which thinning fails.
+type noDeletes struct{ store.Store }
+
+func (s noDeletes) Apply(ctx context.Context, b store.Batch) (store.Record, error) {
+	if slices.ContainsFunc(b.Changes, func(c store.Change) bool { return c.Delete }) {
+		return store.Record{}, fault.New(fault.Busy, "the store is locked")
+	}
+	return s.Store.Apply(ctx, b)
+}
+
+func TestAnEditInACacheIsFollowedAlthoughThinningFails(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, map[string]string{".gitignore": "node_modules\n", "package.json": "{}"})
+	w.store = noDeletes{w.store}
+	s := w.space(func(c *checkpoint.Config) { c.Limits.WorkspaceBudget = 100_000 })
+	s.write(map[string]string{"node_modules/a": "before"})
+	for range 15 {
+		s.step(map[string]string{"churn": noise(10_000)})
+	}
+	s.write(map[string]string{"churn": "from outside"})
+	s.take(checkpoint.Options{Hold: []string{"node_modules/a"}})
+	s.step(map[string]string{"node_modules/a": "after"})
+	last := s.timeline()[len(s.timeline())-1]
+	if len(last.Files) != 1 || last.Files[0].Path != "node_modules/a" {
+		t.Errorf("the step changed %v", last.Files)
+	}
+}

@@ -79,8 +79,12 @@ func (l *Log) Take(ctx context.Context, o Options) (Checkpoint, error) {
 		how.endRestore = true
 	}
 	taken, err := l.saver.take(ctx, h, how)
-	if err != nil || h.Kind != api.CheckpointOutside || len(taken.Unsaved) > 0 {
+	if err != nil || h.Kind != api.CheckpointOutside || len(taken.Unsaved) > 0 || len(o.Hold) == 0 {
 		return taken, err
+	}
+	// If thinning has just failed, the history has to be read again.
+	if err := l.begin(ctx); err != nil {
+		return Checkpoint{}, err
 	}
 	return l.saver.follow(ctx, taken, o.Hold)
 }
