@@ -95,7 +95,7 @@ func (bg *budget) room(ctx context.Context, least, most int64) (int64, error) {
 		room = min(room, total)
 		if total < most {
 			bg.uncounted = countEvery
-			bg.config.reclaim()
+			bg.config.Reclaim()
 		}
 	}
 	return max(room, always), nil

@@ -83,9 +83,3 @@ func (rs *restorer) prepareWithCaches(ctx context.Context, to goal, walk bool) (
 	r.putBack = len(r.missing) < missing
 	return r, err
 }
-
-// midHistory reports whether berth made a checkpoint in the middle of a history,
-// so that undo does not take it for the start.
-func (h header) midHistory() bool {
-	return h.Step == Revived || h.Step == followedStep || h.Step == putBackStep
-}

@@ -168,7 +168,8 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use consumer) error
 			return fmt.Errorf("%s: %w", git.Quote(f.path), err)
 		}
 		err = check(f, content)
-		if _ = content.Close(); err != nil {
+		_ = content.Close()
+		if err != nil {
 			return err
 		}
 	}

@@ -146,7 +146,8 @@ func (wr *writer) readCheckouts(_ context.Context, files []wanted, use consumer)
 			return err
 		}
 		err = use(f, io.LimitReader(file, f.Size))
-		if _ = file.Close(); err != nil {
+		_ = file.Close()
+		if err != nil {
 			return err
 		}
 		if now, _ := scan.Stat(source); now.Size != f.Size {

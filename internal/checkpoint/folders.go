@@ -166,7 +166,7 @@ func (fs *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
 	defer archive.Close()
 	stored, err := fs.archive.putChunks(ctx, archive, nil, p.size+reserve)
 	if stored.added >= countEvery { // the set that this replaces may be as large
-		fs.config.reclaim()
+		fs.config.Reclaim()
 	}
 	return tarball{List: stored.list, Blobs: stored.blobs}, err
 }

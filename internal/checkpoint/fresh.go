@@ -135,6 +135,7 @@ func (t *tracker) updateQuietly(ctx context.Context) {
 	}
 }
 
+// handOverLater ends the service of the host's watcher, and starts the guest's unless the guest has ended.
 func (l *Log) handOverLater(ctx context.Context) {
 	ended := false
 	select {

@@ -24,9 +24,7 @@ const (
 
 // gather turns the pending changes into a step, and stores its bytes. It also
 // names the files that it could not get hold of, which stay pending.
-func (s *saver) gather(
-	ctx context.Context, h *header, how takeOptions,
-) (changes []change, unsettled []string, err error) {
+func (s *saver) gather(ctx context.Context, h *header, how takeOptions) (changes []change, lacking []string, _ error) {
 	for path, entry := range s.tree.pending {
 		changes = append(changes, change{path: path, before: s.history.present.at(path), after: version{Entry: entry}})
 	}
@@ -47,7 +45,7 @@ func (s *saver) gather(
 		if c.before.Kind == scan.Dir {
 			c.after = version{}
 		}
-		unsettled = append(unsettled, c.path)
+		lacking = append(lacking, c.path)
 	}
 	changes = slices.DeleteFunc(changes, func(c change) bool {
 		if c.before.Entry == c.after.Entry && c.after.Skip == scan.OverBudget {
@@ -55,7 +53,7 @@ func (s *saver) gather(
 		}
 		return c.before.Entry == c.after.Entry
 	})
-	return changes, unsettled, err
+	return changes, lacking, err
 }
 
 // reuse finds the files whose bytes are held already, and returns the rest.
@@ -191,7 +189,8 @@ func (s *saver) download(ctx context.Context, h *header, files []*change, spare 
 				failed, err = append(failed, batch[i]), nil
 			}
 		}
-		if _ = stream.Close(); err != nil {
+		_ = stream.Close()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -29,7 +29,7 @@ import (
 type cacheLinks struct {
 	deps
 	history *history
-	// byName is nil until all has read it.
+	// byName is nil until [cacheLinks.all] has read it.
 	byName map[string]*links
 }
 
@@ -52,7 +52,7 @@ func (cl *cacheLinks) dir(names ...string) string {
 	return filepath.Join(cl.config.Lease.Record().Dir.Host(), "links", filepath.Join(names...))
 }
 
-// all is by linksName.
+// all returns the copies, by their linksName.
 func (cl *cacheLinks) all() map[string]*links {
 	if cl.byName == nil {
 		cl.byName = map[string]*links{}

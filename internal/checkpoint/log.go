@@ -89,6 +89,9 @@ func NewLog(c Config) *Log {
 	if c.Worktrees == nil {
 		c.Worktrees = c.Lease.Record().Worktrees
 	}
+	if c.Reclaim == nil {
+		c.Reclaim = func() {}
+	}
 	if !c.Limits.Watch {
 		c.watches = -1
 	}
@@ -197,10 +200,4 @@ func (c *Config) cacheOptions() scan.Options {
 		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
 	}
 	return options
-}
-
-func (c *Config) reclaim() {
-	if c.Reclaim != nil {
-		c.Reclaim()
-	}
 }

@@ -87,7 +87,9 @@ func (hs *history) lastStep() (int, error) {
 	undone, outside := map[int64]bool{}, 0
 	for i, h := range slices.Backward(hs.headers) {
 		changed := (h.Changed > 0 || h.Git) && !undone[h.ID]
-		start := h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !h.midHistory()
+		// Berth makes these in the middle of a history, so they are not its start.
+		later := h.Step == Revived || h.Step == followedStep || h.Step == putBackStep
+		start := h.Kind == api.CheckpointManual || i == 0 || h.Kind == api.CheckpointCreated && !later
 		switch {
 		case h.Kind == api.CheckpointUndo:
 			undone[h.Undid] = true

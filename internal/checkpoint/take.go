@@ -147,7 +147,7 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 		}
 	}
 	h.Blobs = map[store.Digest]int64{}
-	changes, unsettled, err := s.gather(ctx, &h, how)
+	changes, lacking, err := s.gather(ctx, &h, how)
 	if fault.Is(err, fault.Damaged) && !s.history.afresh {
 		s.startAfresh(ctx, err)
 		how.known = nil
@@ -162,7 +162,7 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 		if err != nil {
 			return Checkpoint{}, err
 		}
-		unsaved = append(unsaved, unsettled...)
+		unsaved = append(unsaved, lacking...)
 		slices.Sort(unsaved)
 	}
 	var also []store.Change

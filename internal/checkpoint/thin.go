@@ -25,7 +25,7 @@ func (bg *budget) thinIfNeeded(ctx context.Context) {
 	if n, err := bg.thin(ctx, budget/4*3); err != nil {
 		caller.Note(ctx, "old checkpoints could not be thinned: %v", err)
 	} else if n > 0 {
-		bg.config.reclaim()
+		bg.config.Reclaim()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -228,8 +229,9 @@ func (wr *writer) orderUncommitted(p *plan) {
 		if worktree.Repo.Root == "" {
 			return
 		}
-		if modified, ok := scan.Modified(filepath.Join(worktree.Repo.Root, nameIn(worktree, path))); ok {
-			then[path] = modified
+		info, err := os.Lstat(filepath.Join(worktree.Repo.Root, nameIn(worktree, path)))
+		if err == nil && info.Mode().IsRegular() {
+			then[path] = info.ModTime().UnixNano()
 		}
 	}
 	for path := range p.edits {

@@ -13,8 +13,8 @@ import (
 func registerGit(s *wire.Server, locks lockSweeper) {
 	wire.GitLook.Handle(s, (&gitLooks{locks: locks, memos: map[gitdir.Location]*gitdir.Memo{}}).look)
 	wire.GitSnapshot.Handle(s, inGitDir((*gitdir.Dir).Snapshot))
-	wire.GitSavedRefs.Handle(s, inGitDir((*gitdir.Dir).SavedRefs))
-	wire.GitLargeFiles.Handle(s, inGitDir((*gitdir.Dir).LargeFiles))
+	wire.GitSavedRefs.Handle(s, inGitDir(func(d *gitdir.Dir) (gitdir.SavedRefs, error) { return d.SavedRefs(), nil }))
+	wire.GitLargeFiles.Handle(s, inGitDir(func(d *gitdir.Dir) ([]string, error) { return d.LargeFiles(), nil }))
 	wire.GitReown.Handle(s, inGitDir(func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.Reown() }))
 	wire.GitMirror.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Mirror]) (bool, error) {
 		return gitdir.With(r.Dir, func(d *gitdir.Dir) (bool, error) { return d.Mirror(r.Arg) })

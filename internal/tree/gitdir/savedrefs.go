@@ -33,7 +33,7 @@ type Stashed struct {
 }
 
 // SavedRefs lists the private work.
-func (d *Dir) SavedRefs() (SavedRefs, error) {
+func (d *Dir) SavedRefs() SavedRefs {
 	head, _, _ := d.head()
 	isWork, mirrored := d.isWork(head), d.readRefs(mirrorBase)
 	saved := SavedRefs{Refs: d.readRefs("packed-refs")}
@@ -52,7 +52,7 @@ func (d *Dir) SavedRefs() (SavedRefs, error) {
 			!ValidRef(name) || id != "" && !d.Format.ValidID(id)
 	})
 	if !d.Format.ValidID(top) {
-		return saved, nil
+		return saved
 	}
 	log, _ := read(d.root, stashLog)
 	for line := range strings.Lines(string(log)) {
@@ -64,16 +64,13 @@ func (d *Dir) SavedRefs() (SavedRefs, error) {
 	if n := len(saved.Stash); n == 0 || saved.Stash[n-1].Commit != top {
 		saved.Stash = append(saved.Stash, Stashed{Commit: top, Log: logEntry("stash")})
 	}
-	return saved, nil
+	return saved
 }
 
 // AddSavedRefs brings private work back. What has been made inside meanwhile stays:
 // the branch that HEAD is on, refs of the same name, and newer stash entries.
 func (d *Dir) AddSavedRefs(saved SavedRefs) error {
-	present, err := d.SavedRefs()
-	if err != nil {
-		return err
-	}
+	present := d.SavedRefs()
 	head, _, _ := d.head()
 	changes := Refs{}
 	for name, id := range saved.Refs {
@@ -81,35 +78,24 @@ func (d *Dir) AddSavedRefs(saved SavedRefs) error {
 			changes[name] = id
 		}
 	}
-	if saved.Own != "" && d.Branch != "" {
-		changes[d.Branch] = saved.Own
-	}
-	delete(changes, head)
 	newer := slices.DeleteFunc(present.Stash, func(entry Stashed) bool {
 		return slices.ContainsFunc(saved.Stash, func(old Stashed) bool { return old.Commit == entry.Commit })
 	})
-	return d.setRefs(changes, slices.Concat(saved.Stash, newer))
+	return d.setRefs(SavedRefs{Own: saved.Own, Refs: changes, Stash: slices.Concat(saved.Stash, newer)}, head)
 }
 
 // setSavedRefs makes the private work exactly what was saved, except for the branch
 // that HEAD is about to be put on. A ref that was not saved becomes a
 // copy of the host's again, or goes.
 func (d *Dir) setSavedRefs(saved SavedRefs, head, commit string) error {
-	present, err := d.SavedRefs()
-	if err != nil {
-		return err
-	}
+	present := d.SavedRefs()
 	mirrored, changes := d.readRefs(mirrorBase), Refs{}
 	for name := range present.Refs {
 		changes[name] = mirrored[name]
 	}
 	maps.Copy(changes, saved.Refs)
 	delete(changes, d.Branch)
-	if saved.Own != "" && d.Branch != "" {
-		changes[d.Branch] = saved.Own
-	}
-	delete(changes, head)
-	if err := d.setRefs(changes, saved.Stash); err != nil {
+	if err := d.setRefs(SavedRefs{Own: saved.Own, Refs: changes, Stash: saved.Stash}, head); err != nil {
 		return err
 	}
 	// HEAD was on a copy of the host's branch, which has moved on since. It counts
@@ -121,11 +107,16 @@ func (d *Dir) setSavedRefs(saved SavedRefs, head, commit string) error {
 	return nil
 }
 
-// setRefs changes refs, where an empty value deletes, and replaces the stash.
-func (d *Dir) setRefs(changes Refs, stash []Stashed) error {
+// setRefs changes refs, where an empty value deletes, and replaces the stash. It leaves head alone.
+func (d *Dir) setRefs(to SavedRefs, head string) error {
+	changes := to.Refs
+	if to.Own != "" && d.Branch != "" {
+		changes[d.Branch] = to.Own
+	}
+	delete(changes, head)
 	var log []byte
 	changes[stashRef] = ""
-	for _, entry := range stash {
+	for _, entry := range to.Stash {
 		log = fmt.Appendf(log, "%s %s %s\n", cmp.Or(changes[stashRef], d.Format.Zero()), entry.Commit, entry.Log)
 		changes[stashRef] = entry.Commit
 	}
@@ -146,7 +137,7 @@ func (d *Dir) setRefs(changes Refs, stash []Stashed) error {
 }
 
 // LargeFiles lists the objects in Git LFS's store, by their paths.
-func (d *Dir) LargeFiles() (paths []string, err error) {
+func (d *Dir) LargeFiles() (paths []string) {
 	d.walk("lfs/objects", func(name string) { paths = append(paths, name) })
-	return paths, nil
+	return paths
 }

@@ -13,7 +13,7 @@ func Merge(base, ours, theirs *Index) (merged *Index, clean bool) {
 	clean = true
 	for path := range was {
 		if other[path] == nil {
-			other[path] = nil
+			other[path] = nil // so that the next loop sees their deletion
 		}
 	}
 	for path, entries := range other {

@@ -60,13 +60,6 @@ func (s *Scanner) noteTime(n *node, path string, st *unix.Stat_t) {
 	}
 }
 
-// Modified returns the time of the regular file at an absolute path.
-func Modified(path string) (modified int64, ok bool) {
-	var st unix.Stat_t
-	err := unix.Lstat(path, &st)
-	return st.Mtim.Nano(), err == nil && outline(&st).Kind == File
-}
-
 // Role is what a rewrite has to do with a path. The values are not stored.
 type Role uint8
 
