@@ -5,7 +5,6 @@
 package gitdir
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -116,25 +115,4 @@ func (d *Dir) stamp(name string) string {
 		return ""
 	}
 	return stamp.Text(info)
-}
-
-// ReadIndex reads the index. A missing one is empty, as it is to git.
-func (d *Dir) ReadIndex() (*index.Index, error) {
-	data, info, err := confined.ReadFile(d.root, "index", maxFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return &index.Index{Format: d.Format}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	ix, err := index.Parse(data, d.Format, func(name string) ([]byte, error) { return read(d.root, name) })
-	if err == nil {
-		ix.Written = info.ModTime()
-	}
-	return ix, err
-}
-
-// CreateIndex is for a directory that no git has yet, and so takes no lock.
-func (d *Dir) CreateIndex(ix *index.Index) error {
-	return cmp.Or(d.create("index", ix.Encode()), d.root.Chtimes("index", ix.Written, ix.Written))
 }

@@ -2,6 +2,8 @@
 
 package scan
 
+import "time"
+
 // notifier exists only on Linux. Elsewhere every scan walks the whole tree.
 type notifier struct{}
 
@@ -19,3 +21,6 @@ func mappedFiles(string) []string { return nil }
 
 // KeepsTimes is false, since that has been established only for Linux.
 func KeepsTimes(string) bool { return false }
+
+// fileClock is the earliest time that a write can get now.
+func fileClock() time.Time { return time.Now() }
