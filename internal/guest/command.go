@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -16,6 +17,8 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/guest/search"
+	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -58,14 +61,14 @@ func newCommand(o Options, r wire.StartRequest) (*exec.Cmd, error) {
 
 // findProgram searches the command's own PATH, not the guest's.
 func findProgram(name, dir string, env caller.Environ) (string, error) {
-	search, set := env.Lookup("PATH")
+	dirs, set := env.Lookup("PATH")
 	if !set {
-		search = "/usr/local/bin:/usr/bin:/bin"
+		dirs = "/usr/local/bin:/usr/bin:/bin"
 	}
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
 		candidates = nil
-		for entry := range strings.SplitSeq(search, ":") {
+		for entry := range strings.SplitSeq(dirs, ":") {
 			candidates = append(candidates, filepath.Join(entry, name))
 		}
 	}
@@ -95,28 +98,30 @@ func findProgram(name, dir string, env caller.Environ) (string, error) {
 		missing = missing.WithHint("the sandbox shows only the workspace, system directories and toolchains; "+
 			"a relative path starts at %s", dir)
 	default:
-		missing = missing.WithHint("it was looked for in %s", search)
+		missing = missing.WithHint("it was looked for in %s", dirs)
 	}
 	return "", wire.ProgramNotFound.Because(missing)
 }
 
-// policy returns what confines a command, or nil if only the guest's own
-// sandbox does.
-func (o Options) policy(confine *wire.Confinement) *sandbox.Policy {
-	if confine == nil {
-		return o.Base
+// policy returns what confines a command. The paths to hide are those that match
+// its globs just now, where the level can hide them.
+func (o Options) policy(ctx context.Context, r wire.StartRequest) (sandbox.Policy, error) {
+	policy := o.Base
+	if r.Confine != nil {
+		policy = policy.Narrow(o.Root, r.Confine.Write)
 	}
-	narrow := o.Base.Narrow(o.Root, confine.Write)
-	return &narrow
+	if len(r.Hide) == 0 || !sandbox.CanHide(o.Level) {
+		return policy, nil
+	}
+	paths, err := inTree(o, ".", func(tree workfile.Tree) ([]string, error) {
+		return search.Hidden(ctx, tree, o.Root, r.Hide)
+	})
+	return policy.Hiding(paths), err
 }
 
 // fork starts a command and leaves the waiting to the reaper.
-func fork(cmd *exec.Cmd, policy *sandbox.Policy) (pid int, err error) {
-	if policy == nil {
-		err = cmd.Start()
-	} else {
-		err = sandbox.Start(cmd, *policy)
-	}
+func fork(cmd *exec.Cmd, policy sandbox.Policy) (pid int, err error) {
+	err = sandbox.Start(cmd, policy)
 	if err != nil {
 		return 0, startFault(cmd.Args[0], err)
 	}

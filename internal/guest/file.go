@@ -96,12 +96,10 @@ func (o Options) openRoot(dir string) (*os.Root, error) {
 		return nil, fault.New(fault.Invalid, "%q is not an absolute path", dir)
 	}
 	top, rest := dir, "."
-	if o.Base != nil {
-		for _, writable := range o.Base.Write {
-			rel, err := filepath.Rel(writable, dir)
-			if err == nil && filepath.IsLocal(rel) && len(writable) < len(top) {
-				top, rest = writable, rel
-			}
+	for _, writable := range o.Base.Write {
+		rel, err := filepath.Rel(writable, dir)
+		if err == nil && filepath.IsLocal(rel) && len(writable) < len(top) {
+			top, rest = writable, rel
 		}
 	}
 	// The last element keeps a FIFO in the directory's place from blocking.

@@ -19,8 +19,8 @@ type Options struct {
 	Root string
 	// Level is the sandbox level that is enforced.
 	Level string
-	// Base, if set, confines every command, helpers included.
-	Base *sandbox.Policy
+	// Base confines every command, helpers included.
+	Base sandbox.Policy
 	// Self, if set, is the command line by which commands can run this program.
 	// Otherwise those that need it are given a copy.
 	Self []string

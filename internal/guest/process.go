@@ -42,7 +42,7 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 
 func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
 	c.guard.Do(surviveSignals)
-	policy, err := c.options.hide(ctx, c.options.policy(r.Confine), r.Hide)
+	policy, err := c.options.policy(ctx, r)
 	if err != nil {
 		return 0, nil, err
 	}

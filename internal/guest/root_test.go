@@ -16,7 +16,7 @@ func TestARootThatWasSwappedForALinkIsNotFollowed(t *testing.T) {
 	if err := os.Symlink(outside, root); err != nil {
 		t.Fatal(err)
 	}
-	o := Options{Base: &sandbox.Policy{Write: []string{root, writable}}}
+	o := Options{Base: sandbox.Policy{Write: []string{root, writable}}}
 	if _, err := beneath(o, wire.Location{Root: root}, listDir); !fault.Is(err, fault.PathEscape) {
 		t.Errorf("got %v", err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 
-	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/guest/search"
 	"github.com/berth/berth/internal/guest/workfile"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -53,18 +52,5 @@ func inTree[T any](o Options, path string, do func(workfile.Tree) (T, error)) (T
 		}
 		defer dir.Close()
 		return do(workfile.NewTree(dir))
-	})
-}
-
-// hide adds to a command's policy the paths that match some globs just now,
-// where the level can hide them.
-func (o Options) hide(ctx context.Context, policy *sandbox.Policy, globs []string) (*sandbox.Policy, error) {
-	if len(globs) == 0 || policy == nil || !sandbox.CanHide(o.Level) {
-		return policy, nil
-	}
-	return inTree(o, ".", func(tree workfile.Tree) (*sandbox.Policy, error) {
-		paths, err := search.Hidden(ctx, tree, o.Root, globs)
-		hiding := policy.Hiding(paths)
-		return &hiding, err
 	})
 }

@@ -106,7 +106,7 @@ func answerHandshake(stream io.ReadWriter) (server.Options, error) {
 	if err != nil {
 		return server.Options{}, errors.Join(err, wire.Send(stream, reply{Failure: err.Error()}))
 	}
-	base := &sandbox.Policy{Ambient: true, Work: h.Private}
+	base := sandbox.Policy{Ambient: true, Work: h.Private}
 	options := server.Options{Root: h.Root, Level: sandbox.Container, Base: base}
 	// The kernel's record of the command line has the loader too, if there is one.
 	line, _ := os.ReadFile("/proc/self/cmdline")

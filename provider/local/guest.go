@@ -87,7 +87,7 @@ func runStage(stage string) error {
 	if err := wire.Send(owner, reply{Lacks: lacks}); err != nil {
 		return err
 	}
-	return guest.Serve(context.Background(), owner, guest.Options{Root: h.Root, Level: h.Level, Base: &h.Policy})
+	return guest.Serve(context.Background(), owner, guest.Options{Root: h.Root, Level: h.Level, Base: h.Policy})
 }
 
 // canary fails unless this process is held out of the host's files and can

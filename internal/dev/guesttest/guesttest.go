@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/berth/berth/internal/guest"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -26,7 +27,8 @@ func init() {
 	stream, err := net.FileConn(file)
 	_ = file.Close()
 	if err == nil {
-		err = guest.Serve(context.Background(), stream, guest.Options{Root: os.Args[1], Level: "none"})
+		options := guest.Options{Root: os.Args[1], Level: sandbox.None, Base: sandbox.Policy{Ambient: true}}
+		err = guest.Serve(context.Background(), stream, options)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, guestName+":", err)

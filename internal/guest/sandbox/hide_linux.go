@@ -78,7 +78,7 @@ func RunHide() error {
 		return err
 	}
 	if r.Narrowed {
-		narrow := (&Policy{Ambient: true, Work: r.Work}).Narrow(r.Root, r.Scope)
+		narrow := Policy{Ambient: true, Work: r.Work}.Narrow(r.Root, r.Scope)
 		if err := narrow.restrictFiles(); err != nil {
 			return err
 		}

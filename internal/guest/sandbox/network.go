@@ -21,7 +21,7 @@ type network struct {
 // AllowPort lets commands connect to one of the host's loopback ports, where
 // the policy closes a shared network.
 func (p *Policy) AllowPort(port uint16) {
-	if p == nil || p.network == nil {
+	if p.network == nil {
 		return
 	}
 	p.network.mu.Lock()

@@ -50,14 +50,10 @@ type Policy struct {
 // Narrow returns the policy of a command that may change nothing under root
 // but the given paths, which are absolute, exist, and have no symbolic link in
 // them. With none it is read-only. Its home and temporary directories stay
-// writable. A nil policy stands for whatever this process can reach.
-func (p *Policy) Narrow(root string, write []string) Policy {
-	narrow := Policy{Ambient: true}
-	if p != nil {
-		narrow = *p
-	}
-	narrow.narrowed, narrow.root, narrow.scope = true, root, write
-	return narrow
+// writable.
+func (p Policy) Narrow(root string, write []string) Policy {
+	p.narrowed, p.root, p.scope = true, root, write
+	return p
 }
 
 // frozen lists what narrowing has made read-only.

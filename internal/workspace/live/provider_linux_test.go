@@ -15,6 +15,7 @@ import (
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/guest"
+	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
 
@@ -32,7 +33,8 @@ func init() {
 		err = syscall.Mount("proc", "/proc", "proc", 0, "")
 	}
 	if err == nil {
-		err = guest.Serve(context.Background(), pipes{os.Stdin, os.Stdout}, guest.Options{Root: root, Level: "none"})
+		options := guest.Options{Root: root, Level: sandbox.None, Base: sandbox.Policy{Ambient: true}}
+		err = guest.Serve(context.Background(), pipes{os.Stdin, os.Stdout}, options)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, remoteGuest+":", err)
