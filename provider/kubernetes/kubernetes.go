@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/guest"
 	"github.com/berth/berth/provider/internal/container"
+	"github.com/berth/berth/provider/internal/hostfs"
 	"github.com/berth/berth/provider/kubernetes/internal/kube"
 )
 
@@ -126,8 +128,8 @@ func (p *Provider) Teardown(ctx context.Context, at provider.Place, mode provide
 	for i := 0; i < len(clients) && err == nil; i++ {
 		err = newWorkspace(clients[i], at).tearDown(ctx, mode)
 	}
-	if err == nil && mode == provider.Destroy {
-		err = forgetTarget(at)
+	if err == nil && mode == provider.Destroy && at.Dir != "" {
+		err = os.RemoveAll(hostfs.StateDir(at))
 	}
 	return explain(ctx, fault.CleanupUnconfirmed, err)
 }

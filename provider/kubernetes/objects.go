@@ -114,18 +114,19 @@ type (
 	}
 	podStatus struct {
 		Phase, Reason, Message                   string
-		Conditions                               []struct{ Type, Status, Reason, Message string }
+		Conditions                               []struct{ Type, Status, Message string }
 		InitContainerStatuses, ContainerStatuses []containerStatus
 	}
 	containerStatus struct {
 		Name, Image      string
-		State, LastState struct{ Waiting, Running, Terminated *state }
+		State, LastState states
 	}
-	state struct {
+	states struct{ Waiting, Running, Terminated *state }
+	state  struct {
 		Reason, Message string
 		ExitCode        int
 	}
-	event struct{ Type, Reason, Message string }
+	event struct{ Reason, Message string }
 )
 
 const (
@@ -161,9 +162,8 @@ func (s *start) pod() pod {
 	c.Mounts = []mount{{"guest", guest.Dir}, {"files", s.spec.Dir}}
 	c.Security.User, c.Security.Group, c.Security.NonRoot = guestUser, guestUser, true
 	spec := podSpec{
-		Containers: []podContainer{c}, Volumes: []volume{
-			{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}},
-		},
+		Containers:    []podContainer{c},
+		Volumes:       []volume{{Name: "guest", EmptyDir: &struct{}{}}, {Name: "files", EmptyDir: &struct{}{}}},
 		RestartPolicy: "Never", GraceSeconds: 1, RuntimeClass: s.RuntimeClass,
 		NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": s.Architecture},
 	}
@@ -189,10 +189,8 @@ func (s *start) guestArgv(script, flag string) []string {
 }
 
 func (s *start) container(name, image string) podContainer {
-	c := podContainer{
-		Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError",
-		Resources: resources{Limits: map[string]string{}},
-	}
+	c := podContainer{Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError"}
+	c.Resources.Limits = map[string]string{}
 	c.Security.Capabilities.Drop = []string{"ALL"}
 	if bytes := s.spec.Limits.MemoryBytes; bytes > 0 {
 		c.Resources.Limits["memory"] = strconv.FormatInt(bytes, 10)

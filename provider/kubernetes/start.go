@@ -79,9 +79,8 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	}
 	stream, err := resumable.Dial(ctx, s.spec.Lease, s.connect)
 	if err != nil {
-		return provider.Instance{}, fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w",
-			err).
-			WithHint("check that kubernetes.architecture in config.toml is the image's")
+		failure := fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err)
+		return provider.Instance{}, failure.WithHint("check that kubernetes.architecture in config.toml is the image's")
 	}
 	instance, err := guest.Handshake(ctx, stream, s.spec)
 	instance.Sidecar = s.sidecarState
@@ -104,10 +103,8 @@ func (s *start) prepare(ctx context.Context) error {
 	if s.VolumeBytes == 0 {
 		return nil
 	}
-	if _, err := claims().Create(ctx, s.client, s.claim()); !kube.Is(err, http.StatusConflict) {
-		return err
-	}
-	return nil
+	_, err := claims().Create(ctx, s.client, s.claim())
+	return kube.Ignore(err, http.StatusConflict)
 }
 
 // await returns when the guest's container runs, or with why it never will.
@@ -118,7 +115,7 @@ func (s *start) await(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		if p.running() && p.Deleted == "" {
+		if p.guestState().Running != nil && p.Deleted == "" {
 			return true, nil // a sidecar's failure is for the proof of readiness to report
 		}
 		if err := permanentFailure(p); err != nil {
@@ -134,17 +131,20 @@ func (s *start) await(ctx context.Context) error {
 	})
 }
 
-func (p pod) running() bool {
-	return slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
-		return c.Name == guestContainer && c.State.Running != nil
-	})
+// guestState has no state set until the kubelet has reported one.
+func (p pod) guestState() states {
+	for _, c := range p.Status.ContainerStatuses {
+		if c.Name == guestContainer {
+			return c.State
+		}
+	}
+	return states{}
 }
 
+// ended reports whether the guest has ended, or is about to.
 func (p pod) ended() bool {
-	return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" ||
-		slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
-			return c.Name == guestContainer && c.State.Terminated != nil
-		})
+	return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" || p.Deleted != "" ||
+		p.guestState().Terminated != nil
 }
 
 // permanentFailure gives the cluster's reason for a failure that waiting will not fix.
@@ -164,7 +164,7 @@ func permanentFailure(p pod) error {
 			return cannotRun(c, c.State.Terminated)
 		}
 	}
-	if p.ended() || p.Deleted != "" {
+	if p.ended() {
 		return fault.New(fault.SandboxUnavailable, "the Pod was ended as it started: %s",
 			cmp.Or(p.Status.Message, p.Status.Reason, "somebody deleted it")).
 			WithHint("repeat the command")
@@ -238,11 +238,11 @@ func (s *start) install(ctx context.Context) error {
 
 // connect makes one connection to the guest, which the first one starts.
 func (s *start) connect(ctx context.Context) (io.ReadWriteCloser, error) {
-	argv := s.guestArgv(`: >`+readyFile+`; exec "$@"`, container.BridgeFlag)
-	if p, err := pods().Get(ctx, s.client, s.podName); kube.Is(err, http.StatusNotFound) ||
-		err == nil && (p.ended() || p.Deleted != "") {
+	p, err := pods().Get(ctx, s.client, s.podName)
+	if kube.Is(err, http.StatusNotFound) || err == nil && p.ended() {
 		return nil, errors.Join(resumable.ErrGone, permanentFailure(p))
 	}
+	argv := s.guestArgv(`: >`+readyFile+`; exec "$@"`, container.BridgeFlag)
 	return s.client.Open(s.process(argv)), nil
 }
 

@@ -46,9 +46,14 @@ func (p *Provider) markUsed(t kube.Target) {
 }
 
 func (p *Provider) recordedClient(ctx context.Context, at provider.Place) (*kube.Client, error) {
-	t, err := readTarget(targetFile(at))
+	data, err := os.ReadFile(targetFile(at))
 	if err != nil {
 		return nil, err
+	}
+	var t kube.Target
+	if err := json.Unmarshal(data, &t); err != nil {
+		return nil, fault.New(fault.Damaged, "%s cannot be read: %w", targetFile(at), err).
+			WithHint("delete it, to use the configured cluster")
 	}
 	p.markUsed(t)
 	return newClient(ctx, t), nil
@@ -56,7 +61,8 @@ func (p *Provider) recordedClient(ctx context.Context, at provider.Place) (*kube
 
 // open returns a workspace in its cluster, which it chooses the first time.
 func (p *Provider) open(ctx context.Context, at provider.Place) (workspace, error) {
-	if client, err := p.recordedClient(ctx, at); !errors.Is(err, fs.ErrNotExist) {
+	client, err := p.recordedClient(ctx, at)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return newWorkspace(client, at), err
 	}
 	t, err := p.configured().Resolve(caller.Env(ctx))
@@ -65,7 +71,7 @@ func (p *Provider) open(ctx context.Context, at provider.Place) (workspace, erro
 	}
 	// A cluster that cannot be used is not recorded, or the workspace could not
 	// even be removed.
-	client := newClient(ctx, t)
+	client = newClient(ctx, t)
 	if err := probe(ctx, client); err != nil {
 		return workspace{}, err
 	}
@@ -77,29 +83,8 @@ func (p *Provider) open(ctx context.Context, at provider.Place) (workspace, erro
 }
 
 func probe(ctx context.Context, client *kube.Client) error {
-	if _, err := policies().Get(ctx, client, "berth"); !kube.Is(err, http.StatusNotFound) {
-		return err
-	}
-	return nil
-}
-
-func readTarget(file string) (t kube.Target, _ error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return t, err
-	}
-	if err := json.Unmarshal(data, &t); err != nil {
-		return t, fault.New(fault.Damaged, "%s cannot be read: %w", file, err).
-			WithHint("delete it, to use the configured cluster")
-	}
-	return t, nil
-}
-
-func forgetTarget(at provider.Place) error {
-	if at.Dir == "" {
-		return nil
-	}
-	return os.RemoveAll(hostfs.StateDir(at))
+	_, err := policies().Get(ctx, client, "berth")
+	return kube.Ignore(err, http.StatusNotFound)
 }
 
 // clientsFor returns a client for each cluster that a workspace may be in.

@@ -44,6 +44,14 @@ type Client struct {
 // Is reports whether err is a refusal with an HTTP status.
 func Is(err error, code int) bool { return statusCode(err) == code }
 
+// Ignore returns nil for a refusal with an HTTP status, and any other error as it is.
+func Ignore(err error, code int) error {
+	if Is(err, code) {
+		return nil
+	}
+	return err
+}
+
 func statusCode(err error) int {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return int(refusal.ErrStatus.Code)
@@ -99,10 +107,7 @@ func (r Resource[T]) Delete(ctx context.Context, c *Client, name, version string
 	_, err := c.fetch(ctx, func(l *login) *rest.Request {
 		return withBody(r.request(c, l, http.MethodDelete).Name(name), options)
 	})
-	if Is(err, http.StatusNotFound) {
-		return nil
-	}
-	return err
+	return Ignore(err, http.StatusNotFound)
 }
 
 // List returns the objects that a labelSelector or a fieldSelector picks.
@@ -181,9 +186,8 @@ func (c *Client) withLogin(ctx context.Context, do func(context.Context, *login)
 		case !Is(err, http.StatusUnauthorized):
 			return err
 		case refused != nil:
-			return fault.New(fault.SandboxUnavailable, "%s does not accept berth's credentials: %w",
-				l.config.Host, err).
-				WithHint(logInAgain)
+			return fault.New(fault.SandboxUnavailable,
+				"%s does not accept berth's credentials: %w", l.config.Host, err).WithHint(logInAgain)
 		}
 		refused = l
 	}
