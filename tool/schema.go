@@ -182,7 +182,7 @@ func coerce(s *jsonschema.Schema, value any) any {
 	return value
 }
 
-// explain words the two commonest mistakes better than the validator does.
+// explain describes the two commonest mistakes better than the validator does.
 func explain(s *jsonschema.Schema, value any) error {
 	object, ok := value.(map[string]any)
 	if !ok {

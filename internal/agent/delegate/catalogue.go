@@ -61,16 +61,16 @@ func (c catalogue) lookup(name string) (t config.AgentType, harnesses map[string
 
 // resolve fills in the defaults. It never puts another value in the place of
 // one that was asked for.
-func (c catalogue) resolve(wish tool.AgentChoice) (entry, error) {
-	t, harnesses, found := c.lookup(wish.Type)
+func (c catalogue) resolve(choice tool.AgentChoice) (entry, error) {
+	t, harnesses, found := c.lookup(choice.Type)
 	if names := c.names(); len(names) == 0 {
 		return entry{}, fault.New(fault.Unsupported, "no agents are configured, so there is nobody to delegate to").
 			WithHint("the operator can add them under [agents] in config.toml")
 	} else if !found {
-		return entry{}, notOffered("berth", "agent type", wish.Type, names)
+		return entry{}, notOffered("berth", "agent type", choice.Type, names)
 	}
-	e := entry{AgentChoice: wish, instructions: t.Instructions}
-	given := []string{wish.Harness, wish.Mode, wish.Model, wish.Effort, string(wish.Isolation)}
+	e := entry{AgentChoice: choice, instructions: t.Instructions}
+	given := []string{choice.Harness, choice.Mode, choice.Model, choice.Effort, string(choice.Isolation)}
 	for i, what := range []string{"harness", "mode", "model", "effort", "isolation"} {
 		if given[i] != "" {
 			e.explicit = append(e.explicit, what)
@@ -78,10 +78,10 @@ func (c catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 	}
 	if e.Harness == "" {
 		// A model that only one of the harnesses has is a way to choose that one.
-		hasModel := func(h string) bool { return slices.Contains(harnesses[h].Models, wish.Model) }
+		hasModel := func(h string) bool { return slices.Contains(harnesses[h].Models, choice.Model) }
 		e.Harness = t.Harnesses[max(0, slices.IndexFunc(t.Harnesses, hasModel))]
 	} else if !slices.Contains(t.Harnesses, e.Harness) {
-		return entry{}, notOffered(wish.Type, "harness", e.Harness, t.Harnesses)
+		return entry{}, notOffered(choice.Type, "harness", e.Harness, t.Harnesses)
 	}
 	h := harnesses[e.Harness]
 	e.command, e.profile = h.Command, h.Profile
@@ -96,7 +96,7 @@ func (c catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 		{"effort", &e.Effort, t.Effort, h.Efforts},
 	} {
 		if *field.value != "" && !slices.Contains(field.offered, *field.value) {
-			return entry{}, notOffered(wish.Type+" on "+e.Harness, field.what, *field.value, field.offered)
+			return entry{}, notOffered(choice.Type+" on "+e.Harness, field.what, *field.value, field.offered)
 		}
 		if slices.Contains(field.offered, field.fallback) {
 			*field.value = cmp.Or(*field.value, field.fallback)
@@ -108,7 +108,7 @@ func (c catalogue) resolve(wish tool.AgentChoice) (entry, error) {
 	}
 	e.Isolation = cmp.Or(e.Isolation, t.Isolation, tool.Fork)
 	if !slices.Contains(isolations, string(e.Isolation)) {
-		return entry{}, notOffered(wish.Type, "isolation", string(e.Isolation), isolations)
+		return entry{}, notOffered(choice.Type, "isolation", string(e.Isolation), isolations)
 	}
 	return e, nil
 }

@@ -46,7 +46,7 @@ type child struct {
 	sending chan struct{}
 	// done is closed when nothing of it runs any more.
 	done chan struct{}
-	// taking keeps apart what reads and what moves fork.since.
+	// taking is held while the fork's work is taken, and while the fork is released.
 	taking sync.Mutex
 
 	// These are set while it starts. Its cleanups run from the last to the first.
@@ -102,8 +102,8 @@ func (ch *child) viewLocked() tool.Child {
 	return v
 }
 
-// explain words an error for the parent, which reads only safe ones. The lock
-// is held.
+// explain describes an error to the parent, which reads only those that are safe
+// for a model. The lock is held.
 func (ch *child) explain(err error) string {
 	if reason, ok := errors.AsType[dismissal](err); ok {
 		return string(reason)
@@ -150,7 +150,7 @@ func (ch *child) run() {
 		ch.warn("an agent did not start", err)
 		ch.end(err)
 	}
-	_ = ch.drain(context.Background(), ch.open()) // they have all been cancelled
+	_ = ch.drain(context.Background(), ch.openTurns()) // they have all been cancelled
 	for _, cleanup := range slices.Backward(ch.cleanups) {
 		ch.warn("could not clear up after an agent", ch.shielded(cleanup))
 	}

@@ -109,12 +109,12 @@ func (c *Controller) catalogue() (catalogue, error) {
 }
 
 // resolve checks all that can be checked before a child is started.
-func (c *Controller) resolve(name string, wish tool.AgentChoice, first tool.Message) (catalogue, entry, error) {
+func (c *Controller) resolve(name string, choice tool.AgentChoice, first tool.Message) (catalogue, entry, error) {
 	agents, err := c.catalogue()
 	if err != nil {
 		return agents, entry{}, err
 	}
-	e, err := agents.resolve(wish)
+	e, err := agents.resolve(choice)
 	switch {
 	case err != nil:
 	case c.parent.Lineage.depth >= agents.MaxDepth:
@@ -144,17 +144,17 @@ func (c catalogue) check(m tool.Message) error {
 
 // Start implements [tool.Delegate].
 func (c *Controller) Start(
-	ctx context.Context, name string, wish tool.AgentChoice, first tool.Message,
+	ctx context.Context, name string, choice tool.AgentChoice, first tool.Message,
 ) (tool.Reply, error) {
-	return c.start(ctx, name, wish, first, nil)
+	return c.start(ctx, name, choice, first, nil)
 }
 
-// start trusts nothing that was resolved earlier: it resolves the wish again,
+// start trusts nothing that was resolved earlier: it resolves the choice again,
 // and refuses if that gives anything but what was prepared.
 func (c *Controller) start(
-	ctx context.Context, name string, wish tool.AgentChoice, first tool.Message, prepared *entry,
+	ctx context.Context, name string, choice tool.AgentChoice, first tool.Message, prepared *entry,
 ) (tool.Reply, error) {
-	agents, e, err := c.resolve(name, wish, first)
+	agents, e, err := c.resolve(name, choice, first)
 	if err != nil {
 		return tool.Reply{}, err
 	}
@@ -262,7 +262,7 @@ func (c *Controller) Children() (children []tool.Child) {
 func (c *Controller) Collect(ctx context.Context, id string, wait bool) ([]tool.Reply, error) {
 	ch, err := c.find(id)
 	if err == nil && wait {
-		err = ch.drain(ctx, ch.open())
+		err = ch.drain(ctx, ch.openTurns())
 	}
 	if err != nil {
 		return nil, err

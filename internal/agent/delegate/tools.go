@@ -105,12 +105,14 @@ type startArgs struct {
 }
 
 func (c *Controller) prepareStart(_ context.Context, v tools.View, a startArgs) (tool.Plan, error) {
-	wish := tool.AgentChoice{
+	choice := tool.AgentChoice{
 		Type: a.Type, Harness: a.Harness, Mode: a.Mode, Model: a.Model, Effort: a.Effort, Isolation: a.Isolation,
 	}
 	first := a.message(a.Instructions)
-	_, e, err := c.resolve(a.Name, wish, first)
-	run := func(ctx context.Context) (tool.Result, error) { return outcome(c.start(ctx, a.Name, wish, first, &e)) }
+	_, e, err := c.resolve(a.Name, choice, first)
+	run := func(ctx context.Context) (tool.Result, error) {
+		return outcome(c.start(ctx, a.Name, choice, first, &e))
+	}
 	return tool.Plan{Requires: e.requires(v.Root()), Summary: e.Type + " on " + e.Harness, Run: run}, err
 }
 
@@ -156,7 +158,7 @@ func (c *Controller) follow(ctx context.Context, id string, patience time.Durati
 	if err != nil {
 		return tool.Result{}, err
 	}
-	if open := ch.open(); len(open) > 0 && ch.view().Unread == 0 {
+	if open := ch.openTurns(); len(open) > 0 && ch.view().Unread == 0 {
 		waiting, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		if ch.drain(waiting, open[:1]) != nil && ctx.Err() != nil {

@@ -79,6 +79,7 @@ func (ch *child) note(format string, args ...any) {
 	}
 }
 
+// limit interrupts the turn after a time-out, unless that is zero.
 func (t *turn) limit(timeout time.Duration) {
 	if timeout > 0 {
 		timer := time.AfterFunc(timeout, func() { t.cancel(errTimedOut) })
@@ -233,14 +234,14 @@ func (ch *child) collect(most int) (replies []tool.Reply) {
 	return replies
 }
 
-// open returns the turns that have not ended.
-func (ch *child) open() []*turn {
+// openTurns returns the turns that have not ended.
+func (ch *child) openTurns() []*turn {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	return ch.openLocked()
+	return ch.openTurnsLocked()
 }
 
-func (ch *child) openLocked() []*turn {
+func (ch *child) openTurnsLocked() []*turn {
 	return slices.DeleteFunc(append([]*turn{ch.current}, ch.queue...), func(t *turn) bool { return t == nil })
 }
 
@@ -248,7 +249,7 @@ func (ch *child) openLocked() []*turn {
 func (ch *child) interrupt() []*turn {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	turns := ch.openLocked()
+	turns := ch.openTurnsLocked()
 	for _, t := range turns {
 		t.cancel(errInterrupted)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,13 +54,12 @@ func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take
 // over or stop is called.
 func (e *edits) watch(ctx context.Context) (stop func()) {
-	stopped, done := make(chan struct{}), make(chan struct{})
 	waiting, cancel := context.WithCancel(ctx)
-	go func() {
-		defer close(done)
+	var watching sync.WaitGroup
+	watching.Go(func() {
 		for pause, saved := quiet, time.Now(); ; {
 			select {
-			case <-stopped:
+			case <-waiting.Done():
 				return
 			case <-time.After(pause):
 			}
@@ -74,11 +74,10 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 			}
 			e.report(waiting, err)
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		close(stopped)
-		<-done
+		watching.Wait()
 	}
 }
 

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -23,11 +24,11 @@ func (k *Kit) Bindings() tool.Bindings {
 	return b
 }
 
-// admit lets through what the call's grant covers, or what needs no question.
+// admitOne lets through what the call's grant covers, or what needs no question.
 // Any needs after the first are the same access under another name.
 // While a call is prepared it may also read what would be asked about, since
 // nothing reaches the model before the gate.
-func (v View) admit(ctx context.Context, needs ...gate.Requirement) error {
+func (v View) admitOne(ctx context.Context, needs ...gate.Requirement) error {
 	e, r := tool.Current(ctx), needs[0]
 	if e.Grant == nil && r.Kind != gate.Read {
 		return fault.New(fault.Denied, "%s tried to act before it had passed the gate", e.Tool)
@@ -51,14 +52,15 @@ func (v View) admit(ctx context.Context, needs ...gate.Requirement) error {
 // call, or needs no approval.
 func (v View) Admit(ctx context.Context, needs ...gate.Requirement) error {
 	for _, r := range needs {
-		if err := v.admit(ctx, r); err != nil {
+		if err := v.admitOne(ctx, r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, resolvedPath, error) {
+// resolveAdmitted resolves a name, and admits one kind of access to it.
+func resolveAdmitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, resolvedPath, error) {
 	w, err := workspaceOf(ctx)
 	if err != nil {
 		return w, resolvedPath{}, err
@@ -67,7 +69,7 @@ func admitted(ctx context.Context, name wire.Name, kind gate.Kind) (workspace, r
 	if err != nil {
 		return w, resolvedPath{}, err
 	}
-	return w, paths[0], w.admit(ctx, paths[0].needs(kind)...)
+	return w, paths[0], w.admitOne(ctx, paths[0].needs(kind)...)
 }
 
 type reader struct{}
@@ -82,7 +84,7 @@ func (reader) Resolve(ctx context.Context, name string) (string, error) {
 }
 
 func (reader) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	w, at, err := admitted(ctx, wire.Name{Path: name}, gate.Read)
+	w, at, err := resolveAdmitted(ctx, wire.Name{Path: name}, gate.Read)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := v.admit(ctx, start.needs(gate.Read)...); err != nil {
+	if err := v.admitOne(ctx, start.needs(gate.Read)...); err != nil {
 		return nil, err
 	}
 	found, err := v.glob(ctx, start, glob)
@@ -123,14 +125,12 @@ func (w writer) Remove(ctx context.Context, name string) error {
 }
 
 func (w writer) apply(ctx context.Context, name wire.Name, change wire.Change) error {
-	in, at, err := admitted(ctx, name, gate.Write)
-	if err == nil {
-		err = at.changeable()
+	in, at, err := resolveAdmitted(ctx, name, gate.Write)
+	if err := cmp.Or(err, at.changeable()); err != nil {
+		return err
 	}
-	if err == nil {
-		change.Path, change.Blind = at.Path, true
-		_, err = in.change(ctx, w.seen, []wire.Change{change})
-	}
+	change.Path, change.Blind = at.Path, true
+	_, err = in.change(ctx, w.seen, []wire.Change{change})
 	return err
 }
 
@@ -145,7 +145,7 @@ func (p processes) Run(ctx context.Context, c tool.Command) (tool.Output, error)
 	if err != nil {
 		return tool.Output{}, err
 	}
-	if err := w.admit(ctx, run.requires[0]); err != nil {
+	if err := w.admitOne(ctx, run.requires[0]); err != nil {
 		return tool.Output{}, err
 	}
 	run.timeout, run.readOnly = c.Timeout, c.ReadOnly || p.shell.options.ReadOnly

@@ -203,7 +203,8 @@ func resolvePatch(
 		c := wire.Change{Operation: operations[f.Action], Path: paths[0].Path, Text: f.Content, Hunks: f.Hunks}
 		requires, paths = append(requires, changeNeeds(paths[0], c)...), paths[1:]
 		if f.MoveTo != "" && f.MoveTo != f.Path {
-			c.MoveTo, requires, paths = paths[0].Path, append(requires, paths[0].needs(gate.Write)...), paths[1:]
+			c.MoveTo = paths[0].Path
+			requires, paths = append(requires, paths[0].needs(gate.Write)...), paths[1:]
 		}
 		changes = append(changes, c)
 	}

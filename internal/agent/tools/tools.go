@@ -1,7 +1,7 @@
 // Package tools holds the built-in tools, on the contracts of package tool.
 //
 // A session outlasts a stop of its workspace, so no tool keeps the live workspace:
-// each call brings it in its context. A tool is handed either a view, which has
+// each call brings it in its context. A tool is handed either a [View], which has
 // no way to change anything, or a workspace.
 package tools
 
