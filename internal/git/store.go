@@ -96,13 +96,18 @@ func (s Store) Inherit(ctx context.Context, other string) error {
 		return ignoreMissing(err) // without a store, its objects are still in the repository
 	}
 	defer lock.release()
-	patterns := []string{"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*"}
+	return LinkAll(other, s.repo.Store,
+		"objects/??/*", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx", "lfs/objects/*/*/*")
+}
+
+// LinkAll gives a directory the objects of another that match the patterns, in their order.
+func LinkAll(from, to string, patterns ...string) error {
 	for _, pattern := range patterns {
-		for _, name := range glob(other, pattern) {
+		for _, name := range glob(from, pattern) {
 			if strings.HasPrefix(filepath.Base(name), "tmp_") {
 				continue
 			}
-			if err := LinkOrCopy(filepath.Join(other, name), filepath.Join(s.repo.Store, name)); err != nil {
+			if err := linkOrCopy(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
 				return err
 			}
 		}
@@ -116,8 +121,8 @@ func glob(dir, pattern string) []string {
 	return names
 }
 
-// LinkOrCopy gives a file that never changes a second name, unless that exists.
-func LinkOrCopy(from, to string) error {
+// linkOrCopy gives a file that never changes a second name, unless that exists.
+func linkOrCopy(from, to string) error {
 	if exists(to) {
 		return nil
 	}

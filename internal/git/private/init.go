@@ -145,7 +145,7 @@ func build(ctx context.Context, from git.Worktree, draft string) error {
 	}
 	p.Inside = side{Look: inside, State: state}
 	p.SavedRefs = refsCopy{Stamp: inside.Refs, Digest: savedRefsDigest(gitdir.SavedRefs{}), ID: git.NoRefs}
-	return p.write(seedPath(from))
+	return p.saveAs(seedPath(from))
 }
 
 // firstIndex is the host's index.

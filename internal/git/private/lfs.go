@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -41,8 +40,7 @@ func (t *transfer) receiveLargeFiles(ctx context.Context) error {
 	paths = slices.DeleteFunc(paths, func(inside string) bool {
 		name, ok := largeFile(path.Base(inside))
 		return !ok || inside != "lfs/"+name ||
-			exists(filepath.Join(t.Sources.LargeFiles, name)) ||
-			exists(filepath.Join(t.objects.storedLargeFiles(), name))
+			exists(filepath.Join(t.Sources.LargeFiles, name)) || exists(filepath.Join(t.objects.storedLargeFiles(), name))
 	})
 	if len(paths) == 0 {
 		return nil
@@ -54,9 +52,6 @@ func (t *transfer) receiveLargeFiles(ctx context.Context) error {
 	infos, err := t.config.Guest.Files(t.Private).Lstat(ctx, paths...)
 	if err != nil {
 		return err
-	}
-	if len(infos) != len(paths) {
-		return errBadAnswer
 	}
 	left := most.largeBytes
 	for _, info := range infos {
@@ -102,17 +97,7 @@ func (t *transfer) receiveLargeFile(ctx context.Context, name string, size int64
 // those that git lfs prune has taken from it. It uploads only what a pushed
 // commit points to.
 func (o *objectStore) publishLargeFiles() error {
-	names, err := fs.Glob(os.DirFS(o.storedLargeFiles()), "objects/*/*/*")
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		err := git.LinkOrCopy(filepath.Join(o.storedLargeFiles(), name), filepath.Join(o.Sources.LargeFiles, name))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return git.LinkAll(o.storedLargeFiles(), o.Sources.LargeFiles, "objects/*/*/*")
 }
 
 func exists(path string) bool {

@@ -218,12 +218,7 @@ func (o *objectStore) pinStates(ctx context.Context, earlier string, states ...g
 func (s *Syncer) Prune(ctx context.Context, keep []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.worktrees {
-		if err := p.objects.prune(ctx, keep); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.each(func(p *pair) error { return p.objects.prune(ctx, keep) })
 }
 
 // Prune is [Syncer.Prune] for one worktree of a workspace that is not running. Dir is

@@ -49,11 +49,11 @@ func (s *Syncer) Unsynced() bool {
 }
 
 // Obstacles says why the last sync could not move everything, if it could not.
-func (s *Syncer) Obstacles() (said []string) {
+func (s *Syncer) Obstacles() (reasons []string) {
 	for _, p := range s.worktrees {
 		if p.Obstacle != "" {
-			said = append(said, p.Obstacle)
+			reasons = append(reasons, p.Obstacle)
 		}
 	}
-	return said
+	return reasons
 }

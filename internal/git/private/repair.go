@@ -90,13 +90,13 @@ func (s *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 	move := gitdir.Move{
 		SetHead: damage&gitdir.DamagedHead != 0, Head: last.Head, Commit: last.Commit, KeepBranch: true, Reason: reason,
 	}
-	content := bytes.NewReader(encoded)
-	_, err := wire.Upload[gitdir.Look](ctx, s.config.Guest, wire.GitMove, request(s.worktree, move), content)
+	body := bytes.NewReader(encoded)
+	_, err := wire.Upload[gitdir.Look](ctx, s.config.Guest, wire.GitMove, request(s.worktree, move), body)
 	return err
 }
 
-// addStoreAlternate tells a private directory that is older than its store about that,
-// and has the next refresh of the mirror keep what it shows.
+// addStoreAlternate has a private directory from before there were stores borrow from
+// its store. It also forgets the mirror, so that the next refresh keeps its tips from gc.
 func (s *sandboxSide) addStoreAlternate(ctx context.Context) error {
 	if s.Stored {
 		return nil

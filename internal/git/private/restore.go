@@ -11,9 +11,9 @@ import (
 	"github.com/berth/berth/internal/tree/gitdir"
 )
 
-// Restore sets HEAD, the index, the operation under way, the private refs and the
-// stash, inside and on the host. It never touches the tree's files. The states may come from another
-// workspace of the same repositories; a worktree without one is left alone.
+// Restore sets HEAD, the index, the operation under way, the private refs and the stash,
+// inside and on the host. It never touches the tree's files. The states may come from
+// another workspace of the same repositories; a worktree without one is left alone.
 //
 // It changes nothing when it fails with busy or mismatched, which means that git
 // is at work on one side. After a crash, repeat it.
@@ -144,16 +144,13 @@ func (p *pair) keepUnsynced(ctx context.Context) error {
 func (s *Syncer) CanRestore(ctx context.Context, states []git.State) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.worktrees {
+	return s.each(func(p *pair) error {
 		state, ok := git.StateOf(states, p.Rel)
 		if !ok || p.localize(state) == p.Inside.State {
-			continue
+			return nil
 		}
-		if err := p.hostSide.ready(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+		return p.hostSide.ready(ctx)
+	})
 }
 
 // awaitInside fails with busy unless git inside lets go of its locks within a

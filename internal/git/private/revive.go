@@ -27,12 +27,10 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 		p.Repairing = gitdir.DamagedWhole
 	}
 	states, err := s.flush(ctx)
-	for _, p := range s.worktrees {
-		if err == nil {
-			err = p.transfer.reviveModules(ctx)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return states, err
+	return states, s.each(func(p *pair) error { return p.transfer.reviveModules(ctx) })
 }
 
 // SaveForRefill copies out all that [Syncer.Refill] can bring back. It fails with unsaved
@@ -40,13 +38,10 @@ func (s *Syncer) Refill(ctx context.Context, states []git.State) ([]git.State, e
 func (s *Syncer) SaveForRefill(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, err := s.flush(ctx)
-	for _, p := range s.worktrees {
-		if err == nil {
-			err = p.transfer.saveModules(ctx)
-		}
+	if _, err := s.flush(ctx); err != nil {
+		return err
 	}
-	return err
+	return s.each(func(p *pair) error { return p.transfer.saveModules(ctx) })
 }
 
 // Save makes sure, before a removal, that the host has all the work that is in
@@ -59,13 +54,9 @@ func (s *Syncer) Save(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, p := range s.worktrees {
-		err := errors.Join(p.keepUnsynced(ctx), p.objects.saveRefsForRemoval(ctx), p.transfer.saveModules(ctx))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.each(func(p *pair) error {
+		return errors.Join(p.keepUnsynced(ctx), p.objects.saveRefsForRemoval(ctx), p.transfer.saveModules(ctx))
+	})
 }
 
 // Revive brings private branches and stashes back into a new tree. Call it after
@@ -87,12 +78,7 @@ func (s *Syncer) Revive(ctx context.Context) error {
 	if _, err := s.flush(ctx); err != nil {
 		return err
 	}
-	for _, p := range s.worktrees {
-		if err := p.Store().Pin(ctx, removedRefsPin, ""); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.each(func(p *pair) error { return p.Store().Pin(ctx, removedRefsPin, "") })
 }
 
 // Unmerged names the worktree's private branches, stashes and kept versions that

@@ -178,8 +178,8 @@ func (s *sandboxSide) move(ctx context.Context, to git.State, refs *gitdir.Saved
 			return err
 		}
 	}
-	content := bytes.NewReader(encoded)
-	after, err := wire.Upload[gitdir.Look](ctx, s.config.Guest, wire.GitMove, request(s.worktree, move), content)
+	body := bytes.NewReader(encoded)
+	after, err := wire.Upload[gitdir.Look](ctx, s.config.Guest, wire.GitMove, request(s.worktree, move), body)
 	if err != nil {
 		return err
 	}

@@ -128,9 +128,8 @@ func (s sideband) Write(p []byte) (int, error) {
 
 func (s *objectServer) advertise(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
-	for _, line := range []string{
-		"version 2\n", "ls-refs\n", "fetch=shallow filter\n", "object-format=" + s.repo.Format + "\n", "",
-	} {
+	format := "object-format=" + s.repo.Format + "\n"
+	for _, line := range []string{"version 2\n", "ls-refs\n", "fetch=shallow filter\n", format, ""} {
 		_ = packet(w, line)
 	}
 }
@@ -208,14 +207,14 @@ func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 // sendLargeFile has Git LFS on the host expand a pointer, which downloads the
 // object if need be. Git LFS inside checks what it gets against the id.
 func (s *objectServer) sendLargeFile(w http.ResponseWriter, r *http.Request) {
+	id := r.PathValue("id")
 	size, err := strconv.ParseUint(r.PathValue("size"), 10, 63)
-	if _, ok := largeFile(r.PathValue("id")); !ok || err != nil {
+	if _, ok := largeFile(id); !ok || err != nil {
 		http.NotFound(w, r)
 		return
 	}
-	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n",
-		r.PathValue("id"), size)
+	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d", id, size)
 	w.Header().Set("Content-Type", "application/octet-stream")
-	_ = s.repo.Shared().WithEnv("GIT_LFS_SKIP_SMUDGE=0").
-		WithStdin(strings.NewReader(pointer)).Stream(s.context(r), w, "lfs", "smudge")
+	git := s.repo.Shared().WithEnv("GIT_LFS_SKIP_SMUDGE=0").WithLines(pointer)
+	_ = git.Stream(s.context(r), w, "lfs", "smudge")
 }

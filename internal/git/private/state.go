@@ -78,29 +78,23 @@ func (w *worktree) file(suffix string) string {
 	return filepath.Join(w.config.Dir, fmt.Sprintf("%.8x.%s", sha256.Sum256([]byte(w.Rel)), suffix))
 }
 
-func (s *syncState) write(path string) error {
-	data, err := json.Marshal(s)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o777)
-	}
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data, atomicfile.Options{Perm: 0o600})
-}
-
 func (s *syncState) read(path string) bool {
 	data, err := os.ReadFile(path)
 	return err == nil && json.Unmarshal(data, s) == nil && s.Inside.State.Worktree != ""
 }
 
 // save writes the sync state if it has changed.
-func (w *worktree) save() error {
+func (w *worktree) save() error { return w.saveAs(w.file("json")) }
+
+func (w *worktree) saveAs(path string) error {
 	data, err := json.Marshal(&w.syncState)
 	if err != nil || bytes.Equal(data, w.written) {
 		return err
 	}
-	err = w.write(w.file("json"))
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	err = atomicfile.Write(path, data, atomicfile.Options{Perm: 0o600})
 	if err == nil {
 		w.written = data
 	}

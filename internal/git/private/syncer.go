@@ -162,6 +162,16 @@ func (s *Syncer) sync(ctx context.Context) ([]git.State, error) {
 	return states, nil
 }
 
+// each takes a step for each worktree, until it fails for one.
+func (s *Syncer) each(step func(*pair) error) error {
+	for _, p := range s.worktrees {
+		if err := step(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // lookInside asks the guest about some private directories in one call.
 func lookInside(ctx context.Context, guest *wire.Client, worktrees ...*worktree) ([]gitdir.Look, error) {
 	if len(worktrees) == 0 {

@@ -119,9 +119,7 @@ func (t *transfer) receivePack(ctx context.Context, wanted []string) error {
 	if t.Sources.Partial {
 		check = packCheck{option: "--fsck-objects", links: true, have: have}
 	}
-	return t.copyPack(ctx, check, func(list io.Writer) error {
-		return t.gitInside(ctx, git.Lines(revisions), list, listObjects...)
-	})
+	return t.copyPack(ctx, check, listObjects, git.Lines(revisions))
 }
 
 // CheckObjects fails with a [*git.Error] if git inside cannot read the history
@@ -132,18 +130,14 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 	if _, err := s.sync(ctx); err != nil {
 		return err
 	}
-	for _, p := range s.worktrees {
+	return s.each(func(p *pair) error {
 		// Nothing is unread where git was not used, and the image may have no git.
 		if p.unread == nil {
-			continue
+			return nil
 		}
-		err := p.transfer.gitInside(ctx, git.Lines(git.Without(p.Base)), io.Discard,
+		return p.transfer.gitInside(ctx, git.Lines(git.Without(p.Base)), io.Discard,
 			"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--all", "--stdin")
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // Recover copies to the store every object that only the sandbox has, which may
@@ -151,16 +145,9 @@ func (s *Syncer) CheckObjects(ctx context.Context) error {
 func (s *Syncer) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.worktrees {
-		err := p.transfer.copyPack(ctx, packCheck{option: "--fsck-objects"}, func(list io.Writer) error {
-			return p.transfer.gitInside(ctx, nil, list,
-				"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	all := []string{"cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"}
+	check := packCheck{option: "--fsck-objects"}
+	return s.each(func(p *pair) error { return p.transfer.copyPack(ctx, check, all, nil) })
 }
 
 // packCheck says how a pack is checked: by an option of git index-pack, and
@@ -171,18 +158,19 @@ type packCheck struct {
 	have   []string
 }
 
-// copyPack has the guest pack the objects that it lists, and admits them.
-func (t *transfer) copyPack(ctx context.Context, check packCheck, list func(io.Writer) error) error {
-	ctx, cancel := context.WithCancel(ctx)
+// copyPack has the guest pack the objects that a git command lists there, and admits them.
+func (t *transfer) copyPack(ctx context.Context, check packCheck, command []string, stdin io.Reader) error {
+	list := func(ids io.Writer) error { return t.gitInside(ctx, stdin, ids, command...) }
+	packing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var refused error
 	err := pipe(func(pack io.Writer) error {
 		// With --local, what is borrowed from the host stays out.
 		return pipe(list, func(ids io.Reader) error {
-			return t.gitInside(ctx, ids, pack, "pack-objects", "-q", "--local", "--stdout")
+			return t.gitInside(packing, ids, pack, "pack-objects", "-q", "--local", "--stdout")
 		})
 	}, func(pack io.Reader) error {
-		err := t.objects.acceptPack(ctx, pack, check)
+		err := t.objects.acceptPack(packing, pack, check)
 		if _, over := errors.AsType[*tooLarge](err); over {
 			refused = err
 			cancel()
