@@ -70,8 +70,8 @@ func describe(w git.Worktree) provider.GitDir {
 	borrowed := objectDirectories(w)
 	for _, objects := range borrowed {
 		// Git LFS looks here, beside each alternate.
-		if large := filepath.Join(objects, "..", "lfs", "objects"); isDir(large) {
-			borrowed = append(borrowed, large)
+		if lfs := filepath.Join(objects, "..", "lfs", "objects"); isDir(lfs) {
+			borrowed = append(borrowed, lfs)
 		}
 	}
 	return provider.GitDir{Tree: w.Tree, Private: w.Private, Borrowed: append(borrowed, w.Repo.Store)}

@@ -129,7 +129,7 @@ func (o *objectStore) publish(ctx context.Context, c content) error {
 		}
 		objects = append(objects, extra.Blobs()...)
 	}
-	if err := o.publishLargeFiles(); err != nil {
+	if err := o.publishLFSObjects(); err != nil {
 		return err
 	}
 	return o.Store().Publish(ctx, objects, host.Commit)

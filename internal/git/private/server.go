@@ -44,15 +44,15 @@ type objectServer struct {
 
 // serveObjects starts the worktree's object server if it needs one.
 func (s *sandboxSide) serveObjects(ctx context.Context) error {
-	if s.server == nil && s.Sources.LargeFilter {
-		if err := s.objects.publishLargeFiles(); err != nil {
+	if s.server == nil && s.Sources.LFSFilter {
+		if err := s.objects.publishLFSObjects(); err != nil {
 			return err
 		}
 	}
 	env := caller.Env(ctx)
-	large := s.Sources.LargeFilter && isDir(filepath.Join(s.Sources.LargeFiles, "objects"))
+	lfs := s.Sources.LFSFilter && isDir(filepath.Join(s.Sources.LFSDir, "objects"))
 	if s.server == nil {
-		if !s.Sources.Partial && !large {
+		if !s.Sources.Partial && !lfs {
 			return nil
 		}
 		listener, err := s.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
@@ -79,10 +79,10 @@ func (s *sandboxSide) serveObjects(ctx context.Context) error {
 			setting{"remote.berth-host.promisor", "true"}, setting{"remote.berth-host.partialclonefilter", "blob:none"},
 			setting{"remote.berth-host.skipfetchall", "true"})
 	}
-	if large {
+	if lfs {
 		settings = append(settings, setting{"lfs.url", s.server.address})
-		if s.Sources.LargeUploads != "" {
-			settings = append(settings, setting{"lfs.pushurl", s.Sources.LargeUploads})
+		if s.Sources.LFSPushURL != "" {
+			settings = append(settings, setting{"lfs.pushurl", s.Sources.LFSPushURL})
 		}
 	}
 	_, err := s.config.Guest.Files(s.Private).Write(ctx, serverConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
@@ -94,8 +94,8 @@ func (s *objectServer) routes(prefix string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+prefix+"/info/refs", s.advertise)
 	mux.HandleFunc("POST "+prefix+"/git-upload-pack", s.sendObjects)
-	mux.HandleFunc("POST "+prefix+"/objects/batch", s.listLargeFiles)
-	mux.HandleFunc("GET "+prefix+"/large/{id}/{size}", s.sendLargeFile)
+	mux.HandleFunc("POST "+prefix+"/objects/batch", s.listLFSObjects)
+	mux.HandleFunc("GET "+prefix+"/large/{id}/{size}", s.sendLFSObject)
 	return http.MaxBytesHandler(mux, maxRequest)
 }
 
@@ -171,22 +171,22 @@ func (s *objectServer) sendObjects(w http.ResponseWriter, r *http.Request) {
 	_ = packet(w, "")
 }
 
-// largeObject is an object in Git LFS's batch API.
-type largeObject struct {
-	ID            string                 `json:"oid"`
-	Size          int64                  `json:"size"`
-	Authenticated bool                   `json:"authenticated"`
-	Actions       map[string]largeAction `json:"actions"`
+// lfsObject is an object in Git LFS's batch API.
+type lfsObject struct {
+	ID            string               `json:"oid"`
+	Size          int64                `json:"size"`
+	Authenticated bool                 `json:"authenticated"`
+	Actions       map[string]lfsAction `json:"actions"`
 }
 
-type largeAction struct {
+type lfsAction struct {
 	Address string `json:"href"`
 }
 
-func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
+func (s *objectServer) listLFSObjects(w http.ResponseWriter, r *http.Request) {
 	var batch struct {
-		Operation string        `json:"operation,omitempty"`
-		Objects   []largeObject `json:"objects"`
+		Operation string      `json:"operation,omitempty"`
+		Objects   []lfsObject `json:"objects"`
 	}
 	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
 	if err := json.NewDecoder(r.Body).Decode(&batch); err != nil || batch.Operation != "download" {
@@ -196,7 +196,7 @@ func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 	}
 	for i, object := range batch.Objects {
 		batch.Objects[i].Authenticated = true
-		batch.Objects[i].Actions = map[string]largeAction{
+		batch.Objects[i].Actions = map[string]lfsAction{
 			"download": {fmt.Sprintf("%s/large/%s/%d", s.address, object.ID, object.Size)},
 		}
 	}
@@ -204,12 +204,12 @@ func (s *objectServer) listLargeFiles(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(batch)
 }
 
-// sendLargeFile has Git LFS on the host expand a pointer, which downloads the
+// sendLFSObject has Git LFS on the host expand a pointer, which downloads the
 // object if need be. Git LFS inside checks what it gets against the id.
-func (s *objectServer) sendLargeFile(w http.ResponseWriter, r *http.Request) {
+func (s *objectServer) sendLFSObject(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("id")
 	size, err := strconv.ParseUint(r.PathValue("size"), 10, 63)
-	if _, ok := largeFile(id); !ok || err != nil {
+	if _, ok := lfsPath(id); !ok || err != nil {
 		http.NotFound(w, r)
 		return
 	}

@@ -23,12 +23,12 @@ const (
 type sources struct {
 	Excludes   string `json:"excludes,omitempty"`
 	Attributes string `json:"attributes,omitempty"`
-	// LargeFiles is Git LFS's storage directory.
-	LargeFiles string `json:"large_files"`
-	// LargeFilter means that Git LFS is set up, and LargeUploads is where it
+	// LFSDir is Git LFS's storage directory.
+	LFSDir string `json:"large_files"`
+	// LFSFilter means that Git LFS is set up, and LFSPushURL is where it
 	// would send objects.
-	LargeFilter  bool   `json:"large_filter,omitempty"`
-	LargeUploads string `json:"large_uploads,omitempty"`
+	LFSFilter  bool   `json:"large_filter,omitempty"`
+	LFSPushURL string `json:"large_uploads,omitempty"`
 	// Partial means that a remote has promised objects which may be missing.
 	Partial bool `json:"partial,omitempty"`
 	// IndexHooks are the tree's files that git may run when it writes the index,
@@ -101,7 +101,7 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 		return nil, sources{}, err
 	}
 	env := caller.Env(ctx)
-	from := sources{LargeFiles: filepath.Join(w.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
+	from := sources{LFSDir: filepath.Join(w.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
 	config := git.Config{}
 	settings := []setting{
 		// First, so that the object server is asked before the remote itself.
@@ -113,9 +113,9 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 		section, subsection, name := git.SplitKey(key)
 		switch {
 		case key == "lfs.storage" && filepath.IsAbs(value):
-			from.LargeFiles = value
+			from.LFSDir = value
 		case key == "lfs.storage":
-			from.LargeFiles = filepath.Join(w.Repo.CommonDir, value)
+			from.LFSDir = filepath.Join(w.Repo.CommonDir, value)
 		case key == "extensions.partialclone",
 			section == "remote" && name == "promisor" && (git.Config{key: value}).Bool(key):
 			from.Partial = true
@@ -134,12 +134,12 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 	// sandbox's behalf, so it is left to git inside.
 	from.Excludes = config.UserFile(ctx, "core.excludesfile", "ignore")
 	from.Attributes = config.UserFile(ctx, "core.attributesfile", "attributes")
-	from.LargeFilter, from.LargeUploads = config["filter.lfs.clean"] != "", largeUploads(config)
+	from.LFSFilter, from.LFSPushURL = config["filter.lfs.clean"] != "", lfsPushURL(config)
 	return encodeSettings(append(settings, fixedSettings(w, env, from)...)), from, nil
 }
 
-// largeUploads follows Git LFS's rule for finding its server.
-func largeUploads(config git.Config) string {
+// lfsPushURL follows Git LFS's rule for finding its server.
+func lfsPushURL(config git.Config) string {
 	remote := cmp.Or(config["remote.origin.pushurl"], config["remote.origin.url"])
 	if strings.HasPrefix(remote, "http") {
 		remote = strings.TrimSuffix(strings.TrimSuffix(remote, "/"), ".git") + ".git/info/lfs"

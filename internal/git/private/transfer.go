@@ -70,7 +70,7 @@ func (t *transfer) receiveLacking(ctx context.Context, lacking []string) error {
 		return t.refusal
 	}
 	// First, so that the host never has a pointer without its content.
-	if err := t.receiveLargeFiles(ctx); err != nil {
+	if err := t.receiveLFSObjects(ctx); err != nil {
 		return err
 	}
 	err := t.receivePack(ctx, lacking)
@@ -258,15 +258,15 @@ func (t *transfer) gitInside(ctx context.Context, stdin io.Reader, stdout io.Wri
 // bounds limit what one transfer takes from a guest, which could otherwise fill
 // the host's disk or memory. docs/git.md states them.
 type bounds struct {
-	packObjects, packBytes   int64
-	largeObjects, largeBytes int64
+	packObjects, packBytes int64
+	lfsObjects, lfsBytes   int64
 }
 
 func (w *worktree) bounds() bounds {
 	if w.config.bounds != nil {
 		return *w.config.bounds
 	}
-	return bounds{packObjects: 4_000_000, packBytes: 4 << 30, largeObjects: 100_000, largeBytes: 16 << 30}
+	return bounds{packObjects: 4_000_000, packBytes: 4 << 30, lfsObjects: 100_000, lfsBytes: 16 << 30}
 }
 
 // tooLarge is not a [fault.Limit]: that would also stop the commands with which the
