@@ -110,7 +110,7 @@ func (wr *writer) deleteInCaches(ctx context.Context, source manifest, states []
 	if err := wr.config.Lease.Check(ctx); err != nil {
 		return err
 	}
-	files := wr.config.Guest.Files(wr.config.Lease.Record().Root)
+	files := wr.config.Guest.Files(wr.workspace().Root)
 	for _, path := range toDelete {
 		if err := files.RemoveAll(ctx, path); err != nil && !errors.Is(err, syscall.ENOTDIR) {
 			return err

@@ -284,7 +284,7 @@ func (bg *budget) prunePins(ctx context.Context) error {
 			continue // a repository that is gone has no refs
 		}
 		if bg.config.Git == nil {
-			if err := private.Prune(ctx, worktree, bg.config.Lease.Record().Dir.Host(), keep); err != nil {
+			if err := private.Prune(ctx, worktree, bg.workspace().Dir.Host(), keep); err != nil {
 				return err
 			}
 		}

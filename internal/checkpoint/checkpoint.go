@@ -28,7 +28,7 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// maxListed is the most files that a checkpoint's view names.
+// maxListed is the most files that [Checkpoint.View] names.
 const maxListed = 100
 
 // Checkpoint is one stored point of a workspace.

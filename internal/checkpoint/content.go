@@ -138,9 +138,8 @@ type consumer func(wanted, io.Reader) error
 // once. It fails with damaged when they are not what the checkpoint says, but
 // only after use has had them.
 func (wr *writer) fetch(ctx context.Context, files []wanted, use consumer) error {
-	worktrees := wr.config.Worktrees
 	check := func(f wanted, content io.Reader) error {
-		hash := scan.NewHash(worktreeOf(worktrees, f.path).Repo.Format, f.Size)
+		hash := scan.NewHash(wr.worktreeOf(f.path).Repo.Format, f.Size)
 		if err := use(f, io.TeeReader(io.LimitReader(content, f.Size), hash)); err != nil {
 			return fmt.Errorf("%s: %w", git.Quote(f.path), err)
 		}
@@ -152,7 +151,7 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use consumer) error
 	slices.SortFunc(files, func(a, b wanted) int { return cmp.Compare(a.name, b.name) })
 	blobs, inGit := &reader{archive: wr.archive}, map[string][]wanted{}
 	for _, f := range files {
-		worktree := worktreeOf(worktrees, f.path)
+		worktree := wr.worktreeOf(f.path)
 		if f.storage == nowhere {
 			if err := fetchConverted(ctx, worktree, f, check); err != nil {
 				return err
@@ -173,7 +172,7 @@ func (wr *writer) fetch(ctx context.Context, files []wanted, use consumer) error
 			return err
 		}
 	}
-	for _, worktree := range worktrees {
+	for _, worktree := range wr.config.Worktrees {
 		if files := inGit[worktree.Rel]; len(files) > 0 {
 			if err := fetchFromGit(ctx, worktree, files, check); err != nil {
 				return err

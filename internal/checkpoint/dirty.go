@@ -36,7 +36,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 	}
 	target := map[string]version{}
 	for i := range states {
-		worktree := worktreeOf(l.config.Worktrees, states[i].Worktree)
+		worktree := l.worktreeOf(states[i].Worktree)
 		if worktree.Repo.Root == "" {
 			continue
 		}
@@ -139,7 +139,7 @@ func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, tar
 
 func (wr *writer) readCheckouts(_ context.Context, files []wanted, use consumer) error {
 	for _, f := range files {
-		worktree := worktreeOf(wr.config.Worktrees, f.path)
+		worktree := wr.worktreeOf(f.path)
 		source := filepath.Join(worktree.Repo.Root, nameIn(worktree, f.path))
 		file, err := os.Open(source)
 		if err != nil {

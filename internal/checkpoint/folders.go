@@ -89,8 +89,8 @@ type part struct {
 
 // fitting returns the parts that the workspace's budget has room for, the home
 // first, and names what is in the others.
-func (fs *folderStore) fitting(ctx context.Context, f Folders) (parts []part, unsaved []string, _ error) {
-	w := fs.config.Lease.Record()
+func (s *folderStore) fitting(ctx context.Context, f Folders) (parts []part, unsaved []string, _ error) {
+	w := s.workspace()
 	var wanted []part
 	if f.Home {
 		wanted = append(wanted, part{root: w.Dir.Home()})
@@ -98,9 +98,9 @@ func (fs *folderStore) fitting(ctx context.Context, f Folders) (parts []part, un
 	if len(f.Caches) > 0 {
 		wanted = append(wanted, part{root: w.Root, paths: f.Caches})
 	}
-	room := int64(fs.config.Limits.WorkspaceBudget) - fs.history.presentSize()
+	room := int64(s.config.Limits.WorkspaceBudget) - s.history.presentSize()
 	for _, p := range wanted {
-		extent, err := wire.MeasureTree.Call(ctx, fs.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
+		extent, err := wire.MeasureTree.Call(ctx, s.config.Guest, wire.MeasureRequest{Root: p.root, Paths: p.paths})
 		switch p.size = max(extent.Bytes, 0); {
 		case err != nil && !fault.Is(err, fault.Unsaved):
 			return nil, nil, err
@@ -158,15 +158,15 @@ func (l *Log) SaveFolders(ctx context.Context, f Folders) (unsaved []string, _ e
 	return unsaved, l.config.Lease.Apply(ctx, []store.Change{item})
 }
 
-func (fs *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
-	archive, err := fs.config.Guest.Files(p.root).Tar(ctx, ".", p.paths...)
+func (s *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
+	archive, err := s.config.Guest.Files(p.root).Tar(ctx, ".", p.paths...)
 	if err != nil {
 		return tarball{}, err
 	}
 	defer archive.Close()
-	stored, err := fs.archive.putChunks(ctx, archive, nil, p.size+reserve)
+	stored, err := s.archive.putChunks(ctx, archive, nil, p.size+reserve)
 	if stored.added >= countEvery { // the set that this replaces may be as large
-		fs.config.Reclaim()
+		s.config.Reclaim()
 	}
 	return tarball{List: stored.list, Blobs: stored.blobs}, err
 }
@@ -195,7 +195,7 @@ func (l *Log) UnpackFolders(ctx context.Context) (done Unpacked, _ error) {
 	if err != nil && !fault.Is(err, fault.Damaged) {
 		return done, err
 	}
-	w := l.config.Lease.Record()
+	w := l.workspace()
 	home, err := l.folders.unpack(ctx, saved.Home, w.Dir.Home(), nil)
 	if err != nil {
 		return done, err
@@ -219,35 +219,35 @@ func (a Archive) HasRemovedFolders(ctx context.Context) bool {
 	return !saved.Expires.IsZero() && len(saved.Paths) > 0
 }
 
-func (fs *folderStore) unpackCaches(ctx context.Context, saved savedFolders) ([]string, error) {
+func (s *folderStore) unpackCaches(ctx context.Context, saved savedFolders) ([]string, error) {
 	paths := convert[string](saved.Paths)
-	ok, err := fs.unpack(ctx, saved.Caches, fs.config.Lease.Record().Root, paths)
+	ok, err := s.unpack(ctx, saved.Caches, s.workspace().Root, paths)
 	if !ok {
 		return nil, err
 	}
-	_, err = fs.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, takeOptions{walk: true})
+	_, err = s.saver.take(ctx, header{Kind: api.CheckpointCreated, Step: Revived}, takeOptions{walk: true})
 	return paths, err
 }
 
 // unpack replaces some paths beneath root, once the whole archive has been found
 // sound. It reports whether it has.
-func (fs *folderStore) unpack(ctx context.Context, t tarball, root string, paths []string) (bool, error) {
+func (s *folderStore) unpack(ctx context.Context, t tarball, root string, paths []string) (bool, error) {
 	if t.List == "" {
 		return false, nil
 	}
-	err := fs.archive.verify(ctx, slices.Collect(maps.Keys(t.Blobs))...)
+	err := s.archive.verify(ctx, slices.Collect(maps.Keys(t.Blobs))...)
 	if fault.Is(err, fault.Damaged) {
 		caller.Note(ctx, "what was saved of %s outside checkpoints is damaged, and was left out: %v", root, err)
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	archive, err := fs.archive.openChunks(ctx, t.List)
+	archive, err := s.archive.openChunks(ctx, t.List)
 	if err != nil {
 		return false, err
 	}
 	defer archive.Close()
-	files := fs.config.Guest.Files(root)
+	files := s.config.Guest.Files(root)
 	for _, path := range paths {
 		if err := files.RemoveAll(ctx, path); err != nil {
 			return false, err

@@ -108,9 +108,9 @@ func (hs *history) addOriginals(ctx context.Context, target map[string]version, 
 // do. So the files in them that a command line plainly writes are followed, as a
 // file tool's are, and undo looks for any other change and says that it stays.
 
-// followEdits does its best. What it misses is left to noteChangedCaches.
+// followEdits follows the files in caches that a command plainly writes. What it misses is left to noteChangedCaches.
 func (l *Log) followEdits(ctx context.Context, command string) {
-	root := l.config.Lease.Record().Root
+	root := l.workspace().Root
 	var files []string
 	for name, creates := range writtenBy(command) {
 		name = strings.TrimPrefix(name, root+"/")
@@ -179,7 +179,7 @@ func (l *Log) noteChangedCaches(ctx context.Context, step api.Checkpoint, settle
 	if l.config.Discard == nil || l.commandAt.Before(step.Time) {
 		return
 	}
-	root, err := os.OpenRoot(l.config.Lease.Record().Root)
+	root, err := os.OpenRoot(l.workspace().Root)
 	if err != nil {
 		return
 	}

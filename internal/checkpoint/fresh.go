@@ -60,7 +60,7 @@ func (t *tracker) pollWatcher() {
 	if t.fresh == nil || t.fresh.watcher == nil {
 		return
 	}
-	heard, whole := t.fresh.watcher.ChangedIn(t.config.Lease.Record().Root)
+	heard, whole := t.fresh.watcher.ChangedIn(t.workspace().Root)
 	heard = slices.DeleteFunc(heard, func(path string) bool { return path == ".git" })
 	t.fresh.changed = t.fresh.changed || len(heard) > 0
 	t.touch(heard...)

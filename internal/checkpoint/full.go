@@ -186,5 +186,5 @@ func (a Archive) verify(ctx context.Context, blobs ...store.Digest) error {
 // startAfresh also has the guest told of the tree again, as it now differs from the baseline.
 func (s *saver) startAfresh(ctx context.Context, cause error) {
 	s.history.startAfresh(ctx, s.history.headers, s.history.present.base, cause)
-	s.tree.view = view{}
+	s.tree.scanned = scanned{}
 }

@@ -62,7 +62,7 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 	held := map[key]origin{}
 	hold := func(path string, v version) {
 		if v.HasBytes() && v.storage != nowhere {
-			held[key{worktreeOf(s.config.Worktrees, path).Rel, v.Content}] = v.origin
+			held[key{s.worktreeOf(path).Rel, v.Content}] = v.origin
 		}
 	}
 	for _, f := range known {
@@ -77,7 +77,7 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 		for i := range changes {
 			c := &changes[i]
 			base := s.history.present.base.at(c.path)
-			o, isHeld := held[key{worktreeOf(s.config.Worktrees, c.path).Rel, c.after.Content}]
+			o, isHeld := held[key{s.worktreeOf(c.path).Rel, c.after.Content}]
 			if c.after.Entry == base.Entry {
 				c.after = base
 			} else if isHeld && c.after.HasBytes() {
@@ -90,7 +90,7 @@ func (s *saver) reuse(ctx context.Context, h *header, changes []change, known []
 	}
 	if match() >= worthAsking {
 		for _, state := range h.States {
-			worktree := worktreeOf(s.config.Worktrees, state.Worktree)
+			worktree := s.worktreeOf(state.Worktree)
 			inside := func(c *change) bool { return within(c.path, worktree.Rel) }
 			if worktree.Rel != state.Worktree || !slices.ContainsFunc(needed, inside) {
 				continue
@@ -119,7 +119,7 @@ func (s *saver) keepBorrowed(ctx context.Context, h *header, changes []change) e
 				return err
 			}
 		}
-		worktree := worktreeOf(s.config.Worktrees, c.path)
+		worktree := s.worktreeOf(c.path)
 		if pin := [2]string{worktree.Rel, c.after.name}; c.after.storage == inCommit && !pinned[pin] {
 			pinned[pin] = true
 			if err := worktree.Store().Pin(ctx, heldPrefix+c.after.name, c.after.name); err != nil {
@@ -209,12 +209,11 @@ func (s *saver) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *c
 		return scan.ErrChanged
 	}
 	p.slack -= size - c.after.Size
-	format := worktreeOf(s.config.Worktrees, c.path).Repo.Format
 	if size > maxWhole {
-		err = s.keepInChunks(ctx, p, c, format, size, content)
+		err = s.keepInChunks(ctx, p, c, size, content)
 	} else {
 		s.budget.uncounted += size
-		err = p.add(ctx, &c.after, format, size, content)
+		err = p.add(ctx, &c.after, s.worktreeOf(c.path).Repo.Format, size, content)
 	}
 	if err != nil {
 		return fmt.Errorf("save %s: %w", git.Quote(c.path), err)
@@ -222,14 +221,12 @@ func (s *saver) downloadOne(ctx context.Context, p *transfer, in io.Reader, c *c
 	return nil
 }
 
-func (s *saver) keepInChunks(
-	ctx context.Context, p *transfer, c *change, format string, size int64, content io.Reader,
-) error {
+func (s *saver) keepInChunks(ctx context.Context, p *transfer, c *change, size int64, content io.Reader) error {
 	inherited, err := s.history.inherited(ctx, c)
 	if err != nil {
 		return err
 	}
-	allowed, hash := leastCost(c.before, size), scan.NewHash(format, size)
+	allowed, hash := leastCost(c.before, size), scan.NewHash(s.worktreeOf(c.path).Repo.Format, size)
 	stored, err := s.archive.putChunks(ctx, io.TeeReader(content, hash), inherited, allowed+p.spare)
 	if errors.Is(err, errNoRoom) {
 		s.budget.uncounted += allowed + p.spare

@@ -42,10 +42,10 @@ func (hs *history) load(ctx context.Context) error {
 		return err
 	}
 	if len(history) == 0 {
-		return fault.New(fault.NotFound, "%s has no checkpoint yet", hs.config.Lease.Record().Name).
+		return fault.New(fault.NotFound, "%s has no checkpoint yet", hs.workspace().Name).
 			WithHint("repeat berth new to finish making it")
 	}
-	base := cachedBaseline(hs.config.Lease.Record().Dir)
+	base := cachedBaseline(hs.workspace().Dir)
 	if base != nil && !slices.Equal(base.Blobs, history[0].Baseline) {
 		base = nil
 	}

@@ -30,12 +30,12 @@ type cacheLinks struct {
 	deps
 	history *history
 	// byName is nil until [cacheLinks.all] has read it.
-	byName map[string]*links
+	byName map[string]*cacheCopy
 }
 
-// links is the copy of one folder, in a directory with its files and, once they
+// cacheCopy is the copy of one folder, in a directory with its files and, once they
 // are complete, its stamp.
-type links struct {
+type cacheCopy struct {
 	// stamp is when the dependencies had last been installed, or "" for another
 	// kind of cache.
 	stamp    string
@@ -49,17 +49,18 @@ type links struct {
 func linksName(folder string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(folder))) }
 
 func (cl *cacheLinks) dir(names ...string) string {
-	return filepath.Join(cl.config.Lease.Record().Dir.Host(), "links", filepath.Join(names...))
+	return filepath.Join(cl.workspace().Dir.Host(), "links", filepath.Join(names...))
 }
 
 // all returns the copies, by their linksName.
-func (cl *cacheLinks) all() map[string]*links {
+func (cl *cacheLinks) all() map[string]*cacheCopy {
 	if cl.byName == nil {
-		cl.byName = map[string]*links{}
+		cl.byName = map[string]*cacheCopy{}
+		latest := cl.history.latest().ID
 		entries, _ := os.ReadDir(cl.dir()) // most workspaces have none
 		for _, entry := range entries {
 			stamp, err := os.ReadFile(cl.dir(entry.Name(), "stamp"))
-			cl.byName[entry.Name()] = &links{stamp: string(stamp), complete: err == nil, seen: cl.history.latest().ID}
+			cl.byName[entry.Name()] = &cacheCopy{stamp: string(stamp), complete: err == nil, seen: latest}
 		}
 	}
 	return cl.byName
@@ -75,10 +76,10 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 	if l.config.Discard == nil || l.history.headers == nil || len(l.history.skipped)+len(l.links.all()) == 0 {
 		return func() {}
 	}
-	w := l.config.Lease.Record()
+	w := l.workspace()
 	outputs := w.Contract.CachedOutputs(l.config.Worktrees[0].Rel)
 	deletes := deletedBy(command)
-	var used []*links
+	var used []*cacheCopy
 	for _, folder := range l.history.caches() {
 		installed, stamp := scan.InstalledAt(filepath.Join(w.Root, folder)), ""
 		if !installed.IsZero() {
@@ -129,10 +130,8 @@ func (w words) has(names ...string) bool {
 
 // deletedBy returns a guess at whether a command line deletes a whole cache.
 func deletedBy(command string) func(folder string, dependencies bool) bool {
-	var (
-		toDelete         []string
-		cleans, gitClean bool
-	)
+	var toDelete []string
+	var cleans, gitClean bool
 	for _, words := range simpleCommands(command) {
 		has := words.has
 		if has("rm", "/bin/rm", "rimraf", "mv", "-delete") {
@@ -153,11 +152,11 @@ func deletedBy(command string) func(folder string, dependencies bool) bool {
 
 // link brings a folder's copy up to date. One that fails is not tried again for
 // the same stamp.
-func (cl *cacheLinks) link(ctx context.Context, folder, stamp string) *links {
+func (cl *cacheLinks) link(ctx context.Context, folder, stamp string) *cacheCopy {
 	name := linksName(folder)
 	made := cl.all()[name]
 	if made == nil {
-		made = &links{}
+		made = &cacheCopy{}
 		cl.byName[name] = made
 	}
 	err := os.RemoveAll(cl.dir(name, "stamp"))
@@ -165,7 +164,7 @@ func (cl *cacheLinks) link(ctx context.Context, folder, stamp string) *links {
 		err = os.MkdirAll(cl.dir(name), 0o700)
 	}
 	if err == nil {
-		err = trash.Link(ctx, cl.config.Lease.Record().Root, folder, cl.dir(name, "files"))
+		err = trash.Link(ctx, cl.workspace().Root, folder, cl.dir(name, "files"))
 	}
 	if err == nil {
 		err = os.WriteFile(cl.dir(name, "stamp"), []byte(stamp), 0o600)
@@ -214,7 +213,7 @@ func (cl *cacheLinks) moveIn(folder string) error {
 	if c == nil || !c.complete || c.stamp == "" && writtenSince(cl.dir(name, "files"), cl.dir(name, "stamp")) {
 		return ErrCannotRebuild
 	}
-	if err := trash.MoveIn(cl.dir(name, "files"), cl.config.Lease.Record().Root, folder); err != nil {
+	if err := trash.MoveIn(cl.dir(name, "files"), cl.workspace().Root, folder); err != nil {
 		return err
 	}
 	delete(cl.byName, name)

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/tree/scan"
 	"github.com/berth/berth/store"
 )
@@ -84,6 +85,10 @@ type deps struct {
 	archive Archive
 }
 
+func (d deps) workspace() record.Workspace { return d.config.Lease.Record() }
+
+func (d deps) worktreeOf(path string) git.Worktree { return worktreeOf(d.config.Worktrees, path) }
+
 // NewLog does no work: the first use reads the history and loads the guest.
 func NewLog(c Config) *Log {
 	if c.Worktrees == nil {
@@ -116,7 +121,7 @@ func (l *Log) Archive() Archive { return l.archive }
 func (l *Log) Baseline(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	w := l.config.Lease.Record()
+	w := l.workspace()
 	earlier, err := l.archive.headers(ctx, 1)
 	if err != nil || len(earlier) > 0 && w.State != api.Provisioning {
 		return err
@@ -162,7 +167,7 @@ func (l *Log) begin(ctx context.Context) error {
 	if err := l.config.Lease.Check(ctx); err != nil || l.history.headers != nil {
 		return err
 	}
-	l.tree.view = view{}
+	l.tree.scanned = scanned{}
 	return l.history.load(ctx)
 }
 

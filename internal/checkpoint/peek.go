@@ -33,7 +33,7 @@ type unstored struct {
 // checkpoint. Live is as in [Options].
 func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 	return locked(ctx, l, func() (Checkpoint, error) {
-		states, err := l.tree.look(ctx, false, live)
+		states, err := l.tree.syncAndScan(ctx, false, live)
 		if err != nil {
 			return Checkpoint{}, err
 		}

@@ -103,8 +103,8 @@ func (hs *history) lastStep() (int, error) {
 			return i, nil
 		}
 	}
-	return 0, fault.New(fault.NotFound, "%s has no step left to undo", hs.config.Lease.Record().Name).
-		WithHint("berth log %s lists the checkpoints that can be restored", hs.config.Lease.Record().Name)
+	return 0, fault.New(fault.NotFound, "%s has no step left to undo", hs.workspace().Name).
+		WithHint("berth log %s lists the checkpoints that can be restored", hs.workspace().Name)
 }
 
 func (rs *restorer) run(ctx context.Context, to goal) (done api.Restoration, err error) {

@@ -128,7 +128,7 @@ func (s *saver) take(ctx context.Context, h header, how takeOptions) (_ Checkpoi
 		h.States = s.history.latest().States
 		err = s.tree.update(ctx, h.States, how.walk)
 	} else {
-		h.States, err = s.tree.look(ctx, how.walk, h.Live)
+		h.States, err = s.tree.syncAndScan(ctx, how.walk, h.Live)
 	}
 	if err == nil {
 		err = s.tree.hold(ctx, h.States, how)

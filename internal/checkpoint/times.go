@@ -225,7 +225,7 @@ func (wr *writer) orderApply(ctx context.Context, p *plan, c Checkpoint, source 
 func (wr *writer) orderUncommitted(p *plan) {
 	then := scan.Times{}
 	look := func(path string) {
-		worktree := worktreeOf(wr.config.Worktrees, path)
+		worktree := wr.worktreeOf(path)
 		if worktree.Repo.Root == "" {
 			return
 		}

@@ -23,15 +23,15 @@ type tracker struct {
 	deps
 	history *history
 
-	view
+	scanned
 	// times are those that have changed since the latest checkpoint.
 	times scan.Times
 	// fresh is nil unless it narrows the scans: see [Log.Fresh].
 	fresh *fresh
 }
 
-// view is what the guest's scanner takes the tree to be.
-type view struct {
+// scanned is what the guest's scanner takes the tree to be.
+type scanned struct {
 	// loaded is false when the guest has to be told afresh.
 	loaded bool
 	// pending is where the scanner differs from the latest checkpoint.
@@ -49,7 +49,7 @@ type view struct {
 // not read them again. Each record stays true for ever, so losing or repeating
 // some does no harm.
 func (t *tracker) stampsFile() string {
-	return filepath.Join(t.config.Lease.Record().Dir.Host(), "stamps")
+	return filepath.Join(t.workspace().Dir.Host(), "stamps")
 }
 
 func (t *tracker) load(ctx context.Context) error {
@@ -72,10 +72,10 @@ func (t *tracker) load(ctx context.Context) error {
 			since[r.Path] = r
 		}
 	}
-	t.view = view{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
+	t.scanned = scanned{pending: map[string]scan.Entry{}, rebuildable: rebuildable}
 	base, newer := t.history.present.base.records(), slices.Collect(maps.Values(since))
 	if t.fresh != nil && t.fresh.watcher == nil {
-		options.Root, options.Vacant = t.config.Lease.Record().Root, true
+		options.Root, options.Vacant = t.workspace().Root, true
 		t.fresh.scanner = scan.New(options, base, newer)
 		return nil
 	}
@@ -98,9 +98,8 @@ func (t *tracker) scanWorktrees(ctx context.Context) (worktrees []scan.Worktree,
 		if err != nil {
 			return nil, err
 		}
-		worktrees = append(worktrees, scan.Worktree{
-			Path: strings.TrimSuffix(inWorktree(worktree, ""), "/"), Format: worktree.Repo.Format, Excludes: rules,
-		})
+		path := strings.TrimSuffix(inWorktree(worktree, ""), "/")
+		worktrees = append(worktrees, scan.Worktree{Path: path, Format: worktree.Repo.Format, Excludes: rules})
 	}
 	if t.fresh != nil {
 		t.fresh.worktrees = worktrees
@@ -127,9 +126,9 @@ func excludes(ctx context.Context, worktree git.Worktree) ([]byte, error) {
 	return rules, nil
 }
 
-// look syncs git and scans the tree, side by side once the guest knows the tree.
+// syncAndScan syncs git and scans the tree, side by side once the guest knows the tree.
 // The scan depends on git only for what is tracked in a rebuildable directory.
-func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State, err error) {
+func (t *tracker) syncAndScan(ctx context.Context, walk, live bool) (states []git.State, err error) {
 	if f := t.fresh; f != nil && f.watcher == nil && !f.gitSet {
 		return t.config.Opened, t.update(ctx, t.config.Opened, walk)
 	}
@@ -146,9 +145,9 @@ func (t *tracker) look(ctx context.Context, walk, live bool) (states []git.State
 	}
 	var syncing sync.WaitGroup
 	syncing.Go(func() { states, err = t.sync(ctx) })
-	scanned := t.update(ctx, t.history.latest().States, walk)
+	scanErr := t.update(ctx, t.history.latest().States, walk)
 	syncing.Wait()
-	err = cmp.Or(err, scanned)
+	err = cmp.Or(err, scanErr)
 	if err == nil && t.rebuildable && !slices.Equal(states, t.states) {
 		err = t.update(ctx, states, false)
 	}
@@ -245,17 +244,15 @@ func downloadList[R any](ctx context.Context, guest *wire.Client, m wire.Method[
 // addedFiles lists what the indexes have and the baseline lacks.
 func (t *tracker) addedFiles(ctx context.Context, states []git.State) (added []string, _ error) {
 	for _, state := range states {
-		worktree := worktreeOf(t.config.Worktrees, state.Worktree)
+		worktree := t.worktreeOf(state.Worktree)
 		if worktree.Rel != state.Worktree || state.Index == "" || state.Index == worktree.BaseTree {
 			continue
 		}
-		args := []string{
-			"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", worktree.Base, state.Index,
-		}
+		args := []string{"diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", worktree.Base}
 		if worktree.Base == "" {
-			args = []string{"ls-tree", "-r", "-z", "--name-only", "--full-tree", state.Index}
+			args = []string{"ls-tree", "-r", "-z", "--name-only", "--full-tree"}
 		}
-		names, err := worktree.Repo.Shared().Fields(ctx, args...)
+		names, err := worktree.Repo.Shared().Fields(ctx, append(args, state.Index)...)
 		if err != nil {
 			return nil, err
 		}

@@ -28,29 +28,33 @@ func SendFiles(w io.Writer, root string, paths []string) error {
 	}
 	defer top.close()
 	out, buffer := bufio.NewWriterSize(w, chunkSize), make([]byte, chunkSize)
-	number := func(n int64) error { return binary.Write(out, binary.BigEndian, n) }
 	for _, path := range paths {
-		file, left, err := top.openPath(path)
-		if err != nil {
-			left = -1
-		}
-		for err = number(left); err == nil && left > 0; {
-			n, _ := file.Read(buffer[:min(left, chunkSize)])
-			err = number(int64(n))
-			if n == 0 || err != nil {
-				break
-			}
-			_, err = out.Write(buffer[:n])
-			left -= int64(n)
-		}
-		if file != nil {
-			_ = file.Close()
-		}
-		if err != nil {
+		if err := top.send(out, path, buffer); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+// send fails only if writing does.
+func (f folder) send(w io.Writer, path string, buffer []byte) error {
+	number := func(n int64) error { return binary.Write(w, binary.BigEndian, n) }
+	file, left, err := f.openPath(path)
+	if err != nil {
+		return number(-1)
+	}
+	defer file.Close()
+	err = number(left)
+	for err == nil && left > 0 {
+		n, _ := file.Read(buffer[:min(left, chunkSize)])
+		err = number(int64(n))
+		if n == 0 || err != nil {
+			break
+		}
+		_, err = w.Write(buffer[:n])
+		left -= int64(n)
+	}
+	return err
 }
 
 // NextFile returns the next file from SendFiles, which has to be read to its
