@@ -74,10 +74,8 @@ func (r Runner) asBerth() Runner {
 
 func (r Runner) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	args := []string{"commit-tree", tree}
-	for _, parent := range parents {
-		if parent != "" {
-			args = append(args, "-p", parent)
-		}
+	for _, parent := range nonEmpty(parents) {
+		args = append(args, "-p", parent)
 	}
-	return r.WithStdin(strings.NewReader(strings.TrimSpace(message)+"\n")).Line(ctx, args...)
+	return r.WithLines(strings.TrimSpace(message)).Line(ctx, args...)
 }

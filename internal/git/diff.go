@@ -33,11 +33,11 @@ func ForkPoints(ctx context.Context, works []Work, targets map[string]string) ([
 	byRel := map[string]*int{}
 	for i, w := range works {
 		var err error
+		head := w.State.Commit
 		if parent, name := owning(byRel, w.Worktree.Rel); parent != nil {
-			points[i], err = w.Worktree.pointerIn(ctx, works[*parent].Worktree.Repo, points[*parent], name,
-				w.State.Commit)
+			points[i], err = w.Worktree.pointerIn(ctx, works[*parent].Worktree.Repo, points[*parent], name, head)
 		} else {
-			points[i], err = w.Worktree.forkPoint(ctx, w.State.Commit, targets[w.Worktree.Rel])
+			points[i], err = w.Worktree.forkPoint(ctx, head, targets[w.Worktree.Rel])
 		}
 		if err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ import (
 // userCheckout is a checkout that the user may be working in at any moment.
 type userCheckout struct{ Repo }
 
-// fastForward moves one to another commit, with its files and index.
+// fastForward moves such a checkout to another commit, with its files and index.
 type fastForward struct {
 	repo userCheckout
 	// branch is empty for a submodule, whose HEAD moves by itself.
@@ -81,9 +81,8 @@ func (f *fastForward) check(ctx context.Context) error {
 	if len(blocked) == 0 {
 		return nil
 	}
-	slices.Sort(blocked)
 	return fault.New(fault.Dirty, "the merge would overwrite local files in %s (%s); nothing was merged",
-		f.repo.Root, Few(slices.Compact(blocked))).
+		f.repo.Root, Few(Distinct(blocked...))).
 		WithHint("commit them or move them away, then repeat the command")
 }
 
@@ -98,9 +97,8 @@ func (f *fastForward) checkIdle(ctx context.Context) error {
 			f.branch, root).
 			WithHint("if that worktree is gone for good, run git worktree prune")
 	}
-	for _, name := range []string{
-		"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
-	} {
+	marks := []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply"}
+	for _, name := range marks {
 		if exists(filepath.Join(f.repo.GitDir, name)) {
 			return fault.New(fault.Busy, "%s is in the middle of a git operation on %s; nothing was merged",
 				root, f.branch).

@@ -46,14 +46,13 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 	for _, r := range repos {
 		dirs = append(dirs, filepath.Join(r.CommonDir, "refs"))
 	}
-	slices.Sort(dirs)
 	var locks []dirLock
 	release = func() {
 		for _, lock := range locks {
 			lock.release()
 		}
 	}
-	for _, dir := range slices.Compact(dirs) {
+	for _, dir := range Distinct(dirs...) { // all take them in one order
 		lock, err := lockDir(ctx, dir)
 		if err != nil {
 			release()

@@ -154,9 +154,8 @@ func (w Worktree) changedSince(ctx context.Context, commit, tree string) ([]stri
 	if commit == tree || commit == w.Base && tree == w.BaseTree {
 		return nil, nil
 	}
-	return w.Repo.Shared().Fields(ctx, "diff-tree",
-		"-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none",
-		w.Repo.orEmpty(commit), w.Repo.orEmpty(tree))
+	return w.Repo.Shared().Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames",
+		"--ignore-submodules=none", w.Repo.orEmpty(commit), w.Repo.orEmpty(tree))
 }
 
 // IsAncestor counts a commit as its own ancestor, and an unborn branch as
@@ -183,9 +182,9 @@ func nonEmpty(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return item == "" })
 }
 
-// Distinct returns ids sorted, without repeats or empty ones.
-func Distinct(ids ...string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(nonEmpty(ids))))
+// Distinct returns ids or paths sorted, without repeats or empty ones.
+func Distinct(items ...string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(nonEmpty(items))))
 }
 
 // Few names the first paths of a list, for a message.

@@ -53,8 +53,9 @@ func SweepScratch(dir string) (swept int) {
 			continue
 		}
 		left := filepath.Join(dir, entry.Name())
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour &&
-			exists(filepath.Join(left, "tree")) && os.RemoveAll(left) == nil {
+		info, err := entry.Info()
+		abandoned := err == nil && time.Since(info.ModTime()) > time.Hour && exists(filepath.Join(left, "tree"))
+		if abandoned && os.RemoveAll(left) == nil {
 			swept++
 		}
 	}

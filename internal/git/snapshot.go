@@ -233,9 +233,8 @@ func validPath(name string) bool {
 }
 
 func inGitDir(name string) bool {
-	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
-		return strings.EqualFold(part, ".git")
-	})
+	isDotGit := func(part string) bool { return strings.EqualFold(part, ".git") }
+	return slices.ContainsFunc(strings.Split(name, "/"), isDotGit)
 }
 
 // indexFlags are the paths that a State's IndexExtra marks. skipWorktree may

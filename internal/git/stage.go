@@ -64,9 +64,10 @@ func (s *stage) build(ctx context.Context) (err error) {
 	}
 	var files []string
 	for _, name := range slices.Concat(tracked, untracked) {
+		_, indexed := s.index[name]
 		if e, ok := s.untouched[name]; ok {
 			s.edits[name] = e
-		} else if _, tracked := s.index[name]; s.options.namesOnly && !tracked {
+		} else if s.options.namesOnly && !indexed {
 			s.unhashed = append(s.unhashed, name)
 		} else {
 			files = append(files, name)
@@ -78,8 +79,7 @@ func (s *stage) build(ctx context.Context) (err error) {
 	err = s.hash(ctx, files)
 	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
 	for _, list := range []*[]string{&s.Conflicts, &s.Hidden, &s.Uncaptured, &s.Foreign} {
-		*list = w.fromRoot(*list)
-		slices.Sort(*list)
+		*list = slices.Sorted(slices.Values(w.fromRoot(*list)))
 	}
 	return err
 }
@@ -96,20 +96,17 @@ func (w Worktree) configDir() string {
 // load reads the entries that the changes can concern.
 func (s *stage) load(ctx context.Context) error {
 	r := s.Worktree.Repo
-	var (
-		group        errgroup.Group
-		absent, seen []string
-	)
-	group.Go(func() (err error) { seen, err = s.Worktree.changedSince(ctx, s.Worktree.Base, s.Tree); return })
-	group.Go(func() (err error) { s.flags, err = s.indexFlags(ctx); return })
-	s.sparse = s.Worktree.Absent != ""
-	if s.sparse {
-		group.Go(func() (err error) {
-			absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Worktree.Absent)
-			return
-		})
+	seen, err := s.Worktree.changedSince(ctx, s.Worktree.Base, s.Tree)
+	if err != nil {
+		return err
 	}
-	if err := group.Wait(); err != nil {
+	s.flags, err = s.indexFlags(ctx)
+	var absent []string
+	s.sparse = s.Worktree.Absent != ""
+	if err == nil && s.sparse {
+		absent, err = r.Shared().Fields(ctx, "cat-file", "blob", s.Worktree.Absent)
+	}
+	if err != nil {
 		return err
 	}
 	s.Conflicts = slices.Collect(maps.Keys(s.flags.unmerged))
@@ -124,6 +121,7 @@ func (s *stage) load(ctx context.Context) error {
 	for _, dir := range dirs {
 		seen = append(seen, path.Join(dir, ".gitignore"), path.Join(dir, ".gitattributes"))
 	}
+	var group errgroup.Group
 	var above map[string]entry
 	if s.sparse || len(seen) > maxLookups {
 		seen = nil

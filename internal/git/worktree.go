@@ -124,10 +124,11 @@ func (b *builder) add(ctx context.Context, r Repo, spec WorktreeSpec) error {
 	if err != nil {
 		return err
 	}
-	// One that is ignored is carried in later.
-	if hooks := config["core.hookspath"]; source.Root != "" && filepath.IsLocal(hooks) &&
-		exists(filepath.Join(source.Root, hooks)) && !exists(filepath.Join(w.Tree, hooks)) &&
-		source.Git().Run(ctx, "check-ignore", "-q", "--", "./"+hooks+"/pre-commit") != nil {
+	hooks := config["core.hookspath"]
+	inCheckout := source.Root != "" && filepath.IsLocal(hooks) && exists(filepath.Join(source.Root, hooks))
+	// A folder that git ignores is carried in later.
+	ignored := func() bool { return source.Git().Run(ctx, "check-ignore", "-q", "--", "./"+hooks+"/pre-commit") == nil }
+	if inCheckout && !exists(filepath.Join(w.Tree, hooks)) && !ignored() {
 		b.note(w, "the hooks folder %s is not committed, so it is missing here and your own git commands in this tree "+
 			"run no hooks", Quote(hooks))
 	}
