@@ -131,8 +131,7 @@ func (n *Network) AllowHostPorts(ctx context.Context, ports []int) error {
 		if slices.Contains(n.hostPorts, port) {
 			continue
 		}
-		err := n.openHostPort(ctx, n.opts.Guest, port)
-		if err != nil {
+		if err := n.openHostPort(ctx, n.opts.Guest, port); err != nil {
 			return err
 		}
 		n.hostPorts = append(n.hostPorts, port)
@@ -146,8 +145,7 @@ func (n *Network) ShareHostPorts(ctx context.Context, guest *wire.Client) error 
 	ports := slices.Clone(n.hostPorts)
 	n.mu.Unlock()
 	for _, port := range ports {
-		err := n.openHostPort(ctx, guest, port)
-		if err != nil {
+		if err := n.openHostPort(ctx, guest, port); err != nil {
 			return err
 		}
 	}

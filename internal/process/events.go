@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -131,16 +132,15 @@ func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.K
 			break
 		}
 	}
-	for _, started := range slices.SortedFunc(maps.Values(open),
-		func(a, b api.Event) int { return int(a.Seq - b.Seq) }) {
+	bySeq := func(a, b api.Event) int { return cmp.Compare(a.Seq, b.Seq) }
+	for _, started := range slices.SortedFunc(maps.Values(open), bySeq) {
 		s.add(s.lost(started))
 	}
 	if searched < eventPage {
 		return nil, nil
 	}
-	return []store.Change{
-		{Item: store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}},
-	}, nil
+	item := store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}
+	return []store.Change{{Item: item}}, nil
 }
 
 func (s *Supervisor) lost(started api.Event) *Process {

@@ -48,8 +48,7 @@ type Process struct {
 // guest matches one of the [wire.StartFailure] values.
 func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
 	p := newProcess(s, "p"+strings.ToLower(rand.Text()[:9]), spec)
-	err := p.start(ctx)
-	if err != nil {
+	if err := p.start(ctx); err != nil {
 		spec.runDeferred()
 		return nil, err
 	}
@@ -81,8 +80,8 @@ func (p *Process) request() wire.StartRequest {
 	spec := p.spec
 	r := wire.StartRequest{
 		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.options.Env, spec.Env),
-		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide, MergeOutput: spec.Combined ||
-			spec.Stdout == nil && spec.Stderr == nil,
+		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide,
+		MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {
 		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}
@@ -111,15 +110,15 @@ func (p *Process) start(ctx context.Context) error {
 	if err := s.log(ctx, startedEvent(p.info)); err != nil {
 		return err
 	}
-	remote, err := cmp.Or(p.spec.Guest, s.guest).Start(ctx, p.request())
+	remote, err := cmp.Or(spec.Guest, s.guest).Start(ctx, p.request())
 	if err != nil {
 		s.tryLog(failedEvent(p.info, err))
 		return err
 	}
 	p.remote = remote
-	if p.spec.Timeout > 0 {
+	if spec.Timeout > 0 {
 		p.mu.Lock()
-		p.after(p.spec.Timeout, func() {
+		p.after(spec.Timeout, func() {
 			if p.Info().State == api.ProcessRunning {
 				_ = p.stop(context.Background(), api.StopTerminate, api.EndTimedOut)
 			}
@@ -127,8 +126,8 @@ func (p *Process) start(ctx context.Context) error {
 		p.mu.Unlock()
 	}
 	s.add(p)
-	if p.spec.Started != nil {
-		p.spec.Started(p.Info())
+	if spec.Started != nil {
+		spec.Started(p.Info())
 	}
 	go p.follow()
 	return nil

@@ -9,6 +9,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -112,9 +113,7 @@ type Supervisor struct {
 
 // New returns a supervisor for a guest. The caller then calls [Supervisor.Recover].
 func New(guest *wire.Client, options Options) *Supervisor {
-	if options.Grace <= 0 {
-		options.Grace = defaultGrace
-	}
+	options.Grace = cmp.Or(options.Grace, defaultGrace)
 	return &Supervisor{guest: guest, options: options}
 }
 
@@ -210,9 +209,6 @@ func (s *Supervisor) trim() {
 		if info := p.Info(); info.State == api.ProcessEnded {
 			ended, held = append(ended, entry{p, info}), held+p.spool.held()
 		}
-	}
-	if len(ended) <= maxFinished && held <= maxFinishedBytes {
-		return
 	}
 	slices.SortFunc(ended, func(a, b entry) int { return a.info.Ended.Compare(b.info.Ended) })
 	for len(ended) > maxFinished || held > maxFinishedBytes {

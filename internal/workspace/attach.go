@@ -34,8 +34,8 @@ func (m *Manager) Attach(ctx context.Context, key store.Key, artifacts []api.Art
 	defer s.Leave()
 	return s.Lease.Update(ctx, func(w *record.Workspace) {
 		for _, a := range artifacts {
-			w.Artifacts = append(slices.DeleteFunc(w.Artifacts,
-				func(old api.Artifact) bool { return old.Name == a.Name }), a)
+			others := slices.DeleteFunc(w.Artifacts, func(old api.Artifact) bool { return old.Name == a.Name })
+			w.Artifacts = append(others, a)
 		}
 	}, api.Event{Type: "workspace.attached"})
 }

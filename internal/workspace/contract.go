@@ -30,3 +30,16 @@ func ReadContract(ctx context.Context, repo git.Repo, commit string) (contract.C
 	}
 	return contract.Parse(file)
 }
+
+// ContractOf reads the contract of a checkout, else of a commit. Where the
+// checkout is itself a workspace, its record answers.
+func (rs Records) ContractOf(
+	ctx context.Context, tenant string, source git.Repo, commit string,
+) (contract.Contract, error) {
+	if source.Sandboxed() {
+		if w, err := rs.Containing(ctx, tenant, source.Root); err == nil && w.Scope == source.CommonDir {
+			return w.Contract, nil
+		}
+	}
+	return ReadContract(ctx, source, commit)
+}

@@ -73,8 +73,7 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{
 		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher,
-		Logger:  m.Logger,
-		Discard: m.Dirs.Discard, Owns: m.owns,
+		Logger: m.Logger, Discard: m.Dirs.Discard, Owns: m.owns,
 	})
 	m.close = sync.OnceValue(m.shutDown)
 	var err error
@@ -101,8 +100,8 @@ func installation(ctx context.Context, s store.Store) (string, error) {
 		first := store.Change{
 			Item: store.Item{Kind: "installation", Name: "id", Value: []byte(statedir.NewID())}, Compare: true,
 		}
-		if _, err := s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}}); err != nil &&
-			!fault.Is(err, fault.StaleRead) {
+		_, err = s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}})
+		if err != nil && !fault.Is(err, fault.StaleRead) {
 			return "", err
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/subpath"
-	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
@@ -141,10 +140,10 @@ func (rs Records) Containing(ctx context.Context, tenant, dir string) (record.Wo
 		if err != nil {
 			return record.Workspace{}, err
 		}
-		if i := slices.IndexFunc(all, func(w record.Workspace) bool {
-			return !w.Owned && subpath.Within(w.Root, dir)
-		}); i >= 0 {
-			return all[i], nil
+		for _, w := range all {
+			if !w.Owned && subpath.Within(w.Root, dir) {
+				return w, nil
+			}
 		}
 	}
 	return record.Workspace{}, fault.New(fault.Invalid, "no workspace was named, and %s is not inside one", dir).
@@ -180,27 +179,14 @@ func RealPath(dir string) (string, error) {
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
 	}
+	if err == nil {
+		return path, nil
+	}
+	problem := fault.New(fault.Invalid, "the directory %s cannot be used: %w", dir, err)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fault.New(fault.Invalid, "the directory %s does not exist", dir).
-			WithHint("name a directory in a git repository")
-	} else if err != nil {
-		return "", fault.New(fault.Invalid, "the directory %s cannot be used: %w", dir, err).
-			WithHint("name a directory in a git repository")
+		problem = fault.New(fault.Invalid, "the directory %s does not exist", dir)
 	}
-	return path, nil
-}
-
-// ContractOf reads the contract of a checkout, else of a commit. Where the
-// checkout is itself a workspace, its record answers.
-func (rs Records) ContractOf(
-	ctx context.Context, tenant string, source git.Repo, commit string,
-) (contract.Contract, error) {
-	if source.Sandboxed() {
-		if w, err := rs.Containing(ctx, tenant, source.Root); err == nil && w.Scope == source.CommonDir {
-			return w.Contract, nil
-		}
-	}
-	return ReadContract(ctx, source, commit)
+	return "", problem.WithHint("name a directory in a git repository")
 }
 
 // Checkout returns the checkout that contains a directory.

@@ -95,11 +95,10 @@ func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config
 		return s, err
 	}
 	s.Lease, err = m.Holder.Acquire(ctx, key, s.Terms())
-	if err != nil {
-		s.Leave()
-		return nil, err
+	if err == nil {
+		err = s.openStores(ctx)
 	}
-	if err := s.openStores(ctx); err != nil {
+	if err != nil {
 		s.Leave()
 		return nil, err
 	}

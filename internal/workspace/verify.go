@@ -86,24 +86,8 @@ func (s *Slot) verify(ctx context.Context, req api.VerifyRequest) error {
 // and takes from the sandbox those that it still has.
 func (s *Slot) verifyObjects(ctx context.Context) error {
 	w := s.Lease.Record()
-	check := func() error {
-		for _, u := range w.Worktrees {
-			if err := u.Store().Verify(ctx); err != nil {
-				return err
-			}
-		}
-		ws := s.Live()
-		if ws == nil {
-			return nil
-		}
-		return ws.Git.CheckObjects(ctx)
-	}
-	missing := func(err error) bool {
-		_, fromGit := errors.AsType[*git.Error](err)
-		return fromGit
-	}
-	err := check()
-	if !missing(err) {
+	missing, err := s.lacksObjects(ctx)
+	if !missing {
 		return err
 	}
 	ws, failure := s.Resume(ctx)
@@ -111,11 +95,25 @@ func (s *Slot) verifyObjects(ctx context.Context) error {
 		failure = ws.Git.Recover(ctx)
 	}
 	s.Warn("recover git objects from the sandbox", failure)
-	err = check()
-	if !missing(err) {
+	missing, err = s.lacksObjects(ctx)
+	if !missing {
 		return err
 	}
 	return fault.New(fault.Damaged, "%s needs git objects that are gone (%w); its files are as they were", w.Name, err).
 		WithHint("if a remote has them, git fetch them in your checkout and repeat the command\n"+
 			"otherwise copy the files that you need from %s", w.Root)
+}
+
+// lacksObjects tells git's own complaint from a failure to ask it.
+func (s *Slot) lacksObjects(ctx context.Context) (missing bool, err error) {
+	for _, u := range s.Lease.Record().Worktrees {
+		if err == nil {
+			err = u.Store().Verify(ctx)
+		}
+	}
+	if ws := s.Live(); err == nil && ws != nil {
+		err = ws.Git.CheckObjects(ctx)
+	}
+	_, missing = errors.AsType[*git.Error](err)
+	return missing, err
 }

@@ -93,10 +93,8 @@ func judgeAddress(policy gate.Policy, t target, address netip.Addr) *Blocked {
 }
 
 func allowable(t target, reason, entry string) *Blocked {
-	return &Blocked{
-		Target: t.String(), Reason: reason, Setting: fmt.Sprintf("hosts = [%q]",
-			entry), Hosts: slices.Compact([]string{t.String(), entry}),
-	}
+	hosts := slices.Compact([]string{t.String(), entry})
+	return &Blocked{Target: t.String(), Reason: reason, Setting: fmt.Sprintf("hosts = [%q]", entry), Hosts: hosts}
 }
 
 func denial(d gate.Decision) string {

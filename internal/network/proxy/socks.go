@@ -5,10 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"github.com/berth/berth/internal/protocol/wire"
@@ -32,7 +30,9 @@ const (
 
 func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
 	in := socksReader{r: c.in}
-	if methods := in.take(int(in.take(2)[1])); in.err != nil || !slices.Contains(methods, noAuthentication) {
+	greeting := in.take(2)
+	methods := in.take(int(greeting[1]))
+	if in.err != nil || !slices.Contains(methods, noAuthentication) {
 		_, _ = c.Write([]byte{socksVersion, noAcceptableMethod})
 		return
 	}
@@ -49,7 +49,8 @@ func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
 	case addressName:
 		host = string(in.take(int(in.take(1)[0])))
 	}
-	t, ok := parseTarget(net.JoinHostPort(host, strconv.Itoa(int(binary.BigEndian.Uint16(in.take(2))))))
+	port := binary.BigEndian.Uint16(in.take(2))
+	t, ok := parseTarget(target{host, port}.String())
 	if head[1] != commandConnect {
 		answer(commandNotSupported)
 		return

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 )
 
@@ -45,9 +46,8 @@ func Of(root string) []Process {
 func Any(root string) bool {
 	for _, name := range processes() {
 		dir := "/proc/" + name
-		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), func(fd string) bool {
-			return leadsInto(dir+"/fd/"+fd, root)
-		}) {
+		inside := func(fd string) bool { return leadsInto(dir+"/fd/"+fd, root) }
+		if leadsInto(dir+"/cwd", root) || slices.ContainsFunc(names(dir+"/fd"), inside) {
 			return true
 		}
 	}
@@ -81,7 +81,7 @@ func names(dir string) []string {
 
 func leadsInto(link, root string) bool {
 	target, _ := os.Readlink(link)
-	return target == root || strings.HasPrefix(target, root+"/")
+	return subpath.Within(root, target)
 }
 
 func writesTo(process, root string) bool {

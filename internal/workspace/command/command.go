@@ -80,11 +80,10 @@ func Foreground(
 }
 
 func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (process.Spec, error) {
+	timeoutMS := min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond)) // so that it cannot overflow
 	spec := process.Spec{
 		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal,
-		OutputLimit: req.OutputLimit,
-		Timeout: time.Duration(
-			min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
+		OutputLimit: req.OutputLimit, Timeout: time.Duration(timeoutMS) * time.Millisecond,
 	}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)

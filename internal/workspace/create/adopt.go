@@ -56,7 +56,7 @@ func draftAdopted(
 	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant, name, dir string,
 ) (record.Workspace, error) {
 	env := caller.Env(ctx)
-	w := blank(m, tenant, name, record.OpAdopt)
+	w := blank(tenant, name, record.OpAdopt)
 	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, caller.Pinned(env)
 	w.Provider, w.Level = provider.Local, cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {

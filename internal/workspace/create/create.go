@@ -123,7 +123,7 @@ func draft(
 	if err := cfg.Roots.AdmitTree(env, m.Dirs.Site().Trees()); err != nil {
 		return record.Workspace{}, err
 	}
-	w := blank(m, tenant, req.Name, record.OpNew)
+	w := blank(tenant, req.Name, record.OpNew)
 	w.Request, w.Env = req, caller.Pinned(env)
 	w.Provider, w.Level = cmp.Or(req.Provider, cfg.Provider), cmp.Or(req.Sandbox, cfg.Sandbox.Require)
 	for _, dir := range append([]string{req.Dir}, req.Repos...) {
@@ -165,7 +165,7 @@ func draft(
 	return w, err
 }
 
-func blank(m *workspace.Manager, tenant, name, op string) record.Workspace {
+func blank(tenant, name, op string) record.Workspace {
 	return record.Workspace{
 		Record: store.Record{
 			Key: store.Key{Tenant: tenant, ID: statedir.NewID()}, Name: name, State: api.Provisioning, Owned: true,
@@ -206,8 +206,9 @@ func repoID(source git.Repo, others []record.Repo) string {
 func readContract(ctx context.Context, m *workspace.Manager, w *record.Workspace) (err error) {
 	r := w.Repos[0]
 	// A whole checkout of the same commit has all that the commit could tell.
-	_, sparse := os.Lstat(filepath.Join(r.Git.GitDir, "info", "sparse-checkout"))
-	if sparse != nil && r.Git.Root != "" && !r.Git.Sandboxed() && r.NewBranch && w.Request.From == "" {
+	_, err = os.Lstat(filepath.Join(r.Git.GitDir, "info", "sparse-checkout"))
+	whole := err != nil && r.Git.Root != "" && !r.Git.Sandboxed()
+	if whole && r.NewBranch && w.Request.From == "" {
 		r.Base = ""
 	}
 	w.Contract, err = m.Records.ContractOf(ctx, w.Tenant, r.Git, r.Base)

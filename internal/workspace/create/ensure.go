@@ -77,7 +77,7 @@ func begin(ctx context.Context, m *workspace.Manager, want wanted) (*workspace.S
 	w, err := want.draft()
 	if err != nil {
 		// The winner of a race may be why the plan failed: it has the branch.
-		if _, taken := named(ctx, m, want); taken == nil {
+		if _, err := named(ctx, m, want); err == nil {
 			return nil, nil
 		}
 		return nil, err

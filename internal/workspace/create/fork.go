@@ -46,7 +46,7 @@ func draftFork(
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	w := blank(m, source.Tenant, req.Name, record.OpFork)
+	w := blank(source.Tenant, req.Name, record.OpFork)
 	w.Scope, w.Parent, w.ForkedAt = source.Scope, source.ID, req.Checkpoint
 	w.Request = api.CreateRequest{
 		Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox,
@@ -59,8 +59,8 @@ func draftFork(
 			english.Plural(len(from.Unsaved), "file", ""), git.Few(from.Unsaved)))
 	}
 	for _, r := range source.Repos {
-		r.Branch, r.NewBranch, r.BranchKept, r.Merged, r.Stray = record.DefaultBranch(req.Name), true, false,
-			nil, git.State{}
+		r.Branch, r.NewBranch = record.DefaultBranch(req.Name), true
+		r.BranchKept, r.Merged, r.Stray = false, nil, git.State{}
 		plan, err := r.PlanBranch(ctx)
 		if err != nil {
 			return w, err
@@ -84,13 +84,13 @@ func forkPoint(
 	if id != "" {
 		return m.Archive(source.Key).Get(ctx, id)
 	}
-	o, release, err := m.Use(ctx, source.Key)
+	ws, release, err := m.Use(ctx, source.Key)
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
 	}
 	defer release()
 	// It takes no permit, so that the source is not held up, nor the fork by it.
-	return o.Capture(ctx, checkpoint.Options{Full: true, Watched: true})
+	return ws.Capture(ctx, checkpoint.Options{Full: true, Watched: true})
 }
 
 // ForkNameTaken reports whether a fork of that name would meet a branch or a

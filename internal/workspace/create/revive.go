@@ -60,8 +60,7 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 	}
 	repos, notes := slices.Clone(w.Repos), []string(nil)
 	for i := range repos {
-		r := &repos[i]
-		note, err := reviveBranch(ctx, r)
+		note, err := reviveBranch(ctx, &repos[i])
 		if err != nil {
 			return err
 		}

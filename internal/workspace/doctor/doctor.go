@@ -22,13 +22,22 @@ import (
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
+	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/provider"
 )
 
-// examine fails only when it cannot look. What it finds wrong is in the result.
-func examine(
-	ctx context.Context, local provider.Provider, site statedir.Site, cfg config.Config, req api.DoctorRequest,
-) (api.Diagnosis, error) {
+// Run examines the local provider under the operator's present settings. It fails
+// only when it cannot look. What it finds wrong is in the result.
+func Run(ctx context.Context, m *workspace.Manager, req api.DoctorRequest) (api.Diagnosis, error) {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return api.Diagnosis{}, err
+	}
+	local, err := m.Provider(provider.Local)
+	if err != nil {
+		return api.Diagnosis{}, err
+	}
+	site := m.Dirs.Site()
 	demanded := cmp.Or(cfg.Sandbox.Require, req.Sandbox)
 	instance, err := trial(ctx, local, site, demanded, cfg.Sandbox.Fallback)
 	if err != nil && !fault.Is(err, fault.SandboxUnavailable) {
@@ -85,8 +94,8 @@ func trial(
 		err = errors.Join(err, local.Teardown(context.WithoutCancel(ctx), spec.Place, provider.Destroy),
 			os.RemoveAll(path))
 	}()
-	if err := errors.Join(os.Mkdir(spec.Root, 0o700), os.Mkdir(spec.Home, 0o700),
-		os.Mkdir(spec.Temp, 0o700)); err != nil {
+	err = errors.Join(os.Mkdir(spec.Root, 0o700), os.Mkdir(spec.Home, 0o700), os.Mkdir(spec.Temp, 0o700))
+	if err != nil {
 		return provider.Instance{}, err
 	}
 	instance, err := local.Provision(ctx, spec)

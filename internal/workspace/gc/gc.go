@@ -68,8 +68,7 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 		done.Kept = append(done.Kept, fmt.Sprintf("the trash: %v", errors.Join(expiry, err)))
 	}
 	thinned, err := m.CollectCheckpoints(ctx, tenant)
-	thinned.FreedBytes += expiredBytes
-	done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes
+	done.Checkpoints, done.FreedBytes = thinned.Checkpoints, thinned.FreedBytes+expiredBytes
 	if err != nil {
 		return done, err
 	}
@@ -165,13 +164,13 @@ func collectStore(ctx context.Context, m *workspace.Manager, key store.Key) erro
 		return err
 	}
 	defer s.Leave()
-	var errs []error
-	for _, u := range s.Lease.Record().Worktrees {
-		if s.Live() == nil {
-			errs = append(errs, u.Store().Prune(ctx))
-		}
+	if s.Live() != nil {
+		return nil
 	}
-	return errors.Join(errs...)
+	for _, u := range s.Lease.Record().Worktrees {
+		err = errors.Join(err, u.Store().Prune(ctx))
+	}
+	return err
 }
 
 func pruneDue(u git.Worktree) bool { return u.Store().PruneDue() }

@@ -30,13 +30,13 @@ func Diff(
 	options := git.WorkOptions{Ignored: req.Ignored}
 	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
-	var unasked []git.Autorun
+	var allAutoruns []git.Autorun
 	worksAt := func(id string) (works []git.Work, err error) {
 		err = lookAt(ctx, m, w, id, func(point checkpoint.Checkpoint) (err error) {
 			var snapshot git.Snapshot
 			snapshot, works, err = worksOf(ctx, point, w.Worktrees, ".", options)
 			if err == nil && req.From == "" {
-				unasked, err = snapshot.Autoruns(ctx)
+				allAutoruns, err = snapshot.Autoruns(ctx)
 			}
 			return err
 		})
@@ -74,7 +74,7 @@ func Diff(
 		if err != nil {
 			return api.Diff{}, err
 		}
-		unasked = append(unasked, found...)
+		allAutoruns = append(allAutoruns, found...)
 		for _, f := range files {
 			status := cmp.Or(map[byte]string{'A': "added", 'D': "deleted", 'R': "renamed"}[f.Status], "modified")
 			diff.Files = append(diff.Files, api.FileDiff{
@@ -83,7 +83,7 @@ func Diff(
 			diff.Added, diff.Deleted = diff.Added+f.Added, diff.Deleted+f.Deleted
 		}
 	}
-	diff.Autoruns = autoruns(unasked)
+	diff.Autoruns = autoruns(allAutoruns)
 	return diff, nil
 }
 

@@ -53,7 +53,7 @@ func Merge(
 func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.Merge, error) {
 	w := ws.Record()
 	caller.Status(ctx, "merging %s", w.Name)
-	point, err := present(ctx, ws, true)
+	point, err := present(ctx, ws)
 	if err != nil {
 		return api.Merge{}, err
 	}
@@ -88,9 +88,11 @@ func merge(ctx context.Context, ws *live.Workspace, req api.MergeRequest) (api.M
 		return api.Merge{}, err
 	}
 	// A person's shell holds no permit, and may have committed meanwhile.
-	if now, err := ws.Git.Sync(ctx); err != nil {
+	now, err := ws.Git.Sync(ctx)
+	if err != nil {
 		return api.Merge{}, err
-	} else if !slices.Equal(now, point.States) {
+	}
+	if !slices.Equal(now, point.States) {
 		return api.Merge{}, fault.New(fault.Busy, "git was used in %s during the merge; nothing was merged", w.Name).
 			WithHint("repeat the command")
 	}
@@ -147,15 +149,13 @@ func prepareMerges(
 
 func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merges []*git.Merge, already bool) error {
 	lease := ws.Lease
-	if err := lease.Update(ctx, func(w *record.Workspace) {
-		w.Intent = record.Intent{Op: record.OpMerge}
-	}); err != nil {
+	err := lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{Op: record.OpMerge} })
+	if err != nil {
 		return err
 	}
 	crashpoint.Reach("merge.recorded")
 	states := make([]git.State, len(works))
 	for i, work := range works {
-		var err error
 		states[i], err = work.Committed(ctx)
 		if err == nil && work.Worktree.Branch == "" {
 			err = work.Worktree.KeepMerged(ctx, work.State.Commit)
@@ -184,7 +184,7 @@ func applyMerges(ctx context.Context, ws *live.Workspace, works []git.Work, merg
 			Type: "workspace.merged", Attrs: map[string]string{"into": merges[0].Into, "commit": merges[0].After},
 		})
 	}
-	err := lease.Update(ctx, func(w *record.Workspace) {
+	err = lease.Update(ctx, func(w *record.Workspace) {
 		w.Intent = record.Intent{}
 		for i, m := range merges {
 			if r := &w.Repos[i]; m.Head != "" && !slices.Contains(r.Merged, m.Head) {

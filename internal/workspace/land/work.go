@@ -35,18 +35,16 @@ func savedPoint(ctx context.Context, m *workspace.Manager, w record.Workspace) (
 		return checkpoint.Checkpoint{}, err
 	}
 	defer done()
-	return present(ctx, ws, true)
+	return present(ctx, ws)
 }
 
-// present takes a checkpoint. A full one is for work that leaves berth, so it
-// does not make do with an earlier git state when the last cannot be read.
-func present(ctx context.Context, ws *live.Workspace, full bool) (checkpoint.Checkpoint, error) {
-	if full {
-		if _, err := ws.Git.Flush(ctx); err != nil {
-			return checkpoint.Checkpoint{}, err
-		}
+// present takes a full checkpoint. It is for work that leaves berth, so it does
+// not make do with an earlier git state when the last cannot be read.
+func present(ctx context.Context, ws *live.Workspace) (checkpoint.Checkpoint, error) {
+	if _, err := ws.Git.Flush(ctx); err != nil {
+		return checkpoint.Checkpoint{}, err
 	}
-	return ws.Capture(ctx, checkpoint.Options{Full: full})
+	return ws.Capture(ctx, checkpoint.Options{Full: true})
 }
 
 // worksOf turns the part of a checkpoint that lies under rel into git trees.

@@ -27,8 +27,8 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 	ws.bridges.mu.Lock()
 	defer ws.bridges.mu.Unlock()
 	if ws.bridges.open == 0 {
-		if _, err := wire.CopyProgram.Call(ctx, ws.Guest,
-			wire.Location{Root: ws.spec.Temp, Path: bridge.Program}); err != nil {
+		_, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Location{Root: ws.spec.Temp, Path: bridge.Program})
+		if err != nil {
 			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
 	}
@@ -46,6 +46,6 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program)
 		}
 	})
-	return bridge.Open(context.WithValue(ctx, insideKey{}, true), listener, filepath.Join(ws.spec.Temp, bridge.Program),
-		handlers, closed), nil
+	inside := context.WithValue(ctx, insideKey{}, true)
+	return bridge.Open(inside, listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
 }

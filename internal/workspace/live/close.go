@@ -28,8 +28,7 @@ func (ws *Workspace) Close(ctx context.Context, mode provider.Mode) error {
 	}
 	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	err := ws.Tree.beforeClose(saving, mode)
-	if err != nil {
+	if err := ws.Tree.beforeClose(saving, mode); err != nil {
 		return errors.Join(err, ws.tearDown(ctx, provider.Keep))
 	}
 	return ws.tearDown(ctx, mode)

@@ -112,15 +112,14 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 	evidence := c.stamp(&result)
 	if err != nil {
 		evidence = nil
-	}
-	if err == nil && result.Outcome == api.OutcomeReady {
+	} else if result.Outcome == api.OutcomeReady {
 		c.ws.Tree.afterReady(ctx)
 	}
 	if ctx.Err() == nil {
 		c.lapsed.Store(false)
 	}
-	return result, errors.Join(err,
-		c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence }))
+	recorded := c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence })
+	return result, errors.Join(err, recorded)
 }
 
 // stamp says what a result is evidence of.
@@ -161,7 +160,8 @@ func (c *Contract) ValidateWithin(ctx context.Context) (api.Readiness, error) {
 // the whole contract again, so the caller must not be in a step.
 func (c *Contract) ResumeServices(ctx context.Context) {
 	if c.lapsed.Load() {
-		if result, err := c.EnsureReady(ctx); err != nil || result.Outcome != api.OutcomeReady {
+		result, err := c.EnsureReady(ctx)
+		if err != nil || result.Outcome != api.OutcomeReady {
 			caller.Note(ctx, "%s was rebuilt from its last checkpoint and is not ready; berth ready says why",
 				c.ws.Record().Name)
 		}

@@ -69,13 +69,11 @@ func (ws *Workspace) goBack(
 		if err != nil {
 			return done, err
 		}
-		err = ws.Git.CanRestore(ctx, states)
-		if err != nil {
+		if err := ws.Git.CanRestore(ctx, states); err != nil {
 			return done, fmt.Errorf("nothing was restored: %w", err)
 		}
 		caller.Note(ctx, "stopping the processes of %s first (%d running)", ws.Record().Name, running)
-		err = stopAll(ctx, api.EndShutdown)
-		if err != nil {
+		if err := stopAll(ctx, api.EndShutdown); err != nil {
 			return done, err
 		}
 	}

@@ -63,9 +63,11 @@ func (t *remoteTree) beforeClose(ctx context.Context, mode provider.Mode) error 
 
 func (t *remoteTree) populate(ctx context.Context) error {
 	w := t.ws.Record()
-	if marked, err := t.hasMark(ctx); err != nil {
+	marked, err := t.hasMark(ctx)
+	if err != nil {
 		return err
-	} else if marked {
+	}
+	if marked {
 		t.used = true // by the sandboxes before this one
 		return t.forgetSidecars(ctx)
 	}
@@ -91,7 +93,7 @@ func (t *remoteTree) populate(ctx context.Context) error {
 	if err := t.ws.Lease.Apply(ctx, changes, events...); err != nil {
 		return err
 	}
-	_, err := t.ws.Guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
+	_, err = t.ws.Guest.Files(string(w.Dir)).Write(ctx, markName, 0o400, bytes.NewReader(mark))
 	return err
 }
 

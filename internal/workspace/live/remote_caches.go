@@ -98,10 +98,7 @@ func (t *remoteTree) KeepCaches(ctx context.Context) error {
 // reviveCaches brings back the caches that the workspace's removal saved, unless
 // it has been worked in since. It follows set-up, which would overwrite them.
 func (t *remoteTree) reviveCaches(ctx context.Context) error {
-	if !t.ws.Checkpoints.Archive().HasRemovedFolders(ctx) {
-		return nil
-	}
-	if !t.markUsed() {
+	if !t.ws.Checkpoints.Archive().HasRemovedFolders(ctx) || !t.markUsed() {
 		return nil
 	}
 	release, err := t.ws.Acquire(ctx, permit.Request{Exclusive: true})

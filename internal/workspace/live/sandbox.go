@@ -54,10 +54,10 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	if err != nil {
 		return spec, err
 	}
-	for _, name := range slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read,
-		w.Contract.Sandbox.Write) {
-		if actual, err := config.Resolve(w.Env, name); err == nil &&
-			slices.Contains(slices.Concat(spec.Read, spec.Write), actual) {
+	asked := slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read, w.Contract.Sandbox.Write)
+	for _, name := range asked {
+		actual, err := config.Resolve(w.Env, name)
+		if err == nil && (slices.Contains(spec.Read, actual) || slices.Contains(spec.Write, actual)) {
 			spec.Aliases = append(spec.Aliases, config.ExpandHome(w.Env, name))
 		}
 	}
@@ -67,25 +67,29 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 // privateGit makes the worktrees' private git directories. Those of a workspace that
 // is being built are filled in the group, while its sandbox starts.
 func (ws *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
+	overlap := ws.Record().State == api.Provisioning && ws.opts.Provider.Capabilities().SharedFiles
 	dirs = make([]provider.GitDir, len(ws.opts.Worktrees))
 	for i, worktree := range ws.opts.Worktrees {
-		var fill func(context.Context) error
-		if ws.Record().State != api.Provisioning || !ws.opts.Provider.Capabilities().SharedFiles {
+		if !overlap {
 			dirs[i], err = private.Init(ctx, worktree)
-		} else if dirs[i], fill, err = private.Begin(worktree); err == nil {
-			filling.Go(func() error { return fill(ctx) })
+			if err != nil {
+				return nil, err
+			}
+			continue
 		}
+		dir, fill, err := private.Begin(worktree)
 		if err != nil {
 			return nil, err
 		}
+		dirs[i] = dir
+		filling.Go(func() error { return fill(ctx) })
 	}
 	return dirs, nil
 }
 
-func resolveAll(env caller.Environ, paths []string) ([]string, error) {
-	resolved := make([]string, len(paths))
+func resolveAll(env caller.Environ, paths []string) (resolved []string, err error) {
+	resolved = make([]string, len(paths))
 	for i, path := range paths {
-		var err error
 		resolved[i], err = config.Resolve(env, path)
 		if err != nil {
 			return nil, err

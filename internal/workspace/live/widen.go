@@ -71,8 +71,7 @@ func (ws *Workspace) startSecondGuest(ctx context.Context, extra ExtraAccess) (*
 		case <-guest.Done():
 		}
 	}()
-	err = ws.Network.ShareHostPorts(ctx, guest)
-	if err != nil {
+	if err := ws.Network.ShareHostPorts(ctx, guest); err != nil {
 		_ = guest.Close()
 		return nil, nil, err
 	}

@@ -91,14 +91,14 @@ func (h *Home) Lend(ctx context.Context, p profile.Profile) (giveBack func(), er
 		}
 	})
 	for _, file := range p.Login {
-		lent, err := h.borrow(ctx, profile.Inside(file),
-			loan{source: profile.Outside(caller.Env(ctx), file), renew: p.Renew})
+		name, source := profile.Inside(file), profile.Outside(caller.Env(ctx), file)
+		lent, err := h.borrow(ctx, name, loan{source: source, renew: p.Renew})
 		if err != nil {
 			giveBack()
 			return nil, err
 		}
 		if lent {
-			borrowed = append(borrowed, profile.Inside(file))
+			borrowed = append(borrowed, name)
 		}
 	}
 	return giveBack, nil

@@ -30,8 +30,7 @@ const maxCarriedNames = 100
 // dependencies are its source's, and an adopted tree has its own. All that git
 // did not check out lies at or beneath the paths that it returns.
 func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error) {
-	m := s.Manager
-	w := s.Lease.Record()
+	m, w := s.Manager, s.Lease.Record()
 	if !w.Owned {
 		return nil, nil
 	}
@@ -39,24 +38,24 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
 		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(),
-		Watcher: &m.CheckoutWatcher,
-		Latest:  statedir.BeforeCheckout(w.Dir),
+		Watcher: &m.CheckoutWatcher, Latest: statedir.BeforeCheckout(w.Dir),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && can.SharedFiles {
-		if source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent}); err == nil &&
-			source.Usable() == nil {
+		source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent})
+		if err == nil && source.Usable() == nil {
 			job.From, job.Except, job.Foreign, setUp = source.Worktrees, nil, false, source.SetUp
 			ws := m.Live(source.Key)
 			job.Nothing = ws != nil && !ws.Checkpoints.HasRebuildable()
 		}
 	}
-	_, cold := os.Lstat(job.Manifest) // a spare has one, and its own manifest covers what that lists
+	_, err = os.Lstat(job.Manifest)
+	wasSpare := err == nil // and so has its dependencies in its own manifest already
 	result, err := carry.Run(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	if cold != nil && job.From == nil {
+	if !wasSpare && job.From == nil {
 		var folders []string
 		for _, name := range result.Dependencies {
 			folders = append(folders, filepath.Join(w.Root, name))
@@ -71,8 +70,8 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 		added = append(added, strings.TrimPrefix(path.Clean("/"+glob), "/"))
 	}
 	few := func(names []string) []string { return names[:min(len(names), maxCarriedNames)] }
-	carried, notes := slices.Concat(few(result.Dependencies), few(result.Files)), slices.Concat(result.Notes,
-		unusedContracts(w))
+	carried := slices.Concat(few(result.Dependencies), few(result.Files))
+	notes := slices.Concat(result.Notes, unusedContracts(w))
 	if len(carried)+len(notes)+len(w.Carried) == 0 && slices.Equal(setUp, w.SetUp) {
 		return added, nil
 	}

@@ -42,7 +42,8 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 			return err
 		}
 	}
-	leftOut := leftOut(ctx, m, s.Lease.Record())
+	leftOut := make(chan []string, 1) // the checkout is searched while the trees are being made
+	go func(w record.Workspace) { leftOut <- leftOutNotes(ctx, m, w) }(s.Lease.Record())
 	err := checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
 		err = startOver(ctx, s)
@@ -80,9 +81,10 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	notes := <-leftOut
-	event := map[string]string{
+	verbs := map[string]string{
 		record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived",
-	}[op]
+	}
+	attrs := map[string]string{"provider": ws.Record().Provider, "sandbox": ws.Instance.Level}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
 		w.State, w.Intent, w.Obtained, w.Saved, w.Unmerged = api.Active, record.Intent{}, time.Now(), "", false
 		w.Notes = append(w.Notes, notes...)
@@ -90,42 +92,33 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		for i := range w.Repos {
 			w.Repos[i].State = api.RepoActive
 		}
-	}, api.Event{
-		Type: "workspace." + event, Attrs: map[string]string{
-			"provider": ws.Record().Provider, "sandbox": ws.Instance.Level,
-		},
-	})
+	}, api.Event{Type: "workspace." + verbs[op], Attrs: attrs})
 	crashpoint.Reach(op + ".active")
 	ws.Checkpoints.Watch(ctx, m.Spares.TakeWatcher(ws.Record().Dir))
 	return err
 }
 
-// leftOut looks, while the trees are being made, for uncommitted changes that
-// the user may expect to find in them.
-func leftOut(ctx context.Context, m *workspace.Manager, w record.Workspace) <-chan []string {
-	found := make(chan []string, 1)
-	go func() {
-		var notes []string
-		defer func() { found <- notes }()
-		if w.Intent.Op != record.OpNew || w.Request.Dirty {
-			return
+// leftOutNotes tells of uncommitted changes that the user may expect to find in
+// the new trees.
+func leftOutNotes(ctx context.Context, m *workspace.Manager, w record.Workspace) (notes []string) {
+	if w.Intent.Op != record.OpNew || w.Request.Dirty {
+		return nil
+	}
+	for _, r := range w.Repos {
+		if r.Git.Root == "" || r.Git.Sandboxed() {
+			continue
 		}
-		for _, r := range w.Repos {
-			if r.Git.Root == "" || r.Git.Sandboxed() {
-				continue
-			}
-			switch paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git); {
-			case err != nil:
-				notes = append(notes, fmt.Sprintf(
-					"any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
-			case len(paths) > 0:
-				notes = append(notes,
-					fmt.Sprintf("uncommitted changes in %s were left out (%s); berth new --dirty starts from them",
-						r.Root, git.Few(paths)))
-			}
+		paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git)
+		if err != nil {
+			notes = append(notes, fmt.Sprintf(
+				"any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
+		} else if len(paths) > 0 {
+			notes = append(notes, fmt.Sprintf(
+				"uncommitted changes in %s were left out (%s); berth new --dirty starts from them",
+				r.Root, git.Few(paths)))
 		}
-	}()
-	return found
+	}
+	return notes
 }
 
 // addNotes leaves out those that an interrupted attempt has added already.

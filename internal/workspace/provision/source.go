@@ -17,10 +17,6 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// source is where a workspace's trees come from. It is safe to repeat, and
-// returns what it has made also with an error.
-type source func(context.Context, *workspace.Manager, record.Workspace) (trees, error)
-
 type trees struct {
 	worktrees []git.Worktree
 	notes     []string
@@ -28,14 +24,16 @@ type trees struct {
 	setUp []string
 }
 
-func sourceOf(s *workspace.Slot) source {
+// makeTrees decides where a workspace's trees come from. It is safe to repeat, and
+// returns what it has made also with an error.
+func makeTrees(ctx context.Context, s *workspace.Slot) (trees, error) {
 	switch w := s.Lease.Record(); {
 	case pooled(s.Manager, s.Config, w):
-		return fromSpare
+		return fromSpare(ctx, s.Manager, w)
 	case w.Owned:
-		return fromCheckout
+		return fromCheckout(ctx, s.Manager, w)
 	default:
-		return fromAdopted
+		return fromAdopted(ctx, w)
 	}
 }
 
@@ -45,7 +43,7 @@ func checkOut(ctx context.Context, s *workspace.Slot) error {
 	if err := statedir.Populate(w.Dir, w.ID); err != nil {
 		return statedir.Unusable(err)
 	}
-	made, err := sourceOf(s)(ctx, s.Manager, w)
+	made, err := makeTrees(ctx, s)
 	crashpoint.Reach(w.Intent.Op + ".registered")
 	// What was made goes on record also after a failure, to be undone.
 	recorded := s.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) {
@@ -77,7 +75,7 @@ func fromSpare(ctx context.Context, m *workspace.Manager, w record.Workspace) (m
 	r := w.Repos[0]
 	var keys []string
 	if w.Intent.Op == record.OpFork {
-		// A fork takes over its source's word for which steps are done.
+		// The steps that are done in the source count as done in the fork.
 		source, _ := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent})
 		keys = append([]string{}, source.SetUp...)
 	}
@@ -96,7 +94,7 @@ func fromSpare(ctx context.Context, m *workspace.Manager, w record.Workspace) (m
 }
 
 // fromAdopted takes the worktrees that the draft described.
-func fromAdopted(ctx context.Context, _ *workspace.Manager, w record.Workspace) (trees, error) {
+func fromAdopted(ctx context.Context, w record.Workspace) (trees, error) {
 	var errs []error
 	for _, u := range w.Intent.Like {
 		errs = append(errs, u.Adopt(ctx))

@@ -135,13 +135,6 @@ func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
 	if _, err := os.Stat(r.Git.CommonDir); err != nil {
 		return nil // the repository has gone, and the branch with it
 	}
-	// Most are still where they began, and asking first would cost a process.
-	if r.NewBranch && !released && r.Base != "" && r.Head == r.Base {
-		if gone, err := r.Git.DeleteBranch(ctx, r.Branch, r.Base); gone || err != nil {
-			r.BranchKept = !gone
-			return err
-		}
-	}
 	tip, err := r.Git.Tip(ctx, r.Branch)
 	r.BranchKept = tip != ""
 	if err != nil || tip == "" {

@@ -17,7 +17,6 @@ import (
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/provider"
-	"github.com/berth/berth/store"
 )
 
 // survey is what a removal found before it touched anything.
@@ -49,9 +48,11 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			return found, problem
 		}
 		if !status.Unregistered && status.Branch != r.Branch {
-			if head, err := worktree.Head(ctx); err != nil {
+			head, err := worktree.Head(ctx)
+			if err != nil {
 				return found, err
-			} else if head != "" {
+			}
+			if head != "" {
 				found.strays[worktree] = head
 			}
 		}
@@ -99,7 +100,7 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 		caller.Status(ctx, "saving %s", w.Name)
 		work, err = saveLive(ctx, s, found.present, allow)
 	} else {
-		work, err = lastSaved(ctx, s.Manager, s.Key)
+		work, err = lastSaved(ctx, s)
 	}
 	if err != nil {
 		return nil, err
@@ -195,8 +196,8 @@ func saveRemote(ctx context.Context, s *workspace.Slot, allow allowance) error {
 }
 
 // lastSaved returns the work of a workspace that has no tree left to look at.
-func lastSaved(ctx context.Context, m *workspace.Manager, key store.Key) (live.Work, error) {
-	c, err := m.Archive(key).Latest(ctx)
+func lastSaved(ctx context.Context, s *workspace.Slot) (live.Work, error) {
+	c, err := s.Manager.Archive(s.Key).Latest(ctx)
 	if fault.Is(err, fault.NotFound) {
 		err = nil
 	}

@@ -29,7 +29,7 @@ func skippedCaches(ctx context.Context, s *workspace.Slot) ([]string, error) {
 		return ws.Checkpoints.Caches(ctx)
 	}
 	w := s.Lease.Record()
-	if _, gone := os.Lstat(w.Root); gone != nil || w.Saved == "" {
+	if _, err := os.Lstat(w.Root); err != nil || w.Saved == "" {
 		return nil, nil
 	}
 	saved, err := s.Manager.Archive(s.Key).Get(ctx, w.Saved)
@@ -100,7 +100,7 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 }
 
 // notToKeep names the files of a home that must not outlast its sandbox: logins
-// that a crash kept berth from taking back, and its word that sidecars have data.
+// that a crash kept berth from taking back, and the mark that sidecars have data.
 func notToKeep(m *workspace.Manager, w record.Workspace, cfg config.Config) (names []string) {
 	for _, name := range append(slices.Collect(maps.Keys(cfg.Run)), profile.Claude, profile.Codex, profile.Gemini) {
 		p, _ := cfg.Run.Profile(name)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -57,8 +58,7 @@ func Receive(ctx context.Context, ws *live.Workspace, req api.Upload, content io
 }
 
 func badUpload(req api.Upload, format string, args ...any) error {
-	return fault.New(fault.Invalid, "the upload of %s "+format+"; nothing was written",
-		append([]any{req.Path}, args...)...).
+	return fault.New(fault.Invalid, "the upload of %s %s; nothing was written", req.Path, fmt.Sprintf(format, args...)).
 		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
 }
 
