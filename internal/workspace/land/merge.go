@@ -45,7 +45,7 @@ func Merge(
 	err = ws.Step(ctx, live.Step{Label: "berth merge", Access: permit.Request{Exclusive: true}},
 		func(ctx context.Context) error {
 			result, err = merge(ctx, ws, req)
-			return err
+			return explainFullDisk(err)
 		})
 	return result, err
 }

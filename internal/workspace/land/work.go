@@ -2,7 +2,9 @@ package land
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -57,7 +59,24 @@ func worksOf(
 	}
 	snapshot = snapshot.Under(rel)
 	works, err := snapshot.Work(ctx, options)
-	return snapshot, works, err
+	return snapshot, works, explainFullDisk(err)
+}
+
+// explainFullDisk gives a code and a next step to a git that ran out of space. Only
+// its message tells, which is in English because git runs in the C locale.
+func explainFullDisk(err error) error {
+	failed, fromGit := errors.AsType[*git.Error](err)
+	if !fromGit || !fault.Is(err, fault.Internal) {
+		return err
+	}
+	for _, sign := range []string{"No space left on device", "Out of diskspace", "quota exceeded"} {
+		if strings.Contains(failed.Stderr, sign) {
+			return fault.New(fault.Limit, "a disk is full, so git could not write; no work was lost (%w)", err).
+				WithHint("free some disk space (berth gc may help), then repeat the command\n" +
+					"git writes to berth's state directory, the repository and the temporary directory")
+		}
+	}
+	return err
 }
 
 // targets maps each repository's Rel to the branch that its work is meant for.
