@@ -55,12 +55,12 @@ func TestARequestToAPausedReplicaEndsAsUnknown(t *testing.T) {
 func TestARequestMakesOneHopAtMost(t *testing.T) {
 	l := listen(t)
 	fleet, key := leasedTo(t, l, time.Minute)
-	go http.Serve(l,
-		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with the listener
-			if !fleet.Forward(w, r, key) {
-				w.WriteHeader(http.StatusTeapot)
-			}
-		}))
+	replica := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !fleet.Forward(w, r, key) {
+			w.WriteHeader(http.StatusTeapot)
+		}
+	})
+	go http.Serve(l, replica) //nolint:errcheck // it ends with the listener
 	w := httptest.NewRecorder()
 	if !fleet.Forward(w, httptest.NewRequest("GET", "/", nil), key) || w.Code != http.StatusTeapot {
 		t.Errorf("got %d", w.Code)
