@@ -18,7 +18,7 @@ type cache struct {
 	link string
 	// setting is for a tool that has to be told the path instead.
 	setting string
-	// readable is for a cache that is of use even when it cannot be written.
+	// readable shows it, read-only, at a level without mounts.
 	readable bool
 }
 

@@ -185,7 +185,8 @@ func (run *launch) fork() (*stream, error) {
 		return nil, fault.New(fault.SandboxUnavailable, "%w", err)
 	}
 	started, _ := proc.Read(cmd.Process.Pid)
-	s := &stream{ours, guestRecord{cmd.Process.Pid, started.Start, run.hello.Mark}, make(chan struct{})}
+	guest := guestRecord{PID: cmd.Process.Pid, Start: started.Start, Mark: run.hello.Mark}
+	s := &stream{Conn: ours, guest: guest, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		if cmd.Wait() != nil {

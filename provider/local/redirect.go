@@ -40,7 +40,8 @@ func (s *stateDir) redirect(dirs []provider.GitDir) error {
 		if err != nil {
 			return err
 		}
-		s.Redirects = append(s.Redirects, redirect{[]byte(dir.Tree), original, []byte(dir.Private)})
+		r := redirect{Tree: []byte(dir.Tree), Original: original, Private: []byte(dir.Private)}
+		s.Redirects = append(s.Redirects, r)
 	}
 	if err := s.save(); err != nil {
 		return err

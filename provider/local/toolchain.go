@@ -16,7 +16,7 @@ type location struct {
 	variable, usual string
 	// parts are the entries in it that are needed; none means all of it.
 	parts string
-	// readable becomes that of its [cache].
+	// readable is for a cache that is of use even when it cannot be written.
 	readable bool
 }
 
