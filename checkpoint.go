@@ -8,9 +8,9 @@ import (
 	"github.com/berth/berth/internal/workspace/live"
 )
 
-// Checkpoint saves the files, HEAD and the index as they are now. One is also
-// taken after every step that changes something, so ask for one to give it a
-// label, or to learn what checkpoints skip.
+// Checkpoint saves the files, HEAD, the index, refs and stashes as they are now.
+// One is also taken after every step that changes something, so ask for one to
+// give it a label, or to learn what checkpoints skip.
 func (w *Workspace) Checkpoint(ctx context.Context, req api.CheckpointRequest) (api.CheckpointResult, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.CheckpointResult, error) { return ws.Checkpoint(ctx, req.Label) })
 }
@@ -30,7 +30,7 @@ func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.Check
 }
 
 // Restore ends the workspace's processes, saves the present, and takes the
-// files, HEAD and the index back to a checkpoint. It never touches what
+// files and git's state back to a checkpoint. It never touches what
 // checkpoints skip. After a crash, repeat it.
 func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Restoration, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Restoration, error) { return ws.Restore(ctx, req.ID) })

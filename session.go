@@ -135,7 +135,8 @@ func (rt *Runtime) Tools(_ context.Context, req api.ToolsRequest) (api.ToolList,
 	return api.ToolList{Tools: children.Offer(runner.Specs())}, runner.Close()
 }
 
-// admit leaves a workspace in any other state for its owner to refuse.
+// admit refuses a workspace that is not ready. One that is neither active nor
+// stopped passes, because resuming it gives the better error.
 func (s *Session) admit(w api.Workspace) error {
 	if w.Ready || s.options.Insist || w.State != api.Active && w.State != api.Stopped {
 		return nil
@@ -206,7 +207,7 @@ func stateOf(ctx context.Context) callState {
 	return v
 }
 
-// within runs f with the workspace's owner, resuming the workspace if need be.
+// within runs f with the live workspace, and resumes it if need be.
 func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, error)) (T, error) {
 	return use(ctx, s.workspace, func(ws *live.Workspace) (none T, err error) {
 		ctx, v, err := s.begin(ctx, ws.Config(), ws, callState{record: ws.Record(), log: ws.Lease.Log})
@@ -253,7 +254,7 @@ func enter[T any](ctx context.Context, s *Session, onlyLooks bool, f func(contex
 	})
 }
 
-// begin admits a call and puts its state into the context. The owner may be nil.
+// begin admits a call and puts its state into the context. If the workspace is not live, ws is nil.
 func (s *Session) begin(
 	ctx context.Context, settings config.Config, ws *live.Workspace, v callState,
 ) (_ context.Context, _ callState, err error) {

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// ProgramVariable holds the path of [bridge.Program] inside.
-	ProgramVariable = "BERTH_MCP"
+	// programVariable holds the path of [bridge.Program] inside.
+	programVariable = "BERTH_MCP"
 
 	// hookCommand does nothing where there is no bridge.
-	hookCommand = `[ -z "$` + ProgramVariable + `" ] || "$` + ProgramVariable + `" ` + string(bridge.Checkpoint)
+	hookCommand = `[ -z "$` + programVariable + `" ] || "$` + programVariable + `" ` + string(bridge.Checkpoint)
 	hookSeconds = 120
 
 	geminiExtension = ".gemini/extensions/berth/"
@@ -33,7 +33,7 @@ type Launch struct {
 // or in the copies of the user's settings is changed. Flags go only to the
 // agent's own program, since a wrapper would not know them.
 func Connect(name string, argv []string, program string) Launch {
-	l := Launch{Argv: argv, Env: []string{ProgramVariable + "=" + program}}
+	l := Launch{Argv: argv, Env: []string{programVariable + "=" + program}}
 	var flags []string
 	switch name {
 	case Claude:

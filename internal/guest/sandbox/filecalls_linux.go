@@ -32,7 +32,7 @@ func (p *Policy) fileCalls() fileCalls {
 		unix.SYS_FREMOVEXATTR: removeAttribute(byDescriptor),
 	}
 	maps.Copy(calls, legacyMetadataCalls())
-	if LandlockABI() < abiTruncate {
+	if landlockABI() < abiTruncate {
 		calls[unix.SYS_TRUNCATE] = truncate
 	}
 	if len(p.Guarded) > 0 {
@@ -65,7 +65,7 @@ func (calls fileCalls) rules() (rules []syscallRule) {
 		const typeAndNumber = 0xffff
 		rules = append(rules, refuse(unix.EOPNOTSUPP, unix.SYS_IOCTL, condition{1, typeAndNumber, request}))
 	}
-	if LandlockABI() < abiTruncate {
+	if landlockABI() < abiTruncate {
 		// Opening a file empties it even if it is not opened for writing, and
 		// a filter cannot see the flags of openat2.
 		for number, flags := range openCalls() {

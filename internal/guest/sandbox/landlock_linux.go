@@ -34,8 +34,8 @@ const (
 		unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | accessResolveUnix
 )
 
-// LandlockABI is the kernel's Landlock version, or 0 when it has none.
-func LandlockABI() int {
+// landlockABI is the kernel's Landlock version, or 0 when it has none.
+func landlockABI() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0
@@ -51,7 +51,7 @@ type ruleset struct {
 
 // newRuleset denies what attr names, as far as this kernel knows it.
 func newRuleset(attr unix.LandlockRulesetAttr) (ruleset, error) {
-	abi := LandlockABI()
+	abi := landlockABI()
 	if abi < abiRefer {
 		return ruleset{}, fault.New(fault.SandboxUnavailable,
 			"this kernel offers Landlock ABI %d, and confining a command takes %d or later", abi, abiRefer).

@@ -26,7 +26,7 @@ func (n *network) restrict() ([]syscallRule, error) {
 			rules = append(rules, permit(unix.SYS_SOCKET, equals(0, family), stream, equals(2, protocol)))
 		}
 	}
-	if LandlockABI() >= abiUnixSockets {
+	if landlockABI() >= abiUnixSockets {
 		rules = append(rules, permit(unix.SYS_SOCKET, equals(0, unix.AF_UNIX)))
 	} else {
 		// One end of a datagram pair can still send to any path.

@@ -23,7 +23,7 @@ type Supervision struct {
 // the user's outside the sandbox, on which it proves that.
 func (p *Policy) Supervise(forbidden string) (Supervision, error) {
 	s := Supervision{Files: canReadDescendants()}
-	s.Network = s.Files && LandlockABI() >= abiTCP && canBorrowSockets()
+	s.Network = s.Files && landlockABI() >= abiTCP && canBorrowSockets()
 	err := p.startThread(s)
 	if errors.Is(err, unix.EBUSY) {
 		// A process can have one seccomp listener, and an outer sandbox has it.

@@ -30,8 +30,8 @@ const (
 	closeWait = 2 * time.Second
 )
 
-// ErrSilent ends a stream whose other end has not been heard for a whole lease.
-var ErrSilent = errors.New("the other end has been silent for longer than its lease")
+// errSilent ends a stream whose other end has not been heard for a whole lease.
+var errSilent = errors.New("the other end has been silent for longer than its lease")
 
 var errNonsense = errors.New("the other end does not keep to the protocol")
 
@@ -82,7 +82,7 @@ func (s *Stream) watch() {
 		s.mu.Lock()
 		switch silence := time.Since(s.heard); {
 		case silence > s.lease:
-			s.end(ErrSilent)
+			s.end(errSilent)
 		case silence > s.lease/2:
 			s.drop(s.carrier)
 		case s.carrier != nil:

@@ -113,7 +113,7 @@ func TestBothEndsGiveUpAfterALeaseOfSilence(t *testing.T) {
 	})
 	mute.Store(true)
 	for _, s := range []*Stream{near, far} {
-		if _, err := s.Read(make([]byte, 1)); !errors.Is(err, ErrSilent) {
+		if _, err := s.Read(make([]byte, 1)); !errors.Is(err, errSilent) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -19,13 +19,13 @@ type Damage uint8
 
 // The parts.
 const (
-	DamagedLayout Damage = 1 << iota // a file or folder that git insists on
+	damagedLayout Damage = 1 << iota // a file or folder that git insists on
 	DamagedHead
 	DamagedIndex
 	DamagedRefs
 	DamagedObjects
 
-	DamagedWhole = DamagedLayout | DamagedHead | DamagedIndex | DamagedRefs | DamagedObjects
+	DamagedWhole = damagedLayout | DamagedHead | DamagedIndex | DamagedRefs | DamagedObjects
 )
 
 // Look is a cheap summary of a git directory. Two are equal when nothing that
@@ -118,7 +118,7 @@ func (d *Dir) Look(last Look) Look {
 
 func (d *Dir) damage(top listing) (damage Damage) {
 	if !top.file("config") || !top.dir(Scratch) || d.stamp(Alternates) == "" {
-		damage |= DamagedLayout
+		damage |= damagedLayout
 	}
 	if !top.file("index") {
 		damage |= DamagedIndex

@@ -86,12 +86,12 @@ func ParseExtra(data []byte, format Format) (Extra, error) {
 		var id string
 		fields, path, _ := strings.Cut(record, "\t")
 		if _, err := fmt.Sscanf(fields, "%o %s %x", &e.Mode, &id, &e.Flags); err != nil {
-			return nil, ErrCorrupt
+			return nil, errCorrupt
 		}
 		id = strings.TrimPrefix(id, "x")
 		if path == "" || e.Flags&^content != 0 || e.inTree() != (id == "") ||
 			id != "" && (!format.ValidID(id) || !validMode(e.Mode)) {
-			return nil, ErrCorrupt
+			return nil, errCorrupt
 		}
 		raw, _ := hex.DecodeString(id)
 		e.Path, e.ID = path, string(raw)

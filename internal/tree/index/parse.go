@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// ErrCorrupt is the cause of every failure to parse.
-var ErrCorrupt = errors.New("the git index is corrupt")
+// errCorrupt is the cause of every failure to parse.
+var errCorrupt = errors.New("the git index is corrupt")
 
 // maxPath bounds a path, or prefix compression could make a small file
 // expand without limit.
@@ -61,14 +61,14 @@ func parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 	c := &cursor{rest: data[:max(0, len(data)-format.Size())]}
 	magic, version, count := string(c.take(4)), c.uint32(), int(c.uint32())
 	if magic != "DIRC" || version < 2 || version > 4 || count > len(data)/statSize {
-		return nil, ErrCorrupt
+		return nil, errCorrupt
 	}
 	ix := &Index{Format: format, Entries: make([]Entry, count)}
 	previous, text := "", string(c.rest)
 	for i := range ix.Entries {
 		c.entry(&ix.Entries[i], format, version, previous, text)
 		if c.short {
-			return nil, ErrCorrupt
+			return nil, errCorrupt
 		}
 		previous = ix.Entries[i].Path
 	}
@@ -83,11 +83,11 @@ func parse(data []byte, format Format, sibling func(name string) ([]byte, error)
 				return nil, err
 			}
 		case name != "sdir" && (name[0] < 'A' || name[0] > 'Z'):
-			return nil, fmt.Errorf("%w: it needs the extension %q", ErrCorrupt, name)
+			return nil, fmt.Errorf("%w: it needs the extension %q", errCorrupt, name)
 		}
 	}
 	if c.short {
-		return nil, ErrCorrupt
+		return nil, errCorrupt
 	}
 	return ix, nil
 }
@@ -138,7 +138,7 @@ func (ix *Index) join(link *cursor, sibling func(string) ([]byte, error)) error 
 	}
 	data, err := sibling("sharedindex." + id)
 	if err != nil {
-		return fmt.Errorf("%w: %s", ErrCorrupt, err.Error())
+		return fmt.Errorf("%w: %s", errCorrupt, err.Error())
 	}
 	shared, err := parse(data, ix.Format, nil)
 	if err != nil {
@@ -150,7 +150,7 @@ func (ix *Index) join(link *cursor, sibling func(string) ([]byte, error)) error 
 	for i, e := range shared.Entries {
 		if replaced[i] {
 			if len(changes) == 0 {
-				return ErrCorrupt
+				return errCorrupt
 			}
 			changes[0].Path = e.Path
 			e, changes = changes[0], changes[1:]
@@ -160,7 +160,7 @@ func (ix *Index) join(link *cursor, sibling func(string) ([]byte, error)) error 
 		}
 	}
 	if link.short || slices.ContainsFunc(changes, func(e Entry) bool { return e.Path == "" }) {
-		return ErrCorrupt
+		return errCorrupt
 	}
 	whole = slices.Concat(changes, whole)
 	slices.SortStableFunc(whole, compare)
