@@ -237,7 +237,7 @@ func (f *fastForward) apply(ctx context.Context, reason string) error {
 
 // write brings the files, the journal's index and the ref to the new commit.
 func (f *fastForward) write(ctx context.Context, j journal, reason string) error {
-	err := os.Link(filepath.Join(f.repo.GitDir, "index"), j.index())
+	err := shareIndex(filepath.Join(f.repo.GitDir, "index"), j.index())
 	if ignoreMissing(err) != nil {
 		return err
 	}
