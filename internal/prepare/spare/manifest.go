@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/internal/base/confined"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/base/stamp"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/tree/scan"
@@ -129,7 +130,7 @@ func (s *recorder) record(dir record.Dir, root *node, watcher *scan.Watcher) err
 
 // header is what a manifest must begin with to be trusted. The number is raised when
 // trees that an earlier release recorded may be wrong.
-func header() string { return "3 " + bootID() }
+func header() string { return "3 " + proc.BootID() }
 
 func (n *node) writeTo(file, header string) error {
 	data := n.encode(scan.AppendString(nil, header))

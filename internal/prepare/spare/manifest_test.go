@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -18,7 +19,7 @@ func TestManifestOfAnotherBootOrAnEarlierReleaseIsNotTrusted(t *testing.T) {
 	if err := new(recorder).record(dir, root, nil); err != nil {
 		t.Fatal(err)
 	}
-	for written, want := range map[string]bool{header(): true, bootID(): false, "2 another boot": false} {
+	for written, want := range map[string]bool{header(): true, proc.BootID(): false, "2 another boot": false} {
 		if err := root.writeTo(manifestFile(dir), written); err != nil {
 			t.Fatal(err)
 		}

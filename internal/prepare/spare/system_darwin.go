@@ -6,11 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func bootID() string {
-	id, _ := unix.Sysctl("kern.bootsessionuuid")
-	return id
-}
-
 // Recyclable is false, because without /proc berth cannot tell whether some
 // process still stands in a removed tree.
 func Recyclable(string) bool { return false }

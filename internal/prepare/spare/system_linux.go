@@ -3,7 +3,6 @@ package spare
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,11 +10,6 @@ import (
 
 	"github.com/berth/berth/internal/tree/scan"
 )
-
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(id)
-}
 
 // Recyclable reports whether a manifest can tell what has changed in a directory.
 func Recyclable(dir string) bool { return scan.KeepsTimes(dir) }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 )
@@ -33,7 +34,7 @@ func Of(root string) []Process {
 		}
 		dir := "/proc/" + name
 		writing := writesTo(dir, root)
-		if (writing || leadsInto(dir+"/cwd", root)) && !inGuest(name) {
+		if (writing || leadsInto(dir+"/cwd", root)) && !inGuest(pid) {
 			comm, _ := os.ReadFile(dir + "/comm")
 			found = append(found, Process{PID: pid, Name: strings.TrimSpace(string(comm)), Writing: writing})
 		}
@@ -100,15 +101,14 @@ func writesTo(process, root string) bool {
 
 // inGuest reports whether a process is a guest, descends from one, or has just
 // ended.
-func inGuest(pid string) bool {
-	for pid != "0" {
-		cmdline, _ := os.ReadFile("/proc/" + pid + "/cmdline")
-		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
-		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-		if runsGuest(strings.Split(string(cmdline), "\x00")) || len(fields) < 2 {
+func inGuest(pid int) bool {
+	for pid != 0 {
+		cmdline, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+		entry, exists := proc.Read(pid)
+		if runsGuest(strings.Split(string(cmdline), "\x00")) || !exists {
 			return true
 		}
-		pid = fields[1]
+		pid = entry.Parent
 	}
 	return false
 }
