@@ -145,7 +145,7 @@ linters:
           allow: [*guest, *protocol, *tree, *base]
           deny: *upwards
         contracts:
-          files: ["${base-path}/{api,gate,provider,runenv,store,tool}/*.go", "!$test"]
+          files: ["${base-path}/{api,gate,provider,runenv,sdk,store,tool}/*.go", "!$test"]
           list-mode: lax
           allow: [*base]
           deny: *upwards

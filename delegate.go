@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -16,33 +15,15 @@ import (
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/sdk"
 	"github.com/berth/berth/tool"
 )
 
-// AgentType is a kind of child agent that runs in the caller's process. It
-// joins the operator's catalogue, replacing any type of the same name.
-type AgentType struct {
-	Name string
-	// Description tells a model when to use it.
-	Description string
-	// Modes, Models and Efforts are what a parent may choose from. The first of
-	// each is the default.
-	Modes, Models, Efforts []string
-	// Isolation is the default, and the only one if it is [tool.ReadOnly].
-	Isolation tool.Isolation
-	// Start makes one child. The session is the child's own, with its parent's
-	// rules and tools, and is closed for it. The context ends with the child.
-	Start func(ctx context.Context, session *Session, child tool.Child) (Agent, error)
-}
+// AgentType is a kind of child agent that runs in the caller's process.
+type AgentType = sdk.AgentTypeOf[*Session]
 
-// Agent is a child that runs in the caller's process. If it is an [io.Closer],
-// it is closed when it ends.
-type Agent interface {
-	// Respond answers a message, by writing to reply. It is called for one
-	// message at a time, and must return soon after the context ends, with the
-	// context's error. An error fails the response, and a panic the child.
-	Respond(ctx context.Context, message string, reply io.Writer) error
-}
+// Agent is a child that runs in the caller's process.
+type Agent = sdk.Agent
 
 func (s *Session) newController(lineage delegate.Lineage) (*delegate.Controller, error) {
 	supplied := map[string]delegate.Supplied{}
@@ -81,7 +62,11 @@ func (s *Session) openChild(
 	}
 	w, _ := s.workspace.rt.handle(in, nil)
 	own, err := w.openSession(ctx, opts, lineage)
-	return childSession{own}, err
+	if err != nil {
+		return nil, err
+	}
+	own.secretEnv = s.secretEnv
+	return childSession{own}, nil
 }
 
 // childSession is a child's session, as its parent's controller uses it.

@@ -175,8 +175,10 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	if !p.Finalize {
 		return nil
 	}
-	options := SessionOptions{Insist: e.Info().Insist, Env: e.environ, secretEnv: true}
-	session, err := e.workspace.OpenSession(ctx, options)
+	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ})
+	if err == nil {
+		session.secretEnv = true
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.session, e.info.Finalized = session, err == nil

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -22,42 +21,13 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
+	"github.com/berth/berth/sdk"
 	"github.com/berth/berth/tool"
 )
 
 // SessionOptions configure a [Session]. The zero value gives every built-in
 // tool, under the operator's rules.
-type SessionOptions struct {
-	// ID is up to 64 letters, digits, - and _. A session that is opened with
-	// the ID of an earlier one knows which files that one had read.
-	ID string
-	// ReadOnly offers only evidence tools, with a Bash that the kernel keeps
-	// from changing the workspace.
-	ReadOnly bool
-	// Insist works in the workspace even while it is not ready.
-	Insist bool
-	// Tools are offered after the built-in ones. A read-only session leaves
-	// out those that are not evidence tools.
-	Tools      []tool.Definition
-	Middleware []tool.Middleware
-	// Agents can be delegated to, besides those of the operator's catalogue. A
-	// child's session has these same options. A read-only one cannot delegate.
-	Agents []AgentType
-	// Rules are added to the operator's, whose denies and asks they cannot
-	// outrank. Their Always is ignored.
-	Rules gate.Rules
-	// Ask puts a question to a person. Without it, a call that needs one fails
-	// with approval_required until [Runtime.Answer] or berth approve answers.
-	Ask func(context.Context, api.Approval) (gate.Answer, error)
-	// Env returns further variables for each command, as NAME=value.
-	Env func() []string
-	// Patience is how long Bash waits for a command before it hands back a
-	// handle: 40 seconds by default, because MCP clients give up after 60.
-	Patience time.Duration
-
-	// secretEnv has the values of Env redacted, as secrets are.
-	secretEnv bool
-}
+type SessionOptions = sdk.SessionOptionsOf[*Session]
 
 // Session is one agent's use of a workspace: its tools, and what it has seen
 // through them. It is safe for concurrent use, and carries on when the
@@ -68,6 +38,8 @@ type Session struct {
 	runner    *tool.Runner
 	kit       *tools.Kit
 	children  *delegate.Controller
+	// secretEnv has the values of the options' Env redacted, as secrets are.
+	secretEnv bool
 }
 
 // OpenSession fails with not_ready unless the workspace is ready or the options
@@ -275,7 +247,7 @@ func (s *Session) begin(
 }
 
 func (s *Session) envSecrets() []string {
-	if !s.options.secretEnv {
+	if !s.secretEnv {
 		return nil
 	}
 	return process.SecretValues(s.options.Env())
