@@ -29,6 +29,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/engines"
 	"github.com/berth/berth/internal/workspace/gc"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
@@ -48,8 +49,8 @@ type Options struct {
 	// The caller closes them, after the runtime.
 	Store store.Store
 	Blobs store.Blobs
-	// Providers are offered beside the local one, or replace it if one has
-	// that kind.
+	// Providers are offered beside local, docker and kubernetes, which follow
+	// config.toml. One that has such a kind replaces it.
 	Providers []provider.Provider
 	// Logger gets the failures of background work, which have no caller to
 	// go to. By default they are dropped.
@@ -99,7 +100,8 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		opts.Blobs = files.Open(state.Join("blobs"))
 	}
 	providers := map[string]provider.Provider{}
-	for _, p := range append([]provider.Provider{local.New(local.Options{})}, opts.Providers...) {
+	builtin := append(engines.Providers(settings, state), local.New(local.Options{}))
+	for _, p := range append(builtin, opts.Providers...) {
 		providers[p.Kind()] = p
 	}
 	rt.manager, err = workspace.Open(ctx, workspace.Options{

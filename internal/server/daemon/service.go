@@ -91,7 +91,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 			return nil, errors.Join(err, storage.Close())
 		}
 	}
-	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Providers: storage.providers(), Logger: log}
+	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Logger: log}
 	if remote != nil {
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store
 		options.Address = remote.Fleet.Address

@@ -1,4 +1,5 @@
-package daemon
+// Package engines makes the Docker and Kubernetes providers from config.toml.
+package engines
 
 import (
 	"context"
@@ -7,29 +8,32 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/docker"
 	"github.com/berth/berth/provider/kubernetes"
 )
 
-// providers are offered beside the local one. They are wired here so that a
-// program which embeds the library links no engine's client unless it asks to.
-// None of them may reach for its engine before a workspace needs it.
-func (s Storage) providers() []provider.Provider {
+// Providers returns both. Neither reaches for its engine before a workspace needs it.
+func Providers(settings *config.Watcher, state statedir.Dir) []provider.Provider {
+	s := site{state}
 	return []provider.Provider{
-		configure(s.settings, s.dockerOptions, func(o docker.Options) engine { return docker.New(o) }),
-		configure(s.settings, s.kubernetesOptions, func(o kubernetes.Options) engine { return kubernetes.New(o) }),
+		configure(settings, s.dockerOptions, func(o docker.Options) engine { return docker.New(o) }),
+		configure(settings, s.kubernetesOptions, func(o kubernetes.Options) engine { return kubernetes.New(o) }),
 	}
 }
 
-func (s Storage) dockerOptions(c config.Config) docker.Options {
+// site is where the providers keep their state.
+type site struct{ state statedir.Dir }
+
+func (s site) dockerOptions(c config.Config) docker.Options {
 	return docker.Options{
 		Host: c.Docker.Host, ServiceCapabilities: c.Docker.ServiceCapabilities,
 		Image: c.Container.Image, Guest: c.Container.Guest, Dir: s.state.Join("docker"),
 	}
 }
 
-func (s Storage) kubernetesOptions(c config.Config) kubernetes.Options {
+func (s site) kubernetesOptions(c config.Config) kubernetes.Options {
 	k := c.Kubernetes
 	return kubernetes.Options{
 		Kubeconfig: k.Kubeconfig, Context: k.Context, Namespace: k.Namespace,
