@@ -45,6 +45,9 @@ const awakeFor = 12 * time.Hour
 // insists, it fails with not_ready if the workspace is. A read-only execution
 // starts nothing, and needs no ready workspace.
 func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionRequest) (*Execution, error) {
+	if err := checkSessionID(req.Session); err != nil {
+		return nil, err
+	}
 	// Either holds the lease, by which the other replicas of a fleet find the execution.
 	var release func()
 	var err error
@@ -76,7 +79,9 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 	abandoned := time.AfterFunc(awakeFor, release)
 	return &Execution{
 		workspace: w, variables: map[string]string{}, release: func() { abandoned.Stop(); release() },
-		info: api.Execution{ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can},
+		info: api.Execution{
+			ExecutionRequest: req, Workspace: view.ID, Path: view.Path, Capabilities: can, Created: view.Created,
+		},
 	}, nil
 }
 
@@ -175,7 +180,7 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	if !p.Finalize {
 		return nil
 	}
-	session, err := e.workspace.OpenSession(ctx, SessionOptions{Insist: e.Info().Insist, Env: e.environ})
+	session, err := e.workspace.OpenSession(ctx, SessionOptions{ID: e.Info().Session, Insist: e.Info().Insist, Env: e.environ})
 	if err == nil {
 		session.secretEnv = true
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -18,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
@@ -38,6 +40,9 @@ type Session struct {
 	runner    *tool.Runner
 	kit       *tools.Kit
 	children  *delegate.Controller
+	// closed ends the subscriptions to notices, and end closes it.
+	closed chan struct{}
+	end    func()
 	// secretEnv has the values of the options' Env redacted, as secrets are.
 	secretEnv bool
 }
@@ -49,21 +54,24 @@ func (w *Workspace) OpenSession(ctx context.Context, opts SessionOptions) (*Sess
 }
 
 func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineage delegate.Lineage) (*Session, error) {
-	if len(opts.ID) > 64 || strings.Trim(strings.ToLower(opts.ID), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-		return nil, fault.New(fault.Invalid, "%.80q cannot name a session", opts.ID).
-			WithHint("use up to 64 letters, digits, - and _")
+	if err := checkSessionID(opts.ID); err != nil {
+		return nil, err
 	}
 	rec, err := w.rt.manager.Records.Get(ctx, w.key)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{workspace: w, options: opts}
+	s := &Session{workspace: w, options: opts, closed: make(chan struct{})}
+	s.end = sync.OnceFunc(func() { close(s.closed) })
 	if err := s.admit(rec.View()); err != nil {
 		return nil, err
 	}
 	dir, journal := filepath.Join(rec.Dir.Host(), "sessions"), ""
 	if opts.ID != "" {
 		journal = filepath.Join(dir, opts.ID+".seen")
+		if opts.ReadOnly { // what it reads must not count as read by a namesake that can write
+			journal = filepath.Join(dir, opts.ID+".read-only.seen")
+		}
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
 	s.kit = tools.New(tools.Options{
@@ -75,6 +83,7 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		return nil, err
 	}
 	bindings, builtin := s.kit.Bindings(), s.kit.Definitions()
+	bindings.Activity = s
 	if !opts.ReadOnly {
 		bindings.Delegate, builtin = s.children, append(builtin, s.children.Definition())
 	}
@@ -85,12 +94,20 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		tools.Notices(s.kit.News), tools.Notices(s.children.News), s.withApproval)
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger, Middleware: middleware,
-		Authorize: s.authorize, Redact: redact, Audit: s.audit,
+		Session: s.ID(), Authorize: s.authorize, Redact: redact, Audit: s.audit,
 	}, append(builtin, custom...)...)
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+func checkSessionID(id string) error {
+	if len(id) > 64 || strings.Trim(strings.ToLower(id), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+		return fault.New(fault.Invalid, "%.80q cannot name a session", id).
+			WithHint("use up to 64 letters, digits, - and _")
+	}
+	return nil
 }
 
 // Tools describes the built-in tools that a session would have.
@@ -160,6 +177,7 @@ func (s *Session) Recheck(ctx context.Context, evidence api.Evidence) error {
 // session's children. Background processes belong to the workspace, and go on.
 // It is idempotent.
 func (s *Session) Close(context.Context) error {
+	defer s.end()
 	defer s.children.Close()
 	return s.runner.Close()
 }
@@ -283,10 +301,10 @@ func redact(ctx context.Context, text string) string {
 }
 
 func (s *Session) audit(ctx context.Context, a tool.Audit) {
-	err := stateOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: map[string]string{
-		"session": s.ID(), "tool": a.Tool, "summary": a.Summary, "outcome": a.Outcome,
-		"ms": strconv.FormatInt(a.Duration.Milliseconds(), 10),
-	}})
+	attrs := lease.CallAttrs(api.CallRef{Session: s.ID(), Execution: a.Execution, ToolUse: a.CallID})
+	attrs["tool"], attrs["summary"], attrs["outcome"] = a.Tool, a.Summary, a.Outcome
+	attrs["ms"] = strconv.FormatInt(a.Duration.Milliseconds(), 10)
+	err := stateOf(ctx).log(ctx, api.Event{ID: a.Execution, Type: "tool.called", Attrs: attrs})
 	if err != nil {
 		s.workspace.rt.manager.Logger.Warn("could not log a tool call", "workspace", s.workspace.ID(), "error", err)
 	}

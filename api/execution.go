@@ -53,6 +53,9 @@ type ExecutionRequest struct {
 	ReadOnly bool `json:"read_only,omitempty"`
 	// Insist runs in the workspace even though it is not ready.
 	Insist bool `json:"insist,omitempty"`
+	// Session is the id of the agent's session, by which its events and notices are
+	// found: a random one by default. The server sets it to the assignment's.
+	Session string `json:"session,omitempty"`
 }
 
 // Execution describes a run.
@@ -63,6 +66,8 @@ type Execution struct {
 	Capabilities Capabilities `json:"capabilities"`
 	// Finalized is true once preparation is over and the tools can be called.
 	Finalized bool `json:"finalized"`
+	// Created is when the workspace was made.
+	Created time.Time `json:"created"`
 }
 
 // Preparation furnishes an execution before its agent starts. The parts are

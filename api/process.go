@@ -25,6 +25,8 @@ type Process struct {
 	Survivors []string `json:"survivors,omitempty"`
 	// OutputBytes counts all its output, also what is no longer kept.
 	OutputBytes int64 `json:"output_bytes"`
+	// CallRef is the tool call that started it.
+	CallRef
 }
 
 // ProcessState is how far a process has come.

@@ -36,8 +36,14 @@ type ToolHints struct {
 	OpenWorld bool `json:"open_world"`
 }
 
+// MaxToolUseID is the size in bytes of the longest [ToolCall.ID].
+const MaxToolUseID = 256
+
 // ToolCall is a model's request to use a tool.
 type ToolCall struct {
+	// ID is the model's tool-use id, if it has one. The result returns it, and the
+	// call's events carry it.
+	ID   string `json:"id,omitempty"`
 	Tool string `json:"tool"`
 	// Arguments is a JSON object, exactly as the model gave it.
 	Arguments json.RawMessage `json:"arguments,omitempty"`
@@ -55,6 +61,8 @@ type Evidence struct {
 // ToolResult is what a call gave. Text, Images and IsError are for the model,
 // and complete by themselves; the rest is for the program around it.
 type ToolResult struct {
+	// ID is the call's.
+	ID      string  `json:"id,omitempty"`
 	Text    string  `json:"text"`
 	Images  []Image `json:"images,omitempty"`
 	IsError bool    `json:"is_error"`

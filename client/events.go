@@ -19,17 +19,31 @@ const (
 // Events yields the log in order. When it follows the log and the connection
 // breaks, it resumes after the last event that it yielded.
 func (c *Client) Events(ctx context.Context, req api.EventsRequest) iter.Seq2[api.Event, error] {
-	return func(yield func(api.Event, error) bool) {
-		req := req
+	from := func(after int64) iter.Seq2[api.Event, error] {
+		rest := req
+		rest.After = after
+		return ops.ListEvents.Call(ctx, c.target, rest)
+	}
+	return resuming(ctx, c, req.After, req.Follow, from, func(e api.Event) int64 { return e.Seq })
+}
+
+// resuming yields what from gives after a cursor. If a stream that follows breaks,
+// it goes on after the cursor of the last item.
+func resuming[Item any](
+	ctx context.Context, c *Client, start int64, follow bool,
+	from func(after int64) iter.Seq2[Item, error], cursor func(Item) int64,
+) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		after := start
 		var broke time.Time
 		for {
 			var failed error
 			began := time.Now()
-			for event, err := range ops.ListEvents.Call(ctx, c.target, req) {
+			for item, err := range from(after) {
 				failed = err
 				if err == nil {
-					req.After, broke = event.Seq, time.Time{}
-					if !yield(event, nil) {
+					after, broke = cursor(item), time.Time{}
+					if !yield(item, nil) {
 						return
 					}
 				}
@@ -43,8 +57,9 @@ func (c *Client) Events(ctx context.Context, req api.EventsRequest) iter.Seq2[ap
 				broke = time.Now()
 			}
 			away := interrupted || fault.Is(failed, fault.Internal)
-			if !req.Follow || ctx.Err() != nil || !away || time.Since(broke) > resumeFor {
-				yield(api.Event{}, failed)
+			if !follow || ctx.Err() != nil || !away || time.Since(broke) > resumeFor {
+				var none Item
+				yield(none, failed)
 				return
 			}
 			select {

@@ -28,6 +28,8 @@ type Bindings struct {
 	Workspace Workspace
 	Processes Processes
 	Delegate  Delegate
+	// Activity is given to every tool, without a need.
+	Activity Publisher
 
 	resources *resources
 }

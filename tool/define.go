@@ -167,7 +167,7 @@ func (d Definition) bind(all Bindings) (Bindings, error) {
 	if all.Reader == nil && all.Workspace != nil {
 		all.Reader = all.Workspace
 	}
-	b := Bindings{resources: all.resources}
+	b := Bindings{Activity: attributed{all.Activity}, resources: all.resources}
 	for _, binding := range []struct {
 		need    Need
 		name    string

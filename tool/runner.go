@@ -28,6 +28,8 @@ const MaxText = 64 << 10
 
 // Config is what a [Runner] works with. Every field is optional.
 type Config struct {
+	// Session is the id that each [Execution] has.
+	Session  string
 	Bindings Bindings
 	// Authorize is the gate. By default it is the zero [gate.Policy], with
 	// nobody to ask.
@@ -48,7 +50,9 @@ type Config struct {
 // Audit is the record of one call. It holds neither arguments nor output.
 type Audit struct {
 	Execution string
-	Tool      string
+	// CallID is the model's tool-use id.
+	CallID string
+	Tool   string
 	// Summary is the plan's, redacted and on one line.
 	Summary string
 	// Outcome is ok, failed, or the result's code.
@@ -129,7 +133,12 @@ func (r *Runner) Close() error {
 // Call makes one call. Every failure is a result, for the model to read.
 func (r *Runner) Call(ctx context.Context, call Call) Result { return r.call(ctx, call, nil) }
 
-func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
+func (r *Runner) call(ctx context.Context, call Call, own *turn) (result Result) {
+	defer func() { result.ID = call.ID }()
+	if len(call.ID) > api.MaxToolUseID || oneLine(call.ID, api.MaxToolUseID) != call.ID {
+		return Failure(fault.New(fault.Invalid, "%.80q cannot be the id of a call; nothing was run", call.ID).
+			WithHint("use up to %d bytes of printable text", api.MaxToolUseID))
+	}
 	// Only Close takes the lock for writing, so failing to get it means that.
 	if !r.running.TryRLock() {
 		return Failure(errClosed())
@@ -143,9 +152,10 @@ func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
 	defer context.AfterFunc(r.life, cancel)()
 
 	began := time.Now()
-	audit := Audit{Execution: rand.Text(), Tool: oneLine(call.Tool, 64), Outcome: "ok"}
+	audit := Audit{Execution: rand.Text(), CallID: call.ID, Tool: oneLine(call.Tool, 64), Outcome: "ok"}
 	var noting sync.Mutex // middleware may retry a call, or hedge it
 	handler := r.guard(func(ctx context.Context, call Call) (Result, error) {
+		call.ID = audit.CallID // middleware cannot detach a call from its id
 		return r.execute(ctx, call, own, func(e Execution) {
 			noting.Lock()
 			defer noting.Unlock()
@@ -156,7 +166,7 @@ func (r *Runner) call(ctx context.Context, call Call, own *turn) Result {
 		inner := handler
 		handler = r.guard(func(ctx context.Context, call Call) (Result, error) { return wrap(inner)(ctx, call), nil })
 	}
-	result := handler(ctx, call)
+	result = handler(ctx, call)
 	result.Text = truncate(r.config.Redact(ctx, result.Text))
 
 	if r.config.Audit != nil {
@@ -211,7 +221,7 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 	if err != nil {
 		return Result{}, err
 	}
-	e := Execution{ID: rand.Text(), Tool: call.Tool}
+	e := Execution{ID: rand.Text(), Session: r.config.Session, CallID: call.ID, Tool: call.Tool}
 	plan, err := t.Prepare(context.WithValue(ctx, executionKey{}, e), arguments)
 	if err != nil {
 		return Result{}, err

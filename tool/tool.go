@@ -91,12 +91,20 @@ type Middleware func(next Handler) Handler
 // Execution is the call that a context belongs to.
 type Execution struct {
 	// ID is unique to this attempt.
-	ID      string
+	ID string
+	// Session is the runner's, and CallID the model's tool-use id.
+	Session string
+	CallID  string
 	Tool    string
 	Summary string
 	// Grant is nil until the gate has been passed, and is revoked when the
 	// plan's Run returns.
 	Grant *gate.Grant
+}
+
+// Ref names the call, for what it starts or publishes.
+func (e Execution) Ref() api.CallRef {
+	return api.CallRef{Session: e.Session, Execution: e.ID, ToolUse: e.CallID}
 }
 
 type executionKey struct{}

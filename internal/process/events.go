@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/store"
 )
 
@@ -29,6 +30,7 @@ func event(p api.Process, what string, attrs map[string]string) api.Event {
 		ID: p.Handle + "." + what, Type: "process." + what,
 		Attrs: map[string]string{"handle": p.Handle, "origin": p.Origin},
 	}
+	maps.Copy(e.Attrs, lease.CallAttrs(p.CallRef))
 	maps.Copy(e.Attrs, attrs)
 	return e
 }
@@ -47,6 +49,7 @@ func stopEvent(p api.Process, nth int, mode api.StopMode, reason api.EndReason) 
 func completedEvent(p api.Process) api.Event {
 	e := event(p, "completed", map[string]string{
 		"reason":       string(p.Reason),
+		"background":   strconv.FormatBool(p.Background),
 		"duration_ms":  strconv.FormatInt(p.Ended.Sub(p.Started).Milliseconds(), 10),
 		"output_bytes": strconv.FormatInt(p.OutputBytes, 10),
 	})
@@ -54,6 +57,14 @@ func completedEvent(p api.Process) api.Event {
 		e.Attrs["exit_code"] = strconv.Itoa(*p.ExitCode)
 	}
 	return e
+}
+
+// lostEvent is logged when the workspace resumes or, for a subscriber, before that.
+func lostEvent(p api.Process, resumed bool) api.Event {
+	return event(p, "lost", map[string]string{
+		"reason": string(api.EndLost), "background": strconv.FormatBool(p.Background),
+		"resumed": strconv.FormatBool(resumed),
+	})
 }
 
 func failedEvent(p api.Process, err error) api.Event {
@@ -88,7 +99,7 @@ func (s *Supervisor) Recover(ctx context.Context) error {
 	}
 	var events []api.Event
 	for _, p := range s.List() {
-		events = append(events, event(p, "lost", map[string]string{"reason": string(api.EndLost)}))
+		events = append(events, lostEvent(p, true))
 	}
 	if len(events)+len(changes) == 0 {
 		return nil
@@ -105,7 +116,7 @@ func Lost(ctx context.Context, from store.Store, key store.Key) (*Supervisor, er
 }
 
 // findLost lists the processes that the log never saw end. It returns the change
-// that spares the next search a long log.
+// that spares the next search a long log, and those processes.
 func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.Key) ([]store.Change, error) {
 	var cursor int64
 	if item, err := from.Item(ctx, key, cursorKind, cursorName); err == nil {
@@ -123,8 +134,14 @@ func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.K
 			switch cursor = e.Seq; e.Type {
 			case "process.started":
 				open[e.Attrs["handle"]] = e
+			case "process.backgrounded":
+				if started, ok := open[e.Attrs["handle"]]; ok {
+					started.Attrs["background"] = "true"
+				}
 			case "process.completed", "process.lost":
-				delete(open, e.Attrs["handle"])
+				if e.Attrs["resumed"] != "false" {
+					delete(open, e.Attrs["handle"])
+				}
 			}
 		}
 		searched += len(page)
@@ -136,7 +153,7 @@ func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.K
 	for _, started := range slices.SortedFunc(maps.Values(open), bySeq) {
 		s.add(s.lost(started))
 	}
-	if searched < eventPage {
+	if searched < eventPage && len(open) == 0 {
 		return nil, nil
 	}
 	item := store.Item{Kind: cursorKind, Name: cursorName, Value: strconv.AppendInt(nil, cursor, 10)}
@@ -144,8 +161,9 @@ func (s *Supervisor) findLost(ctx context.Context, from store.Store, key store.K
 }
 
 func (s *Supervisor) lost(started api.Event) *Process {
-	p := newProcess(s, started.Attrs["handle"],
-		Spec{Origin: started.Attrs["origin"], Background: started.Attrs["background"] == "true"})
+	p := newProcess(s, started.Attrs["handle"], Spec{
+		Origin: started.Attrs["origin"], Call: lease.CallOf(started), Background: started.Attrs["background"] == "true",
+	})
 	p.info.TTY = started.Attrs["tty"] == "true"
 	p.info.State, p.info.Reason, p.info.Started, p.info.Ended = api.ProcessEnded, api.EndLost, started.Time, time.Now()
 	p.spool.close()

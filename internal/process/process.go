@@ -62,7 +62,7 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 		settled: make(chan struct{}), done: make(chan struct{}), abandoned: make(chan struct{}),
 		info: api.Process{
 			Handle: handle, Command: []string{}, Origin: spec.Origin, State: api.ProcessRunning,
-			TTY: spec.Terminal != nil, Background: spec.Background,
+			TTY: spec.Terminal != nil, Background: spec.Background, CallRef: spec.Call,
 		},
 	}
 	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })

@@ -57,6 +57,8 @@ type Spec struct {
 	Secrets []string
 	// Origin is a short fixed word for who starts it, such as exec or tool.
 	Origin string
+	// Call is the tool call that starts it, if any.
+	Call api.CallRef
 	// Stdin gives it input to read instead of the null device.
 	Stdin bool
 	// Terminal runs it on a PTY, which is always its input too. A zero size

@@ -65,6 +65,8 @@ type Manager struct {
 	close      func() error
 	// pinsMoved holds the tenants that moveOldPins has seen to.
 	pinsMoved sync.Map
+	// pruned has, for each tenant, when pruneEvents last saw to it.
+	pruned sync.Map
 }
 
 // Open starts a manager.

@@ -59,6 +59,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 // Start starts a held slot's sandbox, with the given worktrees.
 func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
 	m := s.Manager
+	m.pruneEvents(s.Key.Tenant)
 	p, err := m.Provider(s.Lease.Record().Provider)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,9 @@ func (s *Slot) tearDown(ctx context.Context, mode provider.Mode) error {
 	if err != nil {
 		return err
 	}
-	return p.Teardown(ctx, s.Place(), mode)
+	err = p.Teardown(ctx, s.Place(), mode)
+	s.logTeardown(ctx, mode, err)
+	return err
 }
 
 // Destroy leaves nothing of the workspace's sandbox.

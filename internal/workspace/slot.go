@@ -90,6 +90,7 @@ func (m *Manager) Hold(ctx context.Context, key store.Key) (*Slot, error) {
 
 // HoldWith is [Manager.Hold] under the given settings.
 func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config) (*Slot, error) {
+	m.pruneEvents(key.Tenant)
 	s, err := m.EnterWith(ctx, key, cfg)
 	if err != nil || s.Lease != nil {
 		return s, err
@@ -195,10 +196,13 @@ func (m *Manager) closeIdle(key store.Key) error {
 
 // CloseLive ends the live workspace, if there is one.
 func (s *Slot) CloseLive(ctx context.Context, mode provider.Mode) error {
-	if ws := s.live.Swap(nil); ws != nil {
-		return ws.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
+	ws := s.live.Swap(nil)
+	if ws == nil {
+		return nil
 	}
-	return nil
+	err := ws.Close(caller.WithDefault(ctx, caller.Caller{Env: s.host}), mode)
+	s.logTeardown(ctx, mode, err)
+	return err
 }
 
 func (s *Slot) releaseLease() error {

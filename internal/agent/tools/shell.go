@@ -20,6 +20,7 @@ import (
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/tool"
 )
 
 const (
@@ -86,6 +87,7 @@ func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error)
 	spec := process.Spec{
 		Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal,
 	}
+	spec.Call = tool.Current(ctx).Ref()
 	spec.Hide = w.Policy.Places.Globs(gate.Read, w.Policy.Rules.Deny)
 	if s.options.Env != nil {
 		spec.Env = slices.Clone(s.options.Env())

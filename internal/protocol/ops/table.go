@@ -108,6 +108,10 @@ var (
 		"GET", "/tools", Reader, reads, "Describe the tools that a session has"}
 	CallTool = Unary[api.SessionCall, api.ToolResult]{"callTool",
 		"POST", workspace + "/sessions/{id}/calls", Agent, changes, "Call a tool, opening the session if need be"}
+	ListNotices = Stream[api.SessionNotices, api.Notice]{"listNotices",
+		"GET", workspace + "/sessions/{id}/notices", Agent, reads, "Read or follow the ends of background processes"}
+	PublishActivity = Unary[api.SessionActivity, none]{"publishActivity",
+		"POST", workspace + "/sessions/{id}/activity", Agent, changes, "Add workflow activity to the event log"}
 	CloseSession = Unary[api.SessionRequest, none]{"closeSession",
 		"DELETE", workspace + "/sessions/{id}", Agent, changes, "Close a session"}
 	ListApprovals = Unary[none, api.ApprovalList]{"listApprovals",
@@ -147,6 +151,8 @@ var (
 		"GET", session + "/tools", Agent, reads, "List the agent's tools"}
 	CallExecutionTool = Unary[api.ToolCall, api.ToolResult]{"callExecutionTool",
 		"POST", session + "/calls", Agent, changes, "Call a tool"}
+	ListExecutionNotices = Stream[api.NoticesRequest, api.Notice]{"listExecutionNotices",
+		"GET", session + "/notices", Agent, reads, "Read or follow the ends of background processes"}
 	ListExecutionFiles = Unary[api.FileRequest, api.FileList]{"listExecutionFiles",
 		"GET", session + "/files", Agent, reads, "List a directory"}
 	ReadExecutionFile = Download[api.FileRequest, api.File]{"readExecutionFile",

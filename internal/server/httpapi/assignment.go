@@ -71,7 +71,8 @@ func (a *assignment) release(ctx context.Context) (api.Binding, error) {
 func (a *assignment) admit(ctx context.Context) (context.Context, *router.Pass[*berth.Execution], error) {
 	x := a.x
 	transfer := x.op.kind == bytesIn || x.op.kind == bytesOut
-	ctx, pass, err := x.router.Admit(ctx, a.ticket, transfer)
+	// A release does not wait for a subscription either.
+	ctx, pass, err := x.router.Admit(ctx, a.ticket, transfer || x.op.kind == itemsOut)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -106,6 +107,7 @@ func (a *assignment) prepare(ctx context.Context, req api.ExecutionRequest) (api
 	if err != nil {
 		return api.Execution{}, err
 	}
+	req.Session = a.ticket.Session
 	execution, err := a.x.owned(pass, func() (*berth.Execution, error) {
 		return a.x.subject.PrepareExecution(ctx, req)
 	})

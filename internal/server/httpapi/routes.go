@@ -57,6 +57,8 @@ func (s *Server) routes() {
 
 	unary(s, ops.ListTools, (*berth.Runtime).Tools)
 	unary(s, ops.CallTool, contextFirst(s.sessions.Call))
+	stream(s, ops.ListNotices, s.notices, "after", noticeSeq)
+	unary(s, ops.PublishActivity, noResult(s.publish))
 	unary(s, ops.CloseSession, noResult(func(w *berth.Workspace, ctx context.Context, req api.SessionRequest) error {
 		return s.sessions.End(ctx, w, req)
 	}))
@@ -76,6 +78,7 @@ func (s *Server) routes() {
 	unary(s, ops.ApplyPreparation, (*berth.Execution).Apply)
 	unary(s, ops.ListExecutionTools, noRequest((*berth.Execution).Tools))
 	unary(s, ops.CallExecutionTool, (*berth.Execution).Call)
+	stream(s, ops.ListExecutionNotices, (*berth.Execution).Notices, "after", noticeSeq)
 	unary(s, ops.ListExecutionFiles, (*berth.Execution).ListFiles)
 	download(s, ops.ReadExecutionFile, (*berth.Execution).ReadFile)
 	upload(s, ops.WriteExecutionFile, (*berth.Execution).WriteFile)

@@ -41,31 +41,38 @@ type openSession struct {
 
 // Call makes a call in the session that it names.
 func (t *Sessions) Call(ctx context.Context, w *berth.Workspace, call api.SessionCall) (api.ToolResult, error) {
-	key := sessionName{w.ID(), call.SessionRequest}
+	s, done, err := t.Use(ctx, w, call.SessionRequest)
+	if err != nil {
+		return api.ToolResult{}, err
+	}
+	defer done()
+	return s.Call(ctx, call.Call)
+}
+
+// Use returns a session, which it opens if need be. It is not dropped before done is called.
+func (t *Sessions) Use(
+	ctx context.Context, w *berth.Workspace, req api.SessionRequest,
+) (_ *berth.Session, done func(), _ error) {
+	key := sessionName{w.ID(), req}
 	s := t.enter(key, nil)
 	if s == nil {
-		if call.ID == "" {
-			return api.ToolResult{}, fault.New(fault.Invalid, "the session has no id")
+		if req.ID == "" {
+			return nil, nil, fault.New(fault.Invalid, "the session has no id")
 		}
-		id := call.ID
-		if call.ReadOnly {
-			id = "" // what it reads must not count as read by its namesake
-		}
-		opened, err := w.OpenSession(ctx, berth.SessionOptions{ID: id, ReadOnly: call.ReadOnly, Insist: call.Insist})
+		opened, err := w.OpenSession(ctx, berth.SessionOptions{ID: req.ID, ReadOnly: req.ReadOnly, Insist: req.Insist})
 		if err != nil {
-			return api.ToolResult{}, err
+			return nil, nil, err
 		}
 		s = t.enter(key, opened)
 		if s.Session != opened {
 			_ = opened.Close(ctx) // another call was first, and this one holds nothing
 		}
 	}
-	defer func() {
+	return s.Session, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		s.calls, s.used = s.calls-1, time.Now()
-	}()
-	return s.Call(ctx, call.Call)
+	}, nil
 }
 
 // enter counts a call in a session, adding the given one if there is none.

@@ -22,9 +22,6 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// keepEvents is how long the log is kept, and the files of dead lease holders.
-const keepEvents = 90 * 24 * time.Hour
-
 // Collect finishes interrupted work, removes expired workspaces and frees
 // storage. What it cannot do it reports, and goes on.
 func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Collection, error) {
@@ -75,10 +72,11 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	if err := collectStores(ctx, m, tenant, &done.Kept); err != nil {
 		return done, err
 	}
-	if err := m.Holder.Sweep(time.Now().Add(-keepEvents)); err != nil {
+	old := time.Now().Add(-workspace.KeepEvents)
+	if err := m.Holder.Sweep(old); err != nil {
 		return done, err
 	}
-	return done, m.Store.PruneEvents(ctx, tenant, time.Now().Add(-keepEvents))
+	return done, m.Store.PruneEvents(ctx, tenant, old)
 }
 
 func expired(w record.Workspace, lifetime time.Duration) bool {

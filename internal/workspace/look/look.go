@@ -160,13 +160,5 @@ func (v *View) ReadFile(ctx context.Context, name string, out io.Writer) (api.Fi
 
 // Log adds to the workspace's event log.
 func (v *View) Log(ctx context.Context, events ...api.Event) error {
-	if v.Live != nil {
-		return v.Live.Lease.Log(ctx, events...)
-	}
-	s, err := v.m.HoldWith(ctx, v.Record.Key, v.m.Settings.LastValid())
-	if err != nil {
-		return err
-	}
-	defer s.Leave()
-	return s.Lease.Log(ctx, events...)
+	return v.m.Log(ctx, v.Record.Key, events...)
 }
