@@ -8,4 +8,4 @@ cd "$(dirname "$0")/.."
 BERTH_TEST_MCP_CLIENTS=$(.ci/mcp-clients.sh)
 BERTH_TEST_AGENTS=$(.ci/agents.sh)
 export BERTH_TEST_MCP_CLIENTS BERTH_TEST_AGENTS BERTH_TEST_REQUIRE=1
-go test -p 1 -count=1 -run '^TestReal' ./internal/agent/mcp ./cmd/berth
+go test -p 1 -count=1 -run '^TestReal' ./internal/agent/mcp ./internal/agent/tools ./cmd/berth

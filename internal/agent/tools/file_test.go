@@ -125,8 +125,7 @@ func TestAPatchAppliesWhollyOrNotAtAll(t *testing.T) {
 		"*** Delete File: link\n"
 	b.fails(fault.NotFound, "ApplyPatch", patch(good+"*** Update File: b\n@@\n-y\n+z"), "b: hunk 1",
 		"nothing was changed")
-	b.fails(fault.Exists, "ApplyPatch", patch(good+"*** Add File: b\n+z"))
-	b.fails(fault.Invalid, "ApplyPatch", patch(good+"*** Update File: ./a\n@@\n+z"), "twice")
+	b.fails(fault.NotFound, "ApplyPatch", patch(good+"*** Update File: ./c\n@@\n+z"), "no such file")
 	// This one fails only at its last rename, when the others are in place.
 	b.fails(fault.Invalid, "ApplyPatch",
 		patch(good+"*** Add File: q/r\n+z\n*** Add File: q\n+z\n*** Add File: last\n+z"), "nothing was changed")

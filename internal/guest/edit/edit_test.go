@@ -78,7 +78,7 @@ func TestHunksApply(t *testing.T) {
 	if got, _ := patched("a  \nb\n", " a\n-b\n+c"); got.Text != "a  \nc\n" || len(got.Notes) != 1 {
 		t.Errorf("tolerance is not disclosed: %+v", got)
 	}
-	for _, hunks := range []string{"-x\n+y", "-\ty", "@@ nowhere\n+y", "@@\n- y\n@@\n-z", "y", "@@"} {
+	for _, hunks := range []string{"-w\n+y", "@@ nowhere\n+y", "@@\n- y\n@@\n-z", "y", "@@"} {
 		if got, err := patched("z\nx\n y\nx\n", hunks); err == nil {
 			t.Errorf("%q gave %q", hunks, got.Text)
 		}
@@ -96,13 +96,17 @@ func FuzzPatch(f *testing.F) {
 		}
 		file += "\n"
 		for _, p := range files {
-			want := strings.Count(file, "\n")
+			want, slack := strings.Count(file, "\n"), 0
 			for _, h := range p.Hunks {
+				if _, had := withoutLastBlank(h.Lines); had {
+					slack++
+				}
 				for _, line := range h.Lines {
 					want += map[byte]int{'+': 1, '-': -1}[line[0]]
 				}
 			}
-			if got, err := ApplyHunks(file, p.Hunks); err == nil && strings.Count(got.Text, "\n") != want {
+			got, err := ApplyHunks(file, p.Hunks)
+			if n := strings.Count(got.Text, "\n"); err == nil && (n < want || n > want+slack) {
 				t.Fatalf("got %q, want %d lines", got.Text, want)
 			}
 		}

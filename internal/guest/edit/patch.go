@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -90,10 +91,16 @@ func (p *parser) line(line string) (problem string) {
 		p.blanks++
 		return ""
 	}
-	blanks := p.blanks
-	p.blanks = 0
+	// In an update, a line that starts with a space is context whatever follows.
+	header := line
+	if len(p.files) == 0 || p.files[len(p.files)-1].Action != Update {
+		header = strings.TrimSpace(line)
+	}
+	if len(p.files) == 0 && strings.HasPrefix(header, "*** Environment ID:") {
+		return "" // a session has one workspace
+	}
 	for _, action := range []Action{Add, Delete, Update} {
-		if path, ok := strings.CutPrefix(line, "*** "+string(action)+" File:"); ok {
+		if path, ok := strings.CutPrefix(header, "*** "+string(action)+" File:"); ok {
 			problem = p.finish()
 			if strings.TrimSpace(path) == "" {
 				problem = "the path is missing"
@@ -102,6 +109,8 @@ func (p *parser) line(line string) (problem string) {
 			return problem
 		}
 	}
+	blanks := p.blanks
+	p.blanks = 0
 	if len(p.files) > 0 {
 		switch file := &p.files[len(p.files)-1]; {
 		case file.Action == Update:
@@ -134,12 +143,12 @@ func (p *parser) update(file *FilePatch, line string, blanks int) (problem strin
 		if _, rest, numbered := strings.Cut(header, "@@"); numbered && strings.HasPrefix(header, " -") {
 			header = rest // a unified diff's line numbers mean nothing here
 		}
-		header = strings.TrimSpace(header)
-		if header != "" {
-			hunk.Anchors = append(hunk.Anchors, header)
+		if strings.TrimSpace(header) != "" {
+			hunk.Anchors = append(hunk.Anchors, strings.TrimPrefix(header, " "))
 		}
-	case strings.TrimSpace(line) == "*** End of File":
+	case strings.TrimRightFunc(line, unicode.IsSpace) == "*** End of File":
 		hunk.AtEnd = true
+	case hunk.AtEnd && strings.TrimSpace(line) == "":
 	case hunk.AtEnd || !strings.Contains(" -+", line[:1]):
 		return fmt.Sprintf("%.60q is not a line of a hunk", line)
 	default:
@@ -149,10 +158,15 @@ func (p *parser) update(file *FilePatch, line string, blanks int) (problem strin
 }
 
 func (p *parser) finish() (problem string) {
+	blanks := p.blanks
+	p.blanks = 0
 	if len(p.files) == 0 {
 		return ""
 	}
 	file := &p.files[len(p.files)-1]
+	if n := len(file.Hunks); n > 0 && len(file.Hunks[n-1].Lines) == 0 && blanks > 0 {
+		file.Hunks[n-1].Lines = []string{" "}
+	}
 	file.Content = p.content.String()
 	p.content.Reset()
 	if file.Action == Update && (len(file.Hunks) == 0 && file.MoveTo == "" ||

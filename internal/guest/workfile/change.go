@@ -15,16 +15,34 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// Apply makes all of the changes or none. They must be to different files.
+// Apply makes all of the changes or none. Each sees what those before it did.
 func (t Tree) Apply(changes []wire.Change) ([]wire.Changed, error) {
 	tx := transaction{tree: t}
 	defer tx.finish()
+	last := map[string]int{}
+	for i, c := range changes {
+		last[c.Path], last[c.MoveTo] = i, i
+	}
+	open := drafts{tree: t, byPath: map[string]*draft{}}
 	results := make([]wire.Changed, len(changes))
 	for i, c := range changes {
 		var err error
-		results[i], err = t.stage(&tx, c)
+		results[i], err = open.change(c)
 		if err != nil {
 			return nil, unchanged(c.Path, err)
+		}
+		// A draft is written as soon as it is final, so that few are in memory.
+		for _, path := range []string{c.MoveTo, c.Path} {
+			d := open.byPath[path]
+			if d == nil || last[path] != i {
+				continue
+			}
+			delete(open.byPath, path)
+			notes, err := d.stage(&tx, path)
+			if err != nil {
+				return nil, unchanged(path, err)
+			}
+			results[i].Notes = append(results[i].Notes, notes...)
 		}
 	}
 	return results, tx.commit()
@@ -46,33 +64,56 @@ func unchanged(path string, err error) error {
 	return known
 }
 
-// present is a file as it is before its change.
-type present struct {
-	info fs.FileInfo // nil when there is no file
+// content is what is at a path.
+type content struct {
+	exists bool
+	// info is that of the regular file on disk whose mode it has, if any.
+	info fs.FileInfo
 	text string
+	// unread is true of a link, and of a file that is too large to edit.
+	unread bool
 }
 
-func (t Tree) load(c wire.Change) (present, error) {
+// draft is a path as it is on disk, and as the changes so far would leave it.
+type draft struct{ before, now content }
+
+type drafts struct {
+	tree   Tree
+	byPath map[string]*draft
+}
+
+// at returns the draft for the path of a change. The first time, it checks that
+// the caller has seen the file that is there.
+func (ds drafts) at(c wire.Change) (*draft, error) {
+	if ds.byPath[c.Path] == nil {
+		before, err := ds.tree.load(c)
+		if err != nil {
+			return nil, err
+		}
+		ds.byPath[c.Path] = &draft{before: before, now: before}
+	}
+	return ds.byPath[c.Path], nil
+}
+
+func (t Tree) load(c wire.Change) (content, error) {
+	if kind, _, _ := t.lstat(c.Path); kind == unix.S_IFLNK && c.Operation == wire.OpRemove {
+		return content{exists: true, unread: true}, nil
+	}
 	file, info, err := t.Open(c.Path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if c.Operation == wire.OpPut || c.Operation == wire.OpCreate || c.Operation == wire.OpReplace && c.Old == "" {
-			return present{}, nil
-		}
-		return present{}, fault.New(fault.NotFound, "there is no such file")
+		return content{}, nil
 	} else if err != nil {
-		return present{}, err
+		return content{}, err
 	}
 	defer file.Close()
-	now, version := present{info: info}, statVersion(info)
+	now, version := content{exists: true, info: info, unread: info.Size() > edit.MaxFile}, statVersion(info)
 	switch {
-	case c.Operation == wire.OpCreate:
-		return now, fault.New(fault.Exists, "it exists already").WithHint("update it instead, or use Write")
-	case info.Size() <= edit.MaxFile:
-		content := make([]byte, info.Size())
-		if _, err := io.ReadFull(file, content); err != nil {
+	case !now.unread:
+		data := make([]byte, info.Size())
+		if _, err := io.ReadFull(file, data); err != nil {
 			return now, err
 		}
-		now.text, version = string(content), contentVersion(content)
+		now.text, version = string(data), contentVersion(data)
 	case c.Operation == wire.OpReplace || c.Operation == wire.OpPatch:
 		return now, fault.New(fault.Limit, "it has %d bytes, and at most %d can be edited", info.Size(), edit.MaxFile).
 			WithHint("change it with a command")
@@ -89,23 +130,25 @@ func (t Tree) load(c wire.Change) (present, error) {
 	return now, nil
 }
 
-func (t Tree) stage(tx *transaction, c wire.Change) (wire.Changed, error) {
-	if kind, _, _ := t.lstat(c.Path); kind == unix.S_IFLNK && c.Operation == wire.OpRemove {
-		return wire.Changed{}, tx.remove(c.Path)
-	}
-	now, err := t.load(c)
+func (ds drafts) change(c wire.Change) (wire.Changed, error) {
+	d, err := ds.at(c)
 	if err != nil {
 		return wire.Changed{}, err
+	}
+	now := d.now
+	if creates := c.Operation == wire.OpPut || c.Operation == wire.OpReplace && c.Old == ""; !now.exists && !creates {
+		return wire.Changed{}, fault.New(fault.NotFound, "there is no such file")
 	}
 	out := edit.Outcome{Text: c.Text}
 	switch c.Operation {
 	case wire.OpRemove:
-		return wire.Changed{}, tx.remove(c.Path)
+		d.now = content{info: now.info}
+		return wire.Changed{}, nil
 	case wire.OpReplace:
 		out, err = edit.Replace(now.text, c.Old, c.Text, c.All)
 	case wire.OpPatch:
 		out, err = edit.ApplyHunks(now.text, c.Hunks)
-	case wire.OpPut, wire.OpCreate:
+	case wire.OpPut:
 		if !c.Blind {
 			err = edit.Encodable(now.text, c.Text)
 		}
@@ -117,26 +160,38 @@ func (t Tree) stage(tx *transaction, c wire.Change) (wire.Changed, error) {
 		return wire.Changed{}, err
 	}
 	done := wire.Changed{
-		Version: contentVersion([]byte(out.Text)), Created: now.info == nil, Count: out.Changes, Notes: out.Notes,
+		Version: contentVersion([]byte(out.Text)), Created: !now.exists, Count: out.Changes, Notes: out.Notes,
 	}
 	if c.Operation == wire.OpReplace {
 		done.Excerpt = edit.Excerpt(out.Text, max(out.Line-2, 1), min(strings.Count(c.Text, "\n")+5, 12))
 	}
 	if c.MoveTo != "" {
-		if _, _, err := t.lstat(c.MoveTo); !errors.Is(err, fs.ErrNotExist) {
-			return done, fault.New(fault.Exists, "%s is in the way of the move", c.MoveTo).WithHint("delete it first")
-		}
-		return done, errors.Join(tx.write(c.MoveTo, out.Text, now.info, false), tx.remove(c.Path))
-	}
-	if now.info != nil {
-		if out.Text == now.text && now.info.Size() <= edit.MaxFile {
-			return done, nil
-		}
-		// Writing in place would change a package store that shares the file.
-		if stat, _ := now.info.Sys().(*syscall.Stat_t); stat.Nlink > 1 {
-			done.Notes = append(done.Notes,
-				fmt.Sprintf("it was one of %d hard links, and the others keep the old content", stat.Nlink))
+		d.now = content{}
+		// What a move replaces is checked like a file that is deleted.
+		d, err = ds.at(wire.Change{Operation: wire.OpRemove, Path: c.MoveTo, Seen: c.SeenTo, Blind: c.Blind})
+		if err != nil {
+			return done, fmt.Errorf("the move would replace %s: %w", c.MoveTo, err)
 		}
 	}
-	return done, tx.write(c.Path, out.Text, now.info, now.info != nil)
+	d.now = content{exists: true, info: now.info, text: out.Text}
+	return done, nil
+}
+
+// stage adds a final draft to a transaction.
+func (d *draft) stage(tx *transaction, path string) (notes []string, err error) {
+	switch {
+	case d.now == d.before, !d.now.exists && !d.before.exists:
+		return nil, nil
+	case !d.now.exists:
+		return nil, tx.remove(path)
+	}
+	// Writing in place would change a package store that shares the file.
+	if d.before.info != nil {
+		if stat, _ := d.before.info.Sys().(*syscall.Stat_t); stat.Nlink > 1 {
+			notes = []string{
+				fmt.Sprintf("it was one of %d hard links, and the others keep the old content", stat.Nlink),
+			}
+		}
+	}
+	return notes, tx.write(path, d.now.text, d.now.info, d.before.exists)
 }

@@ -136,7 +136,7 @@ func TestChangesAreMadeWhollyOrNotAtAll(t *testing.T) {
 	good := []wire.Change{
 		{Operation: wire.OpPut, Path: "a", Text: "new\n", Blind: true},
 		{Operation: wire.OpRemove, Path: "b", Blind: true},
-		{Operation: wire.OpCreate, Path: "d/e/c", Text: "c\n"},
+		{Operation: wire.OpPut, Path: "d/e/c", Text: "c\n"},
 	}
 	f := newFixture(t, `echo a >a; echo b >b`)
 	before := f.everything()

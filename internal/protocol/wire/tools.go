@@ -62,7 +62,6 @@ type Operation int
 // The operations, with the fields of a [Change] that each uses.
 const (
 	OpPut     Operation = iota // Text
-	OpCreate                   // Text; the file must not exist
 	OpReplace                  // Old, Text and All
 	OpPatch                    // Hunks and MoveTo
 	OpRemove
@@ -73,9 +72,9 @@ type Change struct {
 	Operation Operation
 	Path      string
 	// Seen is the version that an existing file must still have, unless Blind
-	// is set.
-	Seen  string
-	Blind bool
+	// is set. SeenTo is the same for a file that a move replaces.
+	Seen, SeenTo string
+	Blind        bool
 
 	Text, Old string
 	All       bool
