@@ -2,6 +2,7 @@ package berth
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/workspace/command"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/upload"
@@ -180,7 +182,8 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	if !p.Finalize {
 		return nil
 	}
-	session, err := e.workspace.OpenSession(ctx, SessionOptions{ID: e.Info().Session, Insist: e.Info().Insist, Env: e.environ})
+	session, err := e.workspace.OpenSession(ctx,
+		SessionOptions{ID: e.Info().Session, Insist: e.Info().Insist, Env: e.environ})
 	if err == nil {
 		session.secretEnv = true
 	}
@@ -273,4 +276,17 @@ func (e *Execution) Close(ctx context.Context) error {
 		return nil
 	}
 	return errors.Join(session.Close(ctx), session.kit.Drain(ctx))
+}
+
+// End is [Execution.Close], and then keeps, hibernates or destroys the workspace,
+// whoever else is using it. It is safe to repeat.
+func (e *Execution) End(ctx context.Context, req api.EndRequest) error {
+	mode := cmp.Or(req.Teardown, api.TeardownHibernate)
+	if err := teardown.Check(mode); err != nil {
+		return err
+	}
+	if err := e.Close(ctx); err != nil {
+		return err
+	}
+	return teardown.Do(ctx, e.workspace, mode)
 }

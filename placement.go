@@ -1,11 +1,17 @@
 package berth
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/teardown"
+	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/runenv"
 )
 
@@ -13,8 +19,13 @@ import (
 // named after its task. A run whose parent is in a workspace gets a fork of
 // that if it asks for isolation, and otherwise shares it.
 //
+// A request's Dir is honoured if the task's workspace is there, or if it is a linked
+// worktree of the repository, which is then adopted and never deleted. Any other
+// is refused with mismatched, before anything is made.
+//
 // Closing a run removes the workspace that was made for it, with its work saved
 // for [Workspace.Revive]. One that had the name already is resumed, and kept.
+// [runenv.Run.End] chooses otherwise, except for a workspace that is the parent's.
 // A run that fails to start leaves no empty workspace behind.
 // A run's Environment is a [*Workspace].
 func (rt *Runtime) Placement(dir string) runenv.Placement {
@@ -37,53 +48,120 @@ func (rt *Runtime) workspaceFor(ctx context.Context, dir string, req runenv.Requ
 			return runenv.Made{}, err
 		}
 		if !req.Isolated {
-			return runenv.Made{Environment: parent}, nil
+			info, err := parent.Info(ctx)
+			return runenv.Made{Environment: parent, Created: info.Created}, err
 		}
 		create = func() (*Workspace, error) { return parent.Fork(ctx, api.ForkRequest{Name: req.Task}) }
 	}
-	before, err := rt.Find(ctx, dir, req.Task)
-	if err != nil && !fault.Is(err, fault.NotFound) {
+	before, err := rt.describeTask(ctx, dir, req.Task)
+	if err != nil {
 		return runenv.Made{}, err
 	}
-	if req.ResumeDir != "" {
-		if err := checkResumable(ctx, before, req); err != nil {
-			return runenv.Made{}, err
-		}
+	adopt, err := rt.checkDir(ctx, dir, before, req)
+	if err != nil {
+		return runenv.Made{}, err
+	}
+	if adopt {
+		create = func() (*Workspace, error) { return rt.Adopt(ctx, api.AdoptRequest{Name: req.Task, Dir: req.Dir}) }
 	}
 	ws, err := create()
 	if err != nil {
 		return runenv.Made{}, err
 	}
-	made := runenv.Made{Environment: ws, Isolated: true}
-	if before == nil || before.ID() != ws.ID() {
-		made.Destroy = func(ctx context.Context) error {
-			_, err := ws.Remove(ctx, api.RemoveRequest{Allow: []string{string(fault.Dirty)}})
-			return err
+	return ws.madeFor(ctx, before.ID != ws.ID())
+}
+
+// madeFor describes the workspace of a run, which is new or was found.
+func (w *Workspace) madeFor(ctx context.Context, isNew bool) (runenv.Made, error) {
+	ctx = context.WithoutCancel(ctx) // from here on, only the run can give it back
+	rec, err := w.rt.manager.Records.Get(ctx, w.key)
+	made := runenv.Made{
+		Environment: w, Isolated: true, Created: rec.Created, Foreign: !rec.Owned,
+		Teardown: func(ctx context.Context, mode api.TeardownMode) error { return teardown.Do(ctx, w, mode) },
+	}
+	if !isNew {
+		return made, err
+	}
+	made.Destroy = func(ctx context.Context) error { return teardown.Do(ctx, w, api.TeardownDestroy) }
+	made.Abandon = func(ctx context.Context) error {
+		if w.untouched(ctx) { // kept, it would hide a saved workspace of its name
+			return w.Forget(ctx, api.ForgetRequest{Discard: true})
 		}
-		made.Abandon = func(ctx context.Context) error {
-			if ws.untouched(ctx) { // kept, it would hide a saved workspace of its name
-				return ws.Forget(ctx, api.ForgetRequest{Discard: true})
-			}
-			return made.Destroy(ctx)
-		}
+		return made.Destroy(ctx)
+	}
+	if err != nil {
+		return made, errors.Join(err, made.Abandon(ctx))
 	}
 	return made, nil
 }
 
-// checkResumable refuses to resume a run in a new workspace, which would lack its
-// work. Found is the workspace that has the task's name, or nil.
-func checkResumable(ctx context.Context, found *Workspace, req runenv.Request) error {
-	refusal := fault.New(fault.Mismatched, "%s has no workspace to resume in %s; nothing was made",
-		req.Task, req.ResumeDir)
-	if found == nil {
-		return refusal.WithHint("start a new run, without a directory to resume")
+// describeTask returns the workspace that has a task's name, or the zero value.
+func (rt *Runtime) describeTask(ctx context.Context, dir, task string) (api.Workspace, error) {
+	rec, err := rt.manager.Records.Find(ctx, rt.tenant, dir, task)
+	if fault.Is(err, fault.NotFound) {
+		return api.Workspace{}, nil
 	}
-	info, err := found.Info(ctx)
-	if err == nil && info.State == api.Closed {
-		return refusal.WithHint("its work is saved: bring it back with berth revive %s, and resume in its new path",
-			req.Task)
+	return rec.View(), err
+}
+
+// checkDir refuses a run that could not be placed in the directory that it asks for or
+// resumes in. Found is the task's workspace, if any. It reports whether to adopt req.Dir.
+func (rt *Runtime) checkDir(
+	ctx context.Context, repo string, found api.Workspace, req runenv.Request,
+) (adopt bool, _ error) {
+	want := cmp.Or(req.ResumeDir, req.Dir)
+	inUse := found.ID != "" && found.State != api.Closed
+	refuse := func(why string) *fault.Error {
+		return fault.New(fault.Mismatched, "%s cannot run in %s, because %s; nothing was made", req.Task, want, why)
 	}
-	return err
+	switch {
+	case want == "", inUse && sameDir(want, found.Path):
+		return false, nil
+	case inUse:
+		return false, refuse("its workspace is at " + found.Path).WithHint("ask for that directory, or for none")
+	case req.ResumeDir != "" && found.ID != "":
+		return false, refuse("its workspace has been removed").
+			WithHint("its work is saved: bring it back with berth revive %s, and resume in its new path", req.Task)
+	case req.ResumeDir != "":
+		return false, refuse("it has no workspace to resume").WithHint("start a new run, without a directory to resume")
+	case req.ParentDir != "":
+		return false, refuse("berth chooses where a fork goes").WithHint("leave out the directory")
+	case !rt.isLinkedWorktree(ctx, repo, want):
+		return false, refuse("that is not a linked worktree of the repository").
+			WithHint("make it one with git worktree add, or leave out the directory")
+	}
+	other, err := rt.Find(ctx, want, "")
+	if err == nil {
+		return false, refuse("the workspace " + other.Name() + " is there").WithHint("name the task after it")
+	}
+	return true, nil
+}
+
+// isLinkedWorktree reports whether dir is the top of one, in the repository that contains repo.
+func (rt *Runtime) isLinkedWorktree(ctx context.Context, repo, dir string) bool {
+	link, err := os.Lstat(filepath.Join(dir, ".git"))
+	if err != nil || !link.Mode().IsRegular() {
+		return false
+	}
+	var scopes []string
+	for _, path := range []string{repo, dir} {
+		path, err := workspace.RealPath(path)
+		if err != nil {
+			return false
+		}
+		scope, err := rt.manager.Records.Scope(ctx, rt.tenant, path)
+		if err != nil {
+			return false
+		}
+		scopes = append(scopes, scope)
+	}
+	return scopes[0] == scopes[1]
+}
+
+// sameDir also holds for equal paths that only a sandbox has.
+func sameDir(path, canonical string) bool {
+	resolved, err := workspace.RealPath(path)
+	return filepath.Clean(path) == canonical || err == nil && resolved == canonical
 }
 
 // untouched reports whether a workspace is known to be as it was made.

@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
+	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/workspace/live"
 )
@@ -23,6 +25,24 @@ import (
 // It fails with untrusted until the profile is confirmed, and with not_ready
 // unless the request insists. Otherwise it ends as [Workspace.Exec] does.
 func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+	mode := cmp.Or(req.Teardown, api.TeardownKeep)
+	if err := teardown.Check(mode); err != nil {
+		return api.Run{}, err
+	}
+	result, err := w.runAgent(ctx, req, streams)
+	if err != nil {
+		return result, err
+	}
+	// The run has happened, so a failure here must not hide its result.
+	result.Teardown = mode
+	if err := teardown.Do(context.WithoutCancel(ctx), w, mode); err != nil {
+		result.Teardown = api.TeardownKeep
+		caller.Note(ctx, "could not %s %s: %v", mode, w.name, err)
+	}
+	return result, nil
+}
+
+func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
 	p, err := w.rt.profileFor(ctx, req.Profile, req.Argv)
 	if err != nil {
 		return api.Run{}, err

@@ -24,6 +24,9 @@ type Binding struct {
 	Assignment
 	Workspace string `json:"workspace,omitempty"`
 	Released  bool   `json:"released"`
+	// Teardown is what the release did to the workspace. It is keep, whatever was
+	// asked, if another session had an execution there.
+	Teardown TeardownMode `json:"teardown,omitempty"`
 }
 
 // Capabilities say what a workspace's provider, or one execution, can do. The

@@ -14,6 +14,8 @@ type CreateRequest struct {
 	From string `json:"from,omitempty"`
 	// Branch is berth/NAME by default.
 	Branch string `json:"branch,omitempty"`
+	// Starts give single repositories another From or Branch.
+	Starts []RepoStart `json:"starts,omitempty"`
 	// Dirty starts from the checkout's uncommitted work.
 	Dirty bool `json:"dirty,omitempty"`
 	// Provider is the operator's default when empty.
@@ -21,6 +23,15 @@ type CreateRequest struct {
 	// Sandbox demands a level; by default it is the provider's strongest, or
 	// else the fallback that the operator has accepted.
 	Sandbox string `json:"sandbox,omitempty"`
+}
+
+// RepoStart says where one repository of a new workspace starts. What it leaves
+// empty is as in the [CreateRequest].
+type RepoStart struct {
+	// Repo is the request's Dir or one of its Repos, or any directory in those.
+	Repo   string `json:"repo"`
+	From   string `json:"from,omitempty"`
+	Branch string `json:"branch,omitempty"`
 }
 
 // AdoptRequest puts an existing linked worktree under berth's care, without

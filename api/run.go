@@ -7,6 +7,8 @@ type RunRequest struct {
 	Profile string `json:"profile,omitempty"`
 	// Insist runs it even while the workspace is not ready.
 	Insist bool `json:"insist,omitempty"`
+	// Teardown is done once the agent has ended, whatever its exit code: keep by default.
+	Teardown TeardownMode `json:"teardown,omitempty"`
 }
 
 // Run is how an agent ended, and what it did.
@@ -17,6 +19,9 @@ type Run struct {
 	From string `json:"from"`
 	To   string `json:"to"`
 	Diff Diff   `json:"diff"`
+	// Teardown is what was done to the workspace afterwards: keep, if the one that
+	// was asked for failed.
+	Teardown TeardownMode `json:"teardown,omitempty"`
 }
 
 // ProfileRequest names a profile.

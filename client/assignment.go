@@ -51,7 +51,13 @@ func (a *Assignment) Bind(ctx context.Context, req api.BindRequest) (api.Binding
 // Release ends the epoch, and returns once its work has stopped and the
 // workspace's owner is closed. After cleanup_unconfirmed, repeat it.
 func (a *Assignment) Release(ctx context.Context) (api.Binding, error) {
-	return ops.ReleaseSession.Call(ctx, a.target, none{})
+	return a.End(ctx, api.EndRequest{})
+}
+
+// End is [Assignment.Release] with a choice of what becomes of the workspace. To
+// destroy it takes the operator role. The binding says what was done.
+func (a *Assignment) End(ctx context.Context, req api.EndRequest) (api.Binding, error) {
+	return ops.ReleaseSession.Call(ctx, a.target, req)
 }
 
 // Capabilities says what the session's owner can do: nothing, if it has none.

@@ -15,7 +15,8 @@ import (
 type Placement struct {
 	Factory Factory
 	// Root is required with a factory. Once links are resolved, what the
-	// factory returns must lie inside it, or be the parent's directory.
+	// factory returns must lie inside it, or be the parent's directory, or be a
+	// [Made.Foreign] one that was asked for.
 	Root string
 	// Static serves every run when there is no factory, and is never destroyed.
 	Static Environment
@@ -108,15 +109,21 @@ func (p Placement) fromFactory(ctx context.Context, req Request, run *Run) (isol
 	// that holds someone else's would take theirs with it.
 	allowed := resolve(p.Root)
 	borrowed := holds(root, req.ParentDir) || holds(root, allowed) || p.Static != nil && holds(root, p.Static.Path())
-	if made.Destroy != nil && !borrowed {
+	if !borrowed {
 		run.own(made)
+	}
+	run.created = made.Created
+	if run.created.IsZero() && run.Owned() {
+		run.created = time.Now()
 	}
 	run.Environment, run.source = made.Environment, FromFactory
 	if root == "" {
 		return false, fault.New(fault.Invalid, "the factory gave %s no directory", req.Task).
 			WithHint("return an environment that has a path, or an error")
 	}
-	if inside := root != allowed && subpath.Within(allowed, root); !inside && root != resolve(req.ParentDir) {
+	inside := root != allowed && subpath.Within(allowed, root)
+	asked := made.Foreign && root == resolve(cmp.Or(req.ResumeDir, req.Dir))
+	if !inside && !asked && root != resolve(req.ParentDir) {
 		return false, fault.New(fault.PathEscape, "the factory placed %s in %s, which is not inside %s",
 			req.Task, root, allowed).WithHint("make environments inside the placement's Root")
 	}

@@ -15,9 +15,11 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/base/unwind"
 )
 
@@ -69,6 +71,15 @@ type Made struct {
 	// Abandon, if set, takes the place of Destroy when the run never began,
 	// because [Placement.Prepare] failed.
 	Abandon func(context.Context) error
+	// Teardown, if set, hibernates or destroys the environment for [Run.End], also one
+	// that the factory found. Without it, only Destroy can be chosen.
+	Teardown func(context.Context, api.TeardownMode) error
+	// Created is when the environment was made. If it is zero and there is a
+	// Destroy, it is when the factory returned.
+	Created time.Time
+	// Foreign says that the directory is the user's and that no teardown deletes it.
+	// It may lie outside the placement's Root, if it is the one that was asked for.
+	Foreign bool
 }
 
 // stub is the environment of a run that has none.
@@ -101,24 +112,39 @@ func nowhere(action string) error {
 // it ends. It is safe for concurrent use.
 type Run struct {
 	Environment
-	source Source
-	owned  atomic.Bool
+	source  Source
+	created time.Time
+	owned   atomic.Bool
+	// kept is true once Keep has been called.
+	kept atomic.Bool
+	// made is zero unless the environment is this run's to end.
+	made Made
 	// began is true once the run has been handed out.
 	began atomic.Bool
 
 	mu    sync.Mutex
 	stack unwind.Stack
+	// mode is the one that End was given, if it came before Close.
+	mode  api.TeardownMode
+	ended bool
 }
 
 // Source says where the environment came from.
 func (r *Run) Source() Source { return r.source }
+
+// Created is when the environment was made, which for one that was found is before
+// the run. It is zero if that is not known, as for a static one.
+func (r *Run) Created() time.Time { return r.created }
 
 // Owned reports whether Close destroys the environment.
 func (r *Run) Owned() bool { return r.owned.Load() }
 
 // Keep detaches the environment, so that it outlasts the run and any failure.
 // Call it on learning that the environment is someone else's.
-func (r *Run) Keep() { r.owned.Store(false) }
+func (r *Run) Keep() {
+	r.kept.Store(true)
+	r.owned.Store(false)
+}
 
 // Defer registers the step that gives back what was just acquired.
 func (r *Run) Defer(name string, release func(context.Context) error) {
@@ -133,6 +159,36 @@ func (r *Run) Defer(name string, release func(context.Context) error) {
 func (r *Run) Close(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.close(ctx)
+}
+
+// End is [Run.Close] with a choice of what becomes of the environment. It refuses,
+// and leaves the run open, with ownership if the environment is static, the parent's
+// or detached, and with unsupported if its factory has no way to do it. Keep always
+// works. Once the run has ended, End and Close do nothing more to the environment.
+func (r *Run) End(ctx context.Context, mode api.TeardownMode) error {
+	if err := teardown.Check(mode); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.ended, mode == api.TeardownKeep, r.source == FromStub:
+	case r.made.Environment == nil || r.kept.Load():
+		return fault.New(fault.Ownership, "%s is not this run's to %s; nothing was done", r.Path(), mode).
+			WithHint("end the run with keep")
+	case r.made.Teardown == nil && (mode != api.TeardownDestroy || r.made.Destroy == nil):
+		return fault.New(fault.Unsupported, "the factory of %s cannot %s it; nothing was done", r.Path(), mode).
+			WithHint("choose another mode, or have the factory set Made.Teardown")
+	}
+	if !r.ended { // a step that ran out of time may still be reading it
+		r.mode = mode
+	}
+	return r.close(ctx)
+}
+
+func (r *Run) close(ctx context.Context) error {
+	r.ended = true
 	if r.stack.Unwind(ctx) {
 		return nil
 	}
@@ -141,9 +197,14 @@ func (r *Run) Close(ctx context.Context) error {
 }
 
 func (r *Run) own(made Made) {
-	r.owned.Store(true)
+	r.made = made
+	r.owned.Store(made.Destroy != nil)
 	r.Defer("destroy the environment", func(ctx context.Context) error {
 		switch {
+		case r.mode == api.TeardownKeep:
+			return nil
+		case r.mode != "" && made.Teardown != nil:
+			return made.Teardown(ctx, r.mode)
 		case !r.Owned():
 			return nil
 		case made.Abandon != nil && !r.began.Load():

@@ -55,6 +55,7 @@ func (a *app) groups() []group {
 			a.mergeCommand(),
 			a.pushCommand(),
 			a.exportCommand(),
+			a.artifactCommand(),
 			a.stopCommand(),
 			a.rmCommand(),
 			a.reviveCommand(),

@@ -40,6 +40,7 @@ berth new feature --dirty --repo ../frontend`,
 	flags.StringVar(&req.From, "from", "", "start from `REF` instead of HEAD")
 	flags.StringVar(&req.Branch, "branch", "", "work on `BRANCH` instead of berth/NAME")
 	flags.StringArrayVar(&req.Repos, "repo", nil, "also check out the repository at `PATH`; may be repeated")
+	addStartFlags(cmd, &req)
 	flags.BoolVar(&req.Dirty, "dirty", false, "start from your uncommitted work")
 	flags.StringVar(&req.Provider, "provider", "", "run it on `KIND`: local, docker or kubernetes")
 	return cmd
@@ -53,6 +54,12 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 	}
 	for i, repo := range req.Repos {
 		req.Repos[i], err = a.serverPath(repo)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for i, start := range req.Starts {
+		req.Starts[i].Repo, err = a.serverPath(start.Repo)
 		if err != nil {
 			return nil, err
 		}

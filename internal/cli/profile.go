@@ -72,9 +72,10 @@ func describeProfile(w io.Writer, p api.Profile) {
 // agentOptions are the flags of the commands that start agents.
 type agentOptions struct {
 	execOptions
-	create  api.CreateRequest
-	profile string
-	yes     bool
+	teardown api.TeardownMode
+	create   api.CreateRequest
+	profile  string
+	yes      bool
 }
 
 func (o *agentOptions) addFlags(cmd *cobra.Command) {

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/explain"
+	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/state/record"
 )
 
@@ -57,6 +58,11 @@ berth run fix -- codex exec "make the failing test pass"`,
 		return a.runAgent(ctx, ws, o, args[1:], insist)
 	}))
 	o.addFlags(cmd)
+	cmd.Flags().Func("teardown", "when it ends, `MODE` the workspace: keep (default), hibernate or destroy",
+		func(mode string) error {
+			o.teardown = api.TeardownMode(mode)
+			return teardown.Check(o.teardown)
+		})
 	cmd.Flags().BoolVar(&insist, "insist", false, "run it in a workspace that is not ready")
 	return cmd
 }
@@ -123,6 +129,7 @@ func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions
 		o.env = append([]string{"TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR"}, o.env...)
 	}
 	req := api.RunRequest{ExecRequest: a.execRequest(ws, o.execOptions, argv), Profile: o.profile, Insist: insist}
+	req.Teardown = o.teardown
 	req.Combined = a.json || sameFile(a.stdout, a.stderr)
 	ctx, c := a.newConsole(ctx, false)
 	streams := c.streams()
@@ -149,6 +156,11 @@ func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions
 // summarise says what an agent changed, and what can be done about it.
 func summarise(w io.Writer, name string, run api.Run) {
 	files := run.Diff.Files
+	if run.Teardown == api.TeardownDestroy {
+		fmt.Fprintf(w, "\n%s: %s changed; removed, with its work saved\n", name, english.Plural(len(files), "file", ""))
+		field(w, "revive", "berth revive %s", name)
+		return
+	}
 	if len(files) == 0 {
 		fmt.Fprintf(w, "\n%s: no file changed\n", name)
 		field(w, "review", "berth diff %s", name)

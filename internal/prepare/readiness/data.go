@@ -3,6 +3,8 @@ package readiness
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth/berth/api"
@@ -15,6 +17,8 @@ import (
 // ClonedMarker is the file in the sandbox's home that says that the clone hook has passed.
 // It is kept there rather than in the record so that it is lost when the data is.
 const ClonedMarker = ".berth/data-cloned"
+
+var dataPhases = []api.Phase{api.PhaseClone, api.PhaseReset, api.PhaseMigrate, api.PhaseSkewCheck}
 
 // ForgetData makes the next proof clone the data again, for a sandbox that has
 // kept its home and lost its services.
@@ -35,11 +39,37 @@ func (r *Runner) hookTask(phase api.Phase, line string) []task {
 // runHook puts the hook's last line, which is its decision, in the summary.
 func (r *Runner) runHook(ctx context.Context, phase api.Phase, line string) api.Step {
 	step := r.shell(ctx, phase, r.hook(line), shortStep)
-	if output := strings.TrimSpace(step.Output); output != "" {
-		last := strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:])
-		step.Summary += " (" + explain.FirstLine(last) + ")"
+	if said := lastLine(step); said != "" {
+		step.Summary += " (" + said + ")"
 	}
 	return step
+}
+
+func lastLine(step api.Step) string {
+	output := strings.TrimSpace(step.Output)
+	return explain.FirstLine(strings.TrimSpace(output[strings.LastIndexAny(output, "\r\n")+1:]))
+}
+
+// decision returns the attributes of a data hook's event, or nil for any other step.
+func decision(step api.Step) map[string]string {
+	if !slices.Contains(dataPhases, step.Phase) {
+		return nil
+	}
+	attrs := map[string]string{"hook": string(step.Phase), "exit_code": strconv.Itoa(step.ExitCode)}
+	switch {
+	case step.Cached:
+		attrs["decision"] = "skipped"
+	case step.ExitCode == 0:
+		attrs["decision"] = "passed"
+	case isSkew(step):
+		attrs["decision"] = "skew"
+	default:
+		attrs["decision"] = "failed"
+	}
+	if said := lastLine(step); said != "" {
+		attrs["message"] = said
+	}
+	return attrs
 }
 
 // clone loads the data once, for doing it again would overwrite the work's own.

@@ -30,7 +30,7 @@ func judges(phase api.Phase) bool {
 func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Readiness, error) {
 	result := api.Readiness{Outcome: api.OutcomeReady, Steps: []api.Step{}, Contract: r.contract.Digest()}
 	flow := lease.NewWorkflow(name, len(tasks))
-	// The events hold no command and no output.
+	// The events hold no command, and no output but a data hook's last line.
 	log := func(what string, step int, attrs map[string]string) {
 		if len(tasks) > 0 {
 			// A store that fails here fails the next command's own event too.
@@ -61,6 +61,9 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 			"phase": string(t.phase), "exit_code": strconv.Itoa(step.ExitCode),
 			"cached": strconv.FormatBool(step.Cached),
 		})
+		if attrs := decision(step); attrs != nil {
+			log("data.decided", i+1, attrs)
+		}
 		if step.ExitCode == 0 {
 			continue
 		}

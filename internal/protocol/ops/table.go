@@ -139,7 +139,7 @@ var (
 var (
 	BindSession = Unary[api.BindRequest, api.Binding]{"bindSession",
 		"PUT", session, Agent, changes, "Bind a session to a workspace, or take it over"}
-	ReleaseSession = Unary[none, api.Binding]{"releaseSession",
+	ReleaseSession = Unary[api.EndRequest, api.Binding]{"releaseSession",
 		"DELETE", session, Agent, changes, "Fence an epoch and close what it opened"}
 	GetSessionCapabilities = Unary[none, api.Capabilities]{"getSessionCapabilities",
 		"GET", session + "/capabilities", Agent, reads, "Say what a session's owner can do"}

@@ -48,6 +48,9 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 	switch in := in.(type) {
 	case *api.CreateRequest:
 		refusal = cmp.Or(x.checkLevel(in.Sandbox), x.checkBranch(in.Branch))
+		for _, start := range in.Starts {
+			refusal = cmp.Or(refusal, x.checkBranch(start.Branch))
+		}
 	case *api.WarmRequest:
 		refusal = x.checkLevel(in.Sandbox)
 	case *api.ForgetRequest:
@@ -105,6 +108,11 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	if field, ok := fields["repos"]; ok {
 		for _, dir := range request.FieldByIndex(field.Index).Seq2() {
 			dirs = append(dirs, dir)
+		}
+	}
+	if field, ok := fields["starts"]; ok {
+		for _, start := range request.FieldByIndex(field.Index).Seq2() {
+			dirs = append(dirs, start.FieldByName("Repo"))
 		}
 	}
 	for _, dir := range dirs {

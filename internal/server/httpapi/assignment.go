@@ -9,23 +9,22 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/router"
 	"github.com/berth/berth/store"
 )
 
-// stop ends the processes of a workspace, if it has any.
-func (s *Server) stop(ctx context.Context, key store.Key) error {
-	record, err := s.Store.Get(ctx, key)
-	if fault.Is(err, fault.NotFound) || err == nil && record.State != api.Active {
-		return nil
-	}
+// tearDown ends the run in a workspace, if that still exists.
+func (s *Server) tearDown(ctx context.Context, key store.Key, mode api.TeardownMode) error {
 	ws, err := s.Runtime.Tenant(key.Tenant).Get(ctx, key.ID)
-	if err != nil {
+	if fault.Is(err, fault.NotFound) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return ws.Stop(ctx)
+	return teardown.Do(ctx, ws, mode)
 }
 
 // assignment is a request of an assigned session, not yet admitted.
@@ -62,8 +61,8 @@ func (a *assignment) bind(ctx context.Context, req api.BindRequest) (api.Binding
 	return a.x.router.Bind(ctx, a.ticket, req.Workspace)
 }
 
-func (a *assignment) release(ctx context.Context) (api.Binding, error) {
-	return a.x.router.Release(ctx, a.ticket)
+func (a *assignment) release(ctx context.Context, req api.EndRequest) (api.Binding, error) {
+	return a.x.router.Release(ctx, a.ticket, req)
 }
 
 // admit asks the router, and only then looks for the session's workspace, which

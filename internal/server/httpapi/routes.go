@@ -72,7 +72,7 @@ func (s *Server) routes() {
 	unary(s, ops.RevokeProfile, noResult((*berth.Runtime).RevokeProfile))
 
 	unary(s, ops.BindSession, (*assignment).bind)
-	unary(s, ops.ReleaseSession, noRequest((*assignment).release))
+	unary(s, ops.ReleaseSession, (*assignment).release)
 	unary(s, ops.GetSessionCapabilities, noRequest((*assignment).capabilities))
 	unary(s, ops.PrepareExecution, (*assignment).prepare)
 	unary(s, ops.ApplyPreparation, (*berth.Execution).Apply)

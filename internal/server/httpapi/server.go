@@ -63,7 +63,7 @@ func New(o Options) *Server {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, CloseOwner: s.stop})
+	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, Teardown: s.tearDown})
 	s.routes()
 	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {

@@ -7,6 +7,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,6 +18,8 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/teardown"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
 )
 
@@ -29,8 +32,8 @@ type Execution interface {
 // Options configure a [Router].
 type Options struct {
 	Store store.Store
-	// CloseOwner ends a workspace's processes once its last session has gone.
-	CloseOwner func(ctx context.Context, workspace store.Key) error
+	// Teardown ends a workspace's run once its last session has gone.
+	Teardown func(ctx context.Context, workspace store.Key, mode api.TeardownMode) error
 	// Patience bounds how long a release or a takeover waits for old work.
 	Patience time.Duration
 }
@@ -102,12 +105,17 @@ func (r *Router[E]) serves(ctx context.Context, workspace store.Key) error {
 }
 
 // Release fences the epoch, aborts its transfers, waits for its other work,
-// closes its execution and the workspace's owner, and only then returns. If a
+// closes its execution, tears the workspace down, and only then returns. If a
 // step after the first fails it returns cleanup_unconfirmed, and repeating it
 // completes the job. A release that comes before its bind is remembered.
-func (r *Router[E]) Release(ctx context.Context, t Ticket) (api.Binding, error) {
-	if err := t.check(); err != nil {
+func (r *Router[E]) Release(ctx context.Context, t Ticket, req api.EndRequest) (api.Binding, error) {
+	mode := cmp.Or(req.Teardown, api.TeardownHibernate)
+	if err := cmp.Or(t.check(), teardown.Check(mode)); err != nil {
 		return api.Binding{}, err
+	}
+	if mode == api.TeardownDestroy && !t.Caller.Role.Covers(ops.RemoveWorkspace.Role) {
+		return api.Binding{}, fault.New(fault.Denied, "destroying a workspace needs the %s role; nothing was done",
+			ops.RemoveWorkspace.Role).WithHint("release with keep or hibernate")
 	}
 	f, err := moveFence(ctx, r.Store, t.key(), func(f *fence) error {
 		if err := f.outdates(t); err != nil {
@@ -115,6 +123,7 @@ func (r *Router[E]) Release(ctx context.Context, t Ticket) (api.Binding, error) 
 		}
 		if t.Epoch > f.Epoch {
 			f.Assignment, f.Holder = t.Assignment, t.Caller.Name
+			f.Clean, f.Teardown = false, ""
 		}
 		f.Released = true
 		return nil
@@ -126,13 +135,19 @@ func (r *Router[E]) Release(ctx context.Context, t Ticket) (api.Binding, error) 
 		return f.Binding, err
 	}
 	workspace := store.Key{Tenant: t.Caller.Tenant, ID: f.Workspace}
-	if f.Workspace != "" && !r.inUse(workspace) {
-		if err := r.CloseOwner(ctx, workspace); err != nil {
+	if f.Workspace == "" || r.inUse(workspace) {
+		mode = api.TeardownKeep
+	}
+	if mode != api.TeardownKeep {
+		if err := r.Teardown(ctx, workspace, mode); err != nil {
 			return f.Binding, unconfirmed(t.Session, err)
 		}
 	}
+	f.Teardown = mode
 	_, err = moveFence(ctx, r.Store, t.key(), func(now *fence) error {
-		now.Clean = now.Clean || now.Epoch == t.Epoch
+		if now.Epoch == t.Epoch {
+			now.Clean, now.Teardown = true, mode
+		}
 		return nil
 	})
 	return f.Binding, unconfirmed(t.Session, err)

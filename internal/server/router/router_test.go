@@ -56,10 +56,11 @@ func newFixture(t *testing.T) *fixture {
 // onStore is a restart, or another replica.
 func onStore(t *testing.T, s store.Store) *fixture {
 	f := &fixture{t: t}
-	f.Router = New[*run](Options{Store: s, Patience: time.Minute, CloseOwner: func(context.Context, store.Key) error {
+	tearDown := func(context.Context, store.Key, api.TeardownMode) error {
 		f.stops.Add(1)
 		return f.stopErr
-	}})
+	}
+	f.Router = New[*run](Options{Store: s, Patience: time.Minute, Teardown: tearDown})
 	return f
 }
 
@@ -91,7 +92,7 @@ func (f *fixture) bind(t Ticket, workspace string) error {
 }
 
 func (f *fixture) release(t Ticket) error {
-	_, err := f.Release(f.t.Context(), t)
+	_, err := f.Release(f.t.Context(), t, api.EndRequest{})
 	return err
 }
 

@@ -3,6 +3,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -88,6 +89,8 @@ type Repo struct {
 	Git git.Repo `json:"git"`
 	// Rel is the Rel of its worktree.
 	Rel string `json:"rel"`
+	// From is what it was asked to start from; see [Workspace.From].
+	From string `json:"from,omitempty"`
 	// NewBranch is true when berth made the branch, and so may delete it.
 	NewBranch bool `json:"new_branch,omitempty"`
 	// BranchKept is true when a removal left the branch in place.
@@ -180,6 +183,9 @@ func (w Workspace) View() api.Workspace {
 	}
 	return view
 }
+
+// From is what a repository was asked to start from, or "" for its checkout's HEAD.
+func (w Workspace) From(r Repo) string { return cmp.Or(r.From, w.Request.From) }
 
 // MissingTree is the error for a tree that has been deleted behind berth's back.
 func (w Workspace) MissingTree(path string) *fault.Error {

@@ -89,19 +89,15 @@ func normalize(
 	if len(dirs) > cfg.Limits.Repositories {
 		return req, tooMany
 	}
-	req.Dir, req.Repos = dirs[0], dirs[1:]
-	return req, nil
+	starts, err := resolveStarts(ctx, m, tenant, req, dirs, scopes)
+	req.Dir, req.Repos, req.Starts = dirs[0], dirs[1:], starts
+	return req, err
 }
 
 // difference says how a workspace is not the one that a request asks for, or
 // returns "". What the request leaves open fits any workspace.
 func difference(w record.Workspace, req api.CreateRequest) string {
-	first := w.Repos[0]
 	switch {
-	case req.From != "" && req.From != w.Request.From && req.From != first.Base:
-		return fmt.Sprintf("starts from %s, not %s", cmp.Or(w.Request.From, fmt.Sprintf("%.12s", first.Base)), req.From)
-	case req.Branch != "" && req.Branch != first.Branch:
-		return fmt.Sprintf("is on the branch %s, not %s", first.Branch, req.Branch)
 	case req.Provider != "" && req.Provider != w.Provider:
 		return fmt.Sprintf("runs on %s, not %s", w.Provider, req.Provider)
 	case req.Sandbox != "" && w.Level != "" && req.Sandbox != w.Level:
@@ -112,7 +108,7 @@ func difference(w record.Workspace, req api.CreateRequest) string {
 		!slices.Equal(slices.Sorted(slices.Values(req.Repos)), slices.Sorted(slices.Values(w.Request.Repos))):
 		return "spans other repositories"
 	}
-	return ""
+	return startDifference(w, req)
 }
 
 // draft plans a workspace's record. It writes nothing.
@@ -138,8 +134,9 @@ func draft(
 			return w, fault.New(fault.Invalid, "%s is a workspace, not your checkout", dir).
 				WithHint("berth fork copies a workspace with its uncommitted work")
 		}
+		start := startOf(req, dir)
 		plan, err := source.Plan(ctx, git.PlanRequest{
-			From: req.From, Branch: cmp.Or(req.Branch, record.DefaultBranch(req.Name)), Guess: req.Branch != "",
+			From: start.From, Branch: cmp.Or(start.Branch, record.DefaultBranch(req.Name)), Guess: start.Branch != "",
 		})
 		if err != nil {
 			return w, err
@@ -156,7 +153,8 @@ func draft(
 				ID: repoID(source, w.Repos), Root: cmp.Or(source.Root, source.CommonDir),
 				Branch: plan.Branch, Base: plan.Base, Head: plan.Base, Target: plan.Target,
 			},
-			Git: source, NewBranch: !plan.Exists && plan.Remote == "", Fingerprint: plan.Fingerprint,
+			From: start.From,
+			Git:  source, NewBranch: !plan.Exists && plan.Remote == "", Fingerprint: plan.Fingerprint,
 		})
 	}
 	w.Scope = w.Repos[0].Git.CommonDir
@@ -208,7 +206,7 @@ func readContract(ctx context.Context, m *workspace.Manager, w *record.Workspace
 	// A whole checkout of the same commit has all that the commit could tell.
 	_, err = os.Lstat(filepath.Join(r.Git.GitDir, "info", "sparse-checkout"))
 	whole := err != nil && r.Git.Root != "" && !r.Git.Sandboxed()
-	if whole && r.NewBranch && w.Request.From == "" {
+	if whole && r.NewBranch && w.From(r) == "" {
 		r.Base = ""
 	}
 	w.Contract, err = m.Records.ContractOf(ctx, w.Tenant, r.Git, r.Base)

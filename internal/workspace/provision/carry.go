@@ -117,7 +117,7 @@ func accepted(ctx context.Context, w record.Workspace, r record.Repo) bool {
 	if r.Git.Sandboxed() {
 		return false
 	}
-	if w.Request.From == "" && r.NewBranch {
+	if w.From(r) == "" && r.NewBranch {
 		return true
 	}
 	beyond, err := r.Git.Git().Line(ctx, "rev-list", "-n1", r.Base, "--not", "HEAD",
