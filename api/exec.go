@@ -27,6 +27,8 @@ type ExecRequest struct {
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// OutputLimit kills it once it has printed more bytes; zero never does.
 	OutputLimit int64 `json:"output_limit,omitempty"`
+	// Reserve is what it may change, and what other writers wait for.
+	Reserve Reservation `json:"reserve,omitzero"`
 }
 
 // Strings may hold any bytes, as arguments and variables do. In JSON, one that

@@ -27,6 +27,8 @@ type Process struct {
 	OutputBytes int64 `json:"output_bytes"`
 	// CallRef is the tool call that started it.
 	CallRef
+	// Reserved is what it may change, with paths relative to the workspace.
+	Reserved Reservation `json:"reserved,omitzero"`
 }
 
 // ProcessState is how far a process has come.

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -20,18 +21,24 @@ type Grant struct {
 	request Request
 	expires time.Time
 	spent   atomic.Bool
-	revoked atomic.Bool
+	// life ends when the grant is revoked.
+	life   context.Context
+	revoke context.CancelFunc
 }
 
 func mint(r Request) *Grant {
 	r.Requirements = slices.Clone(r.Requirements)
-	return &Grant{request: r, expires: time.Now().Add(grantLife)}
+	life, revoke := context.WithCancel(context.Background())
+	return &Grant{request: r, expires: time.Now().Add(grantLife), life: life, revoke: revoke}
 }
 
 // Covers reports whether the grant is in force and was given to this execution
 // for exactly these requirements, or more.
 func (g *Grant) Covers(execution string, requirements ...Requirement) bool {
-	if g == nil || g.revoked.Load() || execution != g.request.Execution || time.Now().After(g.expires) {
+	if g == nil || g.life == nil || g.life.Err() != nil {
+		return false
+	}
+	if execution != g.request.Execution || time.Now().After(g.expires) {
 		return false
 	}
 	return !slices.ContainsFunc(requirements, func(r Requirement) bool {
@@ -51,7 +58,18 @@ func (g *Grant) Redeem(execution string, requirements ...Requirement) error {
 }
 
 // Revoke ends the grant. A command that it has started keeps what it was given.
-func (g *Grant) Revoke() { g.revoked.Store(true) }
+func (g *Grant) Revoke() {
+	if g.revoke != nil {
+		g.revoke()
+	}
+}
+
+// AfterRevoke calls f, in a goroutine of its own, once the grant has been revoked.
+func (g *Grant) AfterRevoke(f func()) {
+	if g.life != nil {
+		context.AfterFunc(g.life, f)
+	}
+}
 
 // Format keeps what was granted out of logs, whatever the verb.
 func (g *Grant) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[grant]") }

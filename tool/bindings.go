@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/berth/berth/api"
 )
 
 // Need is a set of bindings that a definition asks for.
@@ -62,6 +64,12 @@ type Workspace interface {
 type Processes interface {
 	// Run waits for a command. One that runs and fails is not an error.
 	Run(ctx context.Context, c Command) (Output, error)
+	// Prepare takes what a process needs, and spawns nothing. It needs the context
+	// of a plan's Run, which has the call's grant. It waits for whoever holds what
+	// it would reserve, and fails with busy, naming them, when the session's
+	// patience runs out. It also fails with denied, invalid, limit, not_found,
+	// path_escape or unsupported.
+	Prepare(ctx context.Context, spec ProcessSpec) (Prepared, error)
 }
 
 // Command is a shell command line to run.
@@ -95,4 +103,9 @@ type (
 func (p readOnlyProcesses) Run(ctx context.Context, c Command) (Output, error) {
 	c.ReadOnly = true
 	return p.all.Run(ctx, c)
+}
+
+func (p readOnlyProcesses) Prepare(ctx context.Context, spec ProcessSpec) (Prepared, error) {
+	spec.Reserve, spec.Grants = api.Reservation{ReadOnly: true}, nil
+	return p.all.Prepare(ctx, spec)
 }

@@ -139,6 +139,10 @@ type world struct {
 	ran tool.Command
 }
 
+func (*world) Prepare(context.Context, tool.ProcessSpec) (tool.Prepared, error) {
+	return nil, errors.ErrUnsupported
+}
+
 func (w *world) Run(_ context.Context, c tool.Command) (tool.Output, error) {
 	w.ran = c
 	return tool.Output{}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,6 +24,7 @@ type execOptions struct {
 	env                []string
 	timeout            time.Duration
 	tty, detach, stdin bool
+	reserve            api.Reservation
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -32,10 +34,14 @@ func (a *app) execCommand() *cobra.Command {
 		Short: "Run a command in a workspace's sandbox",
 		Long: `Run a command in the sandbox, as a step that can be undone. Its stdin, stdout,
 stderr and exit code pass through. The exit code is 124 after a time-out, and
-125 when berth itself fails or cannot start the command.`,
+125 when berth itself fails or cannot start the command.
+
+With --read-only or --write, the sandbox limits what it can change. Other writers
+of a --write path wait until the command has ended.`,
 		Example: `berth exec fix -- make test
 berth exec fix --tty -- vim README.md
-berth exec fix --detach -- npm run dev`,
+berth exec fix --detach -- npm run dev
+berth exec fix --detach --write dist/ -- npm run watch`,
 		PreRunE: o.check,
 	}, func(ctx context.Context, ws *client.Workspace, argv []string) error {
 		req := a.execRequest(ws, o, argv)
@@ -58,6 +64,8 @@ berth exec fix --detach -- npm run dev`,
 	flags.BoolVarP(&o.tty, "tty", "t", false, "run it on a terminal")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "run it in the background, and print its handle")
 	flags.BoolVarP(&o.stdin, "stdin", "i", false, "with --detach, keep its input open for berth attach")
+	flags.BoolVar(&o.reserve.ReadOnly, "read-only", false, "keep it from changing the workspace")
+	flags.StringArrayVar(&o.reserve.Write, "write", nil, "reserve `PATH` for it, and let it change nothing else")
 	return cmd
 }
 
@@ -70,6 +78,12 @@ func (o *execOptions) check(cmd *cobra.Command, _ []string) error {
 	if o.timeout < 0 {
 		return usage(cmd, "--timeout %s is negative", o.timeout)
 	}
+	if o.reserve.ReadOnly && len(o.reserve.Write) > 0 {
+		return usage(cmd, "--read-only and --write exclude each other; with --write, the rest is read-only")
+	}
+	if slices.Contains(o.reserve.Write, "") {
+		return usage(cmd, "--write needs a path; . is the whole workspace")
+	}
 	for _, entry := range o.env {
 		if entry == "" || entry[0] == '=' {
 			return usage(cmd, "--env %q has no name", entry)
@@ -80,12 +94,13 @@ func (o *execOptions) check(cmd *cobra.Command, _ []string) error {
 
 func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) api.ExecRequest {
 	req := api.ExecRequest{
-		Argv: argv, Workdir: o.workdir, Stdin: o.stdin,
+		Argv: argv, Workdir: o.workdir, Stdin: o.stdin, Reserve: o.reserve,
 		TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond),
 	}
 	// Someone who stands in the workspace means the directory that they are in.
 	if dir, err := a.dir(); err == nil && ws.Name() == "" && o.workdir == "" && !a.remote() {
 		req.Workdir, _ = filepath.EvalSymlinks(dir)
+		req.Reserve.Write = beneath(req.Workdir, o.reserve.Write)
 	}
 	names := o.env
 	if o.tty {
@@ -100,6 +115,17 @@ func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) ap
 		}
 	}
 	return req
+}
+
+// beneath makes paths absolute, and keeps the slash that one may end in.
+func beneath(dir string, names []string) (paths []string) {
+	for _, name := range names {
+		if dir != "" && !filepath.IsAbs(name) {
+			name = dir + "/" + name
+		}
+		paths = append(paths, name)
+	}
+	return paths
 }
 
 // foreground runs a command on this process's own streams.

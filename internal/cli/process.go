@@ -39,6 +39,7 @@ A command that has exited and left others running is lingering.`,
 				if len(p.Survivors) > 0 {
 					command = strings.Join(p.Survivors, ", ") + " (left by " + command + ")"
 				}
+				command += reservedNote(p)
 				rows = append(rows, []string{p.Handle, processCondition(p), age(p.Started), p.Origin, command})
 			}
 			if len(rows) == 0 {
@@ -50,6 +51,16 @@ A command that has exited and left others running is lingering.`,
 	})
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "include foreground commands that ended lately")
 	return cmd
+}
+
+func reservedNote(p api.Process) string {
+	switch {
+	case p.State == api.ProcessEnded || p.Reserved.IsZero():
+		return ""
+	case p.Reserved.ReadOnly:
+		return " (read-only)"
+	}
+	return " (reserves " + strings.Join(p.Reserved.Write, ", ") + ")"
 }
 
 func processCondition(p api.Process) string {

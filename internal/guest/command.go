@@ -108,6 +108,9 @@ func findProgram(name, dir string, env caller.Environ) (string, error) {
 func (o Options) policy(ctx context.Context, r wire.StartRequest) (sandbox.Policy, error) {
 	policy := o.Base
 	if r.Confine != nil {
+		if err := makeScope(o.Root, r.Confine.Make); err != nil {
+			return policy, wire.NotConfined.Because(fault.New(fault.Invalid, "a path cannot be reserved: %w", err))
+		}
 		policy = policy.Narrow(o.Root, r.Confine.Write)
 	}
 	if len(r.Hide) == 0 || !sandbox.CanHide(o.Level) {
@@ -117,6 +120,23 @@ func (o Options) policy(ctx context.Context, r wire.StartRequest) (sandbox.Polic
 		return search.Hidden(ctx, tree, o.Root, r.Hide)
 	})
 	return policy.Hiding(paths), err
+}
+
+func makeScope(root string, dirs []string) error {
+	if len(dirs) == 0 {
+		return nil
+	}
+	tree, err := os.OpenRoot(root)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	for _, dir := range dirs {
+		if err := tree.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fork starts a command and leaves the waiting to the reaper.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ type Process struct {
 func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
 	p := newProcess(s, "p"+strings.ToLower(rand.Text()[:9]), spec)
 	if err := p.start(ctx); err != nil {
-		spec.runDeferred()
+		spec.Release()
 		return nil, err
 	}
 	return p, nil
@@ -63,6 +64,7 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 		info: api.Process{
 			Handle: handle, Command: []string{}, Origin: spec.Origin, State: api.ProcessRunning,
 			TTY: spec.Terminal != nil, Background: spec.Background, CallRef: spec.Call,
+			Reserved: spec.Reserved,
 		},
 	}
 	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })
@@ -111,6 +113,10 @@ func (p *Process) start(ctx context.Context) error {
 		return err
 	}
 	remote, err := cmp.Or(spec.Guest, s.guest).Start(ctx, p.request())
+	if spec.Fallback != "" && errors.Is(err, wire.ProgramNotFound) {
+		p.spec.Argv[0], p.info.Command[0] = spec.Fallback, spec.Fallback
+		remote, err = cmp.Or(spec.Guest, s.guest).Start(ctx, p.request())
+	}
 	if err != nil {
 		s.tryLog(failedEvent(p.info, err))
 		return err
@@ -119,7 +125,11 @@ func (p *Process) start(ctx context.Context) error {
 	if spec.Timeout > 0 {
 		p.mu.Lock()
 		p.after(spec.Timeout, func() {
-			if p.Info().State == api.ProcessRunning {
+			switch info := p.Info(); {
+			case info.State != api.ProcessRunning:
+			case info.Background: // whose output nobody may ever read
+				_ = p.stopAndWait(context.Background(), api.StopTerminate, api.EndTimedOut)
+			default:
 				_ = p.stop(context.Background(), api.StopTerminate, api.EndTimedOut)
 			}
 		})
@@ -186,7 +196,7 @@ func (p *Process) finish(failure error) {
 
 	info := p.Info()
 	p.supervisor.tryLog(completedEvent(info))
-	p.spec.runDeferred()
+	p.spec.Release()
 	if info.Background && p.spec.Notify != nil {
 		p.spec.Notify(info)
 	}
@@ -206,7 +216,7 @@ func (p *Process) Info() api.Process {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	info := p.info
-	info.OutputBytes = p.spool.size()
+	info.OutputBytes, info.Reserved.Write = p.spool.size(), slices.Clone(info.Reserved.Write)
 	return info
 }
 

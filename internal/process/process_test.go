@@ -127,20 +127,23 @@ func TestKeptOutputHasBothStreamsInOrder(t *testing.T) {
 func TestWhatIsDeferredRunsOnceHoweverACommandEnds(t *testing.T) {
 	f := parallel(t)
 	var calls []string
-	spec := process.Spec{Argv: []string{"true"}}
-	spec.Defer(func() { calls = append(calls, "a") })
-	spec.Defer(func() { calls = append(calls, "b") })
-	p, err := f.Start(t.Context(), spec)
+	deferring := func(argv ...string) process.Spec {
+		spec := process.Spec{Argv: argv}
+		spec.Defer(func() { calls = append(calls, "a") })
+		spec.Defer(func() { calls = append(calls, "b") })
+		return spec
+	}
+	p, err := f.Start(t.Context(), deferring("true"))
 	f.must(err)
 	f.ends(p, api.EndExited, 0)
-	spec.Argv = []string{"no-such-program"}
-	if _, err := f.Start(t.Context(), spec); !errors.Is(err, wire.ProgramNotFound) {
+	if _, err := f.Start(t.Context(), deferring("no-such-program")); !errors.Is(err, wire.ProgramNotFound) {
 		t.Errorf("got %v", err)
 	}
-	spec.Argv = nil
+	spec := deferring()
 	if _, err := f.Start(t.Context(), spec); !fault.Is(err, fault.Invalid) {
 		t.Errorf("got %v", err)
 	}
+	spec.Release()
 	if got := strings.Join(calls, ""); got != "bababa" {
 		t.Errorf("the calls were %q", got)
 	}

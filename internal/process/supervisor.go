@@ -47,6 +47,8 @@ type Options struct {
 type Spec struct {
 	// Argv[0] is looked up on the command's own PATH.
 	Argv []string
+	// Fallback, if set, is the program to run if Argv[0] is not found.
+	Fallback string
 	// Shown, if set, stands for Argv in the listing.
 	Shown []string
 	// Dir is absolute; empty means the workspace's root.
@@ -66,6 +68,8 @@ type Spec struct {
 	Terminal *api.TerminalSize
 	// Confine, if set, makes the workspace read-only but for some paths.
 	Confine *wire.Confinement
+	// Reserved is for the listing. Confine is what enforces it.
+	Reserved api.Reservation
 	// Hide is as in [wire.StartRequest].
 	Hide []string
 	// Guest, if set, runs it instead of the supervisor's own.
@@ -96,9 +100,10 @@ type Spec struct {
 
 // Defer has f called once nothing runs or will run: after a failed start, or the
 // end. As with Go's defer, the last comes first.
-func (s *Spec) Defer(f func()) { s.deferred = append(slices.Clip(s.deferred), f) }
+func (s *Spec) Defer(f func()) { s.deferred = append(slices.Clip(s.deferred), sync.OnceFunc(f)) }
 
-func (s *Spec) runDeferred() {
+// Release calls what was deferred, for a spec that will not be started. It is idempotent.
+func (s *Spec) Release() {
 	for _, f := range slices.Backward(s.deferred) {
 		f()
 	}

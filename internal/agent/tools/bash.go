@@ -14,7 +14,6 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/base/subpath"
-	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
 
@@ -43,6 +42,8 @@ type bashArgs struct {
 	Hosts      []string `json:"hosts,omitempty" jsonschema:"Further hosts that it must reach, as host:port. The user is asked."`
 	ReadPaths  []string `json:"read_paths,omitempty" jsonschema:"Absolute paths outside the sandbox that it must read. The user is asked."`
 	WritePaths []string `json:"write_paths,omitempty" jsonschema:"Absolute paths outside the sandbox that it must write. The user is asked."`
+	ReadOnly   bool     `json:"read_only,omitempty" jsonschema:"Keep it from changing the workspace. It then waits for no other command."`
+	Reserve    []string `json:"reserve,omitempty" jsonschema:"The only workspace paths that it may change, such as dist/, or . for all. Other writers of them wait until it ends."`
 }
 
 const aboutBash = "Each call starts a new shell at the top of the workspace, with no input; " +
@@ -55,79 +56,91 @@ func (s *shell) newBash() tool.Tool {
 		"The sandbox can write the workspace, $HOME and $TMPDIR, and reaches only approved hosts. " +
 		"If that blocks a command, repeat it with hosts, read_paths or write_paths. " +
 		"Git works, on this workspace's own branch. Prefer Read, Edit, Glob and Grep to cat, sed, find and grep."
-	return acting("Bash", description, s.prepare).WithHints(api.ToolHints{Destructive: true, OpenWorld: true}).Alone()
+	return acting("Bash", description, s.planBash).WithHints(api.ToolHints{Destructive: true, OpenWorld: true}).Alone()
 }
 
 func (s *shell) newReadOnlyBash() tool.Tool {
 	const description = "Run a shell command in the workspace's sandbox, " +
 		"where the kernel keeps it from changing the workspace. " + aboutBash
 	return acting("Bash", description, func(ctx context.Context, w workspace, a commandArgs) (tool.Plan, error) {
-		return s.prepare(ctx, w, bashArgs{commandArgs: a})
+		return s.planBash(ctx, w, bashArgs{commandArgs: a})
 	}).WithHints(api.ToolHints{OpenWorld: true})
 }
 
-// command is a prepared command.
-type command struct {
-	line, dir                      string
-	timeout                        time.Duration
-	readOnly, background, terminal bool
-	extra                          live.ExtraAccess
-	// requires has the command itself first.
-	requires []gate.Requirement
-}
-
-func prepareCommand(ctx context.Context, w workspace, line, workdir string) (command, error) {
-	c := command{line: line, dir: w.Root()}
+// checkCommand returns the absolute directory that a command starts in.
+func checkCommand(ctx context.Context, w workspace, line, workdir string) (dir string, _ error) {
 	switch {
 	case strings.TrimSpace(line) == "" || strings.Contains(line, "\x00"):
-		return c, fault.New(fault.Invalid, "the command is empty, or has a NUL in it")
+		return "", fault.New(fault.Invalid, "the command is empty, or has a NUL in it")
 	case len(line) > maxCommand:
-		return c, fault.New(fault.Limit, "the command has %d bytes, over the limit of %d", len(line), maxCommand).
+		return "", fault.New(fault.Limit, "the command has %d bytes, over the limit of %d", len(line), maxCommand).
 			WithHint("Write it to a file, and run that")
-	case workdir != "":
-		at, err := w.resolve(ctx, workdir)
-		if err != nil {
-			return c, err
-		}
-		c.dir = at.abs
-		if !at.Dir {
-			return c, fault.New(fault.NotFound, "the workdir %s is not there, or is not a directory", at).
-				WithHint("leave workdir out to start at the top of the workspace")
-		}
+	case workdir == "":
+		return w.Root(), nil
 	}
-	c.requires = []gate.Requirement{{Kind: gate.Command, Target: line, Dir: c.dir}}
-	return c, nil
+	at, err := w.resolve(ctx, workdir)
+	if err == nil && !at.Dir {
+		err = fault.New(fault.NotFound, "the workdir %s is not there, or is not a directory", at).
+			WithHint("leave workdir out to start at the top of the workspace")
+	}
+	return at.abs, err
 }
 
-func (s *shell) prepare(ctx context.Context, w workspace, a bashArgs) (tool.Plan, error) {
-	c, err := prepareCommand(ctx, w, a.Command, a.Workdir)
+func commandNeed(spec tool.ProcessSpec) gate.Requirement {
+	return gate.Requirement{Kind: gate.Command, Target: spec.Line, Dir: spec.Dir}
+}
+
+func (s *shell) planBash(ctx context.Context, w workspace, a bashArgs) (tool.Plan, error) {
+	spec, err := s.bashSpec(ctx, w, a)
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	if a.Timeout < 0 {
-		return tool.Plan{}, fault.New(fault.Invalid, "timeout cannot be negative")
-	}
-	c.timeout, c.readOnly, c.background, c.terminal = milliseconds(a.Timeout), s.options.ReadOnly, a.Background, a.TTY
-	if !c.background && !c.terminal {
-		c.timeout = cmp.Or(c.timeout, defaultTimeout)
-	}
-	if err := c.widen(w.View, a); err != nil {
-		return tool.Plan{}, err
-	}
+	requires := append([]gate.Requirement{commandNeed(spec)}, spec.Grants...)
 	run := func(ctx context.Context) (tool.Result, error) {
 		e := tool.Current(ctx)
-		if err := e.Grant.Redeem(e.ID, c.requires...); err != nil {
+		if err := e.Grant.Redeem(e.ID, requires...); err != nil {
 			return tool.Result{}, err
 		}
-		j, err := s.run(ctx, w, c, time.Now().Add(s.options.Patience))
+		ready, err := s.prepare(ctx, w, spec)
+		if err != nil {
+			return tool.Result{}, err
+		}
+		ready.watch = backgroundPatience
+		j, err := ready.start(ctx)
 		if err != nil {
 			return tool.Result{}, err
 		}
 		return s.outcome(j), nil
 	}
 	// Whether it can be typed into is part of what is approved.
-	identity := fmt.Sprint(c.background || c.terminal)
-	return tool.Plan{Requires: c.requires, Identity: identity, Summary: a.Command, Run: run}, nil
+	identity := fmt.Sprint(a.Background || a.TTY)
+	return tool.Plan{Requires: requires, Identity: identity, Summary: a.Command, Run: run}, nil
+}
+
+func (s *shell) bashSpec(ctx context.Context, w workspace, a bashArgs) (spec tool.ProcessSpec, err error) {
+	spec = tool.ProcessSpec{
+		Line: a.Command, Stdin: a.Background, Timeout: milliseconds(a.Timeout),
+		Reserve: api.Reservation{ReadOnly: a.ReadOnly, Write: a.Reserve},
+	}
+	spec.Dir, err = checkCommand(ctx, w, a.Command, a.Workdir)
+	if err != nil {
+		return spec, err
+	}
+	if a.Timeout < 0 {
+		return spec, fault.New(fault.Invalid, "timeout cannot be negative")
+	}
+	if a.TTY {
+		spec.Terminal = &api.TerminalSize{Rows: 40, Cols: 120}
+	}
+	switch {
+	case a.Background:
+	case a.TTY:
+		spec.Foreground = min(s.options.Patience, terminalPatience)
+	default:
+		spec.Foreground, spec.Timeout = s.options.Patience, cmp.Or(spec.Timeout, defaultTimeout)
+	}
+	spec.Grants, err = w.grantsFor(a, spec.Dir)
+	return spec, err
 }
 
 func milliseconds(n int64) time.Duration {
@@ -135,48 +148,61 @@ func milliseconds(n int64) time.Duration {
 	return time.Duration(min(n, year)) * time.Millisecond
 }
 
-// widen adds what the command asks for beyond its sandbox.
-func (c *command) widen(v View, a bashArgs) error {
+func errTooManyGrants() error {
+	return fault.New(fault.Limit, "a command can ask for at most %d hosts and paths", maxExtra)
+}
+
+// grantsFor returns what a command asks for beyond its sandbox.
+func (v View) grantsFor(a bashArgs, dir string) (grants []gate.Requirement, _ error) {
 	if len(a.Hosts)+len(a.ReadPaths)+len(a.WritePaths) > maxExtra {
-		return fault.New(fault.Limit, "a command can ask for at most %d hosts and paths", maxExtra)
+		return nil, errTooManyGrants()
 	}
 	for _, host := range a.Hosts {
 		host = strings.ToLower(strings.TrimSpace(host))
 		if _, _, err := net.SplitHostPort(host); err != nil {
 			host += ":443"
 		}
-		if _, err := gate.ParseRule("Net(" + host + ")"); err != nil || strings.Contains(host, "*") {
-			return fault.New(fault.Invalid, "%.80q is not one host and port", host).
-				WithHint("write it as api.example.com:443")
+		if err := checkHost(host); err != nil {
+			return nil, err
 		}
-		c.extra.Hosts = append(c.extra.Hosts, host)
-		c.requires = append(c.requires, gate.Requirement{Kind: gate.Network, Target: host})
+		grants = append(grants, gate.Requirement{Kind: gate.Network, Target: host})
 	}
-	c.extra.Read = c.requireOutside(v, gate.Read, a.ReadPaths)
-	c.extra.Write = c.requireOutside(v, gate.Write, a.WritePaths)
+	grants = append(grants, v.outside(gate.Read, dir, a.ReadPaths)...)
+	return append(grants, v.outside(gate.Write, dir, a.WritePaths)...), nil
+}
+
+func checkHost(host string) error {
+	_, _, splitErr := net.SplitHostPort(host)
+	if _, err := gate.ParseRule("Net(" + host + ")"); err != nil || splitErr != nil || strings.Contains(host, "*") {
+		return fault.New(fault.Invalid, "%.80q is not one host and port", host).
+			WithHint("write it as api.example.com:443")
+	}
 	return nil
 }
 
-// requireOutside requires and returns those of the paths that are not in the workspace.
-func (c *command) requireOutside(v View, kind gate.Kind, names []string) (outside []string) {
+// outside returns requirements for those of the paths that are not in the workspace.
+func (v View) outside(kind gate.Kind, dir string, names []string) (needs []gate.Requirement) {
 	for _, name := range names {
 		if name == "~" || strings.HasPrefix(name, "~/") {
 			name = v.Policy.Places.Home + name[1:]
 		}
 		if !path.IsAbs(name) {
-			name = path.Join(c.dir, name)
+			name = path.Join(dir, name)
 		}
-		// Whether a path exists is for the sandbox to say, after the gate.
-		if resolved, err := filepath.EvalSymlinks(name); err == nil {
-			name = resolved
-		}
-		name = path.Clean(name)
-		if !subpath.Within(v.Root(), name) {
-			outside = append(outside, name)
-			c.requires = append(c.requires, gate.Requirement{Kind: kind, Target: name, Outside: true})
+		if name = realPath(name); !subpath.Within(v.Root(), name) {
+			needs = append(needs, gate.Requirement{Kind: kind, Target: name, Outside: true})
 		}
 	}
-	return outside
+	return needs
+}
+
+// realPath follows a host path's links. Whether it exists is for the sandbox to
+// say, after the gate.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	return path.Clean(name)
 }
 
 // outcome describes how a command stands when its call returns.

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"path"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -19,7 +20,7 @@ import (
 func (k *Kit) Bindings() tool.Bindings {
 	b := tool.Bindings{Reader: reader{}, Processes: processes{k.shell}}
 	if !k.shell.options.ReadOnly {
-		b.Workspace = writer{seen: k.seen}
+		b.Workspace = writer{editor: k.editor()}
 	}
 	return b
 }
@@ -113,7 +114,7 @@ func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
 
 type writer struct {
 	reader
-	seen *seen
+	editor editor
 }
 
 func (w writer) WriteFile(ctx context.Context, name string, content []byte) error {
@@ -130,26 +131,76 @@ func (w writer) apply(ctx context.Context, name wire.Name, change wire.Change) e
 		return err
 	}
 	change.Path, change.Blind = at.Path, true
-	_, err = in.change(ctx, w.seen, []wire.Change{change})
+	_, err = in.change(ctx, w.editor, []wire.Change{change})
 	return err
 }
 
 type processes struct{ shell *shell }
 
-func (p processes) Run(ctx context.Context, c tool.Command) (tool.Output, error) {
+func (p processes) Prepare(ctx context.Context, spec tool.ProcessSpec) (tool.Prepared, error) {
+	ready, err := p.prepare(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	tool.Current(ctx).Grant.AfterRevoke(func() { _ = ready.Close() })
+	return ready, nil
+}
+
+// prepare holds a custom tool's command to the policy, as Bash's plan does its own.
+func (p processes) prepare(ctx context.Context, spec tool.ProcessSpec) (*prepared, error) {
 	w, err := workspaceOf(ctx)
 	if err != nil {
-		return tool.Output{}, err
+		return nil, err
 	}
-	run, err := prepareCommand(ctx, w, c.Line, c.Dir)
+	if spec.Timeout < 0 || spec.Foreground < 0 {
+		return nil, fault.New(fault.Invalid, "the timeout and the time in the foreground cannot be negative")
+	}
+	spec.Dir, err = checkCommand(ctx, w, spec.Line, spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	spec.Grants = slices.Clone(spec.Grants)
+	if err := checkGrants(ctx, spec.Grants); err != nil {
+		return nil, err
+	}
+	if err := w.admitOne(ctx, commandNeed(spec)); err != nil {
+		return nil, err
+	}
+	return p.shell.prepare(ctx, w, spec)
+}
+
+func checkGrants(ctx context.Context, grants []gate.Requirement) error {
+	if len(grants) > maxExtra {
+		return errTooManyGrants()
+	}
+	e := tool.Current(ctx)
+	for _, r := range grants {
+		switch isPath := (r.Kind == gate.Read || r.Kind == gate.Write) && r.Outside; {
+		case r.Kind == gate.Network:
+			if err := checkHost(r.Target); err != nil {
+				return err
+			}
+		case !isPath || !path.IsAbs(r.Target) || realPath(r.Target) != r.Target:
+			return fault.New(fault.Invalid, "%.80q cannot be granted to a process", r.Target).
+				WithHint("a grant is a host, or an absolute path outside the sandbox with no link in it")
+		}
+		if !e.Grant.Covers(e.ID, r) {
+			return fault.New(fault.Denied, "the call of %s has no grant for %.80q", e.Tool, r.Target).
+				WithHint("the tool's plan must require it")
+		}
+	}
+	return nil
+}
+
+func (p processes) Run(ctx context.Context, c tool.Command) (tool.Output, error) {
+	ready, err := p.prepare(ctx, tool.ProcessSpec{
+		Line: c.Line, Dir: c.Dir, Timeout: c.Timeout, Foreground: forever,
+		Reserve: api.Reservation{ReadOnly: c.ReadOnly},
+	})
 	if err != nil {
 		return tool.Output{}, err
 	}
-	if err := w.admitOne(ctx, run.requires[0]); err != nil {
-		return tool.Output{}, err
-	}
-	run.timeout, run.readOnly = c.Timeout, c.ReadOnly || p.shell.options.ReadOnly
-	j, err := p.shell.run(ctx, w, run, time.Time{})
+	j, err := ready.start(ctx)
 	if err != nil {
 		return tool.Output{}, err
 	}

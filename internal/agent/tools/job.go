@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -28,6 +29,8 @@ type job struct {
 	// own is true when the session started it.
 	own     bool
 	timeout time.Duration
+	// stdout and stderr are for the tool that started it.
+	stdout, stderr io.Reader
 	// cursor is how far the session has read its output.
 	cursor atomic.Int64
 

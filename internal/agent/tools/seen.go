@@ -4,13 +4,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // seen remembers the version of each file that a session last read or wrote.
 // Whatever happened since, a change hashes the file again and compares, so a
-// command that left it alone never costs the model a second read.
+// command that left it alone never costs the model a second read, unless it had
+// reserved the file.
 type seen struct {
 	// journal, if set, is a file that lets the session outlast this process.
 	// Losing it only means reading again, so its errors are ignored.
@@ -20,6 +25,15 @@ type seen struct {
 	versions map[string]string
 	entries  int
 }
+
+// editor is what a session changes files with.
+type editor struct {
+	*seen
+	// patience bounds its wait for a process that has reserved a file.
+	patience time.Duration
+}
+
+func (k *Kit) editor() editor { return editor{k.seen, k.shell.options.Patience} }
 
 func (s *seen) load() {
 	if s.versions != nil {
@@ -43,10 +57,27 @@ func (s *seen) version(path string) string {
 	return s.versions[path]
 }
 
+// invalidate has the files at or beneath some paths read again before they are changed.
+func (s *seen) invalidate(paths []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.load()
+	for name := range s.versions {
+		covers := func(dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
+		if slices.ContainsFunc(paths, covers) {
+			s.record(name, wire.SeenBeforeProcess)
+		}
+	}
+}
+
 func (s *seen) note(path, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.load()
+	s.record(path, version)
+}
+
+func (s *seen) record(path, version string) {
 	if s.versions[path] == version {
 		return
 	}

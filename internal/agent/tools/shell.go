@@ -13,18 +13,15 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/gate"
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
-	"github.com/berth/berth/internal/protocol/wire"
-	"github.com/berth/berth/internal/workspace/live"
-	"github.com/berth/berth/tool"
 )
 
 const (
-	origin        = "tool"
+	origin     = "tool"
+	plainShell = "/bin/sh"
+	// forever is the foreground of a command that is never left in the background.
+	forever       = 100 * 365 * 24 * time.Hour
 	progressEvery = 2 * time.Second
 	// maxEnded bounds the ended processes whose output a session holds on to.
 	maxEnded = 16
@@ -33,101 +30,12 @@ const (
 // shell runs a session's commands, and remembers how far it has read each.
 type shell struct {
 	options Options
+	seen    *seen
 	// noBash is set once bash has turned out to be missing.
 	noBash atomic.Bool
 
 	mu   sync.Mutex
 	jobs map[string]*job
-}
-
-// run starts a command and waits until it has exited or the deadline, if there
-// is one, has passed. A command that is waited for has the workspace to itself.
-func (s *shell) run(ctx context.Context, w workspace, c command, deadline time.Time) (j *job, err error) {
-	// The command runs under the call's context: the step's only bounds the wait for a permit.
-	startAndWait := func(context.Context) (err error) {
-		j, err = s.start(ctx, w, c)
-		if err != nil {
-			return err
-		}
-		if c.background {
-			deadline = time.Now().Add(backgroundPatience)
-		} else if c.terminal && time.Until(deadline) > terminalPatience {
-			deadline = time.Now().Add(terminalPatience)
-		}
-		return j.wait(ctx, deadline)
-	}
-	if c.readOnly {
-		leave, err := w.live.Admit()
-		if err != nil {
-			return nil, err
-		}
-		defer leave()
-		err = startAndWait(ctx)
-		return j, err
-	}
-	queued := ctx
-	if !deadline.IsZero() {
-		var cancel context.CancelFunc
-		queued, cancel = context.WithDeadline(ctx, deadline.Add(defaultPatience/8))
-		defer cancel()
-	}
-	step := live.Step{Label: label(ctx), Command: c.line, Access: permit.Request{Exclusive: !c.background}}
-	if c.dir != w.Root() {
-		step.Command = "cd " + c.dir + "\n" + c.line
-	}
-	err = w.live.Step(queued, step, startAndWait)
-	if j == nil && err != nil && queued.Err() != nil && ctx.Err() == nil {
-		return nil, fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").
-			WithHint("repeat the call")
-	}
-	return j, err
-}
-
-func (s *shell) start(ctx context.Context, w workspace, c command) (*job, error) {
-	spec := process.Spec{
-		Dir: c.dir, Origin: origin, Timeout: c.timeout, Background: c.background, Stdin: c.background && !c.terminal,
-	}
-	spec.Call = tool.Current(ctx).Ref()
-	spec.Hide = w.Policy.Places.Globs(gate.Read, w.Policy.Rules.Deny)
-	if s.options.Env != nil {
-		spec.Env = slices.Clone(s.options.Env())
-	}
-	secretEnv, secrets := w.live.Secrets(ctx)
-	spec.Env, spec.Secrets = append(spec.Env, secretEnv...), secrets
-	if s.options.Secrets != nil {
-		spec.Secrets = append(spec.Secrets, s.options.Secrets()...)
-	}
-	if c.terminal {
-		spec.Terminal = &api.TerminalSize{Rows: 40, Cols: 120}
-	}
-	if c.readOnly {
-		spec.Confine = &wire.Confinement{}
-	} else {
-		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
-		spec.Notify = func(api.Process) { go w.captureLate(later) }
-	}
-	j := &job{own: true, timeout: c.timeout}
-	startWith := func(program string, spec process.Spec) (err error) {
-		spec.Argv = []string{program, "-c", "--", c.line}
-		j.blocked, err = w.live.Widen(ctx, &spec, c.extra)
-		if err == nil {
-			j.Process, err = w.live.Processes.Start(ctx, spec)
-		}
-		return err
-	}
-	var err error = wire.ProgramNotFound
-	if !s.noBash.Load() {
-		err = startWith("bash", spec)
-	}
-	if errors.Is(err, wire.ProgramNotFound) {
-		s.noBash.Store(true)
-		err = startWith("/bin/sh", spec)
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.remember(j)
-	return j, nil
 }
 
 // captureLate gives what a background command changed a checkpoint of its own.
@@ -142,10 +50,7 @@ func (w workspace) captureLate(ctx context.Context) {
 // wait stops the command if the caller gives up, and leaves it running if the
 // deadline passes.
 func (j *job) wait(ctx context.Context, deadline time.Time) error {
-	var due <-chan time.Time
-	if !deadline.IsZero() {
-		due = time.After(time.Until(deadline))
-	}
+	due := time.After(time.Until(deadline))
 	for tick := time.Tick(progressEvery); ; {
 		select {
 		case <-j.Exited():

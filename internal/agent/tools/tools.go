@@ -48,7 +48,8 @@ type Kit struct {
 // New does no work until a tool is called.
 func New(opts Options) *Kit {
 	opts.Patience = cmp.Or(opts.Patience, defaultPatience)
-	return &Kit{seen: &seen{journal: opts.Journal}, shell: &shell{options: opts, jobs: map[string]*job{}}}
+	files := &seen{journal: opts.Journal}
+	return &Kit{seen: files, shell: &shell{options: opts, seen: files, jobs: map[string]*job{}}}
 }
 
 // Definitions returns the tools, in the order in which a model is shown them.
@@ -61,7 +62,7 @@ func (k *Kit) Definitions() []tool.Definition {
 	}
 	return []tool.Definition{
 		evidence,
-		Bundle(newWrite(k.seen), newEdit(k.seen), newApplyPatch(k.seen)),
+		Bundle(newWrite(k.editor()), newEdit(k.editor()), newApplyPatch(k.editor())),
 		Bundle(s.newOutput()).Evidence(),
 		Bundle(s.newBash(), s.newInput(), s.newStop()),
 		Bundle(newCheckpoint(), newRestore()),

@@ -123,6 +123,9 @@ func (t Tree) load(c wire.Change) (content, error) {
 	case c.Seen == "":
 		return now, fault.New(fault.StaleRead, "it has not been read in this session").
 			WithHint("Read it, then repeat the call")
+	case c.Seen == wire.SeenBeforeProcess:
+		return now, fault.New(fault.StaleRead, "a process that had reserved it has run since it was read").
+			WithHint("Read it again, then repeat the call")
 	case c.Seen != version:
 		return now, fault.New(fault.StaleRead, "it has changed since it was read").
 			WithHint("Read it again, then repeat the call")

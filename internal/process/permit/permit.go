@@ -5,6 +5,9 @@
 // Requests that conflict are served in the order of their arrival, so none
 // starves.
 //
+// A [Reservation] lasts for a process's life, which may never end. It is no part
+// of that order: a writer asks for those in its way, and waits without a permit.
+//
 // Permits do not nest. Release one before asking for another.
 package permit
 
@@ -32,8 +35,9 @@ type Request struct {
 type Queue struct {
 	check func(context.Context) error
 
-	mu     sync.Mutex
-	claims []*claim
+	mu           sync.Mutex
+	claims       []*claim
+	reservations []*Reservation
 }
 
 // claim is a permit that is held or waited for.
@@ -48,10 +52,7 @@ func New(check func(context.Context) error) *Queue { return &Queue{check: check}
 
 // Acquire waits for a permit. Release is idempotent.
 func (q *Queue) Acquire(ctx context.Context, r Request) (release func(), err error) {
-	if r.Exclusive {
-		r.Paths = []string{"."}
-	}
-	wanted, err := newRegion(r.Paths)
+	wanted, err := r.region()
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +90,13 @@ func (q *Queue) Acquire(ctx context.Context, r Request) (release func(), err err
 // region is a set of paths with everything beneath them. A path maps to true,
 // and each directory that merely leads to one maps to false.
 type region map[string]bool
+
+func (r Request) region() (region, error) {
+	if r.Exclusive {
+		return newRegion([]string{"."})
+	}
+	return newRegion(r.Paths)
+}
 
 // newRegion ignores case, as some file systems do. Where they do not, the
 // price is that two writes take turns.

@@ -51,7 +51,13 @@ type Confinement struct {
 	// Write lists absolute paths that stay writable. They exist, and have no
 	// symbolic link in them.
 	Write []string
+	// Make lists directories to make first, relative to the workspace.
+	Make []string
 }
+
+// SeenBeforeProcess stands for the version of a file that was read before a
+// process that had reserved it ended. It matches no content.
+const SeenBeforeProcess = "reserved"
 
 // Signal is one of the ways to stop a command. It reaches all that the command
 // started. It has a name because the two ends may number signals differently.

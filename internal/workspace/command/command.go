@@ -20,17 +20,16 @@ import (
 	"github.com/berth/berth/internal/workspace/live"
 )
 
-// Exec runs a command and waits for it. It takes no permit, so that a shell
-// left open never stalls an agent.
+// Exec runs a command and waits for it.
 func Exec(
 	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
 ) (result api.Process, err error) {
-	spec, err := Foreground(ctx, ws, req, streams)
+	spec, err := connected(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
 	}
 	blocked := ws.Network.Proxy.Watch()
-	err = ws.Step(ctx, live.Step{Label: execLabel(spec)}, func(ctx context.Context) error {
+	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err != nil {
 			return err
@@ -59,7 +58,7 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 		return result, err
 	}
 	spec.Background = true
-	err = ws.Step(ctx, live.Step{Label: execLabel(spec)}, func(ctx context.Context) error {
+	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {
 			result = p.Info()
@@ -69,8 +68,48 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 	return result, err
 }
 
-// Foreground describes a command that is connected to the caller's streams.
+// asStep takes a command's reservation, and calls start, which starts it. The step
+// has no permit, so that a shell left open never stalls an agent.
+func asStep(
+	ctx context.Context, ws *live.Workspace, spec *process.Spec, want api.Reservation,
+	start func(context.Context) error,
+) error {
+	step := live.Step{Label: execLabel(*spec)}
+	if err := ws.Reserve(ctx, spec, want, step); err != nil {
+		return err
+	}
+	if want.ReadOnly {
+		leave, err := ws.Admit()
+		if err != nil {
+			return err
+		}
+		defer leave()
+		return start(ctx)
+	}
+	reached := false
+	err := ws.Step(ctx, step, func(ctx context.Context) error {
+		reached = true
+		return start(ctx)
+	})
+	if !reached {
+		spec.Release()
+	}
+	return err
+}
+
+// Foreground describes an agent that is connected to the caller's streams.
 func Foreground(
+	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
+) (process.Spec, error) {
+	if !req.Reserve.IsZero() {
+		return process.Spec{}, fault.New(fault.Invalid,
+			"an agent cannot have a reservation: its tools would wait for it").
+			WithHint("run it as a plain command, with exec")
+	}
+	return connected(ctx, ws, req, streams)
+}
+
+func connected(
 	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
 ) (process.Spec, error) {
 	spec, err := specOf(ctx, ws, req)

@@ -66,6 +66,8 @@ func Take(
 	var patch boundedPatch
 	step := live.Step{Label: req.Label, Access: permit.Request{Exclusive: true}}
 	step.Writes = func(ctx context.Context) (_ []string, err error) {
+		changes := slices.Clone(changes)
+		patch = boundedPatch{}
 		conflicts, err = transplant(ctx, ws, changes)
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -27,14 +28,20 @@ type Step struct {
 	Access  permit.Request
 	// Writes is for a step in which berth itself writes files that Access does
 	// not name. It is called under the permit, and returns their paths.
+	// If a reservation is in their way, it is called again after that has ended.
 	Writes func(context.Context) ([]string, error)
+	// Reserved marks the step of a process that holds a reservation of Access.
+	Reserved bool
+	// Patience, if set, bounds the wait for reservations.
+	Patience time.Duration
 	// Setup marks berth's own preparation, which undo does not go back over.
 	Setup bool
 	// contractOnly marks a step that runs nothing but the contract.
 	contractOnly bool
 }
 
-// Step runs a change under its permit and between two checkpoints. The first
+// Step runs a change under its permit, once no process has reserved what the permit
+// covers, and between two checkpoints. The first
 // holds edits made from outside, so that undoing the step keeps them, and without
 // it nothing is run. The second is taken whether or not run succeeds. Both hold
 // the files that berth itself writes, whatever their size.
@@ -45,19 +52,12 @@ func (ws *Workspace) Step(ctx context.Context, step Step, run func(context.Conte
 	if !step.contractOnly {
 		ws.noteUse()
 	}
-	release, err := ws.acquire(ctx, step.Access)
+	release, writes, err := ws.acquireUnreserved(ctx, step)
 	if err != nil {
 		return err
 	}
 	defer release()
 
-	writes := step.Access.Paths
-	if step.Writes != nil {
-		writes, err = step.Writes(ctx)
-		if err != nil {
-			return err
-		}
-	}
 	before, err := ws.Capture(ctx, checkpoint.Options{Hold: writes})
 	if err != nil {
 		return ws.refuseStep(err)
