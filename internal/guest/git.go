@@ -19,6 +19,9 @@ func registerGit(s *wire.Server, locks lockSweeper) {
 	wire.GitMirror.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Mirror]) (bool, error) {
 		return gitdir.With(r.Dir, func(d *gitdir.Dir) (bool, error) { return d.Mirror(r.Arg) })
 	})
+	wire.GitHooks.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.Hooks]) (wire.None, error) {
+		return gitdir.With(r.Dir, func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.SetHooks(r.Arg) })
+	})
 	wire.GitAddSavedRefs.Handle(s, func(_ context.Context, r wire.GitRequest[gitdir.SavedRefs]) (wire.None, error) {
 		return gitdir.With(r.Dir, func(d *gitdir.Dir) (wire.None, error) { return wire.None{}, d.AddSavedRefs(r.Arg) })
 	})

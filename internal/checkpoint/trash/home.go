@@ -40,7 +40,7 @@ func Home(dir record.Dir, unwanted []string) (folders []Folder, _ error) {
 		}
 	}
 	var except []string
-	for _, name := range homeNoise {
+	for _, name := range slices.Concat(homeNoise, asGiven(dir, home)) {
 		except = append(except, filepath.Join(dir.Home(), name))
 	}
 	for _, name := range homeCaches {

@@ -79,11 +79,6 @@ func foreignRepository(dir string, worktrees []git.Worktree) bool {
 // post-index-change. So while the tree has such a hook that the user's checkout
 // does not, berth leaves a lock of its own, which its next look clears.
 func (h *hostSide) holdIndex(ctx context.Context) {
-	if h.AsRepo().RulesStamp(ctx) != h.Sources.Stamp || h.Sources.Stamp == "" {
-		if _, now, err := readSettings(ctx, h.Worktree); err == nil { // or else what was known stands
-			h.Sources.Stamp, h.Sources.IndexHooks = now.Stamp, now.IndexHooks
-		}
-	}
 	at := slices.IndexFunc(h.Sources.IndexHooks, h.UnlikeCheckout)
 	if at < 0 {
 		h.HeldFor = ""

@@ -38,7 +38,7 @@ func (s *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if _, err := wire.GitRepair.Call(ctx, s.config.Guest, request(s.worktree, parts)); err != nil {
 		return failed, err
 	}
-	s.Mirror = mirrored{}
+	s.Mirror, s.Hooks = mirrored{}, ""
 	if s.server != nil {
 		s.server.announced = false
 	}

@@ -31,10 +31,26 @@ type sources struct {
 	LFSPushURL string `json:"large_uploads,omitempty"`
 	// Partial means that a remote has promised objects which may be missing.
 	Partial bool `json:"partial,omitempty"`
+	// HooksPath is the user's core.hooksPath.
+	HooksPath string `json:"hooks_path,omitempty"`
+	// Relocated are the commands that name the checkout, made to name the tree.
+	Relocated git.Entries `json:"relocated,omitempty"`
 	// IndexHooks are the tree's files that git may run when it writes the index,
 	// as of the configuration's Stamp.
 	IndexHooks []string `json:"index_hooks,omitempty"`
 	Stamp      string   `json:"stamp,omitempty"`
+}
+
+// refreshSources follows the settings that say which programs git runs.
+func (w *worktree) refreshSources(ctx context.Context) {
+	if w.Sources.Stamp != "" && w.AsRepo().RulesStamp(ctx) == w.Sources.Stamp {
+		return
+	}
+	if _, now, err := readSettings(ctx, w.Worktree); err == nil { // or else what was known stands
+		was := &w.Sources
+		was.Stamp, was.IndexHooks, was.HooksPath, was.Relocated = now.Stamp, now.IndexHooks,
+			now.HooksPath, now.Relocated
+	}
 }
 
 type setting struct{ key, value string }
@@ -64,6 +80,7 @@ var allowList = map[string]string{
 	"submodule":   "active",
 	"submodule.*": "url active ignore branch",
 	"filter.*":    "clean smudge process required",
+	"hook.*":      "command event enabled",
 	"lfs":         "pushurl fetchinclude fetchexclude",
 }
 
@@ -102,6 +119,7 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 	}
 	env := caller.Env(ctx)
 	from := sources{LFSDir: filepath.Join(w.Repo.CommonDir, "lfs"), IndexHooks: entries.IndexHooks(), Stamp: stamp}
+	from.HooksPath = hooksPath(entries, env)
 	config := git.Config{}
 	settings := []setting{
 		// First, so that the object server is asked before the remote itself.
@@ -124,11 +142,17 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 			value = withoutCredentials(value)
 		}
 		config[key] = value
-		inTree := key == "core.hookspath" && filepath.IsLocal(value) && value[0] != '~' &&
-			!strings.HasPrefix(value, ".git/")
-		if (inTree || allowed(section, subsection, name)) && withoutCredentials(subsection) == subsection {
-			settings = append(settings, setting{key, value})
+		if !allowed(section, subsection, name) || withoutCredentials(subsection) != subsection {
+			continue
 		}
+		settings = append(settings, setting{key, value})
+		if moved := relocate(value, w); moved != value &&
+			(section == "filter" || section == "merge" || section == "hook") {
+			from.Relocated = append(from.Relocated, key+"\n"+moved)
+		}
+	}
+	if inTree(from.HooksPath) {
+		settings = append(settings, setting{"core.hookspath", from.HooksPath})
 	}
 	// A relative path leads into the tree, which the host must not read on a
 	// sandbox's behalf, so it is left to git inside.
@@ -188,7 +212,8 @@ func encodeSettings(settings []setting) []byte {
 	var entries git.Entries
 	for i, s := range settings {
 		section, _, name := git.SplitKey(s.key)
-		if list := section == "remote" || s.key == "submodule.active" || name == "merge"; list || last[s.key] == i {
+		list := section == "remote" || s.key == "submodule.active" || name == "merge" || name == "event"
+		if list || last[s.key] == i {
 			entries = append(entries, s.key+"\n"+s.value)
 		}
 	}

@@ -27,6 +27,8 @@ type syncState struct {
 	Sources   sources  `json:"sources"`
 	Mirror    mirrored `json:"mirror"`
 	SavedRefs refsCopy `json:"shelved"`
+	// Hooks is the stamp of the hooks that the private directory was last given.
+	Hooks string `json:"hooks,omitempty"`
 	// Outside is the last commit that was added to [outsidePin].
 	Outside string `json:"outside,omitempty"`
 	// Repairing is the damage that has not all been repaired yet.

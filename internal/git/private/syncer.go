@@ -29,6 +29,9 @@ type Config struct {
 	// RemoteTree means that the sandbox has its own copy of the files. It cannot
 	// borrow the host's objects then, so they are sent to it.
 	RemoteTree bool
+	// SharedView means that the sandbox has no mounts of its own, so the user's git
+	// in a tree reads the private directory too.
+	SharedView bool
 	// Owns, if set, fails once the workspace is another's. It is asked between
 	// hearing from the guest and changing anything on the host.
 	Owns func(context.Context) error
@@ -195,6 +198,7 @@ func request[T any](w *worktree, arg T) wire.GitRequest[T] {
 // sync tries twice before it reports something new, since it may only have run
 // into a git that was at work on either side.
 func (p *pair) sync(ctx context.Context, first gitdir.Look) error {
+	p.refreshSources(ctx)
 	defer p.hostSide.holdIndex(ctx)
 	p.sandbox.reown(ctx, first)
 	obstacle, err := p.attempt(ctx, first)
@@ -243,7 +247,7 @@ func (p *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	}
 	p.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx))
+		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx), p.sandbox.refreshHooks(ctx, false))
 	}
 	moveErr := p.hostSide.refresh(ctx)
 	if moveErr == nil {

@@ -8,6 +8,7 @@ const (
 	GitLook         Method[[]GitRequest[gitdir.Look], []gitdir.Look] = "git.look"
 	GitSnapshot     Method[gitdir.Location, gitdir.Snapshot]         = "git.snapshot"
 	GitMirror       Method[GitRequest[gitdir.Mirror], bool]          = "git.mirror"
+	GitHooks        Method[GitRequest[gitdir.Hooks], None]           = "git.hooks"
 	GitRepair       Method[GitRequest[GitParts], None]               = "git.repair"
 	GitSavedRefs    Method[gitdir.Location, gitdir.SavedRefs]        = "git.saved-refs"
 	GitAddSavedRefs Method[GitRequest[gitdir.SavedRefs], None]       = "git.add-saved-refs"

@@ -103,12 +103,14 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 		return nil, err
 	}
 	var filling errgroup.Group
-	filling.SetLimit(runtime.GOMAXPROCS(0))
+	filling.SetLimit(runtime.GOMAXPROCS(0) + 1)
 	defer func() { _ = filling.Wait() }() // after a failure too, nothing is left running
 	ws.spec.Git, err = ws.privateGit(ctx, &filling)
 	if err != nil {
 		return nil, err
 	}
+	var gitSettings []byte
+	filling.Go(func() (err error) { gitSettings, err = ws.readGitConfig(ctx); return err })
 	ws.Instance, err = opts.Provider.Provision(ctx, ws.spec)
 	if err != nil {
 		return nil, err
@@ -116,6 +118,9 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	err = filling.Wait()
 	if err == nil {
 		err = ws.attach(ctx)
+	}
+	if err == nil {
+		err = ws.giveGitConfig(ctx, gitSettings)
 	}
 	if err != nil {
 		return nil, errors.Join(err, ws.tearDown(ctx, provider.Hibernate))
@@ -153,17 +158,20 @@ func (ws *Workspace) attach(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	syncing := private.Config{
+		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
+		RemoteTree: !ws.Tree.Shared(), SharedView: slices.Contains(ws.Instance.Lacks, provider.OwnMounts),
+		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
+	}
 	env := slices.Concat(ws.Instance.Env, readiness.Environment(w, ws.Instance.Env, ws.ports), ws.Network.Proxy.Env)
+	env = append(env, syncing.CommandEnv()...)
 	ws.Processes = process.New(ws.Guest, process.Options{Env: env, Lease: ws.Lease})
 	ws.Contract = newContract(ws, env)
 	err = ws.Processes.Recover(ctx)
 	if err != nil {
 		return err
 	}
-	ws.Git, err = private.Open(ctx, private.Config{
-		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
-		RemoteTree: !ws.Tree.Shared(), Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
-	})
+	ws.Git, err = private.Open(ctx, syncing)
 	if err != nil {
 		return err
 	}
