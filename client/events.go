@@ -57,6 +57,9 @@ func resuming[Item any](
 				broke = time.Now()
 			}
 			away := interrupted || fault.Is(failed, fault.Internal)
+			if fault.Is(failed, fault.Busy) { // a replica has died, and its lease is still to run out
+				away, broke = true, time.Now()
+			}
 			if !follow || ctx.Err() != nil || !away || time.Since(broke) > resumeFor {
 				var none Item
 				yield(none, failed)

@@ -20,7 +20,7 @@ func (a *app) artifactCommand() *cobra.Command {
 		Long: `Record the address of something that the work produced, such as a report or an
 image. It replaces an artifact of the same name. berth does not copy the
 content, and drops any password or token from the address.`,
-		Example: "berth artifact add fix coverage https://ci.example.com/42/coverage.html --type text/html",
+		Example: "berth artifact add fix report https://ci.example.com/42 --type text/html",
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
 		err := ws.Attach(ctx, api.Artifact{Name: args[0], URI: args[1], MediaType: mediaType})
 		if err != nil {

@@ -114,6 +114,7 @@ func (b Backend) handle(ctx context.Context, request *sdk.CallToolRequest) (*sdk
 	progress, own := &reporter{}, ctx
 	ctx = caller.WithProgress(ctx, func(p api.Progress) { progress.report(own, request, p) })
 	call := api.ToolCall{Tool: request.Params.Name, Arguments: request.Params.Arguments}
+	call.ID, _ = request.Params.Meta["claudecode/toolUseId"].(string) // MCP itself has no such id
 	result := b.call(ctx, call)
 	if open := result.Approval; open != nil && b.Approver != nil && canAsk(request) {
 		state := request.Params.RequestState
