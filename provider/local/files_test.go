@@ -91,6 +91,11 @@ func TestNarrowedCommandsKeepToTheirScope(t *testing.T) {
 			{readOnly, "echo x > ../git/HEAD", false},
 			{scoped, "mkdir out/d; echo x > out/new; ln out/new out/d/new", true},
 			{scoped, "echo x > src/f", false},
+			{scoped, "chmod +x src/f", false},
+			{scoped, "touch -c -d 2001-01-01 src/f", false},
+			{scoped, "ln -s ../src/f out/link; chmod +x out/link", false},
+			{scoped, `chmod +x out/f; touch -d 2001-01-01 out/f; cp -p out/f "$TMPDIR/copy"`, true},
+			{readOnly, "chmod -x out/f", false},
 			{nil, "echo x > src/f", true},
 		} {
 			if output, code := b.try(c.script, c.confine); (code == 0) != c.allowed {

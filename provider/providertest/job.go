@@ -34,6 +34,7 @@ func jobs(t *testing.T, c Config, through frontEnd) {
 		j := newJob(t, c, c.BareImage, through)
 		j.tools()
 		j.history()
+		j.reservations()
 		j.resume()
 		j.revive()
 		j.finish()
@@ -147,6 +148,29 @@ func (j *job) history() {
 	equal(j.t, "what undo brought back", j.sh("test -x notes; cat link src/main.c"), "remember\nint main;")
 	got(j.Restore(j.ctx, api.RestoreRequest{ID: mark.ID}))(j.t)
 	j.sh("test ! -x notes; test ! -L link")
+}
+
+// reservations leaves the files as it found them. A sandbox that cannot enforce
+// one must refuse to start the command.
+func (j *job) reservations() {
+	try := func(reserve api.Reservation, script string) (ok bool, _ error) {
+		p, err := j.Exec(j.ctx, api.ExecRequest{Argv: []string{"sh", "-ec", script}, Reserve: reserve}, api.Streams{})
+		return err == nil && *p.ExitCode == 0, err
+	}
+	readOnly, scoped := api.Reservation{ReadOnly: true}, api.Reservation{Write: []string{"out/"}}
+	if _, err := try(readOnly, "true"); fault.Is(err, fault.SandboxUnavailable) {
+		j.t.Logf("it cannot enforce reservations: %v", err)
+		return
+	}
+	for _, script := range []string{"echo x >notes", ": >new", "rm notes", "chmod +x notes"} {
+		for _, reserve := range []api.Reservation{readOnly, scoped} {
+			equal(j.t, fmt.Sprintf("whether %q worked under %+v", script, reserve),
+				got(try(reserve, script))(j.t), false)
+		}
+	}
+	equal(j.t, "whether a command could change what it reserved",
+		got(try(scoped, `cat notes >out/copy; chmod +x out/copy; : >"$TMPDIR/scratch"`))(j.t), true)
+	j.sh("rm -r out")
 }
 
 func (j *job) resume() {

@@ -28,6 +28,12 @@ type hideRequest struct {
 // of a copy of this program that covers the paths. It keeps the workspace's
 // localhost and processes, and nothing is made in the tree.
 func startHiding(cmd *exec.Cmd, p Policy) error {
+	if p.narrowed {
+		// A failure in the copy would look like the command's own.
+		if err := onThrowawayThread(p.rehearseNarrowing); err != nil {
+			return err
+		}
+	}
 	fd, err := unix.MemfdCreate("hide", unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
@@ -44,6 +50,13 @@ func startHiding(cmd *exec.Cmd, p Policy) error {
 	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP}
 	return cmd.Start()
+}
+
+func (p Policy) rehearseNarrowing() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	return p.restrictFiles()
 }
 
 // RunHide covers the paths and executes the command. It returns only if that
@@ -69,6 +82,12 @@ func RunHide() error {
 			return fmt.Errorf("hiding %s: %w", path, err)
 		}
 	}
+	narrow := Policy{Ambient: true, Work: r.Work}.Narrow(r.Root, r.Scope)
+	if r.Narrowed {
+		if err := narrow.freeze(); err != nil {
+			return err
+		}
+	}
 	emptyBoundingSet()
 	if err := setCapabilities(0); err != nil {
 		return err
@@ -78,7 +97,6 @@ func RunHide() error {
 		return err
 	}
 	if r.Narrowed {
-		narrow := Policy{Ambient: true, Work: r.Work}.Narrow(r.Root, r.Scope)
 		if err := narrow.restrictFiles(); err != nil {
 			return err
 		}

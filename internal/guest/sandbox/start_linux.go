@@ -47,6 +47,11 @@ func Start(cmd *exec.Cmd, p Policy) error {
 				return err
 			}
 		}
+		if p.narrowed && p.guard == nil {
+			if err := p.holdMetadata(); err != nil {
+				return err
+			}
+		}
 		return cmd.Start()
 	})
 }

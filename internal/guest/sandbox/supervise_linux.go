@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// brokerFlags ask for a filter's listener.
+const brokerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+
 // Supervision says what a broker closes that Landlock leaves open.
 type Supervision struct {
 	// Network means that TCP is confined; the rest of the network always is.
@@ -75,8 +78,7 @@ func (p *Policy) supervise() error {
 		_, err := installFilter(rules, 0)
 		return err
 	}
-	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	listener, err := installFilter(rules, flags)
+	listener, err := installFilter(rules, brokerFlags)
 	if err == nil {
 		go p.broker(listener, calls)
 	}
