@@ -31,3 +31,15 @@ func TestTheAgentLoopExampleUsesItsOwnTool(t *testing.T) {
 		t.Errorf("the model heard:\n%s", &heard)
 	}
 }
+
+func TestTheProcessExampleKeepsAWriterOut(t *testing.T) {
+	t.Parallel()
+	ctx := berth.WithEnv(t.Context(), append(gittest.Env(), "BERTH_HOME="+gittest.Dir(t)))
+	var heard strings.Builder
+	berthtest.Must(t, supervise(ctx, gittest.New(t, map[string]string{"README": "hello\n"}), &heard))
+	for _, want := range []string{"has [dist], and says: built", "HELLO (exited)", "(Watch) has reserved dist"} {
+		if !strings.Contains(heard.String(), want) {
+			t.Errorf("want %q in:\n%s", want, &heard)
+		}
+	}
+}

@@ -26,7 +26,8 @@ type ProcessSpec struct {
 	// means 24 by 80. Where there is no PTY, the start fails with unsupported.
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Lossless delivers every byte unredacted, with stderr apart from stdout, and
-	// the process waits while either is not read. See [Process.Stdout].
+	// the process waits while either is not read. Both end when the command exits,
+	// even if it leaves others running. See [Process.Stdout].
 	Lossless bool `json:"lossless,omitempty"`
 	// Timeout sets its deadline, counted from the start. Zero means none.
 	Timeout time.Duration `json:"timeout_ns,omitempty"`

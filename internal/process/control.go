@@ -80,6 +80,9 @@ func (p *Process) input(ctx context.Context, send func() error) error {
 // TakesInput reports whether the process was given input or a terminal.
 func (p *Process) TakesInput() bool { return p.spec.Stdin || p.spec.Terminal != nil }
 
+// Private returns [Spec.Private].
+func (p *Process) Private() bool { return p.spec.Private }
+
 func (p *Process) ended() error { return fault.New(fault.Invalid, "%s has ended", p.handle) }
 
 // Resize changes the size of the process's terminal.

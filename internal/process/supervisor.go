@@ -63,6 +63,8 @@ type Spec struct {
 	Call api.CallRef
 	// Stdin gives it input to read instead of the null device.
 	Stdin bool
+	// Private means that its input is its starter's, and not for a model to type into.
+	Private bool
 	// Terminal runs it on a PTY, which is always its input too. A zero size
 	// means 24 by 80.
 	Terminal *api.TerminalSize

@@ -142,6 +142,7 @@ func (p processes) Prepare(ctx context.Context, spec tool.ProcessSpec) (tool.Pre
 	if err != nil {
 		return nil, err
 	}
+	ready.spec.Private = true
 	tool.Current(ctx).Grant.AfterRevoke(func() { _ = ready.Close() })
 	return ready, nil
 }

@@ -112,7 +112,7 @@ func (j *job) state(info api.Process) string {
 			ending(info), strings.Join(info.Survivors, ", "), info.Handle)
 	}
 	text := fmt.Sprintf("[Still running, with the handle %s. ProcessOutput waits for more", info.Handle)
-	if j.TakesInput() {
+	if j.TakesInput() && !j.Private() {
 		text += ", ProcessInput types into it"
 	}
 	text += " and ProcessStop ends it."

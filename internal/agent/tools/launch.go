@@ -51,7 +51,7 @@ func (s *shell) prepare(ctx context.Context, w workspace, request tool.ProcessSp
 		p.step.Command = "cd " + request.Dir + "\n" + request.Line
 	}
 	if !request.Reserve.IsZero() {
-		err := p.queue(ctx, func(queued context.Context) error {
+		err := p.queue(ctx, func(queued context.Context, _ func() bool) error {
 			return w.live.Reserve(queued, &p.spec, request.Reserve, p.step)
 		})
 		if err != nil {
@@ -110,13 +110,17 @@ func extraAccess(grants []gate.Requirement) (extra live.ExtraAccess) {
 }
 
 // queue bounds a wait for other commands, so that the call is answered in time.
-func (p *prepared) queue(ctx context.Context, wait func(context.Context) error) error {
-	if p.request.Foreground == forever {
-		return wait(ctx)
-	}
-	queued, cancel := context.WithDeadline(ctx, p.began.Add(p.shell.options.Patience+defaultPatience/8))
+// Calling through says that the wait is over.
+func (p *prepared) queue(ctx context.Context, wait func(queued context.Context, through func() bool) error) error {
+	queued, cancel := context.WithCancel(ctx)
 	defer cancel()
-	err := wait(queued)
+	limit := p.shell.options.Patience + defaultPatience/8 - time.Since(p.began)
+	if p.request.Foreground == forever {
+		limit = forever
+	}
+	giveUp := time.AfterFunc(limit, cancel)
+	defer giveUp.Stop()
+	err := wait(queued, giveUp.Stop)
 	if fault.Is(err, fault.Canceled) && ctx.Err() == nil {
 		return fault.New(fault.Busy, "other commands kept the workspace busy; nothing was run").
 			WithHint("repeat the call")
@@ -150,7 +154,7 @@ func (p *prepared) Start(ctx context.Context) (tool.Process, error) {
 		}
 		return nil, err
 	}
-	return started{j}, nil
+	return started{j, p.shell}, nil
 }
 
 // start starts the command as a step, and waits in that step until it has exited
@@ -161,8 +165,7 @@ func (p *prepared) start(ctx context.Context) (j *job, err error) {
 			p.spec.Release()
 		}
 	}()
-	// The command runs under the call's context: the step's only bounds the wait for a permit.
-	spawnAndWait := func(context.Context) (err error) {
+	spawnAndWait := func() (err error) {
 		j, err = p.spawn(ctx)
 		switch {
 		case err != nil:
@@ -180,7 +183,7 @@ func (p *prepared) start(ctx context.Context) (j *job, err error) {
 			return nil, err
 		}
 		defer leave()
-		err = spawnAndWait(ctx)
+		err = spawnAndWait()
 		return j, err
 	}
 	step := p.step
@@ -188,7 +191,12 @@ func (p *prepared) start(ctx context.Context) (j *job, err error) {
 	if !p.spec.Background {
 		step.Access = permit.Request{Exclusive: !step.Reserved, Paths: p.spec.Reserved.Write}
 	}
-	err = p.queue(ctx, func(queued context.Context) error { return p.w.live.Step(queued, step, spawnAndWait) })
+	err = p.queue(ctx, func(queued context.Context, through func() bool) error {
+		return p.w.live.Step(queued, step, func(context.Context) error {
+			through()
+			return spawnAndWait()
+		})
+	})
 	return j, err
 }
 
@@ -235,7 +243,10 @@ func (p *prepared) spawn(ctx context.Context) (_ *job, err error) {
 
 // started implements [tool.Process]. It lists its methods, so that a type
 // assertion leads to no others.
-type started struct{ j *job }
+type started struct {
+	j     *job
+	shell *shell
+}
 
 func (p started) Handle() string { return p.j.Handle() }
 
@@ -251,9 +262,20 @@ func (p started) Resize(ctx context.Context, size api.TerminalSize) error {
 	return p.j.Resize(ctx, size)
 }
 
-func (p started) Stop(ctx context.Context, mode api.StopMode) error { return p.j.Stop(ctx, mode) }
+func (p started) Stop(ctx context.Context, mode api.StopMode) error {
+	defer p.noteEnd(ctx)
+	return p.j.Stop(ctx, mode)
+}
+
+// noteEnd spares the model the news of an end that one of its calls has seen.
+func (p started) noteEnd(ctx context.Context) {
+	if tool.Current(ctx).ID != "" && ctx.Err() == nil && p.j.Info().State == api.ProcessEnded {
+		p.shell.report(p.j)
+	}
+}
 
 func (p started) Wait(ctx context.Context) (api.Process, error) {
+	defer p.noteEnd(ctx)
 	select {
 	case <-p.j.Done():
 		return p.j.Wait(context.WithoutCancel(ctx))

@@ -108,8 +108,8 @@ func (s *shell) newInput() tool.Tool {
 		case err != nil:
 		case a == inputArgs{Handle: a.Handle}:
 			err = fault.New(fault.Invalid, "there is nothing to send").WithHint("give data, eof, or rows and cols")
-		case j.Info().Origin != origin:
-			// It never passed the gate, and may be a person's shell.
+		case j.Info().Origin != origin || j.Private():
+			// It may be a person's shell, or a program whose input a custom tool checks.
 			err = fault.New(fault.Ownership, "%s was not started by Bash, so it cannot be typed into", a.Handle)
 		}
 		return tool.Plan{Summary: a.Handle, Run: func(ctx context.Context) (tool.Result, error) {
