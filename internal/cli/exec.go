@@ -36,8 +36,8 @@ func (a *app) execCommand() *cobra.Command {
 stderr and exit code pass through. The exit code is 124 after a time-out, and
 125 when berth itself fails or cannot start the command.
 
-With --read-only or --write, the sandbox limits what it can change. Other writers
-of a --write path wait until the command has ended.`,
+With --read-only or --write, the sandbox limits what it can change. Other
+writers of a --write path wait until the command has ended.`,
 		Example: `berth exec fix -- make test
 berth exec fix --tty -- vim README.md
 berth exec fix --detach -- npm run dev

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
@@ -108,6 +109,19 @@ func TestNarrowedCommandsKeepToTheirScope(t *testing.T) {
 		})
 		if err == nil && m.spec.Level != "seatbelt" {
 			t.Error("a scope followed a link to another part of the tree")
+		}
+	})
+}
+
+// Landlock guards truncate(2) only from Linux 6.2, and no shell makes that call.
+func TestANarrowedCommandCannotTruncate(t *testing.T) {
+	need.Program(t, "perl")
+	eachLevel(t, func(t *testing.T, m *machine) {
+		gittest.Write(t, m.spec.Root, map[string]string{"src/f": "kept", "out/f": "gone"})
+		m.start().try(`perl -e 'truncate "src/f", 0; truncate "out/f", 0'`,
+			&wire.Confinement{Write: []string{m.spec.Root + "/out"}})
+		if got := gittest.Read(t, m.spec.Root, "src/f") + gittest.Read(t, m.spec.Root, "out/f"); got != "kept" {
+			t.Errorf("the files hold %q", got)
 		}
 	})
 }

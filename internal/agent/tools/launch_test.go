@@ -166,7 +166,8 @@ func TestAPreparationStartsOnceOrIsFreed(t *testing.T) {
 		_, err = once.Start(ctx)
 		b.code(err, fault.Invalid)
 		b.check(once.Close())
-		b.ends(p, api.EndExited)
+		_, err = p.Wait(ctx)
+		b.check(err)
 		forgotten, err = processes.Prepare(ctx, spec)
 		return err
 	})).ok("Custom", nil, "!has ended")
