@@ -82,6 +82,7 @@ type Review interface {
 
 // Landing takes the work to its target or to a remote.
 type Landing interface {
+	Sync(ctx context.Context, req api.SyncRequest) (api.Sync, error)
 	Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error)
 	Push(ctx context.Context, req api.PushRequest) (api.Push, error)
 }

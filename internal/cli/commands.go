@@ -52,6 +52,7 @@ func (a *app) groups() []group {
 			a.raceCommand(),
 		}},
 		{"Finish", []*cobra.Command{
+			a.syncCommand(),
 			a.mergeCommand(),
 			a.pushCommand(),
 			a.exportCommand(),

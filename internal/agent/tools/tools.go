@@ -65,7 +65,7 @@ func (k *Kit) Definitions() []tool.Definition {
 		Bundle(newWrite(k.editor()), newEdit(k.editor()), newApplyPatch(k.editor())),
 		Bundle(s.newOutput()).Evidence(),
 		Bundle(s.newBash(), s.newInput(), s.newStop()),
-		Bundle(newCheckpoint(), newRestore()),
+		Bundle(newCheckpoint(), newRestore(), newSync()),
 	}
 }
 

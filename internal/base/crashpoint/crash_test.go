@@ -120,6 +120,21 @@ func scenarios() []scenario {
 				gittest.Git(w.t, w.repo, "submodule", "update", "-q", "--no-fetch")
 			}
 		}},
+		{command: []string{"sync", "fix"}, prepare: func(w *world) func() {
+			withWork(w)
+			gittest.Commit(w.t, w.lib, "Later", map[string]string{"l.txt": "later\n"})
+			gittest.Commit(w.t, w.repo, "Meanwhile", map[string]string{"other/c.txt": "other\n"})
+			const status = "git status --porcelain"
+			before := w.sh("fix", status)
+			return func() {
+				w.expect("the status", w.sh("fix", status), before)
+				w.expect("the log", w.sh("fix", "git log -2 --format=%s"), "Work\nMeanwhile")
+				w.expect("the files", w.sh("fix", "cat other/c.txt lib/l.txt"), "other\nlater")
+				w.run("undo", "fix")
+				checkRevived(w)
+				w.expect("the files after undo", w.sh("fix", "echo *; cat lib/l.txt"), "a.txt dir lib new.txt\nl")
+			}
+		}},
 		{command: []string{"restore", "fix", "good"}, prepare: func(w *world) func() {
 			withWork(w)
 			w.run("checkpoint", "fix", "-m", "good")

@@ -53,6 +53,8 @@ var (
 var (
 	DiffWorkspace = Download[api.DiffRequest, api.Diff]{"diffWorkspace",
 		"GET", workspace + "/diff", Reader, reads, "Compare two points of a workspace"}
+	SyncWorkspace = Unary[api.SyncRequest, api.Sync]{"syncWorkspace",
+		"POST", workspace + "/sync", Operator, changes, "Bring a workspace up to its target branch"}
 	ExportWorkspace = Download[api.ExportRequest, api.Export]{"exportWorkspace",
 		"GET", workspace + "/export", Agent, reads, "Stream the work as a patch, a bundle or a tar"}
 	MergeWorkspace = Unary[api.MergeRequest, api.Merge]{"mergeWorkspace",

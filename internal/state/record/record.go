@@ -97,6 +97,8 @@ type Repo struct {
 	BranchKept bool `json:"branch_kept,omitempty"`
 	// Stray is where the tree stood at its removal, if not on Branch.
 	Stray git.State `json:"stray,omitzero"`
+	// Synced has the last heads that a sync gave the branch while it had no commit of its own.
+	Synced []string `json:"synced,omitempty"`
 	// Fingerprint identifies the remote and default branch, with no
 	// credentials.
 	Fingerprint string `json:"fingerprint,omitempty"`

@@ -78,6 +78,9 @@ type Entry struct {
 // Stage is zero except in a conflict.
 func (e Entry) Stage() int { return int(e.Flags & stageMask >> stageShift) }
 
+// InStage returns the flags of one side of a conflict.
+func InStage(stage int) Flags { return Flags(stage) << stageShift }
+
 func (e Entry) inTree() bool { return e.Flags&(stageMask|IntentToAdd) == 0 }
 
 func (e Entry) same(other Entry) bool {

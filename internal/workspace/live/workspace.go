@@ -184,7 +184,13 @@ func (ws *Workspace) attach(ctx context.Context) (err error) {
 		history.Discard = ws.opts.Discard
 	}
 	ws.Checkpoints = checkpoint.NewLog(history)
-	return ws.Tree.populate(ctx)
+	if err := ws.Tree.populate(ctx); err != nil {
+		return err
+	}
+	if err := ws.Checkpoints.RevertRewrite(ctx); err != nil {
+		caller.Note(ctx, "a sync was interrupted, and could not be taken back (%v); repeat it", err)
+	}
+	return nil
 }
 
 // Done is closed when the guest has ended.
