@@ -18,8 +18,8 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/workspace/command"
+	"github.com/berth/berth/internal/workspace/fileops"
 	"github.com/berth/berth/internal/workspace/live"
-	"github.com/berth/berth/internal/workspace/upload"
 )
 
 // Execution is one run in a workspace, as a platform sets it up for an agent:
@@ -147,7 +147,7 @@ func checkPreparation(ws *live.Workspace, p api.Preparation) (files []api.Prepar
 		})
 	}
 	for i := range files {
-		files[i].Path, err = upload.Name(ws, files[i].Path)
+		files[i].Path, err = fileops.Name(ws, files[i].Path)
 		if err != nil {
 			return nil, err
 		}
@@ -167,7 +167,7 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 		if file.Executable {
 			mode = 0o755
 		}
-		if _, err := upload.Write(ctx, ws, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
+		if _, err := fileops.Write(ctx, ws, file.Path, mode, bytes.NewReader(file.Content), true); err != nil {
 			return err
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"io"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/workspace/fileops"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
-	"github.com/berth/berth/internal/workspace/upload"
 )
 
 // Capabilities says what can be done with the workspace, which depends on its provider.
@@ -32,5 +32,5 @@ func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Wr
 // content has arrived with the declared size and digest. Otherwise it fails with
 // invalid and has changed nothing.
 func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return upload.Receive(ctx, ws, req, content) })
+	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return fileops.Receive(ctx, ws, req, content) })
 }

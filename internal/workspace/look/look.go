@@ -15,8 +15,8 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/fileops"
 	"github.com/berth/berth/internal/workspace/live"
-	"github.com/berth/berth/internal/workspace/upload"
 	"github.com/berth/berth/store"
 )
 
@@ -93,7 +93,7 @@ func (v *View) Capabilities() api.Capabilities {
 	}
 	can := v.m.Capabilities(v.Record)
 	return api.Capabilities{
-		Read: true, Export: true, Write: true, Prepare: true, Tools: true, MaxUpload: upload.MaxSize,
+		Read: true, Export: true, Write: true, Prepare: true, Tools: true, MaxUpload: fileops.MaxSize,
 		SharedFiles: can.SharedFiles, HostPaths: can.Visitors,
 	}
 }

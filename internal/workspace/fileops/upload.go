@@ -1,5 +1,5 @@
-// Package upload writes a caller's files into a live workspace, each as a step.
-package upload
+// Package fileops changes a live workspace's files for a program, each time as a step.
+package fileops
 
 import (
 	"context"
