@@ -233,30 +233,6 @@ func (e *Execution) Call(ctx context.Context, call api.ToolCall) (api.ToolResult
 	return session.Call(ctx, call)
 }
 
-// ListFiles is [Workspace.ListFiles].
-func (e *Execution) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	if !e.Info().Capabilities.Read {
-		return api.FileList{}, lacks("list files")
-	}
-	return e.workspace.ListFiles(ctx, req)
-}
-
-// ReadFile is [Workspace.ReadFile].
-func (e *Execution) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	if !e.Info().Capabilities.Read {
-		return api.File{}, lacks("read files")
-	}
-	return e.workspace.ReadFile(ctx, req, out)
-}
-
-// WriteFile is [Workspace.WriteFile].
-func (e *Execution) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	if !e.Info().Capabilities.Write {
-		return api.File{}, lacks("write files")
-	}
-	return e.workspace.WriteFile(ctx, req, content)
-}
-
 // Export is [Workspace.Export].
 func (e *Execution) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
 	if !e.Info().Capabilities.Export {

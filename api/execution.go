@@ -99,38 +99,3 @@ type PreparedSkill struct {
 	Name    string `json:"name"`
 	Content string `json:"content"`
 }
-
-// FileRequest names a file or a directory, relative to the workspace or
-// absolute inside it. Empty is the workspace's root.
-type FileRequest struct {
-	Path string `json:"path,omitempty"`
-}
-
-// File describes an entry of a directory.
-type File struct {
-	Name string `json:"name"`
-	// Kind is file, directory, symlink or other.
-	Kind string `json:"kind"`
-	// Mode holds the permission bits.
-	Mode     uint32    `json:"mode"`
-	Size     int64     `json:"size"`
-	Modified time.Time `json:"modified"`
-	// Target is where a symlink points.
-	Target string `json:"target,omitempty"`
-}
-
-// FileList is a directory's entries, by name.
-type FileList struct {
-	Files []File `json:"files"`
-}
-
-// Upload declares a file's content ahead of it. Nothing is written unless the
-// content turns out to have exactly this size and digest.
-type Upload struct {
-	Path string `json:"path"`
-	Size int64  `json:"size"`
-	// SHA256 is in hex.
-	SHA256 string `json:"sha256"`
-	// Mode holds the permission bits; zero keeps an existing file's.
-	Mode uint32 `json:"mode,omitempty"`
-}

@@ -86,21 +86,6 @@ func (a *Assignment) Call(ctx context.Context, req api.ToolCall) (api.ToolResult
 	return ops.CallExecutionTool.Call(ctx, a.target, req)
 }
 
-// ListFiles is [Workspace.ListFiles].
-func (a *Assignment) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	return ops.ListExecutionFiles.Call(ctx, a.target, req)
-}
-
-// ReadFile is [Workspace.ReadFile].
-func (a *Assignment) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	return ops.ReadExecutionFile.Call(ctx, a.target, req, out)
-}
-
-// WriteFile is [Workspace.WriteFile].
-func (a *Assignment) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return ops.WriteExecutionFile.Call(ctx, a.target, req, content)
-}
-
 // Export is [Workspace.Export].
 func (a *Assignment) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
 	return ops.ExportExecution.Call(ctx, a.target, req, out)

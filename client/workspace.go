@@ -94,22 +94,6 @@ func (w *Workspace) Capabilities(ctx context.Context) (api.Capabilities, error) 
 	return ops.GetCapabilities.Call(ctx, w.target, none{})
 }
 
-// ListFiles lists a directory.
-func (w *Workspace) ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error) {
-	return ops.ListFiles.Call(ctx, w.target, req)
-}
-
-// ReadFile streams a file's content to out.
-func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error) {
-	return ops.ReadFile.Call(ctx, w.target, req, out)
-}
-
-// WriteFile streams content to the server, which writes it only if it has the
-// declared size and digest.
-func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
-	return ops.WriteFile.Call(ctx, w.target, req, content)
-}
-
 // Ready proves the workspace again. A step that fails is no error: see the
 // result's Outcome.
 func (w *Workspace) Ready(ctx context.Context, req api.ReadyRequest) (api.Readiness, error) {

@@ -61,8 +61,13 @@ type Commands interface {
 // Files reads and changes files for a program. The rules for tools do not apply.
 type Files interface {
 	ListFiles(ctx context.Context, req api.FileRequest) (api.FileList, error)
+	StatFile(ctx context.Context, req api.FileRequest) (api.File, error)
 	ReadFile(ctx context.Context, req api.FileRequest, out io.Writer) (api.File, error)
 	WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error)
+	WriteDir(ctx context.Context, req api.DirRequest, archive io.Reader) (api.File, error)
+	MakeDir(ctx context.Context, req api.DirRequest) (api.File, error)
+	MoveFile(ctx context.Context, req api.MoveFileRequest) (api.File, error)
+	RemoveFile(ctx context.Context, req api.RemoveFileRequest) error
 }
 
 // History takes checkpoints and goes back to them.

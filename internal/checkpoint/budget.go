@@ -62,8 +62,9 @@ func (bg *budget) admit(ctx context.Context, files []*change, hold []string) ([]
 	if err != nil || least <= room {
 		return files, room - least, err
 	}
+	first := setOf(hold)
 	rank := func(c *change) int64 {
-		if slices.Contains(hold, c.path) {
+		if first[c.path] {
 			return -1
 		}
 		return cost(c)

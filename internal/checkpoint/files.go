@@ -44,7 +44,7 @@ func (a Archive) LatestFiles(ctx context.Context, w record.Workspace) (Files, er
 
 // List describes a directory's entries, sorted by name.
 func (f Files) List(_ context.Context, dir string) ([]wire.FileInfo, error) {
-	at, v, err := f.resolve(dir)
+	at, v, err := f.resolve(dir, false)
 	if err != nil {
 		return nil, err
 	}
@@ -66,9 +66,25 @@ func (f Files) List(_ context.Context, dir string) ([]wire.FileInfo, error) {
 	return infos, nil
 }
 
+// Lstat describes each path, in order, without following a last link. One that is
+// missing is no error: its Exists is false.
+func (f Files) Lstat(_ context.Context, paths ...string) ([]wire.FileInfo, error) {
+	infos := make([]wire.FileInfo, len(paths))
+	for i, name := range paths {
+		_, v, err := f.resolve(name, true)
+		switch {
+		case err == nil:
+			infos[i] = f.describe(name, v)
+		case !fault.Is(err, fault.NotFound):
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
 // Open streams a regular file from an offset.
 func (f Files) Open(ctx context.Context, name string, offset int64) (wire.FileInfo, io.ReadCloser, error) {
-	at, v, err := f.resolve(name)
+	at, v, err := f.resolve(name, false)
 	if err != nil {
 		return wire.FileInfo{}, nil, err
 	}
@@ -96,8 +112,9 @@ func (f Files) open(ctx context.Context, at string, v version) (io.ReadCloser, e
 	}), nil
 }
 
-// resolve follows a name's links as far as they stay in the tree.
-func (f Files) resolve(name string) (at string, v version, _ error) {
+// resolve follows a name's links as far as they stay in the tree. With keepLink it
+// leaves a last link be.
+func (f Files) resolve(name string, keepLink bool) (at string, v version, _ error) {
 	const maxLinks = 40
 	escape := fault.New(fault.PathEscape, "%s leads outside the workspace, or through a link with an absolute target",
 		name)
@@ -120,7 +137,7 @@ func (f Files) resolve(name string) (at string, v version, _ error) {
 		switch {
 		case found.Kind == scan.Absent:
 			return "", v, fault.New(fault.NotFound, "%s: %w", name, syscall.ENOENT)
-		case found.Kind != scan.Link:
+		case found.Kind != scan.Link, keepLink && len(rest) == 0:
 			at, v = next, found
 		case path.IsAbs(found.Content):
 			return "", v, escape

@@ -25,8 +25,16 @@ const followedStep = "saved before an edit in a cache"
 // present has just been saved, as saved.
 func (s *saver) follow(ctx context.Context, saved Checkpoint, paths []string) (Checkpoint, error) {
 	h := header{Kind: api.CheckpointCreated, Step: followedStep}
+	var followed map[string]bool
 	for _, path := range paths {
-		if s.history.wouldSkip(path) && !slices.Contains(s.history.followed(), path) {
+		if !s.history.wouldSkip(path) {
+			continue
+		}
+		if followed == nil {
+			followed = setOf(s.history.followed())
+		}
+		if !followed[path] {
+			followed[path] = true
 			h.Followed = append(h.Followed, []byte(path))
 			s.history.following = append(s.history.following, path)
 		}
@@ -59,6 +67,14 @@ func (hs *history) followed() (paths []string) {
 		paths = append(paths, convert[string](h.Followed)...)
 	}
 	return append(paths, hs.following...)
+}
+
+func setOf(paths []string) map[string]bool {
+	set := make(map[string]bool, len(paths))
+	for _, path := range paths {
+		set[path] = true
+	}
+	return set
 }
 
 // withParents returns some paths and the directories above them.

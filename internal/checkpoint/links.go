@@ -73,12 +73,19 @@ func (l *Log) Protect(ctx context.Context, command string) (done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.commandAt = time.Now()
+	return l.protect(ctx, deletedBy(command), command)
+}
+
+// protect is [Log.Protect] for the caches that deletes picks, and the files that a
+// command line writes. The caller holds the lock.
+func (l *Log) protect(
+	ctx context.Context, deletes func(folder string, dependencies bool) bool, command string,
+) (done func()) {
 	if l.config.Discard == nil || l.history.headers == nil || len(l.history.skipped)+len(l.links.all()) == 0 {
 		return func() {}
 	}
 	w := l.workspace()
 	outputs := w.Contract.CachedOutputs(l.config.Worktrees[0].Rel)
-	deletes := deletedBy(command)
 	var used []*cacheCopy
 	for _, folder := range l.history.caches() {
 		installed, stamp := scan.InstalledAt(filepath.Join(w.Root, folder)), ""

@@ -36,6 +36,7 @@ func (a *app) groups() []group {
 			a.attachCommand(),
 			a.killCommand(),
 			a.callCommand(),
+			a.fileCommand(),
 			a.portCommand(),
 		}},
 		{"Check", []*cobra.Command{

@@ -112,6 +112,9 @@ func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 		for range g.required {
 			args = append(args, "1")
 		}
+		if cmd.Name() == "put" {
+			args[len(args)-2] = "terminal_test.go"
+		}
 		if g.tail != "" {
 			args = append(args, "--", "true")
 		}

@@ -34,6 +34,23 @@ func registerFiles(s *wire.Server, o Options) {
 			return wire.None{}, root.Remove(name)
 		})
 	})
+	wire.FileMkdir.Handle(s, func(_ context.Context, at wire.Location) (wire.None, error) {
+		return beneath(o, at, func(root *os.Root, name string) (wire.None, error) {
+			return wire.None{}, root.MkdirAll(name, 0o777)
+		})
+	})
+	wire.FileRename.Handle(s, func(_ context.Context, r wire.RenameRequest) (wire.None, error) {
+		return beneath(o, r.Location, func(root *os.Root, name string) (wire.None, error) {
+			to, err := relativeName(wire.Location{Root: r.Root, Path: r.To})
+			if err == nil {
+				err = root.MkdirAll(filepath.Dir(to), 0o777)
+			}
+			if err == nil {
+				err = root.Rename(name, to)
+			}
+			return wire.None{}, err
+		})
+	})
 	wire.FileRead.HandleDownload(s, func(r wire.ReadRequest) (wire.FileInfo, wire.Content, error) {
 		var file *os.File
 		info, err := beneath(o, r.Location, func(root *os.Root, name string) (wire.FileInfo, error) {

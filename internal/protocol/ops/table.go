@@ -85,7 +85,17 @@ var (
 	ReadFile = Download[api.FileRequest, api.File]{"readFile",
 		"GET", workspace + "/file", Agent, reads, "Stream a file"}
 	WriteFile = Upload[api.Upload, api.File]{"writeFile",
-		"PUT", workspace + "/file", Agent, changes, "Write a file, once its size and digest are verified"}
+		"PUT", workspace + "/file", Agent, changes, "Write a file, once all of it has arrived"}
+	StatFile = Unary[api.FileRequest, api.File]{"statFile",
+		"GET", workspace + "/stat", Reader, reads, "Describe a path"}
+	WriteDir = Upload[api.DirRequest, api.File]{"writeDir",
+		"PUT", workspace + "/dir", Agent, changes, "Unpack a tar archive into a directory"}
+	MakeDir = Unary[api.DirRequest, api.File]{"makeDir",
+		"POST", workspace + "/dir", Agent, changes, "Make a directory"}
+	MoveFile = Unary[api.MoveFileRequest, api.File]{"moveFile",
+		"POST", workspace + "/move", Agent, changes, "Move a file or a directory"}
+	RemoveFile = Unary[api.RemoveFileRequest, none]{"removeFile",
+		"DELETE", workspace + "/file", Agent, changes, "Delete a file or a directory"}
 )
 
 // Processes.
@@ -160,7 +170,17 @@ var (
 	ReadExecutionFile = Download[api.FileRequest, api.File]{"readExecutionFile",
 		"GET", session + "/file", Agent, reads, "Stream a file"}
 	WriteExecutionFile = Upload[api.Upload, api.File]{"writeExecutionFile",
-		"PUT", session + "/file", Agent, changes, "Write a file, once its size and digest are verified"}
+		"PUT", session + "/file", Agent, changes, "Write a file, once all of it has arrived"}
+	StatExecutionFile = Unary[api.FileRequest, api.File]{"statExecutionFile",
+		"GET", session + "/stat", Agent, reads, "Describe a path"}
+	WriteExecutionDir = Upload[api.DirRequest, api.File]{"writeExecutionDir",
+		"PUT", session + "/dir", Agent, changes, "Unpack a tar archive into a directory"}
+	MakeExecutionDir = Unary[api.DirRequest, api.File]{"makeExecutionDir",
+		"POST", session + "/dir", Agent, changes, "Make a directory"}
+	MoveExecutionFile = Unary[api.MoveFileRequest, api.File]{"moveExecutionFile",
+		"POST", session + "/move", Agent, changes, "Move a file or a directory"}
+	RemoveExecutionFile = Unary[api.RemoveFileRequest, none]{"removeExecutionFile",
+		"DELETE", session + "/file", Agent, changes, "Delete a file or a directory"}
 	ExportExecution = Download[api.ExportRequest, api.Export]{"exportExecution",
 		"GET", session + "/export", Agent, reads, "Stream the work as a patch, bundle or tar"}
 )

@@ -15,6 +15,8 @@ const (
 	FileRead   Method[ReadRequest, FileInfo]    = "file.read"
 	FileWrite  Method[WriteRequest, None]       = "file.write"
 	FileRemove Method[RemoveRequest, None]      = "file.remove"
+	FileMkdir  Method[Location, None]           = "file.mkdir"
+	FileRename Method[RenameRequest, None]      = "file.rename"
 	FileList   Method[Location, []FileInfo]     = "file.list"
 	FileTar    Method[TarRequest, None]         = "file.tar"
 	FileUntar  Method[Location, None]           = "file.untar"
@@ -79,6 +81,12 @@ type RemoveRequest struct {
 	All bool
 }
 
+// RenameRequest is the request of [Files.Rename].
+type RenameRequest struct {
+	Location
+	To string
+}
+
 // TarRequest is the request of [Files.Tar].
 type TarRequest struct {
 	Location
@@ -130,6 +138,18 @@ func (f Files) Remove(ctx context.Context, path string) error {
 // RemoveAll deletes a path and all beneath it. A missing one is no error.
 func (f Files) RemoveAll(ctx context.Context, path string) error {
 	_, err := FileRemove.Call(ctx, f.c, RemoveRequest{Location: f.at(path), All: true})
+	return err
+}
+
+// Mkdir makes a directory and its missing parents. One that exists is no error.
+func (f Files) Mkdir(ctx context.Context, path string) error {
+	_, err := FileMkdir.Call(ctx, f.c, f.at(path))
+	return err
+}
+
+// Rename makes the missing parents of a new path, and moves a path there.
+func (f Files) Rename(ctx context.Context, from, to string) error {
+	_, err := FileRename.Call(ctx, f.c, RenameRequest{Location: f.at(from), To: to})
 	return err
 }
 

@@ -48,6 +48,11 @@ func (s *Server) routes() {
 	unary(s, ops.ListFiles, (*berth.Workspace).ListFiles)
 	download(s, ops.ReadFile, (*berth.Workspace).ReadFile)
 	upload(s, ops.WriteFile, (*berth.Workspace).WriteFile)
+	unary(s, ops.StatFile, (*berth.Workspace).StatFile)
+	upload(s, ops.WriteDir, (*berth.Workspace).WriteDir)
+	unary(s, ops.MakeDir, (*berth.Workspace).MakeDir)
+	unary(s, ops.MoveFile, (*berth.Workspace).MoveFile)
+	unary(s, ops.RemoveFile, noResult((*berth.Workspace).RemoveFile))
 
 	socket(s, ops.Exec, (*berth.Workspace).Exec, func(req api.ExecRequest) bool { return req.Stdin })
 	unary(s, ops.StartProcess, (*berth.Workspace).Start)
@@ -83,5 +88,10 @@ func (s *Server) routes() {
 	unary(s, ops.ListExecutionFiles, (*berth.Execution).ListFiles)
 	download(s, ops.ReadExecutionFile, (*berth.Execution).ReadFile)
 	upload(s, ops.WriteExecutionFile, (*berth.Execution).WriteFile)
+	unary(s, ops.StatExecutionFile, (*berth.Execution).StatFile)
+	upload(s, ops.WriteExecutionDir, (*berth.Execution).WriteDir)
+	unary(s, ops.MakeExecutionDir, (*berth.Execution).MakeDir)
+	unary(s, ops.MoveExecutionFile, (*berth.Execution).MoveFile)
+	unary(s, ops.RemoveExecutionFile, noResult((*berth.Execution).RemoveFile))
 	download(s, ops.ExportExecution, (*berth.Execution).Export)
 }

@@ -1,74 +1,88 @@
-// Package fileops changes a live workspace's files for a program, each time as a step.
 package fileops
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/workspace/live"
 )
 
-// MaxSize is the size of the largest file that can be received.
+// MaxSize is the size of the largest upload.
 const MaxSize = 2 << 30
 
-// Receive verifies content and only then writes it. The content is spooled on
-// the host, so that a slow sender holds no permit.
+// Receive verifies content and only then writes it.
 func Receive(ctx context.Context, ws *live.Workspace, req api.Upload, content io.Reader) (api.File, error) {
 	name, err := check(ws, req)
 	if err != nil {
 		return api.File{}, err
 	}
-	spool, err := os.CreateTemp(ws.Record().Dir.Host(), "upload-")
+	spool, err := newSpool(ws)
 	if err != nil {
 		return api.File{}, err
 	}
 	defer spool.Close()
-	if err := os.Remove(spool.Name()); err != nil { // so that a crash leaves nothing
-		return api.File{}, err
-	}
 	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(spool, hash), io.LimitReader(content, req.Size+1))
+	size, err := io.Copy(io.MultiWriter(spool, hash), io.LimitReader(content, cmp.Or(req.Size, MaxSize)+1))
 	switch got := hex.EncodeToString(hash.Sum(nil)); {
 	case fault.Is(err, fault.Limit):
 		return api.File{}, err
 	case err != nil:
-		return api.File{}, badUpload(req, "broke off after %d of %d bytes (%s)", size, req.Size, err.Error())
-	case size > req.Size:
+		return api.File{}, badUpload(req, "broke off after %d bytes (%s)", size, err.Error())
+	case size > MaxSize:
+		return api.File{}, tooLarge(req.Path)
+	case size > req.Size && req.Size > 0:
 		return api.File{}, badUpload(req, "is longer than the declared %d bytes", req.Size)
 	case size < req.Size:
 		return api.File{}, badUpload(req, "has %d bytes, not the declared %d", size, req.Size)
-	case !strings.EqualFold(got, req.SHA256):
+	case req.SHA256 != "" && !strings.EqualFold(got, req.SHA256):
 		return api.File{}, badUpload(req, "has the SHA-256 %s, not the declared one", got)
 	}
 	return Write(ctx, ws, name, fs.FileMode(req.Mode), io.NewSectionReader(spool, 0, size), false)
 }
 
+// newSpool returns a file on the host for an upload to arrive in, so that a slow
+// sender holds no permit. It has no name, so a crash leaves nothing.
+func newSpool(ws *live.Workspace) (*os.File, error) {
+	spool, err := os.CreateTemp(ws.Record().Dir.Host(), "upload-")
+	if err != nil {
+		return nil, err
+	}
+	err = os.Remove(spool.Name())
+	if err != nil {
+		return nil, errors.Join(err, spool.Close())
+	}
+	return spool, nil
+}
+
 func badUpload(req api.Upload, format string, args ...any) error {
 	return fault.New(fault.Invalid, "the upload of %s %s; nothing was written", req.Path, fmt.Sprintf(format, args...)).
-		WithHint("declare its size in bytes and its SHA-256 in hex, and send it again")
+		WithHint("send it again; if you declare them, give its size in bytes and its SHA-256 in hex")
+}
+
+func tooLarge(name string) error {
+	return fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written",
+		name, humanize.IBytes(MaxSize)).
+		WithHint("split it, or fetch it from inside the workspace")
 }
 
 func check(ws *live.Workspace, req api.Upload) (name string, err error) {
 	switch digest, err := hex.DecodeString(req.SHA256); {
 	case req.Size > MaxSize:
-		return "", fault.New(fault.Limit, "%s is larger than %s, the most that can be uploaded; nothing was written",
-			req.Path, humanize.IBytes(MaxSize)).
-			WithHint("split it, or fetch it from inside the workspace")
-	case req.Size < 0, err != nil, len(digest) != sha256.Size:
+		return "", tooLarge(req.Path)
+	case req.Size < 0, err != nil, len(digest) != sha256.Size && req.SHA256 != "":
 		return "", badUpload(req, "has no valid size and SHA-256")
 	case fs.FileMode(req.Mode)&^fs.ModePerm != 0:
 		return "", fault.New(fault.Invalid, "%#o is not a file's mode; nothing was written", req.Mode).
@@ -77,52 +91,20 @@ func check(ws *live.Workspace, req api.Upload) (name string, err error) {
 	return Name(ws, req.Path)
 }
 
-// Name returns the name, relative to the workspace, of a file that may be
-// written.
-func Name(ws *live.Workspace, given string) (string, error) {
-	name := path.Clean(given)
-	if path.IsAbs(name) {
-		name, _ = filepath.Rel(ws.Record().Root, name) // both are absolute
-	}
-	switch {
-	case !filepath.IsLocal(name):
-		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was written", given).
-			WithHint("give a path relative to %s", ws.Record().Root)
-	case name == ".", strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
-		return "", fault.New(fault.Invalid, "%q is not a file that can be written", given).
-			WithHint("name a file in the workspace, outside .git")
-	}
-	return name, nil
-}
-
 // Write writes a file as one step. The name is from [Name]. Setup is as in
 // [live.Step].
 func Write(
 	ctx context.Context, ws *live.Workspace, name string, mode fs.FileMode, content io.Reader, setup bool,
 ) (api.File, error) {
+	step := newStep("write "+name, func(ctx context.Context) ([]string, error) {
+		at, err := resolve(ctx, ws, wire.Name{Path: name, KeepLink: true})
+		return []string{at.Path}, err
+	})
+	step.Setup = setup
 	var written wire.FileInfo
-	// An exclusive permit, because a link on the way could lead to any path.
-	step := live.Step{Label: "write " + name, Access: permit.Request{Exclusive: true}, Setup: setup}
-	step.Writes = func(ctx context.Context) ([]string, error) { return resolve(ctx, ws, name) }
 	err := ws.Step(ctx, step, func(ctx context.Context) (err error) {
-		written, err = ws.Guest.Files(ws.Record().Root).Write(ctx, name, mode, content)
+		written, err = filesOf(ws).Write(ctx, name, mode, content)
 		return err
 	})
 	return written.Describe(), err
-}
-
-// resolve returns the path that a write to name replaces, without links on the way.
-func resolve(ctx context.Context, ws *live.Workspace, name string) ([]string, error) {
-	resolved, err := wire.ToolResolve.Call(ctx, ws.Guest, []wire.Name{{Path: name, KeepLink: true}})
-	switch {
-	case err != nil:
-		return nil, err
-	case len(resolved) != 1:
-		return nil, io.ErrUnexpectedEOF
-	case resolved[0].Outside:
-		return nil, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was written", name).
-			WithHint("give a path that stays within %s", ws.Record().Root)
-	}
-	target, err := Name(ws, resolved[0].Path)
-	return []string{target}, err
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 
@@ -110,52 +109,6 @@ func (v *View) Guest() (_ *wire.Client, err error) {
 		v.reader, err = guest.Reader(v.Record.Root)
 	}
 	return v.reader, err
-}
-
-// fileSource is a guest's files or a checkpoint's.
-type fileSource interface {
-	List(ctx context.Context, dir string) ([]wire.FileInfo, error)
-	Open(ctx context.Context, path string, offset int64) (wire.FileInfo, io.ReadCloser, error)
-}
-
-func (v *View) files(ctx context.Context) (fileSource, error) {
-	if v.Away() {
-		return v.m.Archive(v.Record.Key).LatestFiles(ctx, v.Record)
-	}
-	g, err := v.Guest()
-	if err != nil {
-		return nil, err
-	}
-	return g.Files(v.Record.Root), nil
-}
-
-// ListFiles lists a directory.
-func (v *View) ListFiles(ctx context.Context, dir string) (api.FileList, error) {
-	files, err := v.files(ctx)
-	if err != nil {
-		return api.FileList{}, err
-	}
-	entries, err := files.List(ctx, cmp.Or(dir, "."))
-	list := api.FileList{Files: make([]api.File, len(entries))}
-	for i, entry := range entries {
-		list.Files[i] = entry.Describe()
-	}
-	return list, err
-}
-
-// ReadFile streams a file.
-func (v *View) ReadFile(ctx context.Context, name string, out io.Writer) (api.File, error) {
-	files, err := v.files(ctx)
-	if err != nil {
-		return api.File{}, err
-	}
-	info, content, err := files.Open(ctx, cmp.Or(name, "."), 0)
-	if err != nil {
-		return api.File{}, err
-	}
-	defer content.Close()
-	info.Size, err = io.Copy(out, content)
-	return info.Describe(), err
 }
 
 // Log adds to the workspace's event log.

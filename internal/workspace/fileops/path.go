@@ -1,0 +1,75 @@
+// Package fileops changes a live workspace's files for a program, each time as a step.
+package fileops
+
+import (
+	"context"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/internal/workspace/live"
+)
+
+// Name returns the name, relative to the workspace, of a path that may be changed.
+func Name(ws *live.Workspace, given string) (string, error) {
+	name, err := dirName(ws, given)
+	if name == "." {
+		return "", fault.New(fault.Invalid, "%q is the whole workspace; nothing was changed", given).
+			WithHint("name a path inside it")
+	}
+	return name, err
+}
+
+// dirName is [Name], but allows the top of the workspace.
+func dirName(ws *live.Workspace, given string) (string, error) {
+	name := path.Clean(given)
+	if path.IsAbs(name) {
+		name, _ = filepath.Rel(ws.Record().Root, name) // both are absolute
+	}
+	switch {
+	case !filepath.IsLocal(name):
+		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was changed", given).
+			WithHint("give a path relative to %s", ws.Record().Root)
+	case strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
+		return "", fault.New(fault.Invalid, "%q belongs to git; nothing was changed", given).
+			WithHint("name a path outside .git")
+	}
+	return name, nil
+}
+
+// resolve returns the path that a name stands for, without links on the way.
+func resolve(ctx context.Context, ws *live.Workspace, name wire.Name) (wire.Resolved, error) {
+	resolved, err := wire.ToolResolve.Call(ctx, ws.Guest, []wire.Name{name})
+	switch {
+	case err != nil:
+		return wire.Resolved{}, err
+	case len(resolved) != 1:
+		return wire.Resolved{}, io.ErrUnexpectedEOF
+	case resolved[0].Outside:
+		return wire.Resolved{}, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was changed",
+			name.Path).
+			WithHint("give a path that stays within %s", ws.Record().Root)
+	}
+	at := resolved[0]
+	at.Path, err = dirName(ws, at.Path)
+	return at, err
+}
+
+// newStep has an exclusive permit, because a link on the way could lead to any path.
+func newStep(label string, writes func(context.Context) ([]string, error)) live.Step {
+	return live.Step{Label: label, Access: permit.Request{Exclusive: true}, Writes: writes}
+}
+
+func filesOf(ws *live.Workspace) wire.Files { return ws.Guest.Files(ws.Record().Root) }
+
+func describe(ctx context.Context, ws *live.Workspace, name string) (wire.FileInfo, error) {
+	infos, err := filesOf(ws).Lstat(ctx, name)
+	if err != nil {
+		return wire.FileInfo{}, err
+	}
+	return infos[0], nil
+}
