@@ -6,6 +6,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/workspace/doctor"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/ready"
 )
 
 // Doctor starts a throw-away local sandbox and reports its level, each
@@ -21,4 +22,15 @@ func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagn
 // Repeating a request gives the same answer.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Forward, error) { return ws.Network.Forward(req) })
+}
+
+// Allow opens hosts to all of a repository's workspaces, those that run and those
+// to come, from their next connection on. The caller speaks for the operator.
+func (rt *Runtime) Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error) {
+	return ready.AllowInRepository(ctx, rt.manager, rt.tenant, req)
+}
+
+// Allow is [Runtime.Allow] for this workspace, and the forks that are made of it later.
+func (w *Workspace) Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error) {
+	return ready.Allow(ctx, w.rt.manager, w.key, req)
 }

@@ -60,3 +60,21 @@ type Finding struct {
 	// Remedy says how to get what is lacking.
 	Remedy string `json:"remedy,omitempty"`
 }
+
+// AllowRequest opens hosts to a workspace's commands, or to those of all of a
+// repository's workspaces. With no Hosts it changes nothing.
+type AllowRequest struct {
+	// Dir is any directory in the repository. A workspace ignores it.
+	Dir string `json:"dir,omitempty"`
+	// Hosts are like api.example.com:443 or *.example.org.
+	Hosts []string `json:"hosts,omitempty"`
+	// Revoke closes them again.
+	Revoke bool `json:"revoke,omitempty"`
+}
+
+// Allowed lists the hosts that have been opened by an [AllowRequest].
+type Allowed struct {
+	Repository []string `json:"repository"`
+	// Workspace has those that only the one workspace and its forks have.
+	Workspace []string `json:"workspace,omitempty"`
+}

@@ -39,6 +39,11 @@ func (c *Client) Trust(ctx context.Context, req api.TrustRequest) (api.Trust, er
 	return ops.Trust.Call(ctx, c.target, req)
 }
 
+// Allow opens hosts to all of a repository's workspaces, or closes them.
+func (c *Client) Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error) {
+	return ops.AllowInRepository.Call(ctx, c.target, req)
+}
+
 // Doctor reports what a new local workspace would get on the server's machine.
 func (c *Client) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagnosis, error) {
 	return ops.Doctor.Call(ctx, c.target, req)

@@ -106,6 +106,11 @@ func (w *Workspace) Validate(ctx context.Context) (api.Readiness, error) {
 	return ops.ValidateWorkspace.Call(ctx, w.target, none{})
 }
 
+// Allow opens hosts to the workspace, or closes them.
+func (w *Workspace) Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error) {
+	return ops.AllowInWorkspace.Call(ctx, w.target, req)
+}
+
 // Forward makes a port of the workspace reachable on the server's localhost
 // until the workspace stops.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {

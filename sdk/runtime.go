@@ -45,6 +45,7 @@ type Approvals interface {
 // Permissions are what the operator grants to repositories and to agents.
 type Permissions interface {
 	Trust(ctx context.Context, req api.TrustRequest) (api.Trust, error)
+	Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error)
 	Profile(ctx context.Context, req api.ProfileRequest) (api.Profile, error)
 	ConfirmProfile(ctx context.Context, shown api.Profile) error
 	RevokeProfile(ctx context.Context, req api.ProfileRequest) error

@@ -94,6 +94,7 @@ type Landing interface {
 
 // Network connects the sandbox with the outside.
 type Network interface {
+	Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error)
 	Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error)
 }
 

@@ -66,6 +66,7 @@ func (a *app) groups() []group {
 		}},
 		{"Permit", []*cobra.Command{
 			a.trustCommand(),
+			a.allowCommand(),
 			a.approvalsCommand(),
 			a.approveCommand(),
 			a.denyCommand(),

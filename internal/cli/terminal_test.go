@@ -105,7 +105,7 @@ func TestEveryCommandThatTakesAWorkspaceCompletesItsName(t *testing.T) {
 
 func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 	eachWorkspaceCommand(func(cmd *cobra.Command, args []string) {
-		if cmd.Name() == "events" || cmd.Name() == "mcp" {
+		if slices.Contains([]string{"allow", "events", "mcp"}, cmd.Name()) {
 			return // without a name, they mean every workspace
 		}
 		g := parseUse(cmd)

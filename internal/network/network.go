@@ -23,8 +23,10 @@ import (
 
 // Options describe the sandbox to connect.
 type Options struct {
-	Guest    *wire.Client
-	Instance provider.Instance
+	// Workspace is its name, for messages.
+	Workspace string
+	Guest     *wire.Client
+	Instance  provider.Instance
 	// Settings and Hosts are asked at each connection, so a change takes effect
 	// at once. Hosts are allowed besides those of the settings.
 	Settings func() config.Config
@@ -81,7 +83,7 @@ func (n *Network) StartProxy(ctx context.Context, guest *wire.Client, approved [
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Proxy: proxy.New(func() gate.Policy { return n.policy(always) }), Stop: func() {}}
+	p := &Proxy{Proxy: proxy.New(n.opts.Workspace, func() gate.Policy { return n.policy(always) }), Stop: func() {}}
 	if n.opts.Instance.Level == sandbox.None {
 		return p, nil
 	}

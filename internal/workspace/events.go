@@ -7,6 +7,8 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/lease"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -20,8 +22,19 @@ const (
 // Log adds to a workspace's event log, and starts nothing. An event whose id is
 // there already is skipped. Do not call it while holding the workspace's slot.
 func (m *Manager) Log(ctx context.Context, key store.Key, events ...api.Event) error {
+	return m.withLease(ctx, key, func(l *lease.Lease) error { return l.Log(ctx, events...) })
+}
+
+// Update changes a workspace's record and logs events, as [Manager.Log] does.
+func (m *Manager) Update(
+	ctx context.Context, key store.Key, change func(*record.Workspace), events ...api.Event,
+) error {
+	return m.withLease(ctx, key, func(l *lease.Lease) error { return l.Update(ctx, change, events...) })
+}
+
+func (m *Manager) withLease(ctx context.Context, key store.Key, write func(*lease.Lease) error) error {
 	if ws := m.Live(key); ws != nil {
-		err := ws.Lease.Log(ctx, events...)
+		err := write(ws.Lease)
 		if !fault.Is(err, fault.Fenced) { // else it was stopped meanwhile
 			return err
 		}
@@ -31,7 +44,7 @@ func (m *Manager) Log(ctx context.Context, key store.Key, events ...api.Event) e
 		return err
 	}
 	defer s.Leave()
-	return s.Lease.Log(ctx, events...)
+	return write(s.Lease)
 }
 
 // RecordLost logs the processes that died with a workspace's last owner, without

@@ -115,15 +115,15 @@ func (agent Agent) supervise(
 func noteBlocked(ctx context.Context, blocked []proxy.Blocked) {
 	var hosts []string
 	for _, b := range blocked {
-		if b.Setting != "" {
+		if len(b.Hosts) > 0 {
 			hosts = append(hosts, b.Hosts...)
 		} else {
 			caller.Note(ctx, "%s", b.Error())
 		}
 	}
 	if len(hosts) > 0 {
-		caller.Note(ctx, "the sandbox blocked %s; "+
-			"if the work needs one, add it to hosts under [sandbox] in config.toml", strings.Join(hosts, ", "))
+		caller.Note(ctx, "the sandbox blocked %s; if the work needs one: berth allow %s HOST",
+			strings.Join(hosts, ", "), blocked[0].Workspace)
 	}
 }
 

@@ -124,7 +124,8 @@ func (s *shell) blocked(j *job) (text string) {
 		line := fmt.Sprintf("[The sandbox blocked %s because %s.", b.Target, b.Reason)
 		if len(b.Hosts) > 0 && !s.options.ReadOnly {
 			hosts, _ := json.Marshal(b.Hosts) // strings
-			line += fmt.Sprintf(" If the command needs it, repeat it with hosts=%s.", hosts)
+			line += fmt.Sprintf(" If the command needs it, repeat it with hosts=%s, or ask the user to run: %s",
+				hosts, b.Command())
 		}
 		text = withLine(text, line+"]")
 	}

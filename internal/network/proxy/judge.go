@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/shellword"
 )
 
 // Blocked is a connection that the policy refused.
@@ -18,20 +19,28 @@ type Blocked struct {
 	Target string
 	// Reason completes the sentence "it was blocked because".
 	Reason string
-	// Setting is the narrowest line under [sandbox] that would allow it, or
-	// "" when a deny rule stands in the way.
-	Setting string
-	// Hosts are the entries that would let one command reach it.
+	// Hosts are the entries that would allow it; none when a deny rule stands in
+	// the way.
 	Hosts []string
+	// Workspace is the name of the one that asked.
+	Workspace string
 }
 
 func (b *Blocked) Error() string {
 	text := fmt.Sprintf("the sandbox blocked %s because %s", b.Target, b.Reason)
-	if b.Setting == "" {
+	if len(b.Hosts) == 0 {
 		return text
 	}
-	return fmt.Sprintf("%s; to allow it, add %s under [sandbox] in config.toml, or in berth.toml for new workspaces",
-		text, b.Setting)
+	return text + "; to allow it, run this outside the sandbox: " + b.Command()
+}
+
+// Command is the command line that allows it for the workspace.
+func (b *Blocked) Command() string {
+	words := []string{"berth", "allow", b.Workspace}
+	for _, host := range b.Hosts {
+		words = append(words, shellword.Quote(host))
+	}
+	return strings.Join(words, " ")
 }
 
 // target is a host and port that the gate's grammar accepts.
@@ -94,7 +103,7 @@ func judgeAddress(policy gate.Policy, t target, address netip.Addr) *Blocked {
 
 func allowable(t target, reason, entry string) *Blocked {
 	hosts := slices.Compact([]string{t.String(), entry})
-	return &Blocked{Target: t.String(), Reason: reason, Setting: fmt.Sprintf("hosts = [%q]", entry), Hosts: hosts}
+	return &Blocked{Target: t.String(), Reason: reason, Hosts: hosts}
 }
 
 func denial(d gate.Decision) string {

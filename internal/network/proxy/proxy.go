@@ -28,8 +28,9 @@ const (
 
 // Proxy serves the clients of one listener.
 type Proxy struct {
-	policy func() gate.Policy
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	workspace string
+	policy    func() gate.Policy
+	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu       sync.Mutex
 	refusals uint64
@@ -41,9 +42,9 @@ type refusal struct {
 	number uint64
 }
 
-// New returns a proxy that asks for the policy at each connection.
-func New(policy func() gate.Policy) *Proxy {
-	return &Proxy{policy: policy, lookup: net.DefaultResolver.LookupNetIP}
+// New returns a workspace's proxy, which asks for the policy at each connection.
+func New(workspace string, policy func() gate.Policy) *Proxy {
+	return &Proxy{workspace: workspace, policy: policy, lookup: net.DefaultResolver.LookupNetIP}
 }
 
 // Serve returns when the listener is closed, and ends its connections then.
@@ -96,6 +97,7 @@ func (p *Proxy) Watch() func() []Blocked {
 func (p *Proxy) refuse(b *Blocked) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	b.Workspace = p.workspace
 	p.refusals++
 	p.recent = slices.DeleteFunc(p.recent, func(r refusal) bool { return r.Target == b.Target })
 	p.recent = append(p.recent[max(0, len(p.recent)+1-maxRemembered):], refusal{*b, p.refusals})

@@ -41,8 +41,8 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 			continue
 		}
 		if again := judgeAddress(policyOf(t, "", "Net("+blocked.Hosts[1]+")"), asked, address); again != nil ||
-			!strings.Contains(blocked.Setting, blocked.Hosts[1]) {
-			t.Errorf("%s: the advice %s does not help: %v", text, blocked.Setting, again)
+			!strings.Contains(blocked.Command(), blocked.Hosts[1]) {
+			t.Errorf("%s: the advice %s does not help: %v", text, blocked.Command(), again)
 		}
 	}
 	for text := range strings.FieldsSeq("203.0.113.7 2001:db8::1 64:ff9b::cb00:7107") {
@@ -51,7 +51,7 @@ func TestAnAddressThatIsNotPublicNeedsItsOwnPermission(t *testing.T) {
 		}
 	}
 	if blocked := judgeAddress(policyOf(t, "Net(203.0.113.7)", "Net"), asked,
-		netip.MustParseAddr("::ffff:203.0.113.7")); blocked == nil || blocked.Setting != "" {
+		netip.MustParseAddr("::ffff:203.0.113.7")); blocked == nil || blocked.Hosts != nil {
 		t.Errorf("a denied address behind an allowed name: %v", blocked)
 	}
 }
@@ -93,7 +93,7 @@ func newRig(t *testing.T, allow string) *rig {
 	r := &rig{}
 	_, r.port, _ = net.SplitHostPort(server.Listener.Addr().String())
 	policy := policyOf(t, "", strings.ReplaceAll(allow, "PORT", r.port))
-	r.Proxy = New(func() gate.Policy { return policy })
+	r.Proxy = New("fix", func() gate.Policy { return policy })
 	r.lookup = func(context.Context, string, string) ([]netip.Addr, error) {
 		r.lookups.Add(1)
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
@@ -162,7 +162,7 @@ func TestBlockedHostsAreExplainedAndRemembered(t *testing.T) {
 	_, _ = r.post("http", "earlier.example.com", 0)
 	blocked := r.Watch()
 	if got, err := r.post("http", "other.example.com", 0); !strings.HasPrefix(got, "403 ") ||
-		!strings.Contains(got, `hosts = ["other.example.com:`+r.port+`"]`) {
+		!strings.Contains(got, "berth allow fix other.example.com:"+r.port) {
 		t.Errorf("HTTP: %q, %v", got, err)
 	}
 	if got, err := r.post("socks5", "other.example.com", 0); err == nil {

@@ -31,11 +31,11 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	}
 	if len(blocked) > 0 {
 		b := blocked[0]
-		if b.Setting == "" {
+		if len(b.Hosts) == 0 {
 			return api.PartyOperator, fmt.Sprintf("the sandbox blocked %s because %s", b.Target, b.Reason)
 		}
-		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s: "+
-			"put %s under [sandbox] in %s, and run berth trust", b.Target, b.Setting, contract.FileName)
+		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s; to allow it: %s; "+
+			"for every clone, add it to hosts under [sandbox] in %s", b.Target, b.Command(), contract.FileName)
 	}
 	env, _ := r.Secrets(ctx)
 	isSet := func(name string) bool { return caller.Environ(env).Get(name) != "" }

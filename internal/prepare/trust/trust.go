@@ -38,46 +38,79 @@ func Of(s store.Store, w record.Workspace) Repository {
 type entry struct {
 	Fingerprint string     `json:"fingerprint,omitempty"`
 	Granted     api.Access `json:"granted"`
+	// Allowed are hosts that every workspace gets, whatever its contract asks for.
+	Allowed []string `json:"allowed,omitempty"`
 }
 
-// Granted returns all that the operator has granted.
+// Granted returns all that the operator has granted to contracts.
 func (r Repository) Granted(ctx context.Context) (api.Access, error) {
-	granted, _, err := r.read(ctx)
-	return granted, err
+	e, _, err := r.read(ctx)
+	return e.Granted, err
 }
 
-func (r Repository) read(ctx context.Context) (granted api.Access, version int64, err error) {
+// Allowed returns the hosts that the operator has opened to every workspace.
+func (r Repository) Allowed(ctx context.Context) ([]string, error) {
+	e, _, err := r.read(ctx)
+	return e.Allowed, err
+}
+
+func (r Repository) read(ctx context.Context) (e entry, version int64, err error) {
 	item, err := r.Store.Item(ctx, store.Key{Tenant: r.Tenant}, kind, r.Scope)
 	if fault.Is(err, fault.NotFound) {
-		return granted, 0, nil
+		return e, 0, nil
 	} else if err != nil {
-		return granted, 0, err
+		return e, 0, err
 	}
-	var e entry
 	if err := json.Unmarshal(item.Value, &e); err != nil {
-		return granted, 0, fault.New(fault.Damaged, "the repository's trust cannot be read: %w", err).
+		return entry{}, 0, fault.New(fault.Damaged, "the repository's trust cannot be read: %w", err).
 			WithHint("start again: berth trust --revoke")
 	}
-	if git.SameFingerprint(e.Fingerprint, r.Fingerprint) || git.SameFingerprint(r.Fingerprint, e.Fingerprint) {
-		granted = e.Granted
+	if !git.SameFingerprint(e.Fingerprint, r.Fingerprint) && !git.SameFingerprint(r.Fingerprint, e.Fingerprint) {
+		e = entry{}
 	}
-	return granted, item.Version, nil
+	return e, item.Version, nil
 }
 
 // Grant adds to what is granted.
 func (r Repository) Grant(ctx context.Context, more api.Access) error {
+	return r.update(ctx, "trust.granted", func(e *entry) { e.Granted = join(e.Granted, Without(more, e.Granted)) })
+}
+
+// Allow opens hosts to every workspace, or closes them.
+func (r Repository) Allow(ctx context.Context, req api.AllowRequest) error {
+	return r.update(ctx, AllowEvent(req), func(e *entry) { e.Allowed = Apply(e.Allowed, req) })
+}
+
+// Apply returns a list of allowed hosts as a request leaves it.
+func Apply(allowed []string, req api.AllowRequest) []string {
+	if req.Revoke {
+		return minus(allowed, req.Hosts)
+	}
+	return minus(slices.Concat(allowed, req.Hosts), nil)
+}
+
+// AllowEvent is the type of the event that records a request.
+func AllowEvent(req api.AllowRequest) string {
+	if req.Revoke {
+		return "hosts.revoked"
+	}
+	return "hosts.allowed"
+}
+
+func (r Repository) update(ctx context.Context, event string, edit func(*entry)) error {
 	for {
-		granted, version, err := r.read(ctx)
-		added := Without(more, granted)
-		if err != nil || None(added) {
+		old, version, err := r.read(ctx)
+		e := old
+		edit(&e)
+		if err != nil || None(Without(e.Granted, old.Granted)) && slices.Equal(e.Allowed, old.Allowed) {
 			return err
 		}
-		value, err := json.Marshal(entry{Fingerprint: r.Fingerprint, Granted: join(granted, added)})
+		e.Fingerprint = r.Fingerprint
+		value, err := json.Marshal(e)
 		if err != nil {
 			return err
 		}
-		err = r.change(ctx, "trust.granted",
-			store.Change{Item: store.Item{Value: value, Version: version}, Compare: true})
+		err = r.change(ctx, event, store.Change{Item: store.Item{Value: value, Version: version}, Compare: true})
 		if !fault.Is(err, fault.StaleRead) {
 			return err
 		}

@@ -40,6 +40,10 @@ var (
 		"POST", workspace + "/validate", Agent, changes, "Run one round of the contract's validation"}
 	Trust = Unary[api.TrustRequest, api.Trust]{"trust",
 		"POST", "/trust", Operator, changes, "Look at, widen or withdraw what a repository is granted"}
+	AllowInRepository = Unary[api.AllowRequest, api.Allowed]{"allowInRepository",
+		"POST", "/hosts", Operator, changes, "List, open or close the hosts of a repository's workspaces"}
+	AllowInWorkspace = Unary[api.AllowRequest, api.Allowed]{"allowInWorkspace",
+		"POST", workspace + "/hosts", Operator, changes, "List, open or close the hosts of one workspace"}
 	Doctor = Unary[api.DoctorRequest, api.Diagnosis]{"doctor",
 		"POST", "/doctor", Operator, reads, "Try the local sandbox and report what it enforces"}
 	ForwardPort = Unary[api.ForwardRequest, api.Forward]{"forwardPort",

@@ -29,6 +29,8 @@ func (s *Server) routes() {
 	unary(s, ops.ProveWorkspace, (*berth.Workspace).Ready)
 	unary(s, ops.ValidateWorkspace, noRequest((*berth.Workspace).Validate))
 	unary(s, ops.Trust, (*berth.Runtime).Trust)
+	unary(s, ops.AllowInRepository, (*berth.Runtime).Allow)
+	unary(s, ops.AllowInWorkspace, (*berth.Workspace).Allow)
 	unary(s, ops.Doctor, (*berth.Runtime).Doctor)
 	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
 	unary(s, ops.GetCapabilities, noRequest((*berth.Workspace).Capabilities))

@@ -46,6 +46,8 @@ type Details struct {
 	// Withheld is what it asks for and was refused, as of the last start or proof.
 	Secrets  []string   `json:"secrets,omitempty"`
 	Withheld api.Access `json:"withheld,omitzero"`
+	// Allowed are the hosts that the operator has opened to this workspace.
+	Allowed []string `json:"allowed,omitempty"`
 	// DataInTree says that the clone hook put the data among the files, so that
 	// a fork or a revival has it already.
 	DataInTree bool `json:"data_in_tree,omitempty"`

@@ -52,7 +52,7 @@ func draftFork(
 		Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox,
 	}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
-	w.DataInTree = source.DataInTree
+	w.DataInTree, w.Allowed = source.DataInTree, source.Allowed
 	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Worktrees
 	if len(from.Unsaved) > 0 {
 		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s",

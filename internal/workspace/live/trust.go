@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
@@ -45,6 +46,17 @@ func (ws *Workspace) FollowTrust(ctx context.Context) (outdated bool, err error)
 	outdated = !slices.Equal(given.Read, built.Read) || !slices.Equal(given.Write, built.Write) ||
 		len(trust.Without(*before, given).HostPorts) > 0
 	return outdated, ws.Network.AllowHostPorts(ctx, given.HostPorts)
+}
+
+// hosts are those that the contract is trusted with, and those that the operator has
+// allowed. If the repository's cannot be read, they stay closed.
+func (ws *Workspace) hosts() []string {
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	w := ws.Record()
+	everyones, _ := trust.Of(ws.Lease.Store(), w).Allowed(ctx)
+	return slices.Concat(ws.trusted.now.Load().Hosts, w.Allowed, everyones)
 }
 
 // maxSecretValues bounds what is remembered of secrets that keep changing.

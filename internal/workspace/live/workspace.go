@@ -145,7 +145,7 @@ func (ws *Workspace) attach(ctx context.Context) (err error) {
 	ws.Home, ws.Tree = &login.Home{Files: ws.Guest.Files(ws.spec.Home)}, newTree(ws)
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
-		Hosts:     func() []string { return ws.trusted.now.Load().Hosts },
+		Workspace: ws.Record().Name, Hosts: ws.hosts,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
 	})
 	if err != nil {
