@@ -3,6 +3,8 @@ package berth
 import (
 	"context"
 	"iter"
+	"slices"
+	"sync"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
@@ -64,13 +66,33 @@ func (s *Session) Publish(ctx context.Context, a api.Activity) error {
 // secrets returns the values to redact, also outside a call.
 func (s *Session) secrets(ctx context.Context, key store.Key) ([]string, error) {
 	m := s.workspace.rt.manager
-	values := append(s.envSecrets(), stateOf(ctx).secrets...)
+	values := slices.Concat(s.envSecrets(), s.known.all())
 	if ws := m.Live(key); ws != nil {
 		_, seen := ws.Secrets(ctx)
 		return append(values, seen...), nil
 	}
 	rec, err := m.Records.Get(ctx, key)
 	return append(values, caller.From(ctx).Secrets.Values(rec.Secrets)...), err
+}
+
+// knownSecrets holds the values that were seen last.
+type knownSecrets struct {
+	mu     sync.Mutex
+	values []string
+}
+
+func (k *knownSecrets) add(values []string) {
+	const most = 1024
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	older := slices.DeleteFunc(k.values, func(old string) bool { return slices.Contains(values, old) })
+	k.values = append(older[max(0, len(older)-most):], values...)
+}
+
+func (k *knownSecrets) all() []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.values)
 }
 
 // Notices is [Session.Notices].

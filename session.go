@@ -43,6 +43,8 @@ type Session struct {
 	// closed ends the subscriptions to notices, and end closes it.
 	closed chan struct{}
 	end    func()
+	// known has the secrets of its calls, for what is published between them.
+	known knownSecrets
 	// secretEnv has the values of the options' Env redacted, as secrets are.
 	secretEnv bool
 }
@@ -261,6 +263,7 @@ func (s *Session) begin(
 		v.secrets = caller.From(ctx).Secrets.Values(v.record.Secrets)
 	}
 	v.secrets = append(v.secrets, s.envSecrets()...)
+	s.known.add(v.secrets)
 	return context.WithValue(ctx, callStateKey{}, v), v, nil
 }
 
