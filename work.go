@@ -29,9 +29,3 @@ func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge,
 func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {
 	return land.Export(ctx, w.rt.manager, w.key, req, out)
 }
-
-// Push sends the workspace's commits to its branch on a remote. It runs on the
-// host with the caller's credentials, and sets no upstream.
-func (w *Workspace) Push(ctx context.Context, req api.PushRequest) (api.Push, error) {
-	return land.Push(ctx, w.rt.manager, w.key, req)
-}

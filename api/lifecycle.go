@@ -12,6 +12,8 @@ type CreateRequest struct {
 	Repos []string `json:"repos,omitempty"`
 	// From is the commit to start from; by default each checkout's HEAD.
 	From string `json:"from,omitempty"`
+	// PR is a pull request, or merge request, of Dir's repository to start from.
+	PR int `json:"pr,omitempty"`
 	// Branch is berth/NAME by default.
 	Branch string `json:"branch,omitempty"`
 	// Starts give single repositories another From or Branch.

@@ -7,6 +7,11 @@ type DiffRequest struct {
 	From string `json:"from,omitempty"`
 	// To is a checkpoint; by default the present.
 	To string `json:"to,omitempty"`
+	// With names another workspace of the repository, whose present work stands in for From.
+	With string `json:"with,omitempty"`
+	// Paths limits the diff to files and folders, given from the workspace's root.
+	// They may hold the wildcards of a git pathspec, and :! before one excludes it.
+	Paths []string `json:"paths,omitempty"`
 	// Stat asks for the counts alone, with no patch.
 	Stat bool `json:"stat,omitempty"`
 	// Ignored takes in the files that git ignores.
@@ -107,28 +112,4 @@ type Export struct {
 	Format ExportFormat `json:"format"`
 	// Checkpoint is the one that the work was taken from.
 	Checkpoint string `json:"checkpoint"`
-}
-
-// PushRequest asks for a workspace's commits to be pushed to its branch.
-type PushRequest struct {
-	// Remote is the name of a remote; by default the one that git push uses.
-	Remote string `json:"remote,omitempty"`
-	// Force replaces the remote's branch, unless it has moved since it was last
-	// fetched or pushed.
-	Force bool `json:"force,omitempty"`
-}
-
-// Push reports what a push did.
-type Push struct {
-	Repos []RepoPush `json:"repos"`
-}
-
-// RepoPush is one repository's part of a push.
-type RepoPush struct {
-	ID     string `json:"id"`
-	Remote string `json:"remote"`
-	Branch string `json:"branch"`
-	Head   string `json:"head"`
-	// Already is true when the remote's branch was at Head before.
-	Already bool `json:"already,omitempty"`
 }

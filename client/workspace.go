@@ -84,7 +84,17 @@ func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Wr
 	return ops.ExportWorkspace.Call(ctx, w.target, req, out)
 }
 
-// Push sends the workspace's commits to its branch on a remote.
+// Commit commits all that is uncommitted.
+func (w *Workspace) Commit(ctx context.Context, req api.CommitRequest) (api.Commit, error) {
+	return ops.CommitWorkspace.Call(ctx, w.target, req)
+}
+
+// PR pushes, and opens a pull request.
+func (w *Workspace) PR(ctx context.Context, req api.PRRequest) (api.PR, error) {
+	return ops.OpenPullRequest.Call(ctx, w.target, req)
+}
+
+// Push sends the workspace's commits to a remote.
 func (w *Workspace) Push(ctx context.Context, req api.PushRequest) (api.Push, error) {
 	return ops.PushWorkspace.Call(ctx, w.target, req)
 }

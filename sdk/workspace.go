@@ -90,6 +90,8 @@ type Landing interface {
 	Sync(ctx context.Context, req api.SyncRequest) (api.Sync, error)
 	Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error)
 	Push(ctx context.Context, req api.PushRequest) (api.Push, error)
+	Commit(ctx context.Context, req api.CommitRequest) (api.Commit, error)
+	PR(ctx context.Context, req api.PRRequest) (api.PR, error)
 }
 
 // Network connects the sandbox with the outside.

@@ -55,7 +55,9 @@ func (a *app) groups() []group {
 		{"Finish", []*cobra.Command{
 			a.syncCommand(),
 			a.mergeCommand(),
+			a.commitCommand(),
 			a.pushCommand(),
+			a.prCommand(),
 			a.exportCommand(),
 			a.artifactCommand(),
 			a.stopCommand(),

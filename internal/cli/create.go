@@ -38,6 +38,7 @@ berth new feature --dirty --repo ../frontend`,
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&req.From, "from", "", "start from `REF` instead of HEAD")
+	flags.Var((*prNumber)(&req.PR), "pr", "start from the pull request or merge request `N`")
 	flags.StringVar(&req.Branch, "branch", "", "work on `BRANCH` instead of berth/NAME")
 	flags.StringArrayVar(&req.Repos, "repo", nil, "also check out the repository at `PATH`; may be repeated")
 	addStartFlags(cmd, &req)

@@ -10,9 +10,14 @@ import (
 )
 
 // Commit returns the works with whatever was uncommitted made into commits,
-// submodules first so that their parents point at theirs. Only State.Commit and
-// Tree change; no ref moves.
+// submodules first so that their parents point at theirs. Only State.Commit,
+// Tree and Message change; no ref moves.
 func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
+	return CommitEach(ctx, works, func(Work) string { return message })
+}
+
+// CommitEach is [Commit] with a message for each work.
+func CommitEach(ctx context.Context, works []Work, message func(Work) string) ([]Work, error) {
 	works = slices.Clone(works)
 	byRel := map[string]*Work{}
 	for i := range works {
@@ -28,7 +33,8 @@ func Commit(ctx context.Context, works []Work, message string) ([]Work, error) {
 			continue
 		}
 		head := w.State.Commit
-		w.State.Commit, err = w.Worktree.commitTree(ctx, w.Tree, message, head)
+		w.Message = message(*w)
+		w.State.Commit, err = w.Worktree.commitTree(ctx, w.Tree, w.Message, head)
 		if err != nil {
 			return nil, err
 		}
@@ -59,12 +65,20 @@ func (r Repo) repoint(ctx context.Context, tree, dir, head, commit string) (stri
 // commitTree commits as the user, or as berth if git does not know the user.
 // An empty parent is left out.
 func (w Worktree) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
-	git := w.Repo.withStore(at(w.configDir()))
-	if err := git.Run(ctx, "var", "GIT_COMMITTER_IDENT"); Exited(err, 128) {
-		caller.Note(ctx, "git has no user.name and user.email here, so the commit is by berth")
-		git = git.asBerth()
+	git, err := w.Repo.withStore(at(w.configDir())).withIdentity(ctx)
+	if err != nil {
+		return "", err
 	}
 	return git.commitTree(ctx, tree, message, parents...)
+}
+
+func (r Runner) withIdentity(ctx context.Context) (Runner, error) {
+	err := r.Run(ctx, "var", "GIT_COMMITTER_IDENT")
+	if Exited(err, 128) {
+		caller.Note(ctx, "git has no user.name and user.email here, so the commit is by berth")
+		return r.asBerth(), nil
+	}
+	return r, err
 }
 
 func (r Runner) asBerth() Runner {

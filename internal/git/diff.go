@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -13,6 +14,39 @@ import (
 type Comparison struct {
 	Worktree Worktree
 	From, To string
+	// FromStore is the store that has From, if that is another workspace's.
+	FromStore string
+
+	paths []string
+}
+
+func (c Comparison) git() Runner {
+	r := c.Worktree.Repo
+	if c.FromStore == "" {
+		return r.Shared()
+	}
+	theirs := Repo{Store: c.FromStore}.storeObjects()
+	return writingTo(r.Shared(), r.storeObjects(), filepath.Join(r.CommonDir, "objects"), theirs)
+}
+
+// Limit returns the comparison of what some pathspecs match. They are relative to
+// the workspace's root, so both trees are put where they lie beneath that.
+func (c Comparison) Limit(ctx context.Context, paths []string) (Comparison, error) {
+	c.paths = paths
+	for ; len(paths) > 0 && c.Worktree.Rel != "."; c.Worktree.Rel = path.Dir(c.Worktree.Rel) {
+		for _, side := range []*string{&c.From, &c.To} {
+			tree, err := c.git().Line(ctx, "rev-parse", "--verify", c.Worktree.Repo.orEmpty(*side)+"^{tree}")
+			if err != nil {
+				return c, err
+			}
+			folder := "040000 tree " + tree + "\t" + path.Base(c.Worktree.Rel)
+			*side, err = c.git().withList(folder).Line(ctx, "mktree", "-z", "--missing")
+			if err != nil {
+				return c, err
+			}
+		}
+	}
+	return c, nil
 }
 
 // FileDiff is one file of a comparison.
@@ -95,7 +129,7 @@ func (w Worktree) pointerIn(ctx context.Context, parent Repo, commit, dir, head 
 func (c Comparison) command(options ...string) []string {
 	r := c.Worktree.Repo
 	args := append([]string{"diff-tree", "-r", "-M", "--ignore-submodules=none"}, options...)
-	return append(args, r.orEmpty(c.From), r.orEmpty(c.To))
+	return append(append(args, r.orEmpty(c.From), r.orEmpty(c.To), "--"), c.paths...)
 }
 
 // Patch writes a unified diff whose paths are relative to the workspace's root.
@@ -109,13 +143,13 @@ func (c Comparison) Patch(ctx context.Context, out io.Writer, binary bool) error
 		// The lines that describe a rename take no prefix.
 		options = append(options, "--no-renames", "--src-prefix=a/"+rel+"/", "--dst-prefix=b/"+rel+"/")
 	}
-	git := c.Worktree.Repo.Shared().withConfig("diff.suppressBlankEmpty", "false")
+	git := c.git().withConfig("diff.suppressBlankEmpty", "false")
 	return git.Stream(ctx, out, c.command(options...)...)
 }
 
 // Files lists the files that differ, with their counts of lines.
 func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
-	fields, err := c.Worktree.Repo.Shared().Fields(ctx, c.command("-z", "--raw", "--numstat")...)
+	fields, err := c.git().Fields(ctx, c.command("-z", "--raw", "--numstat")...)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package git
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -87,6 +88,14 @@ func TestATarHoldsEveryFileThatIsNotIgnored(t *testing.T) {
 	}
 }
 
+func push(ctx context.Context, w Worktree, req PushRequest) (*Push, error) {
+	p, err := w.PreparePush(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.Apply(ctx)
+}
+
 func TestPushWritesNoConfigAndReplacesOnlyWhenForced(t *testing.T) {
 	t.Parallel()
 	ctx, origin, dir := testContext(t), gittest.New(t, nil), gittest.Dir(t)
@@ -94,21 +103,21 @@ func TestPushWritesNoConfigAndReplacesOnlyWhenForced(t *testing.T) {
 	config, s := gittest.Read(t, dir, ".git/config"), newSpace(t, dir)
 	req := PushRequest{Head: s.commit(files{"a": "1"})}
 	for _, want := range []bool{false, true} {
-		remote, already, err := s.Push(ctx, req)
+		p, err := push(ctx, s.Worktree, req)
 		check(t, err)
-		equal(t, "already on "+remote, already, want)
+		equal(t, "already on "+p.To.Name, p.Already, want)
 	}
 	s.git("commit", "-q", "--amend", "-m", "Amended")
 	req.Head = s.git("rev-parse", "HEAD")
-	_, _, err := s.Push(ctx, req)
+	_, err := push(ctx, s.Worktree, req)
 	wantFault(t, err, fault.Mismatched)
 	req.Force = true
-	_, _, err = s.Push(ctx, req)
+	_, err = push(ctx, s.Worktree, req)
 	check(t, err)
 	equal(t, "the remote's branch", gittest.Git(t, origin, "rev-parse", s.Branch), req.Head)
 	equal(t, "config", gittest.Read(t, dir, ".git/config"), config)
 	req.Remote = "--exec=x"
-	_, _, err = s.Push(ctx, req)
+	_, err = push(ctx, s.Worktree, req)
 	wantFault(t, err, fault.Invalid)
 }
 
@@ -121,7 +130,7 @@ func TestPushUploadsLargeFiles(t *testing.T) {
 	gittest.Git(t, dir, "lfs", "install", "--local", "--skip-repo")
 	s := newSpace(t, dir)
 	head, config := s.commit(files{"a.bin": "large"}), gittest.Read(t, dir, ".git/config")
-	_, _, err := s.Push(testContext(t), PushRequest{Head: head})
+	_, err := push(testContext(t), s.Worktree, PushRequest{Head: head})
 	check(t, err)
 	equal(t, "objects on the remote", len(must(filepath.Glob(origin+"/lfs/objects/*/*/*"))), 1)
 	equal(t, "config", gittest.Read(t, dir, ".git/config"), config)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -210,13 +209,8 @@ func harmless(name string) bool {
 
 // lookPath finds git on the caller's PATH, which is not the daemon's.
 func lookPath(path string) (string, error) {
-	for _, dir := range filepath.SplitList(path) {
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		if program, err := exec.LookPath(filepath.Join(dir, "git")); err == nil {
-			return program, nil
-		}
+	if program := (caller.Environ{"PATH=" + path}).LookPath("git"); program != "" {
+		return program, nil
 	}
 	return "", fault.New(fault.Invalid, "git is not on PATH").WithHint("install git 2.39 or later")
 }

@@ -91,6 +91,8 @@ type Work struct {
 	// Foreign are submodules that have files but are no worktree: they were
 	// initialised inside the sandbox. Tree has only the index's pointer.
 	Foreign []string
+	// Message is set by [Commit], in a work that it made a commit of.
+	Message string
 }
 
 // WorkOptions widens what counts as work.

@@ -14,10 +14,6 @@ import (
 // user's follows only the branch of its name, and berth itself takes no commit
 // off it that came from outside the sandbox.
 
-// outsidePin is a chain of commits that reaches each commit which the user's
-// branch was moved to from outside the sandbox.
-const outsidePin = "outside"
-
 // usersBranch reports whether the workspace's branch is one that berth did not make.
 func (w *worktree) usersBranch() bool {
 	return w.Branch != "" && slices.Contains(w.config.UsersBranches, w.Rel)
@@ -26,13 +22,13 @@ func (w *worktree) usersBranch() bool {
 // offUsersBranch reports whether the branch is the user's, and a state's HEAD is elsewhere.
 func (w *worktree) offUsersBranch(state git.State) bool { return w.usersBranch() && !state.OnBranch() }
 
-// markOutside adds the host's commit to [outsidePin], if the user put it there.
+// markOutside adds the host's commit to [git.OutsidePin], if the user put it there.
 func (h *hostSide) markOutside(ctx context.Context) error {
 	commit := h.Host.State.Commit
 	if !h.usersBranch() || slices.Contains([]string{"", h.Outside, h.Agreed.Commit, h.branchInside()}, commit) {
 		return nil
 	}
-	earlier, err := h.Store().Pinned(outsidePin)
+	earlier, err := h.Store().Pinned(git.OutsidePin)
 	if err != nil {
 		return err
 	}
@@ -44,7 +40,7 @@ func (h *hostSide) markOutside(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Store().Pin(ctx, outsidePin, link); err != nil {
+	if err := h.Store().Pin(ctx, git.OutsidePin, link); err != nil {
 		return err
 	}
 	h.Outside = commit
@@ -151,7 +147,7 @@ func (h *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 	if err := h.markOutside(ctx); err != nil {
 		return false, err
 	}
-	outside, err := h.Store().Pinned(outsidePin)
+	outside, err := h.Store().Pinned(git.OutsidePin)
 	if err != nil {
 		return false, err
 	}

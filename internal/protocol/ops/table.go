@@ -65,6 +65,10 @@ var (
 		"POST", workspace + "/merge", Operator, changes, "Merge all of the work"}
 	PushWorkspace = Unary[api.PushRequest, api.Push]{"pushWorkspace",
 		"POST", workspace + "/push", Operator, changes, "Push the workspace's branch"}
+	CommitWorkspace = Unary[api.CommitRequest, api.Commit]{"commitWorkspace",
+		"POST", workspace + "/commit", Operator, changes, "Commit what is uncommitted"}
+	OpenPullRequest = Unary[api.PRRequest, api.PR]{"openPullRequest",
+		"POST", workspace + "/pr", Operator, changes, "Push, and open a pull request"}
 )
 
 // Checkpoints and events.

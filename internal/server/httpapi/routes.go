@@ -40,6 +40,8 @@ func (s *Server) routes() {
 	download(s, ops.ExportWorkspace, (*berth.Workspace).Export)
 	unary(s, ops.MergeWorkspace, (*berth.Workspace).Merge)
 	unary(s, ops.PushWorkspace, (*berth.Workspace).Push)
+	unary(s, ops.CommitWorkspace, (*berth.Workspace).Commit)
+	unary(s, ops.OpenPullRequest, (*berth.Workspace).PR)
 
 	unary(s, ops.TakeCheckpoint, (*berth.Workspace).Checkpoint)
 	unary(s, ops.ListCheckpoints, (*berth.Workspace).Log)

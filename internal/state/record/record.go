@@ -106,6 +106,22 @@ type Repo struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Merged lists the heads that berth has merged, squashes included.
 	Merged []string `json:"merged,omitempty"`
+	// Upstream is set if the work goes on from a pull request or a remote's branch.
+	Upstream Upstream `json:"upstream,omitzero"`
+}
+
+// Upstream is where a push goes back to.
+type Upstream struct {
+	// Remote is the name of a remote.
+	Remote string `json:"remote"`
+	// Fork is the OWNER/NAME of the repository that has Branch, on the remote's
+	// server, if that is not the remote itself.
+	Fork string `json:"fork,omitempty"`
+	// Branch is empty for a pull request whose branch could not be found.
+	Branch string `json:"branch,omitempty"`
+	// PR is the pull request's number, and URL its page.
+	PR  int    `json:"pr,omitempty"`
+	URL string `json:"url,omitempty"`
 }
 
 // Intent records an operation before its effects, so that repeating the

@@ -98,6 +98,8 @@ func normalize(
 // returns "". What the request leaves open fits any workspace.
 func difference(w record.Workspace, req api.CreateRequest) string {
 	switch {
+	case req.PR != 0 && req.PR != w.Request.PR:
+		return fmt.Sprintf("does not start from pull request %d", req.PR)
 	case req.Provider != "" && req.Provider != w.Provider:
 		return fmt.Sprintf("runs on %s, not %s", w.Provider, req.Provider)
 	case req.Sandbox != "" && w.Level != "" && req.Sandbox != w.Level:
@@ -135,9 +137,7 @@ func draft(
 				WithHint("berth fork copies a workspace with its uncommitted work")
 		}
 		start := startOf(req, dir)
-		plan, err := source.Plan(ctx, git.PlanRequest{
-			From: start.From, Branch: cmp.Or(start.Branch, record.DefaultBranch(req.Name)), Guess: start.Branch != "",
-		})
+		plan, upstream, err := planStart(ctx, m, source, req, start)
 		if err != nil {
 			return w, err
 		}
@@ -153,8 +153,8 @@ func draft(
 				ID: repoID(source, w.Repos), Root: cmp.Or(source.Root, source.CommonDir),
 				Branch: plan.Branch, Base: plan.Base, Head: plan.Base, Target: plan.Target,
 			},
-			From: start.From,
-			Git:  source, NewBranch: !plan.Exists && plan.Remote == "", Fingerprint: plan.Fingerprint,
+			From: start.From, Upstream: upstream,
+			Git: source, NewBranch: !plan.Exists && plan.Remote == "", Fingerprint: plan.Fingerprint,
 		})
 	}
 	w.Scope = w.Repos[0].Git.CommonDir
@@ -206,7 +206,7 @@ func readContract(ctx context.Context, m *workspace.Manager, w *record.Workspace
 	// A whole checkout of the same commit has all that the commit could tell.
 	_, err = os.Lstat(filepath.Join(r.Git.GitDir, "info", "sparse-checkout"))
 	whole := err != nil && r.Git.Root != "" && !r.Git.Sandboxed()
-	if whole && r.NewBranch && w.From(r) == "" {
+	if whole && r.NewBranch && w.From(r) == "" && r.Upstream.PR == 0 {
 		r.Base = ""
 	}
 	w.Contract, err = m.Records.ContractOf(ctx, w.Tenant, r.Git, r.Base)

@@ -8,8 +8,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
@@ -23,6 +28,9 @@ import (
 func Diff(
 	ctx context.Context, m *workspace.Manager, key store.Key, req api.DiffRequest, patch io.Writer,
 ) (api.Diff, error) {
+	if err := checkDiff(req); err != nil {
+		return api.Diff{}, err
+	}
 	w, err := m.WithStores(ctx, key)
 	if err != nil {
 		return api.Diff{}, err
@@ -31,42 +39,40 @@ func Diff(
 	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
 	var allAutoruns []git.Autorun
-	worksAt := func(id string) (works []git.Work, err error) {
+	worksAt := func(w record.Workspace, id string) (works []git.Work, err error) {
 		err = lookAt(ctx, m, w, id, func(point checkpoint.Checkpoint) (err error) {
 			var snapshot git.Snapshot
 			snapshot, works, err = worksOf(ctx, point, w.Worktrees, ".", options)
-			if err == nil && req.From == "" {
+			if err == nil && req.From == "" && req.With == "" {
 				allAutoruns, err = snapshot.Autoruns(ctx)
 			}
 			return err
 		})
 		return works, err
 	}
-	works, err := worksAt(req.To)
+	works, err := worksAt(w, req.To)
 	if err != nil {
 		return api.Diff{}, err
 	}
 	noteLeftOut(ctx, works)
-	var starts []string
-	if req.From == "" {
-		starts, err = git.ForkPoints(ctx, works, targets(w))
-	} else {
-		var earlier []git.Work
-		earlier, err = worksAt(req.From)
-		for _, work := range earlier {
-			starts = append(starts, work.Tree)
+	var earlier []git.Work
+	if req.From != "" || req.With != "" {
+		other, err := comparedWith(ctx, m, w, req.With)
+		if err != nil {
+			return api.Diff{}, err
+		}
+		earlier, err = worksAt(other, req.From)
+		if err != nil {
+			return api.Diff{}, err
 		}
 	}
+	comparisons, err := compare(ctx, w, earlier, works)
 	if err != nil {
 		return api.Diff{}, err
 	}
 	diff := api.Diff{Files: []api.FileDiff{}}
-	for i, work := range works {
-		comparison := git.Comparison{Worktree: work.Worktree, From: starts[i], To: work.Tree}
-		files, err := comparison.Files(ctx)
-		if err == nil && !req.Stat && len(files) > 0 {
-			err = comparison.Patch(ctx, patch, false)
-		}
+	for _, comparison := range comparisons {
+		files, err := writePatch(ctx, comparison, req, patch)
 		if err != nil {
 			return api.Diff{}, err
 		}
@@ -85,6 +91,76 @@ func Diff(
 	}
 	diff.Autoruns = autoruns(allAutoruns)
 	return diff, nil
+}
+
+// maxPaths keeps git's command line within the kernel's limit.
+const maxPaths = 100 << 10
+
+func checkDiff(req api.DiffRequest) error {
+	if req.With != "" && req.From != "" {
+		return fault.New(fault.Invalid, "a diff starts from a checkpoint or from another workspace, not both").
+			WithHint("leave out --with, or the checkpoints")
+	}
+	if len(strings.Join(req.Paths, " ")) > maxPaths {
+		return fault.New(fault.Limit, "the paths come to more than %d KiB", maxPaths>>10).
+			WithHint("name their folders instead")
+	}
+	for _, name := range req.Paths {
+		if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
+			return fault.New(fault.Invalid, "%q is not a path in the workspace", name)
+		}
+	}
+	return nil
+}
+
+// comparedWith finds a workspace of the same repository. Without a name it is w.
+func comparedWith(
+	ctx context.Context, m *workspace.Manager, w record.Workspace, name string,
+) (record.Workspace, error) {
+	if name == "" {
+		return w, nil
+	}
+	other, err := m.Records.Named(ctx, w.Tenant, w.Scope, name)
+	if err != nil {
+		return other, err
+	}
+	return m.WithStores(ctx, other.Key)
+}
+
+// compare pairs each work with the earlier one of its repository or, if there is
+// none, with the commit that it starts from.
+func compare(ctx context.Context, w record.Workspace, earlier, works []git.Work) ([]git.Comparison, error) {
+	starts, err := git.ForkPoints(ctx, works, targets(w))
+	if err != nil {
+		return nil, err
+	}
+	comparisons := make([]git.Comparison, len(works))
+	for i, work := range works {
+		comparisons[i] = git.Comparison{Worktree: work.Worktree, From: starts[i], To: work.Tree}
+		at := slices.IndexFunc(earlier, func(e git.Work) bool {
+			return e.Worktree.Repo.CommonDir == work.Worktree.Repo.CommonDir
+		})
+		if at >= 0 {
+			comparisons[i].From, comparisons[i].FromStore = earlier[at].Tree, earlier[at].Worktree.Repo.Store
+			earlier = slices.Delete(earlier, at, at+1)
+		}
+	}
+	for _, e := range earlier {
+		caller.Note(ctx, "%s is left out, because %s does not have it", git.Quote(e.Worktree.Rel), w.Name)
+	}
+	return comparisons, nil
+}
+
+func writePatch(ctx context.Context, c git.Comparison, req api.DiffRequest, patch io.Writer) ([]git.FileDiff, error) {
+	c, err := c.Limit(ctx, req.Paths)
+	if err != nil {
+		return nil, err
+	}
+	files, err := c.Files(ctx)
+	if err != nil || req.Stat || len(files) == 0 {
+		return files, err
+	}
+	return files, c.Patch(ctx, patch, false)
 }
 
 // lookAt hands use the checkpoint with an id or, for none, the present. The
