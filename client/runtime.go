@@ -34,6 +34,11 @@ func (c *Client) GC(ctx context.Context) (api.Collection, error) {
 	return ops.CollectGarbage.Call(ctx, c.target, none{})
 }
 
+// DiskUsage says where the disk space has gone.
+func (c *Client) DiskUsage(ctx context.Context) (api.DiskUsage, error) {
+	return ops.MeasureDisk.Call(ctx, c.target, none{})
+}
+
 // Trust looks at, widens or withdraws what a repository is granted.
 func (c *Client) Trust(ctx context.Context, req api.TrustRequest) (api.Trust, error) {
 	return ops.Trust.Call(ctx, c.target, req)

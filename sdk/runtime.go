@@ -61,4 +61,5 @@ type Maintenance interface {
 	Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagnosis, error)
 	Warm(ctx context.Context, req api.WarmRequest) (api.Spares, error)
 	GC(ctx context.Context) (api.Collection, error)
+	DiskUsage(ctx context.Context) (api.DiskUsage, error)
 }

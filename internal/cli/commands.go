@@ -65,6 +65,7 @@ func (a *app) groups() []group {
 			a.reviveCommand(),
 			a.forgetCommand(),
 			a.gcCommand(),
+			a.duCommand(),
 		}},
 		{"Permit", []*cobra.Command{
 			a.trustCommand(),

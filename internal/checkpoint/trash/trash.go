@@ -67,6 +67,9 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// Path is the directory that holds all of it.
+func (b Bin) Path() string { return b.join() }
+
 // Exists reports whether anything is waiting to be taken out.
 func (b Bin) Exists() bool { return exists(b.join()) }
 

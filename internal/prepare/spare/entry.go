@@ -59,6 +59,14 @@ func (p *Pool) entries(pool string) (all []*entry) {
 	return all
 }
 
+// Dirs returns the directories of every repository's spares.
+func (p *Pool) Dirs() (dirs []string) {
+	for _, e := range p.entries("*") {
+		dirs = append(dirs, string(e.dir))
+	}
+	return dirs
+}
+
 // locate returns the directory of an entry's tree. One that is still to be made
 // is in the site for new trees.
 func (p *Pool) locate(id string) record.Dir {

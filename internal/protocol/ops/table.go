@@ -14,6 +14,8 @@ var (
 		"POST", "/warm", Operator, changes, "Prepare trees for new workspaces to claim"}
 	CollectGarbage = Unary[none, api.Collection]{"collectGarbage",
 		"POST", "/gc", Operator, changes, "Finish interrupted work and free storage"}
+	MeasureDisk = Unary[none, api.DiskUsage]{"measureDisk",
+		"GET", "/disk", Operator, reads, "Say where the disk space has gone"}
 	GetWorkspace = Unary[none, api.Workspace]{"getWorkspace",
 		"GET", workspace, Reader, reads, "Describe a workspace"}
 	VerifyWorkspace = Unary[api.VerifyRequest, none]{"verifyWorkspace",

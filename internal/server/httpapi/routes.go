@@ -15,6 +15,7 @@ func (s *Server) routes() {
 	unary(s, ops.ListWorkspaces, (*berth.Runtime).List)
 	unary(s, ops.WarmSpares, (*berth.Runtime).Warm)
 	unary(s, ops.CollectGarbage, noRequest((*berth.Runtime).GC))
+	unary(s, ops.MeasureDisk, noRequest((*berth.Runtime).DiskUsage))
 	unary(s, ops.GetWorkspace, noRequest((*berth.Workspace).Info))
 	unary(s, ops.VerifyWorkspace, noResult((*berth.Workspace).Verify))
 	unary(s, ops.ForkWorkspace, described((*berth.Workspace).Fork))

@@ -14,7 +14,7 @@ func (d Dir) Discard(path string) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	trash := d.siteAt(path).trash()
+	trash := d.siteAt(path).Trash()
 	if err := os.MkdirAll(trash, 0o700); err != nil {
 		return err
 	}
@@ -35,10 +35,11 @@ func (d Dir) EmptyTrash() (emptied int, err error) {
 }
 
 // trash is on the file system of the site's trees, so that a rename reaches it.
-func (s Site) trash() string { return filepath.Join(string(s), "trash") }
+// Trash holds the directories that are being deleted.
+func (s Site) Trash() string { return filepath.Join(string(s), "trash") }
 
 func (s Site) emptyTrash() (int, error) {
-	trash, err := os.OpenRoot(s.trash())
+	trash, err := os.OpenRoot(s.Trash())
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
