@@ -57,9 +57,10 @@ berth diff fix --with fix-b -- src '*.md'`,
 	flags.BoolVar(&req.Ignored, "ignored", false, "take in the files that git ignores")
 	flags.StringVar(&req.With, "with", "", "compare with the work of the workspace `OTHER`")
 	flags.BoolVar(&noPager, "no-pager", false, "write straight to the terminal")
-	_ = cmd.RegisterFlagCompletionFunc("with", func(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
-		return a.completeNames(inAnyState)(cmd, nil, word)
-	}) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc("with",
+		func(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
+			return a.completeNames(inAnyState)(cmd, nil, word)
+		}) // the flag exists
 	return cmd
 }
 

@@ -91,7 +91,8 @@ func (a *app) editMessage(ctx context.Context, ws *client.Workspace, message str
 	}
 	defer d.close()
 	file := filepath.Join(d.scratch, "COMMIT_EDITMSG")
-	text := draft.Message + "\n\n" + scissors + "\n# All below that line is ignored. An empty message stops the commit.\n"
+	text := draft.Message + "\n\n" + scissors +
+		"\n# All below that line is ignored. An empty message stops the commit.\n"
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return "", err
 	}
@@ -106,7 +107,8 @@ func (a *app) editMessage(ctx context.Context, ws *client.Workspace, message str
 		cmd.Stdout = a.stderr
 	}
 	if err := cmd.Run(); err != nil {
-		return "", fault.New(fault.Invalid, "the editor %s failed (%w); nothing was committed", cmp.Or(editor, "vi"), err).
+		return "", fault.New(fault.Invalid, "the editor %s failed (%w); nothing was committed",
+			cmp.Or(editor, "vi"), err).
 			WithHint("set core.editor, or give the message with -m")
 	}
 	edited, err := os.ReadFile(file)

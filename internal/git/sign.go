@@ -260,7 +260,8 @@ func (w Worktree) ownCommits(ctx context.Context, head string, keep []string) ([
 	commits, err := w.Repo.readCommits(ctx, unpublished)
 	for _, c := range commits {
 		// A commit from the sandbox stays one when the user puts a branch on it.
-		own[c.id] = own[c.id] || stored.has(c.id) || slices.ContainsFunc(c.parents, func(p string) bool { return own[p] })
+		own[c.id] = own[c.id] || stored.has(c.id) ||
+			slices.ContainsFunc(c.parents, func(p string) bool { return own[p] })
 	}
 	return slices.DeleteFunc(commits, func(c rawCommit) bool { return !own[c.id] }), err
 }

@@ -27,7 +27,8 @@ func planStart(
 	case req.PR < 0:
 		return plan, upstream, fault.New(fault.Invalid, "%d is not the number of a pull request", req.PR)
 	case req.PR > 0 && first && (asked.From != "" || req.Dirty):
-		return plan, upstream, fault.New(fault.Invalid, "a workspace that starts from a pull request has no other start").
+		return plan, upstream, fault.New(fault.Invalid,
+			"a workspace that starts from a pull request has no other start").
 			WithHint("leave out --from and --dirty")
 	case req.PR > 0 && first:
 		return planPullRequest(caller.Outside(ctx, m.Dirs.Site().Trees()), source, start, req.PR)

@@ -106,7 +106,9 @@ func (p Proposal) args() []string {
 		if p.Body == "" || p.Body == "-" { // either would have glab start an editor
 			p.Body = cmp.Or(strings.Trim(p.Title, "-"), p.Branch)
 		}
-		args, base = []string{"mr", "create", "--yes", "--source-branch", p.Branch, "--description", p.Body}, "--target-branch"
+		args, base = []string{
+			"mr", "create", "--yes", "--source-branch", p.Branch, "--description", p.Body,
+		}, "--target-branch"
 		if p.fromFork() {
 			args = append(args, "--head", p.From.Path)
 		}
@@ -152,7 +154,9 @@ func (p Project) View(ctx context.Context, dir string, number int) (pr PullReque
 			// A fork that the user may not read stays unknown.
 			_ = ask(&fork, "api", "projects/"+strconv.Itoa(mr.SourceProject), "--hostname", p.host)
 		}
-		pr = PullRequest{Branch: mr.Source, Base: mr.Target, Foreign: mr.SourceProject != mr.TargetProject, Fork: fork.Path}
+		pr = PullRequest{
+			Branch: mr.Source, Base: mr.Target, Foreign: mr.SourceProject != mr.TargetProject, Fork: fork.Path,
+		}
 	} else {
 		var view struct {
 			HeadRefName, BaseRefName string

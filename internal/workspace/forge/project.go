@@ -49,7 +49,8 @@ func parse(address string) Project {
 		if strings.HasPrefix(u.Scheme, "http") {
 			p.scheme, p.host = u.Scheme, u.Host
 		}
-	} else if host, path, ok := strings.Cut(address, ":"); ok && !strings.Contains(host, "/") && !strings.HasPrefix(path, "//") {
+	} else if host, path, ok := strings.Cut(address, ":"); ok && !strings.Contains(host, "/") &&
+		!strings.HasPrefix(path, "//") {
 		p.host, p.Path = host[strings.LastIndexByte(host, '@')+1:], path
 	}
 	p.host, p.Path = strings.ToLower(p.host), strings.TrimSuffix(strings.Trim(p.Path, "/"), ".git")

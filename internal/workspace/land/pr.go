@@ -30,7 +30,8 @@ func PR(ctx context.Context, m *workspace.Manager, key store.Key, req api.PRRequ
 		return api.PR{}, fault.New(fault.Invalid, "a pull request cannot hold a NUL byte")
 	}
 	if len([]rune(req.Title)) > maxTitle || len(req.Body) > maxBody {
-		return api.PR{}, fault.New(fault.Limit, "a title can have %d characters, and a body %d bytes; nothing was pushed",
+		return api.PR{}, fault.New(fault.Limit,
+			"a title can have %d characters, and a body %d bytes; nothing was pushed",
 			maxTitle, maxBody)
 	}
 	w, sent, err := push(ctx, m, key, req.PushRequest)
@@ -146,5 +147,6 @@ func summarize(messages []string) (title, body string) {
 		}
 	}
 	body = quickAction.ReplaceAllString(strings.TrimSpace(body), `$1\/`)
-	return strings.ToValidUTF8(title[:min(len(title), maxTitle)], ""), strings.ToValidUTF8(body[:min(len(body), maxBody)], "")
+	return strings.ToValidUTF8(title[:min(len(title), maxTitle)],
+		""), strings.ToValidUTF8(body[:min(len(body), maxBody)], "")
 }

@@ -182,7 +182,8 @@ func destination(w record.Workspace, r record.Repo, req api.PushRequest) (git.Pu
 	to := git.PushRequest{Remote: req.Remote, Branch: cmp.Or(req.To, from.Branch), Force: req.Force}
 	if from.PR != 0 && to.Branch == "" {
 		return to, fault.New(fault.Invalid, "the branch of pull request %d is not known; nothing was pushed", from.PR).
-			WithHint("name it: berth push %s --to BRANCH\nfor a fork, add it with git remote add, and give --remote too",
+			WithHint(
+				"name it: berth push %s --to BRANCH\nfor a fork, add it with git remote add, and give --remote too",
 				w.Name)
 	}
 	if req.Remote == "" && to.Branch == from.Branch {

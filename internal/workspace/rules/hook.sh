@@ -9,14 +9,7 @@ set -u
 mode=$1
 shift
 
-hooked() {
-	if [ -n "$BERTH_HOOKS_PATH" ]; then
-		git -c "core.hooksPath=$BERTH_HOOKS_PATH" "$@"
-	else
-		git "$@"
-	fi
-}
-dir=$(hooked rev-parse --git-path hooks) || exit
+dir=$BERTH_HOOKS_PATH
 
 if [ "$mode" = find ]; then
 	for event; do
@@ -54,7 +47,7 @@ if [ "$mode" = edit ]; then
 fi
 export GIT_EDITOR=:
 if git hook run -h 2>&1 | grep -q to-stdin; then
-	hooked hook run --to-stdin="$input" "$event" -- "$@" >&2
+	git -c "core.hooksPath=$dir" hook run --to-stdin="$input" "$event" -- "$@" >&2
 else
 	# Before git 2.40, git hook run gives a hook no input.
 	PATH=$(git --exec-path):$PATH "$dir/$event" "$@" <"$input" >&2

@@ -59,7 +59,9 @@ func CheckMerge(ctx context.Context, ws *live.Workspace, m Merge) (string, error
 	if err != nil {
 		return "", err
 	}
-	env := []string{"BERTH_MERGE_INTO=" + cmp.Or(m.Before, "ref: refs/heads/berth-unborn"), "BERTH_MERGE_HEAD=" + m.Head}
+	env := []string{
+		"BERTH_MERGE_INTO=" + cmp.Or(m.Before, "ref: refs/heads/berth-unborn"), "BERTH_MERGE_HEAD=" + m.Head,
+	}
 	if err := h.run(ctx, first, call{env: env}); err != nil {
 		return "", err
 	}
@@ -68,9 +70,8 @@ func CheckMerge(ctx context.Context, ws *live.Workspace, m Merge) (string, error
 
 // HasMergeHooks reports whether [CheckMerge] may have something to run.
 func HasMergeHooks(ctx context.Context, w git.Worktree) (bool, error) {
-	users, err := w.UsersHooks(ctx)
-	events := []string{preMergeCommit, preCommit, prepareMessage, commitMessage}
-	return users.InTree != "" || users.Configured || slices.ContainsFunc(events, users.Has), err
+	users, err := w.CheckoutHooks(ctx)
+	return users.MayHave(preMergeCommit, preCommit, prepareMessage, commitMessage), err
 }
 
 // CheckPush runs the pre-push hook. The caller is in a step.
@@ -87,18 +88,23 @@ func CheckPush(ctx context.Context, ws *live.Workspace, w git.Worktree, p *git.P
 type hooks struct {
 	ws       *live.Workspace
 	worktree git.Worktree
-	users    git.Hooks
-	events   []string
+	// path is the core.hooksPath that leads to them.
+	path   string
+	events []string
 }
 
 // findHooks fails if the user's checkout has one of them and the sandbox does not.
 // Without one there, an image that lacks a shell or git just has no hooks.
 func findHooks(ctx context.Context, ws *live.Workspace, w git.Worktree, events ...string) (hooks, error) {
-	users, err := w.UsersHooks(ctx)
-	if err != nil {
+	users, err := w.CheckoutHooks(ctx)
+	if err != nil || !users.MayHave(events...) {
 		return hooks{}, err
 	}
-	h := hooks{ws: ws, worktree: w, users: users}
+	h := hooks{ws: ws, worktree: w}
+	h.path, err = ws.Git.UsersHooks(ctx, w.Rel)
+	if err != nil {
+		return h, err
+	}
 	found, err := h.exec(ctx, "find", call{args: events})
 	if ctx.Err() != nil || fault.Is(err, fault.OutcomeUnknown) {
 		return h, cmp.Or(ctx.Err(), err)
@@ -176,12 +182,13 @@ func (e *exitError) Error() string { return e.how }
 func (h hooks) exec(ctx context.Context, mode string, c call) (string, error) {
 	var answer boundedBuffer
 	spec := process.Spec{
-		Argv: append([]string{"sh", "-c", script, "hook", mode}, c.args...), Shown: []string{"git", "hook", mode, c.args[0]},
-		Dir: h.worktree.Tree, Origin: "hook", Stdin: c.input != "", Stdout: &answer, Stderr: io.Discard,
+		Argv:  append([]string{"sh", "-c", script, "hook", mode}, c.args...),
+		Shown: []string{"git", "hook", mode, c.args[0]},
+		Dir:   h.worktree.Tree, Origin: "hook", Stdin: c.input != "", Stdout: &answer, Stderr: io.Discard,
 	}
 	spec.Env, spec.Secrets = h.ws.Secrets(ctx)
 	spec.Env = slices.Concat(spec.Env,
-		[]string{"BERTH_HOOKS_PATH=" + h.users.InTree, "BERTH_MERGE_INTO=", "BERTH_MERGE_HEAD="}, c.env)
+		[]string{"BERTH_HOOKS_PATH=" + h.path, "BERTH_MERGE_INTO=", "BERTH_MERGE_HEAD="}, c.env)
 	p, err := h.ws.Processes.Start(ctx, spec)
 	if err != nil {
 		return "", err
