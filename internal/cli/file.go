@@ -80,7 +80,7 @@ func (a *app) fileCatCommand() *cobra.Command {
 			return err
 		}
 		if output == "" {
-			return a.showPatch(produce)
+			return a.showPatch(a.output(), produce)
 		}
 		to, err := a.path(output)
 		if err == nil {
