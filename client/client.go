@@ -5,6 +5,9 @@
 //	c, err := client.New(client.Options{Server: "https://berth.example.com", Token: token})
 //	ws, err := c.Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"})
 //
+// Package sdk has the interfaces that both satisfy. This package does not link
+// the library.
+//
 // Directories in requests are the server's: a repository that its operator
 // registered, by name, path or URL.
 //
@@ -15,9 +18,12 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -38,6 +44,9 @@ type Options struct {
 	// whole environment. Any other gets only the values of the secrets that a
 	// workspace names.
 	Local bool
+	// Logger gets the failures of custom tools that a model may not read. By
+	// default they are dropped.
+	Logger *slog.Logger
 }
 
 // Client is safe for concurrent use.
@@ -46,6 +55,9 @@ type Client struct {
 	token     string
 	local     bool
 	transport http.RoundTripper
+	logger    *slog.Logger
+	// sessions has the open ones as its keys, each a *link.
+	sessions sync.Map
 }
 
 // New checks the options. It does not connect.
@@ -64,7 +76,17 @@ func New(o Options) (*Client, error) {
 		token:     strings.TrimSpace(o.Token),
 		local:     o.Local,
 		transport: cmp.Or(o.Transport, http.DefaultTransport),
+		logger:    cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 	}, nil
+}
+
+// Close closes the sessions that [Workspace.OpenSession] has opened. The
+// server's workspaces go on running.
+func (c *Client) Close() (err error) {
+	for l := range c.sessions.Range {
+		err = errors.Join(err, l.(*link).close(context.Background()))
+	}
+	return err
 }
 
 // none is the request or result of an operation that has none.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/protocol/ops"
+	"github.com/berth/berth/internal/protocol/sessionwire"
 )
 
 // Notices yields one notice for each background process of the session that has
@@ -14,14 +15,39 @@ import (
 func (s *Session) Notices(ctx context.Context, req api.NoticesRequest) iter.Seq2[api.Notice, error] {
 	from := func(after int64) iter.Seq2[api.Notice, error] {
 		rest := api.NoticesRequest{After: after, Follow: req.Follow}
+		if s.link != nil {
+			return s.linkedNotices(ctx, rest)
+		}
 		return ops.ListNotices.Call(ctx, s.workspace.target,
 			api.SessionNotices{SessionRequest: s.request, NoticesRequest: rest})
 	}
 	return resuming(ctx, s.workspace.c, req.After, req.Follow, from, noticeSeq)
 }
 
+func (s *Session) linkedNotices(ctx context.Context, req api.NoticesRequest) iter.Seq2[api.Notice, error] {
+	return func(yield func(api.Notice, error) bool) {
+		for {
+			notice, err := request(ctx, s, sessionwire.Notice, req)
+			switch {
+			case err != nil && s.link.closing.Load():
+				return
+			case err != nil:
+				yield(api.Notice{}, err)
+				return
+			case notice == nil || !yield(*notice, nil):
+				return
+			}
+			req.After = notice.Seq
+		}
+	}
+}
+
 // Publish adds workflow activity to the workspace's event log, under the session's ID.
 func (s *Session) Publish(ctx context.Context, a api.Activity) error {
+	if s.link != nil {
+		_, err := request(ctx, s, sessionwire.Publish, a)
+		return err
+	}
 	req := api.SessionActivity{SessionRequest: s.request, Activity: a}
 	_, err := ops.PublishActivity.Call(ctx, s.workspace.target, req)
 	return err

@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -15,6 +16,8 @@ import (
 type Session interface {
 	ID() string
 	Toolbox
+	Notifier
+	tool.Publisher
 	Close(ctx context.Context) error
 }
 
@@ -25,6 +28,11 @@ type Toolbox interface {
 	Call(ctx context.Context, call api.ToolCall) (api.ToolResult, error)
 	Batch(ctx context.Context, calls []api.ToolCall) ([]api.ToolResult, error)
 	Recheck(ctx context.Context, evidence api.Evidence) error
+}
+
+// Notifier tells an agent's loop when one of its background processes has ended.
+type Notifier interface {
+	Notices(ctx context.Context, req api.NoticesRequest) iter.Seq2[api.Notice, error]
 }
 
 type (

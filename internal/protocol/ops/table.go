@@ -128,12 +128,18 @@ var (
 var (
 	ListTools = Unary[api.ToolsRequest, api.ToolList]{"listTools",
 		"GET", "/tools", Reader, reads, "Describe the tools that a session has"}
+	OpenSession = Socket[api.OpenSessionRequest, none]{"openSession",
+		"GET", workspace + "/session", Agent, changes, "Hold a session with the caller's own tools on a WebSocket"}
 	CallTool = Unary[api.SessionCall, api.ToolResult]{"callTool",
 		"POST", workspace + "/sessions/{id}/calls", Agent, changes, "Call a tool, opening the session if need be"}
 	ListNotices = Stream[api.SessionNotices, api.Notice]{"listNotices",
 		"GET", workspace + "/sessions/{id}/notices", Agent, reads, "Read or follow the ends of background processes"}
 	PublishActivity = Unary[api.SessionActivity, none]{"publishActivity",
 		"POST", workspace + "/sessions/{id}/activity", Agent, changes, "Add workflow activity to the event log"}
+	CallTools = Unary[api.SessionBatch, api.ToolResults]{"callTools",
+		"POST", workspace + "/sessions/{id}/batches", Agent, changes, "Make the calls of one model turn"}
+	RecheckEvidence = Unary[api.SessionEvidence, none]{"recheckEvidence",
+		"POST", workspace + "/sessions/{id}/recheck", Agent, reads, "Check that what a tool saw still holds"}
 	CloseSession = Unary[api.SessionRequest, none]{"closeSession",
 		"DELETE", workspace + "/sessions/{id}", Agent, changes, "Close a session"}
 	ListApprovals = Unary[none, api.ApprovalList]{"listApprovals",

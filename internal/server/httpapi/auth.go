@@ -52,11 +52,7 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 		return who, false
 	}
 	if err == nil {
-		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			secret = ""
-		}
-		who, err = access.Tokens{Store: s.Store}.Authenticate(r.Context(), strings.TrimSpace(secret))
+		who, err = s.identify(r.Context(), r)
 	}
 	status := 0
 	if err != nil {
@@ -78,6 +74,15 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 	}
 	httpwire.FailWith(w, status, refusal)
 	return who, false
+}
+
+// identify looks up a request's bearer token.
+func (s *Server) identify(ctx context.Context, r *http.Request) (access.Identity, error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		secret = ""
+	}
+	return access.Tokens{Store: s.Store}.Authenticate(ctx, strings.TrimSpace(secret))
 }
 
 // checkSite keeps web pages out: one that has pointed its own name at this

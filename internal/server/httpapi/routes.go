@@ -67,7 +67,10 @@ func (s *Server) routes() {
 	unary(s, ops.KillProcess, (*berth.Workspace).Kill)
 
 	unary(s, ops.ListTools, (*berth.Runtime).Tools)
+	add(s, operation{Op: ops.Op(ops.OpenSession), kind: bothWays}, hostSession)
 	unary(s, ops.CallTool, contextFirst(s.sessions.Call))
+	unary(s, ops.CallTools, contextFirst(s.batch))
+	unary(s, ops.RecheckEvidence, contextFirst(s.recheck))
 	stream(s, ops.ListNotices, s.notices, "after", noticeSeq)
 	unary(s, ops.PublishActivity, noResult(s.publish))
 	unary(s, ops.CloseSession, noResult(func(w *berth.Workspace, ctx context.Context, req api.SessionRequest) error {

@@ -75,15 +75,27 @@ func (f Fleet) Call(
 	})
 }
 
+// Elsewhere reports whether another replica holds a workspace's lease.
+func (f Fleet) Elsewhere(ctx context.Context, workspace store.Key) bool {
+	_, elsewhere := f.holder(ctx, workspace)
+	return elsewhere
+}
+
+func (f Fleet) holder(ctx context.Context, workspace store.Key) (holder store.Holder, elsewhere bool) {
+	record, err := f.Store.Get(ctx, workspace)
+	holder = record.Lease.Holder
+	held := err == nil && holder.Address != "" && !time.Now().After(record.Lease.Expires)
+	return holder, held && holder.Address != f.Address
+}
+
 func (f Fleet) atOwner(
 	ctx context.Context, r *http.Request, workspace store.Key, ask func(context.Context, *url.URL) error,
 ) (answered bool, err error) {
 	if workspace.ID == "" || r.Header.Get(forwardedHeader) != "" {
 		return false, nil
 	}
-	record, err := f.Store.Get(ctx, workspace)
-	holder := record.Lease.Holder
-	if err != nil || holder.Address == "" || holder.Address == f.Address || time.Now().After(record.Lease.Expires) {
+	holder, elsewhere := f.holder(ctx, workspace)
+	if !elsewhere {
 		return false, nil
 	}
 	peer, err := url.Parse(holder.Address)
