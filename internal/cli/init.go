@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/explain"
-	"github.com/berth/berth/internal/cli/scaffold"
+	"github.com/berth/berth/internal/config/infer"
+	"github.com/berth/berth/internal/git"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -19,8 +21,9 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write a berth.toml from the repository's lock files",
 		Long: `Write a first berth.toml, which says what makes a workspace ready. It is drawn
-from the lock files of Go, npm, pnpm, yarn, uv, pip and Cargo, or from
-devcontainer.json, and names the registries that your own settings do.`,
+from the lock files and manifests of npm, pnpm, Yarn, Bun, uv, pip, Poetry, Go,
+Cargo, Maven, Gradle and Bundler, or from devcontainer.json. It names the
+registries that those files, your settings and your tools do.`,
 		Example: "berth init\nberth init --print",
 	}, func(ctx context.Context, _ []string) error {
 		// The checkout is this machine's, also beside a remote server.
@@ -28,7 +31,7 @@ devcontainer.json, and names the registries that your own settings do.`,
 		if err != nil {
 			return err
 		}
-		draft, err := scaffold.New(ctx, dir)
+		draft, err := draftContract(ctx, dir)
 		if err != nil {
 			return err
 		}
@@ -45,7 +48,7 @@ devcontainer.json, and names the registries that your own settings do.`,
 			case already:
 				fmt.Fprintf(out, "%s is already written\n", oneLine(draft.Path))
 			case len(draft.Sources) == 0:
-				fmt.Fprintf(out, "wrote %s as an outline to fill in: there is no lock file or devcontainer.json\n",
+				fmt.Fprintf(out, "wrote %s as an outline to fill in: there is no manifest or devcontainer.json\n",
 					oneLine(draft.Path))
 			default:
 				fmt.Fprintf(out, "wrote %s from %s\n", oneLine(draft.Path), oneLine(few(draft.Sources)))
@@ -60,4 +63,17 @@ devcontainer.json, and names the registries that your own settings do.`,
 	cmd.Flags().BoolVar(&force, "force", false, "replace a berth.toml that is there")
 	cmd.MarkFlagsMutuallyExclusive("print", "force")
 	return cmd
+}
+
+// draftContract drafts the contract of the checkout that contains dir.
+func draftContract(ctx context.Context, dir string) (infer.Draft, error) {
+	repo, err := git.Discover(ctx, dir)
+	if err != nil {
+		return infer.Draft{}, err
+	}
+	if repo.Root == "" || repo.Sandboxed() {
+		return infer.Draft{}, fault.New(fault.Invalid, "%s is not a checkout of yours, so no contract is read from it", dir).
+			WithHint("run berth init in the checkout that you make workspaces from")
+	}
+	return infer.Shared(ctx, infer.Checkout{Root: repo.Root, Git: repo.Git()})
 }

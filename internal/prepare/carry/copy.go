@@ -28,6 +28,7 @@ import (
 // tree; the destination must not be in a sandbox's hands.
 func (job Job) copyPlan(ctx context.Context, plan Plan, unwanted []string, to git.Worktree) (done given, err error) {
 	c := newCopier(ctx, plan.Root, to.Tree)
+	c.home = job.Home
 	tracked, err := trackedNear(ctx, to, slices.Concat(plan.Files, plan.Dependencies, unwanted))
 	if err != nil {
 		return done, err
@@ -90,6 +91,8 @@ func Tracked(ctx context.Context, worktree git.Worktree, paths []string) ([]stri
 }
 
 type copier struct {
+	// home is [Job.Home].
+	home     string
 	ctx      context.Context
 	group    *errgroup.Group
 	from, to string

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/internal/base/confined"
 	"github.com/berth/berth/internal/base/subpath"
+	"github.com/berth/berth/internal/config/managers"
 )
 
 const (
@@ -29,10 +30,12 @@ type relocation struct {
 	// from are the names that the source goes by there.
 	from []string
 	to   string
+	// home is that of the sandbox that the copy is for.
+	home string
 }
 
 func (c *copier) relocationOf(dir string) *relocation {
-	r := &relocation{dir: dir, from: []string{c.from}, to: c.to}
+	r := &relocation{dir: dir, from: []string{c.from}, to: c.to, home: c.home}
 	_, err := os.Lstat(filepath.Join(c.from, dir, venvMarker))
 	r.venv = err == nil
 	// A virtualenv knows the checkout by the name it had when it was made:
@@ -88,6 +91,9 @@ func (r *relocation) read(file io.ReaderAt, size int64) (moved []byte, changed b
 			continue // it would be found again in what has just been written
 		}
 		moved = Relocate(moved, from, r.to)
+	}
+	if !r.venv && r.home != "" {
+		moved = managers.MovePNPMStore(moved, r.home)
 	}
 	return moved, !bytes.Equal(moved, text), err
 }

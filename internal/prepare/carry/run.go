@@ -39,6 +39,8 @@ type Job struct {
 	Nothing bool
 	// Foreign is true when the sandbox lacks the host's programs.
 	Foreign bool
+	// Home is the sandbox's home directory, where pnpm's store is.
+	Home string
 	// Manifest is a file, out of every sandbox's reach, that says what the trees
 	// were given.
 	Manifest string
@@ -231,13 +233,13 @@ func (job Job) fill(ctx context.Context, m manifest, plan Plan, worktree git.Wor
 // Again copies one dependency directory of a worktree's checkout to the same path
 // beneath an empty directory, as the worktree's tree should have it. That is for a
 // tree that is in a sandbox's hands, which the copy can then be renamed into.
-func Again(ctx context.Context, worktree git.Worktree, dir, scratch string) error {
+func Again(ctx context.Context, worktree git.Worktree, dir, scratch, home string) error {
 	if _, err := os.Lstat(filepath.Join(worktree.Repo.Root, dir)); err != nil {
 		return err
 	}
 	c := newCopier(ctx, worktree.Repo.Root, scratch)
 	r := c.relocationOf(dir)
-	r.to = worktree.Tree
+	r.to, r.home = worktree.Tree, home
 	err := c.top(dir, r)
 	return cmp.Or(c.group.Wait(), err)
 }

@@ -157,6 +157,7 @@ func (j *job) fill(ctx context.Context) (done about, watcher *scan.Watcher, err 
 	carried, err := carry.Run(ctx, carry.Job{
 		Worktrees: worktrees, Patterns: j.Contract.Carry, Except: j.Contract.CachedOutputs("."),
 		OnlyDependencies: true, Ahead: true, Manifest: j.dir.Carried(), Watcher: j.CheckoutWatcher, Gentle: j.gentle,
+		Home: j.dir.Home(),
 	})
 	if err != nil {
 		return done, nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
@@ -57,7 +58,7 @@ func draftAdopted(
 ) (record.Workspace, error) {
 	env := caller.Env(ctx)
 	w := blank(tenant, name, record.OpAdopt)
-	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, caller.Pinned(env)
+	w.Owned, w.Dir, w.Root, w.Env = false, m.Dirs.NewTree(name), dir, managers.Pinned(env)
 	w.Provider, w.Level = provider.Local, cmp.Or(cfg.Sandbox.Require, env.Get("BERTH_SANDBOX"))
 	if err := cfg.Roots.AdmitTree(env, dir); err != nil {
 		return w, err

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
@@ -122,7 +123,7 @@ func draft(
 		return record.Workspace{}, err
 	}
 	w := blank(tenant, req.Name, record.OpNew)
-	w.Request, w.Env = req, caller.Pinned(env)
+	w.Request, w.Env = req, managers.Pinned(env)
 	w.Provider, w.Level = cmp.Or(req.Provider, cfg.Provider), cmp.Or(req.Sandbox, cfg.Sandbox.Require)
 	for _, dir := range append([]string{req.Dir}, req.Repos...) {
 		source, err := m.Records.Checkout(ctx, tenant, dir)

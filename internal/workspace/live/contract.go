@@ -208,7 +208,7 @@ func (c *Contract) carryAgain(ctx context.Context, folder string) error {
 		}
 		defer func() { _ = c.ws.opts.Discard(scratch) }() // or the next time does
 		dir := path[len(worktree.Tree)+1:]
-		if err := carry.Again(ctx, worktree, dir, scratch); err != nil {
+		if err := carry.Again(ctx, worktree, dir, scratch, w.Dir.Home()); err != nil {
 			return err
 		}
 		return c.ws.Tree.moveIn(ctx, scratch, dir, worktree.Tree)

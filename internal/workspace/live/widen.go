@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -39,7 +40,8 @@ func (ws *Workspace) Widen(
 		closeGuest()
 		return nil, err
 	}
-	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, spec.Env)
+	proxied := managers.Proxied(slices.Concat(ws.env, own.Env))
+	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, proxied, spec.Env)
 	spec.Defer(closeGuest)
 	spec.Defer(own.Stop)
 	return own.Watch(), nil

@@ -75,6 +75,8 @@ type Workspace struct {
 	opened config.Config
 	spec   provider.Spec
 	ports  readiness.Ports
+	// env is what every command starts from.
+	env []string
 
 	permits *permit.Queue
 	steps   stepGate
@@ -163,10 +165,9 @@ func (ws *Workspace) attach(ctx context.Context) (err error) {
 		RemoteTree: !ws.Tree.Shared(), SharedView: slices.Contains(ws.Instance.Lacks, provider.OwnMounts),
 		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
 	}
-	env := slices.Concat(ws.Instance.Env, readiness.Environment(w, ws.Instance.Env, ws.ports), ws.Network.Proxy.Env)
-	env = append(env, syncing.CommandEnv()...)
-	ws.Processes = process.New(ws.Guest, process.Options{Env: env, Lease: ws.Lease})
-	ws.Contract = newContract(ws, env)
+	ws.env = append(ws.environment(ctx), syncing.CommandEnv()...)
+	ws.Processes = process.New(ws.Guest, process.Options{Env: ws.env, Lease: ws.Lease})
+	ws.Contract = newContract(ws, ws.env)
 	err = ws.Processes.Recover(ctx)
 	if err != nil {
 		return err

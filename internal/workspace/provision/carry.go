@@ -38,7 +38,7 @@ func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error)
 	job := carry.Job{
 		Worktrees: w.Worktrees, Patterns: w.Contract.Carry, Except: w.Contract.CachedOutputs(w.Repos[0].Rel),
 		OnlyDependencies: w.Intent.Op != record.OpNew, Foreign: !can.HostTools, Manifest: w.Dir.Carried(),
-		Watcher: &m.CheckoutWatcher, Latest: statedir.BeforeCheckout(w.Dir),
+		Watcher: &m.CheckoutWatcher, Latest: statedir.BeforeCheckout(w.Dir), Home: w.Dir.Home(),
 	}
 	setUp := w.SetUp
 	if w.Intent.Op == record.OpFork && w.ForkedAt == "" && can.SharedFiles {

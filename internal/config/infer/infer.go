@@ -1,7 +1,9 @@
-// Package scaffold drafts a first berth.toml from what a checkout has already:
-// its lock files, its devcontainer.json, and the user's registry settings. It
-// runs nothing that the repository chooses.
-package scaffold
+// Package infer drafts a contract from what a checkout has already: its lock files
+// and manifests, its devcontainer.json, and the user's package-manager settings.
+// It runs nothing that the repository chooses, and contacts no registry.
+//
+// What it knows of each package manager is a row of [known].
+package infer
 
 import (
 	"context"
@@ -16,9 +18,19 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/config/tomlfile"
-	"github.com/berth/berth/internal/git"
 )
+
+// Checkout is one of the user's own. No sandbox may be able to write it.
+type Checkout struct {
+	Root string
+	// Git runs git in it.
+	Git interface {
+		Run(ctx context.Context, args ...string) error
+		Fields(ctx context.Context, args ...string) ([]string, error)
+	}
+}
 
 // Draft is a contract that has not been written yet.
 type Draft struct {
@@ -31,40 +43,58 @@ type Draft struct {
 	Notes []string `json:"notes,omitempty"`
 	// Contract is what Text says.
 	Contract contract.Contract `json:"-"`
+	// Basis tells when the draft is out of date.
+	Basis Basis `json:"-"`
 }
 
 // drafter gathers a draft.
 type drafter struct {
 	Draft
-	ctx  context.Context
-	env  caller.Environ
-	repo git.Repo
-	// files are the checkout's that git does not ignore, sorted.
+	Checkout
+	ctx      context.Context
+	env      caller.Environ
+	settings managers.Settings
+	// personal is true for a contract that only this checkout will use.
+	personal bool
+	// files are the checkout's that a workspace will have, sorted.
 	files []string
+	// answers are those of the tools, by question.
+	answers map[string][]string
 }
 
-// New drafts the contract of the checkout that contains dir.
-func New(ctx context.Context, dir string) (Draft, error) {
-	repo, err := git.Discover(ctx, dir)
-	if err != nil {
-		return Draft{}, err
+// Shared drafts a berth.toml to commit, which works in any checkout.
+func Shared(ctx context.Context, c Checkout) (Draft, error) { return draft(ctx, c, false) }
+
+// Personal drafts a contract for a checkout that has none. It goes by the files that
+// git tracks, and relies on what the checkout has installed where installing again
+// could give something else.
+func Personal(ctx context.Context, c Checkout) (Draft, error) { return draft(ctx, c, true) }
+
+func draft(ctx context.Context, c Checkout, personal bool) (_ Draft, err error) {
+	d := &drafter{Checkout: c, ctx: ctx, env: caller.Env(ctx), personal: personal, answers: map[string][]string{}}
+	d.Path, d.Sources, d.Contract.Env = filepath.Join(c.Root, contract.FileName), []string{}, map[string]string{}
+	d.settings = managers.Read(d.env)
+	list := []string{"ls-files", "-z", "--cached"}
+	if !personal {
+		list = append(list, "--others", "--exclude-standard")
 	}
-	if repo.Root == "" || repo.Sandboxed() {
-		return Draft{}, fault.New(fault.Invalid, "%s is not a checkout of yours, so no contract is read from it", dir).
-			WithHint("run berth init in the checkout that you make workspaces from")
-	}
-	d := &drafter{ctx: ctx, env: caller.Env(ctx), repo: repo}
-	d.Path, d.Sources, d.Contract.Env = filepath.Join(repo.Root, contract.FileName), []string{}, map[string]string{}
-	d.files, err = repo.Git().Fields(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	d.files, err = c.Git.Fields(ctx, list...)
 	if err != nil {
 		return Draft{}, err
 	}
 	slices.Sort(d.files)
+	d.watch(".")
 	if err := d.addProjects(); err != nil {
 		return Draft{}, err
 	}
-	if err := d.addDevcontainer(); err != nil {
-		return Draft{}, err
+	// Its commands are written for its image, and often want root.
+	if !personal {
+		if err := d.addDevcontainer(); err != nil {
+			return Draft{}, err
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return Draft{}, err // a tool may not have answered
 	}
 	d.Text = d.render()
 	d.Contract, err = contract.Parse(tomlfile.File{Name: "the draft", Text: []byte(d.Text)})
@@ -73,6 +103,7 @@ func New(ctx context.Context, dir string) (Draft, error) {
 			strings.Join(d.Sources, ", "), err).
 			WithHint("correct the value there, or write %s yourself", contract.FileName)
 	}
+	d.Basis.Stamp = d.Basis.stamp(c.Root, d.settings)
 	return d.Draft, nil
 }
 
@@ -107,7 +138,10 @@ func (d *drafter) has(name string) bool {
 }
 
 // text returns a file of the checkout, or "".
-func (d *drafter) text(name string) string { return readText(filepath.Join(d.repo.Root, name)) }
+func (d *drafter) text(name string) string {
+	d.watch(name)
+	return readText(filepath.Join(d.Root, name))
+}
 
 // readText returns "" for anything but a regular file of a reasonable size.
 func readText(path string) string {
@@ -116,11 +150,11 @@ func readText(path string) string {
 		return ""
 	}
 	text, _ := os.ReadFile(path)
-	return strings.TrimPrefix(string(text), "\ufeff")
+	return strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
 }
 
 func (d *drafter) ignores(name string) bool {
-	return d.repo.Git().Run(d.ctx, "check-ignore", "-q", "--no-index", "--", "./"+name) == nil
+	return d.Git.Run(d.ctx, "check-ignore", "-q", "--no-index", "--", "./"+name) == nil
 }
 
 // note tells the user something, once.

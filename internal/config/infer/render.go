@@ -1,4 +1,4 @@
-package scaffold
+package infer
 
 import (
 	"encoding/json"
@@ -130,7 +130,7 @@ func (d *drafter) render() string {
 // envFiles returns the ignored settings that the checkout probably needs.
 func (d *drafter) envFiles() (found []string) {
 	for _, name := range []string{".env", ".env.local", ".env.development.local", ".env.test.local"} {
-		_, err := os.Lstat(filepath.Join(d.repo.Root, name))
+		_, err := os.Lstat(filepath.Join(d.Root, name))
 		if err == nil && !d.has(name) && !d.has(".worktreeinclude") {
 			found = append(found, name)
 		}

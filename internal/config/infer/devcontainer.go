@@ -1,4 +1,4 @@
-package scaffold
+package infer
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package scaffold_test
+package infer_test
 
 import (
 	"fmt"

@@ -1,0 +1,50 @@
+package live
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/managers"
+	"github.com/berth/berth/internal/prepare/readiness"
+	"github.com/berth/berth/internal/state/record"
+)
+
+// environment gives the sandbox the user's package-manager settings, and returns
+// what every command starts from. The contract outranks those settings.
+func (ws *Workspace) environment(ctx context.Context) []string {
+	w := ws.Record()
+	settings := managers.Read(w.Env)
+	for _, path := range settings.Unreadable {
+		caller.Note(ctx, "%s cannot be parsed, so its settings do not apply in the workspace", path)
+	}
+	for _, file := range settings.Files {
+		if err := ws.copySettings(ctx, w, file); err != nil {
+			caller.Note(ctx, "your settings in ~/%s do not apply in the workspace: %v", file.Name, err)
+		}
+	}
+	env := slices.Concat(ws.Instance.Env, settings.Environment(ws.Instance.Env))
+	env = slices.Concat(env, readiness.Environment(w, env, ws.ports), ws.Network.Proxy.Env)
+	env = append(env, managers.MavenHome(env)...)
+	return append(env, managers.Proxied(env)...)
+}
+
+// copySettings leaves a copy that was changed inside until the user changes the original.
+func (ws *Workspace) copySettings(ctx context.Context, w record.Workspace, file managers.File) error {
+	needs := func(r record.Repo) bool {
+		_, err := os.Lstat(filepath.Join(r.Root, file.OnlyWith))
+		return err == nil
+	}
+	if file.OnlyWith != "" && !slices.ContainsFunc(w.Repos, needs) {
+		return nil
+	}
+	copies, err := ws.Home.Lstat(ctx, file.Name)
+	if err != nil || copies[0].Exists && copies[0].ModTime.After(file.Modified) {
+		return err
+	}
+	_, err = ws.Home.Write(ctx, file.Name, 0o600, strings.NewReader(file.Text))
+	return err
+}
