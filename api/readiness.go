@@ -128,8 +128,11 @@ type TrustRequest struct {
 	// Grant is added to what is granted. Pass the Withheld that the operator
 	// was shown, so that a contract which changes meanwhile gains nothing.
 	Grant Access `json:"grant,omitzero"`
-	// Revoke withdraws every earlier grant.
+	// Revoke withdraws every earlier grant, and forgets the answer on inference.
 	Revoke bool `json:"revoke,omitempty"`
+	// Infer is for a checkout with no berth.toml. With propose, the result is about the
+	// contract that would be inferred. Accept and decline are remembered.
+	Infer Inference `json:"infer,omitempty"`
 }
 
 // Trust is how a repository's contract stands with the operator.
@@ -142,4 +145,9 @@ type Trust struct {
 	// as much of it as its own contract asks for.
 	Granted  Access `json:"granted"`
 	Withheld Access `json:"withheld"`
+	// Inference is the operator's answer. It is empty where there is a berth.toml, or
+	// nothing to infer one from.
+	Inference Inference `json:"inference,omitempty"`
+	// Proposal is set if the request asked for one.
+	Proposal *Proposal `json:"proposal,omitempty"`
 }

@@ -24,7 +24,10 @@ func (a *app) newCommand() *cobra.Command {
 		Short: "Make a workspace and prove it ready",
 		Long: `Make a workspace: a linked worktree on a branch of its own, in a sandbox, with
 the repository's set-up done and its checks run. Repeating the command returns
-the same workspace. One that is not ready is kept for repair, with exit code 4.`,
+the same workspace. One that is not ready is kept for repair, with exit code 4.
+
+With no berth.toml, on a terminal, it shows the commands and hosts that it infers
+from lock files and manifests, and asks once for the repository.`,
 		Example: `berth new fix
 berth new hotfix --from v1.4.0
 berth new feature --dirty --repo ../frontend`,
@@ -65,7 +68,10 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 			return nil, err
 		}
 	}
-	_, dir, err := a.repository(ctx)
+	c, dir, err := a.repository(ctx)
+	if err == nil {
+		err = a.offerInference(ctx, c, dir)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,8 @@ func draftContract(ctx context.Context, dir string) (infer.Draft, error) {
 		return infer.Draft{}, err
 	}
 	if repo.Root == "" || repo.Sandboxed() {
-		return infer.Draft{}, fault.New(fault.Invalid, "%s is not a checkout of yours, so no contract is read from it", dir).
+		return infer.Draft{}, fault.New(fault.Invalid, "%s is not a checkout of yours, so no contract is read from it",
+			dir).
 			WithHint("run berth init in the checkout that you make workspaces from")
 	}
 	return infer.Shared(ctx, infer.Checkout{Root: repo.Root, Git: repo.Git()})

@@ -16,16 +16,19 @@ import (
 
 func (a *app) trustCommand() *cobra.Command {
 	var (
-		req api.TrustRequest
-		yes bool
+		req        api.TrustRequest
+		yes, infer bool
 	)
 	cmd := a.command(&cobra.Command{
 		Use:   "trust",
 		Short: "Grant the secrets, hosts and paths that berth.toml asks for",
 		Long: `Show what the repository's berth.toml asks for beyond the ordinary sandbox, and
 remember your answer. Everything that runs in its workspaces gets what you
-grant, agents included. Asking for more needs your trust again.`,
-		Example: "berth trust\nberth trust --yes\nberth trust --revoke",
+grant, agents included. Asking for more needs your trust again.
+
+With --infer, a repository that has no berth.toml gets a contract inferred from
+its lock files and manifests. Nothing is written to your checkout.`,
+		Example: "berth trust\nberth trust --yes\nberth trust --infer\nberth trust --revoke",
 	}, func(ctx context.Context, _ []string) error {
 		c, dir, err := a.repository(ctx)
 		if err != nil {
@@ -39,12 +42,22 @@ grant, agents included. Asking for more needs your trust again.`,
 			}
 			return a.printf(result, "nothing is granted to this repository now")
 		}
+		if infer {
+			result, err := a.askInference(ctx, c, dir, yes)
+			if err != nil {
+				return err
+			}
+			if result.Inference == api.InferenceDecline {
+				return a.printf(result, "new workspaces get no contract")
+			}
+			return a.printf(result, "new workspaces get that contract; for one that exists: berth ready NAME --reload")
+		}
 		result, err := a.askTrust(ctx, c, req, yes)
 		if err != nil {
 			return err
 		}
 		if explain.Access(result.Asked) == "" {
-			return a.printf(result, "berth.toml asks for nothing that needs your trust")
+			return a.printf(result, "%s asks for nothing that needs your trust", asker(result))
 		}
 		return a.print(result, func(out io.Writer) {
 			fmt.Fprintln(out, "this repository is trusted with")
@@ -53,7 +66,9 @@ grant, agents included. Asking for more needs your trust again.`,
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "grant it without asking")
 	cmd.Flags().BoolVar(&req.Revoke, "revoke", false, "withdraw all that the repository has been granted")
+	cmd.Flags().BoolVar(&infer, "infer", false, "use a contract inferred from lock files and manifests")
 	cmd.MarkFlagsMutuallyExclusive("yes", "revoke")
+	cmd.MarkFlagsMutuallyExclusive("infer", "revoke")
 	return cmd
 }
 
@@ -66,7 +81,7 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	}
 	if !yes && a.interactive() {
 		var question strings.Builder
-		fmt.Fprintln(&question, "berth.toml asks for")
+		fmt.Fprintln(&question, asker(result), "asks for")
 		listAccess(&question, result.Withheld)
 		yes, err = a.confirm(ctx, question.String()+"Grant this?")
 		if err != nil {
@@ -74,7 +89,7 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 		}
 	}
 	if !yes {
-		return result, fault.New(fault.Untrusted, "berth.toml asks for %s; nothing was granted",
+		return result, fault.New(fault.Untrusted, "%s asks for %s; nothing was granted", asker(result),
 			explain.Access(result.Withheld)).WithHint("to grant it: berth trust --yes")
 	}
 	req.Grant = result.Withheld
@@ -89,4 +104,11 @@ func listAccess(out io.Writer, access api.Access) {
 			field(out, names[i], "%s", value)
 		}
 	}
+}
+
+func asker(t api.Trust) string {
+	if t.Inference == api.InferenceAccept {
+		return "the inferred contract"
+	}
+	return "berth.toml"
 }

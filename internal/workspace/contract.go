@@ -12,9 +12,9 @@ import (
 	"github.com/berth/berth/internal/git"
 )
 
-// ReadContract reads the contract of a checkout or, where that has none, of a commit.
+// readContract reads the contract of a checkout or, where that has none, of a commit.
 // A checkout that a sandbox can write is never read.
-func ReadContract(ctx context.Context, repo git.Repo, commit string) (contract.Contract, error) {
+func readContract(ctx context.Context, repo git.Repo, commit string) (c contract.Contract, found bool, err error) {
 	file, err := tomlfile.File{}, fs.ErrNotExist
 	if repo.Root != "" && !repo.Sandboxed() {
 		file, err = tomlfile.Read(filepath.Join(repo.Root, contract.FileName))
@@ -24,15 +24,16 @@ func ReadContract(ctx context.Context, repo git.Repo, commit string) (contract.C
 		file.Text, err = repo.ReadFile(ctx, commit, contract.FileName)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return contract.Contract{}, nil
+		return c, false, nil
 	} else if err != nil {
-		return contract.Contract{}, err
+		return c, false, err
 	}
-	return contract.Parse(file)
+	c, err = contract.Parse(file)
+	return c, true, err
 }
 
-// ContractOf reads the contract of a checkout, else of a commit. Where the
-// checkout is itself a workspace, its record answers.
+// ContractOf reads the contract of a checkout, else of a commit, else infers it if the
+// operator has accepted that. Where the checkout is itself a workspace, its record answers.
 func (rs Records) ContractOf(
 	ctx context.Context, tenant string, source git.Repo, commit string,
 ) (contract.Contract, error) {
@@ -41,5 +42,9 @@ func (rs Records) ContractOf(
 			return w.Contract, nil
 		}
 	}
-	return ReadContract(ctx, source, commit)
+	c, found, err := readContract(ctx, source, commit)
+	if found || err != nil || !inferable(source) {
+		return c, err
+	}
+	return rs.inferredContract(ctx, tenant, source)
 }

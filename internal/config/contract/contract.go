@@ -34,6 +34,8 @@ type Contract struct {
 	Checks          []Command         `toml:"check" json:"checks,omitempty"`
 	Sandbox         Sandbox           `toml:"sandbox" json:"sandbox,omitzero"`
 	Container       Container         `toml:"container" json:"container,omitzero"`
+	// Inferred is true for a contract that no file holds.
+	Inferred bool `toml:"-" json:"inferred,omitempty"`
 }
 
 // Command is a line for sh.

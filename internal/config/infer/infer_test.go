@@ -1,9 +1,12 @@
 package infer_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,95 +14,184 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
-	"github.com/berth/berth/internal/cli/scaffold"
+	"github.com/berth/berth/internal/config/infer"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/git"
 )
 
 type files = map[string]string
 
-// draft takes a name that starts with ~/ to be in the user's home.
-func draft(t *testing.T, all files, env ...string) (scaffold.Draft, error) {
+// checkout takes a name that starts with ~/ to be in the user's home. No package
+// manager is on its PATH but those that the files put in ~/bin.
+func checkout(t *testing.T, all files, env ...string) (context.Context, infer.Checkout) {
 	t.Helper()
 	home, tracked := gittest.Dir(t), files{".gitignore": "node_modules/\n.venv/\n"}
 	for name, text := range all {
 		if name, ok := strings.CutPrefix(name, "~/"); ok {
 			gittest.Write(t, home, files{name: text})
+			berthtest.Must(t, os.Chmod(filepath.Join(home, name), 0o755))
 		} else {
 			tracked[name] = text
 		}
 	}
-	env = append(append(gittest.Env(), "HOME="+home), env...)
-	return scaffold.New(caller.WithEnv(t.Context(), env), gittest.New(t, tracked))
+	repo, err := git.Discover(caller.WithEnv(t.Context(), gittest.Env()), gittest.New(t, tracked))
+	berthtest.Must(t, err)
+	berthtest.Must(t, os.MkdirAll(home+"/bin", 0o755))
+	berthtest.Must(t, os.Symlink(need.Program(t, "git"), home+"/bin/git"))
+	env = append(append(gittest.Env(), "HOME="+home, "PATH="+home+"/bin"), env...)
+	return caller.WithEnv(t.Context(), env), infer.Checkout{Root: repo.Root, Git: repo.Git()}
 }
 
-func steps(d scaffold.Draft) (text string) {
+func draft(t *testing.T, all files, env ...string) (infer.Draft, error) {
+	t.Helper()
+	return infer.Shared(checkout(t, all, env...))
+}
+
+func prints(text string) string { return "#!/bin/sh\necho '" + text + "'\n" }
+
+func steps(d infer.Draft) (text string) {
 	for _, s := range d.Contract.Setup {
 		text += fmt.Sprintf("%s%s %v %v;", s.Dir, s.Run, s.Inputs, s.Outputs)
 	}
 	return text
 }
 
-func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
-	const manifest, npmrc = `{"scripts": {"test": "node t.js"}}`, "registry = https://js.example.com/\r\n"
+func TestEachProjectGivesItsStepsAndRegistries(t *testing.T) {
+	const (
+		manifest = `{"scripts": {"test": "node t.js"}, "dependencies": {"a": "1"}}`
+		npmrc    = "registry = https://js.example.com/\r\n"
+		venv     = "python3 -m venv .venv && .venv/bin/pip install --no-input "
+	)
+	pip := prints("https://py.example.com/simple https://files.example.com")
 	for name, c := range map[string]struct {
-		files                 files
-		env                   []string
-		steps, validate, host string
+		files                  files
+		steps, validate, hosts string
 	}{
-		"go": {
-			files{
-				"go.mod": "module m\nrequire x v1.0.0\n", "go.sum": "",
-			}, []string{"GOPROXY=https://go.example.com,direct"},
-			"go mod download [go.mod go.sum] [];", "go test ./...", "go.example.com:443",
-		},
 		"npm": {
-			files{"package.json": "\ufeff" + manifest, "package-lock.json": "{}", "~/.npmrc": npmrc}, nil,
+			files{"package.json": "\ufeff" + manifest, "package-lock.json": "{}", "~/.npmrc": npmrc},
 			"npm ci [package.json package-lock.json] [node_modules];", "npm test", "js.example.com:443",
+		},
+		"npm with no lock file": {
+			files{"package.json": manifest, "~/bin/npm": prints("https://usual.example.com/")},
+			"npm install --no-package-lock [package.json] [node_modules];", "npm test", "usual.example.com:443",
+		},
+		"npm beside another's old lock file": {
+			files{"package.json": `{"packageManager": "npm@11"}`, "package-lock.json": "{}", "yarn.lock": ""},
+			"npm ci [package.json package-lock.json yarn.lock] [node_modules];", "", "",
 		},
 		"pnpm monorepo": {
 			files{
-				"package.json": manifest, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "",
-				"apps/web/package.json": "{}", "~/.npmrc": npmrc,
-			}, nil,
-			"pnpm install --frozen-lockfile [package.json pnpm-lock.yaml pnpm-workspace.yaml apps/*/package.json] " +
-				"[node_modules apps/*/node_modules];",
+				"package.json": manifest, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "patches/a.patch": "",
+				"apps/web/package.json": manifest, "~/.config/pnpm/config.yaml": "registry: https://js.example.com",
+			},
+			"pnpm install --frozen-lockfile [package.json pnpm-lock.yaml pnpm-workspace.yaml patches " +
+				"apps/*/package.json] [node_modules apps/*/node_modules];",
 			"pnpm test", "js.example.com:443",
 		},
 		"yarn without node_modules": {
 			files{
-				"package.json": manifest, "yarn.lock": "__metadata:\n",
+				"package.json": manifest, "yarn.lock": "__metadata:\n", "~/.npmrc": npmrc,
 				"~/.yarnrc.yml": `npmRegistryServer: "https://js.example.com:8443"`,
-			}, nil,
-			"yarn install --immutable [package.json yarn.lock] [];", "yarn test", "js.example.com:8443",
+			},
+			"yarn install --immutable [] [];", "yarn test", "js.example.com:8443",
+		},
+		"bun": {
+			files{"package.json": manifest, "bun.lock": "", "bunfig.toml": `registry = "https://js.example.com"`},
+			"bun install --frozen-lockfile [package.json bun.lock bunfig.toml] [node_modules];",
+			"bun run test", "js.example.com:443",
 		},
 		"uv": {
-			files{"uv.lock": "name = \"pytest\"\nsource = { registry = \"https://py.example.com/simple\" }\n"}, nil,
-			"uv sync --frozen [uv.lock] [];", "uv run --frozen pytest", "py.example.com:443",
+			files{
+				"uv.lock": "name = \"pytest\"\nsource = { registry = \"https://py.example.com/simple\" }\n" +
+					`wheels = [{ url = "https://files.example.com/a.whl" }]`,
+				"pyproject.toml": "[project.optional-dependencies]\r\na = [\r\n \"b\",\r\n]\r\ntest = []\r\n" +
+					"[x]\r\ndev = 1",
+			},
+			"uv sync --frozen --inexact --extra test [] [];", "uv run --frozen python -m pytest",
+			"py.example.com:443 files.example.com:443",
 		},
 		"pip": {
+			files{"requirements.txt": "pytest==8\n", "~/bin/python3": pip},
+			venv + "-r requirements.txt [requirements.txt] [.venv];", ".venv/bin/python -m pytest",
+			"py.example.com:443 files.example.com:443",
+		},
+		"pip with a package": {
 			files{
-				"requirements.txt":       "pytest==8\n",
-				"~/.config/pip/pip.conf": "[global]\nindex-url = http://py.example.com/simple\n",
-			}, nil,
-			"python3 -m venv .venv && .venv/bin/pip install -r requirements.txt [requirements*.txt] [.venv];",
-			".venv/bin/python -m pytest", "py.example.com:80",
+				"pyproject.toml": "[build-system]\n", "tests/test_a.py": "", "~/bin/python3": pip,
+				"~/.config/pip/pip.conf": "[global]\nindex_url: http://mirror.example.com/simple\n",
+			},
+			venv + "-e . [pyproject.toml] [.venv];", ".venv/bin/python -m unittest discover -s tests",
+			"mirror.example.com:80",
+		},
+		"poetry": {
+			files{"poetry.lock": `name = "pytest"`, "pyproject.toml": "[project]", "~/bin/python3": pip},
+			"poetry install --no-interaction [] [];", "poetry run python -m pytest",
+			"py.example.com:443 files.example.com:443",
+		},
+		"go with private modules": {
+			files{
+				"go.mod": "module m\nrequire (\n\tgit.example.com/us/a v1.0.0\n\texample.org/b v1.0.0\n)\n", "a.go": "",
+				"~/bin/go": prints(`{"GOPROXY": "https://go.example.com,direct", "GOSUMDB": "sum.example.com+key", ` +
+					`"GONOPROXY": "*.example.com/us"}`),
+			},
+			"go mod download [go.mod] [];", "go test ./...",
+			"go.example.com:443 sum.example.com:443 git.example.com:443",
 		},
 		"cargo": {
 			files{
-				"Cargo.lock": `source = "x"`, ".cargo/config.toml": "[source.crates-io]\nreplace-with = \"m\"\n" +
-					"[source.m]\nregistry = \"sparse+https://rs.example.com/\"\n",
-			}, nil,
-			"cargo fetch --locked [Cargo.lock] [];", "cargo test --locked", "rs.example.com:443",
+				"Cargo.toml": "", "Cargo.lock": "", "crates/a/Cargo.toml": "",
+				"~/.cargo/config.toml": "[source.m]\n" +
+					"registry = \"sparse+https://rs.example.com/\"\n",
+				"~/.cargo/registry/index/rs.example.com-12/config.json":    `{"dl": "https://dl.example.com/{crate}"}`,
+				"~/.cargo/registry/index/other.example.com-34/config.json": `{"dl": "https://other.example.com"}`,
+			},
+			"cargo fetch --locked [Cargo.lock Cargo.toml] [];", "cargo test --locked --workspace",
+			"rs.example.com:443 dl.example.com:443",
+		},
+		"maven": {
+			files{
+				"pom.xml": "<url>https://site.example.com</url>", "mvnw": "",
+				"a/pom.xml": "<repositories><repository><url>https://own.example.com/m</url></repository></repositories>",
+				"~/bin/mvn": prints(
+					"Cannot access central (https://m.example.com/2) in offline mode; https://help.example.com"),
+			},
+			"sh ./mvnw --batch-mode --quiet test-compile [] [];", "sh ./mvnw --batch-mode test",
+			"own.example.com:443 m.example.com:443",
+		},
+		"gradle": {
+			files{
+				"build.gradle.kts": "plugins { java }\n" +
+					"repositories { maven { url = uri(\"https://own.example.com\") } }",
+				"gradle/wrapper/gradle-wrapper.properties": `distributionUrl=https\://dist.example.com/g.zip`,
+			},
+			"gradle --no-daemon --quiet testClasses [] [];", "gradle --no-daemon test",
+			"own.example.com:443 dist.example.com:443",
+		},
+		"bundler": {
+			files{"Gemfile": "source 'https://gems.example.com'\n", "spec/a_spec.rb": ""},
+			"bundle check || bundle install [] [];", "bundle exec rspec", "gems.example.com:443",
+		},
+		"projects side by side": {
+			files{
+				"apps/my web/package.json": manifest, "api/Gemfile": "", "examples/a/package.json": manifest,
+				"api/go.mod": "", "api/tools/go.mod": "", "api/tools/a.go": "",
+			},
+			"apibundle check || bundle install [] [];apps/my webnpm install --no-package-lock " +
+				"[apps/my web/package.json] [apps/my web/node_modules];",
+			"cd ./api && go test ./...|cd ./api/tools && go test ./...|cd './apps/my web' && npm test", "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d, err := draft(t, c.files, c.env...)
+			t.Parallel()
+			d, err := draft(t, c.files)
 			berthtest.Must(t, err)
-			got, want := fmt.Sprint(steps(d), d.Contract.Validate, d.Contract.Sandbox.Hosts), fmt.Sprint(c.steps,
-				[]string{c.validate}, []string{c.host})
-			if got != want {
-				t.Errorf("got  %s\nwant %s", got, want)
+			got := []string{
+				steps(d), strings.Join(d.Contract.Validate, "|"), strings.Join(d.Contract.Sandbox.Hosts, " "),
+			}
+			if want := []string{c.steps, c.validate, c.hosts}; !slices.Equal(got, want) {
+				t.Errorf("got  %q\nwant %q", got, want)
 			}
 		})
 	}
@@ -107,14 +199,61 @@ func TestEachLockFileGivesItsStepsAndTheUsersRegistry(t *testing.T) {
 
 func TestAskingGoStartsNoHelper(t *testing.T) {
 	home := gittest.Dir(t)
-	d, err := draft(t, files{"go.mod": "module m\nrequire x v1.0.0\n", "go.sum": ""}, "HOME="+home)
+	d, err := draft(t, files{"go.mod": "module m\nrequire x v1.0.0\n"}, "HOME="+home, "PATH="+os.Getenv("PATH"))
 	berthtest.Must(t, err)
 	if len(d.Contract.Sandbox.Hosts) == 0 {
 		t.Fatalf("go was not asked for its registry: %v", d.Notes)
 	}
-	// Go takes this token just before it starts the helper.
-	if tokens, err := doublestar.Glob(os.DirFS(home), "**/upload.token"); err != nil || len(tokens) > 0 {
+	if tokens, err := doublestar.FilepathGlob(home + "/**/upload.token"); err != nil || len(tokens) > 0 {
 		t.Errorf("go started its telemetry helper: %v %v", tokens, err)
+	}
+}
+
+func TestAToolThatPrintsNoRegistryIsOverheard(t *testing.T) {
+	tool := "#!" + need.Program(t, "bash") + `
+exec 3<>/dev/tcp/127.0.0.1/${HTTPS_PROXY##*:}
+printf 'CONNECT index.example.com:443 HTTP/1.1\r\n\r\n' >&3
+read -r <&3
+`
+	d, err := draft(t, files{"Cargo.toml": "", "~/bin/cargo": tool})
+	berthtest.Must(t, err)
+	if got := d.Contract.Sandbox.Hosts; !slices.Equal(got, []string{"index.example.com:443"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAPersonalDraftKeepsWhatCannotBeInstalledAgain(t *testing.T) {
+	const login = "registry=https://js.example.com/\n//js.example.com/:_authToken=hunter2\n"
+	for name, c := range map[string]struct {
+		files   files
+		carried bool
+	}{
+		"locked":   {files{"package-lock.json": "{}"}, false},
+		"unpinned": {files{}, true},
+		"private":  {files{"package-lock.json": "{}", "~/.npmrc": login}, true},
+	} {
+		c.files["package.json"] = `{"dependencies": {"a": "1"}}`
+		ctx, source := checkout(t, c.files)
+		gittest.Write(t, source.Root, files{"node_modules/a/index.js": ""})
+		d, err := infer.Personal(ctx, source)
+		berthtest.Must(t, err)
+		if carried := len(d.Contract.Outputs(".")) == 0; carried != c.carried {
+			t.Errorf("%s: %s", name, steps(d))
+		}
+	}
+}
+
+func TestADraftIsOutOfDateWhenWhatItWasDrawnFromChanges(t *testing.T) {
+	for name, outdates := range map[string]bool{
+		"web/index.js": false, "web/package.json": true, "web/pnpm-lock.yaml": true, "api/go.mod": true,
+	} {
+		ctx, source := checkout(t, files{"web/package.json": "{}", "web/index.js": ""})
+		d, err := infer.Personal(ctx, source)
+		berthtest.Must(t, err)
+		gittest.Write(t, source.Root, files{name: "{ }"})
+		if d.Basis.Holds(source.Root, caller.Env(ctx)) == outdates {
+			t.Errorf("writing %s: want outdated %t", name, outdates)
+		}
 	}
 }
 

@@ -139,7 +139,8 @@ func javaScript() []manager {
 		return m
 	}
 	const pnpmInstall, bunInstall = "pnpm install --frozen-lockfile", "bun install --frozen-lockfile"
-	yarnLock, hasModules := says("yarn.lock", `__metadata:`), says(".yarnrc.yml", `nodeLinker:\s*["']?(node-modules|pnpm)`)
+	yarnLock, hasModules := says("yarn.lock", `__metadata:`), says(".yarnrc.yml",
+		`nodeLinker:\s*["']?(node-modules|pnpm)`)
 	npmLock := has("{package-lock,npm-shrinkwrap}.json")
 	return []manager{
 		// A lock file that was left behind does not outrank what package.json names.
@@ -271,7 +272,9 @@ func compiled() []manager {
 		more: goHosts,
 	}, {
 		name: "Cargo", family: "Rust", when: all(has("Cargo.toml")),
-		install:  choices{run("", says(cargoSettings, `directory\s*=`)), run("cargo fetch --locked", cargoLock), run("cargo fetch")},
+		install: choices{
+			run("", says(cargoSettings, `directory\s*=`)), run("cargo fetch --locked", cargoLock), run("cargo fetch"),
+		},
 		inputs:   []string{"Cargo.{toml,lock}"},
 		check:    choices{run("cargo check --locked", cargoLock), run("cargo check")},
 		test:     choices{run("cargo test --locked --workspace", cargoLock), run("cargo test --workspace")},

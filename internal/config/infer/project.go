@@ -35,7 +35,8 @@ type project struct {
 func isManifest(name string) bool {
 	switch name {
 	case "package.json", "pyproject.toml", "setup.py", "requirements.txt", "uv.lock", "poetry.lock", "go.mod",
-		"Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts", "Gemfile":
+		"Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle",
+		"settings.gradle.kts", "Gemfile":
 		return true
 	}
 	return false

@@ -107,7 +107,8 @@ func goHosts(p project, _ []string) []string {
 // cargoFileHosts returns where the registries keep their crates, which Cargo has noted
 // for each one that it has used.
 func cargoFileHosts(p project, registries []string) (addresses []string) {
-	indexes := filepath.Join(cmp.Or(p.drafter.env.Get("CARGO_HOME"), p.drafter.env.Get("HOME")+"/.cargo"), "registry/index")
+	indexes := filepath.Join(cmp.Or(p.drafter.env.Get("CARGO_HOME"), p.drafter.env.Get("HOME")+"/.cargo"),
+		"registry/index")
 	entries, _ := os.ReadDir(indexes)
 	for _, entry := range entries {
 		used := slices.ContainsFunc(registries, func(address string) bool {
@@ -115,7 +116,8 @@ func cargoFileHosts(p project, registries []string) (addresses []string) {
 			return err == nil && strings.HasPrefix(entry.Name(), u.Hostname()+"-")
 		})
 		var index struct{ DL string }
-		if used && json.Unmarshal([]byte(readText(filepath.Join(indexes, entry.Name(), "config.json"))), &index) == nil {
+		if used && json.Unmarshal([]byte(readText(filepath.Join(indexes, entry.Name(), "config.json"))),
+			&index) == nil {
 			addresses = append(addresses, managers.Addresses(index.DL)...)
 		}
 	}

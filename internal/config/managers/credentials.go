@@ -77,7 +77,8 @@ func split(address string) (plain string, found []Credential) {
 func looksLikeToken(segment string) bool {
 	has := func(kind func(rune) bool) bool { return strings.ContainsFunc(segment, kind) }
 	mixed := len(segment) >= 16 && has(unicode.IsUpper) && has(unicode.IsLower) && has(unicode.IsDigit)
-	return mixed && strings.Count(segment, "-") < 2 || len(segment) >= 32 && strings.Trim(segment, "0123456789abcdef") == ""
+	return mixed && strings.Count(segment, "-") < 2 ||
+		len(segment) >= 32 && strings.Trim(segment, "0123456789abcdef") == ""
 }
 
 // strip returns a URL without its credentials, and records those.

@@ -110,7 +110,9 @@ func Pinned(env caller.Environ) []string {
 
 // Of returns the registries of some tools.
 func (s Settings) Of(tools ...Tool) []Registry {
-	return slices.DeleteFunc(slices.Clone(s.Registries), func(r Registry) bool { return !slices.Contains(tools, r.Tool) })
+	return slices.DeleteFunc(slices.Clone(s.Registries), func(r Registry) bool {
+		return !slices.Contains(tools, r.Tool)
+	})
 }
 
 func (s *Settings) readVariables(src source, env caller.Environ) {

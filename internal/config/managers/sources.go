@@ -81,7 +81,8 @@ func sources() []source {
 		keep: "install>scopes>[^>]+(>url)? install>(exact|linker|peer|optional|minimumreleaseage(excludes)?) telemetry",
 	}, {
 		tool: Pip, format: assignments(" = "), prefix: "PIP_",
-		places: append([]string{".pip/pip.conf"}, config("pip/pip.conf", support+"pip/pip.conf", "$PIP_CONFIG_FILE")...),
+		places: append([]string{".pip/pip.conf"},
+			config("pip/pip.conf", support+"pip/pip.conf", "$PIP_CONFIG_FILE")...),
 		inside: []string{".config/pip/pip.conf"},
 		main:   "([a-z]+>)?indexurl",
 		keep: `([a-z]+>)?(extraindexurl|trustedhost|(default)?timeout|retries|pre|(prefer|only|no)binary)

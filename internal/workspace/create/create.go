@@ -211,5 +211,8 @@ func readContract(ctx context.Context, m *workspace.Manager, w *record.Workspace
 		r.Base = ""
 	}
 	w.Contract, err = m.Records.ContractOf(ctx, w.Tenant, r.Git, r.Base)
+	if note := workspace.Unproved(w.Contract, r.Git); note != "" {
+		w.Notes = append(w.Notes, note)
+	}
 	return err
 }

@@ -88,7 +88,7 @@ func addContract(
 	if err != nil {
 		return err
 	}
-	r.Contract, err = workspace.ReadContract(ctx, r.Repo, head)
+	r.Contract, err = m.Records.ContractOf(ctx, r.Tenant, r.Repo, head)
 	if err != nil {
 		return err
 	}

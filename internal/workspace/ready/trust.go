@@ -39,12 +39,13 @@ func Trust(
 	if err != nil {
 		return result, err
 	}
-	verdict, err := repo.Judge(ctx, asked, env, cfg.Sandbox)
+	verdict, err := repo.Judge(ctx, asked.access, env, cfg.Sandbox)
 	if err != nil {
 		return result, err
 	}
 	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
-	result.Asked, err = trust.Resolve(env, asked)
+	result.Inference, result.Proposal = asked.inference, asked.proposal
+	result.Asked, err = trust.Resolve(env, asked.access)
 	if err == nil {
 		result.Granted, err = repo.Granted(ctx)
 	}
@@ -53,13 +54,16 @@ func Trust(
 
 func askedBy(
 	ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest,
-) (repo trust.Repository, asked api.Access, err error) {
+) (repo trust.Repository, asked demand, err error) {
 	dir, err := workspace.RealPath(req.Dir)
 	if err != nil {
 		return repo, asked, err
 	}
 	if w, err := m.Records.Containing(ctx, tenant, dir); err == nil {
-		return trust.Of(m.Store, w), w.Contract.Asks(), nil
+		if req.Infer != "" {
+			return repo, asked, nothingToInfer()
+		}
+		return trust.Of(m.Store, w), demand{access: w.Contract.Asks()}, nil
 	}
 	source, err := m.Records.Checkout(ctx, tenant, dir)
 	if err != nil {
@@ -70,13 +74,13 @@ func askedBy(
 	if err != nil {
 		return repo, asked, err
 	}
-	c, err := m.Records.ContractOf(ctx, tenant, source, "HEAD")
+	asked, err = demandOf(ctx, m.Records, tenant, source, req)
 	if err != nil && req.Revoke {
 		// Taking trust back must not wait for a contract to be repaired.
 		caller.Note(ctx, "%v", err)
 		err = nil
 	}
-	return repo, c.Asks(), err
+	return repo, asked, err
 }
 
 // followTrust brings a repository's workspaces in line with its grants.
