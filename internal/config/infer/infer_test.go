@@ -153,7 +153,7 @@ func TestEachProjectGivesItsStepsAndRegistries(t *testing.T) {
 		"maven": {
 			files{
 				"pom.xml": "<url>https://site.example.com</url>", "mvnw": "",
-				"a/pom.xml": "<repositories><repository><url>https://own.example.com/m</url></repository></repositories>",
+				"a/pom.xml": "<repositories><url>https://own.example.com/m</url></repositories>",
 				"~/bin/mvn": prints(
 					"Cannot access central (https://m.example.com/2) in offline mode; https://help.example.com"),
 			},

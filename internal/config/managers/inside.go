@@ -5,14 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/berth/berth/internal/base/caller"
-	"github.com/berth/berth/internal/base/confined"
 )
 
 // pnpmStore returns where pnpm keeps its packages in a sandbox with that home.
@@ -78,22 +76,6 @@ func MavenHome(env caller.Environ) []string {
 		return nil
 	}
 	return []string{"MAVEN_OPTS=" + strings.TrimSpace("-Duser.home="+env.Get("HOME")+" "+env.Get("MAVEN_OPTS"))}
-}
-
-// Unchanged names the files of a sandbox's home that are still as [Read] gives them.
-func (s Settings) Unchanged(home string) (names []string) {
-	root, err := os.OpenRoot(home)
-	if err != nil {
-		return nil
-	}
-	defer root.Close()
-	for _, f := range s.Files {
-		text, _, err := confined.ReadFile(root, f.Name, maxFile)
-		if err == nil && string(text) == f.Text {
-			names = append(names, f.Name)
-		}
-	}
-	return names
 }
 
 // Proxied returns the variables that lead to an environment's HTTPS_PROXY the tools

@@ -9,10 +9,11 @@ import (
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/cli/scaffold"
+	"github.com/berth/berth/internal/config/infer"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/git"
 )
 
 // onHost runs a script in the user's checkout, with no registry to reach.
@@ -50,11 +51,13 @@ func TestNpmMonorepoResolvesInsideTheWorkspace(t *testing.T) {
 	const edit = "sed -i.bak s/checkout/workspace/ packages/lib/index.js; node_modules/.bin/shop"
 
 	carried := w.makeReady("carried")
-	equal(t, "notes", strings.Join(w.Info(carried).Notes, "\n"), "")
+	equal(t, "notes beside the one on having no contract", len(w.Info(carried).Notes), 1)
 	equal(t, "carried", w.Sh(carried, edit), "workspace 1 2")
 	equal(t, "the checkout", w.onHost("node_modules/.bin/shop"), "checkout 1 2")
 
-	draft, err := scaffold.New(w.Ctx, w.repo)
+	source, err := git.Discover(w.Ctx, w.repo)
+	berthtest.Must(t, err)
+	draft, err := infer.Shared(w.Ctx, infer.Checkout{Root: source.Root, Git: source.Git()})
 	berthtest.Must(t, err)
 	_, err = draft.Write(false)
 	berthtest.Must(t, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/state/record"
@@ -43,6 +44,9 @@ func (ws *Workspace) copySettings(ctx context.Context, w record.Workspace, file 
 	}
 	copies, err := ws.Home.Lstat(ctx, file.Name)
 	if err != nil || copies[0].Exists && copies[0].ModTime.After(file.Modified) {
+		return err
+	}
+	if err := trash.NoteGiven(w.Dir, file.Name, []byte(file.Text)); err != nil {
 		return err
 	}
 	_, err = ws.Home.Write(ctx, file.Name, 0o600, strings.NewReader(file.Text))

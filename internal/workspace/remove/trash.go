@@ -14,7 +14,6 @@ import (
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/config"
-	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/readiness"
@@ -64,8 +63,7 @@ func fillBin(m *workspace.Manager, w record.Workspace, cfg config.Config, caches
 	if len(changed) > 0 {
 		m.Spares.TakeWatcher(w.Dir).Close() // its watches would follow the folders
 	}
-	copies := managers.Read(w.Env).Unchanged(w.Dir.Home())
-	home, err := trash.Home(w.Dir, append(notToKeep(m, w, cfg), copies...))
+	home, err := trash.Home(w.Dir, notToKeep(m, w, cfg))
 	if err != nil {
 		return err
 	}
