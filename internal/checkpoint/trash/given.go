@@ -10,7 +10,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 )
 
-func givenDir(dir record.Dir) string { return filepath.Join(dir.Host(), "given") }
+func givenDir(dir record.Dir) string { return filepath.Join(dir.Host(), "home-files") }
 
 // NoteGiven says that berth has put a file into the sandbox's home, and would do so
 // again. While the file has that content, it is no reason to keep anything.
