@@ -31,6 +31,7 @@ import (
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/engines"
 	"github.com/berth/berth/internal/workspace/gc"
+	"github.com/berth/berth/internal/workspace/status"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
 	"github.com/berth/berth/store"
@@ -65,6 +66,7 @@ type Options struct {
 // a workspace that one of them is using is busy for the others.
 type Runtime struct {
 	manager *workspace.Manager
+	status  *status.Tracker
 	tenant  string
 	// opened is the store to close, if Open opened one.
 	opened store.Store
@@ -117,6 +119,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
 	}
+	rt.status = status.Open(rt.manager)
 	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }
@@ -125,6 +128,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 // their work and gives up their leases. The workspaces stay, and resume on
 // their next use.
 func (rt *Runtime) Close() error {
+	rt.status.Close()
 	return errors.Join(rt.manager.Close(), rt.closeStore())
 }
 

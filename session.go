@@ -93,7 +93,7 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		return opts.ReadOnly && !d.ReadOnly()
 	})
 	middleware := append(slices.Clip(opts.Middleware),
-		tools.Notices(s.kit.News), tools.Notices(s.children.News), s.withApproval)
+		tools.Notices(s.kit.News), tools.Notices(s.children.News), tools.Conflicts(s.conflicts), s.withApproval)
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger, Middleware: middleware,
 		Session: s.ID(), Authorize: s.authorize, Redact: redact, Audit: s.audit,

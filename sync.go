@@ -17,3 +17,20 @@ func (w *Workspace) Sync(ctx context.Context, req api.SyncRequest) (api.Sync, er
 		return update.Sync(ctx, ws, update.Request{SyncRequest: req})
 	})
 }
+
+// Status is [Workspace.Info] with how the work stands: its size, its distance from the
+// target, and what it would conflict with. It starts no sandbox and makes no checkpoint.
+func (w *Workspace) Status(ctx context.Context) (api.Workspace, error) {
+	info, err := w.Info(ctx)
+	if err != nil {
+		return info, err
+	}
+	one := []api.Workspace{info}
+	err = w.rt.status.Fill(ctx, w.key.Tenant, one)
+	return one[0], err
+}
+
+// conflicts returns those that the session has not been told of.
+func (s *Session) conflicts(ctx context.Context) []api.Conflict {
+	return s.workspace.rt.status.News(ctx, stateOf(ctx).record, s.ID())
+}

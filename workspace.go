@@ -42,7 +42,11 @@ func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
 
 // List returns a page of workspaces.
 func (rt *Runtime) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
-	return look.List(ctx, rt.manager, rt.tenant, req)
+	list, err := look.List(ctx, rt.manager, rt.tenant, req)
+	if err == nil && req.Status {
+		err = rt.status.Fill(ctx, rt.tenant, list.Workspaces)
+	}
+	return list, err
 }
 
 // ID never changes, also across removal and revival.

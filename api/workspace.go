@@ -48,6 +48,10 @@ type Workspace struct {
 	Ready bool `json:"ready"`
 	// Readiness is the evidence of the last proof.
 	Readiness *Readiness `json:"readiness,omitempty"`
+	// Status is set only by a request that asks for it, and for a workspace that has a
+	// tree. StatusError says why it could not be worked out.
+	*Status
+	StatusError string `json:"status_error,omitempty"`
 	// Owned is false for an adopted directory, which berth never deletes.
 	Owned     bool       `json:"owned"`
 	Artifacts []Artifact `json:"artifacts"`
@@ -99,6 +103,8 @@ type Artifact struct {
 type ListRequest struct {
 	// Dir limits the list to the repository that contains it.
 	Dir string `json:"dir,omitempty"`
+	// Status asks how each one's work stands, which takes a look at its files.
+	Status bool `json:"status,omitempty"`
 	// Closed adds removed workspaces.
 	Closed bool   `json:"closed,omitempty"`
 	Cursor string `json:"cursor,omitempty"`

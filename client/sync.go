@@ -11,3 +11,9 @@ import (
 func (w *Workspace) Sync(ctx context.Context, req api.SyncRequest) (api.Sync, error) {
 	return ops.SyncWorkspace.Call(ctx, w.target, req)
 }
+
+// Status is [Workspace.Info] with how the work stands: its size, its distance from the
+// target, and what it would conflict with.
+func (w *Workspace) Status(ctx context.Context) (api.Workspace, error) {
+	return ops.GetStatus.Call(ctx, w.withoutSecrets, none{})
+}

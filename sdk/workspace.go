@@ -80,6 +80,7 @@ type History interface {
 
 // Review shows the work and what it produced.
 type Review interface {
+	Status(ctx context.Context) (api.Workspace, error)
 	Diff(ctx context.Context, req api.DiffRequest, patch io.Writer) (api.Diff, error)
 	Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error)
 	Attach(ctx context.Context, artifacts ...api.Artifact) error

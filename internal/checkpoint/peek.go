@@ -12,7 +12,6 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/internal/tree/scan"
 )
 
@@ -37,10 +36,7 @@ func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 		if err != nil {
 			return Checkpoint{}, err
 		}
-		return l.peeked(states, func(ctx context.Context, path string) (io.ReadCloser, error) {
-			_, stream, err := wire.ReadTree.Download(ctx, l.config.Guest, []string{path})
-			return stream, err
-		}), nil
+		return l.peeked(states, l.sendInside), nil
 	})
 }
 

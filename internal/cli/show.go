@@ -19,7 +19,7 @@ import (
 
 type lsOptions struct {
 	api.ListRequest
-	everywhere bool
+	everywhere, brief bool
 }
 
 func (a *app) lsCommand() *cobra.Command {
@@ -28,19 +28,26 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:        "ls",
 		SuggestFor: []string{"list", "status"},
 		Short:      "List workspaces",
-		Long:       "List this repository's workspaces, oldest first; outside a repository, all.",
+		Long: `List this repository's workspaces, oldest first; outside a repository, all.
+
+For each it gives the size of the work, committed or not, and the commits ahead
+of its target and behind it. WORK says whether that work has landed, or has
+passed or failed validation. A column with nothing to say is left out. Below the
+table are the files on which workspaces conflict with each other or the target.`,
 		Example: `berth ls
 berth ls --all --removed`,
 	}, func(ctx context.Context, _ []string) error { return a.runLs(ctx, o) })
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.everywhere, "all", "a", false, "list every repository's workspaces")
 	flags.BoolVar(&o.Closed, "removed", false, "include removed workspaces, which can be revived")
+	flags.BoolVar(&o.brief, "brief", false, "do not look at the work")
 	flags.IntVar(&o.Limit, "limit", 0, "list at most `N`: 100 by default, up to 1,000")
 	flags.StringVar(&o.Cursor, "cursor", "", "continue from a previous page's `CURSOR`")
 	return cmd
 }
 
 func (a *app) runLs(ctx context.Context, o lsOptions) (err error) {
+	o.Status = !o.brief
 	if !o.everywhere {
 		o.Dir, err = a.dir()
 		if err != nil {
@@ -85,12 +92,14 @@ func (a *app) listWorkspaces(out io.Writer, workspaces []api.Workspace, withRepo
 		repository := filepath.Base(first.Root)
 		rows = append(rows, []string{w.Name, repository, condition(w), first.Branch, w.Sandbox, age(w.Created)})
 	}
+	withStatus(rows, slices.Index(rows[0], "BRANCH")+1, workspaces)
 	if !withRepository {
 		for i := range rows {
 			rows[i] = slices.Delete(rows[i], 1, 2)
 		}
 	}
 	a.table(out, rows[0], rows[1:])
+	listConflicts(out, workspaces)
 }
 
 func (a *app) showCommand() *cobra.Command {
@@ -99,12 +108,13 @@ func (a *app) showCommand() *cobra.Command {
 		Short:   "Describe a workspace",
 		Example: "berth show fix",
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
-		w, err := ws.Info(ctx)
+		w, err := ws.Status(ctx)
 		if err != nil {
 			return err
 		}
 		return a.print(w, func(out io.Writer) {
 			describe(out, w)
+			describeStatus(out, w)
 			for _, note := range w.Notes {
 				field(out, "note", "%s", note)
 			}

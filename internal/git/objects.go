@@ -101,7 +101,13 @@ func (r Runner) addToIndex(ctx context.Context, names []string, options ...strin
 func (r Repo) editTree(ctx context.Context, tree string, edits map[string]entry) (string, error) {
 	if len(edits) == 0 {
 		return tree, nil
+	} else if len(edits) <= maxLookups {
+		return r.editFew(ctx, tree, edits)
 	}
+	return r.editMany(ctx, tree, edits)
+}
+
+func (r Repo) editMany(ctx context.Context, tree string, edits map[string]entry) (string, error) {
 	side, err := r.scratchFor(r.CommonDir)
 	if err != nil {
 		return "", err

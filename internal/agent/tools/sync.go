@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/workspace/update"
 	"github.com/berth/berth/tool"
@@ -65,6 +66,37 @@ func (v View) showSync(done api.Sync) string {
 		text += "\nSet-up ran again, and did not pass: " + why + "\n" + strings.TrimSpace(details)
 	case setup != nil:
 		text += "\nSet-up ran again, because its inputs changed."
+	}
+	return text
+}
+
+// Conflicts returns middleware that tells of the conflicts that have appeared, as [Notices] does.
+func Conflicts(news func(context.Context) []api.Conflict) tool.Middleware {
+	return func(next tool.Handler) tool.Handler {
+		return func(ctx context.Context, call tool.Call) tool.Result {
+			v, err := ViewOf(ctx)
+			if err != nil {
+				return next(ctx, call)
+			}
+			return Notices(func() string { return v.showConflicts(news(ctx)) })(next)(ctx, call)
+		}
+	}
+}
+
+func (v View) showConflicts(conflicts []api.Conflict) (text string) {
+	const most, room = 5, 400
+	for _, c := range conflicts[:min(len(conflicts), most)] {
+		files := clip.Head(strings.TrimPrefix(v.ListPaths(" in", c.Files), "\n"), room)
+		if c.Target {
+			text += fmt.Sprintf("\n[This work now conflicts with its target branch %s%s. "+
+				"Sync with markers=true lets you resolve that.]", c.With, files)
+		} else {
+			text += fmt.Sprintf("\n[This work now conflicts with the workspace %s%s. "+
+				"Whichever lands second will have to resolve that.]", c.With, files)
+		}
+	}
+	if len(conflicts) > most {
+		text += fmt.Sprintf("\n[It also conflicts with %s.]", count(len(conflicts)-most, "more workspace"))
 	}
 	return text
 }

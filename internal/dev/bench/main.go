@@ -43,6 +43,8 @@ func rows() []row {
 		{"bash", 101, bash},
 		{"exec", 101, execute},
 		{"grep", 21, grep},
+		{"ls", 9, listing},
+		{"sync", 9, syncing},
 		{"build", 3, build},
 		{"scale-steps", 41, scaleSteps},
 		{"scale-trees", 3, scaleTrees},

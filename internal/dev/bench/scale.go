@@ -60,13 +60,13 @@ func scaleList(l *lab, runs int) []result {
 		u.multiply(records)
 		return func(int) time.Duration {
 			var page string
-			took := timed(func() { page = u.do("ls") })
+			took := timed(func() { page = u.do("ls", "--brief") })
 			expect(strings.Count(page, "\n") >= 100, "the page is short:\n%s", page)
 			return took
 		}
 	}
 	return []result{
-		interleave(runs, listing(10_000), listing(100)).against("`ls` with 10,000 records, one page",
+		interleave(runs, listing(10_000), listing(100)).against("`ls --brief` with 10,000 records, one page",
 			"the same with 100", 2),
 	}
 }

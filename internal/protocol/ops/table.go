@@ -59,6 +59,8 @@ var (
 var (
 	DiffWorkspace = Download[api.DiffRequest, api.Diff]{"diffWorkspace",
 		"GET", workspace + "/diff", Reader, reads, "Compare two points of a workspace"}
+	GetStatus = Unary[none, api.Workspace]{"getStatus",
+		"GET", workspace + "/status", Reader, reads, "Describe a workspace, and how its work stands"}
 	SyncWorkspace = Unary[api.SyncRequest, api.Sync]{"syncWorkspace",
 		"POST", workspace + "/sync", Operator, changes, "Bring a workspace up to its target branch"}
 	ExportWorkspace = Download[api.ExportRequest, api.Export]{"exportWorkspace",

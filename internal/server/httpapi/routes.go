@@ -36,6 +36,7 @@ func (s *Server) routes() {
 	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
 	unary(s, ops.GetCapabilities, noRequest((*berth.Workspace).Capabilities))
 
+	unary(s, ops.GetStatus, noRequest((*berth.Workspace).Status))
 	unary(s, ops.SyncWorkspace, (*berth.Workspace).Sync)
 	download(s, ops.DiffWorkspace, (*berth.Workspace).Diff)
 	download(s, ops.ExportWorkspace, (*berth.Workspace).Export)

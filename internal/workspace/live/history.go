@@ -102,14 +102,21 @@ func (ws *Workspace) Peek(ctx context.Context, use func(checkpoint.Checkpoint) e
 		return err
 	}
 	defer leave()
-	for _, r := range ws.Record().Repos {
-		if _, err := os.Lstat(r.Path); errors.Is(err, fs.ErrNotExist) {
-			return ws.Record().MissingTree(r.Path)
-		}
+	if err := ws.checkTrees(); err != nil {
+		return err
 	}
 	present, err := ws.Checkpoints.Peek(ctx, ws.Processes.Running() > 0)
 	if err != nil {
 		return err
 	}
 	return use(present)
+}
+
+func (ws *Workspace) checkTrees() error {
+	for _, r := range ws.Record().Repos {
+		if _, err := os.Lstat(r.Path); errors.Is(err, fs.ErrNotExist) {
+			return ws.Record().MissingTree(r.Path)
+		}
+	}
+	return nil
 }
