@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -50,6 +51,7 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 	if err := checkSessionID(req.Session); err != nil {
 		return nil, err
 	}
+	req.Session = cmp.Or(req.Session, rand.Text())
 	// Either holds the lease, by which the other replicas of a fleet find the execution.
 	var release func()
 	var err error
@@ -175,7 +177,7 @@ func (e *Execution) apply(ctx context.Context, ws *live.Workspace, files []api.P
 	maps.Copy(e.variables, p.Variables)
 	e.mu.Unlock()
 	for _, line := range p.Commands {
-		if err := command.Prepare(ctx, ws, line, e.environ()); err != nil {
+		if err := command.Prepare(ctx, ws, e.Info().Session, line, e.environ()); err != nil {
 			return err
 		}
 	}

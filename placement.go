@@ -130,9 +130,9 @@ func (rt *Runtime) checkDir(
 		return false, refuse("that is not a linked worktree of the repository").
 			WithHint("make it one with git worktree add, or leave out the directory")
 	}
-	other, err := rt.Find(ctx, want, "")
-	if err == nil {
-		return false, refuse("the workspace " + other.Name() + " is there").WithHint("name the task after it")
+	other, err := rt.manager.Records.Find(ctx, rt.tenant, want, "")
+	if err == nil && other.State != api.Closed {
+		return false, refuse("the workspace " + other.Name + " is there").WithHint("name the task after it")
 	}
 	return true, nil
 }

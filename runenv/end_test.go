@@ -102,6 +102,9 @@ func TestARequestedDirectoryIsHonouredOrNothingIsMade(t *testing.T) {
 	_, err = place.Prepare(r.Ctx, runenv.Request{Task: "second", Dir: spike})
 	berthtest.Fails(t, err, fault.Mismatched)
 	berthtest.Must(t, run.Close(r.Ctx))
+	run, err = place.Prepare(r.Ctx, runenv.Request{Task: "second", Dir: spike})
+	berthtest.Must(t, err)
+	berthtest.Must(t, run.End(r.Ctx, api.TeardownDestroy))
 	if gittest.Read(t, spike, "mine") != "uncommitted\n" ||
 		gittest.Git(t, spike, "branch", "--show-current") != "spike" {
 		t.Error("the user's worktree was changed")

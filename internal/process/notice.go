@@ -10,8 +10,10 @@ import (
 )
 
 // NoticeOf returns the notice for an event, if that is the end of a background process.
+// A child agent's own process has none, since delegation reports on children.
 func NoticeOf(e api.Event) (api.Notice, bool) {
-	if e.Type != "process.completed" && e.Type != "process.lost" || e.Attrs["background"] != "true" {
+	ended := e.Type == "process.completed" || e.Type == "process.lost"
+	if !ended || e.Attrs["background"] != "true" || e.Attrs["origin"] == "agent" {
 		return api.Notice{}, false
 	}
 	n := api.Notice{

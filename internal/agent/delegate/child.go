@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/tool"
 )
@@ -36,6 +38,8 @@ type child struct {
 	entry    entry
 	id, name string
 	idle     time.Duration
+	// startedBy is the parent's call.
+	startedBy api.CallRef
 
 	// life ends when the child becomes unavailable, and its cause says why.
 	life context.Context
@@ -124,6 +128,7 @@ func (ch *child) warn(what string, err error) {
 
 // log records an event with the parent's workspace. It holds no message.
 func (ch *child) log(kind string, attrs map[string]string) {
+	maps.Copy(attrs, lease.CallAttrs(ch.startedBy))
 	attrs["agent"], attrs["session"] = ch.id, ch.parent.Session
 	if !ch.home.Ended() {
 		ch.warn("could not log an agent's event",

@@ -178,7 +178,7 @@ func (c *Controller) start(
 	ch := &child{
 		parent: c.parent, home: home, entry: e, id: "a" + strings.ToLower(rand.Text()[:6]), name: name,
 		idle: time.Duration(agents.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
-		done: make(chan struct{}),
+		done: make(chan struct{}), startedBy: tool.Current(ctx).Ref(),
 	}
 	// It outlives the call, of which it keeps only the caller.
 	ch.life, ch.end = context.WithCancelCause(caller.With(context.Background(), caller.From(ctx)))

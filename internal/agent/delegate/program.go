@@ -56,7 +56,7 @@ func (ch *child) launch() (Agent, error) {
 	fromAgent, stdout := io.Pipe()
 	spec := process.Spec{
 		Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout,
-		Stderr: stderrWriter{p},
+		Stderr: stderrWriter{p}, Call: ch.startedBy,
 	}
 	if e.Isolation == tool.ReadOnly {
 		spec.Confine = &wire.Confinement{}

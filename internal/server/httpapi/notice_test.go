@@ -45,7 +45,7 @@ func TestAnAssignedSessionsNoticesOutlastItsEpoch(t *testing.T) {
 	r, ctx := newSite(t).start(), t.Context()
 	ws := r.create("fix")
 	old := r.bound(1, ws.ID(), api.ExecutionRequest{})
-	got(old.Apply(ctx, api.Preparation{Finalize: true}))(t)
+	got(old.Apply(ctx, api.Preparation{Commands: []string{"true"}, Finalize: true}))(t)
 	got(old.Call(ctx, background("server", "sleep 600")))(t)
 
 	a := r.bound(2, ws.ID(), api.ExecutionRequest{})
@@ -55,6 +55,10 @@ func TestAnAssignedSessionsNoticesOutlastItsEpoch(t *testing.T) {
 	notice, err, _ := next()
 	if err != nil || notice.ToolUse != "server" || notice.Reason != api.EndTerminated {
 		t.Fatalf("got %+v, %v", notice, err)
+	}
+	if setUp := got(ws.Processes(ctx))(t).Processes[0]; setUp.Origin != "preparation" ||
+		setUp.Session != notice.Session {
+		t.Errorf("the set-up command is %+v", setUp)
 	}
 	got(a.Release(ctx))(t)
 	if _, err, _ := next(); !fault.Is(err, fault.AssignmentStale) {

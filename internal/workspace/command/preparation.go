@@ -21,14 +21,14 @@ const (
 
 // Prepare runs one command of an [api.Preparation]. The values of its
 // variables may be secrets, so they are kept out of what is reported.
-func Prepare(ctx context.Context, ws *live.Workspace, command string, env []string) error {
+func Prepare(ctx context.Context, ws *live.Workspace, session, command string, env []string) error {
 	spec, err := specOf(ctx, ws, api.ExecRequest{
 		Argv: []string{"sh", "-c", command}, Env: env, TimeoutMS: preparationLimit.Milliseconds(),
 	})
 	if err != nil {
 		return err
 	}
-	spec.Origin = "preparation"
+	spec.Origin, spec.Call.Session = "preparation", session
 	spec.Secrets = append(spec.Secrets, process.SecretValues(env)...)
 	shown := process.Redact(command, spec.Secrets)
 	caller.Status(ctx, "running %s", shown)
