@@ -57,7 +57,8 @@ run = "echo setup >> ~/order"
 		}
 	}
 	equal(t, "completed steps", counts["workflow.step.completed"], 7)
-	equal(t, "distinct events", len(ids), 16)
+	equal(t, "decisions", counts["workflow.data.decided"], 3)
+	equal(t, "distinct events", len(ids), 19)
 
 	equal(t, "again", outline(w.ready(ws, api.ReadyRequest{})),
 		"ready: setup=0 service=0 clone=0* migrate=0 service=0 check=0 skew_check=0")
