@@ -239,10 +239,7 @@ func (r *racer) merge(ctx context.Context, winner api.Attempt) (*api.Merge, *fau
 	if err != nil {
 		return nil, fault.From(err)
 	}
-	req := *r.req.Merge
-	// After an interruption, somebody may have worked in it since it passed.
-	req.NoValidate = req.NoValidate || !r.resumed
-	merge, err := fork.Merge(ctx, req)
+	merge, err := fork.Merge(ctx, *r.req.Merge)
 	if err != nil {
 		return nil, fault.From(err)
 	}

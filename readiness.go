@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/merge"
 	"github.com/berth/berth/internal/workspace/ready"
 )
 
@@ -19,7 +20,7 @@ func (w *Workspace) Ready(ctx context.Context, req api.ReadyRequest) (api.Readin
 // hook if it asks for that. The work passed if the Outcome is ready, as it does
 // when there are no such commands. Whether the workspace is ready is unchanged.
 func (w *Workspace) Validate(ctx context.Context) (api.Readiness, error) {
-	return use(ctx, w, func(ws *live.Workspace) (api.Readiness, error) { return ws.Contract.Validate(ctx) })
+	return use(ctx, w, func(ws *live.Workspace) (api.Readiness, error) { return merge.Validate(ctx, ws) })
 }
 
 // Trust reports what a repository's contract asks for beyond the ordinary

@@ -15,15 +15,6 @@ func (w *Workspace) Diff(ctx context.Context, req api.DiffRequest, patch io.Writ
 	return land.Diff(ctx, w.rt.manager, w.key, req, patch)
 }
 
-// Merge validates the work, commits what is uncommitted and merges it into each
-// repository's target. It fails with not_ready when validation does, with
-// merge_conflict, or with dirty when local files are in the way, and then has
-// changed nothing in any repository. After a crash, repeating the call finishes
-// the job.
-func (w *Workspace) Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error) {
-	return land.Merge(ctx, w.rt.manager, w.key, req)
-}
-
 // Export streams the work as a patch, a bundle or a tar. Of a removed workspace
 // it exports what was saved.
 func (w *Workspace) Export(ctx context.Context, req api.ExportRequest, out io.Writer) (api.Export, error) {

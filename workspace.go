@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
+	"github.com/berth/berth/internal/workspace/scratch"
 	"github.com/berth/berth/store"
 )
 
@@ -32,6 +33,7 @@ func (rt *Runtime) handle(w record.Workspace, err error) (*Workspace, error) {
 // dir: the one in use, else the one removed last. With no name, it returns the
 // workspace that contains dir.
 func (rt *Runtime) Find(ctx context.Context, dir, name string) (*Workspace, error) {
+	scratch.SweepOnce(ctx, rt.manager, rt.tenant)
 	return rt.handle(rt.manager.Records.Find(ctx, rt.tenant, dir, name))
 }
 
@@ -42,6 +44,7 @@ func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
 
 // List returns a page of workspaces.
 func (rt *Runtime) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
+	scratch.SweepOnce(ctx, rt.manager, rt.tenant)
 	list, err := look.List(ctx, rt.manager, rt.tenant, req)
 	if err == nil && req.Status {
 		err = rt.status.Fill(ctx, rt.tenant, list.Workspaces)

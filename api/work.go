@@ -52,40 +52,6 @@ type FileDiff struct {
 	Binary  bool `json:"binary,omitempty"`
 }
 
-// MergeRequest asks for all of a workspace's work to be merged.
-type MergeRequest struct {
-	// Into is a local branch; by default each repository's Target.
-	Into string `json:"into,omitempty"`
-	// Squash adds the work to the target as one commit.
-	Squash bool `json:"squash,omitempty"`
-	// Message is for the commits that the merge has to make.
-	Message string `json:"message,omitempty"`
-	// NoValidate skips the contract's validation.
-	NoValidate bool `json:"no_validate,omitempty"`
-}
-
-// Merge reports what a merge did.
-type Merge struct {
-	Name string `json:"name"`
-	// Already is true when every target had the work before.
-	Already bool        `json:"already,omitempty"`
-	Repos   []RepoMerge `json:"repos"`
-	// Autoruns are among the files that the merge added or changed.
-	Autoruns []Autorun `json:"autoruns,omitempty"`
-}
-
-// RepoMerge is one repository's part of a merge.
-type RepoMerge struct {
-	ID   string `json:"id"`
-	Into string `json:"into"`
-	// Head is the workspace's commit that was merged.
-	Head string `json:"head"`
-	// Before and After are the target's commits. They are equal when it had the
-	// work already.
-	Before string `json:"before"`
-	After  string `json:"after"`
-}
-
 // ExportFormat is a way to carry work out of berth.
 type ExportFormat string
 

@@ -12,6 +12,7 @@ import (
 // and *client.Client satisfy it.
 type RuntimeOf[W any] interface {
 	Workspaces[W]
+	Merger
 	ToolLister
 	Approvals
 	Permissions
@@ -29,6 +30,11 @@ type Workspaces[W any] interface {
 	Find(ctx context.Context, dir, name string) (W, error)
 	Get(ctx context.Context, id string) (W, error)
 	List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error)
+}
+
+// Merger lands several workspaces at once.
+type Merger interface {
+	MergeQueue(ctx context.Context, req api.MergeQueueRequest) (api.MergeQueue, error)
 }
 
 // ToolLister describes the built-in tools without a session.

@@ -90,6 +90,7 @@ type Review interface {
 type Landing interface {
 	Sync(ctx context.Context, req api.SyncRequest) (api.Sync, error)
 	Merge(ctx context.Context, req api.MergeRequest) (api.Merge, error)
+	Unmerge(ctx context.Context, req api.UnmergeRequest) (api.Unmerge, error)
 	Push(ctx context.Context, req api.PushRequest) (api.Push, error)
 	Commit(ctx context.Context, req api.CommitRequest) (api.Commit, error)
 	PR(ctx context.Context, req api.PRRequest) (api.PR, error)

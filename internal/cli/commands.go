@@ -55,6 +55,7 @@ func (a *app) groups() []group {
 		{"Finish", []*cobra.Command{
 			a.syncCommand(),
 			a.mergeCommand(),
+			a.unmergeCommand(),
 			a.commitCommand(),
 			a.pushCommand(),
 			a.prCommand(),

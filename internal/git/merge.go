@@ -3,10 +3,12 @@ package git
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/fault"
 )
@@ -26,6 +28,11 @@ type MergeRequest struct {
 	Message string
 	// Repeated says that an earlier merge of this worktree did not finish.
 	Repeated bool
+	// Onto, if set, is a merge into the same branch that has not been applied.
+	// This one then builds on its result, and applying this one applies both.
+	Onto *Merge
+	// DryRun says that the merge will not be applied, and that [LockMerges] is not held.
+	DryRun bool
 }
 
 // Merge is a merge that has been computed and checked, and not yet applied.
@@ -34,14 +41,26 @@ type Merge struct {
 	// Before and After are the target's tips. They are equal when it has the
 	// work already.
 	Before, After string
+	// Tree is that of After.
+	Tree string
 
 	worktree Worktree
+	// reason is for the reflog.
+	reason string
+	// ours is Before, or a stand-in that has the squashed heads in its history too.
+	ours string
+	// from is where the last check found the target, and checkout is how to
+	// move the checkout that held it then, if one did.
+	from     string
 	checkout *fastForward
 }
 
-// LockMerges keeps other merges out of the repositories until release is
-// called, so that parallel merges queue instead of failing.
-func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
+// ErrTargetMoved is in the error of a merge whose target is not where it was.
+var ErrTargetMoved = errors.New("changed while the merge was being prepared")
+
+// LockMerges keeps other merges out of the repositories until release is called.
+// It waits for as long as those take, and calls waiting if it has to.
+func LockMerges(ctx context.Context, repos []Repo, waiting func()) (release func(), err error) {
 	var dirs []string
 	for _, r := range repos {
 		dirs = append(dirs, filepath.Join(r.CommonDir, "refs"))
@@ -53,7 +72,13 @@ func LockMerges(ctx context.Context, repos []Repo) (release func(), err error) {
 		}
 	}
 	for _, dir := range Distinct(dirs...) { // all take them in one order
-		lock, err := lockDir(ctx, dir)
+		soon, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		lock, err := lockDir(soon, dir)
+		cancel()
+		for ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || fault.Is(err, fault.Busy)) {
+			waiting()
+			lock, err = lockDir(ctx, dir)
+		}
 		if err != nil {
 			release()
 			return nil, err
@@ -75,19 +100,14 @@ func (w Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, fault.New(fault.Invalid, "%s is the workspace's own branch", req.Into).
 			WithHint("name another with --into")
 	}
+	if !req.DryRun {
+		if err := r.RecoverMerge(ctx, req.Into, req.Repeated); err != nil {
+			return nil, err
+		}
+	}
 	holders, err := r.holders(ctx, req.Into)
 	if err != nil {
 		return nil, err
-	}
-	for _, holder := range holders {
-		if err := (userCheckout{holder}).recoverFastForward(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if req.Repeated {
-		if err := clearStaleLocks(ctx, r.refLocks(req.Into)); err != nil {
-			return nil, err
-		}
 	}
 	tip, err := r.Tip(ctx, req.Into)
 	if err != nil {
@@ -107,25 +127,50 @@ func (w Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, err
 	}
 	checkout.Store = r.Store
-	m := &Merge{MergeRequest: req, Before: tip, worktree: w}
+	m := &Merge{MergeRequest: req, Before: tip, worktree: w, reason: "berth merge " + w.Branch}
+	if req.Onto != nil {
+		m.Before = req.Onto.After
+		if err := w.Store().take(ctx, req.Onto.worktree.Repo, m.Before, tip); err != nil {
+			return nil, err
+		}
+	}
 	m.After, err = m.compute(ctx, checkout.Git())
 	if err != nil {
 		return nil, err
 	}
-	if m.After == m.Before || len(holders) == 0 {
-		return m, nil
+	m.Tree, err = r.TreeOf(ctx, m.After)
+	if err != nil {
+		return nil, err
 	}
-	if len(holders) > 1 {
-		return nil, fault.New(fault.Busy, "%s is checked out both at %s and at %s; nothing was merged",
-			req.Into, holders[0].Root, holders[1].Root).
-			WithHint("switch one of them to another branch")
+	return m, m.check(ctx, tip, holders)
+}
+
+// RecoverMerge clears up after a merge that was killed in the checkout that holds
+// a branch. With locks it also clears those that a killed git left on the branch.
+func (r Repo) RecoverMerge(ctx context.Context, branch string, locks bool) error {
+	holders, err := r.holders(ctx, branch)
+	if err != nil {
+		return err
 	}
-	m.checkout = &fastForward{repo: userCheckout{holders[0]}, branch: req.Into, from: m.Before, to: m.After}
-	// The repository gets the objects only when the merge is applied.
-	m.checkout.repo.Store = r.Store
-	err = m.checkout.check(ctx)
-	m.checkout.repo.Store = ""
-	return m, err
+	for _, holder := range holders {
+		if err := (userCheckout{holder}).recoverFastForward(ctx); err != nil {
+			return err
+		}
+	}
+	if !locks {
+		return nil
+	}
+	return clearStaleLocks(ctx, r.refLocks(branch))
+}
+
+// take copies from another store what a commit has and the repository's commit have lacks.
+func (s Store) take(ctx context.Context, other Repo, commit, have string) error {
+	if commit == have || other.Store == s.repo.Store {
+		return nil
+	}
+	git := other.Quarantined(s.Objects()).Offline().WithLines(append(Without(have), commit)...)
+	return git.Run(ctx, "pack-objects", "-q", "--revs", "--non-empty", "--missing=allow-any", "--index-version=2",
+		filepath.Join(s.Objects(), "pack", "pack"))
 }
 
 // squashedInto returns the heads whose squashes are in a commit's history.
@@ -170,6 +215,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	m.ours = ours
 	if merged, err := r.IsAncestor(ctx, m.Head, ours); merged || err != nil {
 		return m.Before, err
 	}
@@ -187,19 +233,22 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	case err != nil:
 		return "", err
 	case !m.Squash:
-		return w.commitTree(ctx, tree, cmp.Or(m.Message, "Merge branch '"+w.Branch+"' into "+m.Into), m.Before, m.Head)
+		m.Message = cmp.Or(m.Message, "Merge branch '"+w.Branch+"' into "+m.Into)
+		return w.commitTree(ctx, tree, m.Message, m.Before, m.Head)
 	case tree == oursTree:
 		return m.Before, nil
 	}
-	message := m.Message
-	if message == "" {
-		message, err = m.squashMessage(ctx, ours)
+	if m.Message == "" {
+		m.Message, err = m.squashMessage(ctx, ours)
 		if err != nil {
 			return "", err
 		}
 	}
-	return w.commitTree(ctx, tree, message, m.Before)
+	return w.commitTree(ctx, tree, m.Message, m.Before)
 }
+
+// MakesCommit reports whether After is a merge or squash commit of berth's, with Message.
+func (m *Merge) MakesCommit() bool { return m.After != m.Before && m.After != m.Head }
 
 func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string, error) {
 	w := m.worktree
@@ -247,60 +296,4 @@ func (m *Merge) squashMessage(ctx context.Context, ours string) (string, error) 
 		lines = append(lines, "* "+subject)
 	}
 	return strings.Join(lines, "\n"), nil
-}
-
-// Apply moves the target: by a fast-forward in the checkout that holds it, or
-// by compare-and-swap if none does. Once begun it is not cancelled.
-func (m *Merge) Apply(ctx context.Context) error {
-	if m.After == m.Before {
-		return nil
-	}
-	ctx = context.WithoutCancel(ctx)
-	w, r := m.worktree, m.worktree.Repo
-	if err := w.Store().Publish(ctx, []string{m.After}, m.Before); err != nil {
-		return err
-	}
-	if m.Squash {
-		// These count only while the target has the result, so they can come first.
-		if err := w.Store().Pin(ctx, squashPins+m.Head+"/head", m.Head); err != nil {
-			return err
-		}
-		if err := w.Store().Pin(ctx, squashPins+m.Head+"/result", m.After); err != nil {
-			return err
-		}
-	}
-	tip, err := r.Tip(ctx, m.Into)
-	if err != nil {
-		return err
-	}
-	holders, err := r.holders(ctx, m.Into)
-	if err != nil {
-		return err
-	}
-	if tip != m.Before || (len(holders) > 0) != (m.checkout != nil) ||
-		m.checkout != nil && holders[0] != m.checkout.repo.Repo {
-		return fault.New(fault.Busy, "%s changed while the merge was being prepared", m.Into).
-			WithHint("repeat the command")
-	}
-	reason := "berth merge " + w.Branch
-	if m.checkout != nil {
-		return m.checkout.apply(ctx, reason)
-	}
-	update := RefUpdate{Name: branchPrefix + m.Into, New: m.After, Old: m.Before, Create: m.Before == ""}
-	return r.updateRefs(ctx, r.Shared(), reason, update)
-}
-
-// MergedRefs is the prefix of the refs that [Worktree.KeepMerged] makes.
-const MergedRefs = "refs/berth/merged/"
-
-// KeepMerged makes a submodule's commit outlive the workspace's own pins,
-// for a branch of the user's is about to point at it.
-func (w Worktree) KeepMerged(ctx context.Context, commit string) error {
-	if commit == w.Base || commit == "" {
-		return nil
-	}
-	if err := w.Store().Publish(ctx, []string{commit}); err != nil {
-		return err
-	}
-	return w.Repo.UpdateRefs(ctx, RefUpdate{Name: MergedRefs + commit, New: commit})
 }

@@ -56,6 +56,9 @@ type Manager struct {
 	Installation string
 	// Warming lets one berth warm run at a time.
 	Warming sync.Mutex
+	// Scratch holds the keys of the scratch sandboxes that this process is using,
+	// and of the tenants whose abandoned ones it has looked for.
+	Scratch sync.Map
 
 	mu         sync.Mutex
 	slots      map[store.Key]*Slot

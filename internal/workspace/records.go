@@ -108,7 +108,7 @@ func (rs Records) pointToStranded(ctx context.Context, tenant, name string, fail
 
 func (rs Records) noSuchName(ctx context.Context, tenant, scope, name string) error {
 	err := fault.New(fault.NotFound, "this repository has no workspace %s", name)
-	others, _, _ := rs.store.List(ctx, store.Query{Tenant: tenant, Scope: scope, States: InUse(), Limit: 10})
+	others, _, _ := rs.Page(ctx, store.Query{Tenant: tenant, Scope: scope, States: InUse(), Limit: 10})
 	if len(others) == 0 {
 		return err.WithHint("make it: berth new %s", name)
 	}
@@ -152,9 +152,13 @@ func (rs Records) Containing(ctx context.Context, tenant, dir string) (record.Wo
 
 // All reads every page of a query.
 func (rs Records) All(ctx context.Context, q store.Query) ([]record.Workspace, error) {
+	return rs.all(ctx, q, false)
+}
+
+func (rs Records) all(ctx context.Context, q store.Query, scratch bool) ([]record.Workspace, error) {
 	var all []record.Workspace
 	for q.Limit = MaxPage; ; {
-		page, next, err := rs.Page(ctx, q)
+		page, next, err := rs.page(ctx, q, scratch)
 		all = append(all, page...)
 		if err != nil || next == "" {
 			return all, err
@@ -163,14 +167,23 @@ func (rs Records) All(ctx context.Context, q store.Query) ([]record.Workspace, e
 	}
 }
 
+// Scratch reads the scratch sandboxes that a query selects, which [Records.Page] leaves out.
+func (rs Records) Scratch(ctx context.Context, q store.Query) ([]record.Workspace, error) {
+	return rs.all(ctx, q, true)
+}
+
 // Page reads one page of a query, and returns the cursor of the next.
 func (rs Records) Page(ctx context.Context, q store.Query) ([]record.Workspace, string, error) {
+	return rs.page(ctx, q, false)
+}
+
+func (rs Records) page(ctx context.Context, q store.Query, scratch bool) ([]record.Workspace, string, error) {
 	records, next, err := rs.store.List(ctx, q)
 	page := make([]record.Workspace, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		page[i], err = record.Decode(records[i])
 	}
-	return page, next, err
+	return slices.DeleteFunc(page, func(w record.Workspace) bool { return w.Scratch != scratch }), next, err
 }
 
 // RealPath resolves a directory that the caller named.

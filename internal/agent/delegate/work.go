@@ -10,6 +10,7 @@ import (
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/agent/tools"
 	"github.com/berth/berth/internal/workspace/land"
+	"github.com/berth/berth/internal/workspace/merge"
 	"github.com/berth/berth/tool"
 )
 
@@ -20,6 +21,7 @@ type diffArgs struct {
 type takeArgs struct {
 	diffArgs
 	Markers bool `json:"conflict_markers,omitempty" jsonschema:"Take conflicting changes too, with conflict markers in the files for you to resolve."`
+	Anyway  bool `json:"skip_validation,omitempty" jsonschema:"Take the work even if it makes your workspace fail the repository's validation."`
 }
 
 // withFork finds a child that has work of its own.
@@ -91,6 +93,7 @@ func (c *Controller) prepareTake(ctx context.Context, v tools.View, a takeArgs) 
 		changed, conflicts, err := ch.take(ctx, land.TakeRequest{
 			From: f.key, Since: f.since, Until: until, Label: "TakeAgentWork " + ch.id, Markers: a.Markers,
 			Permit: func(paths []string) error { return v.Admit(ctx, needs(paths)...) },
+			Judge:  merge.Child{Manager: m, Name: ch.id, AllowMarkers: a.Markers, NoValidate: a.Anyway}.Judge,
 		})
 		if fault.Is(err, fault.MergeConflict) && len(conflicts) > 0 && !a.Markers {
 			return tool.Result{}, fault.From(err).WithHint("repeat the call with conflict_markers=true " +

@@ -6,6 +6,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/berthtest"
+	"github.com/berth/berth/internal/dev/gittest"
 )
 
 func TestAChildWorksInAForkWhoseWorkTheParentCanSeeAndTake(t *testing.T) {
@@ -54,6 +55,28 @@ func TestConflictingWorkIsTakenOnlyWithMarkers(t *testing.T) {
 	p.ok("TakeAgentWork", kid("conflict_markers", true), "Conflicts for you to resolve")
 	p.has(p.rig.Sh(p.ws, "cat a.txt other"), "<<<<<<<", "ours", "theirs", "x")
 	p.ok("DiffAgent", kid(), "!theirs")
+}
+
+func TestWorkThatBreaksAPassingParentIsNotTaken(t *testing.T) {
+	t.Parallel()
+	p := newParent(t, "")
+	gittest.Write(t, p.repo, files{"berth.toml": `validate = ["test ! -e x -o ! -e y", "test ! -e unfinished"]`})
+	_, err := p.ws.Ready(p.rig.Ctx, api.ReadyRequest{Reload: true})
+	berthtest.Must(t, err)
+	p.ok("StartAgent", start("helper", bash("echo y > y")))
+	p.rig.Sh(p.ws, "touch x")
+	p.fails(fault.NotReady, "TakeAgentWork", kid(), "skip_validation")
+	p.holds(files{"y": "-"})
+
+	p.rig.Sh(p.ws, "touch unfinished")
+	p.ok("TakeAgentWork", kid())
+	p.holds(files{"y": "y\n"})
+
+	p.rig.Sh(p.ws, "rm x unfinished")
+	p.ok("MessageAgent", tell(bash("touch x")))
+	p.ok("TakeAgentWork", kid("skip_validation", true))
+	p.ok("MessageAgent", tell(bash("echo '<<<<<<< ours' > z")))
+	p.fails(fault.MergeConflict, "TakeAgentWork", kid(), "markers")
 }
 
 func TestAChildCanShareTheWorkspaceOrOnlyReadIt(t *testing.T) {

@@ -46,6 +46,7 @@ func rows() []row {
 		{"ls", 9, listing},
 		{"sync", 9, syncing},
 		{"build", 3, build},
+		{"merge-queue", 3, mergeQueue},
 		{"scale-steps", 41, scaleSteps},
 		{"scale-trees", 3, scaleTrees},
 		{"scale-live", 1, scaleLive},

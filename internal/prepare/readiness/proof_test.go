@@ -231,7 +231,7 @@ reset_between_rounds = true
 	berthtest.Must(t, err)
 	equal(t, "merged", gittest.Git(t, w.repo, "diff", "--name-only", before, "HEAD"), "done")
 
-	w.Sh(ws, "rm done coverage")
+	w.Sh(ws, "test ! -e coverage; rm done")
 	_, err = ws.Merge(w.Ctx, api.MergeRequest{NoValidate: true})
 	berthtest.Must(t, err)
 	equal(t, "merged unvalidated", gittest.Git(t, w.repo, "diff", "--name-only", before, "HEAD"), "")

@@ -67,6 +67,10 @@ var (
 		"GET", workspace + "/export", Agent, reads, "Stream the work as a patch, a bundle or a tar"}
 	MergeWorkspace = Unary[api.MergeRequest, api.Merge]{"mergeWorkspace",
 		"POST", workspace + "/merge", Operator, changes, "Merge all of the work"}
+	MergeQueue = Unary[api.MergeQueueRequest, api.MergeQueue]{"mergeQueue",
+		"POST", "/merges", Operator, changes, "Merge several workspaces in order, and skip those that fail"}
+	UnmergeWorkspace = Unary[api.UnmergeRequest, api.Unmerge]{"unmergeWorkspace",
+		"POST", workspace + "/unmerge", Operator, changes, "Take back the workspace's last merge"}
 	PushWorkspace = Unary[api.PushRequest, api.Push]{"pushWorkspace",
 		"POST", workspace + "/push", Operator, changes, "Push the workspace's branch"}
 	CommitWorkspace = Unary[api.CommitRequest, api.Commit]{"commitWorkspace",

@@ -41,6 +41,8 @@ func (s *Server) routes() {
 	download(s, ops.DiffWorkspace, (*berth.Workspace).Diff)
 	download(s, ops.ExportWorkspace, (*berth.Workspace).Export)
 	unary(s, ops.MergeWorkspace, (*berth.Workspace).Merge)
+	unary(s, ops.MergeQueue, (*berth.Runtime).MergeQueue)
+	unary(s, ops.UnmergeWorkspace, (*berth.Workspace).Unmerge)
 	unary(s, ops.PushWorkspace, (*berth.Workspace).Push)
 	unary(s, ops.CommitWorkspace, (*berth.Workspace).Commit)
 	unary(s, ops.OpenPullRequest, (*berth.Workspace).PR)

@@ -186,6 +186,9 @@ func (l *Lease) apply(ctx context.Context, b store.Batch) (store.Record, error) 
 		return store.Record{}, err
 	}
 	b.Owner, b.Token = l.Key(), l.Token()
+	if l.Record().Scratch {
+		b.Events = nil
+	}
 	for i := range b.Events {
 		e := &b.Events[i]
 		e.Workspace, e.Name = l.lease.ID, l.Record().Name

@@ -64,6 +64,11 @@ type Details struct {
 	// Unmerged says that it holds work that had not landed.
 	Saved    string `json:"saved,omitempty"`
 	Unmerged bool   `json:"unmerged,omitempty"`
+	// LastMerge is what berth unmerge takes back.
+	LastMerge Landing `json:"last_merge,omitzero"`
+	// Scratch marks a sandbox that berth has made for itself. It is listed
+	// nowhere, logs no events, and is deleted with all that it holds.
+	Scratch bool `json:"scratch,omitempty"`
 	// Intent is the lifecycle operation that is under way.
 	Intent Intent `json:"intent,omitzero"`
 }
@@ -137,6 +142,8 @@ type Intent struct {
 	// Source and Checkpoint name the work that a new tree starts with.
 	Source     string `json:"source,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
+	// Landing is what a merge is about to do to the targets.
+	Landing Landing `json:"landing,omitzero"`
 }
 
 // Dir is a workspace's directory in the state directory. It never moves.

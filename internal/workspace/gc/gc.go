@@ -14,13 +14,18 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/prepare/verdict"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/provision"
 	"github.com/berth/berth/internal/workspace/remove"
+	"github.com/berth/berth/internal/workspace/scratch"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
+
+// keepVerdicts is how long the result of a validation is remembered.
+const keepVerdicts = 30 * 24 * time.Hour
 
 // Collect finishes interrupted work, removes expired workspaces and frees
 // storage. What it cannot do it reports, and goes on.
@@ -55,7 +60,11 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 			*list = append(*list, w.Name)
 		}
 	}
-	done.Orphans = destroyOrphans(ctx, m, tenant, &done.Kept) + git.SweepScratch(os.TempDir())
+	done.Orphans, err = scratch.Sweep(ctx, m, tenant, "")
+	if err != nil {
+		done.Kept = append(done.Kept, fmt.Sprintf("the sandbox of an interrupted merge: %v", err))
+	}
+	done.Orphans += destroyOrphans(ctx, m, tenant, &done.Kept) + git.SweepScratch(os.TempDir())
 	if err := m.Spares.Wait(ctx); err != nil {
 		return done, err
 	}
@@ -74,6 +83,9 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	}
 	old := time.Now().Add(-workspace.KeepEvents)
 	if err := m.Holder.Sweep(old); err != nil {
+		return done, err
+	}
+	if err := verdict.Expire(ctx, m.Store, tenant, time.Now().Add(-keepVerdicts)); err != nil {
 		return done, err
 	}
 	return done, m.Store.PruneEvents(ctx, tenant, old)

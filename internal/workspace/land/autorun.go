@@ -1,14 +1,12 @@
 package land
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/state/record"
 )
 
 // autoruns sorts the files, and names each once.
@@ -20,19 +18,10 @@ func autoruns(found []git.Autorun) (files []api.Autorun) {
 	return slices.Compact(files)
 }
 
-// mergedAutoruns finds them in the works that the targets do not have yet.
-func mergedAutoruns(ctx context.Context, w record.Workspace, works []git.Work, into string) ([]api.Autorun, error) {
-	branches := targets(w)
-	for rel, target := range branches {
-		branches[rel] = cmp.Or(into, target)
-	}
-	starts, err := git.ForkPoints(ctx, works, branches)
-	if err != nil {
-		return nil, err
-	}
+// AutorunsIn finds them among the files that differ.
+func AutorunsIn(ctx context.Context, comparisons []git.Comparison) ([]api.Autorun, error) {
 	var all []git.Autorun
-	for i, work := range works {
-		comparison := git.Comparison{Worktree: work.Worktree, From: starts[i], To: work.Tree}
+	for _, comparison := range comparisons {
 		files, err := comparison.Files(ctx)
 		if err != nil {
 			return nil, err

@@ -37,7 +37,7 @@ func Commit(
 	step := live.Step{Label: "berth commit", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		result, err = commit(ctx, ws, rules.Options{Message: req.Message, NoVerify: req.NoVerify})
-		return explainFullDisk(err)
+		return ExplainFullDisk(err)
 	})
 	return result, err
 }

@@ -67,7 +67,7 @@ func push(
 	step := live.Step{Label: "berth push", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		all, err = preparePushes(ctx, ws, req, tips)
-		return explainFullDisk(err)
+		return ExplainFullDisk(err)
 	})
 	if err != nil {
 		return w, nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
@@ -46,6 +47,15 @@ type TakeRequest struct {
 	// Permit is asked about the paths that are about to change, which after a
 	// rename need not be those that the fork changed.
 	Permit func(paths []string) error
+	// Judge may refuse the result, which it is shown before any file changes.
+	Judge func(ctx context.Context, w record.Workspace, taken Taken) error
+}
+
+// Taken is a workspace's work without and with a fork's changes.
+type Taken struct {
+	Before, After []git.Work
+	// Changes lead from one to the other.
+	Changes []git.Comparison
 }
 
 // Take merges a fork's changes into a workspace's files, as one step that
@@ -68,7 +78,9 @@ func Take(
 	step.Writes = func(ctx context.Context) (_ []string, err error) {
 		changes := slices.Clone(changes)
 		patch = boundedPatch{}
-		conflicts, err = transplant(ctx, ws, changes)
+		patch = boundedPatch{}
+		taken := Taken{Changes: slices.Clone(changes)}
+		conflicts, err = taken.transplant(ctx, ws)
 		if err != nil {
 			return nil, err
 		}
@@ -76,11 +88,14 @@ func Take(
 			return nil, fault.New(fault.MergeConflict, "both sides have changed %s; nothing was taken",
 				git.Few(conflicts))
 		}
-		changed, err = patch.gather(ctx, changes)
+		changed, err = patch.gather(ctx, taken.Changes)
 		if err != nil || len(changed) == 0 {
 			return nil, err
 		}
-		return changed, req.Permit(changed)
+		if err := req.Permit(changed); err != nil || len(conflicts) > 0 {
+			return changed, err
+		}
+		return changed, req.Judge(ctx, ws.Record(), taken)
 	}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		if len(changed) == 0 {
@@ -117,7 +132,7 @@ func between(ctx context.Context, m *workspace.Manager, req TakeRequest) (change
 // transplant makes each comparison one that starts from the workspace's present.
 // A submodule that keeps its objects apart is left as it is, for git apply to
 // fit by its context.
-func transplant(ctx context.Context, ws *live.Workspace, changes []git.Comparison) (conflicts []string, err error) {
+func (t *Taken) transplant(ctx context.Context, ws *live.Workspace) (conflicts []string, err error) {
 	point, err := ws.Capture(ctx, checkpoint.Options{})
 	if err != nil {
 		return nil, err
@@ -126,6 +141,8 @@ func transplant(ctx context.Context, ws *live.Workspace, changes []git.Compariso
 	if err != nil {
 		return nil, err
 	}
+	t.Before, t.After = works, slices.Clone(works)
+	changes := t.Changes
 	for i, c := range changes {
 		at := slices.IndexFunc(works, func(w git.Work) bool {
 			return w.Worktree.Rel == c.Worktree.Rel && w.Worktree.Repo.CommonDir == c.Worktree.Repo.CommonDir
@@ -144,6 +161,7 @@ func transplant(ctx context.Context, ws *live.Workspace, changes []git.Compariso
 			return nil, err
 		}
 		changes[i].From, changes[i].To, conflicts = works[at].Tree, merged, append(conflicts, clashing...)
+		t.After[at].Tree = merged
 	}
 	return conflicts, nil
 }

@@ -59,12 +59,12 @@ func worksOf(
 	}
 	snapshot = snapshot.Under(rel)
 	works, err := snapshot.Work(ctx, options)
-	return snapshot, works, explainFullDisk(err)
+	return snapshot, works, ExplainFullDisk(err)
 }
 
-// explainFullDisk gives a code and a next step to a git that ran out of space. Only
+// ExplainFullDisk gives a code and a next step to a git that ran out of space. Only
 // its message tells, which is in English because git runs in the C locale.
-func explainFullDisk(err error) error {
+func ExplainFullDisk(err error) error {
 	failed, fromGit := errors.AsType[*git.Error](err)
 	if !fromGit || !fault.Is(err, fault.Internal) {
 		return err

@@ -139,18 +139,9 @@ func (c *Contract) changes(ctx context.Context, label string, f func()) bool {
 	return failed == nil && err == nil && after.ID != before.ID
 }
 
-// Validate runs one round of the contract's validation, as a step.
-func (c *Contract) Validate(ctx context.Context) (result api.Readiness, err error) {
-	err = c.ws.Step(ctx, Step{Label: "berth validate", Access: permit.Request{Exclusive: true}},
-		func(ctx context.Context) error {
-			result, err = c.ValidateWithin(ctx)
-			return err
-		})
-	return result, err
-}
-
-// ValidateWithin is [Contract.Validate] for a caller that is in a step already.
-func (c *Contract) ValidateWithin(ctx context.Context) (api.Readiness, error) {
+// Validate runs one round of the contract's validation. The caller is in a step,
+// unless the sandbox is a scratch one.
+func (c *Contract) Validate(ctx context.Context) (api.Readiness, error) {
 	result, err := c.runner.Validate(ctx)
 	return *c.stamp(&result), err
 }

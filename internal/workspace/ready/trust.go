@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/prepare/trust"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
@@ -85,8 +86,13 @@ func askedBy(
 
 // followTrust brings a repository's workspaces in line with its grants.
 func followTrust(ctx context.Context, m *workspace.Manager, repo trust.Repository, revoked bool) error {
-	all, err := m.Records.All(ctx,
-		store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}})
+	q := store.Query{Tenant: repo.Tenant, Scope: repo.Scope, States: []api.State{api.Active, api.Stopped}}
+	all, err := m.Records.All(ctx, q)
+	if err == nil && revoked {
+		var scratch []record.Workspace
+		scratch, err = m.Records.Scratch(ctx, q)
+		all = append(all, scratch...)
+	}
 	for _, w := range all {
 		if trust.None(w.Contract.Asks()) {
 			continue

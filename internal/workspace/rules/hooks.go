@@ -69,9 +69,12 @@ func CheckMerge(ctx context.Context, ws *live.Workspace, m Merge) (string, error
 }
 
 // HasMergeHooks reports whether [CheckMerge] may have something to run.
-func HasMergeHooks(ctx context.Context, w git.Worktree) (bool, error) {
+func HasMergeHooks(ctx context.Context, w git.Worktree, squash bool) (bool, error) {
 	users, err := w.CheckoutHooks(ctx)
-	return users.MayHave(preMergeCommit, preCommit, prepareMessage, commitMessage), err
+	if squash {
+		return users.MayHave(preCommit, prepareMessage, commitMessage), err
+	}
+	return users.MayHave(preMergeCommit, prepareMessage, commitMessage), err
 }
 
 // CheckPush runs the pre-push hook. The caller is in a step.
