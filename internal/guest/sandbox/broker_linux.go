@@ -44,10 +44,27 @@ func (n *notification) memory(address uint64, size int) ([]byte, error) {
 	local := []unix.Iovec{{Base: &data[0]}}
 	local[0].SetLen(size)
 	read, err := unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		return data, n.readProcMem(address, data)
+	}
 	if err == nil && read != size {
 		err = unix.EFAULT
 	}
 	return data, err
+}
+
+// readProcMem is slower, and needs the same rights. It is for the container
+// profiles that refuse process_vm_readv, as those of Docker 20.10 and containerd 1.6 do.
+func (n *notification) readProcMem(address uint64, data []byte) error {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(int(n.thread))+"/mem", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return unix.EPERM
+	}
+	defer unix.Close(fd)
+	if read, err := unix.Pread(fd, data, int64(address)); err != nil || read != len(data) {
+		return unix.EFAULT
+	}
+	return nil
 }
 
 // verdict is struct seccomp_notif_resp.
@@ -61,11 +78,13 @@ type verdict struct {
 // canReadDescendants reports whether this process may read the memory of its
 // descendants, which Yama's stricter modes and some container profiles forbid.
 func canReadDescendants() bool {
-	if scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); err == nil && !bytes.ContainsAny(scope, "01") {
-		return false
-	}
 	_, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(os.Getpid()), 0, 0, 0, 0, 0)
-	return errno == 0
+	return errno == 0 && !yamaIsStrict()
+}
+
+func yamaIsStrict() bool {
+	scope, err := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	return err == nil && !bytes.ContainsAny(scope, "01")
 }
 
 // canBorrowSockets reports whether this process may also list sockets and take

@@ -21,7 +21,7 @@ func (p Policy) holdMetadata() error {
 	calls := p.fileCalls()
 	rules := calls.rules()
 	// A process can have one listener, which the network's broker or an outer sandbox may be.
-	if p.network == nil && canReadDescendants() {
+	if p.network == nil && !yamaIsStrict() {
 		listener, err := installFilter(rules, brokerFlags)
 		if err == nil {
 			go p.broker(listener, calls)
