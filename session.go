@@ -206,7 +206,7 @@ func within[T any](ctx context.Context, s *Session, f func(context.Context) (T, 
 		if err != nil {
 			return none, err
 		}
-		return f(tools.With(ctx, ws, v.policy))
+		return f(tools.With(s.kit.Patient(ctx), ws, v.policy))
 	})
 }
 

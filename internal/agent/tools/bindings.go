@@ -20,7 +20,7 @@ import (
 func (k *Kit) Bindings() tool.Bindings {
 	b := tool.Bindings{Reader: reader{}, Processes: processes{k.shell}}
 	if !k.shell.options.ReadOnly {
-		b.Workspace = writer{editor: k.editor()}
+		b.Workspace = writer{seen: k.seen}
 	}
 	return b
 }
@@ -114,7 +114,7 @@ func (reader) Glob(ctx context.Context, pattern string) ([]string, error) {
 
 type writer struct {
 	reader
-	editor editor
+	seen *seen
 }
 
 func (w writer) WriteFile(ctx context.Context, name string, content []byte) error {
@@ -131,7 +131,7 @@ func (w writer) apply(ctx context.Context, name wire.Name, change wire.Change) e
 		return err
 	}
 	change.Path, change.Blind = at.Path, true
-	_, err = in.change(ctx, w.editor, []wire.Change{change})
+	_, err = in.change(ctx, w.seen, []wire.Change{change})
 	return err
 }
 

@@ -19,7 +19,7 @@ type writeArgs struct {
 	Content  string `json:"content" jsonschema:"The whole new content."`
 }
 
-func newWrite(s editor) tool.Tool {
+func newWrite(s *seen) tool.Tool {
 	const description = "Create a file, with any missing directories, or replace one that you have read. " +
 		"To change part of a file, use Edit."
 	return acting("Write", description, func(ctx context.Context, w workspace, a writeArgs) (tool.Plan, error) {
@@ -41,7 +41,7 @@ type editArgs struct {
 	ReplaceAll bool   `json:"replace_all,omitempty" jsonschema:"Replace every occurrence."`
 }
 
-func newEdit(s editor) tool.Tool {
+func newEdit(s *seen) tool.Tool {
 	const description = "Replace text in a file that you have read. " +
 		"old_string must match exactly, white space included, and only once unless replace_all is set. " +
 		"The file's line endings, encoding and mode are kept."
@@ -59,7 +59,7 @@ func remarks(done wire.Changed) string {
 }
 
 func planOne(
-	ctx context.Context, w workspace, s editor, name string, change wire.Change,
+	ctx context.Context, w workspace, s *seen, name string, change wire.Change,
 	report func(resolvedPath, wire.Changed) string,
 ) (tool.Plan, error) {
 	at, err := w.resolve(ctx, name)
@@ -88,7 +88,7 @@ func changeNeeds(at resolvedPath, c wire.Change) []gate.Requirement {
 
 // change is one step of the workspace. Versions are looked up and noted under
 // its permit, so that parallel edits of one file each see the one before.
-func (w workspace) change(ctx context.Context, s editor, changes []wire.Change) (done []wire.Changed, err error) {
+func (w workspace) change(ctx context.Context, s *seen, changes []wire.Change) (done []wire.Changed, err error) {
 	var paths []string
 	for _, c := range changes {
 		paths = append(paths, c.Path)
@@ -96,7 +96,7 @@ func (w workspace) change(ctx context.Context, s editor, changes []wire.Change) 
 			paths = append(paths, c.MoveTo)
 		}
 	}
-	step := live.Step{Label: label(ctx), Access: permit.Request{Paths: paths}, Patience: s.patience}
+	step := live.Step{Label: label(ctx), Access: permit.Request{Paths: paths}}
 	err = w.live.Step(ctx, step, func(ctx context.Context) error {
 		for i := range changes {
 			changes[i].Seen, changes[i].SeenTo = s.version(changes[i].Path), s.version(changes[i].MoveTo)

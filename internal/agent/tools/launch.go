@@ -44,7 +44,7 @@ func (s *shell) prepare(ctx context.Context, w workspace, request tool.ProcessSp
 	}
 	p := &prepared{
 		shell: s, w: w, request: request, spec: s.specOf(ctx, w, request),
-		step:  live.Step{Label: label(ctx), Command: request.Line, Patience: s.options.Patience},
+		step:  live.Step{Label: label(ctx), Command: request.Line},
 		began: time.Now(),
 	}
 	if request.Dir != w.Root() {
@@ -52,7 +52,7 @@ func (s *shell) prepare(ctx context.Context, w workspace, request tool.ProcessSp
 	}
 	if !request.Reserve.IsZero() {
 		err := p.queue(ctx, func(queued context.Context, _ func() bool) error {
-			return w.live.Reserve(queued, &p.spec, request.Reserve, p.step)
+			return w.live.Reserve(queued, &p.spec, request.Reserve, p.step.Label)
 		})
 		if err != nil {
 			return nil, err
@@ -112,7 +112,7 @@ func extraAccess(grants []gate.Requirement) (extra live.ExtraAccess) {
 // queue bounds a wait for other commands, so that the call is answered in time.
 // Calling through says that the wait is over.
 func (p *prepared) queue(ctx context.Context, wait func(queued context.Context, through func() bool) error) error {
-	queued, cancel := context.WithCancel(ctx)
+	queued, cancel := context.WithCancel(live.WithPatience(ctx, p.shell.options.Patience))
 	defer cancel()
 	limit := p.shell.options.Patience + defaultPatience/8 - time.Since(p.began)
 	if p.request.Foreground == forever {

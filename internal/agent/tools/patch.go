@@ -16,7 +16,7 @@ type patchArgs struct {
 	Patch string `json:"patch" jsonschema:"The whole patch, from *** Begin Patch to *** End Patch."`
 }
 
-func newApplyPatch(s editor) tool.Tool {
+func newApplyPatch(s *seen) tool.Tool {
 	const description = `Add, change, move and delete files in one step: all of the patch applies, or none of it. Read the existing files first.
 
 *** Begin Patch

@@ -85,11 +85,12 @@ func TestTheSandboxHoldsBashToItsReservation(t *testing.T) {
 
 func TestOnlyConflictingWritersWait(t *testing.T) {
 	t.Parallel()
-	b := open(t, files{"out/f": "", "src/f": ""}, "")
+	b := open(t, files{"out/f": "", "out/gone/f": "", "src/f": ""}, "")
 	b.check(os.Symlink("out", b.path("alias")))
 	p, hasty := b.hold("alias"), b.impatient()
 	holder := "the process " + p.Handle() + " (Custom) has reserved out"
 	hasty.fails(fault.Busy, "Write", write("out/new"), holder)
+	hasty.fails(fault.Busy, "Sync", nil, holder)
 	hasty.fails(fault.Busy, "Bash", run("true"), holder, "read-only")
 	hasty.fails(fault.Busy, "Bash", reserving("true", "out/f"), holder)
 	hasty.fails(fault.Busy, "Bash", reserving("true", "."), holder)
@@ -101,12 +102,17 @@ func TestOnlyConflictingWritersWait(t *testing.T) {
 	b.ok("Bash", reserving("echo x > src/f", "src"))
 	b.ok("Bash", args{"command": "cat src/f", "read_only": true}, "x")
 	b.ok("Checkpoint", nil)
+	_, deleted := b.waiting(b.ctx, func(ctx context.Context) error {
+		return b.ws.RemoveFile(ctx, api.RemoveFileRequest{Path: "out/gone", Recursive: true})
+	})
+	b.ok("Write", write("other"))
 	b.check(b.exec("echo person > src/g")(b.ctx))
 	b.holds(files{"out/f": ""})
 
 	b.check(p.CloseStdin(b.ctx))
 	b.check(<-done)
-	b.holds(files{"out/f": "after\n", "out/new": "-"})
+	b.check(<-deleted)
+	b.holds(files{"out/f": "after\n", "out/gone/f": "-", "out/new": "-"})
 	hasty.ok("Write", write("out/new"))
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -25,15 +24,6 @@ type seen struct {
 	versions map[string]string
 	entries  int
 }
-
-// editor is what a session changes files with.
-type editor struct {
-	*seen
-	// patience bounds its wait for a process that has reserved a file.
-	patience time.Duration
-}
-
-func (k *Kit) editor() editor { return editor{k.seen, k.shell.options.Patience} }
 
 func (s *seen) load() {
 	if s.versions != nil {

@@ -62,7 +62,7 @@ func (k *Kit) Definitions() []tool.Definition {
 	}
 	return []tool.Definition{
 		evidence,
-		Bundle(newWrite(k.editor()), newEdit(k.editor()), newApplyPatch(k.editor())),
+		Bundle(newWrite(k.seen), newEdit(k.seen), newApplyPatch(k.seen)),
 		Bundle(s.newOutput()).Evidence(),
 		Bundle(s.newBash(), s.newInput(), s.newStop()),
 		Bundle(newCheckpoint(), newRestore(), newSync()),
@@ -117,6 +117,11 @@ type workspaceKey struct{}
 func With(ctx context.Context, ws *live.Workspace, policy gate.Policy) context.Context {
 	processes := func(context.Context) (*process.Supervisor, error) { return ws.Processes, nil }
 	return context.WithValue(ctx, workspaceKey{}, workspace{View{ws.Guest, ws.Instance.Env, policy}, ws, processes})
+}
+
+// Patient bounds each wait of a call for a reservation, so that the call is answered in time.
+func (k *Kit) Patient(ctx context.Context) context.Context {
+	return live.WithPatience(ctx, k.shell.options.Patience)
 }
 
 // Looks reports whether a built-in tool works while there is no sandbox.

@@ -75,7 +75,7 @@ func asStep(
 	start func(context.Context) error,
 ) error {
 	step := live.Step{Label: execLabel(*spec)}
-	if err := ws.Reserve(ctx, spec, want, step); err != nil {
+	if err := ws.Reserve(ctx, spec, want, step.Label); err != nil {
 		return err
 	}
 	if want.ReadOnly {

@@ -24,10 +24,18 @@ const (
 	maxPath     = 4096
 )
 
+type patienceKey struct{}
+
+// WithPatience makes each step under the context fail with busy once it has waited
+// that long for reservations. Without it, a step waits until the context ends.
+func WithPatience(ctx context.Context, patience time.Duration) context.Context {
+	return context.WithValue(ctx, patienceKey{}, patience)
+}
+
 // Reserve changes spec so that its command is held to a reservation, and keeps
 // other writers off those paths until the spec is released. It first waits for
-// the steps and reservations in its way. The step gives its label and patience.
-func (ws *Workspace) Reserve(ctx context.Context, spec *process.Spec, want api.Reservation, step Step) error {
+// the steps and reservations in its way. The label names it to those who wait.
+func (ws *Workspace) Reserve(ctx context.Context, spec *process.Spec, want api.Reservation, label string) error {
 	switch {
 	case want.ReadOnly && len(want.Write) > 0:
 		return fault.New(fault.Invalid, "a command cannot both be read-only and reserve paths to write").
@@ -42,13 +50,12 @@ func (ws *Workspace) Reserve(ctx context.Context, spec *process.Spec, want api.R
 	if err != nil {
 		return err
 	}
-	step.Access = permit.Request{Paths: paths}
-	release, _, err := ws.acquireUnreserved(ctx, step)
+	release, _, err := ws.acquireUnreserved(ctx, Step{Access: permit.Request{Paths: paths}})
 	if err != nil {
 		return err
 	}
 	defer release()
-	what := " (" + clip.Head(strings.Join(strings.Fields(step.Label), " "), 80) + ")"
+	what := " (" + clip.Head(strings.Join(strings.Fields(label), " "), 80) + ")"
 	held, err := ws.permits.Reserve("a process that is about to start"+what, paths)
 	if err != nil {
 		return err
@@ -127,7 +134,7 @@ func (ws *Workspace) acquireUnreserved(ctx context.Context, step Step) (release 
 	}
 	for began := time.Now(); err == nil; {
 		if held != nil {
-			if err := awaitRelease(ctx, held, began, step.Patience); err != nil {
+			if err := awaitRelease(ctx, held, began); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -159,7 +166,7 @@ func (ws *Workspace) inTheWay(ctx context.Context, step Step) (writes []string, 
 	return writes, held, err
 }
 
-func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time, patience time.Duration) error {
+func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time) error {
 	who := func() string {
 		if held.Paths()[0] == "." {
 			return held.Holder() + " has reserved the whole workspace"
@@ -168,7 +175,7 @@ func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time
 	}
 	caller.Note(ctx, "waiting: %s", who())
 	var due <-chan time.Time
-	if patience > 0 {
+	if patience, bounded := ctx.Value(patienceKey{}).(time.Duration); bounded {
 		due = time.After(patience - time.Since(began))
 	}
 	select {

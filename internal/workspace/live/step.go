@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -32,8 +31,6 @@ type Step struct {
 	Writes func(context.Context) ([]string, error)
 	// Reserved marks the step of a process that holds a reservation of Access.
 	Reserved bool
-	// Patience, if set, bounds the wait for reservations.
-	Patience time.Duration
 	// Setup marks berth's own preparation, which undo does not go back over.
 	Setup bool
 	// contractOnly marks a step that runs nothing but the contract.
