@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/search"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/tool"
@@ -161,7 +162,7 @@ func (p processes) prepare(ctx context.Context, spec tool.ProcessSpec) (*prepare
 		return nil, err
 	}
 	spec.Grants = slices.Clone(spec.Grants)
-	if err := checkGrants(ctx, spec.Grants); err != nil {
+	if err := checkGrants(ctx, w.Root(), spec.Grants); err != nil {
 		return nil, err
 	}
 	if err := w.admitOne(ctx, commandNeed(spec)); err != nil {
@@ -170,7 +171,9 @@ func (p processes) prepare(ctx context.Context, spec tool.ProcessSpec) (*prepare
 	return p.shell.prepare(ctx, w, spec)
 }
 
-func checkGrants(ctx context.Context, grants []gate.Requirement) error {
+// checkGrants refuses a path in the workspace, which a rule for the workspace would
+// allow, and which a command could turn into a link before it is mounted.
+func checkGrants(ctx context.Context, root string, grants []gate.Requirement) error {
 	if len(grants) > maxExtra {
 		return errTooManyGrants()
 	}
@@ -181,7 +184,7 @@ func checkGrants(ctx context.Context, grants []gate.Requirement) error {
 			if err := checkHost(r.Target); err != nil {
 				return err
 			}
-		case !isPath || !path.IsAbs(r.Target) || realPath(r.Target) != r.Target:
+		case !isPath || !path.IsAbs(r.Target) || realPath(r.Target) != r.Target || subpath.Within(root, r.Target):
 			return fault.New(fault.Invalid, "%.80q cannot be granted to a process", r.Target).
 				WithHint("a grant is a host, or an absolute path outside the sandbox with no link in it")
 		}
