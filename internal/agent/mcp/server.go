@@ -93,10 +93,17 @@ func newServer(life context.Context, b Backend) *sdk.Server {
 			IdempotentHint: t.Hints.Idempotent, OpenWorldHint: &t.Hints.OpenWorld,
 		}
 		offered := &sdk.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema, Annotations: hints}
-		server.AddTool(offered, handler)
+		offer(server, offered, handler)
 	}
 	server.AddReceivingMiddleware(withoutPrompts)
 	return server
+}
+
+// offer leaves out a tool whose schema MCP cannot carry. The SDK panics at one, and
+// a remote session's custom tool must not take the server down.
+func offer(server *sdk.Server, t *sdk.Tool, handler sdk.ToolHandler) {
+	defer func() { _ = recover() }()
+	server.AddTool(t, handler)
 }
 
 // withoutPrompts keeps the SDK from answering for a capability that the server
