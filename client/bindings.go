@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/protocol/duplex"
 	"github.com/berth/berth/internal/protocol/sessionwire"
 	"github.com/berth/berth/tool"
@@ -15,10 +16,21 @@ import (
 // build makes the custom tools of one session. Set is the server's handle for them.
 func (l *link) build(connect func(context.Context) (*duplex.Peer, error), set duplex.Handle) (*tool.Runner, error) {
 	own := lasting{connect, set}
-	return tool.NewRunner(tool.Config{Bindings: tool.Bindings{
+	return tool.NewRunner(tool.Config{Authorize: copyGrant, Bindings: tool.Bindings{
 		Workspace: toolFiles{}, Processes: toolProcesses{l.root.workspace}, Delegate: toolDelegate{own}, Activity: own,
 	}}, l.options.Tools...)
 }
+
+// copyGrant lets a tool see what the server's gate has let through. Only the server's grant counts.
+func copyGrant(ctx context.Context, r gate.Request) (*gate.Grant, error) {
+	return gate.Policy{}.Authorize(ctx, r, approved{})
+}
+
+type approved struct{}
+
+func (approved) Saved(context.Context) ([]gate.Rule, error) { return nil, nil }
+
+func (approved) Ask(context.Context, gate.Question) (gate.Answer, error) { return gate.Once, nil }
 
 // inCall asks the server to use a binding, within the context's call of a tool.
 func inCall[In, Out any](ctx context.Context, method duplex.Method[In, Out], in In) (out Out, _ error) {
@@ -129,7 +141,7 @@ func (toolDelegate) Send(ctx context.Context, child string, m tool.Message) (too
 
 // Children has none to list if the server cannot be asked, since they end with the connection.
 func (d toolDelegate) Children() []tool.Child {
-	ctx, cancel := context.WithTimeout(context.Background(), listWait)
+	ctx, cancel := context.WithTimeout(context.Background(), serverWait)
 	defer cancel()
 	p, err := d.own.connect(ctx)
 	if err != nil {

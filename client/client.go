@@ -24,6 +24,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -80,11 +81,16 @@ func New(o Options) (*Client, error) {
 	}, nil
 }
 
+// serverWait bounds a request of a method that takes no context.
+const serverWait = 30 * time.Second
+
 // Close closes the sessions that [Workspace.OpenSession] has opened. The
 // server's workspaces go on running.
 func (c *Client) Close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), serverWait)
+	defer cancel()
 	for l := range c.sessions.Range {
-		err = errors.Join(err, l.(*link).close(context.Background()))
+		err = errors.Join(err, l.(*link).close(ctx))
 	}
 	return err
 }

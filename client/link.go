@@ -132,7 +132,7 @@ func (l *link) dial(ctx context.Context) (*connection, error) {
 	}
 	// Callbacks that are within no call must not get the values of the one that happened to dial.
 	base, end := context.WithCancel(context.Background())
-	c := &connection{Peer: duplex.New(base, socket), drained: make(chan struct{})}
+	c := &connection{Peer: duplex.New(base, socket, l.root.workspace.c.logger), drained: make(chan struct{})}
 	c.hangUp = func() {
 		end()
 		hangUp()
@@ -174,9 +174,9 @@ func (l *link) close(ctx context.Context) (err error) {
 }
 
 // closeOn closes a session, which the server has done by itself if the socket has ended.
-// As in the library, a context that has ended does not cut that short.
+// As in the library, a context that has ended does not stop that, but it bounds the wait.
 func closeOn(ctx context.Context, p *duplex.Peer, session duplex.Handle) error {
-	_, err := sessionwire.Close.Call(context.WithoutCancel(ctx), p, session)
+	_, err := sessionwire.Close.Call(ctx, p, session)
 	if p.Life().Err() != nil {
 		return nil
 	}

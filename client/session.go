@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/duplex"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/protocol/sessionwire"
@@ -67,9 +67,6 @@ func (w *Workspace) Session(req api.SessionRequest) *Session {
 // ID is the one that the options gave, or a random one.
 func (s *Session) ID() string { return s.request.ID }
 
-// listWait bounds the request that [Session.Tools] may have to make.
-const listWait = 30 * time.Second
-
 // Tools describes the session's tools, for a model. A handle from
 // [Workspace.Session] asks the server once, and has none while that fails;
 // [Client.Tools] says why.
@@ -77,7 +74,7 @@ func (s *Session) Tools() []api.Tool {
 	if known := s.tools.Load(); known != nil {
 		return slices.Clone(*known)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), listWait)
+	ctx, cancel := context.WithTimeout(context.Background(), serverWait)
 	defer cancel()
 	list, err := s.workspace.c.Tools(ctx, api.ToolsRequest{ReadOnly: s.request.ReadOnly})
 	if err == nil {
@@ -113,6 +110,10 @@ func (s *Session) Batch(ctx context.Context, calls []api.ToolCall) ([]api.ToolRe
 			results[i].ID = call.ID
 		}
 		return results, nil
+	}
+	if ctx.Value(idempotencyKey{}) != nil {
+		return nil, fault.New(fault.Unsupported, "a call on a session's socket cannot be replayed; nothing was done").
+			WithHint("leave the idempotency key out, or make the call through Workspace.Session")
 	}
 	packed := make([]sessionwire.Call, len(calls))
 	for i, call := range calls {

@@ -34,6 +34,8 @@ type Definition struct {
 	evidence bool
 	kinds    []gate.Kind
 	factory  Factory
+	// foreign is set by [Declared].
+	foreign bool
 }
 
 // Define declares the tools that a factory makes and what they need.
@@ -128,7 +130,7 @@ func (d Definition) build(all Bindings) ([]*built, error) {
 		if !validName(spec.Name) {
 			return nil, fmt.Errorf("%w: %q is not 1 to 64 letters, digits, - and _", ErrNames, spec.Name)
 		}
-		compiled, err := compile(spec.Schema)
+		compiled, err := compile(spec.Schema, d.foreign)
 		if derived, ok := t.(interface{ schemaError() error }); ok && derived.schemaError() != nil {
 			err = derived.schemaError()
 		}

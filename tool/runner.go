@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,6 +26,8 @@ import (
 // MaxText is the size in bytes to which a result's text is cut. Clients drop
 // or truncate results that are much larger.
 const MaxText = 64 << 10
+
+const maxSummary = 160
 
 // Config is what a [Runner] works with. Every field is optional.
 type Config struct {
@@ -217,31 +220,20 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 		return Result{}, fault.New(fault.NotFound, "there is no tool %.64q", call.Tool).
 			WithHint("the tools are %s", strings.Join(names, ", "))
 	}
-	arguments, err := t.schema.check(call.Tool, call.Arguments)
-	if err != nil {
-		return Result{}, err
-	}
 	e := Execution{ID: rand.Text(), Session: r.config.Session, CallID: call.ID, Tool: call.Tool}
-	plan, err := t.Prepare(context.WithValue(ctx, executionKey{}, e), arguments)
+	plan, digest, err := t.prepare(ctx, e, call.Arguments)
 	if err != nil {
 		return Result{}, err
 	}
-	requires := slices.Clone(plan.Requires)
-	if err := t.checkPlan(plan); err != nil {
-		return Result{}, err
-	}
-	e.Summary = oneLine(r.config.Redact(ctx, plan.Summary), 160)
+	requires := plan.Requires
+	e.Summary = oneLine(r.config.Redact(ctx, plan.Summary), maxSummary)
 	prepared(e)
 	if err := own.await(ctx, requires); err != nil {
 		return Result{}, err
 	}
 
-	digest := sha256.Sum256(arguments)
-	if plan.Identity != "" {
-		digest = sha256.Sum256([]byte(plan.Identity))
-	}
 	e.Grant, err = r.config.Authorize(ctx, gate.Request{
-		Execution: e.ID, Tool: e.Tool, Requirements: requires, Digest: hex.EncodeToString(digest[:]),
+		Execution: e.ID, Tool: e.Tool, Requirements: requires, Digest: digest,
 	})
 	if err != nil {
 		return Result{}, err
@@ -265,6 +257,26 @@ func (r *Runner) execute(ctx context.Context, call Call, own *turn, prepared fun
 		result.Evidence = nil
 	}
 	return result, err
+}
+
+// prepare takes a call from its arguments to a plan, and the digest of the plan's identity.
+func (t *built) prepare(
+	ctx context.Context, e Execution, arguments json.RawMessage,
+) (_ Plan, digest string, err error) {
+	arguments, err = t.schema.check(e.Tool, arguments)
+	if err != nil {
+		return Plan{}, "", err
+	}
+	plan, err := t.Prepare(context.WithValue(ctx, executionKey{}, e), arguments)
+	if err != nil {
+		return Plan{}, "", err
+	}
+	plan.Requires = slices.Clone(plan.Requires)
+	sum := sha256.Sum256(arguments)
+	if plan.Identity != "" {
+		sum = sha256.Sum256([]byte(plan.Identity))
+	}
+	return plan, hex.EncodeToString(sum[:]), t.checkPlan(plan)
 }
 
 // checkPlan holds an evidence tool to the access that its definition allows.

@@ -66,17 +66,25 @@ func flatten(s *jsonschema.Schema, t reflect.Type) {
 }
 
 type schema struct {
-	root     *jsonschema.Schema
+	root *jsonschema.Schema
+	// resolved is nil for a foreign schema, which checks nothing but the size.
 	resolved *jsonschema.Resolved
 }
 
-func compile(text json.RawMessage) (*schema, error) {
+func compile(text json.RawMessage, foreign bool) (*schema, error) {
+	var top struct{ Type string }
+	if err := json.Unmarshal(text, &top); err != nil {
+		return nil, err
+	}
+	if top.Type != "object" {
+		return nil, errors.New(`its type is not "object"`)
+	}
+	if foreign {
+		return &schema{}, nil
+	}
 	root := new(jsonschema.Schema)
 	if err := json.Unmarshal(text, root); err != nil {
 		return nil, err
-	}
-	if root.Type != "object" {
-		return nil, errors.New(`its type is not "object"`)
 	}
 	resolved, err := root.Resolve(nil)
 	return &schema{root, resolved}, err
@@ -87,6 +95,9 @@ func (s *schema) check(tool string, arguments json.RawMessage) (json.RawMessage,
 	if len(arguments) > MaxArguments {
 		return nil, fault.New(fault.Limit, "the arguments take %d bytes, over the limit of %d",
 			len(arguments), MaxArguments).WithHint("do it in several smaller calls")
+	}
+	if s.resolved == nil {
+		return arguments, nil
 	}
 	var value any
 	var err error

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -46,6 +47,7 @@ type message struct {
 // Peer is one end. It is safe for concurrent use once its handlers have been added.
 type Peer struct {
 	socket   *httpwire.Socket
+	logger   *slog.Logger
 	handlers map[string]handler
 	sending  sync.Mutex
 	// life is the context of calls that are within no other.
@@ -70,9 +72,10 @@ type question struct {
 }
 
 // New returns an end whose handlers are cancelled when ctx or the socket ends.
-func New(ctx context.Context, socket *httpwire.Socket) *Peer {
+// The logger gets their panics.
+func New(ctx context.Context, socket *httpwire.Socket, logger *slog.Logger) *Peer {
 	p := &Peer{
-		socket: socket, handlers: map[string]handler{}, gone: make(chan struct{}),
+		socket: socket, logger: logger, handlers: map[string]handler{}, gone: make(chan struct{}),
 		asked: map[uint64]*question{}, handling: map[uint64]context.CancelFunc{}, held: map[Handle]held{},
 	}
 	p.life, p.end = context.WithCancelCause(ctx)

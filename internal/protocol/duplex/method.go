@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -42,7 +41,8 @@ func (m Method[In, Out]) Handle(p *Peer, f func(context.Context, In) (Out, error
 func (p *Peer) handle(ctx context.Context, m message) (_ json.RawMessage, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic in %s: %v\n%s", m.Method, cause, debug.Stack())
+			p.logger.Error("panic", "method", m.Method, "cause", cause, "stack", string(debug.Stack()))
+			err = fault.New(fault.Internal, "%s failed at the other end of the session, which has logged why", m.Method)
 		}
 	}()
 	f := p.handlers[m.Method]

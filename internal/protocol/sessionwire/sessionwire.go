@@ -61,7 +61,7 @@ const (
 	OpenTools    duplex.Method[handle, handle]            = "tools.open"
 	CloseTools   duplex.Method[handle, none]              = "tools.close"
 	Prepare      duplex.Method[Preparation, Plan]         = "tool.prepare"
-	Run          duplex.Method[Planned, api.ToolResult]   = "tool.run"
+	Run          duplex.Method[handle, api.ToolResult]    = "tool.run"
 	Witness      duplex.Method[Testimony, none]           = "tool.recheck"
 	Wrap         duplex.Method[Wrapped, api.ToolResult]   = "middleware"
 	Next         duplex.Method[Call, api.ToolResult]      = "middleware.next"
@@ -93,29 +93,18 @@ func (c Call) Unpack() api.ToolCall {
 
 // Preparation is a call of [tool.Tool.Prepare].
 type Preparation struct {
-	Tools     handle    `json:"tools"`
-	Execution Execution `json:"execution"`
-	Arguments Text      `json:"arguments"`
-}
-
-// Execution is a [tool.Execution] without its grant, which stays with the server.
-type Execution struct {
-	tool.Execution
-	Grant none
+	Tools     handle      `json:"tools"`
+	Tool      string      `json:"tool"`
+	Call      api.CallRef `json:"call"`
+	Arguments Text        `json:"arguments"`
 }
 
 // Plan is a [tool.Plan], whose Run the client holds.
 type Plan struct {
 	Handle   handle             `json:"handle"`
 	Requires []gate.Requirement `json:"requires"`
-	Identity Text               `json:"identity"`
+	Identity string             `json:"identity"`
 	Summary  string             `json:"summary"`
-}
-
-// Planned is a call of [tool.Plan.Run].
-type Planned struct {
-	Plan      handle    `json:"plan"`
-	Execution Execution `json:"execution"`
 }
 
 // Testimony is a call of [tool.Witness.Recheck].

@@ -6,6 +6,7 @@ package hosted
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -14,23 +15,29 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/protocol/duplex"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/protocol/sessionwire"
 )
 
 type none = duplex.None
 
-// Guard admits one request on the socket as it would an HTTP request whose
-// Berth-Env header is env. It fails with [ErrMoved] in place of forwarding.
-type Guard func(ctx context.Context, env string, run func(context.Context) error) error
+// Socket is a client's, with what the server provides for it.
+type Socket struct {
+	*httpwire.Socket
+	// Guard admits one request on it, as it would an HTTP request for op whose
+	// Berth-Env header is env. It fails with [ErrMoved] in place of forwarding.
+	Guard  func(ctx context.Context, op ops.Op, env string, run func(context.Context) error) error
+	Logger *slog.Logger
+}
 
 // ErrMoved says that another replica has taken the workspace since the socket was opened.
 var ErrMoved = errors.New("another replica has the workspace")
 
 // host is the server's end of one socket.
 type host struct {
-	peer  *duplex.Peer
-	guard Guard
-	root  *session
+	peer   *duplex.Peer
+	socket Socket
+	root   *session
 	// rootTools belong to root. Tools that are built after it has opened are a child's.
 	rootTools *toolset
 	opened    atomic.Bool
@@ -44,10 +51,8 @@ type session struct {
 }
 
 // Serve opens a session, and closes it when the socket or the context ends.
-func Serve(
-	ctx context.Context, w *berth.Workspace, req api.OpenSessionRequest, socket *httpwire.Socket, guard Guard,
-) error {
-	h := &host{peer: duplex.New(ctx, socket), guard: guard}
+func Serve(ctx context.Context, w *berth.Workspace, req api.OpenSessionRequest, socket Socket) error {
+	h := &host{peer: duplex.New(ctx, socket.Socket, socket.Logger), socket: socket}
 	h.rootTools = &toolset{peer: h.peer}
 	options, err := h.options(req)
 	if err != nil {
@@ -74,14 +79,10 @@ func (h *host) handleSession() {
 	sessionwire.Open.Handle(h.peer, func(context.Context, none) (sessionwire.Opened, error) {
 		return h.root.describe(sessionwire.Root), nil
 	})
-	guarded(h, sessionwire.Batch, batch)
-	guarded(h, sessionwire.Recheck, func(ctx context.Context, s *berth.Session, e api.Evidence) (none, error) {
-		return none{}, s.Recheck(ctx, e)
-	})
-	guarded(h, sessionwire.Publish, func(ctx context.Context, s *berth.Session, a api.Activity) (none, error) {
-		return none{}, s.Publish(ctx, a)
-	})
-	guarded(h, sessionwire.Notice, h.nextNotice)
+	guarded(h, ops.Op(ops.CallTools), sessionwire.Batch, batch)
+	guarded(h, ops.Op(ops.RecheckEvidence), sessionwire.Recheck, noResult((*berth.Session).Recheck))
+	guarded(h, ops.Op(ops.PublishActivity), sessionwire.Publish, noResult((*berth.Session).Publish))
+	guarded(h, ops.Op(ops.ListNotices), sessionwire.Notice, h.nextNotice)
 	sessionwire.Close.Handle(h.peer, func(ctx context.Context, which duplex.Handle) (none, error) {
 		s, err := h.session(which)
 		if err != nil {
@@ -107,9 +108,15 @@ func (h *host) nextNotice(ctx context.Context, s *berth.Session, req api.Notices
 	return nil, h.peer.Life().Err()
 }
 
+func noResult[In any](
+	f func(*berth.Session, context.Context, In) error,
+) func(context.Context, *berth.Session, In) (none, error) {
+	return func(ctx context.Context, s *berth.Session, in In) (none, error) { return none{}, f(s, ctx, in) }
+}
+
 // guarded has f answer a request once the guard has admitted it.
 func guarded[In, Out any](
-	h *host, method duplex.Method[sessionwire.Request[In], sessionwire.Response[Out]],
+	h *host, op ops.Op, method duplex.Method[sessionwire.Request[In], sessionwire.Response[Out]],
 	f func(context.Context, *berth.Session, In) (Out, error),
 ) {
 	method.Handle(h.peer, func(ctx context.Context, req sessionwire.Request[In]) (sessionwire.Response[Out], error) {
@@ -118,7 +125,7 @@ func guarded[In, Out any](
 		if err != nil {
 			return out, err
 		}
-		err = h.guard(h.peer.ForwardProgress(ctx), req.Env, func(ctx context.Context) (err error) {
+		err = h.socket.Guard(h.peer.ForwardProgress(ctx), op, req.Env, func(ctx context.Context) (err error) {
 			out.Value, err = f(ctx, s.Session, req.Value)
 			return err
 		})

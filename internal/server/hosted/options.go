@@ -3,7 +3,6 @@ package hosted
 import (
 	"context"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/berth/berth"
@@ -45,27 +44,20 @@ func (h *host) options(req api.OpenSessionRequest) (o berth.SessionOptions, err 
 		}
 	}
 	if req.Env {
-		o.Env = h.env()
+		o.Env = h.env
 	}
 	o.Rules, err = gate.ParseRules(req.Rules.Deny, req.Rules.Ask, req.Rules.Allow)
 	return o, err
 }
 
-// env repeats the client's last answer if it gives none, as when it has gone.
-func (h *host) env() func() []string {
-	var (
-		mu   sync.Mutex
-		last []string
-	)
-	return func() []string {
-		env, err := sessionwire.Env.Call(h.peer.Life(), h.peer, none{})
-		mu.Lock()
-		defer mu.Unlock()
-		if err == nil {
-			last = env
-		}
-		return last
+// env is called only while a tool prepares a command, which must not run without
+// its variables. It has no error to return, so it fails that call as it would embedded.
+func (h *host) env() []string {
+	env, err := sessionwire.Env.Call(h.peer.Life(), h.peer, none{})
+	if err != nil {
+		panic(err)
 	}
+	return env
 }
 
 type (

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/protocol/duplex"
 	"github.com/berth/berth/internal/protocol/sessionwire"
 	"github.com/berth/berth/tool"
@@ -70,7 +69,7 @@ func (h *host) openToolset(ctx context.Context) (_ *toolset, err error) {
 }
 
 func (h *host) define(declared api.CustomTool) tool.Definition {
-	d := tool.Define([]string{declared.Name}, tool.Need(declared.Needs), func(b tool.Bindings) ([]tool.Tool, error) {
+	return tool.Declared(declared, func(b tool.Bindings) ([]tool.Tool, error) {
 		root := !h.opened.Load()
 		if root {
 			h.rootTools.add(b)
@@ -87,14 +86,6 @@ func (h *host) define(declared api.CustomTool) tool.Definition {
 		}
 		return []tool.Tool{t}, nil
 	})
-	if !declared.Hints.ReadOnly {
-		return d
-	}
-	kinds := make([]gate.Kind, len(declared.Kinds))
-	for i, kind := range declared.Kinds {
-		kinds[i] = gate.Kind(kind)
-	}
-	return d.Evidence(kinds...)
 }
 
 // remoteTool is a tool whose code is the client's.
@@ -120,19 +111,15 @@ func (t remoteTool) enter(ctx context.Context) (context.Context, *toolset, error
 	return context.WithValue(ctx, stageKey{}, stage{ctx, t.bindings}), set, nil
 }
 
-func execution(ctx context.Context) sessionwire.Execution {
-	return sessionwire.Execution{Execution: tool.Current(ctx)}
-}
-
 func (t remoteTool) Prepare(ctx context.Context, arguments json.RawMessage) (tool.Plan, error) {
 	ctx, set, err := t.enter(ctx)
 	if err != nil {
 		return tool.Plan{}, err
 	}
 	got, err := sessionwire.Prepare.Call(ctx, set.peer, sessionwire.Preparation{
-		Tools: set.theirs, Execution: execution(ctx), Arguments: sessionwire.Text(arguments),
+		Tools: set.theirs, Tool: t.declared.Name, Call: tool.Current(ctx).Ref(), Arguments: sessionwire.Text(arguments),
 	})
-	plan := tool.Plan{Requires: got.Requires, Identity: string(got.Identity), Summary: got.Summary}
+	plan := tool.Plan{Requires: got.Requires, Identity: got.Identity, Summary: got.Summary}
 	if err != nil {
 		return plan, err
 	}
@@ -146,7 +133,7 @@ func (t remoteTool) Prepare(ctx context.Context, arguments json.RawMessage) (too
 		if !keep() {
 			return tool.Result{}, context.Canceled
 		}
-		return sessionwire.Run.Call(ctx, set.peer, sessionwire.Planned{Plan: got.Handle, Execution: execution(ctx)})
+		return sessionwire.Run.Call(ctx, set.peer, got.Handle)
 	}
 	return plan, nil
 }

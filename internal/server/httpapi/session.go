@@ -18,16 +18,16 @@ func hostSession(ctx context.Context, x *exchange, w *berth.Workspace, req api.O
 	if least := ops.AnswerApproval.Role; (req.Asks || len(req.Rules.Allow) > 0) && !x.caller.Role.Covers(least) {
 		return none{}, tooWeak(x.caller, "a session with Ask or an allow rule", least)
 	}
-	return none{}, hosted.Serve(ctx, w, req, x.answer.socket, x.onSocket)
+	return none{}, hosted.Serve(ctx, w, req, hosted.Socket{Socket: x.answer.socket, Guard: x.onSocket, Logger: x.Logger})
 }
 
-// onSocket is the [hosted.Guard]. A session lasts for hours, so each of its
+// onSocket is the guard of a [hosted.Socket]. A session lasts for hours, so each of its
 // requests has its token and rate checked again, and its own line in the log.
-func (x *exchange) onSocket(ctx context.Context, env string, run func(context.Context) error) error {
+func (x *exchange) onSocket(ctx context.Context, op ops.Op, env string, run func(context.Context) error) error {
 	request := x.request.Clone(ctx)
 	request.Header.Set(httpwire.EnvHeader, env)
 	one := &exchange{
-		Server: x.Server, op: &operation{Op: ops.Op(ops.CallTool), kind: bothWays}, request: request,
+		Server: x.Server, op: &operation{Op: op, kind: bothWays}, request: request,
 		caller: x.caller, subject: x.subject,
 	}
 	err := one.perform(ctx, func(ctx context.Context) error {

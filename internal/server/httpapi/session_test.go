@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -22,7 +23,8 @@ func TestTheServerHoldsARemoteToolToItsDeclaration(t *testing.T) {
 	r := newSite(t).start()
 	ctx, ws := t.Context(), r.create("fix")
 	declare := func(name string, needs tool.Need, readOnly bool) api.CustomTool {
-		spec := api.Tool{Name: name, Schema: json.RawMessage(`{"type": "object"}`)}
+		// To evaluate this schema would overflow the server's stack.
+		spec := api.Tool{Name: name, Schema: json.RawMessage(`{"type": "object", "$ref": "#"}`)}
 		spec.Hints.ReadOnly = readOnly
 		return api.CustomTool{Tool: spec, Needs: uint(needs)}
 	}
@@ -34,19 +36,19 @@ func TestTheServerHoldsARemoteToolToItsDeclaration(t *testing.T) {
 		declare("Evidence", tool.NeedProcesses, true),
 	}}))(t)
 	defer socket.Close()
-	peer := duplex.New(ctx, socket)
+	peer := duplex.New(ctx, socket, slog.Default())
 	write := func(ctx context.Context) error {
 		_, err := sessionwire.WriteFile.Call(ctx, peer, sessionwire.File{Name: "README"})
 		return err
 	}
 	sessionwire.Prepare.Handle(peer, func(ctx context.Context, p sessionwire.Preparation) (sessionwire.Plan, error) {
-		if p.Execution.Tool == "Early" {
+		if p.Tool == "Early" {
 			return sessionwire.Plan{}, write(ctx)
 		}
-		return sessionwire.Plan{}, nil
+		return sessionwire.Plan{Handle: duplex.Handle(len(p.Tool))}, nil
 	})
-	sessionwire.Run.Handle(peer, func(ctx context.Context, p sessionwire.Planned) (api.ToolResult, error) {
-		if p.Execution.Tool == "Looks" {
+	sessionwire.Run.Handle(peer, func(ctx context.Context, plan duplex.Handle) (api.ToolResult, error) {
+		if int(plan) == len("Looks") {
 			return api.ToolResult{}, write(ctx)
 		}
 		out, err := sessionwire.RunCommand.Call(ctx, peer, tool.Command{Line: "rm README || echo kept"})
