@@ -122,6 +122,9 @@ type Spec struct {
 	// HostEnv is the environment pinned by whoever made the workspace: PATH,
 	// HOME and toolchain variables. It says where the toolchains are.
 	HostEnv []string
+	// Programs are further ones of the host's that the user's checkout relies on,
+	// such as a virtualenv's Python. They are toolchains like those on PATH.
+	Programs []string
 	// Level demands a sandbox level; empty takes the provider's strongest.
 	Level string
 	// Fallback is a weaker level that the operator accepts when Level is empty
@@ -148,6 +151,9 @@ type GitDir struct {
 	Private string
 	// Borrowed are the host's object directories, which are read-only.
 	Borrowed []string
+	// Checkout, unless it is empty, is the user's own. It stays hidden, but a provider
+	// may show Tree at its path, read-only, for the files that name it.
+	Checkout string
 }
 
 // Limits bound a workspace's processes together. Zero means no limit.

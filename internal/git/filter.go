@@ -130,7 +130,7 @@ func (f filterUse) unconverted(tree string) string {
 		switch head := firstBytes(filepath.Join(tree, name)); {
 		case strings.HasPrefix(head, "version https://git-lfs"):
 			pointers = append(pointers, name)
-		case strings.HasPrefix(head, "\x00GITCRYPT\x00"):
+		case strings.HasPrefix(head, cryptHeader):
 			encrypted = append(encrypted, name)
 		}
 	}
@@ -139,7 +139,8 @@ func (f filterUse) unconverted(tree string) string {
 		return "these files are Git LFS pointers, not their content (git lfs install, then git lfs fetch): " +
 			Few(pointers)
 	case len(encrypted) > 0:
-		return "these files are git-crypt ciphertext: " + Few(encrypted)
+		return "these files are git-crypt ciphertext (git-crypt unlock, then make the workspace again): " +
+			Few(encrypted)
 	case f.broken:
 		return fmt.Sprintf("the filter %q failed, so these files are as git stores them: %s", f.name, Few(f.paths))
 	}

@@ -95,6 +95,9 @@ func (w Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, re
 	if err := writeFiles(dir, files); err != nil {
 		return err
 	}
+	if err := w.linkKeys(dir, source); err != nil {
+		return err
+	}
 	if _, ok := files["config.worktree"]; ok {
 		const notSet = 5
 		for _, key := range []string{"core.bare", "core.worktree"} {
@@ -106,6 +109,21 @@ func (w Worktree) writeAdminDir(ctx context.Context, dir string, source Repo, re
 	}
 	if reftable {
 		return at(dir).Run(ctx, setHead...)
+	}
+	return nil
+}
+
+// linkKeys lets git-crypt find its keys, which it looks for in each worktree's own git
+// directory. With a link, locking the repository locks the worktree too.
+func (w Worktree) linkKeys(admin string, source Repo) error {
+	for _, dir := range []string{w.Repo.CommonDir, source.GitDir} {
+		if found, err := filepath.EvalSymlinks(filepath.Join(dir, cryptKeys)); err == nil {
+			target, err := filepath.Rel(w.Admin, found)
+			if err != nil {
+				return err
+			}
+			return os.Symlink(target, filepath.Join(admin, cryptKeys))
+		}
 	}
 	return nil
 }

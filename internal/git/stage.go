@@ -265,6 +265,10 @@ func (s *stage) hash(ctx context.Context, files []string) error {
 	if err := cmp.Or(group.Wait(), err); err != nil {
 		return err
 	}
+	git, err = s.Worktree.keepEncrypted(ctx, s.side, git, all)
+	if err != nil {
+		return err
+	}
 	slices.Sort(all)
 	var options []string
 	if s.options.namesOnly {

@@ -33,6 +33,7 @@ func cacheLocations() []location {
 		{variable: "UV_PYTHON_INSTALL_DIR", usual: ".local/share/uv/python", readable: true},
 		{variable: "PNPM_HOME", usual: ".local/share/pnpm", parts: "store"},
 		{variable: "PLAYWRIGHT_BROWSERS_PATH", usual: ".cache/ms-playwright", readable: true},
+		{variable: "PRE_COMMIT_HOME", usual: ".cache/pre-commit"},
 		{usual: ".cache/yarn"},
 		{usual: ".cache/node/corepack"},
 		{usual: ".cache/deno"},

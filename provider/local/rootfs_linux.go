@@ -57,6 +57,7 @@ func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, t
 		mounts = append(mounts, m)
 	}
 	mounts = append(mounts, p.accounts()...)
+	mounts = append(mounts, p.checkoutMounts(mounts)...)
 
 	// Landlock's rules stick to inodes. Were Temp mounted above the tree, a
 	// read-only command could not have the one without the other.

@@ -73,6 +73,12 @@ func (p *mountPlan) findToolchains() {
 			p.path = append(p.path, dir)
 		}
 	}
+	for _, program := range p.spec.Programs {
+		if dir := filepath.Dir(program); filepath.Base(dir) == "bin" && filepath.Dir(dir) != p.home {
+			p.revealPrograms(dir, 3)
+		}
+		p.reveal(program)
+	}
 	p.findCaches()
 }
 

@@ -37,6 +37,7 @@ func rows() []row {
 		{"new-cold", 7, newCold},
 		{"rounds", 3, rounds},
 		{"fork", 9, fork},
+		{"fork-build", 3, forkBuild},
 		{"rm", 9, remove},
 		{"checkpoint", 41, checkpoint},
 		{"restore", 41, restore},

@@ -154,7 +154,7 @@ func (s *sandboxSide) refreshHooks(ctx context.Context, forced bool) error {
 	if err != nil {
 		return err
 	}
-	var settings []setting
+	settings := s.filterSettings()
 	for key, value := range s.Sources.Relocated.All {
 		settings = append(settings, setting{key, value})
 	}
@@ -203,10 +203,14 @@ func (s *Syncer) UsersHooks(ctx context.Context, rel string) (string, error) {
 	return path.Join(p.Private, gitdir.HooksCopy), p.sandbox.refreshHooks(ctx, true)
 }
 
-// CommandEnv has the variables that commands need for their git. There are none unless
-// the view is shared.
-func (c Config) CommandEnv() (env []string) {
-	if !c.SharedView {
+// CommandEnv has the variables that lead git to [gitdir.InsideConfig]. Most workspaces
+// have nothing there, and need none.
+func (s *Syncer) CommandEnv() (env []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.config
+	needed := func(p *pair) bool { return len(p.Sources.Relocated)+len(p.Sources.Keyed) > 0 }
+	if !c.SharedView && !slices.ContainsFunc(s.worktrees, needed) {
 		return nil
 	}
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace

@@ -74,7 +74,9 @@ func describe(w git.Worktree) provider.GitDir {
 			borrowed = append(borrowed, lfs)
 		}
 	}
-	return provider.GitDir{Tree: w.Tree, Private: w.Private, Borrowed: append(borrowed, w.Repo.Store)}
+	return provider.GitDir{
+		Tree: w.Tree, Private: w.Private, Borrowed: append(borrowed, w.Repo.Store), Checkout: w.Repo.Root,
+	}
 }
 
 // build writes a copy of the host's side at draft, and at [seedPath] the sync state

@@ -42,6 +42,9 @@ func (s *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if s.server != nil {
 		s.server.announced = false
 	}
+	if s.filters != nil {
+		s.filters.announced = false
+	}
 	if err := s.refreshMirror(ctx, gitdir.Look{}); err != nil {
 		return failed, err
 	}

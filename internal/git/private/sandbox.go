@@ -22,6 +22,7 @@ type sandboxSide struct {
 	objects  *objectStore
 	transfer *transfer
 	server   *objectServer
+	filters  *filterServer
 }
 
 var errBadAnswer = errors.New("the sandbox gave an answer that git could not have given")
@@ -81,6 +82,11 @@ func (s *sandboxSide) refresh(ctx context.Context, look gitdir.Look) error {
 		types, err := s.transfer.receive(ctx, needed, named)
 		if err != nil {
 			return err
+		}
+		if len(s.Sources.Keyed) > 0 {
+			if err := s.CheckEncrypted(ctx, state.Commit, state.Index); err != nil {
+				return err
+			}
 		}
 		if fresh {
 			named = slices.DeleteFunc(named, func(id string) bool { return types[id] != "commit" })

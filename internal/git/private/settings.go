@@ -35,10 +35,12 @@ type sources struct {
 	HooksPath string `json:"hooks_path,omitempty"`
 	// Relocated are the commands that name the checkout, made to name the tree.
 	Relocated git.Entries `json:"relocated,omitempty"`
+	// Keyed are the filters that the host runs for the sandbox, by name.
+	Keyed map[string]keyedFilter `json:"keyed,omitempty"`
 	// IndexHooks are the tree's files that git may run when it writes the index,
 	// as of the configuration's Stamp.
 	IndexHooks []string `json:"index_hooks,omitempty"`
-	Stamp      string   `json:"stamp,omitempty"`
+	Stamp      string   `json:"rules_stamp,omitempty"`
 }
 
 // refreshSources follows the settings that say which programs git runs.
@@ -48,6 +50,7 @@ func (w *worktree) refreshSources(ctx context.Context) {
 	}
 	if _, now, err := readSettings(ctx, w.Worktree); err == nil { // or else what was known stands
 		was := &w.Sources
+		was.Keyed = now.Keyed
 		was.Stamp, was.IndexHooks, was.HooksPath, was.Relocated = now.Stamp, now.IndexHooks,
 			now.HooksPath, now.Relocated
 	}
@@ -146,8 +149,7 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 			continue
 		}
 		settings = append(settings, setting{key, value})
-		if moved := relocate(value, w); moved != value &&
-			(section == "filter" || section == "merge" || section == "hook") {
+		if moved := relocate(value, w); moved != value && namesCommand(key) {
 			from.Relocated = append(from.Relocated, key+"\n"+moved)
 		}
 	}
@@ -158,6 +160,7 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 	// sandbox's behalf, so it is left to git inside.
 	from.Excludes = config.UserFile(ctx, "core.excludesfile", "ignore")
 	from.Attributes = config.UserFile(ctx, "core.attributesfile", "attributes")
+	from.Keyed = keyedFilters(config)
 	from.LFSFilter, from.LFSPushURL = config["filter.lfs.clean"] != "", lfsPushURL(config)
 	return encodeSettings(append(settings, fixedSettings(w, env, from)...)), from, nil
 }

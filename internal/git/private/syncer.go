@@ -247,7 +247,8 @@ func (p *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	}
 	p.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx), p.sandbox.refreshHooks(ctx, false))
+		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx), p.sandbox.serveFilters(ctx),
+			p.sandbox.refreshHooks(ctx, false))
 	}
 	moveErr := p.hostSide.refresh(ctx)
 	if moveErr == nil {

@@ -78,7 +78,7 @@ func RunHide() error {
 		return err
 	}
 	for _, path := range r.Paths {
-		if err := cover(path); err != nil {
+		if err := errors.Join(cover(path), cover(ReadOnlyView+path)); err != nil {
 			return fmt.Errorf("hiding %s: %w", path, err)
 		}
 	}

@@ -38,6 +38,15 @@ type RootFS struct {
 	Mounts []Mount
 }
 
+// ReadOnlyView is the directory beneath which a tree may show again, read-only, under
+// its own path. What is hidden from a command has to be hidden there too.
+const ReadOnlyView = "/run/berth-view"
+
+// GoBuildCaches are where, in a workspace's directory, the local provider keeps what Go
+// has compiled: over the user's cache, or else in the home. Its entries are named
+// after their content, so a fork can start with a copy.
+var GoBuildCaches = []string{"provider/caches/go-build/upper", "home/.cache/go-build"}
+
 // StandIn is the user and group that root's commands run as. Without
 // capabilities, uid 0 would only mislead programs: bubblewrap, Chromium and
 // PostgreSQL all refuse it. Neither Debian nor systemd assigns this number.

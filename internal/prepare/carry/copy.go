@@ -344,8 +344,14 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 			return err
 		}
 	}
+	c.bound.CompareAndSwap(false, changed)
+	if base == "config" && st.Size <= MaxRelocated && strings.Contains(dir.name+"/", "/.git/") {
+		moved, changed, err = withoutCredentials(source, st.Size)
+		if err != nil {
+			return err
+		}
+	}
 	if changed {
-		c.bound.Store(true)
 		// Python compiles a file again only if its size or its whole second differs.
 		st.Mtim.Sec++
 		err = create(dir.to, base, permissions(st), func(file *os.File) error {

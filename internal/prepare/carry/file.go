@@ -36,7 +36,7 @@ func create(dir *os.File, name string, mode uint32, write func(*os.File) error) 
 }
 
 // copyBytes stops at the size that was seen, for the source may be growing.
-func copyBytes(to, from *os.File, size int64) error {
+func copyBytes(to io.Writer, from *os.File, size int64) error {
 	_, err := io.Copy(to, io.LimitReader(from, size))
 	return err
 }

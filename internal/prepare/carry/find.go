@@ -40,7 +40,7 @@ const (
 type Plan struct {
 	// Root is the real path of the source.
 	Root string
-	// Files are files and symbolic links, which are copied as they are.
+	// Files are files, symbolic links and the .git of clones, which are copied as they are.
 	Files []string
 	// Dependencies are directories, which are copied whole and relocated.
 	Dependencies []string
@@ -137,6 +137,12 @@ func (f *finder) walk(ctx context.Context, dir string, at inherited) {
 	}
 	switch {
 	case dir == "":
+	case has(".git") && at.wanted && isDir(filepath.Join(f.Root, dir, ".git")):
+		f.add(&f.Files, path.Join(dir, ".git"))
+	case has(".git") && at.wanted && at.ignored:
+		const why = " was not carried, because its git directory is somewhere else; make it a clone of its own"
+		f.add(&f.Notes, git.Quote(dir)+why)
+		return
 	case has(".git"):
 		return // another repository, or a submodule, which is asked by itself
 	case has(venvMarker):
@@ -196,6 +202,11 @@ func (f *finder) addDependency(dir string, at inherited) {
 	if parent := path.Dir(dir); at.wanted || parent == "." || !at.rules.Ignored(parent, true) {
 		f.add(&f.Dependencies, dir)
 	}
+}
+
+func isDir(name string) bool {
+	info, err := os.Lstat(name)
+	return err == nil && info.IsDir()
 }
 
 func list(dir string) ([]fs.DirEntry, error) {

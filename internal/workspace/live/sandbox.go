@@ -37,6 +37,7 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	for _, r := range w.Repos {
 		spec.Hide = append(spec.Hide, r.Root, r.Git.CommonDir)
 	}
+	spec.Programs = ws.checkoutPrograms(ctx)
 	if ws.opts.Provider.Capabilities().Images {
 		spec.Image, spec.Sidecars = w.Contract.Container.Image, readiness.Sidecars(w.Contract)
 	}

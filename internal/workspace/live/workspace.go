@@ -22,6 +22,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/network"
+	"github.com/berth/berth/internal/prepare/envtrust"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
@@ -111,18 +112,18 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var gitSettings []byte
-	filling.Go(func() (err error) { gitSettings, err = ws.readGitConfig(ctx); return err })
+	var user envtrust.Trust
+	filling.Go(func() (err error) { user, err = ws.readUserSettings(ctx); return err })
 	ws.Instance, err = opts.Provider.Provision(ctx, ws.spec)
 	if err != nil {
 		return nil, err
 	}
 	err = filling.Wait()
 	if err == nil {
-		err = ws.attach(ctx)
+		err = ws.attach(ctx, user.Env)
 	}
 	if err == nil {
-		err = ws.giveGitConfig(ctx, gitSettings)
+		err = ws.addToHome(ctx, user.Files)
 	}
 	if err != nil {
 		return nil, errors.Join(err, ws.tearDown(ctx, provider.Hibernate))
@@ -131,7 +132,7 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 }
 
 // attach starts the parts that work through the guest.
-func (ws *Workspace) attach(ctx context.Context) (err error) {
+func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Guest, err = wire.NewClient(ws.Instance.Stream)
 	if err != nil {
 		return err
@@ -160,19 +161,18 @@ func (ws *Workspace) attach(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	syncing := private.Config{
+	ws.Git, err = private.Open(ctx, private.Config{
 		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
 		RemoteTree: !ws.Tree.Shared(), SharedView: slices.Contains(ws.Instance.Lacks, provider.OwnMounts),
 		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
-	}
-	ws.env = append(ws.environment(ctx), syncing.CommandEnv()...)
-	ws.Processes = process.New(ws.Guest, process.Options{Env: ws.env, Lease: ws.Lease})
-	ws.Contract = newContract(ws, ws.env)
-	err = ws.Processes.Recover(ctx)
+	})
 	if err != nil {
 		return err
 	}
-	ws.Git, err = private.Open(ctx, syncing)
+	ws.env = slices.Concat(userEnv, ws.environment(ctx), ws.Git.CommandEnv())
+	ws.Processes = process.New(ws.Guest, process.Options{Env: ws.env, Lease: ws.Lease})
+	ws.Contract = newContract(ws, ws.env)
+	err = ws.Processes.Recover(ctx)
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,10 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	if err != nil {
 		return err
 	}
+	built, err := copyBuilds(ctx, s)
+	if err != nil {
+		return err
+	}
 
 	caller.Status(ctx, "starting the sandbox")
 	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
@@ -67,9 +71,12 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	}
 	crashpoint.Reach(op + ".started")
 	if (op == record.OpNew || op == record.OpFork) && ws.Tree.Shared() {
-		ws.Checkpoints.Fresh(added)
+		ws.Checkpoints.Fresh(slices.Concat(added, built.Copied))
 	}
 	if err := seed(ctx, m, ws); err != nil {
+		return err
+	}
+	if err := built.date(ctx, ws); err != nil {
 		return err
 	}
 	if err := settleCarried(ctx, ws); err != nil {
@@ -81,6 +88,10 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 		return err
 	}
 	notes := <-leftOut
+	if missing := ws.MissingPrograms(ctx); len(missing) > 0 {
+		notes = append(notes, "the sandbox lacks "+git.Few(missing)+", so the git hooks, filters or virtualenvs that "+
+			"name that will fail; open its folder with read under [sandbox] in berth.toml, or add it to the image")
+	}
 	verbs := map[string]string{
 		record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived",
 	}
