@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"io"
-	"slices"
 	"strings"
 )
 
@@ -137,20 +136,23 @@ func (w Worktree) committer(ctx context.Context) (string, error) {
 	return who, err
 }
 
-// shared reports whether others may have one of head's commits beyond base: it has
-// been pushed, or is in the history of one of the given commits.
-func (w Worktree) shared(ctx context.Context, head, base string, others []string) (bool, error) {
+// shared reports whether others may have one of head's commits beyond onto: it has
+// been pushed, or the user made it on a branch of their own.
+func (w Worktree) shared(ctx context.Context, head, onto string, keepBase bool) (bool, error) {
 	pins, err := w.Store().Pins()
 	if err != nil {
 		return false, err
 	}
 	git := w.Repo.Shared()
-	all, err := git.Line(ctx, "rev-list", "--count", head, "^"+base, "--")
+	all, err := git.Line(ctx, "rev-list", "--count", head, "^"+onto, "--")
 	if err != nil {
 		return false, err
 	}
-	known := Without(slices.Concat(others, pinnedUnder(pins, pushedPrefix), []string{base})...)
-	private, err := git.WithLines(known...).Line(ctx, "rev-list", "--count", "--ignore-missing", "--stdin", head,
-		"--not", "--remotes", "--")
+	known := append(pinnedUnder(pins, pushedPrefix), pins[OutsidePin], onto)
+	if keepBase {
+		known = append(known, w.Base)
+	}
+	private, err := git.WithLines(Without(known...)...).Line(ctx, "rev-list", "--count", "--ignore-missing", "--stdin",
+		head, "--not", "--remotes", "--")
 	return private != all, err
 }

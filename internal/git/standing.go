@@ -52,6 +52,28 @@ func (d Draft) Standing(ctx context.Context, branch string, target Target, own F
 	return s, err
 }
 
+// Authored reports whether one of the commits since the worktree's base was made in it. Its
+// store has those from the sandbox, and its branch's reflog names those from the host.
+func (d Draft) Authored(ctx context.Context) (bool, error) {
+	w, git := d.Worktree, d.Worktree.Repo.Shared()
+	if d.State.Commit == "" {
+		return false, nil
+	}
+	out, err := git.Line(ctx, append([]string{"rev-list", d.State.Commit}, Without(w.Base)...)...)
+	if err != nil {
+		return false, err
+	}
+	commits := strings.Fields(out)
+	stored, err := w.Store().contents()
+	if err != nil || slices.ContainsFunc(commits, stored.has) {
+		return err == nil, err
+	}
+	out, err = git.Line(ctx, "rev-list",
+		"--walk-reflogs", "--grep-reflog=^commit", "--ignore-missing", w.BranchRef(), "--")
+	since := func(id string) bool { return slices.Contains(commits, id) }
+	return err == nil && slices.ContainsFunc(strings.Fields(out), since), err
+}
+
 // countBeyond counts the commits that one reaches and the others do not.
 func (r Repo) countBeyond(ctx context.Context, commit string, others ...string) (int, error) {
 	if commit == "" || slices.Contains(others, commit) {

@@ -17,8 +17,8 @@ type Goal struct {
 	Target string
 	// Merge forbids a rebase.
 	Merge bool
-	// Foreign are commits whose history a rebase must not rewrite, beside what has been pushed.
-	Foreign []string
+	// KeepBase says that others have the worktree's base, so that a rebase must not rewrite it.
+	KeepBase bool
 }
 
 // Method is how a worktree's HEAD took in its goal.
@@ -170,7 +170,7 @@ func (u *update) newHead(ctx context.Context) (string, error) {
 		return u.goal.Commit, nil
 	}
 	if !u.goal.Merge {
-		shared, err := w.shared(ctx, head, u.goal.Commit, u.goal.Foreign)
+		shared, err := w.shared(ctx, head, u.goal.Commit, u.goal.KeepBase)
 		if err != nil {
 			return "", err
 		}

@@ -104,8 +104,8 @@ type Repo struct {
 	BranchKept bool `json:"branch_kept,omitempty"`
 	// Stray is where the tree stood at its removal, if not on Branch.
 	Stray git.State `json:"stray,omitzero"`
-	// Synced has the last heads that a sync gave the branch while it had no commit of its own.
-	Synced []string `json:"synced,omitempty"`
+	// Absorbed is true once a sync has dropped all of the work, because the target had it.
+	Absorbed bool `json:"absorbed,omitempty"`
 	// Fingerprint identifies the remote and default branch, with no
 	// credentials.
 	Fingerprint string `json:"fingerprint,omitempty"`

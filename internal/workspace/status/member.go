@@ -56,8 +56,8 @@ type member struct {
 	// each session has.
 	announced known
 	told      map[string]known
-	// last is the answer that [Tracker.News] got, and circumstances what that depends on.
-	last          []clash
+	// last is the latest survey's report, and circumstances are those of the latest [Tracker.News].
+	last          *report
 	circumstances string
 }
 

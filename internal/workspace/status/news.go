@@ -45,7 +45,7 @@ func (k *known) update(clashes []clash) (news []clash) {
 func (t *Tracker) announce(ctx context.Context, r *report) {
 	mb := r.member
 	mb.mu.Lock()
-	mb.last = r.clashes
+	mb.last = r
 	news := mb.announced.update(r.clashes)
 	mb.mu.Unlock()
 	if len(news) == 0 {
@@ -102,10 +102,10 @@ func (t *Tracker) News(ctx context.Context, w record.Workspace, session string) 
 	mb.mu.Lock()
 	defer mb.mu.Unlock()
 	told := mb.told[session]
-	if len(told)+len(mb.last) == 0 {
+	if mb.last == nil || len(told)+len(mb.last.clashes) == 0 {
 		return nil
 	}
-	for _, c := range told.update(mb.last) {
+	for _, c := range told.update(mb.last.clashes) {
 		if c.peer == nil || !related(w, c.peer.record) {
 			news = append(news, c.Conflict)
 		}

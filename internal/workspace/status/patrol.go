@@ -128,16 +128,25 @@ func (t *Tracker) neighbours(ctx context.Context, w record.Workspace) (group []r
 }
 
 // mayConflict is false for a workspace that has no conflict to find or to forget: it
-// is alone, and its targets have not moved.
+// is alone, and is known to have all of its targets' commits.
 func (t *Tracker) mayConflict(ctx context.Context, w record.Workspace, group []record.Workspace) bool {
-	moved := slices.ContainsFunc(w.Repos, func(r record.Repo) bool {
-		target, _ := t.targets.read(ctx, r) // a look reports the failure
-		return target.Commit != "" && target.Commit != r.Head && !r.Idle(target.Commit)
-	})
 	mb := t.memberOf(w)
 	mb.mu.Lock()
-	defer mb.mu.Unlock()
-	return len(group) > 1 || moved || len(mb.last) > 0
+	last := mb.last
+	mb.mu.Unlock()
+	if len(group) > 1 || last != nil && len(last.clashes) > 0 {
+		return true
+	}
+	for i, r := range w.Repos {
+		target, _ := t.targets.read(ctx, r) // a look reports the failure
+		if slices.Contains([]string{"", r.Base, r.Head}, target.Commit) {
+			continue
+		}
+		if last == nil || last.status.Behind > 0 || last.targets[i] != target || last.record.Repos[i].Head != r.Head {
+			return true
+		}
+	}
+	return false
 }
 
 func shareRepository(a, b record.Workspace) bool {

@@ -42,7 +42,6 @@ func (t *Tracker) measure(
 	for i, r := range w.Repos {
 		at := indexOf(drafts, r)
 		d := drafts[at]
-		hasWork := d.Uncommitted() || !r.Idle(d.State.Commit)
 		target := s.targets[i]
 		if target.Commit == "" && target.UpstreamCommit == "" {
 			target.UpstreamCommit = r.Base // without a target, all that is new is ahead
@@ -52,6 +51,13 @@ func (t *Tracker) measure(
 			return nil, err
 		}
 		s.status.Ahead, s.status.Behind = s.status.Ahead+found.Ahead, s.status.Behind+found.Behind
+		hasWork := d.Uncommitted() || d.State.Commit != r.Base
+		if hasWork && !d.Uncommitted() && found.Ahead == 0 && !r.Absorbed && len(r.Merged) == 0 {
+			hasWork, err = d.Authored(ctx) // or else it has only followed its target
+			if err != nil {
+				return nil, err
+			}
+		}
 		landed, pending = landed || hasWork && found.Contained, pending || hasWork && !found.Contained
 		s.addConflicts(r.Target, found.Conflicts)
 	}

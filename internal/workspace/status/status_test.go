@@ -145,6 +145,17 @@ func TestWithoutWorkNothingHasLanded(t *testing.T) {
 	p.expect(ws, "0 +0 -0, 0 ahead, 1 behind")
 	p.sync(ws)
 	p.expect(ws, "0 +0 -0, 0 ahead, 0 behind")
+	p.land(files{"other": "again\n"})
+	p.Sh(ws, "git merge -q main")
+	p.expect(ws, "0 +0 -0, 0 ahead, 0 behind")
+
+	// berth has not seen this commit before it is merged.
+	outside := p.New(p.repo, "outside")
+	gittest.Commit(t, outside.Path(), "Work", files{"work": "w\n"})
+	p.git("merge", "-q", "berth/outside")
+	p.expect(outside, "0 +0 -0, 0 ahead, 0 behind, landed")
+	p.sync(ws)
+
 	p.Sh(ws, "echo same >same")
 	p.land(files{"same": "same\n"})
 	p.expect(ws, "1 +1 -0, 0 ahead, 1 behind, landed")

@@ -25,7 +25,7 @@ func goals(ctx context.Context, w record.Workspace, req api.SyncRequest) ([]roun
 		if err != nil {
 			return nil, err
 		}
-		goal.Merge = req.Merge
+		goal.Merge, goal.KeepBase = req.Merge, !r.NewBranch || r.Upstream != record.Upstream{}
 		first[r.Rel] = goal
 		if !req.Fetch {
 			continue

@@ -11,7 +11,6 @@ import (
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 )
@@ -32,9 +31,9 @@ type plan struct {
 	files  []git.Files
 	// modules names the submodules that move.
 	modules []string
-	// idle has, by their index, the new heads of the repositories that have no commit of their own.
-	idle   map[int]string
-	result api.Sync
+	// absorbed has the indexes of the repositories whose targets turn out to have all of their work.
+	absorbed []int
+	result   api.Sync
 }
 
 func (p *plan) close() {
@@ -86,7 +85,7 @@ func (p *plan) make(ctx context.Context, rounds []round) error {
 			p.modules = append(p.modules, work.Worktree.Rel)
 		}
 	}
-	return p.findIdle(ctx, before, after)
+	return p.findAbsorbed(ctx, before, after, rounds[0])
 }
 
 // present saves the workspace and returns its work. Large files are read only if there are some.
@@ -114,16 +113,6 @@ func (p *plan) present(ctx context.Context) (works []git.Work, err error) {
 // advance brings the works up to one round's goals.
 func (p *plan) advance(ctx context.Context, works []git.Work, goals round) error {
 	w := p.ws.Record()
-	for _, r := range w.Repos {
-		if goal, ok := goals[r.Rel]; ok && !r.NewBranch {
-			var err error
-			goal.Foreign, err = private.UsersCommits(w.WorktreeOf(r))
-			if err != nil {
-				return err
-			}
-			goals[r.Rel] = goal
-		}
-	}
 	updated, err := git.Update(ctx, works, goals)
 	if err != nil {
 		return err
@@ -149,12 +138,11 @@ func (p *plan) advance(ctx context.Context, works []git.Work, goals round) error
 	return nil
 }
 
-// findIdle tells a branch that only follows its target from one whose work has landed there.
-func (p *plan) findIdle(ctx context.Context, before, after []git.Work) error {
-	p.idle = map[int]string{}
+// findAbsorbed notes the work of which the sync leaves no trace, because it has landed.
+func (p *plan) findAbsorbed(ctx context.Context, before, after []git.Work, goals round) error {
 	for i, r := range p.ws.Record().Repos {
-		was, now := before[indexOf(before, r)], after[indexOf(after, r)]
-		if was.State.Commit == now.State.Commit || !r.Idle(was.State.Commit) {
+		was, now, report := before[indexOf(before, r)], after[indexOf(after, r)], p.result.Repos[i]
+		if report.Method == api.SyncNone || report.After != goals[r.Rel].Commit {
 			continue
 		}
 		wasClean, err := was.Clean(ctx)
@@ -165,8 +153,8 @@ func (p *plan) findIdle(ctx context.Context, before, after []git.Work) error {
 		if err != nil {
 			return err
 		}
-		if wasClean || !clean { // or else the target has all that was uncommitted
-			p.idle[i] = now.State.Commit
+		if clean && (!wasClean || report.Method == api.SyncRebase) {
+			p.absorbed = append(p.absorbed, i)
 		}
 	}
 	return nil

@@ -96,10 +96,10 @@ func apply(ctx context.Context, ws *live.Workspace, p *plan) error {
 	if err := ws.Git.CanRestore(ctx, p.states); err != nil {
 		return err
 	}
-	if len(p.idle) > 0 {
+	if len(p.absorbed) > 0 {
 		err := ws.Lease.Update(ctx, func(w *record.Workspace) {
-			for i, commit := range p.idle {
-				w.Repos[i].NoteIdle(commit)
+			for _, i := range p.absorbed {
+				w.Repos[i].Absorbed = true
 			}
 		})
 		if err != nil {
@@ -138,8 +138,8 @@ func setUp(ctx context.Context, ws *live.Workspace, p *plan, stayReady bool) err
 			"berth ready %s", w.Name)
 		return nil
 	}
-	defer crashpoint.Reach("update.setup")
 	result, err := ws.Contract.RefreshWithin(ctx, stayReady)
+	crashpoint.Reach("update.setup")
 	p.result.Setup = &result
 	return err
 }
