@@ -54,6 +54,9 @@ func (c Checkpoint) Digest() string {
 	return string(sum.Sum(nil))
 }
 
+// Unstored lists the paths at which a peek found something else than the checkpoint with its ID has.
+func (c Checkpoint) Unstored() []string { return slices.Collect(maps.Keys(c.unstored.entries)) }
+
 // Directories lists those that may hold a file of the work, with "" for the root.
 func (c Checkpoint) Directories(ctx context.Context) ([]string, error) {
 	m, _, err := c.present(ctx)

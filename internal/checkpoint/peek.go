@@ -42,8 +42,11 @@ func (l *Log) Peek(ctx context.Context, live bool) (Checkpoint, error) {
 
 // PeekOnHost is [Log.Peek] for a workspace that has no guest and no process, and
 // whose worktrees are in the given states. Unless the tree is on this machine, its
-// files are taken to be the latest checkpoint's.
-func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) (Checkpoint, error) {
+// files are taken to be the latest checkpoint's. Unless suspects is nil, they are
+// known to be, except at and beneath those paths.
+func PeekOnHost(
+	ctx context.Context, c Config, states []git.State, onHost bool, suspects []string,
+) (Checkpoint, error) {
 	c.Limits.Watch = false
 	l := NewLog(c)
 	if err := l.begin(ctx); err != nil {
@@ -54,8 +57,8 @@ func PeekOnHost(ctx context.Context, c Config, states []git.State, onHost bool) 
 			WithHint("save its files afresh: berth checkpoint %s", name)
 	}
 	if onHost {
-		l.Fresh(nil)
-		if err := l.tree.update(ctx, states, true); err != nil {
+		l.Fresh(suspects)
+		if err := l.tree.update(ctx, states, suspects == nil); err != nil {
 			return Checkpoint{}, err
 		}
 	}

@@ -10,46 +10,52 @@ import (
 	"strings"
 )
 
-// Standing is how a draft stands to its target.
-type Standing struct {
+// Distance is how far a commit is from its target.
+type Distance struct {
 	// Ahead leaves out the commits that the target's upstream has, and those that berth squashed.
 	Ahead, Behind int
-	// Contained means that the target, or its upstream, has all of the draft.
-	Contained bool
-	// Conflicts are with the target, and relative to the workspace's root.
-	Conflicts []string
+
+	target Target
+	// theirs is the target's commit, or a stand-in that knows of squashed work.
+	theirs string
 }
 
-// Standing merges the draft with a local branch, off to the side.
-func (d Draft) Standing(ctx context.Context, branch string, target Target, own Footprint) (s Standing, err error) {
+// Distance depends on the draft's commit only, and not on what is uncommitted.
+func (d Draft) Distance(ctx context.Context, target Target) (far Distance, err error) {
 	w, head := d.Worktree, d.State.Commit
-	theirs := target.Commit
-	if head != theirs {
-		theirs, err = w.withSquashed(ctx, theirs)
+	far = Distance{target: target, theirs: target.Commit}
+	if head != target.Commit {
+		far.theirs, err = w.withSquashed(ctx, target.Commit)
 		if err != nil {
-			return s, err
+			return far, err
 		}
 	}
-	s.Ahead, err = w.Repo.countBeyond(ctx, head, theirs, target.UpstreamCommit)
+	far.Ahead, err = w.Repo.countBeyond(ctx, head, far.theirs, target.UpstreamCommit)
 	if err != nil {
-		return s, err
+		return far, err
 	}
-	s.Behind, err = w.Repo.countBeyond(ctx, target.Commit, head)
+	far.Behind, err = w.Repo.countBeyond(ctx, target.Commit, head)
+	return far, err
+}
+
+// TryMerge merges the draft with a local branch, off to the side. It reports whether the
+// branch or its upstream has all of the draft already, and if not, the paths from the
+// workspace's root that conflict.
+func (d Draft) TryMerge(
+	ctx context.Context, branch string, far Distance, own Footprint,
+) (contained bool, _ []string, err error) {
+	contained = far.Ahead == 0 && !d.Uncommitted()
+	if !contained {
+		contained, err = d.contentLanded(ctx, branch, far.target, own)
+	}
+	if err != nil || contained || far.Behind == 0 {
+		return contained, nil, err
+	}
+	conflicts, err := d.conflicts(ctx, branch, []string{far.theirs})
 	if err != nil {
-		return s, err
+		return false, nil, err
 	}
-	s.Contained = s.Ahead == 0 && !d.Uncommitted()
-	if !s.Contained {
-		s.Contained, err = d.contentLanded(ctx, branch, target, own)
-	}
-	if err != nil || s.Contained || s.Behind == 0 || d.Tip == "" {
-		return s, err
-	}
-	conflicts, err := d.conflicts(ctx, branch, []string{theirs})
-	if err == nil {
-		s.Conflicts = w.fromRoot(conflicts[0])
-	}
-	return s, err
+	return false, d.Worktree.fromRoot(conflicts[0]), nil
 }
 
 // Authored reports whether one of the commits since the worktree's base was made in it. Its

@@ -16,6 +16,14 @@ var ErrNeedsSandbox = errors.New("the sandbox was lost during a command")
 // Peek hands use the present as a checkpoint would have it, without storing one.
 // That can be read from only until use returns.
 func Peek(ctx context.Context, m *workspace.Manager, key store.Key, use func(checkpoint.Checkpoint) error) error {
+	return PeekAt(ctx, m, key, nil, use)
+}
+
+// PeekAt is [Peek] for a caller that knows where the tree of a workspace that is not
+// live may differ from its last checkpoint. Nil stands for anywhere.
+func PeekAt(
+	ctx context.Context, m *workspace.Manager, key store.Key, suspects []string, use func(checkpoint.Checkpoint) error,
+) error {
 	s, err := m.HoldWith(ctx, key, m.Settings.LastValid())
 	if err != nil {
 		return err
@@ -31,7 +39,7 @@ func Peek(ctx context.Context, m *workspace.Manager, key store.Key, use func(che
 	if err != nil {
 		return err
 	}
-	present, err := v.peekOnHost(ctx, s)
+	present, err := v.peekOnHost(ctx, s, suspects)
 	if err != nil {
 		return err
 	}
@@ -51,7 +59,9 @@ func SavedAlready(ctx context.Context, m *workspace.Manager, key store.Key) (las
 	return last, err == nil && last.Stored()
 }
 
-func (v *View) peekOnHost(ctx context.Context, s *workspace.Slot) (none checkpoint.Checkpoint, _ error) {
+func (v *View) peekOnHost(
+	ctx context.Context, s *workspace.Slot, suspects []string,
+) (none checkpoint.Checkpoint, _ error) {
 	w := v.Record
 	for _, r := range w.Repos {
 		status, err := w.WorktreeOf(r).Inspect(ctx)
@@ -81,7 +91,7 @@ func (v *View) peekOnHost(ctx context.Context, s *workspace.Slot) (none checkpoi
 	}
 	present, err := checkpoint.PeekOnHost(ctx, checkpoint.Config{
 		Lease: s.Lease, Blobs: v.m.Blobs, Limits: s.Config.Checkpoints, Rebuildable: w.Contract.Outputs(w.Repos[0].Rel),
-	}, states, !v.Away())
+	}, states, !v.Away(), suspects)
 	present.Unsaved = append(present.Unsaved, syncer.Obstacles()...)
 	return present, err
 }

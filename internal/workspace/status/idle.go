@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,27 +25,31 @@ var watchBudget = sync.OnceValue(func() int64 {
 	return quota / 2
 })
 
-// idleWatch tells that the tree of a workspace without a sandbox has not changed
-// since it was scanned. Its zero value tells nothing.
+// idleWatch tells where the tree of a workspace without a sandbox has changed since
+// it was scanned. Its zero value tells nothing.
 type idleWatch struct {
 	watcher *scan.Watcher
 	dirs    map[string]bool
 	// cost is its part of the watch budget.
 	cost int64
-	// stamp is that of git's files before the scan. It is empty unless every
-	// directory was watched by then.
+	// whole means that every directory has been watched since before the last scan.
+	whole bool
+	// suspects are where the tree may differ from the last checkpoint, and heard is true
+	// if one has been written since that scan.
+	suspects []string
+	heard    bool
+	// stamp is that of git's files before the scan.
 	stamp string
 }
 
-func (i *idleWatch) quiet() bool {
+// listen takes in what the watcher has heard. A directory that has been replaced is no longer watched.
+func (i *idleWatch) listen() {
 	changed, whole := i.watcher.Changed()
-	if len(changed) > 0 || !whole {
-		i.stamp = ""
-	}
-	return i.stamp != ""
+	i.whole = i.whole && whole && !slices.ContainsFunc(changed, func(path string) bool { return i.dirs[path] })
+	i.suspects, i.heard = append(i.suspects, changed...), i.heard || len(changed) > 0
 }
 
-// peekIdle scans a workspace that is not live, unless it is known to be as it was.
+// peekIdle scans a workspace that is not live, as far as it is not known to be as it was.
 func (t *Tracker) peekIdle(ctx context.Context, mb *member, w record.Workspace, rules string, use user) error {
 	stamp, shared := stampOf(w, git.Worktree.HostStamp), t.m.Capabilities(w).SharedFiles
 	if stamp != "" && rules != "" {
@@ -52,29 +57,33 @@ func (t *Tracker) peekIdle(ctx context.Context, mb *member, w record.Workspace, 
 	} else {
 		stamp = ""
 	}
-	same := mb.drafts != nil && mb.version == w.Version && stamp != "" && stamp == mb.idle.stamp
-	if same && shared && mb.idle.quiet() {
+	mb.idle.listen()
+	unused := mb.drafts != nil && mb.version == w.Version
+	sameGit := unused && stamp != "" && stamp == mb.idle.stamp
+	if sameGit && mb.idle.whole && !mb.idle.heard {
 		return nil
 	}
 	last, err := t.m.Archive(w.Key).Latest(ctx)
-	if err != nil || same && !shared && last.ID == mb.point {
+	if err != nil || sameGit && !shared && last.ID == mb.point {
 		return err
 	}
-	earlier := mb.idle.dirs
-	t.unwatch(mb)
-	if shared {
+	var suspects []string
+	if sameGit && mb.idle.whole && last.ID == mb.point {
+		suspects = slices.Clone(mb.idle.suspects)
+	} else if shared {
+		earlier := mb.idle.dirs
+		t.unwatch(mb)
 		t.watch(ctx, mb, w, last, earlier)
 	}
 	peek := func(ctx context.Context, use func(checkpoint.Checkpoint) error) error {
-		return look.Peek(ctx, t.m, w.Key, use)
+		return look.PeekAt(ctx, t.m, w.Key, suspects, use)
 	}
 	return patiently(ctx, peek, func(ctx context.Context, point checkpoint.Checkpoint) error {
 		if err := use(ctx, point); err != nil {
 			return err
 		}
-		if !shared || mb.idle.covers(ctx, point) {
-			mb.idle.stamp = stamp
-		}
+		i := &mb.idle
+		i.whole, i.suspects, i.heard, i.stamp = i.covers(ctx, point), point.Unstored(), false, stamp
 		return nil
 	})
 }

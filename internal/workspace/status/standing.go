@@ -13,9 +13,11 @@ import (
 // standing is how some drafts stand to their targets. It never changes.
 type standing struct {
 	drafts []git.Draft
-	// targets has one for each repository.
-	targets []git.Target
-	// footprints has one for each draft.
+	// targets and distances have one for each repository.
+	targets   []git.Target
+	distances []git.Distance
+	// starts and footprints have one for each draft.
+	starts     []string
 	footprints []git.Footprint
 	// status has the conflicts with the targets only, and no validation.
 	status api.Status
@@ -32,56 +34,77 @@ func (t *Tracker) measure(
 			return nil, err
 		}
 	}
-	if last != nil && &last.drafts[0] == &drafts[0] && slices.Equal(last.targets, s.targets) {
+	sameTargets := last != nil && slices.Equal(last.targets, s.targets)
+	sameCommit := func(a, b git.Draft) bool { return a.State.Commit == b.State.Commit && a.Worktree == b.Worktree }
+	switch {
+	case sameTargets && &last.drafts[0] == &drafts[0]:
 		return last, nil
+	case sameTargets && slices.EqualFunc(last.drafts, drafts, sameCommit):
+		s.starts, s.distances = last.starts, last.distances
+	default:
+		err = s.readHistory(ctx, w)
 	}
-	if err := s.count(ctx, w); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	landed, pending := false, false
+	if err := s.count(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.tryMerges(ctx, w)
+}
+
+// readHistory works out what depends on commits alone.
+func (s *standing) readHistory(ctx context.Context, w record.Workspace) (err error) {
+	branches, works := map[string]string{}, make([]git.Work, len(s.drafts))
 	for i, r := range w.Repos {
-		at := indexOf(drafts, r)
-		d := drafts[at]
+		branches[r.Rel] = r.Target
 		target := s.targets[i]
 		if target.Commit == "" && target.UpstreamCommit == "" {
 			target.UpstreamCommit = r.Base // without a target, all that is new is ahead
 		}
-		found, err := d.Standing(ctx, r.Target, target, s.footprints[at])
+		far, err := s.drafts[indexOf(s.drafts, r)].Distance(ctx, target)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		s.status.Ahead, s.status.Behind = s.status.Ahead+found.Ahead, s.status.Behind+found.Behind
-		hasWork := d.Uncommitted() || d.State.Commit != r.Base
-		if hasWork && !d.Uncommitted() && found.Ahead == 0 && !r.Absorbed && len(r.Merged) == 0 {
-			hasWork, err = d.Authored(ctx) // or else it has only followed its target
-			if err != nil {
-				return nil, err
-			}
-		}
-		landed, pending = landed || hasWork && found.Contained, pending || hasWork && !found.Contained
-		s.addConflicts(r.Target, found.Conflicts)
-	}
-	s.status.Landed = landed && !pending
-	return s, nil
-}
-
-// count measures what berth diff would show.
-func (s *standing) count(ctx context.Context, w record.Workspace) error {
-	branches, works := map[string]string{}, make([]git.Work, len(s.drafts))
-	for _, r := range w.Repos {
-		branches[r.Rel] = r.Target
+		s.distances = append(s.distances, far)
 	}
 	for i, d := range s.drafts {
 		works[i] = d.Work
 	}
-	starts, err := git.ForkPoints(ctx, works, branches)
-	if err != nil {
-		return err
+	s.starts, err = git.ForkPoints(ctx, works, branches)
+	return err
+}
+
+func (s *standing) tryMerges(ctx context.Context, w record.Workspace) error {
+	landed, pending := false, false
+	for i, r := range w.Repos {
+		at, far := indexOf(s.drafts, r), s.distances[i]
+		d := s.drafts[at]
+		contained, conflicts, err := d.TryMerge(ctx, r.Target, far, s.footprints[at])
+		if err != nil {
+			return err
+		}
+		hasWork := d.Uncommitted() || d.State.Commit != r.Base
+		if hasWork && !d.Uncommitted() && far.Ahead == 0 && !r.Absorbed && len(r.Merged) == 0 {
+			hasWork, err = d.Authored(ctx) // or else it has only followed its target
+			if err != nil {
+				return err
+			}
+		}
+		landed, pending = landed || hasWork && contained, pending || hasWork && !contained
+		s.status.Ahead, s.status.Behind = s.status.Ahead+far.Ahead, s.status.Behind+far.Behind
+		s.addConflicts(r.Target, conflicts)
 	}
+	s.status.Landed = landed && !pending
+	return nil
+}
+
+// count measures what berth diff would show.
+func (s *standing) count(ctx context.Context) (err error) {
 	for i, d := range s.drafts {
 		var files []git.FileDiff
-		if d.Tip != starts[i] {
-			files, err = git.Comparison{Worktree: d.Worktree, From: starts[i], To: d.Tree}.Files(ctx)
+		if d.Tip != s.starts[i] {
+			files, err = git.Comparison{Worktree: d.Worktree, From: s.starts[i], To: d.Tree}.Files(ctx)
 		}
 		if err != nil {
 			return err

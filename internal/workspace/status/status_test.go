@@ -175,7 +175,7 @@ func TestLookingSeesEditsToAStoppedWorkspaceAndChangesNothing(t *testing.T) {
 		return fmt.Sprint(len(log.Checkpoints), w.Live, w.State, p.git("count-objects", "-v"), p.git("for-each-ref"))
 	}
 	before := traces()
-	for i, name := range []string{"", "dir/new", "made/deep/new", "made/deep/more"} {
+	for i, name := range []string{"", "dir/new", "made/deep/new", "made/deep/more", "top"} {
 		if name != "" {
 			gittest.Write(t, ws.Path(), files{name: "new\n"})
 		}
@@ -189,7 +189,7 @@ func TestLookingSeesEditsToAStoppedWorkspaceAndChangesNothing(t *testing.T) {
 	}
 	gittest.Git(t, ws.Path(), "commit", "-qam", "From outside")
 	gittest.Write(t, p.repo, files{".git/info/exclude": "made\n"})
-	p.expect(ws, "2 +2 -1, 1 ahead, 1 behind, main: f")
+	p.expect(ws, "3 +3 -1, 1 ahead, 1 behind, main: f")
 
 	berthtest.Must(t, os.RemoveAll(ws.Path()))
 	list, err := p.List(p.Ctx, api.ListRequest{Status: true})
