@@ -53,7 +53,7 @@ func (t *Tracker) round(earlier map[beat]visit) map[beat]visit {
 	for _, ws := range t.m.AllLive() {
 		w := ws.Record()
 		b := beat{w.Tenant, w.Scope}
-		if chosen, ok := first[b]; w.State == api.Active && (!ok || w.ID < chosen.ID) {
+		if chosen, ok := first[b]; w.State == api.Active && !w.Scratch && (!ok || w.ID < chosen.ID) {
 			first[b] = w
 		}
 	}
@@ -77,7 +77,7 @@ func (t *Tracker) round(earlier map[beat]visit) map[beat]visit {
 func (t *Tracker) circumstances(ctx context.Context, w record.Workspace) (_ string, peers int) {
 	var facts []string
 	for _, ws := range t.m.AllLive() {
-		if other := ws.Record(); shareRepository(w, other) {
+		if other := ws.Record(); !other.Scratch && shareRepository(w, other) {
 			facts = append(facts, other.ID+" "+ws.Checkpoints.LatestID())
 		}
 	}
@@ -95,7 +95,7 @@ func (t *Tracker) circumstances(ctx context.Context, w record.Workspace) (_ stri
 func (t *Tracker) neighbours(ctx context.Context, w record.Workspace) (group []record.Workspace) {
 	seen := map[string]bool{}
 	add := func(other record.Workspace) {
-		if !seen[other.ID] && slices.Contains(usable, other.State) && shareRepository(w, other) {
+		if !seen[other.ID] && !other.Scratch && slices.Contains(usable, other.State) && shareRepository(w, other) {
 			group, seen[other.ID] = append(group, other), true
 		}
 	}

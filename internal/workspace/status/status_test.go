@@ -215,6 +215,30 @@ func TestSubmodulesAndOtherRepositoriesCount(t *testing.T) {
 	p.expect(both, fmt.Sprintf("2 +2 -2, 0 ahead, 1 behind, main: %[1]s/lib, one: %[1]s/lib %[1]s/lib/f", repos[1].ID))
 }
 
+func TestValidationIsOfThePresentFiles(t *testing.T) {
+	p := start(t, "")
+	p.land(files{"berth.toml": `validate = ["test ! -e bad"]`})
+	ws := p.work("fix", "echo good >good")
+	for _, step := range []struct {
+		script   string
+		validate bool
+		want     api.Validation
+	}{
+		{":", false, api.ValidationNotRun}, {":", true, api.ValidationPassed},
+		{"echo >bad", false, api.ValidationNotRun}, {":", true, api.ValidationFailed},
+		{"rm bad", false, api.ValidationPassed},
+	} {
+		p.Sh(ws, step.script)
+		if step.validate {
+			_, err := ws.Validate(p.Ctx)
+			berthtest.Must(t, err)
+		}
+		if got := p.status(ws).Validation; got != step.want {
+			t.Errorf("after %+v: %s", step, got)
+		}
+	}
+}
+
 func TestAModelIsToldOnceAndCanSync(t *testing.T) {
 	p := start(t, "[rules]\ndeny = ['Read(secret)']\n")
 	ws := p.work("fix", set("1", "ours")+"echo ours >secret")
