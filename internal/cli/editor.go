@@ -47,7 +47,7 @@ func (a *app) openDesk(ctx context.Context, w api.Workspace) (d desk, err error)
 	d.dir, d.env = d.scratch, a.env.Outside(trees...)
 	ctx = caller.WithEnv(ctx, d.env)
 	runner := git.In(d.dir).WithEnv("GIT_CEILING_DIRECTORIES=" + filepath.Dir(d.dir))
-	if !a.remote() && len(w.Repos) > 0 && w.Owned && !subpath.WithinAny(trees, w.Repos[0].Root) {
+	if len(w.Repos) > 0 && a.isUsersOwn(ctx, w.Repos[0].Root) && !subpath.WithinAny(trees, w.Repos[0].Root) {
 		repo, err := git.Discover(ctx, w.Repos[0].Root)
 		if err == nil && !repo.Sandboxed() {
 			d.dir, runner = w.Repos[0].Root, repo.Git()
@@ -55,6 +55,17 @@ func (a *app) openDesk(ctx context.Context, w api.Workspace) (d desk, err error)
 	}
 	d.config, _ = runner.Config(ctx) // without git, only the environment counts
 	return d, nil
+}
+
+// isUsersOwn reports whether a directory of the server's is on this machine, and in
+// no workspace. The server knows the adopted ones too.
+func (a *app) isUsersOwn(ctx context.Context, dir string) bool {
+	c, err := a.client(ctx)
+	if err != nil || a.remote() {
+		return false
+	}
+	_, err = c.Find(ctx, dir, "")
+	return fault.Is(err, fault.NotFound) || fault.Is(err, fault.Invalid)
 }
 
 func (d desk) close() { _ = os.RemoveAll(d.scratch) }

@@ -35,9 +35,9 @@ func (a *app) stopCommand() *cobra.Command {
 
 func (a *app) rmCommand() *cobra.Command {
 	var req api.RemoveRequest
-	var force bool
-	cmd := a.workspaceCommand(&cobra.Command{
-		Use:        "rm [NAME]",
+	var force, merged bool
+	cmd := a.command(&cobra.Command{
+		Use:        "rm [NAME...]",
 		SuggestFor: []string{"remove", "delete"},
 		Short:      "Save a workspace's work and remove its trees",
 		Long: `Stop a workspace's processes, save everything in it, and remove its trees.
@@ -46,21 +46,49 @@ Changes to caches such as node_modules are kept for a time, which is printed.
 
 A tree that is dirty, locked by someone else, missing, unknown to git (unowned),
 on another branch (mismatched) or used by other programs (busy) is refused
-unless you allow that.`,
+unless you allow that. Of several workspaces, the others are still removed.`,
 		Example: `berth rm fix
-berth rm fix --force
+berth rm fix docs --force
+berth rm --merged
 berth rm fix --allow missing,mismatched`,
-	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return a.completeNames(func(w api.Workspace) bool {
+				return w.State != api.Closed && !slices.Contains(args, w.Name)
+			})(cmd, nil, typed)
+		},
+	}, func(ctx context.Context, names []string) error {
 		if force {
 			req.Allow = append(req.Allow, string(fault.Dirty))
 		}
-		return a.runRm(ctx, ws, req)
+		if !merged && len(names) == 0 {
+			names = []string{""} // the one that the command stands in
+		} else if err := checkNames(names); err != nil {
+			return err
+		}
+		if len(names) == 1 {
+			ws, err := a.workspace(ctx, names[0])
+			if err != nil {
+				return err
+			}
+			return a.runRm(ctx, ws, req)
+		}
+		all, err := a.named(ctx, names)
+		if merged {
+			all, err = a.merged(ctx, req)
+		}
+		if err != nil {
+			return err
+		}
+		return a.removeEach(ctx, all, req)
 	})
 	kinds := []string{
 		string(fault.Dirty), string(fault.Locked), string(fault.Missing), string(fault.Unowned),
 		string(fault.Mismatched), string(fault.Busy),
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, names []string) error {
+		if merged && len(names) > 0 {
+			return usage(cmd, "give names or --merged, not both")
+		}
 		for i, kind := range req.Allow {
 			req.Allow[i] = strings.TrimSpace(kind)
 			if !slices.Contains(kinds, req.Allow[i]) {
@@ -70,6 +98,7 @@ berth rm fix --allow missing,mismatched`,
 		return nil
 	}
 	flags := cmd.Flags()
+	flags.BoolVar(&merged, "merged", false, "remove this repository's workspaces whose work has landed")
 	flags.BoolVarP(&force, "force", "f", false, "the same as --allow dirty; the work is still saved")
 	flags.StringSliceVar(&req.Allow, "allow", nil, "pass these `KINDS` of refusal")
 	flags.BoolVar(&req.Discard, "discard", false, "go on even if something cannot be saved")
@@ -82,23 +111,25 @@ func (a *app) runRm(ctx context.Context, ws *client.Workspace, req api.RemoveReq
 	if err != nil {
 		return err
 	}
-	return a.print(removal, func(w io.Writer) {
-		switch {
-		case removal.Already:
-			fmt.Fprintf(w, "%s was already removed\n", removal.Name)
-		case !removal.Owned:
-			fmt.Fprintf(w, "released %s; its directory stays\n", removal.Name)
-		default:
-			fmt.Fprintf(w, "removed %s (berth revive %[1]s brings it back)\n", removal.Name)
-		}
-		for _, branch := range removal.KeptBranches {
-			field(w, "kept", "branch %s, whose work has not landed", branch)
-		}
-		describeTrash(w, removal.Trash)
-		for _, path := range removal.Discarded {
-			field(w, "discarded", "%s", path)
-		}
-	})
+	return a.print(removal, func(w io.Writer) { describeRemoval(w, removal) })
+}
+
+func describeRemoval(w io.Writer, removal api.Removal) {
+	switch {
+	case removal.Already:
+		fmt.Fprintf(w, "%s was already removed\n", removal.Name)
+	case !removal.Owned:
+		fmt.Fprintf(w, "released %s; its directory stays\n", removal.Name)
+	default:
+		fmt.Fprintf(w, "removed %s (berth revive %[1]s brings it back)\n", removal.Name)
+	}
+	for _, branch := range removal.KeptBranches {
+		field(w, "kept", "branch %s, whose work has not landed", branch)
+	}
+	describeTrash(w, removal.Trash)
+	for _, path := range removal.Discarded {
+		field(w, "discarded", "%s", path)
+	}
 }
 
 func describeTrash(w io.Writer, trash []api.Trashed) {

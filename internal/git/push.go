@@ -79,7 +79,9 @@ func (w Worktree) PreparePush(ctx context.Context, req PushRequest) (*Push, erro
 }
 
 // HookArgs are the arguments of a pre-push hook. They hold no credentials.
-func (p *Push) HookArgs() []string { return []string{p.To.String(), WithoutCredentials(p.To.pushURL)} }
+func (p *Push) HookArgs() []string {
+	return []string{p.To.String(), WithoutCredentials(cmp.Or(p.To.pushURL, p.To.Expanded))}
+}
 
 // HookInput is what a pre-push hook reads.
 func (p *Push) HookInput() string {

@@ -42,14 +42,15 @@ type Remote struct {
 	Name string
 	// URL is the address as it is configured, and Expanded as url.*.insteadOf makes it.
 	URL, Expanded string
-	pushURL       string
+	// pushURL is the address to push to, where that is configured apart.
+	pushURL string
 }
 
 func (r Remote) String() string { return WithoutCredentials(r.Name) }
 
 // fork returns the repository at another path of the same server.
 func (r Remote) fork(path string) Remote {
-	address := r.URL
+	address := cmp.Or(r.pushURL, r.URL)
 	if u, err := url.Parse(address); err == nil && u.Host != "" {
 		u.Path, u.RawPath = "/"+path+".git", ""
 		address = u.String()
@@ -58,7 +59,7 @@ func (r Remote) fork(path string) Remote {
 	} else {
 		address += "/../../" + path + ".git"
 	}
-	return Remote{Name: address, URL: address, Expanded: address, pushURL: address}
+	return Remote{Name: address, URL: address, Expanded: address}
 }
 
 // Named returns a configured remote.
@@ -70,7 +71,7 @@ func (r Remotes) Named(ctx context.Context, name string) (Remote, error) {
 		return Remote{}, fault.New(fault.Invalid, "there is no remote %q", name).
 			WithHint("give --remote one of: %s", strings.Join(slices.Sorted(maps.Keys(urls)), ", "))
 	}
-	remote := Remote{Name: name}
+	remote := Remote{Name: name, pushURL: r.config["remote."+name+".pushurl"]}
 	for key, value := range r.entries.All {
 		if key == "remote."+name+".url" {
 			remote.URL = cmp.Or(remote.URL, value) // git fetches from the first
@@ -78,7 +79,6 @@ func (r Remotes) Named(ctx context.Context, name string) (Remote, error) {
 	}
 	var err error
 	remote.Expanded, err = r.git.Line(ctx, "ls-remote", "--get-url", "--", name)
-	remote.pushURL = cmp.Or(r.config["remote."+name+".pushurl"], remote.Expanded)
 	return remote, err
 }
 

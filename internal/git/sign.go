@@ -3,13 +3,10 @@ package git
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 )
 
@@ -18,16 +15,19 @@ import (
 // keep a commit from leaving under two ids, as after an undo, a signed copy that
 // exists is used again.
 
-// signedPins holds the newest commits that were signed here. Whatever they reach
+// signedPins holds the heads that were signed here. Whatever they reach
 // counts as signed. A signature alone proves nothing, for a sandbox can write one.
 const signedPins = "signed/"
+
+// unsignedPins holds, under the id of each of those, the commit that it is a copy of.
+const unsignedPins = "unsigned/"
 
 // OutsidePin is a chain of commits that reaches each commit which the user's
 // branch was moved to from outside the sandbox.
 const OutsidePin = "outside"
 
-// ownBranches starts the names that berth gives to branches.
-const ownBranches = "berth/"
+// OwnBranches starts the names that berth gives to branches.
+const OwnBranches = "berth/"
 
 // Sign returns head as it is after signing, if the user's configuration demands
 // that. Trees, authors, dates and messages stay, and so do the commits that
@@ -38,9 +38,9 @@ func (w Worktree) Sign(ctx context.Context, head string, keep ...string) (string
 }
 
 // Sign is [Worktree.Sign] for the commits of each work. Pointers to a submodule's
-// commits follow them, in the history, in Tree and in the index. targets maps a
-// repository's Rel to its target branch.
-func Sign(ctx context.Context, works []Work, targets map[string]string) ([]Work, error) {
+// commits follow them, in the history, in Tree and in the index. keep is by Rel, and
+// stands in for the Base of the worktrees that it has.
+func Sign(ctx context.Context, works []Work, keep map[string][]string) ([]Work, error) {
 	works = slices.Clone(works)
 	byRel, moved := map[string]*Work{}, map[*Work]movedPointers{}
 	for i := range works {
@@ -48,11 +48,11 @@ func Sign(ctx context.Context, works []Work, targets map[string]string) ([]Work,
 	}
 	for i := range slices.Backward(works) {
 		w := &works[i]
-		keep, err := w.Worktree.settled(ctx, targets[w.Worktree.Rel])
-		if err != nil {
-			return nil, err
+		kept, given := keep[w.Worktree.Rel]
+		if !given {
+			kept = []string{w.Worktree.Base}
 		}
-		copies, err := w.Worktree.rewrite(ctx, w.State.Commit, keep, moved[w])
+		copies, err := w.Worktree.rewrite(ctx, w.State.Commit, kept, moved[w])
 		if err != nil {
 			return nil, err
 		}
@@ -70,17 +70,25 @@ func Sign(ctx context.Context, works []Work, targets map[string]string) ([]Work,
 	return works, nil
 }
 
-// settled returns the commits that the work builds on. Another workspace's branch
-// is no such ground: its commits were made in a sandbox too.
-func (w Worktree) settled(ctx context.Context, target string) ([]string, error) {
-	switch {
-	case target == "":
-		return []string{w.Base}, nil
-	case strings.HasPrefix(target, ownBranches):
-		return nil, nil
+// SignedOriginals returns the commits that a tip has signed copies of. A branch
+// that moves from those to the tip loses nothing.
+func (w Worktree) SignedOriginals(ctx context.Context, tip string) (originals []string, _ error) {
+	pins, err := w.Store().Pins()
+	if err != nil {
+		return nil, err
 	}
-	tip, err := w.Repo.Tip(ctx, target)
-	return []string{w.Base, tip}, err
+	for name, original := range pins {
+		if copied, ok := strings.CutPrefix(name, unsignedPins); ok {
+			has, err := w.Repo.IsAncestor(ctx, copied, tip)
+			if err != nil {
+				return nil, err
+			}
+			if has {
+				originals = append(originals, original)
+			}
+		}
+	}
+	return originals, nil
 }
 
 // movedPointers has, by a submodule's directory, the copy of each commit that was rewritten.
@@ -117,8 +125,11 @@ func (w Worktree) rewrite(
 		return nil, err
 	}
 	signed := pinnedUnder(pins, signedPins)
-	keep = slices.Concat(keep, signed, pinnedUnder(pins, pushedPrefix), []string{pins[OutsidePin]})
+	keep = slices.Concat(keep, signed, pinnedUnder(pins, pushedPrefix))
 	commits, err := w.ownCommits(ctx, head, keep)
+	if err == nil {
+		commits, err = w.withoutUsersSigned(ctx, commits, pins[OutsidePin], keep)
+	}
 	if err != nil || len(commits) == 0 {
 		return nil, err
 	}
@@ -155,25 +166,36 @@ func (w Worktree) rewrite(
 			return nil, err
 		}
 	}
-	if signs {
-		err = w.pinSigned(ctx, copies[head], commits, signed)
+	if copies[head] == "" {
+		return copies, nil
 	}
-	return copies, err
+	// A copy that is unsigned differs only in its pointers to submodules.
+	prefix := signedPins
+	if !signs {
+		prefix = "repointed/"
+	}
+	if err := w.Store().Pin(ctx, prefix+copies[head], copies[head]); err != nil {
+		return nil, err
+	}
+	return copies, w.Store().Pin(ctx, unsignedPins+copies[head], head)
 }
 
-// pinSigned pins a new head in place of the earlier ones that it builds on.
-func (w Worktree) pinSigned(ctx context.Context, head string, commits []rawCommit, earlier []string) error {
-	if err := w.Store().Pin(ctx, signedPins+head, head); err != nil {
-		return err
+// withoutUsersSigned drops the commits that the user made and signed outside the
+// sandbox, unless they build on one that has to change.
+func (w Worktree) withoutUsersSigned(
+	ctx context.Context, commits []rawCommit, outside string, keep []string,
+) ([]rawCommit, error) {
+	if outside == "" || len(commits) == 0 {
+		return commits, nil
 	}
-	for _, id := range earlier {
-		if slices.ContainsFunc(commits, func(c rawCommit) bool { return slices.Contains(c.parents, id) }) {
-			if err := w.Store().Pin(ctx, signedPins+id, ""); err != nil {
-				return err
-			}
-		}
+	users, err := w.Repo.Shared().Offline().WithLines(Without(keep...)...).
+		Line(ctx, "rev-list", "--ignore-missing", outside, "--stdin")
+	changes := map[string]bool{}
+	for _, c := range commits {
+		changes[c.id] = !c.signed || !strings.Contains(users, c.id) ||
+			slices.ContainsFunc(c.parents, func(parent string) bool { return changes[parent] })
 	}
-	return nil
+	return slices.DeleteFunc(commits, func(c rawCommit) bool { return !changes[c.id] }), err
 }
 
 // signer returns the runner to commit with, and whether it has to sign. It starts
@@ -217,7 +239,7 @@ func (e Entries) overridden(key string) (value string, set bool) {
 // usersRefs are the options of git rev-list for the branches and tags that no
 // workspace commits to.
 func (w Worktree) usersRefs(ctx context.Context) ([]string, error) {
-	options := []string{"--tags", "--exclude=" + ownBranches + "*"}
+	options := []string{"--tags", "--exclude=" + OwnBranches + "*"}
 	for _, marker := range glob(w.Repo.CommonDir, "worktrees/*/"+markerFile) {
 		branch, err := w.Repo.branchAt(ctx, filepath.Join(w.Repo.CommonDir, filepath.Dir(marker)))
 		if err != nil {
@@ -291,94 +313,4 @@ func (w Worktree) signedCopies(ctx context.Context, signed []string) (map[string
 		}
 	}
 	return known, nil
-}
-
-// rawCommit is what a copy of a commit takes from it.
-type rawCommit struct {
-	id, tree          string
-	parents           []string
-	author, committer ident
-	encoding, message string
-	signed            bool
-}
-
-type ident struct{ name, email, date string }
-
-func parseIdent(line string) ident {
-	name, rest, _ := strings.Cut(line, "<")
-	email, date, _ := strings.Cut(rest, ">")
-	return ident{strings.TrimSpace(name), email, strings.TrimSpace(date)}
-}
-
-// maxCommit bounds a commit object, which is held in memory.
-const maxCommit = 16 << 20
-
-func (r Repo) readCommits(ctx context.Context, ids []string) ([]rawCommit, error) {
-	commits := make([]rawCommit, len(ids))
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	err := r.ReadObjects(ctx, ids, func(i int, size int64, content io.Reader) error {
-		if size > maxCommit {
-			return fault.New(fault.Limit, "the commit %.12s is larger than %d MiB", ids[i], maxCommit>>20).
-				WithHint("shorten its message")
-		}
-		text, err := io.ReadAll(content)
-		commits[i] = parseCommit(ids[i], string(text))
-		return err
-	})
-	return commits, err
-}
-
-func parseCommit(id, text string) rawCommit {
-	headers, message, _ := strings.Cut(text, "\n\n")
-	c := rawCommit{id: id, message: message}
-	for line := range strings.SplitSeq(headers, "\n") {
-		// As for git, only the first tree and the parents right after it count.
-		switch key, value, _ := strings.Cut(line, " "); {
-		case key == "tree" && c.tree == "":
-			c.tree = value
-		case key == "parent" && c.author == ident{}:
-			c.parents = append(c.parents, value)
-		case key == "author" && c.author == ident{}:
-			c.author = parseIdent(value)
-		case key == "committer" && c.committer == ident{}:
-			c.committer = parseIdent(value)
-		case key == "encoding":
-			c.encoding = value
-		case key == "gpgsig", key == "gpgsig-sha256":
-			c.signed = true
-		}
-	}
-	return c
-}
-
-// content is the same for a commit and its copy. It lacks the author's name, which
-// versions of git trim differently.
-func (c rawCommit) content() string {
-	return strings.Join(
-		slices.Concat(c.parents, []string{c.tree, c.author.email, c.author.date, c.committer.date, c.message}), "\x00")
-}
-
-// write makes a copy whose committer is the user. Git may choose the key by the
-// committer, so a sandbox must have no say in that.
-func (c rawCommit) write(ctx context.Context, git Runner, sign bool) (string, error) {
-	args := []string{"commit-tree", c.tree}
-	for _, parent := range c.parents {
-		args = append(args, "-p", parent)
-	}
-	if sign {
-		args = append(args, "-S")
-	}
-	git = git.withConfig("i18n.commitEncoding", cmp.Or(c.encoding, "UTF-8")).WithEnv(
-		"GIT_AUTHOR_NAME="+c.author.name, "GIT_AUTHOR_EMAIL="+c.author.email,
-		"GIT_AUTHOR_DATE=@"+c.author.date, "GIT_COMMITTER_DATE=@"+c.committer.date)
-	id, err := git.WithStdin(strings.NewReader(c.message)).Line(ctx, args...)
-	if failed, ok := errors.AsType[*Error](err); ok && sign {
-		return "", fault.New(fault.Denied, "commit.gpgSign is set, but %.12s could not be signed: %s",
-			c.id, failed.Stderr).
-			WithHint("nothing has left the workspace; check that git commit can sign in your checkout\n" +
-				"berth cannot ask for a passphrase: unlock the key first, in gpg-agent or with ssh-add")
-	}
-	return id, err
 }

@@ -152,8 +152,18 @@ func (h *hostSide) dropsUsersCommits(ctx context.Context, tip string) (bool, err
 		return false, err
 	}
 	host := h.Host.State.Commit
+	copied, err := h.SignedOriginals(ctx, tip)
+	if err != nil {
+		return false, err
+	}
+	// A signed copy stands for its original, on either side.
+	originals, err := h.SignedOriginals(ctx, host)
+	if err != nil {
+		return false, err
+	}
 	countBeyond := func(commits ...string) (string, error) {
-		return h.git().WithLines(git.Without(commits...)...).Line(ctx, "rev-list", "--count", "--stdin", host, "--")
+		revisions := slices.Concat(originals, git.Without(commits...), git.Without(copied...))
+		return h.git().WithLines(revisions...).Line(ctx, "rev-list", "--count", "--stdin", host, "--")
 	}
 	dropped, err := countBeyond(tip)
 	if err != nil || dropped == "0" {

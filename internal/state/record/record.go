@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -113,6 +114,15 @@ type Repo struct {
 	Merged []string `json:"merged,omitempty"`
 	// Upstream is set if the work goes on from a pull request or a remote's branch.
 	Upstream Upstream `json:"upstream,omitzero"`
+	// SandboxBase keeps [Repo.OnSandboxWork] true in a fork, whose branch is new.
+	SandboxBase bool `json:"sandbox_base,omitempty"`
+}
+
+// OnSandboxWork reports whether Base is from another workspace's branch, or from
+// one that a removal left. Its commits were then made in a sandbox too.
+func (r Repo) OnSandboxWork() bool {
+	ours := func(branch string) bool { return strings.HasPrefix(branch, git.OwnBranches) }
+	return r.Upstream.PR == 0 && (r.SandboxBase || ours(r.Target) || !r.NewBranch && ours(r.Branch))
 }
 
 // Upstream is where a push goes back to.

@@ -59,6 +59,7 @@ func draftFork(
 			english.Plural(len(from.Unsaved), "file", ""), git.Few(from.Unsaved)))
 	}
 	for _, r := range source.Repos {
+		r.SandboxBase = r.OnSandboxWork()
 		r.Branch, r.NewBranch = record.DefaultBranch(req.Name), true
 		r.BranchKept, r.Merged, r.Stray = false, nil, git.State{}
 		plan, err := r.PlanBranch(ctx)

@@ -41,6 +41,9 @@ func planStart(
 	if err == nil {
 		upstream.Remote, upstream.Branch, err = remotes.TopicBranch(ctx, asked.From)
 	}
+	if upstream.Branch != "" {
+		caller.Note(ctx, "berth push will go back to %s on %s", upstream.Branch, upstream.Remote)
+	}
 	return plan, upstream, err
 }
 
@@ -72,6 +75,9 @@ func planPullRequest(
 	}
 	if upstream.Branch == "" {
 		caller.Note(ctx, "the branch of pull request %d is not known, so berth push will need --to", number)
+	} else {
+		caller.Note(ctx, "berth push will go back to %s on %s",
+			git.Quote(upstream.Branch), cmp.Or(upstream.Fork, remote.Name))
 	}
 	start.From = fetched.Head
 	plan, err = source.Plan(ctx, start)

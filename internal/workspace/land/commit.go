@@ -34,6 +34,9 @@ func Commit(
 		return result, err
 	}
 	defer release()
+	if !req.NoVerify {
+		rules.ResumeServices(ctx, ws)
+	}
 	step := live.Step{Label: "berth commit", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		result, err = commit(ctx, ws, rules.Options{Message: req.Message, NoVerify: req.NoVerify})

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/rules"
 	"github.com/berth/berth/store"
 )
 
@@ -81,7 +82,11 @@ func exportScope(w record.Workspace, req api.ExportRequest) (rel string, branche
 }
 
 func bundle(ctx context.Context, out io.Writer, w record.Workspace, works []git.Work, start string) error {
-	works, err := git.Commit(ctx, works, workMessage(w))
+	message, err := rules.Draft(ctx, w.Name, works)
+	if err != nil {
+		return err
+	}
+	works, err = git.Commit(ctx, works, message)
 	if err != nil {
 		return err
 	}

@@ -64,6 +64,9 @@ func push(
 	if err != nil {
 		return w, nil, err
 	}
+	if !req.NoVerify {
+		rules.ResumeServices(ctx, ws)
+	}
 	step := live.Step{Label: "berth push", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
 		all, err = preparePushes(ctx, ws, req, tips)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -60,11 +61,21 @@ func Commit(ctx context.Context, ws *live.Workspace, works []git.Work, o Options
 // Sign returns the works with their commits signed, where the user's configuration
 // demands it. No ref moves.
 func Sign(ctx context.Context, ws *live.Workspace, works []git.Work) ([]git.Work, error) {
-	targets := map[string]string{}
+	keep := map[string][]string{}
 	for _, r := range ws.Record().Repos {
-		targets[r.Rel] = r.Target
+		keep[r.Rel] = nil
+		if !r.OnSandboxWork() {
+			keep[r.Rel] = []string{r.Base}
+		}
+		if r.Target != "" && !strings.HasPrefix(r.Target, git.OwnBranches) {
+			tip, err := r.Git.Tip(ctx, r.Target)
+			if err != nil {
+				return nil, err
+			}
+			keep[r.Rel] = append(keep[r.Rel], tip)
+		}
 	}
-	works, err := git.Sign(OnHost(ctx, ws.Record()), works, targets)
+	works, err := git.Sign(OnHost(ctx, ws.Record()), works, keep)
 	crashpoint.Reach("commit.signed")
 	return works, err
 }

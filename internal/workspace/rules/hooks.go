@@ -77,6 +77,19 @@ func HasMergeHooks(ctx context.Context, w git.Worktree, squash bool) (bool, erro
 	return users.MayHave(preMergeCommit, prepareMessage, commitMessage), err
 }
 
+// ResumeServices starts a stopped workspace's services if a hook may need them,
+// as one that runs the tests does. It comes before the step.
+func ResumeServices(ctx context.Context, ws *live.Workspace) {
+	w := ws.Record()
+	hooked := func(u git.Worktree) bool {
+		users, _ := u.CheckoutHooks(ctx) // the step reports a failure
+		return users.MayHave(preCommit, prePush)
+	}
+	if len(w.Started) > 0 && slices.ContainsFunc(w.Worktrees, hooked) {
+		ws.Contract.ResumeServices(ctx)
+	}
+}
+
 // CheckPush runs the pre-push hook. The caller is in a step.
 func CheckPush(ctx context.Context, ws *live.Workspace, w git.Worktree, p *git.Push) error {
 	h, err := findHooks(ctx, ws, w, prePush)
@@ -165,7 +178,11 @@ func (h hooks) checkMessage(ctx context.Context, message, source string, env []s
 func (h hooks) invoke(ctx context.Context, mode, event string, c call) (string, error) {
 	caller.Status(ctx, "%srunning the %s hook", h.worktree.MessagePrefix(), event)
 	c.args = append([]string{event}, c.args...)
+	blocked := h.ws.Network.Proxy.Watch()
 	answer, err := h.exec(ctx, mode, c)
+	for _, b := range blocked() {
+		caller.Note(ctx, "%s", b.Error())
+	}
 	if failed, ok := errors.AsType[*exitError](err); ok {
 		next := "fix that and repeat the command"
 		if event == commitMessage {
