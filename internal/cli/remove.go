@@ -48,7 +48,8 @@ A tree that is dirty, locked by someone else, missing, unknown to git (unowned),
 on another branch (mismatched) or used by other programs (busy) is refused
 unless you allow that. Of several workspaces, the others are still removed.`,
 		Example: `berth rm fix
-berth rm fix docs --force
+berth rm fix --force
+berth rm fix docs search
 berth rm --merged
 berth rm fix --allow missing,mismatched`,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -55,6 +55,7 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	if err != nil {
 		return spec, err
 	}
+	spec.Hide = append(spec.Hide, ws.signingKeys(ctx, spec)...)
 	asked := slices.Concat(cfg.Sandbox.Read, cfg.Sandbox.Write, w.Contract.Sandbox.Read, w.Contract.Sandbox.Write)
 	for _, name := range asked {
 		actual, err := config.Resolve(w.Env, name)
