@@ -57,10 +57,10 @@ berth diff fix --with fix-b -- src '*.md'`,
 	flags.BoolVar(&req.Ignored, "ignored", false, "take in the files that git ignores")
 	flags.StringVar(&req.With, "with", "", "compare with the work of the workspace `OTHER`")
 	flags.BoolVar(&noPager, "no-pager", false, "write straight to the terminal")
-	_ = cmd.RegisterFlagCompletionFunc("with",
-		func(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
-			return a.completeNames(inAnyState)(cmd, nil, word)
-		}) // the flag exists
+	complete := func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return a.completeNames(inAnyState)(cmd, nil, typed)
+	}
+	_ = cmd.RegisterFlagCompletionFunc("with", complete) // the flag exists
 	return cmd
 }
 
@@ -135,16 +135,14 @@ func (a *app) runStat(ctx context.Context, ws *client.Workspace, req api.DiffReq
 // runPatch leaves stdout to the patch.
 func (a *app) runPatch(ctx context.Context, ws *client.Workspace, req api.DiffRequest, paged bool) (err error) {
 	var diff api.Diff
-	write := func(to io.Writer) error {
-		return a.showPatch(to, func(out io.Writer) (err error) {
-			diff, err = ws.Diff(ctx, req, out)
-			return err
-		})
+	produce := func(out io.Writer) (err error) {
+		diff, err = ws.Diff(ctx, req, out)
+		return err
 	}
 	if paged {
-		err = a.page(ctx, ws, write)
+		err = a.page(ctx, ws, func(to io.Writer) error { return a.renderTo(to, produce) })
 	} else {
-		err = write(a.output())
+		err = a.showPatch(produce)
 	}
 	if err != nil {
 		return err
@@ -167,10 +165,15 @@ func listAutoruns(w io.Writer, files []api.Autorun) {
 
 // showPatch streams a patch to stdout: byte for byte into a pipe or a file, and
 // made printable on a terminal.
-func (a *app) showPatch(to io.Writer, produce func(io.Writer) error) error {
+func (a *app) showPatch(produce func(io.Writer) error) error {
 	if !isTerminal(a.stdout) {
-		return produce(to)
+		return produce(a.output())
 	}
+	return a.renderTo(a.output(), produce)
+}
+
+// renderTo is for a writer that leads to the terminal.
+func (a *app) renderTo(to io.Writer, produce func(io.Writer) error) error {
 	read, write := io.Pipe()
 	defer read.Close()
 	go func() { write.CloseWithError(produce(write)) }()

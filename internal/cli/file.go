@@ -80,7 +80,7 @@ func (a *app) fileCatCommand() *cobra.Command {
 			return err
 		}
 		if output == "" {
-			return a.showPatch(a.output(), produce)
+			return a.showPatch(produce)
 		}
 		to, err := a.path(output)
 		if err == nil {

@@ -63,7 +63,7 @@ func (a *app) runExport(ctx context.Context, ws *client.Workspace, o exportOptio
 		return err
 	}
 	if o.output == "" {
-		return a.showPatch(a.output(), produce)
+		return a.showPatch(produce)
 	}
 	path, err := a.path(o.output)
 	if err != nil {

@@ -48,7 +48,7 @@ berth commit fix -m "Fix the login"`,
 		return a.print(commit, func(w io.Writer) { describeCommit(w, commit) })
 	})
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&paragraphs, "message", "m", nil, "use `TEXT` as the message; repeat it for more paragraphs")
+	flags.StringArrayVarP(&paragraphs, "message", "m", nil, "use `TEXT` as the message; may be repeated")
 	flags.BoolVarP(&edit, "edit", "e", false, "open the message in your editor")
 	flags.BoolVar(&noEdit, "no-edit", false, "take berth's message as it is")
 	flags.BoolVar(&req.NoVerify, "no-verify", false, "skip the hooks")
@@ -126,8 +126,8 @@ func (a *app) prCommand() *cobra.Command {
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:   "pr [NAME]",
 		Short: "Push a workspace and open a pull request",
-		Long: `Push as berth push does, and open a pull request through your gh or glab. Without
-them, print the link that opens one. The title and body come from the commits.
+		Long: `Push as berth push does, and open a pull request through your gh or glab, or
+else print the link that opens one. The title and body come from the commits.
 If the branch has a pull request already, its address is printed.`,
 		Example: `berth pr fix
 berth pr fix --draft --title "Fix the login" --base release`,

@@ -99,7 +99,7 @@ berth rm fix --allow missing,mismatched`,
 		return nil
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&merged, "merged", false, "remove this repository's workspaces whose work has landed")
+	flags.BoolVar(&merged, "merged", false, "remove the workspaces whose work has landed")
 	flags.BoolVarP(&force, "force", "f", false, "the same as --allow dirty; the work is still saved")
 	flags.StringSliceVar(&req.Allow, "allow", nil, "pass these `KINDS` of refusal")
 	flags.BoolVar(&req.Discard, "discard", false, "go on even if something cannot be saved")

@@ -119,9 +119,6 @@ func movedSubmodules(works []git.Work) (rels []string) {
 	return rels
 }
 
-// workMessage is for the commit that berth makes of uncommitted work.
-func workMessage(w record.Workspace) string { return "Add the work from " + w.Name }
-
 // checkSettled refuses a workspace whose HEAD or files are half-way somewhere.
 func checkSettled(w record.Workspace, works []git.Work, verb string) error {
 	for _, work := range works {
