@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -188,6 +189,10 @@ func (a *app) page(ctx context.Context, ws *client.Workspace, write func(io.Writ
 	p := &pagerInput{app: a, cmd: d.command(d.pager())}
 	// As for git: less shows colours, and ends at once if all fits on the screen.
 	p.cmd.Env = append([]string{"LESS=FRX", "LV=-c"}, p.cmd.Env...)
+	// Ctrl-C stops a search in less, and berth has to outlast that.
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, syscall.SIGINT)
+	defer signal.Stop(interrupts)
 	err = write(p)
 	if p.pipe == nil {
 		return err

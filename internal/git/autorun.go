@@ -214,7 +214,8 @@ func namesCommand(key string) bool {
 	section, _, _ := strings.Cut(key, ".")
 	switch section + "." + strings.TrimPrefix(path.Ext(key), ".") {
 	case "hook.command", "core.fsmonitor", "core.sshcommand", "credential.helper", "merge.driver",
-		"filter.clean", "filter.smudge", "filter.process", "diff.textconv", "diff.command", "diff.external":
+		"filter.clean", "filter.smudge", "filter.process", "diff.textconv", "diff.command", "diff.external",
+		"gpg.program", "gpg.defaultkeycommand", "core.editor", "core.pager":
 		return true
 	}
 	return false

@@ -34,7 +34,7 @@ func PR(ctx context.Context, m *workspace.Manager, key store.Key, req api.PRRequ
 			"a title can have %d characters, and a body %d bytes; nothing was pushed",
 			maxTitle, maxBody)
 	}
-	w, sent, err := push(ctx, m, key, req.PushRequest)
+	w, sent, err := push(ctx, m, key, pushOptions{PushRequest: req.PushRequest, forPR: true})
 	if err != nil {
 		return api.PR{}, err
 	}

@@ -25,12 +25,24 @@ import (
 // the host, so the caller's credentials never enter the sandbox. Nothing is sent
 // until every remote has been asked and every hook has passed.
 func Push(ctx context.Context, m *workspace.Manager, key store.Key, req api.PushRequest) (api.Push, error) {
-	_, sent, err := push(ctx, m, key, req)
+	_, sent, err := push(ctx, m, key, pushOptions{PushRequest: req})
 	var result api.Push
 	for _, o := range sent {
 		result.Repos = append(result.Repos, o.report())
 	}
 	return result, err
+}
+
+type pushOptions struct {
+	api.PushRequest
+	// forPR leaves out even a lone repository that has nothing to offer.
+	forPR bool
+}
+
+// leavesOut reports whether a repository at some head is not pushed.
+func (o pushOptions) leavesOut(w record.Workspace, r record.Repo, head string) bool {
+	untouched := head == r.Base && r.NewBranch && r.Upstream == record.Upstream{}
+	return head == "" || untouched && (o.forPR || len(w.Repos) > 1)
 }
 
 // outgoing is the push of a repository, or of one of its submodules.
@@ -51,7 +63,7 @@ func (o outgoing) report() api.RepoPush {
 }
 
 func push(
-	ctx context.Context, m *workspace.Manager, key store.Key, req api.PushRequest,
+	ctx context.Context, m *workspace.Manager, key store.Key, req pushOptions,
 ) (w record.Workspace, all []outgoing, err error) {
 	ws, release, err := m.Use(ctx, key)
 	if err != nil {
@@ -88,7 +100,7 @@ func push(
 // preparePushes gives the workspace the signed commits before any is sent, so that
 // a repeat after a crash sends the same ones.
 func preparePushes(
-	ctx context.Context, ws *live.Workspace, req api.PushRequest, tips map[string][]string,
+	ctx context.Context, ws *live.Workspace, req pushOptions, tips map[string][]string,
 ) (all []outgoing, err error) {
 	w := ws.Record()
 	point, err := present(ctx, ws)
@@ -108,10 +120,10 @@ func preparePushes(
 	}
 	for _, r := range w.Repos {
 		work := workOf(works, r.Rel)
-		if head := work.State.Commit; head == "" || len(w.Repos) > 1 && head == r.Base && r.NewBranch {
+		if req.leavesOut(w, r, work.State.Commit) {
 			continue
 		}
-		to, err := destination(w, r, req)
+		to, err := destination(w, r, req.PushRequest)
 		if err != nil {
 			return nil, err
 		}
