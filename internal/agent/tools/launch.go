@@ -27,6 +27,7 @@ type prepared struct {
 	request tool.ProcessSpec
 	spec    process.Spec
 	step    live.Step
+	// blocked is set if it has a proxy of its own.
 	blocked func() []proxy.Blocked
 	// began is when it was asked for, or when a custom tool came to start it.
 	began time.Time
@@ -57,6 +58,9 @@ func (s *shell) prepare(ctx context.Context, w workspace, request tool.ProcessSp
 		if err != nil {
 			return nil, err
 		}
+	}
+	if len(request.Grants) == 0 {
+		return p, nil
 	}
 	var err error
 	p.blocked, err = w.live.Widen(ctx, &p.spec, extraAccess(request.Grants))
@@ -214,6 +218,9 @@ func (p *prepared) leaveAt() time.Time {
 func (p *prepared) spawn(ctx context.Context) (_ *job, err error) {
 	s, spec := p.shell, p.spec
 	j := &job{own: true, timeout: spec.Timeout, blocked: p.blocked}
+	if j.blocked == nil {
+		j.blocked = p.w.live.Network.Proxy.Watch()
+	}
 	var pipes []*process.Pipe
 	if p.request.Lossless {
 		pipes = []*process.Pipe{process.NewPipe(), process.NewPipe()}

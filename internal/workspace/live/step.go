@@ -37,11 +37,11 @@ type Step struct {
 	contractOnly bool
 }
 
-// Step runs a change under its permit, once no process has reserved what the permit
-// covers, and between two checkpoints. The first
-// holds edits made from outside, so that undoing the step keeps them, and without
-// it nothing is run. The second is taken whether or not run succeeds. Both hold
-// the files that berth itself writes, whatever their size.
+// Step runs a change under its permit, once no process has reserved what that
+// covers, and between two checkpoints. The first holds edits made from outside, so
+// that undoing the step keeps them, and without it nothing is run. The second is
+// taken whether or not run succeeds. Both hold the files that berth itself writes,
+// whatever their size.
 //
 // If the second fails after a command in a shared tree, that is only noted: the
 // files are safe on the host, and the next step refuses until it has saved them.
