@@ -156,7 +156,7 @@ func TestCustomToolsAreHeldToThePolicy(t *testing.T) {
 func TestPublishedSchemasAreFlatAndShort(t *testing.T) {
 	t.Parallel()
 	tools := open(t, files{"f": ""}, "").session.Tools()
-	if len(tools) != 14 {
+	if len(tools) != 15 {
 		t.Errorf("there are %d tools", len(tools))
 	}
 	for _, tool := range tools {
