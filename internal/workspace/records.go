@@ -49,7 +49,11 @@ func (m *Manager) Locate(ctx context.Context, key store.Key) (record.Workspace, 
 // Named returns a repository's workspace of a name: the one in use, else the one
 // removed last.
 func (rs Records) Named(ctx context.Context, tenant, scope, name string) (record.Workspace, error) {
-	return decoded(rs.store.Find(ctx, tenant, scope, name))
+	w, err := decoded(rs.store.Find(ctx, tenant, scope, name))
+	if w.Scratch {
+		return record.Workspace{}, fault.New(fault.NotFound, "%s is no workspace", name)
+	}
+	return w, err
 }
 
 func decoded(r store.Record, err error) (record.Workspace, error) {
@@ -83,7 +87,7 @@ func (rs Records) Find(ctx context.Context, tenant, dir, name string) (record.Wo
 	}
 	// An id works from anywhere, which is the way to a workspace whose
 	// repository has been moved or deleted.
-	if w, idErr := rs.Get(ctx, store.Key{Tenant: tenant, ID: name}); idErr == nil {
+	if w, idErr := rs.Get(ctx, store.Key{Tenant: tenant, ID: name}); idErr == nil && !w.Scratch {
 		return w, nil
 	}
 	return record.Workspace{}, rs.pointToStranded(ctx, tenant, name, err)

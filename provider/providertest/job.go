@@ -198,7 +198,13 @@ func (j *job) finish() {
 		!strings.Contains(patch.String(), "+remember") {
 		j.t.Fatalf("the diff is %+v\n%s", diff, &patch)
 	}
-	got(j.Merge(j.ctx, api.MergeRequest{Message: "Keep notes"}))(j.t)
+	// Only the merged tree has both files, and it gets a sandbox of its own.
+	contract, _ := os.ReadFile(filepath.Join(j.repo, "berth.toml")) // without images there is none
+	gittest.Commit(j.t, j.repo, "Meanwhile", map[string]string{
+		"meanwhile": "", "berth.toml": "validate = ['test -e notes -a -e meanwhile']\n" + string(contract),
+	})
+	merge := got(j.Merge(j.ctx, api.MergeRequest{Message: "Keep notes"}))(j.t)
+	equal(j.t, "the merge's validation", merge.Validation, api.ValidationPassed)
 	equal(j.t, "the user's checkout", gittest.Read(j.t, j.repo, "greeting")+gittest.Read(j.t, j.repo, "notes"),
 		"hello, world\nremember\n")
 	equal(j.t, "its status", gittest.Git(j.t, j.repo, "status", "--porcelain"), "")

@@ -86,6 +86,9 @@ func (d Dir) WorkspaceAt(path string) string {
 
 // Link points a workspace's name at its root.
 func (d Dir) Link(w record.Workspace) error {
+	if w.Scratch {
+		return nil
+	}
 	if err := d.Unlink(w); err != nil {
 		return err
 	}

@@ -77,8 +77,8 @@ func Queue(
 
 // run settles every candidate, and counts the validations that this took.
 func run(ctx context.Context, m *workspace.Manager, all []*candidate, req api.MergeRequest) (validations int, _ error) {
-	if strings.ContainsRune(req.Message, 0) {
-		return 0, fault.New(fault.Invalid, "a commit message cannot hold a NUL byte")
+	if strings.ContainsRune(req.Message+req.Into, 0) {
+		return 0, fault.New(fault.Invalid, "a commit message or a branch cannot hold a NUL byte")
 	}
 	req.Message = strings.TrimSpace(req.Message)
 	// The work is fixed before the wait for a turn, so what lands is what the user last saw.

@@ -48,13 +48,16 @@ outputs = ["built"]`)
 }
 
 func TestAPassIsRememberedUnlessItMayRestOnWhatDoesNotLand(t *testing.T) {
-	w := start(t, `validate = ["test ! -e needy -o -e ignored"]`)
+	w := start(t, `validate = ["test ! -e needy -o -e ignored -o -e ~/tool"]`)
 	clean, needy := w.work("clean", "touch new"), w.work("needy", "touch needy ignored")
-	result, err := needy.Validate(w.Ctx)
-	equal(t, "in the workspace", fmt.Sprint(result.Outcome, err), "ready<nil>")
-	berthtest.Fails(t, w.try(w.Ctx, needy), fault.NotReady)
+	for range 2 {
+		result, err := needy.Validate(w.Ctx)
+		equal(t, "in the workspace", fmt.Sprint(result.Outcome, err), "ready<nil>")
+		berthtest.Fails(t, w.try(w.Ctx, needy), fault.NotReady)
+		w.Sh(needy, "rm -f ignored; touch ~/tool")
+	}
 
-	_, err = clean.Validate(w.Ctx)
+	_, err := clean.Validate(w.Ctx)
 	berthtest.Must(t, err)
 	before := w.validations.Load()
 	equal(t, "remembered", w.merge(clean).Remembered, true)

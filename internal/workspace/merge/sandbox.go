@@ -138,6 +138,9 @@ func (s *sandbox) run(ctx context.Context) (*failure, error) {
 
 // judge tells a tree that failed from a sandbox that did.
 func (s *sandbox) judge(result api.Readiness) (*failure, error) {
+	for i, step := range result.Steps {
+		result.Steps[i].Hint = s.forUser(step.Hint)
+	}
 	why, details := explain.Failure(result)
 	if slices.ContainsFunc(result.Steps, func(step api.Step) bool { return step.Party == api.PartyProvider }) {
 		return nil, fault.New(fault.NotReady, "the merged tree could not be validated: %s; nothing was merged", why).
@@ -149,6 +152,11 @@ func (s *sandbox) judge(result api.Readiness) (*failure, error) {
 		}
 	}
 	return &failure{why, details}, nil
+}
+
+// forUser turns advice about this sandbox, which is about to go, into advice about the workspace.
+func (s *sandbox) forUser(advice string) string {
+	return strings.ReplaceAll(advice, s.ws.Record().Name, s.like.Name)
 }
 
 // rewritten lists the tracked files that the set-up has changed or deleted.

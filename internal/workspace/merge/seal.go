@@ -68,9 +68,13 @@ func (q *queue) runHooks(ctx context.Context, l *link, repo int, box *sandbox) (
 	if err := box.checkOut(ctx, worktree.Tree, m.After); err != nil {
 		return "", err
 	}
-	return rules.CheckMerge(ctx, box.ws, rules.Merge{
+	message, err := rules.CheckMerge(ctx, box.ws, rules.Merge{
 		Worktree: worktree, Before: m.Before, Head: m.Head, Message: m.Message, Squash: m.Squash,
 	})
+	if err != nil {
+		return "", fault.From(err).WithHint("%s", box.forUser(fault.From(err).Hint))
+	}
+	return message, nil
 }
 
 // checkOut gives a tree of the sandbox a commit's files, and takes away what validation

@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
+	"github.com/berth/berth/internal/checkpoint/trash"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/verdict"
@@ -86,8 +87,13 @@ func survey(ctx context.Context, ws *live.Workspace) (found contents, _ error) {
 		}
 		found.only = found.only && len(work.Hidden)+len(work.Uncaptured)+len(work.Foreign) == 0
 	}
-	if found.only {
-		found.only, err = snapshot.AllIn(ctx, works)
+	// A package may have been installed in the home, which only a shared tree shows the host.
+	if !found.only || !ws.Tree.Shared() {
+		return contents{trees: found.trees}, nil
 	}
+	if used, unreadable := trash.Home(w.Dir, nil); unreadable != nil || len(used) > 0 {
+		return contents{trees: found.trees}, nil
+	}
+	found.only, err = snapshot.AllIn(ctx, works)
 	return found, err
 }
