@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
@@ -217,25 +218,31 @@ func commits(log []git.LogEntry, submodule string) (all []api.MergedCommit) {
 	return all
 }
 
-// announce names, once, the commits that the user has not seen in a diff, while
-// there is still time for Ctrl-C.
-func (l *link) announce(ctx context.Context) error {
+// announce says once what the link brings, while there is still time for Ctrl-C.
+// Unless a validation is to come, it names only what no diff has shown the user.
+func (l *link) announce(ctx context.Context, validating bool) error {
 	if l.announced {
 		return nil
 	}
 	l.announced = true
 	result, err := l.describe(ctx)
-	var unseen []string
+	var own, unseen []string
 	for _, r := range result.Repos {
 		for _, c := range r.Commits {
 			if c.Inherited {
-				unseen = append(unseen, fmt.Sprintf("%.10s %s (%s)", c.ID, c.Subject, c.Author))
+				unseen = append(unseen, fmt.Sprintf("%.10s %s (%s)", c.ID, explain.FirstLine(c.Subject), c.Author))
+			} else {
+				own = append(own, explain.FirstLine(c.Subject))
 			}
 		}
 	}
 	if len(unseen) > 0 {
 		caller.Note(ctx, "%s began on %s that %s lacks and berth diff does not show: %s", l.w.Name,
 			english.Plural(len(unseen), "commit", ""), strings.Join(git.Distinct(l.into...), " or "), git.Few(unseen))
+	}
+	if len(own) > 0 && validating {
+		line := fmt.Sprintf("%s brings %s: %s", l.w.Name, english.Plural(len(own), "commit", ""), git.Few(own))
+		caller.Report(ctx, api.Progress{Kind: api.ProgressStep, Message: line})
 	}
 	return err
 }

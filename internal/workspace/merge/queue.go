@@ -170,12 +170,12 @@ func (q *queue) attempt(ctx context.Context, batch []*link, trials []trial) erro
 	if !batch[0].moves() {
 		return q.land(ctx, batch, nil, noPass)
 	}
+	t := trials[len(trials)-1]
 	for _, l := range batch {
-		if err := l.announce(ctx); err != nil {
+		if err := l.announce(ctx, len(t.contract.Validate) > 0); err != nil {
 			return err
 		}
 	}
-	t := trials[len(trials)-1]
 	box := &sandbox{m: q.m, trial: t, publish: func(ctx context.Context) error { return publish(ctx, batch) }}
 	defer box.drop()
 	how, failed, err := box.validate(ctx, subjectName(batch))
