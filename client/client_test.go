@@ -202,6 +202,22 @@ func TestOnlyTheSecretsThatAWorkspaceNamesAreSent(t *testing.T) {
 	}
 }
 
+func TestAQueueSendsTheSecretsOfItsWorkspaces(t *testing.T) {
+	s := newSite(t, "secrets = ['TOKEN']\nvalidate = ['test \"$TOKEN\" = hunter2']\n")
+	ctx := client.WithEnv(t.Context(), []string{"TOKEN=hunter2", "OTHER=private"})
+	got(s.Trust(ctx, api.TrustRequest{Dir: "shop", Grant: api.Access{Secrets: []string{"TOKEN"}}}))(t)
+	ws := got(s.Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"}))(t)
+	got(ws.Exec(ctx, sh("touch new"), api.Streams{}))(t)
+	queue := got(s.MergeQueue(ctx, api.MergeQueueRequest{Dir: "shop", Names: []string{"fix"}}))(t)
+	if !queue.Results[0].Merged || queue.Validations != 1 {
+		t.Fatalf("the queue gave %+v", queue)
+	}
+	got(ws.Unmerge(ctx, api.UnmergeRequest{}))(t)
+	if _, sent := s.sent.Load("OTHER=private"); sent {
+		t.Error("another variable was sent")
+	}
+}
+
 func TestALostAnswerIsUnknownAndAKeyMakesTheRepeatSafe(t *testing.T) {
 	s := newSite(t, "")
 	ws, keyed := s.create(t), client.WithIdempotencyKey(t.Context(), "once")

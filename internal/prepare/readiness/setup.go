@@ -43,8 +43,9 @@ func (s *setups) run(ctx context.Context, i int) api.Step {
 			return api.Step{Cached: true, Summary: "skipped, because its inputs have not changed"}
 		}
 	}
-	// What a spare was given for other inputs must not find its way into the cache.
-	if i < len(done) && done[i] != "" && s.Pristine() {
+	// What a spare was given for other inputs must not find its way into the cache,
+	// nor help a merged tree to pass.
+	if i < len(done) && done[i] != "" && (s.Pristine() || s.Lease.Record().Scratch) {
 		if err := s.clear(ctx, setup); err != nil {
 			return broken(err)
 		}

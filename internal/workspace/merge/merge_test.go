@@ -47,6 +47,19 @@ outputs = ["built"]`)
 	equal(t, "the next", w.Sh(w.New(w.repo, "next"), "cat built"), "a")
 }
 
+func TestASparesOutputsDoNotHelpTheMergedTree(t *testing.T) {
+	w := start(t, `validate = ["test -e built/a"]
+[[setup]]
+run = "mkdir -p built; touch built/$(cat a)"
+inputs = ["a"]
+outputs = ["built"]`)
+	gittest.Write(t, w.Home, map[string]string{"config.toml": "[spares]\ncount = 1\n"})
+	ws := w.work("fix", "echo b > a")
+	_, err := w.Warm(w.Ctx, api.WarmRequest{Dir: w.repo})
+	berthtest.Must(t, err)
+	berthtest.Fails(t, w.try(w.Ctx, ws), fault.NotReady)
+}
+
 func TestAPassIsRememberedUnlessItMayRestOnWhatDoesNotLand(t *testing.T) {
 	w := start(t, `validate = ["test ! -e needy -o -e ignored -o -e ~/tool"]`)
 	clean, needy := w.work("clean", "touch new"), w.work("needy", "touch needy ignored")
