@@ -79,7 +79,9 @@ func (t *remoteTree) populate(ctx context.Context) error {
 	changes := []store.Change{{Item: store.Item{Kind: markName, Name: markName, Value: mark}}}
 	var events []api.Event
 	if w.State == api.Provisioning {
-		caller.Note(ctx, "the files are in the sandbox; the tree on this machine stays as it was created")
+		if !w.Scratch {
+			caller.Note(ctx, "the files are in the sandbox; the tree on this machine stays as it was created")
+		}
 		if err := os.WriteFile(t.sentFile(), nil, 0o600); err != nil {
 			return err
 		}
