@@ -109,7 +109,7 @@ func (p Proposal) args() []string {
 		args, base = []string{
 			"mr", "create", "--yes", "--source-branch", p.Branch, "--description", p.Body,
 		}, "--target-branch"
-		if p.fromFork() {
+		if p.From.onWeb() { // or glab would guess it from the remotes
 			args = append(args, "--head", p.From.Path)
 		}
 	}
