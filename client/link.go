@@ -26,6 +26,8 @@ type link struct {
 	root    *Session
 	options SessionOptions
 	tools   *tool.Runner
+	// built is set once the tools can be declared to the server.
+	built atomic.Bool
 
 	// dialing is a lock that a context can stop waiting for.
 	dialing chan struct{}
@@ -65,6 +67,7 @@ func newLink(w *Workspace, opts SessionOptions) (_ *link, err error) {
 		workspace: w, link: l, request: api.SessionRequest{ID: opts.ID, ReadOnly: opts.ReadOnly, Insist: opts.Insist},
 	}
 	l.tools, err = l.build(l.connect, sessionwire.Root)
+	l.built.Store(err == nil)
 	return l, err
 }
 
@@ -97,6 +100,10 @@ func (l *link) declaration() api.OpenSessionRequest {
 func (l *link) connect(ctx context.Context) (*duplex.Peer, error) {
 	if c := l.current.Load(); c != nil && c.Life().Err() == nil {
 		return c.Peer, nil
+	}
+	if !l.built.Load() {
+		return nil, fault.New(fault.Invalid, "a remote session cannot be used while its tools are being made").
+			WithHint("do this in a call of the tool, and not in its factory")
 	}
 	select {
 	case l.dialing <- struct{}{}:

@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/sdk"
 	"github.com/berth/berth/tool"
 )
@@ -29,19 +30,20 @@ func main() {
 	name := flag.String("name", "task", "the workspace to work in")
 	modelName := flag.String("model", "claude-sonnet-4-5", "the model")
 	flag.Parse()
+	log.SetFlags(0)
 	if flag.NArg() == 0 {
 		log.Fatal("usage: agent [-repo DIR] [-name NAME] [-model MODEL] TASK")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	rt, err := open(ctx)
-	if err != nil {
-		log.Fatal(err)
+	if err == nil {
+		where := api.CreateRequest{Dir: *repo, Name: *name}
+		err = work(ctx, rt, where, &model{name: *modelName}, strings.Join(flag.Args(), " "), os.Stdout)
+		err = errors.Join(err, rt.Close())
 	}
-	where := api.CreateRequest{Dir: *repo, Name: *name}
-	err = work(ctx, rt, where, &model{name: *modelName}, strings.Join(flag.Args(), " "), os.Stdout)
-	if err := errors.Join(err, rt.Close()); err != nil {
-		log.Fatal(err)
+	if err != nil {
+		log.Fatalf("%v\n%s", err, fault.From(err).Hint)
 	}
 }
 

@@ -141,3 +141,14 @@ func TestTooLargeAMessageIsRefusedAndTheSessionGoesOn(t *testing.T) {
 	says(t, s.call(session, "Huge", `{}`), fault.Limit, "64 MiB")
 	says(t, s.call(session, "Read", `{"file_path": "README"}`), "", "hello")
 }
+
+func TestAFactoryIsToldThatItCannotReachTheServerYet(t *testing.T) {
+	s := remote(t)
+	eager := tool.Define([]string{"Eager"}, 0, func(b tool.Bindings) ([]tool.Tool, error) {
+		return nil, b.Activity.Publish(s.ctx, api.Activity{Name: "eager", Status: api.ActivityStarted})
+	})
+	_, err := s.create("fix").OpenSession(s.ctx, sdk.SessionOptions{Tools: []tool.Definition{eager}})
+	if !fault.Is(err, fault.Invalid) || !strings.Contains(err.Error(), "while its tools are being made") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -2,6 +2,7 @@ package duplex
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"runtime/debug"
@@ -10,8 +11,12 @@ import (
 	"github.com/berth/berth/fault"
 )
 
-// cancelWait is how long a cancelled call waits for the other end to stop.
-const cancelWait = 15 * time.Second
+const (
+	// cancelWait is how long a cancelled call waits for the other end to stop.
+	cancelWait = 15 * time.Second
+	// reasonWait is how long one that could not be sent waits to learn why.
+	reasonWait = time.Second
+)
 
 // Method is the name of a call, with the types of its request and its reply.
 type Method[In, Out any] string
@@ -101,16 +106,19 @@ func (p *Peer) ask(ctx context.Context, request message) (message, error) {
 		}
 	}()
 	cancelled := ctx.Done()
-	var overdue <-chan time.Time
+	var (
+		overdue <-chan time.Time
+		sendErr error
+	)
 	for {
 		select {
 		case reply := <-q.reply:
 			return reply, nil
-		case err := <-failed:
-			return message{}, err
+		case sendErr = <-failed: // the other end's last message may say why it has gone
+			overdue = time.After(reasonWait)
 		case <-p.gone:
 			if len(q.reply) == 0 {
-				return message{}, context.Cause(p.life)
+				return message{}, Failure(context.Cause(p.life))
 			}
 		case <-cancelled:
 			cancelled, overdue = nil, time.After(cancelWait)
@@ -119,7 +127,7 @@ func (p *Peer) ask(ctx context.Context, request message) (message, error) {
 				_ = p.send(message{ID: request.ID, Cancel: true}) // Serve notices a socket that has broken
 			}()
 		case <-overdue:
-			return message{}, fault.From(ctx.Err())
+			return message{}, Failure(cmp.Or(sendErr, ctx.Err()))
 		}
 	}
 }
