@@ -83,6 +83,8 @@ type Step struct {
 	// Party and Hint say who has to act on a failure, and how.
 	Party Party  `json:"party,omitempty"`
 	Hint  string `json:"hint,omitempty"`
+	// Blocked are the hosts that a failed step tried in vain, and that can be allowed.
+	Blocked []string `json:"blocked,omitempty"`
 }
 
 // ServiceState is how a service stands.

@@ -77,7 +77,7 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Wor
 	}
 	req.Dir, req.Sandbox = dir, a.sandboxLevel()
 	return a.withSandbox(ctx, req.Provider, func(c *client.Client) (*client.Workspace, error) {
-		return c.Create(ctx, req)
+		return a.createAllowing(ctx, c, req)
 	})
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 // offerInference asks, once for a repository that has a project and no contract, whether
@@ -74,4 +76,48 @@ func describeProposal(out io.Writer, t api.Trust) {
 	for _, note := range p.Notes {
 		field(out, "note", "%s", note)
 	}
+}
+
+// createAllowing makes a workspace. Some hosts, such as a registry's file host, are known
+// only once set-up has been blocked from them; on a terminal it offers to allow those for
+// the repository, and goes on.
+func (a *app) createAllowing(ctx context.Context, c *client.Client, req api.CreateRequest) (*client.Workspace, error) {
+	var offered []string
+	for {
+		ws, err := c.Create(ctx, req) // a repeat proves the workspace again
+		if err != nil || !a.interactive() {
+			return ws, err
+		}
+		hosts := slices.DeleteFunc(blockedInSetUp(ws.Seen()), func(h string) bool {
+			return slices.Contains(offered, h)
+		})
+		if len(hosts) == 0 {
+			return ws, nil
+		}
+		offered = append(offered, hosts...)
+		var question strings.Builder
+		fmt.Fprintln(&question, "Set-up failed, and the sandbox had blocked")
+		listAccess(&question, api.Access{Hosts: hosts})
+		yes, err := a.confirm(ctx, question.String()+"Allow that in this repository's workspaces, and try again?")
+		if err != nil || !yes {
+			return ws, err
+		}
+		a.progress.start()
+		if _, err := c.Allow(ctx, api.AllowRequest{Dir: req.Dir, Hosts: hosts}); err != nil {
+			return ws, err
+		}
+	}
+}
+
+// blockedInSetUp returns nothing where berth trust has to come first.
+func blockedInSetUp(w api.Workspace) []string {
+	if w.Readiness == nil || explain.Access(w.Withheld) != "" {
+		return nil
+	}
+	for _, step := range w.Readiness.Steps {
+		if step.Phase == api.PhaseSetup && step.ExitCode != 0 {
+			return slices.Clone(step.Blocked)
+		}
+	}
+	return nil
 }

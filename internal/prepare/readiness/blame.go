@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -29,23 +31,21 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	if withheld := r.Lease.Record().Withheld; !trust.None(withheld) {
 		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", explain.Access(withheld))
 	}
-	if len(blocked) > 0 {
-		b := blocked[0]
-		if len(b.Hosts) == 0 {
-			return api.PartyOperator, fmt.Sprintf("the sandbox blocked %s because %s", b.Target, b.Reason)
-		}
-		return api.PartyRepository, fmt.Sprintf("the sandbox blocked %s; to allow it: %s; "+
-			"for every clone, add it to hosts under [sandbox] in %s", b.Target, b.Command(), contract.FileName)
+	credentials := managers.Read(r.Lease.Record().Env).Credentials
+	if wantsLogin(step, len(blocked) > 0) {
+		return api.PartyOperator, cmp.Or(r.unsetSecrets(ctx), loginRemedy(step, credentials))
 	}
-	env, _ := r.Secrets(ctx)
-	isSet := func(name string) bool { return caller.Environ(env).Get(name) != "" }
-	unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), isSet)
-	switch {
-	case len(unset) > 0:
-		return api.PartyOperator, fmt.Sprintf("it ran without %s: set that in the environment that berth is run from",
-			strings.Join(unset, ", "))
+	if len(blocked) > 0 {
+		return r.blameBlocked(blocked)
+	}
+	if party, hint := blameFetch(step, credentials); party != "" {
+		return party, hint
+	}
+	switch unset := r.unsetSecrets(ctx); {
+	case unset != "":
+		return api.PartyOperator, unset
 	case step.ExitCode == exitTimedOut:
-		return api.PartyRepository, "if it needs longer, raise its time limit in " + contract.FileName
+		return api.PartyRepository, "if it needs longer, raise its time limit in " + r.file()
 	case step.ExitCode == exitNotExecutable:
 		return api.PartyRepository, "make its script executable (chmod +x), and commit that"
 	case step.ExitCode == exitNotFound:
@@ -54,7 +54,52 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	case isSkew(step):
 		return api.PartyRepository, r.skewRemedy()
 	}
-	return api.PartyRepository, "fix the code, or the step in " + contract.FileName
+	return api.PartyRepository, "fix the code, or the step in " + r.file()
+}
+
+// file names the place where the contract is changed.
+func (r *Runner) file() string {
+	if r.contract.Inferred {
+		return "the " + contract.FileName + " that berth init writes"
+	}
+	return contract.FileName
+}
+
+// unsetSecrets returns a remedy if the caller lacks some of the contract's secrets.
+func (r *Runner) unsetSecrets(ctx context.Context) string {
+	env, _ := r.Secrets(ctx)
+	isSet := func(name string) bool { return caller.Environ(env).Get(name) != "" }
+	unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), isSet)
+	if len(unset) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it ran without %s: set that in the environment that berth is run from",
+		strings.Join(unset, ", "))
+}
+
+// blameBlocked gives one command for all the hosts that can be allowed.
+func (r *Runner) blameBlocked(blocked []proxy.Blocked) (api.Party, string) {
+	all := blocked[0]
+	all.Hosts = allowable(blocked)
+	if len(all.Hosts) == 0 {
+		return api.PartyOperator, fmt.Sprintf("the sandbox blocked %s because %s", all.Target, all.Reason)
+	}
+	hint := fmt.Sprintf("the sandbox blocked %s; to allow it: %s", all.Target, all.Command())
+	if r.contract.Inferred {
+		return api.PartyOperator, hint
+	}
+	return api.PartyRepository, hint + "; for every clone, add it to hosts under [sandbox] in " + contract.FileName
+}
+
+func allowable(blocked []proxy.Blocked) (hosts []string) {
+	for _, b := range blocked {
+		for _, host := range b.Hosts {
+			if !slices.Contains(hosts, host) {
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	return hosts
 }
 
 // missingProgram returns a program that a line looks for on PATH in vain, or "".

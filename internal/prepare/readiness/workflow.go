@@ -51,7 +51,9 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 		step.Phase, step.Name, step.Command = t.phase, t.command.Name, cmp.Or(step.Command, t.command.Run)
 		step.DurationMS = time.Since(began).Milliseconds()
 		if step.ExitCode != 0 && step.Party == "" {
-			step.Party, step.Hint = r.blame(ctx, step, blocked())
+			refused := blocked()
+			step.Party, step.Hint = r.blame(ctx, step, refused)
+			step.Blocked = allowable(refused)
 		}
 		result.Steps = append(result.Steps, step)
 		caller.Report(ctx, api.Progress{
