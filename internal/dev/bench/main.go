@@ -35,6 +35,7 @@ func rows() []row {
 		{"new-carried", 5, newCarried},
 		{"new-setup", 5, newSetUp},
 		{"new-cold", 7, newCold},
+		{"first-test", 5, firstTest},
 		{"rounds", 3, rounds},
 		{"fork", 9, fork},
 		{"fork-build", 3, forkBuild},
