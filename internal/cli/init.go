@@ -76,5 +76,5 @@ func draftContract(ctx context.Context, dir string) (infer.Draft, error) {
 			dir).
 			WithHint("run berth init in the checkout that you make workspaces from")
 	}
-	return infer.Shared(ctx, infer.Checkout{Root: repo.Root, Git: repo.Git()})
+	return infer.Shared(ctx, infer.Checkout{Root: repo.Root, GitDir: repo.GitDir, Git: repo.Git()})
 }

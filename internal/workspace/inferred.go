@@ -77,9 +77,9 @@ func (rs Records) Inference(ctx context.Context, tenant string, source git.Repo)
 }
 
 // Infer drafts the contract that a checkout gets once the operator has accepted.
-func Infer(ctx context.Context, source git.Repo) (infer.Draft, error) {
+func Infer(ctx context.Context, source git.Repo, earlier infer.Basis) (infer.Draft, error) {
 	caller.Status(ctx, "reading lock files and manifests")
-	return infer.Personal(ctx, infer.Checkout{Root: source.Root, Git: source.Git()})
+	return infer.Personal(ctx, infer.Checkout{Root: source.Root, GitDir: source.GitDir, Git: source.Git()}, earlier)
 }
 
 // inferredContract follows the checkout as its lock files change. That needs no new
@@ -89,7 +89,7 @@ func (rs Records) inferredContract(ctx context.Context, tenant string, source gi
 	if err != nil || i.Answer != api.InferenceAccept || i.Basis.Holds(source.Root, caller.Env(ctx)) {
 		return i.Contract, err
 	}
-	draft, err := Infer(ctx, source)
+	draft, err := Infer(ctx, source, i.Basis)
 	if err != nil {
 		return contract.Contract{}, err
 	}

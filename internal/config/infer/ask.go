@@ -30,8 +30,8 @@ func overhear(argv ...string) question { return question{argv: argv, overheard: 
 
 // answer returns the addresses that a question brings, asking it only once.
 func (d *drafter) answer(q question) []string {
-	key := strings.Join(q.argv, "\x00")
-	if found, asked := d.answers[key]; asked {
+	key := strings.Join(q.argv, " ")
+	if found, asked := d.Basis.Answers[key]; asked {
 		return found
 	}
 	var text string
@@ -44,8 +44,8 @@ func (d *drafter) answer(q question) []string {
 		match := regexp.MustCompile(q.pattern).FindStringSubmatch(text)
 		text = strings.Join(match[min(1, len(match)):], " ")
 	}
-	d.answers[key] = managers.Addresses(text)
-	return d.answers[key]
+	d.Basis.Answers[key] = managers.Addresses(text)
+	return d.Basis.Answers[key]
 }
 
 // printed returns what one of the user's tools prints, or "". It runs outside the

@@ -14,22 +14,33 @@ import (
 // Basis is what a draft was drawn from, so that it need not be drawn again for each
 // workspace. Its JSON names are a stored format.
 type Basis struct {
-	// Paths are files and directories of the checkout.
+	// Paths are files and directories, from the top of the checkout unless they are
+	// absolute. Git's index is one, so a commit has the files looked at again.
 	Paths []string `json:"paths"`
 	Stamp string   `json:"stamp"`
+	// Answers are those of the tools, which are slow to ask. They hold while the user's
+	// settings have the digest Settings.
+	Answers  map[string][]string `json:"answers,omitempty"`
+	Settings string              `json:"settings"`
 }
 
 // Holds reports whether those files, the names in those directories and the user's
 // registries are as they were.
 func (b Basis) Holds(root string, env caller.Environ) bool {
-	return b.Stamp == b.stamp(root, managers.Read(env))
+	return b.Stamp == b.stamp(root) && b.Settings == digest(managers.Read(env))
 }
 
-func (b Basis) stamp(root string, settings managers.Settings) string {
+func digest(s managers.Settings) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, s.Registries, s.Env, len(s.Credentials))))
+}
+
+func (b Basis) stamp(root string) string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, settings.Registries, settings.Env, len(settings.Credentials))
 	for _, name := range b.Paths {
-		path := filepath.Join(root, name)
+		path := name
+		if !filepath.IsAbs(name) {
+			path = filepath.Join(root, name)
+		}
 		info, err := os.Stat(path)
 		switch {
 		case err != nil:

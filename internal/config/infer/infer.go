@@ -24,7 +24,7 @@ import (
 
 // Checkout is one of the user's own. No sandbox may be able to write it.
 type Checkout struct {
-	Root string
+	Root, GitDir string
 	// Git runs git in it.
 	Git interface {
 		Run(ctx context.Context, args ...string) error
@@ -58,22 +58,28 @@ type drafter struct {
 	personal bool
 	// files are the checkout's that a workspace will have, sorted.
 	files []string
-	// answers are those of the tools, by question.
-	answers map[string][]string
 }
 
 // Shared drafts a berth.toml to commit, which works in any checkout.
-func Shared(ctx context.Context, c Checkout) (Draft, error) { return draft(ctx, c, false) }
+func Shared(ctx context.Context, c Checkout) (Draft, error) { return draft(ctx, c, false, Basis{}) }
 
 // Personal drafts a contract for a checkout that has none. It goes by the files that
 // git tracks, and relies on what the checkout has installed where installing again
-// could give something else.
-func Personal(ctx context.Context, c Checkout) (Draft, error) { return draft(ctx, c, true) }
+// could give something else. Earlier is the basis of the last such draft, if there is one.
+func Personal(ctx context.Context, c Checkout, earlier Basis) (Draft, error) {
+	return draft(ctx, c, true, earlier)
+}
 
-func draft(ctx context.Context, c Checkout, personal bool) (_ Draft, err error) {
-	d := &drafter{Checkout: c, ctx: ctx, env: caller.Env(ctx), personal: personal, answers: map[string][]string{}}
+func draft(ctx context.Context, c Checkout, personal bool, earlier Basis) (_ Draft, err error) {
+	d := &drafter{Checkout: c, ctx: ctx, env: caller.Env(ctx), personal: personal}
 	d.Path, d.Sources, d.Contract.Env = filepath.Join(c.Root, contract.FileName), []string{}, map[string]string{}
 	d.settings = managers.Read(d.env)
+	d.Basis = Basis{Settings: digest(d.settings), Answers: map[string][]string{}}
+	for question, found := range earlier.Answers {
+		if earlier.Settings == d.Basis.Settings && len(found) > 0 {
+			d.Basis.Answers[question] = found
+		}
+	}
 	list := []string{"ls-files", "-z", "--cached"}
 	if !personal {
 		list = append(list, "--others", "--exclude-standard")
@@ -84,6 +90,7 @@ func draft(ctx context.Context, c Checkout, personal bool) (_ Draft, err error) 
 	}
 	slices.Sort(d.files)
 	d.watch(".")
+	d.watch(filepath.Join(c.GitDir, "index"))
 	if err := d.addProjects(); err != nil {
 		return Draft{}, err
 	}
@@ -103,7 +110,7 @@ func draft(ctx context.Context, c Checkout, personal bool) (_ Draft, err error) 
 			strings.Join(d.Sources, ", "), err).
 			WithHint("correct the value there, or write %s yourself", contract.FileName)
 	}
-	d.Basis.Stamp = d.Basis.stamp(c.Root, d.settings)
+	d.Basis.Stamp = d.Basis.stamp(c.Root)
 	return d.Draft, nil
 }
 

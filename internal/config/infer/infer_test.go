@@ -41,7 +41,7 @@ func checkout(t *testing.T, all files, env ...string) (context.Context, infer.Ch
 	berthtest.Must(t, os.MkdirAll(home+"/bin", 0o755))
 	berthtest.Must(t, os.Symlink(need.Program(t, "git"), home+"/bin/git"))
 	env = append(append(gittest.Env(), "HOME="+home, "PATH="+home+"/bin"), env...)
-	return caller.WithEnv(t.Context(), env), infer.Checkout{Root: repo.Root, Git: repo.Git()}
+	return caller.WithEnv(t.Context(), env), infer.Checkout{Root: repo.Root, GitDir: repo.GitDir, Git: repo.Git()}
 }
 
 func draft(t *testing.T, all files, env ...string) (infer.Draft, error) {
@@ -83,12 +83,18 @@ func TestEachProjectGivesItsStepsAndRegistries(t *testing.T) {
 		},
 		"pnpm monorepo": {
 			files{
-				"package.json": manifest, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "patches/a.patch": "",
+				"package.json": manifest, "pnpm-lock.yaml": "", "patches/a.patch": "",
+				"pnpm-workspace.yaml": "packages: ['./apps/*', '!apps/old', 'none/*', '[']", "site/package.json": "{}",
 				"apps/web/package.json": manifest, "~/.config/pnpm/config.yaml": "registry: https://js.example.com",
 			},
 			"pnpm install --frozen-lockfile [package.json pnpm-lock.yaml pnpm-workspace.yaml patches " +
 				"apps/*/package.json] [node_modules apps/*/node_modules];",
 			"pnpm test", "js.example.com:443",
+		},
+		"yarn 1 monorepo": {
+			files{"package.json": `{"workspaces": {"packages": ["a"]}}`, "yarn.lock": "", "a/package.json": "{}"},
+			"yarn install --frozen-lockfile [package.json yarn.lock a/package.json] [node_modules a/node_modules];",
+			"", "",
 		},
 		"yarn without node_modules": {
 			files{
@@ -235,7 +241,7 @@ func TestAPersonalDraftKeepsWhatCannotBeInstalledAgain(t *testing.T) {
 		c.files["package.json"] = `{"dependencies": {"a": "1"}}`
 		ctx, source := checkout(t, c.files)
 		gittest.Write(t, source.Root, files{"node_modules/a/index.js": ""})
-		d, err := infer.Personal(ctx, source)
+		d, err := infer.Personal(ctx, source, infer.Basis{})
 		berthtest.Must(t, err)
 		if carried := len(d.Contract.Outputs(".")) == 0; carried != c.carried {
 			t.Errorf("%s: %s", name, steps(d))
@@ -248,12 +254,29 @@ func TestADraftIsOutOfDateWhenWhatItWasDrawnFromChanges(t *testing.T) {
 		"web/index.js": false, "web/package.json": true, "web/pnpm-lock.yaml": true, "api/go.mod": true,
 	} {
 		ctx, source := checkout(t, files{"web/package.json": "{}", "web/index.js": ""})
-		d, err := infer.Personal(ctx, source)
+		d, err := infer.Personal(ctx, source, infer.Basis{})
 		berthtest.Must(t, err)
 		gittest.Write(t, source.Root, files{name: "{ }"})
 		if d.Basis.Holds(source.Root, caller.Env(ctx)) == outdates {
 			t.Errorf("writing %s: want outdated %t", name, outdates)
 		}
+	}
+}
+
+func TestCommittingALockFileChangesTheDraftWithoutAskingAgain(t *testing.T) {
+	ctx, source := checkout(t, files{
+		"a}/package.json": `{"dependencies": {"a": "1"}}`, "~/bin/npm": prints("https://js.example.com"),
+	})
+	gittest.Write(t, source.Root, files{"a}/package-lock.json": "{}"})
+	before, err := infer.Personal(ctx, source, infer.Basis{})
+	berthtest.Must(t, err)
+	gittest.Commit(t, source.Root, "Lock", nil)
+	berthtest.Must(t, os.Remove(caller.Env(ctx).Get("HOME")+"/bin/npm"))
+	after, err := infer.Personal(ctx, source, before.Basis)
+	berthtest.Must(t, err)
+	if before.Basis.Holds(source.Root, caller.Env(ctx)) || strings.Contains(steps(before), "npm ci") ||
+		!strings.Contains(steps(after), "npm ci") || len(after.Contract.Sandbox.Hosts) != 1 {
+		t.Errorf("before:\n%s\nafter:\n%s", before.Text, after.Text)
 	}
 }
 

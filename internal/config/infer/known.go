@@ -26,6 +26,9 @@ type manager struct {
 	env   map[string]string
 
 	check, test choices
+	// doubtfulCheck says that the check often needs a build first, and so is only for a
+	// draft that the user can edit.
+	doubtfulCheck bool
 
 	// settings are those of the user's that the manager obeys.
 	settings []managers.Tool
@@ -86,7 +89,7 @@ func javaScript() []manager {
 	// base has what they share. Tool is also how a script is run.
 	base := func(tool string, own managers.Tool, finds []find, defaults ...question) manager {
 		return manager{
-			name: tool, family: "JavaScript", output: "node_modules", member: "package.json",
+			name: tool, family: "JavaScript", output: "node_modules", member: "package.json", doubtfulCheck: true,
 			inputs: []string{
 				"package.json", "{package-lock,npm-shrinkwrap}.json", "pnpm-{lock,workspace}.yaml", "yarn.lock",
 				"bun.lock{,b}", "{.npmrc,.yarnrc,.yarnrc.yml,bunfig.toml,.pnpmfile.*}", "{patches,.yarn/patches}",

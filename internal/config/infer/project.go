@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path"
@@ -134,7 +133,7 @@ func (p project) add() error {
 	p.watch(p.dir)
 	add(&p.Sources, p.matching(p.when[0].glob)[0])
 	if p.member == "package.json" {
-		if _, err := p.scripts(); err != nil {
+		if _, err := p.packageJSON(); err != nil {
 			return fault.New(fault.Invalid, "cannot read %s: %w", path.Join(p.dir, p.member), err).
 				WithHint("fix it, or write %s yourself", contract.FileName)
 		}
@@ -145,7 +144,7 @@ func (p project) add() error {
 	if p.dir == "." || p.manager.env["PATH"] == "" {
 		maps.Copy(p.Contract.Env, p.manager.env)
 	}
-	if line := p.choose(p.check); line != "" {
+	if line := p.choose(p.check); line != "" && (!p.personal || !p.doubtfulCheck) {
 		add(&p.Contract.Checks, p.command(line))
 	}
 	if line := p.choose(p.test); line != "" {
@@ -191,31 +190,15 @@ func (p project) addSetup(line string, private bool) {
 // named returns a pattern for each file or directory that a glob matches.
 func (p project) named(glob string) (patterns []string) {
 	for _, name := range p.matching(glob + "/**") {
-		for !doublestar.MatchUnvalidated(path.Join(literal(p.dir), glob), name) {
-			name = path.Dir(name)
+		within := strings.TrimPrefix(name, p.dir+"/")
+		for within != "." && !doublestar.MatchUnvalidated(glob, within) {
+			within = path.Dir(within)
 		}
+		name = path.Join(p.dir, within)
 		p.watch(name)
 		add(&patterns, literal(name))
 	}
 	return patterns
-}
-
-// members returns globs for the packages of a monorepo.
-func (p project) members() (globs []string) {
-	if p.member == "" || !p.holds(says(p.member, `"workspaces"\s*:`)) && !p.holds(has("pnpm-workspace.yaml")) {
-		return nil
-	}
-	for _, name := range p.matching("*/**/" + p.member) {
-		parent := path.Dir(path.Dir(name))
-		if !slices.ContainsFunc(strings.Split(parent, "/"), isFixtures) {
-			add(&globs, path.Join(literal(parent), "*"))
-		}
-	}
-	return globs
-}
-
-func isFixtures(name string) bool {
-	return name == "node_modules" || name == "testdata" || strings.Contains(name, "fixtures")
 }
 
 func (p project) command(run string) contract.Command {
@@ -238,9 +221,7 @@ func (p project) holds(conditions ...condition) bool {
 	for _, c := range conditions {
 		met := slices.ContainsFunc(p.matching(c.glob), func(name string) bool {
 			if c.script != "" {
-				scripts, _ := p.scripts() // add has checked the file
-				// npm init writes a test script that only fails.
-				return scripts[c.script] != nil && !strings.Contains(string(scripts[c.script]), "no test specified")
+				return p.hasScript(c.script)
 			}
 			return c.pattern == "" || regexp.MustCompile(c.pattern).MatchString(p.text(name))
 		})
@@ -249,12 +230,6 @@ func (p project) holds(conditions ...condition) bool {
 		}
 	}
 	return true
-}
-
-func (p project) scripts() (map[string]json.RawMessage, error) {
-	var manifest struct{ Scripts map[string]json.RawMessage }
-	err := json.Unmarshal([]byte(p.text(path.Join(p.dir, "package.json"))), &manifest)
-	return manifest.Scripts, err
 }
 
 // matching returns the project's files that match a glob, from the top of the checkout.
@@ -267,7 +242,10 @@ func (p project) matching(glob string) (names []string) {
 		if !ok {
 			break
 		}
-		if (deep || !strings.Contains(within, "/")) && doublestar.MatchUnvalidated(glob, within) {
+		if !deep && strings.Contains(within, "/") {
+			continue
+		}
+		if matches, _ := doublestar.Match(glob, within); matches { // a project's own glob may be malformed
 			names = append(names, name)
 		}
 	}
@@ -286,5 +264,5 @@ func (p project) captures(f find) (found []string) {
 }
 
 func literal(name string) string {
-	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`).Replace(name)
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, "}", `\}`).Replace(name)
 }

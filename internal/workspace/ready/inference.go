@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/shellword"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/config/infer"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/workspace"
 )
@@ -58,7 +59,7 @@ func nothingToInfer() error {
 }
 
 func (d *demand) propose(ctx context.Context, source git.Repo) error {
-	draft, err := workspace.Infer(ctx, source)
+	draft, err := workspace.Infer(ctx, source, infer.Basis{})
 	if err != nil {
 		return err
 	}
