@@ -35,10 +35,28 @@ var addressPattern = sync.OnceValue(func() *regexp.Regexp {
 // Addresses returns the URLs in a text, without their credentials.
 func Addresses(text string) (found []string) {
 	for _, address := range addressPattern().FindAllString(text, -1) {
-		plain, _ := split(address)
-		found = append(found, plain)
+		found = append(found, withoutLogin(address))
 	}
 	return found
+}
+
+func withoutLogin(address string) string {
+	plain, _ := split(address)
+	return plain
+}
+
+// redactedURL leads nowhere. It stands in for an address that cannot be told from its login.
+const redactedURL = "https://redacted.invalid/"
+
+// hidesLogin reports whether something of a login would be left once the URLs in a value
+// have lost theirs, as when it has no scheme or its password is not escaped.
+func hidesLogin(value string, isAddress bool) bool {
+	if !strings.Contains(value, "@") {
+		return false
+	}
+	rest := addressPattern().ReplaceAllStringFunc(value, withoutLogin)
+	return (isAddress || strings.Contains(value, ":")) &&
+		regexp.MustCompile(`[^/]@|://[^/:\s\[]*:\d*[^\d/\s,|]`).MatchString(rest)
 }
 
 // split divides a URL. It goes by the text, because tools take logins that

@@ -274,7 +274,12 @@ func (f *filter) value(keys []string, value any, parent table) any {
 	case !isText:
 		return value
 	}
-	text = addressPattern().ReplaceAllStringFunc(f.expand(text), func(address string) string {
+	text = f.expand(text)
+	if hidesLogin(text, f.main.MatchString(key)) {
+		f.Credentials = append(f.Credentials, Credential{Tool: f.tool, Where: f.where, Secret: text})
+		text = redactedURL
+	}
+	text = addressPattern().ReplaceAllStringFunc(text, func(address string) string {
 		address = f.strip(address)
 		f.Registries = append(f.Registries, Registry{Tool: f.tool, URL: address, Main: f.main.MatchString(key)})
 		return address
@@ -293,7 +298,10 @@ func (f *filter) expand(text string) string {
 	name = strings.TrimPrefix(name, "env.")
 	value := f.env.Get(name)
 	if opened && closed && (strings.HasPrefix(value, "https://") || strings.HasPrefix(value, "http://")) {
-		plain, _ := split(value)
+		plain := addressPattern().ReplaceAllStringFunc(value, withoutLogin)
+		if hidesLogin(value, true) {
+			plain = redactedURL
+		}
 		f.referenced = append(f.referenced, name+"="+plain)
 		return value + rest
 	}

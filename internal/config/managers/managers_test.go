@@ -106,6 +106,18 @@ func TestWhatIsPinnedHasNoCredentialAndReadsTheSame(t *testing.T) {
 	}
 }
 
+func TestALoginThatIsOddlyWrittenStaysOutsideToo(t *testing.T) {
+	for _, login := range []string{
+		"me:hunter2@", "hunter2@", "https://me:hunter2?x@", "https://me:hunter2/@", "https://me:x hunter2@",
+		"https://me:x/hunter2@", "https://me:x/y,hunter2@",
+	} {
+		pinned := managers.Pinned([]string{"GOPROXY=" + login + "a.example.com"})
+		if len(pinned) != 1 || strings.Contains(pinned[0], "hunter2") {
+			t.Errorf("%s gave %q", login, pinned)
+		}
+	}
+}
+
 func TestPNPMsRecordNamesTheSandboxsStore(t *testing.T) {
 	const store = `"/w/.local/share/pnpm/store/v10"`
 	for text, want := range map[string]string{
