@@ -37,7 +37,12 @@ func Of(env caller.Environ, worktrees []git.Worktree) Trust {
 		if w.Repo.Root == "" {
 			continue
 		}
-		inTree := func(path string) string { return w.Tree + strings.TrimPrefix(path, w.Repo.Root) }
+		inTree := func(path string) string {
+			if subpath.Within(w.Tree, path) { // an adopted tree may lie in its checkout
+				return path
+			}
+			return w.Tree + strings.TrimPrefix(path, w.Repo.Root)
+		}
 		for _, path := range trustedByMise(env, w.Repo.Root) {
 			mise = append(mise, inTree(path))
 		}
@@ -68,6 +73,14 @@ func actual(env caller.Environ, path string) string {
 	}
 	path, _ = filepath.EvalSymlinks(path)
 	return path
+}
+
+// readConfig reads a small regular file, and so never waits for a FIFO.
+func readConfig(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
+		return nil, cmp.Or(err, os.ErrInvalid)
+	}
+	return os.ReadFile(path)
 }
 
 // trustedByMise lists paths in a checkout. Each stands for all that is beneath it.
@@ -105,7 +118,7 @@ func outdated(link, path string) bool {
 	if err != nil {
 		return false
 	}
-	content, _ := os.ReadFile(path)
+	content, _ := readConfig(path)
 	return strings.TrimSpace(string(hash)) != fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
@@ -139,12 +152,12 @@ func allowedByDirenv(env caller.Environ, root string) map[string][]byte {
 		if !subpath.Within(root, path) {
 			continue
 		}
-		if content, err := os.ReadFile(path); err == nil && direnvHash(named, content) == entry.Name() {
+		if content, err := readConfig(path); err == nil && direnvHash(named, content) == entry.Name() {
 			allowed[path] = content
 		}
 	}
 	top := filepath.Join(root, ".envrc")
-	if content, err := os.ReadFile(top); err == nil && whitelisted(env, top) {
+	if content, err := readConfig(top); err == nil && whitelisted(env, top) {
 		allowed[top] = content
 	}
 	return allowed

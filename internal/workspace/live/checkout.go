@@ -52,7 +52,7 @@ func (ws *Workspace) checkoutPrograms(ctx context.Context) (programs []string) {
 	for _, worktree := range ws.opts.Worktrees {
 		programs = append(programs, private.Programs(ctx, worktree)...)
 		if ws.opts.Provider.Capabilities().HostTools {
-			programs = append(programs, carry.Interpreters(worktree, ws.Record().Carried)...)
+			programs = append(programs, carry.Interpreters(ctx, worktree, ws.Record().Carried)...)
 		}
 	}
 	return git.Distinct(programs...)
