@@ -50,6 +50,8 @@ func (s *Syncer) Unsynced() bool {
 
 // Obstacles says why the last sync could not move everything, if it could not.
 func (s *Syncer) Obstacles() (reasons []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, p := range s.worktrees {
 		if p.Obstacle != "" {
 			reasons = append(reasons, p.Obstacle)

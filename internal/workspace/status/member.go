@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
 )
 
@@ -45,6 +46,8 @@ type member struct {
 	// point and version are the last checkpoint's id and the record's version at the last look.
 	point   string
 	version int64
+	// synced is the stamp of the host's git files before they were last synced with the sandbox's.
+	synced string
 	// digest is of all that the drafts were made from.
 	digest   string
 	drafts   []git.Draft
@@ -136,7 +139,7 @@ func (t *Tracker) refresh(ctx context.Context, mb *member, w record.Workspace, h
 	var err error
 	switch {
 	case ws != nil && how == thorough:
-		err = patiently(ctx, ws.Peek, use)
+		err = mb.peekLive(ctx, ws, use)
 	case ws != nil && how == byStep && mb.drafts != nil && mb.point == ws.Checkpoints.LatestID():
 	case ws != nil:
 		err = patiently(ctx, ws.PeekFiles, use)
@@ -150,6 +153,20 @@ func (t *Tracker) refresh(ctx context.Context, mb *member, w record.Workspace, h
 	}
 	mb.point = ""
 	return t.takeLatest(ctx, mb, w, use)
+}
+
+// peekLive asks the guest about git only if that may have been used, inside or on the host.
+func (mb *member) peekLive(ctx context.Context, ws *live.Workspace, use user) error {
+	stamp := stampOf(ws.Record(), git.Worktree.HostStamp)
+	if stamp != "" && stamp == mb.synced && ws.Tree.Shared() && !ws.Busy() && !ws.Git.Unsynced() {
+		return patiently(ctx, ws.PeekFiles, use)
+	}
+	mb.synced = ""
+	err := patiently(ctx, ws.Peek, use)
+	if err == nil && len(ws.Git.Obstacles()) == 0 {
+		mb.synced = stamp
+	}
+	return err
 }
 
 type user func(context.Context, checkpoint.Checkpoint) error

@@ -199,6 +199,25 @@ func TestLookingSeesEditsToAStoppedWorkspaceAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestLookingSeesWhatGitDidOnEitherSideOfALiveWorkspace(t *testing.T) {
+	p := start(t, "")
+	ws := p.work("fix", set("1", "ours"))
+	settled := func(want string) {
+		t.Helper()
+		for range 3 {
+			p.expect(ws, want)
+			time.Sleep(20 * time.Millisecond) // so that stamps come to be trusted
+		}
+	}
+	settled("1 +1 -1, 0 ahead, 0 behind")
+	gittest.Git(t, ws.Path(), "commit", "-qam", "From outside")
+	settled("1 +1 -1, 1 ahead, 0 behind")
+	gittest.Write(t, ws.Path(), files{"new": "new\n"})
+	settled("2 +2 -1, 1 ahead, 0 behind")
+	p.Sh(ws, "git add new; git commit -qm Inside")
+	settled("2 +2 -1, 2 ahead, 0 behind")
+}
+
 func TestSubmodulesAndOtherRepositoriesCount(t *testing.T) {
 	p := start(t, "")
 	p.git("submodule", "add", "-q", gittest.New(t, files{"f": lines}), "lib")
