@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/live"
 )
 
@@ -71,7 +72,7 @@ func attempt(ctx context.Context, ws *live.Workspace, req Request, rounds []roun
 		p.close() // a step that has had to wait asks again
 		*p = plan{ws: ws, markers: req.Markers}
 		err := p.make(ctx, rounds)
-		return p.paths(), err
+		return p.paths(), land.ExplainFullDisk(err)
 	}
 	err := ws.Step(ctx, step, func(ctx context.Context) error {
 		if p.result.Already {
