@@ -26,8 +26,8 @@ func (a *app) newCommand() *cobra.Command {
 the repository's set-up done and its checks run. Repeating the command returns
 the same workspace. One that is not ready is kept for repair, with exit code 4.
 
-With no berth.toml, on a terminal, it shows the commands and hosts that it infers
-from lock files and manifests, and asks once for the repository.`,
+With no berth.toml, on a terminal, it shows the commands and hosts that it
+infers from lock files and manifests, and asks once for the repository.`,
 		Example: `berth new fix
 berth new hotfix --from v1.4.0
 berth new feature --dirty --repo ../frontend`,

@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/provider"
 )
 
 // environment gives the sandbox the user's package-manager settings, and returns
@@ -28,6 +29,10 @@ func (ws *Workspace) environment(ctx context.Context) []string {
 		}
 	}
 	env := slices.Concat(ws.Instance.Env, settings.Environment(ws.Instance.Env))
+	if slices.Contains(ws.Instance.Lacks, provider.OwnMounts) {
+		// pnpm 12 otherwise keeps its locks in /tmp, whatever TMPDIR says.
+		env = append(env, "XDG_RUNTIME_DIR="+caller.Environ(env).Get("TMPDIR"))
+	}
 	env = slices.Concat(env, readiness.Environment(w, env, ws.ports), ws.Network.Proxy.Env)
 	env = append(env, managers.MavenHome(env)...)
 	return append(env, managers.Proxied(env)...)
