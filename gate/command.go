@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"slices"
@@ -35,7 +36,7 @@ func (p Policy) judgeCommand(r Requirement, fallback Effect) []verdict {
 	}
 	for _, file := range s.files {
 		if !path.IsAbs(file.Target) {
-			file.Target = path.Join(r.Dir, file.Target)
+			file.Target = path.Join(cmp.Or(r.Dir, p.Places.Root), file.Target)
 		}
 		file.Target = path.Clean(file.Target)
 		if !path.IsAbs(file.Target) || strings.HasPrefix(file.Target, "/dev/") {

@@ -42,7 +42,7 @@ const (
 type Requirement struct {
 	Kind   Kind
 	Target string
-	// Dir is the absolute directory that a command starts in.
+	// Dir is the absolute directory that a command starts in: by default, the workspace's top.
 	Dir string
 	// Outside marks a path that the sandbox does not offer. It stands for
 	// everything beneath it, and no profile allows it unasked.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/berth/berth/fault"
@@ -20,7 +20,8 @@ const grantLife = 15 * time.Minute
 type Grant struct {
 	request Request
 	expires time.Time
-	spent   atomic.Bool
+	// spent has each command that has been started.
+	spent sync.Map
 	// life ends when the grant is revoked.
 	life   context.Context
 	revoke context.CancelFunc
@@ -35,10 +36,7 @@ func mint(r Request) *Grant {
 // Covers reports whether the grant is in force and was given to this execution
 // for exactly these requirements, or more.
 func (g *Grant) Covers(execution string, requirements ...Requirement) bool {
-	if g == nil || g.life == nil || g.life.Err() != nil {
-		return false
-	}
-	if execution != g.request.Execution || time.Now().After(g.expires) {
+	if g.Revoked() || execution != g.request.Execution || time.Now().After(g.expires) {
 		return false
 	}
 	return !slices.ContainsFunc(requirements, func(r Requirement) bool {
@@ -46,16 +44,33 @@ func (g *Grant) Covers(execution string, requirements ...Requirement) bool {
 	})
 }
 
-// Redeem spends the grant on starting a command. It succeeds once, and only
-// for what the grant covers; otherwise it fails with denied.
+// Redeem spends the grant on starting a command. It succeeds once for each command,
+// and only for what the grant covers; otherwise it fails with denied.
 func (g *Grant) Redeem(execution string, requirements ...Requirement) error {
-	if !g.Covers(execution, requirements...) || g.spent.Swap(true) {
+	if !g.Covers(execution, requirements...) || !g.spend(requirements) {
 		return fault.New(fault.Denied,
 			"the approval has been used, has expired or was for something else; nothing was run").
 			WithHint("repeat the call")
 	}
 	return nil
 }
+
+// spend reports whether none of the commands among the requirements was spent before.
+// Requirements that have no command count as one.
+func (g *Grant) spend(requirements []Requirement) bool {
+	commands := slices.DeleteFunc(slices.Clone(requirements), func(r Requirement) bool { return r.Kind != Command })
+	if len(commands) == 0 {
+		commands = []Requirement{{}}
+	}
+	return !slices.ContainsFunc(commands, func(r Requirement) bool {
+		_, before := g.spent.LoadOrStore(r, nil)
+		return before
+	})
+}
+
+// Revoked reports whether the grant's call is over. A grant that has merely expired
+// covers nothing either, but its call can still do what needs no approval.
+func (g *Grant) Revoked() bool { return g == nil || g.life == nil || g.life.Err() != nil }
 
 // Revoke ends the grant. A command that it has started keeps what it was given.
 func (g *Grant) Revoke() {

@@ -193,7 +193,7 @@ func newQuestion(w record.Workspace, asked gate.Question, redact func(string) st
 func describe(r gate.Requirement, root string) string {
 	short := func(path string) string { return strings.TrimPrefix(path, root+"/") }
 	switch {
-	case r.Kind == gate.Command && r.Dir != root:
+	case r.Kind == gate.Command && r.Dir != root && r.Dir != "":
 		return fmt.Sprintf("run %q in %q", r.Target, short(r.Dir))
 	case r.Kind == gate.Command:
 		return fmt.Sprintf("run %q", r.Target)

@@ -35,19 +35,28 @@ func (v View) admitOne(ctx context.Context, needs ...gate.Requirement) error {
 	if e.Grant == nil && r.Kind != gate.Read {
 		return fault.New(fault.Denied, "%s tried to act before it had passed the gate", e.Tool)
 	}
-	if e.Grant != nil && !e.Grant.Covers(e.ID) {
+	if e.Grant != nil && e.Grant.Revoked() {
 		return fault.New(fault.Denied, "the call of %s is over", e.Tool)
 	}
 	d := v.Policy.Judge(needs...)
-	granted := e.Grant.Covers(e.ID, r) && (r.Kind != gate.Command || e.Grant.Redeem(e.ID, r) == nil)
-	if d.Effect == gate.Allow || d.Effect == gate.Ask && (granted || e.Grant == nil) {
+	if d.Effect == gate.Allow || d.Effect == gate.Ask && e.Grant == nil {
 		return nil
 	}
-	err := fault.New(fault.Denied, "%s", strings.Join(d.Reasons, "; "))
-	if d.Effect == gate.Ask {
-		return err.WithHint("%s did not say beforehand that it needs this, so the user could not be asked", e.Tool)
+	if r.Dir == v.Root() && !e.Grant.Covers(e.ID, r) {
+		r.Dir = "" // a plan can leave the top of the workspace unsaid
 	}
-	return err
+	err := fault.New(fault.Denied, "%s", strings.Join(d.Reasons, "; "))
+	switch {
+	case d.Effect != gate.Ask:
+		return err
+	case !e.Grant.Covers(e.ID):
+		return err.WithHint("%s has run for so long that its approvals have expired; repeat the call", e.Tool)
+	case !e.Grant.Covers(e.ID, r):
+		return err.WithHint("%s did not say beforehand that it needs this, so the user could not be asked", e.Tool)
+	case r.Kind == gate.Command:
+		return e.Grant.Redeem(e.ID, r)
+	}
+	return nil
 }
 
 // Admit fails with denied unless each requirement has been approved for the

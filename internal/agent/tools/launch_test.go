@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/berth/berth"
@@ -248,4 +249,57 @@ func TestAToolsProcessGetsTheCallsGrants(t *testing.T) {
 	session.ok("Custom", nil)
 	b.check(p.CloseStdin(b.ctx))
 	b.has(b.all(p.Stdout()), "hello")
+}
+
+func TestEachApprovedCommandStartsOnce(t *testing.T) {
+	t.Parallel()
+	b := open(t, files{"sub/f": ""}, "[rules]\nask = ['Bash(touch *)', 'Write(guarded)']")
+	// A tool that has no Reader cannot name the top of the workspace.
+	planned := func(line string) gate.Requirement { return gate.Requirement{Kind: gate.Command, Target: line} }
+	session := b.offering(custom(func(ctx context.Context, processes tool.Processes) error {
+		_, err := processes.Run(ctx, tool.Command{Line: "touch one", Dir: "sub"})
+		b.code(err, fault.Denied)
+		for _, line := range []string{"true", "touch one", "touch two"} {
+			_, err = processes.Run(ctx, tool.Command{Line: line})
+			b.check(err)
+		}
+		_, err = processes.Run(ctx, tool.Command{Line: "touch one"})
+		b.code(err, fault.Denied)
+		return nil
+	}, planned("true"), planned("touch one"), planned("touch two")))
+	b.answer(session.fails(fault.ApprovalRequired, "Custom", nil, `!in ""`).Approval.ID, "once")
+	session.ok("Custom", nil)
+	b.holds(files{"one": "", "two": "", "sub/one": "-"})
+
+	idle := func(context.Context, tool.Processes) error { return nil }
+	b.offering(custom(idle, planned("echo x > guarded"))).fails(fault.ApprovalRequired, "Custom", nil)
+}
+
+func TestALongCallLosesOnlyItsApprovals(t *testing.T) {
+	t.Parallel()
+	b := open(t, files{"f": ""}, "[rules]\nask = ['Bash(rm *)']")
+	// A bubble's clock stands in the year 2000, so what is granted there has long expired.
+	longAgo := func(_ context.Context, r gate.Request) (grant *gate.Grant, err error) {
+		synctest.Test(t, func(t *testing.T) { grant, err = gate.Policy{}.Authorize(t.Context(), r, nil) })
+		return grant, err
+	}
+	b.offering(custom(func(ctx context.Context, processes tool.Processes) error {
+		late := custom(func(ctx context.Context, processes tool.Processes) error {
+			_, err := processes.Run(ctx, tool.Command{Line: "rm f"})
+			b.code(err, fault.Denied)
+			b.has(fault.From(err).Hint, "expired")
+			_, err = processes.Run(ctx, tool.Command{Line: "echo late > f"})
+			return err
+		}, gate.Requirement{Kind: gate.Command, Target: "rm f"})
+		// This is the half of a runner that does not look at a grant before it runs the plan.
+		runner, err := tool.NewRunner(tool.Config{Authorize: longAgo, Bindings: tool.Bindings{Processes: processes}},
+			late)
+		b.check(err)
+		defer runner.Close()
+		plan, err := runner.Prepare(ctx, tool.Execution{ID: "long", Tool: "Custom"}, []byte("{}"))
+		b.check(err)
+		_, err = plan.Run(ctx)
+		return err
+	})).ok("Custom", nil)
+	b.holds(files{"f": "late\n"})
 }
