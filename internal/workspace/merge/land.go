@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -123,6 +124,10 @@ func (l *link) landing(ctx context.Context, interrupted record.Landing) (landing
 	return landing, ctx.Err()
 }
 
+// turnPatience bounds the wait for a reservation, which may never end, while the
+// repository's other merges wait for this one.
+const turnPatience = 10 * time.Second
+
 // begin records the intent, and gives the workspace the commits that were made for it.
 func (l *link) begin(ctx context.Context, ws *live.Workspace, landing record.Landing, req api.MergeRequest) error {
 	states := make([]git.State, len(l.works))
@@ -148,7 +153,7 @@ func (l *link) begin(ctx context.Context, ws *live.Workspace, landing record.Lan
 	if slices.Equal(states, l.found) {
 		return intend(ctx) // it was all committed, so it does not matter what has been done there since
 	}
-	return ws.Step(ctx, step(), func(ctx context.Context) error {
+	return ws.Step(live.WithPatience(ctx, turnPatience), step(), func(ctx context.Context) error {
 		now, err := ws.Git.Sync(ctx)
 		if err != nil {
 			return err

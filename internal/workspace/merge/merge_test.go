@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
+	"github.com/berth/berth/internal/dev/need"
 )
 
 func TestTheMergedTreeIsValidatedOutOfSight(t *testing.T) {
@@ -33,6 +34,21 @@ func TestTheMergedTreeIsValidatedOutOfSight(t *testing.T) {
 			t.Errorf("the log has %v", event)
 		}
 	}
+}
+
+func TestAReservationDoesNotHoldUpOtherMerges(t *testing.T) {
+	need.Env(t, "BERTH_TEST_LONG") // it waits until the merge gives up
+	w := start(t, notBoth)
+	x, other := w.work("x", "touch x"), w.work("other", "touch other")
+	watcher := api.ExecRequest{Argv: []string{"sleep", "600"}, Reserve: api.Reservation{Write: []string{"a"}}}
+	w.during = func() {
+		_, err := x.Start(w.Ctx, watcher)
+		equal(t, "starting a watcher", err, nil)
+	}
+	berthtest.Fails(t, w.try(w.Ctx, x), fault.Busy)
+	w.during = nil
+	w.merge(other)
+	equal(t, "main", w.files("main"), "other")
 }
 
 func TestTheMergedTreeGetsItsOwnSetUp(t *testing.T) {
