@@ -43,7 +43,7 @@ type bashArgs struct {
 	ReadPaths  []string `json:"read_paths,omitempty" jsonschema:"Absolute paths outside the sandbox that it must read. The user is asked."`
 	WritePaths []string `json:"write_paths,omitempty" jsonschema:"Absolute paths outside the sandbox that it must write. The user is asked."`
 	ReadOnly   bool     `json:"read_only,omitempty" jsonschema:"Keep it from changing the workspace. It then waits for no other command."`
-	Reserve    []string `json:"reserve,omitempty" jsonschema:"The only workspace paths that it may change, such as dist/, or . for all. Until it ends, other writers of them wait, as does any foreground command without read_only or reserve."`
+	Reserve    []string `json:"reserve,omitempty" jsonschema:"The only workspace paths that it may change, such as dist/, or . for all. Until it ends, other writers of them wait, as does any command without read_only or reserve."`
 }
 
 const aboutBash = "Each call starts a new shell at the top of the workspace, with no input; " +

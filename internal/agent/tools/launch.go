@@ -196,6 +196,11 @@ func (p *prepared) start(ctx context.Context) (j *job, err error) {
 		step.Access = permit.Request{Exclusive: !step.Reserved, Paths: p.spec.Reserved.Write}
 	}
 	err = p.queue(ctx, func(queued context.Context, through func() bool) error {
+		if p.spec.Background && !step.Reserved {
+			if err := p.w.live.AwaitReservations(queued); err != nil {
+				return err
+			}
+		}
 		return p.w.live.Step(queued, step, func(context.Context) error {
 			through()
 			return spawnAndWait()

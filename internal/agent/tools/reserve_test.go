@@ -92,6 +92,7 @@ func TestOnlyConflictingWritersWait(t *testing.T) {
 	hasty.fails(fault.Busy, "Write", write("out/new"), holder)
 	hasty.fails(fault.Busy, "Sync", nil, holder)
 	hasty.fails(fault.Busy, "Bash", run("true"), holder, "read-only")
+	hasty.fails(fault.Busy, "Bash", args{"command": "echo x > out/f", "run_in_background": true}, holder)
 	hasty.fails(fault.Busy, "Bash", reserving("true", "out/f"), holder)
 	hasty.fails(fault.Busy, "Bash", reserving("true", "."), holder)
 
@@ -114,6 +115,32 @@ func TestOnlyConflictingWritersWait(t *testing.T) {
 	b.check(<-deleted)
 	b.holds(files{"out/f": "after\n", "out/gone/f": "-", "out/new": "-"})
 	hasty.ok("Write", write("out/new"))
+}
+
+func TestTheOperatorWaitsOnlyForTheWholeWorkspace(t *testing.T) {
+	t.Parallel()
+	b := open(t, files{"out/f": ""}, "")
+	told := func(req api.ExecRequest) string {
+		var notes strings.Builder
+		ctx := caller.WithProgress(b.ctx, func(p api.Progress) { notes.WriteString(p.Message) })
+		req.Argv = []string{"true"}
+		_, err := b.ws.Exec(ctx, req, api.Streams{})
+		b.check(err)
+		return notes.String()
+	}
+	part := b.hold("out")
+	b.has(told(api.ExecRequest{}), part.Handle(), "reserved out; this command does not wait")
+	b.check(part.Stop(b.ctx, api.StopKill))
+
+	whole := b.hold(".")
+	note, done := b.waiting(b.ctx, b.exec("echo after > out/f"))
+	b.has(note, whole.Handle(), "the whole workspace")
+	b.has(told(api.ExecRequest{Terminal: &api.TerminalSize{}}), whole.Handle(), "does not wait")
+	b.has(told(api.ExecRequest{Reserve: api.Reservation{ReadOnly: true}}), "!reserved")
+	b.holds(files{"out/f": ""})
+	b.check(whole.CloseStdin(b.ctx))
+	b.check(<-done)
+	b.holds(files{"out/f": "after\n"})
 }
 
 func TestAWaitCanBeCancelled(t *testing.T) {

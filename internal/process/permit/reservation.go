@@ -48,6 +48,13 @@ func (q *Queue) Reserved(r Request) (*Reservation, error) {
 	return nil, nil
 }
 
+// Reservations returns all that are held, the oldest first.
+func (q *Queue) Reservations() []*Reservation {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Clone(q.reservations)
+}
+
 // Paths are those that were reserved.
 func (r *Reservation) Paths() []string { return r.paths }
 

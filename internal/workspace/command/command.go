@@ -86,6 +86,14 @@ func asStep(
 		defer leave()
 		return start(ctx)
 	}
+	if want.IsZero() {
+		if spec.Terminal == nil { // a person's shell is like their editor
+			if err := ws.AwaitWhole(ctx); err != nil {
+				return err
+			}
+		}
+		ws.NoteReservations(ctx)
+	}
 	reached := false
 	err := ws.Step(ctx, step, func(ctx context.Context) error {
 		reached = true

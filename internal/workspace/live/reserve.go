@@ -119,6 +119,36 @@ func (ws *Workspace) resolveScope(ctx context.Context, given []string) ([]string
 	return slices.Compact(paths), confine, nil
 }
 
+// AwaitReservations is for a command that has no reservation and takes no permit.
+// It may change anything, so it waits until no process has reserved a part of the workspace.
+func (ws *Workspace) AwaitReservations(ctx context.Context) error {
+	return ws.awaitEach(ctx, func(*permit.Reservation) bool { return true })
+}
+
+// AwaitWhole is [Workspace.AwaitReservations] for the operator's command, which a
+// model's watcher must not lock out. It waits only for a reservation of the whole workspace.
+func (ws *Workspace) AwaitWhole(ctx context.Context) error { return ws.awaitEach(ctx, isWhole) }
+
+// NoteReservations tells the caller of those that its command goes past.
+func (ws *Workspace) NoteReservations(ctx context.Context) {
+	for _, held := range ws.permits.Reservations() {
+		caller.Note(ctx, "%s; this command does not wait for it", describeReservation(held))
+	}
+}
+
+func (ws *Workspace) awaitEach(ctx context.Context, inTheWay func(*permit.Reservation) bool) error {
+	for began := time.Now(); ; {
+		all := ws.permits.Reservations()
+		i := slices.IndexFunc(all, inTheWay)
+		if i < 0 {
+			return nil
+		}
+		if err := awaitRelease(ctx, all[i], began); err != nil {
+			return err
+		}
+	}
+}
+
 // acquireUnreserved takes a step's permit once no reservation is in its way, and
 // returns the files that berth itself writes in it. It does not wait for a
 // reservation in the queue of permits, where it would hold up everyone behind it.
@@ -166,14 +196,17 @@ func (ws *Workspace) inTheWay(ctx context.Context, step Step) (writes []string, 
 	return writes, held, err
 }
 
-func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time) error {
-	who := func() string {
-		if held.Paths()[0] == "." {
-			return held.Holder() + " has reserved the whole workspace"
-		}
-		return held.Holder() + " has reserved " + git.Few(held.Paths())
+func isWhole(held *permit.Reservation) bool { return held.Paths()[0] == "." }
+
+func describeReservation(held *permit.Reservation) string {
+	if isWhole(held) {
+		return held.Holder() + " has reserved the whole workspace"
 	}
-	caller.Note(ctx, "waiting: %s", who())
+	return held.Holder() + " has reserved " + git.Few(held.Paths())
+}
+
+func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time) error {
+	caller.Note(ctx, "waiting: %s", describeReservation(held))
 	var due <-chan time.Time
 	if patience, bounded := ctx.Value(patienceKey{}).(time.Duration); bounded {
 		due = time.After(patience - time.Since(began))
@@ -182,9 +215,9 @@ func awaitRelease(ctx context.Context, held *permit.Reservation, began time.Time
 	case <-held.Released():
 		return nil
 	case <-ctx.Done():
-		return fault.New(fault.Canceled, "%s, and nothing was done: %w", who(), ctx.Err())
+		return fault.New(fault.Canceled, "%s, and nothing was done: %w", describeReservation(held), ctx.Err())
 	case <-due:
-		return fault.New(fault.Busy, "%s, so nothing was done", who()).
+		return fault.New(fault.Busy, "%s, so nothing was done", describeReservation(held)).
 			WithHint(
 				"wait for its end or stop it; a command can run beside it if it is read-only or reserves other paths")
 	}
