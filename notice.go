@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/store"
+	"github.com/berth/berth/tool"
 )
 
 // Notices yields one notice for each background process of the session that has
@@ -55,6 +56,7 @@ func (s *Session) Publish(ctx context.Context, a api.Activity) error {
 	if err != nil {
 		return err
 	}
+	a.CallRef = tool.Current(ctx).Ref()
 	a.Session = s.ID()
 	event, err := lease.ActivityEvent(key.ID, a, func(text string) string { return process.Redact(text, secrets) })
 	if err != nil {

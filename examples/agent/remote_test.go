@@ -152,3 +152,55 @@ func TestAFactoryIsToldThatItCannotReachTheServerYet(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALosslessProcessDoesNotWaitForAConnectionThatHasEnded(t *testing.T) {
+	s := remote(t)
+	ws := s.create("fix")
+	var p tool.Process
+	flood := doing("Flood", tool.NeedProcesses, func(ctx context.Context, b tool.Bindings, _ string) (string, error) {
+		prepared, err := b.Processes.Prepare(ctx, tool.ProcessSpec{
+			Line: "head -c 4000000 /dev/zero; head -c 4000000 /dev/zero >&2", Lossless: true,
+		})
+		if err == nil {
+			p, err = prepared.Start(ctx)
+		}
+		return "started", err
+	})
+	session := s.with(ws, flood)
+	says(t, s.call(session, "Flood", `{}`), "", "started")
+	must(t, session.Close(s.ctx))
+	if end := got(p.Wait(s.ctx))(t); end.Reason != api.EndExited || end.OutputBytes != 8000000 {
+		t.Errorf("it ended as %+v", end)
+	}
+}
+
+func TestOnlyBerthNamesTheCallOfAnActivity(t *testing.T) {
+	both(t, func(t *testing.T, s *site) {
+		ws := s.create("fix")
+		session := s.with(ws)
+		claimed := api.CallRef{Session: "other", Execution: "other", ToolUse: "other"}
+		must(t, session.Publish(s.ctx, api.Activity{Name: "deploy", Status: api.ActivityStarted, CallRef: claimed}))
+		attrs := s.events(ws, "workflow.activity")[0].Attrs
+		if attrs["session"] != session.ID() || attrs["execution"]+attrs["tool_use"] != "" {
+			t.Errorf("the event has %v", attrs)
+		}
+	})
+}
+
+func TestARevokedTokenCannotPublishBetweenCalls(t *testing.T) {
+	s := remote(t)
+	ws := got(s.as("agent").Get(s.ctx, s.create("fix").ID()))(t)
+	var kept tool.Publisher
+	keep := doing("Keep", 0, func(_ context.Context, b tool.Bindings, _ string) (string, error) {
+		kept = b.Activity
+		return "kept", nil
+	})
+	says(t, s.call(s.with(ws, keep), "Keep", `{}`), "", "kept")
+	activity := api.Activity{Name: "index", Status: api.ActivityRunning}
+	must(t, kept.Publish(s.ctx, activity))
+	s.berth("token", "revoke", "agent")
+	fails("", kept.Publish(s.ctx, activity))(t, fault.Unauthorized)
+	if stored := s.events(ws, "workflow.activity"); len(stored) != 1 {
+		t.Errorf("the log has %v", stored)
+	}
+}

@@ -3,11 +3,13 @@ package hosted
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/duplex"
+	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/protocol/sessionwire"
 	"github.com/berth/berth/tool"
 )
@@ -88,15 +90,27 @@ func (h *host) handleBindings() {
 			out, err := p.Run(ctx, c)
 			return sessionwire.Output{Output: out, Text: text(out.Text)}, err
 		})
-	sessionwire.ToolActivity.Handle(h.peer, func(ctx context.Context, a sessionwire.Activity) (none, error) {
-		b, err := h.lasting(a.Tools)
-		if b.Activity == nil {
-			return none{}, cmp.Or(err, errOver())
-		}
-		return none{}, b.Activity.Publish(ctx, a.Activity)
-	})
+	sessionwire.ToolActivity.Handle(h.peer, h.publish)
 	h.handleProcesses()
 	h.handleDelegation()
+}
+
+// publish admits what comes between calls as a request of its own, since no call has been admitted for it.
+func (h *host) publish(ctx context.Context, a sessionwire.Activity) (none, error) {
+	b, err := h.lasting(a.Tools)
+	if b.Activity == nil {
+		return none{}, cmp.Or(err, errOver())
+	}
+	publish := func(ctx context.Context) error { return b.Activity.Publish(ctx, a.Activity) }
+	if _, within := stageOf(ctx); within {
+		return none{}, publish(ctx)
+	}
+	err = h.socket.Guard(ctx, ops.Op(ops.PublishActivity), "", publish)
+	if errors.Is(err, ErrMoved) {
+		return none{}, fault.New(fault.Busy, "%w; nothing was published", err).
+			WithHint("publish it again after the session's next call")
+	}
+	return none{}, err
 }
 
 // untilStageEnds runs f with a context that outlasts the client's request, unless

@@ -2,6 +2,7 @@ package hosted
 
 import (
 	"context"
+	"io"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -78,9 +79,17 @@ func (h *host) start(ctx context.Context, which duplex.Handle) (sessionwire.Star
 	if err != nil {
 		return sessionwire.Started{}, err
 	}
-	held, err := duplex.Hold(h.peer, process{p, newStream(p.Stdout()), newStream(p.Stderr())}, nil)
+	held, err := duplex.Hold(h.peer, process{p, newStream(p.Stdout()), newStream(p.Stderr())},
+		func(context.Context) error {
+			// Nobody can read these any more, and a lossless process would wait for ever.
+			go discard(p.Stdout())
+			go discard(p.Stderr())
+			return nil
+		})
 	if fault.Is(err, fault.Limit) { // the tool gets nothing to stop it by
 		_ = p.Stop(ctx, api.StopKill)
 	}
 	return sessionwire.Started{Process: held, Name: p.Handle()}, err
 }
+
+func discard(r io.Reader) { _, _ = io.Copy(io.Discard, r) } // only the reading matters
