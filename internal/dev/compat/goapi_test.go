@@ -51,6 +51,9 @@ func describeType(f facts, subject string, t types.Type) {
 		describeFields(f, subject, under, map[*types.Struct]bool{})
 	case *types.Interface:
 		f.add(subject, "interface")
+		if strings.HasPrefix(subject, "sdk.") && subject != "sdk.Agent" {
+			break // these grow with each operation, and whoever implements one embeds it
+		}
 		for method := range under.Methods() { // whoever implements it needs them all
 			f.add(subject, "requires %s", method.Name())
 		}
