@@ -22,6 +22,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -153,8 +154,14 @@ func (rt *Runtime) Busy() []string { return rt.manager.Busy() }
 // WithEnv makes the calls that get the context act for a caller with this
 // environment, instead of the process's own. It decides where git is found,
 // which toolchains a new workspace pins, and the values of granted secrets.
+// Entries of PATH that lead into a workspace, as an activated virtualenv's does,
+// are dropped, because a sandbox can put programs there.
 func WithEnv(ctx context.Context, env []string) context.Context {
-	return caller.WithEnv(ctx, env)
+	ctx = caller.WithEnv(ctx, env)
+	if dirs := statedir.Holding(filepath.SplitList(caller.Env(ctx).Get("PATH"))); dirs != nil {
+		return caller.Outside(ctx, dirs...)
+	}
+	return ctx
 }
 
 // WithProgress sends the progress and notes of the calls that get the context

@@ -94,25 +94,6 @@ func allowed(section, subsection, name string) bool {
 	return slices.Contains(strings.Fields(allowList[section]), name)
 }
 
-// withoutCredentials drops an address's password, its query, and any user name
-// but ssh's, since a token often stands in the user name's place.
-func withoutCredentials(address string) string {
-	scheme, rest, ok := strings.Cut(address, "://")
-	if !ok {
-		return address
-	}
-	rest, _, _ = strings.Cut(rest, "?")
-	authority, _, _ := strings.Cut(rest, "/")
-	at := strings.LastIndexByte(authority, '@')
-	if at < 0 {
-		return scheme + "://" + rest
-	}
-	if user, _, _ := strings.Cut(rest[:at], ":"); strings.Contains(scheme, "ssh") {
-		return scheme + "://" + user + rest[at:]
-	}
-	return scheme + "://" + rest[at+1:]
-}
-
 // readSettings returns the private directory's config file.
 func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) {
 	stamp := w.AsRepo().RulesStamp(ctx)
@@ -142,10 +123,10 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 			from.Partial = true
 		}
 		if name == "url" || name == "pushurl" || name == "remote" {
-			value = withoutCredentials(value)
+			value = git.WithoutCredentials(value)
 		}
 		config[key] = value
-		if !allowed(section, subsection, name) || withoutCredentials(subsection) != subsection {
+		if !allowed(section, subsection, name) || git.WithoutCredentials(subsection) != subsection {
 			continue
 		}
 		settings = append(settings, setting{key, value})

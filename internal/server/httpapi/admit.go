@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -26,7 +27,7 @@ func (x *exchange) withCaller(ctx context.Context) (context.Context, error) {
 	case x.Remote != nil:
 		ctx = caller.With(ctx, caller.Caller{Env: x.Remote.Env, Secrets: caller.NewSecrets(sent)})
 	case len(sent) > 0:
-		ctx = caller.With(ctx, caller.Local(sent))
+		ctx = berth.WithEnv(ctx, sent)
 	}
 	return ctx, err
 }

@@ -13,6 +13,7 @@
 package statedir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -70,6 +71,20 @@ func Populate(dir record.Dir, workspace string) error {
 }
 
 func marker(dir record.Dir) string { return filepath.Join(dir.Host(), "workspace") }
+
+// Holding returns the directories of the workspaces, of any state directory, that
+// some paths lie in or lead into.
+func Holding(paths []string) (dirs []string) {
+	for _, path := range paths {
+		resolved, _ := filepath.EvalSymlinks(path) // one that does not exist is judged by its name
+		for dir := cmp.Or(resolved, filepath.Clean(path)); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if _, err := os.Lstat(marker(record.Dir(dir))); err == nil {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}
 
 // WorkspaceAt returns the id of the workspace whose directory holds a real
 // path, or "". It reads nothing that a sandbox can write.
