@@ -83,7 +83,8 @@ type Key struct {
 // Record is a workspace as it is stored.
 type Record struct {
 	Key
-	// Scope is the repository that Name is unique in. Neither ever changes.
+	// Scope is the repository that Name is unique in. Name never changes, and
+	// Scope only by [Batch.MoveTo].
 	Scope     string
 	Name      string
 	State     api.State
@@ -166,7 +167,10 @@ type Batch struct {
 	// Record replaces the stored one. The batch fails with stale_read unless
 	// their versions are equal, and with exists when a closed record would
 	// take back a name that is in use.
-	Record  *Record
+	Record *Record
+	// MoveTo, with a Record, is its new Scope. The batch fails with exists when the
+	// name is in use there.
+	MoveTo  string
 	Changes []Change
 	// Events get their Seq from the store, which may leave gaps. One whose ID
 	// the tenant already has is skipped. A batch of events alone survives the

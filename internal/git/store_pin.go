@@ -23,7 +23,8 @@ func (s Store) pinFile(name string) string { return filepath.Join(s.pinDir(), ur
 // store. An empty object drops the name.
 func (s Store) Pin(ctx context.Context, name, object string) error {
 	if s.repo.Store == "" {
-		return fault.New(fault.Missing, "the repository is not at %s", s.repo.CommonDir).WithHint("move it back")
+		return fault.New(fault.Missing, "the repository is not at %s", s.repo.CommonDir).
+			WithHint("if it was moved, run berth ls in its new place")
 	}
 	if object == "" {
 		return removeIfThere(s.pinFile(name))

@@ -56,6 +56,8 @@ type Manager struct {
 	Installation string
 	// Warming lets one berth warm run at a time.
 	Warming sync.Mutex
+	// inPlace has the repositories that are known not to have moved.
+	inPlace sync.Map
 	// Scratch holds the keys of the scratch sandboxes that this process is using,
 	// and of the tenants whose abandoned ones it has looked for.
 	Scratch sync.Map
@@ -74,7 +76,8 @@ type Manager struct {
 
 // Open starts a manager.
 func Open(ctx context.Context, opts Options) (*Manager, error) {
-	m := &Manager{Options: opts, Records: Records{opts.Store, opts.State}, slots: map[store.Key]*Slot{}}
+	m := &Manager{Options: opts, slots: map[store.Key]*Slot{}}
+	m.Records = Records{store: opts.Store, state: opts.State, found: m.followMove}
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{
 		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher,

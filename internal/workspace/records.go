@@ -22,6 +22,8 @@ import (
 type Records struct {
 	store store.Store
 	state statedir.Dir
+	// found is told of each repository in which a name is looked up.
+	found func(ctx context.Context, tenant, commonDir string)
 }
 
 // MaxPage is the most records that are read at once.
@@ -104,7 +106,7 @@ func (rs Records) pointToStranded(ctx context.Context, tenant, name string, fail
 		if _, err := os.Stat(r.Scope); errors.Is(err, fs.ErrNotExist) {
 			return fault.From(failure).
 				WithHint("there is a %s whose repository is gone from %s\n"+
-					"move it back, or give the id %s in place of the name", name, r.Scope, r.ID)
+					"run berth in its new place, or give the id %s in place of the name", name, r.Scope, r.ID)
 		}
 	}
 	return failure
@@ -131,7 +133,11 @@ func (rs Records) Scope(ctx context.Context, tenant, dir string) (string, error)
 			return r.Scope, err
 		}
 	}
-	return git.CommonDir(ctx, dir)
+	scope, err := git.CommonDir(ctx, dir)
+	if err == nil {
+		rs.found(ctx, tenant, scope)
+	}
+	return scope, err
 }
 
 // Containing returns the workspace that a directory lies in.
@@ -139,7 +145,7 @@ func (rs Records) Containing(ctx context.Context, tenant, dir string) (record.Wo
 	if id := rs.state.WorkspaceAt(dir); id != "" {
 		return rs.Get(ctx, store.Key{Tenant: tenant, ID: id})
 	}
-	if scope, err := git.CommonDir(ctx, dir); err == nil {
+	if scope, err := rs.Scope(ctx, tenant, dir); err == nil {
 		all, err := rs.All(ctx, store.Query{Tenant: tenant, Scope: scope, States: InUse()})
 		if err != nil {
 			return record.Workspace{}, err

@@ -14,6 +14,7 @@ func recordTests() map[string]func(fixture) {
 		"a record is read back as it was written":    recordRoundTrip,
 		"a change needs the current version":         recordVersions,
 		"a name belongs to one open record":          recordNames,
+		"a record moves to another scope":            recordMoves,
 		"find returns the record closed last":        findClosedLast,
 		"the limit counts open records":              recordLimit,
 		"racing creates keep to the name and limit":  racingCreates,
@@ -57,6 +58,22 @@ func recordVersions(f fixture) {
 	fails(f.T, fault.StaleRead, f.apply(first, store.Batch{Record: &first}))
 	check(f.T, f.apply(first, store.Batch{Changes: []store.Change{put("x", "")}, Events: events("e")}))
 	equal(f.T, f.get(first.Key), want)
+}
+
+func recordMoves(f fixture) {
+	const elsewhere = "/src/moved"
+	first, taken := f.create(draft("a", "fix")), draft("b", "fix")
+	taken.Scope = elsewhere
+	taken = f.create(taken)
+	fails(f.T, fault.Exists, f.apply(first, store.Batch{Record: &first, MoveTo: elsewhere}))
+	taken.State = api.Closed
+	check(f.T, f.apply(taken, store.Batch{Record: &taken}))
+	check(f.T, f.apply(first, store.Batch{Record: &first, MoveTo: elsewhere}))
+	found, err := f.Find(f.Context(), tenant, elsewhere, "fix")
+	check(f.T, err)
+	equal(f.T, found.Key, first.Key)
+	_, err = f.Find(f.Context(), tenant, scope, "fix")
+	fails(f.T, fault.NotFound, err)
 }
 
 func recordNames(f fixture) {

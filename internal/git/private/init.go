@@ -83,7 +83,7 @@ func describe(w git.Worktree) provider.GitDir {
 // that says so.
 func build(ctx context.Context, from git.Worktree, draft string) error {
 	p := newPair(from, &Config{})
-	p.Stored = true
+	p.Lender = from.Repo.CommonDir
 	var (
 		group    errgroup.Group
 		config   []byte

@@ -98,11 +98,15 @@ func (s *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 	return err
 }
 
-// addStoreAlternate has a private directory from before there were stores borrow from
-// its store. It also forgets the mirror, so that the next refresh keeps its tips from gc.
-func (s *sandboxSide) addStoreAlternate(ctx context.Context) error {
-	if s.Stored {
+// borrow has the private directory borrow from the repository where that is now, and
+// from its store. It also forgets the mirror, so that the next refresh keeps its tips from gc.
+func (s *sandboxSide) borrow(ctx context.Context) (err error) {
+	if s.Lender == s.Repo.CommonDir {
 		return nil
+	}
+	_, s.Sources, err = readSettings(ctx, s.Worktree)
+	if err != nil {
+		return err
 	}
 	if !s.config.RemoteTree {
 		list := skeleton(nil, borrowedDirectories(s.Worktree))[gitdir.Alternates]
@@ -111,7 +115,7 @@ func (s *sandboxSide) addStoreAlternate(ctx context.Context) error {
 			return err
 		}
 	}
-	s.Stored, s.Mirror = true, mirrored{Behind: s.Mirror.Behind}
+	s.Lender, s.Mirror = s.Repo.CommonDir, mirrored{Behind: s.Mirror.Behind}
 	return nil
 }
 

@@ -33,8 +33,8 @@ type syncState struct {
 	Outside string `json:"outside,omitempty"`
 	// Repairing is the damage that has not all been repaired yet.
 	Repairing gitdir.Damage `json:"mending,omitempty"`
-	// Stored means that the private directory is known to borrow from the store.
-	Stored bool `json:"stored,omitempty"`
+	// Lender is the common directory that the private one is known to borrow from.
+	Lender string `json:"lender,omitempty"`
 	// Obstacle is why the last sync could not move everything. The user has been told.
 	Obstacle string `json:"said,omitempty"`
 	// Reowned means that the inside's index has been through [sandboxSide.reown].

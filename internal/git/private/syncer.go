@@ -229,7 +229,7 @@ func (p *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 		look, readErr = p.sandbox.repair(ctx, look.Damage)
 	}
 	if readErr == nil {
-		readErr = p.sandbox.addStoreAlternate(ctx)
+		readErr = p.sandbox.borrow(ctx)
 	}
 	if readErr == nil {
 		readErr = p.sandbox.refresh(ctx, look)

@@ -18,7 +18,8 @@ import (
 	"github.com/berth/berth/store"
 )
 
-const kind = "trust"
+// Kind is that of the tenant's items that hold trust. Each is named by its scope.
+const Kind = "trust"
 
 // Repository is the subject of trust.
 type Repository struct {
@@ -55,7 +56,7 @@ func (r Repository) Allowed(ctx context.Context) ([]string, error) {
 }
 
 func (r Repository) read(ctx context.Context) (e entry, version int64, err error) {
-	item, err := r.Store.Item(ctx, store.Key{Tenant: r.Tenant}, kind, r.Scope)
+	item, err := r.Store.Item(ctx, store.Key{Tenant: r.Tenant}, Kind, r.Scope)
 	if fault.Is(err, fault.NotFound) {
 		return e, 0, nil
 	} else if err != nil {
@@ -123,7 +124,7 @@ func (r Repository) Revoke(ctx context.Context) error {
 }
 
 func (r Repository) change(ctx context.Context, event string, c store.Change) error {
-	c.Kind, c.Name = kind, r.Scope
+	c.Kind, c.Name = Kind, r.Scope
 	_, err := r.Store.Apply(ctx, store.Batch{
 		Owner: store.Key{Tenant: r.Tenant}, Changes: []store.Change{c},
 		Events: []api.Event{{ID: rand.Text(), Time: time.Now(), Type: event}},

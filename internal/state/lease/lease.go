@@ -151,7 +151,11 @@ func (l *Lease) Update(ctx context.Context, change func(*record.Workspace), even
 	if size := weight(after); !step && l.maxRecord > 0 && size > l.maxRecord && size > weight(before) {
 		return tooLarge(w.Name, size, l.maxRecord)
 	}
-	w.Record, err = l.apply(ctx, store.Batch{Record: &after, Events: events})
+	batch := store.Batch{Record: &after, Events: events}
+	if after.Scope != before.Scope {
+		batch.MoveTo = after.Scope
+	}
+	w.Record, err = l.apply(ctx, batch)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,8 @@ func (w Workspace) Mismatch(r Repo, status git.Status) *fault.Error {
 		return w.MissingTree(r.Path)
 	case status.Unregistered, status.Unlinked:
 		return fault.New(fault.Unowned, "%s is there, but is not the worktree that git has for %s", r.Path, w.Name).
-			WithHint("if the repository was moved, move it back\nor release the directory without deleting it: "+
+			WithHint("if the repository was moved, run berth ls in its new place\n"+
+				"or release the directory without deleting it: "+
 				"berth rm --allow unowned %s", w.ID)
 	case status.Branch != r.Branch:
 		on := "a detached HEAD"

@@ -27,7 +27,7 @@ func (s *Store) Apply(ctx context.Context, b store.Batch) (stored store.Record, 
 			return err
 		}
 		if b.Record != nil {
-			stored, err = tx.replace(b.Owner, *b.Record)
+			stored, err = tx.replace(b.Owner, *b.Record, b.MoveTo)
 			if err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -126,8 +127,8 @@ func (tx Tx) checkLimit(tenant string, limit int) error {
 	return err
 }
 
-// rank returns the closed column of a record that is being created, closed or
-// opened again. The caller holds the record counter.
+// rank returns the closed column of a record that is being created, closed,
+// opened again or moved. The caller holds the record counter.
 func (tx Tx) rank(r store.Record) (int64, error) {
 	last, found, err := First(tx.Session, scanRecord, recordByName, r.Tenant, binary(r.Scope), binary(r.Name))
 	switch {
@@ -146,7 +147,7 @@ func (tx Tx) rank(r store.Record) (int64, error) {
 }
 
 // replace stores a new version of a record whose row the caller has locked.
-func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
+func (tx Tx) replace(key store.Key, r store.Record, moveTo string) (store.Record, error) {
 	old, err := tx.record(key)
 	if err != nil {
 		return store.Record{}, err
@@ -155,9 +156,9 @@ func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
 		return store.Record{}, fault.New(fault.StaleRead, "the record of %s has changed since it was read", old.Name).
 			WithHint("repeat the command")
 	}
-	r.Key, r.Scope, r.Name = key, old.Scope, old.Name
+	r.Key, r.Scope, r.Name = key, cmp.Or(moveTo, old.Scope), old.Name
 	closed := old.closed
-	if (r.State == api.Closed) != (old.State == api.Closed) {
+	if (r.State == api.Closed) != (old.State == api.Closed) || r.Scope != old.Scope {
 		if _, err := tx.advance(key.Tenant, recordCounter, 0); err != nil {
 			return store.Record{}, err
 		}
@@ -172,9 +173,10 @@ func (tx Tx) replace(key store.Key, r store.Record) (store.Record, error) {
 	}
 	stored, _, err := First(tx.Session, scanRecord, `
 		UPDATE records SET closed = $3, state = $4, owned = $5, artifacts = $6, data = $7,
-			version = version + 1, updated = $8
+			version = version + 1, updated = $8, scope = $9
 		WHERE tenant = $1 AND id = $2 RETURNING `+recordColumns,
-		key.Tenant, key.ID, closed, string(r.State), r.Owned, string(artifacts), binary(r.Data), tx.Now.UnixMicro())
+		key.Tenant, key.ID, closed, string(r.State), r.Owned, string(artifacts), binary(r.Data), tx.Now.UnixMicro(),
+		binary(r.Scope))
 	return stored.Record, err
 }
 
