@@ -19,6 +19,47 @@ import (
 )
 
 func (a *app) fileCommand() *cobra.Command {
+	var (
+		read   catOptions
+		move   api.MoveFileRequest
+		remove api.RemoveFileRequest
+	)
+	cat := a.workspaceCommand(&cobra.Command{
+		Use: "cat [NAME] PATH", Short: "Download a file, or a part of it",
+		Example: "berth file cat fix build.log --offset 4096\nberth file cat fix dist/app.zip -o app.zip",
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			read.Path = args[len(args)-1]
+			if read.output == "" && a.json {
+				return usage(cmd, "--json takes stdout, so the file needs -o FILE")
+			}
+			return nil
+		},
+	}, func(ctx context.Context, ws *client.Workspace, _ []string) error { return a.runCat(ctx, ws, read) })
+	cat.Flags().Int64Var(&read.Offset, "offset", 0, "skip the first `N` bytes")
+	cat.Flags().Int64Var(&read.Length, "length", 0, "read at most `N` bytes")
+	cat.Flags().StringVarP(&read.output, "output", "o", "", "write to `FILE` instead of stdout")
+
+	mv := a.workspaceCommand(&cobra.Command{
+		Use: "mv [NAME] FROM TO", Short: "Move a file or a directory", Example: "berth file mv fix old.go src/new.go",
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		move.From, move.To = args[0], args[1]
+		file, err := ws.MoveFile(ctx, move)
+		return a.printChanged("moved it to", file, err)
+	})
+	mv.Flags().BoolVar(&move.Replace, "replace", false, "replace a file that is at TO")
+
+	rm := a.workspaceCommand(&cobra.Command{
+		Use: "rm [NAME] PATH", Short: "Delete a file or a directory", Example: "berth file rm fix out --recursive",
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		remove.Path = args[0]
+		err := ws.RemoveFile(ctx, remove)
+		if err != nil {
+			return err
+		}
+		return a.printf(remove, "deleted %s", oneLine(remove.Path))
+	})
+	rm.Flags().BoolVarP(&remove.Recursive, "recursive", "r", false, "delete a directory with all that is in it")
+
 	return parent(&cobra.Command{
 		Use:   "file",
 		Short: "Read and change a workspace's files, wherever they are",
@@ -30,15 +71,20 @@ relative to the top of the workspace. Each change is one step for undo.`,
 			Use: "ls [NAME] PATH", Short: "List a directory", Example: "berth file ls fix src",
 		}, func(ctx context.Context, ws *client.Workspace, args []string) error {
 			list, err := ws.ListFiles(ctx, api.FileRequest{Path: args[0]})
-			return a.printFiles(list, err, list.Files...)
+			if err != nil {
+				return err
+			}
+			return a.print(list, func(w io.Writer) { a.listFiles(w, list.Files...) })
 		}),
 		a.workspaceCommand(&cobra.Command{
 			Use: "stat [NAME] PATH", Short: "Describe a path", Example: "berth file stat fix go.mod",
 		}, func(ctx context.Context, ws *client.Workspace, args []string) error {
 			file, err := ws.StatFile(ctx, api.FileRequest{Path: args[0]})
-			return a.printFiles(file, err, file)
+			if err != nil {
+				return err
+			}
+			return a.print(file, func(w io.Writer) { a.listFiles(w, file) })
 		}),
-		a.fileCatCommand(),
 		a.workspaceCommand(&cobra.Command{
 			Use: "put [NAME] SOURCE PATH", Short: "Upload a file, a directory, or stdin for -",
 			Example: "berth file put fix ./fixtures test/fixtures\npg_dump shop | berth file put fix - dump.sql",
@@ -53,77 +99,32 @@ relative to the top of the workspace. Each change is one step for undo.`,
 			dir, err := ws.MakeDir(ctx, api.DirRequest{Path: args[0]})
 			return a.printChanged("made", dir, err)
 		}),
-		a.fileMvCommand(),
-		a.fileRmCommand(),
+		cat, mv, rm,
 	)
 }
 
-func (a *app) fileCatCommand() *cobra.Command {
-	var (
-		req    api.FileRequest
-		output string
-	)
-	cmd := a.workspaceCommand(&cobra.Command{
-		Use: "cat [NAME] PATH", Short: "Download a file, or a part of it",
-		Example: "berth file cat fix build.log --offset 4096\nberth file cat fix dist/app.zip -o app.zip",
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if output == "" && a.json {
-				return usage(cmd, "--json takes stdout, so the file needs -o FILE")
-			}
-			return nil
-		},
-	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
-		req.Path = args[0]
-		var file api.File
-		produce := func(out io.Writer) (err error) {
-			file, err = ws.ReadFile(ctx, req, out)
-			return err
-		}
-		if output == "" {
-			return a.showPatch(produce)
-		}
-		to, err := a.path(output)
-		if err == nil {
-			err = writeWhole(to, produce)
-		}
-		if err != nil {
-			return err
-		}
-		return a.printf(file, "wrote %s", to)
-	})
-	cmd.Flags().Int64Var(&req.Offset, "offset", 0, "skip the first `N` bytes")
-	cmd.Flags().Int64Var(&req.Length, "length", 0, "read at most `N` bytes")
-	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE` instead of stdout")
-	return cmd
+type catOptions struct {
+	api.FileRequest
+	output string
 }
 
-func (a *app) fileMvCommand() *cobra.Command {
-	var req api.MoveFileRequest
-	cmd := a.workspaceCommand(&cobra.Command{
-		Use: "mv [NAME] FROM TO", Short: "Move a file or a directory", Example: "berth file mv fix old.go src/new.go",
-	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
-		req.From, req.To = args[0], args[1]
-		file, err := ws.MoveFile(ctx, req)
-		return a.printChanged("moved it to", file, err)
-	})
-	cmd.Flags().BoolVar(&req.Replace, "replace", false, "replace a file that is at TO")
-	return cmd
-}
-
-func (a *app) fileRmCommand() *cobra.Command {
-	var req api.RemoveFileRequest
-	cmd := a.workspaceCommand(&cobra.Command{
-		Use: "rm [NAME] PATH", Short: "Delete a file or a directory", Example: "berth file rm fix out --recursive",
-	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
-		req.Path = args[0]
-		err := ws.RemoveFile(ctx, req)
-		if err != nil {
-			return err
-		}
-		return a.printf(req, "deleted %s", oneLine(req.Path))
-	})
-	cmd.Flags().BoolVarP(&req.Recursive, "recursive", "r", false, "delete a directory with all that is in it")
-	return cmd
+func (a *app) runCat(ctx context.Context, ws *client.Workspace, o catOptions) error {
+	var file api.File
+	produce := func(out io.Writer) (err error) {
+		file, err = ws.ReadFile(ctx, o.FileRequest, out)
+		return err
+	}
+	if o.output == "" {
+		return a.showPatch(produce)
+	}
+	to, err := a.path(o.output)
+	if err == nil {
+		err = writeWhole(to, produce)
+	}
+	if err != nil {
+		return err
+	}
+	return a.printf(file, "wrote %s", to)
 }
 
 func (a *app) put(ctx context.Context, ws *client.Workspace, source, to string) (api.File, error) {
@@ -172,16 +173,11 @@ func (a *app) printChanged(did string, file api.File, err error) error {
 	return a.printf(file, "%s %s", did, oneLine(file.Name))
 }
 
-func (a *app) printFiles(result any, err error, files ...api.File) error {
-	if err != nil {
-		return err
+func (a *app) listFiles(w io.Writer, files ...api.File) {
+	var rows [][]string
+	for _, f := range files {
+		mode, size := fmt.Sprintf("%04o", f.Mode), strconv.FormatInt(f.Size, 10)
+		rows = append(rows, []string{f.Name, f.Kind, mode, size, age(f.Modified), f.Target})
 	}
-	return a.print(result, func(w io.Writer) {
-		var rows [][]string
-		for _, f := range files {
-			mode, size := fmt.Sprintf("%04o", f.Mode), strconv.FormatInt(f.Size, 10)
-			rows = append(rows, []string{f.Name, f.Kind, mode, size, age(f.Modified), f.Target})
-		}
-		a.table(w, []string{"NAME", "KIND", "MODE", "SIZE", "AGE", "TARGET"}, rows)
-	})
+	a.table(w, []string{"NAME", "KIND", "MODE", "SIZE", "AGE", "TARGET"}, rows)
 }
