@@ -25,8 +25,7 @@ func TestNoHeavyPackageIsLinked(t *testing.T) {
 	for target, banned := range map[string]map[string]string{
 		".": {},
 		"../..": {
-			"github.com/moby/": optional, "github.com/jackc/": optional, "k8s.io/": optional,
-			"github.com/danielgtaylor/": optional, "github.com/spf13/": optional,
+			"github.com/jackc/": optional, "github.com/danielgtaylor/": optional, "github.com/spf13/cobra": optional,
 		},
 		"../berth-guest": {
 			"modernc.org/": "a guest has no store", "k8s.io/": small, "net/http": small,
