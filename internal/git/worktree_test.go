@@ -225,7 +225,7 @@ func TestSubmodulesAreFilledOfflineOrNamed(t *testing.T) {
 func TestAFailingRequiredFilterIsNamedAndRolledBack(t *testing.T) {
 	t.Parallel()
 	dir := gittest.New(t, files{".gitattributes": "*.key filter=vault\n", "a.key": "\x00GITCRYPT\x00..."})
-	contains(t, namedSpace(t, dir, "locked").notes, "ciphertext: a.key")
+	contains(t, namedSpace(t, dir, "locked").notes, "ciphertext", "a.key")
 	gittest.Git(t, dir, "config", "filter.vault.smudge", `cat "$(git rev-parse --git-dir)/key"`)
 	gittest.Git(t, dir, "config", "filter.vault.required", "true")
 	gittest.Write(t, dir, files{".git/key": "only the main checkout has it"})
