@@ -76,21 +76,26 @@ outputs = ["built"]`)
 	berthtest.Fails(t, w.try(w.Ctx, ws), fault.NotReady)
 }
 
-func TestAPassIsRememberedUnlessItMayRestOnWhatDoesNotLand(t *testing.T) {
-	w := start(t, `validate = ["test ! -e needy -o -e ignored -o -e ~/tool"]`)
-	clean, needy := w.work("clean", "touch new"), w.work("needy", "touch needy ignored")
-	for range 2 {
-		result, err := needy.Validate(w.Ctx)
-		equal(t, "in the workspace", fmt.Sprint(result.Outcome, err), "ready<nil>")
-		berthtest.Fails(t, w.try(w.Ctx, needy), fault.NotReady)
-		w.Sh(needy, "rm -f ignored; touch ~/tool")
+func TestAPassInTheWorkspaceDoesNotLetItsTreeLand(t *testing.T) {
+	w := start(t, `validate = ["test ! -e needy -o -e ignored -o -e ~/tool -o -d empty", "! git grep -q TODO -- notes"]`)
+	for i, script := range []string{
+		"touch needy ignored", "touch needy ~/tool", "touch needy; mkdir empty", "echo TODO > notes",
+	} {
+		ws := w.work(fmt.Sprint("w", i), script)
+		result, err := ws.Validate(w.Ctx)
+		equal(t, script+", in the workspace", fmt.Sprint(result.Outcome, err), "ready<nil>")
+		berthtest.Fails(t, w.try(w.Ctx, ws), fault.NotReady)
 	}
+}
 
-	_, err := clean.Validate(w.Ctx)
+func TestAPassIsRememberedByTreeAndContract(t *testing.T) {
+	w := start(t, notBoth)
+	clean := w.work("clean", "touch new")
+	w.merge(clean)
+	_, err := clean.Unmerge(w.Ctx, api.UnmergeRequest{})
 	berthtest.Must(t, err)
-	before := w.validations.Load()
 	equal(t, "remembered", w.merge(clean).Remembered, true)
-	equal(t, "validations", w.validations.Load(), before)
+	equal(t, "validations", w.validations.Load(), 1)
 
 	// The same tree has to pass again under another contract.
 	_, err = clean.Unmerge(w.Ctx, api.UnmergeRequest{})
