@@ -62,7 +62,7 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 	trees := strings.Fields(out)
 	switch tipTree, targetTree, baseTree := trees[0], trees[1], trees[2]; {
 	case tipTree == baseTree:
-		return false, nil // commits that cancel out leave no trace to look for
+		return r.landedBeforeSync(ctx, tip, target)
 	case tipTree == targetTree:
 		return true, nil
 	case base == "":
@@ -82,6 +82,26 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 		return true, nil
 	}
 	return r.patchesLanded(ctx, base, tip, target)
+}
+
+// landedBeforeSync is for a tip whose files are those of its merge base. Commits that
+// cancel out leave no trace to look for, but one that merged the target in after
+// a squash has the work as its first parent.
+func (r Repo) landedBeforeSync(ctx context.Context, tip, target string) (bool, error) {
+	out, err := r.Shared().Line(ctx, "rev-parse", tip+"^@")
+	parents := strings.Fields(out)
+	if err != nil || len(parents) != 2 {
+		return false, err
+	}
+	synced, err := r.IsAncestor(ctx, parents[1], target)
+	if err != nil || !synced {
+		return false, err
+	}
+	merged, err := r.IsAncestor(ctx, parents[0], target)
+	if err != nil || merged {
+		return false, err // it joins two of the target's own commits
+	}
+	return r.contentLanded(ctx, parents[0], target)
 }
 
 // patchesLanded looks among the target's commits for the whole work as one

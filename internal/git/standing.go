@@ -98,8 +98,11 @@ func (d Draft) contentLanded(ctx context.Context, branch string, target Target, 
 	r, head := d.Worktree.Repo, d.State.Commit
 	tips := slices.DeleteFunc(Distinct(target.Commit, target.UpstreamCommit),
 		func(id string) bool { return id == head })
-	if own.Empty() || len(tips) == 0 {
+	switch {
+	case len(tips) == 0, own.Empty() && d.Uncommitted():
 		return false, nil
+	case own.Empty():
+		return r.Landed(ctx, head, []string{branch}) // it may have merged in its own squash
 	}
 	first := slices.Min(slices.Collect(maps.Keys(own.names)))
 	args := slices.Concat([]string{"rev-list", "-1", "--full-history"}, tips, Without(head), []string{"--", first})

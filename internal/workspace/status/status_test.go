@@ -138,6 +138,27 @@ func TestLandedHoweverItWasMerged(t *testing.T) {
 	}
 }
 
+func TestASquashStaysLandedWhenItIsMergedBackIn(t *testing.T) {
+	p := start(t, "")
+	ws := p.work("fix", set("1", "a")+"git commit -qam A;"+set("a", "b")+"git commit -qam B")
+	undone := p.work("undone", "touch new; git add new; git commit -qm New; git revert --no-edit HEAD")
+	p.git("merge", "-q", "--squash", "berth/fix")
+	p.git("commit", "-qm", "Squashed")
+	for round := range 2 {
+		for _, each := range []*berth.Workspace{ws, undone} {
+			_, err := each.Sync(p.Ctx, api.SyncRequest{Merge: true})
+			berthtest.Must(t, err)
+		}
+		p.expect(ws, fmt.Sprintf("0 +0 -0, %d ahead, 0 behind, landed", 3+round))
+		p.expect(undone, fmt.Sprintf("0 +0 -0, %d ahead, 0 behind", 3+round))
+		p.land(files{"f": fmt.Sprintln("rewritten", round)})
+	}
+	removal, err := ws.Remove(p.Ctx, api.RemoveRequest{})
+	if err != nil || len(removal.KeptBranches) > 0 {
+		t.Errorf("rm kept %v: %v", removal.KeptBranches, err)
+	}
+}
+
 func TestWithoutWorkNothingHasLanded(t *testing.T) {
 	p := start(t, "")
 	ws := p.New(p.repo, "fix")
