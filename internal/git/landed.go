@@ -73,7 +73,10 @@ func (r Repo) contentLanded(ctx context.Context, tip, target string) (bool, erro
 		return false, err
 	}
 	defer side.remove()
-	git := r.Quarantined(side.tree)
+	git, err := r.Quarantined(side.tree).withoutMergeDrivers(ctx)
+	if err != nil {
+		return false, err
+	}
 	merged, err := git.Fields(ctx, "merge-tree", "--write-tree", "-z", "--no-messages", target, tip)
 	if err != nil && !Exited(err, 1) {
 		return false, err

@@ -130,6 +130,10 @@ func (d Draft) conflicts(ctx context.Context, target string, commits []string, s
 	if err != nil {
 		return nil, err
 	}
+	m.git, err = m.git.withoutMergeDrivers(ctx)
+	if err != nil {
+		return nil, err
+	}
 	side, err := newScratch("")
 	if err != nil {
 		return nil, err

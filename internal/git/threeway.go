@@ -34,6 +34,23 @@ func (w Worktree) merger(ctx context.Context, target string) (merger, error) {
 	return merger{w, checkout.Git()}, err
 }
 
+// textDriver is git's own merge of text, as a merge driver. Git takes a high exit
+// code, as that for a binary file, for a crash.
+const textDriver = "git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1"
+
+// withoutMergeDrivers is for a merge that the user has not asked for. A driver such as
+// npm's runs a package manager on what a sandbox wrote, in the user's checkout, and
+// leaves its result there. One that only keeps our side runs nothing, and stays.
+func (r Runner) withoutMergeDrivers(ctx context.Context) (Runner, error) {
+	config, err := r.Config(ctx)
+	for name, command := range config.subsections("merge", "driver") {
+		if !slices.Contains([]string{"true", "/bin/true", "/usr/bin/true", "exit 0", ":"}, strings.TrimSpace(command)) {
+			r = r.withConfig("merge."+name+".driver", textDriver)
+		}
+	}
+	return r, err
+}
+
 // mergeResult is a merged tree. Where text conflicts, it has git's markers.
 type mergeResult struct {
 	tree string

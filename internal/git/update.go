@@ -19,6 +19,8 @@ type Goal struct {
 	Merge bool
 	// KeepBase says that others have the worktree's base, so that a rebase must not rewrite it.
 	KeepBase bool
+	// NoDrivers merges as text the files for which the user has a program run.
+	NoDrivers bool
 }
 
 // Method is how a worktree's HEAD took in its goal.
@@ -139,7 +141,7 @@ func (u *update) aimAtPointer(ctx context.Context, parent *update, dir string) e
 			WithHint("fetch it: git -C %s fetch", shellword.Quote(w.Repo.home()))
 	}
 	// Commits of the parent's may point at the submodule's, so those are never rewritten.
-	u.goal = Goal{Commit: to, Name: parent.goal.Name, Merge: true}
+	u.goal = Goal{Commit: to, Name: parent.goal.Name, Merge: true, NoDrivers: parent.goal.NoDrivers}
 	if u.follows = own == from; u.follows {
 		u.base = u.State.Commit
 		return nil
@@ -152,6 +154,9 @@ func (u *update) run(ctx context.Context) (err error) {
 		return nil
 	}
 	u.merger, err = u.Worktree.merger(ctx, u.goal.Target)
+	if err == nil && u.goal.NoDrivers {
+		u.merger.git, err = u.merger.git.withoutMergeDrivers(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package update
 import (
 	"context"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/git"
@@ -15,7 +14,7 @@ type round map[string]git.Goal
 
 // goals returns one round, and a second for the upstreams that a fetch has shown to
 // have diverged from their targets.
-func goals(ctx context.Context, w record.Workspace, req api.SyncRequest) ([]round, error) {
+func goals(ctx context.Context, w record.Workspace, req Request) ([]round, error) {
 	first, second := round{}, round{}
 	for _, r := range w.Repos {
 		if r.Target == "" {
@@ -26,6 +25,7 @@ func goals(ctx context.Context, w record.Workspace, req api.SyncRequest) ([]roun
 			return nil, err
 		}
 		goal.Merge, goal.KeepBase = req.Merge, !r.NewBranch || r.Upstream != record.Upstream{}
+		goal.NoDrivers = req.ByModel
 		first[r.Rel] = goal
 		if !req.Fetch {
 			continue

@@ -28,7 +28,7 @@ const attempts = 3
 type Request struct {
 	api.SyncRequest
 	// ByModel keeps the workspace ready after a set-up that fails, so that the model
-	// still has the tools to mend it.
+	// still has the tools to mend it. It also runs no merge driver, for that is on the host.
 	ByModel bool
 }
 
@@ -37,7 +37,7 @@ type Request struct {
 func Sync(ctx context.Context, ws *live.Workspace, req Request) (result api.Sync, err error) {
 	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
-	rounds, err := goals(ctx, ws.Record(), req.SyncRequest)
+	rounds, err := goals(ctx, ws.Record(), req)
 	if err != nil {
 		return result, err
 	}
