@@ -117,16 +117,10 @@ func (w Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 		return nil, fault.New(fault.NotFound, "%s has no branch %s", r.home(), req.Into).
 			WithHint("name another with --into, or make it with git branch")
 	}
-	// Attributes, and so merge drivers, come from a checkout of the user's.
-	checkout := r
-	if len(holders) > 0 {
-		checkout = holders[0]
-	}
-	checkout, err = checkout.Trusted(ctx)
+	merger, err := w.merger(ctx, req.Into)
 	if err != nil {
 		return nil, err
 	}
-	checkout.Store = r.Store
 	m := &Merge{MergeRequest: req, Before: tip, worktree: w, reason: "berth merge " + w.Branch}
 	if req.Onto != nil {
 		m.Before = req.Onto.After
@@ -134,7 +128,7 @@ func (w Worktree) PrepareMerge(ctx context.Context, req MergeRequest) (*Merge, e
 			return nil, err
 		}
 	}
-	m.After, err = m.compute(ctx, checkout.Git())
+	m.After, err = m.compute(ctx, merger)
 	if err != nil {
 		return nil, err
 	}
@@ -199,19 +193,14 @@ func (w Worktree) squashedInto(ctx context.Context, commit string) ([]string, er
 	return heads, nil
 }
 
-func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
+func (m *Merge) compute(ctx context.Context, merger merger) (string, error) {
 	w, r := m.worktree, m.worktree.Repo
-	// Merging against a stand-in that descends from earlier squashed heads
-	// keeps their changes from conflicting with their own continuation.
-	ours := m.Before
-	oursTree, err := r.TreeOf(ctx, ours)
+	oursTree, err := r.TreeOf(ctx, m.Before)
 	if err != nil {
 		return "", err
 	}
-	squashed, err := w.squashedInto(ctx, m.Before)
-	if err == nil && len(squashed) > 0 {
-		ours, err = git.asBerth().commitTree(ctx, oursTree, "stand-in", append(squashed, m.Before)...)
-	}
+	// This keeps the changes of earlier squashes from conflicting with their own continuation.
+	ours, err := w.withSquashed(ctx, m.Before)
 	if err != nil {
 		return "", err
 	}
@@ -227,7 +216,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 	if forward {
 		tree, err = r.TreeOf(ctx, m.Head)
 	} else {
-		tree, err = m.mergeTrees(ctx, git, ours)
+		tree, err = m.mergeTrees(ctx, merger, ours)
 	}
 	switch {
 	case err != nil:
@@ -250,7 +239,7 @@ func (m *Merge) compute(ctx context.Context, git Runner) (string, error) {
 // MakesCommit reports whether After is a merge or squash commit of berth's, with Message.
 func (m *Merge) MakesCommit() bool { return m.After != m.Before && m.After != m.Head }
 
-func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string, error) {
+func (m *Merge) mergeTrees(ctx context.Context, merger merger, ours string) (string, error) {
 	w := m.worktree
 	base, err := w.Repo.mergeBase(ctx, ours, m.Head)
 	if err != nil {
@@ -261,26 +250,22 @@ func (m *Merge) mergeTrees(ctx context.Context, git Runner, ours string) (string
 			w.Branch, m.Into).
 			WithHint("name another branch with --into; in a shallow clone, fetch more history with git fetch --deepen")
 	}
-	out, err := git.Fields(ctx, "merge-tree",
-		"--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, m.Head)
-	if Exited(err, 1) && len(out) > 0 {
-		return "", &ConflictError{Into: m.Into, Paths: w.fromRoot(out[1:])}
-	} else if err != nil {
-		return "", err
+	merged, err := merger.merge(ctx, ours, m.Head)
+	if err == nil && !merged.clean() {
+		err = &ConflictError{Into: m.Into, Paths: merged.paths(w)}
 	}
-	return out[0], nil
+	return merged.tree, err
 }
 
 // ConflictError is a merge that is not clean.
 type ConflictError struct {
 	Into string
-	// Paths are relative to the workspace's root. A conflict between renamed
-	// directories has none.
+	// Paths are relative to the workspace's root.
 	Paths []string
 }
 
 func (e *ConflictError) Error() string {
-	return "conflicts with " + e.Into + " in " + cmp.Or(Few(e.Paths), "renamed directories")
+	return "conflicts with " + e.Into + " in " + Few(e.Paths)
 }
 
 // squashMessage is the message of a lone commit, or else a list of subjects.

@@ -17,7 +17,7 @@ type merger struct {
 }
 
 // merger takes attributes, and so merge drivers, from the checkout of the user's
-// that a merge into the target would.
+// that holds the target, or else from the one that the worktree was made from.
 func (w Worktree) merger(ctx context.Context, target string) (merger, error) {
 	checkout := w.Repo
 	if target != "" {
@@ -77,7 +77,7 @@ func (m merger) merge(ctx context.Context, ours, theirs string) (mergeResult, er
 	if err != nil && (!Exited(err, 1) || len(out) == 0) {
 		return mergeResult{}, err
 	}
-	result := mergeResult{tree: out[0], conflicts: map[string][3]entry{}, misplaced: err != nil && len(out) == 1}
+	result := mergeResult{tree: out[0], conflicts: map[string][3]entry{}}
 	for _, line := range out[1:] {
 		about, name, _ := strings.Cut(line, "\t")
 		if f := strings.Fields(about); len(f) == 3 {
@@ -86,6 +86,7 @@ func (m merger) merge(ctx context.Context, ours, theirs string) (mergeResult, er
 			result.conflicts[name] = stages
 		}
 	}
+	result.misplaced = err != nil && len(result.conflicts) == 0
 	return result, nil
 }
 
