@@ -6,6 +6,8 @@ type CommitRequest struct {
 	Message string `json:"message,omitempty"`
 	// NoVerify skips the hooks.
 	NoVerify bool `json:"no_verify,omitempty"`
+	// AllowMarkers commits lines that look like conflict markers.
+	AllowMarkers bool `json:"allow_markers,omitempty"`
 	// DryRun asks only for the message, and changes nothing.
 	DryRun bool `json:"dry_run,omitempty"`
 }

@@ -52,6 +52,7 @@ berth commit fix -m "Fix the login"`,
 	flags.BoolVarP(&edit, "edit", "e", false, "open the message in your editor")
 	flags.BoolVar(&noEdit, "no-edit", false, "take berth's message as it is")
 	flags.BoolVar(&req.NoVerify, "no-verify", false, "skip the hooks")
+	flags.BoolVar(&req.AllowMarkers, "allow-markers", false, "commit lines that look like conflict markers")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "only print the message")
 	cmd.MarkFlagsMutuallyExclusive("edit", "no-edit")
 	return cmd

@@ -65,7 +65,18 @@ const conflictMarker = `^(<{7,}|>{7,}) [^ ]`
 var addedMarker = regexp.MustCompile(`^\+` + conflictMarker[1:])
 
 // AddedMarkers lists the files that gain a line of a conflict marker.
-func (c Comparison) AddedMarkers(ctx context.Context) (paths []string, _ error) {
+func AddedMarkers(ctx context.Context, changes []Comparison) (marked []string, _ error) {
+	for _, c := range changes {
+		paths, err := c.addedMarkers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		marked = append(marked, paths...)
+	}
+	return marked, nil
+}
+
+func (c Comparison) addedMarkers(ctx context.Context) (paths []string, _ error) {
 	// Without --text, the attribute -diff would hide the markers in a lock file.
 	args := c.command("-p", "-U0", "--text", "--no-prefix", "-G"+conflictMarker)
 	err := c.Worktree.Repo.Shared().pipe(ctx, args, func(patch io.Reader) error {

@@ -39,7 +39,7 @@ func Commit(
 	}
 	step := live.Step{Label: "berth commit", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
-		result, err = commit(ctx, ws, rules.Options{Message: req.Message, NoVerify: req.NoVerify})
+		result, err = commit(ctx, ws, req)
 		return ExplainFullDisk(err)
 	})
 	return result, err
@@ -69,7 +69,7 @@ func draftCommit(ctx context.Context, m *workspace.Manager, key store.Key, messa
 	return result, err
 }
 
-func commit(ctx context.Context, ws *live.Workspace, options rules.Options) (api.Commit, error) {
+func commit(ctx context.Context, ws *live.Workspace, req api.CommitRequest) (api.Commit, error) {
 	w := ws.Record()
 	point, err := present(ctx, ws)
 	if err != nil {
@@ -82,8 +82,13 @@ func commit(ctx context.Context, ws *live.Workspace, options rules.Options) (api
 	if err := checkSettled(w, before, "committed"); err != nil {
 		return api.Commit{}, err
 	}
+	if !req.AllowMarkers {
+		if err := checkUncommittedMarkers(ctx, w.Name, before); err != nil {
+			return api.Commit{}, err
+		}
+	}
 	noteLeftOut(ctx, before)
-	works, err := rules.Commit(ctx, ws, before, options)
+	works, err := rules.Commit(ctx, ws, before, rules.Options{Message: req.Message, NoVerify: req.NoVerify})
 	if err != nil {
 		return api.Commit{}, err
 	}
@@ -103,6 +108,22 @@ func commit(ctx context.Context, ws *live.Workspace, options rules.Options) (api
 	}
 	result.Already = result.Message == ""
 	return result, advance(ctx, ws, point.States, states, "committed")
+}
+
+// checkUncommittedMarkers stands in for git's refusal of unmerged files, since
+// the conflicts that a sync leaves show only in their text.
+func checkUncommittedMarkers(ctx context.Context, name string, works []git.Work) error {
+	var changes []git.Comparison
+	for _, work := range works {
+		changes = append(changes, git.Comparison{Worktree: work.Worktree, From: work.State.Commit, To: work.Tree})
+	}
+	marked, err := git.AddedMarkers(ctx, changes)
+	if err != nil || len(marked) == 0 {
+		return err
+	}
+	return fault.New(fault.MergeConflict, "%s adds unresolved conflict markers (%s); nothing was committed",
+		name, git.Few(marked)).
+		WithHint("resolve them:       berth shell %s\nif they are meant:  berth commit %[1]s --allow-markers", name)
 }
 
 // advance takes the workspace's HEADs and indexes from some states to others.

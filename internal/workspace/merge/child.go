@@ -21,7 +21,7 @@ type Child struct {
 // Judge is for [land.TakeRequest]. A parent's unfinished work may fail by itself, so
 // the child's is refused only if it turns a pass into a failure.
 func (c Child) Judge(ctx context.Context, w record.Workspace, taken land.Taken) error {
-	marked, err := addedMarkers(ctx, taken.Changes)
+	marked, err := git.AddedMarkers(ctx, taken.Changes)
 	if err != nil {
 		return err
 	}

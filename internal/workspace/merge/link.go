@@ -150,24 +150,13 @@ func (l *link) changes(ctx context.Context) (changes []git.Comparison, err error
 }
 
 func (l *link) checkMarkers(ctx context.Context, changes []git.Comparison) error {
-	marked, err := addedMarkers(ctx, changes)
+	marked, err := git.AddedMarkers(ctx, changes)
 	if err != nil || len(marked) == 0 {
 		return err
 	}
 	return fault.New(fault.MergeConflict, "%s adds unresolved conflict markers (%s); nothing was merged",
 		l.w.Name, git.Few(marked)).
 		WithHint("resolve them:       berth shell %s\nif they are meant:  berth merge %[1]s --allow-markers", l.w.Name)
-}
-
-func addedMarkers(ctx context.Context, changes []git.Comparison) (marked []string, _ error) {
-	for _, c := range changes {
-		paths, err := c.AddedMarkers(ctx)
-		if err != nil {
-			return nil, err
-		}
-		marked = append(marked, paths...)
-	}
-	return marked, nil
 }
 
 // moves is false when what it is merged onto has the work already.
