@@ -64,6 +64,9 @@ func (c *candidate) take(ctx context.Context, m *workspace.Manager, req api.Merg
 		return err
 	}
 	defer release()
+	if !req.NoVerify {
+		rules.ResumeServices(ctx, ws)
+	}
 	return ws.Step(ctx, step(), func(ctx context.Context) error { return c.commit(ctx, ws, req) })
 }
 
