@@ -45,6 +45,8 @@ type RepoMerge struct {
 	// work already.
 	Before string `json:"before"`
 	After  string `json:"after"`
+	// Message is that of the merge commit or the squash, if there is one.
+	Message string `json:"message,omitempty"`
 	// Commits are those that land, oldest first, or that a squash stands for.
 	Commits []MergedCommit `json:"commits,omitempty"`
 }

@@ -93,6 +93,11 @@ func (a *app) editMessage(ctx context.Context, ws *client.Workspace, message str
 	if err != nil || draft.Already {
 		return message, err
 	}
+	return a.edit(ctx, ws, draft.Message)
+}
+
+// edit returns a commit's message as the user's editor leaves it.
+func (a *app) edit(ctx context.Context, ws *client.Workspace, draft string) (string, error) {
 	w, err := ws.Info(ctx)
 	if err != nil {
 		return "", err
@@ -103,7 +108,7 @@ func (a *app) editMessage(ctx context.Context, ws *client.Workspace, message str
 	}
 	defer d.close()
 	file := filepath.Join(d.scratch, "COMMIT_EDITMSG")
-	text := draft.Message + "\n\n" + scissors +
+	text := draft + "\n\n" + scissors +
 		"\n# All below that line is ignored. An empty message stops the commit.\n"
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return "", err
@@ -127,7 +132,7 @@ func (a *app) editMessage(ctx context.Context, ws *client.Workspace, message str
 	if err != nil {
 		return "", err
 	}
-	message = cleanMessage(string(edited))
+	message := cleanMessage(string(edited))
 	if message == "" {
 		return "", fault.New(fault.Invalid, "the message is empty; nothing was committed")
 	}

@@ -63,7 +63,7 @@ berth merge fix --into release`,
 	flags.StringVar(&req.Into, "into", "", "merge into the local `BRANCH` instead")
 	flags.BoolVar(&req.Squash, "squash", false, "add each workspace's work as one commit")
 	flags.StringVarP(&req.Message, "message", "m", "", "use `TEXT` for the commits that are made")
-	flags.BoolVarP(&edit, "edit", "e", false, "write the message for uncommitted work in your editor")
+	flags.BoolVarP(&edit, "edit", "e", false, "write the commit's message in your editor")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "show the commits that would land, and stop")
 	flags.BoolVar(&req.NoValidate, "no-validate", false, "skip the validate commands of berth.toml")
 	flags.BoolVar(&req.NoVerify, "no-verify", false, "skip git's hooks")
@@ -76,8 +76,8 @@ func (a *app) runMerge(ctx context.Context, name string, req api.MergeRequest, e
 	if err != nil {
 		return err
 	}
-	if edit {
-		req.Message, err = a.editMessage(ctx, ws, req.Message)
+	if edit && !req.DryRun {
+		req.Message, err = a.editMerge(ctx, ws, req)
 		if err != nil {
 			return err
 		}
@@ -90,6 +90,41 @@ func (a *app) runMerge(ctx context.Context, name string, req api.MergeRequest, e
 		return err
 	}
 	return a.print(merge, func(w io.Writer) { showMerge(w, merge) })
+}
+
+// editMerge has the user write one message: the squash's, else that of the uncommitted
+// work, else the merge commit's. It returns the message for the merge. Work is committed
+// here, so that a merge commit does not repeat its message.
+func (a *app) editMerge(ctx context.Context, ws *client.Workspace, req api.MergeRequest) (string, error) {
+	req.DryRun = true // nobody should write for a merge that conflicts
+	plan, err := ws.Merge(ctx, req)
+	if err != nil {
+		return "", err
+	}
+	commit := api.CommitRequest{
+		Message: req.Message, NoVerify: req.NoVerify, AllowMarkers: req.AllowMarkers, DryRun: true,
+	}
+	work, err := ws.Commit(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	if req.Squash || work.Already {
+		made := slices.IndexFunc(plan.Repos, func(r api.RepoMerge) bool { return r.Message != "" })
+		if made < 0 {
+			return req.Message, nil
+		}
+		return a.edit(ctx, ws, plan.Repos[made].Message)
+	}
+	commit.DryRun = false
+	commit.Message, err = a.edit(ctx, ws, work.Message)
+	if err != nil {
+		return "", err
+	}
+	if _, err := ws.Commit(ctx, commit); err != nil {
+		a.show("your message was:\n\n" + commit.Message + "\n\n")
+		return "", err
+	}
+	return "", nil
 }
 
 func (a *app) runMergeQueue(ctx context.Context, names []string, req api.MergeRequest) error {

@@ -68,11 +68,15 @@ func (l *link) compute(ctx context.Context, after *link, req api.MergeRequest) e
 		}
 		l.merges = append(l.merges, m)
 	}
-	if conflicts != nil {
-		return fault.New(fault.MergeConflict, "%s %w; nothing was merged", l.w.Name, conflicts).
-			WithHint("%s", l.conflictHint(conflicts.Into))
+	switch {
+	case conflicts == nil:
+		return nil
+	case req.DryRun && after != nil: // the target itself may have no conflict yet
+		return fault.New(fault.MergeConflict, "%s %w, once %s is merged", l.w.Name, conflicts, after.w.Name).
+			WithHint("merge the ones before it, and then %s", l.conflictHint(conflicts.Into))
 	}
-	return nil
+	return fault.New(fault.MergeConflict, "%s %w; nothing was merged", l.w.Name, conflicts).
+		WithHint("%s", l.conflictHint(conflicts.Into))
 }
 
 func (l *link) conflictHint(into string) string {
@@ -190,10 +194,14 @@ func (l *link) describe(ctx context.Context) (api.Merge, error) {
 		if err != nil {
 			return result, err
 		}
-		result.Repos = append(result.Repos, api.RepoMerge{
+		repo := api.RepoMerge{
 			ID: l.w.Repos[i].ID, Into: m.Into, Head: m.Head, Before: m.Before, After: m.After,
 			Commits: slices.Concat(l.submodules[i], commits(log, "")),
-		})
+		}
+		if m.MakesCommit() {
+			repo.Message = strings.TrimSpace(m.Message)
+		}
+		result.Repos = append(result.Repos, repo)
 	}
 	return result, nil
 }
