@@ -101,7 +101,7 @@ func deleteAll(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 		err := provision.Unregister(ctx, w, worktrees)
 		crashpoint.Reach("rm.unregistered")
 		if err == nil && w.Owned {
-			err = settleBranch(ctx, r, slices.Contains(w.Intent.Keep, r.ID))
+			err = settleBranch(ctx, w.LastMerge, r, slices.Contains(w.Intent.Keep, r.ID))
 		}
 		errs = append(errs, err)
 		if err == nil {
@@ -131,7 +131,7 @@ func discardTrees(ctx context.Context, m *workspace.Manager, w record.Workspace)
 }
 
 // settleBranch deletes a branch that berth made and whose work has landed.
-func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
+func settleBranch(ctx context.Context, last record.Landing, r *record.Repo, released bool) error {
 	if _, err := os.Stat(r.Git.CommonDir); err != nil {
 		return nil // the repository has gone, and the branch with it
 	}
@@ -141,7 +141,7 @@ func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
 		return err
 	}
 	r.Head = tip
-	if !r.NewBranch || released || !landed(ctx, *r, tip) {
+	if !r.NewBranch || released || !landed(ctx, last, *r, tip) {
 		return nil
 	}
 	gone, err := r.Git.DeleteBranch(ctx, r.Branch, tip)
@@ -150,13 +150,26 @@ func settleBranch(ctx context.Context, r *record.Repo, released bool) error {
 }
 
 // landed answers no when it cannot tell.
-func landed(ctx context.Context, r record.Repo, tip string) bool {
-	if tip == r.Base || slices.Contains(r.Merged, tip) {
+func landed(ctx context.Context, last record.Landing, r record.Repo, tip string) bool {
+	targets, merged := []string{r.Target}, slices.Contains(r.Merged, tip)
+	for _, move := range last.Moves {
+		if move.Repo == r.ID && move.Head == tip {
+			targets, merged = append(targets, move.Into), merged && stands(ctx, r.Git, move)
+		}
+	}
+	if tip == r.Base || merged {
 		return true
 	}
-	if r.Target == "" {
-		return false
-	}
-	yes, err := r.Git.Landed(ctx, tip, []string{r.Target})
+	yes, err := r.Git.Landed(ctx, tip, targets)
 	return yes && err == nil
+}
+
+// stands is false for a merge that the user has taken off its branch, as with git reset.
+func stands(ctx context.Context, repo git.Repo, move record.Move) bool {
+	now, err := repo.Tip(ctx, move.Into)
+	if err != nil || now == "" {
+		return err == nil // a branch is usually deleted because it was merged in turn
+	}
+	has, err := repo.IsAncestor(ctx, move.After, now)
+	return has && err == nil
 }

@@ -110,7 +110,7 @@ func allLanded(ctx context.Context, w record.Workspace) bool {
 		head := ""
 		if i := slices.IndexFunc(w.Repos, func(r record.Repo) bool { return r.Rel == u.Rel }); i >= 0 {
 			head = w.Repos[i].Head
-			if !landed(ctx, w.Repos[i], head) {
+			if !landed(ctx, w.LastMerge, w.Repos[i], head) {
 				return false
 			}
 		}
