@@ -84,8 +84,8 @@ func TestARequestedDirectoryIsHonouredOrNothingIsMade(t *testing.T) {
 		_, err := place.Prepare(r.Ctx, runenv.Request{Task: "fix", Dir: dir})
 		berthtest.Fails(t, err, fault.Mismatched)
 	}
-	for event := range r.Events(r.Ctx, api.EventsRequest{}) {
-		t.Fatalf("a refusal came after %+v", event)
+	for event, err := range r.Events(r.Ctx, api.EventsRequest{}) {
+		t.Fatalf("a refusal came after %+v, %v", event, err)
 	}
 
 	failure := errors.New("no model")

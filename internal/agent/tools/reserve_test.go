@@ -157,7 +157,9 @@ func TestAWaitCanBeCancelled(t *testing.T) {
 	// Nor does one keep the workspace from stopping.
 	_, done = b.waiting(b.ctx, b.exec("true", "f"))
 	b.check(b.ws.Stop(b.ctx))
-	<-done
+	if err := <-done; err == nil {
+		t.Error("the waiting command ran in a workspace that was stopped")
+	}
 	b.ok("Write", write("new"))
 	b.holds(files{"f": ""})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/berth/berth/api"
 )
 
-func (s *Server) notices(w *berth.Workspace, ctx context.Context, req api.SessionNotices) iter.Seq2[api.Notice, error] {
+func (s *Server) notices(ctx context.Context, w *berth.Workspace, req api.SessionNotices) iter.Seq2[api.Notice, error] {
 	return func(yield func(api.Notice, error) bool) {
 		session, done, err := s.sessions.Use(ctx, w, req.SessionRequest)
 		if err != nil {
@@ -22,11 +22,11 @@ func (s *Server) notices(w *berth.Workspace, ctx context.Context, req api.Sessio
 
 func noticeSeq(n api.Notice) int64 { return n.Seq }
 
-func (s *Server) publish(w *berth.Workspace, ctx context.Context, req api.SessionActivity) error {
+func (s *Server) publish(ctx context.Context, w *berth.Workspace, req api.SessionActivity) (none, error) {
 	session, done, err := s.sessions.Use(ctx, w, req.SessionRequest)
 	if err != nil {
-		return err
+		return none{}, err
 	}
 	defer done()
-	return session.Publish(ctx, req.Activity)
+	return none{}, session.Publish(ctx, req.Activity)
 }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"iter"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
@@ -74,8 +75,11 @@ func (s *Server) routes() {
 	unary(s, ops.CallTool, contextFirst(s.sessions.Call))
 	unary(s, ops.CallTools, contextFirst(s.batch))
 	unary(s, ops.RecheckEvidence, contextFirst(s.recheck))
-	stream(s, ops.ListNotices, s.notices, "after", noticeSeq)
-	unary(s, ops.PublishActivity, noResult(s.publish))
+	notices := func(w *berth.Workspace, ctx context.Context, req api.SessionNotices) iter.Seq2[api.Notice, error] {
+		return s.notices(ctx, w, req)
+	}
+	stream(s, ops.ListNotices, notices, "after", noticeSeq)
+	unary(s, ops.PublishActivity, contextFirst(s.publish))
 	unary(s, ops.CloseSession, noResult(func(w *berth.Workspace, ctx context.Context, req api.SessionRequest) error {
 		return s.sessions.End(ctx, w, req)
 	}))

@@ -18,7 +18,8 @@ func hostSession(ctx context.Context, x *exchange, w *berth.Workspace, req api.O
 	if least := ops.AnswerApproval.Role; (req.Asks || len(req.Rules.Allow) > 0) && !x.caller.Role.Covers(least) {
 		return none{}, tooWeak(x.caller, "a session with Ask or an allow rule", least)
 	}
-	return none{}, hosted.Serve(ctx, w, req, hosted.Socket{Socket: x.answer.socket, Guard: x.onSocket, Logger: x.Logger})
+	socket := hosted.Socket{Socket: x.answer.socket, Guard: x.onSocket, Logger: x.Logger}
+	return none{}, hosted.Serve(ctx, w, req, socket)
 }
 
 // onSocket is the guard of a [hosted.Socket]. A session lasts for hours, so each of its

@@ -57,7 +57,7 @@ func ActivityEvent(workspace string, a api.Activity, redact func(string) string)
 		}
 	}
 	for _, key := range []string{"id", "workflow", "version", "run", "step", "message"} {
-		attrs[key] = string(clip.Head(redact(attrs[key]), maxMessage))
+		attrs[key] = clip.Head(redact(attrs[key]), maxMessage)
 	}
 	maps.DeleteFunc(attrs, func(_, value string) bool { return value == "" })
 	attrs["status"] = string(a.Status)

@@ -34,8 +34,8 @@ func (d Dir) EmptyTrash() (emptied int, err error) {
 	return emptied, err
 }
 
-// trash is on the file system of the site's trees, so that a rename reaches it.
-// Trash holds the directories that are being deleted.
+// Trash holds the directories that are being deleted. It is on the file system of
+// the site's trees, so that a rename reaches it.
 func (s Site) Trash() string { return filepath.Join(string(s), "trash") }
 
 func (s Site) emptyTrash() (int, error) {

@@ -202,7 +202,7 @@ func patiently(
 	case point := <-present:
 		err := use(ctx, point)
 		close(used)
-		<-ended
+		<-ended //nolint:errcheck // the point was read whole
 		return err
 	case err := <-ended:
 		return err

@@ -101,7 +101,7 @@ func (m meter) take(ctx context.Context, dirs ...string) (bytes int64) {
 			}
 			if info, err := entry.Info(); err == nil {
 				stat := info.Sys().(*syscall.Stat_t)
-				id := inode{uint64(stat.Dev), stat.Ino}
+				id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // its type differs between platforms
 				if !m.linked[id] {
 					bytes += stat.Blocks * blockSize
 				}
