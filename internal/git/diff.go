@@ -189,8 +189,13 @@ func (c Comparison) Transplant(ctx context.Context, onto string) (result string,
 	case c.To:
 		return onto, nil, nil
 	}
+	r := c.Worktree.Repo
+	git, err := r.Shared().withoutMergeDrivers(ctx)
+	if err != nil {
+		return "", nil, err
+	}
 	// Before git 2.40, merge-tree takes its base only from the history.
-	git := c.Worktree.Repo.Shared().asBerth()
+	git = git.asBerth()
 	base, err := git.commitTree(ctx, c.From, "base")
 	if err != nil {
 		return "", nil, err
@@ -203,12 +208,6 @@ func (c Comparison) Transplant(ctx context.Context, onto string) (result string,
 	if err != nil {
 		return "", nil, err
 	}
-	out, err := git.Fields(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
-	if len(out) == 0 || err != nil && !Exited(err, 1) {
-		return "", nil, err
-	}
-	if err != nil && len(out) == 1 {
-		return out[0], []string{"renamed directories"}, nil
-	}
-	return out[0], c.Worktree.fromRoot(out[1:]), nil
+	merged, err := merger{c.Worktree, git}.merge(ctx, ours, theirs)
+	return merged.tree, merged.paths(c.Worktree), err
 }

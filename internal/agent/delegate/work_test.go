@@ -44,6 +44,9 @@ func TestAChildWorksInAForkWhoseWorkTheParentCanSeeAndTake(t *testing.T) {
 func TestConflictingWorkIsTakenOnlyWithMarkers(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
+	// A model must not have the user's merge driver run on the host. This one would hide the conflict.
+	gittest.Git(t, p.repo, "config", "merge.theirs.driver", "cp %B %A")
+	gittest.Write(t, p.repo, files{".git/info/attributes": "a.txt merge=theirs\n"})
 	fork := p.fork(p.ok("StartAgent", start("helper", bash("sed -i s/5/theirs/ a.txt; echo x > other"))))
 	p.ok("StopAgent", kid(), "It has ended")
 	if state := p.rig.Info(fork).State; state != api.Stopped {
