@@ -155,6 +155,15 @@ func (k *Kit) News() (text string) {
 	return text
 }
 
+// Told keeps [Kit.News] from naming a process whose end the session has had a notice of.
+func (k *Kit) Told(handle string) {
+	k.shell.mu.Lock()
+	defer k.shell.mu.Unlock()
+	if j := k.shell.jobs[handle]; j != nil {
+		j.reported = true
+	}
+}
+
 // Drain ends the processes that the session started and left running.
 func (k *Kit) Drain(ctx context.Context) error {
 	k.shell.mu.Lock()

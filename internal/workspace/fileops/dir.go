@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -80,11 +81,11 @@ func ReceiveDir(ctx context.Context, ws *live.Workspace, req api.DirRequest, arc
 		if err != nil {
 			return nil, err
 		}
-		return kinds.writes(ctx, ws, at.Path)
+		return kinds.writes(ctx, ws, at)
 	})
 	return stepOnDir(ctx, ws, step, &at, func(ctx context.Context) error {
 		// Stopping half-way would leave a part of it.
-		return filesOf(ws).Untar(context.WithoutCancel(ctx), at.Path, spool)
+		return partway(filesOf(ws).Untar(context.WithoutCancel(ctx), at.Path, spool), "written")
 	})
 }
 
@@ -98,8 +99,8 @@ func repack(to io.Writer, archive io.Reader) (entries, error) {
 	buffered := bufio.NewWriter(to)
 	out, kinds, now := tar.NewWriter(buffered), entries{}, time.Now()
 	var size int64
-	count := 0
-	err := tarball.Each(archive, func(h *tar.Header, content io.Reader) error {
+	count, from := 0, &endWatcher{Reader: archive}
+	err := tarball.Each(from, func(h *tar.Header, content io.Reader) error {
 		name := path.Clean(h.Name)
 		if h.Typeflag == tar.TypeXGlobalHeader || name == "." && h.Typeflag == tar.TypeDir {
 			return nil
@@ -133,11 +134,27 @@ func repack(to io.Writer, archive io.Reader) (entries, error) {
 		}
 		return err
 	})
+	if err == nil && from.ranOut {
+		err = errors.New("the archive stops before its end marker")
+	}
 	if fault.Is(err, fault.Internal) {
 		return nil, fault.New(fault.Invalid, "%w; nothing was written", err).
 			WithHint("send a whole tar archive, with no compression")
 	}
 	return kinds, cmp.Or(err, out.Close(), buffered.Flush())
+}
+
+// endWatcher tells an archive that was cut between two entries, which a [tar.Reader]
+// takes for a whole one. That reader asks for nothing past the end marker.
+type endWatcher struct {
+	io.Reader
+	ranOut bool
+}
+
+func (w *endWatcher) Read(to []byte) (int, error) {
+	n, err := w.Reader.Read(to)
+	w.ranOut = w.ranOut || n < len(to) && errors.Is(err, io.EOF)
+	return n, err
 }
 
 func (e entries) add(h *tar.Header) (problem string) {
@@ -167,13 +184,13 @@ func (e entries) add(h *tar.Header) (problem string) {
 // writes returns the paths that unpacking into a directory writes. It refuses to
 // change what is a directory into something else, or the reverse, so no entry goes
 // through a link.
-func (e entries) writes(ctx context.Context, ws *live.Workspace, dir string) ([]string, error) {
-	paths := []string{dir}
+func (e entries) writes(ctx context.Context, ws *live.Workspace, dir wire.Resolved) ([]string, error) {
+	var paths []string
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(e)), 1000) {
 		full := make([]string, len(names))
 		for i, name := range names {
 			var err error
-			full[i], err = Name(ws, path.Join(dir, name))
+			full[i], err = Name(ws, path.Join(dir.Path, name))
 			if err != nil {
 				return nil, err
 			}
@@ -192,6 +209,10 @@ func (e entries) writes(ctx context.Context, ws *live.Workspace, dir string) ([]
 				paths = append(paths, full[i])
 			}
 		}
+	}
+	// To name a directory that is there would be to wait for every reservation beneath it.
+	if !dir.Dir || len(paths) == 0 {
+		paths = append(paths, dir.Path)
 	}
 	return paths, nil
 }

@@ -35,7 +35,7 @@ func Remove(ctx context.Context, ws *live.Workspace, req api.RemoveFileRequest) 
 	})
 	return ws.Step(ctx, step, func(ctx context.Context) error {
 		if req.Recursive {
-			return filesOf(ws).RemoveAll(context.WithoutCancel(ctx), from.Path)
+			return partway(filesOf(ws).RemoveAll(context.WithoutCancel(ctx), from.Path), "deleted")
 		}
 		return filesOf(ws).Remove(ctx, from.Path)
 	})

@@ -3,6 +3,7 @@ package fileops
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path"
 	"path/filepath"
@@ -62,6 +63,15 @@ func resolve(ctx context.Context, ws *live.Workspace, name wire.Name) (wire.Reso
 // newStep has an exclusive permit, because a link on the way could lead to any path.
 func newStep(label string, writes func(context.Context) ([]string, error)) live.Step {
 	return live.Step{Label: label, Access: permit.Request{Exclusive: true}, Writes: writes}
+}
+
+// partway words the failure of a change to many files, which does not take back those before.
+func partway(err error, done string) error {
+	if err == nil {
+		return nil
+	}
+	return fault.From(fmt.Errorf("%w; some files may have been %s", err, done)).
+		WithHint("berth log shows whether any were, and berth undo takes that step back")
 }
 
 func filesOf(ws *live.Workspace) wire.Files { return ws.Guest.Files(ws.Record().Root) }
