@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"context"
 
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/scan"
 )
 
@@ -18,9 +20,15 @@ func (l *Log) Vacate(ctx context.Context, dir string) (hold []string, done func(
 		return nil, nil, err
 	}
 	for _, path := range pathsWhere(l.history.skipped, irreplaceable) {
-		if within(path, dir) {
-			hold = append(hold, path)
+		if !within(path, dir) {
+			continue
 		}
+		if !forSize(l.history.skipped[path]) {
+			return nil, nil, fault.New(fault.Unsaved, "undo could not bring %s back, so nothing was changed",
+				git.Quote(path)).
+				WithHint("if you can do without it, use a command in the workspace")
+		}
+		hold = append(hold, path)
 	}
 	// A large file that is held here would be skipped under another name.
 	addLarge := func(path string) {
