@@ -32,6 +32,7 @@ import (
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/engines"
 	"github.com/berth/berth/internal/workspace/gc"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/status"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
@@ -116,6 +117,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		Providers: providers,
 		Logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		Address:   opts.Address,
+		Push:      land.PushFromInside,
 	})
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())

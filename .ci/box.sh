@@ -135,7 +135,7 @@ busybox_root() {
 
 # git_root DIR makes that with Debian's git and bash in /usr/bin as well.
 git_root() {
-	local root=$1 programs=(/usr/bin/git /usr/bin/bash)
+	local root=$1 programs=(/usr/bin/git /usr/bin/bash /usr/lib/git-core/git-remote-http)
 	busybox_root "$root"
 	# shellcheck disable=SC2046 # the libraries' paths have no spaces
 	cp --parents --dereference "${programs[@]}" $(ldd "${programs[@]}" | grep -o '/[^ ]*\.so[^ ]*' | sort -u) "$root"

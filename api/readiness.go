@@ -132,6 +132,10 @@ type TrustRequest struct {
 	Grant Access `json:"grant,omitzero"`
 	// Revoke withdraws every earlier grant, and forgets the answer on inference.
 	Revoke bool `json:"revoke,omitempty"`
+	// Remotes lets git in the repository's workspaces fetch from its remotes, and push
+	// the workspace's own branch, with the operator's credentials, which stay on the
+	// host. With Revoke, it withdraws that and nothing else.
+	Remotes bool `json:"remotes,omitempty"`
 	// Infer is for a checkout with no berth.toml. With propose, the result is about the
 	// contract that would be inferred. Accept and decline are remembered.
 	Infer Inference `json:"infer,omitempty"`
@@ -147,6 +151,8 @@ type Trust struct {
 	// as much of it as its own contract asks for.
 	Granted  Access `json:"granted"`
 	Withheld Access `json:"withheld"`
+	// Remotes is true while the consent of [TrustRequest.Remotes] stands.
+	Remotes bool `json:"remotes,omitempty"`
 	// Inference is the operator's answer. It is empty where there is a berth.toml, or
 	// nothing to infer one from.
 	Inference Inference `json:"inference,omitempty"`

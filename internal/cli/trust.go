@@ -27,18 +27,27 @@ remember your answer. Everything that runs in its workspaces gets what you
 grant, agents included. Asking for more needs your trust again.
 
 With --infer, a repository that has no berth.toml gets a contract inferred from
-its lock files and manifests. Nothing is written to your checkout.`,
-		Example: "berth trust\nberth trust --yes\nberth trust --infer\nberth trust --revoke",
+its lock files and manifests. Nothing is written to your checkout.
+
+With --remotes, git in the repository's workspaces can fetch from its remotes,
+and push the workspace's own branch as berth push does. berth does both for it
+with your credentials, which stay outside the sandbox.`,
+		Example: "berth trust\nberth trust --yes\nberth trust --infer\nberth trust --remotes\nberth trust --revoke",
 	}, func(ctx context.Context, _ []string) error {
 		c, dir, err := a.repository(ctx)
 		if err != nil {
 			return err
 		}
 		req.Dir = dir
-		if req.Revoke {
+		if req.Revoke || req.Remotes {
 			result, err := c.Trust(ctx, req)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case result.Remotes:
+				return a.printf(result, "git in this repository's workspaces can fetch, and push their own branches")
+			case req.Remotes:
+				return a.printf(result, "git in this repository's workspaces gets only what you have fetched")
 			}
 			return a.printf(result, "nothing is granted to this repository now")
 		}
@@ -56,17 +65,22 @@ its lock files and manifests. Nothing is written to your checkout.`,
 		if err != nil {
 			return err
 		}
-		if explain.Access(result.Asked) == "" {
+		if explain.Access(result.Asked) == "" && !result.Remotes {
 			return a.printf(result, "%s asks for nothing that needs your trust", asker(result))
 		}
 		return a.print(result, func(out io.Writer) {
 			fmt.Fprintln(out, "this repository is trusted with")
 			listAccess(out, result.Asked)
+			if result.Remotes {
+				field(out, "git", "its remotes, to fetch and to push a workspace's own branch")
+			}
 		})
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "grant it without asking")
 	cmd.Flags().BoolVar(&req.Revoke, "revoke", false, "withdraw all that the repository has been granted")
 	cmd.Flags().BoolVar(&infer, "infer", false, "use a contract inferred from lock files and manifests")
+	cmd.Flags().BoolVar(&req.Remotes, "remotes", false, "let git inside fetch, and push its own branch")
+	cmd.MarkFlagsMutuallyExclusive("infer", "remotes")
 	cmd.MarkFlagsMutuallyExclusive("yes", "revoke")
 	cmd.MarkFlagsMutuallyExclusive("infer", "revoke")
 	return cmd

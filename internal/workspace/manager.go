@@ -26,6 +26,7 @@ import (
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	Providers map[string]provider.Provider
 	Logger    *slog.Logger
 	Address   string
+	// Push comes from above, since pushing is a job that uses the manager.
+	Push live.Pusher
 }
 
 // Manager holds what every job shares. It is safe for concurrent use.

@@ -79,7 +79,7 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(),
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
-		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard,
+		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push,
 	})
 	if err != nil {
 		return nil, err

@@ -161,6 +161,9 @@ func (s *sandboxSide) refreshHooks(ctx context.Context, forced bool) error {
 	if len(files) > 0 && s.config.SharedView {
 		settings = append(settings, setting{"core.hookspath", path.Join(s.Private, gitdir.HooksCopy)})
 	}
+	if s.remotes != nil && s.config.SharedView {
+		settings = append(settings, helperSettings(s.Worktree, s.Sources.Remotes)...)
+	}
 	now := hooksStamp(files, settings, !s.config.SharedView)
 	if now == s.Hooks && !forced {
 		return nil

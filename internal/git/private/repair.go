@@ -45,6 +45,9 @@ func (s *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	if s.filters != nil {
 		s.filters.announced = false
 	}
+	if s.remotes != nil {
+		s.remotes.announced = false
+	}
 	if err := s.refreshMirror(ctx, gitdir.Look{}); err != nil {
 		return failed, err
 	}

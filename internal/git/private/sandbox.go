@@ -23,6 +23,7 @@ type sandboxSide struct {
 	transfer *transfer
 	server   *objectServer
 	filters  *filterServer
+	remotes  *remoteServer
 }
 
 var errBadAnswer = errors.New("the sandbox gave an answer that git could not have given")

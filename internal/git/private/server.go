@@ -40,10 +40,14 @@ type objectServer struct {
 	// env is that of the last sync, which comes right before each command.
 	env       atomic.Pointer[caller.Environ]
 	announced bool
+	// pushing is as it was announced.
+	pushing bool
 }
 
-// serveObjects starts the worktree's object server if it needs one.
-func (s *sandboxSide) serveObjects(ctx context.Context) error {
+// serveObjects starts the worktree's object server if it needs one. While git inside is
+// pushing through the host, Git LFS there is told to upload nothing, for the host does that.
+func (s *sandboxSide) serveObjects(ctx context.Context, pushing bool) error {
+	pushing = pushing && s.Sources.LFSFilter
 	if s.server == nil && s.Sources.LFSFilter {
 		if err := s.objects.publishLFSObjects(); err != nil {
 			return err
@@ -52,7 +56,7 @@ func (s *sandboxSide) serveObjects(ctx context.Context) error {
 	env := caller.Env(ctx)
 	lfs := s.Sources.LFSFilter && isDir(filepath.Join(s.Sources.LFSDir, "objects"))
 	if s.server == nil {
-		if !s.Sources.Partial && !lfs {
+		if !s.Sources.Partial && !lfs && !pushing {
 			return nil
 		}
 		listener, err := s.config.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
@@ -69,7 +73,7 @@ func (s *sandboxSide) serveObjects(ctx context.Context) error {
 		go func() { _ = server.Serve(listener) }()
 	}
 	s.server.env.Store(&env)
-	if s.server.announced {
+	if s.server.announced && s.server.pushing == pushing {
 		return nil
 	}
 	var settings []setting
@@ -85,8 +89,11 @@ func (s *sandboxSide) serveObjects(ctx context.Context) error {
 			settings = append(settings, setting{"lfs.pushurl", s.Sources.LFSPushURL})
 		}
 	}
+	if pushing {
+		settings = append(settings, setting{"lfs.pushurl", s.server.address + "/pushing"})
+	}
 	_, err := s.config.Guest.Files(s.Private).Write(ctx, serverConfig, 0o600, bytes.NewReader(encodeSettings(settings)))
-	s.server.announced = err == nil
+	s.server.announced, s.server.pushing = err == nil, pushing
 	return err
 }
 
@@ -95,6 +102,7 @@ func (s *objectServer) routes(prefix string) http.Handler {
 	mux.HandleFunc("GET "+prefix+"/info/refs", s.advertise)
 	mux.HandleFunc("POST "+prefix+"/git-upload-pack", s.sendObjects)
 	mux.HandleFunc("POST "+prefix+"/objects/batch", s.listLFSObjects)
+	mux.HandleFunc("POST "+prefix+"/pushing/objects/batch", declineLFSObjects)
 	mux.HandleFunc("GET "+prefix+"/large/{id}/{size}", s.sendLFSObject)
 	return http.MaxBytesHandler(mux, maxRequest)
 }
@@ -128,10 +136,7 @@ func (s sideband) Write(p []byte) (int, error) {
 
 func (s *objectServer) advertise(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
-	format := "object-format=" + s.repo.Format + "\n"
-	for _, line := range []string{"version 2\n", "ls-refs\n", "fetch=shallow filter\n", format, ""} {
-		_ = packet(w, line)
-	}
+	_ = advertiseFetch(w, s.repo.Format)
 }
 
 // sendObjects answers with exactly the objects that are wanted, which is all
@@ -201,6 +206,18 @@ func (s *objectServer) listLFSObjects(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	batch.Operation = ""
+	_ = json.NewEncoder(w).Encode(batch)
+}
+
+// declineLFSObjects gives no action for any object, which means that none need be uploaded.
+func declineLFSObjects(w http.ResponseWriter, r *http.Request) {
+	var batch struct {
+		Objects []lfsObject `json:"objects"`
+	}
+	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+	if err := json.NewDecoder(r.Body).Decode(&batch); err != nil {
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	}
 	_ = json.NewEncoder(w).Encode(batch)
 }
 

@@ -31,6 +31,8 @@ type sources struct {
 	LFSPushURL string `json:"large_uploads,omitempty"`
 	// Partial means that a remote has promised objects which may be missing.
 	Partial bool `json:"partial,omitempty"`
+	// Remotes are the addresses, by name, of those that the host can stand in for.
+	Remotes map[string][]string `json:"remotes,omitempty"`
 	// HooksPath is the user's core.hooksPath.
 	HooksPath string `json:"hooks_path,omitempty"`
 	// Relocated are the commands that name the checkout, made to name the tree.
@@ -134,6 +136,7 @@ func readSettings(ctx context.Context, w git.Worktree) ([]byte, sources, error) 
 			from.Relocated = append(from.Relocated, key+"\n"+moved)
 		}
 	}
+	from.Remotes = servedRemotes(settings)
 	if inTree(from.HooksPath) {
 		settings = append(settings, setting{"core.hookspath", from.HooksPath})
 	}

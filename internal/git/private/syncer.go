@@ -35,7 +35,11 @@ type Config struct {
 	// Owns, if set, fails once the workspace is another's. It is asked between
 	// hearing from the guest and changing anything on the host.
 	Owns func(context.Context) error
+	// Remotes, if set, lets git inside reach the user's remotes through the host.
+	Remotes RemoteAccess
 
+	// syncing is the syncer's lock.
+	syncing sync.Locker
 	// bounds, if set, stand in for the usual ones.
 	bounds *bounds
 }
@@ -89,6 +93,7 @@ func Open(ctx context.Context, config Config) (*Syncer, error) {
 		return nil, err
 	}
 	s := &Syncer{config: config}
+	s.config.syncing = &s.mu
 	for _, from := range config.Worktrees {
 		p := newPair(from, &s.config)
 		if err := p.load(ctx); err != nil {
@@ -247,8 +252,8 @@ func (p *pair) attempt(ctx context.Context, look gitdir.Look) (obstacle string, 
 	}
 	p.refsUnread = look.Damage != 0 || refsErr != nil
 	if look.Damage == 0 {
-		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx), p.sandbox.serveFilters(ctx),
-			p.sandbox.refreshHooks(ctx, false))
+		mirrorErr = errors.Join(mirrorErr, p.sandbox.serveObjects(ctx, false), p.sandbox.serveFilters(ctx),
+			p.sandbox.serveRemotes(ctx), p.sandbox.refreshHooks(ctx, false))
 	}
 	moveErr := p.hostSide.refresh(ctx)
 	if moveErr == nil {

@@ -41,6 +41,8 @@ type entry struct {
 	Granted     api.Access `json:"granted"`
 	// Allowed are hosts that every workspace gets, whatever its contract asks for.
 	Allowed []string `json:"allowed,omitempty"`
+	// Remotes lets git in every workspace fetch, and push its own branch, through the host.
+	Remotes bool `json:"remotes,omitempty"`
 }
 
 // Granted returns all that the operator has granted to contracts.
@@ -82,6 +84,21 @@ func (r Repository) Allow(ctx context.Context, req api.AllowRequest) error {
 	return r.update(ctx, AllowEvent(req), func(e *entry) { e.Allowed = Apply(e.Allowed, req) })
 }
 
+// Remotes reports whether git in a workspace may use the remotes through the host.
+func (r Repository) Remotes(ctx context.Context) (bool, error) {
+	e, _, err := r.read(ctx)
+	return e.Remotes, err
+}
+
+// SetRemotes gives that consent, or takes it back.
+func (r Repository) SetRemotes(ctx context.Context, trusted bool) error {
+	event := "remotes.revoked"
+	if trusted {
+		event = "remotes.trusted"
+	}
+	return r.update(ctx, event, func(e *entry) { e.Remotes = trusted })
+}
+
 // Apply returns a list of allowed hosts as a request leaves it.
 func Apply(allowed []string, req api.AllowRequest) []string {
 	if req.Revoke {
@@ -103,7 +120,9 @@ func (r Repository) update(ctx context.Context, event string, edit func(*entry))
 		old, version, err := r.read(ctx)
 		e := old
 		edit(&e)
-		if err != nil || None(Without(e.Granted, old.Granted)) && slices.Equal(e.Allowed, old.Allowed) {
+		same := None(Without(e.Granted, old.Granted)) && slices.Equal(e.Allowed, old.Allowed) &&
+			e.Remotes == old.Remotes
+		if err != nil || same {
 			return err
 		}
 		e.Fingerprint = r.Fingerprint

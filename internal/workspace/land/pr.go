@@ -13,7 +13,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/forge"
-	"github.com/berth/berth/internal/workspace/rules"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/store"
 )
 
@@ -38,7 +38,7 @@ func PR(ctx context.Context, m *workspace.Manager, key store.Key, req api.PRRequ
 	if err != nil {
 		return api.PR{}, err
 	}
-	ctx = rules.OnHost(ctx, w)
+	ctx = live.OnHost(ctx, w)
 	var result api.PR
 	for _, o := range sent {
 		if o.submodule() {

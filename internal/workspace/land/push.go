@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/base/shellword"
+	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
@@ -37,10 +38,15 @@ type pushOptions struct {
 	api.PushRequest
 	// forPR leaves out even a lone repository that has nothing to offer.
 	forPR bool
+	// only, if set, is the Rel of the one repository to push.
+	only string
 }
 
 // leavesOut reports whether a repository at some head is not pushed.
 func (o pushOptions) leavesOut(w record.Workspace, r record.Repo, head string) bool {
+	if o.only != "" {
+		return r.Rel != o.only
+	}
 	untouched := head == r.Base && r.NewBranch && r.Upstream == record.Upstream{}
 	return head == "" || untouched && (o.forPR || len(w.Repos) > 1)
 }
@@ -71,39 +77,45 @@ func push(
 	}
 	defer release()
 	w = ws.Record()
-	ctx = rules.OnHost(ctx, w)
-	tips, err := m.Archive(key).Tips(ctx)
-	if err != nil {
-		return w, nil, err
-	}
+	ctx = live.OnHost(ctx, w)
 	if !req.NoVerify {
 		rules.ResumeServices(ctx, ws)
 	}
 	step := live.Step{Label: "berth push", Access: permit.Request{Exclusive: true}}
 	err = ws.Step(ctx, step, func(ctx context.Context) error {
-		all, err = preparePushes(ctx, ws, req, tips)
+		point, err := present(ctx, ws)
+		if err == nil {
+			all, err = preparePushes(ctx, ws, point, req)
+		}
 		return ExplainFullDisk(err)
 	})
+	if err == nil {
+		err = sendAll(ctx, all)
+	}
 	if err != nil {
 		return w, nil, err
-	}
-	for i, o := range all {
-		caller.Status(ctx, "pushing %s of %s", o.Branch, o.report().ID)
-		if err := o.Apply(ctx); err != nil {
-			return w, nil, partlyPushed(all[:i], o, err)
-		}
 	}
 	err = ws.Lease.Log(ctx, api.Event{Type: "workspace.pushed"})
 	return w, all, record.Unrecorded(err, "%s was pushed", w.Name)
 }
 
+func sendAll(ctx context.Context, all []outgoing) error {
+	for i, o := range all {
+		caller.Status(ctx, "pushing %s of %s", o.Branch, o.report().ID)
+		if err := o.Apply(ctx); err != nil {
+			return partlyPushed(all[:i], o, err)
+		}
+	}
+	return nil
+}
+
 // preparePushes gives the workspace the signed commits before any is sent, so that
 // a repeat after a crash sends the same ones.
 func preparePushes(
-	ctx context.Context, ws *live.Workspace, req pushOptions, tips map[string][]string,
+	ctx context.Context, ws *live.Workspace, point checkpoint.Checkpoint, req pushOptions,
 ) (all []outgoing, err error) {
 	w := ws.Record()
-	point, err := present(ctx, ws)
+	tips, err := ws.Archive().Tips(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,11 @@ func (ws *Workspace) Checkpoint(ctx context.Context, label string) (result api.C
 	return result, err
 }
 
+// Archive reads the stored checkpoints.
+func (ws *Workspace) Archive() checkpoint.Archive {
+	return checkpoint.Archive{Store: ws.Lease.Store(), Blobs: ws.opts.Blobs, Key: ws.Lease.Key()}
+}
+
 // Restore ends the processes and goes back to a checkpoint, by id or label.
 func (ws *Workspace) Restore(ctx context.Context, id string) (api.Restoration, error) {
 	return ws.goBack(ctx,

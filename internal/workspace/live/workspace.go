@@ -52,6 +52,7 @@ type Options struct {
 	Reclaim func()
 	// Discard takes a directory away at once, and does nothing if it is not there.
 	Discard func(path string) error
+	Push    Pusher
 }
 
 // Workspace is a live workspace. It is safe for concurrent use.
@@ -164,7 +165,7 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Git, err = private.Open(ctx, private.Config{
 		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
 		RemoteTree: !ws.Tree.Shared(), SharedView: slices.Contains(ws.Instance.Lacks, provider.OwnMounts),
-		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(),
+		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(), Remotes: &remoteAccess{ws: ws},
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/rules"
 )
 
@@ -38,7 +39,7 @@ func (q *queue) seal(ctx context.Context, batch []*link, box *sandbox) (bool, er
 				}
 			}
 			err := m.Amend(ctx, before, messages[l][i], func(commit string) (string, error) {
-				return worktree.Sign(rules.OnHost(ctx, l.w), commit, before, m.Head)
+				return worktree.Sign(live.OnHost(ctx, l.w), commit, before, m.Head)
 			})
 			if err != nil {
 				return false, err

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/state/record"
@@ -22,7 +23,12 @@ func Trust(
 	if err != nil {
 		return result, err
 	}
+	setRemotes, remotes := req.Remotes, !req.Revoke
+	req.Revoke = req.Revoke && !req.Remotes
 	repo, asked, err := askedBy(ctx, m, tenant, req)
+	if err == nil && setRemotes {
+		err = repo.SetRemotes(ctx, remotes)
+	}
 	if err != nil {
 		return result, err
 	}
@@ -50,6 +56,9 @@ func Trust(
 	if err == nil {
 		result.Granted, err = repo.Granted(ctx)
 	}
+	if err == nil {
+		result.Remotes, err = repo.Remotes(ctx)
+	}
 	return result, err
 }
 
@@ -64,6 +73,10 @@ func askedBy(
 		if req.Infer != "" {
 			return repo, asked, nothingToInfer()
 		}
+		if req.Remotes && len(w.Repos) > 1 {
+			return repo, asked, fault.New(fault.Invalid, "%s has several repositories", w.Name).
+				WithHint("run this in your checkout of the one that you mean")
+		}
 		return trust.Of(m.Store, w), demand{access: w.Contract.Asks()}, nil
 	}
 	source, err := m.Records.Checkout(ctx, tenant, dir)
@@ -76,7 +89,7 @@ func askedBy(
 		return repo, asked, err
 	}
 	asked, err = demandOf(ctx, m.Records, tenant, source, req)
-	if err != nil && req.Revoke {
+	if err != nil && (req.Revoke || req.Remotes) {
 		// Taking trust back must not wait for a contract to be repaired.
 		caller.Note(ctx, "%v", err)
 		err = nil

@@ -7,15 +7,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 )
 
@@ -75,15 +72,9 @@ func Sign(ctx context.Context, ws *live.Workspace, works []git.Work) ([]git.Work
 			keep[r.Rel] = append(keep[r.Rel], tip)
 		}
 	}
-	works, err := git.Sign(OnHost(ctx, ws.Record()), works, keep)
+	works, err := git.Sign(live.OnHost(ctx, ws.Record()), works, keep)
 	crashpoint.Reach("commit.signed")
 	return works, err
-}
-
-// OnHost keeps programs that are started on the host from being found in any
-// workspace, as when the caller has activated one's virtualenv.
-func OnHost(ctx context.Context, w record.Workspace) context.Context {
-	return caller.Outside(ctx, w.Root, filepath.Dir(string(w.Dir)))
 }
 
 // checkCommit runs the hooks of a commit with all of the work staged, as they
