@@ -68,8 +68,7 @@ func (s *Session) secrets(ctx context.Context, key store.Key) ([]string, error) 
 	m := s.workspace.rt.manager
 	values := slices.Concat(s.envSecrets(), s.known.all())
 	if ws := m.Live(key); ws != nil {
-		_, seen := ws.Secrets(ctx)
-		return append(values, seen...), nil
+		return append(values, ws.SecretValues(ctx)...), nil
 	}
 	rec, err := m.Records.Get(ctx, key)
 	return append(values, caller.From(ctx).Secrets.Values(rec.Secrets)...), err

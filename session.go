@@ -258,7 +258,7 @@ func (s *Session) begin(
 		return nil, v, err
 	}
 	if ws != nil {
-		_, v.secrets = ws.Secrets(ctx)
+		v.secrets = ws.SecretValues(ctx)
 	} else {
 		v.secrets = caller.From(ctx).Secrets.Values(v.record.Secrets)
 	}

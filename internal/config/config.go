@@ -20,6 +20,8 @@ type Config struct {
 	Checkpoints Checkpoints `toml:"checkpoints"`
 	Roots       Roots       `toml:"roots"`
 	Sandbox     Sandbox     `toml:"sandbox"`
+	Network     Network     `toml:"network"`
+	Secrets     Secrets     `toml:"secrets"`
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
 	Run         Run         `toml:"run"`
@@ -78,6 +80,8 @@ func (c Config) check(f tomlfile.File) error {
 		c.Trash.check(f),
 		c.Roots.check(f),
 		c.Sandbox.check(f),
+		c.Network.check(f),
+		c.Secrets.check(f),
 		c.Rules.check(f),
 		c.Profile.check(f),
 		c.Run.check(f),

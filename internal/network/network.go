@@ -5,18 +5,23 @@ package network
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/network/certs"
 	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
 )
@@ -33,6 +38,12 @@ type Options struct {
 	Hosts    func() []string
 	// HostPorts are as in [Network.AllowHostPorts].
 	HostPorts []int
+	// ID is the workspace's. Its placeholders follow from it.
+	ID string
+	// Roots verify servers, beside the system's.
+	Roots func() certs.Roots
+	// Log stores an event.
+	Log func(api.Event)
 }
 
 // Network is one sandbox's. It is safe for concurrent use.
@@ -42,8 +53,19 @@ type Network struct {
 	// SharedLocalhost means that the sandbox's ports are the host's own, and so
 	// can collide with another workspace's.
 	SharedLocalhost bool
+	// Secrets are those of every command. It is nil when there is no sandbox.
+	Secrets *secret.Vault
+	// Authority signs for the hosts that have a secret. It is made at the first call.
+	Authority func() (*certs.Authority, error)
 
-	opts Options
+	opts    Options
+	roots   func() *x509.CertPool
+	history history
+	// upstream is the proxy that a caller's environment named last.
+	upstream atomic.Pointer[proxy.Upstream]
+
+	// own are the vaults of single processes.
+	own sync.Map
 
 	mu        sync.Mutex
 	hostPorts []int
@@ -58,48 +80,100 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 		opts:            opts,
 		forwards:        map[int][]net.Listener{},
 	}
+	n.Authority = sync.OnceValues(certs.NewAuthority)
+	n.roots = sync.OnceValue(func() *x509.CertPool { return opts.Roots().Pool() })
+	n.upstream.Store(&proxy.Upstream{})
+	n.FollowCaller(ctx)
+	if opts.Instance.Level != sandbox.None {
+		n.Secrets = secret.NewVault(opts.ID)
+	}
+	shared := n.newProxy(nil)
+	n.Proxy = &Proxy{Proxy: shared}
 	// Host ports go first, or the proxy might take one of their numbers.
 	err := n.AllowHostPorts(ctx, opts.HostPorts)
 	if err != nil {
 		return nil, err
 	}
-	n.Proxy, err = n.StartProxy(ctx, opts.Guest, nil)
+	n.Proxy.Env, n.Proxy.Stop, err = n.listen(ctx, shared, opts.Guest, nil)
 	return n, err
+}
+
+// FollowCaller has new connections go through the proxy that the caller's environment
+// names. A caller that names none, as an editor's plug-in may not, changes nothing.
+func (n *Network) FollowCaller(ctx context.Context) {
+	if named := proxy.UpstreamOf(caller.Env(ctx)); named.Plain != "" {
+		n.upstream.Store(&named)
+	}
+}
+
+func (n *Network) upstreamNow() proxy.Upstream {
+	return n.upstream.Load().With(n.opts.Settings().Network)
 }
 
 // Proxy is a proxy that listens inside a guest.
 type Proxy struct {
 	*proxy.Proxy
-	// Env leads a command to it. It is empty when there is no sandbox.
+	// Env leads a command to it. Without a sandbox, it leads to the user's own proxy, if any.
 	Env []string
 	// Stop ends it and its connections.
 	Stop func()
 }
 
-// StartProxy starts a proxy that also allows some approved hosts. Since the user
-// has been asked about those already, only a deny rule outranks them.
-func (n *Network) StartProxy(ctx context.Context, guest *wire.Client, approved []string) (*Proxy, error) {
+// StartProxy starts a proxy for commands that can use a vault's secrets, and must
+// therefore trust [Network.Authority]. Stopping it clears a vault that is not
+// [Network.Secrets]. It also allows some approved hosts. Since the user has been
+// asked about those already, only a deny rule outranks them.
+func (n *Network) StartProxy(
+	ctx context.Context, guest *wire.Client, approved []string, vault *secret.Vault,
+) (*Proxy, error) {
 	always, err := hostRules(approved)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Proxy: proxy.New(n.opts.Workspace, func() gate.Policy { return n.policy(always) }), Stop: func() {}}
-	if n.opts.Instance.Level == sandbox.None {
-		return p, nil
+	p := n.Proxy.Proxy
+	if len(always) > 0 {
+		p = n.newProxy(always)
 	}
-	listener, err := guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	env, stop, err := n.listen(ctx, p, guest, vault)
 	if err != nil {
 		return nil, err
 	}
-	go p.Serve(listener)
-	p.Stop = func() { _ = listener.Close() }
+	if vault == nil || vault == n.Secrets {
+		return &Proxy{Proxy: p, Env: env, Stop: stop}, nil
+	}
+	n.own.Store(vault, nil)
+	return &Proxy{Proxy: p, Env: env, Stop: func() {
+		vault.Clear()
+		n.own.Delete(vault)
+		stop()
+	}}, nil
+}
+
+func (n *Network) newProxy(always []gate.Rule) *proxy.Proxy {
+	return proxy.New(proxy.Options{
+		Workspace: n.opts.Workspace, Policy: func() gate.Policy { return n.policy(always) },
+		Upstream: n.upstreamNow, Roots: n.roots, Record: n.record,
+	})
+}
+
+func (n *Network) listen(
+	ctx context.Context, p *proxy.Proxy, guest *wire.Client, vault *secret.Vault,
+) (env []string, stop func(), err error) {
+	if n.opts.Instance.Level == sandbox.None {
+		return n.upstreamNow().Environment(), func() {}, nil
+	}
+	listener, err := guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, nil, err
+	}
+	go p.Serve(listener, proxy.Secrets{Vault: vault, Authority: n.Authority})
 	// ALL_PROXY says http too: some clients fail on sight of a SOCKS address.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"} {
-		p.Env = append(p.Env, name+"=http://"+listener.Addr().String())
+		env = append(env, name+"=http://"+listener.Addr().String())
 	}
 	const own = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
-	p.Env = append(p.Env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
-	return p, nil
+	env = append(env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
+	return env, func() { _ = listener.Close() }, nil
 }
 
 func (n *Network) policy(always []gate.Rule) gate.Policy {
@@ -165,12 +239,24 @@ func (n *Network) openHostPort(ctx context.Context, guest *wire.Client, port int
 	for i, address := range localhost(port) {
 		listener, err := guest.Listen(ctx, "tcp", address)
 		if err == nil {
-			go relayTo(listener, new(net.Dialer).DialContext, port)
+			go proxy.Accept(listener, func(ctx context.Context, conn net.Conn) { n.serveHostPort(ctx, conn, port) })
 		} else if i == 0 { // there may be no IPv6
 			return fmt.Errorf("connecting the host's port %d: %w", port, err)
 		}
 	}
 	return nil
+}
+
+// serveHostPort cannot tell which process is calling, so it takes the placeholders of all.
+func (n *Network) serveHostPort(ctx context.Context, conn net.Conn, port int) {
+	vaults := []*secret.Vault{n.Secrets}
+	for vault := range n.own.Range {
+		vaults = append(vaults, vault.(*secret.Vault))
+	}
+	secrets := proxy.Secrets{Vault: secret.Union(vaults...), Authority: n.Authority}
+	if !n.Proxy.ServeLocal(ctx, conn, uint16(port), secrets) {
+		relay(ctx, conn, new(net.Dialer).DialContext, port)
+	}
 }
 
 // Forward makes a port of the workspace reachable on the host's localhost.
@@ -207,7 +293,9 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 			WithHint("choose another host port, or leave it out for a free one")
 	}
 	n.forwards[req.Port] = append(n.forwards[req.Port], listener)
-	go relayTo(listener, n.opts.Guest.Dial, req.Port)
+	go proxy.Accept(listener, func(ctx context.Context, conn net.Conn) {
+		relay(ctx, conn, n.opts.Guest.Dial, req.Port)
+	})
 	go func() {
 		<-n.opts.Guest.Done()
 		_ = listener.Close()
@@ -215,19 +303,18 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 	return at(portOf(listener)), nil
 }
 
-// relayTo joins a listener's connections to a port on the far side's localhost.
-func relayTo(
-	listener net.Listener, dial func(ctx context.Context, network, address string) (net.Conn, error), port int,
+// relay joins a connection to a port on the far side's localhost.
+func relay(
+	ctx context.Context, conn net.Conn, dial func(ctx context.Context, network, address string) (net.Conn, error),
+	port int,
 ) {
-	proxy.Accept(listener, func(ctx context.Context, conn net.Conn) {
-		for _, address := range localhost(port) {
-			if server, err := dial(ctx, "tcp", address); err == nil {
-				defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-				wire.Join(conn, server)
-				return
-			}
+	for _, address := range localhost(port) {
+		if server, err := dial(ctx, "tcp", address); err == nil {
+			defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+			wire.Join(conn, server)
+			return
 		}
-	})
+	}
 }
 
 // localhost has both addresses, since a server told "localhost" binds only one.

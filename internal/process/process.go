@@ -81,13 +81,13 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 func (p *Process) request() wire.StartRequest {
 	spec := p.spec
 	r := wire.StartRequest{
-		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.options.Env, spec.Env),
+		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.env(), spec.Env),
 		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide,
 		MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {
 		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}
-		r.Env = slices.Concat(p.supervisor.options.Env, []string{"TERM=xterm-256color"}, spec.Env)
+		r.Env = slices.Concat(p.supervisor.env(), []string{"TERM=xterm-256color"}, spec.Env)
 	}
 	return r
 }

@@ -15,6 +15,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -111,10 +112,22 @@ func (s *Spec) Release() {
 	}
 }
 
+// AddEnv sets variables that outrank [Options.Env] for the commands that start from now on.
+func (s *Supervisor) AddEnv(env []string) { s.added.Store(&env) }
+
+func (s *Supervisor) env() []string {
+	if added := s.added.Load(); added != nil {
+		return slices.Concat(s.options.Env, *added)
+	}
+	return s.options.Env
+}
+
 // Supervisor keeps the processes of one guest.
 type Supervisor struct {
 	guest   *wire.Client
 	options Options
+	// added is what [Supervisor.AddEnv] was given last.
+	added atomic.Pointer[[]string]
 
 	mu        sync.Mutex
 	processes []*Process // in the order of their start

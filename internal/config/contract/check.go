@@ -42,6 +42,12 @@ func (c *Contract) check(f tomlfile.File) error {
 	}
 	k.list("carry", c.Carry, k.carried)
 	k.list("secrets", c.Secrets, k.secret)
+	k.list("setup_secrets", c.SetupSecrets, func(key string, name *string) {
+		k.secret(key, name)
+		if slices.Contains(c.Secrets, *name) {
+			k.fail(key, "remove it from one of the two lists", "%s is in secrets too, which every command gets", *name)
+		}
+	})
 	k.list("validate", c.Validate, func(string, *string) {})
 	k.env("env", c.Env)
 	for i := range c.Setup {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth/api"
@@ -25,6 +26,7 @@ type Contract struct {
 	// Carry has gitignore syntax.
 	Carry           []string          `toml:"carry" json:"carry,omitempty"`
 	Secrets         []string          `toml:"secrets" json:"secrets,omitempty"`
+	SetupSecrets    []string          `toml:"setup_secrets" json:"setup_secrets,omitempty"`
 	Validate        []string          `toml:"validate" json:"validate,omitempty"`
 	ValidateTimeout Limit             `toml:"validate_timeout" json:"validate_timeout,omitempty"`
 	Env             map[string]string `toml:"env" json:"env,omitempty"`
@@ -127,7 +129,8 @@ func (c Contract) Digest() string {
 // Asks returns what needs the operator's trust, with paths as they were written.
 func (c Contract) Asks() api.Access {
 	s := c.Sandbox
-	return api.Access{Secrets: c.Secrets, Hosts: s.Hosts, HostPorts: s.HostPorts, Read: s.Read, Write: s.Write}
+	secrets := slices.Concat(c.Secrets, c.SetupSecrets)
+	return api.Access{Secrets: secrets, Hosts: s.Hosts, HostPorts: s.HostPorts, Read: s.Read, Write: s.Write}
 }
 
 // Outputs returns the outputs of every set-up step, beneath a directory.

@@ -9,10 +9,10 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/fault"
 )
 
-func (p *Proxy) serveHTTP(ctx context.Context, c *client) {
+func (f *forwarder) serveHTTP(ctx context.Context, c *client) {
 	request, err := http.ReadRequest(c.in)
 	if err != nil {
 		reply(c, http.StatusBadRequest, "this is berth's proxy, which speaks HTTP and SOCKS5")
@@ -27,16 +27,19 @@ func (p *Proxy) serveHTTP(ctx context.Context, c *client) {
 		reply(c, http.StatusBadRequest, "this is berth's proxy: ask for an http:// URL, or CONNECT to a host and port")
 		return
 	}
-	server, err := p.connect(ctx, t)
-	if err != nil {
-		status := http.StatusBadGateway
-		if _, blocked := errors.AsType[*Blocked](err); blocked {
-			status = http.StatusForbidden
+	if !tunnel {
+		// What an upstream proxy answers has to be masked too: its error pages can quote its password.
+		via, _ := f.opts.Upstream().route(t, true) // an error comes again below
+		if via != nil || f.secrets.Vault.Covers(t.name(), t.port) {
+			f.serveOne(ctx, c, t)
+			return
 		}
-		reply(c, status, err.Error())
+	}
+	carry, err := f.tunnel(ctx, t)
+	if err != nil {
+		reply(c, statusOf(err), err.Error())
 		return
 	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	c.admit()
 	if tunnel {
 		_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n")
@@ -45,7 +48,14 @@ func (p *Proxy) serveHTTP(ctx context.Context, c *client) {
 		defer one.Close()
 		c.source = one
 	}
-	wire.Join(c, server)
+	carry(c)
+}
+
+func statusOf(err error) int {
+	if _, blocked := errors.AsType[*Blocked](err); blocked || fault.Is(err, fault.Denied) {
+		return http.StatusForbidden
+	}
+	return http.StatusBadGateway
 }
 
 // onlyRequest returns a request as its server should get it. A client's next

@@ -49,6 +49,9 @@ type target struct {
 	port uint16
 }
 
+// name is the host as certificates and secrets spell it.
+func (t target) name() string { return strings.TrimSuffix(t.host, ".") }
+
 func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(int(t.port))) }
 
 func parseTarget(text string) (target, bool) {
@@ -81,14 +84,7 @@ func judgeName(policy gate.Policy, t target) *Blocked {
 func judgeAddress(policy gate.Policy, t target, address netip.Addr) *Blocked {
 	address = address.Unmap().WithZone("")
 	resolved := netip.AddrPortFrom(address, t.port).String()
-	wild := func(rule gate.Rule) bool { return rule.Pattern() == "" || strings.HasPrefix(rule.Pattern(), "*") }
-	exact := gate.Policy{Rules: gate.Rules{
-		Deny:  policy.Rules.Deny,
-		Allow: slices.DeleteFunc(slices.Concat(policy.Rules.Allow, policy.Rules.Always), wild),
-	}}
-	judge := func(target string) gate.Decision {
-		return exact.Judge(gate.Requirement{Kind: gate.Network, Target: target})
-	}
+	judge := func(target string) gate.Decision { return judgeExactly(policy, target) }
 	decision, kind := judge(resolved), classify(address)
 	switch {
 	case decision.Effect == gate.Deny:
@@ -99,6 +95,36 @@ func judgeAddress(policy gate.Policy, t target, address netip.Addr) *Blocked {
 	}
 	return allowable(t, fmt.Sprintf("it leads to %s, a %s address, which needs permission of its own",
 		address, kind), resolved)
+}
+
+// judgeExactly decides as if no allow rule had a wildcard.
+func judgeExactly(policy gate.Policy, target string) gate.Decision {
+	wild := func(rule gate.Rule) bool { return rule.Pattern() == "" || strings.HasPrefix(rule.Pattern(), "*") }
+	exact := gate.Policy{Rules: gate.Rules{
+		Deny:  policy.Rules.Deny,
+		Allow: slices.DeleteFunc(slices.Concat(policy.Rules.Allow, policy.Rules.Always), wild),
+	}}
+	return exact.Judge(gate.Requirement{Kind: gate.Network, Target: target})
+}
+
+// judgeForUpstream decides on an allowed name that another proxy will look up again.
+// That may take any address, so all that are known here must pass. With none known,
+// a name that looks private, or like an address in disguise, needs a rule of its own.
+func judgeForUpstream(policy gate.Policy, t target, addresses []netip.Addr) *Blocked {
+	for _, address := range addresses {
+		if blocked := judgeAddress(policy, t, address); blocked != nil {
+			return blocked
+		}
+	}
+	labels := strings.Split(t.name(), ".")
+	last := labels[len(labels)-1]
+	private := len(labels) == 1 || last[0] >= '0' && last[0] <= '9' ||
+		slices.Contains([]string{"internal", "local", "localdomain", "lan", "home", "corp", "arpa", "svc"}, last)
+	if len(addresses) > 0 || !private || judgeExactly(policy, t.String()).Effect == gate.Allow {
+		return nil
+	}
+	return allowable(t, "it may lead to a private address behind your proxy, which needs permission of its own",
+		t.String())
 }
 
 func allowable(t target, reason, entry string) *Blocked {

@@ -93,7 +93,7 @@ func newRig(t *testing.T, allow string) *rig {
 	r := &rig{}
 	_, r.port, _ = net.SplitHostPort(server.Listener.Addr().String())
 	policy := policyOf(t, "", strings.ReplaceAll(allow, "PORT", r.port))
-	r.Proxy = New("fix", func() gate.Policy { return policy })
+	r.Proxy = New(options(policy))
 	r.lookup = func(context.Context, string, string) ([]netip.Addr, error) {
 		r.lookups.Add(1)
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
@@ -104,7 +104,7 @@ func newRig(t *testing.T, allow string) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = r.listener.Close() })
-	go r.Serve(r.listener)
+	go r.Serve(r.listener, Secrets{})
 	return r
 }
 

@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
-
-	"github.com/berth/berth/internal/protocol/wire"
 )
 
 // The numbers of RFC 1928.
@@ -28,7 +26,7 @@ const (
 	addressNotSupported = 8
 )
 
-func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
+func (f *forwarder) serveSOCKS(ctx context.Context, c *client) {
 	in := socksReader{r: c.in}
 	greeting := in.take(2)
 	methods := in.take(int(greeting[1]))
@@ -59,7 +57,7 @@ func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
 		answer(addressNotSupported)
 		return
 	}
-	server, err := p.connect(ctx, t)
+	carry, err := f.tunnel(ctx, t)
 	switch _, blocked := errors.AsType[*Blocked](err); {
 	case blocked:
 		answer(notAllowed)
@@ -68,10 +66,9 @@ func (p *Proxy) serveSOCKS(ctx context.Context, c *client) {
 	case err != nil:
 		answer(hostUnreachable)
 	default:
-		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 		answer(succeeded)
 		c.admit()
-		wire.Join(c, server)
+		carry(c)
 	}
 }
 

@@ -44,6 +44,12 @@ func (r *Runner) spec(ctx context.Context, phase api.Phase, c contract.Command) 
 func (r *Runner) shell(ctx context.Context, phase api.Phase, c contract.Command, usual time.Duration) api.Step {
 	spec := r.spec(ctx, phase, c)
 	spec.Timeout = c.Timeout.Or(usual)
+	if phase == api.PhaseSetup {
+		if err := r.SetupSecrets(ctx, &spec); err != nil {
+			return broken(err)
+		}
+		defer spec.Release() // what the step leaves running does not keep them
+	}
 	return r.run(ctx, spec)
 }
 

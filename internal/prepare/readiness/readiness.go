@@ -39,6 +39,10 @@ type Options struct {
 	// Images is true when services that have an image run as sidecars.
 	Images  bool
 	Secrets func(ctx context.Context) (env, values []string)
+	// SetupSecrets gives a set-up step the secrets that nothing else gets.
+	SetupSecrets func(ctx context.Context, spec *process.Spec) error
+	// Uncacheable returns texts that keep an output out of the cache.
+	Uncacheable func(ctx context.Context) []string
 	// Pristine reports that nothing but berth's own set-up has run in the tree.
 	Pristine func() bool
 	// Changes runs f and reports whether that changed what checkpoints hold.

@@ -169,8 +169,7 @@ func (s *setups) fill(ctx context.Context, setup contract.Setup, entry *setupcac
 		return err
 	}
 	defer archive.Close()
-	_, secrets := s.Secrets(ctx)
-	if err := entry.Fill(archive, string(s.Lease.Record().Dir), secrets); err != nil {
+	if err := entry.Fill(archive, string(s.Lease.Record().Dir), s.Uncacheable(ctx)); err != nil {
 		return err
 	}
 	// Nobody else can read the entry before it is unlocked.

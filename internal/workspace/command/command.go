@@ -127,13 +127,17 @@ func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (proce
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)
 	}
-	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	for _, entry := range req.Env {
 		if strings.Index(entry, "=") < 1 {
 			return spec, fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")
 		}
-		spec.Env = append(spec.Env, entry)
 	}
+	own, err := ws.Conceal(req.Env)
+	if err != nil {
+		return spec, err
+	}
+	spec.Env, spec.Secrets = ws.Secrets(ctx)
+	spec.Env = append(spec.Env, own...)
 	return spec, nil
 }
 

@@ -41,7 +41,8 @@ func newContract(ws *Workspace, env []string) *Contract {
 	c.runner = readiness.New(readiness.Options{
 		Lease: ws.Lease, Guest: ws.Guest, Instance: ws.Instance, Processes: ws.Processes, Network: ws.Network,
 		Env: env, Ports: ws.ports, Images: ws.opts.Provider.Capabilities().Images,
-		Secrets: ws.Secrets, Pristine: c.pristine.Load, Changes: c.changes, Admit: ws.admit,
+		Secrets: ws.Secrets, SetupSecrets: ws.giveSetupSecrets, Uncacheable: ws.uncacheable,
+		Pristine: c.pristine.Load, Changes: c.changes, Admit: ws.admit,
 	})
 	return c
 }

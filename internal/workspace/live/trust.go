@@ -4,12 +4,10 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/state/lease"
@@ -43,6 +41,9 @@ func (ws *Workspace) FollowTrust(ctx context.Context) (outdated bool, err error)
 		return false, err
 	}
 	before, built := ws.trusted.now.Swap(&given), ws.trusted.atStart
+	for _, name := range trust.Without(*before, given).Secrets {
+		ws.Network.Secrets.Drop(name)
+	}
 	outdated = !slices.Equal(given.Read, built.Read) || !slices.Equal(given.Write, built.Write) ||
 		len(trust.Without(*before, given).HostPorts) > 0
 	return outdated, ws.Network.AllowHostPorts(ctx, given.HostPorts)
@@ -57,31 +58,4 @@ func (ws *Workspace) hosts() []string {
 	w := ws.Record()
 	everyones, _ := trust.Of(ws.Lease.Store(), w).Allowed(ctx)
 	return slices.Concat(ws.trusted.now.Load().Hosts, w.Allowed, everyones)
-}
-
-// maxSecretValues bounds what is remembered of secrets that keep changing.
-const maxSecretValues = 256
-
-// secretValues are those that the sandbox may have been given. They are in
-// memory only, so that one caller's are redacted from what another sees.
-type secretValues struct {
-	sync.Mutex
-	seen []string
-}
-
-// Secrets returns the variables that the record names, as the caller has them,
-// for a command's environment; and the values to redact from all that is kept
-// or shown to a model.
-func (ws *Workspace) Secrets(ctx context.Context) (env, values []string) {
-	s := &ws.secrets
-	s.Lock()
-	defer s.Unlock()
-	for _, name := range ws.Record().Secrets {
-		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
-			env = append(env, name+"="+value)
-			s.seen = append(slices.DeleteFunc(s.seen, func(old string) bool { return old == value }), value)
-		}
-	}
-	s.seen = s.seen[max(0, len(s.seen)-maxSecretValues):]
-	return env, slices.Clone(s.seen)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -14,17 +15,33 @@ import (
 // ExtraAccess is what one command may reach besides what every command may.
 type ExtraAccess struct {
 	Hosts []string
+	// Secrets, if set, is a child of the network's vault.
+	Secrets *secret.Vault
 	// Read and Write are absolute paths of the host.
 	Read, Write []string
 }
 
 // Widen changes spec so that its command has the extra access for as long as it
-// runs. For hosts it gets a proxy of its own. For paths it gets a second guest,
-// which shares the workspace's files but not its localhost or processes. The
+// runs. For hosts or secrets it gets a proxy of its own. For paths it gets a second
+// guest, which shares the workspace's files but not its localhost or processes. The
 // function that is returned lists the hosts that have been blocked meanwhile.
 func (ws *Workspace) Widen(
 	ctx context.Context, spec *process.Spec, extra ExtraAccess,
 ) (blocked func() []proxy.Blocked, err error) {
+	vault := extra.Secrets
+	if vault.Empty() && ws.Network.Secrets.Empty() {
+		vault = nil
+	} else if vault.Empty() {
+		vault = ws.Network.Secrets
+	}
+	var trusting []string
+	if vault != nil {
+		trusting, err = ws.installRoots(ctx)
+		if err != nil {
+			return nil, err
+		}
+		spec.Secrets = append(spec.Secrets, ws.remember(vault.Values()...)...)
+	}
 	guest, env, closeGuest := ws.Guest, []string(nil), func() {}
 	if len(extra.Read)+len(extra.Write) > 0 {
 		guest, env, err = ws.startSecondGuest(ctx, extra)
@@ -32,16 +49,16 @@ func (ws *Workspace) Widen(
 			return nil, err
 		}
 		closeGuest = func() { _ = guest.Close() }
-	} else if len(extra.Hosts) == 0 {
+	} else if len(extra.Hosts) == 0 && extra.Secrets.Empty() {
 		return ws.Network.Proxy.Watch(), nil
 	}
-	own, err := ws.Network.StartProxy(ctx, guest, extra.Hosts)
+	own, err := ws.Network.StartProxy(ctx, guest, extra.Hosts, vault)
 	if err != nil {
 		closeGuest()
 		return nil, err
 	}
 	proxied := managers.Proxied(slices.Concat(ws.env, own.Env))
-	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, proxied, spec.Env)
+	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, proxied, trusting, spec.Env)
 	spec.Defer(closeGuest)
 	spec.Defer(own.Stop)
 	return own.Watch(), nil

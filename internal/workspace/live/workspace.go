@@ -87,6 +87,7 @@ type Workspace struct {
 	bridges bridges
 	trusted trusted
 	secrets secretValues
+	roots   rootFiles
 }
 
 // Open provisions a workspace whose trees exist, and takes charge of its guest.
@@ -102,6 +103,10 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 		return nil, err
 	}
 	ws.spec, err = ws.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ws.roots.operators, err = readCAFiles(ws.Record().Env, ws.opened.Network.CAFiles)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +153,8 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Home, ws.Tree = &login.Home{Files: ws.Guest.Files(ws.spec.Home)}, newTree(ws)
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
-		Workspace: ws.Record().Name, Hosts: ws.hosts,
+		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,
+		Roots: ws.usersRoots, Log: ws.logTraffic,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
 	})
 	if err != nil {
