@@ -137,6 +137,15 @@ type TrustRequest struct {
 	Infer Inference `json:"infer,omitempty"`
 }
 
+// SecretUse is how a workspace gets a secret.
+type SecretUse struct {
+	// Hosts are where its placeholder becomes the value. With none, commands get
+	// the value itself.
+	Hosts []string `json:"hosts,omitempty"`
+	// SetupOnly is true if only set-up steps get it.
+	SetupOnly bool `json:"setup_only,omitempty"`
+}
+
 // Trust is how a repository's contract stands with the operator.
 type Trust struct {
 	// Trusted is true when nothing is withheld.
@@ -147,6 +156,8 @@ type Trust struct {
 	// as much of it as its own contract asks for.
 	Granted  Access `json:"granted"`
 	Withheld Access `json:"withheld"`
+	// Secrets says how a workspace gets each of those in Asked.
+	Secrets map[string]SecretUse `json:"secrets,omitempty"`
 	// Inference is the operator's answer. It is empty where there is a berth.toml, or
 	// nothing to infer one from.
 	Inference Inference `json:"inference,omitempty"`

@@ -28,6 +28,8 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"eventually": cmdEventually,
 		"need":       cmdNeed,
 		"githost":    cmdGitHost,
+		"secrethost": cmdSecretHost,
+		"holds":      cmdHolds,
 		"disk":       cmdDisk,
 	}
 }

@@ -72,7 +72,7 @@ func describeProposal(out io.Writer, t api.Trust) {
 			field(out, names[i], "%s", line)
 		}
 	}
-	listAccess(out, t.Withheld)
+	listAccess(out, t.Withheld, t.Secrets)
 	for _, note := range p.Notes {
 		field(out, "note", "%s", note)
 	}

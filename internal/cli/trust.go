@@ -61,7 +61,7 @@ its lock files and manifests. Nothing is written to your checkout.`,
 		}
 		return a.print(result, func(out io.Writer) {
 			fmt.Fprintln(out, "this repository is trusted with")
-			listAccess(out, result.Asked)
+			listAccess(out, result.Asked, result.Secrets)
 		})
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "grant it without asking")
@@ -82,13 +82,16 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	if !yes && a.interactive() {
 		var question strings.Builder
 		fmt.Fprintln(&question, asker(result), "asks for")
-		listAccess(&question, result.Withheld)
+		listAccess(&question, result.Withheld, result.Secrets)
 		yes, err = a.confirm(ctx, question.String()+"Grant this?")
 		if err != nil {
 			return result, err
 		}
 	}
 	if !yes {
+		for _, name := range result.Withheld.Secrets {
+			a.note("%s would be %s", name, describeUse(name, result.Secrets[name]))
+		}
 		return result, fault.New(fault.Untrusted, "%s asks for %s; nothing was granted", asker(result),
 			explain.Access(result.Withheld)).WithHint("to grant it: berth trust --yes")
 	}
@@ -96,14 +99,28 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	return c.Trust(ctx, req)
 }
 
-func listAccess(out io.Writer, access api.Access) {
-	names := []string{"secret", "host", "host port", "read", "write"}
+func listAccess(out io.Writer, access api.Access, uses map[string]api.SecretUse) {
+	for _, name := range access.Secrets {
+		field(out, "secret", "%s (%s)", name, describeUse(name, uses[name]))
+	}
+	names := []string{"host", "host port", "read", "write"}
 	ports := numerals(access.HostPorts)
-	for i, values := range [][]string{access.Secrets, access.Hosts, ports, access.Read, access.Write} {
+	for i, values := range [][]string{access.Hosts, ports, access.Read, access.Write} {
 		for _, value := range values {
 			field(out, names[i], "%s", value)
 		}
 	}
+}
+
+func describeUse(name string, use api.SecretUse) string {
+	who := "every command"
+	if use.SetupOnly {
+		who = "set-up steps only"
+	}
+	if len(use.Hosts) > 0 {
+		return fmt.Sprintf("a placeholder for %s; the value goes only to %s", who, strings.Join(use.Hosts, ", "))
+	}
+	return fmt.Sprintf("visible to %s; to hide it, give [secrets.%s] hosts in config.toml", who, name)
 }
 
 func asker(t api.Trust) string {

@@ -40,6 +40,8 @@ type Options struct {
 	HostPorts []int
 	// ID is the workspace's. Its placeholders follow from it.
 	ID string
+	// Ancestors returns the IDs of the workspaces that it was forked from.
+	Ancestors func() []string
 	// Roots verify servers, beside the system's.
 	Roots func() certs.Roots
 	// Log stores an event.
@@ -86,6 +88,7 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 	n.FollowCaller(ctx)
 	if opts.Instance.Level != sandbox.None {
 		n.Secrets = secret.NewVault(opts.ID)
+		n.Secrets.Inherit(opts.Ancestors)
 	}
 	shared := n.newProxy(nil)
 	n.Proxy = &Proxy{Proxy: shared}

@@ -85,7 +85,7 @@ func (s *shell) specOf(ctx context.Context, w workspace, request tool.ProcessSpe
 		spec.Terminal = new(*request.Terminal)
 	}
 	if s.options.Env != nil {
-		spec.Env = slices.Clone(s.options.Env())
+		spec.Env = w.live.Conceal(ctx, s.options.Env())
 	}
 	secretEnv, secrets := w.live.Secrets(ctx)
 	spec.Env, spec.Secrets = append(spec.Env, secretEnv...), secrets

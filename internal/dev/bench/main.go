@@ -44,6 +44,7 @@ func rows() []row {
 		{"restore", 41, restore},
 		{"bash", 101, bash},
 		{"exec", 101, execute},
+		{"proxy", 9, proxying},
 		{"grep", 21, grep},
 		{"ls", 9, listing},
 		{"sync", 9, syncing},

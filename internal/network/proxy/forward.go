@@ -24,6 +24,8 @@ type forwarder struct {
 	*Proxy
 	secrets Secrets
 	dial    func(context.Context, target) (net.Conn, error)
+	// requests is a semaphore. With HTTP/2, the bound on connections is none on requests.
+	requests chan struct{}
 
 	mu sync.Mutex
 	// transports are by the upstream proxy that is given plain requests; "" is for all others.
@@ -31,7 +33,10 @@ type forwarder struct {
 }
 
 func (p *Proxy) newForwarder(secrets Secrets, dial func(context.Context, target) (net.Conn, error)) *forwarder {
-	return &forwarder{Proxy: p, secrets: secrets, dial: dial, transports: map[string]*http.Transport{}}
+	return &forwarder{
+		Proxy: p, secrets: secrets, dial: dial, requests: make(chan struct{}, maxConnections),
+		transports: map[string]*http.Transport{},
+	}
 }
 
 func (f *forwarder) close() {
@@ -73,6 +78,12 @@ func (f *forwarder) transport(via *url.URL) *http.Transport {
 // forward sends a request on with the secrets in it, and its response back without them.
 // It follows no redirect: the client does, with the placeholder.
 func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, t target) {
+	select {
+	case f.requests <- struct{}{}:
+		defer func() { <-f.requests }()
+	case <-r.Context().Done():
+		return
+	}
 	r = r.Clone(r.Context())
 	r.URL.Scheme, r.URL.Host, r.URL.User = "https", t.String(), nil
 	var via *url.URL

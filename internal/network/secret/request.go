@@ -117,7 +117,8 @@ func (v *Vault) Apply(to Destination, r *http.Request) (Exchange, error) {
 	var bound []candidate
 	v.each(func(owner *Vault, e *entry, s *slot) {
 		if e.scope.covers(to.Host, to.Port) {
-			now := slot{s.placeholder, s.current, slices.Clone(s.values)}
+			now := *s
+			now.values = slices.Clone(s.values)
 			bound = append(bound, candidate{now, e.name, e.scope, owner, s})
 		}
 	})
@@ -126,26 +127,28 @@ func (v *Vault) Apply(to Destination, r *http.Request) (Exchange, error) {
 		for _, value := range c.values {
 			x.Mask.addValue(value, c.placeholder)
 		}
-		used, err := c.apply(to, r, x.Mask)
-		if err != nil {
-			return Exchange{}, err
-		}
-		if used {
-			x.Used = append(x.Used, c.name)
+		for _, placeholder := range append([]string{c.placeholder}, c.inherited...) {
+			used, err := c.apply(placeholder, to, r, x.Mask)
+			if err != nil {
+				return Exchange{}, err
+			}
+			if used {
+				x.Used = append(x.Used, c.name)
+			}
 		}
 	}
 	return x, nil
 }
 
-func (c candidate) apply(to Destination, r *http.Request, mask *Mask) (used bool, err error) {
+func (c candidate) apply(placeholder string, to Destination, r *http.Request, mask *Mask) (used bool, err error) {
 	var value string
 	for name, lines := range r.Header {
 		if !slices.Contains(authentication, name) && !slices.Contains(c.scope.headers, name) {
 			continue
 		}
 		for i, line := range lines {
-			text, encode := decodeCredentials(line, c.placeholder)
-			if !strings.Contains(text, c.placeholder) {
+			text, encode := decodeCredentials(line, placeholder)
+			if !strings.Contains(text, placeholder) {
 				continue
 			}
 			if objection := c.scope.objection(to, r); objection != "" {
@@ -157,7 +160,7 @@ func (c candidate) apply(to Destination, r *http.Request, mask *Mask) (used bool
 					return false, err
 				}
 			}
-			used, lines[i] = true, encode(strings.Replace(text, c.placeholder, value, 1))
+			used, lines[i] = true, encode(strings.Replace(text, placeholder, value, 1))
 			_, credentials, _ := strings.Cut(lines[i], " ")
 			if len(value) < shortestMasked {
 				mask.add(lines[i], "")

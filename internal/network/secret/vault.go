@@ -45,6 +45,8 @@ func (b Binding) String() string { return b.Name }
 // proxy: it holds nothing, and gives out the values themselves.
 type Vault struct {
 	seed string
+	// ancestors, if set, returns the seeds whose placeholders it takes too.
+	ancestors func() []string
 	// others are the vaults whose secrets it can use too.
 	others []*Vault
 	// numbering, if set, chooses the placeholders, so that siblings agree on them.
@@ -68,7 +70,9 @@ type entry struct {
 
 type slot struct {
 	placeholder string
-	current     func(ctx context.Context) (string, error)
+	// inherited are what the placeholder is in the vault's ancestors.
+	inherited []string
+	current   func(ctx context.Context) (string, error)
 	// values has the one that was bound, and then the latest that current gave.
 	values []string
 }
@@ -77,6 +81,10 @@ type slot struct {
 // secrets' names, and not from their values, so one that was written to a file works
 // again after a restart and cannot be used to guess a password.
 func NewVault(seed string) *Vault { return &Vault{seed: seed} }
+
+// Inherit has a new vault take the placeholders of other seeds for its own values, as a
+// fork must for the files that it starts with. Seeds is called at most once.
+func (v *Vault) Inherit(seeds func() []string) { v.ancestors = sync.OnceValue(seeds) }
 
 // Child returns an empty vault for one process, which can use this one's secrets too.
 func (v *Vault) Child() *Vault {
@@ -116,6 +124,10 @@ func (v *Vault) Bind(b Binding) (placeholder string, err error) {
 	for _, name := range b.Headers {
 		limits.headers = append(limits.headers, http.CanonicalHeaderKey(name))
 	}
+	var ancestors []string
+	if v.ancestors != nil {
+		ancestors = v.ancestors()
+	}
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -131,13 +143,17 @@ func (v *Vault) Bind(b Binding) (placeholder string, err error) {
 			return s.placeholder, nil
 		}
 	}
-	placeholder = shapedLike(value, fmt.Sprintf("%q %q %d", v.seed, b.Name, e.made))
+	from := func(seed string) string { return shapedLike(value, fmt.Sprintf("%q %q %d", seed, b.Name, e.made)) }
+	s := &slot{placeholder: from(v.seed), current: b.Current, values: []string{value}}
+	for _, seed := range ancestors {
+		s.inherited = append(s.inherited, from(seed))
+	}
 	if v.numbering != nil {
-		placeholder, _ = v.numbering.Bind(Binding{Name: b.Name, Value: value}) // the value has passed
+		s.placeholder, _ = v.numbering.Bind(Binding{Name: b.Name, Value: value}) // the value has passed
 	}
 	e.made++
-	e.slots = append(e.slots[max(0, len(e.slots)+1-maxValues):], &slot{placeholder, b.Current, []string{value}})
-	return placeholder, nil
+	e.slots = append(e.slots[max(0, len(e.slots)+1-maxValues):], s)
+	return s.placeholder, nil
 }
 
 // Drop makes a name's placeholders worthless, also on connections that are open.

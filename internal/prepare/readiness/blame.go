@@ -33,7 +33,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	}
 	credentials := managers.Read(r.Lease.Record().Env).Credentials
 	if wantsLogin(step, len(blocked) > 0) {
-		return api.PartyOperator, cmp.Or(r.unsetSecrets(ctx), loginRemedy(step, credentials))
+		return api.PartyOperator, cmp.Or(r.unsetSecrets(ctx, step.Phase), loginRemedy(step, credentials))
 	}
 	if len(blocked) > 0 {
 		return r.blameBlocked(blocked)
@@ -41,7 +41,7 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	if party, hint := blameFetch(step, credentials); party != "" {
 		return party, hint
 	}
-	switch unset := r.unsetSecrets(ctx); {
+	switch unset := r.unsetSecrets(ctx, step.Phase); {
 	case unset != "":
 		return api.PartyOperator, unset
 	case step.ExitCode == exitTimedOut:
@@ -66,10 +66,15 @@ func (r *Runner) file() string {
 }
 
 // unsetSecrets returns a remedy if the caller lacks some of the contract's secrets.
-func (r *Runner) unsetSecrets(ctx context.Context) string {
-	env, _ := r.Secrets(ctx)
-	isSet := func(name string) bool { return caller.Environ(env).Get(name) != "" }
-	unset := slices.DeleteFunc(slices.Clone(r.contract.Secrets), isSet)
+func (r *Runner) unsetSecrets(ctx context.Context, phase api.Phase) string {
+	wanted := slices.Clone(r.contract.Secrets)
+	if phase == api.PhaseSetup {
+		wanted = append(wanted, r.contract.SetupSecrets...)
+	}
+	unset := slices.DeleteFunc(wanted, func(name string) bool {
+		value, _ := caller.From(ctx).Secrets.Lookup(name)
+		return value != ""
+	})
 	if len(unset) == 0 {
 		return ""
 	}

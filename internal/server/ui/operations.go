@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -53,6 +54,7 @@ func (o operations) addTo(mux *http.ServeMux) {
 				Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds(),
 			})
 		}))
+	handle(mux, "GET /api/workspaces/{id}/network", o.traffic)
 	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
 	handle(mux, "POST /api/workspaces/{id}/restore/{step}",
 		on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
@@ -133,6 +135,26 @@ func (o operations) changes(r *http.Request) (changed, error) {
 		after, ids[event.Workspace] = event.Seq, true
 	}
 	return changed{After: after, Workspaces: slices.Sorted(maps.Keys(ids))}, nil
+}
+
+// traffic is the events of a workspace's proxy, up to a cursor.
+type traffic struct {
+	After  int64       `json:"after"`
+	Events []api.Event `json:"events"`
+}
+
+func (o operations) traffic(r *http.Request) (traffic, error) {
+	t := traffic{After: number(r, "after")}
+	for event, err := range o.Events(r.Context(), api.EventsRequest{Workspace: r.PathValue("id"), After: t.After}) {
+		if err != nil {
+			return t, err
+		}
+		t.After = event.Seq
+		if strings.HasPrefix(event.Type, "network.") || event.Type == "secret.used" {
+			t.Events = append(t.Events, event)
+		}
+	}
+	return t, nil
 }
 
 type size struct {

@@ -132,10 +132,7 @@ func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (proce
 			return spec, fault.New(fault.Invalid, "%q is not a variable", entry).WithHint("write it as NAME=value")
 		}
 	}
-	own, err := ws.Conceal(req.Env)
-	if err != nil {
-		return spec, err
-	}
+	own := ws.Conceal(ctx, req.Env)
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
 	spec.Env = append(spec.Env, own...)
 	return spec, nil

@@ -11,10 +11,17 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/store"
 )
 
-// maxSecretValues bounds what is remembered of secrets that keep changing.
-const maxSecretValues = 256
+const (
+	// maxSecretValues bounds what is remembered of secrets that keep changing.
+	maxSecretValues = 256
+	maxAncestors    = 16
+	// storePatience bounds what the proxy waits for the store.
+	storePatience = 5 * time.Second
+)
 
 // secretValues are those that callers have brought. They are in memory only, so
 // that one caller's are redacted from what another sees.
@@ -60,18 +67,20 @@ func (ws *Workspace) Secrets(ctx context.Context) (env, values []string) {
 
 func (ws *Workspace) bindAll(ctx context.Context, vault *secret.Vault, names []string) (env []string) {
 	for _, name := range names {
-		value, set := caller.From(ctx).Secrets.Lookup(name)
-		if !set {
-			continue
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
+			env = ws.appendBound(ctx, env, vault, name, value)
 		}
-		inside, err := ws.BindVariable(vault, name, value, nil)
-		if err != nil {
-			caller.Note(ctx, "%s is left out: %v", name, err)
-			continue
-		}
-		env = append(env, name+"="+inside)
 	}
 	return env
+}
+
+func (ws *Workspace) appendBound(ctx context.Context, env []string, vault *secret.Vault, name, value string) []string {
+	inside, err := ws.BindVariable(vault, name, value, nil)
+	if err != nil {
+		caller.Note(ctx, "%s is left out: %v", name, err)
+		return env
+	}
+	return append(env, name+"="+inside)
 }
 
 // BindVariable returns what a secret's variable is to hold inside. That is a placeholder
@@ -94,23 +103,20 @@ func (ws *Workspace) BindVariable(vault *secret.Vault, name, value string, usual
 
 // Conceal returns a request's own NAME=value entries with a placeholder for each
 // secret that the operator has bound. [Workspace.Secrets] has to follow.
-func (ws *Workspace) Conceal(env []string) ([]string, error) {
+func (ws *Workspace) Conceal(ctx context.Context, env []string) (concealed []string) {
 	if len(env) == 0 {
-		return nil, nil
+		return nil
 	}
-	env, bound := slices.Clone(env), ws.Config().Secrets
-	for i, entry := range env {
+	bound, vault := ws.Config().Secrets, ws.Network.Secrets
+	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if _, isSecret := bound[name]; !isSecret || slices.Contains(ws.Network.Secrets.Placeholders(), value) {
-			continue
+		if _, isSecret := bound[name]; isSecret && !slices.Contains(vault.Placeholders(), value) {
+			concealed = ws.appendBound(ctx, concealed, vault, name, value)
+		} else {
+			concealed = append(concealed, entry)
 		}
-		inside, err := ws.BindVariable(ws.Network.Secrets, name, value, nil)
-		if err != nil {
-			return nil, err
-		}
-		env[i] = name + "=" + inside
 	}
-	return env, nil
+	return concealed
 }
 
 // giveSetupSecrets gives a set-up step those that the contract keeps for set-up. Their
@@ -134,11 +140,27 @@ func (ws *Workspace) uncacheable(ctx context.Context) []string {
 	return append(ws.SecretValues(ctx), ws.Network.Secrets.Placeholders()...)
 }
 
+// ancestors lists the workspaces that this one was forked from, as far as their records remain.
+func (ws *Workspace) ancestors() (ids []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
+	defer cancel()
+	for w := ws.Record(); w.Parent != "" && len(ids) < maxAncestors; {
+		ids = append(ids, w.Parent)
+		stored, err := ws.Lease.Store().Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Parent})
+		if err == nil {
+			w, err = record.Decode(stored)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return ids
+}
+
 // logTraffic stores an event of the proxy's. The sandbox chooses the host, and could
 // put a secret that it can read into its name.
 func (ws *Workspace) logTraffic(event api.Event) {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
 	defer cancel()
 	values := ws.remember()
 	for i, value := range values {

@@ -154,7 +154,7 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
 		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,
-		Roots: ws.usersRoots, Log: ws.logTraffic,
+		Ancestors: ws.ancestors, Roots: ws.usersRoots, Log: ws.logTraffic,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
 	})
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 // demand is what a repository asks for, and how that came about.
 type demand struct {
-	access    api.Access
+	contract  contract.Contract
 	inference api.Inference
 	proposal  *api.Proposal
 }
@@ -48,7 +48,7 @@ func demandOf(
 		return d, err
 	}
 	c, err := rs.ContractOf(ctx, tenant, source, "HEAD")
-	d.access = c.Asks()
+	d.contract = c
 	return d, err
 }
 
@@ -73,7 +73,7 @@ func (d *demand) propose(ctx context.Context, source git.Repo) error {
 		return "cd " + shellword.Quote(c.Dir) + " && " + c.Run
 	}
 	c := draft.Contract
-	d.access, d.proposal = c.Asks(), &api.Proposal{Sources: draft.Sources, Validate: c.Validate, Notes: draft.Notes}
+	d.contract, d.proposal = c, &api.Proposal{Sources: draft.Sources, Validate: c.Validate, Notes: draft.Notes}
 	for _, step := range c.Setup {
 		d.proposal.Setup = append(d.proposal.Setup, line(step.Command))
 	}

@@ -3,9 +3,12 @@ package ready
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -40,17 +43,30 @@ func Trust(
 	if err != nil {
 		return result, err
 	}
-	verdict, err := repo.Judge(ctx, asked.access, env, cfg.Sandbox)
+	verdict, err := repo.Judge(ctx, asked.contract.Asks(), env, cfg.Sandbox)
 	if err != nil {
 		return result, err
 	}
 	result = api.Trust{Trusted: trust.None(verdict.Withheld), Withheld: verdict.Withheld}
 	result.Inference, result.Proposal = asked.inference, asked.proposal
-	result.Asked, err = trust.Resolve(env, asked.access)
+	result.Secrets = secretUses(asked.contract, cfg.Secrets)
+	result.Asked, err = trust.Resolve(env, asked.contract.Asks())
 	if err == nil {
 		result.Granted, err = repo.Granted(ctx)
 	}
 	return result, err
+}
+
+func secretUses(c contract.Contract, bound config.Secrets) map[string]api.SecretUse {
+	names := c.Asks().Secrets
+	if len(names) == 0 {
+		return nil
+	}
+	uses := map[string]api.SecretUse{}
+	for _, name := range names {
+		uses[name] = api.SecretUse{Hosts: bound[name].Hosts, SetupOnly: slices.Contains(c.SetupSecrets, name)}
+	}
+	return uses
 }
 
 func askedBy(
@@ -64,7 +80,7 @@ func askedBy(
 		if req.Infer != "" {
 			return repo, asked, nothingToInfer()
 		}
-		return trust.Of(m.Store, w), demand{access: w.Contract.Asks()}, nil
+		return trust.Of(m.Store, w), demand{contract: w.Contract}, nil
 	}
 	source, err := m.Records.Checkout(ctx, tenant, dir)
 	if err != nil {

@@ -1,12 +1,13 @@
 import { drawApprovals } from "./approvals.js";
 import { drawAbout, drawCards } from "./cards.js";
 import { $, h, show } from "./dom.js";
+import { drawNetwork } from "./network.js";
 import { fillWith } from "./pane.js";
 import { drawProcesses, drawReadiness } from "./processes.js";
 import { follow, href, route, running, scan, state } from "./state.js";
 import { drawSteps } from "./steps.js";
 
-const views = new Map([["steps", drawSteps], ["processes", drawProcesses], ["readiness", drawReadiness]]);
+const views = new Map([["steps", drawSteps], ["processes", drawProcesses], ["readiness", drawReadiness], ["network", drawNetwork]]);
 
 function draw() {
   const { id, view, entry } = route();
@@ -46,6 +47,7 @@ const keys = {
   1: () => $("main:not([hidden]) #tabs a:nth-child(1)")?.click(),
   2: () => $("main:not([hidden]) #tabs a:nth-child(2)")?.click(),
   3: () => $("main:not([hidden]) #tabs a:nth-child(3)")?.click(),
+  4: () => $("main:not([hidden]) #tabs a:nth-child(4)")?.click(),
   r: () => $("main:not([hidden]) #restore")?.click(),
   a: () => $("#approvals").focus(),
   "/": () => $("#filter").focus(),
