@@ -22,7 +22,9 @@ const (
 var FileVariables = []string{
 	"SSL_CERT_FILE", // OpenSSL, and so Python and Ruby; Go; Rust's native roots; uv
 	"CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
-	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS", "NODE_EXTRA_CA_CERTS", "DENO_CERT",
+	"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS", "NIX_SSL_CERT_FILE", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+	"NODE_EXTRA_CA_CERTS", "DENO_CERT",
+	"npm_config_cafile", // a cafile in an npmrc would replace Node's roots, the extra ones included
 }
 
 // Bundle returns the files, by name, that have a sandbox's programs trust some

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -65,7 +66,11 @@ func (f *forwarder) transport(via *url.URL) *http.Transport {
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 20 * time.Second},
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			t, _ := parseTarget(address) // it is a target's own text
-			return f.dial(ctx, t)
+			conn, err := f.dial(ctx, t)
+			if err != nil {
+				return nil, err
+			}
+			return readAhead{conn, bufio.NewReaderSize(conn, batchSize)}, nil
 		},
 	}
 	if via != nil {
@@ -171,12 +176,10 @@ func (w maskedHeaders) WriteHeader(status int) {
 
 func (w maskedHeaders) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-const bufferSize = 256 << 10
-
-var bufferPool = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+var bufferPool = sync.Pool{New: func() any { return new([batchSize]byte) }}
 
 type buffers struct{}
 
-func (buffers) Get() []byte { return bufferPool.Get().(*[bufferSize]byte)[:] }
+func (buffers) Get() []byte { return bufferPool.Get().(*[batchSize]byte)[:] }
 
-func (buffers) Put(b []byte) { bufferPool.Put((*[bufferSize]byte)(b)) }
+func (buffers) Put(b []byte) { bufferPool.Put((*[batchSize]byte)(b)) }

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/berth/berth/internal/network/certs"
 	"github.com/berth/berth/internal/network/secret"
@@ -136,9 +135,8 @@ var quiet = log.New(io.Discard, "", 0)
 
 // serveConn serves HTTP on one connection, within TLS if there is a config, until it is closed.
 func serveConn(ctx context.Context, conn net.Conn, config *tls.Config, handler http.HandlerFunc) {
-	closed := make(chan struct{})
-	one := &oneConn{addr: conn.LocalAddr(), closed: closed}
-	one.conn = notifyingConn{conn, sync.OnceFunc(func() { close(closed) })}
+	batched := newBatchedConn(conn)
+	one := &oneConn{conn: batched, addr: conn.LocalAddr(), closed: batched.done}
 	if config != nil {
 		one.conn = tls.Server(one.conn, config)
 	}
@@ -169,13 +167,3 @@ func (l *oneConn) Accept() (net.Conn, error) {
 func (l *oneConn) Close() error { return nil }
 
 func (l *oneConn) Addr() net.Addr { return l.addr }
-
-type notifyingConn struct {
-	net.Conn
-	notify func()
-}
-
-func (c notifyingConn) Close() error {
-	defer c.notify()
-	return c.Conn.Close()
-}
