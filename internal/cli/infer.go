@@ -97,7 +97,7 @@ func (a *app) createAllowing(ctx context.Context, c *client.Client, req api.Crea
 		offered = append(offered, hosts...)
 		var question strings.Builder
 		fmt.Fprintln(&question, "Set-up failed, and the sandbox had blocked")
-		listAccess(&question, api.Access{Hosts: hosts})
+		listAccess(&question, api.Access{Hosts: hosts}, nil)
 		yes, err := a.confirm(ctx, question.String()+"Allow that in this repository's workspaces, and try again?")
 		if err != nil || !yes {
 			return ws, err

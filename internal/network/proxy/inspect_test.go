@@ -424,7 +424,7 @@ func TestWebSocketsAreAuthenticatedAndMasked(t *testing.T) {
 		w.Header().Set("Echo", value)
 		conn := must(websocket.Accept(w, r,
 			&websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover}))
-		defer conn.CloseNow() //nolint:errcheck // the client has gone
+		defer func() { _ = conn.CloseNow() }()
 		conn.SetReadLimit(-1)
 		for {
 			kind, message, err := conn.Read(r.Context())
@@ -447,7 +447,7 @@ func TestWebSocketsAreAuthenticatedAndMasked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.CloseNow() //nolint:errcheck // the test is over
+	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(-1)
 	if s.last().Header.Get("Authorization") != "Bearer "+value || response.Header.Get("Echo") != s.placeholder {
 		t.Errorf("sent %v, got %v", s.last().Header, response.Header)

@@ -144,7 +144,7 @@ func (v *verbatim) Read(p []byte) (int, error) {
 		switch {
 		case v.stream.Found:
 			v.err = errEchoed
-		case v.err == io.EOF, v.err == nil && !v.stream.Holding():
+		case errors.Is(v.err, io.EOF), v.err == nil && !v.stream.Holding():
 			v.cleared = v.taken.Len()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -217,7 +218,7 @@ func (r *maskedReader) Read(p []byte) (int, error) {
 		var n int
 		n, r.err = r.source.Read(p)
 		out := r.stream.Next(p[:n])
-		if r.err == io.EOF && r.stream.Holding() {
+		if errors.Is(r.err, io.EOF) && r.stream.Holding() {
 			out = slices.Concat(out, r.stream.End())
 		}
 		if len(out) > 0 && &out[0] == &p[0] {
