@@ -68,6 +68,8 @@ type Network struct {
 
 	// own are the vaults of single processes.
 	own sync.Map
+	// proxies are by the address inside that each listens at.
+	proxies sync.Map
 
 	mu        sync.Mutex
 	hostPorts []int
@@ -169,6 +171,7 @@ func (n *Network) listen(
 	if err != nil {
 		return nil, nil, err
 	}
+	n.proxies.Store(listener.Addr().String(), p)
 	go p.Serve(listener, proxy.Secrets{Vault: vault, Authority: n.Authority})
 	// ALL_PROXY says http too: some clients fail on sight of a SOCKS address.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"} {
@@ -176,7 +179,10 @@ func (n *Network) listen(
 	}
 	const own = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
 	env = append(env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
-	return env, func() { _ = listener.Close() }, nil
+	return env, func() {
+		n.proxies.CompareAndDelete(listener.Addr().String(), p)
+		_ = listener.Close()
+	}, nil
 }
 
 func (n *Network) policy(always []gate.Rule) gate.Policy {

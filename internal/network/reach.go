@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"net"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/network/proxy"
 )
 
 // MayReach reports whether a command that uses the proxy at a port inside has a chance
@@ -31,10 +30,6 @@ func (n *Network) MayReach(proxyPort int, address string) bool {
 	if port == "" {
 		return false
 	}
-	// A process's own proxy allows more hosts.
-	if !slices.Contains(n.Proxy.Env, "https_proxy=http://127.0.0.1:"+strconv.Itoa(proxyPort)) {
-		return true
-	}
-	target := strings.ToLower(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
-	return n.policy(nil).Judge(gate.Requirement{Kind: gate.Network, Target: target}).Effect == gate.Allow
+	p, known := n.proxies.Load("127.0.0.1:" + strconv.Itoa(proxyPort))
+	return !known || p.(*proxy.Proxy).Allows(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
 }

@@ -9,12 +9,17 @@ import (
 func TestMayReach(t *testing.T) {
 	t.Parallel()
 	n := &Network{
-		Proxy: &Proxy{Env: []string{"https_proxy=http://127.0.0.1:7"}},
 		opts: Options{
 			Settings: func() config.Config { return config.Config{} },
 			Hosts:    func() []string { return []string{"open.example:443"} },
 		},
 	}
+	approved, err := hostRules([]string{"approved.example:443"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	n.proxies.Store("127.0.0.1:7", n.newProxy(nil))
+	n.proxies.Store("127.0.0.1:8", n.newProxy(approved))
 	for address, want := range map[string]bool{
 		"https://Open.example/a.git": true,
 		"https://open.example:444/a": false,
@@ -30,7 +35,7 @@ func TestMayReach(t *testing.T) {
 			t.Errorf("%s: got %v", address, got)
 		}
 	}
-	if !n.MayReach(8, "https://closed.example/a") {
-		t.Error("a process's own proxy was not given a try")
+	if !n.MayReach(8, "https://approved.example/a") || n.MayReach(8, "https://closed.example/a") {
+		t.Error("a process's own proxy was not judged by its own hosts")
 	}
 }

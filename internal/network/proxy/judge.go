@@ -66,6 +66,13 @@ func parseTarget(text string) (target, bool) {
 	return t, err == nil
 }
 
+// Allows reports whether the rules admit a host:port by its name. It looks nothing up,
+// and records no refusal.
+func (p *Proxy) Allows(address string) bool {
+	t, ok := parseTarget(address)
+	return ok && judgeName(p.opts.Policy(), t) == nil
+}
+
 // judgeName decides before any lookup, since a name can itself carry data out.
 func judgeName(policy gate.Policy, t target) *Blocked {
 	decision := policy.Judge(gate.Requirement{Kind: gate.Network, Target: t.String()})
