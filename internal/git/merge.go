@@ -260,11 +260,15 @@ func (m *Merge) mergeTrees(ctx context.Context, merger merger, ours string) (str
 // ConflictError is a merge that is not clean.
 type ConflictError struct {
 	Into string
-	// Paths are relative to the workspace's root.
+	// Paths are relative to the workspace's root. A repository's own stands for a
+	// conflict in which git names no file.
 	Paths []string
 }
 
 func (e *ConflictError) Error() string {
+	if slices.Equal(e.Paths, []string{"."}) {
+		return "conflicts with " + e.Into + " over a renamed folder"
+	}
 	return "conflicts with " + e.Into + " in " + Few(e.Paths)
 }
 

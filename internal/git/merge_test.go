@@ -127,6 +127,19 @@ func TestMergeRefusesWhatItCannotDoSafely(t *testing.T) {
 	equalList(t, "conflicts", conflict.Paths, "a", "b")
 }
 
+func TestAConflictThatNamesNoFileStopsTheMerge(t *testing.T) {
+	t.Parallel()
+	dir := gittest.New(t, files{"dir/a": "a\n", "dir/b": "b\n"})
+	s := newSpace(t, dir)
+	s.commit(files{"dir/new": "new\n"})
+	gittest.Git(t, dir, "rm", "-qr", "dir")
+	gittest.Commit(t, dir, "Split", files{"left/a": "a\n", "right/b": "b\n"})
+	_, err := prepare(t, s, MergeRequest{Into: "main"})
+	if want := "conflicts with main over a renamed folder"; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
 func TestWorkGoesOnAfterASquash(t *testing.T) {
 	t.Parallel()
 	dir := gittest.New(t, files{"a": "1\n"})
