@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 )
 
 // Credential is a login that the user's settings have for a registry.
@@ -29,7 +28,7 @@ func (c Credential) String() string { return "a credential in " + c.Where }
 
 var addressPattern = sync.OnceValue(func() *regexp.Regexp {
 	// A password may hold a comma or a bar, which otherwise separate addresses.
-	return regexp.MustCompile(`(?i)\b[a-z][a-z0-9]*://(?:[^\s/]*@)?[^\s,|"']*`)
+	return regexp.MustCompile(`(?i)[a-z][a-z0-9]*://(?:[^\s/]*@)?[^\s,|"']*`)
 })
 
 // Addresses returns the URLs in a text, without their credentials.
@@ -38,6 +37,11 @@ func Addresses(text string) (found []string) {
 		found = append(found, withoutLogin(address))
 	}
 	return found
+}
+
+// WithoutLogins returns a text whose URLs have lost their credentials.
+func WithoutLogins(text string) string {
+	return addressPattern().ReplaceAllStringFunc(text, withoutLogin)
 }
 
 func withoutLogin(address string) string {
@@ -54,10 +58,16 @@ func hidesLogin(value string, isAddress bool) bool {
 	if !strings.Contains(value, "@") {
 		return false
 	}
-	rest := addressPattern().ReplaceAllStringFunc(value, withoutLogin)
+	rest := WithoutLogins(value)
 	return (isAddress || strings.Contains(value, ":")) &&
 		regexp.MustCompile(`[^/]@|://[^/:\s\[]*:\d*[^\d/\s,|]`).MatchString(rest)
 }
+
+// spellsLogin finds one inside the value of another setting, as in a Cargo alias or a line
+// that was indented by mistake.
+var spellsLogin = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)--(token|password)\b|(token|password|_auth)["']?\s*=`)
+})
 
 // split divides a URL. It goes by the text, because tools take logins that
 // [url.Parse] refuses.
@@ -81,22 +91,17 @@ func split(address string) (plain string, found []Credential) {
 	if query != "" {
 		add("", query)
 	}
+	// Azure Artifacts names its projects and feeds by UUID.
+	named := slices.Contains(segments, "_packaging")
 	for i, segment := range segments[1:] {
-		if looksLikeToken(segment) {
+		announced := i > 0 && segment != "" && slices.Contains(tokenLabels, segments[i])
+		if announced || looksLikeToken(segment) && (!named || !isUUID(segment)) {
 			add("", segment)
 			// Without the setting, the tool would ask its public registry for a private name.
 			segments[i+1] = "redacted"
 		}
 	}
 	return scheme + "://" + strings.Join(segments, "/"), found
-}
-
-// looksLikeToken recognises the tokens that some registries put in a URL's path.
-func looksLikeToken(segment string) bool {
-	has := func(kind func(rune) bool) bool { return strings.ContainsFunc(segment, kind) }
-	mixed := len(segment) >= 16 && has(unicode.IsUpper) && has(unicode.IsLower) && has(unicode.IsDigit)
-	return mixed && strings.Count(segment, "-") < 2 ||
-		len(segment) >= 32 && strings.Trim(segment, "0123456789abcdef") == ""
 }
 
 // strip returns a URL without its credentials, and records those.

@@ -70,12 +70,22 @@ func (s *Settings) addYarnDirect() {
 }
 
 // MavenHome returns the variable that leads Maven to an environment's HOME. Maven
-// splits it at spaces, so a home that has one cannot be named.
+// splits it at spaces, so a home that has one is left to [MavenRC].
 func MavenHome(env caller.Environ) []string {
 	if strings.ContainsAny(env.Get("HOME"), " \t\n") {
 		return nil
 	}
 	return []string{"MAVEN_OPTS=" + strings.TrimSpace("-Duser.home="+env.Get("HOME")+" "+env.Get("MAVEN_OPTS"))}
+}
+
+// MavenRC returns the file that leads Maven to a home that has a space. Java takes quotes
+// only in a variable that it announces on its standard error, so only Maven is given that.
+func MavenRC(env caller.Environ) []File {
+	if MavenHome(env) != nil {
+		return nil
+	}
+	const script = `export JAVA_TOOL_OPTIONS="-Duser.home=\"$HOME\" ${JAVA_TOOL_OPTIONS-}"` + "\n"
+	return []File{{Name: ".mavenrc", Text: script}}
 }
 
 // Proxied returns the variables that lead to an environment's HTTPS_PROXY the tools

@@ -128,9 +128,9 @@ func (s *Settings) readVariables(src source, env caller.Environ) {
 		if f == nil {
 			f = newFilter(s, src, env)
 		}
-		f.where = "$" + name
+		f.where = "$" + WithoutLogins(name)
 		if kept, ok := f.value([]string{name[len(src.prefix):]}, value, nil).(string); ok {
-			s.Env = append(s.Env, name+"="+kept)
+			s.Env = append(s.Env, WithoutLogins(name)+"="+kept) // Bundler's have a URL in their name
 		}
 	}
 }
@@ -181,7 +181,8 @@ func decodeFile(path string, size int64, f format) (table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.decode(strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n"))
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	return f.decode(lines.Replace(strings.TrimPrefix(string(text), "\ufeff")))
 }
 
 // locate returns the path of a place, or "" if the variable that it starts with is
@@ -252,6 +253,9 @@ func (f *filter) value(keys []string, value any, parent table) any {
 		}
 		return kept
 	case []any:
+		if slices.Contains(v, "--token") { // the next word is one
+			return nil
+		}
 		var kept []any
 		for _, item := range v {
 			if inner := f.value(keys, item, parent); inner != nil {
@@ -273,6 +277,8 @@ func (f *filter) value(keys []string, value any, parent table) any {
 		return nil
 	case !isText:
 		return value
+	case spellsLogin().MatchString(WithoutLogins(text)):
+		return nil
 	}
 	text = f.expand(text)
 	if hidesLogin(text, f.main.MatchString(key)) {
@@ -298,7 +304,7 @@ func (f *filter) expand(text string) string {
 	name = strings.TrimPrefix(name, "env.")
 	value := f.env.Get(name)
 	if opened && closed && (strings.HasPrefix(value, "https://") || strings.HasPrefix(value, "http://")) {
-		plain := addressPattern().ReplaceAllStringFunc(value, withoutLogin)
+		plain := WithoutLogins(value)
 		if hidesLogin(value, true) {
 			plain = redactedURL
 		}

@@ -132,3 +132,44 @@ func TestPNPMsRecordNamesTheSandboxsStore(t *testing.T) {
 		}
 	}
 }
+
+func TestATokenInAPathStaysOutsideAndANameDoesNot(t *testing.T) {
+	const uuid = "0f8fad5b-d9cb-469f-a165-70867728950e"
+	for _, path := range []string{
+		"k3x9q2mz/us", "x7kq2m9fp4wz8r1d/us", "aBcXyZqW/us", "5f3acbde/us", "qzkxwvrtplmna/us", "1aB2cD-x9Yz3kLm8Qp/us",
+		"t/hunter/us", "F/us/auth/hunter/npm", uuid + "/us", "priv/12345678/us",
+	} {
+		if got := managers.WithoutLogins("https://a.example.com/" + path); !strings.Contains(got, "/redacted/") {
+			t.Errorf("%s gave %s", path, got)
+		}
+	}
+	for _, path := range []string{
+		"repository/maven-public/", "maven2", "artifactory/api/npm/npm-virtual/",
+		"api/v4/projects/12345678/packages/pypi",
+		"us/" + uuid + "/_packaging/" + uuid + "/npm/registry/", "whl/cu118", "whl/rocm6.2.4", "root/pypi/+simple/",
+		"MyCompanyFeed/npm", "repository/k8s-python3-proxy", "libs-release-local", "crates.io-index", "@us%2fapp",
+		"content/repositories/thirdpartysnapshots", "api/v1/crates/{crate}/{sha256-checksum}", "pypi20240101/simple",
+		"python-build-standalone/releases/download", "log4j2/x86_64", "nightlybuilds/", "auth/",
+		"MyOwnNpmFeed", "MyCompanyInternalPythonPackages",
+	} {
+		if got := managers.WithoutLogins("https://a.example.com/" + path); got != "https://a.example.com/"+path {
+			t.Errorf("%s gave %s", path, got)
+		}
+	}
+}
+
+func TestALoginInsideAnotherSettingStaysOutside(t *testing.T) {
+	home := gittest.Dir(t)
+	gittest.Write(t, home, map[string]string{
+		".npmrc":               "registry=https://a.example.com/\r//a.example.com/:_authToken=hunter2\r",
+		".config/pip/pip.conf": "[global]\ntimeout = 60\n  password = hunter2\n",
+		".cargo/config.toml": "[alias]\na = 'publish --token hunter2'\nb = ['publish', '--token', 'hunter2']\n" +
+			"c = ['check', '--all']\n",
+	})
+	env := []string{"HOME=" + home, "BUNDLE_MIRROR__HTTPS://me:hunter2@a.example.com/=https://b.example.com"}
+	got := fmt.Sprint(managers.Read(env), managers.Pinned(env))
+	if strings.Contains(got, "hunter2") || !strings.Contains(got, "registry=https://a.example.com/\n") ||
+		!strings.Contains(got, "--all") {
+		t.Errorf("got %s", got)
+	}
+}

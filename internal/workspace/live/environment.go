@@ -23,7 +23,7 @@ func (ws *Workspace) environment(ctx context.Context) []string {
 	for _, path := range settings.Unreadable {
 		caller.Note(ctx, "%s cannot be parsed, so its settings do not apply in the workspace", path)
 	}
-	for _, file := range settings.Files {
+	for _, file := range append(settings.Files, managers.MavenRC(ws.Instance.Env)...) {
 		if err := ws.copySettings(ctx, w, file); err != nil {
 			caller.Note(ctx, "your settings in ~/%s do not apply in the workspace: %v", file.Name, err)
 		}
