@@ -10,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/infer"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/state/statedir"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -31,7 +33,8 @@ registries that those files, your settings and your tools do.`,
 		if err != nil {
 			return err
 		}
-		draft, err := draftContract(ctx, dir)
+		workspaces := statedir.Holding(filepath.SplitList(a.env.Get("PATH")))
+		draft, err := draftContract(caller.Outside(ctx, workspaces...), dir)
 		if err != nil {
 			return err
 		}

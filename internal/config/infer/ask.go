@@ -6,12 +6,14 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/config/managers"
 )
 
@@ -56,9 +58,27 @@ func (d *drafter) printed(ctx context.Context, env []string, argv ...string) str
 	// env looks the program up on the caller's PATH.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", argv...)
 	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	cmd.Env = slices.Concat(d.env, caller.Inquiry(), []string{"RUSTUP_AUTO_INSTALL=0"}, env)
+	cmd.Env = slices.Concat(d.usersOwn(), caller.Inquiry(), []string{"RUSTUP_AUTO_INSTALL=0"}, env)
 	out, _ := cmd.Output()
 	return string(out)
+}
+
+// usersOwn returns the environment without what leads into the checkout, as when a
+// virtualenv is activated or direnv has put the project's folders on some search path.
+func (d *drafter) usersOwn() caller.Environ {
+	if home, _ := filepath.EvalSymlinks(d.env.Get("HOME")); subpath.Within(d.Root, home) {
+		return d.env.Outside() // a checkout of dotfiles holds the user's real tools
+	}
+	inCheckout := func(word string) bool {
+		actual, _ := filepath.EvalSymlinks(word)
+		return strings.Contains(word+"/", d.Root+"/") || subpath.Within(d.Root, actual)
+	}
+	separator := func(r rune) bool { return strings.ContainsRune(` :="'`, r) }
+	return slices.DeleteFunc(d.env.Outside(d.Root), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		words := append(strings.FieldsFunc(value, separator), filepath.SplitList(value)...)
+		return name != "PATH" && slices.ContainsFunc(words, inCheckout)
+	})
 }
 
 func (d *drafter) overhear(argv []string) (address string) {

@@ -330,3 +330,17 @@ func TestBrokenSourceIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestARegistryInAnIgnoredFileKeepsTheDefaultClosed(t *testing.T) {
+	ctx, source := checkout(t, files{
+		"package.json": `{"dependencies": {"a": "1"}}`, ".gitignore": ".npmrc\nnode_modules\n",
+		"~/bin/npm": prints("https://public.example.com"),
+	})
+	gittest.Write(t, source.Root, files{".npmrc": "registry=https://me:hunter2@ours.example.com/\n"})
+	d, err := infer.Personal(ctx, source, infer.Basis{})
+	berthtest.Must(t, err)
+	if fmt.Sprint(d.Contract.Sandbox.Hosts) != "[ours.example.com:443]" || len(d.Notes) != 1 ||
+		strings.Contains(fmt.Sprint(d), "hunter2") {
+		t.Errorf("got %v", d)
+	}
+}

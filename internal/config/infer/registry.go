@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,12 +18,14 @@ import (
 )
 
 // addRegistries asks for the hosts that the project installs from, and reports whether
-// the user has a credential for one of them.
+// the user has a credential or a setting for one of them that the sandbox lacks.
 func (p project) addRegistries() (private bool) {
 	var addresses []string
 	hasMain := false
 	for _, f := range p.finds {
-		for _, text := range p.captures(f) {
+		untracked := p.untracked(f)
+		private = private || len(untracked) > 0
+		for _, text := range append(p.captures(f), untracked...) {
 			// Java's property files escape the colon, and XML has no space after an address.
 			found := managers.Addresses(strings.NewReplacer(`\:`, ":", "<", " ", ")", " ").Replace(text))
 			addresses, hasMain = append(addresses, found...), hasMain || f.main && len(found) > 0
@@ -56,6 +59,21 @@ func (p project) addRegistries() (private bool) {
 		}
 	}
 	return private
+}
+
+// untracked returns the registries in a settings file of the project that git does not
+// track, usually because it has a token. The tool must not turn to its default instead.
+func (p project) untracked(f find) (found []string) {
+	name := path.Join(p.dir, f.glob)
+	if f.glob[0] != '.' || p.has(name) {
+		return nil
+	}
+	for _, match := range regexp.MustCompile(f.pattern).FindAllStringSubmatch(p.text(name), -1) {
+		found = append(found, match[1])
+		p.note("%s names a registry, but git does not track it, so a workspace lacks it; "+
+			"put that line in the file of the same name in your home", name)
+	}
+	return found
 }
 
 // allow opens the way to a web address, and returns its host as it was written.
