@@ -41,6 +41,14 @@ func TestAChildWorksInAForkWhoseWorkTheParentCanSeeAndTake(t *testing.T) {
 	}
 }
 
+func TestAChildStartsWithItsParentsBuildResults(t *testing.T) {
+	t.Parallel()
+	p := newParent(t, "")
+	p.rig.Sh(p.ws, `echo target > .gitignore; mkdir target; echo built > target/app
+		echo "Signature: 8a477f597d28d172789f06886806bc55" > target/CACHEDIR.TAG`)
+	p.ok("StartAgent", start("helper", bash(`test a.txt -nt target/app || cat target/app`)), "It said:\nbuilt")
+}
+
 func TestConflictingWorkIsTakenOnlyWithMarkers(t *testing.T) {
 	t.Parallel()
 	p := newParent(t, "")
