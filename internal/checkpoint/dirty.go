@@ -15,13 +15,15 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/tree/scan"
 )
 
 // CopyUncommitted gives a fresh tree the staged, unstaged and untracked work of
 // the checkouts that its worktrees were made from. It only reads those checkouts.
-func (l *Log) CopyUncommitted(ctx context.Context) error {
+// Untracked files beneath the paths that were carried in are no work.
+func (l *Log) CopyUncommitted(ctx context.Context, carried []string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.begin(ctx); err != nil {
@@ -43,7 +45,7 @@ func (l *Log) CopyUncommitted(ctx context.Context) error {
 		if err := readCheckout(ctx, worktree, &states[i]); err != nil {
 			return err
 		}
-		if err := l.writer.addUncommitted(ctx, worktree, target); err != nil {
+		if err := l.writer.addUncommitted(ctx, worktree, carried, target); err != nil {
 			return err
 		}
 	}
@@ -91,7 +93,9 @@ func readCheckout(ctx context.Context, worktree git.Worktree, state *git.State) 
 
 // addUncommitted adds to target each path at which a checkout may differ from
 // the worktree's base, with the directories above it.
-func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, target map[string]version) error {
+func (wr *writer) addUncommitted(
+	ctx context.Context, worktree git.Worktree, carried []string, target map[string]version,
+) error {
 	base := cmp.Or(worktree.Base, worktree.Repo.EmptyTree())
 	changed, err := worktree.Repo.Git().Fields(ctx, "diff-index",
 		"-z", "--name-only", "--no-renames", "--ignore-submodules=all", base, "--")
@@ -102,6 +106,9 @@ func (wr *writer) addUncommitted(ctx context.Context, worktree git.Worktree, tar
 	if err != nil {
 		return err
 	}
+	untracked = slices.DeleteFunc(untracked, func(name string) bool {
+		return subpath.WithinAny(carried, inWorktree(worktree, name))
+	})
 	var look func(name string) (scan.Entry, error)
 	look = func(name string) (scan.Entry, error) {
 		path := inWorktree(worktree, name)

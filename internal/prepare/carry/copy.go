@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -272,6 +273,9 @@ func (c *copier) fill(dir pair, r *relocation) error {
 		// Bundlers keep results here that are full of the checkout's paths.
 		names = slices.DeleteFunc(names, func(name string) bool { return name == ".cache" || name == ".vite" })
 	}
+	if inGitDir(dir.name) {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "git-crypt" }) // its keys
+	}
 	if !dir.fresh {
 		if err := c.prune(dir, names); err != nil {
 			return c.tolerate(dir.name, err)
@@ -345,11 +349,14 @@ func (c *copier) file(dir pair, base string, st *unix.Stat_t, r *relocation) err
 		}
 	}
 	c.bound.CompareAndSwap(false, changed)
-	if base == "config" && st.Size <= MaxRelocated && strings.Contains(dir.name+"/", "/.git/") {
-		moved, changed, err = withoutCredentials(source, st.Size)
-		if err != nil {
-			return err
+	if strip := credentialsIn(dir.name, base, r); strip != nil && st.Size <= MaxRelocated {
+		if !changed {
+			if moved, err = io.ReadAll(io.NewSectionReader(source, 0, st.Size)); err != nil {
+				return err
+			}
 		}
+		clean := strip(string(moved))
+		moved, changed = []byte(clean), changed || clean != string(moved)
 	}
 	if changed {
 		// Python compiles a file again only if its size or its whole second differs.

@@ -44,6 +44,8 @@ type Plan struct {
 	Files []string
 	// Dependencies are directories, which are copied whole and relocated.
 	Dependencies []string
+	// Unignored are those of Dependencies that git does not ignore. Their copies ignore themselves.
+	Unignored []string
 	// Notes are what the user should know.
 	Notes []string
 }
@@ -235,6 +237,7 @@ func (f *finder) addHooks(ctx context.Context, checkout git.Repo) error {
 // not. Carrying those would make them part of the work.
 func (p Plan) ignoredBy(ctx context.Context, tree git.Runner) (ignored Plan, others []string, err error) {
 	if p.Empty() {
+		p.Unignored = nil
 		return p, nil, nil
 	}
 	// A name that nobody would choose stands for all that a directory holds.
@@ -280,6 +283,12 @@ func (p Plan) ignoredBy(ctx context.Context, tree git.Runner) (ignored Plan, oth
 		}
 		return kept
 	}
-	p.Files, p.Dependencies = keep(p.Files, ""), keep(p.Dependencies, anything)
+	p.Dependencies = keep(p.Dependencies, anything)
+	if p.Unignored, err = p.onlyInstalled(ctx, tree, others); err != nil {
+		return Plan{}, nil, err
+	}
+	p.Dependencies = slices.Sorted(slices.Values(append(p.Dependencies, p.Unignored...)))
+	others = slices.DeleteFunc(others, func(dir string) bool { return slices.Contains(p.Unignored, dir) })
+	p.Files = keep(p.Files, "")
 	return p, others, nil
 }

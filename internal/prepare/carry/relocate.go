@@ -98,13 +98,6 @@ func (r *relocation) read(file io.ReaderAt, size int64) (moved []byte, changed b
 	return moved, !bytes.Equal(moved, text), err
 }
 
-// withoutCredentials reads a clone's configuration, less the tokens that git keeps there.
-func withoutCredentials(file io.ReaderAt, size int64) (clean []byte, changed bool, err error) {
-	text, err := io.ReadAll(io.NewSectionReader(file, 0, size))
-	clean = regexp.MustCompile(`(?i)(https?://)[^/\s"]*@|(?m)^[ \t]*extraheader\b.*$`).ReplaceAll(text, []byte("$1"))
-	return clean, !bytes.Equal(clean, text), err
-}
-
 // Relocate replaces a directory's path in a text, also in file URLs, and keeps a
 // script's first line runnable. It leaves binary content alone.
 func Relocate(text []byte, from, to string) []byte {

@@ -122,6 +122,9 @@ func Run(ctx context.Context, job Job) (result Result, err error) {
 		if err != nil {
 			return result, err
 		}
+		if err := plan.ignoreCopies(worktree.Tree); err != nil {
+			return result, err
+		}
 		within := func(names []string) (paths []string) {
 			for _, name := range names {
 				paths = append(paths, path.Join(worktree.Rel, name))
@@ -177,6 +180,10 @@ func (job Job) plan(ctx context.Context, worktree git.Worktree) (plan Plan, err 
 		plan.Files = nil
 	}
 	if job.From != nil {
+		// What a workspace does not ignore is its work.
+		isWork := func(dir string) bool { return slices.Contains(plan.Unignored, dir) }
+		plan.Dependencies = slices.DeleteFunc(plan.Dependencies, isWork)
+		plan.Unignored = nil
 		return plan, nil // the source's ignore rules come with its checkpoint
 	}
 	plan, others, err := plan.ignoredBy(ctx, worktree.Git())
@@ -241,5 +248,12 @@ func Again(ctx context.Context, worktree git.Worktree, dir, scratch, home string
 	r := c.relocationOf(dir)
 	r.to, r.home = worktree.Tree, home
 	err := c.top(dir, r)
-	return cmp.Or(c.group.Wait(), err)
+	if err := cmp.Or(c.group.Wait(), err); err != nil {
+		return err
+	}
+	plan, _, err := Plan{Root: worktree.Repo.Root, Dependencies: []string{dir}}.ignoredBy(ctx, worktree.Repo.Git())
+	if err != nil {
+		return err
+	}
+	return plan.ignoreCopies(scratch)
 }

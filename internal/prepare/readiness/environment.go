@@ -83,8 +83,8 @@ func (p Ports) Of(s contract.Service) int { return cmp.Or(p.leased[s.Name], s.Po
 // Environment returns what a workspace's contract adds to the environment of
 // every command.
 func Environment(w record.Workspace, base caller.Environ, ports Ports) (added []string) {
-	if own := checkoutPath(w); len(own) > 0 {
-		added = append(added, "PATH="+strings.Join(append(own, base.Get("PATH")), ":"))
+	if path := withCheckoutPath(w, base.Get("PATH")); path != base.Get("PATH") {
+		added = append(added, "PATH="+path)
 	}
 	for _, s := range w.Contract.Services {
 		for _, name := range []string{s.PortVariable(), s.PortEnv} {
@@ -109,19 +109,37 @@ func Sidecars(c contract.Contract) (sidecars []provider.Sidecar) {
 	return sidecars
 }
 
-// checkoutPath returns the workspace's own copy of each directory of a checkout
-// that was on the creator's PATH, such as an activated virtualenv's.
-func checkoutPath(w record.Workspace) (dirs []string) {
-	env := caller.Environ(w.Env)
-	for _, dir := range filepath.SplitList(env.Get("PATH")) {
+// withCheckoutPath adds to a sandbox's PATH the workspace's own copy of each directory
+// of a checkout that was on the creator's, such as an activated virtualenv's. Each keeps
+// its rank among the others.
+func withCheckoutPath(w record.Workspace, path string) string {
+	dirs, next := filepath.SplitList(path), 0
+	for _, dir := range filepath.SplitList(caller.Environ(w.Env).Get("PATH")) {
+		if at := slices.Index(dirs, dir); at >= 0 {
+			next = max(next, at+1)
+		} else if own := ownCopy(w, dir); own != "" && !slices.Contains(dirs, own) {
+			dirs, next = slices.Insert(dirs, next, own), next+1
+		}
+	}
+	return strings.Join(dirs, ":")
+}
+
+// ownCopy returns "" for an entry of PATH that is in no checkout. A relative one, such
+// as node_modules/.bin, is taken from the top of the first.
+func ownCopy(w record.Workspace, dir string) string {
+	if filepath.IsLocal(dir) && filepath.Clean(dir) != "." && dir[0] != '~' {
+		return filepath.Join(w.Repos[0].Path, dir)
+	}
+	actual, _ := filepath.EvalSymlinks(dir)
+	for _, name := range []string{filepath.Clean(dir), actual} {
 		for _, repo := range w.Repos {
 			// A home that is a checkout of dotfiles holds real toolchains.
-			if subpath.Within(repo.Root, dir) && repo.Root != env.Get("HOME") {
-				dirs = append(dirs, repo.Path+dir[len(repo.Root):])
+			if repo.Root != "" && subpath.Within(repo.Root, name) && repo.Root != caller.Environ(w.Env).Get("HOME") {
+				return repo.Path + name[len(repo.Root):]
 			}
 		}
 	}
-	return dirs
+	return ""
 }
 
 // Expand returns variables as NAME=value, with each ${NAME} that is known put

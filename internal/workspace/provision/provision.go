@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -42,8 +44,8 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 			return err
 		}
 	}
-	leftOut := make(chan []string, 1) // the checkout is searched while the trees are being made
-	go func(w record.Workspace) { leftOut <- leftOutNotes(ctx, m, w) }(s.Lease.Record())
+	leftOut := make(chan []uncommitted, 1) // the checkout is searched while the trees are being made
+	go func(w record.Workspace) { leftOut <- findLeftOut(ctx, m, w) }(s.Lease.Record())
 	err := checkOut(ctx, s)
 	if errors.Is(err, git.ErrUnfit) {
 		err = startOver(ctx, s)
@@ -87,7 +89,7 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	if err := m.State.Link(s.Lease.Record()); err != nil {
 		return err
 	}
-	notes := <-leftOut
+	notes := leftOutNotes(<-leftOut, ws.Record().Carried)
 	if missing := ws.MissingPrograms(ctx); len(missing) > 0 {
 		notes = append(notes, "the sandbox lacks "+git.Few(missing)+", so the git hooks, filters or virtualenvs that "+
 			"name that will fail; open its folder with read under [sandbox] in berth.toml, or add it to the image")
@@ -109,24 +111,40 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	return err
 }
 
-// leftOutNotes tells of uncommitted changes that the user may expect to find in
-// the new trees.
-func leftOutNotes(ctx context.Context, m *workspace.Manager, w record.Workspace) (notes []string) {
+// uncommitted are the changes in one checkout, or why they could not be listed.
+type uncommitted struct {
+	repo  record.Repo
+	paths []string
+	err   error
+}
+
+// findLeftOut lists the changes that the user may expect to find in the new trees.
+func findLeftOut(ctx context.Context, m *workspace.Manager, w record.Workspace) (all []uncommitted) {
 	if w.Intent.Op != record.OpNew || w.Request.Dirty {
 		return nil
 	}
 	for _, r := range w.Repos {
-		if r.Git.Root == "" || r.Git.Sandboxed() {
-			continue
+		if r.Git.Root != "" && !r.Git.Sandboxed() {
+			paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git)
+			all = append(all, uncommitted{r, paths, err})
 		}
-		paths, err := m.CheckoutWatcher.Uncommitted(ctx, r.Git)
-		if err != nil {
+	}
+	return all
+}
+
+// leftOutNotes tells of those that were not carried.
+func leftOutNotes(all []uncommitted, carried []string) (notes []string) {
+	for _, u := range all {
+		paths := slices.DeleteFunc(slices.Clone(u.paths), func(name string) bool {
+			return subpath.WithinAny(carried, path.Join(u.repo.Rel, name))
+		})
+		if u.err != nil {
 			notes = append(notes, fmt.Sprintf(
-				"any uncommitted changes in %s were left out; they could not be listed: %v", r.Root, err))
+				"any uncommitted changes in %s were left out; they could not be listed: %v", u.repo.Root, u.err))
 		} else if len(paths) > 0 {
 			notes = append(notes, fmt.Sprintf(
 				"uncommitted changes in %s were left out (%s); berth new --dirty starts from them",
-				r.Root, git.Few(paths)))
+				u.repo.Root, git.Few(paths)))
 		}
 	}
 	return notes

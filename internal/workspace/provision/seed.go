@@ -20,7 +20,7 @@ func seed(ctx context.Context, m *workspace.Manager, ws *live.Workspace) error {
 		return err
 	}
 	if w.Intent.Op == record.OpNew && w.Request.Dirty {
-		return ws.Checkpoints.CopyUncommitted(ctx)
+		return ws.Checkpoints.CopyUncommitted(ctx, w.Carried)
 	}
 	if w.Intent.Checkpoint == "" {
 		return nil
