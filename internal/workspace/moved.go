@@ -202,6 +202,15 @@ func (m *Manager) moveOne(ctx context.Context, key store.Key, move git.Move) (re
 
 func applyMove(w *record.Workspace, move git.Move) {
 	move.Apply(&w.Scope, &w.Root, &w.Request.Dir)
+	for i, entry := range w.Env {
+		if path, isPath := strings.CutPrefix(entry, "PATH="); isPath {
+			dirs := filepath.SplitList(path)
+			for j := range dirs {
+				move.Apply(&dirs[j])
+			}
+			w.Env[i] = "PATH=" + strings.Join(dirs, ":")
+		}
+	}
 	for i := range w.Request.Repos {
 		move.Apply(&w.Request.Repos[i])
 	}
