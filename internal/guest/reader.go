@@ -16,7 +16,7 @@ func Reader(root string) (*wire.Client, error) {
 	s := &wire.Server{}
 	registerFiles(s, options)
 	registerTools(s, options)
-	s.Only(string(wire.FileList), string(wire.FileRead),
+	s.Only(string(wire.FileList), string(wire.FileLstat), string(wire.FileRead),
 		string(wire.ToolResolve), string(wire.ToolView), string(wire.ToolOpen), string(wire.ToolFind),
 		string(wire.ToolLines))
 	near, far := net.Pipe()
