@@ -120,7 +120,7 @@ func TestASessionWithNoConnectionHasToolsAndBatches(t *testing.T) {
 
 // The engines here are stand-ins that refuse everything. That they are asked shows
 // that the providers are there and follow config.toml.
-func TestDockerAndKubernetesAreOffered(t *testing.T) {
+func TestBothEnginesAreOffered(t *testing.T) {
 	both(t, func(t *testing.T, s *site) {
 		var asked atomic.Int32
 		l := got(net.Listen("tcp", "127.0.0.1:0"))(t)

@@ -56,7 +56,7 @@ func draftCommit(ctx context.Context, m *workspace.Manager, key store.Key, messa
 		if err != nil {
 			return err
 		}
-		if err := checkSettled(w, works, "committed"); err != nil {
+		if err := CheckSettled(w, works, "committed"); err != nil {
 			return err
 		}
 		result.Message, err = rules.Draft(ctx, w.Name, works)
@@ -79,7 +79,7 @@ func commit(ctx context.Context, ws *live.Workspace, req api.CommitRequest) (api
 	if err != nil {
 		return api.Commit{}, err
 	}
-	if err := checkSettled(w, before, "committed"); err != nil {
+	if err := CheckSettled(w, before, "committed"); err != nil {
 		return api.Commit{}, err
 	}
 	if !req.AllowMarkers {

@@ -175,7 +175,7 @@ func preparePushes(
 
 // checkPushable refuses a push that would pass for the work and hold none of it.
 func checkPushable(ctx context.Context, w record.Workspace, snapshot git.Snapshot, works []git.Work) error {
-	if err := checkSettled(w, works, "pushed"); err != nil {
+	if err := CheckSettled(w, works, "pushed"); err != nil {
 		return err
 	}
 	for _, r := range w.Repos {

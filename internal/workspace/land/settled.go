@@ -35,7 +35,7 @@ func settledWork(ctx context.Context, w record.Workspace, point checkpoint.Check
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSettled(w, works, "merged"); err != nil {
+	if err := CheckSettled(w, works, "merged"); err != nil {
 		return nil, err
 	}
 	noteLeftOut(ctx, works)

@@ -119,8 +119,8 @@ func movedSubmodules(works []git.Work) (rels []string) {
 	return rels
 }
 
-// checkSettled refuses a workspace whose HEAD or files are half-way somewhere.
-func checkSettled(w record.Workspace, works []git.Work, verb string) error {
+// CheckSettled refuses a workspace whose HEAD or files are half-way somewhere.
+func CheckSettled(w record.Workspace, works []git.Work, verb string) error {
 	for _, work := range works {
 		if len(work.Conflicts) > 0 {
 			return fault.New(fault.MergeConflict, "%s has unresolved conflicts (%s); nothing was %s",

@@ -12,6 +12,7 @@ import (
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/live"
 )
 
@@ -57,7 +58,7 @@ func (p *plan) make(ctx context.Context, rounds []round) error {
 	if err != nil {
 		return err
 	}
-	if err := checkSettled(w, before); err != nil {
+	if err := checkOnBranch(w, before); err != nil {
 		return err
 	}
 	p.result = api.Sync{Name: w.Name, Already: true}
@@ -166,18 +167,10 @@ func indexOf(works []git.Work, r record.Repo) int {
 
 func inRepo(r record.Repo, name string) string { return path.Join(r.Rel, name) }
 
-// checkSettled refuses a workspace whose HEAD or files are half-way somewhere.
-func checkSettled(w record.Workspace, works []git.Work) error {
-	for _, work := range works {
-		if len(work.Conflicts) > 0 {
-			return fault.New(fault.MergeConflict, "%s has unresolved conflicts (%s); nothing was changed",
-				w.Name, git.Few(work.Conflicts)).
-				WithHint("resolve them and git add them: berth shell %s", w.Name)
-		}
-		if op := work.State.Operation; op != "" {
-			return fault.New(fault.Busy, "%s is in the middle of a git %s; nothing was changed", w.Name, op).
-				WithHint("finish or abort it: berth shell %s", w.Name)
-		}
+// checkOnBranch refuses a workspace that is half-way somewhere, or has left a branch of the user's.
+func checkOnBranch(w record.Workspace, works []git.Work) error {
+	if err := land.CheckSettled(w, works, "changed"); err != nil {
+		return err
 	}
 	for _, r := range w.Repos {
 		if !r.NewBranch && !works[indexOf(works, r)].State.OnBranch() {
