@@ -74,6 +74,7 @@ func (f *forwarder) transport(via *url.URL) *http.Transport {
 		},
 	}
 	if via != nil {
+		transport.ForceAttemptHTTP2 = false
 		transport.Proxy, transport.DialContext = http.ProxyURL(via), (&net.Dialer{Timeout: connectTimeout}).DialContext
 	}
 	f.transports[key] = transport

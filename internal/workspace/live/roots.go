@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/berth/berth/fault"
@@ -16,6 +15,7 @@ import (
 	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network/certs"
 	"github.com/berth/berth/internal/protocol/wire"
+	"github.com/berth/berth/provider"
 )
 
 // rootsDir is in the sandbox's temporary directory, which no checkpoint holds. Its
@@ -143,9 +143,18 @@ func (ws *Workspace) bundle(ctx context.Context) (map[string][]byte, error) {
 	return certs.Bundle(system, added), nil
 }
 
-// rootsInside returns none for a file that cannot be read.
+// rootsInside returns none for a file that cannot be read. A contract may have named it,
+// and without mounts of its own the guest sees more than commands may.
 func (ws *Workspace) rootsInside(ctx context.Context, path string) certs.Roots {
-	_, file, err := ws.Guest.Files("/").Open(ctx, strings.TrimPrefix(path, "/"), 0)
+	top := "/"
+	if slices.Contains(ws.Instance.Lacks, provider.OwnMounts) {
+		top = ws.spec.Root
+	}
+	name, err := filepath.Rel(top, path)
+	if err != nil || !filepath.IsLocal(name) {
+		return nil
+	}
+	_, file, err := ws.Guest.Files(top).Open(ctx, name, 0)
 	if err != nil {
 		return nil
 	}
