@@ -75,6 +75,9 @@ func (a *Authority) Issue(host string) (*tls.Certificate, error) {
 	} else {
 		leaf.DNSNames = []string{host}
 	}
+	if len(leaf.IPAddresses) > 0 && leaf.IPAddresses[0].IsLoopback() {
+		leaf.DNSNames = []string{"localhost"} // behind a proxy, npm checks an address's certificate for that name
+	}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, a.Root, key.Public(), a.key)
 	if err != nil {
 		return nil, err

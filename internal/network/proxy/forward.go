@@ -28,15 +28,22 @@ type forwarder struct {
 	// requests is a semaphore. With HTTP/2, the bound on connections is none on requests.
 	requests chan struct{}
 
-	mu sync.Mutex
-	// transports are by the upstream proxy that is given plain requests; "" is for all others.
-	transports map[string]*http.Transport
+	mu         sync.Mutex
+	transports map[way]*http.Transport
+}
+
+// way is how a request is sent on.
+type way struct {
+	// via is the upstream proxy, if that is given the request itself.
+	via string
+	// http2 is offered only if the client speaks it, so a server sees what it would have.
+	http2 bool
 }
 
 func (p *Proxy) newForwarder(secrets Secrets, dial func(context.Context, target) (net.Conn, error)) *forwarder {
 	return &forwarder{
 		Proxy: p, secrets: secrets, dial: dial, requests: make(chan struct{}, maxConnections),
-		transports: map[string]*http.Transport{},
+		transports: map[way]*http.Transport{},
 	}
 }
 
@@ -48,10 +55,10 @@ func (f *forwarder) close() {
 	}
 }
 
-func (f *forwarder) transport(via *url.URL) *http.Transport {
-	key := ""
+func (f *forwarder) transport(via *url.URL, http2 bool) *http.Transport {
+	key := way{http2: http2}
 	if via != nil {
-		key = via.String()
+		key = way{via: via.String()}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -60,7 +67,7 @@ func (f *forwarder) transport(via *url.URL) *http.Transport {
 	}
 	transport := &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: f.opts.Roots()}, TLSHandshakeTimeout: connectTimeout,
-		ForceAttemptHTTP2: true, DisableCompression: true, ExpectContinueTimeout: time.Second,
+		ForceAttemptHTTP2: key.http2, DisableCompression: true, ExpectContinueTimeout: time.Second,
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxHeader,
 		// Without pings, a connection that died while the machine slept would take every request with it.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 20 * time.Second},
@@ -74,7 +81,6 @@ func (f *forwarder) transport(via *url.URL) *http.Transport {
 		},
 	}
 	if via != nil {
-		transport.ForceAttemptHTTP2 = false
 		transport.Proxy, transport.DialContext = http.ProxyURL(via), (&net.Dialer{Timeout: connectTimeout}).DialContext
 	}
 	f.transports[key] = transport
@@ -134,7 +140,7 @@ func (f *forwarder) relay(w http.ResponseWriter, r *http.Request, t target, via 
 	}})
 	accepted := r.Header.Get("Accept-Encoding")
 	reverse := httputil.ReverseProxy{
-		Transport: f.transport(via), FlushInterval: -1, ErrorLog: quiet, BufferPool: buffers{},
+		Transport: f.transport(via, r.ProtoMajor == 2), FlushInterval: -1, ErrorLog: quiet, BufferPool: buffers{},
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.RawQuery = r.URL.RawQuery // it would be tidied otherwise
 			p.Out.Close = false

@@ -92,6 +92,7 @@ func TestACompressionThatWasNotAskedForPassesWholeOrNotAtAll(t *testing.T) {
 func TestStreamsFlowBothWays(t *testing.T) {
 	bothVersions(t, func(t *testing.T, http2 bool) {
 		s := newSite(t, func(w http.ResponseWriter, r *http.Request) {
+			_ = http.NewResponseController(w).EnableFullDuplex()
 			w.Header().Set("Content-Type", "text/event-stream")
 			w.Header().Set("Content-Encoding", "gzip")
 			w.(http.Flusher).Flush()
