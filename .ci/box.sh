@@ -142,4 +142,5 @@ git_root() {
 	cp --parents --recursive /usr/share/git-core/templates "$root"
 	mkdir -p "$root/usr/lib/git-core"
 	ln -s /usr/bin/git "$root/usr/lib/git-core/git"
+	ln -s git-remote-http "$root/usr/lib/git-core/git-remote-https"
 }
