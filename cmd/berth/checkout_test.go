@@ -24,10 +24,12 @@ func TestCheckoutTools(t *testing.T) {
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/checkout", Cmds: commands,
-		Setup: func(env *testscript.Env) error {
-			// The script has another home, where rustup would find no toolchain.
-			env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup")))
-			return setUpScript(env)
-		},
+		Setup: setUpWithRustup,
 	})
+}
+
+func setUpWithRustup(env *testscript.Env) error {
+	// The script has another home, where rustup would find no toolchain.
+	env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup")))
+	return setUpScript(env)
 }

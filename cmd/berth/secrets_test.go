@@ -16,12 +16,18 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/berth/berth/internal/network/certs"
 )
+
+func TestSecretsWithRealClients(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, testscript.Params{Dir: "testdata/secrets", Cmds: scriptCommands(), Setup: setUpWithRustup})
+}
 
 // secrethost VALUE starts an HTTPS server at $SECRETHOST, whose root is in $WORK/root.pem.
 // It answers only a request that has the value as its token or password. Besides an echo
