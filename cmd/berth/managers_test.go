@@ -57,6 +57,7 @@ func TestPackageManagers(t *testing.T) {
 			}
 			env.Setenv("BERTH_HOME", "")
 			env.Setenv("AUTHORITY", host+":"+port)
+			env.Setenv("TOKEN", registrytest.Token)
 			env.Setenv("FILES", files+":"+port)
 			return fillIn(env.WorkDir, places)
 		},

@@ -93,6 +93,7 @@ func (a *app) askTrust(ctx context.Context, c *client.Client, req api.TrustReque
 	if err != nil || result.Trusted {
 		return result, err
 	}
+	a.noteLogins(req.Dir, result.Withheld)
 	if !yes && a.interactive() {
 		var question strings.Builder
 		fmt.Fprintln(&question, asker(result), "asks for")

@@ -25,10 +25,12 @@ type Caller struct {
 	Env Environ
 	// Secrets are for the sandbox only.
 	Secrets Secrets
+	// Local means that Env is the caller's own, and so are the logins that it leads to.
+	Local bool
 }
 
 // Local is a caller on this machine, who keeps secrets in their environment.
-func Local(env []string) Caller { return Caller{Env: env, Secrets: NewSecrets(env)} }
+func Local(env []string) Caller { return Caller{Env: env, Secrets: NewSecrets(env), Local: true} }
 
 // Secrets are the values that a caller offers. They can only be asked for by
 // name, so they cannot become a program's environment or be printed by mistake.

@@ -54,6 +54,8 @@ type drafter struct {
 	ctx      context.Context
 	env      caller.Environ
 	settings managers.Settings
+	// logins are those of its credentials that a sandbox can use.
+	logins []managers.Login
 	// personal is true for a contract that only this checkout will use.
 	personal bool
 	// files are the checkout's that a workspace will have, sorted.
@@ -74,6 +76,9 @@ func draft(ctx context.Context, c Checkout, personal bool, earlier Basis) (_ Dra
 	d := &drafter{Checkout: c, ctx: ctx, env: caller.Env(ctx), personal: personal}
 	d.Path, d.Sources, d.Contract.Env = filepath.Join(c.Root, contract.FileName), []string{}, map[string]string{}
 	d.settings = managers.Read(d.env)
+	if caller.From(ctx).Local {
+		d.logins = managers.Owner{Pinned: d.env, Env: d.env, Checkouts: []string{c.Root}}.Logins()
+	}
 	d.Basis = Basis{Settings: digest(d.settings), Answers: map[string][]string{}}
 	for question, found := range earlier.Answers {
 		if earlier.Settings == d.Basis.Settings && len(found) > 0 {

@@ -229,14 +229,15 @@ read -r <&3
 }
 
 func TestAPersonalDraftKeepsWhatCannotBeInstalledAgain(t *testing.T) {
-	const login = "registry=https://js.example.com/\n//js.example.com/:_authToken=hunter2\n"
+	const login = "registry=https://js.example.com/\n//js.example.com/:_authToken="
 	for name, c := range map[string]struct {
 		files   files
 		carried bool
 	}{
 		"locked":   {files{"package-lock.json": "{}"}, false},
 		"unpinned": {files{}, true},
-		"private":  {files{"package-lock.json": "{}", "~/.npmrc": login}, true},
+		"private":  {files{"package-lock.json": "{}", "~/.npmrc": login + "${UNSET}"}, true},
+		"lent":     {files{"package-lock.json": "{}", "~/.npmrc": login + "hunter2"}, false},
 	} {
 		c.files["package.json"] = `{"dependencies": {"a": "1"}}`
 		ctx, source := checkout(t, c.files)

@@ -51,9 +51,18 @@ func (p project) addRegistries() (private bool) {
 	for _, f := range p.secrets {
 		add(&p.Contract.Secrets, p.captures(f)...)
 	}
+	var lent []string
+	for _, login := range p.drafter.logins {
+		if slices.Contains(hosts, login.Authority()) {
+			add(&lent, login.Authority())
+		}
+	}
+	for _, host := range lent {
+		p.note("your login for %s is used for reading; the workspace gets only a placeholder", host)
+	}
 	for _, c := range p.drafter.settings.Credentials {
 		// Most logins for a tool's own registry are for publishing, and nothing tells them apart.
-		if c.Host != "" && slices.Contains(hosts, c.Host) {
+		if c.Host != "" && slices.Contains(hosts, c.Host) && !slices.Contains(lent, c.Host) {
 			private = true
 			p.note("your login for %s, in %s, stays outside the workspace", c.Host, c.Where)
 		}

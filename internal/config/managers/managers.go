@@ -50,6 +50,8 @@ type Settings struct {
 	Registries []Registry
 	// Credentials were left out of them.
 	Credentials []Credential
+	// Placeholders are what [Owner.Lend] has put in their place, by the name of a file.
+	Placeholders map[string][]string
 	// Unreadable are the files that could not be parsed, and so do not apply.
 	Unreadable []string
 

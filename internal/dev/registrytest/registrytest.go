@@ -36,10 +36,12 @@ type registry struct {
 
 // New serves /npm, /pypi, /go, /cargo, /maven and /gems at the address own. Cargo's crates,
 // and the wheels of /split-pypi, are fetched from the address other, as from a file host.
-// What /maven lacks comes from the directory mavenPlugins.
+// What /maven lacks comes from the directory mavenPlugins. Beneath /private, all of it
+// needs [Token], as a token or a password. It pretends to take whatever is published.
 func New(own, other, mavenPlugins string) http.Handler {
 	r := registry{files{}, own, other}
 	r.files["/cargo/config.json"] = fmt.Sprintf(`{"dl": "%s/crates"}`, other)
+	r.files["/private/cargo/config.json"] = fmt.Sprintf(`{"dl": "%s/private/crates", "auth-required": true}`, own)
 	r.files["/gems/versions"] = "created_at: 2020-01-01T00:00:00Z\n---\n"
 	for _, name := range []string{"one", "two"} {
 		for _, publish := range []func(string){r.npm, r.wheel, r.module, r.crate, r.jar, r.gem} {
@@ -49,9 +51,16 @@ func New(own, other, mavenPlugins string) http.Handler {
 	plugins := http.StripPrefix("/maven", http.FileServer(http.Dir(mavenPlugins)))
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		content, found := r.files[req.URL.Path]
+		public := strings.TrimPrefix(req.URL.Path, "/private")
+		if !found {
+			content, found = r.files[public]
+		}
 		switch {
-		case strings.HasPrefix(req.URL.Path, "/private/") && req.Header.Get("Authorization") != "Bearer "+Token:
+		case strings.HasPrefix(req.URL.Path, "/private/") && !loggedIn(req):
+			w.Header().Set("WWW-Authenticate", `Basic realm="registry"`)
 			http.Error(w, "log in", http.StatusUnauthorized)
+		case req.Method == http.MethodPut:
+			w.WriteHeader(http.StatusCreated)
 		case found:
 			w.Header().Set("ETag", fmt.Sprintf(`"%x"`, md5.Sum([]byte(content)))) // Bundler checks it
 			if strings.HasPrefix(content, `{"`) {
@@ -59,9 +68,15 @@ func New(own, other, mavenPlugins string) http.Handler {
 			}
 			http.ServeContent(w, req, "", time.Time{}, strings.NewReader(content))
 		default:
+			req.URL.Path = public
 			plugins.ServeHTTP(w, req)
 		}
 	})
+}
+
+func loggedIn(req *http.Request) bool {
+	_, password, _ := req.BasicAuth()
+	return password == Token || strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ") == Token
 }
 
 func (r registry) npm(name string) {
@@ -96,7 +111,9 @@ func (r registry) wheel(name string) {
 	content[info+"RECORD"] = record
 	wheel := zipped(content)
 	r.files["/wheels/"+file] = wheel
-	for at, host := range map[string]string{"/pypi/": r.own, "/split-pypi/": r.other} {
+	for at, host := range map[string]string{
+		"/pypi/": r.own, "/split-pypi/": r.other, "/private/pypi/": r.own + "/private",
+	} {
 		r.files[at+name+"/"] = fmt.Sprintf(`<!DOCTYPE html><a href="%s/wheels/%s#sha256=%x">%[2]s</a>`,
 			host, file, sha256.Sum256([]byte(wheel)))
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/config/contract"
-	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/prepare/trust"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -31,9 +30,10 @@ func (r *Runner) blame(ctx context.Context, step api.Step, blocked []proxy.Block
 	if withheld := r.Lease.Record().Withheld; !trust.None(withheld) {
 		return api.PartyOperator, fmt.Sprintf("it ran without %s; to grant that: berth trust", explain.Access(withheld))
 	}
-	credentials := managers.Read(r.Lease.Record().Env).Credentials
+	lent, credentials := r.registryLogins()
 	if wantsLogin(step, len(blocked) > 0) {
-		return api.PartyOperator, cmp.Or(r.unsetSecrets(ctx, step.Phase), loginRemedy(step, credentials))
+		return api.PartyOperator,
+			cmp.Or(r.unsetSecrets(ctx, step.Phase), refusedLogin(step, lent), loginRemedy(step, credentials))
 	}
 	if len(blocked) > 0 {
 		return r.blameBlocked(blocked)

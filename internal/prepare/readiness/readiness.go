@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/config/contract"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/network"
 	"github.com/berth/berth/internal/prepare/setupcache"
 	"github.com/berth/berth/internal/process"
@@ -39,6 +40,8 @@ type Options struct {
 	// Images is true when services that have an image run as sidecars.
 	Images  bool
 	Secrets func(ctx context.Context) (env, values []string)
+	// Logins are the user's for registries that commands can use.
+	Logins []managers.Login
 	// SetupSecrets gives a set-up step the secrets that nothing else gets.
 	SetupSecrets func(ctx context.Context, spec *process.Spec) error
 	// Uncacheable returns texts that keep an output out of the cache.

@@ -30,6 +30,24 @@ func wantsLogin(step api.Step, blocked bool) bool {
 		!blocked && printed(step, status("403", "Forbidden|Error|Client Error"))
 }
 
+// registryLogins returns the user's that the sandbox can use, and those that stayed outside.
+func (r *Runner) registryLogins() (lent []managers.Login, outside []managers.Credential) {
+	return r.Logins, slices.DeleteFunc(managers.Read(r.Lease.Record().Env).Credentials,
+		func(c managers.Credential) bool {
+			return slices.ContainsFunc(r.Logins, func(l managers.Login) bool { return l.Authority() == c.Host })
+		})
+}
+
+// refusedLogin returns "" unless a step names a host that had the user's login.
+func refusedLogin(step api.Step, lent []managers.Login) string {
+	at := slices.IndexFunc(lent, func(l managers.Login) bool { return strings.Contains(step.Output, l.Authority()) })
+	if at < 0 && len(lent) != 1 {
+		return ""
+	}
+	return fmt.Sprintf("a registry wants a login, and your %s did not do: "+
+		"check that it works outside berth, and log in again if it has expired", lent[max(at, 0)])
+}
+
 // loginRemedy says where the login is that stayed outside, if the user has one.
 func loginRemedy(step api.Step, credentials []managers.Credential) string {
 	at := slices.IndexFunc(credentials, func(c managers.Credential) bool {

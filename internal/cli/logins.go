@@ -1,0 +1,25 @@
+package cli
+
+import (
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/managers"
+)
+
+// noteLogins says which of the user's logins for registries come with the hosts of a grant.
+func (a *app) noteLogins(dir string, access api.Access) {
+	if a.remote() {
+		return
+	}
+	for _, login := range (managers.Owner{Pinned: a.env, Env: a.env, Checkouts: []string{dir}}).Logins() {
+		host, _ := config.ParseSecretHost(login.Host) // one that is not valid matches nothing
+		withPort := net.JoinHostPort(host.Name, strconv.Itoa(int(host.Port)))
+		if slices.Contains(access.Hosts, withPort) || slices.Contains(access.Hosts, host.Name) {
+			a.note("commands can read with your %s, without seeing it", login)
+		}
+	}
+}
