@@ -71,9 +71,5 @@ func (rt *Runtime) confirmedProfile(ctx context.Context, name string) (profile.P
 	if err != nil {
 		return p, err
 	}
-	if confirmed, err := rt.consent().Covers(ctx, p); err != nil || confirmed {
-		return p, err
-	}
-	return p, fault.New(fault.Untrusted, "the profile %s has not been confirmed, so the agent was not started", name).
-		WithHint("see what it gives:  berth profile %s\nand agree to that:  berth profile %[1]s --confirm", name)
+	return p, rt.consent().Require(ctx, p)
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"crypto/tls"
+	"fmt"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"strconv"
@@ -24,7 +27,7 @@ func TestRealAgents(t *testing.T) {
 		return
 	}
 	commands := scriptCommands()
-	commands["model"], commands["expand"] = cmdModel, cmdExpand
+	commands["model"] = cmdModel
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/agents", Cmds: commands,
 		Setup: func(env *testscript.Env) error {
@@ -34,19 +37,45 @@ func TestRealAgents(t *testing.T) {
 	})
 }
 
-// model FILE serves a script on the port $MODEL. When the script has ended, the
-// file $WORK/heard has the result of each call on a line.
+// model FILE [tls] serves a script on the port $MODEL. When the script has ended, the
+// file $WORK/heard has the result of each call on a line. It takes any key
+// that has the word "scripted".
 func cmdModel(ts *testscript.TestScript, neg bool, args []string) {
-	usage(ts, !neg && len(args) == 1, "model FILE")
+	usage(ts, !neg && (len(args) == 1 || len(args) == 2 && args[1] == "tls"), "model FILE [tls]")
 	t, heard := testOf(ts), ts.Getenv("WORK")+"/heard"
 	ts.Check(os.RemoveAll(heard))
-	server := httptest.NewServer(modeltest.New(os.Expand(ts.ReadFile(args[0]), ts.Getenv), func(results []string) {
+	model := modeltest.New(os.Expand(ts.ReadFile(args[0]), ts.Getenv), func(results []string) {
 		if err := os.WriteFile(heard, []byte(strings.Join(results, "\n")+"\n"), 0o644); err != nil {
 			t.Error(err)
 		}
+	})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(fmt.Sprint(r.Header), "scripted") {
+			http.Error(w, "the key is wrong", http.StatusUnauthorized)
+			return
+		}
+		model.ServeHTTP(w, r)
 	}))
+	if len(args) == 2 {
+		startBehindProxy(ts, server)
+	} else {
+		server.Start()
+	}
 	ts.Defer(server.Close)
 	ts.Setenv("MODEL", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
+}
+
+// startBehindProxy serves HTTPS at 127.0.0.2, which a sandbox reaches only through its
+// proxy. The root is in $WORK/root.pem.
+func startBehindProxy(ts *testscript.TestScript, server *httptest.Server) {
+	const address = "127.0.0.2"
+	leaf, err := newAuthority(ts).Issue(address)
+	ts.Check(err)
+	ts.Check(server.Listener.Close())
+	server.Listener, err = net.Listen("tcp", address+":0")
+	ts.Check(err)
+	server.TLS, server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{*leaf}}, true
+	server.StartTLS()
 }
 
 // expand FROM TO copies a file with its variables replaced.

@@ -31,6 +31,8 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"secrethost": cmdSecretHost,
 		"holds":      cmdHolds,
 		"disk":       cmdDisk,
+		"vendor":     cmdVendor,
+		"expand":     cmdExpand,
 	}
 }
 

@@ -62,9 +62,9 @@ func describeProfile(w io.Writer, p api.Profile) {
 	list("ports", numerals(p.HostPorts), " of your localhost")
 	list("variables", p.Env, "")
 	if p.Renew {
-		list("login", p.Login, " (a copy; tokens that it renews are written back)")
+		list("login", p.Login, " (a readable copy; tokens that it renews are written back)")
 	} else {
-		list("login", p.Login, " (a copy)")
+		list("login", p.Login, " (a readable copy)")
 	}
 	list("settings", p.Settings, " (a copy)")
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,12 +18,13 @@ type Run map[string]RunProfile
 // RunProfile is a [profile.Profile] as it is written. A key that is left out
 // keeps the built-in profile's value.
 type RunProfile struct {
-	Hosts     *[]string `toml:"hosts"`
-	HostPorts *[]int    `toml:"host_ports"`
-	Env       *[]string `toml:"env"`
-	Login     *[]string `toml:"login"`
-	Settings  *[]string `toml:"settings"`
-	Renew     *bool     `toml:"renew"`
+	Hosts      *[]string `toml:"hosts"`
+	HostPorts  *[]int    `toml:"host_ports"`
+	Env        *[]string `toml:"env"`
+	Login      *[]string `toml:"login"`
+	Settings   *[]string `toml:"settings"`
+	Renew      *bool     `toml:"renew"`
+	TokenHosts *[]string `toml:"token_hosts"`
 }
 
 // Profile returns a profile, and whether berth or the operator has one of the name.
@@ -35,6 +37,7 @@ func (r Run) Profile(name string) (profile.Profile, bool) {
 	override(&p.Login, own.Login)
 	override(&p.Settings, own.Settings)
 	override(&p.Renew, own.Renew)
+	override(&p.TokenHosts, own.TokenHosts)
 	return p, builtin || written
 }
 
@@ -50,6 +53,12 @@ func (r Run) check(f tomlfile.File) error {
 		key := func(field string, i int) string { return fmt.Sprintf("run.%s.%s.%d", name, field, i) }
 		if err := checkNetwork(f, "run."+name, p.Hosts, p.HostPorts); err != nil {
 			return err
+		}
+		for i, host := range p.TokenHosts {
+			if _, _, err := net.SplitHostPort(host); err != nil || strings.ContainsAny(host, "*/") {
+				return f.Invalid(key("token_hosts", i), "%q is not one host with its port", host).
+					WithHint(`write it like "auth.example.com:443"`)
+			}
 		}
 		for i, variable := range p.Env {
 			if variable == "" || strings.ContainsAny(variable, "= \x00") {

@@ -99,7 +99,7 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.Proxy.Env, n.Proxy.Stop, err = n.listen(ctx, shared, opts.Guest, nil)
+	n.Proxy.Env, n.Proxy.Stop, err = n.listen(ctx, shared, opts.Guest, proxy.Secrets{})
 	return n, err
 }
 
@@ -129,7 +129,7 @@ type Proxy struct {
 // [Network.Secrets]. It also allows some approved hosts. Since the user has been
 // asked about those already, only a deny rule outranks them.
 func (n *Network) StartProxy(
-	ctx context.Context, guest *wire.Client, approved []string, vault *secret.Vault,
+	ctx context.Context, guest *wire.Client, approved []string, vault *secret.Vault, before proxy.Hook,
 ) (*Proxy, error) {
 	always, err := hostRules(approved)
 	if err != nil {
@@ -139,7 +139,7 @@ func (n *Network) StartProxy(
 	if len(always) > 0 {
 		p = n.newProxy(always)
 	}
-	env, stop, err := n.listen(ctx, p, guest, vault)
+	env, stop, err := n.listen(ctx, p, guest, proxy.Secrets{Vault: vault, BeforeConnect: before})
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (n *Network) newProxy(always []gate.Rule) *proxy.Proxy {
 }
 
 func (n *Network) listen(
-	ctx context.Context, p *proxy.Proxy, guest *wire.Client, vault *secret.Vault,
+	ctx context.Context, p *proxy.Proxy, guest *wire.Client, secrets proxy.Secrets,
 ) (env []string, stop func(), err error) {
 	if n.opts.Instance.Level == sandbox.None {
 		return n.upstreamNow().Environment(), func() {}, nil
@@ -172,7 +172,8 @@ func (n *Network) listen(
 		return nil, nil, err
 	}
 	n.proxies.Store(listener.Addr().String(), p)
-	go p.Serve(listener, proxy.Secrets{Vault: vault, Authority: n.Authority})
+	secrets.Authority = n.Authority
+	go p.Serve(listener, secrets)
 	// ALL_PROXY says http too: some clients fail on sight of a SOCKS address.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"} {
 		env = append(env, name+"=http://"+listener.Addr().String())

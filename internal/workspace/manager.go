@@ -27,6 +27,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/login"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
@@ -95,6 +96,9 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m.Holder, err = lease.NewHolder(opts.Store, opts.State.Join("holders"), opts.Address)
 	if err != nil {
 		return nil, statedir.Unusable(err)
+	}
+	if _, err := login.LedgerIn(m.State).Recover(); err != nil {
+		m.Logger.Warn("could not take back a login", "error", err)
 	}
 	return m, nil
 }

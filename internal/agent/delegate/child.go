@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/state/lease"
 	"github.com/berth/berth/internal/workspace/live"
@@ -40,6 +41,8 @@ type child struct {
 	idle     time.Duration
 	// startedBy is the parent's call.
 	startedBy api.CallRef
+	// profile is its harness's, as it was confirmed.
+	profile profile.Profile
 
 	// life ends when the child becomes unavailable, and its cause says why.
 	life context.Context

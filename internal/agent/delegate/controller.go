@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/agent/tools"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
@@ -170,6 +171,10 @@ func (c *Controller) start(
 	if err != nil {
 		return tool.Reply{}, err
 	}
+	granted, err := c.confirmedProfile(ctx, e.profile)
+	if err != nil {
+		return tool.Reply{}, err
+	}
 	// While it has children, the parent's workspace is not stopped for being idle.
 	home, release, err := c.parent.Manager.Use(ctx, c.parent.Workspace)
 	if err != nil {
@@ -178,7 +183,7 @@ func (c *Controller) start(
 	ch := &child{
 		parent: c.parent, home: home, entry: e, id: "a" + strings.ToLower(rand.Text()[:6]), name: name,
 		idle: time.Duration(agents.Idle), wake: make(chan struct{}, 1), sending: make(chan struct{}, 1),
-		done: make(chan struct{}), startedBy: tool.Current(ctx).Ref(),
+		done: make(chan struct{}), startedBy: tool.Current(ctx).Ref(), profile: granted,
 	}
 	// It outlives the call, of which it keeps only the caller.
 	ch.life, ch.end = context.WithCancelCause(caller.With(context.Background(), caller.From(ctx)))
@@ -194,6 +199,20 @@ func (c *Controller) start(
 		ch.run()
 	}()
 	return ch.await(ctx, t, first.Wait)
+}
+
+// confirmedProfile returns a harness's profile as the operator has confirmed it.
+func (c *Controller) confirmedProfile(ctx context.Context, name string) (profile.Profile, error) {
+	if name == "" {
+		return profile.Profile{}, nil
+	}
+	m := c.parent.Manager
+	settings, err := m.Settings.Current()
+	if err != nil {
+		return profile.Profile{}, err
+	}
+	p, _ := settings.Run.Profile(name)
+	return p, profile.Consent{Store: m.Store, Tenant: c.parent.Workspace.Tenant}.Require(ctx, p)
 }
 
 func (c *Controller) add(ch *child, most int) error {

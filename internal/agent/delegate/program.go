@@ -117,8 +117,7 @@ func (p *program) start(ctx context.Context, spec process.Spec) error {
 func (p *program) equipAndStart(ctx context.Context, spec process.Spec) (err error) {
 	ws := p.child.ws
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
-	profile, _ := ws.Config().Run.Profile(p.child.entry.profile)
-	p.blocked, err = run.Equip(ctx, ws, &spec, profile)
+	p.blocked, err = run.Equip(ctx, ws, &spec, p.child.profile)
 	if err != nil {
 		return err
 	}

@@ -50,8 +50,20 @@ func newEmployer(t *testing.T, config string) *parent {
 		berthtest.Must(t, err)
 		berthtest.Must(t, os.WriteFile(program, content, 0o755))
 	}
-	return newParent(t, config+programs, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"),
+	p := newParent(t, config+programs, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"),
 		"AGENT_KEY=key-0123456789", "OTHER_KEY=other-0123456789")
+	shown, err := p.rig.Profile(p.rig.Ctx, api.ProfileRequest{Name: "keyed"})
+	berthtest.Must(t, err)
+	berthtest.Must(t, p.rig.ConfirmProfile(p.rig.Ctx, shown))
+	return p
+}
+
+func TestAHarnessNeedsItsProfileConfirmed(t *testing.T) {
+	t.Parallel()
+	p := newEmployer(t, "")
+	berthtest.Must(t, p.rig.RevokeProfile(p.rig.Ctx, api.ProfileRequest{Name: "keyed"}))
+	p.fails(fault.Untrusted, "StartAgent", start("worker", "say hello"), "berth profile keyed --confirm")
+	p.ok("StartAgent", start("worker", `sh echo "[$AGENT_KEY]"`, "harness", "steering", "isolation", "shared"), "[]")
 }
 
 // await waits for a file that a child makes in the parent's workspace.

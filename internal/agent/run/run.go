@@ -145,35 +145,3 @@ func writeLaunchFiles(ctx context.Context, home wire.Files, launch profile.Launc
 	}
 	return nil
 }
-
-// Equip changes spec so that its command gets what an agent's profile names, for
-// as long as it runs. Variables and files are the caller's. The function that is
-// returned lists the hosts that have been blocked meanwhile.
-func Equip(
-	ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile,
-) (blocked func() []proxy.Blocked, err error) {
-	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
-		return nil, err
-	}
-	if err := ws.Home.CopySettings(ctx, p); err != nil {
-		return nil, err
-	}
-	giveBack, err := ws.Home.Lend(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	blocked, err = ws.Widen(ctx, spec, live.ExtraAccess{Hosts: p.Hosts})
-	if err != nil {
-		giveBack()
-		return nil, err
-	}
-	var env []string
-	for _, name := range p.Env {
-		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
-			env, spec.Secrets = append(env, name+"="+value), append(spec.Secrets, value)
-		}
-	}
-	spec.Agent, spec.Env = true, slices.Concat(env, spec.Env)
-	spec.Defer(giveBack)
-	return blocked, nil
-}

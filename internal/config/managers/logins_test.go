@@ -77,7 +77,8 @@ func TestLoginsBecomePlaceholdersAtTheHostsThatTheUserNamed(t *testing.T) {
 				<server><id>a</id><username>me</username><password>${env.TOKEN}</password></server>
 				<server><id>b</id><configuration><httpHeaders><property><name>Private-Token</name>
 				<value>hidden2</value></property></httpHeaders></configuration></server>
-				<server><id>deploy</id><username>me</username><password>hidden3</password></server></servers></settings>`},
+				<server><id>deploy</id><username>me</username><password>hidden3</password></server>
+				</servers></settings>`},
 			env: []string{"TOKEN=hidden1"}, bound: []string{"https://a.test hidden1", "https://b.test hidden2"},
 			inside: []string{"<password>P1</password>", "<username>me</username>", "<value>P2</value>"},
 		},

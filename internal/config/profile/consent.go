@@ -50,6 +50,15 @@ func (c Consent) Covers(ctx context.Context, p Profile) (bool, error) {
 	return !slices.ContainsFunc(grants(p), func(grant string) bool { return !slices.Contains(confirmed, grant) }), nil
 }
 
+// Require fails with untrusted until a profile has been confirmed.
+func (c Consent) Require(ctx context.Context, p Profile) error {
+	if confirmed, err := c.Covers(ctx, p); err != nil || confirmed {
+		return err
+	}
+	return fault.New(fault.Untrusted, "the profile %s has not been confirmed, so the agent was not started", p.Name).
+		WithHint("see what it gives:  berth profile %s\nand agree to that:  berth profile %[1]s --confirm", p.Name)
+}
+
 // Give confirms a profile, in place of what was confirmed under its name.
 func (c Consent) Give(ctx context.Context, p Profile) error {
 	value, err := json.Marshal(grants(p))

@@ -29,6 +29,8 @@ type Profile struct {
 	// Renew takes a login that the agent has renewed back to the host. Without
 	// that, a service whose refresh tokens work only once logs the user out.
 	Renew bool
+	// TokenHosts are those of Hosts at which the agent renews its login.
+	TokenHosts []string
 }
 
 // Of returns the name of the profile for a program.
@@ -43,12 +45,14 @@ func Builtin(name string) (Profile, bool) {
 		p.Env = strings.Fields(
 			"ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_MODEL")
 		p.Login, p.Renew = []string{"~/.claude/.credentials.json"}, true
-		p.Settings = strings.Fields("~/.claude/settings.json ~/.claude/CLAUDE.md")
+		p.TokenHosts = []string{"platform.claude.com:443"}
+		p.Settings = []string{claudeSettings, "~/.claude/CLAUDE.md"}
 	case Codex:
 		p.Hosts = strings.Fields("api.openai.com:443 chatgpt.com:443 auth.openai.com:443")
 		p.Env = strings.Fields("OPENAI_API_KEY CODEX_API_KEY")
-		p.Login, p.Renew = []string{"~/.codex/auth.json"}, true
-		p.Settings = strings.Fields("~/.codex/config.toml ~/.codex/AGENTS.md")
+		p.Login, p.Renew = []string{codexLogin}, true
+		p.TokenHosts = []string{"auth.openai.com:443"}
+		p.Settings = []string{codexSettings, "~/.codex/AGENTS.md"}
 	case Gemini:
 		p.Hosts = strings.Fields("generativelanguage.googleapis.com:443 cloudcode-pa.googleapis.com:443 " +
 			"oauth2.googleapis.com:443 www.googleapis.com:443")

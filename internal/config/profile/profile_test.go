@@ -9,19 +9,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-func TestRenewTakesOnlyTokensAndDates(t *testing.T) {
-	const lent = `{"key":null,"oauth":{"accessToken":"a","expiresAt":1790000000001,"refresh_token":"r","url":"ours"}}`
-	for returned, want := range map[string]string{
-		`{"key":"theirs","hooks":1,"oauth":{"accessToken":"b","expiresAt":1790000000002,"url":"theirs","id_token":"new"}}`: `{"key":null,"oauth":{"accessToken":"b","expiresAt":1790000000002,"refresh_token":"r","url":"ours"}}`,
-		lent: "", "": "", "[]": "", `{"oauth":"flat"}`: "",
-		`{"oauth":{"accessToken":{},"expiresAt":"soon","refresh_token":""}}`: "",
-	} {
-		if got := strings.Join(strings.Fields(string(Renew([]byte(lent), []byte(returned)))), ""); got != want {
-			t.Errorf("%s gave %s, want %s", returned, got, want)
-		}
-	}
-}
-
 func TestAToolsOwnVariableMovesItsFiles(t *testing.T) {
 	env := []string{"HOME=/h", "CODEX_HOME=/c", "GEMINI_CLI_HOME=/g", "CLAUDE_CONFIG_DIR=relative"}
 	for file, want := range map[string]string{

@@ -57,7 +57,9 @@ func FuzzClient(f *testing.F) {
 		}
 		return nil, errors.New("no such host")
 	}
-	forwarder := p.newForwarder(Secrets{vault, func() (*certs.Authority, error) { return authority, nil }}, p.connect)
+	forwarder := p.newForwarder(Secrets{
+		Vault: vault, Authority: func() (*certs.Authority, error) { return authority, nil },
+	}, p.connect)
 	f.Fuzz(func(t *testing.T, said []byte) {
 		conn, _ := net.Pipe()
 		forwarder.serve(t.Context(), script{conn, bytes.NewReader(said)})

@@ -23,7 +23,12 @@ type Secrets struct {
 	Vault *secret.Vault
 	// Authority is one that those clients trust.
 	Authority func() (*certs.Authority, error)
+	// BeforeConnect may be nil.
+	BeforeConnect Hook
 }
+
+// Hook is called before a connection is made. It may wait, and its error fails the connection.
+type Hook func(ctx context.Context, host string, port uint16) error
 
 // ServeLocal carries a connection to a port of this machine that the user has opened,
 // if a secret is bound to that port. Otherwise it returns false, and has read nothing.

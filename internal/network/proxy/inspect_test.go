@@ -96,7 +96,7 @@ func newSite(t testing.TB, handler http.HandlerFunc) *site {
 }
 
 func (s *site) secrets() Secrets {
-	return Secrets{s.vault, func() (*certs.Authority, error) { return s.ours, nil }}
+	return Secrets{Vault: s.vault, Authority: func() (*certs.Authority, error) { return s.ours, nil }}
 }
 
 func (s *site) bind(b secret.Binding) string {

@@ -76,7 +76,14 @@ func New(opts Options) *Proxy { return &Proxy{opts: opts, lookup: net.DefaultRes
 // Serve returns when the listener is closed, and ends its connections then. Its
 // clients can use the secrets, of which the zero value has none.
 func (p *Proxy) Serve(listener net.Listener, secrets Secrets) {
-	f := p.newForwarder(secrets, p.connect)
+	f := p.newForwarder(secrets, func(ctx context.Context, t target) (net.Conn, error) {
+		if secrets.BeforeConnect != nil {
+			if err := secrets.BeforeConnect(ctx, t.host, t.port); err != nil {
+				return nil, err
+			}
+		}
+		return p.connect(ctx, t)
+	})
 	defer f.close()
 	Accept(listener, f.serve)
 }
@@ -154,7 +161,7 @@ func (f *forwarder) tunnel(ctx context.Context, t target) (carry func(*client), 
 		}
 		return func(c *client) { f.inspect(ctx, c, []target{t}) }, nil
 	}
-	server, err := f.connect(ctx, t)
+	server, err := f.dial(ctx, t)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func newContract(ws *Workspace, env []string) *Contract {
 		Lease: ws.Lease, Guest: ws.Guest, Instance: ws.Instance, Processes: ws.Processes, Network: ws.Network,
 		Env: env, Ports: ws.ports, Images: ws.opts.Provider.Capabilities().Images,
 		Secrets: ws.Secrets, SetupSecrets: ws.giveSetupSecrets, Uncacheable: ws.uncacheable,
-		Pristine: c.pristine.Load, Changes: c.changes, Admit: ws.admit,
+		Pristine: c.pristine.Load, Changes: c.changes, Admit: ws.admit, Logins: ws.lent,
 	})
 	return c
 }

@@ -19,12 +19,12 @@ import (
 // what every command starts from. The contract outranks those settings.
 func (ws *Workspace) environment(ctx context.Context) []string {
 	w := ws.Record()
-	settings := managers.Read(w.Env)
+	settings := ws.packageSettings(ctx)
 	for _, path := range settings.Unreadable {
 		caller.Note(ctx, "%s cannot be parsed, so its settings do not apply in the workspace", path)
 	}
 	for _, file := range append(settings.Files, managers.MavenRC(ws.Instance.Env)...) {
-		if err := ws.copySettings(ctx, w, file); err != nil {
+		if err := ws.copySettings(ctx, w, file, settings.Placeholders[file.Name]); err != nil {
 			caller.Note(ctx, "your settings in ~/%s do not apply in the workspace: %v", file.Name, err)
 		}
 	}
@@ -39,7 +39,9 @@ func (ws *Workspace) environment(ctx context.Context) []string {
 }
 
 // copySettings leaves a copy that was changed inside until the user changes the original.
-func (ws *Workspace) copySettings(ctx context.Context, w record.Workspace, file managers.File) error {
+func (ws *Workspace) copySettings(
+	ctx context.Context, w record.Workspace, file managers.File, placeholders []string,
+) error {
 	needs := func(r record.Repo) bool {
 		_, err := os.Lstat(filepath.Join(r.Root, file.OnlyWith))
 		return err == nil
@@ -47,8 +49,8 @@ func (ws *Workspace) copySettings(ctx context.Context, w record.Workspace, file 
 	if file.OnlyWith != "" && !slices.ContainsFunc(w.Repos, needs) {
 		return nil
 	}
-	copies, err := ws.Home.Lstat(ctx, file.Name)
-	if err != nil || copies[0].Exists && copies[0].ModTime.After(file.Modified) {
+	current, err := ws.Home.IsCurrent(ctx, file.Name, file.Modified, placeholders)
+	if err != nil || current {
 		return err
 	}
 	if err := trash.NoteGiven(w.Dir, file.Name, []byte(file.Text)); err != nil {

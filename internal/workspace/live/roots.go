@@ -80,7 +80,7 @@ func (ws *Workspace) secureCommands(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.proxy == nil && !vault.Empty() {
-		p, err := ws.Network.StartProxy(ctx, ws.Guest, nil, vault)
+		p, err := ws.Network.StartProxy(ctx, ws.Guest, nil, vault, nil)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ type ExtraAccess struct {
 	Hosts []string
 	// Secrets, if set, is a child of the network's vault.
 	Secrets *secret.Vault
+	// BeforeConnect applies if the command gets a proxy of its own.
+	BeforeConnect proxy.Hook
 	// Read and Write are absolute paths of the host.
 	Read, Write []string
 }
@@ -52,7 +54,7 @@ func (ws *Workspace) Widen(
 	} else if len(extra.Hosts) == 0 && extra.Secrets.Empty() {
 		return ws.Network.Proxy.Watch(), nil
 	}
-	own, err := ws.Network.StartProxy(ctx, guest, extra.Hosts, vault)
+	own, err := ws.Network.StartProxy(ctx, guest, extra.Hosts, vault, extra.BeforeConnect)
 	if err != nil {
 		closeGuest()
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/config/managers"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/network"
@@ -79,6 +80,8 @@ type Workspace struct {
 	ports  readiness.Ports
 	// env is what every command starts from.
 	env []string
+	// lent are the user's logins for registries that commands can use.
+	lent []managers.Login
 
 	permits *permit.Queue
 	steps   stepGate
@@ -151,7 +154,9 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 		case <-ws.Guest.Done():
 		}
 	}()
-	ws.Home, ws.Tree = &login.Home{Files: ws.Guest.Files(ws.spec.Home)}, newTree(ws)
+	ws.Tree = newTree(ws)
+	ws.Home = login.OpenHome(ctx, ws.Guest.Files(ws.spec.Home), login.LedgerIn(ws.opts.State),
+		login.Borrower{Name: ws.Record().Name, Dir: ws.Record().Dir, Remote: !ws.Tree.Shared()})
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
 		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,

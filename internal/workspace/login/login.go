@@ -1,20 +1,23 @@
 // Package login copies an agent's settings and login files from the user's home
-// into a sandbox's, and takes the logins out again when the agent has ended.
+// into a sandbox's, and keeps a login usable while several agents share it.
+//
+// A refresh token works once, and only the vendor's program may spend it: berth
+// sends no request with a login. So the user's file is the one that counts, each
+// copy is kept in step with it, agents take turns to renew it, and a [Ledger] of
+// the copies lets a renewal outlive a crash.
 package login
 
 import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -23,27 +26,46 @@ import (
 const (
 	// maxFile bounds a login or settings file.
 	maxFile = 1 << 20
-	// returnTimeout keeps a stuck guest from holding up an agent's end.
-	returnTimeout = time.Minute
+	// guestTimeout keeps a stuck guest from holding up an agent's end, or another's turn.
+	guestTimeout = time.Minute
 )
+
+// Conceal returns what a sandbox gets of one of a profile's files, and the
+// placeholders that it has put in the place of keys.
+type Conceal func(file string, content []byte) (inside []byte, placeholders []string, err error)
 
 // Home is a sandbox's home directory. It is safe for concurrent use.
 type Home struct {
 	wire.Files
+	ledger   Ledger
+	borrower Borrower
 
 	mu sync.Mutex
-	// loans are the login files that running agents have, by their name in it.
-	loans map[string]*loan
+	// replicas are the login files that running agents have, by their name in it.
+	replicas map[string]*replica
 }
 
-type loan struct {
-	source    string
-	content   []byte
-	renew     bool
-	borrowers int
+// OpenHome takes back the logins that a crash has left in a home.
+func OpenHome(ctx context.Context, files wire.Files, ledger Ledger, b Borrower) *Home {
+	h := &Home{Files: files, ledger: ledger, borrower: b, replicas: map[string]*replica{}}
+	_, err := ledger.recover(ctx, func(e entry) folder {
+		if e.Dir != b.Dir {
+			return nil
+		}
+		return guestFolder{files}
+	})
+	if err != nil {
+		caller.Note(ctx, "a login that a crash left in %s could not be taken back: %v", b.Name, err)
+	}
+	return h
 }
 
-// readUserFile returns nil for a file that the user does not have.
+// ReadUserFile returns one of a profile's files, or nil if the user does not have it.
+func ReadUserFile(ctx context.Context, file string) ([]byte, error) {
+	content, _, err := readUserFile(profile.Outside(caller.Env(ctx), file))
+	return content, err
+}
+
 func readUserFile(path string) (content []byte, modified time.Time, err error) {
 	info, err := os.Stat(path)
 	switch {
@@ -63,14 +85,21 @@ func readUserFile(path string) (content []byte, modified time.Time, err error) {
 
 // CopySettings copies an agent's settings in. A copy that the agent has changed
 // stays until the user changes the original.
-func (h *Home) CopySettings(ctx context.Context, p profile.Profile) error {
+func (h *Home) CopySettings(ctx context.Context, p profile.Profile, conceal Conceal) error {
 	for _, file := range p.Settings {
 		content, modified, err := readUserFile(profile.Outside(caller.Env(ctx), file))
 		if err != nil {
 			return err
 		}
-		copies, err := h.Lstat(ctx, profile.Inside(file))
-		if err == nil && content != nil && !copies[0].ModTime.After(modified) {
+		if content == nil {
+			continue
+		}
+		content, placeholders, err := conceal(file, content)
+		if err != nil {
+			return err
+		}
+		current, err := h.IsCurrent(ctx, profile.Inside(file), modified, placeholders)
+		if err == nil && !current {
 			_, err = h.Write(ctx, profile.Inside(file), 0o600, bytes.NewReader(content))
 		}
 		if err != nil {
@@ -80,97 +109,110 @@ func (h *Home) CopySettings(ctx context.Context, p profile.Profile) error {
 	return nil
 }
 
+// IsCurrent reports whether the copy of a settings file is newer than the original,
+// and has the placeholders that it needs.
+func (h *Home) IsCurrent(ctx context.Context, name string, modified time.Time, placeholders []string) (bool, error) {
+	copies, err := h.Lstat(ctx, name)
+	if err != nil || !copies[0].Exists || !copies[0].ModTime.After(modified) {
+		return false, err
+	}
+	if len(placeholders) == 0 {
+		return true, nil
+	}
+	content, err := guestFolder{h.Files}.read(ctx, name)
+	lacks := func(placeholder string) bool { return !bytes.Contains(content, []byte(placeholder)) }
+	return !slices.ContainsFunc(placeholders, lacks), err
+}
+
 // Lend copies an agent's logins in. They stay until the last agent gives them back.
-func (h *Home) Lend(ctx context.Context, p profile.Profile) (giveBack func(), err error) {
-	var borrowed []string
-	giveBack = sync.OnceFunc(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), returnTimeout)
-		defer cancel()
-		for _, name := range borrowed {
-			h.giveBack(ctx, name)
+func (h *Home) Lend(ctx context.Context, p profile.Profile, conceal Conceal) (*Loan, error) {
+	loan := &Loan{home: h, tokenHosts: p.TokenHosts, ended: make(chan struct{})}
+	loan.GiveBack = sync.OnceFunc(func() {
+		defer close(loan.ended)
+		for _, r := range loan.replicas {
+			h.giveBack(context.WithoutCancel(ctx), r)
 		}
 	})
+	if len(p.Login) > 0 {
+		h.recoverOthers(ctx)
+	}
 	for _, file := range p.Login {
-		name, source := profile.Inside(file), profile.Outside(caller.Env(ctx), file)
-		lent, err := h.borrow(ctx, name, loan{source: source, renew: p.Renew})
+		r, err := h.borrow(ctx, file, p.Renew, conceal)
 		if err != nil {
-			giveBack()
+			loan.GiveBack()
 			return nil, err
 		}
-		if lent {
-			borrowed = append(borrowed, name)
+		if r != nil {
+			loan.replicas = append(loan.replicas, r)
 		}
 	}
-	return giveBack, nil
+	return loan, nil
 }
 
-func (h *Home) borrow(ctx context.Context, name string, l loan) (lent bool, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.loans[name] == nil {
-		l.content, _, err = readUserFile(l.source)
-		if l.content == nil {
-			return false, err
-		}
-		if _, err := h.Write(ctx, name, 0o600, bytes.NewReader(l.content)); err != nil {
-			return false, err
-		}
-		if h.loans == nil {
-			h.loans = map[string]*loan{}
-		}
-		h.loans[name] = &l
+// recoverOthers sees to it that the user's files are the latest before one is copied.
+func (h *Home) recoverOthers(ctx context.Context) {
+	unreached, err := h.ledger.Recover()
+	if err != nil {
+		caller.Note(ctx, "a login that a crash left in a workspace could not be taken back: %v", err)
 	}
-	h.loans[name].borrowers++
-	return true, nil
+	for _, b := range unreached {
+		if b.Dir != h.borrower.Dir {
+			caller.Note(ctx, "a crash left a login in %s; if yours is refused, take that one back: "+
+				"berth exec %[1]s -- true", b.Name)
+		}
+	}
 }
 
-func (h *Home) giveBack(ctx context.Context, name string) {
+// borrow returns nil for a file that the user does not have.
+func (h *Home) borrow(ctx context.Context, file string, renew bool, conceal Conceal) (*replica, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	l := h.loans[name]
-	l.borrowers--
-	if l.borrowers > 0 {
+	name := profile.Inside(file)
+	r := h.replicas[name]
+	if r == nil {
+		r = &replica{
+			entry: entry{
+				Borrower: h.borrower, File: name, Source: profile.Outside(caller.Env(ctx), file), Renew: renew,
+			},
+			files: h.Files, ledger: h.ledger, changed: make(chan struct{}),
+		}
+		lent, err := r.open(ctx, func(content []byte) ([]byte, error) {
+			content, _, err := conceal(file, content)
+			return content, err
+		})
+		if !lent {
+			return nil, err
+		}
+		h.replicas[name] = r
+	} else if _, _, err := conceal(file, r.latest()); err != nil { // each agent has its own bindings
+		return nil, err
+	}
+	r.borrowers++
+	return r, nil
+}
+
+func (h *Home) giveBack(ctx context.Context, r *replica) {
+	ctx, cancel := context.WithTimeout(ctx, guestTimeout)
+	defer cancel()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r.borrowers--
+	if r.borrowers > 0 {
+		_ = r.sync(ctx) // the last to give it back reports a failure
 		return
 	}
-	delete(h.loans, name)
-	if err := h.renew(ctx, name, l); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		caller.Note(ctx, "if the agent renewed its login, %s does not have it: %v", l.source, err)
+	delete(h.replicas, r.File)
+	if err := r.close(ctx); err != nil {
+		caller.Note(ctx, "the copy of %s stays in the workspace's home, with any renewal, "+
+			"until the next run takes it back: %v", r.Source, err)
 	}
-	if err := h.RemoveAll(ctx, name); err != nil {
-		caller.Note(ctx, "a copy of %s stays in the workspace's home until the agent's next run: %v", l.source, err)
-	}
-}
-
-// renew takes renewed tokens back, unless the user's own file has changed.
-func (h *Home) renew(ctx context.Context, name string, l *loan) error {
-	if !l.renew {
-		return nil
-	}
-	_, file, err := h.Open(ctx, name, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	returned, err := io.ReadAll(io.LimitReader(file, maxFile))
-	renewed := profile.Renew(l.content, returned)
-	if err != nil || renewed == nil {
-		return err
-	}
-	if now, _, err := readUserFile(l.source); !bytes.Equal(now, l.content) {
-		return err
-	}
-	target, err := filepath.EvalSymlinks(l.source)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(target, renewed, atomicfile.Options{Perm: 0o600, Sync: true})
 }
 
 // AwaitReturns waits until no login is lent, or reports false when the context ends.
 func (h *Home) AwaitReturns(ctx context.Context) bool {
 	for {
 		h.mu.Lock()
-		lent := len(h.loans)
+		lent := len(h.replicas)
 		h.mu.Unlock()
 		if lent == 0 {
 			return true

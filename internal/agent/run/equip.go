@@ -1,0 +1,135 @@
+package run
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/network/proxy"
+	"github.com/berth/berth/internal/network/secret"
+	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/login"
+)
+
+// Equip changes spec so that its command gets what an agent's profile names, for
+// as long as it runs. Variables and files are the caller's, with placeholders for API
+// keys. The function that is returned lists the hosts that have been blocked meanwhile.
+func Equip(
+	ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile,
+) (blocked func() []proxy.Blocked, err error) {
+	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
+		return nil, err
+	}
+	setup, err := setupOf(ctx, *spec, p)
+	if err != nil {
+		return nil, err
+	}
+	keys := keyring{ws: ws, vault: ws.Network.Secrets.Child(), profile: p, setup: setup}
+	env, values, err := keys.variables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := ws.Home.CopySettings(ctx, p, keys.conceal); err != nil {
+		return nil, err
+	}
+	loan, err := ws.Home.Lend(ctx, p, keys.conceal)
+	if err != nil {
+		return nil, err
+	}
+	blocked, err = ws.Widen(ctx, spec,
+		live.ExtraAccess{Hosts: p.Hosts, Secrets: keys.vault, BeforeConnect: loan.BeforeConnect})
+	if err != nil {
+		loan.GiveBack()
+		return nil, err
+	}
+	spec.Agent, spec.Env, spec.Secrets = true, slices.Concat(spec.Env, env), append(spec.Secrets, values...)
+	spec.Defer(loan.GiveBack)
+	if p.UsesLogin(setup) {
+		loan.AwaitStart(ctx)
+	}
+	return blocked, nil
+}
+
+func setupOf(ctx context.Context, spec process.Spec, p profile.Profile) (s profile.Setup, err error) {
+	s = profile.Setup{Argv: spec.Argv, Files: map[string][]byte{}}
+	for _, name := range p.Env {
+		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
+			s.Env = append(s.Env, name+"="+value)
+		}
+	}
+	s.Env = append(s.Env, spec.Env...)
+	for _, file := range slices.Concat(p.Settings, p.Login) {
+		s.Files[file], err = login.ReadUserFile(ctx, file)
+		if err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// keyring binds one agent's keys.
+type keyring struct {
+	ws      *live.Workspace
+	vault   *secret.Vault
+	profile profile.Profile
+	setup   profile.Setup
+}
+
+// variables returns the profile's as the agent gets them, and their values.
+func (k keyring) variables(ctx context.Context) (env, values []string, err error) {
+	keys := k.profile.Keys(k.setup)
+	for _, key := range keys {
+		if k.vault != nil && !k.ws.Network.CanSwap(key.Hosts) {
+			caller.Note(ctx, "%s is readable inside: its base URL is on localhost, which this sandbox shares", key)
+		}
+	}
+	for _, name := range k.profile.Env {
+		value, set := k.setup.Env.Lookup(name)
+		// What the workspace has bound already keeps its own limits.
+		if !set || slices.Contains(k.ws.Network.Secrets.Placeholders(), value) {
+			continue
+		}
+		var hosts []string
+		for _, key := range keys {
+			if key.File == "" && key.Name == name && k.ws.Network.CanSwap(key.Hosts) {
+				hosts = key.Hosts
+			}
+		}
+		inside, err := k.ws.BindVariable(k.vault, name, value, hosts)
+		if err != nil {
+			return nil, nil, err
+		}
+		if offered, _ := caller.From(ctx).Secrets.Lookup(name); offered == value {
+			values = append(values, value)
+		}
+		env = append(env, name+"="+inside)
+	}
+	return env, values, nil
+}
+
+// conceal is a [login.Conceal].
+func (k keyring) conceal(file string, content []byte) (inside []byte, placeholders []string, err error) {
+	setup := k.setup
+	setup.Files = maps.Clone(setup.Files)
+	setup.Files[file] = content
+	for _, key := range k.profile.Keys(setup) {
+		if key.File != file || !k.ws.Network.CanSwap(key.Hosts) {
+			continue
+		}
+		placeholder, err := k.ws.BindVariable(k.vault, key.String(), key.Value, key.Hosts)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, quote := range []string{`"`, `'`} {
+			content = bytes.ReplaceAll(content, []byte(quote+key.Value+quote), []byte(quote+placeholder+quote))
+		}
+		if bytes.Contains(content, []byte(placeholder)) {
+			placeholders = append(placeholders, placeholder)
+		}
+	}
+	return content, placeholders, nil
+}

@@ -1,0 +1,166 @@
+package profile
+
+import (
+	"encoding/json"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/berth/berth/internal/base/caller"
+)
+
+const (
+	claudeSettings = "~/.claude/settings.json"
+	codexSettings  = "~/.codex/config.toml"
+	codexLogin     = "~/.codex/auth.json"
+
+	// subscriptionToken starts a token of a Claude subscription. Anthropic's terms let no
+	// other program stand between Claude Code and its service with one.
+	subscriptionToken = "sk-ant-oat"
+)
+
+// Setup is what the user has told an agent. Nothing of it comes from a repository,
+// which must not choose where a key goes.
+type Setup struct {
+	// Env has the variables that the agent gets.
+	Env  caller.Environ
+	Argv []string
+	// Files are the profile's, by their name in it.
+	Files map[string][]byte
+}
+
+// Key is an API key that an agent is to get as a placeholder.
+type Key struct {
+	// Name is a variable's, or a setting's if File is set.
+	Name, File string
+	Value      string
+	// Hosts are the vendor's API and the user's base URLs, as SCHEME://HOST.
+	Hosts []string
+}
+
+// String keeps the value out of whatever prints a key.
+func (k Key) String() string {
+	if k.File == "" {
+		return k.Name
+	}
+	return k.Name + " in " + k.File
+}
+
+// Keys returns the API keys of a built-in profile. A subscription's login is not one.
+func (p Profile) Keys(s Setup) []Key {
+	var keys []Key
+	switch p.Name {
+	case Claude:
+		keys = claudeKeys(s)
+	case Codex:
+		keys = codexKeys(s)
+	case Gemini:
+		hosts := origins("https://generativelanguage.googleapis.com", s.Env.Get("GOOGLE_GEMINI_BASE_URL"))
+		vertex := origins("https://aiplatform.googleapis.com", s.Env.Get("GOOGLE_VERTEX_BASE_URL"))
+		if region := s.Env.Get("GOOGLE_CLOUD_LOCATION"); region != "" {
+			vertex = append(vertex, origins("https://"+region+"-aiplatform.googleapis.com")...)
+		}
+		keys = []Key{s.variable("GEMINI_API_KEY", hosts), s.variable("GOOGLE_API_KEY", slices.Concat(hosts, vertex))}
+	}
+	return slices.DeleteFunc(keys, func(k Key) bool {
+		value := strings.TrimSpace(k.Value)
+		return value == "" || len(k.Hosts) == 0 || strings.HasPrefix(value, subscriptionToken)
+	})
+}
+
+// UsesLogin is false if a variable outranks the login file.
+func (p Profile) UsesLogin(s Setup) bool {
+	outranking := map[string][]string{
+		Claude: {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, Codex: {"CODEX_API_KEY"},
+	}
+	return !slices.ContainsFunc(outranking[p.Name], func(name string) bool { return s.Env.Get(name) != "" })
+}
+
+func (s Setup) variable(name string, hosts []string) Key {
+	return Key{Name: name, Value: s.Env.Get(name), Hosts: hosts}
+}
+
+// text returns a file without its byte order mark.
+func (s Setup) text(file string) []byte {
+	return []byte(strings.TrimPrefix(string(s.Files[file]), "\ufeff"))
+}
+
+// origins leaves out what is not the URL of one host.
+func origins(addresses ...string) (found []string) {
+	for _, address := range addresses {
+		u, err := url.Parse(strings.TrimSpace(address))
+		if err != nil || u.Hostname() == "" || strings.Contains(u.Host, "*") {
+			continue
+		}
+		origin := u.Scheme + "://" + strings.ToLower(u.Host)
+		if (u.Scheme == "https" || u.Scheme == "http") && !slices.Contains(found, origin) {
+			found = append(found, origin)
+		}
+	}
+	return found
+}
+
+// addressesOf finds the URLs that a command line gives to settings whose names end so.
+func addressesOf(argv []string, setting string) (found []string) {
+	pattern := regexp.MustCompile(setting + `["']?\s*[=:]\s*["']?(https?://[^\s"',}]+)`)
+	for _, match := range pattern.FindAllStringSubmatch(strings.Join(argv, " "), -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func claudeKeys(s Setup) (keys []Key) {
+	const base = "ANTHROPIC_BASE_URL"
+	var settings struct{ Env map[string]string }
+	_ = json.Unmarshal(s.text(claudeSettings), &settings) // the agent reports a file that it cannot read
+	hosts := origins(append([]string{"https://api.anthropic.com", s.Env.Get(base), settings.Env[base]},
+		addressesOf(s.Argv, base)...)...)
+	for _, name := range []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"} {
+		keys = append(keys, s.variable(name, hosts),
+			Key{Name: name, File: claudeSettings, Value: settings.Env[name], Hosts: hosts})
+	}
+	return keys
+}
+
+func codexKeys(s Setup) (keys []Key) {
+	const usual = "OPENAI_API_KEY"
+	var settings struct {
+		BaseURL   string `toml:"openai_base_url"`
+		Providers map[string]struct {
+			BaseURL   string `toml:"base_url"`
+			Variable  string `toml:"env_key"`
+			Token     string `toml:"experimental_bearer_token"`
+			UsesLogin bool   `toml:"requires_openai_auth"`
+		} `toml:"model_providers"`
+	}
+	var login struct {
+		Key string `json:"OPENAI_API_KEY"`
+	}
+	// The agent reports a file that it cannot read.
+	_ = toml.Unmarshal(s.text(codexSettings), &settings)
+	_ = json.Unmarshal(s.text(codexLogin), &login)
+
+	given := addressesOf(s.Argv, "(?i:base_url)")
+	own := append([]string{"https://api.openai.com", s.Env.Get("OPENAI_BASE_URL"), settings.BaseURL}, given...)
+	byVariable := map[string][]string{usual: nil, "CODEX_API_KEY": nil}
+	for _, name := range slices.Sorted(maps.Keys(settings.Providers)) {
+		p := settings.Providers[name]
+		if p.UsesLogin {
+			own = append(own, p.BaseURL)
+		}
+		byVariable[p.Variable] = append(byVariable[p.Variable], p.BaseURL)
+		keys = append(keys, Key{Name: name, File: codexSettings, Value: p.Token, Hosts: origins(p.BaseURL)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(byVariable)) {
+		more := given
+		if name == usual || name == "CODEX_API_KEY" {
+			more = own
+		}
+		keys = append(keys, s.variable(name, origins(slices.Concat(more, byVariable[name])...)))
+	}
+	return append(keys, Key{Name: usual, File: codexLogin, Value: login.Key, Hosts: origins(own...)})
+}
