@@ -18,6 +18,7 @@ import (
 // Login is a token or a password of the user's, with the registry that the user's own
 // settings give it to. A repository never chooses that registry.
 type Login struct {
+	Tool Tool
 	// Name is unique, and the same as long as the settings are.
 	Name  string
 	Value string
@@ -90,7 +91,8 @@ func (l *lender) placeholder(address, path, value string) string {
 		return ""
 	}
 	host := strings.ToLower(u.Host)
-	login := Login{Name: fmt.Sprintf("%s login for %s", l.tool, host), Value: value, Host: host, Path: path}
+	login := Login{Tool: l.tool, Value: value, Host: host, Path: path}
+	login.Name = fmt.Sprintf("%s login for %s", l.tool, host)
 	isPlain := func(r Registry) bool { return strings.HasPrefix(r.URL, "http://") && hostOf(r.URL) == host }
 	switch {
 	case u.Scheme == "http" || u.Scheme == "" && slices.ContainsFunc(l.Registries, isPlain):

@@ -38,14 +38,19 @@ func (r *Runner) registryLogins() (lent []managers.Login, outside []managers.Cre
 		})
 }
 
-// refusedLogin returns "" unless a step names a host that had the user's login.
+// refusedLogin returns "" unless it seems that the registry had one of the user's logins.
 func refusedLogin(step api.Step, lent []managers.Login) string {
 	at := slices.IndexFunc(lent, func(l managers.Login) bool { return strings.Contains(step.Output, l.Authority()) })
-	if at < 0 && len(lent) != 1 {
+	if at < 0 && !strings.Contains(step.Output, "://") { // npm does not say which registry it was
+		at = slices.IndexFunc(lent, func(l managers.Login) bool {
+			return strings.Contains(step.Command, string(l.Tool))
+		})
+	}
+	if at < 0 {
 		return ""
 	}
 	return fmt.Sprintf("a registry wants a login, and your %s did not do: "+
-		"check that it works outside berth, and log in again if it has expired", lent[max(at, 0)])
+		"check that it works outside berth, and log in again if it has expired", lent[at])
 }
 
 // loginRemedy says where the login is that stayed outside, if the user has one.

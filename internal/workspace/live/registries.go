@@ -64,7 +64,7 @@ func (r *registryLogins) current(bound managers.Login) (string, error) {
 		return l.Name == bound.Name && l.Host == bound.Host
 	})
 	if at < 0 {
-		return "", errors.New("it is no longer in your settings")
+		return "", errors.New("it is no longer in your settings; log in again, or stop the workspace to do without it")
 	}
 	return r.logins[at].Value, nil
 }
