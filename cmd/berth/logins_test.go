@@ -35,7 +35,9 @@ type vendor struct {
 }
 
 func accessToken(generation int, expires time.Time) string {
-	claims := fmt.Sprintf(`{"exp":%d,"https://api.openai.com/auth":{"chatgpt_account_id":"account"}}`, expires.Unix())
+	// Without a user, Codex takes each renewal for a change of account, and cancels its requests.
+	claims := fmt.Sprintf(`{"exp": %d,
+		"https://api.openai.com/auth": {"chatgpt_account_id": "account", "chatgpt_user_id": "user"}}`, expires.Unix())
 	return fmt.Sprintf("e30.%s.access%d", base64.RawURLEncoding.EncodeToString([]byte(claims)), generation)
 }
 
