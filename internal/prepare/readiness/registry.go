@@ -41,7 +41,7 @@ func (r *Runner) registryLogins() (lent []managers.Login, outside []managers.Cre
 // refusedLogin returns "" unless it seems that the registry had one of the user's logins.
 func refusedLogin(step api.Step, lent []managers.Login) string {
 	at := slices.IndexFunc(lent, func(l managers.Login) bool { return strings.Contains(step.Output, l.Authority()) })
-	if at < 0 && !strings.Contains(step.Output, "://") { // npm does not say which registry it was
+	if at < 0 && strings.Contains(step.Output, "code E401") { // npm does not say which registry it was
 		at = slices.IndexFunc(lent, func(l managers.Login) bool {
 			return strings.Contains(step.Command, string(l.Tool))
 		})
