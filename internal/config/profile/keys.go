@@ -104,11 +104,37 @@ func origins(addresses ...string) (found []string) {
 	return found
 }
 
-// addressesOf finds the URLs that a command line gives to settings whose names end so.
-func addressesOf(argv []string, setting string) (found []string) {
-	pattern := regexp.MustCompile(setting + `["']?\s*[=:]\s*["']?(https?://[^\s"',}]+)`)
-	for _, match := range pattern.FindAllStringSubmatch(strings.Join(argv, " "), -1) {
-		found = append(found, match[1])
+// optionValues returns what a command line gives to some options. Its other words are
+// prompts, which may quote an issue or a repository's file.
+func optionValues(argv []string, options ...string) (values []string) {
+	for i, word := range argv {
+		if word == "--" {
+			break
+		}
+		for _, option := range options {
+			rest, is := strings.CutPrefix(word, option)
+			switch short := len(option) == 2; {
+			case is && rest == "" && i+1 < len(argv):
+				values = append(values, argv[i+1])
+			case is && (short || strings.HasPrefix(rest, "=")):
+				values = append(values, strings.TrimPrefix(rest, "="))
+			}
+		}
+	}
+	return values
+}
+
+// codexAddresses finds the base URLs among the settings on Codex's command line.
+func codexAddresses(argv []string) (found []string) {
+	pattern := regexp.MustCompile(`base_url["']?\s*=\s*["']?(https?://[^\s"',}]+)`)
+	for _, setting := range optionValues(argv, "-c", "--config") {
+		name, _, _ := strings.Cut(setting, "=")
+		if name = strings.TrimSpace(name); name != "openai_base_url" && !strings.HasPrefix(name, "model_providers") {
+			continue
+		}
+		for _, match := range pattern.FindAllStringSubmatch(setting, -1) {
+			found = append(found, match[1])
+		}
 	}
 	return found
 }
@@ -117,8 +143,13 @@ func claudeKeys(s Setup) (keys []Key) {
 	const base = "ANTHROPIC_BASE_URL"
 	var settings struct{ Env map[string]string }
 	_ = json.Unmarshal(s.text(claudeSettings), &settings) // the agent reports a file that it cannot read
-	hosts := origins(append([]string{"https://api.anthropic.com", s.Env.Get(base), settings.Env[base]},
-		addressesOf(s.Argv, base)...)...)
+	addresses := []string{"https://api.anthropic.com", s.Env.Get(base), settings.Env[base]}
+	for _, text := range optionValues(s.Argv, "--settings") {
+		var given struct{ Env map[string]string }
+		_ = json.Unmarshal([]byte(text), &given) // a path may lead into the repository
+		addresses = append(addresses, given.Env[base])
+	}
+	hosts := origins(addresses...)
 	for _, name := range []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"} {
 		keys = append(keys, s.variable(name, hosts),
 			Key{Name: name, File: claudeSettings, Value: settings.Env[name], Hosts: hosts})
@@ -144,7 +175,7 @@ func codexKeys(s Setup) (keys []Key) {
 	_ = toml.Unmarshal(s.text(codexSettings), &settings)
 	_ = json.Unmarshal(s.text(codexLogin), &login)
 
-	given := addressesOf(s.Argv, "(?i:base_url)")
+	given := codexAddresses(s.Argv)
 	own := append([]string{"https://api.openai.com", s.Env.Get("OPENAI_BASE_URL"), settings.BaseURL}, given...)
 	byVariable := map[string][]string{usual: nil, "CODEX_API_KEY": nil}
 	for _, name := range slices.Sorted(maps.Keys(settings.Providers)) {

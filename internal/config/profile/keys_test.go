@@ -31,6 +31,15 @@ func TestKeysGoToTheVendorAndTheUsersBaseURLs(t *testing.T) {
 			Env: []string{"CODEX_API_KEY=k"}, Argv: []string{"codex", "-c", `openai_base_url="https://c.test"`},
 		},
 			"CODEX_API_KEY [https://api.openai.com https://c.test]"},
+		{Codex, Setup{Env: []string{"CODEX_API_KEY=k"}, Argv: []string{
+			"codex", "exec", `--config=model_providers.a={base_url = "https://a.test"}`,
+			"-cmodel_providers.b.base_url=https://b.test", "-c", "instructions=set base_url=https://prompt.test",
+			`Fix Client(base_url="http://localhost:8000")`, "--", "-c", "openai_base_url=https://prompt.test",
+		}}, "CODEX_API_KEY [https://api.openai.com https://a.test https://b.test]"},
+		{Claude, Setup{Env: []string{"ANTHROPIC_API_KEY=k"}, Argv: []string{
+			"claude", "--settings", `{"env": {"ANTHROPIC_BASE_URL": "https://gate.test"}}`,
+			"-c", "The README says ANTHROPIC_BASE_URL=https://prompt.test",
+		}}, "ANTHROPIC_API_KEY [https://api.anthropic.com https://gate.test]"},
 		{Gemini, Setup{Env: []string{"GEMINI_API_KEY=k", "GOOGLE_GEMINI_BASE_URL=https://*.test"}},
 			"GEMINI_API_KEY [https://generativelanguage.googleapis.com]"},
 		{"aider", Setup{Env: []string{"OPENAI_API_KEY=k"}}, ""},
