@@ -49,6 +49,8 @@ type entry struct {
 	Renew  bool   `json:"renew,omitempty"`
 	// Version is the last that both had.
 	Version version `json:"version,omitempty"`
+	// Past has the digests that earlier versions had, whose refresh tokens are spent.
+	Past []string `json:"past,omitempty"`
 }
 
 func (e entry) id() string { return digest(string(e.Dir) + "\x00" + e.File)[:32] }
@@ -92,7 +94,7 @@ func (l Ledger) lock(ctx context.Context, source, purpose string) (unlock func()
 // file as it was and as it is.
 func (l Ledger) writeBack(ctx context.Context, e entry, copied []byte) (before, after []byte, err error) {
 	before, _, err = readUserFile(e.Source)
-	if err != nil || e.Version.renew(before, copied) == nil {
+	if err != nil || e.Version.renew(before, copied, e.Past...) == nil {
 		return before, before, err
 	}
 	unlock, err := l.lock(ctx, e.Source, "write")
@@ -101,7 +103,7 @@ func (l Ledger) writeBack(ctx context.Context, e entry, copied []byte) (before, 
 	}
 	defer unlock()
 	before, _, err = readUserFile(e.Source)
-	after = e.Version.renew(before, copied)
+	after = e.Version.renew(before, copied, e.Past...)
 	if err != nil || after == nil {
 		return before, before, err
 	}

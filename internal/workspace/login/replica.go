@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ type replica struct {
 	// borrowers belongs to the home's lock.
 	borrowers int
 
-	// mu also guards the entry's Version.
+	// mu also guards the entry's Version and Past.
 	mu sync.Mutex
 	// seen is the user's file as it was when the two last agreed.
 	seen []byte
@@ -135,7 +136,9 @@ func (r *replica) sync(ctx context.Context) error {
 	if err != nil || !json.Valid(after) {
 		return err
 	}
-	if !bytes.Equal(before, r.seen) {
+	// A program may save tokens that it read before they were renewed.
+	isSpent := func(digest string) bool { return slices.Contains(r.Past, digest) }
+	if !bytes.Equal(before, r.seen) || slices.ContainsFunc(slices.Collect(maps.Values(versionOf(copied))), isSpent) {
 		if err := r.write(ctx, after); err != nil {
 			return err
 		}
@@ -148,6 +151,7 @@ func (r *replica) sync(ctx context.Context) error {
 		return nil
 	}
 	close(r.changed)
+	r.Past = r.Version.supersede(now, r.Past)
 	r.Version, r.changed, r.changedAt = now, make(chan struct{}), time.Now()
 	return r.ledger.save(r.entry)
 }

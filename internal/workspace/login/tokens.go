@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 )
@@ -81,10 +82,17 @@ func versionOf(file []byte) version {
 // of version v, or nil if there are none. Nothing else of the copy is taken and no field
 // is added, so it cannot carry a setting to the host. What the user has changed since
 // is theirs, unless it was emptied, as a program does with a token that was refused.
-func (v version) renew(users, copied []byte) []byte {
+// Another account's tokens are no renewal, and nor are those whose digest is in past.
+func (v version) renew(users, copied []byte, past ...string) []byte {
 	ours, theirs := objects(users), objects(copied)
 	changed := false
 	for path, o := range ours {
+		if otherAccount(o, theirs[path]) {
+			if isMain(path) {
+				return nil // the dates around it are that account's too
+			}
+			continue
+		}
 		had := renewable(o)
 		offered, spoilt, emptied := maps.Clone(had), false, false
 		for name, old := range had {
@@ -96,7 +104,8 @@ func (v version) renew(users, copied []byte) []byte {
 			spoilt = spoilt || offered[name] == "" && old != ""
 		}
 		isNew := !spoilt && !maps.Equal(offered, had) && digestOf(offered) != v[path]
-		if isNew && v[path] != "" && (emptied || digestOf(had) == v[path]) {
+		follows := digestOf(had) == v[path] && !slices.Contains(past, digestOf(offered))
+		if isNew && v[path] != "" && (emptied || follows) {
 			maps.Copy(o, offered)
 			changed = true
 		}
@@ -106,6 +115,35 @@ func (v version) renew(users, copied []byte) []byte {
 	}
 	merged, _ := json.MarshalIndent(ours[""], "", "  ") // it came from JSON
 	return merged
+}
+
+// isMain tells the object of a file's own login from one of an MCP server's, which lies deeper.
+func isMain(path string) bool { return strings.Count(path, `/"`) <= 1 }
+
+// otherAccount reports whether two logins both say whose they are, and disagree.
+func otherAccount(ours, theirs object) bool {
+	differ := func(a, b object, name string) bool {
+		one, _ := a[name].(string)
+		other, _ := b[name].(string)
+		return one != "" && other != "" && one != other
+	}
+	for name := range renewable(ours) {
+		old, _ := ours[name].(string)
+		offered, _ := theirs[name].(string)
+		if differ(claims(old), claims(offered), "sub") {
+			return true
+		}
+	}
+	return differ(ours, theirs, "account_id")
+}
+
+// supersede returns past with the digests of v that are not in next, and without those that are.
+func (v version) supersede(next version, past []string) []string {
+	const remembered = 64
+	current := slices.Collect(maps.Values(next))
+	past = slices.DeleteFunc(slices.Concat(past, slices.Collect(maps.Values(v))),
+		func(digest string) bool { return slices.Contains(current, digest) })
+	return past[max(0, len(past)-remembered):]
 }
 
 // expiry returns when the access token of a file's main login runs out. That is
@@ -118,7 +156,7 @@ func expiry(file []byte) (first time.Time) {
 			fields[strings.ToLower(strings.ReplaceAll(name, "_", ""))] = value
 		}
 		token, _ := fields["refreshtoken"].(string)
-		if token == "" || strings.Count(path, `/"`) > 1 {
+		if token == "" || !isMain(path) {
 			continue
 		}
 		access, _ := fields["accesstoken"].(string)

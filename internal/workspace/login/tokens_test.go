@@ -2,6 +2,7 @@ package login
 
 import (
 	"encoding/base64"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +34,23 @@ func TestARenewalTakesOnlyTokensAndDatesThatTheUserHasNotChanged(t *testing.T) {
 	}
 	if got := version(nil).renew([]byte(with(`"r"`, `""`)), []byte(renewed)); got != nil {
 		t.Errorf("a file that was never lent gave %s", got)
+	}
+}
+
+func TestAnotherAccountsLoginIsNoRenewal(t *testing.T) {
+	file := func(user, account, token string) []byte {
+		jwt := "h." + base64.RawURLEncoding.EncodeToString([]byte(`{"sub":"`+user+`"}`)) + "." + token
+		return fmt.Appendf(nil, `{"last_refresh":%q,"tokens":{"id_token":%q,"refresh_token":%[1]q,"account_id":%[3]q}}`,
+			token, jwt, account)
+	}
+	lent := file("me", "mine", "first")
+	for _, copied := range [][]byte{file("other", "mine", "second"), file("me", "other", "second")} {
+		if got := versionOf(lent).renew(lent, copied); got != nil {
+			t.Errorf("the user's file became %s", got)
+		}
+	}
+	if versionOf(lent).renew(lent, file("me", "mine", "second")) == nil {
+		t.Error("the same account's renewal was dropped")
 	}
 }
 
