@@ -54,14 +54,18 @@ func maskResponse(response *http.Response, mask *secret.Mask, accepted string) e
 		return nil
 	}
 	encodings := compressions(response.Header)
+	masked := mask.Reader
+	if response.ContentLength > 0 { // so it is no stream
+		masked = mask.SteadyReader
+	}
 	var body io.Reader
 	switch {
 	case len(encodings) == 0:
-		body = mask.Reader(response.Body)
+		body = masked(response.Body)
 	case len(encodings) > 1 || decoders[encodings[0]] == nil:
 		return errUnreadable
 	case accepts(accepted, encodings[0]):
-		body = mask.Reader(&decoded{source: bufio.NewReader(response.Body), open: decoders[encodings[0]]})
+		body = masked(&decoded{source: bufio.NewReader(response.Body), open: decoders[encodings[0]]})
 		response.Header.Del("Content-Encoding")
 		response.Header.Del("Content-Length")
 		response.ContentLength = -1

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+
+	"github.com/berth/berth/internal/network/secret"
 )
 
 func TestEchoesAreMasked(t *testing.T) {
@@ -61,6 +63,22 @@ func TestEchoesAreMasked(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestThePiecesOfADownloadConfirmNoGuess(t *testing.T) {
+	var mask secret.Mask
+	mask.Add(value)
+	firstPiece := func(guess string) int {
+		body := io.MultiReader(strings.NewReader(strings.Repeat("-", 200)+guess), strings.NewReader("the rest"))
+		response := &http.Response{Request: &http.Request{}, ContentLength: 218, Body: io.NopCloser(body)}
+		if err := maskResponse(response, &mask, ""); err != nil {
+			t.Fatal(err)
+		}
+		return must(response.Body.Read(make([]byte, batchSize)))
+	}
+	if right, wrong := firstPiece(value[:10]), firstPiece(value[:9]+"?"); right != wrong {
+		t.Errorf("%d bytes pass after a right guess, and %d after a wrong one", right, wrong)
+	}
 }
 
 func TestACompressionThatWasNotAskedForPassesWholeOrNotAtAll(t *testing.T) {

@@ -182,15 +182,20 @@ func (s *Stream) Next(piece []byte) []byte {
 	if s.mask.cover(data) {
 		s.Found = true
 	}
-	// A value that ended in the tail may have begun before it.
-	for i, b := range s.covered {
-		if b != old[i] {
-			data[i] = b
-		}
-	}
+	keepCovered(data, old, s.covered)
 	out := data[s.passed:pass]
 	s.tail, s.covered, s.passed = tail, bytes.Clone(data[from:]), pass-from
 	return out
+}
+
+// keepCovered overwrites again what was overwritten in the tail with which data starts,
+// since a value that ended there may have begun before it.
+func keepCovered(data, tail, covered []byte) {
+	for i, b := range covered {
+		if b != tail[i] {
+			data[i] = b
+		}
+	}
 }
 
 // Holding reports whether something has been held back.

@@ -5,8 +5,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"net/url"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config"
@@ -48,8 +52,8 @@ func (s *scope) objection(to Destination, r *http.Request) string {
 }
 
 // ambiguous reports whether a server might find another path in a decoded one than it seems to be.
-func ambiguous(path string) bool {
-	return strings.ContainsAny(path, "\\;%\x00") || strings.Contains(path+"/", "/../")
+func ambiguous(urlPath string) bool {
+	return strings.ContainsAny(urlPath, "\\;%\x00") || strings.Contains(urlPath+"/", "/../")
 }
 
 func beneath(root string, r *http.Request) bool {
@@ -60,18 +64,19 @@ func beneath(root string, r *http.Request) bool {
 // npm do not, although they are posted.
 func reads(r *http.Request) bool {
 	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "Upgrade"} {
-		if r.Header.Get(name) != "" {
+		if len(r.Header.Values(name)) > 0 {
 			return false
 		}
 	}
-	if r.URL.Query().Has("_method") {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil || query.Has("_method") || ambiguous(r.URL.Path) || asksForLogin(r.URL.Path, query) {
 		return false
 	}
 	if r.Method != http.MethodPost {
 		return slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, r.Method)
 	}
 	ends := func(end string) bool { return strings.HasSuffix(r.URL.EscapedPath(), end) }
-	if r.URL.RawQuery != "" || ambiguous(r.URL.Path) {
+	if r.URL.RawQuery != "" || len(r.Header.Values("Content-Type")) != 1 {
 		return false
 	}
 	switch kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";"); kind {
@@ -82,6 +87,21 @@ func reads(r *http.Request) bool {
 		return ends(audit+"advisories/bulk") || ends(audit+"audits/quick") || ends(audit+"audits")
 	}
 	return false
+}
+
+// loginPaths are where registries answer a GET with a credential: Artifactory's keys
+// and npm settings, Conan's tokens, and the keys of RubyGems.
+var loginPaths = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)/api/security/|/api/npm/auth$|/api/npm/[^/]+/auth/[^/]+$|` +
+		`/v[12]/users/authenticate$|/api/v1/api_key(\.\w+)?$`)
+})
+
+// asksForLogin reports whether a request trades a login for another, which could publish.
+// That includes a container registry's token for more than pulling.
+func asksForLogin(urlPath string, query url.Values) bool {
+	writes := func(scope string) bool { return strings.Contains(scope, ":") && !strings.HasSuffix(scope, ":pull") }
+	return loginPaths().MatchString(path.Clean(urlPath)) || query.Has("offline_token") ||
+		slices.ContainsFunc(strings.Fields(strings.Join(query["scope"], " ")), writes)
 }
 
 // Destination is where the proxy is about to send a request.

@@ -144,6 +144,28 @@ func TestLimitsOnMethodAndPath(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyLoginIsNotTradedForAnother(t *testing.T) {
+	for target, allowed := range map[string]bool{
+		"/artifactory/api/npm/npm/auth": true, "/artifactory/api/npm/npm/auth/-/auth-1.0.0.tgz": true, "/token": true,
+		"/v2/token?scope=repository:acme/app:pull": true, "/runners?scope=active": true,
+
+		"/artifactory/api/security/apiKey": false, "/artifactory/api//npm/./auth/": false,
+		"/artifactory/api/npm/npm/auth/acme": false, "/artifactory/api;/npm/auth": false,
+		"/conan/v1/users/authenticate": false, "/api/v1/api_key.json": false,
+		"/jwt/auth?scope=repository:a:pull&scope=repository:a:push,pull": false, "/v2/token?offline_token=true": false,
+		"/v2/token?scope=repository:a:*+repository:b:pull": false, "/ui?a=b;_method=PUT": false,
+	} {
+		if got := reads(httptest.NewRequest("GET", target, nil)); got != allowed {
+			t.Errorf("%s counts as reading: %v", target, got)
+		}
+	}
+	r := httptest.NewRequest("GET", "/ui", nil)
+	r.Header["X-Http-Method-Override"] = []string{"", "PUT"}
+	if reads(r) {
+		t.Error("an empty line hid the next one of its header")
+	}
+}
+
 func TestAValueIsMaskedInItsUsualEncodings(t *testing.T) {
 	const odd = `pass/word+"with<odd>?characters~`
 	var m Mask
@@ -190,10 +212,14 @@ func checkStream(t *testing.T, value, text string, seed uint64) {
 		t.Fatalf("whole: %q, want %q", got, want)
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
-	var pieces []io.Reader
+	var pieces, again []io.Reader
 	for rest := text; rest != ""; {
 		n := 1 + random.IntN(min(len(rest), 2*len(value)))
+		again = append(again, strings.NewReader(rest[:n]))
 		pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
+	}
+	if got, err := io.ReadAll(m.SteadyReader(io.MultiReader(again...))); string(got) != string(want) || err != nil {
+		t.Fatalf("steadily: %q, want %q: %v", got, want, err)
 	}
 	source := io.MultiReader(pieces...)
 	if seed%2 == 0 {
