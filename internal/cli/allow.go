@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,10 @@ list what has been allowed.`,
 		allowed, err := a.allow(ctx, req, args)
 		if err != nil {
 			return err
+		}
+		everyHost := func(host string) bool { return host == "*" || strings.HasPrefix(host, "*:") }
+		if slices.ContainsFunc(slices.Concat(allowed.Workspace, allowed.Repository), everyHost) {
+			a.note("* opens every public host, so commands can send what they read to anyone; --revoke closes it")
 		}
 		return a.print(allowed, func(out io.Writer) {
 			var rows [][]string

@@ -84,10 +84,6 @@ func (l *lender) packagesAt(machine string, indexes []string) (address, beneath 
 			return r.URL, ""
 		}
 	}
-	if i := slices.IndexFunc(indexes, isThere); i >= 0 {
-		// Only the user can choose plain HTTP.
-		return "//" + hostOf(indexes[i]), ""
-	}
 	owners := map[string]bool{}
 	for _, pattern := range l.goPrivate {
 		host, rest, _ := strings.Cut(strings.TrimSpace(pattern), "/")
@@ -99,6 +95,10 @@ func (l *lender) packagesAt(machine string, indexes []string) (address, beneath 
 	}
 	if len(owners) != 1 || beneath == "/" || strings.ContainsAny(beneath, "*?[") {
 		beneath = ""
+	}
+	// Only the user can choose plain HTTP, or lift the limit to an owner.
+	if i := slices.IndexFunc(indexes, isThere); i >= 0 && beneath == "" {
+		return "//" + hostOf(indexes[i]), ""
 	}
 	return address, beneath
 }

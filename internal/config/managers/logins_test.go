@@ -88,6 +88,7 @@ func TestLoginsBecomePlaceholdersAtTheHostsThatTheUserNamed(t *testing.T) {
 					" password x-oauth-basic\nmachine cloud.test login me password hidden9\nmacdef init\n" +
 					"machine x\n\n" +
 					"machine py.test login me password \"hidden 3\"\ndefault login me password hidden8\n",
+				"app/requirements.txt": "--extra-index-url https://forge.test/\n",
 				"app/pyproject.toml": "[project.urls]\nurl = 'https://cloud.test'\n" +
 					"[[tool.uv.index]]\nurl = 'https://py.test/simple'\n",
 			},
