@@ -170,6 +170,11 @@ func (s *Supervisor) Refresh(ctx context.Context) {
 // Running counts the processes that are not done.
 func (s *Supervisor) Running() int { return len(s.running()) }
 
+// AnyUnconfined reports whether a process is running that may change the whole workspace.
+func (s *Supervisor) AnyUnconfined() bool {
+	return slices.ContainsFunc(s.running(), func(p *Process) bool { return p.spec.Confine == nil })
+}
+
 // StopAll terminates every process for a reason, kills those that outlast the
 // grace period, and waits until they are done.
 func (s *Supervisor) StopAll(ctx context.Context, reason api.EndReason) error {

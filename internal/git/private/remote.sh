@@ -35,6 +35,9 @@ direct() {
 	exec sh -c "$ssh"' "$@"' ssh ${port:+-p "$port"} "$userandhost" "$command"
 }
 
+# A command that may not write to git's directory may not push either.
+(: >>"$0") 2>/dev/null || settings="$settings 'http.$server.extraheader=Berth-Confined: 1'"
+
 # settings has berth's token, so it goes in the environment and not on a command line.
 host() {
 	GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }$settings" exec git "$@"

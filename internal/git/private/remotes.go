@@ -35,6 +35,8 @@ type RemoteAccess interface {
 	Reaches(proxyPort int, address string) bool
 	// Branches lists the branches of a remote that a worktree may update.
 	Branches(rel, remote string) []string
+	// Writable reports whether any command that is running may change the whole workspace.
+	Writable() bool
 	// Push returns the commit that was sent, which is a copy of the head if that was signed.
 	Push(ctx context.Context, push RemotePush) (sent string, err error)
 	// OnHost prepares a context for running programs on the host.

@@ -35,6 +35,10 @@ func (r *remoteRequest) pushable() ([]string, error) {
 		return nil, fault.New(fault.Denied, "nothing can be pushed from this sandbox")
 	case !r.trusted:
 		return nil, fault.New(fault.Denied, "to push, run outside the sandbox: berth push %s", name)
+	// A command can leave the header out, but cannot start another that is not confined.
+	case r.http.Header.Get("Berth-Confined") != "" || !r.access.Writable():
+		return nil, fault.New(fault.Denied, "a command that is read-only, or has reserved some paths, cannot push").
+			WithHint("push from one that may change the whole workspace")
 	}
 	return branches, nil
 }

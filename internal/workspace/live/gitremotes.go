@@ -66,6 +66,8 @@ func (a *remoteAccess) Branches(rel, remote string) []string {
 	return git.Distinct(r.Branch)
 }
 
+func (a *remoteAccess) Writable() bool { return a.ws.Processes.AnyUnconfined() }
+
 // Push does not wait for another, which may be waiting for it in a hook.
 func (a *remoteAccess) Push(ctx context.Context, push private.RemotePush) (string, error) {
 	if !a.pushing.TryLock() {
