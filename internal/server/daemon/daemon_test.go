@@ -265,12 +265,26 @@ func TestANewerClientReplacesAnIdleDaemonAndNamesABusyOne(t *testing.T) {
 		t.Fatalf("the note was %q", note)
 	}
 	must(t, os.Remove(busy))
-	eventually(t, "its clients have gone", func() bool {
-		status, err := l.Dir.Status(t.Context())
-		return err == nil && status.Clients == 0
+	// The daemon counts a connection until it has seen it closed.
+	eventually(t, "the idle older daemon is replaced", func() bool {
+		conn, now, err := l.Dir.dial()
+		must(t, err)
+		if now.PID == older.PID {
+			conn, err = l.replace(ctx, conn, older)
+			must(t, err)
+		}
+		conn.Close()
+		return now.PID != older.PID
 	})
-	if _, pid := connect(t, l); pid == older.PID {
-		t.Fatal("the idle older daemon was kept")
+
+	successor := start(t, l)
+	successor.Build.Version, successor.Build.Time = "v0.0.2", time.Unix(2, 0)
+	must(t, l.Dir.publishCard(successor))
+	must(t, os.WriteFile(busy, []byte("fix"), 0o600))
+	_, err = l.Connect(ctx)
+	must(t, err)
+	if !strings.Contains(note, "v0.0.2") {
+		t.Errorf("connecting did not try to replace it; the note was %q", note)
 	}
 }
 
