@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/internal/config/tomlfile"
 )
 
-// NoProxy, as network.proxy, has berth connect directly whatever the caller's variables say.
+// NoProxy is the network.proxy that has berth connect directly, whatever the caller's variables say.
 const NoProxy = "none"
 
 // Network describes the network that berth itself is on.

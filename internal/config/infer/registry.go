@@ -52,7 +52,7 @@ func (p project) addRegistries() (private bool) {
 		add(&p.Contract.Secrets, p.captures(f)...)
 	}
 	var lent []string
-	for _, login := range p.drafter.logins {
+	for _, login := range p.logins {
 		if slices.Contains(hosts, login.Authority()) {
 			add(&lent, login.Authority())
 		}
