@@ -147,7 +147,7 @@ func TestATokenInAPathStaysOutsideAndANameDoesNot(t *testing.T) {
 		"repository/maven-public/", "maven2", "artifactory/api/npm/npm-virtual/",
 		"api/v4/projects/12345678/packages/pypi",
 		"us/" + uuid + "/_packaging/" + uuid + "/npm/registry/", "whl/cu118", "whl/rocm6.2.4", "root/pypi/+simple/",
-		"MyCompanyFeed/npm", "repository/k8s-python3-proxy", "libs-release-local", "crates.io-index", "@us%2fapp",
+		"MyCompanyFeed/npm", "repository/k8s-python3-proxy", "libs-release-local", "mirror.rs-index", "@us%2fapp",
 		"content/repositories/thirdpartysnapshots", "api/v1/crates/{crate}/{sha256-checksum}", "pypi20240101/simple",
 		"python-build-standalone/releases/download", "log4j2/x86_64", "nightlybuilds/", "auth/",
 		"MyOwnNpmFeed", "MyCompanyInternalPythonPackages",

@@ -286,6 +286,7 @@ func TestANewerClientReplacesAnIdleDaemonAndNamesABusyOne(t *testing.T) {
 	if !strings.Contains(note, "v0.0.2") {
 		t.Errorf("connecting did not try to replace it; the note was %q", note)
 	}
+	must(t, os.Remove(busy))
 }
 
 func TestAnOlderClientLeavesANewerDaemonAlone(t *testing.T) {
