@@ -176,9 +176,12 @@ func (m *Manager) moveOne(ctx context.Context, key store.Key, move git.Move) (re
 		}
 	}
 	old := s.Lease.Record()
-	// Closing may well fail to reach the old place. That matters only if the
-	// sandbox stays up for it, as one does that alone has the files.
-	err = s.Restart(ctx, "the repository's move")
+	if ws := s.Live(); ws != nil && ws.Busy() {
+		caller.Note(ctx, "stopping the processes of %s, because its repository has moved", old.Name)
+	}
+	// Closing will complain that it cannot reach the old place. That matters only if
+	// the sandbox stays up for it, as one does that alone has the files.
+	err = s.Restart(caller.WithProgress(ctx, nil), "the move")
 	if s.Live() != nil {
 		return record.Workspace{}, fmt.Errorf(
 			"%s has unsaved work; move the repository back, stop it, and move it again: %w",
