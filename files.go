@@ -36,7 +36,7 @@ func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Wr
 
 // WriteFile replaces a file once all of the content has arrived, with the size and
 // the digest if they were declared. Otherwise it fails with invalid and has changed
-// nothing. This and each method below is one step that can be undone, and fails
+// nothing. Like each change to files, it is one step that can be undone, and fails
 // with unsaved if what it would replace cannot be kept.
 func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return fileops.Receive(ctx, ws, req, content) })

@@ -35,7 +35,8 @@ func (m *Manager) followMove(ctx context.Context, tenant, commonDir string) {
 	for from, keys := range strays {
 		there, err := git.TracesIn(ctx, from)
 		// A copy is no move, for as long as the original has the workspaces.
-		if err != nil || slices.ContainsFunc(keys, func(key store.Key) bool { return m.idsOf(there)[key.ID] }) {
+		stillThere := m.idsOf(there)
+		if err != nil || slices.ContainsFunc(keys, func(key store.Key) bool { return stillThere[key.ID] }) {
 			settled = false
 			continue
 		}

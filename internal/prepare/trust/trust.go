@@ -35,6 +35,12 @@ func Of(s store.Store, w record.Workspace) Repository {
 	return Repository{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.Repos[0].Fingerprint}
 }
 
+// OfCheckout returns the repository that a checkout belongs to.
+func OfCheckout(ctx context.Context, s store.Store, tenant string, source git.Repo) (Repository, error) {
+	fingerprint, err := source.Fingerprint(ctx)
+	return Repository{Store: s, Tenant: tenant, Scope: source.CommonDir, Fingerprint: fingerprint}, err
+}
+
 // entry is the stored form.
 type entry struct {
 	Fingerprint string     `json:"fingerprint,omitempty"`

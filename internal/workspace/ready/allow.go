@@ -56,8 +56,7 @@ func repositoryAt(ctx context.Context, m *workspace.Manager, tenant, dir string)
 	if err != nil {
 		return trust.Repository{}, err
 	}
-	fingerprint, err := source.Fingerprint(ctx)
-	return trust.Repository{Store: m.Store, Tenant: tenant, Scope: source.CommonDir, Fingerprint: fingerprint}, err
+	return trust.OfCheckout(ctx, m.Store, tenant, source)
 }
 
 // Allow opens or closes hosts for one workspace. It starts no sandbox.

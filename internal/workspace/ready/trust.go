@@ -99,8 +99,7 @@ func askedBy(
 	if err != nil {
 		return repo, asked, err
 	}
-	repo = trust.Repository{Store: m.Store, Tenant: tenant, Scope: source.CommonDir}
-	repo.Fingerprint, err = source.Fingerprint(ctx)
+	repo, err = trust.OfCheckout(ctx, m.Store, tenant, source)
 	if err != nil {
 		return repo, asked, err
 	}
