@@ -1,8 +1,6 @@
 package profile
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,10 +11,6 @@ import (
 const (
 	// programVariable holds the path of [bridge.Program] inside.
 	programVariable = "BERTH_MCP"
-
-	// hookCommand does nothing where there is no bridge.
-	hookCommand = `[ -z "$` + programVariable + `" ] || "$` + programVariable + `" ` + string(bridge.Checkpoint)
-	hookSeconds = 120
 
 	geminiExtension = ".gemini/extensions/berth/"
 )
@@ -52,39 +46,18 @@ func Connect(name string, argv []string, program string) Launch {
 	return l
 }
 
-// quote writes a string that JSON and TOML read alike.
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // a string always has a JSON form
-	return string(quoted)
-}
-
 func claudeFlags(program string) []string {
-	hook := fmt.Sprintf(
-		`[{"matcher":"Edit|MultiEdit|Write|NotebookEdit|Bash","hooks":[{"type":"command","command":%s,"timeout":%d}]}]`,
-		quote(hookCommand), hookSeconds)
 	// Without the equals sign, --mcp-config would swallow the prompt.
 	return []string{
 		fmt.Sprintf(`--mcp-config={"mcpServers":{"berth":{"type":"stdio","command":%s,"args":["mcp"]}}}`,
 			quote(program)),
-		fmt.Sprintf(`--settings={"hooks":{"PostToolUse":%s,"PostToolUseFailure":%[1]s}}`, hook),
+		"--settings=" + hookSettings(Claude),
 	}
 }
 
-func codexFlags(program string) []string {
-	// Codex skips a hook unless it is told the digest of its canonical JSON. This
-	// approves berth's own hook and no other.
-	digest := sha256.Sum256(fmt.Appendf(nil,
-		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`,
-		quote(hookCommand), hookSeconds))
-	var flags []string
-	for _, setting := range []string{
-		fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable),
-		fmt.Sprintf(`hooks.PostToolUse=[{hooks=[{type="command",command=%s,timeout=%d}]}]`,
-			quote(hookCommand), hookSeconds),
-		fmt.Sprintf(`hooks.state={"/<session-flags>/config.toml:post_tool_use:0:0"={trusted_hash="sha256:%x"}}`,
-			digest),
-		"check_for_update_on_startup=false",
-	} {
+func codexFlags(program string) (flags []string) {
+	server := fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable)
+	for _, setting := range append(codexHooks(), server, "check_for_update_on_startup=false") {
 		flags = append(flags, "-c", setting)
 	}
 	return flags
@@ -95,9 +68,7 @@ func geminiFiles(program string) map[string]string {
 	return map[string]string{
 		geminiExtension + "gemini-extension.json": fmt.Sprintf(
 			`{"name":"berth","version":"1.0.0","mcpServers":{"berth":{"command":%s,"args":["mcp"]}}}`, quote(program)),
-		geminiExtension + "hooks/hooks.json": fmt.Sprintf(
-			`{"hooks":{"AfterTool":[{"matcher":"write_file|replace|run_shell_command","hooks":[{"name":"berth","type":"command","command":%s,"timeout":%d}]}]}}`,
-			quote(hookCommand), hookSeconds*1000),
+		geminiExtension + "hooks/hooks.json": hookSettings(Gemini),
 	}
 }
 
