@@ -57,7 +57,7 @@ func claudeFlags(program string) []string {
 
 func codexFlags(program string) (flags []string) {
 	server := fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable)
-	for _, setting := range append(codexHooks(), server, "check_for_update_on_startup=false") {
+	for _, setting := range append([]string{server, "check_for_update_on_startup=false"}, codexHooks()...) {
 		flags = append(flags, "-c", setting)
 	}
 	return flags
