@@ -5,7 +5,9 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/agent/tools"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/news"
 )
 
 // Checkpoint saves the files, HEAD, the index, refs and stashes as they are now.
@@ -29,9 +31,11 @@ func (w *Workspace) Log(ctx context.Context, req api.LogRequest) (list api.Check
 	return list, err
 }
 
-// Restore ends the workspace's processes, saves the present, and takes the
-// files and git's state back to a checkpoint. It never touches what
-// checkpoints skip. After a crash, repeat it.
+// Restore saves the present, and takes the files and git's state back to a
+// checkpoint. It never touches what checkpoints skip. After a crash, repeat it.
+//
+// Processes are paused meanwhile, and then go on. Services start again, and a
+// process that has a replaced file open for writing is killed.
 func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Restoration, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Restoration, error) { return ws.Restore(ctx, req.ID) })
 }
@@ -41,4 +45,16 @@ func (w *Workspace) Restore(ctx context.Context, req api.RestoreRequest) (api.Re
 // with not_found when no step is left.
 func (w *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Restoration, error) { return ws.Undo(ctx) })
+}
+
+// changes returns those that the session has not been told of, within a call.
+func (s *Session) changes(ctx context.Context) []news.Change { return s.news.Next(stateOf(ctx).record.Dir) }
+
+// describeChanges is for an agent's hook, which is no call.
+func (s *Session) describeChanges(ws *live.Workspace) string {
+	policy, err := s.policy(ws.Config(), ws.Record())
+	if err != nil {
+		return "" // the rules say which files may be named, so it has to wait
+	}
+	return tools.View{Policy: policy}.ShowChanges(s.news.Next(ws.Record().Dir))
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
+	"github.com/berth/berth/internal/workspace/news"
 	"github.com/berth/berth/sdk"
 	"github.com/berth/berth/tool"
 )
@@ -40,6 +41,8 @@ type Session struct {
 	runner    *tool.Runner
 	kit       *tools.Kit
 	children  *delegate.Controller
+	// news has the changes that the agent has yet to be told of.
+	news *news.Reader
 	// closed ends the subscriptions to notices, and end closes it.
 	closed chan struct{}
 	end    func()
@@ -76,6 +79,7 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		}
 	}
 	s.options.ID = cmp.Or(opts.ID, rand.Text())
+	s.news = news.NewReader(s.ID(), journal)
 	s.kit = tools.New(tools.Options{
 		ReadOnly: opts.ReadOnly, Journal: journal, Patience: opts.Patience, Env: opts.Env,
 		Secrets: s.envSecrets, Diff: w.Diff,
@@ -93,7 +97,8 @@ func (w *Workspace) openSession(ctx context.Context, opts SessionOptions, lineag
 		return opts.ReadOnly && !d.ReadOnly()
 	})
 	middleware := append(slices.Clip(opts.Middleware),
-		tools.Notices(s.kit.News), tools.Notices(s.children.News), tools.Conflicts(s.conflicts), s.withApproval)
+		tools.Notices(s.kit.News), tools.Notices(s.children.News), tools.Conflicts(s.conflicts),
+		tools.Changes(s.changes), s.withApproval)
 	s.runner, err = tool.NewRunner(tool.Config{
 		Bindings: bindings, Dir: dir, Logger: w.rt.manager.Logger, Middleware: middleware,
 		Session: s.ID(), Authorize: s.authorize, Redact: redact, Audit: s.audit,

@@ -97,4 +97,20 @@ type Restoration struct {
 	// Left are paths that differ from the target and were not touched, because
 	// one side does not hold them or something that is not held is in the way.
 	Left []string `json:"left"`
+	// Ended are the processes that were ended. The others were only paused.
+	Ended []EndedWriter `json:"ended,omitempty"`
+	// OutdatedSetup are the set-up commands that last ran with other inputs than the
+	// workspace has now. What they installed stays until the next proof of readiness.
+	OutdatedSetup []string `json:"outdated_setup,omitempty"`
+}
+
+// EndedWriter is a process that was killed by an undo, a restore or a sync, because
+// it had a file open for writing that was replaced or deleted.
+type EndedWriter struct {
+	// Handle names the command that it was a part of. Unless it was that
+	// command's first process, the rest goes on.
+	Handle  string `json:"handle"`
+	Program string `json:"program"`
+	// File is relative to the workspace.
+	File string `json:"file"`
 }

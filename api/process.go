@@ -51,7 +51,7 @@ const (
 	EndInterrupted EndReason = "interrupted"     // it was stopped with interrupt
 	EndTerminated  EndReason = "terminated"      // it was stopped with terminate
 	EndKilled      EndReason = "killed"          // it was stopped with kill
-	EndShutdown    EndReason = "runner_shutdown" // its workspace was stopped, restored or removed
+	EndShutdown    EndReason = "runner_shutdown" // its workspace was stopped or removed, or its file replaced
 	EndFailed      EndReason = "failed"          // it did not start, or its sandbox died
 	EndOutputLimit EndReason = "output_limit"    // it printed more than it was allowed
 	EndLost        EndReason = "lost"            // the berth that supervised it died

@@ -24,6 +24,8 @@ type Sync struct {
 	Unmarked []string `json:"unmarked,omitempty"`
 	// Setup is set when the sync changed an input of the set-up, which therefore ran.
 	Setup *Readiness `json:"setup,omitempty"`
+	// Ended are the processes that were ended. The others were only paused.
+	Ended []EndedWriter `json:"ended,omitempty"`
 }
 
 // SyncMethod is how a workspace's branch took in its target.

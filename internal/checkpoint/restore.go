@@ -285,7 +285,7 @@ func (l *Log) dryRun(ctx context.Context, to goal) ([]git.State, error) {
 
 		r, err := l.restorer.prepare(ctx, to, false)
 		l.writer.unstage(ctx)
-		// Files stop changing when the processes have ended.
+		// Files stop changing when the services have ended.
 		if err != nil && !fault.Is(err, fault.StaleRead) {
 			return nil, nothingRestored(err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/base/explain"
 )
 
 // mostPaths is how many paths a result shows before it counts the rest.
@@ -116,8 +117,9 @@ func (a *app) undoCommand() *cobra.Command {
 and the workspace's own branches, tags and stash. Repeat it to go further back.
 Edits that you made to other files stay.
 
-The workspace's processes are stopped and the present is saved first, so berth
-restore can take an undo back.`,
+The present is saved first, so berth restore can take an undo back. Processes
+are paused and then go on, and an agent is told what changed. Services restart.
+A process is ended only if it has a replaced file open for writing.`,
 		Example: "berth undo fix",
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
 		done, err := ws.Undo(ctx)
@@ -134,7 +136,7 @@ func (a *app) restoreCommand() *cobra.Command {
 		SuggestFor: []string{"rewind", "rollback", "redo"},
 		Short:      "Go back to a checkpoint",
 		Long: `Take the files and git back to a checkpoint, given by its id or label. The
-workspace's processes are stopped and the present is saved first.
+present is saved first, and processes are paused as for berth undo.
 Only what differs is written, and what checkpoints skip is never touched.`,
 		Example: `berth restore fix 4
 berth restore fix "tests pass"`,
@@ -154,10 +156,23 @@ func (a *app) printRestoration(ws *client.Workspace, did string, done api.Restor
 			listChanges(w, done.Checkpoint, mostPaths)
 		}
 		listSome(w, done.Left, len(done.Left), mostPaths, func(path string) { field(w, "left", "%s", path) })
+		listEnded(w, done.Ended)
+		for _, command := range done.OutdatedSetup {
+			field(w, "outdated", "what %s installed for the other version of its inputs", explain.FirstLine(command))
+		}
+		if len(done.OutdatedSetup) > 0 {
+			fmt.Fprintf(w, "to install the dependencies that these files ask for: berth ready %s\n", ws.Seen().Name)
+		}
 		if done.Already {
 			fmt.Fprintln(w, "nothing had to change")
 		} else {
 			fmt.Fprintf(w, "to take this back: berth restore %s %s\n", ws.Seen().Name, done.Saved)
 		}
+	})
+}
+
+func listEnded(w io.Writer, ended []api.EndedWriter) {
+	listSome(w, ended, len(ended), mostPaths, func(e api.EndedWriter) {
+		field(w, "ended", "%s (of %s), which was writing to %s", e.Program, e.Handle, e.File)
 	})
 }

@@ -155,7 +155,7 @@ func (a *app) exitLike(ws *client.Workspace, p api.Process) error {
 		a.note("the command timed out, and was stopped with all that it started")
 		return exitStatus(exitTimedOut)
 	case api.EndShutdown:
-		a.note("the command was ended because its workspace was stopped, restored or removed")
+		a.note("the command was ended: its workspace was stopped or removed, or a file that it wrote to was replaced")
 	case api.EndFailed, api.EndLost:
 		a.note("the command's sandbox ended before it did")
 	}

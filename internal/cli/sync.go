@@ -40,8 +40,8 @@ func (a *app) syncCommand() *cobra.Command {
 		Short:      "Bring workspaces up to their target branch",
 		Long: `Rebase a workspace onto the branch that it was started from, or merge that in if
 the workspace's commits have been pushed. Committed, staged, unstaged and
-untracked work each stay what they were, and running processes go on. Set-up
-whose inputs have changed runs again. berth undo takes the sync back.
+untracked work each stay what they were. Processes are paused as for berth undo,
+which takes the sync back. Set-up whose inputs have changed runs again.
 
 On a conflict it names the files and changes nothing, unless you give --markers.
 Of several, the exit code is 3 if none was synced, and 1 if only some were.`,
@@ -181,6 +181,7 @@ func describeSync(w io.Writer, done api.Sync) {
 			field(w, "conflict", "%s", name)
 		}
 	}
+	listEnded(w, done.Ended)
 }
 
 func setupFailure(done api.Sync) error {

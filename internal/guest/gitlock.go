@@ -63,10 +63,11 @@ func (r *reaper) descendants() map[int]bool {
 
 func (s lockSweeper) gitIsRunning(ours map[int]bool, private string) bool {
 	return slices.ContainsFunc(proc.Table(), func(p proc.Entry) bool {
-		isGit := p.Name == "git" || strings.HasPrefix(p.Name, "git-")
-		return isGit && !p.Zombie && (ours[p.PID] || mayWorkIn(p.PID, s.root, private))
+		return isGit(p) && !p.Zombie && (ours[p.PID] || mayWorkIn(p.PID, s.root, private))
 	})
 }
+
+func isGit(p proc.Entry) bool { return p.Name == "git" || strings.HasPrefix(p.Name, "git-") }
 
 // mayWorkIn judges a git that the guest did not start: one of docker exec, or the
 // user's own where the sandbox has no mounts. Git changes to the top of its tree.

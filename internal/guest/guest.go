@@ -44,5 +44,6 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	registerScans(s, options)
 	registerTools(s, options)
 	registerProcesses(s, options, jobs)
+	registerPause(s, options.Root, jobs)
 	return s.Serve(ctx, stream)
 }

@@ -83,7 +83,7 @@ type Spec struct {
 	OutputLimit int64
 	// Background says that the starter does not wait for it.
 	Background bool
-	// Agent marks a process that [Supervisor.StopOthers] spares.
+	// Agent marks a whole agent, such as Claude Code.
 	Agent bool
 
 	// Stdout and Stderr, if set, get every byte unredacted until it has
@@ -173,22 +173,11 @@ func (s *Supervisor) Running() int { return len(s.running()) }
 // StopAll terminates every process for a reason, kills those that outlast the
 // grace period, and waits until they are done.
 func (s *Supervisor) StopAll(ctx context.Context, reason api.EndReason) error {
-	return stopEach(ctx, s.running(), reason)
+	return StopEach(ctx, s.running(), reason)
 }
 
-// Others counts the running processes that are not agents.
-func (s *Supervisor) Others() int { return len(s.others()) }
-
-// StopOthers is [Supervisor.StopAll] for the processes that are not agents.
-func (s *Supervisor) StopOthers(ctx context.Context, reason api.EndReason) error {
-	return stopEach(ctx, s.others(), reason)
-}
-
-func (s *Supervisor) others() []*Process {
-	return slices.DeleteFunc(s.running(), func(p *Process) bool { return p.spec.Agent })
-}
-
-func stopEach(ctx context.Context, running []*Process, reason api.EndReason) error {
+// StopEach is [Supervisor.StopAll] for some processes.
+func StopEach(ctx context.Context, running []*Process, reason api.EndReason) error {
 	failures := make([]error, len(running))
 	var stopping sync.WaitGroup
 	for i, p := range running {

@@ -33,14 +33,15 @@ const (
 // edits checkpoints what an agent changes with tools of its own.
 type edits struct {
 	ws      *live.Workspace
+	agent   Agent
 	secrets atomic.Pointer[[]string]
 	// hooked is set once the agent has shown that its hooks work.
 	hooked atomic.Bool
 }
 
 // hook saves the tree after one of the agent's calls, which waits for it. It
-// prints nothing, since agents take a hook's output for instructions.
-func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
+// prints only news, since agents take a hook's output for instructions.
+func (e *edits) hook(ctx context.Context, in io.Reader, out io.Writer) {
 	var event profile.HookEvent
 	_ = json.NewDecoder(io.LimitReader(in, maxHookEvent)).Decode(&event) // it only names the step
 	_, _ = io.Copy(io.Discard, in)
@@ -49,6 +50,7 @@ func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	_, err := e.ws.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
 	e.ws.Checkpoints.Protect(ctx, "")() // from whatever the agent runs next
+	e.agent.tell(event.Name, out)
 }
 
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take

@@ -29,6 +29,8 @@ type Agent struct {
 	Tools bridge.Handler
 	// Hide are the globs that the operator's rules keep from being read.
 	Hide []string
+	// News says, once, what an undo, a restore or a sync has changed under it.
+	News func() string
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
@@ -68,7 +70,7 @@ func (agent Agent) Run(
 func (agent Agent) supervise(
 	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams,
 ) (api.Process, error) {
-	edits := &edits{ws: ws}
+	edits := &edits{ws: ws, agent: agent}
 	link, err := ws.OpenBridge(ctx,
 		map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
 	if err != nil {

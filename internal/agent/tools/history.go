@@ -53,7 +53,8 @@ type restoreArgs struct {
 func newRestore() tool.Tool {
 	const description = "Put the workspace's files and git state back as they were at a checkpoint, " +
 		"undoing commands as well as edits. " +
-		"Running processes are stopped. The present is saved first, so this can be undone too."
+		"Processes go on, unless they are writing to a file that is replaced. Services restart. " +
+		"The present is saved first, so this can be undone too."
 	return acting("Restore", description, func(_ context.Context, w workspace, a restoreArgs) (tool.Plan, error) {
 		run := func(ctx context.Context) (tool.Result, error) {
 			done, err := w.live.Restore(ctx, a.ID)
@@ -69,6 +70,7 @@ func newRestore() tool.Tool {
 			}
 			text += listing("Changed", changed, done.Checkpoint.Changed-len(done.Checkpoint.Files))
 			text += w.ListPaths("Left as they are, since no checkpoint holds them", done.Left)
+			text += w.showEnded(done.Ended) + showOutdated(done.OutdatedSetup)
 			return tool.Result{Text: text}, err
 		}
 		return tool.Plan{Requires: w.top().needs(gate.Write), Summary: a.ID, Run: run}, nil

@@ -127,7 +127,7 @@ func ending(info api.Process) string {
 	case info.Reason == api.EndTimedOut:
 		return "its time limit passed; set a larger timeout, or run_in_background"
 	case info.Reason == api.EndShutdown:
-		return "the workspace was restored or stopped"
+		return "the workspace was stopped, or a file that it was writing to was replaced"
 	case info.Reason != api.EndExited && info.Reason != "", info.ExitCode == nil:
 		return string(info.Reason)
 	case info.Signal != "":

@@ -59,7 +59,8 @@ func (v View) showSync(done api.Sync) string {
 	})
 	text := strings.Join(lines, "\n") +
 		v.ListPaths("Resolve these conflicts by editing the files; your side comes first", marked) +
-		v.ListPaths("These conflicts have no markers; choose a version, then git add or git rm it", done.Unmarked)
+		v.ListPaths("These conflicts have no markers; choose a version, then git add or git rm it", done.Unmarked) +
+		v.showEnded(done.Ended)
 	switch setup := done.Setup; {
 	case setup != nil && setup.Outcome != api.OutcomeReady:
 		why, details := explain.Failure(*setup)
@@ -72,15 +73,7 @@ func (v View) showSync(done api.Sync) string {
 
 // Conflicts returns middleware that tells of the conflicts that have appeared, as [Notices] does.
 func Conflicts(news func(context.Context) []api.Conflict) tool.Middleware {
-	return func(next tool.Handler) tool.Handler {
-		return func(ctx context.Context, call tool.Call) tool.Result {
-			v, err := ViewOf(ctx)
-			if err != nil {
-				return next(ctx, call)
-			}
-			return Notices(func() string { return v.showConflicts(news(ctx)) })(next)(ctx, call)
-		}
-	}
+	return viewNotices(func(ctx context.Context, v View) string { return v.showConflicts(news(ctx)) })
 }
 
 func (v View) showConflicts(conflicts []api.Conflict) (text string) {

@@ -16,6 +16,8 @@ type Entry struct {
 	// Zombie means that its first thread has ended, and Ended that all have. The
 	// last may take a while, for example to empty a PID namespace.
 	Zombie, Ended bool
+	// Stopped means that a signal or a debugger holds its first thread.
+	Stopped bool
 }
 
 // Signal does nothing if the id has passed to another process. Where there are

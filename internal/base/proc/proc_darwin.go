@@ -25,11 +25,12 @@ func Read(pid int) (Entry, bool) {
 }
 
 func entryOf(info *unix.KinfoProc) Entry {
-	const zombie = 5 // SZOMB in sys/proc.h
+	const stopped, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
 	e := Entry{
 		PID: int(info.Proc.P_pid), Parent: int(info.Eproc.Ppid), Group: int(info.Eproc.Pgid),
 		Start: uint64(info.Proc.P_starttime.Nano()), Name: unix.ByteSliceToString(info.Proc.P_comm[:]),
 		Zombie: info.Proc.P_stat == zombie, Ended: info.Proc.P_stat == zombie,
+		Stopped: info.Proc.P_stat == stopped,
 	}
 	if e.PID > 0 {
 		e.Session, _ = unix.Getsid(e.PID)

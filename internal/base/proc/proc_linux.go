@@ -46,6 +46,7 @@ func Read(pid int) (Entry, bool) {
 	}
 	e := Entry{PID: pid, Name: string(stat[from+1 : to]), Zombie: fields[state] == "Z"}
 	e.Ended = e.Zombie && fields[threads] == "1"
+	e.Stopped = strings.EqualFold(fields[state], "T")
 	e.Parent, _ = strconv.Atoi(fields[parent])
 	e.Group, _ = strconv.Atoi(fields[group])
 	e.Session, _ = strconv.Atoi(fields[session])

@@ -74,6 +74,7 @@ func geminiFiles(program string) map[string]string {
 
 // HookEvent is what the hooks of all three agents are told after a tool call.
 type HookEvent struct {
+	Name  string `json:"hook_event_name"`
 	Tool  string `json:"tool_name"`
 	Input struct {
 		Path    string `json:"file_path"`

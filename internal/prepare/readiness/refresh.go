@@ -19,6 +19,22 @@ func (r *Runner) IsInput(files []string) bool {
 	return false
 }
 
+// Outdated returns the commands of the set-up steps that last ran with other inputs than
+// the tree has now.
+func (r *Runner) Outdated(ctx context.Context) (commands []string, _ error) {
+	s, done := &setups{Runner: r}, r.Lease.Record().SetUp
+	for i, step := range r.contract.Setup {
+		key, err := s.nextKey(ctx, step)
+		if err != nil {
+			return nil, err
+		}
+		if i < len(done) && done[i] != "" && done[i] != key {
+			commands = append(commands, step.Run)
+		}
+	}
+	return commands, nil
+}
+
 // Refresh runs the set-up steps whose inputs are not what they last ran with. A step
 // that names no inputs is left alone. Its results are as for [Runner.Prove].
 func (r *Runner) Refresh(ctx context.Context, cache setupcache.Cache) (api.Readiness, error) {

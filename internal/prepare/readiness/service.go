@@ -130,6 +130,18 @@ func (r *Runner) Resume(ctx context.Context) {
 	}
 }
 
+// Running returns the processes of the services that run.
+func (r *Runner) Running() (running []*process.Process) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.services {
+		if s.process != nil && s.process.Info().State != api.ProcessEnded {
+			running = append(running, s.process)
+		}
+	}
+	return running
+}
+
 func (r *Runner) serviceSpec(ctx context.Context, s *service) process.Spec {
 	spec := r.spec(ctx, api.PhaseService, s.Command)
 	spec.Background = true

@@ -17,11 +17,6 @@ type bridges struct {
 	open int
 }
 
-type insideKey struct{}
-
-// fromInside reports whether a call came through a bridge.
-func fromInside(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil }
-
 // OpenBridge serves verbs inside the sandbox until the bridge is closed.
 func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
 	ws.bridges.mu.Lock()
@@ -46,6 +41,5 @@ func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]br
 			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program)
 		}
 	})
-	inside := context.WithValue(ctx, insideKey{}, true)
-	return bridge.Open(inside, listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
+	return bridge.Open(ctx, listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/prepare/carry"
 	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/prepare/setupcache"
+	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 )
@@ -159,6 +160,11 @@ func (c *Contract) ResumeServices(ctx context.Context) {
 		}
 	}
 	c.runner.Resume(ctx)
+}
+
+// StopServices ends the services, so that [Contract.ResumeServices] starts them afresh.
+func (c *Contract) StopServices(ctx context.Context) error {
+	return process.StopEach(ctx, c.runner.Running(), api.EndShutdown)
 }
 
 // Services describes the contract's services as they are now.

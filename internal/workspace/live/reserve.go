@@ -176,6 +176,9 @@ func (ws *Workspace) acquireUnreserved(ctx context.Context, step Step) (release 
 		if held == nil && err == nil {
 			return release, writes, nil
 		}
+		if step.Yield != nil {
+			step.Yield()
+		}
 		release()
 	}
 	return nil, nil, err

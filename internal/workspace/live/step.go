@@ -29,6 +29,9 @@ type Step struct {
 	// not name. It is called under the permit, and returns their paths.
 	// If a reservation is in their way, it is called again after that has ended.
 	Writes func(context.Context) ([]string, error)
+	// Yield, if set, is called before the step gives its permit back to wait for a
+	// reservation. It lets go of whatever Writes holds.
+	Yield func()
 	// Reserved marks the step of a process that holds a reservation of Access.
 	Reserved bool
 	// Setup marks berth's own preparation, which undo does not go back over.

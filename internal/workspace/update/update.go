@@ -15,10 +15,12 @@ import (
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/process/permit"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/news"
 )
 
 // attempts is how often a sync starts over when a process writes beneath it.
@@ -32,7 +34,8 @@ type Request struct {
 	ByModel bool
 }
 
-// Sync brings every repository up to its target, as one step. It ends no process.
+// Sync brings every repository up to its target, as one step. Processes are paused
+// while the files change, and services start again afterwards.
 // Unless markers are asked for, a conflict fails with merge_conflict and changes nothing.
 func Sync(ctx context.Context, ws *live.Workspace, req Request) (result api.Sync, err error) {
 	ctx, forget := git.CacheConfig(ctx)
@@ -42,6 +45,7 @@ func Sync(ctx context.Context, ws *live.Workspace, req Request) (result api.Sync
 		return result, err
 	}
 	caller.Status(ctx, "syncing %s", ws.Record().Name)
+	defer ws.Contract.ResumeServices(ctx)
 	for range attempts {
 		result, err = attempt(ctx, ws, req, rounds)
 		if !fault.Is(err, fault.StaleRead) {
@@ -67,11 +71,18 @@ func Sync(ctx context.Context, ws *live.Workspace, req Request) (result api.Sync
 func attempt(ctx context.Context, ws *live.Workspace, req Request, rounds []round) (api.Sync, error) {
 	p := &plan{}
 	defer p.close()
-	step := live.Step{Label: "berth sync", Access: permit.Request{Exclusive: true}}
-	step.Writes = func(ctx context.Context) ([]string, error) {
+	var pause *process.Pause
+	resume := func() { pause.Resume(ctx) }
+	defer resume()
+	step := live.Step{Label: "berth sync", Access: permit.Request{Exclusive: true}, Yield: resume}
+	step.Writes = func(ctx context.Context) (_ []string, err error) {
 		p.close() // a step that has had to wait asks again
 		*p = plan{ws: ws, markers: req.Markers}
-		err := p.make(ctx, rounds)
+		pause, err = ws.Processes.Pause(ctx)
+		if err != nil {
+			return nil, err
+		}
+		err = p.make(ctx, rounds)
 		return p.paths(), land.ExplainFullDisk(err)
 	}
 	err := ws.Step(ctx, step, func(ctx context.Context) error {
@@ -81,7 +92,15 @@ func attempt(ctx context.Context, ws *live.Workspace, req Request, rounds []roun
 		if err := apply(ctx, ws, p); err != nil {
 			return err
 		}
-		return setUp(ctx, ws, p, req.ByModel)
+		p.result.Ended = pause.EndWriters(ctx)
+		ws.Announce(ctx, news.Change{
+			Cause: news.Sync, Files: p.paths(), Git: true, Conflicts: p.result.Conflicts, Ended: p.result.Ended,
+		})
+		resume() // set-up may need a service, or a lock that a process holds
+		if err := setUp(ctx, ws, p, req.ByModel); err != nil || len(p.paths()) == 0 {
+			return err
+		}
+		return ws.Contract.StopServices(ctx)
 	})
 	if err != nil || p.result.Already {
 		return p.result, err

@@ -46,7 +46,7 @@ function confirmRestore(w, step) {
     h("h2", { id: "question" }, `Restore ${w.name} to step ${step.id}?`),
     h("p", null, h("code", null, oneLine(step.label))),
     h("p", null, "The files, HEAD and the index go back to how this step left them. The present is saved first.",
-      stops > 0 && ` This stops ${count(stops, "process", "processes")}.`),
+      stops > 0 && ` This pauses ${count(stops, "process", "processes")} meanwhile, and restarts services.`),
     h("form.actions", { method: "dialog" }, h("button", { autofocus: "" }, "Cancel"), h("button.primary", { click: () => restore(w, step.id) }, "Restore")));
   dialog.showModal();
 }
