@@ -62,8 +62,9 @@ func (pause *Pause) EndWriters(ctx context.Context) (ended []api.EndedWriter) {
 			if len(ended) < maxEnded {
 				ended = append(ended, api.EndedWriter{Handle: p.handle, Program: text(h.Program), File: text(h.File)})
 			}
-			if h.First && !closed(p.done) {
+			if h.First {
 				_ = p.stopAndWait(ctx, api.StopKill, api.EndShutdown) // the guest kills it in any case
+				break
 			}
 		}
 	}
