@@ -171,6 +171,9 @@ func TestAReservationEndsWithTheLastOfItsProcesses(t *testing.T) {
 	b.impatient().fails(fault.Busy, "Write", write("out/new"), handle)
 	_, err := b.ws.Undo(b.ctx)
 	b.check(err)
+	b.impatient().fails(fault.Busy, "Write", write("out/new"), handle)
+	_, err = b.ws.Kill(b.ctx, api.KillRequest{Handle: handle})
+	b.check(err)
 	b.impatient().ok("Write", write("out/new"))
 
 	absent := api.ExecRequest{Argv: []string{"no-such-program"}, Reserve: api.Reservation{Write: []string{"."}}}

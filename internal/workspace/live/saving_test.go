@@ -140,7 +140,7 @@ func TestARefusedUndoOrRestoreEndsNoProcess(t *testing.T) {
 
 	_, err = r.ws.Restore(r.Ctx, api.RestoreRequest{ID: "1"})
 	berthtest.Must(t, err)
-	r.running(0)
+	r.running(1)
 }
 
 func TestBerthsOwnWritesKeepACopyWhateverTheSize(t *testing.T) {
