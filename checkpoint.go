@@ -48,7 +48,9 @@ func (w *Workspace) Undo(ctx context.Context) (api.Restoration, error) {
 }
 
 // changes returns those that the session has not been told of, within a call.
-func (s *Session) changes(ctx context.Context) []news.Change { return s.news.Next(stateOf(ctx).record.Dir) }
+func (s *Session) changes(ctx context.Context) []news.Change {
+	return s.news.Next(stateOf(ctx).record.Dir)
+}
 
 // describeChanges is for an agent's hook, which is no call.
 func (s *Session) describeChanges(ws *live.Workspace) string {

@@ -60,7 +60,9 @@ func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams ap
 		if err != nil {
 			return result, err
 		}
-		agent := run.Agent{Profile: p, Tools: s.serveMCP, Hide: hidden, News: func() string { return s.describeChanges(ws) }}
+		agent := run.Agent{
+			Profile: p, Tools: s.serveMCP, Hide: hidden, News: func() string { return s.describeChanges(ws) },
+		}
 		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)
 		if err == nil {
 			result.Diff = w.changes(ctx, result)

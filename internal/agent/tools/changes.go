@@ -46,7 +46,8 @@ func (v View) ShowChanges(changes []news.Change) (text string) {
 		if c.Git {
 			details += "\nGit's HEAD, index or refs changed too."
 		}
-		text += fmt.Sprintf("\n[berth: %s%s\nRead a file again before you rely on what it held.]", showCause(c), details)
+		text += fmt.Sprintf("\n[berth: %s%s\nRead a file again before you rely on what it held.]",
+			showCause(c), details)
 	}
 	return text
 }
