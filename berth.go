@@ -26,6 +26,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/statedir"
@@ -69,6 +70,7 @@ type Options struct {
 type Runtime struct {
 	manager *workspace.Manager
 	status  *status.Tracker
+	agents  *run.Host
 	tenant  string
 	// opened is the store to close, if Open opened one.
 	opened store.Store
@@ -122,7 +124,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
 	}
-	rt.status = status.Open(rt.manager)
+	rt.status, rt.agents = status.Open(rt.manager), &run.Host{Logger: rt.manager.Logger}
 	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }
@@ -131,6 +133,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 // their work and gives up their leases. The workspaces stay, and resume on
 // their next use.
 func (rt *Runtime) Close() error {
+	rt.agents.Close()
 	rt.status.Close()
 	return errors.Join(rt.manager.Close(), rt.closeStore())
 }

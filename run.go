@@ -23,13 +23,23 @@ import (
 // running is ended with it.
 //
 // It fails with untrusted until the profile is confirmed, and with not_ready
-// unless the request insists. Otherwise it ends as [Workspace.Exec] does.
+// unless the request insists. Otherwise it ends as [Workspace.Exec] does or, if
+// the request is detachable, as [Workspace.AttachAgent] does.
 func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+	if req.Detachable {
+		return w.rt.agents.Run(ctx, w.key, *cmp.Or(req.Terminal, &api.TerminalSize{}), streams, w.hostedRun(req))
+	}
+	return w.runAndTearDown(ctx, req, streams, nil)
+}
+
+func (w *Workspace) runAndTearDown(
+	ctx context.Context, req api.RunRequest, streams api.Streams, hosted *run.Hosted,
+) (api.Run, error) {
 	mode := cmp.Or(req.Teardown, api.TeardownKeep)
 	if err := teardown.Check(mode); err != nil {
 		return api.Run{}, err
 	}
-	result, err := w.runAgent(ctx, req, streams)
+	result, err := w.runAgent(ctx, req, streams, hosted)
 	if err != nil {
 		return result, err
 	}
@@ -42,7 +52,9 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 	return result, nil
 }
 
-func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+func (w *Workspace) runAgent(
+	ctx context.Context, req api.RunRequest, streams api.Streams, hosted *run.Hosted,
+) (api.Run, error) {
 	p, err := w.rt.profileFor(ctx, req.Profile, req.Argv)
 	if err != nil {
 		return api.Run{}, err
@@ -61,7 +73,8 @@ func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams ap
 			return result, err
 		}
 		agent := run.Agent{
-			Profile: p, Tools: s.serveMCP, Hide: hidden, News: func() string { return s.describeChanges(ws) },
+			Profile: p, Hosted: hosted, Tools: s.serveMCP, Hide: hidden,
+			News: func() string { return s.describeChanges(ws) },
 		}
 		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)
 		if err == nil {

@@ -7,6 +7,9 @@ type RunRequest struct {
 	Profile string `json:"profile,omitempty"`
 	// Insist runs it even while the workspace is not ready.
 	Insist bool `json:"insist,omitempty"`
+	// Detachable gives the agent a terminal of its own, to which the caller's is attached.
+	// If the call ends first, the agent goes on.
+	Detachable bool `json:"detachable,omitempty"`
 	// Teardown is done once the agent has ended, whatever its exit code: keep by default.
 	Teardown TeardownMode `json:"teardown,omitempty"`
 }

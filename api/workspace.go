@@ -52,6 +52,9 @@ type Workspace struct {
 	// tree. StatusError says why it could not be worked out.
 	*Status
 	StatusError string `json:"status_error,omitempty"`
+	// Agent is the whole agent that runs in it, or that ran last. Of several, it is one
+	// that waits, else one that works.
+	Agent *Agent `json:"agent,omitempty"`
 	// Owned is false for an adopted directory, which berth never deletes.
 	Owned     bool       `json:"owned"`
 	Artifacts []Artifact `json:"artifacts"`

@@ -105,5 +105,10 @@ type Network interface {
 // Agents runs whole agents in the sandbox.
 type Agents interface {
 	Run(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error)
+	StartAgent(ctx context.Context, req api.RunRequest) (api.Process, error)
+	AttachAgent(ctx context.Context, req api.AttachRequest, streams api.Streams) (api.Run, error)
+	SendToAgent(ctx context.Context, req api.SendRequest) error
+	AgentScreen(ctx context.Context, req api.AgentRequest) (api.Screen, error)
+	WaitForAgent(ctx context.Context) (api.Agent, error)
 	Race(ctx context.Context, req api.RaceRequest) (api.Race, error)
 }

@@ -34,6 +34,8 @@ func (a *app) groups() []group {
 			a.psCommand(),
 			a.logsCommand(),
 			a.attachCommand(),
+			a.sendCommand(),
+			a.waitCommand(),
 			a.killCommand(),
 			a.callCommand(),
 			a.fileCommand(),

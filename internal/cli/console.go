@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,15 +17,15 @@ import (
 	"github.com/berth/berth/client"
 )
 
-// detachKey is Ctrl-], as in telnet.
-const detachKey = 0x1d
-
 // A console lends this process's streams, terminal and signals to a process in
 // a workspace. Until that has started, Ctrl-C works as it always does.
 type console struct {
 	*app
-	// attached means that the process is not ours, and outlives the console.
-	attached              bool
+	// attached means that the process outlives the console. One that was started
+	// here is ours all the same, and gets the signals that ask berth to end.
+	attached, ours bool
+	// cutShort says that the process had no chance to put the terminal back.
+	cutShort              bool
 	detached, interrupted atomic.Bool
 	cancel                context.CancelFunc
 	caught                chan os.Signal
@@ -121,7 +120,7 @@ func (c *console) forward() {
 		case s == syscall.SIGINT:
 			c.interrupted.Store(true)
 			offer(c.signals, api.StopInterrupt)
-		case c.attached:
+		case c.attached && (!c.ours || s == syscall.SIGHUP):
 			c.detach()
 		case s == syscall.SIGQUIT:
 			offer(c.signals, api.StopKill)
@@ -156,10 +155,10 @@ func (c *console) Read(p []byte) (int, error) {
 	raw := c.cooked != nil
 	c.mu.Unlock()
 	switch {
-	case raw && c.attached && bytes.IndexByte(p[:n], detachKey) >= 0:
+	case raw && c.attached && detachKey().Match(p[:n]):
 		c.detach()
 		return 0, nil
-	case errors.Is(err, syscall.EIO) && c.attached:
+	case c.attached && (errors.Is(err, syscall.EIO) || raw && errors.Is(err, io.EOF)):
 		c.detach() // the terminal has gone, which must not close the process's input
 		return 0, nil
 	case errors.Is(err, syscall.EIO), errors.Is(err, syscall.EBADF):
@@ -194,10 +193,8 @@ func (c *console) closeForExit() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cooked != nil {
-		if c.detached.Load() && isTerminal(c.stdout) {
-			// Leave the alternate screen, show the cursor, and stop reporting
-			// the mouse and pastes, none of which the process gets to undo.
-			fmt.Fprint(c.stdout, "\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l"+reset+"\r\n")
+		if (c.detached.Load() || c.cutShort) && isTerminal(c.stdout) {
+			fmt.Fprint(c.stdout, leaveScreen)
 		}
 		_ = term.Restore(int(c.stdin.(*os.File).Fd()), c.cooked) // it fails only if the terminal has gone
 		c.cooked = nil

@@ -87,22 +87,35 @@ func (a *app) logsCommand() *cobra.Command {
 		follow bool
 	)
 	cmd := a.workspaceCommand(&cobra.Command{
-		Use:   "logs [NAME] HANDLE",
-		Short: "Print a process's output",
-		Long: `Print a process's stdout and stderr together. The first 64 KiB and the last MiB
-are kept, and a note says how much is missing between them. With --json and
---follow, the output comes as one object to a line.
+		Use:   "logs [NAME] [HANDLE]",
+		Short: "Print an agent's screen or a process's output",
+		Long: `Print the screen of the workspace's agent as text, after what has scrolled away.
+
+With a handle, print that process's stdout and stderr together. The first 64 KiB
+and the last MiB are kept, and a note says how much is missing between them.
+With --json and --follow, the output comes as one object to a line.
 
 A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`,
-		Example: `berth logs fix pk3v7q2mzd
+		Example: `berth logs fix
+berth logs fix pk3v7q2mzd
 berth logs fix pk3v7q2mzd --follow`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
-		req.Handle = args[0]
+		agent, err := agentFor(ctx, ws, args)
+		switch {
+		case err != nil:
+			return err
+		case len(args) > 0:
+			req.Handle = args[0]
+		case agent != nil && (!agent.Detachable || follow || req.Cursor != 0):
+			req.Handle = agent.Handle
+		default:
+			return a.printScreen(ctx, ws, agent)
+		}
 		if follow {
 			a.progress.stop()
 			req.WaitMS = (30 * time.Second).Milliseconds()
 		}
-		err := a.runLogs(ctx, ws, req, follow)
+		err = a.runLogs(ctx, ws, req, follow)
 		if follow && ctx.Err() != nil {
 			return exitStatus(exitInterrupted) // the usual way to end, so it needs no words
 		}
@@ -111,6 +124,31 @@ berth logs fix pk3v7q2mzd --follow`,
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "wait for more until the process ends")
 	cmd.Flags().Int64Var(&req.Cursor, "cursor", 0, "start at byte `N`; if negative, count from the end")
 	return cmd
+}
+
+// agentFor returns the workspace's agent, unless a handle is given.
+func agentFor(ctx context.Context, ws *client.Workspace, handles []string) (*api.Agent, error) {
+	if len(handles) > 0 {
+		return nil, nil
+	}
+	w, err := ws.Info(ctx)
+	return w.Agent, err
+}
+
+func (a *app) printScreen(ctx context.Context, ws *client.Workspace, agent *api.Agent) error {
+	var (
+		req    api.AgentRequest
+		result logsResult
+	)
+	if agent != nil {
+		req.Handle, result.End = agent.Handle, agent.State == api.AgentExited
+	}
+	screen, err := ws.AgentScreen(ctx, req)
+	if err != nil {
+		return err
+	}
+	result.Output = screen.Text
+	return a.print(result, func(w io.Writer) { fmt.Fprint(w, screen.Text) })
 }
 
 func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputRequest, follow bool) error {
@@ -163,13 +201,29 @@ const replayed = 64 << 10
 
 func (a *app) attachCommand() *cobra.Command {
 	return passthrough(a.workspaceCommand(&cobra.Command{
-		Use:   "attach [NAME] HANDLE",
-		Short: "Connect to a background process",
-		Long: `Show a process's latest output, pass input and Ctrl-C on to it, and exit with
-its exit code. To leave it running, type Ctrl-] if it has a terminal, and
-Ctrl-\ if not.`,
-		Example: "berth attach fix pk3v7q2mzd",
+		Use:   "attach [NAME] [HANDLE]",
+		Short: "Return to an agent or a background process",
+		Long: `Draw the screen of the workspace's agent on this terminal, and connect the two.
+Several terminals can be attached; the one used last gives the agent its size.
+With a handle, show that process's latest output and pass input on to it.
+
+The exit code is the agent's or the process's. To leave it running, type Ctrl-]
+if it has a terminal, and Ctrl-\ if not.`,
+		Example: `berth attach fix
+berth attach fix pk3v7q2mzd`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		req := api.AttachRequest{Terminal: a.terminalSize()}
+		if len(args) > 0 {
+			req.Handle = args[0]
+		}
+		if _, err := ws.Info(ctx); err != nil { // which tells the handle its name
+			return err
+		}
+		if req.Handle == "" || hasScreen(ctx, ws, req.AgentRequest) {
+			return a.lendToAgent(ctx, ws, true, false, func(ctx context.Context, s api.Streams) (api.Run, error) {
+				return ws.AttachAgent(ctx, req, s)
+			})
+		}
 		ctx, c := a.newConsole(ctx, true)
 		p, err := ws.Join(ctx, api.JoinRequest{Handle: args[0], Cursor: -replayed}, c.streams())
 		switch c.close(); {
@@ -181,6 +235,14 @@ Ctrl-\ if not.`,
 		}
 		return a.exitLike(ws, p)
 	}))
+}
+
+func hasScreen(ctx context.Context, ws *client.Workspace, req api.AgentRequest) bool {
+	if agent := ws.Seen().Agent; agent == nil || agent.State == api.AgentExited {
+		return false
+	}
+	_, err := ws.AgentScreen(ctx, req)
+	return err == nil
 }
 
 func (a *app) killCommand() *cobra.Command {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -35,9 +36,13 @@ func (a *app) runCommand() *cobra.Command {
 your terminal. Its edits are checkpointed as it goes, and what it changed is
 listed when it ends. The exit code is the agent's.
 
+Ctrl-] or closing the terminal leaves it running, and berth attach returns to
+it. --detach starts it that way. With no terminal, it ends when berth run does.
+
 claude, codex and gemini have profiles, which give them their hosts, variables
 and a copy of your login; you confirm each once. Any other command runs too.`,
 		Example: `berth run fix -- claude
+berth run fix --detach -- claude "make the failing test pass"
 berth run fix -- codex exec "make the failing test pass"`,
 		PreRunE:           o.checkArgs,
 		ValidArgsFunction: a.completeNames(inUse),
@@ -63,6 +68,7 @@ berth run fix -- codex exec "make the failing test pass"`,
 			o.teardown = api.TeardownMode(mode)
 			return teardown.Check(o.teardown)
 		})
+	cmd.Flags().BoolVarP(&o.detach, "detach", "d", false, "run it in the background, on a terminal of its own")
 	cmd.Flags().BoolVar(&insist, "insist", false, "run it in a workspace that is not ready")
 	return cmd
 }
@@ -124,21 +130,54 @@ func (a *app) findOrCreate(
 }
 
 func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions, argv []string, insist bool) error {
-	o.tty = !a.json && isTerminal(a.stdin) && isTerminal(a.stdout)
+	o.tty = o.detach || !a.json && isTerminal(a.stdin) && isTerminal(a.stdout)
 	if o.tty { // agents choose their key bindings by these
 		o.env = append([]string{"TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR"}, o.env...)
 	}
 	req := api.RunRequest{ExecRequest: a.execRequest(ws, o.execOptions, argv), Profile: o.profile, Insist: insist}
 	req.Teardown = o.teardown
-	req.Combined = a.json || sameFile(a.stdout, a.stderr)
-	ctx, c := a.newConsole(ctx, false)
+	req.Combined, req.Detachable = a.json || sameFile(a.stdout, a.stderr), o.tty
+	if other := ws.Seen().Agent; other != nil && other.Detachable && other.State != api.AgentExited {
+		a.note("%s runs in %s already, and now has company; berth attach %[2]s %s returns to it",
+			other.Program, ws.Name(), other.Handle)
+	}
+	if o.detach {
+		return a.startAgent(ctx, ws, req)
+	}
+	return a.lendToAgent(ctx, ws, req.Detachable, true, func(ctx context.Context, s api.Streams) (api.Run, error) {
+		return ws.Run(ctx, req, s)
+	})
+}
+
+func (a *app) startAgent(ctx context.Context, ws *client.Workspace, req api.RunRequest) error {
+	// That is what a script has, and not the terminal that will attach.
+	req.Env = slices.DeleteFunc(req.Env, func(entry string) bool { return entry == "TERM=dumb" || entry == "TERM=" })
+	p, err := ws.StartAgent(ctx, req)
+	if err != nil {
+		return err
+	}
+	a.note("the agent runs in %s; berth attach %[1]s goes to it", ws.Name())
+	return a.printf(p, "%s", p.Handle)
+}
+
+// lendToAgent connects this process's streams through call, and then says what came of the run.
+func (a *app) lendToAgent(
+	ctx context.Context, ws *client.Workspace, detachable, ours bool,
+	call func(context.Context, api.Streams) (api.Run, error),
+) error {
+	ctx, c := a.newConsole(ctx, detachable)
+	c.ours = ours
 	streams := c.streams()
 	if a.json {
 		streams.Stdout = a.stderr
 	}
-	run, err := ws.Run(ctx, req, streams)
+	run, err := call(ctx, streams)
+	c.cutShort = err != nil || run.Signal != ""
 	c.close()
-	if err != nil {
+	if err != nil && c.detached.Load() {
+		a.note("detached; the agent goes on, and berth attach %s returns to it", ws.Name())
+		return a.print(run, func(io.Writer) {})
+	} else if err != nil {
 		return err
 	}
 	if a.json {

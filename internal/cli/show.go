@@ -19,7 +19,7 @@ import (
 
 type lsOptions struct {
 	api.ListRequest
-	everywhere, brief bool
+	everywhere, brief, watch bool
 }
 
 func (a *app) lsCommand() *cobra.Command {
@@ -29,40 +29,54 @@ func (a *app) lsCommand() *cobra.Command {
 		SuggestFor: []string{"list", "status"},
 		Short:      "List workspaces",
 		Long: `List this repository's workspaces, oldest first; outside a repository, all.
+Those whose agent waits for you come first, and then those whose agent is done.
 
 For each it gives the size of the work, committed or not, and the commits ahead
 of its target and behind it. WORK says whether that work has landed, or has
 passed or failed validation. A column with nothing to say is left out. Below the
-table are the files on which workspaces conflict with each other or the target.`,
+table are those agents' last messages, and the files on which workspaces
+conflict with each other or the target.`,
 		Example: `berth ls
+berth ls --watch
 berth ls --all --removed`,
 	}, func(ctx context.Context, _ []string) error { return a.runLs(ctx, o) })
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.everywhere, "all", "a", false, "list every repository's workspaces")
 	flags.BoolVar(&o.Closed, "removed", false, "include removed workspaces, which can be revived")
 	flags.BoolVar(&o.brief, "brief", false, "do not look at the work")
+	flags.BoolVarP(&o.watch, "watch", "w", false, "keep the list up to date, until Ctrl-C")
 	flags.IntVar(&o.Limit, "limit", 0, "list at most `N`: 100 by default, up to 1,000")
 	flags.StringVar(&o.Cursor, "cursor", "", "continue from a previous page's `CURSOR`")
 	return cmd
 }
 
-func (a *app) runLs(ctx context.Context, o lsOptions) (err error) {
+// list clears o.Dir if the list is of every repository.
+func (a *app) list(ctx context.Context, o *lsOptions) (list api.WorkspaceList, err error) {
 	o.Status = !o.brief
 	if !o.everywhere {
 		o.Dir, err = a.dir()
 		if err != nil {
-			return err
+			return list, err
 		}
 	}
 	c, err := a.client(ctx)
 	if err != nil {
-		return err
+		return list, err
 	}
-	list, err := c.List(ctx, o.ListRequest)
+	list, err = c.List(ctx, o.ListRequest)
 	if noRepository := fault.Is(err, fault.Invalid) || fault.Is(err, fault.NotFound); noRepository && a.chdir == "" {
 		o.Dir = ""
 		list, err = c.List(ctx, o.ListRequest)
 	}
+	byNeed(list.Workspaces)
+	return list, err
+}
+
+func (a *app) runLs(ctx context.Context, o lsOptions) error {
+	if o.watch {
+		return a.watchLs(ctx, o)
+	}
+	list, err := a.list(ctx, &o)
 	if err != nil {
 		return err
 	}
@@ -93,12 +107,14 @@ func (a *app) listWorkspaces(out io.Writer, workspaces []api.Workspace, withRepo
 		rows = append(rows, []string{w.Name, repository, condition(w), first.Branch, w.Sandbox, age(w.Created)})
 	}
 	withStatus(rows, slices.Index(rows[0], "BRANCH")+1, workspaces)
+	withAgents(rows, slices.Index(rows[0], "STATE")+1, workspaces)
 	if !withRepository {
 		for i := range rows {
 			rows[i] = slices.Delete(rows[i], 1, 2)
 		}
 	}
 	a.table(out, rows[0], rows[1:])
+	listMessages(out, cmp.Or(columns(a.stdout), helpWidth), workspaces)
 	listConflicts(out, workspaces)
 }
 
@@ -114,6 +130,7 @@ func (a *app) showCommand() *cobra.Command {
 		}
 		return a.print(w, func(out io.Writer) {
 			describe(out, w)
+			describeAgent(out, w)
 			describeStatus(out, w)
 			for _, note := range w.Notes {
 				field(out, "note", "%s", note)

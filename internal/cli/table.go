@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/berth/berth/internal/base/clip"
 )
 
 const (
@@ -36,8 +35,16 @@ func writeTable(w io.Writer, room int, rows [][]string) {
 	for _, width := range widths {
 		total += width
 	}
+	// An agent's state is never cut either, since its end says for how long.
+	agent, agentWidth := slices.Index(rows[0], agentColumn), 0
+	if agent > 0 {
+		agentWidth, widths[agent] = widths[agent], 0
+	}
 	for rest := widths[1:]; total > room && len(rest) > 0 && slices.Max(rest) > narrowest; total-- {
 		rest[slices.Index(rest, slices.Max(rest))]--
+	}
+	if agent > 0 {
+		widths[agent] = agentWidth
 	}
 	if total > room && len(widths) > 1 {
 		fewer := make([][]string, len(rows))
@@ -63,19 +70,9 @@ func writeTable(w io.Writer, room int, rows [][]string) {
 // cells is how many columns of a terminal text takes.
 func cells(text string) (n int) {
 	for _, r := range text {
-		n += runeCells(r)
+		n += clip.Columns(r)
 	}
 	return n
-}
-
-func runeCells(r rune) int {
-	switch kind := width.LookupRune(r).Kind(); {
-	case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		return 0
-	case kind == width.EastAsianWide, kind == width.EastAsianFullwidth:
-		return 2
-	}
-	return 1
 }
 
 // cut shortens text to a number of columns, and marks that it did.
@@ -84,7 +81,7 @@ func cut(text string, room int) string {
 		return text
 	}
 	for i, r := range text {
-		room -= runeCells(r)
+		room -= clip.Columns(r)
 		if room < 1 {
 			return text[:i] + "…"
 		}

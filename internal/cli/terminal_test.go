@@ -136,6 +136,7 @@ func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 		"console.go": "lends the streams to a process", "mcp.go": "a protocol", "serve.go": "logs, in JSON",
 		"diff.go": "a patch, for a pipe", "path.go": "a path, for a pipe",
 		"hook.go": "a path, for a program", "run.go": "an agent that has the terminal",
+		"watch.go":  "draws over a list, which it has made printable",
 		"editor.go": "lends the terminal to the editor and the pager",
 	}
 	files, err := filepath.Glob("*.go")

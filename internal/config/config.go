@@ -25,6 +25,7 @@ type Config struct {
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
 	Run         Run         `toml:"run"`
+	Notify      Notify      `toml:"notify"`
 	Setup       Setup       `toml:"setup"`
 	Spares      Spares      `toml:"spares"`
 	Trash       Trash       `toml:"trash"`
@@ -85,6 +86,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Rules.check(f),
 		c.Profile.check(f),
 		c.Run.check(f),
+		c.Notify.check(f),
 		c.Agents.check(f, c.Run),
 		c.Daemon.check(f),
 		c.Container.check(f),

@@ -35,6 +35,7 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	}
 	wire.ProcessStart.HandleStream(s, c.start)
 	wire.ProcessControl.Handle(s, c.control)
+	wire.ProcessReading.Handle(s, c.reading)
 	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]string, error) {
 		return jobs.members(id), nil
 	})

@@ -19,7 +19,8 @@ import (
 type stdio struct {
 	in, out, err *os.File
 	// terminal says that in and out are one PTY master.
-	terminal bool
+	terminal     bool
+	terminalName string
 	// theirs are the command's ends, to close once it has them.
 	theirs []*os.File
 }
@@ -74,7 +75,7 @@ func (s *stdio) openTerminal(cmd *exec.Cmd, size wire.Size) error {
 	}
 	err = unix.SetNonblock(fd, true)
 	s.out = os.NewFile(uintptr(fd), "terminal")
-	s.in, s.terminal = s.out, true
+	s.in, s.terminal, s.terminalName = s.out, true, slave.Name()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setctty = slave, slave, slave, true
 	return errors.Join(err, s.resize(size))
 }

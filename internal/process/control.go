@@ -98,6 +98,17 @@ func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
 	return p.remote.Control(ctx, wire.Control{Resize: &wire.Size{Rows: size.Rows, Cols: size.Cols}})
 }
 
+// Reading says what the process is doing about its terminal: nothing, if it has none or has ended.
+func (p *Process) Reading(ctx context.Context) wire.Reading {
+	reading, _ := p.remote.Reading(ctx) // a guest that has gone reads nothing
+	return reading
+}
+
+// ShutDown ends the process as [Supervisor.StopAll] does when its workspace is closed.
+func (p *Process) ShutDown(ctx context.Context) error {
+	return p.stopAndWait(ctx, api.StopTerminate, api.EndShutdown)
+}
+
 // CloseStdout makes the command's next write to stdout meet a broken pipe.
 func (p *Process) CloseStdout(ctx context.Context) error {
 	if closed(p.done) {

@@ -47,7 +47,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 		return nil, err
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
-		w.State = api.Active
+		w.State, w.Agents = api.Active, w.Agents.Lost()
 		DescribeSandbox(w, ws.Instance)
 	}, api.Event{Type: "workspace.resumed"})
 	if err != nil {

@@ -25,6 +25,8 @@ import (
 // Agent is what makes a command an agent.
 type Agent struct {
 	Profile profile.Profile
+	// Hosted, if set, is its terminal, which stands for the streams.
+	Hosted *Hosted
 	// Tools serves its session over MCP.
 	Tools bridge.Handler
 	// Hide are the globs that the operator's rules keep from being read.
@@ -39,6 +41,9 @@ type Agent struct {
 func (agent Agent) Run(
 	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
 ) (result api.Run, err error) {
+	if agent.Hosted != nil {
+		req.Terminal, streams = new(agent.Hosted.terminal.Size()), api.Streams{Stdout: agent.Hosted.terminal}
+	}
 	spec, err := command.Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
@@ -71,8 +76,12 @@ func (agent Agent) supervise(
 	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams,
 ) (api.Process, error) {
 	edits := &edits{ws: ws, agent: agent}
-	link, err := ws.OpenBridge(ctx,
-		map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
+	state := newTracker(ws, agent, spec.Argv[0])
+	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{
+		bridge.MCP:        agent.Tools,
+		bridge.Checkpoint: edits.hook,
+		bridge.State:      state.hook,
+	})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -91,7 +100,11 @@ func (agent Agent) supervise(
 	if err != nil {
 		return api.Process{}, err
 	}
-	defer edits.watch(ctx)()
+	finish := state.follow(ctx, p, spec.Secrets)
+	if agent.Hosted != nil {
+		agent.Hosted.begin(ctx, state)
+	}
+	defer edits.watch(ctx, state.idle)()
 	relaying, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	relay.Start(relaying, fail, streams, p)
@@ -108,6 +121,7 @@ func (agent Agent) supervise(
 			end.Reason = api.EndExited
 		}
 	}
+	finish(end)
 	noteBlocked(ctx, blocked())
 	return end, err
 }

@@ -13,6 +13,8 @@ type Entry struct {
 	// Start tells it from a later process with the same id.
 	Start uint64
 	Name  string
+	// Running means that its first thread wants the processor or the disk. Only Linux tells.
+	Running bool
 	// Zombie means that its first thread has ended, and Ended that all have. The
 	// last may take a while, for example to empty a PID namespace.
 	Zombie, Ended bool

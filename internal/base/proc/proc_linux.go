@@ -50,6 +50,7 @@ func Read(pid int) (Entry, bool) {
 	e.Parent, _ = strconv.Atoi(fields[parent])
 	e.Group, _ = strconv.Atoi(fields[group])
 	e.Session, _ = strconv.Atoi(fields[session])
+	e.Running = fields[state] == "R" || fields[state] == "D"
 	e.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	return e, true
 }

@@ -25,6 +25,7 @@ type hook struct {
 
 const (
 	checkpointTimeout = 2 * time.Minute
+	stateTimeout      = 30 * time.Second
 	claudeWriters     = "Edit|MultiEdit|Write|NotebookEdit|Bash"
 )
 
@@ -33,12 +34,30 @@ var hooks = map[string][]hook{
 	Claude: {
 		{"PostToolUse", claudeWriters, bridge.Checkpoint, checkpointTimeout},
 		{"PostToolUseFailure", claudeWriters, bridge.Checkpoint, checkpointTimeout},
+		{"SessionStart", "", bridge.State, stateTimeout},
+		{"UserPromptSubmit", "", bridge.State, stateTimeout},
+		{"PermissionRequest", "", bridge.State, stateTimeout},
+		{"Notification", "", bridge.State, stateTimeout},
+		{"PostToolUse", "", bridge.State, stateTimeout},
+		{"PostToolUseFailure", "", bridge.State, stateTimeout},
+		{"Stop", "", bridge.State, stateTimeout},
+		{"StopFailure", "", bridge.State, stateTimeout},
 	},
 	Codex: {
 		{"PostToolUse", "", bridge.Checkpoint, checkpointTimeout},
+		{"UserPromptSubmit", "", bridge.State, stateTimeout},
+		{"PermissionRequest", "", bridge.State, stateTimeout},
+		{"PreToolUse", "request_user_input", bridge.State, stateTimeout},
+		{"PostToolUse", "", bridge.State, stateTimeout},
+		{"Stop", "", bridge.State, stateTimeout},
 	},
 	Gemini: {
 		{"AfterTool", "write_file|replace|run_shell_command", bridge.Checkpoint, checkpointTimeout},
+		{"SessionStart", "", bridge.State, stateTimeout},
+		{"BeforeAgent", "", bridge.State, stateTimeout},
+		{"Notification", "", bridge.State, stateTimeout},
+		{"AfterTool", "", bridge.State, stateTimeout},
+		{"AfterAgent", "", bridge.State, stateTimeout},
 	},
 }
 

@@ -45,6 +45,8 @@ func rows() []row {
 		{"bash", 101, bash},
 		{"exec", 101, execute},
 		{"proxy", 9, proxying},
+		{"attach", 201, attachEcho},
+		{"idle-agents", 1, idleAgents},
 		{"grep", 21, grep},
 		{"ls", 9, listing},
 		{"sync", 9, syncing},

@@ -40,6 +40,7 @@ type Verb string
 const (
 	MCP        Verb = "mcp"        // speak the Model Context Protocol
 	Checkpoint Verb = "checkpoint" // save the tree; the input is a hook's JSON
+	State      Verb = "state"      // say what the agent is doing; the input is a hook's JSON
 )
 
 // Handler serves one connection, until it returns or its context ends.

@@ -154,11 +154,21 @@ var (
 		"POST", "/approvals/{id}", Operator, changes, "Answer a question, or withdraw a saved rule"}
 )
 
-// Whole agents. These are the operator's, because an agent that they start is
-// handed the operator's logins.
+// Whole agents. Starting one and typing to one are the operator's, because an agent
+// is handed the operator's logins and asks for the operator's consent.
 var (
 	RunAgent = Socket[api.RunRequest, api.Run]{"runAgent",
 		"GET", workspace + "/run", Operator, changes, "Run an agent, with its streams on a WebSocket"}
+	StartAgent = Unary[api.RunRequest, api.Process]{"startAgent",
+		"POST", workspace + "/agent", Operator, changes, "Start an agent on a terminal of its own"}
+	AttachAgent = Socket[api.AttachRequest, api.Run]{"attachAgent",
+		"GET", workspace + "/agent/attach", Operator, changes, "Attach a terminal to the agent over a WebSocket"}
+	SendToAgent = Unary[api.SendRequest, none]{"sendToAgent",
+		"POST", workspace + "/agent/input", Operator, changes, "Type a line on the agent's terminal"}
+	ReadAgentScreen = Unary[api.AgentRequest, api.Screen]{"readAgentScreen",
+		"GET", workspace + "/agent/screen", Reader, reads, "Read the agent's terminal as text"}
+	WaitForAgent = Unary[none, api.Agent]{"waitForAgent",
+		"GET", workspace + "/agent/wait", Reader, reads, "Wait while the agent is working"}
 	RaceAgents = Unary[api.RaceRequest, api.Race]{"raceAgents",
 		"POST", workspace + "/race", Operator, changes, "Run an agent in several forks, and keep the best"}
 	GetProfile = Unary[api.ProfileRequest, api.Profile]{"getProfile",

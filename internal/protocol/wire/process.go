@@ -18,7 +18,16 @@ const (
 	ProcessStart   Method[StartRequest, uint64] = "process.start"
 	ProcessControl Method[Control, None]        = "process.control"
 	ProcessMembers Method[uint64, []string]     = "process.members"
+	ProcessReading Method[uint64, Reading]      = "process.reading"
 )
+
+// Reading is what a command is doing about its terminal.
+type Reading struct {
+	// Reads says that it waits for a line, or has set the terminal up for single keys.
+	Reads bool
+	// Busy says that, though it reads, one of its processes is running or is paused.
+	Busy bool
+}
 
 // StartRequest describes a command.
 type StartRequest struct {
@@ -168,6 +177,11 @@ func (p *Process) Control(ctx context.Context, control Control) error {
 // Members names the command's live processes.
 func (p *Process) Members(ctx context.Context) ([]string, error) {
 	return ProcessMembers.Call(ctx, p.c, p.id)
+}
+
+// Reading says what the command is doing about its terminal.
+func (p *Process) Reading(ctx context.Context) (Reading, error) {
+	return ProcessReading.Call(ctx, p.c, p.id)
 }
 
 // Copy delivers output until the command and all that it started have ended.

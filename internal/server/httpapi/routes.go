@@ -87,6 +87,11 @@ func (s *Server) routes() {
 	unary(s, ops.AnswerApproval, (*berth.Runtime).Answer)
 
 	socket(s, ops.RunAgent, (*berth.Workspace).Run, func(req api.RunRequest) bool { return req.Stdin })
+	unary(s, ops.StartAgent, (*berth.Workspace).StartAgent)
+	socket(s, ops.AttachAgent, (*berth.Workspace).AttachAgent, func(api.AttachRequest) bool { return true })
+	unary(s, ops.SendToAgent, noResult((*berth.Workspace).SendToAgent))
+	unary(s, ops.ReadAgentScreen, (*berth.Workspace).AgentScreen)
+	unary(s, ops.WaitForAgent, noRequest((*berth.Workspace).WaitForAgent))
 	unary(s, ops.RaceAgents, (*berth.Workspace).Race)
 	unary(s, ops.GetProfile, (*berth.Runtime).Profile)
 	unary(s, ops.ConfirmProfile, noResult((*berth.Runtime).ConfirmProfile))

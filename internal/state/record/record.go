@@ -67,6 +67,8 @@ type Details struct {
 	Unmerged bool   `json:"unmerged,omitempty"`
 	// LastMerge is what berth unmerge takes back.
 	LastMerge Landing `json:"last_merge,omitzero"`
+	// Agents is as their owner last wrote it, which may have died since.
+	Agents Agents `json:"agents,omitempty"`
 	// Scratch marks a sandbox that berth has made for itself. It is listed
 	// nowhere, logs no events, and is deleted with all that it holds.
 	Scratch bool `json:"scratch,omitempty"`
@@ -208,7 +210,7 @@ func (w Workspace) View() api.Workspace {
 		Readiness: w.Readiness, Owned: w.Owned,
 		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
 		Secrets: w.Secrets, Withheld: w.Withheld, Carried: w.Carried, Parent: w.Parent, Notes: w.Notes,
-		Version: w.Version, Created: w.Created, Updated: w.Updated,
+		Agent: w.Agents.First(), Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)

@@ -58,6 +58,8 @@ func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
 	view := w.View()
 	if ws := m.Live(w.Key); ws != nil {
 		view.Live, view.Services = true, ws.Contract.Services()
+	} else if view.Agent != nil && view.Agent.State != api.AgentExited && m.Holder.CheckFree(w.Record) == nil {
+		view.Agent = w.Agents.Lost().First()
 	}
 	return view
 }

@@ -6,8 +6,13 @@ import { href, route, running, state, summaryOf } from "./state.js";
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const repoOf = (w) => w.repos.map((r) => baseName(r.root)).join(", ");
 
+const agentTone = { waiting: "warn", done: "good", working: "busy" };
+// need is higher for a workspace whose agent needs someone more.
+const need = (w) => ["done", "waiting"].indexOf(w.agent?.state);
+
 function condition(w) {
   if (state.approvals.some((a) => a.workspace === w.id)) return ["needs you", "warn"];
+  if (agentTone[w.agent?.state]) return [w.agent.state, agentTone[w.agent.state]];
   if (w.state === "active" && w.ready) return ["ready", "good"];
   if (w.state === "active") return [w.readiness?.outcome === "data_skew" ? "data skew" : "not ready", "bad"];
   if (w.state === "stopped") return [w.ready ? "stopped" : "stopped, not ready", "idle"];
@@ -32,7 +37,7 @@ function card(w) {
       size?.files ? h("span", null, lineCounts(size), h("span.quiet", null, ` in ${count(size.files, "file")}`))
         : h("span.quiet", null, size ? "No changes" : error ? "Size unknown" : "…"),
       activity(recent)),
-    h("div.row.quiet", null,
+    need(w) >= 0 ? h("div.row", null, h("span.clip", null, oneLine(w.agent.message || w.agent.program)), h("span.quiet", null, ago(w.agent.since))) : h("div.row.quiet", null,
       h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
       now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created)));
 }
@@ -43,7 +48,7 @@ export function drawCards() {
     const text = `${w.name} ${repoOf(w)} ${w.repos[0]?.branch} ${condition(w)[0]}`.toLowerCase();
     return words.every((word) => text.includes(word));
   });
-  show($("#cards"), matching.map(card));
+  show($("#cards"), matching.sort((a, b) => need(b) - need(a)).map(card));
   $("#none").hidden = !state.loaded || matching.length > 0;
   show($("#none"), state.workspaces.length ? empty("Nothing matches", "Try a name, a repository, a branch or a state.")
     : empty("No workspaces yet", "Run ", h("code", null, "berth new NAME"), " in a repository, and it appears here."));
@@ -69,5 +74,8 @@ export function drawAbout(w) {
       w.repos.map((r) => h("span", { title: r.path }, `${baseName(r.root)} `, h("code", null, r.branch || "no branch"), r.target ? [" into ", h("code", null, r.target)] : null)),
       h("span", null, `${w.provider}, sandbox ${w.sandbox || "not started"}${lacks}`),
       h("span", null, "created ", ago(w.created))),
+    w.agent && h("div.facts", null,
+      h("span", null, h("code", null, w.agent.program), `: ${w.agent.state}, `, ago(w.agent.since)),
+      h("span.quiet", null, oneLine(w.agent.message))),
     error && problem(error));
 }
