@@ -100,7 +100,7 @@ func (j *judge) alert(now time.Time, message string) {
 // A sight is one look at the terminal.
 type sight struct {
 	changed  bool
-	lastLine string
+	question string
 	// reading is asked for only when [judge.needsReading] says so.
 	reading wire.Reading
 }
@@ -139,7 +139,7 @@ func (j *judge) look(now time.Time, s sight) time.Duration {
 	case !s.reading.Reads || s.reading.Busy && still < busySilence:
 		return min(max(sample, still/4), longestLook)
 	case !j.hooked:
-		j.become(now, api.AgentWaiting, s.lastLine, bySilence)
+		j.become(now, api.AgentWaiting, s.question, bySilence)
 	case j.turn.State == api.AgentWaiting && j.key != screen.Cancel: // the key was no answer
 		j.become(now, api.AgentWaiting, "", bySilence)
 	default:

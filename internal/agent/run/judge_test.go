@@ -30,7 +30,7 @@ func newScene(t *testing.T, reads bool) *scene {
 func (s *scene) pass(seconds int, printing bool) {
 	for end := s.now.Add(time.Duration(seconds) * time.Second); s.now.Before(end); {
 		s.now = s.now.Add(sample)
-		seen := sight{changed: printing, lastLine: "Name?"}
+		seen := sight{changed: printing, question: "Name?"}
 		if s.needsReading(s.now, printing) {
 			seen.reading = s.reading
 		}

@@ -118,7 +118,7 @@ func (t *tracker) Printed(effects screen.Effects) {
 	if effects.Alerted {
 		message := effects.Alert
 		if message == "" {
-			message = t.terminal.LastLine()
+			message = t.terminal.Question()
 		}
 		t.with(func(j *judge, now time.Time) { j.alert(now, message) })
 		poke(t.news)
@@ -207,7 +207,7 @@ func (t *tracker) watch(ctx context.Context) {
 }
 
 func (t *tracker) look(ctx context.Context, changed bool) (next time.Duration) {
-	s, ask := sight{changed: changed, lastLine: t.terminal.LastLine()}, false
+	s, ask := sight{changed: changed, question: t.terminal.Question()}, false
 	t.with(func(j *judge, now time.Time) { ask = j.needsReading(now, changed) })
 	if ask {
 		s.reading = t.process.Reading(ctx)

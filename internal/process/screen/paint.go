@@ -8,9 +8,12 @@ import (
 	"github.com/berth/berth/api"
 )
 
-// plainTerminal undoes whatever would make a terminal draw elsewhere or otherwise than told:
-// the origin mode, a scrolling region, inserting, and the line-drawing sets.
-const plainTerminal = "\x1b[?6l\x1b[r\x1b[4l\x1b(B\x1b)B\x0f"
+const (
+	// plainPen selects the default style and no line-drawing set.
+	plainPen = "\x1b[0m\x1b(B\x1b)B\x0f"
+	// plainTerminal also ends the origin mode, a scrolling region and inserting.
+	plainTerminal = "\x1b[?6l\x1b[r\x1b[4l" + plainPen
+)
 
 // Painter keeps a real terminal, of any size, showing a screen. It remembers what
 // that shows, and sends only the rows that differ.
@@ -53,10 +56,11 @@ func (p *Painter) Paint(size api.TerminalSize) []byte {
 	switch alternate := s.page == &s.alt; {
 	case alternate && !p.alternate:
 		p.writePage(out, &s.main, s.main.saved) // for when the program goes back to it
-		out.WriteString("\x1b[?1049h")
+		s.main.saved.writePen(out)
+		out.WriteString("\x1b[?1049h" + plainPen)
 		p.alternate, p.rows = true, map[int]string{}
 	case !alternate && p.alternate:
-		out.WriteString("\x1b[?1049l")
+		out.WriteString("\x1b[?1049l" + plainPen)
 		p.alternate, p.rows = false, map[int]string{}
 	}
 	p.writePage(out, s.page, s.cursor)
@@ -83,7 +87,7 @@ func (p *Painter) writePage(out *bytes.Buffer, pg *page, c cursor) {
 	height, width := int(p.size.Rows), int(p.size.Cols)
 	first := min(max(0, max(usedRows(pg.rows), c.y+1)-height), c.y)
 	// A terminal that takes a character for wider must not wrap, and scroll, for it.
-	out.WriteString("\x1b[0m\x1b[?7l")
+	out.WriteString("\x1b[?7l")
 	p.settings.set(autoWrap, false)
 	var drawn bytes.Buffer
 	for y := range height {
@@ -127,8 +131,8 @@ func writeCells(out *bytes.Buffer, cells []cell) {
 func (p *Painter) HandBack() []byte {
 	s, out := p.screen, &bytes.Buffer{}
 	fmt.Fprintf(out, "\x1b[%d;%dH", s.page.saved.y+1, s.page.saved.x+1)
-	s.page.saved.style.write(out)
-	out.WriteString("\x1b7\x1b[0m")
+	s.page.saved.writePen(out)
+	out.WriteString("\x1b7" + plainPen)
 	if s.top > 0 || s.bottom < s.height-1 {
 		fmt.Fprintf(out, "\x1b[%d;%dr", s.top+1, s.bottom+1)
 	}
@@ -147,18 +151,26 @@ func (p *Painter) HandBack() []byte {
 	}
 	fmt.Fprintf(out, "\x1b[%d;%dH", y+1, x+1)
 	writeCells(out, again)
-	s.style.write(out)
-	for _, mode := range []struct {
-		on       bool
-		sequence string
-	}{{s.insert, "\x1b[4h"}, {s.graphics[0], "\x1b(0"}, {s.graphics[1], "\x1b)0"}, {s.set == 1, "\x0e"}} {
-		if mode.on {
-			out.WriteString(mode.sequence)
-		}
+	s.writePen(out)
+	if s.insert {
+		out.WriteString("\x1b[4h")
 	}
 	out.Write(s.parser.open)
 	if s.parser.state == inStringEnd {
 		out.WriteByte(esc)
 	}
 	return out.Bytes()
+}
+
+// writePen selects the cursor's style and character sets, after plainPen.
+func (c cursor) writePen(out *bytes.Buffer) {
+	c.style.write(out)
+	for set, drawsLines := range c.graphics {
+		if drawsLines {
+			fmt.Fprintf(out, "\x1b%c0", '('+set)
+		}
+	}
+	if c.set == 1 {
+		out.WriteByte(0x0e) // SO
+	}
 }

@@ -40,6 +40,18 @@ func TestTextIsWhatATerminalWouldShow(t *testing.T) {
 	}
 }
 
+func TestAMenusQuestionIsAboveItsChoices(t *testing.T) {
+	s := New(size(4, 30))
+	s.Write([]byte("│ Trust it? Look first.\r\n> No\r\nEnter or ? for help\r\n"))
+	if got := s.Question(); got != "Enter or ? for help" {
+		t.Errorf("with a cursor, got %q", got)
+	}
+	s.Write([]byte("\x1b[?25l"))
+	if got := s.Question(); got != "Trust it?" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestEffects(t *testing.T) {
 	for output, want := range map[string]Effects{
 		"ab\x1b[6n\x1b[c":                {Reply: []byte("\x1b[1;3R\x1b[?1;2c")},

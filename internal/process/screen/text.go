@@ -36,6 +36,21 @@ func (s *Screen) LastLine() string {
 	return ""
 }
 
+// Question returns what a program that waits is most likely asking. That is [Screen.LastLine],
+// but a menu hides the cursor and has its question further up.
+func (s *Screen) Question() string {
+	if s.settings.has(showCursor) {
+		return s.LastLine()
+	}
+	for _, line := range slices.Backward(lines(s.page.rows)) {
+		words := strings.TrimLeftFunc(line, func(r rune) bool { return !unicode.IsLetter(r) })
+		if question, _, asks := strings.Cut(words, "?"); asks && !strings.HasSuffix(question, " ") {
+			return question + "?"
+		}
+	}
+	return s.LastLine()
+}
+
 // Digest changes with the text on the screen, and when that scrolls. It does not
 // when the same is drawn again, or a cursor blinks.
 func (s *Screen) Digest(seed maphash.Seed) uint64 {

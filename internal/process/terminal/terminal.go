@@ -187,6 +187,9 @@ func (t *Terminal) Text() string { return read(t, (*screen.Screen).Text) }
 // LastLine is [screen.Screen.LastLine].
 func (t *Terminal) LastLine() string { return read(t, (*screen.Screen).LastLine) }
 
+// Question is [screen.Screen.Question].
+func (t *Terminal) Question() string { return read(t, (*screen.Screen).Question) }
+
 // TakesPastes is [screen.Screen.TakesPastes].
 func (t *Terminal) TakesPastes() bool { return read(t, (*screen.Screen).TakesPastes) }
 
