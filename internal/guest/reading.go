@@ -36,5 +36,5 @@ func (r *reaper) busy(id uint64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := r.jobs[id]
-	return j != nil && slices.ContainsFunc(r.byJob()[j], func(p proc.Entry) bool { return p.Running })
+	return j != nil && slices.ContainsFunc(r.byJob()[j], func(p proc.Entry) bool { return p.Running || p.Stopped })
 }

@@ -137,14 +137,14 @@ func (t *tracker) Touched(key screen.Key) {
 	})
 }
 
-// hook takes one of the agent's events, and returns its name once the state is recorded.
-func (t *tracker) hook(ctx context.Context, in io.Reader) string {
+// hook takes one of the agent's events, and returns once the state is recorded.
+func (t *tracker) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	event := profile.ReadState(io.LimitReader(in, maxHookEvent), t.ws.Record().Root)
 	_, _ = io.Copy(io.Discard, in)
 	select {
 	case <-t.started:
 	case <-ctx.Done():
-		return ""
+		return
 	}
 	// With nobody to ask, as under claude -p, the agent answers itself.
 	if event.State == api.AgentWaiting && !t.process.Reading(ctx).Reads {
@@ -158,7 +158,6 @@ func (t *tracker) hook(ctx context.Context, in io.Reader) string {
 	})
 	t.publish(ctx)
 	poke(t.news)
-	return event.Name
 }
 
 func (t *tracker) asked() (questions int) {

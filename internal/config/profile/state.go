@@ -12,8 +12,6 @@ import (
 
 // StateEvent is what an agent's hook has said of its state.
 type StateEvent struct {
-	// Name is the event's, in the agent's own words.
-	Name string
 	// State is empty for an event that shows only that the hooks work.
 	State   api.AgentState
 	Message string
@@ -53,7 +51,7 @@ type stateInput struct {
 func ReadState(input io.Reader, root string) StateEvent {
 	var in stateInput
 	_ = json.NewDecoder(input).Decode(&in) // a field of another type spoils only itself
-	e := StateEvent{Name: in.Name, Subagent: in.Subagent}
+	e := StateEvent{Subagent: in.Subagent}
 	asks := slices.Contains([]string{"permission_prompt", "elicitation_dialog", "ToolPermission"}, in.Kind)
 	switch in.Name {
 	case "UserPromptSubmit", "BeforeAgent":
