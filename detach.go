@@ -84,9 +84,6 @@ func (w *Workspace) WaitForAgent(ctx context.Context) (api.Agent, error) {
 
 // settledAgent returns the workspace's agent, but not in the midst of its end.
 func (w *Workspace) settledAgent(ctx context.Context) (api.Agent, error) {
-	if err := w.rt.agents.Settle(ctx, w.key); err != nil {
-		return api.Agent{}, err
-	}
 	info, err := w.Info(ctx)
 	if err != nil {
 		return api.Agent{}, err
@@ -95,7 +92,14 @@ func (w *Workspace) settledAgent(ctx context.Context) (api.Agent, error) {
 		return api.Agent{}, fault.New(fault.NotFound, "no agent has run in %s", w.name).
 			WithHint("start one: berth run %s --detach -- AGENT", w.name)
 	}
-	return *info.Agent, w.rt.agents.Settle(ctx, w.key)
+	if info.Agent.State != api.AgentExited {
+		return *info.Agent, nil
+	}
+	waited, err := w.rt.agents.Settle(ctx, w.key, info.Agent.Handle)
+	if waited && err == nil {
+		return w.settledAgent(ctx)
+	}
+	return *info.Agent, err
 }
 
 func (w *Workspace) hostedAgent(ctx context.Context, handle string) (*run.Hosted, error) {

@@ -174,7 +174,8 @@ func (a *app) lendToAgent(
 	run, err := call(ctx, streams)
 	c.cutShort = err != nil || run.Signal != ""
 	c.close()
-	if err != nil && c.detached.Load() {
+	// With no error and no end, what reads stdout has had enough.
+	if err != nil && c.detached.Load() || err == nil && run.State == api.ProcessRunning {
 		a.note("detached; the agent goes on, and berth attach %s returns to it", ws.Name())
 		return a.print(run, func(io.Writer) {})
 	} else if err != nil {

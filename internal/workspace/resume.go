@@ -47,7 +47,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 		return nil, err
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {
-		w.State, w.Agents = api.Active, w.Agents.Lost()
+		w.State = api.Active
 		DescribeSandbox(w, ws.Instance)
 	}, api.Event{Type: "workspace.resumed"})
 	if err != nil {
@@ -67,6 +67,12 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 	// A forget that failed has not checked the work that is done from now on.
 	if s.Lease.Record().Intent.Op == record.OpForget {
 		err = s.Lease.Update(ctx, func(w *record.Workspace) { w.Intent = record.Intent{} })
+		if err != nil {
+			return nil, err
+		}
+	}
+	if lost := s.Lease.Record().Agents.LostEvents(); lost != nil {
+		err = s.Lease.Update(ctx, func(w *record.Workspace) { w.Agents = w.Agents.Lost() }, lost...)
 		if err != nil {
 			return nil, err
 		}

@@ -55,30 +55,31 @@ func (e *edits) hook(ctx context.Context, in io.Reader, out io.Writer) {
 
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take
 // over or stop is called. While the agent is idle, it looks only after each longestWait.
-func (e *edits) watch(ctx context.Context, idle func() bool) (stop func()) {
+func (e *edits) watch(ctx context.Context, state *tracker) (stop func()) {
 	waiting, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		resting := false
 		for pause, saved := quiet, time.Now(); ; {
 			select {
 			case <-waiting.Done():
 				return
+			case <-state.changed:
+				pause = quiet
+				continue
 			case <-time.After(pause):
 			}
 			if e.hooked.Load() {
 				return
 			}
-			began, wasIdle := time.Now(), idle()
-			if resting && wasIdle && time.Since(saved) < longestWait {
-				continue
-			}
+			began, idle := time.Now(), state.idle()
 			changing, err := e.ws.Checkpoints.FilesChanged(ctx)
 			pause = min(max(quiet, idleShare*time.Since(began)), longestWait)
 			if err == nil && (!changing || time.Since(saved) > longestWait) {
 				err, saved = e.save(ctx, waiting), time.Now()
 			}
-			resting = wasIdle && !changing
+			if idle && !changing {
+				pause = longestWait
+			}
 			e.report(waiting, err)
 		}
 	})

@@ -123,7 +123,7 @@ func (host *Host) Find(key store.Key, handle string) (*Hosted, error) {
 		handles []string
 	)
 	for _, h := range host.of(key) {
-		if own := h.tracker.process.Handle(); handle == own || handle == "" && !h.hasEnded() {
+		if own := h.tracker.process.Handle(); handle == own || handle == "" {
 			found, handles = h, append(handles, own)
 		}
 	}
@@ -135,19 +135,18 @@ func (host *Host) Find(key store.Key, handle string) (*Hosted, error) {
 	return found, nil
 }
 
-// Settle waits until the runs of a workspace's agents that have exited are over, teardown included.
-func (host *Host) Settle(ctx context.Context, key store.Key) error {
-	for _, h := range host.of(key) {
-		if !h.hasEnded() {
-			continue
-		}
-		select {
-		case <-h.done:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+// Settle waits until an agent's run is over, teardown included. It reports whether it had to.
+func (host *Host) Settle(ctx context.Context, key store.Key, handle string) (waited bool, _ error) {
+	h, err := host.Find(key, handle)
+	if h == nil {
+		return false, err
 	}
-	return nil
+	select {
+	case <-h.done:
+		return true, nil
+	case <-ctx.Done():
+		return true, context.Cause(ctx)
+	}
 }
 
 // Close ends the agents, and waits until their runs are over.

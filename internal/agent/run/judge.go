@@ -71,7 +71,7 @@ func (j *judge) hear(now time.Time, e profile.StateEvent) {
 	switch {
 	case e.State == "":
 	case asking && e.Reminder:
-	case asking && e.AfterTool && e.Subagent != j.turn.Subagent:
+	case asking && e.OfTool && e.Subagent != j.turn.Subagent:
 	default:
 		j.turn, j.key = e, screen.Report
 		j.become(now, e.State, e.Message, byHook)

@@ -104,7 +104,7 @@ func (agent Agent) supervise(
 	if agent.Hosted != nil {
 		agent.Hosted.begin(ctx, state)
 	}
-	defer edits.watch(ctx, state.idle)()
+	defer edits.watch(ctx, state)()
 	relaying, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	relay.Start(relaying, fail, streams, p)

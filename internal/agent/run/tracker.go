@@ -40,7 +40,9 @@ type tracker struct {
 	process *process.Process
 	secrets []string
 	// news says that the judge may have some, and printed that there is output to look at.
-	news, printed          chan struct{}
+	news, printed chan struct{}
+	// changed says that another state has been recorded.
+	changed                chan struct{}
 	records, notifications *rate.Limiter
 
 	mu    sync.Mutex
@@ -58,7 +60,7 @@ type tracker struct {
 func newTracker(ws *live.Workspace, agent Agent, program string) *tracker {
 	t := &tracker{
 		ws: ws, started: make(chan struct{}),
-		news: make(chan struct{}, 1), printed: make(chan struct{}, 1),
+		news: make(chan struct{}, 1), printed: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		records:       rate.NewLimiter(rate.Every(recordEvery), recordBurst),
 		notifications: rate.NewLimiter(rate.Every(notifyEvery), notifyBurst),
 		recorded:      api.Agent{Program: plainLine(profile.Of(program)), Detachable: agent.Hosted != nil},
@@ -254,9 +256,8 @@ func (t *tracker) shouldNotify(b basis) (should bool) {
 func (t *tracker) record(ctx context.Context, agent api.Agent) {
 	var events []api.Event
 	if !agent.Since.Equal(t.recorded.Since) {
-		// The message is content, which the log does not hold.
-		events = append(events,
-			api.Event{Type: "agent." + string(agent.State), Attrs: map[string]string{"handle": agent.Handle}})
+		events = append(events, record.AgentEvent(agent))
+		poke(t.changed)
 	}
 	t.recorded = agent
 	err := t.ws.Lease.Update(ctx, func(w *record.Workspace) { w.Agents = w.Agents.With(agent) }, events...)

@@ -17,8 +17,8 @@ type StateEvent struct {
 	Message string
 	// Reminder marks one that may only repeat the last, with a vaguer message.
 	Reminder bool
-	// AfterTool marks the end of a call, which may have run beside one that still waits.
-	AfterTool bool
+	// OfTool marks the start or the end of a call, which may run beside one that still waits.
+	OfTool bool
 	// Subagent is empty for the main conversation.
 	Subagent string
 }
@@ -57,8 +57,13 @@ func ReadState(input io.Reader, root string) StateEvent {
 	case "UserPromptSubmit", "BeforeAgent":
 		e.State = api.AgentWorking
 	case "PostToolUse", "PostToolUseFailure", "AfterTool":
-		e.State, e.AfterTool = api.AgentWorking, true
-	case "PermissionRequest", "PreToolUse": // the second is registered only for a tool that asks
+		e.State, e.OfTool = api.AgentWorking, true
+	case "PreToolUse":
+		e.State, e.OfTool = api.AgentWorking, true
+		if len(in.Input.Questions) > 0 {
+			e.State, e.Message, e.OfTool = api.AgentWaiting, in.question(root), false
+		}
+	case "PermissionRequest":
 		e.State, e.Message = api.AgentWaiting, in.question(root)
 	case "Notification":
 		if asks {

@@ -42,3 +42,20 @@ func (all Agents) Lost() Agents {
 	}
 	return lost
 }
+
+// LostEvents are those that go with [Agents.Lost]: none, if all had exited.
+func (all Agents) LostEvents() (events []api.Event) {
+	for _, agent := range all {
+		if agent.State != api.AgentExited {
+			agent.State = api.AgentExited
+			events = append(events, AgentEvent(agent))
+		}
+	}
+	return events
+}
+
+// AgentEvent says that an agent has come into its state. Its message is content, which
+// the log does not hold.
+func AgentEvent(agent api.Agent) api.Event {
+	return api.Event{Type: "agent." + string(agent.State), Attrs: map[string]string{"handle": agent.Handle}}
+}
