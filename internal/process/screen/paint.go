@@ -58,7 +58,7 @@ func (p *Painter) Paint(size api.TerminalSize) []byte {
 		p.writePage(out, &s.main, s.main.saved) // for when the program goes back to it
 		s.main.saved.writePen(out)
 		out.WriteString("\x1b[?1049h" + plainPen)
-		p.alternate, p.rows = true, map[int]string{}
+		p.alternate, p.rows, p.keyboard[true] = true, map[int]string{}, 0
 	case !alternate && p.alternate:
 		out.WriteString("\x1b[?1049l" + plainPen)
 		p.alternate, p.rows = false, map[int]string{}

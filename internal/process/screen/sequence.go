@@ -253,7 +253,7 @@ func (s *Screen) switchPage(alternate, withCursor bool) {
 	case alternate == (s.page == &s.alt):
 	case alternate:
 		s.main.saved = s.cursor
-		s.page = &s.alt
+		s.page, s.alt.keyboard = &s.alt, nil
 		s.eraseRows(s.alt.rows)
 	default:
 		s.page = &s.main
