@@ -23,6 +23,7 @@ func (a *app) groups() []group {
 			a.lsCommand(),
 			a.showCommand(),
 			a.pathCommand(),
+			a.cdCommand(),
 			a.diffCommand(),
 			a.logCommand(),
 			a.eventsCommand(),
@@ -87,6 +88,7 @@ func (a *app) groups() []group {
 			a.repoCommand(),
 			a.daemonCommand(),
 			a.completionCommand(),
+			a.shellInitCommand(),
 			a.versionCommand(),
 		}},
 	}

@@ -175,8 +175,8 @@ func (a *app) shellCommand() *cobra.Command {
 		Use:   "shell [NAME]",
 		Short: "Open a shell in a workspace's sandbox",
 		Long: `Open your $SHELL in the sandbox, or sh where it does not exist. All that you do
-in it is one step that can be undone. When stdin is not a terminal, the shell
-reads its commands from it.`,
+in it is one step that can be undone, and its prompt has the workspace's name.
+When stdin is not a terminal, the shell reads its commands from it.`,
 		Example: "berth shell fix",
 		PreRunE: o.check,
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {

@@ -28,6 +28,9 @@ func Exec(
 	if err != nil {
 		return result, err
 	}
+	if err := ws.NamePrompt(ctx, &spec); err != nil {
+		return result, err
+	}
 	blocked := ws.Network.Proxy.Watch()
 	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
