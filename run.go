@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -68,6 +69,14 @@ func (w *Workspace) runAgent(
 			return result, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
+		if req.Resume {
+			var since time.Time
+			req.Argv, since, err = run.Resume(ctx, ws, p.Name, req.Argv)
+			if err != nil {
+				return result, err
+			}
+			s.news.Rewind(since)
+		}
 		hidden, err := s.hidden(ws)
 		if err != nil {
 			return result, err

@@ -10,6 +10,9 @@ type RunRequest struct {
 	// Detachable gives the agent a terminal of its own, to which the caller's is attached.
 	// If the call ends first, the agent goes on.
 	Detachable bool `json:"detachable,omitempty"`
+	// Resume goes on with the agent's last conversation in the workspace, by its own flag
+	// for that. It fails with not_found if there is none.
+	Resume bool `json:"resume,omitempty"`
 	// Teardown is done once the agent has ended, whatever its exit code: keep by default.
 	Teardown TeardownMode `json:"teardown,omitempty"`
 }

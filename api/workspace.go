@@ -67,6 +67,8 @@ type Workspace struct {
 	// Carried names the ignored files and dependency directories that were
 	// copied in, up to 100 of each.
 	Carried []string `json:"carried,omitempty"`
+	// Conversations has, for each agent, the one that [RunRequest.Resume] goes on with.
+	Conversations []Conversation `json:"conversations,omitempty"`
 	// Parent is the id of the workspace that this one was forked from.
 	Parent string `json:"parent,omitempty"`
 	// Notes are what the user should know about how it was made, such as

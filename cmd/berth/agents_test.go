@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -38,8 +39,8 @@ func TestRealAgents(t *testing.T) {
 }
 
 // model FILE [tls] serves a script on the port $MODEL. When the script has ended, the
-// file $WORK/heard has the result of each call on a line. It takes any key
-// that has the word "scripted".
+// file $WORK/heard has the result of each call on a line, and $WORK/asked every request.
+// It takes any key that has the word "scripted".
 func cmdModel(ts *testscript.TestScript, neg bool, args []string) {
 	usage(ts, !neg && (len(args) == 1 || len(args) == 2 && args[1] == "tls"), "model FILE [tls]")
 	t, heard := testOf(ts), ts.Getenv("WORK")+"/heard"
@@ -49,11 +50,15 @@ func cmdModel(ts *testscript.TestScript, neg bool, args []string) {
 			t.Error(err)
 		}
 	})
+	asked, err := os.Create(ts.Getenv("WORK") + "/asked")
+	ts.Check(err)
+	ts.Defer(func() { _ = asked.Close() })
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(fmt.Sprint(r.Header), "scripted") {
 			http.Error(w, "the key is wrong", http.StatusUnauthorized)
 			return
 		}
+		r.Body = io.NopCloser(io.TeeReader(r.Body, asked))
 		model.ServeHTTP(w, r)
 	}))
 	if len(args) == 2 {

@@ -77,7 +77,7 @@ func (h header) itemName() string { return fmt.Sprintf("%012d", h.ID) }
 
 func (h header) put() (store.Change, error) { return putItem(checkpointKind, h.itemName(), h) }
 
-func putItem[T header | intent | savedFolders](kind, name string, v T) (store.Change, error) {
+func putItem[T header | intent | savedFolders | savedConversations](kind, name string, v T) (store.Change, error) {
 	value, err := json.Marshal(v)
 	return store.Change{Item: store.Item{Kind: kind, Name: name, Value: value}}, err
 }

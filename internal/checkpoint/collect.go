@@ -145,6 +145,11 @@ func (m *marks) add(ctx context.Context, a Archive) error {
 	if err != nil {
 		return err
 	}
+	conversations, err := a.conversations(ctx)
+	if err != nil {
+		return err
+	}
+	maps.Copy(m.needed, conversations.Blobs)
 	maps.Copy(m.needed, folders.Home.Blobs)
 	maps.Copy(m.needed, folders.Caches.Blobs)
 	own := map[store.Digest]int64{}

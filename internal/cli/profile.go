@@ -76,6 +76,7 @@ type agentOptions struct {
 	create   api.CreateRequest
 	profile  string
 	yes      bool
+	resume   bool
 }
 
 func (o *agentOptions) addFlags(cmd *cobra.Command) {

@@ -28,6 +28,7 @@ func (a *app) runCommand() *cobra.Command {
 	var (
 		o      agentOptions
 		insist bool
+		resume resumeFlag
 	)
 	cmd := passthrough(a.command(&cobra.Command{
 		Use:   "run NAME -- AGENT...",
@@ -40,7 +41,9 @@ Ctrl-] or closing the terminal leaves it running, and berth attach returns to
 it. --detach starts it that way. With no terminal, it ends when berth run does.
 
 claude, codex and gemini have profiles, which give them their hosts, variables
-and a copy of your login; you confirm each once. Any other command runs too.`,
+and a copy of your login; you confirm each once. Any other command runs too.
+
+If the agent has had a conversation in the workspace, run offers to resume it.`,
 		Example: `berth run fix -- claude
 berth run fix --detach -- claude "make the failing test pass"
 berth run fix -- codex exec "make the failing test pass"`,
@@ -51,6 +54,9 @@ berth run fix -- codex exec "make the failing test pass"`,
 		a.progress.start()
 		ws, err := a.prepareForAgent(preparing, o, args, insist)
 		a.progress.stop()
+		if err == nil {
+			o.resume, err = a.wantsResume(preparing, resume, ws.Seen(), o.profile, args[1:])
+		}
 		interrupted := preparing.Err() != nil
 		stop()
 		switch {
@@ -63,6 +69,7 @@ berth run fix -- codex exec "make the failing test pass"`,
 		return a.runAgent(ctx, ws, o, args[1:], insist)
 	}))
 	o.addFlags(cmd)
+	resume.add(cmd)
 	cmd.Flags().Func("teardown", "when it ends, `MODE` the workspace: keep (default), hibernate or destroy",
 		func(mode string) error {
 			o.teardown = api.TeardownMode(mode)
@@ -135,7 +142,7 @@ func (a *app) runAgent(ctx context.Context, ws *client.Workspace, o agentOptions
 		o.env = append([]string{"TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR"}, o.env...)
 	}
 	req := api.RunRequest{ExecRequest: a.execRequest(ws, o.execOptions, argv), Profile: o.profile, Insist: insist}
-	req.Teardown = o.teardown
+	req.Teardown, req.Resume = o.teardown, o.resume
 	req.Combined, req.Detachable = a.json || sameFile(a.stdout, a.stderr), o.tty
 	if other := ws.Seen().Agent; other != nil && other.Detachable && other.State != api.AgentExited {
 		a.note("%s runs in %s already, and now has company; berth attach %[2]s %s returns to it",

@@ -106,10 +106,15 @@ func InTree(w record.Workspace, f trash.Folder) (string, bool) {
 	return strings.CutPrefix(filepath.Join(string(w.Dir), f.Path), w.Root+"/")
 }
 
-// NextDir returns the directory for a workspace's next tree. With something in the
-// trash that is where it was, because virtualenvs and build results embed their path.
+// KeepsPath reports whether a workspace's next tree belongs where its last was. Virtualenvs
+// and build results in the trash embed their path, and agents file conversations under it.
+func (d *Dirs) KeepsPath(w record.Workspace) bool {
+	return d.Bin(w).Exists() || len(w.Conversations) > 0
+}
+
+// NextDir returns the directory for a workspace's next tree.
 func (d *Dirs) NextDir(w record.Workspace) record.Dir {
-	if !d.Bin(w).Exists() {
+	if !d.KeepsPath(w) {
 		return d.NewTree(w.Name)
 	}
 	if _, err := os.Lstat(string(w.Dir)); err == nil { // it has a tree that was released

@@ -50,6 +50,7 @@ func (e *edits) hook(ctx context.Context, in io.Reader, out io.Writer) {
 	_, err := e.ws.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
 	e.ws.Checkpoints.Protect(ctx, "")() // from whatever the agent runs next
+	e.ws.SaveConversationsSoon()
 	e.agent.tell(event.Name, out)
 }
 

@@ -77,10 +77,13 @@ func (agent Agent) supervise(
 ) (api.Process, error) {
 	edits := &edits{ws: ws, agent: agent}
 	state := newTracker(ws, agent, spec.Argv[0])
+	talk := conversation{ws: ws, agent: agent}
+	defer talk.end(ctx)
 	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{
-		bridge.MCP:        agent.Tools,
-		bridge.Checkpoint: edits.hook,
-		bridge.State:      state.hook,
+		bridge.MCP:          agent.Tools,
+		bridge.Checkpoint:   edits.hook,
+		bridge.State:        state.hook,
+		bridge.Conversation: talk.hook,
 	})
 	if err != nil {
 		return api.Process{}, err

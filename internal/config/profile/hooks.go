@@ -32,6 +32,8 @@ const (
 // hooks are berth's, by profile. They run beside the user's own.
 var hooks = map[string][]hook{
 	Claude: {
+		{"UserPromptSubmit", "", bridge.Conversation, checkpointTimeout},
+		{"Stop", "", bridge.Conversation, checkpointTimeout},
 		{"PostToolUse", claudeWriters, bridge.Checkpoint, checkpointTimeout},
 		{"PostToolUseFailure", claudeWriters, bridge.Checkpoint, checkpointTimeout},
 		{"SessionStart", "", bridge.State, stateTimeout},
@@ -44,6 +46,8 @@ var hooks = map[string][]hook{
 		{"StopFailure", "", bridge.State, stateTimeout},
 	},
 	Codex: {
+		{"UserPromptSubmit", "", bridge.Conversation, checkpointTimeout},
+		{"Stop", "", bridge.Conversation, checkpointTimeout},
 		{"PostToolUse", "", bridge.Checkpoint, checkpointTimeout},
 		{"UserPromptSubmit", "", bridge.State, stateTimeout},
 		{"PermissionRequest", "", bridge.State, stateTimeout},
@@ -52,6 +56,8 @@ var hooks = map[string][]hook{
 		{"Stop", "", bridge.State, stateTimeout},
 	},
 	Gemini: {
+		{"BeforeAgent", "", bridge.Conversation, checkpointTimeout},
+		{"AfterAgent", "", bridge.Conversation, checkpointTimeout},
 		{"AfterTool", "write_file|replace|run_shell_command", bridge.Checkpoint, checkpointTimeout},
 		{"SessionStart", "", bridge.State, stateTimeout},
 		{"BeforeAgent", "", bridge.State, stateTimeout},

@@ -41,6 +41,8 @@ const (
 	MCP        Verb = "mcp"        // speak the Model Context Protocol
 	Checkpoint Verb = "checkpoint" // save the tree; the input is a hook's JSON
 	State      Verb = "state"      // say what the agent is doing; the input is a hook's JSON
+	// Conversation says that a turn begins or ends; the input is a hook's JSON.
+	Conversation Verb = "conversation"
 )
 
 // Handler serves one connection, until it returns or its context ends.

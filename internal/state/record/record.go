@@ -65,6 +65,8 @@ type Details struct {
 	// Unmerged says that it holds work that had not landed.
 	Saved    string `json:"saved,omitempty"`
 	Unmerged bool   `json:"unmerged,omitempty"`
+	// Conversations has the last one of each agent.
+	Conversations []Conversation `json:"conversations,omitempty"`
 	// LastMerge is what berth unmerge takes back.
 	LastMerge Landing `json:"last_merge,omitzero"`
 	// Agents is as their owner last wrote it, which may have died since.
@@ -214,6 +216,9 @@ func (w Workspace) View() api.Workspace {
 	}
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)
+	}
+	for _, c := range w.Conversations {
+		view.Conversations = append(view.Conversations, c.Conversation)
 	}
 	for _, s := range w.Contract.Services {
 		if w.State != api.Closed {

@@ -72,7 +72,7 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 	again.Owned, again.Repos = true, slices.Clone(repos)
 	again.SetDir(s.Manager.Dirs.NextDir(w))
 	settle := func(error) {}
-	if !s.Manager.Dirs.Bin(w).Exists() { // a spare's sources could be older than the build results there
+	if !s.Manager.Dirs.KeepsPath(w) { // a spare lies elsewhere, and its sources could be older than build results
 		settle = provision.Claim(ctx, s, &again)
 	}
 	err = s.Lease.Update(ctx, func(w *record.Workspace) {

@@ -98,6 +98,10 @@ func (t *ephemeralTree) saveAll(ctx context.Context) ([]string, error) {
 	if !t.ws.Home.AwaitReturns(stopping) {
 		return nil, fault.New(fault.Busy, "an agent's login is still in the home of %s", t.ws.Record().Name)
 	}
+	// They are unpacked over the home, so they must not be the older.
+	if err := t.ws.SaveConversations(ctx); err != nil {
+		return nil, err
+	}
 	folders := checkpoint.Folders{Home: true, Caches: keep, Rebuild: len(rebuild) > 0}
 	if len(unsaved) > 0 { // the sandbox may live on, and outdate them
 		folders = checkpoint.Folders{Home: true, Partial: true}

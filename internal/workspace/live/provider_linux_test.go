@@ -28,7 +28,7 @@ func init() {
 	}
 	disk, dir, root := os.Args[1], os.Args[2], os.Args[3]
 	err := cmp.Or(syscall.Mount(disk, dir, "", syscall.MS_BIND, ""), os.MkdirAll(root, 0o755),
-		os.MkdirAll(dir+"/home", 0o755))
+		os.MkdirAll(dir+"/home", 0o755), os.MkdirAll(dir+"/tmp", 0o755))
 	if err == nil { // where the guest finds the processes to end
 		err = syscall.Mount("proc", "/proc", "proc", 0, "")
 	}

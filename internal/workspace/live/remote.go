@@ -58,6 +58,7 @@ func (*remoteTree) afterStep(context.Context)         {}
 
 func (t *remoteTree) beforeClose(ctx context.Context, mode provider.Mode) error {
 	t.ws.windDown(ctx, mode)
+	t.ws.trySavingConversations(ctx)
 	return nil
 }
 
@@ -91,6 +92,9 @@ func (t *remoteTree) populate(ctx context.Context) error {
 			return fmt.Errorf("%s could not be brought back from its last checkpoint: %w", w.Name, err)
 		}
 		changes, events = append(changes, spent), append(events, event)
+	}
+	if err := t.ws.Checkpoints.UnpackConversations(ctx); err != nil {
+		return fmt.Errorf("the conversations of %s could not be brought back: %w", w.Name, err)
 	}
 	if err := t.ws.Lease.Apply(ctx, changes, events...); err != nil {
 		return err

@@ -92,6 +92,8 @@ type Workspace struct {
 	trusted trusted
 	secrets secretValues
 	roots   rootFiles
+
+	conversations conversations
 }
 
 // Open provisions a workspace whose trees exist, and takes charge of its guest.

@@ -118,6 +118,13 @@ func NewReader(session, journal string) *Reader {
 	return r
 }
 
+// Rewind has the changes since a time told, for an agent that resumes a conversation.
+func (r *Reader) Rewind(since time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.told = since
+}
+
 // Next returns the changes that others have made since the last call.
 func (r *Reader) Next(dir record.Dir) []Change {
 	r.mu.Lock()

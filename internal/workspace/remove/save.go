@@ -166,6 +166,11 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 	if err != nil {
 		return work, err
 	}
+	if err := ws.SaveConversations(ctx); err != nil && !allow.discard {
+		return work, fmt.Errorf(
+			"the conversations of %s cannot be saved, so nothing was removed (--discard loses them): %w",
+			w.Name, err)
+	}
 	return work, ws.Tree.KeepCaches(ctx)
 }
 
