@@ -29,7 +29,8 @@ func (a *app) wantsResume(
 ) (bool, error) {
 	name = cmp.Or(name, profile.Of(argv[0]))
 	i := slices.IndexFunc(w.Conversations, func(c api.Conversation) bool { return c.Profile == name })
-	if f.cmd.Flags().Changed("resume") || i < 0 || !a.interactive() || !profile.OffersResume(name, argv) {
+	running := w.Agent != nil && w.Agent.State != api.AgentExited && profile.Of(w.Agent.Program) == name
+	if f.cmd.Flags().Changed("resume") || i < 0 || running || !a.interactive() || !profile.OffersResume(name, argv) {
 		return f.yes, nil
 	}
 	return a.confirm(ctx, fmt.Sprintf("%s last had a prompt in %s %s ago. Resume that conversation?",

@@ -27,6 +27,14 @@ func Resume(ctx context.Context, ws *live.Workspace, name string, argv []string)
 			WithHint(
 				"leave out --resume; it is for claude, codex, gemini and opencode, without their own flag for that")
 	}
+	for _, p := range ws.Processes.List() {
+		if p.State != api.ProcessEnded && p.Origin == "agent" && len(p.Command) > 0 &&
+			profile.Of(p.Command[0]) == name {
+			return nil, time.Time{}, fault.New(fault.Busy,
+				"%s still runs in %s, and two cannot share a conversation", name, ws.Record().Name).
+				WithHint("return to it: berth attach %s %s", ws.Record().Name, p.Handle)
+		}
+	}
 	dropIfGone(ctx, ws, name)
 	w := ws.Record()
 	last, found := w.Conversation(name)
