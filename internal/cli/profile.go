@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ You confirm that once, and again only if it grows. [run.AGENT] in config.toml
 changes a profile or adds one.`,
 		Example: `berth profile claude
 berth profile codex --confirm`,
-		ValidArgsFunction: oneOf(profile.Claude, profile.Codex, profile.Gemini),
+		ValidArgsFunction: oneOf(profile.Names()...),
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		req := api.ProfileRequest{Name: args[0]}
 		if revoke {
@@ -66,7 +67,24 @@ func describeProfile(w io.Writer, p api.Profile) {
 	} else {
 		list("login", p.Login, " (a readable copy)")
 	}
-	list("settings", p.Settings, " (a copy)")
+	list("settings", byFolder(p.Settings), " (copies, with the scripts that they name)")
+}
+
+// byFolder writes neighbours as a shell would: ~/.tool/{a,b}.
+func byFolder(paths []string) (short []string) {
+	for len(paths) > 0 {
+		dir := path.Dir(paths[0])
+		var names []string
+		for len(paths) > 0 && path.Dir(paths[0]) == dir {
+			names, paths = append(names, path.Base(paths[0])), paths[1:]
+		}
+		if len(names) == 1 {
+			short = append(short, dir+"/"+names[0])
+		} else {
+			short = append(short, dir+"/{"+strings.Join(names, ",")+"}")
+		}
+	}
+	return short
 }
 
 // agentOptions are the flags of the commands that start agents.

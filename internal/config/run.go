@@ -25,6 +25,7 @@ type RunProfile struct {
 	Settings   *[]string `toml:"settings"`
 	Renew      *bool     `toml:"renew"`
 	TokenHosts *[]string `toml:"token_hosts"`
+	SkipHooks  []string  `toml:"skip_hooks"`
 }
 
 // Profile returns a profile, and whether berth or the operator has one of the name.
@@ -38,6 +39,7 @@ func (r Run) Profile(name string) (profile.Profile, bool) {
 	override(&p.Settings, own.Settings)
 	override(&p.Renew, own.Renew)
 	override(&p.TokenHosts, own.TokenHosts)
+	p.SkipHooks, p.WithServers = own.SkipHooks, p.WithServers && own.Hosts == nil
 	return p, builtin || written
 }
 
@@ -59,6 +61,10 @@ func (r Run) check(f tomlfile.File) error {
 				return f.Invalid(key("token_hosts", i), "%q is not one host with its port", host).
 					WithHint(`write it like "auth.example.com:443"`)
 			}
+		}
+		if i := slices.IndexFunc(p.SkipHooks, func(part string) bool { return strings.TrimSpace(part) == "" }); i >= 0 {
+			return f.Invalid(key("skip_hooks", i), "this would match every hook").
+				WithHint("give a part of the hook's command, such as the name of its script")
 		}
 		for i, variable := range p.Env {
 			if variable == "" || strings.ContainsAny(variable, "= \x00") {

@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/agent/tools"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config/personal"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/state/record"
@@ -212,6 +213,7 @@ func (c *Controller) confirmedProfile(ctx context.Context, name string) (profile
 		return profile.Profile{}, err
 	}
 	p, _ := settings.Run.Profile(name)
+	p = personal.WithServers(caller.Env(ctx), p)
 	return p, profile.Consent{Store: m.Store, Tenant: c.parent.Workspace.Tenant}.Require(ctx, p)
 }
 

@@ -24,6 +24,7 @@ func Equip(
 	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
 		return nil, err
 	}
+	ctx = withSaved(ctx, p)
 	setup, err := setupOf(ctx, *spec, p)
 	if err != nil {
 		return nil, err
@@ -33,7 +34,8 @@ func Equip(
 	if err != nil {
 		return nil, err
 	}
-	if err := ws.Home.CopySettings(ctx, p, keys.conceal); err != nil {
+	guards, err := bringSetup(ctx, spec, keys, env)
+	if err != nil {
 		return nil, err
 	}
 	loan, err := ws.Home.Lend(ctx, p, keys.conceal)
@@ -48,6 +50,10 @@ func Equip(
 	}
 	spec.Agent, spec.Env, spec.Secrets = true, slices.Concat(spec.Env, env), append(spec.Secrets, values...)
 	spec.Defer(loan.GiveBack)
+	if err := tryGuards(ctx, ws, *spec, guards); err != nil {
+		spec.Release()
+		return nil, err
+	}
 	if p.UsesLogin(setup) {
 		loan.AwaitStart(ctx)
 	}
@@ -62,7 +68,7 @@ func setupOf(ctx context.Context, spec process.Spec, p profile.Profile) (s profi
 		}
 	}
 	s.Env = append(s.Env, spec.Env...)
-	for _, file := range slices.Concat(p.Settings, p.Login) {
+	for _, file := range p.KeyFiles() {
 		s.Files[file], err = login.ReadUserFile(ctx, file)
 		if err != nil {
 			return s, err

@@ -49,6 +49,16 @@ func (s Secrets) Lookup(name string) (string, bool) {
 	return s.lookup(name)
 }
 
+// Or returns secrets that have NAME=value entries where these have none.
+func (s Secrets) Or(entries []string) Secrets {
+	return Secrets{func(name string) (string, bool) {
+		if value, offered := s.Lookup(name); offered {
+			return value, true
+		}
+		return Environ(entries).Lookup(name)
+	}}
+}
+
 // Values returns those of the named secrets that were offered, for redacting.
 func (s Secrets) Values(names []string) (values []string) {
 	for _, name := range names {

@@ -21,7 +21,7 @@ const (
 const hookSeconds = 1800
 
 // Clients lists what can be installed for.
-func Clients() []string { return []string{"claude", "codex", "gemini", "cursor"} }
+func Clients() []string { return []string{"claude", "codex", "gemini", "cursor", "opencode"} }
 
 type client struct {
 	settings []settings
@@ -46,7 +46,7 @@ func lookUp(name, program string) (client, error) {
 			note: "Claude Code asks you to approve the server when it next starts. " +
 				"The hooks give claude --worktree a berth workspace, but no sandbox; berth run does that",
 			settings: []settings{
-				{".mcp.json", holds, jsonServer(`{"type":"stdio","command":` + command + `,"args":["mcp"]}`)},
+				{".mcp.json", holds, jsonServer(mcpServers, `{"type":"stdio","command":`+command+`,"args":["mcp"]}`)},
 				{".claude/settings.json", "the worktree hooks", worktreeHooks(program)},
 			},
 		}, nil
@@ -62,17 +62,24 @@ func lookUp(name, program string) (client, error) {
 			settings: []settings{{".codex/config.toml", holds, tomlServer(table)}},
 		}, nil
 	case "gemini":
-		server := `{"command":` + command + `,"args":["mcp"]}`
+		// Gemini CLI keeps a variable with such a name from a server, unless the settings pass it on.
+		server := `{"command":` + command + `,"args":["mcp"],"env":{"BERTH_TOKEN":"${BERTH_TOKEN:-}"}}`
 		return client{
 			note:     "Gemini CLI reads the file once you have told it to trust this folder",
-			settings: []settings{{".gemini/settings.json", holds, jsonServer(server)}},
+			settings: []settings{{".gemini/settings.json", holds, jsonServer(mcpServers, server)}},
 		}, nil
 	case "cursor":
 		// Cursor does not start servers in the project.
 		server := `{"type":"stdio","command":` + command + `,"args":["-C","${workspaceFolder}","mcp"]}`
 		return client{
 			note:     "turn the server on in Cursor's MCP settings",
-			settings: []settings{{".cursor/mcp.json", holds, jsonServer(server)}},
+			settings: []settings{{".cursor/mcp.json", holds, jsonServer(mcpServers, server)}},
+		}, nil
+	case "opencode":
+		server := `{"type":"local","command":[` + command + `,"mcp"]}`
+		return client{
+			note:     "opencode reads the file when it next starts",
+			settings: []settings{{"opencode.json", holds, jsonServer("mcp", server)}},
 		}, nil
 	}
 	return client{}, fault.New(fault.Invalid, "berth cannot install itself for %.40q", name).
@@ -89,13 +96,16 @@ const (
 	otherHook  = "the project has another WorktreeCreate hook, and Claude Code runs both; keep only one"
 )
 
-func jsonServer(server string) editor {
+// mcpServers is the usual name of the object that lists servers.
+const mcpServers = "mcpServers"
+
+func jsonServer(object, server string) editor {
 	return editJSON(func(d *document, remove bool) (notes []string, err error) {
 		if remove {
-			d.removeMember("mcpServers", "berth")
+			d.removeMember(object, "berth")
 			return nil, nil
 		}
-		servers, err := d.container('{', "mcpServers")
+		servers, err := d.container('{', object)
 		if err != nil {
 			return nil, err
 		}

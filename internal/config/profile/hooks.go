@@ -72,6 +72,9 @@ func (h hook) command() string {
 	return fmt.Sprintf(`[ -z "$%s" ] || "$%[1]s" %s`, programVariable, h.verb)
 }
 
+// IsOwnHook reports whether a hook's command is one of berth's.
+func IsOwnHook(command string) bool { return strings.HasPrefix(command, hook{}.command()) }
+
 // hookGroup and hookHandler are the form that all the agents' JSON has.
 type hookGroup struct {
 	Matcher string        `json:"matcher,omitempty"`
@@ -100,24 +103,36 @@ func hookSettings(name string) string {
 
 var wordStart = regexp.MustCompile(`\B[A-Z]`)
 
+// CodexEvent returns an event's name as Codex writes it in approvals.
+func CodexEvent(event string) string {
+	return strings.ToLower(wordStart.ReplaceAllString(event, "_$0"))
+}
+
+// CodexDigest returns what Codex records when a hook is approved. The handler is as in its settings.
+func CodexDigest(event, matcher string, handler map[string]any) string {
+	whole := map[string]any{"type": "command", "async": false, "timeout": 600}
+	maps.Copy(whole, handler)
+	identity := map[string]any{"event_name": CodexEvent(event), "hooks": []any{whole}}
+	if matcher != "" && event != "UserPromptSubmit" && event != "Stop" {
+		identity["matcher"] = matcher
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(compact(identity))))
+}
+
 // codexHooks returns arguments for -c. Codex skips a hook unless it is told the
 // digest of its canonical JSON. These approve berth's own hooks and no other.
 func codexHooks() (settings []string) {
 	events := map[string][]string{}
 	var approvals []string
 	for _, h := range hooks[Codex] {
-		event := strings.ToLower(wordStart.ReplaceAllString(h.event, "_$0"))
-		command, seconds := quote(h.command()), int(h.timeout.Seconds())
-		canonical := fmt.Sprintf(
-			`{"event_name":%q,"hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]`,
-			event, command, seconds)
-		group := fmt.Sprintf(`{hooks=[{type="command",command=%s,timeout=%d}]`, command, seconds)
+		seconds := int(h.timeout.Seconds())
+		group := fmt.Sprintf(`{hooks=[{type="command",command=%s,timeout=%d}]`, quote(h.command()), seconds)
 		if h.matcher != "" {
-			canonical += `,"matcher":` + quote(h.matcher)
 			group += ",matcher=" + quote(h.matcher)
 		}
-		approvals = append(approvals, fmt.Sprintf(`"/<session-flags>/config.toml:%s:%d:0"={trusted_hash="sha256:%x"}`,
-			event, len(events[h.event]), sha256.Sum256([]byte(canonical+"}"))))
+		digest := CodexDigest(h.event, h.matcher, map[string]any{"command": h.command(), "timeout": seconds})
+		approvals = append(approvals, fmt.Sprintf(`"/<session-flags>/config.toml:%s:%d:0"={trusted_hash=%q}`,
+			CodexEvent(h.event), len(events[h.event]), digest))
 		events[h.event] = append(events[h.event], group+"}")
 	}
 	for _, event := range slices.Sorted(maps.Keys(events)) {

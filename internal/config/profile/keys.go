@@ -58,6 +58,8 @@ func (p Profile) Keys(s Setup) []Key {
 		keys = claudeKeys(s)
 	case Codex:
 		keys = codexKeys(s)
+	case Opencode:
+		keys = opencodeKeys(s)
 	case Gemini:
 		hosts := origins("https://generativelanguage.googleapis.com", s.Env.Get("GOOGLE_GEMINI_BASE_URL"))
 		vertex := origins("https://aiplatform.googleapis.com", s.Env.Get("GOOGLE_VERTEX_BASE_URL"))
@@ -69,6 +71,14 @@ func (p Profile) Keys(s Setup) []Key {
 	return slices.DeleteFunc(keys, func(k Key) bool {
 		value := strings.TrimSpace(k.Value)
 		return value == "" || len(k.Hosts) == 0 || strings.HasPrefix(value, subscriptionToken)
+	})
+}
+
+// KeyFiles returns those of the profile's files that [Profile.Keys] reads.
+func (p Profile) KeyFiles() []string {
+	known := append(opencodeSettings(), claudeSettings, codexSettings, codexLogin, opencodeLogin)
+	return slices.DeleteFunc(slices.Concat(p.Settings, p.Login), func(file string) bool {
+		return !slices.Contains(known, file)
 	})
 }
 

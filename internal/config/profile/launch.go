@@ -39,6 +39,9 @@ func Connect(name string, argv []string, program string) Launch {
 		flags = codexFlags(program)
 	case Gemini:
 		l.Files = geminiFiles(program)
+	case Opencode:
+		l.Files = map[string]string{".config/opencode/plugins/berth.js": opencodePlugin}
+		l.Env = append(l.Env, "OPENCODE_DISABLE_AUTOUPDATE=1")
 	}
 	if len(argv) > 0 && Of(argv[0]) == name {
 		l.Argv = slices.Concat(argv[:1], flags, argv[1:])
@@ -102,6 +105,7 @@ func (e HookEvent) Step(root string) string {
 func Configures(path string) bool {
 	return slices.ContainsFunc([]string{
 		".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml", ".codex/hooks.json",
-		".gemini/settings.json", ".cursor/mcp.json", ".cursor/hooks.json",
-	}, func(file string) bool { return strings.HasSuffix("/"+path, "/"+file) })
+		".gemini/settings.json", ".cursor/mcp.json", ".cursor/hooks.json", "opencode.json", "opencode.jsonc",
+	}, func(file string) bool { return strings.HasSuffix("/"+path, "/"+file) }) ||
+		strings.Contains("/"+path, "/.opencode/plugin") || strings.Contains("/"+path, "/.opencode/tool")
 }

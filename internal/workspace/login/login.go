@@ -1,4 +1,4 @@
-// Package login copies an agent's settings and login files from the user's home
+// Package login copies an agent's login files from the user's home
 // into a sandbox's, and keeps a login usable while several agents share it.
 //
 // A refresh token works once, and only the vendor's program may spend it: berth
@@ -81,32 +81,6 @@ func readUserFile(path string) (content []byte, modified time.Time, err error) {
 	}
 	return nil, modified, fault.New(fault.Invalid, "the agent's profile names a file that cannot be copied: %w", err).
 		WithHint("correct the file, or the profile's login or settings in config.toml")
-}
-
-// CopySettings copies an agent's settings in. A copy that the agent has changed
-// stays until the user changes the original.
-func (h *Home) CopySettings(ctx context.Context, p profile.Profile, conceal Conceal) error {
-	for _, file := range p.Settings {
-		content, modified, err := readUserFile(profile.Outside(caller.Env(ctx), file))
-		if err != nil {
-			return err
-		}
-		if content == nil {
-			continue
-		}
-		content, placeholders, err := conceal(file, content)
-		if err != nil {
-			return err
-		}
-		current, err := h.IsCurrent(ctx, profile.Inside(file), modified, placeholders)
-		if err == nil && !current {
-			_, err = h.Write(ctx, profile.Inside(file), 0o600, bytes.NewReader(content))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // IsCurrent reports whether the copy of a settings file is newer than the original,

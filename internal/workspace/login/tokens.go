@@ -48,7 +48,7 @@ func renewable(o object) object {
 		case string, json.Number:
 			lower := strings.ToLower(name)
 			if strings.HasSuffix(lower, "token") || strings.Contains(lower, "expir") ||
-				strings.Contains(lower, "refresh") {
+				strings.Contains(lower, "refresh") || lower == "access" {
 				fields[name] = value
 			}
 		}
@@ -118,11 +118,15 @@ func expiry(file []byte) (first time.Time) {
 			fields[strings.ToLower(strings.ReplaceAll(name, "_", ""))] = value
 		}
 		token, _ := fields["refreshtoken"].(string)
+		if token == "" {
+			token, _ = fields["refresh"].(string)
+		}
 		if token == "" || strings.Count(path, `/"`) > 1 {
 			continue
 		}
 		access, _ := fields["accesstoken"].(string)
-		at := firstDate(fields["expiresat"], fields["expirydate"], fields["expiry"], claims(access)["exp"])
+		at := firstDate(fields["expiresat"], fields["expirydate"], fields["expiry"], fields["expires"],
+			claims(access)["exp"])
 		// Codex goes by the age of a token that has no date.
 		const codexAge = 8 * 24 * time.Hour
 		if last := firstDate(all[""]["last_refresh"]); at.IsZero() && !last.IsZero() {

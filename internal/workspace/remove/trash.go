@@ -102,7 +102,7 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 // notToKeep names the files of a home that must not outlast its sandbox: logins
 // that a crash kept berth from taking back, and the mark that sidecars have data.
 func notToKeep(m *workspace.Manager, w record.Workspace, cfg config.Config) (names []string) {
-	for _, name := range append(slices.Collect(maps.Keys(cfg.Run)), profile.Claude, profile.Codex, profile.Gemini) {
+	for _, name := range append(slices.Collect(maps.Keys(cfg.Run)), profile.Names()...) {
 		p, _ := cfg.Run.Profile(name)
 		for _, login := range p.Login {
 			names = append(names, profile.Inside(login))

@@ -1,0 +1,194 @@
+package personal
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/config/profile"
+)
+
+const (
+	codexSettings = "~/.codex/config.toml"
+	codexHooks    = "~/.codex/hooks.json"
+	codexPlugins  = "~/.codex/plugins"
+)
+
+func (p *planner) codex() error {
+	settings := p.settings(codexSettings)
+	projects := at(settings.root, "projects")
+	levels := trust(p, func(checkout string) string { return text(at(projects, checkout)["trust_level"]) })
+	p.trusted = levels[p.Root] == "trusted"
+	if projects != nil {
+		// The user's other projects are none of the sandbox's business.
+		clear(projects)
+		for dir, level := range levels {
+			projects[dir] = object{"trust_level": level}
+		}
+	}
+	if err := p.codexLayer(settings); err != nil {
+		return err
+	}
+	if err := p.approvedHooks(p.settings(codexHooks)); err != nil {
+		return err
+	}
+	if err := p.codexPlugins(settings); err != nil {
+		return err
+	}
+	if err := p.projectHooks(".codex/hooks.json", ".codex/config.toml"); err != nil {
+		return err
+	}
+	if err := p.systemHooks("/etc/codex/config.toml", "/etc/codex/requirements.toml"); err != nil || !p.ownProgram() {
+		return err
+	}
+	mode := text(settings.root["sandbox_mode"])
+	for _, name := range p.takeFlag("--profile", "-p") {
+		p.addFlag("--profile=" + name)
+		source := filepath.Join(p.outside("~/.codex/"), filepath.Base(name)+".config.toml")
+		if !p.lists(codexSettings) || !exists(source) {
+			continue
+		}
+		layer, err := load(source)
+		if err != nil {
+			return unreadable(err)
+		}
+		p.keep(layer)
+		if err := p.codexLayer(layer); err != nil {
+			return err
+		}
+		if own := text(layer.root["sandbox_mode"]); own != "" {
+			mode = own
+		}
+	}
+	if !p.Nests {
+		p.codexWithoutSandbox(mode)
+	}
+	return nil
+}
+
+func (p *planner) codexLayer(d *document) error {
+	p.servers(d, at(d.root, "mcp_servers"))
+	p.variables(d, at(d.root, "shell_environment_policy", "set"))
+	for _, provider := range at(d.root, "model_providers") {
+		p.headers(d, text(at(provider)["base_url"]), at(provider, "http_headers"))
+	}
+	if d.root["notify"] != nil {
+		notify := object{"command": d.root["notify"]}
+		err := p.server(d, notify)
+		d.root["notify"] = notify["command"]
+		if err != nil {
+			delete(d.root, "notify")
+			p.note("your notify is left out: %v", err)
+		}
+	}
+	if path := p.expandHome(text(d.root["model_instructions_file"])); filepath.Ext(path) != "" {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(d.source), path)
+		}
+		if err := p.copyIfThere(path); err != nil {
+			return unreadable(err)
+		}
+	}
+	return p.approvedHooks(d)
+}
+
+// approvedHooks readies a document's hooks. Codex runs one only if it has the digest of its
+// command, so the user's approval has to follow a command whose paths have changed.
+func (p *planner) approvedHooks(d *document) error {
+	all := hooksIn(d)
+	digest := func(h hook) string {
+		return profile.CodexDigest(h.event, text(h.group["matcher"]), h.handler)
+	}
+	before := make([]string, len(all))
+	for i, h := range all {
+		before[i] = digest(h)
+	}
+	if err := p.hooks(d); err != nil {
+		return err
+	}
+	settings := p.settings(codexSettings)
+	settings.guarded = settings.guarded || d.guarded
+	for i, h := range all {
+		command := text(h.handler["command"])
+		if command != "" {
+			h.handler["command"] = p.relocate(command)
+		}
+		after := digest(h)
+		h.handler["command"] = decided(p.relocate(command))
+		if command == "" {
+			delete(h.handler, "command")
+		}
+		for _, source := range slices.Compact([]string{d.source, resolved(d.source)}) {
+			state := at(settings.root, "hooks", "state", source+":"+profile.CodexEvent(h.event)+":"+h.position)
+			switch {
+			case state == nil || after == before[i] || state["trusted_hash"] == after:
+			case state["trusted_hash"] == before[i]:
+				state["trusted_hash"] = after
+			case slices.Contains(guardEvents, h.event) && state["enabled"] != false && command != "true":
+				return p.guard(d, h.event, command).refuse(
+					errors.New("your approval of it in Codex is not for the hook as it is now; review it with /hooks"))
+			}
+		}
+	}
+	return nil
+}
+
+// codexPlugins copies those that are enabled. Their hooks name files by a variable, and so
+// stay as the user approved them.
+func (p *planner) codexPlugins(settings *document) error {
+	if !p.lists(codexPlugins) {
+		return nil
+	}
+	plugins := at(settings.root, "plugins")
+	for _, id := range keys(plugins) {
+		name, market, _ := strings.Cut(id, "@")
+		if isOff(at(plugins, id)) || !filepath.IsLocal(market+"/"+name) {
+			continue
+		}
+		versions, _ := filepath.Glob(filepath.Join(p.outside(codexPlugins), "cache", market, name, "*"))
+		for _, root := range versions {
+			if err := p.plugin(root); err != nil {
+				return err
+			}
+		}
+	}
+	for name, d := range p.documents {
+		if !strings.HasPrefix(name, profile.Inside(codexPlugins)) {
+			continue
+		}
+		original, _ := parse(d.source, d.text)
+		now := hooksIn(d)
+		for i, h := range hooksIn(original) {
+			command, inside := text(h.handler["command"]), p.relocate(text(now[i].handler["command"]))
+			if command != inside && !p.skips(command) && slices.Contains(guardEvents, h.event) {
+				return p.guard(d, h.event, command).refuse(errors.New("it names a path that is another inside"))
+			}
+		}
+	}
+	return nil
+}
+
+var sandboxMode = lazy(`^(?:-c=?|--config=)?sandbox_mode\s*=\s*["']?([\w-]+)`)
+
+// codexWithoutSandbox tells Codex that it is confined already, or each of its commands would
+// fail. Its approvals stay as they are, and berth takes over keeping it from writing.
+func (p *planner) codexWithoutSandbox(mode string) {
+	const off = "danger-full-access"
+	for _, word := range p.plan.Argv {
+		if match := sandboxMode().FindStringSubmatch(word); match != nil {
+			mode = match[1]
+		}
+		if word == "--yolo" || word == "--dangerously-bypass-approvals-and-sandbox" {
+			return
+		}
+	}
+	for _, given := range p.takeFlag("--sandbox", "-s") {
+		mode = given
+	}
+	p.addFlag("--sandbox=" + off)
+	p.plan.ReadOnly = mode == "read-only"
+	if mode != off {
+		p.noteNoNesting()
+	}
+}
