@@ -22,8 +22,8 @@ func (a *app) installCommand() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "install CLIENT",
 		Short: "Register berth in this project's settings for an agent",
-		Long: `Register berth's MCP server for this project with claude, codex, gemini or
-cursor. Claude Code also gets hooks that make each of its worktrees a berth
+		Long: `Register berth's MCP server for this project with claude, codex, gemini, cursor
+or opencode. Claude Code also gets hooks that make each of its worktrees a berth
 workspace. Everything else in the files stays as it is, and repeating the
 command changes nothing.
 

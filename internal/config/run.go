@@ -26,6 +26,8 @@ type RunProfile struct {
 	Renew      *bool     `toml:"renew"`
 	TokenHosts *[]string `toml:"token_hosts"`
 	SkipHooks  []string  `toml:"skip_hooks"`
+	// ExtraSettings add to Settings.
+	ExtraSettings []string `toml:"extra_settings"`
 }
 
 // Profile returns a profile, and whether berth or the operator has one of the name.
@@ -39,6 +41,7 @@ func (r Run) Profile(name string) (profile.Profile, bool) {
 	override(&p.Settings, own.Settings)
 	override(&p.Renew, own.Renew)
 	override(&p.TokenHosts, own.TokenHosts)
+	p.Settings = slices.Concat(p.Settings, own.ExtraSettings)
 	p.SkipHooks, p.WithServers = own.SkipHooks, p.WithServers && own.Hosts == nil
 	return p, builtin || written
 }
@@ -72,10 +75,11 @@ func (r Run) check(f tomlfile.File) error {
 					WithHint("give the name alone; its value comes from your environment")
 			}
 		}
-		for j, files := range [][]string{p.Login, p.Settings} {
+		for j, files := range [][]string{p.Login, r[name].ExtraSettings, p.Settings} {
 			for i, file := range files {
 				if !strings.HasPrefix(file, "~/") || !filepath.IsLocal(profile.Inside(file)) {
-					return f.Invalid(key([]string{"login", "settings"}[j], i), "%q is not a file in your home", file).
+					field := []string{"login", "extra_settings", "settings"}[j]
+					return f.Invalid(key(field, i), "%q is not a file in your home", file).
 						WithHint(`write it like "~/.tool/auth.json"`)
 				}
 			}

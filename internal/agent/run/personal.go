@@ -58,7 +58,7 @@ func bringSetup(ctx context.Context, spec *process.Spec, keys keyring, variables
 			req.Keys = append(req.Keys, key.Value)
 		}
 	}
-	plan, err := personal.Prepare(req)
+	plan, err := personal.Prepare(ctx, req)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}

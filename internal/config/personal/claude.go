@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/shellword"
 )
 
 const (
@@ -56,9 +57,15 @@ func (p *planner) claudeLayer(d *document) error {
 	for _, setting := range []string{"statusLine", "subagentStatusLine", "fileSuggestion"} {
 		p.helper(d, setting, at(d.root, setting), "command")
 	}
-	// What these print is a credential, which the sandbox would then have.
+	// What these print is a credential. The user's own key is fetched on the host.
+	if helper := text(d.root["apiKeyHelper"]); helper != "" && d.setting != "" && p.Caller.Local {
+		key := strings.TrimSpace(askHost(p.ctx, p.Caller.Env, "/bin/sh", "-c", helper))
+		if inside, ok := p.Sandbox.Variable("ANTHROPIC_API_KEY", key); ok && key != "" {
+			d.root["apiKeyHelper"] = decided("echo " + shellword.Quote(inside))
+		}
+	}
 	for _, setting := range []string{"apiKeyHelper", "awsCredentialExport", "otelHeadersHelper"} {
-		if d.root[setting] != nil {
+		if text(d.root[setting]) != "" {
 			delete(d.root, setting)
 			p.note("your %s is left out, since it gives out a credential; set a variable of the profile", setting)
 		}
@@ -239,6 +246,14 @@ func (p *planner) claudeFlags() error {
 
 // claudeFileFlags brings in what --mcp-config and --plugin-dir name.
 func (p *planner) claudeFileFlags() error {
+	// Without an equals sign, this flag takes all the words up to the next one.
+	argv := p.plan.Argv
+	for i := 1; i+2 < len(argv) && argv[i] != "--"; i++ {
+		if argv[i] == "--mcp-config" && !strings.HasPrefix(argv[i+2], "-") {
+			argv = slices.Insert(argv, i+2, "--mcp-config")
+		}
+	}
+	p.plan.Argv = argv
 	for _, value := range slices.Backward(p.takeFlag("--mcp-config")) {
 		d, err := p.flagDocument("--mcp-config", value)
 		if err != nil {

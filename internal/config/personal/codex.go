@@ -13,6 +13,8 @@ const (
 	codexSettings = "~/.codex/config.toml"
 	codexHooks    = "~/.codex/hooks.json"
 	codexPlugins  = "~/.codex/plugins"
+
+	readOnly = "read-only"
 )
 
 func (p *planner) codex() error {
@@ -43,8 +45,12 @@ func (p *planner) codex() error {
 		return err
 	}
 	mode := text(settings.root["sandbox_mode"])
-	for _, name := range p.takeFlag("--profile", "-p") {
-		p.addFlag("--profile=" + name)
+	if settings.root["default_permissions"] == ":read-only" {
+		mode = readOnly
+	}
+	names := p.takeFlag("--profile", "-p")
+	p.plan.Argv = slices.Clone(p.Argv)
+	for _, name := range names {
 		source := filepath.Join(p.outside("~/.codex/"), filepath.Base(name)+".config.toml")
 		if !p.lists(codexSettings) || !exists(source) {
 			continue
@@ -175,7 +181,17 @@ var sandboxMode = lazy(`^(?:-c=?|--config=)?sandbox_mode\s*=\s*["']?([\w-]+)`)
 // fail. Its approvals stay as they are, and berth takes over keeping it from writing.
 func (p *planner) codexWithoutSandbox(mode string) {
 	const off = "danger-full-access"
-	for _, word := range p.plan.Argv {
+	for i, word := range p.plan.Argv {
+		if word == "--" {
+			break
+		}
+		// This flag would switch its sandbox on again.
+		if word == "--approve-for-me" {
+			p.plan.Argv[i], mode = `--config=approvals_reviewer="auto_review"`, "workspace-write"
+		}
+		if word == "-s"+readOnly || word == "-sworkspace-write" || word == "-s"+off {
+			p.plan.Argv[i] = "--sandbox=" + word[2:]
+		}
 		if match := sandboxMode().FindStringSubmatch(word); match != nil {
 			mode = match[1]
 		}
@@ -187,7 +203,7 @@ func (p *planner) codexWithoutSandbox(mode string) {
 		mode = given
 	}
 	p.addFlag("--sandbox=" + off)
-	p.plan.ReadOnly = mode == "read-only"
+	p.plan.ReadOnly = mode == readOnly
 	if mode != off {
 		p.noteNoNesting()
 	}

@@ -101,7 +101,7 @@ func (p *planner) shell(d *document, command string, guard bool) (string, error)
 			}
 		case *syntax.Redirect:
 			if node.Op == syntax.RdrIn {
-				words, argv = []*syntax.Word{node.Word}, []string{""}
+				words, argv = []*syntax.Word{node.Word}, []string{"."}
 			}
 		}
 		first := len(argv)
@@ -135,8 +135,9 @@ var ownRoot = lazy(`^"?\$\{?(\w*PLUGIN_ROOT|extensionPath)\b`)
 // worksInside reports whether a word leads to a path as it is written.
 func (p *planner) worksInside(text, path string) bool {
 	rest, inHome := within(p.Home, path)
-	return inHome && (ownRoot().MatchString(text) || slices.ContainsFunc([]string{"~/", "$HOME/", `"$HOME/`, `"$HOME"/`},
-		func(home string) bool { return strings.HasPrefix(text, home+rest) }))
+	return inHome &&
+		(ownRoot().MatchString(text) || slices.ContainsFunc([]string{"~/", "$HOME/", `"$HOME/`, `"$HOME"/`},
+			func(home string) bool { return strings.HasPrefix(text, home+rest) }))
 }
 
 // commandLine changes each word that names a file to its path inside. A word may be empty.
@@ -161,6 +162,8 @@ func (p *planner) commandLine(d *document, argv []string, guard bool) error {
 		case i > 0 && strings.HasSuffix(argv[0], "sh") && shellsCommand().MatchString(argv[i-1]):
 			inside, err = p.shell(d, word, guard)
 			flag, path = "", word
+		case i > 0 && isOnlyNamed(argv[0], inside):
+			continue
 		case strings.Contains(inside, "/"):
 			path = inside
 			inside, err = p.file(d, path, isProgram && flag == "", guard)
@@ -177,6 +180,15 @@ func (p *planner) commandLine(d *document, argv []string, guard bool) error {
 			i > 0 && strings.HasPrefix(word, "-"))
 	}
 	return nil
+}
+
+// isOnlyNamed reports whether a program is given a path that it will not read. Guards name
+// the very files that they protect.
+func isOnlyNamed(program, path string) bool {
+	if isCredentialFile(path) || filepath.Base(path) == ".claude.json" {
+		return program != "." && program != "source" && program != "cat"
+	}
+	return program == "echo" || program == "printf"
 }
 
 var shellsCommand = lazy(`^-[a-z]*c$`)
@@ -226,8 +238,8 @@ func (p *planner) file(d *document, path string, isProgram, guard bool) (string,
 		}
 		return path, nil
 	}
-	if p.plan.Files[name] == nil && (info.IsDir() || filepath.Ext(path) == ".log" || filepath.Ext(path) == ".jsonl") {
-		return path, nil // a place to work in or to write to
+	if p.plan.Files[name] == nil && !isProgram && (info.IsDir() || p.isScratch(path)) {
+		return path, nil
 	}
 	if err := p.bring(d, path, isProgram, guard); err != nil {
 		return path, err
@@ -236,6 +248,13 @@ func (p *planner) file(d *document, path string, isProgram, guard bool) (string,
 		return path, nil
 	}
 	return p.inside(name), p.unmovable(d, path)
+}
+
+// isScratch reports whether a file is one that a command writes, and so makes again inside.
+func (p *planner) isScratch(path string) bool {
+	_, inHome := within(p.home, path)
+	return slices.Contains([]string{".log", ".jsonl", ".lock", ".pid"}, filepath.Ext(path)) ||
+		strings.HasPrefix(path, "/tmp/") && !inHome && !hasScriptName(path)
 }
 
 // unmovable fails if a document that berth cannot change names a path by the host's name.

@@ -16,14 +16,15 @@ var (
 	secretName = lazy(`(?i)(token|secret|passw(or)?d|passphrase|credentials?|authorization|cookie|` +
 		`(api|access|private|secret)key|(^|[_-])(key|pat|pass|pwd|dsn|auth))$`)
 	// knownToken matches what vendors' tokens look like. A pattern that searches for one does not match.
-	knownToken = lazy(`\b(sk-(ant|proj|or|svcacct)-[\w-]{16,}|sk-[A-Za-z0-9]{32,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|` +
-		`glpat-[\w-]{20,}|xox[abeprs]-[\w-]{20,}|AIza[\w-]{35}|npm_\w{36}|[sr]k_live_\w{20,}|hf_[A-Za-z]{30,}|` +
-		`eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}|hooks\.slack\.com/services/[\w/]{30,}|` +
-		`discord\.com/api/webhooks/[\w/-]{30,})|` +
-		`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)[\w\s+/=\\]{60,}-----END [A-Z ]*PRIVATE KEY-----`)
+	knownToken = lazy(
+		`\b(sk-(ant|proj|or|svcacct)-[\w-]{16,}|sk-[A-Za-z0-9]{32,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|` +
+			`glpat-[\w-]{20,}|xox[abeprs]-[\w-]{20,}|AIza[\w-]{35}|npm_\w{36}|[sr]k_live_\w{20,}|hf_[A-Za-z]{30,}|` +
+			`eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}|hooks\.slack\.com/services/[\w/]{30,}|` +
+			`discord\.com/api/webhooks/[\w/-]{30,})|` +
+			`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)[\w\s+/=\\]{60,}-----END [A-Z ]*PRIVATE KEY-----`)
 	// labelled matches a value that follows the word for a secret, in a script or a URL.
 	labelled = lazy(`((?i:bearer |(?:token|secret|password|api[_-]?key|_key)(?:=|["']?\s*[=:]\s*["'])))` +
-		`([\w+/=.~-]{16,})()|(://[^\s/:@"'$]+:)([^\s/@"'$\[(*\\]+)(@)`)
+		`([\w+/=.~-]{16,})()|(://[^\s/:@"'$]+:)([^\s/@"'$\[({<*\\]+)(@)`)
 	// reference matches a variable in the forms of all the agents.
 	reference = lazy(`\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)|\{env:(\w+)\}|\{file:([^}]+)\}`)
 
@@ -60,7 +61,9 @@ func redact(text string, but ...string) string {
 	return labelled().ReplaceAllStringFunc(text, func(whole string) string {
 		match := labelled().FindStringSubmatch(whole)
 		value := match[2] + match[5]
-		if slices.Contains(but, value) || match[2] != "" && !isRandom(value) {
+		isExample := slices.Contains([]string{"pass", "password", "pwd", "secret", "token", "%s"},
+			strings.ToLower(value))
+		if slices.Contains(but, value) || isExample || match[2] != "" && !isRandom(value) {
 			return whole
 		}
 		return match[1] + match[4] + redacted + match[6]

@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// maxText bounds a file that is parsed or searched for credentials.
+	// maxText bounds a file that is parsed.
 	maxText = 64 << 20
+	// maxWritten bounds a file that a person has written. A larger one is not searched for credentials.
+	maxWritten = 1 << 20
 	// maxSize, maxFiles and maxDepth bound all that is copied.
 	maxSize  = 1 << 30
 	maxFiles = 100_000
@@ -171,7 +173,8 @@ func (p *planner) copyFile(source, name string, info fs.FileInfo) error {
 		Content: func() ([]byte, error) {
 			content, err := os.ReadFile(source)
 			// Packages are their authors', and changing them could only break them.
-			if err != nil || isBinary(content) || strings.Contains(name, "/node_modules/") {
+			if err != nil || isBinary(content) || len(content) > maxWritten ||
+				strings.Contains(name, "/node_modules/") {
 				return content, err
 			}
 			return []byte(p.relocate(redact(string(content)))), nil
@@ -208,7 +211,11 @@ func (p *planner) walk(dir, name, root string, own bool, above []string) error {
 	for _, entry := range entries {
 		source, name, root := filepath.Join(dir, entry.Name()), filepath.Join(name, entry.Name()), root
 		info, _ := stat(source)
-		if info == nil || entry.Name() == ".git" || entry.Name() == "__pycache__" || isCredentialFile(source) {
+		if info == nil || entry.Name() == ".git" || entry.Name() == "__pycache__" {
+			continue
+		}
+		if isCredentialFile(source) {
+			p.withheld = append(p.withheld, p.short(source))
 			continue
 		}
 		if entry.Type() == fs.ModeSymlink {

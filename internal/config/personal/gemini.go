@@ -185,19 +185,28 @@ func savedInFile(path string) string {
 }
 
 func savedInKeychain(ctx context.Context, env caller.Environ) string {
-	ctx, cancel := context.WithTimeout(ctx, keychainPatience)
-	defer cancel()
 	argv := []string{"secret-tool", "lookup", "service", geminiService, "account", geminiAccount}
 	if runtime.GOOS == "darwin" {
 		argv = []string{"security", "find-generic-password", "-s", geminiService, "-a", geminiAccount, "-w"}
 	}
 	for _, dir := range filepath.SplitList(env.Get("PATH")) {
 		if program := filepath.Join(dir, argv[0]); filepath.IsAbs(dir) && exists(program) {
-			cmd := exec.CommandContext(ctx, program, argv[1:]...)
-			cmd.Env, cmd.Dir, cmd.WaitDelay = env, "/", time.Second
-			entry, _ := cmd.Output() // the agent says that it has no key
-			return string(entry)
+			return askHost(ctx, env, program, argv[1:]...)
 		}
 	}
 	return ""
+}
+
+// askHost returns what a program of the user's prints, or "" if it fails. The agent then says
+// that it has no key.
+func askHost(ctx context.Context, env caller.Environ, program string, args ...string) string {
+	ctx, cancel := context.WithTimeout(ctx, keychainPatience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env, cmd.Dir, cmd.WaitDelay = env, "/", time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		return ""
+	}
+	return string(output)
 }

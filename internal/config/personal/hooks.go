@@ -33,8 +33,9 @@ type Guard struct {
 	profile, event, shown, source string
 }
 
-var lacksSomething = lazy(`(?i)not found|no such file|no module named|cannot find (module|package)|can't open|` +
-	`cannot open|cannot load such file|failed to (fetch|download)|npm error`)
+var lacksSomething = lazy(
+	`(?i)(:|command) not found|no such file|no module named|cannot find (module|package)|can't open|` +
+		`cannot open|cannot load such file|failed to (fetch|download)|npm error`)
 
 // Judge fails if a trial shows that the guard cannot run. Refusing the trial's action is no failure.
 func (g Guard) Judge(exitCode int, output string) error {
@@ -52,8 +53,9 @@ func (g Guard) Judge(exitCode int, output string) error {
 func (g Guard) refuse(reason error) error {
 	return fault.New(fault.Unsupported, "the agent was not started, because your %s guard %.120q in %s "+
 		"would not work in the sandbox: %v", g.event, g.shown, g.source, reason).
-		WithHint("in config.toml, add what it needs to sandbox.read or to settings under [run.%s], or to the image\n"+
-			"to run without it, list a part of its command in skip_hooks there", g.profile)
+		WithHint(
+			"in config.toml, add what it needs to sandbox.read or to extra_settings under [run.%s], or to the image\n"+
+				"to run without it, list a part of its command in skip_hooks there", g.profile)
 }
 
 func (p *planner) guard(d *document, event, shown string) Guard {
@@ -190,7 +192,8 @@ func (p *planner) projectHooks(names ...string) error {
 			theirs, _ := load(original)
 			theirs.fixed = true
 			for _, h := range hooksIn(theirs) {
-				_, _ = p.shell(theirs, text(h.handler["command"]), slices.Contains(guardEvents, h.event)) // judged below
+				// Judged below.
+				_, _ = p.shell(theirs, text(h.handler["command"]), slices.Contains(guardEvents, h.event))
 			}
 		}
 		d.foreign, d.fixed = true, true

@@ -8,6 +8,7 @@
 package personal
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -90,6 +91,7 @@ type File struct {
 // planner holds the state of one [Prepare].
 type planner struct {
 	Request
+	ctx  context.Context
 	plan Plan
 	// home is the user's.
 	home string
@@ -108,9 +110,9 @@ type planner struct {
 	trusted bool
 }
 
-// Prepare changes nothing, but for the placeholders that it asks for.
-func Prepare(req Request) (Plan, error) {
-	p := newPlanner(req)
+// Prepare changes nothing, but asks for placeholders, and runs the user's helper for an API key.
+func Prepare(ctx context.Context, req Request) (Plan, error) {
+	p := newPlanner(ctx, req)
 	for _, tree := range req.Trees {
 		if tree.Checkout != p.home {
 			p.move(tree.Checkout, tree.Path)
@@ -144,9 +146,9 @@ func Prepare(req Request) (Plan, error) {
 	return p.plan, nil
 }
 
-func newPlanner(req Request) *planner {
+func newPlanner(ctx context.Context, req Request) *planner {
 	return &planner{
-		Request: req, home: profile.Outside(req.Caller.Env, "~/"),
+		Request: req, ctx: ctx, home: profile.Outside(req.Caller.Env, "~/"),
 		plan:  Plan{Files: map[string]*File{}, Argv: slices.Clone(req.Argv)},
 		moved: map[string]string{}, shared: map[string]bool{},
 		documents: map[string]*document{}, examined: map[string]error{},

@@ -15,7 +15,8 @@ import (
 type box struct{ own string }
 
 func (b box) Has(program string) bool {
-	return program == "sh" || strings.HasPrefix(program, "/bin/") || strings.HasPrefix(program, b.own) && exists(program)
+	return program == "sh" || strings.HasPrefix(program, "/bin/") ||
+		strings.HasPrefix(program, b.own) && exists(program)
 }
 
 func (b box) Read(path string) []byte {
@@ -28,7 +29,9 @@ func (b box) Read(path string) []byte {
 
 func (box) Reaches(address string) bool { return strings.Contains(address, "allowed.example") }
 
-func (box) Variable(name, _ string) (string, bool) { return "placeholder", name == "BOUND_TOKEN" }
+func (box) Variable(name, _ string) (string, bool) {
+	return "placeholder", name == "BOUND_TOKEN" || name == "ANTHROPIC_API_KEY"
+}
 
 func (box) Header(_, header, _ string) (string, bool) { return "placeholder-for-" + header, true }
 
@@ -65,7 +68,7 @@ func site(t *testing.T, agent string, files map[string]string, args ...string) R
 // all returns everything that a request puts into the sandbox, as one text.
 func all(t *testing.T, req Request) string {
 	t.Helper()
-	plan, err := Prepare(req)
+	plan, err := Prepare(t.Context(), req)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,7 +125,7 @@ func TestNoCredentialComesAlong(t *testing.T) {
 		"user/.ssh/mine": "hunter2", "user/.claude/skills/all": "-> @/user",
 	})), "!hunter2", `"DEBUG": "kept"`, `"MAX_THINKING_TOKENS"`, `"BOUND_TOKEN": "placeholder"`, `"local"`,
 		"Bearer placeholder-for-Authorization", "placeholder-for-X-Own", "text/plain", "Use REDACTED",
-		"server flag is left out", "DB_PASSWORD")
+		"server flag is left out", "echo placeholder", "DB_PASSWORD")
 }
 
 func TestAGuardThatCannotComeStopsTheStart(t *testing.T) {
@@ -148,10 +151,31 @@ func TestAGuardThatCannotComeStopsTheStart(t *testing.T) {
 			"user/bin/yq":              "",
 		},
 	} {
-		_, err := Prepare(site(t, profile.Claude, files))
+		_, err := Prepare(t.Context(), site(t, profile.Claude, files))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
+	}
+}
+
+func TestAGuardMayNameWhatItProtects(t *testing.T) {
+	expect(t, all(t, site(t, profile.Claude, map[string]string{
+		userSettings: command("~/g.sh"), "user/.ssh/id_rsa": "hunter2",
+		"user/g.sh": "#!/bin/sh\n# like https://me:password@example.com\n" +
+			`[ "$1" = "$HOME/.ssh/id_rsa" ] || [ "$1" = "@/checkout/vault" ] && exit 2`,
+	})), "<g.sh>", "@/box/tree/vault", "!hunter2")
+}
+
+func TestAnAgentIsToldWhereItsSandboxCannotStart(t *testing.T) {
+	files := map[string]string{"user/.gemini/settings.json": `{"security": {"toolSandboxing": true}}`}
+	for agent, want := range map[string]string{
+		profile.Claude: `"sandbox":{"enabled":false}`, profile.Codex: "--sandbox=danger-full-access",
+		profile.Gemini: `"toolSandboxing": false`,
+	} {
+		req := site(t, agent, files)
+		expect(t, all(t, req), "!"+want)
+		req.Nests = false
+		expect(t, all(t, req), want)
 	}
 }
 
@@ -188,7 +212,7 @@ func TestEverySettingsFlagCounts(t *testing.T) {
 		"\n-p\n--\n--settings\nprompt")
 
 	req.Caller.Local = false
-	if _, err := Prepare(req); err == nil {
+	if _, err := Prepare(t.Context(), req); err == nil {
 		t.Error("a remote caller had a file of the server read")
 	}
 }
@@ -206,9 +230,11 @@ func TestTrustFollowsTheCheckouts(t *testing.T) {
 		expect(t, all(t, site(t, c.agent, map[string]string{"user/" + c.file: c.content})), c.want)
 	}
 
-	req := site(t, profile.Gemini, map[string]string{"user/.gemini/trustedFolders.json": `{"@/checkout": "TRUST_FOLDER"}`})
+	req := site(t, profile.Gemini,
+		map[string]string{"user/.gemini/trustedFolders.json": `{"@/checkout": "TRUST_FOLDER"}`})
 	req.Root = filepath.Dir(req.Root)
-	req.Trees = append(req.Trees, Tree{req.Root + "/second", "/untrusted"}, Tree{req.Root + "/third", req.Trees[0].Checkout})
+	req.Trees = append(req.Trees, Tree{req.Root + "/second", "/untrusted"},
+		Tree{req.Root + "/third", req.Trees[0].Checkout})
 	expect(t, all(t, req), `"@/box/tree"`, `"@/box/third"`, `!"@/box"`, "!second")
 }
 

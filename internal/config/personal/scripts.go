@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +24,7 @@ func (p *planner) bring(d *document, path string, isProgram, guard bool) error {
 	_, ofAgent := p.agentsFolder(path)
 	lacking := fmt.Errorf("the sandbox cannot read %s", p.short(path))
 	switch {
-	case copied && (err != nil || isBinary(content) && !isProgram):
+	case errors.Is(err, fs.ErrPermission), copied && (err != nil || isBinary(content) && !isProgram):
 		return nil
 	case isProgram && isBinary(content) && !p.HostTools:
 		err = fmt.Errorf("%s is a program for your machine, not for the workspace's image", p.short(path))
@@ -64,6 +65,9 @@ var (
 
 // needsOf brings what a script runs, and the files beside it that it mentions.
 func (p *planner) needsOf(d *document, path, content string, isScript, guard bool) error {
+	if len(content) > maxWritten {
+		return nil
+	}
 	if guard && redact(content) != content && p.plan.Files[p.nameOf(path)].Setting == "" {
 		return fmt.Errorf("%s has a credential in it", p.short(path))
 	}
@@ -86,7 +90,7 @@ func (p *planner) needsOf(d *document, path, content string, isScript, guard boo
 	}
 	for _, mention := range homePath().FindAllStringSubmatch(strings.ReplaceAll(content, p.home+"/", "~/"), -1) {
 		named := filepath.Join(p.home, mention[1])
-		if info, _ := stat(named); info == nil || info.IsDir() || strings.Contains(path, "/node_modules/") {
+		if info, _ := stat(named); info == nil || info.IsDir() || isOnlyNamed("", named) {
 			continue
 		}
 		if _, err := p.file(script, named, false, guard); err != nil && guard {

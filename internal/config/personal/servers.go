@@ -24,7 +24,13 @@ func (p *planner) servers(d *document, table object) {
 			continue
 		}
 		if isOff(server) {
-			delete(table, name)
+			// It may switch off a project's server of that name. Codex demands a command even so.
+			table[name] = object{"enabled": false}
+			if p.Profile.Name == profile.Codex {
+				at(table, name)["command"] = "false"
+			} else if p.Profile.Name != profile.Opencode {
+				delete(table, name)
+			}
 		} else if err := p.server(d, server); err != nil {
 			delete(table, name)
 			p.dropped = append(p.dropped, name)
