@@ -40,8 +40,9 @@ listed when it ends. The exit code is the agent's.
 Ctrl-] or closing the terminal leaves it running, and berth attach returns to
 it. --detach starts it that way. With no terminal, it ends when berth run does.
 
-claude, codex and gemini have profiles, which give them their hosts, variables
-and a copy of your login; you confirm each once. Any other command runs too.
+claude, codex, gemini and opencode have profiles, which give them their hosts,
+variables and copies of your login and your own set-up; you confirm each once.
+Any other command runs too.
 
 If the agent has had a conversation in the workspace, run offers to resume it.`,
 		Example: `berth run fix -- claude

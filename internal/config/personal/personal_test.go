@@ -208,7 +208,7 @@ func TestEverySettingsFlagCounts(t *testing.T) {
 	}
 	req := site(t, profile.Claude, files,
 		"--settings="+command("first"), "-p", "--settings", "@/user/mine.json", "--", "--settings", "prompt")
-	expect(t, all(t, req), `"first"}]},{"hooks":[{"command":"sh ~/mine.sh"`, "Bash(rm *)", "<mine.sh>",
+	expect(t, all(t, req), `"command":"first"`, `"sh ~/mine.sh"`, "Bash(rm *)", "<mine.sh>",
 		"\n-p\n--\n--settings\nprompt")
 
 	req.Caller.Local = false
@@ -240,8 +240,9 @@ func TestTrustFollowsTheCheckouts(t *testing.T) {
 
 func TestOnlyPublicServersJoinTheProfile(t *testing.T) {
 	req := site(t, profile.Claude, map[string]string{"user/.claude.json": `{"mcpServers": {
-		"a": {"url": "https://MCP.example.com/x"}, "b": {"url": "https://192.0.2.1/"}, "c": {"url": "http://d.example/"},
-		"e": {"url": "https://localhost:3/"}, "f": {"url": "https://*.example.com/"}}}`})
+		"a": {"url": "https://MCP.example.com/x"}, "b": {"url": "https://192.0.2.1/"},
+		"c": {"url": "http://d.example/"}, "e": {"url": "https://localhost:3/"},
+		"f": {"url": "https://*.example.com/"}}}`})
 	got := WithServers(req.Caller.Env, req.Profile).Hosts[len(req.Profile.Hosts):]
 	if !slices.Equal(got, []string{"mcp.example.com:443"}) {
 		t.Errorf("it gained %q", got)
