@@ -82,7 +82,8 @@ func TestRemovingGivesBackTheSameBytes(t *testing.T) {
 func TestAdditionsTakeTheFilesLayout(t *testing.T) {
 	got := rewrite(t, settingsAt(t, ".gemini/settings.json"), "{\n\t\"a\": 1 // why\n}\n", false)
 	want := "{\n\t\"a\": 1, // why\n\t\"mcpServers\": {\n\t\t\"berth\": {\n\t\t\t\"command\": \"berth\",\n" +
-		"\t\t\t\"args\": [\n\t\t\t\t\"mcp\"\n\t\t\t]\n\t\t}\n\t}\n}\n"
+		"\t\t\t\"args\": [\n\t\t\t\t\"mcp\"\n\t\t\t],\n" +
+		"\t\t\t\"env\": {\n\t\t\t\t\"BERTH_TOKEN\": \"${BERTH_TOKEN:-}\"\n\t\t\t}\n\t\t}\n\t}\n}\n"
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
