@@ -35,7 +35,7 @@ var resumers = map[string]resuming{
 		flag:  "--resume", choosers: "-r --resume --session-id --session-file",
 		unattended: "-p --prompt --acp --list-sessions",
 	},
-	"opencode": {
+	Opencode: {
 		paths: ".local/share/opencode/storage .local/share/opencode/opencode.db .local/share/opencode/opencode.db-wal",
 		flag:  "--session", batch: "run", choosers: "-s --session -c --continue",
 	},
