@@ -145,10 +145,10 @@ func TestAnAgentsWordsStayTextInANotification(t *testing.T) {
 }
 
 func TestSeveralLinesAreOnePasteThatTextCannotEnd(t *testing.T) {
-	if keys, _ := keysOf("a\r\nb\n", true); keys != pasteStart+"a\rb"+pasteEnd {
+	if keys, _ := keysOf("a\r\nb\n", true, false); keys != pasteStart+"a\rb"+pasteEnd {
 		t.Errorf("got %q", keys)
 	}
-	if keys, err := keysOf("a"+pasteEnd+"\nb", true); err == nil {
+	if keys, err := keysOf("a"+pasteEnd+"\nb", true, false); err == nil {
 		t.Errorf("got %q", keys)
 	}
 }

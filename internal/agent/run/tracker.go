@@ -162,9 +162,17 @@ func (t *tracker) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	poke(t.news)
 }
 
-func (t *tracker) asked() (questions int) {
-	t.with(func(*judge, time.Time) { questions = t.questions })
-	return questions
+// asked counts the questions that hooks have told of, and says whether the last still stands.
+func (t *tracker) asked() (questions int, asking bool) {
+	t.with(func(j *judge, _ time.Time) {
+		questions, asking = t.questions, j.state == api.AgentWaiting && j.turn.State == api.AgentWaiting
+	})
+	return questions, asking
+}
+
+func (t *tracker) since() (since time.Time) {
+	t.with(func(j *judge, _ time.Time) { since = j.since })
+	return since
 }
 
 // idle reports whether the agent waits for someone.

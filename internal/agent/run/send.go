@@ -1,0 +1,118 @@
+package run
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/berth/berth/api"
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/process/screen"
+)
+
+const (
+	maxSend = 64 << 10
+	// Agents take an Enter that closely follows text for a part of a paste. So it
+	// comes beforeEnter after the text has shown, or after longestEcho if it does not.
+	beforeEnter = 250 * time.Millisecond
+	longestEcho = time.Second
+	pasteStart  = "\x1b[200~"
+	pasteEnd    = "\x1b[201~"
+)
+
+// Send types text. Once it has been entered, the agent is recorded as working.
+//
+// An agent that asks may be showing a menu, where letters are short cuts and Enter
+// agrees. So words are then pasted, which a menu ignores, and are entered only if they show.
+func (h *Hosted) Send(ctx context.Context, req api.SendRequest) error {
+	h.sending.Lock()
+	defer h.sending.Unlock()
+	asked, asking := h.tracker.asked()
+	takesPastes := h.terminal.TakesPastes()
+	menu := asking && takesPastes
+	keys, err := keysOf(req.Text, takesPastes, menu)
+	if err != nil {
+		return err
+	}
+	if menu { // the hook comes before the menu is drawn
+		time.Sleep(time.Until(h.tracker.since().Add(longestEcho)))
+	}
+	defer h.tracker.publish(ctx)
+	if keys == "" && !req.NoEnter {
+		return h.press(ctx, "\r", screen.Enter)
+	} else if keys == "" {
+		return nil
+	}
+	kind, words := screen.KeyOf([]byte(keys)), strings.HasPrefix(keys, pasteStart)
+	if words {
+		kind = screen.Move // it answers nothing before it is entered
+	}
+	echoed := h.watchEcho(req.Text, menu)
+	err = h.press(ctx, keys, kind)
+	if err != nil || req.NoEnter {
+		return err
+	}
+	shown := echoed()
+	time.Sleep(beforeEnter)
+	askedNow, _ := h.tracker.asked()
+	agrees := slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(req.Text)))
+	switch {
+	case h.hasEnded():
+	case askedNow != asked:
+		caller.Note(ctx, "Enter was left out, because the agent has asked a new question")
+	case !menu || shown || agrees:
+		return h.press(ctx, "\r", screen.Enter)
+	case words:
+		return fault.New(fault.Invalid,
+			"the agent is asking something and did not take the text, so Enter was left out").
+			WithHint(`see its choices with berth logs; send the key of one, or "" for Enter alone`)
+	}
+	return nil
+}
+
+// watchEcho returns a function that waits for the screen to change or, if exactly is
+// set, to show the text once more. That reports whether it did.
+func (h *Hosted) watchEcho(text string, exactly bool) func() bool {
+	const poll, compared = 20 * time.Millisecond, 16
+	// Agents wrap text themselves, so only its start is looked for, without spaces.
+	squeeze := func(text string) string { return strings.Join(strings.Fields(text), "") }
+	count := func() int { return strings.Count(squeeze(h.terminal.Text()), clip.Head(squeeze(text), compared)) }
+	digest, before := h.terminal.Digest(), count()
+	return func() bool {
+		for limit := time.Now().Add(longestEcho); time.Now().Before(limit); time.Sleep(poll) {
+			if h.terminal.Digest() != digest && (!exactly || count() > before) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func (h *Hosted) press(ctx context.Context, keys string, kind screen.Key) error {
+	h.tracker.Touched(kind)
+	return h.tracker.process.Write(ctx, []byte(keys))
+}
+
+// keysOf pastes text that has several lines or a tab, which would each do something if
+// typed. For a menu, it pastes all but a single key.
+func keysOf(text string, takesPastes, menu bool) (string, error) {
+	if len(text) > maxSend {
+		return "", fault.New(fault.Limit, "the text has %d bytes, and at most %d can be sent", len(text), maxSend).
+			WithHint("put it in a file of the workspace, and send the file's name")
+	}
+	text = strings.TrimRight(strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(text), "\r")
+	hasKeys := strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\r' && r != '\t' })
+	if !takesPastes || utf8.RuneCountInString(text) <= 1 || !strings.ContainsAny(text, "\r\t") && (!menu || hasKeys) {
+		return text, nil
+	}
+	if hasKeys {
+		return "", fault.New(fault.Invalid, "text of several lines cannot have control characters; nothing was sent").
+			WithHint("send such a key by itself")
+	}
+	return pasteStart + text + pasteEnd, nil
+}
