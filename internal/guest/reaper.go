@@ -217,11 +217,13 @@ func (r *reaper) signal(id uint64, signals ...syscall.Signal) {
 	}
 }
 
-func (r *reaper) members(id uint64) []string {
+func (r *reaper) members(id uint64) []string { return living(r.entries(id)) }
+
+func (r *reaper) entries(id uint64) []proc.Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if j := r.jobs[id]; j != nil {
-		return living(r.byJob()[j])
+		return r.byJob()[j]
 	}
 	return nil
 }
