@@ -22,8 +22,8 @@ func (a *app) sendCommand() *cobra.Command {
 		Short: "Type a line to a workspace's agent",
 		Long: `Type TEXT and Enter on the terminal of the workspace's agent, attached or not.
 Several lines are pasted as one message. An empty TEXT is Enter alone.
-At a permission prompt, send the key of a choice: text that the prompt ignores
-is not followed by Enter, which would agree.`,
+At a permission prompt, send the key of a choice. Words are refused there, since
+they could agree to it by mistake.`,
 		Example: `berth send fix "now add a test for it"
 berth send fix 1`,
 	}, func(ctx context.Context, ws *client.Workspace, args []string) error {

@@ -78,6 +78,26 @@ func (j *judge) hear(now time.Time, e profile.StateEvent) {
 	}
 }
 
+// question is how the last one that a hook told of stands.
+type question int
+
+const (
+	notAsking question = iota
+	untouched
+	// touched means that a key has been pressed, and no hook has shown that it was an answer.
+	touched
+)
+
+func (j *judge) question() question {
+	switch {
+	case j.turn.State != api.AgentWaiting || j.state == api.AgentDone:
+		return notAsking
+	case j.basis == byHook:
+		return untouched
+	}
+	return touched
+}
+
 func (j *judge) touch(now time.Time, key screen.Key) {
 	j.touched = now
 	if key < screen.Character {

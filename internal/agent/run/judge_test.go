@@ -50,7 +50,7 @@ func (s *scene) is(state api.AgentState, message string) {
 const (
 	prompted = `{"hook_event_name": "UserPromptSubmit"}`
 	asks     = `{"hook_event_name": "PermissionRequest", "tool_name": "Edit", "tool_input": {"file_path": "/w/a.go"}}`
-	question = "Allow Edit a.go?"
+	mayEdit  = "Allow Edit a.go?"
 )
 
 func TestSilenceIsWaitingOnlyWhileAProgramReads(t *testing.T) {
@@ -98,11 +98,11 @@ func TestAQuestionStandsUntilItIsAnswered(t *testing.T) {
 	s.hook(`{"hook_event_name": "PostToolUse", "agent_id": "another"}`)
 	s.touch(s.now, screen.Move)
 	s.pass(10, true)
-	s.is(api.AgentWaiting, question)
+	s.is(api.AgentWaiting, mayEdit)
 
 	s.touch(s.now, screen.Character) // which the menu ignores
 	s.pass(3, false)
-	s.is(api.AgentWaiting, question)
+	s.is(api.AgentWaiting, mayEdit)
 	s.touch(s.now, screen.Enter)
 	s.pass(60, true)
 	s.is(api.AgentWorking, "")

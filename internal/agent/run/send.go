@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -23,18 +22,29 @@ const (
 	longestEcho = time.Second
 	pasteStart  = "\x1b[200~"
 	pasteEnd    = "\x1b[201~"
+
+	menuHint = `berth logs shows its choices; send the key of one, or "" for Enter alone`
 )
 
 // Send types text. Once it has been entered, the agent is recorded as working.
 //
 // An agent that asks may be showing a menu, where letters are short cuts and Enter
-// agrees. So words are then pasted, which a menu ignores, and are entered only if they show.
+// agrees. So words are refused until a key has been pressed there, which may have opened
+// a field for them. They are then pasted, and entered only if they show.
 func (h *Hosted) Send(ctx context.Context, req api.SendRequest) error {
 	h.sending.Lock()
 	defer h.sending.Unlock()
-	asked, asking := h.tracker.asked()
+	asked, question := h.tracker.asked()
 	takesPastes := h.terminal.TakesPastes()
-	menu := asking && takesPastes
+	// Only a program that draws its own input has menus, and some take no pastes while one is open.
+	menu := question != notAsking && h.terminal.HasTakenPastes()
+	if menu && strings.EqualFold(strings.TrimSpace(req.Text), "yes") {
+		req.Text = "y"
+	}
+	if menu && areWords(req.Text) && (question == untouched || !takesPastes) {
+		return fault.New(fault.Invalid, "the agent is asking something, and words could choose an answer by mistake; "+
+			"nothing was sent").WithHint(menuHint)
+	}
 	keys, err := keysOf(req.Text, takesPastes, menu)
 	if err != nil {
 		return err
@@ -60,17 +70,14 @@ func (h *Hosted) Send(ctx context.Context, req api.SendRequest) error {
 	shown := echoed()
 	time.Sleep(beforeEnter)
 	askedNow, _ := h.tracker.asked()
-	agrees := slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(req.Text)))
 	switch {
 	case h.hasEnded():
 	case askedNow != asked:
 		caller.Note(ctx, "Enter was left out, because the agent has asked a new question")
-	case !menu || shown || agrees:
+	case !menu || shown || keys == "y":
 		return h.press(ctx, "\r", screen.Enter)
 	case words:
-		return fault.New(fault.Invalid,
-			"the agent is asking something and did not take the text, so Enter was left out").
-			WithHint(`see its choices with berth logs; send the key of one, or "" for Enter alone`)
+		return fault.New(fault.Invalid, "the agent did not show the text, so Enter was left out").WithHint(menuHint)
 	}
 	return nil
 }
@@ -98,6 +105,13 @@ func (h *Hosted) press(ctx context.Context, keys string, kind screen.Key) error 
 	return h.tracker.process.Write(ctx, []byte(keys))
 }
 
+// isKey reports whether a character stands for a key, such as Escape, and is no part of a text.
+func isKey(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\r\n\t", r) }
+
+func areWords(text string) bool {
+	return utf8.RuneCountInString(strings.TrimRight(text, "\r\n")) > 1 && !strings.ContainsFunc(text, isKey)
+}
+
 // keysOf pastes text that has several lines or a tab, which would each do something if
 // typed. For a menu, it pastes all but a single key.
 func keysOf(text string, takesPastes, menu bool) (string, error) {
@@ -106,7 +120,7 @@ func keysOf(text string, takesPastes, menu bool) (string, error) {
 			WithHint("put it in a file of the workspace, and send the file's name")
 	}
 	text = strings.TrimRight(strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(text), "\r")
-	hasKeys := strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\r' && r != '\t' })
+	hasKeys := strings.ContainsFunc(text, isKey)
 	if !takesPastes || utf8.RuneCountInString(text) <= 1 || !strings.ContainsAny(text, "\r\t") && (!menu || hasKeys) {
 		return text, nil
 	}

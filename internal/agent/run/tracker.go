@@ -162,12 +162,10 @@ func (t *tracker) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	poke(t.news)
 }
 
-// asked counts the questions that hooks have told of, and says whether the last still stands.
-func (t *tracker) asked() (questions int, asking bool) {
-	t.with(func(j *judge, _ time.Time) {
-		questions, asking = t.questions, j.state == api.AgentWaiting && j.turn.State == api.AgentWaiting
-	})
-	return questions, asking
+// asked counts the questions that hooks have told of, and says how the last one stands.
+func (t *tracker) asked() (questions int, last question) {
+	t.with(func(j *judge, _ time.Time) { questions, last = t.questions, j.question() })
+	return questions, last
 }
 
 func (t *tracker) since() (since time.Time) {

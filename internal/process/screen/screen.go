@@ -73,6 +73,7 @@ type Screen struct {
 	insert      bool
 	last        rune
 	settings    settings
+	tookPastes  bool
 	parser      parser
 	effects     Effects
 }
@@ -109,6 +110,9 @@ func (s *Screen) Size() api.TerminalSize {
 
 // TakesPastes reports whether the program wants pasted text in brackets.
 func (s *Screen) TakesPastes() bool { return s.settings.has(bracketedPaste) }
+
+// HasTakenPastes reports whether it ever has.
+func (s *Screen) HasTakenPastes() bool { return s.tookPastes }
 
 func (s *Screen) reset() {
 	s.main, s.alt = page{rows: make([]row, s.height)}, page{rows: make([]row, s.height)}

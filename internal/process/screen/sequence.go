@@ -245,6 +245,7 @@ func (s *Screen) setMode(mode int, on bool) {
 		s.switchPage(on, mode == 1049)
 	default:
 		s.settings.set(mode, on)
+		s.tookPastes = s.tookPastes || s.TakesPastes()
 	}
 }
 

@@ -193,6 +193,9 @@ func (t *Terminal) Question() string { return read(t, (*screen.Screen).Question)
 // TakesPastes is [screen.Screen.TakesPastes].
 func (t *Terminal) TakesPastes() bool { return read(t, (*screen.Screen).TakesPastes) }
 
+// HasTakenPastes is [screen.Screen.HasTakenPastes].
+func (t *Terminal) HasTakenPastes() bool { return read(t, (*screen.Screen).HasTakenPastes) }
+
 // Digest is [screen.Screen.Digest].
 func (t *Terminal) Digest() uint64 {
 	return read(t, func(s *screen.Screen) uint64 { return s.Digest(t.seed) })
