@@ -118,5 +118,5 @@ func (e ConversationEvent) Resumable(name string) bool {
 
 // Prompts reports whether the user has just sent a prompt.
 func (e ConversationEvent) Prompts() bool {
-	return slices.Contains([]string{"UserPromptSubmit", "BeforeAgent", "chat.message"}, e.Name)
+	return e.Name == "UserPromptSubmit" || e.Name == "BeforeAgent"
 }
