@@ -83,8 +83,6 @@ type Spec struct {
 	OutputLimit int64
 	// Background says that the starter does not wait for it.
 	Background bool
-	// Agent marks a whole agent, such as Claude Code.
-	Agent bool
 
 	// Stdout and Stderr, if set, get every byte unredacted until it has
 	// exited, and it waits for them. When Stdout fails, the command meets a

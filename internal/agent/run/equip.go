@@ -48,7 +48,7 @@ func Equip(
 		loan.GiveBack()
 		return nil, err
 	}
-	spec.Agent, spec.Env, spec.Secrets = true, slices.Concat(spec.Env, env), append(spec.Secrets, values...)
+	spec.Env, spec.Secrets = slices.Concat(spec.Env, env), append(spec.Secrets, values...)
 	spec.Defer(loan.GiveBack)
 	if err := tryGuards(ctx, ws, *spec, guards); err != nil {
 		spec.Release()

@@ -113,7 +113,7 @@ type ConversationEvent struct {
 // opencode has no file for each.
 func (e ConversationEvent) Resumable(name string) bool {
 	_, known := resumers[name]
-	return known && conversationID.MatchString(e.ID) && (e.Transcript != "" || name == "opencode")
+	return known && conversationID.MatchString(e.ID) && (e.Transcript != "" || name == Opencode)
 }
 
 // Prompts reports whether the user has just sent a prompt.
