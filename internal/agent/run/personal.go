@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/config/personal"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/internal/network/certs"
 	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -49,6 +50,11 @@ func bringSetup(ctx context.Context, spec *process.Spec, keys keyring, variables
 		// Only namespaces nest, and not around a command whose writes are narrowed.
 		Confined: level != sandbox.None,
 		Nests:    level == sandbox.None || level == sandbox.Namespaces && spec.Confine == nil,
+	}
+	req.NetworkVariables = slices.Clone(certs.FileVariables)
+	for _, entry := range ws.Network.Proxy.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		req.NetworkVariables = append(req.NetworkVariables, name)
 	}
 	for _, repo := range w.Repos {
 		req.Trees = append(req.Trees, personal.Tree{Path: repo.Path, Checkout: repo.Root})

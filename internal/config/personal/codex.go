@@ -14,7 +14,8 @@ const (
 	codexHooks    = "~/.codex/hooks.json"
 	codexPlugins  = "~/.codex/plugins"
 
-	readOnly = "read-only"
+	readOnly  = "read-only"
+	noSandbox = "danger-full-access"
 )
 
 func (p *planner) codex() error {
@@ -41,13 +42,30 @@ func (p *planner) codex() error {
 	if err := p.projectHooks(".codex/hooks.json", ".codex/config.toml"); err != nil {
 		return err
 	}
-	if err := p.systemHooks("/etc/codex/config.toml", "/etc/codex/requirements.toml"); err != nil || !p.ownProgram() {
+	if err := p.systemHooks("/etc/codex/config.toml", "/etc/codex/requirements.toml"); err != nil {
 		return err
 	}
 	mode := text(settings.root["sandbox_mode"])
 	if settings.root["default_permissions"] == ":read-only" {
 		mode = readOnly
 	}
+	if p.ownProgram() {
+		return p.codexFlags(mode)
+	}
+	// A wrapper takes no flags, so the settings tell Codex. Not so for a child: its parent's rules
+	// see only what Codex's sandbox makes it ask about.
+	if !p.Nests && profile.IsConnected(p.Variables) && p.lists(codexSettings) && mode != readOnly {
+		delete(settings.root, "default_permissions")
+		settings.root["sandbox_mode"] = noSandbox
+		settings.source, settings.setting = p.outside(codexSettings), codexSettings
+		p.keep(settings)
+		p.noteNoNesting()
+	}
+	return nil
+}
+
+// codexFlags takes the sandbox's mode as the settings have it.
+func (p *planner) codexFlags(mode string) error {
 	names := p.takeFlag("--profile", "-p")
 	p.plan.Argv = slices.Clone(p.Argv)
 	for _, name := range names {
@@ -180,7 +198,6 @@ var sandboxMode = lazy(`^(?:-c=?|--config=)?sandbox_mode\s*=\s*["']?([\w-]+)`)
 // codexWithoutSandbox tells Codex that it is confined already, or each of its commands would
 // fail. Its approvals stay as they are, and berth takes over keeping it from writing.
 func (p *planner) codexWithoutSandbox(mode string) {
-	const off = "danger-full-access"
 	for i, word := range p.plan.Argv {
 		if word == "--" {
 			break
@@ -189,7 +206,7 @@ func (p *planner) codexWithoutSandbox(mode string) {
 		if word == "--approve-for-me" {
 			p.plan.Argv[i], mode = `--config=approvals_reviewer="auto_review"`, "workspace-write"
 		}
-		if word == "-s"+readOnly || word == "-sworkspace-write" || word == "-s"+off {
+		if word == "-s"+readOnly || word == "-sworkspace-write" || word == "-s"+noSandbox {
 			p.plan.Argv[i] = "--sandbox=" + word[2:]
 		}
 		if match := sandboxMode().FindStringSubmatch(word); match != nil {
@@ -202,9 +219,9 @@ func (p *planner) codexWithoutSandbox(mode string) {
 	for _, given := range p.takeFlag("--sandbox", "-s") {
 		mode = given
 	}
-	p.addFlag("--sandbox=" + off)
+	p.addFlag("--sandbox=" + noSandbox)
 	p.plan.ReadOnly = mode == readOnly
-	if mode != off {
+	if mode != noSandbox {
 		p.noteNoNesting()
 	}
 }

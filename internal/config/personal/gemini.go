@@ -45,6 +45,10 @@ func (p *planner) gemini() error {
 	if err := p.hooks(settings); err != nil {
 		return err
 	}
+	if len(settings.text) > 0 {
+		redaction := ensure(settings.root, "security", "environmentVariableRedaction")
+		redaction["allowed"] = p.withNetworkVariables(redaction["allowed"])
+	}
 	// Its sandbox for the whole program needs a container engine, which no level offers.
 	if p.Confined {
 		p.plan.Env = append(p.plan.Env, "GEMINI_SANDBOX=false")

@@ -106,7 +106,9 @@ func (p *planner) hooks(d *document) error {
 			if guards {
 				return p.guard(d, h.event, shown).refuse(err)
 			}
-			p.note("your %s hook %.60q does not run here: %v", h.event, redact(shown), err)
+			if !d.fixed {
+				p.note("your %s hook %.60q does not run here: %v", h.event, redact(shown), err)
+			}
 		}
 		// It keeps its place, by which Codex knows the others.
 		clear(h.handler)

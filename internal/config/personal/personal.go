@@ -31,6 +31,8 @@ type Request struct {
 	Argv            []string
 	// Variables are those that the agent gets, as it gets them.
 	Variables caller.Environ
+	// NetworkVariables name those that lead to the proxy and its roots.
+	NetworkVariables []string
 	// Keys are values that stay in the files, because the caller conceals them.
 	Keys []string
 	// HostTools says that the host's binaries can run in the sandbox.

@@ -35,8 +35,22 @@ func (p *planner) servers(d *document, table object) {
 			delete(table, name)
 			p.dropped = append(p.dropped, name)
 			p.note("your MCP server %s is left out: %v", name, err)
+		} else if p.Profile.Name == profile.Codex && server["command"] != nil {
+			server["env_vars"] = p.withNetworkVariables(server["env_vars"])
 		}
 	}
+}
+
+// withNetworkVariables adds to a list of the variables that an agent lets its servers have.
+// Without these, a server reaches no host.
+func (p *planner) withNetworkVariables(names any) []any {
+	all := list(names)
+	for _, name := range p.NetworkVariables {
+		if !slices.ContainsFunc(all, func(other any) bool { return text(other) == name }) {
+			all = append(all, name)
+		}
+	}
+	return append([]any{}, all...)
 }
 
 func (p *planner) server(d *document, server object) error {
