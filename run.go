@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -23,13 +24,23 @@ import (
 // running is ended with it.
 //
 // It fails with untrusted until the profile is confirmed, and with not_ready
-// unless the request insists. Otherwise it ends as [Workspace.Exec] does.
+// unless the request insists. Otherwise it ends as [Workspace.Exec] does or, if
+// the request is detachable, as [Workspace.AttachAgent] does.
 func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+	if req.Detachable {
+		return w.rt.agents.Run(ctx, w.key, *cmp.Or(req.Terminal, &api.TerminalSize{}), streams, w.hostedRun(req))
+	}
+	return w.runAndTearDown(ctx, req, streams, nil)
+}
+
+func (w *Workspace) runAndTearDown(
+	ctx context.Context, req api.RunRequest, streams api.Streams, hosted *run.Hosted,
+) (api.Run, error) {
 	mode := cmp.Or(req.Teardown, api.TeardownKeep)
 	if err := teardown.Check(mode); err != nil {
 		return api.Run{}, err
 	}
-	result, err := w.runAgent(ctx, req, streams)
+	result, err := w.runAgent(ctx, req, streams, hosted)
 	if err != nil {
 		return result, err
 	}
@@ -42,7 +53,9 @@ func (w *Workspace) Run(ctx context.Context, req api.RunRequest, streams api.Str
 	return result, nil
 }
 
-func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams api.Streams) (api.Run, error) {
+func (w *Workspace) runAgent(
+	ctx context.Context, req api.RunRequest, streams api.Streams, hosted *run.Hosted,
+) (api.Run, error) {
 	p, err := w.rt.profileFor(ctx, req.Profile, req.Argv)
 	if err != nil {
 		return api.Run{}, err
@@ -56,11 +69,22 @@ func (w *Workspace) runAgent(ctx context.Context, req api.RunRequest, streams ap
 			return result, err
 		}
 		defer s.Close(context.WithoutCancel(ctx))
+		if req.Resume {
+			var since time.Time
+			req.Argv, since, err = run.Resume(ctx, ws, p.Name, req.Argv)
+			if err != nil {
+				return result, err
+			}
+			s.news.Rewind(since)
+		}
 		hidden, err := s.hidden(ws)
 		if err != nil {
 			return result, err
 		}
-		agent := run.Agent{Profile: p, Tools: s.serveMCP, Hide: hidden}
+		agent := run.Agent{
+			Profile: p, Hosted: hosted, Tools: s.serveMCP, Hide: hidden,
+			News: func() string { return s.describeChanges(ws) },
+		}
 		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)
 		if err == nil {
 			result.Diff = w.changes(ctx, result)

@@ -52,6 +52,9 @@ type Workspace struct {
 	// tree. StatusError says why it could not be worked out.
 	*Status
 	StatusError string `json:"status_error,omitempty"`
+	// Agent is the whole agent that runs in it, or that ran last. Of several, it is one
+	// that waits, else one that works.
+	Agent *Agent `json:"agent,omitempty"`
 	// Owned is false for an adopted directory, which berth never deletes.
 	Owned     bool       `json:"owned"`
 	Artifacts []Artifact `json:"artifacts"`
@@ -64,6 +67,8 @@ type Workspace struct {
 	// Carried names the ignored files and dependency directories that were
 	// copied in, up to 100 of each.
 	Carried []string `json:"carried,omitempty"`
+	// Conversations has, for each agent, the one that [RunRequest.Resume] goes on with.
+	Conversations []Conversation `json:"conversations,omitempty"`
 	// Parent is the id of the workspace that this one was forked from.
 	Parent string `json:"parent,omitempty"`
 	// Notes are what the user should know about how it was made, such as

@@ -155,7 +155,7 @@ func (a *app) exitLike(ws *client.Workspace, p api.Process) error {
 		a.note("the command timed out, and was stopped with all that it started")
 		return exitStatus(exitTimedOut)
 	case api.EndShutdown:
-		a.note("the command was ended because its workspace was stopped, restored or removed")
+		a.note("the command was ended: its workspace was stopped or removed, or a file that it wrote to was replaced")
 	case api.EndFailed, api.EndLost:
 		a.note("the command's sandbox ended before it did")
 	}
@@ -175,8 +175,8 @@ func (a *app) shellCommand() *cobra.Command {
 		Use:   "shell [NAME]",
 		Short: "Open a shell in a workspace's sandbox",
 		Long: `Open your $SHELL in the sandbox, or sh where it does not exist. All that you do
-in it is one step that can be undone. When stdin is not a terminal, the shell
-reads its commands from it.`,
+in it is one step that can be undone, and its prompt has the workspace's name.
+When stdin is not a terminal, the shell reads its commands from it.`,
 		Example: "berth shell fix",
 		PreRunE: o.check,
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {

@@ -25,6 +25,9 @@ type RunProfile struct {
 	Settings   *[]string `toml:"settings"`
 	Renew      *bool     `toml:"renew"`
 	TokenHosts *[]string `toml:"token_hosts"`
+	SkipHooks  []string  `toml:"skip_hooks"`
+	// ExtraSettings add to Settings.
+	ExtraSettings []string `toml:"extra_settings"`
 }
 
 // Profile returns a profile, and whether berth or the operator has one of the name.
@@ -38,6 +41,8 @@ func (r Run) Profile(name string) (profile.Profile, bool) {
 	override(&p.Settings, own.Settings)
 	override(&p.Renew, own.Renew)
 	override(&p.TokenHosts, own.TokenHosts)
+	p.Settings = slices.Concat(p.Settings, own.ExtraSettings)
+	p.SkipHooks, p.WithServers = own.SkipHooks, p.WithServers && own.Hosts == nil
 	return p, builtin || written
 }
 
@@ -60,16 +65,21 @@ func (r Run) check(f tomlfile.File) error {
 					WithHint(`write it like "auth.example.com:443"`)
 			}
 		}
+		if i := slices.IndexFunc(p.SkipHooks, func(part string) bool { return strings.TrimSpace(part) == "" }); i >= 0 {
+			return f.Invalid(key("skip_hooks", i), "this would match every hook").
+				WithHint("give a part of the hook's command, such as the name of its script")
+		}
 		for i, variable := range p.Env {
 			if variable == "" || strings.ContainsAny(variable, "= \x00") {
 				return f.Invalid(key("env", i), "this is not the name of a variable").
 					WithHint("give the name alone; its value comes from your environment")
 			}
 		}
-		for j, files := range [][]string{p.Login, p.Settings} {
+		for j, files := range [][]string{p.Login, r[name].ExtraSettings, p.Settings} {
 			for i, file := range files {
 				if !strings.HasPrefix(file, "~/") || !filepath.IsLocal(profile.Inside(file)) {
-					return f.Invalid(key([]string{"login", "settings"}[j], i), "%q is not a file in your home", file).
+					field := []string{"login", "extra_settings", "settings"}[j]
+					return f.Invalid(key(field, i), "%q is not a file in your home", file).
 						WithHint(`write it like "~/.tool/auth.json"`)
 				}
 			}

@@ -71,6 +71,12 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 			return nil, err
 		}
 	}
+	if lost := s.Lease.Record().Agents.LostEvents(); lost != nil {
+		err = s.Lease.Update(ctx, func(w *record.Workspace) { w.Agents = w.Agents.Lost() }, lost...)
+		if err != nil {
+			return nil, err
+		}
+	}
 	// A revival may have been interrupted just before this.
 	if err := m.Dirs.EmptyBin(s.Lease.Record()); err != nil {
 		caller.Note(ctx, "some files are still in the trash: %v", err)

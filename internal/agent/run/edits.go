@@ -33,14 +33,15 @@ const (
 // edits checkpoints what an agent changes with tools of its own.
 type edits struct {
 	ws      *live.Workspace
+	agent   Agent
 	secrets atomic.Pointer[[]string]
 	// hooked is set once the agent has shown that its hooks work.
 	hooked atomic.Bool
 }
 
 // hook saves the tree after one of the agent's calls, which waits for it. It
-// prints nothing, since agents take a hook's output for instructions.
-func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
+// prints only news, since agents take a hook's output for instructions.
+func (e *edits) hook(ctx context.Context, in io.Reader, out io.Writer) {
 	var event profile.HookEvent
 	_ = json.NewDecoder(io.LimitReader(in, maxHookEvent)).Decode(&event) // it only names the step
 	_, _ = io.Copy(io.Discard, in)
@@ -49,11 +50,13 @@ func (e *edits) hook(ctx context.Context, in io.Reader, _ io.Writer) {
 	_, err := e.ws.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
 	e.ws.Checkpoints.Protect(ctx, "")() // from whatever the agent runs next
+	e.ws.SaveConversationsSoon()
+	e.agent.tell(event.Name, out)
 }
 
 // watch saves the tree whenever it has gone quiet, until the agent's hooks take
-// over or stop is called.
-func (e *edits) watch(ctx context.Context) (stop func()) {
+// over or stop is called. While the agent is idle, it looks only after each longestWait.
+func (e *edits) watch(ctx context.Context, state *tracker) (stop func()) {
 	waiting, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -61,16 +64,22 @@ func (e *edits) watch(ctx context.Context) (stop func()) {
 			select {
 			case <-waiting.Done():
 				return
+			case <-state.changed:
+				pause = quiet
+				continue
 			case <-time.After(pause):
 			}
 			if e.hooked.Load() {
 				return
 			}
-			began := time.Now()
+			began, idle := time.Now(), state.idle()
 			changing, err := e.ws.Checkpoints.FilesChanged(ctx)
 			pause = min(max(quiet, idleShare*time.Since(began)), longestWait)
 			if err == nil && (!changing || time.Since(saved) > longestWait) {
 				err, saved = e.save(ctx, waiting), time.Now()
+			}
+			if idle && !changing {
+				pause = longestWait
 			}
 			e.report(waiting, err)
 		}

@@ -25,10 +25,14 @@ import (
 // Agent is what makes a command an agent.
 type Agent struct {
 	Profile profile.Profile
+	// Hosted, if set, is its terminal, which stands for the streams.
+	Hosted *Hosted
 	// Tools serves its session over MCP.
 	Tools bridge.Handler
 	// Hide are the globs that the operator's rules keep from being read.
 	Hide []string
+	// News says, once, what an undo, a restore or a sync has changed under it.
+	News func() string
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
@@ -37,6 +41,9 @@ type Agent struct {
 func (agent Agent) Run(
 	ctx context.Context, ws *live.Workspace, req api.ExecRequest, streams api.Streams,
 ) (result api.Run, err error) {
+	if agent.Hosted != nil {
+		req.Terminal, streams = new(agent.Hosted.terminal.Size()), api.Streams{Stdout: agent.Hosted.terminal}
+	}
 	spec, err := command.Foreground(ctx, ws, req, streams)
 	if err != nil {
 		return result, err
@@ -68,9 +75,16 @@ func (agent Agent) Run(
 func (agent Agent) supervise(
 	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams,
 ) (api.Process, error) {
-	edits := &edits{ws: ws}
-	link, err := ws.OpenBridge(ctx,
-		map[bridge.Verb]bridge.Handler{bridge.MCP: agent.Tools, bridge.Checkpoint: edits.hook})
+	edits := &edits{ws: ws, agent: agent}
+	state := newTracker(ws, agent, spec.Argv[0])
+	talk := conversation{ws: ws, agent: agent}
+	defer talk.end(ctx)
+	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{
+		bridge.MCP:          agent.Tools,
+		bridge.Checkpoint:   edits.hook,
+		bridge.State:        state.hook,
+		bridge.Conversation: talk.hook,
+	})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -89,7 +103,11 @@ func (agent Agent) supervise(
 	if err != nil {
 		return api.Process{}, err
 	}
-	defer edits.watch(ctx)()
+	finish := state.follow(ctx, p, spec.Secrets)
+	if agent.Hosted != nil {
+		agent.Hosted.begin(ctx, state)
+	}
+	defer edits.watch(ctx, state)()
 	relaying, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	relay.Start(relaying, fail, streams, p)
@@ -106,6 +124,7 @@ func (agent Agent) supervise(
 			end.Reason = api.EndExited
 		}
 	}
+	finish(end)
 	noteBlocked(ctx, blocked())
 	return end, err
 }

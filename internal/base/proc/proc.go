@@ -13,9 +13,13 @@ type Entry struct {
 	// Start tells it from a later process with the same id.
 	Start uint64
 	Name  string
+	// Running means that its first thread wants the processor or the disk. Only Linux tells.
+	Running bool
 	// Zombie means that its first thread has ended, and Ended that all have. The
 	// last may take a while, for example to empty a PID namespace.
 	Zombie, Ended bool
+	// Stopped means that a signal or a debugger holds its first thread.
+	Stopped bool
 }
 
 // Signal does nothing if the id has passed to another process. Where there are

@@ -1,22 +1,17 @@
 package profile
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/bridge"
 )
 
 const (
 	// programVariable holds the path of [bridge.Program] inside.
 	programVariable = "BERTH_MCP"
-
-	// hookCommand does nothing where there is no bridge.
-	hookCommand = `[ -z "$` + programVariable + `" ] || "$` + programVariable + `" ` + string(bridge.Checkpoint)
-	hookSeconds = 120
 
 	geminiExtension = ".gemini/extensions/berth/"
 )
@@ -45,6 +40,9 @@ func Connect(name string, argv []string, program string) Launch {
 		flags = codexFlags(program)
 	case Gemini:
 		l.Files = geminiFiles(program)
+	case Opencode:
+		l.Files = map[string]string{".config/opencode/plugins/berth.js": opencodePlugin}
+		l.Env = append(l.Env, "OPENCODE_DISABLE_AUTOUPDATE=1")
 	}
 	if len(argv) > 0 && Of(argv[0]) == name {
 		l.Argv = slices.Concat(argv[:1], flags, argv[1:])
@@ -52,39 +50,22 @@ func Connect(name string, argv []string, program string) Launch {
 	return l
 }
 
-// quote writes a string that JSON and TOML read alike.
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // a string always has a JSON form
-	return string(quoted)
-}
+// IsConnected reports whether an environment has had what [Connect] adds, as that of berth run has
+// and a child agent's has not.
+func IsConnected(env caller.Environ) bool { return env.Get(programVariable) != "" }
 
 func claudeFlags(program string) []string {
-	hook := fmt.Sprintf(
-		`[{"matcher":"Edit|MultiEdit|Write|NotebookEdit|Bash","hooks":[{"type":"command","command":%s,"timeout":%d}]}]`,
-		quote(hookCommand), hookSeconds)
 	// Without the equals sign, --mcp-config would swallow the prompt.
 	return []string{
 		fmt.Sprintf(`--mcp-config={"mcpServers":{"berth":{"type":"stdio","command":%s,"args":["mcp"]}}}`,
 			quote(program)),
-		fmt.Sprintf(`--settings={"hooks":{"PostToolUse":%s,"PostToolUseFailure":%[1]s}}`, hook),
+		"--settings=" + hookSettings(Claude),
 	}
 }
 
-func codexFlags(program string) []string {
-	// Codex skips a hook unless it is told the digest of its canonical JSON. This
-	// approves berth's own hook and no other.
-	digest := sha256.Sum256(fmt.Appendf(nil,
-		`{"event_name":"post_tool_use","hooks":[{"async":false,"command":%s,"timeout":%d,"type":"command"}]}`,
-		quote(hookCommand), hookSeconds))
-	var flags []string
-	for _, setting := range []string{
-		fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable),
-		fmt.Sprintf(`hooks.PostToolUse=[{hooks=[{type="command",command=%s,timeout=%d}]}]`,
-			quote(hookCommand), hookSeconds),
-		fmt.Sprintf(`hooks.state={"/<session-flags>/config.toml:post_tool_use:0:0"={trusted_hash="sha256:%x"}}`,
-			digest),
-		"check_for_update_on_startup=false",
-	} {
+func codexFlags(program string) (flags []string) {
+	server := fmt.Sprintf(`mcp_servers.berth={command=%s,args=["mcp"],env_vars=[%q]}`, quote(program), bridge.Variable)
+	for _, setting := range append([]string{server, "check_for_update_on_startup=false"}, codexHooks()...) {
 		flags = append(flags, "-c", setting)
 	}
 	return flags
@@ -95,14 +76,13 @@ func geminiFiles(program string) map[string]string {
 	return map[string]string{
 		geminiExtension + "gemini-extension.json": fmt.Sprintf(
 			`{"name":"berth","version":"1.0.0","mcpServers":{"berth":{"command":%s,"args":["mcp"]}}}`, quote(program)),
-		geminiExtension + "hooks/hooks.json": fmt.Sprintf(
-			`{"hooks":{"AfterTool":[{"matcher":"write_file|replace|run_shell_command","hooks":[{"name":"berth","type":"command","command":%s,"timeout":%d}]}]}}`,
-			quote(hookCommand), hookSeconds*1000),
+		geminiExtension + "hooks/hooks.json": hookSettings(Gemini),
 	}
 }
 
 // HookEvent is what the hooks of all three agents are told after a tool call.
 type HookEvent struct {
+	Name  string `json:"hook_event_name"`
 	Tool  string `json:"tool_name"`
 	Input struct {
 		Path    string `json:"file_path"`
@@ -130,6 +110,7 @@ func (e HookEvent) Step(root string) string {
 func Configures(path string) bool {
 	return slices.ContainsFunc([]string{
 		".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml", ".codex/hooks.json",
-		".gemini/settings.json", ".cursor/mcp.json", ".cursor/hooks.json",
-	}, func(file string) bool { return strings.HasSuffix("/"+path, "/"+file) })
+		".gemini/settings.json", ".cursor/mcp.json", ".cursor/hooks.json", "opencode.json", "opencode.jsonc",
+	}, func(file string) bool { return strings.HasSuffix("/"+path, "/"+file) }) ||
+		strings.Contains("/"+path, "/.opencode/plugin") || strings.Contains("/"+path, "/.opencode/tool")
 }

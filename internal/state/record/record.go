@@ -65,8 +65,12 @@ type Details struct {
 	// Unmerged says that it holds work that had not landed.
 	Saved    string `json:"saved,omitempty"`
 	Unmerged bool   `json:"unmerged,omitempty"`
+	// Conversations has the last one of each agent.
+	Conversations []Conversation `json:"conversations,omitempty"`
 	// LastMerge is what berth unmerge takes back.
 	LastMerge Landing `json:"last_merge,omitzero"`
+	// Agents is as their owner last wrote it, which may have died since.
+	Agents Agents `json:"agents,omitempty"`
 	// Scratch marks a sandbox that berth has made for itself. It is listed
 	// nowhere, logs no events, and is deleted with all that it holds.
 	Scratch bool `json:"scratch,omitempty"`
@@ -208,10 +212,13 @@ func (w Workspace) View() api.Workspace {
 		Readiness: w.Readiness, Owned: w.Owned,
 		Artifacts: append([]api.Artifact{}, w.Artifacts...), Repos: []api.Repo{},
 		Secrets: w.Secrets, Withheld: w.Withheld, Carried: w.Carried, Parent: w.Parent, Notes: w.Notes,
-		Version: w.Version, Created: w.Created, Updated: w.Updated,
+		Agent: w.Agents.First(), Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)
+	}
+	for _, c := range w.Conversations {
+		view.Conversations = append(view.Conversations, c.Conversation)
 	}
 	for _, s := range w.Contract.Services {
 		if w.State != api.Closed {
