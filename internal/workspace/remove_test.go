@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -186,6 +187,22 @@ func TestRemovalWaitsForOtherUsersOfTheTree(t *testing.T) {
 	berthtest.Must(t, other.Process.Kill())
 	_ = other.Wait()
 	remove(r, ws)
+}
+
+// As git's maintenance does, which a commit leaves behind.
+func TestRemovalOutlastsAGitThatEndsByItself(t *testing.T) {
+	r, repo := start(t, "")
+	ws := r.New(repo, "fix")
+	r.Sh(ws, "true")
+	other := exec.CommandContext(t.Context(), "git", "hash-object", "--stdin")
+	other.Dir, other.Env = ws.Path(), gittest.Env()
+	input, err := other.StdinPipe()
+	berthtest.Must(t, err)
+	berthtest.Must(t, other.Start())
+	time.AfterFunc(500*time.Millisecond, func() { _ = input.Close() })
+
+	remove(r, ws)
+	berthtest.Must(t, other.Wait())
 }
 
 func TestWhatCannotBeSavedNeedsDiscard(t *testing.T) {

@@ -75,7 +75,9 @@ func Commit(tb testing.TB, dir, message string, files map[string]string) string 
 // Git runs git and returns its output without the final newline.
 func Git(tb testing.TB, dir string, args ...string) string {
 	tb.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "protocol.file.allow=always"}, args...)...)
+	// Maintenance in the background would write while a test's directory is deleted.
+	settings := []string{"-c", "protocol.file.allow=always", "-c", "maintenance.autoDetach=false"}
+	cmd := exec.Command("git", append(settings, args...)...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, Env(), &stderr
 	out, err := cmd.Output()

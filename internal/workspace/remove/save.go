@@ -12,7 +12,6 @@ import (
 	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
-	"github.com/berth/berth/internal/process/occupant"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
@@ -207,23 +206,4 @@ func lastSaved(ctx context.Context, s *workspace.Slot) (live.Work, error) {
 		err = nil
 	}
 	return live.Work{Checkpoint: c.ID}, err
-}
-
-// checkVacant refuses while a process that is not the workspace's own could go
-// on writing to the tree after it has been saved.
-func checkVacant(ctx context.Context, w record.Workspace) error {
-	// A caller that stands in the tree has its own shell there.
-	standing, _ := workspace.RealPath(caller.Env(ctx).Get("PWD"))
-	var names []string
-	for _, p := range occupant.Of(w.Root) {
-		if p.Writing || !subpath.Within(w.Root, standing) {
-			names = append(names, fmt.Sprintf("%s[%d]", p.Name, p.PID))
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return fault.New(fault.Busy, "%s is in use outside its sandbox, by %s; nothing was removed",
-		w.Name, git.Few(names)).
-		WithHint("close them first, or go ahead: berth rm --allow busy %s", w.Name)
 }

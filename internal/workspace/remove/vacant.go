@@ -1,0 +1,55 @@
+package remove
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
+	"github.com/berth/berth/internal/git"
+	"github.com/berth/berth/internal/process/occupant"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
+)
+
+// gitPatience is how long a removal waits while only git is in the tree. A commit
+// leaves git's maintenance running in the background, and an editor polls with
+// git status. The user can close neither, and both end by themselves.
+const gitPatience = 10 * time.Second
+
+// checkVacant refuses while a process that is not the workspace's own could go
+// on writing to the tree after it has been saved.
+func checkVacant(ctx context.Context, w record.Workspace) error {
+	// A caller that stands in the tree has its own shell there.
+	standing, _ := workspace.RealPath(caller.Env(ctx).Get("PWD"))
+	harmless := func(p occupant.Process) bool { return !p.Writing && subpath.Within(w.Root, standing) }
+	other := func(p occupant.Process) bool { return p.Name != "git" }
+	deadline := time.Now().Add(gitPatience)
+	for {
+		found := slices.DeleteFunc(occupant.Of(w.Root), harmless)
+		if len(found) == 0 {
+			return nil
+		}
+		if slices.ContainsFunc(found, other) || time.Now().After(deadline) {
+			return inUse(w, found)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+func inUse(w record.Workspace, by []occupant.Process) error {
+	var names []string
+	for _, p := range by {
+		names = append(names, fmt.Sprintf("%s[%d]", p.Name, p.PID))
+	}
+	return fault.New(fault.Busy, "%s is in use outside its sandbox, by %s; nothing was removed",
+		w.Name, git.Few(names)).
+		WithHint("close them first, or go ahead: berth rm --allow busy %s", w.Name)
+}
