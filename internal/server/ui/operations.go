@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
@@ -14,13 +15,13 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
-	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
 
 const (
-	// mostPatch is how many bytes of a diff the page is sent.
-	mostPatch = 4 << 20
+	// mostBody is how many bytes the page may send in one request.
+	mostBody = 1 << 20
 	// recentSteps is how many steps a workspace's card draws.
 	recentSteps = 24
 	// A request for changes waits this long for the first, and then gathers
@@ -81,6 +82,15 @@ func on[Out any](o operations, f func(*http.Request, *client.Workspace) (Out, er
 		}
 		return f(r, ws)
 	}
+}
+
+// body reads a request's JSON.
+func body[In any](r *http.Request) (in In, _ error) {
+	err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, mostBody)).Decode(&in)
+	if err != nil {
+		return in, fault.New(fault.Invalid, "the request cannot be read: %w", err)
+	}
+	return in, nil
 }
 
 // number reads a parameter whose default is zero.
@@ -213,35 +223,4 @@ func summarize(r *http.Request, ws *client.Workspace) (summary, error) {
 		return s, err
 	}
 	return s, nil
-}
-
-// comparison is a diff with the start of its patch.
-type comparison struct {
-	api.Diff
-	Patch string `json:"patch"`
-	// Cut is true when there was more.
-	Cut bool `json:"cut"`
-}
-
-func compare(r *http.Request, ws *client.Workspace) (comparison, error) {
-	q := r.URL.Query()
-	var patch head
-	diff, err := ws.Diff(r.Context(),
-		api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}, &patch)
-	if patch.cut {
-		patch.kept = clip.TrimEnd(patch.kept)
-	}
-	return comparison{Diff: diff, Patch: string(patch.kept), Cut: patch.cut}, err
-}
-
-// head keeps the first mostPatch bytes that are written to it.
-type head struct {
-	kept []byte
-	cut  bool
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	room := min(len(p), mostPatch-len(h.kept))
-	h.kept, h.cut = append(h.kept, p[:room]...), h.cut || room < len(p)
-	return len(p), nil
 }

@@ -66,7 +66,7 @@ func handler(c *client.Client, token string) http.Handler {
 		// It fails only when the browser has gone.
 		_, _ = strings.NewReplacer("TOKEN", token).WriteString(w, string(index))
 	})
-	mux.HandleFunc("GET /page/{token}/{file}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET /page/{token}/{file...}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, page, "page/"+r.PathValue("file"))
 	})
 	operations{c}.addTo(mux)
@@ -84,7 +84,8 @@ func handler(c *client.Client, token string) http.Handler {
 		case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(token)) != 1:
 			http.Error(w, "Open the whole URL that berth ui printed. Its token is new each time.",
 				http.StatusUnauthorized)
-		case !httpwire.Loopback(r.Host) || origins.Check(r) != nil:
+		case !httpwire.Loopback(r.Host) || origins.Check(r) != nil ||
+			isSocket(r) && r.Header.Get("Origin") != "http://"+r.Host:
 			http.Error(w, "Only the page itself may ask for this.", http.StatusForbidden)
 		default:
 			mux.ServeHTTP(w, r)
@@ -102,5 +103,13 @@ func tokenOf(r *http.Request) string {
 		token, _, _ := strings.Cut(rest, "/")
 		return token
 	}
+	if isSocket(r) {
+		_, token, _ := strings.Cut(r.Header.Get("Sec-WebSocket-Protocol"), ",")
+		return strings.TrimSpace(token)
+	}
 	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
+
+// isSocket reports whether a request asks for a WebSocket. A browser lets any page
+// open one, with no header but the protocols: "berth", and then the token.
+func isSocket(r *http.Request) bool { return r.Header.Get("Upgrade") != "" }

@@ -1,6 +1,8 @@
 // Draws a unified diff.
 
 import { count, h, lineCounts, oneLine } from "./dom.js";
+import { fill } from "./pane.js";
+import { call } from "./state.js";
 
 // The browser lays out only the blocks of lines that are in view.
 const blockLines = 100;
@@ -68,4 +70,17 @@ export function drawDiff(diff, command) {
     ...(cut ? [h("p.notice", null, "Only the start of this diff is shown. For all of it, run ", h("code", null, command))] : []),
     ...diff.files.slice(0, mostFiles).map((f, i) => file(f, parts[i] ?? [])),
   ];
+}
+
+// fillDiff puts a diff in the pane, or the element nothing if it is empty. It is read again when revision changes.
+export function fillDiff(w, { subject, from, to, ignored, nothing, revision = to }) {
+  fill(`${w.id} ${subject}`, `${from} ${revision} ${ignored} ${from || w.version}`, async (content, signal) => {
+    const diff = await call("GET", ["workspaces", w.id, "diff"], { from, to, ignored }, signal);
+    const command = ["berth diff", w.name, from && `${from} ${to}`, ignored && "--ignored"].filter(Boolean).join(" ");
+    const closed = new Set([...content.querySelectorAll("details:not([open])")].map((d) => d.dataset.path));
+    const scrolled = content.scrollTop;
+    content.replaceChildren(...(diff.files.length ? drawDiff(diff, command) : [nothing]));
+    for (const d of content.querySelectorAll("details")) d.open = !closed.has(d.dataset.path);
+    content.scrollTop = scrolled;
+  });
 }

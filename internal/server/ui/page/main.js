@@ -1,13 +1,9 @@
 import { drawApprovals } from "./approvals.js";
 import { drawAbout, drawCards } from "./cards.js";
 import { $, h, show } from "./dom.js";
-import { drawNetwork } from "./network.js";
 import { fillWith } from "./pane.js";
-import { drawProcesses, drawReadiness } from "./processes.js";
-import { follow, href, route, running, scan, state } from "./state.js";
-import { drawSteps } from "./steps.js";
-
-const views = new Map([["steps", drawSteps], ["processes", drawProcesses], ["readiness", drawReadiness], ["network", drawNetwork]]);
+import { follow, href, route, scan, state } from "./state.js";
+import { parts, sheets, tabs } from "./views.js";
 
 function draw() {
   const { id, view, entry } = route();
@@ -19,15 +15,23 @@ function draw() {
   show($("#link"), state.trouble ? h("span.bad", null, state.trouble.message) : state.loaded && h("span.quiet", null, h("span.dot.good"), "Live"));
   drawApprovals();
   drawCards();
+  for (const drawPart of parts) drawPart();
+  const sheet = sheets.find((each) => each.name === id);
+  document.body.classList.toggle("sheet", Boolean(sheet));
+  $("#sheet").hidden = !sheet;
+  if (sheet) sheet.draw($("#sheet"), view);
+  else show($("#sheet"));
   $("main").hidden = !w;
   if (!w) {
     fillWith("nothing", h("div"));
     return;
   }
   drawAbout(w);
-  show($("#tabs"), [...views.keys()].map((name) => h("a", { href: href(id, name), "aria-current": name === view && "page" },
-    name, name === "processes" && running(w).length > 0 && h("span.badge.busy", null, running(w).length))));
-  (views.get(view) ?? drawSteps)(w, entry);
+  const offered = tabs.filter((tab) => tab.offered?.(w) ?? true);
+  const open = offered.find((tab) => tab.name === view) ?? offered[0];
+  show($("#tabs"), offered.map((tab) => h("a", { href: href(id, tab.name), "aria-current": tab === open && "page" },
+    tab.name, tab.badge?.(w))));
+  open.draw(w, entry);
 }
 
 // move follows the link that is some steps from the current one in a list.
@@ -44,10 +48,7 @@ const keys = {
   k: () => move("#cards", -1),
   n: () => $("main").hidden || move("#list", 1),
   p: () => $("main").hidden || move("#list", -1),
-  1: () => $("main:not([hidden]) #tabs a:nth-child(1)")?.click(),
-  2: () => $("main:not([hidden]) #tabs a:nth-child(2)")?.click(),
-  3: () => $("main:not([hidden]) #tabs a:nth-child(3)")?.click(),
-  4: () => $("main:not([hidden]) #tabs a:nth-child(4)")?.click(),
+  ...Object.fromEntries(tabs.map((_, i) => [i + 1, () => $(`main:not([hidden]) #tabs a:nth-child(${i + 1})`)?.click()])),
   r: () => $("main:not([hidden]) #restore")?.click(),
   a: () => $("#approvals").focus(),
   "/": () => $("#filter").focus(),
@@ -60,7 +61,7 @@ addEventListener("keydown", (event) => {
   if (event.target === $("#filter")) {
     if (event.key === "Enter") move("#cards", 0);
     if (event.key === "Escape") event.target.blur();
-  } else if (Object.hasOwn(keys, event.key)) {
+  } else if (Object.hasOwn(keys, event.key) && !event.target.matches("textarea, select, input:not([type=checkbox])")) {
     event.preventDefault();
     keys[event.key]();
   }

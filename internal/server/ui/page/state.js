@@ -2,10 +2,10 @@
 
 const token = new URLSearchParams(location.search).get("token");
 
-// call throws an Error with the API's code, message and hint.
-export async function call(method, path, params = {}, signal = undefined) {
-  const url = `/api/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(params)}`;
-  const response = await fetch(url, { method, signal, credentials: "omit", headers: { Authorization: `Bearer ${token}` } })
+const urlOf = (path, params) => `/api/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(params)}`;
+
+async function request(url, options) {
+  const response = await fetch(url, { ...options, credentials: "omit", headers: { Authorization: `Bearer ${token}` } })
     .catch(() => { throw new Error("berth ui is not answering. Start it again, and open the new URL."); });
   if (response.headers.get("Content-Type") !== "application/json") throw new Error(await response.text());
   const body = await response.json();
@@ -13,10 +13,21 @@ export async function call(method, path, params = {}, signal = undefined) {
   return body;
 }
 
+// call and post throw an Error with the API's code, message and hint.
+export const call = (method, path, params = {}, signal = undefined) => request(urlOf(path, params), { method, signal });
+export const post = (path, body = {}) => request(urlOf(path, {}), { method: "POST", body: JSON.stringify(body) });
+
+export const socket = (path, params = {}) => new WebSocket(`ws://${location.host}${urlOf(path, params)}`, ["berth", token]);
+
+// may says whether the server's token has at least a role.
+const roles = ["reader", "agent", "operator"];
+export const may = (role) => roles.indexOf(state.role) >= roles.indexOf(role);
+
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const state = {
   loaded: false,
+  role: "operator",
   // trouble is why the page is out of date.
   trouble: null,
   workspaces: [],
@@ -29,7 +40,7 @@ export const summaryOf = (workspace) => state.summaries.get(workspace.id) ?? { r
 export const running = (workspace) => summaryOf(workspace).processes.filter((p) => p.state !== "ended");
 
 export function route() {
-  const [, id = "", view = "steps", entry = ""] = location.hash.split("/");
+  const [, id = "", view = "", entry = ""] = location.hash.split("/");
   return { id, view, entry };
 }
 

@@ -1,8 +1,8 @@
 // The timeline, each step's diff, and restoring.
 
-import { drawDiff } from "./diff.js";
+import { fillDiff } from "./diff.js";
 import { $, ago, count, empty, h, oneLine, problem, show, toast } from "./dom.js";
-import { fill, fillWith } from "./pane.js";
+import { fillWith } from "./pane.js";
 import { call, href, redraw, running, state, summaryOf } from "./state.js";
 
 const page = 200;
@@ -58,18 +58,6 @@ function entry(w, step, current) {
     h("div.row.quiet", null, h("span", null, `#${step.id} · ${what}`), ago(step.time)));
 }
 
-function fillDiff(w, subject, from, to, nothing, revision = to) {
-  fill(`${w.id} ${subject}`, `${from} ${revision} ${ignored} ${from || w.version}`, async (content, signal) => {
-    const diff = await call("GET", ["workspaces", w.id, "diff"], { from, to, ignored }, signal);
-    const command = ["berth diff", w.name, from && `${from} ${to}`, ignored && "--ignored"].filter(Boolean).join(" ");
-    const closed = new Set([...content.querySelectorAll("details:not([open])")].map((d) => d.dataset.path));
-    const scrolled = content.scrollTop;
-    content.replaceChildren(...(diff.files.length ? drawDiff(diff, command) : [empty("No changes", nothing)]));
-    for (const d of content.querySelectorAll("details")) d.open = !closed.has(d.dataset.path);
-    content.scrollTop = scrolled;
-  });
-}
-
 export function drawSteps(w, id) {
   read(w);
   const { steps = [], limit, error } = timeline;
@@ -90,11 +78,11 @@ export function drawSteps(w, id) {
   if (error) fillWith(`${w.id} ${error.message}`, problem(error));
   else if (!timeline.steps) fillWith("reading", h("div"));
   else if (!steps.length) fillWith("no steps", empty("No steps yet", "Each command or edit that changes something adds one."));
-  else if (!id) fillDiff(w, "all", "", digest ? "" : steps[0].id, "The workspace is as it started.", `${steps[0].id} ${digest}`);
+  else if (!id) fillDiff(w, { subject: "all", from: "", to: digest ? "" : steps[0].id, ignored, revision: `${steps[0].id} ${digest}`, nothing: empty("No changes", "The workspace is as it started.") });
   else if (!step) fillWith("no step", empty("This step is not listed", "It is older than those shown, or has been thinned out."));
   else {
-    fillDiff(w, id, steps[at + 1]?.id ?? "", id, step.kind === "created" ? "This is where the workspace started."
+    fillDiff(w, { subject: id, from: steps[at + 1]?.id ?? "", to: id, ignored, nothing: empty("No changes", step.kind === "created" ? "This is where the workspace started."
       : step.changed ? `It changed only what git does not track: ${oneLine(step.files.slice(0, 10).map((f) => f.path).join(", "))}`
-      : step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.");
+      : step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.") });
   }
 }

@@ -1,0 +1,24 @@
+// What the page can show.
+
+import { h } from "./dom.js";
+import { drawNetwork } from "./network.js";
+import { drawProcesses, drawReadiness } from "./processes.js";
+import { running } from "./state.js";
+import { drawSteps } from "./steps.js";
+
+// A tab of the open workspace is at #/ID/NAME/ENTRY, and its key is its place here.
+// draw(workspace, entry) fills #list, #heading and the pane. offered(workspace) may hide it.
+export const tabs = [
+  { name: "steps", draw: drawSteps },
+  { name: "processes", draw: drawProcesses, badge: (w) => running(w).length > 0 && h("span.badge.busy", null, running(w).length) },
+  { name: "readiness", draw: drawReadiness },
+  { name: "network", draw: drawNetwork },
+];
+
+// A sheet is about several workspaces, and is at #/NAME/ENTRY. draw(element, entry) fills the element.
+export const sheets = [
+];
+
+// A part is drawn whatever is open.
+export const parts = [
+];
