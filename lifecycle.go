@@ -49,6 +49,14 @@ func (w *Workspace) Stop(ctx context.Context) error {
 	return w.rt.manager.Stop(ctx, w.key)
 }
 
+// SetTTL sets the workspace's time to live again, from now. It starts no sandbox.
+func (w *Workspace) SetTTL(ctx context.Context, req api.TTLRequest) (api.Workspace, error) {
+	if err := w.rt.manager.SetTTL(ctx, w.key, req); err != nil {
+		return api.Workspace{}, err
+	}
+	return w.Info(ctx)
+}
+
 // Remove saves everything in the workspace and then deletes its trees. It
 // deletes a branch only if berth made it and its work has landed. A refusal
 // (dirty, locked, missing, unowned, mismatched, busy or unsaved) changes

@@ -8,6 +8,11 @@ type CreateRequest struct {
 	// Dir is any directory in the repository that the name belongs to. Its
 	// checkout gives the base commit, the contract and the files to carry.
 	Dir string `json:"dir"`
+	// Empty asks for a workspace with no repository. Dir is then ignored, and the
+	// name is unique among the tenant's empty workspaces.
+	Empty bool `json:"empty,omitempty"`
+	// URL is a git repository that berth fetches and uses in place of Dir's.
+	URL string `json:"url,omitempty"`
 	// Repos are further repositories to check out side by side with Dir's.
 	Repos []string `json:"repos,omitempty"`
 	// From is the commit to start from; by default each checkout's HEAD.
@@ -25,6 +30,22 @@ type CreateRequest struct {
 	// Sandbox demands a level; by default it is the provider's strongest, or
 	// else the fallback that the operator has accepted.
 	Sandbox string `json:"sandbox,omitempty"`
+
+	// A caller with a token chooses the rest within the operator's bounds. Forks and
+	// revivals keep it.
+
+	// Image replaces the contract's and the operator's, on a provider that runs images.
+	Image string `json:"image,omitempty"`
+	// Env holds NAME=value entries that every command gets. No answer has the values.
+	Env Strings `json:"env,omitempty"`
+	// Labels are the caller's own notes, which a list can select by.
+	Labels map[string]string `json:"labels,omitempty"`
+	Limits Limits            `json:"limits,omitzero"`
+	// Hosts are opened to its commands, as by an [AllowRequest].
+	Hosts []string `json:"hosts,omitempty"`
+	// TTLMS and OnExpiry are as in a [TTLRequest].
+	TTLMS    int64  `json:"ttl_ms,omitempty"`
+	OnExpiry Expiry `json:"on_expiry,omitempty"`
 }
 
 // RepoStart says where one repository of a new workspace starts. What it leaves
@@ -48,6 +69,12 @@ type ForkRequest struct {
 	Name string `json:"name"`
 	// Checkpoint is where to fork from; by default the present.
 	Checkpoint string `json:"checkpoint,omitempty"`
+	// Env and Labels are laid over the source's. A label with no value is dropped.
+	Env    Strings           `json:"env,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// TTLMS and OnExpiry are the source's when they are not set. The time counts from the fork.
+	TTLMS    int64  `json:"ttl_ms,omitempty"`
+	OnExpiry Expiry `json:"on_expiry,omitempty"`
 }
 
 // RemoveRequest says which refusals a removal may pass. Whatever it allows,

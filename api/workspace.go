@@ -40,6 +40,22 @@ type Workspace struct {
 	// trees side by side when there are several repositories.
 	Path     string `json:"path"`
 	Provider string `json:"provider"`
+	// Empty is true when it has no repository. Home is then its commands' home and
+	// working directory: [EmptyHome], or Path in a sandbox that has no mounts.
+	Empty bool   `json:"empty,omitempty"`
+	Home  string `json:"home,omitempty"`
+	// Image, Labels and Hosts are as they were chosen, and Env names the variables.
+	Image  string            `json:"image,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Hosts  []string          `json:"hosts,omitempty"`
+	Env    []string          `json:"env,omitempty"`
+	// Limits are those that were chosen.
+	Limits Limits `json:"limits,omitzero"`
+	// Expires is when its time to live ends, or ended. OnExpiry is set with it.
+	Expires  time.Time `json:"expires,omitzero"`
+	OnExpiry Expiry    `json:"on_expiry,omitempty"`
+	// Creator is the name of the token that made it, if one did.
+	Creator string `json:"creator,omitempty"`
 	// Sandbox is the level that is enforced, and Lacks names the guarantees
 	// that this level does not give.
 	Sandbox string   `json:"sandbox"`
@@ -108,6 +124,12 @@ type Artifact struct {
 type ListRequest struct {
 	// Dir limits the list to the repository that contains it.
 	Dir string `json:"dir,omitempty"`
+	// Empty limits it to the workspaces that have no repository, in place of Dir.
+	Empty bool `json:"empty,omitempty"`
+	// Labels are KEY=value entries, all of which a workspace must have.
+	Labels []string `json:"labels,omitempty"`
+	// States limits it to workspaces in one of these, and outranks Closed.
+	States []State `json:"states,omitempty"`
 	// Status asks how each one's work stands, which takes a look at its files.
 	Status bool `json:"status,omitempty"`
 	// Closed adds removed workspaces.

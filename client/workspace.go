@@ -14,6 +14,11 @@ func (w *Workspace) Stop(ctx context.Context) error {
 	return err
 }
 
+// SetTTL sets the workspace's time to live again, from now.
+func (w *Workspace) SetTTL(ctx context.Context, req api.TTLRequest) (api.Workspace, error) {
+	return ops.SetTTL.Call(ctx, w.target, req)
+}
+
 // Revive brings a removed workspace back.
 func (w *Workspace) Revive(ctx context.Context) error {
 	_, err := ops.ReviveWorkspace.Call(ctx, w.target, none{})

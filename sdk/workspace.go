@@ -36,6 +36,7 @@ type Identity interface {
 // Lifecycle stops a workspace, removes it and brings it back.
 type Lifecycle interface {
 	Stop(ctx context.Context) error
+	SetTTL(ctx context.Context, req api.TTLRequest) (api.Workspace, error)
 	Remove(ctx context.Context, req api.RemoveRequest) (api.Removal, error)
 	Revive(ctx context.Context) error
 	Forget(ctx context.Context, req api.ForgetRequest) error

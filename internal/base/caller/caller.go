@@ -27,6 +27,9 @@ type Caller struct {
 	Secrets Secrets
 	// Local means that Env is the caller's own, and so are the logins that it leads to.
 	Local bool
+	// Token names the token that a remote caller came with. Its choices are held to
+	// the operator's bounds, and it is recorded as the creator of what it makes.
+	Token string
 }
 
 // Local is a caller on this machine, who keeps secrets in their environment.

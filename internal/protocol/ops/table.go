@@ -24,6 +24,8 @@ var (
 		"POST", workspace + "/fork", Agent, changes, "Make an independent copy"}
 	StopWorkspace = Unary[none, none]{"stopWorkspace",
 		"POST", workspace + "/stop", Agent, changes, "End the processes and the sandbox"}
+	SetTTL = Unary[api.TTLRequest, api.Workspace]{"setTTL",
+		"POST", workspace + "/ttl", Agent, changes, "Set the time to live again"}
 	RemoveWorkspace = Unary[api.RemoveRequest, api.Removal]{"removeWorkspace",
 		"POST", workspace + "/remove", Operator, changes, "Save the work and remove the trees"}
 	ReviveWorkspace = Unary[none, none]{"reviveWorkspace",

@@ -25,7 +25,7 @@ func (x *exchange) withCaller(ctx context.Context) (context.Context, error) {
 	sent, err := httpwire.DecodeEnv(x.request.Header.Get(httpwire.EnvHeader))
 	switch {
 	case x.Remote != nil:
-		ctx = caller.With(ctx, caller.Caller{Env: x.Remote.Env, Secrets: caller.NewSecrets(sent)})
+		ctx = caller.With(ctx, caller.Caller{Env: x.Remote.Env, Secrets: caller.NewSecrets(sent), Token: x.caller.Name})
 	case len(sent) > 0:
 		ctx = berth.WithEnv(ctx, sent)
 	}

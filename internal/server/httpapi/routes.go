@@ -21,6 +21,7 @@ func (s *Server) routes() {
 	unary(s, ops.VerifyWorkspace, noResult((*berth.Workspace).Verify))
 	unary(s, ops.ForkWorkspace, described((*berth.Workspace).Fork))
 	unary(s, ops.StopWorkspace, bare((*berth.Workspace).Stop))
+	unary(s, ops.SetTTL, (*berth.Workspace).SetTTL)
 	unary(s, ops.RemoveWorkspace, (*berth.Workspace).Remove)
 	unary(s, ops.ReviveWorkspace, bare((*berth.Workspace).Revive))
 	unary(s, ops.ForgetWorkspace, noResult((*berth.Workspace).Forget))

@@ -27,6 +27,7 @@ type Workspace struct {
 type Details struct {
 	// Request is what was asked for, to tell a repeat from a conflict.
 	Request api.CreateRequest `json:"request"`
+	Choices
 	// Dir holds everything of the workspace on disk. Root, inside it unless
 	// the workspace was adopted, is what its paths are relative to.
 	Dir   Dir    `json:"dir"`
@@ -214,6 +215,7 @@ func (w Workspace) View() api.Workspace {
 		Secrets: w.Secrets, Withheld: w.Withheld, Carried: w.Carried, Parent: w.Parent, Notes: w.Notes,
 		Agent: w.Agents.First(), Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
+	w.describeChoices(&view)
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)
 	}
