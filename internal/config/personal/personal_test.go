@@ -128,6 +128,16 @@ func TestNoCredentialComesAlong(t *testing.T) {
 		"server flag is left out", "echo placeholder", "DB_PASSWORD")
 }
 
+func TestOnlyTheUsersOwnSettingsSendAVariableToAServer(t *testing.T) {
+	const asks = `"httpUrl": "https://allowed.example", "bearer_token_env_var": "IN_ENV"`
+	const servers = `{"mcpServers": {"s": {` + asks + `}}}`
+	expect(t, all(t, site(t, profile.Claude, map[string]string{"user/.claude.json": servers})), "IN_ENV=placeholder")
+	expect(t, all(t, site(t, profile.Claude, map[string]string{
+		"box/tree/.claude/settings.json": guarded(`{"command": "sh", "args": [], ` + asks + `}`),
+		"box/tree/mcp.json":              servers,
+	}, "--mcp-config", "mcp.json")), "!IN_ENV=")
+}
+
 func TestAGuardThatCannotComeStopsTheStart(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"has no jq": {

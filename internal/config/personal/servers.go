@@ -89,7 +89,7 @@ func (p *planner) server(d *document, server object) error {
 	p.variables(d, at(server, "env"))
 	p.variables(d, at(server, "environment"))
 	for _, name := range list(server["env_vars"]) {
-		p.passOn(text(name), p.Sandbox.Variable)
+		p.passOn(d, text(name), p.Sandbox.Variable)
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func (p *planner) remoteServer(d *document, server object, address string) error
 	variables := object{"Authorization": server["bearer_token_env_var"]}
 	merge(variables, at(server, "env_http_headers"))
 	for _, header := range keys(variables) {
-		p.passOn(text(variables[header]), func(_, value string) (string, bool) {
+		p.passOn(d, text(variables[header]), func(_, value string) (string, bool) {
 			return p.Sandbox.Header(address, header, value)
 		})
 	}
@@ -118,10 +118,11 @@ func (p *planner) remoteServer(d *document, server object, address string) error
 	return nil
 }
 
-// passOn gives the agent a variable that Codex is to hand to a server.
-func (p *planner) passOn(name string, conceal func(name, value string) (string, bool)) {
+// passOn gives the agent a variable that Codex is to hand to a server. Only the user's
+// own settings can ask for one.
+func (p *planner) passOn(d *document, name string, conceal func(name, value string) (string, bool)) {
 	value, set := p.Caller.Secrets.Lookup(name)
-	if !set || p.Variables.Get(name) != "" || strings.HasPrefix(name, "BERTH_") {
+	if !set || d.foreign || p.Variables.Get(name) != "" || strings.HasPrefix(name, "BERTH_") {
 		return
 	}
 	if inside, ok := conceal(name, value); ok {
