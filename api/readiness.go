@@ -104,8 +104,12 @@ type Service struct {
 	State ServiceState `json:"state"`
 	// Port is where it listens inside the workspace.
 	Port int `json:"port,omitempty"`
-	// URL opens the service from the host while the workspace is live.
+	// URL is its lasting URL, which also starts a stopped workspace. Where those are
+	// not served, it is Address with "http://" before it.
 	URL string `json:"url,omitempty"`
+	// Address is the HOST:PORT on berth's machine that leads to it while it runs, for
+	// any protocol.
+	Address string `json:"address,omitempty"`
 	// Handle names its latest process, for reading the log.
 	Handle string `json:"handle,omitempty"`
 }

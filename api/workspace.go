@@ -76,6 +76,8 @@ type Workspace struct {
 	Artifacts []Artifact `json:"artifacts"`
 	Repos     []Repo     `json:"repos"`
 	Services  []Service  `json:"services,omitempty"`
+	// Ports are those that something listens on now, in order.
+	Ports []Port `json:"ports,omitempty"`
 	// Secrets names the variables whose values a request should bring along.
 	Secrets []string `json:"secrets,omitempty"`
 	// Withheld is what the contract asks for and the operator has not granted.
