@@ -21,12 +21,14 @@ type ExecRequest struct {
 	// by [Streams.Stdin].
 	Stdin bool `json:"stdin,omitempty"`
 	// Combined sends its stderr down the same pipe as its stdout, which is the
-	// only way to keep their order.
+	// only way to keep their exact order.
 	Combined bool `json:"combined,omitempty"`
 	// TimeoutMS terminates it after that many milliseconds; zero never does.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// OutputLimit kills it once it has printed more bytes; zero never does.
 	OutputLimit int64 `json:"output_limit,omitempty"`
+	// Tag is a name of your own to find it by, of up to 256 bytes.
+	Tag string `json:"tag,omitempty"`
 	// Reserve is what it may change, and what other writers wait for.
 	Reserve Reservation `json:"reserve,omitzero"`
 }
@@ -101,6 +103,47 @@ type OutputRequest struct {
 	Cursor int64 `json:"cursor,omitempty"`
 	// WaitMS is how many milliseconds to wait when there is nothing new.
 	WaitMS int64 `json:"wait_ms,omitempty"`
+	// Stream leaves the other stream out. Cursors still count both.
+	Stream OutputStream `json:"stream,omitempty"`
+}
+
+// FollowRequest selects output, kept and to come.
+type FollowRequest struct {
+	Handle string `json:"handle"`
+	// Cursor and Stream are as in [OutputRequest]. A cursor past the end selects
+	// only what is to come.
+	Cursor int64        `json:"cursor,omitempty"`
+	Stream OutputStream `json:"stream,omitempty"`
+	// Text gives whole characters in place of bytes, with U+FFFD for what is not UTF-8.
+	Text bool `json:"text,omitempty"`
+}
+
+// ProcessRequest selects a process.
+type ProcessRequest struct {
+	Handle string `json:"handle"`
+	// WaitMS is how many milliseconds to wait for it to exit.
+	WaitMS int64 `json:"wait_ms,omitempty"`
+}
+
+// InputRequest goes with input for a process.
+type InputRequest struct {
+	Handle string `json:"handle"`
+	// Close ends the process's input after this. A terminal gets its EOF character.
+	Close bool `json:"close,omitempty"`
+}
+
+// SignalRequest asks for a signal to be sent to a process and all that it started.
+type SignalRequest struct {
+	Handle string `json:"handle"`
+	// Signal is a name, such as SIGHUP.
+	Signal string `json:"signal"`
+}
+
+// ResizeRequest gives a process's terminal a new size.
+type ResizeRequest struct {
+	Handle string `json:"handle"`
+	Rows   uint16 `json:"rows"`
+	Cols   uint16 `json:"cols"`
 }
 
 // JoinRequest selects a process to connect to.

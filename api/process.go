@@ -6,8 +6,14 @@ import "time"
 type Process struct {
 	// Handle names it. It is not a process id, and is never reused.
 	Handle string `json:"handle"`
-	// Command is empty for one that was lost: commands are never stored.
+	// PID is the id of its first process, as the sandbox sees it. Another may get it later.
+	PID int `json:"pid,omitempty"`
+	// Command has secrets redacted. Once its sandbox has ended, only its first 4 KiB are known.
 	Command []string `json:"command"`
+	// Workdir is where it started. Empty means the workspace's root.
+	Workdir string `json:"workdir,omitempty"`
+	// Tag is what its starter called it.
+	Tag string `json:"tag,omitempty"`
 	// Origin says who started it, such as exec, tool or service.
 	Origin     string       `json:"origin"`
 	State      ProcessState `json:"state"`
@@ -73,7 +79,33 @@ type TerminalSize struct {
 	Cols uint16 `json:"cols"`
 }
 
-// Output is a stretch of a process's output, stdout and stderr together.
+// OutputStream is one of a process's two outputs. With a terminal, or if they are
+// combined, all is stdout.
+type OutputStream string
+
+// The streams.
+const (
+	Stdout OutputStream = "stdout"
+	Stderr OutputStream = "stderr"
+)
+
+// OutputChunk is one item of a process that is being followed: some output of one
+// stream, a gap, or news of the process.
+type OutputChunk struct {
+	Stream OutputStream `json:"stream,omitempty"`
+	// Data is the output, or Text if the request asked for that.
+	Data []byte `json:"data,omitempty"`
+	Text string `json:"text,omitempty"`
+	// Dropped counts the bytes before Next that are no longer kept.
+	Dropped int64 `json:"dropped,omitempty"`
+	// Next is the cursor from which to go on.
+	Next int64 `json:"next"`
+	// Process is set in the last item, when it has ended. If it lingers, that is said
+	// first, after all the output of its first process.
+	Process *Process `json:"process,omitempty"`
+}
+
+// Output is a stretch of a process's output, by default stdout and stderr together.
 type Output struct {
 	Data []byte `json:"data"`
 	// Dropped counts the bytes between the cursor and Data that are no longer

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
+	"net/http"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/protocol/httpwire"
@@ -43,6 +45,38 @@ func (w *Workspace) Processes(ctx context.Context) (api.ProcessList, error) {
 // Output reads a stretch of a process's kept output.
 func (w *Workspace) Output(ctx context.Context, req api.OutputRequest) (api.Output, error) {
 	return ops.ReadProcessOutput.Call(ctx, w.target, req)
+}
+
+// Process describes a process, and can wait for it to exit.
+func (w *Workspace) Process(ctx context.Context, req api.ProcessRequest) (api.Process, error) {
+	return ops.GetProcess.Call(ctx, w.target, req)
+}
+
+// Follow yields a process's output from a cursor, and last how it ended. If the
+// connection breaks, follow again from the Next of the last item.
+func (w *Workspace) Follow(ctx context.Context, req api.FollowRequest) iter.Seq2[api.OutputChunk, error] {
+	return ops.FollowProcess.Call(ctx, w.target, req)
+}
+
+// Input sends all of a reader, which may be nil, to a process.
+func (w *Workspace) Input(ctx context.Context, req api.InputRequest, input io.Reader) error {
+	if input == nil {
+		input = http.NoBody
+	}
+	_, err := ops.WriteProcessInput.Call(ctx, w.target, req, input)
+	return err
+}
+
+// Signal sends one signal to a process and all that it started.
+func (w *Workspace) Signal(ctx context.Context, req api.SignalRequest) error {
+	_, err := ops.SignalProcess.Call(ctx, w.target, req)
+	return err
+}
+
+// Resize changes the size of a process's terminal.
+func (w *Workspace) Resize(ctx context.Context, req api.ResizeRequest) error {
+	_, err := ops.ResizeProcess.Call(ctx, w.target, req)
+	return err
 }
 
 // Join connects to a process until it is done. If the context ends or the

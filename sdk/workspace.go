@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"io"
+	"iter"
 
 	"github.com/berth/berth/api"
 )
@@ -55,6 +56,11 @@ type Commands interface {
 	Start(ctx context.Context, req api.ExecRequest) (api.Process, error)
 	Processes(ctx context.Context) (api.ProcessList, error)
 	Output(ctx context.Context, req api.OutputRequest) (api.Output, error)
+	Process(ctx context.Context, req api.ProcessRequest) (api.Process, error)
+	Follow(ctx context.Context, req api.FollowRequest) iter.Seq2[api.OutputChunk, error]
+	Input(ctx context.Context, req api.InputRequest, input io.Reader) error
+	Signal(ctx context.Context, req api.SignalRequest) error
+	Resize(ctx context.Context, req api.ResizeRequest) error
 	Join(ctx context.Context, req api.JoinRequest, streams api.Streams) (api.Process, error)
 	Kill(ctx context.Context, req api.KillRequest) (api.Process, error)
 }

@@ -24,6 +24,7 @@ type execOptions struct {
 	env                []string
 	timeout            time.Duration
 	tty, detach, stdin bool
+	combined           bool
 	reserve            api.Reservation
 }
 
@@ -64,6 +65,7 @@ berth exec fix --detach --write dist/ -- npm run watch`,
 	flags.BoolVarP(&o.tty, "tty", "t", false, "run it on a terminal")
 	flags.BoolVarP(&o.detach, "detach", "d", false, "run it in the background, and print its handle")
 	flags.BoolVarP(&o.stdin, "stdin", "i", false, "with --detach, keep its input open for berth attach")
+	flags.BoolVar(&o.combined, "combined", false, "join its stderr to its stdout, in their exact order")
 	flags.BoolVar(&o.reserve.ReadOnly, "read-only", false, "keep it from changing the workspace")
 	flags.StringArrayVar(&o.reserve.Write, "write", nil, "reserve `PATH` for it, and let it change nothing else")
 	return cmd
@@ -94,7 +96,7 @@ func (o *execOptions) check(cmd *cobra.Command, _ []string) error {
 
 func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) api.ExecRequest {
 	req := api.ExecRequest{
-		Argv: argv, Workdir: o.workdir, Stdin: o.stdin, Reserve: o.reserve,
+		Argv: argv, Workdir: o.workdir, Stdin: o.stdin, Reserve: o.reserve, Combined: o.combined,
 		TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond),
 	}
 	// Someone who stands in the workspace means the directory that they are in.
@@ -131,7 +133,7 @@ func beneath(dir string, names []string) (paths []string) {
 // foreground runs a command on this process's own streams.
 func (a *app) foreground(ctx context.Context, ws *client.Workspace, req api.ExecRequest) (api.Process, error) {
 	ctx, c := a.newConsole(ctx, false)
-	req.Combined = sameFile(a.stdout, a.stderr)
+	req.Combined = req.Combined || sameFile(a.stdout, a.stderr)
 	p, err := ws.Exec(ctx, req, c.streams())
 	if err == nil && p.Reason == api.EndExited && !c.interrupted.Load() { // there is nothing to explain
 		c.closeForExit()

@@ -91,9 +91,9 @@ func (a *app) logsCommand() *cobra.Command {
 		Short: "Print an agent's screen or a process's output",
 		Long: `Print the screen of the workspace's agent as text, after what has scrolled away.
 
-With a handle, print that process's stdout and stderr together. The first 64 KiB
-and the last MiB are kept, and a note says how much is missing between them.
-With --json and --follow, the output comes as one object to a line.
+With a handle, print that process's stdout and stderr together, also after a stop
+or a crash. If some is no longer kept, a note says how much. With --json and
+--follow, the output comes as one object to a line.
 
 A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`,
 		Example: `berth logs fix
@@ -106,7 +106,7 @@ berth logs fix pk3v7q2mzd --follow`,
 			return err
 		case len(args) > 0:
 			req.Handle = args[0]
-		case agent != nil && (!agent.Detachable || follow || req.Cursor != 0):
+		case agent != nil && (!agent.Detachable || follow || req != api.OutputRequest{}):
 			req.Handle = agent.Handle
 		default:
 			return a.printScreen(ctx, ws, agent)
@@ -123,6 +123,8 @@ berth logs fix pk3v7q2mzd --follow`,
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "wait for more until the process ends")
 	cmd.Flags().Int64Var(&req.Cursor, "cursor", 0, "start at byte `N`; if negative, count from the end")
+	cmd.Flags().StringVar((*string)(&req.Stream), "stream", "", "print only `STREAM`: stdout or stderr")
+	_ = cmd.RegisterFlagCompletionFunc("stream", oneOf(string(api.Stdout), string(api.Stderr))) // the flag exists
 	return cmd
 }
 

@@ -48,6 +48,7 @@ func Default() Config {
 		Provider: provider.Local,
 		Limits: Limits{
 			Repositories: MaxRepositories, Workspaces: 1000, RecordBytes: 1 << 20, CleanupOperations: 256,
+			Output: 64 << 20,
 		},
 		Setup:       Setup{CacheBudget: 5 << 30},
 		Spares:      Spares{Count: 1, Budget: 10 << 30},

@@ -20,6 +20,8 @@ type Limits struct {
 	RecordBytes tomlfile.Size `toml:"record_bytes"`
 	// CleanupOperations bounds the work of one garbage collection.
 	CleanupOperations int `toml:"cleanup_operations"`
+	// Output bounds what is kept of the output of one workspace's processes.
+	Output tomlfile.Size `toml:"output"`
 
 	// The rest are per workspace, and zero means no limit.
 	Lifetime  tomlfile.Duration `toml:"lifetime"`
@@ -34,6 +36,7 @@ func (l Limits) check(f tomlfile.File) error {
 		within(f, "limits.workspaces", l.Workspaces, 1, 100_000),
 		within(f, "limits.record_bytes", l.RecordBytes, 1<<10, 16<<20),
 		within(f, "limits.cleanup_operations", l.CleanupOperations, 1, 10_000),
+		within(f, "limits.output", l.Output, 1<<20, 4<<30),
 		offOrWithin(f, "limits.processes", l.Processes, 16, 1<<22),
 		offOrWithin(f, "limits.memory", l.Memory, 16<<20, maxSize),
 		offOrWithin(f, "limits.cpus", l.CPUs, 0.01, 4096),

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -41,15 +43,15 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	})
 }
 
-func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func(net.Conn), error) {
+func (c *commands) start(ctx context.Context, r wire.StartRequest) (wire.Started, func(net.Conn), error) {
 	c.guard.Do(surviveSignals)
 	policy, err := c.options.policy(ctx, r)
 	if err != nil {
-		return 0, nil, err
+		return wire.Started{}, nil, err
 	}
 	cmd, err := newCommand(c.options, r)
 	if err != nil {
-		return 0, nil, err
+		return wire.Started{}, nil, err
 	}
 	streams := &stdio{}
 	err = streams.open(cmd, r)
@@ -59,13 +61,13 @@ func (c *commands) start(ctx context.Context, r wire.StartRequest) (uint64, func
 	}
 	closeFiles(streams.theirs...)
 	if err != nil {
-		closeFiles(streams.in, streams.out, streams.err)
-		return 0, nil, err
+		streams.close()
+		return wire.Started{}, nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.streams[j.id] = streams
-	return j.id, func(stream net.Conn) { c.attend(j, streams, stream) }, nil
+	return wire.Started{ID: j.id, PID: j.leader}, func(stream net.Conn) { c.attend(j, streams, stream) }, nil
 }
 
 // attend connects a job to its call's stream until the last member has ended.
@@ -76,15 +78,7 @@ func (c *commands) attend(j *job, streams *stdio, stream net.Conn) {
 		c.jobs.signal(j.id, syscall.SIGKILL)
 	}()
 	w := wire.NewWriter(stream)
-	pumps := []*pump{startPump(streams.out, w)}
-	if streams.err != nil {
-		pumps = append(pumps, startPump(streams.err, w.Stderr()))
-	}
-	flush := func() {
-		for _, p := range pumps {
-			p.flush()
-		}
-	}
+	output := startPump(streams, w, w.Stderr())
 
 	exit := <-j.exited
 	select {
@@ -93,13 +87,13 @@ func (c *commands) attend(j *job, streams *stdio, stream net.Conn) {
 	case <-time.After(lingerTime):
 		exit.Survivors = c.jobs.members(j.id)
 	}
-	flush()
+	output.flush()
 	_ = w.Exited(exit)
 	<-j.gone
-	flush()
+	output.flush()
 	_ = w.End(nil)
 
-	closeFiles(streams.in, streams.out, streams.err)
+	streams.close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.streams, j.id)
@@ -129,6 +123,13 @@ func (c *commands) control(_ context.Context, r wire.Control) (wire.None, error)
 	default:
 		return wire.None{}, fault.New(fault.Invalid, "%q is not a way to stop a process", r.Signal).
 			WithHint("use interrupt, terminate or kill")
+	}
+	if r.Send != "" {
+		signal := unix.SignalNum(r.Send)
+		if signal == 0 {
+			return wire.None{}, fault.New(fault.Invalid, "the sandbox has no signal %q", r.Send)
+		}
+		c.jobs.signal(r.ID, signal)
 	}
 	if r.CloseStdout {
 		go closeFiles(streams.out) // which waits for a pump that may be waiting for the host

@@ -5,8 +5,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"sync"
-	"syscall"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -21,6 +19,8 @@ type stdio struct {
 	// terminal says that in and out are one PTY master.
 	terminal     bool
 	terminalName string
+	// order is set if out and err are two pipes.
+	order *arrivals
 	// theirs are the command's ends, to close once it has them.
 	theirs []*os.File
 }
@@ -48,6 +48,7 @@ func (s *stdio) openPipes(cmd *exec.Cmd, r wire.StartRequest) error {
 			return err
 		}
 		s.theirs, cmd.Stderr = append(s.theirs, w), w
+		s.order = watchArrivals(s.out, s.err)
 	}
 	if r.Stdin {
 		read, in, err := os.Pipe()
@@ -112,67 +113,13 @@ func (d dropping) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (s *stdio) close() {
+	closeFiles(s.in, s.out, s.err)
+	s.order.close()
+}
+
 func closeFiles(files ...*os.File) {
 	for _, file := range files {
 		_ = file.Close() // which allows for nil
 	}
-}
-
-// A pump forwards one of a command's outputs.
-type pump struct {
-	from syscall.RawConn
-	to   io.Writer
-
-	mu     sync.Mutex
-	buffer []byte
-}
-
-func startPump(from *os.File, to io.Writer) *pump {
-	p := &pump{to: to, buffer: make([]byte, 4<<10)}
-	p.from, _ = from.SyscallConn() // which fails only for nil
-	go func() {
-		// Each round lets go of the file, so that closing it is not put off by
-		// a command that never stops writing.
-		for open := true; open; {
-			err := p.from.Read(func(fd uintptr) bool {
-				var n int
-				n, open = p.pass(fd)
-				return n > 0 || !open
-			})
-			open = open && err == nil
-		}
-	}()
-	return p
-}
-
-// pass forwards what one read gives, without waiting for more.
-func (p *pump) pass(fd uintptr) (n int, open bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	n, err := unix.Read(int(fd), p.buffer)
-	if n <= 0 {
-		return 0, errors.Is(err, syscall.EAGAIN)
-	}
-	if _, err := p.to.Write(p.buffer[:n]); err != nil {
-		return 0, false
-	}
-	if n == len(p.buffer) && n < 64<<10 {
-		p.buffer = make([]byte, 64<<10)
-	}
-	return n, true
-}
-
-// flush forwards all that has been written so far. It does not wait for EOF,
-// which a process that outlives the command can put off for ever.
-func (p *pump) flush() {
-	const largestPipe = 1 << 20
-	_ = p.from.Control(func(fd uintptr) {
-		for left := largestPipe; left > 0; {
-			n, _ := p.pass(fd)
-			left -= n
-			if n == 0 {
-				return
-			}
-		}
-	})
 }

@@ -18,15 +18,15 @@ type collector struct {
 	total   int64
 }
 
-func (c *collector) stream(pass io.Writer, stdout bool) io.Writer {
-	s := &stream{collector: c, pass: pass, stdout: stdout, redactor: newRedactor(c.p.spec.Secrets)}
+func (c *collector) stream(pass io.Writer, name api.OutputStream) io.Writer {
+	s := &stream{collector: c, pass: pass, name: name, redactor: newRedactor(c.p.spec.Secrets)}
 	c.streams = append(c.streams, s)
 	return s
 }
 
 func (c *collector) flush() {
 	for _, s := range c.streams {
-		c.p.spool.write(s.redactor.flush())
+		s.keep(s.redactor.flush())
 	}
 }
 
@@ -46,19 +46,25 @@ func (c *collector) admit(data []byte) []byte {
 type stream struct {
 	*collector
 	pass     io.Writer
-	stdout   bool
+	name     api.OutputStream
 	redactor *redactor
 	buffer   []byte
 }
 
 func (s *stream) Write(data []byte) (int, error) {
 	if admitted := s.admit(data); len(admitted) > 0 {
-		s.p.spool.write(s.redactor.next(admitted))
+		s.keep(s.redactor.next(admitted))
 		if s.pass != nil && !s.p.lingers() {
 			s.passOn(admitted)
 		}
 	}
 	return len(data), nil
+}
+
+func (s *stream) keep(data []byte) {
+	if s.p.spool.write(s.name, data) {
+		s.p.supervisor.trim()
+	}
 }
 
 // passOn waits for the starter's writer, but on another goroutine, so that a
@@ -78,7 +84,7 @@ func (s *stream) passOn(data []byte) {
 		s.p.mu.Lock()
 		s.p.lostOutput = cmp.Or(s.p.lostOutput, relay.OutputLost(err))
 		s.p.mu.Unlock()
-		if s.stdout {
+		if s.name == api.Stdout {
 			_ = s.p.CloseStdout(context.Background())
 		}
 	case <-s.p.abandoned:

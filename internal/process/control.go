@@ -3,8 +3,13 @@ package process
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -32,6 +37,35 @@ func (p *Process) Write(ctx context.Context, data []byte) error {
 	})
 }
 
+// Feed sends all that a reader has, and then EOF if asked to. Input that fails gets no
+// EOF, lest it pass for complete.
+func (p *Process) Feed(ctx context.Context, input io.Reader, eof bool) error {
+	if err := p.input(ctx, func() error { return nil }); err != nil {
+		return err
+	}
+	for buffer := make([]byte, 32<<10); input != nil; {
+		n, err := input.Read(buffer)
+		if n > 0 {
+			if err := p.Write(ctx, buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return fault.New(fault.OutcomeUnknown, "the input broke off, and %s may have some of it: %w", p.handle, err)
+		}
+	}
+	if !eof {
+		return nil
+	}
+	err := p.CloseStdin(ctx)
+	if closed(p.done) { // it had all that it wanted
+		return nil
+	}
+	return err
+}
+
 // CloseStdin sends EOF. A pipe is closed once, and repeating that does nothing.
 // A terminal gets its EOF character and stays open.
 func (p *Process) CloseStdin(ctx context.Context) error {
@@ -57,7 +91,7 @@ func (p *Process) input(ctx context.Context, send func() error) error {
 	}
 	if !p.TakesInput() {
 		return fault.New(fault.Invalid, "%s was started without input", p.handle).
-			WithHint("start it in the background or on a terminal")
+			WithHint("start it with stdin, in the background or on a terminal")
 	}
 	select {
 	case p.writing <- struct{}{}:
@@ -100,6 +134,9 @@ func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
 
 // Reading says what the process is doing about its terminal: nothing, if it has none or has ended.
 func (p *Process) Reading(ctx context.Context) wire.Reading {
+	if closed(p.done) {
+		return wire.Reading{}
+	}
 	reading, _ := p.remote.Reading(ctx) // a guest that has gone reads nothing
 	return reading
 }
@@ -125,6 +162,23 @@ func (p *Process) Signal(ctx context.Context, mode api.StopMode) error {
 		return err
 	}
 	return p.stop(ctx, mode, reason)
+}
+
+// Send sends a signal by its name, such as SIGHUP or hup. Unlike a stop, it is never
+// followed by another.
+func (p *Process) Send(ctx context.Context, signal string) error {
+	name := "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(signal)), "SIG")
+	switch {
+	case unix.SignalNum(name) == 0:
+		return fault.New(fault.Invalid, "%q is not a signal", signal).WithHint("give a name, such as SIGTERM or SIGHUP")
+	case closed(p.done):
+		return p.ended()
+	case name == "SIGKILL":
+		return p.Signal(ctx, api.StopKill)
+	case name == "SIGINT":
+		return p.Signal(ctx, api.StopInterrupt)
+	}
+	return p.remote.Control(ctx, wire.Control{Send: name})
 }
 
 // Stop is Signal, and then waits until the process is done. After an interrupt,

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 
@@ -20,7 +19,7 @@ func NoticeOf(e api.Event) (api.Notice, bool) {
 		ID: e.Attrs["handle"] + ".ended", Seq: e.Seq, Time: e.Time, Handle: e.Attrs["handle"],
 		CallRef: lease.CallOf(e), Reason: api.EndReason(e.Attrs["reason"]),
 	}
-	n.OutputBytes, _ = strconv.ParseInt(e.Attrs["output_bytes"], 10, 64) // a lost process has none
+	n.OutputBytes, _ = strconv.ParseInt(e.Attrs["output_bytes"], 10, 64) // an old event has none
 	how := string(n.Reason)
 	code, err := strconv.Atoi(e.Attrs["exit_code"])
 	if err == nil {
@@ -28,21 +27,8 @@ func NoticeOf(e api.Event) (api.Notice, bool) {
 	}
 	n.Text = fmt.Sprintf("[The background process %s has ended: %s. ProcessOutput has its output.]", n.Handle, how)
 	if n.Reason == api.EndLost {
-		n.Text = fmt.Sprintf("[The background process %s was lost, with its output, when berth died.]", n.Handle)
+		n.Text = fmt.Sprintf("[The background process %s was lost when berth died. ProcessOutput has its output.]",
+			n.Handle)
 	}
 	return n, true
-}
-
-// RecordLost logs the end of the processes that were lost with the last sandbox of
-// a workspace that has none now. They stay listed until the next one has started.
-func RecordLost(ctx context.Context, l *lease.Lease) error {
-	s, err := Lost(ctx, l.Store(), l.Key())
-	if err != nil {
-		return err
-	}
-	var events []api.Event
-	for _, p := range s.List() {
-		events = append(events, lostEvent(p, false))
-	}
-	return l.Log(ctx, events...)
 }

@@ -12,9 +12,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/clip"
 	"github.com/berth/berth/internal/protocol/wire"
 )
+
+const longestTag = 256
 
 // Process is a command that has started, with all that it starts.
 type Process struct {
@@ -43,6 +44,8 @@ type Process struct {
 	timers      []*time.Timer
 	failure     error
 	lostOutput  error
+	// exitedAt is the cursor after the output of its first process.
+	exitedAt int64
 }
 
 // Start starts a command. The context bounds only the start. An error from the
@@ -59,12 +62,13 @@ func (s *Supervisor) Start(ctx context.Context, spec Spec) (*Process, error) {
 func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 	spec.Argv = slices.Clone(spec.Argv)
 	p := &Process{
-		supervisor: s, handle: handle, spec: spec, spool: &spool{}, writing: make(chan struct{}, 1),
+		supervisor: s, handle: handle, spec: spec, spool: newSpool(s.spoolPath(handle)),
+		writing: make(chan struct{}, 1),
 		settled: make(chan struct{}), done: make(chan struct{}), abandoned: make(chan struct{}),
 		info: api.Process{
 			Handle: handle, Command: []string{}, Origin: spec.Origin, State: api.ProcessRunning,
 			TTY: spec.Terminal != nil, Background: spec.Background, CallRef: spec.Call,
-			Reserved: spec.Reserved,
+			Reserved: spec.Reserved, Tag: spec.Tag, Workdir: spec.Dir,
 		},
 	}
 	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })
@@ -83,7 +87,7 @@ func (p *Process) request() wire.StartRequest {
 	r := wire.StartRequest{
 		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.env(), spec.Env),
 		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide,
-		MergeOutput: spec.Combined || spec.Stdout == nil && spec.Stderr == nil,
+		MergeOutput: spec.Combined || !spec.Apart && spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {
 		r.Terminal = &wire.Size{Rows: cmp.Or(size.Rows, 24), Cols: cmp.Or(size.Cols, 80)}
@@ -103,6 +107,8 @@ func (p *Process) start(ctx context.Context) error {
 	case spec.OutputLimit < 0:
 		return fault.New(fault.Invalid, "the output limit %d is negative", spec.OutputLimit).
 			WithHint("leave it out for no limit")
+	case len(spec.Tag) > longestTag:
+		return fault.New(fault.Invalid, "a tag has at most %d bytes, and this one has %d", longestTag, len(spec.Tag))
 	case s.Running() >= maxRunning:
 		return fault.New(fault.Limit, "the workspace already runs %d commands", maxRunning).
 			WithHint("berth ps lists them, and berth kill stops one")
@@ -121,7 +127,8 @@ func (p *Process) start(ctx context.Context) error {
 		s.tryLog(failedEvent(p.info, err))
 		return err
 	}
-	p.remote = remote
+	p.remote, p.info.PID = remote, remote.PID()
+	p.spool.describe(p.info)
 	if spec.Timeout > 0 {
 		p.mu.Lock()
 		p.after(spec.Timeout, func() {
@@ -150,7 +157,7 @@ func (p *Process) after(delay time.Duration, f func()) {
 
 func (p *Process) follow() {
 	out := &collector{p: p}
-	err := p.remote.Copy(out.stream(p.spec.Stdout, true), out.stream(p.spec.Stderr, false), p.exit)
+	err := p.remote.Copy(out.stream(p.spec.Stdout, api.Stdout), out.stream(p.spec.Stderr, api.Stderr), p.exit)
 	_ = p.remote.Close()
 	out.flush()
 	p.finish(err)
@@ -159,6 +166,7 @@ func (p *Process) follow() {
 func (p *Process) exit(exit wire.Exit) {
 	p.mu.Lock()
 	p.info.ExitCode, p.info.Signal = &exit.Code, exit.Signal
+	p.exitedAt = p.spool.length()
 	// Under a stop the survivors are about to end too, and the answer waits.
 	lingers := len(exit.Survivors) > 0 && p.stopping == ""
 	if lingers {
@@ -169,6 +177,12 @@ func (p *Process) exit(exit wire.Exit) {
 		p.Background()
 		close(p.settled)
 	}
+}
+
+func (p *Process) exitCursor() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.exitedAt
 }
 
 func (p *Process) lingers() bool { return p.Info().State == api.ProcessLingering }
@@ -195,6 +209,7 @@ func (p *Process) finish(failure error) {
 	p.mu.Unlock()
 
 	info := p.Info()
+	p.spool.describe(info)
 	p.supervisor.tryLog(completedEvent(info))
 	p.spec.Release()
 	if info.Background && p.spec.Notify != nil {
@@ -216,7 +231,7 @@ func (p *Process) Info() api.Process {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	info := p.info
-	info.OutputBytes, info.Reserved.Write = p.spool.size(), slices.Clone(info.Reserved.Write)
+	info.OutputBytes, info.Reserved.Write = p.spool.length(), slices.Clone(info.Reserved.Write)
 	return info
 }
 
@@ -272,19 +287,3 @@ func (p *Process) Background() bool {
 	}
 	return true
 }
-
-// Read returns up to limit bytes of kept output from a cursor, which starts at
-// zero and counts bytes, so Info().OutputBytes-n leads to the last n. It does
-// not wait, and never reads across a gap.
-func (p *Process) Read(cursor int64, limit int) api.Output {
-	out := p.spool.read(cursor, limit)
-	if out.Dropped > 0 { // with the start of a character goes its end
-		whole := clip.TrimStart(out.Data)
-		out.Data, out.Dropped = whole, out.Dropped+int64(len(out.Data)-len(whole))
-	}
-	return out
-}
-
-// Await waits until there is output past a cursor, the process is done, or the
-// context ends.
-func (p *Process) Await(ctx context.Context, cursor int64) { p.spool.await(ctx, cursor) }

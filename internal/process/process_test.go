@@ -175,7 +175,7 @@ func TestAnEndlessPrinterKeepsHeadAndTailAndReportsTheGap(t *testing.T) {
 	tail := p.Read(head.Next, 1<<30)
 	kept := int64(len(head.Data) + len(tail.Data))
 	if !bytes.HasPrefix(head.Data, []byte("first\n")) || !bytes.HasSuffix(tail.Data, []byte("last\n")) ||
-		kept > 2<<20 || kept+tail.Dropped != 20000011 || !tail.End {
+		kept > 2<<20+256<<10 || kept+tail.Dropped != 20000011 || !tail.End {
 		t.Errorf("kept %d bytes and dropped %d", kept, tail.Dropped)
 	}
 }

@@ -3,36 +3,65 @@ package process
 import (
 	"bytes"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/berth/berth/api"
 )
 
 func TestTheSpoolAgreesWithTheWholeStream(t *testing.T) {
 	t.Parallel()
 	source := rand.NewChaCha8([32]byte{1})
 	random := rand.New(source)
+	dir := t.TempDir()
+	s := newSpool(filepath.Join(dir, "p"))
+	s.describe(api.Process{Handle: "p"})
 	var (
-		s   spool
 		all []byte
+		// from has the first letter of each byte's frame.
+		from []byte
+		// shed is where the gap after the head ends.
+		shed = int64(headSize)
 	)
-	for range 120 {
-		data := make([]byte, random.IntN(1<<random.IntN(21)+1))
+	for range 60 {
+		data := make([]byte, random.IntN(1<<random.IntN(20)+1))
 		_, _ = source.Read(data)
-		s.write(data)
-		all = append(all, data...)
-		for _, cursor := range []int{
-			0, spoolHead, random.IntN(len(all) + 1), max(0, len(all)-random.IntN(2*spoolTail)),
-		} {
-			cursor, limit := min(cursor, len(all)), 1+random.IntN(2*spoolTail)
-			out := s.read(int64(cursor), limit)
-			from := cursor + int(out.Dropped)
-			kept := cursor < spoolHead || cursor >= len(all)-spoolTail
-			if !bytes.Equal(out.Data, all[from:out.Next]) || len(out.Data) > limit || kept != (out.Dropped == 0) ||
-				len(out.Data) == 0 && cursor < len(all) {
-				t.Fatalf("from %d of %d: %d bytes, dropped %d, next %d",
-					cursor, len(all), len(out.Data), out.Dropped, out.Next)
+		stream := []api.OutputStream{api.Stdout, api.Stderr}[random.IntN(2)]
+		s.write(stream, data)
+		all, from = append(all, data...), append(from, bytes.Repeat([]byte{frameOf(stream)}, len(data))...)
+		if s.shed(s.held()-1<<20) > 0 {
+			shed = segmentStart(s.segments[1].index)
+		}
+		reopened, err := readSpools(dir)
+		if err != nil || len(reopened) != 1 || reopened[0].spool.held() != s.held() {
+			t.Fatalf("reopened %+v, %v", reopened, err)
+		}
+		for _, cursor := range []int{0, headSize, random.IntN(len(all) + 1), max(0, len(all)-random.IntN(2<<20))} {
+			cursor, limit := int64(min(cursor, len(all))), 1+random.IntN(1<<20)
+			for _, out := range []page{s.read(cursor, limit), reopened[0].spool.read(cursor, limit)} {
+				at := cursor + out.dropped
+				kept := cursor < headSize || cursor >= shed
+				if kept != (out.dropped == 0) || out.next-at > int64(limit) || out.total != int64(len(all)) ||
+					len(out.runs) == 0 && cursor < out.total {
+					t.Fatalf("from %d of %d: dropped %d, next %d", cursor, len(all), out.dropped, out.next)
+				}
+				for _, r := range out.runs {
+					end := at + int64(len(r.data))
+					if !bytes.Equal(r.data, all[at:end]) ||
+						bytes.Count(from[at:end], []byte{frameOf(r.stream)}) != len(r.data) {
+						t.Fatalf("the %s from %d to %d differs", r.stream, at, end)
+					}
+					at = end
+				}
+				if at != out.next {
+					t.Fatalf("read up to %d, and next is %d", at, out.next)
+				}
 			}
 		}
+	}
+	if shed == headSize {
+		t.Error("nothing was shed")
 	}
 }
 

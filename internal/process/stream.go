@@ -19,6 +19,7 @@ type keptReader struct {
 	p      *Process
 	mu     sync.Mutex
 	cursor int64
+	unread []byte
 }
 
 func (r *keptReader) Read(to []byte) (int, error) {
@@ -27,18 +28,24 @@ func (r *keptReader) Read(to []byte) (int, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.p.Await(context.Background(), r.cursor)
-	out := r.p.spool.read(r.cursor, len(to))
-	if out.Dropped > 0 {
-		r.cursor += out.Dropped
-		return 0, fault.New(fault.Limit, "%d bytes of output were not read in time, and are gone", out.Dropped).
-			WithHint("read on, or make the process lossless")
+	if len(r.unread) == 0 {
+		r.p.Await(context.Background(), r.cursor)
+		page := r.p.spool.read(r.cursor, readSize)
+		r.cursor = page.next
+		for _, run := range page.runs {
+			r.unread = append(r.unread, run.data...)
+		}
+		if page.dropped > 0 {
+			return 0, fault.New(fault.Limit, "%d bytes of output were not read in time, and are gone", page.dropped).
+				WithHint("read on, or make the process lossless")
+		}
 	}
-	r.cursor = out.Next
-	if len(out.Data) == 0 {
+	if len(r.unread) == 0 {
 		return 0, io.EOF
 	}
-	return copy(to, out.Data), nil
+	n := copy(to, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
 }
 
 // Pipe is for [Spec.Stdout] or [Spec.Stderr]. Unlike [io.Pipe] it has a buffer, so

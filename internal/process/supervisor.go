@@ -4,8 +4,8 @@
 // first process has, and is done when the last has; in between it lingers, and its
 // output is still collected. Each ends for exactly one reason.
 //
-// Output is kept here, not in the guest, so that it outlasts the sandbox. The
-// event log gets metadata only: never a command, a path or output.
+// Output is kept in files on the host, so that it outlasts the sandbox and its owner.
+// The event log gets metadata only: never a command, a path or output.
 package process
 
 import (
@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,9 +27,6 @@ import (
 
 const (
 	defaultGrace = 2 * time.Second
-	// The oldest finished processes are forgotten past either of these.
-	maxFinished      = 64
-	maxFinishedBytes = 8 << 20
 	// maxRunning bounds the memory that spools can take.
 	maxRunning = 256
 )
@@ -42,6 +40,11 @@ type Options struct {
 	// Grace is how long a process has between SIGTERM and SIGKILL. Zero means
 	// two seconds.
 	Grace time.Duration
+	// Dir is where processes and their output are kept, and its parent exists.
+	// Without one, they are kept in memory.
+	Dir string
+	// Budget bounds the bytes that are kept. Zero means 2 MiB.
+	Budget int64
 }
 
 // Spec describes a command.
@@ -60,6 +63,8 @@ type Spec struct {
 	Secrets []string
 	// Origin is a short fixed word for who starts it, such as exec or tool.
 	Origin string
+	// Tag is the starter's own name for it, if any.
+	Tag string
 	// Call is the tool call that starts it, if any.
 	Call api.CallRef
 	// Stdin gives it input to read instead of the null device.
@@ -86,10 +91,12 @@ type Spec struct {
 
 	// Stdout and Stderr, if set, get every byte unredacted until it has
 	// exited, and it waits for them. When Stdout fails, the command meets a
-	// broken pipe. With neither set, Combined is implied.
+	// broken pipe. With neither set, Combined is implied unless Apart is.
 	Stdout, Stderr io.Writer
 	// Combined makes stdout and stderr one pipe, which keeps their order.
 	Combined bool
+	// Apart keeps stdout and stderr apart although nobody is given them.
+	Apart bool
 	// Started, if set, is called before any output is delivered.
 	Started func(api.Process)
 	// Notify, if set, is called once when a process that is in the background,
@@ -127,6 +134,9 @@ type Supervisor struct {
 	// added is what [Supervisor.AddEnv] was given last.
 	added atomic.Pointer[[]string]
 
+	// trimming is held while output is given up, and taken before any other lock.
+	trimming sync.Mutex
+
 	mu        sync.Mutex
 	processes []*Process // in the order of their start
 }
@@ -134,6 +144,7 @@ type Supervisor struct {
 // New returns a supervisor for a guest. The caller then calls [Supervisor.Recover].
 func New(guest *wire.Client, options Options) *Supervisor {
 	options.Grace = cmp.Or(options.Grace, defaultGrace)
+	options.Budget = cmp.Or(options.Budget, defaultBudget)
 	return &Supervisor{guest: guest, options: options}
 }
 
@@ -206,32 +217,11 @@ func (s *Supervisor) add(p *Process) {
 	s.processes = append(s.processes, p)
 }
 
-// trim forgets, past the bounds, whatever ended longest ago. Commands that
-// somebody waited for go first: their outcome has been seen.
-func (s *Supervisor) trim() {
-	type entry struct {
-		p    *Process
-		info api.Process
+func (s *Supervisor) spoolPath(handle string) string {
+	if s.options.Dir == "" {
+		return ""
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var (
-		ended []entry
-		held  int
-	)
-	for _, p := range s.processes {
-		if info := p.Info(); info.State == api.ProcessEnded {
-			ended, held = append(ended, entry{p, info}), held+p.spool.held()
-		}
-	}
-	slices.SortFunc(ended, func(a, b entry) int { return a.info.Ended.Compare(b.info.Ended) })
-	for len(ended) > maxFinished || held > maxFinishedBytes {
-		i := max(0, slices.IndexFunc(ended[:len(ended)/2], func(e entry) bool { return !e.info.Background }))
-		gone := ended[i].p
-		held -= gone.spool.held()
-		ended = slices.Delete(ended, i, i+1)
-		s.processes = slices.DeleteFunc(s.processes, func(p *Process) bool { return p == gone })
-	}
+	return filepath.Join(s.options.Dir, handle)
 }
 
 func closed(c <-chan struct{}) bool {

@@ -61,8 +61,12 @@ func (m *Manager) RecordLost(ctx context.Context, key store.Key, checked int64) 
 	if inUse := m.Holder.CheckFree(r) != nil; inUse || r.Lease.Token == checked {
 		return checked, nil
 	}
-	lost, err := process.Lost(ctx, m.Store, key)
-	if err != nil || len(lost.List()) == 0 {
+	w, err := record.Decode(r)
+	if err != nil {
+		return checked, err
+	}
+	ends, err := process.Unrecorded(ctx, m.Store, key, w.Dir.Output())
+	if err != nil || len(ends) == 0 {
 		return r.Lease.Token, err
 	}
 	s, err := m.HoldWith(ctx, key, m.Settings.LastValid())
@@ -75,7 +79,11 @@ func (m *Manager) RecordLost(ctx context.Context, key store.Key, checked int64) 
 	if s.Live() != nil { // starting it has recorded them
 		return checked, nil
 	}
-	return s.Lease.Token(), process.RecordLost(ctx, s.Lease)
+	ends, err = process.Unrecorded(ctx, m.Store, key, w.Dir.Output()) // there may have been another owner meanwhile
+	if err != nil {
+		return checked, err
+	}
+	return s.Lease.Token(), s.Lease.Log(ctx, ends...)
 }
 
 // pruneEvents drops a tenant's old events in the background, once a day at most.

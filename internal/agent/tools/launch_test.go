@@ -127,7 +127,7 @@ func TestAToolsProcessOnATerminal(t *testing.T) {
 
 func TestOutputIsWholeOrTheReaderIsTold(t *testing.T) {
 	t.Parallel()
-	b := open(t, files{"f": ""}, "")
+	b := open(t, files{"f": ""}, "[limits]\noutput = \"1MiB\"\n")
 	const size = 3 << 20
 	line := fmt.Sprintf("echo warning >&2; head -c %d /dev/zero", size)
 	p := b.launch(tool.ProcessSpec{Line: line, Lossless: true})
@@ -139,7 +139,7 @@ func TestOutputIsWholeOrTheReaderIsTold(t *testing.T) {
 	b.ends(p, api.EndExited)
 	head, err := io.ReadAll(p.Stdout())
 	b.code(err, fault.Limit)
-	if tail := b.all(p.Stdout()); len(head) != 64<<10 || len(tail) != 1<<20 {
+	if tail := b.all(p.Stdout()); len(head) != 64<<10 || len(tail) < 256<<10 || len(tail) > 1<<20 {
 		t.Errorf("a late reader got %d and %d bytes", len(head), len(tail))
 	}
 }

@@ -128,6 +128,16 @@ var (
 		"GET", workspace + "/processes/{handle}/join", Agent, changes, "Connect to a process over a WebSocket"}
 	ReadProcessOutput = Unary[api.OutputRequest, api.Output]{"readProcessOutput",
 		"GET", workspace + "/processes/{handle}/output", Reader, reads, "Read a process's kept output"}
+	GetProcess = Unary[api.ProcessRequest, api.Process]{"getProcess",
+		"GET", workspace + "/processes/{handle}", Reader, reads, "Describe a process, or wait for it to exit"}
+	FollowProcess = Stream[api.FollowRequest, api.OutputChunk]{"followProcess",
+		"GET", workspace + "/processes/{handle}/stream", Reader, reads, "Follow a process's output from a cursor"}
+	WriteProcessInput = Upload[api.InputRequest, none]{"writeProcessInput",
+		"POST", workspace + "/processes/{handle}/input", Agent, changes, "Send input to a process, or close its input"}
+	SignalProcess = Unary[api.SignalRequest, none]{"signalProcess",
+		"POST", workspace + "/processes/{handle}/signal", Agent, changes, "Send a signal to a process"}
+	ResizeProcess = Unary[api.ResizeRequest, none]{"resizeProcess",
+		"POST", workspace + "/processes/{handle}/resize", Agent, changes, "Resize a process's terminal"}
 	KillProcess = Unary[api.KillRequest, api.Process]{"killProcess",
 		"POST", workspace + "/processes/{handle}/kill", Agent, changes, "Stop a process"}
 )

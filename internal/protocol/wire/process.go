@@ -15,10 +15,10 @@ import (
 
 // The process methods. Callers use them through [Run] and [Client.Start].
 const (
-	ProcessStart   Method[StartRequest, uint64] = "process.start"
-	ProcessControl Method[Control, None]        = "process.control"
-	ProcessMembers Method[uint64, []string]     = "process.members"
-	ProcessReading Method[uint64, Reading]      = "process.reading"
+	ProcessStart   Method[StartRequest, Started] = "process.start"
+	ProcessControl Method[Control, None]         = "process.control"
+	ProcessMembers Method[uint64, []string]      = "process.members"
+	ProcessReading Method[uint64, Reading]       = "process.reading"
 )
 
 // Reading is what a command is doing about its terminal.
@@ -52,6 +52,14 @@ type StartRequest struct {
 	Helper bool
 }
 
+// Started identifies a command that has started.
+type Started struct {
+	// ID is the guest's name for it, which is never reused.
+	ID uint64
+	// PID is its first process, as the sandbox sees it.
+	PID int
+}
+
 // Size is a terminal's size.
 type Size struct{ Rows, Cols uint16 }
 
@@ -83,6 +91,8 @@ const (
 type Control struct {
 	ID     uint64
 	Signal Signal
+	// Send names one signal to send as it is, such as SIGHUP.
+	Send   string
 	Resize *Size
 	// CloseStdout stops reading its output, so that its next write meets a
 	// broken pipe.
@@ -145,6 +155,7 @@ func (w *Writer) Exited(exit Exit) error { return sendChunk(w, chunkExit, exit) 
 type Process struct {
 	c      *Client
 	id     uint64
+	pid    int
 	stream net.Conn
 	in     *Writer
 	out    *Reader
@@ -154,12 +165,17 @@ type Process struct {
 // Start starts a command. The context bounds only the start. The caller must
 // call Copy, or the command stalls on its output, and then Close.
 func (c *Client) Start(ctx context.Context, request StartRequest) (*Process, error) {
-	id, stream, err := ProcessStart.Open(ctx, c, request)
+	started, stream, err := ProcessStart.Open(ctx, c, request)
 	if err != nil {
 		return nil, err
 	}
-	return &Process{c: c, id: id, stream: stream, in: NewWriter(stream), out: NewReader(stream)}, nil
+	return &Process{
+		c: c, id: started.ID, pid: started.PID, stream: stream, in: NewWriter(stream), out: NewReader(stream),
+	}, nil
 }
+
+// PID is [Started.PID]. It is the guest's word, and only for show.
+func (p *Process) PID() int { return p.pid }
 
 // Write sends input. It waits while the command is not reading.
 func (p *Process) Write(data []byte) (int, error) { return p.in.Write(data) }

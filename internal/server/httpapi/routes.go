@@ -69,6 +69,11 @@ func (s *Server) routes() {
 	unary(s, ops.ListProcesses, noRequest((*berth.Workspace).Processes))
 	socket(s, ops.JoinProcess, (*berth.Workspace).Join, func(api.JoinRequest) bool { return true })
 	unary(s, ops.ReadProcessOutput, (*berth.Workspace).Output)
+	unary(s, ops.GetProcess, (*berth.Workspace).Process)
+	stream(s, ops.FollowProcess, (*berth.Workspace).Follow, "cursor", func(c api.OutputChunk) int64 { return c.Next })
+	upload(s, ops.WriteProcessInput, writeInput)
+	unary(s, ops.SignalProcess, noResult((*berth.Workspace).Signal))
+	unary(s, ops.ResizeProcess, noResult((*berth.Workspace).Resize))
 	unary(s, ops.KillProcess, (*berth.Workspace).Kill)
 
 	unary(s, ops.ListTools, (*berth.Runtime).Tools)

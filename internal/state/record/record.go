@@ -179,6 +179,9 @@ func (d Dir) Git() string { return filepath.Join(string(d), "git") }
 // Host holds what berth keeps for itself. No sandbox sees it.
 func (d Dir) Host() string { return filepath.Join(string(d), "host") }
 
+// Output holds the workspace's processes and their output.
+func (d Dir) Output() string { return filepath.Join(d.Host(), "output") }
+
 // Carried is the file that says what has been carried into the trees.
 func (d Dir) Carried() string { return filepath.Join(d.Host(), "carried") }
 

@@ -60,7 +60,7 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 	if err != nil {
 		return result, err
 	}
-	spec.Background = true
+	spec.Background, spec.Apart, spec.Combined = true, true, req.Combined
 	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {
@@ -133,7 +133,7 @@ func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (proce
 	timeoutMS := min(max(req.TimeoutMS, -1), math.MaxInt64/int64(time.Millisecond)) // so that it cannot overflow
 	spec := process.Spec{
 		Argv: req.Argv, Dir: req.Workdir, Origin: "exec", Stdin: req.Stdin, Terminal: req.Terminal,
-		OutputLimit: req.OutputLimit, Timeout: time.Duration(timeoutMS) * time.Millisecond,
+		Tag: req.Tag, OutputLimit: req.OutputLimit, Timeout: time.Duration(timeoutMS) * time.Millisecond,
 	}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)

@@ -184,7 +184,9 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 		return err
 	}
 	ws.env = slices.Concat(userEnv, ws.environment(ctx), ws.Git.CommandEnv())
-	ws.Processes = process.New(ws.Guest, process.Options{Env: ws.env, Lease: ws.Lease})
+	ws.Processes = process.New(ws.Guest, process.Options{
+		Env: ws.env, Lease: ws.Lease, Dir: w.Dir.Output(), Budget: int64(ws.opened.Limits.Output),
+	})
 	ws.Contract = newContract(ws, ws.env)
 	err = ws.Processes.Recover(ctx)
 	if err != nil {

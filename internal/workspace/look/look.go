@@ -71,13 +71,13 @@ func (v *View) Close() {
 	v.release()
 }
 
-// Processes are the live workspace's or, if it is not live, those that were lost
-// with its last sandbox.
+// Processes are the live workspace's or, if it is not live, those of its earlier
+// sandboxes.
 func (v *View) Processes(ctx context.Context) (*process.Supervisor, error) {
 	if v.Live != nil {
 		return v.Live.Processes, nil
 	}
-	return process.Lost(ctx, v.m.Store, v.Record.Key)
+	return process.Stored(ctx, v.m.Store, v.Record.Key, v.Record.Dir.Output())
 }
 
 // Away reports that the files are in a sandbox that is not running, so that there
