@@ -266,10 +266,10 @@ func TestFinishedProcessesAreBoundedAndBackgroundOnesLastLonger(t *testing.T) {
 	f := parallel(t)
 	running, background, first := f.sh("sleep 600", process.Spec{}), f.sh("true",
 		process.Spec{Background: true}), f.sh("true", process.Spec{})
-	for range 80 {
+	for range 270 {
 		f.wait(f.sh("true", process.Spec{}))
 	}
-	if _, err := f.Get(first.Handle()); !fault.Is(err, fault.NotFound) || len(f.List()) != 65 {
+	if _, err := f.Get(first.Handle()); !fault.Is(err, fault.NotFound) || len(f.List()) != 257 {
 		t.Errorf("%d are listed, and the oldest gives %v", len(f.List()), err)
 	}
 	for _, p := range []*process.Process{running, background} {

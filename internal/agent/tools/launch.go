@@ -94,7 +94,7 @@ func (s *shell) specOf(ctx context.Context, w workspace, request tool.ProcessSpe
 	}
 	if !request.Reserve.ReadOnly {
 		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
-		spec.Notify = func(api.Process) { go w.captureLate(later) }
+		spec.Notify = func(api.Process) { go w.live.CaptureLate(later, label(later)) }
 	}
 	return spec
 }

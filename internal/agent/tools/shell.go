@@ -13,8 +13,6 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/checkpoint"
-	"github.com/berth/berth/internal/process/permit"
 )
 
 const (
@@ -36,15 +34,6 @@ type shell struct {
 
 	mu   sync.Mutex
 	jobs map[string]*job
-}
-
-// captureLate gives what a background command changed a checkpoint of its own.
-// If it fails, the next step captures the same.
-func (w workspace) captureLate(ctx context.Context) {
-	if release, err := w.live.Acquire(ctx, permit.Request{Exclusive: true}); err == nil {
-		defer release()
-		_, _ = w.live.Capture(ctx, checkpoint.Options{Step: label(ctx)})
-	}
 }
 
 // wait stops the command if the caller gives up, and leaves it running if the

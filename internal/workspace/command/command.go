@@ -53,14 +53,18 @@ func Exec(
 	return result, err
 }
 
-// Start starts a command in the background. What it changes is
-// captured by the steps that follow.
+// Start starts a command in the background. What it changes is captured by the
+// steps that follow, and when it ends.
 func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result api.Process, err error) {
 	spec, err := specOf(ctx, ws, req)
 	if err != nil {
 		return result, err
 	}
 	spec.Background, spec.Apart, spec.Combined = true, true, req.Combined
+	if !req.Reserve.ReadOnly {
+		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
+		spec.Notify = func(api.Process) { go ws.CaptureLate(later, "") }
+	}
 	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {

@@ -117,6 +117,17 @@ func (ws *Workspace) Capture(ctx context.Context, opts checkpoint.Options) (chec
 	return c, ws.recordHeads(ctx, c)
 }
 
+// CaptureLate saves what a process in the background has changed, once no step is under
+// way. With a label, that becomes a step. After a failure, the next step saves it.
+func (ws *Workspace) CaptureLate(ctx context.Context, label string) {
+	release, err := ws.Acquire(ctx, permit.Request{Exclusive: true})
+	if err != nil {
+		return
+	}
+	defer release()
+	_, _ = ws.Capture(ctx, checkpoint.Options{Step: label})
+}
+
 func (ws *Workspace) recordHeads(ctx context.Context, c checkpoint.Checkpoint) error {
 	ws.heads.Lock()
 	defer ws.heads.Unlock()
