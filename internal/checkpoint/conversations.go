@@ -38,7 +38,7 @@ func (a Archive) conversations(ctx context.Context) (saved savedConversations, _
 // SaveConversations saves those of some paths in the home that exist, in place of what
 // it saved before. It fails with unsaved if they are over the workspace's budget. It holds
 // up no checkpoint, and its caller makes one call at a time.
-func (l *Log) SaveConversations(ctx context.Context, paths []string) error {
+func (l *Log) SaveConversations(ctx context.Context, paths []string, filter Filter) error {
 	root := l.workspace().Dir.Home()
 	home := l.config.Guest.Files(root)
 	earlier, err := l.archive.conversations(ctx)
@@ -66,7 +66,8 @@ func (l *Log) SaveConversations(ctx context.Context, paths []string) error {
 		return fault.New(fault.Unsaved, "the agents' conversations are over checkpoints.workspace_budget")
 	}
 	saved.Bytes, saved.Changed = max(extent.Bytes, 0), extent.Changed
-	saved.tarball, err = l.folders.savePart(ctx, part{root: root, paths: saved.Paths, size: saved.Bytes})
+	saved.tarball, err = l.folders.savePart(ctx,
+		part{root: root, paths: saved.Paths, size: saved.Bytes, filter: filter})
 	if err != nil {
 		return err
 	}

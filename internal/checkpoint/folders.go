@@ -3,8 +3,10 @@ package checkpoint
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -85,7 +87,12 @@ type part struct {
 	// paths is empty for all of root.
 	paths []string
 	size  int64
+	// filter, if set, makes what is stored of the archive.
+	filter Filter
 }
+
+// Filter copies a tar archive, with changes.
+type Filter func(out io.Writer, in io.Reader) error
 
 // fitting returns the parts that the workspace's budget has room for, the home
 // first, and names what is in the others.
@@ -164,7 +171,16 @@ func (s *folderStore) savePart(ctx context.Context, p part) (tarball, error) {
 		return tarball{}, err
 	}
 	defer archive.Close()
-	stored, err := s.archive.putChunks(ctx, archive, nil, p.size+reserve)
+	var content io.Reader = archive
+	if p.filter != nil {
+		filtered, out := io.Pipe()
+		var filtering sync.WaitGroup
+		filtering.Go(func() { out.CloseWithError(p.filter(out, io.LimitReader(archive, 2*p.size+reserve))) })
+		defer filtering.Wait()
+		defer filtered.Close()
+		content = filtered
+	}
+	stored, err := s.archive.putChunks(ctx, content, nil, p.size+reserve)
 	if stored.added >= countEvery { // the set that this replaces may be as large
 		s.config.Reclaim()
 	}

@@ -12,7 +12,24 @@ import (
 const (
 	opencodeDir   = "~/.config/opencode/"
 	opencodeLogin = "~/.local/share/opencode/auth.json"
+
+	opencodeDatabase = ".local/share/opencode/opencode.db"
 )
+
+// Database is a SQLite file in which an agent keeps both conversations and logins.
+type Database struct {
+	// Path is relative to a home.
+	Path string
+	// Logins are tables.
+	Logins []string
+}
+
+// OpencodeDatabase has a login only if one was made inside, since the user's own is not copied.
+func OpencodeDatabase() Database {
+	return Database{
+		Path: opencodeDatabase, Logins: []string{"account", "account_state", "control_account", "credential"},
+	}
+}
 
 // opencodePlugin gives opencode berth's server, and calls the bridge as Claude Code's hooks do.
 //

@@ -8,7 +8,7 @@ import (
 
 // resuming is how one agent keeps and resumes its conversations.
 type resuming struct {
-	// paths hold them in a home, and hold no login.
+	// paths hold them in a home, and hold no login but in a [Database].
 	paths string
 	// flag comes before a conversation's id.
 	flag string
@@ -36,7 +36,7 @@ var resumers = map[string]resuming{
 		unattended: "-p --prompt --acp --list-sessions",
 	},
 	Opencode: {
-		paths: ".local/share/opencode/storage .local/share/opencode/opencode.db .local/share/opencode/opencode.db-wal",
+		paths: ".local/share/opencode/storage " + opencodeDatabase + " " + opencodeDatabase + "-wal",
 		flag:  "--session", batch: "run", choosers: "-s --session -c --continue",
 	},
 }

@@ -2,11 +2,14 @@ package live
 
 import (
 	"context"
+	"io"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/workspace/login"
 )
 
 const (
@@ -35,7 +38,10 @@ func (ws *Workspace) SaveConversations(ctx context.Context) error {
 	defer c.saving.Unlock()
 	began := time.Now()
 	defer func() { c.took.Store(int64(time.Since(began))) }()
-	return ws.Checkpoints.SaveConversations(ctx, profile.ConversationPaths())
+	scratch := filepath.Join(ws.Record().Dir.Host(), "conversations")
+	return ws.Checkpoints.SaveConversations(ctx, profile.ConversationPaths(), func(out io.Writer, in io.Reader) error {
+		return login.ScrubArchive(ctx, out, in, profile.OpencodeDatabase(), scratch)
+	})
 }
 
 // SaveConversationsSoon is [Workspace.SaveConversations] in the background, for an agent at work.

@@ -62,7 +62,12 @@ func OpenHome(ctx context.Context, files wire.Files, ledger Ledger, b Borrower) 
 
 // ReadUserFile returns one of a profile's files, or nil if the user does not have it.
 func ReadUserFile(ctx context.Context, file string) ([]byte, error) {
-	content, _, err := readUserFile(profile.Outside(caller.Env(ctx), file))
+	return ReadFile(profile.Outside(caller.Env(ctx), file))
+}
+
+// ReadFile is [ReadUserFile] for a path of the host.
+func ReadFile(path string) ([]byte, error) {
+	content, _, err := readUserFile(path)
 	return content, err
 }
 

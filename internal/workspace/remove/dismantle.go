@@ -84,7 +84,7 @@ func deleteAll(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 		return err
 	}
 	w := s.Lease.Record()
-	if err := fillBin(m, w, s.Config, caches); err != nil {
+	if err := fillBin(ctx, m, w, s.Config, caches); err != nil {
 		return err
 	}
 	crashpoint.Reach("rm.kept")

@@ -20,6 +20,7 @@ import (
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/login"
 )
 
 // skippedCaches returns the folders of a saved workspace that its checkpoint
@@ -41,7 +42,7 @@ func skippedCaches(ctx context.Context, s *workspace.Slot) ([]string, error) {
 
 // fillBin renames into the trash what a removal would otherwise lose: the home,
 // and what berth did not put into the given caches. The sandbox is gone.
-func fillBin(m *workspace.Manager, w record.Workspace, cfg config.Config, caches []string) error {
+func fillBin(ctx context.Context, m *workspace.Manager, w record.Workspace, cfg config.Config, caches []string) error {
 	bin := m.Dirs.Bin(w)
 	if !m.Capabilities(w).SharedFiles || bin.Filled() {
 		return nil
@@ -62,6 +63,9 @@ func fillBin(m *workspace.Manager, w record.Workspace, cfg config.Config, caches
 	changed := changedCaches(w, caches)
 	if len(changed) > 0 {
 		m.Spares.TakeWatcher(w.Dir).Close() // its watches would follow the folders
+	}
+	if err := login.ScrubHome(ctx, w.Dir.Home(), profile.OpencodeDatabase()); err != nil {
+		return err
 	}
 	home, err := trash.Home(w.Dir, notToKeep(m, w, cfg))
 	if err != nil {
@@ -104,8 +108,8 @@ func changedCaches(w record.Workspace, caches []string) (folders []trash.Folder)
 func notToKeep(m *workspace.Manager, w record.Workspace, cfg config.Config) (names []string) {
 	for _, name := range append(slices.Collect(maps.Keys(cfg.Run)), profile.Names()...) {
 		p, _ := cfg.Run.Profile(name)
-		for _, login := range p.Login {
-			names = append(names, profile.Inside(login))
+		for _, file := range p.Login {
+			names = append(names, profile.Inside(file))
 		}
 	}
 	if m.Capabilities(w).Images && len(readiness.Sidecars(w.Contract)) > 0 {
