@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/internal/agent/delegate/acp"
 	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/config/personal"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -35,6 +36,8 @@ type program struct {
 	*acp.Agent
 	child   *child
 	process *process.Process
+	// mode is the one to ask for, once the agent has been equipped.
+	mode    string
 	blocked func() []proxy.Blocked
 	// told holds the blocked hosts that have been noted.
 	told []proxy.Blocked
@@ -69,7 +72,7 @@ func (ch *child) launch() (Agent, error) {
 		return nil, err
 	}
 	p.Agent = acp.Connect(stdinWriter{p.process}, fromAgent, acp.Options{
-		Dir: spec.Dir, MCP: bridge.MCP(), MCPEnv: bridge.Env(), Mode: e.Mode, Model: e.Model, Effort: e.Effort,
+		Dir: spec.Dir, MCP: bridge.MCP(), MCPEnv: bridge.Env(), Mode: p.mode, Model: e.Model, Effort: e.Effort,
 		Permit: ch.permit,
 	})
 	p.died = sync.OnceFunc(func() { ch.end(p.causeOfExit()) })
@@ -117,10 +120,12 @@ func (p *program) start(ctx context.Context, spec process.Spec) error {
 func (p *program) equipAndStart(ctx context.Context, spec process.Spec) (err error) {
 	ws := p.child.ws
 	spec.Env, spec.Secrets = ws.Secrets(ctx)
-	p.blocked, err = run.Equip(ctx, ws, &spec, p.child.profile)
+	asChild := personal.Child{Mode: p.child.entry.Mode, ReadOnly: spec.Confine != nil}
+	p.blocked, err = run.Equip(ctx, ws, &spec, p.child.profile, &asChild)
 	if err != nil {
 		return err
 	}
+	p.mode = asChild.Mode
 	p.child.mu.Lock()
 	p.child.secrets = spec.Secrets
 	p.child.mu.Unlock()

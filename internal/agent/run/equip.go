@@ -4,13 +4,18 @@ import (
 	"bytes"
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/subpath"
+	"github.com/berth/berth/internal/config/personal"
 	"github.com/berth/berth/internal/config/profile"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/process"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/login"
 )
@@ -18,14 +23,16 @@ import (
 // Equip changes spec so that its command gets what an agent's profile names, for
 // as long as it runs. Variables and files are the caller's, with placeholders for API
 // keys. The function that is returned lists the hosts that have been blocked meanwhile.
+//
+// Child is nil unless the agent is one. Its mode is emptied if spec gives it another.
 func Equip(
-	ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile,
+	ctx context.Context, ws *live.Workspace, spec *process.Spec, p profile.Profile, child *personal.Child,
 ) (blocked func() []proxy.Blocked, err error) {
 	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
 		return nil, err
 	}
 	ctx = withSaved(ctx, p)
-	setup, err := setupOf(ctx, *spec, p)
+	setup, err := setupOf(ctx, ws.Record(), *spec, p)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +41,7 @@ func Equip(
 	if err != nil {
 		return nil, err
 	}
-	guards, err := bringSetup(ctx, spec, keys, env)
+	guards, err := bringSetup(ctx, spec, keys, env, child)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +67,9 @@ func Equip(
 	return blocked, nil
 }
 
-func setupOf(ctx context.Context, spec process.Spec, p profile.Profile) (s profile.Setup, err error) {
+func setupOf(
+	ctx context.Context, w record.Workspace, spec process.Spec, p profile.Profile,
+) (s profile.Setup, err error) {
 	s = profile.Setup{Argv: spec.Argv, Files: map[string][]byte{}}
 	for _, name := range p.Env {
 		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
@@ -74,7 +83,38 @@ func setupOf(ctx context.Context, spec process.Spec, p profile.Profile) (s profi
 			return s, err
 		}
 	}
+	for _, file := range p.Layers(spec.Argv) {
+		if content := ownLayer(ctx, w, file); content != nil {
+			s.Layers = append(s.Layers, content)
+		}
+	}
 	return s, nil
+}
+
+// ownLayer returns nil for a file that is a repository's or a workspace's, since neither may choose
+// where a key goes. So it does for one that cannot be read, which copying the set-up reports.
+func ownLayer(ctx context.Context, w record.Workspace, file string) []byte {
+	from := caller.From(ctx)
+	if strings.HasPrefix(file, "~/") {
+		file = profile.Outside(from.Env, file)
+	}
+	target, err := filepath.EvalSymlinks(file)
+	if err != nil || !from.Local || !filepath.IsAbs(file) {
+		return nil
+	}
+	foreign := []string{string(w.Dir), w.Root}
+	for _, repo := range w.Repos {
+		if repo.Root != profile.Outside(from.Env, "~/") {
+			foreign = append(foreign, repo.Root)
+		}
+	}
+	for _, dir := range foreign {
+		if subpath.Within(dir, filepath.Clean(file)) || subpath.Within(dir, target) {
+			return nil
+		}
+	}
+	content, _ := login.ReadFile(target)
+	return content
 }
 
 // keyring binds one agent's keys.

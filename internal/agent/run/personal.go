@@ -40,7 +40,9 @@ func withSaved(ctx context.Context, p profile.Profile) context.Context {
 
 // bringSetup puts the user's own set-up into the sandbox's home, and changes spec to use it.
 // Variables are the profile's, as the agent gets them. The guards have yet to be tried.
-func bringSetup(ctx context.Context, spec *process.Spec, keys keyring, variables []string) ([]personal.Guard, error) {
+func bringSetup(
+	ctx context.Context, spec *process.Spec, keys keyring, variables []string, child *personal.Child,
+) ([]personal.Guard, error) {
 	ws, w := keys.ws, keys.ws.Record()
 	level := ws.Instance.Level
 	req := personal.Request{
@@ -50,6 +52,7 @@ func bringSetup(ctx context.Context, spec *process.Spec, keys keyring, variables
 		// Only namespaces nest, and not around a command whose writes are narrowed.
 		Confined: level != sandbox.None,
 		Nests:    level == sandbox.None || level == sandbox.Namespaces && spec.Confine == nil,
+		Child:    child,
 	}
 	req.NetworkVariables = slices.Clone(certs.FileVariables)
 	for _, entry := range ws.Network.Proxy.Env {
@@ -80,6 +83,9 @@ func bringSetup(ctx context.Context, spec *process.Spec, keys keyring, variables
 	spec.Argv, spec.Env = plan.Argv, slices.Concat(plan.Env, spec.Env)
 	if plan.ReadOnly && spec.Confine == nil {
 		spec.Confine = &wire.Confinement{}
+	}
+	if plan.ReplacesMode {
+		child.Mode = ""
 	}
 	return plan.Guards, nil
 }

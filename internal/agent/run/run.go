@@ -94,7 +94,7 @@ func (agent Agent) supervise(
 		return api.Process{}, err
 	}
 	spec.Shown, spec.Argv, spec.Env = spec.Argv, launch.Argv, slices.Concat(launch.Env, link.Env(), spec.Env)
-	blocked, err := Equip(ctx, ws, &spec, agent.Profile)
+	blocked, err := Equip(ctx, ws, &spec, agent.Profile, nil)
 	if err != nil {
 		return api.Process{}, err
 	}

@@ -52,16 +52,23 @@ func (p *planner) codex() error {
 	if p.ownProgram() {
 		return p.codexFlags(mode)
 	}
-	// A wrapper takes no flags, so the settings tell Codex. Not so for a child: its parent's rules
-	// see only what Codex's sandbox makes it ask about.
-	if !p.Nests && profile.IsConnected(p.Variables) && p.lists(codexSettings) && mode != readOnly {
+	switch {
+	case p.Nests:
+	case p.Child != nil:
+		return p.codexChild(settings)
+	case p.lists(codexSettings) && mode != readOnly: // a wrapper takes no flags, so the settings tell Codex
 		delete(settings.root, "default_permissions")
 		settings.root["sandbox_mode"] = noSandbox
-		settings.source, settings.setting = p.outside(codexSettings), codexSettings
-		p.keep(settings)
+		p.keepCodexSettings(settings)
 		p.noteNoNesting()
 	}
 	return nil
+}
+
+// keepCodexSettings has them written also for a user who has none.
+func (p *planner) keepCodexSettings(settings *document) {
+	settings.source, settings.setting = p.outside(codexSettings), codexSettings
+	p.keep(settings)
 }
 
 // codexFlags takes the sandbox's mode as the settings have it.

@@ -40,6 +40,16 @@ type Request struct {
 	// Confined is false where berth has no sandbox. Nests says that the agent can start
 	// one of its own.
 	Confined, Nests bool
+	// Child is set for an agent that another one has started.
+	Child *Child
+}
+
+// Child is an agent that is driven through ACP.
+type Child struct {
+	// Mode is the one that was chosen for its session, if any.
+	Mode string
+	// ReadOnly says that berth keeps it from writing to the workspace.
+	ReadOnly bool
 }
 
 // Tree is a repository's worktree, and the user's checkout that it was made from.
@@ -70,7 +80,9 @@ type Plan struct {
 	// ReadOnly asks that the workspace be kept from the agent's writes, as its own
 	// sandbox would have done.
 	ReadOnly bool
-	Notes    []string
+	// ReplacesMode says that Env gives a child a mode, which stands for the chosen one.
+	ReplacesMode bool
+	Notes        []string
 }
 
 // File is a file or a link for the sandbox's home.

@@ -1,14 +1,17 @@
 package profile
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
 
 	"github.com/berth/berth/internal/base/caller"
 )
@@ -31,6 +34,8 @@ type Setup struct {
 	Argv []string
 	// Files are the profile's, by their name in it.
 	Files map[string][]byte
+	// Layers are the user's own files among those that [Profile.Layers] names.
+	Layers [][]byte
 }
 
 // Key is an API key that an agent is to get as a placeholder.
@@ -82,6 +87,22 @@ func (p Profile) KeyFiles() []string {
 	})
 }
 
+// Layers returns the further files of settings that a command line names, as it names them
+// or by their place in a home.
+func (p Profile) Layers(argv []string) (files []string) {
+	switch {
+	case p.Name == Claude:
+		return slices.DeleteFunc(optionValues(argv, "--settings"), func(value string) bool {
+			return strings.HasPrefix(strings.TrimSpace(value), "{")
+		})
+	case p.Name == Codex && slices.Contains(p.Settings, codexSettings):
+		for _, name := range optionValues(argv, "-p", "--profile") {
+			files = append(files, "~/.codex/"+filepath.Base(name)+".config.toml")
+		}
+	}
+	return files
+}
+
 // UsesLogin is false if a variable outranks the login file.
 func (p Profile) UsesLogin(s Setup) bool {
 	outranking := map[string][]string{
@@ -97,6 +118,13 @@ func (s Setup) variable(name string, hosts []string) Key {
 // text returns a file without its byte order mark.
 func (s Setup) text(file string) []byte {
 	return []byte(strings.TrimPrefix(string(s.Files[file]), "\ufeff"))
+}
+
+func (s Setup) layers() (texts []string) {
+	for _, layer := range s.Layers {
+		texts = append(texts, strings.TrimPrefix(string(layer), "\ufeff"))
+	}
+	return texts
 }
 
 // origins leaves out what is not the URL of one host.
@@ -154,9 +182,10 @@ func claudeKeys(s Setup) (keys []Key) {
 	var settings struct{ Env map[string]string }
 	_ = json.Unmarshal(s.text(claudeSettings), &settings) // the agent reports a file that it cannot read
 	addresses := []string{"https://api.anthropic.com", s.Env.Get(base), settings.Env[base]}
-	for _, text := range optionValues(s.Argv, "--settings") {
+	for _, text := range append(optionValues(s.Argv, "--settings"), s.layers()...) {
 		var given struct{ Env map[string]string }
-		_ = json.Unmarshal([]byte(text), &given) // a path may lead into the repository
+		plain, _ := hujson.Standardize([]byte(text + "\n")) // a path is no JSON
+		_ = json.Unmarshal(plain, &given)
 		addresses = append(addresses, given.Env[base])
 	}
 	hosts := origins(addresses...)
@@ -167,17 +196,22 @@ func claudeKeys(s Setup) (keys []Key) {
 	return keys
 }
 
+// codexConfig is what Codex's settings say of its keys.
+type codexConfig struct {
+	BaseURL   string                   `toml:"openai_base_url"`
+	Providers map[string]codexProvider `toml:"model_providers"`
+}
+
+type codexProvider struct {
+	BaseURL   string `toml:"base_url"`
+	Variable  string `toml:"env_key"`
+	Token     string `toml:"experimental_bearer_token"`
+	UsesLogin bool   `toml:"requires_openai_auth"`
+}
+
 func codexKeys(s Setup) (keys []Key) {
 	const usual = "OPENAI_API_KEY"
-	var settings struct {
-		BaseURL   string `toml:"openai_base_url"`
-		Providers map[string]struct {
-			BaseURL   string `toml:"base_url"`
-			Variable  string `toml:"env_key"`
-			Token     string `toml:"experimental_bearer_token"`
-			UsesLogin bool   `toml:"requires_openai_auth"`
-		} `toml:"model_providers"`
-	}
+	var settings codexConfig
 	var login struct {
 		Key string `json:"OPENAI_API_KEY"`
 	}
@@ -186,15 +220,26 @@ func codexKeys(s Setup) (keys []Key) {
 	_ = json.Unmarshal(s.text(codexLogin), &login)
 
 	given := codexAddresses(s.Argv)
-	own := append([]string{"https://api.openai.com", s.Env.Get("OPENAI_BASE_URL"), settings.BaseURL}, given...)
+	own := append([]string{"https://api.openai.com", s.Env.Get("OPENAI_BASE_URL")}, given...)
 	byVariable := map[string][]string{usual: nil, "CODEX_API_KEY": nil}
-	for _, name := range slices.Sorted(maps.Keys(settings.Providers)) {
-		p := settings.Providers[name]
-		if p.UsesLogin {
-			own = append(own, p.BaseURL)
+	byProvider := map[string][]string{}
+	for _, text := range append([]string{string(s.text(codexSettings))}, s.layers()...) {
+		var layer codexConfig
+		_ = toml.Unmarshal([]byte(text), &layer)
+		own = append(own, layer.BaseURL)
+		for _, name := range slices.Sorted(maps.Keys(layer.Providers)) {
+			p, under := layer.Providers[name], settings.Providers[name]
+			address, variable := cmp.Or(p.BaseURL, under.BaseURL), cmp.Or(p.Variable, under.Variable)
+			if p.UsesLogin || under.UsesLogin {
+				own = append(own, address)
+			}
+			byVariable[variable] = append(byVariable[variable], address)
+			byProvider[name] = append(byProvider[name], address)
 		}
-		byVariable[p.Variable] = append(byVariable[p.Variable], p.BaseURL)
-		keys = append(keys, Key{Name: name, File: codexSettings, Value: p.Token, Hosts: origins(p.BaseURL)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings.Providers)) {
+		token := settings.Providers[name].Token
+		keys = append(keys, Key{Name: name, File: codexSettings, Value: token, Hosts: origins(byProvider[name]...)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(byVariable)) {
 		more := given

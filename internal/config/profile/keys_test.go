@@ -40,6 +40,14 @@ func TestKeysGoToTheVendorAndTheUsersBaseURLs(t *testing.T) {
 			"claude", "--settings", `{"env": {"ANTHROPIC_BASE_URL": "https://gate.test"}}`,
 			"-c", "The README says ANTHROPIC_BASE_URL=https://prompt.test",
 		}}, "ANTHROPIC_API_KEY [https://api.anthropic.com https://gate.test]"},
+		{Claude, Setup{Env: []string{"ANTHROPIC_API_KEY=k"}, Layers: [][]byte{[]byte(
+			"\ufeff" + `{"env": {"ANTHROPIC_BASE_URL": "https://gate.test"}} // the company's`)}},
+			"ANTHROPIC_API_KEY [https://api.anthropic.com https://gate.test]"},
+		{Codex, Setup{
+			Env:    []string{"OTHER=k"},
+			Files:  map[string][]byte{codexSettings: []byte("model_providers.a.env_key = 'OTHER'")},
+			Layers: [][]byte{[]byte("model_providers.a.base_url = 'https://a.test/v1'")},
+		}, "OTHER [https://a.test]"},
 		{Gemini, Setup{Env: []string{"GEMINI_API_KEY=k", "GOOGLE_GEMINI_BASE_URL=https://*.test"}},
 			"GEMINI_API_KEY [https://generativelanguage.googleapis.com]"},
 		{"aider", Setup{Env: []string{"OPENAI_API_KEY=k"}}, ""},

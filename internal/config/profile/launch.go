@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/protocol/bridge"
 )
 
@@ -49,10 +48,6 @@ func Connect(name string, argv []string, program string) Launch {
 	}
 	return l
 }
-
-// IsConnected reports whether an environment has had what [Connect] adds, as that of berth run has
-// and a child agent's has not.
-func IsConnected(env caller.Environ) bool { return env.Get(programVariable) != "" }
 
 func claudeFlags(program string) []string {
 	// Without the equals sign, --mcp-config would swallow the prompt.
