@@ -3,6 +3,7 @@ package berth
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -15,7 +16,9 @@ import (
 	"github.com/berth/berth/internal/base/explain"
 	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/config/profile"
+	"github.com/berth/berth/internal/workspace/land"
 	"github.com/berth/berth/internal/workspace/live"
+	"github.com/berth/berth/internal/workspace/remove"
 )
 
 // Run runs a whole agent in the sandbox and waits for it. The agent gets what
@@ -40,17 +43,42 @@ func (w *Workspace) runAndTearDown(
 	if err := teardown.Check(mode); err != nil {
 		return api.Run{}, err
 	}
+	// Nobody may be there when a refusal comes, so one that is certain comes now.
+	if hosted != nil && mode == api.TeardownDestroy {
+		if err := remove.Foresee(ctx, w.rt.manager, w.key); err != nil {
+			return api.Run{}, err
+		}
+	}
 	result, err := w.runAgent(ctx, req, streams, hosted)
 	if err != nil {
 		return result, err
 	}
 	// The run has happened, so a failure here must not hide its result.
 	result.Teardown = mode
-	if err := teardown.Do(context.WithoutCancel(ctx), w, mode); err != nil {
+	if err := w.tearDownAlone(context.WithoutCancel(ctx), mode); err != nil {
 		result.Teardown = api.TeardownKeep
-		caller.Note(ctx, "could not %s %s: %v", mode, w.name, err)
+		setback := fmt.Sprintf("could not %s %s: %v", mode, w.name, err)
+		caller.Note(ctx, "%s", setback)
+		if hosted != nil {
+			hosted.SetBack(setback)
+		}
 	}
 	return result, nil
+}
+
+// tearDownAlone refuses to end another agent's run with the workspace.
+func (w *Workspace) tearDownAlone(ctx context.Context, mode api.TeardownMode) error {
+	if mode == api.TeardownKeep {
+		return nil
+	}
+	info, err := w.Info(ctx)
+	if err != nil {
+		return err
+	}
+	if info.Agent != nil && info.Agent.State != api.AgentExited {
+		return fault.New(fault.Busy, "%s still runs there", info.Agent.Program)
+	}
+	return teardown.Do(ctx, w, mode)
 }
 
 func (w *Workspace) runAgent(
@@ -121,7 +149,7 @@ func (w *Workspace) changes(ctx context.Context, result api.Run) api.Diff {
 	if result.From == result.To {
 		return api.Diff{Files: []api.FileDiff{}}
 	}
-	diff, err := w.Diff(ctx, api.DiffRequest{From: result.From, To: result.To, Stat: true}, io.Discard)
+	diff, err := land.OwnChanges(ctx, w.rt.manager, w.key, result.From, result.To)
 	if err != nil {
 		caller.Note(ctx, "what the agent changed cannot be listed: %v", err)
 	}

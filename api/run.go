@@ -21,7 +21,7 @@ type RunRequest struct {
 type Run struct {
 	Process
 	// From and To are the checkpoints before and after it, and Diff is what
-	// differs between them.
+	// differs between them, apart from what came in from the target branch.
 	From string `json:"from"`
 	To   string `json:"to"`
 	Diff Diff   `json:"diff"`

@@ -179,6 +179,22 @@ func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
 	return files, nil
 }
 
+// MovedOnto returns the work's tree as it would be if it started from another commit. Where
+// that conflicts, it has git's markers.
+func (w Work) MovedOnto(ctx context.Context, start, other string) (string, error) {
+	r := w.Worktree.Repo
+	from, err := r.TreeOf(ctx, start)
+	if err != nil {
+		return "", err
+	}
+	to, err := r.TreeOf(ctx, other)
+	if err != nil {
+		return "", err
+	}
+	tree, _, err := Comparison{Worktree: w.Worktree, From: from, To: to}.Transplant(ctx, w.Tree)
+	return tree, err
+}
+
 // Transplant makes in a tree the changes that lead from one tree to another, by
 // a three-way merge. It adds objects and changes nothing else. Where there are
 // conflicts, the result has git's markers.

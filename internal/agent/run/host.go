@@ -44,6 +44,7 @@ func (host *Host) Run(
 ) (api.Run, error) {
 	h := newHosted(size)
 	defer h.listen(ctx)()
+	defer h.watch()()
 	viewer := h.terminal.First(streams)
 	if err := host.launch(ctx, key, h, job); err != nil {
 		return api.Run{}, err
@@ -71,6 +72,7 @@ func (host *Host) launch(ctx context.Context, key store.Key, h *Hosted, job Job)
 		h.result, h.err = job(lasting, h)
 		if h.hasStarted() {
 			host.logUnread(key, h)
+			h.announceEnd(lasting)
 		}
 		host.mu.Lock()
 		delete(host.agents, h)

@@ -28,6 +28,10 @@ type Hosted struct {
 	// listeners are the calls that get its notes, and unread is what came while there was none.
 	listeners map[*context.Context]bool
 	unread    []api.Progress
+	// watching counts the calls that will show how the run ends.
+	watching int
+	// setback is what went wrong after the agent had exited.
+	setback string
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -80,10 +84,39 @@ func (h *Hosted) listen(ctx context.Context) (stop func()) {
 	}
 }
 
+// watch counts a caller as there to see the run's end, until stop.
+func (h *Hosted) watch() (stop func()) {
+	add := func(n int) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.watching += n
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// SetBack has the notification of the run's end say what could not be done.
+func (h *Hosted) SetBack(what string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.setback = what
+}
+
+// announceEnd notifies of a run that is over, unless somebody is there to see it.
+func (h *Hosted) announceEnd(ctx context.Context) {
+	h.mu.Lock()
+	watching, setback := h.watching, h.setback
+	h.mu.Unlock()
+	if watching == 0 {
+		h.tracker.announceEnd(ctx, h.result.Process, setback)
+	}
+}
+
 // Attach draws the agent's screen on a terminal, and connects the two until the run is
 // over. If the context ends first, the agent goes on.
 func (h *Hosted) Attach(ctx context.Context, size api.TerminalSize, streams api.Streams) (api.Run, error) {
 	defer h.listen(ctx)()
+	defer h.watch()()
 	h.tracker.Touched(screen.Move)
 	return h.serve(ctx, h.terminal.Attach(ctx, size, streams), streams)
 }

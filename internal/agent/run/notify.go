@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -62,5 +63,17 @@ func notification(settings config.Notify, platform, workspace string, agent api.
 	if filepath.Base(command[0]) == "notify-send" { // which takes backslash escapes and markup
 		text = strings.NewReplacer(`\`, `\\`, "&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 	}
-	return slices.Concat(command, []string{"berth: " + workspace + " is " + string(agent.State), text})
+	return slices.Concat(command, []string{"berth: " + workspace + " " + predicate(agent), text})
 }
+
+func predicate(agent api.Agent) string {
+	switch {
+	case agent.State != api.AgentExited:
+		return "is " + string(agent.State)
+	case agent.ExitCode != nil && hasFailed(agent):
+		return fmt.Sprintf("has exited with code %d", *agent.ExitCode)
+	}
+	return "has exited"
+}
+
+func hasFailed(exited api.Agent) bool { return exited.ExitCode == nil || *exited.ExitCode != 0 }

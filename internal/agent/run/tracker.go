@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -52,9 +53,11 @@ type tracker struct {
 	// guessed says that a state which no hook gave has been notified, and nobody has come since.
 	guessed bool
 
-	// publishing guards recorded.
+	// publishing guards recorded and notified.
 	publishing sync.Mutex
 	recorded   api.Agent
+	// notified is the last state before the exit if the user was told of it, and otherwise empty.
+	notified api.AgentState
 }
 
 func newTracker(ws *live.Workspace, agent Agent, program string) *tracker {
@@ -235,9 +238,31 @@ func (t *tracker) publish(ctx context.Context) {
 	// It may have worked meanwhile for too short a time to be recorded.
 	changed := !agent.Since.Equal(t.recorded.Since)
 	t.record(context.WithoutCancel(ctx), agent)
-	if changed && agent.State != api.AgentWorking && t.shouldNotify(b) {
+	if !changed {
+		return
+	}
+	t.notified = ""
+	if agent.State != api.AgentWorking && t.shouldNotify(b) {
+		t.notified = agent.State
 		go notify(context.WithoutCancel(ctx), t.ws.Config().Notify, t.ws.Record().Name, agent)
 	}
+}
+
+// announceEnd notifies of an exit, unless the user asked for it or has just been told that
+// the agent is done. A setback is always news.
+func (t *tracker) announceEnd(ctx context.Context, end api.Process, setback string) {
+	t.publishing.Lock()
+	defer t.publishing.Unlock()
+	agent := t.recorded
+	asked := slices.Contains(
+		[]api.EndReason{api.EndInterrupted, api.EndTerminated, api.EndKilled, api.EndShutdown}, end.Reason)
+	switch {
+	case setback != "":
+		agent.Message = t.clean(setback)
+	case asked, t.notified == api.AgentDone && !hasFailed(agent):
+		return
+	}
+	go notify(context.WithoutCancel(ctx), t.ws.Config().Notify, t.ws.Record().Name, agent)
 }
 
 func (t *tracker) present() (agent api.Agent, b basis) {

@@ -31,6 +31,19 @@ func Diff(
 	if err := checkDiff(req); err != nil {
 		return api.Diff{}, err
 	}
+	return diffWith(ctx, m, key, req, patch, compare)
+}
+
+// OwnChanges counts what differs between two checkpoints, apart from what the workspace
+// took in from its target meanwhile.
+func OwnChanges(ctx context.Context, m *workspace.Manager, key store.Key, from, to string) (api.Diff, error) {
+	return diffWith(ctx, m, key, api.DiffRequest{From: from, To: to, Stat: true}, io.Discard, compareOwn)
+}
+
+func diffWith(
+	ctx context.Context, m *workspace.Manager, key store.Key, req api.DiffRequest, patch io.Writer,
+	pair func(ctx context.Context, w record.Workspace, earlier, works []git.Work) ([]git.Comparison, error),
+) (api.Diff, error) {
 	w, err := m.WithStores(ctx, key)
 	if err != nil {
 		return api.Diff{}, err
@@ -66,7 +79,7 @@ func Diff(
 			return api.Diff{}, err
 		}
 	}
-	comparisons, err := compare(ctx, w, earlier, works)
+	comparisons, err := pair(ctx, w, earlier, works)
 	if err != nil {
 		return api.Diff{}, err
 	}
@@ -149,6 +162,29 @@ func compare(ctx context.Context, w record.Workspace, earlier, works []git.Work)
 		caller.Note(ctx, "%s is left out, because %s does not have it", git.Quote(e.Worktree.Rel), w.Name)
 	}
 	return comparisons, nil
+}
+
+// compareOwn is [compare] with each earlier work moved to where the later one starts from.
+func compareOwn(ctx context.Context, w record.Workspace, earlier, works []git.Work) ([]git.Comparison, error) {
+	then, err := git.ForkPoints(ctx, earlier, targets(w))
+	if err != nil {
+		return nil, err
+	}
+	now, err := git.ForkPoints(ctx, works, targets(w))
+	if err != nil {
+		return nil, err
+	}
+	for i, e := range earlier {
+		at := slices.IndexFunc(works, func(later git.Work) bool { return later.Worktree.Rel == e.Worktree.Rel })
+		if at < 0 || then[i] == now[at] {
+			continue
+		}
+		earlier[i].Tree, err = e.MovedOnto(ctx, then[i], now[at])
+		if err != nil {
+			return nil, err
+		}
+	}
+	return compare(ctx, w, earlier, works)
 }
 
 func writePatch(ctx context.Context, c git.Comparison, req api.DiffRequest, patch io.Writer) ([]git.FileDiff, error) {

@@ -54,6 +54,22 @@ func Remove(ctx context.Context, m *workspace.Manager, key store.Key, req api.Re
 	return remove(ctx, s, allow)
 }
 
+// Foresee fails if the trees are in a state in which a later removal would be refused.
+func Foresee(ctx context.Context, m *workspace.Manager, key store.Key) error {
+	w, err := m.WithStores(ctx, key)
+	if err != nil || w.Usable() != nil {
+		return err
+	}
+	_, err = inspect(ctx, w, allowance{})
+	if err == nil {
+		return nil
+	}
+	refusal := fault.From(err)
+	return fault.New(refusal.Code, "%s could not be destroyed afterwards, so nothing was started: %s",
+		w.Name, strings.TrimSuffix(refusal.Message, "; nothing was removed")).
+		WithHint("put that right, or choose another teardown")
+}
+
 // Held is [Remove] for a caller that holds the slot, and passes the given refusals.
 func Held(ctx context.Context, s *workspace.Slot, pass ...fault.Code) (api.Removal, error) {
 	return remove(ctx, s, allowance{codes: pass})
