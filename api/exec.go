@@ -10,6 +10,8 @@ import (
 type ExecRequest struct {
 	// Argv is the program and its arguments. No shell reads it.
 	Argv Strings `json:"argv"`
+	// Mode has a shell read Argv after all.
+	Mode ExecMode `json:"mode,omitempty"`
 	// Workdir is absolute, or relative to the workspace, which is the default.
 	Workdir string `json:"workdir,omitempty"`
 	// Env holds NAME=value entries to add to the workspace's environment.

@@ -71,6 +71,8 @@ type Workspace struct {
 	// Agent is the whole agent that runs in it, or that ran last. Of several, it is one
 	// that waits, else one that works.
 	Agent *Agent `json:"agent,omitempty"`
+	// SSH is its host name for a client that has the settings from berth ssh-config.
+	SSH string `json:"ssh,omitempty"`
 	// Owned is false for an adopted directory, which berth never deletes.
 	Owned     bool       `json:"owned"`
 	Artifacts []Artifact `json:"artifacts"`

@@ -32,6 +32,8 @@ func (a *app) groups() []group {
 		{"Work", []*cobra.Command{
 			a.execCommand(),
 			a.shellCommand(),
+			a.sshCommand(),
+			a.openCommand(),
 			a.psCommand(),
 			a.logsCommand(),
 			a.attachCommand(),
@@ -83,6 +85,8 @@ func (a *app) groups() []group {
 			a.mcpCommand(),
 			a.installCommand(),
 			a.hookCommand(),
+			a.sshConfigCommand(),
+			a.sshProxyCommand(),
 			a.serveCommand(),
 			a.tokenCommand(),
 			a.repoCommand(),

@@ -153,6 +153,7 @@ func describe(out io.Writer, w api.Workspace) {
 	fmt.Fprintf(out, "%s is %s\n", w.Name, condition(w))
 	if w.State != api.Closed {
 		field(out, "path", "%s", w.Path)
+		field(out, "ssh", "%s", w.SSH)
 	}
 	for _, repo := range w.Repos {
 		if len(w.Repos) > 1 {

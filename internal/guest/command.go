@@ -49,7 +49,7 @@ func newCommand(o Options, r wire.StartRequest) (*exec.Cmd, error) {
 				WithHint("name another one, or none to start in the workspace's root"))
 	}
 	env := append(slices.Clip(r.Env), "PWD="+dir)
-	if r.Terminal == nil {
+	if r.Terminal == nil && !r.Attended {
 		env = append(env, unattended()...)
 	}
 	path, err := findProgram(r.Argv[0], dir, env)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth/berth/internal/base/atomicfile"
 	"github.com/berth/berth/internal/base/proc"
+	"github.com/berth/berth/internal/guest/builtin"
 	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/protocol/wire"
 )
@@ -26,11 +27,21 @@ func init() {
 	default:
 		return
 	}
-	if err := bridge.Dial(args, os.Getenv(bridge.Variable), os.Stdin, os.Stdout); err != nil {
+	if err := runInside(args); err != nil {
 		fmt.Fprintln(os.Stderr, "berth:", err)
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// runInside is all that the copy does: it is a builtin program, or calls on the owner.
+func runInside(args []string) error {
+	if len(args) > 0 {
+		if program := builtin.Find(args[0]); program != nil {
+			return program.Run(args[1:])
+		}
+	}
+	return bridge.Dial(args, os.Getenv(bridge.Variable), os.Stdin, os.Stdout)
 }
 
 // scripted takes the place of the file's name when a script stands in for the copy.

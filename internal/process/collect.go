@@ -53,7 +53,9 @@ type stream struct {
 
 func (s *stream) Write(data []byte) (int, error) {
 	if admitted := s.admit(data); len(admitted) > 0 {
-		s.keep(s.redactor.next(admitted))
+		if !s.p.spec.Unkept {
+			s.keep(s.redactor.next(admitted))
+		}
 		if s.pass != nil && !s.p.lingers() {
 			s.passOn(admitted)
 		}

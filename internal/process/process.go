@@ -86,7 +86,7 @@ func (p *Process) request() wire.StartRequest {
 	spec := p.spec
 	r := wire.StartRequest{
 		Argv: spec.Argv, Dir: spec.Dir, Env: slices.Concat(p.supervisor.env(), spec.Env),
-		Stdin: spec.Stdin, Confine: spec.Confine, Hide: spec.Hide,
+		Stdin: spec.Stdin, Attended: spec.Attended, Confine: spec.Confine, Hide: spec.Hide,
 		MergeOutput: spec.Combined || !spec.Apart && spec.Stdout == nil && spec.Stderr == nil,
 	}
 	if size := spec.Terminal; size != nil {

@@ -69,6 +69,10 @@ type Spec struct {
 	Call api.CallRef
 	// Stdin gives it input to read instead of the null device.
 	Stdin bool
+	// Attended leaves out the variables that keep pagers and editors from waiting.
+	Attended bool
+	// Unkept means that its output is a protocol's traffic, which only Stdout gets.
+	Unkept bool
 	// Private means that its input is its starter's, and not for a model to type into.
 	Private bool
 	// Terminal runs it on a PTY, which is always its input too. A zero size

@@ -41,6 +41,8 @@ type StartRequest struct {
 	Stdin bool
 	// Terminal runs it on a PTY of that size instead of pipes.
 	Terminal *Size
+	// Attended says that a person is there although it has no terminal.
+	Attended bool
 	// MergeOutput makes stdout and stderr one pipe, which keeps their order.
 	MergeOutput bool
 	// Confine, if set, narrows what it may write.

@@ -219,6 +219,9 @@ func (w Workspace) View() api.Workspace {
 		Agent: w.Agents.First(), Version: w.Version, Created: w.Created, Updated: w.Updated,
 	}
 	w.describeChoices(&view)
+	if w.State != api.Closed {
+		view.SSH = strings.ToLower(w.Name) + "." + w.ID + api.SSHDomain
+	}
 	for _, repo := range w.Repos {
 		view.Repos = append(view.Repos, repo.Repo)
 	}

@@ -28,11 +28,16 @@ func Exec(
 	if err != nil {
 		return result, err
 	}
+	done, err := applyMode(ctx, ws, &spec, req.Mode)
+	if err != nil {
+		return result, err
+	}
+	defer done()
 	if err := ws.NamePrompt(ctx, &spec); err != nil {
 		return result, err
 	}
 	blocked := ws.Network.Proxy.Watch()
-	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
+	err = asStep(ctx, ws, &spec, req, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err != nil {
 			return err
@@ -60,12 +65,19 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 	if err != nil {
 		return result, err
 	}
+	if req.Mode == api.ExecBuiltin {
+		return result, fault.New(fault.Invalid, "a builtin program cannot run in the background").
+			WithHint("run it with exec, which connects its streams")
+	}
+	if _, err := applyMode(ctx, ws, &spec, req.Mode); err != nil {
+		return result, err
+	}
 	spec.Background, spec.Apart, spec.Combined = true, true, req.Combined
 	if !req.Reserve.ReadOnly {
 		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
 		spec.Notify = func(api.Process) { go ws.CaptureLate(later, "") }
 	}
-	err = asStep(ctx, ws, &spec, req.Reserve, func(ctx context.Context) error {
+	err = asStep(ctx, ws, &spec, req, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {
 			result = p.Info()
@@ -78,14 +90,14 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 // asStep takes a command's reservation, and calls start, which starts it. The step
 // has no permit, so that a shell left open never stalls an agent.
 func asStep(
-	ctx context.Context, ws *live.Workspace, spec *process.Spec, want api.Reservation,
+	ctx context.Context, ws *live.Workspace, spec *process.Spec, req api.ExecRequest,
 	start func(context.Context) error,
 ) error {
-	step := live.Step{Label: execLabel(*spec)}
+	step, want := live.Step{Label: execLabel(*spec)}, req.Reserve
 	if err := ws.Reserve(ctx, spec, want, step.Label); err != nil {
 		return err
 	}
-	if want.ReadOnly {
+	if want.ReadOnly || isTunnel(req) {
 		leave, err := ws.Admit()
 		if err != nil {
 			return err
@@ -154,5 +166,9 @@ func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (proce
 }
 
 func execLabel(spec process.Spec) string {
-	return "exec " + process.Redact(strings.Join(spec.Argv, " "), spec.Secrets)
+	shown := spec.Shown
+	if shown == nil {
+		shown = spec.Argv
+	}
+	return "exec " + process.Redact(strings.Join(shown, " "), spec.Secrets)
 }

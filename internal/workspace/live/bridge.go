@@ -10,8 +10,8 @@ import (
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
-// bridges counts the open ones, so that their program takes up room only while
-// one needs it.
+// bridges counts the users of berth's program inside, so that it takes up room only
+// while one needs it.
 type bridges struct {
 	mu   sync.Mutex
 	open int
@@ -19,27 +19,36 @@ type bridges struct {
 
 // OpenBridge serves verbs inside the sandbox until the bridge is closed.
 func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
+	program, release, err := ws.Program(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := ws.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return bridge.Open(ctx, listener, program, handlers, release), nil
+}
+
+// Program returns the path at which commands can run berth's own program, until release.
+func (ws *Workspace) Program(ctx context.Context) (path string, release func(), err error) {
 	ws.bridges.mu.Lock()
 	defer ws.bridges.mu.Unlock()
 	if ws.bridges.open == 0 {
 		_, err := wire.CopyProgram.Call(ctx, ws.Guest, wire.Location{Root: ws.spec.Temp, Path: bridge.Program})
 		if err != nil {
-			return nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
+			return "", nil, fmt.Errorf("putting berth's program into the sandbox: %w", err)
 		}
 	}
-	listener, err := ws.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
 	ws.bridges.open++
-	closed := sync.OnceFunc(func() {
+	return filepath.Join(ws.spec.Temp, bridge.Program), sync.OnceFunc(func() {
 		ws.bridges.mu.Lock()
 		defer ws.bridges.mu.Unlock()
 		ws.bridges.open--
 		if ws.bridges.open == 0 {
-			// The next bridge replaces it.
+			// The next user replaces it.
 			_ = ws.Guest.Files(ws.spec.Temp).Remove(context.WithoutCancel(ctx), bridge.Program)
 		}
-	})
-	return bridge.Open(ctx, listener, filepath.Join(ws.spec.Temp, bridge.Program), handlers, closed), nil
+	}), nil
 }
