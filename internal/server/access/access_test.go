@@ -53,7 +53,7 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, bad := range []string{"", secret, expired, digest(expired)} {
+	for _, bad := range []string{"", secret, expired, Digest(expired)} {
 		if _, err := tokens.Authenticate(ctx, bad); !fault.Is(err, fault.Unauthorized) {
 			t.Errorf("%q: %v", bad, err)
 		}

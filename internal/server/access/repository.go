@@ -136,7 +136,7 @@ func (rs Repositories) Dir(ctx context.Context, tenant, ref string, fetch bool) 
 	case all[i].URL == "":
 		return all[i].Path, nil
 	}
-	dir := filepath.Join(rs.Clones, tenant, digest(all[i].URL)[:12], all[i].Name)
+	dir := filepath.Join(rs.Clones, tenant, Digest(all[i].URL)[:12], all[i].Name)
 	return dir, syncClone(ctx, all[i], dir, fetch)
 }
 

@@ -45,8 +45,9 @@ type Token struct {
 // Tokens keeps bearer tokens in a store, so every replica honours them at once.
 type Tokens struct{ Store store.Store }
 
-// A secret is 130 random bits, so a fast hash with no salt protects it.
-func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
+// Digest is what is stored of a secret. That has 130 random bits, so a fast hash with no
+// salt protects it.
+func Digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 // System owns the stored items that belong to no tenant.
 var System = store.Key{Tenant: "_system"}
@@ -83,10 +84,10 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 	if err != nil {
 		return "", err
 	}
-	named := store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(digest(secret))}
+	named := store.Item{Kind: byName, Name: token.Tenant + "/" + token.Name, Value: []byte(Digest(secret))}
 	_, err = t.Store.Apply(ctx, store.Batch{Owner: System, Changes: []store.Change{
 		{Item: named, Compare: true},
-		{Item: store.Item{Kind: byDigest, Name: digest(secret), Value: value}},
+		{Item: store.Item{Kind: byDigest, Name: Digest(secret), Value: value}},
 	}})
 	if fault.Is(err, fault.StaleRead) {
 		return "", fault.New(fault.Exists, "tenant %s already has a token %s", token.Tenant, token.Name).
@@ -97,12 +98,15 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 
 // Authenticate returns whose a secret is. It fails with unauthorized.
 func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, error) {
+	return t.Lookup(ctx, Digest(secret))
+}
+
+// Lookup is [Tokens.Authenticate] for the [Digest] of a secret. A credential that stands
+// for a token keeps that, and so ends with the token, even if its name is used again.
+func (t Tokens) Lookup(ctx context.Context, digest string) (Identity, error) {
 	refusal := fault.New(fault.Unauthorized, "the token is missing, wrong or revoked").
 		WithHint("set BERTH_TOKEN to one from berth token create, which runs on the server")
-	if !strings.HasPrefix(secret, secretPrefix) {
-		return Identity{}, refusal
-	}
-	item, err := t.Store.Item(ctx, System, byDigest, digest(secret))
+	item, err := t.Store.Item(ctx, System, byDigest, digest)
 	if fault.Is(err, fault.NotFound) {
 		return Identity{}, refusal
 	} else if err != nil {
