@@ -34,6 +34,7 @@ type Config struct {
 	Container   Container   `toml:"container"`
 	Docker      Docker      `toml:"docker"`
 	Kubernetes  Kubernetes  `toml:"kubernetes"`
+	E2B         E2B         `toml:"e2b"`
 }
 
 const (
@@ -93,6 +94,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Container.check(f),
 		c.Docker.check(f),
 		c.Kubernetes.check(f),
+		c.E2B.check(f),
 	)
 }
 
