@@ -75,6 +75,7 @@ type Files interface {
 	MakeDir(ctx context.Context, req api.DirRequest) (api.File, error)
 	MoveFile(ctx context.Context, req api.MoveFileRequest) (api.File, error)
 	RemoveFile(ctx context.Context, req api.RemoveFileRequest) error
+	WatchFiles(ctx context.Context, req api.WatchRequest) iter.Seq2[api.FileEvent, error]
 }
 
 // History takes checkpoints and goes back to them.

@@ -43,6 +43,7 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 	registerProgram(s, options)
 	registerScans(s, options)
 	registerTools(s, options)
+	registerWatch(s, options)
 	registerProcesses(s, options, jobs)
 	registerPause(s, options.Root, jobs)
 	return s.Serve(ctx, stream)

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -79,4 +80,12 @@ func Fill(path string, o Options, fill func(io.Writer) error) error {
 
 // TempName returns a new name for a file that is not finished. It starts with a
 // dot, so git does not take one that a crash has left behind for a ref.
-func TempName() string { return ".berth-" + rand.Text() }
+func TempName() string { return tempPrefix + rand.Text() }
+
+const tempPrefix = ".berth-"
+
+// IsTempName reports whether a name could be from [TempName].
+func IsTempName(name string) bool {
+	random, ok := strings.CutPrefix(name, tempPrefix)
+	return ok && len(random) >= 26 && strings.Trim(random, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}

@@ -114,6 +114,8 @@ var (
 		"POST", workspace + "/move", Agent, changes, "Move a file or a directory"}
 	RemoveFile = Unary[api.RemoveFileRequest, none]{"removeFile",
 		"DELETE", workspace + "/file", Agent, changes, "Delete a file or a directory"}
+	WatchFiles = Stream[api.WatchRequest, api.FileEvent]{"watchFiles",
+		"GET", workspace + "/watch", Agent, changes, "Follow the changes in a directory"}
 )
 
 // Processes.

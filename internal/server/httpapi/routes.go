@@ -63,6 +63,7 @@ func (s *Server) routes() {
 	unary(s, ops.MakeDir, (*berth.Workspace).MakeDir)
 	unary(s, ops.MoveFile, (*berth.Workspace).MoveFile)
 	unary(s, ops.RemoveFile, noResult((*berth.Workspace).RemoveFile))
+	stream(s, ops.WatchFiles, (*berth.Workspace).WatchFiles, "", func(api.FileEvent) int64 { return 0 })
 
 	socket(s, ops.Exec, (*berth.Workspace).Exec, func(req api.ExecRequest) bool { return req.Stdin })
 	unary(s, ops.StartProcess, (*berth.Workspace).Start)
