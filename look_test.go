@@ -49,7 +49,7 @@ func TestLookingAtAStoppedWorkspaceChangesNothing(t *testing.T) {
 	gittest.Write(t, ws.Path(), map[string]string{"dir/new": "by hand\n"})
 
 	processes, err := ws.Processes(r.Ctx)
-	if err != nil || len(processes.Processes) > 0 {
+	if err != nil || len(processes.Processes) != 1 || processes.Processes[0].State != api.ProcessEnded {
 		t.Errorf("the processes are %v, %v", processes, err)
 	}
 	_, err = ws.Output(r.Ctx, api.OutputRequest{Handle: "p1"})

@@ -130,7 +130,7 @@ func TestASubscriptionOutlastsACrashAndSaysWhatWasLost(t *testing.T) {
 		must(t, ws.Stop(s.ctx))
 	}
 	if events, listed := s.events(ws, "process.lost"), got(ws.Processes(s.ctx))(t); len(events) != 1 ||
-		len(listed.Processes) != 0 {
+		len(listed.Processes) != 3 || listed.Processes[0].Reason != api.EndLost {
 		t.Errorf("after two more sandboxes the log has %+v, and the list %+v", events, listed)
 	}
 }
