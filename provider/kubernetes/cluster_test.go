@@ -222,6 +222,19 @@ func TestKubernetesAPodThatCannotStartFailsWithTheClustersReason(t *testing.T) {
 	}
 }
 
+func TestKubernetesAFullQuotaRefusesAndAStopMakesRoom(t *testing.T) {
+	r := open(t, kubernetes.Options{VolumeBytes: 1 << 30, ScheduleWait: 2 * time.Minute}, "")
+	r.Kubectl("create", "quota", "one", "--hard=pods=1,persistentvolumeclaims=1")
+	ws := r.workspace()
+	_, err := r.Create(r.Ctx, api.CreateRequest{Dir: r.repo, Name: "another"})
+	if f := berthtest.Fails(t, err, fault.Limit); !strings.Contains(f.Message, "exceeded quota: one") {
+		t.Errorf("got %q", f.Message)
+	}
+	berthtest.Must(t, ws.Stop(r.Ctx))
+	r.Kubectl("wait", "quota/one", "--for=jsonpath={.status.used.pods}=0", "--timeout=2m")
+	r.expect("with its claim filling the quota", r.Sh(ws, "cat a"), "a")
+}
+
 func TestKubernetesARuntimeClassIsUsed(t *testing.T) {
 	class := fmt.Sprint("berth-test-", os.Getpid())
 	r := open(t, kubernetes.Options{RuntimeClass: class}, "")

@@ -54,19 +54,13 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	if err := s.prepare(ctx); err != nil {
 		return provider.Instance{}, err
 	}
-	object := s.pod()
-	s.podName = object.Name
 	defer func() {
 		if err != nil {
 			// The next start or teardown tries again.
 			_ = pods().Delete(context.WithoutCancel(ctx), s.client, s.podName, "")
 		}
 	}()
-	s.report("starting a Pod in " + s.client.Target.Namespace)
-	if _, err := pods().Create(ctx, s.client, object); err != nil {
-		return provider.Instance{}, err
-	}
-	if err := s.await(ctx); err != nil {
+	if err := s.createPod(ctx); err != nil {
 		return provider.Instance{}, err
 	}
 	// A caller that was paused meanwhile must not get at its successor's volume.
@@ -103,13 +97,32 @@ func (s *start) prepare(ctx context.Context) error {
 	if s.VolumeBytes == 0 {
 		return nil
 	}
-	_, err := claims().Create(ctx, s.client, s.claim())
-	return kube.Ignore(err, http.StatusConflict)
+	// A quota counts a claim before it is found to exist, and so could refuse one that does.
+	_, err := claims().Get(ctx, s.client, s.name)
+	if kube.Is(err, http.StatusNotFound) {
+		_, err = claims().Create(ctx, s.client, s.claim())
+	}
+	if kube.Exists(err) {
+		return nil
+	}
+	return err
+}
+
+func (s *start) createPod(ctx context.Context) error {
+	object := s.pod()
+	s.podName = object.Name
+	s.report("starting a Pod in " + s.client.Target.Namespace)
+	// Nobody else has its name, so one that exists is from a try whose answer was lost.
+	_, err := pods().Create(ctx, s.client, object)
+	if err != nil && !kube.Exists(err) {
+		return err
+	}
+	return s.await(ctx)
 }
 
 // await returns when the guest's container runs, or with why it never will.
 func (s *start) await(ctx context.Context) error {
-	began := time.Now()
+	began, images := time.Now(), pulls{}
 	return until(ctx, "the Pod runs", func() (bool, error) {
 		p, err := pods().Get(ctx, s.client, s.podName)
 		if err != nil {
@@ -120,6 +133,13 @@ func (s *start) await(ctx context.Context) error {
 		}
 		if err := permanentFailure(p); err != nil {
 			return true, err
+		}
+		retrying, err := images.check(p)
+		if err != nil {
+			return true, err
+		} else if retrying != "" {
+			s.report(retrying)
+			return false, nil
 		}
 		stuck := s.reportEvents(ctx, p, time.Since(began))
 		if stuck == "" || time.Since(began) < s.ScheduleWait {
@@ -152,9 +172,6 @@ func permanentFailure(p pod) error {
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		waiting := cmp.Or(c.State.Waiting, &state{})
 		switch waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-			return fault.New(fault.SandboxUnavailable, "the cluster cannot get the image %s: %s", c.Image, waiting).
-				WithHint("check its name; a private registry needs kubernetes.pull_secrets in config.toml")
 		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff":
 			return cannotRun(c, cmp.Or(c.LastState.Terminated, waiting))
 		}
@@ -219,13 +236,7 @@ func (s *start) install(ctx context.Context) error {
 	group, copying := errgroup.WithContext(ctx)
 	for _, f := range s.program.Files {
 		group.Go(func() error {
-			source, err := os.Open(f.Source)
-			if err != nil {
-				return err
-			}
-			defer source.Close()
-			argv := []string{"sh", "-ec", `cat >"$1"; chmod 555 "$1"`, "sh", path.Join(guest.Dir, f.Name)}
-			err = s.client.Run(copying, s.process(argv), source, io.Discard)
+			err := kube.RetryExec(copying, func() error { return s.copyIn(copying, f) })
 			if _, failed := errors.AsType[*kube.ExitError](err); failed {
 				return fault.New(fault.SandboxUnavailable, "berth's guest could not be copied into the Pod: %w", err).
 					WithHint("the image needs sh, cat, chmod and sleep")
@@ -234,6 +245,18 @@ func (s *start) install(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
+}
+
+func (s *start) copyIn(ctx context.Context, f guest.File) error {
+	source, err := os.Open(f.Source)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	// A try that was cut short may have left a part, which cannot be written to.
+	const script = `[ ! -e "$1" ] || chmod 755 "$1"; cat >"$1"; chmod 555 "$1"`
+	argv := []string{"sh", "-ec", script, "sh", path.Join(guest.Dir, f.Name)}
+	return s.client.Run(ctx, s.process(argv), source, io.Discard)
 }
 
 // connect makes one connection to the guest, which the first one starts.

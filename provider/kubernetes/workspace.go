@@ -82,6 +82,9 @@ func (w workspace) fence(ctx context.Context, create bool) (version string, _ er
 			return "", nil
 		case kube.Is(err, http.StatusNotFound):
 			have, err = policies().Create(ctx, w.client, want)
+			if !kube.Exists(err) { // any other conflict has been tried for long enough
+				return have.ResourceVersion, err
+			}
 		case err != nil:
 		case fenceOf(have.Head) >= w.Fence:
 			err = w.checkFence(have.Head)

@@ -1,6 +1,7 @@
 package resumable
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -27,17 +28,36 @@ type hello struct {
 }
 
 // Dial starts a stream to an end that is waiting in [Accept]. The context bounds
-// the first connection, which is not tried again.
+// the first connection, which is tried a few times.
 func Dial(ctx context.Context, lease time.Duration, dial Dialer) (*Stream, error) {
 	h := hello{Lease: lease}
 	_, _ = rand.Read(h.Secret[:]) // it never fails
-	conn, received, err := greet(ctx, dial, h)
+	conn, received, err := greetFirst(ctx, dial, h)
 	if err != nil {
 		return nil, err
 	}
 	s := newStream(lease)
 	go s.redial(dial, h, s.attach(conn, received))
 	return s, nil
+}
+
+// greetFirst keeps the first failure, which the later ones may only follow from.
+func greetFirst(ctx context.Context, dial Dialer, h hello) (_ io.ReadWriteCloser, received uint64, first error) {
+	for _, pause := range []time.Duration{0, 100 * time.Millisecond, 400 * time.Millisecond, time.Second} {
+		select {
+		case <-ctx.Done():
+			return nil, 0, ctx.Err()
+		case <-time.After(pause):
+		}
+		conn, received, err := greet(ctx, dial, h)
+		if err == nil {
+			return conn, received, nil
+		} else if errors.Is(err, ErrGone) {
+			return nil, 0, errors.Join(first, err)
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, 0, first
 }
 
 func greet(ctx context.Context, dial Dialer, h hello) (_ io.ReadWriteCloser, received uint64, _ error) {

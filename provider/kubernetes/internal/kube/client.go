@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -36,6 +37,9 @@ type Client struct {
 	Target Target
 	// Env is added to this process's for the kubeconfig's login program.
 	Env caller.Environ
+
+	// answered is set once the server has served a request.
+	answered atomic.Bool
 
 	mu    sync.Mutex
 	login *login
@@ -80,19 +84,22 @@ type Resource[T any] struct{ API, Plural string }
 
 // Get reads an object.
 func (r Resource[T]) Get(ctx context.Context, c *Client, name string) (T, error) {
-	return call[T](ctx, c, func(l *login) *rest.Request { return r.request(c, l, http.MethodGet).Name(name) })
+	return call[T](ctx, c, c.patience, func(l *login) *rest.Request {
+		return r.request(c, l, http.MethodGet).Name(name)
+	})
 }
 
-// Create makes an object.
+// Create makes an object. If it [Exists], that may be the doing of this very call.
 func (r Resource[T]) Create(ctx context.Context, c *Client, object T) (T, error) {
-	return call[T](ctx, c, func(l *login) *rest.Request {
+	made, err := call[T](ctx, c, c.patienceToCreate, func(l *login) *rest.Request {
 		return withBody(r.request(c, l, http.MethodPost).Param("fieldValidation", "Strict"), object)
 	})
+	return made, explainQuota(err)
 }
 
 // Replace overwrites an object, if it still has the version that this one names.
 func (r Resource[T]) Replace(ctx context.Context, c *Client, name string, object T) (T, error) {
-	return call[T](ctx, c, func(l *login) *rest.Request {
+	return call[T](ctx, c, c.patience, func(l *login) *rest.Request {
 		return withBody(r.request(c, l, http.MethodPut).Name(name), object)
 	})
 }
@@ -104,7 +111,7 @@ func (r Resource[T]) Delete(ctx context.Context, c *Client, name, version string
 	if version != "" {
 		options.Preconditions = &metav1.Preconditions{ResourceVersion: &version}
 	}
-	_, err := c.fetch(ctx, func(l *login) *rest.Request {
+	_, err := c.fetch(ctx, c.patience, func(l *login) *rest.Request {
 		return withBody(r.request(c, l, http.MethodDelete).Name(name), options)
 	})
 	return Ignore(err, http.StatusNotFound)
@@ -117,7 +124,7 @@ func (r Resource[T]) List(ctx context.Context, c *Client, by, selector string) (
 		Items    []T
 	}
 	for next := ""; ; {
-		page, err := call[list](ctx, c, func(l *login) *rest.Request {
+		page, err := call[list](ctx, c, c.patience, func(l *login) *rest.Request {
 			return r.request(c, l, http.MethodGet).Param(by, selector).Param("limit", pageSize).Param("continue", next)
 		})
 		all, next = append(all, page.Items...), page.Metadata.Continue
@@ -129,7 +136,7 @@ func (r Resource[T]) List(ctx context.Context, c *Client, by, selector string) (
 
 // Log returns the last lines that a container has printed.
 func (c *Client) Log(ctx context.Context, pod, name string) (string, error) {
-	text, err := c.fetch(ctx, func(l *login) *rest.Request {
+	text, err := c.fetch(ctx, c.patience, func(l *login) *rest.Request {
 		return c.podRequest(l, pod, name, "log").
 			Param("tailLines", container.LogLines).Param("limitBytes", strconv.Itoa(container.LogBytes))
 	})
@@ -150,23 +157,33 @@ func withBody[T any](request *rest.Request, object T) *rest.Request {
 	return request.SetHeader("Content-Type", "application/json").Body(body)
 }
 
-func call[T any](ctx context.Context, c *Client, build func(*login) *rest.Request) (object T, _ error) {
-	body, err := c.fetch(ctx, build)
+func call[T any](
+	ctx context.Context, c *Client, patience func(error) time.Duration, build func(*login) *rest.Request,
+) (object T, _ error) {
+	body, err := c.fetch(ctx, patience, build)
 	if err == nil {
 		err = json.Unmarshal(body, &object)
 	}
 	return object, err
 }
 
-func (c *Client) fetch(ctx context.Context, build func(*login) *rest.Request) (body []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestWait)
-	defer cancel()
-	err = c.withLogin(ctx, func(ctx context.Context, l *login) error {
+func (c *Client) fetch(
+	ctx context.Context, patience func(error) time.Duration, build func(*login) *rest.Request,
+) (body []byte, err error) {
+	send := func(ctx context.Context, l *login) error {
 		result := build(l).Do(ctx)
 		if result.Error() == nil {
 			body, _ = result.Raw()
 		}
+		if result.Error() == nil || Is(result.Error(), http.StatusNotFound) {
+			c.answered.Store(true)
+		}
 		return result.Error()
+	}
+	err = retry(ctx, patience, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestWait)
+		defer cancel()
+		return c.withLogin(ctx, send)
 	})
 	return body, err
 }
