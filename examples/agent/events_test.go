@@ -122,7 +122,7 @@ func TestASubscriptionOutlastsACrashAndSaysWhatWasLost(t *testing.T) {
 		t.Fatalf("got %+v", lost)
 	}
 	listed := got(ws.Processes(s.ctx))(t).Processes
-	if len(listed) != 1 || listed[0].CallRef != lost.CallRef || got(ws.Info(s.ctx))(t).Live {
+	if len(listed) != 2 || listed[1].CallRef != lost.CallRef || got(ws.Info(s.ctx))(t).Live {
 		t.Errorf("the workspace is live, or lists %+v", listed)
 	}
 	for range 2 {
@@ -130,7 +130,7 @@ func TestASubscriptionOutlastsACrashAndSaysWhatWasLost(t *testing.T) {
 		must(t, ws.Stop(s.ctx))
 	}
 	if events, listed := s.events(ws, "process.lost"), got(ws.Processes(s.ctx))(t); len(events) != 1 ||
-		len(listed.Processes) != 3 || listed.Processes[0].Reason != api.EndLost {
+		len(listed.Processes) != 4 || listed.Processes[1].Reason != api.EndLost {
 		t.Errorf("after two more sandboxes the log has %+v, and the list %+v", events, listed)
 	}
 }

@@ -27,7 +27,7 @@ func (p *Process) share() share {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := share{p: p, held: p.spool.held(), background: p.info.Background}
-	if p.info.State == api.ProcessEnded && closed(p.done) {
+	if p.info.State == api.ProcessEnded {
 		s.ended = p.info.Ended
 	}
 	return s
