@@ -26,6 +26,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/agent/approval"
 	"github.com/berth/berth/internal/agent/run"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
@@ -120,6 +121,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		Logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		Address:   opts.Address,
 		Push:      land.PushFromInside,
+		Withdraw:  approval.Withdraw,
 	})
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())

@@ -72,7 +72,8 @@ func (w *Workspace) PrepareExecution(ctx context.Context, req api.ExecutionReque
 		can = api.Capabilities{Read: can.Read, Export: can.Export, SharedFiles: can.SharedFiles}
 	}
 	view, err := w.Info(ctx)
-	if err == nil && !view.Ready && !req.Insist && !req.ReadOnly {
+	// A service that has failed since the proof may be the very thing to work on.
+	if err == nil && !view.Ready && view.Problem == nil && !req.Insist && !req.ReadOnly {
 		err = fault.New(fault.NotReady, "%s is not ready, so no execution was prepared", view.Name).
 			WithHint("berth ready %s says why; set insist to run in it anyway", view.Name)
 	}

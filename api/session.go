@@ -86,7 +86,9 @@ type Approval struct {
 	// Workspace is the workspace's id, and Name its name.
 	Workspace string `json:"workspace"`
 	Name      string `json:"name"`
-	Tool      string `json:"tool"`
+	// Repo is the checkout of the workspace's repository, for which "always" would hold.
+	Repo string `json:"repo"`
+	Tool string `json:"tool"`
 	// Needs is everything that the call would do, and Reasons says which
 	// parts of that are in question and why.
 	Needs   []string `json:"needs"`

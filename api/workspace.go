@@ -3,7 +3,11 @@
 // are only ever added, so construct values with field names.
 package api
 
-import "time"
+import (
+	"time"
+
+	"github.com/berth/berth/fault"
+)
 
 // State is where a workspace stands in its life.
 type State string
@@ -60,8 +64,15 @@ type Workspace struct {
 	// that this level does not give.
 	Sandbox string   `json:"sandbox"`
 	Lacks   []string `json:"lacks,omitempty"`
-	// Ready is true when the contract's checks passed inside the sandbox.
+	// Ready is true when the contract's checks passed inside the sandbox, and there is
+	// no Problem.
 	Ready bool `json:"ready"`
+	// Problem is a fault that no proof has seen, with the way to mend it: a tree that
+	// was deleted, a service that has failed since, or an operation that was interrupted.
+	Problem *fault.Error `json:"problem,omitempty"`
+	// Preparing is the step that a proof of readiness has reached, while one is under way
+	// on the server that answered.
+	Preparing *Progress `json:"preparing,omitempty"`
 	// Readiness is the evidence of the last proof.
 	Readiness *Readiness `json:"readiness,omitempty"`
 	// Status is set only by a request that asks for it, and for a workspace that has a

@@ -33,8 +33,9 @@ func TestEveryOperationIsInTheLibraryTheClientAndAnInterface(t *testing.T) {
 		// Executions are the server's half of assignments.
 		{reflect.TypeFor[*berth.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"PrepareExecution"}},
 		{reflect.TypeFor[*berth.Session](), reflect.TypeFor[sdk.Session](), nil},
-		// Named, Seen and Session save requests.
-		{reflect.TypeFor[*client.Client](), reflect.TypeFor[sdk.Runtime](), []string{"Assignment", "Named"}},
+		// Named, Seen and Session save requests. Only a server has tokens.
+		{reflect.TypeFor[*client.Client](), reflect.TypeFor[sdk.Runtime](),
+			[]string{"Assignment", "Named", "Identity"}},
 		{reflect.TypeFor[*client.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"Seen", "Session"}},
 		{reflect.TypeFor[*client.Session](), reflect.TypeFor[sdk.Session](), nil},
 	} {

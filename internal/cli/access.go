@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
@@ -71,6 +72,15 @@ pushes and removes.`,
 		a.command(&cobra.Command{
 			Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci",
 		}, func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
+		a.clientCommand(&cobra.Command{
+			Use: "whoami", Short: "Ask the server whose BERTH_TOKEN is", Example: "berth token whoami",
+		}, func(ctx context.Context, c *client.Client, _ []string) error {
+			who, err := c.Identity(ctx)
+			if err != nil {
+				return err
+			}
+			return a.printf(who, "%s has the role %s in the tenant %s", who.Name, who.Role, who.Tenant)
+		}),
 	))
 }
 

@@ -28,6 +28,7 @@ func (a *app) approvalsCommand() *cobra.Command {
 			}
 			for _, open := range list.Approvals {
 				fmt.Fprintf(w, "%s  %s in %s\n", open.ID, open.Tool, open.Name)
+				labelled(w, "repo", []string{open.Repo})
 				labelled(w, "wants to", open.Needs)
 				labelled(w, "because", open.Reasons)
 				labelled(w, "--always", open.Always)

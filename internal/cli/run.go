@@ -104,6 +104,10 @@ func (a *app) prepareForAgent(
 		return ws, err
 	}
 	w := ws.Seen()
+	if w.Problem != nil && w.Problem.Code == fault.NotReady { // the agent may be just the one to repair it
+		a.note("%s", w.Problem.Message)
+		return ws, nil
+	}
 	if !made { // it may have been repaired since
 		_, err = ws.Ready(ctx, api.ReadyRequest{})
 		if err == nil {

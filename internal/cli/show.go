@@ -116,6 +116,14 @@ func (a *app) listWorkspaces(out io.Writer, workspaces []api.Workspace, withRepo
 	a.table(out, rows[0], rows[1:])
 	listMessages(out, cmp.Or(columns(a.stdout), helpWidth), workspaces)
 	listConflicts(out, workspaces)
+	for _, w := range workspaces {
+		if w.Problem != nil {
+			fmt.Fprintf(out, "\n  %s\n", oneLine(w.Problem.Message))
+			for line := range strings.SplitSeq(w.Problem.Hint, "\n") {
+				fmt.Fprintf(out, "    %s\n", oneLine(line))
+			}
+		}
+	}
 }
 
 func (a *app) showCommand() *cobra.Command {
@@ -151,6 +159,13 @@ func field(out io.Writer, name, format string, args ...any) {
 
 func describe(out io.Writer, w api.Workspace) {
 	fmt.Fprintf(out, "%s is %s\n", w.Name, condition(w))
+	if w.Problem != nil {
+		field(out, "problem", "%s", w.Problem.Message)
+		labelled(out, "", strings.Split(w.Problem.Hint, "\n"))
+	}
+	if p := w.Preparing; p != nil {
+		field(out, "step", "%d of %d, %s", p.Step, p.Steps, p.Message)
+	}
 	if w.State != api.Closed {
 		field(out, "path", "%s", w.Path)
 		field(out, "ssh", "%s", w.SSH)
@@ -198,6 +213,10 @@ func condition(w api.Workspace) string {
 	switch {
 	case w.State == api.Closed:
 		return "removed"
+	case w.Problem != nil && (w.State == api.Active || w.State == api.Stopped):
+		return "broken"
+	case w.Preparing != nil:
+		return "preparing"
 	case w.State == api.Active && w.Ready:
 		return "ready"
 	case w.State == api.Active:

@@ -63,7 +63,7 @@ func listConflicts(out io.Writer, workspaces []api.Workspace) {
 	var lines []string
 	said := map[[3]string]bool{}
 	for _, w := range workspaces {
-		if w.StatusError != "" {
+		if w.StatusError != "" && (w.Problem == nil || w.Problem.Message != w.StatusError) {
 			lines = append(lines, fmt.Sprintf("%s could not be looked at: %s", w.Name, w.StatusError))
 		}
 		if w.Status == nil {

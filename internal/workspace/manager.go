@@ -46,6 +46,8 @@ type Options struct {
 	Address   string
 	// Push comes from above, since pushing is a job that uses the manager.
 	Push live.Pusher
+	// Withdraw drops the questions of a workspace that is going. Approvals lie above too.
+	Withdraw func(context.Context, store.Store, store.Key) error
 }
 
 // Manager holds what every job shares. It is safe for concurrent use.

@@ -45,7 +45,6 @@ type question struct {
 	api.Approval
 	Digest string `json:"digest"`
 	Scope  string `json:"scope"`
-	Repo   string `json:"repo"`
 
 	version int64
 }
@@ -161,8 +160,8 @@ func (b Book) Ask(
 
 func newQuestion(w record.Workspace, asked gate.Question, redact func(string) string) (question, error) {
 	now := time.Now()
-	q := question{Scope: w.Scope, Repo: w.Repos[0].Root, Approval: api.Approval{
-		Workspace: w.ID, Name: w.Name, Tool: asked.Tool, Always: []string{}, Created: now,
+	q := question{Scope: w.Scope, Approval: api.Approval{
+		Workspace: w.ID, Name: w.Name, Repo: w.Repos[0].Root, Tool: asked.Tool, Always: []string{}, Created: now,
 		Expires: now.Add(questionLife),
 	}}
 	parts := []string{w.ID, asked.Tool, asked.Digest}
@@ -297,4 +296,21 @@ func (q question) saveRules() (changes []store.Change) {
 		changes = append(changes, store.Change{Item: store.Item{Kind: ruleKind, Name: id, Value: value}})
 	}
 	return changes
+}
+
+// Withdraw drops a workspace's questions, and the answers that it has not used.
+func Withdraw(ctx context.Context, from store.Store, workspace store.Key) error {
+	b := Book{Store: from, Tenant: workspace.Tenant}
+	return b.commit(ctx, func(questions []question) (batch store.Batch, _ error) {
+		for _, q := range questions {
+			if q.Workspace != workspace.ID {
+				continue
+			}
+			batch.Changes = append(batch.Changes, q.change(true))
+			if q.Answer == "" && !q.expired() {
+				batch.Events = append(batch.Events, q.event("approval.withdrawn"))
+			}
+		}
+		return batch, nil
+	})
 }

@@ -18,6 +18,9 @@ func NotReady(w api.Workspace) error {
 	if w.Ready {
 		return nil
 	}
+	if w.Problem != nil {
+		return w.Problem
+	}
 	code, why, details := fault.NotReady, "its proof has not been finished", ""
 	if w.Readiness != nil && w.Readiness.Outcome != api.OutcomeReady {
 		why, details = Failure(*w.Readiness)

@@ -82,6 +82,8 @@ type Proof struct {
 	api.ReadyRequest
 	// Cache is not used if its budget is zero.
 	Cache setupcache.Cache
+	// Reached is told of each step as it begins.
+	Reached func(api.Progress)
 }
 
 // Idle reports whether a proof would have nothing to run.
@@ -90,7 +92,14 @@ func (r *Runner) Idle() bool { return len(r.proofTasks(Proof{})) == 0 }
 // Prove runs the contract. A step that fails is part of the result. An error
 // means that the proof was cut short, and so is evidence of nothing.
 func (r *Runner) Prove(ctx context.Context, proof Proof) (api.Readiness, error) {
-	return r.perform(ctx, "readiness", r.proofTasks(proof))
+	tasks := r.proofTasks(proof)
+	for i, t := range tasks {
+		tasks[i].run = func(ctx context.Context) api.Step {
+			proof.Reached(api.Progress{Kind: api.ProgressStatus, Message: t.label(), Step: i + 1, Steps: len(tasks)})
+			return t.run(ctx)
+		}
+	}
+	return r.perform(ctx, "readiness", tasks)
 }
 
 func (r *Runner) proofTasks(proof Proof) (tasks []task) {

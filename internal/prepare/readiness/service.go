@@ -195,6 +195,7 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 			s.process, s.restarts = nil, 0
 		}
 	})
+	r.recordHealth(s)
 	step.Command = cmp.Or(s.Run, s.Image)
 	if p != nil {
 		step.Output = tail(p, step.ExitCode) + step.Output
@@ -253,6 +254,7 @@ func (r *Runner) supervise(s *service, p *process.Process, spec process.Spec) {
 		}
 		s.state, wait = api.ServiceStarting, 50*time.Millisecond<<s.restarts
 	})
+	r.recordHealth(s)
 	<-r.starting
 	if wait == 0 {
 		return

@@ -20,6 +20,10 @@ type task struct {
 	run     func(context.Context) api.Step
 }
 
+func (t task) label() string {
+	return string(t.phase) + ": " + cmp.Or(t.command.Name, explain.FirstLine(t.command.Run))
+}
+
 // judges reports whether a phase only passes judgement, so that the steps after
 // it can still run when it fails.
 func judges(phase api.Phase) bool {
@@ -39,7 +43,7 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 	}
 	log("started", 0, nil)
 	for i, t := range tasks {
-		label := string(t.phase) + ": " + cmp.Or(t.command.Name, explain.FirstLine(t.command.Run))
+		label := t.label()
 		caller.Report(ctx, api.Progress{Kind: api.ProgressStatus, Message: label, Step: i + 1, Steps: len(tasks)})
 		log("step.started", i+1, map[string]string{"phase": string(t.phase)})
 		began, blocked := time.Now(), r.Network.Proxy.Watch()

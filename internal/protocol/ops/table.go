@@ -230,3 +230,7 @@ var (
 	ExportExecution = Download[api.ExportRequest, api.Export]{"exportExecution",
 		"GET", session + "/export", Agent, reads, "Stream the work as a patch, bundle or tar"}
 )
+
+// GetIdentity is the server's own: the library has no tokens.
+var GetIdentity = Unary[none, api.Identity]{"getIdentity",
+	"GET", "/identity", Reader, reads, "Say whose token this is, and its role"}

@@ -104,6 +104,11 @@ func (s *Server) routes() {
 	unary(s, ops.ConfirmProfile, noResult((*berth.Runtime).ConfirmProfile))
 	unary(s, ops.RevokeProfile, noResult((*berth.Runtime).RevokeProfile))
 
+	unary(s, ops.GetIdentity, noRequest(func(_ *berth.Runtime, ctx context.Context) (api.Identity, error) {
+		who := callerOf(ctx)
+		return api.Identity{Name: who.Name, Tenant: who.Tenant, Role: string(who.Role)}, nil
+	}))
+
 	unary(s, ops.BindSession, (*assignment).bind)
 	unary(s, ops.ReleaseSession, (*assignment).release)
 	unary(s, ops.GetSessionCapabilities, noRequest((*assignment).capabilities))

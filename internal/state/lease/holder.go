@@ -118,6 +118,11 @@ func (h *Holder) CheckFree(r store.Record) error {
 	return inUse(r)
 }
 
+// Held reports whether any process, this one included, had the lease when r was read.
+func (h *Holder) Held(r store.Record) bool {
+	return r.Lease.Holder.ID == h.id || h.CheckFree(r) != nil
+}
+
 // abandoned reports whether a lease has no live holder. One of our own is a lease
 // whose release did not reach the store.
 func (h *Holder) abandoned(l store.Lease) bool {

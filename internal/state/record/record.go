@@ -92,7 +92,9 @@ type Prepared struct {
 	SetUp []string `json:"set_up,omitempty"`
 	// Started names the services that a proof has seen healthy, and that come
 	// back on a resume.
-	Started   []string       `json:"started,omitempty"`
+	Started []string `json:"started,omitempty"`
+	// Failed names the services that have failed, and have not been healthy since.
+	Failed    []string       `json:"failed,omitempty"`
 	Readiness *api.Readiness `json:"readiness,omitempty"`
 }
 

@@ -34,6 +34,8 @@ type Contract struct {
 	lapsed atomic.Bool
 	// proving is held, as a semaphore, until a proof's evidence is recorded.
 	proving chan struct{}
+	// reached is the step that a proof has come to, until its evidence is recorded.
+	reached atomic.Pointer[api.Progress]
 }
 
 // newContract starts nothing. Env is what every command starts from.
@@ -87,11 +89,14 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 		return *earlier, nil
 	}
 	defer c.pristine.Store(false)
+	defer c.reached.Store(nil)
 	began := false
 	run := func(ctx context.Context) (err error) {
 		began = true
 		before := c.ws.Record().SetUp
-		result, err = c.runner.Prove(ctx, readiness.Proof{ReadyRequest: req, Cache: c.setupCache()})
+		result, err = c.runner.Prove(ctx, readiness.Proof{
+			ReadyRequest: req, Cache: c.setupCache(), Reached: func(p api.Progress) { c.reached.Store(&p) },
+		})
 		if c.pristine.Load() && !slices.Equal(before, c.ws.Record().SetUp) {
 			c.ws.Tree.afterFirstSetUp()
 		}
@@ -123,6 +128,9 @@ func (c *Contract) prove(ctx context.Context, req api.ReadyRequest, once bool) (
 	recorded := c.ws.Lease.Update(context.WithoutCancel(ctx), func(w *record.Workspace) { w.Readiness = evidence })
 	return result, errors.Join(err, recorded)
 }
+
+// Preparing returns the step that a proof has reached, or nil while none is under way.
+func (c *Contract) Preparing() *api.Progress { return c.reached.Load() }
 
 // stamp says what a result is evidence of.
 func (c *Contract) stamp(result *api.Readiness) *api.Readiness {

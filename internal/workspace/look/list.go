@@ -57,9 +57,11 @@ func Describe(ctx context.Context, m *workspace.Manager, key store.Key) (api.Wor
 func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
 	view := w.View()
 	if ws := m.Live(w.Key); ws != nil {
-		view.Live, view.Services = true, ws.Contract.Services()
+		view.Live, view.Services, view.Preparing = true, ws.Contract.Services(), ws.Contract.Preparing()
 	} else if view.Agent != nil && view.Agent.State != api.AgentExited && m.Holder.CheckFree(w.Record) == nil {
 		view.Agent = w.Agents.Lost().First()
 	}
+	view.Problem = problemOf(m, w, view)
+	view.Ready = view.Ready && view.Problem == nil
 	return view
 }

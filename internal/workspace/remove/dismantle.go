@@ -83,6 +83,9 @@ func deleteAll(ctx context.Context, s *workspace.Slot, repos []record.Repo) erro
 	if err := s.Lease.Check(ctx); err != nil {
 		return err
 	}
+	if err := m.Withdraw(ctx, m.Store, s.Key); err != nil {
+		return err
+	}
 	w := s.Lease.Record()
 	if err := fillBin(ctx, m, w, s.Config, caches); err != nil {
 		return err

@@ -60,6 +60,9 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	if err != nil {
 		return err
 	}
+	if err := m.Withdraw(ctx, m.Store, key); err != nil {
+		return err
+	}
 	if err := m.Dirs.Bin(w).Delete(); err != nil {
 		return err
 	}
