@@ -33,6 +33,7 @@ tests() {
 
 docker_tests() {
 	.ci/docker.sh install
+	debian_install chromium
 	BERTH_TEST_DOCKER=$(.ci/docker.sh up)
 	export BERTH_TEST_DOCKER
 	tests "$PWD/.ci/docker.sh run" TestDocker "$@"

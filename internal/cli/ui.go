@@ -15,17 +15,25 @@ func (a *app) uiCommand() *cobra.Command {
 	cmd := a.clientCommand(&cobra.Command{
 		Use:        "ui",
 		SuggestFor: []string{"dashboard", "web"},
-		Short:      "Watch every workspace in a browser",
-		Long: `Serve a page on 127.0.0.1 until Ctrl-C, and print its URL. It shows every
-workspace with its steps, diffs, processes and services, and the calls that wait
-for approval. Whoever has the URL can read all that, restore and approve.`,
+		Short:      "Watch, review and land work in a browser",
+		Long: `Serve a page on 127.0.0.1 until Ctrl-C, and print a link to it. There you see
+which agent needs you, review its work, and sync, merge or remove it.
+
+The link lets one browser in, which can then do all that you can. Once it has
+been used, a new one for another browser goes to stderr.`,
 		Example: "berth ui\nberth ui --port 7434",
 	}, func(ctx context.Context, c *client.Client, _ []string) error {
 		// A server that is away, or a wrong token, is better told here than in the page.
 		if _, err := c.List(ctx, api.ListRequest{Limit: 1}); err != nil {
 			return err
 		}
+		first := true
 		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, port, func(url string) error {
+			if !first {
+				a.note("a browser has opened the page; for another: %s", url)
+				return nil
+			}
+			first = false
 			err := a.printf(map[string]string{"url": url}, "%s", url)
 			if a.interactive() {
 				a.note("open it in a browser; Ctrl-C ends it")

@@ -35,7 +35,7 @@ func newTab(t *testing.T) *tab {
 	profile := t.TempDir()
 	cmd := exec.Command(need.Program(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
-		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe",
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost", "--remote-debugging-pipe",
 		"--user-data-dir="+profile)
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // it does not start as root otherwise
@@ -62,8 +62,7 @@ func newTab(t *testing.T) *tab {
 	b.session = b.do("Target.attachToTarget", params{"targetId": target, "flatten": true}).SessionID
 	b.do("Runtime.enable", nil)
 	b.do("Emulation.setFocusEmulationEnabled", params{"enabled": true})
-	b.do("Emulation.setDeviceMetricsOverride",
-		params{"width": 1280, "height": 760, "deviceScaleFactor": 1, "mobile": false})
+	b.resize(1280, 760)
 	return b
 }
 
@@ -158,4 +157,25 @@ func (b *tab) screenshot(name string) {
 	b.t.Helper()
 	berthtest.Must(b.t,
 		os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), b.do("Page.captureScreenshot", nil).Data, 0o644))
+}
+
+// click waits for an element that holds a text and can be used, and clicks it.
+func (b *tab) click(selector, text string) {
+	b.t.Helper()
+	quoted, _ := json.Marshal(text)
+	b.until(fmt.Sprintf(`$$(%q).filter((e) => e.textContent.includes(%s) && !e.disabled && !e.ariaDisabled)
+		.some((e) => (e.focus(), e.click(), true))`, selector, quoted))
+}
+
+// confirm answers the open question with yes.
+func (b *tab) confirm() {
+	b.t.Helper()
+	b.click("dialog[open] .primary", "")
+}
+
+// resize sets the size of the window.
+func (b *tab) resize(width, height int) {
+	b.t.Helper()
+	b.do("Emulation.setDeviceMetricsOverride",
+		params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
+	"github.com/berth/berth/internal/protocol/ops"
 )
 
 const (
@@ -36,6 +36,9 @@ type operations struct{ *client.Client }
 
 func (o operations) addTo(mux *http.ServeMux) {
 	handle(mux, "GET /api/overview", o.overview)
+	handle(mux, "GET /api/role", o.role)
+	handle(mux, "GET /api/statuses", o.statuses)
+	handle(mux, "GET /api/removed", o.removed)
 	handle(mux, "GET /api/changes", o.changes)
 	handle(mux, "POST /api/approvals/{id}/{answer}", func(r *http.Request) (api.Approval, error) {
 		return o.Answer(r.Context(), api.AnswerRequest{ID: r.PathValue("id"), Answer: r.PathValue("answer")})
@@ -48,19 +51,12 @@ func (o operations) addTo(mux *http.ServeMux) {
 	handle(mux, "GET /api/workspaces/{id}/diff", on(o, compare))
 	handle(mux, "GET /api/workspaces/{id}/processes/{handle}",
 		on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
-			if !ws.Seen().Live { // its output went with its sandbox
-				return api.Output{End: true}, nil
-			}
 			return ws.Output(r.Context(), api.OutputRequest{
 				Handle: r.PathValue("handle"), Cursor: number(r, "cursor"), WaitMS: changeWait.Milliseconds(),
 			})
 		}))
 	handle(mux, "GET /api/workspaces/{id}/network", o.traffic)
 	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
-	handle(mux, "POST /api/workspaces/{id}/restore/{step}",
-		on(o, func(r *http.Request, ws *client.Workspace) (api.Restoration, error) {
-			return ws.Restore(r.Context(), api.RestoreRequest{ID: r.PathValue("step")})
-		}))
 }
 
 func handle[Out any](mux *http.ServeMux, pattern string, f func(*http.Request) (Out, error)) {
@@ -104,19 +100,57 @@ type overview struct {
 	Approvals  []api.Approval  `json:"approvals"`
 }
 
-func (o operations) overview(r *http.Request) (all overview, _ error) {
-	req := api.ListRequest{Limit: 1000}
-	for more := true; more; more = req.Cursor != "" {
-		list, err := o.List(r.Context(), req)
-		if err != nil {
-			return all, err
-		}
-		all.Workspaces = append(all.Workspaces, list.Workspaces...)
-		req.Cursor = list.NextCursor
+// overview looks at no files, so it is quick unless the server hangs.
+func (o operations) overview(r *http.Request) (overview, error) {
+	workspaces, err := o.listAll(r.Context(), api.ListRequest{})
+	if err != nil {
+		return overview{}, err
 	}
 	open, err := o.Approvals(r.Context())
-	all.Approvals = open.Approvals
-	return all, err
+	return overview{Workspaces: workspaces, Approvals: open.Approvals}, err
+}
+
+// status is how a workspace's work stands, or why that is not known.
+type status struct {
+	*api.Status
+	Error string `json:"status_error,omitempty"`
+}
+
+// statuses are by id. They may have to wait for a workspace that is at other work.
+func (o operations) statuses(r *http.Request) (map[string]status, error) {
+	workspaces, err := o.listAll(r.Context(), api.ListRequest{Status: true})
+	byID := map[string]status{}
+	for _, w := range workspaces {
+		byID[w.ID] = status{Status: w.Status, Error: w.StatusError}
+	}
+	return byID, err
+}
+
+func (o operations) removed(r *http.Request) ([]api.Workspace, error) {
+	workspaces, err := o.listAll(r.Context(), api.ListRequest{Closed: true})
+	return slices.DeleteFunc(workspaces, func(w api.Workspace) bool { return w.State != api.Closed }), err
+}
+
+func (o operations) listAll(ctx context.Context, req api.ListRequest) ([]api.Workspace, error) {
+	all := []api.Workspace{}
+	req.Limit = 1000
+	for more := true; more; more = req.Cursor != "" {
+		list, err := o.List(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		all, req.Cursor = append(all, list.Workspaces...), list.NextCursor
+	}
+	return all, nil
+}
+
+// role says what the page may offer. The server is the one that enforces it.
+func (o operations) role(r *http.Request) (string, error) {
+	who, err := o.Identity(r.Context())
+	if fault.Is(err, fault.Unsupported) { // an older server cannot say
+		return string(ops.Operator), nil
+	}
+	return who.Role, err
 }
 
 // changed names the workspaces that have events up to a cursor.
@@ -167,60 +201,38 @@ func (o operations) traffic(r *http.Request) (traffic, error) {
 	return t, nil
 }
 
-type size struct {
-	Files   int `json:"files"`
-	Added   int `json:"added"`
-	Deleted int `json:"deleted"`
-}
-
-func sizeOf(diff api.Diff) size {
-	return size{Files: len(diff.Files), Added: diff.Added, Deleted: diff.Deleted}
-}
-
-// present measures all the work, with the edits that no checkpoint has yet.
+// present stands for all the work, with the edits that no checkpoint has yet.
 type present struct {
-	Size size `json:"size"`
 	// Digest changes whenever the diff does.
 	Digest string `json:"digest"`
 }
 
 func measurePresent(r *http.Request, ws *client.Workspace) (present, error) {
 	patch := sha256.New()
-	diff, err := ws.Diff(r.Context(), api.DiffRequest{}, patch)
-	return present{Size: sizeOf(diff), Digest: hex.EncodeToString(patch.Sum(nil))}, err
+	_, err := ws.Diff(r.Context(), api.DiffRequest{}, patch)
+	return present{Digest: hex.EncodeToString(patch.Sum(nil))}, err
 }
 
 // summary is what a card shows beside the workspace's record.
 type summary struct {
-	Live      bool             `json:"live"`
 	Recent    []api.Checkpoint `json:"recent"`
 	Processes []api.Process    `json:"processes"`
-	// Size is as of the last checkpoint. It is left out when the page says
-	// that it has measured that one.
-	Size *size `json:"size,omitempty"`
 }
 
 // summarize wakes no workspace, and adds no checkpoint.
-func summarize(r *http.Request, ws *client.Workspace) (summary, error) {
+func summarize(r *http.Request, ws *client.Workspace) (s summary, _ error) {
+	if state := ws.Seen().State; state != api.Active && state != api.Stopped {
+		return s, nil
+	}
 	log, err := ws.Log(r.Context(), api.LogRequest{Limit: recentSteps})
 	if err != nil {
-		return summary{}, err
+		return s, err
 	}
-	s := summary{Live: ws.Seen().Live, Recent: log.Checkpoints}
+	s.Recent = log.Checkpoints
 	for i := range s.Recent {
 		s.Recent[i].Files = nil
 	}
-	if s.Live && ws.Seen().State == api.Active {
-		list, err := ws.Processes(r.Context())
-		s.Processes = list.Processes
-		if err != nil {
-			return s, err
-		}
-	}
-	if n := len(s.Recent); n > 0 && s.Recent[n-1].ID != r.URL.Query().Get("measured") {
-		diff, err := ws.Diff(r.Context(), api.DiffRequest{To: s.Recent[n-1].ID, Stat: true}, io.Discard)
-		s.Size = new(sizeOf(diff))
-		return s, err
-	}
-	return s, nil
+	list, err := ws.Processes(r.Context())
+	s.Processes = list.Processes
+	return s, err
 }

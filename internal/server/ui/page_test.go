@@ -21,12 +21,12 @@ func TestThePageFollowsTheWorkspaces(t *testing.T) {
 	b.sees("#none", "No workspaces yet")
 	ws := s.New(s.repo, "fix")
 	b.sees(".card", "ready")
-	b.eval(`$(".card").focus()`)
+	b.eval(`$(".card .name").focus()`)
 	s.Sh(ws, "seq 3 > a")
 	b.sees(".card", "+3 −0 in 1 file")
 	gittest.Write(t, ws.Path(), map[string]string{"README": "an editor's\n"})
 	b.sees(".card", "+4 −1 in 2 files")
-	b.until(`document.activeElement === $(".card")`)
+	b.until(`document.activeElement === $(".card .name")`)
 
 	p, err := ws.Start(s.Ctx, api.ExecRequest{
 		Argv: []string{
@@ -38,7 +38,7 @@ func TestThePageFollowsTheWorkspaces(t *testing.T) {
 	b.sees(".card", "1 running")
 	b.press("Enter")
 	b.sees("h1", "fix")
-	b.press("2")
+	b.click("#tabs a", "processes")
 	b.until(`$(".output").textContent === "99%"`)
 	gittest.Write(t, ws.Path(), map[string]string{"go": ""})
 	b.sees(`.output [data-colour="2"]`, "done")
@@ -65,11 +65,13 @@ run = "echo no data$((1+1)); exit 7"
 	ws := s.New(s.repo, "fix")
 	b.open(s.url + "#/" + ws.ID() + "/readiness")
 	b.sees(".card", "not ready")
+	b.sees(".card .says", "exited 7")
+	b.sees("#about .problem", "exited 7")
 	b.sees("#heading", "exited 7")
 	b.sees(".output", "no data2")
 	b.sees(fmt.Sprintf(`a.chip[href=%q][rel~=noreferrer]`, s.Info(ws).Services[0].URL), "web")
 	berthtest.Must(t, ws.Stop(s.Ctx))
-	b.sees(".chip:not([target])", "stopped")
+	b.sees(".chip", "stopped")
 }
 
 func TestTheKeyboardAloneRestoresAndAnswers(t *testing.T) {
@@ -88,19 +90,14 @@ func TestTheKeyboardAloneRestoresAndAnswers(t *testing.T) {
 	b.sees(".line.add", "+first")
 
 	b.press("r", "Enter") // which is Cancel
-	b.until(`!$("dialog[open]") && !$(".toast")`)
+	b.until(`!$("dialog[open]") && !$(".job")`)
 	b.press("r")
+	b.sees("dialog[open]", "sets aside 1 later step")
 	b.screenshot("restore")
 	b.press("Tab", "Enter")
-	b.sees(".toast", "Restored fix")
+	b.sees(".job", "Restored fix")
 	if got := gittest.Read(t, ws.Path(), "a"); got != "first\n" {
 		t.Errorf("after the restore the file has %q", got)
-	}
-	b.eval(`$(".toast button").focus()`)
-	b.press("Enter")
-	b.until(`$$(".step.restore").length === 2`)
-	if got := gittest.Read(t, ws.Path(), "a"); got != "second\n" {
-		t.Errorf("after taking it back the file has %q", got)
 	}
 
 	for file, tabs := range map[string]int{"denied": 2, "allowed": 4} {
@@ -130,7 +127,7 @@ func TestWhatAnAgentWritesStaysText(t *testing.T) {
 	b.sees(".path", `a\u202eb`)
 	b.sees(`[data-path="z"] .line`, "+last") // though README, now a link, has two parts
 	b.until(`$$("img").length === 1`)
-	b.press("2")
+	b.click("#tabs a", "processes")
 	b.sees(".output", markup)
 	b.until(`$$("img").length === 1 && !document.body.textContent.includes("\u202e")`)
 	if b.eval(`(document.body.innerHTML = "<b>x</b>", true)`) == "true" {

@@ -3,16 +3,14 @@
 //
 // A browser sends a cookie to every port of 127.0.0.1, and a workspace's dev
 // server is on one of them. So there is no cookie: each request carries the
-// token itself, and only the page knows it.
+// token itself, and only the page knows it. It is never in a URL: see [links].
 package ui
 
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"embed"
 	"errors"
-	"io/fs"
 	"net"
 	"net/http"
 	"strconv"
@@ -34,21 +32,37 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"trusted-types 'none'"
 
 // Serve serves the page on a port of 127.0.0.1, or on a free one for zero,
-// until the context ends. It calls listening with the page's URL, which holds
-// the token.
-func Serve(ctx context.Context, c *client.Client, port uint16, listening func(url string) error) error {
+// until the context ends. It calls link with a URL that lets one browser in, and
+// with a new one whenever that has been used.
+func Serve(ctx context.Context, c *client.Client, port uint16, link func(url string) error) error {
 	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(port)))
 	if err != nil {
 		return fault.New(fault.Invalid, "the page cannot be served: %w", err).
 			WithHint("choose another --port, or leave it out for a free one")
 	}
 	defer l.Close()
-	token := rand.Text()
+	entry := &links{token: rand.Text(), publish: func(key string) error {
+		return link("http://" + l.Addr().String() + "/?key=" + key)
+	}}
+	running := newJobs(ctx)
+	defer running.close()
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, page, "page/index.html")
+	})
+	mux.Handle("GET /page/", http.FileServerFS(page))
+	handle(mux, "POST /enter", entry.redeem)
+	private := http.NewServeMux()
+	operations{c}.addTo(private)
+	operations{c}.addActions(private, running)
+	mux.Handle("/api/", withToken(entry.token, private))
+
 	web := &http.Server{
-		Handler: handler(c, token), ReadHeaderTimeout: 10 * time.Second,
+		Handler: guarded(mux), ReadHeaderTimeout: 10 * time.Second,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
-	if err := listening("http://" + l.Addr().String() + "/?token=" + token); err != nil {
+	if err := entry.renew(); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { web.Close() })()
@@ -58,20 +72,8 @@ func Serve(ctx context.Context, c *client.Client, port uint16, listening func(ur
 	return nil
 }
 
-func handler(c *client.Client, token string) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		index, _ := fs.ReadFile(page, "page/index.html") // it is embedded
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		// It fails only when the browser has gone.
-		_, _ = strings.NewReplacer("TOKEN", token).WriteString(w, string(index))
-	})
-	mux.HandleFunc("GET /page/{token}/{file...}", func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFileFS(w, r, page, "page/"+r.PathValue("file"))
-	})
-	operations{c}.addTo(mux)
-
-	origins := http.NewCrossOriginProtection()
+// guarded keeps other sites out, and sets the headers that make the browser do the same.
+func guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", policy)
@@ -80,29 +82,38 @@ func handler(c *client.Client, token string) http.Handler {
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cache-Control", "no-store")
-		switch {
-		case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(token)) != 1:
-			http.Error(w, "Open the whole URL that berth ui printed. Its token is new each time.",
-				http.StatusUnauthorized)
-		case !httpwire.Loopback(r.Host) || origins.Check(r) != nil ||
-			isSocket(r) && r.Header.Get("Origin") != "http://"+r.Host:
-			http.Error(w, "Only the page itself may ask for this.", http.StatusForbidden)
-		default:
-			mux.ServeHTTP(w, r)
+		if foreign(r) {
+			httpwire.Fail(w, fault.New(fault.Denied, "only the page itself may ask for this"))
+			return
 		}
+		next.ServeHTTP(w, r)
 	})
 }
 
-// tokenOf finds the token where each kind of request can carry it. An operation
-// takes it from a header alone, which no form, link or image can set.
+// foreign reports whether a request is for another host, such as a workspace's
+// NAME.localhost, or comes from a page of another origin.
+func foreign(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if !httpwire.Loopback(r.Host) || (origin != "" || isSocket(r)) && origin != "http://"+r.Host {
+		return true
+	}
+	// A link from anywhere may lead to the page itself, which holds nothing.
+	site := r.Header.Get("Sec-Fetch-Site")
+	return r.URL.Path != "/" && site != "" && site != "same-origin" && site != "none"
+}
+
+func withToken(token string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !same(tokenOf(r), token) {
+			httpwire.Fail(w, errLocked)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// tokenOf takes the token from a header, which no form, link or image can set.
 func tokenOf(r *http.Request) string {
-	if r.URL.Path == "/" {
-		return r.URL.Query().Get("token")
-	}
-	if rest, ok := strings.CutPrefix(r.URL.Path, "/page/"); ok {
-		token, _, _ := strings.Cut(rest, "/")
-		return token
-	}
 	if isSocket(r) {
 		_, token, _ := strings.Cut(r.Header.Get("Sec-WebSocket-Protocol"), ",")
 		return strings.TrimSpace(token)

@@ -1,101 +1,18 @@
 package ui
 
 import (
-	"context"
-	"encoding/json"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/berth/berth"
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/client"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
-	"github.com/berth/berth/internal/server/httpapi"
-	"github.com/berth/berth/store/sqlite"
 )
-
-// site is the page in front of a real API server.
-type site struct {
-	*berthtest.Rig
-	client             *client.Client
-	repo               string
-	url, origin, token string
-}
-
-func newSite(t *testing.T) *site {
-	t.Helper()
-	home := gittest.Dir(t)
-	gittest.Write(t, home, map[string]string{"config.toml": "[rules]\nask = [\"Bash(touch *)\"]\n"})
-	db, err := sqlite.Open(t.Context(), filepath.Join(home, "berth.db"))
-	berthtest.Must(t, err)
-	t.Cleanup(func() { db.Close() })
-	s := &site{
-		Rig:  berthtest.Open(t, berth.Options{Home: home, Store: db}),
-		repo: gittest.New(t, map[string]string{"README": "hello\n"}),
-	}
-	server := httpapi.New(httpapi.Options{Runtime: s.Runtime, Store: db})
-	web := httptest.NewServer(server)
-	s.client, err = client.New(client.Options{Server: web.URL, Local: true})
-	berthtest.Must(t, err)
-
-	urls, done := make(chan string, 1), make(chan error, 1)
-	go func() {
-		defer close(urls)
-		done <- Serve(s.Ctx, s.client, 0, func(url string) error { urls <- url; return nil })
-	}()
-	t.Cleanup(func() {
-		berthtest.Must(t, <-done)
-		web.Close()
-		berthtest.Must(t, server.Close())
-	})
-	s.url = <-urls
-	s.origin, s.token, _ = strings.Cut(s.url, "/?token=")
-	return s
-}
-
-// send makes a request whose headers are pairs of name and value.
-func (s *site) send(method, path string, headers ...string) (int, http.Header, string) {
-	s.TB.Helper()
-	req, err := http.NewRequestWithContext(s.Ctx, method, s.origin+path, nil)
-	berthtest.Must(s.TB, err)
-	for pair := range slices.Chunk(headers, 2) {
-		req.Header.Set(pair[0], pair[1])
-	}
-	req.Host = req.Header.Get("Host")
-	resp, err := http.DefaultClient.Do(req)
-	berthtest.Must(s.TB, err)
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	berthtest.Must(s.TB, err)
-	return resp.StatusCode, resp.Header, string(body)
-}
-
-func ask[Out any](s *site, method, path string) (out Out) {
-	s.TB.Helper()
-	status, _, body := s.send(method, "/api/"+path, "Authorization", "Bearer "+s.token)
-	if err := json.Unmarshal([]byte(body), &out); err != nil || status != http.StatusOK {
-		s.TB.Fatalf("%s %s: %d %s", method, path, status, body)
-	}
-	return out
-}
-
-// bash makes a tool call as an agent would.
-func (s *site) bash(ws *berth.Workspace, command string) api.ToolResult {
-	s.TB.Helper()
-	arguments, _ := json.Marshal(map[string]string{"command": command})
-	result, err := s.client.Named(s.repo, ws.Name()).Session(api.SessionRequest{ID: "agent"}).
-		Call(context.WithoutCancel(s.Ctx), api.ToolCall{Tool: "Bash", Arguments: arguments})
-	berthtest.Must(s.TB, err)
-	return result
-}
 
 func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 	t.Parallel()
@@ -103,7 +20,9 @@ func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 	ws := s.New(s.repo, "secret-name")
 	allow := "/api/approvals/" + s.bash(ws, "touch x").Approval.ID + "/once"
 	bearer := "Bearer " + s.token
-	if at, _ := url.Parse(s.url); at.Hostname() != "127.0.0.1" || len(s.token) < 26 {
+	at, _ := url.Parse(s.url)
+	key := at.Query().Get("key")
+	if at.Hostname() != "127.0.0.1" || len(s.token) < 26 || len(key) < 26 || strings.Contains(s.url, s.token) {
 		t.Errorf("the URL is %s", s.url)
 	}
 	for _, c := range []struct {
@@ -111,25 +30,24 @@ func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 		method, path string
 		headers      []string
 	}{
-		{401, "GET", "/", nil},
-		{401, "GET", "/?token=" + s.token[1:], nil},
-		{401, "GET", "/page/main.js", nil},
+		{401, "GET", "/api/overview", []string{"Authorization", "Bearer " + key}},
 		{401, "GET", "/api/overview", nil},
 		{401, "GET", "/api/overview?token=" + s.token, nil},
 		{401, "GET", "/api/overview", []string{"Cookie", "token=" + s.token}},
 		{401, "POST", allow, nil},
-		{401, "OPTIONS", allow, []string{"Origin", "http://127.0.0.1:3000", "Access-Control-Request-Method", "POST"}},
+		{403, "OPTIONS", allow, []string{"Origin", "http://127.0.0.1:3000", "Access-Control-Request-Method", "POST"}},
 		{403, "POST", allow, []string{"Authorization", bearer, "Origin", "http://127.0.0.1:3000"}},
 		{403, "POST", allow, []string{"Authorization", bearer, "Sec-Fetch-Site", "same-site"}},
 		{403, "GET", "/api/overview", []string{"Authorization", bearer, "Host", "rebound.example.com"}},
 		{405, "GET", allow, []string{"Authorization", bearer}},
 		{404, "POST", "/v1/workspaces/" + ws.ID() + "/processes", []string{"Authorization", bearer}},
-		{200, "GET", "/?token=" + s.token, nil},
-		{200, "GET", "/page/" + s.token + "/main.js", nil},
+		{401, "GET", "/api/overview", []string{"Upgrade", "websocket", "Origin", s.origin}},
+		{403, "GET", "/api/overview", []string{"Upgrade", "websocket", "Sec-WebSocket-Protocol", "berth, " + s.token}},
+		{200, "GET", "/?key=" + key, nil},
+		{200, "GET", "/page/main.js", nil},
 	} {
 		status, header, body := s.send(c.method, c.path, c.headers...)
-		if status != c.want || strings.Contains(body, "secret-name") ||
-			status != 200 && strings.Contains(body, s.token) {
+		if status != c.want || strings.Contains(body, "secret-name") || strings.Contains(body, s.token) {
 			t.Errorf("%s %s %q: %d, want %d\n%s", c.method, c.path, c.headers, status, c.want, body)
 		}
 		if header.Get("Set-Cookie")+header.Get("Access-Control-Allow-Origin") != "" ||
@@ -142,31 +60,78 @@ func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 	}
 }
 
+func TestALinkWorksOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	_, key, _ := strings.Cut(s.url, "key=")
+	for _, c := range []struct{ key, want string }{{"", ""}, {s.token, ""}, {key, s.token}, {key, ""}} {
+		if status, token := s.enter(c.key); token != c.want || (status == http.StatusOK) != (c.want != "") {
+			t.Errorf("the key %q gave %d and %q, want %q", c.key, status, token, c.want)
+		}
+	}
+	_, next, _ := strings.Cut(<-s.links, "key=")
+	if _, token := s.enter(next); token != s.token {
+		t.Errorf("the next link gave %q", token)
+	}
+}
+
+func TestOtherHostsAndOriginsAreForeign(t *testing.T) {
+	const page, app = "127.0.0.1:7434", "web.fix.shop.localhost"
+	for _, c := range []struct {
+		host, path, origin, site string
+		socket, want             bool
+	}{
+		{host: page, path: "/api/x", origin: "http://" + page, site: "same-origin"},
+		{host: page, path: "/api/x", origin: "http://" + page, socket: true},
+		{host: "localhost:9000", path: "/enter", origin: "http://localhost:9000"}, // through ssh -L
+		{host: page, path: "/", site: "cross-site"},
+		{host: page, path: "/api/x", socket: true, want: true},
+		{host: page, path: "/api/x", origin: "null", socket: true, want: true},
+		{host: page, path: "/api/x", origin: "http://" + app + ":7435", socket: true, want: true},
+		{host: page, path: "/enter", origin: "http://127.0.0.1:7435", want: true},
+		{host: page, path: "/page/state.js", site: "same-site", want: true},
+		{host: app + ":7434", path: "/", want: true},
+		{host: app + ":7434", path: "/api/x", origin: "http://" + app + ":7434", socket: true, want: true},
+		{host: "rebound.example.com:7434", path: "/enter", origin: "http://rebound.example.com:7434", want: true},
+	} {
+		r := httptest.NewRequest(http.MethodGet, "http://"+c.host+c.path, nil)
+		r.Header.Set("Origin", c.origin)
+		r.Header.Set("Sec-Fetch-Site", c.site)
+		if c.socket {
+			r.Header.Set("Upgrade", "websocket")
+		}
+		if foreign(r) != c.want {
+			t.Errorf("wrong for %+v", c)
+		}
+	}
+}
+
 func TestLookingLeavesAStoppedWorkspaceAlone(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	ws := s.New(s.repo, "fix")
 	s.Sh(ws, "seq 3 > new; rm README")
 	at := "workspaces/" + ws.ID()
-	if got := ask[summary](s, "GET", at); !got.Live || len(got.Processes) == 0 {
+	if got := ask[summary](s, "GET", at); len(got.Processes) == 0 {
 		t.Errorf("a live workspace has the summary %+v", got)
 	}
 	berthtest.Must(t, ws.Stop(s.Ctx))
 	before := s.Info(ws)
 
 	got := ask[summary](s, "GET", at)
-	if got.Live || *got.Size != (size{Files: 2, Added: 3, Deleted: 1}) {
-		t.Errorf("the summary is %+v with %+v", got, got.Size)
-	}
+	earlier := ask[present](s, "GET", at+"/present")
 	last := got.Recent[len(got.Recent)-1].ID
 	if diff := ask[comparison](s, "GET", at+"/diff?to="+last); !strings.Contains(diff.Patch, "\n-hello\n") || diff.Cut {
 		t.Errorf("the diff is %+v", diff)
 	}
 	gittest.Write(t, ws.Path(), map[string]string{"by-hand": "1\n"})
-	if now := ask[present](s, "GET", at+"/present"); now.Size != (size{Files: 3, Added: 4, Deleted: 1}) {
-		t.Errorf("after an edit by hand the present is %+v", now)
+	if now := ask[present](s, "GET", at+"/present"); now == earlier {
+		t.Error("an edit by hand left the digest as it was")
 	}
-	ask[api.Output](s, "GET", at+"/processes/p1")
+	now := ask[map[string]status](s, "GET", "statuses")[ws.ID()]
+	if now.Changes != (api.Changes{Files: 3, Added: 4, Deleted: 1}) {
+		t.Errorf("the status is %+v", now.Status)
+	}
 	if after := s.Info(ws); after.Live || after.State != api.Stopped || after.Version != before.Version {
 		t.Errorf("it has become %+v", after)
 	}

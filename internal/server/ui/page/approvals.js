@@ -1,7 +1,7 @@
 // The calls that wait for a person.
 
 import { $, ago, h, oneLine, problem, show, toast } from "./dom.js";
-import { call, href, redraw, state } from "./state.js";
+import { call, href, may, nameOf, redraw, repoName, state } from "./state.js";
 
 // When a question appears or moves, a click that was meant for something else
 // could land on its buttons. So for a moment the pointer cannot reach them.
@@ -9,13 +9,16 @@ const settle = 500;
 let listed = "";
 let settling;
 
+const askerOf = (a) => nameOf({ name: a.name, repos: [{ root: a.repo }] });
+
 async function answer(event, approval, choice) {
   if (event.detail > 1) return;
   $("#approvals").focus(); // so that a second Enter answers nothing
   try {
     await call("POST", ["approvals", approval.id, choice]);
     state.approvals = state.approvals.filter((a) => a.id !== approval.id);
-    toast("good", choice === "no" ? `Denied ${approval.tool} in ${approval.name}.` : `Allowed ${approval.tool} in ${approval.name}. It runs when the agent repeats it.`);
+    const what = `${approval.tool} for ${askerOf(approval)}`;
+    toast("good", choice === "no" ? `Denied ${what}.` : `Allowed ${what}. It runs when the agent repeats it.`);
   } catch (error) {
     toast("bad", problem(error));
   }
@@ -28,12 +31,13 @@ function question(a) {
   const brief = (reason) => needs.length === 1 && reason.startsWith(`${needs[0]}: `) ? reason.slice(needs[0].length + 2) : reason;
   return h("article.approval", { "data-key": a.id },
     h("div", null,
-      h("div", null, h("a", { href: href(a.workspace) }, a.name), ` asks to use ${a.tool} `, h("span.quiet", null, ago(a.created))),
+      h("div", null, h("a", { href: href(a.workspace), title: a.repo }, askerOf(a)), ` asks to use ${a.tool} `, h("span.quiet", null, ago(a.created))),
       needs.map((need) => h("code.need", null, oneLine(need))),
       h("div.facts.quiet", null,
         a.reasons?.map((reason) => h("span", null, oneLine(brief(reason)))),
-        a.always?.length > 0 && h("span", null, "always allowing saves ", h("code", null, oneLine(a.always.join(", ")))))),
-    h("div.actions", null,
+        a.always?.length > 0 && h("span", null, "always allowing saves ", h("code", null, oneLine(a.always.join(", "))),
+          a.repo ? ` for all of ${repoName(a.repo)}` : null))),
+    !may("operator") ? h("span.quiet", null, "Only an operator can answer.") : h("div.actions", null,
       button("button", "no", "Deny"),
       a.always?.length > 0 && button("button", "always", "Always allow"),
       button("button.primary", "once", "Allow once")));

@@ -1,81 +1,106 @@
-// The list of workspaces, and the heading of the one that is open.
+// The list of workspaces.
 
-import { $, ago, badge, count, dot, empty, h, lineCounts, oneLine, problem, show } from "./dom.js";
-import { href, route, running, state, summaryOf } from "./state.js";
+import { asks, attention, faultOf, health, signals } from "./condition.js";
+import { $, ago, badge, count, dot, empty, h, lineCounts, oneLine, show } from "./dom.js";
+import { href, may, repoName, route, running, state, summaryOf } from "./state.js";
 
-const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
-const repoOf = (w) => w.repos.map((r) => baseName(r.root)).join(", ");
+export const reposOf = (w) => (w.repos ?? []).map((r) => repoName(r.root)).join(", ") || "no repository";
 
-const agentTone = { waiting: "warn", done: "good", working: "busy" };
-// need is higher for a workspace whose agent needs someone more.
-const need = (w) => ["done", "waiting"].indexOf(w.agent?.state);
-
-function condition(w) {
-  if (state.approvals.some((a) => a.workspace === w.id)) return ["needs you", "warn"];
-  if (agentTone[w.agent?.state]) return [w.agent.state, agentTone[w.agent.state]];
-  if (w.state === "active" && w.ready) return ["ready", "good"];
-  if (w.state === "active") return [w.readiness?.outcome === "data_skew" ? "data skew" : "not ready", "bad"];
-  if (w.state === "stopped") return [w.ready ? "stopped" : "stopped, not ready", "idle"];
-  return [w.state, w.state === "unknown" ? "bad" : "busy"];
-}
+// A workspace is listed under the first rank that it has.
+const ranks = [
+  ["Needs you", (w) => asks(w) || w.agent?.state === "waiting"],
+  ["Needs you", (w) => w.agent?.state === "done" && !w.landed],
+  ["Needs you", (w) => faultOf(w) && w.agent?.state !== "working"],
+  ["Working", (w) => w.agent?.state === "working" || health(w)[1] === "busy"],
+  ["Idle", (w) => !w.landed],
+  ["Merged", () => true],
+];
+const rankOf = (w) => ranks.findIndex(([, has]) => has(w));
 
 // activity draws a bar for each recent step, taller for more files.
-const activity = (steps) => h("span.activity", { "aria-hidden": true },
-  steps.filter((s) => s.kind !== "created").map((s) => h("i", { "data-height": Math.min(Math.ceil(Math.log2(s.changed + 1)), 4) })));
+const activity = (steps) => h("span.activity", { "aria-hidden": true }, steps.filter((s) => s.kind !== "created")
+  .map((s) => h("i", { "data-height": Math.min(Math.ceil(Math.log2(s.changed + 1)), 4) })));
 
-export const commandOf = (p) => oneLine((/^-l?c$/.test(p.command?.[1]) && p.command.length === 3 ? p.command[2] : p.command?.join(" ")) || p.handle);
+export function commandOf({ command, handle }) {
+  const script = /^-l?c$/.test(command?.[1]) && command.length === 3;
+  return oneLine((script ? command[2] : command?.join(" ")) || handle);
+}
+
+// badges leave out "ready" beside an agent's state.
+export function badges(w) {
+  const agent = attention(w);
+  return h("span.badges", null, agent && badge(...agent), (!agent || health(w)[0] !== "ready") && badge(...health(w)));
+}
+
+export const signalsOf = (w) => h("div.signals", null, signals(w).map(([text, tone]) => h(`span.${tone}`, null, text)));
+
+export const progress = ({ message, step, steps }) => h("div.progress", null,
+  h("div.clip.quiet", { title: message }, steps ? `${step} of ${steps} · ` : "", oneLine(message)),
+  h("progress", { max: steps, value: steps && step - 0.5, "aria-label": "Progress" }));
+
+export function size(w) {
+  if (!w.changes) return h("span.quiet", { title: w.status_error }, w.status_error ? "Size unknown" : "…");
+  if (!w.changes.files) return h("span.quiet", null, w.landed ? "Nothing left to merge" : "No changes");
+  return h("span", null, lineCounts(w.changes), h("span.quiet", null, ` in ${count(w.changes.files, "file")}`));
+}
+
+// links has each service, and each other port that something listens on.
+export function links(w) {
+  const ports = (w.ports ?? []).filter((p) => !p.service).map((p) => ({ ...p, name: `:${p.port}`, state: "running" }));
+  return h("span.services", null, [...w.services ?? [], ...ports].map((s) => {
+    const tone = { running: "good", starting: "busy", failed: "bad" }[s.state] ?? "idle";
+    const inside = [dot(tone), s.name, s.state !== "running" && h("span.quiet", null, ` ${s.state}`)];
+    if (s.state === "failed" || !/^https?:\/\//.test(s.url)) {
+      return h("a.chip", { href: href(w.id, "processes", s.handle ?? ""), title: s.address }, inside);
+    }
+    return h("a.chip", { href: s.url, title: s.url, target: "_blank", rel: "noopener noreferrer" }, inside, " ↗");
+  }));
+}
 
 function card(w) {
-  const { size, recent, error } = summaryOf(w);
+  const { recent } = summaryOf(w);
   const last = recent.at(-1);
   const now = running(w);
-  const work = now.findLast((p) => p.origin !== "service");
-  return h("a.card", { href: href(w.id), "data-key": w.id, "aria-current": w.id === route().id && "page" },
-    h("div.row", null, h("strong.clip", null, w.name), badge(...condition(w))),
-    h("div.row.quiet.where", null, h("span.clip", null, `${repoOf(w)} · ${w.repos[0]?.branch || "no branch"}`)),
-    h("div.row", null,
-      size?.files ? h("span", null, lineCounts(size), h("span.quiet", null, ` in ${count(size.files, "file")}`))
-        : h("span.quiet", null, size ? "No changes" : error ? "Size unknown" : "…"),
-      activity(recent)),
-    need(w) >= 0 ? h("div.row", null, h("span.clip", null, oneLine(w.agent.message || w.agent.program)), h("span.quiet", null, ago(w.agent.since))) : h("div.row.quiet", null,
+  const work = now.findLast((p) => p.origin !== "service" && p.handle !== w.agent?.handle);
+  const fault = faultOf(w);
+  const open = w.id === route().id;
+  return h(open ? "article.card.current" : "article.card", { "data-key": w.id },
+    h("div.head", null, h("a.name", { href: href(w.id), "aria-current": open && "page" }, w.name), badges(w)),
+    h("div.where.quiet", null, reposOf(w), w.agent && [` · ${w.agent.program} · `, ago(w.agent.since)]),
+    fault && h("p.says.bad", { "data-key": "fault", title: fault.message }, fault.message),
+    w.agent?.message && h("p.says", { title: w.agent.message }, oneLine(w.agent.message)) || null,
+    w.preparing && progress(w.preparing),
+    signalsOf(w),
+    h("div.row.size", { "data-key": "size" }, size(w), activity(recent)),
+    h("div.row.quiet.latest", { "data-key": "latest" },
       h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
-      now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created)));
+      now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created)),
+    links(w));
+}
+
+// matches wants every word somewhere in a name, or at the start of a condition.
+// A condition counts as one word, so "ready" does not find "not ready".
+function matches(w, query) {
+  const conditions = [attention(w), health(w), w.state === "stopped" && ["stopped"], ...signals(w)]
+    .filter(Boolean).map(([text]) => text.toLowerCase().replace(/^\d+ /, ""));
+  const names = `${w.name} ${reposOf(w)} ${w.repos?.[0]?.branch ?? ""}`.toLowerCase();
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  let longest = 1;
+  for (let at = 0; at < words.length; at += longest) {
+    const starts = (n) => conditions.some((text) => text.startsWith(words.slice(at, at + n).join(" ")));
+    for (longest = 0; at + longest < words.length && starts(longest + 1);) longest++;
+    if (!longest && !names.includes(words[at])) return false;
+    longest ||= 1;
+  }
+  return true;
 }
 
 export function drawCards() {
-  const words = $("#filter").value.toLowerCase().split(/\s+/);
-  const matching = state.workspaces.filter((w) => {
-    const text = `${w.name} ${repoOf(w)} ${w.repos[0]?.branch} ${condition(w)[0]}`.toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-  show($("#cards"), matching.sort((a, b) => need(b) - need(a)).map(card));
+  const matching = state.workspaces.filter((w) => matches(w, $("#filter").value));
+  const groups = Map.groupBy(matching.sort((a, b) => rankOf(a) - rankOf(b)), (w) => ranks[rankOf(w)][0]);
+  show($("#cards"), [...groups].map(([title, members]) => [
+    h("h2.group", { "data-key": title }, title, " ", h("span", null, members.length)), members.map(card)]));
   $("#none").hidden = !state.loaded || matching.length > 0;
   show($("#none"), state.workspaces.length ? empty("Nothing matches", "Try a name, a repository, a branch or a state.")
-    : empty("No workspaces yet", "Run ", h("code", null, "berth new NAME"), " in a repository, and it appears here."));
-  const processes = state.workspaces.reduce((n, w) => n + running(w).length, 0);
-  $("#totals").textContent = state.loaded ? `${count(state.workspaces.length, "workspace")} · ${count(processes, "process", "processes")}` : "";
-}
-
-function service(w, s) {
-  const tone = { running: "good", starting: "busy", failed: "bad" }[s.state] ?? "idle";
-  const about = { title: `${s.name} is ${s.state}` };
-  if (s.state === "running" && /^https?:\/\//.test(s.url)) {
-    return h("a.chip", { ...about, href: s.url, target: "_blank", rel: "noopener noreferrer" }, dot(tone), s.name, h("span.quiet", null, ` ${s.url.replace(/^.*\/\//, "")} ↗`));
-  }
-  return h("a.chip", { ...about, href: href(w.id, "processes", s.handle ?? "") }, dot(tone), s.name, h("span.quiet", null, ` ${s.state}`));
-}
-
-export function drawAbout(w) {
-  const { error } = summaryOf(w);
-  const lacks = w.lacks?.length ? `, which lacks ${w.lacks.join(", ")}` : "";
-  show($("#about"),
-    h("div.title", null, h("h1", null, w.name), badge(...condition(w)), h("span.services", null, (w.services ?? []).map((s) => service(w, s)))),
-    h("div.facts.quiet", null,
-      w.repos.map((r) => h("span", { title: r.path }, `${baseName(r.root)} `, h("code", null, r.branch || "no branch"), r.target ? [" into ", h("code", null, r.target)] : null)),
-      h("span", null, `${w.provider}, sandbox ${w.sandbox || "not started"}${lacks}`),
-      h("span", null, "created ", ago(w.created))),
-    w.agent && h("div.facts", null,
-      h("span", null, h("code", null, w.agent.program), `: ${w.agent.state}, `, ago(w.agent.since)),
-      h("span.quiet", null, oneLine(w.agent.message))),
-    error && problem(error));
+    : empty("No workspaces yet", may("agent") && ["Run ", h("code", null, "berth new NAME"), " in a repository."]));
 }

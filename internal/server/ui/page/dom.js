@@ -43,11 +43,14 @@ export function show(parent, ...children) {
     return old ?? fresh;
   });
   for (const unused of spare.values()) unused.forEach((node) => node.remove());
+  const focused = document.activeElement;
   let next = parent.firstChild;
   for (const node of nodes) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
   }
+  // An element that moves loses the focus.
+  if (focused !== document.activeElement && parent.contains(focused)) focused.focus({ preventScroll: true });
 }
 
 function update(old, fresh) {
@@ -78,7 +81,38 @@ export const lineCounts = ({ added, deleted }) => h("span.counts", null,
 
 export const empty = (title, ...rest) => h("div.empty", null, h("h2", null, title), h("p", null, rest));
 
-export const problem = (error) => h("div.problem", null, h("p", null, error.message), error.hint ? h("pre", null, error.hint) : null);
+export const problem = (error, ...rest) =>
+  h("div.problem", null, h("p", null, error.message), error.hint ? h("pre", null, error.hint) : null, rest);
+
+// few lists the first names, and counts the rest.
+export const few = (names, most = 5) =>
+  oneLine(names.slice(0, most).join(", ")) + (names.length > most ? ` and ${names.length - most} more` : "");
+
+export const checkbox = (name, text) => h("label.choice", null, h("input", { type: "checkbox", name }), " ", text);
+
+// ask puts a question, and resolves to the values of the body's fields, or to null for no.
+// A body that is a promise has to succeed before the answer can be yes.
+export function ask(title, body, verb) {
+  const dialog = $("#confirm");
+  const cancel = h("button", { type: "button", autofocus: "", click: () => dialog.close() }, "Cancel");
+  const yes = h("button.primary", { disabled: "" }, verb);
+  const middle = h("div.body", null, h("p.quiet", null, "Looking…"));
+  const form = h("form", { method: "dialog" },
+    h("h2", { id: "question" }, title), middle, h("div.actions", null, cancel, yes));
+  const fill = (children) => {
+    middle.replaceChildren(...h("div", null, children).childNodes);
+    yes.disabled = false;
+  };
+  if (body instanceof Promise) body.then(fill, (error) => middle.replaceChildren(problem(error)));
+  else fill(body);
+  dialog.replaceChildren(form);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    form.addEventListener("submit", () => resolve(Object.fromEntries(new FormData(form))));
+    // The event may be that of the question before.
+    dialog.onclose = () => dialog.open || resolve(null);
+  });
+}
 
 // toast reports an outcome. A failure stays until it is dismissed.
 export function toast(tone, ...children) {

@@ -14,11 +14,24 @@ export class Output {
   element = h("div.output");
   #held = "";
   #style = { colour: "", bold: false };
-  #line = this.element.appendChild(h("div"));
+  #rows = this.element.appendChild(h("div"));
+  #line = this.#rows.appendChild(h("div"));
+  #elsewhere;
   #columns = 0;
   #lines = 1;
   // returned is true after a carriage return: the next text replaces the line.
   #returned = false;
+
+  // elsewhere says where to find what is cut.
+  constructor(elsewhere) {
+    this.#elsewhere = elsewhere;
+  }
+
+  // cut says, above the first line, that there was more before it.
+  cut() {
+    if (this.element.firstChild !== this.#rows) return;
+    this.element.prepend(h("p.cut", null, "Earlier output is not shown. ", this.#elsewhere));
+  }
 
   write(piece) {
     let text = this.#held + piece;
@@ -56,9 +69,11 @@ export class Output {
   }
 
   #newLine() {
-    this.#line = this.element.appendChild(h("div"));
+    this.#line = this.#rows.appendChild(h("div"));
     [this.#returned, this.#columns] = [false, 0];
-    if (++this.#lines > mostLines) this.element.firstChild.remove();
+    if (++this.#lines <= mostLines) return;
+    this.#rows.firstChild.remove();
+    this.cut();
   }
 
   #restyle(codes) {

@@ -1,43 +1,84 @@
-// What the server last said, and where in the page the user is.
+// How to ask the server, what it last said, and where in the page the user is.
 
-const token = new URLSearchParams(location.search).get("token");
+// The token is kept for this origin alone, port included, and dies with its berth ui.
+const token = () => localStorage.getItem("token") ?? "";
 
 const urlOf = (path, params) => `/api/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(params)}`;
 
 async function request(url, options) {
-  const response = await fetch(url, { ...options, credentials: "omit", headers: { Authorization: `Bearer ${token}` } })
-    .catch(() => { throw new Error("berth ui is not answering. Start it again, and open the new URL."); });
-  if (response.headers.get("Content-Type") !== "application/json") throw new Error(await response.text());
-  const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(), body.error);
-  return body;
+  let response, body;
+  try {
+    response = await fetch(url, { ...options, credentials: "omit", headers: { Authorization: `Bearer ${token()}` } });
+    body = await response.text();
+  } catch (cause) {
+    throw new Error(cause.name === "TimeoutError" ? "berth is not answering. The page keeps trying."
+      : "berth ui has ended. Start it again, and open the new link.", { cause });
+  }
+  if (response.headers.get("Content-Type") !== "application/json") throw new Error(body);
+  if (!response.ok) throw Object.assign(new Error(), JSON.parse(body).error);
+  return JSON.parse(body);
 }
 
 // call and post throw an Error with the API's code, message and hint.
 export const call = (method, path, params = {}, signal = undefined) => request(urlOf(path, params), { method, signal });
 export const post = (path, body = {}) => request(urlOf(path, {}), { method: "POST", body: JSON.stringify(body) });
 
-export const socket = (path, params = {}) => new WebSocket(`ws://${location.host}${urlOf(path, params)}`, ["berth", token]);
+export const socket = (path, params = {}) =>
+  new WebSocket(`ws://${location.host}${urlOf(path, params)}`, ["berth", token()]);
 
-// may says whether the server's token has at least a role.
-const roles = ["reader", "agent", "operator"];
-export const may = (role) => roles.indexOf(state.role) >= roles.indexOf(role);
+// enter trades the link's key for the token.
+export async function enter() {
+  const key = new URLSearchParams(location.search).get("key");
+  if (!key) return;
+  history.replaceState(null, "", `/${location.hash}`);
+  // If the key is spent, this browser may have the token already. Otherwise the first call says what to do.
+  const admission = await request("/enter", { method: "POST", body: JSON.stringify({ key }) }).catch(() => null);
+  if (admission) localStorage.setItem("token", admission.token);
+}
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const state = {
   loaded: false,
-  role: "operator",
+  role: "",
   // trouble is why the page is out of date.
   trouble: null,
+  // Each of the workspaces has the fields of its status too, once that has been read.
   workspaces: [],
   approvals: [],
-  // summaries has each workspace's recent steps, size and processes, by id.
+  jobs: [],
+  // summaries has each workspace's recent steps and processes, by id.
   summaries: new Map(),
 };
 
-export const summaryOf = (workspace) => state.summaries.get(workspace.id) ?? { recent: [], processes: [] };
-export const running = (workspace) => summaryOf(workspace).processes.filter((p) => p.state !== "ended");
+// may says whether the server's token has at least a role.
+const roles = ["reader", "agent", "operator"];
+export const may = (role) => roles.indexOf(state.role) >= roles.indexOf(role);
+
+export const workspaceOf = (id) => state.workspaces.find((w) => w.id === id);
+export const summaryOf = (w) => state.summaries.get(w.id) ?? { recent: [], processes: [] };
+export const running = (w) => summaryOf(w).processes.filter((p) => p.state !== "ended");
+export const usable = (w) => w.state === "active" || w.state === "stopped";
+
+export const rootOf = (w) => w.repos?.[0]?.root ?? "";
+export const targetOf = (w) => [...new Set((w.repos ?? []).map((r) => r.target).filter(Boolean))].join(", ");
+
+// repoName is as much of the end of a checkout's path as tells it from the others.
+export function repoName(root) {
+  const others = state.workspaces.map(rootOf).filter((other) => other !== root);
+  const parts = root.split("/");
+  for (let n = 1; n < parts.length; n++) {
+    const end = parts.slice(-n).join("/");
+    if (!others.some((other) => other.endsWith(`/${end}`))) return end;
+  }
+  return root;
+}
+
+// nameOf has the repository, since a name is unique only there.
+export const nameOf = (w) => rootOf(w) ? `${w.name} in ${repoName(rootOf(w))}` : w.name;
+
+// argumentOf names a workspace in a command that could be run in another repository.
+export const argumentOf = (w) => state.workspaces.some((o) => o.name === w.name && o.id !== w.id) ? w.id : w.name;
 
 export function route() {
   const [, id = "", view = "", entry = ""] = location.hash.split("/");
@@ -47,85 +88,3 @@ export function route() {
 export const href = (...parts) => `#/${parts.join("/")}`;
 
 export const redraw = () => dispatchEvent(new Event("redraw"));
-
-// stale holds the workspaces whose summaries are to be read again, and reading
-// those for which that is under way. Most of the browser's six connections stay
-// free for what the user asks for.
-const stale = new Set();
-const reading = new Set();
-const mostReading = 2;
-
-function readSummaries() {
-  for (const id of stale.has(route().id) ? [route().id, ...stale] : [...stale]) {
-    if (reading.size >= mostReading || document.hidden) return;
-    if (!reading.has(id)) readSummary(id);
-  }
-}
-
-async function readSummary(id) {
-  stale.delete(id);
-  const workspace = state.workspaces.find((w) => w.id === id);
-  if (!workspace) return;
-  reading.add(id);
-  const old = summaryOf(workspace);
-  // A merge changes the size without adding a step.
-  const measured = old.size && old.version === workspace.version ? old.recent.at(-1).id : "";
-  try {
-    const { live, recent, processes, size = old.size } = await call("GET", ["workspaces", id], { measured });
-    state.summaries.set(id, { ...summaryOf(workspace), error: undefined, live, size, recent: recent ?? [], processes: processes ?? [], version: workspace.version });
-  } catch (error) {
-    state.summaries.set(id, { ...old, error });
-  }
-  reading.delete(id);
-  redraw();
-  readSummaries();
-}
-
-async function readOverview(changed) {
-  const { workspaces, approvals } = await call("GET", ["overview"]);
-  const before = new Map(state.workspaces.map((w) => [w.id, w]));
-  Object.assign(state, { loaded: true, trouble: null, workspaces: workspaces ?? [], approvals: approvals ?? [] });
-  for (const w of state.workspaces) {
-    const old = before.get(w.id);
-    if (changed.includes(w.id) || old?.version !== w.version || old.live !== w.live || summaryOf(w).error) stale.add(w.id);
-    before.delete(w.id);
-  }
-  for (const gone of before.keys()) state.summaries.delete(gone);
-  readSummaries();
-}
-
-// follow keeps the state up to date for as long as the page is open.
-export async function follow() {
-  for (let after = 0, changed = []; ;) {
-    try {
-      await readOverview(changed);
-      redraw();
-      const next = await call("GET", ["changes"], { after });
-      [after, changed] = [next.after, next.workspaces ?? []];
-    } catch (error) {
-      state.trouble = error;
-      redraw();
-      await pause(2000);
-    }
-  }
-}
-
-// scan notices edits that no step made, such as an editor's: often in the open
-// workspace, and in turn in the others that are awake.
-export async function scan() {
-  for (let turn = 0; ; turn++) {
-    await pause(3000);
-    const open = state.workspaces.find((w) => w.id === route().id);
-    const others = state.workspaces.filter((w) => w !== open && summaryOf(w).live);
-    for (const w of [open, others[turn % others.length]]) {
-      if (document.hidden || !["active", "stopped"].includes(w?.state) || running(w).some((p) => !p.background)) continue;
-      // A failure only leaves the card as of the last step.
-      const now = await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
-      if (!now || !state.summaries.has(w.id)) continue;
-      state.summaries.set(w.id, { ...summaryOf(w), ...now });
-      redraw();
-    }
-  }
-}
-
-addEventListener("visibilitychange", readSummaries);

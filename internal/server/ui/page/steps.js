@@ -1,11 +1,13 @@
 // The timeline, each step's diff, and restoring.
 
+import { begin } from "./actions.js";
 import { fillDiff } from "./diff.js";
-import { $, ago, count, empty, h, oneLine, problem, show, toast } from "./dom.js";
+import { $, ago, ask, count, empty, few, h, oneLine, problem, show } from "./dom.js";
 import { fillWith } from "./pane.js";
-import { call, href, redraw, running, state, summaryOf } from "./state.js";
+import { call, href, may, nameOf, redraw, running, summaryOf, targetOf } from "./state.js";
 
 const page = 200;
+const takenLive = "Background processes were running, so a file may have been caught half written.";
 let timeline = {};
 let ignored = false;
 
@@ -27,28 +29,27 @@ async function read(w) {
   redraw();
 }
 
-async function restore(w, id) {
-  toast("busy", `Restoring ${w.name}…`);
-  try {
-    const done = await call("POST", ["workspaces", w.id, "restore", id]);
-    const left = done.left?.length ? ` Left as they were: ${oneLine(done.left.slice(0, 5).join(", "))}${done.left.length > 5 ? " and more" : ""}.` : "";
-    toast("good", h("span", null, done.already ? `${w.name} was at step ${id} already.` : `Restored ${w.name} to step ${id}.`, left),
-      !done.already && h("button", { click: () => restore(w, done.saved) }, "Take it back"));
-  } catch (error) {
-    toast("bad", problem(error));
+// confirmRestore reads the timeline afresh, to say how much would be set aside.
+export async function confirmRestore(w, id) {
+  const describe = ({ checkpoints }) => {
+    const at = checkpoints.findIndex((s) => s.id === id);
+    if (at < 0) throw new Error(`Step ${id} has been thinned out.`);
+    const later = checkpoints.slice(at + 1).reverse();
+    const stops = running(w).length;
+    return [
+      h("p", null, "The files, HEAD and the index go back to how ", h("code", null, oneLine(checkpoints[at].label)),
+        " left them. The present is saved first.",
+        stops > 0 && ` This pauses ${count(stops, "process", "processes")} meanwhile, and restarts services.`),
+      later.length > 0 && [
+        h("p", null, `It sets aside ${count(later.length, "later step")}:`),
+        h("ul.commits", null, later.slice(0, page).map((s) => h("li.clip", null, h("code", null, oneLine(s.label))))),
+      ],
+    ];
+  };
+  const body = call("GET", ["workspaces", w.id, "steps"]).then(describe);
+  if (await ask(`Restore ${nameOf(w)} to step ${id}?`, body, "Restore")) {
+    await begin(["workspaces", w.id, "restore"], { id });
   }
-}
-
-function confirmRestore(w, step) {
-  const dialog = $("#confirm");
-  const stops = running(w).length;
-  dialog.replaceChildren(
-    h("h2", { id: "question" }, `Restore ${w.name} to step ${step.id}?`),
-    h("p", null, h("code", null, oneLine(step.label))),
-    h("p", null, "The files, HEAD and the index go back to how this step left them. The present is saved first.",
-      stops > 0 && ` This pauses ${count(stops, "process", "processes")} meanwhile, and restarts services.`),
-    h("form.actions", { method: "dialog" }, h("button", { autofocus: "" }, "Cancel"), h("button.primary", { click: () => restore(w, step.id) }, "Restore")));
-  dialog.showModal();
 }
 
 function entry(w, step, current) {
@@ -58,31 +59,56 @@ function entry(w, step, current) {
     h("div.row.quiet", null, h("span", null, `#${step.id} · ${what}`), ago(step.time)));
 }
 
+function restoreButtons(w, step, before) {
+  const button = (id, to, text) => h("button", { id, "data-key": `${id} ${w.id} ${to}`, click: () => confirmRestore(w, to) }, text);
+  // What a restore replaced is in the step just before it, unless that has been thinned out.
+  const reversible = ["restore", "undo"].includes(step.kind) && Number(before?.id) === Number(step.id) - 1;
+  return [reversible && button("take-back", before.id, "Take it back…"), button("restore", step.id, "Restore…")];
+}
+
+function whyEmpty(step) {
+  if (step.kind === "created") return "This is where the workspace started.";
+  if (step.changed) return `It changed only what git does not track: ${few(step.files.map((f) => f.path), 10)}`;
+  return step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.";
+}
+
+function fillAllWork(w, latest) {
+  if (w.landed && !ignored) {
+    fillWith(`${w.id} merged`, empty("Merged", `${targetOf(w)} has all of this work. Each step still shows its own diff.`));
+    return;
+  }
+  const { digest } = summaryOf(w);
+  fillDiff(w, {
+    subject: "all", from: "", to: digest ? "" : latest.id, ignored,
+    // The target decides where the work starts.
+    revision: JSON.stringify([latest.id, digest, w.ahead, w.behind, w.landed]),
+    nothing: empty("No changes", "Nothing differs from the commit that the workspace is based on."),
+  });
+}
+
 export function drawSteps(w, id) {
   read(w);
   const { steps = [], limit, error } = timeline;
   const at = steps.slice(0, limit).findIndex((s) => s.id === id);
   const step = steps[at];
-  const { size, digest } = summaryOf(w);
+  const older = () => { timeline.limit += page; redraw(); };
+  const toggle = (event) => { ignored = event.target.checked; redraw(); };
   show($("#list"),
     h("a.entry.all", { href: href(w.id, "steps"), "data-key": "all", "aria-current": !id && "true" },
-      h("div", null, "All work"), h("div.quiet", null, size ? count(size.files, "file") : "…")),
+      h("div", null, "All work"),
+      h("div.quiet", null, w.landed ? "merged" : w.changes && count(w.changes.files, "file"))),
     steps.slice(0, limit).map((s) => entry(w, s, s === step)),
-    steps.length > limit && h("button.plain.more", { click: () => { timeline.limit += page; redraw(); } }, "Show older steps"));
+    steps.length > limit && h("button.plain.more", { click: older }, "Show older steps"));
   show($("#heading"),
     h("h2.clip", null, step ? [h("span.quiet", null, `#${id} `), oneLine(step.label)] : id ? `#${id}` : "All work"),
-    step?.live && h("span.quiet", { title: "Background processes were running, so a file may have been caught half written." }, "taken live"),
-    h("label.quiet", null, h("input", { type: "checkbox", checked: ignored && "", change: (e) => { ignored = e.target.checked; redraw(); } }), " Ignored files"),
-    step && h("button", { id: "restore", "data-key": `${w.id} ${id}`, click: () => confirmRestore(state.workspaces.find((now) => now.id === w.id) ?? w, step) }, "Restore…"));
+    step?.live && h("span.quiet", { title: takenLive }, "taken live"),
+    h("label.quiet", null, h("input", { type: "checkbox", checked: ignored && "", change: toggle }), " Ignored files"),
+    step && may("agent") && w.problem?.code !== "missing" && restoreButtons(w, step, steps[at + 1]));
 
   if (error) fillWith(`${w.id} ${error.message}`, problem(error));
   else if (!timeline.steps) fillWith("reading", h("div"));
   else if (!steps.length) fillWith("no steps", empty("No steps yet", "Each command or edit that changes something adds one."));
-  else if (!id) fillDiff(w, { subject: "all", from: "", to: digest ? "" : steps[0].id, ignored, revision: `${steps[0].id} ${digest}`, nothing: empty("No changes", "The workspace is as it started.") });
+  else if (!id) fillAllWork(w, steps[0]);
   else if (!step) fillWith("no step", empty("This step is not listed", "It is older than those shown, or has been thinned out."));
-  else {
-    fillDiff(w, { subject: id, from: steps[at + 1]?.id ?? "", to: id, ignored, nothing: empty("No changes", step.kind === "created" ? "This is where the workspace started."
-      : step.changed ? `It changed only what git does not track: ${oneLine(step.files.slice(0, 10).map((f) => f.path).join(", "))}`
-      : step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.") });
-  }
+  else fillDiff(w, { subject: id, from: steps[at + 1]?.id ?? "", to: id, ignored, nothing: empty("No changes", whyEmpty(step)) });
 }

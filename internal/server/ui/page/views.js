@@ -1,9 +1,12 @@
 // What the page can show.
 
+import { collisions, drawConflicts } from "./conflicts.js";
 import { h } from "./dom.js";
 import { drawNetwork } from "./network.js";
 import { drawProcesses, drawReadiness } from "./processes.js";
-import { running } from "./state.js";
+import { candidates, drawQueue } from "./queue.js";
+import { drawRemoved } from "./removed.js";
+import { may, running } from "./state.js";
 import { drawSteps } from "./steps.js";
 
 // A tab of the open workspace is at #/ID/NAME/ENTRY, and its key is its place here.
@@ -16,7 +19,11 @@ export const tabs = [
 ];
 
 // A sheet is about several workspaces, and is at #/NAME/ENTRY. draw(element, entry) fills the element.
+// One with a title has a link at the top, with count() beside it.
 export const sheets = [
+  { name: "conflicts", draw: drawConflicts, title: "Conflicts", count: () => collisions().length },
+  { name: "queue", draw: drawQueue, title: "Merge queue", count: () => candidates().length, offered: () => may("operator") },
+  { name: "removed", draw: drawRemoved, title: "Removed" },
 ];
 
 // A part is drawn whatever is open.
