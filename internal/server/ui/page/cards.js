@@ -65,16 +65,19 @@ function card(w) {
   const fault = faultOf(w);
   const open = w.id === route().id;
   return h(open ? "article.card.current" : "article.card", { "data-key": w.id },
-    h("div.head", null, h("a.name", { href: href(w.id), "aria-current": open && "page" }, w.name), badges(w)),
-    h("div.where.quiet", null, reposOf(w), w.agent && [` · ${w.agent.program} · `, ago(w.agent.since)]),
-    fault && h("p.says.bad", { "data-key": "fault", title: fault.message }, fault.message),
-    w.agent?.message && h("p.says", { title: w.agent.message }, oneLine(w.agent.message)) || null,
-    w.preparing && progress(w.preparing),
-    signalsOf(w),
-    h("div.row.size", { "data-key": "size" }, size(w), activity(recent)),
-    h("div.row.quiet.latest", { "data-key": "latest" },
-      h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
-      now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created)),
+    h("div.who", null,
+      h("div.head", null, h("a.name", { href: href(w.id), "aria-current": open && "page" }, w.name), badges(w)),
+      h("div.where.quiet", null, reposOf(w), w.agent && [` · ${w.agent.program} · `, ago(w.agent.since)])),
+    h("div.what", null,
+      fault && h("p.says.bad", { "data-key": "fault" }, fault.message),
+      w.agent?.message ? h("p.says", null, oneLine(w.agent.message)) : null,
+      w.preparing && progress(w.preparing),
+      signalsOf(w)),
+    h("div.work", null,
+      h("div.row", null, size(w), activity(recent)),
+      h("div.row.quiet.latest", null,
+        h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
+        now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created))),
     links(w));
 }
 

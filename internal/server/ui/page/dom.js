@@ -23,7 +23,7 @@ export function h(spec, attributes, ...children) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== false && value != null) element.setAttribute(name, printable(String(value)));
   }
-  for (const child of children.flat(2)) {
+  for (const child of children.flat(Infinity)) {
     if (child !== false && child != null) element.append(child instanceof Node ? child : printable(String(child)));
   }
   return element;
@@ -34,7 +34,7 @@ export function h(spec, attributes, ...children) {
 // element stays, with its listeners, while its tag and data-key do: the key
 // must name all that a listener depends on.
 export function show(parent, ...children) {
-  const wanted = children.flat(2).filter((child) => child instanceof Node);
+  const wanted = children.flat(Infinity).filter((child) => child instanceof Node);
   const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
   const spare = Map.groupBy([...parent.childNodes].reverse(), keyOf);
   const nodes = wanted.map((fresh) => {

@@ -107,7 +107,7 @@ export function setJobs(jobs) {
 }
 
 async function readOverview(changed) {
-  state.role ||= await quickly(["role"]);
+  if (!state.role || state.trouble) state.role = await quickly(["role"]);
   const { workspaces, approvals } = await quickly(["overview"]);
   const before = new Map(records.map((w) => [w.id, w]));
   for (const w of workspaces) {
