@@ -43,10 +43,10 @@ func TestWorkIsTakenFromSyncToRemovalAndBack(t *testing.T) {
 	gittest.Read(t, ws.Path(), "b")
 	b.act("Validate", "failed validation")
 	b.sees(".card", "validation failed")
-	b.act("Merge…", "failed")
+	b.act("Merge…", "Merging fix in repo failed")
 	s.Sh(ws, "echo good > a")
 	b.act("Validate", "passed validation")
-	b.sees(".card", "validated")
+	b.sees(".card .good", "validated")
 	b.screenshot("validated")
 	b.act("Merge…", "Merged fix")
 	b.sees("#content h2", "Merged")
@@ -84,7 +84,7 @@ func TestAQueueOutlastsAReloadAndSkipsWhatCollides(t *testing.T) {
 	b.screenshot("conflicts")
 	b.press("q")
 	for _, name := range []string{"two", "one", "other"} {
-		b.click("label.item", name)
+		b.until(`$$("label.item").some((e) => e.querySelector(".name").textContent === "` + name + `" && !e.click())`)
 	}
 	b.click("#sheet button", "Merge 3")
 	b.confirm()

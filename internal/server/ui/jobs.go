@@ -84,6 +84,11 @@ func start[Out any](
 	for _, ws := range on {
 		j.Workspaces = append(j.Workspaces, subject{ID: ws.ID(), Name: ws.Name(), Repos: ws.Seen().Repos})
 	}
+	// The outcome of an earlier job on the same workspace would soon be out of date.
+	js.all = slices.DeleteFunc(js.all, func(old *job) bool {
+		return old.Ended && slices.EqualFunc(old.Workspaces, j.Workspaces,
+			func(a, b subject) bool { return a.ID == b.ID })
+	})
 	ended := func(j *job) bool { return j.Ended }
 	if oldest := slices.IndexFunc(js.all, ended); oldest >= 0 && len(js.all) >= mostEnded {
 		js.all = slices.Delete(js.all, oldest, oldest+1)
