@@ -88,7 +88,7 @@ function matches(w, query) {
     .filter(Boolean).map(([text]) => text.toLowerCase().replace(/^\d+ /, ""));
   const names = `${w.name} ${reposOf(w)} ${w.repos?.[0]?.branch ?? ""}`.toLowerCase();
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  let longest = 1;
+  let longest;
   for (let at = 0; at < words.length; at += longest) {
     const starts = (n) => conditions.some((text) => text.startsWith(words.slice(at, at + n).join(" ")));
     for (longest = 0; at + longest < words.length && starts(longest + 1);) longest++;
