@@ -32,6 +32,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/state/statedir"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/address"
 	"github.com/berth/berth/internal/workspace/engines"
 	"github.com/berth/berth/internal/workspace/gc"
 	"github.com/berth/berth/internal/workspace/land"
@@ -72,6 +73,7 @@ type Runtime struct {
 	manager *workspace.Manager
 	status  *status.Tracker
 	agents  *run.Host
+	gateway *address.Gateway
 	tenant  string
 	// opened is the store to close, if Open opened one.
 	opened store.Store
@@ -127,6 +129,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		return nil, errors.Join(err, rt.closeStore())
 	}
 	rt.status, rt.agents = status.Open(rt.manager), &run.Host{Logger: rt.manager.Logger}
+	rt.gateway = address.Open(rt.manager)
 	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }
@@ -135,6 +138,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 // their work and gives up their leases. The workspaces stay, and resume on
 // their next use.
 func (rt *Runtime) Close() error {
+	rt.gateway.Close()
 	rt.agents.Close()
 	rt.status.Close()
 	return errors.Join(rt.manager.Close(), rt.closeStore())

@@ -16,8 +16,8 @@ func (rt *Runtime) Doctor(ctx context.Context, req api.DoctorRequest) (api.Diagn
 	return doctor.Run(ctx, rt.manager, req)
 }
 
-// Forward makes a port of the workspace reachable on this machine's localhost
-// until the workspace stops, as it does when it has been idle for a while.
+// Forward makes a port of the workspace reachable on this machine's localhost, for this
+// user's processes, until the workspace stops, as it does when it has been idle for a while.
 // It is not idle while a process runs.
 // Repeating a request gives the same answer.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {

@@ -46,6 +46,7 @@ func (rt *Runtime) Get(ctx context.Context, id string) (*Workspace, error) {
 func (rt *Runtime) List(ctx context.Context, req api.ListRequest) (api.WorkspaceList, error) {
 	scratch.SweepOnce(ctx, rt.manager, rt.tenant)
 	list, err := look.List(ctx, rt.manager, rt.tenant, req)
+	rt.gateway.Fill(ctx, rt.tenant, list.Workspaces)
 	if err == nil && req.Status {
 		err = rt.status.Fill(ctx, rt.tenant, list.Workspaces)
 	}
@@ -64,7 +65,10 @@ func (w *Workspace) Path() string { return w.path }
 
 // Info describes the workspace as it is now, without starting it.
 func (w *Workspace) Info(ctx context.Context) (api.Workspace, error) {
-	return look.Describe(ctx, w.rt.manager, w.key)
+	info, err := look.Describe(ctx, w.rt.manager, w.key)
+	one := []api.Workspace{info}
+	w.rt.gateway.Fill(ctx, w.key.Tenant, one)
+	return one[0], err
 }
 
 // Attach records references to what the work produced. One with the name of an

@@ -21,9 +21,9 @@ type Port struct {
 // URLRequest asks where a browser can reach a server in a workspace.
 type URLRequest struct {
 	Endpoint
-	// TTLSeconds is how long a preview works: an hour by default, and at most a week.
+	// TTLMS is how long a preview works: an hour by default, and at most a week.
 	// A lasting URL does not expire, so asking for one with a TTL is an error.
-	TTLSeconds int `json:"ttl_seconds,omitempty"`
+	TTLMS int64 `json:"ttl_ms,omitempty"`
 }
 
 // URL is a lasting URL on this machine or, from a server, a preview.

@@ -108,6 +108,7 @@ type Landing interface {
 type Network interface {
 	Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error)
 	Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error)
+	URL(ctx context.Context, req api.URLRequest) (api.URL, error)
 }
 
 // Agents runs whole agents in the sandbox.

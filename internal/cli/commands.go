@@ -42,6 +42,7 @@ func (a *app) groups() []group {
 			a.killCommand(),
 			a.callCommand(),
 			a.fileCommand(),
+			a.urlCommand(),
 			a.portCommand(),
 		}},
 		{"Check", []*cobra.Command{

@@ -16,7 +16,8 @@ func (a *app) portCommand() *cobra.Command {
 		Use:   "port [NAME] PORT",
 		Short: "Make a workspace's port reachable from the host",
 		Long: `Forward a port of the host's localhost to a TCP port in the workspace, and
-print its URL. The forward lasts until the workspace stops.`,
+print its URL. The forward lasts until the workspace stops, and only your own
+processes can connect to it. For a browser, berth url gives a URL that lasts.`,
 		Example: "berth port fix 3000\nberth port fix 5432 --host-port 15432",
 		PreRunE: func(cmd *cobra.Command, args []string) error {
 			port, err := strconv.ParseUint(args[len(args)-1], 10, 16)

@@ -63,10 +63,18 @@ func describeContract(out io.Writer, w api.Workspace) {
 		if s.Port != 0 {
 			about += fmt.Sprintf(", on port %d inside", s.Port)
 		}
-		if s.URL != "" {
-			about += " and at " + s.URL
+		if s.Address != "" {
+			about += " and at " + s.Address
 		}
 		field(out, "service", "%s", about)
+		if s.URL != "" && s.URL != "http://"+s.Address {
+			field(out, "url", "%s", s.URL)
+		}
+	}
+	for _, p := range w.Ports {
+		if p.Service == "" {
+			field(out, "port", "%s", strings.TrimSuffix(fmt.Sprintf("%d, at %s", p.Port, p.URL), ", at "))
+		}
 	}
 	if proof := w.Readiness; proof != nil && len(proof.Steps) > 0 && w.State != api.Closed {
 		passed := 0

@@ -21,6 +21,7 @@ type Config struct {
 	Roots       Roots       `toml:"roots"`
 	Sandbox     Sandbox     `toml:"sandbox"`
 	Network     Network     `toml:"network"`
+	URLs        URLs        `toml:"urls"`
 	Secrets     Secrets     `toml:"secrets"`
 	Rules       Rules       `toml:"rules"`
 	Profile     Profile     `toml:"profile"`
@@ -84,6 +85,7 @@ func (c Config) check(f tomlfile.File) error {
 		c.Roots.check(f),
 		c.Sandbox.check(f),
 		c.Network.check(f),
+		c.URLs.check(f),
 		c.Secrets.check(f),
 		c.Rules.check(f),
 		c.Profile.check(f),

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -26,10 +27,20 @@ func registerNet(s *wire.Server, o Options) {
 	wire.NetDial.HandleStream(s, dialInside)
 	wire.NetListen.HandleStream(s, l.listen)
 	wire.NetAccept.HandleStream(s, l.accept)
+	wire.NetPorts.Handle(s, listPorts)
 	wire.AllowHostPort.Handle(s, func(_ context.Context, port uint16) (wire.None, error) {
 		o.Base.AllowPort(port)
 		return wire.None{}, nil
 	})
+}
+
+// listPorts leaves out the guest's own, which lead to the proxy and to the host.
+func listPorts(_ context.Context, req wire.PortsRequest) ([]uint16, error) {
+	if !req.SharedLocalhost {
+		return proc.OthersPorts()
+	}
+	commands, _ := proc.Split(proc.Table(), os.Getpid())
+	return proc.PortsOf(commands)
 }
 
 func dialInside(ctx context.Context, at wire.Endpoint) (wire.None, func(net.Conn), error) {

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -45,7 +46,8 @@ type Options struct {
 	// Roots verify servers, beside the system's.
 	Roots func() certs.Roots
 	// Log stores an event.
-	Log func(api.Event)
+	Log   func(api.Event)
+	Guard *Guard
 }
 
 // Network is one sandbox's. It is safe for concurrent use.
@@ -66,6 +68,9 @@ type Network struct {
 	// upstream is the proxy that a caller's environment named last.
 	upstream atomic.Pointer[proxy.Upstream]
 
+	// toServices and toPorts are those of [Network.Transport].
+	toServices, toPorts *http.Transport
+
 	// own are the vaults of single processes.
 	own sync.Map
 	// proxies are by the address inside that each listens at.
@@ -83,6 +88,11 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 		SharedLocalhost: slices.Contains(opts.Instance.Lacks, provider.OwnLocalhost),
 		opts:            opts,
 		forwards:        map[int][]net.Listener{},
+	}
+	n.toServices, n.toPorts = newTransport(n.dialInside), newTransport(n.Dial)
+	if n.SharedLocalhost && opts.Instance.Level != sandbox.None &&
+		slices.Contains(opts.Instance.Lacks, provider.NetworkClosed) {
+		opts.Guard.watch(opts.Guest.Done())
 	}
 	n.Authority = sync.OnceValues(certs.NewAuthority)
 	n.roots = sync.OnceValue(func() *x509.CertPool { return opts.Roots().Pool() })
@@ -192,6 +202,7 @@ func (n *Network) policy(always []gate.Rule) gate.Policy {
 	rules, _ := gate.ParseRules(cfg.Rules.Deny, cfg.Rules.Ask, cfg.Rules.Allow)
 	listed, _ := hostRules(slices.Concat(cfg.Sandbox.Hosts, n.opts.Hosts()))
 	rules.Allow, rules.Always = slices.Concat(rules.Allow, listed), always
+	rules.Deny = append(rules.Deny, n.opts.Guard.denyRules()...)
 	return gate.Policy{Profile: gate.Profile(cfg.Profile), Rules: rules}
 }
 
@@ -215,6 +226,10 @@ func (n *Network) AllowHostPorts(ctx context.Context, ports []int) error {
 	defer n.mu.Unlock()
 	for _, port := range ports {
 		if slices.Contains(n.hostPorts, port) {
+			continue
+		}
+		if n.opts.Guard.closes(port) {
+			caller.Note(ctx, "the host's port %d stays closed, because it leads into every workspace", port)
 			continue
 		}
 		if err := n.openHostPort(ctx, n.opts.Guest, port); err != nil {
@@ -259,6 +274,9 @@ func (n *Network) openHostPort(ctx context.Context, guest *wire.Client, port int
 
 // serveHostPort cannot tell which process is calling, so it takes the placeholders of all.
 func (n *Network) serveHostPort(ctx context.Context, conn net.Conn, port int) {
+	if n.opts.Guard.closes(port) {
+		return
+	}
 	vaults := []*secret.Vault{n.Secrets}
 	for vault := range n.own.Range {
 		vaults = append(vaults, vault.(*secret.Vault))
@@ -269,8 +287,8 @@ func (n *Network) serveHostPort(ctx context.Context, conn net.Conn, port int) {
 	}
 }
 
-// Forward makes a port of the workspace reachable on the host's localhost.
-// Repeating a request gives the same answer.
+// Forward makes a port of the workspace reachable on the host's localhost, for those
+// whom the [Guard] admits. Repeating a request gives the same answer.
 func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 	if err := checkPort(req.Port); err != nil {
 		return api.Forward{}, err
@@ -304,7 +322,9 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 	}
 	n.forwards[req.Port] = append(n.forwards[req.Port], listener)
 	go proxy.Accept(listener, func(ctx context.Context, conn net.Conn) {
-		relay(ctx, conn, n.opts.Guest.Dial, req.Port)
+		if n.opts.Guard.Admits(conn) {
+			relay(ctx, conn, n.opts.Guest.Dial, req.Port)
+		}
 	})
 	go func() {
 		<-n.opts.Guest.Done()

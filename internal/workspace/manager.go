@@ -21,6 +21,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/network"
 	"github.com/berth/berth/internal/prepare/checkoutwatch"
 	"github.com/berth/berth/internal/prepare/spare"
 	"github.com/berth/berth/internal/state/lease"
@@ -58,6 +59,10 @@ type Manager struct {
 	Spares          *spare.Pool
 	CheckoutWatcher checkoutwatch.Set
 	Holder          *lease.Holder
+	Guard           *network.Guard
+	// Callers has, by key, who last started each workspace or asked for a URL of it. A
+	// browser's request starts it on their behalf.
+	Callers sync.Map
 	// Installation tells this berth's containers and pods from another's.
 	Installation string
 	// Warming lets one berth warm run at a time.
@@ -83,6 +88,7 @@ type Manager struct {
 // Open starts a manager.
 func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m := &Manager{Options: opts, slots: map[store.Key]*Slot{}}
+	m.Guard = &network.Guard{Settings: m.Settings.LastValid}
 	m.Records = Records{store: opts.Store, state: opts.State, found: m.followMove}
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{

@@ -85,12 +85,13 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(),
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
-		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push,
+		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push, Guard: m.Guard,
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.host = caller.Env(ctx)
+	m.Callers.Store(s.Key, caller.From(ctx))
 	s.live.Store(ws)
 	return ws, nil
 }
@@ -122,6 +123,7 @@ func (s *Slot) Destroy(ctx context.Context) error {
 	if err := s.Lease.Check(ctx); err != nil {
 		return err
 	}
+	s.Manager.Callers.Delete(s.Key)
 	return s.tearDown(ctx, provider.Destroy)
 }
 

@@ -10,10 +10,11 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/internal/base/proc"
 )
 
 // notification is struct seccomp_notif.
@@ -273,47 +274,12 @@ func (n *network) admits(port uint16) bool {
 	return len(live) == 0
 }
 
-// listeners returns the port of every listening TCP socket, by inode. It asks
-// sock_diag, because /proc/net/tcp walks every connection of the machine.
+// listeners returns the port of every listening TCP socket, by inode.
 func listeners() (map[uint64]uint16, error) {
-	const (
-		// Offsets in the request, and in struct inet_diag_msg.
-		typeAt, flagsAt, statesAt, requestSize = 4, 6, 68, 76
-		portAt, inodeAt                        = 4, 68
-		getSockets                             = 18 // TCPDIAG_GETSOCK, which covers IPv4 and IPv6
-		listening                              = 1 << 10
-	)
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
-	if err != nil {
-		return nil, err
+	sockets, err := proc.Listeners()
+	ports := make(map[uint64]uint16, len(sockets))
+	for _, s := range sockets {
+		ports[s.Inode] = s.Local.Port()
 	}
-	defer unix.Close(fd)
-	request := make([]byte, requestSize)
-	binary.NativeEndian.PutUint32(request, requestSize)
-	binary.NativeEndian.PutUint16(request[typeAt:], getSockets)
-	binary.NativeEndian.PutUint16(request[flagsAt:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
-	binary.NativeEndian.PutUint32(request[statesAt:], listening)
-	if _, err := unix.Write(fd, request); err != nil {
-		return nil, err
-	}
-	found := map[uint64]uint16{}
-	for buffer := make([]byte, 32<<10); ; {
-		size, err := unix.Read(fd, buffer)
-		if err != nil {
-			return nil, err
-		}
-		messages, err := syscall.ParseNetlinkMessage(buffer[:size])
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range messages {
-			if m.Header.Type == unix.NLMSG_DONE {
-				return found, nil
-			}
-			if m.Header.Type != getSockets || len(m.Data) < inodeAt+4 {
-				return nil, errors.New("this kernel does not list its sockets")
-			}
-			found[uint64(binary.NativeEndian.Uint32(m.Data[inodeAt:]))] = binary.BigEndian.Uint16(m.Data[portAt:])
-		}
-	}
+	return ports, err
 }

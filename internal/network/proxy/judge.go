@@ -126,7 +126,7 @@ func judgeForUpstream(policy gate.Policy, t target, addresses []netip.Addr) *Blo
 	labels := strings.Split(t.name(), ".")
 	last := labels[len(labels)-1]
 	private := len(labels) == 1 || last[0] >= '0' && last[0] <= '9' ||
-		slices.Contains([]string{"internal", "local", "localdomain", "lan", "home", "corp", "arpa", "svc"}, last)
+		slices.Contains(strings.Fields("internal local localhost localdomain lan home corp arpa svc"), last)
 	if len(addresses) > 0 || !private || judgeExactly(policy, t.String()).Effect == gate.Allow {
 		return nil
 	}

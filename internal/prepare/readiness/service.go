@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -29,7 +30,7 @@ type service struct {
 
 	state    api.ServiceState
 	process  *process.Process
-	url      string
+	address  string
 	restarts int
 }
 
@@ -39,8 +40,8 @@ func (r *Runner) Services() (list []api.Service) {
 	defer r.mu.Unlock()
 	for _, s := range r.services {
 		view := api.Service{Name: s.Name, State: s.now(), Port: s.port}
-		if view.State == api.ServiceRunning {
-			view.URL = s.url
+		if view.State == api.ServiceRunning && s.address != "" {
+			view.URL, view.Address = "http://"+s.address, s.address
 		}
 		if s.process != nil {
 			view.Handle = s.process.Handle()
@@ -173,7 +174,7 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 	default:
 		step = r.awaitHealth(ctx, s, p, spec)
 	}
-	state, url := api.ServiceRunning, ""
+	state, address := api.ServiceRunning, ""
 	if step.ExitCode != 0 {
 		state = api.ServiceFailed
 		if ctx.Err() != nil {
@@ -184,13 +185,13 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 		}
 	} else if s.port != 0 {
 		forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
-		url = forward.URL
+		address = strings.TrimPrefix(forward.URL, "http://")
 		if err != nil {
-			caller.Note(ctx, "the service %s has no URL: %v", s.Name, err)
+			caller.Note(ctx, "the service %s has no address: %v", s.Name, err)
 		}
 	}
 	r.locked(func() {
-		s.state, s.url = state, url
+		s.state, s.address = state, address
 		if state == api.ServiceStopped {
 			s.process, s.restarts = nil, 0
 		}

@@ -52,6 +52,8 @@ var (
 		"POST", "/doctor", Operator, reads, "Try the local sandbox and report what it enforces"}
 	ForwardPort = Unary[api.ForwardRequest, api.Forward]{"forwardPort",
 		"POST", workspace + "/forwards", Operator, changes, "Make a port reachable on the server's localhost"}
+	GetURL = Unary[api.URLRequest, api.URL]{"getURL",
+		"POST", workspace + "/url", Agent, changes, "Give a service or a port a URL"}
 	GetCapabilities = Unary[none, api.Capabilities]{"getCapabilities",
 		"GET", workspace + "/capabilities", Reader, reads, "Say what a workspace's owner can do"}
 )

@@ -21,7 +21,15 @@ const (
 	// AllowHostPort lets commands connect to a port of the host's localhost, at a
 	// level where that is their localhost too.
 	AllowHostPort Method[uint16, None] = "net.allow"
+	// NetPorts lists the ports of localhost on which the workspace's processes listen.
+	NetPorts Method[PortsRequest, []uint16] = "net.ports"
 )
+
+// PortsRequest says whose the sandbox's localhost is.
+type PortsRequest struct {
+	// SharedLocalhost means that other programs than the workspace's listen on it.
+	SharedLocalhost bool
+}
 
 // Endpoint is an address inside the sandbox.
 type Endpoint struct {

@@ -58,6 +58,8 @@ func (m mirror) Busy() []string {
 	names, _ := os.ReadFile(filepath.Join(m.dir, "busy"))
 	return strings.Fields(string(names))
 }
+func (mirror) Awaited(context.Context) bool { return false }
+
 func (m mirror) Idle() time.Duration { return m.idle }
 func (m mirror) Close() error        { return nil }
 

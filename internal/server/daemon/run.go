@@ -30,6 +30,8 @@ type Service interface {
 	Busy() []string
 	// Idle is how long the daemon stays with no client and nothing busy.
 	Idle() time.Duration
+	// Awaited reports whether a request may come that cannot start a daemon, as a browser's cannot.
+	Awaited(ctx context.Context) bool
 	// Close waits for the requests under way, whose contexts have ended.
 	Close() error
 }
@@ -175,7 +177,10 @@ func (s *server) watch(ctx context.Context, life *flock.Flock) {
 			busy = time.Now()
 		case !s.reachable():
 			s.exit(errors.New("the socket was deleted"))
-		case idle >= s.service.Idle() && s.withdraw(0):
+		case idle < s.service.Idle():
+		case s.service.Awaited(ctx):
+			busy = time.Now()
+		case s.withdraw(0):
 			s.exit(errors.New("idle"))
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/berth/berth"
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
@@ -100,6 +102,11 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
+	if remote == nil {
+		if err := rt.ServeURLs(ctx); err != nil { // berth url tries again, and says why
+			log.Warn("URLs are not served", "error", err)
+		}
+	}
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote})
 	return service{server, storage}, nil
 }
@@ -108,6 +115,20 @@ func (s service) Busy() []string { return s.Runtime.Busy() }
 
 func (s service) Idle() time.Duration {
 	return time.Duration(s.storage.settings.LastValid().Daemon.Idle)
+}
+
+// Awaited is true while a workspace has a service with a lasting URL.
+func (s service) Awaited(ctx context.Context) bool {
+	hasURL := func(w api.Workspace) bool {
+		return slices.ContainsFunc(w.Services, func(s api.Service) bool { return s.URL != "" })
+	}
+	for req := (api.ListRequest{}); ; {
+		page, err := s.Runtime.List(ctx, req)
+		if found := slices.ContainsFunc(page.Workspaces, hasURL); found || err != nil || page.NextCursor == "" {
+			return found
+		}
+		req.Cursor = page.NextCursor
+	}
 }
 
 func (s service) Close() error {

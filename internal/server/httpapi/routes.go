@@ -36,6 +36,7 @@ func (s *Server) routes() {
 	unary(s, ops.AllowInWorkspace, (*berth.Workspace).Allow)
 	unary(s, ops.Doctor, (*berth.Runtime).Doctor)
 	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
+	unary(s, ops.GetURL, (*berth.Workspace).URL)
 	unary(s, ops.GetCapabilities, noRequest((*berth.Workspace).Capabilities))
 
 	unary(s, ops.GetStatus, noRequest((*berth.Workspace).Status))

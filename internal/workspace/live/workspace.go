@@ -54,6 +54,7 @@ type Options struct {
 	// Discard takes a directory away at once, and does nothing if it is not there.
 	Discard func(path string) error
 	Push    Pusher
+	Guard   *network.Guard
 }
 
 // Workspace is a live workspace. It is safe for concurrent use.
@@ -162,7 +163,7 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
 		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,
-		Ancestors: ws.ancestors, Roots: ws.usersRoots, Log: ws.logTraffic,
+		Ancestors: ws.ancestors, Roots: ws.usersRoots, Log: ws.logTraffic, Guard: ws.opts.Guard,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
 	})
 	if err != nil {
