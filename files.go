@@ -39,12 +39,20 @@ func (w *Workspace) ReadFile(ctx context.Context, req api.FileRequest, out io.Wr
 // nothing. Like each change to files, it is one step that can be undone, and fails
 // with unsaved if what it would replace cannot be kept.
 func (w *Workspace) WriteFile(ctx context.Context, req api.Upload, content io.Reader) (api.File, error) {
+	content, err := w.rt.manager.WithinQuota(ctx, w.key.Tenant, req.Size, content)
+	if err != nil {
+		return api.File{}, err
+	}
 	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return fileops.Receive(ctx, ws, req, content) })
 }
 
 // WriteDir unpacks a tar archive into a directory, once all of it has arrived. It
 // replaces the files that the archive has, and leaves the others.
 func (w *Workspace) WriteDir(ctx context.Context, req api.DirRequest, archive io.Reader) (api.File, error) {
+	archive, err := w.rt.manager.WithinQuota(ctx, w.key.Tenant, 0, archive)
+	if err != nil {
+		return api.File{}, err
+	}
 	return use(ctx, w, func(ws *live.Workspace) (api.File, error) { return fileops.ReceiveDir(ctx, ws, req, archive) })
 }
 

@@ -29,13 +29,13 @@ func TestEveryOperationIsInTheLibraryTheClientAndAnInterface(t *testing.T) {
 		own []string
 	}{
 		// A server has its tenants from tokens, and its own processes and directories.
-		{reflect.TypeFor[*berth.Runtime](), reflect.TypeFor[sdk.Runtime](), []string{"Tenant", "Busy", "Placement"}},
+		{reflect.TypeFor[*berth.Runtime](), reflect.TypeFor[sdk.Runtime](), []string{"Tenant", "SetQuota", "Busy", "Placement"}},
 		// Executions are the server's half of assignments.
 		{reflect.TypeFor[*berth.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"PrepareExecution"}},
 		{reflect.TypeFor[*berth.Session](), reflect.TypeFor[sdk.Session](), nil},
 		// Named, Seen and Session save requests. Only a server has tokens.
 		{reflect.TypeFor[*client.Client](), reflect.TypeFor[sdk.Runtime](),
-			[]string{"Assignment", "Named", "Identity"}},
+			[]string{"Assignment", "Named", "Identity", "Tenant"}},
 		{reflect.TypeFor[*client.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"Seen", "Session"}},
 		{reflect.TypeFor[*client.Session](), reflect.TypeFor[sdk.Session](), nil},
 	} {

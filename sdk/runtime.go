@@ -68,4 +68,5 @@ type Maintenance interface {
 	Warm(ctx context.Context, req api.WarmRequest) (api.Spares, error)
 	GC(ctx context.Context) (api.Collection, error)
 	DiskUsage(ctx context.Context) (api.DiskUsage, error)
+	Quota(ctx context.Context) (api.Quota, error)
 }

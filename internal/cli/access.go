@@ -4,21 +4,37 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/daemon"
 	"github.com/berth/berth/internal/server/httpapi"
 )
 
-// adminOptions are the flags of the commands that set a server up. They work on
-// its store directly, so they need no token and no running server.
+// adminOptions are the flags of the commands that set a server up. Without BERTH_SERVER
+// they work on its store directly, and so need no token and no running server.
 type adminOptions struct{ store, tenant string }
+
+// administered is a tenant, in a store or behind a server.
+type administered interface {
+	CreateToken(ctx context.Context, req api.TokenRequest) (api.Token, error)
+	Tokens(ctx context.Context) (api.TokenList, error)
+	RevokeToken(ctx context.Context, name string) error
+	Register(ctx context.Context, req api.RegisterRequest) (api.Registration, error)
+	Repositories(ctx context.Context) (api.RegistrationList, error)
+	Withdraw(ctx context.Context, name string) error
+	Quota(ctx context.Context) (api.Quota, error)
+	SetQuota(ctx context.Context, limit api.Resources) error
+}
 
 func (o *adminOptions) addTo(cmd *cobra.Command) *cobra.Command {
 	cmd.PersistentFlags().StringVar(&o.store, "store", "", storeUsage)
@@ -26,19 +42,41 @@ func (o *adminOptions) addTo(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (a *app) withStorage(ctx context.Context, o adminOptions, f func(daemon.Storage) error) error {
+func (a *app) withTenant(ctx context.Context, o adminOptions, f func(administered) error) error {
 	if err := access.CheckName("tenant", o.tenant); err != nil {
 		return err
 	}
-	if a.remote() {
-		a.note("this command works on the store of this machine, whatever BERTH_SERVER says")
+	if a.remote() && o.store == "" {
+		c, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		if !a.ownsServerStore(ctx, c.Tenant(o.tenant)) {
+			return f(c.Tenant(o.tenant))
+		}
+		a.note("the server does not take this token for an admin's, so this works on the store of this machine")
 	}
 	storage, err := daemon.OpenStorage(ctx, a.storeURL(o.store))
 	if err != nil {
 		return err
 	}
 	defer storage.Close()
-	return f(storage)
+	tenant, err := access.OpenTenant(storage.Store, o.tenant)
+	if err != nil {
+		return err
+	}
+	return f(tenant)
+}
+
+// ownsServerStore reports whether this seems to be the server's own shell, which needs no
+// admin's token: the server will not do it, and is on this machine or its store is named.
+func (a *app) ownsServerStore(ctx context.Context, tenant client.Tenant) bool {
+	server, err := url.Parse(strings.TrimSpace(a.env.Get("BERTH_SERVER")))
+	if err != nil || !httpwire.Loopback(server.Host) && a.storeURL("") == "" {
+		return false
+	}
+	_, err = tenant.Tokens(ctx)
+	return err != nil
 }
 
 type tokenOptions struct {
@@ -54,10 +92,11 @@ func (a *app) tokenCommand() *cobra.Command {
 		Short: "Make a token and print it, for the only time",
 		Long: `Make a token and print it. Only its hash is kept. A reader looks; an agent also
 makes workspaces and works in them; an operator also approves, trusts, merges,
-pushes and removes.`,
+pushes and removes. An admin also manages the tokens, repositories and quotas
+of every tenant, and so can run these commands with BERTH_SERVER.`,
 		Example: "berth token create ci --role agent --expires 720h",
 	}, func(ctx context.Context, args []string) error { return a.runTokenCreate(ctx, o, args[0]) })
-	create.Flags().StringVar(&o.role, "role", string(ops.Agent), "its `ROLE`: reader, agent or operator")
+	create.Flags().StringVar(&o.role, "role", string(ops.Agent), "its `ROLE`: reader, agent, operator or admin")
 	create.Flags().DurationVar(&o.lifetime, "expires", 0, "end it after `DURATION`")
 
 	return o.addTo(parent(&cobra.Command{
@@ -70,7 +109,7 @@ pushes and removes.`,
 			Use: "ls", Short: "List a tenant's tokens", Example: "berth token ls --tenant shop",
 		}, func(ctx context.Context, _ []string) error { return a.runTokenLs(ctx, o) }),
 		a.command(&cobra.Command{
-			Use: "revoke NAME", Short: "Refuse a token's requests from now on", Example: "berth token revoke ci",
+			Use: "revoke NAME", Short: "Refuse a token, and end its open requests", Example: "berth token revoke ci",
 		}, func(ctx context.Context, args []string) error { return a.runTokenRevoke(ctx, o, args[0]) }),
 		a.clientCommand(&cobra.Command{
 			Use: "whoami", Short: "Ask the server whose BERTH_TOKEN is", Example: "berth token whoami",
@@ -85,52 +124,49 @@ pushes and removes.`,
 }
 
 func (a *app) runTokenCreate(ctx context.Context, o tokenOptions, name string) error {
-	who := access.Identity{Name: name, Tenant: o.tenant, Role: ops.Role(o.role)}
-	token := access.Token{Identity: who, Created: time.Now()}
 	if o.lifetime < 0 {
 		return fault.New(fault.Invalid, "--expires cannot be %s", o.lifetime).
 			WithHint("give a time from now, such as 720h")
-	} else if o.lifetime > 0 {
-		token.Expires = token.Created.Add(o.lifetime)
 	}
-	if err := token.Check(); err != nil {
+	req := api.TokenRequest{Tenant: o.tenant, Name: name, Role: o.role, TTLMS: o.lifetime.Milliseconds()}
+	if o.lifetime%time.Millisecond > 0 {
+		req.TTLMS++
+	}
+	if _, err := access.NewToken(req); err != nil {
 		return err
 	}
-	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
-		secret, err := access.Tokens{Store: s.Store}.Create(ctx, token)
+	return a.withTenant(ctx, o.adminOptions, func(t administered) error {
+		token, err := t.CreateToken(ctx, req)
 		if err != nil {
 			return err
 		}
-		return a.printf(struct {
-			access.Token
-			Secret string `json:"token"`
-		}{token, secret}, "%s", secret)
+		return a.printf(token, "%s", token.Secret)
 	})
 }
 
 func (a *app) runTokenLs(ctx context.Context, o tokenOptions) error {
-	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
-		tokens, err := access.Tokens{Store: s.Store}.List(ctx, o.tenant)
+	return a.withTenant(ctx, o.adminOptions, func(t administered) error {
+		list, err := t.Tokens(ctx)
 		if err != nil {
 			return err
 		}
 		var rows [][]string
-		for _, token := range tokens {
+		for _, token := range list.Tokens {
 			expires := "never"
 			if !token.Expires.IsZero() {
 				expires = token.Expires.Local().Format(time.DateTime)
 			}
-			rows = append(rows, []string{token.Name, string(token.Role), age(token.Created), expires})
+			rows = append(rows, []string{token.Name, token.Role, age(token.Created), expires})
 		}
-		return a.print(map[string][]access.Token{"tokens": tokens}, func(w io.Writer) {
+		return a.print(list, func(w io.Writer) {
 			a.table(w, []string{"NAME", "ROLE", "AGE", "EXPIRES"}, rows)
 		})
 	})
 }
 
 func (a *app) runTokenRevoke(ctx context.Context, o tokenOptions, name string) error {
-	return a.withStorage(ctx, o.adminOptions, func(s daemon.Storage) error {
-		err := access.Tokens{Store: s.Store}.Revoke(ctx, o.tenant, name)
+	return a.withTenant(ctx, o.adminOptions, func(t administered) error {
+		err := t.RevokeToken(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -168,12 +204,9 @@ func (a *app) runRepoAdd(ctx context.Context, o adminOptions, name, location str
 			return err
 		}
 	}
-	repo, err := access.NewRepository(ctx, name, location)
-	if err != nil {
-		return err
-	}
-	return a.withStorage(ctx, o, func(s daemon.Storage) error {
-		if err := s.Repositories().Add(ctx, o.tenant, repo); err != nil {
+	return a.withTenant(ctx, o, func(t administered) error {
+		repo, err := t.Register(ctx, api.RegisterRequest{Name: name, Location: location})
+		if err != nil {
 			return err
 		}
 		return a.printf(repo, "registered %s for tenant %s", name, o.tenant)
@@ -181,24 +214,24 @@ func (a *app) runRepoAdd(ctx context.Context, o adminOptions, name, location str
 }
 
 func (a *app) runRepoLs(ctx context.Context, o adminOptions) error {
-	return a.withStorage(ctx, o, func(s daemon.Storage) error {
-		repos, err := s.Repositories().List(ctx, o.tenant)
+	return a.withTenant(ctx, o, func(t administered) error {
+		list, err := t.Repositories(ctx)
 		if err != nil {
 			return err
 		}
 		var rows [][]string
-		for _, repo := range repos {
+		for _, repo := range list.Repositories {
 			rows = append(rows, []string{repo.Name, cmp.Or(repo.URL, repo.Path)})
 		}
-		return a.print(map[string][]access.Repository{"repositories": repos}, func(w io.Writer) {
+		return a.print(list, func(w io.Writer) {
 			a.table(w, []string{"NAME", "LOCATION"}, rows)
 		})
 	})
 }
 
 func (a *app) runRepoRm(ctx context.Context, o adminOptions, name string) error {
-	return a.withStorage(ctx, o, func(s daemon.Storage) error {
-		if err := s.Repositories().Remove(ctx, o.tenant, name); err != nil {
+	return a.withTenant(ctx, o, func(t administered) error {
+		if err := t.Withdraw(ctx, name); err != nil {
 			return err
 		}
 		return a.printf(map[string]string{"name": name, "tenant": o.tenant}, "withdrew %s", name)

@@ -91,6 +91,7 @@ func (a *app) groups() []group {
 			a.serveCommand(),
 			a.tokenCommand(),
 			a.repoCommand(),
+			a.quotaCommand(),
 			a.daemonCommand(),
 			a.completionCommand(),
 			a.shellInitCommand(),

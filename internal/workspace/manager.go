@@ -67,6 +67,8 @@ type Manager struct {
 	Installation string
 	// Warming lets one berth warm run at a time.
 	Warming sync.Mutex
+	// sizes has the last measurement of each key, for quotas.
+	sizes sync.Map
 	// inPlace has the repositories that are known not to have moved.
 	inPlace sync.Map
 	// Scratch holds the keys of the scratch sandboxes that this process is using,

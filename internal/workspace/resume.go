@@ -42,6 +42,13 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 	if err := s.verify(ctx, api.VerifyRequest{}); err != nil {
 		return nil, err
 	}
+	if w := s.Lease.Record(); w.State == api.Stopped {
+		settle, err := s.Manager.Admit(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		defer settle()
+	}
 	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
 	if err != nil {
 		return nil, err

@@ -82,10 +82,11 @@ const (
 	Reader   Role = "reader"   // looks, and changes nothing
 	Agent    Role = "agent"    // makes workspaces and works inside them
 	Operator Role = "operator" // also approves, trusts, merges, pushes and removes
+	Admin    Role = "admin"    // also manages the tokens, repositories and quotas of every tenant
 )
 
 // Roles lists them from weakest to strongest.
-func Roles() []Role { return []Role{Reader, Agent, Operator} }
+func Roles() []Role { return []Role{Reader, Agent, Operator, Admin} }
 
 // Covers reports whether r may do what least may. An unknown role may not.
 func (r Role) Covers(least Role) bool {

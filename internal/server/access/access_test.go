@@ -30,6 +30,7 @@ func TestATokenIsStoredHashedAndEndsWhenRevokedOrExpired(t *testing.T) {
 	tokens, ctx := Tokens{newStore(t)}, t.Context()
 	ci := Identity{Name: "ci", Tenant: "shop", Role: ops.Agent}
 	secret, err := tokens.Create(ctx, Token{Identity: ci})
+	ci.digest = Digest(secret)
 	if who, _ := tokens.Authenticate(ctx, secret); err != nil || who != ci {
 		t.Fatalf("got %+v, %v", who, err)
 	}

@@ -33,6 +33,8 @@ type Identity struct {
 	Name   string   `json:"name"`
 	Tenant string   `json:"tenant"`
 	Role   ops.Role `json:"role"`
+	// digest tells the token from a later one of the same name.
+	digest string
 }
 
 // Token describes a bearer token. The secret is not in it, nor stored anywhere.
@@ -66,7 +68,7 @@ func CheckName(what, name string) error {
 // Check refuses an identity that no token can have.
 func (i Identity) Check() error {
 	if !slices.Contains(ops.Roles(), i.Role) {
-		return fault.New(fault.Invalid, "there is no role %q", i.Role).WithHint("choose reader, agent or operator")
+		return fault.New(fault.Invalid, "there is no role %q", i.Role).WithHint("choose reader, agent, operator or admin")
 	}
 	if err := CheckName("tenant", i.Tenant); err != nil {
 		return err
@@ -96,6 +98,8 @@ func (t Tokens) Create(ctx context.Context, token Token) (secret string, err err
 	return secret, err
 }
 
+const newTokenHint = "set BERTH_TOKEN to one from berth token create, which the server's admin runs"
+
 // Authenticate returns whose a secret is. It fails with unauthorized.
 func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, error) {
 	return t.Lookup(ctx, Digest(secret))
@@ -104,23 +108,48 @@ func (t Tokens) Authenticate(ctx context.Context, secret string) (Identity, erro
 // Lookup is [Tokens.Authenticate] for the [Digest] of a secret. A credential that stands
 // for a token keeps that, and so ends with the token, even if its name is used again.
 func (t Tokens) Lookup(ctx context.Context, digest string) (Identity, error) {
-	refusal := fault.New(fault.Unauthorized, "the token is missing, wrong or revoked").
-		WithHint("set BERTH_TOKEN to one from berth token create, which runs on the server")
-	item, err := t.Store.Item(ctx, System, byDigest, digest)
+	refusal := fault.New(fault.Unauthorized, "the token is missing, wrong or revoked").WithHint(newTokenHint)
+	token, err := t.withDigest(ctx, digest)
 	if fault.Is(err, fault.NotFound) {
 		return Identity{}, refusal
-	} else if err != nil {
-		return Identity{}, err
 	}
-	var token Token
-	if err := json.Unmarshal(item.Value, &token); err != nil {
-		return Identity{}, err
+	if err == nil {
+		err = token.checkExpiry()
 	}
-	if !token.Expires.IsZero() && time.Now().After(token.Expires) {
-		return Identity{}, fault.New(fault.Unauthorized, "the token %s expired at %s",
-			token.Name, token.Expires.UTC().Format(time.RFC3339)).WithHint("%s", refusal.Hint)
+	if err != nil {
+		return Identity{}, err
 	}
 	return token.Identity, nil
+}
+
+func (t Tokens) withDigest(ctx context.Context, digest string) (token Token, _ error) {
+	item, err := t.Store.Item(ctx, System, byDigest, digest)
+	if err == nil {
+		err = json.Unmarshal(item.Value, &token)
+	}
+	token.digest = digest
+	return token, err
+}
+
+// current reads the token behind an identity, or fails with not_found. One that did not
+// come from a secret stands for whichever token has its name.
+func (t Tokens) current(ctx context.Context, who Identity) (Token, error) {
+	if who.digest == "" {
+		named, err := t.Store.Item(ctx, System, byName, who.Tenant+"/"+who.Name)
+		if err != nil {
+			return Token{}, err
+		}
+		who.digest = string(named.Value)
+	}
+	return t.withDigest(ctx, who.digest)
+}
+
+func (t Token) checkExpiry() error {
+	if t.Expires.IsZero() || time.Now().Before(t.Expires) {
+		return nil
+	}
+	return fault.New(fault.Unauthorized, "the token %s expired at %s", t.Name, t.Expires.UTC().Format(time.RFC3339)).
+		WithHint(newTokenHint)
 }
 
 // List returns a tenant's tokens by name.

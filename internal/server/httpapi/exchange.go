@@ -120,6 +120,10 @@ func refOf(r *http.Request) workspaceRef {
 func (x *exchange) perform(ctx context.Context, run func(context.Context) error) error {
 	began := time.Now()
 	err := x.guard(ctx, run)
+	cutShort := err != nil || x.op.kind == itemsOut || x.op.kind == bothWays
+	if ended := tokenEnd(ctx); ended != nil && cutShort && !errors.Is(err, errForwarded) {
+		err = x.interruptedBy(ended)
+	}
 	// Another replica may have taken the lease since this one looked.
 	replayable := x.op.kind != bytesIn && x.op.kind != bothWays
 	if replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
@@ -209,7 +213,7 @@ func (x *exchange) once(ctx context.Context, run func(context.Context) (any, err
 	defer cancel()
 	defer context.AfterFunc(x.life, cancel)()
 	defer context.AfterFunc(ctx, func() {
-		if fault.Is(context.Cause(ctx), fault.AssignmentStale) {
+		if fault.Is(context.Cause(ctx), fault.AssignmentStale) || tokenEnd(ctx) != nil {
 			cancel()
 		}
 	})()

@@ -50,6 +50,7 @@ type Server struct {
 	router     *router.Router[*berth.Execution]
 	sessions   router.Sessions
 	keys       *router.Once
+	tokens     access.Watcher
 	metrics    metrics
 	rates      sync.Map // by access.Identity, a *rate.Limiter
 
@@ -64,7 +65,9 @@ func New(o Options) *Server {
 	s := &Server{Options: o, mux: http.NewServeMux(), keys: &router.Once{Store: o.Store}}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.router = router.New[*berth.Execution](router.Options{Store: s.Store, Patience: patience, Teardown: s.tearDown})
+	s.tokens.Tokens.Store = s.Store
 	s.routes()
+	s.tenantRoutes()
 	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {
 		httpwire.Reply(w, s.document())
@@ -95,9 +98,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.Remote != nil {
 		caller, admitted = s.authenticate(w, r)
 	}
-	if admitted {
-		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	if !admitted {
+		return
 	}
+	ctx := context.WithValue(r.Context(), callerKey{}, caller)
+	if s.Remote != nil {
+		var stop func()
+		ctx, stop = s.whileValid(ctx, w, caller)
+		defer stop()
+	}
+	s.mux.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func (s *Server) sweep() {

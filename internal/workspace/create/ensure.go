@@ -86,6 +86,11 @@ func begin(ctx context.Context, m *workspace.Manager, want wanted) (*workspace.S
 		return nil, fault.New(fault.Mismatched, "the repository is %s to git but %s by its files", w.Scope, want.scope).
 			WithHint("run git worktree repair in the checkout")
 	}
+	admitted, err := m.Admit(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	defer admitted()
 	s, err := m.Enter(ctx, w.Key)
 	if err != nil {
 		return nil, err

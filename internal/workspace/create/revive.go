@@ -71,6 +71,10 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 	again := w
 	again.Owned, again.Repos = true, slices.Clone(repos)
 	again.SetDir(s.Manager.Dirs.NextDir(w))
+	admitted, err := s.Manager.Admit(ctx, again)
+	if err != nil {
+		return err
+	}
 	settle := func(error) {}
 	if !s.Manager.Dirs.KeepsPath(w) { // a spare lies elsewhere, and its sources could be older than build results
 		settle = provision.Claim(ctx, s, &again)
@@ -83,6 +87,7 @@ func revive(ctx context.Context, s *workspace.Slot) error {
 		w.SetDir(again.Dir)
 	})
 	settle(err)
+	admitted()
 	if fault.Is(err, fault.Exists) {
 		return fault.New(fault.Exists, "another workspace is called %s now; nothing was changed", w.Name).
 			WithHint("remove that one first (berth rm %s), then: berth revive %s", w.Name, w.ID)

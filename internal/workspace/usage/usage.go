@@ -5,12 +5,10 @@ package usage
 import (
 	"cmp"
 	"context"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/diskuse"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/store"
@@ -31,21 +29,21 @@ func Measure(ctx context.Context, m *workspace.Manager, tenant string) (api.Disk
 		trash       = api.DiskPart{Kind: api.DiskTrash, Frees: "berth forget NAME; berth gc, after trash.keep"}
 		other       = api.DiskPart{Kind: api.DiskOther, Frees: "berth gc, for old events and leftovers"}
 	)
-	disk := meter{done: map[string]bool{}, linked: map[inode]bool{}}
+	disk := diskuse.New()
 	for _, w := range all {
 		if w.State != api.Closed {
-			share(&trees, w, disk.take(ctx, w.Dir.Work(), w.Dir.Git(), w.Dir.Host()))
-			share(&caches, w, disk.take(ctx, string(w.Dir)))
+			share(&trees, w, disk.Take(ctx, w.Dir.Work(), w.Dir.Git(), w.Dir.Host()))
+			share(&caches, w, disk.Take(ctx, string(w.Dir)))
 			if !m.Capabilities(w).SharedFiles {
 				usage.Uncounted = append(usage.Uncounted, w.Name)
 			}
 		}
-		share(&checkpoints, w, disk.take(ctx, m.ObjectStores(w.ID)))
-		share(&trash, w, disk.take(ctx, m.Dirs.Bin(w).Path()))
+		share(&checkpoints, w, disk.Take(ctx, m.ObjectStores(w.ID)))
+		share(&trash, w, disk.Take(ctx, m.Dirs.Bin(w).Path()))
 	}
-	spares.Bytes = disk.take(ctx, m.Spares.Dirs()...)
-	caches.Bytes += disk.take(ctx, m.State.Join("setup"))
-	saved := disk.take(ctx, m.State.Join("blobs"))
+	spares.Bytes = disk.Take(ctx, m.Spares.Dirs()...)
+	caches.Bytes += disk.Take(ctx, m.State.Join("setup"))
+	saved := disk.Take(ctx, m.State.Join("blobs"))
 	if saved == 0 { // the content is in a store of the operator's
 		for blob, err := range m.Blobs.All(ctx, tenant) {
 			if err != nil {
@@ -56,8 +54,8 @@ func Measure(ctx context.Context, m *workspace.Manager, tenant string) (api.Disk
 	}
 	checkpoints.Bytes += saved
 	for _, site := range m.State.Sites() {
-		trash.Bytes += disk.take(ctx, site.Trash())
-		other.Bytes += disk.take(ctx, string(site))
+		trash.Bytes += disk.Take(ctx, site.Trash())
+		other.Bytes += disk.Take(ctx, string(site))
 	}
 	for _, part := range []api.DiskPart{trees, spares, checkpoints, caches, trash, other} {
 		part.Workspaces = append([]api.DiskShare{}, part.Workspaces...)
@@ -76,42 +74,4 @@ func share(part *api.DiskPart, w record.Workspace, bytes int64) {
 		s.Repo = w.Repos[0].ID
 	}
 	part.Bytes, part.Workspaces = part.Bytes+bytes, append(part.Workspaces, s)
-}
-
-type inode struct{ device, number uint64 }
-
-// meter counts nothing twice: no directory that it has been given, and no file
-// that has several links.
-type meter struct {
-	done   map[string]bool
-	linked map[inode]bool
-}
-
-// take returns the bytes in some directories. It passes over what it cannot read,
-// since workspaces go on changing.
-func (m meter) take(ctx context.Context, dirs ...string) (bytes int64) {
-	const blockSize = 512 // of st_blocks, whatever the file system
-	for _, dir := range dirs {
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || m.done[path] {
-				return cmp.Or(ctx.Err(), fs.SkipDir)
-			}
-			if info, err := entry.Info(); err == nil {
-				stat := info.Sys().(*syscall.Stat_t)
-				id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // its type differs between platforms
-				if !m.linked[id] {
-					bytes += stat.Blocks * blockSize
-				}
-				if stat.Nlink > 1 && !entry.IsDir() {
-					m.linked[id] = true
-				}
-			}
-			return ctx.Err()
-		})
-		m.done[dir] = true
-	}
-	return bytes
 }
