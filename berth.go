@@ -61,6 +61,9 @@ type Options struct {
 	// Logger gets the failures of background work, which have no caller to
 	// go to. By default they are dropped.
 	Logger *slog.Logger
+	// Isolate keeps each sandbox from the branches and git objects of the other
+	// workspaces, as berth serve does. It costs a copy of each repository's history.
+	Isolate bool
 	// Address is recorded with each lease, so that the other replicas of a
 	// fleet can reach this one.
 	Address string
@@ -122,6 +125,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		Providers: providers,
 		Logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		Address:   opts.Address,
+		Isolate:   opts.Isolate,
 		Push:      land.PushFromInside,
 		Withdraw:  approval.Withdraw,
 	})

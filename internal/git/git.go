@@ -57,6 +57,9 @@ type Worktree struct {
 	// spareIndex is the index of a spare, which git has not registered yet. Admin is then
 	// that of the checkout whose settings the spare uses.
 	spareIndex string
+	// Pool, if set, keeps the sandbox from other workspaces' work: it borrows the objects in
+	// this directory, and not the repository's. It is the runtime's choice, so is not stored.
+	Pool string `json:"-"`
 }
 
 // BranchRef is the full name of the workspace's branch; empty in a submodule.

@@ -45,6 +45,8 @@ type Options struct {
 	Providers map[string]provider.Provider
 	Logger    *slog.Logger
 	Address   string
+	// Isolate is as in [live.Options].
+	Isolate bool
 	// Push comes from above, since pushing is a job that uses the manager.
 	Push live.Pusher
 	// Withdraw drops the questions of a workspace that is going. Approvals lie above too.

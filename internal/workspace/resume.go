@@ -89,7 +89,7 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 		caller.Note(ctx, "some files are still in the trash: %v", err)
 	}
 	ws, err := live.Open(ctx, live.Options{
-		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(),
+		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(), Isolate: m.Isolate,
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
 		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push, Guard: m.Guard,

@@ -36,7 +36,10 @@ import (
 // guest does not share the host's files, do not copy the directory to it: the
 // first sync makes one there.
 func Init(ctx context.Context, w git.Worktree) (provider.GitDir, error) {
-	dir := describe(w)
+	dir, err := describe(w)
+	if err != nil {
+		return dir, err
+	}
 	if _, err := os.Lstat(w.Private); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
@@ -44,7 +47,7 @@ func Init(ctx context.Context, w git.Worktree) (provider.GitDir, error) {
 	if err := os.RemoveAll(draft); err != nil {
 		return dir, err
 	}
-	err := build(ctx, w, draft)
+	err = build(ctx, w, draft)
 	if err == nil {
 		err = os.Rename(draft, w.Private)
 	}
@@ -62,11 +65,17 @@ func Begin(w git.Worktree) (dir provider.GitDir, fill func(context.Context) erro
 		return dir, nil, err
 	}
 	fill = func(ctx context.Context) error { return build(ctx, w, w.Private) }
-	return describe(w), fill, os.MkdirAll(w.Private, 0o755)
+	dir, err = describe(w)
+	return dir, fill, errors.Join(err, os.MkdirAll(w.Private, 0o755))
 }
 
 // describe says what a sandbox has to be given for its git to work.
-func describe(w git.Worktree) provider.GitDir {
+func describe(w git.Worktree) (provider.GitDir, error) {
+	dir := provider.GitDir{Tree: w.Tree, Private: w.Private, Checkout: w.Repo.Root}
+	if w.Pool != "" {
+		dir.Borrowed = borrowedDirectories(w)
+		return dir, os.MkdirAll(poolObjects(w), 0o777)
+	}
 	borrowed := objectDirectories(w)
 	for _, objects := range borrowed {
 		// Git LFS looks here, beside each alternate.
@@ -74,9 +83,8 @@ func describe(w git.Worktree) provider.GitDir {
 			borrowed = append(borrowed, lfs)
 		}
 	}
-	return provider.GitDir{
-		Tree: w.Tree, Private: w.Private, Borrowed: append(borrowed, w.Repo.Store), Checkout: w.Repo.Root,
-	}
+	dir.Borrowed = append(borrowed, w.Repo.Store)
+	return dir, nil
 }
 
 // build writes a copy of the host's side at draft, and at [seedPath] the sync state
@@ -201,6 +209,9 @@ func objectDirectories(w git.Worktree) []string {
 
 // borrowedDirectories are all that git inside reads objects from, besides its own.
 func borrowedDirectories(w git.Worktree) []string {
+	if w.Pool != "" { // not even the store, where a trial merge leaves the other side's files
+		return []string{poolObjects(w)}
+	}
 	return append(objectDirectories(w), w.Store().Objects())
 }
 

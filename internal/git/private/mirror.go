@@ -84,6 +84,8 @@ func (s *sandboxSide) hostRefs(ctx context.Context) (gitdir.Refs, error) {
 	out, err := s.git().Line(ctx, append([]string{"for-each-ref", format}, mirroredRefs...)...)
 	refs := gitdir.ParseRefs([]byte(out))
 	delete(refs, s.BranchRef())
+	hidden := s.hides()
+	maps.DeleteFunc(refs, func(name, _ string) bool { return hidden(name) })
 	return refs, err
 }
 
@@ -148,6 +150,9 @@ func (s *sandboxSide) refreshMirror(ctx context.Context, look gitdir.Look) error
 	if catchUp || next.Digest != last.Digest {
 		tips := tipsOf(refs)
 		if err := s.KeepShown(ctx, tips); err != nil {
+			return err
+		}
+		if err := s.fillPool(ctx, refs); err != nil {
 			return err
 		}
 		if err := s.transfer.send(ctx, tips...); err != nil {

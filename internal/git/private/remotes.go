@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +58,8 @@ type remoteServer struct {
 	// caller is that of the last sync, which comes right before each command.
 	caller    atomic.Pointer[caller.Caller]
 	slots     chan struct{}
+	// offered has the ids that an isolated sandbox has been told a remote has.
+	offered sync.Map
 	announced bool
 }
 

@@ -32,7 +32,36 @@ func (r *remoteRequest) uploadPack(ctx context.Context, w io.Writer) error {
 	if err := r.obtain(ctx, arguments(lines, "want ")); err != nil {
 		return err
 	}
+	if r.sandbox.isolated() {
+		return r.uploadShown(ctx, w, lines, request.Bytes())
+	}
 	return r.worktree.Repo.UploadPack(ctx, &request, w)
+}
+
+// uploadShown stands between an isolated sandbox and git, which gives any object by its id.
+func (r *remoteRequest) uploadShown(ctx context.Context, w io.Writer, lines []string, request []byte) error {
+	var offered []string
+	for id := range r.offered.Range {
+		offered = append(offered, id.(string))
+	}
+	// Git would send the parents of a commit that is said to be shallow.
+	asked := append(arguments(lines, "want "), arguments(lines, "shallow ")...)
+	if err := r.sandbox.checkShown(ctx, asked, offered...); err != nil {
+		return err
+	}
+	// A thin pack would tell of the commits that the sandbox claims to have.
+	for _, thin := range []string{"000ethin-pack\n", "000dthin-pack"} {
+		request = bytes.ReplaceAll(request, []byte(thin), nil)
+	}
+	return r.worktree.Repo.UploadPack(ctx, bytes.NewReader(request), w)
+}
+
+func (r *remoteRequest) offer(ids []string) {
+	for _, id := range ids {
+		if r.sandbox.isolated() {
+			r.offered.Store(id, nil)
+		}
+	}
 }
 
 func arguments(lines []string, prefix string) (values []string) {
@@ -60,8 +89,9 @@ func (r *remoteRequest) listRefs(ctx context.Context, w io.Writer, lines []strin
 		slices.Contains(lines, "symrefs")
 	slices.Sort(prefixes)
 	var answer, ids []string
+	hidden := r.sandbox.hides()
 	for _, ref := range refs {
-		if len(prefixes) > 0 && !startsWithOne(ref.Name, prefixes) {
+		if hidden(ref.Name) || len(prefixes) > 0 && !startsWithOne(ref.Name, prefixes) {
 			continue
 		}
 		line := ref.ID + " " + ref.Name
@@ -73,6 +103,7 @@ func (r *remoteRequest) listRefs(ctx context.Context, w io.Writer, lines []strin
 		}
 		answer, ids = append(answer, line+"\n"), append(ids, ref.ID)
 	}
+	r.offer(ids)
 	// Git inside does not ask for what it can borrow already.
 	present, _, err := r.worktree.Repo.Plain().Present(ctx, ids)
 	if err == nil {
@@ -115,6 +146,7 @@ func (r *remoteRequest) obtain(ctx context.Context, wanted []string) error {
 	if err != nil {
 		return err
 	}
+	r.offer(present)
 	return r.keep(ctx, present)
 }
 

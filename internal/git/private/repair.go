@@ -23,6 +23,9 @@ func (s *sandboxSide) repair(ctx context.Context, damage gitdir.Damage) (gitdir.
 	var borrowed []string
 	if !s.config.RemoteTree {
 		borrowed = borrowedDirectories(s.Worktree)
+		if s.pooled() && damage&gitdir.DamagedObjects != 0 {
+			s.Lender = "" // so that what it had been sent is sent again
+		}
 	} else if damage&gitdir.DamagedObjects != 0 {
 		if err := s.transfer.startSending(ctx); err != nil {
 			return failed, err
@@ -104,7 +107,7 @@ func (s *sandboxSide) repairState(ctx context.Context, damage gitdir.Damage) err
 // borrow has the private directory borrow from the repository where that is now, and
 // from its store. It also forgets the mirror, so that the next refresh keeps its tips from gc.
 func (s *sandboxSide) borrow(ctx context.Context) (err error) {
-	if s.Lender == s.Repo.CommonDir {
+	if s.Lender == s.lender() {
 		return nil
 	}
 	_, s.Sources, err = readSettings(ctx, s.Worktree)
@@ -118,7 +121,12 @@ func (s *sandboxSide) borrow(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.Lender, s.Mirror = s.Repo.CommonDir, mirrored{Behind: s.Mirror.Behind}
+	if s.pooled() {
+		if err := s.supply(ctx); err != nil {
+			return err
+		}
+	}
+	s.Lender, s.Mirror = s.lender(), mirrored{Behind: s.Mirror.Behind}
 	return nil
 }
 

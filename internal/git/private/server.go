@@ -36,6 +36,8 @@ const (
 // listens inside the sandbox, and ends with the guest.
 type objectServer struct {
 	repo    git.Repo
+	// checkShown is [sandboxSide.checkShown].
+	checkShown func(ctx context.Context, ids []string, further ...string) error
 	address string
 	// env is that of the last sync, which comes right before each command.
 	env       atomic.Pointer[caller.Environ]
@@ -65,7 +67,9 @@ func (s *sandboxSide) serveObjects(ctx context.Context, pushing bool) error {
 		}
 		// Without a localhost of its own the port is open to the whole machine.
 		secret := "/" + rand.Text()
-		s.server = &objectServer{repo: s.Repo.Plain(), address: "http://" + listener.Addr().String() + secret}
+		s.server = &objectServer{
+			repo: s.Repo.Plain(), checkShown: s.checkShown, address: "http://" + listener.Addr().String() + secret,
+		}
 		s.server.env.Store(&env)
 		server := &http.Server{
 			Handler: s.server.routes(secret), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
@@ -166,8 +170,11 @@ func (s *objectServer) sendObjects(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
 	if len(wanted) > 0 {
 		_ = packet(w, "packfile\n")
-		// Git fetches the ones that it lacks in one batch.
-		err := s.repo.Shared().WithLines(wanted...).Stream(s.context(r), sideband{w}, "pack-objects", "-q", "--stdout")
+		ctx := s.context(r)
+		err := s.checkShown(ctx, wanted)
+		if err == nil { // git fetches the ones that it lacks in one batch
+			err = s.repo.Shared().WithLines(wanted...).Stream(ctx, sideband{w}, "pack-objects", "-q", "--stdout")
+		}
 		if err != nil {
 			// Git's own words may have the remote's address, with its credentials.
 			_ = packet(w, "\x03berth could not fetch the objects from the repository's remote\n")

@@ -110,7 +110,7 @@ var listObjects = []string{"rev-list", "--objects", "--ignore-missing", "--missi
 func (t *transfer) receivePack(ctx context.Context, wanted []string) error {
 	have := git.Distinct(t.Base, t.Inside.State.Commit, t.Inside.State.Index, t.Inside.State.Progress, t.Agreed.Commit)
 	revisions := slices.Concat(wanted, git.Without(have...))
-	if t.config.RemoteTree {
+	if t.sends() {
 		revisions = append(revisions, t.sent()...)
 	}
 	// --strict insists on every object that the pack refers to, which a partial
@@ -310,21 +310,31 @@ func (t *transfer) startSending(ctx context.Context) error {
 }
 
 // send makes objects, and all that they reach, available inside. A guest that
-// shares the host's files borrows them already. Any other gets a pack with its
+// borrows the repository's has them already. Any other gets a pack with its
 // index, which needs no git there.
 func (t *transfer) send(ctx context.Context, ids ...string) error {
-	if !t.config.RemoteTree {
+	if !t.sends() {
 		return nil
 	}
 	earlier := t.sent()
-	sorted := slices.Sorted(slices.Values(earlier))
+	inside := slices.Sorted(slices.Values(slices.Concat(earlier, git.Without(pool{t}.tips()...))))
 	ids = slices.DeleteFunc(git.Distinct(ids...), func(id string) bool {
-		_, sent := slices.BinarySearch(sorted, "^"+id)
-		return sent
+		_, there := slices.BinarySearch(inside, "^"+id)
+		return there
 	})
 	if len(ids) == 0 {
 		return nil
 	}
+	err := t.pack(ctx, slices.Concat(ids, inside), func(dir, name string) error { return t.sendPack(ctx, dir, name) })
+	if err != nil {
+		return err
+	}
+	record := git.Lines(append(earlier, git.Without(ids...)...))
+	return atomicfile.Copy(t.file("sent"), record, atomicfile.Options{Perm: 0o600})
+}
+
+// pack packs what some revisions reach, and lends each pack that this takes to use.
+func (t *transfer) pack(ctx context.Context, revisions []string, use func(dir, name string) error) error {
 	// Git writes a pack among the objects, and can only rename it from there.
 	dir, err := os.MkdirTemp(t.Store().Objects(), "tmp_send-")
 	if err != nil {
@@ -333,20 +343,16 @@ func (t *transfer) send(ctx context.Context, ids ...string) error {
 	defer os.RemoveAll(dir)
 	var names string
 	err = pipe(func(list io.Writer) error {
-		return t.git().WithLines(slices.Concat(ids, earlier)...).Stream(ctx, list, listObjects...)
+		return t.git().WithLines(revisions...).Stream(ctx, list, listObjects...)
 	}, func(list io.Reader) (err error) {
 		names, err = t.git().WithStdin(list).Line(ctx, "pack-objects",
 			"-q", "--non-empty", "--delta-base-offset", filepath.Join(dir, "pack"))
 		return err
 	})
 	for _, name := range strings.Fields(names) {
-		err = errors.Join(err, t.sendPack(ctx, dir, "pack-"+name))
+		err = errors.Join(err, use(dir, "pack-"+name))
 	}
-	if err != nil {
-		return err
-	}
-	record := git.Lines(append(earlier, git.Without(ids...)...))
-	return atomicfile.Copy(t.file("sent"), record, atomicfile.Options{Perm: 0o600})
+	return err
 }
 
 // sent returns the revisions that leave out all that the guest has been sent.

@@ -96,7 +96,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	options := berth.Options{Store: storage.Store, Blobs: storage.blobs, Logger: log}
 	if remote != nil {
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store
-		options.Address = remote.Fleet.Address
+		options.Address, options.Isolate = remote.Fleet.Address, true
 	}
 	rt, err := berth.Open(ctx, options)
 	if err != nil {

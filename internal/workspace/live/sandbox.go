@@ -11,6 +11,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/git/private"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/prepare/readiness"
@@ -71,7 +72,7 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 func (ws *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (dirs []provider.GitDir, err error) {
 	overlap := ws.Record().State == api.Provisioning && ws.opts.Provider.Capabilities().SharedFiles
 	dirs = make([]provider.GitDir, len(ws.opts.Worktrees))
-	for i, worktree := range ws.opts.Worktrees {
+	for i, worktree := range ws.gitWorktrees() {
 		if !overlap {
 			dirs[i], err = private.Init(ctx, worktree)
 			if err != nil {
@@ -87,6 +88,14 @@ func (ws *Workspace) privateGit(ctx context.Context, filling *errgroup.Group) (d
 		filling.Go(func() error { return fill(ctx) })
 	}
 	return dirs, nil
+}
+
+// gitWorktrees are the worktrees as their private git directories have them.
+func (ws *Workspace) gitWorktrees() []git.Worktree {
+	if !ws.opts.Isolate {
+		return ws.opts.Worktrees
+	}
+	return private.Isolate(ws.opts.Worktrees, git.StoreIn(ws.opts.State.Join("pools"), ws.Record().Tenant))
 }
 
 func resolveAll(env caller.Environ, paths []string) (resolved []string, err error) {

@@ -38,6 +38,8 @@ import (
 
 // Options are what a live workspace is made of.
 type Options struct {
+	// Isolate keeps git inside from the work of other workspaces.
+	Isolate bool
 	Lease *lease.Lease
 	// Worktrees are the record's, less any whose tree is gone.
 	Worktrees []git.Worktree
@@ -177,10 +179,13 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 		}
 	}
 	ws.Git, err = private.Open(ctx, private.Config{
-		Guest: ws.Guest, Worktrees: ws.opts.Worktrees, Env: ws.Instance.Env, Dir: w.Dir.Host(),
+		Guest: ws.Guest, Worktrees: ws.gitWorktrees(), Env: ws.Instance.Env, Dir: w.Dir.Host(),
 		RemoteTree: !ws.Tree.Shared(), SharedView: slices.Contains(ws.Instance.Lacks, provider.OwnMounts),
 		Owns: ws.Lease.Check, UsersBranches: w.UsersBranches(), Remotes: &remoteAccess{ws: ws},
 	})
+	if err == nil {
+		err = ws.Git.Supply(ctx)
+	}
 	if err != nil {
 		return err
 	}
