@@ -36,7 +36,8 @@ type measurement struct {
 func (m *Manager) remeasure(r store.Record, measure func() (int64, error)) (int64, error) {
 	if stored, ok := m.sizes.Load(r.Key); ok {
 		last := stored.(measurement)
-		if last.version != 0 && last.version == r.Version && last.token == r.Lease.Token || time.Now().Before(last.until) {
+		if last.version != 0 && last.version == r.Version && last.token == r.Lease.Token ||
+			time.Now().Before(last.until) {
 			return last.bytes, nil
 		}
 	}

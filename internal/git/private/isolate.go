@@ -72,7 +72,8 @@ func (s *sandboxSide) supply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.transfer.send(ctx, append(savedObjects(saved), state.Commit, state.Index, state.IndexExtra, state.Progress)...)
+	return s.transfer.send(ctx,
+		append(savedObjects(saved), state.Commit, state.Index, state.IndexExtra, state.Progress)...)
 }
 
 // fillPool adds what some refs reach, except through the worktree's own branch on a remote.
@@ -106,7 +107,8 @@ func (w *worktree) workBranches() (branches workBranches) {
 
 // has also goes by the names that berth gives, since such a branch can outlast its workspace.
 func (w workBranches) has(branch string) bool {
-	return strings.HasPrefix(branch, "berth/") || strings.HasPrefix(branch, "berth-merge-") || slices.Contains(w, branch)
+	return strings.HasPrefix(branch, "berth/") || strings.HasPrefix(branch, "berth-merge-") ||
+		slices.Contains(w, branch)
 }
 
 // branchOf returns the branch that a ref is, here or on a remote, or "".

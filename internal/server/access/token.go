@@ -68,7 +68,8 @@ func CheckName(what, name string) error {
 // Check refuses an identity that no token can have.
 func (i Identity) Check() error {
 	if !slices.Contains(ops.Roles(), i.Role) {
-		return fault.New(fault.Invalid, "there is no role %q", i.Role).WithHint("choose reader, agent, operator or admin")
+		return fault.New(fault.Invalid, "there is no role %q", i.Role).
+			WithHint("choose reader, agent, operator or admin")
 	}
 	if err := CheckName("tenant", i.Tenant); err != nil {
 		return err

@@ -15,18 +15,20 @@ import (
 
 func (s *Server) tenantRoutes() {
 	unary(s, ops.GetQuota, noRequest((*berth.Runtime).Quota))
-	administer(s, ops.GetTenantQuota, func(ctx context.Context, _ access.Tenant, in api.TenantRequest) (api.Quota, error) {
-		return s.Runtime.Tenant(in.Tenant).Quota(ctx)
-	})
+	administer(s, ops.GetTenantQuota,
+		func(ctx context.Context, _ access.Tenant, in api.TenantRequest) (api.Quota, error) {
+			return s.Runtime.Tenant(in.Tenant).Quota(ctx)
+		})
 	administer(s, ops.SetTenantQuota, func(ctx context.Context, t access.Tenant, in api.QuotaRequest) (none, error) {
 		return none{}, t.SetQuota(ctx, in.Quota)
 	})
 	administer(s, ops.CreateToken, func(ctx context.Context, t access.Tenant, in api.TokenRequest) (api.Token, error) {
 		return t.CreateToken(ctx, in)
 	})
-	administer(s, ops.ListTokens, func(ctx context.Context, t access.Tenant, _ api.TenantRequest) (api.TokenList, error) {
-		return t.Tokens(ctx)
-	})
+	administer(s, ops.ListTokens,
+		func(ctx context.Context, t access.Tenant, _ api.TenantRequest) (api.TokenList, error) {
+			return t.Tokens(ctx)
+		})
 	administer(s, ops.RevokeToken, func(ctx context.Context, t access.Tenant, in api.TenantItemRequest) (none, error) {
 		return none{}, t.RevokeToken(ctx, in.Name)
 	})
@@ -48,22 +50,26 @@ func (s *Server) tenantRoutes() {
 func administer[In, Out any](
 	s *Server, op ops.Unary[In, Out], f func(context.Context, access.Tenant, In) (Out, error),
 ) {
-	add(s, operation{Op: ops.Op(op)}, func(ctx context.Context, x *exchange, _ *berth.Runtime, in In) (out Out, _ error) {
-		name := x.request.PathValue("tenant")
-		tenant, err := access.OpenTenant(s.Store, name)
-		if err != nil {
+	add(s, operation{Op: ops.Op(op)},
+		func(ctx context.Context, x *exchange, _ *berth.Runtime, in In) (out Out, _ error) {
+			name := x.request.PathValue("tenant")
+			tenant, err := access.OpenTenant(s.Store, name)
+			if err != nil {
+				return out, err
+			}
+			if op.ID == ops.CreateToken.ID && x.request.Header.Get(httpwire.IdempotencyHeader) != "" {
+				return out, fault.New(fault.Invalid,
+					"an idempotency key would have the token's secret stored; nothing was made").
+					WithHint(
+						"leave it out; a repeat fails with exists, and you can then revoke the token and make it again")
+			}
+			out, err = f(ctx, tenant, in)
+			if err == nil && op.Changes {
+				s.Logger.Info("administered", "operation", op.ID, "of", name, "tenant", x.caller.Tenant, "token",
+					x.caller.Name)
+			}
 			return out, err
-		}
-		if op.ID == ops.CreateToken.ID && x.request.Header.Get(httpwire.IdempotencyHeader) != "" {
-			return out, fault.New(fault.Invalid, "an idempotency key would have the token's secret stored; nothing was made").
-				WithHint("leave it out; a repeat fails with exists, and you can then revoke the token and make it again")
-		}
-		out, err = f(ctx, tenant, in)
-		if err == nil && op.Changes {
-			s.Logger.Info("administered", "operation", op.ID, "of", name, "tenant", x.caller.Tenant, "token", x.caller.Name)
-		}
-		return out, err
-	})
+		})
 }
 
 // whileValid has a request end with its token. Call stop before the handler returns.

@@ -111,7 +111,8 @@ func TestReplicasThatRaceFillAQuotaExactly(t *testing.T) {
 	outcomes := make([]error, 10)
 	for i := range outcomes {
 		racing.Go(func() {
-			_, outcomes[i] = replicas[i%2].as(agent).Create(ctx, api.CreateRequest{Dir: "shop", Name: fmt.Sprint("w", i)})
+			_, outcomes[i] = replicas[i%2].as(agent).Create(ctx,
+				api.CreateRequest{Dir: "shop", Name: fmt.Sprint("w", i)})
 		})
 	}
 	racing.Wait()
