@@ -135,7 +135,9 @@ func checkBounded(w record.Workspace, limit, needs api.Resources) error {
 
 func checkRoom(w record.Workspace, limit, total, needs api.Resources) error {
 	const stopOne = "stop or remove another workspace"
-	over := func(text, wayOut string) error { return overQuota(w.Tenant, text+"; "+w.Name+" was not started", wayOut) }
+	over := func(text, wayOut string) error {
+		return overQuota(w.Tenant, text+"; "+w.Name+" was not started", wayOut)
+	}
 	switch {
 	case limit.Workspaces > 0 && total.Workspaces > limit.Workspaces:
 		return over(english.Plural(limit.Workspaces, "workspace", "")+", which is used up", "remove one with berth rm")

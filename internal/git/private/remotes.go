@@ -56,10 +56,10 @@ type remoteServer struct {
 	sandbox        *sandboxSide
 	address, token string
 	// caller is that of the last sync, which comes right before each command.
-	caller    atomic.Pointer[caller.Caller]
-	slots     chan struct{}
+	caller atomic.Pointer[caller.Caller]
+	slots  chan struct{}
 	// offered has the ids that an isolated sandbox has been told a remote has.
-	offered sync.Map
+	offered   sync.Map
 	announced bool
 }
 

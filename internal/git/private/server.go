@@ -35,10 +35,10 @@ const (
 // that, so the host fetches them, from the repository's own remote only. It
 // listens inside the sandbox, and ends with the guest.
 type objectServer struct {
-	repo    git.Repo
+	repo git.Repo
 	// checkShown is [sandboxSide.checkShown].
 	checkShown func(ctx context.Context, ids []string, further ...string) error
-	address string
+	address    string
 	// env is that of the last sync, which comes right before each command.
 	env       atomic.Pointer[caller.Environ]
 	announced bool

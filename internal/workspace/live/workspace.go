@@ -40,7 +40,7 @@ import (
 type Options struct {
 	// Isolate keeps git inside from the work of other workspaces.
 	Isolate bool
-	Lease *lease.Lease
+	Lease   *lease.Lease
 	// Worktrees are the record's, less any whose tree is gone.
 	Worktrees []git.Worktree
 	Provider  provider.Provider

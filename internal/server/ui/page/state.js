@@ -52,7 +52,7 @@ export const state = {
 };
 
 // may says whether the server's token has at least a role.
-const roles = ["reader", "agent", "operator"];
+const roles = ["reader", "agent", "operator", "admin"];
 export const may = (role) => roles.indexOf(state.role) >= roles.indexOf(role);
 
 export const workspaceOf = (id) => state.workspaces.find((w) => w.id === id);
