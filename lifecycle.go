@@ -25,8 +25,8 @@ func (rt *Runtime) Adopt(ctx context.Context, req api.AdoptRequest) (*Workspace,
 	return rt.handle(create.Adopt(ctx, rt.manager, rt.tenant, req))
 }
 
-// GC finishes interrupted removals, removes workspaces that are past the
-// operator's lifetime, and frees storage. It never discards unmerged work.
+// GC finishes interrupted removals, expires workspaces that are past their time to
+// live or the operator's lifetime, and frees storage. It never discards unmerged work.
 func (rt *Runtime) GC(ctx context.Context) (api.Collection, error) {
 	return gc.Collect(ctx, rt.manager, rt.tenant)
 }
@@ -47,14 +47,6 @@ func (w *Workspace) Verify(ctx context.Context, req api.VerifyRequest) error {
 // Stop ends the workspace's processes and its sandbox. The next use resumes it.
 func (w *Workspace) Stop(ctx context.Context) error {
 	return w.rt.manager.Stop(ctx, w.key)
-}
-
-// SetTTL sets the workspace's time to live again, from now. It starts no sandbox.
-func (w *Workspace) SetTTL(ctx context.Context, req api.TTLRequest) (api.Workspace, error) {
-	if err := w.rt.manager.SetTTL(ctx, w.key, req); err != nil {
-		return api.Workspace{}, err
-	}
-	return w.Info(ctx)
 }
 
 // Remove saves everything in the workspace and then deletes its trees. It

@@ -38,6 +38,9 @@ func (w *Workspace) Race(ctx context.Context, req api.RaceRequest) (api.Race, er
 	if err := config.CheckRace(req); err != nil {
 		return api.Race{}, err
 	}
+	if err := w.rt.manager.NeedRepository(ctx, w.key, "a race"); err != nil {
+		return api.Race{}, err
+	}
 	if _, err := w.rt.profileFor(ctx, req.Profile, req.Argv); err != nil {
 		return api.Race{}, err
 	}

@@ -284,7 +284,9 @@ func (s *Session) policy(settings config.Config, rec record.Workspace) (gate.Pol
 	rules.Deny = append(rules.Deny, s.options.Rules.Deny...)
 	rules.Ask = append(rules.Ask, s.options.Rules.Ask...)
 	rules.Allow = append(rules.Allow, s.options.Rules.Allow...)
-	places := gate.Places{Root: rec.Root, Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{}}
+	places := gate.Places{
+		Root: rec.RootInside(), Home: caller.Environ(rec.Env).Get("HOME"), Checkouts: map[string]string{},
+	}
 	// Paths are judged with their links resolved, so ~ has to be too.
 	if home, err := filepath.EvalSymlinks(places.Home); err == nil && places.Home != "" {
 		places.Home = home

@@ -28,3 +28,10 @@ type TTLRequest struct {
 	// OnExpiry stays as it is when empty.
 	OnExpiry Expiry `json:"on_expiry,omitempty"`
 }
+
+// HostsRequest replaces the hosts that are open to one workspace.
+type HostsRequest struct {
+	// Hosts and OnlyHosts are as in a [CreateRequest].
+	Hosts     []string `json:"hosts,omitempty"`
+	OnlyHosts bool     `json:"only_hosts,omitempty"`
+}

@@ -7,7 +7,7 @@ type CreateRequest struct {
 	Name string `json:"name"`
 	// Dir is any directory in the repository that the name belongs to. Its
 	// checkout gives the base commit, the contract and the files to carry.
-	Dir string `json:"dir"`
+	Dir string `json:"dir,omitempty"`
 	// Empty asks for a workspace with no repository. Dir is then ignored, and the
 	// name is unique among the tenant's empty workspaces.
 	Empty bool `json:"empty,omitempty"`
@@ -43,6 +43,8 @@ type CreateRequest struct {
 	Limits Limits            `json:"limits,omitzero"`
 	// Hosts are opened to its commands, as by an [AllowRequest].
 	Hosts []string `json:"hosts,omitempty"`
+	// OnlyHosts closes all others, also those that every workspace has.
+	OnlyHosts bool `json:"only_hosts,omitempty"`
 	// TTLMS and OnExpiry are as in a [TTLRequest].
 	TTLMS    int64  `json:"ttl_ms,omitempty"`
 	OnExpiry Expiry `json:"on_expiry,omitempty"`
@@ -132,7 +134,7 @@ type VerifyRequest struct {
 type Collection struct {
 	// Finished names workspaces whose interrupted work was completed.
 	Finished []string `json:"finished"`
-	// Expired names workspaces that were removed for their age.
+	// Expired names workspaces that were removed or stopped for their age.
 	Expired []string `json:"expired"`
 	// Orphans counts leftover directories, containers and pods removed.
 	Orphans int `json:"orphans"`

@@ -48,11 +48,15 @@ type Workspace struct {
 	// working directory: [EmptyHome], or Path in a sandbox that has no mounts.
 	Empty bool   `json:"empty,omitempty"`
 	Home  string `json:"home,omitempty"`
+	// URL is the repository that berth fetched for it, if it was made from one.
+	URL string `json:"url,omitempty"`
 	// Image, Labels and Hosts are as they were chosen, and Env names the variables.
 	Image  string            `json:"image,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
 	Hosts  []string          `json:"hosts,omitempty"`
 	Env    []string          `json:"env,omitempty"`
+	// OnlyHosts is true when no host but those is open to it.
+	OnlyHosts bool `json:"only_hosts,omitempty"`
 	// Limits are those that were chosen.
 	Limits Limits `json:"limits,omitzero"`
 	// Expires is when its time to live ends, or ended. OnExpiry is set with it.

@@ -126,6 +126,11 @@ func (w *Workspace) Allow(ctx context.Context, req api.AllowRequest) (api.Allowe
 	return ops.AllowInWorkspace.Call(ctx, w.target, req)
 }
 
+// SetHosts replaces the hosts that are open to the workspace.
+func (w *Workspace) SetHosts(ctx context.Context, req api.HostsRequest) (api.Workspace, error) {
+	return ops.SetHosts.Call(ctx, w.target, req)
+}
+
 // Forward makes a port of the workspace reachable on the server's localhost
 // until the workspace stops.
 func (w *Workspace) Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error) {

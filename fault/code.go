@@ -37,6 +37,7 @@ const (
 	Unauthorized       Code = "unauthorized"        // the token is missing or wrong
 	Damaged            Code = "damaged"             // stored content fails its checksum
 	Canceled           Code = "canceled"            // the caller gave up, or its deadline passed
+	Unavailable        Code = "unavailable"         // a git server cannot be reached; try again
 	Internal           Code = "internal"            // anything else
 )
 
@@ -88,6 +89,8 @@ func (c Code) mapping() (exit, status int) {
 		return exitRefused, 501
 	case SandboxUnavailable:
 		return exitRefused, 503
+	case Unavailable: // a push may have arrived all the same
+		return exitFailed, 503
 	case NotReady, DataSkew:
 		return exitNotReady, 424
 	case Canceled:

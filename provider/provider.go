@@ -64,6 +64,8 @@ type Capabilities struct {
 	Images bool
 	// Visitors means that Spec.Visitor is honoured.
 	Visitors bool
+	// MountsRoot means that Spec.MountAt is honoured where it can be.
+	MountsRoot bool
 }
 
 // Mode says what outlasts a teardown.
@@ -109,6 +111,9 @@ type Spec struct {
 	Home string
 	Temp string
 	Git  []GitDir
+	// MountAt, if set, is where to mount Root, whose own path is then a symbolic link
+	// to there. A provider that needs that place for something else ignores it.
+	MountAt string
 	// Read and Write are further host paths that the operator shares.
 	Read  []string
 	Write []string
@@ -180,6 +185,8 @@ type Instance struct {
 	Level string
 	// Lacks are the guarantees that it does not give.
 	Lacks []Guarantee
+	// MountedAt is the spec's MountAt, if that was honoured.
+	MountedAt string
 	// Env is the environment that commands start from.
 	Env []string
 	// Sidecar, if set, tells how the sidecar of a name is doing.

@@ -107,6 +107,7 @@ type Landing interface {
 // Network connects the sandbox with the outside.
 type Network interface {
 	Allow(ctx context.Context, req api.AllowRequest) (api.Allowed, error)
+	SetHosts(ctx context.Context, req api.HostsRequest) (api.Workspace, error)
 	Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error)
 	URL(ctx context.Context, req api.URLRequest) (api.URL, error)
 }

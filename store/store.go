@@ -41,8 +41,8 @@ type Store interface {
 	// closed last. It fails with not_found.
 	Find(ctx context.Context, tenant, scope, name string) (Record, error)
 	// List returns a page in order of creation, and the cursor of the next
-	// page or "". Its cost does not depend on the number of records. A bad
-	// cursor is invalid.
+	// page or "". Its cost does not depend on the number of records or, with
+	// labels, only on the number that have one of them. A bad cursor is invalid.
 	List(ctx context.Context, q Query) (page []Record, next string, err error)
 	// Delete removes a record with its items. Its events stay. It fails with
 	// fenced.
@@ -90,6 +90,8 @@ type Record struct {
 	State     api.State
 	Owned     bool
 	Artifacts []api.Artifact
+	// Labels are UTF-8 text. Like Name, they never change.
+	Labels map[string]string
 	// Data is the rest, which the store does not look into.
 	Data json.RawMessage
 
@@ -121,9 +123,11 @@ type Lease struct {
 // Query selects records.
 type Query struct {
 	Tenant string
-	// Scope and States narrow the selection when they are set.
+	// Scope, States and Labels narrow the selection when they are set. A record
+	// must have all of the labels.
 	Scope  string
 	States []api.State
+	Labels map[string]string
 	Cursor string
 	Limit  int
 }

@@ -118,7 +118,7 @@ func (f Files) resolve(name string, keepLink bool) (at string, v version, _ erro
 	const maxLinks = 40
 	escape := fault.New(fault.PathEscape, "%s leads outside the workspace, or through a link with an absolute target",
 		name)
-	rel := path.Clean(name)
+	rel := path.Clean(f.workspace.Relative(name))
 	if path.IsAbs(rel) {
 		rel, _ = filepath.Rel(f.workspace.Root, rel) // both are absolute
 	}

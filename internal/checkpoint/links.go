@@ -85,7 +85,7 @@ func (l *Log) protect(
 		return func() {}
 	}
 	w := l.workspace()
-	outputs := w.Contract.CachedOutputs(l.config.Worktrees[0].Rel)
+	outputs := w.Contract.CachedOutputs(w.First().Rel)
 	var used []*cacheCopy
 	for _, folder := range l.history.caches() {
 		installed, stamp := scan.InstalledAt(filepath.Join(w.Root, folder)), ""

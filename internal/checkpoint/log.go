@@ -198,9 +198,11 @@ func (c *Config) hasWorktree(rel string) bool {
 	return slices.ContainsFunc(c.Worktrees, func(u git.Worktree) bool { return u.Rel == rel })
 }
 
-// cacheOptions tell a scanner which folders berth itself has put into the tree.
+// cacheOptions tell a scanner which folders berth itself has put into the tree. An
+// empty workspace has no checkout and no set-up from which anything could be made again.
 func (c *Config) cacheOptions() scan.Options {
-	options := scan.Options{Carried: c.Lease.Record().Carried}
+	w := c.Lease.Record()
+	options := scan.Options{Carried: w.Carried, Whole: w.Empty()}
 	for _, path := range c.Rebuildable {
 		options.Rebuildable = append(options.Rebuildable, filepath.Clean(path))
 	}

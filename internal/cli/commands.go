@@ -68,6 +68,7 @@ func (a *app) groups() []group {
 			a.exportCommand(),
 			a.artifactCommand(),
 			a.stopCommand(),
+			a.ttlCommand(),
 			a.rmCommand(),
 			a.reviveCommand(),
 			a.forgetCommand(),

@@ -19,6 +19,7 @@ import (
 
 func (a *app) newCommand() *cobra.Command {
 	var req api.CreateRequest
+	var chosen taskFlags
 	cmd := a.command(&cobra.Command{
 		Use:   "new NAME",
 		Short: "Make a workspace and prove it ready",
@@ -30,13 +31,20 @@ With no berth.toml, on a terminal, it shows the commands and hosts that it
 infers from lock files and manifests, and asks once for the repository.`,
 		Example: `berth new fix
 berth new hotfix --from v1.4.0
-berth new feature --dirty --repo ../frontend`,
+berth new feature --dirty --repo ../frontend
+berth new scratch --empty --env CI=1 --label user=ada --ttl 2h`,
 	}, func(ctx context.Context, args []string) error {
-		req.Name = args[0]
+		req.Name, req.TTLMS, req.OnExpiry = args[0], chosen.ttl.ms(), api.Expiry(chosen.onExpiry)
+		var err error
+		req.Env, req.Labels, err = chosen.read(a.env)
+		if err != nil {
+			return err
+		}
 		ws, err := a.create(ctx, req)
 		if err != nil {
 			return err
 		}
+		a.noteShadowed(ctx, ws.Seen())
 		return a.printMade(ws.Seen())
 	})
 	flags := cmd.Flags()
@@ -47,6 +55,8 @@ berth new feature --dirty --repo ../frontend`,
 	addStartFlags(cmd, &req)
 	flags.BoolVar(&req.Dirty, "dirty", false, "start from your uncommitted work")
 	flags.StringVar(&req.Provider, "provider", "", "run it on `KIND`: local, docker or kubernetes")
+	addChoiceFlags(cmd, &req)
+	chosen.add(cmd)
 	return cmd
 }
 
@@ -55,6 +65,12 @@ berth new feature --dirty --repo ../frontend`,
 func (a *app) create(ctx context.Context, req api.CreateRequest) (ws *client.Workspace, err error) {
 	if err := record.CheckName(req.Name); err != nil {
 		return nil, err
+	}
+	if req.Empty || req.URL != "" {
+		req.Sandbox = a.sandboxLevel()
+		return a.withSandbox(ctx, req.Provider, func(c *client.Client) (*client.Workspace, error) {
+			return c.Create(ctx, req)
+		})
 	}
 	for i, repo := range req.Repos {
 		req.Repos[i], err = a.serverPath(repo)
@@ -119,6 +135,7 @@ stays yours: berth rm releases it, and never deletes it or its branch.`,
 
 func (a *app) forkCommand() *cobra.Command {
 	var req api.ForkRequest
+	var chosen taskFlags
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:   "fork [NAME] NEW",
 		Short: "Copy a workspace, as it is now or was at a checkpoint",
@@ -131,10 +148,12 @@ berth fork fix retry --checkpoint 3`,
 		}
 		return a.printMade(fork.Seen())
 	})
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		req.Name = args[len(args)-1]
-		return record.CheckName(req.Name)
+	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
+		req.Name, req.TTLMS, req.OnExpiry = args[len(args)-1], chosen.ttl.ms(), api.Expiry(chosen.onExpiry)
+		req.Env, req.Labels, err = chosen.read(a.env)
+		return cmp.Or(record.CheckName(req.Name), err)
 	}
+	chosen.add(cmd)
 	cmd.Flags().StringVar(&req.Checkpoint, "checkpoint", "", "start from the checkpoint `ID`, which berth log shows")
 	return cmd
 }

@@ -101,6 +101,10 @@ the function that berth shell-init prints.`,
 		case a.remote():
 			return fault.New(fault.Unsupported, "the directory of %s is on the server", w.Name).
 				WithHint("open a shell there: berth shell %s", w.Name)
+		case w.Empty: // a prompt runs git, which would obey a .git that the sandbox has made
+			return fault.New(fault.Unsupported, "%s has no repository, so your own git is not safe to run in it",
+				w.Name).
+				WithHint("go there inside the sandbox: berth shell %s", w.Name)
 		case a.env.Get("BERTH_CD") == "":
 			return fault.New(fault.Unsupported,
 				"only your shell can change its directory, and it is not set up for that").

@@ -43,6 +43,8 @@ berth ls --all --removed`,
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.everywhere, "all", "a", false, "list every repository's workspaces")
 	flags.BoolVar(&o.Closed, "removed", false, "include removed workspaces, which can be revived")
+	flags.BoolVar(&o.Empty, "empty", false, "list the workspaces that have no repository")
+	flags.StringArrayVar(&o.Labels, "label", nil, "list only those with the label `KEY=VALUE`")
 	flags.BoolVar(&o.brief, "brief", false, "do not look at the work")
 	flags.BoolVarP(&o.watch, "watch", "w", false, "keep the list up to date, until Ctrl-C")
 	flags.IntVar(&o.Limit, "limit", 0, "list at most `N`: 100 by default, up to 1,000")
@@ -53,7 +55,7 @@ berth ls --all --removed`,
 // list clears o.Dir if the list is of every repository.
 func (a *app) list(ctx context.Context, o *lsOptions) (list api.WorkspaceList, err error) {
 	o.Status = !o.brief
-	if !o.everywhere {
+	if !o.everywhere && !o.Empty {
 		o.Dir, err = a.dir()
 		if err != nil {
 			return list, err
@@ -99,7 +101,7 @@ func (a *app) runLs(ctx context.Context, o lsOptions) error {
 func (a *app) listWorkspaces(out io.Writer, workspaces []api.Workspace, withRepository bool) {
 	rows := [][]string{{"NAME", "REPOSITORY", "STATE", "BRANCH", "SANDBOX", "AGE"}}
 	for _, w := range workspaces {
-		var first api.Repo
+		first := api.Repo{Root: "-", Branch: "-"}
 		if len(w.Repos) > 0 {
 			first = w.Repos[0]
 		}
@@ -193,6 +195,7 @@ func describe(out io.Writer, w api.Workspace) {
 	if len(w.Carried) > 0 && w.State != api.Closed {
 		field(out, "carried", "%s", few(w.Carried))
 	}
+	describeChoices(out, w)
 	describeContract(out, w)
 	for _, artifact := range w.Artifacts {
 		field(out, "artifact", "%s %s", artifact.Name, artifact.URI)

@@ -17,6 +17,7 @@ type Config struct {
 	// Provider is the one that a workspace gets unless it asks for another.
 	Provider    string      `toml:"provider"`
 	Limits      Limits      `toml:"limits"`
+	Tasks       Tasks       `toml:"tasks"`
 	Checkpoints Checkpoints `toml:"checkpoints"`
 	Roots       Roots       `toml:"roots"`
 	Sandbox     Sandbox     `toml:"sandbox"`
@@ -57,7 +58,7 @@ func Default() Config {
 		Trash:       Trash{Keep: 7 * day, Budget: 10 << 30},
 		Checkpoints: Checkpoints{MaxFileSize: 100 << 20, WorkspaceBudget: 2 << 30, TotalBudget: 20 << 30, Watch: true},
 		Agents:      Agents{MaxDepth: 2, MaxChildren: 8, MaxQueue: 8, MaxMessage: 128 << 10, Idle: hour},
-		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: 30 * second},
+		Daemon:      Daemon{Idle: tomlfile.Duration(10 * time.Minute), LeaseTTL: 30 * second, GCInterval: hour},
 	}
 }
 
@@ -78,6 +79,7 @@ func (c Config) check(f tomlfile.File) error {
 	}
 	return cmp.Or(
 		c.Limits.check(f),
+		c.Tasks.check(f),
 		c.Checkpoints.check(f),
 		c.Setup.check(f),
 		c.Spares.check(f),
@@ -106,12 +108,15 @@ type Daemon struct {
 	Idle tomlfile.Duration `toml:"idle"`
 	// LeaseTTL is how long a silent owner keeps its workspaces.
 	LeaseTTL tomlfile.Duration `toml:"lease_ttl"`
+	// GCInterval is how often berth serve collects garbage. Zero turns that off.
+	GCInterval tomlfile.Duration `toml:"gc_interval"`
 }
 
 func (d Daemon) check(f tomlfile.File) error {
 	return cmp.Or(
 		within(f, "daemon.idle", d.Idle, second/10, 365*day),
 		within(f, "daemon.lease_ttl", d.LeaseTTL, second, hour),
+		offOrWithin(f, "daemon.gc_interval", d.GCInterval, second, 365*day),
 	)
 }
 

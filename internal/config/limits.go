@@ -11,6 +11,13 @@ const MaxRepositories = 16
 
 const maxSize tomlfile.Size = 1 << 50
 
+// The limits that a sandbox can have.
+const (
+	minProcesses, maxProcesses = 16, 1 << 22
+	minCPUs, maxCPUs           = 0.01, 4096
+	minMemory                  = 16 << 20
+)
+
 // Limits bound what workspaces may use.
 type Limits struct {
 	// Repositories is per workspace, and Workspaces per tenant.
@@ -37,9 +44,9 @@ func (l Limits) check(f tomlfile.File) error {
 		within(f, "limits.record_bytes", l.RecordBytes, 1<<10, 16<<20),
 		within(f, "limits.cleanup_operations", l.CleanupOperations, 1, 10_000),
 		within(f, "limits.output", l.Output, 1<<20, 4<<30),
-		offOrWithin(f, "limits.processes", l.Processes, 16, 1<<22),
-		offOrWithin(f, "limits.memory", l.Memory, 16<<20, maxSize),
-		offOrWithin(f, "limits.cpus", l.CPUs, 0.01, 4096),
+		offOrWithin(f, "limits.processes", l.Processes, minProcesses, maxProcesses),
+		offOrWithin(f, "limits.memory", l.Memory, minMemory, maxSize),
+		offOrWithin(f, "limits.cpus", l.CPUs, minCPUs, maxCPUs),
 	)
 }
 

@@ -207,6 +207,9 @@ func (r Repo) Messages(ctx context.Context, head string, others ...string) ([]st
 
 func explainRemote(err error) error {
 	if failed, ok := errors.AsType[*Error](err); ok {
+		if remoteFailure(failed) == fault.Unavailable {
+			return fault.New(fault.Unavailable, "%w", failed).WithHint("repeat the command when the git server is back")
+		}
 		return fault.From(failed).WithHint("berth cannot ask for a password: use an SSH agent or a credential helper")
 	}
 	return err

@@ -24,6 +24,9 @@ type Options struct {
 	// Self, if set, is the command line by which commands can run this program.
 	// Otherwise those that need it are given a copy.
 	Self []string
+
+	// inside is what absolute names and links call Root, if that is another path.
+	inside string
 }
 
 // Serve answers calls until the stream or the context ends, and then ends every

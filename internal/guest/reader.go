@@ -10,9 +10,9 @@ import (
 // Reader returns a stand-in for the guest of a tree on this machine. It runs
 // within this process until it is closed, and has only the methods that read
 // files. Those follow no link out of the tree and start no program, so they
-// need no sandbox.
-func Reader(root string) (*wire.Client, error) {
-	options := Options{Root: root}
+// need no sandbox. Inside is the root's path as a sandbox has it.
+func Reader(root, inside string) (*wire.Client, error) {
+	options := Options{Root: root, inside: inside}
 	s := &wire.Server{}
 	registerFiles(s, options)
 	registerTools(s, options)

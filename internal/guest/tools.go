@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"os"
 
@@ -14,7 +15,7 @@ func registerTools(s *wire.Server, o Options) {
 		return inTree(o, ".", func(tree workfile.Tree) (all []wire.Resolved, err error) {
 			all = make([]wire.Resolved, len(names))
 			for i, name := range names {
-				all[i], err = tree.Resolve(o.Root, name.Path, name.KeepLink)
+				all[i], err = tree.Resolve(cmp.Or(o.inside, o.Root), name.Path, name.KeepLink)
 				if err != nil {
 					return nil, fileFault(name.Path, err)
 				}

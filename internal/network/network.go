@@ -37,6 +37,8 @@ type Options struct {
 	// at once. Hosts are allowed besides those of the settings.
 	Settings func() config.Config
 	Hosts    func() []string
+	// OnlyHosts, if it is set and reports true, takes away all that the settings allow.
+	OnlyHosts func() bool
 	// HostPorts are as in [Network.AllowHostPorts].
 	HostPorts []int
 	// ID is the workspace's. Its placeholders follow from it.
@@ -198,6 +200,9 @@ func (n *Network) listen(
 
 func (n *Network) policy(always []gate.Rule) gate.Policy {
 	cfg := n.opts.Settings()
+	if n.opts.OnlyHosts != nil && n.opts.OnlyHosts() {
+		cfg.Rules.Allow, cfg.Sandbox.Hosts, cfg.Profile.Network = nil, nil, ""
+	}
 	// The rules and hosts were checked when their files were read.
 	rules, _ := gate.ParseRules(cfg.Rules.Deny, cfg.Rules.Ask, cfg.Rules.Allow)
 	listed, _ := hostRules(slices.Concat(cfg.Sandbox.Hosts, n.opts.Hosts()))

@@ -131,7 +131,7 @@ func (d *Dirs) EmptyBin(w record.Workspace) error {
 	if w.Usable() != nil || !bin.Exists() {
 		return nil
 	}
-	outputs := w.Contract.Outputs(w.Repos[0].Rel)
+	outputs := w.Contract.Outputs(w.First().Rel)
 	return bin.TakeOut(func(f trash.Folder) bool {
 		name, ok := InTree(w, f)
 		return !ok || !slices.ContainsFunc(outputs, func(glob string) bool {

@@ -57,6 +57,7 @@ type Options struct {
 type Manager struct {
 	Options
 	Records         Records
+	Deadlines       Deadlines
 	Dirs            *Dirs
 	Spares          *spare.Pool
 	CheckoutWatcher checkoutwatch.Set
@@ -87,6 +88,8 @@ type Manager struct {
 	pinsMoved sync.Map
 	// pruned has, for each tenant, when pruneEvents last saw to it.
 	pruned sync.Map
+	// enrolled holds the tenants that enrol has seen to.
+	enrolled sync.Map
 }
 
 // Open starts a manager.
@@ -94,6 +97,7 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 	m := &Manager{Options: opts, slots: map[store.Key]*Slot{}}
 	m.Guard = &network.Guard{Settings: m.Settings.LastValid}
 	m.Records = Records{store: opts.Store, state: opts.State, found: m.followMove}
+	m.Deadlines = Deadlines{store: opts.Store, Moved: make(chan struct{}, 1)}
 	m.Dirs = &Dirs{state: m.State, userHome: m.UserHome, settings: m.Settings, log: m.Logger, later: m.Later}
 	m.Spares = spare.New(spare.Options{
 		State: m.State, Site: m.Dirs.Site, Settings: m.Settings, Blobs: m.Blobs, CheckoutWatcher: &m.CheckoutWatcher,
@@ -118,16 +122,15 @@ func Open(ctx context.Context, opts Options) (*Manager, error) {
 // installation returns the id that all who share a store label their
 // containers and pods with.
 func installation(ctx context.Context, s store.Store) (string, error) {
-	system := store.Key{Tenant: "_system"}
 	for {
-		item, err := s.Item(ctx, system, "installation", "id")
+		item, err := s.Item(ctx, System, "installation", "id")
 		if !fault.Is(err, fault.NotFound) {
 			return string(item.Value), err
 		}
 		first := store.Change{
 			Item: store.Item{Kind: "installation", Name: "id", Value: []byte(statedir.NewID())}, Compare: true,
 		}
-		_, err = s.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{first}})
+		_, err = s.Apply(ctx, store.Batch{Owner: System, Changes: []store.Change{first}})
 		if err != nil && !fault.Is(err, fault.StaleRead) {
 			return "", err
 		}

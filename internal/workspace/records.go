@@ -48,6 +48,15 @@ func (m *Manager) Locate(ctx context.Context, key store.Key) (record.Workspace, 
 	return m.Records.Get(ctx, key)
 }
 
+// NeedRepository is [record.Workspace.NeedRepository] by key.
+func (m *Manager) NeedRepository(ctx context.Context, key store.Key, what string) error {
+	w, err := m.Locate(ctx, key)
+	if err != nil {
+		return err
+	}
+	return w.NeedRepository(what)
+}
+
 // Named returns a repository's workspace of a name: the one in use, else the one
 // removed last.
 func (rs Records) Named(ctx context.Context, tenant, scope, name string) (record.Workspace, error) {
@@ -65,9 +74,13 @@ func decoded(r store.Record, err error) (record.Workspace, error) {
 	return record.Decode(r)
 }
 
-// Find resolves a name, or an id, from a directory. With no name it returns the
-// workspace that contains the directory.
+// Find resolves a name, or an id, from a directory or a git URL. With no name it returns
+// the workspace that contains the directory. A name that the repository there has never
+// had may be that of a workspace with no checkout.
 func (rs Records) Find(ctx context.Context, tenant, dir, name string) (record.Workspace, error) {
+	if clone := rs.cloneNamed(tenant, dir); clone != "" {
+		return rs.Named(ctx, tenant, clone, name)
+	}
 	dir, err := RealPath(dir)
 	if err != nil {
 		return record.Workspace{}, err
@@ -86,6 +99,9 @@ func (rs Records) Find(ctx context.Context, tenant, dir, name string) (record.Wo
 			return w, err
 		}
 		err = rs.noSuchName(ctx, tenant, scope, name)
+	}
+	if w, looseErr := rs.withoutCheckout(ctx, tenant, name); !fault.Is(looseErr, fault.NotFound) {
+		return w, looseErr
 	}
 	// An id works from anywhere, which is the way to a workspace whose
 	// repository has been moved or deleted.
@@ -193,7 +209,9 @@ func (rs Records) page(ctx context.Context, q store.Query, scratch bool) ([]reco
 	for i := 0; i < len(records) && err == nil; i++ {
 		page[i], err = record.Decode(records[i])
 	}
-	return slices.DeleteFunc(page, func(w record.Workspace) bool { return w.Scratch != scratch }), next, err
+	// A store that was written before there were labels would select too much.
+	unwanted := func(w record.Workspace) bool { return w.Scratch != scratch || !w.HasLabels(q.Labels) }
+	return slices.DeleteFunc(page, unwanted), next, err
 }
 
 // RealPath resolves a directory that the caller named.
@@ -215,7 +233,12 @@ func RealPath(dir string) (string, error) {
 // Checkout returns the checkout that contains a directory.
 func (rs Records) Checkout(ctx context.Context, tenant, dir string) (git.Repo, error) {
 	if id := rs.state.WorkspaceAt(dir); id != "" {
-		if w, err := rs.Get(ctx, store.Key{Tenant: tenant, ID: id}); err == nil && len(w.Worktrees) > 0 {
+		w, err := rs.Get(ctx, store.Key{Tenant: tenant, ID: id})
+		if err == nil && w.Empty() { // a repository there is a sandbox's, and git on the host must not trust it
+			return git.Repo{}, fault.New(fault.Invalid, "%s is in %s, which has no repository", dir, w.Name).
+				WithHint("run berth in a repository of yours, or name one with -C DIR")
+		}
+		if err == nil && len(w.Worktrees) > 0 {
 			i := slices.IndexFunc(w.Worktrees, func(u git.Worktree) bool { return subpath.Within(u.Tree, dir) })
 			return w.Worktrees[max(i, 0)].AsRepo(), nil
 		}

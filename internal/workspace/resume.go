@@ -57,6 +57,9 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 		w.State = api.Active
 		DescribeSandbox(w, ws.Instance)
 	}, api.Event{Type: "workspace.resumed"})
+	if w := s.Lease.Record(); err == nil && w.OnExpiry == api.ExpireStop && w.PastTTL() {
+		err = s.StartTTL(ctx, w.TTL, w.OnExpiry)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.CloseLive(ctx, provider.Hibernate))
 	}
@@ -67,6 +70,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
 	m := s.Manager
 	m.pruneEvents(s.Key.Tenant)
+	m.enrol(s.Key.Tenant)
 	p, err := m.Provider(s.Lease.Record().Provider)
 	if err != nil {
 		return nil, err
@@ -142,6 +146,11 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 		return err
 	}
 	defer s.Leave()
+	return s.Stop(ctx)
+}
+
+// Stop is [Manager.Stop] for a held slot.
+func (s *Slot) Stop(ctx context.Context) error {
 	w := s.Lease.Record()
 	if err := w.Usable(); err != nil || w.State == api.Stopped && s.Live() == nil {
 		return err
@@ -154,13 +163,14 @@ func (m *Manager) Stop(ctx context.Context, key store.Key) error {
 	if err := s.tearDown(ctx, provider.Hibernate); err != nil {
 		return err
 	}
-	err = s.Lease.Update(ctx, func(w *record.Workspace) { w.State = api.Stopped }, api.Event{Type: "workspace.stopped"})
+	err := s.Lease.Update(ctx, func(w *record.Workspace) { w.State = api.Stopped },
+		api.Event{Type: "workspace.stopped"})
 	return record.Unrecorded(err, "%s was stopped", w.Name)
 }
 
 // DescribeSandbox records the level that a guest has.
 func DescribeSandbox(w *record.Workspace, instance provider.Instance) {
-	w.Level, w.Lacks = instance.Level, nil
+	w.Level, w.Lacks, w.MountedAt = instance.Level, nil, instance.MountedAt
 	for _, guarantee := range instance.Lacks {
 		w.Lacks = append(w.Lacks, string(guarantee))
 	}

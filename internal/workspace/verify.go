@@ -27,7 +27,7 @@ func (m *Manager) Verify(ctx context.Context, key store.Key, req api.VerifyReque
 		return err
 	}
 	for id := range req.Heads {
-		if id != "" && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return r.ID == id }) {
+		if (id != "" || w.Empty()) && !slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return r.ID == id }) {
 			return fault.New(fault.Invalid, "%s has no repository %q", w.Name, id).
 				WithHint("berth show %s lists them", w.Name)
 		}
@@ -40,6 +40,9 @@ func (m *Manager) Verify(ctx context.Context, key store.Key, req api.VerifyReque
 
 func (s *Slot) verify(ctx context.Context, req api.VerifyRequest) error {
 	w := s.Lease.Record()
+	if problem := w.EmptyRootMissing(); problem != nil {
+		return problem
+	}
 	repos, changed := slices.Clone(w.Repos), false
 	for i := range repos {
 		r := &repos[i]

@@ -54,7 +54,7 @@ func (*Provider) Kind() string { return kind }
 
 // Capabilities implements [provider.Provider].
 func (*Provider) Capabilities() provider.Capabilities {
-	return provider.Capabilities{SharedFiles: true, Images: true}
+	return provider.Capabilities{SharedFiles: true, Images: true, MountsRoot: true}
 }
 
 func (p *Provider) dir() (cacheDir, error) {

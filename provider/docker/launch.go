@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -133,7 +134,7 @@ func (l *launch) guestContainer(ctx context.Context) (id string, err error) {
 		caller.Note(ctx, "the container was recreated, because its image, paths or limits changed; "+
 			"only the workspace's tree, home and temp were kept")
 	}
-	return id, l.addUser(ctx, id, user)
+	return id, errors.Join(l.addUser(ctx, id, user), l.linkRoot(ctx, id))
 }
 
 // baseConfig is what the guest's container and the sidecars have in common.

@@ -1,7 +1,11 @@
 package docker
 
 import (
+	"archive/tar"
+	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -9,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
@@ -43,7 +48,11 @@ func mountsOf(spec provider.Spec) ([]mount.Mount, error) {
 			return nil, hostfs.NotReal(path)
 		}
 		p.writable = append(p.writable, path)
-		p.bind(path, path, false)
+		if path == spec.Root {
+			p.bind(path, cmp.Or(spec.MountAt, path), false)
+		} else {
+			p.bind(path, path, false)
+		}
 	}
 	for _, path := range slices.Sorted(slices.Values(spec.Write)) {
 		if err := p.share(path, false); err != nil {
@@ -151,4 +160,20 @@ func realPaths(paths ...string) (actual []string) {
 		}
 	}
 	return actual
+}
+
+// linkRoot leads from the root's own path to where it is mounted. The guest cannot,
+// because the directories above its mounts are not its own.
+func (l *launch) linkRoot(ctx context.Context, id string) error {
+	if l.spec.MountAt == "" {
+		return nil
+	}
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	link := tar.Header{Typeflag: tar.TypeSymlink, Name: l.spec.Root[1:], Linkname: l.spec.MountAt, Mode: 0o777}
+	if err := errors.Join(w.WriteHeader(&link), w.Close()); err != nil {
+		return err
+	}
+	_, err := l.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: &archive})
+	return err
 }

@@ -37,6 +37,8 @@ const Dir = sandbox.ContainerDir
 // hello tells a guest its directories.
 type hello struct {
 	Root, Home, Temp string
+	// Link, if set, is to lead to Root.
+	Link string
 	// Private are the private git directories.
 	Private []string
 }
@@ -58,6 +60,9 @@ type reply struct {
 // If Handshake fails, or the context ends first, the stream is closed.
 func Handshake(ctx context.Context, stream io.ReadWriteCloser, spec provider.Spec) (provider.Instance, error) {
 	h := hello{Root: spec.Root, Home: spec.Home, Temp: spec.Temp}
+	if spec.MountAt != "" {
+		h.Root, h.Link = spec.MountAt, spec.Root
+	}
 	for _, dir := range spec.Git {
 		h.Private = append(h.Private, dir.Private)
 	}
@@ -75,7 +80,9 @@ func Handshake(ctx context.Context, stream io.ReadWriteCloser, spec provider.Spe
 	case answer.Failure != "":
 		err = fmt.Errorf("the guest cannot work in this container: %s", answer.Failure)
 	default:
-		return provider.Instance{Stream: stream, Level: sandbox.Container, Env: environment(spec, answer.Env)}, nil
+		return provider.Instance{
+			Stream: stream, Level: sandbox.Container, Env: environment(spec, answer.Env), MountedAt: spec.MountAt,
+		}, nil
 	}
 	_ = stream.Close()
 	return provider.Instance{}, fault.New(fault.SandboxUnavailable, "%w", err)

@@ -102,7 +102,7 @@ func answerHandshake(stream io.ReadWriter) (server.Options, error) {
 	if err != nil {
 		return server.Options{}, err
 	}
-	err = errors.Join(sandbox.Unprivileged(), makeDirs(h.Root, h.Home, h.Temp))
+	err = errors.Join(sandbox.Unprivileged(), makeDirs(h.Root, h.Home, h.Temp), makeLink(h.Link, h.Root))
 	if err != nil {
 		return server.Options{}, errors.Join(err, wire.Send(stream, reply{Failure: err.Error()}))
 	}
@@ -128,4 +128,12 @@ func makeDirs(dirs ...string) error {
 		}
 	}
 	return nil
+}
+
+// makeLink does nothing if there is no name, or the provider has made the link.
+func makeLink(name, target string) error {
+	if now, _ := os.Readlink(name); name == "" || now == target {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(name), os.Symlink(target, name))
 }

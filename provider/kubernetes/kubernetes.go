@@ -86,7 +86,7 @@ func (*Provider) Kind() string { return kind }
 
 // Capabilities depend on whether workspaces have volumes.
 func (p *Provider) Capabilities() provider.Capabilities {
-	return provider.Capabilities{Images: true, Ephemeral: p.options.VolumeBytes == 0}
+	return provider.Capabilities{Images: true, MountsRoot: true, Ephemeral: p.options.VolumeBytes == 0}
 }
 
 // Provision replaces a workspace's Pod.

@@ -98,8 +98,9 @@ type (
 		Value string `json:"value,omitempty"`
 	}
 	mount struct {
-		Name string `json:"name"`
-		Path string `json:"mountPath"`
+		Name    string `json:"name"`
+		Path    string `json:"mountPath"`
+		SubPath string `json:"subPath,omitempty"`
 	}
 	volume struct {
 		Name     string    `json:"name"`
@@ -159,7 +160,7 @@ func (s *start) claim() claim {
 func (s *start) pod() pod {
 	c := s.container(guestContainer, s.spec.Image)
 	c.Command = literal(s.guestArgv(waitScript, container.ListenFlag))
-	c.Mounts = []mount{{"guest", guest.Dir}, {"files", s.spec.Dir}}
+	c.Mounts = []mount{{Name: "guest", Path: guest.Dir}, {Name: "files", Path: s.spec.Dir}}
 	c.Security.User, c.Security.Group, c.Security.NonRoot = guestUser, guestUser, true
 	spec := podSpec{
 		Containers:    []podContainer{c},
@@ -177,10 +178,25 @@ func (s *start) pod() pod {
 	for _, name := range s.PullSecrets {
 		spec.PullSecrets = append(spec.PullSecrets, variable{Name: name})
 	}
+	if s.spec.MountAt != "" {
+		s.mountRoot(&spec)
+	}
 	for _, sidecar := range s.spec.Sidecars {
 		spec.InitContainers = append(spec.InitContainers, s.sidecar(sidecar))
 	}
 	return pod{Head: s.head(s.name + "-" + strings.ToLower(rand.Text()[:6])), Spec: spec}
+}
+
+// mountRoot divides the volume between the workspace's directory and its root. An init
+// container makes the two folders, because the kubelet's would belong to root.
+func (s *start) mountRoot(spec *podSpec) {
+	own := &spec.Containers[0]
+	own.Mounts[1].SubPath = "dir"
+	own.Mounts = append(own.Mounts, mount{Name: "files", Path: s.spec.MountAt, SubPath: "root"})
+	c := s.container("folders", s.spec.Image)
+	c.Security, c.Mounts = own.Security, []mount{{Name: "files", Path: guest.Dir}}
+	c.Command = []string{"mkdir", "-p", guest.Dir + "/dir", guest.Dir + "/root"}
+	spec.InitContainers = append(spec.InitContainers, c)
 }
 
 // guestArgv runs a shell script that has the guest's command line in "$@".

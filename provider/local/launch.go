@@ -36,6 +36,8 @@ type launch struct {
 	hello  hello
 	env    []string
 	lacks  []provider.Guarantee
+	// mountedAt is where rootFS has the spec's Root, if not at its own path.
+	mountedAt string
 	// scratch is removed when the guest has ended.
 	scratch string
 }
@@ -140,7 +142,9 @@ func (run *launch) start(ctx context.Context) (_ provider.Instance, err error) {
 	if !limited {
 		lacks = append(lacks, provider.ResourceLimits)
 	}
-	return provider.Instance{Stream: s, Level: run.hello.Level, Lacks: lacks, Env: run.env}, nil
+	return provider.Instance{
+		Stream: s, Level: run.hello.Level, Lacks: lacks, Env: run.env, MountedAt: run.mountedAt,
+	}, nil
 }
 
 func (run *launch) handshake(s *stream) (reply, error) {

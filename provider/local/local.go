@@ -33,7 +33,7 @@ func New(Options) provider.Provider { return &local{} }
 func (*local) Kind() string { return provider.Local }
 
 func (*local) Capabilities() provider.Capabilities {
-	return provider.Capabilities{SharedFiles: true, HostTools: true, Visitors: true}
+	return provider.Capabilities{SharedFiles: true, HostTools: true, Visitors: true, MountsRoot: true}
 }
 
 func (l *local) Provision(ctx context.Context, spec provider.Spec) (provider.Instance, error) {

@@ -98,6 +98,11 @@ func startUnshared(ctx context.Context, state *stateDir, plan *mountPlan, idmap 
 		}
 	}
 	rootFS, temp := plan.rootFS(state, run.scratch)
+	if moveRoot(rootFS.Mounts, plan.spec) {
+		rootFS.Mounts = append(rootFS.Mounts,
+			sandbox.Mount{Kind: sandbox.Link, Target: plan.spec.Root, Source: plan.spec.MountAt})
+		run.hello.Root, run.mountedAt = plan.spec.MountAt, plan.spec.MountAt
+	}
 	run.rootFS, run.env = &rootFS, plan.environment(temp, true)
 	return run.start(ctx)
 }

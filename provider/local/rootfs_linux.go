@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
+	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
@@ -71,6 +72,19 @@ func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, t
 		temp = p.spec.Temp
 	}
 	return sandbox.RootFS{Stage: state.path(stageDir), Mounts: mounts}, temp
+}
+
+// moveRoot puts the mount of the spec's Root at its MountAt, unless another is in the way.
+func moveRoot(mounts []sandbox.Mount, spec provider.Spec) (moved bool) {
+	root := slices.IndexFunc(mounts, func(m sandbox.Mount) bool { return m.Target == spec.Root })
+	inTheWay := func(m sandbox.Mount) bool {
+		return subpath.Within(spec.MountAt, m.Target) || subpath.Within(m.Target, spec.MountAt)
+	}
+	if spec.MountAt == "" || root < 0 || slices.ContainsFunc(mounts, inTheWay) {
+		return false
+	}
+	mounts[root].Target = spec.MountAt
+	return true
 }
 
 // temporary mounts a private directory on dir. The directories between dir and any

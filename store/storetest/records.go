@@ -20,6 +20,7 @@ func recordTests() map[string]func(fixture) {
 		"racing creates keep to the name and limit":  racingCreates,
 		"a revival and a create race for one name":   racingRevival,
 		"lists are paged in order of creation":       listPages,
+		"lists select by labels":                     listLabels,
 		"another tenant's state is invisible":        tenantsApart,
 		"delete takes the items and leaves events":   deleteRecord,
 		"a call that is refused has changed nothing": refusedCalls,

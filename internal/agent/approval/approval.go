@@ -161,13 +161,13 @@ func (b Book) Ask(
 func newQuestion(w record.Workspace, asked gate.Question, redact func(string) string) (question, error) {
 	now := time.Now()
 	q := question{Scope: w.Scope, Approval: api.Approval{
-		Workspace: w.ID, Name: w.Name, Repo: w.Repos[0].Root, Tool: asked.Tool, Always: []string{}, Created: now,
+		Workspace: w.ID, Name: w.Name, Repo: w.First().Root, Tool: asked.Tool, Always: []string{}, Created: now,
 		Expires: now.Add(questionLife),
 	}}
 	parts := []string{w.ID, asked.Tool, asked.Digest}
 	for _, r := range asked.Requirements {
 		parts = append(parts, fmt.Sprintf("%#v", r))
-		q.Needs = append(q.Needs, redact(describe(r, w.Root)))
+		q.Needs = append(q.Needs, redact(describe(r, w.RootInside())))
 	}
 	// A person must be able to see all that they agree to.
 	if len(strings.Join(q.Needs, "")) > maxNeeds {

@@ -58,7 +58,7 @@ func (ch *child) launch() (Agent, error) {
 	p := &program{child: ch}
 	fromAgent, stdout := io.Pipe()
 	spec := process.Spec{
-		Argv: e.command, Dir: ws.Record().Root, Origin: "agent", Stdin: true, Background: true, Stdout: stdout,
+		Argv: e.command, Dir: ws.Record().RootInside(), Origin: "agent", Stdin: true, Background: true, Stdout: stdout,
 		Stderr: stderrWriter{p}, Call: ch.startedBy,
 	}
 	if e.Isolation == tool.ReadOnly {

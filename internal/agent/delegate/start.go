@@ -29,6 +29,9 @@ type fork struct {
 func (ch *child) start() (agent Agent, err error) {
 	ctx, m, key := ch.life, ch.parent.Manager, ch.parent.Workspace
 	if ch.entry.Isolation == tool.Fork {
+		if err := m.NeedRepository(ctx, key, "an agent in a fork"); err != nil {
+			return nil, err
+		}
 		w, err := create.Fork(ctx, m, key, api.ForkRequest{Name: fmt.Sprintf("%.50s-%s", ch.home.Record().Name, ch.id)})
 		if err != nil {
 			return nil, err

@@ -46,7 +46,7 @@ func (e *edits) hook(ctx context.Context, in io.Reader, out io.Writer) {
 	_ = json.NewDecoder(io.LimitReader(in, maxHookEvent)).Decode(&event) // it only names the step
 	_, _ = io.Copy(io.Discard, in)
 	e.hooked.Store(true)
-	step := process.Redact(cmp.Or(event.Step(e.ws.Record().Root), "the agent's edits"), *e.secrets.Load())
+	step := process.Redact(cmp.Or(event.Step(e.ws.Record().RootInside()), "the agent's edits"), *e.secrets.Load())
 	_, err := e.ws.Capture(ctx, checkpoint.Options{Step: step})
 	e.report(ctx, err)
 	e.ws.Checkpoints.Protect(ctx, "")() // from whatever the agent runs next

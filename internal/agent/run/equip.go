@@ -31,6 +31,9 @@ func Equip(
 	if err := ws.Network.AllowHostPorts(ctx, p.HostPorts); err != nil {
 		return nil, err
 	}
+	if ws.Record().Empty() { // its usual home is checkpointed, and a login must not be
+		spec.Env = append([]string{"HOME=" + ws.HomeDir()}, spec.Env...)
+	}
 	ctx = withSaved(ctx, p)
 	setup, err := setupOf(ctx, ws.Record(), *spec, p)
 	if err != nil {

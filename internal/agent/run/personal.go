@@ -48,7 +48,8 @@ func bringSetup(
 	req := personal.Request{
 		Profile: keys.profile, Caller: caller.From(ctx), Argv: spec.Argv, Variables: slices.Concat(spec.Env, variables),
 		Sandbox: &inside{ctx: ctx, keyring: keys, has: map[string]bool{}},
-		Home:    ws.HomeDir(), Root: w.Root, Dir: cmp.Or(spec.Dir, w.Root), HostTools: ws.HasHostTools(),
+		Home:    ws.HomeDir(), Root: w.RootInside(), Dir: cmp.Or(spec.Dir, w.RootInside()),
+		HostTools: ws.HasHostTools(),
 		// Only namespaces nest, and not around a command whose writes are narrowed.
 		Confined: level != sandbox.None,
 		Nests:    level == sandbox.None || level == sandbox.Namespaces && spec.Confine == nil,
@@ -135,7 +136,7 @@ func (in *inside) Has(program string) bool {
 }
 
 func (in *inside) Read(path string) []byte {
-	for _, root := range []string{in.ws.HomeDir(), in.ws.Record().Root} {
+	for _, root := range []string{in.ws.HomeDir(), in.ws.Record().RootInside()} {
 		if name, ok := strings.CutPrefix(path, root+"/"); ok {
 			return readFile(in.ctx, in.ws.Guest.Files(root), name)
 		}

@@ -144,7 +144,7 @@ func (t *tracker) Touched(key screen.Key) {
 
 // hook takes one of the agent's events, and returns once the state is recorded.
 func (t *tracker) hook(ctx context.Context, in io.Reader, _ io.Writer) {
-	event := profile.ReadState(io.LimitReader(in, maxHookEvent), t.ws.Record().Root)
+	event := profile.ReadState(io.LimitReader(in, maxHookEvent), t.ws.Record().RootInside())
 	_, _ = io.Copy(io.Discard, in)
 	select {
 	case <-t.started:

@@ -30,6 +30,9 @@ type Caller struct {
 	// Token names the token that a remote caller came with. Its choices are held to
 	// the operator's bounds, and it is recorded as the creator of what it makes.
 	Token string
+	// Admitted means that a front end has checked those choices itself, because it
+	// adds some of the operator's own.
+	Admitted bool
 }
 
 // Local is a caller on this machine, who keeps secrets in their environment.
@@ -151,4 +154,10 @@ func Status(ctx context.Context, format string, args ...any) {
 // Note reports something that the user should read.
 func Note(ctx context.Context, format string, args ...any) {
 	Report(ctx, api.Progress{Kind: api.ProgressNote, Message: fmt.Sprintf(format, args...)})
+}
+
+// Bounded reports whether the caller's choices have yet to be held to the operator's bounds.
+func Bounded(ctx context.Context) bool {
+	c := From(ctx)
+	return c.Token != "" && !c.Admitted
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/gate"
+	"github.com/berth/berth/internal/base/hostname"
 	"github.com/berth/berth/internal/base/shellword"
 )
 
@@ -123,11 +124,7 @@ func judgeForUpstream(policy gate.Policy, t target, addresses []netip.Addr) *Blo
 			return blocked
 		}
 	}
-	labels := strings.Split(t.name(), ".")
-	last := labels[len(labels)-1]
-	private := len(labels) == 1 || last[0] >= '0' && last[0] <= '9' ||
-		slices.Contains(strings.Fields("internal local localhost localdomain lan home corp arpa svc"), last)
-	if len(addresses) > 0 || !private || judgeExactly(policy, t.String()).Effect == gate.Allow {
+	if len(addresses) > 0 || !hostname.LooksPrivate(t.name()) || judgeExactly(policy, t.String()).Effect == gate.Allow {
 		return nil
 	}
 	return allowable(t, "it may lead to a private address behind your proxy, which needs permission of its own",

@@ -93,7 +93,7 @@ func Environment(w record.Workspace, base caller.Environ, ports Ports) (added []
 			}
 		}
 	}
-	known := slices.Concat(base, added, []string{"PWD=" + w.Repos[0].Path})
+	known := slices.Concat(base, added, []string{"PWD=" + w.First().Path})
 	return append(added, Expand(w.Contract.Env, known)...)
 }
 
@@ -128,7 +128,7 @@ func withCheckoutPath(w record.Workspace, path string) string {
 // as node_modules/.bin, is taken from the top of the first.
 func ownCopy(w record.Workspace, dir string) string {
 	if filepath.IsLocal(dir) && filepath.Clean(dir) != "." && dir[0] != '~' {
-		return filepath.Join(w.Repos[0].Path, dir)
+		return filepath.Join(w.First().Path, dir)
 	}
 	actual, _ := filepath.EvalSymlinks(dir)
 	for _, name := range []string{filepath.Clean(dir), actual} {

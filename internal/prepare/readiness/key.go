@@ -39,10 +39,13 @@ func (s *setups) nextKey(ctx context.Context, setup contract.Setup) (string, err
 	}
 	w, sum := s.Lease.Record(), sha256.New()
 	fmt.Fprintf(sum, "%q\n", []string{
-		w.Tenant, w.Scope, w.Provider, s.contract.Container.Image, strings.TrimPrefix(s.tree, string(w.Dir)),
+		w.Tenant, w.Scope, w.Provider, w.SandboxImage(), strings.TrimPrefix(s.tree, string(w.Dir)),
 		strings.ReplaceAll(toolchain, string(w.Dir), ""), s.earlier, setup.Run, setup.Dir, explain.Access(w.Withheld),
 	})
 	fmt.Fprintf(sum, "%q %q %q\n", setup.Inputs, setup.Outputs, s.contract.Env)
+	for _, variable := range w.Variables {
+		fmt.Fprintf(sum, "%q\n", variable)
+	}
 	if len(missing) > 0 {
 		caller.Note(ctx, "nothing matches the input %s of the set-up step %s",
 			strings.Join(missing, ", "), explain.FirstLine(setup.Run))

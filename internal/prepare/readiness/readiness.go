@@ -70,7 +70,7 @@ type Runner struct {
 // New starts nothing.
 func New(opts Options) *Runner {
 	w := opts.Lease.Record()
-	r := &Runner{Options: opts, contract: w.Contract, tree: w.Repos[0].Path, starting: make(chan struct{}, 1)}
+	r := &Runner{Options: opts, contract: w.Contract, tree: w.First().Path, starting: make(chan struct{}, 1)}
 	for _, s := range w.Contract.Services {
 		r.services = append(r.services, &service{Service: s, port: opts.Ports.Of(s), state: api.ServiceStopped})
 	}

@@ -32,7 +32,7 @@ type Repository struct {
 
 // Of returns the repository that a workspace's contract came from.
 func Of(s store.Store, w record.Workspace) Repository {
-	return Repository{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.Repos[0].Fingerprint}
+	return Repository{Store: s, Tenant: w.Tenant, Scope: w.Scope, Fingerprint: w.First().Fingerprint}
 }
 
 // OfCheckout returns the repository that a checkout belongs to.

@@ -27,9 +27,9 @@ var (
 	SetTTL = Unary[api.TTLRequest, api.Workspace]{"setTTL",
 		"POST", workspace + "/ttl", Agent, changes, "Set the time to live again"}
 	RemoveWorkspace = Unary[api.RemoveRequest, api.Removal]{"removeWorkspace",
-		"POST", workspace + "/remove", Operator, changes, "Save the work and remove the trees"}
+		"POST", workspace + "/remove", Agent, changes, "Save the work and remove the trees"}
 	ReviveWorkspace = Unary[none, none]{"reviveWorkspace",
-		"POST", workspace + "/revive", Operator, changes, "Bring a removed workspace back"}
+		"POST", workspace + "/revive", Agent, changes, "Bring a removed workspace back"}
 	ForgetWorkspace = Unary[api.ForgetRequest, none]{"forgetWorkspace",
 		"DELETE", workspace, Operator, changes, "Delete the record and the saved work"}
 	AttachArtifacts = Unary[[]api.Artifact, none]{"attachArtifacts",
@@ -48,6 +48,8 @@ var (
 		"POST", "/hosts", Operator, changes, "List, open or close the hosts of a repository's workspaces"}
 	AllowInWorkspace = Unary[api.AllowRequest, api.Allowed]{"allowInWorkspace",
 		"POST", workspace + "/hosts", Operator, changes, "List, open or close the hosts of one workspace"}
+	SetHosts = Unary[api.HostsRequest, api.Workspace]{"setHosts",
+		"PUT", workspace + "/hosts", Agent, changes, "Replace the hosts of one workspace, within the operator's bounds"}
 	Doctor = Unary[api.DoctorRequest, api.Diagnosis]{"doctor",
 		"POST", "/doctor", Operator, reads, "Try the local sandbox and report what it enforces"}
 	ForwardPort = Unary[api.ForwardRequest, api.Forward]{"forwardPort",

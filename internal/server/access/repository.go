@@ -137,7 +137,7 @@ func (rs Repositories) Dir(ctx context.Context, tenant, ref string, fetch bool) 
 		return all[i].Path, nil
 	}
 	dir := filepath.Join(rs.Clones, tenant, Digest(all[i].URL)[:12], all[i].Name)
-	return dir, syncClone(ctx, all[i], dir, fetch)
+	return dir, git.SyncClone(ctx, all[i].URL, dir, fetch)
 }
 
 func unregistered(ref string, all []Repository) error {

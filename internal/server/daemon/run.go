@@ -30,7 +30,8 @@ type Service interface {
 	Busy() []string
 	// Idle is how long the daemon stays with no client and nothing busy.
 	Idle() time.Duration
-	// Awaited reports whether a request may come that cannot start a daemon, as a browser's cannot.
+	// Awaited reports whether a request may come that cannot start a daemon, as a browser's
+	// cannot, or a workspace is yet to expire.
 	Awaited(ctx context.Context) bool
 	// Close waits for the requests under way, whose contexts have ended.
 	Close() error

@@ -70,6 +70,8 @@ func (s Storage) Repositories() access.Repositories {
 type service struct {
 	*httpapi.Server
 	storage Storage
+	// endChores returns when the background work has ended.
+	endChores func()
 }
 
 // OpenService opens what the daemon serves.
@@ -108,7 +110,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 		}
 	}
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote})
-	return service{server, storage}, nil
+	return service{server, storage, startChores(ctx, rt, remote)}, nil
 }
 
 func (s service) Busy() []string { return s.Runtime.Busy() }
@@ -117,8 +119,11 @@ func (s service) Idle() time.Duration {
 	return time.Duration(s.storage.settings.LastValid().Daemon.Idle)
 }
 
-// Awaited is true while a workspace has a service with a lasting URL.
+// Awaited is true while a workspace has a time to live, or a service with a lasting URL.
 func (s service) Awaited(ctx context.Context) bool {
+	if expiring, _ := s.Runtime.Expiring(ctx); expiring {
+		return true
+	}
 	hasURL := func(w api.Workspace) bool {
 		return slices.ContainsFunc(w.Services, func(s api.Service) bool { return s.URL != "" })
 	}
@@ -132,6 +137,7 @@ func (s service) Awaited(ctx context.Context) bool {
 }
 
 func (s service) Close() error {
+	s.endChores()
 	return errors.Join(s.Server.Close(), s.Runtime.Close(), s.storage.Close())
 }
 

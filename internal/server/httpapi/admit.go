@@ -7,12 +7,14 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/giturl"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
@@ -57,11 +59,14 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 	case *api.ForgetRequest:
 		in.Trees = true // nobody could reach one that was left here
 	}
+	refusal = cmp.Or(refusal, x.checkCreator(ctx))
 	if refusal != nil || x.op.Scope() != ops.OnRuntime {
 		return refusal
 	}
 	create, creating := in.(*api.CreateRequest)
-	if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
+	if creating && (create.Empty || create.URL != "") { // the library refuses any other directory
+		create.Dir = urlOrNowhere(create.URL)
+	} else if err := x.registered(ctx, reflect.ValueOf(in).Elem(), creating); err != nil {
 		return err
 	}
 	if creating { // a repeat belongs to the workspace that the first made
@@ -71,6 +76,46 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 		}
 	}
 	return nil
+}
+
+// checkCreator keeps an agent's token from ending or widening what another has made.
+func (x *exchange) checkCreator(ctx context.Context) error {
+	own := []string{ops.RemoveWorkspace.ID, ops.ReviveWorkspace.ID, ops.SetTTL.ID, ops.SetHosts.ID}
+	if !slices.Contains(own, x.op.ID) || x.caller.Role.Covers(ops.Operator) {
+		return nil
+	}
+	w, err := x.subject.Info(ctx)
+	if err != nil || w.Creator == x.caller.Name {
+		return err
+	}
+	return fault.New(fault.Denied, "%s needs the operator role, because the token %s did not make %s; nothing was done",
+		x.op.ID, x.caller.Name, w.Name).WithHint("use the token that made it, or ask the server's operator")
+}
+
+// urlOrNowhere returns a git URL as it is, and for any other text a directory that is in
+// no repository. A caller's own path must never be opened.
+func urlOrNowhere(text string) string {
+	if _, err := giturl.Parse(text); err != nil {
+		return "/"
+	}
+	return text
+}
+
+// find looks a name up for the caller. A workspace that is empty or from a URL needs
+// no registered repository.
+func (x *exchange) find(ctx context.Context, named, name string) (*berth.Workspace, error) {
+	dir, unregistered := x.directory(ctx, named, false)
+	if unregistered == nil {
+		return x.tenant.Find(ctx, dir, name)
+	}
+	if !fault.Is(unregistered, fault.NotFound) || name == "" {
+		return nil, unregistered
+	}
+	w, err := x.tenant.Find(ctx, urlOrNowhere(named), name)
+	if err == nil || fault.Is(err, fault.Exists) {
+		return w, err
+	}
+	return nil, unregistered
 }
 
 // checkLevel keeps callers from choosing a weaker sandbox than the server would.
@@ -99,10 +144,10 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	var dirs []reflect.Value
 	fields := httpwire.Fields(request.Type())
 	if field, ok := fields["dir"]; ok {
-		// An optional directory may stay empty. A required one would then
-		// stand for the server's own.
+		// An optional directory may stay empty. A required one, as that of a new
+		// workspace, would then stand for the server's own.
 		dir := request.FieldByIndex(field.Index)
-		if !dir.IsZero() || !strings.Contains(field.Tag.Get("json"), ",omit") {
+		if !dir.IsZero() || fetch || !strings.Contains(field.Tag.Get("json"), ",omit") {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -201,7 +201,7 @@ func TestTheOpenAPIDocumentHasEveryOperationAndSchema(t *testing.T) {
 			t.Errorf("%s leads nowhere", ref[0])
 		}
 	}
-	if !strings.Contains(string(doc.Components.Schemas["CreateRequest"]), `"required":["name","dir"]`) {
+	if !strings.Contains(string(doc.Components.Schemas["CreateRequest"]), `"required":["name"]`) {
 		t.Errorf("CreateRequest is %s", doc.Components.Schemas["CreateRequest"])
 	}
 }

@@ -184,12 +184,7 @@ func (x *exchange) workspace(ctx context.Context) (_ *berth.Workspace, err error
 	if x.ref.id != "" {
 		x.subject, err = x.tenant.Get(ctx, x.ref.id)
 	} else {
-		var dir string
-		dir, err = x.directory(ctx, x.ref.dir, false)
-		if err != nil {
-			return nil, err
-		}
-		x.subject, err = x.tenant.Find(ctx, dir, x.ref.name)
+		x.subject, err = x.find(ctx, x.ref.dir, x.ref.name)
 	}
 	// Describing a workspace takes only its record, which any replica can read.
 	if err == nil && x.op.ID != ops.GetWorkspace.ID && x.forward(x.subject.ID()) {

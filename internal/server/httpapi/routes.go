@@ -34,6 +34,7 @@ func (s *Server) routes() {
 	unary(s, ops.Trust, (*berth.Runtime).Trust)
 	unary(s, ops.AllowInRepository, (*berth.Runtime).Allow)
 	unary(s, ops.AllowInWorkspace, (*berth.Workspace).Allow)
+	unary(s, ops.SetHosts, (*berth.Workspace).SetHosts)
 	unary(s, ops.Doctor, (*berth.Runtime).Doctor)
 	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
 	unary(s, ops.GetURL, (*berth.Workspace).URL)

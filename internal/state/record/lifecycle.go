@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
@@ -57,7 +58,7 @@ func (w *Workspace) SetDir(dir Dir) {
 
 // MarkClosed records that the workspace has been removed.
 func (w *Workspace) MarkClosed() {
-	w.State, w.Intent = api.Closed, Intent{}
+	w.State, w.Intent, w.Expires = api.Closed, Intent{}, time.Time{}
 	w.Repos = slices.Clone(w.Repos)
 	for i := range w.Repos {
 		w.Repos[i].State = api.RepoRemoved

@@ -28,11 +28,15 @@ type Details struct {
 	// Request is what was asked for, to tell a repeat from a conflict.
 	Request api.CreateRequest `json:"request"`
 	Choices
+	// Expires is when the time to live ends. It is zero if there is none.
+	Expires time.Time `json:"expires,omitzero"`
 	// Dir holds everything of the workspace on disk. Root, inside it unless
 	// the workspace was adopted, is what its paths are relative to.
 	Dir   Dir    `json:"dir"`
 	Root  string `json:"root"`
 	Repos []Repo `json:"repos"`
+	// MountedAt is where the last sandbox had Root, if not at its own path.
+	MountedAt string `json:"mounted_at,omitempty"`
 	// Worktrees lists every worktree, each before the submodules inside it.
 	Worktrees []git.Worktree `json:"units"`
 	Provider  string         `json:"provider"`

@@ -124,7 +124,7 @@ func (d Dir) Unlink(w record.Workspace) error {
 func (d Dir) link(w record.Workspace) string {
 	scope := sha256.Sum256([]byte(w.Tenant + "\x00" + w.Scope))
 	site := d.siteAt(string(w.Dir))
-	return filepath.Join(string(site), "names", fmt.Sprintf("%s-%x", w.Repos[0].ID, scope[:4]), w.Name)
+	return filepath.Join(string(site), "names", fmt.Sprintf("%s-%x", w.First().ID, scope[:4]), w.Name)
 }
 
 // CreatedFile is older than every file that was checked out in a directory. It

@@ -81,7 +81,7 @@ func (s *Scanner) isCache(f folder, path string, names []string) bool {
 		return err == nil
 	}
 	switch name := baseName(path); {
-	case !s.mayBeCache(path, names):
+	case s.options.Whole || !s.mayBeCache(path, names):
 		return false
 	case s.options.given(path), has(venvMarker), has(cacheTag) && f.isTagged():
 		return true

@@ -32,6 +32,8 @@ type Options struct {
 	Rebuildable []string
 	// Carried are paths that berth has copied in, and so can copy again.
 	Carried []string
+	// Whole holds caches and nested repositories' git directories like any other folder.
+	Whole bool
 	// Watches is the most directories to watch. Zero stands for a share of the
 	// user's quota if the tree is large enough to gain; negative, for none.
 	Watches int

@@ -164,7 +164,7 @@ func (w *walk) visit(f folder, path string, parent *directory, h *hint, deep boo
 	var seen uint64
 	switch {
 	case err != nil:
-	case name == ".git":
+	case name == ".git" && !w.options.Whole:
 		e = Entry{Kind: e.Kind, Skip: Repository}
 	case e.Kind == Dir:
 		err = w.descend(f, path, &st, parent, h, deep)

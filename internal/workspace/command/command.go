@@ -152,7 +152,7 @@ func specOf(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (proce
 		Tag: req.Tag, OutputLimit: req.OutputLimit, Timeout: time.Duration(timeoutMS) * time.Millisecond,
 	}
 	if !filepath.IsAbs(spec.Dir) {
-		spec.Dir = filepath.Join(ws.Record().Root, spec.Dir)
+		spec.Dir = filepath.Join(ws.Record().RootInside(), spec.Dir)
 	}
 	for _, entry := range req.Env {
 		if strings.Index(entry, "=") < 1 {

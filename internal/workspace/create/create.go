@@ -32,36 +32,60 @@ func New(ctx context.Context, m *workspace.Manager, tenant string, req api.Creat
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	req, err = normalize(ctx, m, cfg, tenant, req)
+	if err := check(m, cfg, req); err != nil {
+		return record.Workspace{}, err
+	}
+	req, err = normalizeChoices(ctx, m, req)
 	if err != nil {
 		return record.Workspace{}, err
 	}
-	scope, err := m.Records.Scope(ctx, tenant, req.Dir)
+	granted := req
+	if caller.Bounded(ctx) {
+		granted, err = cfg.AdmitTask(req)
+		if err != nil {
+			return record.Workspace{}, err
+		}
+	}
+	req, scope, err := locate(ctx, m, cfg, tenant, req)
 	if err != nil {
 		return record.Workspace{}, err
 	}
 	return ensure(ctx, m, wanted{
 		tenant: tenant, scope: scope, name: req.Name,
-		differs: func(w record.Workspace) string { return difference(w, req) },
-		draft:   func() (record.Workspace, error) { return draft(ctx, m, cfg, tenant, req) },
+		differs: func(w record.Workspace) string { return cmp.Or(difference(w, req), choiceDifference(w, req)) },
+		draft: func() (record.Workspace, error) {
+			w, err := draft(ctx, m, cfg, tenant, req)
+			choose(ctx, &w, granted)
+			return w, err
+		},
 	})
 }
 
-// normalize checks a request and resolves its paths, without running git.
-func normalize(
-	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest,
-) (api.CreateRequest, error) {
+// check refuses a name, a provider or a sandbox that cannot be had.
+func check(m *workspace.Manager, cfg config.Config, req api.CreateRequest) error {
 	if err := record.CheckName(req.Name); err != nil {
-		return req, err
+		return err
 	}
-	if _, err := m.Provider(cmp.Or(req.Provider, cfg.Provider)); err != nil {
-		return req, err
+	p, err := m.Provider(cmp.Or(req.Provider, cfg.Provider))
+	if err != nil {
+		return err
+	}
+	if req.Image != "" && !p.Capabilities().Images {
+		return fault.New(fault.Unsupported, "the %s provider does not run images; nothing was created", p.Kind()).
+			WithHint("add --provider docker or --provider kubernetes")
 	}
 	if need := cfg.Sandbox.Require; need != "" && req.Sandbox != "" && req.Sandbox != need {
-		return req, fault.New(fault.SandboxUnavailable, "the %s sandbox was asked for, but the operator requires %s",
+		return fault.New(fault.SandboxUnavailable, "the %s sandbox was asked for, but the operator requires %s",
 			req.Sandbox, need).
 			WithHint("unset BERTH_SANDBOX, or change sandbox.require in config.toml")
 	}
+	return nil
+}
+
+// normalize resolves the paths of a request for checkouts, without running git.
+func normalize(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest,
+) (api.CreateRequest, error) {
 	tooMany := fault.New(fault.Limit, "a workspace can span at most %d repositories; nothing was created",
 		cfg.Limits.Repositories).
 		WithHint("split the task, or raise limits.repositories in config.toml (up to %d)", config.MaxRepositories)
@@ -114,7 +138,7 @@ func difference(w record.Workspace, req api.CreateRequest) string {
 	return startDifference(w, req)
 }
 
-// draft plans a workspace's record. It writes nothing.
+// draft plans a workspace's record. It writes nothing, but to the clone of a URL.
 func draft(
 	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant string, req api.CreateRequest,
 ) (record.Workspace, error) {
@@ -125,20 +149,22 @@ func draft(
 	w := blank(tenant, req.Name, record.OpNew)
 	w.Request, w.Env = req, managers.Pinned(env)
 	w.Provider, w.Level = cmp.Or(req.Provider, cfg.Provider), cmp.Or(req.Sandbox, cfg.Sandbox.Require)
+	if req.Empty {
+		w.Scope = record.EmptyScope
+		w.SetDir(m.Dirs.NewTree(w.Name))
+		return w, nil
+	}
 	for _, dir := range append([]string{req.Dir}, req.Repos...) {
-		source, err := m.Records.Checkout(ctx, tenant, dir)
+		start := startOf(req, dir)
+		source, planned, err := openSource(ctx, m, cfg, tenant, req.URL, start)
 		if err != nil {
-			return w, err
-		}
-		if err := admit(ctx, m, cfg, source); err != nil {
 			return w, err
 		}
 		if req.Dirty && source.Sandboxed() {
 			return w, fault.New(fault.Invalid, "%s is a workspace, not your checkout", dir).
 				WithHint("berth fork copies a workspace with its uncommitted work")
 		}
-		start := startOf(req, dir)
-		plan, upstream, err := planStart(ctx, m, source, req, start)
+		plan, upstream, err := planStart(ctx, m, source, req, planned)
 		if err != nil {
 			return w, err
 		}

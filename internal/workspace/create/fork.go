@@ -27,15 +27,23 @@ func Fork(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fork
 	if err != nil {
 		return record.Workspace{}, err
 	}
+	chosen, err := forkChoices(ctx, m.Settings.LastValid(), source, req)
+	if err != nil {
+		return record.Workspace{}, err
+	}
 	return ensure(ctx, m, wanted{
 		tenant: key.Tenant, scope: source.Scope, name: req.Name,
 		differs: func(w record.Workspace) string {
 			if w.Parent != source.ID || w.ForkedAt != req.Checkpoint {
 				return "is not this fork of " + source.Name
 			}
-			return ""
+			return choiceDifference(w, api.CreateRequest{Env: chosen.Env, Labels: chosen.Labels})
 		},
-		draft: func() (record.Workspace, error) { return draftFork(ctx, m, source, req) },
+		draft: func() (record.Workspace, error) {
+			w, err := draftFork(ctx, m, source, req)
+			choose(ctx, &w, chosen)
+			return w, err
+		},
 	})
 }
 
@@ -50,9 +58,10 @@ func draftFork(
 	w.Scope, w.Parent, w.ForkedAt = source.Scope, source.ID, req.Checkpoint
 	w.Request = api.CreateRequest{
 		Name: req.Name, Dir: source.Request.Dir, Repos: source.Request.Repos, Sandbox: source.Request.Sandbox,
+		URL: source.Request.URL,
 	}
 	w.Provider, w.Level, w.Env, w.Contract = source.Provider, source.Level, source.Env, source.Contract
-	w.DataInTree, w.Allowed = source.DataInTree, source.Allowed
+	w.DataInTree = source.DataInTree
 	w.Intent.Source, w.Intent.Checkpoint, w.Intent.Like = source.ID, from.ID, source.Worktrees
 	if len(from.Unsaved) > 0 {
 		w.Notes = append(w.Notes, fmt.Sprintf("%s could not be copied: %s",

@@ -27,15 +27,12 @@ func Name(ws *live.Workspace, given string) (string, error) {
 
 // dirName is [Name], but allows the top of the workspace.
 func dirName(ws *live.Workspace, given string) (string, error) {
-	name := path.Clean(given)
-	if path.IsAbs(name) {
-		name, _ = filepath.Rel(ws.Record().Root, name) // both are absolute
-	}
+	name := path.Clean(ws.Record().Relative(given))
 	switch {
 	case !filepath.IsLocal(name):
 		return "", fault.New(fault.PathEscape, "%q is outside the workspace; nothing was changed", given).
-			WithHint("give a path relative to %s", ws.Record().Root)
-	case strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
+			WithHint("give a path relative to %s", ws.Record().RootInside())
+	case !ws.Record().Empty() && strings.Contains("/"+strings.ToLower(name)+"/", "/.git/"):
 		return "", fault.New(fault.Invalid, "%q belongs to git; nothing was changed", given).
 			WithHint("name a path outside .git")
 	}
@@ -53,7 +50,7 @@ func resolve(ctx context.Context, ws *live.Workspace, name wire.Name) (wire.Reso
 	case resolved[0].Outside:
 		return wire.Resolved{}, fault.New(fault.PathEscape, "%q leads outside the workspace; nothing was changed",
 			name.Path).
-			WithHint("give a path that stays within %s", ws.Record().Root)
+			WithHint("give a path that stays within %s", ws.Record().RootInside())
 	}
 	at := resolved[0]
 	at.Path, err = dirName(ws, at.Path)

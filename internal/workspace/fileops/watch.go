@@ -14,7 +14,7 @@ import (
 
 // Watch follows a directory of the workspace, or of its sandbox's temporary directory.
 func Watch(ctx context.Context, ws *live.Workspace, req api.WatchRequest) iter.Seq2[api.FileEvent, error] {
-	root, dir := ws.Record().Root, path.Clean(cmp.Or(req.Path, "."))
+	root, dir := ws.Record().Root, path.Clean(cmp.Or(ws.Record().Relative(req.Path), "."))
 	temp := caller.Environ(ws.Instance.Env).Get("TMPDIR")
 	if path.IsAbs(dir) && temp != "" && subpath.Within(temp, dir) && !subpath.Within(root, dir) {
 		root = temp

@@ -43,7 +43,7 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	for _, w := range all {
 		list := &done.Finished
 		if w.Usable() == nil {
-			if !expired(w, lifetime) {
+			if !expired(w, lifetime) && !due(w) {
 				continue
 			}
 			list = &done.Expired
@@ -109,6 +109,8 @@ func tidy(ctx context.Context, m *workspace.Manager, key store.Key, lifetime tim
 	case w.Intent.Op == record.OpRemove:
 		// It had passed its checks. All that is there now gets saved again.
 		_, err = remove.Held(ctx, s, fault.Dirty, fault.Locked, fault.Mismatched)
+	case due(w):
+		err = expire(ctx, s)
 	case w.Usable() == nil && expired(w, lifetime):
 		// Age proves nothing, so every refusal holds.
 		_, err = remove.Held(ctx, s)

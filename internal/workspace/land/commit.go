@@ -25,6 +25,9 @@ func Commit(
 	if strings.ContainsRune(req.Message, 0) {
 		return result, fault.New(fault.Invalid, "a commit message cannot hold a NUL byte")
 	}
+	if err := m.NeedRepository(ctx, key, "berth commit"); err != nil {
+		return result, err
+	}
 	req.Message = strings.TrimSpace(req.Message)
 	if req.DryRun {
 		return draftCommit(ctx, m, key, req.Message)

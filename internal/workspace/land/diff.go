@@ -44,10 +44,11 @@ func diffWith(
 	ctx context.Context, m *workspace.Manager, key store.Key, req api.DiffRequest, patch io.Writer,
 	pair func(ctx context.Context, w record.Workspace, earlier, works []git.Work) ([]git.Comparison, error),
 ) (api.Diff, error) {
-	w, err := m.WithStores(ctx, key)
+	w, done, err := withWorktrees(ctx, m, key)
 	if err != nil {
 		return api.Diff{}, err
 	}
+	defer done()
 	options := git.WorkOptions{Ignored: req.Ignored}
 	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
@@ -134,7 +135,8 @@ func comparedWith(
 		return w, nil
 	}
 	other, err := m.Records.Named(ctx, w.Tenant, w.Scope, name)
-	if err != nil {
+	if err != nil || other.Empty() {
+		other.Worktrees = w.Worktrees
 		return other, err
 	}
 	return m.WithStores(ctx, other.Key)

@@ -21,10 +21,11 @@ import (
 func Export(
 	ctx context.Context, m *workspace.Manager, key store.Key, req api.ExportRequest, out io.Writer,
 ) (api.Export, error) {
-	w, err := m.WithStores(ctx, key)
+	w, done, err := withWorktrees(ctx, m, key)
 	if err != nil {
 		return api.Export{}, err
 	}
+	defer done()
 	req.Format = cmp.Or(req.Format, api.ExportPatch)
 	rel, branches, err := exportScope(w, req)
 	if err != nil {
@@ -72,6 +73,8 @@ func exportScope(w record.Workspace, req api.ExportRequest) (rel string, branche
 	}
 	hint := "give --repo one of: " + strings.Join(ids, ", ")
 	switch {
+	case req.Repo != "" && w.Empty():
+		return "", nil, w.NeedRepository("--repo")
 	case req.Repo != "":
 		return "", nil, fault.New(fault.Invalid, "%s has no repository %q", w.Name, req.Repo).WithHint("%s", hint)
 	case req.Format == api.ExportBundle && len(ids) > 1:

@@ -71,6 +71,9 @@ func (o outgoing) report() api.RepoPush {
 func push(
 	ctx context.Context, m *workspace.Manager, key store.Key, req pushOptions,
 ) (w record.Workspace, all []outgoing, err error) {
+	if err := m.NeedRepository(ctx, key, "a push"); err != nil {
+		return w, nil, err
+	}
 	ws, release, err := m.Use(ctx, key)
 	if err != nil {
 		return w, nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/live"
 	"github.com/berth/berth/internal/workspace/look"
+	"github.com/berth/berth/store"
 )
 
 // savedPoint returns a checkpoint that holds all of the present, for work that leaves
@@ -49,6 +50,19 @@ func present(ctx context.Context, ws *live.Workspace) (checkpoint.Checkpoint, er
 	return ws.Capture(ctx, checkpoint.Options{Full: true})
 }
 
+// withWorktrees returns a record whose checkpoints git can read, until done is called.
+func withWorktrees(
+	ctx context.Context, m *workspace.Manager, key store.Key,
+) (w record.Workspace, done func(), err error) {
+	w, err = m.WithStores(ctx, key)
+	if err != nil || !w.Empty() {
+		return w, func() {}, err
+	}
+	worktree, done, err := git.TempWorktree(ctx, record.DefaultBranch(w.Name))
+	w.Worktrees = []git.Worktree{worktree}
+	return w, done, err
+}
+
 // worksOf turns the part of a checkpoint that lies under rel into git trees.
 func worksOf(
 	ctx context.Context, point checkpoint.Checkpoint, worktrees []git.Worktree, rel string, options git.WorkOptions,
@@ -56,6 +70,9 @@ func worksOf(
 	snapshot, err := point.Snapshot(ctx, worktrees)
 	if err != nil {
 		return snapshot, nil, err
+	}
+	if len(snapshot.States) == 0 { // an empty workspace, whose worktree is from withWorktrees
+		snapshot.States = []git.State{{Worktree: "."}}
 	}
 	snapshot = snapshot.Under(rel)
 	works, err := snapshot.Work(ctx, options)

@@ -134,6 +134,10 @@ func (ws *Workspace) assess(ctx context.Context, everyName bool) (Work, error) {
 		return Work{}, err
 	}
 	work := Work{Checkpoint: c.ID, Unsaved: append(edited, c.Unsaved...)}
+	if ws.Record().Empty() {
+		work.Uncommitted = snapshot.Files()
+		return work, nil
+	}
 	var listing errgroup.Group
 	list := snapshot.SomeUncommitted
 	if everyName {

@@ -134,7 +134,7 @@ func (c *Contract) Preparing() *api.Progress { return c.reached.Load() }
 
 // stamp says what a result is evidence of.
 func (c *Contract) stamp(result *api.Readiness) *api.Readiness {
-	result.Commit, result.Sandbox, result.Time = c.ws.Record().Repos[0].Head, c.ws.Instance.Level, time.Now()
+	result.Commit, result.Sandbox, result.Time = c.ws.Record().First().Head, c.ws.Instance.Level, time.Now()
 	return result
 }
 
@@ -183,7 +183,7 @@ func (c *Contract) Services() []api.Service { return c.runner.Services() }
 func (c *Contract) rebuild(ctx context.Context, folder string) error {
 	w := c.ws.Record()
 	caller.Status(ctx, "putting back %s", folder)
-	if inTree, err := filepath.Rel(w.Repos[0].Rel, folder); err == nil {
+	if inTree, err := filepath.Rel(w.First().Rel, folder); err == nil {
 		found, err := c.runner.Remake(ctx, c.setupCache(), inTree)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -16,7 +17,8 @@ import (
 )
 
 // environment gives the sandbox the user's package-manager settings, and returns
-// what every command starts from. The contract outranks those settings.
+// what every command starts from. The contract outranks those settings, and the
+// task's own variables outrank all.
 func (ws *Workspace) environment(ctx context.Context) []string {
 	w := ws.Record()
 	settings := ws.packageSettings(ctx)
@@ -35,7 +37,11 @@ func (ws *Workspace) environment(ctx context.Context) []string {
 	}
 	env = slices.Concat(env, readiness.Environment(w, env, ws.ports), ws.Network.Proxy.Env)
 	env = append(env, managers.MavenHome(env)...)
-	return append(env, managers.Proxied(env)...)
+	env = append(env, managers.Proxied(env)...)
+	if w.Empty() {
+		env = append(env, managers.MoveHome(env, settings.Files, ws.root())...)
+	}
+	return append(env, w.Variables...)
 }
 
 // copySettings leaves a copy that was changed inside until the user changes the original.
@@ -59,3 +65,6 @@ func (ws *Workspace) copySettings(
 	_, err = ws.Home.Write(ctx, file.Name, 0o600, strings.NewReader(file.Text))
 	return err
 }
+
+// root is [record.Workspace.RootInside], also before the sandbox is on record.
+func (ws *Workspace) root() string { return cmp.Or(ws.Instance.MountedAt, ws.spec.Root) }

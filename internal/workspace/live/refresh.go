@@ -11,7 +11,7 @@ import (
 
 // IsInput reports whether set-up depends on one of the paths, which are relative to the root.
 func (c *Contract) IsInput(paths []string) bool {
-	rel := c.ws.Record().Repos[0].Rel
+	rel := c.ws.Record().First().Rel
 	var files []string
 	for _, path := range paths {
 		if file, inside := strings.CutPrefix(path, rel+"/"); inside || rel == "." {

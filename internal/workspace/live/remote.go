@@ -122,6 +122,9 @@ func (t *remoteTree) hasMark(ctx context.Context) (bool, error) {
 // sendTree replaces whatever trees the guest has with the host's.
 func (t *remoteTree) sendTree(ctx context.Context) error {
 	w := t.ws.Record()
+	if w.Empty() {
+		return clearDir(ctx, t.ws.Guest.Files(t.ws.root()))
+	}
 	files := t.ws.Guest.Files(string(w.Dir))
 	if err := cmp.Or(files.RemoveAll(ctx, w.Dir.Work()), files.RemoveAll(ctx, w.Dir.Git())); err != nil {
 		return err
@@ -135,6 +138,15 @@ func (t *remoteTree) sendTree(ctx context.Context) error {
 		}
 		return !t.isGitLink(filepath.Join(w.Root, h.Name))
 	})
+}
+
+// clearDir leaves the directory itself, which may be a mount point.
+func clearDir(ctx context.Context, dir wire.Files) error {
+	entries, err := dir.List(ctx, ".")
+	for i := 0; i < len(entries) && err == nil; i++ {
+		err = dir.RemoveAll(ctx, entries[i].Name)
+	}
+	return err
 }
 
 // sendFiles copies the named paths in a host's directory, or all of it, to a

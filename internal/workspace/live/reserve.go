@@ -93,7 +93,7 @@ func (ws *Workspace) resolveScope(ctx context.Context, given []string) ([]string
 	if len(resolved) != len(names) {
 		return nil, nil, io.ErrUnexpectedEOF
 	}
-	root, confine := ws.Record().Root, &wire.Confinement{}
+	root, confine := ws.Record().RootInside(), &wire.Confinement{}
 	var paths []string
 	for i, r := range resolved {
 		isGit := func(name string) bool { return strings.EqualFold(name, ".git") }

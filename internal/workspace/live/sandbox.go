@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -30,7 +31,9 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 		Place: ws.opts.Place, Root: w.Root, Home: w.Dir.Home(), Temp: w.Dir.Temp(),
 		Hide: slices.Clone(ws.opts.Hide), HostEnv: w.Env, Level: level, Fallback: fallback,
 		Limits: provider.Limits{
-			Processes: cfg.Limits.Processes, MemoryBytes: int64(cfg.Limits.Memory), CPUs: cfg.Limits.CPUs,
+			Processes:   cmp.Or(w.Limits.Processes, cfg.Limits.Processes),
+			MemoryBytes: cmp.Or(w.Limits.MemoryBytes, int64(cfg.Limits.Memory)),
+			CPUs:        cmp.Or(w.Limits.CPUs, cfg.Limits.CPUs),
 		},
 		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
 		Progress: func(message string) { caller.Status(ctx, "%s", message) },
@@ -40,7 +43,10 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 	}
 	spec.Programs = ws.checkoutPrograms(ctx)
 	if ws.opts.Provider.Capabilities().Images {
-		spec.Image, spec.Sidecars = w.Contract.Container.Image, readiness.Sidecars(w.Contract)
+		spec.Image, spec.Sidecars = w.SandboxImage(), readiness.Sidecars(w.Contract)
+	}
+	if w.Empty() && ws.opts.Provider.Capabilities().MountsRoot {
+		spec.MountAt = api.EmptyHome
 	}
 	given, err := ApplyTrust(ctx, ws.Lease, cfg.Sandbox)
 	if err != nil {

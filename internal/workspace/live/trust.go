@@ -56,6 +56,9 @@ func (ws *Workspace) hosts() []string {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	w := ws.Record()
+	if w.OnlyHosts {
+		return w.Allowed
+	}
 	everyones, _ := trust.Of(ws.Lease.Store(), w).Allowed(ctx)
 	return slices.Concat(ws.trusted.now.Load().Hosts, w.Allowed, everyones)
 }

@@ -165,6 +165,7 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
 		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,
+		OnlyHosts: func() bool { return ws.Record().OnlyHosts },
 		Ancestors: ws.ancestors, Roots: ws.usersRoots, Log: ws.logTraffic, Guard: ws.opts.Guard,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
 	})
@@ -201,7 +202,7 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	history := checkpoint.Config{
 		Guest: ws.Guest, Lease: ws.Lease, Blobs: ws.opts.Blobs, Git: ws.Git, Worktrees: ws.opts.Worktrees,
 		Limits: ws.opened.Checkpoints, Reclaim: ws.opts.Reclaim, Opened: ws.Git.States(),
-		Rebuildable: w.Contract.Outputs(w.Repos[0].Rel), Rebuild: ws.Contract.rebuild,
+		Rebuildable: w.Contract.Outputs(w.First().Rel), Rebuild: ws.Contract.rebuild,
 	}
 	if ws.Tree.Shared() {
 		history.Discard = ws.opts.Discard

@@ -19,6 +19,14 @@ type fileSource interface {
 	Open(ctx context.Context, path string, offset int64) (wire.FileInfo, io.ReadCloser, error)
 }
 
+// name lets an empty workspace's paths start with the home that its commands see.
+func (v *View) name(given string) string {
+	if v.Record.Empty() {
+		given = v.Record.Relative(given)
+	}
+	return cmp.Or(given, ".")
+}
+
 func (v *View) files(ctx context.Context) (fileSource, error) {
 	if v.Away() {
 		return v.m.Archive(v.Record.Key).LatestFiles(ctx, v.Record)
@@ -36,7 +44,7 @@ func (v *View) ListFiles(ctx context.Context, dir string) (api.FileList, error) 
 	if err != nil {
 		return api.FileList{}, err
 	}
-	entries, err := files.List(ctx, cmp.Or(dir, "."))
+	entries, err := files.List(ctx, v.name(dir))
 	list := api.FileList{Files: make([]api.File, len(entries))}
 	for i, entry := range entries {
 		list.Files[i] = entry.Describe()
@@ -50,7 +58,7 @@ func (v *View) StatFile(ctx context.Context, name string) (api.File, error) {
 	if err != nil {
 		return api.File{}, err
 	}
-	infos, err := files.Lstat(ctx, cmp.Or(name, "."))
+	infos, err := files.Lstat(ctx, v.name(name))
 	if err != nil {
 		return api.File{}, err
 	}
@@ -70,7 +78,7 @@ func (v *View) ReadFile(ctx context.Context, req api.FileRequest, out io.Writer)
 	if err != nil {
 		return api.File{}, err
 	}
-	info, content, err := files.Open(ctx, cmp.Or(req.Path, "."), req.Offset)
+	info, content, err := files.Open(ctx, v.name(req.Path), req.Offset)
 	if err != nil {
 		return api.File{}, err
 	}

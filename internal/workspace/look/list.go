@@ -21,17 +21,8 @@ func List(ctx context.Context, m *workspace.Manager, tenant string, req api.List
 		return list, fault.New(fault.Invalid, "a page cannot have %d workspaces", req.Limit).
 			WithHint("ask for 1 to %d, and follow next_cursor for more", workspace.MaxPage)
 	}
-	if !req.Closed {
-		q.States = workspace.InUse()
-	}
-	if req.Dir != "" {
-		dir, err := workspace.RealPath(req.Dir)
-		if err == nil {
-			q.Scope, err = m.Records.Scope(ctx, tenant, dir)
-		}
-		if err != nil {
-			return list, err
-		}
+	if err := narrow(ctx, m, req, &q); err != nil {
+		return list, err
 	}
 	page, next, err := m.Records.Page(ctx, q)
 	if err != nil {

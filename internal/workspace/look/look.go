@@ -106,7 +106,7 @@ func (v *View) Guest() (_ *wire.Client, err error) {
 		return nil, v.Record.MissingTree(v.Record.Root)
 	}
 	if v.reader == nil {
-		v.reader, err = guest.Reader(v.Record.Root)
+		v.reader, err = guest.Reader(v.Record.Root, v.Record.RootInside())
 	}
 	return v.reader, err
 }

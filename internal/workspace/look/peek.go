@@ -63,6 +63,9 @@ func (v *View) peekOnHost(
 	ctx context.Context, s *workspace.Slot, suspects []string,
 ) (none checkpoint.Checkpoint, _ error) {
 	w := v.Record
+	if problem := w.EmptyRootMissing(); problem != nil {
+		return none, problem
+	}
 	for _, r := range w.Repos {
 		status, err := w.WorktreeOf(r).Inspect(ctx)
 		if err != nil {
@@ -90,7 +93,7 @@ func (v *View) peekOnHost(
 		return none, err
 	}
 	present, err := checkpoint.PeekOnHost(ctx, checkpoint.Config{
-		Lease: s.Lease, Blobs: v.m.Blobs, Limits: s.Config.Checkpoints, Rebuildable: w.Contract.Outputs(w.Repos[0].Rel),
+		Lease: s.Lease, Blobs: v.m.Blobs, Limits: s.Config.Checkpoints, Rebuildable: w.Contract.Outputs(w.First().Rel),
 	}, states, !v.Away(), suspects)
 	present.Unsaved = append(present.Unsaved, syncer.Obstacles()...)
 	return present, err

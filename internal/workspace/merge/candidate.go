@@ -43,7 +43,7 @@ func step() live.Step {
 
 // take fixes the work.
 func (c *candidate) take(ctx context.Context, m *workspace.Manager, req api.MergeRequest) error {
-	if err := c.w.Usable(); err != nil {
+	if err := cmp.Or(c.w.Usable(), c.w.NeedRepository("a merge")); err != nil {
 		return err
 	}
 	for _, r := range c.w.Repos {

@@ -26,6 +26,9 @@ func TakeBack(
 	ctx context.Context, m *workspace.Manager, key store.Key, req api.UnmergeRequest,
 ) (result api.Unmerge, err error) {
 	w, err := m.WithStores(ctx, key)
+	if err == nil {
+		err = w.NeedRepository("a merge")
+	}
 	if err != nil {
 		return result, err
 	}

@@ -22,9 +22,10 @@ type builds struct {
 }
 
 // copyBuilds does nothing unless the workspace is a fork, and its source's files are here.
+// The checkpoints of an empty workspace hold its build results.
 func copyBuilds(ctx context.Context, s *workspace.Slot) (b builds, _ error) {
 	m, w := s.Manager, s.Lease.Record()
-	if w.Intent.Op != record.OpFork || !m.Capabilities(w).SharedFiles {
+	if w.Intent.Op != record.OpFork || w.Empty() || !m.Capabilities(w).SharedFiles {
 		return b, nil
 	}
 	source, err := m.Records.Get(ctx, store.Key{Tenant: w.Tenant, ID: w.Intent.Source})

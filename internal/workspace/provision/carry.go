@@ -31,7 +31,7 @@ const maxCarriedNames = 100
 // did not check out lies at or beneath the paths that it returns.
 func carryIn(ctx context.Context, s *workspace.Slot) (added []string, err error) {
 	m, w := s.Manager, s.Lease.Record()
-	if !w.Owned {
+	if !w.Owned || w.Empty() {
 		return nil, nil
 	}
 	can := m.Capabilities(w)
@@ -104,7 +104,7 @@ func settleCarried(ctx context.Context, ws *live.Workspace) error {
 			return err
 		}
 	}
-	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty &&
+	if len(w.Contract.CachedOutputs(".")) > 0 && !w.Request.Dirty && !w.AffectSetUp() &&
 		!slices.ContainsFunc(w.Repos, func(r record.Repo) bool { return !accepted(ctx, w, r) }) {
 		ws.Contract.MarkPristine()
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/provider"
 )
 
 // Build takes a record from provisioning to active, or undoes it.
@@ -93,6 +94,12 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	if missing := ws.MissingPrograms(ctx); len(missing) > 0 {
 		notes = append(notes, "the sandbox lacks "+git.Few(missing)+", so the git hooks, filters or virtualenvs that "+
 			"name that will fail; open its folder with read under [sandbox] in berth.toml, or add it to the image")
+	}
+	if ws.Record().Limits != (api.Limits{}) && slices.Contains(ws.Instance.Lacks, provider.ResourceLimits) {
+		notes = append(notes, "this sandbox cannot enforce all of the limits that were chosen")
+	}
+	if err := s.StartTTL(ctx, ws.Record().TTL, ws.Record().OnExpiry); err != nil {
+		return err
 	}
 	verbs := map[string]string{
 		record.OpNew: "created", record.OpFork: "forked", record.OpAdopt: "adopted", record.OpRevive: "revived",

@@ -10,10 +10,11 @@ import (
 )
 
 // suitsSpares reports whether a workspace is of the kind that spares are: one
-// repository, on this machine.
+// repository, on this machine, and set up as any other.
 func suitsSpares(m *workspace.Manager, w record.Workspace) bool {
 	can := m.Capabilities(w)
-	return w.Owned && len(w.Repos) == 1 && can.SharedFiles && can.HostTools
+	ownSetUp := w.AffectSetUp() && len(w.Contract.Setup) > 0
+	return w.Owned && len(w.Repos) == 1 && can.SharedFiles && can.HostTools && !ownSetUp
 }
 
 // pooled reports whether a workspace's tree was a spare, or may become one.

@@ -3,6 +3,7 @@ package ready
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth/berth/api"
@@ -76,6 +77,38 @@ func Allow(ctx context.Context, m *workspace.Manager, key store.Key, req api.All
 		return api.Allowed{}, err
 	}
 	return allowed(ctx, trust.Of(m.Store, w), w.Allowed)
+}
+
+// SetHosts replaces the hosts of one workspace. It starts no sandbox.
+func SetHosts(ctx context.Context, m *workspace.Manager, key store.Key, req api.HostsRequest) error {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return err
+	}
+	w, err := m.Locate(ctx, key)
+	if err != nil {
+		return err
+	}
+	hosts, err := Hosts(ctx, m, req.Hosts)
+	if err == nil && caller.Bounded(ctx) {
+		err = cfg.Tasks.AdmitHosts(trust.Apply(hosts, api.AllowRequest{Hosts: w.Allowed, Revoke: true}))
+	}
+	if err != nil {
+		return err
+	}
+	event := api.Event{Type: "hosts.replaced", Attrs: map[string]string{
+		"hosts": strings.Join(hosts, " "), "only": strconv.FormatBool(req.OnlyHosts),
+	}}
+	return m.Update(ctx, key, func(w *record.Workspace) { w.Allowed, w.OnlyHosts = hosts, req.OnlyHosts }, event)
+}
+
+// Hosts checks a list of hosts, and returns it as it is stored.
+func Hosts(ctx context.Context, m *workspace.Manager, hosts []string) ([]string, error) {
+	req := api.AllowRequest{Hosts: hosts}
+	if err := checkHosts(ctx, m, nil, &req); err != nil {
+		return nil, err
+	}
+	return trust.Apply(nil, req), nil
 }
 
 func allowed(ctx context.Context, repo trust.Repository, own []string) (api.Allowed, error) {

@@ -53,7 +53,7 @@ func refresh(ctx context.Context, m *workspace.Manager, key store.Key, req api.R
 		return err
 	}
 	pinned := w.Contract
-	if req.Reload {
+	if req.Reload && !w.Empty() {
 		pinned, err = m.Records.ContractOf(ctx, w.Tenant, w.Repos[0].Git, w.Repos[0].Base)
 		if err != nil {
 			return err

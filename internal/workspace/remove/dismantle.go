@@ -45,7 +45,7 @@ func dismantle(ctx context.Context, s *workspace.Slot) error {
 	for i := range repos {
 		repos[i].State = api.RepoUnknown
 	}
-	failure := deleteAll(ctx, s, repos)
+	failure, expires := deleteAll(ctx, s, repos), s.Lease.Record().Expires
 	event := api.Event{Type: "workspace.removed"}
 	if failure != nil {
 		event.Type = "workspace.removal_failed"
@@ -63,6 +63,9 @@ func dismantle(ctx context.Context, s *workspace.Slot) error {
 			WithHint("remove the cause, then repeat: berth rm %s", name)
 	}
 	crashpoint.Reach("rm.closed")
+	if err == nil {
+		s.DropDeadline(ctx, expires)
+	}
 	return record.Unrecorded(err, "%s was saved and removed", s.Lease.Record().Name)
 }
 

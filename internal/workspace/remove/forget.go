@@ -40,6 +40,7 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	defer cancelRemoval(s) // it is still live only after a failure
 	// Once the trees have gone the check cannot be made again, so a repeat relies on the first.
 	w := s.Lease.Record()
+	req.Trees = req.Trees || w.Empty() // there is no worktree to hand over
 	repeated := req.Trees && w.Intent.Op == record.OpForget && !treeRemains(w)
 	if !req.Discard && !repeated {
 		if err := checkMerged(ctx, s); err != nil {
@@ -76,6 +77,7 @@ func Forget(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fo
 	if err != nil || w.State == api.Closed {
 		return record.Unrecorded(err, "%s was forgotten", w.Name)
 	}
+	s.DropDeadline(ctx, w.Expires)
 	// These go last, because a repeat needs them to check the work again.
 	return discardOwnFiles(m, w)
 }
@@ -97,6 +99,10 @@ func checkMerged(ctx context.Context, s *workspace.Slot) error {
 	}
 	refusal = refusal.WithHint("keep it:     berth merge %s\n"+
 		"or drop it:  berth forget --discard %s   (its tree and commits go too)", name, name)
+	if s.Lease.Record().Empty() {
+		refusal = refusal.WithHint(
+			"keep it:     berth export %s --format tar\nor drop it:  berth forget --discard %[1]s", name)
+	}
 	ws, err := s.Resume(ctx)
 	if err != nil {
 		refusal.Message = name + " may have work that has not been merged, and cannot be checked: " + err.Error()

@@ -113,5 +113,5 @@ func treeRemains(w record.Workspace) bool {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	doomed := func(r record.Repo) bool { return !slices.Contains(w.Intent.Keep, r.ID) && there(r.Path) }
-	return w.Owned && slices.ContainsFunc(w.Repos, doomed)
+	return w.Owned && slices.ContainsFunc(w.Repos, doomed) || w.Empty() && there(w.Root)
 }

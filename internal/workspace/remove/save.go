@@ -22,6 +22,8 @@ import (
 type survey struct {
 	// present holds the worktrees whose trees are there to be saved.
 	present []git.Worktree
+	// missing is true if some of the files are not there to be saved.
+	missing bool
 	// keep names the repositories whose directories are not ours to delete.
 	keep []string
 	// strays holds, by worktree, a HEAD that is not on the workspace's branch.
@@ -66,6 +68,14 @@ func inspect(ctx context.Context, w record.Workspace, allow allowance) (survey, 
 			found.keep = append(found.keep, r.ID)
 		}
 	}
+	found.missing = len(found.present) < len(w.Worktrees)
+	if problem := w.EmptyRootMissing(); problem != nil {
+		if !allow.has(problem.Code) {
+			problem.Message += "; nothing was removed"
+			return found, problem
+		}
+		found.missing = true
+	}
 	return found, nil
 }
 
@@ -82,7 +92,7 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 	if err != nil {
 		return nil, err
 	}
-	if len(found.present) < len(w.Worktrees) {
+	if found.missing {
 		if err := saveRemote(ctx, s, allow); err != nil {
 			return nil, err
 		}
@@ -95,7 +105,7 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 		}()
 	}
 	var work live.Work
-	if len(found.present) > 0 {
+	if len(found.present) > 0 || w.Empty() && !found.missing {
 		caller.Status(ctx, "saving %s", w.Name)
 		work, err = saveLive(ctx, s, found.present, allow)
 	} else {
@@ -119,8 +129,8 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 			w.Repos[i].Stray = strays[w.Repos[i].Rel]
 		}
 		// What could not be looked at is taken to hold something.
-		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || len(found.present) < len(w.Worktrees)
-		if w.Owned && len(found.present) == len(w.Worktrees) {
+		w.Unmerged = len(work.Uncommitted) > 0 || len(found.strays) > 0 || found.missing
+		if w.Owned && !found.missing {
 			w.Intent.Step = record.StepSaved
 		}
 	})
@@ -152,6 +162,11 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 		switch {
 		case !w.Owned:
 			return nil // the files stay where they are
+		case len(work.Uncommitted) > 0 && !allow.has(fault.Dirty) && w.Empty():
+			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed",
+				w.Name, english.Plural(len(work.Uncommitted), "file", ""), git.Few(work.Uncommitted)).
+				WithHint("keep them:    berth export %s --format tar\n"+
+					"or remove it: berth rm --force %s   (berth revive brings them back)", w.Name, w.Name)
 		case len(work.Uncommitted) > 0 && !allow.has(fault.Dirty):
 			return fault.New(fault.Dirty, "%s has %s (%s); nothing was removed",
 				w.Name, english.Plural(len(work.Uncommitted), "uncommitted file", ""), git.Few(work.Uncommitted)).

@@ -90,6 +90,9 @@ func eventID(r *report, c clash) string {
 // News returns the conflicts that a session has not been told of, and takes it to be
 // told now. It leaves out forks of the same work, which differ on purpose.
 func (t *Tracker) News(ctx context.Context, w record.Workspace, session string) (news []api.Conflict) {
+	if w.Empty() {
+		return nil
+	}
 	mb := t.memberOf(w)
 	circumstances, peers := t.circumstances(ctx, w)
 	mb.mu.Lock()

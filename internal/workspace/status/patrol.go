@@ -53,7 +53,7 @@ func (t *Tracker) round(earlier map[beat]visit) map[beat]visit {
 	for _, ws := range t.m.AllLive() {
 		w := ws.Record()
 		b := beat{w.Tenant, w.Scope}
-		if chosen, ok := first[b]; w.State == api.Active && !w.Scratch && (!ok || w.ID < chosen.ID) {
+		if chosen, ok := first[b]; w.State == api.Active && !w.Scratch && !w.Empty() && (!ok || w.ID < chosen.ID) {
 			first[b] = w
 		}
 	}

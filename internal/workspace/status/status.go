@@ -67,7 +67,7 @@ func (t *Tracker) Fill(ctx context.Context, tenant string, views []api.Workspace
 	var subjects []record.Workspace
 	byID := map[string]*api.Workspace{}
 	for i, view := range views {
-		if !slices.Contains(usable, view.State) {
+		if !slices.Contains(usable, view.State) || view.Empty {
 			continue
 		}
 		byID[view.ID] = &views[i]

@@ -38,6 +38,9 @@ type Request struct {
 // while the files change, and services start again afterwards.
 // Unless markers are asked for, a conflict fails with merge_conflict and changes nothing.
 func Sync(ctx context.Context, ws *live.Workspace, req Request) (result api.Sync, err error) {
+	if err := ws.Record().NeedRepository("a sync"); err != nil {
+		return result, err
+	}
 	ctx, forget := git.CacheConfig(ctx)
 	defer forget()
 	rounds, err := goals(ctx, ws.Record(), req)

@@ -71,7 +71,7 @@ func share(part *api.DiskPart, w record.Workspace, bytes int64) {
 	}
 	s := api.DiskShare{Name: w.Name, ID: w.ID, Removed: w.State == api.Closed, Bytes: bytes}
 	if len(w.Repos) > 0 {
-		s.Repo = w.Repos[0].ID
+		s.Repo = w.First().ID
 	}
 	part.Bytes, part.Workspaces = part.Bytes+bytes, append(part.Workspaces, s)
 }

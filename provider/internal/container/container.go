@@ -4,8 +4,10 @@ package container
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/provider"
 )
@@ -48,11 +50,16 @@ func PlaceOf(labels map[string]string) provider.Place {
 }
 
 // Accept refuses a spec that no container can satisfy. It returns any other
-// with its Image and Progress set. kind names the provider.
+// with its Image and Progress set, and without a MountAt that is taken. kind names the provider.
 func Accept(kind string, spec provider.Spec, defaultImage string) (provider.Spec, error) {
 	spec.Image = cmp.Or(spec.Image, defaultImage)
 	if spec.Progress == nil {
 		spec.Progress = func(string) {}
+	}
+	for _, path := range slices.Concat([]string{spec.Dir}, spec.Read, spec.Write) {
+		if spec.MountAt != "" && (subpath.Within(spec.MountAt, path) || subpath.Within(path, spec.MountAt)) {
+			spec.MountAt = ""
+		}
 	}
 	switch {
 	case spec.Visitor:

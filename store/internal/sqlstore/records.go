@@ -25,7 +25,7 @@ type row struct {
 	closed int64
 }
 
-const recordColumns = `tenant, id, seq, scope, name, closed, state, owned, artifacts, data,
+const recordColumns = `tenant, id, seq, scope, name, closed, state, owned, artifacts, labels, data,
 	version, created, updated, ` + leaseColumns
 
 const (
@@ -37,20 +37,23 @@ const (
 
 func scanRecord(rows *sql.Rows) (row, error) {
 	var (
-		r                row
-		lease            storedLease
-		artifacts        []byte
-		created, updated int64
+		r                 row
+		lease             storedLease
+		artifacts, labels []byte
+		created, updated  int64
 	)
 	fields := []any{
-		&r.Tenant, &r.ID, &r.seq, &r.Scope, &r.Name, &r.closed, &r.State, &r.Owned, &artifacts, (*[]byte)(&r.Data),
-		&r.Version, &created, &updated,
+		&r.Tenant, &r.ID, &r.seq, &r.Scope, &r.Name, &r.closed, &r.State, &r.Owned, &artifacts, &labels,
+		(*[]byte)(&r.Data), &r.Version, &created, &updated,
 	}
 	if err := rows.Scan(append(fields, lease.fields()...)...); err != nil {
 		return row{}, err
 	}
 	if err := json.Unmarshal(artifacts, &r.Artifacts); err != nil {
 		return row{}, fault.New(fault.Damaged, "the artifacts of %s cannot be read: %w", r.Name, err)
+	}
+	if err := json.Unmarshal(labels, &r.Labels); err != nil {
+		return row{}, fault.New(fault.Damaged, "the labels of %s cannot be read: %w", r.Name, err)
 	}
 	r.Lease, r.Created, r.Updated = lease.of(r.Key), time.UnixMicro(created), time.UnixMicro(updated)
 	return r, nil
@@ -101,6 +104,9 @@ func (s *Store) Create(ctx context.Context, r store.Record, holder store.Holder,
 			return fault.New(fault.Exists, "the id %q is taken", r.ID)
 		}
 		if err := tx.checkLimit(r.Tenant, limit); err != nil {
+			return err
+		}
+		if err := tx.addLabels(r, seq); err != nil {
 			return err
 		}
 		if _, err := tx.grant(r.Key, holder); err != nil {
@@ -230,6 +236,9 @@ func listQuery(q store.Query, after int64) (string, []any) {
 		args = append(args, binary(q.Scope))
 		where += ` AND scope = $4`
 	}
+	if len(q.Labels) > 0 {
+		return labelledQuery(q, args)
+	}
 	const order = ` ORDER BY seq LIMIT $3`
 	if len(q.States) == 0 {
 		return `SELECT ` + recordColumns + ` FROM records WHERE ` + where + order, args
@@ -251,6 +260,9 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 			return err
 		}
 		if _, err := tx.Exec(`DELETE FROM items WHERE tenant = $1 AND owner = $2`, lease.Tenant, lease.ID); err != nil {
+			return err
+		}
+		if err := tx.deleteLabels(lease.Key); err != nil {
 			return err
 		}
 		_, err := tx.Exec(`DELETE FROM records WHERE tenant = $1 AND id = $2`, lease.Tenant, lease.ID)
