@@ -50,6 +50,9 @@ type FileDiff struct {
 	Added   int  `json:"added"`
 	Deleted int  `json:"deleted"`
 	Binary  bool `json:"binary,omitempty"`
+	// Omitted says why its content was not compared: too_large, over_budget or
+	// unreadable, as in [Skipped]. It then counts as binary, also in the patch.
+	Omitted string `json:"omitted,omitempty"`
 }
 
 // ExportFormat is a way to carry work out of berth.

@@ -146,7 +146,7 @@ func (c Checkpoint) contents(
 
 // Snapshot returns the checkpoint in the form that git trees are made from.
 func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git.Snapshot, error) {
-	snapshot := git.Snapshot{Worktrees: worktrees, States: c.States}
+	snapshot := git.Snapshot{Worktrees: worktrees, States: c.States, Unread: map[string]string{}}
 	m, extra, err := c.present(ctx)
 	if err != nil {
 		return snapshot, err
@@ -166,6 +166,9 @@ func (c Checkpoint) Snapshot(ctx context.Context, worktrees []git.Worktree) (git
 				c.ID, git.Quote(path))
 		case v.Skip != scan.Held || v.storage == nowhere:
 			snapshot.Skipped = append(snapshot.Skipped, path)
+			if v.Kind == scan.File && (forSize(v.Skip) || v.Skip == scan.Unreadable) {
+				snapshot.Unread[path] = reason(v.Skip)
+			}
 			if was := m.base.at(path).Kind; was == scan.Absent || was == v.Kind {
 				continue
 			}

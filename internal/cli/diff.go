@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,7 +124,7 @@ func (a *app) runStat(ctx context.Context, ws *client.Workspace, req api.DiffReq
 				name = f.OldPath + " => " + f.Path
 			}
 			if f.Binary {
-				lines = "binary"
+				lines = cmp.Or(strings.ReplaceAll(f.Omitted, "_", " "), "binary")
 			}
 			fmt.Fprintf(w, "%-8s  %-11s  %s\n", f.Status, lines, oneLine(name))
 		}

@@ -17,7 +17,8 @@ type Comparison struct {
 	// FromStore is the store that has From, if that is another workspace's.
 	FromStore string
 
-	paths []string
+	paths   []string
+	omitted map[string]Omission
 }
 
 func (c Comparison) git() Runner {
@@ -57,6 +58,8 @@ type FileDiff struct {
 	Status         byte
 	Added, Deleted int
 	Binary         bool
+	// Omitted is the reason why its content was not compared: see [Comparison.WithOmitted].
+	Omitted string
 }
 
 // ForkPoints returns for each worktree the commit that its own work starts from.
@@ -172,6 +175,7 @@ func (c Comparison) Files(ctx context.Context) ([]FileDiff, error) {
 		file.Binary = counts[0] == "-"
 		file.Added, _ = strconv.Atoi(counts[0])
 		file.Deleted, _ = strconv.Atoi(counts[1])
+		file.Omitted = c.omitted[file.Path].Reason
 		if file.Status == 'R' {
 			fields = fields[2:]
 		}

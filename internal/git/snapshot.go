@@ -45,6 +45,8 @@ type Snapshot struct {
 	Changes   []Change
 	// Skipped lists the files and directories that were not captured.
 	Skipped []string
+	// Unread says, for the skipped files that may be somebody's work, why they were skipped.
+	Unread map[string]string
 }
 
 // Under returns the part of the snapshot that lies in the worktree at rel, with
@@ -88,6 +90,9 @@ type Work struct {
 	// Uncaptured are paths that git does not ignore and the checkpoint does not
 	// hold. Tree has the index's version, if there is one.
 	Uncaptured []string
+	// Omitted are those of them that are known to be new or changed files. A part
+	// of a snapshot has none.
+	Omitted map[string]Omission
 	// Foreign are submodules that have files but are no worktree: they were
 	// initialised inside the sandbox. Tree has only the index's pointer.
 	Foreign []string
@@ -133,7 +138,8 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 			return nil, fault.New(fault.Damaged, "the checkpoint has no git state for %s", Quote(w.Rel))
 		}
 		stages[i] = stage{Work: Work{Worktree: w, State: state}, options: options,
-			changes: map[string]Change{}, skipped: map[string]bool{}, inner: map[string]string{}}
+			changes: map[string]Change{}, skipped: map[string]bool{}, unread: map[string]string{},
+			inner: map[string]string{}}
 		byRel[w.Rel] = &stages[i]
 		if parent, name := owning(byRel, w.Rel); parent != nil {
 			parent.inner[name] = state.Commit
@@ -154,7 +160,7 @@ func (s Snapshot) stage(ctx context.Context, options WorkOptions) ([]stage, erro
 	for _, skipped := range s.Skipped {
 		skipped = strings.TrimSuffix(skipped, "/")
 		if st, name := owning(byRel, skipped); st != nil && validPath(name) && !inGitDir(name) {
-			st.skipped[name] = true
+			st.skipped[name], st.unread[name] = true, s.Unread[skipped]
 		}
 	}
 	for i := range stages {

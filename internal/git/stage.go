@@ -23,6 +23,7 @@ type stage struct {
 	options WorkOptions
 	changes map[string]Change
 	skipped map[string]bool
+	unread  map[string]string
 	// inner maps the submodules that are worktrees to their HEADs, or to "" while
 	// one is where it started. Such a one has merely not followed its pointer,
 	// and must not take back what a merge from the target brought.
@@ -75,6 +76,9 @@ func (s *stage) build(ctx context.Context) (err error) {
 	}
 	if s.options.some && len(s.unhashed) > 0 {
 		files, s.Hidden = nil, nil
+	}
+	for _, name := range s.Uncaptured {
+		s.omit(name)
 	}
 	err = s.hash(ctx, files)
 	maps.DeleteFunc(s.edits, func(name string, e entry) bool { return e == s.index[name] })
@@ -330,7 +334,7 @@ func (s *stage) untracked(ctx context.Context) ([]string, error) {
 	}
 	ignored, err := s.ignored(ctx, slices.Concat(candidates, skipped))
 	for pair := range slices.Chunk(skipped, 2) {
-		if !ignored[pair[0]] && !ignored[pair[1]] {
+		if !ignored[pair[0]] && !ignored[pair[1]] || s.options.Ignored && s.unread[pair[0]] != "" {
 			s.Uncaptured = append(s.Uncaptured, pair[0])
 		}
 	}

@@ -99,6 +99,7 @@ func diffWith(
 			status := cmp.Or(map[byte]string{'A': "added", 'D': "deleted", 'R': "renamed"}[f.Status], "modified")
 			diff.Files = append(diff.Files, api.FileDiff{
 				Path: f.Path, Status: status, OldPath: f.OldPath, Added: f.Added, Deleted: f.Deleted, Binary: f.Binary,
+				Omitted: f.Omitted,
 			})
 			diff.Added, diff.Deleted = diff.Added+f.Added, diff.Deleted+f.Deleted
 		}
@@ -155,9 +156,15 @@ func compare(ctx context.Context, w record.Workspace, earlier, works []git.Work)
 		at := slices.IndexFunc(earlier, func(e git.Work) bool {
 			return e.Worktree.Repo.CommonDir == work.Worktree.Repo.CommonDir
 		})
+		var from git.Work
 		if at >= 0 {
-			comparisons[i].From, comparisons[i].FromStore = earlier[at].Tree, earlier[at].Worktree.Repo.Store
+			from = earlier[at]
+			comparisons[i].From, comparisons[i].FromStore = from.Tree, from.Worktree.Repo.Store
 			earlier = slices.Delete(earlier, at, at+1)
+		}
+		comparisons[i], err = comparisons[i].WithOmitted(ctx, from, work)
+		if err != nil {
+			return nil, err
 		}
 	}
 	for _, e := range earlier {

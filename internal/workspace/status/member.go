@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -230,7 +231,8 @@ func (mb *member) take(ctx context.Context, w record.Workspace, point checkpoint
 		return err
 	}
 	same := slices.EqualFunc(works, mb.drafts, func(work git.Work, d git.Draft) bool {
-		return work.Tree == d.Tree && work.State.Commit == d.State.Commit && work.Worktree == d.Worktree
+		return work.Tree == d.Tree && work.State.Commit == d.State.Commit && work.Worktree == d.Worktree &&
+			maps.Equal(work.Omitted, d.Omitted)
 	})
 	if !same {
 		mb.drafts, err = git.Drafts(ctx, works)

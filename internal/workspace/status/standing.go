@@ -91,7 +91,7 @@ func (s *standing) tryMerges(ctx context.Context, w record.Workspace) error {
 				return err
 			}
 		}
-		landed, pending = landed || hasWork && contained, pending || hasWork && !contained
+		landed, pending = landed || hasWork && contained, pending || hasWork && !contained || len(d.Omitted) > 0
 		s.status.Ahead, s.status.Behind = s.status.Ahead+far.Ahead, s.status.Behind+far.Behind
 		s.addConflicts(r.Target, conflicts)
 	}
@@ -112,6 +112,11 @@ func (s *standing) count(ctx context.Context) (err error) {
 		total := &s.status.Changes
 		for _, f := range files {
 			total.Files, total.Added, total.Deleted = total.Files+1, total.Added+f.Added, total.Deleted+f.Deleted
+		}
+		for name := range d.Omitted {
+			if !slices.ContainsFunc(files, func(f git.FileDiff) bool { return f.Path == name }) {
+				total.Files++
+			}
 		}
 		s.footprints = append(s.footprints, d.Footprint(files, s.drafts))
 	}
