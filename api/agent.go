@@ -50,6 +50,10 @@ type SendRequest struct {
 	Text string `json:"text"`
 	// NoEnter leaves out the Enter that follows it.
 	NoEnter bool `json:"no_enter,omitempty"`
+	// Prompt says that the text is the agent's next prompt, and must reach nothing else,
+	// such as a question or a shell. It fails with busy unless the agent is done with its
+	// turn, and with invalid for a program whose hooks have never reported to berth.
+	Prompt bool `json:"prompt,omitempty"`
 }
 
 // Screen is what an agent's terminal shows, after what has scrolled away.

@@ -34,6 +34,7 @@ berth send fix 1`,
 		return a.print(struct{}{}, func(io.Writer) {})
 	})
 	cmd.Flags().BoolVarP(&req.NoEnter, "no-enter", "n", false, "do not press Enter after it")
+	cmd.Flags().BoolVar(&req.Prompt, "prompt", false, "refuse unless the agent waits for its next prompt")
 	cmd.Flags().StringVar(&req.Handle, "handle", "", "type to the agent with this `HANDLE`, if several run")
 	return cmd
 }

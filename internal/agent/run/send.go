@@ -34,6 +34,9 @@ const (
 func (h *Hosted) Send(ctx context.Context, req api.SendRequest) error {
 	h.sending.Lock()
 	defer h.sending.Unlock()
+	if req.Prompt {
+		return h.prompt(ctx, req)
+	}
 	asked, question := h.tracker.asked()
 	takesPastes := h.terminal.TakesPastes()
 	// Only a program that draws its own input has menus, and some take no pastes while one is open.
@@ -78,6 +81,50 @@ func (h *Hosted) Send(ctx context.Context, req api.SendRequest) error {
 		return h.press(ctx, "\r", screen.Enter)
 	case words:
 		return fault.New(fault.Invalid, "the agent did not show the text, so Enter was left out").WithHint(menuHint)
+	}
+	return nil
+}
+
+// prompt pastes text where an agent waits for its next prompt. It is entered only if the
+// screen changes, since a dialog that no hook tells of ignores a paste and takes the Enter.
+func (h *Hosted) prompt(ctx context.Context, req api.SendRequest) error {
+	if strings.TrimSpace(req.Text) == "" || strings.ContainsFunc(req.Text, isKey) {
+		return fault.New(fault.Invalid, "a prompt cannot be empty or have control characters; nothing was sent")
+	}
+	text, err := keysOf(req.Text, false, false)
+	if err == nil {
+		err = h.awaitsPrompt()
+	}
+	if err != nil {
+		return err
+	}
+	defer h.tracker.publish(ctx)
+	echoed := h.watchEcho(text, false)
+	err = h.press(ctx, pasteStart+text+pasteEnd, screen.Move)
+	if err != nil || req.NoEnter {
+		return err
+	}
+	shown := echoed()
+	time.Sleep(beforeEnter)
+	if !shown || h.awaitsPrompt() != nil {
+		return fault.New(fault.OutcomeUnknown, "the agent did not take the text as a prompt, so Enter was left out").
+			WithHint("look at its screen before you send it again")
+	}
+	return h.press(ctx, "\r", screen.Enter)
+}
+
+func (h *Hosted) awaitsPrompt() error {
+	var now judge
+	h.tracker.with(func(j *judge, _ time.Time) { now = *j })
+	switch {
+	case !now.hooked:
+		return fault.New(fault.Invalid, "no hook has told berth that this program waits for a prompt; nothing was sent").
+			WithHint("it may be a shell, or show a dialog; attach to it, and paste the text yourself")
+	case now.state == api.AgentWorking:
+		return fault.New(fault.Busy, "the agent is working; nothing was sent").WithHint("wait until it is done")
+	case now.state != api.AgentDone || !h.terminal.TakesPastes() || h.hasEnded():
+		return fault.New(fault.Busy, "the agent is not waiting for a prompt; nothing was sent").
+			WithHint("attach to it, and answer what it asks")
 	}
 	return nil
 }
