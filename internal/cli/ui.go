@@ -28,6 +28,9 @@ been used, a new one for another browser goes to stderr.`,
 			return err
 		}
 		first := true
+		if dir, err := a.dir(); err == nil {
+			ctx = ui.WithDir(ctx, dir)
+		}
 		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, port, func(url string) error {
 			if !first {
 				a.note("a browser has opened the page; for another: %s", url)

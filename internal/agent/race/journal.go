@@ -73,8 +73,12 @@ func (j *Journal) Entries() []Entry {
 func (j *Journal) Begin(ctx context.Context, entries []Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	var attrs map[string]string
+	if len(j.state.Entries) > 0 {
+		attrs = map[string]string{"resumed": "true"}
+	}
 	j.state.Entries = slices.Clone(entries)
-	return j.save(ctx, j.flow.Event("started", 0, nil))
+	return j.save(ctx, j.flow.Event("started", 0, attrs))
 }
 
 // Note records that an attempt's command is about to start, or that it is done.
@@ -83,12 +87,18 @@ func (j *Journal) Note(ctx context.Context, e Entry) error {
 	defer j.mu.Unlock()
 	j.state.Entries[e.Number-1] = e
 	if !e.Done {
-		return j.save(ctx, j.flow.Event("step.started", e.Number, map[string]string{"attempt": e.Name}))
+		return j.save(ctx, j.flow.Event("step.started", e.Number, map[string]string{
+			"attempt": e.Name, "fork": e.ID, "checkpoint": e.Start,
+		}))
 	}
-	return j.save(ctx, j.flow.Event("step.completed", e.Number, map[string]string{
+	attrs := map[string]string{
 		"attempt": e.Name, "passed": strconv.FormatBool(e.Passed), "lines": strconv.Itoa(e.Added + e.Deleted),
 		"ms": strconv.FormatInt(e.DurationMS, 10),
-	}))
+	}
+	if e.ExitCode != nil {
+		attrs["exit_code"] = strconv.Itoa(*e.ExitCode)
+	}
+	return j.save(ctx, j.flow.Event("step.completed", e.Number, attrs))
 }
 
 // Interrupt publishes that the race has stopped short, and keeps the journal.

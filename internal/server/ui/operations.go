@@ -35,6 +35,7 @@ const (
 type operations struct{ *client.Client }
 
 func (o operations) addTo(mux *http.ServeMux) {
+	o.addReview(mux)
 	handle(mux, "GET /api/overview", o.overview)
 	handle(mux, "GET /api/role", o.role)
 	handle(mux, "GET /api/statuses", o.statuses)

@@ -164,22 +164,3 @@ func TestAPageOnAnotherPortLearnsAndDoesNothing(t *testing.T) {
 		t.Error("the question was answered")
 	}
 }
-
-func TestALongDiffIsAllThereInLightAndDark(t *testing.T) {
-	b, s := newTab(t), newSite(t)
-	ws := s.New(s.repo, "fix")
-	s.Sh(ws, "seq -f 'line %g' 10000 > long")
-	b.open(s.url + "#/" + ws.ID())
-	b.until(`$$(".line.add").length === 10000`)
-	const last = `$(".block:last-child .line:last-child")`
-	b.until(`!` + last + `.checkVisibility({contentVisibilityAuto: true})`) // so it costs no layout
-	b.eval(last + `.scrollIntoView()`)
-	b.until(last + `.checkVisibility({contentVisibilityAuto: true}) && ` + last + `.dataset.new === "10000"`)
-	for scheme, want := range map[string]string{"light": "> 200", "dark": "< 50"} {
-		b.scheme(scheme)
-		b.until(`getComputedStyle($("main")).backgroundColor.match(/\d+/)[0] ` + want)
-		b.screenshot(scheme)
-	}
-	s.Sh(ws, "seq 60000 > longer")
-	b.sees(".notice", "berth diff fix")
-}

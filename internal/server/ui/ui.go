@@ -26,10 +26,11 @@ import (
 var page embed.FS
 
 // policy lets the page run its own files and nothing else. Trusted Types makes
-// the browser refuse every way of turning a string into markup.
+// the browser refuse every way of turning a string into markup. Its one policy
+// gives the address of one worker.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
-	"trusted-types 'none'"
+	"trusted-types colours"
 
 // Serve serves the page on a port of 127.0.0.1, or on a free one for zero,
 // until the context ends. It calls link with a URL that lets one browser in, and

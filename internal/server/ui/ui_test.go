@@ -121,7 +121,7 @@ func TestLookingLeavesAStoppedWorkspaceAlone(t *testing.T) {
 	got := ask[summary](s, "GET", at)
 	earlier := ask[present](s, "GET", at+"/present")
 	last := got.Recent[len(got.Recent)-1].ID
-	if diff := ask[comparison](s, "GET", at+"/diff?to="+last); !strings.Contains(diff.Patch, "\n-hello\n") || diff.Cut {
+	if diff := ask[comparison](s, "GET", at+"/diff?to="+last); !strings.Contains(diff.Files[0].Patch, "\n-hello\n") {
 		t.Errorf("the diff is %+v", diff)
 	}
 	gittest.Write(t, ws.Path(), map[string]string{"by-hand": "1\n"})
@@ -153,16 +153,5 @@ func TestChangesNameTheWorkspacesSinceACursor(t *testing.T) {
 	}
 	if !slices.Equal(got.Workspaces, []string{busy.ID()}) {
 		t.Errorf("got %+v", got)
-	}
-}
-
-func TestAHugePatchIsCutAndStillCounted(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	ws := s.New(s.repo, "fix")
-	s.Sh(ws, "seq 700000 > numbers")
-	if diff := ask[comparison](s, "GET", "workspaces/"+ws.ID()+"/diff"); !diff.Cut || len(diff.Patch) != mostPatch ||
-		diff.Added != 700000 {
-		t.Errorf("cut %v, %d bytes, %d lines", diff.Cut, len(diff.Patch), diff.Added)
 	}
 }

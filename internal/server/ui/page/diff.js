@@ -1,86 +1,155 @@
-// Draws a unified diff.
+// A diff: its list of files, its two layouts, and where its comments go.
 
-import { count, h, lineCounts, oneLine } from "./dom.js";
+import { Margin } from "./comments.js";
+import { count, h, lineCounts, oneLine, problem, show, toast } from "./dom.js";
+import { drawFile, sizeOf } from "./file.js";
 import { fill } from "./pane.js";
-import { call } from "./state.js";
+import { recall, remember } from "./remember.js";
+import { argumentOf, call } from "./state.js";
 
-// The browser lays out only the blocks of lines that are in view.
-const blockLines = 100;
-const mostLines = 50_000;
 const mostFiles = 2000;
-const mostColumns = 5000;
 
-// sections returns the lines of each file. A file that changed its type has two
-// parts under one header.
-function sections(patch) {
-  const all = [];
-  for (const line of patch.replace(/\n$/, "").split("\n", mostLines + 1)) {
-    if (line.startsWith("diff --git ") && line !== all.at(-1)?.[0]) all.push([]);
-    all.at(-1)?.push(line);
+// arrange makes nodes an element's children, and moves none that is in place, which would lose its focus.
+function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
   }
-  return all;
 }
 
-function rows(lines) {
-  const out = [];
-  const row = (kind, old, now, text) => {
-    const more = text.length - mostColumns;
-    out.push(h(`div.line.${kind}`, { "data-old": old, "data-new": now },
-      h("span", null, text.slice(0, mostColumns), more > 0 && h("em", null, ` … ${count(more, "more character")}`))));
-  };
-  let inHunk = false, old = 0, now = 0;
-  for (const line of lines) {
-    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
-    if (hunk) [inHunk, old, now] = [true, Number(hunk[1]), Number(hunk[2])];
-    else if (line.startsWith("diff --git ")) inHunk = false;
+// Files draws the files of a diff, and draws again only those that change.
+export class Files {
+  element = h("div.files");
+  // drawn has each file's element and rows, by its path.
+  drawn = new Map();
+  #whole = new Set();
+  #w;
+  #range;
+  #onDraw;
 
-    if (hunk || line[0] === "\\") row("note", "", "", line);
-    else if (!inHunk && /^(old mode|new mode|Binary)|^new file mode (?!100644)/.test(line)) row("note", "", "", line);
-    else if (!inHunk) continue;
-    else if (line[0] === "+") row("add", "", now++, line);
-    else if (line[0] === "-") row("del", old++, "", line);
-    else row("same", old++, now++, line);
+  constructor(w, onDraw = (place) => place()) {
+    [this.#w, this.#onDraw] = [w, onDraw];
   }
-  return out;
-}
 
-function file(f, lines) {
-  const all = rows(lines);
-  const blocks = [];
-  for (let i = 0; i < all.length; i += blockLines) {
-    const block = h("div.block", null, all.slice(i, i + blockLines));
-    block.style.setProperty("--lines", block.childElementCount);
-    blocks.push(block);
+  #ask = (more, signal) => call("GET", ["workspaces", this.#w.id, "diff"], { ...this.#range, ...more }, signal);
+
+  get command() {
+    const { from, to, ignored } = this.#range;
+    return ["berth diff", argumentOf(this.#w), from, from && to, ignored && "--ignored"].filter(Boolean).join(" ");
   }
-  return h("details.file", { open: "", "data-path": f.path },
-    h("summary", null,
-      h("code.path", null, oneLine(f.old_path ? `${f.old_path} → ${f.path}` : f.path)),
-      f.status !== "modified" && h("span.quiet", null, f.status),
-      f.binary ? h("span.counts.quiet", null, "binary") : lineCounts(f)),
-    blocks);
+
+  async read(range, signal) {
+    this.#range = range;
+    const diff = await this.#ask({}, signal);
+    for (const f of diff.files) if (f.cut && this.#whole.has(f.path)) await this.#readWhole(f, signal);
+    this.diff = diff;
+  }
+
+  async #readWhole(f, signal) {
+    Object.assign(f, (await this.#ask({ path: f.path }, signal)).files[0], { whole: true });
+  }
+
+  async #showMore(path, button) {
+    button.disabled = true;
+    this.#whole.add(path);
+    try {
+      await this.#readWhole(this.diff.files.find((f) => f.path === path));
+      this.draw(this.split);
+    } catch (error) {
+      toast("bad", problem(error));
+    }
+    button.disabled = false;
+  }
+
+  draw(split = false) {
+    const before = this.drawn;
+    [this.drawn, this.split] = [new Map(), split];
+    for (const f of this.diff.files.slice(0, mostFiles)) {
+      const old = before.get(f.path), version = JSON.stringify([f, split]);
+      const more = f.whole ? ["For all of it, run ", h("code", null, this.command)]
+        : h("button", { click: (event) => this.#showMore(f.path, event.currentTarget) }, "Show more");
+      const now = old?.version === version ? old : { ...drawFile(f, { split, more }), version, cut: f.cut > 0 };
+      now.element.open = old?.element.open ?? true;
+      this.drawn.set(f.path, now);
+    }
+    const { files, autoruns, notes } = this.diff;
+    const notices = [
+      autoruns && h("p.notice", null, "Read these first, for your tools run them without asking: ",
+        autoruns.map((f) => `${oneLine(f.path)} (${f.tool})`).join(", ")),
+      ...(notes ?? []).map((note) => h("p.notice", null, `Note: ${oneLine(note)}`)),
+    ];
+    const rest = files.length > mostFiles &&
+      h("p.notice.cut", null, `${count(files.length - mostFiles, "more file")}. For all of them, run `, h("code", null, this.command));
+    this.#onDraw(() => arrange(this.element, [...notices, ...[...this.drawn.values()].map((each) => each.element), rest].filter(Boolean)));
+  }
 }
 
-// drawDiff names the command that shows whatever is too much for a page.
-export function drawDiff(diff, command) {
-  const parts = sections(diff.patch);
-  const cut = diff.cut || diff.files.length > mostFiles || parts.reduce((n, lines) => n + lines.length, 0) > mostLines;
-  return [
-    ...(diff.autoruns ? [h("p.notice", null, "Read these first, for your tools run them without asking: ",
-      diff.autoruns.map((f) => `${oneLine(f.path)} (${f.tool})`).join(", "))] : []),
-    ...(cut ? [h("p.notice", null, "Only the start of this diff is shown. For all of it, run ", h("code", null, command))] : []),
-    ...diff.files.slice(0, mostFiles).map((f, i) => file(f, parts[i] ?? [])),
-  ];
+class Review {
+  #bar = h("div.bar");
+  #index = h("nav.index", { "aria-label": "Files" });
+  #nothing = h("div");
+
+  constructor(w, step) {
+    this.files = new Files(w, (place) => this.margin.around(place));
+    this.margin = new Margin(w, step, this.files, () => this.#drawBar());
+    this.element = h("div.review", null, h("div.head", null, this.#bar), this.#index, h("div.body", null, this.files.element, this.#nothing));
+  }
+
+  draw(nothing) {
+    const { files } = this.files.diff;
+    if (nothing) this.#nothing.replaceChildren(...files.length ? [] : [nothing]);
+    this.files.draw(recall("layout") === "split");
+    show(this.#index, files.slice(0, mostFiles).map((f) =>
+      h("button.plain", { "data-key": f.path, title: `${f.path}: ${f.status}`, click: () => this.#goTo(f.path) },
+        h(`span.status.${f.status}`, null, f.status[0].toUpperCase()),
+        h("span.clip", null, h("bdi", null, oneLine(f.path))), sizeOf(f))));
+  }
+
+  #goTo(path) {
+    const { element } = this.files.drawn.get(path);
+    this.#list(false);
+    element.open = true;
+    element.scrollIntoView();
+    element.firstChild.focus({ preventScroll: true });
+  }
+
+  #list(open) {
+    this.element.classList.toggle("listing", open);
+    this.#drawBar();
+  }
+
+  #drawBar() {
+    const { diff, split } = this.files;
+    const listing = () => this.element.classList.contains("listing");
+    const layout = (name, text) => h("button", {
+      "data-key": name, "aria-pressed": String(split === (name === "split")),
+      click: () => { remember("layout", name); this.draw(); },
+    }, text);
+    show(this.#bar,
+      diff.files.length > 0 && [
+        h("button.opener", { "data-key": "files", "aria-expanded": String(listing()), click: () => this.#list(!listing()) }, count(diff.files.length, "file")),
+        lineCounts(diff),
+        h("span.switch", { role: "group", "aria-label": "Layout" }, layout("unified", "Unified"), layout("split", "Side by side")),
+      ],
+      this.margin.control(diff.files.length > 0));
+  }
 }
+
+let review;
 
 // fillDiff puts a diff in the pane, or the element nothing if it is empty. It is read again when revision changes.
 export function fillDiff(w, { subject, from, to, ignored, nothing, revision = to }) {
   fill(`${w.id} ${subject}`, `${from} ${revision} ${ignored} ${from || w.version}`, async (content, signal) => {
-    const diff = await call("GET", ["workspaces", w.id, "diff"], { from, to, ignored }, signal);
-    const command = ["berth diff", w.name, from && `${from} ${to}`, ignored && "--ignored"].filter(Boolean).join(" ");
-    const closed = new Set([...content.querySelectorAll("details:not([open])")].map((d) => d.dataset.path));
-    const scrolled = content.scrollTop;
-    content.replaceChildren(...(diff.files.length ? drawDiff(diff, command) : [nothing]));
-    for (const d of content.querySelectorAll("details")) d.open = !closed.has(d.dataset.path);
-    content.scrollTop = scrolled;
+    const mine = review?.element.isConnected ? review : new Review(w, subject === "all" ? "" : subject);
+    await mine.files.read({ from, to, ignored }, signal);
+    signal.throwIfAborted();
+    if (!mine.element.isConnected) content.replaceChildren(mine.element);
+    review = mine;
+    review.draw(nothing);
   });
 }
+
+addEventListener("comments", () => review?.element.isConnected && review.margin.around());

@@ -1,13 +1,17 @@
 // What the page can show.
 
+import { sendWaitingComments } from "./comments.js";
 import { collisions, drawConflicts } from "./conflicts.js";
 import { h } from "./dom.js";
 import { drawNetwork } from "./network.js";
 import { drawProcesses, drawReadiness } from "./processes.js";
 import { candidates, drawQueue } from "./queue.js";
+import { drawRace, hasRace } from "./race.js";
 import { drawRemoved } from "./removed.js";
 import { may, running } from "./state.js";
 import { drawSteps } from "./steps.js";
+import { drawTask } from "./task.js";
+import { drawTerminal } from "./terminal.js";
 
 // A tab of the open workspace is at #/ID/NAME/ENTRY, and its key is its place here.
 // draw(workspace, entry) fills #list, #heading and the pane. offered(workspace) may hide it.
@@ -16,6 +20,8 @@ export const tabs = [
   { name: "processes", draw: drawProcesses, badge: (w) => running(w).length > 0 && h("span.badge.busy", null, running(w).length) },
   { name: "readiness", draw: drawReadiness },
   { name: "network", draw: drawNetwork },
+  { name: "terminal", draw: drawTerminal },
+  { name: "race", draw: drawRace, offered: hasRace },
 ];
 
 // A sheet is about several workspaces, and is at #/NAME/ENTRY. draw(element, entry) fills the element.
@@ -28,4 +34,6 @@ export const sheets = [
 
 // A part is drawn whatever is open.
 export const parts = [
+  drawTask,
+  sendWaitingComments,
 ];
