@@ -56,6 +56,10 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 		}
 	case *api.WarmRequest:
 		refusal = x.checkLevel(in.Sandbox)
+	case *api.JoinRequest:
+		refusal = x.checkTyping(ctx, in.Handle)
+	case *api.InputRequest:
+		refusal = x.checkTyping(ctx, in.Handle)
 	case *api.ForgetRequest:
 		in.Trees = true // nobody could reach one that was left here
 	}
@@ -185,4 +189,17 @@ func (x *exchange) proxy(workspace store.Key) bool {
 		request.Body = io.NopCloser(bytes.NewReader(x.body))
 	}
 	return x.answer.handOver(func(w http.ResponseWriter) bool { return x.Remote.Fleet.Forward(w, &request, workspace) })
+}
+
+// checkTyping keeps an agent's input, which answers its questions, from being reached as any process's.
+func (x *exchange) checkTyping(ctx context.Context, handle string) error {
+	least := ops.SendToAgent.Role
+	if x.caller.Role.Covers(least) {
+		return nil
+	}
+	p, err := x.subject.Process(ctx, api.ProcessRequest{Handle: handle})
+	if err == nil && p.Origin == "agent" {
+		return tooWeak(x.caller, "typing to an agent", least)
+	}
+	return err
 }
