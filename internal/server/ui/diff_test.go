@@ -73,21 +73,21 @@ func TestALongDiffSaysWhereItIsCut(t *testing.T) {
 	s.Sh(ws, "seq -f 'line %g' 60000 > long; echo after > next; truncate -s 101M video")
 	b.open(s.url + "#/" + ws.ID())
 	b.sees(`[data-path="next"] .line`, "+after")
-	b.sees(`[data-path="long"] .lines + .cut`, "58,001 more lines")
+	b.sees(`[data-path="long"] .lines + .cut-off`, "58,001 more lines")
 	b.sees(`[data-path="video"] .notice`, "larger than checkpoints.max_file_size")
 	b.click(".opener", "3 files")
 	b.screenshot("files")
 	b.click(".index button", "next")
-	b.until(`$(".cut").checkVisibility() && $("#content").scrollTop > 30000`)
+	b.until(`$(".cut-off").checkVisibility() && $("#content").scrollTop > 30000`)
 	b.screenshot("cut")
 
-	b.click(".cut button", "Show more")
-	b.until(`$$('[data-path="long"] .line.add').length === 60000 && !$(".cut")`)
+	b.click(".cut-off button", "Show more")
+	b.until(`$$('[data-path="long"] .line.add').length === 60000 && !$(".cut-off")`)
 	const middle = `$('.line[data-new="30000"]')`
 	b.until(`!` + middle + `.checkVisibility({contentVisibilityAuto: true})`) // so it costs no layout
 	s.Sh(ws, "echo more >> next")
 	b.sees(`[data-path="next"] .line`, "+more")
-	b.until(`!$(".cut")`)
+	b.until(`!$(".cut-off")`)
 }
 
 const before = `package shop

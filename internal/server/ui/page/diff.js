@@ -22,7 +22,7 @@ function arrange(parent, nodes) {
 
 // Files draws the files of a diff, and draws again only those that change.
 export class Files {
-  element = h("div.files");
+  element = h("div.patches");
   // drawn has each file's element and rows, by its path.
   drawn = new Map();
   #whole = new Set();
@@ -82,7 +82,7 @@ export class Files {
       ...(notes ?? []).map((note) => h("p.notice", null, `Note: ${oneLine(note)}`)),
     ];
     const rest = files.length > mostFiles &&
-      h("p.notice.cut", null, `${count(files.length - mostFiles, "more file")}. For all of them, run `, h("code", null, this.command));
+      h("p.notice.cut-off", null, `${count(files.length - mostFiles, "more file")}. For all of them, run `, h("code", null, this.command));
     this.#onDraw(() => arrange(this.element, [...notices, ...[...this.drawn.values()].map((each) => each.element), rest].filter(Boolean)));
   }
 }
@@ -95,7 +95,7 @@ class Review {
   constructor(w, step) {
     this.files = new Files(w, (place) => this.margin.around(place));
     this.margin = new Margin(w, step, this.files, () => this.#drawBar());
-    this.element = h("div.review", null, h("div.head", null, this.#bar), this.#index, h("div.body", null, this.files.element, this.#nothing));
+    this.element = h("div.review", null, h("div.review-top", null, this.#bar), this.#index, h("div.review-body", null, this.files.element, this.#nothing));
   }
 
   draw(nothing) {

@@ -74,7 +74,7 @@ export function drawFile(f, { split, more }) {
       sizeOf(f)),
     f.omitted && h("p.notice", null, `${omissions[f.omitted] ?? f.omitted}, so its content is not compared.`),
     h("div.lines", null, blocks(sides ? pairsOf(rows).map(pair) : rows.map((row) => line(row)))),
-    f.cut > 0 && h("p.notice.cut", null, `${count(f.cut, "more line")} of this file's diff. `, more));
+    f.cut > 0 && h("p.notice.cut-off", null, `${count(f.cut, "more line")} of this file's diff. `, more));
   const watcher = new IntersectionObserver((seen) => {
     if (!seen.some((each) => each.isIntersecting)) return;
     watcher.disconnect();
