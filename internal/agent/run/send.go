@@ -118,7 +118,8 @@ func (h *Hosted) awaitsPrompt() error {
 	h.tracker.with(func(j *judge, _ time.Time) { now = *j })
 	switch {
 	case !now.hooked:
-		return fault.New(fault.Invalid, "no hook has told berth that this program waits for a prompt; nothing was sent").
+		return fault.New(fault.Invalid,
+			"no hook has told berth that this program waits for a prompt; nothing was sent").
 			WithHint("it may be a shell, or show a dialog; attach to it, and paste the text yourself")
 	case now.state == api.AgentWorking:
 		return fault.New(fault.Busy, "the agent is working; nothing was sent").WithHint("wait until it is done")

@@ -55,7 +55,9 @@ func compare(r *http.Request, ws *client.Workspace) (c comparison, _ error) {
 			c.Notes = append(c.Notes, p.Message)
 		}
 	})
-	patch := splitter{only: q.Get("path"), each: allowance{fileLines, fileBytes}, all: allowance{patchLines, patchBytes}}
+	patch := splitter{
+		only: q.Get("path"), each: allowance{fileLines, fileBytes}, all: allowance{patchLines, patchBytes},
+	}
 	if patch.only != "" {
 		patch.each, patch.all = allowance{wholeLines, wholeBytes}, allowance{wholeLines, wholeBytes}
 	}

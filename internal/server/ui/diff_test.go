@@ -116,7 +116,8 @@ func TestADiffHasColoursAndTwoLayouts(t *testing.T) {
 	b.sees(`.line.add [data-scope="string"]`, `"<b>&amp;"`)
 	b.sees(`[data-path="app.py"] [data-scope="string"]`, "else'''")
 	b.click(".switch button", "Side by side")
-	b.until(`$$(".pair").some((p) => p.firstChild.textContent.includes("-=") && p.lastChild.textContent.includes("log"))`)
+	b.until(
+		`$$(".pair").some((p) => p.firstChild.textContent.includes("-=") && p.lastChild.textContent.includes("log"))`)
 	b.until(`$(".pair .gap + .add")?.dataset.new === "9"`)
 	b.reload()
 	b.sees(`.pair [data-scope="keyword"]`, "range")

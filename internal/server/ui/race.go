@@ -76,7 +76,8 @@ func (race *raceReport) hear(event api.Event) {
 		race.Outcome, race.Winner = attrs["outcome"], attrs["winner"]
 		return
 	}
-	at, known := slices.BinarySearchFunc(race.Attempts, number, func(a *attemptReport, n int) int { return a.Number - n })
+	at, known := slices.BinarySearchFunc(race.Attempts, number,
+		func(a *attemptReport, n int) int { return a.Number - n })
 	if !known {
 		race.Attempts = slices.Insert(race.Attempts, at, &attemptReport{Number: number, Name: attrs["attempt"]})
 	}

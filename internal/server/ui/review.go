@@ -59,7 +59,9 @@ func converse[In, Out any](
 			_ = socket.SendFrame(httpwire.Frame{Error: fault.New(fault.Invalid, "the request cannot be read")})
 			return
 		}
-		ctx := client.WithProgress(r.Context(), func(p api.Progress) { _ = socket.SendFrame(httpwire.Frame{Progress: &p}) })
+		ctx := client.WithProgress(r.Context(), func(p api.Progress) {
+			_ = socket.SendFrame(httpwire.Frame{Progress: &p})
+		})
 		out, err := f(r.WithContext(ctx), in, socket)
 		var last httpwire.Frame
 		if err == nil {

@@ -92,7 +92,8 @@ func (b *tab) enters(line string) {
 func (b *tab) pastes(text string) {
 	b.t.Helper()
 	b.eval(fmt.Sprintf(`{ const data = new DataTransfer(); data.setData("text/plain", %s);
-		document.activeElement.dispatchEvent(new ClipboardEvent("paste", {clipboardData: data, bubbles: true})) }`, text))
+		document.activeElement.dispatchEvent(new ClipboardEvent("paste", {clipboardData: data, bubbles: true})) }`,
+		text))
 }
 
 // watchPage keeps each socket, each breach of the policy, and each use of the clipboard or of a new window.
@@ -127,7 +128,8 @@ func TestAShellSurvivesThePageAndCannotUseIt(t *testing.T) {
 		return n
 	}
 	mouse := func(kind string) {
-		b.do("Input.dispatchMouseEvent", params{"type": kind, "x": at("x"), "y": at("y"), "button": "left", "clickCount": 1})
+		b.do("Input.dispatchMouseEvent",
+			params{"type": kind, "x": at("x"), "y": at("y"), "button": "left", "clickCount": 1})
 	}
 	mouse("mouseMoved")
 	b.until(`$(".xterm-cursor-pointer")`)

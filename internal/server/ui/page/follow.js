@@ -79,7 +79,7 @@ repeat(async () => {
   if (document.hidden || state.trouble || !w || !usable(w) || w.problem?.code === "missing") return;
   // After a crash, only a new sandbox could say what a lost command left behind.
   const lost = !w.live && summaryOf(w).processes.some((p) => p.reason === "lost");
-  const now = lost || !state.summaries.has(w.id) || running(w).some((p) => !p.background) ? null
+  const now = lost || !state.summaries.has(w.id) || running(w).some((p) => !p.background && p.origin !== "agent") ? null
     : await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
   if (!state.summaries.has(w.id) || !now && !lost || now?.digest === summaryOf(w).digest) return;
   state.summaries.set(w.id, { ...summaryOf(w), digest: now?.digest });

@@ -77,7 +77,7 @@ async function start(form) {
 const keep = ({ elements: { prompt, agent, dir } }) => remember("task", { prompt: prompt.value, agent: agent.value, dir: dir.value });
 
 function build() {
-  const field = (name, label, more) => h(`label.${name}`, null, h("span.quiet", null, label),
+  const field = (name, label, more) => h("label", null, h("span.quiet", null, label),
     h("input", { name, autocomplete: "off", spellcheck: "false", ...more }));
   const form = h("form.task", { submit: (event) => { event.preventDefault(); start(form); }, input: () => keep(form) },
     h("fieldset", { name: "fields" },
