@@ -128,6 +128,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		Isolate:   opts.Isolate,
 		Push:      land.PushFromInside,
 		Withdraw:  approval.Withdraw,
+		Inherit:   rt.inheritAgents,
 	})
 	if err != nil {
 		return nil, errors.Join(err, rt.closeStore())
@@ -140,7 +141,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 
 // Close ends the processes of every workspace that this runtime owns, saves
 // their work and gives up their leases. The workspaces stay, and resume on
-// their next use.
+// their next use. After [Runtime.BeginHandOver], some go on running.
 func (rt *Runtime) Close() error {
 	rt.gateway.Close()
 	rt.agents.Close()

@@ -254,7 +254,11 @@ func (e *Execution) Close(ctx context.Context) error {
 	if session == nil {
 		return nil
 	}
-	return errors.Join(session.Close(ctx), session.kit.Drain(ctx))
+	err := errors.Join(session.Close(ctx), session.kit.Drain(ctx))
+	if ws := e.workspace.rt.manager.Live(e.workspace.key); ws != nil {
+		err = errors.Join(err, ws.Processes.DisownInherited(ctx, e.Info().Session))
+	}
+	return err
 }
 
 // End is [Execution.Close], and then keeps, hibernates or destroys the workspace,

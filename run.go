@@ -53,7 +53,11 @@ func (w *Workspace) runAndTearDown(
 	if err != nil {
 		return result, err
 	}
-	// The run has happened, so a failure here must not hide its result.
+	return w.afterRun(ctx, result, mode, hosted), nil
+}
+
+// afterRun tears down. The run has happened, so a failure must not hide its result.
+func (w *Workspace) afterRun(ctx context.Context, result api.Run, mode api.TeardownMode, hosted *run.Hosted) api.Run {
 	result.Teardown = mode
 	if err := w.tearDownAlone(context.WithoutCancel(ctx), mode); err != nil {
 		result.Teardown = api.TeardownKeep
@@ -63,7 +67,7 @@ func (w *Workspace) runAndTearDown(
 			hosted.SetBack(setback)
 		}
 	}
-	return result, nil
+	return result
 }
 
 // tearDownAlone refuses to end another agent's run with the workspace.
@@ -110,7 +114,7 @@ func (w *Workspace) runAgent(
 			return result, err
 		}
 		agent := run.Agent{
-			Profile: p, Hosted: hosted, Tools: s.serveMCP, Hide: hidden,
+			Profile: p, Hosted: hosted, Tools: s.serveMCP, Hide: hidden, Teardown: req.Teardown,
 			News: func() string { return s.describeChanges(ws) },
 		}
 		result, err = agent.Run(ctx, ws, req.ExecRequest, streams)

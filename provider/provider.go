@@ -66,6 +66,9 @@ type Capabilities struct {
 	Visitors bool
 	// MountsRoot means that Spec.MountAt is honoured where it can be.
 	MountsRoot bool
+	// HandOver means that a guest can outlast its owner, and Spec.Ticket is honoured.
+	// Package guest offers that only to the Kubernetes provider so far.
+	HandOver bool
 }
 
 // Mode says what outlasts a teardown.
@@ -139,6 +142,10 @@ type Spec struct {
 	// Lease is how long a caller that has stopped answering still owns the
 	// workspace. A guest that can outlive its caller ends after that long.
 	Lease time.Duration
+	// Ticket, if set, asks for no new guest, but for the one that an earlier owner has
+	// left running, and that admits whoever has this. Provision fails with not_found if
+	// it has ended. Any other failure leaves it waiting.
+	Ticket []byte
 	// Visitor asks for a second, one-off guest beside the workspace's own,
 	// for a command that may see more of the host. It ends with its stream.
 	Visitor  bool

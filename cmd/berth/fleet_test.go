@@ -55,10 +55,10 @@ func newFleet(t *testing.T) *fleet {
 }
 
 // configure prepares for replicas that are processes of this machine.
-func (f *fleet) configure() {
+func (f *fleet) configure(settings ...string) {
 	gittest.Write(f, f.home, map[string]string{"config.toml": fmt.Sprintf(
 		"provider = 'kubernetes'\ncontainer.image = %q\nkubernetes.kubeconfig = %q\ndaemon.lease_ttl = '15s'\n",
-		f.cluster.Image, f.cluster.Kubeconfig)})
+		f.cluster.Image, f.cluster.Kubeconfig) + strings.Join(settings, "")})
 	f.repo = gittest.New(f, map[string]string{"README": "hello\n"})
 	gittest.Git(f, f.repo, "config", "user.name", "Test")
 	gittest.Git(f, f.repo, "config", "user.email", "test@example.com")

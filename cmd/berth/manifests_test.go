@@ -104,10 +104,16 @@ func TestFleetRunsFromItsManifests(t *testing.T) {
 	_, err = replicas[1].try(t.Context(), "echo one >a; git add a; git commit -qm One; echo two >b")
 	berthtest.Must(t, err)
 
+	echo, err := replicas[1].Start(t.Context(), api.ExecRequest{Argv: []string{"cat"}, Stdin: true})
+	berthtest.Must(t, err)
+
 	f.cluster.System("", "delete", "pod", names[0]) // the owner, as in a rolling update
 	if got, err := replicas[1].try(t.Context(), "git log -1 --format=%s; cat a b"); got != "One\none\ntwo" {
 		t.Fatalf("the other replica finds %q, %v", got, err)
 	}
+	berthtest.Must(t,
+		replicas[1].Input(t.Context(), api.InputRequest{Handle: echo.Handle}, strings.NewReader("still running")))
+	f.read(replicas[1], &follower{FollowRequest: api.FollowRequest{Handle: echo.Handle}}, "still running")
 	_, err = replicas[1].Merge(t.Context(), api.MergeRequest{})
 	berthtest.Must(t, err)
 	_, err = replicas[1].Remove(t.Context(), api.RemoveRequest{})

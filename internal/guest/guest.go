@@ -8,6 +8,7 @@ package guest
 import (
 	"context"
 	"io"
+	"reflect"
 
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -24,13 +25,15 @@ type Options struct {
 	// Self, if set, is the command line by which commands can run this program.
 	// Otherwise those that need it are given a copy.
 	Self []string
+	// NextOwner, if set, waits for the stream of an owner that has the ticket.
+	NextOwner func(context.Context, wire.Ticket) (io.ReadWriteCloser, error)
 
 	// inside is what absolute names and links call Root, if that is another path.
 	inside string
 }
 
-// Serve answers calls until the stream or the context ends, and then ends every
-// process that was started. It takes over the process's signals and children,
+// Serve answers calls until the context or the last owner's stream ends, and then ends
+// every process that was started. It takes over the process's signals and children,
 // so call it once, and exit when it returns.
 func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) error {
 	jobs, err := newReaper()
@@ -38,16 +41,26 @@ func Serve(ctx context.Context, stream io.ReadWriteCloser, options Options) erro
 		return err
 	}
 	defer jobs.shutDown()
+	return newServer(options, jobs).serve(ctx, stream)
+}
 
+// Version is [wire.Server.Version] for the guests of this build.
+func Version(further ...reflect.Type) string {
+	return newServer(Options{}, nil).server.Version(further...)
+}
+
+func newServer(options Options, jobs *reaper) *succession {
 	s := &wire.Server{}
 	registerFiles(s, options)
 	registerGit(s, lockSweeper{root: options.Root, jobs: jobs})
-	registerNet(s, options)
+	listeners := registerNet(s, options)
 	registerProgram(s, options)
 	registerScans(s, options)
 	registerTools(s, options)
 	registerWatch(s, options)
-	registerProcesses(s, options, jobs)
+	commands := registerProcesses(s, options, jobs)
 	registerPause(s, options.Root, jobs)
-	return s.Serve(ctx, stream)
+	owners := &succession{server: s, options: options, commands: commands, listeners: listeners}
+	owners.register()
+	return owners
 }

@@ -20,10 +20,12 @@ type listeners struct {
 	mu   sync.Mutex
 	last uint64
 	open map[uint64]net.Listener
+	// held are those of an earlier owner, by their address.
+	held map[string]net.Listener
 }
 
-func registerNet(s *wire.Server, o Options) {
-	l := &listeners{open: map[uint64]net.Listener{}}
+func registerNet(s *wire.Server, o Options) *listeners {
+	l := &listeners{open: map[uint64]net.Listener{}, held: map[string]net.Listener{}}
 	wire.NetDial.HandleStream(s, dialInside)
 	wire.NetListen.HandleStream(s, l.listen)
 	wire.NetAccept.HandleStream(s, l.accept)
@@ -32,6 +34,7 @@ func registerNet(s *wire.Server, o Options) {
 		o.Base.AllowPort(port)
 		return wire.None{}, nil
 	})
+	return l
 }
 
 // listPorts leaves out the guest's own, which lead to the proxy and to the host.
@@ -53,7 +56,7 @@ func (l *listeners) listen(_ context.Context, at wire.Endpoint) (wire.Listening,
 	if at.Net == "unix" {
 		removeDeadSocket(at.Address)
 	}
-	socket, err := net.Listen(at.Net, at.Address)
+	socket, err := l.socketAt(at)
 	if err != nil {
 		return wire.Listening{}, nil, netFault(err)
 	}

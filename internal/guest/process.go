@@ -3,7 +3,9 @@ package guest
 import (
 	"context"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -26,11 +28,22 @@ type commands struct {
 	guard   sync.Once
 
 	mu      sync.Mutex
-	streams map[uint64]*stdio
+	running map[uint64]*command
 }
 
-func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
-	c := &commands{options: o, jobs: jobs, streams: map[uint64]*stdio{}}
+// A command is a job with its streams.
+type command struct {
+	*job
+	streams *stdio
+	link    *link
+	// fed is closed when the last owner's input has been delivered. The mutex of commands guards it.
+	fed chan struct{}
+	// done is closed when the link has been given all.
+	done chan struct{}
+}
+
+func registerProcesses(s *wire.Server, o Options, jobs *reaper) *commands {
+	c := &commands{options: o, jobs: jobs, running: map[uint64]*command{}}
 	// An engine may send a signal at any time. Elsewhere only a command would.
 	if o.Level == sandbox.Container {
 		c.guard.Do(surviveSignals)
@@ -41,6 +54,8 @@ func registerProcesses(s *wire.Server, o Options, jobs *reaper) {
 	wire.ProcessMembers.Handle(s, func(_ context.Context, id uint64) ([]string, error) {
 		return jobs.members(id), nil
 	})
+	wire.ProcessAttach.HandleStream(s, c.attach)
+	return c
 }
 
 func (c *commands) start(ctx context.Context, r wire.StartRequest) (wire.Started, func(net.Conn), error) {
@@ -64,21 +79,65 @@ func (c *commands) start(ctx context.Context, r wire.StartRequest) (wire.Started
 		streams.close()
 		return wire.Started{}, nil, err
 	}
+	started := &command{job: j, streams: streams, link: newLink(), done: make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.streams[j.id] = streams
-	return wire.Started{ID: j.id, PID: j.leader}, func(stream net.Conn) { c.attend(j, streams, stream) }, nil
+	c.running[j.id] = started
+	return wire.Started{ID: j.id, PID: j.leader}, func(stream net.Conn) { c.attend(started, stream) }, nil
+}
+
+func (c *commands) find(id uint64) *command {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.running[id]
+}
+
+func (c *commands) all() []*command {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.running))
+}
+
+func (c *commands) forget(cmd *command) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.running, cmd.id)
+}
+
+// forgetUnlessDetached keeps a command that has ended until an owner has heard of that.
+func (c *commands) forgetUnlessDetached(cmd *command) {
+	if !cmd.link.leadsTo(nil) {
+		c.forget(cmd)
+	}
+}
+
+// takeInput feeds a command from an owner's stream, after all that earlier owners sent. It
+// kills the command if that owner goes without having detached.
+func (c *commands) takeInput(cmd *command, stream net.Conn) {
+	fed := make(chan struct{})
+	c.mu.Lock()
+	earlier := cmd.fed
+	cmd.fed = fed
+	c.mu.Unlock()
+	go func() {
+		if earlier != nil {
+			<-earlier
+		}
+		cmd.streams.feed(wire.NewReader(stream))
+		close(fed)
+		_, _ = io.Copy(io.Discard, stream)
+		if cmd.link.leadsTo(stream) {
+			c.jobs.signal(cmd.id, syscall.SIGKILL)
+		}
+	}()
 }
 
 // attend connects a job to its call's stream until the last member has ended.
-func (c *commands) attend(j *job, streams *stdio, stream net.Conn) {
-	go func() {
-		streams.feed(wire.NewReader(stream))
-		_, _ = io.Copy(io.Discard, stream)
-		c.jobs.signal(j.id, syscall.SIGKILL)
-	}()
-	w := wire.NewWriter(stream)
-	output := startPump(streams, w, w.Stderr())
+func (c *commands) attend(cmd *command, stream net.Conn) {
+	cmd.link.attach(stream)
+	c.takeInput(cmd, stream)
+	j, w := cmd.job, wire.NewWriter(cmd.link)
+	output := startPump(cmd.streams, w, w.Stderr())
 
 	exit := <-j.exited
 	select {
@@ -93,19 +152,20 @@ func (c *commands) attend(j *job, streams *stdio, stream net.Conn) {
 	output.flush()
 	_ = w.End(nil)
 
-	streams.close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.streams, j.id)
+	cmd.streams.close()
+	close(cmd.done)
+	c.forgetUnlessDetached(cmd)
 }
 
 func (c *commands) control(_ context.Context, r wire.Control) (wire.None, error) {
-	c.mu.Lock()
-	streams := c.streams[r.ID]
-	c.mu.Unlock()
-	if streams == nil {
+	cmd := c.find(r.ID)
+	if cmd == nil {
 		return wire.None{}, nil
 	}
+	if r.Detach {
+		cmd.link.detach()
+	}
+	streams := cmd.streams
 	// A process that is stopped has to be continued to act on a signal.
 	switch r.Signal {
 	case "":

@@ -11,12 +11,11 @@ import (
 )
 
 func (c *commands) reading(_ context.Context, id uint64) (r wire.Reading, _ error) {
-	c.mu.Lock()
-	streams := c.streams[id]
-	c.mu.Unlock()
-	if streams == nil || !streams.terminal {
+	cmd := c.find(id)
+	if cmd == nil || !cmd.streams.terminal {
 		return r, nil
 	}
+	streams := cmd.streams
 	raw, err := streams.out.SyscallConn()
 	if err != nil {
 		return r, err

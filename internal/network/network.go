@@ -47,6 +47,8 @@ type Options struct {
 	Ancestors func() []string
 	// Roots verify servers, beside the system's.
 	Roots func() certs.Roots
+	// Handed, if set, is the network of the sandbox's last owner.
+	Handed *Handed
 	// Log stores an event.
 	Log   func(api.Event)
 	Guard *Guard
@@ -104,15 +106,19 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 		n.Secrets = secret.NewVault(opts.ID)
 		n.Secrets.Inherit(opts.Ancestors)
 	}
-	shared := n.newProxy(nil)
-	n.Proxy = &Proxy{Proxy: shared}
+	n.Proxy = &Proxy{Proxy: n.newProxy(nil), address: anyPort}
+	if h := opts.Handed; h != nil {
+		n.Authority, n.Proxy.address = sync.OnceValues(h.Authority.Authority), h.Address
+		n.Secrets.Restore(h.Secrets)
+		n.upstream.Store(&h.Upstream)
+		opts.HostPorts = slices.Concat(opts.HostPorts, h.HostPorts)
+	}
 	// Host ports go first, or the proxy might take one of their numbers.
 	err := n.AllowHostPorts(ctx, opts.HostPorts)
 	if err != nil {
 		return nil, err
 	}
-	n.Proxy.Env, n.Proxy.Stop, err = n.listen(ctx, shared, opts.Guest, proxy.Secrets{})
-	return n, err
+	return n, n.listen(ctx, n.Proxy, opts.Guest, proxy.Secrets{})
 }
 
 // FollowCaller has new connections go through the proxy that the caller's environment
@@ -134,6 +140,11 @@ type Proxy struct {
 	Env []string
 	// Stop ends it and its connections.
 	Stop func()
+
+	// address is where it listens inside, and approved and vault are as in [Network.StartProxy].
+	address  string
+	approved []string
+	vault    *secret.Vault
 }
 
 // StartProxy starts a proxy for commands that can use a vault's secrets, and must
@@ -143,27 +154,31 @@ type Proxy struct {
 func (n *Network) StartProxy(
 	ctx context.Context, guest *wire.Client, approved []string, vault *secret.Vault, before proxy.Hook,
 ) (*Proxy, error) {
-	always, err := hostRules(approved)
+	p := &Proxy{address: anyPort, approved: approved, vault: vault}
+	return p, n.startProxy(ctx, guest, p, before)
+}
+
+func (n *Network) startProxy(ctx context.Context, guest *wire.Client, p *Proxy, before proxy.Hook) error {
+	always, err := hostRules(p.approved)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p := n.Proxy.Proxy
+	p.Proxy = n.Proxy.Proxy
 	if len(always) > 0 {
-		p = n.newProxy(always)
+		p.Proxy = n.newProxy(always)
 	}
-	env, stop, err := n.listen(ctx, p, guest, proxy.Secrets{Vault: vault, BeforeConnect: before})
-	if err != nil {
-		return nil, err
+	err = n.listen(ctx, p, guest, proxy.Secrets{Vault: p.vault, BeforeConnect: before})
+	if err != nil || p.vault == nil || p.vault == n.Secrets {
+		return err
 	}
-	if vault == nil || vault == n.Secrets {
-		return &Proxy{Proxy: p, Env: env, Stop: stop}, nil
-	}
-	n.own.Store(vault, nil)
-	return &Proxy{Proxy: p, Env: env, Stop: func() {
-		vault.Clear()
-		n.own.Delete(vault)
+	n.own.Store(p.vault, nil)
+	stop := p.Stop
+	p.Stop = func() {
+		p.vault.Clear()
+		n.own.Delete(p.vault)
 		stop()
-	}}, nil
+	}
+	return nil
 }
 
 func (n *Network) newProxy(always []gate.Rule) *proxy.Proxy {
@@ -173,29 +188,31 @@ func (n *Network) newProxy(always []gate.Rule) *proxy.Proxy {
 	})
 }
 
-func (n *Network) listen(
-	ctx context.Context, p *proxy.Proxy, guest *wire.Client, secrets proxy.Secrets,
-) (env []string, stop func(), err error) {
+// listen sets a proxy's Env and Stop.
+func (n *Network) listen(ctx context.Context, p *Proxy, guest *wire.Client, secrets proxy.Secrets) error {
 	if n.opts.Instance.Level == sandbox.None {
-		return n.upstreamNow().Environment(), func() {}, nil
+		p.Env, p.Stop = n.upstreamNow().Environment(), func() {}
+		return nil
 	}
-	listener, err := guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := guest.Listen(ctx, "tcp", p.address)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	n.proxies.Store(listener.Addr().String(), p)
+	p.address = listener.Addr().String()
+	n.proxies.Store(p.address, p.Proxy)
 	secrets.Authority = n.Authority
 	go p.Serve(listener, secrets)
 	// ALL_PROXY says http too: some clients fail on sight of a SOCKS address.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"} {
-		env = append(env, name+"=http://"+listener.Addr().String())
+		p.Env = append(p.Env, name+"=http://"+p.address)
 	}
 	const own = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
-	env = append(env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
-	return env, func() {
-		n.proxies.CompareAndDelete(listener.Addr().String(), p)
+	p.Env = append(p.Env, "NO_PROXY="+own, "no_proxy="+own, "NODE_USE_ENV_PROXY=1")
+	p.Stop = func() {
+		n.proxies.CompareAndDelete(p.address, p.Proxy)
 		_ = listener.Close()
-	}, nil
+	}
+	return nil
 }
 
 func (n *Network) policy(always []gate.Rule) gate.Policy {

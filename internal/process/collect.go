@@ -18,10 +18,9 @@ type collector struct {
 	total   int64
 }
 
-func (c *collector) stream(pass io.Writer, name api.OutputStream) io.Writer {
+func (c *collector) add(pass io.Writer, name api.OutputStream) {
 	s := &stream{collector: c, pass: pass, name: name, redactor: newRedactor(c.p.spec.Secrets)}
 	c.streams = append(c.streams, s)
-	return s
 }
 
 func (c *collector) flush() {
@@ -56,7 +55,7 @@ func (s *stream) Write(data []byte) (int, error) {
 		if !s.p.spec.Unkept {
 			s.keep(s.redactor.next(admitted))
 		}
-		if s.pass != nil && !s.p.lingers() {
+		if s.pass != nil && !s.p.lingers() && !closed(s.p.abandoned) {
 			s.passOn(admitted)
 		}
 	}
@@ -82,6 +81,8 @@ func (s *stream) passOn(data []byte) {
 	case err := <-written:
 		if err == nil {
 			return
+		} else if closed(s.p.abandoned) {
+			break
 		}
 		s.p.mu.Lock()
 		s.p.lostOutput = cmp.Or(s.p.lostOutput, relay.OutputLost(err))

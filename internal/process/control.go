@@ -24,14 +24,14 @@ const unkillable = 15 * time.Second
 func (p *Process) Write(ctx context.Context, data []byte) error {
 	data = slices.Clone(data)
 	return p.input(ctx, func() error {
-		if p.inputClosed {
+		if p.inputClosed.Load() {
 			return fault.New(fault.Invalid, "the input of %s has been closed", p.handle)
 		}
 		if _, err := p.remote.Write(data); err != nil {
 			return p.ended()
 		}
 		if n := len(data); n > 0 {
-			p.midLine = data[n-1] != '\n' && data[n-1] != '\r'
+			p.midLine.Store(data[n-1] != '\n' && data[n-1] != '\r')
 		}
 		return nil
 	})
@@ -73,14 +73,14 @@ func (p *Process) CloseStdin(ctx context.Context) error {
 		// A process that has ended needs no EOF, so there is no error to give.
 		switch {
 		case p.spec.Terminal == nil:
-			p.inputClosed = true
+			p.inputClosed.Store(true)
 			_ = p.remote.CloseStdin()
-		case p.midLine:
+		case p.midLine.Load():
 			_, _ = p.remote.Write([]byte("\x04\x04")) // the first only ends the line
 		default:
 			_, _ = p.remote.Write([]byte("\x04"))
 		}
-		p.midLine = false
+		p.midLine.Store(false)
 		return nil
 	})
 }

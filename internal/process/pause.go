@@ -26,7 +26,7 @@ type Pause struct {
 
 // Pause stops all that runs now, but for some processes. Those that start later are
 // not held. The caller must call [Pause.Resume]. Nothing of a pause is stored,
-// because no process outlives its owner.
+// because it ends with its owner.
 func (s *Supervisor) Pause(ctx context.Context, except ...*Process) (*Pause, error) {
 	processes := slices.DeleteFunc(s.running(), func(p *Process) bool { return slices.Contains(except, p) })
 	if len(processes) == 0 {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -24,14 +25,20 @@ type Process struct {
 	spec       Spec
 	remote     *wire.Process
 	spool      *spool
+	output     *collector
 	// writing is held, as a semaphore, while input is on its way.
-	writing     chan struct{}
-	inputClosed bool
-	midLine     bool
+	writing              chan struct{}
+	inputClosed, midLine atomic.Bool
+	// detaching is set by [Supervisor.HandOver].
+	detaching atomic.Bool
+	// inherited says that an earlier supervisor started it.
+	inherited bool
 
 	settled chan struct{} // closed when Wait has its answer
 	done    chan struct{}
-	// abandoned is closed when Spec.Stdout has stalled a stop for too long.
+	// detached is closed, in place of those, when it has been left to the next supervisor.
+	detached chan struct{}
+	// abandoned is closed when Spec.Stdout has stalled a stop for too long, or its reader has gone.
 	abandoned chan struct{}
 	abandon   func()
 
@@ -63,7 +70,7 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 	spec.Argv = slices.Clone(spec.Argv)
 	p := &Process{
 		supervisor: s, handle: handle, spec: spec, spool: newSpool(s.spoolPath(handle)),
-		writing: make(chan struct{}, 1),
+		writing: make(chan struct{}, 1), detached: make(chan struct{}),
 		settled: make(chan struct{}), done: make(chan struct{}), abandoned: make(chan struct{}),
 		info: api.Process{
 			Handle: handle, Command: []string{}, Origin: spec.Origin, State: api.ProcessRunning,
@@ -72,6 +79,9 @@ func newProcess(s *Supervisor, handle string, spec Spec) *Process {
 		},
 	}
 	p.abandon = sync.OnceFunc(func() { close(p.abandoned) })
+	p.output = &collector{p: p}
+	p.output.add(spec.Stdout, api.Stdout)
+	p.output.add(spec.Stderr, api.Stderr)
 	shown := spec.Shown
 	if shown == nil {
 		shown = spec.Argv
@@ -127,11 +137,21 @@ func (p *Process) start(ctx context.Context) error {
 		s.tryLog(failedEvent(p.info, err))
 		return err
 	}
-	p.remote, p.info.PID = remote, remote.PID()
+	p.remote, p.info.PID = remote, remote.Started().PID
 	p.spool.describe(p.info)
+	p.begin()
+	return nil
+}
+
+// begin supervises a process that the guest runs.
+func (p *Process) begin() {
+	spec, limit := p.spec, p.spec.Timeout
+	if p.inherited {
+		limit -= time.Since(p.info.Started)
+	}
 	if spec.Timeout > 0 {
 		p.mu.Lock()
-		p.after(spec.Timeout, func() {
+		p.after(limit, func() {
 			switch info := p.Info(); {
 			case info.State != api.ProcessRunning:
 			case info.Background: // whose output nobody may ever read
@@ -142,12 +162,11 @@ func (p *Process) start(ctx context.Context) error {
 		})
 		p.mu.Unlock()
 	}
-	s.add(p)
+	p.supervisor.add(p)
 	if spec.Started != nil {
 		spec.Started(p.Info())
 	}
 	go p.follow()
-	return nil
 }
 
 // after runs f later, unless the process is done by then. The lock is held.
@@ -156,10 +175,13 @@ func (p *Process) after(delay time.Duration, f func()) {
 }
 
 func (p *Process) follow() {
-	out := &collector{p: p}
-	err := p.remote.Copy(out.stream(p.spec.Stdout, api.Stdout), out.stream(p.spec.Stderr, api.Stderr), p.exit)
+	err := p.remote.Copy(p.output.streams[0], p.output.streams[1], p.exit)
+	if errors.Is(err, wire.ErrDetached) && p.detaching.Load() { // unasked, it is the guest's failure
+		p.leave()
+		return
+	}
 	_ = p.remote.Close()
-	out.flush()
+	p.output.flush()
 	p.finish(err)
 }
 

@@ -23,8 +23,12 @@ const (
 )
 
 // Recover lists the processes of earlier supervisors, and records the end of those
-// that none saw end. Call it before starting any.
-func (s *Supervisor) Recover(ctx context.Context) error {
+// that none saw end. Call it before starting any, with the handles of those that have
+// been handed over.
+func (s *Supervisor) Recover(ctx context.Context, handed ...string) error {
+	for _, handle := range handed {
+		s.handed[handle] = nil
+	}
 	l := s.options.Lease
 	past, err := s.load(ctx, l.Store(), l.Key())
 	if err != nil {
@@ -87,7 +91,9 @@ func (s *Supervisor) load(ctx context.Context, from store.Store, key store.Key) 
 	if err != nil {
 		return past, err
 	}
-	past.changes = changes
+	if len(s.handed) == 0 { // or a later search would not find their starts
+		past.changes = changes
+	}
 	all, err := readSpools(s.options.Dir)
 	if err != nil {
 		return past, err
@@ -113,6 +119,10 @@ func (s *Supervisor) load(ctx context.Context, from store.Store, key store.Key) 
 		return cmp.Or(a.info.Started.Compare(b.info.Started), cmp.Compare(a.info.Handle, b.info.Handle))
 	}
 	for _, one := range slices.SortedFunc(maps.Values(byHandle), byStart) {
+		if _, runs := s.handed[one.info.Handle]; runs {
+			s.handed[one.info.Handle] = one.spool
+			continue
+		}
 		_, unlogged := open[one.info.Handle]
 		// An owner that could not log a failure had lost the workspace, and closed its guest for that.
 		lost := one.info.State != api.ProcessEnded || unlogged && one.info.Reason == api.EndFailed

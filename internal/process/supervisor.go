@@ -45,6 +45,8 @@ type Options struct {
 	Dir string
 	// Budget bounds the bytes that are kept. Zero means 2 MiB.
 	Budget int64
+	// Leaving, if set, reports whether [Supervisor.HandOver] is to be expected.
+	Leaving func() bool
 }
 
 // Spec describes a command.
@@ -114,6 +116,17 @@ type Spec struct {
 // end. As with Go's defer, the last comes first.
 func (s *Spec) Defer(f func()) { s.deferred = append(slices.Clip(s.deferred), sync.OnceFunc(f)) }
 
+// OnStart has f called before [Spec.Started] is.
+func (s *Spec) OnStart(f func(api.Process)) {
+	started := s.Started
+	s.Started = func(p api.Process) {
+		f(p)
+		if started != nil {
+			started(p)
+		}
+	}
+}
+
 // Release calls what was deferred, for a spec that will not be started. It is idempotent.
 func (s *Spec) Release() {
 	for _, f := range slices.Backward(s.deferred) {
@@ -138,6 +151,9 @@ type Supervisor struct {
 	// added is what [Supervisor.AddEnv] was given last.
 	added atomic.Pointer[[]string]
 
+	// handed has the output of the processes that are to be taken over, by handle.
+	handed map[string]*spool
+
 	// trimming is held while output is given up, and taken before any other lock.
 	trimming sync.Mutex
 
@@ -149,7 +165,7 @@ type Supervisor struct {
 func New(guest *wire.Client, options Options) *Supervisor {
 	options.Grace = cmp.Or(options.Grace, defaultGrace)
 	options.Budget = cmp.Or(options.Budget, defaultBudget)
-	return &Supervisor{guest: guest, options: options}
+	return &Supervisor{guest: guest, options: options, handed: map[string]*spool{}}
 }
 
 // Get fails with not_found.
@@ -218,7 +234,11 @@ func (s *Supervisor) running() []*Process {
 func (s *Supervisor) add(p *Process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.processes = append(s.processes, p)
+	at := len(s.processes)
+	for at > 0 && s.processes[at-1].info.Started.After(p.info.Started) { // which never changes
+		at--
+	}
+	s.processes = slices.Insert(s.processes, at, p)
 }
 
 func (s *Supervisor) spoolPath(handle string) string {

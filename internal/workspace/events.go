@@ -62,7 +62,7 @@ func (m *Manager) RecordLost(ctx context.Context, key store.Key, checked int64) 
 		return checked, nil
 	}
 	w, err := record.Decode(r)
-	if err != nil {
+	if err != nil || w.Handover != nil {
 		return checked, err
 	}
 	ends, err := process.Unrecorded(ctx, m.Store, key, w.Dir.Output())

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/checkpoint"
@@ -51,6 +52,8 @@ type Options struct {
 	Push live.Pusher
 	// Withdraw drops the questions of a workspace that is going. Approvals lie above too.
 	Withdraw func(context.Context, store.Store, store.Key) error
+	// Inherit goes on with the runs of [live.Workspace.Inherited]. It must not wait.
+	Inherit func(context.Context, *live.Workspace)
 }
 
 // Manager holds what every job shares. It is safe for concurrent use.
@@ -84,6 +87,8 @@ type Manager struct {
 	background sync.WaitGroup
 	reclaiming sync.Mutex
 	close      func() error
+	// leaving is set by BeginHandOver.
+	leaving atomic.Bool
 	// pinsMoved holds the tenants that moveOldPins has seen to.
 	pinsMoved sync.Map
 	// pruned has, for each tenant, when pruneEvents last saw to it.
@@ -154,7 +159,7 @@ func (m *Manager) shutDown() error {
 		closing.Go(func() {
 			s.turn <- struct{}{}
 			defer func() { <-s.turn }()
-			for _, err := range []error{s.CloseLive(context.Background(), provider.Hibernate), s.releaseLease()} {
+			for _, err := range []error{s.closeForExit(context.Background()), s.releaseLease()} {
 				if !fault.Is(err, fault.Fenced) { // it is another's to close
 					errs[i] = errors.Join(errs[i], err)
 				}

@@ -68,6 +68,11 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 
 // Start starts a held slot's sandbox, with the given worktrees.
 func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
+	return s.start(ctx, worktrees, nil)
+}
+
+// start is [Slot.Start] or, with a handover, takes over the sandbox that runs.
+func (s *Slot) start(ctx context.Context, worktrees []git.Worktree, h *record.Handover) (*live.Workspace, error) {
 	m := s.Manager
 	m.pruneEvents(s.Key.Tenant)
 	m.enrol(s.Key.Tenant)
@@ -82,7 +87,7 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 			return nil, err
 		}
 	}
-	if lost := s.Lease.Record().Agents.LostEvents(); lost != nil {
+	if lost := s.Lease.Record().Agents.LostEvents(); lost != nil && h == nil {
 		err = s.Lease.Update(ctx, func(w *record.Workspace) { w.Agents = w.Agents.Lost() }, lost...)
 		if err != nil {
 			return nil, err
@@ -94,6 +99,7 @@ func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Works
 	}
 	ws, err := live.Open(ctx, live.Options{
 		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(), Isolate: m.Isolate,
+		Handover: h, Leaving: m.leaving.Load,
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
 		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push, Guard: m.Guard,

@@ -99,6 +99,9 @@ func (m *Manager) HoldWith(ctx context.Context, key store.Key, cfg config.Config
 	if err == nil {
 		err = s.openStores(ctx)
 	}
+	if err == nil {
+		err = s.takeOver(ctx)
+	}
 	if err != nil {
 		s.Leave()
 		return nil, err

@@ -125,7 +125,7 @@ func TestAListeningGuestOutlivesItsBridge(t *testing.T) {
 	_, err := start(t, append(argv, container.ListenFlag)...)
 	must(t, err)
 	bridges := make(chan io.Closer, 16)
-	stream, err := resumable.Dial(t.Context(), time.Minute, func(context.Context) (io.ReadWriteCloser, error) {
+	stream, err := resumable.Dial(t.Context(), time.Minute, nil, func(context.Context) (io.ReadWriteCloser, error) {
 		bridge, err := start(t, append(argv, container.BridgeFlag)...)
 		bridges <- bridge
 		return bridge, err

@@ -42,16 +42,28 @@ func run(args string) error {
 	}
 	switch args {
 	case serveArg:
-		return serve(stdio)
+		return serve(stdio, nil)
 	case serveArg + " " + container.ListenFlag:
-		return serve(listen)
+		return serve(listen, nextOwner)
 	case serveArg + " " + container.BridgeFlag:
 		return bridge()
 	}
 	return fmt.Errorf("this guest does not take %q; it comes from another version of berth", args)
 }
 
-func serve(open func() (io.ReadWriteCloser, error)) error {
+// nextOwner greets another owner as it did the first.
+func nextOwner(ctx context.Context, ticket wire.Ticket) (io.ReadWriteCloser, error) {
+	stream, err := awaitOwner(ctx, ticket)
+	if err != nil {
+		return nil, err
+	}
+	_, err = answerHandshake(stream)
+	return stream, err
+}
+
+func serve(
+	open func() (io.ReadWriteCloser, error), next func(context.Context, wire.Ticket) (io.ReadWriteCloser, error),
+) error {
 	stream, err := open()
 	if err != nil {
 		return err
@@ -61,6 +73,7 @@ func serve(open func() (io.ReadWriteCloser, error)) error {
 	if err != nil {
 		return err
 	}
+	options.NextOwner = next
 	return server.Serve(context.Background(), stream, options)
 }
 

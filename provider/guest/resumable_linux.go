@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/protocol/resumable"
+	"github.com/berth/berth/internal/protocol/wire"
 )
 
 const (
@@ -18,13 +19,13 @@ const (
 
 // listen waits for the first connection of a resumable stream.
 func listen() (io.ReadWriteCloser, error) {
-	l, err := net.Listen("unix", socket)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), firstWait)
 	defer cancel()
-	return resumable.Accept(ctx, l)
+	return awaitOwner(ctx, wire.Ticket{})
+}
+
+func awaitOwner(ctx context.Context, ticket wire.Ticket) (io.ReadWriteCloser, error) {
+	return resumable.Listen(ctx, socket, ticket)
 }
 
 // bridge joins standard input and output to the guest's socket.

@@ -86,7 +86,7 @@ func (*Provider) Kind() string { return kind }
 
 // Capabilities depend on whether workspaces have volumes.
 func (p *Provider) Capabilities() provider.Capabilities {
-	return provider.Capabilities{Images: true, MountsRoot: true, Ephemeral: p.options.VolumeBytes == 0}
+	return provider.Capabilities{Images: true, MountsRoot: true, HandOver: true, Ephemeral: p.options.VolumeBytes == 0}
 }
 
 // Provision replaces a workspace's Pod.
@@ -100,6 +100,7 @@ func (p *Provider) Provision(ctx context.Context, spec provider.Spec) (_ provide
 	if err != nil {
 		return provider.Instance{}, err
 	}
+	s.guestCommand = s.program.Argv()
 	s.spec.Lease = cmp.Or(spec.Lease, 30*time.Second)
 	var instance provider.Instance
 	s.workspace, err = p.open(ctx, spec.Place)

@@ -201,8 +201,10 @@ func (s *start) mountRoot(spec *podSpec) {
 
 // guestArgv runs a shell script that has the guest's command line in "$@".
 func (s *start) guestArgv(script, flag string) []string {
-	return slices.Concat([]string{"sh", "-c", script, "sh"}, s.program.Argv(), []string{flag})
+	return slices.Concat(scriptArgv(script), s.guestCommand, []string{flag})
 }
+
+func scriptArgv(script string) []string { return []string{"sh", "-c", script, "sh"} }
 
 func (s *start) container(name, image string) podContainer {
 	c := podContainer{Name: name, Image: image, MessagePolicy: "FallbackToLogsOnError"}

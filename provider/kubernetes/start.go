@@ -29,7 +29,9 @@ type start struct {
 	workspace
 	spec    provider.Spec
 	program guest.Program
-	podName string
+	// guestCommand runs the guest that the Pod has.
+	guestCommand []string
+	podName      string
 	// status is the last progress message.
 	status string
 }
@@ -42,6 +44,9 @@ func (s *start) report(message string) {
 }
 
 func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
+	if s.spec.Ticket != nil {
+		return s.takeOver(outer)
+	}
 	ctx, cancel := context.WithTimeout(outer, s.StartWait)
 	defer cancel()
 	defer func() {
@@ -71,11 +76,15 @@ func (s *start) run(outer context.Context) (_ provider.Instance, err error) {
 	if err := s.install(ctx); err != nil {
 		return provider.Instance{}, err
 	}
-	stream, err := resumable.Dial(ctx, s.spec.Lease, s.connect)
+	stream, err := resumable.Dial(ctx, s.spec.Lease, nil, s.connect)
 	if err != nil {
 		failure := fault.New(fault.SandboxUnavailable, "berth's guest does not run in the Pod: %w", err)
 		return provider.Instance{}, failure.WithHint("check that kubernetes.architecture in config.toml is the image's")
 	}
+	return s.handshake(ctx, stream)
+}
+
+func (s *start) handshake(ctx context.Context, stream io.ReadWriteCloser) (provider.Instance, error) {
 	instance, err := guest.Handshake(ctx, stream, s.spec)
 	instance.Sidecar = s.sidecarState
 	return instance, err

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -70,7 +71,7 @@ func (host *Host) launch(ctx context.Context, key store.Key, h *Hosted, job Job)
 	go func() {
 		defer cancel()
 		h.result, h.err = job(lasting, h)
-		if h.hasStarted() {
+		if h.hasStarted() && !errors.Is(h.err, errHandedOver) {
 			host.logUnread(key, h)
 			h.announceEnd(lasting)
 		}
@@ -151,7 +152,7 @@ func (host *Host) Settle(ctx context.Context, key store.Key, handle string) (wai
 	}
 }
 
-// Close ends the agents, and waits until their runs are over.
+// Close ends the agents or leaves them to the next owner, and waits until their runs are over here.
 func (host *Host) Close() {
 	host.mu.Lock()
 	host.closed = true
@@ -160,7 +161,8 @@ func (host *Host) Close() {
 	var closing sync.WaitGroup
 	for _, h := range agents {
 		closing.Go(func() {
-			if !h.hasStarted() || h.tracker.process.ShutDown(context.Background()) != nil {
+			if !h.hasStarted() || h.tracker.ws.LeavesAgents() ||
+				h.tracker.process.ShutDown(context.Background()) != nil {
 				h.cancel()
 			}
 			<-h.done

@@ -3,6 +3,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -33,6 +34,8 @@ type Agent struct {
 	Hide []string
 	// News says, once, what an undo, a restore or a sync has changed under it.
 	News func() string
+	// Teardown is what follows its run, for the next owner if the sandbox is handed over.
+	Teardown api.TeardownMode
 }
 
 // Run runs an agent as a step, within which its own edits become steps. Like
@@ -50,13 +53,24 @@ func (agent Agent) Run(
 	}
 	spec.Origin, spec.Hide = "agent", agent.Hide
 	label := "run " + process.Redact(strings.Join(spec.Argv, " "), spec.Secrets)
+	return inStep(ctx, ws, label, "", func(ctx context.Context, from string) (api.Process, error) {
+		handed := live.HandedAgent{Program: spec.Argv[0], Label: label, From: from}
+		return agent.start(ctx, ws, spec, streams, handed)
+	})
+}
+
+// inStep makes a run a step. Unless from is given, the run starts from the latest checkpoint.
+func inStep(
+	ctx context.Context, ws *live.Workspace, label, from string,
+	run func(ctx context.Context, from string) (api.Process, error),
+) (result api.Run, err error) {
 	err = ws.Step(ctx, live.Step{Label: label}, func(ctx context.Context) error {
 		before, err := ws.Checkpoints.Archive().Latest(ctx)
 		if err != nil {
 			return err
 		}
-		result.From = before.ID
-		result.Process, err = agent.supervise(ctx, ws, spec, streams)
+		result.From = cmp.Or(from, before.ID)
+		result.Process, err = run(ctx, result.From)
 		if err != nil {
 			return err
 		}
@@ -71,24 +85,59 @@ func (agent Agent) Run(
 	return result, err
 }
 
-// supervise starts the agent, and returns when nothing of it is left.
-func (agent Agent) supervise(
-	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams,
-) (api.Process, error) {
-	edits := &edits{ws: ws, agent: agent}
-	state := newTracker(ws, agent, spec.Argv[0])
-	talk := conversation{ws: ws, agent: agent}
-	defer talk.end(ctx)
-	link, err := ws.OpenBridge(ctx, map[bridge.Verb]bridge.Handler{
+// A supervision is what looks after one agent while it runs.
+type supervision struct {
+	agent Agent
+	ws    *live.Workspace
+	edits *edits
+	state *tracker
+	talk  conversation
+	link  *bridge.Bridge
+	// handed is what the next owner would be told, and left says that it will be.
+	handed live.HandedAgent
+	left   bool
+}
+
+// supervise opens the agent's bridge, under the name that it has if it runs already.
+func (agent Agent) supervise(ctx context.Context, ws *live.Workspace, handed live.HandedAgent) (*supervision, error) {
+	s := &supervision{
+		agent: agent, ws: ws, handed: handed, edits: &edits{ws: ws, agent: agent},
+		state: newTracker(ws, agent, handed.Program), talk: conversation{ws: ws, agent: agent},
+	}
+	s.edits.secrets.Store(new(ws.SecretValues(ctx)))
+	link, err := ws.OpenBridgeAs(ctx, handed.Bridge, map[bridge.Verb]bridge.Handler{
 		bridge.MCP:          agent.Tools,
-		bridge.Checkpoint:   edits.hook,
-		bridge.State:        state.hook,
-		bridge.Conversation: talk.hook,
+		bridge.Checkpoint:   s.edits.hook,
+		bridge.State:        s.state.hook,
+		bridge.Conversation: s.talk.hook,
 	})
+	s.link = link
+	return s, err
+}
+
+func (s *supervision) close(ctx context.Context) {
+	if s.left {
+		// The guest keeps the bridge's port for the next owner only if it is still open by then.
+		go func() {
+			<-s.ws.Done()
+			s.link.Close()
+		}()
+		return
+	}
+	s.link.Close()
+	s.talk.end(ctx)
+}
+
+// start starts the agent, and returns when nothing of it is left.
+func (agent Agent) start(
+	ctx context.Context, ws *live.Workspace, spec process.Spec, streams api.Streams, handed live.HandedAgent,
+) (api.Process, error) {
+	s, err := agent.supervise(ctx, ws, handed)
 	if err != nil {
 		return api.Process{}, err
 	}
-	defer link.Close()
+	defer s.close(ctx)
+	link := s.link
 	launch := profile.Connect(agent.Profile.Name, spec.Argv, link.MCP()[0])
 	if err := writeLaunchFiles(ctx, ws.Home.Files, launch); err != nil {
 		return api.Process{}, err
@@ -98,22 +147,34 @@ func (agent Agent) supervise(
 	if err != nil {
 		return api.Process{}, err
 	}
-	edits.secrets.Store(&spec.Secrets)
+	s.edits.secrets.Store(&spec.Secrets)
 	p, err := ws.Processes.Start(ctx, spec)
 	if err != nil {
 		return api.Process{}, err
 	}
-	finish := state.follow(ctx, p, spec.Secrets)
-	if agent.Hosted != nil {
-		agent.Hosted.begin(ctx, state)
+	end, err := s.await(ctx, p, spec.Secrets, streams)
+	noteBlocked(ctx, blocked())
+	return end, err
+}
+
+// await returns when nothing of the agent is left, or it has been left to the next owner.
+func (s *supervision) await(
+	ctx context.Context, p *process.Process, secrets []string, streams api.Streams,
+) (api.Process, error) {
+	finish := s.state.follow(ctx, p, secrets)
+	if hosted := s.agent.Hosted; hosted != nil {
+		hosted.begin(ctx, s.state)
 	}
-	defer edits.watch(ctx, state)()
+	defer s.edits.watch(ctx, s.state)()
 	relaying, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	relay.Start(relaying, fail, streams, p)
 	end, err := p.Wait(relaying)
 	if err != nil && relaying.Err() != nil {
 		err = context.Cause(relaying)
+	}
+	if end.State == api.ProcessRunning && ctx.Err() != nil && s.leave(p) {
+		return end, errHandedOver
 	}
 	// What it leaves running would keep its hosts and its login.
 	if end.State != api.ProcessEnded {
@@ -125,7 +186,6 @@ func (agent Agent) supervise(
 		}
 	}
 	finish(end)
-	noteBlocked(ctx, blocked())
 	return end, err
 }
 

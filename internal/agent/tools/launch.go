@@ -153,7 +153,7 @@ func (p *prepared) Start(ctx context.Context) (tool.Process, error) {
 	p.began = time.Now()
 	j, err := p.start(ctx)
 	if err != nil {
-		if j != nil { // the tool gets no handle to stop it by
+		if j != nil && !j.GoOn() { // the tool gets no handle to stop it by
 			err = errors.Join(err, j.Stop(context.WithoutCancel(ctx), api.StopTerminate))
 		}
 		return nil, err

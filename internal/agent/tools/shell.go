@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,7 +50,7 @@ func (j *job) wait(ctx context.Context, deadline time.Time) error {
 			j.Background()
 			return nil
 		case <-ctx.Done():
-			return errors.Join(ctx.Err(), j.Stop(context.WithoutCancel(ctx), api.StopTerminate))
+			return cmp.Or(j.Disown(ctx), ctx.Err())
 		case <-tick:
 			j.progress(ctx)
 		}
@@ -153,7 +154,8 @@ func (k *Kit) Told(handle string) {
 	}
 }
 
-// Drain ends the processes that the session started and left running.
+// Drain ends the processes that the session started and left running, unless they are
+// about to be handed over.
 func (k *Kit) Drain(ctx context.Context) error {
 	k.shell.mu.Lock()
 	jobs := slices.Collect(maps.Values(k.shell.jobs))
@@ -161,7 +163,7 @@ func (k *Kit) Drain(ctx context.Context) error {
 	errs := make([]error, len(jobs))
 	var stopping sync.WaitGroup
 	for i, j := range jobs {
-		if j.own && j.Info().State != api.ProcessEnded {
+		if j.own && j.Info().State != api.ProcessEnded && !j.GoOn() {
 			stopping.Go(func() { errs[i] = j.Stop(ctx, api.StopTerminate) })
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -89,7 +90,7 @@ func (s *sandboxSide) serveFilters(ctx context.Context) error {
 				_ = f.serve(ctx, name, bufio.NewReader(in), out) // git takes the hanging up for a failure
 			}
 		}
-		f.bridge, s.filters = bridge.Open(ctx, listener, filterProgram, handlers, func() {}), f
+		f.bridge, s.filters = bridge.Open(ctx, listener, filterProgram, rand.Text(), handlers, func() {}), f
 		go func() {
 			<-s.config.Guest.Done()
 			f.bridge.Close()

@@ -183,12 +183,8 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 		if p != nil {
 			_ = p.Stop(context.WithoutCancel(ctx), api.StopTerminate) // it fails only if the guest has ended
 		}
-	} else if s.port != 0 {
-		forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
-		address = strings.TrimPrefix(forward.URL, "http://")
-		if err != nil {
-			caller.Note(ctx, "the service %s has no address: %v", s.Name, err)
-		}
+	} else {
+		address = r.forward(ctx, s)
 	}
 	r.locked(func() {
 		s.state, s.address = state, address
@@ -204,6 +200,18 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 		step.Command = cmp.Or(s.Image, s.Run)
 	}
 	return step
+}
+
+// forward makes a service's port reachable on the host, if it has one.
+func (r *Runner) forward(ctx context.Context, s *service) string {
+	if s.port == 0 {
+		return ""
+	}
+	forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
+	if err != nil {
+		caller.Note(ctx, "the service %s has no address: %v", s.Name, err)
+	}
+	return strings.TrimPrefix(forward.URL, "http://")
 }
 
 // launch returns the service's running process, or nil if it has no command.

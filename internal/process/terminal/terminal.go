@@ -106,6 +106,13 @@ func (t *Terminal) Write(output []byte) (int, error) {
 	return len(output), nil
 }
 
+// Replay draws output from before the terminal was made. What that asks has been answered.
+func (t *Terminal) Replay(output []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.screen.Write(output)
+}
+
 func (t *Terminal) awaitLeader() {
 	for {
 		t.mu.Lock()

@@ -11,7 +11,6 @@ package bridge
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"io"
 	"net"
@@ -63,9 +62,9 @@ type Bridge struct {
 // is the path of [Program] inside. Handlers get the context's values, but not
 // its end.
 func Open(
-	ctx context.Context, listener net.Listener, program string, handlers map[Verb]Handler, closed func(),
+	ctx context.Context, listener net.Listener, program, token string, handlers map[Verb]Handler, closed func(),
 ) *Bridge {
-	b := &Bridge{listener: listener, program: program, token: rand.Text(), handlers: handlers, closed: closed}
+	b := &Bridge{listener: listener, program: program, token: token, handlers: handlers, closed: closed}
 	ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	b.serving.Go(func() {
 		slots := make(chan struct{}, maxConnections)
@@ -114,9 +113,10 @@ func (b *Bridge) serve(ctx context.Context, conn net.Conn) {
 func (b *Bridge) MCP() []string { return []string{b.program, string(MCP)} }
 
 // Env is what [Program] needs in its environment.
-func (b *Bridge) Env() []string {
-	return []string{Variable + "=" + b.listener.Addr().String() + "/" + b.token}
-}
+func (b *Bridge) Env() []string { return []string{Variable + "=" + b.Name()} }
+
+// Name is the value of [Variable].
+func (b *Bridge) Name() string { return b.listener.Addr().String() + "/" + b.token }
 
 // Close ends the connections and waits for their handlers. It is idempotent.
 func (b *Bridge) Close() {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
@@ -22,15 +23,18 @@ type Dialer func(context.Context) (io.ReadWriteCloser, error)
 // hello opens each connection. The answer is the other end's Received.
 type hello struct {
 	// Secret is set by the first connection, and demanded of the later ones.
-	Secret   [16]byte
+	Secret [16]byte
+	// Ticket is what [Accept] demands of the first.
+	Ticket   [16]byte
 	Lease    time.Duration
 	Received uint64
 }
 
 // Dial starts a stream to an end that is waiting in [Accept]. The context bounds
 // the first connection, which is tried a few times.
-func Dial(ctx context.Context, lease time.Duration, dial Dialer) (*Stream, error) {
+func Dial(ctx context.Context, lease time.Duration, ticket []byte, dial Dialer) (*Stream, error) {
 	h := hello{Lease: lease}
+	copy(h.Ticket[:], ticket)
 	_, _ = rand.Read(h.Secret[:]) // it never fails
 	conn, received, err := greetFirst(ctx, dial, h)
 	if err != nil {
@@ -104,9 +108,9 @@ func (s *Stream) redial(dial Dialer, h hello, gone <-chan struct{}) {
 	}
 }
 
-// Accept waits for a [Dial], and from then on takes the connections of that
-// caller only. It closes the listener when the stream or the wait has ended.
-func Accept(ctx context.Context, l net.Listener) (*Stream, error) {
+// Accept waits for a [Dial] with a ticket, and from then on takes the connections of
+// that caller only. It closes the listener when the stream or the wait has ended.
+func Accept(ctx context.Context, l net.Listener, ticket [16]byte) (*Stream, error) {
 	var (
 		mu     sync.Mutex
 		s      *Stream
@@ -121,6 +125,9 @@ func Accept(ctx context.Context, l net.Listener) (*Stream, error) {
 		}
 		mu.Lock()
 		defer mu.Unlock()
+		if subtle.ConstantTimeCompare(ticket[:], h.Ticket[:]) != 1 {
+			return false
+		}
 		if s == nil {
 			s, secret = newStream(h.Lease), h.Secret
 			first <- s
@@ -159,4 +166,15 @@ func Accept(ctx context.Context, l net.Listener) (*Stream, error) {
 	case <-ctx.Done():
 		return nil, errors.Join(ctx.Err(), l.Close())
 	}
+}
+
+// Listen is [Accept] on a unix socket, which replaces that of an earlier stream.
+func Listen(ctx context.Context, path string, ticket [16]byte) (*Stream, error) {
+	_ = os.Remove(path) // if that matters, listening fails
+	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+	if err != nil {
+		return nil, err
+	}
+	l.SetUnlinkOnClose(false) // by then the path may be the next stream's
+	return Accept(ctx, l, ticket)
 }

@@ -25,10 +25,10 @@ func pair(
 	}
 	other := make(chan *Stream)
 	go func() {
-		s, _ := Accept(t.Context(), l)
+		s, _ := Accept(t.Context(), l, [16]byte{})
 		other <- s
 	}()
-	dialled, err = Dial(t.Context(), lease, func(ctx context.Context) (io.ReadWriteCloser, error) {
+	dialled, err = Dial(t.Context(), lease, nil, func(ctx context.Context) (io.ReadWriteCloser, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.Addr().String())
 		if err != nil {
 			return nil, err
@@ -144,7 +144,7 @@ func TestClosingDeliversWhatWasWrittenAndEndsTheOtherEnd(t *testing.T) {
 
 func TestAnotherCallerIsTurnedAway(t *testing.T) {
 	near, far, address := pair(t, time.Hour, plain)
-	if _, err := Dial(t.Context(), time.Hour, func(context.Context) (io.ReadWriteCloser, error) {
+	if _, err := Dial(t.Context(), time.Hour, nil, func(context.Context) (io.ReadWriteCloser, error) {
 		return net.Dial("tcp", address)
 	}); err == nil {
 		t.Fatal("a second caller took the stream over")

@@ -21,6 +21,7 @@ const (
 	chunkEnd
 	chunkStderr
 	chunkExit
+	chunkDetached
 
 	chunkHeader = 5
 	maxChunk    = 64 << 10

@@ -99,6 +99,8 @@ type Control struct {
 	// CloseStdout stops reading its output, so that its next write meets a
 	// broken pipe.
 	CloseStdout bool
+	// Detach is [Process.Detach].
+	Detach bool
 }
 
 // Exit is how a command's first process ended.
@@ -161,6 +163,8 @@ type Process struct {
 	stream net.Conn
 	in     *Writer
 	out    *Reader
+	// exited says that the end of its first process has been reported.
+	exited bool
 	ended  atomic.Bool
 }
 
@@ -171,13 +175,14 @@ func (c *Client) Start(ctx context.Context, request StartRequest) (*Process, err
 	if err != nil {
 		return nil, err
 	}
-	return &Process{
-		c: c, id: started.ID, pid: started.PID, stream: stream, in: NewWriter(stream), out: NewReader(stream),
-	}, nil
+	return newProcess(c, started, stream), nil
 }
 
-// PID is [Started.PID]. It is the guest's word, and only for show.
-func (p *Process) PID() int { return p.pid }
+func newProcess(c *Client, started Started, stream net.Conn) *Process {
+	return &Process{
+		c: c, id: started.ID, pid: started.PID, stream: stream, in: NewWriter(stream), out: NewReader(stream),
+	}
+}
 
 // Write sends input. It waits while the command is not reading.
 func (p *Process) Write(data []byte) (int, error) { return p.in.Write(data) }
@@ -206,7 +211,7 @@ func (p *Process) Reading(ctx context.Context) (Reading, error) {
 // It calls exited once, after all the output of the first process.
 func (p *Process) Copy(stdout, stderr io.Writer, exited func(Exit)) error {
 	var buffer []byte
-	for seen := false; ; {
+	for seen := p.exited; ; {
 		kind, err := p.out.next()
 		switch {
 		case errors.Is(err, io.EOF) && seen:
@@ -216,6 +221,8 @@ func (p *Process) Copy(stdout, stderr io.Writer, exited func(Exit)) error {
 			return lost(err)
 		case err != nil:
 			return err
+		case kind == chunkDetached:
+			return ErrDetached
 		case kind == chunkExit && !seen:
 			exit, err := receiveChunk[Exit](p.out)
 			if err != nil {

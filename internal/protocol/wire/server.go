@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"reflect"
 	"slices"
 
 	"github.com/hashicorp/yamux"
@@ -22,6 +23,8 @@ const (
 // Server is the guest's end of the stream. The zero value has no methods.
 type Server struct {
 	handlers map[string]handler
+	// messages has the types that each method sends.
+	messages map[string][]reflect.Type
 }
 
 // handler serves a call whose name has been read from its stream.
@@ -87,6 +90,7 @@ func HandleUpload[Request, Result any](
 		_ = respond(stream, result, err)
 		abandon(stream)
 	})
+	s.messages[string(m)] = append(s.messages[string(m)], reflect.TypeFor[Result]())
 }
 
 // AwaitClose returns when the other end closes a stream on which it has nothing more to send.
@@ -94,8 +98,9 @@ func AwaitClose(stream io.Reader) { _, _ = stream.Read(make([]byte, 1)) }
 
 func (m Method[Request, Response]) handle(s *Server, serve func(context.Context, Request, net.Conn)) {
 	if s.handlers == nil {
-		s.handlers = map[string]handler{}
+		s.handlers, s.messages = map[string]handler{}, map[string][]reflect.Type{}
 	}
+	s.messages[string(m)] = []reflect.Type{reflect.TypeFor[Request](), reflect.TypeFor[Response]()}
 	s.handlers[string(m)] = func(ctx context.Context, stream net.Conn) {
 		request, err := Receive[Request](stream)
 		if err != nil {

@@ -83,8 +83,8 @@ func bareURL(text string) (*url.URL, bool) {
 	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && text == u.Scheme+"://"+u.Host
 }
 
-// Serve runs the API for remote callers until ctx ends, and then closes every
-// owner. It calls listening with its URL once it takes requests.
+// Serve runs the API for remote callers until ctx ends, and then hands over or
+// closes every workspace that it owns. It calls listening with its URL once it takes requests.
 func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func(url string) error) error {
 	if err := o.check(); err != nil {
 		return err
@@ -148,6 +148,7 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 		}
 	}
 	log.Info("shutting down")
+	runtimeOf(service).BeginHandOver()
 	defer time.AfterFunc(finishWait, interrupt).Stop()
 	drain(web)
 	interrupt()

@@ -110,7 +110,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 		}
 	}
 	server := httpapi.New(httpapi.Options{Runtime: rt, Store: storage.Store, Logger: log, Remote: remote})
-	return service{server, storage, startChores(ctx, rt, remote)}, nil
+	return service{server, storage, startChores(ctx, rt, remote, log)}, nil
 }
 
 func (s service) Busy() []string { return s.Runtime.Busy() }

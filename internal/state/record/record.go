@@ -76,6 +76,8 @@ type Details struct {
 	LastMerge Landing `json:"last_merge,omitzero"`
 	// Agents is as their owner last wrote it, which may have died since.
 	Agents Agents `json:"agents,omitempty"`
+	// Handover is set while the sandbox runs with no owner.
+	Handover *Handover `json:"handover,omitempty"`
 	// Scratch marks a sandbox that berth has made for itself. It is listed
 	// nowhere, logs no events, and is deleted with all that it holds.
 	Scratch bool `json:"scratch,omitempty"`

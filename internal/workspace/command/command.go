@@ -5,7 +5,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"math"
 	"path/filepath"
@@ -47,7 +46,7 @@ func Exec(
 		relay.Start(ctx, fail, streams, p)
 		result, err = p.Wait(ctx)
 		if err != nil && ctx.Err() != nil {
-			err = errors.Join(context.Cause(ctx), p.Stop(context.WithoutCancel(ctx), api.StopTerminate))
+			err = cmp.Or(p.Disown(ctx), context.Cause(ctx))
 			result = p.Info()
 		}
 		return err

@@ -1,9 +1,12 @@
 package live
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/berth/berth/internal/protocol/bridge"
@@ -19,16 +22,25 @@ type bridges struct {
 
 // OpenBridge serves verbs inside the sandbox until the bridge is closed.
 func (ws *Workspace) OpenBridge(ctx context.Context, handlers map[bridge.Verb]bridge.Handler) (*bridge.Bridge, error) {
+	return ws.OpenBridgeAs(ctx, "", handlers)
+}
+
+// OpenBridgeAs is [Workspace.OpenBridge] under a [bridge.Bridge.Name] that a running process
+// knows, unless that is empty.
+func (ws *Workspace) OpenBridgeAs(
+	ctx context.Context, name string, handlers map[bridge.Verb]bridge.Handler,
+) (*bridge.Bridge, error) {
+	address, token, _ := strings.Cut(cmp.Or(name, "127.0.0.1:0/"+rand.Text()), "/")
 	program, release, err := ws.Program(ctx)
 	if err != nil {
 		return nil, err
 	}
-	listener, err := ws.Guest.Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := ws.Guest.Listen(ctx, "tcp", address)
 	if err != nil {
 		release()
 		return nil, err
 	}
-	return bridge.Open(ctx, listener, program, handlers, release), nil
+	return bridge.Open(ctx, listener, program, token, handlers, release), nil
 }
 
 // Program returns the path at which commands can run berth's own program, until release.

@@ -60,17 +60,22 @@ func (ws *Workspace) tearDown(ctx context.Context, mode provider.Mode) error {
 
 // quiesce admits no more steps, ends the processes and waits for the steps.
 func (ws *Workspace) quiesce(ctx context.Context) error {
+	return ws.drain(ctx, func(ctx context.Context) error { return ws.Processes.StopAll(ctx, api.EndShutdown) })
+}
+
+// drain admits no more steps, and waits for those under way, whose processes stop ends.
+func (ws *Workspace) drain(ctx context.Context, stop func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	drained := ws.steps.shut()
 	for {
 		// A step that was waiting for its permit may start one more process.
-		if err := ws.Processes.StopAll(ctx, api.EndShutdown); err != nil {
+		if err := stop(ctx); err != nil {
 			return err
 		}
 		select {
 		case <-drained:
-			return ws.Processes.StopAll(ctx, api.EndShutdown)
+			return stop(ctx)
 		case <-ctx.Done():
 			return fault.New(fault.Busy, "a step in %s did not end: %w", ws.Record().Name, ctx.Err())
 		case <-time.After(50 * time.Millisecond):

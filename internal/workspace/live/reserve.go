@@ -60,13 +60,7 @@ func (ws *Workspace) Reserve(ctx context.Context, spec *process.Spec, want api.R
 	if err != nil {
 		return err
 	}
-	started := spec.Started
-	spec.Started = func(p api.Process) {
-		held.SetHolder("the process " + p.Handle + what)
-		if started != nil {
-			started(p)
-		}
-	}
+	spec.OnStart(func(p api.Process) { held.SetHolder("the process " + p.Handle + what) })
 	spec.Reserved, spec.Confine = api.Reservation{Write: paths}, confine
 	spec.Defer(held.Release)
 	return nil

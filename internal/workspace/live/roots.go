@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/managers"
+	"github.com/berth/berth/internal/network"
 	"github.com/berth/berth/internal/network/certs"
 	"github.com/berth/berth/internal/protocol/wire"
 	"github.com/berth/berth/provider"
@@ -29,8 +30,8 @@ type rootFiles struct {
 
 	mu    sync.Mutex
 	files map[string][]byte
-	// proxy leads to the one that takes the workspace's placeholders, once it runs.
-	proxy []string
+	// proxy is the one that takes the workspace's placeholders, once it runs.
+	proxy *network.Proxy
 }
 
 func readCAFiles(env caller.Environ, paths []string) (all certs.Roots, err error) {
@@ -84,9 +85,12 @@ func (ws *Workspace) secureCommands(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.proxy = slices.Concat(p.Env, managers.Proxied(slices.Concat(ws.env, p.Env)))
+		r.proxy = p
 	}
-	ws.Processes.AddEnv(slices.Concat(env, r.proxy))
+	if r.proxy != nil {
+		env = slices.Concat(env, r.proxy.Env, managers.Proxied(slices.Concat(ws.env, r.proxy.Env)))
+	}
+	ws.Processes.AddEnv(env)
 	return nil
 }
 

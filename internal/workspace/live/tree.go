@@ -42,6 +42,7 @@ type Tree interface {
 	beforeClose(ctx context.Context, mode provider.Mode) error
 
 	// These keep track of which files berth could produce again.
+	handed() handedTree
 	noteUse()
 	afterFirstSetUp()
 	afterReady(ctx context.Context)

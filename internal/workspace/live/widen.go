@@ -62,7 +62,7 @@ func (ws *Workspace) Widen(
 	proxied := managers.Proxied(slices.Concat(ws.env, own.Env))
 	spec.Guest, spec.Env = guest, slices.Concat(env, own.Env, proxied, trusting, spec.Env)
 	spec.Defer(closeGuest)
-	spec.Defer(own.Stop)
+	ws.keepProxy(spec, own)
 	return own.Watch(), nil
 }
 

@@ -45,6 +45,10 @@ type Options struct {
 	Worktrees []git.Worktree
 	Provider  provider.Provider
 	Place     provider.Place
+	// Handover, if set, is how to reach a sandbox that runs already.
+	Handover *record.Handover
+	// Leaving, if set, reports whether the owner is about to hand over what it can.
+	Leaving func() bool
 	// Hide are berth's own directories.
 	Hide     []string
 	State    statedir.Dir
@@ -75,6 +79,8 @@ type Workspace struct {
 	Git         *private.Syncer
 	Checkpoints *checkpoint.Log
 	Contract    *Contract
+	// Inherited are the agents that ran when the sandbox was taken over.
+	Inherited []InheritedAgent
 
 	opts Options
 	// opened is the operator's settings when the sandbox was started from spec.
@@ -96,6 +102,7 @@ type Workspace struct {
 	secrets secretValues
 	roots   rootFiles
 
+	belongings    belongings
 	conversations conversations
 }
 
@@ -128,7 +135,7 @@ func Open(ctx context.Context, opts Options) (_ *Workspace, err error) {
 	}
 	var user envtrust.Trust
 	filling.Go(func() (err error) { user, err = ws.readUserSettings(ctx); return err })
-	ws.Instance, err = opts.Provider.Provision(ctx, ws.spec)
+	ws.Instance, err = ws.provision(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -160,11 +167,22 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 		}
 	}()
 	ws.Tree = newTree(ws)
+	var (
+		left          *parcel
+		handedNetwork *network.Handed
+	)
+	if h := ws.opts.Handover; h != nil {
+		left, err = fetchParcel(ctx, ws.Guest, h.Key)
+		if err != nil {
+			return err
+		}
+		ws.Tree, handedNetwork = left.Tree.tree(ws), &left.Network
+	}
 	ws.Home = login.OpenHome(ctx, ws.Guest.Files(ws.spec.Home), login.LedgerIn(ws.opts.State),
 		login.Borrower{Name: ws.Record().Name, Dir: ws.Record().Dir, Remote: !ws.Tree.Shared()})
 	ws.Network, err = network.Open(ctx, network.Options{
 		Guest: ws.Guest, Instance: ws.Instance, Settings: ws.Config,
-		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts,
+		Workspace: ws.Record().Name, ID: ws.Record().ID, Hosts: ws.hosts, Handed: handedNetwork,
 		OnlyHosts: func() bool { return ws.Record().OnlyHosts },
 		Ancestors: ws.ancestors, Roots: ws.usersRoots, Log: ws.logTraffic, Guard: ws.opts.Guard,
 		HostPorts: slices.Concat(ws.opened.Sandbox.HostPorts, ws.trusted.atStart.HostPorts),
@@ -193,9 +211,10 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 	ws.env = slices.Concat(userEnv, ws.environment(ctx), ws.Git.CommandEnv())
 	ws.Processes = process.New(ws.Guest, process.Options{
 		Env: ws.env, Lease: ws.Lease, Dir: w.Dir.Output(), Budget: int64(ws.opened.Limits.Output),
+		Leaving: ws.Leaving,
 	})
 	ws.Contract = newContract(ws, ws.env)
-	err = ws.Processes.Recover(ctx)
+	err = ws.Processes.Recover(ctx, left.handles()...)
 	if err != nil {
 		return err
 	}
@@ -208,6 +227,9 @@ func (ws *Workspace) attach(ctx context.Context, userEnv []string) (err error) {
 		history.Discard = ws.opts.Discard
 	}
 	ws.Checkpoints = checkpoint.NewLog(history)
+	if left != nil {
+		return ws.unpack(ctx, left)
+	}
 	if err := ws.Tree.populate(ctx); err != nil {
 		return err
 	}

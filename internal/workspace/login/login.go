@@ -187,13 +187,17 @@ func (h *Home) giveBack(ctx context.Context, r *replica) {
 	}
 }
 
+// Lending reports whether any login is in the home.
+func (h *Home) Lending() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.replicas) > 0
+}
+
 // AwaitReturns waits until no login is lent, or reports false when the context ends.
 func (h *Home) AwaitReturns(ctx context.Context) bool {
 	for {
-		h.mu.Lock()
-		lent := len(h.replicas)
-		h.mu.Unlock()
-		if lent == 0 {
+		if !h.Lending() {
 			return true
 		}
 		select {

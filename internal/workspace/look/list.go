@@ -49,7 +49,8 @@ func describe(m *workspace.Manager, w record.Workspace) api.Workspace {
 	view := w.View()
 	if ws := m.Live(w.Key); ws != nil {
 		view.Live, view.Services, view.Preparing = true, ws.Contract.Services(), ws.Contract.Preparing()
-	} else if view.Agent != nil && view.Agent.State != api.AgentExited && m.Holder.CheckFree(w.Record) == nil {
+	} else if view.Agent != nil && view.Agent.State != api.AgentExited && w.Handover == nil &&
+		m.Holder.CheckFree(w.Record) == nil {
 		view.Agent = w.Agents.Lost().First()
 	}
 	view.Problem = problemOf(m, w, view)

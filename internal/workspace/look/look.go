@@ -43,6 +43,15 @@ func Open(ctx context.Context, m *workspace.Manager, key store.Key) (*View, erro
 		return nil, err
 	}
 	v, err := viewOf(ctx, s)
+	if err == nil && v.Live == nil && v.Record.Handover != nil {
+		// Its sandbox runs, and only an owner can look into that.
+		s.Leave()
+		s, err = m.HoldWith(ctx, key, m.Settings.LastValid())
+		if err != nil {
+			return nil, err
+		}
+		v, err = viewOf(ctx, s)
+	}
 	if err != nil {
 		s.Leave()
 		return nil, err
