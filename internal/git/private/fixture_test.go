@@ -38,6 +38,8 @@ type options struct {
 	// env is added to the caller's environment.
 	env      []string
 	separate bool
+	// pools, if set, isolates it.
+	pools string
 }
 
 func must[T any](value T, err error) T {
@@ -76,6 +78,9 @@ func open(t testing.TB, repo string, o options) *workspace {
 		Stores: filepath.Join(repo, "..", "stores-"+filepath.Base(repo), o.name),
 	})
 	w.check(err)
+	if o.pools != "" {
+		worktrees = Isolate(worktrees, o.pools)
+	}
 	for _, u := range worktrees {
 		must(Init(w.ctx, u))
 		if o.separate {
@@ -87,6 +92,7 @@ func open(t testing.TB, repo string, o options) *workspace {
 		RemoteTree: o.separate,
 	}
 	w.reopen()
+	w.check(w.Supply(w.ctx))
 	return w
 }
 
