@@ -60,6 +60,7 @@ const (
 	EndShutdown    EndReason = "runner_shutdown" // its workspace was stopped or removed, or its file replaced
 	EndFailed      EndReason = "failed"          // it did not start, or its sandbox died
 	EndOutputLimit EndReason = "output_limit"    // it printed more than it was allowed
+	EndQuota       EndReason = "quota"           // its workspace grew while its tenant was past its quota of disk
 	EndLost        EndReason = "lost"            // the berth that supervised it died
 )
 

@@ -158,6 +158,8 @@ func (a *app) exitLike(ws *client.Workspace, p api.Process) error {
 		return exitStatus(exitTimedOut)
 	case api.EndShutdown:
 		a.note("the command was ended: its workspace was stopped or removed, or a file that it wrote to was replaced")
+	case api.EndQuota:
+		a.note("the command was ended: its workspace grew past the tenant's quota of disk; see berth quota show")
 	case api.EndFailed, api.EndLost:
 		a.note("the command's sandbox ended before it did")
 	}

@@ -16,7 +16,7 @@ type quotaOptions struct {
 	adminOptions
 	workspaces   int
 	cpus         float64
-	memory, disk quotaSize
+	memory, disk sizeFlag
 }
 
 func (a *app) quotaCommand() *cobra.Command {
@@ -118,10 +118,3 @@ func (a *app) printQuota(q api.Quota) error {
 	}
 	return a.print(q, func(w io.Writer) { a.table(w, heading, rows) })
 }
-
-// quotaSize is a number of bytes, written as in config.toml.
-type quotaSize int64
-
-func (s *quotaSize) Set(text string) error { return (*tomlfile.Size)(s).UnmarshalText([]byte(text)) }
-func (*quotaSize) Type() string            { return "size" }
-func (s *quotaSize) String() string        { return strconv.FormatInt(int64(*s), 10) }

@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/diskuse"
 	"github.com/berth/berth/internal/state/quota"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/store"
 )
 
@@ -76,19 +77,23 @@ func (m *Manager) diskUsed(ctx context.Context, tenant string) (int64, error) {
 		return 0, err
 	}
 	for _, w := range all {
-		bytes, err := m.remeasure(w.Record, func() (int64, error) {
-			dirs := []string{m.ObjectStores(w.ID), m.Dirs.Bin(w).Path()}
-			if w.State != api.Closed {
-				dirs = append(dirs, string(w.Dir))
-			}
-			return diskuse.New().Take(ctx, dirs...), ctx.Err()
-		})
+		bytes, err := m.sizeOf(ctx, w)
 		if err != nil {
 			return 0, err
 		}
 		total += bytes
 	}
 	return total, nil
+}
+
+func (m *Manager) sizeOf(ctx context.Context, w record.Workspace) (int64, error) {
+	return m.remeasure(w.Record, func() (int64, error) {
+		dirs := []string{m.ObjectStores(w.ID), m.Dirs.Bin(w).Path()}
+		if w.State != api.Closed {
+			dirs = append(dirs, string(w.Dir))
+		}
+		return diskuse.New().Take(ctx, dirs...), ctx.Err()
+	})
 }
 
 // WithinQuota returns a reader of an upload that fails with limit once that has passed the

@@ -110,6 +110,7 @@ func (s *Slot) start(ctx context.Context, worktrees []git.Worktree, h *record.Ha
 	s.host = caller.Env(ctx)
 	m.Callers.Store(s.Key, caller.From(ctx))
 	s.live.Store(ws)
+	go m.watchDisk(ws)
 	return ws, nil
 }
 

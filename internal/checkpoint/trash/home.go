@@ -15,7 +15,8 @@ import (
 // homeCaches are where, by their own documentation, tools keep in a home only
 // what they can download or build again; and berth's own notes.
 var homeCaches = strings.Fields(`.cache Library/Caches .npm go/pkg .cargo/registry .cargo/git .m2/repository
-	.gradle/caches .gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth`)
+	.gradle/caches .gradle/wrapper .local/share/pnpm/store .bun/install/cache .yarn/berry/cache .nuget/packages .berth
+	.vscode-server/bin .vscode-server/cli .cursor-server/bin .zed_server`)
 
 // homeNoise is what tools write into a home when they are only asked for their
 // version, as berth does. It is no reason to keep the folder that it lies in.

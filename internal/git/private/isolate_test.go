@@ -43,7 +43,7 @@ func TestAWorktreeThatBecomesIsolatedKeepsItsOwnWork(t *testing.T) {
 	t.Parallel()
 	w := start(t)
 	open(t, w.repo, options{name: "sibling"}).step(commit("private", "secret"))
-	w.outside(commit("host", "from the host"))
+	w.outside(commit("host", "outside"))
 	w.step("echo stashed > a; git stash -q; echo staged > b; git add b")
 	w.step("git show sibling:private")
 
@@ -52,12 +52,12 @@ func TestAWorktreeThatBecomesIsolatedKeepsItsOwnWork(t *testing.T) {
 	w.check(w.Supply(w.ctx))
 	const own = "git fsck --no-dangling --no-reflogs >&2; git show HEAD:host stash:a :b"
 	equal(t, w.inside(readable("sibling "+w.user("git rev-parse sibling:private"))), "")
-	equal(t, w.inside(own), "from the host\nstashed\nstaged")
+	equal(t, w.inside(own), "outside\nstashed\nstaged")
 
 	w.inside("rm -rf $P/objects")
 	w.sync()
 	w.said("was damaged")
-	equal(t, w.inside(own), "from the host\nstashed\nstaged")
+	equal(t, w.inside(own), "outside\nstashed\nstaged")
 }
 
 func TestIsolatedSubmodulesAndLargeFilesWork(t *testing.T) {

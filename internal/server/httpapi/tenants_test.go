@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/dev/need"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 )
@@ -150,4 +151,20 @@ func TestAnUploadOrAWorkspacePastTheDiskQuotaIsRefused(t *testing.T) {
 	fails(r.as(agent).Create(ctx, api.CreateRequest{Dir: "shop", Name: "more"}))(t, fault.Limit)
 	must(t, w.Stop(ctx))
 	got(w.Exec(ctx, api.ExecRequest{Argv: []string{"rm", "small"}}, api.Streams{}))(t) // room can still be made
+}
+
+func TestACommandThatFillsTheDiskPastTheQuotaIsEnded(t *testing.T) {
+	need.Env(t, "BERTH_TEST_LONG")
+	r, ctx := newSite(t).start(), t.Context()
+	growing, idle := r.create("growing"), r.create("idle")
+	must(t, r.as(ops.Admin).Tenant("a").SetQuota(ctx, api.Resources{DiskBytes: 1 << 20}))
+	spared := got(idle.Start(ctx, api.ExecRequest{Argv: []string{"sleep", "600"}}))(t)
+	const fill = "for i in $(seq 600); do head -c 100000 /dev/urandom >>$TMPDIR/fill; sleep 0.1; done"
+	if p := got(growing.Exec(ctx, api.ExecRequest{Argv: []string{"sh", "-c", fill}}, api.Streams{}))(
+		t); p.Reason != api.EndQuota {
+		t.Errorf("got %+v", p)
+	}
+	if p := got(idle.Process(ctx, api.ProcessRequest{Handle: spared.Handle}))(t); p.State != api.ProcessRunning {
+		t.Errorf("got %+v", p)
+	}
 }
