@@ -22,6 +22,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/url"
 	"path/filepath"
 
 	"github.com/berth/berth/api"
@@ -67,6 +68,9 @@ type Options struct {
 	// Address is recorded with each lease, so that the other replicas of a
 	// fleet can reach this one.
 	Address string
+	// Previews makes [Workspace.URL] give previews, each at a host just below this URL's.
+	// Send the requests for those to [Runtime.PreviewHandler].
+	Previews *url.URL
 }
 
 // Runtime makes workspaces and owns those that are in use. It is safe for
@@ -134,7 +138,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 		return nil, errors.Join(err, rt.closeStore())
 	}
 	rt.status, rt.agents = status.Open(rt.manager), &run.Host{Logger: rt.manager.Logger}
-	rt.gateway = address.Open(rt.manager)
+	rt.gateway = address.Open(rt.manager, opts.Previews)
 	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }

@@ -110,6 +110,8 @@ type Network interface {
 	SetHosts(ctx context.Context, req api.HostsRequest) (api.Workspace, error)
 	Forward(ctx context.Context, req api.ForwardRequest) (api.Forward, error)
 	URL(ctx context.Context, req api.URLRequest) (api.URL, error)
+	Previews(ctx context.Context) (api.PreviewList, error)
+	RevokePreviews(ctx context.Context, req api.RevokePreviewsRequest) (api.PreviewList, error)
 }
 
 // Agents runs whole agents in the sandbox.

@@ -43,6 +43,7 @@ func (a *app) groups() []group {
 			a.callCommand(),
 			a.fileCommand(),
 			a.urlCommand(),
+			a.previewsCommand(),
 			a.portCommand(),
 		}},
 		{"Check", []*cobra.Command{

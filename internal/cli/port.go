@@ -33,7 +33,7 @@ processes can connect to it. For a browser, berth url gives a URL that lasts.`,
 			return err
 		}
 		if a.remote() {
-			a.note("this address is on the server's machine")
+			a.note("this address is on the server's machine; berth url gives a preview")
 		}
 		return a.printf(forward, "%s", forward.URL)
 	})

@@ -38,6 +38,7 @@ berth serve --listen :7433 --tls-cert cert.pem --tls-key key.pem`,
 	flags.StringVar(&o.Advertise, "advertise", "", "the `URL` at which other replicas reach this one")
 	flags.StringArrayVar(&o.Hosts, "host", nil, "also answer to `NAME`, beside the certificate's names")
 	flags.StringArrayVar(&o.Origins, "origin", nil, "let web pages from `ORIGIN` call")
+	flags.StringVar(&o.Previews, "preview-url", "", "serve previews at the hosts just below `URL`")
 	flags.IntVar(&o.Rate, "rate", 1000, "allow each token `N` requests a second")
 	return cmd
 }

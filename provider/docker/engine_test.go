@@ -169,6 +169,12 @@ func TestDockerGivesEachWorkspaceItsOwnServices(t *testing.T) {
 	page, err := io.ReadAll(response.Body)
 	berthtest.Must(t, err)
 	r.expect("the service from the host", string(page), oneStart+"\n")
+
+	berthtest.Must(t, one.Stop(r.Ctx))
+	visit := httptest.NewRecorder()
+	one.Proxy(api.Endpoint{Service: "db"}).ServeHTTP(visit, httptest.NewRequest(http.MethodGet, "/", nil))
+	r.expect("the service after a request started it", visit.Body.String(), oneStart+"\n"+oneStart+"\n")
+	r.expect("the ports", fmt.Sprint(r.Info(one).Ports), "[{5432 db }]")
 }
 
 func TestDockerHibernationStopsAndRemovalLeavesNothing(t *testing.T) {

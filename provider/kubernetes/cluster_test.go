@@ -3,6 +3,7 @@ package kubernetes_test
 import (
 	"context"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -126,6 +127,11 @@ clone = "wget -qO- -Y off http://127.0.0.1:8080 >>~/clones"
 	r.expect("the first clone", r.Sh(ws, "cat ~/clones"), "up 1")
 	r.deletePod(ws)
 	r.expect("the clones", r.Sh(ws, "cat ~/clones"), "up 1\nup 1")
+
+	visit := httptest.NewRecorder()
+	ws.Proxy(api.Endpoint{Port: 8080}).ServeHTTP(visit, httptest.NewRequest("GET", "/", nil))
+	r.expect("the service's page", visit.Body.String(), "up 1\n")
+	r.expect("the ports", fmt.Sprint(r.Info(ws).Ports), "[{8080 web }]")
 }
 
 func TestKubernetesSaysWhyAServiceEndsAtOnce(t *testing.T) {

@@ -55,7 +55,11 @@ var (
 	ForwardPort = Unary[api.ForwardRequest, api.Forward]{"forwardPort",
 		"POST", workspace + "/forwards", Operator, changes, "Make a port reachable on the server's localhost"}
 	GetURL = Unary[api.URLRequest, api.URL]{"getURL",
-		"POST", workspace + "/url", Agent, changes, "Give a service or a port a URL"}
+		"POST", workspace + "/url", Agent, changes, "Get a lasting URL or, from a server, a new preview"}
+	ListPreviews = Unary[none, api.PreviewList]{"listPreviews",
+		"GET", workspace + "/previews", Reader, reads, "List the previews, without their URLs"}
+	RevokePreviews = Unary[api.RevokePreviewsRequest, api.PreviewList]{"revokePreviews",
+		"POST", workspace + "/previews/revoke", Agent, changes, "End one preview, or all"}
 	GetCapabilities = Unary[none, api.Capabilities]{"getCapabilities",
 		"GET", workspace + "/capabilities", Reader, reads, "Say what a workspace's owner can do"}
 )

@@ -34,6 +34,8 @@ type ServeOptions struct {
 	Hosts   []string
 	Origins []string
 	Rate    int
+	// Previews is the URL below whose host the previews are.
+	Previews string
 }
 
 const (
@@ -75,7 +77,7 @@ func (o ServeOptions) check() error {
 				WithHint("write it as https://HOST or https://HOST:PORT, with no path")
 		}
 	}
-	return nil
+	return o.checkPreviews()
 }
 
 func bareURL(text string) (*url.URL, bool) {
@@ -120,7 +122,7 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 		o.Advertise = address
 	}
 	service, err := openService(ctx, o.Store, log, &httpapi.Remote{
-		Host: o.isCalled(leaf), Origins: o.Origins, Rate: o.Rate,
+		Host: o.isCalled(leaf), Origins: o.Origins, Rate: o.Rate, Previews: o.previewURL(l.Addr()),
 		Env:   caller.Env(ctx).Filter(inherited),
 		Fleet: router.Fleet{Address: o.Advertise, Transport: peers},
 	})

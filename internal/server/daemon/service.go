@@ -99,6 +99,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 	if remote != nil {
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store
 		options.Address, options.Isolate = remote.Fleet.Address, true
+		options.Previews = remote.Previews
 	}
 	rt, err := berth.Open(ctx, options)
 	if err != nil {

@@ -54,6 +54,8 @@ func (x *exchange) admitRequest(ctx context.Context, in any) error {
 		for _, start := range in.Starts {
 			refusal = cmp.Or(refusal, x.checkBranch(start.Branch))
 		}
+	case *api.URLRequest:
+		refusal = x.Remote.checkPreviews()
 	case *api.WarmRequest:
 		refusal = x.checkLevel(in.Sandbox)
 	case *api.JoinRequest:

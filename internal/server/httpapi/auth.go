@@ -25,6 +25,8 @@ type Remote struct {
 	Host func(name string) bool
 	// Origins are the web pages that may call, such as https://ci.example.com.
 	Origins []string
+	// Previews is the runtime's [berth.Options.Previews]. The API answers at no host in its domain.
+	Previews *url.URL
 	// Rate is each token's requests a second, with bursts of twice as many.
 	Rate int
 	// Env is what operations run with: where git and the toolchains are.

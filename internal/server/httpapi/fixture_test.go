@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -71,12 +72,14 @@ func (s *site) start(prepare ...func(*Server)) *replica {
 	s.t.Helper()
 	web := httptest.NewUnstartedServer(nil)
 	address := "http://" + web.Listener.Addr().String()
-	rt := got(berth.Open(s.t.Context(), berth.Options{Home: s.home, Store: s.store, Address: address}))(s.t)
+	previews := &url.URL{Scheme: "https", Host: "previews.example.org"}
+	options := berth.Options{Home: s.home, Store: s.store, Address: address, Previews: previews}
+	rt := got(berth.Open(s.t.Context(), options))(s.t)
 	server := New(Options{Runtime: rt, Store: s.store, Remote: &Remote{
 		Repositories: access.Repositories{Store: s.store}, Host: func(name string) bool {
 			return name == "berth.example.com"
 		},
-		Origins: []string{"https://ci.example.com"}, Rate: 100_000, Env: gittest.Env(),
+		Origins: []string{"https://ci.example.com"}, Rate: 100_000, Previews: previews, Env: gittest.Env(),
 		Fleet: router.Fleet{Store: s.store, Address: address, Transport: &http.Transport{}},
 	}})
 	for _, f := range prepare {

@@ -38,6 +38,8 @@ func (s *Server) routes() {
 	unary(s, ops.Doctor, (*berth.Runtime).Doctor)
 	unary(s, ops.ForwardPort, (*berth.Workspace).Forward)
 	unary(s, ops.GetURL, (*berth.Workspace).URL)
+	unary(s, ops.ListPreviews, noRequest((*berth.Workspace).Previews))
+	unary(s, ops.RevokePreviews, (*berth.Workspace).RevokePreviews)
 	unary(s, ops.GetCapabilities, noRequest((*berth.Workspace).Capabilities))
 
 	unary(s, ops.GetStatus, noRequest((*berth.Workspace).Status))

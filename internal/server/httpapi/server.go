@@ -92,6 +92,9 @@ func callerOf(ctx context.Context) access.Identity {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.running.Add(1)
 	defer s.running.Done()
+	if s.servePreview(w, r) {
+		return
+	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	caller, admitted := access.Identity{Name: "local", Tenant: DefaultTenant, Role: ops.Operator}, true

@@ -33,7 +33,33 @@ type Fleet struct {
 // that cannot be reached: the request is then untouched, and the lease decides
 // whether it may be served here.
 func (f Fleet) Forward(w http.ResponseWriter, r *http.Request, workspace store.Key) bool {
-	answered, err := f.atOwner(r.Context(), r, workspace, func(ctx context.Context, peer *url.URL) (err error) {
+	answered, err := f.relay(w, r, workspace, func(out *http.Request) { out.Header.Del("Origin") })
+	if err != nil {
+		httpwire.Fail(w, err)
+	}
+	return answered
+}
+
+// Pass is [Fleet.Forward] for a visitor's request to a server in the workspace. The owner
+// gets it as it came. If it is to be served here, it loses the mark of its hop.
+func (f Fleet) Pass(w http.ResponseWriter, r *http.Request, workspace store.Key) bool {
+	if f.Address == "" {
+		return false
+	}
+	answered, err := f.relay(w, r, workspace, func(out *http.Request) {
+		out.Host, out.URL.RawQuery = r.Host, r.URL.RawQuery
+	})
+	if err != nil { // its words name the other replica
+		http.Error(w, "berth: This workspace cannot be reached just now.", http.StatusBadGateway)
+	}
+	r.Header.Del(forwardedHeader)
+	return answered
+}
+
+func (f Fleet) relay(
+	w http.ResponseWriter, r *http.Request, workspace store.Key, adjust func(out *http.Request),
+) (answered bool, err error) {
+	return f.atOwner(r.Context(), r, workspace, func(ctx context.Context, peer *url.URL) (err error) {
 		// A refusal may come while the body is still being passed on.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
 		proxy := httputil.ReverseProxy{
@@ -41,7 +67,7 @@ func (f Fleet) Forward(w http.ResponseWriter, r *http.Request, workspace store.K
 			Rewrite: func(p *httputil.ProxyRequest) {
 				p.SetURL(peer)
 				p.Out.Header.Set(forwardedHeader, "1")
-				p.Out.Header.Del("Origin")
+				adjust(p.Out)
 			},
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
 		}
@@ -50,10 +76,6 @@ func (f Fleet) Forward(w http.ResponseWriter, r *http.Request, workspace store.K
 		proxy.ServeHTTP(w, out)
 		return err
 	})
-	if err != nil {
-		httpwire.Fail(w, err)
-	}
-	return answered
 }
 
 // Call is [Fleet.Forward] for an operation that is only a part of r. It is made

@@ -3,8 +3,10 @@ package ui
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -21,7 +23,7 @@ var viteApp = map[string]string{
 	"index.html": `<!doctype html><h1></h1><script type="module" src="/main.js"></script>`,
 	"word.js":    `export default "first";`,
 	"main.js": `import word from "./word.js";
-const show = (text) => { document.querySelector("h1").textContent = text; };
+const show = (text) => { document.querySelector("h1").textContent = text; parent.postMessage(text, "*"); };
 show(word);
 import.meta.hot.accept("./word.js", (next) => show(next.default));
 import.meta.hot.on("vite:ws:disconnect", () => show("away"));`,
@@ -87,6 +89,30 @@ func TestRealViteReloadsHotAtALastingURL(t *testing.T) {
 	b.until(`$("h1").textContent === "second" && !window.kept`)
 }
 
+func TestRealViteReloadsHotInAPreviewThatAnotherSiteFrames(t *testing.T) {
+	front := httptest.NewUnstartedServer(nil)
+	_, port, _ := net.SplitHostPort(front.Listener.Addr().String())
+	// Under TLS the server is given its own name, as it is for any domain but localhost.
+	r, repo := viteRig(t, berth.Options{Previews: &url.URL{Scheme: "https", Host: "preview.localhost:" + port}})
+	front.Config.Handler = r.PreviewHandler(nil)
+	front.StartTLS()
+	t.Cleanup(front.Close)
+	b, ws := newTab(t), r.New(repo, "fix")
+	b.do("Security.setIgnoreCertificateErrors", params{"ignore": true})
+	address := webOf(r, ws)
+	berthtest.Must(t, ws.Stop(r.Ctx))
+
+	platform := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `<!doctype html><script>onmessage = (e) => document.title = e.data</script><iframe src=%q>`,
+			address)
+	}))
+	defer platform.Close()
+	b.open(platform.URL)
+	b.until(`document.title === "first"`)
+	b.open(address)
+	reloadsHot(b, r, ws)
+}
+
 func TestRealChromiumKeepsWorkspacesAndOtherSitesApart(t *testing.T) {
 	r, repo := viteRig(t, berth.Options{})
 	b, one, two := newTab(t), r.New(repo, "one"), r.New(repo, "two")
@@ -101,9 +127,9 @@ func TestRealChromiumKeepsWorkspacesAndOtherSitesApart(t *testing.T) {
 
 	b.open(first)
 	b.sees("h1", "first")
-	b.eval(`["a=1; path=/", "b=1; path=/cookies", "c=1; path=/; secure; partitioned", "=d=1; path=/", "=e; path=/"]
-		.map((c) => document.cookie = c + "; domain=" + location.hostname.split(".").slice(2).join("."))`)
-	is(`document.cookie.includes("a=1")`, "true")
+	is(`["a=1; path=/", "b=1; path=/cookies", "c=1; path=/; secure; partitioned", "=d=1; path=/", "=e; path=/"]
+		.map((c) => document.cookie = c + "; domain=" + location.hostname.split(".").slice(2).join("."))
+		&& document.cookie.includes("a=1")`, "true")
 	b.open(second)
 	b.until(`location.href === "` + second + `" && $("h1").textContent`)
 	b.eval(`document.cookie = "mine=1"`)

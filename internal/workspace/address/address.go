@@ -4,10 +4,12 @@ package address
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -33,13 +35,19 @@ type Gateway struct {
 	proxy    ingress.Proxy
 	listener listener
 
+	// previews is the URL below whose host they are; nil for lasting URLs instead.
+	previews   *url.URL
+	signingKey atomic.Pointer[[]byte]
+	// pruned is when expired previews were last deleted, in Unix seconds.
+	pruned atomic.Int64
+
 	life context.Context
 	end  context.CancelFunc
 }
 
-// Open starts nothing.
-func Open(m *workspace.Manager) *Gateway {
-	g := &Gateway{m: m}
+// Open starts nothing. With a URL for previews, it gives out those.
+func Open(m *workspace.Manager, previews *url.URL) *Gateway {
+	g := &Gateway{m: m, previews: previews}
 	g.life, g.end = context.WithCancel(context.Background())
 	return g
 }
@@ -65,6 +73,9 @@ func (g *Gateway) URL(ctx context.Context, key store.Key, req api.URLRequest) (a
 	}
 	if who := caller.From(ctx); who.Local {
 		g.m.Callers.Store(key, who)
+	}
+	if g.previews != nil {
+		return g.newPreview(ctx, key, at, req.TTLMS)
 	}
 	if req.TTLMS != 0 {
 		return api.URL{}, fault.New(fault.Invalid, "a lasting URL does not expire").

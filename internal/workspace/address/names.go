@@ -104,7 +104,7 @@ func (g *Gateway) claim(ctx context.Context, site, holder string) (bool, error) 
 			return false, err
 		}
 		mine := store.Item{Kind: siteKind, Name: site, Value: []byte(holder), Version: item.Version}
-		_, err = g.m.Store.Apply(ctx, store.Batch{Owner: system, Changes: []store.Change{{Item: mine, Compare: true}}})
+		err = g.apply(ctx, store.Change{Item: mine, Compare: true})
 		if !fault.Is(err, fault.StaleRead) {
 			return err == nil, err
 		}
