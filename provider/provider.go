@@ -127,6 +127,9 @@ type Spec struct {
 	// something visible, such as the state directory. The workspace's own
 	// paths above show through.
 	Hide []string
+	// ClosedPorts are those of the host's localhost that commands must not reach, even
+	// where they share it.
+	ClosedPorts []int
 	// HostEnv is the environment pinned by whoever made the workspace: PATH,
 	// HOME and toolchain variables. It says where the toolchains are.
 	HostEnv []string

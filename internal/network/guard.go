@@ -58,18 +58,19 @@ func (g *Guard) Close(port int) {
 	g.closed = append(g.closed, port)
 }
 
-func (g *Guard) closedPorts() []int {
+// ClosedPorts are those that were given to [Guard.Close].
+func (g *Guard) ClosedPorts() []int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.Clone(g.closed)
 }
 
-func (g *Guard) closes(port int) bool { return slices.Contains(g.closedPorts(), port) }
+func (g *Guard) closes(port int) bool { return slices.Contains(g.ClosedPorts(), port) }
 
 // denyRules keep the proxy from the closed ports, since it connects as the user.
 func (g *Guard) denyRules() []gate.Rule {
 	var targets []string
-	for _, port := range g.closedPorts() {
+	for _, port := range g.ClosedPorts() {
 		for _, host := range []string{"127.0.0.1", "::1", "0.0.0.0", "::", "localhost", "*.localhost"} {
 			targets = append(targets, net.JoinHostPort(host, strconv.Itoa(port)))
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/guest/sandbox"
 	"github.com/berth/berth/internal/network/certs"
+	"github.com/berth/berth/internal/network/ingress"
 	"github.com/berth/berth/internal/network/proxy"
 	"github.com/berth/berth/internal/network/secret"
 	"github.com/berth/berth/internal/protocol/wire"
@@ -82,8 +83,8 @@ type Network struct {
 
 	mu        sync.Mutex
 	hostPorts []int
-	// forwards are the host's listeners, by the port inside that they lead to.
-	forwards map[int][]net.Listener
+	// forwards are the host's listeners.
+	forwards map[forwardKey][]net.Listener
 }
 
 // Open starts the proxy.
@@ -91,7 +92,7 @@ func Open(ctx context.Context, opts Options) (*Network, error) {
 	n := &Network{
 		SharedLocalhost: slices.Contains(opts.Instance.Lacks, provider.OwnLocalhost),
 		opts:            opts,
-		forwards:        map[int][]net.Listener{},
+		forwards:        map[forwardKey][]net.Listener{},
 	}
 	n.toServices, n.toPorts = newTransport(n.dialInside), newTransport(n.Dial)
 	if n.SharedLocalhost && opts.Instance.Level != sandbox.None &&
@@ -311,7 +312,21 @@ func (n *Network) serveHostPort(ctx context.Context, conn net.Conn, port int) {
 
 // Forward makes a port of the workspace reachable on the host's localhost, for those
 // whom the [Guard] admits. Repeating a request gives the same answer.
-func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
+func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) { return n.forward(req, false) }
+
+// ForwardService is [Network.Forward] for a port that nobody has asked to open. It also
+// refuses what another site's page has the user's browser send.
+func (n *Network) ForwardService(port int) (api.Forward, error) {
+	return n.forward(api.ForwardRequest{Port: port}, true)
+}
+
+type forwardKey struct {
+	// port is the one inside.
+	port     int
+	screened bool
+}
+
+func (n *Network) forward(req api.ForwardRequest, screened bool) (api.Forward, error) {
 	if err := checkPort(req.Port); err != nil {
 		return api.Forward{}, err
 	}
@@ -332,7 +347,8 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 		return api.Forward{}, fault.New(fault.Invalid, "port %d in the workspace already leads to the host's", req.Port)
 	}
 	portOf := func(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
-	for _, listener := range n.forwards[req.Port] {
+	key := forwardKey{req.Port, screened}
+	for _, listener := range n.forwards[key] {
 		if req.HostPort == 0 || req.HostPort == portOf(listener) {
 			return at(portOf(listener)), nil
 		}
@@ -342,11 +358,15 @@ func (n *Network) Forward(req api.ForwardRequest) (api.Forward, error) {
 		return api.Forward{}, fault.New(fault.Busy, "cannot forward port %d: %w", req.Port, err).
 			WithHint("choose another host port, or leave it out for a free one")
 	}
-	n.forwards[req.Port] = append(n.forwards[req.Port], listener)
+	n.forwards[key] = append(n.forwards[key], listener)
 	go proxy.Accept(listener, func(ctx context.Context, conn net.Conn) {
-		if n.opts.Guard.Admits(conn) {
-			relay(ctx, conn, n.opts.Guest.Dial, req.Port)
+		if !n.opts.Guard.Admits(conn) {
+			return
 		}
+		if screened {
+			conn = ingress.Screen(conn.(*net.TCPConn))
+		}
+		relay(ctx, conn, n.opts.Guest.Dial, req.Port)
 	})
 	go func() {
 		<-n.opts.Guest.Done()

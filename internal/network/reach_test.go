@@ -12,6 +12,7 @@ func TestMayReach(t *testing.T) {
 		opts: Options{
 			Settings: func() config.Config { return config.Config{} },
 			Hosts:    func() []string { return []string{"open.example:443"} },
+			Guard:    &Guard{},
 		},
 	}
 	approved, err := hostRules([]string{"approved.example:443"})

@@ -72,7 +72,7 @@ func (l *local) start(ctx context.Context, state *stateDir, plan *mountPlan, lev
 		inside.Write, inside.Hide, inside.Guarded = policy.Write, policy.Hide, policy.Guarded
 	case sandbox.Seatbelt:
 		// Profiles do not nest, so the guest stays outside and each command gets one.
-		policy.Work = run.hello.Policy.Work
+		policy.Work, policy.ClosedPorts = run.hello.Policy.Work, spec.ClosedPorts
 		run.hello.Policy = policy
 	case sandbox.None:
 		run.lacks = append([]provider.Guarantee{

@@ -38,6 +38,8 @@ type Policy struct {
 	Work []string
 	// Guarded are exceptions to Write, under Seatbelt and under a broker.
 	Guarded []Guarded
+	// ClosedPorts are exceptions to the localhost that Seatbelt leaves open.
+	ClosedPorts []int
 
 	network  *network
 	guard    *guard

@@ -70,5 +70,8 @@ func (p *Policy) seatbeltArgs() []string {
 		param := fmt.Sprintf(`(param "P%d")`, i)
 		texts = append(texts, fmt.Sprintf(rule.text, "(subpath "+param+")", "(literal "+param+")"))
 	}
+	for _, port := range p.ClosedPorts {
+		texts = append(texts, fmt.Sprintf("(deny network-outbound (remote ip \"localhost:%d\"))\n", port))
+	}
 	return append(args, "-p", profile+strings.Join(texts, ""))
 }

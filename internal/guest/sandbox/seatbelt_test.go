@@ -21,6 +21,7 @@ func TestSeatbeltProfiles(t *testing.T) {
 			{Path: "/Users/u/state/w/git/config", Kind: GuardGitConfig},
 			{Path: "/Users/u/state/w/git/hooks", Kind: GuardEmptyDir},
 		},
+		ClosedPorts: []int{24817},
 	}
 	for name, policy := range map[string]Policy{
 		"ordinary": base,

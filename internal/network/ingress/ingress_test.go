@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -153,5 +154,39 @@ func TestUnderAnotherNameAServerSeesItsOwn(t *testing.T) {
 	s.serve(&Proxy{}, Route{Site: "x.example.com"}, "POST https://x.example.com/|Origin: https://y.example.com")
 	if origin := s.got.Header.Get("Origin"); origin != "https://y.example.com" {
 		t.Errorf("another site's request seems to come from %s", origin)
+	}
+}
+
+func TestAScreenStopsOtherSitesAndNoOtherProtocol(t *testing.T) {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	const head = " HTTP/1.1\r\nHost: 127.0.0.1:1\r\n"
+	for sent, want := range map[string]bool{
+		"\x00\x00\x00\x08": true, "GET /key\r\n": true, "P": true,
+		"POST /" + head + "Content-Length: 9\r\n\r\npart":                        true,
+		"GET /" + head + "Sec-Fetch-Site: none\r\n\r\n":                          true,
+		"POST /" + head + "Origin: https://example.com\r\n\r\n":                  false,
+		"GET /" + head + "Sec-Fetch-Site: cross-site\r\n\r\n":                    false,
+		"GET / HTTP/1.1\r\nHost: example.com\r\nUser-Agent: Mozilla/5.0\r\n\r\n": false,
+		"GET /" + strings.Repeat("a", maxHead):                                   false,
+	} {
+		client, err := net.Dial("tcp", l.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		go client.Write([]byte(sent)) //nolint:errcheck // a refusal may come first
+		conn, err := l.AcceptTCP()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := make([]byte, len(sent))
+		if _, err := io.ReadFull(Screen(conn), got); (err == nil) != want || want && string(got) != sent {
+			t.Errorf("%.80q arrived as %.80q, %v", sent, got, err)
+		}
+		client.Close()
+		conn.Close()
 	}
 }

@@ -207,7 +207,7 @@ func (r *Runner) forward(ctx context.Context, s *service) string {
 	if s.port == 0 {
 		return ""
 	}
-	forward, err := r.Network.Forward(api.ForwardRequest{Port: s.port})
+	forward, err := r.Network.ForwardService(s.port)
 	if err != nil {
 		caller.Note(ctx, "the service %s has no address: %v", s.Name, err)
 	}

@@ -163,4 +163,10 @@ func TestRealChromiumKeepsWorkspacesAndOtherSitesApart(t *testing.T) {
 	}
 	b.eval(`$("a").click()`)
 	b.sees("body", "hit 1")
+
+	direct := "http://" + r.Info(two).Services[0].Address + "/hit"
+	is(fmt.Sprintf(`fetch(%q, {method: "POST", mode: "no-cors"}).then(() => "sent", () => "dropped")`,
+		direct), `"dropped"`)
+	b.open(direct)
+	b.sees("body", "hit 2")
 }

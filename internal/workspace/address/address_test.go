@@ -139,6 +139,7 @@ func TestAURLOutlastsAStopAndARestart(t *testing.T) {
 	}
 	expect(t, "200 nobody", address)
 	openSocket(t, address)
+	expect(t, "200 nobody", "http://"+r.Info(ws).Services[0].Address)
 	for _, wrong := range []string{"api.fix.shop", "web.other.shop", "fix.shop", "x.web.fix.shop"} {
 		expect(t, "404", strings.Replace(address, "web.fix.shop", wrong, 1))
 	}

@@ -35,8 +35,9 @@ func (ws *Workspace) describe(ctx context.Context) (spec provider.Spec, err erro
 			MemoryBytes: cmp.Or(w.Limits.MemoryBytes, int64(cfg.Limits.Memory)),
 			CPUs:        cmp.Or(w.Limits.CPUs, cfg.Limits.CPUs),
 		},
-		Lease:    time.Duration(cfg.Daemon.LeaseTTL),
-		Progress: func(message string) { caller.Status(ctx, "%s", message) },
+		Lease:       time.Duration(cfg.Daemon.LeaseTTL),
+		ClosedPorts: ws.opts.Guard.ClosedPorts(),
+		Progress:    func(message string) { caller.Status(ctx, "%s", message) },
 	}
 	for _, r := range w.Repos {
 		spec.Hide = append(spec.Hide, r.Root, r.Git.CommonDir)
