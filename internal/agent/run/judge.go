@@ -62,6 +62,9 @@ func (j *judge) become(now time.Time, state api.AgentState, message string, b ba
 	if state == api.AgentWorking {
 		j.changed = now
 	}
+	if state == api.AgentDone && j.state != api.AgentDone {
+		j.message = "" // a turn with no reply is not to show an earlier one, or its question
+	}
 	j.state, j.message, j.basis = state, cmp.Or(message, j.message), b
 }
 

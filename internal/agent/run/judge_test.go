@@ -122,7 +122,7 @@ func TestAnInterruptedTurnIsDoneThoughNoHookSaysSo(t *testing.T) {
 		s.touch(s.now, screen.Cancel)
 		s.pass(1, true)
 		s.pass(3, false)
-		s.is(api.AgentDone, s.message)
+		s.is(api.AgentDone, "")
 	}
 }
 

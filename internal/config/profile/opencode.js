@@ -21,6 +21,8 @@ const tell = (verb, event) =>
 export const Berth = async () => {
   if (!program) return {}
   const subagents = new Set()
+  // replies has what was said last in each session's turn.
+  const replies = new Map()
   let last = Promise.resolve()
   // Each event changes the agent's state, in order. Some go to another verb too.
   const send = (name, fields, verb) => {
@@ -33,6 +35,7 @@ export const Berth = async () => {
     },
     "chat.message": async ({ sessionID }, output) => {
       if (subagents.has(sessionID)) return
+      replies.delete(sessionID)
       const news = await send("UserPromptSubmit", { session_id: sessionID }, "conversation")
       const part = output.parts.findLast((part) => part.type === "text")
       if (news && part) part.text += "\n\n" + news
@@ -42,10 +45,15 @@ export const Berth = async () => {
       const news = await send("PostToolUse", { tool_name: tools[tool] ?? tool, tool_input }, "checkpoint")
       if (news && typeof output?.output === "string") output.output += "\n\n" + news
     },
+    "experimental.text.complete": async ({ sessionID }, { text }) => {
+      if (!subagents.has(sessionID)) replies.set(sessionID, text)
+    },
     event: async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info?.parentID) subagents.add(properties.info.id)
+      if (type === "session.error") replies.set(properties.sessionID, properties.error?.data?.message)
       if (type === "session.idle" && !subagents.has(properties.sessionID)) {
-        await send("Stop", { session_id: properties.sessionID }, "conversation")
+        const session_id = properties.sessionID
+        await send("Stop", { session_id, last_assistant_message: replies.get(session_id) }, "conversation")
       }
       if (type === "permission.asked") {
         const command = properties.patterns?.join(" ")
