@@ -115,7 +115,8 @@ type Spec struct {
 	Temp string
 	Git  []GitDir
 	// MountAt, if set, is where to mount Root, whose own path is then a symbolic link
-	// to there. A provider that needs that place for something else ignores it.
+	// to there. It is the user's home too. A provider that needs that place for
+	// something else ignores it.
 	MountAt string
 	// Read and Write are further host paths that the operator shares.
 	Read  []string

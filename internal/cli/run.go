@@ -199,15 +199,15 @@ func (a *app) lendToAgent(
 		}
 	} else {
 		var summary strings.Builder
-		summarise(&summary, ws.Name(), run)
+		summarise(&summary, ws.Seen(), run)
 		a.show(summary.String())
 	}
 	return a.exitLike(ws, run.Process)
 }
 
 // summarise says what an agent changed, and what can be done about it.
-func summarise(w io.Writer, name string, run api.Run) {
-	files := run.Diff.Files
+func summarise(w io.Writer, of api.Workspace, run api.Run) {
+	name, files := of.Name, run.Diff.Files
 	if run.Teardown == api.TeardownDestroy {
 		fmt.Fprintf(w, "\n%s: %s changed; removed, with its work saved\n", name, english.Plural(len(files), "file", ""))
 		field(w, "revive", "berth revive %s", name)
@@ -230,5 +230,9 @@ func summarise(w io.Writer, name string, run api.Run) {
 	fmt.Fprintln(w, "next:")
 	field(w, "review", "berth diff %s", name)
 	field(w, "go back", "berth restore %s %s   (berth log %[1]s has each step)", name, run.From)
-	field(w, "land it", "berth merge %s   (or berth push %[1]s)", name)
+	if of.Empty {
+		field(w, "take it", "berth export %s --format tar", name)
+	} else {
+		field(w, "land it", "berth merge %s   (or berth push %[1]s)", name)
+	}
 }

@@ -38,16 +38,17 @@ func (rs Records) cloneNamed(tenant, text string) string {
 	return rs.CloneOf(tenant, u)
 }
 
-// ScopeOf is [Records.Scope] for a directory as a caller names it, or a git URL.
-func (rs Records) ScopeOf(ctx context.Context, tenant, named string) (string, error) {
-	if clone := rs.cloneNamed(tenant, named); clone != "" {
-		return clone, nil
+// Dir is [RealPath], but also takes a git URL for the tenant's clone of it.
+func (rs Records) Dir(tenant, named string) (string, error) {
+	clone := rs.cloneNamed(tenant, named)
+	if clone == "" {
+		return RealPath(named)
 	}
-	dir, err := RealPath(named)
-	if err != nil {
-		return "", err
+	if _, err := os.Stat(clone); err != nil {
+		return "", fault.New(fault.NotFound, "no workspace has been made from %s", named).
+			WithHint("make one: berth new NAME --url %s", named)
 	}
-	return rs.Scope(ctx, tenant, dir)
+	return clone, nil
 }
 
 // withoutCheckout finds a name among the empty workspaces and those from a URL. One

@@ -78,10 +78,7 @@ func decoded(r store.Record, err error) (record.Workspace, error) {
 // the workspace that contains the directory. A name that the repository there has never
 // had may be that of a workspace with no checkout.
 func (rs Records) Find(ctx context.Context, tenant, dir, name string) (record.Workspace, error) {
-	if clone := rs.cloneNamed(tenant, dir); clone != "" {
-		return rs.Named(ctx, tenant, clone, name)
-	}
-	dir, err := RealPath(dir)
+	dir, err := rs.Dir(tenant, dir)
 	if err != nil {
 		return record.Workspace{}, err
 	}

@@ -3,6 +3,7 @@ package docker
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,7 +33,8 @@ func (l *launch) account() account {
 
 // addUser names the user in a new container, with the workspace's home.
 func (l *launch) addUser(ctx context.Context, id string, user account) error {
-	if strings.ContainsAny(l.spec.Home, ":\n") {
+	home := cmp.Or(l.spec.MountAt, l.spec.Home)
+	if strings.ContainsAny(home, ":\n") {
 		return nil
 	}
 	var archive bytes.Buffer
@@ -44,7 +46,7 @@ func (l *launch) addUser(ctx context.Context, id string, user account) error {
 		}
 		entry := hostfs.Group(string(old), user.name, user.gid)
 		if name == "passwd" {
-			entry = hostfs.Passwd(string(old), user.name, user.uid, user.gid, l.spec.Home)
+			entry = hostfs.Passwd(string(old), user.name, user.uid, user.gid, home)
 		}
 		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(entry))}); err != nil {
 			return err

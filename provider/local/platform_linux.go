@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,12 +98,8 @@ func startUnshared(ctx context.Context, state *stateDir, plan *mountPlan, idmap 
 			return provider.Instance{}, err
 		}
 	}
-	rootFS, temp := plan.rootFS(state, run.scratch)
-	if moveRoot(rootFS.Mounts, plan.spec) {
-		rootFS.Mounts = append(rootFS.Mounts,
-			sandbox.Mount{Kind: sandbox.Link, Target: plan.spec.Root, Source: plan.spec.MountAt})
-		run.hello.Root, run.mountedAt = plan.spec.MountAt, plan.spec.MountAt
-	}
+	rootFS, temp, mountedAt := plan.rootFS(state, run.scratch)
+	run.hello.Root, run.mountedAt = cmp.Or(mountedAt, run.hello.Root), mountedAt
 	run.rootFS, run.env = &rootFS, plan.environment(temp, true)
 	return run.start(ctx)
 }

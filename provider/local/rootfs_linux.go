@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,9 +13,9 @@ import (
 	"github.com/berth/berth/provider/internal/hostfs"
 )
 
-// rootFS is the plan as mounts, with the directory to use as TMPDIR. A
-// visitor's changes to caches go to its scratch directory.
-func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, temp string) {
+// rootFS is the plan as mounts, with the directory to use as TMPDIR, and where
+// the root is if it has moved. A visitor's changes to caches go to its scratch directory.
+func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, temp, mountedAt string) {
 	var mounts []sandbox.Mount
 	for _, path := range p.system {
 		if !slices.Contains(p.write, path) {
@@ -57,7 +58,11 @@ func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, t
 		}
 		mounts = append(mounts, m)
 	}
-	mounts = append(mounts, p.accounts()...)
+	if moveRoot(mounts, p.spec) {
+		mountedAt = p.spec.MountAt
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Link, Target: p.spec.Root, Source: mountedAt})
+	}
+	mounts = append(mounts, p.accounts(cmp.Or(mountedAt, p.spec.Home))...)
 	mounts = append(mounts, p.checkoutMounts(mounts)...)
 
 	// Landlock's rules stick to inodes. Were Temp mounted above the tree, a
@@ -71,7 +76,7 @@ func (p *mountPlan) rootFS(state *stateDir, scratch string) (_ sandbox.RootFS, t
 	if p.visible(temp) {
 		temp = p.spec.Temp
 	}
-	return sandbox.RootFS{Stage: state.path(stageDir), Mounts: mounts}, temp
+	return sandbox.RootFS{Stage: state.path(stageDir), Mounts: mounts}, temp, mountedAt
 }
 
 // moveRoot puts the mount of the spec's Root at its MountAt, unless another is in the way.
@@ -113,15 +118,15 @@ func (p *mountPlan) temporary(dir, source string, others []sandbox.Mount) []sand
 	return mounts
 }
 
-// accounts name the sandbox's user, with the private home.
-func (p *mountPlan) accounts() []sandbox.Mount {
+// accounts name the sandbox's user.
+func (p *mountPlan) accounts(home string) []sandbox.Mount {
 	uid, gid := sandbox.Identity()
 	name := p.user(true)
-	if name == "" || strings.ContainsAny(name+p.spec.Home, ":\n") {
+	if name == "" || strings.ContainsAny(name+home, ":\n") {
 		return nil
 	}
 	passwd, _ := os.ReadFile("/etc/passwd")
-	mounts := []sandbox.Mount{coverWith("/etc/passwd", hostfs.Passwd(string(passwd), name, uid, gid, p.spec.Home))}
+	mounts := []sandbox.Mount{coverWith("/etc/passwd", hostfs.Passwd(string(passwd), name, uid, gid, home))}
 	if gid == sandbox.StandIn {
 		group, _ := os.ReadFile("/etc/group")
 		mounts = append(mounts, coverWith("/etc/group", hostfs.Group(string(group), name, gid)))

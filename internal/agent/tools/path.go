@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/gate"
 	"github.com/berth/berth/internal/guest/search"
@@ -47,12 +48,15 @@ func (v View) resolve(ctx context.Context, name string) (resolvedPath, error) {
 }
 
 func (v View) resolveAll(ctx context.Context, names []wire.Name) ([]resolvedPath, error) {
-	for _, name := range names {
-		switch {
+	names = slices.Clone(names)
+	for i, name := range names {
+		switch home := name.Path == "~" || strings.HasPrefix(name.Path, "~/"); {
 		case name.Path == "" || len(name.Path) > maxPath || strings.Contains(name.Path, "\x00"):
 			return nil, fault.New(fault.Invalid, "%.80q is not a path", name.Path).
 				WithHint("give one relative to %s", v.Root())
-		case name.Path == "~" || strings.HasPrefix(name.Path, "~/"):
+		case home && v.Root() == api.EmptyHome:
+			names[i].Path = v.Root() + name.Path[1:]
+		case home:
 			return nil, v.escape(name.Path, path.Join(v.Policy.Places.Home, name.Path[1:]))
 		}
 	}

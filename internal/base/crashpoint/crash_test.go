@@ -214,7 +214,7 @@ func TestRepeatingACommandFinishesItAfterAKill(t *testing.T) {
 	if n, err := strconv.Atoi(os.Getenv("BERTH_TEST_CRASHES")); err == nil {
 		crashes = n
 	}
-	all := slices.Concat(scenarios(), mergeScenarios())
+	all := slices.Concat(scenarios(), mergeScenarios(), emptyScenarios())
 	for i, s := range all {
 		t.Run(cmp.Or(s.name, s.command[0]), func(t *testing.T) {
 			var steps []string

@@ -15,6 +15,8 @@ func MoveHome(env caller.Environ, files []File, home string) []string {
 	for _, dir := range []string{".local/bin", "go/bin", ".cargo/bin"} {
 		moved[1] += ":" + filepath.Join(home, dir)
 	}
+	// pnpm links from its store, and refuses to add to a fork's packages if that has moved.
+	moved = append(moved, "pnpm_config_store_dir="+pnpmStore(home))
 	for _, stays := range []struct{ variable, path, onlyWith string }{
 		{"XDG_CACHE_HOME", ".cache", ""},
 		{"npm_config_cache", ".npm", ""},

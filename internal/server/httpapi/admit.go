@@ -98,6 +98,14 @@ func (x *exchange) checkCreator(ctx context.Context) error {
 		x.op.ID, x.caller.Name, w.Name).WithHint("use the token that made it, or ask the server's operator")
 }
 
+// takesURL reports whether the library will take text for the URL that some of the
+// tenant's workspaces were made from, and so open no path of the caller's.
+func (x *exchange) takesURL(text string) bool {
+	takers := []string{ops.ListWorkspaces.ID, ops.MergeQueue.ID, ops.Trust.ID, ops.AllowInRepository.ID}
+	_, err := giturl.Parse(text)
+	return err == nil && slices.Contains(takers, x.op.ID)
+}
+
 // urlOrNowhere returns a git URL as it is, and for any other text a directory that is in
 // no repository. A caller's own path must never be opened.
 func urlOrNowhere(text string) string {
@@ -169,6 +177,9 @@ func (x *exchange) registered(ctx context.Context, request reflect.Value, fetch 
 	}
 	for _, dir := range dirs {
 		path, err := x.directory(ctx, dir.String(), fetch)
+		if fault.Is(err, fault.NotFound) && x.takesURL(dir.String()) {
+			continue
+		}
 		if err != nil {
 			return err
 		}

@@ -92,3 +92,22 @@ func TestAGitServersFailureHasACodeOfItsOwn(t *testing.T) {
 		fails(c.Create(t.Context(), api.CreateRequest{Name: "fix", URL: git.URL + "/" + status}))(t, code)
 	}
 }
+
+func TestAnApprovedURLStandsForItsRepository(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	url := "file://" + s.repo
+	gittest.Write(t, s.home, map[string]string{"config.toml": fmt.Sprintf("tasks.urls = [%q]", url)})
+	c := s.start().as(operator)
+	made := got(c.Create(ctx, api.CreateRequest{Name: "fix", URL: url}))(t)
+	if found := got(c.Find(ctx, url, "fix"))(t); found.ID() != made.ID() {
+		t.Errorf("found %s, not %s", found.ID(), made.ID())
+	}
+	if list := got(c.List(ctx, api.ListRequest{Dir: url}))(t); len(list.Workspaces) != 1 {
+		t.Errorf("it lists %+v", list)
+	}
+	got(c.Allow(ctx, api.AllowRequest{Dir: url, Hosts: []string{"example.org"}}))(t)
+	if open := got(made.Allow(ctx, api.AllowRequest{}))(t); len(open.Repository) != 1 {
+		t.Errorf("it can reach %+v", open)
+	}
+	fails(c.List(ctx, api.ListRequest{Dir: url + "x"}))(t, fault.NotFound)
+}

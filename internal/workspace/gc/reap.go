@@ -11,7 +11,6 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
-	"github.com/berth/berth/internal/base/crashpoint"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/remove"
@@ -134,7 +133,6 @@ func expire(ctx context.Context, s *workspace.Slot) error {
 	ctx = caller.With(ctx, caller.Caller{Env: slices.Concat(caller.Env(ctx), w.Env)})
 	action := cmp.Or(w.OnExpiry, api.ExpireRemove)
 	event := api.Event{Type: "workspace.expired", Attrs: map[string]string{"action": string(action)}}
-	crashpoint.Reach("expire.due")
 	var err error
 	if action == api.ExpireStop {
 		err = s.Stop(ctx)

@@ -17,8 +17,7 @@ import (
 )
 
 // environment gives the sandbox the user's package-manager settings, and returns
-// what every command starts from. The contract outranks those settings, and the
-// task's own variables outrank all.
+// what every command starts from. The contract outranks those settings.
 func (ws *Workspace) environment(ctx context.Context) []string {
 	w := ws.Record()
 	settings := ws.packageSettings(ctx)
@@ -37,11 +36,10 @@ func (ws *Workspace) environment(ctx context.Context) []string {
 	}
 	env = slices.Concat(env, readiness.Environment(w, env, ws.ports), ws.Network.Proxy.Env)
 	env = append(env, managers.MavenHome(env)...)
-	env = append(env, managers.Proxied(env)...)
 	if w.Empty() {
-		env = append(env, managers.MoveHome(env, settings.Files, ws.root())...)
+		ws.movedHome = managers.MoveHome(env, settings.Files, ws.root())
 	}
-	return append(env, w.Variables...)
+	return slices.Concat(env, managers.Proxied(env), ws.movedHome)
 }
 
 // copySettings leaves a copy that was changed inside until the user changes the original.

@@ -49,16 +49,16 @@ func (ws *Workspace) SecretValues(ctx context.Context) []string {
 }
 
 // Secrets gets the workspace's secrets ready for a command that is about to start.
-// It returns the variables that the record names and the caller has, each as a
-// placeholder if it is bound to hosts, and [Workspace.SecretValues]. A secret that
-// cannot be used is left out, with a note.
+// It returns the task's own variables and those that the record names and the caller
+// has, each as a placeholder if it is bound to hosts, and [Workspace.SecretValues]. A
+// secret that cannot be used is left out, with a note.
 func (ws *Workspace) Secrets(ctx context.Context) (env, values []string) {
 	ws.Network.FollowCaller(ctx)
 	w := ws.Record()
 	names := slices.DeleteFunc(slices.Clone(w.Secrets), func(name string) bool {
 		return slices.Contains(w.Contract.SetupSecrets, name)
 	})
-	env = ws.bindAll(ctx, ws.Network.Secrets, names)
+	env = append(ws.Conceal(ctx, w.Variables), ws.bindAll(ctx, ws.Network.Secrets, names)...)
 	if err := ws.secureCommands(ctx); err != nil {
 		caller.Note(ctx, "the command cannot use secrets or your company's roots: %v", err)
 	}

@@ -96,5 +96,5 @@ func (ws *Workspace) startSecondGuest(ctx context.Context, extra ExtraAccess) (*
 		_ = guest.Close()
 		return nil, nil, err
 	}
-	return guest, instance.Env, nil
+	return guest, slices.Concat(instance.Env, ws.movedHome), nil
 }

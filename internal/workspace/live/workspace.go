@@ -89,6 +89,8 @@ type Workspace struct {
 	ports  readiness.Ports
 	// env is what every command starts from.
 	env []string
+	// movedHome is the part of env that makes an empty workspace's root its home.
+	movedHome []string
 	// lent are the user's logins for registries that commands can use.
 	lent []managers.Login
 

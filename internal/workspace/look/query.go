@@ -29,7 +29,10 @@ func narrow(ctx context.Context, m *workspace.Manager, req api.ListRequest, q *s
 	case req.Empty:
 		q.Scope = record.EmptyScope
 	case req.Dir != "":
-		q.Scope, err = m.Records.ScopeOf(ctx, q.Tenant, req.Dir)
+		req.Dir, err = m.Records.Dir(q.Tenant, req.Dir)
+		if err == nil {
+			q.Scope, err = m.Records.Scope(ctx, q.Tenant, req.Dir)
+		}
 	}
 	return err
 }

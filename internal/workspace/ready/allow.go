@@ -28,7 +28,7 @@ func AllowInRepository(
 		return api.Allowed{}, fault.New(fault.Invalid, "the request names no repository; nothing was changed").
 			WithHint("give dir, or send it to a workspace")
 	}
-	dir, err := workspace.RealPath(req.Dir)
+	dir, err := m.Records.Dir(tenant, req.Dir)
 	if err != nil {
 		return api.Allowed{}, err
 	}

@@ -81,7 +81,7 @@ func secretUses(c contract.Contract, bound config.Secrets) map[string]api.Secret
 func askedBy(
 	ctx context.Context, m *workspace.Manager, tenant string, req api.TrustRequest,
 ) (repo trust.Repository, asked demand, err error) {
-	dir, err := workspace.RealPath(req.Dir)
+	dir, err := m.Records.Dir(tenant, req.Dir)
 	if err != nil {
 		return repo, asked, err
 	}

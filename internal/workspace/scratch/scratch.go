@@ -71,14 +71,17 @@ func draft(ctx context.Context, m *workspace.Manager, spec Spec) (record.Workspa
 		Details: record.Details{
 			Scratch: true, Intent: record.Intent{Op: record.OpNew, Step: record.StepCheckout},
 			Provider: like.Provider, Level: like.Level, Env: like.Env, Allowed: like.Allowed, Contract: spec.Contract,
-			// The task's variables stay out, because they could change what validation runs.
-			Choices: record.Choices{Image: like.Image, Limits: like.Limits, OnlyHosts: like.OnlyHosts},
+			Choices: record.Choices{Limits: like.Limits, OnlyHosts: like.OnlyHosts},
 			// From keeps a tree that an agent wrote from filling the set-up cache.
 			Request: api.CreateRequest{
 				Name: name, Dir: like.Request.Dir, Repos: like.Request.Repos, Sandbox: like.Request.Sandbox,
 				From: spec.Commits[0],
 			},
 		},
+	}
+	// A task's variables and image could change what validation runs, so its image is a last resort.
+	if w.SandboxImage() == "" && m.Settings.LastValid().Container.Image == "" {
+		w.Image = like.Image
 	}
 	for i, r := range like.Repos {
 		source, err := r.Git.Trusted(ctx)
