@@ -68,7 +68,7 @@ func TestAnAssignedSessionsNoticesOutlastItsEpoch(t *testing.T) {
 
 func TestAReleaseChoosesTheTeardown(t *testing.T) {
 	r, ctx := newSite(t).start(), t.Context()
-	ws := r.create("fix")
+	ws := got(r.as(operator).Create(ctx, api.CreateRequest{Name: "fix", Dir: "shop"}))(t)
 	end := func(a *client.Assignment, mode api.TeardownMode, state api.State) {
 		t.Helper()
 		for range 2 {
@@ -87,6 +87,11 @@ func TestAReleaseChoosesTheTeardown(t *testing.T) {
 	end(a, api.TeardownHibernate, api.Stopped)
 
 	a = r.as(operator).Assignment(api.Assignment{Session: "other", ID: "a", Epoch: 1})
+	got(a.Bind(ctx, api.BindRequest{Workspace: ws.ID()}))(t)
+	end(a, api.TeardownDestroy, api.Closed)
+
+	ws = r.create("its-own")
+	a = r.as(agent).Assignment(api.Assignment{Session: "third", ID: "a", Epoch: 1})
 	got(a.Bind(ctx, api.BindRequest{Workspace: ws.ID()}))(t)
 	end(a, api.TeardownDestroy, api.Closed)
 }

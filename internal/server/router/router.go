@@ -20,6 +20,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/teardown"
 	"github.com/berth/berth/internal/protocol/ops"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/store"
 )
 
@@ -104,6 +105,23 @@ func (r *Router[E]) serves(ctx context.Context, workspace store.Key) error {
 	return err
 }
 
+// mayDestroy holds a release to the rule for a removal.
+func (r *Router[E]) mayDestroy(ctx context.Context, t Ticket, workspace string) error {
+	if t.Caller.Role.Covers(ops.Operator) {
+		return nil
+	}
+	stored, err := r.Store.Get(ctx, store.Key{Tenant: t.Caller.Tenant, ID: workspace})
+	if err != nil && !fault.Is(err, fault.NotFound) {
+		return err
+	}
+	if w, err := record.Decode(stored); err == nil && w.Creator == t.Caller.Name {
+		return nil
+	}
+	return fault.New(fault.Denied,
+		"destroying a workspace needs the token that made it, or the operator role; nothing was done").
+		WithHint("release with keep or hibernate")
+}
+
 // Release fences the epoch, aborts its transfers, waits for its other work,
 // closes its execution, tears the workspace down, and only then returns. If a
 // step after the first fails it returns cleanup_unconfirmed, and repeating it
@@ -113,13 +131,14 @@ func (r *Router[E]) Release(ctx context.Context, t Ticket, req api.EndRequest) (
 	if err := cmp.Or(t.check(), teardown.Check(mode)); err != nil {
 		return api.Binding{}, err
 	}
-	if mode == api.TeardownDestroy && !t.Caller.Role.Covers(ops.RemoveWorkspace.Role) {
-		return api.Binding{}, fault.New(fault.Denied, "destroying a workspace needs the %s role; nothing was done",
-			ops.RemoveWorkspace.Role).WithHint("release with keep or hibernate")
-	}
 	f, err := moveFence(ctx, r.Store, t.key(), func(f *fence) error {
 		if err := f.outdates(t); err != nil {
 			return err
+		}
+		if mode == api.TeardownDestroy {
+			if err := r.mayDestroy(ctx, t, f.Workspace); err != nil {
+				return err
+			}
 		}
 		if t.Epoch > f.Epoch {
 			f.Assignment, f.Holder = t.Assignment, t.Caller.Name
