@@ -55,6 +55,7 @@ type Commands interface {
 	Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error)
 	Start(ctx context.Context, req api.ExecRequest) (api.Process, error)
 	Processes(ctx context.Context) (api.ProcessList, error)
+	Load(ctx context.Context) (api.Load, error)
 	Output(ctx context.Context, req api.OutputRequest) (api.Output, error)
 	Process(ctx context.Context, req api.ProcessRequest) (api.Process, error)
 	Follow(ctx context.Context, req api.FollowRequest) iter.Seq2[api.OutputChunk, error]

@@ -23,6 +23,7 @@ func (a *app) fileCommand() *cobra.Command {
 		read   catOptions
 		move   api.MoveFileRequest
 		remove api.RemoveFileRequest
+		follow api.WatchRequest
 	)
 	cat := a.workspaceCommand(&cobra.Command{
 		Use: "cat [NAME] PATH", Short: "Download a file, or a part of it",
@@ -59,6 +60,15 @@ func (a *app) fileCommand() *cobra.Command {
 		return a.printf(remove, "deleted %s", oneLine(remove.Path))
 	})
 	rm.Flags().BoolVarP(&remove.Recursive, "recursive", "r", false, "delete a directory with all that is in it")
+
+	watch := a.workspaceCommand(&cobra.Command{
+		Use: "watch [NAME] PATH", Short: "Print the changes in a directory as they happen",
+		Example: "berth file watch fix src --recursive",
+	}, func(ctx context.Context, ws *client.Workspace, args []string) error {
+		follow.Path = args[0]
+		return a.runFileWatch(ctx, ws, follow)
+	})
+	watch.Flags().BoolVarP(&follow.Recursive, "recursive", "r", false, "also watch the directories beneath it")
 
 	return parent(&cobra.Command{
 		Use:   "file",
@@ -99,7 +109,7 @@ relative to the top of the workspace. Each change is one step for undo.`,
 			dir, err := ws.MakeDir(ctx, api.DirRequest{Path: args[0]})
 			return a.printChanged("made", dir, err)
 		}),
-		cat, mv, rm,
+		cat, mv, rm, watch,
 	)
 }
 

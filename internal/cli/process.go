@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
@@ -16,8 +17,16 @@ import (
 	"github.com/berth/berth/internal/base/clip"
 )
 
+func (a *app) printLoad(ctx context.Context, ws *client.Workspace) error {
+	load, err := ws.Load(ctx)
+	if err != nil {
+		return err
+	}
+	return a.printf(load, "%.2f CPUs, %s of memory", load.CPUs, humanize.IBytes(uint64(load.MemoryBytes)))
+}
+
 func (a *app) psCommand() *cobra.Command {
-	var all bool
+	var all, load bool
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:   "ps [NAME]",
 		Short: "List a workspace's processes",
@@ -25,6 +34,9 @@ func (a *app) psCommand() *cobra.Command {
 A command that has exited and left others running is lingering.`,
 		Example: "berth ps fix",
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
+		if load {
+			return a.printLoad(ctx, ws)
+		}
 		list, err := ws.Processes(ctx)
 		if err != nil {
 			return err
@@ -50,6 +62,7 @@ A command that has exited and left others running is lingering.`,
 		})
 	})
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "include foreground commands that ended lately")
+	cmd.Flags().BoolVar(&load, "load", false, "measure their CPU and memory use instead")
 	return cmd
 }
 

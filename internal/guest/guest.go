@@ -60,6 +60,7 @@ func newServer(options Options, jobs *reaper) *succession {
 	registerWatch(s, options)
 	commands := registerProcesses(s, options, jobs)
 	registerPause(s, options.Root, jobs)
+	registerLoad(s, options.Root, jobs)
 	owners := &succession{server: s, options: options, commands: commands, listeners: listeners}
 	owners.register()
 	return owners

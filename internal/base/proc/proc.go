@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+	"time"
 )
 
 // Entry is a process as the table showed it.
@@ -20,6 +21,10 @@ type Entry struct {
 	Zombie, Ended bool
 	// Stopped means that a signal or a debugger holds its first thread.
 	Stopped bool
+	// CPU is the time that it and the children that it has reaped have used, and Pages how
+	// many it has resident. Only Linux tells.
+	CPU   time.Duration
+	Pages int64
 }
 
 // Signal does nothing if the id has passed to another process. Where there are

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,8 +41,8 @@ func Read(pid int) (Entry, bool) {
 	// The name is the process's own choice, and may hold brackets and spaces.
 	from, to := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	fields := strings.Fields(string(stat[to+1:]))
-	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
-	if from < 0 || to < from || len(fields) <= start {
+	const state, parent, group, session, times, threads, start, pages = 0, 1, 2, 3, 11, 17, 19, 21
+	if from < 0 || to < from || len(fields) <= pages {
 		return Entry{}, false
 	}
 	e := Entry{PID: pid, Name: string(stat[from+1 : to]), Zombie: fields[state] == "Z"}
@@ -52,6 +53,12 @@ func Read(pid int) (Entry, bool) {
 	e.Session, _ = strconv.Atoi(fields[session])
 	e.Running = fields[state] == "R" || fields[state] == "D"
 	e.Start, _ = strconv.ParseUint(fields[start], 10, 64)
+	e.Pages, _ = strconv.ParseInt(fields[pages], 10, 64)
+	const tick = 10 * time.Millisecond // USER_HZ is 100 wherever Go runs
+	for _, field := range fields[times : times+4] {
+		ticks, _ := strconv.ParseInt(field, 10, 64)
+		e.CPU += time.Duration(ticks) * tick
+	}
 	return e, true
 }
 

@@ -132,6 +132,8 @@ var (
 		"GET", workspace + "/exec", Agent, changes, "Run a command, with its streams on a WebSocket"}
 	StartProcess = Unary[api.ExecRequest, api.Process]{"startProcess",
 		"POST", workspace + "/processes", Agent, changes, "Start a command in the background"}
+	MeasureLoad = Unary[none, api.Load]{"measureLoad",
+		"GET", workspace + "/load", Reader, reads, "Measure what the processes use"}
 	ListProcesses = Unary[none, api.ProcessList]{"listProcesses",
 		"GET", workspace + "/processes", Reader, reads, "List processes"}
 	JoinProcess = Socket[api.JoinRequest, api.Process]{"joinProcess",

@@ -71,6 +71,7 @@ func (s *Server) routes() {
 
 	socket(s, ops.Exec, (*berth.Workspace).Exec, func(req api.ExecRequest) bool { return req.Stdin })
 	unary(s, ops.StartProcess, (*berth.Workspace).Start)
+	unary(s, ops.MeasureLoad, noRequest((*berth.Workspace).Load))
 	unary(s, ops.ListProcesses, noRequest((*berth.Workspace).Processes))
 	socket(s, ops.JoinProcess, (*berth.Workspace).Join, func(api.JoinRequest) bool { return true })
 	unary(s, ops.ReadProcessOutput, (*berth.Workspace).Output)
