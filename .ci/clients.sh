@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 BERTH_TEST_MCP_CLIENTS=$(.ci/mcp-clients.sh)
 BERTH_TEST_AGENTS=$(.ci/agents.sh)
 BERTH_TEST_VITE=$(.ci/vite.sh)
-export BERTH_TEST_MCP_CLIENTS BERTH_TEST_AGENTS BERTH_TEST_REQUIRE=1
+BERTH_TEST_E2B=$(.ci/e2b.sh)
+export BERTH_TEST_E2B BERTH_TEST_MCP_CLIENTS BERTH_TEST_AGENTS BERTH_TEST_REQUIRE=1
 go test -p 1 -count=1 -run '^TestReal' ./internal/agent/mcp ./internal/agent/tools ./cmd/berth
 BERTH_TEST_VITE=$BERTH_TEST_VITE BERTH_TEST_LONG=1 go test -count=1 -run '^TestReal' ./internal/server/ui

@@ -53,6 +53,9 @@ kubernetes_tests() {
 	tests "$PWD/.ci/kubernetes.sh run" 'Test(Kubernetes|Fleet)' "$@"
 }
 
+BERTH_TEST_E2B=$(.ci/e2b.sh)
+export BERTH_TEST_E2B
+
 for engine in ${1:-docker kubernetes}; do
 	[[ $engine == @(docker|kubernetes) ]] || die "usage: engines.sh [docker|kubernetes [FLAG...]]"
 	echo "== $engine, at ${SECONDS}s"

@@ -38,6 +38,9 @@ func (e E2B) check(f tomlfile.File) error {
 }
 
 func (t Template) check(f tomlfile.File, key string) error {
+	if t.Image != "" && !IsImage(t.Image) {
+		return f.Invalid(key+".image", "%q is not the name of an image", t.Image).WithHint("write it like debian:12")
+	}
 	if t.From != "" && t.Repository == "" {
 		return f.Invalid(key+".from", "%s has a commit to start from, and no repository", key).
 			WithHint("name a registered repository, or remove the line")
@@ -49,7 +52,7 @@ func (t Template) check(f tomlfile.File, key string) error {
 		}
 	}
 	return cmp.Or(
-		offOrWithin(f, key+".cpus", t.CPUs, 0.01, 4096),
-		offOrWithin(f, key+".memory", t.Memory, 16<<20, maxSize),
+		offOrWithin(f, key+".cpus", t.CPUs, minCPUs, maxCPUs),
+		offOrWithin(f, key+".memory", t.Memory, minMemory, maxSize),
 	)
 }

@@ -123,7 +123,7 @@ var (
 	RemoveFile = Unary[api.RemoveFileRequest, none]{"removeFile",
 		"DELETE", workspace + "/file", Agent, changes, "Delete a file or a directory"}
 	WatchFiles = Stream[api.WatchRequest, api.FileEvent]{"watchFiles",
-		"GET", workspace + "/watch", Agent, changes, "Follow the changes in a directory"}
+		"GET", workspace + "/watch", Agent, reads, "Follow the changes in a directory"}
 )
 
 // Processes.

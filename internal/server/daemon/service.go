@@ -100,6 +100,7 @@ func openService(ctx context.Context, storeURL string, log *slog.Logger, remote 
 		remote.Repositories, remote.Fleet.Store = storage.Repositories(), storage.Store
 		options.Address, options.Isolate = remote.Fleet.Address, true
 		options.Previews = remote.Previews
+		remote.Settings = storage.settings
 	}
 	rt, err := berth.Open(ctx, options)
 	if err != nil {

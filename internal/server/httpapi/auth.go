@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/router"
@@ -21,6 +22,8 @@ import (
 // Remote is the policy of a server that other people reach.
 type Remote struct {
 	Repositories access.Repositories
+	// Settings have the templates of E2B's SDKs.
+	Settings *config.Watcher
 	// Host reports whether a name other than loopback's is this server's.
 	Host func(name string) bool
 	// Origins are the web pages that may call, such as https://ci.example.com.

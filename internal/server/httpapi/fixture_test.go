@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
@@ -80,7 +81,8 @@ func (s *site) start(prepare ...func(*Server)) *replica {
 			return name == "berth.example.com"
 		},
 		Origins: []string{"https://ci.example.com"}, Rate: 100_000, Previews: previews, Env: gittest.Env(),
-		Fleet: router.Fleet{Store: s.store, Address: address, Transport: &http.Transport{}},
+		Settings: config.Watch(filepath.Join(s.home, "config.toml")),
+		Fleet:    router.Fleet{Store: s.store, Address: address, Transport: &http.Transport{}},
 	}})
 	for _, f := range prepare {
 		f(server)

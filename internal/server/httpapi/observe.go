@@ -16,28 +16,37 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/build"
+	"github.com/berth/berth/internal/server/access"
 )
 
-// observe counts and logs an exchange that has ended: never its query, headers
-// or body, which may hold secrets.
 func (x *exchange) observe(err error, took time.Duration) {
+	workspace := ""
+	if x.subject != nil {
+		workspace = x.subject.ID()
+	}
+	x.report(x.op.ID, x.caller, workspace, err, took)
+}
+
+// report counts and logs a request that has ended: never its query, headers
+// or body, which may hold secrets.
+func (s *Server) report(operation string, who access.Identity, workspace string, err error, took time.Duration) {
 	code, level := "ok", slog.LevelInfo
-	attrs := []any{"operation", x.op.ID, "tenant", x.caller.Tenant, "token", x.caller.Name}
+	attrs := []any{"operation", operation, "tenant", who.Tenant, "token", who.Name}
 	if errors.Is(err, errForwarded) {
 		code = "forwarded"
 	} else if err != nil {
 		code = string(fault.From(err).Code)
 	}
-	if x.subject != nil {
-		attrs = append(attrs, "workspace", x.subject.ID())
+	if workspace != "" {
+		attrs = append(attrs, "workspace", workspace)
 	}
 	if code == string(fault.Internal) {
 		attrs, level = append(attrs, "error", err), slog.LevelError
-	} else if x.Remote == nil {
+	} else if s.Remote == nil {
 		level = slog.LevelDebug
 	}
-	x.metrics.record(x.op.ID, code, took)
-	x.Logger.Log(x.life, level, "request", append(attrs, "code", code, "seconds", took.Seconds())...)
+	s.metrics.record(operation, code, took)
+	s.Logger.Log(s.life, level, "request", append(attrs, "code", code, "seconds", took.Seconds())...)
 }
 
 var buckets = [...]float64{0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600}

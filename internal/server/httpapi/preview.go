@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/server/e2b"
 )
 
 // InDomain reports whether a host is a domain or below it. Either may have a port.
@@ -22,6 +23,10 @@ func InDomain(host, domain string) bool {
 func (s *Server) servePreview(w http.ResponseWriter, r *http.Request) bool {
 	if s.Remote == nil || s.Remote.Previews == nil || !InDomain(r.Host, s.Remote.Previews.Host) {
 		return false
+	}
+	if e2b.ClaimsHost(r.Host) {
+		s.e2b.ServePort(w, r)
+		return true
 	}
 	r = r.WithContext(caller.With(r.Context(), caller.Caller{Env: s.Remote.Env}))
 	s.Runtime.PreviewHandler(s.Remote.Fleet.Pass).ServeHTTP(w, r)

@@ -17,6 +17,7 @@ import (
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
+	"github.com/berth/berth/internal/server/e2b"
 	"github.com/berth/berth/internal/server/router"
 	"github.com/berth/berth/store"
 )
@@ -51,6 +52,7 @@ type Server struct {
 	sessions   router.Sessions
 	keys       *router.Once
 	tokens     access.Watcher
+	e2b        *e2b.Server // nil without Remote
 	metrics    metrics
 	rates      sync.Map // by access.Identity, a *rate.Limiter
 
@@ -68,6 +70,9 @@ func New(o Options) *Server {
 	s.tokens.Tokens.Store = s.Store
 	s.routes()
 	s.tenantRoutes()
+	if s.Remote != nil {
+		s.e2b = s.newE2B()
+	}
 	s.mux.Handle(httpwire.Prefix+"/mcp", s.mcpHandler())
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {
 		httpwire.Reply(w, s.document())
@@ -97,6 +102,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	if s.e2b != nil && e2b.Claims(r) {
+		s.serveE2B(w, r)
+		return
+	}
 	caller, admitted := access.Identity{Name: "local", Tenant: DefaultTenant, Role: ops.Operator}, true
 	if s.Remote != nil {
 		caller, admitted = s.authenticate(w, r)
@@ -121,6 +130,9 @@ func (s *Server) sweep() {
 		case <-time.After(sweepEvery):
 		}
 		err := errors.Join(s.router.Sweep(s.life), s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor)))
+		if s.e2b != nil {
+			err = errors.Join(err, s.e2b.Sweep(s.life))
+		}
 		if err != nil {
 			s.Logger.Warn("background work failed", "work", "sweep sessions and idempotency keys", "error", err)
 		}
@@ -133,5 +145,8 @@ func (s *Server) sweep() {
 func (s *Server) Close() error {
 	s.end()
 	s.running.Wait()
+	if s.e2b != nil {
+		s.e2b.Close()
+	}
 	return errors.Join(s.router.Close(), s.sessions.Close())
 }
