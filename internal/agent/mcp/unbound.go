@@ -103,7 +103,9 @@ func (r *Repository) create(_ context.Context, a createArgs) (tool.Plan, error) 
 			return tool.Result{}, err
 		}
 		lines := append([]string{describe(w)}, w.Notes...)
-		if !w.Ready && w.Readiness != nil {
+		if w.Problem != nil {
+			lines = append(lines, w.Problem.Message)
+		} else if !w.Ready && w.Readiness != nil {
 			why, _ := explain.Failure(*w.Readiness)
 			lines = append(lines, why)
 		}

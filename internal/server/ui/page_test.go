@@ -51,6 +51,50 @@ func TestThePageFollowsTheWorkspaces(t *testing.T) {
 	b.until(`!$(".card") && $("main").hidden`)
 }
 
+func TestAnAgentThatWaitsComesFirstAndTheFocusStays(t *testing.T) {
+	b, s := newTab(t), newSite(t)
+	s.New(s.repo, "idle")
+	ws := s.New(s.repo, "fix")
+	b.open(s.url)
+	const order = `$$(".card .name").map((e) => e.textContent).join()`
+	b.until(order + ` === "idle,fix"`)
+	b.eval(`$$(".card .name")[1].focus()`)
+	_, err := ws.StartAgent(s.Ctx, api.RunRequest{ExecRequest: api.ExecRequest{
+		Argv: []string{"sh", "-c", `printf 'Drop the <b>table</b>? '; read -r answer; exit 3`},
+	}})
+	berthtest.Must(t, err)
+	b.sees(".card .badge", "waiting")
+	b.sees(".card .says", "Drop the <b>table</b>?")
+	b.sees("title", "(1)")
+	b.until(order + ` === "fix,idle" && document.activeElement === $(".card .name")`)
+	b.press("j", "j")
+	b.sees("h1", "idle")
+	b.press("k")
+	b.sees("#about .says", "Drop the")
+	berthtest.Must(t, ws.SendToAgent(s.Ctx, api.SendRequest{Text: "no"}))
+	b.sees(".card .badge.bad", "exited 3")
+}
+
+func TestTheTokenIsInNoAddressAndASpentLinkLetsNobodyIn(t *testing.T) {
+	b, s := newTab(t), newSite(t)
+	s.New(s.repo, "fix")
+	b.open(s.url)
+	b.sees(".card", "fix")
+	b.until(`location.search === "" && localStorage.token === "` + s.token + `"`)
+	b.until(`[...navigation.entries().map((e) => e.url), ...performance.getEntries().map((e) => e.name)]
+		.every((url) => !url.includes(localStorage.token))`)
+	b.open(s.origin)
+	b.sees(".card", "fix")
+
+	b.eval(`localStorage.clear()`) // it is another browser now
+	b.open(s.url)
+	b.sees("#trouble", "each works once")
+	b.until(`!$(".card")`)
+	b.screenshot("locked")
+	b.open(<-s.links)
+	b.sees(".card", "fix")
+}
+
 func TestThePageShowsServicesAndWhyAWorkspaceIsNotReady(t *testing.T) {
 	b, s := newTab(t), newSite(t)
 	gittest.Commit(t, s.repo, "Add a contract", map[string]string{"berth.toml": `
@@ -148,16 +192,23 @@ func TestAPageOnAnotherPortLearnsAndDoesNothing(t *testing.T) {
 	defer dev.Close()
 	b.open(s.url)
 	b.sees(".approval", "touch x")
-	b.eval(fmt.Sprintf("location.href = %q", dev.URL))
-	b.sees("h1", "dev server")
-	b.until(`!document.referrer`)
-	// Even the token does not help it.
-	for _, options := range []string{
-		`{method: "POST", mode: "no-cors", credentials: "include"}`,
-		`{method: "POST", headers: {Authorization: "Bearer ` + s.token + `"}}`,
-	} {
-		if got := b.eval(fmt.Sprintf(`fetch(%q, %s).then((r) => r.ok, () => false)`, allow, options)); got != "false" {
-			t.Errorf("fetch with %s gave %q", options, got)
+	for _, host := range []string{"127.0.0.1", "web.fix.shop.localhost"} {
+		b.eval(fmt.Sprintf("location.href = %q", strings.Replace(dev.URL, "127.0.0.1", host, 1)))
+		b.until(`location.hostname === "` + host + `" && $("h1").textContent === "dev server"`)
+		b.until(`!localStorage.length && !document.referrer.includes("` + s.origin + `/")`)
+		// Even the token or an unused key does not help it.
+		_, key, _ := strings.Cut(<-s.links, "key=")
+		for _, attempt := range []string{
+			fmt.Sprintf(`%q, {method: "POST", mode: "no-cors", credentials: "include"}`, allow),
+			fmt.Sprintf(`%q, {method: "POST", headers: {Authorization: "Bearer %s"}}`, allow, s.token),
+			fmt.Sprintf(`"%s/enter", {method: "POST", body: '{"key": %q}'}`, s.origin, key),
+		} {
+			if got := b.eval(`fetch(` + attempt + `).then((r) => r.ok, () => false)`); got != "false" {
+				t.Errorf("from %s, fetch(%s) gave %q", host, attempt, got)
+			}
+		}
+		if _, token := s.enter(key); token == "" {
+			t.Errorf("%s has spent the key", host)
 		}
 	}
 	if all := ask[overview](s, "GET", "overview"); len(all.Approvals) != 1 {

@@ -9,7 +9,7 @@ import { href, repoName, summaryOf } from "./state.js";
 function faultBanner(w) {
   const fault = faultOf(w);
   if (!fault) return null;
-  const service = w.services?.find((s) => s.state === "failed" && s.handle);
+  const service = w.services?.find((s) => s.state !== "running" && s.handle);
   const output = w.problem ? service && href(w.id, "processes", service.handle) : href(w.id, "readiness");
   return problem(fault, h("div.actions", null,
     output && h("a.button", { href: output }, "See the output"), buttons(w, ["ready"])));

@@ -39,6 +39,7 @@ export const progress = ({ message, step, steps }) => h("div.progress", null,
   h("progress", { max: steps, value: steps && step - 0.5, "aria-label": "Progress" }));
 
 export function size(w) {
+  if (!w.repos?.length) return null;
   if (!w.changes) return h("span.quiet", { title: w.status_error }, w.status_error ? "Size unknown" : "…");
   if (!w.changes.files) return h("span.quiet", null, w.landed ? "Nothing left to merge" : "No changes");
   return h("span", null, lineCounts(w.changes), h("span.quiet", null, ` in ${count(w.changes.files, "file")}`));

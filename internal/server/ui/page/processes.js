@@ -15,7 +15,7 @@ let watched = {};
 
 const endings = {
   lost: "This process was lost: the berth that ran it has stopped or died.",
-  runner_shutdown: "This process was lost when its workspace or berth's daemon stopped, or a restore ended it.",
+  runner_shutdown: "This process was lost: its workspace or berth's daemon was stopped, or a restore or a sync ended it.",
 };
 
 function condition(p) {
@@ -63,18 +63,17 @@ function drawEnding() {
   ending?.classList.toggle("ending", Boolean(text));
 }
 
-// processesOf adds the watched process if it is no longer listed, and gives a lost one its command.
+// processesOf adds the watched process if it is no longer listed.
 function processesOf(w, handle) {
   const listed = summaryOf(w).processes;
   const now = listed.find((p) => p.handle === handle);
   if (watched.key !== `${w.id} ${handle}`) watched = { key: `${w.id} ${handle}` };
   const last = watched.process;
-  if (now) watched.process = now.command?.length ? now : { ...now, command: last?.command };
+  if (now) watched.process = now;
   else if (last && last.state !== "ended") {
     watched.process = { ...last, state: "ended", reason: w.state === "stopped" ? "runner_shutdown" : "lost" };
   }
-  const all = now || !watched.process ? listed : [...listed, watched.process];
-  return all.map((p) => p === now ? watched.process : p).reverse();
+  return (now || !watched.process ? listed : [...listed, watched.process]).toReversed();
 }
 
 export function drawProcesses(w, handle) {
