@@ -2,11 +2,15 @@ package cli
 
 import (
 	"context"
+	"net"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/base/proc"
+	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/server/daemon"
 	"github.com/berth/berth/internal/server/ui"
 )
 
@@ -28,10 +32,7 @@ been used, a new one for another browser goes to stderr.`,
 			return err
 		}
 		first := true
-		if dir, err := a.dir(); err == nil {
-			ctx = ui.WithDir(ctx, dir)
-		}
-		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, port, func(url string) error {
+		link := func(url string) error {
 			if !first {
 				a.note("a browser has opened the page; for another: %s", url)
 				return nil
@@ -42,8 +43,33 @@ been used, a new one for another browser goes to stderr.`,
 				a.note("open it in a browser; Ctrl-C ends it")
 			}
 			return err
-		})
+		}
+		dir, _ := a.dir() // without one, the page asks
+		options := ui.Options{Port: port, Dir: dir, Link: link, Admits: a.admitsBrowser(ctx)}
+		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, options)
 	})
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on `PORT` instead of a free one")
 	return cmd
+}
+
+// admitsBrowser keeps other users from the page's link, and the commands of sandboxes that
+// share the host's process list and its localhost.
+func (a *app) admitsBrowser(ctx context.Context) func(net.Conn) bool {
+	home, err := config.Locate(a.env)
+	if err != nil { // so there are neither settings nor a daemon
+		return proc.FromThisUser
+	}
+	cfg, err := config.Watch(home.ConfigFile).Current()
+	anyUser := err == nil && cfg.URLs.AnyUser
+	return func(conn net.Conn) bool {
+		if !anyUser && !proc.FromThisUser(conn) {
+			return false
+		}
+		status, err := daemon.Dir(home.State).Status(ctx)
+		if err != nil || status.PID == 0 {
+			return true
+		}
+		inside, _ := proc.Split(proc.Table(), status.PID)
+		return !proc.FromOneOf(conn, inside)
+	}
 }

@@ -40,6 +40,14 @@ func (o operations) addActions(mux *http.ServeMux, js *jobs) {
 			return ws.Merge(r.Context(), api.MergeRequest{DryRun: true})
 		}))
 
+	handle(mux, "POST /api/workspaces/{id}/url", on(o, func(r *http.Request, ws *client.Workspace) (api.URL, error) {
+		req, err := body[api.URLRequest](r)
+		if err != nil {
+			return api.URL{}, err
+		}
+		return ws.URL(r.Context(), req)
+	}))
+
 	handle(mux, "GET /api/jobs", js.list)
 	handle(mux, "POST /api/jobs/{job}/cancel", js.cancel)
 	handle(mux, "POST /api/jobs/{job}/dismiss", js.dismiss)

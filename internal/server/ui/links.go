@@ -3,6 +3,7 @@ package ui
 import (
 	"crypto/rand"
 	"crypto/subtle"
+	"net"
 	"net/http"
 	"sync"
 
@@ -15,15 +16,19 @@ var errLocked = fault.New(fault.Unauthorized, "this browser has not been let in"
 // links hands the token to a browser that has the key of the latest link.
 //
 // A link ends up in the browser's history and often on its command line, where
-// other users see it. So its key is worth nothing once the page has loaded.
+// others see it. So its key is worth nothing once the page has loaded, and until
+// then only to the user's own programs.
 type links struct {
-	token string
+	token  string
+	admits func(net.Conn) bool
 	// publish shows the user a link.
 	publish func(key string) error
 
 	mu  sync.Mutex
 	key string
 }
+
+type connKey struct{}
 
 type entryRequest struct {
 	Key string `json:"key"`
@@ -43,6 +48,11 @@ func (l *links) redeem(r *http.Request) (admission, error) {
 	req, err := body[entryRequest](r)
 	if err != nil {
 		return admission{}, err
+	}
+	if conn, ok := r.Context().Value(connKey{}).(net.Conn); !ok || !l.admits(conn) {
+		return admission{}, fault.New(fault.Denied, "the link is only for programs of the user who runs berth ui").
+			WithHint("if your browser comes through a relay, as from outside WSL or a container, " +
+				"set urls.any_user in config.toml and start berth ui again")
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

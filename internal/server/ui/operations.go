@@ -32,7 +32,11 @@ const (
 
 // operations are all that the page's token can do. Each makes calls that the
 // CLI makes too.
-type operations struct{ *client.Client }
+type operations struct {
+	*client.Client
+	// dir is [Options.Dir].
+	dir string
+}
 
 func (o operations) addTo(mux *http.ServeMux) {
 	o.addReview(mux)

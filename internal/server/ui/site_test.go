@@ -4,17 +4,20 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/base/proc"
 	"github.com/berth/berth/internal/dev/berthtest"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/protocol/ops"
@@ -34,6 +37,9 @@ type site struct {
 	links              chan string
 	// server is the API's URL, and serverToken the client's.
 	server, serverToken string
+
+	// stranger has every connection taken for another user's.
+	stranger atomic.Bool
 
 	options berth.Options
 	remote  *httpapi.Remote
@@ -92,7 +98,10 @@ func openSite(t *testing.T, o siteOptions) *site {
 	ctx, done := s.Ctx, make(chan error, 1)
 	go func() {
 		defer close(s.links)
-		done <- Serve(ctx, s.client, 0, func(url string) error { s.links <- url; return nil })
+		done <- Serve(ctx, s.client, Options{
+			Link:   func(url string) error { s.links <- url; return nil },
+			Admits: func(conn net.Conn) bool { return !s.stranger.Load() && proc.FromThisUser(conn) },
+		})
 	}()
 	t.Cleanup(func() {
 		berthtest.Must(t, <-done)

@@ -22,13 +22,6 @@ import (
 // mostPrompt keeps a prompt within what the kernel allows one argument.
 const mostPrompt = 64 << 10
 
-type dirKey struct{}
-
-// WithDir gives [Serve] the directory in which the page offers to start tasks.
-func WithDir(ctx context.Context, dir string) context.Context {
-	return context.WithValue(ctx, dirKey{}, dir)
-}
-
 type taskChoices struct {
 	// Dir is the repository in which berth ui was started, if it was in one.
 	Dir    string   `json:"dir"`
@@ -37,9 +30,8 @@ type taskChoices struct {
 
 func (o operations) taskChoices(r *http.Request) (taskChoices, error) {
 	choices := taskChoices{Agents: profile.Names()}
-	dir, _ := r.Context().Value(dirKey{}).(string)
-	if _, err := o.Trust(r.Context(), api.TrustRequest{Dir: dir}); err == nil {
-		choices.Dir = dir
+	if _, err := o.Trust(r.Context(), api.TrustRequest{Dir: o.dir}); err == nil {
+		choices.Dir = o.dir
 	}
 	return choices, nil
 }

@@ -32,18 +32,28 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
 	"trusted-types colours"
 
-// Serve serves the page on a port of 127.0.0.1, or on a free one for zero,
-// until the context ends. It calls link with a URL that lets one browser in, and
-// with a new one whenever that has been used.
-func Serve(ctx context.Context, c *client.Client, port uint16, link func(url string) error) error {
-	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(port)))
+// Options say where the page is served, and to whom.
+type Options struct {
+	// Port is one of 127.0.0.1, or zero for a free one.
+	Port uint16
+	// Dir is where the page offers to start tasks.
+	Dir string
+	// Link is given a URL that lets one browser in, and a new one whenever that has been used.
+	Link func(url string) error
+	// Admits says whether a link may be used over a connection.
+	Admits func(net.Conn) bool
+}
+
+// Serve serves the page until the context ends.
+func Serve(ctx context.Context, c *client.Client, o Options) error {
+	l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(o.Port)))
 	if err != nil {
 		return fault.New(fault.Invalid, "the page cannot be served: %w", err).
 			WithHint("choose another --port, or leave it out for a free one")
 	}
 	defer l.Close()
-	entry := &links{token: rand.Text(), publish: func(key string) error {
-		return link("http://" + l.Addr().String() + "/?key=" + key)
+	entry := &links{token: rand.Text(), admits: o.Admits, publish: func(key string) error {
+		return o.Link("http://" + l.Addr().String() + "/?key=" + key)
 	}}
 	running := newJobs(ctx)
 	defer running.close()
@@ -55,13 +65,17 @@ func Serve(ctx context.Context, c *client.Client, port uint16, link func(url str
 	mux.Handle("GET /page/", http.FileServerFS(page))
 	handle(mux, "POST /enter", entry.redeem)
 	private := http.NewServeMux()
-	operations{c}.addTo(private)
-	operations{c}.addActions(private, running)
+	calls := operations{Client: c, dir: o.Dir}
+	calls.addTo(private)
+	calls.addActions(private, running)
 	mux.Handle("/api/", withToken(entry.token, private))
 
 	web := &http.Server{
 		Handler: guarded(mux), ReadHeaderTimeout: 10 * time.Second,
 		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 	}
 	if err := entry.renew(); err != nil {
 		return err

@@ -60,10 +60,15 @@ func TestOnlyThePageWithItsTokenGetsAnything(t *testing.T) {
 	}
 }
 
-func TestALinkWorksOnce(t *testing.T) {
+func TestALinkWorksOnceAndOnlyForTheUser(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	_, key, _ := strings.Cut(s.url, "key=")
+	s.stranger.Store(true)
+	if status, _ := s.enter(key); status != http.StatusForbidden {
+		t.Errorf("another user got %d", status)
+	}
+	s.stranger.Store(false)
 	for _, c := range []struct{ key, want string }{{"", ""}, {s.token, ""}, {key, s.token}, {key, ""}} {
 		if status, token := s.enter(c.key); token != c.want || (status == http.StatusOK) != (c.want != "") {
 			t.Errorf("the key %q gave %d and %q, want %q", c.key, status, token, c.want)

@@ -1,9 +1,10 @@
 // The heading of the open workspace.
 
 import { buttons } from "./actions.js";
-import { badges, links, progress, signalsOf } from "./cards.js";
+import { badges, progress, signalsOf } from "./cards.js";
 import { faultOf } from "./condition.js";
 import { $, ago, h, oneLine, problem, show } from "./dom.js";
+import { services } from "./services.js";
 import { href, repoName, summaryOf } from "./state.js";
 
 function faultBanner(w) {
@@ -33,6 +34,6 @@ export function drawAbout(w) {
       (w.repos ?? []).map(repo),
       h("span", null, `${w.provider}, sandbox ${w.sandbox || "not started"}${lacks}`),
       w.conflicts?.length ? h("a", { href: href("conflicts") }, signalsOf(w)) : signalsOf(w),
-      links(w)),
+      services(w)),
     !w.problem && error && problem(error));
 }

@@ -2,6 +2,7 @@
 
 import { asks, attention, faultOf, health, signals } from "./condition.js";
 import { $, ago, badge, count, dot, empty, h, lineCounts, oneLine, show } from "./dom.js";
+import { services } from "./services.js";
 import { href, may, repoName, route, running, state, summaryOf } from "./state.js";
 
 export const reposOf = (w) => (w.repos ?? []).map((r) => repoName(r.root)).join(", ") || "no repository";
@@ -45,19 +46,6 @@ export function size(w) {
   return h("span", null, lineCounts(w.changes), h("span.quiet", null, ` in ${count(w.changes.files, "file")}`));
 }
 
-// links has each service, and each other port that something listens on.
-export function links(w) {
-  const ports = (w.ports ?? []).filter((p) => !p.service).map((p) => ({ ...p, name: `:${p.port}`, state: "running" }));
-  return h("span.services", null, [...w.services ?? [], ...ports].map((s) => {
-    const tone = { running: "good", starting: "busy", failed: "bad" }[s.state] ?? "idle";
-    const inside = [dot(tone), s.name, s.state !== "running" && h("span.quiet", null, ` ${s.state}`)];
-    if (s.state === "failed" || !/^https?:\/\//.test(s.url)) {
-      return h("a.chip", { href: href(w.id, "processes", s.handle ?? ""), title: s.address }, inside);
-    }
-    return h("a.chip", { href: s.url, title: s.url, target: "_blank", rel: "noopener noreferrer" }, inside, " ↗");
-  }));
-}
-
 function card(w) {
   const { recent } = summaryOf(w);
   const last = recent.at(-1);
@@ -79,7 +67,7 @@ function card(w) {
       h("div.row.quiet.latest", null,
         h("span.clip", null, work ? [dot("busy"), h("code", null, commandOf(work))] : oneLine(last?.label ?? "")),
         now.length ? h("span", null, `${now.length} running`) : ago(last?.time ?? w.created))),
-    links(w));
+    services(w));
 }
 
 // matches wants every word somewhere in a name, or at the start of a condition.

@@ -134,7 +134,7 @@ export async function follow() {
       const next = await call("GET", ["changes"], { after }, AbortSignal.timeout(3000 + patience));
       [after, changed] = [next.after, next.workspaces ?? []];
     } catch (error) {
-      state.trouble = error;
+      state.trouble = error.code === "unauthorized" && !state.loaded && state.refusal || error;
       redraw();
       await pause(1000);
     }

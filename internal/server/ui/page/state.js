@@ -31,9 +31,12 @@ export async function enter() {
   const key = new URLSearchParams(location.search).get("key");
   if (!key) return;
   history.replaceState(null, "", `/${location.hash}`);
-  // If the key is spent, this browser may have the token already. Otherwise the first call says what to do.
-  const admission = await request("/enter", { method: "POST", body: JSON.stringify({ key }) }).catch(() => null);
-  if (admission) localStorage.setItem("token", admission.token);
+  try {
+    const admission = await request("/enter", { method: "POST", body: JSON.stringify({ key }) });
+    localStorage.setItem("token", admission.token);
+  } catch (error) {
+    state.refusal = error; // which does not matter if this browser has the token already
+  }
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -43,6 +46,8 @@ export const state = {
   role: "",
   // trouble is why the page is out of date.
   trouble: null,
+  // refusal is why the link did not let this browser in.
+  refusal: null,
   // Each of the workspaces has the fields of its status too, once that has been read.
   workspaces: [],
   approvals: [],
