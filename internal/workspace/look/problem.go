@@ -22,6 +22,9 @@ func problemOf(m *workspace.Manager, w record.Workspace, view api.Workspace) *fa
 	}
 	// A replica that does not run a workspace need not have its tree.
 	if view.Live || m.Capabilities(w).SharedFiles {
+		if problem := w.EmptyRootMissing(); problem != nil {
+			return problem
+		}
 		for _, r := range w.Repos {
 			if _, err := os.Lstat(r.Path); errors.Is(err, fs.ErrNotExist) {
 				return w.MissingTree(r.Path)

@@ -33,6 +33,8 @@ export function drawAbout(w) {
     h("div.facts.quiet", { "data-key": "facts" },
       (w.repos ?? []).map(repo),
       h("span", null, `${w.provider}, sandbox ${w.sandbox || "not started"}${lacks}`),
+      w.expires && h("span.warn", null,
+        `${w.on_expiry === "stop" ? "stops" : "is removed"} at ${new Date(w.expires).toLocaleString()}`),
       w.conflicts?.length ? h("a", { href: href("conflicts") }, signalsOf(w)) : signalsOf(w),
       services(w)),
     !w.problem && error && problem(error));
