@@ -19,7 +19,7 @@ import (
 // An exit code other than zero is no error, and neither is a time-out: see the
 // result's ExitCode and Reason. If the command leaves processes running, Exec
 // returns all the same, and the result is lingering. If the context ends, the
-// command is terminated with all that it started.
+// command is terminated with all that it started, unless it is to survive.
 func (w *Workspace) Exec(ctx context.Context, req api.ExecRequest, streams api.Streams) (api.Process, error) {
 	return use(ctx, w, func(ws *live.Workspace) (api.Process, error) { return command.Exec(ctx, ws, req, streams) })
 }

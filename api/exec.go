@@ -29,6 +29,9 @@ type ExecRequest struct {
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// OutputLimit kills it once it has printed more bytes; zero never does.
 	OutputLimit int64 `json:"output_limit,omitempty"`
+	// Survive has a command in the foreground go on in the background if its caller goes
+	// away or stops reading, instead of being terminated or meeting a broken pipe.
+	Survive bool `json:"survive,omitempty"`
 	// Tag is a name of your own to find it by, of up to 256 bytes.
 	Tag string `json:"tag,omitempty"`
 	// Reserve is what it may change, and what other writers wait for.

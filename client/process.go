@@ -52,10 +52,36 @@ func (w *Workspace) Process(ctx context.Context, req api.ProcessRequest) (api.Pr
 	return ops.GetProcess.Call(ctx, w.target, req)
 }
 
-// Follow yields a process's output from a cursor, and last how it ended. If the
-// connection breaks, follow again from the Next of the last item.
+// Follow yields a process's output from a cursor, and last how it ended. If the connection
+// breaks, as when the server restarts, it resumes after the last item that it yielded.
 func (w *Workspace) Follow(ctx context.Context, req api.FollowRequest) iter.Seq2[api.OutputChunk, error] {
-	return ops.FollowProcess.Call(ctx, w.target, req)
+	from := func(cursor int64) iter.Seq2[api.OutputChunk, error] {
+		rest := req
+		rest.Cursor = cursor
+		return ops.FollowProcess.Call(ctx, w.target, rest)
+	}
+	return func(yield func(api.OutputChunk, error) bool) {
+		start, err := w.absolute(ctx, req)
+		if err != nil {
+			yield(api.OutputChunk{}, err)
+			return
+		}
+		next := func(chunk api.OutputChunk) int64 { return chunk.Next }
+		for chunk, err := range resuming(ctx, w.c, start, true, from, next) {
+			if !yield(chunk, err) || chunk.Process != nil && chunk.Process.State == api.ProcessEnded {
+				return
+			}
+		}
+	}
+}
+
+// absolute returns a cursor that will mean the same after a reconnection.
+func (w *Workspace) absolute(ctx context.Context, req api.FollowRequest) (int64, error) {
+	if req.Cursor == 0 {
+		return 0, nil
+	}
+	out, err := w.Output(ctx, api.OutputRequest{Handle: req.Handle, Cursor: req.Cursor})
+	return out.Next - int64(len(out.Data)) - out.Dropped, err
 }
 
 // Input sends all of a reader, which may be nil, to a process.

@@ -24,7 +24,7 @@ type execOptions struct {
 	env                []string
 	timeout            time.Duration
 	tty, detach, stdin bool
-	combined           bool
+	combined, survive  bool
 	reserve            api.Reservation
 }
 
@@ -54,6 +54,9 @@ berth exec fix --detach --write dist/ -- npm run watch`,
 			return a.printf(p, "%s", p.Handle)
 		}
 		p, err := a.foreground(ctx, ws, req)
+		if err != nil && o.survive && p.State == api.ProcessRunning {
+			a.note("the command goes on as the process %s", p.Handle)
+		}
 		if err != nil {
 			return err
 		}
@@ -66,6 +69,7 @@ berth exec fix --detach --write dist/ -- npm run watch`,
 	flags.BoolVarP(&o.detach, "detach", "d", false, "run it in the background, and print its handle")
 	flags.BoolVarP(&o.stdin, "stdin", "i", false, "with --detach, keep its input open for berth attach")
 	flags.BoolVar(&o.combined, "combined", false, "join its stderr to its stdout, in their exact order")
+	flags.BoolVar(&o.survive, "survive", false, "if the connection breaks, let it go on in the background")
 	flags.BoolVar(&o.reserve.ReadOnly, "read-only", false, "keep it from changing the workspace")
 	flags.StringArrayVar(&o.reserve.Write, "write", nil, "reserve `PATH` for it, and let it change nothing else")
 	return cmd
@@ -96,7 +100,7 @@ func (o *execOptions) check(cmd *cobra.Command, _ []string) error {
 
 func (a *app) execRequest(ws *client.Workspace, o execOptions, argv []string) api.ExecRequest {
 	req := api.ExecRequest{
-		Argv: argv, Workdir: o.workdir, Stdin: o.stdin, Reserve: o.reserve, Combined: o.combined,
+		Argv: argv, Workdir: o.workdir, Stdin: o.stdin, Reserve: o.reserve, Combined: o.combined, Survive: o.survive,
 		TimeoutMS: int64((o.timeout + time.Millisecond - 1) / time.Millisecond),
 	}
 	// Someone who stands in the workspace means the directory that they are in.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -126,7 +126,6 @@ berth logs fix pk3v7q2mzd --follow`,
 		}
 		if follow {
 			a.progress.stop()
-			req.WaitMS = (30 * time.Second).Milliseconds()
 		}
 		err = a.runLogs(ctx, ws, req, follow)
 		if follow && ctx.Err() != nil {
@@ -173,15 +172,15 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 	)
 	printed, finish := a.programOutput()
 	defer finish()
-	// Without follow it stops at what there was at first, or a process that
-	// prints without end would keep it for ever.
-	for until := int64(math.MaxInt64); ; {
-		out, err := ws.Output(ctx, req)
+	stretches := keptOutput(ctx, ws, req)
+	if follow {
+		stretches = followedOutput(ctx, ws, req)
+	}
+	for out, err := range stretches {
 		if err != nil {
 			return err
 		}
-		req.Cursor, until = out.Next, min(until, out.Total)
-		last := out.End || !follow && out.Next >= until
+		last := out.End || !follow && out.Next >= out.Total
 		if a.json {
 			if out.Dropped > 0 {
 				out.Dropped += int64(len(text) - len(clip.TrimEnd(text)))
@@ -207,6 +206,34 @@ func (a *app) runLogs(ctx context.Context, ws *client.Workspace, req api.OutputR
 		}
 		if last || err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// keptOutput gives each stretch the total that there was at first, or a process that
+// prints without end would keep its reader for ever.
+func keptOutput(ctx context.Context, ws *client.Workspace, req api.OutputRequest) iter.Seq2[api.Output, error] {
+	return func(yield func(api.Output, error) bool) {
+		for total := int64(math.MaxInt64); ; {
+			out, err := ws.Output(ctx, req)
+			total = min(total, out.Total)
+			req.Cursor, out.Total = out.Next, total
+			if !yield(out, err) {
+				return
+			}
+		}
+	}
+}
+
+func followedOutput(ctx context.Context, ws *client.Workspace, req api.OutputRequest) iter.Seq2[api.Output, error] {
+	return func(yield func(api.Output, error) bool) {
+		for c, err := range ws.Follow(ctx,
+			api.FollowRequest{Handle: req.Handle, Cursor: req.Cursor, Stream: req.Stream}) {
+			ended := c.Process != nil && c.Process.State == api.ProcessEnded
+			if !yield(api.Output{Data: c.Data, Dropped: c.Dropped, Next: c.Next, End: ended}, err) {
+				return
+			}
 		}
 	}
 }

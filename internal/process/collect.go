@@ -87,7 +87,7 @@ func (s *stream) passOn(data []byte) {
 		s.p.mu.Lock()
 		s.p.lostOutput = cmp.Or(s.p.lostOutput, relay.OutputLost(err))
 		s.p.mu.Unlock()
-		if s.name == api.Stdout {
+		if s.name == api.Stdout && !s.p.spec.Survives {
 			_ = s.p.CloseStdout(context.Background())
 		}
 	case <-s.p.abandoned:

@@ -68,6 +68,10 @@ func (s *Supervisor) log(ctx context.Context, events ...api.Event) error {
 	return s.options.Lease.Log(ctx, events...)
 }
 
+func (s *Supervisor) owns() bool {
+	return s.options.Lease == nil || s.options.Lease.Check(context.Background()) == nil
+}
+
 // tryLog is for what happens whether or not it can be logged. If an end goes
 // unrecorded, the next supervisor finds the process lost.
 func (s *Supervisor) tryLog(e api.Event) {

@@ -57,15 +57,20 @@ func (h Handed) Spec() Spec {
 	return spec
 }
 
-// Disown is for a process whose starter has gone. It is terminated, unless that is because
-// the supervisor is about to hand over: then it goes on in the background, and the error
-// says so.
+// Disown is for a process whose starter has gone. It is terminated, unless it survives that
+// or the supervisor is about to hand over: then it goes on in the background. In the second
+// case, the error says so.
 func (p *Process) Disown(ctx context.Context) error {
-	if !p.GoOn() {
-		return p.Stop(context.WithoutCancel(ctx), api.StopTerminate)
+	switch {
+	case p.GoOn():
+		return fault.New(fault.OutcomeUnknown, "the server is restarting, and the command goes on as the process %s",
+			p.handle).WithHint("berth attach returns to it, and berth logs has its output")
+	case p.spec.Survives:
+		p.abandon()
+		p.Background()
+		return nil
 	}
-	return fault.New(fault.OutcomeUnknown, "the server is restarting, and the command goes on as the process %s",
-		p.handle).WithHint("berth attach returns to it, and berth logs has its output")
+	return p.Stop(context.WithoutCancel(ctx), api.StopTerminate)
 }
 
 // GoOn moves a process to the background, and away from its starter's writers, if the

@@ -1,6 +1,7 @@
 package process_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -92,6 +93,12 @@ func TestOutputOutlastsItsOwnerWithStreamsApartAndSecretsRedacted(t *testing.T) 
 		resumed := process.New(f.client, process.Options{Lease: l, Dir: dir})
 		f.must(resumed.Recover(t.Context()))
 		check(resumed)
+
+		// What an owner that has lost its lease still writes changes nothing.
+		file, err := os.OpenFile(filepath.Join(dir, p.Handle()), os.O_APPEND|os.O_WRONLY, 0)
+		f.must(err)
+		_, err = file.WriteString("o\x00\x00\x00\x04late")
+		f.must(errors.Join(err, file.Close()))
 	}
 	raw, err := os.ReadFile(filepath.Join(dir, p.Handle()))
 	if f.must(err); strings.Contains(string(raw), "hunter2") {
@@ -104,7 +111,7 @@ func TestTheBudgetTakesFromAFloodBeforeItTakesFromOthers(t *testing.T) {
 	const budget, log = 8 << 20, 3_400_000
 	dir := filepath.Join(t.TempDir(), "output")
 	f := setUp(t, process.Options{Dir: dir, Budget: budget})
-	print := func(n int) *process.Process {
+	printing := func(n int) *process.Process {
 		p := f.sh(fmt.Sprint("head -c ", n, " /dev/zero"), process.Spec{})
 		f.wait(p)
 		return p
@@ -120,11 +127,11 @@ func TestTheBudgetTakesFromAFloodBeforeItTakesFromOthers(t *testing.T) {
 		}
 		return dropped
 	}
-	first, flood := print(log), print(30<<20)
+	first, flood := printing(log), printing(30<<20)
 	if missing(first) != 0 || missing(flood) == 0 {
 		t.Errorf("the log lacks %d bytes, and the flood %d", missing(first), missing(flood))
 	}
-	second, third := print(log), print(log)
+	second, third := printing(log), printing(log)
 	if missing(first) == 0 || missing(second)+missing(third) != 0 {
 		t.Errorf("the logs lack %d, %d and %d bytes", missing(first), missing(second), missing(third))
 	}

@@ -231,7 +231,9 @@ func (p *Process) finish(failure error) {
 	p.mu.Unlock()
 
 	info := p.Info()
-	p.spool.describe(info)
+	if p.supervisor.owns() { // else the next owner may have called it lost
+		p.spool.describe(info)
+	}
 	p.supervisor.tryLog(completedEvent(info))
 	p.spec.Release()
 	if info.Background && p.spec.Notify != nil {

@@ -278,22 +278,36 @@ func TestFinishedProcessesAreBoundedAndBackgroundOnesLastLonger(t *testing.T) {
 	}
 }
 
-// BenchmarkShortCommand reports what supervision costs, as a multiple of
-// running the same command directly.
+// BenchmarkShortCommand reports what supervision costs, as a multiple of running the same
+// command directly, and of supervising it with nothing on disk.
 func BenchmarkShortCommand(b *testing.B) {
-	s := process.New(guesttest.Start(b, b.TempDir()), process.Options{})
-	argv := []string{"/bin/sh", "-c", "true"}
-	var direct, supervised time.Duration
-	for b.Loop() {
-		began := time.Now()
-		err := exec.Command(argv[0], argv[1:]...).Run()
-		between := time.Now()
-		p, startErr := s.Start(b.Context(), process.Spec{Argv: argv})
-		if err = errors.Join(err, startErr); err != nil {
-			b.Fatal(err)
+	guest := guesttest.Start(b, b.TempDir())
+	argv := []string{"/bin/sh", "-c", "echo done"}
+	supervised := func(options process.Options) func() error {
+		s := process.New(guest, options)
+		return func() error {
+			p, err := s.Start(b.Context(), process.Spec{Argv: argv})
+			if err == nil {
+				<-p.Done()
+			}
+			return err
 		}
-		<-p.Done()
-		direct, supervised = direct+between.Sub(began), supervised+time.Since(between)
 	}
-	b.ReportMetric(float64(supervised)/float64(direct), "x-direct")
+	ways := []func() error{
+		supervised(process.Options{Dir: b.TempDir()}), supervised(process.Options{}),
+		func() error { return exec.Command(argv[0], argv[1:]...).Run() },
+	}
+	var took [3]time.Duration
+	for b.Loop() {
+		for i, run := range ways {
+			began := time.Now()
+			if err := run(); err != nil {
+				b.Fatal(err)
+			}
+			took[i] += time.Since(began)
+		}
+	}
+	b.ReportMetric(float64(took[0])/float64(took[1]), "x-memory")
+	b.ReportMetric(float64(took[0])/float64(took[2]), "x-direct")
+	b.ReportMetric(float64((took[0]-took[1]).Microseconds())/float64(b.N), "µs-disk")
 }

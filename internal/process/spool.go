@@ -189,8 +189,11 @@ func (s *spool) read(cursor int64, limit int) page {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := page{next: min(max(cursor, 0), s.total), total: s.total}
-	if limit > 0 {
+	if limit > 0 && out.next < s.total {
 		s.fill(&out, int64(limit))
+		if len(out.runs) == 0 {
+			out.dropped, out.next = s.total-out.next, s.total
+		}
 	}
 	out.end = s.closed && out.next == s.total
 	return out
@@ -198,7 +201,7 @@ func (s *spool) read(cursor int64, limit int) page {
 
 func (s *spool) fill(out *page, limit int64) {
 	for _, seg := range s.segments {
-		if segmentStart(seg.index+1) <= out.next || out.next == s.total {
+		if segmentStart(seg.index+1) <= out.next {
 			continue
 		}
 		at := segmentStart(seg.index)
@@ -208,21 +211,19 @@ func (s *spool) fill(out *page, limit int64) {
 			switch {
 			case end <= out.next:
 				continue
-			case start > out.next && len(out.runs) > 0:
+			// An owner that had lost its lease may have written past the end.
+			case start >= s.total, start > out.next && len(out.runs) > 0:
 				return
 			case start > out.next:
 				out.dropped, out.next = start-out.next, start
 			}
-			n := min(end-out.next, limit)
+			n := min(min(end, s.total)-out.next, limit)
 			out.runs = append(out.runs, run{r.stream, slices.Clip(r.data[out.next-start:][:n])})
 			out.next, limit = out.next+n, limit-n
-			if limit == 0 {
+			if limit == 0 || out.next == s.total {
 				return
 			}
 		}
-	}
-	if len(out.runs) == 0 {
-		out.dropped, out.next = s.total-out.next, s.total
 	}
 }
 

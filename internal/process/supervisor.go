@@ -92,6 +92,8 @@ type Spec struct {
 	Timeout time.Duration
 	// OutputLimit, if positive, kills it once it has printed more.
 	OutputLimit int64
+	// Survives has it go on in the background when its starter has gone.
+	Survives bool
 	// Background says that the starter does not wait for it.
 	Background bool
 

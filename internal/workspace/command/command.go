@@ -35,6 +35,10 @@ func Exec(
 	if err := ws.NamePrompt(ctx, &spec); err != nil {
 		return result, err
 	}
+	if req.Survive {
+		spec.Survives = true
+		captureAtEnd(ctx, ws, &spec, req)
+	}
 	blocked := ws.Network.Proxy.Watch()
 	err = asStep(ctx, ws, &spec, req, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
@@ -72,10 +76,7 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 		return result, err
 	}
 	spec.Background, spec.Apart, spec.Combined = true, true, req.Combined
-	if !req.Reserve.ReadOnly {
-		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
-		spec.Notify = func(api.Process) { go ws.CaptureLate(later, "") }
-	}
+	captureAtEnd(ctx, ws, &spec, req)
 	err = asStep(ctx, ws, &spec, req, func(ctx context.Context) error {
 		p, err := ws.Processes.Start(ctx, spec)
 		if err == nil {
@@ -84,6 +85,14 @@ func Start(ctx context.Context, ws *live.Workspace, req api.ExecRequest) (result
 		return err
 	})
 	return result, err
+}
+
+// captureAtEnd saves what a command has changed if it ends in the background.
+func captureAtEnd(ctx context.Context, ws *live.Workspace, spec *process.Spec, req api.ExecRequest) {
+	if !req.Reserve.ReadOnly {
+		later := caller.WithProgress(context.WithoutCancel(ctx), nil)
+		spec.Notify = func(api.Process) { go ws.CaptureLate(later, "") }
+	}
 }
 
 // asStep takes a command's reservation, and calls start, which starts it. The step
