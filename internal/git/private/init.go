@@ -74,7 +74,7 @@ func describe(w git.Worktree) (provider.GitDir, error) {
 	dir := provider.GitDir{Tree: w.Tree, Private: w.Private, Checkout: w.Repo.Root}
 	if w.Pool != "" {
 		dir.Borrowed = borrowedDirectories(w)
-		return dir, os.MkdirAll(poolObjects(w), 0o777)
+		return dir, openPool(w)
 	}
 	borrowed := objectDirectories(w)
 	for _, objects := range borrowed {

@@ -27,6 +27,23 @@ type pool struct{ *transfer }
 
 func poolObjects(w git.Worktree) string { return filepath.Join(w.Pool, "objects") }
 
+// openPool makes a pool's directory, and dates it to keep it from being collected.
+func openPool(w git.Worktree) error {
+	if err := os.MkdirAll(poolObjects(w), 0o777); err != nil {
+		return err
+	}
+	return os.Chtimes(w.Pool, time.Time{}, time.Now())
+}
+
+// DeletePool deletes a pool that nothing borrows. Its tips go first, so that what a crash
+// leaves is filled again before it is used.
+func DeletePool(dir string) error {
+	if err := os.RemoveAll(filepath.Join(dir, "tips")); err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
 func (p pool) packDir() string { return filepath.Join(poolObjects(p.Worktree), "pack") }
 
 // tips is empty unless the sandbox borrows the pool.

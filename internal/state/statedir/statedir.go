@@ -57,6 +57,11 @@ func (d Dir) Join(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)
 }
 
+// Pools holds the copies of history that a tenant's isolated workspaces borrow.
+func (d Dir) Pools(tenant string) string {
+	return d.Join("pools", fmt.Sprintf("%.8x", sha256.Sum256([]byte(tenant))))
+}
+
 // Populate makes a workspace's directory and marks whose it is.
 func Populate(dir record.Dir, workspace string) error {
 	for _, sub := range []string{dir.Work(), dir.Home(), dir.Temp(), dir.Git(), dir.Host()} {

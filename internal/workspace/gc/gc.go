@@ -81,6 +81,9 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	if err := collectStores(ctx, m, tenant, &done.Kept); err != nil {
 		return done, err
 	}
+	if err := collectPools(ctx, m, tenant); err != nil {
+		return done, err
+	}
 	old := time.Now().Add(-workspace.KeepEvents)
 	if err := m.Holder.Sweep(old); err != nil {
 		return done, err

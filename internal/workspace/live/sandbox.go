@@ -102,7 +102,7 @@ func (ws *Workspace) gitWorktrees() []git.Worktree {
 	if !ws.opts.Isolate {
 		return ws.opts.Worktrees
 	}
-	return private.Isolate(ws.opts.Worktrees, git.StoreIn(ws.opts.State.Join("pools"), ws.Record().Tenant))
+	return private.Isolate(ws.opts.Worktrees, ws.opts.State.Pools(ws.Record().Tenant))
 }
 
 func resolveAll(env caller.Environ, paths []string) (resolved []string, err error) {
