@@ -37,6 +37,7 @@ import (
 	"github.com/berth/berth/internal/workspace/engines"
 	"github.com/berth/berth/internal/workspace/gc"
 	"github.com/berth/berth/internal/workspace/land"
+	"github.com/berth/berth/internal/workspace/metrics"
 	"github.com/berth/berth/internal/workspace/status"
 	"github.com/berth/berth/provider"
 	"github.com/berth/berth/provider/local"
@@ -80,6 +81,7 @@ type Runtime struct {
 	manager *workspace.Manager
 	status  *status.Tracker
 	agents  *run.Host
+	metrics *metrics.Reporter
 	gateway *address.Gateway
 	tenant  string
 	// opened is the store to close, if Open opened one.
@@ -139,6 +141,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 	}
 	rt.status, rt.agents = status.Open(rt.manager), &run.Host{Logger: rt.manager.Logger}
 	rt.gateway = address.Open(rt.manager, opts.Previews)
+	rt.metrics = metrics.New(rt.manager)
 	gc.HideGitlinks(rt.manager, rt.tenant)
 	return rt, nil
 }
@@ -148,6 +151,7 @@ func Open(ctx context.Context, opts Options) (*Runtime, error) {
 // their next use. After [Runtime.BeginHandOver], some go on running.
 func (rt *Runtime) Close() error {
 	rt.gateway.Close()
+	rt.metrics.Close()
 	rt.agents.Close()
 	rt.status.Close()
 	return errors.Join(rt.manager.Close(), rt.closeStore())

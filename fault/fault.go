@@ -17,6 +17,8 @@ type Error struct {
 	Message string `json:"message"`
 	// Hint is the next step. It may have several lines.
 	Hint string `json:"hint"`
+	// RequestID finds the request in the log of the server that failed it.
+	RequestID string `json:"request_id,omitempty"`
 
 	cause error
 }
@@ -49,7 +51,7 @@ func From(err error) *Error {
 	var known *Error
 	switch {
 	case errors.As(err, &known):
-		out.Code, out.Hint = known.Code, known.Hint
+		out.Code, out.Hint, out.RequestID = known.Code, known.Hint, known.RequestID
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		out.Code = Canceled
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

@@ -30,7 +30,7 @@ func TestEveryOperationIsInTheLibraryTheClientAndAnInterface(t *testing.T) {
 	}{
 		// A server has its tenants from tokens, and its own processes and directories.
 		{reflect.TypeFor[*berth.Runtime](), reflect.TypeFor[sdk.Runtime](),
-			[]string{"Tenant", "SetQuota", "Busy", "Placement"}},
+			[]string{"Tenant", "SetQuota", "Busy", "WriteMetrics", "Placement"}},
 		// Executions are the server's half of assignments.
 		{reflect.TypeFor[*berth.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"PrepareExecution"}},
 		{reflect.TypeFor[*berth.Session](), reflect.TypeFor[sdk.Session](), nil},

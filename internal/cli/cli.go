@@ -103,4 +103,7 @@ func (a *app) fail(failure *fault.Error, asJSON bool) {
 	for line := range strings.Lines(failure.Hint) {
 		fmt.Fprintln(a.stderr, " ", printable(strings.TrimRight(line, "\n")))
 	}
+	if failure.RequestID != "" && (failure.Code == fault.Internal || failure.Code == fault.OutcomeUnknown) {
+		fmt.Fprintln(a.stderr, "  in the server's log, this is request", oneLine(failure.RequestID))
+	}
 }

@@ -108,6 +108,7 @@ func (m *Manager) pruneEvents(tenant string) {
 // logTeardown records how a teardown went. A lease that has been lost cannot.
 func (s *Slot) logTeardown(ctx context.Context, mode provider.Mode, failure error) {
 	attrs := map[string]string{"mode": string(mode), "provider": s.Lease.Record().Provider, "outcome": "ok"}
+	s.Manager.Tally.Failed(TeardownFailed, attrs["provider"], failure)
 	if failure != nil {
 		attrs["outcome"] = string(fault.From(failure).Code)
 	}

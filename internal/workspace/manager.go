@@ -71,6 +71,7 @@ type Manager struct {
 	Callers sync.Map
 	// Installation tells this berth's containers and pods from another's.
 	Installation string
+	Tally        Tally
 	// Warming lets one berth warm run at a time.
 	Warming sync.Mutex
 	// sizes has the last measurement of each key, for quotas.
@@ -203,6 +204,7 @@ func (m *Manager) Later(what string, work func() error) {
 	}
 	m.background.Go(func() {
 		if err := work(); err != nil {
+			m.Tally.Failed(BackgroundFailed, "", err)
 			m.Logger.Warn("background work failed", "work", what, "error", err)
 		}
 	})

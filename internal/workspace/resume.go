@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/metric"
+	"github.com/berth/berth/internal/base/span"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace/live"
@@ -97,16 +102,21 @@ func (s *Slot) start(ctx context.Context, worktrees []git.Worktree, h *record.Ha
 	if err := m.Dirs.EmptyBin(s.Lease.Record()); err != nil {
 		caller.Note(ctx, "some files are still in the trash: %v", err)
 	}
-	ws, err := live.Open(ctx, live.Options{
+	began := time.Now()
+	starting, end := span.Start(ctx, "start sandbox", attribute.String("berth.provider", p.Kind()))
+	ws, err := live.Open(starting, live.Options{
 		Lease: s.Lease, Worktrees: worktrees, Provider: p, Place: s.Place(), Isolate: m.Isolate,
 		Handover: h, Leaving: m.leaving.Load,
 		Hide:  m.Dirs.own(),
 		State: m.State, Settings: m.Settings, Blobs: m.Blobs, Logger: m.Logger,
 		Reclaim: func() { m.reclaim(s.Key.Tenant) }, Discard: m.Dirs.Discard, Push: m.Push, Guard: m.Guard,
 	})
+	end(err)
 	if err != nil {
+		m.Tally.Failed(StartFailed, p.Kind(), err)
 		return nil, err
 	}
+	m.Tally.SandboxStarts.Observe(metric.Label("provider", p.Kind()), time.Since(began))
 	s.host = caller.Env(ctx)
 	m.Callers.Store(s.Key, caller.From(ctx))
 	s.live.Store(ws)

@@ -126,11 +126,15 @@ func (s *Slot) Terms() lease.Terms {
 func (s *Slot) dropDead(ctx context.Context) {
 	lost := s.Lease != nil && s.Lease.Check(context.WithoutCancel(ctx)) != nil
 	if ws := s.Live(); ws != nil && (lost || ws.Ended()) {
+		if !lost {
+			s.Manager.Tally.Failures.Add(SandboxLost.Labels(ws.Record().Provider), 1)
+		}
 		// The sandbox may be another process's by now, and resuming replaces it
 		// in any case, so it is left as it is.
 		s.Warn("close an ended sandbox", s.CloseLive(ctx, provider.Keep))
 	}
 	if lost {
+		s.Manager.Tally.Failures.Add(LeaseLost.Labels(""), 1)
 		s.Warn("release a lost lease", s.releaseLease())
 	}
 }

@@ -67,6 +67,18 @@ func (p *Pool) Dirs() (dirs []string) {
 	return dirs
 }
 
+// Count says how many spares can be claimed, of every repository, and how many are being written.
+func (p *Pool) Count() (ready, preparing int) {
+	for _, e := range p.entries("*") {
+		if e.Ready {
+			ready++
+		} else if e.Claimant.ID == "" {
+			preparing++
+		}
+	}
+	return ready, preparing
+}
+
 // locate returns the directory of an entry's tree. One that is still to be made
 // is in the site for new trees.
 func (p *Pool) locate(id string) record.Dir {

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/metric"
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/git"
@@ -40,6 +41,8 @@ const (
 	// mostWatchers bounds the pool's share of the user's inotify quota. A spare
 	// without one is compared with its manifest instead.
 	mostWatchers = 4
+
+	hit, miss metric.Labels = `outcome="hit"`, `outcome="miss"`
 )
 
 // Options are what a pool is made of.
@@ -61,6 +64,8 @@ type Options struct {
 // It is safe for concurrent use.
 type Pool struct {
 	Options
+	// Claims counts them by outcome: hit or miss.
+	Claims metric.Counter
 	// life ends when the pool is closed.
 	life  context.Context //nolint:containedctx // it bounds background work
 	close context.CancelFunc
@@ -84,6 +89,8 @@ func New(opts Options) *Pool {
 		refills: map[string]*time.Timer{}, tooLarge: map[string]int64{}, hurried: map[string]bool{},
 		tasks: map[*task]bool{},
 	}
+	p.Claims.Add(hit, 0)
+	p.Claims.Add(miss, 0)
 	p.life, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -125,11 +132,13 @@ func (p *Pool) Claim(
 			}
 			if p.assign(e, claimant, wanted) == nil {
 				crashpoint.Reach("claim.taken")
+				p.Claims.Add(hit, 1)
 				return e.dir, func(err error) { p.settle(context.WithoutCancel(ctx), e, err) }
 			}
 			p.drop(e)
 		}
 		if len(recycling) == 0 || await(ctx, recycling[:1]) != nil {
+			p.Claims.Add(miss, 1)
 			return "", func(error) {}
 		}
 		p.mu.Lock()

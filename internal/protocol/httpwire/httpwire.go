@@ -33,6 +33,8 @@ const (
 	IdempotencyHeader = "Idempotency-Key"
 	AssignmentHeader  = "Berth-Assignment"
 	EpochHeader       = "Berth-Epoch"
+	// RequestIDHeader is in the answer too.
+	RequestIDHeader = "X-Request-Id"
 )
 
 // Media types.

@@ -1,6 +1,7 @@
 package httpwire
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 
@@ -22,7 +23,17 @@ func FailWith(w http.ResponseWriter, status int, err *fault.Error) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.Header().Set(EffectHeader, Effect(err))
-	reply(w, status, Failure{Error: err})
+	reply(w, status, Failure{Error: OfRequest(w, err)})
+}
+
+// OfRequest returns an error, which may be nil, with the id of the request that w answers.
+func OfRequest(w http.ResponseWriter, err *fault.Error) *fault.Error {
+	if err == nil {
+		return nil
+	}
+	named := *err
+	named.RequestID = cmp.Or(w.Header().Get(RequestIDHeader), err.RequestID)
+	return &named
 }
 
 func reply(w http.ResponseWriter, status int, body any) {

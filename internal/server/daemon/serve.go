@@ -19,6 +19,7 @@ import (
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/server/httpapi"
 	"github.com/berth/berth/internal/server/router"
+	"github.com/berth/berth/internal/server/tracing"
 )
 
 // ServeOptions are the flags of berth serve.
@@ -121,10 +122,13 @@ func Serve(ctx context.Context, o ServeOptions, log *slog.Logger, listening func
 	if o.Advertise == "" && !l.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 		o.Advertise = address
 	}
+	traces, flush := tracing.Start(ctx, log)
+	defer flush()
 	service, err := openService(ctx, o.Store, log, &httpapi.Remote{
 		Host: o.isCalled(leaf), Origins: o.Origins, Rate: o.Rate, Previews: o.previewURL(l.Addr()),
-		Env:   caller.Env(ctx).Filter(inherited),
-		Fleet: router.Fleet{Address: o.Advertise, Transport: peers},
+		Tracing: traces,
+		Env:     caller.Env(ctx).Filter(inherited),
+		Fleet:   router.Fleet{Address: o.Advertise, Transport: peers},
 	})
 	if err != nil {
 		return err

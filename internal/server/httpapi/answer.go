@@ -194,7 +194,7 @@ func (a *answer) end(result any, err error) {
 	if err == nil {
 		last.Result, err = json.Marshal(result)
 	}
-	last.Error = fault.From(err)
+	last.Error = httpwire.OfRequest(a.w, fault.From(err))
 	switch {
 	case a.socket != nil:
 		_ = a.socket.SendFrame(last) // nobody is left to tell if these fail

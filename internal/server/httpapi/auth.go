@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"github.com/berth/berth/fault"
@@ -36,9 +37,14 @@ type Remote struct {
 	Env caller.Environ
 	// Fleet has no Address for a server that is alone.
 	Fleet router.Fleet
+	// Tracing is nil if there are no traces.
+	Tracing trace.TracerProvider
 }
 
-const readyWait = 2 * time.Second
+const (
+	readyPath = "/readyz"
+	readyWait = 2 * time.Second
+)
 
 // authenticate decides whether a request gets in, and answers it if not.
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who access.Identity, admitted bool) {
@@ -47,7 +53,7 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 	case httpwire.HealthPath:
 		httpwire.Reply(w, none{})
 		return who, false
-	case "/readyz":
+	case readyPath:
 		s.serveReady(w, r)
 		return who, false
 	}
@@ -71,7 +77,8 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (who acces
 	}
 	refusal := fault.From(err)
 	s.metrics.record("refused", string(refusal.Code), 0)
-	s.Logger.Warn("refused", "from", r.RemoteAddr, "token", who.Name, "code", refusal.Code, "error", refusal.Message)
+	s.Logger.Warn("refused", "from", r.RemoteAddr, "token", who.Name, "code", refusal.Code, "error", refusal.Message,
+		about(r.Context()))
 	if refusal.Code == fault.Internal { // the store's words are not for a stranger
 		refusal = fault.New(fault.Busy, "the server cannot check tokens just now; nothing was done").
 			WithHint("repeat the request")

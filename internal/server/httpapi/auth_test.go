@@ -166,7 +166,7 @@ func TestHealthNeedsNoTokenAndMetricsDo(t *testing.T) {
 		}
 	}
 	fails(r.as(reader).Get(t.Context(), "none"))(t, fault.NotFound)
-	_, _, metrics := r.plain(reader, "GET", "/metrics", "")
+	_, _, metrics := r.plain(ops.Admin, "GET", "/metrics", "")
 	for _, line := range []string{
 		`berth_requests_total{operation="getWorkspace",code="not_found"} 1`,
 		`berth_requests_total{operation="refused",code="unauthorized"} 1`,

@@ -37,9 +37,9 @@ func (h e2bHost) Bind(ctx context.Context, w http.ResponseWriter, who access.Ide
 	return h.whileValid(ctx, w, who)
 }
 
-func (h e2bHost) Observe(_ context.Context, o e2b.Outcome) {
+func (h e2bHost) Observe(ctx context.Context, o e2b.Outcome) {
 	if o.Forwarded {
 		o.Err = errForwarded
 	}
-	h.report(o.Operation, o.Caller, o.Workspace, o.Err, o.Took)
+	h.report(ctx, o.Operation, o.Caller, o.Workspace, o.Err, o.Took)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/span"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/internal/server/access"
@@ -79,6 +80,7 @@ func add[T target, In, Out any](s *Server, op operation, run func(context.Contex
 	s.operations = append(s.operations, op)
 
 	s.mux.HandleFunc(op.Method+" "+httpwire.Prefix+op.Path, func(w http.ResponseWriter, r *http.Request) {
+		nameRoute(r)
 		x := &exchange{Server: s, op: &op, request: r, answer: newAnswer(w, r, op.kind), caller: callerOf(r.Context())}
 		x.ref, x.askOwner = refOf(r), x.proxy
 		var result any
@@ -119,6 +121,7 @@ func refOf(r *http.Request) workspaceRef {
 // perform takes an operation from the check of the role to its line in the log.
 func (x *exchange) perform(ctx context.Context, run func(context.Context) error) error {
 	began := time.Now()
+	ctx, end := span.Start(ctx, x.op.ID)
 	err := x.guard(ctx, run)
 	cutShort := err != nil || x.op.kind == itemsOut || x.op.kind == bothWays
 	if ended := tokenEnd(ctx); ended != nil && cutShort && !errors.Is(err, errForwarded) {
@@ -129,7 +132,12 @@ func (x *exchange) perform(ctx context.Context, run func(context.Context) error)
 	if replayable && fault.Is(err, fault.Busy) && x.subject != nil && x.forward(x.subject.ID()) {
 		err = errForwarded
 	}
-	x.observe(err, time.Since(began))
+	x.observe(ctx, err, time.Since(began))
+	if errors.Is(err, errForwarded) {
+		end(nil)
+	} else {
+		end(err)
+	}
 	return err
 }
 
@@ -147,7 +155,8 @@ func (x *exchange) guard(ctx context.Context, run func(context.Context) error) (
 		if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
 			panic(cause)
 		} else if cause != nil {
-			x.Logger.Error("panic", "operation", x.op.ID, "cause", cause, "stack", string(debug.Stack()))
+			x.Logger.Error("panic", "operation", x.op.ID, "cause", cause, "stack", string(debug.Stack()),
+				about(ctx))
 			err = fault.New(fault.OutcomeUnknown, "berth failed inside %s: %v", x.op.ID, cause).
 				WithHint("this is a bug; the server's log has the details")
 		}

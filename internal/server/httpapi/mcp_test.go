@@ -64,7 +64,7 @@ func TestMCPWorksOverHTTPAtAnyReplica(t *testing.T) {
 
 	unbound := other.mcp(s.tokens[agent], "repo=shop")
 	unbound(false, "Read", arguments{"workspace": "fix", "file_path": "README"})
-	_, _, metrics := other.plain(reader, "GET", "/metrics", "")
+	metrics := other.scrape()
 	if !strings.Contains(metrics, `{operation="callTool",code="forwarded"} 4`) {
 		t.Errorf("not every call went to the owner:\n%s", metrics)
 	}

@@ -1,44 +1,112 @@
 package httpapi
 
 import (
-	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
-	"maps"
 	"net/http"
-	"runtime"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/build"
+	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/server/access"
 )
 
-func (x *exchange) observe(err error, took time.Duration) {
+const maxRequestID = 128
+
+// observed gives each request to a server that others reach an id and, if traces are on,
+// a span. Both are put among its headers, and so go along when it is forwarded.
+func (s *Server) observed(next http.HandlerFunc) http.Handler {
+	if s.Remote == nil {
+		return next
+	}
+	named := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := r.Header.Get(httpwire.RequestIDHeader)
+		if !isRequestID(id) {
+			id = rand.Text()
+		}
+		r.Header.Set(httpwire.RequestIDHeader, id)
+		w.Header().Set(httpwire.RequestIDHeader, id)
+		if span := trace.SpanFromContext(r.Context()); span.SpanContext().IsValid() {
+			span.SetAttributes(attribute.String("berth.request_id", id))
+			propagation.TraceContext{}.Inject(r.Context(), propagation.HeaderCarrier(r.Header))
+		}
+		next(w, r.WithContext(context.WithValue(r.Context(), requestIDKey{}, id)))
+	})
+	if s.Remote.Tracing == nil {
+		return named
+	}
+	return otelhttp.NewHandler(named, "",
+		otelhttp.WithTracerProvider(s.Remote.Tracing), otelhttp.WithPropagators(propagation.TraceContext{}),
+		otelhttp.WithFilter(func(r *http.Request) bool {
+			return r.URL.Path != httpwire.HealthPath && r.URL.Path != readyPath && r.URL.Path != metricsPath
+		}))
+}
+
+// isRequestID reports whether a caller's own is safe to repeat in a log, a header and a terminal.
+func isRequestID(id string) bool {
+	return id != "" && len(id) <= maxRequestID && !strings.ContainsFunc(id, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') &&
+			!strings.ContainsRune("-_.:=+/", r)
+	})
+}
+
+type requestIDKey struct{}
+
+// about returns what a line in the log says of its request.
+func about(ctx context.Context) slog.Attr {
+	var attrs []any
+	if id, _ := ctx.Value(requestIDKey{}).(string); id != "" {
+		attrs = append(attrs, "request_id", id)
+	}
+	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
+		attrs = append(attrs, "trace_id", span.TraceID().String())
+	}
+	return slog.Group("", attrs...)
+}
+
+// nameRoute names a request's span by the pattern that it matched.
+func nameRoute(r *http.Request) {
+	if span := trace.SpanFromContext(r.Context()); span.IsRecording() {
+		_, route, _ := strings.Cut(r.Pattern, " ")
+		span.SetName(r.Pattern)
+		span.SetAttributes(attribute.String("http.route", route))
+	}
+}
+
+func (x *exchange) observe(ctx context.Context, err error, took time.Duration) {
 	workspace := ""
 	if x.subject != nil {
 		workspace = x.subject.ID()
 	}
-	x.report(x.op.ID, x.caller, workspace, err, took)
+	x.report(ctx, x.op.ID, x.caller, workspace, err, took)
 }
 
-// report counts and logs a request that has ended: never its query, headers
-// or body, which may hold secrets.
-func (s *Server) report(operation string, who access.Identity, workspace string, err error, took time.Duration) {
+// report counts and logs a request that has ended, and describes its span: never with its
+// query, headers or body, which may hold secrets.
+func (s *Server) report(
+	ctx context.Context, operation string, who access.Identity, workspace string, err error, took time.Duration,
+) {
 	code, level := "ok", slog.LevelInfo
-	attrs := []any{"operation", operation, "tenant", who.Tenant, "token", who.Name}
+	attrs := []any{"operation", operation, "tenant", who.Tenant, "token", who.Name, about(ctx)}
 	if errors.Is(err, errForwarded) {
 		code = "forwarded"
 	} else if err != nil {
 		code = string(fault.From(err).Code)
 	}
+	span := trace.SpanFromContext(ctx)
+	span.SetAttributes(attribute.String("berth.operation", operation), attribute.String("berth.tenant", who.Tenant),
+		attribute.String("berth.code", code))
 	if workspace != "" {
 		attrs = append(attrs, "workspace", workspace)
+		span.SetAttributes(attribute.String("berth.workspace", workspace))
 	}
 	if code == string(fault.Internal) {
 		attrs, level = append(attrs, "error", err), slog.LevelError
@@ -47,87 +115,4 @@ func (s *Server) report(operation string, who access.Identity, workspace string,
 	}
 	s.metrics.record(operation, code, took)
 	s.Logger.Log(s.life, level, "request", append(attrs, "code", code, "seconds", took.Seconds())...)
-}
-
-var buckets = [...]float64{0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600}
-
-// metrics counts requests by operation. Its labels come from the routes and the
-// error codes, so their number is bounded and they name no tenant.
-type metrics struct {
-	mu         sync.Mutex
-	operations map[string]*tally
-}
-
-type tally struct {
-	codes   map[string]int64
-	count   int64
-	seconds float64
-	// within counts the requests that took at most each of the buckets.
-	within [len(buckets)]int64
-}
-
-func (m *metrics) record(operation, code string, took time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.operations == nil {
-		m.operations = map[string]*tally{}
-	}
-	t := cmp.Or(m.operations[operation], &tally{codes: map[string]int64{}})
-	m.operations[operation] = t
-	t.codes[code]++
-	t.count++
-	t.seconds += took.Seconds()
-	for i, limit := range buckets {
-		if took.Seconds() <= limit {
-			t.within[i]++
-		}
-	}
-}
-
-func family(w io.Writer, name, kind, help string) {
-	fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
-}
-
-func (m *metrics) write(w io.Writer) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	names := slices.Sorted(maps.Keys(m.operations))
-	family(w, "berth_requests_total", "counter", "Requests that have ended, by operation and error code.")
-	for _, name := range names {
-		codes := m.operations[name].codes
-		for _, code := range slices.Sorted(maps.Keys(codes)) {
-			fmt.Fprintf(w, "berth_requests_total{operation=%q,code=%q} %d\n", name, code, codes[code])
-		}
-	}
-	const duration = "berth_request_duration_seconds"
-	family(w, duration, "histogram", "How long requests took.")
-	for _, name := range names {
-		t := m.operations[name]
-		for i, limit := range buckets {
-			fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"%g\"} %d\n", duration, name, limit, t.within[i])
-		}
-		fmt.Fprintf(w, "%s_bucket{operation=%q,le=\"+Inf\"} %d\n", duration, name, t.count)
-		fmt.Fprintf(w, "%s_sum{operation=%q} %g\n", duration, name, t.seconds)
-		fmt.Fprintf(w, "%s_count{operation=%q} %d\n", duration, name, t.count)
-	}
-}
-
-// serveMetrics answers in Prometheus's text format.
-func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	var out strings.Builder // so that a slow reader holds no lock
-	s.metrics.write(&out)
-	gauge := func(name, help string, value int) {
-		family(&out, name, "gauge", help)
-		fmt.Fprintln(&out, name, value)
-	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	gauge("berth_executions", "Assigned sessions with an execution open on this server.", s.router.Executions())
-	gauge("berth_busy_workspaces", "Workspaces with running processes on this server.", len(s.Runtime.Busy()))
-	gauge("go_goroutines", "Goroutines that exist.", runtime.NumGoroutine())
-	gauge("go_memstats_sys_bytes", "Memory obtained from the system.", int(memory.Sys))
-	family(&out, "berth_build_info", "gauge", "The running build.")
-	fmt.Fprintf(&out, "berth_build_info{version=%q} 1\n", build.Current().Version)
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	fmt.Fprint(w, out.String())
 }

@@ -47,6 +47,7 @@ type Options struct {
 type Server struct {
 	Options
 	mux        *http.ServeMux
+	api        http.Handler
 	operations []operation
 	router     *router.Router[*berth.Execution]
 	sessions   router.Sessions
@@ -77,7 +78,8 @@ func New(o Options) *Server {
 	s.mux.HandleFunc("GET "+documentPath, func(w http.ResponseWriter, _ *http.Request) {
 		httpwire.Reply(w, s.document())
 	})
-	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.mux.HandleFunc("GET "+metricsPath, s.serveMetrics)
+	s.api = s.observed(s.serveAPI)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		httpwire.FailWith(w, http.StatusNotFound,
 			fault.New(fault.Unsupported, "this server has no operation %s %q", r.Method, r.URL.Path).
@@ -100,6 +102,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.servePreview(w, r) {
 		return
 	}
+	s.api.ServeHTTP(w, r)
+}
+
+func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if s.e2b != nil && e2b.Claims(r) {

@@ -69,6 +69,12 @@ func (f Fleet) relay(
 				p.Out.Header.Set(forwardedHeader, "1")
 				adjust(p.Out)
 			},
+			ModifyResponse: func(resp *http.Response) error {
+				if w.Header().Get(httpwire.RequestIDHeader) != "" { // or it would be there twice
+					resp.Header.Del(httpwire.RequestIDHeader)
+				}
+				return nil
+			},
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
 		}
 		out := r.WithContext(ctx)
@@ -79,7 +85,7 @@ func (f Fleet) relay(
 }
 
 // Call is [Fleet.Forward] for an operation that is only a part of r. It is made
-// with r's token and secrets.
+// with r's token, secrets, id and trace.
 func (f Fleet) Call(
 	ctx context.Context, r *http.Request, workspace store.Key, call func(context.Context, ops.Locator) error,
 ) (answered bool, err error) {
@@ -91,6 +97,10 @@ func (f Fleet) Call(
 					forwardedHeader:    {"1"},
 					"Authorization":    r.Header["Authorization"],
 					httpwire.EnvHeader: r.Header[httpwire.EnvHeader],
+
+					httpwire.RequestIDHeader: r.Header[httpwire.RequestIDHeader],
+					"Traceparent":            r.Header["Traceparent"],
+					"Tracestate":             r.Header["Tracestate"],
 				},
 			}, nil
 		})

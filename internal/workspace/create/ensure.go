@@ -2,10 +2,13 @@ package create
 
 import (
 	"context"
+	"time"
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/metric"
+	"github.com/berth/berth/internal/base/span"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/internal/workspace/provision"
@@ -26,6 +29,7 @@ type wanted struct {
 // to race. Whoever's record is stored first builds; the others wait for their
 // turn and find the job done.
 func ensure(ctx context.Context, m *workspace.Manager, want wanted) (record.Workspace, error) {
+	made := creation{began: time.Now()}
 	for {
 		w, err := named(ctx, m, want)
 		var s *workspace.Slot
@@ -39,7 +43,10 @@ func ensure(ctx context.Context, m *workspace.Manager, want wanted) (record.Work
 				w.Name, want.differs(w)).
 				WithHint("choose another name, or remove it first: berth rm %s", w.Name)
 		case w.State == api.Active || w.State == api.Stopped:
-			w, err = ready.Prove(ctx, m, w)
+			proving, end := span.Start(ctx, "prove ready")
+			w, err = ready.Prove(proving, m, w)
+			end(err)
+			made.count(m, w, err)
 			if err == nil {
 				provision.Refill(ctx, m, w)
 			}
@@ -54,12 +61,39 @@ func ensure(ctx context.Context, m *workspace.Manager, want wanted) (record.Work
 			return w, err
 		}
 		if s != nil {
-			err = finish(ctx, s)
+			if held := s.Lease.Record(); held.State == api.Provisioning {
+				made.kind, made.provider = held.Intent.Op, held.Provider
+			}
+			providing, end := span.Start(ctx, "provision")
+			err = finish(providing, s)
+			end(err)
 			s.Leave()
 			if err != nil {
+				made.count(m, w, err)
 				return w, err
 			}
 		}
+	}
+}
+
+// creation is a request that is being timed. Its kind stays empty while it has only found a workspace.
+type creation struct {
+	began          time.Time
+	kind, provider string
+}
+
+func (c creation) count(m *workspace.Manager, w record.Workspace, err error) {
+	switch {
+	case c.kind == "":
+	case err != nil:
+		m.Tally.Failed(workspace.CreationFailed, c.provider, err)
+	default:
+		outcome := "not_ready"
+		if w.Readiness != nil && w.Readiness.Outcome == api.OutcomeReady {
+			outcome = "ready"
+		}
+		labels := metric.Label("provider", c.provider).With("kind", c.kind).With("outcome", outcome)
+		m.Tally.Creations.Observe(labels, time.Since(c.began))
 	}
 }
 

@@ -14,11 +14,15 @@ import (
 	"github.com/berth/berth/store"
 )
 
-// Measure names only the tenant's workspaces. Those of others count as other.
-func Measure(ctx context.Context, m *workspace.Manager, tenant string) (api.DiskUsage, error) {
-	all, err := m.Records.All(ctx, store.Query{Tenant: tenant})
-	if err != nil {
-		return api.DiskUsage{}, err
+// Measure names only the tenants' workspaces. Those of others count as other.
+func Measure(ctx context.Context, m *workspace.Manager, tenants ...string) (api.DiskUsage, error) {
+	var all []record.Workspace
+	for _, tenant := range tenants {
+		own, err := m.Records.All(ctx, store.Query{Tenant: tenant})
+		if err != nil {
+			return api.DiskUsage{}, err
+		}
+		all = append(all, own...)
 	}
 	var (
 		usage       api.DiskUsage
@@ -45,11 +49,13 @@ func Measure(ctx context.Context, m *workspace.Manager, tenant string) (api.Disk
 	caches.Bytes += disk.Take(ctx, m.State.Join("setup"))
 	saved := disk.Take(ctx, m.State.Join("blobs"))
 	if saved == 0 { // the content is in a store of the operator's
-		for blob, err := range m.Blobs.All(ctx, tenant) {
-			if err != nil {
-				return usage, err
+		for _, tenant := range tenants {
+			for blob, err := range m.Blobs.All(ctx, tenant) {
+				if err != nil {
+					return usage, err
+				}
+				saved += blob.Stored
 			}
-			saved += blob.Stored
 		}
 	}
 	checkpoints.Bytes += saved
