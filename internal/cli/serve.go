@@ -9,10 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/internal/server/daemon"
+	"github.com/berth/berth/internal/server/httpapi"
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var o daemon.ServeOptions
+	var (
+		o        daemon.ServeOptions
+		describe bool
+	)
 	cmd := a.command(&cobra.Command{
 		Use:   "serve",
 		Short: "Serve the HTTP API to other people and machines",
@@ -20,11 +24,15 @@ func (a *app) serveCommand() *cobra.Command {
 (berth token) and can use only registered repositories (berth repo). Any address
 but loopback needs TLS. Replicas that share a PostgreSQL store form a fleet.
 
-It prints its URL on stdout, and logs to stderr in JSON.`,
+It prints its URL on stdout, and logs to stderr in JSON. It sends traces where
+OTEL_EXPORTER_OTLP_ENDPOINT says.`,
 		Example: `berth serve
 berth serve --listen :7433 --tls-cert cert.pem --tls-key key.pem`,
 	}, func(ctx context.Context, _ []string) error {
 		a.progress.stop()
+		if describe {
+			return a.printJSON(httpapi.Document())
+		}
 		o.Store = a.storeURL(o.Store)
 		return daemon.Serve(ctx, o, slog.New(slog.NewJSONHandler(a.stderr, nil)), func(url string) error {
 			return a.printf(map[string]string{"url": url}, "%s", url)
@@ -40,6 +48,7 @@ berth serve --listen :7433 --tls-cert cert.pem --tls-key key.pem`,
 	flags.StringArrayVar(&o.Origins, "origin", nil, "let web pages from `ORIGIN` call")
 	flags.StringVar(&o.Previews, "preview-url", "", "serve previews at the hosts just below `URL`")
 	flags.IntVar(&o.Rate, "rate", 1000, "allow each token `N` requests a second")
+	flags.BoolVar(&describe, "openapi", false, "print the OpenAPI description instead of serving")
 	return cmd
 }
 

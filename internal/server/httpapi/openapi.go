@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"maps"
 	"net/http"
 	"path"
@@ -14,12 +15,22 @@ import (
 	"github.com/berth/berth/internal/protocol/ops"
 )
 
-const documentPath = httpwire.Prefix + "/openapi.json"
+const (
+	documentPath = httpwire.Prefix + "/openapi.json"
+	schemaPrefix = "#/components/schemas/"
+)
+
+// Document returns the OpenAPI description, without a server.
+func Document() json.Marshaler {
+	s := &Server{mux: http.NewServeMux()}
+	s.routes()
+	return s.document()
+}
 
 // document derives the OpenAPI description from the routes' types. It is made
 // on request, so that starting a daemon does not pay for it.
 func (s *Server) document() *huma.OpenAPI {
-	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
+	schemas := huma.NewMapRegistry(schemaPrefix, schemaName)
 	doc := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info: &huma.Info{
@@ -35,10 +46,30 @@ func (s *Server) document() *huma.OpenAPI {
 		doc.AddOperation(op.describe(func(t reflect.Type) *huma.Schema { return schemas.Schema(t, true, op.ID) }))
 	}
 	// Results gain fields, so a generated client must not refuse unknown ones.
-	for _, schema := range schemas.Map() {
+	for name, schema := range schemas.Map() {
 		schema.AdditionalProperties = nil
+		markOptional(schema, schemas.TypeFromRef(schemaPrefix+name))
 	}
 	return doc
+}
+
+// markOptional follows package json: the fields of an embedded pointer may all be missing,
+// and a list that may be missing is never null.
+func markOptional(schema *huma.Schema, t reflect.Type) {
+	for _, field := range reflect.VisibleFields(t) {
+		if field.Anonymous && field.Type.Kind() == reflect.Pointer {
+			inner := httpwire.Fields(field.Type.Elem())
+			schema.Required = slices.DeleteFunc(schema.Required, func(name string) bool {
+				_, embedded := inner[name]
+				return embedded
+			})
+		}
+	}
+	for name, property := range schema.Properties {
+		if property.Type == huma.TypeArray && !slices.Contains(schema.Required, name) {
+			property.Nullable = false
+		}
+	}
 }
 
 // schemaName qualifies the types of packages other than api, whose names may
