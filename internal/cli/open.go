@@ -80,7 +80,7 @@ func (a *app) runOpen(ctx context.Context, ws *client.Workspace, o openOptions) 
 		}
 	}
 	if how.SSH == "" {
-		if err := a.checkOnThisMachine(ctx, ws); err != nil {
+		if err := a.checkOpenByPath(ctx, ws); err != nil {
 			return err
 		}
 		how.Args = []string{w.Path}
@@ -153,13 +153,21 @@ func (a *app) offerSSHConfig(ctx context.Context, host string) (bool, error) {
 	return err == nil, err
 }
 
-// checkOnThisMachine refuses a path that does not have the workspace's files as they are now.
-func (a *app) checkOnThisMachine(ctx context.Context, ws *client.Workspace) error {
+// checkOpenByPath refuses a path that lacks the workspace's files, or is not safe for an editor.
+func (a *app) checkOpenByPath(ctx context.Context, ws *client.Workspace) error {
 	can, err := ws.Capabilities(ctx)
-	if err != nil || can.SharedFiles && !a.remote() {
+	problem := ""
+	switch {
+	case err != nil:
 		return err
+	case !can.SharedFiles || a.remote():
+		problem = "its files are not on this machine"
+	case ws.Seen().Empty:
+		problem = "it has no repository, so the editor's git would obey any .git that the sandbox has made"
+	default:
+		return nil
 	}
-	return fault.New(fault.Unsupported, "the files of %s are not on this machine; nothing was opened", ws.Name()).
+	return fault.New(fault.Unsupported, "%s cannot be opened by its path: %s", ws.Name(), problem).
 		WithHint("use VS Code or Zed after berth ssh-config --install, or an editor inside: berth ssh %s -t -- vi",
 			ws.Name())
 }
