@@ -66,9 +66,7 @@ type Manager struct {
 	CheckoutWatcher checkoutwatch.Set
 	Holder          *lease.Holder
 	Guard           *network.Guard
-	// Callers has, by key, who last started each workspace or asked for a URL of it. A
-	// browser's request starts it on their behalf.
-	Callers sync.Map
+	Callers         Callers
 	// Installation tells this berth's containers and pods from another's.
 	Installation string
 	Tally        Tally

@@ -118,7 +118,7 @@ func (s *Slot) start(ctx context.Context, worktrees []git.Worktree, h *record.Ha
 	}
 	m.Tally.SandboxStarts.Observe(metric.Label("provider", p.Kind()), time.Since(began))
 	s.host = caller.Env(ctx)
-	m.Callers.Store(s.Key, caller.From(ctx))
+	m.Callers.Remember(ctx, ws.Record())
 	s.live.Store(ws)
 	go m.watchDisk(ws)
 	return ws, nil
@@ -151,7 +151,7 @@ func (s *Slot) Destroy(ctx context.Context) error {
 	if err := s.Lease.Check(ctx); err != nil {
 		return err
 	}
-	s.Manager.Callers.Delete(s.Key)
+	s.Manager.Callers.forget(s.Key)
 	return s.tearDown(ctx, provider.Destroy)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/ops"
+	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/store"
 )
 
@@ -161,7 +162,7 @@ func (t Tokens) List(ctx context.Context, tenant string) ([]Token, error) {
 	return all, err
 }
 
-// Revoke deletes a token. It fails with not_found.
+// Revoke deletes a token, and the previews that it asked for. It fails with not_found.
 func (t Tokens) Revoke(ctx context.Context, tenant, name string) error {
 	named, err := t.Store.Item(ctx, System, byName, tenant+"/"+name)
 	if fault.Is(err, fault.NotFound) {
@@ -170,10 +171,21 @@ func (t Tokens) Revoke(ctx context.Context, tenant, name string) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = t.Store.Apply(ctx, store.Batch{Owner: System, Changes: []store.Change{
+	previews, err := decodeAll[record.Preview](
+		t.Store.Items(ctx, store.ItemQuery{Owner: System, Kind: record.PreviewKind}))
+	if err != nil {
+		return err
+	}
+	changes := []store.Change{
 		{Item: named, Delete: true, Compare: true},
 		{Item: store.Item{Kind: byDigest, Name: string(named.Value)}, Delete: true},
-	}})
+	}
+	for _, p := range previews {
+		if p.Tenant == tenant && p.Token == name {
+			changes = append(changes, p.Deletion())
+		}
+	}
+	_, err = t.Store.Apply(ctx, store.Batch{Owner: System, Changes: changes})
 	return err
 }
 

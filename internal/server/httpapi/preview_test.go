@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/dev/need"
+	"github.com/berth/berth/internal/server/access"
 )
 
 // echoServer answers with the request's head, and after an upgrade echoes lines.
@@ -102,6 +103,14 @@ func TestAPreviewWorksAtEveryReplicaUntilItIsRevoked(t *testing.T) {
 	owner.stop()
 	if status, _, body := other.plain("nobody", "GET", "/", "", "Host", kept); status != http.StatusOK {
 		t.Errorf("after its owner had gone, the other preview gave %d %s", status, body)
+	}
+
+	_, operators := previewOf(t, got(other.as(operator).Get(ctx, w.ID()))(t), 0)
+	must(t, access.Tokens{Store: s.store}.Revoke(ctx, "a", string(agent)))
+	for host, want := range map[string]int{kept: http.StatusNotFound, operators: http.StatusOK} {
+		if status, _, _ := other.plain("nobody", "GET", "/", "", "Host", host); status != want {
+			t.Errorf("after the agent's token was revoked: %d, want %d", status, want)
+		}
 	}
 }
 

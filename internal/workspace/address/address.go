@@ -14,7 +14,6 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
-	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/network/ingress"
 	"github.com/berth/berth/internal/state/record"
@@ -24,10 +23,6 @@ import (
 
 // portsWait bounds how long a guest can hold up a description of its workspace.
 const portsWait = 2 * time.Second
-
-// system owns the stored items that say where a host's name leads. They are outside
-// every tenant, since a request's tenant is known only from them.
-var system = store.Key{Tenant: "_system"}
 
 // Gateway gives out a runtime's URLs and answers them. It is safe for concurrent use.
 type Gateway struct {
@@ -71,9 +66,7 @@ func (g *Gateway) URL(ctx context.Context, key store.Key, req api.URLRequest) (a
 	if err != nil {
 		return api.URL{}, err
 	}
-	if who := caller.From(ctx); who.Local {
-		g.m.Callers.Store(key, who)
-	}
+	g.m.Callers.Remember(ctx, w)
 	if g.previews != nil {
 		return g.newPreview(ctx, key, at, req.TTLMS)
 	}

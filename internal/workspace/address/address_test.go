@@ -212,6 +212,8 @@ func TestAServiceIsNotStartedWithoutItsSecrets(t *testing.T) {
 	r.Ctx = berth.WithEnv(r.Ctx, append(gittest.Env(), "KEY=-has-the-key"))
 	ws := r.New(repo, "fix")
 	address := urlOf(r, ws, web)
+	_, err = ws.URL(berth.WithEnv(r.Ctx, gittest.Env()), api.URLRequest{Endpoint: web}) // from a shell without it
+	berthtest.Must(t, err)
 	berthtest.Must(t, ws.Stop(r.Ctx))
 	expect(t, "200 nobody-has-the-key", address)
 	berthtest.Must(t, r.Close())

@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/config/contract"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/store"
 )
 
@@ -79,7 +80,8 @@ func sitesFor(w record.Workspace) (plain, marked string) {
 func (g *Gateway) siteOf(ctx context.Context, w record.Workspace) (string, error) {
 	plain, marked := sitesFor(w)
 	// A workspace that had to take the second keeps it when the first comes free.
-	if item, err := g.m.Store.Item(ctx, system, siteKind, marked); err == nil && string(item.Value) == holderOf(w) {
+	if item, err := g.m.Store.Item(ctx, workspace.System, siteKind, marked); err == nil &&
+		string(item.Value) == holderOf(w) {
 		return marked, nil
 	}
 	for _, site := range []string{plain, marked} {
@@ -94,7 +96,7 @@ func (g *Gateway) siteOf(ctx context.Context, w record.Workspace) (string, error
 // claim takes a site unless its holder is in use or can be revived.
 func (g *Gateway) claim(ctx context.Context, site, holder string) (bool, error) {
 	for {
-		item, err := g.m.Store.Item(ctx, system, siteKind, site)
+		item, err := g.m.Store.Item(ctx, workspace.System, siteKind, site)
 		if err == nil && string(item.Value) == holder {
 			return true, nil
 		} else if err == nil {
@@ -113,7 +115,7 @@ func (g *Gateway) claim(ctx context.Context, site, holder string) (bool, error) 
 
 // workspaceAt fails with not_found.
 func (g *Gateway) workspaceAt(ctx context.Context, site string) (record.Workspace, error) {
-	item, err := g.m.Store.Item(ctx, system, siteKind, site)
+	item, err := g.m.Store.Item(ctx, workspace.System, siteKind, site)
 	if err != nil {
 		return record.Workspace{}, err
 	}

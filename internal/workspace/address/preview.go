@@ -15,7 +15,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/network/ingress"
+	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/store"
 )
 
@@ -24,7 +27,6 @@ import (
 // The signature keeps guesses from the store, and the stored item is what expires and is
 // revoked. An id starts with a digest of its workspace's key, which lists them together.
 const (
-	previewKind                       = "preview"
 	prefixSize, idSize, signatureSize = 8, 20, 26
 
 	usualTTL, longestTTL = time.Hour, 7 * 24 * time.Hour
@@ -33,17 +35,6 @@ const (
 	recheckEvery = time.Second
 	pruneEvery   = time.Hour
 )
-
-// preview is the stored form of one.
-type preview struct {
-	Tenant    string `json:"tenant"`
-	Workspace string `json:"workspace"`
-	api.URL
-}
-
-func (p preview) key() store.Key { return store.Key{Tenant: p.Tenant, ID: p.Workspace} }
-
-func (p preview) expired() bool { return !time.Now().Before(p.Expires) }
 
 func spell(sum []byte, size int) string {
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum)[:size])
@@ -58,7 +49,7 @@ func prefixOf(key store.Key) string {
 func (g *Gateway) sign(ctx context.Context, id string) (string, error) {
 	const kind, name = "installation", "preview-key"
 	for g.signingKey.Load() == nil {
-		item, err := g.m.Store.Item(ctx, system, kind, name)
+		item, err := g.m.Store.Item(ctx, workspace.System, kind, name)
 		if err == nil {
 			g.signingKey.Store(&item.Value)
 		} else if fault.Is(err, fault.NotFound) {
@@ -76,7 +67,7 @@ func (g *Gateway) sign(ctx context.Context, id string) (string, error) {
 }
 
 func (g *Gateway) apply(ctx context.Context, changes ...store.Change) error {
-	_, err := g.m.Store.Apply(ctx, store.Batch{Owner: system, Changes: changes})
+	_, err := g.m.Store.Apply(ctx, store.Batch{Owner: workspace.System, Changes: changes})
 	return err
 }
 
@@ -97,8 +88,9 @@ func (g *Gateway) newPreview(ctx context.Context, key store.Key, at api.Endpoint
 		return api.URL{}, err
 	}
 	made := api.URL{Endpoint: at, ID: id, Expires: time.Now().Add(ttl).UTC()}
-	value, _ := json.Marshal(preview{key.Tenant, key.ID, made}) // strings and numbers always encode
-	err = g.apply(ctx, store.Change{Item: store.Item{Kind: previewKind, Name: id, Value: value}, Compare: true})
+	stored := record.Preview{Tenant: key.Tenant, Workspace: key.ID, Token: caller.From(ctx).Token, URL: made}
+	value, _ := json.Marshal(stored) // strings and numbers always encode
+	err = g.apply(ctx, store.Change{Item: store.Item{Kind: record.PreviewKind, Name: id, Value: value}, Compare: true})
 	if err != nil {
 		return api.URL{}, err
 	}
@@ -116,31 +108,31 @@ func (g *Gateway) makeRoom(ctx context.Context, key store.Key) error {
 			if err != nil {
 				return err
 			}
-			return g.drop(ctx, all, preview.expired)
+			return g.drop(ctx, all, record.Preview.Expired)
 		})
 	}
 	own, err := g.previewsOf(ctx, key)
 	if err == nil {
-		err = g.drop(ctx, own, preview.expired)
+		err = g.drop(ctx, own, record.Preview.Expired)
 	}
-	if err == nil && len(slices.DeleteFunc(own, preview.expired)) >= maxPreviews {
+	if err == nil && len(slices.DeleteFunc(own, record.Preview.Expired)) >= maxPreviews {
 		return fault.New(fault.Limit, "the workspace has %d previews, which is the most", maxPreviews).
 			WithHint("revoke some with berth previews, or use them for longer")
 	}
 	return err
 }
 
-func (g *Gateway) stored(ctx context.Context, q store.ItemQuery) ([]preview, error) {
-	q.Owner, q.Kind = system, previewKind
+func (g *Gateway) stored(ctx context.Context, q store.ItemQuery) ([]record.Preview, error) {
+	q.Owner, q.Kind = workspace.System, record.PreviewKind
 	items, err := g.m.Store.Items(ctx, q)
-	all := make([]preview, len(items))
+	all := make([]record.Preview, len(items))
 	for i := 0; i < len(items) && err == nil; i++ {
 		err = json.Unmarshal(items[i].Value, &all[i])
 	}
 	return all, err
 }
 
-func (g *Gateway) previewsOf(ctx context.Context, key store.Key) (own []preview, _ error) {
+func (g *Gateway) previewsOf(ctx context.Context, key store.Key) (own []record.Preview, _ error) {
 	const page = 100
 	prefix := prefixOf(key)
 	for after := prefix; strings.HasPrefix(after, prefix); {
@@ -149,16 +141,16 @@ func (g *Gateway) previewsOf(ctx context.Context, key store.Key) (own []preview,
 			return own, err
 		}
 		after = found[len(found)-1].ID
-		own = append(own, slices.DeleteFunc(found, func(p preview) bool { return p.key() != key })...)
+		own = append(own, slices.DeleteFunc(found, func(p record.Preview) bool { return p.Key() != key })...)
 	}
 	return own, nil
 }
 
-func (g *Gateway) drop(ctx context.Context, among []preview, chosen func(preview) bool) error {
+func (g *Gateway) drop(ctx context.Context, among []record.Preview, chosen func(record.Preview) bool) error {
 	var changes []store.Change
 	for _, p := range among {
 		if chosen(p) {
-			changes = append(changes, store.Change{Item: store.Item{Kind: previewKind, Name: p.ID}, Delete: true})
+			changes = append(changes, p.Deletion())
 		}
 	}
 	if changes == nil {
@@ -167,10 +159,10 @@ func (g *Gateway) drop(ctx context.Context, among []preview, chosen func(preview
 	return g.apply(ctx, changes...)
 }
 
-func listOf(previews []preview, chosen func(preview) bool) api.PreviewList {
+func listOf(previews []record.Preview, chosen func(record.Preview) bool) api.PreviewList {
 	list := api.PreviewList{Previews: []api.URL{}}
 	for _, p := range previews {
-		if !p.expired() && chosen(p) {
+		if !p.Expired() && chosen(p) {
 			list.Previews = append(list.Previews, p.URL)
 		}
 	}
@@ -181,7 +173,7 @@ func listOf(previews []preview, chosen func(preview) bool) api.PreviewList {
 // Previews lists those of a workspace that still work.
 func (g *Gateway) Previews(ctx context.Context, key store.Key) (api.PreviewList, error) {
 	own, err := g.previewsOf(ctx, key)
-	return listOf(own, func(preview) bool { return true }), err
+	return listOf(own, func(record.Preview) bool { return true }), err
 }
 
 // Revoke ends previews of a workspace, and returns them.
@@ -198,7 +190,7 @@ func (g *Gateway) Revoke(ctx context.Context, key store.Key, req api.RevokePrevi
 	if err != nil {
 		return api.PreviewList{}, err
 	}
-	chosen := func(p preview) bool { return req.All || strings.EqualFold(p.ID, id) }
+	chosen := func(p record.Preview) bool { return req.All || strings.EqualFold(p.ID, id) }
 	if !req.All && !slices.ContainsFunc(own, chosen) {
 		return api.PreviewList{}, fault.New(fault.NotFound, "the workspace has no preview %.*q", idSize, id).
 			WithHint("it may have expired or been revoked; berth previews lists the others")
@@ -207,7 +199,7 @@ func (g *Gateway) Revoke(ctx context.Context, key store.Key, req api.RevokePrevi
 }
 
 // previewAt fails alike for a host that never worked and one that no longer does.
-func (g *Gateway) previewAt(ctx context.Context, host string) (p preview, _ error) {
+func (g *Gateway) previewAt(ctx context.Context, host string) (p record.Preview, _ error) {
 	unknown := ingress.Refuse(http.StatusNotFound, "This preview has expired, has been revoked or never existed.")
 	first, domain, _ := strings.Cut(ingress.Hostname(host), ".")
 	if g.previews == nil || domain != ingress.Hostname(g.previews.Host) || len(first) != idSize+signatureSize {
@@ -220,18 +212,18 @@ func (g *Gateway) previewAt(ctx context.Context, host string) (p preview, _ erro
 	if !hmac.Equal([]byte(signature), []byte(first[idSize:])) {
 		return p, unknown
 	}
-	item, err := g.m.Store.Item(ctx, system, previewKind, first[:idSize])
+	item, err := g.m.Store.Item(ctx, workspace.System, record.PreviewKind, first[:idSize])
 	if err == nil {
 		err = json.Unmarshal(item.Value, &p)
 	}
-	if fault.Is(err, fault.NotFound) || err == nil && p.expired() {
+	if fault.Is(err, fault.NotFound) || err == nil && p.Expired() {
 		return p, unknown
 	}
 	return p, err
 }
 
 // Elsewhere may have another process answer for a workspace, and reports whether it did.
-type Elsewhere = func(w http.ResponseWriter, r *http.Request, workspace store.Key) bool
+type Elsewhere = func(w http.ResponseWriter, r *http.Request, key store.Key) bool
 
 // ServePreview answers a request for a preview's host, until the preview ends.
 func (g *Gateway) ServePreview(w http.ResponseWriter, r *http.Request, elsewhere Elsewhere) {
@@ -240,13 +232,13 @@ func (g *Gateway) ServePreview(w http.ResponseWriter, r *http.Request, elsewhere
 		ingress.Fail(w, err, true)
 		return
 	}
-	if elsewhere != nil && elsewhere(w, r, p.key()) {
+	if elsewhere != nil && elsewhere(w, r, p.Key()) {
 		return
 	}
 	ctx, cancel := context.WithDeadline(r.Context(), p.Expires)
 	defer cancel()
 	defer time.AfterFunc(recheckEvery, func() { g.awaitRevocation(ctx, p.ID); cancel() }).Stop()
-	g.Proxy(w, r.WithContext(ctx), p.key(), p.Endpoint)
+	g.Proxy(w, r.WithContext(ctx), p.Key(), p.Endpoint)
 }
 
 // awaitRevocation also returns when the store cannot tell, or the context has ended.
@@ -254,7 +246,7 @@ func (g *Gateway) awaitRevocation(ctx context.Context, id string) {
 	const patience = 30 * time.Second
 	for seen := time.Now(); time.Since(seen) < patience; {
 		asking, cancel := context.WithTimeout(ctx, patience)
-		_, err := g.m.Store.Item(asking, system, previewKind, id)
+		_, err := g.m.Store.Item(asking, workspace.System, record.PreviewKind, id)
 		cancel()
 		if fault.Is(err, fault.NotFound) {
 			return

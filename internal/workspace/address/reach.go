@@ -70,8 +70,8 @@ func (g *Gateway) resume(ctx context.Context, w record.Workspace) (*live.Workspa
 // callerFor stands in for a browser, which brings no environment. Rather than start a
 // service without its secrets, it refuses.
 func (g *Gateway) callerFor(ctx context.Context, w record.Workspace) (caller.Caller, error) {
-	if last, known := g.m.Callers.Load(w.Key); known {
-		return last.(caller.Caller), nil
+	if last, known := g.m.Callers.Last(w.Key); known {
+		return last, nil
 	}
 	who := caller.From(ctx)
 	if who.Local {
