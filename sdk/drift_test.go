@@ -29,10 +29,12 @@ func TestEveryOperationIsInTheLibraryTheClientAndAnInterface(t *testing.T) {
 		own []string
 	}{
 		// A server has its tenants from tokens, and its own processes and directories.
-		{reflect.TypeFor[*berth.Runtime](), reflect.TypeFor[sdk.Runtime](),
-			[]string{"Tenant", "SetQuota", "Busy", "WriteMetrics", "Placement"}},
-		// Executions are the server's half of assignments.
-		{reflect.TypeFor[*berth.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"PrepareExecution"}},
+		{reflect.TypeFor[*berth.Runtime](), reflect.TypeFor[sdk.Runtime](), []string{
+			"Tenant", "SetQuota", "Busy", "WriteMetrics", "Placement", "ServeURLs", "PreviewHandler",
+			"BeginHandOver", "TakeOver", "CollectRegularly", "Expiring", "Reap",
+		}},
+		// Executions are the server's half of assignments, and Proxy its half of previews.
+		{reflect.TypeFor[*berth.Workspace](), reflect.TypeFor[sdk.Workspace](), []string{"PrepareExecution", "Proxy"}},
 		{reflect.TypeFor[*berth.Session](), reflect.TypeFor[sdk.Session](), nil},
 		// Named, Seen and Session save requests. Only a server has tokens.
 		{reflect.TypeFor[*client.Client](), reflect.TypeFor[sdk.Runtime](),
