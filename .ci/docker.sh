@@ -31,6 +31,20 @@ images() {
 	rm -r "$root"
 }
 
+# agents ADDRESS builds an image with Claude Code and Codex, which need no Node, from BERTH_TEST_AGENTS.
+agents() {
+	local root programs=${BERTH_TEST_AGENTS%%:*}
+	root=$(mktemp -d)
+	chmod 755 "$root"
+	git_root "$root"
+	cp --dereference "$programs/claude" "$programs"/../@openai/codex-linux-*/vendor/*/bin/codex* "$root/usr/bin"
+	# shellcheck disable=SC2046 # the libraries' paths have no spaces
+	cp --parents --dereference $(ldd "$programs/claude" | grep -o '/[^ ]*\.so[^ ]*') "$root"
+	tar -C "$root" --owner=0 --group=0 -c . |
+		docker --host "$1" import -c 'ENV PATH=/usr/bin:/bin' - localhost/berth-test:agents >/dev/null
+	rm -r "$root"
+}
+
 engine() {
 	box_enter "$dir"
 	mkdir -p /etc/docker
@@ -58,11 +72,15 @@ up)
 	echo "$address"
 	;;
 images) images "${BERTH_TEST_DOCKER:-$address}" ;;
+agents)
+	address=${BERTH_TEST_DOCKER:-$address}
+	docker --host "$address" image inspect localhost/berth-test:agents >/dev/null 2>&1 || agents "$address"
+	;;
 engine) engine ;;
 run)
 	box_pid "$dir" >/dev/null || die "there is no engine in $dir"
 	box_net "$dir" env DOCKER_HOST="$address" "${@:2}"
 	;;
 down) box_down "$dir" ;;
-*) die "usage: docker.sh install|up|images|run COMMAND...|down" ;;
+*) die "usage: docker.sh install|up|images|agents|run COMMAND...|down" ;;
 esac

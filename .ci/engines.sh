@@ -35,7 +35,8 @@ docker_tests() {
 	.ci/docker.sh install
 	debian_install chromium
 	BERTH_TEST_DOCKER=$(.ci/docker.sh up)
-	export BERTH_TEST_DOCKER
+	BERTH_TEST_AGENTS=$(.ci/agents.sh)
+	export BERTH_TEST_DOCKER BERTH_TEST_AGENTS
 	tests "$PWD/.ci/docker.sh run" TestDocker "$@"
 	if (($# == 0)); then
 		# Containers are made another way for anybody but root.

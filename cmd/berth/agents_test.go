@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,6 +35,33 @@ func TestRealAgents(t *testing.T) {
 		Dir: "testdata/agents", Cmds: commands,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", programs+":"+env.Getenv("PATH"))
+			return setUpScript(env)
+		},
+	})
+}
+
+// TestDockerRealAgents drives the screens of two agents that run in a container.
+func TestDockerRealAgents(t *testing.T) {
+	engine := need.Env(t, "BERTH_TEST_DOCKER")
+	need.Env(t, "BERTH_TEST_AGENTS")
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		t.Fatal(err)
+	}
+	leadsOut := func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }
+	if slices.ContainsFunc(interfaces, leadsOut) {
+		need.Skip(t, "it needs a network with only loopback, as under .ci/docker.sh run")
+	}
+	if out, err := exec.CommandContext(t.Context(), "../../.ci/docker.sh", "agents").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	commands := scriptCommands()
+	commands["model"] = cmdModel
+	testscript.Run(t, testscript.Params{
+		Files: []string{"testdata/agents/claude_screen.txtar", "testdata/agents/codex_screen.txtar"}, Cmds: commands,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("DOCKER_HOST", engine)
+			env.Setenv("WHERE", "provider = 'docker'\ncontainer.image = 'localhost/berth-test:agents'")
 			return setUpScript(env)
 		},
 	})
