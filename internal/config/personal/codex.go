@@ -16,7 +16,17 @@ const (
 
 	readOnly  = "read-only"
 	noSandbox = "danger-full-access"
+
+	// confinedProfile is a permission profile that needs no sandbox. Codex goes on asking with
+	// it, whereas with [noSandbox] it grants itself what it would have asked for.
+	confinedProfile = "berth-confined"
+	confinedSetting = "permissions." + confinedProfile + `={filesystem={":root"="write"},network={enabled=true}}`
 )
+
+func defineConfined(settings *document) {
+	defined, _ := parse(".toml", []byte(confinedSetting)) // it is valid
+	merge(settings.root, defined.root)
+}
 
 func (p *planner) codex() error {
 	settings := p.settings(codexSettings)
@@ -56,9 +66,13 @@ func (p *planner) codex() error {
 	case p.Nests:
 	case p.Child != nil:
 		return p.codexChild(settings)
-	case p.lists(codexSettings) && mode != readOnly: // a wrapper takes no flags, so the settings tell Codex
-		delete(settings.root, "default_permissions")
-		settings.root["sandbox_mode"] = noSandbox
+	case p.lists(codexSettings) && mode != readOnly && mode != noSandbox:
+		// A wrapper takes no flags, so the settings tell Codex.
+		delete(settings.root, "sandbox_mode")
+		settings.root["default_permissions"] = confinedProfile
+		defineConfined(settings)
+		// Its screen would start a server on a Unix socket, which the landlock level refuses.
+		ensure(settings.root, "features")["daemon_auto_start"] = false
 		p.keepCodexSettings(settings)
 		p.noteNoNesting()
 	}
@@ -200,35 +214,43 @@ func (p *planner) codexPlugins(settings *document) error {
 	return nil
 }
 
-var sandboxMode = lazy(`^(?:-c=?|--config=)?sandbox_mode\s*=\s*["']?([\w-]+)`)
+var sandboxSetting = lazy(`^(-c=?|--config=)?(?:sandbox_mode|default_permissions)\s*=\s*["']?:?([\w-]+)`)
 
 // codexWithoutSandbox tells Codex that it is confined already, or each of its commands would
 // fail. Its approvals stay as they are, and berth takes over keeping it from writing.
 func (p *planner) codexWithoutSandbox(mode string) {
+	var kept []string
 	for i, word := range p.plan.Argv {
 		if word == "--" {
+			kept = append(kept, p.plan.Argv[i:]...)
 			break
 		}
-		// This flag would switch its sandbox on again.
-		if word == "--approve-for-me" {
-			p.plan.Argv[i], mode = `--config=approvals_reviewer="auto_review"`, "workspace-write"
-		}
-		if word == "-s"+readOnly || word == "-sworkspace-write" || word == "-s"+noSandbox {
-			p.plan.Argv[i] = "--sandbox=" + word[2:]
-		}
-		if match := sandboxMode().FindStringSubmatch(word); match != nil {
-			mode = match[1]
-		}
-		if word == "--yolo" || word == "--dangerously-bypass-approvals-and-sandbox" {
+		match := sandboxSetting().FindStringSubmatch(word)
+		switch {
+		case word == "--yolo" || word == "--dangerously-bypass-approvals-and-sandbox":
 			return
+		case word == "--approve-for-me": // which would switch its sandbox on again
+			kept, mode = append(kept, `--config=approvals_reviewer="auto_review"`), "workspace-write"
+		case word == "-s"+readOnly || word == "-sworkspace-write" || word == "-s"+noSandbox:
+			kept = append(kept, "--sandbox="+word[2:])
+		case match != nil && match[1] != "":
+			mode = match[2]
+		case match != nil && i > 1 && (p.plan.Argv[i-1] == "-c" || p.plan.Argv[i-1] == "--config"):
+			kept, mode = kept[:len(kept)-1], match[2]
+		default:
+			kept = append(kept, word)
 		}
 	}
+	p.plan.Argv = kept
 	for _, given := range p.takeFlag("--sandbox", "-s") {
 		mode = given
 	}
-	p.addFlag("--sandbox=" + noSandbox)
-	p.plan.ReadOnly = mode == readOnly
-	if mode != noSandbox {
-		p.noteNoNesting()
+	if mode == noSandbox {
+		p.addFlag("--sandbox=" + noSandbox)
+		return
 	}
+	p.addFlag("--config=" + confinedSetting)
+	p.addFlag(`--config=default_permissions="` + confinedProfile + `"`)
+	p.plan.ReadOnly = mode == readOnly
+	p.noteNoNesting()
 }

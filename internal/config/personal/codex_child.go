@@ -5,14 +5,8 @@ import (
 	"strings"
 )
 
-const (
-	// confinedProfile is a permission profile that needs no sandbox. Unlike the adapter's own
-	// mode without one, it leaves Codex asking, so that a parent's rules still have their say.
-	confinedProfile = "berth-confined"
-
-	escalateAll = "Your own sandbox cannot start here, because you already run inside another. " +
-		"So ask for escalated permissions for every command, also for one that only reads."
-)
+const escalateAll = "Your own sandbox cannot start here, because you already run inside another. " +
+	"So ask for escalated permissions for every command, also for one that only reads."
 
 // codexChild keeps the commands of a child from failing for want of Codex's own sandbox. Its
 // adapter sets that anew for each turn, from the session's mode.
@@ -29,9 +23,7 @@ func (p *planner) codexChild(settings *document) error {
 		p.plan.Env = append(p.plan.Env, "CODEX_CONFIG="+strings.TrimSpace(string(config)))
 		return err
 	}
-	ensure(settings.root, "permissions")[confinedProfile] = object{
-		"filesystem": object{":root": "write"}, "network": object{"enabled": true},
-	}
+	defineConfined(settings)
 	// With a profile, Codex wants its default spelt out. Another Codex in the workspace may go by that.
 	if settings.root["sandbox_mode"] == nil && settings.root["default_permissions"] == nil {
 		settings.root["default_permissions"] = ":read-only"

@@ -179,7 +179,7 @@ func TestAGuardMayNameWhatItProtects(t *testing.T) {
 func TestAnAgentIsToldWhereItsSandboxCannotStart(t *testing.T) {
 	files := map[string]string{"user/.gemini/settings.json": `{"security": {"toolSandboxing": true}}`}
 	for agent, want := range map[string]string{
-		profile.Claude: `"sandbox":{"enabled":false}`, profile.Codex: "--sandbox=danger-full-access",
+		profile.Claude: `"sandbox":{"enabled":false}`, profile.Codex: `permissions="berth-confined"`,
 		profile.Gemini: `"toolSandboxing": false`,
 	} {
 		req := site(t, agent, files)
