@@ -42,7 +42,8 @@ docker_tests() {
 		# Containers are made another way for anybody but root.
 		id $user >/dev/null 2>&1 || useradd --create-home $user
 		chown $user "${BERTH_TEST_DOCKER#unix://}"
-		tests "$PWD/.ci/docker.sh run $PWD/.ci/as-user.sh $user" TestDocker -skip SeparateGuest # only root has the modules to build one
+		# Only root has the modules to build a guest, and has installed the agents.
+		tests "$PWD/.ci/docker.sh run $PWD/.ci/as-user.sh $user" TestDocker -skip 'SeparateGuest|RealAgents'
 	fi
 }
 
