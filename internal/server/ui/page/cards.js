@@ -11,7 +11,7 @@ export const reposOf = (w) => (w.repos ?? []).map((r) => repoName(r.root)).join(
 const ranks = [
   ["Needs you", (w) => asks(w) || w.agent?.state === "waiting"],
   ["Needs you", (w) => w.agent?.state === "done" && !w.landed],
-  ["Needs you", (w) => faultOf(w) && w.agent?.state !== "working"],
+  ["Needs you", (w) => faultOf(w) && w.agent?.state !== "working" || attention(w)?.[1] === "bad" && !w.landed],
   ["Working", (w) => w.agent?.state === "working" || health(w)[1] === "busy"],
   ["Idle", (w) => !w.landed],
   ["Merged", () => true],
@@ -40,7 +40,7 @@ export const progress = ({ message, step, steps }) => h("div.progress", null,
   h("progress", { max: steps, value: steps && step - 0.5, "aria-label": "Progress" }));
 
 export function size(w) {
-  if (!w.repos?.length) return null;
+  if (!w.repos?.length) return h("span");
   if (!w.changes) return h("span.quiet", { title: w.status_error }, w.status_error ? "Size unknown" : "…");
   if (!w.changes.files) return h("span.quiet", null, w.landed ? "Nothing left to merge" : "No changes");
   return h("span", null, lineCounts(w.changes), h("span.quiet", null, ` in ${count(w.changes.files, "file")}`));

@@ -1,6 +1,6 @@
 // Keeps the state up to date. Nothing here starts a sandbox or makes a checkpoint.
 
-import { call, pause, redraw, route, running, state, summaryOf, usable, workspaceOf } from "./state.js";
+import { call, crashed, pause, redraw, route, running, state, summaryOf, usable, workspaceOf } from "./state.js";
 
 // patience is how long a quick request may take before the page says that it is not connected.
 const patience = 6000;
@@ -74,11 +74,10 @@ const wakeStatuses = repeat(async () => {
 }, (took) => Math.max(3000, 4 * took));
 
 // The open workspace's diff also follows edits that no step made, such as an editor's.
-repeat(async () => {
+const wakePresent = repeat(async () => {
   const w = workspaceOf(route().id);
   if (document.hidden || state.trouble || !w || !usable(w) || w.problem?.code === "missing") return;
-  // After a crash, only a new sandbox could say what a lost command left behind.
-  const lost = !w.live && summaryOf(w).processes.some((p) => p.reason === "lost");
+  const lost = crashed(w);
   const now = lost || !state.summaries.has(w.id) || running(w).some((p) => !p.background && p.origin !== "agent") ? null
     : await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
   if (!state.summaries.has(w.id) || !now && !lost || now?.digest === summaryOf(w).digest) return;
@@ -141,6 +140,7 @@ export async function follow() {
   }
 }
 
+addEventListener("hashchange", wakePresent);
 addEventListener("visibilitychange", () => {
   readSummaries();
   wakeStatuses();

@@ -81,7 +81,8 @@ async function tell(job, what) {
 }
 
 function describe(job) {
-  const doing = `${gerunds[job.action]} ${few(job.workspaces.map(nameOf), 3)}`;
+  const names = few(job.workspaces.map((w) => w.name), 3);
+  const doing = `${gerunds[job.action]} ${nameOf({ ...job.workspaces[0], name: names })}`;
   if (job.error) {
     const unsure = ["canceled", "outcome_unknown"].includes(job.error.code);
     return { tone: "bad", title: `${doing} ${unsure ? "was cut short" : "failed"}`, details: [problem(job.error)] };

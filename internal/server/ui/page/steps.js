@@ -4,9 +4,10 @@ import { begin } from "./actions.js";
 import { fillDiff } from "./diff.js";
 import { $, ago, ask, count, empty, few, h, oneLine, problem, show } from "./dom.js";
 import { fillWith } from "./pane.js";
-import { call, href, may, nameOf, redraw, running, summaryOf, targetOf } from "./state.js";
+import { call, crashed, href, may, nameOf, redraw, running, summaryOf, targetOf } from "./state.js";
 
 const page = 200;
+const afterCrash = "A process was lost. Later edits show once a command has resumed the workspace.";
 const takenLive = "Background processes were running, so a file may have been caught half written.";
 let timeline = {};
 let ignored = false;
@@ -101,6 +102,7 @@ export function drawSteps(w, id) {
     steps.length > limit && h("button.plain.more", { click: older }, "Show older steps"));
   show($("#heading"),
     h("h2.clip", null, step ? [h("span.quiet", null, `#${id} `), oneLine(step.label)] : id ? `#${id}` : "All work"),
+    !id && crashed(w) && steps.length > 0 && h("span.warn", { title: afterCrash }, `as of #${steps[0].id}`),
     step?.live && h("span.quiet", { title: takenLive }, "taken live"),
     h("label.quiet", null, h("input", { type: "checkbox", checked: ignored && "", change: toggle }), " Ignored files"),
     step && may("agent") && w.problem?.code !== "missing" && restoreButtons(w, step, steps[at + 1]));
