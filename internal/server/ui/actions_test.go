@@ -132,6 +132,18 @@ func TestThePageOffersOnlyWhatItsTokenMayDo(t *testing.T) {
 	}
 }
 
+func TestAServersServiceOffersAPreview(t *testing.T) {
+	b, s := newTab(t), openSite(t, siteOptions{role: ops.Agent})
+	gittest.Commit(t, s.repo, "Add a contract", map[string]string{
+		"berth.toml": "[[service]]\nname = 'web'\nrun = 'sleep 999'\nport = 8000\nhealth = 'true'\n",
+	})
+	s.New(s.repo, "fix")
+	b.open(s.url)
+	b.click("button.chip", "web")
+	b.confirm()
+	b.sees(`.toast a[href*=".previews.example.org"][rel~=noreferrer]`, "Open web")
+}
+
 func TestAnApprovalThatIsAskedOverMCP(t *testing.T) {
 	b, s := newTab(t), openSite(t, siteOptions{role: ops.Operator})
 	ws := s.New(s.repo, "fix")

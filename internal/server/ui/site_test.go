@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -77,6 +78,8 @@ func openSite(t *testing.T, o siteOptions) *site {
 	gittest.Write(t, home, map[string]string{"config.toml": config})
 	if o.role != "" {
 		s.remote = &httpapi.Remote{Repositories: access.Repositories{Store: db}, Rate: 1000, Env: gittest.Env()}
+		s.options.Previews = &url.URL{Scheme: "https", Host: "previews.example.org"}
+		s.remote.Previews = s.options.Previews
 		shop := access.Repository{Name: "shop", Path: s.repo}
 		berthtest.Must(t, s.remote.Repositories.Add(t.Context(), httpapi.DefaultTenant, shop))
 		who := access.Identity{Name: "page", Tenant: httpapi.DefaultTenant, Role: o.role}

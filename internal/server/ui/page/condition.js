@@ -13,8 +13,8 @@ export function attention(w) {
   if (!w.agent) return null;
   const { state: now, exit_code: code } = w.agent;
   if (now !== "exited") return [now, agentTones[now] ?? "idle"];
-  if (code === undefined) return ["agent lost", "bad"];
   if (w.state === "stopped") return ["exited", "idle"];
+  if (code === undefined) return ["agent lost", "bad"];
   return code ? [`exited ${code}`, "bad"] : ["exited", "idle"];
 }
 
