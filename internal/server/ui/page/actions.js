@@ -43,7 +43,8 @@ async function previewMerge(w) {
       h("li", null, oneLine(c.subject), c.inherited && h("span.warn", null, " (not in the diff)")))),
     autoruns && h("p.warn", null, `Your tools run these without asking: ${few(autoruns.map((f) => f.path), 20)}`),
     checkbox("squash", "Squash into one commit"),
-    h("label.field", null, "Commit message", h("input", { name: "message", placeholder: "By default, one that describes the change" })),
+    h("label.field", null, "Commit message",
+      h("input", { name: "message", placeholder: "By default, one that describes the change" })),
   ];
 }
 

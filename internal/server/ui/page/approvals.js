@@ -26,12 +26,15 @@ async function answer(event, approval, choice) {
 }
 
 function question(a) {
-  const button = (spec, choice, text) => h(spec, { "data-key": choice, click: (event) => answer(event, a, choice) }, text);
+  const button = (spec, choice, text) =>
+    h(spec, { "data-key": choice, click: (event) => answer(event, a, choice) }, text);
   const needs = a.needs ?? [];
-  const brief = (reason) => needs.length === 1 && reason.startsWith(`${needs[0]}: `) ? reason.slice(needs[0].length + 2) : reason;
+  const brief = (reason) =>
+    needs.length === 1 && reason.startsWith(`${needs[0]}: `) ? reason.slice(needs[0].length + 2) : reason;
   return h("article.approval", { "data-key": a.id },
     h("div", null,
-      h("div", null, h("a", { href: href(a.workspace), title: a.repo }, askerOf(a)), ` asks to use ${a.tool} `, h("span.quiet", null, ago(a.created))),
+      h("div", null, h("a", { href: href(a.workspace), title: a.repo }, askerOf(a)),
+        ` asks to use ${a.tool} `, h("span.quiet", null, ago(a.created))),
       needs.map((need) => h("code.need", null, oneLine(need))),
       h("div.facts.quiet", null,
         a.reasons?.map((reason) => h("span", null, oneLine(brief(reason)))),

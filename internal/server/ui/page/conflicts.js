@@ -36,9 +36,10 @@ export function drawConflicts(sheet) {
   const unknown = state.workspaces.filter((w) => !w.changes && w.repos?.length);
   show(sheet, h("div.sheet-body", { "data-key": "conflicts" },
     h("h1", null, "Conflicts"),
-    h("p.quiet", null, "Git could not merge these by itself. Of two workspaces, the one that lands second needs a sync."),
+    h("p.quiet", null, "Git could not merge these by itself. Of two workspaces, the second to land needs a sync."),
     [...Map.groupBy(all, (c) => rootOf(c.w))].map(([root, rows]) =>
       h("section", { "data-key": root }, h("h2.group", null, repoName(root)), rows.map(row))),
     unknown.map((w) => h("p.notice", null, `Not compared: ${nameOf(w)}. `, w.status_error)),
-    !all.length && !unknown.length && empty("No conflicts", "No workspace collides with another, or with its target.")));
+    !all.length && !unknown.length
+      && empty("No conflicts", "No workspace collides with another, or with its target.")));
 }

@@ -116,7 +116,8 @@ export function ask(title, body, verb) {
 
 // toast reports an outcome. A failure stays until it is dismissed.
 export function toast(tone, ...children) {
-  const box = h(`div.toast.${tone}`, null, children, h("button.plain", { click: () => box.remove(), "aria-label": "Dismiss" }, "×"));
+  const box = h(`div.toast.${tone}`, null,
+    children, h("button.plain", { click: () => box.remove(), "aria-label": "Dismiss" }, "×"));
   $("#toast").replaceChildren(box);
   if (tone !== "bad") setTimeout(() => box.contains(document.activeElement) || box.remove(), 15_000);
 }

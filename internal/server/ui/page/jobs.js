@@ -61,7 +61,8 @@ const outcomes = {
   unmerge: (w, done) => ({ title: `${done.already ? "Already took" : "Took"} back the merge of ${nameOf(w)}` }),
   push(w, { repos }) {
     const where = few(repos.map((r) => `${r.remote}/${r.branch}`));
-    return { title: repos.every((r) => r.already) ? `${where} had ${nameOf(w)} already` : `Pushed ${nameOf(w)} to ${where}` };
+    const already = repos.every((r) => r.already);
+    return { title: already ? `${where} had ${nameOf(w)} already` : `Pushed ${nameOf(w)} to ${where}` };
   },
   stop: (w) => ({ title: `Stopped ${nameOf(w)}` }),
   remove: (w, done) => ({
@@ -106,7 +107,8 @@ function box(job) {
   }
   return h("article.job", { "data-key": job.id },
     h("div.head", null, h("strong", null, dot(tone ?? (more.length ? "warn" : "good")), title), button,
-      job.ended && h("button.plain", { "data-key": "dismiss", "aria-label": "Dismiss", click: () => tell(job, "dismiss") }, "×")),
+      job.ended && h("button.plain",
+        { "data-key": "dismiss", "aria-label": "Dismiss", click: () => tell(job, "dismiss") }, "×")),
     more.length > 0 && h("div.details", null, more));
 }
 

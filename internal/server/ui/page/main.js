@@ -11,13 +11,15 @@ import { parts, sheets, tabs } from "./views.js";
 
 function drawTop(w, sheet) {
   const { trouble, loaded, role } = state;
-  const waiting = state.approvals.length + state.workspaces.filter((o) => o.agent?.state === "waiting" && !asks(o)).length;
+  const agents = state.workspaces.filter((o) => o.agent?.state === "waiting" && !asks(o));
+  const waiting = state.approvals.length + agents.length;
   document.title = `${waiting ? `(${waiting}) ` : ""}${w ? `${nameOf(w)} · ` : ""}berth`;
   const place = (name, title, current, number) => h("a", { href: href(name), "aria-current": current && "page" },
     title, number > 0 && h("span.badge", null, number));
   show($("#places"), loaded && [
     place("", "Workspaces", !sheet, state.workspaces.length),
-    sheets.filter((s) => s.title && (s.offered?.() ?? true)).map((s) => place(s.name, s.title, s === sheet, s.count?.())),
+    sheets.filter((s) => s.title && (s.offered?.() ?? true))
+      .map((s) => place(s.name, s.title, s === sheet, s.count?.())),
   ]);
   show($("#link"), trouble ? h("span.bad", null, dot("bad"), "Not connected")
     : loaded && h("span.quiet", null, dot("good"), "Live", role !== "operator" && ` · ${role}`));

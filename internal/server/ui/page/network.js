@@ -1,7 +1,7 @@
 // The hosts that a workspace has reached or was refused, and the secrets that it has used there.
 
-import { $, ago, badge, dot, empty, h, problem, show } from "./dom.js";
-import { fill, fillWith } from "./pane.js";
+import { $, ago, empty, h, problem, show } from "./dom.js";
+import { fill, fillWith, heading, listEntry } from "./pane.js";
 import { call, href, redraw, state } from "./state.js";
 
 // logs has, by workspace id, its events so far, and the summary that was current when they were read.
@@ -15,7 +15,8 @@ function logOf(w) {
   if (log.reading || log.summary === summary) return log;
   Object.assign(log, { reading: true, summary });
   call("GET", ["workspaces", w.id, "network"], { after: log.after })
-    .then(({ after, events }) => Object.assign(log, { after, events: log.events.concat(events ?? []), loaded: true, error: null }))
+    .then(({ after, events }) =>
+      Object.assign(log, { after, events: log.events.concat(events ?? []), loaded: true, error: null }))
     .catch((error) => { log.error = error; })
     .finally(() => { log.reading = false; redraw(); });
   return log;
@@ -26,6 +27,9 @@ function describe({ type, attrs }) {
   return type === "secret.used" ? `Used the secret ${attrs.secret}` : "Reached";
 }
 
+const row = (e) =>
+  h(e.type === "network.refused" ? "div.problem" : "div.notice", null, h("p", null, describe(e), " · ", ago(e.time)));
+const whenThereAre = "Hosts that are reached or refused appear here, with the secrets that were used.";
 const outcome = (events) => events[0].type === "network.refused" ? ["refused", "bad"] : ["reached", "good"];
 const secretsOf = (events) => [...new Set(events.map((e) => e.attrs.secret).filter(Boolean))];
 const nameOf = (host) => host === "*" ? "other hosts" : host;
@@ -36,18 +40,13 @@ export function drawNetwork(w, entry) {
   const hosts = [...Map.groupBy(log.events, (e) => e.attrs.host)]
     .map(([host, events], i) => ({ host, events: events.toReversed(), number: String(i + 1) })).reverse();
   const open = hosts.find((each) => each.number === entry) ?? hosts[0];
-  show($("#list"), hosts.map((each) => {
-    const [text, tone] = outcome(each.events);
-    return h("a.entry", { href: href(w.id, "network", each.number), "data-key": each.host, "aria-current": each === open && "true" },
-      h("div.clip", null, dot(tone), h("code", null, nameOf(each.host))),
-      h("div.row.quiet", null, h("span.clip", null, [text, ...secretsOf(each.events)].join(" · ")), ago(each.events[0].time)));
-  }));
-  show($("#heading"), open && [h("h2.clip", { title: open.host }, h("code", null, nameOf(open.host))), badge(...outcome(open.events))]);
+  show($("#list"), hosts.map((each) => listEntry({
+    to: href(w.id, "network", each.number), current: each === open, name: nameOf(each.host),
+    condition: outcome(each.events), more: secretsOf(each.events), aside: ago(each.events[0].time),
+  })));
+  show($("#heading"), open && heading(nameOf(open.host), outcome(open.events)));
   if (log.error) fillWith(`network ${log.error.message}`, problem(log.error));
   else if (!log.loaded) fill("network", "", (content) => content.replaceChildren());
-  else if (!open) fillWith("no hosts", empty("No connections yet", "Hosts that are reached or refused appear here, with the secrets that were used."));
-  else {
-    fill(`${w.id} network ${open.host}`, open.events.length, (content) => content.replaceChildren(...open.events.map((e) =>
-      h(e.type === "network.refused" ? "div.problem" : "div.notice", null, h("p", null, describe(e), " · ", ago(e.time))))));
-  }
+  else if (!open) fillWith("no hosts", empty("No connections yet", whenThereAre));
+  else fill(`${w.id} ${open.host}`, open.events.length, (content) => content.replaceChildren(...open.events.map(row)));
 }

@@ -1,6 +1,6 @@
-// The content pane, which shows one thing at a time.
+// The content pane, which shows one thing at a time, with its list and its heading.
 
-import { $, problem } from "./dom.js";
+import { $, badge, dot, h, problem } from "./dom.js";
 
 let shown = {};
 
@@ -26,3 +26,12 @@ export async function fill(subject, version, paint) {
 }
 
 export const fillWith = (subject, node) => fill(subject, "", (content) => content.replaceChildren(node));
+
+// listEntry links to something that has a name in code, and a condition: its text and its tone.
+export const listEntry = ({ to, current, name, condition: [text, tone], more = [], aside }) =>
+  h("a.entry", { href: to, "data-key": to, "aria-current": current && "true" },
+    h("div.clip", null, dot(tone), h("code", null, name)),
+    h("div.row.quiet", null, h("span.clip", null, [text, ...more].join(" · ")), h("span", null, aside)));
+
+export const heading = (name, condition, aside) =>
+  [h("h2.clip", { title: name }, h("code", null, name)), aside && h("span.quiet", null, aside), badge(...condition)];

@@ -32,4 +32,5 @@ function chip(w, { name, state, url, address, handle, port }, endpoint) {
 
 export const services = (w) => h("span.services", null,
   w.services?.map((s) => chip(w, s, { service: s.name })),
-  w.ports?.filter((p) => !p.service).map((p) => chip(w, { ...p, name: `:${p.port}`, state: "running" }, { port: p.port })));
+  w.ports?.filter((p) => !p.service)
+    .map((p) => chip(w, { ...p, name: `:${p.port}`, state: "running" }, { port: p.port })));

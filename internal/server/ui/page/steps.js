@@ -55,13 +55,15 @@ export async function confirmRestore(w, id) {
 
 function entry(w, step, current) {
   const what = step.changed ? count(step.changed, "change") : step.git ? "git" : "no files";
-  return h(`a.entry.step.${step.pinned ? "pinned" : step.kind}`, { href: href(w.id, "steps", step.id), "data-key": step.id, "aria-current": current && "true" },
+  return h(`a.entry.step.${step.pinned ? "pinned" : step.kind}`,
+    { href: href(w.id, "steps", step.id), "data-key": step.id, "aria-current": current && "true" },
     h("div.clip", { title: step.label }, oneLine(step.label)),
     h("div.row.quiet", null, h("span", null, `#${step.id} · ${what}`), ago(step.time)));
 }
 
 function restoreButtons(w, step, before) {
-  const button = (id, to, text) => h("button", { id, "data-key": `${id} ${w.id} ${to}`, click: () => confirmRestore(w, to) }, text);
+  const button = (id, to, text) =>
+    h("button", { id, "data-key": `${id} ${w.id} ${to}`, click: () => confirmRestore(w, to) }, text);
   // What a restore replaced is in the step just before it, unless that has been thinned out.
   const reversible = ["restore", "undo"].includes(step.kind) && Number(before?.id) === Number(step.id) - 1;
   return [reversible && button("take-back", before.id, "Take it back…"), button("restore", step.id, "Restore…")];
@@ -73,9 +75,14 @@ function whyEmpty(step) {
   return step.git ? "It changed only HEAD, the index, a ref or the stash." : "No file differs from the step before.";
 }
 
+const fillStep = (w, step, before) => fillDiff(w, {
+  subject: step.id, from: before?.id ?? "", to: step.id, ignored, nothing: empty("No changes", whyEmpty(step)),
+});
+
 function fillAllWork(w, latest) {
   if (w.landed && !ignored) {
-    fillWith(`${w.id} merged`, empty("Merged", `${targetOf(w)} has all of this work. Each step still shows its own diff.`));
+    const where = `${targetOf(w)} has all of this work. Each step still shows its own diff.`;
+    fillWith(`${w.id} merged`, empty("Merged", where));
     return;
   }
   const { digest } = summaryOf(w);
@@ -109,8 +116,8 @@ export function drawSteps(w, id) {
 
   if (error) fillWith(`${w.id} ${error.message}`, problem(error));
   else if (!timeline.steps) fillWith("reading", h("div"));
-  else if (!steps.length) fillWith("no steps", empty("No steps yet", "Each command or edit that changes something adds one."));
+  else if (!steps.length) fillWith("no steps", empty("No steps yet", "Each change by a command or tool adds one."));
   else if (!id) fillAllWork(w, steps[0]);
-  else if (!step) fillWith("no step", empty("This step is not listed", "It is older than those shown, or has been thinned out."));
-  else fillDiff(w, { subject: id, from: steps[at + 1]?.id ?? "", to: id, ignored, nothing: empty("No changes", whyEmpty(step)) });
+  else if (!step) fillWith("no step", empty("This step is not listed", "It is older, or has been thinned out."));
+  else fillStep(w, step, steps[at + 1]);
 }
