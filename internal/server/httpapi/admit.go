@@ -129,7 +129,9 @@ func (x *exchange) find(ctx context.Context, named, name string) (*berth.Workspa
 	if err == nil || fault.Is(err, fault.Exists) {
 		return w, err
 	}
-	return nil, unregistered
+	refusal := fault.From(unregistered)
+	return nil, fault.New(fault.NotFound, "no workspace %.80q is empty or from a URL, and %w", name, refusal).
+		WithHint("%s", refusal.Hint)
 }
 
 // checkLevel keeps callers from choosing a weaker sandbox than the server would.

@@ -54,9 +54,9 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 				english.Plural(cfg.Limits.CleanupOperations, "clean-up", "")).
 				WithHint("run it again, or raise limits.cleanup_operations in config.toml")
 		}
-		if err := tidy(ctx, m, w.Key, lifetime); err != nil {
+		if acted, err := tidy(ctx, m, w.Key, lifetime); err != nil {
 			done.Kept = append(done.Kept, fmt.Sprintf("%s: %v", w.Name, err))
-		} else {
+		} else if acted {
 			*list = append(*list, w.Name)
 		}
 	}
@@ -100,15 +100,17 @@ func expired(w record.Workspace, lifetime time.Duration) bool {
 
 // tidy settles one workspace. It looks at the record again under the lease,
 // because whoever was at work on it may have finished.
-func tidy(ctx context.Context, m *workspace.Manager, key store.Key, lifetime time.Duration) error {
+func tidy(ctx context.Context, m *workspace.Manager, key store.Key, lifetime time.Duration) (acted bool, _ error) {
 	s, err := m.Hold(ctx, key)
-	if err != nil {
-		return err
+	if fault.Is(err, fault.NotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
 	defer s.Leave()
 	switch w := s.Lease.Record(); {
 	case w.State == api.Provisioning:
-		return provision.Build(ctx, s)
+		err = provision.Build(ctx, s)
 	case w.Intent.Op == record.OpRemove:
 		// It had passed its checks. All that is there now gets saved again.
 		_, err = remove.Held(ctx, s, fault.Dirty, fault.Locked, fault.Mismatched)
@@ -117,8 +119,10 @@ func tidy(ctx context.Context, m *workspace.Manager, key store.Key, lifetime tim
 	case w.Usable() == nil && expired(w, lifetime):
 		// Age proves nothing, so every refusal holds.
 		_, err = remove.Held(ctx, s)
+	default:
+		return false, nil
 	}
-	return err
+	return true, err
 }
 
 // destroyOrphans tears down the containers and pods that have no workspace.
