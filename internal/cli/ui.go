@@ -45,7 +45,7 @@ been used, a new one for another browser goes to stderr.`,
 			return err
 		}
 		dir, _ := a.dir() // without one, the page asks
-		options := ui.Options{Port: port, Dir: dir, Link: link, Admits: a.admitsBrowser(ctx)}
+		options := ui.Options{Port: port, Dir: dir, Remote: a.remote(), Link: link, Admits: a.admitsBrowser(ctx)}
 		return ui.Serve(client.WithProgress(ctx, func(api.Progress) {}), c, options)
 	})
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on `PORT` instead of a free one")

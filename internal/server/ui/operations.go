@@ -34,8 +34,9 @@ const (
 // CLI makes too.
 type operations struct {
 	*client.Client
-	// dir is [Options.Dir].
-	dir string
+	// These are as in [Options].
+	dir    string
+	remote bool
 }
 
 func (o operations) addTo(mux *http.ServeMux) {
@@ -110,6 +111,13 @@ func (o operations) overview(r *http.Request) (overview, error) {
 	workspaces, err := o.listAll(r.Context(), api.ListRequest{})
 	if err != nil {
 		return overview{}, err
+	}
+	if o.remote { // its localhost is not the browser's, so the page offers previews instead
+		for _, w := range workspaces {
+			for i := range w.Services {
+				w.Services[i].URL, w.Services[i].Address = "", ""
+			}
+		}
 	}
 	open, err := o.Approvals(r.Context())
 	return overview{Workspaces: workspaces, Approvals: open.Approvals}, err

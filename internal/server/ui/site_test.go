@@ -102,6 +102,7 @@ func openSite(t *testing.T, o siteOptions) *site {
 	go func() {
 		defer close(s.links)
 		done <- Serve(ctx, s.client, Options{
+			Remote: s.remote != nil,
 			Link:   func(url string) error { s.links <- url; return nil },
 			Admits: func(conn net.Conn) bool { return !s.stranger.Load() && proc.FromThisUser(conn) },
 		})

@@ -38,6 +38,8 @@ type Options struct {
 	Port uint16
 	// Dir is where the page offers to start tasks.
 	Dir string
+	// Remote says that the client's server may be on another machine.
+	Remote bool
 	// Link is given a URL that lets one browser in, and a new one whenever that has been used.
 	Link func(url string) error
 	// Admits says whether a link may be used over a connection.
@@ -65,7 +67,7 @@ func Serve(ctx context.Context, c *client.Client, o Options) error {
 	mux.Handle("GET /page/", http.FileServerFS(page))
 	handle(mux, "POST /enter", entry.redeem)
 	private := http.NewServeMux()
-	calls := operations{Client: c, dir: o.Dir}
+	calls := operations{Client: c, dir: o.Dir, remote: o.Remote}
 	calls.addTo(private)
 	calls.addActions(private, running)
 	mux.Handle("/api/", withToken(entry.token, private))
