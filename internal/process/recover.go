@@ -59,7 +59,8 @@ func Stored(ctx context.Context, from store.Store, key store.Key, dir string) (*
 }
 
 // Unrecorded returns the events for the ends that the log lacks, of a workspace that
-// has no sandbox now.
+// has no sandbox now. There are some from a crash with running processes until the next
+// sandbox starts, and logging one twice does no harm.
 func Unrecorded(ctx context.Context, from store.Store, key store.Key, dir string) ([]api.Event, error) {
 	past, err := New(nil, Options{Dir: dir}).load(ctx, from, key)
 	return past.endEvents(false), err

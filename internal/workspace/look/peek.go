@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git/private"
+	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/workspace"
 	"github.com/berth/berth/store"
 )
@@ -80,11 +81,11 @@ func (v *View) peekOnHost(
 		return none, err
 	}
 	if v.Away() || syncer.Unsynced() {
-		lost, err := v.Processes(ctx)
+		lost, err := process.Unrecorded(ctx, v.m.Store, w.Key, w.Dir.Output())
 		if err != nil {
 			return none, err
 		}
-		if len(lost.List()) > 0 {
+		if len(lost) > 0 {
 			return none, ErrNeedsSandbox
 		}
 	}
