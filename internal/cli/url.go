@@ -11,11 +11,13 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
+	"github.com/berth/berth/fault"
 )
 
 func (a *app) urlCommand() *cobra.Command {
 	var req api.URLRequest
 	var ttl time.Duration
+	var alone bool
 	cmd := a.workspaceCommand(&cobra.Command{
 		Use:   "url [NAME] SERVICE|PORT",
 		Short: "Print the URL of a service or a port",
@@ -31,6 +33,7 @@ it can open, until it expires or berth previews revokes it.`,
 				return usage(cmd, "--ttl cannot be %s", ttl)
 			}
 			word := args[len(args)-1]
+			alone = len(args) == 1
 			if strings.Trim(word, "0123456789") != "" {
 				req.Service = word
 				return nil
@@ -44,6 +47,12 @@ it can open, until it expires or berth previews revokes it.`,
 		},
 	}, func(ctx context.Context, ws *client.Workspace, _ []string) error {
 		url, err := ws.URL(ctx, req)
+		if err != nil && alone && req.Service != "" {
+			if _, missing := a.find(ctx, req.Service); missing == nil {
+				return fault.New(fault.Invalid, "a URL leads to one service or port of %s", req.Service).
+					WithHint("name it after the workspace; berth show %s lists them", req.Service)
+			}
+		}
 		if err != nil {
 			return err
 		}
