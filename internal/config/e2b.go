@@ -12,6 +12,8 @@ import (
 // E2B is how berth serve answers E2B's SDKs.
 type E2B struct {
 	Templates map[string]Template `toml:"templates"`
+	// ForgetAfter is how long the files of a killed sandbox are kept. Zero is for ever.
+	ForgetAfter tomlfile.Duration `toml:"forget_after"`
 }
 
 // Template is what a sandbox is made from. The zero value is a workspace with no
@@ -34,7 +36,7 @@ func (e E2B) check(f tomlfile.File) error {
 			return err
 		}
 	}
-	return nil
+	return offOrWithin(f, "e2b.forget_after", e.ForgetAfter, second, 3650*day)
 }
 
 func (t Template) check(f tomlfile.File, key string) error {

@@ -53,7 +53,7 @@ func (c *call) authenticate(ctx context.Context) (err error) {
 	switch {
 	case !c.route.inside:
 		c.digest = access.Digest(strings.TrimSpace(c.r.Header.Get(keyHeader)))
-	case c.r.URL.Path == "/files" && c.r.URL.Query().Has("signature"):
+	case c.route.signable && c.r.URL.Query().Has("signature"):
 		e, c.digest, err = c.bySignature(ctx)
 	default:
 		sent := c.r.Header.Get(accessHeader)

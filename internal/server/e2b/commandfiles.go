@@ -18,6 +18,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/atomicfile"
+	"github.com/berth/berth/internal/protocol/bridge"
 	"github.com/berth/berth/internal/protocol/wire"
 )
 
@@ -127,7 +128,9 @@ func (f *commandFiles) stat(_ context.Context, at place) (api.File, error) {
 func (f *commandFiles) list(ctx context.Context, dir place) (files []api.File, _ error) {
 	infos, err := f.client.ReadDirContext(ctx, dir.absolute)
 	for _, info := range infos {
-		files = append(files, f.describe(dir.absolute, info))
+		if info.Name() != bridge.Program { // this very server, which is there only meanwhile
+			files = append(files, f.describe(dir.absolute, info))
+		}
 	}
 	slices.SortFunc(files, func(a, b api.File) int { return strings.Compare(a.Name, b.Name) })
 	return files, fileFault(dir.absolute, err)

@@ -145,7 +145,7 @@ func kill(ctx context.Context, c *call) error {
 	if err := discard(ctx, c.box.ws); err != nil {
 		return err
 	}
-	return c.replyEmpty(c.registry.drop(ctx, c.box.Workspace))
+	return c.replyEmpty(c.bury(ctx, c.who.Tenant, c.box.Workspace))
 }
 
 // discard removes a sandbox's workspace, whichever of the tenant's tokens made it. What can

@@ -164,6 +164,9 @@ func selectionOf(raw string) (s selection, _ error) {
 func labelsOf(filter string) (labels []string, _ error) {
 	pairs, err := url.ParseQuery(filter)
 	for key, values := range pairs {
+		if strings.Contains(strings.ToUpper(key), "%3D") || strings.Contains(key, "=") {
+			return nil, fault.New(fault.Invalid, "no key of a sandbox's metadata has a = in it")
+		}
 		for _, value := range values {
 			label, bad := url.PathUnescape(key + "=" + value)
 			labels, err = append(labels, label), cmp.Or(err, bad)

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -15,7 +16,31 @@ import (
 	"github.com/berth/berth/store"
 )
 
-const trafficHeader = "E2b-Traffic-Access-Token"
+const (
+	trafficHeader = "E2b-Traffic-Access-Token"
+	// portHeader names a port at the address that all sandboxes share. Their own API has ownPort.
+	portHeader = "E2b-Sandbox-Port"
+	ownPort    = "49983"
+)
+
+func forOtherPort(r *http.Request) bool { return cmp.Or(r.Header.Get(portHeader), ownPort) != ownPort }
+
+// passToPort is for the SDKs that talk to a server of their own in the sandbox. No browser
+// shows what it answers at the API's origin, because none can be led to send these headers.
+func passToPort(ctx context.Context, c *call) error {
+	host := c.r.Header.Get(portHeader) + "-" + c.box.Workspace + ".invalid"
+	port, id, ok := portOf(host)
+	if !ok || id != c.box.Workspace {
+		return fault.New(fault.Invalid, "%.20q is not a port", c.r.Header.Get(portHeader))
+	}
+	request := c.r.Clone(ctx)
+	request.Host = host // the proxy keeps its connections apart by this
+	for _, credential := range []string{keyHeader, accessHeader, trafficHeader} {
+		request.Header.Del(credential)
+	}
+	c.box.ws.Proxy(api.Endpoint{Port: port}).ServeHTTP(c.w, request)
+	return nil
+}
 
 // portOf reads the first label of a host that an SDK has made: PORT-ID.
 func portOf(host string) (port int, id string, ok bool) {

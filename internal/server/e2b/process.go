@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path"
 	"slices"
 
 	"github.com/berth/berth/api"
@@ -89,14 +88,13 @@ func startProcess(ctx context.Context, c *call, req startRequest, out *stream[pr
 	if req.Terminal != nil {
 		start.Terminal, start.Stdin = &req.Terminal.Size, true
 	}
+	if req.Process.Cmd == shell {
+		start.Mode = api.ExecLogin
+	}
 	p, err := c.box.ws.Start(ctx, start)
 	if fault.Is(err, fault.NotFound) && req.Process.Cmd == shell {
-		start.Argv = append([]string{path.Base(shell)}, req.Process.Args...)
-		p, err = c.box.ws.Start(ctx, start)
-		if fault.Is(err, fault.NotFound) {
-			return fault.New(fault.Invalid, "the SDK runs commands with bash, and the sandbox has none").
-				WithHint("ask the operator to add bash to the template's image")
-		}
+		return fault.New(fault.Invalid, "the SDK runs commands with bash, and the sandbox has none").
+			WithHint("ask the operator to add bash to the template's image")
 	}
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
@@ -32,6 +33,8 @@ type entry struct {
 	Key string `json:"key,omitempty"`
 	settings
 	Grants []grant `json:"grants,omitempty"`
+	// Buried is when it was found to be removed. It is then no sandbox, and waits to be forgotten.
+	Buried time.Time `json:"buried,omitzero"`
 
 	version int64
 }
@@ -115,7 +118,7 @@ func (r registry) find(ctx context.Context, id string) (entry, error) {
 	}
 	e := entry{version: item.Version}
 	err = json.Unmarshal(item.Value, &e)
-	if err == nil && key != "" && !same(key, e.Key) {
+	if err == nil && (!e.Buried.IsZero() || key != "" && !same(key, e.Key)) {
 		return entry{}, notRunning{id: workspace}
 	}
 	return e, err
@@ -163,10 +166,6 @@ func (r registry) update(ctx context.Context, e *entry, change func(*entry) bool
 	return nil
 }
 
-func (r registry) drop(ctx context.Context, workspace string) error {
-	return r.apply(ctx, store.Change{Item: store.Item{Kind: entryKind, Name: workspace}, Delete: true})
-}
-
 func (r registry) apply(ctx context.Context, change store.Change) error {
 	_, err := r.store.Apply(ctx, store.Batch{Owner: access.System, Changes: []store.Change{change}})
 	return err
@@ -188,17 +187,6 @@ func (r registry) each(ctx context.Context, visit func(entry) error) error {
 			return err
 		}
 	}
-}
-
-// Sweep drops the entries of workspaces that have expired, or were removed in another way.
-func (s *Server) Sweep(ctx context.Context) error {
-	return s.registry.each(ctx, func(e entry) error {
-		record, err := s.Store.Get(ctx, store.Key{Tenant: e.Tenant, ID: e.Workspace})
-		if fault.Is(err, fault.NotFound) || err == nil && record.State == api.Closed {
-			return s.registry.drop(ctx, e.Workspace)
-		}
-		return err
-	})
 }
 
 func isGone(err error) bool { return errors.As(err, new(notRunning)) }

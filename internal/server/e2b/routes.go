@@ -39,8 +39,12 @@ func (s *Server) routes() {
 		s.handle(pattern, route{name: name, inside: true, role: ops.Agent, streamed: streamed, run: run})
 	}
 	s.handle("GET /health", route{name: "isRunning", inside: true, role: ops.Agent, anywhere: true, run: health})
-	inside("GET /files", "download", false, download)
-	inside("POST /files", "upload", true, upload)
+	s.handle("GET /files", route{name: "download", inside: true, role: ops.Agent, signable: true, run: download})
+	s.handle("POST /files",
+		route{name: "upload", inside: true, role: ops.Agent, signable: true, streamed: true, run: upload})
+	for _, pattern := range []string{"/envs", "/metrics", "/files/", "/process.Process/", "/filesystem.Filesystem/"} {
+		inside(pattern, "unknown", false, unknown)
+	}
 	inside("POST /process.Process/StreamInput", "process.StreamInput", true, streamInput)
 	for method, run := range map[string]func(context.Context, *call) error{
 		"Start":      streaming(startProcess),

@@ -10,7 +10,6 @@ package e2b
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -101,13 +100,19 @@ func Claims(r *http.Request) bool {
 	switch first {
 	case "sandboxes", "snapshots", "files", "process.Process", "filesystem.Filesystem":
 		return true
-	case "v1", "healthz", "readyz":
-		return false
+	case "v1", "healthz", "readyz": // where a gateway's own key may come along
+		return r.Header.Get(sandboxHeader) != ""
 	}
 	return r.Header.Get(keyHeader) != "" || r.Header.Get(sandboxHeader) != ""
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if forOtherPort(r) {
+		s.serve(w, r, route{name: "port", inside: true, role: ops.Agent, streamed: true, run: passToPort})
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
 
 // route is one operation.
 type route struct {
@@ -117,6 +122,8 @@ type route struct {
 	role   ops.Role
 	// streamed is true if the handler reads the body itself.
 	streamed bool
+	// signable is true if a signed URL will do for the access token.
+	signable bool
 	// anywhere is true if a sandbox's record is enough, which any replica can read.
 	anywhere bool
 	run      func(context.Context, *call) error
@@ -144,22 +151,24 @@ type call struct {
 var errForwarded = errors.New("answered by another replica")
 
 func (s *Server) handle(pattern string, to route) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Server: s, route: to, w: w, r: r}
-		began := time.Now()
-		err := c.perform(r.Context())
-		outcome := Outcome{Operation: "e2b." + to.name, Caller: c.who, Took: time.Since(began)}
-		if c.box != nil {
-			outcome.Workspace = c.box.Workspace
-		}
-		if outcome.Forwarded = errors.Is(err, errForwarded); !outcome.Forwarded {
-			outcome.Err = err
-		}
-		s.Host.Observe(r.Context(), outcome)
-		if outcome.Err != nil {
-			c.fail(err)
-		}
-	})
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, to) })
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, to route) {
+	c := &call{Server: s, route: to, w: w, r: r}
+	began := time.Now()
+	err := c.perform(r.Context())
+	outcome := Outcome{Operation: "e2b." + to.name, Caller: c.who, Took: time.Since(began)}
+	if c.box != nil {
+		outcome.Workspace = c.box.Workspace
+	}
+	if outcome.Forwarded = errors.Is(err, errForwarded); !outcome.Forwarded {
+		outcome.Err = err
+	}
+	s.Host.Observe(r.Context(), outcome)
+	if outcome.Err != nil {
+		c.fail(err)
+	}
 }
 
 func (c *call) perform(ctx context.Context) error {
@@ -245,7 +254,10 @@ func (c *call) locate(ctx context.Context) (err error) {
 	if !c.box.AutoResume {
 		err = c.box.running()
 	}
-	if err := cmp.Or(err, c.checkUser()); err != nil || c.box.info.Live || c.route.anywhere {
+	if err == nil && !forOtherPort(c.r) {
+		err = c.checkUser()
+	}
+	if err != nil || c.box.info.Live || c.route.anywhere {
 		return err
 	}
 	// Unlike the library's, even a read starts the sandbox: its last checkpoint has no caches.
@@ -258,10 +270,10 @@ func (c *call) forward(workspace string) bool {
 		return false
 	}
 	request := *c.r
-	if c.route.streamed {
+	if c.route.streamed && c.r.ContentLength != 0 {
 		c.lastOnConnection()
 		defer c.w.Header().Del("Connection")
-	} else {
+	} else if !c.route.streamed {
 		request.Body = io.NopCloser(bytes.NewReader(c.body))
 	}
 	return c.Fleet.Forward(c.w, &request, store.Key{Tenant: c.who.Tenant, ID: workspace})

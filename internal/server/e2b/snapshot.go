@@ -164,7 +164,10 @@ func (c *call) release(ctx context.Context, saved snapshot) error {
 	} else if err != nil {
 		return err
 	}
-	return discard(ctx, ws)
+	if err := discard(ctx, ws); err != nil {
+		return err
+	}
+	return c.bury(ctx, c.who.Tenant, saved.Workspace)
 }
 
 func (c *call) fromSnapshot(ctx context.Context, saved snapshot, req api.CreateRequest) (*berth.Workspace, error) {

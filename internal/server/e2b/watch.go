@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/protocol/bridge"
 )
 
 const (
@@ -56,6 +57,8 @@ func (b *sandbox) watch(ctx context.Context, req watchRequest) iter.Seq2[watchMe
 			case fault.Is(err, fault.PathEscape):
 				err = unsupported("way to watch outside the home and the temporary directory",
 					"watch a folder in those")
+			case dir.relative == "" && event.Path == bridge.Program:
+				continue // it comes and goes with each use of commandFiles
 			case event.Kind == api.FileWatching:
 				message = watchMessage{Start: &none{}}
 			case event.File != nil && req.IncludeEntry:

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/client"
+	"github.com/berth/berth/internal/dev/gittest"
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/store"
 )
@@ -140,15 +143,29 @@ func TestE2BSignalsByTagAndPollsAWatcherAtAnyReplica(t *testing.T) {
 	box.expect(box.call(poll, watcher), "not_found")
 }
 
-func TestE2BForgetsASandboxWhoseWorkspaceWasRemoved(t *testing.T) {
+func TestE2BForgetsWhatWasKilledOnlyIfTheOperatorAsks(t *testing.T) {
 	r := newSite(t).start()
-	gone, kept := r.sandbox(), r.sandbox()
-	ws := got(r.as(operator).Get(t.Context(), gone.ID))(t)
-	got(ws.Remove(t.Context(), api.RemoveRequest{Allow: []string{"dirty"}}))(t)
-	gone.expect(gone.call("process.Process/List", "{}"), "502")
-	must(t, r.server.e2b.Sweep(t.Context()))
-	left := got(r.store.Items(t.Context(), store.ItemQuery{Owner: access.System, Kind: "e2b-sandbox"}))(t)
-	if len(left) != 1 || left[0].Name != kept.ID {
-		t.Errorf("%d entries are left", len(left))
+	kept, running, killed, removed, revived := r.sandbox(), r.sandbox(), r.sandbox(), r.sandbox(), r.sandbox()
+	workspace := func(box e2bBox) *client.Workspace { return got(r.as(operator).Get(t.Context(), box.ID))(t) }
+	r.control("DELETE", "/sandboxes/"+kept.ID, "")
+	must(t, r.server.e2b.Sweep(t.Context(), time.Now().AddDate(20, 0, 0)))
+
+	gittest.Write(t, r.home, map[string]string{"config.toml": "e2b.forget_after = '1h'"})
+	r.control("DELETE", "/sandboxes/"+killed.ID, "")
+	r.control("DELETE", "/sandboxes/"+revived.ID, "")
+	must(t, workspace(revived).Revive(t.Context()))
+	got(workspace(removed).Remove(t.Context(), api.RemoveRequest{Allow: []string{"dirty"}}))(t)
+	removed.expect(removed.call("process.Process/List", "{}"), "502")
+	must(t, r.server.e2b.Sweep(t.Context(), time.Now()))
+	workspace(killed)
+
+	must(t, r.server.e2b.Sweep(t.Context(), time.Now().Add(2*time.Hour)))
+	var left []string
+	for _, w := range got(r.as(agent).List(t.Context(), api.ListRequest{Closed: true}))(t).Workspaces {
+		left = append(left, w.ID)
+	}
+	entries := got(r.store.Items(t.Context(), store.ItemQuery{Owner: access.System, Kind: "e2b-sandbox"}))(t)
+	if !slices.Equal(left, []string{kept.ID, running.ID, revived.ID}) || len(entries) != 1 {
+		t.Errorf("the workspaces %s and %d entries are left", left, len(entries))
 	}
 }

@@ -137,7 +137,7 @@ func (s *Server) sweep() {
 		}
 		err := errors.Join(s.router.Sweep(s.life), s.keys.Sweep(s.life, time.Now().Add(-router.OnceFor)))
 		if s.e2b != nil {
-			err = errors.Join(err, s.e2b.Sweep(s.life))
+			err = errors.Join(err, s.e2b.Sweep(s.life, time.Now()))
 		}
 		if err != nil {
 			s.Logger.Warn("background work failed", "work", "sweep sessions and idempotency keys", "error", err)

@@ -19,11 +19,13 @@ func applyMode(ctx context.Context, ws *live.Workspace, spec *process.Spec, mode
 		return func() {}, nil
 	case api.ExecShell:
 		return func() {}, ws.InShell(ctx, spec, strings.Join(spec.Argv, " "))
+	case api.ExecLogin:
+		return func() {}, asLogin(ws, spec)
 	case api.ExecBuiltin:
 		return asBuiltin(ctx, ws, spec)
 	}
 	return nil, fault.New(fault.Invalid, "%.40q is not a mode of a command", mode).
-		WithHint("leave it out, or use %s or %s", api.ExecShell, api.ExecBuiltin)
+		WithHint("leave it out, or use %s, %s or %s", api.ExecShell, api.ExecLogin, api.ExecBuiltin)
 }
 
 func asBuiltin(ctx context.Context, ws *live.Workspace, spec *process.Spec) (done func(), _ error) {

@@ -81,6 +81,12 @@ test("a port's host needs the whole id, or the traffic token", async (t) => {
   const pass = { 'e2b-traffic-access-token': closed.trafficAccessToken }
   await serve(closed, 'private', pass)
   assert.deepEqual([await visit(closed.getHost(8123)), await visit(open.getHost(8123), pass)], ['403', '403'])
+  const direct = (token: string) =>
+    fetch(`${process.env.E2B_API_URL}/files`, {
+      headers: { 'E2b-Sandbox-Id': closed.sandboxId, 'E2b-Sandbox-Port': '8123', 'X-Access-Token': token },
+    })
+  assert.equal(await (await direct(closed['envdAccessToken']!)).text(), 'private')
+  assert.equal((await direct(closed.trafficAccessToken!)).status, 401)
   await closed.pause()
   assert.deepEqual([await visit(closed.getHost(8123), pass), (await closed.getInfo()).state], ['502', 'paused'])
 })

@@ -23,6 +23,19 @@ test('run starts in /home/user, with the variables', async () => {
   await assert.rejects(box.commands.run('true', { cwd: '/nowhere' }), InvalidArgumentError)
 })
 
+test('a profile is read, and loses nothing of PATH', async (t) => {
+  await box.files.write('.profile', 'PATH=/added:/usr/bin:/bin')
+  t.after(() => box.files.remove('.profile'))
+  const envs = { PATH: "/tool's dir:/other:/usr/bin" }
+  const want = "/tool's dir:/other:/added:/usr/bin:/bin"
+  assert.equal((await box.commands.run('echo "$PATH"', { envs })).stdout, `${want}\n`)
+  let screen = ''
+  const shell = await box.pty.create({ cols: 80, rows: 24, envs, onData: (data) => void (screen += Buffer.from(data)) })
+  await box.pty.sendInput(shell.pid, bytes('echo "<$PATH>"; exit\n'))
+  await shell.wait()
+  assert.ok(screen.includes(`<${want}>`), screen)
+})
+
 test('there is no root', async () => {
   await assert.rejects(box.commands.run('touch by-root', { user: 'root' }), /no root/)
   await assert.rejects(box.files.write('by-root', '', { user: 'root' }), /no root/)
