@@ -155,5 +155,9 @@ env = { FROM_TEMPLATE = "yes" }
 		"STRANGER_KEY="+token("app", "--role", "operator", "--tenant", "other"),
 		"E2B_API_URL="+s.serve(replica...), "E2B_SANDBOX_URL="+s.serve(replica...),
 		"OPEN_HOST="+open, "APPROVED_HOST="+approved)
-	s.Log(s.output("node", "--test", "--test-concurrency=2", "--test-reporter=spec", "*.test.mts"))
+	files, _ := filepath.Glob(filepath.Join(s.project, "*.test.mts"))
+	suite := s.command(append([]string{"node", "--test", "--test-concurrency=2", "--test-reporter=spec"}, files...)...)
+	suite.Stdout = s.Output()
+	suite.Stderr = suite.Stdout
+	berthtest.Must(s, suite.Run())
 }
