@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -127,6 +128,15 @@ func (r registry) find(ctx context.Context, id string) (entry, error) {
 func splitID(id string) (workspace, key string) {
 	workspace, _, _ = strings.Cut(id, keyMark)
 	return workspace, id[len(workspace):]
+}
+
+// WithoutKey returns a request's path as it may be recorded. A sandbox's key opens its ports.
+func WithoutKey(path string) string {
+	segments := strings.Split(path, "/")
+	if i := slices.Index(segments, "sandboxes") + 1; i > 0 && i < len(segments) {
+		segments[i], _ = splitID(segments[i])
+	}
+	return strings.Join(segments, "/")
 }
 
 func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

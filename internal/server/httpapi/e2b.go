@@ -4,6 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/berth/berth/internal/server/access"
 	"github.com/berth/berth/internal/server/e2b"
 )
@@ -23,6 +26,7 @@ func (s *Server) newE2B() *e2b.Server {
 }
 
 func (s *Server) serveE2B(w http.ResponseWriter, r *http.Request) {
+	trace.SpanFromContext(r.Context()).SetAttributes(attribute.String("url.path", e2b.WithoutKey(r.URL.Path)))
 	origin := r.Header.Get("Origin")
 	if err := s.Remote.checkSite(r.Host, origin); err != nil {
 		e2b.Refuse(w, r, err)
