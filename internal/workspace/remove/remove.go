@@ -85,6 +85,8 @@ func remove(ctx context.Context, s *workspace.Slot, allow allowance) (removal ap
 	case api.Cleaning, api.Unknown:
 		allow.codes = append(allow.codes, fault.Missing) // it may have deleted some trees already
 		err = Reconcile(ctx, s)
+	default:
+		err = checkNoTurn(s, allow)
 	}
 	if err == nil && s.Lease.Record().Usable() == nil {
 		removal.Discarded, err = save(ctx, s, allow)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/subpath"
@@ -19,6 +20,22 @@ import (
 // leaves git's maintenance running in the background, and an editor polls with
 // git status. The user can close neither, and both end by themselves.
 const gitPatience = 10 * time.Second
+
+// checkNoTurn refuses to end an agent in mid-turn that may be out of the user's sight.
+// Whoever gives up uncommitted files gives up those that it has yet to write.
+func checkNoTurn(s *workspace.Slot, allow allowance) error {
+	if s.Live() == nil || allow.has(fault.Busy) || allow.has(fault.Dirty) {
+		return nil
+	}
+	w := s.Lease.Record()
+	for _, agent := range w.Agents {
+		if agent.Detachable && (agent.State == api.AgentWorking || agent.State == api.AgentWaiting) {
+			return fault.New(fault.Busy, "%s is %s in %s; nothing was removed", agent.Program, agent.State, w.Name).
+				WithHint("go to it:  berth attach %s\nor end it: berth rm --force %[1]s", w.Name)
+		}
+	}
+	return nil
+}
 
 // checkVacant refuses while a process that is not the workspace's own could go
 // on writing to the tree after it has been saved.
