@@ -32,7 +32,7 @@ infers from lock files and manifests, and asks once for the repository.`,
 		Example: `berth new fix
 berth new hotfix --from v1.4.0
 berth new feature --dirty --repo ../frontend
-berth new scratch --empty --env CI=1 --label user=ada --ttl 2h`,
+berth new scratch --empty --env CI=1 --label team=web --ttl 2h`,
 	}, func(ctx context.Context, args []string) error {
 		req.Name, req.TTLMS, req.OnExpiry = args[0], chosen.ttl.ms(), api.Expiry(chosen.onExpiry)
 		var err error
