@@ -102,8 +102,8 @@ func (s *Server) report(
 		code = string(fault.From(err).Code)
 	}
 	span := trace.SpanFromContext(ctx)
-	span.SetAttributes(attribute.String("berth.operation", operation), attribute.String("berth.tenant", who.Tenant),
-		attribute.String("berth.code", code))
+	span.SetName(operation) // one of E2B's has only the request's span
+	span.SetAttributes(attribute.String("berth.tenant", who.Tenant), attribute.String("berth.code", code))
 	if workspace != "" {
 		attrs = append(attrs, "workspace", workspace)
 		span.SetAttributes(attribute.String("berth.workspace", workspace))

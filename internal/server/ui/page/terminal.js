@@ -8,6 +8,12 @@ import { call, href, may, pause, post, redraw, summaryOf } from "./state.js";
 // replayed is how many bytes of a shell's earlier output are drawn again.
 const replayed = 256 << 10;
 
+const endings = {
+  runner_shutdown: "It ended when its workspace was stopped.",
+  failed: "It ended with its sandbox.",
+  lost: "It was lost when berth ended.",
+};
+
 // started has the shells that this page began, which a summary may not list yet, and unseen those that it has not drawn.
 const started = new Map();
 const unseen = new Set();
@@ -73,7 +79,7 @@ async function attach(w, target, content, signal) {
     await visible(signal);
     try {
       const { exit_code: code, reason } = await connect(w, target, terminal, say, signal);
-      return say(reason === "exited" ? `It exited with ${code}.` : `It has ended${reason ? `: ${reason.replaceAll("_", " ")}` : ""}.`);
+      return say(reason === "exited" ? `It exited with ${code}.` : endings[reason] ?? "It has ended.");
     } catch (error) {
       if (["not_found", "denied", "unauthorized", "invalid"].includes(error.code)) return say(problem(error));
       say(`Not connected, so keys go nowhere. Trying again… ${error.lost ? "" : oneLine(error.message)}`);
