@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -65,7 +66,7 @@ func TestOnlyTheUserAndTheWorkspacesOwnPagesPass(t *testing.T) {
 		},
 	} {
 		for _, text := range requests {
-			if got := judge(request(text), site); got != want {
+			if got := judge(request(text), pagesOf(site)); got != want {
 				t.Errorf("%s: verdict %d, want %d", text, got, want)
 			}
 		}
@@ -172,6 +173,17 @@ func TestAScreenStopsOtherSitesAndNoOtherProtocol(t *testing.T) {
 		"GET /" + head + "Sec-Fetch-Site: cross-site\r\n\r\n":                    false,
 		"GET / HTTP/1.1\r\nHost: example.com\r\nUser-Agent: Mozilla/5.0\r\n\r\n": false,
 		"GET /" + strings.Repeat("a", maxHead):                                   false,
+
+		// A page whose name now leads here.
+		"PUT / HTTP/1.1\r\nHost: example.com:1\r\nOrigin: http://example.com:1\r\n\r\n": false,
+		"GET / HTTP/1.1\r\nHost: example.com:1\r\nUser-Agent: curl/8\r\n\r\n":           false,
+		"GET / HTTP/1.1\r\nHost: example.com\r\nUser-Agent: curl/8\r\n\r\n":             true,
+
+		// The ports 1 and 2 are the workspace's, and 3 is a sibling's.
+		"POST /" + head + "Sec-Fetch-Site: same-site\r\nOrigin: http://127.0.0.1:2\r\n\r\n": true,
+		"POST /" + head + "Sec-Fetch-Site: same-site\r\nOrigin: http://127.0.0.1:3\r\n\r\n": false,
+		"GET /" + head + "Upgrade: websocket\r\nOrigin: http://localhost:1\r\n\r\n":         true,
+		"GET /" + head + "Upgrade: websocket\r\nOrigin: http://example.com:1\r\n\r\n":       false,
 	} {
 		client, err := net.Dial("tcp", l.Addr().String())
 		if err != nil {
@@ -183,10 +195,21 @@ func TestAScreenStopsOtherSitesAndNoOtherProtocol(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := make([]byte, len(sent))
-		if _, err := io.ReadFull(Screen(conn), got); (err == nil) != want || want && string(got) != sent {
+		screened := Screen(conn, func(port int) bool { return port == 1 || port == 2 })
+		if _, err := io.ReadFull(screened, got); (err == nil) != want || want && string(got) != sent {
 			t.Errorf("%.80q arrived as %.80q, %v", sent, got, err)
 		}
 		client.Close()
 		conn.Close()
+	}
+}
+
+func TestALongMethodDoesNotPassForAnotherProtocol(t *testing.T) {
+	const size = 64
+	for _, length := range []int{size - 2, size - 1, size, 2 * size} {
+		sent := strings.Repeat("A", length) + " / HTTP/1.1\r\nHost: example.com:1\r\n\r\n"
+		if passes(bufio.NewReaderSize(strings.NewReader(sent), size), pagesOf(site)) {
+			t.Errorf("a method of %d letters passed", length)
+		}
 	}
 }

@@ -7,7 +7,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // maxHead bounds the head of a request that is screened. A longer one is refused.
@@ -17,12 +21,24 @@ var errForeignPage = errors.New("a page of another site sent this request")
 
 // Screen is for a port of 127.0.0.1 that carries any protocol. Reading fails if the
 // connection begins with a request that [Admit] would not pass. Anything else passes
-// unchanged, also when the server speaks first.
-func Screen(conn *net.TCPConn) net.Conn { return &screened{Conn: conn, half: conn} }
+// unchanged, also when the server speaks first. The workspace's own pages are those at the
+// ports that lead into it.
+func Screen(conn *net.TCPConn, leadsIn func(port int) bool) net.Conn {
+	return &screened{Conn: conn, half: conn, own: func(at *url.URL) bool {
+		port, _ := strconv.Atoi(at.Port()) // zero leads nowhere
+		return isLocal(at.Host) && leadsIn(port)
+	}}
+}
+
+func isLocal(host string) bool {
+	name := Hostname(host)
+	return name == "127.0.0.1" || within(name, "localhost")
+}
 
 type screened struct {
 	net.Conn
 	half interface{ CloseWrite() error }
+	own  pages
 	// rest is nil before the first read.
 	rest io.Reader
 }
@@ -32,7 +48,7 @@ func (s *screened) CloseWrite() error { return s.half.CloseWrite() }
 func (s *screened) Read(p []byte) (int, error) {
 	if s.rest == nil {
 		var seen bytes.Buffer
-		if !passes(bufio.NewReader(io.TeeReader(io.LimitReader(s.Conn, maxHead), &seen))) {
+		if !passes(bufio.NewReader(io.TeeReader(io.LimitReader(s.Conn, maxHead), &seen)), s.own) {
 			return 0, errForeignPage
 		}
 		s.rest = io.MultiReader(&seen, s.Conn)
@@ -41,12 +57,14 @@ func (s *screened) Read(p []byte) (int, error) {
 }
 
 // passes waits for no more bytes than a client of another protocol sends by itself.
-func passes(in *bufio.Reader) bool {
+func passes(in *bufio.Reader, own pages) bool {
 	_, _ = in.Peek(1) // the next read meets a failure again
 	first, _ := in.Peek(in.Buffered())
-	// A page can use other methods only after an OPTIONS has been answered.
+	// A page that has pointed its own name at this address is of the same origin, and so
+	// may use any word as a method, of any length.
 	method, target, _ := strings.Cut(string(first), " ")
-	if !strings.HasPrefix(target, "/") || !strings.Contains(" GET HEAD POST OPTIONS ", " "+method+" ") {
+	undecided := target == "" && len(first) == in.Size()
+	if !httpguts.ValidHeaderFieldName(method) || !strings.HasPrefix(target, "/") && !undecided {
 		return true
 	}
 	line, err := in.ReadString('\n')
@@ -57,10 +75,9 @@ func passes(in *bufio.Reader) bool {
 	if err != nil {
 		return false
 	}
-	// A page that has pointed its own name at this address is of the same origin.
-	if name := Hostname(r.Host); r.Header.Get("Sec-Fetch-Site") != "" && name != "127.0.0.1" &&
-		!within(name, "localhost") {
+	// Such a page can also look like no browser's, but it cannot leave the port out of Host.
+	if _, _, err := net.SplitHostPort(r.Host); err == nil && !isLocal(r.Host) {
 		return false
 	}
-	return judge(r, "127.0.0.1") >= passIfRunning
+	return judge(r, own) >= passIfRunning
 }

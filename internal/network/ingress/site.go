@@ -22,7 +22,7 @@ const (
 // Admit is for a host whose name anyone can guess. It answers a request that a page from
 // outside the site has caused, and reports whether the request may go on.
 func Admit(w http.ResponseWriter, r *http.Request, site string, running bool) bool {
-	switch v := judge(r, site); {
+	switch v := judge(r, pagesOf(site)); {
 	case v == pass, v == passIfRunning && running:
 		return true
 	case v == refuse:
@@ -34,7 +34,7 @@ func Admit(w http.ResponseWriter, r *http.Request, site string, running bool) bo
 }
 
 // judge goes by headers that a page cannot set.
-func judge(r *http.Request, site string) verdict {
+func judge(r *http.Request, own pages) verdict {
 	h := r.Header
 	relation, from := h.Get("Sec-Fetch-Site"), cmp.Or(h.Get("Origin"), h.Get("Referer"))
 	switch {
@@ -42,7 +42,7 @@ func judge(r *http.Request, site string) verdict {
 		return pass
 	case h.Get("Sec-Purpose") != "": // a prefetch, which nobody has asked for yet
 		return refuse
-	case relation == "none", relation != "cross-site" && isFrom(from, site):
+	case relation == "none", relation != "cross-site" && own.include(from):
 		return pass
 	case relation == "" && from == "" && !strings.HasPrefix(r.UserAgent(), "Mozilla/"):
 		return pass // no browser
@@ -54,9 +54,16 @@ func judge(r *http.Request, site string) verdict {
 	return ask
 }
 
-func isFrom(page, site string) bool {
-	from, err := url.Parse(page)
-	return err == nil && within(Hostname(from.Host), site)
+// pages tells a workspace's own from any other.
+type pages func(at *url.URL) bool
+
+func pagesOf(site string) pages {
+	return func(at *url.URL) bool { return within(Hostname(at.Host), site) }
+}
+
+func (own pages) include(page string) bool {
+	at, err := url.Parse(page)
+	return err == nil && own(at)
 }
 
 func within(host, domain string) bool { return host == domain || strings.HasSuffix(host, "."+domain) }
