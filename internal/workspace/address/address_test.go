@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -164,6 +166,35 @@ func TestAURLOutlastsAStopAndARestart(t *testing.T) {
 	_, err = ws.Remove(r.Ctx, api.RemoveRequest{})
 	berthtest.Must(t, err)
 	expect(t, "410", address)
+}
+
+func TestAPageThatKeepsCallingDoesNotUndoAStop(t *testing.T) {
+	t.Parallel()
+	r := berthtest.New(t, "")
+	ws := r.New(gittest.New(t, map[string]string{"README": "hello"}), "fix")
+	address := urlOf(r, ws, api.Endpoint{Port: 5173})
+	r.Sh(ws, "echo work > README")
+	call := func() { expect(t, "50", address, "Sec-Fetch-Site", "same-origin", "Sec-Fetch-Mode", "cors") }
+	var calling, calls sync.WaitGroup
+	var stopped atomic.Bool
+	for range 4 {
+		calling.Add(1)
+		calls.Go(func() {
+			call()
+			calling.Done()
+			for !stopped.Load() {
+				call()
+			}
+		})
+	}
+	calling.Wait()
+	err := ws.Stop(r.Ctx)
+	stopped.Store(true)
+	calls.Wait()
+	berthtest.Must(t, err)
+	if info := r.Info(ws); info.Live || info.State != api.Stopped {
+		t.Errorf("it is %s; live: %t", info.State, info.Live)
+	}
 }
 
 func TestAPortThatIsTakenIsReplacedUntilItIsFree(t *testing.T) {

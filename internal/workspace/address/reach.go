@@ -21,6 +21,9 @@ func (g *Gateway) Proxy(w http.ResponseWriter, r *http.Request, key store.Key, a
 	g.proxy.Serve(w, r, ingress.Route{Site: ingress.Hostname(r.Host), Public: true, Reach: g.reach(key, at)})
 }
 
+var errStopped = ingress.Refuse(http.StatusServiceUnavailable,
+	"This workspace is stopped. Load the page again to start it.")
+
 func (g *Gateway) reach(key store.Key, at api.Endpoint) func(context.Context, bool) (ingress.Server, error) {
 	return func(ctx context.Context, mayStart bool) (none ingress.Server, _ error) {
 		// While its server runs, a request does not wait for the workspace's other jobs.
@@ -37,10 +40,9 @@ func (g *Gateway) reach(key store.Key, at api.Endpoint) func(context.Context, bo
 		case err != nil:
 			return none, err
 		case ws == nil && !mayStart:
-			return none, ingress.Refuse(http.StatusServiceUnavailable,
-				"This workspace is stopped. Load the page again to start it.")
+			return none, errStopped
 		}
-		ws, release, err := g.resume(ctx, w)
+		ws, release, err := g.resume(ctx, w, mayStart)
 		if err != nil {
 			return none, err
 		}
@@ -54,17 +56,35 @@ func (g *Gateway) reach(key store.Key, at api.Endpoint) func(context.Context, bo
 }
 
 // resume goes on when the visitor gives up, since a service that is cut short is ended.
-func (g *Gateway) resume(ctx context.Context, w record.Workspace) (*live.Workspace, func(), error) {
+func (g *Gateway) resume(ctx context.Context, w record.Workspace, mayStart bool) (*live.Workspace, func(), error) {
 	who, err := g.callerFor(ctx, w)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx = caller.With(g.life, who)
-	ws, release, err := g.m.Use(ctx, w.Key)
+	use := g.useIfLive
+	if mayStart {
+		use = g.m.Use
+	}
+	ws, release, err := use(ctx, w.Key)
 	if err == nil {
 		ws.Contract.ResumeServices(ctx)
 	}
 	return ws, release, err
+}
+
+// useIfLive looks only once it has its turn, which may come after that of a stop.
+func (g *Gateway) useIfLive(ctx context.Context, key store.Key) (*live.Workspace, func(), error) {
+	s, err := g.m.Hold(ctx, key)
+	if err != nil {
+		return nil, nil, err
+	}
+	ws := s.Live()
+	if ws == nil {
+		s.Leave()
+		return nil, nil, errStopped
+	}
+	return ws, s.Yield(), nil
 }
 
 // callerFor stands in for a browser, which brings no environment. Rather than start a
