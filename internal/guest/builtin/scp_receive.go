@@ -27,12 +27,17 @@ func isDir(path string) bool {
 }
 
 func (s *scp) receiveInto(target string) error {
+	f, err := filesHere()
+	if err != nil {
+		return err
+	}
+	target = f.locate(target)
 	if s.has('d') && !isDir(target) {
 		s.complain(fmt.Errorf("%s is not a directory", target))
 		return nil
 	}
 	s.answer(nil)
-	err := s.receive(target)
+	err = s.receive(target)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}

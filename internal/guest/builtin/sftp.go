@@ -15,13 +15,12 @@ import (
 )
 
 func serveSFTP(_ []string, stream io.ReadWriteCloser) error {
-	start, err := os.Getwd()
+	f, err := filesHere()
 	if err != nil {
 		return err
 	}
-	f := files{start: start, home: os.Getenv("HOME")}
 	handlers := sftp.Handlers{FileGet: f, FilePut: f, FileCmd: f, FileList: f}
-	err = sftp.NewRequestServer(newLockstep(stream), handlers, sftp.WithStartDirectory(start)).Serve()
+	err = sftp.NewRequestServer(newLockstep(stream), handlers, sftp.WithStartDirectory(f.start)).Serve()
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -30,6 +29,11 @@ func serveSFTP(_ []string, stream io.ReadWriteCloser) error {
 
 // files answers SFTP's requests from the file system. A relative path is from start.
 type files struct{ start, home string }
+
+func filesHere() (files, error) {
+	start, err := os.Getwd()
+	return files{start: start, home: os.Getenv("HOME")}, err
+}
 
 // editorFolders are where editors keep their servers. They upload there by a relative
 // path, which they take to start in the home.
@@ -40,9 +44,9 @@ var editorFolders = []string{
 
 // locate sends what is meant for an editor's folder in the home there, and not into the work.
 func (f files) locate(path string) string {
-	rel, inside := strings.CutPrefix(path, f.start+"/")
+	rel := filepath.Clean(strings.TrimPrefix(path, f.start+"/"))
 	top, _, _ := strings.Cut(rel, "/")
-	if !inside || !slices.Contains(editorFolders, top) {
+	if !slices.Contains(editorFolders, top) {
 		return path
 	}
 	if _, err := os.Lstat(filepath.Join(f.start, top)); err == nil {
