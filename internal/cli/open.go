@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth/berth/api"
 	"github.com/berth/berth/client"
 	"github.com/berth/berth/fault"
 )
@@ -75,8 +74,9 @@ func (a *app) runOpen(ctx context.Context, ws *client.Workspace, o openOptions) 
 		}
 		if known {
 			how.Args, how.SSH = args, w.SSH
+			a.note("the editor trusts its server in the sandbox, so hostile code there can reach this machine")
 		} else {
-			a.note("ssh does not know berth's hosts yet; to work inside the sandbox: berth ssh-config --install")
+			a.note("ssh does not know this host yet; to work inside the sandbox: berth ssh-config --install")
 		}
 	}
 	if how.SSH == "" {
@@ -135,7 +135,8 @@ func remoteArgs(editor, host, path string) []string {
 
 // offerSSHConfig reports whether ssh can reach a host, if need be after asking to set that up.
 func (a *app) offerSSHConfig(ctx context.Context, host string) (bool, error) {
-	if a.sshKnows(ctx, host) {
+	proxy := a.installedProxy(ctx, host)
+	if a.leadsHere(proxy) {
 		return true, nil
 	}
 	if !a.interactive() || a.env.LookPath("ssh") == "" {
@@ -145,7 +146,10 @@ func (a *app) offerSSHConfig(ctx context.Context, host string) (bool, error) {
 	if err != nil || !yes {
 		return false, err
 	}
-	hosts := "*" + api.SSHDomain
+	hosts := everyHost
+	if proxy != "" { // the others stay with the server or the state that they have
+		hosts = host
+	}
 	text, err := a.sshConfig(hosts, "")
 	if err == nil {
 		_, err = a.installSSHConfig(hosts, text)

@@ -104,11 +104,25 @@ func quoteForAnyShell(word string) string {
 // reachable describes a workspace that has a host name.
 func reachable(ctx context.Context, ws *client.Workspace) (api.Workspace, error) {
 	w, err := ws.Info(ctx)
-	if err == nil && w.State == api.Closed {
-		err = fault.New(fault.NotFound, "%s has been removed", w.Name).
+	switch {
+	case err != nil:
+		return w, err
+	case w.State == api.Closed:
+		return w, fault.New(fault.NotFound, "%s has been removed", w.Name).
 			WithHint("berth revive %s brings it back", w.Name)
+	case !isWorkspaceHost(w.SSH):
+		return w, fault.New(fault.Unsupported, "the server gave %.80q as the host name of %s", w.SSH, w.Name).
+			WithHint("it may need a newer berth; berth shell works without one")
 	}
-	return w, err
+	return w, nil
+}
+
+// isWorkspaceHost checks a name from a server, which goes into ssh's settings, a file's
+// name and a shell's command as it is.
+func isWorkspaceHost(host string) bool {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
+	return strings.HasSuffix(host, api.SSHDomain) && strings.Contains(alphanumeric, host[:1]) &&
+		strings.Trim(host, alphanumeric+"-_.") == ""
 }
 
 func (a *app) sshProxyCommand() *cobra.Command {

@@ -19,6 +19,10 @@ import (
 	"github.com/berth/berth/internal/config"
 )
 
+// everyHost leaves out a name with a quote, which would end those around it in the
+// ProxyCommand. A submodule's URL can bring one, and ssh refuses it only since 9.6.
+const everyHost = "*" + api.SSHDomain + ` "!*'*"`
+
 type sshConfigOptions struct {
 	install   bool
 	tokenFile string
@@ -44,7 +48,7 @@ ssh fix.berth make test`,
 }
 
 func (a *app) runSSHConfig(ctx context.Context, o sshConfigOptions, args []string) error {
-	hosts := "*" + api.SSHDomain
+	hosts := everyHost
 	if len(args) > 0 {
 		ws, err := a.workspace(ctx, args[0])
 		if err != nil {
@@ -84,26 +88,35 @@ const proxyMark = " ssh-proxy "
 
 // sshSettings are lines of ssh_config(5). There is no host key to check, because the
 // server is a child of ssh. Forwarding is turned off where the user has it on for all hosts.
+// So is sharing a connection, since NAME.berth is another workspace in another repository.
 func (a *app) sshSettings(tokenFile string) ([]string, error) {
 	words, err := a.proxyCommand(tokenFile)
 	if err != nil {
 		return nil, err
 	}
-	for i, word := range words {
+	for _, word := range words {
 		if strings.ContainsAny(word, "\r\n") {
 			return nil, fault.New(fault.Invalid, "%q has a line break, which ssh's settings cannot hold", word)
 		}
-		words[i] = strings.ReplaceAll(quoteForAnyShell(word), "%", "%%")
 	}
 	return []string{
-		"ProxyCommand " + strings.Join(words, " ") + " -- '%h'",
+		"ProxyCommand " + quoteForSSH(words) + "-- '%h'",
 		"StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "GlobalKnownHostsFile /dev/null",
-		"UpdateHostKeys no", "ForwardAgent no", "ForwardX11 no", "LogLevel ERROR",
+		"UpdateHostKeys no", "ForwardAgent no", "ForwardX11 no", "ControlPath none", "LogLevel ERROR",
 	}, nil
 }
 
-// proxyCommand names all that finds the workspaces: an editor has none of the shell's variables.
-func (a *app) proxyCommand(tokenFile string) (words []string, err error) {
+// quoteForSSH writes words of a ProxyCommand, each with a space after it.
+func quoteForSSH(words []string) (text string) {
+	for _, word := range words {
+		text += strings.ReplaceAll(quoteForAnyShell(word), "%", "%%") + " "
+	}
+	return text
+}
+
+// proxyEnv starts a command with all that finds the workspaces: an editor has none of the
+// shell's variables. It is empty where there is no need.
+func (a *app) proxyEnv() (words []string, _ error) {
 	home, err := config.Locate(a.env)
 	switch {
 	case a.remote():
@@ -121,6 +134,14 @@ func (a *app) proxyCommand(tokenFile string) (words []string, err error) {
 		if words != nil {
 			words = append([]string{"env"}, words...)
 		}
+	}
+	return words, nil
+}
+
+func (a *app) proxyCommand(tokenFile string) ([]string, error) {
+	words, err := a.proxyEnv()
+	if err != nil {
+		return nil, err
 	}
 	program, err := a.lastingPath()
 	if err != nil {
@@ -161,7 +182,7 @@ func (a *app) installSSHConfig(hosts, text string) (string, error) {
 	}
 	// Files are included in the order of their names, and one host's must precede the pattern's.
 	file := filepath.Join(dir, "berth", "workspaces.conf")
-	if !strings.HasPrefix(hosts, "*") {
+	if hosts != everyHost {
 		file = filepath.Join(dir, "berth", "host-"+hosts+".conf")
 	}
 	err := os.MkdirAll(filepath.Dir(file), 0o700)
@@ -190,21 +211,35 @@ func includeFirst(path string) error {
 		if strings.TrimSpace(line) == sshInclude {
 			return nil
 		}
+		if setting := strings.TrimSpace(line); setting != "" && setting[0] != '#' {
+			break // any later one may be too late
+		}
 	}
 	text := sshInclude + "\n\n" + strings.TrimPrefix(string(present), "\ufeff")
 	return atomicfile.Write(path, []byte(text), atomicfile.Options{Perm: 0o600, KeepPerm: true, Sync: true})
 }
 
-// sshKnows asks ssh whether it would reach a host through berth.
-func (a *app) sshKnows(ctx context.Context, host string) bool {
+// installedProxy asks ssh for the ProxyCommand of berth's by which it would reach a host.
+// It returns "" if there is none.
+func (a *app) installedProxy(ctx context.Context, host string) string {
 	// ssh takes the home from the account, where berth and editors take HOME.
 	own := filepath.Join(a.env.Get("HOME"), ".ssh", "config")
 	for _, args := range [][]string{{"-G", "--", host}, {"-G", "-F", own, "--", host}} {
 		cmd := exec.CommandContext(ctx, a.env.LookPath("ssh"), args...)
 		cmd.Env = a.env
-		if settings, _ := cmd.Output(); strings.Contains(string(settings), proxyMark) {
-			return true
+		settings, _ := cmd.Output()
+		for line := range strings.Lines(string(settings)) {
+			if proxy, ok := strings.CutPrefix(line, "proxycommand "); ok && strings.Contains(proxy, proxyMark) {
+				return proxy
+			}
 		}
 	}
-	return false
+	return ""
+}
+
+// leadsHere reports whether a ProxyCommand finds the workspaces that this command does.
+func (a *app) leadsHere(proxy string) bool {
+	words, err := a.proxyEnv()
+	program, same := strings.CutPrefix(proxy, quoteForSSH(words))
+	return err == nil && same && !strings.HasPrefix(program, "env ")
 }
