@@ -103,6 +103,7 @@ func (a *app) sshSettings(tokenFile string) ([]string, error) {
 		"ProxyCommand " + quoteForSSH(words) + "-- '%h'",
 		"StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "GlobalKnownHostsFile /dev/null",
 		"UpdateHostKeys no", "ForwardAgent no", "ForwardX11 no", "ControlPath none", "LogLevel ERROR",
+		"Ciphers aes128-gcm@openssh.com", // processors have it built in, unlike ssh's first choice
 	}, nil
 }
 
