@@ -63,10 +63,10 @@ func split(text string) (server, path string, _ error) {
 		if port == map[string]string{"https": "443", "http": "80", "ssh": "22"}[scheme] {
 			port = ""
 		}
-		return scheme + "://" + user + "github.com/berth/berth" + host + ":" + port, m[5], nil
+		return scheme + "://" + user + "@" + host + ":" + port, m[5], nil
 	}
 	if m := grammar().short.FindStringSubmatch(text); m != nil && !strings.Contains(text, "://") {
-		return m[1] + "github.com/berth/berth" + strings.ToLower(m[2]) + ":" + m[3], m[4], nil
+		return m[1] + "@" + strings.ToLower(m[2]) + ":" + m[3], m[4], nil
 	}
 	return "", "", errors.New("it is not an https, http, ssh or file URL without a password, nor USER@HOST:PATH")
 }
