@@ -73,7 +73,7 @@ func Equip(
 func setupOf(
 	ctx context.Context, w record.Workspace, spec process.Spec, p profile.Profile,
 ) (s profile.Setup, err error) {
-	s = profile.Setup{Argv: spec.Argv, Files: map[string][]byte{}}
+	s = profile.Setup{Argv: spec.Argv, Task: w.Variables, Files: map[string][]byte{}}
 	for _, name := range p.Env {
 		if value, set := caller.From(ctx).Secrets.Lookup(name); set {
 			s.Env = append(s.Env, name+"="+value)

@@ -30,7 +30,10 @@ const (
 // which must not choose where a key goes.
 type Setup struct {
 	// Env has the variables that the agent gets.
-	Env  caller.Environ
+	Env caller.Environ
+	// Task are those of Env that came with the workspace. Any token that can make one may
+	// have chosen them, so they say where only their own keys go.
+	Task []string
 	Argv []string
 	// Files are the profile's, by their name in it.
 	Files map[string][]byte
@@ -57,6 +60,24 @@ func (k Key) String() string {
 
 // Keys returns the API keys of a built-in profile. A subscription's login is not one.
 func (p Profile) Keys(s Setup) []Key {
+	users := s
+	users.Env = slices.Clone(s.Env)
+	for _, entry := range s.Task {
+		if i := slices.Index(users.Env, entry); i >= 0 {
+			users.Env = slices.Delete(users.Env, i, i+1)
+		}
+	}
+	tasks := func(k Key) bool { return k.File == "" && s.Env.Get(k.Name) != users.Env.Get(k.Name) }
+	keys := slices.DeleteFunc(p.keys(users), tasks)
+	for _, key := range p.keys(s) {
+		if tasks(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (p Profile) keys(s Setup) []Key {
 	var keys []Key
 	switch p.Name {
 	case Claude:
