@@ -42,7 +42,7 @@ type taskFlags struct {
 
 func (t *taskFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&t.env, "env", nil, "give every command `NAME=VALUE`, or your own NAME")
+	flags.StringArrayVar(&t.env, "env", nil, "store `NAME=VALUE`, or your NAME, for every command")
 	flags.StringArrayVar(&t.labels, "label", nil, "label it `KEY=VALUE`, for berth ls --label")
 	flags.Var(&t.ttl, "ttl", "save and remove it after `TIME`, such as 30m or 7d")
 	flags.StringVar(&t.onExpiry, "on-expiry", "", onExpiryHelp)

@@ -2,6 +2,8 @@ package git
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,22 +26,91 @@ func SyncClone(ctx context.Context, url, dir string, fetch bool) error {
 	if !fetch && exists() {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+	lock, err := lockClone(ctx, filepath.Dir(dir))
+	if err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(filepath.Dir(dir), ".lock"))
 	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-		return err
-	}
 	caller.Status(ctx, "fetching %s", filepath.Base(dir))
-	var err error
 	if exists() {
 		err = updateClone(ctx, dir)
 	} else {
 		err = makeClone(ctx, url, dir)
 	}
-	return explainFetch(err, url)
+	if err != nil {
+		return explainFetch(err, url)
+	}
+	return os.Chtimes(lock.Path(), time.Time{}, time.Now())
+}
+
+// cloneLock is the file beside a clone that orders its users. Its time is that of the last fetch.
+const cloneLock = ".lock"
+
+// lockClone makes a clone's parent, also if [DiscardClone] takes that away meanwhile.
+func lockClone(ctx context.Context, parent string) (*flock.Flock, error) {
+	for {
+		if err := os.MkdirAll(parent, 0o700); err != nil {
+			return nil, err
+		}
+		lock := flock.New(filepath.Join(parent, cloneLock))
+		_, err := lock.TryLockContext(ctx, 20*time.Millisecond)
+		if err == nil {
+			err = checkLinked(lock)
+		}
+		if err == nil {
+			return lock, nil
+		}
+		_ = lock.Close() // it has nothing to write
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+}
+
+// checkLinked fails with [fs.ErrNotExist] if the file that is locked is no longer at its path.
+func checkLinked(lock *flock.Flock) error {
+	held, err := lock.Stat()
+	if err != nil {
+		return err
+	}
+	now, err := os.Stat(lock.Path())
+	if err == nil && !os.SameFile(held, now) {
+		return fs.ErrNotExist
+	}
+	return err
+}
+
+// DiscardClone hands discard the parent that was given to [SyncClone], unless that has
+// fetched since the given time, or the clone has a worktree or a commit that is not the remote's.
+func DiscardClone(ctx context.Context, parent string, since time.Time, discard func(string) error) error {
+	lock := flock.New(filepath.Join(parent, cloneLock))
+	defer lock.Close()
+	if locked, err := lock.TryLock(); !locked {
+		return err
+	}
+	if fetched, err := lock.Stat(); err != nil || fetched.ModTime().After(since) {
+		return err
+	}
+	entries, err := os.ReadDir(parent)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		dir := filepath.Join(parent, entry.Name())
+		worktrees, err := os.ReadDir(filepath.Join(dir, "worktrees"))
+		if len(worktrees) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		own, err := In(dir).WithEnv("GIT_DIR="+dir).
+			Line(ctx, "rev-list", "-1", "--all", "--not", "--remotes=origin", "--tags")
+		if err != nil || own != "" {
+			return err
+		}
+	}
+	return discard(parent)
 }
 
 // makeClone works to the side, so that a crash leaves no half of one.

@@ -18,12 +18,13 @@ import (
 
 func shortDigest(text string) string { return fmt.Sprintf("%.10x", sha256.Sum256([]byte(text))) }
 
-func (rs Records) clones(tenant string) string { return rs.state.Join("fetched", shortDigest(tenant)) }
+// Clones holds a folder for each URL that a tenant has fetched.
+func (rs Records) Clones(tenant string) string { return rs.state.Join("fetched", shortDigest(tenant)) }
 
 // CloneOf returns where a tenant's clone of a URL belongs. That is also the scope of
 // the workspaces that are made from it.
 func (rs Records) CloneOf(tenant string, u giturl.URL) string {
-	return filepath.Join(rs.clones(tenant), shortDigest(u.Key()), record.NameFrom(u.Name(), "repo"))
+	return filepath.Join(rs.Clones(tenant), shortDigest(u.Key()), record.NameFrom(u.Name(), "repo"))
 }
 
 // cloneNamed is [Records.CloneOf] for text that may be a directory instead, and is then "".
@@ -55,9 +56,9 @@ func (rs Records) Dir(tenant, named string) (string, error) {
 // that is in use outranks those that have been removed.
 func (rs Records) withoutCheckout(ctx context.Context, tenant, name string) (record.Workspace, error) {
 	scopes := []string{record.EmptyScope}
-	clones, _ := fs.Glob(os.DirFS(rs.clones(tenant)), "*/[^.]*") // the pattern is sound
+	clones, _ := fs.Glob(os.DirFS(rs.Clones(tenant)), "*/[^.]*") // the pattern is sound
 	for _, clone := range clones {
-		scopes = append(scopes, filepath.Join(rs.clones(tenant), clone))
+		scopes = append(scopes, filepath.Join(rs.Clones(tenant), clone))
 	}
 	var found []record.Workspace
 	for _, scope := range scopes {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/state/quota"
 	"github.com/berth/berth/internal/state/record"
+	"github.com/berth/berth/provider"
 	"github.com/berth/berth/store"
 )
 
@@ -131,6 +133,33 @@ func checkBounded(w record.Workspace, limit, needs api.Resources) error {
 	return fault.New(fault.Limit, "the tenant %s has a quota of %s, and %s has no limit on that; it was not started",
 		w.Tenant, what, w.Name).
 		WithHint("choose one with berth new --%s, or have the operator set limits.%[1]s in config.toml", setting)
+}
+
+// checkEnforced refuses a sandbox that lacks limits which were chosen, or which a quota counts on.
+func (m *Manager) checkEnforced(ctx context.Context, w record.Workspace, instance provider.Instance) error {
+	if !slices.Contains(instance.Lacks, provider.ResourceLimits) {
+		return nil
+	}
+	which, without := "that were chosen for it", "choose no limits, and set no bound on them under [tasks]"
+	if w.Limits == (api.Limits{}) {
+		limit, err := quota.Get(ctx, m.Store, w.Tenant)
+		if err != nil || limit.CPUs == 0 && limit.MemoryBytes == 0 {
+			return err
+		}
+		which, without = "that its tenant's quota counts on", "set no quota of CPUs or memory"
+	}
+	remedy := "use a provider that enforces them"
+	switch w.Provider {
+	case "local":
+		remedy = "see resource_limits in berth doctor"
+	case "docker":
+		remedy = "give the engine the controllers that docker info warns of"
+	case "kubernetes":
+		remedy = "leave out the limit on processes, which only the kubelet can set"
+	}
+	return fault.New(fault.SandboxUnavailable,
+		"%s was not started, because the %s provider cannot enforce all of the limits %s",
+		w.Name, w.Provider, which).WithHint("%s; or %s", remedy, without)
 }
 
 func checkRoom(w record.Workspace, limit, total, needs api.Resources) error {

@@ -23,7 +23,7 @@ func diskInUse(limit, used, asked int64) string {
 	return text
 }
 
-// measurement is the size of a workspace or, under a key with no ID, of a tenant's checkpoints.
+// measurement is the size of a workspace or, under a key with no ID, of a tenant's checkpoints and clones.
 type measurement struct {
 	bytes int64
 	// version and token are the record's, if nobody held it. While they stay, so do its files.
@@ -71,7 +71,7 @@ func (m *Manager) diskUsed(ctx context.Context, tenant string) (int64, error) {
 			}
 			bytes += blob.Stored
 		}
-		return bytes, nil
+		return bytes + diskuse.New().Take(ctx, m.Records.Clones(tenant)), ctx.Err()
 	})
 	if err != nil {
 		return 0, err

@@ -287,6 +287,7 @@ func TestLifetimePutsAwayOnlyWhatIsClean(t *testing.T) {
 	committed, edited := r.New(repo, "committed"), r.New(repo, "edited")
 	r.Sh(committed, "git commit -q --allow-empty -m Work")
 	r.Sh(edited, "echo x > a.txt")
+	r.New(repo, "clean")
 	done, err := r.GC(r.Ctx)
 	berthtest.Must(t, err)
 	equal(t, "expired with no lifetime", len(done.Expired), 0)

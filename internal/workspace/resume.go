@@ -54,7 +54,7 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 		}
 		defer settle()
 	}
-	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	ws, err := s.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -71,12 +71,26 @@ func (s *Slot) Resume(ctx context.Context) (*live.Workspace, error) {
 	return ws, nil
 }
 
-// Start starts a held slot's sandbox, with the given worktrees.
-func (s *Slot) Start(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
+// Start starts a held slot's sandbox for commands to run in.
+func (s *Slot) Start(ctx context.Context) (*live.Workspace, error) {
+	ws, err := s.start(ctx, s.Lease.Record().Worktrees, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Manager.checkEnforced(ctx, ws.Record(), ws.Instance); err != nil {
+		s.Warn("close a sandbox that lacks its limits", s.CloseLive(ctx, provider.Hibernate))
+		return nil, err
+	}
+	return ws, nil
+}
+
+// StartToSave starts a sandbox with the given worktrees, whatever the quota and the limits
+// say. No command may run in it, so the caller closes it before giving up the turn.
+func (s *Slot) StartToSave(ctx context.Context, worktrees []git.Worktree) (*live.Workspace, error) {
 	return s.start(ctx, worktrees, nil)
 }
 
-// start is [Slot.Start] or, with a handover, takes over the sandbox that runs.
+// start starts a sandbox or, with a handover, takes over the sandbox that runs.
 func (s *Slot) start(ctx context.Context, worktrees []git.Worktree, h *record.Handover) (*live.Workspace, error) {
 	m := s.Manager
 	m.pruneEvents(s.Key.Tenant)

@@ -117,8 +117,18 @@ func forkChoices(
 	if err == nil {
 		chosen.Env, err = variables(slices.Concat(source.Variables, chosen.Env))
 	}
-	if most := time.Duration(cfg.Tasks.MaxTTL).Milliseconds(); err == nil && most > 0 && caller.Bounded(ctx) {
-		chosen.TTLMS, err = cfg.Tasks.AdmitTTL(cmp.Or(req.TTLMS, min(chosen.TTLMS, most)))
+	if err != nil || !caller.Bounded(ctx) {
+		return chosen, err
+	}
+	// The source may be older than the bounds, or not a token's, and have left these open.
+	bounds, err := cfg.AdmitTask(api.CreateRequest{})
+	chosen.Limits = api.Limits{
+		CPUs:        cmp.Or(source.Limits.CPUs, bounds.Limits.CPUs),
+		MemoryBytes: cmp.Or(source.Limits.MemoryBytes, bounds.Limits.MemoryBytes),
+		Processes:   cmp.Or(source.Limits.Processes, bounds.Limits.Processes),
+	}
+	if err == nil && bounds.TTLMS > 0 {
+		chosen.TTLMS, err = cfg.Tasks.AdmitTTL(cmp.Or(req.TTLMS, min(chosen.TTLMS, bounds.TTLMS)))
 	}
 	return chosen, err
 }

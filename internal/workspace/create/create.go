@@ -54,6 +54,9 @@ func New(ctx context.Context, m *workspace.Manager, tenant string, req api.Creat
 		tenant: tenant, scope: scope, name: req.Name,
 		differs: func(w record.Workspace) string { return cmp.Or(difference(w, req), choiceDifference(w, req)) },
 		draft: func() (record.Workspace, error) {
+			if err := admitFetch(ctx, m, cfg, tenant, scope, granted); err != nil {
+				return record.Workspace{}, err
+			}
 			w, err := draft(ctx, m, cfg, tenant, req)
 			choose(ctx, &w, granted)
 			return w, err

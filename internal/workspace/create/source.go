@@ -1,6 +1,7 @@
 package create
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -53,6 +54,22 @@ func locate(
 		scope, err = m.Records.Scope(ctx, tenant, req.Dir)
 	}
 	return req, scope, err
+}
+
+// admitFetch keeps a request that the quota has no room for from fetching its URL.
+func admitFetch(
+	ctx context.Context, m *workspace.Manager, cfg config.Config, tenant, scope string, req api.CreateRequest,
+) error {
+	if req.URL == "" {
+		return nil
+	}
+	w := blank(tenant, req.Name, record.OpNew)
+	w.Scope, w.Provider, w.Limits = scope, cmp.Or(req.Provider, cfg.Provider), req.Limits
+	settle, err := m.Admit(ctx, w)
+	if err == nil {
+		settle() // a claim would lapse during a long fetch, so it is made again afterwards
+	}
+	return err
 }
 
 // openSource returns a start's repository, which is fetched first if it has a URL, and

@@ -13,10 +13,12 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/checkpoint"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/prepare/verdict"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/look"
 	"github.com/berth/berth/internal/workspace/provision"
 	"github.com/berth/berth/internal/workspace/remove"
 	"github.com/berth/berth/internal/workspace/scratch"
@@ -46,6 +48,10 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 			if !expired(w, lifetime) && !due(w) {
 				continue
 			}
+			if refusal := foreseeRefusal(ctx, m, w); refusal != nil {
+				done.Kept = append(done.Kept, fmt.Sprintf("%s: %v", w.Name, refusal))
+				continue
+			}
 			list = &done.Expired
 		}
 		operations++
@@ -67,6 +73,9 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 	done.Orphans += destroyOrphans(ctx, m, tenant, &done.Kept) + git.SweepScratch(os.TempDir())
 	if err := m.Spares.Wait(ctx); err != nil {
 		return done, err
+	}
+	if err := collectClones(ctx, m, tenant); err != nil {
+		done.Kept = append(done.Kept, fmt.Sprintf("the clone of a URL: %v", err))
 	}
 	done.Orphans += m.Spares.Sweep(ctx)
 	expiredBytes, expiry := m.Dirs.ExpireCaches(cfg.Trash)
@@ -96,6 +105,34 @@ func Collect(ctx context.Context, m *workspace.Manager, tenant string) (api.Coll
 
 func expired(w record.Workspace, lifetime time.Duration) bool {
 	return lifetime > 0 && w.Owned && time.Since(w.Obtained) > lifetime
+}
+
+// foreseeRefusal finds the work that would keep a workspace from being removed for its age,
+// and starts no sandbox. Whatever it cannot tell is left to the removal.
+func foreseeRefusal(ctx context.Context, m *workspace.Manager, w record.Workspace) error {
+	if due(w) {
+		return nil
+	}
+	w, err := m.WithStores(ctx, w.Key)
+	if err != nil {
+		return nil
+	}
+	var work []string
+	err = look.Peek(ctx, m, w.Key, func(present checkpoint.Checkpoint) error {
+		snapshot, err := present.Snapshot(ctx, w.Worktrees)
+		switch {
+		case err != nil:
+		case w.Empty():
+			work = snapshot.Files()
+		default:
+			work, err = snapshot.SomeUncommitted(ctx)
+		}
+		return err
+	})
+	if err != nil || len(work) == 0 {
+		return nil
+	}
+	return fault.New(fault.Dirty, "it is past its lifetime, but has uncommitted files (%s)", git.Few(work))
 }
 
 // tidy settles one workspace. It looks at the record again under the lease,

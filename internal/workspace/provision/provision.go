@@ -18,7 +18,6 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
-	"github.com/berth/berth/provider"
 )
 
 // Build takes a record from provisioning to active, or undoes it.
@@ -68,7 +67,7 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	}
 
 	caller.Status(ctx, "starting the sandbox")
-	ws, err := s.Start(ctx, s.Lease.Record().Worktrees)
+	ws, err := s.Start(ctx)
 	if err != nil {
 		return err
 	}
@@ -94,9 +93,6 @@ func construct(ctx context.Context, s *workspace.Slot) error {
 	if missing := ws.MissingPrograms(ctx); len(missing) > 0 {
 		notes = append(notes, "the sandbox lacks "+git.Few(missing)+", so the git hooks, filters or virtualenvs that "+
 			"name that will fail; open its folder with read under [sandbox] in berth.toml, or add it to the image")
-	}
-	if ws.Record().Limits != (api.Limits{}) && slices.Contains(ws.Instance.Lacks, provider.ResourceLimits) {
-		notes = append(notes, "this sandbox cannot enforce all of the limits that were chosen")
 	}
 	if err := s.StartTTL(ctx, ws.Record().TTL, ws.Record().OnExpiry); err != nil {
 		return err

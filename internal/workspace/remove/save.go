@@ -98,9 +98,12 @@ func save(ctx context.Context, s *workspace.Slot, allow allowance) (discarded []
 		}
 		// The live workspace expects trees that are gone, and so would the next use.
 		s.Warn("close the sandbox of a missing tree", s.CloseLive(ctx, provider.Hibernate))
+	}
+	if s.Live() == nil {
 		defer func() {
-			if err != nil {
-				s.Warn("close the sandbox of a missing tree", s.CloseLive(ctx, provider.Hibernate))
+			if err != nil { // the next use has to verify the workspace, and find room for it
+				s.Warn("close the sandbox of a refused removal",
+					s.CloseLive(context.WithoutCancel(ctx), provider.Hibernate))
 			}
 		}()
 	}
@@ -148,7 +151,7 @@ func saveLive(ctx context.Context, s *workspace.Slot, worktrees []git.Worktree, 
 	w, ws := s.Lease.Record(), s.Live()
 	if ws == nil {
 		var err error
-		ws, err = s.Start(ctx, worktrees)
+		ws, err = s.StartToSave(ctx, worktrees)
 		if err != nil {
 			return live.Work{}, fmt.Errorf("%s cannot be saved, so nothing was removed: %w", w.Name, err)
 		}
