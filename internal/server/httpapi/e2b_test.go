@@ -43,6 +43,12 @@ func (r *replica) sandbox() e2bBox {
 	return box
 }
 
+// workspace is the id without its key.
+func (b e2bBox) workspace() string {
+	id, _, _ := strings.Cut(b.ID, "0")
+	return id
+}
+
 func (b e2bBox) post(method, media, body string) string {
 	b.t.Helper()
 	status, _, answer := b.plain("", "POST", "/"+method, body,
@@ -146,7 +152,9 @@ func TestE2BSignalsByTagAndPollsAWatcherAtAnyReplica(t *testing.T) {
 func TestE2BForgetsWhatWasKilledOnlyIfTheOperatorAsks(t *testing.T) {
 	r := newSite(t).start()
 	kept, running, killed, removed, revived := r.sandbox(), r.sandbox(), r.sandbox(), r.sandbox(), r.sandbox()
-	workspace := func(box e2bBox) *client.Workspace { return got(r.as(operator).Get(t.Context(), box.ID))(t) }
+	workspace := func(box e2bBox) *client.Workspace {
+		return got(r.as(operator).Get(t.Context(), box.workspace()))(t)
+	}
 	r.control("DELETE", "/sandboxes/"+kept.ID, "")
 	must(t, r.server.e2b.Sweep(t.Context(), time.Now().AddDate(20, 0, 0)))
 
@@ -165,7 +173,8 @@ func TestE2BForgetsWhatWasKilledOnlyIfTheOperatorAsks(t *testing.T) {
 		left = append(left, w.ID)
 	}
 	entries := got(r.store.Items(t.Context(), store.ItemQuery{Owner: access.System, Kind: "e2b-sandbox"}))(t)
-	if !slices.Equal(left, []string{kept.ID, running.ID, revived.ID}) || len(entries) != 1 {
+	want := []string{kept.workspace(), running.workspace(), revived.workspace()}
+	if !slices.Equal(left, want) || len(entries) != 1 {
 		t.Errorf("the workspaces %s and %d entries are left", left, len(entries))
 	}
 }
