@@ -32,8 +32,13 @@ type Token struct {
 	Role    string    `json:"role"`
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires,omitzero"`
-	// Secret is given once, when the token is made. The server keeps only its hash.
-	Secret string `json:"token,omitempty"`
+}
+
+// IssuedToken is a token that has just been made.
+type IssuedToken struct {
+	Token
+	// Secret is given only this once. The server keeps its hash.
+	Secret string `json:"token"`
 }
 
 // TokenList is a tenant's tokens, by name. Those that have expired stay until they are revoked.

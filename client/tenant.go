@@ -22,7 +22,7 @@ type Tenant struct {
 func (c *Client) Tenant(name string) Tenant { return Tenant{c: c, name: name} }
 
 // CreateToken makes a token. Only this result has its secret.
-func (t Tenant) CreateToken(ctx context.Context, req api.TokenRequest) (api.Token, error) {
+func (t Tenant) CreateToken(ctx context.Context, req api.TokenRequest) (api.IssuedToken, error) {
 	req.Tenant = t.name
 	return ops.CreateToken.Call(ctx, t.c.target, req)
 }

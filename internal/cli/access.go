@@ -26,7 +26,7 @@ type adminOptions struct{ store, tenant string }
 
 // administered is a tenant, in a store or behind a server.
 type administered interface {
-	CreateToken(ctx context.Context, req api.TokenRequest) (api.Token, error)
+	CreateToken(ctx context.Context, req api.TokenRequest) (api.IssuedToken, error)
 	Tokens(ctx context.Context) (api.TokenList, error)
 	RevokeToken(ctx context.Context, name string) error
 	Register(ctx context.Context, req api.RegisterRequest) (api.Registration, error)

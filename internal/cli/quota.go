@@ -36,14 +36,14 @@ already is stopped.`,
 	set.Flags().Var(&o.disk, "disk", "allow `SIZE` of files and checkpoints")
 	set.MarkFlagsOneRequired("workspaces", "cpus", "memory", "disk")
 
-	show := &cobra.Command{
+	var show *cobra.Command
+	show = a.command(&cobra.Command{
 		Use:   "show",
 		Short: "Show a tenant's quota",
 		Long: `Show a tenant's quota. With BERTH_SERVER it also says how much is in use, and
 any token can ask about its own tenant.`,
 		Example: "berth quota show",
-	}
-	a.command(show, func(ctx context.Context, _ []string) error {
+	}, func(ctx context.Context, _ []string) error {
 		return a.runQuotaShow(ctx, o.adminOptions, a.remote() && !show.Flags().Changed("tenant") && o.store == "")
 	})
 	return o.addTo(parent(&cobra.Command{

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"strings"
 
@@ -31,7 +32,7 @@ berth serve --listen :7433 --tls-cert cert.pem --tls-key key.pem`,
 	}, func(ctx context.Context, _ []string) error {
 		a.progress.stop()
 		if describe {
-			return a.printJSON(httpapi.Document())
+			return json.NewEncoder(a.output()).Encode(httpapi.Document())
 		}
 		o.Store = a.storeURL(o.Store)
 		return daemon.Serve(ctx, o, slog.New(slog.NewJSONHandler(a.stderr, nil)), func(url string) error {

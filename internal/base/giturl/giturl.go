@@ -45,7 +45,7 @@ func Parse(text string) (URL, error) {
 	for _, segment := range u.path {
 		if !grammar().segment.MatchString(segment) {
 			return URL{}, errors.New(
-				"its path may have only letters, digits, %20 and . _ - + ~, and no part such as ..")
+				"its path may have only letters, digits, %20 and . _ - + ~, and no part that is just dots")
 		}
 	}
 	return u, nil

@@ -12,7 +12,7 @@ var (
 		"GET", tenant + "/quota", Admin, reads, "Say what a tenant may have, and what it has"}
 	SetTenantQuota = Unary[api.QuotaRequest, none]{"setTenantQuota",
 		"PUT", tenant + "/quota", Admin, changes, "Replace a tenant's quota"}
-	CreateToken = Unary[api.TokenRequest, api.Token]{"createToken",
+	CreateToken = Unary[api.TokenRequest, api.IssuedToken]{"createToken",
 		"POST", tenant + "/tokens", Admin, changes, "Make a token, and give its secret for the only time"}
 	ListTokens = Unary[api.TenantRequest, api.TokenList]{"listTokens",
 		"GET", tenant + "/tokens", Admin, reads, "List a tenant's tokens"}

@@ -47,13 +47,13 @@ func (t Token) view() api.Token {
 }
 
 // CreateToken makes a token. Only this result has its secret.
-func (t Tenant) CreateToken(ctx context.Context, req api.TokenRequest) (api.Token, error) {
+func (t Tenant) CreateToken(ctx context.Context, req api.TokenRequest) (api.IssuedToken, error) {
 	req.Tenant = t.name
 	token, err := NewToken(req)
 	if err != nil {
-		return api.Token{}, err
+		return api.IssuedToken{}, err
 	}
-	made := token.view()
+	made := api.IssuedToken{Token: token.view()}
 	made.Secret, err = Tokens{Store: t.store}.Create(ctx, token)
 	return made, err
 }

@@ -53,8 +53,7 @@ func (s *Server) document() *huma.OpenAPI {
 	return doc
 }
 
-// markOptional follows package json: the fields of an embedded pointer may all be missing,
-// and a list that may be missing is never null.
+// markOptional follows package json: the fields of an embedded pointer may all be missing.
 func markOptional(schema *huma.Schema, t reflect.Type) {
 	for _, field := range reflect.VisibleFields(t) {
 		if field.Anonymous && field.Type.Kind() == reflect.Pointer {
@@ -63,11 +62,6 @@ func markOptional(schema *huma.Schema, t reflect.Type) {
 				_, embedded := inner[name]
 				return embedded
 			})
-		}
-	}
-	for name, property := range schema.Properties {
-		if property.Type == huma.TypeArray && !slices.Contains(schema.Required, name) {
-			property.Nullable = false
 		}
 	}
 }

@@ -7,15 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/berth/berth"
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/protocol/httpwire"
 )
-
-func writeInput(w *berth.Workspace, ctx context.Context, req api.InputRequest, input io.Reader) (none, error) {
-	return none{}, w.Input(ctx, req, input)
-}
 
 // A conversation is the server's end of a process's socket.
 type conversation struct {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"io"
 	"iter"
 
 	"github.com/berth/berth"
@@ -77,7 +78,10 @@ func (s *Server) routes() {
 	unary(s, ops.ReadProcessOutput, (*berth.Workspace).Output)
 	unary(s, ops.GetProcess, (*berth.Workspace).Process)
 	stream(s, ops.FollowProcess, (*berth.Workspace).Follow, "cursor", func(c api.OutputChunk) int64 { return c.Next })
-	upload(s, ops.WriteProcessInput, writeInput)
+	upload(s, ops.WriteProcessInput,
+		func(w *berth.Workspace, ctx context.Context, req api.InputRequest, input io.Reader) (none, error) {
+			return none{}, w.Input(ctx, req, input)
+		})
 	unary(s, ops.SignalProcess, noResult((*berth.Workspace).Signal))
 	unary(s, ops.ResizeProcess, noResult((*berth.Workspace).Resize))
 	unary(s, ops.KillProcess, (*berth.Workspace).Kill)

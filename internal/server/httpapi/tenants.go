@@ -22,9 +22,10 @@ func (s *Server) tenantRoutes() {
 	administer(s, ops.SetTenantQuota, func(ctx context.Context, t access.Tenant, in api.QuotaRequest) (none, error) {
 		return none{}, t.SetQuota(ctx, in.Quota)
 	})
-	administer(s, ops.CreateToken, func(ctx context.Context, t access.Tenant, in api.TokenRequest) (api.Token, error) {
-		return t.CreateToken(ctx, in)
-	})
+	administer(s, ops.CreateToken,
+		func(ctx context.Context, t access.Tenant, in api.TokenRequest) (api.IssuedToken, error) {
+			return t.CreateToken(ctx, in)
+		})
 	administer(s, ops.ListTokens,
 		func(ctx context.Context, t access.Tenant, _ api.TenantRequest) (api.TokenList, error) {
 			return t.Tokens(ctx)

@@ -29,7 +29,7 @@ func TestAnAdminAddsATenantWithNoShellOnTheServer(t *testing.T) {
 		t.Errorf("got %+v", q)
 	}
 	list := got(acme.Tokens(ctx))(t).Tokens
-	if len(list) != 1 || list[0].Secret != "" || list[0].Role != "agent" || list[0].Expires.IsZero() {
+	if len(list) != 1 || list[0].Role != "agent" || list[0].Expires.IsZero() {
 		t.Errorf("got %+v", list)
 	}
 

@@ -52,7 +52,7 @@ func (r *relay) must(err error) {
 // restart hands over, and opens a runtime that has not taken over yet.
 func (r *relay) restart() {
 	r.BeginHandOver()
-	r.must(r.Rig.Close())
+	r.must(r.Close())
 	r.Rig = berthtest.Open(r.t, berth.Options{Home: r.Home, Providers: []provider.Provider{r.provider}})
 	var err error
 	r.Workspace, err = r.Get(r.Ctx, r.ID())
