@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -172,28 +173,33 @@ func TestAPageThatKeepsCallingDoesNotUndoAStop(t *testing.T) {
 	t.Parallel()
 	r := berthtest.New(t, "")
 	ws := r.New(gittest.New(t, map[string]string{"README": "hello"}), "fix")
-	address := urlOf(r, ws, api.Endpoint{Port: 5173})
-	r.Sh(ws, "echo work > README")
-	call := func() { expect(t, "50", address, "Sec-Fetch-Site", "same-origin", "Sec-Fetch-Mode", "cors") }
-	var calling, calls sync.WaitGroup
-	var stopped atomic.Bool
-	for range 4 {
-		calling.Add(1)
-		calls.Go(func() {
-			call()
-			calling.Done()
-			for !stopped.Load() {
-				call()
-			}
-		})
+	// No network lies between, so that the calls spend their time waiting for the workspace.
+	proxy := ws.Proxy(api.Endpoint{Port: 5173})
+	call := func() {
+		request := httptest.NewRequestWithContext(r.Ctx, http.MethodGet, "/", nil)
+		request.Header.Set("Sec-Fetch-Site", "same-origin")
+		proxy.ServeHTTP(httptest.NewRecorder(), request)
 	}
-	calling.Wait()
-	err := ws.Stop(r.Ctx)
-	stopped.Store(true)
-	calls.Wait()
-	berthtest.Must(t, err)
-	if info := r.Info(ws); info.Live || info.State != api.Stopped {
-		t.Errorf("it is %s; live: %t", info.State, info.Live)
+	for range 3 {
+		r.Sh(ws, "true")
+		var calls sync.WaitGroup
+		var stopped atomic.Bool
+		for range 32 {
+			calls.Go(func() {
+				for !stopped.Load() {
+					call()
+					runtime.Gosched()
+				}
+			})
+		}
+		call()
+		err := ws.Stop(r.Ctx)
+		stopped.Store(true)
+		calls.Wait()
+		berthtest.Must(t, err)
+		if info := r.Info(ws); info.Live || info.State != api.Stopped {
+			t.Fatalf("it is %s; live: %t", info.State, info.Live)
+		}
 	}
 }
 
