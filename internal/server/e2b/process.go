@@ -169,12 +169,15 @@ func endOf(p api.Process) (endEvent, error) {
 	return end, nil
 }
 
-// processes are the commands and terminals that run.
+// isCommand reports a command or a terminal that runs. An agent is neither: its input answers
+// its questions, which takes a greater role than this API asks for.
+func isCommand(p api.Process) bool {
+	return p.State == api.ProcessRunning && p.Background && len(p.Command) > 0 && p.Origin != "agent"
+}
+
 func (c *call) processes(ctx context.Context) ([]api.Process, error) {
 	list, err := c.box.ws.Processes(ctx)
-	return slices.DeleteFunc(list.Processes, func(p api.Process) bool {
-		return p.State != api.ProcessRunning || !p.Background || len(p.Command) == 0
-	}), err
+	return slices.DeleteFunc(list.Processes, func(p api.Process) bool { return !isCommand(p) }), err
 }
 
 func (c *call) process(ctx context.Context, req selected) (api.Process, error) {
