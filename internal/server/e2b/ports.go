@@ -70,13 +70,13 @@ func (c *call) servePort(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.who, err = c.sponsor(ctx, e, id)
+	who, err := c.sponsor(ctx, e, id) // not c.who: the visitor stays a stranger
 	if err != nil {
 		return err
 	}
-	ctx, stop := c.Host.Bind(ctx, c.w, c.who)
+	ctx, stop := c.Host.Bind(ctx, c.w, who)
 	defer stop()
-	ctx = caller.With(ctx, caller.Caller{Env: c.Env, Token: c.who.Name})
+	ctx = caller.With(ctx, caller.Caller{Env: c.Env, Token: who.Name})
 	if c.Fleet.Pass(c.w, c.r.WithContext(ctx), store.Key{Tenant: e.Tenant, ID: e.Workspace}) {
 		return nil
 	}
