@@ -11,8 +11,11 @@ import (
 	"github.com/berth/berth/internal/base/subpath"
 )
 
-// maxListed bounds the answer to one listing.
-const maxListed = 100_000
+// These bound the answer to one listing. A sandbox chooses how long its names are.
+const (
+	maxListed      = 100_000
+	maxListedBytes = 32 << 20
+)
 
 // fileEntry describes a file.
 type fileEntry struct {
@@ -26,6 +29,14 @@ type fileEntry struct {
 	Group       string    `json:"group"`
 	Modified    time.Time `json:"modifiedTime"`
 	Target      string    `json:"symlinkTarget,omitempty"`
+}
+
+// weight counts the bytes of the texts that can be long. A nil entry has none.
+func (e *fileEntry) weight() int {
+	if e == nil {
+		return 0
+	}
+	return len(e.Path) + len(e.Target)
 }
 
 func entryOf(at place, file api.File) *fileEntry {
@@ -136,6 +147,7 @@ type listRequest struct {
 
 type listing struct {
 	Entries []*fileEntry `json:"entries,omitempty"`
+	weight  int
 }
 
 func listDir(ctx context.Context, c *call, req listRequest) (list listing, _ error) {
@@ -155,13 +167,14 @@ func (l *listing) add(ctx context.Context, files fileSystem, dir place, depth ui
 	if err != nil {
 		return err
 	}
-	if len(l.Entries)+len(found) > maxListed {
-		return fault.New(fault.Invalid, "the listing has more than %d entries", maxListed).
-			WithHint("ask for less depth, or run find")
-	}
 	for _, file := range found {
 		at := dir.join(file.Name)
-		l.Entries = append(l.Entries, entryOf(at, file))
+		entry := entryOf(at, file)
+		l.Entries, l.weight = append(l.Entries, entry), l.weight+entry.weight()
+		if len(l.Entries) > maxListed || l.weight > maxListedBytes {
+			return fault.New(fault.Invalid, "the listing has more than %d entries, or %d MiB of paths",
+				maxListed, maxListedBytes>>20).WithHint("ask for less depth, or run find")
+		}
 		if file.Kind != kindDir || depth <= 1 {
 			continue
 		}

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// maxWatchers is for each sandbox, and maxUnread for each of those.
-	maxWatchers = 32
-	maxUnread   = 10_000
+	// maxWatchers is for each sandbox, and the next two for each of those.
+	maxWatchers    = 32
+	maxUnread      = 10_000
+	maxUnreadBytes = 2 << 20
 	// watcherIdle is how long a watcher lasts when nobody asks for its events.
 	watcherIdle = time.Hour
 )
@@ -104,6 +105,7 @@ type watcher struct {
 
 	// These are guarded by the watchers' lock.
 	unread []*fileEvent
+	weight int
 	failed error
 }
 
@@ -133,16 +135,21 @@ func createWatcher(ctx context.Context, c *call, req watchRequest) (watcherRef, 
 	return watcherRef{ID: id}, err
 }
 
+// add drops one that has failed, if that makes room. Until then those keep their last events.
 func (s *watchers) add(id string, w *watcher) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	count := 0
-	for _, other := range s.byID {
-		if other.workspace == w.workspace && other.failed == nil {
-			count++
+	count, failed := 0, ""
+	for otherID, other := range s.byID {
+		if other.workspace != w.workspace {
+			continue
+		}
+		count++
+		if other.failed != nil {
+			failed = otherID
 		}
 	}
-	if count >= maxWatchers {
+	if count >= maxWatchers && !s.drop(failed) {
 		return fault.New(fault.Limit, "a sandbox can have %d watchers", maxWatchers).WithHint("stop one")
 	}
 	if s.byID == nil {
@@ -161,12 +168,13 @@ func (s *watchers) gather(w *watcher, messages iter.Seq2[watchMessage, error], s
 			continue
 		}
 		s.mu.Lock()
-		if err == nil && len(w.unread) == maxUnread {
-			err = fault.New(fault.Limit, "the watcher had %d unread events, and has stopped", maxUnread).
+		if err == nil && (len(w.unread) == maxUnread || w.weight > maxUnreadBytes) {
+			err = fault.New(fault.Limit, "the watcher had %d unread events, and has stopped", len(w.unread)).
 				WithHint("ask for them more often")
 		}
-		if w.failed = err; err == nil && message.Filesystem != nil {
-			w.unread = append(w.unread, message.Filesystem)
+		w.failed = err
+		if event := message.Filesystem; err == nil && event != nil {
+			w.unread, w.weight = append(w.unread, event), w.weight+len(event.Name)+event.Entry.weight()
 		}
 		s.mu.Unlock()
 		if err != nil {
@@ -178,11 +186,18 @@ func (s *watchers) gather(w *watcher, messages iter.Seq2[watchMessage, error], s
 func (s *watchers) remove(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.byID[id]; w != nil {
+	s.drop(id)
+}
+
+// drop reports whether there was such a watcher. The lock is held.
+func (s *watchers) drop(id string) bool {
+	w, found := s.byID[id]
+	if found {
 		delete(s.byID, id)
 		w.idle.Stop()
 		w.stop()
 	}
+	return found
 }
 
 // take returns a watcher's unread events and, after those, what has ended it.
@@ -194,7 +209,7 @@ func (s *watchers) take(workspace, id string) (events []*fileEvent, found bool, 
 		return nil, false, fault.New(fault.NotFound, "the sandbox has no watcher %.40q", id).WithHint("watch again")
 	}
 	w.idle.Reset(watcherIdle)
-	events, w.unread = w.unread, nil
+	events, w.unread, w.weight = w.unread, nil, 0
 	if events == nil {
 		return nil, true, w.failed
 	}
@@ -203,9 +218,8 @@ func (s *watchers) take(workspace, id string) (events []*fileEvent, found bool, 
 
 func (s *watchers) close() {
 	s.mu.Lock()
-	for _, w := range s.byID {
-		w.idle.Stop()
-		w.stop()
+	for id := range s.byID {
+		s.drop(id)
 	}
 	s.mu.Unlock()
 	s.running.Wait()
