@@ -34,6 +34,9 @@ const (
 	defaultTimeout = 10 * time.Second
 	// flushWait is how long a collector can hold up a shutdown.
 	flushWait = 3 * time.Second
+	// longestValue is the default for an attribute. Anybody can choose a path or a user agent, and
+	// a collector refuses a batch that is too large, with everybody's spans.
+	longestValue = 256
 )
 
 // Start returns nil if no traces are asked for. So it does for settings that cannot work,
@@ -55,7 +58,12 @@ func Start(ctx context.Context, log *slog.Logger) (provider trace.TracerProvider
 	if err != nil { // it has all that could be read
 		otel.Handle(err)
 	}
-	sdk := sdktrace.NewTracerProvider(sdktrace.WithBatcher(e), sdktrace.WithResource(about))
+	limits := sdktrace.NewSpanLimits()
+	if limits.AttributeValueLengthLimit < 0 {
+		limits.AttributeValueLengthLimit = longestValue
+	}
+	sdk := sdktrace.NewTracerProvider(
+		sdktrace.WithBatcher(e), sdktrace.WithResource(about), sdktrace.WithRawSpanLimits(limits))
 	log.Info("sending traces", "host", e.endpoint.Host)
 	return sdk, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushWait)

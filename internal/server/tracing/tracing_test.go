@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -143,5 +144,23 @@ func TestABatchIsSentAgainOnlyAfterAPassingFailure(t *testing.T) {
 		if sent := first == 200 || wantTries == 2; tries.Load() != wantTries || (err == nil) != sent {
 			t.Errorf("after a %d there were %d tries, and then %v", first, tries.Load(), err)
 		}
+	}
+}
+
+func TestACallerCannotMakeABatchLarge(t *testing.T) {
+	var size atomic.Int64
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		size.Store(r.ContentLength)
+	}))
+	defer collector.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	provider, stop := Start(t.Context(), slog.New(slog.DiscardHandler))
+	defer stop()
+	_, s := provider.Tracer("test").Start(t.Context(), "GET",
+		trace.WithAttributes(attribute.String("url.path", strings.Repeat("x", 60_000))))
+	s.End()
+	err := provider.(*sdktrace.TracerProvider).ForceFlush(t.Context())
+	if n := size.Load(); err != nil || n < longestValue || n > 4096 {
+		t.Errorf("the batch has %d bytes: %v", n, err)
 	}
 }
