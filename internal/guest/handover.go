@@ -77,6 +77,9 @@ func (s *succession) serveOwner(ctx context.Context, stream io.ReadWriteCloser, 
 	s.endStream, s.pending = cancel, nil
 	s.mu.Unlock()
 	if !first {
+		for _, cmd := range s.commands.all() {
+			cmd.link.offer()
+		}
 		defer time.AfterFunc(claimTime, s.dropUnclaimed).Stop()
 	}
 	err := s.server.Serve(ctx, stream)

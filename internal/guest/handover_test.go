@@ -32,3 +32,26 @@ func TestAGuestThatNobodyTakesOverEnds(t *testing.T) {
 		t.Errorf("it ended with %v, after waiting for %v", err, asked)
 	}
 }
+
+// A rolling restart can move a sandbox twice, the second time just as the claims of the first run out.
+func TestOnlyACommandThatItsNewOwnerNeverHadIsGivenUp(t *testing.T) {
+	owner := func() net.Conn {
+		near, far := net.Pipe()
+		t.Cleanup(func() { near.Close() })
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		return near
+	}
+	for _, claimed := range []bool{true, false} {
+		l := newLink()
+		l.attach(owner())
+		l.detach()
+		l.offer()
+		if claimed {
+			l.attach(owner())
+			l.detach()
+		}
+		if givenUp, usable := l.giveUp(), l.attach(owner()); givenUp == claimed || usable != claimed {
+			t.Errorf("claimed: %t, given up: %t, usable: %t", claimed, givenUp, usable)
+		}
+	}
+}

@@ -18,8 +18,8 @@ type link struct {
 	// stream is nil between owners.
 	stream  net.Conn
 	backlog []byte
-	// detached says that an owner has left it, and givenUp that no other will come.
-	detached, givenUp bool
+	// unclaimed says that a new owner has come and not attached yet, and givenUp that none will.
+	unclaimed, givenUp bool
 }
 
 func newLink() *link {
@@ -48,7 +48,7 @@ func (l *link) detach() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stream != nil && wire.Detached(l.stream) == nil {
-		l.stream, l.detached = nil, true
+		l.stream = nil
 	}
 }
 
@@ -62,17 +62,26 @@ func (l *link) attach(stream net.Conn) bool {
 	if len(l.backlog) > 0 {
 		_, _ = stream.Write(l.backlog) // after a failure, the next write fails too
 	}
-	l.stream, l.backlog = stream, nil
+	l.stream, l.backlog, l.unclaimed = stream, nil, false
 	l.attached.Broadcast()
 	return true
 }
 
-// giveUp reports false if the command has an owner.
+// offer is for the coming of a new owner.
+func (l *link) offer() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unclaimed = l.stream == nil
+}
+
+// giveUp reports false if the present owner has had the command, even if it has detached since.
 func (l *link) giveUp() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.givenUp, l.backlog = l.stream == nil && l.detached, nil
-	l.attached.Broadcast()
+	if l.unclaimed {
+		l.givenUp, l.backlog = true, nil
+		l.attached.Broadcast()
+	}
 	return l.givenUp
 }
 
