@@ -133,7 +133,7 @@ func discardTrees(ctx context.Context, m *workspace.Manager, w record.Workspace)
 			return err
 		}
 	}
-	return nil
+	return m.Dirs.Discard(w.Dir.Output())
 }
 
 // settleBranch deletes a branch that berth made and whose work has landed.
