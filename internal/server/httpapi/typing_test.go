@@ -11,8 +11,8 @@ import (
 
 func TestAnAgentTokenCannotTypeToAnAgent(t *testing.T) {
 	r := newSite(t).start()
-	box := r.sandbox()
-	asOperator, asAgent := got(r.as(operator).Get(t.Context(), box.ID))(t), got(r.as(agent).Get(t.Context(), box.ID))(t)
+	id := r.sandbox().workspace()
+	asOperator, asAgent := got(r.as(operator).Get(t.Context(), id))(t), got(r.as(agent).Get(t.Context(), id))(t)
 	stdin, typing := io.Pipe()
 	defer typing.Close()
 	var heard strings.Builder
