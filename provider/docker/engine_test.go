@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth/berth"
 	"github.com/berth/berth/api"
@@ -212,6 +213,23 @@ func TestDockerSaysWhyAServiceEnded(t *testing.T) {
 	}) {
 		t.Errorf("the proof is %+v", proof)
 	}
+}
+
+func TestDockerNoticesAServiceThatEndsAfterTheProof(t *testing.T) {
+	r := open(t, "", fmt.Sprintf("[[service]]\nname = 'db'\nimage = %q\n"+
+		"command = ['sh', '-c', 'nc -l -p 9000; exit 3']\n", bareImage))
+	ws := r.workspace("task")
+	r.Sh(ws, "until nc 127.0.0.1 9000 </dev/null; do sleep 0.1; done")
+	for deadline := time.Now().Add(time.Minute); r.Info(ws).Ready; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it is still ready")
+		}
+	}
+	r.contains("the way to mend it", r.Info(ws).Problem.Hint, "berth stop task && berth ready task")
+	berthtest.Must(t, ws.Stop(r.Ctx))
+	_, err := ws.Ready(r.Ctx, api.ReadyRequest{})
+	berthtest.Must(t, err)
+	r.expect("whether it is ready again", fmt.Sprint(r.Info(ws).Ready), "true")
 }
 
 func TestDockerContainerThatIsRemovedComesBack(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/internal/process"
 	"github.com/berth/berth/internal/protocol/wire"
-	"github.com/berth/berth/provider"
 )
 
 const (
@@ -49,11 +48,14 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 				return explainPort(s, step)
 			}
 		}
-		if p == nil && (!healthy || s.Health == "" && s.port == 0) {
+		if p == nil && (!healthy || !s.probed()) {
 			state := r.sidecar(ctx, s)
 			if state.Ended {
 				summary := fmt.Sprintf("exited with %d, but a service has to keep running", state.ExitCode)
-				return api.Step{ExitCode: cmp.Or(state.ExitCode, exitOther), Summary: summary, Output: state.Output}
+				return api.Step{
+					ExitCode: cmp.Or(state.ExitCode, exitOther), Summary: summary, Output: state.Output,
+					Hint: SidecarRemedy(r.Lease.Record().Name),
+				}
 			}
 			if ctx.Err() == nil {
 				said = state.Output + said
@@ -74,14 +76,8 @@ func (r *Runner) awaitHealth(ctx context.Context, s *service, p *process.Process
 	}
 }
 
-// sidecar is the zero state if the provider cannot tell.
-func (r *Runner) sidecar(ctx context.Context, s *service) (state provider.SidecarState) {
-	if ask := r.Instance.Sidecar; ask != nil {
-		state, _ = ask(ctx, s.Name)
-	}
-	state.Output = strings.ToValidUTF8(state.Output, "\ufffd")
-	return state
-}
+// probed reports whether its health is more than that it stays up.
+func (s *service) probed() bool { return s.Health != "" || s.port != 0 }
 
 // explainPort names the likeliest cause of a failure on a leased port.
 func explainPort(s *service, step api.Step) api.Step {

@@ -26,7 +26,9 @@ const (
 // fields after port.
 type service struct {
 	contract.Service
-	port int
+	// watched is true while a goroutine looks after its sidecar. Runner.starting guards it.
+	watched bool
+	port    int
 
 	state    api.ServiceState
 	process  *process.Process
@@ -185,6 +187,9 @@ func (r *Runner) ensure(ctx context.Context, s *service, spec process.Spec) (ste
 		}
 	} else {
 		address = r.forward(ctx, s)
+		if p == nil {
+			r.watchSidecar(ctx, s, spec)
+		}
 	}
 	r.locked(func() {
 		s.state, s.address = state, address

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/api"
@@ -55,8 +56,9 @@ func (r *Runner) perform(ctx context.Context, name string, tasks []task) (api.Re
 		step.Phase, step.Name, step.Command = t.phase, t.command.Name, cmp.Or(step.Command, t.command.Run)
 		step.DurationMS = time.Since(began).Milliseconds()
 		if step.ExitCode != 0 && step.Party == "" {
-			refused := blocked()
+			refused, remedy := blocked(), step.Hint
 			step.Party, step.Hint = r.blame(ctx, step, refused)
+			step.Hint = strings.TrimSpace(step.Hint + "\n" + remedy)
 			step.Blocked = allowable(refused)
 		}
 		result.Steps = append(result.Steps, step)

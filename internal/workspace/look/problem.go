@@ -8,8 +8,10 @@ import (
 
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/prepare/readiness"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/provider"
 )
 
 // problemOf finds [api.Workspace.Problem]. It starts no git, because every list pays for it.
@@ -36,10 +38,15 @@ func problemOf(m *workspace.Manager, w record.Workspace, view api.Workspace) *fa
 		return nil
 	}
 	for _, s := range view.Services {
-		if slices.Contains(w.Failed, s.Name) {
-			return fault.New(fault.NotReady, "the service %s of %s has failed", s.Name, w.Name).
-				WithHint("start it again, and see its output: berth ready %s", w.Name)
+		if !slices.Contains(w.Failed, s.Name) {
+			continue
 		}
+		failed := fault.New(fault.NotReady, "the service %s of %s has failed", s.Name, w.Name)
+		isSidecar := func(c provider.Sidecar) bool { return c.Name == s.Name }
+		if m.Capabilities(w).Images && slices.ContainsFunc(readiness.Sidecars(w.Contract), isSidecar) {
+			return failed.WithHint("see its output: berth ready %s\n%s", w.Name, readiness.SidecarRemedy(w.Name))
+		}
+		return failed.WithHint("start it again, and see its output: berth ready %s", w.Name)
 	}
 	return nil
 }
