@@ -38,6 +38,8 @@ type Slot struct {
 	// want the turn, or are using the live workspace.
 	users int
 	idle  *time.Timer
+	// used is when it was last left by someone who did more than glance at it.
+	used time.Time
 }
 
 // Enter waits for a workspace's turn, for an operation that needs valid settings.
@@ -152,6 +154,13 @@ func (s *Slot) Yield() (release func()) {
 	return sync.OnceFunc(s.unuse)
 }
 
+// Glance is [Slot.Yield] for a look that does not count as a use, so that polling
+// how a workspace stands does not keep its sandbox for ever.
+func (s *Slot) Glance() (release func()) {
+	s.endTurn()
+	return sync.OnceFunc(func() { s.drop(false) })
+}
+
 func (s *Slot) endTurn() {
 	if s.Live() == nil && s.kept == 0 {
 		s.Warn("release the lease", s.releaseLease())
@@ -159,10 +168,15 @@ func (s *Slot) endTurn() {
 	<-s.turn
 }
 
-func (s *Slot) unuse() {
+func (s *Slot) unuse() { s.drop(true) }
+
+func (s *Slot) drop(used bool) {
 	m := s.Manager
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if used || s.used.IsZero() {
+		s.used = time.Now()
+	}
 	s.users--
 	if s.users > 0 {
 		return
@@ -175,7 +189,7 @@ func (s *Slot) unuse() {
 		delete(m.slots, s.Key)
 		return
 	}
-	s.idle = time.AfterFunc(time.Duration(ws.Config().Daemon.Idle), func() {
+	s.idle = time.AfterFunc(time.Duration(ws.Config().Daemon.Idle)-time.Since(s.used), func() {
 		m.Later("close an idle workspace", func() error { return m.closeIdle(s.Key) })
 	})
 }

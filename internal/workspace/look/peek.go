@@ -31,7 +31,7 @@ func PeekAt(
 	}
 	v, err := viewOf(ctx, s)
 	if err == nil && v.Live != nil {
-		release := s.Yield()
+		release := s.Glance()
 		defer release()
 		return v.Live.Peek(ctx, use)
 	}
