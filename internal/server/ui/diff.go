@@ -45,7 +45,7 @@ type filePatch struct {
 	Cut int `json:"cut"`
 }
 
-func compare(r *http.Request, ws *client.Workspace) (c comparison, _ error) {
+func (o operations) compare(r *http.Request, ws *client.Workspace) (c comparison, err error) {
 	q := r.URL.Query()
 	var noting sync.Mutex
 	ctx := client.WithProgress(r.Context(), func(p api.Progress) {
@@ -62,6 +62,13 @@ func compare(r *http.Request, ws *client.Workspace) (c comparison, _ error) {
 		patch.each, patch.all = allowance{wholeLines, wholeBytes}, allowance{wholeLines, wholeBytes}
 	}
 	req := api.DiffRequest{From: q.Get("from"), To: q.Get("to"), Ignored: q.Get("ignored") == "true"}
+	if req.To == "" {
+		if req.To, err = o.lastKnown(ctx, ws); err != nil {
+			return c, err
+		} else if req.To != "" {
+			c.Notes = append(c.Notes, "a process was lost, so this is as of step "+req.To)
+		}
+	}
 	diff, err := ws.Diff(ctx, req, &patch)
 	parts := patch.byPath()
 	c.Files, c.Added, c.Deleted, c.Autoruns = []filePatch{}, diff.Added, diff.Deleted, diff.Autoruns

@@ -2,8 +2,6 @@ package ui
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -54,7 +52,7 @@ func (o operations) addTo(mux *http.ServeMux) {
 		on(o, func(r *http.Request, ws *client.Workspace) (api.CheckpointList, error) {
 			return ws.Log(r.Context(), api.LogRequest{Limit: int(number(r, "limit"))})
 		}))
-	handle(mux, "GET /api/workspaces/{id}/diff", on(o, compare))
+	handle(mux, "GET /api/workspaces/{id}/diff", on(o, o.compare))
 	handle(mux, "GET /api/workspaces/{id}/processes/{handle}",
 		on(o, func(r *http.Request, ws *client.Workspace) (api.Output, error) {
 			return ws.Output(r.Context(), api.OutputRequest{
@@ -62,7 +60,7 @@ func (o operations) addTo(mux *http.ServeMux) {
 			})
 		}))
 	handle(mux, "GET /api/workspaces/{id}/network", o.traffic)
-	handle(mux, "GET /api/workspaces/{id}/present", on(o, measurePresent))
+	handle(mux, "GET /api/workspaces/{id}/present", on(o, o.measurePresent))
 }
 
 func handle[Out any](mux *http.ServeMux, pattern string, f func(*http.Request) (Out, error)) {
@@ -212,18 +210,6 @@ func (o operations) traffic(r *http.Request) (traffic, error) {
 		}
 	}
 	return t, nil
-}
-
-// present stands for all the work, with the edits that no checkpoint has yet.
-type present struct {
-	// Digest changes whenever the diff does.
-	Digest string `json:"digest"`
-}
-
-func measurePresent(r *http.Request, ws *client.Workspace) (present, error) {
-	patch := sha256.New()
-	_, err := ws.Diff(r.Context(), api.DiffRequest{}, patch)
-	return present{Digest: hex.EncodeToString(patch.Sum(nil))}, err
 }
 
 // summary is what a card shows beside the workspace's record.

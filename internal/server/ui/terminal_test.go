@@ -153,6 +153,13 @@ func TestAShellSurvivesThePageAndCannotUseIt(t *testing.T) {
 	b.sees(".xterm-rows", "flooded 42")
 	b.enters("exit 3")
 	b.sees(".console .state", "exited with 3")
+
+	b.click("#heading button", "New shell")
+	b.until(`sockets.length === 2`)
+	b.click("#heading button", "End…")
+	b.sees("dialog[open]", "all that it started")
+	b.confirm()
+	b.sees(".console .state", "It has ended")
 }
 
 func TestThePageTypesToTheAgentAndLeavesItRunning(t *testing.T) {

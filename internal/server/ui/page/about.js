@@ -2,14 +2,18 @@
 
 import { buttons } from "./actions.js";
 import { badges, progress, signalsOf } from "./cards.js";
-import { faultOf } from "./condition.js";
+import { faultOf, health } from "./condition.js";
 import { $, ago, h, oneLine, problem, show } from "./dom.js";
 import { services } from "./services.js";
 import { href, repoName, summaryOf } from "./state.js";
 
+// unproven is the banner of a workspace whose set-up was cancelled or cut short, which is no failure.
+const unproven = (w) => health(w)[0] === "not proven" && h("div.notice", null,
+  h("p", null, "Its set-up and checks have not run to their end."), h("div.actions", null, buttons(w, ["ready"])));
+
 function faultBanner(w) {
   const fault = faultOf(w);
-  if (!fault) return null;
+  if (!fault) return unproven(w);
   const service = w.services?.find((s) => s.state !== "running" && s.handle);
   const output = w.problem ? service && href(w.id, "processes", service.handle) : href(w.id, "readiness");
   return problem(fault, h("div.actions", null,

@@ -1,15 +1,15 @@
 // What can be done to a workspace: when it is offered, and what is asked first.
 
-import { faultOf, hasWork, health } from "./condition.js";
+import { hasWork, health } from "./condition.js";
 import { ask, checkbox, count, few, h, oneLine, problem, toast } from "./dom.js";
 import { setJobs } from "./follow.js";
-import { may, nameOf, post, running, state, targetOf, usable, workspaceOf } from "./state.js";
+import { call, may, nameOf, post, running, state, targetOf, usable, workspaceOf } from "./state.js";
 
 const p = (...children) => h("p", null, children);
 const whole = (w) => usable(w) && w.problem?.code !== "missing";
 const lands = (w) => whole(w) && targetOf(w) !== "";
-const processes = (w) => count(running(w).length, "process", "processes");
-const midTurn = (w) => w.agent?.state === "working" && h("p.warn", null, `${w.agent.program} is still working.`);
+const processes = (list) => count(list.length, "process", "processes");
+export const midTurn = (w) => w.agent?.state === "working" && h("p.warn", null, `${w.agent.program} is still working.`);
 
 // begin starts a job, whose progress and outcome then show in the tray.
 export async function begin(path, request) {
@@ -24,6 +24,7 @@ export async function begin(path, request) {
 async function askSync(w) {
   const conflict = w.conflicts?.find((c) => c.target);
   const answer = await ask(`Sync ${nameOf(w)}?`, [
+    midTurn(w),
     p(`It takes in what is new on ${targetOf(w)}, as one step that you can go back from.`),
     conflict && h("p.warn", null, `It conflicts in ${few(conflict.files)}.`),
     checkbox("fetch", "Fetch from the remote first"),
@@ -62,8 +63,16 @@ const askPush = (w) => ask(`Push ${nameOf(w)}?`, [
   h("label.field", null, "Branch on the remote", h("input", { name: "to", placeholder: "The workspace's own" })),
 ], "Push");
 
-const askStop = (w) => !running(w).length ? {} : ask(`Stop ${nameOf(w)}?`,
-  [midTurn(w), p(`This ends ${processes(w)}. The files stay, and the next command resumes it.`)], "Stop");
+// askStop goes by what runs now, which the page may not have heard of yet. If it cannot tell, it asks.
+async function askStop(w) {
+  const now = await call("GET", ["workspaces", w.id], {}, AbortSignal.timeout(5000))
+    .then((summary) => (summary.processes ?? []).filter((each) => each.state !== "ended"), () => null);
+  if (now?.length === 0) return {};
+  return ask(`Stop ${nameOf(w)}?`, [
+    midTurn(w),
+    p(`This ends ${now ? processes(now) : "its processes"}. The files stay, and the next command resumes it.`),
+  ], "Stop");
+}
 
 async function askRemove(w) {
   const missing = w.problem?.code === "missing";
@@ -71,14 +80,14 @@ async function askRemove(w) {
     midTurn(w),
     hasWork(w) && h("p.warn", null, "It has work that has not been merged."),
     p(missing ? "What was saved of it is kept" : "Its work is saved first", ", and you can revive it under Removed.",
-      running(w).length > 0 && ` This ends ${processes(w)}.`),
+      running(w).length > 0 && ` This ends ${processes(running(w))}.`),
   ], "Remove");
   return answer && { allow: missing ? ["dirty", "missing"] : ["dirty"] };
 }
 
 // An action's role is the one that the server demands. Its ask gives the request, or null.
 const actions = {
-  ready: { text: "Check again", role: "agent", offered: (w) => whole(w) && faultOf(w) },
+  ready: { text: "Check again", role: "agent", offered: (w) => whole(w) && !w.ready && !w.preparing },
   sync: { text: "Sync…", role: "operator", offered: lands, ask: askSync },
   validate: { text: "Validate", role: "agent", offered: (w) => whole(w) && w.validation && !w.landed },
   merge: { text: "Merge…", role: "operator", offered: (w) => lands(w) && hasWork(w), ask: askMerge, primary: true },

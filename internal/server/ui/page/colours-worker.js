@@ -21,5 +21,6 @@ function piecesOf(markup) {
 addEventListener("message", ({ data: { path, texts } }) => {
   const ending = path.toLowerCase().split(/[/.]/).at(-1);
   const language = aliases.get(ending) ?? ending;
-  postMessage(hljs.getLanguage(language) ? texts.map((text) => piecesOf(hljs.highlight(text, { language }).value)) : []);
+  const colour = (text) => piecesOf(hljs.highlight(text, { language }).value);
+  postMessage(hljs.getLanguage(language) ? texts.map(colour) : []);
 });

@@ -3,7 +3,7 @@
 import { $, count, h, problem, show, toast } from "./dom.js";
 import { discard, draftsOf, edit, inOrder, locate, messageOf, placeOf, update, where, written } from "./drafts.js";
 import { rowOf } from "./file.js";
-import { href, may, post, state } from "./state.js";
+import { href, may, nameOf, post, state } from "./state.js";
 
 const announce = () => dispatchEvent(new Event("comments"));
 addEventListener("storage", announce);
@@ -56,7 +56,8 @@ export class Margin {
     event.preventDefault();
     const lines = [...event.target.querySelectorAll(".line:not(.note, .same:first-child:not([data-new]))")];
     const at = lines.findIndex((line) => line.classList.contains("cursor"));
-    const next = at < 0 ? lines.find((line) => line.getBoundingClientRect().top > $("#content").getBoundingClientRect().top) : lines[at + by];
+    const inSight = (line) => line.getBoundingClientRect().top > $("#content").getBoundingClientRect().top;
+    const next = at < 0 ? lines.find(inSight) : lines[at + by];
     if (!next) return;
     lines[at]?.classList.remove("cursor");
     next.classList.add("cursor");
@@ -70,7 +71,7 @@ export class Margin {
     const { rows } = this.#files.drawn.get(path);
     const known = draftsOf(this.#id).find((c) => c.path === path && locate(rows, c) === row);
     const draft = known ?? { id: crypto.randomUUID(), path, step: this.#step, text: "", ...placeOf(rows, row) };
-    edit(this.#id, (all) => [...all.filter((c) => c === known || c.id === draft.id || c.text.trim()), ...known ? [] : [draft]]);
+    edit(this.#id, (all) => all.filter((c) => c.id === draft.id || c.text.trim()).concat(known ? [] : draft));
     this.around();
     this.#fieldOf(draft.id).focus();
   }
@@ -85,7 +86,8 @@ export class Margin {
     redraw();
     const old = new Map([...element.querySelectorAll(".comment")].map((each) => [each.dataset.id, each]));
     for (const lines of element.querySelectorAll(".lines:not([tabindex]):not(:empty)")) {
-      Object.assign(lines, { tabIndex: 0, role: "group", ariaLabel: "Lines: the arrow keys choose one, and Enter comments on it" });
+      Object.assign(lines, { tabIndex: 0, role: "group",
+        ariaLabel: "Lines: the arrow keys choose one, and Enter comments on it" });
     }
     for (const draft of draftsOf(this.#id)) {
       const anchor = this.#anchor(draft, drawn.get(draft.path));
@@ -107,8 +109,11 @@ export class Margin {
   #anchor(draft, file) {
     const row = file && locate(file.rows, draft);
     if (!this.#step) {
-      const now = row ? { ...placeOf(file.rows, row), step: "", outdated: false } : { outdated: !draft.step && !file?.cut };
-      if (JSON.stringify({ ...draft, ...now }) !== JSON.stringify(draft)) update(this.#id, Object.assign(draft, now), now);
+      const now = row ? { ...placeOf(file.rows, row), step: "", outdated: false }
+        : { outdated: !draft.step && !file?.cut };
+      if (JSON.stringify({ ...draft, ...now }) !== JSON.stringify(draft)) {
+        update(this.#id, Object.assign(draft, now), now);
+      }
     }
     if (row) return row.elements[0].closest(".pair") ?? row.elements[0];
     return draft.step === this.#step || !this.#step ? file?.element.firstChild : undefined;
@@ -118,17 +123,20 @@ export class Margin {
   control(hasLines) {
     const n = written(this.#id).length;
     if (!n) return hasLines && h("span.quiet.hint", null, "Click a line's number to comment");
-    const text = sending.has(this.#id) ? "Sending…" : waiting.has(this.#id) ? "Waiting for the agent…" : `Send ${count(n, "comment")}…`;
+    const text = sending.has(this.#id) ? "Sending…" : waiting.has(this.#id) ? "Waiting for the agent…"
+      : `Send ${count(n, "comment")}…`;
     return h("button.primary", { id: "comments", "data-key": "comments", click: () => review(this.#id) }, text);
   }
 }
 
 // obstacle says why a workspace's agent cannot be sent a message.
-function obstacle({ agent, name }) {
+function obstacle(w) {
+  const { agent } = w;
   if (!may("operator")) return "Only an operator's token can type to an agent.";
-  if (!agent || agent.state === "exited") return `No agent runs in ${name}.`;
+  if (!agent || agent.state === "exited") return `No agent runs in ${nameOf(w)}.`;
   if (!agent.detachable) return "The agent was run without a terminal of its own.";
-  return agent.state === "waiting" ? "The agent is waiting for an answer, which these comments must not be taken for. Answer it first." : "";
+  return agent.state === "waiting"
+    ? "The agent is waiting for an answer, which these comments must not be taken for. Answer it first." : "";
 }
 
 async function send(w) {
@@ -141,7 +149,8 @@ async function send(w) {
   try {
     await post(["workspaces", w.id, "prompt"], { handle: w.agent.handle, text: messageOf(drafts) });
     edit(w.id, (all) => all.filter((c) => !drafts.some((sent) => sent.id === c.id && sent.text === c.text)));
-    toast("good", h("span", null, `Sent ${count(drafts.length, "comment")} to ${w.agent.program} in ${w.name}.`), terminal);
+    const sent = `Sent ${count(drafts.length, "comment")} to ${w.agent.program} of ${nameOf(w)}.`;
+    toast("good", h("span", null, sent), terminal);
   } catch (error) {
     toast("bad", h("div", null, problem(error), h("p.quiet", null, "Your comments are kept.")), terminal);
   }
@@ -154,7 +163,8 @@ let drawActions;
 
 function review(id) {
   const actions = h("div");
-  const dialog = h("dialog.comments", { "aria-label": "Comments", close: () => { drawActions = undefined; dialog.remove(); announce(); } },
+  const dialog = h("dialog.comments",
+    { "aria-label": "Comments", close: () => { drawActions = undefined; dialog.remove(); announce(); } },
     h("h2", null, "Comments for the agent"),
     inOrder(written(id)).map((draft) => box(id, draft, true, (gone) => gone && !written(id).length && dialog.close())),
     actions);
@@ -165,9 +175,11 @@ function review(id) {
     const w = current();
     if (!w) return dialog.close();
     const why = obstacle(w), busy = w.agent?.state === "working";
-    const action = (key, text, click, off = false) => h("button.primary", { "data-key": key, click, disabled: off && "" }, text);
+    const action = (key, text, click, off = false) =>
+      h("button.primary", { "data-key": key, click, disabled: off && "" }, text);
     show(actions,
-      h("p.quiet", null, why || (busy ? `${w.agent.program} is working. They can go when its turn is over, if this page stays open.`
+      h("p.quiet", null, why ||
+        (busy ? `${w.agent.program} is working. They can go when its turn is over, if this page stays open.`
         : `They go to ${w.agent.program} as one message.`)),
       h("form.actions", { method: "dialog" },
         h("button", { "data-key": "close" }, "Close"),

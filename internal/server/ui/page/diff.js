@@ -82,8 +82,10 @@ export class Files {
       ...(notes ?? []).map((note) => h("p.notice", null, `Note: ${oneLine(note)}`)),
     ];
     const rest = files.length > mostFiles &&
-      h("p.notice.cut-off", null, `${count(files.length - mostFiles, "more file")}. For all of them, run `, h("code", null, this.command));
-    this.#onDraw(() => arrange(this.element, [...notices, ...[...this.drawn.values()].map((each) => each.element), rest].filter(Boolean)));
+      h("p.notice.cut-off", null, `${count(files.length - mostFiles, "more file")}. For all of them, run `,
+        h("code", null, this.command));
+    this.#onDraw(() => arrange(this.element,
+      [...notices, ...[...this.drawn.values()].map((each) => each.element), rest].filter(Boolean)));
   }
 }
 
@@ -95,7 +97,8 @@ class Review {
   constructor(w, step) {
     this.files = new Files(w, (place) => this.margin.around(place));
     this.margin = new Margin(w, step, this.files, () => this.#drawBar());
-    this.element = h("div.review", null, h("div.review-top", null, this.#bar), this.#index, h("div.review-body", null, this.files.element, this.#nothing));
+    this.element = h("div.review", null, h("div.review-top", null, this.#bar), this.#index,
+      h("div.review-body", null, this.files.element, this.#nothing));
   }
 
   draw(nothing) {
@@ -130,9 +133,12 @@ class Review {
     }, text);
     show(this.#bar,
       diff.files.length > 0 && [
-        h("button.opener", { "data-key": "files", "aria-expanded": String(listing()), click: () => this.#list(!listing()) }, count(diff.files.length, "file")),
+        h("button.opener", {
+          "data-key": "files", "aria-expanded": String(listing()), click: () => this.#list(!listing()),
+        }, count(diff.files.length, "file")),
         lineCounts(diff),
-        h("span.switch", { role: "group", "aria-label": "Layout" }, layout("unified", "Unified"), layout("split", "Side by side")),
+        h("span.switch", { role: "group", "aria-label": "Layout" }, layout("unified", "Unified"),
+          layout("split", "Side by side")),
       ],
       this.margin.control(diff.files.length > 0));
   }

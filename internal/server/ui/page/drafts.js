@@ -15,10 +15,12 @@ export function edit(id, change) {
   remember(`comments ${id}`, drafts.length ? drafts : null);
 }
 
-export const update = (id, draft, fields) => edit(id, (all) => all.map((c) => c.id === draft.id ? { ...c, ...fields } : c));
+export const update = (id, draft, fields) =>
+  edit(id, (all) => all.map((c) => c.id === draft.id ? { ...c, ...fields } : c));
 export const discard = (id, draft) => edit(id, (all) => all.filter((c) => c.id !== draft.id));
 
-const onSide = (rows, side) => rows.filter((row) => row.kind !== "note" && row.kind !== (side === "old" ? "add" : "del"));
+const onSide = (rows, side) =>
+  rows.filter((row) => row.kind !== "note" && row.kind !== (side === "old" ? "add" : "del"));
 const numberOf = (row, side) => side === "old" ? row.old : row.now;
 
 export function placeOf(rows, row) {
@@ -41,7 +43,10 @@ export function locate(rows, { side, line, code, around }) {
 }
 
 export function where(c) {
-  const remarks = [c.side === "old" && "a deleted line", c.step && `as of checkpoint ${c.step}`, c.outdated && "the line has changed since"];
+  const remarks = [
+    c.side === "old" && "a deleted line", c.step && `as of checkpoint ${c.step}`,
+    c.outdated && "the line has changed since",
+  ];
   const remark = remarks.filter(Boolean).join("; ");
   return `${oneLine(printable(c.path))}:${c.line}${remark && ` (${remark})`}`;
 }

@@ -41,7 +41,8 @@ function offerLink(_, address) {
   const url = URL.parse(address);
   if (!["http:", "https:"].includes(url?.protocol)) return;
   url.username = url.password = "";
-  toast("warn", h("span", null, "The terminal links to ", h("a.link", { href: url.href, target: "_blank", rel: "noopener noreferrer" }, url.href)));
+  toast("warn", h("span", null, "The terminal links to ",
+    h("a.link", { href: url.href, target: "_blank", rel: "noopener noreferrer" }, url.href)));
 }
 
 // paste leaves out control characters, with which a text could end the paste and go on as keys.

@@ -17,7 +17,8 @@ const omissions = {
 // rowOf gives the row that a .line element shows.
 export const rowOf = new WeakMap();
 
-export const sizeOf = (f) => f.binary ? h("span.counts.quiet", null, f.omitted?.replace("_", " ") ?? "binary") : lineCounts(f);
+export const sizeOf = (f) => f.binary ? h("span.counts.quiet", null, f.omitted?.replace("_", " ") ?? "binary")
+  : lineCounts(f);
 
 function textOf(row, pieces = [[undefined, row.text]]) {
   return h("span", null,

@@ -1,6 +1,6 @@
 // Keeps the state up to date. Nothing here starts a sandbox or makes a checkpoint.
 
-import { call, crashed, pause, redraw, route, running, state, summaryOf, usable, workspaceOf } from "./state.js";
+import { call, pause, redraw, route, running, state, summaryOf, usable, workspaceOf } from "./state.js";
 
 // patience is how long a quick request may take before the page says that it is not connected.
 const patience = 6000;
@@ -45,7 +45,7 @@ async function readSummary(id) {
   reading.add(id);
   try {
     const { recent, processes } = await call("GET", ["workspaces", id], {}, AbortSignal.timeout(30_000));
-    state.summaries.set(id, { digest: summaryOf(w).digest, recent: recent ?? [], processes: processes ?? [] });
+    state.summaries.set(id, { ...summaryOf(w), error: null, recent: recent ?? [], processes: processes ?? [] });
   } catch (error) {
     state.summaries.set(id, { ...summaryOf(w), error });
   }
@@ -77,11 +77,11 @@ const wakeStatuses = repeat(async () => {
 const wakePresent = repeat(async () => {
   const w = workspaceOf(route().id);
   if (document.hidden || state.trouble || !w || !usable(w) || w.problem?.code === "missing") return;
-  const lost = crashed(w);
-  const now = lost || !state.summaries.has(w.id) || running(w).some((p) => !p.background && p.origin !== "agent") ? null
-    : await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
-  if (!state.summaries.has(w.id) || !now && !lost || now?.digest === summaryOf(w).digest) return;
-  state.summaries.set(w.id, { ...summaryOf(w), digest: now?.digest });
+  if (!state.summaries.has(w.id) || running(w).some((p) => !p.background && p.origin !== "agent")) return;
+  const now = await call("GET", ["workspaces", w.id, "present"], {}, AbortSignal.timeout(30_000)).catch(() => null);
+  const before = state.summaries.get(w.id);
+  if (!before || !now || now.digest === before.digest && now.crashed === before.crashed) return;
+  state.summaries.set(w.id, { ...before, digest: now.digest, crashed: now.crashed });
   wakeStatuses();
   redraw();
 }, (took) => Math.max(2500, 4 * took));

@@ -23,6 +23,12 @@ const again = (w, name, text) => may("operator") && h("button", { click: () => p
 const listed = (what, names) => names?.length > 0 && p(`${what}: ${few(names)}.`);
 const endedBy = (done) => listed("Ended, for a file of theirs was replaced", done.ended?.map((e) => e.program));
 
+function expiring(trash = []) {
+  const caches = trash.filter((t) => t.until);
+  return caches.length > 0 &&
+    listed(`Kept only until ${new Date(caches[0].until).toLocaleString()} at most`, caches.map((t) => t.path));
+}
+
 function evidence(result) {
   const { output, ...error } = failure(result);
   return [problem(error), output && new Output().write(output).element || null];
@@ -67,7 +73,7 @@ const outcomes = {
   stop: (w) => ({ title: `Stopped ${nameOf(w)}` }),
   remove: (w, done) => ({
     title: `Removed ${nameOf(w)}`, button: again(w, "revive", "Revive"),
-    details: [listed("Kept, since it has not been merged", done.kept_branches)],
+    details: [listed("Kept, since it has not been merged", done.kept_branches), expiring(done.trash)],
   }),
   revive: (w) => ({ title: `Revived ${nameOf(w)}` }),
 };

@@ -13,8 +13,9 @@ export function rowsOf(patch) {
 
     const code = { text: line.slice(1, mostColumns + 1), long: line.length > mostColumns + 1 };
     if (hunk || line[0] === "\\") rows.push({ kind: "note", text: line, hunk: Boolean(hunk) });
-    else if (!inHunk && /^(old mode|new mode|Binary)|^new file mode (?!100644)/.test(line)) rows.push({ kind: "note", text: line });
-    else if (!inHunk) continue;
+    else if (!inHunk && /^(old mode|new mode|Binary)|^new file mode (?!100644)/.test(line)) {
+      rows.push({ kind: "note", text: line });
+    } else if (!inHunk) continue;
     else if (line[0] === "+") rows.push({ kind: "add", now: now++, ...code });
     else if (line[0] === "-") rows.push({ kind: "del", old: old++, ...code });
     else rows.push({ kind: "same", old: old++, now: now++, ...code });
@@ -33,8 +34,9 @@ export function pairsOf(rows) {
   for (const row of rows) {
     if (row.kind === "del") left.push(row);
     else if (row.kind === "add") right.push(row);
-    else if (row.text[0] === "\\" && row.kind === "note" && left.length + right.length) (right.length ? right : left).push(row);
-    else {
+    else if (row.text[0] === "\\" && row.kind === "note" && left.length + right.length) {
+      (right.length ? right : left).push(row);
+    } else {
       flush();
       pairs.push([row, row]);
     }

@@ -3,12 +3,13 @@
 import { Files } from "./diff.js";
 import { $, badge, count, empty, h, lineCounts, problem, show } from "./dom.js";
 import { fill } from "./pane.js";
-import { call, href, redraw, route, state, summaryOf } from "./state.js";
+import { argumentOf, call, href, redraw, route, state, summaryOf } from "./state.js";
 
 let known = {};
 
 // family is a workspace with its forks and its siblings. No race begins or ends without a change to it.
-const family = (w) => state.workspaces.filter((each) => each.id === w.id || [w.id, w.parent].includes(each.parent ?? ""));
+const family = (w) => state.workspaces.filter((each) => each.id === w.id ||
+  [w.id, w.parent].includes(each.parent ?? ""));
 const versionOf = (w) => w ? `${w.id} ${w.version} ${summaryOf(w).recent.at(-1)?.id} ${summaryOf(w).digest}` : "";
 
 async function read(w) {
@@ -54,32 +55,43 @@ async function drawColumn(a, race, column, signal) {
   }
   const { diff } = column.files;
   show(column.head,
-    h("div.row", null, w ? h("a.clip", { href: href(w.id) }, h("strong", null, a.name)) : h("strong.clip", null, a.name), verdict(a, race)),
+    h("div.row", null, w ? h("a.clip", { href: href(w.id) }, h("strong", null, a.name))
+      : h("strong.clip", null, a.name), verdict(a, race)),
     h("div.row.quiet", null,
-      h("span", null, diff && (diff.files.length ? [lineCounts(diff), ` in ${count(diff.files.length, "file")}`] : "No changes")),
+      h("span", null, diff && (diff.files.length ? [lineCounts(diff), ` in ${count(diff.files.length, "file")}`]
+        : "No changes")),
       a.done && h("span", null, `${(a.ms / 1000).toFixed(1)} s`)),
-    !w && a.id && a.done && h("div.quiet", null, "Removed. To have it back: ", h("code", null, `berth revive ${a.name}`)),
+    !w && a.id && a.done && h("div.quiet", null, "Removed. To have it back: ",
+      h("code", null, `berth revive ${a.name}`)),
     trouble);
 }
 
 export function drawRace(w) {
   const { race } = known;
-  const ends = { won: `${race?.winner} won`, failed: "no attempt both changed something and passed", interrupted: "interrupted" };
+  const ends = { won: `${race?.winner} won`, failed: "no attempt both changed something and passed",
+    interrupted: "interrupted" };
   show($("#list"));
-  show($("#heading"), race?.attempts && h("h2.clip", null, `Race from ${race.source}: ${ends[race.outcome] ?? "not finished"}`));
+  show($("#heading"), race?.attempts &&
+    h("h2.clip", null, `Race from ${race.source}: ${ends[race.outcome] ?? "not finished"}`));
   const versions = race?.attempts?.map((a) => versionOf(state.workspaces.find((each) => each.id === a.id)));
   fill(`${w.id} race`, JSON.stringify([race, versions]), async (content, signal) => {
     if (!race) return;
-    if (!race.attempts) return content.replaceChildren(empty("No race", "Attempts appear here after ", h("code", null, `berth race ${w.name} -- AGENT`), "."));
+    if (!race.attempts) {
+      return content.replaceChildren(empty("No race", "Attempts appear here after ",
+        h("code", null, `berth race ${argumentOf(w)} -- AGENT`), "."));
+    }
     if (!$(".race", content)) content.replaceChildren(h("div.race"));
     const before = columns;
     columns = new Map(race.attempts.map((a) => {
       const key = `${a.name} ${a.id}`, kept = before.get(key);
       const [head, files] = [h("header"), new Files(a)];
-      return [key, kept?.element.isConnected ? kept : { head, files, element: h("section.attempt", null, head, files.element) }];
+      return [key, kept?.element.isConnected ? kept
+        : { head, files, element: h("section.attempt", null, head, files.element) }];
     }));
     const elements = [...columns.values()].map((column) => column.element), row = $(".race", content);
-    if (row.children.length !== elements.length || elements.some((each) => !each.isConnected)) row.replaceChildren(...elements);
+    if (row.children.length !== elements.length || elements.some((each) => !each.isConnected)) {
+      row.replaceChildren(...elements);
+    }
     for (const a of race.attempts) await drawColumn(a, race, columns.get(`${a.name} ${a.id}`), signal);
   });
 }

@@ -64,7 +64,7 @@ export const workspaceOf = (id) => state.workspaces.find((w) => w.id === id);
 export const summaryOf = (w) => state.summaries.get(w.id) ?? { recent: [], processes: [] };
 export const running = (w) => summaryOf(w).processes.filter((p) => p.state !== "ended");
 // After a crash, only a new sandbox could say what a lost command left behind, and looking starts none.
-export const crashed = (w) => !w.live && summaryOf(w).processes.some((p) => p.reason === "lost");
+export const crashed = (w) => !w.live && Boolean(summaryOf(w).crashed);
 export const usable = (w) => w.state === "active" || w.state === "stopped";
 
 export const rootOf = (w) => w.repos?.[0]?.root ?? "";

@@ -1,10 +1,10 @@
 // The timeline, each step's diff, and restoring.
 
-import { begin } from "./actions.js";
+import { begin, midTurn } from "./actions.js";
 import { fillDiff } from "./diff.js";
 import { $, ago, ask, count, empty, few, h, oneLine, problem, show } from "./dom.js";
 import { fillWith } from "./pane.js";
-import { call, crashed, href, may, nameOf, redraw, running, summaryOf, targetOf } from "./state.js";
+import { call, crashed, href, may, nameOf, redraw, running, summaryOf, targetOf, workspaceOf } from "./state.js";
 
 const page = 200;
 const afterCrash = "A process was lost. Later edits show once a command has resumed the workspace.";
@@ -38,6 +38,7 @@ export async function confirmRestore(w, id) {
     const later = checkpoints.slice(at + 1).reverse();
     const stops = running(w).length;
     return [
+      midTurn(workspaceOf(w.id) ?? w),
       h("p", null, "The files, HEAD and the index go back to how ", h("code", null, oneLine(checkpoints[at].label)),
         " left them. The present is saved first.",
         stops > 0 && ` This pauses ${count(stops, "process", "processes")} meanwhile, and restarts services.`),

@@ -3,20 +3,24 @@
 import { converse } from "./converse.js";
 import { $, h, oneLine, problem, show, toast } from "./dom.js";
 import { recall, remember } from "./remember.js";
-import { call, href, may, state } from "./state.js";
+import { call, href, may, nameOf, state, workspaceOf } from "./state.js";
 
 const facts = (rows) => h("dl", null, rows.filter(([, values]) => values?.length)
-  .map(([name, values]) => [h("dt.quiet", null, name), h("dd", null, h("code", null, values.map((v) => oneLine(String(v))).join(", ")))]));
+  .map(([name, values]) => [h("dt.quiet", null, name),
+    h("dd", null, h("code", null, values.map((v) => oneLine(String(v))).join(", ")))]));
 
-const accessOf = (a = {}) => [["hosts", a.hosts], ["ports of localhost", a.host_ports], ["secrets", a.secrets], ["reads", a.read], ["writes", a.write]];
+const accessOf = (a = {}) => [["hosts", a.hosts], ["ports of localhost", a.host_ports], ["secrets", a.secrets],
+  ["reads", a.read], ["writes", a.write]];
 
 // question resolves to the value of the button that was chosen, or to "" if none was.
 function question(title, body, buttons) {
   return new Promise((resolve) => {
-    const dialog = h("dialog.comments", { "aria-label": title, close: () => { dialog.remove(); resolve(dialog.returnValue); } },
+    const dialog = h("dialog.comments",
+      { "aria-label": title, close: () => { dialog.remove(); resolve(dialog.returnValue); } },
       h("h2", null, title), body,
       h("form.actions", { method: "dialog" }, h("button", { autofocus: "" }, "Cancel"),
-        Object.entries(buttons).map(([value, text], i, all) => h(i === all.length - 1 ? "button.primary" : "button", { value }, text))));
+        Object.entries(buttons).map(([value, text], i, all) =>
+          h(i === all.length - 1 ? "button.primary" : "button", { value }, text))));
     document.body.append(dialog);
     dialog.showModal();
   });
@@ -28,14 +32,16 @@ async function answer({ profile: p, inferred }) {
     const login = p.renew ? "login (a readable copy; renewed tokens are written back)" : "login (a readable copy)";
     const agreed = await question(`Allow ${p.name} this, now and from now on?`, [
       h("p", null, "It, and every command that it runs in the sandbox, gets:"),
-      facts([...accessOf(p), ["variables", p.env], [login, p.login], ["settings (copies, with the scripts that they name)", p.settings]]),
+      facts([...accessOf(p), ["variables", p.env], [login, p.login],
+        ["settings (copies, with the scripts that they name)", p.settings]]),
     ], { allow: "Allow" });
     return agreed && { confirm: p };
   }
   const { proposal, withheld } = inferred;
   const infer = await question("Do this in the repository's workspaces?", [
     h("p", null, `There is no berth.toml. From ${oneLine(proposal.sources.join(", "))}, berth infers:`),
-    facts([["set-up", proposal.setup], ["checks", proposal.checks], ["validation", proposal.validate], ...accessOf(withheld), ["notes", proposal.notes]]),
+    facts([["set-up", proposal.setup], ["checks", proposal.checks], ["validation", proposal.validate],
+      ...accessOf(withheld), ["notes", proposal.notes]]),
   ], { decline: "No, and do not ask again", accept: "Accept" });
   return infer && { infer: { infer, grant: infer === "accept" ? withheld : {} } };
 }
@@ -62,7 +68,8 @@ async function start(form) {
     }
     log.replaceChildren();
     if (!outcome.workspace) return;
-    toast("good", h("div", null, h("p", null, `The agent runs in ${name.value}.`), notes),
+    const made = workspaceOf(outcome.workspace) ?? { name: name.value, repos: [{ root: task.dir }] };
+    toast("good", h("div", null, h("p", null, `The agent runs in ${nameOf(made)}.`), notes),
       h("a.chip", { href: href(outcome.workspace, "terminal") }, "Terminal"));
     prompt.value = name.value = "";
   } catch (error) {
@@ -74,7 +81,8 @@ async function start(form) {
   }
 }
 
-const keep = ({ elements: { prompt, agent, dir } }) => remember("task", { prompt: prompt.value, agent: agent.value, dir: dir.value });
+const keep = ({ elements: { prompt, agent, dir } }) =>
+  remember("task", { prompt: prompt.value, agent: agent.value, dir: dir.value });
 
 function build() {
   const field = (name, label, more) => h("label", null, h("span.quiet", null, label),
@@ -99,8 +107,10 @@ function build() {
   [prompt.value, agent.value] = [last.prompt ?? "", last.agent ?? ""];
   call("GET", ["tasks"]).then((choices) => {
     show($("#agents", form), choices.agents.map((value) => h("option", { value })));
-    agent.value ||= state.workspaces.findLast((w) => choices.agents.includes(w.agent?.program))?.agent.program ?? choices.agents[0];
-    dir.value ||= (last.prompt && last.dir) || choices.dir || last.dir || (state.workspaces.at(-1)?.repos?.[0]?.root ?? "");
+    agent.value ||= state.workspaces.findLast((w) =>
+      choices.agents.includes(w.agent?.program))?.agent.program ?? choices.agents[0];
+    dir.value ||= (last.prompt && last.dir) || choices.dir || last.dir ||
+      (state.workspaces.at(-1)?.repos?.[0]?.root ?? "");
   }, () => {}); // they can be typed
   return form;
 }

@@ -1,9 +1,9 @@
 // A terminal on the workspace's agent, or on a shell.
 
 import { converse } from "./converse.js";
-import { $, ago, dot, empty, h, oneLine, problem, show, toast } from "./dom.js";
+import { $, ago, ask, dot, empty, h, oneLine, problem, show, toast } from "./dom.js";
 import { fill, fillWith } from "./pane.js";
-import { call, href, may, pause, post, redraw, summaryOf } from "./state.js";
+import { argumentOf, call, href, may, nameOf, pause, post, redraw, summaryOf } from "./state.js";
 
 // replayed is how many bytes of a shell's earlier output are drawn again.
 const replayed = 256 << 10;
@@ -14,7 +14,8 @@ const endings = {
   lost: "It was lost when berth ended.",
 };
 
-// started has the shells that this page began, which a summary may not list yet, and unseen those that it has not drawn.
+// started has the shells that this page began, which a summary may not list yet, and unseen those that it
+// has not drawn.
 const started = new Map();
 const unseen = new Set();
 
@@ -23,7 +24,8 @@ const visible = (signal) => new Promise((resolve) => {
   else document.addEventListener("visibilitychange", resolve, { once: true, signal });
 });
 
-// connect lasts until the process ends. A hidden page lets go, or berth would take the agent to be watched, and send no notification.
+// connect lasts until the process ends. A hidden page lets go, or berth would take the agent to be watched,
+// and send no notification.
 async function connect(w, { handle, agent }, terminal, say, signal) {
   const size = () => ({ rows: terminal.rows, cols: terminal.cols });
   // While old output is drawn, the terminal's answers to the questions in it must not be typed.
@@ -48,7 +50,9 @@ async function connect(w, { handle, agent }, terminal, say, signal) {
   const listeners = [
     terminal.onKey(() => { pressed = true; }),
     terminal.onData((text) => {
-      if (old <= 0 || pressed || !text.startsWith("\x1b") || text.startsWith("\x1b[200~")) talk.write(new TextEncoder().encode(text));
+      if (old <= 0 || pressed || !text.startsWith("\x1b") || text.startsWith("\x1b[200~")) {
+        talk.write(new TextEncoder().encode(text));
+      }
       pressed = false;
     }),
     terminal.onBinary((text) => talk.write(Uint8Array.from(text, (c) => c.charCodeAt(0)))),
@@ -90,9 +94,16 @@ async function attach(w, target, content, signal) {
 // watch shows an agent's screen as text, for one that has exited or that this token may not type to.
 async function watch(w, target, content, signal) {
   const text = h("pre.output");
-  const why = target.ended ? "The agent has exited. This was its last screen." : "This token can read the agent's screen. Only an operator's can type.";
+  const why = target.ended ? "The agent has exited. This was its last screen."
+    : "This token can read the agent's screen. Only an operator's can type.";
   do {
-    const screen = await call("GET", ["workspaces", w.id, "screen"], { handle: target.handle }, signal);
+    const screen = await call("GET", ["workspaces", w.id, "screen"], { handle: target.handle }, signal)
+      .catch((error) => target.ended && error.code && !signal.aborted ? { error } : Promise.reject(error));
+    // A screen goes with its sandbox, but what the agent printed is kept.
+    if (screen.error) {
+      const output = h("a.button", { href: href(w.id, "processes", target.handle) }, "See its output");
+      return content.replaceChildren(problem(screen.error, h("p", null, output)));
+    }
     const following = content.scrollHeight - content.scrollTop - content.clientHeight < 40;
     if (!text.isConnected) content.replaceChildren(text, h("p.notice", null, why));
     show(text, h("span", null, screen.text));
@@ -103,7 +114,7 @@ async function watch(w, target, content, signal) {
 }
 
 async function newShell(w) {
-  toast("busy", h("span", null, `Starting a shell in ${w.name}…`));
+  toast("busy", h("span", null, `Starting a shell in ${nameOf(w)}…`));
   try {
     const p = await post(["workspaces", w.id, "shells"]);
     started.set(`${w.id} ${p.handle}`, p);
@@ -115,9 +126,14 @@ async function newShell(w) {
   }
 }
 
-const closeShell = (w, handle) => post(["workspaces", w.id, "shells", handle, "close"]).then(redraw, (error) => toast("bad", problem(error)));
+async function closeShell(w, { handle, name }) {
+  const body = h("p", null, "This kills it, and all that it started.");
+  if (!await ask(`End ${oneLine(name)} of ${nameOf(w)}?`, body, "End")) return;
+  await post(["workspaces", w.id, "shells", handle, "close"]).then(redraw, (error) => toast("bad", problem(error)));
+}
 
-// targetsOf lists the agents and then the shells. Of those that have ended it keeps the last agent, and the one that is open.
+// targetsOf lists the agents and then the shells. Of those that have ended it keeps the last agent, and the
+// one that is open.
 function targetsOf(w, open) {
   const { processes } = summaryOf(w);
   for (const p of processes) started.delete(`${w.id} ${p.handle}`);
@@ -139,25 +155,30 @@ let typing;
 export function drawTerminal(w, handle) {
   const targets = targetsOf(w, handle);
   const target = targets.find((each) => each.handle === handle);
-  if (!handle && targets.length) return location.replace(href(w.id, "terminal", (targets.find((each) => !each.ended) ?? targets[0]).handle));
+  if (!handle && targets.length) {
+    return location.replace(href(w.id, "terminal", (targets.find((each) => !each.ended) ?? targets[0]).handle));
+  }
   const starter = (spec) => may("agent") && h(spec, { "data-key": w.id, click: () => newShell(w) }, "New shell");
   show($("#list"));
   show($("#heading"),
     h("nav.terminals", { "aria-label": "Terminals" }, targets.map((each) =>
-      h("a.entry", { href: href(w.id, "terminal", each.handle), "data-key": each.handle, "aria-current": each === target && "true" },
+      h("a.entry", { href: href(w.id, "terminal", each.handle), "data-key": each.handle,
+        "aria-current": each === target && "true" },
         dot(each.ended ? "idle" : each.state === "waiting" ? "warn" : "good"), oneLine(each.name), " ",
         h("span.quiet", null, each.agent || each.ended ? each.state : ago(each.since))))),
-    target && !target.ended && (!target.agent || may("operator")) && h("span.quiet.leave", null, h("kbd", null, "Ctrl-]"), " leaves it"),
+    target && !target.ended && (!target.agent || may("operator")) &&
+      h("span.quiet.leave", null, h("kbd", null, "Ctrl-]"), " leaves it"),
     target && !target.agent && !target.ended &&
-      h("button", { "data-key": `close ${w.id} ${handle}`, title: "End it, and all that it started", click: () => closeShell(w, handle) }, "End"),
+      h("button", { "data-key": `close ${w.id} ${handle}`, click: () => closeShell(w, target) }, "End…"),
     starter("button.shell"));
 
   const subject = `${w.id} terminal ${handle}`;
   if (typing === subject && $("#content > .console")) return;
   if (!target) {
     fillWith(`${subject} none ${may("agent")}`, empty("No terminal is open",
-      may("agent") ? "Start a shell, or an agent with " : "This token cannot start a shell. An agent appears here after ",
-      h("code", null, `berth run ${w.name} --detach -- AGENT`), "."));
+      may("agent") ? "Start a shell, or an agent with "
+        : "This token cannot start a shell. An agent appears here after ",
+      h("code", null, `berth run ${argumentOf(w)} --detach -- AGENT`), "."));
   } else if (target.agent && (target.ended || !may("operator"))) {
     fill(`${subject} text`, target.ended, (content, signal) => watch(w, target, content, signal));
   } else {
