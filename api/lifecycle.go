@@ -77,6 +77,8 @@ type ForkRequest struct {
 	// TTLMS and OnExpiry are the source's when they are not set. The time counts from the fork.
 	TTLMS    int64  `json:"ttl_ms,omitempty"`
 	OnExpiry Expiry `json:"on_expiry,omitempty"`
+	// Reach, if set, replaces the source's hosts before anything runs in the fork.
+	Reach *HostsRequest `json:"reach,omitempty"`
 }
 
 // RemoveRequest says which refusals a removal may pass. Whatever it allows,

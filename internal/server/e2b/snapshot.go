@@ -178,17 +178,10 @@ func (c *call) fromSnapshot(ctx context.Context, saved snapshot, req api.CreateR
 	if err != nil {
 		return nil, err
 	}
-	ws, err := copyOf(ctx, source, api.ForkRequest{
+	return copyOf(ctx, source, api.ForkRequest{
 		Name: req.Name, Env: req.Env, Labels: req.Labels, TTLMS: req.TTLMS, OnExpiry: req.OnExpiry,
+		Reach: &api.HostsRequest{Hosts: req.Hosts, OnlyHosts: req.OnlyHosts},
 	})
-	if err != nil {
-		return nil, err
-	}
-	_, err = ws.SetHosts(ctx, api.HostsRequest{Hosts: req.Hosts, OnlyHosts: req.OnlyHosts})
-	if err != nil {
-		return nil, errors.Join(err, discard(lasting(ctx), ws))
-	}
-	return ws, nil
 }
 
 func deleteSnapshot(ctx context.Context, c *call) error {

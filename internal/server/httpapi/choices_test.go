@@ -54,7 +54,7 @@ func TestATaskStaysWithinTheBounds(t *testing.T) {
 	r := s.start()
 	ws := got(r.as(agent).Create(ctx, api.CreateRequest{
 		Name: "box", Empty: true, Hosts: []string{"a.example.org"}, Env: []string{"KEY=hunter2"},
-		Labels: map[string]string{"user": "ada & co"},
+		Labels: map[string]string{"team": "web & co"},
 	}))(t)
 	if ws.Seen().Expires.IsZero() || got(ws.SetTTL(ctx, api.TTLRequest{}))(t).Expires.IsZero() {
 		t.Error("it can live for ever")
@@ -66,8 +66,13 @@ func TestATaskStaysWithinTheBounds(t *testing.T) {
 		w.Hosts) != "[b.example.org]" {
 		t.Errorf("it has the hosts %v", w.Hosts)
 	}
+	fails(ws.Fork(ctx, api.ForkRequest{Name: "copy", Reach: &api.HostsRequest{Hosts: []string{"*"}}}))(t, fault.Denied)
+	closed := got(ws.Fork(ctx, api.ForkRequest{Name: "copy", Reach: &api.HostsRequest{OnlyHosts: true}}))(t).Seen()
+	if len(closed.Hosts) > 0 || !closed.OnlyHosts {
+		t.Errorf("the fork has the hosts %v, and only those: %v", closed.Hosts, closed.OnlyHosts)
+	}
 	for path, shows := range map[string]string{
-		"/v1/workspaces?labels=user%3Dada+%26+co": `"KEY"`, "/v1/events": "ttl_set",
+		"/v1/workspaces?labels=team%3Dweb+%26+co": `"KEY"`, "/v1/events": "ttl_set",
 	} {
 		_, _, body := r.plain(operator, http.MethodGet, path, "")
 		if !strings.Contains(body, shows) || strings.Contains(body, "hunter2") {

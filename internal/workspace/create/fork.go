@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/state/record"
 	"github.com/berth/berth/internal/workspace"
+	"github.com/berth/berth/internal/workspace/ready"
 	"github.com/berth/berth/store"
 )
 
@@ -28,6 +29,10 @@ func Fork(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fork
 		return record.Workspace{}, err
 	}
 	chosen, err := forkChoices(ctx, m.Settings.LastValid(), source, req)
+	if err == nil && req.Reach != nil {
+		chosen.OnlyHosts = req.Reach.OnlyHosts
+		chosen.Hosts, err = ready.NewHosts(ctx, m, source.Allowed, req.Reach.Hosts)
+	}
 	if err != nil {
 		return record.Workspace{}, err
 	}
@@ -37,7 +42,9 @@ func Fork(ctx context.Context, m *workspace.Manager, key store.Key, req api.Fork
 			if w.Parent != source.ID || w.ForkedAt != req.Checkpoint {
 				return "is not this fork of " + source.Name
 			}
-			return choiceDifference(w, api.CreateRequest{Env: chosen.Env, Labels: chosen.Labels})
+			return choiceDifference(w, api.CreateRequest{
+				Env: chosen.Env, Labels: chosen.Labels, OnlyHosts: req.Reach != nil && req.Reach.OnlyHosts,
+			})
 		},
 		draft: func() (record.Workspace, error) {
 			w, err := draftFork(ctx, m, source, req)

@@ -81,18 +81,11 @@ func Allow(ctx context.Context, m *workspace.Manager, key store.Key, req api.All
 
 // SetHosts replaces the hosts of one workspace. It starts no sandbox.
 func SetHosts(ctx context.Context, m *workspace.Manager, key store.Key, req api.HostsRequest) error {
-	cfg, err := m.Settings.Current()
-	if err != nil {
-		return err
-	}
 	w, err := m.Locate(ctx, key)
 	if err != nil {
 		return err
 	}
-	hosts, err := Hosts(ctx, m, req.Hosts)
-	if err == nil && caller.Bounded(ctx) {
-		err = cfg.Tasks.AdmitHosts(trust.Apply(hosts, api.AllowRequest{Hosts: w.Allowed, Revoke: true}))
-	}
+	hosts, err := NewHosts(ctx, m, w.Allowed, req.Hosts)
 	if err != nil {
 		return err
 	}
@@ -100,6 +93,20 @@ func SetHosts(ctx context.Context, m *workspace.Manager, key store.Key, req api.
 		"hosts": strings.Join(hosts, " "), "only": strconv.FormatBool(req.OnlyHosts),
 	}}
 	return m.Update(ctx, key, func(w *record.Workspace) { w.Allowed, w.OnlyHosts = hosts, req.OnlyHosts }, event)
+}
+
+// NewHosts is [Hosts] for a list that replaces another. What it adds has to be within the
+// caller's bounds.
+func NewHosts(ctx context.Context, m *workspace.Manager, before, hosts []string) ([]string, error) {
+	cfg, err := m.Settings.Current()
+	if err != nil {
+		return nil, err
+	}
+	hosts, err = Hosts(ctx, m, hosts)
+	if err == nil && caller.Bounded(ctx) {
+		err = cfg.Tasks.AdmitHosts(trust.Apply(hosts, api.AllowRequest{Hosts: before, Revoke: true}))
+	}
+	return hosts, err
 }
 
 // Hosts checks a list of hosts, and returns it as it is stored.
