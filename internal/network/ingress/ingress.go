@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/fullduplex"
 )
 
 // Proxy is safe for concurrent use. Its zero value is ready.
@@ -90,9 +91,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, route Route) {
 			Fail(w, unanswered(server.Port, err), route.Public)
 		},
 	}
-	// A response may begin while its request is still being sent. HTTP/2 needs no telling.
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	reverse.ServeHTTP(untyped{w}, r)
+	fullduplex.Serve(&reverse, untyped{w}, r)
 }
 
 // address gives a request a name that the server answers to. Development servers accept

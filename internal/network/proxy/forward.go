@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/fullduplex"
 	"github.com/berth/berth/internal/network/secret"
 )
 
@@ -153,9 +154,7 @@ func (f *forwarder) relay(w http.ResponseWriter, r *http.Request, t target, via 
 			fail(w, statusOf(err), x.Mask.Text(explain(t, err)))
 		},
 	}
-	// A response may begin while its request is still being sent. HTTP/2 needs no telling.
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	reverse.ServeHTTP(maskedHeaders{w, x.Mask}, r.WithContext(ctx))
+	fullduplex.Serve(&reverse, maskedHeaders{w, x.Mask}, r.WithContext(ctx))
 	x.Mask.Header(w.Header()) // by now, the trailers
 }
 

@@ -302,7 +302,9 @@ func streamInput(ctx context.Context, c *call) error {
 	}
 	// A failure is answered while the client still sends.
 	_ = http.NewResponseController(c.w).EnableFullDuplex()
-	c.lastOnConnection()
+	if c.r.ProtoMajor == 1 { // net/http cannot use the connection again after that
+		c.w.Header().Set("Connection", "close")
+	}
 	var p api.Process
 	for {
 		message, err := readFrame[inputMessage](c.r.Body)

@@ -270,19 +270,8 @@ func (c *call) forward(workspace string) bool {
 		return false
 	}
 	request := *c.r
-	if c.route.streamed && c.r.ContentLength != 0 {
-		c.lastOnConnection()
-		defer c.w.Header().Del("Connection")
-	} else if !c.route.streamed {
+	if !c.route.streamed {
 		request.Body = io.NopCloser(bytes.NewReader(c.body))
 	}
 	return c.Fleet.Forward(c.w, &request, store.Key{Tenant: c.who.Tenant, ID: workspace})
-}
-
-// lastOnConnection is for a request that may be answered before its body has been read.
-// net/http cannot use an HTTP/1 connection again after that.
-func (c *call) lastOnConnection() {
-	if c.r.ProtoMajor == 1 {
-		c.w.Header().Set("Connection", "close")
-	}
 }

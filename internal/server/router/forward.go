@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/fullduplex"
 	"github.com/berth/berth/internal/protocol/httpwire"
 	"github.com/berth/berth/internal/protocol/ops"
 	"github.com/berth/berth/store"
@@ -60,8 +61,6 @@ func (f Fleet) relay(
 	w http.ResponseWriter, r *http.Request, workspace store.Key, adjust func(out *http.Request),
 ) (answered bool, err error) {
 	return f.atOwner(r.Context(), r, workspace, func(ctx context.Context, peer *url.URL) (err error) {
-		// A refusal may come while the body is still being passed on.
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
 		proxy := httputil.ReverseProxy{
 			Transport: f.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 			Rewrite: func(p *httputil.ProxyRequest) {
@@ -77,9 +76,7 @@ func (f Fleet) relay(
 			},
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
 		}
-		out := r.WithContext(ctx)
-		out.Body = io.NopCloser(r.Body) // still to be read here if the dial fails
-		proxy.ServeHTTP(w, out)
+		fullduplex.Serve(&proxy, w, r.WithContext(ctx)) // if the dial fails, the body is still to be read here
 		return err
 	})
 }
