@@ -123,6 +123,7 @@ func (w *world) checkout(dir string, owned bool, adjust ...func(*checkpoint.Conf
 		Record:  store.Record{Key: store.Key{Tenant: tenant, ID: id}, Name: id, State: api.Active, Owned: owned},
 		Details: record.Details{Dir: record.Dir(w.TempDir()), Root: s.root, Worktrees: worktrees},
 	}
+	ws.Repos = []record.Repo{{Rel: worktrees[0].Rel}}
 	stored, err := ws.Encode()
 	w.must(err)
 	ws.Record, err = w.store.Create(w.ctx, stored, store.Holder{ID: "test", TTL: time.Hour}, 0)

@@ -104,9 +104,9 @@ func (a *app) logsCommand() *cobra.Command {
 		Short: "Print an agent's screen or a process's output",
 		Long: `Print the screen of the workspace's agent as text, after what has scrolled away.
 
-With a handle, print that process's stdout and stderr together, also after a stop
-or a crash. If some is no longer kept, a note says how much. With --json and
---follow, the output comes as one object to a line.
+With a handle, print that process's stdout and stderr together, also after a
+stop or a crash. If some is no longer kept, a note says how much. With --json
+and --follow, the output comes as one object to a line.
 
 A pipe gets the exact bytes. A terminal gets colours and no other escape codes.`,
 		Example: `berth logs fix

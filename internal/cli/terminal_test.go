@@ -105,7 +105,7 @@ func TestEveryCommandThatTakesAWorkspaceCompletesItsName(t *testing.T) {
 
 func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 	eachWorkspaceCommand(func(cmd *cobra.Command, args []string) {
-		if slices.Contains([]string{"allow", "events", "mcp"}, cmd.Name()) {
+		if slices.Contains([]string{"allow", "events", "mcp", "ssh-config"}, cmd.Name()) {
 			return // without a name, they mean every workspace
 		}
 		g := parseUse(cmd)
@@ -114,6 +114,9 @@ func TestEveryCommandThatTakesAWorkspaceFindsTheOneItStandsIn(t *testing.T) {
 		}
 		if cmd.Name() == "put" {
 			args[len(args)-2] = "terminal_test.go"
+		}
+		if cmd.Name() == "ttl" {
+			args[len(args)-1] = "1h"
 		}
 		if g.tail != "" {
 			args = append(args, "--", "true")
@@ -138,6 +141,8 @@ func TestCommandsPrintOnlyThroughWhatKeepsTheTerminalSafe(t *testing.T) {
 		"hook.go": "a path, for a program", "run.go": "an agent that has the terminal",
 		"watch.go":  "draws over a list, which it has made printable",
 		"editor.go": "lends the terminal to the editor and the pager",
+		"open.go":   "lends the terminal to the editor",
+		"ssh.go":    "a protocol, and notes that it has made printable",
 	}
 	files, err := filepath.Glob("*.go")
 	berthtest.Must(t, err)
