@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/base/runewidth"
 )
 
 const (
@@ -70,7 +70,7 @@ func writeTable(w io.Writer, room int, rows [][]string) {
 // cells is how many columns of a terminal text takes.
 func cells(text string) (n int) {
 	for _, r := range text {
-		n += clip.Columns(r)
+		n += runewidth.Of(r)
 	}
 	return n
 }
@@ -81,7 +81,7 @@ func cut(text string, room int) string {
 		return text
 	}
 	for i, r := range text {
-		room -= clip.Columns(r)
+		room -= runewidth.Of(r)
 		if room < 1 {
 			return text[:i] + "…"
 		}

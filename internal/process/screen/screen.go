@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/api"
-	"github.com/berth/berth/internal/base/clip"
+	"github.com/berth/berth/internal/base/runewidth"
 )
 
 const (
@@ -142,7 +142,7 @@ func (s *Screen) print(char rune) {
 	if s.graphics[s.set] && char >= '`' && char <= '~' {
 		char = []rune(lineDrawing)[char-'`']
 	}
-	columns := clip.Columns(char)
+	columns := runewidth.Of(char)
 	if columns == 0 {
 		s.mark(char)
 		return

@@ -1,4 +1,5 @@
-package clip
+// Package runewidth measures characters as a terminal shows them.
+package runewidth
 
 import (
 	"unicode"
@@ -6,8 +7,8 @@ import (
 	"golang.org/x/text/width"
 )
 
-// Columns is how many columns of a terminal a character takes: none, one or two.
-func Columns(r rune) int {
+// Of is how many columns of a terminal a character takes: none, one or two.
+func Of(r rune) int {
 	if r <= unicode.MaxASCII {
 		return 1
 	}
