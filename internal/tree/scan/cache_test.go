@@ -46,6 +46,23 @@ func TestFolderIsACacheOnlyByProof(t *testing.T) {
 	}
 }
 
+// A scan misses the proof if the folder is moved away under it, and nothing then says so.
+func TestFolderThatSeemedNoCacheIsJudgedAgainWhenItChanges(t *testing.T) {
+	t.Parallel()
+	root := gittest.Dir(t)
+	gittest.Write(t, root, map[string]string{".gitignore": "node_modules\n", "node_modules/x.js": "1"})
+	s := scan.New(scan.Options{Root: root, Worktrees: []scan.Worktree{{}}, Watches: -1}, nil, nil)
+	defer s.Close()
+	found(t, s)
+	gittest.Write(t, root, map[string]string{"package.json": "{}", "node_modules/y.js": "1"})
+	records, err := s.Scan(t.Context(), scan.Request{Partial: true, Paths: []string{"node_modules/y.js"}})
+	must(t, err)
+	skipped := func(r scan.Record) bool { return r.Path == "node_modules" && r.Skip == scan.Rebuildable }
+	if !slices.ContainsFunc(records, skipped) {
+		t.Errorf("it is still held: %v", records)
+	}
+}
+
 func TestBytecodeFolderIsHeldOnceItHasAnotherFile(t *testing.T) {
 	t.Parallel()
 	root := gittest.Dir(t)

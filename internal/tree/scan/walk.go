@@ -42,7 +42,9 @@ func (w *walk) inside(f folder, path string, n *node, outer scope, h *hint) (ski
 		return n.Skip
 	}
 	hinted := !h.deep && !slices.ContainsFunc(markers, func(name string) bool { return h.children[name] != nil })
-	if hinted && n.dir.listed && baseName(path) != bytecodeDir {
+	// A cache that was being replaced as it was scanned had no manifest beside it.
+	undecided := baseName(path) == bytecodeDir || n.Skip != Rebuildable && w.options.MayBeCache(path)
+	if hinted && n.dir.listed && !undecided {
 		w.visitHinted(f, path, n.dir, h)
 		return n.Skip
 	}
