@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/api"
+	"github.com/berth/berth/internal/base/sleep"
 )
 
 const (
@@ -31,7 +32,7 @@ func (a *app) watchLs(ctx context.Context, o lsOptions) error {
 		looked                 time.Time
 		shown                  string
 	)
-	for ; ; sleep(ctx, watchEvery) {
+	for ; ; _ = sleep.For(ctx, watchEvery) {
 		brief, before := o, records
 		brief.brief = true
 		var err error
@@ -75,11 +76,4 @@ func (a *app) frame(list api.WorkspaceList, o lsOptions) string {
 		lines[i] = "\x1b[K" + cut(line, columns(a.stdout))
 	}
 	return "\x1b[H" + strings.Join(lines, "\n") + "\x1b[J"
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

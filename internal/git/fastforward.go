@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
 	"github.com/berth/berth/internal/base/crashpoint"
+	"github.com/berth/berth/internal/base/sleep"
 )
 
 // userCheckout is a checkout that the user may be working in at any moment.
@@ -116,7 +117,7 @@ func (r userCheckout) awaitIndex(ctx context.Context) error {
 			return fault.New(fault.Busy, "another git is at work in %s; nothing was merged", r.Root).
 				WithHint("repeat the command when it has ended; if none is running, delete %s", r.indexLock())
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fault"
+	"github.com/berth/berth/internal/base/sleep"
 )
 
 const lockTimeout = 2 * time.Minute
@@ -32,7 +33,7 @@ func lockDir(ctx context.Context, path string) (dirLock, error) {
 			err = fault.New(fault.Busy, "another process has been working in %s for over %s", path, lockTimeout).
 				WithHint("repeat the command when it has ended")
 		default:
-			err = sleep(ctx, pause)
+			err = sleep.For(ctx, pause)
 		}
 		if err != nil {
 			return dirLock{}, errors.Join(err, dir.Close())
@@ -62,7 +63,7 @@ func clearStaleLocks(ctx context.Context, locks []string) error {
 		if err != nil {
 			continue
 		}
-		if err := sleep(ctx, min(staleAfter, staleAfter-time.Since(before.ModTime()))); err != nil {
+		if err := sleep.For(ctx, min(staleAfter, staleAfter-time.Since(before.ModTime()))); err != nil {
 			return err
 		}
 		after, err := os.Lstat(lock)
@@ -74,15 +75,6 @@ func clearStaleLocks(ctx context.Context, locks []string) error {
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 // staleAfter is far longer than git holds the lock of a single ref.

@@ -2,7 +2,6 @@ package e2b
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -154,6 +153,3 @@ func decode[T any](data []byte) (request T, _ error) {
 	}
 	return request, fault.New(fault.Invalid, "the request cannot be read: %w", err)
 }
-
-// lasting is for cleaning up after a request that may have been given up.
-func lasting(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }

@@ -134,7 +134,7 @@ func create(ctx context.Context, c *call) error {
 	}
 	answer, err := c.register(ctx, ws, chosen)
 	if err != nil {
-		return errors.Join(err, discard(lasting(ctx), ws))
+		return errors.Join(err, discard(context.WithoutCancel(ctx), ws))
 	}
 	return c.reply(http.StatusCreated, answer)
 }
@@ -239,7 +239,7 @@ func proven(ctx context.Context, ws *berth.Workspace) error {
 		}
 	}
 	if err != nil {
-		return errors.Join(err, discard(lasting(ctx), ws))
+		return errors.Join(err, discard(context.WithoutCancel(ctx), ws))
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func (c *call) forkOnce(ctx context.Context, source *berth.Workspace, ttl int64)
 	}
 	made, err := c.register(ctx, ws, c.box.settings)
 	if err != nil {
-		return nil, made, errors.Join(err, discard(lasting(ctx), ws))
+		return nil, made, errors.Join(err, discard(context.WithoutCancel(ctx), ws))
 	}
 	return ws, made, nil
 }

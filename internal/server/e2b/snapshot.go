@@ -121,8 +121,8 @@ func createSnapshot(ctx context.Context, c *call) error {
 		return err
 	}
 	saved.Workspace, saved.Created = ws.ID(), time.Now()
-	if err := c.keep(lasting(ctx), saved, ws); err != nil {
-		return errors.Join(err, discard(lasting(ctx), ws))
+	if err := c.keep(context.WithoutCancel(ctx), saved, ws); err != nil {
+		return errors.Join(err, discard(context.WithoutCancel(ctx), ws))
 	}
 	return c.reply(http.StatusCreated, saved.describe())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/api"
 	"github.com/berth/berth/fault"
 	"github.com/berth/berth/internal/base/caller"
+	"github.com/berth/berth/internal/base/sleep"
 	"github.com/berth/berth/internal/base/subpath"
 	"github.com/berth/berth/internal/git"
 	"github.com/berth/berth/internal/process/occupant"
@@ -53,10 +54,8 @@ func checkVacant(ctx context.Context, w record.Workspace) error {
 		if slices.ContainsFunc(found, other) || time.Now().After(deadline) {
 			return inUse(w, found)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		if err := sleep.For(ctx, 50*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }
